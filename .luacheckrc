@@ -1,0 +1,8 @@
+std = "lua54"
+max_line_length = 100
+max_code_line_length = 110 -- StyLua itself overshoots a little when it collapses a function
+codes = true
+self = false -- a method need not use its self
+
+files["spec"] = { std = "+busted" }
+files["spec/data"] = { max_line_length = false }
