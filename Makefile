@@ -1,0 +1,67 @@
+# Short names for the everyday commands. CMakeLists.txt is the build; scripts/ does the rest.
+
+BUILD ?= build
+PEERS ?= $(BUILD)/peers
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+WERROR ?= $(if $(filter true,$(CI)),ON,OFF)
+export BUILD PEERS JOBS
+comma := ,
+
+ifneq ($(wildcard $(BUILD)/CMakeLists.txt)$(if $(BUILD),,empty),)
+$(error BUILD must name a folder for build products, not the source tree)
+endif
+
+# $(call cmake_build,FOLDER,BUILD TYPE,OPTIONS). This make's own flags stay out of the inner one.
+define cmake_build
+@cmake -S . -B $(1) -DCMAKE_BUILD_TYPE=$(2) -DCMAKE_TARGET_MESSAGES=OFF $(3) >/dev/null
+@MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS)
+endef
+
+.PHONY: all run test sanitize sanitize-threads lint format bench clean help
+.NOTPARALLEL:
+
+all: ## build the tycho command and the Lua module (the default)
+	@scripts/setup build
+	$(call cmake_build,$(BUILD),Release,-DTYCHO_WERROR=$(WERROR))
+
+run: $(if $(DATA),,setup-data) all ## train on Fashion-MNIST; DATA=folder if you have it
+	$(BUILD)/tycho samples/fashion_mlp.lua $(if $(DATA),"$(patsubst ~/%,$(HOME)/%,$(DATA))")
+
+test: setup-test all ## run the specs; ARGS goes to busted
+	@scripts/test $(ARGS)
+
+sanitize: setup-test ## run the specs under the address and undefined-behaviour sanitizers
+	$(call cmake_build,$(BUILD)/$@,RelWithDebInfo,-DTYCHO_SANITIZE=address$(comma)undefined)
+	@BUILD=$(BUILD)/$@ scripts/test --sanitized --exclude-tags=slow,rss $(ARGS)
+
+sanitize-threads: setup-test ## run the specs tagged #threads under the thread sanitizer
+	$(call cmake_build,$(BUILD)/$@,RelWithDebInfo,-DTYCHO_SANITIZE=thread)
+	@BUILD=$(BUILD)/$@ scripts/test --sanitized --tags=threads --exclude-tags=slow,rss $(ARGS)
+
+lint: all ## check layout, includes and types, and run the static analysers
+	@scripts/lint $(ARGS)
+
+format: ## lay out the C and the Lua
+	@scripts/lint --format $(ARGS)
+
+bench: all setup-bench ## time against PyTorch, JAX and ONNX Runtime; ARGS=--help lists the options
+	@$(PEERS)/bin/python bench/compare.py --tycho $(BUILD)/tycho $(ARGS)
+
+clean: ## remove what was built; the peers' virtual environment stays
+	@for dir in $(BUILD)/sanitize $(BUILD)/sanitize-threads $(BUILD); do \
+	  [ -f $$dir/CMakeCache.txt ] || continue; \
+	  find $$dir -mindepth 1 -maxdepth 1 ! -name peers -exec rm -rf {} +; \
+	  rmdir $$dir 2>/dev/null || true; \
+	done
+
+help: ## list the targets
+	@awk -F ':.* ## ' '/^[a-z-]+:.* ## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
+	@echo
+	@echo 'BUILD=folder   where to build (build)'
+	@echo 'JOBS=n         how many compilers to run at once (one a core)'
+	@echo 'WERROR=ON      make warnings errors (on when CI=true)'
+	@echo 'PEERS=folder   the virtual environment of the peers (BUILD/peers)'
+	@echo 'SKIP_SETUP=1   install nothing'
+
+setup-%:
+	@scripts/setup $*
