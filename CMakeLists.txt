@@ -1,0 +1,68 @@
+cmake_minimum_required(VERSION 3.18)
+project(tycho VERSION 0.1.0 LANGUAGES C)
+
+option(TYCHO_WERROR "Treat warnings as errors" OFF)
+set(TYCHO_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O1 -g1")
+
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_search_module(LUA REQUIRED lua5.4 lua-5.4 lua54 lua>=5.4)
+pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
+
+include_directories(${PROJECT_SOURCE_DIR})
+include_directories(SYSTEM ${LUA_INCLUDE_DIRS} ${SLEEF_INCLUDE_DIRS} ${ZLIB_INCLUDE_DIRS})
+add_compile_definitions(_GNU_SOURCE TY_VERSION="${PROJECT_VERSION}")
+# Results must not depend on what the compiler chooses to fuse.
+add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wno-unused-parameter
+                    $<$<BOOL:${TYCHO_WERROR}>:-Werror>)
+if(TYCHO_SANITIZE)
+  add_compile_options(-fsanitize=${TYCHO_SANITIZE} -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${TYCHO_SANITIZE})
+endif()
+
+# The vector kernels, once for each instruction set.
+set(ISAS plain)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND ISAS avx2 avx512)
+endif()
+set(FLAGS_avx2 -mavx2 -mfma)
+set(FLAGS_avx512 ${FLAGS_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+file(GLOB SIMD_SOURCES CONFIGURE_DEPENDS kernels/cpu/simd/*.c)
+foreach(isa ${ISAS})
+  add_library(simd_${isa} OBJECT ${SIMD_SOURCES})
+  target_compile_definitions(simd_${isa} PRIVATE TY_ISA=${isa})
+  target_compile_options(simd_${isa} PRIVATE ${FLAGS_${isa}} $<$<CONFIG:Release>:-O3>)
+  list(APPEND OBJECTS $<TARGET_OBJECTS:simd_${isa}>)
+endforeach()
+
+file(GLOB CORE_SOURCES CONFIGURE_DEPENDS src/*/*.c kernels/*.c kernels/*/*.c)
+list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/cli/[^/]*$")
+add_library(core OBJECT ${CORE_SOURCES})
+list(APPEND OBJECTS $<TARGET_OBJECTS:core>)
+set(LIBRARIES PkgConfig::SLEEF ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS} m)
+
+# tycho.so, for stock Lua. It takes Lua's symbols from the program that loads it.
+add_library(module MODULE ${OBJECTS})
+set_target_properties(module PROPERTIES PREFIX "" OUTPUT_NAME tycho)
+target_link_libraries(module PRIVATE ${LIBRARIES})
+
+# The command, with the Lua modules inside it.
+file(GLOB_RECURSE LUA_SOURCES CONFIGURE_DEPENDS lua/tycho/*.lua)
+add_custom_command(
+  OUTPUT embedded.c
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/lua -DOUTPUT=embedded.c
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  DEPENDS ${LUA_SOURCES} cmake/embed.cmake
+  VERBATIM)
+file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(tycho ${CLI_SOURCES} embedded.c ${OBJECTS})
+target_link_libraries(tycho PRIVATE ${LIBRARIES} ${LUA_LINK_LIBRARIES})

@@ -1,0 +1,15 @@
+# Writes the Lua modules under ROOT into the C file OUTPUT, as the table of src/cli/embedded.h.
+file(GLOB_RECURSE paths RELATIVE ${ROOT} ${ROOT}/*.lua)
+set(arrays "")
+set(rows "")
+foreach(path ${paths})
+  file(READ ${ROOT}/${path} hex HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes "${hex}")
+  string(MAKE_C_IDENTIFIER ${path} array)
+  string(REGEX REPLACE "(/init)?\\.lua$" "" name ${path})
+  string(REPLACE "/" "." name ${name})
+  string(APPEND arrays "static const unsigned char ${array}[] = {${bytes}};\n")
+  string(APPEND rows "  {\"${name}\", \"=[${path}]\", ${array}, sizeof ${array}},\n")
+endforeach()
+file(WRITE ${OUTPUT} "#include \"src/cli/embedded.h\"\n${arrays}"
+                     "const ty_embedded_module ty_embedded_modules[] = {\n${rows}  {0}};\n")

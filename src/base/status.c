@@ -1,0 +1,112 @@
+// Making errors and adding facts to them.
+#include "src/base/status.h"
+
+#include "src/base/alloc.h"
+
+static ty_error no_memory = {.kind = TY_RESOURCE_EXHAUSTED, .message = "out of memory"};
+
+ty_status ty_out_of_memory(void) { return &no_memory; }
+
+bool ty_error_is_open(const ty_error *error) { return error && error != &no_memory; }
+
+const char *ty_error_keep(ty_error *error, const char *string) {
+  return string ? ty_arena_string(&error->arena, string) : NULL;
+}
+
+TY_PRINTF(2, 0)
+static const char *keep_format(ty_error *error, const char *format, va_list args,
+                               const char *suffix) {
+  ty_text text = {0};
+  ty_text_vprintf(&text, format, args);
+  ty_text_add(&text, suffix);
+  const char *kept = text.failed ? NULL : ty_error_keep(error, text.data);
+  ty_text_free(&text);
+  return kept;
+}
+
+ty_status ty_fail(ty_error_kind kind, const char *format, ...) {
+  ty_error *error = ty_alloc_zeroed(1, sizeof *error);
+  if (!error) return &no_memory;
+  va_list args;
+  va_start(args, format);
+  error->kind = kind;
+  error->message = keep_format(error, format, args, "");
+  va_end(args);
+  if (error->message) return error;
+  ty_error_free(error);
+  return &no_memory;
+}
+
+ty_status ty_hint(ty_status error, const char *format, ...) {
+  if (!ty_error_is_open(error)) return error;
+  va_list args;
+  va_start(args, format);
+  error->hint = keep_format(error, format, args, "");
+  va_end(args);
+  return error;
+}
+
+ty_status ty_hint_nearest(ty_status error, const ty_suggestion *suggestion) {
+  return suggestion->best ? ty_hint(error, "did you mean '%s'?", suggestion->best) : error;
+}
+
+ty_status ty_prefix(ty_status error, const char *format, ...) {
+  if (!ty_error_is_open(error)) return error;
+  va_list args;
+  va_start(args, format);
+  const char *message = keep_format(error, format, args, error->message);
+  va_end(args);
+  if (message) error->message = message;
+  return error;
+}
+
+ty_status ty_blame(ty_status error, const char *op) {
+  if (!ty_error_is_open(error) || error->op) return error;
+  error->op = ty_error_keep(error, op);
+  return ty_prefix(error, "%s: ", op);
+}
+
+static ty_frame *keep_frame(ty_error *error, const ty_frame *frame) {
+  ty_frame *copy = TY_NEW(&error->arena, ty_frame, 1);
+  if (!copy) return NULL;
+  *copy = (ty_frame){.file = ty_error_keep(error, frame->file),
+                     .role = ty_error_keep(error, frame->role),
+                     .name = ty_error_keep(error, frame->name),
+                     .source = ty_error_keep(error, frame->source),
+                     .line = frame->line,
+                     .skipped = frame->skipped};
+  return copy->file ? copy : NULL;
+}
+
+const ty_frame *ty_error_keep_frames(ty_error *error, const ty_frame *frames) {
+  const ty_frame *first = NULL, **link = &first;
+  for (ty_frame *copy; frames && (copy = keep_frame(error, frames)); frames = frames->caller) {
+    *link = copy;
+    link = &copy->caller;
+  }
+  return first;
+}
+
+ty_status ty_add_note(ty_status error, const char *label, const ty_frame *frame) {
+  if (!ty_error_is_open(error) || !frame) return error;
+  ty_note *note = TY_NEW(&error->arena, ty_note, 1), **link = &error->notes;
+  if (!note) return error;
+  *note = (ty_note){.label = ty_error_keep(error, label), .frame = keep_frame(error, frame)};
+  while (*link) link = &(*link)->next;
+  if (note->label && note->frame) *link = note;
+  return error;
+}
+
+const char *ty_error_kind_name(ty_error_kind kind) {
+  static const char *const names[TY_ERROR_KIND_COUNT] = {
+      "InvalidArgument",   "OutOfRange",    "NotFound",   "AlreadyExists", "PreconditionNotMet",
+      "ResourceExhausted", "Unimplemented", "NotANumber", "Interrupted",   "EOF",
+      "External",          "Internal"};
+  return names[kind];
+}
+
+void ty_error_free(ty_status error) {
+  if (!ty_error_is_open(error)) return;
+  ty_arena_free(&error->arena);
+  ty_free(error);
+}

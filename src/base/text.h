@@ -1,0 +1,41 @@
+// Building strings. A failed allocation is remembered, so a writer checks once, at the end.
+#pragma once
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#define TY_PRINTF(format_at, first) __attribute__((format(printf, format_at, first)))
+
+typedef struct ty_text {
+  char *data;
+  size_t length, capacity;
+  bool failed;
+} ty_text;
+
+void ty_text_append(ty_text *text, const char *data, size_t length);
+void ty_text_add(ty_text *text, const char *string);
+void ty_text_printf(ty_text *text, const char *format, ...) TY_PRINTF(2, 3);
+void ty_text_vprintf(ty_text *text, const char *format, va_list args) TY_PRINTF(2, 0);
+// In double quotes, with Lua's escapes.
+void ty_text_quote(ty_text *text, const char *string);
+const char *ty_text_string(const ty_text *text);
+void ty_text_free(ty_text *text);
+
+// A short string returned by value, for use among the arguments of a format.
+typedef struct ty_phrase {
+  char text[240];
+} ty_phrase;
+
+// With `digits` significant digits, or for 0 with the fewest that read back to the same double.
+// The decimal mark is a point in every locale.
+ty_phrase ty_show_number(double number, int digits);
+ty_phrase ty_show_bytes(double bytes);
+
+// Finds the name that a misspelt one was meant to be: offer each candidate, then read `best`.
+typedef struct ty_suggestion {
+  const char *wanted, *best;
+  size_t distance;
+} ty_suggestion;
+
+void ty_suggest(ty_suggestion *suggestion, const char *candidate);

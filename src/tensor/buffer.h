@@ -1,0 +1,49 @@
+// Counted blocks of memory, and the heap that recycles them.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "src/base/status.h"
+
+// Keeps freed buffers, up to a bound, and hands out the most recent first: it is still in the
+// cache, and its pages are mapped. The heap lives until its owner and all its buffers are gone.
+typedef struct ty_heap ty_heap;
+
+typedef struct ty_heap_usage {
+  size_t live, peak, pooled; // bytes
+  size_t allocated;          // bytes ever handed out
+} ty_heap_usage;
+
+typedef struct ty_buffer {
+  atomic_int references;
+  void *data;
+  size_t capacity;
+  ty_heap *heap;
+  // Releases what the data refers to, for a buffer that holds other values.
+  void (*finalize)(struct ty_buffer *buffer);
+  // Other forms of the data, such as packed weights, linked through `next`.
+  _Atomic(struct ty_buffer *) derived;
+  struct ty_buffer *next;
+  uint64_t derived_key;
+} ty_buffer;
+
+ty_heap *ty_heap_new(void);
+void ty_heap_close(ty_heap *heap);
+ty_heap_usage ty_heap_measure(ty_heap *heap);
+
+// Uninitialised. Large ones are aligned to TY_ALIGNMENT, and all to 16.
+ty_status ty_buffer_new(ty_heap *heap, size_t bytes, ty_buffer **buffer);
+void ty_buffer_release(ty_buffer *buffer);
+
+static inline ty_buffer *ty_buffer_retain(ty_buffer *buffer) {
+  if (buffer) atomic_fetch_add_explicit(&buffer->references, 1, memory_order_relaxed);
+  return buffer;
+}
+
+// The derived form under `key`, or NULL. It lasts until the buffer is written or released.
+ty_buffer *ty_buffer_derived(ty_buffer *buffer, uint64_t key);
+bool ty_buffer_has_room_for_derived(ty_buffer *buffer);
+// Takes the caller's reference to `form`.
+void ty_buffer_attach(ty_buffer *buffer, uint64_t key, ty_buffer *form);
+// Every write to a buffer that was already filled must be announced.
+void ty_buffer_will_change(ty_buffer *buffer);

@@ -1,0 +1,67 @@
+// Values made of other values: sparse tensors, arrays and tuples.
+#include "src/base/alloc.h"
+#include "src/tensor/tensor.h"
+
+// Arrays share a store: each sees its first `length` items, so a push on the longest is an append.
+typedef struct store {
+  int64_t count, capacity;
+  ty_tensor items[];
+} store;
+
+static void release_items(ty_buffer *buffer) {
+  store *parts = buffer->data;
+  for (int64_t i = 0; i < parts->count; i++) ty_tensor_release(&parts->items[i]);
+}
+
+static ty_status new_store(ty_heap *heap, ty_tensor *whole, int64_t capacity, size_t extra) {
+  if (capacity > INT64_MAX / 1024) return ty_out_of_memory();
+  TY_TRY(ty_buffer_new(heap, sizeof(store) + capacity * sizeof(ty_tensor) + extra, &whole->buffer));
+  store *parts = whole->data = whole->buffer->data;
+  parts->count = whole->length = 0;
+  parts->capacity = capacity;
+  whole->buffer->finalize = release_items;
+  return TY_OK;
+}
+
+static void append(ty_tensor *whole, const ty_tensor *part) {
+  store *parts = whole->data;
+  parts->items[parts->count++] = ty_tensor_share(part);
+  whole->length = parts->count;
+}
+
+ty_tensor *ty_tensor_part(const ty_tensor *whole, int64_t index) {
+  return &((store *)whole->data)->items[index];
+}
+
+ty_status ty_tensor_compose(ty_heap *heap, ty_tensor *whole, ty_tensor *const *parts,
+                            int64_t count) {
+  bool is_tuple = whole->type.kind == TY_TUPLE;
+  TY_TRY(new_store(heap, whole, count, is_tuple ? count * sizeof(ty_type) : 0));
+  for (int64_t i = 0; i < count; i++) append(whole, parts[i]);
+  if (is_tuple) { // its type points into its own buffer, so the two live equally long
+    ty_type *types = (ty_type *)ty_tensor_part(whole, count);
+    for (int64_t i = 0; i < count; i++) types[i] = parts[i]->type;
+    whole->type.tuple.types = types;
+  }
+  return TY_OK;
+}
+
+ty_status ty_array_copy(ty_heap *heap, const ty_tensor *array, int64_t capacity,
+                        ty_tensor *result) {
+  TY_TRY(new_store(heap, result, TY_MAX(capacity, array->length), 0));
+  for (int64_t i = 0; i < array->length; i++) append(result, ty_tensor_part(array, i));
+  return TY_OK;
+}
+
+ty_status ty_array_push(ty_heap *heap, const ty_tensor *array, const ty_tensor *element,
+                        ty_tensor *result) {
+  const store *parts = array->data;
+  if (array->length == parts->count && parts->count < parts->capacity) {
+    result->buffer = ty_buffer_retain(array->buffer);
+    result->data = array->data;
+  } else {
+    TY_TRY(ty_array_copy(heap, array, TY_MAX(2 * array->length, 4), result));
+  }
+  append(result, element);
+  return TY_OK;
+}

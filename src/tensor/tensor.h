@@ -1,0 +1,52 @@
+// A value at run time. A dense tensor is a window on a buffer; every other kind is a list of
+// parts that a buffer holds. The struct is passed by value and owns one reference to its buffer.
+#pragma once
+
+#include "src/tensor/buffer.h"
+#include "src/tensor/type.h"
+
+typedef struct ty_tensor {
+  ty_type type;
+  void *data;        // the first element; NULL while only the type is known
+  ty_buffer *buffer; // NULL if the data is borrowed
+  union {
+    int64_t strides[TY_MAX_RANK]; // dense: in elements; 0 repeats, and negative runs backwards
+    int64_t length;               // other kinds: the number of parts
+  };
+} ty_tensor;
+
+// Allocates contiguous, uninitialised data for `tensor->type`.
+ty_status ty_tensor_allocate(ty_heap *heap, ty_tensor *tensor);
+ty_status ty_tensor_zeros(ty_heap *heap, ty_tensor *tensor);
+void ty_tensor_set_contiguous_strides(ty_tensor *tensor);
+bool ty_tensor_is_contiguous(const ty_tensor *tensor);
+
+static inline ty_tensor ty_tensor_share(const ty_tensor *tensor) {
+  ty_buffer_retain(tensor->buffer);
+  return *tensor;
+}
+
+// Keeps the type and the strides.
+static inline void ty_tensor_release(ty_tensor *tensor) {
+  ty_buffer_release(tensor->buffer);
+  tensor->buffer = NULL;
+  tensor->data = NULL;
+}
+
+// The address of the element with this row-major number.
+const void *ty_tensor_element(const ty_tensor *tensor, int64_t number);
+// "[3, 17]", counted from 1, for the element with this row-major number.
+ty_phrase ty_show_position(const ty_type *type, int64_t number);
+// Nested and aligned, with the middle of long axes left out.
+void ty_tensor_write(ty_text *out, const ty_tensor *tensor);
+
+// Gives `whole`, whose type is set, these parts. Dense parts must be contiguous.
+ty_status ty_tensor_compose(ty_heap *heap, ty_tensor *whole, ty_tensor *const *parts,
+                            int64_t count);
+// Borrowed from the whole.
+ty_tensor *ty_tensor_part(const ty_tensor *whole, int64_t index);
+// A new array with one more element, in amortised constant time. `array` keeps its value.
+ty_status ty_array_push(ty_heap *heap, const ty_tensor *array, const ty_tensor *element,
+                        ty_tensor *result);
+// A new array with the same elements, which the caller may replace before anyone else sees it.
+ty_status ty_array_copy(ty_heap *heap, const ty_tensor *array, int64_t capacity, ty_tensor *result);

@@ -1,0 +1,74 @@
+// The type of a value, the same in the IR and at run time: a kind, a dtype and a shape.
+#pragma once
+
+#include "src/base/status.h"
+#include "src/tensor/dtype.h"
+
+enum { TY_MAX_RANK = 8 };
+
+typedef enum __attribute__((packed)) ty_kind {
+  TY_DENSE,
+  TY_COO,   // parts: indices [sparse axes, n], values [n]
+  TY_CSR,   // parts: offsets [rows + 1], columns [n], values [n]
+  TY_ROWS,  // parts: rows [n], values [n, ...]
+  TY_ARRAY, // a list of values of one type; dtype and shape are the elements'
+  TY_TUPLE, // a list of values of any types; it has no dtype or shape
+  TY_KIND_COUNT
+} ty_kind;
+
+// A size is a number from 0 up, TY_UNKNOWN, or a symbol of a program. Two sizes with the same
+// symbol are equal; symbols have no other algebra.
+enum { TY_UNKNOWN = -1 };
+static inline bool ty_is_symbol(int64_t size) { return size < TY_UNKNOWN; }
+static inline int64_t ty_symbol_size(size_t index) { return -2 - (int64_t)index; }
+static inline size_t ty_symbol_index(int64_t size) { return (size_t)(-2 - size); }
+// False only if the two are sure to differ.
+static inline bool ty_sizes_agree(int64_t a, int64_t b) { return a == b || a < 0 || b < 0; }
+
+typedef struct ty_type {
+  ty_kind kind;
+  ty_dtype dtype;
+  uint8_t rank;
+  uint8_t depth;   // of an array: 1, or more for arrays of arrays
+  ty_kind element; // of an array: the kind of what is innermost
+  int32_t holds;   // of an i64 scalar in a program: the symbol that is its value, or 0
+  union {
+    int64_t shape[TY_MAX_RANK];
+    struct {
+      const struct ty_type *types;
+      int64_t count;
+    } tuple;
+  };
+} ty_type;
+
+ty_type ty_dense_type(ty_dtype dtype, int rank, const int64_t *shape);
+static inline ty_type ty_scalar_type(ty_dtype dtype) { return (ty_type){.dtype = dtype}; }
+ty_type ty_array_type(const ty_type *element);
+ty_type ty_element_type(const ty_type *array);
+// The innermost kind: of the value, or of what its arrays hold.
+static inline ty_kind ty_leaf_kind(const ty_type *type) {
+  return type->kind == TY_ARRAY ? type->element : type->kind;
+}
+
+// The product of the sizes of axes `from` up to `to`, or TY_UNKNOWN if one is not a number.
+int64_t ty_size_product(const ty_type *type, int from, int to);
+static inline int64_t ty_numel(const ty_type *type) { return ty_size_product(type, 0, type->rank); }
+static inline int64_t ty_bytes(const ty_type *type) {
+  return ty_numel(type) * ty_dtype_size(type->dtype);
+}
+bool ty_type_is_static(const ty_type *type);
+bool ty_same_shape(const ty_type *a, const ty_type *b);
+bool ty_same_type(const ty_type *a, const ty_type *b);
+// False only if the two are sure to differ.
+bool ty_shapes_agree(const ty_type *a, const ty_type *b);
+bool ty_types_agree(const ty_type *a, const ty_type *b);
+// Refuses a shape whose bytes overflow, so that no later arithmetic on it can.
+ty_status ty_check_extent(const ty_type *type);
+// Widens the shape of `result` by NumPy's rule. False if the two do not broadcast.
+bool ty_broadcast(ty_type *result, const ty_type *other);
+
+const char *ty_kind_name(ty_kind kind);
+// "f32[64, batch]". `symbols` holds the names of symbols; without it they are all "?".
+void ty_type_write(ty_text *out, const ty_type *type, const char *const *symbols);
+ty_phrase ty_show_type(const ty_type *type);
+#define TY_SHOW(type) (ty_show_type(type).text)

@@ -1,0 +1,32 @@
+#include "src/tensor/variable.h"
+
+#include "src/base/alloc.h"
+
+ty_status ty_variable_new(ty_tensor value, ty_variable **variable) {
+  if (!(*variable = ty_alloc(sizeof **variable))) {
+    ty_tensor_release(&value);
+    return ty_out_of_memory();
+  }
+  **variable = (ty_variable){.references = 1, .value = value};
+  return TY_OK;
+}
+
+void ty_variable_release(ty_variable *variable) {
+  if (!variable || --variable->references) return;
+  ty_tensor_release(&variable->value);
+  ty_free(variable->name);
+  ty_free(variable);
+}
+
+ty_status ty_variable_rename(ty_variable *variable, const char *name) {
+  char *copy = ty_strdup(name);
+  if (!copy) return ty_out_of_memory();
+  ty_free(variable->name);
+  variable->name = copy;
+  return TY_OK;
+}
+
+void ty_variable_set(ty_variable *variable, ty_tensor value) {
+  ty_tensor_release(&variable->value);
+  variable->value = value;
+}

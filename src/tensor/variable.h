@@ -1,0 +1,18 @@
+// Variables: the only values that change. Scripts and programs share them by counted reference.
+#pragma once
+
+#include "src/tensor/tensor.h"
+
+typedef struct ty_variable {
+  int references;
+  ty_tensor value; // contiguous
+  char *name;      // what the next program to use it will call it, or NULL
+  bool is_parameter;
+} ty_variable;
+
+// Takes the reference that `value` holds, even on failure.
+ty_status ty_variable_new(ty_tensor value, ty_variable **variable);
+void ty_variable_release(ty_variable *variable);
+ty_status ty_variable_rename(ty_variable *variable, const char *name);
+// Takes the reference that `value` holds.
+void ty_variable_set(ty_variable *variable, ty_tensor value);
