@@ -1,0 +1,38 @@
+#include "kernels/blas/openblas.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <sched.h>
+#include <string.h>
+
+#define LIBRARY "libopenblas.so.0"
+
+static void *library;
+
+// OpenBLAS must stay on one thread: its own would spin beside Tycho's pool and change the bits of
+// results. It starts one for each processor that it sees as it loads, so it is shown only one.
+static void load(void) {
+  cpu_set_t all, one;
+  CPU_ZERO(&one);
+  int current = sched_getcpu();
+  if (current >= 0) CPU_SET(current, &one);
+  bool narrowed =
+      sched_getaffinity(0, sizeof all, &all) == 0 && sched_setaffinity(0, sizeof one, &one) == 0;
+  library = dlopen(LIBRARY, RTLD_LAZY | RTLD_LOCAL);
+  if (narrowed) sched_setaffinity(0, sizeof all, &all);
+  void *symbol = library ? dlsym(library, "openblas_set_num_threads") : NULL;
+  void (*set_threads)(int);
+  memcpy(&set_threads, &symbol, sizeof symbol);
+  if (set_threads) set_threads(1);
+}
+
+ty_status ty_openblas_find(const char *name, void *function) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, load);
+  void *symbol = library ? dlsym(library, name) : NULL;
+  if (!symbol)
+    return ty_hint(ty_fail(TY_UNIMPLEMENTED, "cannot load %s from " LIBRARY, name),
+                   "install OpenBLAS (on Debian, libopenblas-dev)");
+  memcpy(function, &symbol, sizeof symbol);
+  return TY_OK;
+}

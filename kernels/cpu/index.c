@@ -1,0 +1,127 @@
+// Kernels that read or write at positions given by a tensor.
+// Operands: the tensor, i64 indices and, for writes, values. Attributes: axis, base.
+#include <inttypes.h>
+
+#include "kernels/cpu/loops.h"
+
+typedef struct job {
+  const ty_call *call;
+  const int64_t *indices;
+  int64_t base, size, count, inner, item; // `size` and `count`: along the axis, and of the indices
+  ty_loop add;
+} job;
+
+static ty_status out_of_range(const job *j, int64_t number) {
+  const ty_type *type = &j->call->in[1]->type;
+  int64_t index = j->indices[number];
+  ty_status error =
+      ty_fail(TY_OUT_OF_RANGE, "index %" PRId64 "%s%s is outside %" PRId64 "..%" PRId64, index,
+              type->rank ? " at " : "", type->rank ? ty_show_position(type, number).text : "",
+              j->base, j->size - 1 + j->base);
+  return index == 0 && j->base == 1
+             ? ty_hint(error,
+                       "indices count from 1; for data that counts from 0, pass { base = 0 }")
+             : error;
+}
+
+static ty_status start(const ty_call *call, job *j) {
+  const ty_type *type = &call->in[0]->type;
+  int axis = (int)call->attrs[0].i;
+  *j = (job){call,
+             call->in[1]->data,
+             call->attrs[1].i,
+             type->shape[axis],
+             ty_numel(&call->in[1]->type),
+             ty_size_product(type, axis + 1, type->rank),
+             ty_dtype_size(type->dtype),
+             NULL};
+  for (int64_t i = 0; i < j->count; i++)
+    if (j->indices[i] < j->base || j->indices[i] - j->base >= j->size) return out_of_range(j, i);
+  return TY_OK;
+}
+
+static ty_status start_adding(const ty_call *call, job *j) {
+  ty_dtype dtype = call->in[0]->type.dtype;
+  TY_TRY(start(call, j));
+  j->add = ty_loop_at(call->runtime->isa, ty_loop_find("add", dtype, dtype))->run;
+  ty_copy(call->runtime, call->out[0], call->in[0]);
+  return TY_OK;
+}
+
+// Where slice number `i` of the taken tensor lies in the whole, in bytes.
+static int64_t slice_offset(const job *j, int64_t i) {
+  return (i / j->count * j->size + j->indices[i % j->count] - j->base) * j->inner * j->item;
+}
+
+static void take_slices(void *arg, int64_t begin, int64_t end, int worker) {
+  const job *j = arg;
+  int64_t bytes = j->inner * j->item;
+  for (int64_t i = begin; i < end; i++)
+    memcpy((char *)j->call->out[0]->data + i * bytes,
+           (const char *)j->call->in[0]->data + slice_offset(j, i), bytes);
+}
+
+static ty_status run_take(ty_call *call) {
+  job j;
+  TY_TRY(start(call, &j));
+  if (j.inner)
+    ty_parallel(call->runtime->threads, ty_numel(&call->out[0]->type) / j.inner,
+                ty_grain(j.inner + 8), take_slices, &j);
+  return TY_OK;
+}
+
+static ty_status run_index_add(ty_call *call) {
+  job j;
+  TY_TRY(start_adding(call, &j));
+  for (int64_t i = 0, slices = j.inner ? ty_numel(&call->in[2]->type) / j.inner : 0; i < slices;
+       i++) {
+    char *to = (char *)call->out[0]->data + slice_offset(&j, i);
+    j.add(to, (const void *[]){to, (const char *)call->in[2]->data + i * j.inner * j.item}, 0,
+          j.inner);
+  }
+  return TY_OK;
+}
+
+// Where element number `i` of the gathered tensor lies in the whole, in bytes.
+static int64_t element_offset(const job *j, int64_t i) {
+  const ty_type *shape = &j->call->in[1]->type;
+  int64_t offset = 0, rest = i;
+  for (int axis = shape->rank - 1; axis >= 0; rest /= shape->shape[axis--]) {
+    int64_t position =
+        axis == j->call->attrs[0].i ? j->indices[i] - j->base : rest % shape->shape[axis];
+    offset += position * j->call->in[0]->strides[axis];
+  }
+  return offset * j->item;
+}
+
+static void gather_elements(void *arg, int64_t begin, int64_t end, int worker) {
+  const job *j = arg;
+  for (int64_t i = begin; i < end; i++)
+    memcpy((char *)j->call->out[0]->data + i * j->item,
+           (const char *)j->call->in[0]->data + element_offset(j, i), j->item);
+}
+
+static ty_status run_gather(ty_call *call) {
+  job j;
+  TY_TRY(start(call, &j));
+  ty_parallel(call->runtime->threads, j.count, ty_grain(16), gather_elements, &j);
+  return TY_OK;
+}
+
+static ty_status run_scatter_add(ty_call *call) {
+  job j;
+  TY_TRY(start_adding(call, &j));
+  for (int64_t i = 0; i < j.count; i++) {
+    char *to = (char *)call->out[0]->data + element_offset(&j, i);
+    j.add(to, (const void *[]){to, (const char *)call->in[2]->data + i * j.item}, 0, 1);
+  }
+  return TY_OK;
+}
+
+const ty_kernel ty_cpu_index_kernels[] = {
+    {"take", "cpu", TY_ALL_DTYPES, .run = run_take},
+    {"gather", "cpu", TY_ALL_DTYPES, .run = run_gather},
+    {"index_add", "cpu", TY_FLOATS | TY_INTEGERS, .run = run_index_add},
+    {"scatter_add", "cpu", TY_FLOATS | TY_INTEGERS, .run = run_scatter_add},
+    {0},
+};

@@ -1,0 +1,151 @@
+// Reductions. A long axis is folded in chunks of a fixed length, and the partial results are folded
+// again: that keeps the precision of a sum, and its bits on any number of threads.
+#include <math.h>
+
+#include "kernels/cpu/rows.h"
+
+enum { RUN_CHUNK = 4096, ROW_CHUNK = 128, STRIP = 1024 };
+
+// Folds [outer, count, inner] into [outer, chunks, inner].
+typedef struct pass {
+  ty_fold_loop loop;
+  const char *in;
+  char *out;
+  int64_t item, outer, count, inner, chunk, chunks;
+} pass;
+
+#define INTEGER_FOLD(name, value)                                                                  \
+  static void name(void *out, const void *in, int64_t count, int64_t step, int64_t width) {        \
+    for (int64_t i = 0; i < width; i++) {                                                          \
+      int64_t a = ((const int64_t *)in)[i];                                                        \
+      for (int64_t row = 1; row < count; row++) {                                                  \
+        int64_t b = ((const int64_t *)in)[row * step + i];                                         \
+        a = (value);                                                                               \
+      }                                                                                            \
+      ((int64_t *)out)[i] = a;                                                                     \
+    }                                                                                              \
+  }
+
+INTEGER_FOLD(sum_i64, (int64_t)((uint64_t)a + (uint64_t)b))
+INTEGER_FOLD(prod_i64, (int64_t)((uint64_t)a *(uint64_t)b))
+INTEGER_FOLD(max_i64, TY_MAX(a, b))
+INTEGER_FOLD(min_i64, TY_MIN(a, b))
+
+static void run_pieces(void *arg, int64_t begin, int64_t end, int worker) {
+  const pass *p = arg;
+  int64_t strips = TY_CEIL_DIV(p->inner, STRIP);
+  for (int64_t i = begin; i < end; i++) {
+    int64_t result = i / strips, left = i % strips * STRIP, first = result % p->chunks * p->chunk;
+    p->loop(p->out + (result * p->inner + left) * p->item,
+            p->in + ((result / p->chunks * p->count + first) * p->inner + left) * p->item,
+            TY_MIN(p->chunk, p->count - first), p->inner, TY_MIN(STRIP, p->inner - left));
+  }
+}
+
+// Plans a pass over the last run of neighbouring axes in `axes`, and leaves what remains to do.
+static void plan_pass(pass *p, ty_type *shape, uint64_t *axes) {
+  int last = 63 - __builtin_clzll(*axes), first = last;
+  while (first > 0 && *axes >> (first - 1) & 1) first--;
+  p->outer = ty_size_product(shape, 0, first);
+  p->count = ty_size_product(shape, first, last + 1);
+  p->inner = ty_size_product(shape, last + 1, shape->rank);
+  p->chunk = p->inner == 1 ? RUN_CHUNK : ROW_CHUNK;
+  p->chunks = TY_CEIL_DIV(p->count, p->chunk);
+  for (int axis = first; axis <= last; axis++) shape->shape[axis] = 1, *axes &= ~(1ULL << axis);
+  shape->shape[first] = p->chunks;
+  if (p->chunks > 1) *axes |= 1ULL << first;
+}
+
+static ty_status reduce(const ty_call *call, ty_fold fold, uint64_t axes) {
+  static const ty_fold_loop integer_loops[TY_FOLD_COUNT] = {sum_i64, prod_i64, max_i64, min_i64};
+  ty_type shape = call->in[0]->type;
+  const ty_tensor *out = call->out[0];
+  pass p = {.in = call->in[0]->data, .item = ty_dtype_size(shape.dtype)};
+  p.loop = shape.dtype == TY_I64 ? integer_loops[fold]
+                                 : ty_row_loops_for(call->runtime->isa, shape.dtype)->fold[fold];
+  if (!ty_numel(&shape)) {
+    for (int64_t i = 0; i < ty_numel(&out->type); i++)
+      ty_store_integer(shape.dtype, (char *)out->data + i * p.item, fold == TY_FOLD_PROD);
+    return TY_OK;
+  }
+  if (!axes) memcpy(out->data, p.in, ty_bytes(&shape));
+  ty_status status = TY_OK;
+  for (ty_buffer *read = NULL, *written; axes && !status; read = written, p.in = p.out) {
+    plan_pass(&p, &shape, &axes);
+    written = NULL;
+    if (axes) status = ty_buffer_new(call->runtime->heap, ty_bytes(&shape), &written);
+    p.out = written ? written->data : out->data;
+    if (!status)
+      ty_parallel(call->runtime->threads, p.outer * p.chunks * TY_CEIL_DIV(p.inner, STRIP),
+                  ty_grain(TY_MIN(p.count, p.chunk) * TY_MIN(p.inner, STRIP) + 16), run_pieces, &p);
+    ty_buffer_release(read);
+  }
+  return status;
+}
+
+static ty_status run_sum(ty_call *call) { return reduce(call, TY_FOLD_SUM, call->attrs[0].i); }
+static ty_status run_prod(ty_call *call) { return reduce(call, TY_FOLD_PROD, call->attrs[0].i); }
+static ty_status run_max(ty_call *call) { return reduce(call, TY_FOLD_MAX, call->attrs[0].i); }
+static ty_status run_min(ty_call *call) { return reduce(call, TY_FOLD_MIN, call->attrs[0].i); }
+
+// Sums the axes along which the result would be broadcast to give the operand's shape.
+static ty_status run_sum_to(ty_call *call) {
+  const ty_type *from = &call->in[0]->type, *to = &call->out[0]->type;
+  uint64_t axes = 0;
+  for (int axis = 0, own = to->rank - from->rank; axis < from->rank; axis++, own++)
+    if (own < 0 || to->shape[own] != from->shape[axis]) axes |= 1ULL << axis;
+  return reduce(call, TY_FOLD_SUM, axes);
+}
+
+typedef struct search {
+  const ty_call *call;
+  int64_t count, inner;
+  bool largest;
+} search;
+
+// The first of equals wins, and the first NaN wins over all.
+#define SEARCH(T)                                                                                  \
+  for (int64_t i = begin; i < end; i++) {                                                          \
+    const T *in =                                                                                  \
+        (const T *)s->call->in[0]->data + i / s->inner * s->count * s->inner + i % s->inner;       \
+    int64_t best = 0;                                                                              \
+    for (int64_t at = 1; at < s->count && !isnan((double)in[best * s->inner]); at++) {             \
+      T held = in[best * s->inner], next = in[at * s->inner];                                      \
+      if (!(s->largest ? next <= held : next >= held)) best = at;                                  \
+    }                                                                                              \
+    ((int64_t *)s->call->out[0]->data)[i] = best + s->call->attrs[2].i;                            \
+  }
+
+static void run_searches(void *arg, int64_t begin, int64_t end, int worker) {
+  const search *s = arg;
+  ty_dtype dtype = s->call->in[0]->type.dtype;
+  if (dtype == TY_F32) {
+    SEARCH(float)
+  } else if (dtype == TY_F64) {
+    SEARCH(double)
+  } else {
+    SEARCH(int64_t)
+  }
+}
+
+// Attributes: axis, keepdims, base.
+static ty_status find_extreme(const ty_call *call, bool largest) {
+  const ty_type *type = &call->in[0]->type;
+  int axis = (int)call->attrs[0].i;
+  search s = {call, type->shape[axis], ty_size_product(type, axis + 1, type->rank), largest};
+  ty_parallel(call->runtime->threads, ty_numel(&call->out[0]->type), ty_grain(4 * s.count),
+              run_searches, &s);
+  return TY_OK;
+}
+
+static ty_status run_argmax(ty_call *call) { return find_extreme(call, true); }
+static ty_status run_argmin(ty_call *call) { return find_extreme(call, false); }
+
+enum { WIDE = TY_FLOATS | TY_DTYPE_BIT(TY_I64) };
+
+const ty_kernel ty_cpu_reduce_kernels[] = {
+    {"sum", "cpu", WIDE, .run = run_sum},       {"prod", "cpu", WIDE, .run = run_prod},
+    {"max", "cpu", WIDE, .run = run_max},       {"min", "cpu", WIDE, .run = run_min},
+    {"argmax", "cpu", WIDE, .run = run_argmax}, {"argmin", "cpu", WIDE, .run = run_argmin},
+    {"sum_to", "cpu", WIDE, .run = run_sum_to}, {0},
+};

@@ -1,0 +1,72 @@
+// What a kernel is given and what it promises, and the registry that finds one.
+#pragma once
+
+#include "src/base/alloc.h"
+#include "src/base/pool.h"
+#include "src/tensor/tensor.h"
+
+typedef enum ty_isa { TY_ISA_PLAIN, TY_ISA_AVX2, TY_ISA_AVX512, TY_ISA_COUNT } ty_isa;
+
+const char *ty_isa_name(ty_isa isa);
+bool ty_isa_supported(ty_isa isa);
+
+// The means of computing that a context lends to its kernels.
+typedef struct ty_runtime {
+  ty_heap *heap;
+  int threads;
+  ty_isa isa;
+} ty_runtime;
+
+typedef struct ty_ints {
+  int64_t count;
+  const int64_t *at;
+} ty_ints;
+
+// A setting of an op, fixed when it is built. The op table says which member is in use.
+typedef union ty_attr {
+  int64_t i; // also booleans, dtypes, axes (from 0) and sets of axes (a bit each)
+  double f;
+  ty_ints ints;
+  const char *string;
+  const ty_tensor *tensor;
+  void *pointer;
+} ty_attr;
+
+typedef struct ty_call {
+  ty_tensor *const *in, *const *out;
+  int n_in, n_out;
+  const ty_attr *attrs;
+  const ty_runtime *runtime;
+  ty_arena *arena;  // for what inference and `prepare` must keep
+  void *state;      // from `prepare`
+  unsigned lasting; // a bit for each input that later calls will see unchanged
+  bool guessed;     // from inference: it needed the value of an operand that has none yet
+  int failed_step;  // from a fused kernel that fails: which of its ops did
+} ty_call;
+
+enum {
+  TY_KERNEL_STRIDED = 1, // takes inputs with any strides; other kernels get contiguous copies
+};
+
+// Outputs are contiguous, and allocated by the caller unless their kind is not dense or their
+// shape depends on data. Results must have the same bits on any number of threads.
+typedef struct ty_kernel {
+  const char *name; // of the op that it computes
+  const char *backend;
+  unsigned dtypes; // of the first operand, or of the result if there is none
+  unsigned flags;
+  // Optional. Plans from shapes and strides, once for many runs; it must not look at the data.
+  ty_status (*prepare)(ty_call *call);
+  ty_status (*run)(ty_call *call);
+} ty_kernel;
+
+// The preferred kernel, or NULL.
+const ty_kernel *ty_kernel_find(const char *name, ty_dtype dtype);
+
+// Copies between tensors of one shape and dtype, with any strides.
+void ty_copy(const ty_runtime *runtime, const ty_tensor *to, const ty_tensor *from);
+// Gives `result` the value of `tensor` in contiguous data, which is shared if it can be.
+ty_status ty_make_contiguous(const ty_runtime *runtime, const ty_tensor *tensor, ty_tensor *result);
+
+// The grain for ty_parallel when an item costs about `cost` simple operations on one element.
+static inline int64_t ty_grain(int64_t cost) { return TY_CEIL_DIV(32768, TY_MAX(cost, 1)); }
