@@ -1,0 +1,141 @@
+// The IR: a program is a block of ops in SSA form, and an op may hold blocks of its own.
+// Everything in a program lives in its arena, until the last reference to the program goes.
+#pragma once
+
+#include "src/base/map.h"
+#include "src/base/vec.h"
+#include "src/ir/op_def.h"
+#include "src/tensor/variable.h"
+
+typedef struct ty_op ty_op;
+typedef struct ty_block ty_block;
+typedef struct ty_program ty_program;
+
+// The way from an op back to the script. An op that stands for several has a list of them.
+typedef struct ty_origin {
+  const ty_frame *stack; // may be empty
+  const char *layer;     // the path of the module that was running, or NULL
+  int64_t op_id;         // in the program as the user built it; 0 only before the op is made
+  bool backward;
+  const struct ty_origin *next;
+} ty_origin;
+
+typedef struct ty_use {
+  ty_op *op;
+  struct ty_use *next, **link;
+} ty_use;
+
+// The result of an op or the argument of a block. Builders use the same struct for eager values,
+// which have data and no block.
+struct ty_value {
+  ty_tensor tensor; // data only for a constant or an eager value
+  ty_block *block;
+  ty_op *def; // NULL for an argument
+  ty_use *uses;
+  const char *name;
+  int32_t id;    // below the program's `n_values`, to index side tables
+  int16_t index; // among the results or the arguments
+  bool weak;     // a Lua number, which takes the dtype of what it meets
+  union {
+    int64_t i;
+    double f;
+  } number; // holds the data of a scalar that has no buffer
+};
+
+struct ty_op {
+  const ty_op_def *def;
+  int64_t id; // from 1, in the order of making; never reused
+  ty_block *block;
+  ty_op *previous, *next;
+  ty_value **in;
+  ty_use *uses; // one for each operand
+  ty_value **out;
+  ty_block **blocks;
+  int n_in, n_out, n_blocks;
+  ty_attr *attrs;
+  ty_origin origin;
+  const ty_kernel *kernel; // from lowering
+};
+
+// A finished block ends with a `yield` of its results.
+struct ty_block {
+  ty_program *program;
+  ty_op *owner; // NULL for the body of the program
+  ty_op *first, *last;
+  ty_value **args;
+  int n_args;
+};
+
+struct ty_program {
+  int references;
+  ty_program *source; // the program that this one was derived from, which holds its frames
+  ty_block body;
+  TY_VEC(ty_op *) ops;          // by id, from 1; NULL for one that was erased
+  TY_VEC(const char *) symbols; // their names, or NULL
+  int32_t n_values;
+  ty_map names, frames, strings;
+  TY_VEC(ty_buffer *) buffers;
+  TY_VEC(ty_variable *) variables;
+  ty_arena arena;
+};
+
+static inline const ty_type *ty_type_of(const ty_value *value) { return &value->tensor.type; }
+static inline bool ty_op_is(const ty_op *op, const char *name) {
+  return op && strcmp(op->def->name, name) == 0;
+}
+
+// Functions that give a pointer give NULL when memory runs out.
+
+ty_program *ty_program_new(void);
+ty_program *ty_program_retain(ty_program *program);
+void ty_program_release(ty_program *program);
+ty_op *ty_program_op(const ty_program *program, int64_t id);
+// The program as the user built it.
+const ty_program *ty_program_root(const ty_program *program);
+
+// The symbol of this name, or a new one for NULL.
+ty_status ty_program_symbol(ty_program *program, const char *name, int64_t *symbol);
+// Only values of the body are found by name.
+ty_value *ty_program_value(const ty_program *program, const char *name);
+// A value that has a name keeps it. A name that another value has is AlreadyExists.
+ty_status ty_value_set_name(ty_value *value, const char *name);
+// Equal strings and equal frames are stored once. A frame's strings must be interned first.
+const char *ty_intern_string(ty_program *program, const char *string, size_t length);
+const ty_frame *ty_intern_frame(ty_program *program, const ty_frame *frame);
+
+// Makes an op before `before`, or at the end of the block for NULL. The attributes are copied,
+// and an unknown size among `types` becomes a new symbol.
+ty_op *ty_op_insert(ty_block *block, ty_op *before, const ty_args *args, const ty_type *types,
+                    int n_out, const ty_origin *origin);
+ty_block *ty_op_add_block(ty_op *op);
+ty_value *ty_block_add_arg(ty_block *block, const ty_type *type);
+void ty_op_move(ty_op *op, ty_block *block, ty_op *before);
+// Its results must have no uses. They are left without a block.
+void ty_op_erase(ty_op *op);
+void ty_op_set_operand(ty_op *op, int index, ty_value *value);
+void ty_value_replace(ty_value *old, ty_value *value);
+static inline int ty_use_index(const ty_use *use) { return (int)(use - use->op->uses); }
+// Makes `op` stand for what `other` stood for too.
+ty_status ty_op_merge_origin(ty_op *op, const ty_op *other);
+
+// The op after `op` in the order of the text, entering and leaving nested blocks.
+ty_op *ty_op_following(const ty_op *op);
+#define TY_EACH_OP(op, program)                                                                    \
+  for (ty_op * (op) = (program)->body.first; op; (op) = ty_op_following(op))
+
+// Copies a program; ops and values keep their ids.
+ty_status ty_program_clone(ty_program *program, ty_program **copy);
+// Checks types, dominance, use lists and origins.
+ty_status ty_program_verify(const ty_program *program);
+
+void ty_program_write(ty_text *out, const ty_program *program);
+// One line, without nested blocks or the location.
+void ty_op_write(ty_text *out, const ty_op *op);
+void ty_value_write(ty_text *out, const ty_value *value);
+// "take <cpu, f32>", for an op that has been lowered.
+void ty_kernel_write(ty_text *out, const ty_op *op);
+
+// Gives an error the frames, the layer and the user's op that `op` leads back to.
+ty_status ty_error_place(ty_status error, const ty_op *op);
+// An op's stack as the user sees it: "train.lua:14: in method 'forward'", innermost first.
+ty_status ty_op_set_callstack(ty_op *op, const char *const *lines, size_t count);

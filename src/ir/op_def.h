@@ -1,0 +1,103 @@
+// The shape of an entry in the op table. The binding, the builder, the verifier, the printer, the
+// gradient transform and the reference page all read it; src/ops holds the entries.
+#pragma once
+
+#include "kernels/kernel.h"
+
+typedef struct ty_builder ty_builder;
+typedef struct ty_value ty_value;
+
+enum { TY_MAX_PARAMS = 8, TY_MAX_RESULTS = 4 };
+
+typedef enum ty_param_type {
+  // Operands.
+  TY_PARAM_TENSOR,
+  TY_PARAM_TENSORS, // a list
+  // Attributes, with the member of ty_attr that they use. Axes refer to the first operand.
+  TY_PARAM_INT,       // i
+  TY_PARAM_FLOAT,     // f
+  TY_PARAM_BOOL,      // i
+  TY_PARAM_STRING,    // string
+  TY_PARAM_DTYPE,     // i; -1 if absent
+  TY_PARAM_BASE,      // i: 0 or 1, the first index
+  TY_PARAM_AXIS,      // i; -1 if absent
+  TY_PARAM_NEW_AXIS,  // i: a position among one more axis than there are
+  TY_PARAM_AXES,      // i: a bit for each; all of them if absent
+  TY_PARAM_AXIS_LIST, // ints
+  TY_PARAM_SHAPE,     // ints; each TY_SIZE_OPERAND stands for one of the last operands, in order
+  TY_PARAM_DATA,      // tensor
+  TY_PARAM_VARIABLE,  // pointer to a ty_variable
+} ty_param_type;
+
+#define TY_SIZE_OPERAND INT64_MIN
+
+typedef enum ty_param_form {
+  TY_REQUIRED,
+  TY_OPTIONAL, // positional, and may be nil
+  TY_OPTION,   // a field of the table that comes last
+} ty_param_form;
+
+typedef struct ty_param {
+  const char *name;
+  ty_param_type type;
+  ty_param_form form;
+  ty_attr fallback; // as a user would write it: an axis counts from 1, and 0 is none
+} ty_param;
+
+static inline bool ty_is_operand(const ty_param *param) { return param->type <= TY_PARAM_TENSORS; }
+
+enum {
+  TY_ELEMENTWISE = 1 << 0, // computed by the loop of its name; operands broadcast; may be fused
+  TY_TO_FLOAT = 1 << 1,    // integers become f32 first
+  TY_KEEPS_BOOL = 1 << 2,  // element-wise arithmetic that does not widen bool to i64
+  TY_COMPARES = 1 << 3,    // element-wise, and gives bool
+  TY_MOVES = 1 << 4,       // takes f16 and bf16 as they are; other ops compute those in f32
+  TY_DRAWS = 1 << 5,       // the first operand is the random state, the second result the next one
+  TY_EFFECT = 1 << 6,      // needed even if its results are not
+  TY_UNIQUE = 1 << 7,      // never merged with an equal op
+  TY_FLAT = 1 << 8,        // its gradient is zero
+  TY_PRIVATE = 1 << 9,     // not a Lua function
+  TY_NN = 1 << 10,         // a function of ty.nn
+};
+
+// Operands in the order of the parameters, NULL for an absent one, and likewise attributes.
+typedef struct ty_args {
+  const struct ty_op_def *def;
+  ty_value *const *in;
+  int n_in;
+  const ty_attr *attrs;
+} ty_args;
+
+// A gradient rule gives the gradient by operand `wrt`, from that of the first result. It may
+// give NULL for zero, and may leave a broadcast to be undone.
+typedef struct ty_grad {
+  ty_value *const *in;
+  int n_in, wrt;
+  const ty_attr *attrs;
+  ty_value *y, *dy;
+} ty_grad;
+
+// An entry with `infer` is a primitive, which can stand in the IR. One with only `build` is a
+// composition of others.
+typedef struct ty_op_def {
+  const char *name;
+  const char *doc;
+  ty_param params[TY_MAX_PARAMS + 1];
+  unsigned traits;
+  // Turns a user's call into primitives. Without it the call is emitted as it stands.
+  ty_value *(*build)(ty_builder *b, const ty_args *args);
+  // Checks operands and attributes, and sets the types of the results. Sizes may be symbols.
+  ty_status (*infer)(ty_call *call);
+  // Makes the result a window on the first operand: sets its strides, and the offset in elements.
+  // False if that cannot be done, and the kernel must run.
+  bool (*view)(const ty_call *call, int64_t *offset);
+  ty_value *(*grad)(ty_builder *b, const ty_grad *g);
+  // Filled in when the table is loaded.
+  int n_attrs;
+  const ty_kernel *kernels[TY_DTYPE_COUNT];
+  int16_t loops[TY_DTYPE_COUNT];
+} ty_op_def;
+
+static inline int ty_result_count(const ty_op_def *def) {
+  return def->traits & TY_DRAWS ? 2 : def->traits & TY_EFFECT ? 0 : 1;
+}

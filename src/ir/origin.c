@@ -1,0 +1,94 @@
+// Origins: merging them, rewriting them, and following them from a failure to the script.
+#include <limits.h>
+#include <stdlib.h>
+
+#include "src/ir/ir.h"
+
+enum { MOST_NOTES = 4 };
+
+ty_status ty_op_merge_origin(ty_op *op, const ty_op *other) {
+  for (const ty_origin *origin = &other->origin; origin; origin = origin->next) {
+    if (origin->op_id == op->origin.op_id) continue;
+    ty_origin *copy = ty_arena_copy(&op->block->program->arena, origin, sizeof *origin);
+    if (!copy) return ty_out_of_memory();
+    copy->next = op->origin.next;
+    op->origin.next = copy;
+  }
+  return TY_OK;
+}
+
+static void note_merged(ty_status error, const ty_origin *first) {
+  const ty_frame *seen[MOST_NOTES + 1] = {first->stack};
+  int count = 1;
+  for (const ty_origin *origin = first->next; origin && count <= MOST_NOTES;
+       origin = origin->next) {
+    bool is_new = origin->stack != NULL;
+    for (int i = 0; i < count && is_new; i++)
+      is_new =
+          !seen[i] || seen[i]->file != origin->stack->file || seen[i]->line != origin->stack->line;
+    if (is_new) ty_add_note(error, "also at", seen[count++] = origin->stack);
+  }
+}
+
+ty_status ty_error_place(ty_status error, const ty_op *op) {
+  if (!ty_error_is_open(error) || error->placed) return error;
+  const ty_origin *origin = &op->origin;
+  const ty_op *built = ty_program_op(ty_program_root(op->block->program), origin->op_id);
+  ty_blame(error, (built ? built : op)->def->name);
+  error->placed = true;
+  error->frames = ty_error_keep_frames(error, origin->stack);
+  error->layer = ty_error_keep(error, origin->layer);
+  error->backward = origin->backward;
+  error->op_id = origin->op_id;
+  ty_text text = {0};
+  ty_op_write(&text, built ? built : op);
+  error->op_text = ty_error_keep(error, text.data);
+  ty_text_free(&text);
+  note_merged(error, origin);
+  return error;
+}
+
+// Splits "FILE:LINE: in ROLE 'NAME'". Any part after the file may be missing.
+static bool parse_frame(ty_program *program, const char *text, ty_frame *frame) {
+  const char *end = text + strlen(text), *role = strstr(text, ": in ");
+  if (role) {
+    const char *name = strstr(role, " '"), *role_end = end;
+    if (name && end - name >= 3 && end[-1] == '\'') {
+      role_end = name;
+      if (!(frame->name = ty_intern_string(program, name + 2, end - name - 3))) return false;
+    }
+    if (!(frame->role = ty_intern_string(program, role + 5, TY_MAX(role_end - role - 5, 0))))
+      return false;
+    end = role;
+  }
+  const char *digits = end;
+  while (digits > text && digits[-1] >= '0' && digits[-1] <= '9') digits--;
+  long line = digits < end && digits > text && digits[-1] == ':' && *digits != '0'
+                  ? strtol(digits, NULL, 10)
+                  : 0;
+  if (line > 0 && line <= INT_MAX) frame->line = (int)line, end = digits - 1;
+  return (frame->file = ty_intern_string(program, text, end - text));
+}
+
+// A line that the op's stack had before keeps its text.
+static const char *known_source(const ty_frame *stack, const ty_frame *frame) {
+  while (stack && (stack->file != frame->file || stack->line != frame->line)) stack = stack->caller;
+  return stack ? stack->source : NULL;
+}
+
+ty_status ty_op_set_callstack(ty_op *op, const char *const *lines, size_t count) {
+  ty_program *program = op->block->program;
+  const ty_frame *stack = NULL;
+  while (count--) {
+    ty_frame frame = {.caller = stack};
+    if (!parse_frame(program, lines[count], &frame)) return ty_out_of_memory();
+    frame.source = known_source(op->origin.stack, &frame);
+    if (!(stack = ty_intern_frame(program, &frame))) return ty_out_of_memory();
+  }
+  op->origin.stack = stack;
+  if (op->origin.op_id != op->id) return TY_OK;
+  TY_EACH_OP(gradient, program) {
+    if (gradient->origin.op_id == op->id) gradient->origin.stack = stack;
+  }
+  return TY_OK;
+}

@@ -1,0 +1,74 @@
+// Matrix products.
+#include "src/ops/compose.h"
+
+static ty_status check_inner(const ty_type *a, const ty_type *b) {
+  int64_t inner = a->shape[a->rank - 1];
+  if (ty_sizes_agree(inner, b->shape[TY_MAX(b->rank - 2, 0)])) return TY_OK;
+  ty_status error = TY_INVALID("inner sizes differ: %s × %s", TY_SHOW(a), TY_SHOW(b));
+  return inner == b->shape[b->rank - 1] ? ty_hint(error, "transpose the second operand") : error;
+}
+
+static ty_status infer_matmul(ty_call *call) {
+  const ty_type *a = &call->in[0]->type, *b = &call->in[1]->type;
+  if (a->rank < 2 || b->rank < 2 || a->dtype != b->dtype)
+    return TY_INVALID("%s and %s are not matrices of one dtype", TY_SHOW(a), TY_SHOW(b));
+  TY_TRY(check_inner(a, b));
+  ty_type type = ty_dense_type(a->dtype, a->rank - 2, a->shape),
+          batch = ty_dense_type(b->dtype, b->rank - 2, b->shape);
+  if (!ty_broadcast(&type, &batch))
+    return TY_INVALID("the batch axes do not broadcast: %s × %s", TY_SHOW(a), TY_SHOW(b));
+  type.shape[type.rank++] = a->shape[a->rank - 2];
+  type.shape[type.rank++] = b->shape[b->rank - 1];
+  return ty_result(call, type);
+}
+
+// A batch times one matrix is one large product, and so is the gradient by that matrix.
+static ty_value *multiply(ty_builder *b, ty_value *x, ty_value *y) {
+  if (ty_rank_of(x) <= 2 || ty_rank_of(y) > 2) return EMIT("matmul", (x, y), {0});
+  ty_sizes sizes = ty_sizes_of(b, x);
+  sizes.at[sizes.count - 1] = ty_size(b, y, 1);
+  ty_value *rows = APPLY("flatten", (x), {.i = 0}, {.i = sizes.count - 2});
+  return ty_reshape(b, EMIT("matmul", (rows, y), {0}), sizes);
+}
+
+static ty_value *build_matmul(ty_builder *b, const ty_args *args) {
+  ty_value *x = args->in[0], *y = args->in[1];
+  int x_rank = ty_rank_of(x), y_rank = ty_rank_of(y);
+  ty_dtype dtype;
+  if (!x_rank || !y_rank)
+    return TY_REFUSE(b, "both operands need an axis: %s × %s", TY_SHOW(ty_type_of(x)),
+                     TY_SHOW(ty_type_of(y)));
+  ty_builder_fail(b, check_inner(ty_type_of(x), ty_type_of(y)));
+  if (!ty_common_dtype(b, args->in, 2, &dtype)) return NULL;
+  ty_dtype wide = ty_is_float(dtype) ? dtype : TY_I64;
+  x = ty_cast(b, x_rank == 1 ? ty_unsqueeze(b, x, 0) : x, wide);
+  y = ty_cast(b, y_rank == 1 ? ty_unsqueeze(b, y, 1) : y, wide);
+  ty_value *product = multiply(b, x, y);
+  if (x_rank == 1) product = ty_squeeze(b, product, ty_rank_of(product) - 2);
+  if (y_rank == 1) product = ty_squeeze(b, product, ty_rank_of(product) - 1);
+  return ty_cast(b, product, dtype == TY_BOOL ? TY_I64 : dtype);
+}
+
+static ty_value *transposed(ty_builder *b, ty_value *x) {
+  return ty_transpose(b, x, ty_rank_of(x) - 2, ty_rank_of(x) - 1);
+}
+
+// The gradient by a transposed matrix is computed transposed, so that the gradient by the matrix
+// itself, such as the weight of a linear layer, comes out contiguous.
+static ty_value *grad_matmul(ty_builder *b, const ty_grad *g) {
+  ty_value *left = g->wrt ? transposed(b, g->in[0]) : g->dy,
+           *right = g->wrt ? g->dy : transposed(b, g->in[1]);
+  const ty_op *maker = g->in[g->wrt]->def;
+  int last = ty_rank_of(g->in[g->wrt]) - 1;
+  if (!ty_op_is(maker, "permute") || maker->attrs[0].ints.at[last - 1] != last)
+    return EMIT("matmul", (left, right), {0});
+  return transposed(b, EMIT("matmul", (transposed(b, right), transposed(b, left)), {0}));
+}
+
+// clang-format off
+ty_op_def ty_algebra_ops[] = {
+  {"matmul", "The matrix product. Axes before the last two broadcast; a vector may be on either side.",
+   {TENSOR("a"), TENSOR("b")}, 0, build_matmul, infer_matmul, .grad = grad_matmul},
+  {0},
+};
+// clang-format on

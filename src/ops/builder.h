@@ -1,0 +1,70 @@
+// The builder turns calls of ops into results: at once, or as IR in a recording.
+//
+// It remembers its first failure. From then on every function does nothing and gives NULL, so a
+// composition reads as a formula, and its caller checks once. Values that it makes eagerly last
+// until it finishes.
+#pragma once
+
+#include "src/ir/ir.h"
+#include "src/ops/context.h"
+
+// A program under construction.
+typedef struct ty_recording {
+  ty_program *program;
+  ty_block *block; // the insertion point: before `before`, or at the end for NULL
+  ty_op *before;
+  ty_map constants; // the constant that each eager tensor became
+  ty_map versions;  // the latest value of each variable
+} ty_recording;
+
+struct ty_builder {
+  ty_context *context;
+  ty_recording *recording; // NULL: eager
+  ty_origin origin;        // stamped on every op that is made
+  ty_status status;
+  ty_value **results; // all results of the last call, when there are several
+  int n_results;
+  ty_block *first_block;
+  struct ty_temporary *temporaries;
+  ty_arena scratch;
+  _Alignas(16) char storage[2048];
+};
+
+void ty_builder_begin(ty_builder *b, ty_context *context, ty_recording *recording);
+// Gives the failure, if there was one. Ending in another block than at the start is one.
+ty_status ty_builder_finish(ty_builder *b);
+// Records `status` if it is a failure. Always gives NULL.
+ty_value *ty_builder_fail(ty_builder *b, ty_status status);
+#define TY_REFUSE(b, ...) ty_builder_fail(b, TY_INVALID(__VA_ARGS__))
+// Zeroed memory that lasts until the builder finishes; NULL if it has failed.
+void *ty_builder_alloc(ty_builder *b, size_t bytes);
+
+// Calls an op as a user would, through its `build`.
+ty_value *ty_apply(ty_builder *b, const ty_args *args);
+// Makes exactly one primitive.
+ty_value *ty_emit(ty_builder *b, const ty_args *args);
+
+// An eager value that takes over the reference of `tensor`.
+ty_value *ty_adopt(ty_builder *b, ty_tensor tensor);
+// Scalars that act as Lua numbers do.
+ty_value *ty_number(ty_builder *b, double number);
+ty_value *ty_integer(ty_builder *b, int64_t integer);
+// A weak value as a scalar of this dtype.
+ty_value *ty_settle(ty_builder *b, const ty_value *weak, ty_dtype dtype);
+// The value in the recording that stands for `x`: a constant, if `x` is eager.
+ty_value *ty_lift(ty_builder *b, ty_value *x);
+
+ty_value *ty_read_variable(ty_builder *b, ty_variable *variable);
+void ty_assign_variable(ty_builder *b, ty_variable *variable, ty_value *x);
+// `type` may have symbols and unknown sizes.
+ty_value *ty_input(ty_builder *b, const char *name, const ty_type *type);
+void ty_yield(ty_builder *b, ty_value *const *values, int count);
+
+ty_status ty_recording_open(ty_recording *recording);
+void ty_recording_close(ty_recording *recording);
+
+// Infers, allocates and computes one primitive. On failure the results hold nothing.
+ty_status ty_evaluate(const ty_op_def *def, ty_call *call);
+// The kernel of a primitive that is not element-wise, or the loop of one that is.
+ty_status ty_choose_kernel(const ty_op_def *def, const ty_type *first, const ty_kernel **kernel);
+int ty_choose_loop(const ty_op_def *def, ty_dtype last_operand, ty_dtype result);

@@ -1,0 +1,90 @@
+// The vocabulary of compositions, gradient rules and inference. The macros use a builder `b`.
+#pragma once
+
+#include <inttypes.h>
+
+#include "src/ops/builder.h"
+#include "src/ops/table.h"
+
+// APPLY("take", (x, indices), {.i = axis}, {.i = base}) calls an op; EMIT makes the primitive.
+#define TY_LIST(...) __VA_ARGS__
+#define TY_ARGS(name, operands, ...)                                                               \
+  &(ty_args) {                                                                                     \
+    ty_op_find(name), (ty_value *[]){TY_LIST operands},                                            \
+        sizeof((ty_value *[]){TY_LIST operands}) / sizeof(ty_value *), (ty_attr[]) {               \
+      __VA_ARGS__                                                                                  \
+    }                                                                                              \
+  }
+#define APPLY(name, operands, ...) ty_apply(b, TY_ARGS(name, operands, __VA_ARGS__))
+#define EMIT(name, operands, ...) ty_emit(b, TY_ARGS(name, operands, __VA_ARGS__))
+#define EMIT0(name, ...) ty_emit(b, &(ty_args){ty_op_find(name), NULL, 0, (ty_attr[]){__VA_ARGS__}})
+
+// Ops without attributes.
+ty_value *ty_call1(ty_builder *b, const char *name, ty_value *x);
+ty_value *ty_call2(ty_builder *b, const char *name, ty_value *x, ty_value *y);
+ty_value *ty_where(ty_builder *b, ty_value *mask, ty_value *x, ty_value *y);
+#define OP1(name, x) ty_call1(b, name, x)
+#define OP2(name, x, y) ty_call2(b, name, x, y)
+#define WHERE(mask, x, y) ty_where(b, mask, x, y)
+#define ADD(x, y) OP2("add", x, y)
+#define SUB(x, y) OP2("sub", x, y)
+#define MUL(x, y) OP2("mul", x, y)
+#define DIV(x, y) OP2("div", x, y)
+#define NEG(x) OP1("neg", x)
+#define NUM(number) ty_number(b, number)
+#define INT(integer) ty_integer(b, integer)
+
+// These take the NULL of a builder that has failed.
+static inline ty_dtype ty_dtype_of(const ty_value *x) { return x ? x->tensor.type.dtype : TY_F32; }
+static inline int ty_rank_of(const ty_value *x) { return x ? x->tensor.type.rank : 0; }
+static inline int64_t ty_all_axes(int rank) { return (1 << rank) - 1; }
+
+// Gives `x` itself if it has the dtype already.
+ty_value *ty_cast(ty_builder *b, ty_value *x, ty_dtype dtype);
+ty_value *ty_to_float(ty_builder *b, ty_value *x);
+// The dtype in which values meet. Absent ones are skipped. False if the builder has failed.
+bool ty_common_dtype(ty_builder *b, ty_value *const *values, int count, ty_dtype *dtype);
+
+// A shape in the making. Each size is a weak integer, or an i64 scalar that is known at run time.
+typedef struct ty_sizes {
+  int count;
+  ty_value *at[TY_MAX_RANK + 1];
+} ty_sizes;
+
+ty_value *ty_size(ty_builder *b, ty_value *x, int axis);
+ty_sizes ty_sizes_of(ty_builder *b, ty_value *x);
+// The shape that is attribute number `attr` of a call.
+ty_sizes ty_sizes_given(ty_builder *b, const ty_args *args, int attr);
+void ty_sizes_insert(ty_sizes *sizes, int axis, ty_value *size);
+ty_value *ty_sizes_remove(ty_sizes *sizes, int axis);
+// Arithmetic that stays weak if it can. `count` multiplies the sizes of a set of axes.
+ty_value *ty_size_add(ty_builder *b, ty_value *x, ty_value *y);
+ty_value *ty_size_count(ty_builder *b, ty_value *x, int64_t axes);
+// Emits a primitive on `x` whose first attribute is a shape; `attrs` are the rest, if any.
+ty_value *ty_emit_shaped(ty_builder *b, const char *name, ty_value *x, ty_sizes sizes,
+                         ty_attr *attrs);
+
+ty_value *ty_reshape(ty_builder *b, ty_value *x, ty_sizes sizes);
+ty_value *ty_expand(ty_builder *b, ty_value *x, ty_sizes sizes);
+ty_value *ty_squeeze(ty_builder *b, ty_value *x, int axis);
+ty_value *ty_unsqueeze(ty_builder *b, ty_value *x, int axis);
+ty_value *ty_transpose(ty_builder *b, ty_value *x, int first, int second);
+// `from` and `to` count from 1, or from the end if negative, and both are included.
+ty_value *ty_slice(ty_builder *b, ty_value *x, int axis, ty_value *from, ty_value *to,
+                   int64_t step);
+// One value with the shape and dtype of `x`, as a view.
+ty_value *ty_filled_like(ty_builder *b, ty_value *x, double number);
+ty_value *ty_reduce(ty_builder *b, const char *name, ty_value *x, int64_t axes, bool keepdims);
+// Undoes the broadcast of `like` to the shape of `x`.
+ty_value *ty_sum_like(ty_builder *b, ty_value *x, ty_value *like);
+
+// For inference.
+ty_status ty_result(ty_call *call, ty_type type);
+ty_status ty_infer_same(ty_call *call);
+// The value of an operand that is an i64 scalar. False if it is not known yet.
+bool ty_known_integer(ty_call *call, int operand, int64_t *value);
+// Sets the shape of `type` from the first attribute. A literal -1 is refused unless `open` is
+// given, which gets its axis, or -1 if there is none.
+ty_status ty_infer_shape(ty_call *call, ty_type *type, int *open);
+// From an axis as users count, among `rank` axes, to one from 0.
+ty_status ty_resolve_axis(int64_t given, int rank, const ty_type *type, int64_t *axis);

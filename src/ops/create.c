@@ -1,0 +1,122 @@
+// Ops that make tensors from numbers.
+#include <math.h>
+
+#include "src/ops/compose.h"
+
+static ty_dtype dtype_or(ty_attr given, ty_dtype fallback) {
+  return given.i < 0 ? fallback : (ty_dtype)given.i;
+}
+
+// A cast to the same dtype is a copy: the result has memory of its own, as users expect.
+static ty_value *fill(ty_builder *b, ty_value *value, ty_sizes sizes, ty_dtype dtype) {
+  if (ty_rank_of(value))
+    return TY_REFUSE(b, "the value must be a number or a scalar, not %s",
+                     TY_SHOW(ty_type_of(value)));
+  return EMIT("cast", (ty_expand(b, ty_cast(b, value, dtype), sizes)), {.i = dtype});
+}
+
+static ty_value *build_zeros(ty_builder *b, const ty_args *args) {
+  return fill(b, INT(0), ty_sizes_given(b, args, 0), args->attrs[1].i);
+}
+static ty_value *build_ones(ty_builder *b, const ty_args *args) {
+  return fill(b, INT(1), ty_sizes_given(b, args, 0), args->attrs[1].i);
+}
+
+static ty_value *build_full(ty_builder *b, const ty_args *args) {
+  ty_dtype dtype;
+  ty_common_dtype(b, args->in, 1, &dtype);
+  return fill(b, args->in[0], ty_sizes_given(b, args, 0), dtype_or(args->attrs[1], dtype));
+}
+
+static ty_value *fill_like(ty_builder *b, const ty_args *args, int value) {
+  return fill(b, INT(value), ty_sizes_of(b, args->in[0]),
+              dtype_or(args->attrs[0], ty_dtype_of(args->in[0])));
+}
+
+static ty_value *build_zeros_like(ty_builder *b, const ty_args *args) {
+  return fill_like(b, args, 0);
+}
+static ty_value *build_ones_like(ty_builder *b, const ty_args *args) {
+  return fill_like(b, args, 1);
+}
+
+static ty_status infer_iota(ty_call *call) {
+  const ty_type *given = &call->in[0]->type;
+  int64_t count = given->holds ? given->holds : TY_UNKNOWN;
+  if (given->rank || given->dtype != TY_I64)
+    return TY_INVALID("a count must be an integer, not %s", TY_SHOW(given));
+  if (ty_known_integer(call, 0, &count) && count < 0)
+    return TY_INVALID("a count must not be negative: %" PRId64, count);
+  return ty_result(call, ty_dense_type(TY_I64, 1, &count));
+}
+
+static ty_value *iota(ty_builder *b, ty_value *count) { return EMIT("iota", (count), {0}); }
+
+static ty_value *build_eye(ty_builder *b, const ty_args *args) {
+  ty_value *positions = iota(b, args->in[0]);
+  return ty_cast(b, OP2("eq", ty_unsqueeze(b, positions, 1), positions), args->attrs[0].i);
+}
+
+static double number_of(const ty_value *x) {
+  return ty_load_double(ty_dtype_of(x), x->tensor.data);
+}
+
+// The turns of Lua's `for`, except that an end which rounding has just missed is included.
+static ty_value *count_turns(ty_builder *b, ty_value *from, ty_value *to, ty_value *step,
+                             bool whole) {
+  if (!from->weak || !to->weak || !step->weak) {
+    if (!whole) return TY_REFUSE(b, "ends and steps that are tensors must be integers");
+    return OP2("maximum", ADD(OP2("idiv", SUB(ty_cast(b, to, TY_I64), from), step), INT(1)),
+               INT(0));
+  }
+  if (number_of(step) == 0) return TY_REFUSE(b, "the step must not be 0");
+  long double span = whole ? (long double)to->number.i - from->number.i
+                           : (long double)number_of(to) - number_of(from);
+  long double turns = floorl(span / number_of(step) + (whole ? 0 : 1e-9L)) + 1;
+  if (isnan(turns)) return TY_REFUSE(b, "the ends and the step must be finite");
+  return INT(turns < 0 ? 0 : ty_truncate((double)turns));
+}
+
+static ty_value *build_range(ty_builder *b, const ty_args *args) {
+  ty_value *in[] = {args->in[0], args->in[1], args->in[2] ? args->in[2] : INT(1)};
+  ty_dtype dtype;
+  if (!ty_common_dtype(b, in, 3, &dtype)) return NULL;
+  if (ty_rank_of(in[0]) || ty_rank_of(in[1]) || ty_rank_of(in[2]))
+    return TY_REFUSE(b, "the ends and the step must be numbers or scalars");
+  ty_value *turns = iota(b, count_turns(b, in[0], in[1], in[2], !ty_is_float(dtype)));
+  ty_value *exact = ADD(MUL(ty_cast(b, turns, ty_is_float(dtype) ? TY_F64 : TY_I64), in[2]), in[0]);
+  return ty_cast(b, exact, dtype_or(args->attrs[0], dtype));
+}
+
+// Both ends are exact.
+static ty_value *build_linspace(ty_builder *b, const ty_args *args) {
+  double from = args->attrs[0].f, to = args->attrs[1].f;
+  int64_t count = args->attrs[2].i, gaps = count > 1 ? count - 1 : 1;
+  ty_value *turns = iota(b, INT(count));
+  ty_value *points =
+      ADD(MUL(ty_cast(b, turns, TY_F64), NUM((to - from) / (double)gaps)), NUM(from));
+  return ty_cast(b, WHERE(OP2("eq", turns, INT(gaps)), NUM(to), points), args->attrs[3].i);
+}
+
+#define F32_DTYPE OPTIONAL("dtype", DTYPE, TY_F32)
+#define ANY_DTYPE OPTIONAL("dtype", DTYPE, -1)
+
+// clang-format off
+ty_op_def ty_create_ops[] = {
+  {"zeros", "A tensor of zeros.", {PARAM("shape", SHAPE), F32_DTYPE}, .build = build_zeros},
+  {"ones", "A tensor of ones.", {PARAM("shape", SHAPE), F32_DTYPE}, .build = build_ones},
+  {"full", "A tensor of one value, which gives the dtype as it would in `ty.tensor`.",
+   {PARAM("shape", SHAPE), TENSOR("value"), ANY_DTYPE}, TY_MOVES, .build = build_full},
+  {"zeros_like", "Zeros with the shape and dtype of `x`.",
+   {TENSOR("x"), ANY_DTYPE}, TY_MOVES, .build = build_zeros_like},
+  {"ones_like", "Ones with the shape and dtype of `x`.",
+   {TENSOR("x"), ANY_DTYPE}, TY_MOVES, .build = build_ones_like},
+  {"eye", "The identity matrix.", {TENSOR("n"), F32_DTYPE}, .build = build_eye},
+  {"iota", "The integers from 0 to `count - 1`.", {TENSOR("count")}, TY_PRIVATE, .infer = infer_iota},
+  {"range", "The numbers of Lua's `for i = from, to, step`: `i64` if all are integers, else `f32`.",
+   {TENSOR("from"), TENSOR("to"), OPTIONAL("step", TENSOR, 0), ANY_DTYPE}, .build = build_range},
+  {"linspace", "`n` evenly spaced numbers, with both ends.",
+   {PARAM("from", FLOAT), PARAM("to", FLOAT), PARAM("n", INT), F32_DTYPE}, .build = build_linspace},
+  {0},
+};
+// clang-format on

@@ -1,0 +1,262 @@
+// Element-wise ops. Their arithmetic is in kernels/cpu/simd/arithmetic.def.
+#include <math.h>
+
+#include "src/ops/compose.h"
+
+static ty_status infer_broadcast(ty_call *call, int first_value, ty_dtype dtype) {
+  ty_type *type = &call->out[0]->type;
+  ty_infer_same(call);
+  type->dtype = dtype;
+  for (int i = 1; i < call->n_in; i++) {
+    const ty_type *next = &call->in[i]->type;
+    if (i > first_value && next->dtype != call->in[first_value]->type.dtype)
+      return TY_INVALID("dtypes differ: %s and %s", TY_SHOW(&call->in[first_value]->type),
+                        TY_SHOW(next));
+    if (ty_broadcast(type, next)) continue;
+    int other = 0;
+    for (ty_type pair; other < i - 1 && (pair = call->in[other]->type, ty_broadcast(&pair, next));)
+      other++;
+    return ty_hint(TY_INVALID("shapes do not broadcast: %s and %s", TY_SHOW(&call->in[other]->type),
+                              TY_SHOW(next)),
+                   "sizes are matched from the last axis, and must be equal or 1");
+  }
+  return TY_OK;
+}
+
+static ty_status infer_arithmetic(ty_call *call) {
+  return infer_broadcast(call, 0, call->in[0]->type.dtype);
+}
+static ty_status infer_comparison(ty_call *call) { return infer_broadcast(call, 0, TY_BOOL); }
+static ty_status infer_cast(ty_call *call) { return infer_broadcast(call, 0, call->attrs[0].i); }
+
+static ty_status infer_bitwise(ty_call *call) {
+  if (ty_is_float(call->in[0]->type.dtype))
+    return TY_INVALID("bitwise ops take bool and integers, not %s", TY_SHOW(&call->in[0]->type));
+  return infer_arithmetic(call);
+}
+
+static ty_status infer_where(ty_call *call) {
+  if (call->in[0]->type.dtype != TY_BOOL)
+    return ty_hint(TY_INVALID("the mask must be bool, not %s", TY_SHOW(&call->in[0]->type)),
+                   "make one with a comparison, such as x:gt(0)");
+  return infer_broadcast(call, 1, call->in[1]->type.dtype);
+}
+
+// Brings the operands to one dtype.
+static ty_value *build_promoted(ty_builder *b, const ty_args *args) {
+  unsigned traits = args->def->traits;
+  ty_dtype dtype;
+  if (!ty_common_dtype(b, args->in, args->n_in, &dtype)) return NULL;
+  if (traits & TY_TO_FLOAT && !ty_is_float(dtype)) dtype = TY_F32;
+  if (dtype == TY_BOOL && !(traits & (TY_KEEPS_BOOL | TY_COMPARES))) dtype = TY_I64;
+  ty_value *in[2];
+  for (int i = 0; i < args->n_in; i++) in[i] = ty_cast(b, args->in[i], dtype);
+  return ty_emit(b, &(ty_args){args->def, in, args->n_in, NULL});
+}
+
+// An integer that is compared with a Lua float must not be rounded to f32 first.
+static ty_value *build_comparison(ty_builder *b, const ty_args *args) {
+  ty_value *in[] = {args->in[0], args->in[1]};
+  for (int i = 0; i < 2; i++)
+    if (in[i] && in[i]->weak && ty_dtype_of(in[i]) == TY_F64 && ty_is_integer(ty_dtype_of(in[!i])))
+      in[!i] = ty_cast(b, in[!i], TY_F64);
+  return build_promoted(b, &(ty_args){args->def, in, 2, NULL});
+}
+
+static ty_value *build_where(ty_builder *b, const ty_args *args) {
+  ty_dtype dtype;
+  if (!ty_common_dtype(b, args->in + 1, 2, &dtype)) return NULL;
+  return EMIT("where",
+              (args->in[0], ty_cast(b, args->in[1], dtype), ty_cast(b, args->in[2], dtype)), {0});
+}
+
+static ty_value *build_cast(ty_builder *b, const ty_args *args) {
+  return ty_cast(b, args->in[0], args->attrs[0].i);
+}
+
+static ty_value *build_pow(ty_builder *b, const ty_args *args) {
+  ty_value *x = args->in[0], *power = args->in[1];
+  double exponent = power->weak ? ty_load_double(ty_dtype_of(power), power->tensor.data) : 0;
+  if (exponent != 2 && exponent != 3) return build_promoted(b, args);
+  x = ty_to_float(b, x);
+  return exponent == 2 ? MUL(x, x) : MUL(MUL(x, x), x);
+}
+
+static ty_value *build_bnot(ty_builder *b, const ty_args *args) {
+  ty_dtype dtype = ty_dtype_of(args->in[0]);
+  return OP2("bxor", args->in[0],
+             ty_cast(b,
+                     INT(dtype == TY_BOOL ? 1
+                         : dtype == TY_U8 ? 255
+                                          : -1),
+                     dtype));
+}
+
+// Where x is on a bound, the gradient goes to x.
+static ty_value *build_clamp(ty_builder *b, const ty_args *args) {
+  ty_value *x = args->in[0], *low = args->in[1], *high = args->in[2];
+  if (!low && !high) return TY_REFUSE(b, "it needs a lower bound, an upper bound, or both");
+  if (low) x = WHERE(OP2("lt", x, low), low, x);
+  return high ? WHERE(OP2("gt", x, high), high, x) : x;
+}
+
+static ty_value *build_leaky_relu(ty_builder *b, const ty_args *args) {
+  ty_value *x = ty_to_float(b, args->in[0]);
+  return WHERE(OP2("gt", x, NUM(0)), x, MUL(x, NUM(args->attrs[0].f)));
+}
+
+static ty_value *build_silu(ty_builder *b, const ty_args *args) {
+  return MUL(args->in[0], OP1("sigmoid", args->in[0]));
+}
+
+static ty_value *build_gelu(ty_builder *b, const ty_args *args) {
+  ty_value *x = ty_to_float(b, args->in[0]), *step;
+  const char *approximate = args->attrs[0].string;
+  if (strcmp(approximate, "none") == 0) step = OP1("erf", MUL(x, NUM(M_SQRT1_2)));
+  else if (strcmp(approximate, "tanh") == 0)
+    step =
+        OP1("tanh", MUL(x, ADD(MUL(MUL(x, x), NUM(0.044715 * sqrt(M_2_PI))), NUM(sqrt(M_2_PI)))));
+  else return TY_REFUSE(b, "approximate must be 'none' or 'tanh', not '%s'", approximate);
+  return MUL(MUL(x, NUM(0.5)), ADD(step, NUM(1)));
+}
+
+static ty_value *build_isnan(ty_builder *b, const ty_args *args) {
+  return OP2("ne", args->in[0], args->in[0]);
+}
+
+static ty_value *build_isfinite(ty_builder *b, const ty_args *args) {
+  return OP2("lt", OP1("abs", args->in[0]), NUM(INFINITY));
+}
+
+// Gradient rules, as formulas in the operands X and Z, the result Y and its gradient DY.
+#define X (g->in[0])
+#define Z (g->in[1])
+#define Y (g->y)
+#define DY (g->dy)
+#define RULE(name, gradient)                                                                       \
+  static ty_value *grad_##name(ty_builder *b, const ty_grad *g) { return gradient; }
+
+// Equal operands share the gradient.
+static ty_value *share_of_extreme(ty_builder *b, const ty_grad *g, const char *loses) {
+  ty_value *own = g->in[g->wrt], *other = g->in[!g->wrt];
+  return WHERE(OP2(loses, own, other), NUM(0), WHERE(OP2("eq", own, other), MUL(DY, NUM(0.5)), DY));
+}
+
+// The cases that would give 0 times infinity are moved to where the formula gives 0.
+static ty_value *grad_pow(ty_builder *b, const ty_grad *g) {
+  if (g->wrt) return MUL(DY, MUL(Y, OP1("log", WHERE(OP2("eq", X, NUM(0)), NUM(1), X))));
+  ty_value *singular = OP2("eq", Z, NUM(0));
+  if (!Z->tensor.data) singular = OP2("band", singular, OP2("eq", X, NUM(0)));
+  return MUL(DY, MUL(Z, OP2("pow", X, WHERE(singular, NUM(0), SUB(Z, NUM(1))))));
+}
+
+// clang-format off
+RULE(add, DY)
+RULE(sub, g->wrt ? NEG(DY) : DY)
+RULE(mul, MUL(DY, g->in[!g->wrt]))
+RULE(div, g->wrt ? NEG(MUL(DIV(DY, Z), Y)) : DIV(DY, Z))
+RULE(mod, g->wrt ? NEG(MUL(DY, OP1("round", DIV(SUB(X, Y), Z)))) : DY)
+RULE(neg, NEG(DY))
+RULE(abs, MUL(DY, OP1("sign", X)))
+RULE(minimum, share_of_extreme(b, g, "gt"))
+RULE(maximum, share_of_extreme(b, g, "lt"))
+RULE(relu, OP2("relu_backward", DY, Y))
+RULE(relu_backward, g->wrt ? NULL : OP2("relu_backward", DY, Z))
+RULE(sqrt, DIV(DY, ADD(Y, Y)))
+RULE(rsqrt, MUL(MUL(DY, NUM(-0.5)), MUL(MUL(Y, Y), Y)))
+RULE(exp, MUL(DY, Y))
+RULE(expm1, MUL(DY, ADD(Y, NUM(1))))
+RULE(log, DIV(DY, X))
+RULE(log1p, DIV(DY, ADD(X, NUM(1))))
+RULE(sin, MUL(DY, OP1("cos", X)))
+RULE(cos, NEG(MUL(DY, OP1("sin", X))))
+RULE(tan, MUL(DY, ADD(MUL(Y, Y), NUM(1))))
+RULE(asin, MUL(DY, OP1("rsqrt", SUB(NUM(1), MUL(X, X)))))
+RULE(acos, NEG(grad_asin(b, g)))
+RULE(atan, DIV(DY, ADD(MUL(X, X), NUM(1))))
+RULE(atan2, DIV(MUL(DY, g->wrt ? NEG(X) : Z), ADD(MUL(X, X), MUL(Z, Z))))
+RULE(sinh, MUL(DY, OP1("cosh", X)))
+RULE(cosh, MUL(DY, OP1("sinh", X)))
+RULE(tanh, MUL(DY, SUB(NUM(1), MUL(Y, Y))))
+RULE(erf, MUL(MUL(DY, NUM(M_2_SQRTPI)), OP1("exp", NEG(MUL(X, X)))))
+RULE(sigmoid, MUL(DY, MUL(Y, SUB(NUM(1), Y))))
+RULE(softplus, MUL(DY, OP1("sigmoid", X)))
+RULE(where, g->wrt == 1 ? WHERE(X, DY, NUM(0)) : WHERE(X, NUM(0), DY))
+RULE(cast, ty_cast(b, DY, ty_dtype_of(X)))
+
+#define UNARY(name, traits, rule, doc) \
+  {#name, doc, {TENSOR("x")}, TY_ELEMENTWISE | (traits), build_promoted, infer_arithmetic, .grad = (rule)}
+#define BINARY(name, traits, rule, doc) \
+  {#name, doc, {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | (traits), build_promoted, infer_arithmetic, .grad = (rule)}
+#define REAL(name, doc) UNARY(name, TY_TO_FLOAT, grad_##name, doc)
+#define BITWISE(name, doc) \
+  {#name, doc, {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_KEEPS_BOOL, build_promoted, .infer = infer_bitwise}
+#define COMPARISON(name, doc) \
+  {#name, doc, {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_COMPARES, build_comparison, .infer = infer_comparison}
+
+ty_op_def ty_elementwise_ops[] = {
+  BINARY(add, 0, grad_add, "`a + b`."),
+  BINARY(sub, 0, grad_sub, "`a - b`."),
+  BINARY(mul, TY_KEEPS_BOOL, grad_mul, "`a * b`."),
+  BINARY(div, TY_TO_FLOAT, grad_div, "`a / b`. Integers become `f32`."),
+  BINARY(idiv, TY_FLAT, NULL, "`a // b`, rounded down. Integer division by zero is an error."),
+  BINARY(mod, 0, grad_mod, "`a % b`, with the sign of `b`."),
+  {"pow", "`a ^ b`. Integers become `f32`.",
+   {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_TO_FLOAT, build_pow, infer_arithmetic, .grad = grad_pow},
+  UNARY(neg, 0, grad_neg, "`-x`."),
+  BITWISE(band, "`a & b`, on `bool` and integers."),
+  BITWISE(bor, "`a | b`, on `bool` and integers."),
+  BITWISE(bxor, "`a ~ b`, on `bool` and integers."),
+  {"bnot", "`~x`, on `bool` and integers.", {TENSOR("x")}, .build = build_bnot},
+  COMPARISON(lt, "The mask of `a < b`."),
+  COMPARISON(le, "The mask of `a <= b`."),
+  COMPARISON(gt, "The mask of `a > b`."),
+  COMPARISON(ge, "The mask of `a >= b`."),
+  COMPARISON(eq, "The mask of `a == b`."),
+  COMPARISON(ne, "The mask of `a ~= b`."),
+  {"isnan", "The mask of NaNs.", {TENSOR("x")}, .build = build_isnan},
+  {"isfinite", "The mask of what is neither NaN nor infinite.", {TENSOR("x")}, .build = build_isfinite},
+  {"where", "`a` where the mask is true, and `b` elsewhere.",
+   {TENSOR("mask"), TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_MOVES, build_where, infer_where,
+   .grad = grad_where},
+  {"cast", "`x:to(dtype)`.",
+   {TENSOR("x"), PARAM("dtype", DTYPE)}, TY_ELEMENTWISE | TY_MOVES | TY_PRIVATE, build_cast, infer_cast,
+   .grad = grad_cast},
+  BINARY(minimum, TY_KEEPS_BOOL, grad_minimum, "The smaller of the two. NaN passes through."),
+  BINARY(maximum, TY_KEEPS_BOOL, grad_maximum, "The larger of the two. NaN passes through."),
+  {"clamp", "`x`, limited to the bounds that are given.",
+   {TENSOR("x"), OPTIONAL("low", TENSOR, 0), OPTIONAL("high", TENSOR, 0)}, .build = build_clamp},
+  UNARY(abs, 0, grad_abs, "The absolute value."),
+  UNARY(sign, TY_FLAT, NULL, "-1, 0 or 1."),
+  UNARY(floor, TY_FLAT, NULL, "Rounds down."),
+  UNARY(ceil, TY_FLAT, NULL, "Rounds up."),
+  UNARY(round, TY_FLAT, NULL, "Rounds to the nearest whole number, and halves to the even one."),
+  REAL(sqrt, "The square root."),
+  REAL(rsqrt, "`1 / sqrt(x)`."),
+  REAL(exp, "e to the power `x`."),
+  REAL(expm1, "`exp(x) - 1`, precise near 0."),
+  REAL(log, "The natural logarithm."),
+  REAL(log1p, "`log(1 + x)`, precise near 0."),
+  REAL(sin, "The sine."),
+  REAL(cos, "The cosine."),
+  REAL(tan, "The tangent."),
+  REAL(asin, "The inverse sine."),
+  REAL(acos, "The inverse cosine."),
+  REAL(atan, "The inverse tangent."),
+  BINARY(atan2, TY_TO_FLOAT, grad_atan2, "The angle of the point whose y is `a` and whose x is `b`."),
+  REAL(sinh, "The hyperbolic sine."),
+  REAL(cosh, "The hyperbolic cosine."),
+  REAL(tanh, "The hyperbolic tangent."),
+  REAL(erf, "The error function."),
+  UNARY(relu, 0, grad_relu, "`max(x, 0)`."),
+  BINARY(relu_backward, TY_TO_FLOAT | TY_PRIVATE, grad_relu_backward, "`a` where `b` is positive."),
+  {"leaky_relu", "`x` where it is positive, and `negative_slope * x` elsewhere.",
+   {TENSOR("x"), OPTION("negative_slope", FLOAT, .f = 0.01)}, .build = build_leaky_relu},
+  REAL(sigmoid, "`1 / (1 + exp(-x))`."),
+  {"silu", "`x * sigmoid(x)`.", {TENSOR("x")}, .build = build_silu},
+  {"gelu", "`x` times the normal distribution function at `x`; `\"tanh\"` approximates that.",
+   {TENSOR("x"), OPTION("approximate", STRING, .string = "none")}, .build = build_gelu},
+  REAL(softplus, "`log(1 + exp(x))`, without overflow."),
+  {0},
+};
+// clang-format on

@@ -1,0 +1,71 @@
+// Computing one primitive on the spot: for eager calls, for folding, and for the instructions
+// whose sizes are known only when they are reached.
+#include "kernels/cpu/tiles.h"
+#include "src/ops/builder.h"
+
+ty_status ty_choose_kernel(const ty_op_def *def, const ty_type *first, const ty_kernel **kernel) {
+  *kernel = def->kernels[first->dtype];
+  return *kernel
+             ? TY_OK
+             : ty_fail(TY_UNIMPLEMENTED, "there is no kernel for %s", ty_dtype_name(first->dtype));
+}
+
+int ty_choose_loop(const ty_op_def *def, ty_dtype last_operand, ty_dtype result) {
+  int loop = def->loops[last_operand];
+  return loop < 0 || ty_loop_at(TY_ISA_PLAIN, loop)->result == result
+             ? loop
+             : ty_loop_find(def->name, last_operand, result);
+}
+
+static ty_status run_elementwise(const ty_op_def *def, ty_call *call) {
+  ty_dtype dtype = call->in[call->n_in - 1]->type.dtype;
+  int loop = ty_choose_loop(def, dtype, call->out[0]->type.dtype);
+  if (loop < 0) return ty_fail(TY_UNIMPLEMENTED, "there is no kernel for %s", ty_dtype_name(dtype));
+  return ty_tile_run_loop(call, loop);
+}
+
+static ty_status run_prepared(const ty_kernel *kernel, ty_call *call) {
+  if (kernel->prepare) TY_TRY(kernel->prepare(call));
+  return kernel->run(call);
+}
+
+static ty_status run_on_copies(const ty_kernel *kernel, const ty_call *call) {
+  ty_tensor *copies = TY_NEW(call->arena, ty_tensor, call->n_in);
+  ty_tensor **in = TY_NEW(call->arena, ty_tensor *, call->n_in);
+  if (!copies || !in) return ty_out_of_memory();
+  ty_status status = TY_OK;
+  for (int i = 0; i < call->n_in && !status; i++)
+    status = ty_make_contiguous(call->runtime, call->in[i], in[i] = &copies[i]);
+  ty_call plain = *call;
+  plain.in = in;
+  if (!status) status = run_prepared(kernel, &plain);
+  for (int i = 0; i < call->n_in; i++) ty_tensor_release(&copies[i]);
+  return status;
+}
+
+static ty_status run(const ty_op_def *def, ty_call *call) {
+  if (def->traits & TY_ELEMENTWISE) return run_elementwise(def, call);
+  const ty_kernel *kernel;
+  TY_TRY(ty_choose_kernel(def, &call->in[0]->type, &kernel));
+  for (int i = 0; i < call->n_in && !(kernel->flags & TY_KERNEL_STRIDED); i++)
+    if (!ty_tensor_is_contiguous(call->in[i])) return run_on_copies(kernel, call);
+  return run_prepared(kernel, call);
+}
+
+ty_status ty_evaluate(const ty_op_def *def, ty_call *call) {
+  TY_TRY(def->infer(call));
+  int64_t offset = 0;
+  if (def->view) TY_TRY(ty_check_extent(&call->out[0]->type));
+  if (def->view && def->view(call, &offset)) {
+    ty_tensor *view = call->out[0];
+    view->buffer = ty_buffer_retain(call->in[0]->buffer);
+    view->data = (char *)call->in[0]->data + offset * ty_dtype_size(view->type.dtype);
+    return TY_OK;
+  }
+  ty_status status = TY_OK;
+  for (int i = 0; i < call->n_out && !status; i++)
+    status = ty_tensor_allocate(call->runtime->heap, call->out[i]);
+  if (!status) status = run(def, call);
+  for (int i = 0; i < call->n_out && status; i++) ty_tensor_release(call->out[i]);
+  return status;
+}

@@ -1,0 +1,99 @@
+// Ops that read or write at positions given by a tensor.
+#include "src/ops/compose.h"
+
+static ty_value *build_indexed(ty_builder *b, const ty_args *args) {
+  ty_value *in[] = {args->in[0], args->in[1], args->n_in > 2 ? args->in[2] : NULL};
+  if (!ty_is_integer(ty_dtype_of(in[1])))
+    return TY_REFUSE(b, "indices must be integers, not %s", TY_SHOW(ty_type_of(in[1])));
+  in[1] = ty_cast(b, in[1], TY_I64);
+  if (in[2]) {
+    ty_dtype dtype;
+    ty_common_dtype(b, (ty_value *[]){in[0], in[2]}, 2, &dtype);
+    in[0] = ty_cast(b, in[0], dtype == TY_BOOL ? TY_I64 : dtype);
+    in[2] = ty_cast(b, in[2], ty_dtype_of(in[0]));
+  }
+  return ty_emit(b, &(ty_args){args->def, in, args->n_in, args->attrs});
+}
+
+static ty_status infer_take(ty_call *call) {
+  const ty_type *x = &call->in[0]->type, *indices = &call->in[1]->type;
+  ty_type type = ty_scalar_type(x->dtype);
+  if (x->rank + indices->rank - 1 > TY_MAX_RANK)
+    return TY_INVALID("a tensor has at most %d axes", TY_MAX_RANK);
+  for (int axis = 0; axis < x->rank; axis++)
+    if (axis != call->attrs[0].i) type.shape[type.rank++] = x->shape[axis];
+    else
+      for (int i = 0; i < indices->rank; i++) type.shape[type.rank++] = indices->shape[i];
+  return ty_result(call, type);
+}
+
+static ty_status infer_gather(ty_call *call) {
+  const ty_type *x = &call->in[0]->type, *indices = &call->in[1]->type;
+  bool fits = x->rank == indices->rank;
+  for (int axis = 0; axis < x->rank && fits; axis++)
+    fits = axis == call->attrs[0].i || x->shape[axis] < 0 || indices->shape[axis] <= x->shape[axis];
+  if (!fits)
+    return TY_INVALID(
+        "indices %s must have the axes of %s, and be no larger except on axis %" PRId64,
+        TY_SHOW(indices), TY_SHOW(x), call->attrs[0].i + 1);
+  return ty_result(call, ty_dense_type(x->dtype, indices->rank, indices->shape));
+}
+
+// The values that are written have the type of those that the matching read would give.
+static ty_status infer_write(ty_call *call, ty_status (*infer_read)(ty_call *)) {
+  TY_TRY(infer_read(call));
+  if (!ty_types_agree(&call->out[0]->type, &call->in[2]->type))
+    return TY_INVALID("these indices need values %s, not %s", TY_SHOW(&call->out[0]->type),
+                      TY_SHOW(&call->in[2]->type));
+  return ty_infer_same(call);
+}
+
+static ty_status infer_index_add(ty_call *call) { return infer_write(call, infer_take); }
+static ty_status infer_scatter_add(ty_call *call) { return infer_write(call, infer_gather); }
+
+static ty_value *grad_read(ty_builder *b, const ty_grad *g, const char *write) {
+  return APPLY(write, (ty_filled_like(b, g->in[0], 0), g->in[1], g->dy), g->attrs[0], g->attrs[1]);
+}
+
+static ty_value *grad_write(ty_builder *b, const ty_grad *g, const char *read) {
+  return g->wrt ? EMIT(read, (g->dy, g->in[1]), g->attrs[0], g->attrs[1]) : g->dy;
+}
+
+static ty_value *grad_take(ty_builder *b, const ty_grad *g) { return grad_read(b, g, "index_add"); }
+static ty_value *grad_gather(ty_builder *b, const ty_grad *g) {
+  return grad_read(b, g, "scatter_add");
+}
+static ty_value *grad_index_add(ty_builder *b, const ty_grad *g) {
+  return grad_write(b, g, "take");
+}
+static ty_value *grad_scatter_add(ty_builder *b, const ty_grad *g) {
+  return grad_write(b, g, "gather");
+}
+
+// Taking from the list of classes refuses a label that is not one.
+static ty_value *build_one_hot(ty_builder *b, const ty_args *args) {
+  ty_value *classes = EMIT("iota", (INT(args->attrs[0].i)), {0});
+  ty_value *labels = APPLY("take", (classes, args->in[0]), {.i = 0}, args->attrs[1]);
+  return ty_cast(b, OP2("eq", ty_unsqueeze(b, labels, ty_rank_of(labels)), classes), TY_I64);
+}
+
+#define READ                                                                                       \
+  { TENSOR("x"), PARAM("axis", AXIS), TENSOR("indices"), BASE_OPTION }
+#define WRITE                                                                                      \
+  { TENSOR("x"), PARAM("axis", AXIS), TENSOR("indices"), TENSOR("values"), BASE_OPTION }
+
+// clang-format off
+ty_op_def ty_index_ops[] = {
+  {"take", "Whole slices of an axis. The axes of `indices` take its place.",
+   READ, TY_MOVES, build_indexed, infer_take, .grad = grad_take},
+  {"gather", "For each element of `indices`, that of `x` at the same position, but at that index on `axis`.",
+   READ, TY_MOVES, build_indexed, infer_gather, .grad = grad_gather},
+  {"index_add", "Adds `values` to the slices that `take` would read. Repeats add up.",
+   WRITE, 0, build_indexed, infer_index_add, .grad = grad_index_add},
+  {"scatter_add", "Adds `values` to the elements that `gather` would read. Repeats add up.",
+   WRITE, 0, build_indexed, infer_scatter_add, .grad = grad_scatter_add},
+  {"one_hot", "Adds a last axis of size `n`, with 1 at each label and 0 elsewhere, in `i64`.",
+   {TENSOR("labels"), PARAM("n", INT), BASE_OPTION}, .build = build_one_hot},
+  {0},
+};
+// clang-format on

@@ -1,0 +1,159 @@
+// Ops that cut tensors along an axis, and that join them.
+#include "src/ops/compose.h"
+
+static int64_t from_start(int64_t position, int64_t size) {
+  return position < 0 ? position + size + 1 : position;
+}
+
+// A range is empty when it ends just before it begins.
+static ty_status count_range(int64_t from, int64_t to, int64_t step, int axis, const ty_type *type,
+                             int64_t *count) {
+  int64_t size = type->shape[axis], first = from_start(from, size), last = from_start(to, size);
+  int64_t low = step > 0 ? first : last, high = step > 0 ? last : first;
+  if (low >= 1 && high <= size && low <= high + 1) {
+    *count = low > high ? 0 : (step > 0 ? high - low : low - high) / step + 1;
+    return TY_OK;
+  }
+  ty_status error =
+      from == to
+          ? ty_fail(TY_OUT_OF_RANGE, "index %" PRId64 " is outside 1..%" PRId64 " on axis %d of %s",
+                    from, size, axis + 1, TY_SHOW(type))
+          : ty_fail(TY_OUT_OF_RANGE,
+                    "the range %" PRId64 "..%" PRId64 " %s 1..%" PRId64 " on axis %d of %s", from,
+                    to, low >= 1 && high <= size ? "runs against its step, in" : "is outside", size,
+                    axis + 1, TY_SHOW(type));
+  return from == 0 ? ty_hint(error, "indices count from 1") : error;
+}
+
+static ty_status infer_slice(ty_call *call) {
+  int64_t axis = call->attrs[0].i, step = call->attrs[1].i, from = 0, to = 0;
+  if (!step) return TY_INVALID("the step must not be 0");
+  ty_infer_same(call);
+  int64_t *count = &call->out[0]->type.shape[axis];
+  bool known = ty_known_integer(call, 1, &from);
+  known &= ty_known_integer(call, 2, &to);
+  if (known && *count >= 0)
+    return count_range(from, to, step, (int)axis, &call->in[0]->type, count);
+  // Ends that count from the same side give the length before the size is known.
+  bool measured = known && step > 0 && (from < 0) == (to < 0) && from <= to && to < INT64_MAX &&
+                  from > INT64_MIN;
+  *count = measured ? (to - from) / step + 1 : TY_UNKNOWN;
+  return TY_OK;
+}
+
+static bool view_slice(const ty_call *call, int64_t *offset) {
+  const ty_tensor *x = call->in[0];
+  ty_tensor *y = call->out[0];
+  int64_t axis = call->attrs[0].i, from = *(const int64_t *)call->in[1]->data;
+  memcpy(y->strides, x->strides, sizeof y->strides);
+  if (y->type.shape[axis] > 1) y->strides[axis] *= call->attrs[1].i;
+  if (ty_numel(&y->type)) *offset = (from_start(from, x->type.shape[axis]) - 1) * x->strides[axis];
+  return true;
+}
+
+ty_value *ty_slice(ty_builder *b, ty_value *x, int axis, ty_value *from, ty_value *to,
+                   int64_t step) {
+  return EMIT("slice", (x, ty_cast(b, from, TY_I64), ty_cast(b, to, TY_I64)), {.i = axis},
+              {.i = step});
+}
+
+static ty_value *put_slice(ty_builder *b, ty_value *x, ty_value *part, ty_value *const *range,
+                           const ty_attr *attrs) {
+  return EMIT("put_slice", (x, part, range[0], range[1]), attrs[0], attrs[1]);
+}
+
+static ty_value *grad_slice(ty_builder *b, const ty_grad *g) {
+  return put_slice(b, ty_filled_like(b, g->in[0], 0), g->dy, g->in + 1, g->attrs);
+}
+
+static ty_status infer_put_slice(ty_call *call) {
+  ty_call slice = *call;
+  slice.in = (ty_tensor *[]){call->in[0], call->in[2], call->in[3]};
+  TY_TRY(infer_slice(&slice));
+  call->guessed = slice.guessed;
+  if (!ty_types_agree(&call->out[0]->type, &call->in[1]->type))
+    return TY_INVALID("the range holds %s, but the new part is %s", TY_SHOW(&call->out[0]->type),
+                      TY_SHOW(&call->in[1]->type));
+  return ty_infer_same(call);
+}
+
+static ty_value *grad_put_slice(ty_builder *b, const ty_grad *g) {
+  if (g->wrt) return EMIT("slice", (g->dy, g->in[2], g->in[3]), g->attrs[0], g->attrs[1]);
+  return put_slice(b, g->dy, ty_filled_like(b, g->in[1], 0), g->in + 2, g->attrs);
+}
+
+static ty_value *build_flip(ty_builder *b, const ty_args *args) {
+  ty_value *x = args->in[0];
+  for (int axis = 0; axis < ty_rank_of(args->in[0]); axis++)
+    if (args->attrs[0].i >> axis & 1) x = ty_slice(b, x, axis, INT(-1), INT(1), -1);
+  return x;
+}
+
+static ty_status infer_concat(ty_call *call) {
+  int64_t axis = call->attrs[0].i;
+  ty_type *type = &call->out[0]->type;
+  ty_infer_same(call);
+  for (int i = 1; i < call->n_in; i++) {
+    const ty_type *next = &call->in[i]->type;
+    bool fits = next->rank == type->rank && next->dtype == type->dtype;
+    for (int k = 0; k < type->rank && fits; k++) {
+      int64_t *size = &type->shape[k];
+      fits = k == axis || ty_sizes_agree(*size, next->shape[k]);
+      if (k == axis) *size = *size < 0 || next->shape[k] < 0 ? TY_UNKNOWN : *size + next->shape[k];
+      else if (next->shape[k] >= 0) *size = next->shape[k];
+    }
+    if (!fits)
+      return TY_INVALID("tensors may differ only on axis %" PRId64
+                        ", but the first is %s and number %d is %s",
+                        axis + 1, TY_SHOW(&call->in[0]->type), i + 1, TY_SHOW(next));
+    TY_TRY(ty_check_extent(type));
+  }
+  return TY_OK;
+}
+
+static ty_value *join(ty_builder *b, const ty_args *args, bool new_axis) {
+  ty_value **in = ty_builder_alloc(b, args->n_in * sizeof(ty_value *));
+  ty_dtype dtype;
+  if (!ty_common_dtype(b, args->in, args->n_in, &dtype) || !in) return NULL;
+  for (int i = 0; i < args->n_in; i++) {
+    if (new_axis && !ty_shapes_agree(ty_type_of(args->in[0]), ty_type_of(args->in[i])))
+      return TY_REFUSE(b, "tensors must have one shape, but the first is %s and number %d is %s",
+                       TY_SHOW(ty_type_of(args->in[0])), i + 1, TY_SHOW(ty_type_of(args->in[i])));
+    in[i] = ty_cast(b, args->in[i], dtype);
+    if (new_axis) in[i] = ty_unsqueeze(b, in[i], (int)args->attrs[0].i);
+  }
+  return ty_emit(b, &(ty_args){ty_op_find("concat"), in, args->n_in, args->attrs});
+}
+
+static ty_value *build_concat(ty_builder *b, const ty_args *args) { return join(b, args, false); }
+static ty_value *build_stack(ty_builder *b, const ty_args *args) { return join(b, args, true); }
+
+static ty_value *grad_concat(ty_builder *b, const ty_grad *g) {
+  int axis = (int)g->attrs[0].i;
+  int64_t known = 0;
+  ty_value *before = INT(0);
+  for (int i = 0; i < g->wrt; i++)
+    if (ty_type_of(g->in[i])->shape[axis] >= 0) known += ty_type_of(g->in[i])->shape[axis];
+    else before = ty_size_add(b, before, ty_size(b, g->in[i], axis));
+  before = ty_size_add(b, before, INT(known));
+  return ty_slice(b, g->dy, axis, ty_size_add(b, before, INT(1)),
+                  ty_size_add(b, before, ty_size(b, g->in[g->wrt], axis)), 1);
+}
+
+// clang-format off
+ty_op_def ty_join_ops[] = {
+  {"slice", "A range of one axis.",
+   {TENSOR("x"), TENSOR("from"), TENSOR("to"), PARAM("axis", AXIS), OPTION("step", INT, 1)},
+   TY_PRIVATE | TY_MOVES, NULL, infer_slice, view_slice, .grad = grad_slice},
+  {"put_slice", "`x` with a range of one axis replaced.",
+   {TENSOR("x"), TENSOR("part"), TENSOR("from"), TENSOR("to"), PARAM("axis", AXIS), OPTION("step", INT, 1)},
+   TY_PRIVATE | TY_MOVES, NULL, infer_put_slice, .grad = grad_put_slice},
+  {"flip", "Reverses the order along these axes, by default all.",
+   {TENSOR("x"), OPTIONAL("axes", AXES, 0)}, TY_MOVES, .build = build_flip},
+  {"concat", "Joins tensors along an axis that they have.",
+   {PARAM("list", TENSORS), OPTIONAL("axis", AXIS, 1)}, TY_MOVES, build_concat, infer_concat, .grad = grad_concat},
+  {"stack", "Joins tensors of one shape along a new axis.",
+   {PARAM("list", TENSORS), OPTIONAL("axis", NEW_AXIS, 1)}, TY_MOVES, .build = build_stack},
+  {0},
+};
+// clang-format on

@@ -1,0 +1,95 @@
+// The functions of neural networks.
+#include "src/ops/compose.h"
+
+static int64_t last_axis_of(const ty_value *x) {
+  return (int64_t)1 << TY_MAX(ty_rank_of(x) - 1, 0);
+}
+
+static ty_status infer_softmax(ty_call *call) {
+  if (call->attrs[0].i != call->in[0]->type.rank - 1)
+    return TY_INVALID("the kernel works along the last axis");
+  return ty_infer_same(call);
+}
+
+static ty_value *build_softmax(ty_builder *b, const ty_args *args) {
+  int axis = (int)args->attrs[0].i, last = ty_rank_of(args->in[0]) - 1;
+  ty_value *rows = ty_transpose(b, ty_to_float(b, args->in[0]), axis, last);
+  return ty_transpose(b, EMIT(args->def->name, (rows), {.i = last}), axis, last);
+}
+
+static ty_value *grad_softmax(ty_builder *b, const ty_grad *g) {
+  return MUL(g->y, SUB(g->dy, ty_reduce(b, "sum", MUL(g->dy, g->y), last_axis_of(g->y), true)));
+}
+
+static ty_value *grad_log_softmax(ty_builder *b, const ty_grad *g) {
+  return SUB(g->dy, MUL(OP1("exp", g->y), ty_reduce(b, "sum", g->dy, last_axis_of(g->y), true)));
+}
+
+// The weight or the bias says how many of the last axes are normalised.
+static ty_value *build_layer_norm(ty_builder *b, const ty_args *args) {
+  ty_value *x = ty_to_float(b, args->in[0]), *weight = args->in[1], *bias = args->in[2];
+  int count = weight ? ty_rank_of(weight)
+              : bias ? ty_rank_of(bias)
+                     : 1,
+      first = ty_rank_of(x) - count;
+  if (b->status) return NULL;
+  if (!ty_rank_of(x)) return TY_REFUSE(b, "%s has no axis to normalise", TY_SHOW(ty_type_of(x)));
+  for (int i = 1; i <= 2; i++) {
+    ty_type last =
+        ty_dense_type(TY_F32, first >= 0 ? count : 0, ty_type_of(x)->shape + TY_MAX(first, 0));
+    if (args->in[i] && (!count || !ty_shapes_agree(&last, ty_type_of(args->in[i]))))
+      return TY_REFUSE(b, "the %s %s does not match the last axes of %s",
+                       i == 1 ? "weight" : "bias", TY_SHOW(ty_type_of(args->in[i])),
+                       TY_SHOW(ty_type_of(x)));
+  }
+  int64_t axes = ty_all_axes(ty_rank_of(x)) & ~ty_all_axes(first);
+  ty_value *centred = SUB(x, ty_reduce(b, "mean", x, axes, true));
+  ty_value *variance = ty_reduce(b, "mean", MUL(centred, centred), axes, true);
+  ty_value *y = MUL(centred, OP1("rsqrt", ADD(variance, NUM(args->attrs[0].f))));
+  if (weight) y = MUL(y, weight);
+  return bias ? ADD(y, bias) : y;
+}
+
+static ty_value *reduce_losses(ty_builder *b, ty_value *losses, const char *reduction) {
+  if (strcmp(reduction, "none") == 0) return losses;
+  if (strcmp(reduction, "mean") == 0 || strcmp(reduction, "sum") == 0)
+    return ty_reduce(b, reduction, losses, ty_all_axes(ty_rank_of(losses)), false);
+  return TY_REFUSE(b, "reduction must be 'mean', 'sum' or 'none', not '%s'", reduction);
+}
+
+static ty_value *build_cross_entropy(ty_builder *b, const ty_args *args) {
+  ty_value *logits = args->in[0], *labels = args->in[1];
+  int classes = ty_rank_of(logits) > 1;
+  ty_type wanted = *ty_type_of(logits);
+  if (!wanted.rank) return TY_REFUSE(b, "the logits %s need an axis of classes", TY_SHOW(&wanted));
+  memmove(wanted.shape + classes, wanted.shape + classes + 1,
+          (--wanted.rank - classes) * sizeof(int64_t));
+  wanted.dtype = TY_I64;
+  if (!ty_is_integer(ty_dtype_of(labels)) || !ty_shapes_agree(&wanted, ty_type_of(labels)))
+    return TY_REFUSE(b, "logits %s need integer labels %s, not %s", TY_SHOW(ty_type_of(logits)),
+                     TY_SHOW(&wanted), TY_SHOW(ty_type_of(labels)));
+  ty_sizes sizes = ty_sizes_of(b, logits);
+  ty_sizes_remove(&sizes, classes);
+  if (!ty_same_shape(&wanted, ty_type_of(labels)))
+    labels = ty_emit_shaped(b, "check_shape", labels, sizes, NULL);
+  ty_value *scores = APPLY("log_softmax", (logits), {.i = classes});
+  ty_value *picked =
+      APPLY("gather", (scores, ty_unsqueeze(b, labels, classes)), {.i = classes}, args->attrs[1]);
+  return reduce_losses(b, NEG(ty_squeeze(b, picked, classes)), args->attrs[0].string);
+}
+
+// clang-format off
+ty_op_def ty_network_ops[] = {
+  {"softmax", "`exp(x)` over its sum along an axis. A row of all `-inf` gives zeros.",
+   {TENSOR("x"), OPTIONAL("axis", AXIS, -1)}, 0, build_softmax, infer_softmax, .grad = grad_softmax},
+  {"log_softmax", "The logarithm of `softmax`, without overflow.",
+   {TENSOR("x"), OPTIONAL("axis", AXIS, -1)}, 0, build_softmax, infer_softmax, .grad = grad_log_softmax},
+  {"layer_norm", "Normalises the last axis, or the last axes that the weight has, then scales and shifts.",
+   {TENSOR("x"), OPTIONAL("weight", TENSOR, 0), OPTIONAL("bias", TENSOR, 0), OPTION("eps", FLOAT, .f = 1e-5)},
+   .build = build_layer_norm},
+  {"cross_entropy", "The loss of logits `[batch, classes, ...]` against integer labels `[batch, ...]`.",
+   {TENSOR("logits"), TENSOR("labels"), OPTION("reduction", STRING, .string = "mean"), BASE_OPTION},
+   TY_NN, .build = build_cross_entropy},
+  {0},
+};
+// clang-format on

@@ -1,0 +1,101 @@
+// Random numbers. A draw is a pure function of the context's random state, which it advances as a
+// variable. So two draws never merge, each run draws afresh, and a failed run draws nothing.
+#include "src/ops/compose.h"
+
+static ty_value *draw(ty_builder *b, const char *name, ty_sizes sizes, ty_attr *attrs) {
+  ty_value *values = ty_emit_shaped(b, name, ty_read_variable(b, b->context->random), sizes, attrs);
+  if (values) ty_assign_variable(b, b->context->random, b->results[1]);
+  return values;
+}
+
+static ty_status infer_draw(ty_call *call, ty_dtype dtype) {
+  call->out[0]->type = ty_scalar_type(dtype);
+  call->out[1]->type = call->in[0]->type;
+  return ty_infer_shape(call, &call->out[0]->type, NULL);
+}
+
+static ty_status infer_real(ty_call *call) {
+  ty_dtype dtype = call->attrs[1].i;
+  if (!ty_is_float(dtype))
+    return ty_hint(TY_INVALID("the dtype must be a float, not %s", ty_dtype_name(dtype)),
+                   "use ty.randint for integers");
+  return infer_draw(call, dtype);
+}
+
+static ty_status infer_integers(ty_call *call) { return infer_draw(call, TY_I64); }
+
+static ty_value *build_real(ty_builder *b, const ty_args *args) {
+  return draw(b, args->def->name, ty_sizes_given(b, args, 0), (ty_attr[]){args->attrs[1]});
+}
+
+static ty_value *build_randint(ty_builder *b, const ty_args *args) {
+  int64_t low = args->attrs[0].i, high = args->attrs[1].i;
+  ty_dtype dtype = args->attrs[3].i;
+  if (low > high) return TY_REFUSE(b, "the range %" PRId64 "..%" PRId64 " is empty", low, high);
+  if (!ty_dtype_holds(dtype, low) || !ty_dtype_holds(dtype, high))
+    return TY_REFUSE(b, "the range %" PRId64 "..%" PRId64 " does not fit in %s", low, high,
+                     ty_dtype_name(dtype));
+  return ty_cast(
+      b, draw(b, "integers", ty_sizes_given(b, args, 2), (ty_attr[]){{.i = low}, {.i = high}}),
+      dtype);
+}
+
+static ty_value *build_randperm(ty_builder *b, const ty_args *args) {
+  ty_value *n = args->in[0];
+  if (ty_rank_of(n) || ty_dtype_of(n) != TY_I64)
+    return TY_REFUSE(b, "n must be an integer, not %s", TY_SHOW(ty_type_of(n)));
+  return draw(b, "permutation", (ty_sizes){1, {n}}, (ty_attr[]){args->attrs[0]});
+}
+
+static ty_value *build_dropout(ty_builder *b, const ty_args *args) {
+  ty_value *x = ty_to_float(b, args->in[0]);
+  double p = args->attrs[0].f;
+  if (!(p >= 0 && p <= 1))
+    return TY_REFUSE(b, "p must be from 0 to 1, not %s", ty_show_number(p, 0).text);
+  if (p == 0) return x;
+  ty_value *kept =
+      OP2("ge", draw(b, "rand", ty_sizes_of(b, x), (ty_attr[]){{.i = TY_F32}}), NUM(p));
+  return WHERE(kept, MUL(x, NUM(p < 1 ? 1 / (1 - p) : 0)), NUM(0));
+}
+
+static ty_value *build_get_state(ty_builder *b, const ty_args *args) {
+  return ty_read_variable(b, b->context->random);
+}
+
+static ty_value *build_set_state(ty_builder *b, const ty_args *args) {
+  if (!ty_types_agree(ty_type_of(args->in[0]), &b->context->random->value.type))
+    return TY_REFUSE(b, "the state must be the i64[2] that get_rng_state gave, not %s",
+                     TY_SHOW(ty_type_of(args->in[0])));
+  ty_assign_variable(b, b->context->random, args->in[0]);
+  return NULL;
+}
+
+static ty_value *build_seed(ty_builder *b, const ty_args *args) {
+  ty_assign_variable(b, b->context->random,
+                     APPLY("stack", (INT(args->attrs[0].i), INT(0)), {.i = 0}));
+  return NULL;
+}
+
+// clang-format off
+ty_op_def ty_random_ops[] = {
+  {"seed", "Restarts the random numbers. The seed is 0 until this is called.",
+   {PARAM("n", INT)}, .build = build_seed},
+  {"rand", "Uniform numbers from 0 up to, but without, 1.",
+   {PARAM("shape", SHAPE), OPTIONAL("dtype", DTYPE, TY_F32)}, TY_DRAWS, build_real, .infer = infer_real},
+  {"randn", "Normal numbers with mean 0 and variance 1.",
+   {PARAM("shape", SHAPE), OPTIONAL("dtype", DTYPE, TY_F32)}, TY_DRAWS, build_real, .infer = infer_real},
+  {"randint", "Uniform integers from `low` to `high`, both included.",
+   {PARAM("low", INT), PARAM("high", INT), PARAM("shape", SHAPE), OPTIONAL("dtype", DTYPE, TY_I64)},
+   .build = build_randint},
+  {"integers", "The draw of `randint`.",
+   {PARAM("shape", SHAPE), PARAM("low", INT), PARAM("high", INT)}, TY_DRAWS | TY_PRIVATE, .infer = infer_integers},
+  {"randperm", "The first `n` indices in a random order.", {TENSOR("n"), BASE_OPTION}, .build = build_randperm},
+  {"permutation", "The draw of `randperm`.",
+   {PARAM("shape", SHAPE), BASE_OPTION}, TY_DRAWS | TY_PRIVATE, .infer = infer_integers},
+  {"dropout", "Zeroes each element with probability `p`, and divides the others by `1 - p`.",
+   {TENSOR("x"), OPTIONAL("p", FLOAT, .f = 0.5)}, .build = build_dropout},
+  {"get_rng_state", "The state of the random numbers, as a tensor.", .build = build_get_state},
+  {"set_rng_state", "Goes back to a state that `get_rng_state` gave.", {TENSOR("state")}, .build = build_set_state},
+  {0},
+};
+// clang-format on

@@ -1,0 +1,188 @@
+// The ops that give a program its structure: inputs, constants, variables and results.
+//
+// Variables are in SSA form too. The first use of one is a `variable` op; each `assign` gives its
+// next version, and a run writes the last. An `assign` takes the version before as its first
+// operand, so that the gradients by all versions add up in the first.
+#include <stdio.h>
+
+#include "src/ops/compose.h"
+
+ty_status ty_recording_open(ty_recording *recording) {
+  *recording = (ty_recording){.program = ty_program_new()};
+  if (!recording->program) return ty_out_of_memory();
+  recording->block = &recording->program->body;
+  return TY_OK;
+}
+
+void ty_recording_close(ty_recording *recording) {
+  ty_program_release(recording->program);
+  ty_map_free(&recording->constants);
+  ty_map_free(&recording->versions);
+  *recording = (ty_recording){0};
+}
+
+static bool is_same_window(const void *value, const void *wanted) {
+  const ty_tensor *a = &((const ty_value *)value)->tensor, *b = wanted;
+  return a->data == b->data && ty_same_type(&a->type, &b->type) &&
+         memcmp(a->strides, b->strides, a->type.rank * sizeof(int64_t)) == 0;
+}
+
+// The program holds the tensor's buffer, so its address identifies it from then on.
+static ty_value *constant(ty_builder *b, const ty_tensor *tensor) {
+  ty_map *known = &b->recording->constants;
+  ty_value *value =
+      tensor->buffer ? ty_map_find(known, ty_key(tensor->data), is_same_window, tensor) : NULL;
+  if (value) return value;
+  ty_tensor kept = ty_tensor_share(tensor);
+  if (!tensor->buffer) ty_builder_fail(b, ty_make_contiguous(&b->context->runtime, tensor, &kept));
+  value = EMIT0("constant", {.tensor = &kept});
+  ty_tensor_release(&kept);
+  if (value && tensor->buffer && !ty_map_add(known, ty_key(tensor->data), value))
+    return ty_builder_fail(b, ty_out_of_memory());
+  return value;
+}
+
+ty_value *ty_lift(ty_builder *b, ty_value *x) {
+  if (b->status) return NULL;
+  if (!x) return ty_builder_fail(b, ty_fail(TY_INTERNAL, "an operand is missing"));
+  if (b->recording && x->block && x->block->program == b->recording->program) return x;
+  if (x->tensor.data) return b->recording ? constant(b, &x->tensor) : x;
+  ty_status error =
+      ty_fail(TY_PRECONDITION_NOT_MET, "this %s belongs to %s", TY_SHOW(ty_type_of(x)),
+              b->recording ? "another program" : "a program, and has a value only while that runs");
+  ty_hint(error, "return it from the program's function, and use what prog:run gives");
+  return ty_builder_fail(b, ty_add_note(error, "made at", x->def->origin.stack));
+}
+
+// Two modules may both have a "weight".
+static ty_status name_uniquely(ty_value *value, const char *name) {
+  ty_text text = {0};
+  ty_text_add(&text, name);
+  if (ty_program_value(value->block->program, name))
+    ty_text_printf(&text, "_%d", (int)value->def->id);
+  ty_status status = text.failed ? ty_out_of_memory() : ty_value_set_name(value, text.data);
+  ty_text_free(&text);
+  return status;
+}
+
+static ty_value *set_version(ty_builder *b, ty_variable *variable, ty_value *version) {
+  if (version && !ty_map_set(&b->recording->versions, ty_key(variable), version))
+    ty_builder_fail(b, ty_out_of_memory());
+  return b->status ? NULL : version;
+}
+
+ty_value *ty_read_variable(ty_builder *b, ty_variable *variable) {
+  if (!b->recording) return ty_adopt(b, ty_tensor_share(&variable->value));
+  ty_value *version = ty_map_get(&b->recording->versions, ty_key(variable));
+  if (version) return version;
+  version = EMIT0("variable", {.pointer = variable});
+  if (version && variable->name) ty_builder_fail(b, name_uniquely(version, variable->name));
+  return set_version(b, variable, version);
+}
+
+static ty_status check_assignment(const ty_type *variable, const ty_type *value) {
+  if (ty_types_agree(variable, value)) return TY_OK;
+  return TY_INVALID("the variable is %s, but the new value is %s", TY_SHOW(variable),
+                    TY_SHOW(value));
+}
+
+void ty_assign_variable(ty_builder *b, ty_variable *variable, ty_value *x) {
+  if (x && x->weak) x = ty_cast(b, x, variable->value.type.dtype);
+  if (!(x = ty_lift(b, x))) return;
+  ty_builder_fail(b, check_assignment(&variable->value.type, ty_type_of(x)));
+  if (b->status) return;
+  if (b->recording) {
+    if (!ty_type_is_static(ty_type_of(x)))
+      x = ty_emit_shaped(b, "check_shape", x, ty_sizes_of(b, ty_read_variable(b, variable)), NULL);
+    set_version(b, variable,
+                EMIT("assign", (ty_read_variable(b, variable), x), {.pointer = variable}));
+    return;
+  }
+  ty_tensor value;
+  ty_status status = ty_make_contiguous(&b->context->runtime, &x->tensor, &value);
+  if (!status) ty_variable_set(variable, value);
+  ty_builder_fail(b, status);
+}
+
+ty_value *ty_input(ty_builder *b, const char *name, const ty_type *type) {
+  ty_builder_fail(b, ty_check_extent(type));
+  if (b->status) return NULL;
+  ty_args args = {ty_op_find("input"), NULL, 0, (ty_attr[]){{.i = type->dtype}, {.i = type->rank}}};
+  ty_op *op = ty_op_insert(b->recording->block, b->recording->before, &args, type, 1, &b->origin);
+  ty_builder_fail(b, op ? ty_value_set_name(op->out[0], name) : ty_out_of_memory());
+  if (op && b->status) ty_op_erase(op);
+  return op && !b->status ? op->out[0] : NULL;
+}
+
+void ty_yield(ty_builder *b, ty_value *const *values, int count) {
+  ty_emit(b, &(ty_args){ty_op_find("yield"), values, count, NULL});
+}
+
+static ty_status infer_input(ty_call *call) {
+  ty_type *type = &call->out[0]->type;
+  *type = (ty_type){.dtype = call->attrs[0].i, .rank = call->attrs[1].i};
+  for (int i = 0; i < type->rank; i++) type->shape[i] = TY_UNKNOWN;
+  return TY_OK;
+}
+
+static ty_status infer_constant(ty_call *call) {
+  return ty_result(call, call->attrs[0].tensor->type);
+}
+
+static ty_status infer_variable(ty_call *call) {
+  return ty_result(call, ((const ty_variable *)call->attrs[0].pointer)->value.type);
+}
+
+static ty_status infer_assign(ty_call *call) {
+  TY_TRY(check_assignment(&call->in[0]->type, &call->in[1]->type));
+  return ty_infer_same(call);
+}
+
+static ty_status infer_store(ty_call *call) {
+  return check_assignment(&((const ty_variable *)call->attrs[0].pointer)->value.type,
+                          &call->in[0]->type);
+}
+
+static ty_status infer_check_shape(ty_call *call) {
+  const ty_type *given = &call->in[0]->type;
+  ty_type *wanted = &call->out[0]->type;
+  *wanted = ty_scalar_type(given->dtype);
+  TY_TRY(ty_infer_shape(call, wanted, NULL));
+  return ty_shapes_agree(given, wanted)
+             ? TY_OK
+             : TY_INVALID("the value must be %s, not %s", TY_SHOW(wanted), TY_SHOW(given));
+}
+
+static ty_status infer_nothing(ty_call *call) { return TY_OK; }
+
+static ty_value *grad_same(ty_builder *b, const ty_grad *g) { return g->dy; }
+
+static bool view_same(const ty_call *call, int64_t *offset) {
+  memcpy(call->out[0]->strides, call->in[0]->strides, sizeof call->out[0]->strides);
+  return true;
+}
+
+// clang-format off
+ty_op_def ty_structure_ops[] = {
+  {"input", "A value that each run is fed.",
+   {PARAM("dtype", DTYPE), PARAM("rank", INT)}, TY_PRIVATE | TY_UNIQUE, .infer = infer_input},
+  {"constant", "Data that is part of the program.",
+   {PARAM("value", DATA)}, TY_PRIVATE, .infer = infer_constant},
+  {"variable", "The value of a variable as a run begins.",
+   {PARAM("variable", VARIABLE)}, TY_PRIVATE, .infer = infer_variable},
+  {"assign", "The next version of a variable.",
+   {TENSOR("old"), TENSOR("new"), PARAM("variable", VARIABLE)}, TY_PRIVATE,
+   .infer = infer_assign, .grad = grad_same},
+  {"check_shape", "`x`, once a run has found that it has this shape.",
+   {TENSOR("x"), PARAM("shape", SHAPE)}, TY_PRIVATE, NULL, infer_check_shape, view_same, .grad = grad_same},
+  {"store", "Writes a variable, once the whole run has succeeded.",
+   {TENSOR("x"), PARAM("variable", VARIABLE)}, TY_PRIVATE | TY_EFFECT, .infer = infer_store},
+  {"fused", "Element-wise ops that run as one pass over memory.",
+   {PARAM("inputs", TENSORS)}, .traits = TY_PRIVATE | TY_UNIQUE},
+  {"yield", "Ends a block with its results.",
+   {PARAM("results", TENSORS)}, TY_PRIVATE | TY_EFFECT, .infer = infer_nothing},
+  {"detach", "The same value, through which no gradient passes.",
+   {TENSOR("x")}, TY_MOVES | TY_FLAT, .infer = ty_infer_same, .view = view_same},
+  {0},
+};
+// clang-format on

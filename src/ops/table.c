@@ -1,0 +1,98 @@
+#include "src/ops/table.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+
+#include "kernels/cpu/loops.h"
+#include "src/base/map.h"
+
+// Each list ends with an entry that has no name.
+extern ty_op_def ty_structure_ops[], ty_create_ops[], ty_random_ops[], ty_index_ops[],
+    ty_shape_ops[], ty_join_ops[], ty_elementwise_ops[], ty_reduce_ops[], ty_algebra_ops[],
+    ty_network_ops[];
+
+static const struct {
+  const char *title;
+  ty_op_def *defs;
+} families[] = {
+    {"Structure", ty_structure_ops},
+    {"Making tensors", ty_create_ops},
+    {"Random numbers", ty_random_ops},
+    {"Indexing", ty_index_ops},
+    {"Shapes", ty_shape_ops},
+    {"Joining and cutting", ty_join_ops},
+    {"Element-wise", ty_elementwise_ops},
+    {"Reductions", ty_reduce_ops},
+    {"Algebra", ty_algebra_ops},
+    {"Networks", ty_network_ops},
+};
+
+// Fixed storage, so that loading cannot fail and unloading the library leaves nothing behind.
+enum { CAPACITY = 1024 };
+static ty_map_entry storage[CAPACITY];
+static ty_map by_name = {.entries = storage, .capacity = CAPACITY};
+
+static void complete(ty_op_def *def) {
+  for (const ty_param *param = def->params; param->name; param++)
+    def->n_attrs += !ty_is_operand(param);
+  for (ty_dtype dtype = 0; dtype < TY_DTYPE_COUNT && def->infer; dtype++)
+    if (def->traits & TY_ELEMENTWISE)
+      def->loops[dtype] =
+          (int16_t)ty_loop_find(def->name, dtype, def->traits & TY_COMPARES ? TY_BOOL : dtype);
+    else def->kernels[dtype] = ty_kernel_find(def->name, dtype);
+}
+
+static void load(void) {
+  for (size_t i = 0; i < TY_COUNT(families); i++)
+    for (ty_op_def *def = families[i].defs; def->name && by_name.count * 2 < CAPACITY; def++) {
+      complete(def);
+      ty_map_add(&by_name, ty_hash_string(0, def->name), def);
+    }
+}
+
+void ty_op_table_load(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, load);
+}
+
+static bool is_named(const void *def, const void *name) {
+  return strcmp(((const ty_op_def *)def)->name, name) == 0;
+}
+
+const ty_op_def *ty_op_find(const char *name) {
+  return ty_map_find(&by_name, ty_hash_string(0, name), is_named, name);
+}
+
+const ty_op_def *ty_op_at(size_t index, const char **family) {
+  for (size_t i = 0; i < TY_COUNT(families); i++)
+    for (const ty_op_def *def = families[i].defs; def->name; def++) {
+      if (index--) continue;
+      if (family) *family = families[i].title;
+      return def;
+    }
+  return NULL;
+}
+
+static void write_fallback(ty_text *out, const ty_param *param) {
+  ty_attr value = param->fallback;
+  if (param->type == TY_PARAM_FLOAT) ty_text_printf(out, " = %s", ty_show_number(value.f, 0).text);
+  else if (param->type == TY_PARAM_BOOL) ty_text_add(out, value.i ? " = true" : " = false");
+  else if (param->type == TY_PARAM_STRING) ty_text_printf(out, " = \"%s\"", value.string);
+  else if (param->type == TY_PARAM_DTYPE && value.i >= 0)
+    ty_text_printf(out, " = \"%s\"", ty_dtype_name(value.i));
+  else if (param->type != TY_PARAM_DTYPE && value.i) ty_text_printf(out, " = %" PRId64, value.i);
+  else ty_text_add(out, "?");
+}
+
+void ty_signature_write(ty_text *out, const ty_op_def *def) {
+  bool in_options = false;
+  ty_text_printf(out, "%s(", def->name);
+  for (const ty_param *param = def->params; param->name; param++) {
+    if (param > def->params) ty_text_add(out, ", ");
+    if (param->form == TY_OPTION && !in_options) ty_text_add(out, "{ ");
+    in_options = param->form == TY_OPTION;
+    ty_text_add(out, param->name);
+    if (param->form != TY_REQUIRED) write_fallback(out, param);
+  }
+  ty_text_add(out, in_options ? " })" : ")");
+}

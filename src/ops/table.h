@@ -1,0 +1,28 @@
+// The op table: finding an entry, and the words in which the families write theirs.
+#pragma once
+
+#include "src/ir/op_def.h"
+
+// Must come before any other use of the table. Safe to call again, from any thread.
+void ty_op_table_load(void);
+const ty_op_def *ty_op_find(const char *name);
+// The entries in the order of the reference page; NULL after the last. `family` may be NULL.
+const ty_op_def *ty_op_at(size_t index, const char **family);
+
+// "sum(x, axes?, { keepdims = false })"
+void ty_signature_write(ty_text *out, const ty_op_def *def);
+
+#define PARAM(name, type)                                                                          \
+  {                                                                                                \
+    name, TY_PARAM_##type, TY_REQUIRED, { 0 }                                                      \
+  }
+#define OPTIONAL(name, type, ...)                                                                  \
+  {                                                                                                \
+    name, TY_PARAM_##type, TY_OPTIONAL, { __VA_ARGS__ }                                            \
+  }
+#define OPTION(name, type, ...)                                                                    \
+  {                                                                                                \
+    name, TY_PARAM_##type, TY_OPTION, { __VA_ARGS__ }                                              \
+  }
+#define TENSOR(name) PARAM(name, TENSOR)
+#define BASE_OPTION OPTION("base", BASE, 1)
