@@ -1,0 +1,138 @@
+#include "src/exec/execute.h"
+
+// From a failure to its report: the op as the user built it, and the instruction that ran.
+static ty_status report(ty_status error, const ty_op *at_fault, const ty_op *op) {
+  if (!ty_error_is_open(ty_error_place(error, at_fault))) return error;
+  for (const ty_op *earlier = op; earlier; earlier = earlier->previous) error->instruction++;
+  ty_text text = {0};
+  ty_kernel_write(&text, op);
+  error->instruction_text = ty_error_keep(error, text.data);
+  ty_text_free(&text);
+  return error;
+}
+
+static const ty_slot *largest_planned(const ty_binding *binding) {
+  const ty_slot *largest = binding->planned.items[0];
+  for (size_t i = 1; i < binding->planned.count; i++)
+    if (ty_bytes(&binding->planned.items[i]->tensor.type) > ty_bytes(&largest->tensor.type))
+      largest = binding->planned.items[i];
+  return largest;
+}
+
+static ty_status place_arena(ty_binding *binding, ty_buffer **arena) {
+  if (!binding->arena_bytes) return TY_OK;
+  if (!*arena || (*arena)->capacity < binding->arena_bytes) {
+    ty_buffer_release(*arena);
+    ty_status status = ty_buffer_new(binding->runtime.heap, binding->arena_bytes, arena);
+    const ty_slot *largest = status ? largest_planned(binding) : NULL;
+    if (status)
+      return report(ty_prefix(status, "%s: ", TY_SHOW(&largest->tensor.type)), largest->op,
+                    largest->op);
+  }
+  if (binding->arena_base == (*arena)->data) return TY_OK;
+  binding->arena_base = (*arena)->data;
+  for (size_t i = 0; i < binding->planned.count; i++) {
+    ty_slot *slot = binding->planned.items[i];
+    if (slot->storage == TY_PLANNED)
+      ty_slot_place(slot, (char *)binding->arena_base + slot->offset, NULL);
+  }
+  return TY_OK;
+}
+
+// Everything is allocated first, so that nothing can fail once a variable has been overwritten.
+static ty_status place_slots(ty_binding *binding, const ty_tensor *inputs) {
+  for (size_t i = 0; i < binding->inputs.count; i++)
+    ty_slot_place(binding->inputs.items[i], inputs[i].data, inputs[i].buffer);
+  for (size_t i = 0; i < binding->variables.count; i++) {
+    const ty_variable *variable = binding->variables.items[i]->op->attrs[0].pointer;
+    ty_slot_place(binding->variables.items[i], variable->value.data, variable->value.buffer);
+  }
+  for (size_t i = 0; i < binding->owned.count; i++) {
+    ty_slot *slot = binding->owned.items[i];
+    const ty_tensor *old = slot->overwrites ? &slot->overwrites->tensor : NULL;
+    ty_tensor memory = {.type = slot->tensor.type};
+    if (old && old->buffer->references == 1) memory = ty_tensor_share(old);
+    else TY_TRY(report(ty_tensor_allocate(binding->runtime.heap, &memory), slot->op, slot->op));
+    ty_slot_place(slot, memory.data, memory.buffer);
+  }
+  return TY_OK;
+}
+
+static ty_status evaluate_group(const ty_op *op, ty_call *call) {
+  TY_TRY(ty_infer_lowered(op, call));
+  for (int i = 0; i < call->n_out; i++)
+    TY_TRY(ty_tensor_allocate(call->runtime->heap, call->out[i]));
+  ty_attr *program = TY_NEW(call->arena, ty_attr, 1);
+  if (!program || !(program->pointer = ty_tile_program_of(op, call->arena)))
+    return ty_out_of_memory();
+  call->attrs = program;
+  TY_TRY(ty_tile_kernel.prepare(call));
+  return ty_tile_kernel.run(call);
+}
+
+static ty_status run_late(ty_step *step, size_t index) {
+  _Alignas(16) char storage[2048];
+  ty_arena scratch = ty_arena_over(storage, sizeof storage);
+  ty_call call = step->call;
+  call.arena = &scratch;
+  call.failed_step = 0;
+  ty_status status =
+      step->op->n_blocks ? evaluate_group(step->op, &call) : ty_evaluate(step->op->def, &call);
+  step->call.failed_step = call.failed_step;
+  ty_arena_free(&scratch);
+  for (int i = 0; i < call.n_in; i++)
+    if (ty_slot_of(call.in[i])->storage == TY_LATE && ty_slot_of(call.in[i])->last == index)
+      ty_tensor_release(call.in[i]);
+  return status;
+}
+
+static ty_status run_steps(ty_binding *binding) {
+  for (size_t i = 0; i < binding->steps.count; i++) {
+    ty_step *step = &binding->steps.items[i];
+    ty_status status = step->kernel ? step->kernel->run(&step->call) : run_late(step, i);
+    if (status) return report(status, ty_tile_step_op(step->op, step->call.failed_step), step->op);
+  }
+  return TY_OK;
+}
+
+static const ty_tensor *operand(const ty_binding *binding, const ty_op *op, int index) {
+  return &binding->by_value[op->in[index]->id]->tensor;
+}
+
+// All new values are taken before any is written, since one may be the old value of another.
+static ty_status commit(ty_binding *binding, const ty_op *yield, ty_tensor *results) {
+  size_t count = binding->stores.count, taken = 0;
+  ty_status status = TY_OK;
+  for (; taken < count && !status; taken++) {
+    const ty_op *store = binding->stores.items[taken];
+    status = report(ty_make_contiguous(&binding->runtime, operand(binding, store, 0),
+                                       &binding->new_values[taken]),
+                    store, store);
+  }
+  for (int i = 0; i < yield->n_in && !status; i++)
+    results[i] = ty_tensor_share(operand(binding, yield, i));
+  for (size_t i = 0; i < taken; i++) {
+    ty_variable *variable = binding->stores.items[i]->attrs[0].pointer;
+    if (status) {
+      ty_tensor_release(&binding->new_values[i]);
+      continue;
+    }
+    if (variable->value.buffer == binding->new_values[i].buffer)
+      ty_buffer_will_change(variable->value.buffer);
+    ty_variable_set(variable, binding->new_values[i]);
+  }
+  return status;
+}
+
+ty_status ty_execute(ty_binding *binding, const ty_program *program, const ty_tensor *inputs,
+                     ty_buffer **arena, ty_tensor *results) {
+  ty_status status = place_arena(binding, arena);
+  if (!status) status = place_slots(binding, inputs);
+  if (!status) status = run_steps(binding);
+  if (!status) status = commit(binding, program->body.last, results);
+  for (size_t i = 0; i < binding->owned.count; i++)
+    ty_tensor_release(&binding->owned.items[i]->tensor);
+  for (size_t i = 0; i < binding->late.count; i++)
+    ty_tensor_release(&binding->late.items[i]->tensor);
+  return status;
+}

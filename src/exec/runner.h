@@ -1,0 +1,30 @@
+// Running a program by the names of its values: checks a feed, and remembers what it has compiled
+// for recent demands and bound for recent shapes.
+#pragma once
+
+#include "src/lower/lower.h"
+
+enum { TY_KEPT_VARIANTS = 16, TY_KEPT_BINDINGS = 16 };
+
+typedef struct ty_runner {
+  ty_program *program;
+  struct ty_variant *variants[TY_KEPT_VARIANTS]; // the most recent first
+  ty_buffer *arena;
+} ty_runner;
+
+typedef struct ty_feed {
+  const ty_value *value; // an input, or a named value at which the program is cut
+  ty_tensor tensor;      // borrowed
+} ty_feed;
+
+// Finds a value that may be fed or fetched. The error says what there is.
+ty_status ty_runner_find(const ty_runner *runner, const char *name, ty_value **value);
+
+// `fetches` is NULL for the program's own results. `results` gets a tensor for each, which
+// belongs to the caller. The feeds are put in the order of the program.
+ty_status ty_run(ty_runner *runner, ty_context *context, ty_feed *feeds, size_t n_feeds,
+                 const char *const *fetches, size_t n_fetches, ty_tensor *results);
+// The kernel program that a run of all inputs to the program's own results executes. Borrowed.
+ty_status ty_runner_compiled(ty_runner *runner, ty_context *context, ty_program **compiled);
+// Drops all that was compiled, as is needed after a change to the program.
+void ty_runner_forget(ty_runner *runner);

@@ -1,0 +1,64 @@
+// Merges ops that compute the same thing. The one that stays keeps the origins of all.
+#include "src/passes/passes.h"
+
+// The bytes that tell one attribute from another of its type.
+static const void *attr_bytes(ty_param_type type, const ty_attr *attr, size_t *size) {
+  switch (type) {
+  case TY_PARAM_STRING: *size = strlen(attr->string); return attr->string;
+  case TY_PARAM_AXIS_LIST:
+  case TY_PARAM_SHAPE: *size = attr->ints.count * sizeof(int64_t); return attr->ints.at;
+  case TY_PARAM_DATA:
+    if (ty_numel(&attr->tensor->type) != 1) break;
+    *size = ty_dtype_size(attr->tensor->type.dtype);
+    return attr->tensor->data;
+  default: break;
+  }
+  *size = sizeof attr->i;
+  return attr;
+}
+
+static uint64_t hash_op(const ty_op *op) {
+  uint64_t hash = ty_hash_bytes(ty_key(op->def), op->in, op->n_in * sizeof *op->in);
+  const ty_attr *attr = op->attrs;
+  for (const ty_param *param = op->def->params; param->name; param++) {
+    if (ty_is_operand(param)) continue;
+    size_t size;
+    const void *bytes = attr_bytes(param->type, attr++, &size);
+    hash = ty_hash_bytes(hash, bytes, size);
+  }
+  return hash;
+}
+
+static bool same_op(const void *value, const void *wanted) {
+  const ty_op *a = value, *b = wanted;
+  if (a->def != b->def || a->n_in != b->n_in ||
+      memcmp(a->in, b->in, a->n_in * sizeof *a->in) != 0 ||
+      !ty_types_agree(ty_type_of(a->out[0]), ty_type_of(b->out[0])))
+    return false;
+  int index = 0;
+  for (const ty_param *param = a->def->params; param->name; param++) {
+    if (ty_is_operand(param)) continue;
+    size_t a_size, b_size;
+    const void *a_bytes = attr_bytes(param->type, &a->attrs[index], &a_size);
+    const void *b_bytes = attr_bytes(param->type, &b->attrs[index++], &b_size);
+    if (a_size != b_size || memcmp(a_bytes, b_bytes, a_size) != 0) return false;
+  }
+  return true;
+}
+
+static ty_status merge(ty_map *seen, ty_op *op) {
+  uint64_t hash = hash_op(op);
+  ty_op *first = ty_map_find(seen, hash, same_op, op);
+  if (!first) return ty_map_add(seen, hash, op) ? TY_OK : ty_out_of_memory();
+  for (int i = 0; i < op->n_out; i++) ty_value_replace(op->out[i], first->out[i]);
+  return ty_op_merge_origin(first, op);
+}
+
+ty_status ty_merge_equal_ops(ty_context *context, ty_program *program) {
+  ty_map seen = {0};
+  ty_status status = TY_OK;
+  for (ty_op *op = program->body.first; op && !status; op = op->next)
+    if (!(op->def->traits & (TY_UNIQUE | TY_EFFECT))) status = merge(&seen, op);
+  ty_map_free(&seen);
+  return status;
+}

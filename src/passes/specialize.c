@@ -1,0 +1,81 @@
+// Fits a program to one demand: cuts it at fed values, chooses its results, and turns the versions
+// of each variable into plain values and one `store`.
+#include "src/ops/table.h"
+#include "src/passes/passes.h"
+
+static ty_status cut(ty_program *program, const char *name) {
+  ty_value *value = ty_program_value(program, name);
+  const ty_type *type = ty_type_of(value);
+  ty_args args = {ty_op_find("input"), NULL, 0, (ty_attr[]){{.i = type->dtype}, {.i = type->rank}}};
+  ty_op *input = ty_op_insert(&program->body, value->def, &args, type, 1, &value->def->origin);
+  if (!input) return ty_out_of_memory();
+  ty_value_replace(value, input->out[0]);
+  value->name = ""; // no user's name is empty, so it gives way to the input
+  return ty_value_set_name(input->out[0], name);
+}
+
+static ty_status fetch(ty_program *program, const ty_demand *demand) {
+  ty_op *old = program->body.last;
+  ty_value **values = TY_NEW(&program->arena, ty_value *, demand->n_fetches);
+  if (!values) return ty_out_of_memory();
+  for (size_t i = 0; i < demand->n_fetches; i++)
+    values[i] = ty_program_value(program, demand->fetches[i]);
+  ty_args args = {old->def, values, (int)demand->n_fetches, NULL};
+  if (!ty_op_insert(&program->body, NULL, &args, NULL, 0, &old->origin)) return ty_out_of_memory();
+  ty_op_erase(old);
+  return TY_OK;
+}
+
+// Every assignment becomes a store at the end, in the order of the program.
+static ty_status replace_assignments(ty_program *program) {
+  for (ty_op *op = program->body.first, *next; op; op = next) {
+    next = op->next;
+    if (!ty_op_is(op, "assign")) continue;
+    ty_args args = {ty_op_find("store"), &op->in[1], 1, op->attrs};
+    if (!ty_op_insert(&program->body, program->body.last, &args, NULL, 0, &op->origin))
+      return ty_out_of_memory();
+    ty_value_replace(op->out[0], op->in[1]);
+    ty_op_erase(op);
+  }
+  return TY_OK;
+}
+
+// Gives the values that the results are computed from, by id.
+static bool *find_needed(const ty_program *program) {
+  bool *needed = ty_alloc_zeroed(program->n_values, sizeof *needed);
+  for (const ty_op *op = program->body.last; op && needed; op = op->previous) {
+    bool is_needed = !op->next;
+    for (int i = 0; i < op->n_out; i++) is_needed |= needed[op->out[i]->id];
+    for (int i = 0; i < op->n_in && is_needed; i++) needed[op->in[i]->id] = true;
+    for (int i = 0; i < op->n_out && is_needed; i++) needed[op->out[i]->id] = true;
+  }
+  return needed;
+}
+
+// Keeps the last store to each variable. A run that fetches writes only the random state, as its
+// own draws leave it, so that the next run draws afresh.
+static ty_status choose_stores(ty_context *context, ty_program *program, const bool *needed) {
+  ty_map written = {0};
+  ty_status status = TY_OK;
+  for (ty_op *op = program->body.last->previous, *previous; ty_op_is(op, "store") && !status;
+       op = previous) {
+    previous = op->previous;
+    void *variable = op->attrs[0].pointer;
+    bool wanted = !needed || (variable == context->random && needed[op->in[0]->id]);
+    if (!wanted || ty_map_get(&written, ty_key(variable))) ty_op_erase(op);
+    else if (!ty_map_set(&written, ty_key(variable), op)) status = ty_out_of_memory();
+  }
+  ty_map_free(&written);
+  return status;
+}
+
+ty_status ty_specialize(ty_context *context, ty_program *program, const ty_demand *demand) {
+  for (size_t i = 0; i < demand->n_cuts; i++) TY_TRY(cut(program, demand->cuts[i]));
+  if (demand->fetches) TY_TRY(fetch(program, demand));
+  TY_TRY(replace_assignments(program));
+  bool *needed = demand->fetches ? find_needed(program) : NULL;
+  ty_status status =
+      demand->fetches && !needed ? ty_out_of_memory() : choose_stores(context, program, needed);
+  ty_free(needed);
+  return status;
+}
