@@ -1,0 +1,86 @@
+-- Checks of arguments, for the parts of Tycho that are written in Lua. Each raises at the user's
+-- line.
+local core = require "tycho.core"
+
+---@class tycho.Tensor
+---@field shape integer[]
+---@field dtype string
+---@field ndim integer
+---@field [string|integer|table] any
+---@operator add(tycho.Tensor|number): tycho.Tensor
+---@operator sub(tycho.Tensor|number): tycho.Tensor
+---@operator mul(tycho.Tensor|number): tycho.Tensor
+---@operator div(tycho.Tensor|number): tycho.Tensor
+
+local check = {}
+
+---@param format string
+---@param ... any
+function check.refuse(format, ...) core.fail("InvalidArgument", format:format(...)) end
+
+---@param holds any
+---@param what string
+---@param wanted string
+---@param value any
+function check.that(holds, what, wanted, value)
+  if not holds then check.refuse("%s must be %s, not %s", what, wanted, core.describe(value)) end
+end
+
+---@param what string
+---@param value any
+function check.tensor(what, value) check.that(core.role(value), what, "a tensor", value) end
+
+---@param what string
+---@param value any
+---@param least integer
+---@return integer
+function check.count(what, value, least)
+  local count = type(value) == "number" and math.tointeger(value)
+  check.that(count and count >= least, what, ("a whole number from %d up"):format(least), value)
+  return count --[[@as integer]]
+end
+
+---@param value any
+---@return boolean
+function check.is_callable(value)
+  local meta = getmetatable(value)
+  return type(value) == "function" or type(meta) == "table" and meta.__call ~= nil
+end
+
+---A hint that names the key of `known` that `name` was meant to be, if there is one.
+---@param name any
+---@param known table
+---@return string?
+function check.nearest(name, known)
+  local nearest = core.nearest(tostring(name), known)
+  return nearest and ("did you mean '%s'?"):format(nearest)
+end
+
+---Stands in `defaults` for an option that may be absent, and whose type the caller checks.
+check.ANY = {}
+
+---Fills in the defaults. An option must have the Lua type of its default.
+---@param call string
+---@param given table?
+---@param defaults table<string, any>
+---@return table<string, any>
+function check.options(call, given, defaults)
+  check.that(given == nil or type(given) == "table", call .. ": the options", "a table", given)
+  local options = {}
+  for name, value in pairs(given or options) do
+    local default = defaults[name]
+    if default == nil then
+      local message = ("%s: unknown option '%s'"):format(call, name)
+      core.fail("InvalidArgument", message, check.nearest(name, defaults))
+    end
+    local fits = default == check.ANY or type(value) == type(default)
+    check.that(fits, call .. ": " .. name, "a " .. type(default), value)
+    options[name] = value
+  end
+  for name, default in pairs(defaults) do
+    if options[name] == nil and default ~= check.ANY then options[name] = default end
+  end
+  return options
+end
+
+return check

@@ -1,0 +1,71 @@
+-- Tycho: tensors, programs and gradients. Submodules load on first use.
+local core = require "tycho.core"
+core.claim_sources()
+
+local check = require "tycho.check"
+local program = require "tycho.program"
+
+---@class tycho
+---@field [string] any the ops of docs/ops.md, and the submodules
+local ty = {
+  version = core.info().version,
+  info = core.info,
+  memory = core.memory,
+  clock = core.clock,
+  tensor = core.tensor,
+  frombytes = core.frombytes,
+  param = core.param,
+  state = core.state,
+  load = core.load,
+  data = core.data,
+  program = core.entry(program.build),
+  gradients = core.entry(program.gradients),
+}
+
+for name, op in pairs(core.ops) do
+  ty[name] = op
+end
+for _, name in ipairs { "size", "numel", "item", "totable", "tobytes", "to", "named" } do
+  ty[name] = core.methods[name]
+end
+
+---Whether two tensors have one shape, and differ by at most `atol + rtol * abs(b)` everywhere.
+---@param a tycho.Tensor
+---@param b tycho.Tensor
+---@param options? { rtol: number?, atol: number? }
+---@return boolean
+local function allclose(a, b, options)
+  check.tensor("allclose: a", a)
+  check.tensor("allclose: b", b)
+  options = check.options("allclose", options, { rtol = 1e-5, atol = 1e-8 })
+  if table.concat(a.shape, ",") ~= table.concat(b.shape, ",") then return false end
+  a, b = a:to "f64", b:to "f64"
+  local near = (a - b):abs():le(options.atol + options.rtol * b:abs()) & b:isfinite()
+  return (near | a:eq(b)):all():item()
+end
+ty.allclose = core.entry(allclose)
+core.methods.allclose = ty.allclose
+
+local Config = { __close = function(old) core.configure(old.threads, old.isa) end }
+
+---Sets options and returns the old ones, which come back when they are held in a `<close>`.
+---@param options? { threads: integer?, isa: string? }
+---@return { threads: integer, isa: string }
+local function config(options)
+  local info = core.info()
+  local old = { threads = info.threads, isa = info.isa }
+  local new = check.options("config", options, old)
+  core.configure(new.threads, new.isa)
+  return setmetatable(old, Config)
+end
+ty.config = core.entry(config)
+
+local submodules = { nn = true, optim = true, batches = true, progress = true }
+
+return setmetatable(ty, {
+  __index = function(_, name)
+    if not submodules[name] then return nil end
+    ty[name] = require("tycho." .. name)
+    return ty[name]
+  end,
+})

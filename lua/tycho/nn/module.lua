@@ -1,0 +1,120 @@
+-- Modules: classes whose instances hold variables and other modules, found by path.
+local check = require "tycho.check"
+local core = require "tycho.core"
+local tree = require "tycho.tree"
+
+---@class tycho.Module
+---@field training boolean
+---@field [string|integer] any
+local Module = { training = true }
+
+---Calls `visit(value, path)` once for each value in the fields of `root` and in nested tables.
+---Going level by level gives a shared value its shortest path. A visit that returns true ends it.
+---@param root table
+---@param visit fun(value: any, path: string): boolean?
+local function walk(root, visit)
+  local queue, paths, next_up = { root }, { [root] = "" }, 1
+  while queue[next_up] do
+    local holder = queue[next_up]
+    for _, key in ipairs(tree.keys(holder)) do
+      local value = rawget(holder, key)
+      if (type(value) == "table" or core.role(value)) and not paths[value] then
+        paths[value] = tree.join(paths[holder], key)
+        if visit(value, paths[value]) then return end
+        if type(value) == "table" then queue[#queue + 1] = value end
+      end
+    end
+    next_up = next_up + 1
+  end
+end
+
+---@param module table
+---@return string
+local function class_name(module) return getmetatable(module).__name end
+
+---The outermost module has no path, and gives its variables the names that the IR shows.
+core.on_layer(function(outer, outer_path, module)
+  if not outer then
+    walk(module, function(value, path)
+      if core.role(value) then core.rename(value, path) end
+    end)
+    return ""
+  end
+  local found = rawequal(outer, module) and outer_path
+  walk(outer, function(value, path)
+    if rawequal(value, module) then found = tree.join(outer_path, path) end
+    return found
+  end)
+  return found or tree.join(outer_path, class_name(module))
+end)
+
+---@param self any
+---@param method string
+local function check_self(self, method)
+  if tree.is_module(self) then return end
+  local message = ("%s: the first argument must be a module, not %s"):format(
+    method,
+    core.describe(self)
+  )
+  core.fail("InvalidArgument", message, ("call a method with a colon: m:%s()"):format(method))
+end
+
+---The variables that are trained, by path. One that is used twice is there once.
+---@param self tycho.Module
+---@return table<string, tycho.Tensor>
+local function parameters(self)
+  check_self(self, "parameters")
+  local found = {}
+  walk(self, function(value, path)
+    if core.role(value) == "param" then found[path] = value end
+  end)
+  return found
+end
+Module.parameters = core.entry(parameters)
+
+for method, training in pairs { train = true, eval = false } do
+  Module[method] = core.entry(function(self)
+    check_self(self, method)
+    self.training = training
+    walk(self, function(value)
+      if tree.is_module(value) then value.training = training end
+    end)
+    return self
+  end)
+end
+
+---@param self tycho.Module
+---@return string
+local function describe(self)
+  local function line(module)
+    local count = 0
+    for _, parameter in pairs(parameters(module)) do
+      count = count + parameter:numel()
+    end
+    return class_name(module) .. (count > 0 and (" (%d parameters)"):format(count) or "")
+  end
+  local lines = {}
+  walk(self, function(value, path)
+    if tree.is_module(value) then lines[#lines + 1] = ("  %s: %s"):format(path, line(value)) end
+  end)
+  table.insert(lines, 1, line(self))
+  return table.concat(lines, "\n")
+end
+
+-- A module's variables are made at once, even while a program is being built.
+local construct = core.entry(function(class, ...)
+  local _ <close> = core.suspend()
+  local self = setmetatable({}, class)
+  if class.init then class.init(self, ...) end
+  return self
+end)
+
+---Makes a class. Calling it makes a module and runs `init`; calling the module runs `forward`.
+---@param name string
+---@return table
+return core.entry(function(name)
+  check.that(type(name) == "string", "module: the name", "a string", name)
+  local class = { __name = name, __call = core.call_module, __tostring = describe }
+  class.__index = class
+  return setmetatable(class, { __index = Module, __call = construct })
+end)

@@ -1,0 +1,94 @@
+-- Building programs, running them by name, and gradients by trees of tensors.
+local check = require "tycho.check"
+local core = require "tycho.core"
+local tree = require "tycho.tree"
+
+local program = {}
+local methods = core.program_methods
+
+---Runs `fn` once and gives the program that it built.
+---@param fn function
+---@return userdata
+function program.build(fn)
+  check.that(check.is_callable(fn), "program: the argument", "a function", fn)
+  local _ <close> = core.record()
+  local results = table.pack(fn())
+  local count = results.n
+  results.n = nil
+  local leaves, _, structure = tree.flatten("program: the result", results)
+  local built = core.finish(leaves)
+  core.set_structure(built, { count = count, tree = structure })
+  return built
+end
+
+---The gradient of `y` by each tensor in `wrt`, in the structure of `wrt`.
+---@param y tycho.Tensor
+---@param wrt any a tensor, a module, or a nested table of them
+---@param options? { allow_unused: boolean? }
+---@return any
+function program.gradients(y, wrt, options)
+  options = check.options("gradients", options, { allow_unused = false })
+  check.tensor("gradients: y", y)
+  local leaves, _, structure = tree.flatten("gradients: wrt", wrt)
+  local gradients, used = core.gradients(y, leaves), false
+  for i, gradient in ipairs(gradients) do
+    used = used or gradient
+    gradients[i] = gradient or leaves[i]:zeros_like()
+  end
+  if not used and not options.allow_unused then
+    local hint = "to get zeros, pass { allow_unused = true }"
+    core.fail("InvalidArgument", "gradients: y was not computed from anything in wrt", hint)
+  end
+  return tree.rebuild(structure, gradients)
+end
+
+---@param self userdata
+---@param feed table
+---@param names any
+---@return table<string, tycho.Tensor>
+local function fetch(self, feed, names)
+  check.that(type(names) == "table", "run: fetch", "a list of names", names)
+  for key in pairs(names) do
+    local listed = math.type(key) == "integer" and key >= 1 and key <= #names
+    check.that(listed, "run: each key of fetch", "a position in a list", key)
+  end
+  local results, named = core.execute(self, feed, names), {}
+  for i, name in ipairs(names) do
+    named[name] = results[i]
+  end
+  return named
+end
+
+local NOTHING = {}
+
+---@param self userdata
+---@param feed? table<string, any>
+---@param options? { fetch: string[]? }
+---@return any ...
+local function run(self, feed, options)
+  if feed == nil then feed = NOTHING end
+  local names = options ~= nil and check.options("run", options, { fetch = check.ANY }).fetch
+  if names then return fetch(self, feed, names) end
+  local results, structure = core.execute(self, feed)
+  return table.unpack(tree.rebuild(structure.tree, results), 1, structure.count)
+end
+methods.run = core.entry(run)
+
+---@param self userdata
+---@param options? { place: string?, backend: string? }
+---@return userdata
+local function lower(self, options)
+  options = check.options("lower", options, { place = "cpu", backend = "cpu" })
+  for _, name in ipairs { "place", "backend" } do
+    if options[name] ~= "cpu" then
+      core.fail(
+        "Unimplemented",
+        ("lower: the only %s is 'cpu', not '%s'"):format(name, options[name])
+      )
+    end
+  end
+  return methods.compiled(self)
+end
+methods.lower = core.entry(lower)
+
+return program

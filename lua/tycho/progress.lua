@@ -1,0 +1,74 @@
+-- A progress bar: one line that redraws on a terminal, and a few plain lines anywhere else.
+local check = require "tycho.check"
+local core = require "tycho.core"
+require "tycho"
+
+local REDRAW_SECONDS, PLAIN_SECONDS, BAR_CELLS = 0.1, 10, 24
+
+---@class tycho.Progress
+---@field package total integer
+---@field package done integer
+---@field package label string
+---@field package note string
+---@field package file file*
+---@field package width integer?
+---@field package started number
+---@field package shown number
+---@field package closed boolean?
+local Progress = {}
+Progress.__index = Progress
+
+---@param self tycho.Progress
+---@param now number
+local function show(self, now)
+  local share = self.total > 0 and math.min(self.done / self.total, 1) or 1
+  local filled = math.floor(share * BAR_CELLS)
+  local parts =
+    { ("%3d%%"):format(math.floor(share * 100)), ("%d/%d"):format(self.done, self.total) }
+  parts[3] = ("%ds"):format(math.floor(now - self.started + 0.5))
+  if self.width then
+    table.insert(parts, 1, "[" .. ("#"):rep(filled) .. ("-"):rep(BAR_CELLS - filled) .. "]")
+  end
+  if self.label ~= "" then table.insert(parts, 1, self.label) end
+  if self.note ~= "" then parts[#parts + 1] = self.note end
+  local line = table.concat(parts, "  ")
+  if self.width then
+    local cut = utf8.len(line) and utf8.offset(line, self.width) or self.width
+    self.file:write("\r", line:sub(1, cut - 1), "\27[K")
+  else
+    self.file:write(line, "\n")
+  end
+  self.file:flush()
+  self.shown = now
+end
+
+---Shows the last state and ends the line. The last step does this, and so does `<close>`.
+function Progress:close()
+  if self.closed then return end
+  self.closed = true
+  show(self, core.clock())
+  if self.width then self.file:write "\n" end
+end
+Progress.__close = Progress.close
+
+---Counts one more item. The note stays beside the bar until the next one replaces it.
+---@param note? any
+function Progress:step(note)
+  if self.closed then return end
+  self.done, self.note = self.done + 1, note == nil and self.note or tostring(note)
+  if self.done >= self.total then return self:close() end
+  local now = core.clock()
+  if now - self.shown >= (self.width and REDRAW_SECONDS or PLAIN_SECONDS) then show(self, now) end
+end
+
+---@param total integer
+---@param options? { label: string?, file: file*? }
+---@return tycho.Progress
+return core.entry(function(total, options)
+  local self = check.options("progress", options, { label = "", file = check.ANY })
+  self.file = self.file or io.stdout
+  check.that(io.type(self.file) == "file", "progress: file", "an open file", self.file)
+  self.total, self.done, self.note = check.count("progress: the total", total, 0), 0, ""
+  self.width, self.started, self.shown = core.terminal_width(self.file), core.clock(), core.clock()
+  return setmetatable(self, Progress)
+end)

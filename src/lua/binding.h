@@ -1,0 +1,157 @@
+// What the files of the Lua binding share.
+//
+// Raising unwinds with longjmp, so nothing that can raise is called while a builder or any other
+// resource is held in a C variable. A function makes its userdata first, then works with statuses,
+// and raises last. Every function has the state as its first upvalue.
+#pragma once
+
+#include <lauxlib.h>
+#include <lua.h>
+
+#include "src/exec/runner.h"
+#include "src/ops/compose.h"
+
+// The user values of the state.
+enum {
+  TY_LUA_TENSOR_META = 1,
+  TY_LUA_METHODS, // of tensors
+  TY_LUA_PROGRAM_META,
+  TY_LUA_OP_META,
+  TY_LUA_ERROR_META,
+  TY_LUA_RECORDING_META,
+  TY_LUA_LAYER_PATH, // a function from modules to a path
+  TY_LUA_FILES,      // by name: the lines of a script
+  TY_LUA_FUNCTIONS,  // by function: the lines that it was compiled from, or false
+  TY_LUA_MODULE,     // the table that `require` gives
+  TY_LUA_SLOTS = TY_LUA_MODULE
+};
+
+// Stacks that have been seen, to find their frames again by content.
+typedef struct ty_lua_sites {
+  ty_program *program; // holds the frames
+  ty_map known;
+} ty_lua_sites;
+
+// It is active while its owner runs or resumes another coroutine. One without a program
+// suspends those that are older.
+typedef struct ty_lua_recording {
+  ty_recording recording;
+  ty_lua_sites sites;
+  lua_State *owner;
+  struct ty_lua_recording *older;
+} ty_lua_recording;
+
+typedef struct ty_lua_state {
+  ty_context context;
+  ty_lua_recording *recordings;
+  ty_status raising; // held here while there is no userdata to hold it
+  const void *tensor_meta;
+  char *own_prefix; // of the chunk names of Tycho's own Lua files
+  size_t bytes_at_step, bytes_at_collection;
+  int files_cached;
+} ty_lua_state;
+
+// An eager tensor has data in `value`; a variable has `variable`; a value of a program has `node`.
+// One that has been finalized has none.
+typedef struct ty_lua_tensor {
+  ty_value value;
+  ty_variable *variable;
+  ty_value *node;
+  ty_program *program;
+} ty_lua_tensor;
+
+static inline ty_lua_state *ty_lua_state_of(lua_State *L) {
+  return lua_touserdata(L, lua_upvalueindex(1));
+}
+static inline int ty_lua_push_slot(lua_State *L, int slot) {
+  return lua_getiuservalue(L, lua_upvalueindex(1), slot);
+}
+
+// state.c
+// Adds functions to the table on top of the stack.
+void ty_lua_add_functions(lua_State *L, const luaL_Reg *functions);
+// Makes a metatable, keeps it in a slot, and leaves it on the stack.
+void ty_lua_new_meta(lua_State *L, int slot, const char *name, const luaL_Reg *functions);
+void *ty_lua_new_object(lua_State *L, size_t size, int meta_slot, int user_values);
+void *ty_lua_test_object(lua_State *L, int index, int meta_slot);
+// Raises if the state has been finalized.
+ty_context *ty_lua_context(lua_State *L);
+// Tells the collector of tensor memory, which it cannot see.
+void ty_lua_account(lua_State *L);
+// Pushes the text and frees it.
+void ty_lua_push_text(lua_State *L, ty_text *text);
+
+// errors.c
+// Takes the status. It gets the caller's stack: as its place, or as where the run came from.
+_Noreturn void ty_lua_raise(lua_State *L, ty_status status);
+static inline void ty_lua_check(lua_State *L, ty_status status) {
+  if (status) ty_lua_raise(L, status);
+}
+// "a string", "the number 3.5", "f32[2, 3]", for messages.
+ty_phrase ty_lua_describe(lua_State *L, int index);
+// "WHAT must be WANTED, not ..."
+ty_status ty_lua_mismatch(lua_State *L, int index, const char *what, const char *wanted);
+// A string that is not empty and has no zero byte.
+const char *ty_lua_check_name(lua_State *L, int index, const char *what);
+ty_status ty_lua_finalized(const char *what);
+void ty_lua_open_errors(lua_State *L);
+
+// stack.c and source.c
+ty_origin ty_lua_capture(lua_State *L, ty_lua_sites *sites);
+// Pushes the text of the line that a function is running, or nil if that cannot be known.
+void ty_lua_push_source_line(lua_State *L, lua_Debug *frame);
+void ty_lua_open_stack(lua_State *L);
+void ty_lua_open_source(lua_State *L);
+
+// recording.c
+// The recording that calls go to now, or NULL.
+ty_lua_recording *ty_lua_recording_now(lua_State *L);
+// Begins a builder with the caller's origin. Nothing may raise until it is finished.
+void ty_lua_begin(lua_State *L, ty_builder *b);
+// Moves `value` into `result`, if both exist, and finishes. Raises a failure, in the name of `op`.
+void ty_lua_finish(lua_State *L, ty_builder *b, ty_value *value, ty_lua_tensor *result,
+                   const char *op);
+void ty_lua_open_recording(lua_State *L);
+
+// tensor.c
+ty_lua_tensor *ty_lua_new_tensor(lua_State *L);
+ty_lua_tensor *ty_lua_test_tensor(lua_State *L, int index);
+// Raises unless it is a tensor that has not been finalized.
+ty_lua_tensor *ty_lua_check_self(lua_State *L, const char *method);
+const ty_type *ty_lua_type(const ty_lua_tensor *x);
+void ty_lua_hold_node(ty_lua_tensor *x, ty_value *node);
+// The data of a tensor, for Lua to read now.
+ty_status ty_lua_readable(lua_State *L, const ty_lua_tensor *x, const ty_tensor **data);
+void ty_lua_push_shape(lua_State *L, const ty_type *type);
+void ty_lua_open_tensor(lua_State *L);
+
+// data.c
+// From nested tables, a number or a boolean. `dtype` is -1 to go by the contents.
+ty_status ty_lua_to_tensor(lua_State *L, int index, int dtype, ty_tensor *tensor);
+void ty_lua_open_data(lua_State *L);
+
+// arguments.c. These never raise.
+ty_value *ty_lua_operand(lua_State *L, int index, ty_builder *b, const char *what);
+ty_status ty_lua_integer(lua_State *L, int index, const char *what, int64_t *value);
+ty_status ty_lua_dtype(lua_State *L, int index, ty_dtype *dtype);
+// The length of a table that has no holes and no other keys, except one named `spare`.
+ty_status ty_lua_list_length(lua_State *L, int index, const char *what, const char *spare,
+                             int64_t *length);
+// An integer, or a scalar tensor of integers.
+ty_value *ty_lua_size(lua_State *L, int index, ty_builder *b, const char *what);
+// Reads the `count` arguments of a call by the parameters of `args->def`, into `args`. `in` has
+// room for TY_MAX_PARAMS + TY_MAX_RANK operands, and `attrs` for TY_MAX_PARAMS attributes.
+void ty_lua_read_arguments(lua_State *L, int count, ty_builder *b, ty_args *args, ty_value **in,
+                           ty_attr *attrs);
+
+// call.c, subscript.c, program.c, op.c and system.c
+void ty_lua_open_calls(lua_State *L);
+int ty_lua_subscript(lua_State *L);
+ty_runner *ty_lua_new_program(lua_State *L);
+void ty_lua_open_program(lua_State *L);
+// `program` is the index of the userdata that holds the op.
+void ty_lua_push_op(lua_State *L, int program, const ty_op *op);
+void ty_lua_open_op(lua_State *L);
+void ty_lua_open_system(lua_State *L);
+
+__attribute__((visibility("default"))) int luaopen_tycho_core(lua_State *L);

@@ -1,0 +1,96 @@
+// Each entry of the op table as a Lua function, a method and, for some, an operator.
+#include "src/lua/binding.h"
+
+static const ty_op_def *own_def(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(2)); }
+
+static int call_function(lua_State *L) {
+  int count = lua_gettop(L);
+  ty_args args = {.def = own_def(L)};
+  ty_value *in[TY_MAX_PARAMS + TY_MAX_RANK];
+  ty_attr attrs[TY_MAX_PARAMS];
+  ty_lua_tensor *result = ty_lua_new_tensor(L);
+  ty_builder b;
+  ty_lua_begin(L, &b);
+  ty_lua_read_arguments(L, count, &b, &args, in, attrs);
+  ty_value *value = ty_apply(&b, &args);
+  ty_lua_finish(L, &b, value, result, args.def->name);
+  return value != NULL;
+}
+
+static int call_method(lua_State *L) {
+  ty_lua_check_self(L, own_def(L)->name);
+  return call_function(L);
+}
+
+// Lua passes the operand of a unary operator twice.
+static int call_unary_operator(lua_State *L) {
+  lua_settop(L, 1);
+  return call_function(L);
+}
+
+static void set_call(lua_State *L, int table, const char *key, lua_CFunction call,
+                     const ty_op_def *def) {
+  lua_pushvalue(L, lua_upvalueindex(1));
+  lua_pushlightuserdata(L, (void *)def);
+  lua_pushcclosure(L, call, 2);
+  lua_setfield(L, table, key);
+}
+
+static void add_operators(lua_State *L) {
+  static const char *const operators[][2] = {
+      {"__add", "add"},   {"__sub", "sub"}, {"__mul", "mul"},   {"__div", "div"},
+      {"__idiv", "idiv"}, {"__mod", "mod"}, {"__pow", "pow"},   {"__unm", "neg"},
+      {"__band", "band"}, {"__bor", "bor"}, {"__bxor", "bxor"}, {"__bnot", "bnot"}};
+  ty_lua_push_slot(L, TY_LUA_TENSOR_META);
+  for (size_t i = 0; i < TY_COUNT(operators); i++) {
+    const ty_op_def *def = ty_op_find(operators[i][1]);
+    set_call(L, lua_gettop(L), operators[i][0],
+             def->params[1].name ? call_function : call_unary_operator, def);
+  }
+  lua_pop(L, 1);
+}
+
+static void set_string(lua_State *L, const char *key, const char *value) {
+  lua_pushstring(L, value);
+  lua_setfield(L, -2, key);
+}
+
+// op_table() lists { name, family, signature, doc, module }, where module is nil for a private op.
+static int l_op_table(lua_State *L) {
+  const ty_op_def *def;
+  const char *family;
+  lua_newtable(L);
+  for (int i = 0; (def = ty_op_at(i, &family)); i++) {
+    lua_newtable(L);
+    set_string(L, "name", def->name);
+    set_string(L, "family", family);
+    set_string(L, "doc", def->doc);
+    set_string(L, "module", def->traits & TY_PRIVATE ? NULL : def->traits & TY_NN ? "nn" : "ty");
+    ty_text signature = {0};
+    ty_signature_write(&signature, def);
+    ty_lua_push_text(L, &signature);
+    lua_setfield(L, -2, "signature");
+    lua_rawseti(L, -2, i + 1);
+  }
+  return 1;
+}
+
+// The module gets `ops` and `nn_ops`, tables of functions.
+void ty_lua_open_calls(lua_State *L) {
+  int module = lua_gettop(L), ops = module + 1, nn_ops = module + 2, methods = module + 3;
+  ty_lua_add_functions(L, (luaL_Reg[]){{"op_table", l_op_table}, {0}});
+  lua_newtable(L);
+  lua_newtable(L);
+  ty_lua_push_slot(L, TY_LUA_METHODS);
+  const ty_op_def *def;
+  for (size_t i = 0; (def = ty_op_at(i, NULL)); i++) {
+    if (def->traits & TY_PRIVATE) continue;
+    set_call(L, def->traits & TY_NN ? nn_ops : ops, def->name, call_function, def);
+    if (def->params[0].name && def->params[0].type == TY_PARAM_TENSOR && !(def->traits & TY_NN))
+      set_call(L, methods, def->name, call_method, def);
+  }
+  lua_pop(L, 1);
+  lua_setfield(L, module, "nn_ops");
+  lua_setfield(L, module, "ops");
+  add_operators(L);
+}

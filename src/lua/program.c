@@ -1,0 +1,221 @@
+// The userdata of programs: running one, and looking at it.
+#include "src/lua/binding.h"
+
+// The user value of a program: the structure that its results are returned in.
+enum { STRUCTURE = 1 };
+
+ty_runner *ty_lua_new_program(lua_State *L) {
+  return ty_lua_new_object(L, sizeof(ty_runner), TY_LUA_PROGRAM_META, 1);
+}
+
+static ty_runner *check_program(lua_State *L, const char *method) {
+  ty_runner *runner = ty_lua_test_object(L, 1, TY_LUA_PROGRAM_META);
+  if (!runner)
+    ty_lua_raise(L, ty_blame(ty_hint(ty_lua_mismatch(L, 1, "the first argument", "a program"),
+                                     "call a method with a colon: prog:%s(...)", method),
+                             method));
+  if (!runner->program) ty_lua_raise(L, ty_lua_finalized("program"));
+  return runner;
+}
+
+static int release(lua_State *L) {
+  ty_runner *runner = ty_lua_test_object(L, 1, TY_LUA_PROGRAM_META);
+  if (!runner) return 0;
+  ty_runner_forget(runner);
+  ty_program_release(runner->program);
+  runner->program = NULL;
+  return 0;
+}
+
+// With a name and a value on top of the stack. A plain table becomes a tensor, which `kept` holds.
+static void read_feed(lua_State *L, const ty_runner *runner, ty_feed *feed, int kept) {
+  ty_value *value;
+  ty_lua_check(
+      L, ty_prefix(
+             ty_runner_find(runner, ty_lua_check_name(L, -2, "run: each key of the feed"), &value),
+             "run: "));
+  feed->value = value;
+  const ty_lua_tensor *given = ty_lua_test_tensor(L, -1);
+  const ty_tensor *data;
+  ty_status status = given ? ty_lua_readable(L, given, &data) : TY_OK;
+  if (!status &&
+      (!given || given->variable)) { // holding a variable's value keeps the run from overwriting it
+    ty_tensor *copy = &ty_lua_new_tensor(L)->value.tensor;
+    if (given) *copy = ty_tensor_share(data);
+    else status = ty_lua_to_tensor(L, -2, ty_dtype_of(value), copy);
+    data = copy;
+    lua_rawseti(L, kept, (lua_Integer)lua_rawlen(L, kept) + 1);
+  }
+  if (status)
+    ty_lua_raise(L,
+                 ty_error_place(ty_prefix(status, "the feed for '%s': ", value->name), value->def));
+  feed->tensor = *data;
+}
+
+static size_t count_keys(lua_State *L, int table) {
+  size_t count = 0;
+  for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) count++;
+  return count;
+}
+
+// execute(program, feed, fetch) gives a list of results. `fetch` is a list of names, or nil.
+static int l_execute(lua_State *L) {
+  enum { FEED = 2, FETCH, KEPT };
+  lua_settop(L, FETCH);
+  ty_context *context = ty_lua_context(L);
+  ty_runner *runner = check_program(L, "run");
+  if (ty_lua_recording_now(L))
+    ty_lua_raise(L, ty_hint(ty_fail(TY_PRECONDITION_NOT_MET,
+                                    "run: a program cannot run while another is being built"),
+                            "run it before, or call its function to include its ops"));
+  if (!lua_istable(L, FEED))
+    ty_lua_raise(L, ty_lua_mismatch(L, FEED, "run: the feed", "a table of names and values"));
+  bool fetching = lua_istable(L, FETCH);
+  size_t room = count_keys(L, FEED), n_feeds = 0;
+  size_t n_results = fetching ? lua_rawlen(L, FETCH) : (size_t)runner->program->body.last->n_in;
+  lua_newtable(L);
+  ty_feed *feeds = lua_newuserdatauv(
+      L, room * sizeof *feeds + n_results * (sizeof(ty_tensor) + sizeof(char *)), 0);
+  ty_tensor *results = (ty_tensor *)(feeds + room);
+  const char **fetches = (const char **)(results + n_results);
+  for (lua_pushnil(L); n_feeds < room && lua_next(L, FEED); lua_pop(L, 1))
+    read_feed(L, runner, &feeds[n_feeds++], KEPT);
+  lua_createtable(L, (int)n_results, 0);
+  for (size_t i = 0; i < n_results; i++) {
+    if (fetching) {
+      ty_value *value;
+      lua_rawgeti(L, FETCH, (lua_Integer)i + 1);
+      ty_lua_check(
+          L, ty_prefix(ty_runner_find(runner, ty_lua_check_name(L, -1, "run: each name to fetch"),
+                                      &value),
+                       "run: "));
+      fetches[i] = value->name;
+      lua_pop(L, 1);
+    }
+    ty_lua_new_tensor(L);
+    lua_rawseti(L, -2, (lua_Integer)i + 1);
+  }
+  ty_lua_check(
+      L, ty_run(runner, context, feeds, n_feeds, fetching ? fetches : NULL, n_results, results));
+  for (size_t i = 0; i < n_results; i++) {
+    lua_rawgeti(L, -1, (lua_Integer)i + 1);
+    ((ty_lua_tensor *)lua_touserdata(L, -1))->value.tensor = results[i];
+    lua_pop(L, 1);
+  }
+  ty_lua_account(L);
+  lua_getiuservalue(L, 1, STRUCTURE);
+  return 2;
+}
+
+// set_structure(program, structure) keeps a value that `execute` gives back after the results.
+static int l_set_structure(lua_State *L) {
+  check_program(L, "program");
+  lua_settop(L, 2);
+  lua_setiuservalue(L, 1, STRUCTURE);
+  return 0;
+}
+
+static int l_compiled(lua_State *L) {
+  ty_runner *runner = check_program(L, "compiled"), *result = ty_lua_new_program(L);
+  ty_program *compiled;
+  ty_lua_check(L, ty_runner_compiled(runner, ty_lua_context(L), &compiled));
+  ty_lua_check(L, ty_program_clone(compiled, &result->program));
+  lua_getiuservalue(L, 1, STRUCTURE);
+  lua_setiuservalue(L, -2, STRUCTURE);
+  return 1;
+}
+
+static int l_verify(lua_State *L) {
+  ty_lua_check(L, ty_program_verify(check_program(L, "verify")->program));
+  lua_pushboolean(L, true);
+  return 1;
+}
+
+static int l_ops(lua_State *L) {
+  const ty_program *program = check_program(L, "ops")->program;
+  lua_Integer count = 0;
+  lua_newtable(L);
+  for (const ty_op *op = program->body.first; op; op = op->next) {
+    ty_lua_push_op(L, 1, op);
+    lua_rawseti(L, -2, ++count);
+  }
+  return 1;
+}
+
+static int l_op(lua_State *L) {
+  const ty_program *program = check_program(L, "op")->program;
+  int64_t id;
+  ty_lua_check(L, ty_prefix(ty_lua_integer(L, 2, "the id", &id), "op: "));
+  const ty_op *op = ty_program_op(program, id);
+  if (!op) ty_lua_raise(L, ty_fail(TY_NOT_FOUND, "op: the program has no op #%" PRId64, id));
+  ty_lua_push_op(L, 1, op);
+  return 1;
+}
+
+static void append_description(lua_State *L, const ty_value *value) {
+  lua_newtable(L);
+  lua_pushstring(L, value->name);
+  lua_setfield(L, -2, "name");
+  ty_lua_push_shape(L, ty_type_of(value));
+  lua_setfield(L, -2, "shape");
+  lua_pushstring(L, ty_dtype_name(ty_dtype_of(value)));
+  lua_setfield(L, -2, "dtype");
+  lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+}
+
+static int l_inputs(lua_State *L) {
+  const ty_program *program = check_program(L, "inputs")->program;
+  lua_newtable(L);
+  for (const ty_op *op = program->body.first; op; op = op->next)
+    if (ty_op_is(op, "input")) append_description(L, op->out[0]);
+  return 1;
+}
+
+static int l_outputs(lua_State *L) {
+  const ty_op *yield = check_program(L, "outputs")->program->body.last;
+  lua_newtable(L);
+  for (int i = 0; i < yield->n_in; i++) append_description(L, yield->in[i]);
+  return 1;
+}
+
+// One without a name goes by the id of its op. The random state is not the user's.
+static int l_variables(lua_State *L) {
+  const ty_program *program = check_program(L, "variables")->program;
+  lua_newtable(L);
+  for (const ty_op *op = program->body.first; op; op = op->next) {
+    if (!ty_op_is(op, "variable") || op->attrs[0].pointer == ty_lua_context(L)->random) continue;
+    if (op->out[0]->name) lua_pushstring(L, op->out[0]->name);
+    else lua_pushfstring(L, "%I", (lua_Integer)op->id);
+    (ty_lua_new_tensor(L)->variable = op->attrs[0].pointer)->references++;
+    lua_rawset(L, -3);
+  }
+  return 1;
+}
+
+static int to_string(lua_State *L) {
+  ty_text text = {0};
+  ty_program_write(&text, check_program(L, "tostring")->program);
+  ty_lua_push_text(L, &text);
+  return 1;
+}
+
+void ty_lua_open_program(lua_State *L) {
+  static const luaL_Reg methods[] = {{"compiled", l_compiled},
+                                     {"verify", l_verify},
+                                     {"ops", l_ops},
+                                     {"op", l_op},
+                                     {"inputs", l_inputs},
+                                     {"outputs", l_outputs},
+                                     {"variables", l_variables},
+                                     {0}};
+  ty_lua_add_functions(
+      L, (luaL_Reg[]){{"execute", l_execute}, {"set_structure", l_set_structure}, {0}});
+  ty_lua_new_meta(L, TY_LUA_PROGRAM_META, "tycho.program",
+                  (luaL_Reg[]){{"__gc", release}, {"__tostring", to_string}, {0}});
+  lua_newtable(L);
+  ty_lua_add_functions(L, methods);
+  lua_pushvalue(L, -1);
+  lua_setfield(L, -4, "program_methods");
+  lua_setfield(L, -2, "__index");
+  lua_pop(L, 1);
+}

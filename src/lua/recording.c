@@ -1,0 +1,189 @@
+// Recordings: which one is active, building with the caller's origin, and the calls that only
+// make sense inside one.
+#include "src/grad/grad.h"
+#include "src/lua/binding.h"
+
+// A coroutine that has yielded or died has another status, and one that has ended has no frames.
+static bool is_resuming(lua_State *thread) {
+  lua_Debug level;
+  return lua_status(thread) == LUA_OK && lua_getstack(thread, 0, &level);
+}
+
+ty_lua_recording *ty_lua_recording_now(lua_State *L) {
+  ty_lua_recording *found = NULL;
+  for (ty_lua_recording *r = ty_lua_state_of(L)->recordings; r && !(found && found->owner == L);
+       r = r->older)
+    if (r->owner == L || (!found && is_resuming(r->owner))) found = r;
+  return found && found->recording.program ? found : NULL;
+}
+
+void ty_lua_begin(lua_State *L, ty_builder *b) {
+  ty_context *context = ty_lua_context(L);
+  ty_lua_recording *active = ty_lua_recording_now(L);
+  ty_origin origin = active ? ty_lua_capture(L, &active->sites) : (ty_origin){0};
+  ty_builder_begin(b, context, active ? &active->recording : NULL);
+  b->origin = origin;
+}
+
+static void hold(ty_builder *b, ty_value *value, ty_lua_tensor *result) {
+  if (value->weak) value = APPLY("detach", (value), {0});
+  if (b->recording) value = ty_lift(b, value);
+  if (b->status) return;
+  if (b->recording) ty_lua_hold_node(result, value);
+  else if (value->tensor.buffer) result->value.tensor = ty_tensor_share(&value->tensor);
+  else
+    ty_builder_fail(
+        b, ty_make_contiguous(&b->context->runtime, &value->tensor, &result->value.tensor));
+}
+
+void ty_lua_finish(lua_State *L, ty_builder *b, ty_value *value, ty_lua_tensor *result,
+                   const char *op) {
+  if (value && result && !b->status) hold(b, value, result);
+  ty_lua_check(L, ty_blame(ty_builder_finish(b), op));
+  const ty_buffer *buffer = result ? result->value.tensor.buffer : NULL;
+  if (buffer && buffer->capacity > sizeof *result) ty_lua_account(L);
+}
+
+static int close_recording(lua_State *L) {
+  ty_lua_recording *closing = ty_lua_test_object(L, 1, TY_LUA_RECORDING_META),
+                   **link = &ty_lua_state_of(L)->recordings;
+  if (!closing) return 0;
+  while (*link && *link != closing) link = &(*link)->older;
+  if (*link) *link = closing->older;
+  ty_recording_close(&closing->recording);
+  ty_map_free(&closing->sites.known);
+  return 0;
+}
+
+// suspend() gives a value to close; until then ops are eager.
+static int l_suspend(lua_State *L) {
+  ty_lua_state *state = ty_lua_state_of(L);
+  ty_lua_recording *r = ty_lua_new_object(L, sizeof *r, TY_LUA_RECORDING_META, 1);
+  lua_pushthread(L);
+  lua_setiuservalue(L, -2, 1);
+  r->owner = L;
+  r->older = state->recordings;
+  state->recordings = r;
+  return 1;
+}
+
+// record() gives a value to close; until then ops go into a new program.
+static int l_record(lua_State *L) {
+  l_suspend(L);
+  ty_lua_recording *r = lua_touserdata(L, -1);
+  ty_lua_check(L, ty_recording_open(&r->recording));
+  r->sites.program = r->recording.program;
+  return 1;
+}
+
+static ty_recording *need_recording(lua_State *L, const char *function) {
+  ty_lua_recording *active = ty_lua_recording_now(L);
+  if (active) return &active->recording;
+  ty_status error = ty_fail(TY_PRECONDITION_NOT_MET, "no program is being built");
+  ty_lua_raise(
+      L, ty_blame(ty_hint(error, "call ty.%s inside the function that ty.program runs", function),
+                  function));
+}
+
+static ty_value **read_values(lua_State *L, int index, int count, ty_builder *b,
+                              bool first_versions) {
+  ty_value **values = ty_builder_alloc(b, count * sizeof(ty_value *));
+  for (int i = 0; i < count && values; i++) {
+    lua_rawgeti(L, index, i + 1);
+    const ty_lua_tensor *x = ty_lua_test_tensor(L, -1);
+    if (first_versions && x && x->variable) values[i] = ty_first_version(b, x->variable);
+    else values[i] = ty_lift(b, ty_lua_operand(L, -1, b, "each value"));
+    lua_pop(L, 1);
+  }
+  return b->status ? NULL : values;
+}
+
+// finish(results) ends the program with this list, and gives it.
+static int l_finish(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TTABLE);
+  ty_program *program = need_recording(L, "program")->program;
+  ty_runner *runner = ty_lua_new_program(L);
+  int count = (int)lua_rawlen(L, 1);
+  ty_builder b;
+  ty_lua_begin(L, &b);
+  ty_yield(&b, read_values(L, 1, count, &b, false), count);
+  ty_lua_finish(L, &b, NULL, NULL, "program");
+  runner->program = ty_program_retain(program);
+  return 1;
+}
+
+// gradients(y, list) gives a list, with false for what y was not computed from.
+static int l_gradients(lua_State *L) {
+  luaL_checktype(L, 2, LUA_TTABLE);
+  need_recording(L, "gradients");
+  int count = (int)lua_rawlen(L, 2);
+  ty_value **gradients = lua_newuserdatauv(L, count * sizeof(ty_value *), 0);
+  ty_builder b;
+  ty_lua_begin(L, &b);
+  ty_value *y = ty_lua_operand(L, 1, &b, "y");
+  ty_gradients(&b, y, read_values(L, 2, count, &b, true), count, gradients);
+  ty_lua_finish(L, &b, NULL, NULL, "gradients");
+  lua_createtable(L, count, 0);
+  for (int i = 0; i < count; i++) {
+    if (gradients[i]) ty_lua_hold_node(ty_lua_new_tensor(L), gradients[i]);
+    else lua_pushboolean(L, false);
+    lua_rawseti(L, -2, i + 1);
+  }
+  return 1;
+}
+
+static ty_status read_declared_size(lua_State *L, ty_program *program, int64_t *size) {
+  if (lua_type(L, -1) == LUA_TSTRING) {
+    const char *name = lua_tostring(L, -1);
+    if (*name && !strchr("0123456789?-", *name)) return ty_program_symbol(program, name, size);
+  } else if (lua_type(L, -1) == LUA_TNUMBER) {
+    TY_TRY(ty_lua_integer(L, -1, "each size", size));
+    if (*size >= TY_UNKNOWN) return TY_OK;
+  }
+  return ty_lua_mismatch(L, -1, "each size", "a number from 0 up, -1, or a name");
+}
+
+static ty_status read_declared_type(lua_State *L, ty_program *program, ty_type *type) {
+  int64_t rank;
+  TY_TRY(ty_lua_list_length(L, 2, "the shape", NULL, &rank));
+  if (rank > TY_MAX_RANK) return TY_INVALID("a tensor has at most %d axes", TY_MAX_RANK);
+  *type = (ty_type){.dtype = TY_F32, .rank = rank};
+  for (int i = 0; i < rank; i++) {
+    lua_rawgeti(L, 2, i + 1);
+    TY_TRY(read_declared_size(L, program, &type->shape[i]));
+    lua_pop(L, 1);
+  }
+  return lua_isnil(L, 3) ? TY_OK : ty_lua_dtype(L, 3, &type->dtype);
+}
+
+static int l_data(lua_State *L) {
+  lua_settop(L, 3);
+  ty_program *program = need_recording(L, "data")->program;
+  const char *name = ty_lua_check_name(L, 1, "data: the name");
+  ty_type type;
+  ty_lua_check(L, ty_blame(read_declared_type(L, program, &type), "data"));
+  ty_lua_tensor *result = ty_lua_new_tensor(L);
+  ty_builder b;
+  ty_lua_begin(L, &b);
+  ty_lua_finish(L, &b, ty_input(&b, name, &type), result, "data");
+  return 1;
+}
+
+static int l_is_recording(lua_State *L) {
+  lua_pushboolean(L, ty_lua_recording_now(L) != NULL);
+  return 1;
+}
+
+void ty_lua_open_recording(lua_State *L) {
+  static const luaL_Reg functions[] = {{"record", l_record},
+                                       {"suspend", l_suspend},
+                                       {"finish", l_finish},
+                                       {"gradients", l_gradients},
+                                       {"data", l_data},
+                                       {"is_recording", l_is_recording},
+                                       {0}};
+  ty_lua_add_functions(L, functions);
+  ty_lua_new_meta(L, TY_LUA_RECORDING_META, "tycho.recording",
+                  (luaL_Reg[]){{"__close", close_recording}, {"__gc", close_recording}, {0}});
+  lua_pop(L, 1);
+}

@@ -1,0 +1,133 @@
+// The text of a line as it ran. A script may have been edited since it was loaded, so its text is
+// compiled again, and trusted only if the running function's bytecode is found in the result.
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "src/lua/binding.h"
+
+enum {
+  LARGEST_SCRIPT = 16 << 20,
+  MOST_FILES = 256,
+  // A dump begins with a fixed header and the number of upvalues, and then the chunk's name.
+  DUMP_HEADER = 4 + 2 + 6 + 3 + sizeof(lua_Integer) + sizeof(lua_Number) + 1,
+};
+
+static int write_dump(lua_State *L, const void *data, size_t size, void *text) {
+  ty_text_append(text, data, size);
+  return 0;
+}
+
+// Replaces the function on top of the stack with its bytecode.
+static void dump(lua_State *L) {
+  ty_text text = {0};
+  lua_dump(L, write_dump, &text, false);
+  lua_pop(L, 1);
+  ty_lua_push_text(L, &text);
+}
+
+// The part of a dump that is the same when the function is nested in another. The name's length
+// is one more than the truth, in groups of seven bits of which the last is marked.
+static const char *dump_body(const char *bytes, size_t *size) {
+  size_t at = DUMP_HEADER, length = 0;
+  while (at < *size && !(bytes[at] & 0x80)) length = length << 7 | bytes[at++];
+  if (at < *size) length = length << 7 | (bytes[at] & 0x7F);
+  at = TY_MIN(at + TY_MAX(length, 1), *size);
+  *size -= at;
+  return bytes + at;
+}
+
+// A table of the lines, broken as Lua breaks them, with the bytecode in the field `code`.
+static void push_script(lua_State *L, const char *text, size_t size) {
+  const char *end = text + size;
+  if (size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0) text += 3;
+  const char *code = text;
+  if (text < end && *text == '#')
+    while (code < end && *code != '\n') code++;
+  lua_newtable(L);
+  if (luaL_loadbufferx(L, code, end - code, "=script", "t") == LUA_OK) dump(L);
+  lua_setfield(L, -2, "code");
+  for (int line = 1; text < end; line++) {
+    const char *stop = text;
+    while (stop < end && *stop != '\n' && *stop != '\r') stop++;
+    lua_pushlstring(L, text, stop - text);
+    lua_rawseti(L, -2, line);
+    if (stop + 1 < end && (stop[1] == '\n' || stop[1] == '\r') && stop[1] != *stop) stop++;
+    text = stop < end ? stop + 1 : end;
+  }
+}
+
+static void push_file(lua_State *L, const char *path, size_t size) {
+  char *text = lua_newuserdatauv(L, size, 0);
+  FILE *file = fopen(path, "rbe");
+  size = file ? fread(text, 1, size, file) : 0;
+  if (file) fclose(file);
+  push_script(L, text, size);
+  lua_remove(L, -2);
+}
+
+// Files are kept by what `stat` says of them, so an edited one is read again.
+static void push_cached_file(lua_State *L, const char *path) {
+  struct stat info = {0};
+  if (stat(path, &info) != 0 || !S_ISREG(info.st_mode) || info.st_size > LARGEST_SCRIPT)
+    info = (struct stat){0};
+  int64_t stamp[] = {(int64_t)info.st_dev, (int64_t)info.st_ino, info.st_size, info.st_ctim.tv_sec,
+                     info.st_ctim.tv_nsec};
+  ty_lua_push_slot(L, TY_LUA_FILES);
+  lua_pushlstring(L, (const char *)stamp, sizeof stamp);
+  lua_pushvalue(L, -1);
+  if (lua_rawget(L, -3) == LUA_TNIL) {
+    lua_pop(L, 1);
+    if (info.st_size) push_file(L, path, info.st_size);
+    else push_script(L, "", 0);
+    lua_pushvalue(L, -2);
+    lua_pushvalue(L, -2);
+    lua_rawset(L, -5);
+    if (++ty_lua_state_of(L)->files_cached % MOST_FILES == 0) ty_lua_open_source(L);
+  }
+  lua_rotate(L, -3, 1);
+  lua_pop(L, 2);
+}
+
+// With the function on top of the stack, pushes the lines that it came from, or false.
+static void push_verified(lua_State *L, const lua_Debug *frame) {
+  if (frame->source[0] == '@') push_cached_file(L, frame->source + 1);
+  else push_script(L, frame->source, frame->source[0] == '=' ? 0 : frame->srclen);
+  lua_getfield(L, -1, "code");
+  lua_pushvalue(L, -3);
+  dump(L);
+  size_t size = lua_rawlen(L, -1);
+  const char *body = dump_body(lua_tostring(L, -1), &size);
+  bool is_same = size && memmem(lua_tostring(L, -2), lua_rawlen(L, -2), body, size);
+  lua_pop(L, is_same ? 2 : 3);
+  if (!is_same) lua_pushboolean(L, false);
+}
+
+void ty_lua_push_source_line(lua_State *L, lua_Debug *frame) {
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  ty_lua_push_slot(L, TY_LUA_FUNCTIONS);
+  lua_getinfo(L, "f", frame);
+  lua_pushvalue(L, -1);
+  if (lua_rawget(L, -3) == LUA_TNIL) {
+    lua_pop(L, 1);
+    push_verified(L, frame);
+    lua_pushvalue(L, -2);
+    lua_pushvalue(L, -2);
+    lua_rawset(L, -5);
+  }
+  if (lua_istable(L, -1)) lua_rawgeti(L, -1, frame->currentline);
+  else lua_pushnil(L);
+  lua_rotate(L, -4, 1);
+  lua_pop(L, 3);
+}
+
+// Starts both caches afresh. That of functions does not keep them alive.
+void ty_lua_open_source(lua_State *L) {
+  lua_newtable(L);
+  lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_FILES);
+  lua_newtable(L);
+  lua_newtable(L);
+  lua_pushliteral(L, "k");
+  lua_setfield(L, -2, "__mode");
+  lua_setmetatable(L, -2);
+  lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_FUNCTIONS);
+}

@@ -1,0 +1,180 @@
+// Opening the module `tycho.core`, and the state that a Lua state keeps for it.
+#include "src/formats/idx.h"
+#include "src/lua/binding.h"
+
+#define REGISTRY_KEY "tycho " TY_VERSION
+
+enum { STEP_BYTES = 256 << 10, FIRST_COLLECTION_BYTES = 16 << 20 };
+
+void ty_lua_add_functions(lua_State *L, const luaL_Reg *functions) {
+  lua_pushvalue(L, lua_upvalueindex(1));
+  luaL_setfuncs(L, functions, 1);
+}
+
+void ty_lua_new_meta(lua_State *L, int slot, const char *name, const luaL_Reg *functions) {
+  lua_newtable(L);
+  ty_lua_add_functions(L, functions);
+  lua_pushstring(L, name);
+  lua_setfield(L, -2, "__name");
+  lua_pushvalue(L, -1);
+  lua_setiuservalue(L, lua_upvalueindex(1), slot);
+}
+
+void *ty_lua_new_object(lua_State *L, size_t size, int meta_slot, int user_values) {
+  void *object = memset(lua_newuserdatauv(L, size, user_values), 0, size);
+  ty_lua_push_slot(L, meta_slot);
+  lua_setmetatable(L, -2);
+  return object;
+}
+
+void *ty_lua_test_object(lua_State *L, int index, int meta_slot) {
+  if (lua_type(L, index) != LUA_TUSERDATA || !lua_getmetatable(L, index)) return NULL;
+  ty_lua_push_slot(L, meta_slot);
+  bool matches = lua_rawequal(L, -1, -2);
+  lua_pop(L, 2);
+  return matches ? lua_touserdata(L, index) : NULL;
+}
+
+ty_context *ty_lua_context(lua_State *L) {
+  ty_context *context = &ty_lua_state_of(L)->context;
+  if (!context->runtime.heap) luaL_error(L, "tycho has been closed with its Lua state");
+  return context;
+}
+
+// Steps keep young garbage short-lived, so that its buffers are reused while they are hot. Steps
+// alone never reach tensors that lived long enough to grow old, hence the full collections.
+void ty_lua_account(lua_State *L) {
+  ty_lua_state *state = ty_lua_state_of(L);
+  size_t live = ty_heap_measure(state->context.runtime.heap).live;
+  state->bytes_at_step = TY_MIN(state->bytes_at_step, live);
+  state->bytes_at_collection = TY_MIN(state->bytes_at_collection, live);
+  if (live - state->bytes_at_step < STEP_BYTES || lua_gc(L, LUA_GCISRUNNING) != 1) return;
+  lua_gc(L, LUA_GCSTEP, (int)TY_MIN((live - state->bytes_at_step) >> 10, 1 << 20));
+  state->bytes_at_step = live = ty_heap_measure(state->context.runtime.heap).live;
+  if (live < TY_MAX(2 * state->bytes_at_collection, FIRST_COLLECTION_BYTES)) return;
+  lua_gc(L, LUA_GCCOLLECT);
+  state->bytes_at_step = state->bytes_at_collection =
+      ty_heap_measure(state->context.runtime.heap).live;
+}
+
+static int push_string(lua_State *L) {
+  const ty_text *text = lua_touserdata(L, 1);
+  lua_pushlstring(L, ty_text_string(text), text->length);
+  return 1;
+}
+
+void ty_lua_push_text(lua_State *L, ty_text *text) {
+  lua_pushcfunction(L, push_string);
+  lua_pushlightuserdata(L, text);
+  bool pushed = lua_pcall(L, 1, 1, 0) == LUA_OK, complete = !text->failed;
+  ty_text_free(text);
+  if (pushed && !complete) lua_pushliteral(L, "not enough memory");
+  if (!pushed || !complete) lua_error(L);
+}
+
+static void set_integer(lua_State *L, const char *key, size_t value) {
+  lua_pushinteger(L, (lua_Integer)value);
+  lua_setfield(L, -2, key);
+}
+
+static int l_memory(lua_State *L) {
+  ty_heap_usage usage = ty_heap_measure(ty_lua_context(L)->runtime.heap);
+  lua_newtable(L);
+  set_integer(L, "live", usage.live);
+  set_integer(L, "peak", usage.peak);
+  set_integer(L, "pooled", usage.pooled);
+  set_integer(L, "allocated", usage.allocated);
+  return 1;
+}
+
+static int l_info(lua_State *L) {
+  const ty_runtime *runtime = &ty_lua_context(L)->runtime;
+  lua_newtable(L);
+  lua_pushliteral(L, TY_VERSION);
+  lua_setfield(L, -2, "version");
+  set_integer(L, "threads", runtime->threads);
+  lua_pushstring(L, ty_isa_name(runtime->isa));
+  lua_setfield(L, -2, "isa");
+  lua_newtable(L);
+  for (ty_isa isa = 0; isa < TY_ISA_COUNT && ty_isa_supported(isa); isa++) {
+    lua_pushstring(L, ty_isa_name(isa));
+    lua_rawseti(L, -2, isa + 1);
+  }
+  lua_setfield(L, -2, "isas");
+  return 1;
+}
+
+// Sets the number of threads and the instruction set, or on failure neither.
+static int l_configure(lua_State *L) {
+  ty_context trial = *ty_lua_context(L);
+  int64_t threads;
+  ty_lua_check(L, ty_lua_integer(L, 1, "config: threads", &threads));
+  ty_lua_check(L, ty_prefix(ty_context_set_threads(&trial, threads), "config: "));
+  ty_lua_check(
+      L, ty_prefix(ty_context_set_isa(&trial, ty_lua_check_name(L, 2, "config: isa")), "config: "));
+  *ty_lua_context(L) = trial;
+  return 0;
+}
+
+static int l_load(lua_State *L) {
+  const char *path = ty_lua_check_name(L, 1, "load: the path");
+  ty_heap *heap = ty_lua_context(L)->runtime.heap;
+  ty_lua_check(L,
+               ty_prefix(ty_read_idx(heap, path, &ty_lua_new_tensor(L)->value.tensor), "load: "));
+  ty_lua_account(L);
+  return 1;
+}
+
+static int close_state(lua_State *L) {
+  ty_lua_state *state = lua_touserdata(L, 1);
+  ty_context_close(&state->context);
+  ty_error_free(state->raising);
+  ty_free(state->own_prefix);
+  state->raising = NULL;
+  state->own_prefix = NULL;
+  return 0;
+}
+
+// Each part adds its functions to the module's table, which is on top of the stack.
+static int open_parts(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"memory", l_memory}, {"info", l_info}, {"configure", l_configure}, {"load", l_load}, {0}};
+  lua_newtable(L);
+  ty_lua_add_functions(L, functions);
+  ty_lua_open_errors(L);
+  ty_lua_open_stack(L);
+  ty_lua_open_tensor(L);
+  ty_lua_open_data(L);
+  ty_lua_open_calls(L);
+  ty_lua_open_recording(L);
+  ty_lua_open_program(L);
+  ty_lua_open_op(L);
+  ty_lua_open_system(L);
+  lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_MODULE);
+  return 0;
+}
+
+static void push_new_state(lua_State *L) {
+  ty_lua_state *state = memset(lua_newuserdatauv(L, sizeof *state, TY_LUA_SLOTS), 0, sizeof *state);
+  lua_newtable(L);
+  lua_pushcfunction(L, close_state);
+  lua_setfield(L, -2, "__gc");
+  lua_setmetatable(L, -2);
+  if ((state->raising = ty_context_open(&state->context)))
+    luaL_error(L, "tycho: %s", state->raising->message);
+  lua_pushvalue(L, -1);
+  lua_pushcclosure(L, open_parts, 1);
+  lua_call(L, 0, 0);
+}
+
+// A second opening finds the state of the first, so that old tensors stay valid.
+int luaopen_tycho_core(lua_State *L) {
+  luaL_checkversion(L);
+  if (lua_getfield(L, LUA_REGISTRYINDEX, REGISTRY_KEY) != LUA_TUSERDATA) {
+    push_new_state(L);
+    lua_pushvalue(L, -1);
+    lua_setfield(L, LUA_REGISTRYINDEX, REGISTRY_KEY);
+  }
+  lua_getiuservalue(L, -1, TY_LUA_MODULE);
+  return 1;
+}

@@ -1,0 +1,110 @@
+// x[i] and x[{ ... }]: each entry is a position, a range, {} for all, or a tensor of indices.
+#include "src/lua/binding.h"
+
+typedef struct cursor {
+  ty_value *x;
+  int axis;          // of `x`, that the next entry is for
+  ty_value *indices; // the entry that is a tensor, which is applied last
+  int indices_axis;
+  bool follows_gap, is_apart; // whether a range lies between the tensor and a position
+  bool has_position;
+} cursor;
+
+static void apply_range(lua_State *L, ty_builder *b, cursor *c) {
+  int64_t length, step = 1;
+  int range = lua_gettop(L);
+  if (ty_builder_fail(b, ty_lua_list_length(L, range, "a range", "step", &length)), b->status)
+    return;
+  if (length != 0 && length != 2) {
+    ty_builder_fail(b, ty_hint(TY_INVALID("a range has two ends, but this one has %" PRId64 " %s",
+                                          length, length == 1 ? "entry" : "entries"),
+                               "write { from, to }, or { from, to, step = n }"));
+    return;
+  }
+  lua_pushvalue(L, lua_upvalueindex(2));
+  bool has_step = lua_rawget(L, range) != LUA_TNIL;
+  if (has_step) ty_builder_fail(b, ty_lua_integer(L, -1, "the step", &step));
+  lua_rawgeti(L, range, 1);
+  lua_rawgeti(L, range, 2);
+  ty_value *from = length ? ty_lua_size(L, -2, b, "the start of a range") : INT(step < 0 ? -1 : 1);
+  ty_value *to = length ? ty_lua_size(L, -1, b, "the end of a range") : INT(step < 0 ? 1 : -1);
+  if (length || has_step) c->x = ty_slice(b, c->x, c->axis, from, to, step);
+  c->axis++;
+  c->follows_gap = c->has_position || c->indices;
+  lua_settop(L, range);
+}
+
+static void apply_entry(lua_State *L, ty_builder *b, cursor *c) {
+  const ty_lua_tensor *tensor = ty_lua_test_tensor(L, -1);
+  if (lua_istable(L, -1)) {
+    apply_range(L, b, c);
+    return;
+  }
+  c->is_apart |= c->follows_gap;
+  if (tensor && ty_lua_type(tensor)->dtype == TY_BOOL) {
+    ty_builder_fail(
+        b, ty_hint(ty_fail(TY_UNIMPLEMENTED, "a mask cannot be an index"), "use ty.where"));
+  } else if (tensor && ty_lua_type(tensor)->rank == 0) {
+    c->x = APPLY("take", (c->x, ty_lua_operand(L, -1, b, "an index")), {.i = c->axis}, {.i = 1});
+    c->has_position = true;
+  } else if (tensor) {
+    if (c->indices)
+      ty_builder_fail(
+          b, ty_hint(ty_fail(TY_UNIMPLEMENTED, "only one entry may be a tensor of indices"),
+                     "use ty.gather"));
+    c->indices = ty_lua_operand(L, -1, b, "an index");
+    c->indices_axis = c->axis++;
+  } else {
+    ty_value *position = ty_lua_size(L, -1, b, "an index");
+    c->x = ty_squeeze(b, ty_slice(b, c->x, c->axis, position, position, 1), c->axis);
+    c->has_position = true;
+  }
+}
+
+// As in NumPy, the axes of the indices come first if a range lies between them and a position.
+static ty_value *apply_indices(ty_builder *b, const cursor *c) {
+  ty_value *taken = APPLY("take", (c->x, c->indices), {.i = c->indices_axis}, {.i = 1});
+  if (!taken || !c->is_apart) return taken;
+  int64_t order[TY_MAX_RANK], count = ty_rank_of(c->indices);
+  for (int i = 0; i < ty_rank_of(taken); i++)
+    order[i] = i < count ? c->indices_axis + i : i < count + c->indices_axis ? i - count : i;
+  return APPLY("permute", (taken), {.ints = {ty_rank_of(taken), order}});
+}
+
+static bool is_empty_table(lua_State *L) {
+  if (!lua_istable(L, -1)) return false;
+  lua_pushnil(L);
+  if (!lua_next(L, -2)) return true;
+  lua_pop(L, 2);
+  return false;
+}
+
+static ty_value *subscript(lua_State *L, ty_builder *b) {
+  cursor c = {.x = ty_lua_operand(L, 1, b, "x")};
+  int64_t count = 1, rank = ty_rank_of(c.x);
+  if (lua_istable(L, 2)) ty_builder_fail(b, ty_lua_list_length(L, 2, "the index", NULL, &count));
+  if (b->status) return NULL;
+  if (count > rank || (!count && rank))
+    return TY_REFUSE(b, "the index has %" PRId64 " %s, but %s has %" PRId64 " axes", count,
+                     count == 1 ? "entry" : "entries", TY_SHOW(ty_type_of(c.x)), rank);
+  for (int i = 1; i <= count && !b->status; i++) {
+    if (lua_istable(L, 2)) lua_rawgeti(L, 2, i);
+    else lua_pushvalue(L, 2);
+    if (i == count && count < rank && is_empty_table(L))
+      ty_builder_fail(
+          b, ty_hint(TY_INVALID("the index stops at {} before the last of %" PRId64 " axes", rank),
+                     "is a name after it nil?"));
+    apply_entry(L, b, &c);
+    lua_pop(L, 1);
+  }
+  return c.indices ? apply_indices(b, &c) : c.x;
+}
+
+// Its second upvalue is the string "step", which could not be made while the builder is open.
+int ty_lua_subscript(lua_State *L) {
+  ty_lua_tensor *result = ty_lua_new_tensor(L);
+  ty_builder b;
+  ty_lua_begin(L, &b);
+  ty_lua_finish(L, &b, subscript(L, &b), result, "index");
+  return 1;
+}

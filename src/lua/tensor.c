@@ -1,0 +1,258 @@
+// The userdata of tensors and variables: its fields, and the methods that are not ops.
+#include "src/lua/binding.h"
+
+ty_lua_tensor *ty_lua_new_tensor(lua_State *L) {
+  return ty_lua_new_object(L, sizeof(ty_lua_tensor), TY_LUA_TENSOR_META, 0);
+}
+
+ty_lua_tensor *ty_lua_test_tensor(lua_State *L, int index) {
+  if (lua_type(L, index) != LUA_TUSERDATA || !lua_getmetatable(L, index)) return NULL;
+  bool matches = lua_topointer(L, -1) == ty_lua_state_of(L)->tensor_meta;
+  lua_pop(L, 1);
+  return matches ? lua_touserdata(L, index) : NULL;
+}
+
+ty_lua_tensor *ty_lua_check_self(lua_State *L, const char *method) {
+  ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
+  if (!x)
+    ty_lua_raise(L, ty_blame(ty_hint(ty_lua_mismatch(L, 1, "the first argument", "a tensor"),
+                                     "call a method with a colon: x:%s(...)", method),
+                             method));
+  if (!x->value.tensor.data && !x->variable && !x->node)
+    ty_lua_raise(L, ty_lua_finalized("tensor"));
+  return x;
+}
+
+const ty_type *ty_lua_type(const ty_lua_tensor *x) {
+  return x->variable ? &x->variable->value.type : ty_type_of(x->node ? x->node : &x->value);
+}
+
+void ty_lua_hold_node(ty_lua_tensor *x, ty_value *node) {
+  x->node = node;
+  x->program = ty_program_retain(node->block->program);
+}
+
+ty_status ty_lua_readable(lua_State *L, const ty_lua_tensor *x, const ty_tensor **data) {
+  *data = x->variable ? &x->variable->value : &x->value.tensor;
+  if (!x->node && !(*data)->data) return ty_lua_finalized("tensor");
+  if (!x->node && !(x->variable && ty_lua_recording_now(L))) return TY_OK;
+  ty_status error =
+      ty_fail(TY_PRECONDITION_NOT_MET, "this %s has a value only while its program runs",
+              TY_SHOW(ty_lua_type(x)));
+  ty_hint(error, "return it from the program's function, and read what prog:run gives");
+  return x->node && x->node->def ? ty_add_note(error, "made at", x->node->def->origin.stack)
+                                 : error;
+}
+
+static int release(lua_State *L) {
+  ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
+  if (!x) return 0;
+  ty_tensor_release(&x->value.tensor);
+  ty_variable_release(x->variable);
+  ty_program_release(x->program);
+  x->variable = NULL, x->node = NULL, x->program = NULL;
+  return 0;
+}
+
+void ty_lua_push_shape(lua_State *L, const ty_type *type) {
+  lua_createtable(L, type->rank, 0);
+  for (int i = 0; i < type->rank; i++) {
+    lua_pushinteger(L, TY_MAX(type->shape[i], -1));
+    lua_rawseti(L, -2, i + 1);
+  }
+}
+
+_Noreturn static void refuse_field(lua_State *L, const char *name) {
+  static const char *const fields[] = {"shape", "dtype", "ndim", "place", "kind"};
+  ty_suggestion nearest = {.wanted = name};
+  for (size_t i = 0; i < TY_COUNT(fields); i++) ty_suggest(&nearest, fields[i]);
+  ty_lua_push_slot(L, TY_LUA_METHODS);
+  for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) ty_suggest(&nearest, lua_tostring(L, -2));
+  ty_lua_raise(
+      L, ty_hint_nearest(ty_fail(TY_NOT_FOUND, "a tensor has no field '%s'", name), &nearest));
+}
+
+static int get(lua_State *L) {
+  lua_settop(L, 2);
+  if (lua_type(L, 2) != LUA_TSTRING) return ty_lua_subscript(L);
+  ty_lua_push_slot(L, TY_LUA_METHODS);
+  lua_pushvalue(L, 2);
+  if (lua_rawget(L, -2) != LUA_TNIL) return 1;
+  const char *name = lua_tostring(L, 2);
+  const ty_type *type = ty_lua_type(ty_lua_check_self(L, name));
+  if (strcmp(name, "shape") == 0) ty_lua_push_shape(L, type);
+  else if (strcmp(name, "dtype") == 0) lua_pushstring(L, ty_dtype_name(type->dtype));
+  else if (strcmp(name, "ndim") == 0) lua_pushinteger(L, type->rank);
+  else if (strcmp(name, "kind") == 0) lua_pushstring(L, ty_kind_name(type->kind));
+  else if (strcmp(name, "place") == 0) lua_pushliteral(L, "cpu");
+  else refuse_field(L, name);
+  return 1;
+}
+
+static int refuse_write(lua_State *L) {
+  ty_lua_raise(
+      L, ty_hint(TY_INVALID("tensors are immutable"),
+                 "x:put(index, value) gives a new tensor, and v:assign(x) changes a variable"));
+}
+
+// A number if the sizes are known, and else an i64 scalar.
+static int push_count(lua_State *L, const ty_type *type, int64_t axes, const char *method) {
+  int64_t count = 1;
+  for (int axis = 0; axis < type->rank && count >= 0; axis++)
+    if (axes >> axis & 1) count = type->shape[axis] < 0 ? TY_UNKNOWN : count * type->shape[axis];
+  if (count >= 0) {
+    lua_pushinteger(L, count);
+    return 1;
+  }
+  ty_lua_tensor *result = ty_lua_new_tensor(L);
+  ty_builder b;
+  ty_lua_begin(L, &b);
+  ty_lua_finish(L, &b, ty_size_count(&b, ty_lua_operand(L, 1, &b, "x"), axes), result, method);
+  return 1;
+}
+
+static int push_size(lua_State *L, int64_t axis) {
+  const ty_type *type = ty_lua_type(ty_lua_check_self(L, "size"));
+  ty_lua_check(L, ty_blame(ty_resolve_axis(axis, type->rank, type, &axis), "size"));
+  return push_count(L, type, 1 << axis, "size");
+}
+
+static int l_size(lua_State *L) {
+  int64_t axis;
+  ty_lua_check_self(L, "size");
+  ty_lua_check(
+      L, ty_blame(ty_hint(ty_lua_integer(L, 2, "the axis", &axis), "x.shape has all the sizes"),
+                  "size"));
+  return push_size(L, axis);
+}
+
+static int length(lua_State *L) { return push_size(L, 1); }
+
+static int l_numel(lua_State *L) {
+  const ty_type *type = ty_lua_type(ty_lua_check_self(L, "numel"));
+  return push_count(L, type, ty_all_axes(type->rank), "numel");
+}
+
+static int l_to(lua_State *L) {
+  ty_dtype dtype = ty_lua_type(ty_lua_check_self(L, "to"))->dtype;
+  const char *name = ty_lua_check_name(L, 2, "to: the dtype or place");
+  if (strcmp(name, "gpu") == 0)
+    ty_lua_raise(L, ty_blame(ty_fail(TY_UNIMPLEMENTED, "the only place is 'cpu'"), "to"));
+  if (strcmp(name, "cpu") != 0) ty_lua_check(L, ty_blame(ty_lua_dtype(L, 2, &dtype), "to"));
+  ty_lua_tensor *result = ty_lua_new_tensor(L);
+  ty_builder b;
+  ty_lua_begin(L, &b);
+  ty_lua_finish(L, &b, ty_cast(&b, ty_lua_operand(L, 1, &b, "x"), dtype), result, "to");
+  return 1;
+}
+
+static int l_named(lua_State *L) {
+  ty_lua_tensor *x = ty_lua_check_self(L, "named");
+  const char *name = ty_lua_check_name(L, 2, "named: the name");
+  lua_settop(L, 1);
+  if (x->variable && !x->variable->name) ty_lua_check(L, ty_variable_rename(x->variable, name));
+  if (x->variable || !ty_lua_recording_now(L)) return 1;
+  ty_builder b;
+  ty_lua_begin(L, &b);
+  ty_value *value = ty_lift(&b, ty_lua_operand(L, 1, &b, "x"));
+  if (value) ty_builder_fail(&b, ty_value_set_name(value, name));
+  ty_lua_finish(L, &b, NULL, NULL, "named");
+  return 1;
+}
+
+static int l_assign(lua_State *L) {
+  const ty_lua_tensor *x = ty_lua_check_self(L, "assign");
+  if (!x->variable)
+    ty_lua_raise(L, ty_blame(ty_hint(TY_INVALID("only a variable can change"),
+                                     "make one with ty.param or ty.state"),
+                             "assign"));
+  lua_settop(L, 2);
+  ty_builder b;
+  ty_lua_begin(L, &b);
+  ty_assign_variable(&b, x->variable, ty_lua_operand(L, 2, &b, "the new value"));
+  ty_lua_finish(L, &b, NULL, NULL, "assign");
+  lua_settop(L, 1);
+  return 1;
+}
+
+static int new_variable(lua_State *L, const char *function, bool is_parameter) {
+  const ty_runtime *runtime = &ty_lua_context(L)->runtime;
+  const ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
+  if (!x) ty_lua_raise(L, ty_blame(ty_lua_mismatch(L, 1, "the first value", "a tensor"), function));
+  const ty_tensor *data;
+  ty_lua_check(L, ty_blame(ty_hint(ty_lua_readable(L, x, &data),
+                                   "make variables before the program, or in a module's init"),
+                           function));
+  if (is_parameter && !ty_is_float(data->type.dtype))
+    ty_lua_raise(
+        L, ty_blame(ty_hint(TY_INVALID("only floats can be trained, not %s", TY_SHOW(&data->type)),
+                            "use ty.state"),
+                    function));
+  ty_lua_tensor *result = ty_lua_new_tensor(L);
+  ty_tensor value;
+  ty_lua_check(L, ty_blame(ty_make_contiguous(runtime, data, &value), function));
+  ty_lua_check(L, ty_variable_new(value, &result->variable));
+  result->variable->is_parameter = is_parameter;
+  ty_lua_account(L);
+  return 1;
+}
+
+static int l_param(lua_State *L) { return new_variable(L, "param", true); }
+static int l_state(lua_State *L) { return new_variable(L, "state", false); }
+
+// role(x) is "param", "state", "tensor", or nil for any other value.
+static int l_role(lua_State *L) {
+  const ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
+  lua_pushstring(L, !x                          ? NULL
+                    : !x->variable              ? "tensor"
+                    : x->variable->is_parameter ? "param"
+                                                : "state");
+  return 1;
+}
+
+// rename(v, name) says what the next program to use a variable will call it.
+static int l_rename(lua_State *L) {
+  const ty_lua_tensor *x = ty_lua_check_self(L, "rename");
+  if (x->variable) ty_lua_check(L, ty_variable_rename(x->variable, luaL_checkstring(L, 2)));
+  return 0;
+}
+
+static int to_string(lua_State *L) {
+  const ty_lua_tensor *x = ty_lua_check_self(L, "tostring");
+  ty_text text = {0};
+  if (x->node) {
+    ty_value_write(&text, x->node);
+    ty_text_add(&text, " : ");
+    ty_type_write(&text, ty_type_of(x->node), x->program->symbols.items);
+  } else {
+    if (x->variable) ty_text_add(&text, x->variable->is_parameter ? "param " : "state ");
+    ty_tensor_write(&text, x->variable ? &x->variable->value : &x->value.tensor);
+  }
+  ty_lua_push_text(L, &text);
+  return 1;
+}
+
+void ty_lua_open_tensor(lua_State *L) {
+  static const luaL_Reg meta[] = {{"__gc", release},
+                                  {"__newindex", refuse_write},
+                                  {"__len", length},
+                                  {"__tostring", to_string},
+                                  {0}};
+  static const luaL_Reg methods[] = {{"size", l_size},   {"numel", l_numel},   {"to", l_to},
+                                     {"named", l_named}, {"assign", l_assign}, {0}};
+  ty_lua_add_functions(
+      L, (luaL_Reg[]){
+             {"param", l_param}, {"state", l_state}, {"role", l_role}, {"rename", l_rename}, {0}});
+  ty_lua_new_meta(L, TY_LUA_TENSOR_META, "tycho.tensor", meta);
+  ty_lua_state_of(L)->tensor_meta = lua_topointer(L, -1);
+  lua_pushvalue(L, lua_upvalueindex(1));
+  lua_pushliteral(L, "step");
+  lua_pushcclosure(L, get, 2);
+  lua_setfield(L, -2, "__index");
+  lua_pop(L, 1);
+  lua_newtable(L);
+  ty_lua_add_functions(L, methods);
+  lua_pushvalue(L, -1);
+  lua_setfield(L, -3, "methods");
+  lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_METHODS);
+}
