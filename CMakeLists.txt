@@ -22,7 +22,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${LUA_INCLUDE_DIRS} ${SLEEF_INCLUDE_DIRS} ${ZLIB_INCLUDE_DIRS})
 add_compile_definitions(_GNU_SOURCE TY_VERSION="${PROJECT_VERSION}")
 # Results must not depend on what the compiler chooses to fuse.
-add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wno-unused-parameter
+add_compile_options(-ffp-contract=off -fno-math-errno -fno-plt -Wall -Wextra -Wshadow -Wno-unused-parameter
                     $<$<BOOL:${TYCHO_WERROR}>:-Werror>)
 if(TYCHO_SANITIZE)
   add_compile_options(-fsanitize=${TYCHO_SANITIZE} -fno-omit-frame-pointer)

@@ -5,7 +5,10 @@ enum { MOST_OPERANDS = 1 << 24 };
 
 ty_value *ty_lua_operand(lua_State *L, int index, ty_builder *b, const char *what) {
   ty_lua_tensor *x = ty_lua_test_tensor(L, index);
-  if (x && x->value.tensor.data) return &x->value;
+  if (x && x->value.tensor.data) {
+    ty_status status = x->value.tensor.buffer ? TY_OK : ty_lua_give_buffer(L, index, x);
+    return status ? ty_builder_fail(b, status) : &x->value;
+  }
   if (x && x->variable) return ty_read_variable(b, x->variable);
   if (x) return x->node ? ty_lift(b, x->node) : ty_builder_fail(b, ty_lua_finalized("tensor"));
   if (lua_isinteger(L, index)) return INT(lua_tointeger(L, index));

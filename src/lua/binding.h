@@ -14,7 +14,9 @@
 // The user values of the state.
 enum {
   TY_LUA_TENSOR_META = 1,
-  TY_LUA_METHODS, // of tensors
+  TY_LUA_SMALL_META, // the same without __gc
+  TY_LUA_PINS,       // by the address of a ty_lua_sites: the functions that it knows by address
+  TY_LUA_METHODS,    // of tensors
   TY_LUA_PROGRAM_META,
   TY_LUA_OP_META,
   TY_LUA_ERROR_META,
@@ -26,10 +28,11 @@ enum {
   TY_LUA_SLOTS = TY_LUA_MODULE
 };
 
-// Stacks that have been seen, to find their frames again by content.
+// Stacks that have been seen, to find their frames again.
 typedef struct ty_lua_sites {
   ty_program *program; // holds the frames
   ty_map known;
+  int depth; // of the last stack
 } ty_lua_sites;
 
 // It is active while its owner runs or resumes another coroutine. One without a program
@@ -45,7 +48,8 @@ typedef struct ty_lua_state {
   ty_context context;
   ty_lua_recording *recordings;
   ty_status raising; // held here while there is no userdata to hold it
-  const void *tensor_meta;
+  const void *tensor_meta, *small_meta;
+  const ty_op_def *add;
   char *own_prefix; // of the chunk names of Tycho's own Lua files
   size_t bytes_at_step, bytes_at_collection;
   int files_cached;
@@ -72,6 +76,8 @@ static inline int ty_lua_push_slot(lua_State *L, int slot) {
 void ty_lua_add_functions(lua_State *L, const luaL_Reg *functions);
 // Makes a metatable, keeps it in a slot, and leaves it on the stack.
 void ty_lua_new_meta(lua_State *L, int slot, const char *name, const luaL_Reg *functions);
+// `mode` is "k" or "v".
+void ty_lua_new_weak_table(lua_State *L, const char *mode);
 void *ty_lua_new_object(lua_State *L, size_t size, int meta_slot, int user_values);
 void *ty_lua_test_object(lua_State *L, int index, int meta_slot);
 // Raises if the state has been finalized.
@@ -100,6 +106,8 @@ void ty_lua_open_errors(lua_State *L);
 ty_origin ty_lua_capture(lua_State *L, ty_lua_sites *sites);
 // Pushes the text of the line that a function is running, or nil if that cannot be known.
 void ty_lua_push_source_line(lua_State *L, lua_Debug *frame);
+// Pushes a table that must live as long as `sites` is used for more than one capture.
+void ty_lua_push_pins(lua_State *L, const ty_lua_sites *sites);
 void ty_lua_open_stack(lua_State *L);
 void ty_lua_open_source(lua_State *L);
 
@@ -124,6 +132,14 @@ void ty_lua_hold_node(ty_lua_tensor *x, ty_value *node);
 ty_status ty_lua_readable(lua_State *L, const ty_lua_tensor *x, const ty_tensor **data);
 void ty_lua_push_shape(lua_State *L, const ty_type *type);
 void ty_lua_open_tensor(lua_State *L);
+
+// small.c
+// Pushes the result and gives true, or does nothing if the call is not small and simple.
+bool ty_lua_call_small(lua_State *L, const ty_op_def *def);
+// Gives the small tensor at `index` a buffer, which views and programs can share.
+ty_status ty_lua_give_buffer(lua_State *L, int index, ty_lua_tensor *x);
+// Must follow all additions to the metatable of tensors.
+void ty_lua_open_small(lua_State *L);
 
 // data.c
 // From nested tables, a number or a boolean. `dtype` is -1 to go by the contents.

@@ -4,8 +4,10 @@
 static const ty_op_def *own_def(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(2)); }
 
 static int call_function(lua_State *L) {
+  const ty_op_def *def = own_def(L);
+  if (ty_lua_call_small(L, def)) return 1;
   int count = lua_gettop(L);
-  ty_args args = {.def = own_def(L)};
+  ty_args args = {.def = def};
   ty_value *in[TY_MAX_PARAMS + TY_MAX_RANK];
   ty_attr attrs[TY_MAX_PARAMS];
   ty_lua_tensor *result = ty_lua_new_tensor(L);

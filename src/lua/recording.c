@@ -58,7 +58,7 @@ static int close_recording(lua_State *L) {
 // suspend() gives a value to close; until then ops are eager.
 static int l_suspend(lua_State *L) {
   ty_lua_state *state = ty_lua_state_of(L);
-  ty_lua_recording *r = ty_lua_new_object(L, sizeof *r, TY_LUA_RECORDING_META, 1);
+  ty_lua_recording *r = ty_lua_new_object(L, sizeof *r, TY_LUA_RECORDING_META, 2);
   lua_pushthread(L);
   lua_setiuservalue(L, -2, 1);
   r->owner = L;
@@ -71,6 +71,8 @@ static int l_suspend(lua_State *L) {
 static int l_record(lua_State *L) {
   l_suspend(L);
   ty_lua_recording *r = lua_touserdata(L, -1);
+  ty_lua_push_pins(L, &r->sites);
+  lua_setiuservalue(L, -2, 2);
   ty_lua_check(L, ty_recording_open(&r->recording));
   r->sites.program = r->recording.program;
   return 1;

@@ -9,17 +9,15 @@ enum { INNER_LEVELS = 240, OUTER_LEVELS = 16, MOST_LEVELS = INNER_LEVELS + OUTER
 // The locals of a module's call.
 enum { MODULE_LOCAL = 1, PATH_LOCAL = 2 };
 
+// A function at a line, under one caller. The function is pinned, or Lua could reuse its address.
 typedef struct site {
-  const ty_frame *frame;
-  const char *chunk;
-  size_t chunk_length;
-  int function_line;
+  const void *function;
+  const ty_frame *caller;
+  int line, skipped;
+  const ty_frame *frame; // NULL for Tycho's own code
 } site;
 
-typedef struct sighting {
-  const lua_Debug *level;
-  ty_frame frame; // its strings are still Lua's
-} sighting;
+typedef enum caller { USER_CODE, OWN_CODE, MODULE_CALL } caller;
 
 static int all_results(lua_State *L, int status, lua_KContext kept) {
   return lua_gettop(L) - (int)kept;
@@ -53,17 +51,10 @@ static int call_module(lua_State *L) {
   return all_results(L, LUA_OK, PATH_LOCAL);
 }
 
-static bool same_name(const char *a, const char *b) { return a && b ? strcmp(a, b) == 0 : a == b; }
-
 static bool is_site(const void *value, const void *wanted) {
-  const site *known = value;
-  const sighting *seen = wanted;
-  return known->frame->caller == seen->frame.caller && known->frame->line == seen->frame.line &&
-         known->frame->role == seen->frame.role && known->frame->skipped == seen->frame.skipped &&
-         known->function_line == seen->level->linedefined &&
-         known->chunk_length == seen->level->srclen &&
-         memcmp(known->chunk, seen->level->source, known->chunk_length) == 0 &&
-         same_name(known->frame->name, seen->frame.name);
+  const site *a = value, *b = wanted;
+  return a->function == b->function && a->caller == b->caller && a->line == b->line &&
+         a->skipped == b->skipped;
 }
 
 static const char *intern(lua_State *L, ty_program *program, const char *string, size_t length) {
@@ -72,44 +63,63 @@ static const char *intern(lua_State *L, ty_program *program, const char *string,
   return kept;
 }
 
-static const ty_frame *add_site(lua_State *L, ty_lua_sites *sites, lua_Debug *level, ty_frame frame,
-                                uint64_t hash) {
-  ty_program *program = sites->program;
+// Lua names a function after the expression that called it, which means nothing if that is ours.
+static void name_frame(const lua_Debug *level, caller from, ty_frame *frame) {
+  frame->role = level->what[0] == 'm' ? "main chunk" : "function";
+  if (level->what[0] == 'm' || level->istailcall || from == OWN_CODE) return;
+  frame->name = from == MODULE_CALL ? "forward" : level->name;
+  if (from == MODULE_CALL || strcmp(level->namewhat, "method") == 0) frame->role = "method";
+}
+
+static const ty_frame *new_frame(lua_State *L, ty_program *program, lua_Debug *level,
+                                 const site *at, caller from) {
+  const char *own = ty_lua_state_of(L)->own_prefix;
+  lua_getinfo(L, "Snt", level);
+  if (own && strncmp(level->source, own, strlen(own)) == 0) return NULL;
   bool named = level->source[0] == '@' || level->source[0] == '=';
   const char *file = named ? level->source + 1 : level->short_src;
-  frame.file = intern(L, program, file, strlen(file));
+  ty_frame frame = {at->caller, intern(L, program, file, strlen(file)), .line = TY_MAX(at->line, 0),
+                    .skipped = at->skipped};
+  name_frame(level, from, &frame);
   if (frame.name) frame.name = intern(L, program, frame.name, strlen(frame.name));
   ty_lua_push_source_line(L, level);
   if (lua_isstring(L, -1))
     frame.source = intern(L, program, lua_tostring(L, -1), lua_rawlen(L, -1));
   lua_pop(L, 1);
-  site new_site = {ty_intern_frame(program, &frame),
-                   intern(L, program, level->source, level->srclen), level->srclen,
-                   level->linedefined};
-  site *kept = ty_arena_copy(&program->arena, &new_site, sizeof new_site);
-  if (!new_site.frame || !kept || !ty_map_add(&sites->known, hash, kept))
-    luaL_error(L, "not enough memory");
-  return new_site.frame;
+  const ty_frame *kept = ty_intern_frame(program, &frame);
+  if (!kept) luaL_error(L, "not enough memory");
+  return kept;
 }
 
-typedef enum caller { USER_CODE, OWN_CODE, MODULE_CALL } caller;
+void ty_lua_push_pins(lua_State *L, const ty_lua_sites *sites) {
+  lua_newtable(L);
+  ty_lua_push_slot(L, TY_LUA_PINS);
+  lua_pushvalue(L, -2);
+  lua_rawsetp(L, -2, sites);
+  lua_pop(L, 1);
+}
 
-// Lua names a function after the expression that called it, which means nothing if that is ours.
-static const ty_frame *find_frame(lua_State *L, ty_lua_sites *sites, lua_Debug *level,
-                                  ty_frame frame, caller from) {
-  static const char function[] = "function", method[] = "method";
-  frame.line = TY_MAX(level->currentline, 0);
-  frame.name = from == USER_CODE                           ? level->name
-               : from == MODULE_CALL && !level->istailcall ? "forward"
-                                                           : NULL;
-  bool is_method = frame.name && (from == MODULE_CALL || strcmp(level->namewhat, method) == 0);
-  frame.role = level->what[0] == 'm' ? "main chunk" : is_method ? method : function;
-  if (level->what[0] == 'm') frame.name = NULL;
-  uint64_t hash = ty_hash_mix(ty_hash_mix(ty_key(frame.caller), level->srclen), frame.line);
-  hash = ty_hash_bytes(hash, level->source + level->srclen - TY_MIN(level->srclen, 16),
-                       TY_MIN(level->srclen, 16));
-  const site *known = ty_map_find(&sites->known, hash, is_site, &(sighting){level, frame});
-  return known ? known->frame : add_site(L, sites, level, frame, hash);
+static void pin(lua_State *L, const ty_lua_sites *sites, lua_Debug *level) {
+  ty_lua_push_slot(L, TY_LUA_PINS);
+  if (lua_rawgetp(L, -1, sites) == LUA_TTABLE) {
+    lua_getinfo(L, "f", level);
+    lua_pushboolean(L, true);
+    lua_rawset(L, -3);
+  }
+  lua_pop(L, 2);
+}
+
+// Names and text are asked of Lua only the first time that a site is seen.
+static const ty_frame *find_frame(lua_State *L, ty_lua_sites *sites, lua_Debug *level, site at,
+                                  caller from) {
+  uint64_t hash = ty_key(at.function) * 31 + ty_key(at.caller) + ((uint64_t)at.line << 44);
+  const site *known = ty_map_find(&sites->known, hash, is_site, &at);
+  if (known) return known->frame;
+  at.frame = new_frame(L, sites->program, level, &at, from);
+  pin(L, sites, level);
+  site *kept = ty_arena_copy(&sites->program->arena, &at, sizeof at);
+  if (!kept || !ty_map_add(&sites->known, hash, kept)) luaL_error(L, "not enough memory");
+  return at.frame;
 }
 
 // With the outer module and its path on top of the stack, replaces them by this level's.
@@ -127,16 +137,10 @@ static void enter_module(lua_State *L, const lua_Debug *level) {
   lua_pop(L, 2);
 }
 
-static bool is_module_call(lua_State *L, lua_Debug *level) {
-  lua_getinfo(L, "f", level);
-  bool is_call = lua_tocfunction(L, -1) == call_module;
-  lua_pop(L, 1);
-  return is_call;
-}
-
-static int stack_depth(lua_State *L) {
+static int stack_depth(lua_State *L, int guess) {
   lua_Debug level;
-  int low = 0, high = 16;
+  int low = 0, high = guess + 1;
+  if (lua_getstack(L, guess, &level)) low = guess;
   while (lua_getstack(L, high, &level)) low = high, high *= 2;
   while (high - low > 1)
     *(lua_getstack(L, (low + high) / 2, &level) ? &low : &high) = (low + high) / 2;
@@ -144,9 +148,8 @@ static int stack_depth(lua_State *L) {
 }
 
 ty_origin ty_lua_capture(lua_State *L, ty_lua_sites *sites) {
-  const char *own = ty_lua_state_of(L)->own_prefix;
-  size_t own_length = own ? strlen(own) : 0;
-  int depth = stack_depth(L), skipped = TY_MAX(depth - MOST_LEVELS, 0), unreported = 0;
+  int depth = sites->depth = stack_depth(L, sites->depth), skipped = TY_MAX(depth - MOST_LEVELS, 0),
+      unreported = 0;
   ty_origin origin = {0};
   caller from = USER_CODE;
   luaL_checkstack(L, LUA_MINSTACK, NULL);
@@ -154,18 +157,14 @@ ty_origin ty_lua_capture(lua_State *L, ty_lua_sites *sites) {
   for (int at = depth; at >= 1; at--) {
     if (skipped && at == depth - OUTER_LEVELS) at -= unreported = skipped;
     lua_Debug level;
-    if (!lua_getstack(L, at, &level) || !lua_getinfo(L, "Slnt", &level)) continue;
-    if (level.what[0] == 'C') {
-      from = is_module_call(L, &level) ? MODULE_CALL : OWN_CODE;
-      if (from == MODULE_CALL) enter_module(L, &level);
-    } else if (own && level.srclen >= own_length && memcmp(level.source, own, own_length) == 0) {
-      from = OWN_CODE;
-    } else {
-      origin.stack = find_frame(L, sites, &level,
-                                (ty_frame){.caller = origin.stack, .skipped = unreported}, from);
-      from = USER_CODE;
-      unreported = 0;
-    }
+    if (!lua_getstack(L, at, &level) || !lua_getinfo(L, "lf", &level)) continue;
+    site here = {lua_topointer(L, -1), origin.stack, level.currentline, unreported, NULL};
+    lua_CFunction native = level.currentline < 0 ? lua_tocfunction(L, -1) : NULL;
+    lua_pop(L, 1);
+    if (native == call_module) enter_module(L, &level);
+    const ty_frame *frame = native ? NULL : find_frame(L, sites, &level, here, from);
+    from = frame ? USER_CODE : native == call_module ? MODULE_CALL : OWN_CODE;
+    if (frame) origin.stack = frame, unreported = 0;
   }
   if (lua_type(L, -1) == LUA_TSTRING && lua_rawlen(L, -1))
     origin.layer = intern(L, sites->program, lua_tostring(L, -1), lua_rawlen(L, -1));
@@ -206,5 +205,7 @@ void ty_lua_open_stack(lua_State *L) {
                                        {0}});
   lua_pushcfunction(L, no_path);
   lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_LAYER_PATH);
+  ty_lua_new_weak_table(L, "v");
+  lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_PINS);
   ty_lua_open_source(L);
 }

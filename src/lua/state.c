@@ -20,6 +20,14 @@ void ty_lua_new_meta(lua_State *L, int slot, const char *name, const luaL_Reg *f
   lua_setiuservalue(L, lua_upvalueindex(1), slot);
 }
 
+void ty_lua_new_weak_table(lua_State *L, const char *mode) {
+  lua_newtable(L);
+  lua_newtable(L);
+  lua_pushstring(L, mode);
+  lua_setfield(L, -2, "__mode");
+  lua_setmetatable(L, -2);
+}
+
 void *ty_lua_new_object(lua_State *L, size_t size, int meta_slot, int user_values) {
   void *object = memset(lua_newuserdatauv(L, size, user_values), 0, size);
   ty_lua_push_slot(L, meta_slot);
@@ -146,6 +154,7 @@ static int open_parts(lua_State *L) {
   ty_lua_open_tensor(L);
   ty_lua_open_data(L);
   ty_lua_open_calls(L);
+  ty_lua_open_small(L);
   ty_lua_open_recording(L);
   ty_lua_open_program(L);
   ty_lua_open_op(L);

@@ -7,9 +7,10 @@ ty_lua_tensor *ty_lua_new_tensor(lua_State *L) {
 
 ty_lua_tensor *ty_lua_test_tensor(lua_State *L, int index) {
   if (lua_type(L, index) != LUA_TUSERDATA || !lua_getmetatable(L, index)) return NULL;
-  bool matches = lua_topointer(L, -1) == ty_lua_state_of(L)->tensor_meta;
+  const ty_lua_state *state = ty_lua_state_of(L);
+  const void *meta = lua_topointer(L, -1);
   lua_pop(L, 1);
-  return matches ? lua_touserdata(L, index) : NULL;
+  return meta == state->tensor_meta || meta == state->small_meta ? lua_touserdata(L, index) : NULL;
 }
 
 ty_lua_tensor *ty_lua_check_self(lua_State *L, const char *method) {
