@@ -60,6 +60,10 @@ typedef struct ty_kernel {
   ty_status (*run)(ty_call *call);
 } ty_kernel;
 
+static inline bool ty_is_allocated_by_caller(const ty_type *result) {
+  return result->kind == TY_DENSE && ty_type_is_static(result);
+}
+
 // The preferred kernel, or NULL.
 const ty_kernel *ty_kernel_find(const char *name, ty_dtype dtype);
 

@@ -17,6 +17,7 @@ local ty = {
   param = core.param,
   state = core.state,
   load = core.load,
+  linalg = core.linalg_ops,
   data = core.data,
   program = core.entry(program.build),
   gradients = core.entry(program.gradients),

@@ -14,10 +14,10 @@ static bool is_cut(const ty_op *op, int operand) { return operand == 1 && ty_op_
 
 static void mark_varying(node *nodes, const ty_value *y) {
   for (const ty_op *op = y->block->first; op != y->def->next; op = op->next) {
-    if (op->def->traits & TY_FLAT || op->n_out == 0 || !ty_is_float(ty_dtype_of(op->out[0])))
-      continue;
-    for (int i = 0; i < op->n_in; i++)
-      nodes[op->out[0]->id].varies |= nodes[op->in[i]->id].varies && !is_cut(op, i);
+    bool varies = false;
+    for (int i = 0; i < op->n_in; i++) varies |= nodes[op->in[i]->id].varies && !is_cut(op, i);
+    for (int i = 0; i < op->n_out && varies && !(op->def->traits & TY_FLAT); i++)
+      nodes[op->out[i]->id].varies |= ty_is_float(ty_dtype_of(op->out[i]));
   }
 }
 
@@ -26,8 +26,12 @@ static void propagate(ty_builder *b, node *nodes, const ty_op *op, int operand) 
     ty_builder_fail(b, ty_error_place(ty_fail(TY_UNIMPLEMENTED, "it has no gradient"), op));
     return;
   }
-  ty_value *x = op->in[operand], **sum = &nodes[x->id].adjoint;
-  ty_grad g = {op->in, op->n_in, operand, op->attrs, op->out[0], nodes[op->out[0]->id].adjoint};
+  ty_value *x = op->in[operand], **sum = &nodes[x->id].adjoint, *dys[TY_MAX_RESULTS] = {0};
+  for (int i = 0; i < op->n_out; i++) {
+    dys[i] = nodes[op->out[i]->id].adjoint;
+    if (!dys[i] && ty_is_float(ty_dtype_of(op->out[i]))) dys[i] = ty_filled_like(b, op->out[i], 0);
+  }
+  ty_grad g = {op->in, op->n_in, operand, op->attrs, op->out[0], dys[0], op->out, dys};
   ty_value *part = op->def->grad(b, &g);
   if (!part) return;
   part = ty_sum_like(b, part, x);
@@ -37,11 +41,14 @@ static void propagate(ty_builder *b, node *nodes, const ty_op *op, int operand) 
 static void sweep(ty_builder *b, node *nodes, const ty_value *y) {
   ty_origin own = b->origin;
   for (const ty_op *op = y->def; op && !b->status; op = op->previous) {
-    if (op->n_out == 0 || !nodes[op->out[0]->id].feeds) continue;
-    bool active = nodes[op->out[0]->id].adjoint && !(op->def->traits & TY_FLAT);
+    bool feeds = false, active = false;
+    for (int i = 0; i < op->n_out; i++) {
+      feeds |= nodes[op->out[i]->id].feeds;
+      active |= nodes[op->out[i]->id].adjoint && !(op->def->traits & TY_FLAT);
+    }
     b->origin = op->origin;
     b->origin.backward = true;
-    for (int i = 0; i < op->n_in; i++) {
+    for (int i = 0; i < op->n_in && feeds; i++) {
       if (is_cut(op, i)) continue;
       nodes[op->in[i]->id].feeds = true;
       if (active && nodes[op->in[i]->id].varies) propagate(b, nodes, op, i);

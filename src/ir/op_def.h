@@ -58,6 +58,8 @@ enum {
   TY_FLAT = 1 << 8,        // its gradient is zero
   TY_PRIVATE = 1 << 9,     // not a Lua function
   TY_NN = 1 << 10,         // a function of ty.nn
+  TY_LINALG = 1 << 11,     // a function of ty.linalg
+  TY_GIVES_LIST = 1 << 12, // Lua gets its results in one table
 };
 
 // Operands in the order of the parameters, NULL for an absent one, and likewise attributes.
@@ -68,13 +70,14 @@ typedef struct ty_args {
   const ty_attr *attrs;
 } ty_args;
 
-// A gradient rule gives the gradient by operand `wrt`, from that of the first result. It may
+// A gradient rule gives the gradient by operand `wrt`, from those of the results. It may
 // give NULL for zero, and may leave a broadcast to be undone.
 typedef struct ty_grad {
   ty_value *const *in;
   int n_in, wrt;
   const ty_attr *attrs;
   ty_value *y, *dy;
+  ty_value *const *ys, *const *dys; // all results; an absent gradient of a float is zeros
 } ty_grad;
 
 // An entry with `infer` is a primitive, which can stand in the IR. One with only `build` is a
@@ -92,6 +95,7 @@ typedef struct ty_op_def {
   // False if that cannot be done, and the kernel must run.
   bool (*view)(const ty_call *call, int64_t *offset);
   ty_value *(*grad)(ty_builder *b, const ty_grad *g);
+  int n_results; // of a primitive that has several
   // Filled in when the table is loaded.
   int n_attrs;
   const ty_kernel *kernels[TY_DTYPE_COUNT];
@@ -99,5 +103,6 @@ typedef struct ty_op_def {
 } ty_op_def;
 
 static inline int ty_result_count(const ty_op_def *def) {
+  if (def->n_results) return def->n_results;
   return def->traits & TY_DRAWS ? 2 : def->traits & TY_EFFECT ? 0 : 1;
 }

@@ -152,6 +152,8 @@ static ty_status bind_computation(ty_binding *binding, const ty_op *op) {
   }
   if (late || !succeeds(ty_infer_lowered(op, &step.call)) || step.call.guessed)
     return add_late_step(binding, step);
+  for (int i = 0; i < op->n_out; i++)
+    if (!ty_is_allocated_by_caller(&out[i]->type)) return add_late_step(binding, step);
   int64_t offset = 0;
   if (op->def->view && op->def->view(&step.call, &offset)) {
     make_view(ty_slot_of(out[0]), ty_slot_of(in[0]), offset);

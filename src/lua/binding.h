@@ -21,6 +21,7 @@ enum {
   TY_LUA_OP_META,
   TY_LUA_ERROR_META,
   TY_LUA_RECORDING_META,
+  TY_LUA_LIST_GIVEN, // a closure, made early since making one may raise
   TY_LUA_LAYER_PATH, // a function from modules to a path
   TY_LUA_FILES,      // by name: the lines of a script
   TY_LUA_FUNCTIONS,  // by function: the lines that it was compiled from, or false
@@ -119,6 +120,8 @@ void ty_lua_begin(lua_State *L, ty_builder *b);
 // Moves `value` into `result`, if both exist, and finishes. Raises a failure, in the name of `op`.
 void ty_lua_finish(lua_State *L, ty_builder *b, ty_value *value, ty_lua_tensor *result,
                    const char *op);
+// Likewise for the values of `ty_give`, in one table or as results. Gives the number pushed.
+int ty_lua_finish_several(lua_State *L, ty_builder *b, bool as_list, const char *op);
 void ty_lua_open_recording(lua_State *L);
 
 // tensor.c

@@ -15,6 +15,8 @@ static int call_function(lua_State *L) {
   ty_lua_begin(L, &b);
   ty_lua_read_arguments(L, count, &b, &args, in, attrs);
   ty_value *value = ty_apply(&b, &args);
+  if (ty_was_given(&b, value) || def->traits & TY_GIVES_LIST)
+    return ty_lua_finish_several(L, &b, def->traits & TY_GIVES_LIST, def->name);
   ty_lua_finish(L, &b, value, result, args.def->name);
   return value != NULL;
 }
@@ -57,6 +59,11 @@ static void set_string(lua_State *L, const char *key, const char *value) {
   lua_setfield(L, -2, key);
 }
 
+static const char *module_of(const ty_op_def *def) {
+  if (def->traits & TY_PRIVATE) return NULL;
+  return def->traits & TY_NN ? "nn" : def->traits & TY_LINALG ? "linalg" : "ty";
+}
+
 // op_table() lists { name, family, signature, doc, module }, where module is nil for a private op.
 static int l_op_table(lua_State *L) {
   const ty_op_def *def;
@@ -67,7 +74,7 @@ static int l_op_table(lua_State *L) {
     set_string(L, "name", def->name);
     set_string(L, "family", family);
     set_string(L, "doc", def->doc);
-    set_string(L, "module", def->traits & TY_PRIVATE ? NULL : def->traits & TY_NN ? "nn" : "ty");
+    set_string(L, "module", module_of(def));
     ty_text signature = {0};
     ty_signature_write(&signature, def);
     ty_lua_push_text(L, &signature);
@@ -77,21 +84,23 @@ static int l_op_table(lua_State *L) {
   return 1;
 }
 
-// The module gets `ops` and `nn_ops`, tables of functions.
+// The module gets `ops`, `nn_ops` and `linalg_ops`, tables of functions.
 void ty_lua_open_calls(lua_State *L) {
-  int module = lua_gettop(L), ops = module + 1, nn_ops = module + 2, methods = module + 3;
+  int module = lua_gettop(L), ops = module + 1, nn_ops = module + 2, linalg_ops = module + 3,
+      methods = module + 4;
   ty_lua_add_functions(L, (luaL_Reg[]){{"op_table", l_op_table}, {0}});
-  lua_newtable(L);
-  lua_newtable(L);
+  while (lua_gettop(L) < linalg_ops) lua_newtable(L);
   ty_lua_push_slot(L, TY_LUA_METHODS);
   const ty_op_def *def;
   for (size_t i = 0; (def = ty_op_at(i, NULL)); i++) {
     if (def->traits & TY_PRIVATE) continue;
-    set_call(L, def->traits & TY_NN ? nn_ops : ops, def->name, call_function, def);
-    if (def->params[0].name && def->params[0].type == TY_PARAM_TENSOR && !(def->traits & TY_NN))
+    int table = def->traits & TY_NN ? nn_ops : def->traits & TY_LINALG ? linalg_ops : ops;
+    set_call(L, table, def->name, call_function, def);
+    if (table == ops && def->params[0].name && def->params[0].type == TY_PARAM_TENSOR)
       set_call(L, methods, def->name, call_method, def);
   }
   lua_pop(L, 1);
+  lua_setfield(L, module, "linalg_ops");
   lua_setfield(L, module, "nn_ops");
   lua_setfield(L, module, "ops");
   add_operators(L);

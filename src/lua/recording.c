@@ -44,6 +44,30 @@ void ty_lua_finish(lua_State *L, ty_builder *b, ty_value *value, ty_lua_tensor *
   if (buffer && buffer->capacity > sizeof *result) ty_lua_account(L);
 }
 
+static int list_given(lua_State *L) {
+  ty_builder *b = lua_touserdata(L, 1);
+  lua_createtable(L, b->n_given, 0);
+  for (int i = 0; i < b->n_given && !b->status; i++) {
+    hold(b, b->given[i], ty_lua_new_tensor(L));
+    lua_rawseti(L, -2, i + 1);
+  }
+  return 1;
+}
+
+// Their number was not known before the builder began, so their userdata are made under protection.
+int ty_lua_finish_several(lua_State *L, ty_builder *b, bool as_list, const char *op) {
+  int count = b->n_given;
+  ty_lua_push_slot(L, TY_LUA_LIST_GIVEN);
+  lua_pushlightuserdata(L, b);
+  if (lua_pcall(L, 1, 1, 0) != LUA_OK) ty_builder_fail(b, ty_out_of_memory());
+  ty_lua_finish(L, b, NULL, NULL, op);
+  ty_lua_account(L);
+  if (as_list) return 1;
+  luaL_checkstack(L, count, "too many results");
+  for (int i = 1; i <= count; i++) lua_rawgeti(L, -i, i);
+  return count;
+}
+
 static int close_recording(lua_State *L) {
   ty_lua_recording *closing = ty_lua_test_object(L, 1, TY_LUA_RECORDING_META),
                    **link = &ty_lua_state_of(L)->recordings;
@@ -185,6 +209,9 @@ void ty_lua_open_recording(lua_State *L) {
                                        {"is_recording", l_is_recording},
                                        {0}};
   ty_lua_add_functions(L, functions);
+  lua_pushvalue(L, lua_upvalueindex(1));
+  lua_pushcclosure(L, list_given, 1);
+  lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_LIST_GIVEN);
   ty_lua_new_meta(L, TY_LUA_RECORDING_META, "tycho.recording",
                   (luaL_Reg[]){{"__close", close_recording}, {"__gc", close_recording}, {0}});
   lua_pop(L, 1);

@@ -145,6 +145,14 @@ ty_value *ty_emit(ty_builder *b, const ty_args *args) {
   return b->recording ? record(b, &ready, &call) : compute(b, &ready, &call);
 }
 
+ty_value *ty_give(ty_builder *b, ty_value *const *values, int count) {
+  ty_value **given = ty_builder_alloc(b, count * sizeof(ty_value *));
+  if (!given) return NULL;
+  b->given = memcpy(given, values, count * sizeof(ty_value *));
+  b->n_given = count;
+  return count ? given[0] : NULL;
+}
+
 static ty_value *call(ty_builder *b, const ty_args *args) {
   return args->def->build ? args->def->build(b, args) : ty_emit(b, args);
 }
@@ -158,7 +166,10 @@ static ty_value *call_widened(ty_builder *b, const ty_args *args, ty_dtype half)
                                                               : args->in[i];
   ty_value *result =
       b->status ? NULL : call(b, &(ty_args){args->def, wide, args->n_in, args->attrs});
-  return result && ty_dtype_of(result) == TY_F32 ? ty_cast(b, result, half) : result;
+  ty_value **results = ty_was_given(b, result) ? b->given : &result;
+  for (int i = 0, count = ty_was_given(b, result) ? b->n_given : result != NULL; i < count; i++)
+    if (ty_dtype_of(results[i]) == TY_F32) results[i] = ty_cast(b, results[i], half);
+  return results[0];
 }
 
 ty_value *ty_apply(ty_builder *b, const ty_args *args) {

@@ -22,8 +22,9 @@ struct ty_builder {
   ty_recording *recording; // NULL: eager
   ty_origin origin;        // stamped on every op that is made
   ty_status status;
-  ty_value **results; // all results of the last call, when there are several
-  int n_results;
+  ty_value **results; // all results of the last primitive
+  ty_value **given;   // from `ty_give`
+  int n_given;
   ty_block *first_block;
   struct ty_temporary *temporaries;
   ty_arena scratch;
@@ -43,6 +44,14 @@ void *ty_builder_alloc(ty_builder *b, size_t bytes);
 ty_value *ty_apply(ty_builder *b, const ty_args *args);
 // Makes exactly one primitive.
 ty_value *ty_emit(ty_builder *b, const ty_args *args);
+
+// Ends a `build` that has several results for the user. Gives the first.
+ty_value *ty_give(ty_builder *b, ty_value *const *values, int count);
+
+// Whether `first`, which a call gave, heads the list of `ty_give`.
+static inline bool ty_was_given(const ty_builder *b, const ty_value *first) {
+  return first && b->n_given && b->given[0] == first;
+}
 
 // An eager value that takes over the reference of `tensor`.
 ty_value *ty_adopt(ty_builder *b, ty_tensor tensor);

@@ -9,7 +9,8 @@
 // Each list ends with an entry that has no name.
 extern ty_op_def ty_structure_ops[], ty_create_ops[], ty_random_ops[], ty_index_ops[],
     ty_shape_ops[], ty_join_ops[], ty_elementwise_ops[], ty_reduce_ops[], ty_algebra_ops[],
-    ty_network_ops[];
+    ty_network_ops[], ty_arrange_ops[], ty_order_ops[], ty_linalg_ops[], ty_convolution_ops[],
+    ty_pooling_ops[], ty_attention_ops[];
 
 static const struct {
   const char *title;
@@ -21,10 +22,16 @@ static const struct {
     {"Indexing", ty_index_ops},
     {"Shapes", ty_shape_ops},
     {"Joining and cutting", ty_join_ops},
+    {"Arranging", ty_arrange_ops},
     {"Element-wise", ty_elementwise_ops},
     {"Reductions", ty_reduce_ops},
+    {"Scanning and sorting", ty_order_ops},
     {"Algebra", ty_algebra_ops},
+    {"Linear algebra", ty_linalg_ops},
     {"Networks", ty_network_ops},
+    {"Convolution", ty_convolution_ops},
+    {"Pooling and resizing", ty_pooling_ops},
+    {"Attention", ty_attention_ops},
 };
 
 // Fixed storage, so that loading cannot fail and unloading the library leaves nothing behind.

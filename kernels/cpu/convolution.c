@@ -1,0 +1,3 @@
+#include "kernels/kernel.h"
+
+const ty_kernel ty_cpu_convolution_kernels[] = {{0}};
