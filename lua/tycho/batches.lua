@@ -6,13 +6,17 @@ local ty = require "tycho"
 
 -- The object is its own iterator. After the last batch it rewinds, and shuffles anew.
 local Batches = { __name = "tycho.batches" }
+local private = setmetatable({}, { __mode = "k" })
 
 ---@return integer
-function Batches:__len() return (self.rows + (self.drop_last and 0 or self.size - 1)) // self.size end
+function Batches:__len() return private[self].count end
 
-Batches.__call = core.entry(function(self)
+Batches.__call = core.entry(function(batches, ...)
   local _ <close> = core.suspend()
-  if self.done == #self then
+  local self = private[batches]
+  -- A `for` passes two nils as it begins. The loop before it may have ended with a `break`.
+  if select("#", ...) == 2 and select(2, ...) == nil then self.done = 0 end
+  if self.done == self.count then
     self.done = 0
     return nil
   end
@@ -35,7 +39,7 @@ return core.entry(function(data, options)
   if #columns == 0 then check.refuse "batches: the data holds no tensor" end
   local rows = columns[1].shape[1]
   for i, column in ipairs(columns) do
-    local what = ("batches: the data at '%s'"):format(paths[i])
+    local what = "batches: the data" .. (paths[i] == "" and "" or (" at '%s'"):format(paths[i]))
     check.that(column.ndim > 0 and column.shape[1] >= 0, what, "a tensor with rows", column)
     check.that(
       column.shape[1] == rows,
@@ -44,13 +48,16 @@ return core.entry(function(data, options)
       column
     )
   end
-  return setmetatable({
+  local size = math.min(check.count("batches: size", options.size, 1), rows + 1)
+  local batches = setmetatable({}, Batches)
+  private[batches] = {
     columns = columns,
     structure = structure,
     rows = rows,
-    size = math.min(check.count("batches: size", options.size, 1), rows + 1),
+    size = size,
     shuffle = options.shuffle,
-    drop_last = options.drop_last,
+    count = (rows + (options.drop_last and 0 or size - 1)) // size,
     done = 0,
-  }, Batches)
+  }
+  return batches
 end)

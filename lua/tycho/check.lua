@@ -40,6 +40,17 @@ function check.count(what, value, least)
   return count --[[@as integer]]
 end
 
+---Refuses the first argument of a method, which is nearly always one called with a dot.
+---@param method string
+---@param wanted string
+---@param value any
+---@param usage string
+function check.refuse_self(method, wanted, value, usage)
+  local message = "%s: the first argument must be %s, not %s"
+  local hint = "call a method with a colon: " .. usage
+  core.fail("InvalidArgument", message:format(method, wanted, core.describe(value)), hint)
+end
+
 ---@param value any
 ---@return boolean
 function check.is_callable(value)

@@ -4,8 +4,9 @@ local core = require "tycho.core"
 local tree = require "tycho.tree"
 local ty = require "tycho"
 
+---What an optimizer keeps to itself.
 ---@class tycho.Optimizer
----@field lr number|tycho.Tensor
+---@field package lr number|tycho.Tensor that of the step being taken
 ---@field package name string
 ---@field package options table
 ---@field package params tycho.Tensor[]
@@ -123,6 +124,10 @@ local function match_gradients(self, grads)
   for i, path in ipairs(self.paths) do
     local gradient, param = given[path], self.params[i]
     if not gradient then check.refuse("step: the gradient of '%s' is missing", path) end
+    if rawequal(gradient, param) then
+      local message = ("step: the gradient of '%s' is the parameter itself"):format(path)
+      core.fail("InvalidArgument", message, "pass what ty.gradients gives")
+    end
     local fits = gradient.dtype == param.dtype and gradient.ndim == param.ndim
     for axis, size in ipairs(gradient.shape) do
       fits = fits and (size == -1 or size == param:size(axis))
@@ -133,19 +138,17 @@ local function match_gradients(self, grads)
   return ordered
 end
 
-local Optimizer = {}
-Optimizer.__index = Optimizer
+-- The user's object has `lr` and the methods, and nothing else to come to depend on.
+---@type table<table, tycho.Optimizer>
+local private = setmetatable({}, { __mode = "k" })
+local Optimizer = { __name = "tycho.optimizer", __index = {} }
 
----@param self tycho.Optimizer
+---@param opt { lr: number|tycho.Tensor }
 ---@param grads any what `ty.gradients` gives for the optimizer's parameters
-local function step(self, grads)
-  if getmetatable(self) ~= Optimizer then
-    core.fail(
-      "InvalidArgument",
-      "step: the first argument must be an optimizer",
-      "call a method with a colon: opt:step(grads)"
-    )
-  end
+local function step(opt, grads)
+  local self = private[opt]
+  if not self then check.refuse_self("step", "an optimizer", opt, "opt:step(grads)") end
+  self.lr = opt.lr
   check_lr(self)
   local gradients = match_gradients(self, grads)
   self.steps:assign(self.steps + 1)
@@ -154,7 +157,7 @@ local function step(self, grads)
     if self.moments[i] then update(param, gradients[i], self.moments[i]) end
   end
 end
-Optimizer.step = core.entry(step)
+Optimizer.__index.step = core.entry(step)
 
 ---@param name string
 ---@param rule tycho.UpdateRule
@@ -164,8 +167,8 @@ local function optimizer(name, rule)
   return core.entry(function(wrt, options)
     local _ <close> = core.suspend()
     options = check.options(name, options, rule.defaults)
-    local self =
-      { name = name, rule = rule, options = options, lr = options.lr or 1e-3, moments = {} }
+    local opt = setmetatable({ lr = options.lr == nil and 1e-3 or options.lr }, Optimizer)
+    local self = { name = name, rule = rule, options = options, lr = opt.lr, moments = {} }
     check_lr(self)
     check_rate(name .. ": weight_decay", options.weight_decay)
     self.params, self.paths = tree.flatten(name .. ": the parameter", wrt)
@@ -182,7 +185,8 @@ local function optimizer(name, rule)
       end
       seen[param] = true
     end
-    return setmetatable(self, Optimizer)
+    private[opt] = self
+    return opt
   end)
 end
 

@@ -15,8 +15,10 @@ local REDRAW_SECONDS, PLAIN_SECONDS, BAR_CELLS = 0.1, 10, 24
 ---@field package started number
 ---@field package shown number
 ---@field package closed boolean?
-local Progress = {}
-Progress.__index = Progress
+
+---@type table<table, tycho.Progress>
+local private = setmetatable({}, { __mode = "k" })
+local methods = {}
 
 ---@param self tycho.Progress
 ---@param now number
@@ -33,7 +35,8 @@ local function show(self, now)
   if self.note ~= "" then parts[#parts + 1] = self.note end
   local line = table.concat(parts, "  ")
   if self.width then
-    local cut = utf8.len(line) and utf8.offset(line, self.width) or self.width
+    local cut = self.width
+    if utf8.len(line) then cut = utf8.offset(line, self.width) or #line + 1 end
     self.file:write("\r", line:sub(1, cut - 1), "\27[K")
   else
     self.file:write(line, "\n")
@@ -42,33 +45,43 @@ local function show(self, now)
   self.shown = now
 end
 
----Shows the last state and ends the line. The last step does this, and so does `<close>`.
-function Progress:close()
+---@param self tycho.Progress
+local function finish(self)
   if self.closed then return end
   self.closed = true
   show(self, core.clock())
   if self.width then self.file:write "\n" end
 end
-Progress.__close = Progress.close
+
+---Shows the last state and ends the line. The last step does this, and so does `<close>`.
+methods.close = core.entry(function(bar)
+  if not private[bar] then check.refuse_self("close", "a progress bar", bar, "bar:close()") end
+  finish(private[bar])
+end)
 
 ---Counts one more item. The note stays beside the bar until the next one replaces it.
----@param note? any
-function Progress:step(note)
+methods.step = core.entry(function(bar, note)
+  local self = private[bar]
+  if not self then check.refuse_self("step", "a progress bar", bar, "bar:step(note)") end
   if self.closed then return end
   self.done, self.note = self.done + 1, note == nil and self.note or tostring(note)
-  if self.done >= self.total then return self:close() end
+  if self.done >= self.total then return finish(self) end
   local now = core.clock()
   if now - self.shown >= (self.width and REDRAW_SECONDS or PLAIN_SECONDS) then show(self, now) end
-end
+end)
+
+local Progress = { __name = "tycho.progress", __index = methods, __close = methods.close }
 
 ---@param total integer
 ---@param options? { label: string?, file: file*? }
----@return tycho.Progress
+---@return table bar
 return core.entry(function(total, options)
   local self = check.options("progress", options, { label = "", file = check.ANY })
   self.file = self.file or io.stdout
   check.that(io.type(self.file) == "file", "progress: file", "an open file", self.file)
   self.total, self.done, self.note = check.count("progress: the total", total, 0), 0, ""
   self.width, self.started, self.shown = core.terminal_width(self.file), core.clock(), core.clock()
-  return setmetatable(self, Progress)
+  local bar = setmetatable({}, Progress)
+  private[bar] = self
+  return bar
 end)

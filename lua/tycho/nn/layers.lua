@@ -4,6 +4,8 @@ local core = require "tycho.core"
 local module = require "tycho.nn.module"
 local ty = require "tycho"
 
+local FLOATS = { f16 = true, bf16 = true, f32 = true, f64 = true }
+
 ---@param shape integer[]
 ---@param bound number
 ---@param dtype string
@@ -21,6 +23,7 @@ function Linear:init(inputs, outputs, options)
   inputs = check.count("Linear: the number of inputs", inputs, 0)
   outputs = check.count("Linear: the number of outputs", outputs, 0)
   options = check.options("Linear", options, { bias = true, dtype = "f32" })
+  check.that(FLOATS[options.dtype], "Linear: dtype", "one of f16 bf16 f32 f64", options.dtype)
   local bound = inputs > 0 and inputs ^ -0.5 or 0
   self.weight = uniform_param({ outputs, inputs }, bound, options.dtype)
   if options.bias then self.bias = uniform_param({ outputs }, bound, options.dtype) end

@@ -52,11 +52,7 @@ end)
 ---@param method string
 local function check_self(self, method)
   if tree.is_module(self) then return end
-  local message = ("%s: the first argument must be a module, not %s"):format(
-    method,
-    core.describe(self)
-  )
-  core.fail("InvalidArgument", message, ("call a method with a colon: m:%s()"):format(method))
+  check.refuse_self(method, "a module", self, ("m:%s()"):format(method))
 end
 
 ---The variables that are trained, by path. One that is used twice is there once.
@@ -83,6 +79,15 @@ for method, training in pairs { train = true, eval = false } do
   end)
 end
 
+---Sorts paths as a tree is read: a module before those inside it, and 2 before 10.
+---@param path string
+---@return string
+local function sort_key(path)
+  return (
+    path:gsub("%d+", function(digits) return ("0"):rep(20 - #digits) .. digits end):gsub("%.", "\0")
+  )
+end
+
 ---@param self tycho.Module
 ---@return string
 local function describe(self)
@@ -91,13 +96,16 @@ local function describe(self)
     for _, parameter in pairs(parameters(module)) do
       count = count + parameter:numel()
     end
-    return class_name(module) .. (count > 0 and (" (%d parameters)"):format(count) or "")
+    if count == 0 then return class_name(module) end
+    return ("%s (%d parameter%s)"):format(class_name(module), count, count > 1 and "s" or "")
   end
-  local lines = {}
+  local inner, lines = {}, { line(self) }
   walk(self, function(value, path)
-    if tree.is_module(value) then lines[#lines + 1] = ("  %s: %s"):format(path, line(value)) end
+    if tree.is_module(value) then inner[sort_key(path)] = ("  %s: %s"):format(path, line(value)) end
   end)
-  table.insert(lines, 1, line(self))
+  for i, key in ipairs(tree.keys(inner)) do
+    lines[i + 1] = inner[key]
+  end
   return table.concat(lines, "\n")
 end
 
