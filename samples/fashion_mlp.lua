@@ -7,8 +7,13 @@ local EPOCHS = 10
 
 -- The files may have been unpacked.
 local function read(name)
-  local unpacked <close> = io.open(folder .. "/" .. name)
-  return ty.load(folder .. "/" .. name .. (unpacked and "" or ".gz"))
+  for _, path in ipairs { folder .. "/" .. name, folder .. "/" .. name .. ".gz" } do
+    local found <close> = io.open(path)
+    if found then return ty.load(path) end
+  end
+  io.stderr:write(("There is no %s or %s.gz in %s.\n"):format(name, name, folder))
+  io.stderr:write "Name the folder that holds the four files of Fashion-MNIST.\n"
+  os.exit(1)
 end
 
 local function dataset(prefix)
