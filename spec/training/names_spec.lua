@@ -1,0 +1,38 @@
+-- A name that is released must stay, so each is added here on purpose. Ops are in docs/ops.md.
+local expect = require "spec.training.expect"
+local files = require "spec.support.files"
+local ty = require "tycho"
+
+local function beside_ops(module, prefix)
+  local reference, rest = files.read "docs/ops.md", {}
+  for name in pairs(module) do
+    if not reference:find(("| `%s.%s("):format(prefix, name), 1, true) then rest[name] = true end
+  end
+  return rest
+end
+
+describe("the public names", function()
+  it("of ty are the ops and these", function()
+    assert.truthy(ty.nn and ty.optim and ty.batches and ty.progress)
+    local names = "allclose batches clock config data frombytes gradients info item load memory "
+      .. "named nn numel optim param program progress size state tensor to tobytes totable version"
+    expect.keys(names, beside_ops(ty, "ty"))
+  end)
+
+  it("of ty.nn and ty.optim are the ops and these", function()
+    expect.keys("Linear Sequential module", beside_ops(ty.nn, "nn"))
+    expect.keys("Adam SGD", ty.optim)
+  end)
+
+  it("of optimizers, batches and progress bars show none of their workings", function()
+    expect.keys("lr", ty.optim.Adam(ty.nn.Linear(1, 1)))
+    expect.keys("", ty.batches(ty.ones { 1 }))
+    expect.keys("", ty.progress(1))
+  end)
+
+  it("include no global", function()
+    local code = "setmetatable(_G, { __newindex = function(_, name) print(name) end }) "
+      .. 'for _, m in ipairs { "nn", "optim", "batches", "progress" } do require("tycho." .. m) end'
+    assert.same({ "", 0 }, { files.run(files.tycho .. " -e " .. files.quote(code)) })
+  end)
+end)
