@@ -6,7 +6,8 @@ local tree = require "tycho.tree"
 local program = {}
 local methods = core.program_methods
 
----Runs `fn` once and gives the program that it built.
+---Runs `fn` once and gives the program that it built. Among its results, what is no tensor is
+---fixed, and has a negative number in the structure.
 ---@param fn function
 ---@return userdata
 function program.build(fn)
@@ -15,9 +16,14 @@ function program.build(fn)
   local results = table.pack(fn())
   local count = results.n
   results.n = nil
-  local leaves, _, structure = tree.flatten("program: the result", results)
+  local leaves, fixed = {}, {}
+  local structure = tree.map("program: the result", results, function(leaf)
+    local list = core.role(leaf) and leaves or fixed
+    list[#list + 1] = leaf
+    return list == leaves and #list or -#list
+  end)
   local built = core.finish(leaves)
-  core.set_structure(built, { count = count, tree = structure })
+  core.set_structure(built, { count = count, tree = structure, fixed = fixed })
   return built
 end
 
@@ -67,9 +73,12 @@ local NOTHING = {}
 ---@return any ...
 local function run(self, feed, options)
   if feed == nil then feed = NOTHING end
-  local names = options ~= nil and check.options("run", options, { fetch = check.ANY }).fetch
-  if names then return fetch(self, feed, names) end
+  options = options == nil and NOTHING or check.options("run", options, { fetch = check.ANY })
+  if options.fetch ~= nil then return fetch(self, feed, options.fetch) end
   local results, structure = core.execute(self, feed)
+  for i = 1, #structure.fixed do
+    results[-i] = structure.fixed[i]
+  end
   return table.unpack(tree.rebuild(structure.tree, results), 1, structure.count)
 end
 methods.run = core.entry(run)

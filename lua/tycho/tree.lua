@@ -6,6 +6,18 @@ local tree = {}
 
 local DEEPEST = 64
 
+---Lua's own `<` on strings follows the locale.
+---@param a string
+---@param b string
+---@return boolean
+local function bytes_precede(a, b)
+  local at = 1
+  while at <= #a and a:byte(at) == b:byte(at) do
+    at = at + 1
+  end
+  return (a:byte(at) or -1) < (b:byte(at) or -1)
+end
+
 ---Numbers first, then strings. Keys of other types have no order that repeats, and are left out.
 ---@param t table
 ---@return (string|number)[]
@@ -14,8 +26,10 @@ function tree.keys(t)
   for key in next, t do
     if type(key) == "string" or type(key) == "number" then keys[#keys + 1] = key end
   end
+  local collates = os.setlocale(nil, "collate") ~= "C"
   table.sort(keys, function(a, b)
     if type(a) ~= type(b) then return type(a) == "number" end
+    if collates and type(a) == "string" then return bytes_precede(a, b) end
     return a < b
   end)
   return keys

@@ -70,7 +70,8 @@ static ty_status evaluate_group(const ty_op *op, ty_call *call) {
   return ty_tile_kernel.run(call);
 }
 
-static ty_status run_late(ty_step *step, size_t index) {
+static ty_status run_late(ty_binding *binding, size_t index) {
+  ty_step *step = &binding->steps.items[index];
   _Alignas(16) char storage[2048];
   ty_arena scratch = ty_arena_over(storage, sizeof storage);
   ty_call call = step->call;
@@ -83,13 +84,13 @@ static ty_status run_late(ty_step *step, size_t index) {
   for (int i = 0; i < call.n_in; i++)
     if (ty_slot_of(call.in[i])->storage == TY_LATE && ty_slot_of(call.in[i])->last == index)
       ty_tensor_release(call.in[i]);
-  return status;
+  return status ? status : ty_check_results(binding, step->op);
 }
 
 static ty_status run_steps(ty_binding *binding) {
   for (size_t i = 0; i < binding->steps.count; i++) {
     ty_step *step = &binding->steps.items[i];
-    ty_status status = step->kernel ? step->kernel->run(&step->call) : run_late(step, i);
+    ty_status status = step->kernel ? step->kernel->run(&step->call) : run_late(binding, i);
     if (status) return report(status, ty_tile_step_op(step->op, step->call.failed_step), step->op);
   }
   return TY_OK;

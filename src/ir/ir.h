@@ -54,6 +54,7 @@ struct ty_op {
   int n_in, n_out, n_blocks;
   ty_attr *attrs;
   ty_origin origin;
+  ty_op *next_derived;     // links an op of the user's with those made for it, such as gradients
   const ty_kernel *kernel; // from lowering
 };
 
@@ -97,7 +98,8 @@ const ty_program *ty_program_root(const ty_program *program);
 ty_status ty_program_symbol(ty_program *program, const char *name, int64_t *symbol);
 // Only values of the body are found by name.
 ty_value *ty_program_value(const ty_program *program, const char *name);
-// A value that has a name keeps it. A name that another value has is AlreadyExists.
+// A value that has a name keeps it. A name that another value has is AlreadyExists, unless one of
+// the two is a variable, which then gets a suffix.
 ty_status ty_value_set_name(ty_value *value, const char *name);
 // Equal strings and equal frames are stored once. A frame's strings must be interned first.
 const char *ty_intern_string(ty_program *program, const char *string, size_t length);
@@ -117,11 +119,6 @@ void ty_value_replace(ty_value *old, ty_value *value);
 static inline int ty_use_index(const ty_use *use) { return (int)(use - use->op->uses); }
 // Makes `op` stand for what `other` stood for too.
 ty_status ty_op_merge_origin(ty_op *op, const ty_op *other);
-
-// The op after `op` in the order of the text, entering and leaving nested blocks.
-ty_op *ty_op_following(const ty_op *op);
-#define TY_EACH_OP(op, program)                                                                    \
-  for (ty_op * (op) = (program)->body.first; op; (op) = ty_op_following(op))
 
 // Copies a program; ops and values keep their ids.
 ty_status ty_program_clone(ty_program *program, ty_program **copy);

@@ -96,6 +96,8 @@ ty_op *ty_op_insert(ty_block *block, ty_op *before, const ty_args *args, const t
   if (!keep_attrs(program, op, args->attrs) || !TY_VEC_PUSH(&program->ops, op)) return NULL;
   op->id = (int64_t)program->ops.count;
   op->origin = *origin;
+  ty_op *served = ty_program_op(program, origin->op_id);
+  if (served) op->next_derived = served->next_derived, served->next_derived = op;
   if (!origin->op_id && !program->source) op->origin.op_id = op->id;
   for (int i = 0; i < op->n_in; i++) link_use(op, i, args->in[i]);
   link_op(op, block, before);
@@ -148,20 +150,4 @@ void ty_op_set_operand(ty_op *op, int index, ty_value *value) {
 void ty_value_replace(ty_value *old, ty_value *value) {
   while (old != value && old->uses)
     ty_op_set_operand(old->uses->op, ty_use_index(old->uses), value);
-}
-
-static ty_op *first_from(const ty_op *owner, int block) {
-  for (; block < owner->n_blocks; block++)
-    if (owner->blocks[block]->first) return owner->blocks[block]->first;
-  return NULL;
-}
-
-ty_op *ty_op_following(const ty_op *op) {
-  ty_op *found = first_from(op, 0);
-  for (; !found && !op->next && op->block->owner; op = op->block->owner) {
-    int block = 0;
-    while (op->block->owner->blocks[block] != op->block) block++;
-    found = first_from(op->block->owner, block + 1);
-  }
-  return found ? found : op->next;
 }

@@ -72,7 +72,8 @@ static bool parse_frame(ty_program *program, const char *text, ty_frame *frame) 
 
 // A line that the op's stack had before keeps its text.
 static const char *known_source(const ty_frame *stack, const ty_frame *frame) {
-  while (stack && (stack->file != frame->file || stack->line != frame->line)) stack = stack->caller;
+  while (stack && (stack->line != frame->line || strcmp(stack->file, frame->file) != 0))
+    stack = stack->caller;
   return stack ? stack->source : NULL;
 }
 
@@ -87,8 +88,7 @@ ty_status ty_op_set_callstack(ty_op *op, const char *const *lines, size_t count)
   }
   op->origin.stack = stack;
   if (op->origin.op_id != op->id) return TY_OK;
-  TY_EACH_OP(gradient, program) {
-    if (gradient->origin.op_id == op->id) gradient->origin.stack = stack;
-  }
+  for (ty_op *derived = op->next_derived; derived; derived = derived->next_derived)
+    derived->origin.stack = stack;
   return TY_OK;
 }

@@ -53,18 +53,32 @@ ty_status ty_program_symbol(ty_program *program, const char *name, int64_t *symb
 
 static bool has_name(const void *value, const void *name) {
   const ty_value *named = value;
-  return named->block && !named->block->owner && strcmp(named->name, name) == 0;
+  return named->block && !named->block->owner && named->name && strcmp(named->name, name) == 0;
 }
 
 ty_value *ty_program_value(const ty_program *program, const char *name) {
   return ty_map_find(&program->names, ty_hash_string(0, name), has_name, name);
 }
 
+// Variables get their names unasked, and two modules may both have a "weight". So they give way.
+static ty_status name_after_op(ty_value *variable, const char *taken) {
+  ty_text text = {0};
+  ty_text_printf(&text, "%s_%d", taken, (int)variable->def->id);
+  const char *old = variable->name;
+  variable->name = NULL;
+  ty_status status = text.failed ? ty_out_of_memory() : ty_value_set_name(variable, text.data);
+  if (status) variable->name = old;
+  ty_text_free(&text);
+  return status;
+}
+
 ty_status ty_value_set_name(ty_value *value, const char *name) {
   if (value->name) return TY_OK;
   ty_program *program = value->block->program;
-  const ty_value *holder = ty_program_value(program, name);
-  if (holder)
+  ty_value *holder = ty_program_value(program, name);
+  if (holder && ty_op_is(value->def, "variable")) return name_after_op(value, name);
+  if (holder && ty_op_is(holder->def, "variable")) TY_TRY(name_after_op(holder, name));
+  else if (holder)
     return ty_add_note(
         ty_fail(TY_ALREADY_EXISTS, "the program already has a value named '%s'", name), "made at",
         holder->def ? holder->def->origin.stack : NULL);

@@ -12,6 +12,17 @@ void ty_slot_place(ty_slot *root, void *data, ty_buffer *buffer) {
   }
 }
 
+ty_status ty_check_results(const ty_binding *binding, const ty_op *op) {
+  for (int i = 0; i < op->n_out; i++) {
+    ty_type wanted = *ty_type_of(op->out[i]);
+    const ty_type *given = &binding->by_value[op->out[i]->id]->tensor.type;
+    for (int64_t *size = wanted.shape; size < wanted.shape + wanted.rank; size++)
+      if (ty_is_symbol(*size)) *size = binding->fed_sizes[ty_symbol_index(*size)];
+    if (!ty_shapes_agree(given, &wanted)) return ty_misfit(op, given, &wanted);
+  }
+  return TY_OK;
+}
+
 static ty_slot *new_slot(ty_binding *binding, const ty_op *op) {
   ty_slot *slot = TY_NEW(&binding->memory, ty_slot, 1);
   if (slot) *slot = (ty_slot){.root = slot, .op = op};
@@ -150,7 +161,8 @@ static ty_status bind_computation(ty_binding *binding, const ty_op *op) {
     in[i] = &binding->by_value[op->in[i]->id]->tensor;
     late |= ty_slot_of(in[i])->storage == TY_LATE;
   }
-  if (late || !succeeds(ty_infer_lowered(op, &step.call)) || step.call.guessed)
+  if (late || !succeeds(ty_infer_lowered(op, &step.call)) || step.call.guessed ||
+      !succeeds(ty_check_results(binding, op)))
     return add_late_step(binding, step);
   int64_t offset = 0;
   if (op->def->view && op->def->view(&step.call, &offset)) {
@@ -180,9 +192,23 @@ static ty_status bind_ending(ty_binding *binding, const ty_op *op) {
   return op->next ? PUSH(&binding->stores, op) : TY_OK;
 }
 
+static void note_fed_sizes(int64_t *sizes, const ty_program *program, const ty_tensor *input) {
+  for (size_t i = 0; i < program->symbols.count; i++) sizes[i] = TY_UNKNOWN;
+  for (const ty_op *op = program->body.first; op; op = op->next) {
+    if (!ty_op_is(op, "input") || !op->out[0]->uses) continue;
+    const ty_type *declared = ty_type_of(op->out[0]);
+    for (int axis = 0; axis < declared->rank; axis++)
+      if (ty_is_symbol(declared->shape[axis]))
+        sizes[ty_symbol_index(declared->shape[axis])] = input->type.shape[axis];
+    input++;
+  }
+}
+
 static ty_status bind(ty_binding *binding, const ty_program *program, const ty_tensor *inputs) {
-  if (!(binding->by_value = TY_NEW(&binding->memory, ty_slot *, program->n_values)))
-    return ty_out_of_memory();
+  binding->by_value = TY_NEW(&binding->memory, ty_slot *, program->n_values);
+  binding->fed_sizes = TY_NEW(&binding->memory, int64_t, program->symbols.count);
+  if (!binding->by_value || !binding->fed_sizes) return ty_out_of_memory();
+  note_fed_sizes(binding->fed_sizes, program, inputs);
   for (const ty_op *op = program->body.first; op; op = op->next) {
     for (int i = 0; i < op->n_out; i++)
       if (!(binding->by_value[op->out[i]->id] = new_slot(binding, op))) return ty_out_of_memory();

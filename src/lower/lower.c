@@ -57,6 +57,13 @@ const ty_op *ty_tile_step_op(const ty_op *op, int step) {
   return op;
 }
 
+ty_status ty_misfit(const ty_op *op, const ty_type *given, const ty_type *wanted) {
+  ty_status error = TY_INVALID("the result is %s, but the program was built for %s", TY_SHOW(given),
+                               TY_SHOW(wanted));
+  ty_hint(error, "a feed for a named value must have the sizes that the value would have had");
+  return ty_error_place(error, op);
+}
+
 static ty_status infer_group(const ty_block *block, const ty_call *call) {
   ty_tensor results[TY_TILE_STEPS], *in[TY_LOOP_OPERANDS], *out = results;
   const ty_op *op = block->first;
@@ -68,9 +75,7 @@ static ty_status infer_group(const ty_block *block, const ty_call *call) {
     TY_TRY(
         ty_error_place(op->def->infer(&(ty_call){in, &out, op->n_in, 1, .attrs = op->attrs}), op));
     if (!ty_same_shape(&out->type, &results[0].type))
-      return ty_error_place(ty_fail(TY_INTERNAL, "ops of shapes %s and %s were fused",
-                                    TY_SHOW(&results[0].type), TY_SHOW(&out->type)),
-                            op);
+      return ty_misfit(op, &out->type, &results[0].type);
   }
   for (int i = 0; i < op->n_in; i++)
     call->out[i]->type = results[number_in_group(op->in[i]) - call->n_in].type;

@@ -16,6 +16,8 @@ const ty_op *ty_tile_step_op(const ty_op *op, int step);
 // Infers the results of a lowered op. A failure is placed at the op, or the member, that is at
 // fault.
 ty_status ty_infer_lowered(const ty_op *op, ty_call *call);
+// The error for a result that lacks the sizes which the passes relied on. Only a cut can cause it.
+ty_status ty_misfit(const ty_op *op, const ty_type *given, const ty_type *wanted);
 
 typedef enum ty_storage {
   TY_KNOWN,    // has its data from the binding on: a constant, or a function of sizes
@@ -53,6 +55,7 @@ typedef TY_VEC(ty_slot *) ty_slots;
 typedef struct ty_binding {
   ty_runtime runtime;
   ty_slot **by_value; // by id
+  int64_t *fed_sizes; // by symbol; TY_UNKNOWN for one that no input has
   ty_slots inputs, variables, planned, owned, late, known;
   TY_VEC(ty_step) steps;
   TY_VEC(const ty_op *) stores;
@@ -69,6 +72,8 @@ static inline ty_slot *ty_slot_of(ty_tensor *tensor) { return (ty_slot *)tensor;
 ty_status ty_bind(const ty_runtime *runtime, const ty_program *program, const ty_tensor *inputs,
                   ty_binding **binding);
 void ty_binding_free(ty_binding *binding);
+// Checks the inferred results of an op against its types and the sizes that were fed.
+ty_status ty_check_results(const ty_binding *binding, const ty_op *op);
 // Gives a root its memory, and its views theirs.
 void ty_slot_place(ty_slot *root, void *data, ty_buffer *buffer);
 

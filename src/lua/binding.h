@@ -126,8 +126,9 @@ void ty_lua_push_shape(lua_State *L, const ty_type *type);
 void ty_lua_open_tensor(lua_State *L);
 
 // data.c
-// From nested tables, a number or a boolean. `dtype` is -1 to go by the contents.
-ty_status ty_lua_to_tensor(lua_State *L, int index, int dtype, ty_tensor *tensor);
+// From nested tables, a number or a boolean. `dtype` is -1 to go by the contents. With `exact`, a
+// fraction is an error for an integer dtype; without, it is cut off as in a cast.
+ty_status ty_lua_to_tensor(lua_State *L, int index, int dtype, bool exact, ty_tensor *tensor);
 void ty_lua_open_data(lua_State *L);
 
 // arguments.c. These never raise.

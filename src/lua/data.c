@@ -10,6 +10,7 @@ typedef struct walker {
   int64_t at[TY_MAX_RANK];
   char *next; // where the next element goes; NULL while the contents are only being checked
   bool has_float, has_integer, has_boolean;
+  bool exact; // refuses a float that an integer dtype would change
 } walker;
 
 // "data[2][1]"
@@ -43,7 +44,7 @@ static ty_status find_shape(walker *w) {
 
 static ty_status visit_element(walker *w) {
   lua_State *L = w->L;
-  bool is_boolean = lua_isboolean(L, -1), is_integer = lua_isinteger(L, -1);
+  int is_boolean = lua_isboolean(L, -1), is_integer = lua_isinteger(L, -1);
   if (!is_boolean && lua_type(L, -1) != LUA_TNUMBER) {
     ty_status error =
         ty_lua_mismatch(L, -1, show_place(w, w->type.rank).text, "a number or a boolean");
@@ -54,6 +55,11 @@ static ty_status visit_element(walker *w) {
   }
   *(is_boolean ? &w->has_boolean : is_integer ? &w->has_integer : &w->has_float) = true;
   if (!w->next) return TY_OK;
+  if (w->exact && !is_boolean && !is_integer && ty_is_integer(w->type.dtype)) {
+    lua_tointegerx(L, -1, &is_integer);
+    if (!is_integer)
+      return ty_lua_mismatch(L, -1, show_place(w, w->type.rank).text, "a whole number");
+  }
   int64_t integer = is_boolean ? lua_toboolean(L, -1) : is_integer ? lua_tointeger(L, -1) : 0;
   if (w->type.dtype != TY_BOOL && !ty_dtype_holds(w->type.dtype, integer))
     return TY_INVALID("%s is %" PRId64 ", which does not fit in %s",
@@ -102,11 +108,12 @@ static ty_status convert(walker *w, int index, int dtype, ty_tensor *tensor) {
   return visit(w, 0);
 }
 
-ty_status ty_lua_to_tensor(lua_State *L, int index, int dtype, ty_tensor *tensor) {
+ty_status ty_lua_to_tensor(lua_State *L, int index, int dtype, bool exact, ty_tensor *tensor) {
   if (!lua_checkstack(L, 2 * TY_MAX_RANK + LUA_MINSTACK)) return ty_out_of_memory();
   int top = lua_gettop(L);
   *tensor = (ty_tensor){0};
-  ty_status status = convert(&(walker){.L = L}, lua_absindex(L, index), dtype, tensor);
+  ty_status status =
+      convert(&(walker){.L = L, .exact = exact}, lua_absindex(L, index), dtype, tensor);
   lua_settop(L, top);
   if (status) ty_tensor_release(tensor);
   return status;
@@ -131,7 +138,7 @@ static int l_tensor(lua_State *L) {
     ty_lua_finish(L, &b, dtype < 0 ? x : ty_cast(&b, x, dtype), result, "tensor");
     return 1;
   }
-  ty_lua_check(L, ty_blame(ty_lua_to_tensor(L, 1, dtype, &result->value.tensor), "tensor"));
+  ty_lua_check(L, ty_blame(ty_lua_to_tensor(L, 1, dtype, false, &result->value.tensor), "tensor"));
   ty_lua_account(L);
   return 1;
 }

@@ -1,4 +1,6 @@
 // The userdata of ops: a view of one op, which keeps its program alive.
+#include <stdlib.h>
+
 #include "src/lua/binding.h"
 
 enum { PROGRAM = 1, DEEPEST_CALLSTACK = 1024 };
@@ -87,17 +89,20 @@ static void push_blocks(lua_State *L, const ty_op *op) {
   }
 }
 
+static int ascending(const void *a, const void *b) {
+  return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+}
+
 static void push_origins(lua_State *L, const ty_op *op) {
-  ty_text seen = {0}; // a byte for each id
-  size_t count = ty_program_root(op->block->program)->ops.count;
-  for (size_t id = 0; id <= count; id++) ty_text_append(&seen, "", 1);
-  for (const ty_origin *origin = &op->origin; origin && !seen.failed; origin = origin->next)
-    seen.data[origin->op_id] = 1;
-  ty_lua_push_text(L, &seen);
-  const char *marks = lua_tostring(L, -1);
+  size_t count = 0;
+  for (const ty_origin *origin = &op->origin; origin; origin = origin->next) count++;
+  int64_t *ids = lua_newuserdatauv(L, count * sizeof *ids, 0), *next = ids;
+  for (const ty_origin *origin = &op->origin; origin; origin = origin->next)
+    *next++ = origin->op_id;
+  qsort(ids, count, sizeof *ids, ascending);
   lua_newtable(L);
-  for (size_t id = 1; id <= count; id++)
-    if (marks[id]) lua_pushinteger(L, (lua_Integer)id), append(L);
+  for (size_t i = 0; i < count; i++)
+    if (i == 0 || ids[i] != ids[i - 1]) lua_pushinteger(L, ids[i]), append(L);
 }
 
 static void push_callstack(lua_State *L, const ty_op *op) {

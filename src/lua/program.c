@@ -42,7 +42,7 @@ static void read_feed(lua_State *L, const ty_runner *runner, ty_feed *feed, int 
       (!given || given->variable)) { // holding a variable's value keeps the run from overwriting it
     ty_tensor *copy = &ty_lua_new_tensor(L)->value.tensor;
     if (given) *copy = ty_tensor_share(data);
-    else status = ty_lua_to_tensor(L, -2, ty_dtype_of(value), copy);
+    else status = ty_lua_to_tensor(L, -2, ty_dtype_of(value), true, copy);
     data = copy;
     lua_rawseti(L, kept, (lua_Integer)lua_rawlen(L, kept) + 1);
   }

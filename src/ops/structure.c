@@ -27,17 +27,18 @@ static bool is_same_window(const void *value, const void *wanted) {
          memcmp(a->strides, b->strides, a->type.rank * sizeof(int64_t)) == 0;
 }
 
-// The program holds the tensor's buffer, so its address identifies it from then on.
+// The program holds the tensor's buffer, so its address identifies it from then on. Two tensors on
+// the same data stay two constants, or the gradient by one would take in the uses of the other.
 static ty_value *constant(ty_builder *b, const ty_tensor *tensor) {
   ty_map *known = &b->recording->constants;
-  ty_value *value =
-      tensor->buffer ? ty_map_find(known, ty_key(tensor->data), is_same_window, tensor) : NULL;
+  uint64_t key = ty_hash_mix(ty_hash_mix(0, ty_key(tensor)), ty_key(tensor->data));
+  ty_value *value = tensor->buffer ? ty_map_find(known, key, is_same_window, tensor) : NULL;
   if (value) return value;
   ty_tensor kept = ty_tensor_share(tensor);
   if (!tensor->buffer) ty_builder_fail(b, ty_make_contiguous(&b->context->runtime, tensor, &kept));
   value = EMIT0("constant", {.tensor = &kept});
   ty_tensor_release(&kept);
-  if (value && tensor->buffer && !ty_map_add(known, ty_key(tensor->data), value))
+  if (value && tensor->buffer && !ty_map_add(known, key, value))
     return ty_builder_fail(b, ty_out_of_memory());
   return value;
 }
@@ -51,18 +52,7 @@ ty_value *ty_lift(ty_builder *b, ty_value *x) {
       ty_fail(TY_PRECONDITION_NOT_MET, "this %s belongs to %s", TY_SHOW(ty_type_of(x)),
               b->recording ? "another program" : "a program, and has a value only while that runs");
   ty_hint(error, "return it from the program's function, and use what prog:run gives");
-  return ty_builder_fail(b, ty_add_note(error, "made at", x->def->origin.stack));
-}
-
-// Two modules may both have a "weight".
-static ty_status name_uniquely(ty_value *value, const char *name) {
-  ty_text text = {0};
-  ty_text_add(&text, name);
-  if (ty_program_value(value->block->program, name))
-    ty_text_printf(&text, "_%d", (int)value->def->id);
-  ty_status status = text.failed ? ty_out_of_memory() : ty_value_set_name(value, text.data);
-  ty_text_free(&text);
-  return status;
+  return ty_builder_fail(b, ty_add_note(error, "made at", x->def ? x->def->origin.stack : NULL));
 }
 
 static ty_value *set_version(ty_builder *b, ty_variable *variable, ty_value *version) {
@@ -76,7 +66,7 @@ ty_value *ty_read_variable(ty_builder *b, ty_variable *variable) {
   ty_value *version = ty_map_get(&b->recording->versions, ty_key(variable));
   if (version) return version;
   version = EMIT0("variable", {.pointer = variable});
-  if (version && variable->name) ty_builder_fail(b, name_uniquely(version, variable->name));
+  if (version && variable->name) ty_builder_fail(b, ty_value_set_name(version, variable->name));
   return set_version(b, variable, version);
 }
 

@@ -6,6 +6,10 @@
 static ty_status cut(ty_program *program, const char *name) {
   ty_value *value = ty_program_value(program, name);
   const ty_type *type = ty_type_of(value);
+  if (type->holds)
+    return ty_error_place(
+        TY_INVALID("'%s' cannot be fed: it is a size, which follows from the other feeds", name),
+        value->def);
   ty_args args = {ty_op_find("input"), NULL, 0, (ty_attr[]){{.i = type->dtype}, {.i = type->rank}}};
   ty_op *input = ty_op_insert(&program->body, value->def, &args, type, 1, &value->def->origin);
   if (!input) return ty_out_of_memory();
