@@ -66,3 +66,7 @@ add_custom_command(
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(tycho ${CLI_SOURCES} embedded.c ${OBJECTS})
 target_link_libraries(tycho PRIVATE ${LIBRARIES} ${LUA_LINK_LIBRARIES})
+
+# For the specs: checks of the IR that Lua cannot reach.
+add_executable(ir_check spec/c/ir_check.c ${OBJECTS})
+target_link_libraries(ir_check PRIVATE ${LIBRARIES} ${LUA_LINK_LIBRARIES})
