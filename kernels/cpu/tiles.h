@@ -13,7 +13,8 @@ typedef struct ty_tile_step {
 } ty_tile_step;
 
 // All outputs have one shape, to which the inputs broadcast. Output i is the result of step
-// `outputs[i]`. It may share its memory with a contiguous input that no later step reads.
+// `outputs[i]`. It may share its memory with a contiguous input that no later step reads. Between
+// any two steps, at most TY_TILE_INPUTS values are still to be read: that bounds the registers.
 typedef struct ty_tile_program {
   int n_steps;
   const ty_tile_step *steps;

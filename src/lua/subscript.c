@@ -2,13 +2,24 @@
 #include "src/lua/binding.h"
 
 typedef struct cursor {
-  ty_value *x;
-  int axis;          // of `x`, that the next entry is for
-  ty_value *indices; // the entry that is a tensor, which is applied last
+  ty_value *whole, *x;  // before any entry, and after those so far
+  int whole_axis, axis; // of each, that the next entry is for
+  ty_value *indices;    // the entry that is a tensor, which is applied last
   int indices_axis;
   bool follows_gap, is_apart; // whether a range lies between the tensor and a position
   bool has_position;
 } cursor;
+
+// A range that does not fit is refused again on the whole, whose shape and axes the user knows.
+static ty_value *cut(ty_builder *b, const cursor *c, ty_value *from, ty_value *to, int64_t step) {
+  if (b->status) return NULL;
+  ty_value *part = ty_slice(b, c->x, c->axis, from, to, step);
+  if (part || b->status->kind != TY_OUT_OF_RANGE) return part;
+  ty_status first = b->status;
+  b->status = TY_OK;
+  ty_slice(b, c->whole, c->whole_axis, from, to, step);
+  return ty_builder_fail(b, first);
+}
 
 static void apply_range(lua_State *L, ty_builder *b, cursor *c) {
   int64_t length, step = 1;
@@ -28,7 +39,7 @@ static void apply_range(lua_State *L, ty_builder *b, cursor *c) {
   lua_rawgeti(L, range, 2);
   ty_value *from = length ? ty_lua_size(L, -2, b, "the start of a range") : INT(step < 0 ? -1 : 1);
   ty_value *to = length ? ty_lua_size(L, -1, b, "the end of a range") : INT(step < 0 ? 1 : -1);
-  if (length || has_step) c->x = ty_slice(b, c->x, c->axis, from, to, step);
+  if (length || has_step) c->x = cut(b, c, from, to, step);
   c->axis++;
   c->follows_gap = c->has_position || c->indices;
   lua_settop(L, range);
@@ -56,7 +67,7 @@ static void apply_entry(lua_State *L, ty_builder *b, cursor *c) {
     c->indices_axis = c->axis++;
   } else {
     ty_value *position = ty_lua_size(L, -1, b, "an index");
-    c->x = ty_squeeze(b, ty_slice(b, c->x, c->axis, position, position, 1), c->axis);
+    c->x = ty_squeeze(b, cut(b, c, position, position, 1), c->axis);
     c->has_position = true;
   }
 }
@@ -81,13 +92,14 @@ static bool is_empty_table(lua_State *L) {
 
 static ty_value *subscript(lua_State *L, ty_builder *b) {
   cursor c = {.x = ty_lua_operand(L, 1, b, "x")};
+  c.whole = c.x;
   int64_t count = 1, rank = ty_rank_of(c.x);
   if (lua_istable(L, 2)) ty_builder_fail(b, ty_lua_list_length(L, 2, "the index", NULL, &count));
   if (b->status) return NULL;
   if (count > rank || (!count && rank))
     return TY_REFUSE(b, "the index has %" PRId64 " %s, but %s has %" PRId64 " axes", count,
                      count == 1 ? "entry" : "entries", TY_SHOW(ty_type_of(c.x)), rank);
-  for (int i = 1; i <= count && !b->status; i++) {
+  for (int i = 1; i <= count && !b->status; i++, c.whole_axis++) {
     if (lua_istable(L, 2)) lua_rawgeti(L, 2, i);
     else lua_pushvalue(L, 2);
     if (i == count && count < rank && is_empty_table(L))

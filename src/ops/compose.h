@@ -57,6 +57,8 @@ ty_sizes ty_sizes_of(ty_builder *b, ty_value *x);
 ty_sizes ty_sizes_given(ty_builder *b, const ty_args *args, int attr);
 void ty_sizes_insert(ty_sizes *sizes, int axis, ty_value *size);
 ty_value *ty_sizes_remove(ty_sizes *sizes, int axis);
+// A size that was given as an operand: a whole Lua number, or a scalar of any integer dtype.
+ty_value *ty_size_given(ty_builder *b, ty_value *n);
 // Arithmetic that stays weak if it can. `count` multiplies the sizes of a set of axes.
 ty_value *ty_size_add(ty_builder *b, ty_value *x, ty_value *y);
 ty_value *ty_size_count(ty_builder *b, ty_value *x, int64_t axes);

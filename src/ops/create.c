@@ -52,13 +52,21 @@ static ty_status infer_iota(ty_call *call) {
 
 static ty_value *iota(ty_builder *b, ty_value *count) { return EMIT("iota", (count), {0}); }
 
-static ty_value *build_eye(ty_builder *b, const ty_args *args) {
-  ty_value *positions = iota(b, args->in[0]);
-  return ty_cast(b, OP2("eq", ty_unsqueeze(b, positions, 1), positions), args->attrs[0].i);
-}
-
 static double number_of(const ty_value *x) {
   return ty_load_double(ty_dtype_of(x), x->tensor.data);
+}
+
+ty_value *ty_size_given(ty_builder *b, ty_value *n) {
+  if (!ty_rank_of(n) && ty_is_integer(ty_dtype_of(n))) return n->weak ? n : ty_cast(b, n, TY_I64);
+  if (n->weak && number_of(n) == (double)ty_truncate(number_of(n)))
+    return INT(ty_truncate(number_of(n)));
+  return TY_REFUSE(b, "n must be a whole number, not %s",
+                   n->weak ? ty_show_number(number_of(n), 0).text : TY_SHOW(ty_type_of(n)));
+}
+
+static ty_value *build_eye(ty_builder *b, const ty_args *args) {
+  ty_value *positions = iota(b, ty_size_given(b, args->in[0]));
+  return ty_cast(b, OP2("eq", ty_unsqueeze(b, positions, 1), positions), args->attrs[0].i);
 }
 
 // The turns of Lua's `for`, except that an end which rounding has just missed is included.
@@ -70,11 +78,20 @@ static ty_value *count_turns(ty_builder *b, ty_value *from, ty_value *to, ty_val
                INT(0));
   }
   if (number_of(step) == 0) return TY_REFUSE(b, "the step must not be 0");
+  if (!isfinite(number_of(from)) || !isfinite(number_of(to)) || !isfinite(number_of(step)))
+    return TY_REFUSE(b, "the ends and the step must be finite");
   long double span = whole ? (long double)to->number.i - from->number.i
                            : (long double)number_of(to) - number_of(from);
   long double turns = floorl(span / number_of(step) + (whole ? 0 : 1e-9L)) + 1;
-  if (isnan(turns)) return TY_REFUSE(b, "the ends and the step must be finite");
   return INT(turns < 0 ? 0 : ty_truncate((double)turns));
+}
+
+// The first and the last of `count` whole numbers must fit in the dtype, as any Lua integer must.
+static void check_ends(ty_builder *b, ty_value *from, ty_value *step, int64_t count,
+                       ty_dtype dtype) {
+  if (!count) return;
+  ty_cast(b, from, dtype);
+  ty_cast(b, INT((int64_t)(from->number.i + (uint64_t)(count - 1) * step->number.i)), dtype);
 }
 
 static ty_value *build_range(ty_builder *b, const ty_args *args) {
@@ -83,7 +100,10 @@ static ty_value *build_range(ty_builder *b, const ty_args *args) {
   if (!ty_common_dtype(b, in, 3, &dtype)) return NULL;
   if (ty_rank_of(in[0]) || ty_rank_of(in[1]) || ty_rank_of(in[2]))
     return TY_REFUSE(b, "the ends and the step must be numbers or scalars");
-  ty_value *turns = iota(b, count_turns(b, in[0], in[1], in[2], !ty_is_float(dtype)));
+  ty_value *count = count_turns(b, in[0], in[1], in[2], !ty_is_float(dtype));
+  if (count && count->weak && !ty_is_float(dtype))
+    check_ends(b, in[0], in[2], count->number.i, dtype_or(args->attrs[0], dtype));
+  ty_value *turns = iota(b, count);
   ty_value *exact = ADD(MUL(ty_cast(b, turns, ty_is_float(dtype) ? TY_F64 : TY_I64), in[2]), in[0]);
   return ty_cast(b, exact, dtype_or(args->attrs[0], dtype));
 }

@@ -54,12 +54,17 @@ static ty_value *build_promoted(ty_builder *b, const ty_args *args) {
   return ty_emit(b, &(ty_args){args->def, in, args->n_in, NULL});
 }
 
-// An integer that is compared with a Lua float must not be rounded to f32 first.
+// An integer that is compared with a Lua float must not be rounded to f32 first. A number that is
+// compared with an f16 or a bf16 must be rounded to that, or it would differ from its own tensor.
 static ty_value *build_comparison(ty_builder *b, const ty_args *args) {
   ty_value *in[] = {args->in[0], args->in[1]};
   for (int i = 0; i < 2; i++)
     if (in[i] && in[i]->weak && ty_dtype_of(in[i]) == TY_F64 && ty_is_integer(ty_dtype_of(in[!i])))
       in[!i] = ty_cast(b, in[!i], TY_F64);
+  ty_dtype dtype;
+  if (!ty_common_dtype(b, in, 2, &dtype)) return NULL;
+  for (int i = 0; i < 2 && ty_is_half(dtype); i++)
+    in[i] = ty_cast(b, ty_cast(b, in[i], dtype), TY_F32);
   return build_promoted(b, &(ty_args){args->def, in, 2, NULL});
 }
 
@@ -92,12 +97,19 @@ static ty_value *build_bnot(ty_builder *b, const ty_args *args) {
                      dtype));
 }
 
-// Where x is on a bound, the gradient goes to x.
+// Where x is on a bound, the gradient goes to x. A bound that is NaN gives NaN.
+static ty_value *limit(ty_builder *b, ty_value *x, const char *beyond, ty_value *bound) {
+  ty_value *replaced = OP2(beyond, x, bound);
+  if (ty_is_float(ty_dtype_of(bound)) && (!bound->weak || isnan(bound->number.f)))
+    replaced = OP2("bor", replaced, OP1("isnan", bound));
+  return WHERE(replaced, bound, x);
+}
+
 static ty_value *build_clamp(ty_builder *b, const ty_args *args) {
   ty_value *x = args->in[0], *low = args->in[1], *high = args->in[2];
   if (!low && !high) return TY_REFUSE(b, "it needs a lower bound, an upper bound, or both");
-  if (low) x = WHERE(OP2("lt", x, low), low, x);
-  return high ? WHERE(OP2("gt", x, high), high, x) : x;
+  if (low) x = limit(b, x, "lt", low);
+  return high ? limit(b, x, "gt", high) : x;
 }
 
 static ty_value *build_leaky_relu(ty_builder *b, const ty_args *args) {
@@ -192,7 +204,7 @@ RULE(cast, ty_cast(b, DY, ty_dtype_of(X)))
 #define BITWISE(name, doc) \
   {#name, doc, {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_KEEPS_BOOL, build_promoted, .infer = infer_bitwise}
 #define COMPARISON(name, doc) \
-  {#name, doc, {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_COMPARES, build_comparison, .infer = infer_comparison}
+  {#name, doc, {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_COMPARES | TY_MOVES, build_comparison, .infer = infer_comparison}
 
 ty_op_def ty_elementwise_ops[] = {
   BINARY(add, 0, grad_add, "`a + b`."),

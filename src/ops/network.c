@@ -25,24 +25,34 @@ static ty_value *grad_log_softmax(ty_builder *b, const ty_grad *g) {
   return SUB(g->dy, MUL(OP1("exp", g->y), ty_reduce(b, "sum", g->dy, last_axis_of(g->y), true)));
 }
 
+// Sizes that are known only at run time are compared then, so that a size of 1 does not broadcast.
+static ty_value *fit_last_axes(ty_builder *b, ty_value *part, const char *what, ty_value *x,
+                               int count) {
+  int first = ty_rank_of(x) - count;
+  if (b->status || !part) return NULL;
+  ty_type last =
+      ty_dense_type(TY_F32, first >= 0 ? count : 0, ty_type_of(x)->shape + TY_MAX(first, 0));
+  if (!count || !ty_shapes_agree(&last, ty_type_of(part)))
+    return TY_REFUSE(b, "the %s %s does not match the last axes of %s", what,
+                     TY_SHOW(ty_type_of(part)), TY_SHOW(ty_type_of(x)));
+  if (ty_same_shape(&last, ty_type_of(part))) return part;
+  ty_sizes sizes = {.count = count};
+  for (int i = 0; i < count; i++) sizes.at[i] = ty_size(b, x, first + i);
+  return ty_emit_shaped(b, "check_shape", part, sizes, NULL);
+}
+
 // The weight or the bias says how many of the last axes are normalised.
 static ty_value *build_layer_norm(ty_builder *b, const ty_args *args) {
-  ty_value *x = ty_to_float(b, args->in[0]), *weight = args->in[1], *bias = args->in[2];
-  int count = weight ? ty_rank_of(weight)
-              : bias ? ty_rank_of(bias)
-                     : 1,
-      first = ty_rank_of(x) - count;
+  ty_dtype dtype;
+  if (!ty_common_dtype(b, args->in, 3, &dtype)) return NULL;
+  ty_value *x = ty_to_float(b, ty_cast(b, args->in[0], dtype));
+  int count = args->in[1] ? ty_rank_of(args->in[1]) : args->in[2] ? ty_rank_of(args->in[2]) : 1;
   if (b->status) return NULL;
   if (!ty_rank_of(x)) return TY_REFUSE(b, "%s has no axis to normalise", TY_SHOW(ty_type_of(x)));
-  for (int i = 1; i <= 2; i++) {
-    ty_type last =
-        ty_dense_type(TY_F32, first >= 0 ? count : 0, ty_type_of(x)->shape + TY_MAX(first, 0));
-    if (args->in[i] && (!count || !ty_shapes_agree(&last, ty_type_of(args->in[i]))))
-      return TY_REFUSE(b, "the %s %s does not match the last axes of %s",
-                       i == 1 ? "weight" : "bias", TY_SHOW(ty_type_of(args->in[i])),
-                       TY_SHOW(ty_type_of(x)));
-  }
-  int64_t axes = ty_all_axes(ty_rank_of(x)) & ~ty_all_axes(first);
+  ty_value *weight = fit_last_axes(b, args->in[1], "weight", x, count);
+  ty_value *bias = fit_last_axes(b, args->in[2], "bias", x, count);
+  if (b->status) return NULL;
+  int64_t axes = ty_all_axes(ty_rank_of(x)) & ~ty_all_axes(ty_rank_of(x) - count);
   ty_value *centred = SUB(x, ty_reduce(b, "mean", x, axes, true));
   ty_value *variance = ty_reduce(b, "mean", MUL(centred, centred), axes, true);
   ty_value *y = MUL(centred, OP1("rsqrt", ADD(variance, NUM(args->attrs[0].f))));

@@ -41,9 +41,7 @@ static ty_value *build_randint(ty_builder *b, const ty_args *args) {
 }
 
 static ty_value *build_randperm(ty_builder *b, const ty_args *args) {
-  ty_value *n = args->in[0];
-  if (ty_rank_of(n) || ty_dtype_of(n) != TY_I64)
-    return TY_REFUSE(b, "n must be an integer, not %s", TY_SHOW(ty_type_of(n)));
+  ty_value *n = ty_size_given(b, args->in[0]);
   return draw(b, "permutation", (ty_sizes){1, {n}}, (ty_attr[]){args->attrs[0]});
 }
 

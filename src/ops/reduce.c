@@ -132,8 +132,10 @@ static ty_value *build_var(ty_builder *b, const ty_args *args) {
   return DIV(ty_reduce(b, "sum", MUL(centred, centred), axes, args->attrs[1].i), freedom);
 }
 
+// The root is kept away from 0, where its slope is infinite: equal elements get a gradient of 0.
 static ty_value *build_std(ty_builder *b, const ty_args *args) {
-  return OP1("sqrt", build_var(b, args));
+  ty_value *variance = build_var(b, args), *flat = OP2("eq", variance, NUM(0));
+  return WHERE(flat, NUM(0), OP1("sqrt", WHERE(flat, NUM(1), variance)));
 }
 
 static ty_value *count_where(ty_builder *b, const ty_args *args, const char *comparison) {
