@@ -1,0 +1,341 @@
+-- One case for each public op: its value by plain Lua or by hand, and its gradients against finite
+-- differences. A new op fails here until it has a case.
+local core = require "tycho.core"
+local ty = require "tycho"
+local values = require "spec.support.values"
+local ways = require "spec.support.ways"
+
+local function f64(data) return ty.tensor(data, "f64") end
+
+local X = f64 { { 0.3, -1.2, 0.7 }, { 1.9, -0.4, 0.6 } }
+local Y = f64 { 0.8, -0.5, 1.1 }
+local POSITIVE = f64 { { 0.3, 1.2, 0.7 }, { 1.9, 0.4, 2.6 } }
+local SMALL = f64 { { 0.3, -0.2, 0.7 }, { 0.9, -0.4, -0.6 } }
+local I, J = ty.tensor { { 12, -7, 0 }, { 5, 3, 9 } }, ty.tensor { 5, 3, -2 }
+local MASK = ty.tensor { { true, false, true }, { false, false, false } }
+local ODD = f64 { 1, 0 / 0, math.huge, -math.huge }
+
+local exp, log, sqrt = math.exp, math.log, math.sqrt
+
+local function erf(x)
+  local sum, term = 0, x
+  for n = 0, 60 do
+    sum, term = sum + term / (2 * n + 1), -term * x * x / (n + 1)
+  end
+  return sum * 2 / sqrt(math.pi)
+end
+
+-- A case has its inputs as its list. `call` is by default the op itself; `gives` lists the elements
+-- of the result, whose type is `as`.
+local function elementwise(formula, a, b)
+  local left, right, gives = values.flat(a), b and values.flat(b) or { 0 }, {}
+  for i, element in ipairs(left) do
+    gives[i] = formula(element, right[(i - 1) % #right + 1])
+  end
+  local as = values.type_of(a):gsub("^%w+", type(gives[1]) == "boolean" and "bool" or a.dtype)
+  return { a, b, gives = gives, as = as }
+end
+
+-- `formula` takes the three elements of a row of X.
+local function by_row(as, formula)
+  local gives = {}
+  for _, row in ipairs(X:totable()) do
+    for _, element in ipairs { formula(table.unpack(row)) } do
+      gives[#gives + 1] = element
+    end
+  end
+  return { X, with = { 2 }, gives = gives, as = as }
+end
+
+local function variance(a, b, c)
+  local mean = (a + b + c) / 3
+  return ((a - mean) ^ 2 + (b - mean) ^ 2 + (c - mean) ^ 2) / 2
+end
+
+local function log_total(a, b, c) return log(exp(a) + exp(b) + exp(c)) end
+
+local function moved(with, as, positions)
+  local elements, gives = values.flat(X), {}
+  for i, position in ipairs(positions) do
+    gives[i] = elements[position]
+  end
+  return { X, with = with, gives = gives, as = as }
+end
+
+local function normalised(x, mean, spread, i)
+  return (x - mean) / sqrt(spread + 1e-5) * values.flat(Y)[i] + 0.5
+end
+
+local CASES = {
+  zeros = { with = { { 2 } }, gives = { 0, 0 }, as = "f32[2]" },
+  ones = { with = { { 1, 2 }, "u8" }, gives = { 1, 1 }, as = "u8[1, 2]" },
+  full = {
+    f64(0.1),
+    call = function(x) return ty.full({ 2 }, x) end,
+    gives = { 0.1, 0.1 },
+    as = "f64[2]",
+  },
+  zeros_like = elementwise(function() return 0 end, X),
+  ones_like = elementwise(function() return 1 end, I),
+  eye = { with = { 2 }, gives = { 1, 0, 0, 1 }, as = "f32[2, 2]" },
+  range = { with = { 7, 1, -3 }, gives = { 7, 4, 1 }, as = "i64[3]" },
+  linspace = { with = { 1, 2, 3 }, gives = { 1, 1.5, 2 }, as = "f32[3]" },
+
+  add = elementwise(function(a, b) return a + b end, X, Y),
+  sub = elementwise(function(a, b) return a - b end, X, Y),
+  mul = elementwise(function(a, b) return a * b end, X, Y),
+  div = elementwise(function(a, b) return a / b end, X, Y),
+  idiv = elementwise(function(a, b) return a // b end, X, Y),
+  mod = elementwise(function(a, b) return a % b end, X, Y),
+  pow = elementwise(function(a, b) return a ^ b end, POSITIVE, Y),
+  neg = elementwise(function(a) return -a end, X),
+  band = elementwise(function(a, b) return a & b end, I, J),
+  bor = elementwise(function(a, b) return a | b end, I, J),
+  bxor = elementwise(function(a, b) return a ~ b end, I, J),
+  bnot = elementwise(function(a) return ~a end, I),
+  lt = elementwise(function(a, b) return a < b end, I, J),
+  le = elementwise(function(a, b) return a <= b end, I, J),
+  gt = elementwise(function(a, b) return a > b end, I, J),
+  ge = elementwise(function(a, b) return a >= b end, I, J),
+  eq = elementwise(function(a, b) return a == b end, I, J),
+  ne = elementwise(function(a, b) return a ~= b end, I, J),
+  isnan = { ODD, gives = { false, true, false, false }, as = "bool[4]" },
+  isfinite = { ODD, gives = { true, false, false, false }, as = "bool[4]" },
+  where = { MASK, X, Y, gives = { 0.3, -0.5, 0.7, 0.8, -0.5, 1.1 }, as = "f64[2, 3]" },
+  minimum = elementwise(math.min, X, Y),
+  maximum = elementwise(math.max, X, Y),
+  clamp = { X, f64(-1), Y, gives = { 0.3, -1, 0.7, 0.8, -0.5, 0.6 }, as = "f64[2, 3]" },
+  abs = elementwise(function(a) return math.abs(a) end, X),
+  sign = elementwise(function(a) return a > 0 and 1 or -1 end, X),
+  floor = elementwise(function(a) return math.floor(a) end, X),
+  ceil = elementwise(function(a) return math.ceil(a) end, X),
+  round = elementwise(function(a) return math.floor(a + 0.5) end, X),
+  sqrt = elementwise(function(a) return sqrt(a) end, POSITIVE),
+  rsqrt = elementwise(function(a) return 1 / sqrt(a) end, POSITIVE),
+  exp = elementwise(function(a) return exp(a) end, X),
+  expm1 = elementwise(function(a) return exp(a) - 1 end, X),
+  log = elementwise(function(a) return log(a) end, POSITIVE),
+  log1p = elementwise(function(a) return log(1 + a) end, POSITIVE),
+  sin = elementwise(function(a) return math.sin(a) end, X),
+  cos = elementwise(function(a) return math.cos(a) end, X),
+  tan = elementwise(function(a) return math.tan(a) end, SMALL),
+  asin = elementwise(function(a) return math.asin(a) end, SMALL),
+  acos = elementwise(function(a) return math.acos(a) end, SMALL),
+  atan = elementwise(function(a) return math.atan(a) end, X),
+  atan2 = elementwise(math.atan, X, Y),
+  sinh = elementwise(function(a) return (exp(a) - exp(-a)) / 2 end, X),
+  cosh = elementwise(function(a) return (exp(a) + exp(-a)) / 2 end, X),
+  tanh = elementwise(function(a) return 1 - 2 / (exp(2 * a) + 1) end, X),
+  erf = elementwise(erf, X),
+  relu = elementwise(function(a) return math.max(a, 0) end, X),
+  leaky_relu = elementwise(function(a) return math.max(a, 0.01 * a) end, X),
+  sigmoid = elementwise(function(a) return 1 / (1 + exp(-a)) end, X),
+  silu = elementwise(function(a) return a / (1 + exp(-a)) end, X),
+  gelu = elementwise(function(a) return a * (1 + erf(a / sqrt(2))) / 2 end, X),
+  softplus = elementwise(function(a) return log(1 + exp(a)) end, X),
+
+  sum = by_row("f64[2]", function(a, b, c) return a + b + c end),
+  mean = by_row("f64[2]", function(a, b, c) return (a + b + c) / 3 end),
+  prod = by_row("f64[2]", function(a, b, c) return a * b * c end),
+  max = by_row("f64[2]", math.max),
+  min = by_row("f64[2]", math.min),
+  var = by_row("f64[2]", variance),
+  std = by_row("f64[2]", function(...) return sqrt(variance(...)) end),
+  argmax = { X, with = { 2 }, gives = { 3, 1 }, as = "i64[2]" },
+  argmin = { X, with = { 1 }, gives = { 1, 1, 2 }, as = "i64[3]" },
+  any = { MASK, with = { 2 }, gives = { true, false }, as = "bool[2]" },
+  all = { I, with = { 2 }, gives = { false, true }, as = "bool[2]" },
+
+  reshape = moved({ { 3, -1 } }, "f64[3, 2]", { 1, 2, 3, 4, 5, 6 }),
+  permute = moved({ { 2, 1 } }, "f64[3, 2]", { 1, 4, 2, 5, 3, 6 }),
+  transpose = moved({ -1, 1 }, "f64[3, 2]", { 1, 4, 2, 5, 3, 6 }),
+  expand = moved({ { 2, -1, 3 } }, "f64[2, 2, 3]", { 1, 2, 3, 4, 5, 6, 1, 2, 3, 4, 5, 6 }),
+  squeeze = { f64 { { 1 }, { 2 } }, with = { 2 }, gives = { 1, 2 }, as = "f64[2]" },
+  unsqueeze = moved({ 2 }, "f64[2, 1, 3]", { 1, 2, 3, 4, 5, 6 }),
+  flatten = moved({}, "f64[6]", { 1, 2, 3, 4, 5, 6 }),
+  flip = moved({ 2 }, "f64[2, 3]", { 3, 2, 1, 6, 5, 4 }),
+  concat = {
+    Y,
+    f64 { 2, 3 },
+    call = function(a, b) return ty.concat { b, a, b } end,
+    gives = { 2, 3, 0.8, -0.5, 1.1, 2, 3 },
+    as = "f64[7]",
+  },
+  stack = {
+    Y,
+    f64 { 2, 3, 4 },
+    call = function(a, b) return ty.stack({ a, b }, 2) end,
+    gives = { 0.8, 2, -0.5, 3, 1.1, 4 },
+    as = "f64[3, 2]",
+  },
+  detach = { Y, gives = values.flat(Y), as = "f64[3]", stops_gradients = true },
+
+  take = moved({ 2, ty.tensor { 3, 1, 3 } }, "f64[2, 3]", { 3, 1, 3, 6, 4, 6 }),
+  gather = moved({ 2, ty.tensor { { 3, 3 }, { 2, 1 } } }, "f64[2, 2]", { 3, 3, 5, 4 }),
+  index_add = {
+    Y,
+    f64 { 1, 2, 4 },
+    call = function(x, added) return x:index_add(1, ty.tensor { 3, 1, 3 }, added) end,
+    gives = { 2.8, -0.5, 6.1 },
+    as = "f64[3]",
+  },
+  scatter_add = {
+    X,
+    f64 { { 1, 2 }, { 3, 4 } },
+    call = function(x, added) return x:scatter_add(2, ty.tensor { { 3, 3 }, { 2, 1 } }, added) end,
+    gives = { 0.3, -1.2, 3.7, 5.9, 2.6, 0.6 },
+    as = "f64[2, 3]",
+  },
+  one_hot = { ty.tensor { 3, 1 }, with = { 3 }, gives = { 0, 0, 1, 1, 0, 0 }, as = "i64[2, 3]" },
+
+  matmul = {
+    X,
+    f64 { { 1, 0 }, { 2, 1 }, { 0, -1 } },
+    gives = { -2.1, -1.9, 1.1, -1 },
+    as = "f64[2, 2]",
+  },
+  softmax = by_row("f64[2, 3]", function(a, b, c)
+    local total = exp(a) + exp(b) + exp(c)
+    return exp(a) / total, exp(b) / total, exp(c) / total
+  end),
+  log_softmax = by_row("f64[2, 3]", function(a, b, c)
+    local total = log_total(a, b, c)
+    return a - total, b - total, c - total
+  end),
+  layer_norm = {
+    f64 { { 1, 2, 6 } },
+    Y,
+    f64 { 0.5, 0.5, 0.5 },
+    gives = {
+      normalised(1, 3, 14 / 3, 1),
+      normalised(2, 3, 14 / 3, 2),
+      normalised(6, 3, 14 / 3, 3),
+    },
+    as = "f64[1, 3]",
+  },
+  cross_entropy = {
+    X,
+    ty.tensor { 3, 2 },
+    gives = { (log_total(0.3, -1.2, 0.7) - 0.7 + log_total(1.9, -0.4, 0.6) + 0.4) / 2 },
+    as = "f64[]",
+  },
+}
+
+-- random_spec.lua has the cases of this family, and makes sure of it.
+local ELSEWHERE = "Random numbers"
+
+local function function_of(name, case)
+  return function(...)
+    local arguments = { ... }
+    table.move(case.with or {}, 1, #(case.with or {}), #arguments + 1, arguments)
+    return (case.call or ty[name] or ty.nn[name])(table.unpack(arguments))
+  end
+end
+
+local function layouts_of(case)
+  local strided = {}
+  for i, input in ipairs(case) do
+    strided[i] = values.strided(input)
+  end
+  return { { table.unpack(case) }, strided }
+end
+
+local function central_differences(loss, inputs, which)
+  local STEP = 1e-6
+  local elements, slopes = values.flat(inputs[which]), {}
+  local function loss_at(moving, change)
+    local nudged = { table.unpack(inputs) }
+    local function element(i) return elements[i] + (i == moving and change or 0) end
+    nudged[which] = values.generate(inputs[which].shape, "f64", element)
+    return loss(table.unpack(nudged)):item()
+  end
+  for i = 1, #elements do
+    slopes[i] = (loss_at(i, STEP) - loss_at(i, -STEP)) / (2 * STEP)
+  end
+  return f64(slopes):reshape(inputs[which].shape)
+end
+
+local function gradient_of(loss, which)
+  return function(...) return ty.gradients(loss(...), select(which, ...), { allow_unused = true }) end
+end
+
+local function check_gradient(loss, evaluate, case, which)
+  local wanted = central_differences(evaluate, case, which)
+  for _, way in ipairs(ways.programs) do
+    for _, inputs in ipairs(layouts_of(case)) do
+      local got = way.run(gradient_of(loss, which), table.unpack(inputs))
+      values.expect(wanted, got, 1e-6, ("by input %d, %s"):format(which, way.name))
+    end
+  end
+end
+
+local function check_gradients(fn, case)
+  math.randomseed(1)
+  local weights = values.noise(fn(table.unpack(case)).shape)
+  local function loss(...) return (fn(...) * weights + 1):sin():sum() end
+  local floats = {}
+  for i, input in ipairs(case) do
+    if input.dtype == "f64" then floats[#floats + 1] = i end
+  end
+  local function steepness(...)
+    local total = 0
+    for _, i in ipairs(floats) do
+      total = total + (gradient_of(loss, i)(...) + 1):sin():sum()
+    end
+    return total
+  end
+  for _, i in ipairs(floats) do
+    check_gradient(loss, loss, case, i)
+    check_gradient(steepness, ways.compile(steepness, case), case, i)
+  end
+end
+
+describe("the op table", function()
+  it("has a case here for each public op, and an op for each case", function()
+    local public, covered = {}, {}
+    for _, op in ipairs(core.op_table()) do
+      if op.module and op.family ~= ELSEWHERE then public[op.name] = true end
+    end
+    for name in pairs(CASES) do
+      covered[name] = true
+    end
+    assert.same(public, covered)
+  end)
+
+  for _, op in ipairs(core.op_table()) do
+    local case = CASES[op.name]
+    local fn = case and function_of(op.name, case)
+    if case then
+      it(op.name .. " gives its value in each way, from any layout", function()
+        for _, way in ipairs(ways.all) do
+          for _, inputs in ipairs(layouts_of(case)) do
+            local got = way.run(fn, table.unpack(inputs))
+            assert.equal(case.as, values.type_of(got))
+            values.expect(case.gives, got, 1e-13, way.name)
+          end
+        end
+      end)
+    end
+    if case and case.as:match "^f64" then
+      it(op.name .. " computes in f32 for f16 and bf16, and rounds once", function()
+        for _, half in ipairs { "f16", "bf16" } do
+          local narrow, wide = {}, {}
+          for i, input in ipairs(case) do
+            narrow[i] = input.dtype == "f64" and input:to(half) or input
+            wide[i] = input.dtype == "f64" and narrow[i]:to "f32" or input
+          end
+          for _, way in ipairs(ways.all) do
+            local wanted = fn(table.unpack(wide)):to(half)
+            values.expect(wanted, way.run(fn, table.unpack(narrow)), 0, way.name)
+          end
+        end
+      end)
+    end
+    if case and case.as:match "^f64" and not case.stops_gradients then
+      it(
+        op.name .. " has first and second gradients that match finite differences",
+        function() check_gradients(fn, case) end
+      )
+    end
+  end
+end)

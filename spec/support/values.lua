@@ -1,0 +1,108 @@
+-- Making tensors from plain Lua numbers, and comparing them with plain Lua numbers.
+local ty = require "tycho"
+
+local values = {}
+
+---@param shape integer[]
+---@return integer
+function values.count(shape)
+  local count = 1
+  for _, size in ipairs(shape) do
+    count = count * size
+  end
+  return count
+end
+
+---The elements in row-major order.
+---@param x any a tensor
+---@return any[]
+function values.flat(x)
+  local list = {}
+  local function add(entry)
+    if type(entry) ~= "table" then
+      list[#list + 1] = entry
+      return
+    end
+    for i = 1, #entry do
+      add(entry[i])
+    end
+  end
+  add(x:totable())
+  return list
+end
+
+---@param shape integer[]
+---@param dtype string
+---@param element fun(i: integer): any gives element `i` in row-major order
+---@return any
+function values.generate(shape, dtype, element)
+  local list = {}
+  for i = 1, values.count(shape) do
+    list[i] = element(i)
+  end
+  return ty.tensor(list, dtype):reshape(shape)
+end
+
+---1, 2, 3 and so on, in row-major order.
+function values.counting(shape, dtype)
+  return values.generate(shape, dtype or "i64", function(i) return i end)
+end
+
+---Uniform numbers from Lua's generator, by default `f64` from -1 to 1.
+function values.noise(shape, dtype, low, high)
+  low, high = low or -1, high or 1
+  local function element() return low + (high - low) * math.random() end
+  return values.generate(shape, dtype or "f64", element)
+end
+
+---The same elements, lying backwards along the first axis, with gaps, and in column-major order.
+function values.strided(x)
+  if x.ndim == 0 then return x end
+  local reversed = {}
+  for axis = 1, x.ndim do
+    reversed[axis] = x.ndim + 1 - axis
+  end
+  local twin = x:flip(1):permute(reversed)
+  local first = { [x.ndim + 1] = 1 }
+  for axis = 1, x.ndim do
+    first[axis] = {}
+  end
+  return ty.stack({ twin, twin:zeros_like() }, -1)[first]:permute(reversed):flip(1)
+end
+
+---@return string # such as "f32[2, 3]"
+function values.type_of(x) return ("%s[%s]"):format(x.dtype, table.concat(x.shape, ", ")) end
+
+local function is_near(wanted, got, tolerance)
+  if wanted == got or (wanted ~= wanted and got ~= got) then return true end
+  if tolerance == 0 or type(wanted) ~= "number" or math.abs(wanted) == math.huge then
+    return false
+  end
+  return math.abs(got - wanted) <= tolerance * (1 + math.abs(wanted))
+end
+
+---Raises unless each element is within `tolerance * (1 + |wanted|)`. NaN matches NaN.
+---@param wanted any a flat list, or a tensor, whose shape and dtype must then match too
+---@param got any a tensor
+---@param tolerance? number 0 by default
+---@param label? string
+function values.expect(wanted, got, tolerance, label)
+  local function fail(what, a, b)
+    error(("%s: %s: wanted %s, got %s"):format(label or "the tensor", what, a, b), 3)
+  end
+  if type(wanted) ~= "table" then
+    local a, b = values.type_of(wanted), values.type_of(got)
+    if a ~= b then fail("the type", a, b) end
+    if wanted:tobytes() == got:tobytes() then return end
+    wanted = values.flat(wanted)
+  end
+  got = values.flat(got)
+  if #wanted ~= #got then fail("the number of elements", #wanted, #got) end
+  for i = 1, #wanted do
+    if not is_near(wanted[i], got[i], tolerance or 0) then
+      fail("element " .. i, wanted[i], got[i])
+    end
+  end
+end
+
+return values
