@@ -1,5 +1,6 @@
 // Vector maths. SLEEF gives results within 1 ulp. The three functions that networks spend their
-// time in are inline for f32: exp within 2 ulp, and tanh and erf within 6.
+// time in are inline for f32: exp within 2 ulp, and tanh and erf within 6, or within 8 in plain
+// C, whose multiply-add rounds twice.
 #pragma once
 
 #include <sleef.h>
@@ -90,3 +91,22 @@ TY_INLINE vf32 erf_f32(vf32 x) {
 
 DEFINE_DERIVED(f32, f)
 DEFINE_DERIVED(f64, )
+
+// SLEEF's log1p, sinh and cosh give infinity a little too early. Beyond `edge` the argument is
+// moved back into their range, and the result makes up for it.
+#define DEFINE_LARGE(T, edge)                                                                      \
+  TY_INLINE v##T log1p_##T(v##T a) {                                                               \
+    m##T large = (m##T)(a > (T)0x1p120);                                                           \
+    v##T y = SLEEF_##T(log1p)(select_##T(large, a * (T)0x1p-8, a));                                \
+    return select_##T(large, y + (T)(8 * M_LN2), y);                                               \
+  }                                                                                                \
+  HYPERBOLIC(T, sinh, edge) HYPERBOLIC(T, cosh, edge)
+#define HYPERBOLIC(T, name, edge)                                                                  \
+  TY_INLINE v##T name##_##T(v##T a) {                                                              \
+    m##T large = (m##T)(abs_##T(a) > (edge));                                                      \
+    v##T y = SLEEF_##T(name)(select_##T(large, select_##T((m##T)(a > 0), a - 2, a + 2), a));       \
+    return select_##T(large, y * (T)7.38905609893065023 /* e^2 */, y);                             \
+  }
+
+DEFINE_LARGE(f32, 88)
+DEFINE_LARGE(f64, 709)
