@@ -30,8 +30,8 @@ end
 local LAYOUTS = {
   { "row-major", function(x) return x end },
   { "column-major", column_major },
-  { "backwards by row", function(x) return x:flip(-2):to("f64"):to(x.dtype):flip(-2) end },
-  { "backwards by column", function(x) return x:flip(-1):to("f64"):to(x.dtype):flip(-1) end },
+  { "backwards by row", function(x) return (x:flip(-2) + 0):flip(-2) end },
+  { "backwards by column", function(x) return (x:flip(-1) + 0):flip(-1) end },
   { "strided", values.strided },
 }
 
