@@ -15,6 +15,7 @@ typedef struct ty_program ty_program;
 typedef struct ty_origin {
   const ty_frame *stack; // may be empty
   const char *layer;     // the path of the module that was running, or NULL
+  const char *call;      // the function that the user called, if that is an op, or NULL
   int64_t op_id;         // in the program as the user built it; 0 only before the op is made
   bool backward;
   const struct ty_origin *next;

@@ -56,6 +56,7 @@ enum {
   TY_EFFECT = 1 << 6,      // needed even if its results are not
   TY_UNIQUE = 1 << 7,      // never merged with an equal op
   TY_FLAT = 1 << 8,        // its gradient is zero
+  TY_NO_METHOD = 1 << 15,  // its first operand is only a size or a state, as in `eye(n)`
   TY_PRIVATE = 1 << 9,     // not a Lua function
   TY_NN = 1 << 10,         // a function of ty.nn
 };

@@ -34,7 +34,9 @@ ty_status ty_error_place(ty_status error, const ty_op *op) {
   if (!ty_error_is_open(error) || error->placed) return error;
   const ty_origin *origin = &op->origin;
   const ty_op *built = ty_program_op(ty_program_root(op->block->program), origin->op_id);
-  ty_blame(error, (built ? built : op)->def->name);
+  const char *name = (built ? built : op)->def->name;
+  ty_blame(error, origin->call ? origin->call : name);
+  error->op = ty_error_keep(error, name);
   error->placed = true;
   error->frames = ty_error_keep_frames(error, origin->stack);
   error->layer = ty_error_keep(error, origin->layer);

@@ -114,7 +114,7 @@ static ty_status read_list(reader *r, int index, const ty_param *param, ty_ints 
 }
 
 static ty_status read_axes(reader *r, int index, const ty_param *param, int64_t *bits) {
-  int64_t one;
+  int64_t one = 0;
   ty_ints list = {1, &one};
   if (lua_istable(r->L, index)) {
     TY_TRY(read_list(r, index, param, &list));
@@ -122,7 +122,7 @@ static ty_status read_axes(reader *r, int index, const ty_param *param, int64_t 
     TY_TRY(ty_lua_integer(r->L, index, "an axis", &one));
     TY_TRY(resolve_axis(r, param, one, &one));
   }
-  *bits = 0;
+  *bits = list.count ? 0 : ty_all_axes(ty_rank_of(r->in[0]));
   for (int i = 0; i < list.count && list.at; i++) {
     if (*bits >> list.at[i] & 1)
       return TY_INVALID("axis %" PRId64 " is listed twice", list.at[i] + 1);
@@ -133,7 +133,7 @@ static ty_status read_axes(reader *r, int index, const ty_param *param, int64_t 
 
 static ty_status read_attr(reader *r, int index, const ty_param *param, ty_attr *attr) {
   lua_State *L = r->L;
-  ty_dtype dtype;
+  ty_dtype dtype = TY_F32;
   switch (param->type) {
   case TY_PARAM_INT: return ty_lua_integer(L, index, param->name, &attr->i);
   case TY_PARAM_BASE:
@@ -228,7 +228,13 @@ static ty_status read_all(reader *r, int count, const ty_op_def *def, ty_attr *a
   int found[TY_MAX_PARAMS] = {0}, options = find_options(L, count, def), used = 0;
   if (options) TY_TRY(read_options(L, count--, def, found));
   for (const ty_param *param = def->params; param->name && !r->b->status; param++) {
-    int index = param->form == TY_OPTION ? found[param - def->params] : ++used <= count ? used : 0;
+    // A dtype comes last, even where optional arguments before it are left out.
+    bool is_skipped = param->form == TY_OPTIONAL && param[1].type == TY_PARAM_DTYPE &&
+                      used + 1 == count && lua_type(L, count) == LUA_TSTRING;
+    int index = is_skipped                 ? 0
+                : param->form == TY_OPTION ? found[param - def->params]
+                : ++used <= count          ? used
+                                           : 0;
     if (index && lua_isnil(L, index)) index = 0;
     if (!index && param->form == TY_REQUIRED)
       return TY_INVALID("argument %d (%s) is missing or nil", used, param->name);

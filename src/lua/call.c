@@ -13,6 +13,7 @@ static int call_function(lua_State *L) {
   ty_lua_tensor *result = ty_lua_new_tensor(L);
   ty_builder b;
   ty_lua_begin(L, &b);
+  b.origin.call = def->name;
   ty_lua_read_arguments(L, count, &b, &args, in, attrs);
   ty_value *value = ty_apply(&b, &args);
   ty_lua_finish(L, &b, value, result, args.def->name);
@@ -88,7 +89,8 @@ void ty_lua_open_calls(lua_State *L) {
   for (size_t i = 0; (def = ty_op_at(i, NULL)); i++) {
     if (def->traits & TY_PRIVATE) continue;
     set_call(L, def->traits & TY_NN ? nn_ops : ops, def->name, call_function, def);
-    if (def->params[0].name && def->params[0].type == TY_PARAM_TENSOR && !(def->traits & TY_NN))
+    if (def->params[0].name && def->params[0].type == TY_PARAM_TENSOR &&
+        !(def->traits & TY_NO_METHOD) && !(def->traits & TY_NN))
       set_call(L, methods, def->name, call_method, def);
   }
   lua_pop(L, 1);

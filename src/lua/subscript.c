@@ -52,6 +52,7 @@ static void apply_entry(lua_State *L, ty_builder *b, cursor *c) {
     return;
   }
   c->is_apart |= c->follows_gap;
+  if (tensor && !ty_lua_operand(L, -1, b, "an index")) return;
   if (tensor && ty_lua_type(tensor)->dtype == TY_BOOL) {
     ty_builder_fail(
         b, ty_hint(ty_fail(TY_UNIMPLEMENTED, "a mask cannot be an index"), "use ty.where"));

@@ -1,4 +1,5 @@
 // The userdata of tensors and variables: its fields, and the methods that are not ops.
+#include "src/grad/grad.h"
 #include "src/lua/binding.h"
 
 ty_lua_tensor *ty_lua_new_tensor(lua_State *L) {
@@ -152,10 +153,11 @@ static int l_named(lua_State *L) {
   const char *name = ty_lua_check_name(L, 2, "named: the name");
   lua_settop(L, 1);
   if (x->variable && !x->variable->name) ty_lua_check(L, ty_variable_rename(x->variable, name));
-  if (x->variable || !ty_lua_recording_now(L)) return 1;
+  if (!ty_lua_recording_now(L)) return 1;
   ty_builder b;
   ty_lua_begin(L, &b);
-  ty_value *value = ty_lift(&b, ty_lua_operand(L, 1, &b, "x"));
+  ty_value *value =
+      x->variable ? ty_first_version(&b, x->variable) : ty_lift(&b, ty_lua_operand(L, 1, &b, "x"));
   if (value) ty_builder_fail(&b, ty_value_set_name(value, name));
   ty_lua_finish(L, &b, NULL, NULL, "named");
   return 1;

@@ -12,7 +12,7 @@ ty_value *ty_where(ty_builder *b, ty_value *mask, ty_value *x, ty_value *y) {
 }
 
 ty_value *ty_cast(ty_builder *b, ty_value *x, ty_dtype dtype) {
-  if (b->status) return NULL;
+  if (!x || b->status) return NULL;
   if (x->weak) return ty_settle(b, x, dtype);
   return ty_dtype_of(x) == dtype ? x : EMIT("cast", (x), {.i = dtype});
 }

@@ -87,13 +87,13 @@ ty_op_def ty_random_ops[] = {
    .build = build_randint},
   {"integers", "The draw of `randint`.",
    {PARAM("shape", SHAPE), PARAM("low", INT), PARAM("high", INT)}, TY_DRAWS | TY_PRIVATE, .infer = infer_integers},
-  {"randperm", "The first `n` indices in a random order.", {TENSOR("n"), BASE_OPTION}, .build = build_randperm},
+  {"randperm", "The first `n` indices in a random order.", {TENSOR("n"), BASE_OPTION}, TY_NO_METHOD, .build = build_randperm},
   {"permutation", "The draw of `randperm`.",
    {PARAM("shape", SHAPE), BASE_OPTION}, TY_DRAWS | TY_PRIVATE, .infer = infer_integers},
   {"dropout", "Zeroes each element with probability `p`, and divides the others by `1 - p`.",
    {TENSOR("x"), OPTIONAL("p", FLOAT, .f = 0.5)}, .build = build_dropout},
   {"get_rng_state", "The state of the random numbers, as a tensor.", .build = build_get_state},
-  {"set_rng_state", "Goes back to a state that `get_rng_state` gave.", {TENSOR("state")}, .build = build_set_state},
+  {"set_rng_state", "Goes back to a state that `get_rng_state` gave.", {TENSOR("state")}, TY_NO_METHOD, .build = build_set_state},
   {0},
 };
 // clang-format on

@@ -55,8 +55,8 @@ TY_INLINE void multiply_registers(const ty_gemm_block *block, const float *a, co
   vf32 sums[HEIGHT][MOST_VECTORS], column[MOST_VECTORS];
 #define EACH(index, count) _Pragma("GCC unroll 8") for (int index = 0; index < (count); index++)
   EACH(i, rows)
-  EACH(v, vectors) sums[i][v] =
-      block->accumulate ? load_f32(c + i * c_step + v * LANES_f32) : (vf32){0};
+  EACH(v, vectors)
+  sums[i][v] = block->accumulate ? load_f32(c + i * c_step + v * LANES_f32) : (vf32){0};
 #pragma GCC unroll 4
   for (int64_t left = block->k; left > 0; left--, a += along, b += WIDTH) {
     EACH(v, vectors) column[v] = load_f32(b + v / VECTORS * panel + v % VECTORS * LANES_f32);
