@@ -3,6 +3,7 @@ local core = require "tycho.core"
 core.claim_sources()
 
 local check = require "tycho.check"
+local control = require "tycho.control"
 local program = require "tycho.program"
 
 ---@class tycho
@@ -21,6 +22,11 @@ local ty = {
   data = core.data,
   program = core.entry(program.build),
   gradients = core.entry(program.gradients),
+  grad = core.entry(program.grad),
+  value_and_grad = core.entry(program.value_and_grad),
+  cond = core.entry(control.cond),
+  while_loop = core.entry(control.while_loop),
+  scan = core.entry(control.scan),
 }
 
 for name, op in pairs(core.ops) do

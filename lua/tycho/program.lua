@@ -48,6 +48,44 @@ function program.gradients(y, wrt, options)
   return tree.rebuild(structure, gradients)
 end
 
+---Calls `fn` so that its ops are recorded: in the program that is being built, or in one that runs
+---at once.
+---@param fn function
+---@param ... any
+---@return any ...
+function program.call(fn, ...)
+  if core.is_recording() then return fn(...) end
+  local arguments = table.pack(...)
+  return program.build(function() return fn(table.unpack(arguments, 1, arguments.n)) end):run()
+end
+
+---@param f function
+---@param x any
+---@param ... any
+---@return tycho.Tensor value, any gradient
+local function value_and_gradient(f, x, ...)
+  local function fresh(leaf) return core.role(leaf) == "tensor" and core.fresh(leaf) or leaf end
+  x = tree.map("grad: the first argument", x, fresh, true)
+  local value = f(x, ...)
+  return value, program.gradients(value, x, { allow_unused = true })
+end
+
+---Gives a function that gives the value of `f`, and its gradient by the first argument.
+---@param f function
+---@return function
+function program.value_and_grad(f)
+  check.that(check.is_callable(f), "value_and_grad: the argument", "a function", f)
+  return core.entry(function(...) return program.call(value_and_gradient, f, ...) end)
+end
+
+---Gives a function that gives the gradient of `f` by its first argument.
+---@param f function
+---@return function
+function program.grad(f)
+  check.that(check.is_callable(f), "grad: the argument", "a function", f)
+  return core.entry(function(...) return (select(2, program.call(value_and_gradient, f, ...))) end)
+end
+
 ---@param self userdata
 ---@param feed table
 ---@param names any

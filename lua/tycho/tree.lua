@@ -52,11 +52,12 @@ end
 ---@param call string for messages
 ---@param root any
 ---@param visit fun(leaf: any, path: string): any
+---@param keep_modules? boolean whether modules are leaves instead
 ---@return any
-function tree.map(call, root, visit)
+function tree.map(call, root, visit, keep_modules)
   local open = {}
   local function map(value, path, depth)
-    if type(value) ~= "table" then return visit(value, path) end
+    if type(value) ~= "table" or keep_modules and tree.is_module(value) then return visit(value, path) end
     if open[value] then check.refuse("%s: the table is cyclic at '%s'", call, path) end
     if depth > DEEPEST then check.refuse("%s: tables are nested over %d deep", call, DEEPEST) end
     open[value] = true

@@ -29,7 +29,7 @@ static bool make_room(ty_map *map) {
 }
 
 static bool insert(ty_map *map, uint64_t key, void *value, ty_map_match match) {
-  if (!make_room(map)) return false;
+  if (!(!match && ty_map_get(map, key)) && !make_room(map)) return false;
   ty_map_entry *entry = probe(map, key, match, NULL);
   map->count += !entry->value;
   *entry = (ty_map_entry){key, value};

@@ -2,7 +2,7 @@
 
 // From a failure to its report: the op as the user built it, and the instruction that ran.
 static ty_status report(ty_status error, const ty_op *at_fault, const ty_op *op) {
-  if (!ty_error_is_open(ty_error_place(error, at_fault))) return error;
+  if (!ty_error_is_open(ty_error_place(error, at_fault)) || error->instruction) return error;
   for (const ty_op *earlier = op; earlier; earlier = earlier->previous) error->instruction++;
   ty_text text = {0};
   ty_kernel_write(&text, op);
@@ -42,7 +42,8 @@ static ty_status place_arena(ty_binding *binding, ty_buffer **arena) {
 // Everything is allocated first, so that nothing can fail once a variable has been overwritten.
 static ty_status place_slots(ty_binding *binding, const ty_tensor *inputs) {
   for (size_t i = 0; i < binding->inputs.count; i++)
-    ty_slot_place(binding->inputs.items[i], inputs[i].data, inputs[i].buffer);
+    if (inputs[i].type.kind == TY_DENSE) ty_slot_place(binding->inputs.items[i], inputs[i].data, inputs[i].buffer);
+    else binding->inputs.items[i]->tensor = inputs[i];
   for (size_t i = 0; i < binding->variables.count; i++) {
     const ty_variable *variable = binding->variables.items[i]->op->attrs[0].pointer;
     ty_slot_place(binding->variables.items[i], variable->value.data, variable->value.buffer);
@@ -70,6 +71,17 @@ static ty_status evaluate_group(const ty_op *op, ty_call *call) {
   return ty_tile_kernel.run(call);
 }
 
+// Later steps were planned for contiguous data.
+static ty_status settle(const ty_binding *binding, ty_slot *slot) {
+  ty_tensor plain;
+  ty_status status = ty_make_contiguous(&binding->runtime, &slot->tensor, &plain);
+  ty_tensor_release(&slot->tensor);
+  if (status) return status;
+  slot->tensor = plain;
+  ty_slot_place(slot, plain.data, plain.buffer);
+  return TY_OK;
+}
+
 static ty_status run_late(ty_binding *binding, size_t index) {
   ty_step *step = &binding->steps.items[index];
   _Alignas(16) char storage[2048];
@@ -77,14 +89,16 @@ static ty_status run_late(ty_binding *binding, size_t index) {
   ty_call call = step->call;
   call.arena = &scratch;
   call.failed_step = 0;
-  ty_status status =
-      step->op->n_blocks ? evaluate_group(step->op, &call) : ty_evaluate(step->op->def, &call);
+  ty_status status = step->blocks ? ty_run_control(step->op, step->blocks, &call)
+                     : step->op->n_blocks ? evaluate_group(step->op, &call) : ty_evaluate(step->op->def, &call);
   step->call.failed_step = call.failed_step;
   ty_arena_free(&scratch);
   for (int i = 0; i < call.n_in; i++)
-    if (ty_slot_of(call.in[i])->storage == TY_LATE && ty_slot_of(call.in[i])->last == index)
-      ty_tensor_release(call.in[i]);
-  return status ? status : ty_check_results(binding, step->op);
+    if (ty_slot_of(call.in[i])->storage == TY_LATE && ty_slot_of(call.in[i])->last == index) ty_tensor_release(call.in[i]);
+  if (!status) status = ty_check_results(binding, step->op);
+  for (int i = 0; i < call.n_out && !status; i++)
+    if (ty_slot_of(call.out[i])->is_shaped) status = settle(binding, ty_slot_of(call.out[i]));
+  return status;
 }
 
 static ty_status run_steps(ty_binding *binding) {
@@ -125,12 +139,13 @@ static ty_status commit(ty_binding *binding, const ty_op *yield, ty_tensor *resu
   return status;
 }
 
-ty_status ty_execute(ty_binding *binding, const ty_program *program, const ty_tensor *inputs,
-                     ty_buffer **arena, ty_tensor *results) {
-  ty_status status = place_arena(binding, arena);
+ty_status ty_execute(ty_bindings *bindings, const ty_runtime *runtime, const ty_block *block, const ty_tensor *inputs, ty_tensor *results) {
+  TY_TRY(ty_bindings_find(bindings, runtime, block, inputs));
+  ty_binding *binding = bindings->recent[0];
+  ty_status status = place_arena(binding, &bindings->arena);
   if (!status) status = place_slots(binding, inputs);
   if (!status) status = run_steps(binding);
-  if (!status) status = commit(binding, program->body.last, results);
+  if (!status) status = commit(binding, block->last, results);
   for (size_t i = 0; i < binding->owned.count; i++)
     ty_tensor_release(&binding->owned.items[i]->tensor);
   for (size_t i = 0; i < binding->late.count; i++)

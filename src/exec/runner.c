@@ -12,20 +12,12 @@ typedef struct ty_variant {
   ty_text key;
   ty_program *lowered;
   TY_VEC(const ty_value *) inputs; // the values of the runner's program that must be fed
-  ty_binding *bindings[TY_KEPT_BINDINGS];
+  ty_bindings bindings;
 } ty_variant;
-
-// Moves an item of a list of pointers to its front.
-static void bring_to_front(void *list, size_t index) {
-  char *bytes = list, item[sizeof(void *)];
-  memcpy(item, bytes + index * sizeof item, sizeof item);
-  memmove(bytes + sizeof item, bytes, index * sizeof item);
-  memcpy(bytes, item, sizeof item);
-}
 
 static void free_variant(ty_variant *variant) {
   if (!variant) return;
-  for (size_t i = 0; i < TY_KEPT_BINDINGS; i++) ty_binding_free(variant->bindings[i]);
+  ty_bindings_free(&variant->bindings);
   ty_program_release(variant->lowered);
   ty_text_free(&variant->key);
   TY_VEC_FREE(&variant->inputs);
@@ -34,7 +26,7 @@ static void free_variant(ty_variant *variant) {
 
 void ty_runner_forget(ty_runner *runner) {
   for (size_t i = 0; i < TY_KEPT_VARIANTS; i++) free_variant(runner->variants[i]);
-  ty_buffer_release(runner->arena);
+  
   *runner = (ty_runner){.program = runner->program};
 }
 
@@ -99,44 +91,23 @@ static bool has_key(const ty_variant *variant, const ty_text *key) {
 static ty_status find_variant(ty_runner *runner, ty_context *context, const ty_demand *demand) {
   ty_text key = key_of(demand);
   size_t at = 0;
-  while (at + 1 < TY_KEPT_VARIANTS && !has_key(runner->variants[at], &key)) at++;
-  ty_status status = key.failed ? ty_out_of_memory() : TY_OK;
-  if (!status && !has_key(runner->variants[at], &key)) {
-    ty_variant *variant = ty_alloc_zeroed(1, sizeof *variant);
-    status = variant ? compile(runner, context, demand, variant) : ty_out_of_memory();
-    free_variant(status ? variant : runner->variants[at]);
-    if (!status) (runner->variants[at] = variant)->key = key, key = (ty_text){0};
-  }
-  if (!status) bring_to_front(runner->variants, at);
-  ty_text_free(&key);
-  return status;
+  while (at < TY_KEPT_VARIANTS && !has_key(runner->variants[at], &key)) at++;
+  bool is_new = at == TY_KEPT_VARIANTS;
+  ty_variant *found = key.failed ? NULL : is_new ? ty_alloc_zeroed(1, sizeof *found) : runner->variants[at];
+  if (found && is_new) found->key = key;
+  else ty_text_free(&key);
+  if (!found) return ty_out_of_memory();
+  ty_status status = is_new ? compile(runner, context, demand, found) : TY_OK;
+  if (is_new) free_variant(status ? found : runner->variants[--at]);
+  if (status) return status;
+  for (; at > 0; at--) runner->variants[at] = runner->variants[at - 1];
+  runner->variants[0] = found;
+  return TY_OK;
 }
 
 ty_status ty_runner_compiled(ty_runner *runner, ty_context *context, ty_program **compiled) {
   TY_TRY(find_variant(runner, context, &(ty_demand){0}));
   *compiled = runner->variants[0]->lowered;
-  return TY_OK;
-}
-
-static bool is_bound_to(const ty_binding *binding, const ty_runtime *runtime,
-                        const ty_tensor *inputs) {
-  if (!binding || binding->runtime.threads != runtime->threads ||
-      binding->runtime.isa != runtime->isa)
-    return false;
-  for (size_t i = 0; i < binding->inputs.count; i++)
-    if (!ty_same_shape(&binding->inputs.items[i]->tensor.type, &inputs[i].type)) return false;
-  return true;
-}
-
-static ty_status find_binding(ty_variant *variant, const ty_runtime *runtime,
-                              const ty_tensor *inputs) {
-  size_t at = 0;
-  while (at + 1 < TY_KEPT_BINDINGS && !is_bound_to(variant->bindings[at], runtime, inputs)) at++;
-  if (!is_bound_to(variant->bindings[at], runtime, inputs)) {
-    ty_binding_free(variant->bindings[at]);
-    TY_TRY(ty_bind(runtime, variant->lowered, inputs, &variant->bindings[at]));
-  }
-  bring_to_front(variant->bindings, at);
   return TY_OK;
 }
 
@@ -195,9 +166,7 @@ static ty_status run_variant(ty_runner *runner, const ty_runtime *runtime, const
     const ty_value *value = variant->inputs.items[i];
     status = ty_error_place(take_input(runtime, value, feeds, n_feeds, &inputs[i]), value->def);
   }
-  if (!status) status = find_binding(variant, runtime, inputs);
-  if (!status)
-    status = ty_execute(variant->bindings[0], variant->lowered, inputs, &runner->arena, results);
+  if (!status) status = ty_execute(&variant->bindings, runtime, &variant->lowered->body, inputs, results);
   for (size_t i = 0; i < variant->inputs.count; i++) ty_tensor_release(&inputs[i]);
   return status;
 }

@@ -4,12 +4,12 @@
 
 #include "src/lower/lower.h"
 
-enum { TY_KEPT_VARIANTS = 16, TY_KEPT_BINDINGS = 16 };
+enum { TY_KEPT_VARIANTS = 16 };
 
 typedef struct ty_runner {
   ty_program *program;
   struct ty_variant *variants[TY_KEPT_VARIANTS]; // the most recent first
-  ty_buffer *arena;
+  
 } ty_runner;
 
 typedef struct ty_feed {

@@ -1,94 +1,188 @@
+// The backward sweep. The gradient of a branch is a branch, and that of a loop a loop that runs as
+// many times, in reverse. Outer values that a block uses get their gradients as more results.
 #include "src/grad/grad.h"
 
-#include "src/ops/compose.h"
+#include "src/grad/activity.h"
+#include "src/grad/residuals.h"
 
-// What is known of each value that existed when the transform began.
-typedef struct node {
-  bool varies; // with one of `wrt`, through ops that pass gradients
-  bool feeds;  // `y`, through any ops
-  ty_value *adjoint;
-} node;
+// By the id of each value that existed when the transform began.
+typedef struct sweep {
+  ty_builder *b;
+  int32_t n_values;
+  uint8_t *marks;
+  ty_value **adjoints;
+} sweep;
 
-// The new value of a variable is a fresh start: no gradient passes to what it was computed from.
-static bool is_cut(const ty_op *op, int operand) { return operand == 1 && ty_op_is(op, "assign"); }
+typedef TY_VEC(ty_value *) value_list;
 
-static void mark_varying(node *nodes, const ty_value *y) {
-  for (const ty_op *op = y->block->first; op != y->def->next; op = op->next) {
-    bool varies = false;
-    for (int i = 0; i < op->n_in; i++) varies |= nodes[op->in[i]->id].varies && !is_cut(op, i);
-    for (int i = 0; i < op->n_out && varies && !(op->def->traits & TY_FLAT); i++)
-      nodes[op->out[i]->id].varies |= ty_is_float(ty_dtype_of(op->out[i]));
+static bool is_active(const sweep *s, const ty_value *x) { return x->id < s->n_values && (s->marks[x->id] & TY_ACTIVE) == TY_ACTIVE; }
+
+static ty_value *adjoint(const sweep *s, const ty_value *x) { return is_active(s, x) ? s->adjoints[x->id] : NULL; }
+
+static ty_value *adjoint_or_zeros(const sweep *s, ty_value *x) { return adjoint(s, x) ? adjoint(s, x) : ty_zeros_like(s->b, x); }
+
+static void contribute(const sweep *s, ty_value *x, ty_value *part) {
+  if (!part || !is_active(s, x)) return;
+  if (ty_type_of(x)->kind == TY_DENSE) part = ty_sum_like(s->b, part, x);
+  s->adjoints[x->id] = ty_accumulate(s->b, s->adjoints[x->id], part);
+}
+
+static void append(ty_builder *b, value_list *list, ty_value *x) {
+  if (!TY_VEC_PUSH(list, x)) ty_builder_fail(b, ty_out_of_memory());
+}
+
+static void sweep_from(const sweep *s, ty_op *op);
+
+static void sweep_primitive(const sweep *s, const ty_op *op) {
+  ty_value *dys[TY_MAX_RESULTS] = {0};
+  for (int i = 0; i < op->n_out; i++)
+    if (ty_is_float(ty_dtype_of(op->out[i]))) dys[i] = adjoint_or_zeros(s, op->out[i]);
+  for (int i = 0; i < op->n_in && !s->b->status; i++) {
+    if (!is_active(s, op->in[i]) || ty_is_cut(op, i)) continue;
+    ty_grad g = {op->in, op->n_in, i, op->attrs, op->out[0], dys[0], op->out, dys};
+    if (op->def->grad) contribute(s, op->in[i], op->def->grad(s->b, &g));
+    else ty_builder_fail(s->b, ty_error_place(ty_fail(TY_UNIMPLEMENTED, "it has no gradient"), op));
   }
 }
 
-static void propagate(ty_builder *b, node *nodes, const ty_op *op, int operand) {
-  if (!op->def->grad) {
-    ty_builder_fail(b, ty_error_place(ty_fail(TY_UNIMPLEMENTED, "it has no gradient"), op));
-    return;
-  }
-  ty_value *x = op->in[operand], **sum = &nodes[x->id].adjoint, *dys[TY_MAX_RESULTS] = {0};
-  for (int i = 0; i < op->n_out; i++) {
-    dys[i] = nodes[op->out[i]->id].adjoint;
-    if (!dys[i] && ty_is_float(ty_dtype_of(op->out[i]))) dys[i] = ty_filled_like(b, op->out[i], 0);
-  }
-  ty_grad g = {op->in, op->n_in, operand, op->attrs, op->out[0], dys[0], op->out, dys};
-  ty_value *part = op->def->grad(b, &g);
-  if (!part) return;
-  part = ty_sum_like(b, part, x);
-  *sum = *sum ? ADD(*sum, part) : part;
-}
-
-static void sweep(ty_builder *b, node *nodes, const ty_value *y) {
-  ty_origin own = b->origin;
-  for (const ty_op *op = y->def; op && !b->status; op = op->previous) {
-    bool feeds = false, active = false;
-    for (int i = 0; i < op->n_out; i++) {
-      feeds |= nodes[op->out[i]->id].feeds;
-      active |= nodes[op->out[i]->id].adjoint && !(op->def->traits & TY_FLAT);
+// The active values from outside that the blocks of `op` use.
+static value_list find_captures(const sweep *s, const ty_op *op) {
+  value_list captures = {0};
+  ty_map seen = {0};
+  for (const ty_op *inner = ty_op_following(op); inner && ty_is_within(inner->block, op); inner = ty_op_following(inner))
+    for (int i = 0; i < inner->n_in; i++) {
+      ty_value *x = inner->in[i];
+      if (!is_active(s, x) || ty_is_within(x->block, op) || ty_map_get(&seen, ty_key(x))) continue;
+      if (!ty_map_set(&seen, ty_key(x), x)) ty_builder_fail(s->b, ty_out_of_memory());
+      append(s->b, &captures, x);
     }
+  ty_map_free(&seen);
+  return captures;
+}
+
+// Puts the adjoints of these values in the list, and leaves them with none.
+static void take_adjoints(const sweep *s, const value_list *values, value_list *into, bool fill) {
+  for (size_t i = 0; i < values->count; i++) {
+    append(s->b, into, fill ? adjoint_or_zeros(s, values->items[i]) : adjoint(s, values->items[i]));
+    s->adjoints[values->items[i]->id] = NULL;
+  }
+}
+
+static void sweep_if(const sweep *s, ty_op *op, const value_list *captures, value_list *list) {
+  ty_builder *b = s->b;
+  take_adjoints(s, captures, list, false);
+  ty_op *backward = ty_begin_if(b, op->in[0]);
+  for (int branch = 0; branch < 2 && !b->status; branch++) {
+    ty_op *yield = op->blocks[branch]->last;
+    for (int i = 0; i < op->n_out; i++) contribute(s, yield->in[i], adjoint(s, op->out[i]));
+    sweep_from(s, yield);
+    list->count = captures->count;
+    take_adjoints(s, captures, list, true);
+    ty_end_block(b, list->items + captures->count, (int)captures->count);
+  }
+  for (int branch = 0; branch < 2 && !b->status; branch++) ty_carry_residuals(b, op->blocks[branch], backward->blocks[branch]);
+  for (size_t i = 0; i < captures->count && !b->status; i++) {
+    s->adjoints[captures->items[i]->id] = list->items[i];
+    contribute(s, captures->items[i], backward->out[i]);
+  }
+}
+
+static ty_value *count_turns(ty_builder *b, ty_op *loop) {
+  ty_recording at = *b->recording;
+  ty_block *body = loop->blocks[1];
+  b->recording->block = loop->block, b->recording->before = loop;
+  int index = ty_add_carried(b, loop, ty_lift(b, ty_firm(b, INT(0))));
+  b->recording->block = body, b->recording->before = body->last;
+  ty_value *next = index < 0 ? NULL : ADD(body->args[index], INT(1));
+  b->recording->block = at.block, b->recording->before = at.before;
+  if (next) ty_op_set_operand(body->last, index, next);
+  return next ? loop->out[index] : NULL;
+}
+
+// The backward loop carries the number of the turn, the gradients by the captured values so far,
+// and those by the carried values.
+static void sweep_while(const sweep *s, ty_op *op, const value_list *captures, value_list *list) {
+  ty_builder *b = s->b;
+  ty_block *body = op->blocks[1];
+  int n_carried = op->n_out;
+  append(b, list, count_turns(b, op));
+  take_adjoints(s, captures, list, true);
+  for (int i = 0; i < n_carried; i++)
+    if (is_active(s, op->out[i])) append(b, list, adjoint_or_zeros(s, op->out[i]));
+  ty_op *backward = ty_begin_while(b, list->items, (int)list->count);
+  if (backward) ty_end_block(b, (ty_value *[]){OP2("gt", backward->blocks[0]->args[0], INT(0))}, 1);
+  if (!backward || b->status) return;
+  ty_value **arg = backward->blocks[1]->args;
+  list->count = 0;
+  append(b, list, SUB(*arg++, INT(1)));
+  for (size_t i = 0; i < captures->count; i++) s->adjoints[captures->items[i]->id] = *arg++;
+  for (int i = 0; i < n_carried; i++)
+    if (is_active(s, op->out[i])) contribute(s, body->last->in[i], *arg++);
+  sweep_from(s, body->last);
+  take_adjoints(s, captures, list, true);
+  for (int i = 0; i < n_carried; i++)
+    if (is_active(s, op->out[i])) append(b, list, adjoint_or_zeros(s, body->args[i]));
+  ty_end_block(b, list->items, (int)list->count);
+  ty_carry_residuals(b, body, backward->blocks[1]);
+  if (b->status) return;
+  ty_value **result = backward->out + 1;
+  for (size_t i = 0; i < captures->count; i++) contribute(s, captures->items[i], *result++);
+  for (int i = 0; i < n_carried; i++)
+    if (is_active(s, op->out[i])) contribute(s, op->in[i], *result++);
+}
+
+static void sweep_control(const sweep *s, ty_op *op) {
+  value_list captures = find_captures(s, op), list = {0};
+  if (!s->b->status) (ty_op_is(op, "if") ? sweep_if : sweep_while)(s, op, &captures, &list);
+  TY_VEC_FREE(&captures);
+  TY_VEC_FREE(&list);
+}
+
+// From `op` back to the start of its block.
+static void sweep_from(const sweep *s, ty_op *op) {
+  ty_builder *b = s->b;
+  ty_origin own = b->origin;
+  for (; op && !b->status; op = op->previous) {
+    bool has_gradient = false;
+    for (int i = 0; i < op->n_out; i++) has_gradient |= adjoint(s, op->out[i]) != NULL;
+    if (!has_gradient || op->def->traits & TY_FLAT) continue;
     b->origin = op->origin;
     b->origin.backward = true;
-    for (int i = 0; i < op->n_in && feeds; i++) {
-      if (is_cut(op, i)) continue;
-      nodes[op->in[i]->id].feeds = true;
-      if (active && nodes[op->in[i]->id].varies) propagate(b, nodes, op, i);
-    }
+    if (op->n_blocks) sweep_control(s, op);
+    else sweep_primitive(s, op);
   }
   b->origin = own;
 }
 
 static void check_operands(ty_builder *b, const ty_value *y, ty_value *const *wrt, int count) {
-  if (ty_numel(ty_type_of(y)) != 1)
-    ty_builder_fail(
-        b, ty_hint(TY_INVALID("y must have one element, but it is %s", TY_SHOW(ty_type_of(y))),
-                   "reduce it first, with sum or mean"));
+  if (ty_type_of(y)->kind != TY_DENSE || ty_numel(ty_type_of(y)) != 1)
+    ty_builder_fail(b, ty_hint(TY_INVALID("y must have one element, but it is %s", TY_SHOW(ty_type_of(y))), "reduce it first, with sum or mean"));
   for (int i = -1; i < count; i++) {
     const ty_value *x = i < 0 ? y : wrt[i];
-    if (!ty_is_float(ty_dtype_of(x)))
-      TY_REFUSE(b, "only floats have gradients, and %s is %s", i < 0 ? "y" : "a value in wrt",
-                TY_SHOW(ty_type_of(x)));
+    if (!ty_is_float(ty_dtype_of(x))) TY_REFUSE(b, "only floats have gradients, and %s is %s", i < 0 ? "y" : "a value in wrt", TY_SHOW(ty_type_of(x)));
   }
 }
 
-void ty_gradients(ty_builder *b, ty_value *y, ty_value *const *wrt, int count,
-                  ty_value **gradients) {
+void ty_gradients(ty_builder *b, ty_value *y, ty_value *const *wrt, int count, ty_value **gradients) {
   if (!(y = ty_lift(b, y))) return;
   check_operands(b, y, wrt, count);
-  node *nodes = ty_builder_alloc(b, b->recording->program->n_values * sizeof *nodes);
-  if (!nodes) return;
-  for (int i = 0; i < count; i++) nodes[wrt[i]->id].varies = true;
-  mark_varying(nodes, y);
-  nodes[y->id].feeds = true;
-  if (nodes[y->id].varies) nodes[y->id].adjoint = ty_filled_like(b, y, 1);
-  sweep(b, nodes, y);
-  for (int i = 0; i < count; i++) {
-    const node *x = &nodes[wrt[i]->id];
-    gradients[i] = x->adjoint || !x->feeds ? x->adjoint : ty_filled_like(b, wrt[i], 0);
-  }
+  ty_recording *r = b->recording;
+  sweep s = {b, r->program->n_values, ty_builder_alloc(b, r->program->n_values), ty_builder_alloc(b, r->program->n_values * sizeof(ty_value *))};
+  if (!s.marks || !s.adjoints) return;
+  ty_builder_fail(b, ty_find_activity(y, wrt, count, s.marks));
+  const ty_control *open = r->control;
+  ty_op *last = r->block->last;
+  b->sees_all = true;
+  if (is_active(&s, y)) s.adjoints[y->id] = ty_filled_like(b, y, 1);
+  sweep_from(&s, last);
+  for (const ty_control *outer = open; outer; outer = outer->outer) sweep_from(&s, outer->op->previous);
+  while (r->control != open) ty_abandon_control(r);
+  b->sees_all = false;
+  for (int i = 0; i < count; i++) gradients[i] = s.marks[wrt[i]->id] & TY_FEEDS ? adjoint_or_zeros(&s, wrt[i]) : NULL;
 }
 
 ty_value *ty_first_version(ty_builder *b, ty_variable *variable) {
   ty_value *version = ty_read_variable(b, variable);
-  while (version && ty_op_is(version->def, "assign")) version = version->def->in[0];
+  while (version && !ty_op_is(version->def, "variable")) version = version->def->in[0];
   return version;
 }

@@ -35,7 +35,7 @@ struct ty_value {
   ty_use *uses;
   const char *name;
   int32_t id;    // below the program's `n_values`, to index side tables
-  int16_t index; // among the results or the arguments
+  int32_t index; // among the results or the arguments
   bool weak;     // a Lua number, which takes the dtype of what it meets
   union {
     int64_t i;
@@ -86,6 +86,14 @@ static inline bool ty_op_is(const ty_op *op, const char *name) {
   return op && strcmp(op->def->name, name) == 0;
 }
 
+static inline bool ty_is_control(const ty_op *op) { return op->n_blocks && !ty_op_is(op, "fused"); }
+
+// Whether `block` is one of the blocks of `op`, or lies inside one.
+static inline bool ty_is_within(const ty_block *block, const ty_op *op) {
+  while (block->owner && block->owner != op) block = block->owner->block;
+  return block->owner != NULL;
+}
+
 // Functions that give a pointer give NULL when memory runs out.
 
 ty_program *ty_program_new(void);
@@ -111,6 +119,8 @@ const ty_frame *ty_intern_frame(ty_program *program, const ty_frame *frame);
 ty_op *ty_op_insert(ty_block *block, ty_op *before, const ty_args *args, const ty_type *types,
                     int n_out, const ty_origin *origin);
 ty_block *ty_op_add_block(ty_op *op);
+bool ty_op_add_operand(ty_op *op, ty_value *value);
+ty_value *ty_op_add_result(ty_op *op, const ty_type *type);
 ty_value *ty_block_add_arg(ty_block *block, const ty_type *type);
 void ty_op_move(ty_op *op, ty_block *block, ty_op *before);
 // Its results must have no uses. They are left without a block.
@@ -120,6 +130,9 @@ void ty_value_replace(ty_value *old, ty_value *value);
 static inline int ty_use_index(const ty_use *use) { return (int)(use - use->op->uses); }
 // Makes `op` stand for what `other` stood for too.
 ty_status ty_op_merge_origin(ty_op *op, const ty_op *other);
+
+// The op after `op` in the order of the text, entering and leaving nested blocks.
+ty_op *ty_op_following(const ty_op *op);
 
 // Copies a program; ops and values keep their ids.
 ty_status ty_program_clone(ty_program *program, ty_program **copy);

@@ -35,8 +35,8 @@ static ty_value *new_value(ty_block *block, const ty_type *type, int index) {
   value->tensor.type = *type;
   value->block = block;
   value->id = program->n_values++;
-  value->index = (int16_t)index;
-  for (int i = 0; i < type->rank; i++)
+  value->index = index;
+  for (int i = 0; i < type->rank && type->kind != TY_ARRAY; i++)
     if (type->shape[i] == TY_UNKNOWN &&
         ty_program_symbol(program, NULL, &value->tensor.type.shape[i]))
       return NULL;
@@ -120,6 +120,28 @@ ty_block *ty_op_add_block(ty_op *op) {
   return blocks[op->n_blocks++] = block;
 }
 
+bool ty_op_add_operand(ty_op *op, ty_value *value) {
+  ty_arena *arena = &op->block->program->arena;
+  ty_value **in = lengthen(arena, op->in, op->n_in);
+  ty_use *uses = TY_NEW(arena, ty_use, op->n_in + 1);
+  if (!in || !uses) return false;
+  for (int i = 0; i < op->n_in; i++) unlink_use(&op->uses[i]);
+  op->in = in;
+  op->uses = uses;
+  in[op->n_in++] = value;
+  for (int i = 0; i < op->n_in; i++) link_use(op, i, in[i]);
+  return true;
+}
+
+ty_value *ty_op_add_result(ty_op *op, const ty_type *type) {
+  ty_value *value = new_value(op->block, type, op->n_out);
+  ty_value **out = lengthen(&op->block->program->arena, op->out, op->n_out);
+  if (!value || !out) return NULL;
+  value->def = op;
+  op->out = out;
+  return out[op->n_out++] = value;
+}
+
 ty_value *ty_block_add_arg(ty_block *block, const ty_type *type) {
   ty_value *value = new_value(block, type, block->n_args);
   ty_value **args = lengthen(&block->program->arena, block->args, block->n_args);
@@ -150,4 +172,20 @@ void ty_op_set_operand(ty_op *op, int index, ty_value *value) {
 void ty_value_replace(ty_value *old, ty_value *value) {
   while (old != value && old->uses)
     ty_op_set_operand(old->uses->op, ty_use_index(old->uses), value);
+}
+
+static ty_op *first_from(const ty_op *owner, int block) {
+  for (; block < owner->n_blocks; block++)
+    if (owner->blocks[block]->first) return owner->blocks[block]->first;
+  return NULL;
+}
+
+ty_op *ty_op_following(const ty_op *op) {
+  ty_op *found = first_from(op, 0);
+  for (; !found && !op->next && op->block->owner; op = op->block->owner) {
+    int block = 0;
+    while (op->block->owner->blocks[block] != op->block) block++;
+    found = first_from(op->block->owner, block + 1);
+  }
+  return found ? found : op->next;
 }

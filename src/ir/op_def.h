@@ -61,6 +61,8 @@ enum {
   TY_NN = 1 << 10,         // a function of ty.nn
   TY_LINALG = 1 << 11,     // a function of ty.linalg
   TY_GIVES_LIST = 1 << 12, // Lua gets its results in one table
+  TY_ANY_KIND = 1 << 13, // takes operands that are not dense, and its kernel makes its own results
+  TY_ARRAY_METHOD = 1 << 14, // "array_push" is the method `push` of arrays
 };
 
 // Operands in the order of the parameters, NULL for an absent one, and likewise attributes.

@@ -47,7 +47,11 @@ static void write_axes(ty_text *out, int64_t bits) {
 }
 
 static void write_data(ty_text *out, const ty_tensor *data) {
-  int64_t count = ty_numel(&data->type);
+  if (data->type.kind != TY_DENSE) {
+ ty_text_printf(out, "<%" PRId64 " elements>", data->length);
+ return;
+}
+int64_t count = ty_numel(&data->type);
   ty_dtype dtype = data->type.dtype;
   if (data->type.rank) ty_text_add(out, "[");
   for (int64_t i = 0; i < TY_MIN(count, SHOWN_ELEMENTS); i++) {
@@ -105,7 +109,7 @@ static void write_key(ty_text *out, const ty_op *op) {
 
 void ty_kernel_write(ty_text *out, const ty_op *op) {
   ty_text_add(out, op->def->name);
-  if (op->n_out) write_key(out, op);
+  if (op->n_out && !ty_is_control(op)) write_key(out, op);
 }
 
 static void write_location(ty_text *out, const ty_origin *origin) {
@@ -131,7 +135,7 @@ static void write_block(ty_text *out, const ty_block *block, int indent) {
       ty_text_add(out, " ");
       write_block(out, op->blocks[i], indent + 2);
     }
-    if (!op->n_blocks && op->next) write_location(out, &op->origin);
+    if (!ty_op_is(op, "fused") && op->next) write_location(out, &op->origin);
   }
   ty_text_printf(out, "\n%*s}", indent, "");
 }

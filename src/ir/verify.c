@@ -51,13 +51,15 @@ static bool types_match(ty_value *const *a, int count, ty_value *const *b, int b
 
 static ty_status check_block(verifier *v, const ty_block *block);
 
-// A block takes its owner's operands and yields its results.
+// A block takes its owner's operands, less the predicate of a branch, and yields its results,
+// after the predicate of a loop.
 static ty_status check_nested(verifier *v, const ty_op *op) {
   for (int i = 0; i < op->n_blocks; i++) {
     const ty_block *block = op->blocks[i];
     TY_TRY(check_block(v, block));
-    if (!types_match(block->args, block->n_args, op->in, op->n_in) ||
-        !types_match(block->last->in, block->last->n_in, op->out, op->n_out))
+    int taken = ty_op_is(op, "if"), given = ty_op_is(op, "while") && i == 0;
+    if (!types_match(block->args, block->n_args, op->in + taken, op->n_in - taken) ||
+        !types_match(block->last->in + given, block->last->n_in - given, op->out, op->n_out))
       return BROKEN("its block has other types than its operands and results");
   }
   return TY_OK;

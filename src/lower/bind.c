@@ -12,15 +12,31 @@ void ty_slot_place(ty_slot *root, void *data, ty_buffer *buffer) {
   }
 }
 
+static ty_type resolved_type(const ty_binding *binding, const ty_value *value) {
+  ty_type type = *ty_type_of(value);
+  for (int64_t *size = type.shape; size < type.shape + type.rank; size++)
+    if (ty_is_symbol(*size)) *size = binding->sizes[ty_symbol_index(*size)];
+  return type;
+}
+
+static void note_sizes(ty_binding *binding, const ty_value *value, const ty_type *actual) {
+  const ty_type *declared = ty_type_of(value);
+  for (int axis = 0; axis < declared->rank && declared->kind == TY_DENSE; axis++)
+    if (ty_is_symbol(declared->shape[axis])) binding->sizes[ty_symbol_index(declared->shape[axis])] = actual->shape[axis];
+}
+
 ty_status ty_check_results(const ty_binding *binding, const ty_op *op) {
   for (int i = 0; i < op->n_out; i++) {
-    ty_type wanted = *ty_type_of(op->out[i]);
+    ty_type wanted = resolved_type(binding, op->out[i]);
     const ty_type *given = &binding->by_value[op->out[i]->id]->tensor.type;
-    for (int64_t *size = wanted.shape; size < wanted.shape + wanted.rank; size++)
-      if (ty_is_symbol(*size)) *size = binding->fed_sizes[ty_symbol_index(*size)];
-    if (!ty_shapes_agree(given, &wanted)) return ty_misfit(op, given, &wanted);
+    if (wanted.kind == TY_DENSE && !ty_shapes_agree(given, &wanted)) return ty_misfit(op, given, &wanted);
   }
   return TY_OK;
+}
+
+static bool succeeds(ty_status status) {
+  ty_error_free(status);
+  return !status;
 }
 
 static ty_slot *new_slot(ty_binding *binding, const ty_op *op) {
@@ -52,10 +68,17 @@ static ty_status give_buffer(ty_binding *binding, ty_slot *slot) {
   return PUSH(&binding->owned, slot->root);
 }
 
+// What follows a late step is planned again, if its results have shapes that are known by now.
 static ty_status add_late_step(ty_binding *binding, ty_step step) {
-  for (int i = 0; i < step.call.n_in; i++)
-    TY_TRY(give_buffer(binding, ty_slot_of(step.call.in[i])));
+  for (int i = 0; i < step.call.n_in; i++) TY_TRY(give_buffer(binding, ty_slot_of(step.call.in[i])));
+  for (int i = 0; i < step.call.n_out; i++) {
+    ty_slot *slot = ty_slot_of(step.call.out[i]);
+    slot->tensor.type = resolved_type(binding, step.op->out[i]);
+    slot->is_shaped = ty_is_allocated_by_caller(&slot->tensor.type) && succeeds(ty_check_extent(&slot->tensor.type));
+    if (slot->is_shaped) ty_tensor_set_contiguous_strides(&slot->tensor);
+  }
   step.kernel = NULL;
+  if (ty_is_control(step.op) && !(step.blocks = TY_NEW(&binding->memory, ty_bindings, step.op->n_blocks))) return ty_out_of_memory();
   return add_step(binding, step);
 }
 
@@ -78,12 +101,6 @@ static bool is_stored(const ty_program *program, const void *variable) {
   return false;
 }
 
-static bool is_lasting(const ty_slot *root) {
-  if (root->storage == TY_KNOWN) return true;
-  return ty_op_is(root->op, "variable") &&
-         !is_stored(root->op->block->program, root->op->attrs[0].pointer);
-}
-
 static ty_status add_kernel_step(ty_binding *binding, ty_step step, ty_tensor **in) {
   if (!(step.kernel = step.op->kernel))
     TY_TRY(ty_choose_kernel(step.op->def, &in[0]->type, &step.kernel));
@@ -96,7 +113,8 @@ static ty_status add_kernel_step(ty_binding *binding, ty_step step, ty_tensor **
   for (int i = 0; i < step.call.n_in; i++) {
     if (!(step.kernel->flags & TY_KERNEL_STRIDED) && !ty_tensor_is_contiguous(in[i]))
       TY_TRY(add_copy(binding, step, &in[i]));
-    if (i < 32 && step.kernel != &ty_tile_kernel && is_lasting(ty_slot_of(in[i])->root))
+    const ty_slot *root = ty_slot_of(in[i])->root;
+    if (i < 32 && step.kernel != &ty_tile_kernel && (root->storage == TY_KNOWN || root->is_lasting))
       step.call.lasting |= 1U << i;
   }
   TY_TRY(add_step(binding, step));
@@ -124,11 +142,6 @@ static bool is_known_now(const ty_step *step) {
   return step->op->kernel == &ty_tile_kernel && step->call.out[0]->type.rank == 0;
 }
 
-static bool succeeds(ty_status status) {
-  ty_error_free(status);
-  return !status;
-}
-
 static ty_status compute_now(ty_binding *binding, ty_step step) {
   ty_attr program = {.pointer = NULL};
   ty_call call = step.call;
@@ -151,21 +164,19 @@ static ty_status bind_computation(ty_binding *binding, const ty_op *op) {
   ty_tensor **in = TY_NEW(&binding->memory, ty_tensor *, op->n_in + op->n_out);
   if (!in) return ty_out_of_memory();
   ty_tensor **out = in + op->n_in;
-  ty_step step = {
-      op,
-      NULL,
-      {in, out, op->n_in, op->n_out, op->attrs, &binding->runtime, .arena = &binding->memory}};
-  bool late = false;
+  ty_step step = {.op = op, .call = {in, out, op->n_in, op->n_out, op->attrs, &binding->runtime, .arena = &binding->memory}};
+  bool late = ty_is_control(op) || op->def->traits & TY_ANY_KIND;
   for (int i = 0; i < op->n_out; i++) out[i] = &binding->by_value[op->out[i]->id]->tensor;
   for (int i = 0; i < op->n_in; i++) {
     in[i] = &binding->by_value[op->in[i]->id]->tensor;
-    late |= ty_slot_of(in[i])->storage == TY_LATE;
+    late |= ty_slot_of(in[i])->storage == TY_LATE && !ty_slot_of(in[i])->is_shaped;
   }
   if (late || !succeeds(ty_infer_lowered(op, &step.call)) || step.call.guessed ||
       !succeeds(ty_check_results(binding, op)))
     return add_late_step(binding, step);
   for (int i = 0; i < op->n_out; i++)
     if (!ty_is_allocated_by_caller(&out[i]->type)) return add_late_step(binding, step);
+  for (int i = 0; i < op->n_out; i++) note_sizes(binding, op->out[i], &out[i]->type);
   int64_t offset = 0;
   if (op->def->view && op->def->view(&step.call, &offset)) {
     make_view(ty_slot_of(out[0]), ty_slot_of(in[0]), offset);
@@ -174,15 +185,25 @@ static ty_status bind_computation(ty_binding *binding, const ty_op *op) {
   return is_known_now(&step) ? compute_now(binding, step) : add_kernel_step(binding, step, in);
 }
 
-static ty_status bind_source(ty_binding *binding, const ty_op *op, const ty_tensor *inputs) {
+static ty_status add_input(ty_binding *binding, const ty_value *value, const ty_tensor *inputs) {
+  ty_slot *slot = binding->by_value[value->id] = new_slot(binding, value->def ? value->def : value->block->owner);
+  if (!slot) return ty_out_of_memory();
+  slot->storage = TY_BORROWED;
+  slot->tensor.type = inputs[binding->inputs.count].type;
+  slot->is_lasting = ty_op_is(slot->op, "while") && value->index >= slot->op->n_out;
+  if (slot->tensor.type.kind == TY_DENSE) ty_tensor_set_contiguous_strides(&slot->tensor);
+  note_sizes(binding, value, &slot->tensor.type);
+  return PUSH(&binding->inputs, slot);
+}
+
+static ty_status bind_source(ty_binding *binding, const ty_op *op) {
   ty_slot *slot = binding->by_value[op->out[0]->id];
   slot->tensor = op->out[0]->tensor;
-  if (ty_op_is(op, "constant") || !op->out[0]->uses) return TY_OK;
-  bool is_input = ty_op_is(op, "input");
-  if (is_input) slot->tensor.type = inputs[binding->inputs.count].type;
+  if (ty_op_is(op, "constant")) return TY_OK;
   slot->storage = TY_BORROWED;
+  slot->is_lasting = !is_stored(op->block->program, op->attrs[0].pointer);
   ty_tensor_set_contiguous_strides(&slot->tensor);
-  return PUSH(is_input ? &binding->inputs : &binding->variables, slot);
+  return PUSH(&binding->variables, slot);
 }
 
 static ty_status bind_ending(ty_binding *binding, const ty_op *op) {
@@ -194,40 +215,33 @@ static ty_status bind_ending(ty_binding *binding, const ty_op *op) {
   return op->next ? PUSH(&binding->stores, op) : TY_OK;
 }
 
-static void note_fed_sizes(int64_t *sizes, const ty_program *program, const ty_tensor *input) {
-  for (size_t i = 0; i < program->symbols.count; i++) sizes[i] = TY_UNKNOWN;
-  for (const ty_op *op = program->body.first; op; op = op->next) {
-    if (!ty_op_is(op, "input") || !op->out[0]->uses) continue;
-    const ty_type *declared = ty_type_of(op->out[0]);
-    for (int axis = 0; axis < declared->rank; axis++)
-      if (ty_is_symbol(declared->shape[axis]))
-        sizes[ty_symbol_index(declared->shape[axis])] = input->type.shape[axis];
-    input++;
-  }
+static ty_status bind_op(ty_binding *binding, const ty_op *op) {
+  if (ty_op_is(op, "input")) return TY_OK;
+  if (ty_op_is(op, "store") || ty_op_is(op, "yield")) return bind_ending(binding, op);
+  for (int i = 0; i < op->n_out; i++)
+    if (!(binding->by_value[op->out[i]->id] = new_slot(binding, op))) return ty_out_of_memory();
+  return op->n_in || op->n_blocks ? bind_computation(binding, op) : bind_source(binding, op);
 }
 
-static ty_status bind(ty_binding *binding, const ty_program *program, const ty_tensor *inputs) {
+static ty_status bind(ty_binding *binding, const ty_block *block, const ty_tensor *inputs) {
+  const ty_program *program = block->program;
   binding->by_value = TY_NEW(&binding->memory, ty_slot *, program->n_values);
-  binding->fed_sizes = TY_NEW(&binding->memory, int64_t, program->symbols.count);
-  if (!binding->by_value || !binding->fed_sizes) return ty_out_of_memory();
-  note_fed_sizes(binding->fed_sizes, program, inputs);
-  for (const ty_op *op = program->body.first; op; op = op->next) {
-    for (int i = 0; i < op->n_out; i++)
-      if (!(binding->by_value[op->out[i]->id] = new_slot(binding, op))) return ty_out_of_memory();
-    ty_status status = !op->n_out  ? bind_ending(binding, op)
-                       : !op->n_in ? bind_source(binding, op, inputs)
-                                   : bind_computation(binding, op);
-    TY_TRY(ty_error_place(status, op));
-  }
+  binding->sizes = TY_NEW(&binding->memory, int64_t, program->symbols.count);
+  if (!binding->by_value || !binding->sizes) return ty_out_of_memory();
+  for (size_t i = 0; i < program->symbols.count; i++) binding->sizes[i] = TY_UNKNOWN;
+  for (int i = 0; i < block->n_args; i++) TY_TRY(add_input(binding, block->args[i], inputs));
+  for (const ty_op *op = block->first; op; op = op->next)
+    if (ty_op_is(op, "input") && op->out[0]->uses) TY_TRY(add_input(binding, op->out[0], inputs));
+  for (const ty_op *op = block->first; op; op = op->next) TY_TRY(ty_error_place(bind_op(binding, op), op));
   binding->new_values = TY_NEW(&binding->memory, ty_tensor, binding->stores.count);
   return binding->new_values ? ty_plan_memory(binding) : ty_out_of_memory();
 }
 
-ty_status ty_bind(const ty_runtime *runtime, const ty_program *program, const ty_tensor *inputs,
+ty_status ty_bind(const ty_runtime *runtime, const ty_block *block, const ty_tensor *inputs,
                   ty_binding **binding) {
   if (!(*binding = ty_alloc_zeroed(1, sizeof **binding))) return ty_out_of_memory();
   (*binding)->runtime = *runtime;
-  ty_status status = bind(*binding, program, inputs);
+  ty_status status = bind(*binding, block, inputs);
   if (status) ty_binding_free(*binding), *binding = NULL;
   return status;
 }
@@ -238,6 +252,8 @@ void ty_binding_free(ty_binding *binding) {
   ty_slots *lists[] = {&binding->inputs, &binding->variables, &binding->planned,
                        &binding->owned,  &binding->late,      &binding->known};
   for (size_t i = 0; i < TY_COUNT(lists); i++) TY_VEC_FREE(lists[i]);
+  for (size_t i = 0; i < binding->steps.count; i++)
+    for (int k = 0; binding->steps.items[i].blocks && k < 2; k++) ty_bindings_free(&binding->steps.items[i].blocks[k]);
   TY_VEC_FREE(&binding->steps);
   TY_VEC_FREE(&binding->stores);
   ty_arena_free(&binding->memory);

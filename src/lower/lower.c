@@ -2,6 +2,7 @@
 #include "src/lower/lower.h"
 
 static ty_status choose_kernel(ty_op *op) {
+  if (ty_is_control(op)) return TY_OK;
   if (op->n_blocks || op->def->traits & TY_ELEMENTWISE) op->kernel = &ty_tile_kernel;
   else if (op->def->view) op->kernel = NULL; // it needs one only if binding finds that it must copy
   else if (op->n_in && op->n_out)
@@ -9,12 +10,15 @@ static ty_status choose_kernel(ty_op *op) {
   return TY_OK;
 }
 
+static ty_status choose_kernels(ty_context *context, ty_block *block) {
+  for (ty_op *op = block->first; op; op = op->next) TY_TRY(ty_error_place(choose_kernel(op), op));
+  return TY_OK;
+}
+
 ty_status ty_lower(ty_context *context, ty_program *program, const ty_demand *demand,
                    ty_program **result) {
   TY_TRY(ty_optimize(context, program, demand, result));
-  ty_status status = TY_OK;
-  for (ty_op *op = (*result)->body.first; op && !status; op = op->next)
-    status = ty_error_place(choose_kernel(op), op);
+  ty_status status = ty_run_pass(choose_kernels, context, &(*result)->body);
   if (status) ty_program_release(*result), *result = NULL;
   return status;
 }
@@ -52,7 +56,7 @@ ty_tile_program *ty_tile_program_of(const ty_op *op, ty_arena *arena) {
 }
 
 const ty_op *ty_tile_step_op(const ty_op *op, int step) {
-  if (!op->n_blocks) return op;
+  if (!ty_op_is(op, "fused")) return op;
   for (op = op->blocks[0]->first; step > 0; step--) op = op->next;
   return op;
 }

@@ -62,13 +62,16 @@ static bool place_step(ty_binding *binding, gap_list *gaps, size_t index) {
   return true;
 }
 
+static bool is_ready_to_store(const ty_slot *slot) {
+  return (slot->storage != TY_LATE || slot->is_shaped) && ty_tensor_is_contiguous(&slot->tensor);
+}
+
 // The first of the steps at the end that cannot fail. Only those may write over a variable.
 static size_t point_of_no_return(const ty_binding *binding) {
   size_t index = binding->steps.count;
-  if (binding->late.count) return index;
+  
   for (size_t i = 0; i < binding->stores.count; i++) // it would be copied, which may fail
-    if (!ty_tensor_is_contiguous(&binding->by_value[binding->stores.items[i]->in[0]->id]->tensor))
-      return index;
+    if (!is_ready_to_store(binding->by_value[binding->stores.items[i]->in[0]->id])) return index;
   for (; index > 0; index--) {
     const ty_step *step = &binding->steps.items[index - 1];
     if (step->kernel != &ty_tile_kernel || ty_tile_program_can_fail(step->call.attrs[0].pointer))

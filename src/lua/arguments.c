@@ -22,6 +22,17 @@ ty_value *ty_lua_operand(lua_State *L, int index, ty_builder *b, const char *wha
   return ty_builder_fail(b, error);
 }
 
+ty_value **ty_lua_operands(lua_State *L, int index, ty_builder *b) {
+  int count = (int)lua_rawlen(L, index);
+  ty_value **values = ty_builder_alloc(b, count * sizeof(ty_value *));
+  for (int i = 0; i < count && values; i++) {
+    lua_rawgeti(L, index, i + 1);
+    values[i] = ty_lua_operand(L, -1, b, "each value");
+    lua_pop(L, 1);
+  }
+  return b->status ? NULL : values;
+}
+
 ty_status ty_lua_integer(lua_State *L, int index, const char *what, int64_t *value) {
   int is_whole = 0;
   *value = lua_type(L, index) == LUA_TNUMBER ? lua_tointegerx(L, index, &is_whole) : 0;

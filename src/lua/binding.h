@@ -20,6 +20,8 @@ enum {
   TY_LUA_PROGRAM_META,
   TY_LUA_OP_META,
   TY_LUA_ERROR_META,
+  TY_LUA_GUARD_META,
+  TY_LUA_ARRAY_METHODS,
   TY_LUA_RECORDING_META,
   TY_LUA_LIST_GIVEN, // a closure, made early since making one may raise
   TY_LUA_LAYER_PATH, // a function from modules to a path
@@ -45,9 +47,17 @@ typedef struct ty_lua_recording {
   struct ty_lua_recording *older;
 } ty_lua_recording;
 
+// An eager loop that is running.
+typedef struct ty_lua_turns {
+  const lua_State *owner;
+  int64_t count;
+  struct ty_lua_turns *outer;
+} ty_lua_turns;
+
 typedef struct ty_lua_state {
   ty_context context;
   ty_lua_recording *recordings;
+  ty_lua_turns *turns;
   ty_status raising; // held here while there is no userdata to hold it
   const void *tensor_meta, *small_meta;
   const ty_op_def *add;
@@ -133,6 +143,8 @@ const ty_type *ty_lua_type(const ty_lua_tensor *x);
 void ty_lua_hold_node(ty_lua_tensor *x, ty_value *node);
 // The data of a tensor, for Lua to read now.
 ty_status ty_lua_readable(lua_State *L, const ty_lua_tensor *x, const ty_tensor **data);
+// Pushes a list of these values of a program.
+void ty_lua_push_nodes(lua_State *L, ty_value *const *nodes, int count);
 void ty_lua_push_shape(lua_State *L, const ty_type *type);
 void ty_lua_open_tensor(lua_State *L);
 
@@ -152,6 +164,8 @@ void ty_lua_open_data(lua_State *L);
 
 // arguments.c. These never raise.
 ty_value *ty_lua_operand(lua_State *L, int index, ty_builder *b, const char *what);
+// The entries of a list, or NULL if the builder has failed.
+ty_value **ty_lua_operands(lua_State *L, int index, ty_builder *b);
 ty_status ty_lua_integer(lua_State *L, int index, const char *what, int64_t *value);
 ty_status ty_lua_dtype(lua_State *L, int index, ty_dtype *dtype);
 // The length of a table that has no holes and no other keys, except one named `spare`.
@@ -172,6 +186,7 @@ void ty_lua_open_program(lua_State *L);
 // `program` is the index of the userdata that holds the op.
 void ty_lua_push_op(lua_State *L, int program, const ty_op *op);
 void ty_lua_open_op(lua_State *L);
+void ty_lua_open_control(lua_State *L);
 void ty_lua_open_system(lua_State *L);
 
 __attribute__((visibility("default"))) int luaopen_tycho_core(lua_State *L);

@@ -62,6 +62,7 @@ static void set_string(lua_State *L, const char *key, const char *value) {
 
 static const char *module_of(const ty_op_def *def) {
   if (def->traits & TY_PRIVATE) return NULL;
+  if (def->traits & TY_ARRAY_METHOD) return "array";
   return def->traits & TY_NN ? "nn" : def->traits & TY_LINALG ? "linalg" : "ty";
 }
 
@@ -88,13 +89,14 @@ static int l_op_table(lua_State *L) {
 // The module gets `ops`, `nn_ops` and `linalg_ops`, tables of functions.
 void ty_lua_open_calls(lua_State *L) {
   int module = lua_gettop(L), ops = module + 1, nn_ops = module + 2, linalg_ops = module + 3,
-      methods = module + 4;
+      array_methods = module + 4, methods = module + 5;
   ty_lua_add_functions(L, (luaL_Reg[]){{"op_table", l_op_table}, {0}});
-  while (lua_gettop(L) < linalg_ops) lua_newtable(L);
+  while (lua_gettop(L) < array_methods) lua_newtable(L);
   ty_lua_push_slot(L, TY_LUA_METHODS);
   const ty_op_def *def;
   for (size_t i = 0; (def = ty_op_at(i, NULL)); i++) {
-    if (def->traits & TY_PRIVATE) continue;
+    if (def->traits & TY_ARRAY_METHOD) set_call(L, array_methods, strchr(def->name, '_') + 1, call_method, def);
+    if (def->traits & (TY_PRIVATE | TY_ARRAY_METHOD)) continue;
     int table = def->traits & TY_NN ? nn_ops : def->traits & TY_LINALG ? linalg_ops : ops;
     set_call(L, table, def->name, call_function, def);
     if (table == ops && def->params[0].name && def->params[0].type == TY_PARAM_TENSOR &&
@@ -102,6 +104,7 @@ void ty_lua_open_calls(lua_State *L) {
       set_call(L, methods, def->name, call_method, def);
   }
   lua_pop(L, 1);
+  lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_ARRAY_METHODS);
   lua_setfield(L, module, "linalg_ops");
   lua_setfield(L, module, "nn_ops");
   lua_setfield(L, module, "ops");

@@ -95,6 +95,9 @@ _Noreturn void ty_lua_raise(lua_State *L, ty_status status) {
   if ((held->sites.program = ty_program_new())) here = ty_lua_capture(L, &held->sites);
   if (error->placed) error->run_from = here.stack;
   else error->frames = here.stack, error->layer = here.layer;
+  const ty_lua_turns *turns = ty_lua_state_of(L)->turns;
+  while (turns && turns->owner != L) turns = turns->outer;
+  if (turns && !error->iteration) error->iteration = turns->count;
   push_error(L, error);
   lua_pushcfunction(L, release_holder);
   lua_pushvalue(L, held_at);

@@ -25,14 +25,6 @@ static ty_op *check_op(lua_State *L, int index, ty_runner **runner) {
 
 static void append(lua_State *L) { lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1); }
 
-static void push_values(lua_State *L, ty_value *const *values, int count) {
-  lua_newtable(L);
-  for (int i = 0; i < count; i++) {
-    ty_lua_hold_node(ty_lua_new_tensor(L), values[i]);
-    append(L);
-  }
-}
-
 static void push_integers(lua_State *L, ty_param_type type, ty_attr attr) {
   lua_newtable(L);
   for (int i = 0; i < (type == TY_PARAM_AXES ? TY_MAX_RANK : attr.ints.count); i++) {
@@ -148,8 +140,8 @@ static int get(lua_State *L) {
   switch (field) {
   case ID: lua_pushinteger(L, op->id); break;
   case NAME: lua_pushstring(L, op->def->name); break;
-  case INPUTS: push_values(L, op->in, op->n_in); break;
-  case RESULTS: push_values(L, op->out, op->n_out); break;
+  case INPUTS: ty_lua_push_nodes(L, op->in, op->n_in); break;
+  case RESULTS: ty_lua_push_nodes(L, op->out, op->n_out); break;
   case ATTRS: push_attrs(L, op); break;
   case BLOCKS: push_blocks(L, op); break;
   case FILE_NAME: lua_pushstring(L, frame ? frame->file : NULL); break;

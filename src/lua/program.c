@@ -135,7 +135,8 @@ static int l_ops(lua_State *L) {
   const ty_program *program = check_program(L, "ops")->program;
   lua_Integer count = 0;
   lua_newtable(L);
-  for (const ty_op *op = program->body.first; op; op = op->next) {
+  for (const ty_op *op = program->body.first; op; op = ty_op_following(op)) {
+    if (ty_op_is(op->block->owner, "fused")) continue;
     ty_lua_push_op(L, 1, op);
     lua_rawseti(L, -2, ++count);
   }

@@ -26,7 +26,7 @@ void ty_lua_begin(lua_State *L, ty_builder *b) {
 }
 
 static void hold(ty_builder *b, ty_value *value, ty_lua_tensor *result) {
-  if (value->weak) value = APPLY("detach", (value), {0});
+  value = ty_firm(b, value);
   if (b->recording) value = ty_lift(b, value);
   if (b->status) return;
   if (b->recording) ty_lua_hold_node(result, value);
@@ -111,13 +111,12 @@ static ty_recording *need_recording(lua_State *L, const char *function) {
                   function));
 }
 
-static ty_value **read_values(lua_State *L, int index, int count, ty_builder *b,
-                              bool first_versions) {
+static ty_value **read_wrt(lua_State *L, int index, int count, ty_builder *b) {
   ty_value **values = ty_builder_alloc(b, count * sizeof(ty_value *));
   for (int i = 0; i < count && values; i++) {
     lua_rawgeti(L, index, i + 1);
     const ty_lua_tensor *x = ty_lua_test_tensor(L, -1);
-    if (first_versions && x && x->variable) values[i] = ty_first_version(b, x->variable);
+    if (x && x->variable) values[i] = ty_first_version(b, x->variable);
     else values[i] = ty_lift(b, ty_lua_operand(L, -1, b, "each value"));
     lua_pop(L, 1);
   }
@@ -132,7 +131,8 @@ static int l_finish(lua_State *L) {
   int count = (int)lua_rawlen(L, 1);
   ty_builder b;
   ty_lua_begin(L, &b);
-  ty_yield(&b, read_values(L, 1, count, &b, false), count);
+  if (b.recording->control) ty_builder_fail(&b, ty_fail(TY_PRECONDITION_NOT_MET, "the function ended in another block than it began in"));
+  ty_yield(&b, ty_lua_operands(L, 1, &b), count);
   ty_lua_finish(L, &b, NULL, NULL, "program");
   runner->program = ty_program_retain(program);
   return 1;
@@ -147,7 +147,7 @@ static int l_gradients(lua_State *L) {
   ty_builder b;
   ty_lua_begin(L, &b);
   ty_value *y = ty_lua_operand(L, 1, &b, "y");
-  ty_gradients(&b, y, read_values(L, 2, count, &b, true), count, gradients);
+  ty_gradients(&b, y, read_wrt(L, 2, count, &b), count, gradients);
   ty_lua_finish(L, &b, NULL, NULL, "gradients");
   lua_createtable(L, count, 0);
   for (int i = 0; i < count; i++) {

@@ -17,7 +17,7 @@ static const ty_type *read_operands(lua_State *L, int count, const void **operan
     const ty_lua_tensor *x = ty_lua_test_tensor(L, i + 1);
     if (!x && lua_type(L, i + 1) == LUA_TNUMBER) continue;
     const ty_tensor *data = x ? data_of(x) : NULL;
-    if (!data || !data->data || !ty_tensor_is_contiguous(data)) return NULL;
+    if (!data || !data->data || data->type.kind != TY_DENSE || !ty_tensor_is_contiguous(data)) return NULL;
     if (type && (type->dtype != data->type.dtype || !ty_same_shape(type, &data->type))) return NULL;
     type = &data->type;
     operands[i] = data->data;

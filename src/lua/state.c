@@ -158,6 +158,7 @@ static int open_parts(lua_State *L) {
   ty_lua_open_recording(L);
   ty_lua_open_program(L);
   ty_lua_open_op(L);
+  ty_lua_open_control(L);
   ty_lua_open_system(L);
   lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_MODULE);
   return 0;

@@ -37,6 +37,7 @@ void ty_lua_hold_node(ty_lua_tensor *x, ty_value *node) {
 ty_status ty_lua_readable(lua_State *L, const ty_lua_tensor *x, const ty_tensor **data) {
   *data = x->variable ? &x->variable->value : &x->value.tensor;
   if (!x->node && !(*data)->data) return ty_lua_finalized("tensor");
+  if (ty_lua_type(x)->kind != TY_DENSE) return TY_INVALID("it takes a dense tensor, not %s", TY_SHOW(ty_lua_type(x)));
   if (!x->node && !(x->variable && ty_lua_recording_now(L))) return TY_OK;
   ty_status error =
       ty_fail(TY_PRECONDITION_NOT_MET, "this %s has a value only while its program runs",
@@ -56,6 +57,14 @@ static int release(lua_State *L) {
   return 0;
 }
 
+void ty_lua_push_nodes(lua_State *L, ty_value *const *nodes, int count) {
+  lua_createtable(L, count, 0);
+  for (int i = 0; i < count; i++) {
+    ty_lua_hold_node(ty_lua_new_tensor(L), nodes[i]);
+    lua_rawseti(L, -2, i + 1);
+  }
+}
+
 void ty_lua_push_shape(lua_State *L, const ty_type *type) {
   lua_createtable(L, type->rank, 0);
   for (int i = 0; i < type->rank; i++) {
@@ -64,11 +73,16 @@ void ty_lua_push_shape(lua_State *L, const ty_type *type) {
   }
 }
 
+static void push_methods(lua_State *L) {
+  const ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
+  ty_lua_push_slot(L, x && ty_lua_type(x)->kind == TY_ARRAY ? TY_LUA_ARRAY_METHODS : TY_LUA_METHODS);
+}
+
 _Noreturn static void refuse_field(lua_State *L, const char *name) {
   static const char *const fields[] = {"shape", "dtype", "ndim", "place", "kind"};
   ty_suggestion nearest = {.wanted = name};
   for (size_t i = 0; i < TY_COUNT(fields); i++) ty_suggest(&nearest, fields[i]);
-  ty_lua_push_slot(L, TY_LUA_METHODS);
+  push_methods(L);
   for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) ty_suggest(&nearest, lua_tostring(L, -2));
   ty_lua_raise(
       L, ty_hint_nearest(ty_fail(TY_NOT_FOUND, "a tensor has no field '%s'", name), &nearest));
@@ -77,7 +91,7 @@ _Noreturn static void refuse_field(lua_State *L, const char *name) {
 static int get(lua_State *L) {
   lua_settop(L, 2);
   if (lua_type(L, 2) != LUA_TSTRING) return ty_lua_subscript(L);
-  ty_lua_push_slot(L, TY_LUA_METHODS);
+  push_methods(L);
   lua_pushvalue(L, 2);
   if (lua_rawget(L, -2) != LUA_TNIL) return 1;
   const char *name = lua_tostring(L, 2);

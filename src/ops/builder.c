@@ -89,7 +89,7 @@ ty_value *ty_settle(ty_builder *b, const ty_value *weak, ty_dtype dtype) {
   return value;
 }
 
-static ty_value *firm(ty_builder *b, ty_value *x) {
+ty_value *ty_firm(ty_builder *b, ty_value *x) {
   return x && x->weak ? ty_settle(b, x, ty_dtype_of(x) == TY_F64 ? TY_F32 : TY_I64) : x;
 }
 
@@ -121,7 +121,7 @@ static ty_value *compute(ty_builder *b, const ty_args *args, ty_call *call) {
   call->runtime = &b->context->runtime;
   ty_status status = ty_evaluate(args->def, call);
   call->out = NULL;
-  return status ? ty_builder_fail(b, status) : b->results[0];
+  return status || !call->n_out ? ty_builder_fail(b, status) : b->results[0];
 }
 
 ty_value *ty_emit(ty_builder *b, const ty_args *args) {
@@ -133,7 +133,9 @@ ty_value *ty_emit(ty_builder *b, const ty_args *args) {
   }
   if (b->status) return NULL;
   for (int i = 0; i < args->n_in; i++) {
-    if (!(values[i] = ty_lift(b, firm(b, args->in[i])))) return NULL;
+    if (!(values[i] = ty_lift(b, ty_firm(b, args->in[i])))) return NULL;
+    if (ty_type_of(values[i])->kind != TY_DENSE && !(args->def->traits & TY_ANY_KIND))
+      return TY_REFUSE(b, "it takes dense tensors, not %s", TY_SHOW(ty_type_of(values[i])));
     tensors[i] = &values[i]->tensor;
   }
   ty_call call = {.in = tensors,

@@ -13,6 +13,8 @@ typedef struct ty_recording {
   ty_program *program;
   ty_block *block; // the insertion point: before `before`, or at the end for NULL
   ty_op *before;
+  struct ty_control *control; // the innermost branch or loop that is being built
+  bool is_closed; // blocks use no outer values, as in passes
   ty_map constants; // the constant that each eager tensor became
   ty_map versions;  // the latest value of each variable
 } ty_recording;
@@ -25,6 +27,7 @@ struct ty_builder {
   ty_value **results; // all results of the last primitive
   ty_value **given;   // from `ty_give`
   int n_given;
+  bool sees_all; // operands may come from closed blocks, as in a gradient under construction
   ty_block *first_block;
   struct ty_temporary *temporaries;
   ty_arena scratch;
@@ -60,6 +63,8 @@ ty_value *ty_number(ty_builder *b, double number);
 ty_value *ty_integer(ty_builder *b, int64_t integer);
 // A weak value as a scalar of this dtype.
 ty_value *ty_settle(ty_builder *b, const ty_value *weak, ty_dtype dtype);
+// A weak value as an f32 or i64 scalar, and any other as it is.
+ty_value *ty_firm(ty_builder *b, ty_value *x);
 // The value in the recording that stands for `x`: a constant, if `x` is eager.
 ty_value *ty_lift(ty_builder *b, ty_value *x);
 

@@ -64,7 +64,7 @@ ty_status ty_evaluate(const ty_op_def *def, ty_call *call) {
   }
   ty_status status = TY_OK;
   for (int i = 0; i < call->n_out && !status; i++)
-    if (ty_is_allocated_by_caller(&call->out[i]->type))
+    if (!(def->traits & TY_ANY_KIND) && ty_is_allocated_by_caller(&call->out[i]->type))
       status = ty_tensor_allocate(call->runtime->heap, call->out[i]);
   if (!status) status = run(def, call);
   for (int i = 0; i < call->n_out && status; i++) ty_tensor_release(call->out[i]);

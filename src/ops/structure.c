@@ -5,7 +5,7 @@
 // operand, so that the gradients by all versions add up in the first.
 #include <stdio.h>
 
-#include "src/ops/compose.h"
+#include "src/ops/control.h"
 
 ty_status ty_recording_open(ty_recording *recording) {
   *recording = (ty_recording){.program = ty_program_new()};
@@ -23,8 +23,19 @@ void ty_recording_close(ty_recording *recording) {
 
 static bool is_same_window(const void *value, const void *wanted) {
   const ty_tensor *a = &((const ty_value *)value)->tensor, *b = wanted;
+  if (a->type.kind != TY_DENSE) return a->data == b->data && a->length == b->length;
   return a->data == b->data && ty_same_type(&a->type, &b->type) &&
          memcmp(a->strides, b->strides, a->type.rank * sizeof(int64_t)) == 0;
+}
+
+// What every block may come to use is made in the body of the program, before any op that is open.
+static ty_value *emit_outermost(ty_builder *b, const char *name, ty_attr attr) {
+  ty_recording *r = b->recording, at = *r;
+  for (; r->block->owner && !r->is_closed; r->block = r->before->block) r->before = r->block->owner;
+  ty_value *value = EMIT0(name, attr);
+  r->block = at.block;
+  r->before = at.before;
+  return value;
 }
 
 // The program holds the tensor's buffer, so its address identifies it from then on. Two tensors on
@@ -36,23 +47,35 @@ static ty_value *constant(ty_builder *b, const ty_tensor *tensor) {
   if (value) return value;
   ty_tensor kept = ty_tensor_share(tensor);
   if (!tensor->buffer) ty_builder_fail(b, ty_make_contiguous(&b->context->runtime, tensor, &kept));
-  value = EMIT0("constant", {.tensor = &kept});
+  value = tensor->buffer ? emit_outermost(b, "constant", (ty_attr){.tensor = &kept}) : EMIT0("constant", {.tensor = &kept});
   ty_tensor_release(&kept);
   if (value && tensor->buffer && !ty_map_add(known, key, value))
     return ty_builder_fail(b, ty_out_of_memory());
   return value;
 }
 
+static bool is_visible(const ty_builder *b, const ty_value *x) {
+  const ty_block *block = b->recording->block;
+  if (b->sees_all && x->block) return x->block->program == block->program;
+  while (block != x->block && block->owner) block = block->owner->block;
+  return block == x->block;
+}
+
+static ty_status out_of_reach(const ty_builder *b, const ty_value *x) {
+  const ty_op *maker = x->def ? x->def : x->block->owner;
+  bool is_inner = b->recording && (!x->block || x->block->program == b->recording->program);
+  const char *home = is_inner ? "a branch or a loop that has ended" : b->recording ? "another program" : "a program, and has a value only while that runs";
+  ty_status error = ty_fail(TY_PRECONDITION_NOT_MET, "this %s belongs to %s", TY_SHOW(ty_type_of(x)), home);
+  ty_hint(error, is_inner ? "return it from the function that made it" : "return it from the program's function, and use what prog:run gives");
+  return ty_add_note(error, "made at", maker->origin.stack);
+}
+
 ty_value *ty_lift(ty_builder *b, ty_value *x) {
   if (b->status) return NULL;
   if (!x) return ty_builder_fail(b, ty_fail(TY_INTERNAL, "an operand is missing"));
-  if (b->recording && x->block && x->block->program == b->recording->program) return x;
+  if (b->recording && is_visible(b, x)) return x;
   if (x->tensor.data) return b->recording ? constant(b, &x->tensor) : x;
-  ty_status error =
-      ty_fail(TY_PRECONDITION_NOT_MET, "this %s belongs to %s", TY_SHOW(ty_type_of(x)),
-              b->recording ? "another program" : "a program, and has a value only while that runs");
-  ty_hint(error, "return it from the program's function, and use what prog:run gives");
-  return ty_builder_fail(b, ty_add_note(error, "made at", x->def ? x->def->origin.stack : NULL));
+  return ty_builder_fail(b, out_of_reach(b, x));
 }
 
 static ty_value *set_version(ty_builder *b, ty_variable *variable, ty_value *version) {
@@ -61,13 +84,30 @@ static ty_value *set_version(ty_builder *b, ty_variable *variable, ty_value *ver
   return b->status ? NULL : version;
 }
 
+// A block begins with a version of its own, which becomes an argument if a loop assigns it.
+static ty_value *version_within(ty_builder *b, ty_variable *variable, ty_control *control) {
+  ty_value *version = ty_map_get(&b->recording->versions, ty_key(variable));
+  if (!control && version) return version;
+  if (!control) {
+    version = emit_outermost(b, "variable", (ty_attr){.pointer = variable});
+    if (version && variable->name) ty_builder_fail(b, ty_value_set_name(version, variable->name));
+    return set_version(b, variable, version);
+  }
+  ty_block *block = control->op->blocks[control->op->n_blocks - 1];
+  if (version && version->block == block) return version;
+  ty_value *outer = version_within(b, variable, control->outer);
+  if (!outer) return NULL;
+  ty_visit *visit = TY_NEW(&block->program->arena, ty_visit, 1);
+  ty_op *first = ty_op_insert(block, block->first, &(ty_args){ty_op_find("identity"), &outer, 1, NULL}, ty_type_of(outer), 1, &b->origin);
+  if (!visit || !first) return ty_builder_fail(b, ty_out_of_memory());
+  *visit = (ty_visit){variable, block, outer, first->out[0], first->out[0], control->visits};
+  control->visits = visit;
+  return set_version(b, variable, visit->first);
+}
+
 ty_value *ty_read_variable(ty_builder *b, ty_variable *variable) {
   if (!b->recording) return ty_adopt(b, ty_tensor_share(&variable->value));
-  ty_value *version = ty_map_get(&b->recording->versions, ty_key(variable));
-  if (version) return version;
-  version = EMIT0("variable", {.pointer = variable});
-  if (version && variable->name) ty_builder_fail(b, ty_value_set_name(version, variable->name));
-  return set_version(b, variable, version);
+  return b->status ? NULL : version_within(b, variable, b->recording->control);
 }
 
 static ty_status check_assignment(const ty_type *variable, const ty_type *value) {
@@ -96,6 +136,7 @@ void ty_assign_variable(ty_builder *b, ty_variable *variable, ty_value *x) {
 
 ty_value *ty_input(ty_builder *b, const char *name, const ty_type *type) {
   ty_builder_fail(b, ty_check_extent(type));
+  if (b->recording->control) ty_builder_fail(b, ty_fail(TY_PRECONDITION_NOT_MET, "an input cannot be declared inside a branch or a loop"));
   if (b->status) return NULL;
   ty_args args = {ty_op_find("input"), NULL, 0, (ty_attr[]){{.i = type->dtype}, {.i = type->rank}}};
   ty_op *op = ty_op_insert(b->recording->block, b->recording->before, &args, type, 1, &b->origin);
@@ -170,7 +211,9 @@ ty_op_def ty_structure_ops[] = {
   {"fused", "Element-wise ops that run as one pass over memory.",
    {PARAM("inputs", TENSORS)}, .traits = TY_PRIVATE | TY_UNIQUE},
   {"yield", "Ends a block with its results.",
-   {PARAM("results", TENSORS)}, TY_PRIVATE | TY_EFFECT, .infer = infer_nothing},
+   {PARAM("results", TENSORS)}, TY_PRIVATE | TY_EFFECT | TY_ANY_KIND, .infer = infer_nothing},
+  {"identity", "The same value, told apart: a block's first version of a variable, or what `ty.grad` varies.",
+   {TENSOR("x")}, TY_PRIVATE | TY_MOVES, NULL, ty_infer_same, view_same, .grad = grad_same},
   {"detach", "The same value, through which no gradient passes.",
    {TENSOR("x")}, TY_MOVES | TY_FLAT, .infer = ty_infer_same, .view = view_same},
   {0},

@@ -70,7 +70,7 @@ static ty_status join_group(fuser *f, ty_op *op) {
 }
 
 static bool is_member(const fuser *f, const group *g, const ty_op *op, size_t n_nodes) {
-  return (size_t)op->id < n_nodes && f->nodes[op->id].group == g;
+  return op && (size_t)op->id < n_nodes && f->nodes[op->id].group == g;
 }
 
 typedef struct border {
@@ -124,16 +124,16 @@ static ty_status build_group(const fuser *f, const group *g, size_t n_nodes) {
   return ty_op_insert(block, NULL, &args, NULL, 0, &g->last->origin) ? TY_OK : ty_out_of_memory();
 }
 
-static ty_status fuse(fuser *f, ty_program *program) {
-  size_t n_nodes = program->ops.count + 1, place = 0;
+static ty_status fuse(fuser *f, ty_block *block) {
+  size_t n_nodes = block->program->ops.count + 1, place = 0;
   f->nodes = TY_NEW(&f->arena, node, n_nodes);
   f->firsts = TY_NEW(&f->arena, ty_op *, n_nodes);
   if (!f->nodes || !f->firsts) return ty_out_of_memory();
-  for (ty_op *op = program->body.last; op; op = op->previous) {
+  for (ty_op *op = block->last; op; op = op->previous) {
     f->nodes[op->id].place = place++;
     if (op->def->traits & TY_ELEMENTWISE) TY_TRY(join_group(f, op));
   }
-  for (ty_op *op = program->body.first, *next; op; op = next) {
+  for (ty_op *op = block->first, *next; op; op = next) {
     next = op->next;
     const group *g = f->nodes[op->id].group;
     if (g && g->last == op && g->n_members > 1) TY_TRY(build_group(f, g, n_nodes));
@@ -141,9 +141,9 @@ static ty_status fuse(fuser *f, ty_program *program) {
   return TY_OK;
 }
 
-ty_status ty_fuse(ty_context *context, ty_program *program) {
+ty_status ty_fuse(ty_context *context, ty_block *block) {
   fuser f = {0};
-  ty_status status = fuse(&f, program);
+  ty_status status = fuse(&f, block);
   ty_arena_free(&f.arena);
   return status;
 }

@@ -8,7 +8,7 @@ static const void *attr_bytes(ty_param_type type, const ty_attr *attr, size_t *s
   case TY_PARAM_AXIS_LIST:
   case TY_PARAM_SHAPE: *size = attr->ints.count * sizeof(int64_t); return attr->ints.at;
   case TY_PARAM_DATA:
-    if (ty_numel(&attr->tensor->type) != 1) break;
+    if (attr->tensor->type.kind != TY_DENSE || ty_numel(&attr->tensor->type) != 1) break;
     *size = ty_dtype_size(attr->tensor->type.dtype);
     return attr->tensor->data;
   default: break;
@@ -54,10 +54,10 @@ static ty_status merge(ty_map *seen, ty_op *op) {
   return ty_op_merge_origin(first, op);
 }
 
-ty_status ty_merge_equal_ops(ty_context *context, ty_program *program) {
+ty_status ty_merge_equal_ops(ty_context *context, ty_block *block) {
   ty_map seen = {0};
   ty_status status = TY_OK;
-  for (ty_op *op = program->body.first; op && !status; op = op->next)
+  for (ty_op *op = block->first; op && !status; op = op->next)
     if (!(op->def->traits & (TY_UNIQUE | TY_EFFECT))) status = merge(&seen, op);
   ty_map_free(&seen);
   return status;

@@ -16,7 +16,10 @@ ty_status ty_optimize(ty_context *context, ty_program *program, const ty_demand 
                       ty_program **result);
 
 ty_status ty_specialize(ty_context *context, ty_program *program, const ty_demand *demand);
-ty_status ty_remove_dead_code(ty_context *context, ty_program *program);
-ty_status ty_simplify(ty_context *context, ty_program *program);
-ty_status ty_merge_equal_ops(ty_context *context, ty_program *program);
-ty_status ty_fuse(ty_context *context, ty_program *program);
+
+// These work on one block, after those inside it.
+typedef ty_status ty_pass(ty_context *context, ty_block *block);
+ty_pass ty_close_blocks, ty_remove_dead_code, ty_simplify, ty_merge_equal_ops, ty_fuse;
+
+// Runs a pass on a block, and on those of all branches and loops inside it.
+ty_status ty_run_pass(ty_pass *pass, ty_context *context, ty_block *block);

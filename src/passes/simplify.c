@@ -13,7 +13,7 @@ typedef struct source {
 // A fault is left for the run to find, which reports it in its turn.
 static ty_value *fold(ty_builder *b, const ty_op *op) {
   const ty_type *type = ty_type_of(op->out[0]);
-  if (!op->n_in || op->n_in > MOST_FOLDED_OPERANDS || op->n_out > 1 || !op->def->infer ||
+  if (!op->n_in || op->n_in > MOST_FOLDED_OPERANDS || op->n_out > 1 || op->def->traits & TY_ANY_KIND || !op->def->infer ||
       ty_numel(type) < 0 || (ty_numel(type) > LARGEST_FOLDED && !op->def->view))
     return NULL;
   ty_tensor *in[MOST_FOLDED_OPERANDS], result = {0};
@@ -47,7 +47,7 @@ static ty_value *replacement(ty_builder *b, const ty_op *op, const source *sourc
   ty_value *folded = fold(b, op);
   if (folded) return folded;
   if (ty_op_is(op, "permute")) return shorten_permute(b, op);
-  bool only_shapes = ty_op_is(op, "detach") || ty_op_is(op, "reshape") || ty_op_is(op, "expand") ||
+  bool only_shapes = ty_op_is(op, "detach") || ty_op_is(op, "identity") || ty_op_is(op, "reshape") || ty_op_is(op, "expand") ||
                      ty_op_is(op, "sum_to");
   if (only_shapes && ty_same_type(ty_type_of(op->in[0]), ty_type_of(op->out[0]))) return op->in[0];
   if (ty_op_is(op, "size") && ty_type_of(op->out[0])->holds) {
@@ -59,16 +59,19 @@ static ty_value *replacement(ty_builder *b, const ty_op *op, const source *sourc
 
 static void note_symbols(ty_value *value, source *sources) {
   const ty_type *type = ty_type_of(value);
-  for (int axis = 0; axis < type->rank; axis++)
+  for (int axis = 0; axis < type->rank && type->kind == TY_DENSE; axis++)
     if (ty_is_symbol(type->shape[axis]) && !sources[ty_symbol_index(type->shape[axis])].value)
       sources[ty_symbol_index(type->shape[axis])] = (source){value, axis};
 }
 
-ty_status ty_simplify(ty_context *context, ty_program *program) {
+ty_status ty_simplify(ty_context *context, ty_block *block) {
+  ty_program *program = block->program;
   source *sources = ty_alloc_zeroed(program->symbols.count, sizeof *sources);
-  ty_recording recording = {.program = program, .block = &program->body};
-  ty_status status = sources ? TY_OK : ty_out_of_memory();
-  for (ty_op *op = program->body.first; op && !status; op = op->next) {
+  if (!sources) return ty_out_of_memory();
+  ty_recording recording = {.program = program, .block = block, .is_closed = true};
+  ty_status status = TY_OK;
+  for (int i = 0; i < block->n_args; i++) note_symbols(block->args[i], sources);
+  for (ty_op *op = block->first; op && !status; op = op->next) {
     if (!op->n_out || !op->out[0]->uses) continue;
     ty_builder b;
     ty_builder_begin(&b, context, &recording);

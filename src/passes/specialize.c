@@ -6,6 +6,7 @@
 static ty_status cut(ty_program *program, const char *name) {
   ty_value *value = ty_program_value(program, name);
   const ty_type *type = ty_type_of(value);
+  if (type->kind != TY_DENSE) return ty_error_place(TY_INVALID("'%s' cannot be fed: it is %s", name, TY_SHOW(type)), value->def);
   if (type->holds)
     return ty_error_place(
         TY_INVALID("'%s' cannot be fed: it is a size, which follows from the other feeds", name),
@@ -30,14 +31,14 @@ static ty_status fetch(ty_program *program, const ty_demand *demand) {
   return TY_OK;
 }
 
-// Every assignment becomes a store at the end, in the order of the program.
-static ty_status replace_assignments(ty_program *program) {
-  for (ty_op *op = program->body.first, *next; op; op = next) {
+// Every assignment in the body becomes a store at the end, in the order of the program. One in a
+// branch or a loop has reached the body as a result of that op.
+static ty_status replace_assignments(ty_context *context, ty_block *block) {
+  for (ty_op *op = block->first, *next; op; op = next) {
     next = op->next;
     if (!ty_op_is(op, "assign")) continue;
     ty_args args = {ty_op_find("store"), &op->in[1], 1, op->attrs};
-    if (!ty_op_insert(&program->body, program->body.last, &args, NULL, 0, &op->origin))
-      return ty_out_of_memory();
+    if (!block->owner && !ty_op_insert(block, block->last, &args, NULL, 0, &op->origin)) return ty_out_of_memory();
     ty_value_replace(op->out[0], op->in[1]);
     ty_op_erase(op);
   }
@@ -73,13 +74,31 @@ static ty_status choose_stores(ty_context *context, ty_program *program, const b
   return status;
 }
 
+// A check stays unless it would need an input that the results do not. `available` begins as the
+// values that they need.
+static void drop_unfed(ty_program *program, bool *available) {
+  for (const ty_op *op = program->body.first; op; op = op->next) {
+    bool computable = !ty_op_is(op, "input");
+    for (int i = 0; i < op->n_in; i++) computable &= available[op->in[i]->id];
+    for (int i = 0; i < op->n_out; i++) available[op->out[i]->id] |= computable;
+  }
+  for (ty_op *op = program->body.last, *previous; op; op = previous) {
+    previous = op->previous;
+    bool computable = true;
+    for (int i = 0; i < op->n_in; i++) computable &= available[op->in[i]->id];
+    if (!computable) ty_op_erase(op);
+  }
+}
+
 ty_status ty_specialize(ty_context *context, ty_program *program, const ty_demand *demand) {
   for (size_t i = 0; i < demand->n_cuts; i++) TY_TRY(cut(program, demand->cuts[i]));
   if (demand->fetches) TY_TRY(fetch(program, demand));
-  TY_TRY(replace_assignments(program));
+  TY_TRY(ty_run_pass(replace_assignments, context, &program->body));
+  TY_TRY(ty_run_pass(ty_close_blocks, context, &program->body));
   bool *needed = demand->fetches ? find_needed(program) : NULL;
   ty_status status =
       demand->fetches && !needed ? ty_out_of_memory() : choose_stores(context, program, needed);
+  if (needed && !status) drop_unfed(program, needed);
   ty_free(needed);
   return status;
 }

@@ -1,0 +1,126 @@
+// Kernels on arrays. They share elements instead of copying them, and make their own results.
+#include "kernels/cpu/loops.h"
+
+// Takes the reference that `element` holds.
+static ty_status push_owned(ty_heap *heap, ty_tensor *array, ty_tensor element) {
+  ty_tensor longer = {.type = array->type};
+  ty_status status = ty_array_push(heap, array, &element, &longer);
+  ty_tensor_release(&element);
+  ty_tensor_release(array);
+  *array = longer;
+  return status;
+}
+
+static ty_status start_array(ty_heap *heap, ty_tensor *array, int64_t capacity) {
+  return ty_array_copy(heap, &(ty_tensor){0}, capacity, array);
+}
+
+static ty_status run_push(ty_call *call) {
+  ty_tensor element;
+  TY_TRY(ty_make_contiguous(call->runtime, call->in[1], &element));
+  *call->out[0] = ty_tensor_share(call->in[0]);
+  return push_owned(call->runtime->heap, call->out[0], element);
+}
+
+static ty_status run_pop(ty_call *call) {
+  *call->out[0] = ty_tensor_share(call->in[0]);
+  *call->out[1] = ty_tensor_share(ty_tensor_part(call->in[0], --call->out[0]->length));
+  return TY_OK;
+}
+
+// Inference has checked the index.
+static int64_t position(const ty_call *call) {
+  int64_t index = *(const int64_t *)call->in[1]->data;
+  return index < 0 ? index + call->in[0]->length : index - 1;
+}
+
+static ty_status run_get(ty_call *call) {
+  *call->out[0] = ty_tensor_share(ty_tensor_part(call->in[0], position(call)));
+  return TY_OK;
+}
+
+static ty_status run_put(ty_call *call) {
+  TY_TRY(ty_array_copy(call->runtime->heap, call->in[0], 0, call->out[0]));
+  ty_tensor *element = ty_tensor_part(call->out[0], position(call));
+  ty_tensor_release(element);
+  return ty_make_contiguous(call->runtime, call->in[2], element);
+}
+
+static ty_status run_length(ty_call *call) {
+  TY_TRY(ty_tensor_allocate(call->runtime->heap, call->out[0]));
+  *(int64_t *)call->out[0]->data = call->in[0]->length;
+  return TY_OK;
+}
+
+static ty_status run_stack(ty_call *call) {
+  TY_TRY(ty_tensor_allocate(call->runtime->heap, call->out[0]));
+  for (int64_t i = 0; i < call->in[0]->length; i++) {
+    const ty_tensor *element = ty_tensor_part(call->in[0], i);
+    int64_t bytes = ty_bytes(&element->type);
+    memcpy((char *)call->out[0]->data + i * bytes, element->data, bytes);
+  }
+  return TY_OK;
+}
+
+static ty_status run_unstack(ty_call *call) {
+  const ty_tensor *whole = call->in[0];
+  ty_tensor row = {.type = ty_element_type(&call->out[0]->type), .buffer = whole->buffer}, element;
+  memcpy(row.strides, whole->strides + 1, row.type.rank * sizeof(int64_t));
+  TY_TRY(start_array(call->runtime->heap, call->out[0], whole->type.shape[0]));
+  for (int64_t i = 0; i < whole->type.shape[0]; i++) {
+    row.data = (char *)whole->data + (ty_numel(&row.type) ? i * whole->strides[0] * ty_dtype_size(row.type.dtype) : 0);
+    TY_TRY(ty_make_contiguous(call->runtime, &row, &element));
+    TY_TRY(push_owned(call->runtime->heap, call->out[0], element));
+  }
+  return TY_OK;
+}
+
+// The sum of `a` and `b`, which have one structure, or for no `b` zeros in that of `a`.
+static ty_status combine(const ty_runtime *runtime, const ty_tensor *a, const ty_tensor *b, ty_tensor *result) {
+  *result = (ty_tensor){.type = a->type};
+  if (a->type.kind == TY_DENSE) {
+    if (!b) return ty_tensor_zeros(runtime->heap, result);
+    if (!ty_same_shape(&a->type, &b->type)) return ty_fail(TY_INTERNAL, "the elements of two gradients differ");
+    TY_TRY(ty_tensor_allocate(runtime->heap, result));
+    ty_loop add = ty_loop_at(runtime->isa, ty_loop_find("add", a->type.dtype, a->type.dtype))->run;
+    if (ty_numel(&a->type)) add(result->data, (const void *[]){a->data, b->data}, 0, ty_numel(&a->type));
+    return TY_OK;
+  }
+  if (b && a->length != b->length) return ty_fail(TY_INTERNAL, "the lengths of two gradients differ");
+  ty_status status = start_array(runtime->heap, result, a->length);
+  for (int64_t i = 0; i < a->length && !status; i++) {
+    const ty_tensor *part = ty_tensor_part(a, i), *previous = i ? ty_tensor_part(result, i - 1) : NULL;
+    ty_tensor element;
+    if (!b && previous && part->type.kind == TY_DENSE && ty_same_shape(&part->type, &previous->type)) element = ty_tensor_share(previous);
+    else status = combine(runtime, part, b ? ty_tensor_part(b, i) : NULL, &element);
+    if (!status) status = push_owned(runtime->heap, result, element);
+  }
+  if (status) ty_tensor_release(result);
+  return status;
+}
+
+static ty_status run_zeros(ty_call *call) { return combine(call->runtime, call->in[0], NULL, call->out[0]); }
+static ty_status run_add(ty_call *call) { return combine(call->runtime, call->in[0], call->in[1], call->out[0]); }
+
+// Attribute: the message.
+static ty_status run_check(ty_call *call) {
+  const ty_type *type = &call->in[0]->type;
+  const char *failed = memchr(call->in[0]->data, 0, ty_numel(type));
+  if (!failed) return TY_OK;
+  ty_status error = ty_fail(TY_PRECONDITION_NOT_MET, "%s", call->attrs[0].string);
+  return type->rank ? ty_hint(error, "it is first false at %s", ty_show_position(type, failed - (const char *)call->in[0]->data).text) : error;
+}
+
+const ty_kernel ty_cpu_array_kernels[] = {
+    {"array_push", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_push},
+    {"array_pop", "cpu", TY_ALL_DTYPES, .run = run_pop},
+    {"array_get", "cpu", TY_ALL_DTYPES, .run = run_get},
+    {"array_put", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_put},
+    {"array_length", "cpu", TY_ALL_DTYPES, .run = run_length},
+    {"array_stack", "cpu", TY_ALL_DTYPES, .run = run_stack},
+    {"unstack", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_unstack},
+    {"array_zeros", "cpu", TY_ALL_DTYPES, .run = run_zeros},
+    {"array_add", "cpu", TY_FLOATS, .run = run_add},
+    {"check", "cpu", TY_DTYPE_BIT(TY_BOOL), .run = run_check},
+    {0},
+};

@@ -1,0 +1,204 @@
+-- Branches and loops on tensors. Eagerly they are Lua's own; in a program each function is called
+-- once, and recorded as a block.
+local check = require "tycho.check"
+local core = require "tycho.core"
+local program = require "tycho.program"
+local tree = require "tycho.tree"
+
+local control = {}
+local ops = core.ops
+
+---Gives the tensors and numbers in a list of values, and a function that puts others in their
+---places. `paths` tells one structure from another.
+---@param call string
+---@param ... any
+---@return { leaves: any[], paths: string, rebuild: fun(leaves: any[]): ... }
+local function flatten(call, ...)
+  local count, leaves, paths = select("#", ...), {}, {}
+  local structure = tree.map(call, { ... }, function(leaf, path)
+    local fits = core.role(leaf) or type(leaf) == "number"
+    check.that(fits, ("%s: value %s"):format(call, path), "a tensor or a number", leaf)
+    leaves[#leaves + 1], paths[#leaves + 1] = leaf, path
+    return #leaves
+  end)
+  local function rebuild(new) return table.unpack(tree.rebuild(structure, new), 1, count) end
+  return { leaves = leaves, paths = table.concat(paths, ", "), rebuild = rebuild }
+end
+
+---@param call string
+---@param given table from `flatten`
+---@param wanted table from `flatten`
+---@param model string what gave `wanted`
+local function check_structure(call, given, wanted, model)
+  if given.paths == wanted.paths then return end
+  check.refuse("%s gives the values { %s }, but %s { %s }", call, given.paths, model, wanted.paths)
+end
+
+---@param call string
+---@param ... any
+local function check_functions(call, ...)
+  for i = 1, select("#", ...) do
+    local f = select(i, ...)
+    check.that(check.is_callable(f), call, "a function", f)
+  end
+end
+
+---@param call string
+---@param pred any
+---@return tycho.Tensor
+local function predicate(call, pred)
+  if core.role(pred) and pred.kind == "dense" and pred.dtype == "bool" and pred:numel() == 1 then
+    return pred
+  end
+  local message = ("%s: the condition must be one bool, not %s"):format(call, core.describe(pred))
+  local hint = "Lua's ==, < and <= give a plain boolean; use eq, lt or le"
+  return core.fail("InvalidArgument", message, type(pred) == "boolean" and hint or nil)
+end
+
+---Numbers become tensors, and variables their present values.
+---@param leaves any[]
+---@param like? tycho.Tensor[] whose dtypes numbers take
+---@return tycho.Tensor[]
+local function as_tensors(leaves, like)
+  for i, leaf in ipairs(leaves) do
+    leaves[i] = core.tensor(leaf, type(leaf) == "number" and like and like[i].dtype or nil)
+  end
+  return leaves
+end
+
+---Gives what one of two functions gives. Both must give the same types.
+---@param pred tycho.Tensor one bool
+---@param if_true function
+---@param if_false? function
+---@return any ...
+function control.cond(pred, if_true, if_false)
+  if if_false == nil then if_false = function() end end
+  predicate("cond", pred)
+  check_functions("cond: each branch", if_true, if_false)
+  if not core.is_recording() then
+    local taken = flatten("cond", (pred:item() and if_true or if_false)())
+    return taken.rebuild(as_tensors(taken.leaves))
+  end
+  local op <close> = core.begin_if(pred)
+  local first = flatten("cond", if_true())
+  core.end_block(op, first.leaves)
+  local second = flatten("cond", if_false())
+  check_structure("cond: the second branch", second, first, "the first gives")
+  return first.rebuild(core.end_block(op, second.leaves))
+end
+
+---@param call string
+---@param given tycho.Tensor[]
+---@param carried tycho.Tensor[]
+local function check_carried(call, given, carried)
+  for i, x in ipairs(given) do
+    local new, old = core.describe(x), core.describe(carried[i])
+    if new ~= old then
+      check.refuse("%s: as value %d the body gives %s, but the loop carries %s", call, i, new, old)
+    end
+  end
+end
+
+---Runs a loop over a list of tensors. `body` gives the next list, and one of outputs, of which the
+---loop gives an array each. Eagerly, with no turns, there are no arrays.
+---@param call string
+---@param carried any[]
+---@param test fun(carried: tycho.Tensor[]): tycho.Tensor
+---@param body fun(carried: tycho.Tensor[]): any[], any[]
+---@return tycho.Tensor[] carried, tycho.Tensor[] arrays
+local function loop(call, carried, test, body)
+  if core.is_recording() then
+    local op <close>, args = core.begin_while(carried)
+    args = core.end_block(op, { predicate(call, test(args)) })
+    return core.end_block(op, body(args))
+  end
+  local turn <close>, arrays = core.count_turns(), {}
+  carried = as_tensors(carried)
+  while core.next_turn(turn) and predicate(call, test(carried)):item() do
+    local given, outputs = body(carried)
+    check_carried(call, as_tensors(given, carried), carried)
+    carried = given
+    for i, output in ipairs(as_tensors(outputs)) do
+      arrays[i] = (arrays[i] or ops.array(output.shape, output.dtype)):push(output)
+    end
+  end
+  return carried, arrays
+end
+
+---While `test(...)` is true, replaces the carried values by `body(...)`. Gives the last ones.
+---@param test function
+---@param body function
+---@param ... any tensors, numbers, arrays, or tables of them
+---@return any ...
+function control.while_loop(test, body, ...)
+  check_functions("while_loop: the test and the body", test, body)
+  local first = flatten("while_loop", ...)
+  local function ask(carried) return (test(first.rebuild(carried))) end
+  local function turn(carried)
+    local given = flatten("while_loop", body(first.rebuild(carried)))
+    check_structure("while_loop: the body", given, first, "the loop carries")
+    return given.leaves, {}
+  end
+  return first.rebuild((loop("while_loop", first.leaves, ask, turn)))
+end
+
+---@param sequences any[]
+---@return integer|tycho.Tensor
+local function common_length(sequences)
+  if #sequences == 0 then check.refuse "scan: there is no tensor to go over" end
+  for _, xs in ipairs(sequences) do
+    local has_rows = core.role(xs) and xs.kind == "dense" and xs.ndim > 0
+    check.that(has_rows, "scan: what it goes over", "a tensor with a first axis", xs)
+    local length, first = xs:size(1), sequences[1]:size(1)
+    if core.role(length) or core.role(first) then
+      ops.check(ops.eq(length, first), "scan: the sequences differ in length")
+    elseif length ~= first then
+      check.refuse("scan: the sequences have lengths %d and %d", first, length)
+    end
+  end
+  return sequences[1]:size(1)
+end
+
+---Calls `body(carry, x)` on each slice of `xs` along its first axis. Gives the last carry and, if
+---the body gives a second value, those stacked.
+---@param body function
+---@param carry any
+---@param xs any a tensor, or a table of tensors of one length
+---@return any carry, any outputs
+function control.scan(body, carry, xs)
+  check_functions("scan: the body", body)
+  local first, inputs = flatten("scan", carry), flatten("scan", xs)
+  local length, count, outputs = common_length(inputs.leaves), #first.leaves, nil
+  if length == 0 and not core.is_recording() then -- only recording can tell the outputs' types
+    return program.call(control.scan, body, carry, xs)
+  end
+  local initial = table.move(first.leaves, 1, count, 1, {})
+  for i, sequence in ipairs(inputs.leaves) do
+    initial[count + i] = sequence:flip(1):unstack()
+  end
+  local function has_more(carried) return carried[count + 1]:length():gt(0) end
+  local function turn(carried)
+    local rests, slices = {}, {}
+    for i = 1, #inputs.leaves do
+      rests[i], slices[i] = carried[count + i]:pop()
+    end
+    local next_carry, output = body(first.rebuild(carried), inputs.rebuild(slices))
+    local given, earlier = flatten("scan", next_carry), outputs
+    check_structure("scan: the body", given, first, "the carry has")
+    outputs = flatten("scan", output)
+    check_structure("scan: the body's output", outputs, earlier or outputs, "at first it gave")
+    return table.move(rests, 1, #rests, count + 1, given.leaves), outputs.leaves
+  end
+  local last, stacked = loop("scan", initial, has_more, turn)
+  for i, array in ipairs(stacked) do
+    local whole = array:stack()
+    local shape = { length }
+    for axis = 2, whole.ndim do
+      shape[axis] = whole:size(axis)
+    end
+    stacked[i] = whole:reshape(shape)
+  end
+  return first.rebuild(last), (outputs --[[@as table]]).rebuild(stacked)
+end
+
+return control

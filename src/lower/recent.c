@@ -1,0 +1,29 @@
+// Remembering the bindings of a block for recent shapes.
+#include "src/lower/lower.h"
+
+static bool is_bound_to(const ty_binding *binding, const ty_runtime *runtime, const ty_tensor *inputs) {
+  if (!binding || binding->runtime.threads != runtime->threads || binding->runtime.isa != runtime->isa) return false;
+  for (size_t i = 0; i < binding->inputs.count; i++)
+    if (inputs[i].type.kind == TY_DENSE && !ty_same_shape(&binding->inputs.items[i]->tensor.type, &inputs[i].type)) return false;
+  return true;
+}
+
+ty_status ty_bindings_find(ty_bindings *bindings, const ty_runtime *runtime, const ty_block *block, const ty_tensor *inputs) {
+  ty_binding **recent = bindings->recent;
+  size_t at = 0;
+  while (at < TY_KEPT_BINDINGS && !is_bound_to(recent[at], runtime, inputs)) at++;
+  if (at == TY_KEPT_BINDINGS) {
+    ty_binding_free(recent[--at]);
+    TY_TRY(ty_bind(runtime, block, inputs, &recent[at]));
+  }
+  ty_binding *found = recent[at];
+  for (; at > 0; at--) recent[at] = recent[at - 1];
+  recent[0] = found;
+  return TY_OK;
+}
+
+void ty_bindings_free(ty_bindings *bindings) {
+  for (size_t i = 0; i < TY_KEPT_BINDINGS; i++) ty_binding_free(bindings->recent[i]);
+  ty_buffer_release(bindings->arena);
+  *bindings = (ty_bindings){0};
+}

@@ -1,0 +1,50 @@
+// Building ops that hold blocks.
+//
+//   if(pred) { yield(results) } { yield(results) }
+//   while(carried) (carried) { yield(pred, carried) } (carried) { yield(carried) }
+//
+// Blocks use outer values freely. A variable that a block assigns becomes one more result, and in
+// a loop one more carried value.
+#pragma once
+
+#include "src/ops/compose.h"
+
+enum { TY_MAX_NESTING = 32 };
+
+// The first use of a variable in a block.
+typedef struct ty_visit {
+  ty_variable *variable;
+  ty_block *block;
+  ty_value *outer, *first, *last; // its versions: outside, as the block begins, and as it ends
+  struct ty_visit *next;
+} ty_visit;
+
+// An `if` or a `while` under construction. It lives in the program's arena.
+typedef struct ty_control {
+  ty_op *op;
+  ty_op *resume; // where the recording was
+  ty_visit *visits;
+  int depth;
+  struct ty_control *outer;
+} ty_control;
+
+// Each opens the op and its first block, into which the builder then records.
+ty_op *ty_begin_if(ty_builder *b, ty_value *pred);
+ty_op *ty_begin_while(ty_builder *b, ty_value *const *carried, int count);
+// Ends the open block with these values; those of a test are just its predicate. After the first
+// block the second is open, and after the second the op is complete.
+void ty_end_block(ty_builder *b, ty_value *const *values, int count);
+// Erases the innermost op under construction.
+void ty_abandon_control(ty_recording *recording);
+
+// Gives a complete loop one more carried value, which the body leaves as it is, and returns its
+// position. The caller replaces that operand of the body's `yield`. -1 on failure.
+int ty_add_carried(ty_builder *b, ty_op *loop, ty_value *initial);
+// Gives a complete op one more result: the array of the values that `x`, from one of its blocks,
+// took. The builder must be in the op's own block.
+ty_value *ty_collect(ty_builder *b, ty_op *op, ty_block *block, ty_value *x);
+
+ty_value *ty_empty_array(ty_builder *b, const ty_type *element);
+// These take arrays too. Either operand of `ty_accumulate` may be NULL, for zero.
+ty_value *ty_zeros_like(ty_builder *b, ty_value *x);
+ty_value *ty_accumulate(ty_builder *b, ty_value *sum, ty_value *part);

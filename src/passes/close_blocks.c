@@ -1,0 +1,36 @@
+// Makes what a branch or a loop uses from outside an operand of the op, and an argument of its
+// blocks. Each block is then a program of its own, for the other passes and for binding.
+#include "src/passes/passes.h"
+
+// A constant is copied instead, so that the block can be planned with its value.
+static ty_value *stand_in(ty_op *op, int block, ty_value *outer) {
+  if (ty_op_is(outer->def, "constant")) {
+    ty_args args = {outer->def->def, NULL, 0, outer->def->attrs};
+    ty_op *copy = ty_op_insert(op->blocks[block], op->blocks[block]->first, &args, ty_type_of(outer), 1, &outer->def->origin);
+    return copy ? copy->out[0] : NULL;
+  }
+  int first = ty_op_is(op, "if") ? 1 : op->n_out, at = first;
+  while (at < op->n_in && op->in[at] != outer) at++;
+  if (at == op->n_in && !(ty_op_add_operand(op, outer) && ty_block_add_arg(op->blocks[0], ty_type_of(outer)) && ty_block_add_arg(op->blocks[1], ty_type_of(outer))))
+    return NULL;
+  return op->blocks[block]->args[at - (op->n_in - op->blocks[block]->n_args)];
+}
+
+// The blocks inside it are closed already.
+static ty_status close_op(ty_op *op) {
+  for (int block = 0; block < op->n_blocks; block++)
+    for (ty_op *inner = op->blocks[block]->first; inner; inner = inner->next)
+      for (int i = 0; i < inner->n_in; i++) {
+        if (inner->in[i]->block == inner->block) continue;
+        ty_value *local = stand_in(op, block, inner->in[i]);
+        if (!local) return ty_out_of_memory();
+        ty_op_set_operand(inner, i, local);
+      }
+  return TY_OK;
+}
+
+ty_status ty_close_blocks(ty_context *context, ty_block *block) {
+  for (ty_op *op = block->first; op; op = op->next)
+    if (ty_is_control(op)) TY_TRY(close_op(op));
+  return TY_OK;
+}
