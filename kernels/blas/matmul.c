@@ -5,11 +5,7 @@
 #include "kernels/matrix.h"
 
 // The tiles depend on the shape alone, so the bits do not depend on the number of threads.
-enum { TILE = 256, ROW_MAJOR = 101, AS_IS = 111, TRANSPOSED = 112 };
-
-typedef void dgemm(int order, int a_form, int b_form, int m, int n, int k, double alpha,
-                   const double *a, int a_step, const double *b, int b_step, double beta, double *c,
-                   int c_step);
+enum { TILE = 256 };
 
 typedef struct operand {
   ty_tensor tensor;
@@ -17,7 +13,7 @@ typedef struct operand {
 } operand;
 
 typedef struct job {
-  dgemm *multiply;
+  ty_dgemm *multiply;
   operand a, b;
   const ty_tensor *c;
   ty_product size;
@@ -30,11 +26,12 @@ static ty_status adapt(const ty_runtime *runtime, const ty_tensor *x, operand *r
     int64_t outer_step = size[!inner] == 1 ? size[inner] : step[!inner];
     if ((step[inner] == 1 || size[inner] == 1) && outer_step >= size[inner] &&
         outer_step <= INT_MAX) {
-      *result = (operand){ty_tensor_share(x), inner ? AS_IS : TRANSPOSED, (int)outer_step};
+      *result = (operand){ty_tensor_share(x), inner ? TY_BLAS_AS_IS : TY_BLAS_TRANSPOSED,
+                          (int)outer_step};
       return TY_OK;
     }
   }
-  *result = (operand){.form = AS_IS, .step = (int)size[1]};
+  *result = (operand){.form = TY_BLAS_AS_IS, .step = (int)size[1]};
   return ty_make_contiguous(runtime, x, &result->tensor);
 }
 
@@ -46,7 +43,7 @@ static void run_tiles(void *arg, int64_t begin, int64_t end, int worker) {
     int64_t index = i / across / down, top = i / across % down * TILE, left = i % across * TILE;
     ty_matrix a = ty_matrix_at(&j->a.tensor, &j->c->type, index);
     ty_matrix b = ty_matrix_at(&j->b.tensor, &j->c->type, index);
-    j->multiply(ROW_MAJOR, j->a.form, j->b.form, (int)TY_MIN(TILE, s.m - top),
+    j->multiply(TY_BLAS_ROW_MAJOR, j->a.form, j->b.form, (int)TY_MIN(TILE, s.m - top),
                 (int)TY_MIN(TILE, s.n - left), (int)s.k, 1,
                 (const double *)a.data + top * a.row_step, j->a.step,
                 (const double *)b.data + left * b.column_step, j->b.step, 0,
@@ -58,12 +55,12 @@ static ty_status prepare(ty_call *call) {
   ty_product s = ty_product_of(call);
   if (s.n > INT_MAX || s.k > INT_MAX)
     return ty_fail(TY_UNIMPLEMENTED, "OpenBLAS takes at most %d columns", INT_MAX);
-  if (!(call->state = TY_NEW(call->arena, dgemm *, 1))) return ty_out_of_memory();
+  if (!(call->state = TY_NEW(call->arena, ty_dgemm *, 1))) return ty_out_of_memory();
   return ty_openblas_find("cblas_dgemm", call->state);
 }
 
 static ty_status run(ty_call *call) {
-  job j = {.multiply = *(dgemm **)call->state, .c = call->out[0], .size = ty_product_of(call)};
+  job j = {.multiply = *(ty_dgemm **)call->state, .c = call->out[0], .size = ty_product_of(call)};
   ty_product s = j.size;
   if (!s.k || !ty_numel(&j.c->type)) {
     memset(j.c->data, 0, ty_bytes(&j.c->type));

@@ -3,5 +3,11 @@
 
 #include "src/base/status.h"
 
+enum { TY_BLAS_ROW_MAJOR = 101, TY_BLAS_AS_IS = 111, TY_BLAS_TRANSPOSED = 112 };
+
+typedef void ty_dgemm(int order, int a_form, int b_form, int m, int n, int k, double alpha,
+                      const double *a, int a_step, const double *b, int b_step, double beta,
+                      double *c, int c_step);
+
 // Finds a function of BLAS or LAPACK. `function` is the address of a function pointer.
 ty_status ty_openblas_find(const char *name, void *function);

@@ -1,3 +1,282 @@
-#include "kernels/kernel.h"
+// Convolution and its two gradients, as products with blocks of the matrix of patches. For each
+// image and group, with a row of the weight for each filter:
+//
+//   output = weight × patches,  patches = weightᵀ × output,  weight = Σ output × patchesᵀ
+//
+// The blocks depend on the shapes alone, so the bits do not depend on the number of threads.
+#include <limits.h>
 
-const ty_kernel ty_cpu_convolution_kernels[] = {{0}};
+#include "kernels/blas/openblas.h"
+#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/patches.h"
+
+enum {
+  SIDE = 192, // the most rows or columns of a block; a whole number of panels of any width
+  BLOCK = SIDE * SIDE,
+  ENOUGH_TASKS = 32,
+  FEWEST_ROWS = 48, // of a product, for which reading and packing a block is worth while
+};
+
+// An axis of a matrix, cut into even parts.
+typedef struct cut {
+  int64_t size, step, parts;
+} cut;
+
+typedef struct job {
+  ty_patches patches;
+  char *image, *weight, *output;
+  int64_t bytes; // of an element
+  int64_t batch, groups;
+  int64_t channels; // in a group, as are the filters
+  cut filters, rows, places;
+  int64_t shares; // of the sum that gives a weight
+  const ty_gemm *gemm;
+  ty_dgemm *dgemm;
+  char *scratch; // for each worker, a block of patches and a block of panels
+} job;
+
+static cut cut_up(int64_t size, int64_t longest, int64_t unit) {
+  int64_t step = TY_ROUND_UP(TY_CEIL_DIV(size, TY_CEIL_DIV(size, longest)), unit);
+  return (cut){size, step, TY_CEIL_DIV(size, step)};
+}
+
+// Cuts finer where there are too few `tasks` otherwise.
+static cut cut_for_threads(int64_t size, int64_t longest, int64_t tasks, int64_t unit) {
+  int64_t wanted = TY_CEIL_DIV(size, TY_CEIL_DIV(ENOUGH_TASKS, tasks));
+  return cut_up(size, TY_MIN(longest, TY_MAX(wanted, FEWEST_ROWS)), unit);
+}
+
+static ty_span part(cut c, int64_t index) {
+  return (ty_span){index * c.step, TY_MIN((index + 1) * c.step, c.size)};
+}
+
+static int64_t length(ty_span span) { return span.end - span.begin; }
+
+static ty_matrix transposed(ty_matrix x) { return (ty_matrix){x.data, x.column_step, x.row_step}; }
+
+// A `slab` is one group of one image. There are `batch * groups` of them.
+static char *image_at(const job *j, int64_t slab, int64_t channel) {
+  int64_t plane = j->patches.down.size * j->patches.across.size;
+  return j->image + (slab * j->channels + channel) * plane * j->bytes;
+}
+
+static ty_matrix weight_at(const job *j, int64_t group, int64_t filter, int64_t row) {
+  int64_t at = (group * j->filters.size + filter) * j->rows.size + row;
+  return (ty_matrix){j->weight + at * j->bytes, j->rows.size, 1};
+}
+
+static ty_matrix output_at(const job *j, int64_t slab, int64_t filter, int64_t place) {
+  int64_t at = (slab * j->filters.size + filter) * j->places.size + place;
+  return (ty_matrix){j->output + at * j->bytes, j->places.size, 1};
+}
+
+static char *block_of(const job *j, int worker) {
+  return j->scratch + j->bytes * worker * 2 * BLOCK;
+}
+
+static bool is_pointwise(ty_window w) { return w.taps == 1 && w.stride == 1 && !w.padding; }
+
+static ty_matrix patches_at(const job *j, int64_t slab, ty_span rows, ty_span places, int worker) {
+  if (is_pointwise(j->patches.down) && is_pointwise(j->patches.across))
+    return (ty_matrix){image_at(j, slab, rows.begin) + places.begin * j->bytes, j->places.size, 1};
+  ty_patches_read(&j->patches, image_at(j, slab, 0), rows, places, block_of(j, worker));
+  return (ty_matrix){block_of(j, worker), length(places), 1};
+}
+
+typedef struct product {
+  ty_matrix a, b, c; // the rows of `c` are contiguous, and `b` is at most a block
+  int64_t m, n, k;
+  bool accumulate;
+} product;
+
+static void multiply_f64(const job *j, product p) {
+  bool a_as_is = p.a.column_step == 1 && p.a.row_step >= p.k,
+       b_as_is = p.b.column_step == 1 && p.b.row_step >= p.n;
+  j->dgemm(TY_BLAS_ROW_MAJOR, a_as_is ? TY_BLAS_AS_IS : TY_BLAS_TRANSPOSED,
+           b_as_is ? TY_BLAS_AS_IS : TY_BLAS_TRANSPOSED, (int)p.m, (int)p.n, (int)p.k, 1, p.a.data,
+           (int)(a_as_is ? p.a.row_step : p.a.column_step), p.b.data,
+           (int)(b_as_is ? p.b.row_step : p.b.column_step), p.accumulate, (double *)p.c.data,
+           (int)p.c.row_step);
+}
+
+static void multiply_f32(const job *j, product p, float *panels) {
+  j->gemm->pack(panels, p.b, p.k, p.n);
+  j->gemm->multiply(&(ty_gemm_block){p.a, panels, p.k * j->gemm->width, (float *)p.c.data,
+                                     p.c.row_step, p.m, p.n, p.k, p.accumulate});
+}
+
+static void multiply(const job *j, int worker, product p) {
+  if (j->dgemm) multiply_f64(j, p);
+  else multiply_f32(j, p, (float *)block_of(j, worker) + BLOCK);
+}
+
+// A task is some filters at some places of a slab.
+static void find_outputs(void *arg, int64_t begin, int64_t end, int worker) {
+  const job *j = arg;
+  for (int64_t task = begin; task < end; task++) {
+    int64_t strip = task / j->filters.parts, slab = strip / j->places.parts;
+    ty_span filters = part(j->filters, task % j->filters.parts),
+            places = part(j->places, strip % j->places.parts);
+    for (int64_t i = 0; i < j->rows.parts; i++) {
+      ty_span rows = part(j->rows, i);
+      multiply(j, worker,
+               (product){weight_at(j, slab % j->groups, filters.begin, rows.begin),
+                         patches_at(j, slab, rows, places, worker),
+                         output_at(j, slab, filters.begin, places.begin), length(filters),
+                         length(places), length(rows), i > 0});
+    }
+  }
+}
+
+static void add_to_image(const job *j, int64_t slab, ty_span rows, ty_span places, int worker) {
+  ty_matrix block = {block_of(j, worker), length(places), 1};
+  for (int64_t i = 0; i < j->filters.parts; i++) {
+    ty_span filters = part(j->filters, i);
+    multiply(j, worker,
+             (product){transposed(weight_at(j, slab % j->groups, filters.begin, rows.begin)),
+                       output_at(j, slab, filters.begin, places.begin), block, length(rows),
+                       length(places), length(filters), i > 0});
+  }
+  ty_patches_add(&j->patches, image_at(j, slab, 0), rows, places, block.data);
+}
+
+// A task is some whole channels of a slab, so that no two add to the same element.
+static void find_images(void *arg, int64_t begin, int64_t end, int worker) {
+  const job *j = arg;
+  int64_t taps = j->rows.size / j->channels;
+  for (int64_t task = begin; task < end; task++) {
+    int64_t slab = task / j->rows.parts;
+    ty_span rows = part(j->rows, task % j->rows.parts);
+    char *first = image_at(j, slab, rows.begin / taps);
+    memset(first, 0, image_at(j, slab, rows.end / taps) - first);
+    for (int64_t i = 0; i < j->places.parts; i++)
+      for (int64_t top = rows.begin; top < rows.end; top += SIDE)
+        add_to_image(j, slab, (ty_span){top, TY_MIN(top + SIDE, rows.end)}, part(j->places, i),
+                     worker);
+  }
+}
+
+// A task is one share of the sum for a block of the weight. Each share has a weight of its own.
+static void find_weights(void *arg, int64_t begin, int64_t end, int worker) {
+  const job *j = arg;
+  int64_t terms = j->batch * j->places.parts;
+  for (int64_t task = begin; task < end; task++) {
+    int64_t strip = task / j->filters.parts, copy = strip / j->rows.parts, share = copy / j->groups;
+    ty_span filters = part(j->filters, task % j->filters.parts),
+            rows = part(j->rows, strip % j->rows.parts);
+    for (int64_t term = share; term < terms; term += j->shares) {
+      int64_t slab = term / j->places.parts * j->groups + copy % j->groups;
+      ty_span places = part(j->places, term % j->places.parts);
+      multiply(j, worker,
+               (product){output_at(j, slab, filters.begin, places.begin),
+                         transposed(patches_at(j, slab, rows, places, worker)),
+                         weight_at(j, copy, filters.begin, rows.begin), length(filters),
+                         length(rows), length(places), term > share});
+    }
+  }
+}
+
+static void add_shares(const job *j, const ty_tensor *weight) {
+  int64_t count = ty_numel(&weight->type);
+  memcpy(weight->data, j->weight, count * j->bytes);
+  for (int64_t at = count; at < j->shares * count; at += count)
+    if (j->dgemm)
+      for (int64_t i = 0; i < count; i++)
+        ((double *)weight->data)[i] += ((const double *)j->weight)[at + i];
+    else
+      for (int64_t i = 0; i < count; i++)
+        ((float *)weight->data)[i] += ((const float *)j->weight)[at + i];
+}
+
+static ty_status describe(job *j, const ty_call *call, const ty_tensor *image,
+                          const ty_tensor *weight, const ty_tensor *output) {
+  int64_t groups = call->attrs[TY_CONV_GROUPS].i;
+  *j = (job){.patches = {ty_conv_window(call->attrs, &image->type, &weight->type, 0),
+                         ty_conv_window(call->attrs, &image->type, &weight->type, 1),
+                         image->type.dtype},
+             .image = image->data,
+             .weight = weight->data,
+             .output = output->data,
+             .bytes = ty_dtype_size(image->type.dtype),
+             .batch = image->type.shape[0],
+             .groups = groups,
+             .channels = weight->type.shape[1],
+             .filters = cut_up(weight->type.shape[0] / groups, SIDE, 1),
+             .rows = cut_up(ty_size_product(&weight->type, 1, 4), SIDE, 1),
+             .places = cut_up(ty_size_product(&output->type, 2, 4), SIDE, 1),
+             .gemm = TY_SIMD_PICK(ty_gemm, call->runtime->isa)};
+  j->patches.down.places = output->type.shape[2];
+  j->patches.across.places = output->type.shape[3];
+  if (image->type.dtype == TY_F32) return TY_OK;
+  if (j->rows.size > INT_MAX || j->places.size > INT_MAX)
+    return ty_fail(TY_UNIMPLEMENTED, "OpenBLAS takes at most %d columns", INT_MAX);
+  return ty_openblas_find("cblas_dgemm", &j->dgemm);
+}
+
+static ty_status run_tasks(job *j, const ty_runtime *runtime, int64_t count, ty_task task) {
+  double work = (double)(j->batch * j->groups) * (double)TY_MAX(j->filters.size, 8) *
+                (double)j->rows.size * (double)j->places.size;
+  int64_t grain = ty_grain((int64_t)TY_MIN(work / (double)count / 8, INT_MAX));
+  int threads = (int)TY_MIN(runtime->threads, TY_CEIL_DIV(count, grain));
+  ty_buffer *scratch;
+  TY_TRY(ty_buffer_new(runtime->heap, j->bytes * threads * 2 * BLOCK, &scratch));
+  j->scratch = scratch->data;
+  ty_parallel(threads, count, grain, task, j);
+  ty_buffer_release(scratch);
+  return TY_OK;
+}
+
+// With an empty operand, every sum is empty or is over padding.
+static bool clear_if_empty(const ty_call *call) {
+  const ty_tensor *result = call->out[0];
+  if (ty_numel(&call->in[0]->type) && ty_numel(&call->in[1]->type) && ty_numel(&result->type))
+    return false;
+  memset(result->data, 0, ty_bytes(&result->type));
+  return true;
+}
+
+static ty_status run_output(ty_call *call) {
+  if (clear_if_empty(call)) return TY_OK;
+  job j;
+  TY_TRY(describe(&j, call, call->in[0], call->in[1], call->out[0]));
+  j.places = cut_up(j.places.size, SIDE, j.gemm->width);
+  int64_t strips = j.batch * j.groups * j.places.parts;
+  j.filters = cut_for_threads(j.filters.size, j.filters.size, strips, j.gemm->height);
+  return run_tasks(&j, call->runtime, strips * j.filters.parts, find_outputs);
+}
+
+static ty_status run_image(ty_call *call) {
+  if (clear_if_empty(call)) return TY_OK;
+  job j;
+  TY_TRY(describe(&j, call, call->out[0], call->in[1], call->in[0]));
+  int64_t slabs = j.batch * j.groups, taps = j.rows.size / j.channels;
+  j.places = cut_up(j.places.size, SIDE, j.gemm->width);
+  j.rows = cut_for_threads(j.rows.size, TY_MAX(SIDE / taps, 1) * taps, slabs, taps);
+  return run_tasks(&j, call->runtime, slabs * j.rows.parts, find_images);
+}
+
+static ty_status run_weight(ty_call *call) {
+  if (clear_if_empty(call)) return TY_OK;
+  job j;
+  TY_TRY(describe(&j, call, call->in[0], call->out[0], call->in[1]));
+  j.rows = cut_up(j.rows.size, SIDE, j.gemm->width);
+  int64_t blocks = j.groups * j.rows.parts * j.filters.parts;
+  j.shares = TY_MIN(TY_CEIL_DIV(ENOUGH_TASKS, blocks), j.batch * j.places.parts);
+  if (j.shares == 1) return run_tasks(&j, call->runtime, blocks, find_weights);
+  ty_buffer *shares;
+  TY_TRY(ty_buffer_new(call->runtime->heap, j.shares * ty_bytes(&call->out[0]->type), &shares));
+  j.weight = shares->data;
+  ty_status status = run_tasks(&j, call->runtime, j.shares * blocks, find_weights);
+  if (!status) add_shares(&j, call->out[0]);
+  ty_buffer_release(shares);
+  return status;
+}
+
+#define FLOATS (TY_DTYPE_BIT(TY_F32) | TY_DTYPE_BIT(TY_F64))
+
+const ty_kernel ty_cpu_convolution_kernels[] = {
+    {"convolve", "cpu", FLOATS, 0, NULL, run_output},
+    {"convolve_to_image", "cpu", FLOATS, 0, NULL, run_image},
+    {"convolve_to_weight", "cpu", FLOATS, 0, NULL, run_weight},
+    {0},
+};

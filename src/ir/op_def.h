@@ -15,6 +15,7 @@ typedef enum ty_param_type {
   TY_PARAM_TENSORS, // a list
   // Attributes, with the member of ty_attr that they use. Axes refer to the first operand.
   TY_PARAM_INT,       // i
+  TY_PARAM_PAIR,      // i: a TY_PAIR, for which one number may stand; TY_NO_PAIR if absent
   TY_PARAM_FLOAT,     // f
   TY_PARAM_BOOL,      // i
   TY_PARAM_STRING,    // string

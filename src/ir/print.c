@@ -63,12 +63,16 @@ static void write_data(ty_text *out, const ty_tensor *data) {
 
 static void write_attr(ty_text *out, const ty_param *param, ty_attr attr) {
   ty_param_type type = param->type;
-  bool is_plain_integer = type == TY_PARAM_INT || type == TY_PARAM_BOOL || type == TY_PARAM_BASE;
+  bool is_plain_integer = type == TY_PARAM_INT || type == TY_PARAM_PAIR || type == TY_PARAM_BOOL ||
+                          type == TY_PARAM_BASE;
   if (type == TY_PARAM_VARIABLE ||
       (param->form == TY_OPTION && is_plain_integer && attr.i == param->fallback.i))
     return;
   ty_text_printf(out, " %s=", param->name);
   switch (type) {
+  case TY_PARAM_PAIR:
+    write_ints(out, (ty_ints){2, (int64_t[]){ty_pair_at(attr, 0), ty_pair_at(attr, 1)}}, 0);
+    break;
   case TY_PARAM_FLOAT: ty_text_add(out, ty_show_number(attr.f, 0).text); break;
   case TY_PARAM_BOOL: ty_text_add(out, attr.i ? "true" : "false"); break;
   case TY_PARAM_STRING: ty_text_quote(out, attr.string); break;

@@ -131,11 +131,30 @@ static ty_status read_axes(reader *r, int index, const ty_param *param, int64_t 
   return TY_OK;
 }
 
+static ty_status read_pair(lua_State *L, int index, const char *what, int64_t *pair) {
+  int64_t halves[2], count = 2;
+  if (lua_istable(L, index)) TY_TRY(ty_lua_list_length(L, index, what, NULL, &count));
+  if (count != 2)
+    return TY_INVALID("%s must be a number or a pair, not a list of %" PRId64, what, count);
+  for (int i = 0; i < 2; i++) {
+    if (lua_istable(L, index)) lua_rawgeti(L, index, i + 1);
+    else lua_pushvalue(L, index);
+    TY_TRY(ty_lua_integer(L, -1, what, &halves[i]));
+    if (halves[i] < 0 || halves[i] > INT32_MAX)
+      return TY_INVALID("%s must not be %s: %" PRId64, what,
+                        halves[i] < 0 ? "negative" : "2^31 or more", halves[i]);
+    lua_pop(L, 1);
+  }
+  *pair = TY_PAIR(halves[0], halves[1]);
+  return TY_OK;
+}
+
 static ty_status read_attr(reader *r, int index, const ty_param *param, ty_attr *attr) {
   lua_State *L = r->L;
   ty_dtype dtype;
   switch (param->type) {
   case TY_PARAM_INT: return ty_lua_integer(L, index, param->name, &attr->i);
+  case TY_PARAM_PAIR: return read_pair(L, index, param->name, &attr->i);
   case TY_PARAM_BASE:
     TY_TRY(ty_lua_integer(L, index, param->name, &attr->i));
     return attr->i == 0 || attr->i == 1 ? TY_OK : ty_lua_mismatch(L, index, param->name, "0 or 1");

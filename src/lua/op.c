@@ -44,6 +44,10 @@ static void push_integers(lua_State *L, ty_param_type type, ty_attr attr) {
 
 static void push_attr(lua_State *L, ty_param_type type, ty_attr attr) {
   switch (type) {
+  case TY_PARAM_PAIR:
+    lua_newtable(L);
+    for (int i = 0; i < 2; i++) lua_pushinteger(L, ty_pair_at(attr, i)), append(L);
+    break;
   case TY_PARAM_FLOAT: lua_pushnumber(L, attr.f); break;
   case TY_PARAM_BOOL: lua_pushboolean(L, (int)attr.i); break;
   case TY_PARAM_STRING: lua_pushstring(L, attr.string); break;

@@ -50,6 +50,37 @@ static ty_value *build_layer_norm(ty_builder *b, const ty_args *args) {
   return bias ? ADD(y, bias) : y;
 }
 
+static ty_status check_batch_norm(const ty_args *args) {
+  const ty_type *x = ty_type_of(args->in[0]);
+  if (x->rank < 2) return TY_INVALID("x must be [batch, channels, ...], not %s", TY_SHOW(x));
+  if (!args->in[1] != !args->in[2]) return TY_INVALID("give both mean and var, or neither");
+  ty_type channels = ty_dense_type(x->dtype, 1, &x->shape[1]);
+  for (int i = 1; i < args->n_in; i++)
+    if (args->in[i] && !ty_shapes_agree(&channels, ty_type_of(args->in[i])))
+      return TY_INVALID("the %s %s must have one element for each channel of %s",
+                        args->def->params[i].name, TY_SHOW(ty_type_of(args->in[i])), TY_SHOW(x));
+  return TY_OK;
+}
+
+// Shapes a vector so that it broadcasts along the channels of `x`.
+static ty_value *by_channel(ty_builder *b, ty_value *vector, ty_value *x) {
+  ty_sizes sizes = {1, {ty_size(b, x, 1)}};
+  while (sizes.count < ty_rank_of(x) - 1) ty_sizes_insert(&sizes, 1, INT(1));
+  return ty_reshape(b, vector, sizes);
+}
+
+static ty_value *build_batch_norm(ty_builder *b, const ty_args *args) {
+  ty_value *mean = args->in[1], *var = args->in[2], *weight = args->in[3], *bias = args->in[4];
+  ty_builder_fail(b, check_batch_norm(args));
+  ty_value *x = ty_to_float(b, args->in[0]);
+  int64_t axes = ty_all_axes(ty_rank_of(x)) & ~2;
+  ty_value *centred = SUB(x, mean ? by_channel(b, mean, x) : ty_reduce(b, "mean", x, axes, true));
+  var = var ? by_channel(b, var, x) : ty_reduce(b, "mean", MUL(centred, centred), axes, true);
+  ty_value *scale = OP1("rsqrt", ADD(var, NUM(args->attrs[0].f)));
+  ty_value *y = MUL(centred, weight ? MUL(scale, by_channel(b, weight, x)) : scale);
+  return bias ? ADD(y, by_channel(b, bias, x)) : y;
+}
+
 static ty_value *reduce_losses(ty_builder *b, ty_value *losses, const char *reduction) {
   if (strcmp(reduction, "none") == 0) return losses;
   if (strcmp(reduction, "mean") == 0 || strcmp(reduction, "sum") == 0)
@@ -87,6 +118,10 @@ ty_op_def ty_network_ops[] = {
   {"layer_norm", "Normalises the last axis, or the last axes that the weight has, then scales and shifts.",
    {TENSOR("x"), OPTIONAL("weight", TENSOR, 0), OPTIONAL("bias", TENSOR, 0), OPTION("eps", FLOAT, .f = 1e-5)},
    .build = build_layer_norm},
+  {"batch_norm", "Normalises each channel of `[batch, channels, ...]` by `mean` and `var`, or without them by those "
+   "of the batch, then scales and shifts.",
+   {TENSOR("x"), OPTIONAL("mean", TENSOR, 0), OPTIONAL("var", TENSOR, 0), OPTIONAL("weight", TENSOR, 0),
+    OPTIONAL("bias", TENSOR, 0), OPTION("eps", FLOAT, .f = 1e-5)}, .build = build_batch_norm},
   {"cross_entropy", "The loss of logits `[batch, classes, ...]` against integer labels `[batch, ...]`.",
    {TENSOR("logits"), TENSOR("labels"), OPTION("reduction", STRING, .string = "mean"), BASE_OPTION},
    TY_NN, .build = build_cross_entropy},
