@@ -141,7 +141,8 @@ describe("conv2d", function()
 
   it("takes the largest stride and padding", function()
     local most = (1 << 31) - 1
-    local y = ty.conv2d(ty.ones { 1, 1, 1 }, ty.ones { 1, 1, 1, 1 }, { stride = most, padding = most })
+    local y =
+      ty.conv2d(ty.ones { 1, 1, 1 }, ty.ones { 1, 1, 1, 1 }, { stride = most, padding = most })
     values.expect({ 0, 0, 0, 0, 1, 0, 0, 0, 0 }, y)
   end)
 

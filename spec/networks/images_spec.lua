@@ -10,7 +10,11 @@ local function inputs_of(case, dtype)
   local inputs, wanted = {}, {}
   for n, shape in ipairs(case.shapes) do
     if shape then
-      inputs[#inputs + 1] = values.generate(shape, dtype, function(i) return math.sin(i * i + n) end)
+      inputs[#inputs + 1] = values.generate(
+        shape,
+        dtype,
+        function(i) return math.sin(i * i + n) end
+      )
       wanted[#inputs] = case.grads[n] or nil
     end
   end

@@ -12,7 +12,11 @@ describe("pooling", function()
   it("passes on a NaN from any position", function()
     for _, dtype in ipairs { "f32", "f64" } do
       for at = 1, 2 * 38 do
-        local x = values.generate({ 1, 2, 38 }, dtype, function(i) return i == at and 0 / 0 or 1 end)
+        local x = values.generate(
+          { 1, 2, 38 },
+          dtype,
+          function(i) return i == at and 0 / 0 or 1 end
+        )
         local window = (at - 1) % 38 // 2 + 1
         local wanted = values.generate(
           { 1, 1, 19 },

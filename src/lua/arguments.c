@@ -151,7 +151,7 @@ static ty_status read_pair(lua_State *L, int index, const char *what, int64_t *p
 
 static ty_status read_attr(reader *r, int index, const ty_param *param, ty_attr *attr) {
   lua_State *L = r->L;
-  ty_dtype dtype;
+  ty_dtype dtype = TY_F32;
   switch (param->type) {
   case TY_PARAM_INT: return ty_lua_integer(L, index, param->name, &attr->i);
   case TY_PARAM_PAIR: return read_pair(L, index, param->name, &attr->i);
@@ -191,7 +191,7 @@ static ty_status use_fallback(const reader *r, const ty_param *param, ty_attr *a
 }
 
 static ty_status read_operands(reader *r, int index, const ty_param *param) {
-  int64_t count;
+  int64_t count = 0;
   TY_TRY(ty_lua_list_length(r->L, index, param->name, NULL, &count));
   if (count < 1 || count > MOST_OPERANDS)
     return TY_INVALID("%s must hold from 1 to %d tensors, not %" PRId64, param->name, MOST_OPERANDS,
