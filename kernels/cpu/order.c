@@ -1,3 +1,209 @@
+// Kernels that go through elements in their order, or put them in one.
+#include <inttypes.h>
+#include <math.h>
+
 #include "kernels/kernel.h"
 
-const ty_kernel ty_cpu_order_kernels[] = {{0}};
+// The first operand as [outer, size, inner], around the axis that is the first attribute.
+typedef struct job {
+  const ty_call *call;
+  int64_t outer, size, inner;
+  void *scratch;
+} job;
+
+static job job_of(const ty_call *call) {
+  const ty_type *type = &call->in[0]->type;
+  int axis = (int)call->attrs[0].i;
+  return (job){call, ty_size_product(type, 0, axis), type->shape[axis],
+               ty_size_product(type, axis + 1, type->rank), NULL};
+}
+
+// Neighbouring columns are summed together, so that a cache line is read once.
+enum { STRIP = 64 };
+
+#define DEFINE_CUMSUM(name, element, total)                                                        \
+  static void name(void *arg, int64_t begin, int64_t end, int worker) {                            \
+    const job *j = arg;                                                                            \
+    for (int64_t i = begin, across = TY_CEIL_DIV(j->inner, STRIP); i < end; i++) {                 \
+      int64_t left = i % across * STRIP, width = TY_MIN(STRIP, j->inner - left);                   \
+      int64_t at = i / across * j->size * j->inner + left;                                         \
+      total sums[STRIP];                                                                           \
+      memset(sums, 0, width * sizeof *sums);                                                       \
+      for (int64_t row = 0; row < j->size; row++, at += j->inner)                                  \
+        for (int64_t k = 0; k < width; k++) {                                                      \
+          sums[k] += ((const element *)j->call->in[0]->data)[at + k];                              \
+          ((element *)j->call->out[0]->data)[at + k] = (element)sums[k];                           \
+        }                                                                                          \
+    }                                                                                              \
+  }
+DEFINE_CUMSUM(cumsum_f32, float, double)
+DEFINE_CUMSUM(cumsum_f64, double, double)
+DEFINE_CUMSUM(cumsum_i64, uint64_t, uint64_t) // unsigned, so that it wraps
+
+static ty_status run_cumsum(ty_call *call) {
+  job j = job_of(call);
+  ty_dtype dtype = call->in[0]->type.dtype;
+  ty_task task = dtype == TY_F32 ? cumsum_f32 : dtype == TY_F64 ? cumsum_f64 : cumsum_i64;
+  if (ty_numel(&call->out[0]->type))
+    ty_parallel(call->runtime->threads, j.outer * TY_CEIL_DIV(j.inner, STRIP),
+                ty_grain(j.size * TY_MIN(j.inner, STRIP)), task, &j);
+  return TY_OK;
+}
+
+typedef struct entry {
+  uint64_t key;
+  int64_t index;
+} entry;
+
+// An unsigned number in the order of the element. NaN is the largest, and the zeros are equal.
+static uint64_t key_of(ty_dtype dtype, const void *element) {
+  uint64_t sign = (uint64_t)1 << 63, bits;
+  if (!ty_is_float(dtype)) return (uint64_t)ty_load_integer(dtype, element) ^ sign;
+  double x = ty_load_double(dtype, element);
+  if (isnan(x)) return UINT64_MAX;
+  memcpy(&bits, &x, sizeof bits);
+  return x < 0 ? ~bits : bits | sign;
+}
+
+static void insertion_sort(entry *entries, int64_t count) {
+  for (int64_t i = 1; i < count; i++) {
+    entry next = entries[i];
+    int64_t at = i;
+    for (; at && entries[at - 1].key > next.key; at--) entries[at] = entries[at - 1];
+    entries[at] = next;
+  }
+}
+
+// A stable sort that gets only the first `wanted` right, so that a few of many take linear time.
+static void merge_sort(entry *entries, entry *spare, int64_t count, int64_t wanted) {
+  if (count <= 12) {
+    insertion_sort(entries, count);
+    return;
+  }
+  int64_t half = count / 2, merged = TY_MIN(count, wanted);
+  merge_sort(entries, spare, half, wanted);
+  merge_sort(entries + half, spare, count - half, wanted);
+  for (int64_t i = 0, left = 0, right = half; i < merged; i++) {
+    bool takes_right = left == half || (right < count && entries[right].key < entries[left].key);
+    spare[i] = entries[takes_right ? right++ : left++];
+  }
+  memcpy(entries, spare, merged * sizeof *entries);
+}
+
+// Attributes: axis, count, descending, base.
+static void rank_lanes(void *arg, int64_t begin, int64_t end, int worker) {
+  const job *j = arg;
+  const ty_attr *attrs = j->call->attrs;
+  const ty_tensor *x = j->call->in[0], *y = j->call->out[0];
+  int64_t wanted = y->type.shape[attrs[0].i], item = ty_dtype_size(x->type.dtype);
+  uint64_t flip = attrs[2].i ? UINT64_MAX : 0;
+  entry *entries = (entry *)j->scratch + j->size * 2 * worker;
+  for (int64_t lane = begin; lane < end; lane++) {
+    int64_t outer = lane / j->inner, inner = lane % j->inner;
+    const char *from = (const char *)x->data + (outer * j->size * j->inner + inner) * item;
+    int64_t *to = (int64_t *)y->data + outer * wanted * j->inner + inner;
+    for (int64_t i = 0; i < j->size; i++)
+      entries[i] = (entry){key_of(x->type.dtype, from + i * j->inner * item) ^ flip, i};
+    merge_sort(entries, entries + j->size, j->size, wanted);
+    for (int64_t i = 0; i < wanted; i++) to[i * j->inner] = entries[i].index + attrs[3].i;
+  }
+}
+
+static ty_status run_ranking(ty_call *call) {
+  if (!ty_numel(&call->out[0]->type)) return TY_OK;
+  job j = job_of(call);
+  int64_t lanes = j.outer * j.inner, threads = TY_MIN(call->runtime->threads, lanes);
+  ty_buffer *scratch;
+  TY_TRY(ty_buffer_new(call->runtime->heap, sizeof(entry) * 2 * j.size * threads, &scratch));
+  j.scratch = scratch->data;
+  ty_parallel((int)threads, lanes, ty_grain(j.size * 32), rank_lanes, &j);
+  ty_buffer_release(scratch);
+  return TY_OK;
+}
+
+static ty_status run_nonzero(ty_call *call) {
+  const ty_type *type = &call->in[0]->type;
+  const uint8_t *mask = call->in[0]->data;
+  int64_t numel = ty_numel(type), count = 0;
+  for (int64_t i = 0; i < numel; i++) count += mask[i] != 0;
+  call->out[0]->type.shape[0] = count;
+  TY_TRY(ty_tensor_allocate(call->runtime->heap, call->out[0]));
+  int64_t *position = call->out[0]->data;
+  for (int64_t i = 0; i < numel; i++) {
+    if (!mask[i]) continue;
+    for (int64_t axis = type->rank - 1, rest = i; axis >= 0; rest /= type->shape[axis--])
+      position[axis] = rest % type->shape[axis] + call->attrs[0].i;
+    position += type->rank;
+  }
+  return TY_OK;
+}
+
+// A tree of sums: node i holds that of nodes 2i and 2i + 1, and the weights start at node `size`.
+// A draw, and taking its weight away, each cost one path.
+static void add_children(double *tree, int64_t node) {
+  tree[node] = tree[2 * node] + tree[2 * node + 1];
+}
+
+static ty_status plant_tree(const ty_tensor *weights, int64_t row, int64_t needed, double *tree) {
+  int64_t size = weights->type.shape[weights->type.rank - 1], positive = 0;
+  for (int64_t i = 0; i < size; i++) {
+    double weight = tree[size + i] = ((const double *)weights->data)[row * size + i];
+    if (weight < 0 || !isfinite(weight))
+      return TY_INVALID("weights must be finite and not negative, but the one at %s is %s",
+                        ty_show_position(&weights->type, row * size + i).text,
+                        ty_show_number(weight, 6).text);
+    positive += weight > 0;
+  }
+  if (!positive) return TY_INVALID("row %" PRId64 " has no positive weight", row + 1);
+  if (positive < needed)
+    return ty_hint(TY_INVALID("n is %" PRId64 ", but row %" PRId64
+                              " has positive weights for only %" PRId64,
+                              needed, row + 1, positive),
+                   "to draw an index more than once, pass { replacement = true }");
+  for (int64_t node = size - 1; node; node--) add_children(tree, node);
+  return isfinite(tree[1]) ? TY_OK : TY_INVALID("the sum of row %" PRId64 " overflows", row + 1);
+}
+
+// Never enters a part without weight, however the sums were rounded.
+static int64_t find_leaf(const double *tree, int64_t size, double uniform) {
+  int64_t node = 1;
+  for (double rest = uniform * tree[1]; node < size;) {
+    node *= 2;
+    if (rest >= tree[node] && tree[node + 1] > 0) rest -= tree[node++];
+  }
+  return node;
+}
+
+// Operands: weights, and uniform numbers in the shape of the result. Attributes: replacement, base.
+static ty_status choose_with(const ty_call *call, int64_t size, double *tree) {
+  const ty_type *type = &call->out[0]->type;
+  int64_t count = type->shape[type->rank - 1], total = ty_numel(type);
+  bool replaces = call->attrs[0].i;
+  for (int64_t i = 0; i < total; i++) {
+    if (i % count == 0) TY_TRY(plant_tree(call->in[0], i / count, replaces ? 1 : count, tree));
+    int64_t node = find_leaf(tree, size, ((const double *)call->in[1]->data)[i]);
+    ((int64_t *)call->out[0]->data)[i] = node - size + call->attrs[1].i;
+    if (replaces) continue;
+    tree[node] = 0;
+    for (node /= 2; node; node /= 2) add_children(tree, node);
+  }
+  return TY_OK;
+}
+
+static ty_status run_choose(ty_call *call) {
+  if (!ty_numel(&call->out[0]->type)) return TY_OK;
+  int64_t size = call->in[0]->type.shape[call->in[0]->type.rank - 1];
+  ty_buffer *tree;
+  TY_TRY(ty_buffer_new(call->runtime->heap, sizeof(double) * 2 * size, &tree));
+  ty_status status = choose_with(call, size, tree->data);
+  ty_buffer_release(tree);
+  return status;
+}
+
+const ty_kernel ty_cpu_order_kernels[] = {
+    {"cumsum", "cpu", TY_FLOATS | TY_DTYPE_BIT(TY_I64), .run = run_cumsum},
+    {"ranking", "cpu", TY_ALL_DTYPES, .run = run_ranking},
+    {"nonzero", "cpu", TY_DTYPE_BIT(TY_BOOL), .run = run_nonzero},
+    {"choose", "cpu", TY_DTYPE_BIT(TY_F64), .run = run_choose},
+    {0},
+};

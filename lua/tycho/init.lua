@@ -3,6 +3,7 @@ local core = require "tycho.core"
 core.claim_sources()
 
 local check = require "tycho.check"
+local composed = require "tycho.composed"
 local program = require "tycho.program"
 
 ---@class tycho
@@ -29,6 +30,10 @@ end
 for _, name in ipairs { "size", "numel", "item", "totable", "tobytes", "to", "named" } do
   ty[name] = core.methods[name]
 end
+for name, op in pairs(composed) do
+  ty[name] = core.entry(op)
+end
+core.methods.pad = ty.pad
 
 ---Whether two tensors have one shape, and differ by at most `atol + rtol * abs(b)` everywhere.
 ---@param a tycho.Tensor

@@ -1,3 +1,126 @@
+// Ops that cut a tensor into pieces, repeat it, or keep a triangle of it. All are compositions.
 #include "src/ops/compose.h"
 
-ty_op_def ty_arrange_ops[] = {{0}};
+enum { MOST_PIECES = 1 << 20 };
+
+// A size that came as an operand. As in shapes, 3.0 is one.
+static ty_value *as_size(ty_builder *b, ty_value *size, int number) {
+  if (b->status) return NULL;
+  if (!size->weak && !ty_rank_of(size) && ty_is_integer(ty_dtype_of(size)))
+    return ty_cast(b, size, TY_I64);
+  if (!size->weak)
+    return TY_REFUSE(b, "size %d must be an integer, not %s", number, TY_SHOW(ty_type_of(size)));
+  double value = ty_load_double(ty_dtype_of(size), size->tensor.data);
+  if (value >= 0 && value == (double)ty_truncate(value))
+    return ty_dtype_of(size) == TY_I64 ? size : INT(ty_truncate(value));
+  return TY_REFUSE(b, "size %d must be a whole number from 0 up, not %s", number,
+                   ty_show_number(value, 0).text);
+}
+
+// Where the sum can be checked only at run time, a reshape to it does that.
+static ty_value *with_total(ty_builder *b, ty_value *x, int axis, ty_value *total) {
+  ty_sizes sizes = ty_sizes_of(b, x);
+  if (b->status) return NULL;
+  if (total->weak && sizes.at[axis]->weak && total->number.i != sizes.at[axis]->number.i)
+    return TY_REFUSE(b, "the sizes add up to %" PRId64 ", but axis %d of %s has %" PRId64,
+                     total->number.i, axis + 1, TY_SHOW(ty_type_of(x)), sizes.at[axis]->number.i);
+  sizes.at[axis] = total;
+  return ty_reshape(b, x, sizes);
+}
+
+static ty_value *build_split(ty_builder *b, const ty_args *args) {
+  int axis = (int)args->attrs[0].i, count = args->n_in - 1;
+  ty_value **pieces = ty_builder_alloc(b, count * sizeof(ty_value *));
+  ty_value **ends = ty_builder_alloc(b, (count + 1) * sizeof(ty_value *));
+  if (!pieces || !ends) return NULL;
+  ends[0] = INT(0);
+  for (int i = 1; i <= count; i++)
+    ends[i] = ty_size_add(b, ends[i - 1], as_size(b, args->in[i], i));
+  ty_value *x = with_total(b, args->in[0], axis, ends[count]);
+  for (int i = 0; i < count; i++)
+    pieces[i] = ty_slice(b, x, axis, ty_size_add(b, ends[i], INT(1)), ends[i + 1], 1);
+  return ty_give(b, pieces, count);
+}
+
+// Where piece `number` ends, when `size` is cut into `count`.
+static ty_value *chunk_end(ty_builder *b, ty_value *size, int64_t count, int64_t number) {
+  if (b->status) return NULL;
+  if (size->weak) return INT(TY_MIN(TY_CEIL_DIV(size->number.i, count) * number, size->number.i));
+  return OP2("minimum", MUL(OP2("idiv", ADD(size, INT(count - 1)), INT(count)), INT(number)), size);
+}
+
+static ty_value *build_chunk(ty_builder *b, const ty_args *args) {
+  ty_value *x = args->in[0];
+  int axis = (int)args->attrs[1].i;
+  int64_t wanted = args->attrs[0].i, size = ty_type_of(x)->shape[axis];
+  if (wanted < 1 || wanted > MOST_PIECES)
+    return TY_REFUSE(b, "n must be from 1 to %d, not %" PRId64, MOST_PIECES, wanted);
+  int64_t count = size > 0 ? TY_CEIL_DIV(size, TY_CEIL_DIV(size, wanted)) : wanted;
+  ty_value **pieces = ty_builder_alloc(b, count * sizeof(ty_value *));
+  ty_value *whole = ty_size(b, x, axis), *end = INT(0);
+  for (int i = 0; i < count && pieces; i++) {
+    ty_value *start = ty_size_add(b, end, INT(1));
+    end = chunk_end(b, whole, wanted, i + 1);
+    pieces[i] = ty_slice(b, x, axis, start, end, 1);
+  }
+  return pieces ? ty_give(b, pieces, (int)count) : NULL;
+}
+
+// The other axes are merged meanwhile, so that there is room for the new one at any rank.
+static ty_value *repeat_axis(ty_builder *b, ty_value *x, int axis, ty_value *times) {
+  ty_sizes sizes = ty_sizes_of(b, x);
+  int64_t later = ty_all_axes(sizes.count) & ~ty_all_axes(axis + 1);
+  ty_sizes grouped = {
+      4,
+      {ty_size_count(b, x, ty_all_axes(axis)), INT(1), sizes.at[axis], ty_size_count(b, x, later)}};
+  x = ty_reshape(b, x, grouped);
+  grouped.at[1] = times;
+  x = ty_expand(b, x, grouped);
+  sizes.at[axis] = ty_size_count(b, x, 1 << 1 | 1 << 2);
+  return ty_reshape(b, x, sizes);
+}
+
+static ty_value *build_tile(ty_builder *b, const ty_args *args) {
+  ty_sizes repeats = ty_sizes_given(b, args, 0), sizes = ty_sizes_of(b, args->in[0]);
+  while (sizes.count < repeats.count) ty_sizes_insert(&sizes, 0, INT(1));
+  ty_value *x = ty_reshape(b, args->in[0], sizes);
+  for (int i = 0; i < repeats.count && x; i++) {
+    ty_value *times = repeats.at[i];
+    if (times->weak && times->number.i < 0)
+      return TY_REFUSE(b, "repeat %d must not be negative: %" PRId64, i + 1, times->number.i);
+    if (!times->weak || times->number.i != 1)
+      x = repeat_axis(b, x, sizes.count - repeats.count + i, times);
+  }
+  return x;
+}
+
+static ty_value *triangle(ty_builder *b, const ty_args *args, const char *comparison) {
+  ty_value *x = args->in[0];
+  int rank = ty_rank_of(x);
+  if (rank < 2) return TY_REFUSE(b, "x must have two axes or more, not %s", TY_SHOW(ty_type_of(x)));
+  if (!ty_numel(ty_type_of(x))) return x;
+  ty_value *rows = ty_unsqueeze(b, EMIT("iota", (ty_size(b, x, rank - 2)), {0}), 1);
+  ty_value *diagonals = SUB(EMIT("iota", (ty_size(b, x, rank - 1)), {0}), rows);
+  ty_value *kept = OP2(comparison, diagonals, INT(args->attrs[0].i));
+  return WHERE(kept, x, ty_cast(b, INT(0), ty_dtype_of(x)));
+}
+
+static ty_value *build_tril(ty_builder *b, const ty_args *args) { return triangle(b, args, "le"); }
+static ty_value *build_triu(ty_builder *b, const ty_args *args) { return triangle(b, args, "ge"); }
+
+// clang-format off
+ty_op_def ty_arrange_ops[] = {
+  {"split", "A list of pieces of these sizes, which must add up to that of the axis.",
+   {TENSOR("x"), PARAM("sizes", TENSORS), OPTIONAL("axis", AXIS, 1)}, TY_MOVES | TY_GIVES_LIST, .build = build_split},
+  {"chunk", "A list of up to `n` pieces, each of the size of the axis over `n`, rounded up; the last has what is "
+   "left. If that size is known only at run time there are always `n`, and the last ones may be empty.",
+   {TENSOR("x"), PARAM("n", INT), OPTIONAL("axis", AXIS, 1)}, TY_MOVES | TY_GIVES_LIST, .build = build_chunk},
+  {"tile", "Repeats the whole of `x` along each axis. `repeats` and the axes are matched from the last.",
+   {TENSOR("x"), PARAM("repeats", SHAPE)}, TY_MOVES, .build = build_tile},
+  {"tril", "Zeroes what is above a diagonal of the last two axes: 0 is the main one, and 1 the next above.",
+   {TENSOR("x"), OPTIONAL("diagonal", INT, 0)}, TY_MOVES, .build = build_tril},
+  {"triu", "Zeroes what is below a diagonal of the last two axes: 0 is the main one, and 1 the next above.",
+   {TENSOR("x"), OPTIONAL("diagonal", INT, 0)}, TY_MOVES, .build = build_triu},
+  {0},
+};
+// clang-format on

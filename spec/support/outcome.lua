@@ -1,0 +1,31 @@
+-- What a function of tensors must give, or fail with, in each way to call it.
+local ty = require "tycho"
+local values = require "spec.support.values"
+local ways = require "spec.support.ways"
+
+local outcome = {}
+
+---@param wanted any a tensor, or the data of one. Floats may differ by rounding.
+---@param fn function
+---@param ... any
+function outcome.gives(wanted, fn, ...)
+  if type(wanted) == "table" then wanted = ty.tensor(wanted) end
+  local tolerance = ({ f32 = 1e-5, f64 = 1e-11 })[wanted.dtype]
+  for _, way in ipairs(ways.all) do
+    values.expect(wanted, way.run(fn, ...), tolerance, way.name)
+  end
+end
+
+---@param words string a part of the message
+---@param fn function
+---@param ... any
+function outcome.refuses(words, fn, ...)
+  for _, way in ipairs { ways.eager, ways.program } do
+    local ran, err = pcall(way, fn, ...)
+    if ran or not err.message:find(words, 1, true) then
+      error(("wanted an error with '%s', got %s"):format(words, err), 2)
+    end
+  end
+end
+
+return outcome
