@@ -34,7 +34,9 @@ ty_status ty_error_place(ty_status error, const ty_op *op) {
   if (!ty_error_is_open(error) || error->placed) return error;
   const ty_origin *origin = &op->origin;
   const ty_op *built = ty_program_op(ty_program_root(op->block->program), origin->op_id);
-  ty_blame(error, (built ? built : op)->def->name);
+  const char *name = (built ? built : op)->def->name;
+  ty_blame(error, origin->call ? origin->call : name);
+  error->op = ty_error_keep(error, name);
   error->placed = true;
   error->frames = ty_error_keep_frames(error, origin->stack);
   error->layer = ty_error_keep(error, origin->layer);
@@ -72,7 +74,8 @@ static bool parse_frame(ty_program *program, const char *text, ty_frame *frame) 
 
 // A line that the op's stack had before keeps its text.
 static const char *known_source(const ty_frame *stack, const ty_frame *frame) {
-  while (stack && (stack->file != frame->file || stack->line != frame->line)) stack = stack->caller;
+  while (stack && (stack->line != frame->line || strcmp(stack->file, frame->file) != 0))
+    stack = stack->caller;
   return stack ? stack->source : NULL;
 }
 
@@ -87,8 +90,7 @@ ty_status ty_op_set_callstack(ty_op *op, const char *const *lines, size_t count)
   }
   op->origin.stack = stack;
   if (op->origin.op_id != op->id) return TY_OK;
-  TY_EACH_OP(gradient, program) {
-    if (gradient->origin.op_id == op->id) gradient->origin.stack = stack;
-  }
+  for (ty_op *derived = op->next_derived; derived; derived = derived->next_derived)
+    derived->origin.stack = stack;
   return TY_OK;
 }

@@ -41,9 +41,7 @@ static ty_value *build_randint(ty_builder *b, const ty_args *args) {
 }
 
 static ty_value *build_randperm(ty_builder *b, const ty_args *args) {
-  ty_value *n = args->in[0];
-  if (ty_rank_of(n) || ty_dtype_of(n) != TY_I64)
-    return TY_REFUSE(b, "n must be an integer, not %s", TY_SHOW(ty_type_of(n)));
+  ty_value *n = ty_size_given(b, args->in[0]);
   return draw(b, "permutation", (ty_sizes){1, {n}}, (ty_attr[]){args->attrs[0]});
 }
 
@@ -89,13 +87,13 @@ ty_op_def ty_random_ops[] = {
    .build = build_randint},
   {"integers", "The draw of `randint`.",
    {PARAM("shape", SHAPE), PARAM("low", INT), PARAM("high", INT)}, TY_DRAWS | TY_PRIVATE, .infer = infer_integers},
-  {"randperm", "The first `n` indices in a random order.", {TENSOR("n"), BASE_OPTION}, .build = build_randperm},
+  {"randperm", "The first `n` indices in a random order.", {TENSOR("n"), BASE_OPTION}, TY_NO_METHOD, .build = build_randperm},
   {"permutation", "The draw of `randperm`.",
    {PARAM("shape", SHAPE), BASE_OPTION}, TY_DRAWS | TY_PRIVATE, .infer = infer_integers},
   {"dropout", "Zeroes each element with probability `p`, and divides the others by `1 - p`.",
    {TENSOR("x"), OPTIONAL("p", FLOAT, .f = 0.5)}, .build = build_dropout},
   {"get_rng_state", "The state of the random numbers, as a tensor.", .build = build_get_state},
-  {"set_rng_state", "Goes back to a state that `get_rng_state` gave.", {TENSOR("state")}, .build = build_set_state},
+  {"set_rng_state", "Goes back to a state that `get_rng_state` gave.", {TENSOR("state")}, TY_NO_METHOD, .build = build_set_state},
   {0},
 };
 // clang-format on
