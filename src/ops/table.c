@@ -10,7 +10,7 @@
 extern ty_op_def ty_structure_ops[], ty_create_ops[], ty_random_ops[], ty_index_ops[],
     ty_shape_ops[], ty_join_ops[], ty_elementwise_ops[], ty_reduce_ops[], ty_algebra_ops[],
     ty_network_ops[], ty_arrange_ops[], ty_order_ops[], ty_linalg_ops[], ty_convolution_ops[],
-    ty_pooling_ops[], ty_attention_ops[];
+    ty_pooling_ops[], ty_attention_ops[], ty_loss_ops[];
 
 static const struct {
   const char *title;
@@ -32,6 +32,7 @@ static const struct {
     {"Convolution", ty_convolution_ops},
     {"Pooling and resizing", ty_pooling_ops},
     {"Attention", ty_attention_ops},
+    {"Losses", ty_loss_ops},
 };
 
 // Fixed storage, so that loading cannot fail and unloading the library leaves nothing behind.
