@@ -40,6 +40,28 @@ function check.count(what, value, least)
   return count --[[@as integer]]
 end
 
+---@param what string
+---@param value any
+---@param limit? number
+---@return number
+function check.rate(what, value, limit)
+  local fits = type(value) == "number" and value >= 0 and value < (limit or math.huge)
+  local wanted = limit and "a number from 0 to below " .. limit or "a number from 0 up"
+  check.that(fits, what, wanted, value)
+  return value
+end
+
+---@param what string
+---@param value any
+---@return number
+function check.fraction(what, value)
+  local fits = type(value) == "number" and value >= 0 and value <= 1
+  check.that(fits, what, "a number from 0 to 1", value)
+  return value
+end
+
+check.FLOATS = { f16 = true, bf16 = true, f32 = true, f64 = true }
+
 ---Refuses the first argument of a method, which is nearly always one called with a dot.
 ---@param method string
 ---@param wanted string

@@ -3,6 +3,7 @@ local core = require "tycho.core"
 core.claim_sources()
 
 local check = require "tycho.check"
+local gradient_trees = require "tycho.gradient_trees"
 local program = require "tycho.program"
 
 ---@class tycho
@@ -21,6 +22,8 @@ local ty = {
   data = core.data,
   program = core.entry(program.build),
   gradients = core.entry(program.gradients),
+  map = core.entry(gradient_trees.map),
+  clip_grad_norm = core.entry(gradient_trees.clip_grad_norm),
 }
 
 for name, op in pairs(core.ops) do

@@ -1,12 +1,17 @@
--- Modules, layers and losses.
+-- Modules, layers and losses. Weights have PyTorch's names, layouts and initial distributions.
 local core = require "tycho.core"
 require "tycho"
 
 local nn = { module = require "tycho.nn.module" }
 
-for _, family in ipairs { core.nn_ops, (require "tycho.nn.layers") } do
-  for name, value in pairs(family) do
-    nn[name] = value
+for name, op in pairs(core.nn_ops) do
+  nn[name] = op
+end
+
+for _, family in ipairs { "layers", "normalization", "convolution" } do
+  for name, class in pairs(require("tycho.nn." .. family)) do
+    class.forward = core.entry(class.forward)
+    nn[name] = class
   end
 end
 

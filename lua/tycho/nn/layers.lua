@@ -1,18 +1,9 @@
--- The built-in layers. Their weights have PyTorch's names, layouts and initial distributions.
+-- The basic layers.
 local check = require "tycho.check"
 local core = require "tycho.core"
 local module = require "tycho.nn.module"
 local ty = require "tycho"
-
-local FLOATS = { f16 = true, bf16 = true, f32 = true, f64 = true }
-
----@param shape integer[]
----@param bound number
----@param dtype string
----@return tycho.Tensor
-local function uniform_param(shape, bound, dtype)
-  return ty.param((ty.rand(shape, dtype) * 2 - 1) * bound)
-end
+local weights = require "tycho.nn.weights"
 
 local Linear = module "Linear"
 
@@ -22,11 +13,9 @@ local Linear = module "Linear"
 function Linear:init(inputs, outputs, options)
   inputs = check.count("Linear: the number of inputs", inputs, 0)
   outputs = check.count("Linear: the number of outputs", outputs, 0)
-  options = check.options("Linear", options, { bias = true, dtype = "f32" })
-  check.that(FLOATS[options.dtype], "Linear: dtype", "one of f16 bf16 f32 f64", options.dtype)
-  local bound = inputs > 0 and inputs ^ -0.5 or 0
-  self.weight = uniform_param({ outputs, inputs }, bound, options.dtype)
-  if options.bias then self.bias = uniform_param({ outputs }, bound, options.dtype) end
+  options = weights.options("Linear", options, { bias = true })
+  self.weight = weights.uniform({ outputs, inputs }, inputs, options.dtype)
+  if options.bias then self.bias = weights.uniform({ outputs }, inputs, options.dtype) end
 end
 
 ---@param x tycho.Tensor
@@ -43,6 +32,63 @@ function Linear:forward(x)
   end
   local y = ty.matmul(x, self.weight:transpose())
   return self.bias and y + self.bias or y
+end
+
+local Embedding = module "Embedding"
+
+---@param count integer
+---@param width integer
+---@param options? { base: integer?, sparse: boolean?, dtype: string? }
+function Embedding:init(count, width, options)
+  count = check.count("Embedding: the number of rows", count, 1)
+  width = check.count("Embedding: the width", width, 0)
+  options = weights.options("Embedding", options, { base = 1, sparse = false })
+  check.that(options.base == 0 or options.base == 1, "Embedding: base", "0 or 1", options.base)
+  if options.sparse then
+    core.fail("Unimplemented", "Embedding: there are no sparse gradients", "leave sparse out")
+  end
+  self.base = options.base
+  self.weight = ty.param(ty.randn({ count, width }, options.dtype))
+end
+
+---@param indices tycho.Tensor
+---@return tycho.Tensor
+function Embedding:forward(indices)
+  check.tensor("Embedding: the input", indices)
+  return ty.take(self.weight, 1, indices, { base = self.base })
+end
+
+local Flatten = module "Flatten"
+
+---@param options? { from: integer?, to: integer? }
+function Flatten:init(options)
+  options = check.options("Flatten", options, { from = 2, to = -1 })
+  for _, name in ipairs { "from", "to" } do
+    local axis = math.tointeger(options[name])
+    check.that(
+      axis and axis ~= 0,
+      "Flatten: " .. name,
+      "an axis, which counts from 1",
+      options[name]
+    )
+    self[name .. "_axis"] = axis
+  end
+end
+
+---@param x tycho.Tensor
+---@return tycho.Tensor
+function Flatten:forward(x) return ty.flatten(x, self.from_axis, self.to_axis) end
+
+local Dropout = module "Dropout"
+
+---@param p? number
+function Dropout:init(p) self.p = check.fraction("Dropout: p", p == nil and 0.5 or p) end
+
+---@param x tycho.Tensor
+---@return tycho.Tensor
+function Dropout:forward(x)
+  check.tensor("Dropout: the input", x)
+  return self.training and ty.dropout(x, self.p) or x
 end
 
 local Sequential = module "Sequential"
@@ -75,8 +121,10 @@ function Sequential:forward(x)
   return x
 end
 
-local layers = { Linear = Linear, Sequential = Sequential }
-for _, class in pairs(layers) do
-  class.forward = core.entry(class.forward)
-end
-return layers
+return {
+  Linear = Linear,
+  Embedding = Embedding,
+  Flatten = Flatten,
+  Dropout = Dropout,
+  Sequential = Sequential,
+}

@@ -1,6 +1,7 @@
 -- Modules: classes whose instances hold variables and other modules, found by path.
 local check = require "tycho.check"
 local core = require "tycho.core"
+local state = require "tycho.nn.state"
 local tree = require "tycho.tree"
 
 ---@class tycho.Module
@@ -55,18 +56,52 @@ local function check_self(self, method)
   check.refuse_self(method, "a module", self, ("m:%s()"):format(method))
 end
 
----The variables that are trained, by path. One that is used twice is there once.
+---The variables by path. One that is used twice is there once.
+---@param self tycho.Module
+---@return table<string, tycho.Tensor>
+local function variables(self)
+  local found = {}
+  walk(self, function(value, path)
+    local role = core.role(value)
+    if role and role ~= "tensor" then found[path] = value end
+  end)
+  return found
+end
+
+-- Freezing belongs to the variable, so it holds in every module that shares one.
+local frozen = setmetatable({}, { __mode = "k" })
+
+---The variables that are trained, by path.
 ---@param self tycho.Module
 ---@return table<string, tycho.Tensor>
 local function parameters(self)
   check_self(self, "parameters")
-  local found = {}
-  walk(self, function(value, path)
-    if core.role(value) == "param" then found[path] = value end
-  end)
+  local found = variables(self)
+  for path, variable in pairs(found) do
+    if core.role(variable) ~= "param" or frozen[variable] then found[path] = nil end
+  end
   return found
 end
 Module.parameters = core.entry(parameters)
+
+Module.requires_grad = core.entry(function(self, trained)
+  check_self(self, "requires_grad")
+  check.that(type(trained) == "boolean", "requires_grad: the argument", "true or false", trained)
+  for _, variable in pairs(variables(self)) do
+    frozen[variable] = not trained or nil
+  end
+  return self
+end)
+
+Module.state_dict = core.entry(function(self, options)
+  check_self(self, "state_dict")
+  return state.save(variables(self), options)
+end)
+
+Module.load_state_dict = core.entry(function(self, tensors, options)
+  check_self(self, "load_state_dict")
+  return state.load(self, variables(self), tensors, options)
+end)
 
 for method, training in pairs { train = true, eval = false } do
   Module[method] = core.entry(function(self)

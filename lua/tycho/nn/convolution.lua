@@ -1,0 +1,125 @@
+-- Layers that slide a window: convolutions and pooling.
+local check = require "tycho.check"
+local module = require "tycho.nn.module"
+local ty = require "tycho"
+local weights = require "tycho.nn.weights"
+
+local LEAST = { stride = 1, padding = 0, dilation = 1, output_padding = 0 }
+
+---A number, or over two axes also a pair.
+---@param what string
+---@param value any
+---@param axes integer
+---@param least integer
+---@return integer|integer[]
+local function read_extent(what, value, axes, least)
+  if axes == 1 or type(value) ~= "table" then return check.count(what, value, least) end
+  check.that(#value == 2, what, "a number or a pair", value)
+  return { check.count(what .. "[1]", value[1], least), check.count(what .. "[2]", value[2], least) }
+end
+
+---Checks the extents among the options of a layer now, rather than at its first call.
+---@param layer string
+---@param options table<string, any>
+---@param axes integer
+---@return table<string, any>
+local function read_window(layer, options, axes)
+  for name, value in pairs(options) do
+    if LEAST[name] then
+      options[name] = read_extent(layer .. ": " .. name, value, axes, LEAST[name])
+    end
+  end
+  return options
+end
+
+---@param name string
+---@param op function
+---@param axes integer
+---@param transposed boolean
+---@return table
+local function convolution(name, op, axes, transposed)
+  local Conv = module(name)
+
+  ---@param inputs integer
+  ---@param outputs integer
+  ---@param size integer|integer[]
+  ---@param options? table
+  function Conv:init(inputs, outputs, size, options)
+    inputs = check.count(name .. ": the number of input channels", inputs, 1)
+    outputs = check.count(name .. ": the number of output channels", outputs, 1)
+    size = read_extent(name .. ": the kernel size", size, axes, 1)
+    options = weights.options(name, options, {
+      stride = check.ANY,
+      padding = check.ANY,
+      dilation = check.ANY,
+      output_padding = transposed and check.ANY or nil,
+      groups = 1,
+      bias = true,
+    })
+    local groups = check.count(name .. ": groups", options.groups, 1)
+    if inputs % groups ~= 0 or outputs % groups ~= 0 then
+      check.refuse(
+        "%s: %d groups must divide both %d and %d channels",
+        name,
+        groups,
+        inputs,
+        outputs
+      )
+    end
+    local has_bias, dtype = options.bias, options.dtype
+    options.bias, options.dtype = nil, nil
+    self.window = read_window(name, options, axes)
+
+    local shape = transposed and { inputs, outputs // groups } or { outputs, inputs // groups }
+    local fan_in = shape[2]
+    for axis = 1, axes do
+      shape[2 + axis] = type(size) == "table" and size[axis] or size --[[@as integer]]
+      fan_in = fan_in * shape[2 + axis]
+    end
+    self.weight = weights.uniform(shape, fan_in, dtype)
+    if has_bias then self.bias = weights.uniform({ outputs }, fan_in, dtype) end
+  end
+
+  ---@param x tycho.Tensor
+  ---@return tycho.Tensor
+  function Conv:forward(x) return op(x, self.weight, self.bias, self.window) end
+
+  return Conv
+end
+
+---@param name string
+---@param op function
+---@param defaults table<string, any>
+---@return table
+local function pooling(name, op, defaults)
+  local Pool = module(name)
+
+  ---@param size integer|integer[]
+  ---@param options? table
+  function Pool:init(size, options)
+    self.size = read_extent(name .. ": the size", size, 2, 1)
+    self.window = read_window(name, check.options(name, options, defaults), 2)
+  end
+
+  ---@param x tycho.Tensor
+  ---@return tycho.Tensor
+  function Pool:forward(x) return op(x, self.size, self.window) end
+
+  return Pool
+end
+
+return {
+  Conv1d = convolution("Conv1d", ty.conv1d, 1, false),
+  Conv2d = convolution("Conv2d", ty.conv2d, 2, false),
+  ConvTranspose2d = convolution("ConvTranspose2d", ty.conv_transpose2d, 2, true),
+  MaxPool2d = pooling(
+    "MaxPool2d",
+    ty.max_pool2d,
+    { stride = check.ANY, padding = check.ANY, dilation = check.ANY, ceil_mode = false }
+  ),
+  AvgPool2d = pooling(
+    "AvgPool2d",
+    ty.avg_pool2d,
+    { stride = check.ANY, padding = check.ANY, ceil_mode = false, count_include_pad = true }
+  ),
+}

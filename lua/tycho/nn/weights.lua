@@ -1,0 +1,47 @@
+-- What the built-in layers share: making weights, and checking sizes and inputs.
+local check = require "tycho.check"
+local core = require "tycho.core"
+local ty = require "tycho"
+
+local weights = {}
+
+---Reads the options of a layer that has weights, and so has a `dtype`.
+---@param layer string
+---@param given table?
+---@param defaults table<string, any>
+---@return table<string, any>
+function weights.options(layer, given, defaults)
+  defaults.dtype = "f32"
+  local options = check.options(layer, given, defaults)
+  local dtype = options.dtype
+  check.that(check.FLOATS[dtype], layer .. ": dtype", "one of f16 bf16 f32 f64", dtype)
+  return options
+end
+
+---A parameter that is uniform within `1 / sqrt(fan_in)` of zero.
+---@param shape integer[]
+---@param fan_in number
+---@param dtype string
+---@return tycho.Tensor
+function weights.uniform(shape, fan_in, dtype)
+  local bound = fan_in > 0 and fan_in ^ -0.5 or 0
+  return ty.param((ty.rand(shape, dtype) * 2 - 1) * bound)
+end
+
+---Refuses an input whose last axes are not these. A size that is not known yet passes.
+---@param what string
+---@param x any
+---@param sizes integer[]
+function weights.check_last_axes(what, x, sizes)
+  check.tensor(what, x)
+  local shape, fits = x.shape, true
+  for i, size in ipairs(sizes) do
+    local given = shape[#shape - #sizes + i]
+    fits = fits and (given == size or given == -1)
+  end
+  if fits then return end
+  local wanted = table.concat(sizes, ", ")
+  check.refuse("%s must be [..., %s], not %s", what, wanted, core.describe(x))
+end
+
+return weights

@@ -1,0 +1,77 @@
+-- Learning-rate schedules: functions from the number of a step, which counts from 1, to a rate.
+local check = require "tycho.check"
+local core = require "tycho.core"
+
+---@alias tycho.Schedule fun(step: integer): number
+
+local schedules = {}
+
+---@param name string
+---@param rate_after fun(taken: integer): number the rate once so many steps have been taken
+---@return tycho.Schedule
+local function schedule(name, rate_after)
+  local what = name .. ": the step"
+  return core.entry(function(step) return rate_after(check.count(what, step, 1) - 1) end)
+end
+
+---`lr`, multiplied by `gamma` after each `period` steps.
+---@param lr number
+---@param period integer
+---@param options? { gamma: number? }
+---@return tycho.Schedule
+function schedules.step_decay(lr, period, options)
+  check.rate("step_decay: lr", lr)
+  period = check.count("step_decay: the period", period, 1)
+  options = check.options("step_decay", options, { gamma = 0.1 })
+  local gamma = check.rate("step_decay: gamma", options.gamma)
+  return schedule("step_decay", function(taken) return lr * gamma ^ (taken // period) end)
+end
+
+---`lr`, multiplied by `gamma` after each step.
+---@param lr number
+---@param gamma number
+---@return tycho.Schedule
+function schedules.exponential_decay(lr, gamma)
+  check.rate("exponential_decay: lr", lr)
+  check.rate("exponential_decay: gamma", gamma)
+  return schedule("exponential_decay", function(taken) return lr * gamma ^ taken end)
+end
+
+---Half a cosine from `lr` down to `min_lr`, where it stays after `steps` steps.
+---@param lr number
+---@param steps integer
+---@param options? { min_lr: number? }
+---@return tycho.Schedule
+function schedules.cosine_decay(lr, steps, options)
+  check.rate("cosine_decay: lr", lr)
+  steps = check.count("cosine_decay: the number of steps", steps, 1)
+  options = check.options("cosine_decay", options, { min_lr = 0 })
+  local floor = check.rate("cosine_decay: min_lr", options.min_lr)
+  return schedule(
+    "cosine_decay",
+    function(taken)
+      return floor + (lr - floor) * (1 + math.cos(math.pi * math.min(taken / steps, 1))) / 2
+    end
+  )
+end
+
+---Rises in `steps` equal steps to the first rate of `after`, which then starts.
+---@param after number|tycho.Schedule
+---@param steps integer
+---@return tycho.Schedule
+function schedules.linear_warmup(after, steps)
+  local later = after --[[@as tycho.Schedule]]
+  if not check.is_callable(after) or core.role(after) then
+    local lr = check.rate("linear_warmup: a rate that is not a schedule", after)
+    later = function() return lr end
+  end
+  steps = check.count("linear_warmup: the number of steps", steps, 0)
+  return schedule(
+    "linear_warmup",
+    function(taken)
+      return taken < steps and later(1) * (taken + 1) / steps or later(taken - steps + 1)
+    end
+  )
+end
+
+return schedules
