@@ -1,3 +1,149 @@
-#include "kernels/kernel.h"
+// Attention and its gradient: how heads and their blocks are shared among threads.
+#include "kernels/cpu/attention.h"
 
-const ty_kernel ty_cpu_attention_kernels[] = {{0}};
+enum { Q, K, V, SCALE, MASK, Y, NORMS, DY }; // the operands
+
+typedef struct job {
+  const ty_call *call;
+  const ty_attention_loops *loops;
+  ty_head head; // what all heads have in common
+  int64_t heads, query_block, query_blocks, key_blocks;
+  int64_t head_cost; // as ty_grain counts
+  ty_tensor scratch;
+} job;
+
+static int64_t size_from_end(const ty_tensor *x, int axis) {
+  return x->type.shape[x->type.rank - axis];
+}
+
+static job plan(const ty_call *call) {
+  const ty_attention *all = TY_SIMD_PICK(ty_attention, call->runtime->isa);
+  const ty_type *result = &call->out[0]->type;
+  ty_head h = {.queries = size_from_end(call->in[Q], 2),
+               .keys = size_from_end(call->in[K], 2),
+               .dim = size_from_end(call->in[Q], 1),
+               .value_dim = size_from_end(call->in[V], 1),
+               .scale = ty_load_double(TY_F64, call->in[SCALE]->data),
+               .causal = call->attrs[0].i};
+  job j = {.call = call, .loops = result->dtype == TY_F32 ? &all->f32 : &all->f64, .head = h};
+  j.heads = ty_size_product(result, 0, result->rank - 2);
+  j.query_block = j.loops->query_block();
+  j.query_blocks = TY_CEIL_DIV(h.queries, j.query_block);
+  j.key_blocks = TY_CEIL_DIV(h.keys, TY_KEY_BLOCK);
+  double scores = (double)TY_MAX(h.queries, 8) * (double)h.keys;
+  j.head_cost = (int64_t)TY_MIN(scores * (4 + (double)(h.dim + h.value_dim) / 8), 1e15);
+  return j;
+}
+
+// Runs `task` on `per_head` items of each head.
+static ty_status share_out(job *j, int64_t per_head, ty_task task) {
+  int64_t count = j->heads * per_head, grain = ty_grain(j->head_cost / per_head);
+  int threads = (int)TY_MIN(j->call->runtime->threads, TY_CEIL_DIV(count, grain));
+  int64_t longest = TY_MAX(TY_MAX(j->head.dim, j->head.value_dim), TY_KEY_BLOCK);
+  int64_t shape[] = {threads, TY_ATTENTION_PARTS, TY_ROUND_UP(longest, j->query_block),
+                     j->query_block};
+  j->scratch.type = ty_dense_type(j->call->out[0]->type.dtype, 4, shape);
+  TY_TRY(ty_check_extent(&j->scratch.type));
+  TY_TRY(ty_tensor_allocate(j->call->runtime->heap, &j->scratch));
+  j->head.part_size = shape[2] * shape[3];
+  ty_parallel(threads, count, grain, task, j);
+  ty_tensor_release(&j->scratch);
+  return TY_OK;
+}
+
+static ty_matrix operand_at(const job *j, int operand, int64_t head) {
+  return ty_matrix_at(j->call->in[operand], &j->call->out[0]->type, head);
+}
+
+// Matrix number `index` of a contiguous tensor.
+static void *matrix_data(const ty_tensor *x, int64_t index) {
+  int64_t size = size_from_end(x, 2) * size_from_end(x, 1);
+  return (char *)x->data + index * size * ty_dtype_size(x->type.dtype);
+}
+
+static ty_head head_at(const job *j, int64_t index, int worker) {
+  ty_head h = j->head;
+  h.q = operand_at(j, Q, index);
+  h.k = operand_at(j, K, index);
+  h.v = operand_at(j, V, index);
+  h.mask = operand_at(j, MASK, index);
+  if (size_from_end(j->call->in[MASK], 2) == 1) h.mask.row_step = 0;
+  if (size_from_end(j->call->in[MASK], 1) == 1) h.mask.column_step = 0;
+  h.scratch = matrix_data(&j->scratch, (int64_t)worker * TY_ATTENTION_PARTS);
+  return h;
+}
+
+static ty_span block_at(int64_t index, int64_t size, int64_t end) {
+  return (ty_span){index * size, TY_MIN((index + 1) * size, end)};
+}
+
+static void forward_blocks(void *arg, int64_t begin, int64_t end, int worker) {
+  const job *j = arg;
+  for (int64_t i = begin; i < end; i++) {
+    int64_t index = i / j->query_blocks;
+    ty_head h = head_at(j, index, worker);
+    j->loops->forward(&h, block_at(i % j->query_blocks, j->query_block, h.queries),
+                      matrix_data(j->call->out[0], index), matrix_data(j->call->out[1], index));
+  }
+}
+
+static ty_status run_forward(ty_call *call) {
+  if (!ty_numel(&call->out[1]->type)) return TY_OK;
+  job j = plan(call);
+  return share_out(&j, j.query_blocks, forward_blocks);
+}
+
+static ty_head_gradient gradient_at(const job *j, int64_t index) {
+  ty_tensor *const *out = j->call->out;
+  return (ty_head_gradient){operand_at(j, Y, index),    operand_at(j, NORMS, index),
+                            operand_at(j, DY, index),   matrix_data(out[Q], index),
+                            matrix_data(out[K], index), matrix_data(out[V], index)};
+}
+
+static void backward_heads(void *arg, int64_t begin, int64_t end, int worker) {
+  const job *j = arg;
+  for (int64_t index = begin; index < end; index++) {
+    ty_head h = head_at(j, index, worker);
+    ty_head_gradient g = gradient_at(j, index);
+    j->loops->backward(&h, (ty_span){0, h.queries}, (ty_span){0, h.keys}, &g);
+  }
+}
+
+// An item is a block of dq, or one of dk and dv. Weights are computed twice, but no two items add
+// to the same place, and each sum keeps the order that it has in `backward_heads`.
+static void backward_blocks(void *arg, int64_t begin, int64_t end, int worker) {
+  const job *j = arg;
+  int64_t per_head = j->query_blocks + j->key_blocks;
+  for (int64_t i = begin; i < end; i++) {
+    ty_head h = head_at(j, i / per_head, worker);
+    ty_head_gradient g = gradient_at(j, i / per_head);
+    ty_span queries = {0, h.queries}, keys = {0, h.keys};
+    int64_t block = i % per_head;
+    if (block < j->key_blocks) {
+      keys = block_at(block, TY_KEY_BLOCK, h.keys);
+      g.dq = NULL;
+    } else {
+      queries = block_at(block - j->key_blocks, j->query_block, h.queries);
+      g.dk = g.dv = NULL;
+    }
+    j->loops->backward(&h, queries, keys, &g);
+  }
+}
+
+static ty_status run_backward(ty_call *call) {
+  if (!ty_numel(&call->in[Y]->type)) {
+    for (int i = Q; i <= V; i++) memset(call->out[i]->data, 0, ty_bytes(&call->out[i]->type));
+    return TY_OK;
+  }
+  job j = plan(call);
+  if (j.heads > call->runtime->threads / 2) return share_out(&j, 1, backward_heads);
+  return share_out(&j, j.query_blocks + j.key_blocks, backward_blocks);
+}
+
+#define FLOATS (TY_DTYPE_BIT(TY_F32) | TY_DTYPE_BIT(TY_F64))
+
+const ty_kernel ty_cpu_attention_kernels[] = {
+    {"attention", "cpu", FLOATS, TY_KERNEL_STRIDED, NULL, run_forward},
+    {"attention_backward", "cpu", FLOATS, TY_KERNEL_STRIDED, NULL, run_backward},
+    {0},
+};

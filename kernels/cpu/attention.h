@@ -1,0 +1,48 @@
+// The vector parts of attention, which work on one head: a block of queries at a time, against one
+// block of keys after another.
+//
+// Scores are held with a row for each key and a column for each query. So the softmax needs no sum
+// across a vector, a block of scores is already a panel for the next product, and keys and values
+// are read where they lie.
+#pragma once
+
+#include "kernels/cpu/dispatch.h"
+#include "kernels/matrix.h"
+
+enum { TY_KEY_BLOCK = 128, TY_ATTENTION_PARTS = 8 };
+
+typedef struct ty_span {
+  int64_t begin, end;
+} ty_span;
+
+typedef struct ty_head {
+  ty_matrix q, k, v, mask;
+  int64_t queries, keys, dim, value_dim;
+  double scale;
+  bool causal;
+  // TY_ATTENTION_PARTS parts. Each holds a block of queries by the largest of `dim`, `value_dim`
+  // and TY_KEY_BLOCK, rounded up to a block of queries.
+  void *scratch;
+  int64_t part_size;
+} ty_head;
+
+// `norms` has two numbers for each query, with which a weight is exp(score - first) * second. One
+// logarithm would round the second away where scores are large.
+typedef struct ty_head_gradient {
+  ty_matrix y, norms, dy;
+  void *dq;      // or NULL; needs all keys
+  void *dk, *dv; // or both NULL; need all queries
+} ty_head_gradient;
+
+// Spans begin at multiples of their blocks. Results are those of the whole head, and contiguous.
+typedef struct ty_attention_loops {
+  int64_t (*query_block)(void);
+  void (*forward)(const ty_head *head, ty_span queries, void *y, void *norms);
+  void (*backward)(const ty_head *head, ty_span queries, ty_span keys, const ty_head_gradient *g);
+} ty_attention_loops;
+
+typedef struct ty_attention {
+  ty_attention_loops f32, f64;
+} ty_attention;
+
+TY_SIMD_DECLARE(ty_attention, ty_attention);

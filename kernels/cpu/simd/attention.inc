@@ -1,0 +1,185 @@
+// Attention on one head, for one float type T.
+
+static ty_matrix F(from_row)(ty_matrix x, int64_t row) {
+  x.data = (const T *)x.data + row * x.row_step;
+  return x;
+}
+
+static T *F(part)(const ty_head *h, int index) { return (T *)h->scratch + index * h->part_size; }
+
+static tile F(tile_at)(const ty_head *h, int64_t query) {
+  tile t = {.query = query, .width = F(width)()};
+  t.queries = TY_MIN(h->queries - query, t.width);
+  t.columns = t.queries <= LANES ? LANES : t.width;
+  return t;
+}
+
+// The rows of `x` that belong to the tile's queries, as the columns of one panel.
+static void F(pack_columns)(T *panel, const tile *t, ty_matrix x, int64_t dim) {
+  F(pack)(panel, transposed(F(from_row)(x, t->query)), dim, t->queries);
+}
+
+static void F(unpack_columns)(T *rows, const tile *t, const T *panel, int64_t dim) {
+  for (int64_t i = 0; i < t->queries; i++)
+    for (int64_t at = 0; at < dim; at++) rows[(t->query + i) * dim + at] = panel[at * t->width + i];
+}
+
+// Each of the tile's rows of `x`, which are keys or values, against each column of a panel.
+static void F(compare)(T *block, const tile *t, ty_matrix x, const T *panel, int64_t dim) {
+  ty_matrix rows = F(from_row)(x, t->key);
+  F(multiply)((product){block, t->width, rows, panel, t->keys, t->columns, dim, false});
+}
+
+// Adds to each column of `sums` the tile's rows of `x`, weighted by that column of `block`.
+static void F(mix_keys)(T *sums, const tile *t, ty_matrix x, const T *block, int64_t dim) {
+  ty_matrix columns = transposed(F(from_row)(x, t->key));
+  F(multiply)((product){sums, t->width, columns, block, dim, t->columns, t->keys, true});
+}
+
+// Adds to the row of each key in `sums` the packed rows of the queries, weighted by `block`.
+static void F(mix_queries)(T *sums, const tile *t, const T *packed, const T *block, int64_t dim) {
+  ty_matrix weights = {block, t->width, 1};
+  F(multiply)((product){sums + t->key * dim, dim, weights, packed, t->keys, dim, t->queries, true});
+}
+
+static void F(hide)(T *scores, const ty_head *h, const tile *t) {
+  int64_t step = h->mask.row_step;
+  for (int64_t key = t->key; key < t->key + t->keys; key++, scores += t->width) {
+    const uint8_t *mask =
+        (const uint8_t *)h->mask.data + t->query * step + key * h->mask.column_step;
+    int64_t blind = h->causal ? key - last_seen(h, t->query) : 0; // queries before this key
+    if (!step && !*mask) blind = t->queries;
+    for (int64_t i = 0; i < TY_MIN(blind, t->queries); i++) scores[i] = -INFINITY;
+    for (int64_t i = 0; step && i < t->queries; i++)
+      scores[i] = mask[i * step] ? scores[i] : -INFINITY;
+  }
+}
+
+static void F(score)(T *scores, const ty_head *h, const tile *t, const T *q) {
+  V scale = K(h->scale);
+  F(compare)(scores, t, h->k, q, h->dim);
+  for (T *row = scores; row < scores + t->keys * t->width; row += t->width)
+    for (int64_t i = 0; i < t->columns; i += LANES) F(store)(row + i, F(load)(row + i) * scale);
+  F(hide)(scores, h, t);
+}
+
+// Subnormal weights become zero: they add nothing beside the largest, and are slow to multiply.
+TY_INLINE V F(power)(V x) {
+  M tiny = (M)(x < K(F(LEAST_EXPONENT)));
+  return F(select)(tiny, K(0), F(exp)(F(select)(tiny, K(0), x)));
+}
+
+TY_INLINE V F(shift_for)(V top) { return F(select)((M)(top == K(-INFINITY)), K(0), top); }
+
+// One step of the running softmax, for one vector of queries: scores become weights under the new
+// top, and what was summed under the old one shrinks to match. A NaN ends up in the total.
+static void F(weigh)(T *scores, const tile *t, T *tops, T *totals, T *sums, int64_t dim) {
+  const int64_t width = t->width, end = t->keys * width;
+  V before = F(load)(tops), top = before, total = K(0);
+  for (int64_t at = 0; at < end; at += width) top = F(larger)(F(load)(scores + at), top);
+  V shift = F(shift_for)(top), shrink = F(power)(before - shift);
+  for (int64_t at = 0; at < end; at += width) {
+    V weight = F(power)(F(load)(scores + at) - shift);
+    F(store)(scores + at, weight);
+    total += weight;
+  }
+  F(store)(tops, top);
+  F(store)(totals, F(fma)(F(load)(totals), shrink, total));
+  for (int64_t at = 0; at < dim * width; at += width)
+    F(store)(sums + at, F(load)(sums + at) * shrink);
+}
+
+// Divides by the totals, and turns tops and totals into the two norms.
+static void F(normalise)(const tile *t, T *tops, T *totals, T *sums, int64_t dim) {
+  V total = F(load)(totals);
+  M blind = (M)(total == K(0));
+  V factor = F(select)(blind, K(0), K(1) / total);
+  F(store)(tops, F(shift_for)(F(load)(tops)));
+  F(store)(totals, factor);
+  for (int64_t at = 0; at < dim * t->width; at += t->width)
+    F(store)(sums + at, F(select)(blind, K(0), F(load)(sums + at) * factor));
+}
+
+static void F(forward)(const ty_head *h, ty_span queries, void *y, void *norms) {
+  T *q = F(part)(h, 0), *scores = F(part)(h, 1), *sums = F(part)(h, 2);
+  T *tops = F(part)(h, 3), *totals = tops + F(width)();
+  for (int64_t query = queries.begin; query < queries.end; query += F(width)()) {
+    tile t = F(tile_at)(h, query);
+    F(pack_columns)(q, &t, h->q, h->dim);
+    memset(sums, 0, h->value_dim * t.width * sizeof(T));
+    for (int64_t i = 0; i < t.width; i++) tops[i] = -INFINITY, totals[i] = 0;
+    for (int64_t key = 0; move_to_keys(h, &t, key, h->keys); key += TY_KEY_BLOCK) {
+      F(score)(scores, h, &t, q);
+      for (int64_t i = 0; i < t.columns; i += LANES)
+        F(weigh)(scores + i, &t, tops + i, totals + i, sums + i, h->value_dim);
+      F(mix_keys)(sums, &t, h->v, scores, h->value_dim);
+    }
+    for (int64_t i = 0; i < t.columns; i += LANES)
+      F(normalise)(&t, tops + i, totals + i, sums + i, h->value_dim);
+    F(unpack_columns)(y, &t, sums, h->value_dim);
+    F(unpack_columns)(norms, &t, tops, 2);
+  }
+}
+
+// Three rows, with a column for each query: the two norms, and y · dy, which is the weighted mean
+// of the gradients of the weights.
+static void F(summarise)(T *summary, const ty_head *h, const tile *t, const ty_head_gradient *g,
+                         const T *dy, T *y) {
+  F(pack_columns)(summary, t, g->norms, 2);
+  F(pack_columns)(y, t, g->y, h->value_dim);
+  for (int64_t i = 0; i < t->columns; i += LANES) {
+    V sum = K(0);
+    for (int64_t at = i; at < h->value_dim * t->width; at += t->width)
+      sum = F(fma)(F(load)(y + at), F(load)(dy + at), sum);
+    F(store)(summary + 2 * t->width + i, sum);
+  }
+}
+
+// Scores become weights, and the gradients of the weights become those of q · k.
+static void F(weigh_back)(T *scores, T *slopes, const ty_head *h, const tile *t, const T *summary) {
+  const int64_t width = t->width, end = t->keys * width;
+  for (int64_t i = 0; i < t->columns; i += LANES) {
+    V shift = F(load)(summary + i), factor = F(load)(summary + width + i);
+    V mean = F(load)(summary + 2 * width + i), scale = K(h->scale);
+    for (int64_t at = i; at < end; at += width) {
+      V weight = F(power)(F(load)(scores + at) - shift) * factor;
+      F(store)(scores + at, weight);
+      F(store)(slopes + at, weight * (F(load)(slopes + at) - mean) * scale);
+    }
+  }
+}
+
+static void F(backward_tiles)(const ty_head *h, tile t, ty_span keys, const ty_head_gradient *g) {
+  T *q = F(part)(h, 0), *dy = F(part)(h, 1), *q_rows = F(part)(h, 2), *dy_rows = F(part)(h, 3);
+  T *scores = F(part)(h, 4), *slopes = F(part)(h, 5), *dq = F(part)(h, 6);
+  T *summary = F(part)(h, 7);
+  F(pack_columns)(q, &t, h->q, h->dim);
+  F(pack_columns)(dy, &t, g->dy, h->value_dim);
+  F(summarise)(summary, h, &t, g, dy, scores);
+  if (g->dq) memset(dq, 0, h->dim * t.width * sizeof(T));
+  if (g->dk) F(pack)(q_rows, F(from_row)(h->q, t.query), t.queries, h->dim);
+  if (g->dv) F(pack)(dy_rows, F(from_row)(g->dy, t.query), t.queries, h->value_dim);
+  for (int64_t key = keys.begin; move_to_keys(h, &t, key, keys.end); key += TY_KEY_BLOCK) {
+    F(score)(scores, h, &t, q);
+    F(compare)(slopes, &t, h->v, dy, h->value_dim);
+    F(weigh_back)(scores, slopes, h, &t, summary);
+    if (g->dq) F(mix_keys)(dq, &t, h->k, slopes, h->dim);
+    if (g->dk) F(mix_queries)(g->dk, &t, q_rows, slopes, h->dim);
+    if (g->dv) F(mix_queries)(g->dv, &t, dy_rows, scores, h->value_dim);
+  }
+  if (g->dq) F(unpack_columns)(g->dq, &t, dq, h->dim);
+}
+
+static void F(clear_rows)(T *rows, ty_span span, int64_t dim) {
+  memset(rows + span.begin * dim, 0, (span.end - span.begin) * dim * sizeof(T));
+}
+
+static void F(backward)(const ty_head *h, ty_span queries, ty_span keys,
+                        const ty_head_gradient *g) {
+  if (g->dk) F(clear_rows)(g->dk, keys, h->dim);
+  if (g->dv) F(clear_rows)(g->dv, keys, h->value_dim);
+  for (int64_t query = queries.begin; query < queries.end; query += F(width)()) {
+    tile t = F(tile_at)(h, query);
+    if (g->dq || move_to_keys(h, &t, keys.begin, keys.end)) F(backward_tiles)(h, t, keys, g);
+  }
+}
