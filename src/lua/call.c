@@ -13,6 +13,7 @@ static int call_function(lua_State *L) {
   ty_lua_tensor *result = ty_lua_new_tensor(L);
   ty_builder b;
   ty_lua_begin(L, &b);
+  b.origin.call = def->name;
   ty_lua_read_arguments(L, count, &b, &args, in, attrs);
   ty_value *value = ty_apply(&b, &args);
   if (ty_was_given(&b, value) || def->traits & TY_GIVES_LIST)
@@ -96,7 +97,8 @@ void ty_lua_open_calls(lua_State *L) {
     if (def->traits & TY_PRIVATE) continue;
     int table = def->traits & TY_NN ? nn_ops : def->traits & TY_LINALG ? linalg_ops : ops;
     set_call(L, table, def->name, call_function, def);
-    if (table == ops && def->params[0].name && def->params[0].type == TY_PARAM_TENSOR)
+    if (table == ops && def->params[0].name && def->params[0].type == TY_PARAM_TENSOR &&
+        !(def->traits & TY_NO_METHOD))
       set_call(L, methods, def->name, call_method, def);
   }
   lua_pop(L, 1);
