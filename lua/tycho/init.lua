@@ -5,6 +5,7 @@ core.claim_sources()
 local check = require "tycho.check"
 local control = require "tycho.control"
 local composed = require "tycho.composed"
+local gradient_trees = require "tycho.gradient_trees"
 local program = require "tycho.program"
 
 ---@class tycho
@@ -28,6 +29,8 @@ local ty = {
   cond = core.entry(control.cond),
   while_loop = core.entry(control.while_loop),
   scan = core.entry(control.scan),
+  map = core.entry(gradient_trees.map),
+  clip_grad_norm = core.entry(gradient_trees.clip_grad_norm),
 }
 
 for name, op in pairs(core.ops) do
