@@ -67,6 +67,76 @@ function workloads.mlp_train()
   }
 end
 
+local function block_params(params, layers, width)
+  for _ = 1, layers do
+    for _, sizes in ipairs { { 3 * width, width }, { 4 * width, 4 * width } } do
+      params[#params + 1] = ty.param(ty.ones { width })
+      params[#params + 1] = ty.param(ty.zeros { width })
+      dense(dense(params, width, sizes[1]), sizes[2], width)
+    end
+  end
+  return params
+end
+
+local function blocks(p, first, h, heads)
+  local batch, time, width = table.unpack(h.shape)
+  for i = first, #p, 12 do
+    local g1, b1, wq, bq, wo, bo, g2, b2, w1, c1, w2, c2 = table.unpack(p, i, i + 11)
+    local qkv = (h:layer_norm(g1, b1):matmul(wq) + bq):reshape { batch, time, 3, heads, -1 }
+    qkv = qkv:permute { 3, 1, 4, 2, 5 }
+    local mixed = ty.attention(qkv[1], qkv[2], qkv[3], { causal = true }):transpose(2, 3)
+    h = h + mixed:reshape({ batch, time, width }):matmul(wo) + bo
+    h = h + (h:layer_norm(g2, b2):matmul(w1) + c1):gelu({ approximate = "tanh" }):matmul(w2) + c2
+  end
+  return h
+end
+
+function workloads.transformer_infer()
+  return {
+    model = function(p, h) return blocks(p, 1, h, 12) end,
+    params = block_params({}, 6, 384),
+    inputs = { normal(1, 128, 384) },
+  }
+end
+
+function workloads.gpt_train()
+  local function model(p, ids, y)
+    local logits = blocks(p, 4, p[1][ids] + p[2], 4):matmul(p[3])
+    return ty.nn.cross_entropy(logits:reshape { -1, 256 }, y:flatten())
+  end
+  local params = { ty.param(normal(256, 128) * 0.02), ty.param(normal(64, 128) * 0.02), dense({}, 128, 256)[1] }
+  local inputs = { ty.randint(1, 256, { 16, 64 }), ty.randint(1, 256, { 16, 64 }) }
+  return { model = model, params = block_params(params, 4, 128), inputs = inputs, train = true }
+end
+
+function workloads.cnn_train()
+  local function model(p, x, y)
+    local h = x:conv2d(p[1], p[2], { padding = 1 }):relu():max_pool2d(2)
+    h = h:conv2d(p[3], p[4], { padding = 1 }):relu():max_pool2d(2)
+    return ty.nn.cross_entropy(h:flatten(2, 4):matmul(p[5]) + p[6], y)
+  end
+  local params = { normal(32, 1, 3, 3) * 0.3, normal(32), normal(64, 32, 3, 3) * 0.06, normal(64) }
+  return {
+    model = model,
+    params = dense(ty.map(ty.param, params), 64 * 7 * 7, 10),
+    inputs = { normal(64, 1, 28, 28), ty.randint(1, 10, { 64 }) },
+    train = true,
+  }
+end
+
+function workloads.rnn_train()
+  local function model(p, xs, first, y)
+    local function cell(h, x) return (x:matmul(p[1]) + h:matmul(p[3]) + p[2]):tanh() end
+    return ty.nn.cross_entropy(ty.scan(cell, first, xs):matmul(p[5]) + p[6], y)
+  end
+  return {
+    model = model,
+    params = dense(dense(dense({}, 32, 64), 64, 64), 64, 10),
+    inputs = { normal(100, 16, 32), ty.zeros { 16, 64 }, ty.randint(1, 10, { 16 }) },
+    train = true,
+  }
+end
+
 function workloads.forces_train()
   local function energy(p, r)
     local d = r:unsqueeze(3) - r:unsqueeze(2)

@@ -2,32 +2,12 @@
 local ty = require "tycho"
 local nn = ty.nn
 
-local folder = arg[1] or "/usr/share/datasets/fashion-mnist"
 local EPOCHS = 10
-
--- The files may have been unpacked.
-local function read(name)
-  for _, path in ipairs { folder .. "/" .. name, folder .. "/" .. name .. ".gz" } do
-    local found <close> = io.open(path)
-    if found then return ty.load(path) end
-  end
-  io.stderr:write(("There is no %s or %s.gz in %s.\n"):format(name, name, folder))
-  io.stderr:write "Name the folder that holds the four files of Fashion-MNIST.\n"
-  os.exit(1)
-end
-
-local function dataset(prefix)
-  return {
-    images = read(prefix .. "-images-idx3-ubyte"):flatten(2, 3),
-    labels = read(prefix .. "-labels-idx1-ubyte") + 1, -- the files count classes from 0
-  }
-end
-
-local train, test = dataset "train", dataset "t10k"
+local train, test = dofile((arg[0]:match ".*/" or "") .. "fashion_data.lua")(arg[1])
 
 ty.seed(1)
 local model = nn.Sequential {
-  function(pixels) return pixels / 255 end,
+  function(pixels) return pixels:flatten(2, 3) / 255 end,
   nn.Linear(784, 256),
   ty.relu,
   nn.Linear(256, 128),
@@ -38,7 +18,7 @@ local rate = ty.state(ty.tensor(1e-3)) -- a variable, so that the program sees i
 local opt = ty.optim.Adam(model, { lr = rate })
 
 local step = ty.program(function()
-  local images = ty.data("images", { "batch", 784 }, "u8")
+  local images = ty.data("images", { "batch", 28, 28 }, "u8")
   local labels = ty.data("labels", { "batch" }, "u8")
   local loss = nn.cross_entropy(model(images), labels)
   opt:step(ty.gradients(loss, model))

@@ -15,6 +15,7 @@ and broadcasting, and the functions that make and read tensors from Lua values.
 
 local function write_row(op)
   local call = (op.module and op.module .. "." or "") .. op.signature
+  call = call:gsub("^array%.array_(%w+)%(a,? ?", "a:%1("):gsub("^linalg", "ty.linalg")
   io.write(("| `%s` | %s |\n"):format(call, (op.doc:gsub("|", "\\|"))))
 end
 

@@ -327,6 +327,19 @@ describe("A program with blocks", function()
     assert.equal(0, v:item())
   end)
 
+  it("does not update a variable in place while a loop's result is its old value", function()
+    local v = ty.state(ty.ones { 100 })
+    local prog = ty.program(function()
+      local old = power(v, 2, ty.data("turns", {}, "i64"))
+      v:assign(v + 1)
+      return old
+    end)
+    for before = 1, 3 do
+      collectgarbage()
+      assert.equal(before, prog:run({ turns = 0 })[1]:item())
+    end
+  end)
+
   it("skips a check on an input that a fetch does not need", function()
     local prog = ty.program(function()
       local x, y = ty.data("x", {}), ty.data("y", {})

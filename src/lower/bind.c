@@ -70,7 +70,10 @@ static ty_status give_buffer(ty_binding *binding, ty_slot *slot) {
 
 // What follows a late step is planned again, if its results have shapes that are known by now.
 static ty_status add_late_step(ty_binding *binding, ty_step step) {
-  for (int i = 0; i < step.call.n_in; i++) TY_TRY(give_buffer(binding, ty_slot_of(step.call.in[i])));
+  for (int i = 0; i < step.call.n_in; i++) {
+ ty_slot_of(step.call.in[i])->root->may_be_held = true;
+ TY_TRY(give_buffer(binding, ty_slot_of(step.call.in[i])));
+}
   for (int i = 0; i < step.call.n_out; i++) {
     ty_slot *slot = ty_slot_of(step.call.out[i]);
     slot->tensor.type = resolved_type(binding, step.op->out[i]);

@@ -36,6 +36,7 @@ typedef struct ty_slot {
   struct ty_slot *next_view;  // links a root with its views
   int64_t offset;             // in bytes: from the root, or for a planned slot into the arena
   bool is_shaped; // late, but with a shape that the binding knows, and made contiguous
+  bool may_be_held; // by the result of a late step, which can be a view of it or contain it
   bool is_lasting; // borrowed, and the same for many runs
   size_t first, last;         // of a root: the steps that write it and last read it
   struct ty_slot *overwrites; // a variable whose memory it takes, if nobody else holds that

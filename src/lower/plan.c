@@ -107,7 +107,7 @@ static ty_status plan_updates(ty_binding *binding) {
     const ty_op *store = binding->stores.items[i];
     ty_slot *result = binding->by_value[store->in[0]->id],
             *old = ty_map_get(&slots, ty_key(store->attrs[0].pointer));
-    if (old && result->storage == TY_OWNED && result->first >= safe && old->last <= result->first &&
+    if (old && !old->may_be_held && result->storage == TY_OWNED && result->first >= safe && old->last <= result->first &&
         may_overwrite(&binding->steps.items[result->first].call, result, old))
       result->overwrites = old;
   }
