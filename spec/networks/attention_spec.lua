@@ -1,4 +1,5 @@
 local expect = require "spec.training.expect"
+local process = require "spec.support.process"
 local ty = require "tycho"
 
 local TOLERANCE = { f32 = 2e-4, f64 = 1e-10 }
@@ -267,16 +268,14 @@ describe("attention", function()
 
   -- The peak never falls, so only a new process can measure it.
   it("never holds all the scores of a long sequence", function()
-    local script = [[
-      local ty = require "tycho"
+    local peak = process.lua [[
       ty.config { threads = 2 }
       ty.program(function()
         local x = ty.data("x", { 1, 1, 4096, 8 })
         return ty.gradients(ty.attention(x, x, x, { causal = true }):sum(), x)
       end):run { x = ty.randn { 1, 1, 4096, 8 } }
       print(ty.memory().peak)]]
-    local process <close> = assert(io.popen(("lua5.4 -e '%s'"):format(script)))
-    assert.is_true(process:read "n" < 4096 * 4096 * 4 / 16)
+    assert.is_true(tonumber(peak) < 4096 * 4096 * 4 / 16)
   end)
 
   it("says what is wrong with its operands", function()

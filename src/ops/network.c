@@ -1,4 +1,6 @@
 // The functions of neural networks.
+#include <float.h>
+
 #include "src/ops/compose.h"
 
 static int64_t last_axis_of(const ty_value *x) {
@@ -41,23 +43,45 @@ static ty_value *fit_last_axes(ty_builder *b, ty_value *part, const char *what, 
   return ty_emit_shaped(b, "check_shape", part, sizes, NULL);
 }
 
+typedef struct norm {
+  ty_value *x, *weight, *bias; // the last two may be absent
+  int64_t axes;
+} norm;
+
 // The weight or the bias says how many of the last axes are normalised.
-static ty_value *build_layer_norm(ty_builder *b, const ty_args *args) {
+static norm check_norm(ty_builder *b, ty_value *x, ty_value *weight, ty_value *bias) {
   ty_dtype dtype;
-  if (!ty_common_dtype(b, args->in, 3, &dtype)) return NULL;
-  ty_value *x = ty_to_float(b, ty_cast(b, args->in[0], dtype));
-  int count = args->in[1] ? ty_rank_of(args->in[1]) : args->in[2] ? ty_rank_of(args->in[2]) : 1;
-  if (b->status) return NULL;
-  if (!ty_rank_of(x)) return TY_REFUSE(b, "%s has no axis to normalise", TY_SHOW(ty_type_of(x)));
-  ty_value *weight = fit_last_axes(b, args->in[1], "weight", x, count);
-  ty_value *bias = fit_last_axes(b, args->in[2], "bias", x, count);
-  if (b->status) return NULL;
-  int64_t axes = ty_all_axes(ty_rank_of(x)) & ~ty_all_axes(ty_rank_of(x) - count);
-  ty_value *centred = SUB(x, ty_reduce(b, "mean", x, axes, true));
-  ty_value *variance = ty_reduce(b, "mean", MUL(centred, centred), axes, true);
-  ty_value *y = MUL(centred, OP1("rsqrt", ADD(variance, NUM(args->attrs[0].f))));
-  if (weight) y = MUL(y, weight);
-  return bias ? ADD(y, bias) : y;
+  ty_common_dtype(b, (ty_value *[]){x, weight, bias}, 3, &dtype);
+  x = ty_to_float(b, ty_cast(b, x, dtype));
+  int count = weight ? ty_rank_of(weight) : bias ? ty_rank_of(bias) : 1;
+  if (x && !ty_rank_of(x)) TY_REFUSE(b, "%s has no axis to normalise", TY_SHOW(ty_type_of(x)));
+  weight = fit_last_axes(b, weight, "weight", x, count);
+  bias = fit_last_axes(b, bias, "bias", x, count);
+  if (b->status) return (norm){0};
+  int rank = ty_rank_of(x);
+  return (norm){x, weight, bias, ty_all_axes(rank) & ~ty_all_axes(TY_MAX(rank - count, 0))};
+}
+
+// Divides by the root mean square, then scales and shifts.
+static ty_value *normalise(ty_builder *b, norm n, ty_value *eps) {
+  ty_value *mean_square = ty_reduce(b, "mean", MUL(n.x, n.x), n.axes, true);
+  ty_value *y = MUL(n.x, OP1("rsqrt", ADD(mean_square, eps)));
+  if (n.weight) y = MUL(y, n.weight);
+  return n.bias ? ADD(y, n.bias) : y;
+}
+
+static ty_value *build_layer_norm(ty_builder *b, const ty_args *args) {
+  norm n = check_norm(b, args->in[0], args->in[1], args->in[2]);
+  n.x = SUB(n.x, ty_reduce(b, "mean", n.x, n.axes, true));
+  return normalise(b, n, NUM(args->attrs[0].f));
+}
+
+static ty_value *build_rms_norm(ty_builder *b, const ty_args *args) {
+  norm n = check_norm(b, args->in[0], args->in[1], NULL);
+  ty_value *eps = args->in[2];
+  if (ty_rank_of(eps))
+    return TY_REFUSE(b, "eps must be a number or a scalar, not %s", TY_SHOW(ty_type_of(eps)));
+  return normalise(b, n, eps ? eps : NUM(ty_dtype_of(n.x) == TY_F64 ? DBL_EPSILON : FLT_EPSILON));
 }
 
 static ty_value *reduce_losses(ty_builder *b, ty_value *losses, const char *reduction) {
@@ -97,6 +121,9 @@ ty_op_def ty_network_ops[] = {
   {"layer_norm", "Normalises the last axis, or the last axes that the weight has, then scales and shifts.",
    {TENSOR("x"), OPTIONAL("weight", TENSOR, 0), OPTIONAL("bias", TENSOR, 0), OPTION("eps", FLOAT, .f = 1e-5)},
    .build = build_layer_norm},
+  {"rms_norm", "Divides by the root mean square of the axes that `layer_norm` would take, then scales. "
+   "By default `eps` is the machine epsilon of `f32`, or of `f64` for that dtype.",
+   {TENSOR("x"), OPTIONAL("weight", TENSOR, 0), OPTION("eps", TENSOR, 0)}, .build = build_rms_norm},
   {"cross_entropy", "The loss of logits `[batch, classes, ...]` against integer labels `[batch, ...]`.",
    {TENSOR("logits"), TENSOR("labels"), OPTION("reduction", STRING, .string = "mean"), BASE_OPTION},
    TY_NN, .build = build_cross_entropy},
