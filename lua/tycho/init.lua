@@ -3,6 +3,7 @@ local core = require "tycho.core"
 core.claim_sources()
 
 local check = require "tycho.check"
+local control = require "tycho.control"
 local gradient_trees = require "tycho.gradient_trees"
 local program = require "tycho.program"
 
@@ -24,6 +25,11 @@ local ty = {
   gradients = core.entry(program.gradients),
   map = core.entry(gradient_trees.map),
   clip_grad_norm = core.entry(gradient_trees.clip_grad_norm),
+  grad = core.entry(program.grad),
+  value_and_grad = core.entry(program.value_and_grad),
+  cond = core.entry(control.cond),
+  while_loop = core.entry(control.while_loop),
+  scan = core.entry(control.scan),
 }
 
 for name, op in pairs(core.ops) do
