@@ -14,6 +14,19 @@ def small_network():
     return nn.Sequential(nn.Linear(3, 2), nn.Tanh(), nn.Linear(2, 2))
 
 
+class Attending(nn.Module):
+    """Causal attention of x to itself, then attention of that to its first two times."""
+
+    def __init__(self):
+        super().__init__()
+        self.own = nn.MultiheadAttention(4, 2, batch_first=True)
+        self.cross = nn.MultiheadAttention(4, 1, bias=False, batch_first=True)
+
+    def forward(self, x):
+        y = self.own(x, x, x, attn_mask=torch.ones(3, 3, dtype=torch.bool).triu(1))[0]
+        return self.cross(y, x[:, :2], y[:, :2])[0]
+
+
 def sgd(params):
     return optim.SGD(params, lr=0.1)
 
@@ -42,6 +55,9 @@ CASES = {
     "MaxPool2d": case(nn.Sequential(nn.Linear(4, 4), nn.MaxPool2d(2)), [2, 1, 4, 4]),
     "AvgPool2d": case(
         nn.Sequential(nn.Linear(3, 3), nn.AvgPool2d(3, 2, 1, count_include_pad=False)), [2, 1, 3, 3]),
+    "RMSNorm": case(nn.RMSNorm(3), [2, 2, 3]),
+    "RMSNorm over two axes": case(nn.RMSNorm([2, 3], eps=0.1), [2, 2, 3]),
+    "MultiheadAttention": case(Attending(), [2, 3, 4]),
     "AdamW": case(small_network(), [4, 3], optim.AdamW),
     "AdamW with options": case(
         small_network(), [4, 3],

@@ -74,6 +74,29 @@ describe("BatchNorm1d", function()
   end)
 end)
 
+describe("MultiheadAttention", function()
+  it("starts with Xavier's weights and no bias", function()
+    ty.seed(1)
+    local layer = nn.MultiheadAttention(32, 4)
+    assert.near(0.99, layer.in_proj_weight:max():item() / math.sqrt(6 / (32 + 96)), 0.011)
+    assert.is_false(layer.in_proj_bias:any():item() or layer.out_proj.bias:any():item())
+  end)
+
+  it("attends where the mask is true, and takes the key for the value", function()
+    local layer, x, memory = nn.MultiheadAttention(4, 2), ty.randn { 1, 2, 4 }, ty.randn { 1, 3, 4 }
+    local masked = layer(x, memory, { mask = ty.tensor { true, true, false } })
+    local seen = memory[{ {}, { 1, 2 } }]
+    assert.is_true(ty.allclose(masked, layer(x, seen, seen), { atol = 1e-6 }))
+  end)
+
+  it("refuses sizes that do not fit", function()
+    local layer = nn.MultiheadAttention(4, 2)
+    refuses("3 heads must divide the width 4", function() nn.MultiheadAttention(4, 3) end)
+    refuses("the query must be [batch, time, 4]", function() layer(ty.ones { 2, 4 }) end)
+    refuses("the key must be", function() layer(ty.ones { 1, 2, 4 }, ty.ones { 1, 2, 3 }) end)
+  end)
+end)
+
 describe("a layer", function()
   it("refuses bad arguments when it is made", function()
     refuses("Dropout: p must be a number from 0 to 1", function() nn.Dropout(1.5) end)

@@ -12,6 +12,16 @@ end
 local function linear(inputs, outputs, dtype) return nn.Linear(inputs, outputs, { dtype = dtype }) end
 local function small_network(d) return nn.Sequential { linear(3, 2, d), ty.tanh, linear(2, 2, d) } end
 
+local Attending = nn.module "Attending"
+function Attending:init(dtype)
+  self.own = nn.MultiheadAttention(4, 2, { dtype = dtype })
+  self.cross = nn.MultiheadAttention(4, 1, { bias = false, dtype = dtype })
+end
+function Attending:forward(x)
+  local y, first_two = self.own(x, { causal = true }), { {}, { 1, 2 } }
+  return self.cross(y, x[first_two], y[first_two])
+end
+
 -- Each makes a model in the dtype `d`. Those that do not say otherwise use SGD and mse_loss.
 local CASES = {
   Linear = { function(d) return linear(3, 2, d) end },
@@ -57,6 +67,11 @@ local CASES = {
       return nn.Sequential { linear(3, 3, d), nn.AvgPool2d(3, options) }
     end,
   },
+  RMSNorm = { function(d) return nn.RMSNorm(3, { dtype = d }) end },
+  ["RMSNorm over two axes"] = {
+    function(d) return nn.RMSNorm({ 2, 3 }, { eps = 0.1, dtype = d }) end,
+  },
+  MultiheadAttention = { Attending },
   AdamW = { small_network, optimizer = optim.AdamW },
   ["AdamW with options"] = {
     small_network,

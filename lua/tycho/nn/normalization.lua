@@ -47,6 +47,25 @@ function LayerNorm:forward(x)
   return ty.layer_norm(x, weight_for(self, x), self.bias, { eps = self.eps })
 end
 
+local RMSNorm = module "RMSNorm"
+
+---@param shape integer|integer[]
+---@param options? { eps: number?, elementwise_affine: boolean?, dtype: string? }
+function RMSNorm:init(shape, options)
+  shape = read_shape("RMSNorm", shape)
+  options = weights.options("RMSNorm", options, { eps = check.ANY, elementwise_affine = true })
+  self.normalized_shape = shape
+  if options.eps ~= nil then self.eps = check.rate("RMSNorm: eps", options.eps) end
+  if options.elementwise_affine then self.weight = ty.param(ty.ones(shape, options.dtype)) end
+end
+
+---@param x tycho.Tensor
+---@return tycho.Tensor
+function RMSNorm:forward(x)
+  weights.check_last_axes("RMSNorm: the input", x, self.normalized_shape)
+  return ty.rms_norm(x, weight_for(self, x), { eps = self.eps })
+end
+
 ---Normalises by the batch, and moves the running statistics towards those of the batch.
 ---@param name string
 ---@param self tycho.Module
@@ -122,6 +141,7 @@ end
 
 return {
   LayerNorm = LayerNorm,
+  RMSNorm = RMSNorm,
   BatchNorm1d = batch_norm("BatchNorm1d", 2, 3, "[batch, C] or [batch, C, length]"),
   BatchNorm2d = batch_norm("BatchNorm2d", 4, 4, "[batch, C, height, width]"),
 }
