@@ -108,6 +108,16 @@ static ty_status run_gather(ty_call *call) {
   return TY_OK;
 }
 
+static ty_status run_scatter(ty_call *call) {
+  job j;
+  TY_TRY(start(call, &j));
+  ty_copy(call->runtime, call->out[0], call->in[0]);
+  for (int64_t i = 0; i < j.count; i++)
+    memcpy((char *)call->out[0]->data + element_offset(&j, i),
+           (const char *)call->in[2]->data + i * j.item, j.item);
+  return TY_OK;
+}
+
 static ty_status run_scatter_add(ty_call *call) {
   job j;
   TY_TRY(start_adding(call, &j));
@@ -121,6 +131,7 @@ static ty_status run_scatter_add(ty_call *call) {
 const ty_kernel ty_cpu_index_kernels[] = {
     {"take", "cpu", TY_ALL_DTYPES, .run = run_take},
     {"gather", "cpu", TY_ALL_DTYPES, .run = run_gather},
+    {"scatter", "cpu", TY_ALL_DTYPES, .run = run_scatter},
     {"index_add", "cpu", TY_FLOATS | TY_INTEGERS, .run = run_index_add},
     {"scatter_add", "cpu", TY_FLOATS | TY_INTEGERS, .run = run_scatter_add},
     {0},

@@ -59,6 +59,23 @@ function composed.pad(x, padding, options)
   return x
 end
 
+---A tensor like `x`, with `value` in the part that `x[index]` reads. `value` broadcasts to it.
+---@param x tycho.Tensor
+---@param index integer|table|tycho.Tensor
+---@param value number|boolean|tycho.Tensor
+---@return tycho.Tensor
+function composed.put(x, index, value)
+  check.tensor("put: x", x)
+  check.that(type(index) ~= "string", "put: the index", "a number, a table or a tensor", index)
+  local is_scalar = type(value) == "number" or type(value) == "boolean"
+  check.that(is_scalar or core.role(value), "put: value", "a tensor or a number", value)
+  if type(value) == "boolean" then value = ops.full({}, value) end
+  local _ = x[index] -- refuses a bad index in the terms of x
+  local places = ops.range(1, x:numel()):reshape(sizes_of(x))[index]
+  if not is_scalar then value = value:expand(sizes_of(places)):flatten() end
+  return x:flatten():scatter(1, places:flatten(), value):reshape(sizes_of(x))
+end
+
 -- A term of einsum is a list of labels, one for each axis of its tensor `x`. A label is a letter,
 -- or for an axis under "..." its distance from the last of those.
 

@@ -33,7 +33,7 @@ end
 for name, op in pairs(composed) do
   ty[name] = core.entry(op)
 end
-core.methods.pad = ty.pad
+core.methods.pad, core.methods.put = ty.pad, ty.put
 
 ---Whether two tensors have one shape, and differ by at most `atol + rtol * abs(b)` everywhere.
 ---@param a tycho.Tensor

@@ -31,6 +31,13 @@ describe("split", function()
     gives({ { 2, 3 }, { 5, 6 } }, function(x) return x:split({ 1, x:size(2) - 1 }, 2)[2] end, X)
   end)
 
+  it("gives pieces of a variable that keep their value", function()
+    local v = ty.state(X)
+    local pieces = v:split { 2 }
+    v:assign(X * 0)
+    values.expect(X, pieces[1])
+  end)
+
   it("refuses sizes that do not add up, or are not sizes", function()
     local function short(x) return x:split({ 1, 1 }, 2) end
     refuses("the sizes add up to 2, but axis 2 of i64[2, 3] has 3", short, X)

@@ -21,6 +21,7 @@ local DRAWS = {
   randn = function() return ty.randn({ 33 }, "f64") end,
   randint = function() return ty.randint(-50, 50, { 33 }, "i8") end,
   randperm = function() return ty.randperm(33) end,
+  multinomial = function() return ty.ones({ 33 }):multinomial(20) end,
   dropout = function() return ty.ones({ 99 }):dropout() end,
 }
 
@@ -57,7 +58,7 @@ describe("random numbers", function()
     end
   end)
 
-  for _, name in ipairs { "rand", "randn", "randint", "randperm", "dropout" } do
+  for _, name in ipairs { "rand", "randn", "randint", "randperm", "multinomial", "dropout" } do
     local draw = DRAWS[name]
     it(name .. " draws afresh on each call and run, and the same in a program", function()
       local wanted = { draw(), draw(), draw(), draw() }

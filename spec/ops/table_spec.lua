@@ -13,6 +13,7 @@ local POSITIVE = f64 { { 0.3, 1.2, 0.7 }, { 1.9, 0.4, 2.6 } }
 local SMALL = f64 { { 0.3, -0.2, 0.7 }, { 0.9, -0.4, -0.6 } }
 local I, J = ty.tensor { { 12, -7, 0 }, { 5, 3, 9 } }, ty.tensor { 5, 3, -2 }
 local MASK = ty.tensor { { true, false, true }, { false, false, false } }
+local SQUARE = f64 { { 2, 1 }, { 1, 5 } }
 local ODD = f64 { 1, 0 / 0, math.huge, -math.huge }
 
 local exp, log, sqrt = math.exp, math.log, math.sqrt
@@ -64,6 +65,26 @@ end
 
 local function normalised(x, mean, spread, i)
   return (x - mean) / sqrt(spread + 1e-5) * values.flat(Y)[i] + 0.5
+end
+
+-- SQUARE is symmetric and positive, so these are its eigenvalues and its singular values.
+local LOW, HIGH = 3.5 - sqrt(3.25), 3.5 + sqrt(3.25)
+
+local function symmetric(a) return (a + a:transpose()) / 2 end
+
+-- The op gives several results, of which the first is checked.
+local function first_of(op, case)
+  case.call = function(...) return (op(...)) end
+  return case
+end
+
+-- The op gives a list, whose entries are joined backwards.
+local function swapped(op, case)
+  case.call = function(...)
+    local pieces = op(...)
+    return ty.concat({ pieces[2], pieces[1] }, 2)
+  end
+  return case
 end
 
 local CASES = {
@@ -141,6 +162,13 @@ local CASES = {
   min = by_row("f64[2]", math.min),
   var = by_row("f64[2]", variance),
   std = by_row("f64[2]", function(...) return sqrt(variance(...)) end),
+  logsumexp = by_row("f64[2]", log_total),
+  norm = { Y, gives = { sqrt(0.64 + 0.25 + 1.21) }, as = "f64[]" },
+  cumsum = by_row("f64[2, 3]", function(a, b, c) return a, a + b, a + b + c end),
+  sort = first_of(ty.sort, moved({ 2 }, "f64[2, 3]", { 2, 1, 3, 5, 6, 4 })),
+  topk = first_of(ty.topk, moved({ 2 }, "f64[2, 2]", { 3, 1, 4, 6 })),
+  argsort = { X, gives = { 2, 1, 3, 2, 3, 1 }, as = "i64[2, 3]" },
+  nonzero = { MASK, gives = { 1, 1, 1, 3 }, as = "i64[2, 2]" },
   argmax = { X, with = { 2 }, gives = { 3, 1 }, as = "i64[2]" },
   argmin = { X, with = { 1 }, gives = { 1, 1, 2 }, as = "i64[3]" },
   any = { MASK, with = { 2 }, gives = { true, false }, as = "bool[2]" },
@@ -154,6 +182,11 @@ local CASES = {
   unsqueeze = moved({ 2 }, "f64[2, 1, 3]", { 1, 2, 3, 4, 5, 6 }),
   flatten = moved({}, "f64[6]", { 1, 2, 3, 4, 5, 6 }),
   flip = moved({ 2 }, "f64[2, 3]", { 3, 2, 1, 6, 5, 4 }),
+  split = swapped(ty.split, moved({ { 1, 2 }, 2 }, "f64[2, 3]", { 2, 3, 1, 5, 6, 4 })),
+  chunk = swapped(ty.chunk, moved({ 2, 2 }, "f64[2, 3]", { 3, 1, 2, 6, 4, 5 })),
+  tile = moved({ { 1, 2 } }, "f64[2, 6]", { 1, 2, 3, 1, 2, 3, 4, 5, 6, 4, 5, 6 }),
+  tril = { X, gives = { 0.3, 0, 0, 1.9, -0.4, 0 }, as = "f64[2, 3]" },
+  triu = { X, gives = { 0.3, -1.2, 0.7, 0, -0.4, 0.6 }, as = "f64[2, 3]" },
   concat = {
     Y,
     f64 { 2, 3 },
@@ -179,6 +212,13 @@ local CASES = {
     gives = { 2.8, -0.5, 6.1 },
     as = "f64[3]",
   },
+  scatter = {
+    X,
+    f64 { { 1, 2 }, { 3, 4 } },
+    call = function(x, put) return x:scatter(2, ty.tensor { { 3, 3 }, { 2, 1 } }, put) end,
+    gives = { 0.3, -1.2, 2, 4, 3, 0.6 },
+    as = "f64[2, 3]",
+  },
   scatter_add = {
     X,
     f64 { { 1, 2 }, { 3, 4 } },
@@ -193,6 +233,33 @@ local CASES = {
     f64 { { 1, 0 }, { 2, 1 }, { 0, -1 } },
     gives = { -2.1, -1.9, 1.1, -1 },
     as = "f64[2, 2]",
+  },
+  solve = { SQUARE, f64 { 0, -9 }, gives = { 1, -2 }, as = "f64[2]" },
+  inv = { SQUARE, gives = { 5 / 9, -1 / 9, -1 / 9, 2 / 9 }, as = "f64[2, 2]" },
+  det = { SQUARE, gives = { 9 }, as = "f64[]" },
+  cholesky = {
+    SQUARE,
+    call = function(a) return ty.linalg.cholesky(symmetric(a)) end,
+    gives = { sqrt(2), 0, sqrt(0.5), sqrt(4.5) },
+    as = "f64[2, 2]",
+  },
+  qr = {
+    f64 { { 3, 1 }, { 4, 3 } },
+    call = function(a) return select(2, ty.linalg.qr(a)):abs() end,
+    gives = { 5, 3, 0, 1 },
+    as = "f64[2, 2]",
+  },
+  svd = {
+    SQUARE,
+    call = function(a) return (select(2, ty.linalg.svd(a))) end,
+    gives = { HIGH, LOW },
+    as = "f64[2]",
+  },
+  eigh = {
+    SQUARE,
+    call = function(a) return (ty.linalg.eigh(symmetric(a))) end,
+    gives = { LOW, HIGH },
+    as = "f64[2]",
   },
   softmax = by_row("f64[2, 3]", function(a, b, c)
     local total = exp(a) + exp(b) + exp(c)
@@ -228,7 +295,7 @@ local function function_of(name, case)
   return function(...)
     local arguments = { ... }
     table.move(case.with or {}, 1, #(case.with or {}), #arguments + 1, arguments)
-    return (case.call or ty[name] or ty.nn[name])(table.unpack(arguments))
+    return (case.call or ty[name] or ty.linalg[name] or ty.nn[name])(table.unpack(arguments))
   end
 end
 

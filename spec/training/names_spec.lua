@@ -14,8 +14,9 @@ end
 describe("the public names", function()
   it("of ty are the ops and these", function()
     assert.truthy(ty.nn and ty.optim and ty.batches and ty.progress)
-    local names = "allclose batches clock config data frombytes gradients info item load memory "
-      .. "named nn numel optim param program progress size state tensor to tobytes totable version"
+    local names = "allclose batches clock config data einsum frombytes gradients info item linalg "
+      .. "load memory named nn numel optim pad param program progress put size state tensor to "
+      .. "tobytes totable version"
     expect.keys(names, beside_ops(ty, "ty"))
   end)
 

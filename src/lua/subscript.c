@@ -1,4 +1,4 @@
-// x[i] and x[{ ... }]: each entry is a position, a range, {} for all, or a tensor of indices.
+// x[i] and x[{ ... }]: each entry is a position, a range, {} for all, indices or a mask.
 #include "src/lua/binding.h"
 
 typedef struct cursor {
@@ -45,6 +45,24 @@ static void apply_range(lua_State *L, ty_builder *b, cursor *c) {
   lua_settop(L, range);
 }
 
+// Merges the axes that a mask covers, and gives the indices into them at which it is true.
+static ty_value *open_mask(ty_builder *b, cursor *c, ty_value *mask) {
+  if (b->status) return NULL;
+  const ty_type *whole = ty_type_of(c->whole);
+  int rank = ty_rank_of(mask), left = whole->rank - c->whole_axis;
+  ty_type covered = ty_dense_type(TY_BOOL, TY_MIN(rank, left), whole->shape + c->whole_axis);
+  if (!rank || !ty_shapes_agree(&covered, ty_type_of(mask)))
+    return TY_REFUSE(b, "the mask %s does not match %s from axis %d on", TY_SHOW(ty_type_of(mask)),
+                     TY_SHOW(whole), c->whole_axis + 1);
+  ty_sizes sizes = {rank, {0}};
+  for (int i = 0; i < rank; i++) sizes.at[i] = ty_size(b, c->x, c->axis + i);
+  mask = ty_emit_shaped(b, "check_shape", mask, sizes, NULL);
+  c->x = APPLY("flatten", (c->x), {.i = c->axis}, {.i = c->axis + rank - 1});
+  c->whole_axis += rank - 1;
+  ty_value *flat = APPLY("flatten", (mask), {.i = -1}, {.i = -1});
+  return ty_squeeze(b, APPLY("nonzero", (flat), {.i = 1}), 1);
+}
+
 static void apply_entry(lua_State *L, ty_builder *b, cursor *c) {
   const ty_lua_tensor *tensor = ty_lua_test_tensor(L, -1);
   if (lua_istable(L, -1)) {
@@ -53,18 +71,17 @@ static void apply_entry(lua_State *L, ty_builder *b, cursor *c) {
   }
   c->is_apart |= c->follows_gap;
   if (tensor && !ty_lua_operand(L, -1, b, "an index")) return;
-  if (tensor && ty_lua_type(tensor)->dtype == TY_BOOL) {
-    ty_builder_fail(
-        b, ty_hint(ty_fail(TY_UNIMPLEMENTED, "a mask cannot be an index"), "use ty.where"));
-  } else if (tensor && ty_lua_type(tensor)->rank == 0) {
+  bool is_mask = tensor && ty_lua_type(tensor)->dtype == TY_BOOL;
+  if (tensor && !is_mask && ty_lua_type(tensor)->rank == 0) {
     c->x = APPLY("take", (c->x, ty_lua_operand(L, -1, b, "an index")), {.i = c->axis}, {.i = 1});
     c->has_position = true;
   } else if (tensor) {
     if (c->indices)
-      ty_builder_fail(
-          b, ty_hint(ty_fail(TY_UNIMPLEMENTED, "only one entry may be a tensor of indices"),
-                     "use ty.gather"));
+      ty_builder_fail(b, ty_hint(ty_fail(TY_UNIMPLEMENTED,
+                                         "only one entry may be a mask or a tensor of indices"),
+                                 "use ty.gather"));
     c->indices = ty_lua_operand(L, -1, b, "an index");
+    if (is_mask) c->indices = open_mask(b, c, c->indices);
     c->indices_axis = c->axis++;
   } else {
     ty_value *position = ty_lua_size(L, -1, b, "an index");
@@ -101,9 +118,12 @@ static ty_value *subscript(lua_State *L, ty_builder *b) {
     return TY_REFUSE(b, "the index has %" PRId64 " %s, but %s has %" PRId64 " axes", count,
                      count == 1 ? "entry" : "entries", TY_SHOW(ty_type_of(c.x)), rank);
   for (int i = 1; i <= count && !b->status; i++, c.whole_axis++) {
+    if (c.whole_axis == rank)
+      return TY_REFUSE(b, "the mask leaves no axis of %s for entry %d",
+                       TY_SHOW(ty_type_of(c.whole)), i);
     if (lua_istable(L, 2)) lua_rawgeti(L, 2, i);
     else lua_pushvalue(L, 2);
-    if (i == count && count < rank && is_empty_table(L))
+    if (i == count && c.whole_axis + 1 < rank && is_empty_table(L))
       ty_builder_fail(
           b, ty_hint(TY_INVALID("the index stops at {} before the last of %" PRId64 " axes", rank),
                      "is a name after it nil?"));

@@ -17,15 +17,16 @@ static ty_value *as_size(ty_builder *b, ty_value *size, int number) {
                    ty_show_number(value, 0).text);
 }
 
-// Where the sum can be checked only at run time, a reshape to it does that.
 static ty_value *with_total(ty_builder *b, ty_value *x, int axis, ty_value *total) {
   ty_sizes sizes = ty_sizes_of(b, x);
   if (b->status) return NULL;
-  if (total->weak && sizes.at[axis]->weak && total->number.i != sizes.at[axis]->number.i)
+  bool is_known = total->weak && sizes.at[axis]->weak;
+  if (is_known && total->number.i != sizes.at[axis]->number.i)
     return TY_REFUSE(b, "the sizes add up to %" PRId64 ", but axis %d of %s has %" PRId64,
                      total->number.i, axis + 1, TY_SHOW(ty_type_of(x)), sizes.at[axis]->number.i);
+  if (is_known) return x;
   sizes.at[axis] = total;
-  return ty_reshape(b, x, sizes);
+  return ty_emit_shaped(b, "check_shape", x, sizes, NULL);
 }
 
 static ty_value *build_split(ty_builder *b, const ty_args *args) {

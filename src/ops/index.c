@@ -1,11 +1,13 @@
 // Ops that read or write at positions given by a tensor.
 #include "src/ops/compose.h"
 
+static ty_value *as_indices(ty_builder *b, ty_value *indices) {
+  if (b->status || ty_is_integer(ty_dtype_of(indices))) return ty_cast(b, indices, TY_I64);
+  return TY_REFUSE(b, "indices must be integers, not %s", TY_SHOW(ty_type_of(indices)));
+}
+
 static ty_value *build_indexed(ty_builder *b, const ty_args *args) {
-  ty_value *in[] = {args->in[0], args->in[1], args->n_in > 2 ? args->in[2] : NULL};
-  if (!ty_is_integer(ty_dtype_of(in[1])))
-    return TY_REFUSE(b, "indices must be integers, not %s", TY_SHOW(ty_type_of(in[1])));
-  in[1] = ty_cast(b, in[1], TY_I64);
+  ty_value *in[] = {args->in[0], as_indices(b, args->in[1]), args->n_in > 2 ? args->in[2] : NULL};
   if (in[2]) {
     ty_dtype dtype;
     ty_common_dtype(b, (ty_value *[]){in[0], in[2]}, 2, &dtype);
@@ -13,6 +15,16 @@ static ty_value *build_indexed(ty_builder *b, const ty_args *args) {
     in[2] = ty_cast(b, in[2], ty_dtype_of(in[0]));
   }
   return ty_emit(b, &(ty_args){args->def, in, args->n_in, args->attrs});
+}
+
+static ty_value *build_scatter(ty_builder *b, const ty_args *args) {
+  ty_value *x = args->in[0], *indices = args->in[1], *values = args->in[2];
+  ty_dtype dtype;
+  if (!ty_common_dtype(b, (ty_value *[]){x, values}, 2, &dtype)) return NULL;
+  values = ty_cast(b, values, dtype);
+  if (!ty_rank_of(values)) values = ty_expand(b, values, ty_sizes_of(b, indices));
+  return EMIT("scatter", (ty_cast(b, x, dtype), as_indices(b, indices), values), args->attrs[0],
+              args->attrs[1]);
 }
 
 static ty_status infer_take(ty_call *call) {
@@ -49,7 +61,7 @@ static ty_status infer_write(ty_call *call, ty_status (*infer_read)(ty_call *)) 
 }
 
 static ty_status infer_index_add(ty_call *call) { return infer_write(call, infer_take); }
-static ty_status infer_scatter_add(ty_call *call) { return infer_write(call, infer_gather); }
+static ty_status infer_scatter(ty_call *call) { return infer_write(call, infer_gather); }
 
 static ty_value *grad_read(ty_builder *b, const ty_grad *g, const char *write) {
   return APPLY(write, (ty_filled_like(b, g->in[0], 0), g->in[1], g->dy), g->attrs[0], g->attrs[1]);
@@ -68,6 +80,21 @@ static ty_value *grad_index_add(ty_builder *b, const ty_grad *g) {
 }
 static ty_value *grad_scatter_add(ty_builder *b, const ty_grad *g) {
   return grad_write(b, g, "gather");
+}
+
+static ty_value *overwrite(ty_builder *b, const ty_grad *g, ty_value *x, ty_value *values) {
+  return APPLY("scatter", (x, g->in[1], values), g->attrs[0], g->attrs[1]);
+}
+
+// A value that a later one overwrote has no gradient. Writing their serial numbers finds them.
+static ty_value *grad_scatter(ty_builder *b, const ty_grad *g) {
+  if (!g->wrt) return overwrite(b, g, g->dy, NUM(0));
+  ty_value *indices = g->in[1],
+           *count = ty_size_count(b, indices, ty_all_axes(ty_rank_of(indices)));
+  ty_value *serials = ty_reshape(b, EMIT("iota", (count), {0}), ty_sizes_of(b, indices));
+  ty_value *written = overwrite(b, g, ty_expand(b, INT(0), ty_sizes_of(b, g->dy)), serials);
+  ty_value *kept = OP2("eq", EMIT("gather", (written, indices), g->attrs[0], g->attrs[1]), serials);
+  return WHERE(kept, grad_write(b, g, "gather"), NUM(0));
 }
 
 // Taking from the list of classes refuses a label that is not one.
@@ -90,8 +117,10 @@ ty_op_def ty_index_ops[] = {
    READ, TY_MOVES, build_indexed, infer_gather, .grad = grad_gather},
   {"index_add", "Adds `values` to the slices that `take` would read. Repeats add up.",
    WRITE, 0, build_indexed, infer_index_add, .grad = grad_index_add},
+  {"scatter", "Puts `values`, or one scalar, in the elements that `gather` would read. Of repeats, the last stays.",
+   WRITE, TY_MOVES, build_scatter, infer_scatter, .grad = grad_scatter},
   {"scatter_add", "Adds `values` to the elements that `gather` would read. Repeats add up.",
-   WRITE, 0, build_indexed, infer_scatter_add, .grad = grad_scatter_add},
+   WRITE, 0, build_indexed, infer_scatter, .grad = grad_scatter_add},
   {"one_hot", "Adds a last axis of size `n`, with 1 at each label and 0 elsewhere, in `i64`.",
    {TENSOR("labels"), PARAM("n", INT), BASE_OPTION}, .build = build_one_hot},
   {0},

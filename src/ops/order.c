@@ -1,6 +1,4 @@
 // Ops that go through elements in their order, or put them in one.
-#include <math.h>
-
 #include "src/ops/compose.h"
 
 static ty_value *build_cumsum(ty_builder *b, const ty_args *args) {
@@ -56,66 +54,6 @@ static ty_value *build_nonzero(ty_builder *b, const ty_args *args) {
   return EMIT("nonzero", (ty_dtype_of(x) == TY_BOOL ? x : OP2("ne", x, INT(0))), args->attrs[0]);
 }
 
-// `x ^ power` for `x` from 0 up, with a gradient of 0 at 0, where it might be infinite.
-static ty_value *guarded_power(ty_builder *b, ty_value *x, double power) {
-  ty_value *is_zero = OP2("eq", x, NUM(0)), *safe = WHERE(is_zero, NUM(1), x);
-  return WHERE(is_zero, NUM(power > 0 ? 0 : INFINITY),
-               power == 0.5 ? OP1("sqrt", safe) : OP2("pow", safe, NUM(power)));
-}
-
-static ty_value *build_norm(ty_builder *b, const ty_args *args) {
-  ty_value *x = ty_to_float(b, args->in[0]);
-  int64_t axes = args->attrs[0].i;
-  double p = args->attrs[1].f;
-  bool keepdims = args->attrs[2].i;
-  if (isnan(p)) return TY_REFUSE(b, "p must be a number, not NaN");
-  if (p == 0) return ty_reduce(b, "sum", OP1("abs", OP1("sign", x)), axes, keepdims);
-  if (p == 1) return ty_reduce(b, "sum", OP1("abs", x), axes, keepdims);
-  if (isinf(p)) return ty_reduce(b, p > 0 ? "max" : "min", OP1("abs", x), axes, keepdims);
-  ty_value *powers = p == 2 ? MUL(x, x) : guarded_power(b, OP1("abs", x), p);
-  return guarded_power(b, ty_reduce(b, "sum", powers, axes, keepdims), 1 / p);
-}
-
-// The largest element, or 0 if that is not finite. An axis that may be empty gets one of -inf.
-static ty_value *safe_shift(ty_builder *b, ty_value *x, int64_t axes) {
-  for (int axis = 0; axis < ty_rank_of(x); axis++)
-    if (axes >> axis & 1 && ty_type_of(x)->shape[axis] <= 0) {
-      ty_sizes sizes = ty_sizes_of(b, x);
-      sizes.at[axis] = INT(1);
-      ty_value *lowest = ty_expand(b, ty_cast(b, NUM(-INFINITY), ty_dtype_of(x)), sizes);
-      x = EMIT("concat", (x, lowest), {.i = axis});
-    }
-  ty_value *largest = ty_reduce(b, "max", x, axes, true);
-  return WHERE(OP1("isfinite", largest), largest, NUM(0));
-}
-
-static ty_value *build_logsumexp(ty_builder *b, const ty_args *args) {
-  ty_value *x = ty_to_float(b, args->in[0]);
-  int64_t axes = args->attrs[0].i;
-  ty_value *shift = safe_shift(b, OP1("detach", x), axes);
-  ty_value *total = ty_reduce(b, "sum", OP1("exp", SUB(x, shift)), axes, args->attrs[1].i);
-  return ADD(OP1("log", total), ty_reshape(b, shift, ty_sizes_of(b, total)));
-}
-
-static ty_status infer_choose(ty_call *call) {
-  const ty_type *draws = &call->in[1]->type;
-  return ty_result(call, ty_dense_type(TY_I64, draws->rank, draws->shape));
-}
-
-static ty_value *build_multinomial(ty_builder *b, const ty_args *args) {
-  ty_value *weights = args->in[0];
-  int64_t count = args->attrs[0].i;
-  if (!ty_rank_of(weights))
-    return TY_REFUSE(b, "the weights need an axis, but they are %s", TY_SHOW(ty_type_of(weights)));
-  if (count < 0) return TY_REFUSE(b, "n must not be negative: %" PRId64, count);
-  ty_sizes sizes = ty_sizes_of(b, weights);
-  sizes.at[sizes.count - 1] = INT(count);
-  ty_value *draws = ty_emit_shaped(b, "rand", ty_read_variable(b, b->context->random), sizes,
-                                   (ty_attr[]){{.i = TY_F64}});
-  if (draws) ty_assign_variable(b, b->context->random, b->results[1]);
-  return EMIT("choose", (ty_cast(b, weights, TY_F64), draws), args->attrs[1], args->attrs[2]);
-}
-
 #define LAST_AXIS OPTIONAL("axis", AXIS, -1)
 #define SORTING                                                                                    \
   { TENSOR("x"), LAST_AXIS, OPTION("descending", BOOL, 0), BASE_OPTION }
@@ -134,14 +72,6 @@ ty_op_def ty_order_ops[] = {
    {TENSOR("x"), PARAM("k", INT), LAST_AXIS, OPTION("largest", BOOL, 1), BASE_OPTION}, TY_MOVES, .build = build_topk},
   {"nonzero", "The positions of the elements that are not zero, in row-major order, as `[count, ndim]`.",
    {TENSOR("x"), BASE_OPTION}, 0, build_nonzero, .infer = infer_nonzero},
-  {"norm", "The `p`-norm of the elements on these axes, by default all. Its gradient at 0 is 0.",
-   {TENSOR("x"), OPTION("axes", AXES, 0), OPTION("p", FLOAT, .f = 2), OPTION("keepdims", BOOL, 0)}, .build = build_norm},
-  {"logsumexp", "`log(sum(exp(x)))`, without overflow.",
-   {TENSOR("x"), OPTIONAL("axes", AXES, 0), OPTION("keepdims", BOOL, 0)}, .build = build_logsumexp},
-  {"multinomial", "Draws `n` indices of the last axis for each row, with chances in proportion to the weights.",
-   {TENSOR("weights"), PARAM("n", INT), OPTION("replacement", BOOL, 0), BASE_OPTION}, .build = build_multinomial},
-  {"choose", "The indices of `multinomial` that these uniform numbers stand for.",
-   {TENSOR("weights"), TENSOR("draws"), OPTION("replacement", BOOL, 0), BASE_OPTION}, TY_PRIVATE, .infer = infer_choose},
   {0},
 };
 // clang-format on

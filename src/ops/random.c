@@ -45,6 +45,23 @@ static ty_value *build_randperm(ty_builder *b, const ty_args *args) {
   return draw(b, "permutation", (ty_sizes){1, {n}}, (ty_attr[]){args->attrs[0]});
 }
 
+static ty_status infer_choose(ty_call *call) {
+  const ty_type *draws = &call->in[1]->type;
+  return ty_result(call, ty_dense_type(TY_I64, draws->rank, draws->shape));
+}
+
+static ty_value *build_multinomial(ty_builder *b, const ty_args *args) {
+  ty_value *weights = args->in[0];
+  int64_t count = args->attrs[0].i;
+  if (!ty_rank_of(weights))
+    return TY_REFUSE(b, "the weights need an axis, but they are %s", TY_SHOW(ty_type_of(weights)));
+  if (count < 0) return TY_REFUSE(b, "n must not be negative: %" PRId64, count);
+  ty_sizes sizes = ty_sizes_of(b, weights);
+  sizes.at[sizes.count - 1] = INT(count);
+  ty_value *draws = draw(b, "rand", sizes, (ty_attr[]){{.i = TY_F64}});
+  return EMIT("choose", (ty_cast(b, weights, TY_F64), draws), args->attrs[1], args->attrs[2]);
+}
+
 static ty_value *build_dropout(ty_builder *b, const ty_args *args) {
   ty_value *x = ty_to_float(b, args->in[0]);
   double p = args->attrs[0].f;
@@ -90,6 +107,10 @@ ty_op_def ty_random_ops[] = {
   {"randperm", "The first `n` indices in a random order.", {TENSOR("n"), BASE_OPTION}, TY_NO_METHOD, .build = build_randperm},
   {"permutation", "The draw of `randperm`.",
    {PARAM("shape", SHAPE), BASE_OPTION}, TY_DRAWS | TY_PRIVATE, .infer = infer_integers},
+  {"multinomial", "Draws `n` indices of the last axis for each row, with chances in proportion to the weights.",
+   {TENSOR("weights"), PARAM("n", INT), OPTION("replacement", BOOL, 0), BASE_OPTION}, .build = build_multinomial},
+  {"choose", "The indices of `multinomial` that these uniform numbers stand for.",
+   {TENSOR("weights"), TENSOR("draws"), OPTION("replacement", BOOL, 0), BASE_OPTION}, TY_PRIVATE, .infer = infer_choose},
   {"dropout", "Zeroes each element with probability `p`, and divides the others by `1 - p`.",
    {TENSOR("x"), OPTIONAL("p", FLOAT, .f = 0.5)}, .build = build_dropout},
   {"get_rng_state", "The state of the random numbers, as a tensor.", .build = build_get_state},

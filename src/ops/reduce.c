@@ -1,4 +1,6 @@
 // Reductions.
+#include <math.h>
+
 #include "src/ops/compose.h"
 
 static ty_type reduced(const ty_type *from, int64_t axes, bool keepdims) {
@@ -138,6 +140,47 @@ static ty_value *build_std(ty_builder *b, const ty_args *args) {
   return WHERE(flat, NUM(0), OP1("sqrt", WHERE(flat, NUM(1), variance)));
 }
 
+// `x ^ power` for `x` from 0 up, with a gradient of 0 at 0, where it might be infinite.
+static ty_value *guarded_power(ty_builder *b, ty_value *x, double power) {
+  ty_value *is_zero = OP2("eq", x, NUM(0)), *safe = WHERE(is_zero, NUM(1), x);
+  return WHERE(is_zero, NUM(power > 0 ? 0 : INFINITY),
+               power == 0.5 ? OP1("sqrt", safe) : OP2("pow", safe, NUM(power)));
+}
+
+static ty_value *build_norm(ty_builder *b, const ty_args *args) {
+  ty_value *x = ty_to_float(b, args->in[0]);
+  int64_t axes = args->attrs[0].i;
+  double p = args->attrs[1].f;
+  bool keepdims = args->attrs[2].i;
+  if (isnan(p)) return TY_REFUSE(b, "p must be a number, not NaN");
+  if (p == 0) return ty_reduce(b, "sum", OP1("abs", OP1("sign", x)), axes, keepdims);
+  if (p == 1) return ty_reduce(b, "sum", OP1("abs", x), axes, keepdims);
+  if (isinf(p)) return ty_reduce(b, p > 0 ? "max" : "min", OP1("abs", x), axes, keepdims);
+  ty_value *powers = p == 2 ? MUL(x, x) : guarded_power(b, OP1("abs", x), p);
+  return guarded_power(b, ty_reduce(b, "sum", powers, axes, keepdims), 1 / p);
+}
+
+// The largest element, or 0 if that is not finite. An axis that may be empty gets one of -inf.
+static ty_value *safe_shift(ty_builder *b, ty_value *x, int64_t axes) {
+  for (int axis = 0; axis < ty_rank_of(x); axis++)
+    if (axes >> axis & 1 && ty_type_of(x)->shape[axis] <= 0) {
+      ty_sizes sizes = ty_sizes_of(b, x);
+      sizes.at[axis] = INT(1);
+      ty_value *lowest = ty_expand(b, ty_cast(b, NUM(-INFINITY), ty_dtype_of(x)), sizes);
+      x = EMIT("concat", (x, lowest), {.i = axis});
+    }
+  ty_value *largest = ty_reduce(b, "max", x, axes, true);
+  return WHERE(OP1("isfinite", largest), largest, NUM(0));
+}
+
+static ty_value *build_logsumexp(ty_builder *b, const ty_args *args) {
+  ty_value *x = ty_to_float(b, args->in[0]);
+  int64_t axes = args->attrs[0].i;
+  ty_value *shift = safe_shift(b, OP1("detach", x), axes);
+  ty_value *total = ty_reduce(b, "sum", OP1("exp", SUB(x, shift)), axes, args->attrs[1].i);
+  return ADD(OP1("log", total), ty_reshape(b, shift, ty_sizes_of(b, total)));
+}
+
 static ty_value *count_where(ty_builder *b, const ty_args *args, const char *comparison) {
   return ty_reduce(b, "sum", OP2(comparison, args->in[0], INT(0)), args->attrs[0].i,
                    args->attrs[1].i);
@@ -175,6 +218,9 @@ ty_op_def ty_reduce_ops[] = {
   {"var", "The variance, with the count less `correction` as the divisor.",
    OVER_AXES(OPTION("correction", INT, 1)), .build = build_var},
   {"std", "The square root of `var`.", OVER_AXES(OPTION("correction", INT, 1)), .build = build_std},
+  {"norm", "The `p`-norm of the elements on these axes, by default all. Its gradient at 0 is 0.",
+   {TENSOR("x"), OPTION("axes", AXES, 0), OPTION("p", FLOAT, .f = 2), OPTION("keepdims", BOOL, 0)}, .build = build_norm},
+  {"logsumexp", "`log(sum(exp(x)))`, without overflow.", OVER_AXES(), .build = build_logsumexp},
   {"any", "Whether some element is not zero.", OVER_AXES(), .build = build_any},
   {"all", "Whether no element is zero.", OVER_AXES(), .build = build_all},
   {0},
