@@ -4,49 +4,6 @@ local ty = require "tycho"
 local values = require "spec.support.values"
 local ways = require "spec.support.ways"
 
--- The cases that need something Tycho lacks, with what the error says of it.
-local LACKING = {
-  ["a bool mask picks rows"] = "a mask cannot be an index",
-  ["put a row"] = "'put'",
-  ["put a Lua number in a block"] = "'put'",
-  ["scatter"] = "'scatter'",
-  ["nonzero"] = "'nonzero'",
-  ["split by sizes"] = "'split'",
-  ["chunk"] = "'chunk'",
-  ["pad a vector with zeros"] = "'pad'",
-  ["flip, then tile"] = "'tile'",
-  ["tril and triu"] = "'tril'",
-  ["norm and logsumexp"] = "'norm'",
-  ["cumsum"] = "'cumsum'",
-  ["sort gives the values first"] = "'sort'",
-  ["argsort, ascending and descending"] = "'argsort'",
-  ["the values of topk"] = "'topk'",
-  ["the indices of topk"] = "'topk'",
-  ["einsum"] = "'einsum'",
-  ["solve"] = "'linalg'",
-  ["inv times det"] = "'linalg'",
-  ["cholesky gives the lower factor"] = "'linalg'",
-  ["the squares of R from qr"] = "'linalg'",
-  ["the eigenvalues of eigh ascend"] = "'linalg'",
-  ["the singular values of svd descend"] = "'linalg'",
-  ["rms_norm"] = "'rms_norm'",
-  ["conv1d"] = "'conv1d'",
-  ["conv2d"] = "'conv2d'",
-  ["conv2d with a stride and a padding for each axis"] = "'conv2d'",
-  ["conv2d with dilation, groups and no bias"] = "'conv2d'",
-  ["conv_transpose2d"] = "'conv_transpose2d'",
-  ["pooling strides by its size"] = "'max_pool2d'",
-  ["max_pool2d with a stride and a padding"] = "'max_pool2d'",
-  ["causal attention"] = "'attention'",
-  ["attention with a scale and a mask that is true where it attends"] = "'attention'",
-  ["mse_loss, l1_loss and huber_loss"] = "'mse_loss'",
-  ["bce_with_logits"] = "'bce_with_logits'",
-  ["three turns of while_loop"] = "'while_loop'",
-  ["cond"] = "'cond'",
-  ["scan gives the carry, then the outputs of the first axis stacked"] = "'scan'",
-  ["gradients inside value_and_grad"] = "'value_and_grad'",
-}
-
 local TOLERANCE = { f64 = { 1e-9, 1e-8, 1e-8 }, f32 = { 1e-5, 1e-4, 2e-3 } } -- by order
 
 local function function_of(case)
@@ -104,28 +61,11 @@ end
 
 describe("Tycho agrees with PyTorch:", function()
   for _, case in ipairs(cases) do
-    if not LACKING[case.name] then
-      it(case.name, function()
-        ways.on_each_isa(function(isa)
-          check(case, "f64", isa)
-          check(case, "f32", isa)
-        end)
+    it(case.name, function()
+      ways.on_each_isa(function(isa)
+        check(case, "f64", isa)
+        check(case, "f32", isa)
       end)
-    end
+    end)
   end
-end)
-
-describe("the list of cases that cannot run", function()
-  it("holds only cases that fail for the reason it gives", function()
-    local by_name = {}
-    for _, case in ipairs(cases) do
-      by_name[case.name] = case
-    end
-    for name, reason in pairs(LACKING) do
-      local case = assert(by_name[name], name)
-      local ran, err = pcall(function_of(case), inputs_of(case, "f64"))
-      assert.is_false(ran, name .. " runs now: take it off the list")
-      assert.matches(reason, tostring(err), 1, true)
-    end
-  end)
 end)

@@ -14,15 +14,16 @@ end
 describe("the public names", function()
   it("of ty are the ops and these", function()
     assert.truthy(ty.nn and ty.optim and ty.batches and ty.progress)
-    local names = "allclose batches clock config data einsum frombytes gradients info item linalg "
-      .. "load memory named nn numel optim pad param program progress put size state tensor to "
-      .. "tobytes totable version"
+    local names = "allclose batches clip_grad_norm clock cond config data einsum frombytes grad "
+      .. "gradients info item linalg load map memory named nn numel optim pad param program "
+      .. "progress put scan size state tensor to tobytes totable value_and_grad version while_loop"
     expect.keys(names, beside_ops(ty, "ty"))
   end)
 
   it("of ty.nn and ty.optim are the ops and these", function()
-    expect.keys("Linear Sequential module", beside_ops(ty.nn, "nn"))
-    expect.keys("Adam SGD", ty.optim)
+    expect.keys("AvgPool2d BatchNorm1d BatchNorm2d Conv1d Conv2d ConvTranspose2d Dropout Embedding Flatten "
+ .. "LayerNorm Linear MaxPool2d MultiheadAttention RMSNorm Sequential module", beside_ops(ty.nn, "nn"))
+    expect.keys("Adam AdamW SGD cosine_decay exponential_decay linear_warmup step_decay", ty.optim)
   end)
 
   it("of optimizers, batches and progress bars show none of their workings", function()
