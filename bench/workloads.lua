@@ -104,7 +104,8 @@ function workloads.gpt_train()
     local logits = blocks(p, 4, p[1][ids] + p[2], 4):matmul(p[3])
     return ty.nn.cross_entropy(logits:reshape { -1, 256 }, y:flatten())
   end
-  local params = { ty.param(normal(256, 128) * 0.02), ty.param(normal(64, 128) * 0.02), dense({}, 128, 256)[1] }
+  local params =
+    { ty.param(normal(256, 128) * 0.02), ty.param(normal(64, 128) * 0.02), dense({}, 128, 256)[1] }
   local inputs = { ty.randint(1, 256, { 16, 64 }), ty.randint(1, 256, { 16, 64 }) }
   return { model = model, params = block_params(params, 4, 128), inputs = inputs, train = true }
 end

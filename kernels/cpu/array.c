@@ -68,7 +68,8 @@ static ty_status run_unstack(ty_call *call) {
   memcpy(row.strides, whole->strides + 1, row.type.rank * sizeof(int64_t));
   TY_TRY(start_array(call->runtime->heap, call->out[0], whole->type.shape[0]));
   for (int64_t i = 0; i < whole->type.shape[0]; i++) {
-    row.data = (char *)whole->data + (ty_numel(&row.type) ? i * whole->strides[0] * ty_dtype_size(row.type.dtype) : 0);
+    row.data = (char *)whole->data +
+               (ty_numel(&row.type) ? i * whole->strides[0] * ty_dtype_size(row.type.dtype) : 0);
     TY_TRY(ty_make_contiguous(call->runtime, &row, &element));
     TY_TRY(push_owned(call->runtime->heap, call->out[0], element));
   }
@@ -76,22 +77,29 @@ static ty_status run_unstack(ty_call *call) {
 }
 
 // The sum of `a` and `b`, which have one structure, or for no `b` zeros in that of `a`.
-static ty_status combine(const ty_runtime *runtime, const ty_tensor *a, const ty_tensor *b, ty_tensor *result) {
+static ty_status combine(const ty_runtime *runtime, const ty_tensor *a, const ty_tensor *b,
+                         ty_tensor *result) {
   *result = (ty_tensor){.type = a->type};
   if (a->type.kind == TY_DENSE) {
     if (!b) return ty_tensor_zeros(runtime->heap, result);
-    if (!ty_same_shape(&a->type, &b->type)) return ty_fail(TY_INTERNAL, "the elements of two gradients differ");
+    if (!ty_same_shape(&a->type, &b->type))
+      return ty_fail(TY_INTERNAL, "the elements of two gradients differ");
     TY_TRY(ty_tensor_allocate(runtime->heap, result));
     ty_loop add = ty_loop_at(runtime->isa, ty_loop_find("add", a->type.dtype, a->type.dtype))->run;
-    if (ty_numel(&a->type)) add(result->data, (const void *[]){a->data, b->data}, 0, ty_numel(&a->type));
+    if (ty_numel(&a->type))
+      add(result->data, (const void *[]){a->data, b->data}, 0, ty_numel(&a->type));
     return TY_OK;
   }
-  if (b && a->length != b->length) return ty_fail(TY_INTERNAL, "the lengths of two gradients differ");
+  if (b && a->length != b->length)
+    return ty_fail(TY_INTERNAL, "the lengths of two gradients differ");
   ty_status status = start_array(runtime->heap, result, a->length);
   for (int64_t i = 0; i < a->length && !status; i++) {
-    const ty_tensor *part = ty_tensor_part(a, i), *previous = i ? ty_tensor_part(result, i - 1) : NULL;
+    const ty_tensor *part = ty_tensor_part(a, i),
+                    *previous = i ? ty_tensor_part(result, i - 1) : NULL;
     ty_tensor element;
-    if (!b && previous && part->type.kind == TY_DENSE && ty_same_shape(&part->type, &previous->type)) element = ty_tensor_share(previous);
+    if (!b && previous && part->type.kind == TY_DENSE &&
+        ty_same_shape(&part->type, &previous->type))
+      element = ty_tensor_share(previous);
     else status = combine(runtime, part, b ? ty_tensor_part(b, i) : NULL, &element);
     if (!status) status = push_owned(runtime->heap, result, element);
   }
@@ -99,8 +107,12 @@ static ty_status combine(const ty_runtime *runtime, const ty_tensor *a, const ty
   return status;
 }
 
-static ty_status run_zeros(ty_call *call) { return combine(call->runtime, call->in[0], NULL, call->out[0]); }
-static ty_status run_add(ty_call *call) { return combine(call->runtime, call->in[0], call->in[1], call->out[0]); }
+static ty_status run_zeros(ty_call *call) {
+  return combine(call->runtime, call->in[0], NULL, call->out[0]);
+}
+static ty_status run_add(ty_call *call) {
+  return combine(call->runtime, call->in[0], call->in[1], call->out[0]);
+}
 
 // Attribute: the message.
 static ty_status run_check(ty_call *call) {
@@ -108,7 +120,9 @@ static ty_status run_check(ty_call *call) {
   const char *failed = memchr(call->in[0]->data, 0, ty_numel(type));
   if (!failed) return TY_OK;
   ty_status error = ty_fail(TY_PRECONDITION_NOT_MET, "%s", call->attrs[0].string);
-  return type->rank ? ty_hint(error, "it is first false at %s", ty_show_position(type, failed - (const char *)call->in[0]->data).text) : error;
+  return type->rank ? ty_hint(error, "it is first false at %s",
+                              ty_show_position(type, failed - (const char *)call->in[0]->data).text)
+                    : error;
 }
 
 const ty_kernel ty_cpu_array_kernels[] = {

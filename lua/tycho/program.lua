@@ -56,7 +56,9 @@ end
 function program.call(fn, ...)
   if core.is_recording() then return fn(...) end
   local arguments = table.pack(...)
-  return methods.run(program.build(function() return fn(table.unpack(arguments, 1, arguments.n)) end))
+  return methods.run(
+    program.build(function() return fn(table.unpack(arguments, 1, arguments.n)) end)
+  )
 end
 
 ---@param f function

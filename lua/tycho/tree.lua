@@ -57,7 +57,9 @@ end
 function tree.map(call, root, visit, keep_modules)
   local open = {}
   local function map(value, path, depth)
-    if type(value) ~= "table" or keep_modules and tree.is_module(value) then return visit(value, path) end
+    if type(value) ~= "table" or keep_modules and tree.is_module(value) then
+      return visit(value, path)
+    end
     if open[value] then check.refuse("%s: the table is cyclic at '%s'", call, path) end
     if depth > DEEPEST then check.refuse("%s: tables are nested over %d deep", call, DEEPEST) end
     open[value] = true

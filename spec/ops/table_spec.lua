@@ -280,7 +280,7 @@ local CASES = {
     },
     as = "f64[1, 3]",
   },
-    mse_loss = { Y, f64 { 0.3, 1, 0.9 }, gives = { (0.25 + 2.25 + 0.04) / 3 }, as = "f64[]" },
+  mse_loss = { Y, f64 { 0.3, 1, 0.9 }, gives = { (0.25 + 2.25 + 0.04) / 3 }, as = "f64[]" },
   l1_loss = { Y, f64 { 0.3, 1, 0.9 }, gives = { (0.5 + 1.5 + 0.2) / 3 }, as = "f64[]" },
   huber_loss = { Y, f64 { 0.3, 1, 0.9 }, gives = { (0.125 + 1 + 0.02) / 3 }, as = "f64[]" },
   bce_with_logits = {
@@ -289,9 +289,22 @@ local CASES = {
     gives = { (log((1 + exp(0.8)) * (1 + exp(-0.5)) * (1 + exp(1.1))) - 0.24 + 0.5 - 0.99) / 3 },
     as = "f64[]",
   },
-rms_norm = { f64 { { 1, 5, 7 } }, Y, with = { { eps = 75 } }, gives = { 0.08, -0.25, 0.77 }, as = "f64[1, 3]" },
-   attention = { f64 { { 1 }, { 2 } }, f64 { { 0 }, { log(3) } }, f64 { { 10 }, { 20 } }, with = { { causal = true } }, gives = { 10, 19 }, as = "f64[2, 1]" },
-cross_entropy = {
+  rms_norm = {
+    f64 { { 1, 5, 7 } },
+    Y,
+    with = { { eps = 75 } },
+    gives = { 0.08, -0.25, 0.77 },
+    as = "f64[1, 3]",
+  },
+  attention = {
+    f64 { { 1 }, { 2 } },
+    f64 { { 0 }, { log(3) } },
+    f64 { { 10 }, { 20 } },
+    with = { { causal = true } },
+    gives = { 10, 19 },
+    as = "f64[2, 1]",
+  },
+  cross_entropy = {
     X,
     ty.tensor { 3, 2 },
     gives = { (log_total(0.3, -1.2, 0.7) - 0.7 + log_total(1.9, -0.4, 0.6) + 0.4) / 2 },

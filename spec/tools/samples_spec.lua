@@ -63,6 +63,35 @@ describe("samples/fashion_mlp.lua", function()
   end)
 end)
 
+describe("samples/fashion_cnn.lua", function()
+  it("reaches 90% on Fashion-MNIST #slow", function()
+    local output = files.run(tycho .. " samples/fashion_cnn.lua")
+    assert.is_true(accuracy_in(output) >= 90, output)
+  end)
+end)
+
+describe("samples/char_gpt.lua", function()
+  it("beats a bigram model on unseen text #slow", function()
+    local output = files.run(tycho .. " samples/char_gpt.lua /usr/share/common-licenses/GPL-3 300")
+    local own, bigram = output:match "loss on unseen text ([%d.]+), bigram model ([%d.]+)"
+    assert.is_true(tonumber(own) < tonumber(bigram), output)
+  end)
+
+  it("names a file that it cannot read", function()
+    local output, status = files.run(tycho .. " samples/char_gpt.lua absent.txt")
+    assert.matches("absent.txt: No such file", output, 1, true)
+    assert.equal(1, status)
+  end)
+end)
+
+describe("samples/potential.lua", function()
+  it("has at most a tenth of the force error of predicting zero #slow", function()
+    local output = files.run(tycho .. " samples/potential.lua")
+    local own, of_zero = output:match "force error ([%d.]+), of predicting zero ([%d.]+)"
+    assert.is_true(tonumber(own) <= tonumber(of_zero) / 10, output)
+  end)
+end)
+
 describe("bench/run.lua", function()
   it("prints a line of JSON with the keys of the peers' script", function()
     local output = files.run(tycho .. " bench/run.lua mlp_infer --threads 1")

@@ -21,7 +21,8 @@ typedef bool (*ty_map_match)(const void *value, const void *wanted);
 void *ty_map_get(const ty_map *map, uint64_t key);
 // The value under `key` that `match` accepts.
 void *ty_map_find(const ty_map *map, uint64_t key, ty_map_match match, const void *wanted);
-// `set` replaces the value under the key and `add` keeps both. False when memory runs out, which replacing never does.
+// `set` replaces the value under the key and `add` keeps both. False when memory runs out, which
+// replacing never does.
 bool ty_map_set(ty_map *map, uint64_t key, void *value);
 bool ty_map_add(ty_map *map, uint64_t key, void *value);
 void ty_map_free(ty_map *map);

@@ -8,11 +8,13 @@ static void release_all(ty_tensor *tensors, int count) {
 static bool is_true(const ty_tensor *pred) { return *(const uint8_t *)pred->data; }
 
 // Moves what a block gave into the carried values, which keep their shapes.
-static ty_status carry_on(const ty_runtime *runtime, const ty_op *yield, ty_tensor *given, ty_tensor *carried, int count) {
+static ty_status carry_on(const ty_runtime *runtime, const ty_op *yield, ty_tensor *given,
+                          ty_tensor *carried, int count) {
   ty_status status = TY_OK;
   for (int i = 0; i < count && !status; i++) {
     if (given[i].type.kind == TY_DENSE && !ty_same_shape(&given[i].type, &carried[i].type))
-      status = ty_hint(TY_INVALID("as value %d the body gives %s, but the loop carries %s", i + 1, TY_SHOW(&given[i].type), TY_SHOW(&carried[i].type)),
+      status = ty_hint(TY_INVALID("as value %d the body gives %s, but the loop carries %s", i + 1,
+                                  TY_SHOW(&given[i].type), TY_SHOW(&carried[i].type)),
                        "to collect values that grow, carry a ty.array");
     ty_tensor_release(&carried[i]);
     if (!status) status = ty_make_contiguous(runtime, &given[i], &carried[i]);
@@ -22,7 +24,8 @@ static ty_status carry_on(const ty_runtime *runtime, const ty_op *yield, ty_tens
 }
 
 // One test and, if it holds, one turn. `inputs` are the carried values and then the captured ones.
-static ty_status take_turn(const ty_op *op, ty_bindings *blocks, const ty_runtime *runtime, ty_tensor *inputs, ty_tensor *given, bool *goes_on) {
+static ty_status take_turn(const ty_op *op, ty_bindings *blocks, const ty_runtime *runtime,
+                           ty_tensor *inputs, ty_tensor *given, bool *goes_on) {
   TY_TRY(ty_execute(&blocks[0], runtime, op->blocks[0], inputs, given));
   *goes_on = is_true(&given[0]);
   ty_tensor_release(&given[0]);
@@ -33,7 +36,8 @@ static ty_status take_turn(const ty_op *op, ty_bindings *blocks, const ty_runtim
 }
 
 // The gradient of a loop carries first the number of the forward turn that it is undoing.
-static ty_status run_loop(const ty_op *op, ty_bindings *blocks, const ty_runtime *runtime, ty_tensor *inputs, ty_tensor *results) {
+static ty_status run_loop(const ty_op *op, ty_bindings *blocks, const ty_runtime *runtime,
+                          ty_tensor *inputs, ty_tensor *results) {
   bool goes_on = true;
   for (int64_t turn = 1; goes_on; turn++) {
     int64_t shown = op->origin.backward ? *(const int64_t *)inputs[0].data : turn;
@@ -46,10 +50,12 @@ static ty_status run_loop(const ty_op *op, ty_bindings *blocks, const ty_runtime
 }
 
 ty_status ty_run_control(const ty_op *op, ty_bindings *blocks, const ty_call *call) {
-  ty_tensor *inputs = TY_NEW(call->arena, ty_tensor, op->n_in + op->n_out + 1), *results = inputs + op->n_in;
+  ty_tensor *inputs = TY_NEW(call->arena, ty_tensor, op->n_in + op->n_out + 1),
+            *results = inputs + op->n_in;
   if (!inputs) return ty_out_of_memory();
   ty_status status = TY_OK;
-  for (int i = 0; i < op->n_in && !status; i++) status = ty_make_contiguous(call->runtime, call->in[i], &inputs[i]);
+  for (int i = 0; i < op->n_in && !status; i++)
+    status = ty_make_contiguous(call->runtime, call->in[i], &inputs[i]);
   if (!status && ty_op_is(op, "if")) {
     int branch = is_true(&inputs[0]) ? 0 : 1;
     status = ty_execute(&blocks[branch], call->runtime, op->blocks[branch], inputs + 1, results);

@@ -42,7 +42,8 @@ static ty_status place_arena(ty_binding *binding, ty_buffer **arena) {
 // Everything is allocated first, so that nothing can fail once a variable has been overwritten.
 static ty_status place_slots(ty_binding *binding, const ty_tensor *inputs) {
   for (size_t i = 0; i < binding->inputs.count; i++)
-    if (inputs[i].type.kind == TY_DENSE) ty_slot_place(binding->inputs.items[i], inputs[i].data, inputs[i].buffer);
+    if (inputs[i].type.kind == TY_DENSE)
+      ty_slot_place(binding->inputs.items[i], inputs[i].data, inputs[i].buffer);
     else binding->inputs.items[i]->tensor = inputs[i];
   for (size_t i = 0; i < binding->variables.count; i++) {
     const ty_variable *variable = binding->variables.items[i]->op->attrs[0].pointer;
@@ -89,12 +90,14 @@ static ty_status run_late(ty_binding *binding, size_t index) {
   ty_call call = step->call;
   call.arena = &scratch;
   call.failed_step = 0;
-  ty_status status = step->blocks ? ty_run_control(step->op, step->blocks, &call)
-                     : step->op->n_blocks ? evaluate_group(step->op, &call) : ty_evaluate(step->op->def, &call);
+  ty_status status = step->blocks         ? ty_run_control(step->op, step->blocks, &call)
+                     : step->op->n_blocks ? evaluate_group(step->op, &call)
+                                          : ty_evaluate(step->op->def, &call);
   step->call.failed_step = call.failed_step;
   ty_arena_free(&scratch);
   for (int i = 0; i < call.n_in; i++)
-    if (ty_slot_of(call.in[i])->storage == TY_LATE && ty_slot_of(call.in[i])->last == index) ty_tensor_release(call.in[i]);
+    if (ty_slot_of(call.in[i])->storage == TY_LATE && ty_slot_of(call.in[i])->last == index)
+      ty_tensor_release(call.in[i]);
   if (!status) status = ty_check_results(binding, step->op);
   for (int i = 0; i < call.n_out && !status; i++)
     if (ty_slot_of(call.out[i])->is_shaped) status = settle(binding, ty_slot_of(call.out[i]));
@@ -139,7 +142,8 @@ static ty_status commit(ty_binding *binding, const ty_op *yield, ty_tensor *resu
   return status;
 }
 
-ty_status ty_execute(ty_bindings *bindings, const ty_runtime *runtime, const ty_block *block, const ty_tensor *inputs, ty_tensor *results) {
+ty_status ty_execute(ty_bindings *bindings, const ty_runtime *runtime, const ty_block *block,
+                     const ty_tensor *inputs, ty_tensor *results) {
   TY_TRY(ty_bindings_find(bindings, runtime, block, inputs));
   ty_binding *binding = bindings->recent[0];
   ty_status status = place_arena(binding, &bindings->arena);

@@ -6,7 +6,8 @@
 
 // `inputs` are contiguous. On success `results` has a tensor for each operand of the block's
 // `yield`, and they belong to the caller.
-ty_status ty_execute(ty_bindings *bindings, const ty_runtime *runtime, const ty_block *block, const ty_tensor *inputs, ty_tensor *results);
+ty_status ty_execute(ty_bindings *bindings, const ty_runtime *runtime, const ty_block *block,
+                     const ty_tensor *inputs, ty_tensor *results);
 
 // Runs a branch or a loop, with the bindings of its two blocks.
 ty_status ty_run_control(const ty_op *op, ty_bindings *blocks, const ty_call *call);

@@ -26,7 +26,7 @@ static void free_variant(ty_variant *variant) {
 
 void ty_runner_forget(ty_runner *runner) {
   for (size_t i = 0; i < TY_KEPT_VARIANTS; i++) free_variant(runner->variants[i]);
-  
+
   *runner = (ty_runner){.program = runner->program};
 }
 
@@ -93,7 +93,9 @@ static ty_status find_variant(ty_runner *runner, ty_context *context, const ty_d
   size_t at = 0;
   while (at < TY_KEPT_VARIANTS && !has_key(runner->variants[at], &key)) at++;
   bool is_new = at == TY_KEPT_VARIANTS;
-  ty_variant *found = key.failed ? NULL : is_new ? ty_alloc_zeroed(1, sizeof *found) : runner->variants[at];
+  ty_variant *found = key.failed ? NULL
+                      : is_new   ? ty_alloc_zeroed(1, sizeof *found)
+                                 : runner->variants[at];
   if (found && is_new) found->key = key;
   else ty_text_free(&key);
   if (!found) return ty_out_of_memory();
@@ -166,7 +168,8 @@ static ty_status run_variant(ty_runner *runner, const ty_runtime *runtime, const
     const ty_value *value = variant->inputs.items[i];
     status = ty_error_place(take_input(runtime, value, feeds, n_feeds, &inputs[i]), value->def);
   }
-  if (!status) status = ty_execute(&variant->bindings, runtime, &variant->lowered->body, inputs, results);
+  if (!status)
+    status = ty_execute(&variant->bindings, runtime, &variant->lowered->body, inputs, results);
   for (size_t i = 0; i < variant->inputs.count; i++) ty_tensor_release(&inputs[i]);
   return status;
 }

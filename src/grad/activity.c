@@ -7,13 +7,16 @@ typedef struct search {
 } search;
 
 static void reach(search *s, ty_value *x) {
-  if (s->marks[x->id] & s->mark || (s->mark != TY_FEEDS && !ty_is_float(ty_type_of(x)->dtype))) return;
+  if (s->marks[x->id] & s->mark || (s->mark != TY_FEEDS && !ty_is_float(ty_type_of(x)->dtype)))
+    return;
   s->marks[x->id] |= s->mark;
   s->failed |= !TY_VEC_PUSH(&s->pending, x);
 }
 
 // A loop that is still being built has no results, and the gradient stops at its arguments.
-static bool is_complete(const ty_op *op) { return op->n_blocks == 2 && ty_op_is(op->blocks[1]->last, "yield"); }
+static bool is_complete(const ty_op *op) {
+  return op->n_blocks == 2 && ty_op_is(op->blocks[1]->last, "yield");
+}
 
 // The forms that one carried value takes.
 static void reach_carried(search *s, const ty_op *loop, int index) {
@@ -54,7 +57,8 @@ ty_status ty_find_activity(ty_value *y, ty_value *const *wrt, int count, uint8_t
   search s = {.marks = marks, .mark = TY_VARIES};
   for (int i = 0; i < count; i++) reach(&s, wrt[i]);
   while (s.pending.count)
-    for (const ty_use *use = TY_VEC_POP(&s.pending)->uses; use; use = use->next) follow_use(&s, use->op, ty_use_index(use));
+    for (const ty_use *use = TY_VEC_POP(&s.pending)->uses; use; use = use->next)
+      follow_use(&s, use->op, ty_use_index(use));
   for (s.mark = TY_USEFUL; s.mark <= TY_FEEDS; s.mark *= 2) {
     reach(&s, y);
     while (s.pending.count) follow_definition(&s, TY_VEC_POP(&s.pending));

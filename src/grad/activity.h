@@ -14,4 +14,6 @@ enum {
 ty_status ty_find_activity(ty_value *y, ty_value *const *wrt, int count, uint8_t *marks);
 
 // The new value of a variable is a fresh start: no gradient passes to what it was computed from.
-static inline bool ty_is_cut(const ty_op *op, int operand) { return operand == 1 && ty_op_is(op, "assign"); }
+static inline bool ty_is_cut(const ty_op *op, int operand) {
+  return operand == 1 && ty_op_is(op, "assign");
+}

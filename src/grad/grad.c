@@ -15,11 +15,17 @@ typedef struct sweep {
 
 typedef TY_VEC(ty_value *) value_list;
 
-static bool is_active(const sweep *s, const ty_value *x) { return x->id < s->n_values && (s->marks[x->id] & TY_ACTIVE) == TY_ACTIVE; }
+static bool is_active(const sweep *s, const ty_value *x) {
+  return x->id < s->n_values && (s->marks[x->id] & TY_ACTIVE) == TY_ACTIVE;
+}
 
-static ty_value *adjoint(const sweep *s, const ty_value *x) { return is_active(s, x) ? s->adjoints[x->id] : NULL; }
+static ty_value *adjoint(const sweep *s, const ty_value *x) {
+  return is_active(s, x) ? s->adjoints[x->id] : NULL;
+}
 
-static ty_value *adjoint_or_zeros(const sweep *s, ty_value *x) { return adjoint(s, x) ? adjoint(s, x) : ty_zeros_like(s->b, x); }
+static ty_value *adjoint_or_zeros(const sweep *s, ty_value *x) {
+  return adjoint(s, x) ? adjoint(s, x) : ty_zeros_like(s->b, x);
+}
 
 static void contribute(const sweep *s, ty_value *x, ty_value *part) {
   if (!part || !is_active(s, x)) return;
@@ -49,7 +55,8 @@ static void sweep_primitive(const sweep *s, const ty_op *op) {
 static value_list find_captures(const sweep *s, const ty_op *op) {
   value_list captures = {0};
   ty_map seen = {0};
-  for (const ty_op *inner = ty_op_following(op); inner && ty_is_within(inner->block, op); inner = ty_op_following(inner))
+  for (const ty_op *inner = ty_op_following(op); inner && ty_is_within(inner->block, op);
+       inner = ty_op_following(inner))
     for (int i = 0; i < inner->n_in; i++) {
       ty_value *x = inner->in[i];
       if (!is_active(s, x) || ty_is_within(x->block, op) || ty_map_get(&seen, ty_key(x))) continue;
@@ -80,7 +87,8 @@ static void sweep_if(const sweep *s, ty_op *op, const value_list *captures, valu
     take_adjoints(s, captures, list, true);
     ty_end_block(b, list->items + captures->count, (int)captures->count);
   }
-  for (int branch = 0; branch < 2 && !b->status; branch++) ty_carry_residuals(b, op->blocks[branch], backward->blocks[branch]);
+  for (int branch = 0; branch < 2 && !b->status; branch++)
+    ty_carry_residuals(b, op->blocks[branch], backward->blocks[branch]);
   for (size_t i = 0; i < captures->count && !b->status; i++) {
     s->adjoints[captures->items[i]->id] = list->items[i];
     contribute(s, captures->items[i], backward->out[i]);
@@ -156,18 +164,24 @@ static void sweep_from(const sweep *s, ty_op *op) {
 
 static void check_operands(ty_builder *b, const ty_value *y, ty_value *const *wrt, int count) {
   if (ty_type_of(y)->kind != TY_DENSE || ty_numel(ty_type_of(y)) != 1)
-    ty_builder_fail(b, ty_hint(TY_INVALID("y must have one element, but it is %s", TY_SHOW(ty_type_of(y))), "reduce it first, with sum or mean"));
+    ty_builder_fail(
+        b, ty_hint(TY_INVALID("y must have one element, but it is %s", TY_SHOW(ty_type_of(y))),
+                   "reduce it first, with sum or mean"));
   for (int i = -1; i < count; i++) {
     const ty_value *x = i < 0 ? y : wrt[i];
-    if (!ty_is_float(ty_dtype_of(x))) TY_REFUSE(b, "only floats have gradients, and %s is %s", i < 0 ? "y" : "a value in wrt", TY_SHOW(ty_type_of(x)));
+    if (!ty_is_float(ty_dtype_of(x)))
+      TY_REFUSE(b, "only floats have gradients, and %s is %s", i < 0 ? "y" : "a value in wrt",
+                TY_SHOW(ty_type_of(x)));
   }
 }
 
-void ty_gradients(ty_builder *b, ty_value *y, ty_value *const *wrt, int count, ty_value **gradients) {
+void ty_gradients(ty_builder *b, ty_value *y, ty_value *const *wrt, int count,
+                  ty_value **gradients) {
   if (!(y = ty_lift(b, y))) return;
   check_operands(b, y, wrt, count);
   ty_recording *r = b->recording;
-  sweep s = {b, r->program->n_values, ty_builder_alloc(b, r->program->n_values), ty_builder_alloc(b, r->program->n_values * sizeof(ty_value *))};
+  sweep s = {b, r->program->n_values, ty_builder_alloc(b, r->program->n_values),
+             ty_builder_alloc(b, r->program->n_values * sizeof(ty_value *))};
   if (!s.marks || !s.adjoints) return;
   ty_builder_fail(b, ty_find_activity(y, wrt, count, s.marks));
   const ty_control *open = r->control;
@@ -175,10 +189,12 @@ void ty_gradients(ty_builder *b, ty_value *y, ty_value *const *wrt, int count, t
   b->sees_all = true;
   if (is_active(&s, y)) s.adjoints[y->id] = ty_filled_like(b, y, 1);
   sweep_from(&s, last);
-  for (const ty_control *outer = open; outer; outer = outer->outer) sweep_from(&s, outer->op->previous);
+  for (const ty_control *outer = open; outer; outer = outer->outer)
+    sweep_from(&s, outer->op->previous);
   while (r->control != open) ty_abandon_control(r);
   b->sees_all = false;
-  for (int i = 0; i < count; i++) gradients[i] = s.marks[wrt[i]->id] & TY_FEEDS ? adjoint_or_zeros(&s, wrt[i]) : NULL;
+  for (int i = 0; i < count; i++)
+    gradients[i] = s.marks[wrt[i]->id] & TY_FEEDS ? adjoint_or_zeros(&s, wrt[i]) : NULL;
 }
 
 ty_value *ty_first_version(ty_builder *b, ty_variable *variable) {

@@ -12,7 +12,9 @@ typedef struct bridge {
 static bool is_free(const bridge *br, const ty_value *x, int depth) {
   if (x->block != br->forward) return true;
   const ty_op *op = x->def;
-  if (!op || !(op->def->view || ty_op_is(op, "constant") || ty_op_is(op, "size")) || depth == LONGEST_REMADE) return false;
+  if (!op || !(op->def->view || ty_op_is(op, "constant") || ty_op_is(op, "size")) ||
+      depth == LONGEST_REMADE)
+    return false;
   for (int i = 0; i < op->n_in; i++)
     if (!is_free(br, op->in[i], depth + 1)) return false;
   return true;
@@ -25,7 +27,8 @@ static ty_value *remake(ty_builder *b, bridge *br, const ty_op *op) {
   ty_value *in[MOST_REMADE_OPERANDS];
   for (int i = 0; i < op->n_in; i++) in[i] = bring(b, br, op->in[i]);
   if (b->status) return NULL;
-  ty_op *copy = ty_op_insert(br->backward, br->start, &(ty_args){op->def, in, op->n_in, op->attrs}, ty_type_of(op->out[0]), 1, &b->origin);
+  ty_op *copy = ty_op_insert(br->backward, br->start, &(ty_args){op->def, in, op->n_in, op->attrs},
+                             ty_type_of(op->out[0]), 1, &b->origin);
   return copy ? copy->out[0] : ty_builder_fail(b, ty_out_of_memory());
 }
 
@@ -47,13 +50,16 @@ static ty_value *bring(ty_builder *b, bridge *br, ty_value *x) {
   ty_value *known = x->block != br->forward ? x : ty_map_get(&br->brought, ty_key(x));
   if (known || b->status) return known;
   known = is_free(br, x, 0) ? remake(b, br, x->def) : pop(b, br, x);
-  return !known || ty_map_set(&br->brought, ty_key(x), known) ? known : ty_builder_fail(b, ty_out_of_memory());
+  return !known || ty_map_set(&br->brought, ty_key(x), known)
+             ? known
+             : ty_builder_fail(b, ty_out_of_memory());
 }
 
 void ty_carry_residuals(ty_builder *b, ty_block *forward, ty_block *backward) {
   if (b->status) return;
   bridge br = {forward, backward, backward->first, {0}};
-  for (ty_op *op = br.start; op && !b->status; op = op == backward->last ? NULL : ty_op_following(op))
+  for (ty_op *op = br.start; op && !b->status;
+       op = op == backward->last ? NULL : ty_op_following(op))
     for (int i = 0; i < op->n_in; i++) {
       ty_value *x = bring(b, &br, op->in[i]);
       if (x && x != op->in[i]) ty_op_set_operand(op, i, x);

@@ -48,10 +48,10 @@ static void write_axes(ty_text *out, int64_t bits) {
 
 static void write_data(ty_text *out, const ty_tensor *data) {
   if (data->type.kind != TY_DENSE) {
- ty_text_printf(out, "<%" PRId64 " elements>", data->length);
- return;
-}
-int64_t count = ty_numel(&data->type);
+    ty_text_printf(out, "<%" PRId64 " elements>", data->length);
+    return;
+  }
+  int64_t count = ty_numel(&data->type);
   ty_dtype dtype = data->type.dtype;
   if (data->type.rank) ty_text_add(out, "[");
   for (int64_t i = 0; i < TY_MIN(count, SHOWN_ELEMENTS); i++) {

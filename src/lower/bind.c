@@ -22,14 +22,16 @@ static ty_type resolved_type(const ty_binding *binding, const ty_value *value) {
 static void note_sizes(ty_binding *binding, const ty_value *value, const ty_type *actual) {
   const ty_type *declared = ty_type_of(value);
   for (int axis = 0; axis < declared->rank && declared->kind == TY_DENSE; axis++)
-    if (ty_is_symbol(declared->shape[axis])) binding->sizes[ty_symbol_index(declared->shape[axis])] = actual->shape[axis];
+    if (ty_is_symbol(declared->shape[axis]))
+      binding->sizes[ty_symbol_index(declared->shape[axis])] = actual->shape[axis];
 }
 
 ty_status ty_check_results(const ty_binding *binding, const ty_op *op) {
   for (int i = 0; i < op->n_out; i++) {
     ty_type wanted = resolved_type(binding, op->out[i]);
     const ty_type *given = &binding->by_value[op->out[i]->id]->tensor.type;
-    if (wanted.kind == TY_DENSE && !ty_shapes_agree(given, &wanted)) return ty_misfit(op, given, &wanted);
+    if (wanted.kind == TY_DENSE && !ty_shapes_agree(given, &wanted))
+      return ty_misfit(op, given, &wanted);
   }
   return TY_OK;
 }
@@ -71,17 +73,20 @@ static ty_status give_buffer(ty_binding *binding, ty_slot *slot) {
 // What follows a late step is planned again, if its results have shapes that are known by now.
 static ty_status add_late_step(ty_binding *binding, ty_step step) {
   for (int i = 0; i < step.call.n_in; i++) {
- ty_slot_of(step.call.in[i])->root->may_be_held = true;
- TY_TRY(give_buffer(binding, ty_slot_of(step.call.in[i])));
-}
+    ty_slot_of(step.call.in[i])->root->may_be_held = true;
+    TY_TRY(give_buffer(binding, ty_slot_of(step.call.in[i])));
+  }
   for (int i = 0; i < step.call.n_out; i++) {
     ty_slot *slot = ty_slot_of(step.call.out[i]);
     slot->tensor.type = resolved_type(binding, step.op->out[i]);
-    slot->is_shaped = ty_is_allocated_by_caller(&slot->tensor.type) && succeeds(ty_check_extent(&slot->tensor.type));
+    slot->is_shaped = ty_is_allocated_by_caller(&slot->tensor.type) &&
+                      succeeds(ty_check_extent(&slot->tensor.type));
     if (slot->is_shaped) ty_tensor_set_contiguous_strides(&slot->tensor);
   }
   step.kernel = NULL;
-  if (ty_is_control(step.op) && !(step.blocks = TY_NEW(&binding->memory, ty_bindings, step.op->n_blocks))) return ty_out_of_memory();
+  if (ty_is_control(step.op) &&
+      !(step.blocks = TY_NEW(&binding->memory, ty_bindings, step.op->n_blocks)))
+    return ty_out_of_memory();
   return add_step(binding, step);
 }
 
@@ -167,7 +172,9 @@ static ty_status bind_computation(ty_binding *binding, const ty_op *op) {
   ty_tensor **in = TY_NEW(&binding->memory, ty_tensor *, op->n_in + op->n_out);
   if (!in) return ty_out_of_memory();
   ty_tensor **out = in + op->n_in;
-  ty_step step = {.op = op, .call = {in, out, op->n_in, op->n_out, op->attrs, &binding->runtime, .arena = &binding->memory}};
+  ty_step step = {.op = op,
+                  .call = {in, out, op->n_in, op->n_out, op->attrs, &binding->runtime,
+                           .arena = &binding->memory}};
   bool late = ty_is_control(op) || op->def->traits & TY_ANY_KIND;
   for (int i = 0; i < op->n_out; i++) out[i] = &binding->by_value[op->out[i]->id]->tensor;
   for (int i = 0; i < op->n_in; i++) {
@@ -189,7 +196,8 @@ static ty_status bind_computation(ty_binding *binding, const ty_op *op) {
 }
 
 static ty_status add_input(ty_binding *binding, const ty_value *value, const ty_tensor *inputs) {
-  ty_slot *slot = binding->by_value[value->id] = new_slot(binding, value->def ? value->def : value->block->owner);
+  ty_slot *slot = binding->by_value[value->id] =
+      new_slot(binding, value->def ? value->def : value->block->owner);
   if (!slot) return ty_out_of_memory();
   slot->storage = TY_BORROWED;
   slot->tensor.type = inputs[binding->inputs.count].type;
@@ -235,7 +243,8 @@ static ty_status bind(ty_binding *binding, const ty_block *block, const ty_tenso
   for (int i = 0; i < block->n_args; i++) TY_TRY(add_input(binding, block->args[i], inputs));
   for (const ty_op *op = block->first; op; op = op->next)
     if (ty_op_is(op, "input") && op->out[0]->uses) TY_TRY(add_input(binding, op->out[0], inputs));
-  for (const ty_op *op = block->first; op; op = op->next) TY_TRY(ty_error_place(bind_op(binding, op), op));
+  for (const ty_op *op = block->first; op; op = op->next)
+    TY_TRY(ty_error_place(bind_op(binding, op), op));
   binding->new_values = TY_NEW(&binding->memory, ty_tensor, binding->stores.count);
   return binding->new_values ? ty_plan_memory(binding) : ty_out_of_memory();
 }
@@ -256,7 +265,8 @@ void ty_binding_free(ty_binding *binding) {
                        &binding->owned,  &binding->late,      &binding->known};
   for (size_t i = 0; i < TY_COUNT(lists); i++) TY_VEC_FREE(lists[i]);
   for (size_t i = 0; i < binding->steps.count; i++)
-    for (int k = 0; binding->steps.items[i].blocks && k < 2; k++) ty_bindings_free(&binding->steps.items[i].blocks[k]);
+    for (int k = 0; binding->steps.items[i].blocks && k < 2; k++)
+      ty_bindings_free(&binding->steps.items[i].blocks[k]);
   TY_VEC_FREE(&binding->steps);
   TY_VEC_FREE(&binding->stores);
   ty_arena_free(&binding->memory);

@@ -32,13 +32,13 @@ typedef enum ty_storage {
 typedef struct ty_slot {
   ty_tensor tensor;
   ty_storage storage;
-  struct ty_slot *root;       // the slot that holds its memory: itself, unless it is a view
-  struct ty_slot *next_view;  // links a root with its views
-  int64_t offset;             // in bytes: from the root, or for a planned slot into the arena
-  bool is_shaped; // late, but with a shape that the binding knows, and made contiguous
-  bool may_be_held; // by the result of a late step, which can be a view of it or contain it
-  bool is_lasting; // borrowed, and the same for many runs
-  size_t first, last;         // of a root: the steps that write it and last read it
+  struct ty_slot *root;      // the slot that holds its memory: itself, unless it is a view
+  struct ty_slot *next_view; // links a root with its views
+  int64_t offset;            // in bytes: from the root, or for a planned slot into the arena
+  bool is_shaped;            // late, but with a shape that the binding knows, and made contiguous
+  bool may_be_held;   // by the result of a late step, which can be a view of it or contain it
+  bool is_lasting;    // borrowed, and the same for many runs
+  size_t first, last; // of a root: the steps that write it and last read it
   struct ty_slot *overwrites; // a variable whose memory it takes, if nobody else holds that
   const ty_op *op;            // that gives it
 } ty_slot;
@@ -48,9 +48,9 @@ typedef struct ty_slot {
 
 typedef struct ty_step {
   const ty_op *op;
-  const ty_kernel *kernel; // NULL for a late step, which is inferred and allocated when reached
-  ty_call call;            // its tensors are those of slots
-struct ty_bindings *blocks; // of a branch or a loop
+  const ty_kernel *kernel;    // NULL for a late step, which is inferred and allocated when reached
+  ty_call call;               // its tensors are those of slots
+  struct ty_bindings *blocks; // of a branch or a loop
 } ty_step;
 
 typedef TY_VEC(ty_slot *) ty_slots;
@@ -59,7 +59,7 @@ typedef TY_VEC(ty_slot *) ty_slots;
 typedef struct ty_binding {
   ty_runtime runtime;
   ty_slot **by_value; // by id
-  int64_t *sizes; // by symbol; TY_UNKNOWN for one that is not known until the run
+  int64_t *sizes;     // by symbol; TY_UNKNOWN for one that is not known until the run
   ty_slots inputs, variables, planned, owned, late, known;
   TY_VEC(ty_step) steps;
   TY_VEC(const ty_op *) stores;
@@ -71,8 +71,9 @@ typedef struct ty_binding {
 
 static inline ty_slot *ty_slot_of(ty_tensor *tensor) { return (ty_slot *)tensor; }
 
-// `inputs` has the types of the arguments of the block, or of the inputs that the program uses, in order. A fault of shapes is not
-// reported here: its op becomes a late step, so that faults come in the order of the program.
+// `inputs` has the types of the arguments of the block, or of the inputs that the program uses, in
+// order. A fault of shapes is not reported here: its op becomes a late step, so that faults come in
+// the order of the program.
 ty_status ty_bind(const ty_runtime *runtime, const ty_block *block, const ty_tensor *inputs,
                   ty_binding **binding);
 void ty_binding_free(ty_binding *binding);
@@ -90,7 +91,8 @@ typedef struct ty_bindings {
 } ty_bindings;
 
 // Brings the binding for these inputs to the front, and makes it if there is none.
-ty_status ty_bindings_find(ty_bindings *bindings, const ty_runtime *runtime, const ty_block *block, const ty_tensor *inputs);
+ty_status ty_bindings_find(ty_bindings *bindings, const ty_runtime *runtime, const ty_block *block,
+                           const ty_tensor *inputs);
 void ty_bindings_free(ty_bindings *bindings);
 
 // Decides which results overwrite variables, and gives planned slots their offsets.

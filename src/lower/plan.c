@@ -69,7 +69,7 @@ static bool is_ready_to_store(const ty_slot *slot) {
 // The first of the steps at the end that cannot fail. Only those may write over a variable.
 static size_t point_of_no_return(const ty_binding *binding) {
   size_t index = binding->steps.count;
-  
+
   for (size_t i = 0; i < binding->stores.count; i++) // it would be copied, which may fail
     if (!is_ready_to_store(binding->by_value[binding->stores.items[i]->in[0]->id])) return index;
   for (; index > 0; index--) {
@@ -107,7 +107,8 @@ static ty_status plan_updates(ty_binding *binding) {
     const ty_op *store = binding->stores.items[i];
     ty_slot *result = binding->by_value[store->in[0]->id],
             *old = ty_map_get(&slots, ty_key(store->attrs[0].pointer));
-    if (old && !old->may_be_held && result->storage == TY_OWNED && result->first >= safe && old->last <= result->first &&
+    if (old && !old->may_be_held && result->storage == TY_OWNED && result->first >= safe &&
+        old->last <= result->first &&
         may_overwrite(&binding->steps.items[result->first].call, result, old))
       result->overwrites = old;
   }

@@ -1,14 +1,20 @@
 // Remembering the bindings of a block for recent shapes.
 #include "src/lower/lower.h"
 
-static bool is_bound_to(const ty_binding *binding, const ty_runtime *runtime, const ty_tensor *inputs) {
-  if (!binding || binding->runtime.threads != runtime->threads || binding->runtime.isa != runtime->isa) return false;
+static bool is_bound_to(const ty_binding *binding, const ty_runtime *runtime,
+                        const ty_tensor *inputs) {
+  if (!binding || binding->runtime.threads != runtime->threads ||
+      binding->runtime.isa != runtime->isa)
+    return false;
   for (size_t i = 0; i < binding->inputs.count; i++)
-    if (inputs[i].type.kind == TY_DENSE && !ty_same_shape(&binding->inputs.items[i]->tensor.type, &inputs[i].type)) return false;
+    if (inputs[i].type.kind == TY_DENSE &&
+        !ty_same_shape(&binding->inputs.items[i]->tensor.type, &inputs[i].type))
+      return false;
   return true;
 }
 
-ty_status ty_bindings_find(ty_bindings *bindings, const ty_runtime *runtime, const ty_block *block, const ty_tensor *inputs) {
+ty_status ty_bindings_find(ty_bindings *bindings, const ty_runtime *runtime, const ty_block *block,
+                           const ty_tensor *inputs) {
   ty_binding **recent = bindings->recent;
   size_t at = 0;
   while (at < TY_KEPT_BINDINGS && !is_bound_to(recent[at], runtime, inputs)) at++;

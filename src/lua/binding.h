@@ -136,7 +136,19 @@ void ty_lua_open_recording(lua_State *L);
 
 // tensor.c
 ty_lua_tensor *ty_lua_new_tensor(lua_State *L);
-ty_lua_tensor *ty_lua_test_tensor(lua_State *L, int index);
+
+static inline ty_lua_tensor *ty_lua_tensor_at(lua_State *L, const ty_lua_state *state, int index) {
+  void *object = lua_touserdata(L, index);
+  if (!object || !lua_getmetatable(L, index)) return NULL;
+  const void *meta = lua_topointer(L, -1);
+  lua_pop(L, 1);
+  return meta == state->tensor_meta || meta == state->small_meta ? object : NULL;
+}
+
+static inline ty_lua_tensor *ty_lua_test_tensor(lua_State *L, int index) {
+  return ty_lua_tensor_at(L, ty_lua_state_of(L), index);
+}
+
 // Raises unless it is a tensor that has not been finalized.
 ty_lua_tensor *ty_lua_check_self(lua_State *L, const char *method);
 const ty_type *ty_lua_type(const ty_lua_tensor *x);

@@ -95,7 +95,8 @@ void ty_lua_open_calls(lua_State *L) {
   ty_lua_push_slot(L, TY_LUA_METHODS);
   const ty_op_def *def;
   for (size_t i = 0; (def = ty_op_at(i, NULL)); i++) {
-    if (def->traits & TY_ARRAY_METHOD) set_call(L, array_methods, strchr(def->name, '_') + 1, call_method, def);
+    if (def->traits & TY_ARRAY_METHOD)
+      set_call(L, array_methods, strchr(def->name, '_') + 1, call_method, def);
     if (def->traits & (TY_PRIVATE | TY_ARRAY_METHOD)) continue;
     int table = def->traits & TY_NN ? nn_ops : def->traits & TY_LINALG ? linalg_ops : ops;
     set_call(L, table, def->name, call_function, def);

@@ -51,11 +51,13 @@ static void finish_elsewhere(lua_State *L, ty_builder *b, const char *name) {
 static int begin(lua_State *L, bool is_loop) {
   lua_settop(L, 1);
   guard *g = ty_lua_new_object(L, sizeof *g, TY_LUA_GUARD_META, 0);
-  luaL_argexpected(L, (g->recording = ty_lua_recording_now(L)) && (!is_loop || lua_istable(L, 1)), 1, "recording");
+  luaL_argexpected(L, (g->recording = ty_lua_recording_now(L)) && (!is_loop || lua_istable(L, 1)),
+                   1, "recording");
   ty_builder b;
   ty_lua_begin(L, &b);
   int count = is_loop ? (int)lua_rawlen(L, 1) : 0;
-  g->op = is_loop ? ty_begin_while(&b, ty_lua_operands(L, 1, &b), count) : ty_begin_if(&b, ty_lua_operand(L, 1, &b, "the condition"));
+  g->op = is_loop ? ty_begin_while(&b, ty_lua_operands(L, 1, &b), count)
+                  : ty_begin_if(&b, ty_lua_operand(L, 1, &b, "the condition"));
   finish_elsewhere(L, &b, is_loop ? "while_loop" : "cond");
   ty_lua_push_nodes(L, g->op->blocks[0]->args, count);
   return 2;
@@ -71,13 +73,15 @@ static int l_end_block(lua_State *L) {
   const guard *g = check_guard(L);
   luaL_checktype(L, 2, LUA_TTABLE);
   if (ty_lua_recording_now(L) != g->recording || !is_open(L, g))
-    ty_lua_raise(L, ty_fail(TY_PRECONDITION_NOT_MET, "the function ended in another block than it began in"));
+    ty_lua_raise(L, ty_fail(TY_PRECONDITION_NOT_MET,
+                            "the function ended in another block than it began in"));
   ty_op *op = g->op;
   bool is_first = op->n_blocks == 1;
   int count = (int)lua_rawlen(L, 2), n_outputs = lua_istable(L, 3) ? (int)lua_rawlen(L, 3) : 0;
   ty_builder b;
   ty_lua_begin(L, &b);
-  ty_value **values = ty_lua_operands(L, 2, &b), **outputs = n_outputs ? ty_lua_operands(L, 3, &b) : NULL;
+  ty_value **values = ty_lua_operands(L, 2, &b),
+           **outputs = n_outputs ? ty_lua_operands(L, 3, &b) : NULL;
   for (int i = 0; i < n_outputs && outputs; i++) outputs[i] = ty_lift(&b, ty_firm(&b, outputs[i]));
   ty_end_block(&b, values, count);
   for (int i = 0; i < n_outputs && outputs; i++) ty_collect(&b, op, op->blocks[1], outputs[i]);
@@ -106,14 +110,21 @@ static int l_fresh(lua_State *L) {
   ty_lua_tensor *result = ty_lua_new_tensor(L);
   ty_builder builder, *b = &builder;
   ty_lua_begin(L, b);
-  ty_lua_finish(L, b, OP1("identity", ty_lua_operand(L, 1, b, "the first argument")), result, "grad");
+  ty_lua_finish(L, b, OP1("identity", ty_lua_operand(L, 1, b, "the first argument")), result,
+                "grad");
   return 1;
 }
 
 void ty_lua_open_control(lua_State *L) {
-  static const luaL_Reg functions[] = {{"begin_if", l_begin_if}, {"begin_while", l_begin_while}, {"end_block", l_end_block},
-                                       {"count_turns", l_count_turns}, {"next_turn", l_next_turn}, {"fresh", l_fresh}, {0}};
+  static const luaL_Reg functions[] = {{"begin_if", l_begin_if},
+                                       {"begin_while", l_begin_while},
+                                       {"end_block", l_end_block},
+                                       {"count_turns", l_count_turns},
+                                       {"next_turn", l_next_turn},
+                                       {"fresh", l_fresh},
+                                       {0}};
   ty_lua_add_functions(L, functions);
-  ty_lua_new_meta(L, TY_LUA_GUARD_META, "tycho.guard", (luaL_Reg[]){{"__close", close_guard}, {"__gc", collect_guard}, {0}});
+  ty_lua_new_meta(L, TY_LUA_GUARD_META, "tycho.guard",
+                  (luaL_Reg[]){{"__close", close_guard}, {"__gc", collect_guard}, {0}});
   lua_pop(L, 1);
 }

@@ -131,7 +131,9 @@ static int l_finish(lua_State *L) {
   int count = (int)lua_rawlen(L, 1);
   ty_builder b;
   ty_lua_begin(L, &b);
-  if (b.recording->control) ty_builder_fail(&b, ty_fail(TY_PRECONDITION_NOT_MET, "the function ended in another block than it began in"));
+  if (b.recording->control)
+    ty_builder_fail(&b, ty_fail(TY_PRECONDITION_NOT_MET,
+                                "the function ended in another block than it began in"));
   ty_yield(&b, ty_lua_operands(L, 1, &b), count);
   ty_lua_finish(L, &b, NULL, NULL, "program");
   runner->program = ty_program_retain(program);

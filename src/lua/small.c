@@ -11,13 +11,15 @@ static const ty_tensor *data_of(const ty_lua_tensor *x) {
 
 // Gives the type that the tensors among the operands share, or NULL. A number leaves a NULL
 // operand.
-static const ty_type *read_operands(lua_State *L, int count, const void **operands) {
+static const ty_type *read_operands(lua_State *L, const ty_lua_state *state, int count,
+                                    const void **operands) {
   const ty_type *type = NULL;
   for (int i = 0; i < count; i++) {
-    const ty_lua_tensor *x = ty_lua_test_tensor(L, i + 1);
+    const ty_lua_tensor *x = ty_lua_tensor_at(L, state, i + 1);
     if (!x && lua_type(L, i + 1) == LUA_TNUMBER) continue;
     const ty_tensor *data = x ? data_of(x) : NULL;
-    if (!data || !data->data || data->type.kind != TY_DENSE || !ty_tensor_is_contiguous(data)) return NULL;
+    if (!data || !data->data || data->type.kind != TY_DENSE || !ty_tensor_is_contiguous(data))
+      return NULL;
     if (type && (type->dtype != data->type.dtype || !ty_same_shape(type, &data->type))) return NULL;
     type = &data->type;
     operands[i] = data->data;
@@ -36,7 +38,7 @@ bool ty_lua_call_small(lua_State *L, const ty_op_def *def) {
   int count = def->params[1].name ? 2 : 1;
   if (def->build != state->add->build || state->recordings || lua_gettop(L) != count) return false;
   const void *operands[TY_LOOP_OPERANDS] = {NULL};
-  const ty_type *type = read_operands(L, count, operands);
+  const ty_type *type = read_operands(L, state, count, operands);
   if (!type || !(TY_DTYPE_BIT(type->dtype) & TY_FLOATS) || def->loops[type->dtype] < 0)
     return false;
   int64_t elements = ty_numel(type), bytes = elements * ty_dtype_size(type->dtype);

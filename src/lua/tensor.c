@@ -6,14 +6,6 @@ ty_lua_tensor *ty_lua_new_tensor(lua_State *L) {
   return ty_lua_new_object(L, sizeof(ty_lua_tensor), TY_LUA_TENSOR_META, 0);
 }
 
-ty_lua_tensor *ty_lua_test_tensor(lua_State *L, int index) {
-  if (lua_type(L, index) != LUA_TUSERDATA || !lua_getmetatable(L, index)) return NULL;
-  const ty_lua_state *state = ty_lua_state_of(L);
-  const void *meta = lua_topointer(L, -1);
-  lua_pop(L, 1);
-  return meta == state->tensor_meta || meta == state->small_meta ? lua_touserdata(L, index) : NULL;
-}
-
 ty_lua_tensor *ty_lua_check_self(lua_State *L, const char *method) {
   ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
   if (!x)
@@ -37,7 +29,8 @@ void ty_lua_hold_node(ty_lua_tensor *x, ty_value *node) {
 ty_status ty_lua_readable(lua_State *L, const ty_lua_tensor *x, const ty_tensor **data) {
   *data = x->variable ? &x->variable->value : &x->value.tensor;
   if (!x->node && !(*data)->data) return ty_lua_finalized("tensor");
-  if (ty_lua_type(x)->kind != TY_DENSE) return TY_INVALID("it takes a dense tensor, not %s", TY_SHOW(ty_lua_type(x)));
+  if (ty_lua_type(x)->kind != TY_DENSE)
+    return TY_INVALID("it takes a dense tensor, not %s", TY_SHOW(ty_lua_type(x)));
   if (!x->node && !(x->variable && ty_lua_recording_now(L))) return TY_OK;
   ty_status error =
       ty_fail(TY_PRECONDITION_NOT_MET, "this %s has a value only while its program runs",
@@ -75,7 +68,8 @@ void ty_lua_push_shape(lua_State *L, const ty_type *type) {
 
 static void push_methods(lua_State *L) {
   const ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
-  ty_lua_push_slot(L, x && ty_lua_type(x)->kind == TY_ARRAY ? TY_LUA_ARRAY_METHODS : TY_LUA_METHODS);
+  ty_lua_push_slot(L,
+                   x && ty_lua_type(x)->kind == TY_ARRAY ? TY_LUA_ARRAY_METHODS : TY_LUA_METHODS);
 }
 
 _Noreturn static void refuse_field(lua_State *L, const char *name) {

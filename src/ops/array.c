@@ -3,14 +3,16 @@
 #include "src/ops/control.h"
 
 static ty_status check_array(const ty_tensor *x) {
-  return x->type.kind == TY_ARRAY ? TY_OK : TY_INVALID("it takes an array, not %s", TY_SHOW(&x->type));
+  return x->type.kind == TY_ARRAY ? TY_OK
+                                  : TY_INVALID("it takes an array, not %s", TY_SHOW(&x->type));
 }
 
 static ty_status check_element(const ty_call *call, int operand) {
   TY_TRY(check_array(call->in[0]));
   ty_type wanted = ty_element_type(&call->in[0]->type);
   if (ty_types_agree(&wanted, &call->in[operand]->type)) return TY_OK;
-  return TY_INVALID("the array holds %s, not %s", TY_SHOW(&wanted), TY_SHOW(&call->in[operand]->type));
+  return TY_INVALID("the array holds %s, not %s", TY_SHOW(&wanted),
+                    TY_SHOW(&call->in[operand]->type));
 }
 
 // Elements may differ in the sizes that the array's type leaves open, so with data theirs are used.
@@ -21,7 +23,9 @@ static ty_status find_element(const ty_tensor *array, const int64_t *index, ty_t
   if (!array->data || !index) return TY_OK;
   int64_t at = *index < 0 ? *index + array->length : *index - 1;
   if (!array->length) return ty_fail(TY_OUT_OF_RANGE, "the array is empty");
-  if (at < 0 || at >= array->length) return ty_fail(TY_OUT_OF_RANGE, "index %" PRId64 " is outside 1..%" PRId64, *index, array->length);
+  if (at < 0 || at >= array->length)
+    return ty_fail(TY_OUT_OF_RANGE, "index %" PRId64 " is outside 1..%" PRId64, *index,
+                   array->length);
   *type = ty_tensor_part(array, at)->type;
   return TY_OK;
 }
@@ -44,7 +48,8 @@ static ty_status infer_pop(ty_call *call) {
 
 static ty_status infer_get(ty_call *call) {
   const ty_type *index = &call->in[1]->type;
-  if (index->kind != TY_DENSE || index->rank || index->dtype != TY_I64) return TY_INVALID("the index must be an integer, not %s", TY_SHOW(index));
+  if (index->kind != TY_DENSE || index->rank || index->dtype != TY_I64)
+    return TY_INVALID("the index must be an integer, not %s", TY_SHOW(index));
   return find_element(as_seen(call, &(ty_tensor){0}), call->in[1]->data, &call->out[0]->type);
 }
 
@@ -64,18 +69,25 @@ static ty_status infer_stack(ty_call *call) {
   const ty_tensor *array = as_seen(call, &(ty_tensor){0});
   ty_type element, *type = &call->out[0]->type;
   TY_TRY(find_element(array, array->data && array->length ? &(int64_t){1} : NULL, &element));
-  if (element.kind != TY_DENSE || element.rank == TY_MAX_RANK) return TY_INVALID("%s cannot be stacked", TY_SHOW(&array->type));
+  if (element.kind != TY_DENSE || element.rank == TY_MAX_RANK)
+    return TY_INVALID("%s cannot be stacked", TY_SHOW(&array->type));
   for (int64_t i = 1; array->data && i < array->length; i++)
     if (!ty_same_shape(&element, &ty_tensor_part(array, i)->type))
-      return TY_INVALID("elements must have one shape, but the first is %s and number %" PRId64 " is %s", TY_SHOW(&element), i + 1, TY_SHOW(&ty_tensor_part(array, i)->type));
-  *type = (ty_type){.dtype = element.dtype, .rank = element.rank + 1, .shape = {array->data ? array->length : TY_UNKNOWN}};
-  for (int i = 0; i < element.rank; i++) type->shape[i + 1] = TY_MAX(element.shape[i], array->data ? 0 : TY_UNKNOWN);
+      return TY_INVALID("elements must have one shape, but the first is %s and number %" PRId64
+                        " is %s",
+                        TY_SHOW(&element), i + 1, TY_SHOW(&ty_tensor_part(array, i)->type));
+  *type = (ty_type){.dtype = element.dtype,
+                    .rank = element.rank + 1,
+                    .shape = {array->data ? array->length : TY_UNKNOWN}};
+  for (int i = 0; i < element.rank; i++)
+    type->shape[i + 1] = TY_MAX(element.shape[i], array->data ? 0 : TY_UNKNOWN);
   return TY_OK;
 }
 
 static ty_status infer_unstack(ty_call *call) {
   const ty_type *whole = &call->in[0]->type;
-  if (whole->kind != TY_DENSE || !whole->rank) return TY_INVALID("%s has no first axis", TY_SHOW(whole));
+  if (whole->kind != TY_DENSE || !whole->rank)
+    return TY_INVALID("%s has no first axis", TY_SHOW(whole));
   ty_type row = ty_dense_type(whole->dtype, whole->rank - 1, whole->shape + 1);
   return ty_result(call, ty_array_type(&row));
 }
@@ -93,7 +105,8 @@ static ty_value *build_array(ty_builder *b, const ty_args *args) {
   ty_type element = ty_dense_type(args->attrs[1].i, (int)shape.count, shape.at);
   for (int i = 0; i < element.rank; i++) {
     if (shape.at[i] == TY_SIZE_OPERAND) element.shape[i] = TY_UNKNOWN;
-    if (element.shape[i] < TY_UNKNOWN) return TY_REFUSE(b, "size %d of the shape is %" PRId64, i + 1, shape.at[i]);
+    if (element.shape[i] < TY_UNKNOWN)
+      return TY_REFUSE(b, "size %d of the shape is %" PRId64, i + 1, shape.at[i]);
   }
   ty_builder_fail(b, ty_check_extent(&element));
   return ty_empty_array(b, &element);
@@ -101,12 +114,15 @@ static ty_value *build_array(ty_builder *b, const ty_args *args) {
 
 // A Lua number becomes an element of the array's dtype.
 static ty_value *build_write(ty_builder *b, const ty_args *args) {
-  ty_value *in[] = {args->in[0], args->in[1], args->in[args->n_in - 1]}, **element = &in[args->n_in - 1];
+  ty_value *in[] = {args->in[0], args->in[1], args->in[args->n_in - 1]},
+           **element = &in[args->n_in - 1];
   if ((*element)->weak) *element = ty_cast(b, *element, ty_dtype_of(in[0]));
   return ty_emit(b, &(ty_args){args->def, in, args->n_in, NULL});
 }
 
-static ty_value *build_pop(ty_builder *b, const ty_args *args) { return ty_emit(b, args) ? ty_give(b, b->results, 2) : NULL; }
+static ty_value *build_pop(ty_builder *b, const ty_args *args) {
+  return ty_emit(b, args) ? ty_give(b, b->results, 2) : NULL;
+}
 
 ty_value *ty_zeros_like(ty_builder *b, ty_value *x) {
   return x && ty_type_of(x)->kind == TY_ARRAY ? OP1("array_zeros", x) : ty_filled_like(b, x, 0);
@@ -117,8 +133,12 @@ ty_value *ty_accumulate(ty_builder *b, ty_value *sum, ty_value *part) {
   return OP2(ty_type_of(sum)->kind == TY_ARRAY ? "array_add" : "add", sum, part);
 }
 
-static ty_value *grad_push(ty_builder *b, const ty_grad *g) { return EMIT("array_pop", (g->dy), {0}) ? b->results[g->wrt] : NULL; }
-static ty_value *grad_pop(ty_builder *b, const ty_grad *g) { return OP2("array_push", g->dys[0], g->dys[1]); }
+static ty_value *grad_push(ty_builder *b, const ty_grad *g) {
+  return EMIT("array_pop", (g->dy), {0}) ? b->results[g->wrt] : NULL;
+}
+static ty_value *grad_pop(ty_builder *b, const ty_grad *g) {
+  return OP2("array_push", g->dys[0], g->dys[1]);
+}
 
 static ty_value *grad_get(ty_builder *b, const ty_grad *g) {
   return EMIT("array_put", (ty_zeros_like(b, g->in[0]), g->in[1], g->dy), {0});
@@ -126,12 +146,15 @@ static ty_value *grad_get(ty_builder *b, const ty_grad *g) {
 
 static ty_value *grad_put(ty_builder *b, const ty_grad *g) {
   if (g->wrt) return OP2("array_get", g->dy, g->in[1]);
-  return EMIT("array_put", (g->dy, g->in[1], ty_zeros_like(b, OP2("array_get", g->in[0], g->in[1]))), {0});
+  return EMIT("array_put",
+              (g->dy, g->in[1], ty_zeros_like(b, OP2("array_get", g->in[0], g->in[1]))), {0});
 }
 
 static ty_value *grad_stack(ty_builder *b, const ty_grad *g) { return OP1("unstack", g->dy); }
 
-static ty_value *grad_unstack(ty_builder *b, const ty_grad *g) { return ty_reshape(b, OP1("array_stack", g->dy), ty_sizes_of(b, g->in[0])); }
+static ty_value *grad_unstack(ty_builder *b, const ty_grad *g) {
+  return ty_reshape(b, OP1("array_stack", g->dy), ty_sizes_of(b, g->in[0]));
+}
 
 static ty_value *grad_add(ty_builder *b, const ty_grad *g) { return g->dy; }
 

@@ -14,9 +14,9 @@ typedef struct ty_recording {
   ty_block *block; // the insertion point: before `before`, or at the end for NULL
   ty_op *before;
   struct ty_control *control; // the innermost branch or loop that is being built
-  bool is_closed; // blocks use no outer values, as in passes
-  ty_map constants; // the constant that each eager tensor became
-  ty_map versions;  // the latest value of each variable
+  bool is_closed;             // blocks use no outer values, as in passes
+  ty_map constants;           // the constant that each eager tensor became
+  ty_map versions;            // the latest value of each variable
 } ty_recording;
 
 struct ty_builder {

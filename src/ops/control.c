@@ -32,11 +32,16 @@ static ty_op *begin(ty_builder *b, const char *name, ty_value *const *operands, 
   ty_recording *r = b->recording;
   ty_value **in = ty_builder_alloc(b, count * sizeof(ty_value *));
   int depth = r->control ? r->control->depth + 1 : 1;
-  if (depth > TY_MAX_NESTING) ty_builder_fail(b, ty_fail(TY_RESOURCE_EXHAUSTED, "branches and loops are nested over %d deep", TY_MAX_NESTING));
+  if (depth > TY_MAX_NESTING)
+    ty_builder_fail(b, ty_fail(TY_RESOURCE_EXHAUSTED, "branches and loops are nested over %d deep",
+                               TY_MAX_NESTING));
   for (int i = 0; i < count && in; i++) in[i] = ty_lift(b, ty_firm(b, operands[i]));
   if (b->status) return NULL;
   ty_control *control = TY_NEW(&r->program->arena, ty_control, 1);
-  ty_op *op = control ? ty_op_insert(r->block, r->before, &(ty_args){ty_op_find(name), in, count, NULL}, NULL, 0, &b->origin) : NULL;
+  ty_op *op = control
+                  ? ty_op_insert(r->block, r->before, &(ty_args){ty_op_find(name), in, count, NULL},
+                                 NULL, 0, &b->origin)
+                  : NULL;
   if (!op) return succeeded(b, false), NULL;
   *control = (ty_control){op, r->before, NULL, depth, r->control};
   r->control = control;
@@ -57,11 +62,14 @@ ty_op *ty_begin_if(ty_builder *b, ty_value *pred) {
   return begin(b, "if", &pred, 1);
 }
 
-ty_op *ty_begin_while(ty_builder *b, ty_value *const *carried, int count) { return begin(b, "while", carried, count); }
+ty_op *ty_begin_while(ty_builder *b, ty_value *const *carried, int count) {
+  return begin(b, "while", carried, count);
+}
 
 // Replacing a key's value needs no memory.
 static void leave_block(ty_recording *r) {
-  for (ty_visit *visit = r->control->visits; visit && visit->block == r->block; visit = visit->next) {
+  for (ty_visit *visit = r->control->visits; visit && visit->block == r->block;
+       visit = visit->next) {
     visit->last = ty_map_get(&r->versions, ty_key(visit->variable));
     ty_map_set(&r->versions, ty_key(visit->variable), visit->outer);
   }
@@ -80,16 +88,22 @@ void ty_abandon_control(ty_recording *recording) {
   ty_op_erase(op);
 }
 
-static const ty_frame *made_at(const ty_value *x) { return (x->def ? x->def : x->block->owner)->origin.stack; }
+static const ty_frame *made_at(const ty_value *x) {
+  return (x->def ? x->def : x->block->owner)->origin.stack;
+}
 
 // What the second block yields must be what the first did, or in a loop what was carried in.
 static void check_results(ty_builder *b, const ty_op *op, ty_value *const *values, int count) {
   const ty_op *model = is_loop(op) ? op : op->blocks[0]->last;
-  const char *given = is_loop(op) ? "the body gives" : "the second branch gives", *wanted = is_loop(op) ? "the loop carries" : "the first gives";
-  if (count != model->n_in) TY_REFUSE(b, "%s %d values, but %s %d", given, count, wanted, model->n_in);
+  const char *given = is_loop(op) ? "the body gives" : "the second branch gives",
+             *wanted = is_loop(op) ? "the loop carries" : "the first gives";
+  if (count != model->n_in)
+    TY_REFUSE(b, "%s %d values, but %s %d", given, count, wanted, model->n_in);
   for (int i = 0; i < count && !b->status; i++) {
     if (ty_types_agree(ty_type_of(values[i]), ty_type_of(model->in[i]))) continue;
-    ty_status error = TY_INVALID("as value %d %s %s, but %s %s", i + 1, given, TY_SHOW(ty_type_of(values[i])), wanted, TY_SHOW(ty_type_of(model->in[i])));
+    ty_status error =
+        TY_INVALID("as value %d %s %s, but %s %s", i + 1, given, TY_SHOW(ty_type_of(values[i])),
+                   wanted, TY_SHOW(ty_type_of(model->in[i])));
     ty_add_note(error, is_loop(op) ? "initial" : "first", made_at(model->in[i]));
     ty_builder_fail(b, ty_add_note(error, is_loop(op) ? "in body" : "second", made_at(values[i])));
   }
@@ -119,7 +133,8 @@ int ty_add_carried(ty_builder *b, ty_op *loop, ty_value *initial) {
 static void export_variable(ty_builder *b, const ty_control *control, const ty_visit *assigned) {
   ty_op *op = control->op;
   if (is_loop(op)) ty_add_carried(b, op, assigned->outer);
-  for (int i = 0; i < 2 && !is_loop(op); i++) succeeded(b, ty_op_add_operand(op->blocks[i]->last, assigned->outer));
+  for (int i = 0; i < 2 && !is_loop(op); i++)
+    succeeded(b, ty_op_add_operand(op->blocks[i]->last, assigned->outer));
   for (ty_visit *visit = control->visits; visit && !b->status; visit = visit->next) {
     if (visit->variable != assigned->variable) continue;
     ty_block *block = visit->block;
@@ -150,7 +165,8 @@ void ty_end_block(ty_builder *b, ty_value *const *values, int count) {
   if (!results) return;
   for (int i = 0; i < count; i++) {
     bool takes_dtype = !is_first && is_loop(op) && i < op->n_in && values[i]->weak;
-    results[i] = ty_lift(b, takes_dtype ? ty_cast(b, values[i], ty_dtype_of(op->in[i])) : ty_firm(b, values[i]));
+    results[i] = ty_lift(b, takes_dtype ? ty_cast(b, values[i], ty_dtype_of(op->in[i]))
+                                        : ty_firm(b, values[i]));
   }
   for (int i = 0; i < passed; i++) results[count + i] = op->blocks[0]->args[i];
   if (is_test && count != 1) TY_REFUSE(b, "the test must give one value, not %d", count);
@@ -169,9 +185,11 @@ ty_value *ty_collect(ty_builder *b, ty_op *op, ty_block *block, ty_value *x) {
   move_to(b, op->block, op);
   ty_value *empty = ty_lift(b, ty_empty_array(b, ty_type_of(x)));
   if (is_loop(op)) ty_add_carried(b, op, empty);
-  for (int i = 0; i < 2 && !is_loop(op) && !b->status; i++) succeeded(b, ty_op_add_operand(op->blocks[i]->last, empty));
+  for (int i = 0; i < 2 && !is_loop(op) && !b->status; i++)
+    succeeded(b, ty_op_add_operand(op->blocks[i]->last, empty));
   move_to(b, block, block->last);
-  ty_value *pushed = b->status ? NULL : OP2("array_push", block->last->in[block->last->n_in - 1], x);
+  ty_value *pushed =
+      b->status ? NULL : OP2("array_push", block->last->in[block->last->n_in - 1], x);
   move_to(b, at.block, at.before);
   if (!pushed) return NULL;
   ty_op_set_operand(block->last, block->last->n_in - 1, pushed);
@@ -180,7 +198,9 @@ ty_value *ty_collect(ty_builder *b, ty_op *op, ty_block *block, ty_value *x) {
 
 static ty_status infer_check(ty_call *call) {
   const ty_type *type = &call->in[0]->type;
-  return type->kind == TY_DENSE && type->dtype == TY_BOOL ? TY_OK : TY_INVALID("the condition must be bool, not %s", TY_SHOW(type));
+  return type->kind == TY_DENSE && type->dtype == TY_BOOL
+             ? TY_OK
+             : TY_INVALID("the condition must be bool, not %s", TY_SHOW(type));
 }
 
 // clang-format off

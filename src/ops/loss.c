@@ -1,4 +1,4 @@
-// Losses that compare a prediction with a target of the same shape, element by element.
+// Losses. None of them broadcasts.
 #include <math.h>
 
 #include "src/ops/compose.h"
@@ -36,6 +36,27 @@ static ty_value *reduced(ty_builder *b, const ty_args *args, ty_value *losses) {
   return ty_reduce(b, how, losses, ty_all_axes(ty_rank_of(losses)), false);
 }
 
+static ty_value *build_cross_entropy(ty_builder *b, const ty_args *args) {
+  ty_value *logits = args->in[0], *labels = args->in[1];
+  int classes = ty_rank_of(logits) > 1;
+  ty_type wanted = *ty_type_of(logits);
+  if (!wanted.rank) return TY_REFUSE(b, "the logits %s need an axis of classes", TY_SHOW(&wanted));
+  memmove(wanted.shape + classes, wanted.shape + classes + 1,
+          (--wanted.rank - classes) * sizeof(int64_t));
+  wanted.dtype = TY_I64;
+  if (!ty_is_integer(ty_dtype_of(labels)) || !ty_shapes_agree(&wanted, ty_type_of(labels)))
+    return TY_REFUSE(b, "logits %s need integer labels %s, not %s", TY_SHOW(ty_type_of(logits)),
+                     TY_SHOW(&wanted), TY_SHOW(ty_type_of(labels)));
+  ty_sizes sizes = ty_sizes_of(b, logits);
+  ty_sizes_remove(&sizes, classes);
+  if (!ty_same_shape(&wanted, ty_type_of(labels)))
+    labels = ty_emit_shaped(b, "check_shape", labels, sizes, NULL);
+  ty_value *scores = APPLY("log_softmax", (logits), {.i = classes});
+  ty_value *picked =
+      APPLY("gather", (scores, ty_unsqueeze(b, labels, classes)), {.i = classes}, args->attrs[1]);
+  return reduced(b, args, NEG(ty_squeeze(b, picked, classes)));
+}
+
 static ty_value *build_mse(ty_builder *b, const ty_args *args) {
   ty_value *error = error_of(b, args);
   return reduced(b, args, MUL(error, error));
@@ -67,6 +88,9 @@ static ty_value *build_bce(ty_builder *b, const ty_args *args) {
 
 // clang-format off
 ty_op_def ty_loss_ops[] = {
+  {"cross_entropy", "The loss of logits `[batch, classes, ...]` against integer labels `[batch, ...]`.",
+   {TENSOR("logits"), TENSOR("labels"), OPTION("reduction", STRING, .string = "mean"), BASE_OPTION},
+   TY_NN, .build = build_cross_entropy},
   {"mse_loss", "The squared error. Like the other losses, it does not broadcast.",
    {TENSOR("prediction"), TENSOR("target"), REDUCTION}, TY_NN, .build = build_mse},
   {"l1_loss", "The absolute error.",

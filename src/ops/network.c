@@ -115,34 +115,6 @@ static ty_value *build_batch_norm(ty_builder *b, const ty_args *args) {
   return bias ? ADD(y, by_channel(b, bias, x)) : y;
 }
 
-static ty_value *reduce_losses(ty_builder *b, ty_value *losses, const char *reduction) {
-  if (strcmp(reduction, "none") == 0) return losses;
-  if (strcmp(reduction, "mean") == 0 || strcmp(reduction, "sum") == 0)
-    return ty_reduce(b, reduction, losses, ty_all_axes(ty_rank_of(losses)), false);
-  return TY_REFUSE(b, "reduction must be 'mean', 'sum' or 'none', not '%s'", reduction);
-}
-
-static ty_value *build_cross_entropy(ty_builder *b, const ty_args *args) {
-  ty_value *logits = args->in[0], *labels = args->in[1];
-  int classes = ty_rank_of(logits) > 1;
-  ty_type wanted = *ty_type_of(logits);
-  if (!wanted.rank) return TY_REFUSE(b, "the logits %s need an axis of classes", TY_SHOW(&wanted));
-  memmove(wanted.shape + classes, wanted.shape + classes + 1,
-          (--wanted.rank - classes) * sizeof(int64_t));
-  wanted.dtype = TY_I64;
-  if (!ty_is_integer(ty_dtype_of(labels)) || !ty_shapes_agree(&wanted, ty_type_of(labels)))
-    return TY_REFUSE(b, "logits %s need integer labels %s, not %s", TY_SHOW(ty_type_of(logits)),
-                     TY_SHOW(&wanted), TY_SHOW(ty_type_of(labels)));
-  ty_sizes sizes = ty_sizes_of(b, logits);
-  ty_sizes_remove(&sizes, classes);
-  if (!ty_same_shape(&wanted, ty_type_of(labels)))
-    labels = ty_emit_shaped(b, "check_shape", labels, sizes, NULL);
-  ty_value *scores = APPLY("log_softmax", (logits), {.i = classes});
-  ty_value *picked =
-      APPLY("gather", (scores, ty_unsqueeze(b, labels, classes)), {.i = classes}, args->attrs[1]);
-  return reduce_losses(b, NEG(ty_squeeze(b, picked, classes)), args->attrs[0].string);
-}
-
 // clang-format off
 ty_op_def ty_network_ops[] = {
   {"softmax", "`exp(x)` over its sum along an axis. A row of all `-inf` gives zeros.",
@@ -159,9 +131,6 @@ ty_op_def ty_network_ops[] = {
   {"rms_norm", "Divides by the root mean square of the axes that `layer_norm` would take, then scales. "
    "By default `eps` is the machine epsilon of `f32`, or of `f64` for that dtype.",
    {TENSOR("x"), OPTIONAL("weight", TENSOR, 0), OPTION("eps", TENSOR, 0)}, .build = build_rms_norm},
-  {"cross_entropy", "The loss of logits `[batch, classes, ...]` against integer labels `[batch, ...]`.",
-   {TENSOR("logits"), TENSOR("labels"), OPTION("reduction", STRING, .string = "mean"), BASE_OPTION},
-   TY_NN, .build = build_cross_entropy},
   {0},
 };
 // clang-format on

@@ -47,7 +47,8 @@ static ty_value *constant(ty_builder *b, const ty_tensor *tensor) {
   if (value) return value;
   ty_tensor kept = ty_tensor_share(tensor);
   if (!tensor->buffer) ty_builder_fail(b, ty_make_contiguous(&b->context->runtime, tensor, &kept));
-  value = tensor->buffer ? emit_outermost(b, "constant", (ty_attr){.tensor = &kept}) : EMIT0("constant", {.tensor = &kept});
+  value = tensor->buffer ? emit_outermost(b, "constant", (ty_attr){.tensor = &kept})
+                         : EMIT0("constant", {.tensor = &kept});
   ty_tensor_release(&kept);
   if (value && tensor->buffer && !ty_map_add(known, key, value))
     return ty_builder_fail(b, ty_out_of_memory());
@@ -64,9 +65,13 @@ static bool is_visible(const ty_builder *b, const ty_value *x) {
 static ty_status out_of_reach(const ty_builder *b, const ty_value *x) {
   const ty_op *maker = x->def ? x->def : x->block->owner;
   bool is_inner = b->recording && (!x->block || x->block->program == b->recording->program);
-  const char *home = is_inner ? "a branch or a loop that has ended" : b->recording ? "another program" : "a program, and has a value only while that runs";
-  ty_status error = ty_fail(TY_PRECONDITION_NOT_MET, "this %s belongs to %s", TY_SHOW(ty_type_of(x)), home);
-  ty_hint(error, is_inner ? "return it from the function that made it" : "return it from the program's function, and use what prog:run gives");
+  const char *home = is_inner       ? "a branch or a loop that has ended"
+                     : b->recording ? "another program"
+                                    : "a program, and has a value only while that runs";
+  ty_status error =
+      ty_fail(TY_PRECONDITION_NOT_MET, "this %s belongs to %s", TY_SHOW(ty_type_of(x)), home);
+  ty_hint(error, is_inner ? "return it from the function that made it"
+                          : "return it from the program's function, and use what prog:run gives");
   return ty_add_note(error, "made at", maker->origin.stack);
 }
 
@@ -98,7 +103,9 @@ static ty_value *version_within(ty_builder *b, ty_variable *variable, ty_control
   ty_value *outer = version_within(b, variable, control->outer);
   if (!outer) return NULL;
   ty_visit *visit = TY_NEW(&block->program->arena, ty_visit, 1);
-  ty_op *first = ty_op_insert(block, block->first, &(ty_args){ty_op_find("identity"), &outer, 1, NULL}, ty_type_of(outer), 1, &b->origin);
+  ty_op *first =
+      ty_op_insert(block, block->first, &(ty_args){ty_op_find("identity"), &outer, 1, NULL},
+                   ty_type_of(outer), 1, &b->origin);
   if (!visit || !first) return ty_builder_fail(b, ty_out_of_memory());
   *visit = (ty_visit){variable, block, outer, first->out[0], first->out[0], control->visits};
   control->visits = visit;
@@ -136,7 +143,9 @@ void ty_assign_variable(ty_builder *b, ty_variable *variable, ty_value *x) {
 
 ty_value *ty_input(ty_builder *b, const char *name, const ty_type *type) {
   ty_builder_fail(b, ty_check_extent(type));
-  if (b->recording->control) ty_builder_fail(b, ty_fail(TY_PRECONDITION_NOT_MET, "an input cannot be declared inside a branch or a loop"));
+  if (b->recording->control)
+    ty_builder_fail(b, ty_fail(TY_PRECONDITION_NOT_MET,
+                               "an input cannot be declared inside a branch or a loop"));
   if (b->status) return NULL;
   ty_args args = {ty_op_find("input"), NULL, 0, (ty_attr[]){{.i = type->dtype}, {.i = type->rank}}};
   ty_op *op = ty_op_insert(b->recording->block, b->recording->before, &args, type, 1, &b->origin);

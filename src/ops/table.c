@@ -9,15 +9,17 @@
 // Each list ends with an entry that has no name.
 extern ty_op_def ty_structure_ops[], ty_create_ops[], ty_random_ops[], ty_index_ops[],
     ty_shape_ops[], ty_join_ops[], ty_elementwise_ops[], ty_reduce_ops[], ty_algebra_ops[],
-    ty_network_ops[], ty_control_ops[], ty_array_ops[], ty_arrange_ops[], ty_order_ops[], ty_linalg_ops[], ty_convolution_ops[],
-    ty_pooling_ops[], ty_attention_ops[], ty_loss_ops[];
+    ty_network_ops[], ty_control_ops[], ty_array_ops[], ty_arrange_ops[], ty_order_ops[],
+    ty_linalg_ops[], ty_convolution_ops[], ty_pooling_ops[], ty_attention_ops[], ty_loss_ops[];
 
 static const struct {
   const char *title;
   ty_op_def *defs;
 } families[] = {
     {"Structure", ty_structure_ops},
-    {"Control flow", ty_control_ops}, {"Arrays", ty_array_ops}, {"Making tensors", ty_create_ops},
+    {"Control flow", ty_control_ops},
+    {"Arrays", ty_array_ops},
+    {"Making tensors", ty_create_ops},
     {"Random numbers", ty_random_ops},
     {"Indexing", ty_index_ops},
     {"Shapes", ty_shape_ops},

@@ -6,12 +6,15 @@
 static ty_value *stand_in(ty_op *op, int block, ty_value *outer) {
   if (ty_op_is(outer->def, "constant")) {
     ty_args args = {outer->def->def, NULL, 0, outer->def->attrs};
-    ty_op *copy = ty_op_insert(op->blocks[block], op->blocks[block]->first, &args, ty_type_of(outer), 1, &outer->def->origin);
+    ty_op *copy = ty_op_insert(op->blocks[block], op->blocks[block]->first, &args,
+                               ty_type_of(outer), 1, &outer->def->origin);
     return copy ? copy->out[0] : NULL;
   }
   int first = ty_op_is(op, "if") ? 1 : op->n_out, at = first;
   while (at < op->n_in && op->in[at] != outer) at++;
-  if (at == op->n_in && !(ty_op_add_operand(op, outer) && ty_block_add_arg(op->blocks[0], ty_type_of(outer)) && ty_block_add_arg(op->blocks[1], ty_type_of(outer))))
+  if (at == op->n_in &&
+      !(ty_op_add_operand(op, outer) && ty_block_add_arg(op->blocks[0], ty_type_of(outer)) &&
+        ty_block_add_arg(op->blocks[1], ty_type_of(outer))))
     return NULL;
   return op->blocks[block]->args[at - (op->n_in - op->blocks[block]->n_args)];
 }

@@ -18,7 +18,8 @@ static const struct {
 
 ty_status ty_run_pass(ty_pass *pass, ty_context *context, ty_block *block) {
   for (const ty_op *op = block->first; op; op = op->next)
-    for (int i = 0; ty_is_control(op) && i < op->n_blocks; i++) TY_TRY(ty_run_pass(pass, context, op->blocks[i]));
+    for (int i = 0; ty_is_control(op) && i < op->n_blocks; i++)
+      TY_TRY(ty_run_pass(pass, context, op->blocks[i]));
   return pass(context, block);
 }
 

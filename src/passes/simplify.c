@@ -13,8 +13,9 @@ typedef struct source {
 // A fault is left for the run to find, which reports it in its turn.
 static ty_value *fold(ty_builder *b, const ty_op *op) {
   const ty_type *type = ty_type_of(op->out[0]);
-  if (!op->n_in || op->n_in > MOST_FOLDED_OPERANDS || op->n_out > 1 || op->def->traits & TY_ANY_KIND || !op->def->infer ||
-      ty_numel(type) < 0 || (ty_numel(type) > LARGEST_FOLDED && !op->def->view))
+  if (!op->n_in || op->n_in > MOST_FOLDED_OPERANDS || op->n_out > 1 ||
+      op->def->traits & TY_ANY_KIND || !op->def->infer || ty_numel(type) < 0 ||
+      (ty_numel(type) > LARGEST_FOLDED && !op->def->view))
     return NULL;
   ty_tensor *in[MOST_FOLDED_OPERANDS], result = {0};
   for (int i = 0; i < op->n_in; i++)
@@ -47,8 +48,8 @@ static ty_value *replacement(ty_builder *b, const ty_op *op, const source *sourc
   ty_value *folded = fold(b, op);
   if (folded) return folded;
   if (ty_op_is(op, "permute")) return shorten_permute(b, op);
-  bool only_shapes = ty_op_is(op, "detach") || ty_op_is(op, "identity") || ty_op_is(op, "reshape") || ty_op_is(op, "expand") ||
-                     ty_op_is(op, "sum_to");
+  bool only_shapes = ty_op_is(op, "detach") || ty_op_is(op, "identity") ||
+                     ty_op_is(op, "reshape") || ty_op_is(op, "expand") || ty_op_is(op, "sum_to");
   if (only_shapes && ty_same_type(ty_type_of(op->in[0]), ty_type_of(op->out[0]))) return op->in[0];
   if (ty_op_is(op, "size") && ty_type_of(op->out[0])->holds) {
     const source *first = &sources[ty_symbol_index(ty_type_of(op->out[0])->holds)];

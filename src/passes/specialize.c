@@ -6,7 +6,9 @@
 static ty_status cut(ty_program *program, const char *name) {
   ty_value *value = ty_program_value(program, name);
   const ty_type *type = ty_type_of(value);
-  if (type->kind != TY_DENSE) return ty_error_place(TY_INVALID("'%s' cannot be fed: it is %s", name, TY_SHOW(type)), value->def);
+  if (type->kind != TY_DENSE)
+    return ty_error_place(TY_INVALID("'%s' cannot be fed: it is %s", name, TY_SHOW(type)),
+                          value->def);
   if (type->holds)
     return ty_error_place(
         TY_INVALID("'%s' cannot be fed: it is a size, which follows from the other feeds", name),
@@ -38,7 +40,8 @@ static ty_status replace_assignments(ty_context *context, ty_block *block) {
     next = op->next;
     if (!ty_op_is(op, "assign")) continue;
     ty_args args = {ty_op_find("store"), &op->in[1], 1, op->attrs};
-    if (!block->owner && !ty_op_insert(block, block->last, &args, NULL, 0, &op->origin)) return ty_out_of_memory();
+    if (!block->owner && !ty_op_insert(block, block->last, &args, NULL, 0, &op->origin))
+      return ty_out_of_memory();
     ty_value_replace(op->out[0], op->in[1]);
     ty_op_erase(op);
   }

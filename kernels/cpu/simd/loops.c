@@ -89,8 +89,8 @@ typedef uint16_t f16, bf16;
 #define DTYPES(X)                                                                                  \
   X(boolean, TY_BOOL)                                                                              \
   X(i8, TY_I8)                                                                                     \
-  X(u8, TY_U8) X(i32, TY_I32) X(i64, TY_I64) X(f16, TY_F16) X(bf16, TY_BF16) X(f32, TY_F32)        \
-      X(f64, TY_F64)
+  X(u8, TY_U8)                                                                                     \
+  X(i32, TY_I32) X(i64, TY_I64) X(f16, TY_F16) X(bf16, TY_BF16) X(f32, TY_F32) X(f64, TY_F64)
 #define TARGETS(X, ...)                                                                            \
   NUMBERS(X, __VA_ARGS__) X(f16, TY_F16, __VA_ARGS__) X(bf16, TY_BF16, __VA_ARGS__)
 
