@@ -19,6 +19,7 @@ local ty = {
   state = core.state,
   load = core.load,
   linalg = core.linalg_ops,
+  sparse = core.sparse_ops,
   data = core.data,
   program = core.entry(program.build),
   gradients = core.entry(program.gradients),

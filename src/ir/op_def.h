@@ -63,6 +63,7 @@ enum {
   TY_GIVES_LIST = 1 << 12, // Lua gets its results in one table
   TY_ANY_KIND = 1 << 13, // takes operands that are not dense, and its kernel makes its own results
   TY_ARRAY_METHOD = 1 << 14, // "array_push" is the method `push` of arrays
+  TY_SPARSE = 1 << 16,       // "sparse_values" is `ty.sparse.values`, and the method `values`
 };
 
 // Operands in the order of the parameters, NULL for an absent one, and likewise attributes.

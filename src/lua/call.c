@@ -63,6 +63,7 @@ static void set_string(lua_State *L, const char *key, const char *value) {
 static const char *module_of(const ty_op_def *def) {
   if (def->traits & TY_PRIVATE) return NULL;
   if (def->traits & TY_ARRAY_METHOD) return "array";
+  if (def->traits & TY_SPARSE) return "sparse";
   return def->traits & TY_NN ? "nn" : def->traits & TY_LINALG ? "linalg" : "ty";
 }
 
@@ -86,6 +87,19 @@ static int l_op_table(lua_State *L) {
   return 1;
 }
 
+// The module gets `sparse_ops`.
+static void add_sparse_calls(lua_State *L, int module, int methods) {
+  const ty_op_def *def;
+  lua_newtable(L);
+  for (size_t i = 0; (def = ty_op_at(i, NULL)); i++) {
+    if (!(def->traits & TY_SPARSE)) continue;
+    const char *name = strchr(def->name, '_') + 1;
+    set_call(L, lua_gettop(L), name, call_function, def);
+    if (!(def->traits & TY_NO_METHOD)) set_call(L, methods, name, call_method, def);
+  }
+  lua_setfield(L, module, "sparse_ops");
+}
+
 // The module gets `ops`, `nn_ops` and `linalg_ops`, tables of functions.
 void ty_lua_open_calls(lua_State *L) {
   int module = lua_gettop(L), ops = module + 1, nn_ops = module + 2, linalg_ops = module + 3,
@@ -93,10 +107,11 @@ void ty_lua_open_calls(lua_State *L) {
   ty_lua_add_functions(L, (luaL_Reg[]){{"op_table", l_op_table}, {0}});
   while (lua_gettop(L) < array_methods) lua_newtable(L);
   ty_lua_push_slot(L, TY_LUA_METHODS);
+  add_sparse_calls(L, module, methods);
   const ty_op_def *def;
   for (size_t i = 0; (def = ty_op_at(i, NULL)); i++) {
     if (def->traits & TY_ARRAY_METHOD) set_call(L, array_methods, strchr(def->name, '_') + 1, call_method, def);
-    if (def->traits & (TY_PRIVATE | TY_ARRAY_METHOD)) continue;
+    if (def->traits & (TY_PRIVATE | TY_ARRAY_METHOD | TY_SPARSE)) continue;
     int table = def->traits & TY_NN ? nn_ops : def->traits & TY_LINALG ? linalg_ops : ops;
     set_call(L, table, def->name, call_function, def);
     if (table == ops && def->params[0].name && def->params[0].type == TY_PARAM_TENSOR &&

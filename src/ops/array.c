@@ -1,6 +1,7 @@
 // Arrays: immutable lists of tensors. The gradient by an array is an array of the same length, so
 // push and pop are each other's gradient, and the stacks of a loop's gradient have every order.
 #include "src/ops/control.h"
+#include "src/ops/sparse.h"
 
 static ty_status check_array(const ty_tensor *x) {
   return x->type.kind == TY_ARRAY ? TY_OK : TY_INVALID("it takes an array, not %s", TY_SHOW(&x->type));
@@ -109,11 +110,13 @@ static ty_value *build_write(ty_builder *b, const ty_args *args) {
 static ty_value *build_pop(ty_builder *b, const ty_args *args) { return ty_emit(b, args) ? ty_give(b, b->results, 2) : NULL; }
 
 ty_value *ty_zeros_like(ty_builder *b, ty_value *x) {
+  if (ty_is_sparse(x)) return WITH_VALUES(x, ty_filled_like(b, VALUES(x), 0));
   return x && ty_type_of(x)->kind == TY_ARRAY ? OP1("array_zeros", x) : ty_filled_like(b, x, 0);
 }
 
 ty_value *ty_accumulate(ty_builder *b, ty_value *sum, ty_value *part) {
   if (!sum || !part) return sum ? sum : part;
+  if (ty_is_sparse(sum)) return WITH_VALUES(sum, ADD(VALUES(sum), VALUES(part)));
   return OP2(ty_type_of(sum)->kind == TY_ARRAY ? "array_add" : "add", sum, part);
 }
 

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "src/ops/compose.h"
+#include "src/ops/sparse.h"
 
 enum { FEW_OPERANDS = 8 };
 
@@ -135,7 +135,7 @@ ty_value *ty_emit(ty_builder *b, const ty_args *args) {
   for (int i = 0; i < args->n_in; i++) {
     if (!(values[i] = ty_lift(b, ty_firm(b, args->in[i])))) return NULL;
     if (ty_type_of(values[i])->kind != TY_DENSE && !(args->def->traits & TY_ANY_KIND))
-      return TY_REFUSE(b, "it takes dense tensors, not %s", TY_SHOW(ty_type_of(values[i])));
+      return ty_is_sparse(values[i]) ? ty_apply_sparse(b, args) : TY_REFUSE(b, "it takes dense tensors, not %s", TY_SHOW(ty_type_of(values[i])));
     tensors[i] = &values[i]->tensor;
   }
   ty_call call = {.in = tensors,
@@ -156,6 +156,8 @@ ty_value *ty_give(ty_builder *b, ty_value *const *values, int count) {
 }
 
 static ty_value *call(ty_builder *b, const ty_args *args) {
+  for (int i = 0; i < args->n_in && !(args->def->traits & TY_ANY_KIND); i++)
+    if (ty_is_sparse(args->in[i])) return ty_apply_sparse(b, args);
   return args->def->build ? args->def->build(b, args) : ty_emit(b, args);
 }
 

@@ -1,0 +1,235 @@
+// Kernels on the structure of sparse values. Indices are checked once, where a value is made from
+// a user's parts; every other kernel relies on that.
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "kernels/kernel.h"
+
+static const int64_t *integers(const ty_tensor *x) { return x->data; }
+static ty_tensor *values_of(const ty_tensor *s) { return ty_tensor_part(s, s->length - 1); }
+
+static ty_status check_range(const char *noun, const ty_tensor *indices, int64_t first,
+                             int64_t count, int64_t size) {
+  for (int64_t i = first; i < first + count; i++) {
+    int64_t index = integers(indices)[i];
+    if (index >= 1 && index <= size) continue;
+    ty_status error = ty_fail(TY_OUT_OF_RANGE, "%s %" PRId64 " at %s is outside 1..%" PRId64, noun,
+                              index, ty_show_position(&indices->type, i).text, size);
+    return index ? error : ty_hint(error, "indices count from 1; add 1 to data whose base is 0");
+  }
+  return TY_OK;
+}
+
+// An operand may be a variable that the run goes on to update in place, so it is copied.
+static ty_status keep(const ty_call *call, const ty_tensor *part, ty_tensor *kept) {
+  bool is_operand = false;
+  for (int i = 0; i < call->n_in; i++) is_operand |= part == call->in[i];
+  if (!is_operand) return ty_make_contiguous(call->runtime, part, kept);
+  kept->type = part->type;
+  TY_TRY(ty_tensor_allocate(call->runtime->heap, kept));
+  ty_copy(call->runtime, kept, part);
+  return TY_OK;
+}
+
+static ty_status assemble(const ty_call *call, ty_tensor *const *parts, int count) {
+  ty_tensor kept[3] = {0};
+  ty_status status = TY_OK;
+  for (int i = 0; i < count && !status; i++) status = keep(call, parts[i], &kept[i]);
+  if (!status)
+    status = ty_tensor_compose(call->runtime->heap, call->out[0],
+                               (ty_tensor *[]){kept, kept + 1, kept + 2}, count);
+  for (int i = 0; i < count; i++) ty_tensor_release(&kept[i]);
+  return status;
+}
+
+static ty_status run_coo(ty_call *call) {
+  const ty_type *type = &call->out[0]->type;
+  int64_t count = call->in[1]->type.shape[0];
+  for (int axis = 0; axis < type->rank; axis++)
+    TY_TRY(check_range("index", call->in[0], axis * count, count, type->shape[axis]));
+  return assemble(call, call->in, 2);
+}
+
+static ty_status run_csr(ty_call *call) {
+  const int64_t *offsets = integers(call->in[0]), *shape = call->out[0]->type.shape;
+  int64_t count = call->in[1]->type.shape[0];
+  if (offsets[0] != 1)
+    return ty_hint(TY_INVALID("the first offset must be 1, not %" PRId64, offsets[0]),
+                   "offsets and columns count from 1");
+  for (int64_t row = 0; row < shape[0]; row++)
+    if (offsets[row + 1] < offsets[row])
+      return TY_INVALID("offsets must not fall, but %" PRId64 " at [%" PRId64 "] follows %" PRId64,
+                        offsets[row + 1], row + 2, offsets[row]);
+  if (offsets[shape[0]] != count + 1)
+    return TY_INVALID("the last offset must be %" PRId64
+                      ", one more than the number of entries, not %" PRId64,
+                      count + 1, offsets[shape[0]]);
+  TY_TRY(check_range("column", call->in[1], 0, count, shape[1]));
+  return assemble(call, call->in, 3);
+}
+
+static ty_status run_rows(ty_call *call) {
+  TY_TRY(
+      check_range("row", call->in[0], 0, call->in[0]->type.shape[0], call->out[0]->type.shape[0]));
+  return assemble(call, call->in, 2);
+}
+
+static ty_status run_with_values(ty_call *call) {
+  const ty_tensor *s = call->in[0];
+  ty_tensor *parts[] = {ty_tensor_part(s, 0), ty_tensor_part(s, 1), NULL};
+  parts[s->length - 1] = call->in[1];
+  return assemble(call, parts, (int)s->length);
+}
+
+static ty_status give(const ty_call *call, const ty_tensor *part) {
+  *call->out[0] = ty_tensor_share(part);
+  return TY_OK;
+}
+
+static ty_status run_values(ty_call *call) { return give(call, values_of(call->in[0])); }
+static ty_status run_first_part(ty_call *call) {
+  return give(call, ty_tensor_part(call->in[0], 0));
+}
+static ty_status run_columns(ty_call *call) { return give(call, ty_tensor_part(call->in[0], 1)); }
+
+static ty_status run_size(ty_call *call) {
+  TY_TRY(ty_tensor_allocate(call->runtime->heap, call->out[0]));
+  *(int64_t *)call->out[0]->data = call->in[0]->type.shape[call->attrs[0].i];
+  return TY_OK;
+}
+
+// The indices on an axis, of all but the rows of a CSR matrix.
+static const int64_t *stored_axis(const ty_tensor *s, int64_t axis) {
+  if (s->type.kind == TY_CSR) return integers(ty_tensor_part(s, 1));
+  return integers(ty_tensor_part(s, 0)) + axis * values_of(s)->type.shape[0];
+}
+
+static ty_status list_axis(const ty_call *call, int64_t axis) {
+  const ty_tensor *s = call->in[0];
+  TY_TRY(ty_tensor_allocate(call->runtime->heap, call->out[0]));
+  int64_t *list = call->out[0]->data;
+  if (s->type.kind != TY_CSR || axis) {
+    memcpy(list, stored_axis(s, axis), ty_bytes(&call->out[0]->type));
+    return TY_OK;
+  }
+  const int64_t *offsets = integers(ty_tensor_part(s, 0));
+  for (int64_t row = 1; row <= s->type.shape[0]; row++)
+    for (int64_t i = offsets[row - 1]; i < offsets[row]; i++) list[i - 1] = row;
+  return TY_OK;
+}
+
+static ty_status run_coordinates(ty_call *call) { return list_axis(call, call->attrs[0].i); }
+
+static ty_status run_positions(ty_call *call) {
+  const ty_tensor *s = call->in[0];
+  TY_TRY(list_axis(call, 0));
+  int64_t *positions = call->out[0]->data, count = call->out[0]->type.shape[0];
+  for (int axis = 1; axis < s->type.rank; axis++) {
+    const int64_t *indices = stored_axis(s, axis);
+    for (int64_t i = 0; i < count; i++)
+      positions[i] = (positions[i] - 1) * s->type.shape[axis] + indices[i];
+  }
+  return TY_OK;
+}
+
+static ty_status new_integers(const ty_call *call, ty_tensor *x, int rank, const int64_t *shape) {
+  x->type = ty_dense_type(TY_I64, rank, shape);
+  TY_TRY(ty_check_extent(&x->type));
+  return ty_tensor_allocate(call->runtime->heap, x);
+}
+
+static ty_status place_coo(const ty_call *call, ty_tensor *indices) {
+  const ty_type *type = &call->out[0]->type;
+  int64_t count = call->in[1]->type.shape[0];
+  TY_TRY(new_integers(call, indices, 2, (int64_t[]){type->rank, count}));
+  for (int64_t i = 0; i < count; i++) {
+    int64_t rest = integers(call->in[1])[i] - 1;
+    for (int axis = type->rank - 1; axis >= 0; rest /= type->shape[axis--])
+      ((int64_t *)indices->data)[axis * count + i] = rest % type->shape[axis] + 1;
+  }
+  return assemble(call, (ty_tensor *[]){indices, call->in[2]}, 2);
+}
+
+static ty_status place_csr(const ty_call *call, ty_tensor *offsets, ty_tensor *columns) {
+  const int64_t *shape = call->out[0]->type.shape, *positions = integers(call->in[1]);
+  int64_t count = call->in[1]->type.shape[0];
+  TY_TRY(new_integers(call, offsets, 1, (int64_t[]){shape[0] + 1}));
+  TY_TRY(new_integers(call, columns, 1, &count));
+  for (int64_t row = 0, i = 0; row <= shape[0]; row++) {
+    ((int64_t *)offsets->data)[row] = i + 1;
+    for (int64_t before = row * shape[1]; i < count && positions[i] - before <= shape[1]; i++)
+      ((int64_t *)columns->data)[i] = positions[i] - before;
+  }
+  return assemble(call, (ty_tensor *[]){offsets, columns, call->in[2]}, 3);
+}
+
+// The first operand lends only its shape, so it is never copied, whatever its strides.
+static ty_status run_place(ty_call *call) {
+  ty_tensor made[3] = {0};
+  ty_call plain = *call;
+  plain.in = (ty_tensor *[]){call->in[0], made + 2, call->in[2]};
+  ty_status status = ty_make_contiguous(call->runtime, call->in[1], made + 2);
+  if (!status)
+    status = call->attrs[0].i ? place_csr(&plain, made, made + 1) : place_coo(&plain, made);
+  for (size_t i = 0; i < TY_COUNT(made); i++) ty_tensor_release(&made[i]);
+  return status;
+}
+
+static ty_status run_support(ty_call *call) {
+  const uint8_t *mask = call->in[0]->data;
+  int64_t size = ty_numel(&call->in[0]->type), count = 0;
+  for (int64_t i = 0; i < size; i++) count += mask[i] != 0;
+  TY_TRY(new_integers(call, call->out[0], 1, &count));
+  int64_t *next = call->out[0]->data;
+  for (int64_t i = 0; i < size; i++)
+    if (mask[i]) *next++ = i + 1;
+  return TY_OK;
+}
+
+typedef struct entry {
+  int64_t key, number;
+} entry;
+
+static int compare_keys(const void *a, const void *b) {
+  int64_t x = ((const entry *)a)->key, y = ((const entry *)b)->key;
+  return (x > y) - (x < y);
+}
+
+static ty_status run_distinct(ty_call *call) {
+  const int64_t *keys = integers(call->in[0]);
+  int64_t count = call->in[0]->type.shape[0], distinct = 0, *slots = call->out[1]->data;
+  entry *entries = ty_alloc_zeroed(count + 1, sizeof *entries);
+  if (!entries) return ty_out_of_memory();
+  bool is_sorted = true;
+  for (int64_t i = 0; i < count; i++) {
+    entries[i] = (entry){keys[i], i};
+    is_sorted &= !i || keys[i - 1] <= keys[i];
+  }
+  if (!is_sorted) qsort(entries, count, sizeof *entries, compare_keys);
+  for (int64_t i = 0; i < count; i++) {
+    distinct += !i || entries[i].key != entries[i - 1].key;
+    slots[entries[i].number] = distinct;
+  }
+  ty_free(entries);
+  TY_TRY(new_integers(call, call->out[0], 1, &distinct));
+  for (int64_t i = 0; i < count; i++) ((int64_t *)call->out[0]->data)[slots[i] - 1] = keys[i];
+  return TY_OK;
+}
+
+const ty_kernel ty_cpu_sparse_kernels[] = {
+    {"sparse_coo", "cpu", TY_DTYPE_BIT(TY_I64), .run = run_coo},
+    {"sparse_csr", "cpu", TY_DTYPE_BIT(TY_I64), .run = run_csr},
+    {"sparse_rows", "cpu", TY_DTYPE_BIT(TY_I64), .run = run_rows},
+    {"sparse_with_values", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_with_values},
+    {"sparse_values", "cpu", TY_ALL_DTYPES, .run = run_values},
+    {"sparse_indices", "cpu", TY_ALL_DTYPES, .run = run_first_part},
+    {"sparse_offsets", "cpu", TY_ALL_DTYPES, .run = run_first_part},
+    {"sparse_columns", "cpu", TY_ALL_DTYPES, .run = run_columns},
+    {"sparse_size", "cpu", TY_ALL_DTYPES, .run = run_size},
+    {"sparse_coordinates", "cpu", TY_ALL_DTYPES, .run = run_coordinates},
+    {"sparse_positions", "cpu", TY_ALL_DTYPES, .run = run_positions},
+    {"sparse_place", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_place},
+    {"sparse_support", "cpu", TY_DTYPE_BIT(TY_BOOL), .run = run_support},
+    {"sparse_distinct", "cpu", TY_DTYPE_BIT(TY_I64), .run = run_distinct},
+    {0},
+};
