@@ -163,15 +163,13 @@ static ty_status place_csr(const ty_call *call, ty_tensor *offsets, ty_tensor *c
   return assemble(call, (ty_tensor *[]){offsets, columns, call->in[2]}, 3);
 }
 
-// The first operand lends only its shape, so it is never copied, whatever its strides.
+// It takes any strides so that the first operand, which lends only its shape, is never copied. The
+// positions come straight from one of the two kernels below, and are contiguous.
 static ty_status run_place(ty_call *call) {
-  ty_tensor made[3] = {0};
-  ty_call plain = *call;
-  plain.in = (ty_tensor *[]){call->in[0], made + 2, call->in[2]};
-  ty_status status = ty_make_contiguous(call->runtime, call->in[1], made + 2);
-  if (!status)
-    status = call->attrs[0].i ? place_csr(&plain, made, made + 1) : place_coo(&plain, made);
-  for (size_t i = 0; i < TY_COUNT(made); i++) ty_tensor_release(&made[i]);
+  ty_tensor first = {0}, second = {0};
+  ty_status status = call->attrs[0].i ? place_csr(call, &first, &second) : place_coo(call, &first);
+  ty_tensor_release(&first);
+  ty_tensor_release(&second);
   return status;
 }
 
