@@ -1,4 +1,4 @@
-// Kernels on arrays. They share elements instead of copying them, and make their own results.
+// Kernels on arrays and tuples. They share elements instead of copying them, and make their own results.
 #include "kernels/cpu/loops.h"
 
 // Takes the reference that `element` holds.
@@ -76,35 +76,60 @@ static ty_status run_unstack(ty_call *call) {
   return TY_OK;
 }
 
+// What is not a float has no gradient, and stays as it is: the indices of a sparse value, say.
+static ty_status combine_dense(const ty_runtime *runtime, const ty_tensor *a, const ty_tensor *b, ty_tensor *result) {
+  if (!ty_is_float(a->type.dtype)) return ty_make_contiguous(runtime, a, result);
+  if (!b) return ty_tensor_zeros(runtime->heap, result);
+  int add = ty_loop_find("add", a->type.dtype, a->type.dtype);
+  if (add < 0) return ty_fail(TY_UNIMPLEMENTED, "there is no kernel for %s", ty_dtype_name(a->type.dtype));
+  if (!ty_same_shape(&a->type, &b->type)) return ty_fail(TY_INTERNAL, "the elements of two gradients differ");
+  TY_TRY(ty_tensor_allocate(runtime->heap, result));
+  if (ty_numel(&a->type)) ty_loop_at(runtime->isa, add)->run(result->data, (const void *[]){a->data, b->data}, 0, ty_numel(&a->type));
+  return TY_OK;
+}
+
+// Makes a value of the type of `whole` from the elements of `list`, which it releases.
+static ty_status compose_from(ty_heap *heap, ty_tensor list, ty_tensor *whole) {
+  ty_tensor **parts = ty_alloc(list.length * sizeof(ty_tensor *));
+  for (int64_t i = 0; i < list.length && parts; i++) parts[i] = ty_tensor_part(&list, i);
+  *whole = (ty_tensor){.type = whole->type};
+  ty_status status = parts ? ty_tensor_compose(heap, whole, parts, list.length) : ty_out_of_memory();
+  ty_free(parts);
+  ty_tensor_release(&list);
+  return status;
+}
+
 // The sum of `a` and `b`, which have one structure, or for no `b` zeros in that of `a`.
-static ty_status combine(const ty_runtime *runtime, const ty_tensor *a, const ty_tensor *b,
-                         ty_tensor *result) {
+static ty_status combine(const ty_runtime *runtime, const ty_tensor *a, const ty_tensor *b, ty_tensor *result) {
   *result = (ty_tensor){.type = a->type};
-  if (a->type.kind == TY_DENSE) {
-    if (!b) return ty_tensor_zeros(runtime->heap, result);
-    if (!ty_same_shape(&a->type, &b->type))
-      return ty_fail(TY_INTERNAL, "the elements of two gradients differ");
-    TY_TRY(ty_tensor_allocate(runtime->heap, result));
-    ty_loop add = ty_loop_at(runtime->isa, ty_loop_find("add", a->type.dtype, a->type.dtype))->run;
-    if (ty_numel(&a->type))
-      add(result->data, (const void *[]){a->data, b->data}, 0, ty_numel(&a->type));
-    return TY_OK;
-  }
-  if (b && a->length != b->length)
-    return ty_fail(TY_INTERNAL, "the lengths of two gradients differ");
+  if (a->type.kind == TY_DENSE) return combine_dense(runtime, a, b, result);
+  if (b && a->length != b->length) return ty_fail(TY_INTERNAL, "the lengths of two gradients differ");
   ty_status status = start_array(runtime->heap, result, a->length);
   for (int64_t i = 0; i < a->length && !status; i++) {
-    const ty_tensor *part = ty_tensor_part(a, i),
-                    *previous = i ? ty_tensor_part(result, i - 1) : NULL;
+    const ty_tensor *part = ty_tensor_part(a, i), *previous = i ? ty_tensor_part(result, i - 1) : NULL;
+    bool same_zeros = !b && previous && part->type.kind == TY_DENSE && ty_is_float(part->type.dtype) && ty_same_type(&part->type, &previous->type);
     ty_tensor element;
-    if (!b && previous && part->type.kind == TY_DENSE &&
-        ty_same_shape(&part->type, &previous->type))
-      element = ty_tensor_share(previous);
+    if (same_zeros) element = ty_tensor_share(previous);
     else status = combine(runtime, part, b ? ty_tensor_part(b, i) : NULL, &element);
     if (!status) status = push_owned(runtime->heap, result, element);
   }
   if (status) ty_tensor_release(result);
-  return status;
+  return status || a->type.kind == TY_ARRAY ? status : compose_from(runtime->heap, *result, result);
+}
+
+static ty_status run_tuple(ty_call *call) {
+  ty_tensor *list = call->out[0], element;
+  TY_TRY(start_array(call->runtime->heap, list, call->n_in));
+  for (int i = 0; i < call->n_in; i++) {
+    TY_TRY(ty_make_contiguous(call->runtime, call->in[i], &element));
+    TY_TRY(push_owned(call->runtime->heap, list, element));
+  }
+  return compose_from(call->runtime->heap, *list, list);
+}
+
+static ty_status run_pick(ty_call *call) {
+  *call->out[0] = ty_tensor_share(ty_tensor_part(call->in[0], call->attrs[0].i - 1));
+  return TY_OK;
 }
 
 static ty_status run_zeros(ty_call *call) {
@@ -135,6 +160,8 @@ const ty_kernel ty_cpu_array_kernels[] = {
     {"unstack", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_unstack},
     {"array_zeros", "cpu", TY_ALL_DTYPES, .run = run_zeros},
     {"array_add", "cpu", TY_FLOATS, .run = run_add},
-    {"check", "cpu", TY_DTYPE_BIT(TY_BOOL), .run = run_check},
+    {"tuple", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_tuple},
+{"tuple_pick", "cpu", TY_ALL_DTYPES, .run = run_pick},
+{"check", "cpu", TY_DTYPE_BIT(TY_BOOL), .run = run_check},
     {0},
 };

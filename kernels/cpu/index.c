@@ -2,6 +2,7 @@
 // Operands: the tensor, i64 indices and, for writes, values. Attributes: axis, base.
 #include <inttypes.h>
 
+#include "kernels/cpu/index.h"
 #include "kernels/cpu/loops.h"
 
 typedef struct job {
@@ -40,11 +41,13 @@ static ty_status start(const ty_call *call, job *j) {
   return TY_OK;
 }
 
+ty_status ty_check_indices(const ty_call *call) { return start(call, &(job){0}); }
+
 static ty_status start_adding(const ty_call *call, job *j) {
   ty_dtype dtype = call->in[0]->type.dtype;
   TY_TRY(start(call, j));
   j->add = ty_loop_at(call->runtime->isa, ty_loop_find("add", dtype, dtype))->run;
-  ty_copy(call->runtime, call->out[0], call->in[0]);
+  if (call->out[0] != call->in[0]) ty_copy(call->runtime, call->out[0], call->in[0]);
   return TY_OK;
 }
 
@@ -130,7 +133,8 @@ static ty_status run_scatter_add(ty_call *call) {
 
 const ty_kernel ty_cpu_index_kernels[] = {
     {"take", "cpu", TY_ALL_DTYPES, .run = run_take},
-    {"gather", "cpu", TY_ALL_DTYPES, .run = run_gather},
+    {"sparse_take", "cpu", TY_ALL_DTYPES, .run = run_take},
+{"gather", "cpu", TY_ALL_DTYPES, .run = run_gather},
     {"scatter", "cpu", TY_ALL_DTYPES, .run = run_scatter},
     {"index_add", "cpu", TY_FLOATS | TY_INTEGERS, .run = run_index_add},
     {"scatter_add", "cpu", TY_FLOATS | TY_INTEGERS, .run = run_scatter_add},

@@ -66,7 +66,7 @@ function trees.clip_grad_norm(grads, max)
   end
   local squares = core.tensor(0, dtype)
   for _, leaf in ipairs(leaves) do
-    local wide = leaf:to(dtype)
+    local wide = (leaf.kind == "rows" and leaf:coalesce():values() or leaf):to(dtype)
     squares = squares + (wide * wide):sum()
   end
   local norm = squares:sqrt()

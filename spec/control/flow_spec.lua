@@ -109,7 +109,7 @@ for way, run in pairs(ways) do
       local last, outputs = run(f, f64 { { 1, 2 }, { 3, 4 }, { 5, 6 } })
       assert.same({ 9, 12 }, last:totable())
       assert.same({ { 1, 2 }, { 4, 6 }, { 9, 12 } }, outputs.sum:totable())
-      assert.equal(0, #select(2, run(f, ty.zeros({ 0, 2 }, "f64"))).sum)
+      assert.same({ 0, 2 }, select(2, run(f, ty.zeros({ 0, 2 }, "f64"))).sum.shape)
     end)
 
     it("has gradients of three orders through nested loops and branches", function()
@@ -144,6 +144,15 @@ for way, run in pairs(ways) do
         local a = ty.array({ -1 }, "f64"):push(x):push(x:sin()):push(x * x)
         local rest, top = a:put(1, a:get(-1):exp()):pop()
         return (rest:stack() * top):sum() + a:get(1):sum()
+      end, f64 { 0.3, 0.9 })
+    end)
+
+    it("carries a tuple through a loop, with gradients of three orders", function()
+      check_orders(run, function(x)
+        local function turn(t) return ty.tuple { t:pick(1) + 1, t:pick(3):sin() * x, t:pick(2) * t:pick(3) } end
+        local last = ty.while_loop(function(t) return t:pick(1):lt(2) end, turn, ty.tuple { 0, x, x:cos() })
+        assert.equal("tuple", last.kind)
+        return (last:pick(2) + last:pick(3)):sum()
       end, f64 { 0.3, 0.9 })
     end)
 

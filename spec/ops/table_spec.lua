@@ -318,8 +318,8 @@ for _, family in ipairs { "arrays", "images" } do
   end
 end
 
--- random_spec.lua has the cases of this family, and makes sure of it.
-local ELSEWHERE = "Random numbers"
+-- random_spec.lua and spec/sparse have the cases of these families, and make sure of it.
+local ELSEWHERE = { ["Random numbers"] = true, ["Sparse values"] = true }
 
 local function function_of(name, case)
   return function(...)
@@ -391,7 +391,7 @@ describe("the op table", function()
   it("has a case here for each public op, and an op for each case", function()
     local public, covered = {}, {}
     for _, op in ipairs(core.op_table()) do
-      if op.module and op.family ~= ELSEWHERE then public[op.name] = true end
+      if op.module and not ELSEWHERE[op.family] then public[op.name] = true end
     end
     for name in pairs(CASES) do
       covered[name] = true

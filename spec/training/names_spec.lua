@@ -16,7 +16,7 @@ describe("the public names", function()
     assert.truthy(ty.nn and ty.optim and ty.batches and ty.progress)
     local names = "allclose batches clip_grad_norm clock cond config data einsum frombytes grad "
       .. "gradients info item linalg load map memory named nn numel optim pad param program "
-      .. "progress put scan size state tensor to tobytes totable value_and_grad version while_loop"
+      .. "progress put scan size sparse state tensor to tobytes totable value_and_grad version while_loop"
     expect.keys(names, beside_ops(ty, "ty"))
   end)
 

@@ -12,7 +12,7 @@ static ty_status carry_on(const ty_runtime *runtime, const ty_op *yield, ty_tens
                           ty_tensor *carried, int count) {
   ty_status status = TY_OK;
   for (int i = 0; i < count && !status; i++) {
-    if (given[i].type.kind == TY_DENSE && !ty_same_shape(&given[i].type, &carried[i].type))
+    if (given[i].type.kind != TY_ARRAY && !ty_same_type(&given[i].type, &carried[i].type))
       status = ty_hint(TY_INVALID("as value %d the body gives %s, but the loop carries %s", i + 1,
                                   TY_SHOW(&given[i].type), TY_SHOW(&carried[i].type)),
                        "to collect values that grow, carry a ty.array");

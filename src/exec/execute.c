@@ -117,28 +117,41 @@ static const ty_tensor *operand(const ty_binding *binding, const ty_op *op, int 
   return &binding->by_value[op->in[index]->id]->tensor;
 }
 
-// All new values are taken before any is written, since one may be the old value of another.
+// A store of a whole variable has no rows.
+static ty_status prepare_write(ty_binding *binding, size_t index) {
+  const ty_op *store = binding->stores.items[index];
+  ty_row_update *write = &binding->writes[index];
+  ty_variable *variable = store->attrs[0].pointer;
+  const ty_tensor *first = operand(binding, store, 0);
+  if (store->n_in > 1) return ty_prepare_row_update(&binding->runtime, variable, first, operand(binding, store, 1), write);
+  *write = (ty_row_update){.variable = variable};
+  return ty_make_contiguous(&binding->runtime, first, &write->values);
+}
+
+static void finish_write(ty_binding *binding, size_t index, bool wanted) {
+  ty_row_update *write = &binding->writes[index];
+  if (wanted && binding->stores.items[index]->n_in == 1) {
+    if (write->variable->value.buffer == write->values.buffer) ty_buffer_will_change(write->values.buffer);
+    ty_variable_set(write->variable, ty_tensor_share(&write->values));
+    wanted = false;
+  }
+  ty_finish_row_update(&binding->runtime, write, wanted);
+}
+
+// Everything that the writes and the results need is held before any variable changes, since one
+// may be the old value of another.
 static ty_status commit(ty_binding *binding, const ty_op *yield, ty_tensor *results) {
-  size_t count = binding->stores.count, taken = 0;
+  size_t count = binding->stores.count;
   ty_status status = TY_OK;
-  for (; taken < count && !status; taken++) {
-    const ty_op *store = binding->stores.items[taken];
-    status = report(ty_make_contiguous(&binding->runtime, operand(binding, store, 0),
-                                       &binding->new_values[taken]),
-                    store, store);
+  for (int i = 0; i < yield->n_in; i++) results[i] = ty_tensor_share(operand(binding, yield, i));
+  for (size_t i = 0; i < count; i++)
+    for (int k = 0; k < binding->stores.items[i]->n_in; k++) ty_buffer_retain(operand(binding, binding->stores.items[i], k)->buffer);
+  for (size_t i = 0; i < count && !status; i++) status = report(prepare_write(binding, i), binding->stores.items[i], binding->stores.items[i]);
+  for (size_t i = 0; i < count; i++) {
+    finish_write(binding, i, !status);
+    for (int k = 0; k < binding->stores.items[i]->n_in; k++) ty_buffer_release(operand(binding, binding->stores.items[i], k)->buffer);
   }
-  for (int i = 0; i < yield->n_in && !status; i++)
-    results[i] = ty_tensor_share(operand(binding, yield, i));
-  for (size_t i = 0; i < taken; i++) {
-    ty_variable *variable = binding->stores.items[i]->attrs[0].pointer;
-    if (status) {
-      ty_tensor_release(&binding->new_values[i]);
-      continue;
-    }
-    if (variable->value.buffer == binding->new_values[i].buffer)
-      ty_buffer_will_change(variable->value.buffer);
-    ty_variable_set(variable, binding->new_values[i]);
-  }
+  for (int i = 0; i < yield->n_in && status; i++) ty_tensor_release(&results[i]);
   return status;
 }
 

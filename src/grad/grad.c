@@ -4,6 +4,7 @@
 
 #include "src/grad/activity.h"
 #include "src/grad/residuals.h"
+#include "src/ops/sparse.h"
 
 // By the id of each value that existed when the transform began.
 typedef struct sweep {
@@ -27,10 +28,24 @@ static ty_value *adjoint_or_zeros(const sweep *s, ty_value *x) {
   return adjoint(s, x) ? adjoint(s, x) : ty_zeros_like(s->b, x);
 }
 
+static bool is_rows(const ty_value *x) { return x && ty_type_of(x)->kind == TY_ROWS; }
+
+static ty_value *densified(ty_builder *b, ty_value *x) { return is_rows(x) ? OP1("to_dense", x) : x; }
+
+static ty_value *joined_rows(ty_builder *b, ty_value *x, ty_value *y) {
+  ty_value *rows = APPLY("concat", (OP1("sparse_indices", x), OP1("sparse_indices", y)), {.i = 0});
+  return EMIT("sparse_rows", (rows, APPLY("concat", (VALUES(x), VALUES(y)), {.i = 0}), ty_size(b, x, 0)), {0});
+}
+
+// The gradient by a variable stays selected rows for as long as all its parts are.
 static void contribute(const sweep *s, ty_value *x, ty_value *part) {
   if (!part || !is_active(s, x)) return;
-  if (ty_type_of(x)->kind == TY_DENSE) part = ty_sum_like(s->b, part, x);
-  s->adjoints[x->id] = ty_accumulate(s->b, s->adjoints[x->id], part);
+  ty_builder *b = s->b;
+  ty_value **sum = &s->adjoints[x->id];
+  if (ty_type_of(x)->kind != TY_DENSE) *sum = ty_accumulate(b, *sum, part);
+  else if (is_rows(part) && (!*sum || is_rows(*sum)) && (ty_op_is(x->def, "variable") || ty_op_is(x->def, "assign")))
+    *sum = *sum ? joined_rows(b, *sum, part) : part;
+  else *sum = ty_accumulate(b, densified(b, *sum), ty_sum_like(b, densified(b, part), x));
 }
 
 static void append(ty_builder *b, value_list *list, ty_value *x) {
@@ -70,7 +85,8 @@ static value_list find_captures(const sweep *s, const ty_op *op) {
 // Puts the adjoints of these values in the list, and leaves them with none.
 static void take_adjoints(const sweep *s, const value_list *values, value_list *into, bool fill) {
   for (size_t i = 0; i < values->count; i++) {
-    append(s->b, into, fill ? adjoint_or_zeros(s, values->items[i]) : adjoint(s, values->items[i]));
+    ty_value *x = values->items[i], *taken = fill ? adjoint_or_zeros(s, x) : adjoint(s, x);
+    append(s->b, into, fill && !is_rows(x) ? densified(s->b, taken) : taken);
     s->adjoints[values->items[i]->id] = NULL;
   }
 }

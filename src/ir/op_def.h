@@ -64,6 +64,8 @@ enum {
   TY_GIVES_LIST = 1 << 12, // Lua gets its results in one table
   TY_ANY_KIND = 1 << 13, // takes operands that are not dense, and its kernel makes its own results
   TY_ARRAY_METHOD = 1 << 14, // "array_push" is the method `push` of arrays
+  TY_TUPLE_METHOD = 1 << 17, // "tuple_pick" is the method `pick` of tuples
+  TY_SPARSE = 1 << 16,       // "sparse_values" is `ty.sparse.values`, and the method `values`
 };
 
 // Operands in the order of the parameters, NULL for an absent one, and likewise attributes.

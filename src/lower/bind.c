@@ -210,6 +210,7 @@ static ty_status add_input(ty_binding *binding, const ty_value *value, const ty_
 static ty_status bind_source(ty_binding *binding, const ty_op *op) {
   ty_slot *slot = binding->by_value[op->out[0]->id];
   slot->tensor = op->out[0]->tensor;
+ if (slot->tensor.type.kind == TY_ARRAY) slot->tensor.type = resolved_type(binding, op->out[0]);
   if (ty_op_is(op, "constant")) return TY_OK;
   slot->storage = TY_BORROWED;
   slot->is_lasting = !is_stored(op->block->program, op->attrs[0].pointer);
@@ -245,8 +246,8 @@ static ty_status bind(ty_binding *binding, const ty_block *block, const ty_tenso
     if (ty_op_is(op, "input") && op->out[0]->uses) TY_TRY(add_input(binding, op->out[0], inputs));
   for (const ty_op *op = block->first; op; op = op->next)
     TY_TRY(ty_error_place(bind_op(binding, op), op));
-  binding->new_values = TY_NEW(&binding->memory, ty_tensor, binding->stores.count);
-  return binding->new_values ? ty_plan_memory(binding) : ty_out_of_memory();
+  binding->writes = TY_NEW(&binding->memory, ty_row_update, binding->stores.count);
+  return binding->writes ? ty_plan_memory(binding) : ty_out_of_memory();
 }
 
 ty_status ty_bind(const ty_runtime *runtime, const ty_block *block, const ty_tensor *inputs,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/cpu/tiles.h"
+#include "src/ops/rows.h"
 #include "src/passes/passes.h"
 
 // Optimizes, and gives each op that computes its kernel.
@@ -63,7 +64,7 @@ typedef struct ty_binding {
   ty_slots inputs, variables, planned, owned, late, known;
   TY_VEC(ty_step) steps;
   TY_VEC(const ty_op *) stores;
-  ty_tensor *new_values; // room for one for each store
+  ty_row_update *writes; // room for one for each store
   size_t arena_bytes;
   void *arena_base; // that the planned slots point into
   ty_arena memory;

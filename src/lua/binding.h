@@ -21,6 +21,7 @@ enum {
   TY_LUA_OP_META,
   TY_LUA_ERROR_META,
   TY_LUA_GUARD_META,
+  TY_LUA_TUPLE_METHODS,
   TY_LUA_ARRAY_METHODS,
   TY_LUA_RECORDING_META,
   TY_LUA_LIST_GIVEN, // a closure, made early since making one may raise

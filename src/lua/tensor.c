@@ -1,6 +1,7 @@
 // The userdata of tensors and variables: its fields, and the methods that are not ops.
 #include "src/grad/grad.h"
 #include "src/lua/binding.h"
+#include "src/ops/rows.h"
 
 ty_lua_tensor *ty_lua_new_tensor(lua_State *L) {
   return ty_lua_new_object(L, sizeof(ty_lua_tensor), TY_LUA_TENSOR_META, 0);
@@ -44,6 +45,7 @@ static int release(lua_State *L) {
   ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
   if (!x) return 0;
   ty_tensor_release(&x->value.tensor);
+  x->value.tensor.type = ty_scalar_type(TY_F32); // that of a tuple pointed into its buffer
   ty_variable_release(x->variable);
   ty_program_release(x->program);
   x->variable = NULL, x->node = NULL, x->program = NULL;
@@ -68,8 +70,10 @@ void ty_lua_push_shape(lua_State *L, const ty_type *type) {
 
 static void push_methods(lua_State *L) {
   const ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
-  ty_lua_push_slot(L,
-                   x && ty_lua_type(x)->kind == TY_ARRAY ? TY_LUA_ARRAY_METHODS : TY_LUA_METHODS);
+  ty_kind kind = x ? ty_lua_type(x)->kind : TY_DENSE;
+  ty_lua_push_slot(L, kind == TY_ARRAY   ? TY_LUA_ARRAY_METHODS
+                      : kind == TY_TUPLE ? TY_LUA_TUPLE_METHODS
+                                         : TY_LUA_METHODS);
 }
 
 _Noreturn static void refuse_field(lua_State *L, const char *name) {
@@ -186,6 +190,18 @@ static int l_assign(lua_State *L) {
   return 1;
 }
 
+// add_to_rows(v, rows, values), for optimizers.
+static int l_add_to_rows(lua_State *L) {
+  ty_variable *variable = ty_lua_check_self(L, "step")->variable;
+  luaL_argexpected(L, variable, 1, "variable");
+  ty_builder b;
+  ty_lua_begin(L, &b);
+  ty_value *rows = ty_lua_operand(L, 2, &b, "the rows");
+  ty_add_to_rows(&b, variable, rows, ty_lua_operand(L, 3, &b, "the values"));
+  ty_lua_finish(L, &b, NULL, NULL, "step");
+  return 0;
+}
+
 static int new_variable(lua_State *L, const char *function, bool is_parameter) {
   const ty_runtime *runtime = &ty_lua_context(L)->runtime;
   const ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
@@ -251,9 +267,12 @@ void ty_lua_open_tensor(lua_State *L) {
                                   {0}};
   static const luaL_Reg methods[] = {{"size", l_size},   {"numel", l_numel},   {"to", l_to},
                                      {"named", l_named}, {"assign", l_assign}, {0}};
-  ty_lua_add_functions(
-      L, (luaL_Reg[]){
-             {"param", l_param}, {"state", l_state}, {"role", l_role}, {"rename", l_rename}, {0}});
+  ty_lua_add_functions(L, (luaL_Reg[]){{"param", l_param},
+                                       {"state", l_state},
+                                       {"role", l_role},
+                                       {"add_to_rows", l_add_to_rows},
+                                       {"rename", l_rename},
+                                       {0}});
   ty_lua_new_meta(L, TY_LUA_TENSOR_META, "tycho.tensor", meta);
   ty_lua_state_of(L)->tensor_meta = lua_topointer(L, -1);
   lua_pushvalue(L, lua_upvalueindex(1));

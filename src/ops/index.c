@@ -72,6 +72,16 @@ static ty_value *grad_write(ty_builder *b, const ty_grad *g, const char *read) {
 }
 
 static ty_value *grad_take(ty_builder *b, const ty_grad *g) { return grad_read(b, g, "index_add"); }
+
+static ty_value *grad_sparse_take(ty_builder *b, const ty_grad *g) {
+  if (g->attrs[0].i != 0) return grad_take(b, g);
+  ty_value *rows = ADD(APPLY("flatten", (g->in[1]), {.i = -1}, {.i = -1}), INT(1 - g->attrs[1].i));
+  ty_sizes sizes = ty_sizes_of(b, g->in[0]);
+  ty_value *height = sizes.at[0];
+  sizes.at[0] = ty_size(b, rows, 0);
+  return EMIT("sparse_rows", (rows, ty_reshape(b, g->dy, sizes), height), {0});
+}
+
 static ty_value *grad_gather(ty_builder *b, const ty_grad *g) {
   return grad_read(b, g, "scatter_add");
 }
@@ -113,6 +123,8 @@ static ty_value *build_one_hot(ty_builder *b, const ty_args *args) {
 ty_op_def ty_index_ops[] = {
   {"take", "Whole slices of an axis. The axes of `indices` take its place.",
    READ, TY_MOVES, build_indexed, infer_take, .grad = grad_take},
+  {"sparse_take", "`take`, but along the first axis of a variable its gradient is selected rows.",
+   READ, TY_MOVES | TY_SPARSE | TY_NO_METHOD, build_indexed, infer_take, .grad = grad_sparse_take},
   {"gather", "For each element of `indices`, that of `x` at the same position, but at that index on `axis`.",
    READ, TY_MOVES, build_indexed, infer_gather, .grad = grad_gather},
   {"index_add", "Adds `values` to the slices that `take` would read. Repeats add up.",

@@ -179,6 +179,7 @@ static ty_status infer_assign(ty_call *call) {
 }
 
 static ty_status infer_store(ty_call *call) {
+ if (call->n_in > 1) return TY_OK; // rows and values are checked as they are written
   return check_assignment(&((const ty_variable *)call->attrs[0].pointer)->value.type,
                           &call->in[0]->type);
 }
@@ -215,7 +216,7 @@ ty_op_def ty_structure_ops[] = {
    .infer = infer_assign, .grad = grad_same},
   {"check_shape", "`x`, once a run has found that it has this shape.",
    {TENSOR("x"), PARAM("shape", SHAPE)}, TY_PRIVATE, NULL, infer_check_shape, view_same, .grad = grad_same},
-  {"store", "Writes a variable, once the whole run has succeeded.",
+  {"store", "Writes a variable, once the whole run has succeeded; with two operands, adds to those rows.",
    {TENSOR("x"), PARAM("variable", VARIABLE)}, TY_PRIVATE | TY_EFFECT, .infer = infer_store},
   {"fused", "Element-wise ops that run as one pass over memory.",
    {PARAM("inputs", TENSORS)}, .traits = TY_PRIVATE | TY_UNIQUE},

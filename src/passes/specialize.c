@@ -93,6 +93,20 @@ static void drop_unfed(ty_program *program, bool *available) {
   }
 }
 
+// A store of `index_add(variable, 1, rows, values)` need touch only those rows.
+static ty_status narrow_stores(ty_block *body) {
+  for (ty_op *store = body->last->previous; ty_op_is(store, "store"); store = store->previous) {
+    const ty_op *add = store->in[0]->def;
+    if (store->n_in > 1 || !ty_op_is(add, "index_add") || add->out[0]->uses->next || add->attrs[0].i != 0 || add->attrs[1].i != 1 ||
+        !ty_op_is(add->in[0]->def, "variable") || add->in[0]->def->attrs[0].pointer != store->attrs[0].pointer)
+      continue;
+    if (!ty_op_add_operand(store, add->in[2])) return ty_out_of_memory();
+    ty_op_set_operand(store, 0, add->in[1]);
+    store->origin = add->origin;
+  }
+  return TY_OK;
+}
+
 ty_status ty_specialize(ty_context *context, ty_program *program, const ty_demand *demand) {
   for (size_t i = 0; i < demand->n_cuts; i++) TY_TRY(cut(program, demand->cuts[i]));
   if (demand->fetches) TY_TRY(fetch(program, demand));
@@ -103,5 +117,5 @@ ty_status ty_specialize(ty_context *context, ty_program *program, const ty_deman
       demand->fetches && !needed ? ty_out_of_memory() : choose_stores(context, program, needed);
   if (needed && !status) drop_unfed(program, needed);
   ty_free(needed);
-  return status;
+ return status ? status : narrow_stores(&program->body);
 }

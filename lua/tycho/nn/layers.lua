@@ -44,10 +44,7 @@ function Embedding:init(count, width, options)
   width = check.count("Embedding: the width", width, 0)
   options = weights.options("Embedding", options, { base = 1, sparse = false })
   check.that(options.base == 0 or options.base == 1, "Embedding: base", "0 or 1", options.base)
-  if options.sparse then
-    core.fail("Unimplemented", "Embedding: there are no sparse gradients", "leave sparse out")
-  end
-  self.base = options.base
+  self.base, self.sparse = options.base, options.sparse
   self.weight = ty.param(ty.randn({ count, width }, options.dtype))
 end
 
@@ -55,7 +52,7 @@ end
 ---@return tycho.Tensor
 function Embedding:forward(indices)
   check.tensor("Embedding: the input", indices)
-  return ty.take(self.weight, 1, indices, { base = self.base })
+  return (self.sparse and ty.sparse.take or ty.take)(self.weight, 1, indices, { base = self.base })
 end
 
 local Flatten = module "Flatten"

@@ -59,6 +59,32 @@ local function match_gradients(self, grads)
   return ordered
 end
 
+---A gradient of selected rows reads and writes only those rows, of the parameter and its moments.
+---@param update function
+---@param param tycho.Tensor
+---@param gradient tycho.Tensor
+---@param moments table<string, tycho.Tensor>
+local function apply(update, param, gradient, moments)
+  local rows
+  if gradient.kind == "rows" then
+    gradient = gradient:coalesce()
+    rows, gradient = gradient:indices(), gradient:values()
+  end
+  local function read(variable) return rows and variable:take(1, rows) or variable end
+  local function write(variable, new)
+    if not rows then return variable:assign(new) end
+    core.add_to_rows(variable, rows, new - read(variable))
+  end
+  local names, values = tree.keys(moments), {}
+  for _, name in ipairs(names) do
+    values[name] = read(moments[name])
+  end
+  write(param, update(read(param), gradient, values))
+  for _, name in ipairs(names) do
+    write(moments[name], values[name])
+  end
+end
+
 -- The user's object has `lr` and the methods, and nothing else to come to depend on.
 ---@type table<table, tycho.Optimizer>
 local private = setmetatable({}, { __mode = "k" })
@@ -86,7 +112,7 @@ local function step(opt, grads)
   self.steps:assign(self.steps + 1)
   local update = self.rule.prepare(self)
   for i, param in ipairs(self.params) do
-    if self.moments[i] then update(param, gradients[i], self.moments[i]) end
+    if self.moments[i] then apply(update, param, gradients[i], self.moments[i]) end
   end
 end
 Optimizer.__index.step = core.entry(step)

@@ -6,7 +6,8 @@ local ty = require "tycho"
 ---@class tycho.UpdateRule
 ---@field defaults table
 ---@field moments fun(name: string, options: table): string[] checks the options; names the state
----@field prepare fun(self: tycho.Optimizer): function gives `update(param, gradient, moments)`
+---@field prepare fun(self: tycho.Optimizer): function gives `update(param, gradient, moments)`,
+---which gives the new parameter and puts the new moments in their table
 
 ---A number or a scalar, for arithmetic with `like`.
 ---@param value any
@@ -38,11 +39,11 @@ local sgd = {
     return function(param, gradient, moments)
       local direction = decayed(self, param, gradient)
       if momentum > 0 then
-        local velocity =
-          moments.momentum_buffer:assign(moments.momentum_buffer * momentum + direction)
+        local velocity = moments.momentum_buffer * momentum + direction
+        moments.momentum_buffer = velocity
         direction = nesterov and direction + velocity * momentum or velocity
       end
-      param:assign(param - direction * as(self.lr, param))
+      return param - direction * as(self.lr, param)
     end
   end,
 }
@@ -64,12 +65,12 @@ local function adam(decoupled)
       local kept = decoupled and 1 - as(self.lr, steps) * self.options.weight_decay
       return function(param, gradient, moments)
         if not decoupled then gradient = decayed(self, param, gradient) end
-        local mean, square = moments.exp_avg, moments.exp_avg_sq
-        mean:assign(mean * beta1 + gradient * (1 - beta1))
-        square:assign(square * beta2 + gradient * gradient * (1 - beta2))
-        local spread = square:sqrt() * as(scale, param) + self.options.eps
+        local mean = moments.exp_avg * beta1 + gradient * (1 - beta1)
+ local square = moments.exp_avg_sq * beta2 + gradient * gradient * (1 - beta2)
+ moments.exp_avg, moments.exp_avg_sq = mean, square
+local spread = square:sqrt() * as(scale, param) + self.options.eps
         local start = decoupled and param * as(kept, param) or param
-        param:assign(start - mean / spread * as(rate, param))
+        return start - mean / spread * as(rate, param)
       end
     end,
   }

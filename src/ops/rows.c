@@ -1,0 +1,59 @@
+#include "src/ops/rows.h"
+
+#include "kernels/cpu/index.h"
+#include "src/ops/compose.h"
+
+static const ty_attr first_axis_from_1[] = {{.i = 0}, {.i = 1}};
+
+#define CALL(runtime, update, result)                                                              \
+  (ty_call) {                                                                                      \
+    (ty_tensor *[]){&(update)->variable->value, &(update)->rows, &(update)->values},               \
+        (ty_tensor *[]){result}, 3, 1, first_axis_from_1, .runtime = (runtime)                     \
+  }
+
+ty_status ty_prepare_row_update(const ty_runtime *runtime, ty_variable *variable,
+                                const ty_tensor *rows, const ty_tensor *values,
+                                ty_row_update *update) {
+  *update = (ty_row_update){.variable = variable};
+  TY_TRY(ty_make_contiguous(runtime, rows, &update->rows));
+  TY_TRY(ty_make_contiguous(runtime, values, &update->values));
+  ty_tensor own = {0};
+  ty_call call = CALL(runtime, update, &own);
+  TY_TRY(ty_op_find("index_add")->infer(&call));
+  TY_TRY(ty_check_indices(&call));
+  if (variable->value.buffer->references == 1) return TY_OK;
+  TY_TRY(ty_tensor_allocate(runtime->heap, &own));
+  ty_copy(runtime, &own, &variable->value);
+  ty_variable_set(variable, own);
+  return TY_OK;
+}
+
+void ty_finish_row_update(const ty_runtime *runtime, ty_row_update *update, bool wanted) {
+  if (wanted) {
+    ty_tensor *value = &update->variable->value;
+    ty_buffer_will_change(value->buffer);
+    ty_error_free(
+        ty_op_find("index_add")->kernels[value->type.dtype]->run(&CALL(runtime, update, value)));
+  }
+  ty_tensor_release(&update->rows);
+  ty_tensor_release(&update->values);
+}
+
+// In a recording it is an ordinary assignment, which the compiler turns into a store of rows.
+void ty_add_to_rows(ty_builder *b, ty_variable *variable, ty_value *rows, ty_value *values) {
+  if (!(rows = ty_lift(b, ty_firm(b, rows))) || !(values = ty_lift(b, ty_firm(b, values)))) return;
+  const ty_type *type = &variable->value.type;
+  if (!type->rank) {
+    TY_REFUSE(b, "%s has no rows", TY_SHOW(type));
+  } else if (b->recording || !(TY_DTYPE_BIT(type->dtype) & TY_FLOATS) ||
+             ty_dtype_of(rows) != TY_I64 || ty_type_of(rows)->kind != TY_DENSE) {
+    ty_assign_variable(
+        b, variable,
+        APPLY("index_add", (ty_read_variable(b, variable), rows, values), {.i = 0}, {.i = 1}));
+  } else {
+    ty_row_update update;
+    ty_builder_fail(b, ty_prepare_row_update(&b->context->runtime, variable, &rows->tensor,
+                                             &values->tensor, &update));
+    ty_finish_row_update(&b->context->runtime, &update, !b->status);
+  }
+}

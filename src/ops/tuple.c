@@ -1,0 +1,82 @@
+// Tuples: a fixed list of dense tensors as one value, which ops that take a list take too. Its
+// dtype is the widest of its parts', so that it has a gradient if any of them has.
+#include "src/ops/control.h"
+
+static ty_status infer_combine(ty_call *call) {
+  ty_type type = {.kind = TY_TUPLE}, *parts = TY_NEW(call->arena, ty_type, call->n_in);
+  if (!parts) return ty_out_of_memory();
+  for (int i = 0; i < call->n_in; i++) {
+    parts[i] = call->in[i]->type;
+    parts[i].holds = 0;
+    if (parts[i].kind != TY_DENSE)
+      return TY_INVALID("a tuple holds dense tensors, not %s", TY_SHOW(&parts[i]));
+    type.dtype = TY_MAX(type.dtype, parts[i].dtype);
+  }
+  type.tuple.types = parts;
+  type.tuple.count = call->n_in;
+  return ty_result(call, type);
+}
+
+static ty_status infer_pick(ty_call *call) {
+  const ty_type *type = &call->in[0]->type;
+  int64_t index = call->attrs[0].i;
+  if (type->kind != TY_TUPLE) return TY_INVALID("it takes a tuple, not %s", TY_SHOW(type));
+  if (index < 1 || index > type->tuple.count)
+    return ty_fail(TY_OUT_OF_RANGE, "index %" PRId64 " is outside 1..%" PRId64, index,
+                   type->tuple.count);
+  return ty_result(call, type->tuple.types[index - 1]);
+}
+
+static ty_value *pick(ty_builder *b, ty_value *tuple, int64_t index) {
+  return EMIT("tuple_pick", (tuple), {.i = index});
+}
+
+static ty_value *build_pick(ty_builder *b, const ty_args *args) {
+  const ty_type *type = ty_type_of(args->in[0]);
+  int64_t index = args->attrs[0].i;
+  return pick(b, args->in[0],
+              type->kind == TY_TUPLE && index < 0 && index >= -type->tuple.count
+                  ? index + type->tuple.count + 1
+                  : index);
+}
+
+ty_value **ty_tuple_parts(ty_builder *b, ty_value *tuple, int *count) {
+  *count = tuple && ty_type_of(tuple)->kind == TY_TUPLE ? (int)ty_type_of(tuple)->tuple.count : 1;
+  ty_value **parts = ty_builder_alloc(b, *count * sizeof(ty_value *));
+  for (int i = 0; i < *count && parts; i++) parts[i] = pick(b, tuple, i + 1);
+  return b->status ? NULL : parts;
+}
+
+static ty_value *build_split(ty_builder *b, const ty_args *args) {
+  int count;
+  ty_value **parts = ty_tuple_parts(b, args->in[0], &count);
+  return parts ? ty_give(b, parts, count) : NULL;
+}
+
+ty_value *ty_tuple_of(ty_builder *b, ty_value *const *parts, int count) {
+  return ty_emit(b, &(ty_args){ty_op_find("tuple"), parts, count, NULL});
+}
+
+static ty_value *grad_combine(ty_builder *b, const ty_grad *g) {
+  return pick(b, g->dy, g->wrt + 1);
+}
+
+static ty_value *grad_pick(ty_builder *b, const ty_grad *g) {
+  int count;
+  ty_value **parts = ty_tuple_parts(b, g->in[0], &count);
+  for (int i = 0; i < count && parts; i++)
+    parts[i] = i + 1 == g->attrs[0].i ? g->dy : ty_zeros_like(b, parts[i]);
+  return ty_tuple_of(b, parts, count);
+}
+
+enum { OWN = TY_MOVES | TY_ANY_KIND, METHOD = OWN | TY_TUPLE_METHOD };
+
+// clang-format off
+ty_op_def ty_tuple_ops[] = {
+  {"tuple", "Combines tensors of any types into one value, which stands wherever a list of them does.",
+   {PARAM("list", TENSORS)}, OWN, NULL, infer_combine, .grad = grad_combine},
+  {"tuple_pick", "One part.", {TENSOR("t"), PARAM("index", INT)}, METHOD, build_pick, infer_pick, .grad = grad_pick},
+  {"tuple_split", "The list of all parts.", {TENSOR("t")}, METHOD | TY_GIVES_LIST, .build = build_split},
+  {0},
+};
+// clang-format on
