@@ -27,6 +27,21 @@ class Attending(nn.Module):
         return self.cross(y, x[:, :2], y[:, :2])[0]
 
 
+class Recurring(nn.Module):
+    """Goes over x twice, the second time from the state that the first left. Gives all it made."""
+
+    def __init__(self, layer, **options):
+        super().__init__()
+        self.rnn = layer(3, 2, batch_first=True, **options)
+
+    def forward(self, x):
+        first, state = self.rnn(x)
+        second, state = self.rnn(x, state)
+        parts = state if isinstance(state, tuple) else [state]
+        results = [first, second] + [part.transpose(0, 1) for part in parts]
+        return torch.cat([result.flatten(1) for result in results], 1)
+
+
 def sgd(params):
     return optim.SGD(params, lr=0.1)
 
@@ -58,6 +73,10 @@ CASES = {
     "RMSNorm": case(nn.RMSNorm(3), [2, 2, 3]),
     "RMSNorm over two axes": case(nn.RMSNorm([2, 3], eps=0.1), [2, 2, 3]),
     "MultiheadAttention": case(Attending(), [2, 3, 4]),
+    "LSTM": case(Recurring(nn.LSTM), [2, 4, 3]),
+    "LSTM with options": case(Recurring(nn.LSTM, num_layers=2, bias=False, bidirectional=True), [2, 3, 3]),
+    "GRU": case(Recurring(nn.GRU, bias=False), [2, 4, 3]),
+    "GRU with options": case(Recurring(nn.GRU, num_layers=2, bidirectional=True), [2, 3, 3]),
     "AdamW": case(small_network(), [4, 3], optim.AdamW),
     "AdamW with options": case(
         small_network(), [4, 3],

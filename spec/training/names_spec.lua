@@ -21,8 +21,11 @@ describe("the public names", function()
   end)
 
   it("of ty.nn and ty.optim are the ops and these", function()
-    expect.keys("AvgPool2d BatchNorm1d BatchNorm2d Conv1d Conv2d ConvTranspose2d Dropout Embedding Flatten "
- .. "LayerNorm Linear MaxPool2d MultiheadAttention RMSNorm Sequential module", beside_ops(ty.nn, "nn"))
+    expect.keys(
+      "AvgPool2d BatchNorm1d BatchNorm2d Conv1d Conv2d ConvTranspose2d Dropout Embedding Flatten "
+        .. "GRU LSTM LayerNorm Linear MaxPool2d MultiheadAttention RMSNorm Sequential module",
+      beside_ops(ty.nn, "nn")
+    )
     expect.keys("Adam AdamW SGD cosine_decay exponential_decay linear_warmup step_decay", ty.optim)
   end)
 

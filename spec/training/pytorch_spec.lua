@@ -22,6 +22,18 @@ function Attending:forward(x)
   return self.cross(y, x[first_two], y[first_two])
 end
 
+local Recurring = nn.module "Recurring"
+function Recurring:init(layer, options) self.rnn = layer(3, 2, options) end
+function Recurring:forward(x)
+  local first, middle = self.rnn(x)
+  local second, state = self.rnn(x, middle)
+  local results = { first:flatten(2), second:flatten(2) }
+  for _, part in ipairs(type(state) == "table" and state or { state }) do
+    results[#results + 1] = part:transpose(1, 2):flatten(2)
+  end
+  return ty.concat(results, 2)
+end
+
 -- Each makes a model in the dtype `d`. Those that do not say otherwise use SGD and mse_loss.
 local CASES = {
   Linear = { function(d) return linear(3, 2, d) end },
@@ -72,6 +84,16 @@ local CASES = {
     function(d) return nn.RMSNorm({ 2, 3 }, { eps = 0.1, dtype = d }) end,
   },
   MultiheadAttention = { Attending },
+  LSTM = { function(d) return Recurring(nn.LSTM, { dtype = d }) end },
+  ["LSTM with options"] = {
+    function(d)
+      return Recurring(nn.LSTM, { num_layers = 2, bias = false, bidirectional = true, dtype = d })
+    end,
+  },
+  GRU = { function(d) return Recurring(nn.GRU, { bias = false, dtype = d }) end },
+  ["GRU with options"] = {
+    function(d) return Recurring(nn.GRU, { num_layers = 2, bidirectional = true, dtype = d }) end,
+  },
   AdamW = { small_network, optimizer = optim.AdamW },
   ["AdamW with options"] = {
     small_network,

@@ -8,7 +8,7 @@ for name, op in pairs(core.nn_ops) do
   nn[name] = op
 end
 
-for _, family in ipairs { "layers", "normalization", "convolution", "attention" } do
+for _, family in ipairs { "layers", "normalization", "convolution", "attention", "recurrent" } do
   for name, class in pairs(require("tycho.nn." .. family)) do
     class.forward = core.entry(class.forward)
     nn[name] = class
