@@ -87,14 +87,41 @@ function control.cond(pred, if_true, if_false)
   return first.rebuild(core.end_block(op, second.leaves))
 end
 
+---A size that one of two arrays leaves open agrees with any.
+---@param a tycho.Tensor
+---@param b tycho.Tensor
+---@return boolean
+local function types_agree(a, b)
+  local sizes, others = a.shape, b.shape
+  if a.kind ~= b.kind or a.dtype ~= b.dtype or #sizes ~= #others then return false end
+  for axis, size in ipairs(sizes) do
+    if size ~= others[axis] and size ~= -1 and others[axis] ~= -1 then return false end
+  end
+  return true
+end
+
 ---@param call string
 ---@param given tycho.Tensor[]
 ---@param carried tycho.Tensor[]
 local function check_carried(call, given, carried)
   for i, x in ipairs(given) do
-    local new, old = core.describe(x), core.describe(carried[i])
-    if new ~= old then
+    if not types_agree(x, carried[i]) then
+      local new, old = core.describe(x), core.describe(carried[i])
       check.refuse("%s: as value %d the body gives %s, but the loop carries %s", call, i, new, old)
+    end
+  end
+end
+
+---A number from the body takes the carried dtype, which must not cut off a fraction.
+---@param call string
+---@param given any[]
+---@param carried tycho.Tensor[]
+local function check_numbers(call, given, carried)
+  for i, x in ipairs(given) do
+    if math.type(x) == "float" and x % 1 ~= 0 and not carried[i].dtype:find "f" then
+      local message = "%s: as value %d the body gives %s, but the loop carries %s"
+      message = message:format(call, i, x, core.describe(carried[i]))
+      core.fail("InvalidArgument", message, "begin with a float, such as 0.0")
     end
   end
 end
@@ -110,12 +137,15 @@ local function loop(call, carried, test, body)
   if core.is_recording() then
     local op <close>, args = core.begin_while(carried)
     args = core.end_block(op, { predicate(call, test(args)) })
-    return core.end_block(op, body(args))
+    local given, outputs = body(args)
+    check_numbers(call, given, args)
+    return core.end_block(op, given, outputs)
   end
   local turn <close>, arrays = core.count_turns(), {}
   carried = as_tensors(carried)
   while core.next_turn(turn) and predicate(call, test(carried)):item() do
     local given, outputs = body(carried)
+    check_numbers(call, given, carried)
     check_carried(call, as_tensors(given, carried), carried)
     carried = given
     for i, output in ipairs(as_tensors(outputs)) do
@@ -159,6 +189,18 @@ local function common_length(sequences)
   return sequences[1]:size(1)
 end
 
+---@param outputs any[] the leaves that one turn gives
+---@param earlier? tycho.Tensor[] those of the turn before
+local function check_outputs(outputs, earlier)
+  for i, x in ipairs(as_tensors(outputs)) do
+    check.that(x.kind == "dense", ("scan: output %d"):format(i), "a tensor or a number", x)
+    if earlier and not types_agree(x, earlier[i]) then
+      local new, old = core.describe(x), core.describe(earlier[i])
+      check.refuse("scan: as output %d the body gives %s, but at first it gave %s", i, new, old)
+    end
+  end
+end
+
 ---Calls `body(carry, x)` on each slice of `xs` along its first axis. Gives the last carry and, if
 ---the body gives a second value, those stacked.
 ---@param body function
@@ -187,6 +229,7 @@ function control.scan(body, carry, xs)
     check_structure("scan: the body", given, first, "the carry has")
     outputs = flatten("scan", output)
     check_structure("scan: the body's output", outputs, earlier or outputs, "at first it gave")
+    check_outputs(outputs.leaves, earlier and earlier.leaves)
     return table.move(rests, 1, #rests, count + 1, given.leaves), outputs.leaves
   end
   local last, stacked = loop("scan", initial, has_more, turn)

@@ -199,6 +199,39 @@ for way, run in pairs(ways) do
       assert.matches("gives f64[4], but the loop carries f64[2]", err.message, 1, true)
     end)
 
+    it("refuses a fraction for a carried integer", function()
+      local function f(first)
+        return ty.while_loop(function(h) return h:ge(1) end, function() return 0.5 end, first)
+      end
+      assert.equal(0.5, run(f, f64(1)):item())
+      local err = failure(run, f, ty.tensor(1))
+      assert.matches("gives 0.5, but the loop carries i64[]", err.message, 1, true)
+    end)
+
+    it("lets a body give a size that a carried array leaves open", function()
+      local function f(x)
+        return ty.while_loop(
+          function(a) return a:length():eq(0) end,
+          function() return x:unstack() end,
+          ty.array({ -1 }, "f64")
+        ):stack()
+      end
+      assert.same({ { 1, 2 } }, run(f, f64 { { 1, 2 } }):totable())
+    end)
+
+    it("refuses outputs of a scan that cannot be stacked", function()
+      local function scan(output)
+        return function(xs)
+          return ty.scan(function(c, x) return c, output(x) end, 0, xs)
+        end
+      end
+      local sizes = ty.tensor { 1, 2 }
+      local err = failure(run, scan(function() return ty.array {} end), sizes)
+      assert.matches("scan: output 1 must be a tensor or a number", err.message, 1, true)
+      err = failure(run, scan(function(n) return ty.ones { n } end), sizes)
+      assert.matches(way == "eagerly" and "^scan: as output 1" or "one shape", err.message)
+    end)
+
     it("raises the message of a check that fails, even if nothing uses it", function()
       local function f(x) ty.check(x:gt(0), "x must be positive") end
       run(f, f64 { 1, 2 })
