@@ -176,12 +176,12 @@ end
 ---@return integer|tycho.Tensor
 local function common_length(sequences)
   if #sequences == 0 then check.refuse "scan: there is no tensor to go over" end
-  for _, xs in ipairs(sequences) do
+  for i, xs in ipairs(sequences) do
     local has_rows = core.role(xs) and xs.kind == "dense" and xs.ndim > 0
     check.that(has_rows, "scan: what it goes over", "a tensor with a first axis", xs)
     local length, first = xs:size(1), sequences[1]:size(1)
     if core.role(length) or core.role(first) then
-      ops.check(ops.eq(length, first), "scan: the sequences differ in length")
+      if i > 1 then ops.check(ops.eq(length, first), "scan: the sequences differ in length") end
     elseif length ~= first then
       check.refuse("scan: the sequences have lengths %d and %d", first, length)
     end

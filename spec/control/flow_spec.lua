@@ -384,6 +384,18 @@ describe("A program with blocks", function()
     assert.equal("check", failure(prog.run, prog, { x = -3 }, { fetch = { "double" } }).op)
   end)
 
+  it("checks the length of each sequence of a scan but the first", function()
+    local prog, checks =
+      ty.program(function()
+        return ty.scan(function(c) return c end, 0, { ty.data("x", { -1 }), ty.data("y", { -1 }) })
+      end), 0
+    for _, op in ipairs(prog:ops()) do
+      if op.name == "check" then checks = checks + 1 end
+    end
+    assert.equal(1, checks)
+    assert.matches("differ in length", failure(prog.run, prog, { x = { 1 }, y = { 1, 2 } }).message)
+  end)
+
   it("refuses nesting past its limit", function()
     local function nest(p)
       ty.cond(p, function() nest(p) end)
