@@ -5,14 +5,15 @@
 extern const ty_kernel ty_cpu_copy_kernels[], ty_cpu_index_kernels[], ty_cpu_matmul_kernels[],
     ty_cpu_generate_kernels[], ty_cpu_reduce_kernels[], ty_cpu_softmax_kernels[], ty_blas_kernels[],
     ty_cpu_array_kernels[], ty_cpu_order_kernels[], ty_lapack_kernels[],
-    ty_cpu_convolution_kernels[], ty_cpu_pooling_kernels[], ty_cpu_attention_kernels[], ty_cpu_sparse_kernels[], ty_cpu_sparse_product_kernels[];
+    ty_cpu_convolution_kernels[], ty_cpu_pooling_kernels[], ty_cpu_attention_kernels[],
+    ty_cpu_sparse_kernels[], ty_cpu_sparse_product_kernels[];
 
 static const ty_kernel *const families[] = {
     ty_cpu_copy_kernels,      ty_cpu_index_kernels,       ty_cpu_matmul_kernels,
     ty_cpu_generate_kernels,  ty_cpu_reduce_kernels,      ty_cpu_softmax_kernels,
     ty_blas_kernels,          ty_cpu_array_kernels,       ty_cpu_order_kernels,
     ty_lapack_kernels,        ty_cpu_convolution_kernels, ty_cpu_pooling_kernels,
-    ty_cpu_attention_kernels, ty_cpu_sparse_kernels, ty_cpu_sparse_product_kernels,
+    ty_cpu_attention_kernels, ty_cpu_sparse_kernels,      ty_cpu_sparse_product_kernels,
 };
 
 const ty_kernel *ty_kernel_find(const char *name, ty_dtype dtype) {

@@ -1,4 +1,5 @@
-// Kernels on arrays and tuples. They share elements instead of copying them, and make their own results.
+// Kernels on arrays and tuples. They share elements instead of copying them, and make their own
+// results.
 #include "kernels/cpu/loops.h"
 
 // Takes the reference that `element` holds.
@@ -77,14 +78,19 @@ static ty_status run_unstack(ty_call *call) {
 }
 
 // What is not a float has no gradient, and stays as it is: the indices of a sparse value, say.
-static ty_status combine_dense(const ty_runtime *runtime, const ty_tensor *a, const ty_tensor *b, ty_tensor *result) {
+static ty_status combine_dense(const ty_runtime *runtime, const ty_tensor *a, const ty_tensor *b,
+                               ty_tensor *result) {
   if (!ty_is_float(a->type.dtype)) return ty_make_contiguous(runtime, a, result);
   if (!b) return ty_tensor_zeros(runtime->heap, result);
   int add = ty_loop_find("add", a->type.dtype, a->type.dtype);
-  if (add < 0) return ty_fail(TY_UNIMPLEMENTED, "there is no kernel for %s", ty_dtype_name(a->type.dtype));
-  if (!ty_same_shape(&a->type, &b->type)) return ty_fail(TY_INTERNAL, "the elements of two gradients differ");
+  if (add < 0)
+    return ty_fail(TY_UNIMPLEMENTED, "there is no kernel for %s", ty_dtype_name(a->type.dtype));
+  if (!ty_same_shape(&a->type, &b->type))
+    return ty_fail(TY_INTERNAL, "the elements of two gradients differ");
   TY_TRY(ty_tensor_allocate(runtime->heap, result));
-  if (ty_numel(&a->type)) ty_loop_at(runtime->isa, add)->run(result->data, (const void *[]){a->data, b->data}, 0, ty_numel(&a->type));
+  if (ty_numel(&a->type))
+    ty_loop_at(runtime->isa, add)
+        ->run(result->data, (const void *[]){a->data, b->data}, 0, ty_numel(&a->type));
   return TY_OK;
 }
 
@@ -93,21 +99,26 @@ static ty_status compose_from(ty_heap *heap, ty_tensor list, ty_tensor *whole) {
   ty_tensor **parts = ty_alloc(list.length * sizeof(ty_tensor *));
   for (int64_t i = 0; i < list.length && parts; i++) parts[i] = ty_tensor_part(&list, i);
   *whole = (ty_tensor){.type = whole->type};
-  ty_status status = parts ? ty_tensor_compose(heap, whole, parts, list.length) : ty_out_of_memory();
+  ty_status status =
+      parts ? ty_tensor_compose(heap, whole, parts, list.length) : ty_out_of_memory();
   ty_free(parts);
   ty_tensor_release(&list);
   return status;
 }
 
 // The sum of `a` and `b`, which have one structure, or for no `b` zeros in that of `a`.
-static ty_status combine(const ty_runtime *runtime, const ty_tensor *a, const ty_tensor *b, ty_tensor *result) {
+static ty_status combine(const ty_runtime *runtime, const ty_tensor *a, const ty_tensor *b,
+                         ty_tensor *result) {
   *result = (ty_tensor){.type = a->type};
   if (a->type.kind == TY_DENSE) return combine_dense(runtime, a, b, result);
-  if (b && a->length != b->length) return ty_fail(TY_INTERNAL, "the lengths of two gradients differ");
+  if (b && a->length != b->length)
+    return ty_fail(TY_INTERNAL, "the lengths of two gradients differ");
   ty_status status = start_array(runtime->heap, result, a->length);
   for (int64_t i = 0; i < a->length && !status; i++) {
-    const ty_tensor *part = ty_tensor_part(a, i), *previous = i ? ty_tensor_part(result, i - 1) : NULL;
-    bool same_zeros = !b && previous && part->type.kind == TY_DENSE && ty_is_float(part->type.dtype) && ty_same_type(&part->type, &previous->type);
+    const ty_tensor *part = ty_tensor_part(a, i),
+                    *previous = i ? ty_tensor_part(result, i - 1) : NULL;
+    bool same_zeros = !b && previous && part->type.kind == TY_DENSE &&
+                      ty_is_float(part->type.dtype) && ty_same_type(&part->type, &previous->type);
     ty_tensor element;
     if (same_zeros) element = ty_tensor_share(previous);
     else status = combine(runtime, part, b ? ty_tensor_part(b, i) : NULL, &element);
@@ -161,7 +172,7 @@ const ty_kernel ty_cpu_array_kernels[] = {
     {"array_zeros", "cpu", TY_ALL_DTYPES, .run = run_zeros},
     {"array_add", "cpu", TY_FLOATS, .run = run_add},
     {"tuple", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_tuple},
-{"tuple_pick", "cpu", TY_ALL_DTYPES, .run = run_pick},
-{"check", "cpu", TY_DTYPE_BIT(TY_BOOL), .run = run_check},
+    {"tuple_pick", "cpu", TY_ALL_DTYPES, .run = run_pick},
+    {"check", "cpu", TY_DTYPE_BIT(TY_BOOL), .run = run_check},
     {0},
 };

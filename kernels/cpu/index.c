@@ -134,7 +134,7 @@ static ty_status run_scatter_add(ty_call *call) {
 const ty_kernel ty_cpu_index_kernels[] = {
     {"take", "cpu", TY_ALL_DTYPES, .run = run_take},
     {"sparse_take", "cpu", TY_ALL_DTYPES, .run = run_take},
-{"gather", "cpu", TY_ALL_DTYPES, .run = run_gather},
+    {"gather", "cpu", TY_ALL_DTYPES, .run = run_gather},
     {"scatter", "cpu", TY_ALL_DTYPES, .run = run_scatter},
     {"index_add", "cpu", TY_FLOATS | TY_INTEGERS, .run = run_index_add},
     {"scatter_add", "cpu", TY_FLOATS | TY_INTEGERS, .run = run_scatter_add},

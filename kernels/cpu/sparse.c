@@ -23,7 +23,8 @@ static ty_status check_range(const char *noun, const ty_tensor *indices, int64_t
 static ty_status assemble(const ty_call *call, ty_tensor *const *parts, int count) {
   ty_tensor kept[3] = {0};
   ty_status status = TY_OK;
-  for (int i = 0; i < count && !status; i++) status = ty_make_contiguous(call->runtime, parts[i], &kept[i]);
+  for (int i = 0; i < count && !status; i++)
+    status = ty_make_contiguous(call->runtime, parts[i], &kept[i]);
   if (!status)
     status = ty_tensor_compose(call->runtime->heap, call->out[0],
                                (ty_tensor *[]){kept, kept + 1, kept + 2}, count);

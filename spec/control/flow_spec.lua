@@ -149,8 +149,14 @@ for way, run in pairs(ways) do
 
     it("carries a tuple through a loop, with gradients of three orders", function()
       check_orders(run, function(x)
-        local function turn(t) return ty.tuple { t:pick(1) + 1, t:pick(3):sin() * x, t:pick(2) * t:pick(3) } end
-        local last = ty.while_loop(function(t) return t:pick(1):lt(2) end, turn, ty.tuple { 0, x, x:cos() })
+        local function turn(t)
+          return ty.tuple { t:pick(1) + 1, t:pick(3):sin() * x, t:pick(2) * t:pick(3) }
+        end
+        local last = ty.while_loop(
+          function(t) return t:pick(1):lt(2) end,
+          turn,
+          ty.tuple { 0, x, x:cos() }
+        )
         assert.equal("tuple", last.kind)
         return (last:pick(2) + last:pick(3)):sum()
       end, f64 { 0.3, 0.9 })

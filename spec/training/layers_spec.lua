@@ -40,7 +40,6 @@ describe("Embedding", function()
     expect.refusal("OutOfRange", "base = 0", function() layer(ty.tensor { 0 }) end)
     expect.refusal("OutOfRange", "outside 1..3", function() layer(ty.tensor { 4 }) end)
     refuses("f32[1]", function() layer(ty.tensor { 1.0 }) end)
-    
   end)
 end)
 

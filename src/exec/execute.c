@@ -123,7 +123,9 @@ static ty_status prepare_write(ty_binding *binding, size_t index) {
   ty_row_update *write = &binding->writes[index];
   ty_variable *variable = store->attrs[0].pointer;
   const ty_tensor *first = operand(binding, store, 0);
-  if (store->n_in > 1) return ty_prepare_row_update(&binding->runtime, variable, first, operand(binding, store, 1), write);
+  if (store->n_in > 1)
+    return ty_prepare_row_update(&binding->runtime, variable, first, operand(binding, store, 1),
+                                 write);
   *write = (ty_row_update){.variable = variable};
   return ty_make_contiguous(&binding->runtime, first, &write->values);
 }
@@ -131,7 +133,8 @@ static ty_status prepare_write(ty_binding *binding, size_t index) {
 static void finish_write(ty_binding *binding, size_t index, bool wanted) {
   ty_row_update *write = &binding->writes[index];
   if (wanted && binding->stores.items[index]->n_in == 1) {
-    if (write->variable->value.buffer == write->values.buffer) ty_buffer_will_change(write->values.buffer);
+    if (write->variable->value.buffer == write->values.buffer)
+      ty_buffer_will_change(write->values.buffer);
     ty_variable_set(write->variable, ty_tensor_share(&write->values));
     wanted = false;
   }
@@ -145,11 +148,14 @@ static ty_status commit(ty_binding *binding, const ty_op *yield, ty_tensor *resu
   ty_status status = TY_OK;
   for (int i = 0; i < yield->n_in; i++) results[i] = ty_tensor_share(operand(binding, yield, i));
   for (size_t i = 0; i < count; i++)
-    for (int k = 0; k < binding->stores.items[i]->n_in; k++) ty_buffer_retain(operand(binding, binding->stores.items[i], k)->buffer);
-  for (size_t i = 0; i < count && !status; i++) status = report(prepare_write(binding, i), binding->stores.items[i], binding->stores.items[i]);
+    for (int k = 0; k < binding->stores.items[i]->n_in; k++)
+      ty_buffer_retain(operand(binding, binding->stores.items[i], k)->buffer);
+  for (size_t i = 0; i < count && !status; i++)
+    status = report(prepare_write(binding, i), binding->stores.items[i], binding->stores.items[i]);
   for (size_t i = 0; i < count; i++) {
     finish_write(binding, i, !status);
-    for (int k = 0; k < binding->stores.items[i]->n_in; k++) ty_buffer_release(operand(binding, binding->stores.items[i], k)->buffer);
+    for (int k = 0; k < binding->stores.items[i]->n_in; k++)
+      ty_buffer_release(operand(binding, binding->stores.items[i], k)->buffer);
   }
   for (int i = 0; i < yield->n_in && status; i++) ty_tensor_release(&results[i]);
   return status;

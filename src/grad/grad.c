@@ -30,11 +30,14 @@ static ty_value *adjoint_or_zeros(const sweep *s, ty_value *x) {
 
 static bool is_rows(const ty_value *x) { return x && ty_type_of(x)->kind == TY_ROWS; }
 
-static ty_value *densified(ty_builder *b, ty_value *x) { return is_rows(x) ? OP1("to_dense", x) : x; }
+static ty_value *densified(ty_builder *b, ty_value *x) {
+  return is_rows(x) ? OP1("to_dense", x) : x;
+}
 
 static ty_value *joined_rows(ty_builder *b, ty_value *x, ty_value *y) {
   ty_value *rows = APPLY("concat", (OP1("sparse_indices", x), OP1("sparse_indices", y)), {.i = 0});
-  return EMIT("sparse_rows", (rows, APPLY("concat", (VALUES(x), VALUES(y)), {.i = 0}), ty_size(b, x, 0)), {0});
+  return EMIT("sparse_rows",
+              (rows, APPLY("concat", (VALUES(x), VALUES(y)), {.i = 0}), ty_size(b, x, 0)), {0});
 }
 
 // The gradient by a variable stays selected rows for as long as all its parts are.
@@ -43,7 +46,8 @@ static void contribute(const sweep *s, ty_value *x, ty_value *part) {
   ty_builder *b = s->b;
   ty_value **sum = &s->adjoints[x->id];
   if (ty_type_of(x)->kind != TY_DENSE) *sum = ty_accumulate(b, *sum, part);
-  else if (is_rows(part) && (!*sum || is_rows(*sum)) && (ty_op_is(x->def, "variable") || ty_op_is(x->def, "assign")))
+  else if (is_rows(part) && (!*sum || is_rows(*sum)) &&
+           (ty_op_is(x->def, "variable") || ty_op_is(x->def, "assign")))
     *sum = *sum ? joined_rows(b, *sum, part) : part;
   else *sum = ty_accumulate(b, densified(b, *sum), ty_sum_like(b, densified(b, part), x));
 }

@@ -33,9 +33,12 @@ static ty_value *new_value(ty_block *block, const ty_type *type, int index) {
   ty_value *value = TY_NEW(&program->arena, ty_value, 1);
   if (!value) return NULL;
   value->tensor.type = *type;
-  if (ty_leaf_kind(type) == TY_TUPLE && !(value->tensor.type.tuple.types = ty_arena_copy(&program->arena, type->tuple.types, type->tuple.count * sizeof *type))) return NULL;
+  if (ty_leaf_kind(type) == TY_TUPLE &&
+      !(value->tensor.type.tuple.types =
+            ty_arena_copy(&program->arena, type->tuple.types, type->tuple.count * sizeof *type)))
+    return NULL;
   value->block = block;
- value->id = program->n_values++;
+  value->id = program->n_values++;
   value->index = index;
   for (int i = 0; i < type->rank && type->kind != TY_ARRAY; i++)
     if (type->shape[i] == TY_UNKNOWN &&

@@ -5,7 +5,7 @@ typedef struct verifier {
   const ty_program *program;
   const ty_value **visible; // by id
   TY_VEC(ty_tensor *) operands;
- ty_arena arena;
+  ty_arena arena;
 } verifier;
 
 #define BROKEN(...) ty_fail(TY_INTERNAL, __VA_ARGS__)
@@ -35,7 +35,8 @@ static ty_status check_types(verifier *v, const ty_op *op) {
                   .n_in = op->n_in,
                   .out = out,
                   .n_out = op->n_out,
-                  .attrs = op->attrs, .arena = &v->arena};
+                  .attrs = op->attrs,
+                  .arena = &v->arena};
   TY_TRY(op->def->infer(&call));
   for (int i = 0; i < op->n_out; i++)
     if (!ty_types_agree(&results[i].type, ty_type_of(op->out[i])))
@@ -95,6 +96,6 @@ ty_status ty_program_verify(const ty_program *program) {
   ty_status status = v.visible ? check_block(&v, &program->body) : ty_out_of_memory();
   ty_free(v.visible);
   TY_VEC_FREE(&v.operands);
- ty_arena_free(&v.arena);
+  ty_arena_free(&v.arena);
   return status;
 }

@@ -210,7 +210,7 @@ static ty_status add_input(ty_binding *binding, const ty_value *value, const ty_
 static ty_status bind_source(ty_binding *binding, const ty_op *op) {
   ty_slot *slot = binding->by_value[op->out[0]->id];
   slot->tensor = op->out[0]->tensor;
- if (slot->tensor.type.kind == TY_ARRAY) slot->tensor.type = resolved_type(binding, op->out[0]);
+  if (slot->tensor.type.kind == TY_ARRAY) slot->tensor.type = resolved_type(binding, op->out[0]);
   if (ty_op_is(op, "constant")) return TY_OK;
   slot->storage = TY_BORROWED;
   slot->is_lasting = !is_stored(op->block->program, op->attrs[0].pointer);

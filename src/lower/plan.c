@@ -71,7 +71,9 @@ static size_t point_of_no_return(const ty_binding *binding) {
   size_t index = binding->steps.count;
 
   for (size_t i = 0; i < binding->stores.count; i++) // it would be copied, which may fail
-    if (binding->stores.items[i]->n_in > 1 || !is_ready_to_store(binding->by_value[binding->stores.items[i]->in[0]->id])) return index;
+    if (binding->stores.items[i]->n_in > 1 ||
+        !is_ready_to_store(binding->by_value[binding->stores.items[i]->in[0]->id]))
+      return index;
   for (; index > 0; index--) {
     const ty_step *step = &binding->steps.items[index - 1];
     if (step->kernel != &ty_tile_kernel || ty_tile_program_can_fail(step->call.attrs[0].pointer))

@@ -205,7 +205,10 @@ static ty_status use_fallback(const reader *r, const ty_param *param, ty_attr *a
 static ty_status read_operands(reader *r, int index, const ty_param *param) {
   const ty_lua_tensor *whole = ty_lua_test_tensor(r->L, index);
   int n_parts = 0;
-  ty_value **parts = whole && ty_lua_type(whole)->kind == TY_TUPLE ? ty_tuple_parts(r->b, ty_lua_operand(r->L, index, r->b, param->name), &n_parts) : NULL;
+  ty_value **parts =
+      whole && ty_lua_type(whole)->kind == TY_TUPLE
+          ? ty_tuple_parts(r->b, ty_lua_operand(r->L, index, r->b, param->name), &n_parts)
+          : NULL;
   int64_t count = n_parts;
   if (!n_parts) TY_TRY(ty_lua_list_length(r->L, index, param->name, NULL, &count));
   if (count < 1 || count > MOST_OPERANDS)
@@ -217,7 +220,7 @@ static ty_status read_operands(reader *r, int index, const ty_param *param) {
   r->in = memcpy(in, r->in, r->n_in * sizeof(ty_value *));
   for (int i = 0; i < n_parts && parts; i++) in[r->n_in++] = parts[i];
   for (int i = 1; i <= count && !n_parts && !r->b->status; i++) {
- lua_rawgeti(r->L, index, i);
+    lua_rawgeti(r->L, index, i);
     in[r->n_in++] = ty_lua_operand(r->L, -1, r->b, "it");
     ty_prefix(r->b->status, "entry %d of the list: ", i);
     lua_pop(r->L, 1);

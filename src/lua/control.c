@@ -67,8 +67,8 @@ static int begin(lua_State *L, bool is_loop) {
 static int l_begin_if(lua_State *L) { return begin(L, false); }
 static int l_begin_while(lua_State *L) { return begin(L, true); }
 
-// end_block(guard, values, outputs, call) gives the arguments of the next block or, after the last, the
-// results, and an array for each of the outputs of a loop's body.
+// end_block(guard, values, outputs, call) gives the arguments of the next block or, after the last,
+// the results, and an array for each of the outputs of a loop's body.
 static int l_end_block(lua_State *L) {
   const guard *g = check_guard(L);
   luaL_checktype(L, 2, LUA_TTABLE);
@@ -76,7 +76,7 @@ static int l_end_block(lua_State *L) {
     ty_lua_raise(L, ty_fail(TY_PRECONDITION_NOT_MET,
                             "the function ended in another block than it began in"));
   ty_op *op = g->op;
- const char *call = luaL_optstring(L, 4, ty_op_is(op, "if") ? "cond" : "while_loop");
+  const char *call = luaL_optstring(L, 4, ty_op_is(op, "if") ? "cond" : "while_loop");
   bool is_first = op->n_blocks == 1;
   int count = (int)lua_rawlen(L, 2), n_outputs = lua_istable(L, 3) ? (int)lua_rawlen(L, 3) : 0;
   ty_builder b;

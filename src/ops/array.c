@@ -128,7 +128,8 @@ static ty_value *build_pop(ty_builder *b, const ty_args *args) {
 // Part by part: the sum of two tuples, or for no `y` zeros like `x`.
 static ty_value *combine_tuples(ty_builder *b, ty_value *x, ty_value *y) {
   int count;
-  ty_value **parts = ty_tuple_parts(b, x, &count), **others = y ? ty_tuple_parts(b, y, &count) : NULL;
+  ty_value **parts = ty_tuple_parts(b, x, &count),
+           **others = y ? ty_tuple_parts(b, y, &count) : NULL;
   for (int i = 0; i < count && parts; i++)
     if (!others) parts[i] = ty_zeros_like(b, parts[i]);
     else if (ty_is_float(ty_dtype_of(parts[i]))) parts[i] = ADD(parts[i], others[i]);
@@ -137,14 +138,14 @@ static ty_value *combine_tuples(ty_builder *b, ty_value *x, ty_value *y) {
 
 ty_value *ty_zeros_like(ty_builder *b, ty_value *x) {
   if (x && ty_type_of(x)->kind == TY_TUPLE) return combine_tuples(b, x, NULL);
-if (ty_is_sparse(x)) return WITH_VALUES(x, ty_filled_like(b, VALUES(x), 0));
+  if (ty_is_sparse(x)) return WITH_VALUES(x, ty_filled_like(b, VALUES(x), 0));
   return x && ty_type_of(x)->kind == TY_ARRAY ? OP1("array_zeros", x) : ty_filled_like(b, x, 0);
 }
 
 ty_value *ty_accumulate(ty_builder *b, ty_value *sum, ty_value *part) {
   if (!sum || !part) return sum ? sum : part;
   if (ty_type_of(sum)->kind == TY_TUPLE) return combine_tuples(b, sum, part);
-if (ty_is_sparse(sum)) return WITH_VALUES(sum, ADD(VALUES(sum), VALUES(part)));
+  if (ty_is_sparse(sum)) return WITH_VALUES(sum, ADD(VALUES(sum), VALUES(part)));
   return OP2(ty_type_of(sum)->kind == TY_ARRAY ? "array_add" : "add", sum, part);
 }
 

@@ -113,8 +113,10 @@ static void check_results(ty_builder *b, const ty_op *op, ty_value *const *value
 static ty_value *add_branch_result(ty_builder *b, ty_op *op) {
   const ty_type *other = ty_type_of(op->blocks[1]->last->in[op->n_out]);
   ty_type type = carried_type(op->blocks[0]->last->in[op->n_out]);
-  if (type.kind == TY_TUPLE && !ty_same_type(&type, other)) return TY_REFUSE(b, "the branches give tuples whose sizes may differ: split them first");
- for (int i = 0; i < type.rank; i++) if (type.shape[i] != other->shape[i]) type.shape[i] = TY_UNKNOWN;
+  if (type.kind == TY_TUPLE && !ty_same_type(&type, other))
+    return TY_REFUSE(b, "the branches give tuples whose sizes may differ: split them first");
+  for (int i = 0; i < type.rank; i++)
+    if (type.shape[i] != other->shape[i]) type.shape[i] = TY_UNKNOWN;
   ty_value *result = ty_op_add_result(op, &type);
   return succeeded(b, result) ? result : NULL;
 }

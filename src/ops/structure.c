@@ -179,7 +179,7 @@ static ty_status infer_assign(ty_call *call) {
 }
 
 static ty_status infer_store(ty_call *call) {
- if (call->n_in > 1) return TY_OK; // rows and values are checked as they are written
+  if (call->n_in > 1) return TY_OK; // rows and values are checked as they are written
   return check_assignment(&((const ty_variable *)call->attrs[0].pointer)->value.type,
                           &call->in[0]->type);
 }

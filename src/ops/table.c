@@ -10,7 +10,8 @@
 extern ty_op_def ty_structure_ops[], ty_create_ops[], ty_random_ops[], ty_index_ops[],
     ty_shape_ops[], ty_join_ops[], ty_elementwise_ops[], ty_reduce_ops[], ty_algebra_ops[],
     ty_network_ops[], ty_control_ops[], ty_array_ops[], ty_arrange_ops[], ty_order_ops[],
-    ty_linalg_ops[], ty_convolution_ops[], ty_pooling_ops[], ty_attention_ops[], ty_loss_ops[], ty_sparse_ops[], ty_tuple_ops[];
+    ty_linalg_ops[], ty_convolution_ops[], ty_pooling_ops[], ty_attention_ops[], ty_loss_ops[],
+    ty_sparse_ops[], ty_tuple_ops[];
 
 static const struct {
   const char *title;
@@ -18,7 +19,8 @@ static const struct {
 } families[] = {
     {"Structure", ty_structure_ops},
     {"Control flow", ty_control_ops},
-    {"Arrays", ty_array_ops}, {"Tuples", ty_tuple_ops},
+    {"Arrays", ty_array_ops},
+    {"Tuples", ty_tuple_ops},
     {"Making tensors", ty_create_ops},
     {"Random numbers", ty_random_ops},
     {"Indexing", ty_index_ops},
@@ -34,7 +36,8 @@ static const struct {
     {"Convolution", ty_convolution_ops},
     {"Pooling and resizing", ty_pooling_ops},
     {"Attention", ty_attention_ops},
-    {"Losses", ty_loss_ops}, {"Sparse values", ty_sparse_ops},
+    {"Losses", ty_loss_ops},
+    {"Sparse values", ty_sparse_ops},
 };
 
 // Fixed storage, so that loading cannot fail and unloading the library leaves nothing behind.

@@ -47,8 +47,9 @@ static ty_value *shorten_permute(ty_builder *b, const ty_op *op) {
 static ty_value *replacement(ty_builder *b, const ty_op *op, const source *sources) {
   ty_value *folded = fold(b, op);
   if (folded) return folded;
-  if (ty_op_is(op, "tuple_pick") && ty_op_is(op->in[0]->def, "tuple")) return op->in[0]->def->in[op->attrs[0].i - 1];
- if (ty_op_is(op, "permute")) return shorten_permute(b, op);
+  if (ty_op_is(op, "tuple_pick") && ty_op_is(op->in[0]->def, "tuple"))
+    return op->in[0]->def->in[op->attrs[0].i - 1];
+  if (ty_op_is(op, "permute")) return shorten_permute(b, op);
   bool only_shapes = ty_op_is(op, "detach") || ty_op_is(op, "identity") ||
                      ty_op_is(op, "reshape") || ty_op_is(op, "expand") || ty_op_is(op, "sum_to");
   if (only_shapes && ty_same_type(ty_type_of(op->in[0]), ty_type_of(op->out[0]))) return op->in[0];

@@ -97,8 +97,9 @@ static void drop_unfed(ty_program *program, bool *available) {
 static ty_status narrow_stores(ty_block *body) {
   for (ty_op *store = body->last->previous; ty_op_is(store, "store"); store = store->previous) {
     const ty_op *add = store->in[0]->def;
-    if (store->n_in > 1 || !ty_op_is(add, "index_add") || add->out[0]->uses->next || add->attrs[0].i != 0 || add->attrs[1].i != 1 ||
-        !ty_op_is(add->in[0]->def, "variable") || add->in[0]->def->attrs[0].pointer != store->attrs[0].pointer)
+    if (store->n_in > 1 || !ty_op_is(add, "index_add") || add->out[0]->uses->next ||
+        add->attrs[0].i != 0 || add->attrs[1].i != 1 || !ty_op_is(add->in[0]->def, "variable") ||
+        add->in[0]->def->attrs[0].pointer != store->attrs[0].pointer)
       continue;
     if (!ty_op_add_operand(store, add->in[2])) return ty_out_of_memory();
     ty_op_set_operand(store, 0, add->in[1]);
@@ -117,5 +118,5 @@ ty_status ty_specialize(ty_context *context, ty_program *program, const ty_deman
       demand->fetches && !needed ? ty_out_of_memory() : choose_stores(context, program, needed);
   if (needed && !status) drop_unfed(program, needed);
   ty_free(needed);
- return status ? status : narrow_stores(&program->body);
+  return status ? status : narrow_stores(&program->body);
 }

@@ -66,9 +66,9 @@ local function adam(decoupled)
       return function(param, gradient, moments)
         if not decoupled then gradient = decayed(self, param, gradient) end
         local mean = moments.exp_avg * beta1 + gradient * (1 - beta1)
- local square = moments.exp_avg_sq * beta2 + gradient * gradient * (1 - beta2)
- moments.exp_avg, moments.exp_avg_sq = mean, square
-local spread = square:sqrt() * as(scale, param) + self.options.eps
+        local square = moments.exp_avg_sq * beta2 + gradient * gradient * (1 - beta2)
+        moments.exp_avg, moments.exp_avg_sq = mean, square
+        local spread = square:sqrt() * as(scale, param) + self.options.eps
         local start = decoupled and param * as(kept, param) or param
         return start - mean / spread * as(rate, param)
       end

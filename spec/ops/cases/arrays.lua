@@ -29,9 +29,18 @@ return {
     gives = { 2 },
     as = "i64[]",
   },
-  tuple = rows(function(x, y) return ty.concat(ty.tuple { x, y:unsqueeze(1) }) end, { 0.3, -1.2, 1.9, -0.4, 0.8, -0.5 }),
+  tuple = rows(
+    function(x, y) return ty.concat(ty.tuple { x, y:unsqueeze(1) }) end,
+    { 0.3, -1.2, 1.9, -0.4, 0.8, -0.5 }
+  ),
   tuple_pick = row(function(x, y) return ty.tuple({ x, x:gt(0), y }):pick(-1) end, { 0.8, -0.5 }),
-  tuple_split = rows(function(x, y) return ty.tuple({ y, x }):split()[2] end, { 0.3, -1.2, 1.9, -0.4 }),
-  sparse_take = rows(function(x) return ty.sparse.take(x, 1, ty.tensor { 2, 2 }) end, { 1.9, -0.4, 1.9, -0.4 }),
+  tuple_split = rows(
+    function(x, y) return ty.tuple({ y, x }):split()[2] end,
+    { 0.3, -1.2, 1.9, -0.4 }
+  ),
+  sparse_take = rows(
+    function(x) return ty.sparse.take(x, 1, ty.tensor { 2, 2 }) end,
+    { 1.9, -0.4, 1.9, -0.4 }
+  ),
   check = row(function(x, y) return y, ty.check(x:lt(2)) end, { 0.8, -0.5 }),
 }
