@@ -139,7 +139,7 @@ local function loop(call, carried, test, body)
     args = core.end_block(op, { predicate(call, test(args)) })
     local given, outputs = body(args)
     check_numbers(call, given, args)
-    return core.end_block(op, given, outputs)
+    return core.end_block(op, given, outputs, call)
   end
   local turn <close>, arrays = core.count_turns(), {}
   carried = as_tensors(carried)

@@ -9,6 +9,28 @@ local gives, refuses = outcome.gives, outcome.refuses
 
 local X = values.counting { 2, 3 }
 
+describe("several tensors of indices", function()
+  local x = ty.range(1, 24):reshape { 2, 3, 4 }
+  local i, j = ty.tensor { 2, 1 }, ty.tensor { 3, 2 }
+
+  it("pick pair by pair, and broadcast", function()
+    assert.same({ { 21, 22, 23, 24 }, { 5, 6, 7, 8 } }, x[{ i, j }]:totable())
+    assert.same({ { 7, 2 }, { 19, 14 } }, x[{ {}, i, j }]:totable())
+    assert.same({ { 21, 17 }, { 9, 5 } }, x[{ i:unsqueeze(2), j, 1 }]:totable())
+    assert.same({ 23, 6 }, x[{ i, j, j }]:totable())
+  end)
+
+  it(
+    "come first when a range lies between them, as in NumPy",
+    function() assert.same({ { 15, 19, 23 }, { 2, 6, 10 } }, x[{ i, {}, j }]:totable()) end
+  )
+
+  it("are each held to their own axis", function()
+    local _, err = pcall(function() return x[{ i, j + 1 }] end)
+    assert.matches("index 4 at [1] is outside 1..3", err.message, 1, true)
+  end)
+end)
+
 describe("a mask as an index", function()
   it("picks elements of the axes that it covers", function()
     gives({ 2, 4, 6 }, function(x) return x[(x % 2):eq(0)] end, X)

@@ -39,6 +39,25 @@ static ty_status place_arena(ty_binding *binding, ty_buffer **arena) {
   return TY_OK;
 }
 
+static ty_status check_dtype(const ty_op *op, const ty_value *value) {
+  const ty_type *now = &((const ty_variable *)op->attrs[0].pointer)->value.type;
+  if (now->dtype == ty_type_of(value)->dtype) return TY_OK;
+  ty_status error = ty_fail(TY_PRECONDITION_NOT_MET,
+                            "the variable has become %s since the program was built for %s",
+                            TY_SHOW(now), ty_dtype_name(ty_type_of(value)->dtype));
+  return ty_error_place(ty_hint(error, "build the program again after m:to"), op);
+}
+
+static ty_status check_variables(const ty_binding *binding) {
+  for (size_t i = 0; i < binding->variables.count; i++)
+    TY_TRY(check_dtype(binding->variables.items[i]->op, binding->variables.items[i]->op->out[0]));
+  for (size_t i = 0; i < binding->stores.count; i++) {
+    const ty_op *store = binding->stores.items[i];
+    TY_TRY(check_dtype(store, store->in[store->n_in - 1]));
+  }
+  return TY_OK;
+}
+
 // Everything is allocated first, so that nothing can fail once a variable has been overwritten.
 static ty_status place_slots(ty_binding *binding, const ty_tensor *inputs) {
   for (size_t i = 0; i < binding->inputs.count; i++)
@@ -165,6 +184,7 @@ ty_status ty_execute(ty_bindings *bindings, const ty_runtime *runtime, const ty_
                      const ty_tensor *inputs, ty_tensor *results) {
   TY_TRY(ty_bindings_find(bindings, runtime, block, inputs));
   ty_binding *binding = bindings->recent[0];
+  TY_TRY(check_variables(binding));
   ty_status status = place_arena(binding, &bindings->arena);
   if (!status) status = place_slots(binding, inputs);
   if (!status) status = run_steps(binding);

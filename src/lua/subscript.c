@@ -4,7 +4,7 @@
 typedef struct cursor {
   ty_value *whole, *x;  // before any entry, and after those so far
   int whole_axis, axis; // of each, that the next entry is for
-  ty_value *indices;    // the entry that is a tensor, which is applied last
+  ty_value *indices;    // the entries that are tensors, joined; they are applied last
   int indices_axis;
   bool follows_gap, is_apart; // whether a range lies between the tensor and a position
   bool has_position;
@@ -63,6 +63,21 @@ static ty_value *open_mask(ty_builder *b, cursor *c, ty_value *mask) {
   return ty_squeeze(b, APPLY("nonzero", (flat), {.i = 1}), 1);
 }
 
+// Indices counted from 0. Taking them from the list of all refuses one that is out of range.
+static ty_value *offsets(ty_builder *b, ty_value *indices, ty_value *size) {
+  return APPLY("take", (EMIT("iota", (size), {0}), indices), {.i = 0}, {.i = 1});
+}
+
+// Two tensors of indices broadcast together, and become one into their two axes merged.
+static void join_indices(ty_builder *b, cursor *c, ty_value *indices) {
+  int first = c->indices_axis;
+  ty_value *inner = ty_size(b, c->x, c->axis);
+  ty_value *outer = offsets(b, c->indices, ty_size(b, c->x, first));
+  c->indices = ADD(ADD(MUL(outer, inner), offsets(b, indices, inner)), INT(1));
+  for (int axis = c->axis; axis > first + 1; axis--) c->x = ty_transpose(b, c->x, axis - 1, axis);
+  c->x = APPLY("flatten", (c->x), {.i = first}, {.i = first + 1});
+}
+
 static void apply_entry(lua_State *L, ty_builder *b, cursor *c) {
   const ty_lua_tensor *tensor = ty_lua_test_tensor(L, -1);
   if (lua_istable(L, -1)) {
@@ -76,13 +91,10 @@ static void apply_entry(lua_State *L, ty_builder *b, cursor *c) {
     c->x = APPLY("take", (c->x, ty_lua_operand(L, -1, b, "an index")), {.i = c->axis}, {.i = 1});
     c->has_position = true;
   } else if (tensor) {
-    if (c->indices)
-      ty_builder_fail(b, ty_hint(ty_fail(TY_UNIMPLEMENTED,
-                                         "only one entry may be a mask or a tensor of indices"),
-                                 "use ty.gather"));
-    c->indices = ty_lua_operand(L, -1, b, "an index");
-    if (is_mask) c->indices = open_mask(b, c, c->indices);
-    c->indices_axis = c->axis++;
+    ty_value *indices = ty_lua_operand(L, -1, b, "an index");
+    if (is_mask) indices = open_mask(b, c, indices);
+    if (c->indices) join_indices(b, c, indices);
+    else c->indices = indices, c->indices_axis = c->axis++;
   } else {
     ty_value *position = ty_lua_size(L, -1, b, "an index");
     c->x = ty_squeeze(b, cut(b, c, position, position, 1), c->axis);

@@ -190,6 +190,20 @@ static int l_assign(lua_State *L) {
   return 1;
 }
 
+// convert(v, dtype) gives a variable another dtype, for m:to.
+static int l_convert(lua_State *L) {
+  ty_variable *variable = ty_lua_check_self(L, "to")->variable;
+  luaL_argexpected(L, variable, 1, "variable");
+  ty_dtype dtype = TY_F32;
+  ty_lua_check(L, ty_blame(ty_lua_dtype(L, 2, &dtype), "to"));
+  ty_builder b;
+  ty_builder_begin(&b, ty_lua_context(L), NULL);
+  const ty_value *converted = ty_cast(&b, ty_read_variable(&b, variable), dtype);
+  if (converted) ty_variable_set(variable, ty_tensor_share(&converted->tensor));
+  ty_lua_finish(L, &b, NULL, NULL, "to");
+  return 0;
+}
+
 // add_to_rows(v, rows, values), for optimizers.
 static int l_add_to_rows(lua_State *L) {
   ty_variable *variable = ty_lua_check_self(L, "step")->variable;
@@ -270,6 +284,7 @@ void ty_lua_open_tensor(lua_State *L) {
   ty_lua_add_functions(L, (luaL_Reg[]){{"param", l_param},
                                        {"state", l_state},
                                        {"role", l_role},
+                                       {"convert", l_convert},
                                        {"add_to_rows", l_add_to_rows},
                                        {"rename", l_rename},
                                        {0}});

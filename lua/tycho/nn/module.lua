@@ -84,6 +84,29 @@ local function parameters(self)
 end
 Module.parameters = core.entry(parameters)
 
+---Converts the float variables in place. The only place is the CPU.
+Module.to = core.entry(function(self, target)
+  check_self(self, "to")
+  if target == "gpu" then core.fail("Unimplemented", "to: the only place is 'cpu'") end
+  check.that(
+    target == "cpu" or check.FLOATS[target],
+    "to: the target",
+    "a float dtype or a place",
+    target
+  )
+  if core.is_recording() then
+    core.fail(
+      "PreconditionNotMet",
+      "to: a module cannot be converted while a program is being built"
+    )
+  end
+  walk(self, function(value)
+    local role = target ~= "cpu" and core.role(value)
+    if role and role ~= "tensor" and check.FLOATS[value.dtype] then core.convert(value, target) end
+  end)
+  return self
+end)
+
 Module.requires_grad = core.entry(function(self, trained)
   check_self(self, "requires_grad")
   check.that(type(trained) == "boolean", "requires_grad: the argument", "true or false", trained)

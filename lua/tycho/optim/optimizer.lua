@@ -101,6 +101,11 @@ local function open(opt, method, arguments)
   end
   self.lr = opt.lr
   check_lr(self)
+  for i, param in ipairs(self.params) do -- the moments follow m:to
+    for _, moment in pairs(self.moments[i] or {}) do
+      if moment.dtype ~= param.dtype then core.convert(moment, param.dtype) end
+    end
+  end
   return self
 end
 
