@@ -50,9 +50,9 @@ static ty_status run_loop(const ty_op *op, ty_bindings *blocks, const ty_runtime
 }
 
 ty_status ty_run_control(const ty_op *op, ty_bindings *blocks, const ty_call *call) {
-  ty_tensor *inputs = TY_NEW(call->arena, ty_tensor, op->n_in + op->n_out + 1),
-            *results = inputs + op->n_in;
-  if (!inputs) return ty_out_of_memory();
+  ty_tensor *inputs = TY_NEW(call->arena, ty_tensor, op->n_in);
+  ty_tensor *results = TY_NEW(call->arena, ty_tensor, op->n_out + 1); // and a test's predicate
+  if (!inputs || !results) return ty_out_of_memory();
   ty_status status = TY_OK;
   for (int i = 0; i < op->n_in && !status; i++)
     status = ty_make_contiguous(call->runtime, call->in[i], &inputs[i]);
