@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "src/cli/allocator.h"
 #include "src/cli/embedded.h"
 #include "src/lua/binding.h"
 
@@ -85,6 +86,12 @@ static int run(lua_State *L) {
   return 0;
 }
 
+// Warnings, such as errors in finalizers, are silent until a script asks with warn("@on").
+static void warn(void *is_on, const char *message, int goes_on) {
+  if (!goes_on && message[0] == '@') *(bool *)is_on = strcmp(message, "@on") == 0;
+  else if (*(bool *)is_on) fprintf(stderr, "%s%s", message, goes_on ? "" : "\n");
+}
+
 static bool is_option(const char *argument, const char *brief, const char *full) {
   return strcmp(argument, brief) == 0 || strcmp(argument, full) == 0;
 }
@@ -110,13 +117,17 @@ int main(int argc, char **argv) {
   command c = {argc, argv, 0};
   int status = read_options(&c);
   if (status >= 0) return status;
-  lua_State *L = luaL_newstate();
+  ty_cli_allocator allocator = {0};
+  lua_State *L = lua_newstate(ty_cli_allocate, &allocator);
   if (!L) return fputs("tycho: not enough memory\n", stderr), 1;
+  bool warns = false;
+  lua_setwarnf(L, warn, &warns);
   lua_pushcfunction(L, describe_error);
   lua_pushcfunction(L, run);
   lua_pushlightuserdata(L, &c);
   bool failed = lua_pcall(L, 1, 0, 1) != LUA_OK;
   if (failed) fflush(stdout), fprintf(stderr, "%s\n", lua_tostring(L, -1));
   lua_close(L);
+  ty_cli_allocator_free(&allocator);
   return failed;
 }

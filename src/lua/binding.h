@@ -36,7 +36,8 @@ enum {
 typedef struct ty_lua_sites {
   ty_program *program; // holds the frames
   ty_map known;
-  int depth; // of the last stack
+  const struct ty_lua_site *latest[32]; // by level: most stacks are much like the one before
+  int depth;                            // of the last stack
 } ty_lua_sites;
 
 // It is active while its owner runs or resumes another coroutine. One without a program

@@ -10,7 +10,7 @@ enum { INNER_LEVELS = 240, OUTER_LEVELS = 16, MOST_LEVELS = INNER_LEVELS + OUTER
 enum { MODULE_LOCAL = 1, PATH_LOCAL = 2 };
 
 // A function at a line, under one caller. The function is pinned, or Lua could reuse its address.
-typedef struct site {
+typedef struct ty_lua_site {
   const void *function;
   const ty_frame *caller;
   int line, skipped;
@@ -110,16 +110,16 @@ static void pin(lua_State *L, const ty_lua_sites *sites, lua_Debug *level) {
 }
 
 // Names and text are asked of Lua only the first time that a site is seen.
-static const ty_frame *find_frame(lua_State *L, ty_lua_sites *sites, lua_Debug *level, site at,
-                                  caller from) {
+static const site *find_site(lua_State *L, ty_lua_sites *sites, lua_Debug *level, site at,
+                             caller from) {
   uint64_t hash = ty_key(at.function) * 31 + ty_key(at.caller) + ((uint64_t)at.line << 44);
   const site *known = ty_map_find(&sites->known, hash, is_site, &at);
-  if (known) return known->frame;
+  if (known) return known;
   at.frame = new_frame(L, sites->program, level, &at, from);
   pin(L, sites, level);
   site *kept = ty_arena_copy(&sites->program->arena, &at, sizeof at);
   if (!kept || !ty_map_add(&sites->known, hash, kept)) luaL_error(L, "not enough memory");
-  return at.frame;
+  return kept;
 }
 
 // With the outer module and its path on top of the stack, replaces them by this level's.
@@ -152,20 +152,24 @@ ty_origin ty_lua_capture(lua_State *L, ty_lua_sites *sites) {
       unreported = 0;
   ty_origin origin = {0};
   caller from = USER_CODE;
-  luaL_checkstack(L, LUA_MINSTACK, NULL);
-  lua_settop(L, lua_gettop(L) + 2); // no outer module, and no path
+  luaL_checkstack(L, TY_MIN(depth, MOST_LEVELS) + LUA_MINSTACK, NULL);
+  int top = lua_gettop(L) + 2; // functions pile up above it, which is cheaper than popping each
+  lua_settop(L, top);          // no outer module, and no path
   for (int at = depth; at >= 1; at--) {
     if (skipped && at == depth - OUTER_LEVELS) at -= unreported = skipped;
     lua_Debug level;
     if (!lua_getstack(L, at, &level) || !lua_getinfo(L, "lf", &level)) continue;
     site here = {lua_topointer(L, -1), origin.stack, level.currentline, unreported, NULL};
     lua_CFunction native = level.currentline < 0 ? lua_tocfunction(L, -1) : NULL;
-    lua_pop(L, 1);
-    if (native == call_module) enter_module(L, &level);
-    const ty_frame *frame = native ? NULL : find_frame(L, sites, &level, here, from);
+    if (native == call_module) lua_settop(L, top), enter_module(L, &level);
+    const site **latest = &sites->latest[at % TY_COUNT(sites->latest)];
+    if (!native && !(*latest && is_site(*latest, &here)))
+      *latest = find_site(L, sites, &level, here, from);
+    const ty_frame *frame = native ? NULL : (*latest)->frame;
     from = frame ? USER_CODE : native == call_module ? MODULE_CALL : OWN_CODE;
     if (frame) origin.stack = frame, unreported = 0;
   }
+  lua_settop(L, top);
   if (lua_type(L, -1) == LUA_TSTRING && lua_rawlen(L, -1))
     origin.layer = intern(L, sites->program, lua_tostring(L, -1), lua_rawlen(L, -1));
   lua_pop(L, 2);
