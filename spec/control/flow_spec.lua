@@ -278,12 +278,19 @@ for way, run in pairs(ways) do
       end
     end)
 
-    it("refuses what an array cannot do", function()
+    it("refuses what an array or a tuple cannot do", function()
       for kind, misuses in pairs {
-        OutOfRange = { function(a) return a:pop():pop() end, function(a) return a:get(2) end },
+        OutOfRange = {
+          function(a) return a:pop():pop() end,
+          function(a) return a:get(2) end,
+          function(a) return ty.tuple({ a:get(1) }):pick(2) end,
+        },
         InvalidArgument = {
           function(a) return a:push(ty.ones { 3 }) end,
           function(a) return a + 1 end,
+          function(a) return ty.zeros_like(a) end,
+          function(a) return ty.tuple { a } end,
+          function(a) return ty.ones_like(ty.tuple { a:get(1) }) end,
           function(a) return ty.item(a) end,
         },
       } do

@@ -124,6 +124,11 @@ static ty_value *compute(ty_builder *b, const ty_args *args, ty_call *call) {
   return status || !call->n_out ? ty_builder_fail(b, status) : b->results[0];
 }
 
+static ty_value *apply_to_other_kind(ty_builder *b, const ty_args *args, const ty_value *x) {
+  return ty_is_sparse(x) ? ty_apply_sparse(b, args)
+                         : TY_REFUSE(b, "it takes dense tensors, not %s", TY_SHOW(ty_type_of(x)));
+}
+
 ty_value *ty_emit(ty_builder *b, const ty_args *args) {
   ty_value *few_values[FEW_OPERANDS], **values = few_values;
   ty_tensor *few_tensors[FEW_OPERANDS], **tensors = few_tensors;
@@ -135,9 +140,7 @@ ty_value *ty_emit(ty_builder *b, const ty_args *args) {
   for (int i = 0; i < args->n_in; i++) {
     if (!(values[i] = ty_lift(b, ty_firm(b, args->in[i])))) return NULL;
     if (ty_type_of(values[i])->kind != TY_DENSE && !(args->def->traits & TY_ANY_KIND))
-      return ty_is_sparse(values[i])
-                 ? ty_apply_sparse(b, args)
-                 : TY_REFUSE(b, "it takes dense tensors, not %s", TY_SHOW(ty_type_of(values[i])));
+      return apply_to_other_kind(b, args, values[i]);
     tensors[i] = &values[i]->tensor;
   }
   ty_call call = {.in = tensors,
@@ -159,7 +162,8 @@ ty_value *ty_give(ty_builder *b, ty_value *const *values, int count) {
 
 static ty_value *call(ty_builder *b, const ty_args *args) {
   for (int i = 0; i < args->n_in && !(args->def->traits & TY_ANY_KIND); i++)
-    if (ty_is_sparse(args->in[i])) return ty_apply_sparse(b, args);
+    if (args->in[i] && ty_type_of(args->in[i])->kind != TY_DENSE)
+      return apply_to_other_kind(b, args, args->in[i]);
   return args->def->build ? args->def->build(b, args) : ty_emit(b, args);
 }
 
