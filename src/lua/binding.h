@@ -84,6 +84,12 @@ static inline int ty_lua_push_slot(lua_State *L, int slot) {
   return lua_getiuservalue(L, lua_upvalueindex(1), slot);
 }
 
+// Sets a field of the table on top of the stack; to nil for NULL.
+static inline void ty_lua_set_string(lua_State *L, const char *key, const char *value) {
+  lua_pushstring(L, value);
+  lua_setfield(L, -2, key);
+}
+
 // state.c
 // Adds functions to the table on top of the stack.
 void ty_lua_add_functions(lua_State *L, const luaL_Reg *functions);

@@ -55,11 +55,6 @@ static void add_operators(lua_State *L) {
   lua_pop(L, 1);
 }
 
-static void set_string(lua_State *L, const char *key, const char *value) {
-  lua_pushstring(L, value);
-  lua_setfield(L, -2, key);
-}
-
 static const char *module_of(const ty_op_def *def) {
   if (def->traits & TY_PRIVATE) return NULL;
   if (def->traits & TY_ARRAY_METHOD) return "array";
@@ -75,10 +70,10 @@ static int l_op_table(lua_State *L) {
   lua_newtable(L);
   for (int i = 0; (def = ty_op_at(i, &family)); i++) {
     lua_newtable(L);
-    set_string(L, "name", def->name);
-    set_string(L, "family", family);
-    set_string(L, "doc", def->doc);
-    set_string(L, "module", module_of(def));
+    ty_lua_set_string(L, "name", def->name);
+    ty_lua_set_string(L, "family", family);
+    ty_lua_set_string(L, "doc", def->doc);
+    ty_lua_set_string(L, "module", module_of(def));
     ty_text signature = {0};
     ty_signature_write(&signature, def);
     ty_lua_push_text(L, &signature);

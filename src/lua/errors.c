@@ -36,11 +36,6 @@ static holder *hold(lua_State *L, ty_status status) {
   return held;
 }
 
-static void set_string(lua_State *L, const char *key, const char *value) {
-  lua_pushstring(L, value);
-  lua_setfield(L, -2, key);
-}
-
 static void set_number(lua_State *L, const char *key, int64_t value) {
   if (!value) return;
   lua_pushinteger(L, value);
@@ -48,7 +43,7 @@ static void set_number(lua_State *L, const char *key, int64_t value) {
 }
 
 static void set_place(lua_State *L, const ty_frame *frame) {
-  set_string(L, "file", frame->file);
+  ty_lua_set_string(L, "file", frame->file);
   set_number(L, "line", frame->line);
 }
 
@@ -57,20 +52,20 @@ static void push_frames(lua_State *L, const ty_frame *frame) {
   for (int i = 1; frame; frame = frame->caller, i++) {
     lua_newtable(L);
     set_place(L, frame);
-    set_string(L, "name", frame->name);
-    set_string(L, "source", frame->source);
+    ty_lua_set_string(L, "name", frame->name);
+    ty_lua_set_string(L, "source", frame->source);
     lua_rawseti(L, -2, i);
   }
 }
 
 static void push_error(lua_State *L, const ty_error *error) {
   lua_newtable(L);
-  set_string(L, "kind", ty_error_kind_name(error->kind));
-  set_string(L, "message", error->message);
-  set_string(L, "hint", error->hint);
-  set_string(L, "layer", error->layer);
-  set_string(L, "op", error->op);
-  set_string(L, "phase", error->backward ? "backward" : "forward");
+  ty_lua_set_string(L, "kind", ty_error_kind_name(error->kind));
+  ty_lua_set_string(L, "message", error->message);
+  ty_lua_set_string(L, "hint", error->hint);
+  ty_lua_set_string(L, "layer", error->layer);
+  ty_lua_set_string(L, "op", error->op);
+  ty_lua_set_string(L, "phase", error->backward ? "backward" : "forward");
   set_number(L, "op_id", error->op_id);
   set_number(L, "instruction", error->instruction);
   set_number(L, "iteration", error->iteration);

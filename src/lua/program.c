@@ -155,12 +155,10 @@ static int l_op(lua_State *L) {
 
 static void append_description(lua_State *L, const ty_value *value) {
   lua_newtable(L);
-  lua_pushstring(L, value->name);
-  lua_setfield(L, -2, "name");
+  ty_lua_set_string(L, "name", value->name);
   ty_lua_push_shape(L, ty_type_of(value));
   lua_setfield(L, -2, "shape");
-  lua_pushstring(L, ty_dtype_name(ty_dtype_of(value)));
-  lua_setfield(L, -2, "dtype");
+  ty_lua_set_string(L, "dtype", ty_dtype_name(ty_dtype_of(value)));
   lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
 }
 

@@ -14,8 +14,7 @@ void ty_lua_add_functions(lua_State *L, const luaL_Reg *functions) {
 void ty_lua_new_meta(lua_State *L, int slot, const char *name, const luaL_Reg *functions) {
   lua_newtable(L);
   ty_lua_add_functions(L, functions);
-  lua_pushstring(L, name);
-  lua_setfield(L, -2, "__name");
+  ty_lua_set_string(L, "__name", name);
   lua_pushvalue(L, -1);
   lua_setiuservalue(L, lua_upvalueindex(1), slot);
 }
@@ -23,8 +22,7 @@ void ty_lua_new_meta(lua_State *L, int slot, const char *name, const luaL_Reg *f
 void ty_lua_new_weak_table(lua_State *L, const char *mode) {
   lua_newtable(L);
   lua_newtable(L);
-  lua_pushstring(L, mode);
-  lua_setfield(L, -2, "__mode");
+  ty_lua_set_string(L, "__mode", mode);
   lua_setmetatable(L, -2);
 }
 
@@ -101,8 +99,7 @@ static int l_info(lua_State *L) {
   lua_pushliteral(L, TY_VERSION);
   lua_setfield(L, -2, "version");
   set_integer(L, "threads", runtime->threads);
-  lua_pushstring(L, ty_isa_name(runtime->isa));
-  lua_setfield(L, -2, "isa");
+  ty_lua_set_string(L, "isa", ty_isa_name(runtime->isa));
   lua_newtable(L);
   for (ty_isa isa = 0; isa < TY_ISA_COUNT && ty_isa_supported(isa); isa++) {
     lua_pushstring(L, ty_isa_name(isa));
