@@ -17,6 +17,7 @@ find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_search_module(LUA REQUIRED lua5.4 lua-5.4 lua54 lua>=5.4)
 pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${LUA_INCLUDE_DIRS} ${SLEEF_INCLUDE_DIRS} ${ZLIB_INCLUDE_DIRS})
@@ -44,11 +45,17 @@ foreach(isa ${ISAS})
   list(APPEND OBJECTS $<TARGET_OBJECTS:simd_${isa}>)
 endforeach()
 
-file(GLOB CORE_SOURCES CONFIGURE_DEPENDS src/*/*.c kernels/*.c kernels/*/*.c)
+file(GLOB CORE_SOURCES CONFIGURE_DEPENDS src/*/*.c kernels/*.c kernels/*/*.c src/*/*/*.c)
 list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/cli/[^/]*$")
 add_library(core OBJECT ${CORE_SOURCES})
 list(APPEND OBJECTS $<TARGET_OBJECTS:core>)
-set(LIBRARIES PkgConfig::SLEEF ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS} m)
+set(LIBRARIES PkgConfig::SLEEF PkgConfig::JANSSON ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS} m)
+
+# Each optional feature looks for its package, and adds to the target `core` and to LIBRARIES.
+file(GLOB FEATURES CONFIGURE_DEPENDS cmake/features/*.cmake)
+foreach(feature ${FEATURES})
+  include(${feature})
+endforeach()
 
 # tycho.so, for stock Lua. It takes Lua's symbols from the program that loads it.
 add_library(module MODULE ${OBJECTS})

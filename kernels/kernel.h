@@ -15,7 +15,16 @@ typedef struct ty_runtime {
   ty_heap *heap;
   int threads;
   ty_isa isa;
+  struct ty_native *native; // builds generated code; NULL keeps fused groups interpreted
+  atomic_bool *interrupt;   // may be set from any thread, or from a signal handler
 } ty_runtime;
+
+// Gives Interrupted, once, if that has been asked for.
+static inline ty_status ty_check_interrupt(const ty_runtime *runtime) {
+  if (!atomic_load_explicit(runtime->interrupt, memory_order_relaxed)) return TY_OK;
+  atomic_store(runtime->interrupt, false);
+  return ty_fail(TY_INTERRUPTED, "the run was interrupted");
+}
 
 typedef struct ty_ints {
   int64_t count;
@@ -49,10 +58,13 @@ typedef struct ty_call {
   unsigned lasting; // a bit for each input that later calls will see unchanged
   bool guessed;     // from inference: it needed the value of an operand that has none yet
   int failed_step;  // from a fused kernel that fails: which of its ops did
+  const struct ty_epilogue *epilogue; // for a kernel that takes one: what to do with each block
 } ty_call;
 
 enum {
   TY_KERNEL_STRIDED = 1, // takes inputs with any strides; other kernels get contiguous copies
+  TY_KERNEL_HOSTED = 2,  // calls the host: runs on the calling thread, in the order of the program
+  TY_KERNEL_CERTAIN = 4, // cannot fail once it has been prepared
 };
 
 // Outputs are contiguous, and allocated by the caller unless their kind is not dense or their

@@ -19,7 +19,7 @@ local ty = {
   frombytes = core.frombytes,
   param = core.param,
   state = core.state,
-  load = core.load,
+
   linalg = core.linalg_ops,
   sparse = core.sparse_ops,
   data = core.data,
@@ -76,12 +76,32 @@ local function config(options)
 end
 ty.config = core.entry(config)
 
-local submodules = { nn = true, optim = true, batches = true, progress = true }
+local submodules = {
+  nn = true,
+  optim = true,
+  batches = true,
+  progress = true,
+  plot = true,
+  hub = true,
+  tokenizer = true,
+}
+
+-- Functions that load on first use, and the module that has each.
+local deferred = {
+  load = "files",
+  save = "files",
+  read_csv = "files",
+  save_checkpoint = "checkpoint",
+  load_checkpoint = "checkpoint",
+  parse = "ir_text",
+  custom_op = "hosted",
+  read = "hosted",
+}
 
 return setmetatable(ty, {
   __index = function(_, name)
-    if not submodules[name] then return nil end
-    ty[name] = require("tycho." .. name)
-    return ty[name]
+    if submodules[name] then ty[name] = require("tycho." .. name) end
+    if deferred[name] then ty[name] = core.entry(require("tycho." .. deferred[name])[name]) end
+    return rawget(ty, name)
   end,
 })

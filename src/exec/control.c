@@ -26,6 +26,7 @@ static ty_status carry_on(const ty_runtime *runtime, const ty_op *yield, ty_tens
 // One test and, if it holds, one turn. `inputs` are the carried values and then the captured ones.
 static ty_status take_turn(const ty_op *op, ty_bindings *blocks, const ty_runtime *runtime,
                            ty_tensor *inputs, ty_tensor *given, bool *goes_on) {
+  TY_TRY(ty_check_interrupt(runtime));
   TY_TRY(ty_execute(&blocks[0], runtime, op->blocks[0], inputs, given));
   *goes_on = is_true(&given[0]);
   ty_tensor_release(&given[0]);

@@ -48,7 +48,16 @@ static ty_status check_dtype(const ty_op *op, const ty_value *value) {
   return ty_error_place(ty_hint(error, "build the program again after m:to"), op);
 }
 
+static ty_status check_is_set(const ty_op *op) {
+  if (!((const ty_variable *)op->attrs[0].pointer)->is_unset) return TY_OK;
+  ty_status error = ty_fail(TY_NOT_FOUND, "it has no value, since the program was read from text");
+  return ty_error_place(ty_hint(error, "pass ty.parse the option { variables = ... }"), op);
+}
+
 static ty_status check_variables(const ty_binding *binding) {
+  for (size_t i = 0; i < binding->variables.count; i++)
+    TY_TRY(check_is_set(binding->variables.items[i]->op));
+
   for (size_t i = 0; i < binding->variables.count; i++)
     TY_TRY(check_dtype(binding->variables.items[i]->op, binding->variables.items[i]->op->out[0]));
   for (size_t i = 0; i < binding->stores.count; i++) {

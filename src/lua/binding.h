@@ -28,6 +28,7 @@ enum {
   TY_LUA_LAYER_PATH, // a function from modules to a path
   TY_LUA_FILES,      // by name: the lines of a script
   TY_LUA_FUNCTIONS,  // by function: the lines that it was compiled from, or false
+  TY_LUA_HOSTED,     // what custom ops and readers keep
   TY_LUA_MODULE,     // the table that `require` gives
   TY_LUA_SLOTS = TY_LUA_MODULE
 };
@@ -45,6 +46,7 @@ typedef struct ty_lua_sites {
 typedef struct ty_lua_recording {
   ty_recording recording;
   ty_lua_sites sites;
+  const ty_origin *fixed; // if not NULL, ops get this origin instead of the caller's stack
   lua_State *owner;
   struct ty_lua_recording *older;
 } ty_lua_recording;
@@ -60,7 +62,8 @@ typedef struct ty_lua_state {
   ty_context context;
   ty_lua_recording *recordings;
   ty_lua_turns *turns;
-  ty_status raising; // held here while there is no userdata to hold it
+  lua_State *running; // the thread that is running a program, on which Lua kernels are called
+  ty_status raising;  // held here while there is no userdata to hold it
   const void *tensor_meta, *small_meta;
   const ty_op_def *add;
   char *own_prefix; // of the chunk names of Tycho's own Lua files
@@ -202,11 +205,19 @@ void ty_lua_read_arguments(lua_State *L, int count, ty_builder *b, ty_args *args
 void ty_lua_open_calls(lua_State *L);
 int ty_lua_subscript(lua_State *L);
 ty_runner *ty_lua_new_program(lua_State *L);
+// The first argument of a method of programs.
+ty_runner *ty_lua_check_program(lua_State *L, const char *method);
 void ty_lua_open_program(lua_State *L);
 // `program` is the index of the userdata that holds the op.
 void ty_lua_push_op(lua_State *L, int program, const ty_op *op);
 void ty_lua_open_op(lua_State *L);
 void ty_lua_open_control(lua_State *L);
 void ty_lua_open_system(lua_State *L);
+void ty_lua_open_ir_text(lua_State *L);
+void ty_lua_open_hosted(lua_State *L);
+void ty_lua_open_files(lua_State *L);
+void ty_lua_open_onnx(lua_State *L);
+void ty_lua_open_tokenizer(lua_State *L);
+void ty_lua_open_hub(lua_State *L);
 
 __attribute__((visibility("default"))) int luaopen_tycho_core(lua_State *L);

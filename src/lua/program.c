@@ -8,7 +8,7 @@ ty_runner *ty_lua_new_program(lua_State *L) {
   return ty_lua_new_object(L, sizeof(ty_runner), TY_LUA_PROGRAM_META, 1);
 }
 
-static ty_runner *check_program(lua_State *L, const char *method) {
+ty_runner *ty_lua_check_program(lua_State *L, const char *method) {
   ty_runner *runner = ty_lua_test_object(L, 1, TY_LUA_PROGRAM_META);
   if (!runner)
     ty_lua_raise(L, ty_blame(ty_hint(ty_lua_mismatch(L, 1, "the first argument", "a program"),
@@ -63,7 +63,7 @@ static int l_execute(lua_State *L) {
   enum { FEED = 2, FETCH, KEPT };
   lua_settop(L, FETCH);
   ty_context *context = ty_lua_context(L);
-  ty_runner *runner = check_program(L, "run");
+  ty_runner *runner = ty_lua_check_program(L, "run");
   if (ty_lua_recording_now(L))
     ty_lua_raise(L, ty_hint(ty_fail(TY_PRECONDITION_NOT_MET,
                                     "run: a program cannot run while another is being built"),
@@ -95,8 +95,12 @@ static int l_execute(lua_State *L) {
     ty_lua_new_tensor(L);
     lua_rawseti(L, -2, (lua_Integer)i + 1);
   }
-  ty_lua_check(
-      L, ty_run(runner, context, feeds, n_feeds, fetching ? fetches : NULL, n_results, results));
+  lua_State *outer = ty_lua_state_of(L)->running;
+  ty_lua_state_of(L)->running = L;
+  ty_status status =
+      ty_run(runner, context, feeds, n_feeds, fetching ? fetches : NULL, n_results, results);
+  ty_lua_state_of(L)->running = outer;
+  ty_lua_check(L, status);
   for (size_t i = 0; i < n_results; i++) {
     lua_rawgeti(L, -1, (lua_Integer)i + 1);
     ((ty_lua_tensor *)lua_touserdata(L, -1))->value.tensor = results[i];
@@ -109,14 +113,14 @@ static int l_execute(lua_State *L) {
 
 // set_structure(program, structure) keeps a value that `execute` gives back after the results.
 static int l_set_structure(lua_State *L) {
-  check_program(L, "program");
+  ty_lua_check_program(L, "program");
   lua_settop(L, 2);
   lua_setiuservalue(L, 1, STRUCTURE);
   return 0;
 }
 
 static int l_compiled(lua_State *L) {
-  ty_runner *runner = check_program(L, "compiled"), *result = ty_lua_new_program(L);
+  ty_runner *runner = ty_lua_check_program(L, "compiled"), *result = ty_lua_new_program(L);
   ty_program *compiled;
   ty_lua_check(L, ty_runner_compiled(runner, ty_lua_context(L), &compiled));
   ty_lua_check(L, ty_program_clone(compiled, &result->program));
@@ -126,13 +130,13 @@ static int l_compiled(lua_State *L) {
 }
 
 static int l_verify(lua_State *L) {
-  ty_lua_check(L, ty_program_verify(check_program(L, "verify")->program));
+  ty_lua_check(L, ty_program_verify(ty_lua_check_program(L, "verify")->program));
   lua_pushboolean(L, true);
   return 1;
 }
 
 static int l_ops(lua_State *L) {
-  const ty_program *program = check_program(L, "ops")->program;
+  const ty_program *program = ty_lua_check_program(L, "ops")->program;
   lua_Integer count = 0;
   lua_newtable(L);
   for (const ty_op *op = program->body.first; op; op = ty_op_following(op)) {
@@ -144,7 +148,7 @@ static int l_ops(lua_State *L) {
 }
 
 static int l_op(lua_State *L) {
-  const ty_program *program = check_program(L, "op")->program;
+  const ty_program *program = ty_lua_check_program(L, "op")->program;
   int64_t id;
   ty_lua_check(L, ty_prefix(ty_lua_integer(L, 2, "the id", &id), "op: "));
   const ty_op *op = ty_program_op(program, id);
@@ -163,7 +167,7 @@ static void append_description(lua_State *L, const ty_value *value) {
 }
 
 static int l_inputs(lua_State *L) {
-  const ty_program *program = check_program(L, "inputs")->program;
+  const ty_program *program = ty_lua_check_program(L, "inputs")->program;
   lua_newtable(L);
   for (const ty_op *op = program->body.first; op; op = op->next)
     if (ty_op_is(op, "input")) append_description(L, op->out[0]);
@@ -171,7 +175,7 @@ static int l_inputs(lua_State *L) {
 }
 
 static int l_outputs(lua_State *L) {
-  const ty_op *yield = check_program(L, "outputs")->program->body.last;
+  const ty_op *yield = ty_lua_check_program(L, "outputs")->program->body.last;
   lua_newtable(L);
   for (int i = 0; i < yield->n_in; i++) append_description(L, yield->in[i]);
   return 1;
@@ -179,7 +183,7 @@ static int l_outputs(lua_State *L) {
 
 // One without a name goes by the id of its op. The random state is not the user's.
 static int l_variables(lua_State *L) {
-  const ty_program *program = check_program(L, "variables")->program;
+  const ty_program *program = ty_lua_check_program(L, "variables")->program;
   lua_newtable(L);
   for (const ty_op *op = program->body.first; op; op = op->next) {
     if (!ty_op_is(op, "variable") || op->attrs[0].pointer == ty_lua_context(L)->random) continue;
@@ -193,7 +197,7 @@ static int l_variables(lua_State *L) {
 
 static int to_string(lua_State *L) {
   ty_text text = {0};
-  ty_program_write(&text, check_program(L, "tostring")->program);
+  ty_program_write(&text, ty_lua_check_program(L, "tostring")->program);
   ty_lua_push_text(L, &text);
   return 1;
 }

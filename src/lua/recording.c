@@ -20,7 +20,8 @@ ty_lua_recording *ty_lua_recording_now(lua_State *L) {
 void ty_lua_begin(lua_State *L, ty_builder *b) {
   ty_context *context = ty_lua_context(L);
   ty_lua_recording *active = ty_lua_recording_now(L);
-  ty_origin origin = active ? ty_lua_capture(L, &active->sites) : (ty_origin){0};
+  ty_origin origin = {0};
+  if (active) origin = active->fixed ? *active->fixed : ty_lua_capture(L, &active->sites);
   ty_builder_begin(b, context, active ? &active->recording : NULL);
   b->origin = origin;
 }

@@ -1,5 +1,4 @@
 // Opening the module `tycho.core`, and the state that a Lua state keeps for it.
-#include "src/formats/idx.h"
 #include "src/lua/binding.h"
 
 #define REGISTRY_KEY "tycho " TY_VERSION
@@ -121,15 +120,6 @@ static int l_configure(lua_State *L) {
   return 0;
 }
 
-static int l_load(lua_State *L) {
-  const char *path = ty_lua_check_name(L, 1, "load: the path");
-  ty_heap *heap = ty_lua_context(L)->runtime.heap;
-  ty_lua_check(L,
-               ty_prefix(ty_read_idx(heap, path, &ty_lua_new_tensor(L)->value.tensor), "load: "));
-  ty_lua_account(L);
-  return 1;
-}
-
 static int close_state(lua_State *L) {
   ty_lua_state *state = lua_touserdata(L, 1);
   ty_context_close(&state->context);
@@ -143,7 +133,7 @@ static int close_state(lua_State *L) {
 // Each part adds its functions to the module's table, which is on top of the stack.
 static int open_parts(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"memory", l_memory}, {"info", l_info}, {"configure", l_configure}, {"load", l_load}, {0}};
+      {"memory", l_memory}, {"info", l_info}, {"configure", l_configure}, {0}};
   lua_newtable(L);
   ty_lua_add_functions(L, functions);
   ty_lua_open_errors(L);
@@ -157,6 +147,13 @@ static int open_parts(lua_State *L) {
   ty_lua_open_op(L);
   ty_lua_open_control(L);
   ty_lua_open_system(L);
+  ty_lua_open_ir_text(L);
+  ty_lua_open_hosted(L);
+  ty_lua_open_files(L);
+  ty_lua_open_onnx(L);
+  ty_lua_open_tokenizer(L);
+  ty_lua_open_hub(L);
+
   lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_MODULE);
   return 0;
 }

@@ -48,6 +48,7 @@ static ty_status read_environment(ty_context *context) {
 ty_status ty_context_open(ty_context *context) {
   *context = (ty_context){.runtime = {ty_heap_new(), ty_available_cpus(), TY_ISA_COUNT - 1}};
   if (!context->runtime.heap) return ty_out_of_memory();
+  context->runtime.interrupt = &context->interrupt;
   ty_pool_enter();
   ty_op_table_load();
   while (!ty_isa_supported(context->runtime.isa)) context->runtime.isa--;

@@ -7,6 +7,11 @@
 typedef struct ty_context {
   ty_runtime runtime;
   ty_variable *random; // the state of random numbers: a variable, so that a failed run keeps it
+  atomic_bool interrupt;
+  bool check_nan, jit;
+  int log;
+  struct ty_native *native; // the runtime has it too, unless generated code is switched off
+
 } ty_context;
 
 // TYCHO_THREADS and TYCHO_ISA give the defaults. A context that failed to open must be closed too.

@@ -11,13 +11,14 @@ extern ty_op_def ty_structure_ops[], ty_create_ops[], ty_random_ops[], ty_index_
     ty_shape_ops[], ty_join_ops[], ty_elementwise_ops[], ty_reduce_ops[], ty_algebra_ops[],
     ty_network_ops[], ty_control_ops[], ty_array_ops[], ty_arrange_ops[], ty_order_ops[],
     ty_linalg_ops[], ty_convolution_ops[], ty_pooling_ops[], ty_attention_ops[], ty_loss_ops[],
-    ty_sparse_ops[], ty_tuple_ops[];
+    ty_sparse_ops[], ty_tuple_ops[], ty_transfer_ops[];
 
 static const struct {
   const char *title;
   ty_op_def *defs;
 } families[] = {
     {"Structure", ty_structure_ops},
+    {"Transfers", ty_transfer_ops},
     {"Control flow", ty_control_ops},
     {"Arrays", ty_array_ops},
     {"Tuples", ty_tuple_ops},

@@ -29,4 +29,5 @@ ty_status ty_variable_rename(ty_variable *variable, const char *name) {
 void ty_variable_set(ty_variable *variable, ty_tensor value) {
   ty_tensor_release(&variable->value);
   variable->value = value;
+  variable->is_unset = false;
 }

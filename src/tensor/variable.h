@@ -8,6 +8,7 @@ typedef struct ty_variable {
   ty_tensor value; // contiguous
   char *name;      // what the next program to use it will call it, or NULL
   bool is_parameter;
+  bool is_unset; // made by the parser, which knows only its type; its data is zeros
 } ty_variable;
 
 // Takes the reference that `value` holds, even on failure.

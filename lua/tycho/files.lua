@@ -1,0 +1,4 @@
+-- Loading and saving files.
+local core = require "tycho.core"
+
+return { load = core.load }
