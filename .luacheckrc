@@ -5,4 +5,5 @@ codes = true
 self = false -- a method need not use its self
 
 files["spec"] = { std = "+busted" }
+files["samples/*_spec.lua"] = { std = "+busted" }
 files["spec/data"] = { max_line_length = false }

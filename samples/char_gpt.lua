@@ -57,10 +57,12 @@ local step = ty.program(function()
   return loss
 end)
 
-local bar = ty.progress(steps)
-for _ = 1, steps do
-  bar:step(("loss %.3f"):format(step:run():item()))
+local bar, losses = ty.progress(steps), {}
+for i = 1, steps do
+  losses[i] = step:run():item()
+  bar:step(("loss %.3f"):format(losses[i]))
 end
+ty.plot.line(losses, { title = "loss", xlabel = "step" }):show()
 
 -- Both models are scored on the same bytes.
 local windows = math.min((#unseen - 1) // CONTEXT, 512)

@@ -29,15 +29,16 @@ local step = ty.program(function()
 end)
 
 local batches = ty.batches(train, { size = 64, shuffle = true })
-local steps, done = EPOCHS * #batches, 0
+local steps, losses = EPOCHS * #batches, {}
 local bar = ty.progress(steps)
 for _ = 1, EPOCHS do
   for batch in batches do
-    rate:assign(3e-3 * (1 - done / steps))
-    bar:step(("loss %.3f"):format(step:run(batch):item()))
-    done = done + 1
+    rate:assign(3e-3 * (1 - #losses / steps))
+    losses[#losses + 1] = step:run(batch):item()
+    bar:step(("loss %.3f"):format(losses[#losses]))
   end
 end
+ty.plot.line(losses, { title = "loss", xlabel = "step", logy = true }):show()
 
 local right = 0
 for batch in ty.batches(test, { size = 500 }) do

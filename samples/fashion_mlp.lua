@@ -25,6 +25,7 @@ local step = ty.program(function()
   return loss
 end)
 
+local losses = {}
 for epoch = 1, EPOCHS do
   local batches = ty.batches(train, { size = 64, shuffle = true })
   local bar = ty.progress(#batches, { label = ("epoch %2d/%d"):format(epoch, EPOCHS) })
@@ -33,8 +34,10 @@ for epoch = 1, EPOCHS do
     total, count = total + step:run(batch):item(), count + 1
     bar:step(("loss %.3f"):format(total / count))
   end
+  losses[epoch] = total / count
   rate:assign(rate * 0.8)
 end
+ty.plot.line(losses, { title = "loss", xlabel = "epoch" }):show()
 
 local accuracy = model(test.images):argmax(2):eq(test.labels):mean()
 print(("test accuracy %.1f%%"):format(100 * accuracy:item()))

@@ -26,12 +26,16 @@ local model =
 local opt = ty.optim.Adam(model, { lr = 0.02 })
 local known, unknown = { { 1, KNOWN } }, { { KNOWN + 1, NODES } }
 
-local step = ty.program(
-  function() opt:step(ty.gradients(nn.cross_entropy(model(features)[known], labels[known]), model)) end
-)
-for _ = 1, 200 do
-  step:run()
+local step = ty.program(function()
+  local loss = nn.cross_entropy(model(features)[known], labels[known])
+  opt:step(ty.gradients(loss, model))
+  return loss
+end)
+local losses = {}
+for i = 1, 200 do
+  losses[i] = step:run():item()
 end
+ty.plot.line(losses, { title = "loss", xlabel = "step", logy = true }):show()
 
 local function accuracy(scores) return 100 * scores:argmax(2):eq(labels)[unknown]:mean():item() end
 print(("from the features alone %.1f%%"):format(accuracy(features)))

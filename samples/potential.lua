@@ -65,11 +65,13 @@ local step = ty.program(function()
   return loss
 end)
 
-local bar = ty.progress(steps)
+local bar, losses = ty.progress(steps), {}
 for i = 1, steps do
   rate:assign(1e-2 * 0.01 ^ (i / steps))
-  bar:step(("loss %.4f"):format(step:run(cluster()):item()))
+  losses[i] = step:run(cluster()):item()
+  bar:step(("loss %.4f"):format(losses[i]))
 end
+ty.plot.line(losses, { title = "loss", xlabel = "step", logy = true }):show()
 
 local missed, of_zero, count = 0, 0, 200
 for _ = 1, count do

@@ -1,6 +1,7 @@
 local expect = require "spec.training.expect"
 local process = require "spec.support.process"
 local ty = require "tycho"
+require "tycho.busted"
 
 local TOLERANCE = { f32 = 2e-4, f64 = 1e-10 }
 
@@ -61,8 +62,7 @@ end
 local function assert_close(expected, actual, tolerance)
   for i, wanted in ipairs(expected) do
     local limit = tolerance or TOLERANCE[wanted.dtype]
-    assert.same(wanted.shape, actual[i].shape)
-    assert.is_true(ty.allclose(actual[i], wanted, { rtol = limit, atol = limit }), "entry " .. i)
+    assert.all_close(wanted, actual[i], { rtol = limit, atol = limit }, "entry " .. i)
   end
 end
 

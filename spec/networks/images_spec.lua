@@ -3,6 +3,7 @@ local cases = require "spec.data.images"
 local ty = require "tycho"
 local values = require "spec.support.values"
 local ways = require "spec.support.ways"
+require "tycho.busted"
 
 local TOLERANCE = { f64 = 1e-10, f32 = 2e-5 }
 
@@ -38,7 +39,7 @@ local function check(case, dtype)
   local fn, inputs, wanted = function_of(case), inputs_of(case, dtype)
   for _, way in ipairs(ways.all) do
     local y = way.run(fn, table.unpack(inputs))
-    assert.same(case.shape, y.shape)
+    assert.has_shape(case.shape, y)
     values.expect(case.y, y, TOLERANCE[dtype], way.name)
   end
   local function gradients(...) return ty.gradients(fn(...):sin():sum(), { ... }) end
@@ -112,10 +113,8 @@ describe("a bad call of an op on images", function()
     { "x:batch_norm(nil, nil, z(5))", "the weight f32[5]" },
   } do
     it("is refused: " .. refusal[1], function()
-      local ran, err = pcall(assert(load("return " .. refusal[1], "=call", "t", scope)))
-      assert.is_false(ran)
-      assert.matches(refusal[2], tostring(err), 1, true)
-      assert.equal(refusal[3] or "InvalidArgument", err --[[@as table]].kind)
+      local call = assert(load("return " .. refusal[1], "=call", "t", scope))
+      assert.fails_with({ kind = refusal[3] or "InvalidArgument", text = refusal[2] }, call)
     end)
   end
 

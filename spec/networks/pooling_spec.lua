@@ -2,6 +2,7 @@
 local ty = require "tycho"
 local values = require "spec.support.values"
 local ways = require "spec.support.ways"
+require "tycho.busted"
 
 local function gradient_of(pool, ...)
   local settings = { ... }
@@ -44,7 +45,7 @@ describe("pooling", function()
   it("works on an empty batch", function()
     local x = ty.zeros { 0, 3, 4, 4 }
     for _, pool in ipairs { ty.max_pool2d, ty.avg_pool2d } do
-      assert.same({ 0, 3, 2, 2 }, pool(x, 2).shape)
+      assert.has_shape({ 0, 3, 2, 2 }, pool(x, 2))
       values.expect(x, ways.dynamic(gradient_of(pool, 2), x))
     end
   end)

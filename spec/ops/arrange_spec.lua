@@ -4,6 +4,7 @@ local slopes = require "spec.support.slopes"
 local ty = require "tycho"
 local values = require "spec.support.values"
 local ways = require "spec.support.ways"
+require "tycho.busted"
 
 local gives, refuses = outcome.gives, outcome.refuses
 
@@ -41,14 +42,14 @@ describe("split", function()
   it("refuses sizes that do not add up, or are not sizes", function()
     local function short(x) return x:split({ 1, 1 }, 2) end
     refuses("the sizes add up to 2, but axis 2 of i64[2, 3] has 3", short, X)
-    assert.is_false(pcall(ways.dynamic, short, X))
+    assert.fails_with({ kind = "InvalidArgument" }, ways.dynamic, short, X)
     refuses(
       "size 2 must be a whole number from 0 up, not -1",
       function(x) return x:split { 3, -1 } end,
       X
     )
     refuses("not 0.5", function(x) return x:split { 0.5, 1.5 } end, X)
-    assert.is_false(pcall(ty.split, X, { math.maxinteger, math.maxinteger, 4 }))
+    assert.fails_with({ kind = "OutOfRange" }, ty.split, X, { math.maxinteger, math.maxinteger, 4 })
   end)
 end)
 
@@ -81,7 +82,7 @@ describe("tile", function()
 
   it("works at the highest rank", function()
     local x = X:reshape { 1, 1, 1, 1, 1, 1, 2, 3 }
-    assert.same({ 2, 1, 1, 1, 1, 1, 4, 3 }, x:tile({ 2, 1, 1, 1, 1, 1, 2, 1 }).shape)
+    assert.has_shape({ 2, 1, 1, 1, 1, 1, 4, 3 }, x:tile({ 2, 1, 1, 1, 1, 1, 2, 1 }))
   end)
 
   it("refuses negative and huge repeats", function()
@@ -131,7 +132,7 @@ describe("pad", function()
     refuses("a pair for each of its 2 axes, not 1", function(x) return x:pad { { 1, 1 } } end, X)
     refuses("{ before, after }", function(x) return x:pad { 1, 1, 1, 1 } end, X)
     refuses("before must be a whole number from 0 up", function(x) return x:pad { -1, 1 } end, X)
-    local _, err = pcall(function() return (X:pad { 1 }) end)
-    assert.matches("arrange_spec.lua$", err.file)
+    local line = debug.getinfo(1, "l").currentline + 1
+    assert.fails_with({ file = "arrange_spec.lua", line = line }, function() return (X:pad { 1 }) end)
   end)
 end)

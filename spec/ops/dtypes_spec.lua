@@ -1,6 +1,7 @@
 local ty = require "tycho"
 local values = require "spec.support.values"
 local ways = require "spec.support.ways"
+require "tycho.busted"
 
 local WHOLE = { "bool", "i8", "u8", "i32", "i64" }
 local FLOATS = { "f16", "bf16", "f32", "f64" }
@@ -49,9 +50,8 @@ describe("two tensors", function()
       local b = FLOATS[i % #FLOATS + 1]
       for _, meetings in ipairs { MEETINGS, FLOAT_MEETINGS, { lt = ty.lt } } do
         for name, fn in pairs(meetings) do
-          local _, err = pcall(fn, one(a), one(b))
-          assert.equal("InvalidArgument", err.kind, name)
-          assert.matches(("%s[2] and %s[2]"):format(a, b), err.message, 1, true)
+          local message = ("%s[2] and %s[2]"):format(a, b)
+          assert.fails_with({ kind = "InvalidArgument", message = message }, fn, one(a), one(b))
         end
       end
     end
@@ -74,26 +74,25 @@ describe("a Lua number", function()
 
   it("that does not fit is refused", function()
     for dtype, number in pairs { i8 = 128, u8 = -1, i32 = 1 << 31 } do
-      local _, err = pcall(ty.add, one(dtype), number)
-      assert.equal("InvalidArgument", err.kind)
-      assert.matches(number .. " does not fit in " .. dtype, err.message, 1, true)
+      local message = number .. " does not fit in " .. dtype
+      assert.fails_with({ kind = "InvalidArgument", message = message }, ty.add, one(dtype), number)
     end
   end)
 
   it("that is a whole float is a size", function()
-    assert.same({ 3, 2 }, ty.zeros({ 3.0, 2 }).shape)
-    assert.same({ 3, 3 }, ty.eye(6 / 2).shape)
-    assert.same({ 3 }, ty.randperm(6 / 2).shape)
-    assert.same({ 3 }, ty.linspace(0, 1, 6 / 2).shape)
+    assert.has_shape({ 3, 2 }, ty.zeros({ 3.0, 2 }))
+    assert.has_shape({ 3, 3 }, ty.eye(6 / 2))
+    assert.has_shape({ 3 }, ty.randperm(6 / 2))
+    assert.has_shape({ 3 }, ty.linspace(0, 1, 6 / 2))
   end)
 end)
 
 describe("an integer tensor", function()
   it("of any width is a size", function()
     local three = ty.tensor(3, "i32")
-    assert.same({ 3 }, ty.zeros({ three }).shape)
-    assert.same({ 3, 3 }, ty.eye(three).shape)
-    assert.same({ 3 }, ty.randperm(three).shape)
+    assert.has_shape({ 3 }, ty.zeros({ three }))
+    assert.has_shape({ 3, 3 }, ty.eye(three))
+    assert.has_shape({ 3 }, ty.randperm(three))
   end)
 
   it("wraps round", function()

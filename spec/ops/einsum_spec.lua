@@ -4,6 +4,7 @@ local slopes = require "spec.support.slopes"
 local ty = require "tycho"
 local values = require "spec.support.values"
 local ways = require "spec.support.ways"
+require "tycho.busted"
 
 local gives, refuses = outcome.gives, outcome.refuses
 
@@ -93,6 +94,6 @@ describe("einsum", function()
     refuses("the result has 'i' twice", einsum "ij->ii", x)
     refuses("must be letters", einsum "i1", x)
     refuses("must be letters", einsum "i..", x)
-    assert.is_false(pcall(ways.dynamic, einsum "ij,ij", x, x:transpose()))
+    assert.fails_with({ kind = "InvalidArgument" }, ways.dynamic, einsum "ij,ij", x, x:transpose())
   end)
 end)

@@ -4,6 +4,7 @@ local slopes = require "spec.support.slopes"
 local ty = require "tycho"
 local values = require "spec.support.values"
 local ways = require "spec.support.ways"
+require "tycho.busted"
 
 local gives, refuses = outcome.gives, outcome.refuses
 
@@ -159,7 +160,6 @@ describe("the factors", function()
   it("are refused for NaN, and for sizes that LAPACK cannot count", function()
     refuses("holds a NaN", linalg.svd, ty.full({ 2, 2 }, 0 / 0))
     refuses("holds a NaN", linalg.eigh, ty.full({ 2, 2 }, math.huge))
-    local _, err = pcall(linalg.det, ty.ones({}):expand { 1 << 20, 1 << 20 })
-    assert.equal("ResourceExhausted", err.kind)
+    assert.fails_with({ kind = "ResourceExhausted" }, linalg.det, ty.ones({}):expand { 1 << 20, 1 << 20 })
   end)
 end)

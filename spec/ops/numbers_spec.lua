@@ -2,6 +2,7 @@
 local ty = require "tycho"
 local values = require "spec.support.values"
 local ways = require "spec.support.ways"
+require "tycho.busted"
 
 local NAN, INF = 0 / 0, math.huge
 
@@ -223,7 +224,7 @@ describe("an empty tensor", function()
     for _, name in ipairs { "max", "min", "argmax", "argmin" } do
       in_each_way({}, function(x) return ty[name](x, 2) end, empty)
       for _, way in ipairs(ways.all) do
-        assert.equal("InvalidArgument", select(2, pcall(way.run, ty[name], empty)).kind)
+        assert.fails_with({ kind = "InvalidArgument" }, way.run, ty[name], empty)
       end
     end
   end)

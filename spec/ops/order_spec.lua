@@ -4,6 +4,7 @@ local slopes = require "spec.support.slopes"
 local ty = require "tycho"
 local values = require "spec.support.values"
 local ways = require "spec.support.ways"
+require "tycho.busted"
 
 local gives, refuses = outcome.gives, outcome.refuses
 
@@ -67,15 +68,15 @@ describe("sorting", function()
   it("refuses a k that the axis cannot give", function()
     local function four(x) return x:topk(4) end
     refuses("k is 4, but axis 1 of f32[3] has only 3", four, ty.ones { 3 })
-    assert.is_false(pcall(ways.dynamic, four, ty.ones { 3 }))
+    assert.fails_with({ kind = "InvalidArgument" }, ways.dynamic, four, ty.ones { 3 })
     refuses("k must not be negative", function(x) return x:topk(-1) end, ty.ones { 3 })
   end)
 
   it("passes over an empty tensor of any length at once", function()
     local x = ty.zeros { 1 << 40, 0 }
-    assert.same(x.shape, x:sort(1).shape)
-    assert.same(x.shape, x:cumsum(2).shape)
-    assert.same({ 0, 2 }, x:nonzero().shape)
+    assert.has_shape(x.shape, x:sort(1))
+    assert.has_shape(x.shape, x:cumsum(2))
+    assert.has_shape({ 0, 2 }, x:nonzero())
   end)
 end)
 
@@ -84,9 +85,9 @@ describe("nonzero", function()
     local function doubled(x) return x:nonzero() * 2 end
     local run = ways.compile(doubled, { ty.zeros { 2, 2 } })
     assert.same({ { 2, 4 }, { 4, 2 } }, run(ty.tensor { { 0, NAN }, { 3, -0.0 } }):totable())
-    assert.same({ 0, 2 }, run(ty.zeros { 2, 2 }).shape)
+    assert.has_shape({ 0, 2 }, run(ty.zeros { 2, 2 }))
     assert.same({ { 1 } }, ty.tensor({ 0, 7 }):nonzero({ base = 0 }):totable())
-    assert.same({ 1, 0 }, ty.tensor(1):nonzero().shape)
+    assert.has_shape({ 1, 0 }, ty.tensor(1):nonzero())
   end)
 end)
 

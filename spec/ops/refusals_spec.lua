@@ -1,6 +1,7 @@
 -- Bad calls are errors of the right kind, at the line that made them.
 local ty = require "tycho"
 local ways = require "spec.support.ways"
+require "tycho.busted"
 
 local SCOPE = {
   ty = ty,
@@ -129,9 +130,7 @@ for _, kind in ipairs { "InvalidArgument", "OutOfRange", "ResourceExhausted" } d
       it(source, function()
         local fn = assert(load("\n\nlocal y = " .. source .. "\nreturn y", "@user.lua", "t", SCOPE))
         for _, run in ipairs { ways.eager, ways.program } do
-          local ran, err = pcall(run, fn)
-          assert.is_false(ran)
-          assert.same({ kind, "user.lua", 3 }, { err.kind, err.file, err.line }, tostring(err))
+          local err = assert.fails_with({ kind = kind, file = "user.lua", line = 3 }, run, fn)
           assert.matches(text, err.message .. " " .. (err.hint or ""), 1, true)
         end
       end)
@@ -159,10 +158,8 @@ describe("sizes that turn out wrong at run time are refused by", function()
   for name, fn in pairs(misfits) do
     it(name, function()
       for _, run in ipairs { ways.eager, ways.dynamic } do
-        local ran, err = pcall(run, fn, SCOPE.x, SCOPE.v)
-        assert.is_false(ran)
-        assert.equal("InvalidArgument", err.kind, tostring(err))
-        assert.matches("refusals_spec.lua$", err.file)
+        local wanted = { kind = "InvalidArgument", file = "refusals_spec.lua" }
+        assert.fails_with(wanted, run, fn, SCOPE.x, SCOPE.v)
       end
     end)
   end

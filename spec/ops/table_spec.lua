@@ -4,6 +4,7 @@ local core = require "tycho.core"
 local ty = require "tycho"
 local values = require "spec.support.values"
 local ways = require "spec.support.ways"
+require "tycho.busted"
 
 local function f64(data) return ty.tensor(data, "f64") end
 
@@ -337,31 +338,16 @@ local function layouts_of(case)
   return { { table.unpack(case) }, strided }
 end
 
-local function central_differences(loss, inputs, which)
-  local STEP = 1e-6
-  local elements, slopes = values.flat(inputs[which]), {}
-  local function loss_at(moving, change)
-    local nudged = { table.unpack(inputs) }
-    local function element(i) return elements[i] + (i == moving and change or 0) end
-    nudged[which] = values.generate(inputs[which].shape, "f64", element)
-    return loss(table.unpack(nudged)):item()
-  end
-  for i = 1, #elements do
-    slopes[i] = (loss_at(i, STEP) - loss_at(i, -STEP)) / (2 * STEP)
-  end
-  return f64(slopes):reshape(inputs[which].shape)
-end
-
 local function gradient_of(loss, which)
   return function(...) return ty.gradients(loss(...), select(which, ...), { allow_unused = true }) end
 end
 
-local function check_gradient(loss, evaluate, case, which)
-  local wanted = central_differences(evaluate, case, which)
+local function check_layouts(loss, case, which)
+  local wanted = ways.program(gradient_of(loss, which), table.unpack(case))
   for _, way in ipairs(ways.programs) do
     for _, inputs in ipairs(layouts_of(case)) do
       local got = way.run(gradient_of(loss, which), table.unpack(inputs))
-      values.expect(wanted, got, 1e-6, ("by input %d, %s"):format(which, way.name))
+      values.expect(wanted, got, 1e-9, ("by input %d, %s"):format(which, way.name))
     end
   end
 end
@@ -381,9 +367,11 @@ local function check_gradients(fn, case)
     end
     return total
   end
-  for _, i in ipairs(floats) do
-    check_gradient(loss, loss, case, i)
-    check_gradient(steepness, ways.compile(steepness, case), case, i)
+  for _, order in ipairs { loss, steepness } do
+    assert.gradcheck(order, table.unpack(case))
+    for _, i in ipairs(floats) do
+      check_layouts(order, case, i)
+    end
   end
 end
 

@@ -2,6 +2,7 @@
 local ty = require "tycho"
 local values = require "spec.support.values"
 local ways = require "spec.support.ways"
+require "tycho.busted"
 
 local function picks(wanted, x, index)
   for _, way in ipairs(ways.all) do
@@ -42,8 +43,8 @@ describe("an index", function()
   end)
 
   it("gives nothing for a range that ends just before it begins", function()
-    assert.same({ 0 }, row[{ { 1, 0 } }].shape)
-    assert.same({ 0 }, row[{ { 6, 5 } }].shape)
+    assert.has_shape({ 0 }, row[{ { 1, 0 } }])
+    assert.has_shape({ 0 }, row[{ { 6, 5 } }])
   end)
 
   it("puts the axes of a tensor where NumPy does", function()
@@ -121,7 +122,7 @@ describe("reshape", function()
       local shape = random_shape(x:numel())
       local way = ways.all[turn % 10 < 8 and 1 or turn % 10 - 6]
       local y = way.run(function(t) return t:reshape(shape) end, x)
-      assert.same(shape, y.shape)
+      assert.has_shape(shape, y)
       values.expect(values.flat(x), y, 0, "turn " .. turn)
     end
   end)

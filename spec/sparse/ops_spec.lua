@@ -3,6 +3,7 @@ local core = require "tycho.core"
 local ty = require "tycho"
 local values = require "spec.support.values"
 local ways = require "spec.support.ways"
+require "tycho.busted"
 
 -- Five entries of a [4, 3] matrix: out of order, with a repeat and an empty row.
 local ROWS, COLUMNS = { 1, 1, 3, 3, 4 }, { 3, 1, 2, 2, 1 }
@@ -128,13 +129,9 @@ local function check_gradients(f, v, x)
   local function gradients(a, b)
     return ty.grad(function(p) return f(p[1], p[2]) end) { a, b }
   end
-  local dv, dx, compiled = values.noise(v.shape), values.noise(x.shape), ways.compile(f, { v, x })
-  local h = 1e-6
-  local wanted = (compiled(v + h * dv, x + h * dx) - compiled(v - h * dv, x - h * dx)) / (2 * h)
-  for _, way in ipairs(ways.all) do
-    local g = way.run(gradients, v, x)
-    values.expect(wanted, (g[1] * dv):sum() + (g[2] * dx):sum(), 1e-6, way.name)
-  end
+  assert.gradcheck(f, v, x)
+  assert.same_compiled(gradients, v, x)
+  assert.all_close({ gradients(v, x) }, { ways.dynamic(gradients, v, x) }, { rtol = 1e-9, atol = 1e-9 })
 end
 
 describe("a sparse op", function()

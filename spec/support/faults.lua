@@ -1,5 +1,5 @@
 -- Catching Tycho's errors, and checking the line that they name against the file on disk.
-local assert = require "luassert"
+local assert = require "tycho.busted"
 
 local faults = {}
 
@@ -16,13 +16,7 @@ end
 ---@param fn function
 ---@param ... any
 ---@return table
-function faults.raises(kind, fn, ...)
-  local ok, err = pcall(fn, ...)
-  assert.is_false(ok, "no error was raised")
-  assert.is_table(err, tostring(err))
-  assert.equal(kind, err.kind, tostring(err))
-  return err
-end
+function faults.raises(kind, fn, ...) return (assert.fails_with({ kind = kind }, fn, ...)) end
 
 ---@param place { file: string?, line: integer? } an error, a frame or an op
 ---@return string

@@ -18,9 +18,10 @@ end
 
 local function first_line(command) return (files.run(command):match "[^\n]*") end
 
+files.tycho_path = os.getenv "TYCHO_BIN" or "build/tycho"
+
 ---The command under test, as a word of the shell that works from any folder.
-files.tycho =
-  files.quote(first_line("realpath " .. files.quote(os.getenv "TYCHO_BIN" or "build/tycho")))
+files.tycho = files.quote(first_line("realpath " .. files.quote(files.tycho_path)))
 
 ---@param path string
 ---@return string

@@ -1,4 +1,5 @@
 -- What a function of tensors must give, or fail with, in each way to call it.
+local assert = require "tycho.busted"
 local ty = require "tycho"
 local values = require "spec.support.values"
 local ways = require "spec.support.ways"
@@ -14,6 +15,7 @@ function outcome.gives(wanted, fn, ...)
   for _, way in ipairs(ways.all) do
     values.expect(wanted, way.run(fn, ...), tolerance, way.name)
   end
+  assert.same_compiled(fn, ...)
 end
 
 ---@param words string a part of the message
@@ -21,10 +23,7 @@ end
 ---@param ... any
 function outcome.refuses(words, fn, ...)
   for _, way in ipairs { ways.eager, ways.program } do
-    local ran, err = pcall(way, fn, ...)
-    if ran or not err.message:find(words, 1, true) then
-      error(("wanted an error with '%s', got %s"):format(words, err), 2)
-    end
+    assert.fails_with({ message = words }, way, fn, ...)
   end
 end
 

@@ -1,9 +1,8 @@
--- First and second gradients along one random direction, against central differences.
+-- First and second gradients against finite differences, also with sizes known only at run time.
+local assert = require "tycho.busted"
 local ty = require "tycho"
 local values = require "spec.support.values"
 local ways = require "spec.support.ways"
-
-local STEP = 1e-6
 
 -- The derivative of `loss` along `directions`, by its gradients.
 local function slope_of(loss, directions)
@@ -25,21 +24,11 @@ return function(fn, ...)
   for i, input in ipairs(inputs) do
     directions[i] = values.noise(input.shape)
   end
-  local function moved(step)
-    local list = {}
-    for i, input in ipairs(inputs) do
-      list[i] = input + directions[i] * step
-    end
-    return table.unpack(list)
-  end
   local weights = values.noise(fn(...).shape)
   local function loss(...) return (fn(...) * weights + 1):sin():sum() end
   for order = 1, 2 do
-    local evaluate = ways.compile(loss, inputs)
-    local wanted = (evaluate(moved(STEP)) - evaluate(moved(-STEP))) / (2 * STEP)
+    assert.gradcheck(loss, ...)
     loss = slope_of(loss, directions)
-    for _, way in ipairs(ways.programs) do
-      values.expect(wanted, way.run(loss, ...), 1e-6, ("order %d, %s"):format(order, way.name))
-    end
+    values.expect(ways.program(loss, ...), ways.dynamic(loss, ...), 1e-9, "order " .. order)
   end
 end

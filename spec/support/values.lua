@@ -1,4 +1,5 @@
 -- Making tensors from plain Lua numbers, and comparing them with plain Lua numbers.
+local assert = require "tycho.busted"
 local ty = require "tycho"
 
 local values = {}
@@ -73,36 +74,15 @@ end
 ---@return string # such as "f32[2, 3]"
 function values.type_of(x) return ("%s[%s]"):format(x.dtype, table.concat(x.shape, ", ")) end
 
-local function is_near(wanted, got, tolerance)
-  if wanted == got or (wanted ~= wanted and got ~= got) then return true end
-  if tolerance == 0 or type(wanted) ~= "number" or math.abs(wanted) == math.huge then
-    return false
-  end
-  return math.abs(got - wanted) <= tolerance * (1 + math.abs(wanted))
-end
-
----Raises unless each element is within `tolerance * (1 + |wanted|)`. NaN matches NaN.
+---`assert.all_close` within `tolerance * (1 + |wanted|)`, where NaN matches NaN.
 ---@param wanted any a flat list, or a tensor, whose shape and dtype must then match too
 ---@param got any a tensor
 ---@param tolerance? number 0 by default
 ---@param label? string
 function values.expect(wanted, got, tolerance, label)
-  local function fail(what, a, b)
-    error(("%s: %s: wanted %s, got %s"):format(label or "the tensor", what, a, b), 3)
-  end
-  if type(wanted) ~= "table" then
-    local a, b = values.type_of(wanted), values.type_of(got)
-    if a ~= b then fail("the type", a, b) end
-    if wanted:tobytes() == got:tobytes() then return end
-    wanted = values.flat(wanted)
-  end
-  got = values.flat(got)
-  if #wanted ~= #got then fail("the number of elements", #wanted, #got) end
-  for i = 1, #wanted do
-    if not is_near(wanted[i], got[i], tolerance or 0) then
-      fail("element " .. i, wanted[i], got[i])
-    end
-  end
+  local options = { rtol = tolerance or 0, atol = tolerance or 0, equal_nan = true, same_dtype = true }
+  if type(wanted) == "table" then got = values.flat(got) end
+  assert.all_close(wanted, got, options, label)
 end
 
 return values

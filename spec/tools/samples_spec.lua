@@ -11,7 +11,12 @@ local function line_of(path, text)
   error(("%s lacks %s"):format(path, text))
 end
 
+local function assert_plots_loss(output)
+  assert.matches(" loss\n.*┤.*\xE2[\xA0-\xA3].*└", output) -- a title, an axis and Braille dots
+end
+
 local function accuracy_in(output)
+  assert_plots_loss(output)
   return tonumber(output:match "\ntest accuracy ([%d.]+)%%\n$" or error(output))
 end
 
@@ -75,6 +80,7 @@ describe("samples/char_gpt.lua", function()
     local output = files.run(tycho .. " samples/char_gpt.lua /usr/share/common-licenses/GPL-3 300")
     local own, bigram = output:match "loss on unseen text ([%d.]+), bigram model ([%d.]+)"
     assert.is_true(tonumber(own) < tonumber(bigram), output)
+    assert_plots_loss(output)
   end)
 
   it("names a file that it cannot read", function()
@@ -89,6 +95,7 @@ describe("samples/potential.lua", function()
     local output = files.run(tycho .. " samples/potential.lua")
     local own, of_zero = output:match "force error ([%d.]+), of predicting zero ([%d.]+)"
     assert.is_true(tonumber(own) <= tonumber(of_zero) / 10, output)
+    assert_plots_loss(output)
   end)
 end)
 

@@ -1,4 +1,5 @@
 local ty = require "tycho"
+require "tycho.busted"
 local nn = ty.nn
 
 describe("m:to", function()
@@ -20,17 +21,13 @@ describe("m:to", function()
     local prog = ty.program(function() return loss_of(model, "f32") end)
     local loss = prog:run()
     model:to "f16"
-    local _, err = pcall(prog.run, prog)
-    assert.same(
-      { "PreconditionNotMet", "build the program again after m:to" },
-      { err.kind, err.hint }
-    )
+    local hint = "build the program again after m:to"
+    assert.fails_with({ kind = "PreconditionNotMet", hint = hint }, prog.run, prog)
     model:to "f32"
-    assert.is_true(ty.allclose(loss, prog:run(), { rtol = 1e-2, atol = 1e-3 }))
+    assert.all_close(loss, prog:run(), { rtol = 1e-2, atol = 1e-3 })
   end)
 
   it("refuses a dtype that is not a float", function()
-    local _, err = pcall(function() nn.Linear(3, 2):to "i32" end)
-    assert.equal("InvalidArgument", err.kind)
+    assert.fails_with({ kind = "InvalidArgument" }, function() nn.Linear(3, 2):to "i32" end)
   end)
 end)

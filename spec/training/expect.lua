@@ -1,26 +1,20 @@
 -- Assertions that the specs of training share.
-local assert = require "luassert"
+local assert = require "tycho.busted"
 
 local expect = {}
 
 ---Checks that `call` raises an error of this kind, with this text, at a line of the calling spec.
 ---@return table error
 function expect.refusal(kind, text, call)
-  local ok, err = pcall(call)
-  assert.is_false(ok, "there was no error")
-  assert.matches(text, tostring(err), 1, true)
-  assert.equal(kind, err.kind)
-  assert.equal(debug.getinfo(call, "S").short_src, err.file)
+  local file = debug.getinfo(call, "S").short_src
+  local err = assert.fails_with({ kind = kind, text = text }, call)
+  assert.equal(file, err.file)
   return err
 end
 
 ---Checks the elements of a tensor, in row-major order.
 function expect.elements(expected, tensor, tolerance)
-  local actual = tensor:flatten():totable()
-  assert.equal(#expected, #actual)
-  for i, value in ipairs(expected) do
-    assert.near(value, actual[i], tolerance)
-  end
+  assert.all_close(expected, tensor:flatten(), { rtol = 0, atol = tolerance })
 end
 
 ---Checks the keys of a table, which are given sorted and with spaces between them.

@@ -1,6 +1,7 @@
 -- What pytorch_spec.lua leaves: initial weights, modes, and bad input.
 local expect = require "spec.training.expect"
 local ty = require "tycho"
+require "tycho.busted"
 local nn = ty.nn
 
 local function refuses(text, call) expect.refusal("InvalidArgument", text, call) end
@@ -85,7 +86,7 @@ describe("MultiheadAttention", function()
     local layer, x, memory = nn.MultiheadAttention(4, 2), ty.randn { 1, 2, 4 }, ty.randn { 1, 3, 4 }
     local masked = layer(x, memory, { mask = ty.tensor { true, true, false } })
     local seen = memory[{ {}, { 1, 2 } }]
-    assert.is_true(ty.allclose(masked, layer(x, seen, seen), { atol = 1e-6 }))
+    assert.all_close(masked, layer(x, seen, seen), { atol = 1e-6 })
   end)
 
   it("refuses sizes that do not fit", function()

@@ -2,6 +2,7 @@
 local expect = require "spec.training.expect"
 local stored = require "spec.data.training"
 local ty = require "tycho"
+require "tycho.busted"
 local nn, optim = ty.nn, ty.optim
 
 local function tensor_of(data, dtype)
@@ -137,7 +138,7 @@ local function check_run(case, run, dtype, tolerance, batch)
     expect.elements(run.after[name].values, value, tolerance)
   end
   local prediction = model:eval()(feed.x)
-  assert.same(run.prediction.shape, prediction.shape)
+  assert.has_shape(run.prediction.shape, prediction)
   expect.elements(run.prediction.values, prediction, tolerance)
 end
 

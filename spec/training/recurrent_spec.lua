@@ -1,10 +1,11 @@
 -- What pytorch_spec.lua leaves of LSTM and GRU: initial weights, run-time sizes, and bad input.
 local expect = require "spec.training.expect"
 local ty = require "tycho"
+require "tycho.busted"
 local nn = ty.nn
 
 local function refuses(text, call) expect.refusal("InvalidArgument", text, call) end
-local function assert_close(a, b) assert.is_true(ty.allclose(a, b, { atol = 1e-6 })) end
+local function assert_close(a, b) assert.all_close(a, b, { atol = 1e-6 }) end
 
 for _, name in ipairs { "LSTM", "GRU" } do
   describe(name, function()
@@ -36,7 +37,7 @@ for _, name in ipairs { "LSTM", "GRU" } do
       for _, shape in ipairs { { 1, 1, 3 }, { 2, 5, 3 }, { 2, 0, 3 }, { 0, 2, 3 } } do
         local x = ty.randn(shape)
         local y, gradient = general:run { x = x }
-        assert.same({ shape[1], shape[2], 8 }, y.shape)
+        assert.has_shape({ shape[1], shape[2], 8 }, y)
         assert_close(layer(x), y)
         assert_close(select(2, build(shape):run { x = x }), gradient)
       end

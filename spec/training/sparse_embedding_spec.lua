@@ -1,4 +1,5 @@
 local ty = require "tycho"
+require "tycho.busted"
 local nn = ty.nn
 
 local function table_of(height, sparse)
@@ -25,7 +26,7 @@ describe("A sparse Embedding", function()
     local ids = ty.tensor { 2, 5, 2 }
     local rows = ty.grad(loss_of)(table_of(6, true), ids).weight
     assert.equal("rows", rows.kind)
-    assert.is_true(ty.allclose(ty.grad(loss_of)(table_of(6, false), ids).weight, rows:to_dense()))
+    assert.all_close(ty.grad(loss_of)(table_of(6, false), ids).weight, rows:to_dense())
   end)
 
   it("has a dense gradient if its weight is also used whole, or in a loop", function()
@@ -36,11 +37,9 @@ describe("A sparse Embedding", function()
     end
     for _, f in ipairs { tied, looped } do
       local ids = ty.tensor { 2, 5, 2 }
-      assert.is_true(
-        ty.allclose(
+      assert.all_close(
           ty.grad(f)(table_of(6, false), ids).weight,
           ty.grad(f)(table_of(6, true), ids).weight
-        )
       )
     end
   end)
@@ -57,7 +56,7 @@ describe("A sparse Embedding", function()
             step { 2, 5, 2 }
             dense_step { 2, 5, 2 }
           end
-          assert.is_true(ty.allclose(dense.weight, sparse.weight, { rtol = 1e-12 }))
+          assert.all_close(dense.weight, sparse.weight, { rtol = 1e-12 })
           local before, copy = sparse.weight:detach(), sparse.weight:totable()
           step { 1 }
           assert.same(copy, before:totable())
@@ -87,8 +86,7 @@ describe("A sparse Embedding", function()
       a:assign(a:index_add(1, rows, ty.ones { 1 }))
       b:assign(b:index_add(1, rows, ty.ones { 1 }))
     end)
-    local _, err = pcall(prog.run, prog, { rows = { 3 } })
-    assert.same({ "OutOfRange", "index_add" }, { err.kind, err.op })
+    assert.fails_with({ kind = "OutOfRange", op = "index_add" }, prog.run, prog, { rows = { 3 } })
     prog:run { rows = { 2 } }
     assert.same({ { 0, 1, 0 }, { 0, 1 } }, { a:totable(), b:totable() })
   end)

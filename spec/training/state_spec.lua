@@ -1,5 +1,6 @@
 local expect = require "spec.training.expect"
 local ty = require "tycho"
+require "tycho.busted"
 local nn = ty.nn
 
 local INVALID = "InvalidArgument"
@@ -21,7 +22,7 @@ describe("the state of a module", function()
     local from, into, x = network():eval(), network():eval(), ty.randn { 3, 2 }
     local prog = ty.program(function() return into(x) end)
     assert.same({ {}, {} }, { into:load_state_dict(from:state_dict()) })
-    assert.is_true(ty.allclose(from(x), prog:run(), { atol = 1e-6 }))
+    assert.all_close(from(x), prog:run(), { atol = 1e-6 })
   end)
 
   it("counts layers from 0 on request, and never by mistake", function()
