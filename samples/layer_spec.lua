@@ -24,12 +24,17 @@ describe("a gate", function()
   it("gives a row for each row", function() assert.has_shape({ 5, 2 }, gate(x)) end)
 
   it("lets half through where the gate is at zero", function()
-    gate.project.weight:assign(ty.tensor({ { 1, 1, 1 }, { 0, 2, 0 }, { 0, 0, 0 }, { 0, 0, 0 } }, "f32"))
+    gate.project.weight:assign(
+      ty.tensor({ { 1, 1, 1 }, { 0, 2, 0 }, { 0, 0, 0 }, { 0, 0, 0 } }, "f32")
+    )
     gate.project.bias:assign(ty.zeros { 4 })
     assert.all_close({ { 3, 2 } }, gate(ty.tensor { { 1.0, 2, 3 } }))
   end)
 
-  it("is not linear", function() assert.is_not.all_close(gate(x) * 2, gate(x * 2), { atol = 0.01 }) end)
+  it(
+    "is not linear",
+    function() assert.is_not.all_close(gate(x) * 2, gate(x * 2), { atol = 0.01 }) end
+  )
 
   it("has true gradients, by its weights and by its input", function()
     gate:to "f64"
@@ -38,7 +43,10 @@ describe("a gate", function()
 
   it("gives the same when it is compiled", function() assert.same_compiled(apply, gate, x) end)
 
-  it("refuses rows of another width, and names the layer", function()
-    assert.fails_with({ kind = "InvalidArgument", layer = "project" }, gate, ty.ones { 5, 4 })
-  end)
+  it(
+    "refuses rows of another width, and names the layer",
+    function()
+      assert.fails_with({ kind = "InvalidArgument", layer = "project" }, gate, ty.ones { 5, 4 })
+    end
+  )
 end)

@@ -102,7 +102,11 @@ function judges.fails_with(wanted, f, ...)
   for _, field in ipairs(FIELDS) do
     local value = wanted[field]
     local found = rawget((field == "line" or field == "file") and place_of(err) or err, field)
-    if value and value ~= found and not (PARTIAL[field] and found and found:find(value, 1, true)) then
+    if
+      value
+      and value ~= found
+      and not (PARTIAL[field] and found and found:find(value, 1, true))
+    then
       local claim = PARTIAL[field] and "expected an error whose %s has '%s', got:\n%s"
         or "expected an error whose %s is %s, got:\n%s"
       return false, claim:format(field, value, err), err
@@ -118,7 +122,7 @@ for name, judge in pairs(judges) do
     if name == "all_close" and type(arguments[3]) == "string" then
       arguments[3], arguments[4] = nil, arguments[3]
     end
-    if NOTE_AT[name] then state.failure_message = arguments[NOTE_AT[name]] end
+    state.failure_message = arguments[NOTE_AT[name]] or rawget(state, "failure_message")
     local ran, holds, finding, result = pcall(judge, table.unpack(arguments, 1, arguments.n))
     if not ran then
       -- A misuse is an error, which no negation turns into a pass. It belongs to the spec's line.

@@ -50,11 +50,15 @@ function methods.show(handle, options)
   check.that(io.type(file) == "file", "show: file", "an open file", file)
   local columns = core.terminal_width(file)
   options.width = options.width or math.max(math.min(columns or COLUMNS, MOST_COLUMNS), 20)
-  local colour = columns ~= nil and (os.getenv "NO_COLOR" or "") == "" and os.getenv "TERM" ~= "dumb"
+  local colour = columns ~= nil
+    and (os.getenv "NO_COLOR" or "") == ""
+    and os.getenv "TERM" ~= "dumb"
   local width = size_in("show", options, "width", 20, 1000)
   local drawing = terminal.draw(figure, width, size_in("show", options, "height", 3, 1000), colour)
   local written, problem = file:write(drawing, "\n")
-  if written then written, problem = file:flush() end
+  if written then
+    written, problem = file:flush()
+  end
   if not written then core.fail("External", "show: cannot write: " .. problem) end
 end
 

@@ -51,7 +51,9 @@ describe("two tensors", function()
       for _, meetings in ipairs { MEETINGS, FLOAT_MEETINGS, { lt = ty.lt } } do
         for name, fn in pairs(meetings) do
           local message = ("%s[2] and %s[2]"):format(a, b)
-          assert.fails_with({ kind = "InvalidArgument", message = message }, fn, one(a), one(b))
+          assert
+            .message(name)
+            .fails_with({ kind = "InvalidArgument", message = message }, fn, one(a), one(b))
         end
       end
     end

@@ -160,6 +160,10 @@ describe("the factors", function()
   it("are refused for NaN, and for sizes that LAPACK cannot count", function()
     refuses("holds a NaN", linalg.svd, ty.full({ 2, 2 }, 0 / 0))
     refuses("holds a NaN", linalg.eigh, ty.full({ 2, 2 }, math.huge))
-    assert.fails_with({ kind = "ResourceExhausted" }, linalg.det, ty.ones({}):expand { 1 << 20, 1 << 20 })
+    assert.fails_with(
+      { kind = "ResourceExhausted" },
+      linalg.det,
+      ty.ones({}):expand { 1 << 20, 1 << 20 }
+    )
   end)
 end)

@@ -27,7 +27,10 @@ describe("several tensors of indices", function()
   )
 
   it("are each held to their own axis", function()
-    assert.fails_with({ message = "index 4 at [1] is outside 1..3" }, function() return x[{ i, j + 1 }] end)
+    assert.fails_with(
+      { message = "index 4 at [1] is outside 1..3" },
+      function() return x[{ i, j + 1 }] end
+    )
   end)
 end)
 
@@ -51,7 +54,13 @@ describe("a mask as an index", function()
     refuses("does not match", masked, X, ty.tensor(true))
     refuses("leaves no axis of i64[2, 3] for entry 2", function(x) return x[{ x:gt(0), 1 }] end, X)
     for _, shape in ipairs { { 1 }, { 3 }, { 3, 2 }, { 1, 3 } } do
-      assert.fails_with({ kind = "InvalidArgument" }, ways.dynamic, masked, X, ty.ones(shape, "bool"))
+      assert.fails_with(
+        { kind = "InvalidArgument" },
+        ways.dynamic,
+        masked,
+        X,
+        ty.ones(shape, "bool")
+      )
     end
   end)
 end)

@@ -131,7 +131,11 @@ local function check_gradients(f, v, x)
   end
   assert.gradcheck(f, v, x)
   assert.same_compiled(gradients, v, x)
-  assert.all_close({ gradients(v, x) }, { ways.dynamic(gradients, v, x) }, { rtol = 1e-9, atol = 1e-9 })
+  assert.all_close(
+    { gradients(v, x) },
+    { ways.dynamic(gradients, v, x) },
+    { rtol = 1e-9, atol = 1e-9 }
+  )
 end
 
 describe("a sparse op", function()

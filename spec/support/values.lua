@@ -80,7 +80,8 @@ function values.type_of(x) return ("%s[%s]"):format(x.dtype, table.concat(x.shap
 ---@param tolerance? number 0 by default
 ---@param label? string
 function values.expect(wanted, got, tolerance, label)
-  local options = { rtol = tolerance or 0, atol = tolerance or 0, equal_nan = true, same_dtype = true }
+  local options =
+    { rtol = tolerance or 0, atol = tolerance or 0, equal_nan = true, same_dtype = true }
   if type(wanted) == "table" then got = values.flat(got) end
   assert.all_close(wanted, got, options, label)
 end

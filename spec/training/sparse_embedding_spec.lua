@@ -38,8 +38,8 @@ describe("A sparse Embedding", function()
     for _, f in ipairs { tied, looped } do
       local ids = ty.tensor { 2, 5, 2 }
       assert.all_close(
-          ty.grad(f)(table_of(6, false), ids).weight,
-          ty.grad(f)(table_of(6, true), ids).weight
+        ty.grad(f)(table_of(6, false), ids).weight,
+        ty.grad(f)(table_of(6, true), ids).weight
       )
     end
   end)

@@ -152,7 +152,9 @@ function compare.element_difference(expected, actual, options)
   local values = ("expected %s, got %s"):format(show(a, digits), show(b, digits))
   local limits = ("rtol %s, atol %s"):format(show(rtol, 3), show(atol, 3))
   if a ~= a and b ~= b then limits = "to let NaN match NaN, pass { equal_nan = true }" end
-  if #expected.shape == 0 then return ("1 of 1 elements differs: %s (%s)"):format(values, limits) end
+  if #expected.shape == 0 then
+    return ("1 of 1 elements differs: %s (%s)"):format(values, limits)
+  end
   return ("%d of %d elements %s; the worst is at %s: %s (%s)"):format(
     count,
     #expected,

@@ -65,7 +65,11 @@ local function variables_for(arguments)
   end
   arguments = map_arguments("gradcheck", arguments, function(leaf, path)
     if tree.is_module(leaf) then
-      tree.map("gradcheck", leaf, function(weight, name) return add(weight, path .. "." .. name) end)
+      tree.map(
+        "gradcheck",
+        leaf,
+        function(weight, name) return add(weight, path .. "." .. name) end
+      )
     elseif is_dense(leaf) and check.FLOATS[leaf.dtype] then
       return add(core.role(leaf) == "tensor" and ty.param(leaf:to "f64") or leaf, path)
     end
@@ -108,7 +112,8 @@ local function central_differences(variable, loss_at)
   for i, x in ipairs(flat:totable()) do
     local step = math.max(STEP, math.abs(x) * 1e-9)
     local above, below = x + step, x - step
-    local rise = loss_at(flat:put(i, above):reshape(shape)) - loss_at(flat:put(i, below):reshape(shape))
+    local rise = loss_at(flat:put(i, above):reshape(shape))
+      - loss_at(flat:put(i, below):reshape(shape))
     slopes[i] = rise / (above - below)
   end
   return slopes
@@ -121,7 +126,8 @@ function functions.gradcheck(f, ...)
   check.that(check.is_callable(f), "gradcheck: the first argument", "a function", f)
   local arguments, variables, paths = variables_for(table.pack(...))
   local restore <close> = snapshot(variables)
-  local weights, size = weights_for(ty.program(function() return float_results(f, arguments) end):run())
+  local weights, size =
+    weights_for(ty.program(function() return float_results(f, arguments) end):run())
   local function loss()
     local total = ty.zeros({}, "f64")
     for i, result in ipairs(float_results(f, arguments)) do
@@ -181,9 +187,11 @@ end
 
 ---A result that is a variable would change with the next run.
 local function frozen(results)
-  return tree.map("same_compiled: the result", results, function(leaf)
-    return is_dense(leaf) and leaf:detach() or leaf
-  end)
+  return tree.map(
+    "same_compiled: the result",
+    results,
+    function(leaf) return is_dense(leaf) and leaf:detach() or leaf end
+  )
 end
 
 ---@param f function
@@ -194,7 +202,9 @@ function functions.same_compiled(f, ...)
   local arguments = table.pack(...)
   local restore <close> = snapshot(variables_among(arguments))
   local expected = frozen(apply(f, arguments))
-  if next(expected) == nil then check.refuse "same_compiled: the function gives nothing to compare" end
+  if next(expected) == nil then
+    check.refuse "same_compiled: the function gives nothing to compare"
+  end
   local ways = { { "ty.program", run_as_program, f } }
   if ty.jit then
     local jitted = ty.jit(f)

@@ -37,7 +37,8 @@ local function multiples(low, high, step)
   return ticks
 end
 
----@return tycho.Tick[] ticks at least two, number step
+---@return tycho.Tick[] ticks at least two
+---@return number step
 local function linear_ticks(low, high, count, whole)
   local step = round_step(high / count - low / count)
   if whole then step = math.max(step, 1) end
@@ -72,7 +73,9 @@ local function ends_of(bounds, log)
   if low > high then return log and 1 or 0, log and 10 or 1 end
   local size = math.max(math.abs(low), math.abs(high))
   if high - low > math.max(size * 1e-12, 1e-300) then return low, high end
-  if log then return math.min(low, math.max(low / 2, 1e-300)), math.min(math.max(high * 2, 1e-299), LARGEST) end
+  if log then
+    return math.min(low, math.max(low / 2, 1e-300)), math.min(math.max(high * 2, 1e-299), LARGEST)
+  end
   local margin = (size < 1e-290 or bounds.whole) and 1 or size / 10
   return math.max(low - margin, -LARGEST), math.min(high + margin, LARGEST)
 end

@@ -35,7 +35,8 @@ function image.read(pixels, range)
   check.that(core.role(pixels), "plot.image: the image", "a tensor or nested lists", pixels)
   local x = channels_last(pixels)
   local finite = x:isfinite()
-  local low, high = ty.where(finite, x, math.huge):min():item(), ty.where(finite, x, -math.huge):max():item()
+  local low, high =
+    ty.where(finite, x, math.huge):min():item(), ty.where(finite, x, -math.huge):max():item()
   if range then
     low, high = range[1], range[2]
   elseif pixels.dtype == "u8" then
@@ -44,7 +45,8 @@ function image.read(pixels, range)
     low, high = 0, 1
   end
   local half_span = high / 2 - low / 2
-  local levels = half_span > 0 and ((x / 2 - low / 2) / half_span):clamp(0, 1) or x:zeros_like() + 0.5
+  local levels = half_span > 0 and ((x / 2 - low / 2) / half_span):clamp(0, 1)
+    or x:zeros_like() + 0.5
   return {
     levels = ty.where(finite, levels, 0 / 0):to "f32",
     height = x.shape[1],

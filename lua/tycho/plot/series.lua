@@ -22,6 +22,13 @@ local HUGE, MOST_DEFAULT_BINS = math.huge, 50
 ---@return tycho.Tensor
 function series.dense(x) return (x.kind == "dense" and x or x:to_dense()):to "f64" end
 
+---@param what string
+---@param key any
+local function refuse_key(what, key)
+  local message = ("%s has the key '%s' beside its values"):format(what, key)
+  core.fail("InvalidArgument", message, "options go in a table of their own, after the data")
+end
+
 ---A copy, so that a list which goes on growing does not change the figure.
 ---@param what string
 ---@param data any
@@ -34,7 +41,8 @@ local function numbers(what, data, flatten)
   end
   check.that(type(data) == "table", what, "a tensor or a list of numbers", data)
   local list, count = {}, 0
-  for _ in next, data do
+  for key in next, data do
+    if type(key) ~= "number" then refuse_key(what, key) end
     count = count + 1
   end
   for i = 1, count do -- not #data, which may stop at a hole
@@ -82,6 +90,7 @@ end
 ---@param flatten? boolean
 ---@return tycho.Series[]
 function series.read(call, x, y, labels, flatten)
+  check.that(y ~= nil, call .. ": the data", "a tensor or a list of numbers", y)
   local parts, names = split(call, y, flatten)
   if labels ~= nil then
     local fits = type(labels) == "table" and #labels == #parts
@@ -93,6 +102,9 @@ function series.read(call, x, y, labels, flatten)
     local what = name and ("%s: series '%s'"):format(call, name) or call .. ": the data"
     local one = { name = name and text.clean(name), x = shared }
     if has_own_x(part) then
+      for key in next, part do
+        if key ~= "x" and key ~= "y" then refuse_key(what, key) end
+      end
       one.x, part = numbers(what .. ": x", part.x), part.y
     end
     one.y = numbers(what, part, flatten)
@@ -125,7 +137,8 @@ function series.measure(list, logx, logy)
       end
     end
     if one.edges then -- bars rise from 0, and on a log axis from below a count of 1
-      left, right, bottom, top = one.edges[1], one.edges[#one.edges], logy and 0.5 or 0, math.max(top, 1)
+      left, right, bottom, top =
+        one.edges[1], one.edges[#one.edges], logy and 0.5 or 0, math.max(top, 1)
     end
     one.xs = { low = left, high = right, whole = not (xs or one.edges) }
     one.ys = { low = bottom, high = top, whole = one.edges ~= nil }
@@ -182,7 +195,8 @@ function series.count(samples, bins, range)
   end
   if high / 2 - low / 2 <= 0 then
     local margin = math.max(0.5, math.abs(low) * 1e-9)
-    low, high = low - margin > -HUGE and low - margin or low, high + margin < HUGE and high + margin or high
+    low, high =
+      low - margin > -HUGE and low - margin or low, high + margin < HUGE and high + margin or high
   end
   for _, sample in ipairs(samples) do
     longest = math.max(longest, #sample.y)

@@ -58,7 +58,9 @@ local function path_of(points, fine, joined)
   local parts = {}
   for i = 1, #points, 2 do
     -- A line of no length shows its round cap, which makes a dot.
-    local format = joined and i > 1 and "L%s %s" or (joined and #points > 2) and "M%s %s" or "M%s %sh0"
+    local format = joined and i > 1 and "L%s %s"
+      or (joined and #points > 2) and "M%s %s"
+      or "M%s %sh0"
     add(parts, format, points[i] / fine, points[i + 1] / fine)
   end
   return table.concat(parts)
@@ -74,7 +76,12 @@ local function draw_series(page, figure, x, y)
   for i, one in ipairs(figure.series) do
     local colour, dashes = style_of(i)
     if figure.kind == "histogram" then
-      add(page, '<g class="series" fill="%s" fill-opacity="%s">', colour, #figure.series > 1 and 0.5 or 0.9)
+      add(
+        page,
+        '<g class="series" fill="%s" fill-opacity="%s">',
+        colour,
+        #figure.series > 1 and 0.5 or 0.9
+      )
       for _, bar in ipairs(trace.bars(one, grid)) do
         local format = '<rect x="%s" y="%s" width="%s" height="%s"/>'
         local width, height = (bar[2] - bar[1]) * page.across, bar[3] * page.down
@@ -82,7 +89,8 @@ local function draw_series(page, figure, x, y)
       end
       add(page, "</g>")
     elseif figure.kind == "scatter" then
-      local format = '<path class="series" stroke="%s" stroke-width="4" stroke-opacity="0.8" d="%s"/>'
+      local format =
+        '<path class="series" stroke="%s" stroke-width="4" stroke-opacity="0.8" d="%s"/>'
       add(page, format, colour, path_of(trace.dots(one, grid), fine, false))
     else
       local paths = {}
@@ -149,9 +157,15 @@ local function chart(page, figure)
   end
   page.left = page.left + margin
   page.across = math.max(page.across - margin - math.min(legend, page.width // 2), 20)
-  local x = axis.new(series.bounds(figure.series, "xs"), figure.logx, page.across // 60)
+  local x = axis.new(
+    series.bounds(figure.series, "xs"),
+    figure.logx,
+    page.across // 60,
+    figure.kind == "scatter"
+  )
   draw_axes(page, x, y)
-  local group = '<g transform="translate(%s %s)" fill="none" stroke-linecap="round" stroke-linejoin="round">'
+  local group =
+    '<g transform="translate(%s %s)" fill="none" stroke-linecap="round" stroke-linejoin="round">'
   add(page, group, page.left, page.top)
   draw_series(page, figure, x, y)
   add(page, "</g>")
@@ -171,7 +185,15 @@ local function picture(page, figure)
   -- Viewers know one name or the other for pixels that stay sharp.
   local format = '<image x="%s" y="%s" width="%s" height="%s" preserveAspectRatio="none" '
     .. 'image-rendering="optimizeSpeed" style="image-rendering:pixelated" href="%s"/>'
-  add(page, format, page.left, page.top, across, down, png(image.bytes(source, height, width), height, width))
+  add(
+    page,
+    format,
+    page.left,
+    page.top,
+    across,
+    down,
+    png(image.bytes(source, height, width), height, width)
+  )
 end
 
 ---@param figure tycho.Figure
@@ -196,7 +218,14 @@ function svg.draw(figure, width, height)
   label(page, middle, page.top - EDGE, "middle", figure.title, ' font-size="15"')
   label(page, middle, below + LINE, "middle", figure.xlabel)
   local beside = figure.image and page.left - 8 or EDGE + 8
-  label(page, -page.top - page.down / 2, beside, "middle", figure.ylabel, ' transform="rotate(-90)"')
+  label(
+    page,
+    -page.top - page.down / 2,
+    beside,
+    "middle",
+    figure.ylabel,
+    ' transform="rotate(-90)"'
+  )
   label(page, middle, below + room_for(figure.xlabel) + LINE, "middle", note, ' fill="#666"')
   add(page, "</svg>\n")
   return table.concat(page, "\n")

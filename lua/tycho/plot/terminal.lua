@@ -140,7 +140,8 @@ local function add_legend(lines, canvas, figure, margin)
         lines[#lines + 1], room = (" "):rep(margin + 1), canvas.columns
       end
       local key = paint(canvas, owner, canvas.marked and cycle(MARKS, owner) or "━")
-      lines[#lines], room = ("%s%s %s   "):format(lines[#lines], key, name), room - text.width(name) - 5
+      lines[#lines], room =
+        ("%s%s %s   "):format(lines[#lines], key, name), room - text.width(name) - 5
     end
   end
 end
@@ -161,7 +162,12 @@ local function chart(figure, width, rows, colour)
     labels[row], margin = labels[row] or tick.label, math.max(margin, #tick.label + 1)
   end
   local columns = math.max(width - margin - 1, 4)
-  local x = axis.new(series.bounds(figure.series, "xs"), figure.logx, columns // 9)
+  local x = axis.new(
+    series.bounds(figure.series, "xs"),
+    figure.logx,
+    columns // 9,
+    figure.kind == "scatter"
+  )
   local grid = { x = x, y = y, right = columns * 2 - 1, bottom = rows * 4 - 1 }
   local canvas = { columns = columns, rows = rows, cells = {}, owners = {}, colour = colour }
   canvas.marked = #figure.series > (colour and #COLOURS or 1)

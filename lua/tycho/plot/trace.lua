@@ -14,7 +14,8 @@ local trace = {}
 ---@param grid tycho.Grid
 ---@return number[][]
 function trace.strokes(one, grid)
-  local xs, ys, across, up, right, bottom = one.x, one.y, grid.x.place, grid.y.place, grid.right, grid.bottom
+  local xs, ys, across, up, right, bottom =
+    one.x, one.y, grid.x.place, grid.y.place, grid.right, grid.bottom
   local crowded = #ys > 4 * right -- then a gap within one column is too thin to see
   local strokes, stroke, broken = {}, {}, true
   local column, least, most, last = -1, 0.0, 0.0, 0.0
@@ -32,7 +33,8 @@ function trace.strokes(one, grid)
     end
   end
   for i = 1, #ys do
-    local x, y = (across(xs and xs[i] or i) * right + 0.5) // 1, ((1 - up(ys[i])) * bottom + 0.5) // 1
+    local x, y =
+      (across(xs and xs[i] or i) * right + 0.5) // 1, ((1 - up(ys[i])) * bottom + 0.5) // 1
     if x ~= x or y ~= y or x * 0 ~= y * 0 then
       broken = true
     elseif x == column and (crowded or not broken) then
@@ -58,10 +60,12 @@ end
 ---@param grid tycho.Grid
 ---@return number[]
 function trace.dots(one, grid)
-  local xs, ys, across, up, right, bottom = one.x, one.y, grid.x.place, grid.y.place, grid.right, grid.bottom
+  local xs, ys, across, up, right, bottom =
+    one.x, one.y, grid.x.place, grid.y.place, grid.right, grid.bottom
   local dots, seen = {}, {}
   for i = 1, #ys do
-    local x, y = (across(xs and xs[i] or i) * right + 0.5) // 1, ((1 - up(ys[i])) * bottom + 0.5) // 1
+    local x, y =
+      (across(xs and xs[i] or i) * right + 0.5) // 1, ((1 - up(ys[i])) * bottom + 0.5) // 1
     local place = y * (right + 1) + x
     if place * 0 == 0 and not seen[place] then
       seen[place], dots[#dots + 1], dots[#dots + 2] = true, x, y
@@ -78,7 +82,8 @@ function trace.bars(one, grid)
   local bars, edges = {}, one.edges --[[@as number[] ]]
   for bin, count in ipairs(one.y) do
     if count > 0 then
-      bars[#bars + 1] = { grid.x.place(edges[bin]), grid.x.place(edges[bin + 1]), grid.y.place(count) }
+      bars[#bars + 1] =
+        { grid.x.place(edges[bin]), grid.x.place(edges[bin + 1]), grid.y.place(count) }
     end
   end
   return bars
