@@ -16,7 +16,7 @@ end
 ---@param fn function
 ---@param ... any
 ---@return table
-function faults.raises(kind, fn, ...) return (assert.fails_with({ kind = kind }, fn, ...)) end
+function faults.raises(kind, fn, ...) return assert.fails_with({ kind = kind }, fn, ...) end
 
 ---@param place { file: string?, line: integer? } an error, a frame or an op
 ---@return string

@@ -83,7 +83,7 @@ function values.expect(wanted, got, tolerance, label)
   local options =
     { rtol = tolerance or 0, atol = tolerance or 0, equal_nan = true, same_dtype = true }
   if type(wanted) == "table" then got = values.flat(got) end
-  assert.all_close(wanted, got, options, label)
+  return assert.all_close(wanted, got, options, label) -- a tail call, so a failure names the spec
 end
 
 return values

@@ -116,6 +116,8 @@ describe("assert.gradcheck", function()
   it("names the argument and the element of a wrong gradient", function()
     local function leaky(a, b) return a + ty.where(b:gt(1), b * b:detach(), b) end
     says(failure("gradcheck", leaky, x, x), "by argument 2", "2 of 4 elements differ")
+    local function total(b) return leaky(0, b):sum() end
+    says(failure("gradcheck", total, x), "the worst is at [2, 2]: expected 6, got 3 (")
   end)
 
   it("sees an error that a plain sum would hide", function()

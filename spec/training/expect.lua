@@ -14,7 +14,7 @@ end
 
 ---Checks the elements of a tensor, in row-major order.
 function expect.elements(expected, tensor, tolerance)
-  assert.all_close(expected, tensor:flatten(), { rtol = 0, atol = tolerance })
+  return assert.all_close(expected, tensor:flatten(), { rtol = 0, atol = tolerance })
 end
 
 ---Checks the keys of a table, which are given sorted and with spaces between them.

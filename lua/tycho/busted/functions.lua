@@ -90,14 +90,15 @@ local function float_results(f, arguments)
   return results
 end
 
----Weights from 0.5 to 1.5 with no pattern: a plain sum would hide the gradient of a softmax.
+---Weights from 0.5 to 1.5 with no pattern: a plain sum would hide the gradient of a softmax. The
+---first is 1, so that for a scalar a failure shows the gradient itself.
 ---@param results tycho.Tensor[]
 ---@return tycho.Tensor[] weights, number size of the weighted results
 local function weights_for(results)
   local weights, size = {}, 0
   for i, result in ipairs(results) do
     local counting = ty.ones({ result:numel() }, "f64"):cumsum(1)
-    weights[i] = ((counting ^ 2 + i):sin() / 2 + 1):reshape(result.shape)
+    weights[i] = ((counting ^ 2 + i - 2):sin() / 2 + 1):reshape(result.shape)
     size = size + ty.where(result:isfinite(), result:abs(), 0):sum():item()
   end
   return weights, size
@@ -150,7 +151,11 @@ function functions.gradcheck(f, ...)
     local found = compare.element_difference(expected, actual, limits)
     if found then
       local claim = "the gradient by argument %s is not that of finite differences: %s"
-      return false, claim:format(paths[i], (found:gsub(" %(to let NaN.*", "")))
+      found = found:gsub(" %(to let NaN.*", "")
+      if #weights > 1 or weights[1]:numel() > 1 then
+        found = found .. ", for a weighted sum of the results"
+      end
+      return false, claim:format(paths[i], found)
     end
   end
   return true, "expected a wrong gradient, but all match finite differences"
