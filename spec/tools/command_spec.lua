@@ -33,9 +33,63 @@ describe("the tycho command", function()
     function() assert.equal("12\n", (run_script("print(X)", "-e 'X = 1' -e 'X = X .. 2' main.lua"))) end
   )
 
-  it("runs standard input", function()
+  it("runs standard input as a script after -, and else entry by entry", function()
     assert.equal("a\n", (run_script("print(...)", "- a <main.lua")))
-    assert.equal("1\n", (run_script("print(1)", "<main.lua")))
+    assert.same({ "1\n2\n", 0 }, { run_script("1\n2", "<main.lua") })
+  end)
+
+  it("gives a script the arg table and the depth of stack that stock Lua does", function()
+    local code = "print(arg[-2], arg[-1], arg[0], arg[1], debug.getinfo(2).what, debug.getinfo(3))"
+    local words = "-e 'X = 1' main.lua a"
+    local folder <close> = files.folder()
+    folder:write("main.lua", code)
+    assert.same({ folder:run("lua5.4 " .. words) }, { folder:run(tycho .. " " .. words) })
+  end)
+
+  it("opens the REPL after the script with -i, unless that fails", function()
+    local folder <close> = files.folder()
+    folder:write("main.lua", "X = assert(...)")
+    local command = "echo 'X .. 2' | " .. tycho .. " -i main.lua"
+    assert.same({ "12\n", 0 }, { folder:run(command .. " 1") })
+    assert.not_matches("entry", (folder:run(command)))
+  end)
+
+  it("takes -l, -W, -v and an -e that is joined to its code", function()
+    assert.equal("7\t7\n", (run_script("return 7", "-l main -lM=main '-eprint(main, M)'")))
+    assert.equal("careful\n", (run_script("warn 'careful'", "-W main.lua")))
+    assert.matches("^Tycho [^\n]*\n1\n$", (run_script("print(1)", "-v main.lua")))
+  end)
+
+  it("runs and lists the modules of tycho.commands", function()
+    local define = "-e "
+      .. files.quote [[package.preload["tycho.commands.count"] = function()
+        local function main(args) return #args end
+        return { usage = "tycho count [words]", summary = "counts words", main = main }
+      end]]
+    assert.same({ "", 3 }, { run_script("", define .. " count a -e c") })
+    assert.matches("\n  count +counts words\n", (run_script("", define .. " --help")))
+    local usage = "usage: tycho count [words]\ncounts words\n"
+    assert.same({ usage, 0 }, { run_script("", define .. " count --help") })
+    assert.matches("^cannot open count", (run_script("", define .. " -- count")))
+  end)
+
+  it("leaves coroutines as they are in stock Lua", function()
+    local folder <close> = files.folder()
+    folder:write(
+      "main.lua",
+      [[
+      local co = coroutine.create(function(...) return coroutine.yield(...) end)
+      for i = 1, 3 do print(coroutine.resume(co, i, nil)) end
+      print(coroutine.resume(coroutine.running()))
+      local f = coroutine.wrap(function(a)
+        local _ <close> = setmetatable({}, { __close = function(_, e) print("closed", e) end })
+        error(coroutine.yield(a, a))
+      end)
+      for i = 1, 3 do print(pcall(function() return i, f("x" .. i) end)) end
+      print(pcall(function() coroutine.wrap(1) end))
+      print(pcall(function() coroutine.resume(1) end))]]
+    )
+    assert.same({ folder:run "lua5.4 main.lua" }, { folder:run(tycho .. " main.lua") })
   end)
 
   it("prints Tycho's errors as they are, on standard error, and exits with 1", function()

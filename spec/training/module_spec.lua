@@ -62,11 +62,11 @@ describe("a module", function()
     model[10], model.rest = Scale(1.0), Holder {}
     local expected = {
       "Holder (14 parameters)",
-      "  1: Linear (9 parameters)",
-      "  2: Sequential (4 parameters)",
-      "  2.2: Linear (4 parameters)",
-      "  10: Scale (1 parameter)",
-      "  rest: Holder",
+      "├─ 1: Linear (9 parameters)",
+      "├─ 2: Sequential (4 parameters)",
+      "│  └─ 2: Linear (4 parameters)",
+      "├─ 10: Scale (1 parameter)",
+      "└─ rest: Holder",
     }
     assert.equal(table.concat(expected, "\n"), tostring(model))
   end)

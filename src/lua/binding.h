@@ -128,6 +128,8 @@ void ty_lua_open_errors(lua_State *L);
 ty_origin ty_lua_capture(lua_State *L, ty_lua_sites *sites);
 // Pushes the text of the line that a function is running, or nil if that cannot be known.
 void ty_lua_push_source_line(lua_State *L, lua_Debug *frame);
+// Whether a function is a whole entry of the REPL, which counts as a main chunk.
+bool ty_lua_is_entry(lua_State *L, const lua_Debug *frame);
 // Pushes a table that must live as long as `sites` is used for more than one capture.
 void ty_lua_push_pins(lua_State *L, const ty_lua_sites *sites);
 void ty_lua_open_stack(lua_State *L);

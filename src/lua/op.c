@@ -111,8 +111,9 @@ static void push_callstack(lua_State *L, const ty_op *op) {
   }
 }
 
-static const char *const fields[] = {"id",   "name", "inputs", "results", "attrs",   "blocks",
-                                     "file", "line", "layer",  "phase",   "origins", "callstack"};
+static const char *const fields[] = {"id",      "name",   "inputs",   "results", "attrs",
+                                     "blocks",  "file",   "line",     "layer",   "phase",
+                                     "origins", "source", "callstack"};
 enum {
   ID,
   NAME,
@@ -125,6 +126,7 @@ enum {
   LAYER,
   PHASE,
   ORIGINS,
+  SOURCE,
   CALLSTACK
 };
 
@@ -153,6 +155,7 @@ static int get(lua_State *L) {
   case LAYER: lua_pushstring(L, op->origin.layer); break;
   case PHASE: lua_pushstring(L, op->origin.backward ? "backward" : "forward"); break;
   case ORIGINS: push_origins(L, op); break;
+  case SOURCE: lua_pushstring(L, frame ? frame->source : NULL); break;
   default: push_callstack(L, op);
   }
   return 1;

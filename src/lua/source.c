@@ -3,7 +3,10 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "src/lua/binding.h"
+#include "src/lua/system.h"
+
+// In the registry: by chunk name, the lines of each entry of the REPL.
+#define ENTRIES "tycho.entries"
 
 enum {
   LARGEST_SCRIPT = 16 << 20,
@@ -88,8 +91,27 @@ static void push_cached_file(lua_State *L, const char *path) {
   lua_pop(L, 2);
 }
 
+// Pushes the lines of the entry that a function was typed in, if it was.
+static bool push_entry(lua_State *L, const lua_Debug *frame) {
+  if (frame->source[0] != '=') return false;
+  luaL_getsubtable(L, LUA_REGISTRYINDEX, ENTRIES);
+  bool found = lua_getfield(L, -1, frame->source) == LUA_TTABLE;
+  lua_remove(L, -2);
+  if (!found) lua_pop(L, 1);
+  return found;
+}
+
+// The REPL wraps an entry in a function, which alone ends after the last line.
+bool ty_lua_is_entry(lua_State *L, const lua_Debug *frame) {
+  if (!push_entry(L, frame)) return false;
+  bool is_whole = (lua_Unsigned)frame->lastlinedefined > lua_rawlen(L, -1);
+  lua_pop(L, 1);
+  return is_whole;
+}
+
 // With the function on top of the stack, pushes the lines that it came from, or false.
 static void push_verified(lua_State *L, const lua_Debug *frame) {
+  if (push_entry(L, frame)) return;
   if (frame->source[0] == '@') push_cached_file(L, frame->source + 1);
   else push_script(L, frame->source, frame->source[0] == '=' ? 0 : frame->srclen);
   lua_getfield(L, -1, "code");
@@ -130,4 +152,10 @@ void ty_lua_open_source(lua_State *L) {
   lua_setfield(L, -2, "__mode");
   lua_setmetatable(L, -2);
   lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_FUNCTIONS);
+}
+
+// The module gets `entries`, which the REPL fills.
+void ty_lua_open_entries(lua_State *L) {
+  luaL_getsubtable(L, LUA_REGISTRYINDEX, ENTRIES);
+  lua_setfield(L, -2, "entries");
 }

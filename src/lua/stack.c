@@ -80,6 +80,7 @@ static const ty_frame *new_frame(lua_State *L, ty_program *program, lua_Debug *l
   const char *file = named ? level->source + 1 : level->short_src;
   ty_frame frame = {at->caller, intern(L, program, file, strlen(file)), .line = TY_MAX(at->line, 0),
                     .skipped = at->skipped};
+  if (ty_lua_is_entry(L, level)) level->what = "main";
   name_frame(level, from, &frame);
   if (frame.name) frame.name = intern(L, program, frame.name, strlen(frame.name));
   ty_lua_push_source_line(L, level);

@@ -1,10 +1,12 @@
-// What stock Lua cannot ask the system: the time on the wall, and the width of a terminal.
+// What stock Lua cannot ask the system: the time on the wall, the width of a terminal, a new
+// folder.
+#include "src/lua/system.h"
+
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
-
-#include "src/lua/binding.h"
 
 static int l_clock(lua_State *L) {
   struct timespec now;
@@ -23,7 +25,18 @@ static int l_terminal_width(lua_State *L) {
   return 1;
 }
 
+// One that only its owner can open. Gives what os.remove would.
+static int l_make_private_folder(lua_State *L) {
+  const char *path = luaL_checkstring(L, 1);
+  return luaL_fileresult(L, mkdir(path, S_IRWXU) == 0, path);
+}
+
 void ty_lua_open_system(lua_State *L) {
-  ty_lua_add_functions(L,
-                       (luaL_Reg[]){{"clock", l_clock}, {"terminal_width", l_terminal_width}, {0}});
+  ty_lua_add_functions(L, (luaL_Reg[]){{"clock", l_clock},
+                                       {"terminal_width", l_terminal_width},
+                                       {"make_private_folder", l_make_private_folder},
+                                       {0}});
+  ty_lua_open_editor(L);
+  ty_lua_open_interrupt(L);
+  ty_lua_open_entries(L);
 }

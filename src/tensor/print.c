@@ -5,13 +5,15 @@
 #include "src/base/alloc.h"
 #include "src/tensor/tensor.h"
 
-enum { SHOWN_WHOLE = 256, EDGE = 3, DIGITS = 6 };
+enum { SHOWN_WHOLE = 256, EDGE = 3, DIGITS = 6, LINE_WIDTH = 80 };
 
 typedef struct printer {
   ty_text *out; // NULL while measuring
   const ty_tensor *tensor;
   int64_t edge; // items shown at each end of a long axis
-  int width;
+  int width;    // of the widest element
+  int length;   // of all elements without padding, each with its separator
+  int shown;    // items of the last axis on this line so far
 } printer;
 
 static ty_phrase show_element(ty_dtype dtype, const void *element) {
@@ -27,9 +29,23 @@ static void put(printer *p, const char *string) {
   if (p->out) ty_text_add(p->out, string);
 }
 
+static int items_per_line(const printer *p) {
+  return (LINE_WIDTH - 2 * p->tensor->type.rank) / (p->width + 2);
+}
+
 static void separate(printer *p, int axis) {
-  if (axis + 1 == p->tensor->type.rank) put(p, ", ");
-  else if (p->out) ty_text_printf(p->out, ",\n%*s", axis + 1, "");
+  if (!p->out) return;
+  if (axis + 1 == p->tensor->type.rank && ++p->shown < items_per_line(p)) {
+    put(p, ", ");
+    return;
+  }
+  ty_text_printf(p->out, ",\n%*s", axis + 1, "");
+  p->shown = 0;
+}
+
+static void measure(printer *p, int width) {
+  p->width = TY_MAX(p->width, width);
+  p->length += width + 2;
 }
 
 static void write_axis(printer *p, int axis, const char *data) {
@@ -37,7 +53,7 @@ static void write_axis(printer *p, int axis, const char *data) {
   if (axis == type->rank) {
     ty_phrase shown = show_element(type->dtype, data);
     if (p->out) ty_text_printf(p->out, "%*s", p->width, shown.text);
-    else p->width = TY_MAX(p->width, (int)strlen(shown.text));
+    else measure(p, (int)strlen(shown.text));
     return;
   }
   put(p, "{");
@@ -56,12 +72,15 @@ static void write_axis(printer *p, int axis, const char *data) {
 static void write_dense(ty_text *out, const ty_tensor *tensor) {
   int64_t count = ty_numel(&tensor->type), rank = tensor->type.rank;
   printer p = {.tensor = tensor, .edge = count <= SHOWN_WHOLE ? count : rank > 3 ? 1 : EDGE};
-  ty_text_add(out, rank > 1 && count ? "\n" : " ");
   if (!count) {
-    ty_text_add(out, "{}");
+    ty_text_add(out, " {}");
     return;
   }
-  if (rank > 1) write_axis(&p, 0, tensor->data);
+  write_axis(&p, 0, tensor->data);
+  // A short vector follows its type, and has nothing to be aligned with.
+  bool is_short = rank <= 1 && p.length <= LINE_WIDTH;
+  if (is_short) p.width = 0;
+  ty_text_add(out, is_short ? " " : "\n");
   p.out = out;
   write_axis(&p, 0, tensor->data);
 }

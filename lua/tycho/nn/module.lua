@@ -146,24 +146,51 @@ local function sort_key(path)
   )
 end
 
+---@param module tycho.Module
+---@return string
+local function summary(module)
+  local count = 0
+  for _, parameter in pairs(parameters(module)) do
+    count = count + parameter:numel()
+  end
+  if count == 0 then return class_name(module) end
+  local digits = tostring(count):reverse():gsub("%d%d%d", "%0,"):gsub(",$", ""):reverse()
+  return ("%s (%s parameter%s)"):format(class_name(module), digits, count > 1 and "s" or "")
+end
+
+---The modules as nodes `{ name, module }`, each with a list of those directly inside it.
+---@param self tycho.Module
+---@return table
+local function outline(self)
+  local root, found = { module = self }, {}
+  walk(self, function(value, path)
+    if tree.is_module(value) then found[sort_key(path)] = { path = path, module = value } end
+  end)
+  local open = {}
+  for _, key in ipairs(tree.keys(found)) do
+    local node = found[key]
+    while #open > 0 and node.path:find(open[#open].path .. ".", 1, true) ~= 1 do
+      open[#open] = nil
+    end
+    local parent = open[#open] or root
+    node.name = node.path:sub(parent.path and #parent.path + 2 or 1)
+    parent[#parent + 1], open[#open + 1] = node, node
+  end
+  return root
+end
+
 ---@param self tycho.Module
 ---@return string
 local function describe(self)
-  local function line(module)
-    local count = 0
-    for _, parameter in pairs(parameters(module)) do
-      count = count + parameter:numel()
+  local lines = { summary(self) }
+  local function add(parent, indent)
+    for i, node in ipairs(parent) do
+      local branch = i < #parent and "├─" or "└─"
+      lines[#lines + 1] = ("%s%s %s: %s"):format(indent, branch, node.name, summary(node.module))
+      add(node, indent .. (i < #parent and "│  " or "   "))
     end
-    if count == 0 then return class_name(module) end
-    return ("%s (%d parameter%s)"):format(class_name(module), count, count > 1 and "s" or "")
   end
-  local inner, lines = {}, { line(self) }
-  walk(self, function(value, path)
-    if tree.is_module(value) then inner[sort_key(path)] = ("  %s: %s"):format(path, line(value)) end
-  end)
-  for i, key in ipairs(tree.keys(inner)) do
-    lines[i + 1] = inner[key]
-  end
+  add(outline(self), "")
   return table.concat(lines, "\n")
 end
 

@@ -1,0 +1,47 @@
+-- All that `?name` knows. An op has its signature and text in the op table, and its example in
+-- op_examples.lua; any other public name has all three in functions.lua or training.lua. An example
+-- is a script that needs only `ty` and `nn`, and spec/repl/help_spec.lua runs each.
+local core = require "tycho.core"
+local op_examples = require "tycho.repl.topics.op_examples"
+
+---@type table<string, { signature: string, doc: string, example: string? }>
+local all = {}
+
+local PREFIXES = {
+  ty = "ty.",
+  nn = "nn.",
+  linalg = "ty.linalg.",
+  sparse = "ty.sparse.",
+  array = "a:",
+  tuple = "t:",
+}
+
+for _, op in ipairs(core.op_table()) do
+  if op.module then
+    local name = PREFIXES[op.module] .. op.name:gsub("^" .. op.module .. "_", "")
+    local signature = op.signature:match "%(.*"
+    if name:find ":" then signature = signature:gsub("^%(%w+,? ?", "(") end
+    all[name] = { signature = signature, doc = op.doc, example = op_examples[name] }
+  end
+end
+
+for _, part in ipairs { "functions", "training" } do
+  for _, row in ipairs(require("tycho.repl.topics." .. part)) do
+    local name, signature = row[1]:match "^([%w_.:]+)(.*)"
+    all[name] = { signature = signature, doc = row[2], example = row[3] }
+  end
+end
+
+for _, topic in pairs(all) do
+  topic.example = topic.example and topic.example:gsub("\n$", "")
+end
+
+return {
+  all = all,
+  -- By the __name of its metatable, what a value is called in the names of its methods.
+  RECEIVERS = {
+    ["tycho.program"] = "prog",
+    ["tycho.optimizer"] = "opt",
+    ["tycho.progress"] = "bar",
+  },
+}
