@@ -77,7 +77,7 @@ end
 ---@param problem string?
 ---@return function
 local function loaded(chunk, problem)
-  return chunk or error(setmetatable({}, { __tostring = function() return problem end }))
+  return chunk or error(setmetatable({}, { __tostring = function() return tostring(problem) end }))
 end
 
 ---@param option { letter: string, value: string }

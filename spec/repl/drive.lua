@@ -6,13 +6,10 @@ local drive = {}
 
 local TYPIST = files.tycho:gsub("[^/]*'$", "typist'")
 local ROOT = files.quote(files.run("pwd"):match "[^\n]*")
+local PATHS = [[LUA_CPATH="$(dirname %s)/?.so" LUA_PATH=%s'/lua/?.lua;'%s'/lua/?/init.lua']]
 
 ---Stock Lua with the library on its paths, as words of the shell that work from any folder.
-drive.lua = ([[env LUA_CPATH="$(dirname %s)/?.so" LUA_PATH=%s'/lua/?.lua;'%s'/lua/?/init.lua' lua5.4]]):format(
-  files.tycho,
-  ROOT,
-  ROOT
-)
+drive.lua = ("env %s lua5.4"):format(PATHS:format(files.tycho, ROOT, ROOT))
 
 ---@param entries string
 ---@param script? string is run by stock Lua; without one, the entries go to the command

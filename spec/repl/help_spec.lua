@@ -69,6 +69,7 @@ describe("?name", function()
       conv2d = "ty.conv2d(x, weight, bias?, { stride = 1,",
       ["ty.nn.GRU"] = "nn.GRU(",
       f = "ty.relu(x)",
+      ["ty.eye(2):relu():sum"] = "ty.sum(",
       layer = "nn.Linear(",
       ["layer:to"] = "m:to(",
       ["t.w:to"] = "ty.to(",

@@ -37,6 +37,8 @@ i64[12]
     end
   )
 
+  it("names a class", function() shows("class Linear\n", "nn.Linear") end)
+
   it("gives a wide table a line for each field, and cuts a long list", function()
     local long = ("x"):rep(50)
     shows(

@@ -33,6 +33,11 @@ describe("the REPL, at a terminal,", function()
     assert.matches("\nentry 1:2: InvalidArgument: [^\n]*\n    2 |   return x:sum%(3%)\n", screen)
   end)
 
+  it("takes lines that are pasted all at once", function()
+    local pasted = "local t = {\n\t6,\n\t7,\n}\nt[1] * t[2]\n"
+    has("\n42\n", drive.terminal { "[1]> ", pasted, "[3]> ", CTRL_D })
+  end)
+
   it("completes names, fields and methods", function()
     local screen = session {
       "local network = { nn.Lin\t(2, 3) }\n",
@@ -93,6 +98,11 @@ describe("Ctrl-C", function()
     has("\n42\n", screen)
   end)
 
+  it("does not wait for the next entry when it comes between two", function()
+    local loop = "ty.program(function() return ty.while_loop(ty.isnan, ty.neg, 42.0) end):run()\n"
+    has("f32[] 42\n", session({ CTRL_C, { "^C", loop } }, { env = "TERM=dumb" }))
+  end)
+
   it("stops Lua code at its line, in coroutines too, and loses nothing", function()
     local screen = session {
       "function spin() while true do end end\n",
@@ -112,7 +122,8 @@ describe("Ctrl-C", function()
 
   it("stops an endless while_loop, eager or compiled, and does not reach the next entry", function()
     local screen = session {
-      "function loop(n) return ty.while_loop(function(i) return i:ne(n) end, function(i) return i + 1 end, 0) end\n",
+      "function up(i) return i + 1 end\n",
+      "function loop(n) return ty.while_loop(function(i) return i:ne(n) end, up, 0) end\n",
       "prog = ty.program(function() return loop(ty.data('n', {}, 'i64')) end)\n",
       SOON .. "prog:run { n = -1 }\n",
       STOP,

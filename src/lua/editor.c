@@ -9,10 +9,11 @@
 #include <pthread.h>
 
 #define EDITOR "tycho.editor"
-#define FUNCTIONS(X)                                                                               \
-  X(el_init)                                                                                       \
-  X(el_end) X(el_gets) X(el_set) X(el_get) X(el_source) X(el_line) X(el_insertstr) X(el_wset)      \
-      X(history_init) X(history_end) X(history)
+// clang-format off
+#define FUNCTIONS(X) \
+  X(el_init) X(el_end) X(el_gets) X(el_set) X(el_wset) X(el_get) X(el_source) X(el_line) \
+  X(el_insertstr) X(history_init) X(history_end) X(history)
+// clang-format on
 
 enum { PROMPT = 2, COMPLETER }; // the arguments of `read`
 

@@ -10,7 +10,7 @@ local Error = getmetatable(sample)
 ---@return boolean
 function failure.is_object(value) return getmetatable(value) == Error end
 
----The place that a message begins with. An error that left a coroutine has several: the last counts.
+---The place that a message begins with. After a coroutine it has several: the last counts.
 ---@param message string
 ---@param frames table[]
 ---@return { file: string?, line: integer?, source: string? }

@@ -21,6 +21,7 @@ Type Lua. Expressions print, locals last, and ty and nn are there.
 
 local MODULES = { "ty", "nn", "ty.linalg", "ty.sparse", "ty.optim" }
 local WIDEST = 100
+local NAMES = tree.keys(topics.all) --[=[@as string[]]=]
 
 ---@param text string
 ---@param width integer
@@ -85,7 +86,7 @@ local function written_topic(text)
   for _, module in ipairs(MODULES) do
     if topics.all[module .. "." .. text] then return module .. "." .. text end
   end
-  for _, name in ipairs(tree.keys(topics.all)) do
+  for _, name in ipairs(NAMES) do
     if name:match ":(.*)" == text then return name end
   end
   return text:find "^x:" and method_topic("x", text:sub(3)) or nil
@@ -97,7 +98,7 @@ local library = { get = function(_, name) return name == "ty" and ty or ty.nn en
 ---@param value any
 ---@return string?
 local function topic_of_value(value)
-  for _, name in ipairs(tree.keys(topics.all)) do
+  for _, name in ipairs(NAMES) do
     local known = not name:find ":" and members.follow(library, name)
     if known and (rawequal(known, value) or rawequal(known, getmetatable(value))) then
       return name
@@ -136,13 +137,14 @@ end
 ---@param style tycho.Style
 ---@return string
 return function(scope, text, style)
-  if text == "" then return OVERVIEW end
-  text = text:gsub("%s*%(.*", "")
+  if text == "" or text == "_error" or text == "_entries" then return OVERVIEW end
+  text = text:gsub("%s*%b()$", ""):gsub("%s*%($", ""):gsub("^.*[)}]:", "x:") -- as Tab assumes
   local value = members.follow(scope, text)
   local name = find_topic(scope, text, value)
   if name then return describe_topic(name, style) end
   if type(value) == "function" then return describe_function(value, text) end
-  if value ~= nil then return list_members(value, style) end
+  if type(value) == "table" or type(value) == "userdata" then return list_members(value, style) end
+  if value ~= nil then return core.describe(value) end
   local hint = check.nearest(text, topics.all) or check.nearest("ty." .. text, topics.all)
   return core.fail(
     "NotFound",

@@ -1,5 +1,5 @@
 -- The entries of earlier sessions, in the user's state folder. Each is added as it is typed, so a
--- session that is killed loses none, and several can be open at once. A failure to write is ignored.
+-- session that is killed loses none, and several can be open at once. Failures are ignored.
 local core = require "tycho.core"
 
 local history = { SIZE = 1000 }

@@ -88,7 +88,9 @@ function members.names(value, methods_only)
   local receiver = core.role(value) and methods_only and members.receiver(value)
   local prefix = rawequal(value, ty) and "^ty%.([%w_]+)" or receiver and "^" .. receiver .. ":(.*)"
   for topic in pairs(prefix and require("tycho.repl.topics").all or {}) do
-    names[topic:match(prefix) or false] = true
+    names[
+      topic:match(prefix --[[@as string]]) or false
+    ] = true
   end
   for name in pairs(receiver == "x" and core.methods or {}) do
     names[name] = true

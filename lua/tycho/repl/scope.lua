@@ -62,8 +62,8 @@ function Scope:see(frame)
   end
 end
 
----A function has as upvalues only the outer locals that it uses. The others are in the frames of the
----functions that it is written in, if those are still running.
+---A function has as upvalues only the outer locals that it uses. The others are in the frames of
+---the functions that it is written in, if those are still running.
 ---@param caller tycho.Frame
 function Scope:see_script(caller)
   self:see(caller)
@@ -100,7 +100,7 @@ function Scope:__close()
 end
 
 ---The entry as a function inside declarations of the cells that it names, all on its own lines. The
----variable to be closed keeps a last call from being a tail call, which would lose the entry's line.
+---variable to be closed rules out a tail call, which would lose the entry's line.
 ---@param code string
 ---@param outline tycho.Outline
 ---@return string

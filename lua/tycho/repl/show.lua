@@ -101,6 +101,9 @@ end
 local function inner_text(value, style, depth, open)
   if type(value) == "string" then return style.paint("string", quote(value)) end
   if not is_plain_table(value) then return (own_text(value, style):gsub("\n.*", " ...")) end
+  if rawget(value, "__index") == value and rawget(value, "__call") == core.call_module then
+    return "class " .. tostring(rawget(value, "__name"))
+  end
   if open[value] then return "<cycle>" end
   if depth == DEEPEST then return next(value) == nil and "{}" or "{...}" end
   open[value] = true

@@ -1,4 +1,4 @@
--- What the text of an entry is: unfinished, wrong, an expression, or statements that declare locals.
+-- What an entry is: unfinished, wrong, an expression, or statements that declare locals.
 local syntax = {}
 
 local function set_of(words)
@@ -82,7 +82,7 @@ function syntax.outline(code)
   return outline
 end
 
----Gives the code to run for an entry. Or else nil, Lua's message, and whether more lines may mend it.
+---Gives the code to run for an entry. Or else nil, Lua's message, and whether it is unfinished.
 ---A semicolon after a call makes it a statement, whose results are not shown.
 ---@param text string
 ---@param chunk_name string
