@@ -1,0 +1,78 @@
+#include "src/formats/json_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "src/base/alloc.h"
+
+// The largest tokenizers take about 35 MiB.
+enum { MAX_BYTES = 128 << 20 };
+
+static bool begins(const char *text, const char *prefix) {
+  return strncasecmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static ty_status explain(const char *text, const json_error_t *error) {
+  text += strspn(text, " \t\r\n");
+  if (json_error_code(error) == json_error_out_of_memory) return ty_out_of_memory();
+  if (begins(text, "version https://git-lfs"))
+    return ty_hint(TY_INVALID("it is a Git LFS pointer, not the file itself"),
+                   "run 'git lfs pull' in its folder");
+  if (begins(text, "<!doctype html") || begins(text, "<html"))
+    return TY_INVALID("it is an HTML page, not JSON");
+  if (begins(text, "\xFF\xFE") || begins(text, "\xFE\xFF"))
+    return ty_hint(TY_INVALID("it is UTF-16 text"), "save it as UTF-8");
+  if (json_error_code(error) == json_error_stack_overflow)
+    return TY_INVALID("it nests more than %d deep", JSON_PARSER_MAX_DEPTH);
+  return TY_INVALID("it is not valid JSON: line %d, column %d: %s", error->line, error->column,
+                    error->text);
+}
+
+static ty_status parse(const char *text, size_t size, json_t **value, bool *all_real) {
+  size_t mark = begins(text, "\xEF\xBB\xBF") ? 3 : 0, flags = JSON_DECODE_ANY | JSON_ALLOW_NUL;
+  text += mark, size -= mark;
+  if (!size) return TY_INVALID("the file is empty");
+  json_error_t error;
+  *value = json_loadb(text, size, flags, &error);
+  *all_real = !*value && json_error_code(&error) == json_error_numeric_overflow;
+  if (*all_real) *value = json_loadb(text, size, flags | JSON_DECODE_INT_AS_REAL, &error);
+  if (*value) return TY_OK;
+  // The cut may fall inside a word or a character, which Jansson blames instead.
+  bool unclosed = (*text == '{' || *text == '[') && text[size - 1] != *text + 2 &&
+                  text[size - 1] != '\n' && (size_t)error.position + 3 >= size;
+  if (unclosed || json_error_code(&error) == json_error_premature_end_of_input)
+    return TY_INVALID("the file is cut off at line %d", error.line);
+  return explain(text, &error);
+}
+
+static ty_status read_open_file(int file, json_t **value, bool *all_real) {
+  struct stat info;
+  if (fstat(file, &info) != 0) return ty_fail(TY_EXTERNAL, "%s", strerror(errno));
+  if (!S_ISREG(info.st_mode))
+    return TY_INVALID("it is %s", S_ISDIR(info.st_mode) ? "a folder" : "not a regular file");
+  if (info.st_size > MAX_BYTES)
+    return TY_INVALID("it has %s, and the limit for JSON is %s",
+                      ty_show_bytes((double)info.st_size).text, ty_show_bytes(MAX_BYTES).text);
+  size_t size = (size_t)info.st_size, done = 0;
+  char *text = ty_alloc(size + 1);
+  if (!text) return ty_out_of_memory();
+  ssize_t got = 0;
+  while (done < size && (got = read(file, text + done, size - done)) > 0) done += (size_t)got;
+  text[done] = '\0';
+  ty_status status =
+      got < 0 ? ty_fail(TY_EXTERNAL, "%s", strerror(errno)) : parse(text, done, value, all_real);
+  ty_free(text);
+  return status;
+}
+
+ty_status ty_read_json_file(const char *path, json_t **value, bool *all_real) {
+  int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // a pipe would block
+  if (file < 0) return ty_fail(errno == ENOENT ? TY_NOT_FOUND : TY_EXTERNAL, "%s", strerror(errno));
+  ty_status status = read_open_file(file, value, all_real);
+  close(file);
+  return status;
+}

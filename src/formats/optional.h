@@ -1,0 +1,20 @@
+// Shared libraries that are opened on first use, so that they cost nothing at start-up.
+#pragma once
+
+#include "src/base/status.h"
+
+typedef struct ty_optional {
+  const char *name, *package; // the package is Debian's
+  const char *file;           // NULL if Tycho was built without the library
+  const char *const *symbols; // ends with NULL
+  void *functions;            // a struct with a function pointer for each symbol
+  void (*start)(void);        // called once, if not NULL
+  bool ready;
+} ty_optional;
+
+// For a list of functions in the form of an X macro.
+#define TY_OPTIONAL_FIELD(symbol) __typeof__(symbol) *(symbol);
+#define TY_OPTIONAL_NAME(symbol) #symbol,
+
+// Any thread may call it, any number of times. The library is never closed.
+ty_status ty_optional_open(ty_optional *library);
