@@ -1,0 +1,38 @@
+// Text to token ids, as a tokenizer.json says. Ids count from 0 here, as they do in the file.
+// Templates, padding and decoding are in lua/tycho/tokenizer.lua.
+#pragma once
+
+#include <jansson.h>
+
+#include "src/base/status.h"
+#include "src/base/vec.h"
+
+typedef struct ty_tokenizer ty_tokenizer;
+
+typedef struct ty_span {
+  const char *data;
+  size_t length;
+} ty_span;
+
+typedef struct ty_token {
+  ty_span text;
+  int32_t id;
+  bool special;
+} ty_token;
+
+typedef TY_VEC(int32_t) ty_token_ids;
+
+// Keeps nothing of `file`. A tokenizer that failed to load must be freed too.
+ty_status ty_tokenizer_load(json_t *file, ty_tokenizer **tokenizer);
+void ty_tokenizer_free(ty_tokenizer *tokenizer);
+
+// `text` must be valid UTF-8. With `literal`, a special token in it is ordinary text. The ids last
+// until the next call.
+ty_status ty_tokenizer_encode(ty_tokenizer *tokenizer, ty_span text, bool literal,
+                              const ty_token_ids **ids);
+
+// One more than the largest id.
+size_t ty_tokenizer_size(const ty_tokenizer *tokenizer);
+// These give NULL if there is no such token.
+const ty_token *ty_tokenizer_token(const ty_tokenizer *tokenizer, int64_t id);
+const ty_token *ty_tokenizer_find(const ty_tokenizer *tokenizer, ty_span text);

@@ -1,0 +1,123 @@
+#include "src/formats/tokenizer/unicode.h"
+
+#include "src/formats/optional.h"
+
+#ifdef TY_UTF8PROC
+
+#include <stdlib.h>
+#include <utf8proc.h>
+
+// clang-format off
+#define FUNCTIONS(X)                                                                               \
+  X(utf8proc_get_property) X(utf8proc_tolower) X(utf8proc_decompose_char)                          \
+  X(utf8proc_normalize_utf32)
+// clang-format on
+
+static struct {
+  FUNCTIONS(TY_OPTIONAL_FIELD)
+} lib;
+static const char *const symbols[] = {FUNCTIONS(TY_OPTIONAL_NAME) NULL};
+
+enum { LETTER = TY_CHAR_LETTER | TY_CHAR_WORD, MARK = TY_CHAR_MARK | TY_CHAR_WORD };
+enum { LONGEST_DECOMPOSITION = 32, CHAR_BITS = 21, ORDER_SHIFT = 56 };
+
+static unsigned classes_of_category(int category) {
+  if (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LO) return LETTER;
+  if (category >= UTF8PROC_CATEGORY_PD && category <= UTF8PROC_CATEGORY_PO)
+    return TY_CHAR_PUNCTUATION;
+  if (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP) return TY_CHAR_SPACE;
+  if (category >= UTF8PROC_CATEGORY_CC) return TY_CHAR_CONTROL;
+  switch (category) {
+  case UTF8PROC_CATEGORY_MN: return MARK | TY_CHAR_ACCENT;
+  case UTF8PROC_CATEGORY_MC:
+  case UTF8PROC_CATEGORY_ME: return MARK;
+  case UTF8PROC_CATEGORY_ND:
+  case UTF8PROC_CATEGORY_NL: return TY_CHAR_NUMBER | TY_CHAR_WORD;
+  case UTF8PROC_CATEGORY_NO: return TY_CHAR_NUMBER;
+  case UTF8PROC_CATEGORY_PC: return TY_CHAR_PUNCTUATION | TY_CHAR_WORD;
+  default: return 0;
+  }
+}
+
+static unsigned look_up_classes(int32_t c) {
+  unsigned classes = classes_of_category(lib.utf8proc_get_property(c)->category);
+  if ((c >= '\t' && c <= '\r') || c == 0x85) return classes | TY_CHAR_SPACE;
+  bool joiner = c == 0x200C || c == 0x200D, circled_letter = c >= 0x24B6 && c <= 0x24E9;
+  if (joiner || circled_letter) return classes | TY_CHAR_WORD;
+  return c < 0x80 && !classes ? TY_CHAR_PUNCTUATION : classes;
+}
+
+static unsigned char ascii_classes[0x80];
+
+static void start(void) {
+  for (int c = 0; c < 0x80; c++) ascii_classes[c] = (unsigned char)look_up_classes(c);
+}
+
+static ty_optional library = {"utf8proc", "libutf8proc-dev", TY_UTF8PROC, symbols, &lib, start, 0};
+
+unsigned ty_char_classes(int32_t c) { return c < 0x80 ? ascii_classes[c] : look_up_classes(c); }
+
+int32_t ty_char_lower(int32_t c) { return lib.utf8proc_tolower(c); }
+
+static uint64_t order_of(int32_t c) {
+  return c < 0x300 ? 0 : (uint64_t)lib.utf8proc_get_property(c)->combining_class;
+}
+
+static int compare(const void *a, const void *b) {
+  uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
+  return (x > y) - (x < y);
+}
+
+// A stable sort by combining class. utf8proc's own takes quadratic time on a long run of marks.
+static bool sort_marks(int32_t *marks, size_t count) {
+  uint64_t *keys = ty_alloc(count * sizeof *keys);
+  if (!keys) return false;
+  for (size_t i = 0; i < count; i++)
+    keys[i] = order_of(marks[i]) << ORDER_SHIFT | (uint64_t)i << CHAR_BITS | (uint64_t)marks[i];
+  qsort(keys, count, sizeof *keys, compare);
+  for (size_t i = 0; i < count; i++) marks[i] = (int32_t)(keys[i] & ((1 << CHAR_BITS) - 1));
+  ty_free(keys);
+  return true;
+}
+
+static bool order_marks(int32_t *chars, size_t count) {
+  for (size_t start = 0, end = 0; start < count; start = ++end) {
+    while (end < count && order_of(chars[end])) end++;
+    if (end - start > 1 && !sort_marks(chars + start, end - start)) return false;
+  }
+  return true;
+}
+
+ty_status ty_unicode_normalize(ty_span text, bool compatible, bool compose, ty_text *out) {
+  TY_VEC(int32_t) chars = {0};
+  utf8proc_option_t options = UTF8PROC_DECOMPOSE | (compatible ? UTF8PROC_COMPAT : 0);
+  bool fine = true;
+  for (size_t at = 0; at < text.length;) {
+    if (!(fine = TY_VEC_RESERVE(&chars, chars.count + LONGEST_DECOMPOSITION))) break;
+    int32_t c = ty_next_char(text, &at), *to = chars.items + chars.count;
+    *to = c;
+    chars.count +=
+        c < 0x80 ? 1 : lib.utf8proc_decompose_char(c, to, LONGEST_DECOMPOSITION, options, NULL);
+  }
+  fine = fine && order_marks(chars.items, chars.count);
+  if (fine && compose)
+    chars.count = (size_t)lib.utf8proc_normalize_utf32(chars.items, (utf8proc_ssize_t)chars.count,
+                                                       UTF8PROC_COMPOSE | UTF8PROC_STABLE);
+  for (size_t i = 0; fine && i < chars.count; i++) ty_append_char(out, chars.items[i]);
+  TY_VEC_FREE(&chars);
+  return fine ? TY_OK : ty_out_of_memory();
+}
+
+#else
+
+static ty_optional library = {.name = "utf8proc", .package = "libutf8proc-dev"};
+
+unsigned ty_char_classes(int32_t c) { return 0; }
+int32_t ty_char_lower(int32_t c) { return c; }
+ty_status ty_unicode_normalize(ty_span text, bool compatible, bool compose, ty_text *out) {
+  return ty_unicode_open();
+}
+
+#endif
+
+ty_status ty_unicode_open(void) { return ty_optional_open(&library); }
