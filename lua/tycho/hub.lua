@@ -49,7 +49,12 @@ end
 local function connection()
   local endpoint, token = setting "HF_ENDPOINT" or DEFAULT_ENDPOINT, setting "HF_TOKEN"
   local is_url = endpoint:find "^https?://[^/?#%s]+[^?#%s]*$"
-  check.that(is_url, "hub.file: HF_ENDPOINT", "a URL that begins with http:// or https://", endpoint)
+  check.that(
+    is_url,
+    "hub.file: HF_ENDPOINT",
+    "a URL that begins with http:// or https://",
+    endpoint
+  )
   if token and token:find "[^!-~]" then
     check.refuse "hub.file: HF_TOKEN has a space or a character that no token has"
   end
@@ -77,7 +82,12 @@ local function from_hub(repository, name, options)
     repository = repository,
     revision = options.revision,
     name = name,
-    url = ("%s/%s/resolve/%s/%s"):format(endpoint, repository, revision, name:gsub("[^/]+", escape)),
+    url = ("%s/%s/resolve/%s/%s"):format(
+      endpoint,
+      repository,
+      revision,
+      name:gsub("[^/]+", escape)
+    ),
     token = token,
     timeout = timeout,
     progress = options.progress,

@@ -154,9 +154,11 @@ local function feed(stream, call, ids, final)
   return text
 end
 
-method(Tokenizer, "decode", function(self, ids, given)
-  return feed(new_stream(self, "decode", given), "decode", ids, true)
-end)
+method(
+  Tokenizer,
+  "decode",
+  function(self, ids, given) return feed(new_stream(self, "decode", given), "decode", ids, true) end
+)
 
 ---A decoder for ids that come a few at a time.
 method(Tokenizer, "stream", function(self, given)
@@ -178,9 +180,13 @@ method(Tokenizer, "id", function(self, token, given)
   return id and id + base
 end)
 
-method(Tokenizer, "token", function(self, id, given)
-  return (token_of(self, "token: the id", id, read_options("token", given, {}).base))
-end)
+method(
+  Tokenizer,
+  "token",
+  function(self, id, given)
+    return (token_of(self, "token: the id", id, read_options("token", given, {}).base))
+  end
+)
 
 ---The number of ids.
 method(Tokenizer, "size", function(self) return self.size end)

@@ -28,9 +28,7 @@
   X(curl_multi_strerror) X(curl_multi_cleanup)
 // clang-format on
 
-static struct {
-  FUNCTIONS(TY_OPTIONAL_FIELD)
-} lib;
+static struct { FUNCTIONS(TY_OPTIONAL_FIELD) } lib;
 static const char *const symbols[] = {FUNCTIONS(TY_OPTIONAL_NAME) NULL};
 static void start(void) { lib.curl_global_init(CURL_GLOBAL_DEFAULT); }
 static ty_optional library = {

@@ -32,9 +32,9 @@ static ty_status explain(const char *text, const json_error_t *error) {
                     error->text);
 }
 
-static ty_status parse(const char *text, size_t size, json_t **value, bool *all_real) {
-  size_t mark = begins(text, "\xEF\xBB\xBF") ? 3 : 0, flags = JSON_DECODE_ANY | JSON_ALLOW_NUL;
-  text += mark, size -= mark;
+ty_status ty_parse_json_text(const ty_text *file, json_t **value, bool *all_real) {
+  const char *text = file->data;
+  size_t size = file->length, flags = JSON_DECODE_ANY | JSON_ALLOW_NUL;
   if (!size) return TY_INVALID("the file is empty");
   json_error_t error;
   *value = json_loadb(text, size, flags, &error);
@@ -49,7 +49,7 @@ static ty_status parse(const char *text, size_t size, json_t **value, bool *all_
   return explain(text, &error);
 }
 
-static ty_status read_open_file(int file, json_t **value, bool *all_real) {
+static ty_status read_open_file(int file, ty_text *text) {
   struct stat info;
   if (fstat(file, &info) != 0) return ty_fail(TY_EXTERNAL, "%s", strerror(errno));
   if (!S_ISREG(info.st_mode))
@@ -58,21 +58,28 @@ static ty_status read_open_file(int file, json_t **value, bool *all_real) {
     return TY_INVALID("it has %s, and the limit for JSON is %s",
                       ty_show_bytes((double)info.st_size).text, ty_show_bytes(MAX_BYTES).text);
   size_t size = (size_t)info.st_size, done = 0;
-  char *text = ty_alloc(size + 1);
-  if (!text) return ty_out_of_memory();
+  char *data = ty_alloc(size + 1);
+  if (!data) return ty_out_of_memory();
   ssize_t got = 0;
-  while (done < size && (got = read(file, text + done, size - done)) > 0) done += (size_t)got;
-  text[done] = '\0';
-  ty_status status =
-      got < 0 ? ty_fail(TY_EXTERNAL, "%s", strerror(errno)) : parse(text, done, value, all_real);
-  ty_free(text);
+  while (done < size && (got = read(file, data + done, size - done)) > 0) done += (size_t)got;
+  data[done] = '\0';
+  size_t mark = done >= 3 && begins(data, "\xEF\xBB\xBF") ? 3 : 0;
+  *text = (ty_text){memmove(data, data + mark, done - mark + 1), done - mark, size + 1, false};
+  return got < 0 ? ty_fail(TY_EXTERNAL, "%s", strerror(errno)) : TY_OK;
+}
+
+ty_status ty_read_json_text(const char *path, ty_text *text) {
+  int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // a pipe would block
+  if (file < 0) return ty_fail(errno == ENOENT ? TY_NOT_FOUND : TY_EXTERNAL, "%s", strerror(errno));
+  ty_status status = read_open_file(file, text);
+  close(file);
   return status;
 }
 
 ty_status ty_read_json_file(const char *path, json_t **value, bool *all_real) {
-  int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // a pipe would block
-  if (file < 0) return ty_fail(errno == ENOENT ? TY_NOT_FOUND : TY_EXTERNAL, "%s", strerror(errno));
-  ty_status status = read_open_file(file, value, all_real);
-  close(file);
+  ty_text text = {0};
+  ty_status status = ty_read_json_text(path, &text);
+  if (!status) status = ty_parse_json_text(&text, value, all_real);
+  ty_text_free(&text);
   return status;
 }

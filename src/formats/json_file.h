@@ -5,6 +5,10 @@
 
 #include "src/base/status.h"
 
-// An error does not name the path. If the file has an integer beyond 64 bits, as many a
+// An error does not name the path. If the text has an integer beyond 64 bits, as many a
 // tokenizer_config.json does, every number in it is read as a real and `all_real` is set.
 ty_status ty_read_json_file(const char *path, json_t **value, bool *all_real);
+
+// Its two halves. The text has no byte order mark, and is to be freed even after a failure.
+ty_status ty_read_json_text(const char *path, ty_text *text);
+ty_status ty_parse_json_text(const ty_text *text, json_t **value, bool *all_real);

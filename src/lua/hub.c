@@ -78,8 +78,8 @@ static int l_read_json(lua_State *L) {
 }
 
 void ty_lua_open_hub(lua_State *L) {
-  ty_lua_add_functions(
-      L,
-      (luaL_Reg[]){
-          {"download", l_download}, {"path_kind", l_path_kind}, {"read_json", l_read_json}, {0}});
+  ty_lua_add_functions(L, (luaL_Reg[]){{"download", l_download},
+                                       {"path_kind", l_path_kind},
+                                       {"read_json", l_read_json},
+                                       {0}});
 }

@@ -63,11 +63,7 @@ static int l_read_tokenizer(lua_State *L) {
   const char *path = luaL_checkstring(L, 1);
   json_t **file = ty_lua_hold_json(L);
   ty_tokenizer **tokenizer = ty_lua_new_handle(L, TOKENIZER, methods);
-  bool all_real = false;
-  ty_status status = ty_read_json_file(path, file, &all_real);
-  if (!status && all_real) status = TY_INVALID("it has an integer beyond 64 bits");
-  if (!status) status = ty_tokenizer_load(*file, tokenizer);
-  ty_lua_check(L, ty_prefix(status, "tokenizer: %s: ", path));
+  ty_lua_check(L, ty_prefix(ty_tokenizer_load(path, tokenizer, file), "tokenizer: %s: ", path));
   lua_pushinteger(L, (lua_Integer)ty_tokenizer_size(*tokenizer));
   lua_newtable(L);
   for (size_t i = 0; i < TY_COUNT(parts); i++) {

@@ -106,7 +106,12 @@ local function refuse_status(job, response, url)
   local answer = ("(HTTP %d from %s)"):format(status, host_of(url))
   if status == 0 then
     local cause = ("cannot reach %s: %s"):format(host_of(url), response.failure)
-    fail(job, "External", cause, "check the network and HF_ENDPOINT, or give a folder with the files")
+    fail(
+      job,
+      "External",
+      cause,
+      "check the network and HF_ENDPOINT, or give a folder with the files"
+    )
   elseif status == 401 or status == 403 then
     local hint = job.token and "check the name, and that HF_TOKEN is valid and has access to it"
       or "check the name; a private or gated model needs HF_TOKEN"
@@ -163,7 +168,10 @@ return function(job)
     local target = response.redirect
     if not target then return refuse_status(job, response, url) end
     if not origin_of(target) or url:find "^https" and not target:find "^https" then
-      local cause = ("refusing a redirect from %s to %s"):format(url:match "^%a+", target:match "^%a*")
+      local cause = ("refusing a redirect from %s to %s"):format(
+        url:match "^%a+",
+        target:match "^%a*"
+      )
       fail(job, "External", cause)
     end
     url = target

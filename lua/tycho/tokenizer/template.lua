@@ -44,7 +44,9 @@ local function read_pieces(step, key, refuse)
         pieces[#pieces + 1] = { id = id, type = item.SpecialToken.type_id }
       end
     end
-    if #pieces > MAX_PIECES then refuse("InvalidArgument", "'%s' is over %d long", key, MAX_PIECES) end
+    if #pieces > MAX_PIECES then
+      refuse("InvalidArgument", "'%s' is over %d long", key, MAX_PIECES)
+    end
   end
   return pieces
 end

@@ -33,14 +33,22 @@ static ty_status read_added_token(ty_tokenizer *t, json_t *entry) {
   if (!json_is_string(content)) return TY_INVALID("a token has no content");
   ty_span text = ty_json_span(content);
   if (ty_find_token(&t->added, text)) return TY_OK;
+  json_t *given = json_object_get(entry, "id");
+  int64_t id = json_is_integer(given) ? json_integer_value(given) : -1;
+  const ty_token *same = ty_find_token(&t->vocabulary, text), *other = ty_tokenizer_token(t, id);
+  if (!same && other)
+    return TY_INVALID("'%.*s' and '%.*s' both have the id %d", TY_SHOW_SPAN(other->text),
+                      TY_SHOW_SPAN(text), other->id);
   ty_token *token;
-  TY_TRY(ty_add_token(t, &t->added, text, json_object_get(entry, "id"), &token));
+  // As in the tokenizers library, the model's id for the same text wins.
+  TY_TRY(ty_add_token(t, &t->added, text, same ? same->id : id, &token));
   token->special = ty_field_flag(entry, "special", false);
   bool normalized = ty_field_flag(entry, "normalized", !token->special);
   if (normalized) TY_TRY(ty_normalize(t, &text));
   return insert(t, normalized ? &t->normalized : &t->raw, text,
                 (node){token, ty_field_flag(entry, "single_word", false),
-                       ty_field_flag(entry, "lstrip", false), ty_field_flag(entry, "rstrip", false)});
+                       ty_field_flag(entry, "lstrip", false),
+                       ty_field_flag(entry, "rstrip", false)});
 }
 
 ty_status ty_read_added_tokens(ty_tokenizer *t, json_t *list) {

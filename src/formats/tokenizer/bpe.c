@@ -97,23 +97,7 @@ static ty_status encode_word(ty_tokenizer *t, ty_span word) {
   return TY_OK;
 }
 
-// Older files write "a b", and newer ones ["a", "b"].
-static bool read_halves(json_t *entry, ty_span *left, ty_span *right) {
-  *left = ty_json_span(json_array_get(entry, 0));
-  *right = ty_json_span(json_array_get(entry, 1));
-  if (json_is_array(entry)) return json_array_size(entry) == 2 && left->length && right->length;
-  ty_span both = ty_json_span(entry);
-  const char *blank = memchr(both.data, ' ', both.length);
-  if (!blank) return false;
-  *left = ty_slice(both, 0, (size_t)(blank - both.data));
-  *right = ty_slice(both, left->length + 1, both.length);
-  return true;
-}
-
-static ty_status read_merge(ty_tokenizer *t, json_t *entry, merge *made) {
-  ty_span left, right;
-  if (!read_halves(entry, &left, &right))
-    return TY_INVALID("merge %u is not a pair of tokens", made->rank + 1);
+static ty_status add_merge(ty_tokenizer *t, ty_span left, ty_span right, merge *made) {
   const ty_token *first = ty_find_token(&t->vocabulary, left);
   const ty_token *second = ty_find_token(&t->vocabulary, right);
   ty_span tail = ty_slice(right, TY_MIN(t->prefix.length, right.length), right.length);
@@ -121,13 +105,12 @@ static ty_status read_merge(ty_tokenizer *t, json_t *entry, merge *made) {
   if (t->piece.failed) return ty_out_of_memory();
   if (!first || !second || !joined)
     return TY_INVALID("merge %u, of '%.*s' and '%.*s', needs a token that the vocabulary lacks",
-                      made->rank + 1, (int)TY_MIN(left.length, 100), left.data,
-                      (int)TY_MIN(right.length, 100), right.data);
+                      made->rank + 1, TY_SHOW_SPAN(left), TY_SHOW_SPAN(right));
   made->id = joined->id;
   return ty_map_set(&t->bpe.merges, pair(first->id, second->id), made) ? TY_OK : ty_out_of_memory();
 }
 
-ty_status ty_read_bpe(ty_tokenizer *t, json_t *model) {
+ty_status ty_read_bpe(ty_tokenizer *t, json_t *model, const ty_bulk *bulk) {
   if (ty_field_flag(model, "byte_fallback", false)) return ty_unsupported_step("byte_fallback");
   if (json_number_value(json_object_get(model, "dropout")) != 0)
     return ty_unsupported_step("dropout");
@@ -135,13 +118,14 @@ ty_status ty_read_bpe(ty_tokenizer *t, json_t *model) {
   t->bpe.fuse_unknown = ty_field_flag(model, "fuse_unk", false);
   t->bpe.ignore_merges = ty_field_flag(model, "ignore_merges", false);
   TY_TRY(ty_field_text(t, model, "end_of_word_suffix", &t->suffix));
-  json_t *list = json_object_get(model, "merges");
-  if (!json_is_array(list)) return TY_INVALID("it has no list of merges");
-  merge *merges = TY_NEW(&t->arena, merge, json_array_size(list));
+  if (!json_object_get(model, "merges")) return TY_INVALID("it has no merges");
+  if (!bulk->whole_merges)
+    return TY_INVALID("merge %zu is not a pair of tokens", bulk->merges.count + 1);
+  merge *merges = TY_NEW(&t->arena, merge, bulk->merges.count);
   if (!merges) return ty_out_of_memory();
-  for (uint32_t i = 0; i < json_array_size(list); i++) {
+  for (uint32_t i = 0; i < bulk->merges.count; i++) {
     merges[i].rank = i;
-    TY_TRY(read_merge(t, json_array_get(list, i), &merges[i]));
+    TY_TRY(add_merge(t, bulk->merges.items[i].left, bulk->merges.items[i].right, &merges[i]));
   }
   return TY_OK;
 }

@@ -14,7 +14,8 @@ bool ty_field_flag(json_t *object, const char *key, bool absent) {
 ty_status ty_field_text(ty_tokenizer *t, json_t *object, const char *key, ty_span *text) {
   json_t *value = json_object_get(object, key);
   *text = ty_json_span(value);
-  if ((value && !json_is_null(value) && !json_is_string(value)) || text->length > TY_MAX_TOKEN_BYTES)
+  if ((value && !json_is_null(value) && !json_is_string(value)) ||
+      text->length > TY_MAX_TOKEN_BYTES)
     return TY_INVALID("'%s' must be a string of at most %d bytes", key, TY_MAX_TOKEN_BYTES);
   text->data = ty_arena_substring(&t->arena, text->data, text->length);
   return text->data ? TY_OK : ty_out_of_memory();

@@ -116,8 +116,12 @@ ty_status ty_read_normalizer(ty_tokenizer *t, const char *type, json_t *step) {
   static const struct {
     const char *type;
     __typeof__(nfd) *apply;
-  } plain[] = {{"NFD", nfd},   {"NFC", nfc},             {"NFKD", nfkd},
-               {"NFKC", nfkc}, {"Lowercase", lowercase}, {"StripAccents", drop_marks}};
+  } plain[] = {{"NFD", nfd},
+               {"NFC", nfc},
+               {"NFKD", nfkd},
+               {"NFKC", nfkc},
+               {"Lowercase", lowercase},
+               {"StripAccents", drop_marks}};
   for (size_t i = 0; i < TY_COUNT(plain); i++)
     if (strcmp(type, plain[i].type) == 0) return add_if(true, t, plain[i].apply);
   if (strcmp(type, "BertNormalizer") == 0) return read_bert(t, step);

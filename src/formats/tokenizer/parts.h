@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "src/base/map.h"
+#include "src/formats/tokenizer/bulk.h"
 #include "src/formats/tokenizer/regex.h"
 #include "src/formats/tokenizer/unicode.h"
 
@@ -75,6 +76,9 @@ static inline ty_span ty_slice(ty_span text, size_t start, size_t end) {
 static inline ty_span ty_span_of(const ty_text *text) {
   return (ty_span){text->length ? text->data : "", text->length};
 }
+// For a "%.*s" in a message.
+#define TY_SHOW_SPAN(span) (int)TY_MIN((span).length, 100), (span).data
+
 static inline ty_status ty_emit(ty_tokenizer *t, int32_t id) {
   return TY_VEC_PUSH(&t->ids, id) ? TY_OK : ty_out_of_memory();
 }
@@ -95,7 +99,7 @@ ty_status ty_unsupported_step(const char *type);
 ty_token *ty_find_token(const ty_map *tokens, ty_span text);
 // The model's token that is spelt by the three parts together. Sets `t->piece.failed` on failure.
 const ty_token *ty_find_joined(ty_tokenizer *t, ty_span first, ty_span second, ty_span third);
-ty_status ty_add_token(ty_tokenizer *t, ty_map *tokens, ty_span text, json_t *id, ty_token **token);
+ty_status ty_add_token(ty_tokenizer *t, ty_map *tokens, ty_span text, int64_t id, ty_token **token);
 
 // added.c
 typedef ty_status (*ty_stage)(ty_tokenizer *, ty_span text);
@@ -113,5 +117,5 @@ ty_status ty_read_splitter(ty_tokenizer *t, const char *type, json_t *step);
 ty_status ty_split_words(ty_tokenizer *t, ty_span text);
 
 // bpe.c and wordpiece.c. The vocabulary has been read.
-ty_status ty_read_bpe(ty_tokenizer *t, json_t *model);
+ty_status ty_read_bpe(ty_tokenizer *t, json_t *model, const ty_bulk *bulk);
 ty_status ty_read_wordpiece(ty_tokenizer *t, json_t *model);

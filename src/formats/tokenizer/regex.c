@@ -14,9 +14,7 @@
   X(pcre2_get_error_message_8)
 // clang-format on
 
-static struct {
-  FUNCTIONS(TY_OPTIONAL_FIELD)
-} lib;
+static struct { FUNCTIONS(TY_OPTIONAL_FIELD) } lib;
 static const char *const symbols[] = {FUNCTIONS(TY_OPTIONAL_NAME) NULL};
 static ty_optional library = {"PCRE2", "libpcre2-dev", "libpcre2-8.so.0", symbols, &lib, NULL, 0};
 
@@ -31,6 +29,18 @@ static ty_phrase show_error(int code) {
   return message;
 }
 
+// PCRE2's \s takes U+180E, which Unicode no longer counts as a space.
+static void translate(ty_span pattern, bool literal, ty_text *out) {
+  ty_text_add(out, "");
+  for (size_t at = 0, length; at < pattern.length; at += length) {
+    length = !literal && pattern.data[at] == '\\' && at + 1 < pattern.length ? 2 : 1;
+    char last = pattern.data[at + length - 1];
+    if (PCRE2_MINOR >= 40 && length == 2 && (last == 's' || last == 'S'))
+      ty_text_add(out, last == 's' ? "\\p{White_Space}" : "\\P{White_Space}");
+    else ty_text_append(out, pattern.data + at, length);
+  }
+}
+
 ty_status ty_regex_compile(ty_span pattern, bool literal, ty_regex **regex) {
   TY_TRY(ty_optional_open(&library));
   ty_regex *r = *regex = ty_alloc_zeroed(1, sizeof *r);
@@ -39,8 +49,12 @@ ty_status ty_regex_compile(ty_span pattern, bool literal, ty_regex **regex) {
   uint32_t syntax = literal ? PCRE2_LITERAL : PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
   int code;
   size_t offset;
-  r->code = lib.pcre2_compile_8((PCRE2_SPTR)pattern.data, pattern.length, PCRE2_UTF | syntax, &code,
+  ty_text source = {0};
+  translate(pattern, literal, &source);
+  if (source.failed) return ty_text_free(&source), ty_out_of_memory();
+  r->code = lib.pcre2_compile_8((PCRE2_SPTR)source.data, source.length, PCRE2_UTF | syntax, &code,
                                 &offset, NULL);
+  ty_text_free(&source);
   if (!r->code)
     return TY_INVALID("the pattern '%.200s' does not compile: %s", pattern.data,
                       show_error(code).text);

@@ -1,18 +1,23 @@
+// Loading a tokenizer, and the order of its stages.
+#include "src/formats/json_file.h"
 #include "src/formats/tokenizer/parts.h"
 
-static ty_status read_vocabulary(ty_tokenizer *t, json_t *model) {
-  json_t *vocabulary = json_object_get(model, "vocab"), *id;
-  if (!json_object_size(vocabulary)) return TY_INVALID("it has no vocab");
-  const char *text;
-  json_object_foreach(vocabulary, text, id) {
-    const ty_token *other = json_is_integer(id) ? ty_tokenizer_token(t, json_integer_value(id)) : 0;
-    if (other)
-      return TY_INVALID("'%.100s' and '%.100s' both have the id %d", other->text.data, text,
-                        other->id);
-    ty_token *token;
-    TY_TRY(ty_add_token(t, &t->vocabulary, (ty_span){text, strlen(text)}, id, &token));
-    t->longest_token = TY_MAX(t->longest_token, token->text.length);
-  }
+static ty_status add_entry(ty_tokenizer *t, ty_vocab_entry entry) {
+  const ty_token *other = ty_tokenizer_token(t, entry.id);
+  if (other)
+    return TY_INVALID("'%.*s' and '%.*s' both have the id %d", TY_SHOW_SPAN(other->text),
+                      TY_SHOW_SPAN(entry.text), other->id);
+  t->longest_token = TY_MAX(t->longest_token, entry.text.length);
+  ty_token *token;
+  return ty_add_token(t, &t->vocabulary, entry.text, entry.id, &token);
+}
+
+static ty_status read_vocabulary(ty_tokenizer *t, json_t *model, const ty_bulk *bulk) {
+  if (json_is_object(json_object_get(model, "vocab")))
+    return TY_INVALID("the id of entry %zu of the vocab must be a whole number from 0 to %d",
+                      bulk->vocab.count + 1, TY_MAX_TOKEN_ID);
+  if (!bulk->whole_vocab || !bulk->vocab.count) return TY_INVALID("it has no vocab");
+  for (size_t i = 0; i < bulk->vocab.count; i++) TY_TRY(add_entry(t, bulk->vocab.items[i]));
   ty_span unknown;
   TY_TRY(ty_field_text(t, model, "unk_token", &unknown));
   if (unknown.length && !(t->unknown = ty_find_token(&t->vocabulary, unknown)))
@@ -29,15 +34,15 @@ static const char *type_of(json_t *model) {
   return json_is_array(json_object_get(model, "vocab")) ? "Unigram" : "WordLevel";
 }
 
-static ty_status read_model(ty_tokenizer *t, json_t *model) {
+static ty_status read_model(ty_tokenizer *t, json_t *model, const ty_bulk *bulk) {
   const char *type = type_of(model);
   bool bpe = strcmp(type, "BPE") == 0;
   if (!bpe && strcmp(type, "WordPiece") != 0) return ty_unsupported_step(type);
-  TY_TRY(read_vocabulary(t, model));
-  return bpe ? ty_read_bpe(t, model) : ty_read_wordpiece(t, model);
+  TY_TRY(read_vocabulary(t, model, bulk));
+  return bpe ? ty_read_bpe(t, model, bulk) : ty_read_wordpiece(t, model);
 }
 
-ty_status ty_tokenizer_load(json_t *file, ty_tokenizer **tokenizer) {
+static ty_status build(json_t *file, const ty_bulk *bulk, ty_tokenizer **tokenizer) {
   json_t *model = json_object_get(file, "model");
   if (!json_is_object(model))
     return ty_hint(TY_INVALID("it is JSON, but not a tokenizer: it has no model"),
@@ -47,10 +52,35 @@ ty_status ty_tokenizer_load(json_t *file, ty_tokenizer **tokenizer) {
   if (!t) return ty_out_of_memory();
   json_t *normalizer = json_object_get(file, "normalizer");
   json_t *splitter = json_object_get(file, "pre_tokenizer");
-  TY_TRY(ty_prefix(read_model(t, model), "model: "));
-  TY_TRY(ty_prefix(ty_read_steps(t, normalizer, "normalizers", ty_read_normalizer), "normalizer: "));
-  TY_TRY(ty_prefix(ty_read_steps(t, splitter, "pretokenizers", ty_read_splitter), "pre_tokenizer: "));
-  return ty_prefix(ty_read_added_tokens(t, json_object_get(file, "added_tokens")), "added_tokens: ");
+  TY_TRY(ty_prefix(read_model(t, model, bulk), "model: "));
+  TY_TRY(
+      ty_prefix(ty_read_steps(t, normalizer, "normalizers", ty_read_normalizer), "normalizer: "));
+  TY_TRY(
+      ty_prefix(ty_read_steps(t, splitter, "pretokenizers", ty_read_splitter), "pre_tokenizer: "));
+  return ty_prefix(ty_read_added_tokens(t, json_object_get(file, "added_tokens")),
+                   "added_tokens: ");
+}
+
+static ty_status parse(const ty_text *text, ty_bulk *bulk, json_t **settings) {
+  TY_TRY(ty_bulk_read(ty_span_of(text), bulk));
+  *settings =
+      json_loadb(bulk->rest.data, bulk->rest.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+  if (*settings) return TY_OK;
+  // The whole text gives the fault its true line.
+  bool all_real = false;
+  TY_TRY(ty_parse_json_text(text, settings, &all_real));
+  return all_real ? TY_INVALID("it has an integer beyond 64 bits") : ty_out_of_memory();
+}
+
+ty_status ty_tokenizer_load(const char *path, ty_tokenizer **tokenizer, json_t **settings) {
+  ty_text text = {0};
+  ty_bulk bulk = {0};
+  ty_status status = ty_read_json_text(path, &text);
+  if (!status) status = parse(&text, &bulk, settings);
+  if (!status) status = build(*settings, &bulk, tokenizer);
+  ty_bulk_free(&bulk);
+  ty_text_free(&text);
+  return status;
 }
 
 static ty_status encode_plain(ty_tokenizer *t, ty_span text) {

@@ -22,8 +22,9 @@ typedef struct ty_token {
 
 typedef TY_VEC(int32_t) ty_token_ids;
 
-// Keeps nothing of `file`. A tokenizer that failed to load must be freed too.
-ty_status ty_tokenizer_load(json_t *file, ty_tokenizer **tokenizer);
+// `settings` is the file without its vocabulary and merges. Both results must be freed even after a
+// failure, whose message does not name the path.
+ty_status ty_tokenizer_load(const char *path, ty_tokenizer **tokenizer, json_t **settings);
 void ty_tokenizer_free(ty_tokenizer *tokenizer);
 
 // `text` must be valid UTF-8. With `literal`, a special token in it is ordinary text. The ids last

@@ -13,9 +13,7 @@
   X(utf8proc_normalize_utf32)
 // clang-format on
 
-static struct {
-  FUNCTIONS(TY_OPTIONAL_FIELD)
-} lib;
+static struct { FUNCTIONS(TY_OPTIONAL_FIELD) } lib;
 static const char *const symbols[] = {FUNCTIONS(TY_OPTIONAL_NAME) NULL};
 
 enum { LETTER = TY_CHAR_LETTER | TY_CHAR_WORD, MARK = TY_CHAR_MARK | TY_CHAR_WORD };

@@ -21,19 +21,19 @@ const ty_token *ty_find_joined(ty_tokenizer *t, ty_span first, ty_span second, t
   return ty_find_token(&t->vocabulary, ty_span_of(&t->piece));
 }
 
-ty_status ty_add_token(ty_tokenizer *t, ty_map *tokens, ty_span text, json_t *id, ty_token **token) {
-  json_int_t number = json_is_integer(id) ? json_integer_value(id) : -1;
-  if (number < 0 || number > TY_MAX_TOKEN_ID)
-    return TY_INVALID("the id of '%.100s' must be a whole number from 0 to %d", text.data,
+ty_status ty_add_token(ty_tokenizer *t, ty_map *tokens, ty_span text, int64_t id,
+                       ty_token **token) {
+  if (id < 0 || id > TY_MAX_TOKEN_ID)
+    return TY_INVALID("the id of '%.*s' must be a whole number from 0 to %d", TY_SHOW_SPAN(text),
                       TY_MAX_TOKEN_ID);
   if (text.length > TY_MAX_TOKEN_BYTES)
-    return TY_INVALID("token %d has %zu bytes, and the limit is %d", (int)number, text.length,
+    return TY_INVALID("token %d has %zu bytes, and the limit is %d", (int)id, text.length,
                       TY_MAX_TOKEN_BYTES);
   ty_token *made = *token = ty_arena_alloc(&t->arena, sizeof *made + text.length + 1);
-  if (!made || !TY_VEC_RESERVE(&t->by_id, (size_t)number + 1)) return ty_out_of_memory();
-  *made = (ty_token){{memcpy(made + 1, text.data, text.length), text.length}, (int32_t)number, 0};
-  while (t->by_id.count <= (size_t)number) t->by_id.items[t->by_id.count++] = NULL;
-  t->by_id.items[number] = made;
+  if (!made || !TY_VEC_RESERVE(&t->by_id, (size_t)id + 1)) return ty_out_of_memory();
+  *made = (ty_token){{memcpy(made + 1, text.data, text.length), text.length}, (int32_t)id, 0};
+  while (t->by_id.count <= (size_t)id) t->by_id.items[t->by_id.count++] = NULL;
+  t->by_id.items[id] = made;
   return ty_map_add(tokens, hash(text), made) ? TY_OK : ty_out_of_memory();
 }
 
