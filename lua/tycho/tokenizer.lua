@@ -28,6 +28,7 @@ local Stream = { __name = "tycho.text_stream", __index = {} }
 
 ---Defines a method, which is called with the private side of its object.
 local function method(class, name, body)
+  ---@type table, string, string
   local private, wanted, variable = tokenizers, "a tokenizer", "tokenizer"
   if class == Stream then
     private, wanted, variable = streams, "a stream", "stream"

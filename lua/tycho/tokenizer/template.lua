@@ -1,7 +1,8 @@
 -- Post-processors, as templates: where the texts and the special tokens go, and their type ids.
 local MAX_PIECES = 64
 
----@alias tycho.Piece { text: integer?, id: integer?, type: integer } the first or second text, or an id
+---The first or the second text, or an id.
+---@alias tycho.Piece { text: integer?, id: integer?, type: integer }
 ---@alias tycho.Templates { [1]: tycho.Piece[], [2]: tycho.Piece[] } for one text, and for a pair
 ---@alias tycho.Refuse fun(kind: string, format: string, ...)
 

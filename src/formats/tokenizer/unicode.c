@@ -98,7 +98,7 @@ ty_status ty_unicode_normalize(ty_span text, bool compatible, bool compose, ty_t
         c < 0x80 ? 1 : lib.utf8proc_decompose_char(c, to, LONGEST_DECOMPOSITION, options, NULL);
   }
   fine = fine && order_marks(chars.items, chars.count);
-  if (fine && compose)
+  if (fine && compose && chars.count)
     chars.count = (size_t)lib.utf8proc_normalize_utf32(chars.items, (utf8proc_ssize_t)chars.count,
                                                        UTF8PROC_COMPOSE | UTF8PROC_STABLE);
   for (size_t i = 0; fine && i < chars.count; i++) ty_append_char(out, chars.items[i]);
