@@ -1,33 +1,31 @@
 -- Iterating over a data set in batches.
 local check = require "tycho.check"
 local core = require "tycho.core"
+local readers = require "tycho.readers"
 local tree = require "tycho.tree"
-local ty = require "tycho"
 
 -- The object is its own iterator. After the last batch it rewinds, and shuffles anew.
 local Batches = { __name = "tycho.batches" }
-local private = setmetatable({}, { __mode = "k" })
 
 ---@return integer
-function Batches:__len() return private[self].count end
+function Batches:__len() return readers[self].count end
+
+---@param key any
+---@return integer?
+function Batches:__index(key)
+  return key == "prefetched" and select(2, core.reader_counts(readers[self].reader)) or nil
+end
 
 Batches.__call = core.entry(function(batches, ...)
   local _ <close> = core.suspend()
-  local self = private[batches]
+  local self = readers[batches]
   -- A `for` passes two nils as it begins. The loop before it may have ended with a `break`.
-  if select("#", ...) == 2 and select(2, ...) == nil then self.done = 0 end
-  if self.done == self.count then
-    self.done = 0
+  if select("#", ...) == 2 and select(2, ...) == nil then core.rewind(self.reader) end
+  if core.reader_counts(self.reader) == self.count then
+    core.rewind(self.reader)
     return nil
   end
-  if self.done == 0 and self.shuffle then self.order = ty.randperm(self.rows) end
-  local range = { { self.done * self.size + 1, math.min((self.done + 1) * self.size, self.rows) } }
-  local rows, batch = self.order and self.order[range] or range, {}
-  for i, column in ipairs(self.columns) do
-    batch[i] = column[rows]
-  end
-  self.done = self.done + 1
-  return tree.rebuild(self.structure, batch)
+  return tree.rebuild(self.structure, core.read(self.reader))
 end)
 
 ---@param data any a tensor or a table of tensors, whose first axes have one size
@@ -49,15 +47,10 @@ return core.entry(function(data, options)
     )
   end
   local size = math.min(check.count("batches: size", options.size, 1), rows + 1)
+  local count = (rows + (options.drop_last and 0 or size - 1)) // size
+  local _ <close> = core.suspend()
+  local reader = core.reader(columns, rows, size, count, options.shuffle)
   local batches = setmetatable({}, Batches)
-  private[batches] = {
-    columns = columns,
-    structure = structure,
-    rows = rows,
-    size = size,
-    shuffle = options.shuffle,
-    count = (rows + (options.drop_last and 0 or size - 1)) // size,
-    done = 0,
-  }
+  readers[batches] = { reader = reader, structure = structure, count = count }
   return batches
 end)

@@ -23,7 +23,9 @@ function program.build(fn)
     return list == leaves and #list or -#list
   end)
   local built = core.finish(leaves)
-  core.set_structure(built, { count = count, tree = structure, fixed = fixed })
+  -- The structure goes to each program made from this one, and so keeps custom ops alive for all.
+  local custom = core.custom_ops_of(built)
+  core.set_structure(built, { count = count, tree = structure, fixed = fixed, custom = custom })
   return built
 end
 

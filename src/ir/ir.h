@@ -78,6 +78,8 @@ struct ty_program {
   ty_map names, frames, strings;
   TY_VEC(ty_buffer *) buffers;
   TY_VEC(ty_variable *) variables;
+  TY_VEC(ty_hosted *) hosted;
+  bool is_running; // kept only if it has hosted ops, since nothing else could ask
   ty_arena arena;
 };
 

@@ -65,6 +65,10 @@ static bool keep_attr(ty_program *program, ty_param_type type, ty_attr *attr) {
     if (!TY_VEC_PUSH(&program->variables, attr->pointer)) return false;
     ((ty_variable *)attr->pointer)->references++;
     return true;
+  case TY_PARAM_HOSTED:
+    if (!TY_VEC_PUSH(&program->hosted, attr->pointer)) return false;
+    ((ty_hosted *)attr->pointer)->references++;
+    return true;
   default: return true;
   }
 }

@@ -28,6 +28,7 @@ typedef enum ty_param_type {
   TY_PARAM_SHAPE,     // ints; each TY_SIZE_OPERAND stands for one of the last operands, in order
   TY_PARAM_DATA,      // tensor
   TY_PARAM_VARIABLE,  // pointer to a ty_variable
+  TY_PARAM_HOSTED,    // pointer to a ty_hosted
 } ty_param_type;
 
 #define TY_SIZE_OPERAND INT64_MIN
@@ -107,6 +108,21 @@ typedef struct ty_op_def {
   const ty_kernel *kernels[TY_DTYPE_COUNT];
   int16_t loops[TY_DTYPE_COUNT];
 } ty_op_def;
+
+// What an op outside the table depends on, such as its own definition or a position in a data set.
+// A program holds a reference for each op that has it as an attribute.
+typedef struct ty_hosted {
+  int references;
+  bool runs_scripts; // its kernel calls the user's code, which may do anything
+  void (*destroy)(struct ty_hosted *hosted);
+  // Optional, and called in pairs around each run of such a program. The outcome is borrowed.
+  void (*begin_run)(struct ty_hosted *hosted);
+  void (*end_run)(struct ty_hosted *hosted, const ty_error *outcome);
+} ty_hosted;
+
+static inline void ty_hosted_release(ty_hosted *hosted) {
+  if (hosted && --hosted->references == 0) hosted->destroy(hosted);
+}
 
 static inline int ty_result_count(const ty_op_def *def) {
   if (def->n_results) return def->n_results;

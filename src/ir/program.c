@@ -19,6 +19,8 @@ void ty_program_release(ty_program *program) {
     source = program->source;
     while (program->buffers.count) ty_buffer_release(TY_VEC_POP(&program->buffers));
     while (program->variables.count) ty_variable_release(TY_VEC_POP(&program->variables));
+    while (program->hosted.count) ty_hosted_release(TY_VEC_POP(&program->hosted));
+    TY_VEC_FREE(&program->hosted);
     TY_VEC_FREE(&program->buffers);
     TY_VEC_FREE(&program->variables);
     TY_VEC_FREE(&program->ops);

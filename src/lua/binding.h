@@ -8,6 +8,7 @@
 #include <lauxlib.h>
 #include <lua.h>
 
+#include "src/exec/hosted_run.h"
 #include "src/exec/runner.h"
 #include "src/ops/compose.h"
 
@@ -62,7 +63,7 @@ typedef struct ty_lua_state {
   ty_context context;
   ty_lua_recording *recordings;
   ty_lua_turns *turns;
-  lua_State *running; // the thread that is running a program, on which Lua kernels are called
+  lua_State *running; // the thread that runs or differentiates a program, and calls custom ops
   ty_status raising;  // held here while there is no userdata to hold it
   const void *tensor_meta, *small_meta;
   const ty_op_def *add;
@@ -215,6 +216,7 @@ void ty_lua_open_control(lua_State *L);
 void ty_lua_open_system(lua_State *L);
 void ty_lua_open_ir_text(lua_State *L);
 void ty_lua_open_hosted(lua_State *L);
+void ty_lua_open_batches(lua_State *L);
 void ty_lua_open_files(lua_State *L);
 void ty_lua_open_onnx(lua_State *L);
 void ty_lua_open_tokenizer(lua_State *L);

@@ -57,6 +57,7 @@ static void push_attr(lua_State *L, ty_param_type type, ty_attr attr) {
     break;
   }
   case TY_PARAM_VARIABLE: (ty_lua_new_tensor(L)->variable = attr.pointer)->references++; break;
+  case TY_PARAM_HOSTED: lua_pushnil(L); break;
   default: lua_pushinteger(L, attr.i);
   }
 }
@@ -185,6 +186,7 @@ static int set(lua_State *L) {
       ty_prefix(read_callstack(L, lines, &count), "a callstack is a list of strings: ");
   if (ty_error_is_open(status)) status->kind = TY_PRECONDITION_NOT_MET;
   ty_lua_check(L, status);
+  ty_lua_check(L, ty_check_idle(runner->program));
   ty_runner_forget(runner);
   ty_lua_check(L, ty_op_set_callstack(op, lines, count));
   return 0;

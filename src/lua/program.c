@@ -20,7 +20,7 @@ ty_runner *ty_lua_check_program(lua_State *L, const char *method) {
 
 static int release(lua_State *L) {
   ty_runner *runner = ty_lua_test_object(L, 1, TY_LUA_PROGRAM_META);
-  if (!runner) return 0;
+  if (!runner || (runner->program && runner->program->is_running)) return 0;
   ty_runner_forget(runner);
   ty_program_release(runner->program);
   runner->program = NULL;
@@ -97,8 +97,8 @@ static int l_execute(lua_State *L) {
   }
   lua_State *outer = ty_lua_state_of(L)->running;
   ty_lua_state_of(L)->running = L;
-  ty_status status =
-      ty_run(runner, context, feeds, n_feeds, fetching ? fetches : NULL, n_results, results);
+  ty_status status = ty_run_hosted(runner, context, feeds, n_feeds, fetching ? fetches : NULL,
+                                   n_results, results);
   ty_lua_state_of(L)->running = outer;
   ty_lua_check(L, status);
   for (size_t i = 0; i < n_results; i++) {

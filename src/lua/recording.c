@@ -150,7 +150,10 @@ static int l_gradients(lua_State *L) {
   ty_builder b;
   ty_lua_begin(L, &b);
   ty_value *y = ty_lua_operand(L, 1, &b, "y");
+  lua_State *outer = ty_lua_state_of(L)->running;
+  ty_lua_state_of(L)->running = L;
   ty_gradients(&b, y, read_wrt(L, 2, count, &b), count, gradients);
+  ty_lua_state_of(L)->running = outer;
   ty_lua_finish(L, &b, NULL, NULL, "gradients");
   lua_createtable(L, count, 0);
   for (int i = 0; i < count; i++) {

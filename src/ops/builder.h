@@ -8,6 +8,13 @@
 #include "src/ir/ir.h"
 #include "src/ops/context.h"
 
+// A block whose values may be used though it has ended: that of an op whose gradient a script is
+// building.
+typedef struct ty_reopened {
+  const ty_block *block;
+  const struct ty_reopened *outer;
+} ty_reopened;
+
 // A program under construction.
 typedef struct ty_recording {
   ty_program *program;
@@ -17,6 +24,7 @@ typedef struct ty_recording {
   bool is_closed;             // blocks use no outer values, as in passes
   ty_map constants;           // the constant that each eager tensor became
   ty_map versions;            // the latest value of each variable
+  const ty_reopened *reopened;
 } ty_recording;
 
 struct ty_builder {

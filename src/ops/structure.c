@@ -55,11 +55,17 @@ static ty_value *constant(ty_builder *b, const ty_tensor *tensor) {
   return value;
 }
 
+static bool is_in_scope(const ty_block *block, const ty_value *x) {
+  while (block != x->block && block->owner) block = block->owner->block;
+  return block == x->block;
+}
+
 static bool is_visible(const ty_builder *b, const ty_value *x) {
   const ty_block *block = b->recording->block;
   if (b->sees_all && x->block) return x->block->program == block->program;
-  while (block != x->block && block->owner) block = block->owner->block;
-  return block == x->block;
+  for (const ty_reopened *r = b->recording->reopened; r; r = r->outer)
+    if (is_in_scope(r->block, x)) return true;
+  return is_in_scope(block, x);
 }
 
 static ty_status out_of_reach(const ty_builder *b, const ty_value *x) {

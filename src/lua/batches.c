@@ -1,0 +1,89 @@
+// The userdata of readers, from which tycho/batches.lua makes its iterators.
+#include "src/lua/binding.h"
+#include "src/ops/reader.h"
+
+#define META "tycho.reader " TY_VERSION
+
+static ty_reader *check_reader(lua_State *L) {
+  ty_reader **reader = luaL_checkudata(L, 1, META);
+  if (!*reader) ty_lua_raise(L, ty_lua_finalized("iterator"));
+  return *reader;
+}
+
+// A kernel may close the Lua state in mid-run, and the library is unloaded soon after.
+static int release(lua_State *L) {
+  ty_reader **reader = luaL_checkudata(L, 1, META);
+  if (!*reader) return 0;
+  ty_gathering_wait((*reader)->ahead);
+  ty_hosted_release(&(*reader)->hosted);
+  *reader = NULL;
+  return 0;
+}
+
+// From the tensor on top of the stack.
+static ty_status hold_column(lua_State *L, ty_column *column) {
+  ty_lua_tensor *x = ty_lua_test_tensor(L, -1);
+  const ty_tensor *data;
+  if (!x) return ty_lua_mismatch(L, -1, "the data", "a tensor");
+  TY_TRY(ty_lua_readable(L, x, &data));
+  if (!data->buffer) TY_TRY(ty_lua_give_buffer(L, -1, x));
+  column->tensor.type = data->type;
+  if (x->variable) (column->variable = x->variable)->references++;
+  else column->tensor = ty_tensor_share(data);
+  return TY_OK;
+}
+
+// reader(columns, rows, size, count, shuffles), with numbers that the caller has checked.
+static int l_reader(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TTABLE);
+  ty_reader **made = lua_newuserdatauv(L, sizeof(ty_reader *), 0);
+  *made = NULL;
+  luaL_setmetatable(L, META);
+  ty_reader *reader = *made = ty_reader_new((int)lua_rawlen(L, 1));
+  if (!reader) ty_lua_raise(L, ty_out_of_memory());
+  reader->rows = luaL_checkinteger(L, 2);
+  reader->size = luaL_checkinteger(L, 3);
+  reader->count = luaL_checkinteger(L, 4);
+  reader->shuffles = lua_toboolean(L, 5);
+  for (int i = 0; i < reader->n_columns; i++) {
+    lua_rawgeti(L, 1, i + 1);
+    ty_lua_check(L, ty_prefix(hold_column(L, &reader->columns[i]), "batches: "));
+    lua_pop(L, 1);
+  }
+  return 1;
+}
+
+// read(reader) gives a list, with the next batch of each column.
+static int l_read(lua_State *L) {
+  ty_reader *reader = check_reader(L);
+  ty_builder b;
+  ty_lua_begin(L, &b);
+  b.origin.call = "read";
+  ty_read_batch(&b, reader);
+  return ty_lua_finish_several(L, &b, true, "read");
+}
+
+static int l_rewind(lua_State *L) {
+  check_reader(L)->at.done = 0;
+  return 0;
+}
+
+// reader_counts(reader) gives the batches done in this pass, and those ever prefetched.
+static int l_reader_counts(lua_State *L) {
+  const ty_reader *reader = check_reader(L);
+  lua_pushinteger(L, reader->at.done);
+  lua_pushinteger(L, reader->prefetched);
+  return 2;
+}
+
+void ty_lua_open_batches(lua_State *L) {
+  static const luaL_Reg functions[] = {{"reader", l_reader},
+                                       {"read", l_read},
+                                       {"rewind", l_rewind},
+                                       {"reader_counts", l_reader_counts},
+                                       {0}};
+  ty_lua_add_functions(L, functions);
+  luaL_newmetatable(L, META);
+  ty_lua_add_functions(L, (luaL_Reg[]){{"__gc", release}, {0}});
+  lua_pop(L, 1);
+}

@@ -1,0 +1,80 @@
+#include "src/ops/gathering.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+ty_status ty_gathering_new(const ty_runtime *runtime, const ty_tensor *const *columns,
+                           int n_columns, const ty_tensor *order, int64_t first, int64_t rows,
+                           ty_gathering **gathering) {
+  ty_gathering *g = *gathering = ty_alloc_zeroed(1, sizeof *g + sizeof(ty_tensor[2]) * n_columns);
+  if (!g) return ty_out_of_memory();
+  *g = (ty_gathering){*runtime, ty_tensor_share(order), first, rows, .n_columns = n_columns};
+  g->from = (ty_tensor *)(g + 1);
+  g->to = g->from + n_columns;
+  for (int i = 0; i < n_columns; i++) {
+    g->from[i] = ty_tensor_share(columns[i]);
+    g->to[i].type = columns[i]->type;
+    g->to[i].type.shape[0] = rows;
+    TY_TRY(ty_tensor_allocate(runtime->heap, &g->to[i]));
+  }
+  return TY_OK;
+}
+
+static void copy_column(const ty_gathering *g, int column, int64_t begin, int64_t end) {
+  const int64_t *rows = (const int64_t *)g->order.data + g->first;
+  ty_runtime alone = g->runtime;
+  ty_tensor from = g->from[column], to = g->to[column];
+  alone.threads = 1;
+  from.type.shape[0] = to.type.shape[0] = 1;
+  int64_t bytes = ty_bytes(&to.type), step = from.strides[0] * ty_dtype_size(from.type.dtype);
+  bool is_plain = ty_tensor_is_contiguous(&from);
+  for (int64_t i = begin; i < end && bytes; i++) {
+    from.data = (char *)g->from[column].data + rows[i] * step;
+    to.data = (char *)g->to[column].data + i * bytes;
+    if (is_plain) memcpy(to.data, from.data, bytes);
+    else ty_copy(&alone, &to, &from);
+  }
+}
+
+static void copy_rows(void *gathering, int64_t begin, int64_t end, int worker) {
+  const ty_gathering *g = gathering;
+  for (int i = 0; i < g->n_columns; i++) copy_column(g, i, begin, end);
+}
+
+void ty_gathering_run(ty_gathering *g) {
+  int64_t cost = 0;
+  for (int i = 0; i < g->n_columns; i++) cost += ty_numel(&g->to[i].type) / g->rows;
+  ty_parallel(g->runtime.threads, g->rows, ty_grain(cost), copy_rows, g);
+  g->is_complete = true;
+}
+
+static void *copy_all(void *gathering) {
+  copy_rows(gathering, 0, ((const ty_gathering *)gathering)->rows, 0);
+  return NULL;
+}
+
+// Signals stay with the host.
+void ty_gathering_start(ty_gathering *g) {
+  sigset_t all, old;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &old);
+  if (pthread_create(&g->thread, NULL, copy_all, g) == 0) g->process = getpid();
+  pthread_sigmask(SIG_SETMASK, &old, NULL);
+}
+
+void ty_gathering_wait(ty_gathering *g) {
+  if (!g || !g->process) return;
+  g->is_complete = g->process == getpid() && pthread_join(g->thread, NULL) == 0;
+  g->process = 0;
+}
+
+void ty_gathering_free(ty_gathering *g) {
+  if (!g) return;
+  ty_gathering_wait(g);
+  for (int i = 0; i < g->n_columns; i++) {
+    ty_tensor_release(&g->from[i]);
+    ty_tensor_release(&g->to[i]);
+  }
+  ty_tensor_release(&g->order);
+  ty_free(g);
+}

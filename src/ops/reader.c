@@ -1,0 +1,214 @@
+// A read takes the random state and gives the next, as a draw does. So a program shuffles just as
+// an eager loop would, and its reads keep their order.
+#include "src/ops/reader.h"
+
+#include "src/ops/control.h"
+
+// A smaller batch is gathered in less time than a thread takes to start.
+enum { LEAST_PREFETCHED_BYTES = 64 << 10 };
+
+static const ty_tensor *data_of(const ty_column *column) {
+  return column->variable ? &column->variable->value : &column->tensor;
+}
+
+static int64_t rows_of_next(const ty_reader *r) {
+  return TY_MIN(r->size, r->rows - r->at.done * r->size);
+}
+
+static ty_status infer_read(ty_call *call) {
+  const ty_reader *r = call->attrs[0].pointer;
+  ty_type batch = {.kind = TY_TUPLE}, *parts = TY_NEW(call->arena, ty_type, r->n_columns);
+  if (!parts) return ty_out_of_memory();
+  bool ends_short = r->count > 1 && r->count * r->size > r->rows;
+  for (int i = 0; i < r->n_columns; i++) {
+    parts[i] = r->columns[i].tensor.type;
+    parts[i].shape[0] = ends_short ? TY_UNKNOWN : TY_MIN(r->size, r->rows);
+    batch.dtype = TY_MAX(batch.dtype, parts[i].dtype);
+  }
+  batch.tuple.types = parts;
+  batch.tuple.count = r->n_columns;
+  call->out[1]->type = call->in[0]->type;
+  return ty_result(call, batch);
+}
+
+// Begins a pass in a new order, and gives the random state after the draw.
+static ty_status shuffle(ty_reader *r, const ty_call *call) {
+  ty_tensor order = {0};
+  ty_call draw = *call;
+  draw.out = (ty_tensor *[]){&order, call->out[1]};
+  draw.attrs = (ty_attr[]){{.ints = {1, &r->rows}}, {.i = 0}};
+  TY_TRY(ty_evaluate(ty_op_find("permutation"), &draw));
+  ty_tensor_release(&r->at.order);
+  r->at.order = order;
+  return TY_OK;
+}
+
+static void drop_ahead(ty_reader *r) {
+  ty_gathering_free(r->ahead);
+  r->ahead = NULL;
+}
+
+static ty_status plan_next(ty_reader *r, const ty_call *call) {
+  drop_ahead(r);
+  const ty_tensor **columns = TY_NEW(call->arena, const ty_tensor *, r->n_columns);
+  if (!columns) return ty_out_of_memory();
+  for (int i = 0; i < r->n_columns; i++) columns[i] = data_of(&r->columns[i]);
+  return ty_gathering_new(call->runtime, columns, r->n_columns, &r->at.order, r->at.done * r->size,
+                          rows_of_next(r), &r->ahead);
+}
+
+// A gathering holds its sources, so nothing else can have come to their addresses.
+static bool is_next(const ty_reader *r, const ty_gathering *g) {
+  if (!g || !g->is_complete || g->order.data != r->at.order.data ||
+      g->first != r->at.done * r->size)
+    return false;
+  for (int i = 0; i < r->n_columns; i++)
+    if (g->from[i].data != data_of(&r->columns[i])->data) return false;
+  return true;
+}
+
+static ty_status gather(ty_reader *r, const ty_call *call, ty_tensor *parts) {
+  ty_gathering_wait(r->ahead);
+  if (is_next(r, r->ahead)) {
+    r->prefetched++;
+  } else {
+    TY_TRY(plan_next(r, call));
+    ty_gathering_run(r->ahead);
+  }
+  for (int i = 0; i < r->n_columns; i++) parts[i] = ty_tensor_share(&r->ahead->to[i]);
+  drop_ahead(r);
+  return TY_OK;
+}
+
+static ty_status cut(const ty_reader *r, const ty_call *call, ty_tensor *parts) {
+  for (int i = 0; i < r->n_columns; i++) {
+    ty_tensor window = *data_of(&r->columns[i]);
+    int64_t offset = r->at.done * r->size * window.strides[0];
+    window.type.shape[0] = rows_of_next(r);
+    if (ty_numel(&window.type))
+      window.data = (char *)window.data + offset * ty_dtype_size(window.type.dtype);
+    TY_TRY(ty_make_contiguous(call->runtime, &window, &parts[i]));
+  }
+  return TY_OK;
+}
+
+// What goes wrong here is met again, and reported, by the read that needs the batch.
+static void prefetch(ty_reader *r, const ty_call *call) {
+  int64_t bytes = 0;
+  for (int i = 0; i < r->n_columns; i++)
+    bytes += ty_bytes(&data_of(&r->columns[i])->type) / r->rows * r->size;
+  if (bytes < LEAST_PREFETCHED_BYTES) return;
+  ty_status status = plan_next(r, call);
+  if (status) drop_ahead(r);
+  else ty_gathering_start(r->ahead);
+  ty_error_free(status);
+}
+
+static ty_status take_batch(ty_reader *r, const ty_call *call) {
+  ty_tensor *parts = TY_NEW(call->arena, ty_tensor, r->n_columns);
+  ty_tensor **list = TY_NEW(call->arena, ty_tensor *, r->n_columns);
+  if (!parts || !list) return ty_out_of_memory();
+  for (int i = 0; i < r->n_columns; i++) list[i] = &parts[i];
+  ty_status status = r->shuffles ? gather(r, call, parts) : cut(r, call, parts);
+  if (!status) status = ty_tensor_compose(call->runtime->heap, call->out[0], list, r->n_columns);
+  for (int i = 0; i < r->n_columns; i++) ty_tensor_release(&parts[i]);
+  return status;
+}
+
+static ty_status check_column(const ty_column *column) {
+  const ty_type *first = &column->tensor.type, *now = &data_of(column)->type;
+  if (ty_same_type(first, now)) return TY_OK;
+  return ty_hint(ty_fail(TY_PRECONDITION_NOT_MET, "a variable in the data was %s, and has become %s",
+                         TY_SHOW(first), TY_SHOW(now)),
+                 "make the batches again after m:to");
+}
+
+static ty_status run_read(ty_call *call) {
+  ty_reader *r = call->attrs[0].pointer;
+  for (int i = 0; i < r->n_columns; i++) TY_TRY(check_column(&r->columns[i]));
+  if (r->at.done == r->count) {
+    r->at.done = 0;
+    r->has_ended = true;
+    return ty_hint(ty_fail(TY_EOF, "no batch is left, of %" PRId64, r->count),
+                   "the next read begins a new pass; catch this with pcall and test err.kind");
+  }
+  TY_TRY(r->shuffles && r->at.done == 0
+             ? shuffle(r, call)
+             : ty_make_contiguous(call->runtime, call->in[0], call->out[1]));
+  TY_TRY(take_batch(r, call));
+  if (++r->at.done < r->count && r->shuffles && r->runs) prefetch(r, call);
+  return TY_OK;
+}
+
+static const ty_kernel read_kernel = {"read", "host", TY_DTYPE_BIT(TY_I64), TY_KERNEL_HOSTED,
+                                      .run = run_read};
+
+static const ty_op_def read_def = {
+    .name = "read",
+    .params = {TENSOR("random_state"), PARAM("batches", HOSTED)},
+    .traits = TY_PRIVATE | TY_UNIQUE | TY_ANY_KIND | TY_MOVES,
+    .infer = infer_read,
+    .n_results = 2,
+    .n_attrs = 1,
+    .kernels = {[TY_I64] = &read_kernel},
+};
+
+// The columns have equally many rows, which one symbol tells the passes.
+static void share_symbol(ty_builder *b, const ty_value *batch) {
+  ty_type *parts = (ty_type *)ty_type_of(batch)->tuple.types; // the program's own copy
+  int64_t symbol = parts[0].shape[0];
+  if (symbol == TY_UNKNOWN)
+    ty_builder_fail(b, ty_program_symbol(b->recording->program, NULL, &symbol));
+  for (int i = 0; i < ty_type_of(batch)->tuple.count; i++) parts[i].shape[0] = symbol;
+}
+
+ty_value *ty_read_batch(ty_builder *b, ty_reader *reader) {
+  ty_value *state = ty_read_variable(b, b->context->random);
+  ty_value *batch = ty_emit(b, &(ty_args){&read_def, &state, 1, &(ty_attr){.pointer = reader}});
+  if (!batch) return NULL;
+  if (b->recording) share_symbol(b, batch);
+  ty_assign_variable(b, b->context->random, b->results[1]);
+  int count;
+  ty_value **parts = ty_tuple_parts(b, batch, &count);
+  return parts ? ty_give(b, parts, count) : NULL;
+}
+
+static void begin_run(ty_hosted *hosted) {
+  ty_reader *r = (ty_reader *)hosted;
+  if (r->runs++) return;
+  r->before = (ty_position){r->at.done, ty_tensor_share(&r->at.order)};
+  r->has_ended = false;
+}
+
+// No thread outlives the run. A failed run gives back what it read. An EOF rewinds every reader
+// that is at its end, not just the first that was asked, so that two of one length stay in step.
+static void end_run(ty_hosted *hosted, const ty_error *outcome) {
+  ty_reader *r = (ty_reader *)hosted;
+  if (--r->runs) return;
+  ty_gathering_wait(r->ahead);
+  if (outcome) {
+    bool rewinds = outcome->kind == TY_EOF && (r->has_ended || r->before.done == r->count);
+    ty_tensor_release(&r->at.order);
+    r->at = (ty_position){rewinds ? 0 : r->before.done, ty_tensor_share(&r->before.order)};
+  }
+  ty_tensor_release(&r->before.order);
+}
+
+static void destroy(ty_hosted *hosted) {
+  ty_reader *r = (ty_reader *)hosted;
+  drop_ahead(r);
+  ty_tensor_release(&r->at.order);
+  for (int i = 0; i < r->n_columns; i++) {
+    ty_tensor_release(&r->columns[i].tensor);
+    ty_variable_release(r->columns[i].variable);
+  }
+  ty_free(r);
+}
+
+ty_reader *ty_reader_new(int n_columns) {
+  ty_reader *r = ty_alloc_zeroed(1, sizeof *r + n_columns * sizeof(ty_column));
+  if (!r) return NULL;
+  r->hosted = (ty_hosted){1, false, destroy, begin_run, end_run};
+  r->n_columns = n_columns;
+  return r;
+}

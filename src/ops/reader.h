@@ -1,0 +1,35 @@
+// A position in a data set, and the op `read` that takes the next batch from it.
+#pragma once
+
+#include "src/ops/builder.h"
+#include "src/ops/gathering.h"
+
+typedef struct ty_position {
+  int64_t done;    // batches given in this pass
+  ty_tensor order; // of the rows in this pass, once it has begun, if they are shuffled
+} ty_position;
+
+// A column is a dense tensor, or a variable as it is when a batch is read.
+typedef struct ty_column {
+  ty_tensor tensor; // of a variable, only the type that it had at first
+  ty_variable *variable;
+} ty_column;
+
+typedef struct ty_reader {
+  ty_hosted hosted;
+  int64_t rows, size, count; // in all, in a full batch, and the batches in a pass
+  bool shuffles;
+  ty_position at;
+  int runs;           // in progress
+  ty_position before; // those runs
+  bool has_ended;     // during them
+  ty_gathering *ahead;
+  int64_t prefetched; // batches given that another thread had gathered
+  int n_columns;
+  ty_column columns[];
+} ty_reader;
+
+// The caller sets the numbers and gives the columns their references. NULL if memory runs out.
+ty_reader *ty_reader_new(int n_columns);
+// Gives one value for each column, through `ty_give`.
+ty_value *ty_read_batch(ty_builder *b, ty_reader *reader);
