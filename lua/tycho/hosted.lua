@@ -24,6 +24,8 @@ local function failure_in(part, err)
   local meta = getmetatable(err)
   local is_tychos = type(meta) == "table" and meta.__name == "tycho.error"
   local placed = is_tychos and err or select(2, pcall(core.fail, "External", tostring(err)))
+  -- After a stack overflow there is no room to find the line, but Lua's message has it.
+  if type(placed) ~= "table" then placed = { kind = "External", message = err, frames = {} } end
   local frame = placed.frames[1] or {}
   local place = is_tychos and frame.line and ("%s:%d: "):format(frame.file, frame.line) or ""
   local message = ("in %s: %s%s"):format(part, place, placed.message)
@@ -36,7 +38,8 @@ end
 ---@param ... any
 ---@return table results
 local function attempt(spec, part, ...)
-  local results = table.pack(xpcall(spec[part], function(err) return failure_in(part, err) end, ...))
+  local results =
+    table.pack(xpcall(spec[part], function(err) return failure_in(part, err) end, ...))
   if not results[1] then error(results[2], 0) end
   return table.pack(table.unpack(results, 2, results.n))
 end
@@ -113,7 +116,12 @@ local function grad(spec, ...)
   end
   for i = 1, count do
     if gradients[i] and not core.role(gradients[i]) then
-      refuse(nil, "result %d of grad must be a tensor or nil, not %s", i, core.describe(gradients[i]))
+      refuse(
+        nil,
+        "result %d of grad must be a tensor or nil, not %s",
+        i,
+        core.describe(gradients[i])
+      )
     end
   end
   return gradients
@@ -148,7 +156,9 @@ function hosted.custom_op(given)
   return core.entry(function(...)
     local inputs = table.pack(...)
     for i = 1, inputs.n do
-      if not core.role(inputs[i]) then check.tensor(("%s: input %d"):format(spec.name, i), inputs[i]) end
+      if not core.role(inputs[i]) then
+        check.tensor(("%s: input %d"):format(spec.name, i), inputs[i])
+      end
     end
     return core.apply_custom(op, ...)
   end)

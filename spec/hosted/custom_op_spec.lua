@@ -231,6 +231,16 @@ describe("a custom kernel", function()
     assert.equal(0, w:sum():item())
   end)
 
+  it("draws afresh on each run, also beside a read", function()
+    local noise, batches = op(function(a) return ty.rand(a.shape) end), ty.batches(ty.ones { 2, 9 })
+    local prog = ty.program(function() return noise(ty.read(batches)) end)
+    assert.not_equal(prog:run(), prog:run())
+    local start = ty.get_rng_state()
+    ty.rand {}
+    ty.program(function() return cube(x), ty.set_rng_state(start) end):run()
+    assert.equal(start, ty.get_rng_state())
+  end)
+
   it("runs in a coroutine, but cannot yield", function()
     assert.equal(x ^ 3, coroutine.wrap(ways.program)(cube, x))
     for _, way in ipairs(ways.all) do

@@ -131,7 +131,8 @@ describe("ty.read", function()
     assert.equal("closing\n", output)
   end)
 
-  it("refuses what ty.batches did not give", function()
-    faults.says(faults.raises("InvalidArgument", ty.read, five), "what ty.batches gives")
-  end)
+  it(
+    "refuses what ty.batches did not give",
+    function() faults.says(faults.raises("InvalidArgument", ty.read, five), "what ty.batches gives") end
+  )
 end)

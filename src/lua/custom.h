@@ -10,6 +10,7 @@ typedef struct ty_custom {
   ty_op_def def;
   ty_kernel kernel;
   ty_lua_state *state;
+  ty_tensor random; // the random state as its last draw left it, until the run ends
   char name[];
 } ty_custom;
 
@@ -18,7 +19,11 @@ typedef struct ty_custom {
 enum { TY_CUSTOM_SELF, TY_CUSTOM_DTYPE, TY_CUSTOM_SHAPE, TY_CUSTOM_NO_INPUTS };
 
 // Positions in the list of functions that tycho/hosted.lua gives, which wrap the user's.
-typedef enum ty_custom_part { TY_CUSTOM_INFER = 1, TY_CUSTOM_KERNEL, TY_CUSTOM_GRAD } ty_custom_part;
+typedef enum ty_custom_part {
+  TY_CUSTOM_INFER = 1,
+  TY_CUSTOM_KERNEL,
+  TY_CUSTOM_GRAD
+} ty_custom_part;
 
 // Calls a part with the arguments that `push` pushes and counts; it may raise. On success the one
 // result is on top of the stack. Never raises.

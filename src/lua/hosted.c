@@ -104,12 +104,28 @@ static ty_status take_result(lua_State *L, ty_call *call) {
 }
 
 static ty_status run_kernel(ty_call *call) {
-  const ty_custom *custom = call->attrs[TY_CUSTOM_SELF].pointer;
+  ty_custom *custom = call->attrs[TY_CUSTOM_SELF].pointer;
   lua_State *L = custom->state->running;
+  const ty_tensor *random = &custom->state->context.random->value;
+  int64_t draws = ((const int64_t *)random->data)[1];
   TY_TRY(ty_custom_call(L, custom, TY_CUSTOM_KERNEL, push_inputs, call));
   ty_status status = take_result(L, call);
   lua_pop(L, 1);
+  if (draws == ((const int64_t *)random->data)[1]) return status;
+  ty_tensor_release(&custom->random);
+  custom->random = ty_tensor_share(random);
   return status;
+}
+
+// A run that reads or draws writes the random state, a seed and a count, as its own ops left it. If
+// that took back what the kernel drew, the kernel would draw the same numbers on every run.
+static void end_run(ty_hosted *hosted, const ty_error *outcome) {
+  ty_custom *custom = (ty_custom *)hosted;
+  ty_variable *random = custom->state->context.random;
+  const int64_t *left = custom->random.data, *now = random->value.data;
+  if (left && !outcome && left[0] == now[0] && left[1] > now[1])
+    ty_variable_set(random, ty_tensor_share(&custom->random));
+  ty_tensor_release(&custom->random);
 }
 
 static ty_status infer_as_built(ty_call *call) {
@@ -132,13 +148,17 @@ static const ty_op_def model = {
     .n_attrs = TY_CUSTOM_NO_INPUTS + 1,
 };
 
-static void destroy(ty_hosted *hosted) { ty_free(hosted); }
+static void destroy(ty_hosted *hosted) {
+  ty_tensor_release(&((ty_custom *)hosted)->random);
+  ty_free(hosted);
+}
 
 static ty_custom *new_custom(ty_lua_state *state, const char *name, bool has_grad) {
   size_t bytes = strlen(name) + 1;
   ty_custom *custom = ty_alloc_zeroed(1, sizeof *custom + bytes);
   if (!custom) return NULL;
-  custom->hosted = (ty_hosted){.references = 1, .runs_scripts = true, .destroy = destroy};
+  custom->hosted =
+      (ty_hosted){.references = 1, .runs_scripts = true, .destroy = destroy, .end_run = end_run};
   custom->state = state;
   custom->def = model;
   custom->def.name = memcpy(custom->name, name, bytes);

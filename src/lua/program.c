@@ -97,8 +97,8 @@ static int l_execute(lua_State *L) {
   }
   lua_State *outer = ty_lua_state_of(L)->running;
   ty_lua_state_of(L)->running = L;
-  ty_status status = ty_run_hosted(runner, context, feeds, n_feeds, fetching ? fetches : NULL,
-                                   n_results, results);
+  ty_status status =
+      ty_run_hosted(runner, context, feeds, n_feeds, fetching ? fetches : NULL, n_results, results);
   ty_lua_state_of(L)->running = outer;
   ty_lua_check(L, status);
   for (size_t i = 0; i < n_results; i++) {

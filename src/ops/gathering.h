@@ -10,7 +10,7 @@
 // takes no lock and changes no count, and a fork leaves the child nothing half done but the copy.
 typedef struct ty_gathering {
   ty_runtime runtime;
-  ty_tensor order;    // i64 rows, from 0
+  ty_tensor order;     // i64 rows, from 0
   int64_t first, rows; // the part of `order` to take
   int n_columns;
   ty_tensor *from, *to;

@@ -118,8 +118,9 @@ static ty_status take_batch(ty_reader *r, const ty_call *call) {
 static ty_status check_column(const ty_column *column) {
   const ty_type *first = &column->tensor.type, *now = &data_of(column)->type;
   if (ty_same_type(first, now)) return TY_OK;
-  return ty_hint(ty_fail(TY_PRECONDITION_NOT_MET, "a variable in the data was %s, and has become %s",
-                         TY_SHOW(first), TY_SHOW(now)),
+  return ty_hint(ty_fail(TY_PRECONDITION_NOT_MET,
+                         "a variable in the data was %s, and has become %s", TY_SHOW(first),
+                         TY_SHOW(now)),
                  "make the batches again after m:to");
 }
 
