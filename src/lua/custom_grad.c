@@ -78,6 +78,7 @@ ty_value *ty_custom_grad(ty_builder *b, const ty_grad *g) {
   if (!is_known) call_grad(b, g);
   ty_value *gradient = b->status ? NULL : b->given[GRADIENTS + g->wrt];
   if (gradient) gradient = fitted(b, gradient, g->in[g->wrt], g->wrt);
-  if (ty_error_is_open(ty_error_place(b->status, g->y->def))) b->status->backward = true;
+  if (b->status && ty_error_is_open(ty_error_place(b->status, g->y->def)))
+    b->status->backward = true;
   return gradient;
 }

@@ -3,21 +3,21 @@
 #include <signal.h>
 #include <unistd.h>
 
-ty_status ty_gathering_new(const ty_runtime *runtime, const ty_tensor *const *columns,
-                           int n_columns, const ty_tensor *order, int64_t first, int64_t rows,
-                           ty_gathering **gathering) {
-  ty_gathering *g = *gathering = ty_alloc_zeroed(1, sizeof *g + sizeof(ty_tensor[2]) * n_columns);
-  if (!g) return ty_out_of_memory();
+ty_gathering *ty_gathering_new(const ty_runtime *runtime, int n_columns, const ty_tensor *order,
+                               int64_t first, int64_t rows) {
+  ty_gathering *g = ty_alloc_zeroed(1, sizeof *g + sizeof(ty_tensor[2]) * n_columns);
+  if (!g) return NULL;
   *g = (ty_gathering){*runtime, ty_tensor_share(order), first, rows, .n_columns = n_columns};
   g->from = (ty_tensor *)(g + 1);
   g->to = g->from + n_columns;
-  for (int i = 0; i < n_columns; i++) {
-    g->from[i] = ty_tensor_share(columns[i]);
-    g->to[i].type = columns[i]->type;
-    g->to[i].type.shape[0] = rows;
-    TY_TRY(ty_tensor_allocate(runtime->heap, &g->to[i]));
-  }
-  return TY_OK;
+  return g;
+}
+
+ty_status ty_gathering_set(ty_gathering *g, int index, const ty_tensor *column) {
+  g->from[index] = ty_tensor_share(column);
+  g->to[index].type = column->type;
+  g->to[index].type.shape[0] = g->rows;
+  return ty_tensor_allocate(g->runtime.heap, &g->to[index]);
 }
 
 static void copy_column(const ty_gathering *g, int column, int64_t begin, int64_t end) {

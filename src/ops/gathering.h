@@ -19,10 +19,11 @@ typedef struct ty_gathering {
   pthread_t thread;
 } ty_gathering;
 
-// Allocates the results, and copies nothing yet. After a failure it must be freed too.
-ty_status ty_gathering_new(const ty_runtime *runtime, const ty_tensor *const *columns,
-                           int n_columns, const ty_tensor *order, int64_t first, int64_t rows,
-                           ty_gathering **gathering);
+// NULL if memory runs out.
+ty_gathering *ty_gathering_new(const ty_runtime *runtime, int n_columns, const ty_tensor *order,
+                               int64_t first, int64_t rows);
+// Must be called for each column. It allocates the result, and copies nothing yet.
+ty_status ty_gathering_set(ty_gathering *g, int index, const ty_tensor *column);
 void ty_gathering_run(ty_gathering *g);
 // Begins the copy on another thread, if one can be had.
 void ty_gathering_start(ty_gathering *g);

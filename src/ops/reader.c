@@ -48,13 +48,15 @@ static void drop_ahead(ty_reader *r) {
   r->ahead = NULL;
 }
 
-static ty_status plan_next(ty_reader *r, const ty_call *call) {
+// False, with nothing ahead, if that fails.
+static bool plan_next(ty_reader *r, const ty_call *call, ty_status *status) {
   drop_ahead(r);
-  const ty_tensor **columns = TY_NEW(call->arena, const ty_tensor *, r->n_columns);
-  if (!columns) return ty_out_of_memory();
-  for (int i = 0; i < r->n_columns; i++) columns[i] = data_of(&r->columns[i]);
-  return ty_gathering_new(call->runtime, columns, r->n_columns, &r->at.order, r->at.done * r->size,
-                          rows_of_next(r), &r->ahead);
+  r->ahead = ty_gathering_new(call->runtime, r->n_columns, &r->at.order, r->at.done * r->size,
+                              rows_of_next(r));
+  *status = r->ahead ? TY_OK : ty_out_of_memory();
+  for (int i = 0; r->ahead && i < r->n_columns; i++)
+    if ((*status = ty_gathering_set(r->ahead, i, data_of(&r->columns[i])))) drop_ahead(r);
+  return r->ahead != NULL;
 }
 
 // A gathering holds its sources, so nothing else can have come to their addresses.
@@ -72,7 +74,8 @@ static ty_status gather(ty_reader *r, const ty_call *call, ty_tensor *parts) {
   if (is_next(r, r->ahead)) {
     r->prefetched++;
   } else {
-    TY_TRY(plan_next(r, call));
+    ty_status status;
+    if (!plan_next(r, call, &status)) return status;
     ty_gathering_run(r->ahead);
   }
   for (int i = 0; i < r->n_columns; i++) parts[i] = ty_tensor_share(&r->ahead->to[i]);
@@ -98,9 +101,8 @@ static void prefetch(ty_reader *r, const ty_call *call) {
   for (int i = 0; i < r->n_columns; i++)
     bytes += ty_bytes(&data_of(&r->columns[i])->type) / r->rows * r->size;
   if (bytes < LEAST_PREFETCHED_BYTES) return;
-  ty_status status = plan_next(r, call);
-  if (status) drop_ahead(r);
-  else ty_gathering_start(r->ahead);
+  ty_status status;
+  if (plan_next(r, call, &status)) ty_gathering_start(r->ahead);
   ty_error_free(status);
 }
 
