@@ -77,14 +77,28 @@ typedef struct ty_kernel {
   // Optional. Plans from shapes and strides, once for many runs; it must not look at the data.
   ty_status (*prepare)(ty_call *call);
   ty_status (*run)(ty_call *call);
+  const char *place; // NULL for "cpu"
+  unsigned layouts;  // in which operands may reach it; 0 for the plain one alone
+  // Marks a kernel that only lowering chooses, op by op. It sees types, in which sizes may be
+  // symbols and operands have the layouts that they were made in. It sets the layouts that it
+  // needs and gives, or declines the op with false.
+  bool (*accept)(ty_call *call);
 } ty_kernel;
+
+typedef struct ty_kernel_key {
+  const char *backend, *place;
+  ty_layout layout;
+  ty_dtype dtype;
+} ty_kernel_key;
 
 static inline bool ty_is_allocated_by_caller(const ty_type *result) {
   return result->kind == TY_DENSE && ty_type_is_static(result);
 }
 
-// The preferred kernel, or NULL.
+// The preferred kernel among those that take every op of this name and dtype, or NULL.
 const ty_kernel *ty_kernel_find(const char *name, ty_dtype dtype);
+// The kernel with this key among those that have `accept`, or NULL.
+const ty_kernel *ty_kernel_for_key(const char *name, ty_kernel_key key);
 
 // Copies between tensors of one shape and dtype, with any strides.
 void ty_copy(const ty_runtime *runtime, const ty_tensor *to, const ty_tensor *from);

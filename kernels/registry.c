@@ -23,6 +23,32 @@ const ty_kernel *ty_kernel_find(const char *name, ty_dtype dtype) {
   return NULL;
 }
 
+extern const ty_kernel ty_cpu_blocked_kernels[], ty_onednn_convolution_kernels[],
+    ty_onednn_pooling_kernels[], ty_onednn_matmul_kernels[];
+
+static const ty_kernel *const keyed_families[] = {
+    ty_cpu_blocked_kernels,
+#ifdef TY_HAS_ONEDNN
+    ty_onednn_convolution_kernels,
+    ty_onednn_pooling_kernels,
+    ty_onednn_matmul_kernels,
+#endif
+};
+
+static bool has_key(const ty_kernel *kernel, ty_kernel_key key) {
+  unsigned layouts = kernel->layouts ? kernel->layouts : TY_LAYOUT_BIT(TY_PLAIN);
+  return kernel->dtypes & TY_DTYPE_BIT(key.dtype) && layouts & TY_LAYOUT_BIT(key.layout) &&
+         strcmp(kernel->backend, key.backend) == 0 &&
+         strcmp(kernel->place ? kernel->place : "cpu", key.place) == 0;
+}
+
+const ty_kernel *ty_kernel_for_key(const char *name, ty_kernel_key key) {
+  for (size_t i = 0; i < TY_COUNT(keyed_families); i++)
+    for (const ty_kernel *kernel = keyed_families[i]; kernel->name; kernel++)
+      if (strcmp(kernel->name, name) == 0 && has_key(kernel, key)) return kernel;
+  return NULL;
+}
+
 const char *ty_isa_name(ty_isa isa) {
   static const char *const names[TY_ISA_COUNT] = {"plain", "avx2", "avx512"};
   return names[isa];

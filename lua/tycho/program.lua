@@ -128,15 +128,10 @@ methods.run = core.entry(run)
 ---@return userdata
 local function lower(self, options)
   options = check.options("lower", options, { place = "cpu", backend = "cpu" })
-  for _, name in ipairs { "place", "backend" } do
-    if options[name] ~= "cpu" then
-      core.fail(
-        "Unimplemented",
-        ("lower: the only %s is 'cpu', not '%s'"):format(name, options[name])
-      )
-    end
+  if options.place ~= "cpu" then
+    core.fail("Unimplemented", ("lower: the only place is 'cpu', not '%s'"):format(options.place))
   end
-  return methods.compiled(self)
+  return core.lower(self, options.backend)
 end
 methods.lower = core.entry(lower)
 

@@ -48,6 +48,7 @@ static ty_status clone_into(cloner *c, ty_program *program) {
   if (!copy || !c->values || !TY_VEC_RESERVE(&copy->ops, program->ops.count + 1))
     return ty_out_of_memory();
   copy->source = ty_program_retain(program);
+  copy->backend = program->backend;
   copy->ops.count = program->ops.count;
   memset(copy->ops.items, 0, copy->ops.count * sizeof(ty_op *));
   for (size_t i = 0; i < program->symbols.count; i++)

@@ -2,7 +2,7 @@
 #include "src/lower/lower.h"
 
 static ty_status choose_kernel(ty_op *op) {
-  if (ty_is_control(op)) return TY_OK;
+  if (ty_is_control(op) || op->kernel) return TY_OK;
   if (op->n_blocks || op->def->traits & TY_ELEMENTWISE) op->kernel = &ty_tile_kernel;
   else if (op->def->view) op->kernel = NULL; // it needs one only if binding finds that it must copy
   else if (op->n_in && op->n_out)
@@ -18,7 +18,9 @@ static ty_status choose_kernels(ty_context *context, ty_block *block) {
 ty_status ty_lower(ty_context *context, ty_program *program, const ty_demand *demand,
                    ty_program **result) {
   TY_TRY(ty_optimize(context, program, demand, result));
-  ty_status status = ty_run_pass(choose_kernels, context, &(*result)->body);
+  ty_status status = ty_lower_to_backend(context, *result, program->backend);
+  if (!status) status = ty_run_pass(ty_fuse, context, &(*result)->body);
+  if (!status) status = ty_run_pass(choose_kernels, context, &(*result)->body);
   if (status) ty_program_release(*result), *result = NULL;
   return status;
 }
@@ -88,6 +90,7 @@ static ty_status infer_group(const ty_block *block, const ty_call *call) {
 
 ty_status ty_infer_lowered(const ty_op *op, ty_call *call) {
   ty_status status = op->n_blocks ? infer_group(op->blocks[0], call) : op->def->infer(call);
+  for (int i = 0; i < call->n_out; i++) call->out[i]->type.layout = ty_type_of(op->out[i])->layout;
   for (int i = 0; i < call->n_out && !status; i++) status = ty_check_extent(&call->out[i]->type);
   return ty_error_place(status, op);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/cpu/tiles.h"
+#include "src/lower/backend.h"
 #include "src/ops/rows.h"
 #include "src/passes/passes.h"
 

@@ -129,6 +129,22 @@ static int l_compiled(lua_State *L) {
   return 1;
 }
 
+// lower(program, backend)
+static int l_lower(lua_State *L) {
+  const char *backend = luaL_checkstring(L, 2);
+  ty_runner *runner = ty_lua_check_program(L, "lower"), *result = ty_lua_new_program(L);
+  ty_program *copy;
+  ty_lua_check(L, ty_prefix(ty_backend_check(backend), "lower: "));
+  ty_lua_check(L, ty_program_clone(runner->program, &copy));
+  copy->backend = ty_backend_name(backend);
+  ty_status status = ty_lower(ty_lua_context(L), copy, &(ty_demand){0}, &result->program);
+  ty_program_release(copy);
+  ty_lua_check(L, status);
+  lua_getiuservalue(L, 1, STRUCTURE);
+  lua_setiuservalue(L, -2, STRUCTURE);
+  return 1;
+}
+
 static int l_verify(lua_State *L) {
   ty_lua_check(L, ty_program_verify(ty_lua_check_program(L, "verify")->program));
   lua_pushboolean(L, true);
@@ -212,7 +228,7 @@ void ty_lua_open_program(lua_State *L) {
                                      {"variables", l_variables},
                                      {0}};
   ty_lua_add_functions(
-      L, (luaL_Reg[]){{"execute", l_execute}, {"set_structure", l_set_structure}, {0}});
+      L, (luaL_Reg[]){{"execute", l_execute}, {"lower", l_lower}, {"set_structure", l_set_structure}, {0}});
   ty_lua_new_meta(L, TY_LUA_PROGRAM_META, "tycho.program",
                   (luaL_Reg[]){{"__gc", release}, {"__tostring", to_string}, {0}});
   lua_newtable(L);

@@ -131,7 +131,7 @@ static ty_status fuse(fuser *f, ty_block *block) {
   if (!f->nodes || !f->firsts) return ty_out_of_memory();
   for (ty_op *op = block->last; op; op = op->previous) {
     f->nodes[op->id].place = place++;
-    if (op->def->traits & TY_ELEMENTWISE) TY_TRY(join_group(f, op));
+    if (op->def->traits & TY_ELEMENTWISE && !op->kernel) TY_TRY(join_group(f, op));
   }
   for (ty_op *op = block->first, *next; op; op = next) {
     next = op->next;

@@ -15,6 +15,8 @@ typedef struct ty_demand {
 ty_status ty_optimize(ty_context *context, ty_program *program, const ty_demand *demand,
                       ty_program **result);
 
+// Takes out the kernels, layouts and transfers of an earlier lowering.
+ty_status ty_unlower(ty_program *program);
 ty_status ty_specialize(ty_context *context, ty_program *program, const ty_demand *demand);
 
 // These work on one block, after those inside it.

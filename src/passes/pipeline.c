@@ -6,7 +6,7 @@ static const struct {
   ty_pass *run;
 } pipeline[] = {
     {"dead_code", ty_remove_dead_code}, {"simplify", ty_simplify}, {"merge", ty_merge_equal_ops},
-    {"dead_code", ty_remove_dead_code}, {"fuse", ty_fuse},
+    {"dead_code", ty_remove_dead_code},
 };
 
 // Debug builds verify after every pass, to name the one at fault.
@@ -24,6 +24,7 @@ ty_status ty_run_pass(ty_pass *pass, ty_context *context, ty_block *block) {
 }
 
 static ty_status run_passes(ty_context *context, ty_program *program, const ty_demand *demand) {
+  TY_TRY(ty_unlower(program));
   TY_TRY(ty_specialize(context, program, demand));
   for (size_t i = 0; i < TY_COUNT(pipeline); i++) {
     TY_TRY(ty_run_pass(pipeline[i].run, context, &program->body));

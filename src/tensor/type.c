@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "src/base/alloc.h"
 
@@ -32,6 +33,13 @@ int64_t ty_size_product(const ty_type *type, int from, int to) {
     product *= (uint64_t)type->shape[i];
   }
   return (int64_t)product;
+}
+
+int64_t ty_padded_numel(const ty_type *type) {
+  ty_type padded = *type;
+  if (type->layout && type->shape[1] > 0)
+    padded.shape[1] = TY_ROUND_UP(type->shape[1], ty_layout_block(type->layout));
+  return ty_numel(&padded);
 }
 
 bool ty_type_is_static(const ty_type *type) {
@@ -72,6 +80,7 @@ bool ty_types_agree(const ty_type *a, const ty_type *b) { return compare(a, b, t
 
 ty_status ty_check_extent(const ty_type *type) {
   int64_t extent = 16; // twice the widest element, for strides that run backwards
+  extent *= ty_layout_block(type->layout);
   for (int i = 0; i < type->rank; i++)
     if (__builtin_mul_overflow(extent, TY_MAX(type->shape[i], 1), &extent))
       return ty_fail(TY_RESOURCE_EXHAUSTED, "%s is too large: its size in bytes overflows",
@@ -107,6 +116,21 @@ const char *ty_kind_name(ty_kind kind) {
   return names[kind];
 }
 
+const char *ty_layout_name(ty_layout layout) {
+  static const char *const names[TY_LAYOUT_COUNT] = {"plain", "nChw8c", "nChw16c"};
+  return names[layout];
+}
+
+bool ty_layout_parse(const char *name, size_t length, ty_layout *layout) {
+  for (ty_layout each = TY_PLAIN; each < TY_LAYOUT_COUNT; each++) {
+    const char *known = ty_layout_name(each);
+    if (strlen(known) != length || memcmp(known, name, length) != 0) continue;
+    *layout = each;
+    return true;
+  }
+  return false;
+}
+
 static void write_size(ty_text *out, int64_t size, const char *const *symbols) {
   if (size >= 0) ty_text_printf(out, "%" PRId64, size);
   else if (size == TY_UNKNOWN || !symbols) ty_text_add(out, "?");
@@ -131,6 +155,7 @@ void ty_type_write(ty_text *out, const ty_type *type, const char *const *symbols
       write_size(out, type->shape[i], symbols);
     }
     ty_text_add(out, "]");
+    if (type->layout) ty_text_printf(out, "{%s}", ty_layout_name(type->layout));
   }
   if (type->kind != TY_DENSE) ty_text_add(out, ">");
 }
@@ -138,7 +163,9 @@ void ty_type_write(ty_text *out, const ty_type *type, const char *const *symbols
 ty_phrase ty_show_type(const ty_type *type) {
   ty_text text = {0};
   ty_phrase shown;
-  ty_type_write(&text, type, NULL);
+  ty_type plain = *type; // a message reads the same on every backend
+  plain.layout = TY_PLAIN;
+  ty_type_write(&text, &plain, NULL);
   snprintf(shown.text, sizeof shown.text, "%s", ty_text_string(&text));
   ty_text_free(&text);
   return shown;

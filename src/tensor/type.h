@@ -16,6 +16,26 @@ typedef enum __attribute__((packed)) ty_kind {
   TY_KIND_COUNT
 } ty_kind;
 
+// How the elements of a dense tensor lie in memory. Only the values of a lowered program have other
+// layouts than the plain one. A blocked layout is for `[batch, channels, height, width]`: channels
+// are gathered in blocks, which are the innermost axis, and zeros fill the last block. Strides mean
+// nothing in it.
+typedef enum __attribute__((packed)) ty_layout {
+  TY_PLAIN,
+  TY_NCHW8C,
+  TY_NCHW16C,
+  TY_LAYOUT_COUNT
+} ty_layout;
+
+#define TY_LAYOUT_BIT(layout) (1U << (layout))
+#define TY_ANY_LAYOUT (TY_LAYOUT_BIT(TY_LAYOUT_COUNT) - 1)
+
+// The channels in a block.
+static inline int64_t ty_layout_block(ty_layout layout) { return layout ? 4 << layout : 1; }
+const char *ty_layout_name(ty_layout layout);
+// From the first `length` bytes of `name`. False if they name no layout.
+bool ty_layout_parse(const char *name, size_t length, ty_layout *layout);
+
 // A size is a number from 0 up, TY_UNKNOWN, or a symbol of a program. Two sizes with the same
 // symbol are equal; symbols have no other algebra.
 enum { TY_UNKNOWN = -1 };
@@ -31,6 +51,7 @@ typedef struct ty_type {
   uint8_t rank;
   uint8_t depth;   // of an array: 1, or more for arrays of arrays
   ty_kind element; // of an array: the kind of what is innermost
+  ty_layout layout; // no comparison of types looks at it
   int32_t holds;   // of an i64 scalar in a program: the symbol that is its value, or 0
   union {
     int64_t shape[TY_MAX_RANK];
@@ -53,8 +74,10 @@ static inline ty_kind ty_leaf_kind(const ty_type *type) {
 // The product of the sizes of axes `from` up to `to`, or TY_UNKNOWN if one is not a number.
 int64_t ty_size_product(const ty_type *type, int from, int to);
 static inline int64_t ty_numel(const ty_type *type) { return ty_size_product(type, 0, type->rank); }
+// The number of elements in memory, with those that fill a block.
+int64_t ty_padded_numel(const ty_type *type);
 static inline int64_t ty_bytes(const ty_type *type) {
-  return ty_numel(type) * ty_dtype_size(type->dtype);
+  return (type->layout ? ty_padded_numel(type) : ty_numel(type)) * ty_dtype_size(type->dtype);
 }
 bool ty_type_is_static(const ty_type *type);
 bool ty_same_shape(const ty_type *a, const ty_type *b);
@@ -68,7 +91,7 @@ ty_status ty_check_extent(const ty_type *type);
 bool ty_broadcast(ty_type *result, const ty_type *other);
 
 const char *ty_kind_name(ty_kind kind);
-// "f32[64, batch]". `symbols` holds the names of symbols; without it they are all "?".
+// "f32[64, batch]" or "f32[1, 8, 4, 4]{nChw8c}". `symbols` holds the names of symbols; without it they are all "?".
 void ty_type_write(ty_text *out, const ty_type *type, const char *const *symbols);
 ty_phrase ty_show_type(const ty_type *type);
 #define TY_SHOW(type) (ty_show_type(type).text)

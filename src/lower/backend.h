@@ -1,0 +1,32 @@
+// Lowering by kernel key: which ops a backend takes, in which layouts, and the transfers between.
+#pragma once
+
+#include "src/ops/builder.h"
+
+// Refuses a backend that is unknown or cannot be loaded. NULL is "cpu".
+ty_status ty_backend_check(const char *backend);
+// The name as a static string, for `ty_program.backend`. NULL for "cpu" and for an unknown one.
+const char *ty_backend_name(const char *backend);
+
+// For a specialized program with closed blocks, and without layouts: see `ty_unlower`. Gives a
+// kernel to each op that the backend takes or that stays in its layouts, and leaves the others
+// alone, on plain operands.
+ty_status ty_lower_to_backend(ty_context *context, ty_program *program, const char *backend);
+
+// Whether the op got its kernel in that way. Then no other kernel can stand in for it.
+static inline bool ty_has_keyed_kernel(const ty_op *op) { return op->kernel && op->kernel->accept; }
+// `ty_evaluate` for such an op. On failure the caller releases the results.
+ty_status ty_evaluate_keyed(const ty_op *op, ty_call *call);
+
+// The transfers of a program, each of which is made once. A zeroed one is ready.
+typedef struct ty_transfers {
+  ty_map forms; // by value and layout
+} ty_transfers;
+
+// The value in this layout, if it was made in it or has been transferred to it.
+ty_value *ty_form_in(const ty_transfers *transfers, ty_value *value, ty_layout layout);
+// Gives an op its operand in this layout.
+ty_status ty_provide(ty_transfers *transfers, ty_op *op, int operand, ty_layout layout);
+// For a branch or a loop whose blocks have been lowered between plain arguments and results: moves
+// transfers out of the blocks where that saves work, and provides the operands.
+ty_status ty_provide_control(ty_transfers *transfers, ty_op *op);
