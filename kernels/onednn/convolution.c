@@ -6,9 +6,9 @@
 enum {
   TILE_WORK = 1 << 20, // multiply-adds that make a call of oneDNN worth its cost
   ENOUGH_TILES = 16,
-  TILE_BLOCKS = 4,   // of channels: as many as oneDNN holds in registers
+  TILE_BLOCKS = 4,     // of channels: as many as oneDNN holds in registers
   TYPICAL_PLACES = 16, // along an axis whose size is not known yet
-  LONGEST_STEP = 64, // a stride, padding or dilation; oneDNN unrolls its code over them
+  LONGEST_STEP = 64,   // a stride, padding or dilation; oneDNN unrolls its code over them
 };
 
 // The one of the three that is computed.
@@ -29,7 +29,8 @@ static ty_tensor *tensor_of(const ty_call *call, goal wanted, goal part) {
 
 static problem problem_of(const ty_call *call, goal wanted) {
   problem p = {wanted, .attrs = call->attrs};
-  for (goal part = IMAGE; part <= OUTPUT; part++) p.types[part] = tensor_of(call, wanted, part)->type;
+  for (goal part = IMAGE; part <= OUTPUT; part++)
+    p.types[part] = tensor_of(call, wanted, part)->type;
   return p;
 }
 
@@ -67,24 +68,27 @@ static dnnl_primitive_desc_t plan(const problem *p) {
   }
   dnnl_convolution_desc_t d;
   dnnl_status_t status =
-      p->goal == OUTPUT
-          ? ty_dnnl.dilated_convolution_forward_desc_init(&d, dnnl_forward_inference,
-                                                          dnnl_convolution_direct, &image, &weight,
-                                                          NULL, &output, strides, gaps, padding, padding)
+      p->goal == OUTPUT ? ty_dnnl.dilated_convolution_forward_desc_init(
+                              &d, dnnl_forward_inference, dnnl_convolution_direct, &image, &weight,
+                              NULL, &output, strides, gaps, padding, padding)
       : p->goal == IMAGE
-          ? ty_dnnl.dilated_convolution_backward_data_desc_init(
-                &d, dnnl_convolution_direct, &image, &weight, &output, strides, gaps, padding, padding)
-          : ty_dnnl.dilated_convolution_backward_weights_desc_init(
-                &d, dnnl_convolution_direct, &image, &weight, NULL, &output, strides, gaps, padding, padding);
+          ? ty_dnnl.dilated_convolution_backward_data_desc_init(&d, dnnl_convolution_direct, &image,
+                                                                &weight, &output, strides, gaps,
+                                                                padding, padding)
+          : ty_dnnl.dilated_convolution_backward_weights_desc_init(&d, dnnl_convolution_direct,
+                                                                   &image, &weight, NULL, &output,
+                                                                   strides, gaps, padding, padding);
   return status ? NULL : ty_onednn_plan(&d);
 }
 
 // Cuts the batch of a problem down to that of a tile, and gives the number of tiles.
 static int64_t cut_batch(problem *p, int64_t most_tiles) {
   int64_t batch = p->types[IMAGE].shape[0];
-  double work = (double)ty_numel(&p->types[WEIGHT]) * (double)ty_size_product(&p->types[OUTPUT], 2, 4);
+  double work =
+      (double)ty_numel(&p->types[WEIGHT]) * (double)ty_size_product(&p->types[OUTPUT], 2, 4);
   double worthwhile = work * (double)batch / TILE_WORK;
-  int64_t tiles = ty_onednn_even_part(batch, 1, (int64_t)TY_MAX(TY_MIN(worthwhile, (double)most_tiles), 1));
+  int64_t tiles =
+      ty_onednn_even_part(batch, 1, (int64_t)TY_MAX(TY_MIN(worthwhile, (double)most_tiles), 1));
   p->types[IMAGE].shape[0] = p->types[OUTPUT].shape[0] = batch / tiles;
   return tiles;
 }
@@ -94,7 +98,8 @@ static int64_t cut_channels(problem *p) {
   ty_type *result = &p->types[p->goal];
   int64_t channels = result->shape[1], block = ty_layout_block(result->layout);
   if (result->shape[0] > 1 || p->attrs[TY_CONV_GROUPS].i > 1 ||
-      (double)ty_numel(&p->types[WEIGHT]) * (double)ty_size_product(&p->types[OUTPUT], 2, 4) < 2 * TILE_WORK)
+      (double)ty_numel(&p->types[WEIGHT]) * (double)ty_size_product(&p->types[OUTPUT], 2, 4) <
+          2 * TILE_WORK)
     return 1;
   result->shape[1] = p->types[WEIGHT].shape[p->goal == IMAGE] =
       ty_onednn_even_part(channels, block, TILE_BLOCKS * block);
@@ -109,12 +114,19 @@ static void compute_images(ty_onednn_run *run, goal wanted) {
   int64_t tile_bytes = ty_bytes(&p.types[wanted]);
   ty_tensor weight = *call->in[1];
   ty_tensor_set_contiguous_strides(&weight); // an axis of one element may have had any
-  int64_t weight_step = p.types[WEIGHT].shape[!forward] * weight.strides[!forward] * (int64_t)sizeof(float);
-  ty_onednn_tiles tiles = {
-      plan(&p), down, across,
-      {{forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_DST, call->in[0]->data, {ty_bytes(&call->in[0]->type) / down}, true},
-       {DNNL_ARG_WEIGHTS, weight.data, {0, weight_step}, true},
-       {forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_SRC, call->out[0]->data, {tile_bytes * across, tile_bytes}}}};
+  int64_t weight_step =
+      p.types[WEIGHT].shape[!forward] * weight.strides[!forward] * (int64_t)sizeof(float);
+  ty_onednn_tiles tiles = {plan(&p),
+                           down,
+                           across,
+                           {{forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_DST,
+                             call->in[0]->data,
+                             {ty_bytes(&call->in[0]->type) / down},
+                             true},
+                            {DNNL_ARG_WEIGHTS, weight.data, {0, weight_step}, true},
+                            {forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_SRC,
+                             call->out[0]->data,
+                             {tile_bytes * across, tile_bytes}}}};
   dnnl_memory_desc_t given = describe_weight(&p, weight.strides);
   ty_buffer *packed = ty_onednn_pack(run, &tiles, &given);
   ty_onednn_run_tiles(run, &tiles);
@@ -145,13 +157,17 @@ static void compute_weight(ty_onednn_run *run) {
   ty_buffer *memory = ty_onednn_allocate(run, count * bytes);
   char *data = memory ? memory->data : NULL;
   ty_onednn_run_tiles(
-      run, &(ty_onednn_tiles){planned, count, 1,
-                              {{DNNL_ARG_SRC, call->in[0]->data, {ty_bytes(&p.types[IMAGE])}, true},
-                               {DNNL_ARG_DIFF_DST, call->in[1]->data, {ty_bytes(&p.types[OUTPUT])}, true},
-                               {DNNL_ARG_DIFF_WEIGHTS, data, {bytes}}}});
+      run, &(ty_onednn_tiles){
+               planned,
+               count,
+               1,
+               {{DNNL_ARG_SRC, call->in[0]->data, {ty_bytes(&p.types[IMAGE])}, true},
+                {DNNL_ARG_DIFF_DST, call->in[1]->data, {ty_bytes(&p.types[OUTPUT])}, true},
+                {DNNL_ARG_DIFF_WEIGHTS, data, {bytes}}}});
   if (data && ty_onednn_goes_on(run)) {
-    ty_parallel(call->runtime->threads, (int64_t)(ty_dnnl.memory_desc_get_size(&own) / sizeof(float)),
-                ty_grain(count), add_shares, &(shares){memory->data, count, bytes / (int64_t)sizeof(float)});
+    ty_parallel(call->runtime->threads,
+                (int64_t)(ty_dnnl.memory_desc_get_size(&own) / sizeof(float)), ty_grain(count),
+                add_shares, &(shares){memory->data, count, bytes / (int64_t)sizeof(float)});
     ty_onednn_reorder(run, &own, &plain, 1, (ty_onednn_arg[]){{0, data}, {0, call->out[0]->data}});
   }
   ty_buffer_release(memory);
@@ -199,14 +215,16 @@ static void compute_image(ty_onednn_run *run) { compute_images(run, IMAGE); }
 
 #define DEFINE(part, name, wanted)                                                                 \
   static bool accept_##part(ty_call *call) { return accept(call, wanted); }                        \
-  static ty_status run_##part(ty_call *call) { return ty_onednn_compute(call, name, compute_##part); }
+  static ty_status run_##part(ty_call *call) {                                                     \
+    return ty_onednn_compute(call, name, compute_##part);                                          \
+  }
 
 DEFINE(output, "convolve", OUTPUT)
 DEFINE(image, "convolve_to_image", IMAGE)
 DEFINE(weight, "convolve_to_weight", WEIGHT)
 
 #define KERNEL(name, part)                                                                         \
-  {name, "onednn", TY_DTYPE_BIT(TY_F32), 0, NULL, run_##part, "cpu", TY_ANY_LAYOUT, accept_##part}
+  { name, "onednn", TY_DTYPE_BIT(TY_F32), 0, NULL, run_##part, "cpu", TY_ANY_LAYOUT, accept_##part }
 
 const ty_kernel ty_onednn_convolution_kernels[] = {
     KERNEL("convolve", output),

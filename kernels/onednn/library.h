@@ -24,8 +24,9 @@ typedef struct ty_dnnl_library {
 #define TY_DNNL_MEMBER(name) __typeof__(dnnl_##name) *(name);
   TY_DNNL_FUNCTIONS(TY_DNNL_MEMBER)
   dnnl_engine_t engine;
-  dnnl_primitive_attr_t attr; // the caller gives the scratch memory, so threads may share a primitive
-  ty_layout blocked;          // the layout that suits this processor
+  dnnl_primitive_attr_t
+      attr;          // the caller gives the scratch memory, so threads may share a primitive
+  ty_layout blocked; // the layout that suits this processor
 } ty_dnnl_library;
 
 extern ty_dnnl_library ty_dnnl;

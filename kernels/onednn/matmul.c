@@ -36,7 +36,8 @@ static void locate(const ty_call *call, int64_t index, char **data) {
 
 static ty_onednn_arg argument(int role, ty_matrix x, parts rows, parts columns) {
   int64_t offset = rows.first * x.row_step + columns.first * x.column_step;
-  return (ty_onednn_arg){role, (char *)x.data + offset * FLOAT,
+  return (ty_onednn_arg){role,
+                         (char *)x.data + offset * FLOAT,
                          {rows.size * x.row_step * FLOAT, columns.size * x.column_step * FLOAT}};
 }
 
@@ -55,11 +56,14 @@ static void multiply(ty_onednn_run *run, parts rows, parts columns) {
       ty_dnnl.memory_desc_init_by_tag(&any, 2, right.dims, dnnl_f32, dnnl_format_tag_any) ||
       ty_dnnl.matmul_desc_init(&d, &left, keeps ? &any : &right, NULL, &out);
   if (run->is_declined) return;
-  ty_onednn_tiles tiles = {ty_onednn_plan(&d), rows.count, columns.count,
+  ty_onednn_tiles tiles = {ty_onednn_plan(&d),
+                           rows.count,
+                           columns.count,
                            {argument(DNNL_ARG_SRC, a, rows, (parts){0}),
                             argument(DNNL_ARG_WEIGHTS, b, (parts){0}, columns),
                             argument(DNNL_ARG_DST, c, rows, columns)},
-                           locate, s.batch};
+                           locate,
+                           s.batch};
   ty_buffer *packed = keeps ? ty_onednn_pack(run, &tiles, &right) : NULL;
   ty_onednn_run_tiles(run, &tiles);
   ty_buffer_release(packed);
@@ -82,6 +86,7 @@ static bool accept(ty_call *call) {
 }
 
 const ty_kernel ty_onednn_matmul_kernels[] = {
-    {"matmul", "onednn", TY_DTYPE_BIT(TY_F32), TY_KERNEL_STRIDED, NULL, run, "cpu", TY_ANY_LAYOUT, accept},
+    {"matmul", "onednn", TY_DTYPE_BIT(TY_F32), TY_KERNEL_STRIDED, NULL, run, "cpu", TY_ANY_LAYOUT,
+     accept},
     {0},
 };

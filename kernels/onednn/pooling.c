@@ -46,22 +46,32 @@ static void compute(ty_onednn_run *run, bool is_max) {
   ty_type image = call->in[0]->type, pooled = call->out[0]->type;
   int64_t area = ty_size_product(&image, 2, 4), planes = ty_padded_numel(&image) / area;
   image.shape[0] = pooled.shape[0] = 1;
-  image.shape[1] = pooled.shape[1] = ty_onednn_even_part(
-      planes, ty_layout_block(image.layout), TY_MAX(TILE_ELEMENTS / area, ty_layout_block(TY_NCHW16C)));
-  ty_onednn_run_tiles(run, &(ty_onednn_tiles){plan(call->attrs, &image, &pooled, is_max), planes / image.shape[1], 1,
-                                              {{DNNL_ARG_SRC, call->in[0]->data, {ty_bytes(&image)}, true},
-                                               {DNNL_ARG_DST, call->out[0]->data, {ty_bytes(&pooled)}}}});
+  image.shape[1] = pooled.shape[1] =
+      ty_onednn_even_part(planes, ty_layout_block(image.layout),
+                          TY_MAX(TILE_ELEMENTS / area, ty_layout_block(TY_NCHW16C)));
+  ty_onednn_run_tiles(
+      run, &(ty_onednn_tiles){plan(call->attrs, &image, &pooled, is_max),
+                              planes / image.shape[1],
+                              1,
+                              {{DNNL_ARG_SRC, call->in[0]->data, {ty_bytes(&image)}, true},
+                               {DNNL_ARG_DST, call->out[0]->data, {ty_bytes(&pooled)}}}});
 }
 
 static bool accept_max(ty_call *call) { return accept(call, true); }
 static bool accept_mean(ty_call *call) { return accept(call, false); }
 static void compute_max(ty_onednn_run *run) { compute(run, true); }
 static void compute_mean(ty_onednn_run *run) { compute(run, false); }
-static ty_status run_max(ty_call *call) { return ty_onednn_compute(call, "max_pool2d", compute_max); }
-static ty_status run_mean(ty_call *call) { return ty_onednn_compute(call, "avg_pool2d", compute_mean); }
+static ty_status run_max(ty_call *call) {
+  return ty_onednn_compute(call, "max_pool2d", compute_max);
+}
+static ty_status run_mean(ty_call *call) {
+  return ty_onednn_compute(call, "avg_pool2d", compute_mean);
+}
 
 const ty_kernel ty_onednn_pooling_kernels[] = {
-    {"max_pool2d", "onednn", TY_DTYPE_BIT(TY_F32), 0, NULL, run_max, "cpu", TY_ANY_LAYOUT, accept_max},
-    {"avg_pool2d", "onednn", TY_DTYPE_BIT(TY_F32), 0, NULL, run_mean, "cpu", TY_ANY_LAYOUT, accept_mean},
+    {"max_pool2d", "onednn", TY_DTYPE_BIT(TY_F32), 0, NULL, run_max, "cpu", TY_ANY_LAYOUT,
+     accept_max},
+    {"avg_pool2d", "onednn", TY_DTYPE_BIT(TY_F32), 0, NULL, run_mean, "cpu", TY_ANY_LAYOUT,
+     accept_mean},
     {0},
 };

@@ -55,7 +55,8 @@ static dnnl_status_t run_tile(job *j, int64_t tile, dnnl_stream_t stream,
     dnnl_status_t status = ty_dnnl.memory_set_data_handle(args[i + 1].memory, data[i]);
     if (status) return status;
   }
-  return j->is_declined ? dnnl_success : ty_dnnl.primitive_execute(j->primitive, stream, count, args);
+  return j->is_declined ? dnnl_success
+                        : ty_dnnl.primitive_execute(j->primitive, stream, count, args);
 }
 
 static void run_tiles(void *arg, int64_t begin, int64_t end, int worker) {
@@ -143,12 +144,14 @@ ty_buffer *ty_onednn_pack(ty_onednn_run *run, ty_onednn_tiles *tiles,
   ty_onednn_arg from = tiles->args[1], to = {from.role};
   to.steps[1] = (int64_t)TY_ROUND_UP(ty_dnnl.memory_desc_get_size(wanted), TY_ALIGNMENT);
   int64_t identity[] = {(intptr_t)from.data, from.steps[1], tiles->across};
-  uint64_t key = hash_memory(hash_memory(ty_hash_bytes(0, identity, sizeof identity), given), wanted);
+  uint64_t key =
+      hash_memory(hash_memory(ty_hash_bytes(0, identity, sizeof identity), given), wanted);
   ty_buffer *home = run->call->lasting & 2 ? run->call->in[1]->buffer : NULL;
   ty_buffer *form = home ? ty_buffer_retain(ty_buffer_derived(home, key)) : NULL;
   if (!form && (form = ty_onednn_allocate(run, to.steps[1] * tiles->across))) {
     to.data = form->data;
-    run->is_declined = from.is_checked && !is_ordinary(from.data, ty_bytes(&run->call->in[1]->type));
+    run->is_declined =
+        from.is_checked && !is_ordinary(from.data, ty_bytes(&run->call->in[1]->type));
     from.is_checked = false;
     ty_onednn_reorder(run, given, wanted, tiles->across, (ty_onednn_arg[]){from, to});
     if (home && ty_onednn_goes_on(run) && ty_buffer_has_room_for_derived(home))
@@ -170,8 +173,8 @@ static ty_status run_plain(const ty_call *call, const ty_kernel *kernel, ty_tens
     TY_TRY(ty_tensor_allocate(call->runtime->heap, &plain[i]));
     if (i < call->n_in) ty_change_layout(call->runtime, &plain[i], own);
   }
-  ty_call inner = {tensors, tensors + call->n_in, call->n_in, 1, call->attrs, call->runtime,
-                   scratch, .lasting = call->lasting};
+  ty_call inner = {tensors,     tensors + call->n_in, call->n_in, 1,
+                   call->attrs, call->runtime,        scratch,    .lasting = call->lasting};
   if (kernel->prepare) TY_TRY(kernel->prepare(&inner));
   TY_TRY(kernel->run(&inner));
   if (call->out[0]->type.layout) ty_change_layout(call->runtime, call->out[0], result);

@@ -118,10 +118,10 @@ static ty_status run_late(ty_binding *binding, size_t index) {
   ty_call call = step->call;
   call.arena = &scratch;
   call.failed_step = 0;
-  ty_status status = step->blocks         ? ty_run_control(step->op, step->blocks, &call)
-                     : step->op->n_blocks ? evaluate_group(step->op, &call)
+  ty_status status = step->blocks                    ? ty_run_control(step->op, step->blocks, &call)
+                     : step->op->n_blocks            ? evaluate_group(step->op, &call)
                      : ty_has_keyed_kernel(step->op) ? ty_evaluate_keyed(step->op, &call)
-                                          : ty_evaluate(step->op->def, &call);
+                                                     : ty_evaluate(step->op->def, &call);
   step->call.failed_step = call.failed_step;
   ty_arena_free(&scratch);
   for (int i = 0; i < call.n_in; i++)

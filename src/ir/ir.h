@@ -70,7 +70,7 @@ struct ty_block {
 
 struct ty_program {
   int references;
-  ty_program *source; // the program that this one was derived from, which holds its frames
+  ty_program *source;  // the program that this one was derived from, which holds its frames
   const char *backend; // that it was lowered to, as a static string; NULL for the CPU's kernels
   ty_block body;
   TY_VEC(ty_op *) ops;          // by id, from 1; NULL for one that was erased

@@ -59,7 +59,8 @@ static ty_status lower_op(ty_transfers *transfers, ty_op *op, const char *backen
     if (!kernel) kernel = find_taker(transfers, op, "cpu", &terms);
   }
   for (int i = 0; i < op->n_in; i++)
-    TY_TRY(ty_provide(transfers, op, i, kernel ? terms.in[i].type.layout : TY_PLAIN));
+    TY_TRY(ty_provide(transfers, op, i,
+                      kernel ? terms.in[i].type.layout : ty_plain_or_carried(op, i)));
   if (!kernel) return TY_OK;
   op->kernel = kernel;
   op->out[0]->tensor.type.layout = terms.out.type.layout;
@@ -68,9 +69,10 @@ static ty_status lower_op(ty_transfers *transfers, ty_op *op, const char *backen
 
 static ty_status lower_block(ty_transfers *transfers, ty_block *block, const char *backend) {
   for (ty_op *op = block->first; op; op = op->next) {
+    if (ty_is_control(op)) ty_pass_layouts_in(op);
     for (int i = 0; ty_is_control(op) && i < op->n_blocks; i++)
       TY_TRY(lower_block(transfers, op->blocks[i], backend));
-    TY_TRY(ty_error_place(ty_is_control(op) ? ty_provide_control(transfers, op)
+    TY_TRY(ty_error_place(ty_is_control(op) ? ty_move_transfers_out(transfers, op)
                                             : lower_op(transfers, op, backend),
                           op));
   }
@@ -94,7 +96,8 @@ ty_status ty_evaluate_keyed(const ty_op *op, ty_call *call) {
   ready.in = in;
   ty_status status = TY_OK;
   for (int i = 0; i < call->n_in && !status; i++)
-    if (op->kernel->flags & TY_KERNEL_STRIDED || ty_tensor_is_contiguous(call->in[i])) in[i] = call->in[i];
+    if (op->kernel->flags & TY_KERNEL_STRIDED || ty_tensor_is_contiguous(call->in[i]))
+      in[i] = call->in[i];
     else status = ty_make_contiguous(call->runtime, call->in[i], in[i] = &copies[i]);
   if (!status && op->kernel->prepare) status = op->kernel->prepare(&ready);
   if (!status) status = op->kernel->run(&ready);

@@ -27,6 +27,11 @@ typedef struct ty_transfers {
 ty_value *ty_form_in(const ty_transfers *transfers, ty_value *value, ty_layout layout);
 // Gives an op its operand in this layout.
 ty_status ty_provide(ty_transfers *transfers, ty_op *op, int operand, ty_layout layout);
-// For a branch or a loop whose blocks have been lowered between plain arguments and results: moves
-// transfers out of the blocks where that saves work, and provides the operands.
-ty_status ty_provide_control(ty_transfers *transfers, ty_op *op);
+// The layout in which an op without a keyed kernel takes an operand: plain, unless it is the end of
+// a loop's block.
+ty_layout ty_plain_or_carried(const ty_op *op, int operand);
+
+// For a branch or a loop. Before its blocks are lowered, their arguments get the layouts of its
+// operands. Afterwards, transfers move out of the blocks where that saves work.
+void ty_pass_layouts_in(ty_op *op);
+ty_status ty_move_transfers_out(ty_transfers *transfers, ty_op *op);

@@ -44,71 +44,111 @@ ty_status ty_provide(ty_transfers *transfers, ty_op *op, int operand, ty_layout 
   return ty_value_set_name(form, name);
 }
 
-// The layout that what a block yields was transferred from.
-static ty_layout layout_behind(const ty_block *block, int index) {
-  const ty_op *maker = block->last->in[index]->def;
-  return ty_op_is(maker, "transfer") ? layout_of(maker->in[0]) : TY_PLAIN;
+// The operand of a branch or a loop that its first argument stands for.
+static int first_passed(const ty_op *op) { return ty_op_is(op, "if"); }
+
+void ty_pass_layouts_in(ty_op *op) {
+  for (int i = 0; i < op->n_blocks; i++)
+    for (int k = 0; k < op->blocks[i]->n_args; k++)
+      op->blocks[i]->args[k]->tensor.type.layout = layout_of(op->in[first_passed(op) + k]);
+}
+
+ty_layout ty_plain_or_carried(const ty_op *op, int operand) {
+  const ty_op *loop = op->block->owner;
+  if (op->next || !ty_op_is(loop, "while")) return TY_PLAIN;
+  int carried = operand - (op->block == loop->blocks[0]); // a test yields its predicate first
+  return carried < 0 ? TY_PLAIN : layout_of(op->block->args[carried]);
+}
+
+// What a block yields, as it was made.
+static ty_value *untransferred(const ty_block *block, int index) {
+  ty_value *value = block->last->in[index];
+  return ty_op_is(value->def, "transfer") ? value->def->in[0] : value;
 }
 
 static void yield_untransferred(ty_block *block, int index) {
-  ty_op *transfer = block->last->in[index]->def;
-  ty_op_set_operand(block->last, index, transfer->in[0]);
-  if (!transfer->out[0]->uses) ty_op_erase(transfer);
+  ty_value *value = block->last->in[index];
+  ty_op_set_operand(block->last, index, untransferred(block, index));
+  if (!value->uses) ty_op_erase(value->def);
 }
 
-// The one layout that the blocks transfer an argument to before they read it, or the plain one.
-// `passing` is a use that does not count.
-static ty_layout layout_ahead(const ty_op *op, int index, const ty_use *passing) {
-  ty_layout layout = TY_PLAIN;
-  for (int i = 0; i < op->n_blocks; i++)
-    for (const ty_use *use = op->blocks[i]->args[index]->uses; use; use = use->next) {
-      if (use == passing || ty_op_is(use->op, "size")) continue;
-      if (!ty_op_is(use->op, "transfer") || (layout && layout != layout_of(use->op->out[0])))
-        return TY_PLAIN;
-      layout = layout_of(use->op->out[0]);
-    }
-  return layout;
+// There is one blocked layout in a program, so a value has at most one transfer.
+static ty_op *transfer_of(const ty_value *value) {
+  for (const ty_use *use = value->uses; use; use = use->next)
+    if (ty_op_is(use->op, "transfer")) return use->op;
+  return NULL;
 }
 
-static void take_untransferred(ty_op *op, int index, ty_layout layout) {
+// The layout that a block transfers an argument to, or else the argument's own.
+static ty_layout layout_ahead(const ty_op *op, int index) {
   for (int i = 0; i < op->n_blocks; i++) {
-    ty_value *arg = op->blocks[i]->args[index];
-    const ty_use *use = arg->uses;
-    while (use && !ty_op_is(use->op, "transfer")) use = use->next;
-    arg->tensor.type.layout = layout;
-    if (!use) continue;
-    ty_op *transfer = use->op;
-    ty_value_replace(transfer->out[0], arg);
+    const ty_op *transfer = transfer_of(op->blocks[i]->args[index]);
+    if (transfer) return layout_of(transfer->out[0]);
+  }
+  return layout_of(op->blocks[0]->args[index]);
+}
+
+// Whether an argument is read in its own layout. `passing` is a use that does not count.
+static bool is_read(const ty_op *op, int index, const ty_use *passing) {
+  for (int i = 0; i < op->n_blocks; i++)
+    for (const ty_use *use = op->blocks[i]->args[index]->uses; use; use = use->next)
+      if (use != passing && !ty_op_is(use->op, "size") && !ty_op_is(use->op, "transfer"))
+        return true;
+  return false;
+}
+
+// Gives the argument `to` this layout, and lets it stand for the transfers of the argument `from`.
+static void take_transferred(ty_op *op, int from, int to, ty_layout layout) {
+  for (int i = 0; i < op->n_blocks; i++) {
+    ty_op *transfer = transfer_of(op->blocks[i]->args[from]);
+    op->blocks[i]->args[to]->tensor.type.layout = layout;
+    if (!transfer) continue;
+    ty_value_replace(transfer->out[0], op->blocks[i]->args[to]);
     ty_op_erase(transfer);
   }
 }
 
-// A value that each turn would transfer on its way in, and back on its way out, is carried as it is.
-static ty_layout carry(ty_op *loop, int index) {
+// A value that each turn would transfer on its way in, and back on its way out, is carried in the
+// layout between.
+static ty_status carry(ty_transfers *transfers, ty_op *loop, int index) {
   const ty_block *test = loop->blocks[0];
-  ty_layout layout = layout_behind(loop->blocks[1], index);
-  if (!layout || test->last->in[index + 1] != test->args[index] ||
-      layout_ahead(loop, index, &test->last->uses[index + 1]) != layout)
-    return TY_PLAIN;
-  yield_untransferred(loop->blocks[1], index);
-  return loop->out[index]->tensor.type.layout = layout;
+  ty_layout layout = layout_ahead(loop, index);
+  if (layout != layout_of(test->args[index]) && test->last->in[index + 1] == test->args[index] &&
+      layout == layout_of(untransferred(loop->blocks[1], index)) &&
+      !is_read(loop, index, &test->last->uses[index + 1])) {
+    yield_untransferred(loop->blocks[1], index);
+    take_transferred(loop, index, index, layout);
+  }
+  loop->out[index]->tensor.type.layout = layout_of(test->args[index]);
+  return ty_provide(transfers, loop, index, layout_of(test->args[index]));
 }
 
-ty_status ty_provide_control(ty_transfers *transfers, ty_op *op) {
+// What no turn changes is transferred before the loop. A branch may not run, so it is only given a
+// form that is there already.
+static ty_status capture(ty_transfers *transfers, ty_op *op, int index) {
+  ty_value *value = op->in[first_passed(op) + index];
+  ty_layout layout = layout_ahead(op, index);
+  if (layout == layout_of(value) || (ty_op_is(op, "if") && !ty_form_in(transfers, value, layout)))
+    return TY_OK;
+  int to = is_read(op, index, NULL) ? op->blocks[0]->n_args : index;
+  if (to != index &&
+      !(ty_op_add_operand(op, value) && ty_block_add_arg(op->blocks[0], ty_type_of(value)) &&
+        ty_block_add_arg(op->blocks[1], ty_type_of(value))))
+    return ty_out_of_memory();
+  take_transferred(op, index, to, layout);
+  return ty_provide(transfers, op, first_passed(op) + to, layout);
+}
+
+ty_status ty_move_transfers_out(ty_transfers *transfers, ty_op *op) {
   bool is_loop = ty_op_is(op, "while");
   for (int i = 0; i < op->n_out && !is_loop; i++) {
-    ty_layout layout = layout_behind(op->blocks[0], i);
-    if (!layout || layout != layout_behind(op->blocks[1], i)) continue;
+    ty_layout layout = layout_of(untransferred(op->blocks[0], i));
+    if (!layout || layout != layout_of(untransferred(op->blocks[1], i))) continue;
     yield_untransferred(op->blocks[0], i);
     yield_untransferred(op->blocks[1], i);
     op->out[i]->tensor.type.layout = layout;
   }
-  for (int i = 0, skipped = !is_loop; i + skipped < op->n_in; i++) {
-    ty_layout layout = is_loop && i < op->n_out ? carry(op, i) : layout_ahead(op, i, NULL);
-    // Only the branch that runs should pay for a transfer.
-    if (!is_loop && !ty_form_in(transfers, op->in[i + skipped], layout)) layout = TY_PLAIN;
-    if (layout) take_untransferred(op, i, layout);
-    TY_TRY(ty_provide(transfers, op, i + skipped, layout));
-  }
+  for (int i = 0, count = op->blocks[0]->n_args; i < count; i++)
+    TY_TRY(is_loop && i < op->n_out ? carry(transfers, op, i) : capture(transfers, op, i));
   return TY_OK;
 }

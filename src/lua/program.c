@@ -228,7 +228,8 @@ void ty_lua_open_program(lua_State *L) {
                                      {"variables", l_variables},
                                      {0}};
   ty_lua_add_functions(
-      L, (luaL_Reg[]){{"execute", l_execute}, {"lower", l_lower}, {"set_structure", l_set_structure}, {0}});
+      L, (luaL_Reg[]){
+             {"execute", l_execute}, {"lower", l_lower}, {"set_structure", l_set_structure}, {0}});
   ty_lua_new_meta(L, TY_LUA_PROGRAM_META, "tycho.program",
                   (luaL_Reg[]){{"__gc", release}, {"__tostring", to_string}, {0}});
   lua_newtable(L);

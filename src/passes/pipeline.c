@@ -5,7 +5,9 @@ static const struct {
   const char *name;
   ty_pass *run;
 } pipeline[] = {
-    {"dead_code", ty_remove_dead_code}, {"simplify", ty_simplify}, {"merge", ty_merge_equal_ops},
+    {"dead_code", ty_remove_dead_code},
+    {"simplify", ty_simplify},
+    {"merge", ty_merge_equal_ops},
     {"dead_code", ty_remove_dead_code},
 };
 

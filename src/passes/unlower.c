@@ -1,5 +1,5 @@
-// Undoes what lowering chose for one demand. Passes know nothing of layouts, and another cut or fetch
-// needs other transfers, so a lowered program is made plain before it is compiled again.
+// Undoes what lowering chose for one demand. Passes know nothing of layouts, and another cut or
+// fetch needs other transfers, so a lowered program is made plain before it is compiled again.
 #include "src/passes/passes.h"
 
 static void make_plain(ty_value *const *values, int count) {

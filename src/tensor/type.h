@@ -49,10 +49,10 @@ typedef struct ty_type {
   ty_kind kind;
   ty_dtype dtype;
   uint8_t rank;
-  uint8_t depth;   // of an array: 1, or more for arrays of arrays
-  ty_kind element; // of an array: the kind of what is innermost
+  uint8_t depth;    // of an array: 1, or more for arrays of arrays
+  ty_kind element;  // of an array: the kind of what is innermost
   ty_layout layout; // no comparison of types looks at it
-  int32_t holds;   // of an i64 scalar in a program: the symbol that is its value, or 0
+  int32_t holds;    // of an i64 scalar in a program: the symbol that is its value, or 0
   union {
     int64_t shape[TY_MAX_RANK];
     struct {
@@ -91,7 +91,8 @@ ty_status ty_check_extent(const ty_type *type);
 bool ty_broadcast(ty_type *result, const ty_type *other);
 
 const char *ty_kind_name(ty_kind kind);
-// "f32[64, batch]" or "f32[1, 8, 4, 4]{nChw8c}". `symbols` holds the names of symbols; without it they are all "?".
+// "f32[64, batch]" or "f32[1, 8, 4, 4]{nChw8c}". `symbols` holds the names of symbols; without it
+// they are all "?".
 void ty_type_write(ty_text *out, const ty_type *type, const char *const *symbols);
 ty_phrase ty_show_type(const ty_type *type);
 #define TY_SHOW(type) (ty_show_type(type).text)
