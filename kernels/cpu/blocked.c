@@ -65,7 +65,7 @@ static ty_status run_transfer(ty_call *call) {
 
 // Runs an element-wise loop over all the memory of operands that have one shape and layout.
 static ty_status run_flat(const ty_call *call, const char *name) {
-  ty_tensor flat[3], *tensors[] = {&flat[0], &flat[1], &flat[2]};
+  ty_tensor flat[3] = {0}, *tensors[] = {&flat[0], &flat[1], &flat[2]};
   int64_t count = ty_padded_numel(&call->out[0]->type);
   for (int i = 0; i <= call->n_in; i++) {
     const ty_tensor *whole = i < call->n_in ? call->in[i] : call->out[0];

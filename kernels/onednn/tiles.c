@@ -94,7 +94,8 @@ void ty_onednn_run_tiles(ty_onednn_run *run, const ty_onednn_tiles *tiles) {
   size_t bytes = ty_dnnl.memory_desc_get_size(memory_of(tiles->plan, DNNL_ARG_SCRATCHPAD));
   job j = {run->call, tiles, .scratch_bytes = TY_ROUND_UP(bytes, TY_ALIGNMENT)};
   ty_buffer *scratch = ty_onednn_allocate(run, j.scratch_bytes * threads);
-  if (scratch && !(j.failure = ty_dnnl.primitive_create(&j.primitive, tiles->plan))) {
+  if (scratch) j.failure = ty_dnnl.primitive_create(&j.primitive, tiles->plan);
+  if (j.primitive) {
     j.scratch = scratch->data;
     ty_parallel(threads, count, TY_CEIL_DIV(count, 8 * threads), run_tiles, &j);
   }

@@ -122,7 +122,7 @@ const char *ty_layout_name(ty_layout layout) {
 }
 
 bool ty_layout_parse(const char *name, size_t length, ty_layout *layout) {
-  for (ty_layout each = TY_PLAIN; each < TY_LAYOUT_COUNT; each++) {
+  for (int each = 0; each < TY_LAYOUT_COUNT; each++) {
     const char *known = ty_layout_name(each);
     if (strlen(known) != length || memcmp(known, name, length) != 0) continue;
     *layout = each;
