@@ -1,4 +1,141 @@
--- Loading and saving files.
+-- Loading files by their content, and saving them by their extension.
+local check = require "tycho.check"
 local core = require "tycho.core"
+local tree = require "tycho.tree"
 
-return { load = core.load }
+local files = {}
+
+---What `ty.load` does with the formats that the core names but does not finish reading. The others
+---give their tensors as they are.
+---@type table<string, fun(path: string, tensors: table, metadata: table<string, string>): any>
+local loaders = {
+  onnx = function(path) return require("tycho.onnx").load(path) end,
+  onnx_tensor = function(path) return require("tycho.onnx").load_tensor(path) end,
+  text = function(path)
+    local message = ("load: %s: it is text, not a file of tensors"):format(path)
+    core.fail("InvalidArgument", message, "read a table of numbers with ty.read_csv")
+  end,
+}
+
+-- Tycho's own kinds of safetensors file, by the `format` in their metadata.
+local OWN_FORMATS = { tycho = "tycho", ["tycho-checkpoint"] = "checkpoint" }
+
+---@param call string for messages
+---@param path string
+---@return string format, any tensors, table<string, string> metadata
+function files.read(call, path)
+  local format, tensors, metadata = core.read_file(path, call)
+  return OWN_FORMATS[metadata.format] or format, tensors, metadata
+end
+
+---@param path string
+---@return any value a tensor, a table of tensors by name, or a program
+function files.load(path)
+  local format, tensors, metadata = files.read("load", path)
+  if not loaders[format] then return tensors end
+  return (loaders[format](path, tensors, metadata))
+end
+
+---Nested tables give names with dots, and a module stands for its state.
+---@param value any
+---@return table<string, tycho.Tensor>
+local function flatten(value)
+  if type(value) ~= "table" then
+    local message = "save: the value must be a table of tensors, or a module, not %s"
+    local hint = core.role(value) and "give it a name, as in { x = x }, or save a .npy file" or nil
+    core.fail("InvalidArgument", message:format(core.describe(value)), hint)
+  end
+  local tensors = {}
+  local function add(leaf, name)
+    if tree.is_module(leaf) then
+      for path, tensor in pairs(leaf:state_dict()) do
+        add(tensor, tree.join(name, path))
+      end
+      return
+    end
+    check.tensor(("save: '%s'"):format(name), leaf)
+    if tensors[name] then check.refuse("save: two tensors have the name '%s'", name) end
+    tensors[name] = leaf
+  end
+  tree.map("save", value, add, true)
+  return tensors
+end
+
+local jpeg = {
+  options = { quality = 90 },
+  save = function(path, image, options)
+    local quality = math.tointeger(options.quality)
+    local fits = quality and quality >= 1 and quality <= 100
+    check.that(fits, "save: quality", "a whole number from 1 to 100", options.quality)
+    core.write_file(path, "jpeg", image, quality)
+  end,
+}
+
+---What `ty.save` does for each extension, and the options that it takes there.
+---@type table<string, { options: table?, save: fun(path: string, value: any, options: table) }>
+local savers = {
+  safetensors = {
+    options = { metadata = {} },
+    save = function(path, value, options)
+      core.write_file(path, "safetensors", flatten(value), options.metadata)
+    end,
+  },
+  npz = { save = function(path, value) core.write_file(path, "npz", flatten(value)) end },
+  npy = { save = function(path, tensor) core.write_file(path, "npy", tensor) end },
+  png = { save = function(path, image) core.write_file(path, "png", image) end },
+  jpg = jpeg,
+  jpeg = jpeg,
+  onnx = { save = function(path, program) require("tycho.onnx").save(path, program) end },
+}
+
+---`string.lower` follows the locale.
+---@param letter string
+---@return string
+local function lower(letter) return string.char(letter:byte() + 32) end
+
+---@param path string
+---@param value any
+---@param options? table
+function files.save(path, value, options)
+  check.that(type(path) == "string", "save: the path, which comes first,", "a string", path)
+  local extension = (path:match "%.([^./]*)$" or ""):gsub("[A-Z]", lower)
+  local saver = savers[extension]
+  if not saver then
+    local known = table.concat(tree.keys(savers), ", .")
+    local message = ("save: %s: the extension must be one of .%s"):format(path, known)
+    core.fail("InvalidArgument", message, check.nearest(extension, savers))
+  end
+  saver.save(path, value, check.options("save", options, saver.options or {}))
+end
+
+---@class tycho.CsvOptions
+---@field columns? (string|integer)[] names or positions; all by default
+---@field dtype? string
+---@field header? boolean
+---@field delimiter? string
+---@field decimal? string
+
+---@param path string
+---@param options? tycho.CsvOptions
+---@return tycho.Tensor table, string[]? names
+function files.read_csv(path, options)
+  local any = check.ANY
+  local defaults = { columns = any, dtype = "f32", header = any, delimiter = any, decimal = any }
+  local given = check.options("read_csv", options, defaults)
+  local function optional(name, holds, wanted)
+    check.that(given[name] == nil or holds, "read_csv: " .. name, wanted, given[name])
+    return given[name]
+  end
+  local is_delimiter = type(given.delimiter) == "string" and given.delimiter:find '^[^"\r\n\0\128-\255]$'
+  local values, names = core.read_csv(
+    path,
+    optional("columns", type(given.columns) == "table", "a list of names or positions"),
+    given.dtype,
+    optional("header", type(given.header) == "boolean", "true or false"),
+    optional("delimiter", is_delimiter, 'one character, such as ";" or "\\t"'),
+    optional("decimal", given.decimal == "." or given.decimal == ",", '"." or ","')
+  )
+  return values, names
+end
+
+return files

@@ -2,7 +2,7 @@
 // elements in row-major order, all big-endian.
 #pragma once
 
-#include "src/tensor/tensor.h"
+#include "src/formats/file.h"
 
-// Reads a file that may be gzipped. Its 16-bit integers become i32. Errors begin with the path.
-ty_status ty_read_idx(ty_heap *heap, const char *path, ty_tensor *tensor);
+// Reads a file that may be gzipped. Its 16-bit integers become i32.
+ty_status ty_read_idx(ty_heap *heap, const ty_file *file, ty_tensor *tensor);

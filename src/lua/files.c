@@ -1,16 +1,295 @@
-// Reading and writing files.
+// Reading and writing files, for lua/tycho/files.lua and its kin, which check what users pass.
+// A last argument `call` names the user's call: errors begin with it, and then with the path.
+#include "src/formats/csv/csv.h"
 #include "src/formats/idx.h"
+#include "src/formats/image.h"
+#include "src/formats/npy.h"
+#include "src/formats/safetensors.h"
 #include "src/lua/binding.h"
 
-static int l_load(lua_State *L) {
-  const char *path = ty_lua_check_name(L, 1, "load: the path");
-  ty_heap *heap = ty_lua_context(L)->runtime.heap;
-  ty_lua_check(L,
-               ty_prefix(ty_read_idx(heap, path, &ty_lua_new_tensor(L)->value.tensor), "load: "));
+typedef struct place {
+  const char *call, *path;
+} place;
+
+// What was read, on its way to Lua.
+typedef struct contents {
+  ty_format format;
+  ty_tensor tensor;
+  ty_bundle bundle;
+  ty_csv_table table;
+  size_t mapped; // bytes
+} contents;
+
+static place check_place(lua_State *L, int call, const char *fallback) {
+  lua_settop(L, call);
+  ty_lua_context(L);
+  place where = {.call = luaL_optstring(L, call, fallback)};
+  where.path = ty_lua_check_name(L, 1, lua_pushfstring(L, "%s: the path", where.call));
+  lua_pop(L, 1);
+  return where;
+}
+
+static ty_status locate(ty_status status, place where) {
+  return ty_prefix(status, "%s: %s: ", where.call, where.path);
+}
+
+static ty_heap *heap_of(lua_State *L) { return ty_lua_state_of(L)->context.runtime.heap; }
+
+static void push_tensor(lua_State *L, const ty_tensor *tensor) {
+  ty_lua_tensor *x = ty_lua_new_tensor(L);
+  x->value.tensor = ty_tensor_share(tensor);
+}
+
+// Pushing may raise, so it is done in a protected call, by a closure that is made beforehand.
+static void prepare_push(lua_State *L, lua_CFunction push) {
+  lua_pushvalue(L, lua_upvalueindex(1));
+  lua_pushcclosure(L, push, 1);
+}
+
+// Calls that closure unless `status` is a failure, and frees the contents.
+static int finish_push(lua_State *L, ty_status status, contents *read) {
+  int below = lua_gettop(L) - 1;
+  lua_pushlightuserdata(L, read);
+  bool raised = !status && lua_pcall(L, 1, LUA_MULTRET, 0) != LUA_OK;
+  ty_tensor_release(&read->tensor);
+  ty_tensor_release(&read->table.tensor);
+  ty_arena_free(&read->table.arena);
+  ty_bundle_free(&read->bundle);
+  if (raised) lua_error(L);
+  ty_lua_check(L, status);
   ty_lua_account(L);
+  // A mapping is not on the heap, but it too lasts until the collector comes.
+  if (read->mapped && lua_gc(L, LUA_GCISRUNNING) == 1)
+    lua_gc(L, LUA_GCSTEP, (int)TY_MIN(read->mapped >> 10, 1 << 20));
+  return lua_gettop(L) - below;
+}
+
+static int push_file(lua_State *L) {
+  const contents *read = lua_touserdata(L, 1);
+  const ty_bundle *bundle = &read->bundle;
+  lua_pushstring(L, ty_format_name(read->format));
+  if (read->tensor.data) {
+    push_tensor(L, &read->tensor);
+  } else {
+    lua_newtable(L);
+    for (size_t i = 0; i < bundle->tensors.count; i++) {
+      push_tensor(L, &bundle->tensors.items[i].tensor);
+      lua_setfield(L, -2, bundle->tensors.items[i].name);
+    }
+  }
+  lua_newtable(L);
+  for (size_t i = 0; i < bundle->metadata.count; i++)
+    ty_lua_set_string(L, bundle->metadata.items[i].key, bundle->metadata.items[i].value);
+  return 3;
+}
+
+static ty_status read_contents(ty_heap *heap, const char *path, const ty_file *file,
+                               contents *read) {
+  TY_TRY(ty_sniff(file, &read->format));
+  switch (read->format) {
+  case TY_SAFETENSORS: return ty_read_safetensors(heap, file, &read->bundle);
+  case TY_SHARDS: return ty_read_shards(heap, path, file, &read->bundle);
+  case TY_NPY: return ty_read_npy(heap, file, &read->tensor);
+  case TY_NPZ: return ty_read_npz(heap, file, &read->bundle);
+  case TY_IDX: return ty_read_idx(heap, file, &read->tensor);
+  case TY_PNG:
+  case TY_JPEG: return ty_read_image(heap, file, read->format, &read->tensor);
+  default: return TY_OK;
+  }
+}
+
+// read_file(path, call) gives the name of the format, a tensor or a table of them by name, and a
+// table of metadata. The tables are empty for a format that has its reader elsewhere.
+static int l_read_file(lua_State *L) {
+  place where = check_place(L, 2, "load");
+  prepare_push(L, push_file);
+  contents read = {0};
+  ty_file file;
+  ty_status status = ty_file_open(heap_of(L), where.path, &file);
+  if (!status) status = read_contents(heap_of(L), where.path, &file, &read);
+  for (size_t i = 0; i < read.bundle.tensors.count && !status; i++)
+    read.mapped += ty_bytes(&read.bundle.tensors.items[i].tensor.type);
+  ty_file_close(&file);
+  return finish_push(L, locate(status, where), &read);
+}
+
+static int push_range(lua_State *L) {
+  push_tensor(L, &((const contents *)lua_touserdata(L, 1))->tensor);
   return 1;
 }
 
+// map_file(path, offset, shape, dtype, call) gives the bytes from `offset` on, which counts from 0,
+// as a tensor. Without a shape it has one axis and goes to the end. The dtype is u8 by default.
+static int l_map_file(lua_State *L) {
+  place where = check_place(L, 5, "load");
+  int64_t offset = luaL_optinteger(L, 2, 0), rank = 1;
+  luaL_argcheck(L, offset >= 0, 2, "negative");
+  contents read = {.tensor.type.dtype = TY_U8};
+  ty_type *type = &read.tensor.type;
+  if (!lua_isnil(L, 4)) ty_lua_check(L, locate(ty_lua_dtype(L, 4, &type->dtype), where));
+  if (!lua_isnil(L, 3)) ty_lua_check(L, ty_lua_list_length(L, 3, "the shape", NULL, &rank));
+  luaL_argcheck(L, rank <= TY_MAX_RANK, 3, "too many axes");
+  type->rank = rank;
+  for (int axis = 0; axis < rank && !lua_isnil(L, 3); axis++, lua_pop(L, 1)) {
+    lua_rawgeti(L, 3, axis + 1);
+    ty_lua_check(L, ty_lua_integer(L, -1, "each size", &type->shape[axis]));
+    luaL_argcheck(L, type->shape[axis] >= 0, 3, "a negative size");
+  }
+  prepare_push(L, push_range);
+  ty_file file;
+  ty_status status = ty_file_open(heap_of(L), where.path, &file);
+  if (lua_isnil(L, 3))
+    type->shape[0] = TY_MAX((int64_t)file.size - offset, 0) / ty_dtype_size(type->dtype);
+  if (!status) status = ty_file_tensor(heap_of(L), &file, offset, &read.tensor);
+  if (!status) read.mapped = ty_bytes(type);
+  ty_file_close(&file);
+  return finish_push(L, locate(status, where), &read);
+}
+
+static int push_table(lua_State *L) {
+  const ty_csv_table *table = &((const contents *)lua_touserdata(L, 1))->table;
+  push_tensor(L, &table->tensor);
+  if (!table->names) return 1;
+  lua_newtable(L);
+  for (int64_t i = 0; i < table->tensor.type.shape[1]; i++) {
+    lua_pushstring(L, table->names[i]);
+    lua_rawseti(L, -2, i + 1);
+  }
+  return 2;
+}
+
+// The list is a userdata, which is left on the stack.
+static void read_choices(lua_State *L, int index, ty_csv_options *options) {
+  int64_t count;
+  ty_lua_check(L, ty_lua_list_length(L, index, "read_csv: columns", NULL, &count));
+  ty_csv_choice *choices = lua_newuserdatauv(L, count * sizeof *choices, 0);
+  for (int64_t i = 0; i < count; i++, lua_pop(L, 1)) {
+    int is_valid = lua_rawgeti(L, index, i + 1) == LUA_TSTRING;
+    if (is_valid) choices[i] = (ty_csv_choice){.name = lua_tostring(L, -1)};
+    else choices[i] = (ty_csv_choice){.position = lua_tointegerx(L, -1, &is_valid)};
+    if (!is_valid)
+      ty_lua_raise(L, ty_lua_mismatch(L, -1, "read_csv: each of columns", "a name or a position"));
+  }
+  options->columns = choices;
+  options->n_columns = count;
+}
+
+// read_csv(path, columns, dtype, header, delimiter, decimal, call) gives a tensor and the names.
+static int l_read_csv(lua_State *L) {
+  place where = check_place(L, 7, "read_csv");
+  ty_csv_options options = {.delimiter = *luaL_optstring(L, 5, ""),
+                            .decimal = *luaL_optstring(L, 6, "")};
+  if (!lua_isnil(L, 2)) read_choices(L, 2, &options);
+  ty_lua_check(L, ty_prefix(ty_lua_dtype(L, 3, &options.dtype), "%s: ", where.call));
+  if (!lua_isnil(L, 4)) options.header = lua_toboolean(L, 4) ? TY_CSV_YES : TY_CSV_NO;
+  prepare_push(L, push_table);
+  contents read = {0};
+  ty_file file;
+  ty_status status = ty_file_open(heap_of(L), where.path, &file);
+  if (!status) status = ty_read_csv(heap_of(L), &file, &options, &read.table);
+  ty_file_close(&file);
+  return finish_push(L, locate(status, where), &read);
+}
+
+// NULL unless it is a string without a zero byte.
+static const char *text_at(lua_State *L, int index) {
+  const char *text = lua_type(L, index) == LUA_TSTRING ? lua_tostring(L, index) : NULL;
+  return text && strlen(text) == lua_rawlen(L, index) ? text : NULL;
+}
+
+static ty_status take_tensor(lua_State *L, int index, ty_tensor *tensor) {
+  const ty_lua_tensor *x = ty_lua_test_tensor(L, index);
+  const ty_tensor *data;
+  if (!tensor) return ty_out_of_memory();
+  if (!x) return ty_lua_mismatch(L, index, "the value", "a tensor");
+  TY_TRY(ty_lua_readable(L, x, &data));
+  return ty_make_contiguous(&ty_lua_state_of(L)->context.runtime, data, tensor);
+}
+
+static ty_status take_bundle(lua_State *L, int tensors, int metadata, ty_bundle *bundle) {
+  if (!lua_istable(L, tensors)) return ty_lua_mismatch(L, tensors, "the value", "a table");
+  for (lua_pushnil(L); lua_next(L, tensors); lua_pop(L, 1)) {
+    const char *name = text_at(L, -2);
+    if (!name) return ty_lua_mismatch(L, -2, "each name", "a string without a zero byte");
+    TY_TRY(ty_prefix(take_tensor(L, -1, ty_bundle_add(bundle, name)), "'%s': ", name));
+  }
+  for (lua_pushnil(L); lua_istable(L, metadata) && lua_next(L, metadata); lua_pop(L, 1)) {
+    if (!text_at(L, -2) || !text_at(L, -1))
+      return ty_lua_mismatch(L, text_at(L, -2) ? -1 : -2, "each key and value of the metadata",
+                             "a string without a zero byte");
+    TY_TRY(ty_bundle_annotate(bundle, text_at(L, -2), text_at(L, -1)));
+  }
+  return ty_bundle_sort(bundle);
+}
+
+static ty_status write_contents(ty_output *out, const contents *given, int quality) {
+  switch (given->format) {
+  case TY_SAFETENSORS: return ty_write_safetensors(out, &given->bundle);
+  case TY_NPZ: return ty_write_npz(out, &given->bundle);
+  case TY_NPY: return ty_write_npy(out, &given->tensor);
+  case TY_PNG:
+  case TY_JPEG: return ty_write_image(out, given->format, quality, &given->tensor);
+  default: return ty_fail(TY_INTERNAL, "the core does not write this format");
+  }
+}
+
+// write_file(path, format, value, extra, call) writes a tensor, or a table of them by name. `extra`
+// is the metadata of "safetensors", a table of strings, or the quality of "jpeg".
+static int l_write_file(lua_State *L) {
+  place where = check_place(L, 5, "save");
+  const char *format = luaL_checkstring(L, 2);
+  contents given = {0};
+  while (given.format < TY_PLAIN_TEXT && strcmp(format, ty_format_name(given.format)) != 0)
+    given.format++;
+  ty_status status = given.format == TY_SAFETENSORS || given.format == TY_NPZ
+                         ? take_bundle(L, 3, 4, &given.bundle)
+                         : take_tensor(L, 3, &given.tensor);
+  if (!status) {
+    ty_output out;
+    status = ty_output_open(where.path, &out);
+    if (!status) status = write_contents(&out, &given, (int)lua_tointeger(L, 4));
+    status = ty_output_finish(&out, status);
+  }
+  ty_tensor_release(&given.tensor);
+  ty_bundle_free(&given.bundle);
+  ty_lua_check(L, locate(status, where));
+  return 0;
+}
+
+// Takes the part from the stack.
+static ty_status write_part(lua_State *L, ty_output *out) {
+  ty_tensor tensor = {0};
+  bool is_string = lua_type(L, -1) == LUA_TSTRING;
+  ty_status status = is_string ? TY_OK : take_tensor(L, -1, &tensor);
+  if (is_string) ty_output_write(out, lua_tostring(L, -1), lua_rawlen(L, -1));
+  else if (!status) ty_output_write(out, tensor.data, ty_bytes(&tensor.type));
+  ty_tensor_release(&tensor);
+  lua_pop(L, 1);
+  return status;
+}
+
+// write_atomically(path, parts, call) writes a string, or a list of strings and of tensors, which
+// stand for their bytes.
+static int l_write_atomically(lua_State *L) {
+  place where = check_place(L, 3, "save");
+  bool is_list = lua_istable(L, 2);
+  luaL_argexpected(L, is_list || lua_type(L, 2) == LUA_TSTRING, 2, "string or list");
+  ty_output out;
+  ty_status status = ty_output_open(where.path, &out);
+  for (size_t i = 1, count = is_list ? lua_rawlen(L, 2) : 1; i <= count && !status; i++) {
+    if (is_list) lua_rawgeti(L, 2, (lua_Integer)i);
+    else lua_pushvalue(L, 2);
+    status = write_part(L, &out);
+  }
+  ty_lua_check(L, locate(ty_output_finish(&out, status), where));
+  return 0;
+}
+
 void ty_lua_open_files(lua_State *L) {
-  ty_lua_add_functions(L, (luaL_Reg[]){{"load", l_load}, {0}});
+  ty_lua_add_functions(L, (luaL_Reg[]){{"read_file", l_read_file},
+                                       {"map_file", l_map_file},
+                                       {"read_csv", l_read_csv},
+                                       {"write_file", l_write_file},
+                                       {"write_atomically", l_write_atomically},
+                                       {0}});
 }

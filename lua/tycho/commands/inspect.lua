@@ -1,0 +1,186 @@
+-- `tycho inspect FILE`: what a file is, and what it holds.
+local files = require "tycho.files"
+local tree = require "tycho.tree"
+local ty = require "tycho"
+
+local inspect = { usage = "inspect FILE...", summary = "describe a file of tensors, or a model" }
+
+local TITLES = {
+  safetensors = "safetensors",
+  shards = "index of safetensors shards",
+  checkpoint = "Tycho checkpoint",
+  tycho = "Tycho program",
+  npy = "NumPy array",
+  npz = "NumPy archive",
+  idx = "IDX",
+  png = "PNG image",
+  jpeg = "JPEG image",
+  onnx = "ONNX model",
+  onnx_tensor = "ONNX tensor",
+  text = "CSV",
+}
+local LONGEST_VALUE, MOST_VALUES = 60, 20
+
+---@param x { dtype: string, shape: (integer|string)[] }
+---@return string
+local function type_of(x) return ("%s[%s]"):format(x.dtype, table.concat(x.shape, ", ")) end
+
+---@param count integer
+---@param noun string
+---@return string
+local function counted(count, noun) return ("%d %s%s"):format(count, noun, count == 1 and "" or "s") end
+
+---A file's own text must not steer the terminal.
+---@param text string
+---@return string
+local function printable(text)
+  return (text:gsub("[\0-\31\127]", function(c) return ("\\%d"):format(c:byte()) end))
+end
+
+---@param value any
+---@return string
+local function brief(value)
+  local text = tostring(value)
+  if #text <= LONGEST_VALUE then return text end
+  return text:sub(1, LONGEST_VALUE):gsub("[\192-\255][\128-\191]*$", "") .. "..."
+end
+
+---Adds a heading, and below it names and their texts in two columns.
+---@param lines string[]
+---@param heading string?
+---@param rows string[][]
+local function section(lines, heading, rows)
+  local function length(name) return utf8.len(name) or #name end
+  local width = 0
+  for _, row in ipairs(rows) do
+    row[1] = printable(row[1])
+    width = math.max(width, length(row[1]))
+  end
+  if rows[1] then lines[#lines + 1] = heading end
+  for _, row in ipairs(rows) do
+    local gap = (" "):rep(width - length(row[1]) + 2)
+    lines[#lines + 1] = "  " .. row[1] .. gap .. printable(row[2])
+  end
+end
+
+---The entries of a table in the order of a model's layers: 2 comes before 10.
+---@param entries table<string, any>
+---@param show fun(value: any): string
+---@param most? integer
+---@return string[][]
+local function rows_of(entries, show, most)
+  local names, rows = {}, {}
+  for name in pairs(entries) do
+    local padded = name:gsub("%d+", function(digits) return ("0"):rep(20 - #digits) .. digits end)
+    names[padded .. "\0" .. name] = name
+  end
+  local keys = tree.keys(names)
+  for i = 1, math.min(#keys, most or #keys) do
+    rows[i] = { names[keys[i]], show(entries[names[keys[i]]]) }
+  end
+  if #rows < #keys then rows[#rows + 1] = { "...", ("and %d more"):format(#keys - #rows) } end
+  return rows
+end
+
+---@param tensors table<string, tycho.Tensor>
+---@param noun string
+---@return string
+local function total(tensors, noun)
+  local count, elements = 0, 0
+  for _, tensor in pairs(tensors) do
+    count, elements = count + 1, elements + tensor:numel()
+  end
+  return counted(count, noun) .. ", " .. counted(elements, "element")
+end
+
+---Each of these adds to `lines`, and gives the rest of the first one.
+---@type table<string, fun(lines: string[], path: string, value: any, metadata: table): string>
+local describe = {}
+
+function describe.safetensors(lines, _, tensors, metadata)
+  section(lines, nil, rows_of(tensors, type_of))
+  section(lines, "metadata", rows_of(metadata, brief))
+  return total(tensors, "tensor")
+end
+describe.shards, describe.npz = describe.safetensors, describe.safetensors
+
+function describe.checkpoint(lines, _, tensors, metadata)
+  local values = require("tycho.checkpoint").plain_values(tensors, metadata)
+  section(lines, nil, rows_of(tensors, type_of))
+  section(lines, values and "values" or "metadata", rows_of(values or metadata, brief, MOST_VALUES))
+  return ("version %s, %s"):format(brief(metadata.version), total(tensors, "tensor"))
+end
+
+function describe.npy(_, _, tensor) return type_of(tensor) end
+describe.idx = describe.npy
+
+function describe.onnx_tensor(_, path) return type_of(ty.load(path)) end
+
+function describe.png(_, _, image) return type_of(image) .. " (height, width, channels)" end
+describe.jpeg = describe.png
+
+function describe.text(lines, path)
+  local values, names = ty.read_csv(path, { dtype = "f64" })
+  local rows = {}
+  for i, name in ipairs(names or rows) do
+    rows[i] = { tostring(i), name }
+  end
+  section(lines, nil, rows)
+  local size = counted(values:size(1), "row") .. ", " .. counted(values:size(2), "column")
+  return names and size or size .. ", no header"
+end
+
+function describe.onnx(lines, path)
+  local program, counts = ty.load(path), {}
+  for _, part in ipairs { "inputs", "outputs" } do
+    local rows = {}
+    for i, value in ipairs(program[part](program)) do
+      rows[i] = { tostring(value.name or i), type_of(value) }
+    end
+    section(lines, part, rows)
+  end
+  local ops = program:ops()
+  for _, op in ipairs(ops) do
+    counts[op.name] = (counts[op.name] or 0) + 1
+  end
+  section(lines, "variables", rows_of(program:variables(), type_of))
+  section(lines, "ops", rows_of(counts, tostring))
+  return counted(#ops, "op") .. ", " .. total(program:variables(), "variable")
+end
+describe.tycho = describe.onnx
+
+---@param path string
+---@return string
+local function report(path)
+  local format, value, metadata = files.read("inspect", path)
+  local lines = { "" }
+  local summary = describe[format](lines, path, value, metadata)
+  lines[1] = ("%s: %s, %s"):format(path, TITLES[format], printable(summary))
+  return table.concat(lines, "\n")
+end
+
+---@param args string[] the words after `inspect`
+---@return integer status
+function inspect.main(args)
+  if #args == 0 then
+    io.stderr:write("usage: tycho ", inspect.usage, "\n")
+    return 2
+  end
+  local status = 0
+  for _, path in ipairs(args) do
+    local done, result = pcall(report, path)
+    if done then
+      io.stdout:write(result, "\n")
+    elseif type(result) == "table" and result.message then
+      local hint = result.hint and ("  hint: %s\n"):format(printable(result.hint)) or ""
+      io.stdout:flush()
+      io.stderr:write("tycho: ", printable((result.message:gsub("^[%w_]+: ", ""))), "\n", hint)
+      status = 1
+    else
+      error(result, 0)
+    end
+  end
+  return status
+end
+
+return inspect

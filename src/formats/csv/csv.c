@@ -1,0 +1,218 @@
+// The rows are read three times: for their number and width, for the decimal marks and any text,
+// and for the values. So only the tensor is ever held, however long the file.
+#include "src/formats/csv/csv.h"
+
+#include <inttypes.h>
+
+#include "src/formats/csv/layout.h"
+#include "src/formats/csv/number.h"
+#include "src/formats/sniff.h"
+
+typedef struct column {
+  size_t index; // among the cells of a row
+  int marks;    // TY_CSV_POINT or TY_CSV_COMMA, if a cell allows only that
+  char mark;
+  ty_csv_cell unsure; // the first such cell
+  size_t unsure_row;
+} column;
+
+typedef struct reader {
+  const ty_csv_options *options;
+  ty_arena *arena;
+  ty_csv_cursor data; // at the first row of it
+  ty_csv_row header, row;
+  size_t rows, left, right; // the table is the cells from `left` up to `right`
+  const char **names;       // by index, or NULL
+  column *columns;
+  size_t count;
+} reader;
+
+static ty_status at_cell(const reader *r, size_t row, size_t index, ty_status error) {
+  if (error && r->names && *r->names[index])
+    return ty_prefix(error, "row %zu, column %zu ('%s'): ", row, index + 1, r->names[index]);
+  return ty_prefix(error, "row %zu, column %zu: ", row, index + 1);
+}
+
+static void widen(reader *r, const ty_csv_row *row) {
+  size_t first = 0, end = row->cells.count;
+  while (end && ty_csv_is_empty(row->cells.items[end - 1])) end--;
+  while (first < end && ty_csv_is_empty(row->cells.items[first])) first++;
+  r->left = TY_MIN(r->left, first);
+  r->right = TY_MAX(r->right, TY_MAX(end, 1));
+}
+
+static ty_status ragged(size_t row, size_t cells, size_t first_row, size_t width) {
+  return ty_hint(TY_INVALID("row %zu has %zu column%s, but row %zu has %zu", row, cells,
+                            cells == 1 ? "" : "s", first_row, width),
+                 cells < width ? "write a missing value as an empty cell or NA"
+                               : "a cell that holds the delimiter needs quotes");
+}
+
+// Columns at the edges that have no name and no value are not part of the table.
+static ty_status measure(reader *r) {
+  size_t width = r->header.cells.count, first_row = r->header.number;
+  size_t fewest = SIZE_MAX, shortest_row = 0;
+  r->left = SIZE_MAX;
+  if (width) widen(r, &r->header);
+  for (ty_csv_cursor at = r->data;; r->rows++) {
+    TY_TRY(ty_csv_next_data(&at, &r->row));
+    size_t cells = r->row.cells.count;
+    if (!cells) break;
+    if (!width) width = cells, first_row = r->row.number;
+    if (cells < fewest) fewest = cells, shortest_row = r->row.number;
+    widen(r, &r->row);
+    if (r->right > width) return ragged(r->row.number, cells, first_row, width);
+    if (fewest < r->right) return ragged(shortest_row, fewest, first_row, width);
+  }
+  return width ? TY_OK : TY_INVALID("the file is empty: it has no rows");
+}
+
+static ty_status name_columns(reader *r) {
+  if (!r->header.cells.count) return TY_OK;
+  if (!(r->names = TY_NEW(r->arena, const char *, r->right))) return ty_out_of_memory();
+  for (size_t i = 0; i < r->right; i++) {
+    ty_csv_cell cell = r->header.cells.items[i];
+    char *name = TY_NEW(r->arena, char, cell.end - cell.start + 1);
+    if (!(r->names[i] = name)) return ty_out_of_memory();
+    for (const char *c = cell.start; c < cell.end; c += 1 + (cell.quoted && *c == '"')) *name++ = *c;
+  }
+  return TY_OK;
+}
+
+static ty_status find_name(const reader *r, const char *name, size_t *index) {
+  if (!r->names)
+    return ty_hint(ty_fail(TY_NOT_FOUND, "there is no column '%s': the file has no header", name),
+                   "choose columns by position, or pass header = true");
+  ty_suggestion nearest = {.wanted = name};
+  *index = SIZE_MAX;
+  for (size_t i = r->left; i < r->right; i++) {
+    if (strcmp(r->names[i], name) != 0) continue;
+    if (*index != SIZE_MAX)
+      return ty_hint(TY_INVALID("columns %zu and %zu are both named '%s'", *index + 1, i + 1, name),
+                     "choose one by its position");
+    *index = i;
+  }
+  if (*index != SIZE_MAX) return TY_OK;
+  for (size_t i = r->left; i < r->right; i++) ty_suggest(&nearest, r->names[i]);
+  ty_status error = ty_fail(TY_NOT_FOUND, "there is no column '%s' in row %zu, the header", name,
+                            r->header.number);
+  return ty_hint_nearest(error, &nearest);
+}
+
+static ty_status choose_columns(reader *r) {
+  const ty_csv_choice *choices = r->options->columns;
+  int64_t width = (int64_t)(r->right - r->left);
+  r->count = choices ? r->options->n_columns : (size_t)width;
+  if (!(r->columns = TY_NEW(r->arena, column, r->count + 1))) return ty_out_of_memory();
+  for (size_t i = 0; i < r->count; i++) {
+    int64_t position = choices ? choices[i].position : (int64_t)i + 1;
+    if (choices && choices[i].name) TY_TRY(find_name(r, choices[i].name, &r->columns[i].index));
+    else if (position == 0 || position > width || position < -width)
+      return ty_fail(TY_OUT_OF_RANGE, "column %" PRId64 " is outside 1..%" PRId64, position, width);
+    else r->columns[i].index = position > 0 ? r->left + position - 1 : r->right + position;
+  }
+  return TY_OK;
+}
+
+static ty_status survey_cell(const reader *r, column *c) {
+  ty_csv_cell cell = r->row.cells.items[c->index];
+  int kind = ty_csv_classify(cell);
+  if (!kind)
+    return ty_hint(TY_INVALID("%s is text, not a number", ty_csv_show(cell).text),
+                   "choose the columns of numbers with the option columns, or correct the row");
+  if (kind & TY_CSV_UNSURE && !c->unsure_row) c->unsure = cell, c->unsure_row = r->row.number;
+  if (kind == TY_CSV_POINT || kind == TY_CSV_COMMA) c->marks |= kind;
+  if (c->marks != TY_CSV_NUMBER || r->options->decimal) return TY_OK;
+  return ty_hint(TY_INVALID("%s has a decimal %s, unlike a number above it", ty_csv_show(cell).text,
+                            kind == TY_CSV_POINT ? "point" : "comma"),
+                 "write all the numbers of a column in one way");
+}
+
+static ty_status survey(reader *r) {
+  ty_csv_cursor at = r->data;
+  for (size_t row = 0; row < r->rows; row++) {
+    TY_TRY(ty_csv_next_data(&at, &r->row));
+    for (column *c = r->columns; c < r->columns + r->count; c++) {
+      ty_status error = survey_cell(r, c);
+      if (error) return at_cell(r, r->row.number, c->index, error);
+    }
+  }
+  return TY_OK;
+}
+
+// A column goes by its own numbers, then by those of the others, and then by the custom of the
+// delimiter, if its numbers follow that.
+static ty_status settle_mark(const reader *r, column *c, int others) {
+  int marks = c->marks ? c->marks : others;
+  bool is_known = marks == TY_CSV_POINT || marks == TY_CSV_COMMA;
+  if (r->options->decimal) c->mark = r->options->decimal;
+  else c->mark = (is_known ? marks == TY_CSV_COMMA : r->data.delimiter == ';') ? ',' : '.';
+  if (r->options->decimal || is_known || !c->unsure_row ||
+      memchr(c->unsure.start, c->mark, c->unsure.end - c->unsure.start))
+    return TY_OK;
+  ty_status error = TY_INVALID("%s is ambiguous: its %s may mark decimals or thousands",
+                               ty_csv_show(c->unsure).text, c->mark == '.' ? "comma" : "point");
+  return at_cell(r, c->unsure_row, c->index,
+                 ty_hint(error, "pass decimal = \".\" or decimal = \",\""));
+}
+
+static ty_status fill(reader *r, const ty_tensor *tensor) {
+  ty_csv_cursor at = r->data;
+  ty_dtype dtype = tensor->type.dtype;
+  char *next = tensor->data;
+  for (size_t row = 0; row < r->rows; row++) {
+    TY_TRY(ty_csv_next_data(&at, &r->row));
+    for (const column *c = r->columns; c < r->columns + r->count; c++) {
+      ty_status error = ty_csv_convert(r->row.cells.items[c->index], c->mark, dtype, next);
+      if (error) return at_cell(r, r->row.number, c->index, error);
+      next += ty_dtype_size(dtype);
+    }
+  }
+  return TY_OK;
+}
+
+static ty_status read_table(ty_heap *heap, reader *r, ty_csv_table *table) {
+  TY_TRY(ty_csv_find_table(r->options, &r->data, &r->header));
+  TY_TRY(measure(r));
+  TY_TRY(name_columns(r));
+  TY_TRY(choose_columns(r));
+  TY_TRY(survey(r));
+  int marks = 0;
+  for (size_t i = 0; i < r->count; i++) marks |= r->columns[i].marks;
+  for (size_t i = 0; i < r->count; i++) TY_TRY(settle_mark(r, &r->columns[i], marks));
+  table->tensor.type =
+      ty_dense_type(r->options->dtype, 2, (int64_t[]){(int64_t)r->rows, (int64_t)r->count});
+  TY_TRY(ty_tensor_allocate(heap, &table->tensor));
+  TY_TRY(fill(r, &table->tensor));
+  if (!r->names) return TY_OK;
+  if (!(table->names = TY_NEW(r->arena, const char *, r->count + 1))) return ty_out_of_memory();
+  for (size_t i = 0; i < r->count; i++) table->names[i] = r->names[r->columns[i].index];
+  return TY_OK;
+}
+
+static ty_status check_is_text(const ty_file *file) {
+  ty_format format;
+  TY_TRY(ty_sniff(file, &format));
+  if (format == TY_PLAIN_TEXT) return TY_OK;
+  if (format == TY_SHARDS) return TY_INVALID("it is JSON, not CSV");
+  if (TY_FILE_HAS(file, 0, "\x1F\x8B"))
+    return ty_hint(TY_INVALID("it is compressed with gzip"), "unpack it first");
+  if (format == TY_NPZ)
+    return ty_hint(TY_INVALID("it is a ZIP archive, such as an Excel workbook, and not CSV"),
+                   "save the sheet as CSV");
+  return ty_hint(TY_INVALID("it is not CSV: its format is %s", ty_format_name(format)),
+                 "read it with ty.load");
+}
+
+ty_status ty_read_csv(ty_heap *heap, const ty_file *file, const ty_csv_options *options,
+                      ty_csv_table *table) {
+  reader r = {.options = options, .arena = &table->arena};
+  ty_text storage = {0};
+  ty_status status = check_is_text(file);
+  if (!status) status = ty_csv_decode(file, &storage, &r.data);
+  if (!status) status = read_table(heap, &r, table);
+  TY_VEC_FREE(&r.header.cells);
+  TY_VEC_FREE(&r.row.cells);
+  ty_text_free(&storage);
+  return status;
+}

@@ -1,0 +1,28 @@
+// Tables of numbers from CSV files, as spreadsheets and programs save them. What could be read in
+// two ways is an error that names the row and the column, and the option that settles it.
+#pragma once
+
+#include "src/formats/file.h"
+
+typedef struct ty_csv_choice {
+  const char *name; // NULL to go by position
+  int64_t position; // from 1, or negative from the end
+} ty_csv_choice;
+
+typedef struct ty_csv_options {
+  const ty_csv_choice *columns; // NULL for all
+  size_t n_columns;
+  ty_dtype dtype;
+  enum { TY_CSV_GUESS, TY_CSV_YES, TY_CSV_NO } header;
+  char delimiter, decimal; // 0 to find out
+} ty_csv_options;
+
+// The caller frees the arena and releases the tensor, also after a failure.
+typedef struct ty_csv_table {
+  ty_tensor tensor;   // [rows, columns]
+  const char **names; // of its columns; NULL without a header
+  ty_arena arena;
+} ty_csv_table;
+
+ty_status ty_read_csv(ty_heap *heap, const ty_file *file, const ty_csv_options *options,
+                      ty_csv_table *table);

@@ -1,0 +1,33 @@
+// The text of a CSV file, split into rows of cells.
+#pragma once
+
+#include "src/base/vec.h"
+#include "src/formats/file.h"
+
+// Without its quotes and the spaces around it. A quote inside is still doubled.
+typedef struct ty_csv_cell {
+  const char *start, *end;
+  bool quoted;
+} ty_csv_cell;
+
+typedef struct ty_csv_row {
+  TY_VEC(ty_csv_cell) cells; // none at the end of the text
+  size_t number;             // of its first line, from 1
+  bool follows_gap;          // an empty row comes before it
+} ty_csv_row;
+
+// A place in the text. Copy it to come back there.
+typedef struct ty_csv_cursor {
+  const char *next, *end;
+  size_t lines;   // passed
+  char delimiter; // a space stands for any run of them
+} ty_csv_cursor;
+
+// Points `at` to the file as UTF-8, which is kept in `storage` if it had to be converted.
+ty_status ty_csv_decode(const ty_file *file, ty_text *storage, ty_csv_cursor *at);
+// Reads the next row that is not empty.
+ty_status ty_csv_next_row(ty_csv_cursor *at, ty_csv_row *row);
+
+static inline bool ty_csv_is_empty(ty_csv_cell cell) { return cell.start == cell.end; }
+// In single quotes, and cut short, for messages.
+ty_phrase ty_csv_show(ty_csv_cell cell);

@@ -1,0 +1,61 @@
+// NumPy's .npz: a ZIP archive with an .npy file for each name.
+#include "src/formats/npy.h"
+#include "src/formats/sniff.h"
+#include "src/formats/zip.h"
+
+#define SUFFIX ".npy"
+
+static bool ends_with(const char *name, const char *suffix) {
+  size_t length = strlen(name), tail = strlen(suffix);
+  return length >= tail && strcmp(name + length - tail, suffix) == 0;
+}
+
+static ty_status read_member(ty_heap *heap, const ty_zip_member *member, ty_tensor *tensor) {
+  ty_stream stream;
+  ty_status status = ty_stream_open(&stream, member->packing, member->bytes, member->packed_size);
+  stream.capacity = TY_MIN(stream.capacity, member->size);
+  stream.sums = true;
+  if (!status) status = ty_read_npy_stream(heap, &stream, tensor);
+  ty_stream_close(&stream);
+  if (!status && stream.crc != member->crc) return TY_INVALID("it is damaged: its CRC is wrong");
+  return status;
+}
+
+ty_status ty_read_npz(ty_heap *heap, const ty_file *file, ty_bundle *bundle) {
+  ty_zip_member *members;
+  size_t count;
+  TY_TRY(ty_zip_list(file, &bundle->strings, &members, &count));
+  for (size_t i = 0; i < count; i++)
+    if (ends_with(members[i].name, "/data.pkl")) return ty_refuse_pickle("a PyTorch checkpoint");
+  for (size_t i = 0; i < count; i++)
+    if (!ends_with(members[i].name, SUFFIX) && !ends_with(members[i].name, "/"))
+      return TY_INVALID("it is a ZIP archive but not an .npz file: it holds '%s'", members[i].name);
+  for (size_t i = 0; i < count; i++) {
+    if (ends_with(members[i].name, "/")) continue;
+    const char *name = ty_arena_substring(&bundle->strings, members[i].name,
+                                          strlen(members[i].name) - strlen(SUFFIX));
+    ty_tensor *tensor = name ? ty_bundle_add(bundle, name) : NULL;
+    if (!tensor) return ty_out_of_memory();
+    TY_TRY(ty_prefix(read_member(heap, &members[i], tensor), "'%s': ", name));
+  }
+  return ty_bundle_sort(bundle);
+}
+
+static ty_status write_member(ty_zip_writer *zip, const ty_named_tensor *entry) {
+  const ty_tensor *tensor = &entry->tensor;
+  ty_text name = {0}, header = {0};
+  ty_text_printf(&name, "%s" SUFFIX, entry->name);
+  ty_status status = name.failed ? ty_out_of_memory() : ty_npy_header(&tensor->type, &header);
+  if (!status) status = ty_zip_add(zip, name.data, &header, tensor->data, ty_bytes(&tensor->type));
+  ty_text_free(&name);
+  ty_text_free(&header);
+  return ty_prefix(status, "'%s': ", entry->name);
+}
+
+ty_status ty_write_npz(ty_output *out, const ty_bundle *bundle) {
+  ty_zip_writer zip = {.out = out};
+  ty_status status = TY_OK;
+  for (size_t i = 0; i < bundle->tensors.count && !status; i++)
+    status = write_member(&zip, &bundle->tensors.items[i]);
+  return ty_zip_finish(&zip, status);
+}

@@ -1,0 +1,78 @@
+#include "src/formats/stream.h"
+
+#include <string.h>
+
+#include "src/base/alloc.h"
+
+#define LARGEST_INFLATED ((uint64_t)16 << 30)
+
+enum { LARGEST_STEP = 1 << 30, GZIP_WRAPPER = 16 };
+
+ty_status ty_stream_open(ty_stream *stream, ty_packing packing, const void *bytes, size_t size) {
+  *stream = (ty_stream){.packing = packing, .next = bytes, .capacity = size};
+  stream->end = stream->next + size;
+  if (packing == TY_STORED) return TY_OK;
+  stream->capacity *= TY_BEST_DEFLATE_RATIO;
+  int window = packing == TY_GZIPPED ? MAX_WBITS + GZIP_WRAPPER : -MAX_WBITS;
+  return inflateInit2(&stream->inflater, window) == Z_OK ? TY_OK : ty_out_of_memory();
+}
+
+void ty_stream_close(ty_stream *stream) {
+  if (stream->packing != TY_STORED) inflateEnd(&stream->inflater);
+}
+
+static ty_status unpack(ty_stream *stream, unsigned char *to, size_t size, size_t *count) {
+  z_stream *z = &stream->inflater;
+  const char *name = stream->packing == TY_GZIPPED ? "gzip" : "deflate";
+  while (*count < size && !stream->ended) {
+    z->next_in = (unsigned char *)stream->next;
+    z->avail_in = TY_MIN(stream->end - stream->next, LARGEST_STEP);
+    z->next_out = to + *count;
+    z->avail_out = TY_MIN(size - *count, LARGEST_STEP);
+    int code = inflate(z, Z_NO_FLUSH);
+    stream->next = z->next_in;
+    *count = z->next_out - to;
+    if (code == Z_MEM_ERROR) return ty_out_of_memory();
+    if (code == Z_BUF_ERROR) return TY_INVALID("the %s stream is cut off", name);
+    if (code != Z_OK && code != Z_STREAM_END) return TY_INVALID("the %s stream is damaged", name);
+    if (code == Z_OK) continue;
+    // A gzip file may be several, one after the other.
+    if (stream->packing == TY_GZIPPED && stream->next < stream->end && *stream->next == 0x1F)
+      inflateReset(z);
+    else stream->ended = true;
+  }
+  return TY_OK;
+}
+
+static ty_status read_some(ty_stream *stream, void *to, size_t size, size_t *count) {
+  *count = 0;
+  if (stream->packing != TY_STORED) TY_TRY(unpack(stream, to, size, count));
+  else if ((*count = TY_MIN(size, (size_t)(stream->end - stream->next)))) {
+    memcpy(to, stream->next, *count);
+    stream->next += *count;
+  }
+  stream->given += *count;
+  if (stream->sums && *count) stream->crc = crc32_z(stream->crc, to, *count);
+  return TY_OK;
+}
+
+ty_status ty_stream_read(ty_stream *stream, void *to, size_t size, const char *part) {
+  size_t count;
+  TY_TRY(read_some(stream, to, size, &count));
+  return count == size ? TY_OK : TY_INVALID("the file is cut off in its %s", part);
+}
+
+ty_status ty_stream_expect_end(ty_stream *stream, const char *what) {
+  size_t count;
+  unsigned char byte;
+  TY_TRY(read_some(stream, &byte, 1, &count));
+  return count ? TY_INVALID("there is more data after the %s that the header announces", what)
+               : TY_OK;
+}
+
+ty_status ty_check_inflated_size(uint64_t size) {
+  if (size <= LARGEST_INFLATED) return TY_OK;
+  return ty_hint(ty_fail(TY_RESOURCE_EXHAUSTED, "it would inflate to %s, over the limit of %s",
+                         ty_show_bytes((double)size).text, ty_show_bytes(LARGEST_INFLATED).text),
+                 "a file that is not compressed has no such limit");
+}
