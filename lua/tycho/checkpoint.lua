@@ -77,7 +77,9 @@ local function encode(run)
     elseif PLAIN[type(value)] then
       words[#words + 1] = spell(value)
     elseif core.role(value) then
-      if tensors[path] then check.refuse("save_checkpoint: two tensors have the name '%s'", path) end
+      if tensors[path] then
+        check.refuse("save_checkpoint: two tensors have the name '%s'", path)
+      end
       tensors[path], words[#words + 1] = value, is_variable(value) and "variable" or "tensor"
     elseif has_state(value) then
       words[#words + 1] = "object"

@@ -126,7 +126,8 @@ function files.read_csv(path, options)
     check.that(given[name] == nil or holds, "read_csv: " .. name, wanted, given[name])
     return given[name]
   end
-  local is_delimiter = type(given.delimiter) == "string" and given.delimiter:find '^[^"\r\n\0\128-\255]$'
+  local is_delimiter = type(given.delimiter) == "string"
+    and given.delimiter:find '^[^"\r\n\0\128-\255]$'
   local values, names = core.read_csv(
     path,
     optional("columns", type(given.columns) == "table", "a list of names or positions"),

@@ -1,4 +1,5 @@
-// The bytes of a file that is being read. A large file is mapped, and a small one or a pipe is read.
+// The bytes of a file that is being read. A large file is mapped, and a small one or a pipe is
+// read.
 #pragma once
 
 #include "src/tensor/tensor.h"

@@ -114,11 +114,10 @@ ty_status ty_write_image(ty_output *out, ty_format format, int quality, const ty
   TY_TRY(check_pixels(type, format, channels));
   int height = (int)type->shape[0], width = (int)type->shape[1];
   ty_text text = {0};
-  bool done =
-      format == TY_PNG
-          ? stbi_write_png_to_func(gather, &text, width, height, (int)channels, tensor->data, 0)
-          : stbi_write_jpg_to_func(gather, &text, width, height, (int)channels, tensor->data,
-                                   quality);
+  bool done = format == TY_PNG ? stbi_write_png_to_func(gather, &text, width, height, (int)channels,
+                                                        tensor->data, 0)
+                               : stbi_write_jpg_to_func(gather, &text, width, height, (int)channels,
+                                                        tensor->data, quality);
   ty_status status = done && !text.failed ? TY_OK : ty_out_of_memory();
   ty_output_write(out, text.data, text.length);
   ty_text_free(&text);

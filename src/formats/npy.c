@@ -8,10 +8,18 @@
 enum { MAGIC_SIZE = sizeof TY_NPY_MAGIC - 1, LARGEST_HEADER = 1 << 20, HEADER_STEP = 64 };
 
 static const ty_encoding encodings[] = {
-    {"b1", TY_BOOL, 1, false}, {"i1", TY_I8, 1, false},  {"u1", TY_U8, 1, false},
-    {"i4", TY_I32, 4, false},  {"i8", TY_I64, 8, false}, {"f2", TY_F16, 2, false},
-    {"f4", TY_F32, 4, false},  {"f8", TY_F64, 8, false}, {"i2", TY_I32, 2, false},
-    {"u2", TY_I32, 2, true},   {"u4", TY_I64, 4, true},  {"u8", TY_I64, 8, true},
+    {"b1", TY_BOOL, 1, false},
+    {"i1", TY_I8, 1, false},
+    {"u1", TY_U8, 1, false},
+    {"i4", TY_I32, 4, false},
+    {"i8", TY_I64, 8, false},
+    {"f2", TY_F16, 2, false},
+    {"f4", TY_F32, 4, false},
+    {"f8", TY_F64, 8, false},
+    {"i2", TY_I32, 2, false},
+    {"u2", TY_I32, 2, true},
+    {"u4", TY_I64, 4, true},
+    {"u8", TY_I64, 8, true},
     {0},
 };
 

@@ -55,7 +55,8 @@ ty_status ty_output_open(const char *path, ty_output *out) {
   if (exists && access(out->target.data, W_OK) != 0) return ty_system_error(errno);
   if (access(out->folder.data, F_OK) != 0 && errno == ENOENT)
     return ty_fail(TY_NOT_FOUND, "there is no folder %s", out->folder.data);
-  // A file without a name leaves nothing behind if the process is killed. Not all systems have them.
+  // A file without a name leaves nothing behind if the process is killed. Not all systems have
+  // them.
   if (access(DESCRIPTORS, F_OK) == 0)
     out->descriptor = open(out->folder.data, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
   if (out->descriptor < 0) TY_TRY(name_scratch(out));

@@ -11,20 +11,13 @@
 enum { LENGTH_SIZE = 8, LARGEST_HEADER = 100 * 1000 * 1000, DEEPEST = 32 };
 
 static const ty_encoding encodings[] = {
-    {"BOOL", TY_BOOL, 1, false},
-    {"I8", TY_I8, 1, false},
-    {"U8", TY_U8, 1, false},
-    {"I32", TY_I32, 4, false},
-    {"I64", TY_I64, 8, false},
-    {"F16", TY_F16, 2, false},
-    {"BF16", TY_BF16, 2, false},
-    {"F32", TY_F32, 4, false},
-    {"F64", TY_F64, 8, false},
-    {"I16", TY_I32, 2, false},
-    {"U16", TY_I32, 2, true},
-    {"U32", TY_I64, 4, true},
-    {"U64", TY_I64, 8, true},
-    {0},
+    {"BOOL", TY_BOOL, 1, false}, {"I8", TY_I8, 1, false},
+    {"U8", TY_U8, 1, false},     {"I32", TY_I32, 4, false},
+    {"I64", TY_I64, 8, false},   {"F16", TY_F16, 2, false},
+    {"BF16", TY_BF16, 2, false}, {"F32", TY_F32, 4, false},
+    {"F64", TY_F64, 8, false},   {"I16", TY_I32, 2, false},
+    {"U16", TY_I32, 2, true},    {"U32", TY_I64, 4, true},
+    {"U64", TY_I64, 8, true},    {0},
 };
 
 typedef struct entry {
@@ -117,9 +110,9 @@ static ty_status check_layout(entry *entries, size_t count, int64_t size) {
       return TY_INVALID("there is a gap before the data of '%s'", entries[i].name);
   }
   if (end == size) return TY_OK;
-  ty_status error = TY_INVALID("%s: its header announces %" PRId64 " bytes of data, and %" PRId64
-                               " follow",
-                               end > size ? "the file is cut off" : "it is too long", end, size);
+  ty_status error =
+      TY_INVALID("%s: its header announces %" PRId64 " bytes of data, and %" PRId64 " follow",
+                 end > size ? "the file is cut off" : "it is too long", end, size);
   return end > size ? ty_hint(error, "download or copy it again") : error;
 }
 
@@ -245,11 +238,11 @@ static json_t *describe(const ty_type *type, json_int_t begin) {
   json_t *shape = json_array();
   for (int axis = 0; axis < type->rank; axis++)
     json_array_append_new(shape, json_integer(type->shape[axis]));
-  json_t *description = json_array_size(shape) != type->rank
-                            ? NULL
-                            : json_pack("{sssOs[II]}", "dtype",
-                                        ty_encoding_of(encodings, type->dtype)->name, "shape",
-                                        shape, "data_offsets", begin, begin + ty_bytes(type));
+  json_t *description =
+      json_array_size(shape) != type->rank
+          ? NULL
+          : json_pack("{sssOs[II]}", "dtype", ty_encoding_of(encodings, type->dtype)->name, "shape",
+                      shape, "data_offsets", begin, begin + ty_bytes(type));
   json_decref(shape);
   return description;
 }

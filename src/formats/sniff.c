@@ -12,8 +12,8 @@ static const struct {
   size_t size;
   ty_format format;
 } known[] = {
-    {BYTES(TY_NPY_MAGIC), TY_NPY},   {BYTES("PK\3\4"), TY_NPZ},
-    {BYTES("PK\5\6"), TY_NPZ},       {BYTES("\x89PNG\r\n\x1A\n"), TY_PNG},
+    {BYTES(TY_NPY_MAGIC), TY_NPY},    {BYTES("PK\3\4"), TY_NPZ},
+    {BYTES("PK\5\6"), TY_NPZ},        {BYTES("\x89PNG\r\n\x1A\n"), TY_PNG},
     {BYTES("\xFF\xD8\xFF"), TY_JPEG}, {BYTES("\x1F\x8B"), TY_IDX},
     {BYTES("\0\0"), TY_IDX},
 };
@@ -23,8 +23,6 @@ static const struct {
   size_t size, offset;
   const char *what, *hint;
 } foreign[] = {
-    {BYTES("version https://git-lfs"), 0, "a Git LFS pointer, not the file that it stands for",
-     "run git lfs pull in its repository"},
     {BYTES("\x89HDF"), 0, "an HDF5 file", "convert it to .npz or .safetensors"},
     {BYTES("GGUF"), 0, "a GGUF model", "use the model's .safetensors file"},
     {BYTES("PAR1"), 0, "a Parquet file", "convert it to .csv or .npy"},
@@ -52,7 +50,7 @@ ty_status ty_refuse_pickle(const char *what) {
 static bool is_text(const ty_file *file) {
   if (TY_FILE_HAS(file, 0, "\xFF\xFE") || TY_FILE_HAS(file, 0, "\xFE\xFF")) return true;
   for (size_t i = 0; i < TY_MIN(file->size, TEXT_SAMPLE); i++)
-    if (file->bytes[i] < ' ' && !memchr("\t\n\r\f\x1A", file->bytes[i], 5)) return false;
+    if (file->bytes[i] < ' ' && !memchr("\t\n\r\f\x1A\x1B", file->bytes[i], 6)) return false;
   return true;
 }
 
@@ -63,6 +61,9 @@ static bool begins_with(const ty_file *file, size_t at, const char *lower_case) 
 }
 
 static ty_status sniff_text(const ty_file *file, ty_format *format) {
+  if (TY_FILE_HAS(file, 0, "version https://git-lfs"))
+    return ty_hint(TY_INVALID("it is a Git LFS pointer, not the file that it stands for"),
+                   "run git lfs pull in its repository");
   size_t at = TY_FILE_HAS(file, 0, "\xEF\xBB\xBF") ? 3 : 0;
   while (at < file->size && file->bytes[at] <= ' ') at++;
   static const char *const tags[] = {"<!doctype", "<html", "<head", "<body", "<!--", "<?xml"};
@@ -96,13 +97,19 @@ static bool is_onnx(const ty_file *file, ty_format *format) {
     tag = varint(file, &at);
   }
   *format = tag == (2 << 3 | NUMBER) ? TY_ONNX_TENSOR : TY_ONNX_MODEL;
-  if (*format == TY_ONNX_TENSOR) return varint(file, &at) - 1 < 64;
+  if (*format == TY_ONNX_TENSOR) {
+    if (varint(file, &at) - 1 >= 64) return false;
+    return at == file->size ? has_version : varint(file, &at) >> 3 >= 3;
+  }
   return has_version && tag >> 3 >= 2 && tag >> 3 <= 8 &&
          (tag & 7) == (tag >> 3 == 5 ? NUMBER : STRING);
 }
 
 static ty_status refuse_unknown(const ty_file *file) {
   const unsigned char *bytes = file->bytes;
+  for (size_t i = 0; i < TY_COUNT(foreign); i++)
+    if (ty_file_has(file, foreign[i].offset, foreign[i].magic, foreign[i].size))
+      return ty_hint(TY_INVALID("it is %s", foreign[i].what), "%s", foreign[i].hint);
   if (file->size <= 8) return TY_INVALID("the file is cut off: it has only %zu bytes", file->size);
   if (bytes[0] == 0x80 && bytes[1] >= 2 && bytes[1] <= 5)
     return ty_refuse_pickle("a Python pickle, or an old PyTorch checkpoint");
@@ -115,19 +122,17 @@ ty_status ty_sniff(const ty_file *file, ty_format *format) {
   if (file->size == 0) return TY_INVALID("the file is empty");
   // A safetensors file begins with a length, which may look like any short magic.
   *format = TY_SAFETENSORS;
-  if (TY_FILE_HAS(file, 4, "\0\0\0\0{")) return TY_OK;
-  for (size_t i = 0; i < TY_COUNT(foreign); i++)
-    if (ty_file_has(file, foreign[i].offset, foreign[i].magic, foreign[i].size) &&
-        (i == 0 || !is_text(file)))
-      return ty_hint(TY_INVALID("it is %s", foreign[i].what), "%s", foreign[i].hint);
+  bool has_json = TY_FILE_HAS(file, 8, "{\"") || TY_FILE_HAS(file, 8, "{}");
+  if (TY_FILE_HAS(file, 4, "\0\0\0\0{") || (has_json && TY_FILE_HAS(file, 0, "\0\0\0")))
+    return TY_OK;
   for (size_t i = 0; i < TY_COUNT(known); i++) {
     *format = known[i].format;
     if (ty_file_has(file, 0, known[i].magic, known[i].size)) return TY_OK;
     if (file->size < known[i].size && memcmp(file->bytes, known[i].magic, file->size) == 0)
       return refuse_unknown(file);
   }
-  if (is_text(file)) return sniff_text(file, format);
+  if (is_text(file) && !(has_json && file->bytes[7] >= 0x7F)) return sniff_text(file, format);
   if (is_onnx(file, format)) return TY_OK;
   *format = TY_SAFETENSORS;
-  return TY_FILE_HAS(file, 8, "{\"") ? TY_OK : refuse_unknown(file);
+  return has_json ? TY_OK : refuse_unknown(file);
 }

@@ -25,7 +25,8 @@ static ty_status find_directory(const ty_file *file, uint64_t *offset, uint64_t 
   while (back <= TY_MIN(file->size, END_SIZE + UINT16_MAX) &&
          !(end = record(file, file->size - back, END, END_SIZE)))
     back++;
-  if (!end) return TY_INVALID("the file is cut off: its ZIP directory, which comes last, is missing");
+  if (!end)
+    return TY_INVALID("the file is cut off: its ZIP directory, which comes last, is missing");
   *count = ty_little_endian(end + 10, 2);
   *offset = ty_little_endian(end + 16, 4);
   const unsigned char *locator =

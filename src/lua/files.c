@@ -148,7 +148,8 @@ static int l_map_file(lua_State *L) {
 
 static int push_table(lua_State *L) {
   const ty_csv_table *table = &((const contents *)lua_touserdata(L, 1))->table;
-  push_tensor(L, &table->tensor);
+  if (table->tensor.data) push_tensor(L, &table->tensor);
+  else ty_lua_push_shape(L, &table->tensor.type);
   if (!table->names) return 1;
   lua_newtable(L);
   for (int64_t i = 0; i < table->tensor.type.shape[1]; i++) {
@@ -175,12 +176,14 @@ static void read_choices(lua_State *L, int index, ty_csv_options *options) {
 }
 
 // read_csv(path, columns, dtype, header, delimiter, decimal, call) gives a tensor and the names.
+// Without a dtype it gives the shape instead, whatever the cells hold.
 static int l_read_csv(lua_State *L) {
   place where = check_place(L, 7, "read_csv");
   ty_csv_options options = {.delimiter = *luaL_optstring(L, 5, ""),
                             .decimal = *luaL_optstring(L, 6, "")};
   if (!lua_isnil(L, 2)) read_choices(L, 2, &options);
-  ty_lua_check(L, ty_prefix(ty_lua_dtype(L, 3, &options.dtype), "%s: ", where.call));
+  if (!(options.without_values = lua_isnil(L, 3)))
+    ty_lua_check(L, ty_prefix(ty_lua_dtype(L, 3, &options.dtype), "%s: ", where.call));
   if (!lua_isnil(L, 4)) options.header = lua_toboolean(L, 4) ? TY_CSV_YES : TY_CSV_NO;
   prepare_push(L, push_table);
   contents read = {0};

@@ -1,9 +1,11 @@
 -- `tycho inspect FILE`: what a file is, and what it holds.
+local core = require "tycho.core"
 local files = require "tycho.files"
 local tree = require "tycho.tree"
 local ty = require "tycho"
 
-local inspect = { usage = "inspect FILE...", summary = "describe a file of tensors, or a model" }
+local inspect =
+  { usage = "tycho inspect FILE...", summary = "describe a file of tensors, or a model" }
 
 local TITLES = {
   safetensors = "safetensors",
@@ -103,6 +105,7 @@ function describe.safetensors(lines, _, tensors, metadata)
   return total(tensors, "tensor")
 end
 describe.shards, describe.npz = describe.safetensors, describe.safetensors
+describe.tycho = describe.safetensors
 
 function describe.checkpoint(lines, _, tensors, metadata)
   local values = require("tycho.checkpoint").plain_values(tensors, metadata)
@@ -120,13 +123,18 @@ function describe.png(_, _, image) return type_of(image) .. " (height, width, ch
 describe.jpeg = describe.png
 
 function describe.text(lines, path)
-  local values, names = ty.read_csv(path, { dtype = "f64" })
+  local shape, names = core.read_csv(path)
   local rows = {}
   for i, name in ipairs(names or rows) do
     rows[i] = { tostring(i), name }
   end
   section(lines, nil, rows)
-  local size = counted(values:size(1), "row") .. ", " .. counted(values:size(2), "column")
+  local is_numeric, err = pcall(core.read_csv, path, nil, "f64")
+  if not is_numeric then
+    lines[#lines + 1] = "not all numbers: "
+      .. printable(err.message:sub(#("read_csv: " .. path) + 3))
+  end
+  local size = counted(shape[1], "row") .. ", " .. counted(shape[2], "column")
   return names and size or size .. ", no header"
 end
 
@@ -147,7 +155,6 @@ function describe.onnx(lines, path)
   section(lines, "ops", rows_of(counts, tostring))
   return counted(#ops, "op") .. ", " .. total(program:variables(), "variable")
 end
-describe.tycho = describe.onnx
 
 ---@param path string
 ---@return string
@@ -163,7 +170,7 @@ end
 ---@return integer status
 function inspect.main(args)
   if #args == 0 then
-    io.stderr:write("usage: tycho ", inspect.usage, "\n")
+    io.stderr:write("usage: ", inspect.usage, "\n")
     return 2
   end
   local status = 0

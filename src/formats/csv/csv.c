@@ -48,6 +48,21 @@ static ty_status ragged(size_t row, size_t cells, size_t first_row, size_t width
                                : "a cell that holds the delimiter needs quotes");
 }
 
+// Whether the row that was just read is the last, and sums up the others.
+static bool is_total(const reader *r, ty_csv_cursor at) {
+  const ty_csv_cell *label = r->row.cells.items;
+  while (label < r->row.cells.items + r->row.cells.count - 1 && ty_csv_is_empty(*label)) label++;
+  ty_csv_cell word = *label;
+  word.end -= !ty_csv_is_empty(word) && word.end[-1] == ':';
+  if (!ty_csv_is(word, "total") && !ty_csv_is(word, "totals") && !ty_csv_is(word, "grand total"))
+    return false;
+  ty_csv_row next = {0};
+  ty_error_free(ty_csv_next_data(&at, &next));
+  bool is_last = !next.cells.count && at.next == at.end;
+  TY_VEC_FREE(&next.cells);
+  return is_last;
+}
+
 // Columns at the edges that have no name and no value are not part of the table.
 static ty_status measure(reader *r) {
   size_t width = r->header.cells.count, first_row = r->header.number;
@@ -57,7 +72,7 @@ static ty_status measure(reader *r) {
   for (ty_csv_cursor at = r->data;; r->rows++) {
     TY_TRY(ty_csv_next_data(&at, &r->row));
     size_t cells = r->row.cells.count;
-    if (!cells) break;
+    if (!cells || (r->rows && is_total(r, at))) break;
     if (!width) width = cells, first_row = r->row.number;
     if (cells < fewest) fewest = cells, shortest_row = r->row.number;
     widen(r, &r->row);
@@ -74,7 +89,8 @@ static ty_status name_columns(reader *r) {
     ty_csv_cell cell = r->header.cells.items[i];
     char *name = TY_NEW(r->arena, char, cell.end - cell.start + 1);
     if (!(r->names[i] = name)) return ty_out_of_memory();
-    for (const char *c = cell.start; c < cell.end; c += 1 + (cell.quoted && *c == '"')) *name++ = *c;
+    for (const char *c = cell.start; c < cell.end; c += 1 + (cell.quoted && *c == '"'))
+      *name++ = *c;
   }
   return TY_OK;
 }
@@ -84,9 +100,12 @@ static ty_status find_name(const reader *r, const char *name, size_t *index) {
     return ty_hint(ty_fail(TY_NOT_FOUND, "there is no column '%s': the file has no header", name),
                    "choose columns by position, or pass header = true");
   ty_suggestion nearest = {.wanted = name};
+  bool has_exact = false;
+  for (size_t i = r->left; i < r->right; i++) has_exact |= strcmp(r->names[i], name) == 0;
   *index = SIZE_MAX;
   for (size_t i = r->left; i < r->right; i++) {
-    if (strcmp(r->names[i], name) != 0) continue;
+    if (has_exact ? strcmp(r->names[i], name) != 0 : !ty_csv_is(r->header.cells.items[i], name))
+      continue;
     if (*index != SIZE_MAX)
       return ty_hint(TY_INVALID("columns %zu and %zu are both named '%s'", *index + 1, i + 1, name),
                      "choose one by its position");
@@ -171,19 +190,23 @@ static ty_status fill(reader *r, const ty_tensor *tensor) {
   return TY_OK;
 }
 
+static ty_status read_values(ty_heap *heap, reader *r, ty_tensor *tensor) {
+  TY_TRY(survey(r));
+  int marks = 0;
+  for (size_t i = 0; i < r->count; i++) marks |= r->columns[i].marks;
+  for (size_t i = 0; i < r->count; i++) TY_TRY(settle_mark(r, &r->columns[i], marks));
+  TY_TRY(ty_tensor_allocate(heap, tensor));
+  return fill(r, tensor);
+}
+
 static ty_status read_table(ty_heap *heap, reader *r, ty_csv_table *table) {
   TY_TRY(ty_csv_find_table(r->options, &r->data, &r->header));
   TY_TRY(measure(r));
   TY_TRY(name_columns(r));
   TY_TRY(choose_columns(r));
-  TY_TRY(survey(r));
-  int marks = 0;
-  for (size_t i = 0; i < r->count; i++) marks |= r->columns[i].marks;
-  for (size_t i = 0; i < r->count; i++) TY_TRY(settle_mark(r, &r->columns[i], marks));
   table->tensor.type =
       ty_dense_type(r->options->dtype, 2, (int64_t[]){(int64_t)r->rows, (int64_t)r->count});
-  TY_TRY(ty_tensor_allocate(heap, &table->tensor));
-  TY_TRY(fill(r, &table->tensor));
+  if (!r->options->without_values) TY_TRY(read_values(heap, r, &table->tensor));
   if (!r->names) return TY_OK;
   if (!(table->names = TY_NEW(r->arena, const char *, r->count + 1))) return ty_out_of_memory();
   for (size_t i = 0; i < r->count; i++) table->names[i] = r->names[r->columns[i].index];

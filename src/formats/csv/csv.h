@@ -15,6 +15,7 @@ typedef struct ty_csv_options {
   ty_dtype dtype;
   enum { TY_CSV_GUESS, TY_CSV_YES, TY_CSV_NO } header;
   char delimiter, decimal; // 0 to find out
+  bool without_values;     // the tensor gets only its type
 } ty_csv_options;
 
 // The caller frees the arena and releases the tensor, also after a failure.

@@ -8,6 +8,7 @@ enum { SAMPLE = 100 };
 typedef struct sketch {
   ty_csv_cursor start;
   size_t cells, filled, numbers, texts;
+  size_t left;          // empty cells at its start
   bool opens_with_text; // in its first cell that is filled
   bool follows_gap;
 } sketch;
@@ -15,19 +16,30 @@ typedef struct sketch {
 typedef struct sample {
   sketch rows[SAMPLE];
   size_t count, widest; // the most cells that are filled in a row
+  size_t left;          // the least of the rows with numbers
   size_t numbers, splits;
 } sample;
 
+// A name such as "# 5" may begin a row of data, so a comment has no numbers in its other cells.
+static bool is_comment(const ty_csv_cursor *at, const ty_csv_row *row) {
+  const ty_csv_cell *first = row->cells.items;
+  if (!row->cells.count || first->quoted || at->end - first->start < 2 ||
+      memcmp(first->start, "# ", 2) != 0)
+    return false;
+  for (size_t i = 1; i < row->cells.count && at->delimiter != ' '; i++)
+    if (ty_csv_classify(row->cells.items[i]) & TY_CSV_NUMBER) return false;
+  return true;
+}
+
 ty_status ty_csv_next_data(ty_csv_cursor *at, ty_csv_row *row) {
-  for (;;) {
-    TY_TRY(ty_csv_next_row(at, row));
-    const ty_csv_cell *first = row->cells.items;
-    if (!row->cells.count || first->quoted || first->end - first->start < 2 ||
-        memcmp(first->start, "# ", 2) != 0)
-      return TY_OK;
-    for (size_t i = 1; i < row->cells.count; i++)
-      if (ty_csv_classify(row->cells.items[i]) & TY_CSV_NUMBER) return TY_OK;
-  }
+  do TY_TRY(ty_csv_next_row(at, row));
+  while (is_comment(at, row));
+  return TY_OK;
+}
+
+// Above the data, a row that begins with "# " may be the header, unless spaces part the cells.
+static ty_status next_in_head(ty_csv_cursor *at, ty_csv_row *row) {
+  return at->delimiter == ' ' ? ty_csv_next_data(at, row) : ty_csv_next_row(at, row);
 }
 
 static sketch sketch_row(const ty_csv_row *row, ty_csv_cursor start) {
@@ -35,7 +47,7 @@ static sketch sketch_row(const ty_csv_row *row, ty_csv_cursor start) {
   for (size_t i = 0; i < s.cells; i++) {
     if (ty_csv_is_empty(row->cells.items[i])) continue;
     int kind = ty_csv_classify(row->cells.items[i]);
-    if (!s.filled++) s.opens_with_text = !kind;
+    if (!s.filled++) s.opens_with_text = !kind, s.left = i;
     s.texts += !kind;
     s.numbers += (kind & TY_CSV_NUMBER) != 0;
   }
@@ -44,13 +56,14 @@ static sketch sketch_row(const ty_csv_row *row, ty_csv_cursor start) {
 
 // On failure, `s` has the rows before the fault.
 static ty_status take_sample(ty_csv_cursor at, ty_csv_row *row, sample *s) {
-  for (*s = (sample){0}; s->count < SAMPLE; s->count++) {
+  for (*s = (sample){.left = SIZE_MAX}; s->count < SAMPLE; s->count++) {
     ty_csv_cursor start = at;
-    TY_TRY(ty_csv_next_row(&at, row));
+    TY_TRY(next_in_head(&at, row));
     if (!row->cells.count) break;
     const sketch *added = &s->rows[s->count];
     s->rows[s->count] = sketch_row(row, start);
     s->widest = TY_MAX(s->widest, added->filled);
+    if (added->numbers) s->left = TY_MIN(s->left, added->left);
     s->numbers += added->numbers;
     s->splits += added->cells > 1;
   }
@@ -63,7 +76,7 @@ static char guess_delimiter(ty_csv_cursor at, ty_csv_row *row, sample *s) {
   size_t numbers = 0, splits = 0;
   char best = '\t';
   for (const char *candidate = "\t;|, "; *candidate; candidate++) {
-    if ((at.delimiter = *candidate) == ' ' && (numbers || splits)) break;
+    if ((at.delimiter = *candidate) == ' ' && numbers) break;
     ty_error_free(take_sample(at, row, s));
     if (s->numbers > numbers || (!numbers && s->splits > splits && *candidate != ' ')) {
       best = *candidate;
@@ -84,10 +97,16 @@ static char take_sep_line(ty_csv_cursor *at) {
 
 static bool is_words(const sketch *row) { return row->texts && !row->numbers; }
 
+// One further right is the header of a column beside an index.
+static bool is_lone_title(const sample *s, const sketch *row) {
+  return s->widest > 1 && row->filled == 1 && row->opens_with_text && row->left <= s->left;
+}
+
 // Whether row `i` is a header, and all above it are titles or notes.
 static bool is_below_titles(const sample *s, size_t i) {
   const sketch *row = &s->rows[i];
-  if (!is_words(row) || i + 1 == s->count || is_words(row + 1)) return false;
+  if (!is_words(row) || is_lone_title(s, row) || i + 1 == s->count || is_words(row + 1))
+    return false;
   for (const sketch *above = s->rows; above < row && !row->follows_gap; above++)
     if (above->cells == row->cells && above->filled >= row->texts && row->filled > 1) return false;
   return true;
@@ -104,9 +123,7 @@ static size_t skip_titles(const sample *s) {
       break;
   }
   size_t first = 0;
-  while (first + 1 < s->count && s->widest > 1 && s->rows[first].filled == 1 &&
-         s->rows[first].opens_with_text)
-    first++;
+  while (first + 1 < s->count && is_lone_title(s, &s->rows[first])) first++;
   return first;
 }
 
@@ -179,7 +196,7 @@ static ty_status find_table(const ty_csv_options *options, ty_csv_cursor *at, ty
   *at = s->rows[first].start;
 
   ty_csv_cursor below = *at;
-  TY_TRY(ty_csv_next_row(&below, header));
+  TY_TRY(next_in_head(&below, header));
   bool is_header = options->header == TY_CSV_YES;
   if (options->header == TY_CSV_GUESS && !(is_header = is_words(&s->rows[first]))) {
     ty_csv_cursor further = below;

@@ -19,14 +19,9 @@ typedef struct number {
 
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
-static bool is_word(ty_csv_cell cell, const char *const *lower_case) {
-  for (; *lower_case; lower_case++) {
-    const char *c = cell.start, *wanted = *lower_case;
-    while (c < cell.end && *wanted && (*c >= 'A' && *c <= 'Z' ? *c - 'A' + 'a' : *c) == *wanted)
-      c++, wanted++;
-    if (c == cell.end && !*wanted) return true;
-  }
-  return false;
+static bool is_word(ty_csv_cell cell, const char *const *words) {
+  while (*words && !ty_csv_is(cell, *words)) words++;
+  return *words != NULL;
 }
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
@@ -38,7 +33,8 @@ static bool is_missing(ty_csv_cell cell) {
 static bool strip(ty_csv_cell *cell, bool back, const char *const *words) {
   for (; *words; words++) {
     ptrdiff_t size = (ptrdiff_t)strlen(*words);
-    if (size > cell->end - cell->start || memcmp(back ? cell->end - size : cell->start, *words, size))
+    if (size > cell->end - cell->start ||
+        memcmp(back ? cell->end - size : cell->start, *words, size))
       continue;
     if (back) cell->end -= size;
     else cell->start += size;

@@ -134,6 +134,13 @@ ty_status ty_csv_next_row(ty_csv_cursor *at, ty_csv_row *row) {
   }
 }
 
+static int lower(char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; }
+
+bool ty_csv_is(ty_csv_cell cell, const char *text) {
+  while (cell.start < cell.end && *text && lower(*cell.start) == lower(*text)) cell.start++, text++;
+  return cell.start == cell.end && !*text;
+}
+
 ty_phrase ty_csv_show(ty_csv_cell cell) {
   ptrdiff_t length = cell.end - cell.start;
   int kept = (int)TY_MIN(length, LONGEST_SHOWN);

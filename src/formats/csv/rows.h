@@ -29,5 +29,7 @@ ty_status ty_csv_decode(const ty_file *file, ty_text *storage, ty_csv_cursor *at
 ty_status ty_csv_next_row(ty_csv_cursor *at, ty_csv_row *row);
 
 static inline bool ty_csv_is_empty(ty_csv_cell cell) { return cell.start == cell.end; }
+// Whether it is this text, in capitals or not.
+bool ty_csv_is(ty_csv_cell cell, const char *text);
 // In single quotes, and cut short, for messages.
 ty_phrase ty_csv_show(ty_csv_cell cell);

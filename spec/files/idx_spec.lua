@@ -74,7 +74,7 @@ describe("ty.load of IDX", function()
   end)
 
   it("refuses other kinds of file, and too many axes", function()
-    refuses("not an IDX file", "<!DOCTYPE html>")
+    refuses("HTML", "<!DOCTYPE html>")
     refuses("not an IDX file", gzip "a,b\n1,2\n")
     refuses("not an IDX file", files.idx(0x0A, "B", { 1 }, { 1 }))
     refuses("9 axes", files.idx(0x08, "B", { 1, 1, 1, 1, 1, 1, 1, 1, 1 }, { 1 }))
