@@ -11,7 +11,8 @@ local TRAINING = [[
 local ty = require "tycho"
 local nn = ty.nn
 local data = { x = ty.randn { 24, 64 }, y = ty.randint(1, 3, { 24 }) }
-local model = nn.Sequential { nn.Linear(64, 128), nn.BatchNorm1d(128), nn.Dropout(0.3), nn.Linear(128, 3) }
+local model =
+  nn.Sequential { nn.Linear(64, 128), nn.BatchNorm1d(128), nn.Dropout(0.3), nn.Linear(128, 3) }
 local opt = ty.optim.AdamW(model, { lr = 0.01 })
 local run = { model = model, optimizer = opt, epoch = 0, losses = {} }
 if io.open "run.safetensors" then ty.load_checkpoint("run.safetensors", run) end

@@ -34,7 +34,7 @@ static bool strip(ty_csv_cell *cell, bool back, const char *const *words) {
   for (; *words; words++) {
     ptrdiff_t size = (ptrdiff_t)strlen(*words);
     if (size > cell->end - cell->start ||
-        memcmp(back ? cell->end - size : cell->start, *words, size))
+        memcmp(back ? cell->end - size : cell->start, *words, size) != 0)
       continue;
     if (back) cell->end -= size;
     else cell->start += size;
