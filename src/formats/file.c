@@ -103,6 +103,14 @@ static ty_status share(ty_heap *heap, const ty_file *file, size_t offset, ty_ten
   return TY_OK;
 }
 
+// Pages that were copied would count against the process a second time until the file is closed.
+static void drop_pages(const ty_file *file, size_t offset, size_t size) {
+  size_t page = sysconf(_SC_PAGESIZE), first = TY_ROUND_UP(offset, page);
+  size_t end = (offset + size) / page * page;
+  if (file->mapping && first < end)
+    madvise((void *)(file->bytes + first), end - first, MADV_DONTNEED);
+}
+
 ty_status ty_file_tensor(ty_heap *heap, const ty_file *file, uint64_t offset, ty_tensor *tensor) {
   TY_TRY(ty_check_extent(&tensor->type));
   size_t size = ty_bytes(&tensor->type);
@@ -115,5 +123,6 @@ ty_status ty_file_tensor(ty_heap *heap, const ty_file *file, uint64_t offset, ty
   TY_TRY(ty_tensor_allocate(heap, tensor));
   unsigned char *data = memcpy(tensor->data, file->bytes + offset, size);
   for (size_t i = 0; i < size && is_bool; i++) data[i] = data[i] != 0;
+  drop_pages(file, offset, size);
   return TY_OK;
 }
