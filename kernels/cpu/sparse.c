@@ -154,8 +154,15 @@ static ty_status place_csr(const ty_call *call, ty_tensor *offsets, ty_tensor *c
 }
 
 // It takes any strides so that the first operand, which lends only its shape, is never copied. The
-// positions come straight from one of the two kernels below, and are contiguous.
+// positions come straight from one of the two kernels below, unless the program is from text.
 static ty_status run_place(ty_call *call) {
+  const ty_tensor *positions = call->in[1];
+  int64_t count = positions->type.shape[0];
+  bool is_usable = ty_tensor_is_contiguous(positions);
+  for (int64_t i = 1; i < count && is_usable && call->attrs[0].i; i++)
+    is_usable = integers(positions)[i - 1] <= integers(positions)[i];
+  if (!is_usable) return TY_INVALID("the positions must be contiguous, and for CSR in order");
+  TY_TRY(check_range("position", positions, 0, count, ty_numel(&call->out[0]->type)));
   ty_tensor first = {0}, second = {0};
   ty_status status = call->attrs[0].i ? place_csr(call, &first, &second) : place_coo(call, &first);
   ty_tensor_release(&first);

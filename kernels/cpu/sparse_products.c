@@ -1,5 +1,5 @@
-// Arithmetic on lists of entries. Their rows and columns count from 1, and come from a sparse
-// value whose shape the dense operands are known to fit.
+// Arithmetic on lists of entries. Their rows and columns count from 1. They are checked again,
+// since in a program from text they need not come from a sparse value.
 #include <math.h>
 
 #include "kernels/kernel.h"
@@ -50,6 +50,13 @@ DEFINE_PRODUCTS(f32, float)
 DEFINE_PRODUCTS(f64, double)
 DEFINE_PRODUCTS(i64, uint64_t) // unsigned, so that it wraps around
 
+static ty_status check_list(const ty_tensor *list, int64_t count, int64_t size) {
+  const int64_t *indices = list->data;
+  bool fits = list->type.shape[0] == count;
+  for (int64_t i = 0; i < list->type.shape[0]; i++) fits &= (uint64_t)indices[i] - 1 < (uint64_t)size;
+  return fits ? TY_OK : ty_fail(TY_OUT_OF_RANGE, "the rows and columns do not fit the operands");
+}
+
 // A counting sort groups the entries by row.
 static ty_status run_product(ty_call *call) {
   static const ty_task tasks[TY_DTYPE_COUNT] = {
@@ -58,6 +65,8 @@ static ty_status run_product(ty_call *call) {
   if (!ty_numel(type)) return TY_OK;
   const int64_t *rows = call->in[1]->data;
   int64_t count = call->in[0]->type.shape[0], height = type->shape[0];
+  TY_TRY(check_list(call->in[1], count, height));
+  TY_TRY(check_list(call->in[2], count, call->in[3]->type.shape[0]));
   int64_t *starts = ty_alloc_zeroed(height + 1 + count, sizeof *starts);
   if (!starts) return ty_out_of_memory();
   int64_t *order = starts + height + 1;
@@ -75,6 +84,8 @@ static ty_status run_sampled(ty_call *call) {
   static const ty_task tasks[TY_DTYPE_COUNT] = {
       [TY_F32] = sample_f32, [TY_F64] = sample_f64, [TY_I64] = sample_i64};
   const ty_type *type = &call->out[0]->type;
+  TY_TRY(check_list(call->in[2], type->shape[0], call->in[0]->type.shape[0]));
+  TY_TRY(check_list(call->in[3], type->shape[0], call->in[1]->type.shape[0]));
   job j = {.call = call, .width = call->in[0]->type.shape[1]};
   ty_parallel(call->runtime->threads, type->shape[0], ty_grain(j.width + LANES), tasks[type->dtype],
               &j);
@@ -85,6 +96,7 @@ static ty_status run_row_max(ty_call *call) {
   ty_dtype dtype = call->in[0]->type.dtype;
   const int64_t *rows = call->in[1]->data;
   int64_t count = call->in[0]->type.shape[0], item = ty_dtype_size(dtype);
+  TY_TRY(check_list(call->in[1], count, INT64_MAX));
   for (int64_t begin = 0, end = 0; begin < count;) {
     double largest = -INFINITY;
     for (; end < count && rows[end] == rows[begin]; end++)

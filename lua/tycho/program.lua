@@ -123,6 +123,10 @@ local function run(self, feed, options)
 end
 methods.run = core.entry(run)
 
+core.program_meta.__tostring = core.entry(
+  function(self) return require("tycho.ir_text").write(self) end
+)
+
 ---@param self userdata
 ---@param options? { place: string?, backend: string? }
 ---@return userdata

@@ -143,7 +143,7 @@ describe("a program's IR", function()
     assert.is_true(#prog:ops() > 100000 and prog:verify())
     local y, dx = prog:run { x = { 1, 2 } }
     assert.same({ { 25001, 50002 }, { 25001, 25001 } }, { y:totable(), dx:totable() })
-    faults.says(tostring(prog):sub(-200), "yield")
+    faults.says(prog, "yield")
     for _, op in ipairs(prog:compiled():ops()) do
       assert(op.origins[1])
     end

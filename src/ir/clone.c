@@ -1,5 +1,5 @@
-// Copying a program, so that passes can change the copy.
-#include "src/ir/ir.h"
+// Copying a program, so that passes or users can change the copy.
+#include "src/ir/text.h"
 
 typedef struct cloner {
   ty_program *copy;
@@ -67,4 +67,113 @@ ty_status ty_program_clone(ty_program *program, ty_program **copy) {
   if (status) ty_program_release(c.copy);
   *copy = status ? NULL : c.copy;
   return status;
+}
+
+void ty_program_link_derived(ty_program *program) {
+  for (ty_op *op = program->body.first; op; op = ty_op_following(op)) op->next_derived = NULL;
+  for (ty_op *op = program->body.first; op; op = ty_op_following(op)) {
+    ty_op *served = ty_program_op(program, op->origin.op_id);
+    if (served && served != op && served->origin.op_id == served->id)
+      op->next_derived = served->next_derived, served->next_derived = op;
+  }
+}
+
+// Each of these replaces a pointer into the original by one into `copy`.
+static bool own_string(ty_program *copy, const char **string) {
+  return !*string || (*string = ty_intern_string(copy, *string, strlen(*string)));
+}
+
+static bool own_stack(ty_program *copy, ty_map *owned, const ty_frame **stack) {
+  if (!*stack) return true;
+  uint64_t key = ty_key(*stack);
+  ty_frame frame = **stack;
+  if ((*stack = ty_map_get(owned, key))) return true;
+  return own_stack(copy, owned, &frame.caller) && own_string(copy, &frame.file) &&
+         own_string(copy, &frame.role) && own_string(copy, &frame.name) &&
+         own_string(copy, &frame.source) && (*stack = ty_intern_frame(copy, &frame)) &&
+         ty_map_set(owned, key, (void *)*stack);
+}
+
+static bool own_origins(ty_program *copy, ty_map *owned, ty_origin *origin) {
+  for (ty_origin *next; origin; origin->next = next, origin = next) {
+    next = origin->next ? ty_arena_copy(&copy->arena, origin->next, sizeof *next) : NULL;
+    if ((origin->next && !next) || !own_stack(copy, owned, &origin->stack) ||
+        !own_string(copy, &origin->layer) || !own_string(copy, &origin->call))
+      return false;
+  }
+  return true;
+}
+
+// The copies that passes work on have no names inside blocks.
+static bool own_inner_names(ty_program *copy, ty_value *const *values, ty_value *const *originals,
+                            int count) {
+  for (int i = 0; i < count; i++) {
+    const char *name = originals[i]->name;
+    if (!name || !values[i]->block->owner) continue;
+    if (!own_string(copy, &name) || !ty_map_add(&copy->names, ty_hash_string(0, name), values[i]))
+      return false;
+    values[i]->name = name;
+  }
+  return true;
+}
+
+// The value of a constant has the type of its data, whose parts are not copied with it.
+static bool own_constant_type(ty_program *copy, ty_op *op) {
+  if (!ty_op_is(op, "constant")) return true;
+  ty_type *type = &op->out[0]->tensor.type;
+  if (type->kind != TY_ARRAY || type->element != TY_TUPLE) return true;
+  type->tuple.types = ty_arena_copy(&copy->arena, type->tuple.types, type->tuple.count * sizeof *type);
+  ((ty_tensor *)op->attrs[0].tensor)->type = *type;
+  return type->tuple.types;
+}
+
+static bool own_ops(ty_program *copy, ty_map *owned, const ty_program *program) {
+  for (ty_op *op = copy->body.first; op; op = ty_op_following(op)) {
+    const ty_op *original = ty_program_op(program, op->id);
+    if (!own_origins(copy, owned, &op->origin) || !own_constant_type(copy, op) ||
+        !own_inner_names(copy, op->out, original->out, op->n_out))
+      return false;
+    for (int i = 0; i < op->n_blocks; i++)
+      if (!own_inner_names(copy, op->blocks[i]->args, original->blocks[i]->args,
+                           op->blocks[i]->n_args))
+        return false;
+  }
+  return true;
+}
+
+static bool own_tables(ty_program *copy, const ty_program *program) {
+  for (size_t i = 0; i < copy->symbols.count; i++)
+    if (!own_string(copy, &copy->symbols.items[i])) return false;
+  for (size_t i = 0; i < program->built.capacity; i++) {
+    ty_map_entry entry = program->built.entries[i];
+    if (!entry.value) continue;
+    ty_built *built = ty_arena_copy(&copy->arena, entry.value, sizeof *built);
+    if (!built || !own_string(copy, &built->name) || !own_string(copy, &built->text) ||
+        !ty_map_set(&copy->built, entry.key, built))
+      return false;
+  }
+  for (size_t i = 0; i < program->labels.capacity; i++) {
+    const char *label = program->labels.entries[i].value;
+    if (label && !(own_string(copy, &label) &&
+                   ty_map_set(&copy->labels, program->labels.entries[i].key, (void *)label)))
+      return false;
+  }
+  return true;
+}
+
+ty_status ty_program_duplicate(ty_program *program, ty_program **result) {
+  TY_TRY(ty_program_clone(program, result));
+  ty_program *copy = *result;
+  ty_map owned = {0};
+  bool is_whole = own_ops(copy, &owned, program) && own_tables(copy, program);
+  ty_map_free(&owned);
+  if (!is_whole) {
+    ty_program_release(copy);
+    *result = NULL;
+    return ty_out_of_memory();
+  }
+  copy->source = program->source ? ty_program_retain(program->source) : NULL;
+  ty_program_release(program);
+  ty_program_link_derived(copy);
+  return TY_OK;
 }

@@ -76,6 +76,7 @@ struct ty_program {
   TY_VEC(const char *) symbols; // their names, or NULL
   int32_t n_values;
   ty_map names, frames, strings;
+  ty_map built, labels; // from text: the user's ops by id, and the names of variables
   TY_VEC(ty_buffer *) buffers;
   TY_VEC(ty_variable *) variables;
   ty_arena arena;
@@ -139,6 +140,7 @@ ty_status ty_program_clone(ty_program *program, ty_program **copy);
 // Checks types, dominance, use lists and origins.
 ty_status ty_program_verify(const ty_program *program);
 
+// The body alone; src/ir/text.h has the text that parses back.
 void ty_program_write(ty_text *out, const ty_program *program);
 // One line, without nested blocks or the location.
 void ty_op_write(ty_text *out, const ty_op *op);

@@ -2,7 +2,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "src/ir/ir.h"
+#include "src/ir/text.h"
 
 enum { MOST_NOTES = 4 };
 
@@ -33,8 +33,9 @@ static void note_merged(ty_status error, const ty_origin *first) {
 ty_status ty_error_place(ty_status error, const ty_op *op) {
   if (!ty_error_is_open(error) || error->placed) return error;
   const ty_origin *origin = &op->origin;
-  const ty_op *built = ty_program_op(ty_program_root(op->block->program), origin->op_id);
-  const char *name = (built ? built : op)->def->name;
+  ty_text text = {0};
+  const char *name = ty_built_write(&text, op->block->program, origin->op_id);
+  if (!name) name = op->def->name, ty_op_write(&text, op);
   ty_blame(error, origin->call ? origin->call : name);
   error->op = ty_error_keep(error, name);
   error->placed = true;
@@ -42,8 +43,6 @@ ty_status ty_error_place(ty_status error, const ty_op *op) {
   error->layer = ty_error_keep(error, origin->layer);
   error->backward = origin->backward;
   error->op_id = origin->op_id;
-  ty_text text = {0};
-  ty_op_write(&text, built ? built : op);
   error->op_text = ty_error_keep(error, text.data);
   ty_text_free(&text);
   note_merged(error, origin);

@@ -1,7 +1,8 @@
 // The IR as text. Like everything that users see, it counts from 1.
 #include <inttypes.h>
+#include <math.h>
 
-#include "src/ir/ir.h"
+#include "src/ir/print.h"
 
 enum { SHOWN_ELEMENTS = 8 };
 
@@ -12,10 +13,28 @@ static bool is_plain(const char *name) {
          strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.") == length;
 }
 
+void ty_name_write(ty_text *out, const char *sigil, const char *name) {
+  ty_text_add(out, sigil);
+  if (is_plain(name)) ty_text_add(out, name);
+  else ty_text_quote(out, name);
+}
+
+static bool is_namesake(const void *value, const void *wanted) {
+  const ty_value *a = value, *b = wanted;
+  return a != b && a->block && a->name && strcmp(a->name, b->name) == 0;
+}
+
+// Values inside blocks may share a name, and then go by their numbers.
+static bool shows_name(const ty_value *value) {
+  if (!value->name || !*value->name) return false;
+  return !value->block || !value->block->owner ||
+         !ty_map_find(&value->block->program->names, ty_hash_string(0, value->name), is_namesake,
+                      value);
+}
+
 void ty_value_write(ty_text *out, const ty_value *value) {
   ty_text_add(out, "%");
-  if (value->name && is_plain(value->name)) ty_text_add(out, value->name);
-  else if (value->name) ty_text_quote(out, value->name);
+  if (shows_name(value)) ty_name_write(out, "", value->name);
   else if (!value->def)
     ty_text_printf(out, "%" PRId64 ":%d", value->block->owner->id, value->index + 1);
   else if (value->def->n_out == 1) ty_text_printf(out, "%" PRId64, value->def->id);
@@ -46,6 +65,27 @@ static void write_axes(ty_text *out, int64_t bits) {
   write_ints(out, (ty_ints){count, axes}, 1);
 }
 
+// With the fewest digits that give the same bits. Any NaN but the usual one shows its bits.
+static void write_float(ty_text *out, ty_dtype dtype, const void *element) {
+  double number = ty_load_double(dtype, element);
+  size_t size = ty_dtype_size(dtype);
+  uint64_t bits = 0, again = 0;
+  memcpy(&bits, element, size);
+  ty_phrase shown = ty_show_number(number, dtype == TY_F64 ? 0 : 7);
+  for (int digits = 8; digits <= 9 && dtype != TY_F64 && isfinite(number); digits++) {
+    ty_store_double(dtype, &again, ty_read_decimal(shown.text, strlen(shown.text)));
+    if (again != bits) shown = ty_show_number(number, digits);
+  }
+  ty_text_add(out, shown.text);
+  ty_store_double(dtype, &again, NAN);
+  if (isnan(number) && again != bits) ty_text_printf(out, "(0x%" PRIx64 ")", bits);
+}
+
+bool ty_is_cut_short(const ty_tensor *data) {
+  return data->type.kind == TY_DENSE ? ty_numel(&data->type) > SHOWN_ELEMENTS
+                                     : data->length || data->type.kind != TY_ARRAY;
+}
+
 static void write_data(ty_text *out, const ty_tensor *data) {
   if (data->type.kind != TY_DENSE) {
     ty_text_printf(out, "<%" PRId64 " elements>", data->length);
@@ -57,10 +97,8 @@ static void write_data(ty_text *out, const ty_tensor *data) {
   for (int64_t i = 0; i < TY_MIN(count, SHOWN_ELEMENTS); i++) {
     const void *element = ty_tensor_element(data, i);
     if (i) ty_text_add(out, ", ");
-    if (!ty_is_float(dtype)) ty_text_printf(out, "%" PRId64, ty_load_integer(dtype, element));
-    else
-      ty_text_add(out,
-                  ty_show_number(ty_load_double(dtype, element), dtype == TY_F64 ? 0 : 7).text);
+    if (ty_is_float(dtype)) write_float(out, dtype, element);
+    else ty_text_printf(out, "%" PRId64, ty_load_integer(dtype, element));
   }
   if (data->type.rank) ty_text_add(out, count > SHOWN_ELEMENTS ? ", ...]" : "]");
 }
@@ -77,7 +115,7 @@ static void write_attr(ty_text *out, const ty_param *param, ty_attr attr) {
   case TY_PARAM_PAIR:
     write_ints(out, (ty_ints){2, (int64_t[]){ty_pair_at(attr, 0), ty_pair_at(attr, 1)}}, 0);
     break;
-  case TY_PARAM_FLOAT: ty_text_add(out, ty_show_number(attr.f, 0).text); break;
+  case TY_PARAM_FLOAT: write_float(out, TY_F64, &attr.f); break;
   case TY_PARAM_BOOL: ty_text_add(out, attr.i ? "true" : "false"); break;
   case TY_PARAM_STRING: ty_text_quote(out, attr.string); break;
   case TY_PARAM_DTYPE: ty_text_add(out, ty_dtype_name(attr.i)); break;
@@ -91,18 +129,56 @@ static void write_attr(ty_text *out, const ty_param *param, ty_attr attr) {
   }
 }
 
-void ty_op_write(ty_text *out, const ty_op *op) {
+static void write_type(ty_text *out, const ty_program *program, const ty_type *type, bool whole) {
+  ty_type_write(out, type, program->symbols.items);
+  if (!whole || !type->holds || type->kind != TY_DENSE) return;
+  ty_text list = {0};
+  ty_type one = ty_dense_type(TY_I64, 1, &(int64_t){type->holds});
+  ty_type_write(&list, &one, program->symbols.items);
+  ty_text_add(out, " = ");
+  if (list.failed) out->failed = true;
+  else ty_text_append(out, list.data + strlen("i64["), list.length - strlen("i64[]"));
+  ty_text_free(&list);
+}
+
+// A `variable` op needs to name its variable only if its result does not.
+static void write_variable(ty_text *out, const ty_op *op, const char *label) {
+  ty_phrase room;
+  if (ty_op_is(op, "variable") && strcmp(ty_variable_key(op, &room), label) == 0 &&
+      shows_name(op->out[0]) == (op->out[0]->name != NULL))
+    return;
+  ty_name_write(out, " variable=@", label);
+}
+
+// Within a program, which has `labels`, a line says all that the parser needs.
+static void write_op(ty_text *out, const ty_op *op, const ty_labels *labels) {
   write_values(out, op->out, op->n_out);
-  ty_text_printf(out, "%s%s(", op->n_out ? " = " : "", op->def->name);
+  ty_text_add(out, op->n_out ? " = " : "");
+  ty_name_write(out, "", op->def->name);
+  ty_text_add(out, "(");
   write_values(out, op->in, op->n_in);
   ty_text_add(out, ")");
   const ty_attr *attr = op->attrs;
-  for (const ty_param *param = op->def->params; param->name; param++)
+  for (const ty_param *param = op->def->params; param->name; param++) {
+    if (labels && param->type == TY_PARAM_VARIABLE)
+      write_variable(out, op, ty_map_get(&labels->by_variable, ty_key(attr->pointer)));
     if (!ty_is_operand(param)) write_attr(out, param, *attr++);
+  }
   for (int i = 0; i < op->n_out; i++) {
     ty_text_add(out, i ? ", " : " : ");
-    ty_type_write(out, ty_type_of(op->out[i]), op->block->program->symbols.items);
+    write_type(out, op->block->program, ty_type_of(op->out[i]), labels);
   }
+}
+
+void ty_op_write(ty_text *out, const ty_op *op) { write_op(out, op, NULL); }
+
+const char *ty_built_write(ty_text *out, const ty_program *program, int64_t id) {
+  program = ty_program_root(program);
+  const ty_built *recorded = ty_map_get(&program->built, id);
+  const ty_op *op = ty_program_op(program, id);
+  if (recorded) ty_text_add(out, recorded->text);
+  else if (op) ty_op_write(out, op);
+  return recorded ? recorded->name : op ? op->def->name : NULL;
 }
 
 static void write_key(ty_text *out, const ty_op *op) {
@@ -116,35 +192,69 @@ void ty_kernel_write(ty_text *out, const ty_op *op) {
   if (op->n_out && !ty_is_control(op)) write_key(out, op);
 }
 
+// A line break in a name must not end the comment.
+static void write_in_comment(ty_text *out, const char *before, const char *text) {
+  ty_text_add(out, before);
+  size_t start = out->length;
+  ty_text_add(out, text);
+  for (size_t i = start; i < out->length; i++)
+    if ((unsigned char)out->data[i] < ' ') out->data[i] = '?';
+}
+
 static void write_location(ty_text *out, const ty_origin *origin) {
   if (!origin->stack) return;
-  ty_text_printf(out, "  -- %s", origin->stack->file);
+  write_in_comment(out, "  -- ", origin->stack->file);
   if (origin->stack->line) ty_text_printf(out, ":%d", origin->stack->line);
-  if (origin->layer) ty_text_printf(out, " in %s", origin->layer);
+  if (origin->layer) write_in_comment(out, " in ", origin->layer);
   if (origin->backward) ty_text_add(out, " (backward)");
 }
 
-static void write_block(ty_text *out, const ty_block *block, int indent) {
-  if (block->n_args) {
-    ty_text_add(out, "(");
-    write_values(out, block->args, block->n_args);
-    ty_text_add(out, ") ");
+static bool is_identical(const ty_type *a, const ty_type *b) {
+  if (a->holds != b->holds || !ty_types_agree_deeply(a, b)) return false;
+  if (ty_leaf_kind(a) != TY_TUPLE) return !memcmp(a->shape, b->shape, a->rank * sizeof(int64_t));
+  for (int64_t i = 0; i < a->tuple.count; i++)
+    if (!is_identical(&a->tuple.types[i], &b->tuple.types[i])) return false;
+  return true;
+}
+
+// An argument shows its type if that is not the type of its operand.
+static void write_args(ty_text *out, const ty_block *block) {
+  for (int i = 0; i < block->n_args; i++) {
+    const ty_type *type = ty_type_of(block->args[i]);
+    ty_type usual;
+    ty_text_add(out, i ? ", " : "(");
+    ty_value_write(out, block->args[i]);
+    if (ty_usual_arg_type(block->owner, i, &usual) && is_identical(type, &usual)) continue;
+    ty_text_add(out, " : ");
+    write_type(out, block->program, type, true);
   }
+  if (block->n_args) ty_text_add(out, ") ");
+}
+
+static void write_block(ty_text *out, const ty_block *block, const ty_labels *labels, int indent) {
+  write_args(out, block);
   ty_text_add(out, "{");
   for (const ty_op *op = block->first; op; op = op->next) {
     ty_text_printf(out, "\n%*s", indent + 2, "");
-    ty_op_write(out, op);
-    if (op->kernel) write_key(out, op);
+    write_op(out, op, labels);
+    if (op->kernel && op->n_out) write_key(out, op);
     for (int i = 0; i < op->n_blocks; i++) {
       ty_text_add(out, " ");
-      write_block(out, op->blocks[i], indent + 2);
+      write_block(out, op->blocks[i], labels, indent + 2);
     }
     if (!ty_op_is(op, "fused") && op->next) write_location(out, &op->origin);
   }
   ty_text_printf(out, "\n%*s}", indent, "");
 }
 
-void ty_program_write(ty_text *out, const ty_program *program) {
+void ty_body_write(ty_text *out, const ty_program *program, const ty_labels *labels) {
   ty_text_add(out, "program ");
-  write_block(out, &program->body, 0);
+  write_block(out, &program->body, labels, 0);
+}
+
+void ty_program_write(ty_text *out, const ty_program *program) {
+  ty_labels labels = {0};
+  if (ty_labels_find(&labels, program)) ty_body_write(out, program, &labels);
+  else out->failed = true;
+  ty_labels_free(&labels);
 }

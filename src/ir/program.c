@@ -26,6 +26,8 @@ void ty_program_release(ty_program *program) {
     ty_map_free(&program->names);
     ty_map_free(&program->frames);
     ty_map_free(&program->strings);
+    ty_map_free(&program->built);
+    ty_map_free(&program->labels);
     ty_arena_free(&program->arena);
     ty_free(program);
   }

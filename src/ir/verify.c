@@ -1,77 +1,134 @@
 // The verifier: every op has an origin, sees its operands, and has the types that inference gives.
-#include "src/ir/ir.h"
+#include "src/ir/text.h"
 
 typedef struct verifier {
   const ty_program *program;
   const ty_value **visible; // by id
-  TY_VEC(ty_tensor *) operands;
-  ty_arena arena;
 } verifier;
 
 #define BROKEN(...) ty_fail(TY_INTERNAL, __VA_ARGS__)
 
 static ty_status check_operands(verifier *v, const ty_op *op) {
-  int required = 0;
-  for (const ty_param *param = op->def->params; param->name; param++)
-    required += param->type == TY_PARAM_TENSOR && param->form == TY_REQUIRED;
-  if (op->n_in < required) return BROKEN("it has %d operands and needs %d", op->n_in, required);
-  v->operands.count = 0;
   for (int i = 0; i < op->n_in; i++) {
     ty_value *value = op->in[i];
     if (value->id >= v->program->n_values || v->visible[value->id] != value)
       return BROKEN("operand %d does not dominate its use", i + 1);
     if (op->uses[i].op != op || *op->uses[i].link != &op->uses[i])
       return BROKEN("operand %d does not list this use", i + 1);
-    if (!TY_VEC_PUSH(&v->operands, &value->tensor)) return ty_out_of_memory();
   }
   return TY_OK;
 }
 
-static ty_status check_types(verifier *v, const ty_op *op) {
+bool ty_types_agree_deeply(const ty_type *a, const ty_type *b) {
+  if (!ty_types_agree(a, b)) return false;
+  if (a->kind != TY_ARRAY || a->element != TY_TUPLE) return true;
+  ty_type first = ty_element_type(a), second = ty_element_type(b);
+  return ty_types_agree_deeply(&first, &second);
+}
+
+static ty_status check_types(const ty_op *op, ty_arena *arena) {
   if (op->n_out != ty_result_count(op->def)) return BROKEN("it has %d results", op->n_out);
   ty_tensor results[TY_MAX_RESULTS] = {0}, *out[TY_MAX_RESULTS];
+  ty_tensor **in = TY_NEW(arena, ty_tensor *, op->n_in);
+  if (!in) return ty_out_of_memory();
+  for (int i = 0; i < op->n_in; i++) in[i] = &op->in[i]->tensor;
   for (int i = 0; i < TY_MAX_RESULTS; i++) out[i] = &results[i];
-  ty_call call = {.in = v->operands.items,
-                  .n_in = op->n_in,
-                  .out = out,
-                  .n_out = op->n_out,
-                  .attrs = op->attrs,
-                  .arena = &v->arena};
-  TY_TRY(op->def->infer(&call));
+  ty_call call = {in, out, op->n_in, op->n_out, op->attrs, .arena = arena};
+  TY_TRY(ty_infer_checked(op->def, &call));
   for (int i = 0; i < op->n_out; i++)
-    if (!ty_types_agree(&results[i].type, ty_type_of(op->out[i])))
+    if (!ty_types_agree_deeply(&results[i].type, ty_type_of(op->out[i])))
       return BROKEN("result %d is %s, but its operands give %s", i + 1,
                     TY_SHOW(ty_type_of(op->out[i])), TY_SHOW(&results[i].type));
   return TY_OK;
 }
 
-static bool types_match(ty_value *const *a, int count, ty_value *const *b, int b_count) {
-  for (int i = 0; i < count && i < b_count; i++)
-    if (!ty_types_agree(ty_type_of(a[i]), ty_type_of(b[i]))) return false;
-  return count == b_count;
+static ty_status check_match(const char *noun, ty_value *const *given, int count,
+                             ty_value *const *wanted, int wanted_count) {
+  if (count != wanted_count)
+    return BROKEN("it has %d %ss where %d are needed", count, noun, wanted_count);
+  for (int i = 0; i < count; i++)
+    if (!ty_types_agree_deeply(ty_type_of(given[i]), ty_type_of(wanted[i])))
+      return BROKEN("%s %d is %s, but must be %s", noun, i + 1, TY_SHOW(ty_type_of(given[i])),
+                    TY_SHOW(ty_type_of(wanted[i])));
+  return TY_OK;
 }
 
-static ty_status check_block(verifier *v, const ty_block *block);
+static bool begins_with_scalar(const ty_op *op, ty_dtype dtype) {
+  ty_type scalar = ty_scalar_type(dtype);
+  return op->n_in && ty_same_type(ty_type_of(op->in[0]), &scalar);
+}
 
-// A block takes its owner's operands, less the predicate of a branch, and yields its results,
-// after the predicate of a loop.
-static ty_status check_nested(verifier *v, const ty_op *op) {
-  for (int i = 0; i < op->n_blocks; i++) {
-    const ty_block *block = op->blocks[i];
-    TY_TRY(check_block(v, block));
-    int taken = ty_op_is(op, "if"), given = ty_op_is(op, "while") && i == 0;
-    if (!types_match(block->args, block->n_args, op->in + taken, op->n_in - taken) ||
-        !types_match(block->last->in + given, block->last->n_in - given, op->out, op->n_out))
-      return BROKEN("its block has other types than its operands and results");
+// A group sees only its arguments, and yields results of its members, each once.
+static ty_status check_group(const ty_block *block) {
+  if (!block->n_args || !block->last->n_in) return BROKEN("it needs an operand and a result");
+  for (const ty_op *op = block->first; op; op = op->next) {
+    if (op->n_blocks) return BROKEN("its member '%s' has blocks", op->def->name);
+    for (int i = 0; i < op->n_in; i++)
+      if (op->in[i]->block != block) return BROKEN("it uses a value that is not its argument");
+  }
+  for (int i = 0; i < block->last->n_in; i++) {
+    const ty_value *value = block->last->in[i];
+    int yields = 0;
+    for (const ty_use *use = value->uses; use; use = use->next) yields += use->op == block->last;
+    if (!value->def || yields > 1) return BROKEN("each result must be a member's, and differ");
   }
   return TY_OK;
 }
+
+// A block takes its owner's operands, less the predicate of a branch, and yields its results,
+// after the predicate of a loop.
+static ty_status check_nested(const ty_op *op) {
+  bool is_branch = ty_op_is(op, "if"), is_loop = ty_op_is(op, "while");
+  int n_blocks = is_branch || is_loop ? 2 : 1;
+  if (op->n_blocks != n_blocks) return BROKEN("it has %d blocks, not %d", op->n_blocks, n_blocks);
+  if (is_branch && !begins_with_scalar(op, TY_BOOL))
+    return BROKEN("its first operand must be bool[]");
+  if (is_loop && !begins_with_scalar(op->blocks[0]->last, TY_BOOL))
+    return BROKEN("its first block must yield a bool[] first");
+  if (is_loop && op->origin.backward && !begins_with_scalar(op, TY_I64))
+    return BROKEN("the gradient of a loop must carry an i64[] first");
+  if (is_loop) TY_TRY(check_match("operand", op->in, TY_MIN(op->n_in, op->n_out), op->out, op->n_out));
+  for (int i = 0; i < op->n_blocks; i++) {
+    const ty_block *block = op->blocks[i];
+    int given = is_loop && i == 0;
+    TY_TRY(check_match("block argument", block->args, block->n_args, op->in + is_branch,
+                       op->n_in - is_branch));
+    TY_TRY(check_match("yielded value", block->last->in + given, block->last->n_in - given, op->out,
+                       op->n_out));
+  }
+  return ty_op_is(op, "fused") ? check_group(op->blocks[0]) : TY_OK;
+}
+
+static ty_status check_position(const ty_op *op) {
+  bool is_store = ty_op_is(op, "store"), is_input = ty_op_is(op, "input");
+  if (ty_op_is(op->previous, "yield")) return BROKEN("it follows the yield that ends its block");
+  if (ty_op_is(op->previous, "store") && !is_store && !ty_op_is(op, "yield"))
+    return BROKEN("it follows a store, and stores come last");
+  if ((is_store || is_input || ty_op_is(op, "variable")) && op->block->owner)
+    return BROKEN("it cannot stand inside a block");
+  if (is_input && op->n_out && !op->out[0]->name) return BROKEN("it needs a name, such as %%x");
+  return TY_OK;
+}
+
+ty_status ty_op_verify(const ty_op *op) {
+  TY_TRY(check_position(op));
+  if (!op->def->infer) return check_nested(op);
+  if (op->n_blocks) return BROKEN("it takes no blocks");
+  _Alignas(16) char storage[1024];
+  ty_arena arena = ty_arena_over(storage, sizeof storage);
+  ty_status status = check_types(op, &arena);
+  ty_arena_free(&arena);
+  return status;
+}
+
+static ty_status check_block(verifier *v, const ty_block *block);
 
 static ty_status check_op(verifier *v, const ty_op *op) {
   if (op->origin.op_id <= 0) return BROKEN("it has no origin");
   if (ty_op_is(op, "yield") && op->next) return BROKEN("it does not end its block");
   TY_TRY(check_operands(v, op));
-  return op->n_blocks ? check_nested(v, op) : check_types(v, op);
+  for (int i = 0; i < op->n_blocks; i++) TY_TRY(check_block(v, op->blocks[i]));
+  return ty_op_verify(op);
 }
 
 static void set_visible(verifier *v, ty_value *const *values, int count, bool visible) {
@@ -95,7 +152,5 @@ ty_status ty_program_verify(const ty_program *program) {
                 .visible = ty_alloc_zeroed(program->n_values, sizeof(ty_value *))};
   ty_status status = v.visible ? check_block(&v, &program->body) : ty_out_of_memory();
   ty_free(v.visible);
-  TY_VEC_FREE(&v.operands);
-  ty_arena_free(&v.arena);
   return status;
 }

@@ -195,13 +195,6 @@ static int l_variables(lua_State *L) {
   return 1;
 }
 
-static int to_string(lua_State *L) {
-  ty_text text = {0};
-  ty_program_write(&text, ty_lua_check_program(L, "tostring")->program);
-  ty_lua_push_text(L, &text);
-  return 1;
-}
-
 void ty_lua_open_program(lua_State *L) {
   static const luaL_Reg methods[] = {{"compiled", l_compiled},
                                      {"verify", l_verify},
@@ -214,7 +207,7 @@ void ty_lua_open_program(lua_State *L) {
   ty_lua_add_functions(
       L, (luaL_Reg[]){{"execute", l_execute}, {"set_structure", l_set_structure}, {0}});
   ty_lua_new_meta(L, TY_LUA_PROGRAM_META, "tycho.program",
-                  (luaL_Reg[]){{"__gc", release}, {"__tostring", to_string}, {0}});
+                  (luaL_Reg[]){{"__gc", release}, {0}});
   lua_newtable(L);
   ty_lua_add_functions(L, methods);
   lua_pushvalue(L, -1);

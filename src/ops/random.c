@@ -46,7 +46,11 @@ static ty_value *build_randperm(ty_builder *b, const ty_args *args) {
 }
 
 static ty_status infer_choose(ty_call *call) {
-  const ty_type *draws = &call->in[1]->type;
+  const ty_type *weights = &call->in[0]->type, *draws = &call->in[1]->type;
+  bool fits = weights->rank == draws->rank;
+  for (int i = 0; i < draws->rank - 1 && fits; i++)
+    fits = ty_sizes_agree(weights->shape[i], draws->shape[i]);
+  if (!fits) return TY_INVALID("the draws %s do not fit %s", TY_SHOW(draws), TY_SHOW(weights));
   return ty_result(call, ty_dense_type(TY_I64, draws->rank, draws->shape));
 }
 

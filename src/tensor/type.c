@@ -107,10 +107,16 @@ const char *ty_kind_name(ty_kind kind) {
   return names[kind];
 }
 
+static void write_symbol(ty_text *out, const char *name) {
+  if (name[strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")])
+    ty_text_quote(out, name);
+  else ty_text_add(out, name);
+}
+
 static void write_size(ty_text *out, int64_t size, const char *const *symbols) {
   if (size >= 0) ty_text_printf(out, "%" PRId64, size);
   else if (size == TY_UNKNOWN || !symbols) ty_text_add(out, "?");
-  else if (symbols[ty_symbol_index(size)]) ty_text_add(out, symbols[ty_symbol_index(size)]);
+  else if (symbols[ty_symbol_index(size)]) write_symbol(out, symbols[ty_symbol_index(size)]);
   else ty_text_printf(out, "?%zu", ty_symbol_index(size) + 1);
 }
 

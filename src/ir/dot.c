@@ -1,0 +1,90 @@
+// A program as a Graphviz graph: a node for each op, and a cluster for each block.
+#include <inttypes.h>
+
+#include "src/ir/text.h"
+
+enum { LONGEST_LINE = 100 };
+
+// The bytes of the UTF-8 character at `text`, or 0 if it is malformed.
+static size_t character_length(const unsigned char *text) {
+  if (*text < 0x80) return 1;
+  size_t length = *text < 0xC2 ? 0 : *text < 0xE0 ? 2 : *text < 0xF0 ? 3 : *text < 0xF5 ? 4 : 0;
+  for (size_t i = 1; i < length; i++)
+    if ((text[i] & 0xC0) != 0x80) return 0;
+  return length;
+}
+
+// One line of a label, flush left. Graphviz reads entities in labels, and wants UTF-8.
+static void write_line(ty_text *out, const char *line) {
+  const unsigned char *at = (const unsigned char *)line;
+  for (int count = 0; *at && count < LONGEST_LINE; count++) {
+    size_t length = character_length(at);
+    if (*at == '"' || *at == '\\') ty_text_printf(out, "\\%c", *at);
+    else if (*at == '&') ty_text_add(out, "&amp;");
+    else if (*at == '\t') ty_text_add(out, " ");
+    else if (!length || *at < ' ' || *at == 127) ty_text_add(out, "?");
+    else ty_text_append(out, (const char *)at, length);
+    at += TY_MAX(length, 1);
+  }
+  ty_text_add(out, *at ? "...\\l" : "\\l");
+}
+
+static void flush_line(ty_text *out, ty_text *line) {
+  out->failed |= line->failed;
+  write_line(out, ty_text_string(line));
+  ty_text_free(line);
+}
+
+static void write_node(ty_text *out, const ty_op *op, int indent) {
+  const ty_frame *frame = op->origin.stack;
+  ty_text line = {0};
+  ty_text_printf(out, "%*sop%" PRId64 " [label=\"", indent, "", op->id);
+  ty_op_write(&line, op);
+  flush_line(out, &line);
+  if (frame && op->next) {
+    ty_text_add(&line, frame->file);
+    if (frame->line) ty_text_printf(&line, ":%d", frame->line);
+    if (op->origin.backward) ty_text_add(&line, " (backward)");
+    flush_line(out, &line);
+    if (frame->source) write_line(out, frame->source + strspn(frame->source, " \t"));
+  }
+  ty_text_printf(out, "\"%s];\n", op->origin.backward ? ", style=dashed" : "");
+}
+
+static const char *title(const ty_op *op, int block) {
+  if (ty_op_is(op, "if")) return block ? "else" : "then";
+  if (ty_op_is(op, "while")) return block ? "body" : "test";
+  return "group";
+}
+
+static void write_nodes(ty_text *out, const ty_block *block, int indent) {
+  for (const ty_op *op = block->first; op; op = op->next) {
+    write_node(out, op, indent);
+    for (int i = 0; i < op->n_blocks; i++) {
+      ty_text_printf(out, "%*ssubgraph cluster_%" PRId64 "_%d {\n", indent, "", op->id, i + 1);
+      ty_text_printf(out, "%*slabel=\"%s of #%" PRId64 "\";\n", indent + 2, "", title(op, i),
+                     op->id);
+      write_nodes(out, op->blocks[i], indent + 2);
+      ty_text_printf(out, "%*s}\n", indent, "");
+    }
+  }
+}
+
+static void write_edge(ty_text *out, const ty_op *from, const ty_op *to, bool dotted) {
+  ty_text_printf(out, "  op%" PRId64 " -> op%" PRId64 "%s;\n", from->id, to->id,
+                 dotted ? " [style=dotted]" : "");
+}
+
+// Edges come after all clusters, since an edge inside one would draw both its ends into it.
+void ty_program_write_dot(ty_text *out, const ty_program *program) {
+  ty_text_add(out, "digraph program {\n  node [shape=box, fontname=\"monospace\"];\n");
+  write_nodes(out, &program->body, 2);
+  for (const ty_op *op = program->body.first; op; op = ty_op_following(op)) {
+    for (int i = 0; i < op->n_in; i++) {
+      const ty_value *value = op->in[i];
+      write_edge(out, value->def ? value->def : value->block->owner, op, !value->def);
+    }
+    if (!op->next && op->block->owner) write_edge(out, op, op->block->owner, true);
+  }
+  ty_text_add(out, "}\n");
+}
