@@ -129,7 +129,7 @@ describe("the text of a program", function()
     assert.equal(2, count:item())
     faults.says(prog, "@count state f32[]")
     local loose = ty.parse(tostring(prog))
-    faults.raises("PreconditionNotMet", loose.run, loose)
+    faults.raises("NotFound", loose.run, loose)
     loose:variables().count:assign(10)
     loose:run()
     assert.same({ 11, 2 }, { loose:variables().count:item(), count:item() })
@@ -183,7 +183,7 @@ describe("text written by hand", function()
   end)
 
   local MISTAKES = {
-    { "%y = exq(%x)", "NotFound", "column 6", "did you mean 'exp'" },
+    { "%y = exps(%x)", "NotFound", "column 6", "did you mean 'exp'" },
     { "%y = mean(%x)", "NotFound", "made of others" },
     { "%y = exp(%z)", "NotFound", "column 10", "%z is not defined" },
     { "%x = exp(%x)", "AlreadyExists", "%x is defined twice" },

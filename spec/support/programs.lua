@@ -12,8 +12,8 @@ local function add(name, feed, fn)
 end
 
 local MATRIX = { x = { { 1, -2, 3 }, { 0.5, 4, -1 } } }
-local SPARSE = ty.tensor({ { 0, 2 }, { 3, 0 } }):to_csr()
-local FILLED = ty.array({ 3 }, "f32"):push(ty.tensor { 7, 8, 9 })
+local SPARSE = ty.tensor({ { 0, 2.5 }, { 3, 0 } }):to_csr()
+local FILLED = ty.array({ 3 }, "f32"):push(ty.tensor { 7.5, 8, 9 })
 local PAIR = ty.tuple { ty.tensor { 1, 2 }, ty.tensor({ 3 }, "i32") }
 local KERNEL = values.counting({ 2, 2, 3, 3 }, "f32") / 40
 
@@ -72,9 +72,9 @@ add("windows and attention", { x = values.counting({ 1, 2, 4, 4 }, "f32") }, fun
   return z, ty.gradients(z:sum(), x)
 end)
 
+local total = ty.state(ty.zeros { 2, 3 })
 add("variables and random numbers", MATRIX, function()
   local x = ty.data("x", { 2, 3 })
-  local total = ty.state(ty.zeros { 2, 3 })
   total:assign(total * 0 + x:dropout(0.5))
   return total + ty.randint(1, 6, { 3 }), ty.randperm(4), x:abs():multinomial(2)
 end)

@@ -89,7 +89,8 @@ static size_t list_variables(lua_State *L, int table, bound **list) {
   size_t count = 0;
   for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) count++;
   bound *next = *list = lua_newuserdatauv(L, count * sizeof *next, 0);
-  for (lua_pushnil(L); next < *list + count && lua_next(L, table); lua_pop(L, 1)) {
+  for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
+    if (next == *list + count) continue; // a finalizer has added to the table
     const char *name = ty_lua_check_name(L, -2, "parse: each key of variables");
     const ty_lua_tensor *x = ty_lua_test_tensor(L, -1);
     if (!x || !x->variable)
