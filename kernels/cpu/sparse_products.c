@@ -53,7 +53,8 @@ DEFINE_PRODUCTS(i64, uint64_t) // unsigned, so that it wraps around
 static ty_status check_list(const ty_tensor *list, int64_t count, int64_t size) {
   const int64_t *indices = list->data;
   bool fits = list->type.shape[0] == count;
-  for (int64_t i = 0; i < list->type.shape[0]; i++) fits &= (uint64_t)indices[i] - 1 < (uint64_t)size;
+  for (int64_t i = 0; i < list->type.shape[0]; i++)
+    fits &= (uint64_t)indices[i] - 1 < (uint64_t)size;
   return fits ? TY_OK : ty_fail(TY_OUT_OF_RANGE, "the rows and columns do not fit the operands");
 }
 

@@ -106,7 +106,9 @@ function Reader:plain()
     )
   end
   local at, kind = self.at, self:take "<([a-z]+)>"
-  if kind then self.refuse(at, ("the program returned a %s, which text cannot hold"):format(kind)) end
+  if kind then
+    self.refuse(at, ("the program returned a %s, which text cannot hold"):format(kind))
+  end
   local word = self:take "([-+.0-9a-z]+)" or ""
   if word == "nan" then return 0 / 0 end
   if WORDS[word] ~= nil then return WORDS[word] end
@@ -116,7 +118,9 @@ end
 ---@param depth integer
 ---@return table
 function Reader:table(depth)
-  if depth > DEEPEST then self.refuse(self.at, ("tables are nested over %d deep"):format(DEEPEST)) end
+  if depth > DEEPEST then
+    self.refuse(self.at, ("tables are nested over %d deep"):format(DEEPEST))
+  end
   local node, listed = {}, 0
   while not self:take "}" do
     if next(node) then self:expect "," end
@@ -148,7 +152,10 @@ function Reader:node(depth)
   end
   local number = tonumber(digits)
   if not number or number < 1 or number > self.n_outputs then
-    self.refuse(at, ("the program yields %d values, so there is no such one"):format(self.n_outputs))
+    self.refuse(
+      at,
+      ("the program yields %d values, so there is no such one"):format(self.n_outputs)
+    )
   end
   return number
 end
@@ -163,7 +170,9 @@ function Reader:results()
     count = count + 1
     if not self:take "nil" then list[count] = self:node(2) end
   end
-  if not self:take "$" and not self:take "%-%-" then self.refuse(self.at, "expected the line to end") end
+  if not self:take "$" and not self:take "%-%-" then
+    self.refuse(self.at, "expected the line to end")
+  end
   return { count = count, tree = list, fixed = self.fixed }
 end
 
@@ -180,7 +189,9 @@ function ir_text.parse(text, options)
   local structure = { count = #program:outputs(), tree = {}, fixed = {} }
   if first then
     local reader = { line = text:sub(first, last), at = 1, n_outputs = structure.count, fixed = {} }
-    function reader.refuse(at, message) core.refuse_text(text, options.name, first + at - 1, message) end
+    function reader.refuse(at, message)
+      core.refuse_text(text, options.name, first + at - 1, message)
+    end
     structure = setmetatable(reader, Reader):results()
   else
     for i = 1, structure.count do

@@ -42,6 +42,15 @@ local CHANGES = {
   end,
 }
 
+-- What loops take and yield. A mutant in which that differs may well run for ever.
+local function loop_lines(text)
+  local lines = {}
+  for line in text:gmatch "[^\n]+" do
+    if line:find "^    yield%(" or line:find "%) {$" then lines[#lines + 1] = line end
+  end
+  return text:find "while%(" and table.concat(lines)
+end
+
 local function survives(fn, ...)
   local ok, result = pcall(fn, ...)
   if not ok and (type(result) ~= "table" or result.kind == "Internal") then error(result, 0) end
@@ -72,12 +81,17 @@ describe("damaged text", function()
         end)
       end
       for _ = 1, MUTANTS do
-        local text = pick(CHANGES)(texts[pick { 1, 2, 3, 3, 3, 4 }], pool)
+        local whole = texts[pick { 1, 2, 3, 3, 3, 4 }]
+        local text = pick(CHANGES)(whole, pool)
         local prog = survives(ty.parse, text, options)
         if prog then
           accepted = accepted + 1
           assert.equal(tostring(prog), tostring(ty.parse(tostring(prog), options)))
-          survives(prog.run, prog, case.feed)
+          survives(
+            loop_lines(text) == loop_lines(whole) and prog.run or prog.compiled,
+            prog,
+            case.feed
+          )
         end
       end
       assert.is_true(accepted > MUTANTS / 20 and accepted < MUTANTS)

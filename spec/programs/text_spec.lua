@@ -212,6 +212,15 @@ describe("text written by hand", function()
     end)
   end
 
+  it("fails at run time if a group does not give the size that it declares", function()
+    local prog = ty.parse [[program {
+      %x = input() : f32[n]
+      %y = fused(%x) : f32[6] (%a) { %b = neg(%a) yield(%b) }
+      yield(%y)
+    }]]
+    faults.says(faults.raises("InvalidArgument", prog.run, prog, { x = { 1 } }), "built for f32[6]")
+  end)
+
   it("cannot make a sparse kernel read outside its operands", function()
     local prog = ty.parse [[program {
       %x = constant() value=1 : f32[2, 2]

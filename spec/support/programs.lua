@@ -8,7 +8,8 @@ local programs = {}
 ---@param feed table
 ---@param fn function
 local function add(name, feed, fn)
-  programs[#programs + 1] = { name = name, feed = feed, build = function() return ty.program(fn) end }
+  programs[#programs + 1] =
+    { name = name, feed = feed, build = function() return ty.program(fn) end }
 end
 
 local MATRIX = { x = { { 1, -2, 3 }, { 0.5, 4, -1 } } }
@@ -30,18 +31,24 @@ add("shapes known at run time", MATRIX, function()
   local flat = x:transpose():reshape { x:size(1) * 3 }
   local joined = ty.concat({ x, x[{ { 1, 1 }, {} }] }, 1)
   local picked = x:take(2, ty.tensor({ 3, 1 }, "i64"))
-  return flat:cumsum(1), joined:argmax(2), ty.range(1, x:size(1)), ty.gradients(picked:sum(), x), x:topk(2)
+  return flat:cumsum(1),
+    joined:argmax(2),
+    ty.range(1, x:size(1)),
+    ty.gradients(picked:sum(), x),
+    x:topk(2)
 end)
 
--- Two separate counters bound the loop, so that no single change to its text can make it endless.
+-- Two separate counters bound the loop, so that a change to one op cannot make it endless.
 add("loops and branches", MATRIX, function()
   local x = ty.data("x", { "n", 3 })
   local _, _, y = ty.while_loop(function(i) return i:lt(3) end, function(i, guard, h)
     ty.check(guard:lt(9), 'too "many"\nturns')
-    local bent = ty.cond(h:sum():gt(0), function() return h:sin():named "h" end, function()
-      return (h * x):named "h"
-    end)
-    return i + 1, guard + 1, bent
+    local bent = ty.cond(
+      h:sum():gt(0),
+      function() return h:sin():named "h" end,
+      function() return (h * x):named "h" end
+    )
+    return i + 1, guard + 2, bent
   end, 0, 0, x)
   return y
 end)

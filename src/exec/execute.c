@@ -121,7 +121,7 @@ static ty_status run_late(ty_binding *binding, size_t index) {
   ty_status status = step->blocks         ? ty_run_control(step->op, step->blocks, &call)
                      : step->op->n_blocks ? evaluate_group(step->op, &call)
                                           : ty_evaluate(step->op->def, &call);
-  step->call.failed_step = call.failed_step;
+  step->call.failed_step = status ? call.failed_step : 0;
   ty_arena_free(&scratch);
   for (int i = 0; i < call.n_in; i++)
     if (ty_slot_of(call.in[i])->storage == TY_LATE && ty_slot_of(call.in[i])->last == index)

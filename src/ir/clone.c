@@ -122,7 +122,8 @@ static bool own_constant_type(ty_program *copy, ty_op *op) {
   if (!ty_op_is(op, "constant")) return true;
   ty_type *type = &op->out[0]->tensor.type;
   if (type->kind != TY_ARRAY || type->element != TY_TUPLE) return true;
-  type->tuple.types = ty_arena_copy(&copy->arena, type->tuple.types, type->tuple.count * sizeof *type);
+  type->tuple.types =
+      ty_arena_copy(&copy->arena, type->tuple.types, type->tuple.count * sizeof *type);
   ((ty_tensor *)op->attrs[0].tensor)->type = *type;
   return type->tuple.types;
 }

@@ -50,12 +50,14 @@ static ty_status give_name(ty_parser *p, binding *b, const char *name) {
   return TY_OK;
 }
 
-static ty_status define(ty_parser *p, scope *s, const char *at, const char *label, ty_value *value) {
+static ty_status define(ty_parser *p, scope *s, const char *at, const char *label,
+                        ty_value *value) {
   binding *b = ty_map_get(&p->values, ty_key(label));
   if (b && b->value)
     return ty_parser_place(p, at, ty_fail(TY_ALREADY_EXISTS, "%%%s is defined twice", label + 1));
   if (!b)
-    TY_NEED((b = TY_NEW(&p->scratch->arena, binding, 1)) && ty_map_set(&p->values, ty_key(label), b));
+    TY_NEED((b = TY_NEW(&p->scratch->arena, binding, 1)) &&
+            ty_map_set(&p->values, ty_key(label), b));
   b->value = value;
   b->older = s->newest;
   s->newest = b;
@@ -139,7 +141,8 @@ static ty_status parse_tail(ty_parser *p, op_line *l) {
 static ty_status find_variable(ty_parser *p, const op_line *l, ty_attr *attr) {
   bool is_read = strcmp(l->def->name, "variable") == 0;
   const char *name = l->variable;
-  const ty_op *old = l->in.count && strcmp(l->def->name, "assign") == 0 ? l->in.items[0]->def : NULL;
+  const ty_op *old =
+      l->in.count && strcmp(l->def->name, "assign") == 0 ? l->in.items[0]->def : NULL;
   if (!name && (ty_op_is(old, "variable") || ty_op_is(old, "assign")))
     return *attr = old->attrs[0], TY_OK;
   if (!name && is_read) {
@@ -313,8 +316,10 @@ static ty_status check_counts(const op_line *l) {
 
 static ty_status check_made(ty_parser *p, const op_line *l, ty_op *op) {
   TY_TRY(ty_op_verify(op));
+  if (ty_op_is(op, "fused")) TY_TRY(ty_group_verify(op->blocks[0]));
   for (int i = 0; i < op->n_in && ty_op_is(op, "yield") && !op->block->owner; i++)
-    if (is_array_of_tuples(op->in[i])) return TY_INVALID("a program cannot give an array of tuples");
+    if (is_array_of_tuples(op->in[i]))
+      return TY_INVALID("a program cannot give an array of tuples");
   if (l->backend && (!op->n_out || ty_type_of(op->out[0])->dtype != l->key_dtype))
     return TY_INVALID("the dtype in its key must be that of its first result");
   return p->options->find_kernel(p->options->user, op, l->backend);
@@ -419,8 +424,12 @@ ty_status ty_program_parse(const char *text, size_t length, const ty_parse_optio
   if (length > INT32_MAX - SPARE_IDS)
     return ty_fail(TY_RESOURCE_EXHAUSTED, "a text of %s is too long",
                    ty_show_bytes((double)length).text);
-  ty_parser p = {ty_lexer_start(text, length), options, {text, length}, ty_program_new(),
-                 ty_program_new(), .largest_id = (int64_t)length + SPARE_IDS};
+  ty_parser p = {ty_lexer_start(text, length),
+                 options,
+                 {text, length},
+                 ty_program_new(),
+                 ty_program_new(),
+                 .largest_id = (int64_t)length + SPARE_IDS};
   ty_status status = parse_program(&p);
   if (status) ty_program_release(p.program);
   else *parsed = (ty_parsed){p.program, p.results.at, p.results.length};

@@ -68,7 +68,8 @@ static ty_status parse_variable_row(ty_parser *p) {
   ty_variable *variable;
   TY_TRY(ty_parse_type(p, &type));
   if (ty_accept_key(p, "external")) TY_TRY(ty_parse_external(p, &type, &data));
-  return ty_parser_place(p, at, declare(p, name, role, &type, data.buffer ? &data : NULL, &variable));
+  return ty_parser_place(p, at,
+                         declare(p, name, role, &type, data.buffer ? &data : NULL, &variable));
 }
 
 static ty_status parse_constant_row(ty_parser *p) {
@@ -221,7 +222,8 @@ ty_status ty_parse_location(ty_parser *p, const ty_lexer *start, ty_origin *orig
     frame.line = (int)line;
   } else {
     const char *source = start->line_start, *end = source;
-    while (end < start->end && end - source < LONGEST_SOURCE && *end && !strchr("\r\n", *end)) end++;
+    while (end < start->end && end - source < LONGEST_SOURCE && *end && !strchr("\r\n", *end))
+      end++;
     TY_NEED(frame.source = ty_intern_string(p->program, source, end - source));
   }
   if (layer.at) TY_NEED(origin->layer = ty_intern_string(p->program, layer.at, layer.length));

@@ -26,7 +26,8 @@ ty_status ty_parser_place(const ty_parser *p, const char *at, ty_status error) {
 ty_status ty_unexpected(const ty_parser *p, const char *wanted) {
   ty_span token = p->lex.token;
   int kind = p->lex.kind;
-  if (kind == TY_TOKEN_END) return TY_BAD_TEXT(p, token.at, "expected %s, but the text ends", wanted);
+  if (kind == TY_TOKEN_END)
+    return TY_BAD_TEXT(p, token.at, "expected %s, but the text ends", wanted);
   if (kind == TY_TOKEN_UNFINISHED) return TY_BAD_TEXT(p, token.at, "the string does not end");
   if (kind < ' ' || (kind > '~' && kind < TY_TOKEN_END))
     return TY_BAD_TEXT(p, token.at, "expected %s, not the byte %d", wanted, kind);

@@ -39,7 +39,8 @@ static bool label_from(ty_labels *labels, const ty_program *program) {
   }
   ty_phrase room;
   for (const ty_op *op = program->body.first; op; op = op->next)
-    if (ty_op_is(op, "variable") && !give_label(labels, variable_of(op), ty_variable_key(op, &room)))
+    if (ty_op_is(op, "variable") &&
+        !give_label(labels, variable_of(op), ty_variable_key(op, &room)))
       return false;
   return true;
 }

@@ -58,6 +58,8 @@ ty_status ty_infer_checked(const ty_op_def *def, ty_call *call);
 bool ty_types_agree_deeply(const ty_type *a, const ty_type *b);
 // Verifies one op, but neither dominance nor the ops in its blocks.
 ty_status ty_op_verify(const ty_op *op);
+// A finished group sees only its arguments, and yields results of its members, each once.
+ty_status ty_group_verify(const ty_block *block);
 
 // A copy that owes nothing to the original: its errors refer to its own ops, unless it is a
 // derived program. Ops and values keep their ids, and variables are shared.

@@ -58,8 +58,7 @@ static bool begins_with_scalar(const ty_op *op, ty_dtype dtype) {
   return op->n_in && ty_same_type(ty_type_of(op->in[0]), &scalar);
 }
 
-// A group sees only its arguments, and yields results of its members, each once.
-static ty_status check_group(const ty_block *block) {
+ty_status ty_group_verify(const ty_block *block) {
   if (!block->n_args || !block->last->n_in) return BROKEN("it needs an operand and a result");
   for (const ty_op *op = block->first; op; op = op->next) {
     if (op->n_blocks) return BROKEN("its member '%s' has blocks", op->def->name);
@@ -87,7 +86,8 @@ static ty_status check_nested(const ty_op *op) {
     return BROKEN("its first block must yield a bool[] first");
   if (is_loop && op->origin.backward && !begins_with_scalar(op, TY_I64))
     return BROKEN("the gradient of a loop must carry an i64[] first");
-  if (is_loop) TY_TRY(check_match("operand", op->in, TY_MIN(op->n_in, op->n_out), op->out, op->n_out));
+  if (is_loop)
+    TY_TRY(check_match("operand", op->in, TY_MIN(op->n_in, op->n_out), op->out, op->n_out));
   for (int i = 0; i < op->n_blocks; i++) {
     const ty_block *block = op->blocks[i];
     int given = is_loop && i == 0;
@@ -96,7 +96,7 @@ static ty_status check_nested(const ty_op *op) {
     TY_TRY(check_match("yielded value", block->last->in + given, block->last->n_in - given, op->out,
                        op->n_out));
   }
-  return ty_op_is(op, "fused") ? check_group(op->blocks[0]) : TY_OK;
+  return TY_OK;
 }
 
 static ty_status check_position(const ty_op *op) {

@@ -66,8 +66,13 @@ static ty_status make_sparse(void *user, ty_tensor *whole, ty_tensor *const *par
   ty_tensor height = {.type = ty_scalar_type(TY_I64), .data = type.shape};
   ty_tensor *in[] = {parts[0], parts[1], count == 3 ? parts[2] : &height};
   ty_arena arena = {0};
-  ty_call call = {in, &whole, count + is_rows, 1, &(ty_attr){.ints = {type.rank, type.shape}},
-                  &((host *)user)->context->runtime, .arena = &arena};
+  ty_call call = {in,
+                  &whole,
+                  count + is_rows,
+                  1,
+                  &(ty_attr){.ints = {type.rank, type.shape}},
+                  &((host *)user)->context->runtime,
+                  .arena = &arena};
   ty_status status = ty_evaluate(def, &call);
   ty_arena_free(&arena);
   if (status || ty_same_type(&type, &whole->type)) return status;
@@ -80,7 +85,8 @@ static bool is_named(const void *entry, const void *name) {
 }
 
 static ty_variable *find_variable(void *user, const char *name) {
-  const bound *found = ty_map_find(&((host *)user)->by_name, ty_hash_string(0, name), is_named, name);
+  const bound *found =
+      ty_map_find(&((host *)user)->by_name, ty_hash_string(0, name), is_named, name);
   return found ? found->variable : NULL;
 }
 
@@ -136,15 +142,16 @@ static int l_refuse_text(lua_State *L) {
   const char *text = luaL_checklstring(L, 1, &length), *name = luaL_checkstring(L, 2);
   size_t offset = (size_t)luaL_checkinteger(L, 3) - 1;
   const char *message = luaL_checkstring(L, 4);
-  ty_status error =
-      ty_error_in_text(TY_INVALID("%s", message), name, text, length, text + TY_MIN(offset, length));
+  ty_status error = ty_error_in_text(TY_INVALID("%s", message), name, text, length,
+                                     text + TY_MIN(offset, length));
   ty_lua_raise(L, ty_blame(error, "parse"));
 }
 
 // write_text(program, results) takes the content of the `results` section, or nil.
 static int l_write_text(lua_State *L) {
   const ty_program *program = ty_lua_check_program(L, "tostring")->program;
-  ty_write_options options = {.random = ty_lua_context(L)->random, .results = luaL_optstring(L, 2, NULL)};
+  ty_write_options options = {.random = ty_lua_context(L)->random,
+                              .results = luaL_optstring(L, 2, NULL)};
   ty_text text = {0};
   ty_program_write_whole(&text, program, &options);
   ty_lua_push_text(L, &text);

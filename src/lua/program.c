@@ -206,8 +206,7 @@ void ty_lua_open_program(lua_State *L) {
                                      {0}};
   ty_lua_add_functions(
       L, (luaL_Reg[]){{"execute", l_execute}, {"set_structure", l_set_structure}, {0}});
-  ty_lua_new_meta(L, TY_LUA_PROGRAM_META, "tycho.program",
-                  (luaL_Reg[]){{"__gc", release}, {0}});
+  ty_lua_new_meta(L, TY_LUA_PROGRAM_META, "tycho.program", (luaL_Reg[]){{"__gc", release}, {0}});
   lua_newtable(L);
   ty_lua_add_functions(L, methods);
   lua_pushvalue(L, -1);
