@@ -98,3 +98,78 @@ describe("damaged text", function()
     end)
   end
 end)
+
+describe("a line of any op, with any operands and attributes", function()
+  local HEAD = [[program {
+    %n = constant() value=2 : i64[]
+    %state = constant() value=[1, 2] : i64[2]
+    %list = constant() value=[2, 1, 9] : i64[3]
+    %ids = constant() value=1 : i64[2, 2]
+    %s = constant() value=2 : f32[]
+    %d = constant() value=0.5 : f64[]
+    %v = constant() value=[1, 2] : f32[2]
+    %w = constant() value=0.5 : f64[2, 3]
+    %m = input() : f32[?, ?]
+    %none = constant() value=1 : f32[0, 2]
+    %half = constant() value=1 : f16[2, 2]
+    %byte = constant() value=1 : u8[2]
+    %mask = constant() value=true : bool[2, 2]
+    %image = constant() value=1 : f32[1, 2, 2, 2]
+    %array = unstack(%m)
+    %empty = constant() value=<0 elements> : array<f32[2]>
+    %tuple = tuple(%v, %n)
+    %coo = sparse_coo(%ids, %v) shape=[2, 2]
+    %rows = sparse_rows(%state, %m, %n)
+  ]]
+  local ATTRIBUTES = {
+    axis = { 1, 2, 4 },
+    axes = { "[]", "[1]", "[2, 1]" },
+    shape = { "[]", "[2]", "[_]", "[2, 2]", "[0, -1]" },
+    dtype = DTYPES,
+    size = { 0, 1, 2 },
+    count = NUMBERS,
+    index = NUMBERS,
+    low = NUMBERS,
+    high = NUMBERS,
+    csr = { "true", "false" },
+  }
+
+  it("is refused, or runs without harm", function()
+    local names, operands, ran = {}, {}, 0
+    local reference = assert(io.open "docs/ops.md")
+    for name in reference:read("a"):gmatch "\n| `[%w.:]-([%w_]+)%(" do
+      names[#names + 1] = name
+    end
+    reference:close()
+    for _, case in ipairs(programs) do
+      for _, op in ipairs(case.build():ops()) do
+        names[op.name] = names[op.name] or table.insert(names, op.name) or true
+      end
+    end
+    for label in HEAD:gmatch "(%%%l+) =" do
+      operands[#operands + 1] = label
+    end
+    math.randomseed(1)
+    for _ = 1, 10 * MUTANTS do
+      local chosen, results, attributes = {}, "%y", ""
+      for i = 1, pick { 1, 1, 2, 2, 2, 3, 3, 4, 5 } do
+        chosen[i] = pick(operands)
+      end
+      local call = ("%s(%s)"):format(pick(names), table.concat(chosen, ", "))
+      for _ = 1, 5 do -- each error says what the line still lacks
+        local text = ("%s%s = %s%s yield(%s) }"):format(HEAD, results, call, attributes, results)
+        local ok, got = pcall(ty.parse, text)
+        if ok and survives(got.run, got, { m = { { 1, 2 }, { 3, 4 } } }) then ran = ran + 1 end
+        local key = not ok and got.message:match "needs the attribute (%l+)"
+        if ATTRIBUTES[key] then
+          attributes = ("%s %s=%s"):format(attributes, key, pick(ATTRIBUTES[key]))
+        elseif not ok and got.message:find "it has [23] results" then
+          results = results .. ", %y" .. #results
+        else
+          break
+        end
+      end
+    end
+    assert.is_true(ran > MUTANTS / 10)
+  end)
+end)

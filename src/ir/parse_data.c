@@ -108,6 +108,7 @@ static ty_status keep(ty_parser *p, ty_tensor *tensor) {
 static ty_status allocate(ty_parser *p, const ty_type *type, ty_tensor *tensor) {
   *tensor = (ty_tensor){.type = *type};
   TY_TRY(ty_tensor_allocate(p->options->runtime->heap, tensor));
+  TY_NEED(tensor->data);
   return keep(p, tensor);
 }
 

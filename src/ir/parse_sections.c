@@ -9,9 +9,8 @@ static ty_status new_variable(ty_parser *p, const char *name, const ty_type *typ
                               const ty_tensor *data, ty_variable **variable) {
   ty_tensor value = data ? ty_tensor_share(data) : (ty_tensor){.type = *type};
   if (!data && (p->unset_bytes += ty_bytes(type)) > MOST_UNSET_BYTES)
-    return ty_hint(ty_fail(TY_RESOURCE_EXHAUSTED, "the variables that are not bound take over %s",
-                           ty_show_bytes(MOST_UNSET_BYTES).text),
-                   "bind them with { variables = ... }");
+    return ty_fail(TY_RESOURCE_EXHAUSTED, "the variables that are not bound take over %s",
+                   ty_show_bytes(MOST_UNSET_BYTES).text);
   if (!data) TY_TRY(ty_tensor_zeros(p->options->runtime->heap, &value));
   TY_TRY(ty_variable_new(value, variable));
   if (!TY_VEC_PUSH(&p->made, *variable)) {
@@ -92,6 +91,7 @@ typedef TY_VEC(frame_row) frame_rows;
 // "^3", for a frame that has had its row.
 static ty_status parse_frame_number(ty_parser *p, const frame_rows *frames, frame_row *row) {
   int64_t number;
+  if (!frames->count) return TY_BAD_TEXT(p, p->lex.token.at, "no frame has had a row yet");
   TY_TRY(ty_expect(p, '^'));
   TY_TRY(ty_parse_integer(p, "the number of a frame", 1, (int64_t)frames->count, &number));
   *row = frames->items[number - 1];

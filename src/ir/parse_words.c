@@ -23,6 +23,11 @@ ty_status ty_parser_place(const ty_parser *p, const char *at, ty_status error) {
   return ty_error_in_text(error, p->options->name, p->text.at, p->text.length, at);
 }
 
+ty_status ty_parser_fail(const ty_parser *p, const char *at, ty_status error) {
+  ty_parser_place(p, at, error);
+  return error;
+}
+
 ty_status ty_unexpected(const ty_parser *p, const char *wanted) {
   ty_span token = p->lex.token;
   int kind = p->lex.kind;

@@ -30,12 +30,17 @@ typedef struct ty_parser {
   ty_span results;
 } ty_parser;
 
-#define TY_NEED(pointer) TY_TRY((pointer) ? TY_OK : ty_out_of_memory())
-#define TY_BAD_TEXT(p, at, ...) ty_parser_place(p, at, TY_INVALID(__VA_ARGS__))
+#define TY_NEED(pointer)                                                                           \
+  do {                                                                                             \
+    if (!(pointer)) return ty_out_of_memory();                                                     \
+  } while (0)
+#define TY_BAD_TEXT(p, at, ...) ty_parser_fail(p, at, TY_INVALID(__VA_ARGS__))
 
 // parse_words.c
 ty_status ty_parser_place(const ty_parser *p, const char *at, ty_status error);
-ty_status ty_unexpected(const ty_parser *p, const char *wanted);
+// The same for an error that is not TY_OK.
+ty_status ty_parser_fail(const ty_parser *p, const char *at, ty_status error) TY_NEVER_NULL;
+ty_status ty_unexpected(const ty_parser *p, const char *wanted) TY_NEVER_NULL;
 bool ty_accept(ty_parser *p, int kind);
 bool ty_accept_word(ty_parser *p, const char *word);
 // Accepts `key =`.
