@@ -46,7 +46,7 @@ local function write_node(node, fixed)
   for i, key in ipairs(tree.keys(node)) do
     local prefix = ""
     if key == listed + 1 then
-      listed = key
+      listed = listed + 1
     else
       local is_name = type(key) == "string" and key:find "^[A-Za-z_][A-Za-z0-9_]*$"
       prefix = (is_name and key or "[" .. write_plain(key) .. "]") .. " = "
@@ -56,7 +56,7 @@ local function write_node(node, fixed)
   return #entries == 0 and "{}" or "{ " .. table.concat(entries, ", ") .. " }"
 end
 
----@param program userdata
+---@param program any
 ---@return string
 function ir_text.write(program)
   local structure = core.get_structure(program)
@@ -124,7 +124,7 @@ function Reader:table(depth)
   local node, listed = {}, 0
   while not self:take "}" do
     if next(node) then self:expect "," end
-    local key = self:take "([A-Za-z_][A-Za-z0-9_]*) *="
+    local key = self:take "([A-Za-z_][A-Za-z0-9_]*) *=" --[[@as any]]
     if not key and self:take "%[" then
       key = self:plain()
       if key ~= key or type(key) == "boolean" then
@@ -157,7 +157,7 @@ function Reader:node(depth)
       ("the program yields %d values, so there is no such one"):format(self.n_outputs)
     )
   end
-  return number
+  return number --[[@as integer]]
 end
 
 ---@return table structure

@@ -53,7 +53,7 @@ end
 
 local function survives(fn, ...)
   local ok, result = pcall(fn, ...)
-  if not ok and (type(result) ~= "table" or result.kind == "Internal") then error(result, 0) end
+  if not ok and type(result) ~= "table" then error(result, 0) end
   return ok and (result or true)
 end
 

@@ -166,7 +166,7 @@ ty_status ty_program_duplicate(ty_program *program, ty_program **result) {
   TY_TRY(ty_program_clone(program, result));
   ty_program *copy = *result;
   ty_map owned = {0};
-  bool is_whole = own_ops(copy, &owned, program) && own_tables(copy, program);
+  bool is_whole = copy && own_ops(copy, &owned, program) && own_tables(copy, program);
   ty_map_free(&owned);
   if (!is_whole) {
     ty_program_release(copy);

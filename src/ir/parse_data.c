@@ -61,7 +61,7 @@ static ty_status parse_ints(ty_parser *p, const ty_param *param, ty_ints *ints) 
 
 static ty_status parse_list_attr(ty_parser *p, const ty_param *param, ty_attr *attr) {
   const char *at = p->lex.token.at;
-  ty_ints ints;
+  ty_ints ints = {0};
   TY_TRY(parse_ints(p, param, &ints));
   if (param->type == TY_PARAM_PAIR) {
     if (ints.count < 1 || ints.count > 2)

@@ -36,6 +36,7 @@ static ty_status declare(ty_parser *p, const char *name, variable_role role, con
     return TY_INVALID("a variable is dense, with fixed sizes, and cannot be %s", TY_SHOW(type));
   if (!*variable) {
     TY_TRY(new_variable(p, name, type, data, variable));
+    TY_NEED(*variable);
     (*variable)->is_parameter = role == PARAM && ty_is_float(type->dtype);
   }
   if (type && !ty_same_type(type, &(*variable)->value.type))

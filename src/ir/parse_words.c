@@ -117,6 +117,7 @@ ty_status ty_parse_dtype(ty_parser *p, ty_dtype *dtype) {
 static ty_status parse_symbol(ty_parser *p, int64_t *size) {
   const char *name, *at = p->lex.token.at;
   TY_TRY(ty_parse_name(p, &name));
+  TY_NEED(name);
   if (strchr("0123456789?-", *name)) return TY_BAD_TEXT(p, at, "a size cannot be named '%s'", name);
   int64_t *known = ty_map_get(&p->symbols, ty_key(name));
   if (!known) {
