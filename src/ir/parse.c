@@ -242,8 +242,10 @@ static ty_status parse_args(ty_parser *p, scope *s, value_list *args) {
       return TY_BAD_TEXT(p, at, "the op has no operand for the argument %%%s", label + 1);
     if (ty_accept(p, ':')) TY_TRY(ty_parse_value_type(p, &type));
     s->block->n_args = 0;
-    TY_TRY(gather(args, ty_block_add_arg(s->block, &type)));
-    TY_TRY(define(p, s, at, label, args->items[args->count - 1]));
+    ty_value *arg = ty_block_add_arg(s->block, &type);
+    TY_NEED(arg);
+    TY_TRY(gather(args, arg));
+    TY_TRY(define(p, s, at, label, arg));
   }
   return TY_OK;
 }
