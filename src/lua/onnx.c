@@ -1,3 +1,112 @@
-#include "src/lua/binding.h"
+// What ONNX's importer and exporter need to know of programs, beyond what users can see.
+#include "src/lua/onnx.h"
 
-void ty_lua_open_onnx(lua_State *L) {}
+// A string field of the table on top of the stack, in the program's memory; NULL if absent.
+static const char *intern_field(lua_State *L, ty_program *program, const char *key) {
+  const char *text = lua_getfield(L, -1, key) == LUA_TSTRING ? lua_tostring(L, -1) : NULL;
+  if (text && !(text = ty_intern_string(program, text, strlen(text))))
+    ty_lua_raise(L, ty_out_of_memory());
+  lua_pop(L, 1);
+  return text;
+}
+
+static const ty_frame *intern_frame(lua_State *L, ty_program *program, const ty_frame *caller) {
+  ty_frame frame = {.caller = caller,
+                    .file = intern_field(L, program, "file"),
+                    .role = intern_field(L, program, "role"),
+                    .name = intern_field(L, program, "name"),
+                    .source = intern_field(L, program, "source")};
+  luaL_argcheck(L, frame.file, 1, "a frame has no file");
+  lua_getfield(L, -1, "line");
+  frame.line = (int)TY_MAX(TY_MIN(lua_tointeger(L, -1), INT32_MAX), 0);
+  lua_pop(L, 1);
+  const ty_frame *kept = ty_intern_frame(program, &frame);
+  if (!kept) ty_lua_raise(L, ty_out_of_memory());
+  return kept;
+}
+
+// onnx_origin { frames..., layer } gives that origin to the ops that are recorded from now on. The
+// frames, innermost first, are { file, line, role, name, source }.
+static int l_origin(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TTABLE);
+  lua_settop(L, 1);
+  ty_lua_recording *active = ty_lua_recording_now(L);
+  if (!active) return 0;
+  ty_program *program = active->recording.program;
+  ty_origin origin = {.layer = intern_field(L, program, "layer")};
+  for (lua_Integer i = (lua_Integer)lua_rawlen(L, 1); i >= 1; i--) {
+    luaL_argcheck(L, lua_rawgeti(L, 1, i) == LUA_TTABLE, 1, "a frame is not a table");
+    origin.stack = intern_frame(L, program, origin.stack);
+    lua_pop(L, 1);
+  }
+  if (!(active->fixed = ty_arena_copy(&program->arena, &origin, sizeof origin)))
+    ty_lua_raise(L, ty_out_of_memory());
+  return 0;
+}
+
+// onnx_identify(x) gives the id and the name of a value of a program, and nothing for other tensors.
+static int l_identify(lua_State *L) {
+  const ty_value *node = ty_lua_check_self(L, "identify")->node;
+  if (!node) return 0;
+  lua_pushinteger(L, node->id);
+  lua_pushstring(L, node->name);
+  return 2;
+}
+
+// onnx_symbol(x, axis) gives the number and the name of the symbol that a size is, or nothing.
+static int l_symbol(lua_State *L) {
+  const ty_lua_tensor *x = ty_lua_check_self(L, "symbol");
+  const ty_type *type = ty_lua_type(x);
+  lua_Integer axis = luaL_checkinteger(L, 2);
+  if (!x->node || axis < 1 || axis > type->rank || !ty_is_symbol(type->shape[axis - 1])) return 0;
+  size_t symbol = ty_symbol_index(type->shape[axis - 1]);
+  lua_pushinteger(L, (lua_Integer)symbol);
+  lua_pushstring(L, x->program->symbols.items[symbol]);
+  return 2;
+}
+
+// onnx_iota(n) is `ty.range(0, n - 1)` as one op, whose size keeps the symbol of `n`.
+static int l_iota(lua_State *L) {
+  lua_settop(L, 1);
+  ty_lua_tensor *result = ty_lua_new_tensor(L);
+  ty_builder builder, *b = &builder;
+  ty_lua_begin(L, b);
+  ty_lua_finish(L, b, EMIT("iota", (ty_lua_size(L, 1, b, "the count")), {0}), result, "range");
+  return 1;
+}
+
+// onnx_arguments(program, op id, block) gives the arguments of a block.
+static int l_arguments(lua_State *L) {
+  const ty_op *op = ty_program_op(ty_lua_check_program(L, "save")->program, luaL_checkinteger(L, 2));
+  lua_Integer block = luaL_checkinteger(L, 3);
+  luaL_argcheck(L, op && block >= 1 && block <= op->n_blocks, 3, "there is no such block");
+  ty_lua_push_nodes(L, op->blocks[block - 1]->args, op->blocks[block - 1]->n_args);
+  return 1;
+}
+
+static int l_is_random_state(lua_State *L) {
+  lua_pushboolean(L, ty_lua_check_self(L, "save")->variable == ty_lua_context(L)->random);
+  return 1;
+}
+
+// onnx_structure(program) gives what `set_structure` was given.
+static int l_structure(lua_State *L) {
+  ty_lua_check_program(L, "save");
+  lua_getiuservalue(L, 1, 1);
+  return 1;
+}
+
+void ty_lua_open_onnx(lua_State *L) {
+  static const luaL_Reg functions[] = {{"onnx_read", ty_lua_onnx_read},
+                                       {"onnx_decode", ty_lua_onnx_decode},
+                                       {"onnx_encode", ty_lua_onnx_encode},
+                                       {"onnx_origin", l_origin},
+                                       {"onnx_identify", l_identify},
+                                       {"onnx_symbol", l_symbol},
+                                       {"onnx_iota", l_iota},
+{"onnx_arguments", l_arguments},
+                                       {"onnx_is_random_state", l_is_random_state},
+                                       {"onnx_structure", l_structure},
+                                       {0}};
+  ty_lua_add_functions(L, functions);
+}

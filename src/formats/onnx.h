@@ -1,0 +1,35 @@
+// ONNX's files: unpacking their messages within limits, and the data of their tensors.
+#pragma once
+
+#include "src/base/map.h"
+#include "src/tensor/tensor.h"
+
+#ifdef TY_HAVE_ONNX
+#include <onnx.pb-c.h>
+
+// A graph inside a node takes three levels.
+enum { TY_ONNX_MOST_LEVELS = 128 };
+
+// Zeroed, it is ready. The messages that it unpacks live until it is closed.
+typedef struct ty_onnx_reader {
+  ty_arena arena;
+  size_t room;         // the bytes that unpacking may still allocate
+  const char *path;    // of the file, beside which external data lies; the caller keeps it
+  ty_map data_files;   // the external files that have been seen
+  int64_t data_credit; // the bytes that may still be read from them
+} ty_onnx_reader;
+
+void ty_onnx_close(ty_onnx_reader *reader);
+ty_status ty_onnx_unpack(ty_onnx_reader *reader, const ProtobufCMessageDescriptor *kind,
+                         const void *bytes, size_t size, ProtobufCMessage **message);
+ty_status ty_onnx_unpack_file(ty_onnx_reader *reader, const ProtobufCMessageDescriptor *kind,
+                              const char *path, ProtobufCMessage **message);
+// Opens a regular file for reading, without waiting on any other kind.
+ty_status ty_onnx_open(const char *path, int *file, int64_t *size, uint64_t *identity);
+
+// False for an element type of ONNX that Tycho has no dtype for.
+bool ty_onnx_dtype(int64_t code, ty_dtype *dtype);
+// The caller releases the tensor, after a failure too.
+ty_status ty_onnx_read_tensor(ty_onnx_reader *reader, const Onnx__TensorProto *proto, ty_heap *heap,
+                              ty_tensor *tensor);
+#endif

@@ -1,0 +1,189 @@
+// The data of ONNX's tensors, which is raw bytes, a list of numbers, or a part of another file.
+#include "src/formats/onnx.h"
+
+#ifdef TY_HAVE_ONNX
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+// Tensors may share external data, but must not make much memory of a small file.
+enum { MOST_READS_OF_A_FILE = 4 };
+
+bool ty_onnx_dtype(int64_t code, ty_dtype *dtype) {
+  static const int codes[TY_DTYPE_COUNT] = {
+      [TY_F32] = 1,  [TY_U8] = 2,   [TY_I8] = 3,   [TY_I32] = 6,  [TY_I64] = 7,
+      [TY_BOOL] = 9, [TY_F16] = 10, [TY_F64] = 11, [TY_BF16] = 16};
+  for (*dtype = 0; *dtype < TY_DTYPE_COUNT; ++*dtype)
+    if (codes[*dtype] == code) return true;
+  return false;
+}
+
+static ty_status read_type(const Onnx__TensorProto *proto, ty_type *type) {
+  if (!ty_onnx_dtype(proto->data_type, &type->dtype))
+    return ty_fail(TY_UNIMPLEMENTED, "there is no dtype for element type %d", proto->data_type);
+  if (proto->segment) return ty_fail(TY_UNIMPLEMENTED, "it is stored in segments");
+  if (proto->n_dims > TY_MAX_RANK)
+    return ty_fail(TY_UNIMPLEMENTED, "it has %zu axes, and a tensor has at most %d", proto->n_dims,
+                   TY_MAX_RANK);
+  for (type->rank = 0; type->rank < proto->n_dims; type->rank++)
+    if ((type->shape[type->rank] = proto->dims[type->rank]) < 0)
+      return TY_INVALID("it has the size %" PRId64, proto->dims[type->rank]);
+  return ty_check_extent(type);
+}
+
+static ty_status check_length(const ty_type *type, int64_t needed, int64_t given, const char *unit) {
+  if (needed == given) return TY_OK;
+  return TY_INVALID("%s needs %" PRId64 " %s, but it has %" PRId64, TY_SHOW(type), needed, unit,
+                    given);
+}
+
+static ty_status read_raw(ProtobufCBinaryData raw, ty_heap *heap, ty_tensor *tensor) {
+  TY_TRY(check_length(&tensor->type, ty_bytes(&tensor->type), (int64_t)raw.len, "bytes"));
+  TY_TRY(ty_tensor_allocate(heap, tensor));
+  if (raw.len) memcpy(tensor->data, raw.data, raw.len);
+  return TY_OK;
+}
+
+// Every dtype narrower than 32 bits is in the list of i32, and a half as its bits.
+static ty_status read_list(const Onnx__TensorProto *proto, ty_heap *heap, ty_tensor *tensor) {
+  ty_dtype dtype = tensor->type.dtype;
+  const void *list = proto->int32_data;
+  size_t count = proto->n_int32_data, size = ty_dtype_size(dtype);
+  if (dtype == TY_F32) list = proto->float_data, count = proto->n_float_data;
+  if (dtype == TY_F64) list = proto->double_data, count = proto->n_double_data;
+  if (dtype == TY_I64) list = proto->int64_data, count = proto->n_int64_data;
+  TY_TRY(check_length(&tensor->type, ty_numel(&tensor->type), (int64_t)count, "elements"));
+  TY_TRY(ty_tensor_allocate(heap, tensor));
+  if (size >= 4 && count) memcpy(tensor->data, list, count * size);
+  for (size_t i = 0; i < count && size < 4; i++)
+    if (size == 2) ((uint16_t *)tensor->data)[i] = proto->int32_data[i];
+    else ((uint8_t *)tensor->data)[i] = proto->int32_data[i];
+  return TY_OK;
+}
+
+static const char *external_entry(const Onnx__TensorProto *proto, const char *key) {
+  for (size_t i = 0; i < proto->n_external_data; i++)
+    if (proto->external_data[i]->key && strcmp(proto->external_data[i]->key, key) == 0)
+      return proto->external_data[i]->value;
+  return NULL;
+}
+
+static ty_status external_number(const Onnx__TensorProto *proto, const char *key, int64_t *number) {
+  const char *text = external_entry(proto, key);
+  if (!text) return TY_OK;
+  size_t digits = strspn(text, "0123456789");
+  if (!digits || digits > 18 || text[digits])
+    return TY_INVALID("the %s '%.40s' is not a number of bytes", key, text);
+  *number = strtoll(text, NULL, 10);
+  return TY_OK;
+}
+
+// The length of a path up to and with its last slash.
+static int folder_length(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return slash ? (int)(slash - path) + 1 : 0;
+}
+
+static bool resolve_beside(const char *path, const char *name, char resolved[PATH_MAX]) {
+  char joined[PATH_MAX];
+  errno = ENAMETOOLONG;
+  return snprintf(joined, sizeof joined, "%.*s%s", folder_length(path), path, name) < PATH_MAX &&
+         realpath(joined, resolved);
+}
+
+static bool lies_beside(const char *resolved, const char *path) {
+  char folder[PATH_MAX];
+  if (!resolve_beside(path, ".", folder)) return false;
+  size_t length = strlen(folder);
+  return strncmp(resolved, folder, length) == 0 && (length == 1 || resolved[length] == '/');
+}
+
+static bool climbs(const char *location) {
+  for (const char *dots = location; (dots = strstr(dots, "..")); dots++)
+    if ((dots == location || dots[-1] == '/') && (!dots[2] || dots[2] == '/')) return true;
+  return false;
+}
+
+// A link may also lead to the folder that the model itself is a link into, as in a hub's cache.
+static ty_status locate(const char *model, const char *location, char resolved[PATH_MAX]) {
+  char target[PATH_MAX];
+  if (location[0] != '/' && !climbs(location)) {
+    if (!resolve_beside(model, location, resolved))
+      return ty_fail(errno == ENOENT ? TY_NOT_FOUND : TY_EXTERNAL, "%s", strerror(errno));
+    if (lies_beside(resolved, model) || (realpath(model, target) && lies_beside(resolved, target)))
+      return TY_OK;
+  }
+  return TY_INVALID("it lies outside the model's folder");
+}
+
+static ty_status charge(ty_onnx_reader *reader, uint64_t identity, int64_t size, int64_t bytes) {
+  if (!ty_map_get(&reader->data_files, identity)) {
+    if (!ty_map_set(&reader->data_files, identity, reader)) return ty_out_of_memory();
+    reader->data_credit += MOST_READS_OF_A_FILE * (size < 1LL << 40 ? size : 1LL << 40);
+  }
+  if ((reader->data_credit -= bytes) >= 0) return TY_OK;
+  return ty_fail(TY_RESOURCE_EXHAUSTED, "the tensors take over %d times the bytes of their files",
+                 MOST_READS_OF_A_FILE);
+}
+
+static ty_status read_part(int file, int64_t offset, ty_heap *heap, ty_tensor *tensor) {
+  TY_TRY(ty_tensor_allocate(heap, tensor));
+  for (int64_t done = 0, bytes = ty_bytes(&tensor->type); done < bytes;) {
+    ssize_t got = pread(file, (char *)tensor->data + done, bytes - done, offset + done);
+    if (got > 0) done += got;
+    else if (!got) return TY_INVALID("the file is cut off");
+    else if (errno != EINTR) return ty_fail(TY_EXTERNAL, "%s", strerror(errno));
+  }
+  return TY_OK;
+}
+
+static ty_status read_external(ty_onnx_reader *reader, const Onnx__TensorProto *proto,
+                               const char *location, ty_heap *heap, ty_tensor *tensor) {
+  int64_t bytes = ty_bytes(&tensor->type), offset = 0, length = bytes, size = 0;
+  char resolved[PATH_MAX];
+  uint64_t identity = 0;
+  int file = -1;
+  TY_TRY(external_number(proto, "offset", &offset));
+  TY_TRY(external_number(proto, "length", &length));
+  TY_TRY(check_length(&tensor->type, bytes, length, "bytes"));
+  TY_TRY(locate(reader->path, location, resolved));
+  TY_TRY(ty_onnx_open(resolved, &file, &size, &identity));
+  ty_status status = bytes > size - offset
+                         ? TY_INVALID("the file is cut off: it has %" PRId64
+                                      " bytes, and the tensor takes %" PRId64 " from byte %" PRId64,
+                                      size, bytes, offset)
+                         : charge(reader, identity, size, bytes);
+  if (!status) status = read_part(file, offset, heap, tensor);
+  close(file);
+  return status;
+}
+
+static ty_status read_data(ty_onnx_reader *reader, const Onnx__TensorProto *proto, ty_heap *heap,
+                           ty_tensor *tensor) {
+  if (proto->data_location != ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL)
+    return proto->has_raw_data ? read_raw(proto->raw_data, heap, tensor)
+                               : read_list(proto, heap, tensor);
+  const char *location = external_entry(proto, "location");
+  if (!location || !*location || !reader->path)
+    return TY_INVALID("its external data has no location");
+  return ty_prefix(read_external(reader, proto, location, heap, tensor), "external data '%.200s': ",
+                   location);
+}
+
+ty_status ty_onnx_read_tensor(ty_onnx_reader *reader, const Onnx__TensorProto *proto, ty_heap *heap,
+                              ty_tensor *tensor) {
+  *tensor = (ty_tensor){0};
+  ty_status status = read_type(proto, &tensor->type);
+  if (!status) status = read_data(reader, proto, heap, tensor);
+  if (status)
+    return proto->name && *proto->name ? ty_prefix(status, "tensor '%.200s': ", proto->name)
+                                       : ty_prefix(status, "a tensor: ");
+  uint8_t *bools = tensor->type.dtype == TY_BOOL ? tensor->data : NULL;
+  for (int64_t i = 0, count = bools ? ty_numel(&tensor->type) : 0; i < count; i++)
+    bools[i] = bools[i] != 0;
+  return TY_OK;
+}
+#endif
