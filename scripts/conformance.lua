@@ -27,7 +27,9 @@ end
 
 ---@return string? difference
 local function compare(got, wanted)
-  if got.dtype ~= wanted.dtype or table.concat(got.shape, ",") ~= table.concat(wanted.shape, ",") then
+  if
+    got.dtype ~= wanted.dtype or table.concat(got.shape, ",") ~= table.concat(wanted.shape, ",")
+  then
     return ("is %s, not %s"):format(core.describe(got), core.describe(wanted))
   end
   local agrees = got:eq(wanted)
@@ -37,7 +39,11 @@ local function compare(got, wanted)
   end
   if agrees:all():item() then return nil end
   local at = (~agrees):flatten():nonzero()[{ 1, 1 }]:item()
-  return ("has %s as element %d, not %s"):format(got:flatten()[at]:item(), at, wanted:flatten()[at]:item())
+  return ("has %s as element %d, not %s"):format(
+    got:flatten()[at]:item(),
+    at,
+    wanted:flatten()[at]:item()
+  )
 end
 
 -- The files of a data set are in the order of the graph's inputs and outputs.
@@ -71,7 +77,9 @@ local function run_all(root, pattern)
       local verdict = ok and "passed" or err.kind == "Unimplemented" and "refused" or "wrong"
       counts[verdict] = counts[verdict] + 1
       if not ok then
-        print(("%-7s %s: %s"):format(verdict, name, (err.message or err):gsub("^load: .-%.onnx: ", "")))
+        print(
+          ("%-7s %s: %s"):format(verdict, name, (err.message or err):gsub("^load: .-%.onnx: ", ""))
+        )
       end
     end
   end
@@ -82,7 +90,10 @@ local function main(root, pattern)
   local archive = root .. "/node.tar.xz"
   if not exists(archive) then return run_all(root, pattern) end
   local scratch = assert(lines_of("mktemp -d")[1])
-  local _ <close> = setmetatable({}, { __close = function() os.execute("rm -rf " .. quote(scratch)) end })
+  local _ <close> = setmetatable(
+    {},
+    { __close = function() os.execute("rm -rf " .. quote(scratch)) end }
+  )
   assert(os.execute(("tar -xf %s -C %s"):format(quote(archive), quote(scratch))))
   return run_all(scratch, pattern)
 end

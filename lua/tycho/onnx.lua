@@ -13,8 +13,12 @@ local function write_atomically(path, bytes)
   local done = false
   if file then
     done, cause = file:write(bytes) --[[@as any]]
-    if done then done, cause = file:close() end
-    if done then done, cause = os.rename(temporary, path) end
+    if done then
+      done, cause = file:close()
+    end
+    if done then
+      done, cause = os.rename(temporary, path)
+    end
   end
   if done then return end
   os.remove(temporary)

@@ -34,7 +34,8 @@ static ty_status read_type(const Onnx__TensorProto *proto, ty_type *type) {
   return ty_check_extent(type);
 }
 
-static ty_status check_length(const ty_type *type, int64_t needed, int64_t given, const char *unit) {
+static ty_status check_length(const ty_type *type, int64_t needed, int64_t given,
+                              const char *unit) {
   if (needed == given) return TY_OK;
   return TY_INVALID("%s needs %" PRId64 " %s, but it has %" PRId64, TY_SHOW(type), needed, unit,
                     given);
@@ -169,8 +170,8 @@ static ty_status read_data(ty_onnx_reader *reader, const Onnx__TensorProto *prot
   const char *location = external_entry(proto, "location");
   if (!location || !*location || !reader->path)
     return TY_INVALID("its external data has no location");
-  return ty_prefix(read_external(reader, proto, location, heap, tensor), "external data '%.200s': ",
-                   location);
+  return ty_prefix(read_external(reader, proto, location, heap, tensor),
+                   "external data '%.200s': ", location);
 }
 
 ty_status ty_onnx_read_tensor(ty_onnx_reader *reader, const Onnx__TensorProto *proto, ty_heap *heap,

@@ -44,7 +44,8 @@ static int l_origin(lua_State *L) {
   return 0;
 }
 
-// onnx_identify(x) gives the id and the name of a value of a program, and nothing for other tensors.
+// onnx_identify(x) gives the id and the name of a value of a program, and nothing for other
+// tensors.
 static int l_identify(lua_State *L) {
   const ty_value *node = ty_lua_check_self(L, "identify")->node;
   if (!node) return 0;
@@ -75,11 +76,34 @@ static int l_iota(lua_State *L) {
   return 1;
 }
 
+static const ty_op *check_op(lua_State *L) {
+  const ty_op *op =
+      ty_program_op(ty_lua_check_program(L, "save")->program, luaL_checkinteger(L, 2));
+  if (!op) ty_lua_raise(L, ty_fail(TY_NOT_FOUND, "the program has no such op"));
+  return op;
+}
+
+// onnx_shape(program, op id) gives the op's first attribute, a shape, with false for each size that
+// is an operand. In `op.attrs` those cannot be told from a -1.
+static int l_shape(lua_State *L) {
+  const ty_op *op = check_op(L);
+  const ty_param *param = op->def->params;
+  while (param->name && ty_is_operand(param)) param++;
+  luaL_argcheck(L, param->name && param->type == TY_PARAM_SHAPE, 2, "the op has no shape");
+  lua_newtable(L);
+  for (int i = 0; i < op->attrs[0].ints.count; i++) {
+    int64_t size = op->attrs[0].ints.at[i];
+    size == TY_SIZE_OPERAND ? lua_pushboolean(L, false) : lua_pushinteger(L, size);
+    lua_rawseti(L, -2, i + 1);
+  }
+  return 1;
+}
+
 // onnx_arguments(program, op id, block) gives the arguments of a block.
 static int l_arguments(lua_State *L) {
-  const ty_op *op = ty_program_op(ty_lua_check_program(L, "save")->program, luaL_checkinteger(L, 2));
+  const ty_op *op = check_op(L);
   lua_Integer block = luaL_checkinteger(L, 3);
-  luaL_argcheck(L, op && block >= 1 && block <= op->n_blocks, 3, "there is no such block");
+  luaL_argcheck(L, block >= 1 && block <= op->n_blocks, 3, "there is no such block");
   ty_lua_push_nodes(L, op->blocks[block - 1]->args, op->blocks[block - 1]->n_args);
   return 1;
 }
@@ -104,7 +128,8 @@ void ty_lua_open_onnx(lua_State *L) {
                                        {"onnx_identify", l_identify},
                                        {"onnx_symbol", l_symbol},
                                        {"onnx_iota", l_iota},
-{"onnx_arguments", l_arguments},
+                                       {"onnx_shape", l_shape},
+                                       {"onnx_arguments", l_arguments},
                                        {"onnx_is_random_state", l_is_random_state},
                                        {"onnx_structure", l_structure},
                                        {0}};

@@ -178,7 +178,8 @@ local function import_main(state, graph, opset)
   local outputs = {}
   for _, output in ipairs(graph.output) do
     local name = output.name or ""
-    outputs[name] = outputs[name] or faults.within(("output '%s'"):format(name), deliver, scope, name)
+    outputs[name] = outputs[name]
+      or faults.within(("output '%s'"):format(name), deliver, scope, name)
   end
   return outputs
 end

@@ -51,7 +51,8 @@ end
 local function count_call(state, callee, opset, depth)
   if callee.size == false then faults.invalid("the function '%s' calls itself", callee.name) end
   if not callee.size then
-    callee.size, callee.opset, callee.defaults = false, opset_of(callee) or opset, defaults_of(callee)
+    callee.size, callee.opset, callee.defaults =
+      false, opset_of(callee) or opset, defaults_of(callee)
     callee.size = count_nodes(state, callee.node, callee.opset, depth + 1)
       + count_attributes(state, callee.defaults, callee.opset, depth)
   end
@@ -73,7 +74,11 @@ function count_nodes(state, nodes, opset, depth)
   if depth > DEEPEST then
     core.fail("ResourceExhausted", ("graphs and functions are nested over %d deep"):format(DEEPEST))
   elseif opset and opset > NEWEST_OPSET then
-    faults.unimplemented("it has opset %d, and the newest that Tycho knows is %d", opset, NEWEST_OPSET)
+    faults.unimplemented(
+      "it has opset %d, and the newest that Tycho knows is %d",
+      opset,
+      NEWEST_OPSET
+    )
   end
   local count = #nodes
   for _, node in ipairs(nodes) do

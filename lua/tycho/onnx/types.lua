@@ -4,8 +4,7 @@ local ty = require "tycho"
 
 local types = {}
 
-types.CODES =
-  { f32 = 1, u8 = 2, i8 = 3, i32 = 6, i64 = 7, bool = 9, f16 = 10, f64 = 11, bf16 = 16 }
+types.CODES = { f32 = 1, u8 = 2, i8 = 3, i32 = 6, i64 = 7, bool = 9, f16 = 10, f64 = 11, bf16 = 16 }
 
 local DTYPES = {}
 for dtype, code in pairs(types.CODES) do

@@ -42,7 +42,10 @@ function values.items(value)
   end
   local count = x:numel()
   if not sizes.is_known(count) or count > 4096 then
-    faults.unimplemented("%s is used as a list, whose length must be short and fixed", core.describe(x))
+    faults.unimplemented(
+      "%s is used as a list, whose length must be short and fixed",
+      core.describe(x)
+    )
   end
   x = x:to(x.dtype:find "f" and "f64" or "i64")
   if x.ndim == 0 then return { x } end

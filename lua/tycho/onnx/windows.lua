@@ -33,7 +33,9 @@ end
 
 ---@param n tycho.onnx.Node
 ---@return string
-function windows.auto_pad(n) return n:choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER") end
+function windows.auto_pad(n)
+  return n:choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+end
 
 ---Shares padding between the two ends.
 ---@param w tycho.onnx.Window

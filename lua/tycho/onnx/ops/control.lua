@@ -63,13 +63,20 @@ local function pack_results(slots, results, earlier, agree)
     local own = slot_for(results[i])
     sizes.demand(own.is_sequence == slot.is_sequence, "a value is a tensor and also a sequence")
     if slot.rank and own.rank and own.rank ~= slot.rank then
-      faults.unimplemented("value %d of its graph has %d axes or %d, as it runs", i, slot.rank, own.rank)
+      faults.unimplemented(
+        "value %d of its graph has %d axes or %d, as it runs",
+        i,
+        slot.rank,
+        own.rank
+      )
     elseif own.rank and not slot.rank then
       slot.rank, slot.dtype, has_changed = own.rank, own.dtype, true
     end
     packed[i] = pack(slot, results[i])
     for axis = 1, packed[i].kind == "dense" and packed[i].ndim or 0 do
-      if not agree(packed[i], earlier[i], axis) then slot.is_boxed, has_changed = true, true end
+      if not agree(packed[i], earlier[i], axis) then
+        slot.is_boxed, has_changed = true, true
+      end
     end
   end
   if has_changed then error(AGAIN) end
@@ -85,7 +92,8 @@ local function must_agree(a, b, axis)
 end
 
 function rules.If(n)
-  local test, yes, no = n:tensor(1), n:attribute("then_branch", "g"), n:attribute("else_branch", "g")
+  local test, yes, no =
+    n:tensor(1), n:attribute("then_branch", "g"), n:attribute("else_branch", "g")
   if values.is_constant(test) then return table.unpack(n.run(n:scalar(1) and yes or no, {})) end
   local slots, first = {}, {}
   local function if_true()
@@ -117,7 +125,8 @@ local function loop(initial, count, test, body)
     for i = #initial + 1, #results do
       local x = values.tensor(results[i])
       shapes[i] = x.shape
-      results[i] = core.role(carried[i]) and carried[i]:push(x) or { elements = { x }, dtype = x.dtype }
+      results[i] = core.role(carried[i]) and carried[i]:push(x)
+        or { elements = { x }, dtype = x.dtype }
     end
     return turn + 1, pack_results(slots, results, packed, must_agree)
   end
@@ -130,7 +139,9 @@ local function loop(initial, count, test, body)
   local results = map(unpack, slots, until_settled(build))
   for i = #initial + 1, #all do
     local stacked, shape = results[i]:stack(), shapes[i]
-    local function size(axis) return (shape[axis - 1] or -1) < 0 and stacked:size(axis) or shape[axis - 1] end
+    local function size(axis)
+      return (shape[axis - 1] or -1) < 0 and stacked:size(axis) or shape[axis - 1]
+    end
     results[i] = stacked:reshape(sizes.times(stacked.ndim, size))
   end
   return results
@@ -164,9 +175,13 @@ end
 
 function rules.Scan(n)
   local graph, scanned = n:attribute("body", "g"), n:int "num_scan_inputs"
-  sizes.demand(scanned >= 1 and scanned <= n.count, "num_scan_inputs must be from 1 to the number of inputs")
+  sizes.demand(
+    scanned >= 1 and scanned <= n.count,
+    "num_scan_inputs must be from 1 to the number of inputs"
+  )
   local states = n.count - scanned
-  local axes, backward = n:ints("scan_input_axes", scanned, 0), n:ints("scan_input_directions", scanned, 0)
+  local axes, backward =
+    n:ints("scan_input_axes", scanned, 0), n:ints("scan_input_directions", scanned, 0)
   local xs = sizes.times(scanned, function(i)
     local x = n:tensor(states + i)
     x = sizes.move(x, sizes.axis(axes[i], x.ndim), 1)
@@ -180,7 +195,12 @@ function rules.Scan(n)
     local slices = sizes.times(scanned, function(i) return xs[i]:take(1, turn, { base = 0 }) end)
     return n.run(graph, sizes.join(carried, slices))
   end
-  local results = loop(inputs_of(n, 1, states), count, function(turn) return turn:lt(length) end, body)
+  local results = loop(
+    inputs_of(n, 1, states),
+    count,
+    function(turn) return turn:lt(length) end,
+    body
+  )
   axes, backward = n:ints("scan_output_axes", count, 0), n:ints("scan_output_directions", count, 0)
   for i = 1, count do
     local y = backward[i] ~= 0 and results[states + i]:flip(1) or results[states + i]

@@ -7,11 +7,18 @@ local windows = require "tycho.onnx.windows"
 ---@type tycho.onnx.Rules
 local rules = {}
 
-local function is_symmetric(w) return sizes.is_known(w.before) and w.before == w.after and w.before >= 0 end
+local function is_symmetric(w)
+  return sizes.is_known(w.before) and w.before == w.after and w.before >= 0
+end
 
 local function options_of(all, groups)
   local function pair(field) return #all == 1 and all[1][field] or windows.each(all, field) end
-  return { stride = pair "stride", dilation = pair "dilation", padding = pair "before", groups = groups }
+  return {
+    stride = pair "stride",
+    dilation = pair "dilation",
+    padding = pair "before",
+    groups = groups,
+  }
 end
 
 -- Beyond two axes, the places of the first join the batch, and its taps join the channels.
@@ -21,7 +28,9 @@ local function convolve(x, weight, bias, all, groups)
       x, w.before, w.after = sizes.pad(x, i + 2, w.before, w.after, 0), 0, 0
     end
   end
-  if #all <= 2 then return (#all == 1 and ty.conv1d or ty.conv2d)(x, weight, bias, options_of(all, groups)) end
+  if #all <= 2 then
+    return (#all == 1 and ty.conv1d or ty.conv2d)(x, weight, bias, options_of(all, groups))
+  end
   local patches = sizes.move(windows.unfold(x, 3, all[1]), 3, 2)
   local rest = table.move(all, 2, #all, 1, {})
   local y = convolve(patches:flatten(3, 4):flatten(1, 2), weight:flatten(2, 3), bias, rest, groups)
@@ -88,7 +97,9 @@ end
 
 function rules.Col2Im(n)
   local columns, image, block = n:ranked(1, 3, 3), n:sizes(2), n:sizes(3)
-  if #image ~= #block then faults.invalid "the image and the block differ in their number of axes" end
+  if #image ~= #block then
+    faults.invalid "the image and the block differ in their number of axes"
+  end
   local all, padded, targets = windows.read(n, block), {}, ty.zeros({ 1, 1 }, "i64")
   for i, w in ipairs(all) do
     padded[i] = image[i] + w.before + w.after
@@ -98,7 +109,8 @@ function rules.Col2Im(n)
   end
   local outer = { columns:size(1), sizes.div(columns:size(2), sizes.product(block)) }
   local y = ty.zeros(sizes.join(outer, sizes.product(padded)), columns.dtype)
-  y = y:index_add(3, targets, columns:reshape(sizes.join(outer, sizes.shape(targets))), { base = 0 })
+  y =
+    y:index_add(3, targets, columns:reshape(sizes.join(outer, sizes.shape(targets))), { base = 0 })
   y = y:reshape(sizes.join(outer, padded))
   for i, w in ipairs(all) do
     y = sizes.pad(y, i + 2, -w.before, -w.after, 0)

@@ -15,7 +15,9 @@ function rules.Constant(n)
   if has.value_ints then return ty.tensor(n:attribute("value_ints", "ints"), "i64") end
   if has.value_floats then return ty.tensor(n:attribute("value_floats", "floats"), "f32") end
   if has.sparse_value then return types.densify(n:attribute("sparse_value", "sparse_tensor")) end
-  if has.value_string or has.value_strings then faults.unimplemented "Tycho has no dtype for string" end
+  if has.value_string or has.value_strings then
+    faults.unimplemented "Tycho has no dtype for string"
+  end
   return types.tensor(n:attribute("value", "t"))
 end
 
@@ -51,9 +53,7 @@ function rules.Range(n)
 end
 
 -- How far each element of a matrix lies above its diagonal.
-local function diagonals(x)
-  return sizes.iota(x:size(-1)) - sizes.iota(x:size(-2)):unsqueeze(2)
-end
+local function diagonals(x) return sizes.iota(x:size(-1)) - sizes.iota(x:size(-2)):unsqueeze(2) end
 
 function rules.EyeLike(n)
   local x = n:ranked(1, 2, 2)
@@ -91,7 +91,10 @@ end
 
 function rules.Multinomial(n)
   local options = { replacement = true, base = 0 }
-  return n:tensor(1):softmax():multinomial(n:int("sample_size", 1), options):to(n:dtype("dtype", "i32"))
+  return n:tensor(1)
+    :softmax()
+    :multinomial(n:int("sample_size", 1), options)
+    :to(n:dtype("dtype", "i32"))
 end
 
 return rules

@@ -15,9 +15,7 @@ end
 
 -- Halves would round at each step of a formula.
 local function in_full(f)
-  return function(x, ...)
-    return f(x.dtype:find "16" and x:to "f32" or x, ...):to(x.dtype)
-  end
+  return function(x, ...) return f(x.dtype:find "16" and x:to "f32" or x, ...):to(x.dtype) end
 end
 
 -- stylua: ignore
@@ -48,7 +46,7 @@ local BINARY = {
   Add = ty.add, Sub = ty.sub, Mul = ty.mul, And = ty.band, Or = ty.bor, Xor = ty.bxor,
   BitwiseAnd = ty.band, BitwiseOr = ty.bor, BitwiseXor = ty.bxor, Equal = ty.eq, Less = ty.lt,
   LessOrEqual = ty.le, Greater = ty.gt, GreaterOrEqual = ty.ge,
-  Div = function(a, b) return types.is_float(a) and a / b or (a - truncated_remainder(a, b)) // b end,
+  Div = function(a, b) return types.is_float(a) and a / b or (a - truncated_remainder(a, b))  //  b end,
   PRelu = function(x, slope) return ty.where(x:lt(0), x * slope, x) end,
   CastLike = function(x, like) return x:to(like.dtype) end,
 }
@@ -84,7 +82,8 @@ function rules.Pow(n)
   local power = x:to(dtype) ^ (is_number and exponent:item() or exponent:to(dtype))
   if types.is_float(x) then return power end
   -- A power that is whole must not be cut down for an error in its last bit.
-  return ty.where((power - power:round()):abs():le(power:abs() * 1e-15), power:round(), power):to(x.dtype)
+  return ty.where((power - power:round()):abs():le(power:abs() * 1e-15), power:round(), power)
+    :to(x.dtype)
 end
 
 function rules.BitShift(n)
@@ -107,7 +106,10 @@ end
 function rules.IsInf(n)
   local x = n:tensor(1)
   local above, below = x:eq(math.huge), x:eq(-math.huge)
-  return above & ty.tensor(n:flag("detect_positive", 1)) | below & ty.tensor(n:flag("detect_negative", 1))
+  return above
+    & ty.tensor(n:flag("detect_positive", 1))
+    | below
+    & ty.tensor(n:flag("detect_negative", 1))
 end
 
 local function elu(x, alpha) return ty.where(x:gt(0), x, alpha * x:expm1()) end
@@ -120,7 +122,8 @@ function rules.Celu(n)
 end
 
 function rules.Selu(n)
-  return elu(n:tensor(1), n:float("alpha", 1.6732632423543772)) * n:float("gamma", 1.0507009873554805)
+  return elu(n:tensor(1), n:float("alpha", 1.6732632423543772))
+    * n:float("gamma", 1.0507009873554805)
 end
 
 function rules.Gelu(n)

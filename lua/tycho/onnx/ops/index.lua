@@ -22,7 +22,8 @@ end
 function rules.Gather(n)
   local x, indices = n:tensors(2)
   local axis = n:axis(x.ndim, 0)
-  local position, size = values.is_constant(indices) and indices.ndim == 0 and indices:item(), x.shape[axis]
+  local position, size =
+    values.is_constant(indices) and indices.ndim == 0 and indices:item(), x.shape[axis]
   if position and (size < 0 or position >= -size and position < size) then
     local index = sizes.times(axis - 1, {})
     index[axis] = position < 0 and position or position + 1
@@ -47,7 +48,8 @@ local function merge_indexed(x, indices, batch)
   end
   if batch > 0 then
     local starts = sizes.iota(sizes.product(shape, 1, batch))
-    flat = starts:reshape(sizes.join(sizes.shape(x, 1, batch), sizes.times(indices.ndim - 1 - batch, 1)))
+    flat =
+      starts:reshape(sizes.join(sizes.shape(x, 1, batch), sizes.times(indices.ndim - 1 - batch, 1)))
   end
   for i = 1, depth do
     local size, column = shape[batch + i], sizes.cut(indices, indices.ndim, i - 1, i):squeeze(-1)

@@ -18,7 +18,8 @@ local function scaled(x, factor) return factor == 1 and x or x * factor end
 
 function rules.Gemm(n)
   local a, b, bias = n:ranked(1, 2, 2), n:ranked(2, 2, 2), n:optional(3)
-  local y = ty.matmul(n:flag "transA" and a:transpose() or a, n:flag "transB" and b:transpose() or b)
+  local y =
+    ty.matmul(n:flag "transA" and a:transpose() or a, n:flag "transB" and b:transpose() or b)
   y = scaled(y, n:float("alpha", 1))
   local beta = n:float("beta", 1)
   return (bias and beta ~= 0 and y + scaled(bias, beta) or y):to(a.dtype)
@@ -43,7 +44,8 @@ function rules.Dropout(n)
   local x, training = n:tensor(1), n:scalar(3, false)
   local mask_dtype = n.opset < 10 and x.dtype or "bool"
   if not training then return x, n:wants(2) and x:ones_like(mask_dtype) end
-  local ratio = sizes.where(training == true or training:ne(0), ty.tensor(n:scalar(2, 0.5), "f64"), 0)
+  local ratio =
+    sizes.where(training == true or training:ne(0), ty.tensor(n:scalar(2, 0.5), "f64"), 0)
   local kept = ty.rand(sizes.shape(x), "f64"):ge(ratio)
   return ty.where(kept, x * (1 / (1 - ratio)):to(x.dtype), 0), kept
 end
@@ -65,7 +67,8 @@ function rules.LayerNormalization(n)
   local x, weight, bias = n:tensor(1), n:tensor(2), n:optional(3)
   local axis = n:axis(x.ndim, -1)
   local last = table.concat(x.shape, ",", axis)
-  local fits = table.concat(weight.shape, ",") == last and table.concat((bias or weight).shape, ",") == last
+  local fits = table.concat(weight.shape, ",") == last
+    and table.concat((bias or weight).shape, ",") == last
   if fits and not (n:wants(2) or n:wants(3)) then
     return x:layer_norm(weight, bias, { eps = n:float("epsilon", 1e-5) })
   end
@@ -76,7 +79,8 @@ function rules.LayerNormalization(n)
 end
 
 local function affine(n, y)
-  return y:to(n:tensor(1).dtype) * sizes.along(n:tensor(2), 2, y.ndim) + sizes.along(n:tensor(3), 2, y.ndim)
+  return y:to(n:tensor(1).dtype) * sizes.along(n:tensor(2), 2, y.ndim)
+    + sizes.along(n:tensor(3), 2, y.ndim)
 end
 
 function rules.InstanceNormalization(n)
@@ -88,7 +92,8 @@ end
 function rules.GroupNormalization(n)
   local x, groups = n:ranked(1, 2), n:int "num_groups"
   local shape = sizes.shape(x)
-  local y = standardise(n, x:reshape { shape[1], groups, sizes.div(sizes.product(shape, 2), groups) }, 3)
+  local y =
+    standardise(n, x:reshape { shape[1], groups, sizes.div(sizes.product(shape, 2), groups) }, 3)
   return n.opset < 21 and affine(n, y):reshape(shape) or affine(n, y:reshape(shape))
 end
 
@@ -138,10 +143,17 @@ local function likelihood_loss(n, log_chances)
     counts = labels:ne(ignored)
     labels = ty.where(counts, labels, 0)
   end
-  local shares = (weights and weights:take(1, labels, { base = 0 }) or counts:to(log_chances.dtype)) * counts
-  local losses = ty.where(counts, -log_chances:gather(2, labels:unsqueeze(2), { base = 0 }):squeeze(2) * shares, 0)
+  local shares = (weights and weights:take(1, labels, { base = 0 }) or counts:to(log_chances.dtype))
+    * counts
+  local losses = ty.where(
+    counts,
+    -log_chances:gather(2, labels:unsqueeze(2), { base = 0 }):squeeze(2) * shares,
+    0
+  )
   local reduction = n:choice("reduction", "mean", "sum", "none")
-  return reduction == "none" and losses or reduction == "sum" and losses:sum() or losses:sum() / shares:sum()
+  return reduction == "none" and losses
+    or reduction == "sum" and losses:sum()
+    or losses:sum() / shares:sum()
 end
 
 function rules.NegativeLogLikelihoodLoss(n) return likelihood_loss(n, n:ranked(1, 2)) end

@@ -1,4 +1,5 @@
 -- ONNX's pooling. Tycho's kernels do the usual cases; the others go one axis at a time.
+local faults = require "tycho.onnx.faults"
 local sizes = require "tycho.onnx.sizes"
 local ty = require "tycho"
 local types = require "tycho.onnx.types"
@@ -15,7 +16,8 @@ local function pool_windows(n, x)
     w.extra = 0
     if n:flag "ceil_mode" then
       local size = x:size(i + 2) + w.before
-      local last = sizes.min(sizes.ceil_div(size + w.after - w.reach, w.stride), (size - 1) // w.stride)
+      local last =
+        sizes.min(sizes.ceil_div(size + w.after - w.reach, w.stride), (size - 1) // w.stride)
       w.extra = last * w.stride + w.reach - size - w.after
     end
   end
@@ -77,7 +79,16 @@ function rules.AveragePool(n)
   end
   local means = window_sums(x, all)
   for i, w in ipairs(all) do
-    local counted = sizes.pad(ty.ones({ x:size(i + 2) }, x.dtype), 1, w.before, w.after, counts_padding and 1 or 0)
+    if counts_padding and w.dilation > 1 and not (sizes.is_known(w.extra) and w.extra <= 0) then
+      faults.unimplemented "ONNX's releases disagree on the divisor of a dilated window that overhangs"
+    end
+    local counted = sizes.pad(
+      ty.ones({ x:size(i + 2) }, x.dtype),
+      1,
+      w.before,
+      w.after,
+      counts_padding and 1 or 0
+    )
     local counts = windows.unfold(sizes.pad(counted, 1, 0, w.extra, 0), 1, w):sum(2)
     means = means / sizes.along(counts, i + 2, x.ndim)
   end
@@ -92,7 +103,9 @@ end
 local GLOBAL = {
   GlobalAveragePool = function(_, x, axes) return x:mean(axes, { keepdims = true }) end,
   GlobalMaxPool = function(_, x, axes) return x:max(axes, { keepdims = true }) end,
-  GlobalLpPool = function(n, x, axes) return x:norm { axes = axes, p = n:int("p", 2), keepdims = true } end,
+  GlobalLpPool = function(n, x, axes)
+    return x:norm { axes = axes, p = n:int("p", 2), keepdims = true }
+  end,
 }
 for op, pool in pairs(GLOBAL) do
   rules[op] = function(n)

@@ -1,6 +1,7 @@
 -- ONNX's ops on 8-bit integers. Their products are exact, and no faster than those of floats.
 local Node = require "tycho.onnx.node"
 local convolution = require "tycho.onnx.ops.convolution"
+local faults = require "tycho.onnx.faults"
 local sizes = require "tycho.onnx.sizes"
 local ty = require "tycho"
 local types = require "tycho.onnx.types"
@@ -50,11 +51,15 @@ local function by_row(vector, count)
 end
 
 local function product(a, a_zero, b, b_zero)
-  return ty.matmul(centred(a, by_row(a_zero, math.min(a.ndim, 2))):to "f64", centred(b, b_zero):to "f64")
+  return ty.matmul(
+    centred(a, by_row(a_zero, math.min(a.ndim, 2))):to "f64",
+    centred(b, b_zero):to "f64"
+  )
 end
 
 local function convolve(n, x, x_zero, weight, weight_zero)
-  local inputs = { centred(x, x_zero):to "f64", centred(weight, by_row(weight_zero, weight.ndim)):to "f64" }
+  local inputs =
+    { centred(x, x_zero):to "f64", centred(weight, by_row(weight_zero, weight.ndim)):to "f64" }
   return convolution.Conv(setmetatable({ inputs = inputs, attributes = n.attributes }, Node))
 end
 
@@ -68,6 +73,9 @@ end
 
 function rules.QLinearMatMul(n)
   local a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = n:tensors(8)
+  if zero.dtype == "i8" then
+    faults.unimplemented "ONNX's releases disagree on whether a result in i8 wraps or saturates"
+  end
   local factor = (by_row(a_scale, math.min(a.ndim, 2)) * b_scale / scale):to "f64"
   return saturate(product(a, a_zero, b, b_zero) * factor, zero, zero.dtype)
 end

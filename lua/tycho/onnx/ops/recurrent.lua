@@ -27,7 +27,11 @@ end
 
 -- For all directions, one after the other.
 local function activations(n, defaults, directions)
-  local names = n:attribute("activations", "strings", directions == 2 and sizes.join(defaults, defaults) or defaults)
+  local names = n:attribute(
+    "activations",
+    "strings",
+    directions == 2 and sizes.join(defaults, defaults) or defaults
+  )
   sizes.demand(#names >= #defaults * directions, "there are too few activations")
   local alphas = sizes.join(n:attribute("activation_alpha", "floats", {}))
   local betas = sizes.join(n:attribute("activation_beta", "floats", {}))
@@ -48,7 +52,9 @@ end
 
 local function gru_cell(n, projected, state, layer)
   local h, size = state[1], layer.size
-  local function recur(x, i) return x:matmul(gate(layer.weight, i, size)) + gate(layer.bias, i, size) end
+  local function recur(x, i)
+    return x:matmul(gate(layer.weight, i, size)) + gate(layer.bias, i, size)
+  end
   local update = layer[1](gate(projected, 1, size) + recur(h, 1))
   local reset = layer[1](gate(projected, 2, size) + recur(h, 2))
   local recalled = n:flag "linear_before_reset" and reset * recur(h, 3) or recur(reset * h, 3)
@@ -71,12 +77,15 @@ end
 ---@return tycho.Tensor[] last, tycho.Tensor outputs
 local function run_direction(n, cell, projected, state, layer, is_reversed)
   local xs = { projected }
-  if n.inputs[5] then xs[2] = sizes.along(sizes.iota(projected:size(1)), 1, 3):lt(n:tensor(5):unsqueeze(2)) end
+  if n.inputs[5] then
+    xs[2] = sizes.along(sizes.iota(projected:size(1)), 1, 3):lt(n:tensor(5):unsqueeze(2))
+  end
   if is_reversed then xs = ty.map(function(x) return x:flip(1) end, xs) end
   local function step(old, x)
     local new = cell(n, x[1], old, layer)
     if not x[2] then return new, new[1] end
-    return ty.map(function(a, b) return ty.where(x[2], a, b) end, new, old), ty.where(x[2], new[1], 0)
+    return ty.map(function(a, b) return ty.where(x[2], a, b) end, new, old),
+      ty.where(x[2], new[1], 0)
   end
   local last, outputs = ty.scan(step, state, xs)
   return last, is_reversed and outputs:flip(1) or outputs
@@ -92,14 +101,20 @@ local function recurrent(cell, gates, states, defaults)
     local biases = n:optional(4) or ty.zeros({ count, 2 * gates * size }, x.dtype)
     local functions, outputs, lasts = activations(n, defaults, count), {}, { {}, {} }
     for d = 1, count do
-      local layer = table.move(functions, (d - 1) * #defaults + 1, d * #defaults, 1, { size = size })
+      local layer =
+        table.move(functions, (d - 1) * #defaults + 1, d * #defaults, 1, { size = size })
       layer.weight, layer.bias = recurrences[d]:transpose(), gate(biases[d], 2, gates * size)
       layer.peepholes = n.inputs[8] and n:tensor(8)[d]
-      local state = sizes.times(states, function(i)
-        return n.inputs[5 + i] and time_first(n:tensor(5 + i))[d] or ty.zeros({ x:size(2), size }, x.dtype)
-      end)
+      local state = sizes.times(
+        states,
+        function(i)
+          return n.inputs[5 + i] and time_first(n:tensor(5 + i))[d]
+            or ty.zeros({ x:size(2), size }, x.dtype)
+        end
+      )
       local projected = x:matmul(weights[d]:transpose()) + gate(biases[d], 1, gates * size)
-      state, outputs[d] = run_direction(n, cell, projected, state, layer, d == 2 or direction == "reverse")
+      state, outputs[d] =
+        run_direction(n, cell, projected, state, layer, d == 2 or direction == "reverse")
       lasts[1][d], lasts[2][d] = state[1], state[2]
     end
     local y = sizes.move(ty.stack(outputs, 2), 3, n:flag "layout" and 1 or 3)

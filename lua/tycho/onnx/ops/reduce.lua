@@ -12,7 +12,8 @@ local function over_fed_axes(x, marks, reduce, neutral)
   local shape = sizes.shape(x)
   for axis, mark in ipairs(marks) do
     local is_reduced = sizes.eq(mark, 1)
-    local kept, gone = sizes.where(is_reduced, 1, shape[axis]), sizes.where(is_reduced, shape[axis], 1)
+    local kept, gone =
+      sizes.where(is_reduced, 1, shape[axis]), sizes.where(is_reduced, shape[axis], 1)
     shape[axis] = kept
     x = x:reshape { sizes.product(shape, 1, axis), gone, sizes.product(shape, axis + 1) }
     x = reduce(sizes.pad(x, 2, 0, 1, neutral), 2)

@@ -19,10 +19,10 @@ local POSITIONS = {
   tf_half_pixel_for_nn = function(at, a) return (at + 0.5) / a.scale end,
   pytorch_half_pixel = function(at, a) return half_pixel(at, a) * sizes.min(a.new - 1, 1) end,
   half_pixel_symmetric = function(at, a)
-    return half_pixel(at, a) + (sizes.real(a.old) - a.new / a.scale) / 2
+    return half_pixel(at, a) + (sizes.real(a.old) - sizes.real(a.new) / a.scale) / 2
   end,
   tf_crop_and_resize = function(at, a)
-    local span, is_alone = sizes.real(a.old) - 1, 1 - sizes.min(a.new - 1, 1)
+    local span, is_alone = sizes.real(a.old) - 1, sizes.real(1 - sizes.min(a.new - 1, 1))
     return (across(at, a) + span / 2 * is_alone) * (a.to - a.from) + a.from * span
   end,
 }
@@ -91,7 +91,8 @@ local function plan_scales(x, axes, scales)
   for i, axis in ipairs(axes) do
     local old = sizes.of(x, axis)
     sizes.demand(sizes.lt(0, scales[i]), "the scales must be above 0")
-    plan[axis] = { old = old, scale = scales[i], new = scales[i] == 1 and old or scaled_size(old, scales[i]) }
+    plan[axis] =
+      { old = old, scale = scales[i], new = scales[i] == 1 and old or scaled_size(old, scales[i]) }
   end
   return plan
 end
@@ -107,16 +108,18 @@ local function plan_sizes(n, x, axes, targets)
     common = (policy == "not_larger" and sizes.min or sizes.max)(common or scale, scale)
   end
   for _, axis in ipairs(policy == "stretch" and {} or axes) do
-    plan[axis].scale, plan[axis].new = common, sizes.floor(common * plan[axis].old + 0.5)
+    plan[axis].scale, plan[axis].new =
+      common, sizes.floor(common * sizes.real(plan[axis].old) + 0.5)
   end
   return plan
 end
 
 local function axes_of(n, x)
   local given = n:attribute("axes", "ints", false)
-  return sizes.times(given and #given or x.ndim, function(i)
-    return given and sizes.axis(given[i], x.ndim) or i
-  end)
+  return sizes.times(
+    given and #given or x.ndim,
+    function(i) return given and sizes.axis(given[i], x.ndim) or i end
+  )
 end
 
 local function mode_of(n) return n:choice("mode", "nearest", "linear", "cubic") end
@@ -125,14 +128,19 @@ function rules.Upsample(n)
   local x = n:tensor(1)
   local scales = n:attribute("scales", "floats", false) or n:sizes(2)
   local function nearest(positions, a)
-    return ty.where(ty.tensor(sizes.lt(a.scale, 1)), NEAREST.ceil(positions), NEAREST.floor(positions))
+    return ty.where(
+      ty.tensor(sizes.lt(a.scale, 1)),
+      NEAREST.ceil(positions),
+      NEAREST.floor(positions)
+    )
   end
   local how = { mode = mode_of(n), positions = "asymmetric", nearest = nearest }
   return resize(n, plan_scales(x, axes_of(n, x), scales), how)
 end
 
 local function manner_of(n)
-  local rounding = n:choice("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+  local rounding =
+    n:choice("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
   local positions = n:attribute("coordinate_transformation_mode", "s", "half_pixel")
   if not POSITIONS[positions] then faults.invalid("there is no coordinate mode '%s'", positions) end
   return { mode = mode_of(n), positions = positions, nearest = NEAREST[rounding] }

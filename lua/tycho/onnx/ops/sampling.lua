@@ -33,7 +33,8 @@ local function weighted_taps(x, points, mode, bring_in)
   end
   local outer = sizes.shape(x, 1, 2)
   local flat = places:flatten(2):unsqueeze(2):expand(sizes.join(outer, -1))
-  local read = x:flatten(3):gather(3, flat, FROM_0):reshape(sizes.join(outer, sizes.shape(places, 2)))
+  local read =
+    x:flatten(3):gather(3, flat, FROM_0):reshape(sizes.join(outer, sizes.shape(places, 2)))
   return weights.apply(shares:unsqueeze(2):to(x.dtype), read)
 end
 
@@ -69,7 +70,10 @@ function rules.AffineGrid(n)
     columns[#image + 1 - i] = sizes.along(line, i, #image):expand(image):flatten()
   end
   columns[#image + 1] = ty.ones({ sizes.product(image) }, theta.dtype)
-  return theta:matmul(ty.stack(columns)):transpose():reshape(sizes.join(theta:size(1), image, #image))
+  return theta
+    :matmul(ty.stack(columns))
+    :transpose()
+    :reshape(sizes.join(theta:size(1), image, #image))
 end
 
 -- Gives the positions on one axis as `[regions, bins, samples]`, which of them count, and how many.
@@ -86,7 +90,8 @@ local function region_samples(n, from, to, bins)
   end
   local bin = sizes.along(length / bins, 1, 3)
   local count = ratio > 0 and bin:zeros_like() + ratio or bin:ceil()
-  local samples = sizes.iota(ratio > 0 and ratio or count:flatten():pad({ 0, 1 }, { value = 1 }):max():to "i64")
+  local samples =
+    sizes.iota(ratio > 0 and ratio or count:flatten():pad({ 0, 1 }, { value = 1 }):max():to "i64")
   local within = sizes.iota(bins):unsqueeze(2) + (samples:to(bin.dtype) + 0.5) / count:maximum(1)
   return sizes.along(start, 1, 3) + within * bin, samples:lt(count)
 end
@@ -94,7 +99,8 @@ end
 function rules.RoiAlign(n)
   local x, regions = n:ranked(1, 4, 4):take(1, n:ranked(3, 1, 1), FROM_0), n:ranked(2, 2, 2)
   local function axis(column, bins, size)
-    local at, counts = region_samples(n, regions[{ {}, column }], regions[{ {}, column + 2 }], n:int(bins, 1))
+    local at, counts =
+      region_samples(n, regions[{ {}, column }], regions[{ {}, column + 2 }], n:int(bins, 1))
     return ty.where(at:ge(-1) & at:le(size), at:clamp(0, size - 1), -2), counts
   end
   local rows, row_counts = axis(2, "output_height", x:size(3))
@@ -116,7 +122,8 @@ function rules.DeformConv(n)
   local x, weight, offsets = n:tensors(3)
   if x.ndim ~= 4 then faults.unimplemented "it must be over two axes" end
   local batch, channels, height, width = table.unpack(sizes.shape(x))
-  local groups, shifts, places = n:int("group", 1), n:int("offset_group", 1), sizes.shape(offsets, 3)
+  local groups, shifts, places =
+    n:int("group", 1), n:int("offset_group", 1), sizes.shape(offsets, 3)
   local all, points = windows.read(n, sizes.shape(weight, 3)), {}
   offsets = offsets:reshape(sizes.join(batch * shifts, windows.each(all, "taps"), 2, places))
   for i, w in ipairs(all) do

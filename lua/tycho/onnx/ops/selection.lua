@@ -18,9 +18,7 @@ end
 -- Stable sorts by each column, from the last, put rows in the order of a dictionary.
 local function order_of_rows(rows)
   if rows:size(2) == 1 then return rows:flatten():argsort(1, FROM_0) end
-  local function by(order, column)
-    return order:take(1, column:take(1, order, FROM_0):argsort())
-  end
+  local function by(order, column) return order:take(1, column:take(1, order, FROM_0):argsort()) end
   return (ty.scan(by, sizes.iota(rows:size(1)), rows:transpose():flip(1)))
 end
 

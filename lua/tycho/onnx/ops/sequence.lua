@@ -32,7 +32,9 @@ end
 
 function rules.SequenceAt(n)
   local position, sequence, elements = n:scalar(2), sequence_of(n)
-  if elements and sizes.is_known(position) then return elements[place(position, #elements, #elements)] end
+  if elements and sizes.is_known(position) then
+    return elements[place(position, #elements, #elements)]
+  end
   return values.array(sequence):get(sizes.where(sizes.lt(position, 0), position, position + 1))
 end
 
@@ -63,7 +65,10 @@ function rules.ConcatFromSequence(n)
   local is_new, sequence, elements = n:flag "new_axis", sequence_of(n)
   sizes.demand(not elements or #elements > 0, "the sequence is empty")
   if elements then
-    return (is_new and ty.stack or ty.concat)(elements, n:axis(elements[1].ndim + (is_new and 1 or 0)))
+    return (is_new and ty.stack or ty.concat)(
+      elements,
+      n:axis(elements[1].ndim + (is_new and 1 or 0))
+    )
   end
   local axis = n:axis(sequence.ndim + (is_new and 1 or 0))
   if is_new then return sizes.move(sequence:stack(), 1, axis) end
@@ -73,7 +78,10 @@ function rules.ConcatFromSequence(n)
     return shorter, joined:put(1, ty.concat({ last, joined:get(1) }, axis))
   end
   local rest, last = sequence:pop()
-  return select(2, ty.while_loop(remain, join_last, rest, values.array { elements = { last }, dtype = last.dtype })):get(1)
+  return select(
+    2,
+    ty.while_loop(remain, join_last, rest, values.array { elements = { last }, dtype = last.dtype })
+  ):get(1)
 end
 
 local MOST_UNROLLED = 256
@@ -91,7 +99,11 @@ local function split_evenly(x, axis, length, keeps_axis)
   end
   local function remain(parts) return parts:length():lt(count) end
   local function add(parts) return parts:push(part(parts:length())) end
-  return ty.while_loop(remain, add, ty.array(sizes.times(keeps_axis and x.ndim or x.ndim - 1, -1), x.dtype))
+  return ty.while_loop(
+    remain,
+    add,
+    ty.array(sizes.times(keeps_axis and x.ndim or x.ndim - 1, -1), x.dtype)
+  )
 end
 
 function rules.SplitToSequence(n)

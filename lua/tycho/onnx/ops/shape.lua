@@ -16,7 +16,10 @@ local function resolve_open(shape, x)
   end
   if not may_be_open then return shape end
   local rest = sizes.div(x:numel(), sizes.max(sizes.product(others), 1))
-  return sizes.times(#shape, function(i) return sizes.where(sizes.eq(shape[i], -1), rest, shape[i]) end)
+  return sizes.times(
+    #shape,
+    function(i) return sizes.where(sizes.eq(shape[i], -1), rest, shape[i]) end
+  )
 end
 
 -- A size that was taken from an axis is meant as it is, even when that axis is empty.
@@ -80,7 +83,9 @@ end
 
 function rules.Tile(n)
   local x, repeats = n:tensor(1), n:sizes(2)
-  if #repeats ~= x.ndim then faults.invalid("there are %d repeats for %d axes", #repeats, x.ndim) end
+  if #repeats ~= x.ndim then
+    faults.invalid("there are %d repeats for %d axes", #repeats, x.ndim)
+  end
   for axis, count in ipairs(repeats) do
     if count ~= 1 then
       local shape = sizes.shape(x)
@@ -157,11 +162,16 @@ end
 
 function rules.Pad(n)
   local x, pads, axes = n:tensor(1), n:sizes(2, "pads"), n:list(4)
-  local count, mode = axes and #axes or x.ndim, n:choice("mode", "constant", "edge", "reflect", "wrap")
+  local count, mode =
+    axes and #axes or x.ndim, n:choice("mode", "constant", "edge", "reflect", "wrap")
   if #pads ~= 2 * count then faults.invalid("there are %d pads for %d axes", #pads, count) end
   local value = n.inputs[3] and n:tensor(3):reshape {} or n:float("value", 0)
   local function side(from)
-    return sizes.spread(axes, table.move(pads, from + 1, from + count, 1, {}), sizes.times(x.ndim, 0))
+    return sizes.spread(
+      axes,
+      table.move(pads, from + 1, from + count, 1, {}),
+      sizes.times(x.ndim, 0)
+    )
   end
   local before, after = side(0), side(count)
   for axis = 1, x.ndim do

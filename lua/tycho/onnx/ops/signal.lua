@@ -15,7 +15,9 @@ local WINDOWS = {
 for op, terms in pairs(WINDOWS) do
   rules[op] = function(n)
     local size = n:scalar(1)
-    local angles = sizes.iota(size):to "f64" * (2 * math.pi) / (n:flag("periodic", 1) and size or size - 1)
+    local angles = sizes.iota(size):to "f64"
+      * (2 * math.pi)
+      / (n:flag("periodic", 1) and size or size - 1)
     local window = terms[1] + terms[2] * angles:cos() + terms[3] * (2 * angles):cos()
     return window:to(n:dtype("output_datatype", "f32"))
   end
@@ -27,7 +29,9 @@ local function transform(x, length, onesided, inverse)
   if parts < 0 then faults.unimplemented "the last size of the signal must be fixed" end
   sizes.demand(parts == 1 or parts == 2, "the last size of the signal must be 1 or 2")
   x = sizes.pad(x:to "f64", x.ndim - 1, 0, length - x:size(-2), 0)
-  local turns = sizes.iota(length):unsqueeze(2) * sizes.iota(onesided and length // 2 + 1 or length) % length
+  local turns = sizes.iota(length):unsqueeze(2)
+    * sizes.iota(onesided and length // 2 + 1 or length)
+    % length
   local angles = turns:to "f64" * ((inverse and 2 or -2) * math.pi) / length
   local cos, sin = angles:cos(), angles:sin()
   local rows = { ty.stack({ cos, sin }, 3), parts == 2 and ty.stack({ -sin, cos }, 3) or nil }
@@ -55,7 +59,11 @@ function rules.STFT(n)
   local x, step, window = n:ranked(1, 2, 3), n:scalar(2), n:optional(3)
   local length = n:scalar(4, window and window:size(1))
   local starts = sizes.iota(sizes.div(x:size(2) - length, step) + 1) * step
-  local frames = (x.ndim == 2 and x:unsqueeze(3) or x):take(2, starts:unsqueeze(2) + sizes.iota(length), { base = 0 })
+  local frames = (x.ndim == 2 and x:unsqueeze(3) or x):take(
+    2,
+    starts:unsqueeze(2) + sizes.iota(length),
+    { base = 0 }
+  )
   if window then frames = frames * window:unsqueeze(2) end
   return transform(frames, length, n:flag("onesided", 1)):to(x.dtype)
 end

@@ -1,0 +1,121 @@
+-- Writes the ops that hold, move and index data.
+local core = require "tycho.core"
+local sizes = require "tycho.onnx.sizes"
+local types = require "tycho.onnx.types"
+
+---@type tycho.onnx.Writers
+local writers = {}
+
+local function name_of(op) return (select(2, core.onnx_identify(op.results[1]))) end
+
+function writers.input(_, op) return name_of(op) end
+
+function writers.variable(g, op) return g:initializer(op.attrs.variable, name_of(op)) end
+
+function writers.constant(g, op)
+  local x = op.attrs.value
+  if x.kind == "dense" then return g:initializer(x, name_of(op)) end
+  local elements = sizes.times(x:length():item(), function(i) return g:initializer(x:get(i)) end)
+  if #elements > 0 then return g:add("SequenceConstruct", elements) end
+  return g:add("SequenceEmpty", { dtype = types.CODES[x.dtype] })
+end
+
+for _, name in ipairs { "identity", "detach", "check_shape" } do
+  writers[name] = function(_, _, x) return x end
+end
+
+-- Only the state of the random numbers is ever assigned.
+function writers.assign(_, _, _, new) return new end
+
+function writers.tuple(_, _, ...) return { ... } end
+
+function writers.tuple_pick(_, op, parts) return parts[op.attrs.index] end
+
+function writers.size(g, op, x) return g:size(x, op.attrs.axis) end
+
+function writers.iota(g, _, count) return g:add("Range", { 0, count, 1 }) end
+
+function writers.reshape(g, _, x, ...)
+  return g:add("Reshape", { x, g:shape(...), allowzero = true })
+end
+
+function writers.expand(g, _, x, ...) return g:add("Expand", { x, g:shape(...) }) end
+
+function writers.permute(g, op, x)
+  local axes = op.attrs.axes
+  if #axes == 0 then return x end
+  return g:add("Transpose", { x, perm = sizes.times(#axes, function(i) return axes[i] - 1 end) })
+end
+
+function writers.concat(g, op, ...) return g:add("Concat", { axis = op.attrs.axis - 1, ... }) end
+
+-- The axes to sum are those on which the two shapes differ, which may show only at run time.
+function writers.sum_to(g, op, x, ...)
+  local shape, added = g:shape(...), op.inputs[1].ndim - op.results[1].ndim
+  local full = g:add("Concat", { sizes.times(added, 1), shape, axis = 0 })
+  local differs = g:add("Not", { g:add("Equal", { g:add("Shape", { x }), full }) })
+  local axes = g:add("Reshape", { g:add("NonZero", { differs }), { -1 } })
+  local sums = g:add("ReduceSum", { x, axes, noop_with_empty_axes = true })
+  return g:add("Reshape", { sums, shape, allowzero = true })
+end
+
+-- The positions, from 0, of a range whose ends count from 1 or from the end.
+local function range_of(g, op, x, from, to)
+  local size, step = g:size(x, op.attrs.axis), op.attrs.step
+  local function position(given)
+    return g:add("Add", { given, g:add("Where", { g:add("Less", { given, 0 }), size, -1 }) })
+  end
+  return g:add(
+    "Range",
+    { position(from), g:add("Add", { position(to), step > 0 and 1 or -1 }), step }
+  )
+end
+
+function writers.slice(g, op, x, from, to)
+  local axis, step, first, last = op.attrs.axis - 1, op.attrs.step, g:number(from), g:number(to)
+  if not (first and last and first ~= 0 and last ~= 0) then
+    return g:add("Gather", { x, range_of(g, op, x, from, to), axis = axis })
+  end
+  local stop = (last > 0 and last - 1 or last) + (step > 0 and 1 or -1)
+  if step > 0 and last == -1 then stop = math.maxinteger end
+  if step < 0 and last == 1 then stop = math.mininteger end
+  return g:add("Slice", { x, { first > 0 and first - 1 or first }, { stop }, { axis }, { step } })
+end
+
+-- Writes whole slices, of which `part` has one for each of the `positions`.
+local function scatter_slices(g, op, x, positions, part, reduction)
+  local axis = op.attrs.axis
+  local line = sizes.times(op.inputs[1].ndim, function(i) return i == axis and -1 or 1 end)
+  positions = g:add("Expand", { g:add("Reshape", { positions, line }), g:add("Shape", { part }) })
+  return g:add("ScatterElements", { x, positions, part, axis = axis - 1, reduction = reduction })
+end
+
+function writers.put_slice(g, op, x, part, from, to)
+  return scatter_slices(g, op, x, range_of(g, op, x, from, to), part)
+end
+
+function writers.index_add(g, op, x, indices, part)
+  local shape = sizes.times(
+    op.inputs[1].ndim,
+    function(axis) return axis == op.attrs.axis and g:add("Size", { indices }) or g:size(x, axis) end
+  )
+  part = g:add("Reshape", { part, g:vector(shape), allowzero = true })
+  return scatter_slices(g, op, x, g:to_0(indices), part, "add")
+end
+
+for name, op_type in pairs { take = "Gather", sparse_take = "Gather", gather = "GatherElements" } do
+  writers[name] = function(g, op, x, indices)
+    return g:add(op_type, { x, g:to_0(indices), axis = op.attrs.axis - 1 })
+  end
+end
+
+for name, reduction in pairs { scatter = "none", scatter_add = "add" } do
+  writers[name] = function(g, op, x, indices, part)
+    return g:add(
+      "ScatterElements",
+      { x, g:to_0(indices), part, axis = op.attrs.axis - 1, reduction = reduction }
+    )
+  end
+end
+
+return writers

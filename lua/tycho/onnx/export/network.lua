@@ -1,0 +1,77 @@
+-- Writes products, convolutions, pooling and attention.
+local sizes = require "tycho.onnx.sizes"
+
+---@type tycho.onnx.Writers
+local writers = {}
+
+function writers.matmul(g, _, a, b) return g:add("MatMul", { a, b }) end
+
+function writers.det(g, _, a) return g:add("Det", { a }) end
+
+-- A row of all -inf gives `otherwise` in Tycho, and NaN in ONNX.
+local function guarded(g, op_type, x, dtype, otherwise)
+  local is_empty =
+    g:add("Equal", { g:add("ReduceMax", { x, { -1 } }), g:constant(-math.huge, dtype) })
+  return g:add(
+    "Where",
+    { is_empty, g:constant(otherwise, dtype), g:add(op_type, { x, axis = -1 }) }
+  )
+end
+
+function writers.softmax(g, op, x) return guarded(g, "Softmax", x, op.inputs[1].dtype, 0) end
+
+function writers.log_softmax(g, op, x)
+  return guarded(g, "LogSoftmax", x, op.inputs[1].dtype, -math.huge)
+end
+
+-- Counted back from the end, where `causal` aligns queries and keys.
+local function positions(g, x, rank)
+  return g:add("Range", { g:add("Neg", { g:size(x, rank - 1) }), 0, 1 })
+end
+
+function writers.attention(g, op, q, k, v, scale, mask)
+  local dtype, rank = op.inputs[1].dtype, op.inputs[2].ndim
+  local order = sizes.times(rank, function(i) return i < rank - 1 and i - 1 or 2 * rank - 2 - i end)
+  local scores = g:add("MatMul", { q, g:add("Transpose", { k, perm = order }) })
+  scores = g:add("Mul", { scores, g:cast(scale, dtype) })
+  if op.attrs.causal then
+    local queries = g:add("Unsqueeze", { positions(g, q, op.inputs[1].ndim), { 1 } })
+    mask = g:add("And", { mask, g:add("GreaterOrEqual", { queries, positions(g, k, rank) }) })
+  end
+  scores = g:add("Where", { mask, scores, g:constant(-math.huge, dtype) })
+  return g:add("MatMul", { guarded(g, "Softmax", scores, dtype, 0), v })
+end
+
+local function window(op, inputs)
+  local attrs = op.attrs
+  inputs.strides, inputs.dilations, inputs.group = attrs.stride, attrs.dilation, attrs.groups
+  inputs.pads, inputs.kernel_shape = sizes.join(attrs.padding, attrs.padding), attrs.size
+  inputs.ceil_mode, inputs.count_include_pad = attrs.ceil_mode, attrs.count_include_pad
+  return inputs
+end
+
+function writers.convolve(g, op, image, weight) return g:add("Conv", window(op, { image, weight })) end
+
+-- The full result is cut, or lengthened, to sizes that may be known only at run time.
+function writers.convolve_to_image(g, op, output, weight, height, width)
+  local inputs, padding = window(op, { output, weight }), op.attrs.padding
+  inputs.pads = nil
+  local full = g:add("ConvTranspose", inputs)
+  local before = { -padding[1], -padding[2] }
+  local have = g:add("Add", { g:add("Shape", { full, start = 2 }), before })
+  local after =
+    g:add("Sub", { g:vector { g:number(height) or height, g:number(width) or width }, have })
+  return g:add("Pad", { full, g:add("Concat", { before, after, axis = 0 }), "", { 2, 3 } })
+end
+
+for name, op_type in pairs { max_pool2d = "MaxPool", avg_pool2d = "AveragePool" } do
+  writers[name] = function(g, op, x)
+    if op.inputs[1].ndim == 4 then return g:add(op_type, window(op, { x })) end
+    return g:add(
+      "Squeeze",
+      { g:add(op_type, window(op, { g:add("Unsqueeze", { x, { 0 } }) })), { 0 } }
+    )
+  end
+end
+
+return writers
