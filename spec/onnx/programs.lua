@@ -36,6 +36,11 @@ add("a CNN", function()
   return { y = y, larger = y:interpolate { scale_factor = 2, mode = "bilinear" } }
 end, { image = ty.randn { 2, 2, 8, 8 } }, { image = ty.randn { 1, 2, 11, 14 } })
 
+add("pooling that overhangs", function()
+  local x = ty.data("x", { 1, 2, 5 })
+  return { y = x:max_pool2d({ 1, 2 }, { stride = 2, ceil_mode = true }) }
+end, { x = ty.randn { 1, 2, 5 } })
+
 local embed, norm, qkv, out =
   nn.Embedding(11, 8), nn.LayerNorm(8), nn.Linear(8, 24), nn.Linear(8, 8)
 add("a transformer block", function()

@@ -126,11 +126,11 @@ end
 -- `state.node` is left at the innermost node that failed.
 function import_nodes(scope, nodes)
   local state = scope.state
-  local outer = state.node
+  local outer, callers = state.node, scope.is_main and {} or scope.origin
   for _, proto in ipairs(nodes) do
     state.node, state.visits = proto, state.visits + 1
     if state.visits > survey.MOST_NODES then survey.refuse_size() end
-    local origin = origins.of_node(state.path, proto, scope.origin, state.is_own)
+    local origin = origins.of_node(state.path, proto, callers, state.is_own)
     core.onnx_origin(origin)
     import_node(scope, proto, origin)
   end
@@ -150,7 +150,7 @@ local function declare(input)
   if not declared then faults.unimplemented "it is not a dense tensor" end
   if not declared.shape then faults.unimplemented "its number of axes is not declared" end
   local dims = declared.shape.dim
-  if #dims > 8 then faults.unimplemented("it has %d axes, and a tensor has at most 8", #dims) end
+  sizes.check_rank(#dims)
   local shape = sizes.times(#dims, function(axis) return declared_size(dims[axis]) end)
   return ty.data(input.name, shape, types.dtype(declared.elem_type))
 end

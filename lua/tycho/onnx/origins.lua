@@ -8,7 +8,7 @@ local function parse_frame(text)
   local place, rest = text:match "^(.-): in (.*)$"
   place = place or text
   local file, line = place:match "^(.*):([1-9]%d*)$"
-  local role, name = (rest or ""):match "^(.-) '(.*)'$"
+  local role, name = (rest and rest:sub(-1) == "'" and rest or ""):match "^(.-) '(.*)'$"
   return { file = file or place, line = tonumber(line or 0), role = role or rest, name = name }
 end
 
@@ -31,7 +31,7 @@ function origins.of_node(path, node, outer, is_own)
     line = node.number,
     role = node.op_type .. " node",
     name = origin.layer,
-    source = ("%s = %s(%s)"):format(outputs, node.op_type, inputs),
+    source = ("%s = %s(%s)"):format(outputs, node.op_type, inputs):sub(1, LONGEST_FRAME),
   }
   return table.move(outer, 1, #outer, 2, origin)
 end

@@ -181,6 +181,11 @@ function sizes.times(count, value)
   return list
 end
 
+---@param rank integer
+function sizes.check_rank(rank)
+  if rank > 8 then faults.unimplemented("it needs %d axes, and a tensor has at most 8", rank) end
+end
+
 ---An axis of ONNX's, as one of Tycho's.
 ---@param axis tycho.onnx.Size
 ---@param rank integer
@@ -204,6 +209,7 @@ function sizes.spread(axes, values, others)
   if axes and #axes ~= #values then
     faults.invalid("there are %d values for %d axes", #values, #axes)
   end
+  sizes.check_rank(#others)
   local list = sizes.join(others)
   for i, value in ipairs(values) do
     local chosen = sizes.axis(axes and axes[i] or i - 1, #others)

@@ -10,6 +10,8 @@ local ty = require "tycho"
 
 local values = {}
 
+local LONGEST = 4096
+
 function values.is_constant(value) return core.role(value) and not core.onnx_identify(value) end
 
 function values.is_list(value) return type(value) == "table" and value.items ~= nil end
@@ -36,16 +38,14 @@ end
 function values.items(value)
   if values.is_list(value) then return sizes.join(value.items) end
   local x = values.tensor(value)
+  local count = x:numel()
+  if not sizes.is_known(count) or count > LONGEST then
+    local message = "%s is used as a list, whose length must be fixed and at most %d"
+    faults.unimplemented(message, core.describe(x), LONGEST)
+  end
   if values.is_constant(x) then
     local _ <close> = core.suspend()
     return x:flatten():totable()
-  end
-  local count = x:numel()
-  if not sizes.is_known(count) or count > 4096 then
-    faults.unimplemented(
-      "%s is used as a list, whose length must be short and fixed",
-      core.describe(x)
-    )
   end
   x = x:to(x.dtype:find "f" and "f64" or "i64")
   if x.ndim == 0 then return { x } end

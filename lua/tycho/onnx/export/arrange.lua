@@ -49,14 +49,22 @@ end
 
 function writers.concat(g, op, ...) return g:add("Concat", { axis = op.attrs.axis - 1, ... }) end
 
--- The axes to sum are those on which the two shapes differ, which may show only at run time.
+-- An axis is summed where the target has size 1, which may show only at run time. Where it has
+-- not, a spare axis in front is summed instead.
 function writers.sum_to(g, op, x, ...)
-  local shape, added = g:shape(...), op.inputs[1].ndim - op.results[1].ndim
-  local full = g:add("Concat", { sizes.times(added, 1), shape, axis = 0 })
-  local differs = g:add("Not", { g:add("Equal", { g:add("Shape", { x }), full }) })
-  local axes = g:add("Reshape", { g:add("NonZero", { differs }), { -1 } })
-  local sums = g:add("ReduceSum", { x, axes, noop_with_empty_axes = true })
-  return g:add("Reshape", { sums, shape, allowzero = true })
+  local shape, target = g:shape(...), op.results[1].shape
+  local added = op.inputs[1].ndim - #target
+  x = g:add("Unsqueeze", { x, { 0 } })
+  for axis = 1, added + #target do
+    local size = target[axis - added] or 1
+    if size < 0 then
+      local is_one = g:add("Equal", { g:add("Gather", { shape, { axis - added - 1 } }), 1 })
+      x = g:add("ReduceSum", { x, g:add("Where", { is_one, axis, 0 }) })
+    elseif size == 1 then
+      x = g:add("ReduceSum", { x, { axis } })
+    end
+  end
+  return g:add("Reshape", { x, shape, allowzero = true })
 end
 
 -- The positions, from 0, of a range whose ends count from 1 or from the end.

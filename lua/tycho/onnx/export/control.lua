@@ -33,15 +33,18 @@ end
 
 -- ONNX tests after each turn, so the test is written once before the loop and once inside it.
 writers["while"] = function(g, op, ...)
+  local captured = { select(#op.results + 1, ...) } -- only after passes
   local function test(graph, carried)
-    local results = graph:export(op, 1, carried)
+    local results = graph:export(op, 1, sizes.join(carried, captured))
     if op.blocks[1][#op.blocks[1]].inputs[1].ndim > 0 then
       results[1] = graph:add("Squeeze", { results[1] })
     end
     return results
   end
-  local function turn(inner, _, carried) return test(inner, inner:export(op, 2, carried)) end
-  local initial = test(g, { ... })
+  local function turn(inner, _, carried)
+    return test(inner, inner:export(op, 2, sizes.join(carried, captured)))
+  end
+  local initial = test(g, table.move({ ... }, 1, #op.results, 1, {}))
   return loop(g, "", table.remove(initial, 1), initial, op.results, turn)
 end
 

@@ -64,13 +64,19 @@ function writers.convolve_to_image(g, op, output, weight, height, width)
   return g:add("Pad", { full, g:add("Concat", { before, after, axis = 0 }), "", { 2, 3 } })
 end
 
+-- With `ceil_mode`, ONNX's inference of shapes counts a last window that begins in the padding,
+-- although runtimes leave it out. A slice to the known size tells it.
+local function pool(g, op, op_type, x)
+  local y, shape = g:add(op_type, window(op, { x })), op.results[1].shape
+  local plane = { shape[#shape - 1], shape[#shape] }
+  if not op.attrs.ceil_mode or math.min(plane[1], plane[2]) < 0 then return y end
+  return g:add("Slice", { y, { 0, 0 }, plane, { 2, 3 } })
+end
+
 for name, op_type in pairs { max_pool2d = "MaxPool", avg_pool2d = "AveragePool" } do
   writers[name] = function(g, op, x)
-    if op.inputs[1].ndim == 4 then return g:add(op_type, window(op, { x })) end
-    return g:add(
-      "Squeeze",
-      { g:add(op_type, window(op, { g:add("Unsqueeze", { x, { 0 } }) })), { 0 } }
-    )
+    if op.inputs[1].ndim == 4 then return pool(g, op, op_type, x) end
+    return g:add("Squeeze", { pool(g, op, op_type, g:add("Unsqueeze", { x, { 0 } })), { 0 } })
   end
 end
 

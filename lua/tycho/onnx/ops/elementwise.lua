@@ -46,7 +46,7 @@ local BINARY = {
   Add = ty.add, Sub = ty.sub, Mul = ty.mul, And = ty.band, Or = ty.bor, Xor = ty.bxor,
   BitwiseAnd = ty.band, BitwiseOr = ty.bor, BitwiseXor = ty.bxor, Equal = ty.eq, Less = ty.lt,
   LessOrEqual = ty.le, Greater = ty.gt, GreaterOrEqual = ty.ge,
-  Div = function(a, b) return types.is_float(a) and a / b or (a - truncated_remainder(a, b))  //  b end,
+  Div = function(a, b) return types.is_float(a) and a / b or (a - truncated_remainder(a, b))   //   b end,
   PRelu = function(x, slope) return ty.where(x:lt(0), x * slope, x) end,
   CastLike = function(x, like) return x:to(like.dtype) end,
 }

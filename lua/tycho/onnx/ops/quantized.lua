@@ -14,9 +14,9 @@ local function saturate(x, zero, dtype)
 end
 
 -- A scale or a zero point is for the whole of `x`, for each slice of an axis, or for each block.
-local function fitted(n, i, x)
-  local given, block = n:optional(i), n:int("block_size", 0)
+local function fitted(n, given, x)
   if not given or given:numel() == 1 then return given and given:reshape {} end
+  local block = n:int("block_size", 0)
   local axis = n:axis(x.ndim, 1)
   if block == 0 then return sizes.along(given, axis, x.ndim) end
   return given:take(axis, sizes.iota(x:size(axis)) // block, { base = 0 })
@@ -24,17 +24,17 @@ end
 
 function rules.QuantizeLinear(n)
   local x = n:tensor(1)
-  local zero, declared = fitted(n, 3, x), n:int("output_dtype", 0)
+  local zero, declared = fitted(n, n:optional(3), x), n:int("output_dtype", 0)
   local dtype = zero and zero.dtype or declared ~= 0 and types.dtype(declared) or "u8"
-  return saturate(x:to "f32" / fitted(n, 2, x):to "f32", zero, dtype)
+  return saturate(x:to "f32" / fitted(n, n:tensor(2), x):to "f32", zero, dtype)
 end
 
 local function centred(x, zero) return zero and x:to "i32" - zero:to "i32" or x end
 
 function rules.DequantizeLinear(n)
   local x = n:tensor(1)
-  local scale = fitted(n, 2, x)
-  return (centred(x, fitted(n, 3, x)) * scale:to "f32"):to(scale.dtype)
+  local scale = fitted(n, n:tensor(2), x)
+  return (centred(x, fitted(n, n:optional(3), x)) * scale:to "f32"):to(scale.dtype)
 end
 
 function rules.DynamicQuantizeLinear(n)

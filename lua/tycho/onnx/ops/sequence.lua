@@ -7,6 +7,9 @@ local values = require "tycho.onnx.values"
 ---@type tycho.onnx.Rules
 local rules = {}
 
+-- A longer sequence becomes an array.
+local MOST_UNROLLED = 256
+
 ---@return any sequence, tycho.Tensor[]? elements if they are known
 local function sequence_of(n)
   local sequence = n:value(1)
@@ -40,7 +43,8 @@ end
 
 function rules.SequenceInsert(n)
   local x, sequence, elements = n:tensor(2), sequence_of(n)
-  if not (elements or n.inputs[3]) then return sequence:push(x) end
+  local is_long = not elements or #elements >= MOST_UNROLLED
+  if is_long and not n.inputs[3] then return values.array(sequence):push(x) end
   local position = n:scalar(3, elements and #elements)
   if not (elements and sizes.is_known(position)) then
     faults.unimplemented "at run time, a sequence can grow only at its end"
@@ -83,8 +87,6 @@ function rules.ConcatFromSequence(n)
     ty.while_loop(remain, join_last, rest, values.array { elements = { last }, dtype = last.dtype })
   ):get(1)
 end
-
-local MOST_UNROLLED = 256
 
 -- Parts of one length, or of the last what is left.
 local function split_evenly(x, axis, length, keeps_axis)
