@@ -10,9 +10,9 @@ local onnx = {}
 local function write_atomically(path, bytes)
   local temporary = path .. ".part"
   local file, cause = io.open(temporary, "wb")
-  local done = false
+  local done ---@type any
   if file then
-    done, cause = file:write(bytes) --[[@as any]]
+    done, cause = file:write(bytes)
     if done then
       done, cause = file:close()
     end

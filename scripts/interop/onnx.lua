@@ -1,6 +1,6 @@
 -- The half of scripts/interop/onnx.py that runs in Tycho.
 --
---   tycho scripts/interop/onnx.lua export FOLDER      writes the programs of the specs, with results
+--   tycho scripts/interop/onnx.lua export FOLDER      writes the specs' programs and results
 --   tycho scripts/interop/onnx.lua run FOLDER MODEL   runs a model on FOLDER/input_N.pb
 --
 -- Tensors are TensorProto files with their names in them.

@@ -1,7 +1,7 @@
 """Checks Tycho against ONNX Runtime, in both directions.
 
-ONNX's checker accepts what Tycho exports, and ONNX Runtime gives Tycho's results from it. With
---minilm, Tycho also gives ONNX Runtime's results for Xenova/all-MiniLM-L6-v2.
+ONNX's checker accepts what Tycho exports, and ONNX Runtime gives Tycho's results from it. Tycho
+gives ONNX Runtime's results for Xenova/all-MiniLM-L6-v2, which is fetched from the hub.
 """
 
 import argparse
@@ -17,6 +17,7 @@ sys.path = [entry for entry in sys.path if Path(entry).resolve() != HERE]
 import numpy as np
 import onnx
 import onnxruntime
+from huggingface_hub import hf_hub_download
 from onnx import numpy_helper
 
 
@@ -54,6 +55,7 @@ def check_export(model):
 
 
 def check_minilm(tycho, model, folder):
+    model = model or hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     ids = np.random.default_rng(0).integers(1000, 30000, (3, 17))
     mask = (np.arange(17) < np.array([[17], [9], [2]])).astype(np.int64)
     feed = {"input_ids": ids * mask, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
@@ -75,7 +77,7 @@ def report(name, check, *arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tycho", default="build/tycho", help="the command (%(default)s)")
-    parser.add_argument("--minilm", metavar="FILE", help="the model's onnx/model.onnx")
+    parser.add_argument("--minilm", metavar="FILE", help="a copy of its onnx/model.onnx")
     options = parser.parse_args()
     onnxruntime.set_default_logger_severity(3)
     with tempfile.TemporaryDirectory() as scratch:
@@ -83,8 +85,7 @@ def main():
         subprocess.run([options.tycho, HERE / "onnx.lua", "export", folder], check=True)
         models = sorted(folder.glob("*.onnx"))
         passed = [report(f"ONNX Runtime runs {path.stem}", check_export, path) for path in models]
-        if options.minilm:
-            passed.append(report("MiniLM", check_minilm, options.tycho, options.minilm, folder))
+        passed.append(report("MiniLM", check_minilm, options.tycho, options.minilm, folder))
     return 0 if models and all(passed) else 1
 
 

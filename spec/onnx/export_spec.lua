@@ -92,7 +92,7 @@ describe("an exported program", function()
       path,
       ty.program(function() return ty.randperm(3) end)
     )
-    faults.raises("InvalidArgument", onnx.save, path, ty.ones { 2 })
+    faults.says(faults.raises("InvalidArgument", onnx.save, path, ty.ones { 2 }), "a program, not")
     assert.equal("old", files.read(path))
   end)
 end)

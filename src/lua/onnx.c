@@ -115,7 +115,8 @@ static int l_is_random_state(lua_State *L) {
 
 // onnx_structure(program) gives what `set_structure` was given.
 static int l_structure(lua_State *L) {
-  ty_lua_check_program(L, "save");
+  if (!ty_lua_test_object(L, 1, TY_LUA_PROGRAM_META))
+    ty_lua_raise(L, ty_lua_mismatch(L, 1, "what is saved as ONNX", "a program"));
   lua_getiuservalue(L, 1, 1);
   return 1;
 }

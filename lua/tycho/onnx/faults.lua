@@ -5,17 +5,20 @@ local core = require "tycho.core"
 local faults = {}
 
 ---For a model that breaks ONNX's rules.
+---@type fun(format: string, ...: any): any
 faults.invalid = check.refuse
 
 ---For a model that is right, but that Tycho cannot express.
 ---@param format string
 ---@param ... any
-function faults.unimplemented(format, ...) core.fail("Unimplemented", format:format(...)) end
+---@return any never
+function faults.unimplemented(format, ...) return core.fail("Unimplemented", format:format(...)) end
 
 ---Raises a caught error again, with a place before its message. One of Lua's own comes from a
 ---model so malformed that no check foresaw it.
 ---@param place string
 ---@param err any
+---@return any never
 function faults.raise_at(place, err)
   if type(err) == "table" and err.kind then
     core.fail(err.kind, place .. ": " .. err.message, err.hint)

@@ -57,7 +57,11 @@ function Node:attribute(name, field, default)
   end
   local value = proto[field] or proto.type and ZEROS[field]
   if not value or proto.type and proto.type ~= TYPES[field] then
-    faults.invalid("the attribute '%s' must be %s", name, WANTED[field] or "of the type " .. field)
+    faults.invalid(
+      "the attribute '%s' must be %s",
+      name,
+      WANTED[field] or ("of the type " .. field)
+    )
   end
   return value
 end
@@ -129,7 +133,12 @@ function Node:ranked(i, least, most)
   local x = self:tensor(i)
   if x.ndim < least or x.ndim > (most or x.ndim) then
     local wanted = most and (most == least and least or least .. " to " .. most)
-    faults.invalid("input %d must have %s axes, not %d", i, wanted or "at least " .. least, x.ndim)
+    faults.invalid(
+      "input %d must have %s axes, not %d",
+      i,
+      wanted or ("at least " .. least),
+      x.ndim
+    )
   end
   return x
 end

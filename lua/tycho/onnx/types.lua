@@ -29,7 +29,10 @@ types.LIMITS = {
 
 ---@param dtype string
 ---@return number least, number greatest
-function types.limits(dtype) return table.unpack(types.LIMITS[dtype] or { -math.huge, math.huge }) end
+function types.limits(dtype)
+  local limits = types.LIMITS[dtype] or { -math.huge, math.huge }
+  return limits[1], limits[2]
+end
 
 ---@param x tycho.Tensor
 ---@return boolean

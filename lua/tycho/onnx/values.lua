@@ -70,9 +70,10 @@ end
 ---@return tycho.Tensor
 function values.array(sequence, rank)
   if core.role(sequence) then return sequence end
-  rank = sequence.elements[1] and sequence.elements[1].ndim or rank
-  if not rank then faults.unimplemented "the elements of an empty sequence have no known rank" end
-  local array = ty.array(sizes.times(rank, -1), sequence.dtype)
+  rank = sequence.elements[1] and sequence.elements[1].ndim
+    or rank
+    or faults.unimplemented "the elements of an empty sequence have no known rank"
+  local array = ty.array(sizes.times(rank --[[@as integer]], -1), sequence.dtype)
   for _, x in ipairs(sequence.elements) do
     if x.ndim ~= rank then faults.unimplemented "the elements of a sequence differ in rank" end
     array = array:push(x)

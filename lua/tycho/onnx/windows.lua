@@ -12,6 +12,7 @@ local windows = {}
 ---@field reach any from the first tap to the last, both included
 ---@field before any
 ---@field after any
+---@field extra any further padding at the end, for pooling
 
 ---The windows of a node, with the padding that it lists.
 ---@param n tycho.onnx.Node

@@ -5,7 +5,7 @@ local ty = require "tycho"
 local types = require "tycho.onnx.types"
 
 ---@class tycho.onnx.Graph
----@field model table what all graphs share: `taken` names, `initializers`, and `constants` by content
+---@field model table what all graphs share, such as names and initializers
 ---@field nodes table[]
 ---@field op any the op that nodes are made for
 ---@field program userdata

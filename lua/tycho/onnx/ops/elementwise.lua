@@ -13,6 +13,10 @@ local function truncated_remainder(a, b)
   return ty.where(rest:ne(0) & (a:lt(0) ~ b:lt(0)), rest - b, rest)
 end
 
+local function quotient(a, b)
+  return types.is_float(a) and a / b or (a - truncated_remainder(a, b)) // b
+end
+
 -- Halves would round at each step of a formula.
 local function in_full(f)
   return function(x, ...) return f(x.dtype:find "16" and x:to "f32" or x, ...):to(x.dtype) end
@@ -30,7 +34,7 @@ local UNARY = {
   Mish = in_full(function(x) return x * x:softplus():tanh() end),
   HardSwish = in_full(function(x) return x * (x / 6 + 0.5):clamp(0, 1) end),
   Acosh = in_full(function(x) return (x - 1 + (x - 1):sqrt() * (x + 1):sqrt()):log1p() end),
-  Atanh = in_full(function(x) return (x:log1p() - (-x):log1p()) / 2 end),
+  Atanh = in_full(function(x) return (x:log1p() - x:neg():log1p()) / 2 end),
   Asinh = in_full(function(x)
     local a = x:abs()
     local near = (a + a * a / (1 + (1 + a * a):sqrt())):log1p()
@@ -46,7 +50,7 @@ local BINARY = {
   Add = ty.add, Sub = ty.sub, Mul = ty.mul, And = ty.band, Or = ty.bor, Xor = ty.bxor,
   BitwiseAnd = ty.band, BitwiseOr = ty.bor, BitwiseXor = ty.bxor, Equal = ty.eq, Less = ty.lt,
   LessOrEqual = ty.le, Greater = ty.gt, GreaterOrEqual = ty.ge,
-  Div = function(a, b) return types.is_float(a) and a / b or (a - truncated_remainder(a, b))   //   b end,
+  Div = quotient,
   PRelu = function(x, slope) return ty.where(x:lt(0), x * slope, x) end,
   CastLike = function(x, like) return x:to(like.dtype) end,
 }

@@ -39,7 +39,7 @@ function rules.GatherElements(n)
 end
 
 -- The last axis of `indices` holds positions on the axes of `x` that follow the first `batch`.
--- Gives `x` with all those axes merged, the positions on the merged axis, and the rest of the shape.
+-- Gives `x` with all those axes merged, the positions on the merged axis, and the other sizes.
 local function merge_indexed(x, indices, batch)
   local depth, shape, flat = indices.shape[indices.ndim], sizes.shape(x), 0
   if depth < 0 then faults.unimplemented "the last size of the indices must be fixed" end

@@ -154,9 +154,9 @@ function rules.Resize(n)
     faults.unimplemented "ONNX's releases disagree on align_corners with scales that are fed"
   end
   local plan = #scales > 0 and plan_scales(x, axes, scales) or plan_sizes(n, x, axes, n:sizes(4))
-  local region = how.positions == "tf_crop_and_resize" and n:sizes(2)
-  sizes.demand(not region or #region == 2 * #axes, "roi must have two entries for each axis")
-  for i, axis in ipairs(region and axes or {}) do
+  local region = how.positions == "tf_crop_and_resize" and n:sizes(2) or {}
+  sizes.demand(#region == 0 or #region == 2 * #axes, "roi must have two entries for each axis")
+  for i, axis in ipairs(#region > 0 and axes or {}) do
     plan[axis].from, plan[axis].to = region[i], region[#axes + i]
   end
   return resize(n, plan, how)
