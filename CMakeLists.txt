@@ -24,6 +24,7 @@ include_directories(SYSTEM ${LUA_INCLUDE_DIRS} ${SLEEF_INCLUDE_DIRS} ${ZLIB_INCL
 add_compile_definitions(_GNU_SOURCE TY_VERSION="${PROJECT_VERSION}")
 # Results must not depend on what the compiler chooses to fuse.
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-plt -Wall -Wextra -Wshadow -Wno-unused-parameter
+                    -Wno-missing-field-initializers
                     $<$<BOOL:${TYCHO_WERROR}>:-Werror>)
 if(TYCHO_SANITIZE)
   add_compile_options(-fsanitize=${TYCHO_SANITIZE} -fno-omit-frame-pointer)
@@ -47,7 +48,16 @@ endforeach()
 
 file(GLOB CORE_SOURCES CONFIGURE_DEPENDS src/*/*.c kernels/*.c kernels/*/*.c src/*/*/*.c)
 list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/cli/[^/]*$")
-add_library(core OBJECT ${CORE_SOURCES})
+# Generated code is compiled at run time against the same inline maths.
+set(PRELUDE simd.h maths.h lanes.h)
+list(TRANSFORM PRELUDE PREPEND ${PROJECT_SOURCE_DIR}/kernels/cpu/simd/)
+add_custom_command(
+  OUTPUT prelude.c
+  COMMAND ${CMAKE_COMMAND} "-DHEADERS=${PRELUDE}" -DOUTPUT=prelude.c
+          -P ${PROJECT_SOURCE_DIR}/cmake/prelude.cmake
+  DEPENDS ${PRELUDE} cmake/prelude.cmake
+  VERBATIM)
+add_library(core OBJECT ${CORE_SOURCES} prelude.c)
 list(APPEND OBJECTS $<TARGET_OBJECTS:core>)
 set(LIBRARIES PkgConfig::SLEEF PkgConfig::JANSSON ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS} m)
 

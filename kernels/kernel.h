@@ -62,9 +62,9 @@ typedef struct ty_call {
 } ty_call;
 
 enum {
-  TY_KERNEL_STRIDED = 1, // takes inputs with any strides; other kernels get contiguous copies
-  TY_KERNEL_HOSTED = 2,  // calls the host: runs on the calling thread, in the order of the program
-  TY_KERNEL_CERTAIN = 4, // cannot fail once it has been prepared
+  TY_KERNEL_STRIDED = 1,  // takes inputs with any strides; other kernels get contiguous copies
+  TY_KERNEL_HOSTED = 2,   // calls the host: runs on the calling thread, in the order of the program
+  TY_KERNEL_EPILOGUE = 4, // hands each part of its result to `call->epilogue`; see epilogue.h
 };
 
 // Outputs are contiguous, and allocated by the caller unless their kind is not dense or their

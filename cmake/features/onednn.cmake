@@ -15,6 +15,3 @@ else()
   list(FILTER ONEDNN_SOURCES EXCLUDE REGEX "/load[.]c$")
   set_source_files_properties(${ONEDNN_SOURCES} PROPERTIES HEADER_FILE_ONLY ON)
 endif()
-
-# Most kernels leave out the last fields of their key.
-target_compile_options(core PRIVATE -Wno-missing-field-initializers)

@@ -2,6 +2,7 @@
 #include <limits.h>
 
 #include "kernels/blas/openblas.h"
+#include "kernels/epilogue.h"
 #include "kernels/matrix.h"
 
 // The tiles depend on the shape alone, so the bits do not depend on the number of threads.
@@ -17,6 +18,7 @@ typedef struct job {
   operand a, b;
   const ty_tensor *c;
   ty_product size;
+  const ty_call *call;
 } job;
 
 // BLAS needs one of the two axes to be contiguous.
@@ -48,6 +50,8 @@ static void run_tiles(void *arg, int64_t begin, int64_t end, int worker) {
                 (const double *)a.data + top * a.row_step, j->a.step,
                 (const double *)b.data + left * b.column_step, j->b.step, 0,
                 (double *)j->c->data + (index * s.m + top) * s.n + left, (int)s.n);
+    ty_finish_area(j->call, (ty_area){index * s.m + top, left, TY_MIN(TILE, s.m - top),
+                                      TY_MIN(TILE, s.n - left)});
   }
 }
 
@@ -60,10 +64,14 @@ static ty_status prepare(ty_call *call) {
 }
 
 static ty_status run(ty_call *call) {
-  job j = {.multiply = *(ty_dgemm **)call->state, .c = call->out[0], .size = ty_product_of(call)};
+  job j = {.multiply = *(ty_dgemm **)call->state,
+           .c = call->out[0],
+           .size = ty_product_of(call),
+           .call = call};
   ty_product s = j.size;
   if (!s.k || !ty_numel(&j.c->type)) {
     memset(j.c->data, 0, ty_bytes(&j.c->type));
+    ty_finish_area(call, (ty_area){0, 0, s.batch * s.m, s.n});
     return TY_OK;
   }
   ty_status status = adapt(call->runtime, call->in[0], &j.a);
@@ -77,6 +85,6 @@ static ty_status run(ty_call *call) {
 }
 
 const ty_kernel ty_blas_kernels[] = {
-    {"matmul", "blas", TY_DTYPE_BIT(TY_F64), TY_KERNEL_STRIDED, prepare, run},
+    {"matmul", "blas", TY_DTYPE_BIT(TY_F64), TY_KERNEL_STRIDED | TY_KERNEL_EPILOGUE, prepare, run},
     {0},
 };

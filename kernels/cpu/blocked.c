@@ -3,7 +3,7 @@
 // fill the last block, and gives the bits of its plain kernel.
 #include "kernels/cpu/blocked.h"
 
-#include "kernels/cpu/tiles.h"
+#include "kernels/fused/tiles.h"
 
 enum { WIDEST_BLOCK = 16, STRIP = 128 };
 

@@ -9,6 +9,7 @@
 #include "kernels/blas/openblas.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/patches.h"
+#include "kernels/epilogue.h"
 
 enum {
   SIDE = 192, // the most rows or columns of a block; a whole number of panels of any width
@@ -23,6 +24,7 @@ typedef struct cut {
 } cut;
 
 typedef struct job {
+  const ty_call *call;
   ty_patches patches;
   char *image, *weight, *output;
   int64_t bytes; // of an element
@@ -125,6 +127,8 @@ static void find_outputs(void *arg, int64_t begin, int64_t end, int worker) {
                          output_at(j, slab, filters.begin, places.begin), length(filters),
                          length(places), length(rows), i > 0});
     }
+    ty_finish_area(j->call, (ty_area){slab * j->filters.size + filters.begin, places.begin,
+                                      length(filters), length(places)});
   }
 }
 
@@ -191,7 +195,8 @@ static void add_shares(const job *j, const ty_tensor *weight) {
 static ty_status describe(job *j, const ty_call *call, const ty_tensor *image,
                           const ty_tensor *weight, const ty_tensor *output) {
   int64_t groups = call->attrs[TY_CONV_GROUPS].i;
-  *j = (job){.patches = {ty_conv_window(call->attrs, &image->type, &weight->type, 0),
+  *j = (job){.call = call,
+             .patches = {ty_conv_window(call->attrs, &image->type, &weight->type, 0),
                          ty_conv_window(call->attrs, &image->type, &weight->type, 1),
                          image->type.dtype},
              .image = image->data,
@@ -232,6 +237,8 @@ static bool clear_if_empty(const ty_call *call) {
   if (ty_numel(&call->in[0]->type) && ty_numel(&call->in[1]->type) && ty_numel(&result->type))
     return false;
   memset(result->data, 0, ty_bytes(&result->type));
+  ty_finish_area(call, (ty_area){0, 0, ty_size_product(&result->type, 0, 2),
+                                 ty_size_product(&result->type, 2, 4)});
   return true;
 }
 
@@ -275,7 +282,7 @@ static ty_status run_weight(ty_call *call) {
 #define FLOATS (TY_DTYPE_BIT(TY_F32) | TY_DTYPE_BIT(TY_F64))
 
 const ty_kernel ty_cpu_convolution_kernels[] = {
-    {"convolve", "cpu", FLOATS, 0, NULL, run_output},
+    {"convolve", "cpu", FLOATS, TY_KERNEL_EPILOGUE, NULL, run_output},
     {"convolve_to_image", "cpu", FLOATS, 0, NULL, run_image},
     {"convolve_to_weight", "cpu", FLOATS, 0, NULL, run_weight},
     {0},

@@ -2,12 +2,14 @@
 // one for integers.
 #include "kernels/cpu/gemm.h"
 
+#include "kernels/epilogue.h"
 #include "src/base/map.h"
 
 enum {
   DEPTH = 256, // of a block along k: a strip of the left operand stays in the first level
   BLOCK_FLOATS = 48 << 10, // of packed panels, which stay in the second
   STACK_FLOATS = 4096,
+  FINISHED_FLOATS = 4096, // of a strip that an epilogue finds in the first level
   SERIAL_WORK = 1 << 17,  // multiply-adds that are not worth waking a thread for
   LARGEST_KEPT = 1 << 28, // floats
 };
@@ -67,6 +69,18 @@ static ty_matrix corner(ty_matrix x, int64_t row, int64_t column) {
   return x;
 }
 
+static void multiply_and_finish(const job *j, ty_gemm_block block, ty_area area) {
+  const ty_gemm *gemm = ((const plan *)j->call->state)->gemm;
+  int64_t strip = TY_ROUND_UP(TY_CEIL_DIV(FINISHED_FLOATS, block.n), gemm->height);
+  for (int64_t left = block.m; left; left -= block.m, area.top += block.m) {
+    area.rows = block.m = left < strip + gemm->height ? left : strip;
+    gemm->multiply(&block);
+    ty_finish_area(j->call, area);
+    block.a = corner(block.a, block.m, 0);
+    block.c += block.m * block.c_step;
+  }
+}
+
 static void run_block(const job *j, int64_t index, int64_t top, int64_t left, float *scratch) {
   const plan *p = j->call->state;
   const ty_tensor *out = j->call->out[0];
@@ -85,7 +99,8 @@ static void run_block(const job *j, int64_t index, int64_t top, int64_t left, fl
     block.panels = j->packed ? j->packed + left * s.k + at * p->gemm->width : scratch;
     block.panel_step = (j->packed ? s.k : depth) * p->gemm->width;
     if (!j->packed) p->gemm->pack(scratch, corner(b, at, left), depth, block.n);
-    p->gemm->multiply(&block);
+    if (at + depth < s.k || !j->call->epilogue) p->gemm->multiply(&block);
+    else multiply_and_finish(j, block, (ty_area){index * s.m + top, left, block.m, block.n});
   }
 }
 
@@ -131,6 +146,7 @@ static ty_status run_f32(ty_call *call) {
   const plan *p = call->state;
   if (!p->gemm) {
     memset(call->out[0]->data, 0, ty_bytes(&call->out[0]->type));
+    ty_finish_area(call, (ty_area){0, 0, p->size.batch * p->size.m, p->size.n});
     return TY_OK;
   }
   job j = {.call = call};
@@ -171,7 +187,8 @@ static ty_status run_i64(ty_call *call) {
 }
 
 const ty_kernel ty_cpu_matmul_kernels[] = {
-    {"matmul", "cpu", TY_DTYPE_BIT(TY_F32), TY_KERNEL_STRIDED, prepare_f32, run_f32},
+    {"matmul", "cpu", TY_DTYPE_BIT(TY_F32), TY_KERNEL_STRIDED | TY_KERNEL_EPILOGUE, prepare_f32,
+     run_f32},
     {"matmul", "cpu", TY_DTYPE_BIT(TY_I64), TY_KERNEL_STRIDED, NULL, run_i64},
     {0},
 };

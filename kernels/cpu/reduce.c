@@ -1,44 +1,62 @@
-// Reductions. A long axis is folded in chunks of a fixed length, and the partial results are folded
-// again: that keeps the precision of a sum, and its bits on any number of threads.
+// Reductions, in the chunks that rows.h describes.
 #include <math.h>
 
 #include "kernels/cpu/rows.h"
 
-enum { RUN_CHUNK = 4096, ROW_CHUNK = 128, STRIP = 1024 };
+enum { STRIP = 1024 };
 
 // Folds [outer, count, inner] into [outer, chunks, inner].
 typedef struct pass {
-  ty_fold_loop loop;
+  ty_row_fold rows;
+  ty_column_fold columns;
   const char *in;
   char *out;
   int64_t item, outer, count, inner, chunk, chunks;
 } pass;
 
 #define INTEGER_FOLD(name, value)                                                                  \
-  static void name(void *out, const void *in, int64_t count, int64_t step, int64_t width) {        \
-    for (int64_t i = 0; i < width; i++) {                                                          \
-      int64_t a = ((const int64_t *)in)[i];                                                        \
-      for (int64_t row = 1; row < count; row++) {                                                  \
-        int64_t b = ((const int64_t *)in)[row * step + i];                                         \
-        a = (value);                                                                               \
-      }                                                                                            \
-      ((int64_t *)out)[i] = a;                                                                     \
+  static int64_t name##_run(const int64_t *in, int64_t count, int64_t step) {                      \
+    int64_t a = *in;                                                                               \
+    for (int64_t i = 1; i < count; i++) {                                                          \
+      int64_t b = in[i * step];                                                                    \
+      a = (value);                                                                                 \
     }                                                                                              \
+    return a;                                                                                      \
+  }                                                                                                \
+  static void name##_rows(void *out, const void *in, int64_t rows, int64_t step, int64_t width) {  \
+    for (int64_t i = 0; i < rows; i++)                                                             \
+      ((int64_t *)out)[i] = name##_run((const int64_t *)in + i * step, width, 1);                  \
+  }                                                                                                \
+  static void name##_columns(void *out, const void *in, int64_t rows, int64_t step, int64_t width, \
+                             bool goes_on) {                                                       \
+    for (int64_t i = 0; i < width; i++)                                                            \
+      ((int64_t *)out)[i] = name##_run((const int64_t *)in + i, rows, step);                       \
   }
 
-INTEGER_FOLD(sum_i64, (int64_t)((uint64_t)a + (uint64_t)b))
-INTEGER_FOLD(prod_i64, (int64_t)((uint64_t)a *(uint64_t)b))
-INTEGER_FOLD(max_i64, TY_MAX(a, b))
-INTEGER_FOLD(min_i64, TY_MIN(a, b))
+INTEGER_FOLD(sum, (int64_t)((uint64_t)a + (uint64_t)b))
+INTEGER_FOLD(prod, (int64_t)((uint64_t)a *(uint64_t)b))
+INTEGER_FOLD(max, TY_MAX(a, b))
+INTEGER_FOLD(min, TY_MIN(a, b))
+
+static const ty_row_loops integer_loops = {
+    .rows = {sum_rows, prod_rows, max_rows, min_rows},
+    .columns = {sum_columns, prod_columns, max_columns, min_columns}};
 
 static void run_pieces(void *arg, int64_t begin, int64_t end, int worker) {
   const pass *p = arg;
+  if (p->inner == 1 && p->chunks == 1) {
+    p->rows(p->out + begin * p->item, p->in + begin * p->count * p->item, end - begin, p->count,
+            p->count);
+    return;
+  }
   int64_t strips = TY_CEIL_DIV(p->inner, STRIP);
   for (int64_t i = begin; i < end; i++) {
     int64_t result = i / strips, left = i % strips * STRIP, first = result % p->chunks * p->chunk;
-    p->loop(p->out + (result * p->inner + left) * p->item,
-            p->in + ((result / p->chunks * p->count + first) * p->inner + left) * p->item,
-            TY_MIN(p->chunk, p->count - first), p->inner, TY_MIN(STRIP, p->inner - left));
+    int64_t count = TY_MIN(p->chunk, p->count - first);
+    char *out = p->out + (result * p->inner + left) * p->item;
+    const char *in = p->in + ((result / p->chunks * p->count + first) * p->inner + left) * p->item;
+    if (p->inner == 1) p->rows(out, in, 1, 0, count);
+    else p->columns(out, in, count, p->inner, TY_MIN(STRIP, p->inner - left), false);
   }
 }
 
@@ -49,20 +67,19 @@ static void plan_pass(pass *p, ty_type *shape, uint64_t *axes) {
   p->outer = ty_size_product(shape, 0, first);
   p->count = ty_size_product(shape, first, last + 1);
   p->inner = ty_size_product(shape, last + 1, shape->rank);
-  p->chunk = p->inner == 1 ? RUN_CHUNK : ROW_CHUNK;
+  p->chunk = p->inner == 1 ? TY_RUN_CHUNK : TY_ROW_CHUNK;
   p->chunks = TY_CEIL_DIV(p->count, p->chunk);
   for (int axis = first; axis <= last; axis++) shape->shape[axis] = 1, *axes &= ~(1ULL << axis);
   shape->shape[first] = p->chunks;
   if (p->chunks > 1) *axes |= 1ULL << first;
 }
 
-static ty_status reduce(const ty_call *call, ty_fold fold, uint64_t axes) {
-  static const ty_fold_loop integer_loops[TY_FOLD_COUNT] = {sum_i64, prod_i64, max_i64, min_i64};
-  ty_type shape = call->in[0]->type;
-  const ty_tensor *out = call->out[0];
-  pass p = {.in = call->in[0]->data, .item = ty_dtype_size(shape.dtype)};
-  p.loop = shape.dtype == TY_I64 ? integer_loops[fold]
-                                 : ty_row_loops_for(call->runtime->isa, shape.dtype)->fold[fold];
+ty_status ty_fold_axes(const ty_runtime *runtime, ty_fold fold, const ty_tensor *in, uint64_t axes,
+                       const ty_tensor *out) {
+  ty_type shape = in->type;
+  const ty_row_loops *loops =
+      shape.dtype == TY_I64 ? &integer_loops : ty_row_loops_for(runtime->isa, shape.dtype);
+  pass p = {loops->rows[fold], loops->columns[fold], in->data, .item = ty_dtype_size(shape.dtype)};
   if (!ty_numel(&shape)) {
     for (int64_t i = 0; i < ty_numel(&out->type); i++)
       ty_store_integer(shape.dtype, (char *)out->data + i * p.item, fold == TY_FOLD_PROD);
@@ -73,14 +90,18 @@ static ty_status reduce(const ty_call *call, ty_fold fold, uint64_t axes) {
   for (ty_buffer *read = NULL, *written; axes && !status; read = written, p.in = p.out) {
     plan_pass(&p, &shape, &axes);
     written = NULL;
-    if (axes) status = ty_buffer_new(call->runtime->heap, ty_bytes(&shape), &written);
+    if (axes) status = ty_buffer_new(runtime->heap, ty_bytes(&shape), &written);
     p.out = written ? written->data : out->data;
     if (!status)
-      ty_parallel(call->runtime->threads, p.outer * p.chunks * TY_CEIL_DIV(p.inner, STRIP),
+      ty_parallel(runtime->threads, p.outer * p.chunks * TY_CEIL_DIV(p.inner, STRIP),
                   ty_grain(TY_MIN(p.count, p.chunk) * TY_MIN(p.inner, STRIP) + 16), run_pieces, &p);
     ty_buffer_release(read);
   }
   return status;
+}
+
+static ty_status reduce(const ty_call *call, ty_fold fold, uint64_t axes) {
+  return ty_fold_axes(call->runtime, fold, call->in[0], axes, call->out[0]);
 }
 
 static ty_status run_sum(ty_call *call) { return reduce(call, TY_FOLD_SUM, call->attrs[0].i); }

@@ -5,13 +5,28 @@
 
 typedef enum ty_fold { TY_FOLD_SUM, TY_FOLD_PROD, TY_FOLD_MAX, TY_FOLD_MIN, TY_FOLD_COUNT } ty_fold;
 
-// Folds `count` rows, at least one, that are `step` elements apart into one of `width` elements.
-// A step of 1 means a single run of contiguous elements.
-typedef void (*ty_fold_loop)(void *out, const void *in, int64_t count, int64_t step, int64_t width);
+// A long axis is folded in chunks of these lengths, and the partial results are folded again: that
+// keeps the precision of a sum, and its bits on any number of threads.
+enum { TY_RUN_CHUNK = 4096, TY_ROW_CHUNK = 128, TY_MOST_RUN_CHUNKS = 16 };
+
+// Both take at least one row, of `width` contiguous elements; rows are `step` elements apart.
+// This gives an element for each row. A row has at most TY_MOST_RUN_CHUNKS chunks.
+typedef void (*ty_row_fold)(void *out, const void *in, int64_t rows, int64_t step, int64_t width);
+// This gives an element for each column, and may go on from what `out` holds.
+typedef void (*ty_column_fold)(void *out, const void *in, int64_t rows, int64_t step, int64_t width,
+                               bool goes_on);
+
+typedef struct ty_row_norm {
+  const void *weight, *bias; // either may be NULL
+  int64_t width;
+  double eps;
+} ty_row_norm;
 
 typedef struct ty_row_loops {
-  ty_fold_loop fold[TY_FOLD_COUNT];
+  ty_row_fold rows[TY_FOLD_COUNT];
+  ty_column_fold columns[TY_FOLD_COUNT];
   void (*softmax)(void *out, const void *in, int64_t count, bool logarithm);
+  void (*layer_norm)(void *out, const void *in, int64_t rows, const ty_row_norm *norm);
 } ty_row_loops;
 
 typedef struct ty_rows {
@@ -24,3 +39,7 @@ static inline const ty_row_loops *ty_row_loops_for(ty_isa isa, ty_dtype dtype) {
   const ty_rows *rows = TY_SIMD_PICK(ty_rows, isa);
   return dtype == TY_F32 ? &rows->f32 : &rows->f64;
 }
+
+// Folds a set of axes of a contiguous tensor of floats or of i64.
+ty_status ty_fold_axes(const ty_runtime *runtime, ty_fold fold, const ty_tensor *in, uint64_t axes,
+                       const ty_tensor *out);

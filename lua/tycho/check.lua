@@ -60,6 +60,18 @@ function check.fraction(what, value)
   return value
 end
 
+---@param what string
+---@param value any
+---@return any[]
+function check.list(what, value)
+  check.that(type(value) == "table", what, "a list", value)
+  for key in pairs(value) do
+    local listed = math.type(key) == "integer" and key >= 1 and key <= #value
+    check.that(listed, what .. ": each key", "a position in a list", key)
+  end
+  return value
+end
+
 check.FLOATS = { f16 = true, bf16 = true, f32 = true, f64 = true }
 
 ---Refuses the first argument of a method, which is nearly always one called with a dot.

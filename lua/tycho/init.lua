@@ -62,16 +62,25 @@ end
 ty.allclose = core.entry(allclose)
 core.methods.allclose = ty.allclose
 
-local Config = { __close = function(old) core.configure(old.threads, old.isa) end }
+local Config = { __close = function(old) core.configure(old) end }
+
+---@class tycho.Options
+---@field threads? integer
+---@field isa? string
+---@field check_nan? boolean
+---@field log? integer
+---@field jit? boolean
+---@field native? boolean|"wait"
 
 ---Sets options and returns the old ones, which come back when they are held in a `<close>`.
----@param options? { threads: integer?, isa: string? }
----@return { threads: integer, isa: string }
+---@param options? tycho.Options
+---@return tycho.Options
 local function config(options)
-  local info = core.info()
-  local old = { threads = info.threads, isa = info.isa }
-  local new = check.options("config", options, old)
-  core.configure(new.threads, new.isa)
+  local old, defaults = core.options(), core.options()
+  defaults.native = check.ANY
+  local new = check.options("config", options, defaults)
+  if new.native == nil then new.native = old.native end
+  core.configure(new)
   return setmetatable(old, Config)
 end
 ty.config = core.entry(config)
@@ -94,6 +103,8 @@ local deferred = {
   save_checkpoint = "checkpoint",
   load_checkpoint = "checkpoint",
   parse = "ir_text",
+  rule = "rules",
+  scope = "scope",
   custom_op = "hosted",
   read = "hosted",
 }

@@ -93,37 +93,66 @@ end
 ---@param self userdata
 ---@param feed table
 ---@param names any
+---@param stand_ins? tycho.Tensor[]
 ---@return table<string, tycho.Tensor>
-local function fetch(self, feed, names)
-  check.that(type(names) == "table", "run: fetch", "a list of names", names)
-  for key in pairs(names) do
-    local listed = math.type(key) == "integer" and key >= 1 and key <= #names
-    check.that(listed, "run: each key of fetch", "a position in a list", key)
-  end
-  local results, named = core.execute(self, feed, names), {}
+local function fetch(self, feed, names, stand_ins)
+  local results, named = core.execute(self, feed, check.list("run: fetch", names), stand_ins), {}
   for i, name in ipairs(names) do
     named[name] = results[i]
   end
   return named
 end
 
-local NOTHING = {}
+local NOTHING, RUN_OPTIONS = {}, { fetch = check.ANY, scope = check.ANY }
 
 ---@param self userdata
 ---@param feed? table<string, any>
----@param options? { fetch: string[]? }
+---@param options? { fetch: string[]?, scope: tycho.Scope? }
 ---@return any ...
 local function run(self, feed, options)
   if feed == nil then feed = NOTHING end
-  options = options == nil and NOTHING or check.options("run", options, { fetch = check.ANY })
-  if options.fetch ~= nil then return fetch(self, feed, options.fetch) end
-  local results, structure = core.execute(self, feed)
+  options = options == nil and NOTHING or check.options("run", options, RUN_OPTIONS)
+  local stand_ins
+  if options.scope ~= nil then
+    feed, stand_ins = require("tycho.scope").resolve(self, feed, options.scope)
+  end
+  if options.fetch ~= nil then return fetch(self, feed, options.fetch, stand_ins) end
+  local results, structure = core.execute(self, feed, nil, stand_ins)
   for i = 1, #structure.fixed do
     results[-i] = structure.fixed[i]
   end
   return table.unpack(tree.rebuild(structure.tree, results), 1, structure.count)
 end
 methods.run = core.entry(run)
+
+---Gives `derived` the structure of its source. A rule may have brought in more custom ops.
+---@param source userdata
+---@param derived userdata
+---@return userdata
+local function inherit(source, derived)
+  local old = core.structure(source)
+  local custom = { old.custom, core.custom_ops_of(derived) }
+  core.set_structure(
+    derived,
+    { count = old.count, tree = old.tree, fixed = old.fixed, custom = custom }
+  )
+  return derived
+end
+
+---@param self userdata
+---@param options? { rules: tycho.Rule[]?, without: string[]? }
+---@return userdata
+local function optimize(self, options)
+  options = check.options("optimize", options, { rules = NOTHING, without = NOTHING })
+  local rules = next(options.rules) and require("tycho.rules").entries("optimize", options.rules)
+  local without = check.list("optimize: without", options.without)
+  return inherit(self, core.optimize(self, rules or NOTHING, without))
+end
+methods.optimize = core.entry(optimize)
+
+core.program_meta.__tostring = core.entry(
+  function(self) return require("tycho.ir_text").write(self) end
+)
 
 ---@param self userdata
 ---@param options? { place: string?, backend: string? }
@@ -133,7 +162,7 @@ local function lower(self, options)
   if options.place ~= "cpu" then
     core.fail("Unimplemented", ("lower: the only place is 'cpu', not '%s'"):format(options.place))
   end
-  return core.lower(self, options.backend)
+  return inherit(self, core.lower(self, options.backend))
 end
 methods.lower = core.entry(lower)
 

@@ -13,10 +13,13 @@ end
 
 describe("the public names", function()
   it("of ty are the ops and these", function()
-    assert.truthy(ty.nn and ty.optim and ty.batches and ty.progress)
-    local names = "allclose batches clip_grad_norm clock cond config data einsum frombytes grad "
-      .. "gradients info item linalg load map memory named nn numel optim pad param program "
-      .. "progress put scan size sparse state tensor to tobytes totable value_and_grad version while_loop"
+    local names = "allclose batches clip_grad_norm clock cond config custom_op data einsum frombytes "
+      .. "grad gradients hub info item linalg load load_checkpoint map memory named nn numel optim pad "
+      .. "param parse plot program progress put read read_csv rule save save_checkpoint scan scope size "
+      .. "sparse state tensor to tobytes tokenizer totable value_and_grad version while_loop"
+    for name in names:gmatch "%S+" do
+      assert.truthy(ty[name], name) -- some load on first use
+    end
     expect.keys(names, beside_ops(ty, "ty"))
   end)
 

@@ -1,5 +1,5 @@
 // Running branches and loops. Each block is bound to the shapes that it meets, like a program.
-#include "src/exec/execute.h"
+#include "src/exec/steps.h"
 
 static void release_all(ty_tensor *tensors, int count) {
   for (int i = 0; i < count; i++) ty_tensor_release(&tensors[i]);
@@ -24,25 +24,28 @@ static ty_status carry_on(const ty_runtime *runtime, const ty_op *yield, ty_tens
 }
 
 // One test and, if it holds, one turn. `inputs` are the carried values and then the captured ones.
-static ty_status take_turn(const ty_op *op, ty_bindings *blocks, const ty_runtime *runtime,
+static ty_status take_turn(const ty_op *op, ty_bindings *blocks, const ty_execution *run,
                            ty_tensor *inputs, ty_tensor *given, bool *goes_on) {
-  TY_TRY(ty_check_interrupt(runtime));
-  TY_TRY(ty_execute(&blocks[0], runtime, op->blocks[0], inputs, given));
+  TY_TRY(ty_check_stop(run));
+  TY_TRY(ty_execute(&blocks[0], run, op->blocks[0], inputs, given));
   *goes_on = is_true(&given[0]);
   ty_tensor_release(&given[0]);
-  TY_TRY(carry_on(runtime, op->blocks[0]->last, given + 1, inputs, op->n_out));
+  TY_TRY(carry_on(run->runtime, op->blocks[0]->last, given + 1, inputs, op->n_out));
   if (!*goes_on) return TY_OK;
-  TY_TRY(ty_execute(&blocks[1], runtime, op->blocks[1], inputs, given));
-  return carry_on(runtime, op->blocks[1]->last, given, inputs, op->n_out);
+  TY_TRY(ty_execute(&blocks[1], run, op->blocks[1], inputs, given));
+  return carry_on(run->runtime, op->blocks[1]->last, given, inputs, op->n_out);
 }
 
 // The gradient of a loop carries first the number of the forward turn that it is undoing.
-static ty_status run_loop(const ty_op *op, ty_bindings *blocks, const ty_runtime *runtime,
+static ty_status run_loop(const ty_op *op, ty_bindings *blocks, const ty_execution *run,
                           ty_tensor *inputs, ty_tensor *results) {
   bool goes_on = true;
   for (int64_t turn = 1; goes_on; turn++) {
     int64_t shown = op->origin.backward ? *(const int64_t *)inputs[0].data : turn;
-    ty_status status = take_turn(op, blocks, runtime, inputs, results, &goes_on);
+    int64_t outer = run->watcher ? run->watcher->iteration : 0;
+    if (run->watcher) run->watcher->iteration = shown;
+    ty_status status = take_turn(op, blocks, run, inputs, results, &goes_on);
+    if (run->watcher) run->watcher->iteration = outer;
     if (ty_error_is_open(status) && !status->iteration) status->iteration = shown;
     TY_TRY(status);
   }
@@ -50,7 +53,8 @@ static ty_status run_loop(const ty_op *op, ty_bindings *blocks, const ty_runtime
   return TY_OK;
 }
 
-ty_status ty_run_control(const ty_op *op, ty_bindings *blocks, const ty_call *call) {
+ty_status ty_run_control(const ty_op *op, ty_bindings *blocks, const ty_execution *run,
+                         const ty_call *call) {
   ty_tensor *inputs = TY_NEW(call->arena, ty_tensor, op->n_in);
   ty_tensor *results = TY_NEW(call->arena, ty_tensor, op->n_out + 1); // and a test's predicate
   if (!inputs || !results) return ty_out_of_memory();
@@ -59,9 +63,9 @@ ty_status ty_run_control(const ty_op *op, ty_bindings *blocks, const ty_call *ca
     status = ty_make_contiguous(call->runtime, call->in[i], &inputs[i]);
   if (!status && ty_op_is(op, "if")) {
     int branch = is_true(&inputs[0]) ? 0 : 1;
-    status = ty_execute(&blocks[branch], call->runtime, op->blocks[branch], inputs + 1, results);
+    status = ty_execute(&blocks[branch], run, op->blocks[branch], inputs + 1, results);
   } else if (!status) {
-    status = run_loop(op, blocks, call->runtime, inputs, results);
+    status = run_loop(op, blocks, run, inputs, results);
   }
   for (int i = 0; i < op->n_out && !status; i++) *call->out[i] = results[i];
   release_all(inputs, op->n_in);

@@ -2,12 +2,34 @@
 // no variable, and leaves the binding ready for the next.
 #pragma once
 
-#include "src/lower/lower.h"
+#include "src/lower/binding.h"
+
+// Sees each step of a run, which then takes them one at a time. Any function may be NULL.
+typedef struct ty_watcher {
+  // Once the inputs and the variables of the program are in their slots.
+  ty_status (*begin)(struct ty_watcher *watcher, ty_binding *binding);
+  void (*before)(struct ty_watcher *watcher, const ty_step *step);
+  // Only if the step has succeeded. Its operands are still there.
+  ty_status (*after)(struct ty_watcher *watcher, const ty_step *step);
+  int64_t iteration; // of the innermost loop, or 0
+} ty_watcher;
+
+// What holds for one run, in all its blocks.
+typedef struct ty_execution {
+  const ty_runtime *runtime;
+  const ty_map *stand_ins; // by a variable of the program: the one to use in its place
+  ty_watcher *watcher;
+  bool checks_nan;
+  bool *found_nan;            // is set if that check fails
+  const struct ty_race *race; // if the block belongs to a step that runs beside others
+} ty_execution;
+
+static inline ty_variable *ty_stand_in(const ty_execution *run, ty_variable *own) {
+  ty_variable *other = run->stand_ins ? ty_map_get(run->stand_ins, ty_key(own)) : NULL;
+  return other ? other : own;
+}
 
 // `inputs` are contiguous. On success `results` has a tensor for each operand of the block's
 // `yield`, and they belong to the caller.
-ty_status ty_execute(ty_bindings *bindings, const ty_runtime *runtime, const ty_block *block,
+ty_status ty_execute(ty_bindings *bindings, const ty_execution *run, const ty_block *block,
                      const ty_tensor *inputs, ty_tensor *results);
-
-// Runs a branch or a loop, with the bindings of its two blocks.
-ty_status ty_run_control(const ty_op *op, ty_bindings *blocks, const ty_call *call);

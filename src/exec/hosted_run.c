@@ -14,26 +14,29 @@ static bool runs_scripts(const ty_program *program) {
 
 // A run only borrows the values of variables, and writes over those that nobody else holds. But a
 // script may assign a variable in mid-run, or take its value to keep. So the values are held here.
-ty_status ty_run_hosted(ty_runner *runner, ty_context *context, ty_feed *feeds, size_t n_feeds,
-                        const char *const *fetches, size_t n_fetches, ty_tensor *results) {
-  ty_program *program = runner->program;
-  ty_hosted *const *hosted = program->hosted.items;
-  size_t n_hosted = program->hosted.count;
-  if (!n_hosted) return ty_run(runner, context, feeds, n_feeds, fetches, n_fetches, results);
-  TY_TRY(ty_prefix(ty_check_idle(program), "run: "));
-  size_t n_held = runs_scripts(program) ? program->variables.count : 0;
-  ty_buffer **held = n_held ? ty_alloc_zeroed(n_held, sizeof(ty_buffer *)) : NULL;
-  if (n_held && !held) return ty_out_of_memory();
-  for (size_t i = 0; i < n_held; i++)
-    held[i] = ty_buffer_retain(program->variables.items[i]->value.buffer);
-  for (size_t i = 0; i < n_hosted; i++)
-    if (hosted[i]->begin_run) hosted[i]->begin_run(hosted[i]);
+ty_status ty_begin_hosted_run(ty_program *program, const ty_execution *run, ty_hosted_run *hosted) {
+  *hosted = (ty_hosted_run){program};
+  if (!program->hosted.count) return TY_OK;
+  if (runs_scripts(program)) {
+    if (!(hosted->held = ty_alloc_zeroed(program->variables.count + 1, sizeof(ty_buffer *))))
+      return ty_out_of_memory();
+    for (size_t i = 0; i < program->variables.count; i++)
+      hosted->held[i] =
+          ty_buffer_retain(ty_stand_in(run, program->variables.items[i])->value.buffer);
+  }
+  for (size_t i = 0; i < program->hosted.count; i++)
+    if (program->hosted.items[i]->begin_run)
+      program->hosted.items[i]->begin_run(program->hosted.items[i]);
   program->is_running = true;
-  ty_status status = ty_run(runner, context, feeds, n_feeds, fetches, n_fetches, results);
+  return TY_OK;
+}
+
+void ty_end_hosted_run(const ty_hosted_run *hosted, const ty_error *outcome) {
+  ty_program *program = hosted->program;
   program->is_running = false;
-  for (size_t i = 0; i < n_hosted; i++)
-    if (hosted[i]->end_run) hosted[i]->end_run(hosted[i], status);
-  for (size_t i = 0; i < n_held; i++) ty_buffer_release(held[i]);
-  ty_free(held);
-  return status;
+  for (size_t i = 0; i < program->hosted.count; i++)
+    if (program->hosted.items[i]->end_run)
+      program->hosted.items[i]->end_run(program->hosted.items[i], outcome);
+  for (size_t i = 0; hosted->held && hosted->held[i]; i++) ty_buffer_release(hosted->held[i]);
+  ty_free(hosted->held);
 }

@@ -1,11 +1,15 @@
 // Running a program whose ops may reach outside it: custom ops, and reads of batches.
 #pragma once
 
-#include "src/exec/runner.h"
+#include "src/exec/execute.h"
 
-// As `ty_run`, which it makes safe against whatever a custom kernel does, and which it reports to
-// the program's readers, so that a run that fails takes no batch.
-ty_status ty_run_hosted(ty_runner *runner, ty_context *context, ty_feed *feeds, size_t n_feeds,
-                        const char *const *fetches, size_t n_fetches, ty_tensor *results);
-// Refuses a program that is running, as it is when one of its custom kernels asks.
+typedef struct ty_hosted_run {
+  ty_program *program;
+  ty_buffer **held; // ends with NULL
+} ty_hosted_run;
+
+// Refuses a program that is in the middle of a run.
 ty_status ty_check_idle(const ty_program *program);
+// These stand around every run. The outcome is borrowed.
+ty_status ty_begin_hosted_run(ty_program *program, const ty_execution *run, ty_hosted_run *hosted);
+void ty_end_hosted_run(const ty_hosted_run *hosted, const ty_error *outcome);

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "src/exec/execute.h"
+#include "src/base/log.h"
+#include "src/exec/hosted_run.h"
+#include "src/exec/nan.h"
 
 enum { LISTED_INPUTS = 8 };
 
@@ -61,9 +63,13 @@ ty_status ty_runner_find(const ty_runner *runner, const char *name, ty_value **v
   return error;
 }
 
+// A watched variant has its groups split, and all its other kernels the same.
 static ty_status compile(ty_runner *runner, ty_context *context, const ty_demand *demand,
-                         ty_variant *variant) {
-  TY_TRY(ty_lower(context, runner->program, demand, &variant->lowered));
+                         bool is_watched, ty_variant *variant) {
+  ty_program *program = runner->program;
+  ty_recipe recipe = {*demand, .without = program->without | (unsigned)is_watched << TY_FUSE,
+                      .is_watched = is_watched};
+  TY_TRY(ty_lower(context, program, &recipe, program->backend, &variant->lowered));
   for (const ty_op *op = variant->lowered->body.first; op; op = op->next)
     if (ty_op_is(op, "input") && op->out[0]->uses &&
         !TY_VEC_PUSH(&variant->inputs, ty_program_value(runner->program, op->out[0]->name)))
@@ -72,13 +78,14 @@ static ty_status compile(ty_runner *runner, ty_context *context, const ty_demand
 }
 
 // The names, each with its terminator. The usual demand has an empty key, which needs no memory.
-static ty_text key_of(const ty_demand *demand) {
+static ty_text key_of(const ty_demand *demand, bool is_watched) {
   ty_text key = {0};
   for (size_t i = 0; i < demand->n_cuts; i++)
     ty_text_append(&key, demand->cuts[i], strlen(demand->cuts[i]) + 1);
   if (demand->fetches) ty_text_append(&key, "", 1);
   for (size_t i = 0; demand->fetches && i < demand->n_fetches; i++)
     ty_text_append(&key, demand->fetches[i], strlen(demand->fetches[i]) + 1);
+  if (is_watched) ty_text_add(&key, "?");
   return key;
 }
 
@@ -88,8 +95,9 @@ static bool has_key(const ty_variant *variant, const ty_text *key) {
 }
 
 // Leaves the variant at the front of the list.
-static ty_status find_variant(ty_runner *runner, ty_context *context, const ty_demand *demand) {
-  ty_text key = key_of(demand);
+static ty_status find_variant(ty_runner *runner, ty_context *context, const ty_demand *demand,
+                              bool is_watched) {
+  ty_text key = key_of(demand, is_watched);
   size_t at = 0;
   while (at < TY_KEPT_VARIANTS && !has_key(runner->variants[at], &key)) at++;
   bool is_new = at == TY_KEPT_VARIANTS;
@@ -99,7 +107,7 @@ static ty_status find_variant(ty_runner *runner, ty_context *context, const ty_d
   if (found && is_new) found->key = key;
   else ty_text_free(&key);
   if (!found) return ty_out_of_memory();
-  ty_status status = is_new ? compile(runner, context, demand, found) : TY_OK;
+  ty_status status = is_new ? compile(runner, context, demand, is_watched, found) : TY_OK;
   if (is_new) free_variant(status ? found : runner->variants[--at]);
   if (status) return status;
   for (; at > 0; at--) runner->variants[at] = runner->variants[at - 1];
@@ -108,7 +116,7 @@ static ty_status find_variant(ty_runner *runner, ty_context *context, const ty_d
 }
 
 ty_status ty_runner_compiled(ty_runner *runner, ty_context *context, ty_program **compiled) {
-  TY_TRY(find_variant(runner, context, &(ty_demand){0}));
+  TY_TRY(find_variant(runner, context, &(ty_demand){0}, false));
   *compiled = runner->variants[0]->lowered;
   return TY_OK;
 }
@@ -158,35 +166,93 @@ static ty_status take_input(const ty_runtime *runtime, const ty_value *value, co
                  show_declared(value).text);
 }
 
-static ty_status run_variant(ty_runner *runner, const ty_runtime *runtime, const ty_feed *feeds,
-                             size_t n_feeds, ty_arena *scratch, ty_tensor *results) {
-  ty_variant *variant = runner->variants[0];
-  ty_tensor *inputs = TY_NEW(scratch, ty_tensor, variant->inputs.count);
+static void log_binding(const ty_binding *binding) {
+  size_t in_parallel = 0, in_place = 0;
+  for (size_t i = 0; i < binding->steps.count; i++)
+    if (binding->steps.items[i].region) in_parallel += binding->steps.items[i].region->count;
+  for (size_t i = 0; i < binding->owned.count; i++)
+    in_place += binding->owned.items[i]->overwrites != NULL;
+  ty_log("bound %zu instructions: %zu side by side, %zu variables in place, %zu values kept, "
+         "an arena of %zu bytes",
+         binding->steps.count, in_parallel, in_place, binding->kept.count, binding->arena_bytes);
+}
+
+typedef struct attempt {
+  ty_runner *runner;
+  ty_context *context;
+  const ty_request *request;
+  ty_demand demand;
+  ty_arena scratch;
+  ty_tensor *results;
+} attempt;
+
+static ty_status execute(attempt *a, ty_variant *variant, const ty_execution *run) {
+  ty_tensor *inputs = TY_NEW(&a->scratch, ty_tensor, variant->inputs.count);
   if (!inputs) return ty_out_of_memory();
   ty_status status = TY_OK;
   for (size_t i = 0; i < variant->inputs.count && !status; i++) {
     const ty_value *value = variant->inputs.items[i];
-    status = ty_error_place(take_input(runtime, value, feeds, n_feeds, &inputs[i]), value->def);
+    status = ty_error_place(
+        take_input(run->runtime, value, a->request->feeds, a->request->n_feeds, &inputs[i]),
+        value->def);
   }
+  const ty_binding *last = variant->bindings.recent[0];
   if (!status)
-    status = ty_execute(&variant->bindings, runtime, &variant->lowered->body, inputs, results);
+    status = ty_execute(&variant->bindings, run, &variant->lowered->body, inputs, a->results);
+  if (a->context->log && variant->bindings.recent[0] != last)
+    log_binding(variant->bindings.recent[0]);
   for (size_t i = 0; i < variant->inputs.count; i++) ty_tensor_release(&inputs[i]);
   return status;
 }
 
-ty_status ty_run(ty_runner *runner, ty_context *context, ty_feed *feeds, size_t n_feeds,
-                 const char *const *fetches, size_t n_fetches, ty_tensor *results) {
-  if (n_feeds > 1) qsort(feeds, n_feeds, sizeof *feeds, by_id);
-  for (size_t i = 0; i < n_feeds; i++)
+static ty_status run_once(attempt *a, const ty_execution *run, bool is_watched) {
+  TY_TRY(find_variant(a->runner, a->context, &a->demand, is_watched));
+  ty_hosted_run hosted;
+  TY_TRY(ty_begin_hosted_run(a->runner->program, run, &hosted));
+  ty_status status = execute(a, a->runner->variants[0], run);
+  ty_end_hosted_run(&hosted, status);
+  return status;
+}
+
+// The failed run has changed nothing, so the same inputs give the same NaN. If they do not, as
+// a custom op may see to, the first report stands.
+static ty_status explain_nan(attempt *a, ty_execution run, ty_status found) {
+  ty_nan_tracer tracer;
+  ty_nan_tracer_open(&tracer);
+  run.watcher = &tracer.watcher;
+  ty_status explained = run_once(a, &run, true);
+  bool is_better = tracer.has_explained || explained->kind == TY_INTERRUPTED;
+  ty_nan_tracer_close(&tracer);
+  ty_error_free(is_better ? found : explained);
+  return is_better ? explained : found;
+}
+
+static ty_status run_demand(attempt *a) {
+  const ty_request *r = a->request;
+  const char **cuts = TY_NEW(&a->scratch, const char *, r->n_feeds);
+  if (!cuts) return ty_out_of_memory();
+  a->demand = (ty_demand){cuts, 0, r->fetches, r->n_fetches};
+  for (size_t i = 0; i < r->n_feeds; i++)
+    if (!ty_op_is(r->feeds[i].value->def, "input"))
+      cuts[a->demand.n_cuts++] = r->feeds[i].value->name;
+  bool found_nan = false;
+  ty_execution run = {&a->context->runtime, r->stand_ins, r->watcher, a->context->check_nan,
+                      &found_nan};
+  ty_status status = run_once(a, &run, false);
+  return found_nan ? explain_nan(a, run, status) : status;
+}
+
+ty_status ty_run(ty_runner *runner, ty_context *context, const ty_request *request,
+                 ty_tensor *results) {
+  TY_TRY(ty_prefix(ty_check_idle(runner->program), "run: "));
+  ty_feed *feeds = request->feeds;
+  if (request->n_feeds > 1) qsort(feeds, request->n_feeds, sizeof *feeds, by_id);
+  for (size_t i = 0; i < request->n_feeds; i++)
     TY_TRY(ty_error_place(check_feed(feeds, i), feeds[i].value->def));
   _Alignas(16) char storage[2048];
-  ty_arena scratch = ty_arena_over(storage, sizeof storage);
-  const char **cuts = TY_NEW(&scratch, const char *, n_feeds);
-  ty_demand demand = {cuts, 0, fetches, n_fetches};
-  for (size_t i = 0; i < n_feeds && cuts; i++)
-    if (!ty_op_is(feeds[i].value->def, "input")) cuts[demand.n_cuts++] = feeds[i].value->name;
-  ty_status status = cuts ? find_variant(runner, context, &demand) : ty_out_of_memory();
-  if (!status) status = run_variant(runner, &context->runtime, feeds, n_feeds, &scratch, results);
-  ty_arena_free(&scratch);
+  attempt a = {runner, context, request, .scratch = ty_arena_over(storage, sizeof storage),
+               .results = results};
+  ty_status status = run_demand(&a);
+  ty_arena_free(&a.scratch);
   return status;
 }

@@ -2,7 +2,7 @@
 // for recent demands and bound for recent shapes.
 #pragma once
 
-#include "src/lower/lower.h"
+#include "src/exec/execute.h"
 
 enum { TY_KEPT_VARIANTS = 16 };
 
@@ -20,10 +20,18 @@ typedef struct ty_feed {
 // Finds a value that may be fed or fetched. The error says what there is.
 ty_status ty_runner_find(const ty_runner *runner, const char *name, ty_value **value);
 
-// `fetches` is NULL for the program's own results. `results` gets a tensor for each, which
-// belongs to the caller. The feeds are put in the order of the program.
-ty_status ty_run(ty_runner *runner, ty_context *context, ty_feed *feeds, size_t n_feeds,
-                 const char *const *fetches, size_t n_fetches, ty_tensor *results);
+typedef struct ty_request {
+  ty_feed *feeds; // they are put in the order of the program
+  size_t n_feeds;
+  const char *const *fetches; // NULL for the program's own results
+  size_t n_fetches;
+  const ty_map *stand_ins; // these two are as in a ty_execution, and may be NULL
+  ty_watcher *watcher;
+} ty_request;
+
+// `results` gets a tensor for each result, which belongs to the caller.
+ty_status ty_run(ty_runner *runner, ty_context *context, const ty_request *request,
+                 ty_tensor *results);
 // The kernel program that a run of all inputs to the program's own results executes. Borrowed.
 ty_status ty_runner_compiled(ty_runner *runner, ty_context *context, ty_program **compiled);
 // Drops all that was compiled, as is needed after a change to the program.

@@ -34,9 +34,10 @@ struct ty_value {
   ty_op *def; // NULL for an argument
   ty_use *uses;
   const char *name;
-  int32_t id;    // below the program's `n_values`, to index side tables
-  int32_t index; // among the results or the arguments
-  bool weak;     // a Lua number, which takes the dtype of what it meets
+  int32_t id;     // below the program's `n_values`, to index side tables
+  int32_t index;  // among the results or the arguments
+  int32_t serial; // dense within its block, once the passes have ended; theirs until then
+  bool weak;      // a Lua number, which takes the dtype of what it meets
   union {
     int64_t i;
     double f;
@@ -53,10 +54,12 @@ struct ty_op {
   ty_value **out;
   ty_block **blocks;
   int n_in, n_out, n_blocks;
+  int in_room, out_room;
   ty_attr *attrs;
   ty_origin origin;
   ty_op *next_derived;     // links an op of the user's with those made for it, such as gradients
   const ty_kernel *kernel; // from lowering
+  void *mark;              // for the pass that is running
 };
 
 // A finished block ends with a `yield` of its results.
@@ -65,7 +68,8 @@ struct ty_block {
   ty_op *owner; // NULL for the body of the program
   ty_op *first, *last;
   ty_value **args;
-  int n_args;
+  int n_args, args_room;
+  int32_t n_numbered; // of its values
 };
 
 struct ty_program {
@@ -76,7 +80,11 @@ struct ty_program {
   TY_VEC(ty_op *) ops;          // by id, from 1; NULL for one that was erased
   TY_VEC(const char *) symbols; // their names, or NULL
   int32_t n_values;
+  unsigned without; // a bit for each optimization that is to be left out
+  bool keeps_names; // the passes must leave every named value fit to be fed and fetched
+  bool is_watched;  // a run will look at every value, so each gets its own step and memory
   ty_map names, frames, strings;
+  ty_map built, labels; // from text: the user's ops by id, and the names of variables
   TY_VEC(ty_buffer *) buffers;
   TY_VEC(ty_variable *) variables;
   TY_VEC(ty_hosted *) hosted;
@@ -125,6 +133,10 @@ ty_block *ty_op_add_block(ty_op *op);
 bool ty_op_add_operand(ty_op *op, ty_value *value);
 ty_value *ty_op_add_result(ty_op *op, const ty_type *type);
 ty_value *ty_block_add_arg(ty_block *block, const ty_type *type);
+// These take out an operand, or a result or an argument that has no uses.
+void ty_op_remove_operand(ty_op *op, int index);
+void ty_op_remove_result(ty_op *op, int index);
+void ty_block_remove_arg(ty_block *block, int index);
 void ty_op_move(ty_op *op, ty_block *block, ty_op *before);
 // Its results must have no uses. They are left without a block.
 void ty_op_erase(ty_op *op);
@@ -142,6 +154,7 @@ ty_status ty_program_clone(ty_program *program, ty_program **copy);
 // Checks types, dominance, use lists and origins.
 ty_status ty_program_verify(const ty_program *program);
 
+// The body alone; src/ir/text.h has the text that parses back.
 void ty_program_write(ty_text *out, const ty_program *program);
 // One line, without nested blocks or the location.
 void ty_op_write(ty_text *out, const ty_op *op);

@@ -112,39 +112,47 @@ ty_op *ty_op_insert(ty_block *block, ty_op *before, const ty_args *args, const t
   return op;
 }
 
-// A copy of a list of pointers, with room for one more.
-static void *lengthen(ty_arena *arena, const void *list, int count) {
-  void *longer = TY_NEW(arena, void *, count + 1);
+// The list of pointers, or a copy of it, with room for one more.
+static void *lengthen(ty_arena *arena, void *list, int count, int *room) {
+  if (count < *room) return list;
+  void *longer = TY_NEW(arena, void *, 2 * count + 1);
+  if (longer) *room = 2 * count + 1;
   return longer && count ? memcpy(longer, list, count * sizeof(void *)) : longer;
 }
 
 ty_block *ty_op_add_block(ty_op *op) {
   ty_program *program = op->block->program;
   ty_block *block = TY_NEW(&program->arena, ty_block, 1);
-  ty_block **blocks = lengthen(&program->arena, op->blocks, op->n_blocks);
+  ty_block **blocks = lengthen(&program->arena, op->blocks, op->n_blocks, &(int){0});
   if (!block || !blocks) return NULL;
   *block = (ty_block){.program = program, .owner = op};
   op->blocks = blocks;
   return blocks[op->n_blocks++] = block;
 }
 
-bool ty_op_add_operand(ty_op *op, ty_value *value) {
+static bool make_room_for_operand(ty_op *op) {
   ty_arena *arena = &op->block->program->arena;
-  ty_value **in = lengthen(arena, op->in, op->n_in);
-  ty_use *uses = TY_NEW(arena, ty_use, op->n_in + 1);
+  int room = 0;
+  ty_value **in = lengthen(arena, op->in, op->n_in, &room);
+  ty_use *uses = TY_NEW(arena, ty_use, room);
   if (!in || !uses) return false;
   for (int i = 0; i < op->n_in; i++) unlink_use(&op->uses[i]);
-  op->in = in;
-  op->uses = uses;
-  in[op->n_in++] = value;
+  op->in = in, op->uses = uses, op->in_room = room;
   for (int i = 0; i < op->n_in; i++) link_use(op, i, in[i]);
+  return true;
+}
+
+bool ty_op_add_operand(ty_op *op, ty_value *value) {
+  if (op->n_in >= op->in_room && !make_room_for_operand(op)) return false;
+  link_use(op, op->n_in++, value);
   return true;
 }
 
 ty_value *ty_op_add_result(ty_op *op, const ty_type *type) {
   ty_value *value = new_value(op->block, type, op->n_out);
-  ty_value **out = lengthen(&op->block->program->arena, op->out, op->n_out);
-  if (!value || !out) return NULL;
+  ty_value **out =
+      value ? lengthen(&op->block->program->arena, op->out, op->n_out, &op->out_room) : NULL;
+  if (!out) return NULL;
   value->def = op;
   op->out = out;
   return out[op->n_out++] = value;
@@ -152,10 +160,28 @@ ty_value *ty_op_add_result(ty_op *op, const ty_type *type) {
 
 ty_value *ty_block_add_arg(ty_block *block, const ty_type *type) {
   ty_value *value = new_value(block, type, block->n_args);
-  ty_value **args = lengthen(&block->program->arena, block->args, block->n_args);
-  if (!value || !args) return NULL;
+  ty_value **args =
+      value ? lengthen(&block->program->arena, block->args, block->n_args, &block->args_room)
+            : NULL;
+  if (!args) return NULL;
   block->args = args;
   return args[block->n_args++] = value;
+}
+
+void ty_op_remove_operand(ty_op *op, int index) {
+  for (int i = index; i + 1 < op->n_in; i++) ty_op_set_operand(op, i, op->in[i + 1]);
+  unlink_use(&op->uses[--op->n_in]);
+}
+
+static void remove_value(ty_value **values, int *count, int index) {
+  values[index]->block = NULL;
+  for (--*count; index < *count; index++) (values[index] = values[index + 1])->index = index;
+}
+
+void ty_op_remove_result(ty_op *op, int index) { remove_value(op->out, &op->n_out, index); }
+
+void ty_block_remove_arg(ty_block *block, int index) {
+  remove_value(block->args, &block->n_args, index);
 }
 
 void ty_op_move(ty_op *op, ty_block *block, ty_op *before) {

@@ -102,6 +102,8 @@ typedef struct ty_op_def {
   // False if that cannot be done, and the kernel must run.
   bool (*view)(const ty_call *call, int64_t *offset);
   ty_value *(*grad)(ty_builder *b, const ty_grad *g);
+  // Of an element-wise op whose attributes choose among several loops.
+  const char *(*loop_name)(const ty_attr *attrs);
   int n_results; // of a primitive that has several
   // Filled in when the table is loaded.
   int n_attrs;

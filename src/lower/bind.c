@@ -1,6 +1,7 @@
 // Binding a lowered program to actual sizes: inferring shapes again, turning views into offsets,
 // computing what follows from sizes alone, and preparing each kernel.
-#include "src/lower/lower.h"
+#include "src/lower/binding.h"
+#include "src/lower/group.h"
 #include "src/ops/table.h"
 
 #define PUSH(vec, ...) (TY_VEC_PUSH(vec, __VA_ARGS__) ? TY_OK : ty_out_of_memory())
@@ -12,26 +13,39 @@ void ty_slot_place(ty_slot *root, void *data, ty_buffer *buffer) {
   }
 }
 
-static ty_type resolved_type(const ty_binding *binding, const ty_value *value) {
+ty_type ty_resolved_type(const ty_binding *binding, const ty_value *value) {
   ty_type type = *ty_type_of(value);
   for (int64_t *size = type.shape; size < type.shape + type.rank; size++)
-    if (ty_is_symbol(*size)) *size = binding->sizes[ty_symbol_index(*size)];
+    if (ty_is_symbol(*size)) {
+      const int64_t *known = ty_map_get(&binding->sizes, *size);
+      *size = known ? *known : TY_UNKNOWN;
+    }
   return type;
 }
 
-static void note_sizes(ty_binding *binding, const ty_value *value, const ty_type *actual) {
+// The map points into the slot, whose shape is final.
+static ty_status note_sizes(ty_binding *binding, const ty_value *value) {
   const ty_type *declared = ty_type_of(value);
+  int64_t *actual = ty_slot_for(binding, value)->tensor.type.shape;
   for (int axis = 0; axis < declared->rank && declared->kind == TY_DENSE; axis++)
-    if (ty_is_symbol(declared->shape[axis]))
-      binding->sizes[ty_symbol_index(declared->shape[axis])] = actual->shape[axis];
+    if (ty_is_symbol(declared->shape[axis]) &&
+        !ty_map_set(&binding->sizes, declared->shape[axis], &actual[axis]))
+      return ty_out_of_memory();
+  return TY_OK;
 }
 
+// Only a cut can give a result other sizes than those that the passes relied on.
 ty_status ty_check_results(const ty_binding *binding, const ty_op *op) {
   for (int i = 0; i < op->n_out; i++) {
-    ty_type wanted = resolved_type(binding, op->out[i]);
-    const ty_type *given = &binding->by_value[op->out[i]->id]->tensor.type;
-    if (wanted.kind == TY_DENSE && !ty_shapes_agree(given, &wanted))
-      return ty_misfit(op, given, &wanted);
+    if (ty_type_of(op->out[i])->kind != TY_DENSE) continue;
+    ty_type wanted = ty_resolved_type(binding, op->out[i]);
+    const ty_type *given = &ty_slot_for(binding, op->out[i])->tensor.type;
+    if (ty_shapes_agree(given, &wanted)) continue;
+    ty_status error = TY_INVALID("the result is %s, but the program was built for %s",
+                                 TY_SHOW(given), TY_SHOW(&wanted));
+    ty_hint(error, "a feed for a named value must have the sizes that the value would have had");
+    return ty_error_place(
+        error, op->n_blocks && !ty_is_control(op) ? op->blocks[0]->last->in[i]->def : op);
   }
   return TY_OK;
 }
@@ -72,13 +86,11 @@ static ty_status give_buffer(ty_binding *binding, ty_slot *slot) {
 
 // What follows a late step is planned again, if its results have shapes that are known by now.
 static ty_status add_late_step(ty_binding *binding, ty_step step) {
-  for (int i = 0; i < step.call.n_in; i++) {
-    ty_slot_of(step.call.in[i])->root->may_be_held = true;
+  for (int i = 0; i < step.call.n_in; i++)
     TY_TRY(give_buffer(binding, ty_slot_of(step.call.in[i])));
-  }
   for (int i = 0; i < step.call.n_out; i++) {
     ty_slot *slot = ty_slot_of(step.call.out[i]);
-    slot->tensor.type = resolved_type(binding, step.op->out[i]);
+    slot->tensor.type = ty_resolved_type(binding, step.op->out[i]);
     slot->is_shaped = ty_is_allocated_by_caller(&slot->tensor.type) &&
                       succeeds(ty_check_extent(&slot->tensor.type));
     if (slot->is_shaped) ty_tensor_set_contiguous_strides(&slot->tensor);
@@ -103,32 +115,44 @@ static ty_status add_copy(ty_binding *binding, ty_step step, ty_tensor **operand
   return add_step(binding, step);
 }
 
-static bool is_stored(const ty_program *program, const void *variable) {
-  for (const ty_op *op = program->body.last->previous; ty_op_is(op, "store"); op = op->previous)
-    if (op->attrs[0].pointer == variable) return true;
-  return false;
+static bool is_steady(const ty_slot *root) {
+  return root->storage == TY_KNOWN || root->storage == TY_KEPT ||
+         (root->is_lasting && ty_op_is(root->op, "variable"));
 }
 
-static ty_status add_kernel_step(ty_binding *binding, ty_step step, ty_tensor **in) {
+// Element-wise work on weights, such as a folded batch norm, is done again only when they change.
+static bool may_be_kept(const ty_binding *binding, const ty_step *step) {
+  for (int i = 0; i < step->call.n_in; i++)
+    if (!is_steady(ty_slot_of(step->call.in[i])->root)) return false;
+  return step->kernel == &ty_tile_kernel && !ty_tile_can_fail(&step->call) &&
+         !binding->block->program->is_watched;
+}
+
+static ty_status add_keeping_step(ty_binding *binding, ty_step step) {
+  for (int i = 0; i < step.call.n_out; i++) {
+    ty_slot *slot = ty_slot_of(step.call.out[i]);
+    slot->storage = TY_KEPT, slot->is_lasting = true;
+    TY_TRY(PUSH(&binding->kept, slot));
+  }
+  return PUSH(&binding->keeping, step);
+}
+
+// `group` is NULL for an op with a kernel of its own.
+static ty_status add_kernel_step(ty_binding *binding, ty_step step, ty_tensor **in,
+                                 const ty_group *group) {
   if (!(step.kernel = step.op->kernel))
     TY_TRY(ty_choose_kernel(step.op->def, &in[0]->type, &step.kernel));
-  if (step.kernel == &ty_tile_kernel) {
-    ty_attr program = {.pointer = ty_tile_program_of(step.op, &binding->memory)};
-    if (!program.pointer ||
-        !(step.call.attrs = ty_arena_copy(&binding->memory, &program, sizeof program)))
-      return ty_out_of_memory();
-  }
   for (int i = 0; i < step.call.n_in; i++) {
-    if (!(step.kernel->flags & TY_KERNEL_STRIDED) && !ty_tensor_is_contiguous(in[i]))
+    if (!ty_tensor_is_contiguous(in[i]) &&
+        (group ? ty_group_needs_contiguous(group, i) : !(step.kernel->flags & TY_KERNEL_STRIDED)))
       TY_TRY(add_copy(binding, step, &in[i]));
     const ty_slot *root = ty_slot_of(in[i])->root;
-    if (i < 32 && step.kernel != &ty_tile_kernel && (root->storage == TY_KNOWN || root->is_lasting))
-      step.call.lasting |= 1U << i;
+    if (i < 32 && (root->storage == TY_KNOWN || root->is_lasting)) step.call.lasting |= 1U << i;
   }
-  TY_TRY(add_step(binding, step));
-  return step.kernel->prepare
-             ? step.kernel->prepare(&binding->steps.items[binding->steps.count - 1].call)
-             : TY_OK;
+  for (int i = 0; i < step.call.n_out; i++) ty_tensor_set_contiguous_strides(step.call.out[i]);
+  if (group) TY_TRY(ty_group_program(group, &step.call));
+  if (step.kernel->prepare) TY_TRY(step.kernel->prepare(&step.call));
+  return may_be_kept(binding, &step) ? add_keeping_step(binding, step) : add_step(binding, step);
 }
 
 static void make_view(ty_slot *view, ty_slot *of, int64_t offset) {
@@ -143,29 +167,42 @@ static void make_view(ty_slot *view, ty_slot *of, int64_t offset) {
 }
 
 // Sizes, and scalars that are computed from them and from constants alone.
-static bool is_known_now(const ty_step *step) {
+static bool is_known_now(const ty_binding *binding, const ty_step *step) {
   if (ty_op_is(step->op, "size")) return true;
   for (int i = 0; i < step->call.n_in; i++)
     if (!step->call.in[i]->data) return false;
-  return step->op->kernel == &ty_tile_kernel && step->call.out[0]->type.rank == 0;
+  const ty_type *type = &step->call.out[0]->type;
+  return step->op->kernel == &ty_tile_kernel && type->rank == 0 &&
+         !(binding->block->program->is_watched && ty_is_float(type->dtype));
 }
 
 static ty_status compute_now(ty_binding *binding, ty_step step) {
-  ty_attr program = {.pointer = NULL};
+  ty_runtime interpreting = binding->runtime;
   ty_call call = step.call;
-  for (int i = 0; i < call.n_out; i++) {
-    TY_TRY(PUSH(&binding->known, ty_slot_of(call.out[i])));
-    TY_TRY(ty_tensor_allocate(binding->runtime.heap, call.out[i]));
-  }
-  if (step.op->kernel == &ty_tile_kernel) {
-    if (!(program.pointer = ty_tile_program_of(step.op, &binding->memory)))
-      return ty_out_of_memory();
-    call.attrs = &program;
-    TY_TRY(ty_tile_kernel.prepare(&call));
-  }
-  if (succeeds(step.op->kernel->run(&call))) return TY_OK;
+  interpreting.native = NULL;
+  call.runtime = &interpreting;
+  for (int i = 0; i < call.n_out; i++) TY_TRY(PUSH(&binding->known, ty_slot_of(call.out[i])));
+  if (succeeds(step.op->n_blocks ? ty_group_evaluate(step.op, &call)
+                                 : ty_evaluate(step.op->def, &call)))
+    return TY_OK;
   for (int i = 0; i < call.n_out; i++) ty_tensor_release(&TY_VEC_POP(&binding->known)->tensor);
   return add_late_step(binding, step);
+}
+
+// False if the shapes of its results must wait until the step is reached.
+static bool infer_now(const ty_binding *binding, ty_step *step, ty_group *group) {
+  const ty_op *op = step->op;
+  if (ty_is_control(op) || op->def->traits & TY_ANY_KIND) return false;
+  for (int i = 0; i < op->n_in; i++) {
+    const ty_slot *slot = ty_slot_of(step->call.in[i]);
+    if (slot->storage == TY_LATE && !slot->is_shaped) return false;
+  }
+  if (!(group ? ty_group_infer(group, op, &step->call)
+              : succeeds(ty_infer_lowered(op, &step->call))))
+    return false;
+  for (int i = 0; i < op->n_out; i++)
+    if (!ty_is_allocated_by_caller(&step->call.out[i]->type)) return false;
+  return !step->call.guessed && succeeds(ty_check_results(binding, op));
 }
 
 static ty_status bind_computation(ty_binding *binding, const ty_op *op) {
@@ -175,101 +212,110 @@ static ty_status bind_computation(ty_binding *binding, const ty_op *op) {
   ty_step step = {.op = op,
                   .call = {in, out, op->n_in, op->n_out, op->attrs, &binding->runtime,
                            .arena = &binding->memory}};
-  bool late = ty_is_control(op) || op->def->traits & TY_ANY_KIND;
-  for (int i = 0; i < op->n_out; i++) out[i] = &binding->by_value[op->out[i]->id]->tensor;
-  for (int i = 0; i < op->n_in; i++) {
-    in[i] = &binding->by_value[op->in[i]->id]->tensor;
-    late |= ty_slot_of(in[i])->storage == TY_LATE && !ty_slot_of(in[i])->is_shaped;
-  }
-  if (late || !succeeds(ty_infer_lowered(op, &step.call)) || step.call.guessed ||
-      !succeeds(ty_check_results(binding, op)))
-    return add_late_step(binding, step);
-  for (int i = 0; i < op->n_out; i++)
-    if (!ty_is_allocated_by_caller(&out[i]->type)) return add_late_step(binding, step);
-  for (int i = 0; i < op->n_out; i++) note_sizes(binding, op->out[i], &out[i]->type);
+  for (int i = 0; i < op->n_out; i++) out[i] = &ty_slot_for(binding, op->out[i])->tensor;
+  for (int i = 0; i < op->n_in; i++) in[i] = &ty_slot_for(binding, op->in[i])->tensor;
+  ty_group storage, *group = op->kernel == &ty_tile_kernel ? &storage : NULL;
+  if (!infer_now(binding, &step, group)) return add_late_step(binding, step);
   int64_t offset = 0;
-  if (op->def->view && op->def->view(&step.call, &offset)) {
+  if (op->def->view && op->def->view(&step.call, &offset))
     make_view(ty_slot_of(out[0]), ty_slot_of(in[0]), offset);
-    return TY_OK;
-  }
-  return is_known_now(&step) ? compute_now(binding, step) : add_kernel_step(binding, step, in);
+  else if (is_known_now(binding, &step)) TY_TRY(compute_now(binding, step));
+  else TY_TRY(add_kernel_step(binding, step, in, group));
+  for (int i = 0; i < op->n_out; i++) TY_TRY(note_sizes(binding, op->out[i]));
+  return TY_OK;
 }
 
 static ty_status add_input(ty_binding *binding, const ty_value *value, const ty_tensor *inputs) {
-  ty_slot *slot = binding->by_value[value->id] =
+  ty_slot *slot = binding->slots[value->serial] =
       new_slot(binding, value->def ? value->def : value->block->owner);
   if (!slot) return ty_out_of_memory();
   slot->storage = TY_BORROWED;
   slot->tensor.type = inputs[binding->inputs.count].type;
   slot->is_lasting = ty_op_is(slot->op, "while") && value->index >= slot->op->n_out;
   if (slot->tensor.type.kind == TY_DENSE) ty_tensor_set_contiguous_strides(&slot->tensor);
-  note_sizes(binding, value, &slot->tensor.type);
+  TY_TRY(note_sizes(binding, value));
   return PUSH(&binding->inputs, slot);
 }
 
-static ty_status bind_source(ty_binding *binding, const ty_op *op) {
-  ty_slot *slot = binding->by_value[op->out[0]->id];
+static ty_status bind_source(ty_binding *binding, const ty_op *op, const ty_map *stored) {
+  ty_slot *slot = ty_slot_for(binding, op->out[0]);
   slot->tensor = op->out[0]->tensor;
-  if (slot->tensor.type.kind == TY_ARRAY) slot->tensor.type = resolved_type(binding, op->out[0]);
+  if (slot->tensor.type.kind == TY_ARRAY) slot->tensor.type = ty_resolved_type(binding, op->out[0]);
   if (ty_op_is(op, "constant")) return TY_OK;
   slot->storage = TY_BORROWED;
-  slot->is_lasting = !is_stored(op->block->program, op->attrs[0].pointer);
+  slot->is_lasting = !ty_map_get(stored, ty_key(op->attrs[0].pointer));
   ty_tensor_set_contiguous_strides(&slot->tensor);
   return PUSH(&binding->variables, slot);
 }
 
 static ty_status bind_ending(ty_binding *binding, const ty_op *op) {
   for (int i = 0; i < op->n_in; i++) {
-    ty_slot *slot = binding->by_value[op->in[i]->id];
+    ty_slot *slot = ty_slot_for(binding, op->in[i]);
     slot->root->last = TY_BEYOND_RUN;
     TY_TRY(give_buffer(binding, slot));
   }
   return op->next ? PUSH(&binding->stores, op) : TY_OK;
 }
 
-static ty_status bind_op(ty_binding *binding, const ty_op *op) {
+static ty_status bind_op(ty_binding *binding, const ty_op *op, const ty_map *stored) {
   if (ty_op_is(op, "input")) return TY_OK;
   if (ty_op_is(op, "store") || ty_op_is(op, "yield")) return bind_ending(binding, op);
   for (int i = 0; i < op->n_out; i++)
-    if (!(binding->by_value[op->out[i]->id] = new_slot(binding, op))) return ty_out_of_memory();
-  return op->n_in || op->n_blocks ? bind_computation(binding, op) : bind_source(binding, op);
+    if (!(binding->slots[op->out[i]->serial] = new_slot(binding, op))) return ty_out_of_memory();
+  return op->n_in || op->n_blocks ? bind_computation(binding, op)
+                                  : bind_source(binding, op, stored);
 }
 
-static ty_status bind(ty_binding *binding, const ty_block *block, const ty_tensor *inputs) {
-  const ty_program *program = block->program;
-  binding->by_value = TY_NEW(&binding->memory, ty_slot *, program->n_values);
-  binding->sizes = TY_NEW(&binding->memory, int64_t, program->symbols.count);
-  if (!binding->by_value || !binding->sizes) return ty_out_of_memory();
-  for (size_t i = 0; i < program->symbols.count; i++) binding->sizes[i] = TY_UNKNOWN;
+static ty_status bind(ty_binding *binding, const ty_tensor *inputs, ty_map *stored) {
+  const ty_block *block = binding->block;
+  if (!(binding->slots = TY_NEW(&binding->memory, ty_slot *, block->n_numbered)))
+    return ty_out_of_memory();
   for (int i = 0; i < block->n_args; i++) TY_TRY(add_input(binding, block->args[i], inputs));
+  for (ty_op *op = block->first; op; op = op->next) {
+    if (!op->n_in && op->n_out && op->out[0]->uses && ty_op_is(op, "input"))
+      TY_TRY(add_input(binding, op->out[0], inputs));
+    if (!op->n_out && ty_op_is(op, "store") &&
+        !ty_map_set(stored, ty_key(op->attrs[0].pointer), op))
+      return ty_out_of_memory();
+  }
   for (const ty_op *op = block->first; op; op = op->next)
-    if (ty_op_is(op, "input") && op->out[0]->uses) TY_TRY(add_input(binding, op->out[0], inputs));
-  for (const ty_op *op = block->first; op; op = op->next)
-    TY_TRY(ty_error_place(bind_op(binding, op), op));
+    TY_TRY(ty_error_place(bind_op(binding, op, stored), op));
   binding->writes = TY_NEW(&binding->memory, ty_row_update, binding->stores.count);
-  return binding->writes ? ty_plan_memory(binding) : ty_out_of_memory();
+  return binding->writes ? ty_plan(binding) : ty_out_of_memory();
 }
 
 ty_status ty_bind(const ty_runtime *runtime, const ty_block *block, const ty_tensor *inputs,
                   ty_binding **binding) {
   if (!(*binding = ty_alloc_zeroed(1, sizeof **binding))) return ty_out_of_memory();
   (*binding)->runtime = *runtime;
-  ty_status status = bind(*binding, block, inputs);
+  (*binding)->block = block;
+  ty_map stored = {0};
+  ty_status status = bind(*binding, inputs, &stored);
+  ty_map_free(&stored);
   if (status) ty_binding_free(*binding), *binding = NULL;
   return status;
 }
 
+void ty_binding_drop_kept(ty_binding *binding) {
+  for (size_t i = 0; i < binding->kept.count; i++)
+    ty_tensor_release(&binding->kept.items[i]->tensor);
+  binding->has_kept = false;
+}
+
 void ty_binding_free(ty_binding *binding) {
   if (!binding) return;
+  ty_binding_drop_kept(binding);
   while (binding->known.count) ty_tensor_release(&TY_VEC_POP(&binding->known)->tensor);
-  ty_slots *lists[] = {&binding->inputs, &binding->variables, &binding->planned,
-                       &binding->owned,  &binding->late,      &binding->known};
+  ty_slots *lists[] = {&binding->inputs, &binding->variables, &binding->planned, &binding->owned,
+                       &binding->late,   &binding->known,     &binding->kept};
   for (size_t i = 0; i < TY_COUNT(lists); i++) TY_VEC_FREE(lists[i]);
   for (size_t i = 0; i < binding->steps.count; i++)
     for (int k = 0; binding->steps.items[i].blocks && k < 2; k++)
       ty_bindings_free(&binding->steps.items[i].blocks[k]);
   TY_VEC_FREE(&binding->steps);
+  TY_VEC_FREE(&binding->keeping);
   TY_VEC_FREE(&binding->stores);
+  ty_map_free(&binding->sizes);
   ty_arena_free(&binding->memory);
   ty_free(binding);
 }

@@ -1,5 +1,6 @@
-// The memory plan: offsets in one arena, reused after each last use, and updates in place.
-#include "src/lower/lower.h"
+// The memory plan: offsets in one arena, reused after each last use, and writes in place.
+#include "kernels/fused/tiles.h"
+#include "src/lower/binding.h"
 
 typedef struct gap {
   size_t offset, size;
@@ -44,20 +45,66 @@ static bool give_back(gap_list *gaps, const ty_slot *slot) {
   return true;
 }
 
-static bool place_step(ty_binding *binding, gap_list *gaps, size_t index) {
-  const ty_call *call = &binding->steps.items[index].call;
-  for (int i = 0; i < call->n_out; i++) {
-    ty_slot *slot = ty_slot_of(call->out[i]);
-    if (slot->storage != TY_PLANNED) continue;
+// Each element must be read for the last time before its own position is written.
+static bool may_overwrite(const ty_step *step, int result, const ty_slot *old) {
+  const ty_call *call = &step->call;
+  if (step->kernel != &ty_tile_kernel) return false;
+  for (int i = 0; i < call->n_in; i++)
+    if (ty_slot_of(call->in[i])->root == old &&
+        !(ty_tensor_is_contiguous(call->in[i]) && ty_tile_may_overwrite(call, i, result) &&
+          ty_bytes(&call->in[i]->type) == ty_bytes(&old->tensor.type)))
+      return false;
+  return ty_bytes(&old->tensor.type) == ty_bytes(&call->out[result]->type);
+}
+
+static bool take_over_operand(const ty_step *step, size_t index, int result) {
+  for (int i = 0; i < step->call.n_in; i++) {
+    ty_slot *old = ty_slot_of(step->call.in[i])->root;
+    if (old->storage != TY_PLANNED || old->last != index || !may_overwrite(step, result, old))
+      continue;
+    ty_slot_of(step->call.out[result])->offset = old->offset;
+    old->last = TY_BEYOND_RUN;
+    return true;
+  }
+  return false;
+}
+
+static bool place_results(ty_binding *binding, gap_list *gaps, size_t index, bool in_place) {
+  ty_step *step = &binding->steps.items[index];
+  for (int i = 0; i < step->call.n_out; i++) {
+    ty_slot *slot = ty_slot_of(step->call.out[i]);
+    step->allocates |= slot->storage == TY_OWNED && index < binding->first_sure;
+    if (slot->storage != TY_PLANNED || (in_place && take_over_operand(step, index, i))) continue;
     if (!take(gaps, slot)) return false;
     binding->arena_bytes = TY_MAX(binding->arena_bytes, slot->offset + size_of(slot));
   }
+  return true;
+}
+
+// Frees what `step` uses, if that is last used by step number `last`.
+static bool close_slots(ty_binding *binding, gap_list *gaps, const ty_step *step, size_t last) {
+  const ty_call *call = &step->call;
   for (int i = 0; i < call->n_in + call->n_out; i++) {
     ty_slot *root = ty_slot_of(i < call->n_in ? call->in[i] : call->out[i - call->n_in])->root;
-    if (root->storage != TY_PLANNED || root->last != index) continue;
-    root->last =
-        TY_BEYOND_RUN; // so that a second operand on the same memory does not free it again
-    if (!give_back(gaps, root)) return false;
+    if (root->last != last) continue;
+    root->last = TY_BEYOND_RUN; // so that a second operand on that memory does not free it again
+    if (root->storage == TY_PLANNED && !give_back(gaps, root)) return false;
+    if (root->storage != TY_OWNED && root->storage != TY_LATE) continue;
+    root->next_closed = binding->steps.items[last].closed;
+    binding->steps.items[last].closed = root;
+  }
+  return true;
+}
+
+static bool place_steps(ty_binding *binding, gap_list *gaps) {
+  const ty_step *steps = binding->steps.items;
+  for (size_t begin = 0, end; begin < binding->steps.count; begin = end) {
+    bool in_place = !steps[begin].region && !binding->block->program->is_watched;
+    end = begin + (steps[begin].region ? steps[begin].region->count : 1);
+    for (size_t i = begin; i < end; i++)
+      if (!place_results(binding, gaps, i, in_place)) return false;
+    for (size_t i = begin; i < end; i++)
+      if (!close_slots(binding, gaps, &steps[i], end - 1)) return false;
   }
   return true;
 }
@@ -66,64 +113,56 @@ static bool is_ready_to_store(const ty_slot *slot) {
   return (slot->storage != TY_LATE || slot->is_shaped) && ty_tensor_is_contiguous(&slot->tensor);
 }
 
-// The first of the steps at the end that cannot fail. Only those may write over a variable.
-static size_t point_of_no_return(const ty_binding *binding) {
+static size_t find_first_sure(const ty_binding *binding) {
   size_t index = binding->steps.count;
-
   for (size_t i = 0; i < binding->stores.count; i++) // it would be copied, which may fail
     if (binding->stores.items[i]->n_in > 1 ||
-        !is_ready_to_store(binding->by_value[binding->stores.items[i]->in[0]->id]))
+        !is_ready_to_store(ty_slot_for(binding, binding->stores.items[i]->in[0])))
       return index;
-  for (; index > 0; index--) {
+  for (; index > 0 && binding->stores.count; index--) {
     const ty_step *step = &binding->steps.items[index - 1];
-    if (step->kernel != &ty_tile_kernel || ty_tile_program_can_fail(step->call.attrs[0].pointer))
-      break;
+    if (step->kernel != &ty_tile_kernel || ty_tile_can_fail(&step->call)) break;
   }
   return index;
 }
 
-// Each element must be read for the last time before its own position is written.
-static bool may_overwrite(const ty_call *call, const ty_slot *result, const ty_slot *old) {
-  const ty_tile_program *program = call->attrs[0].pointer;
-  int output = 0;
-  while (call->out[output] != &result->tensor) output++;
-  for (int i = 0; i < program->n_steps; i++)
-    for (int k = 0; k < program->steps[i].n_operands; k++) {
-      int input = program->steps[i].operands[k];
-      if (input >= call->n_in || ty_slot_of(call->in[input])->root != old) continue;
-      if (i > program->outputs[output] || !ty_tensor_is_contiguous(call->in[input]) ||
-          ty_numel(&call->in[input]->type) != ty_numel(&old->tensor.type))
-        return false;
-    }
-  return true;
+static void plan_update(const ty_binding *binding, ty_slot *result, ty_slot *old) {
+  if (!old || result->storage != TY_OWNED || result->overwrites ||
+      result->first < binding->first_sure || old->last > result->first)
+    return;
+  const ty_step *step = &binding->steps.items[result->first];
+  int index = 0;
+  while (step->call.out[index] != &result->tensor) index++;
+  if (may_overwrite(step, index, old))
+    result->overwrites = old, old->overwritten_at = result->first;
 }
 
 static ty_status plan_updates(ty_binding *binding) {
-  size_t safe = point_of_no_return(binding);
   ty_map slots = {0};
-  bool mapped = true;
-  for (size_t i = 0; i < binding->variables.count && mapped; i++)
-    mapped = ty_map_set(&slots, ty_key(binding->variables.items[i]->op->attrs[0].pointer),
-                        binding->variables.items[i]);
-  for (size_t i = 0; i < binding->stores.count; i++) {
+  bool mapped = true, is_simple = true; // text may read one variable twice
+  for (size_t i = 0; i < binding->variables.count && mapped; i++) {
+    uint64_t key = ty_key(binding->variables.items[i]->op->attrs[0].pointer);
+    is_simple &= !ty_map_get(&slots, key);
+    mapped = ty_map_set(&slots, key, binding->variables.items[i]);
+  }
+  for (size_t i = 0; i < binding->stores.count && mapped && is_simple; i++) {
     const ty_op *store = binding->stores.items[i];
-    ty_slot *result = binding->by_value[store->in[0]->id],
-            *old = ty_map_get(&slots, ty_key(store->attrs[0].pointer));
-    if (old && !old->may_be_held && result->storage == TY_OWNED && result->first >= safe &&
-        old->last <= result->first &&
-        may_overwrite(&binding->steps.items[result->first].call, result, old))
-      result->overwrites = old;
+    plan_update(binding, ty_slot_for(binding, store->in[0]),
+                ty_map_get(&slots, ty_key(store->attrs[0].pointer)));
   }
   ty_map_free(&slots);
   return mapped ? TY_OK : ty_out_of_memory();
 }
 
-ty_status ty_plan_memory(ty_binding *binding) {
-  TY_TRY(plan_updates(binding));
+ty_status ty_plan(ty_binding *binding) {
+  binding->first_sure = find_first_sure(binding);
+  if (binding->stores.count) TY_TRY(plan_updates(binding));
+  if (binding->runtime.threads > 1 && !binding->block->program->is_watched) {
+    TY_TRY(ty_plan_regions(binding, 0, binding->first_sure));
+    TY_TRY(ty_plan_regions(binding, binding->first_sure, binding->steps.count));
+  }
   gap_list gaps = {0};
-  bool placed = TY_VEC_PUSH(&gaps, (gap){0, INT64_MAX});
-  for (size_t i = 0; i < binding->steps.count && placed; i++)
-    placed = place_step(binding, &gaps, i);
+  bool placed = TY_VEC_PUSH(&gaps, (gap){0, INT64_MAX}) && place_steps(binding, &gaps);
   TY_VEC_FREE(&gaps);
   return placed ? TY_OK : ty_fail(TY_RESOURCE_EXHAUSTED, "there is not enough memory for the run");
 }

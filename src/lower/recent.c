@@ -1,10 +1,10 @@
 // Remembering the bindings of a block for recent shapes.
-#include "src/lower/lower.h"
+#include "src/lower/binding.h"
 
 static bool is_bound_to(const ty_binding *binding, const ty_runtime *runtime,
                         const ty_tensor *inputs) {
   if (!binding || binding->runtime.threads != runtime->threads ||
-      binding->runtime.isa != runtime->isa)
+      binding->runtime.isa != runtime->isa || binding->runtime.native != runtime->native)
     return false;
   for (size_t i = 0; i < binding->inputs.count; i++)
     if (inputs[i].type.kind == TY_DENSE &&
@@ -23,6 +23,7 @@ ty_status ty_bindings_find(ty_bindings *bindings, const ty_runtime *runtime, con
     TY_TRY(ty_bind(runtime, block, inputs, &recent[at]));
   }
   ty_binding *found = recent[at];
+  if (at && recent[0]) ty_binding_drop_kept(recent[0]); // so that there is one copy of them at most
   for (; at > 0; at--) recent[at] = recent[at - 1];
   recent[0] = found;
   return TY_OK;

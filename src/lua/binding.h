@@ -26,6 +26,7 @@ enum {
   TY_LUA_ARRAY_METHODS,
   TY_LUA_RECORDING_META,
   TY_LUA_LIST_GIVEN, // a closure, made early since making one may raise
+  TY_LUA_RULE_CALL,  // likewise
   TY_LUA_LAYER_PATH, // a function from modules to a path
   TY_LUA_FILES,      // by name: the lines of a script
   TY_LUA_FUNCTIONS,  // by function: the lines that it was compiled from, or false
@@ -210,10 +211,15 @@ int ty_lua_subscript(lua_State *L);
 ty_runner *ty_lua_new_program(lua_State *L);
 // The first argument of a method of programs.
 ty_runner *ty_lua_check_program(lua_State *L, const char *method);
+// Lets Lua kernels run on this thread. Never raises.
+ty_status ty_lua_run(lua_State *L, ty_runner *runner, const ty_request *request,
+                     ty_tensor *results);
 void ty_lua_open_program(lua_State *L);
 // `program` is the index of the userdata that holds the op.
 void ty_lua_push_op(lua_State *L, int program, const ty_op *op);
 void ty_lua_open_op(lua_State *L);
+void ty_lua_open_compile(lua_State *L);
+void ty_lua_open_config(lua_State *L);
 void ty_lua_open_control(lua_State *L);
 void ty_lua_open_system(lua_State *L);
 void ty_lua_open_ir_text(lua_State *L);

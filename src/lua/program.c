@@ -58,11 +58,38 @@ static size_t count_keys(lua_State *L, int table) {
   return count;
 }
 
-// execute(program, feed, fetch) gives a list of results. `fetch` is a list of names, or nil.
+static ty_variable *variable_at(lua_State *L, int list, int index) {
+  lua_rawgeti(L, list, index);
+  const ty_lua_tensor *x = ty_lua_test_tensor(L, -1);
+  lua_pop(L, 1);
+  return x ? x->variable : NULL;
+}
+
+static ty_status read_stand_ins(lua_State *L, int list, ty_map *stand_ins) {
+  for (int i = 1; lua_istable(L, list) && i < (int)lua_rawlen(L, list); i += 2) {
+    ty_variable *other = variable_at(L, list, i + 1);
+    if (!other) return ty_lua_finalized("variable");
+    if (!ty_map_set(stand_ins, ty_key(variable_at(L, list, i)), other)) return ty_out_of_memory();
+  }
+  return TY_OK;
+}
+
+ty_status ty_lua_run(lua_State *L, ty_runner *runner, const ty_request *request,
+                     ty_tensor *results) {
+  ty_lua_state *state = ty_lua_state_of(L);
+  lua_State *outer = state->running;
+  state->running = L;
+  ty_status status = ty_run(runner, &state->context, request, results);
+  state->running = outer;
+  return status;
+}
+
+// execute(program, feed, fetch, stand_ins) gives a list of results, and the structure. `fetch` is a
+// list of names, and `stand_ins` one of variables, each followed by its stand-in; both may be nil.
 static int l_execute(lua_State *L) {
-  enum { FEED = 2, FETCH, KEPT };
-  lua_settop(L, FETCH);
-  ty_context *context = ty_lua_context(L);
+  enum { FEED = 2, FETCH, STAND_INS, KEPT };
+  lua_settop(L, STAND_INS);
+  ty_lua_context(L);
   ty_runner *runner = ty_lua_check_program(L, "run");
   if (ty_lua_recording_now(L))
     ty_lua_raise(L, ty_hint(ty_fail(TY_PRECONDITION_NOT_MET,
@@ -95,11 +122,12 @@ static int l_execute(lua_State *L) {
     ty_lua_new_tensor(L);
     lua_rawseti(L, -2, (lua_Integer)i + 1);
   }
-  lua_State *outer = ty_lua_state_of(L)->running;
-  ty_lua_state_of(L)->running = L;
-  ty_status status =
-      ty_run_hosted(runner, context, feeds, n_feeds, fetching ? fetches : NULL, n_results, results);
-  ty_lua_state_of(L)->running = outer;
+  ty_map stand_ins = {0};
+  ty_status status = read_stand_ins(L, STAND_INS, &stand_ins);
+  ty_request request = {feeds, n_feeds, fetching ? fetches : NULL, n_results,
+                        stand_ins.count ? &stand_ins : NULL};
+  if (!status) status = ty_lua_run(L, runner, &request, results);
+  ty_map_free(&stand_ins);
   ty_lua_check(L, status);
   for (size_t i = 0; i < n_results; i++) {
     lua_rawgeti(L, -1, (lua_Integer)i + 1);
@@ -119,27 +147,17 @@ static int l_set_structure(lua_State *L) {
   return 0;
 }
 
+static int l_structure(lua_State *L) {
+  ty_lua_check_program(L, "program");
+  lua_getiuservalue(L, 1, STRUCTURE);
+  return 1;
+}
+
 static int l_compiled(lua_State *L) {
   ty_runner *runner = ty_lua_check_program(L, "compiled"), *result = ty_lua_new_program(L);
   ty_program *compiled;
   ty_lua_check(L, ty_runner_compiled(runner, ty_lua_context(L), &compiled));
   ty_lua_check(L, ty_program_clone(compiled, &result->program));
-  lua_getiuservalue(L, 1, STRUCTURE);
-  lua_setiuservalue(L, -2, STRUCTURE);
-  return 1;
-}
-
-// lower(program, backend)
-static int l_lower(lua_State *L) {
-  const char *backend = luaL_checkstring(L, 2);
-  ty_runner *runner = ty_lua_check_program(L, "lower"), *result = ty_lua_new_program(L);
-  ty_program *copy;
-  ty_lua_check(L, ty_prefix(ty_backend_check(backend), "lower: "));
-  ty_lua_check(L, ty_program_clone(runner->program, &copy));
-  copy->backend = ty_backend_name(backend);
-  ty_status status = ty_lower(ty_lua_context(L), copy, &(ty_demand){0}, &result->program);
-  ty_program_release(copy);
-  ty_lua_check(L, status);
   lua_getiuservalue(L, 1, STRUCTURE);
   lua_setiuservalue(L, -2, STRUCTURE);
   return 1;
@@ -211,13 +229,6 @@ static int l_variables(lua_State *L) {
   return 1;
 }
 
-static int to_string(lua_State *L) {
-  ty_text text = {0};
-  ty_program_write(&text, ty_lua_check_program(L, "tostring")->program);
-  ty_lua_push_text(L, &text);
-  return 1;
-}
-
 void ty_lua_open_program(lua_State *L) {
   static const luaL_Reg methods[] = {{"compiled", l_compiled},
                                      {"verify", l_verify},
@@ -227,11 +238,11 @@ void ty_lua_open_program(lua_State *L) {
                                      {"outputs", l_outputs},
                                      {"variables", l_variables},
                                      {0}};
-  ty_lua_add_functions(
-      L, (luaL_Reg[]){
-             {"execute", l_execute}, {"lower", l_lower}, {"set_structure", l_set_structure}, {0}});
-  ty_lua_new_meta(L, TY_LUA_PROGRAM_META, "tycho.program",
-                  (luaL_Reg[]){{"__gc", release}, {"__tostring", to_string}, {0}});
+  ty_lua_add_functions(L, (luaL_Reg[]){{"execute", l_execute},
+                                       {"structure", l_structure},
+                                       {"set_structure", l_set_structure},
+                                       {0}});
+  ty_lua_new_meta(L, TY_LUA_PROGRAM_META, "tycho.program", (luaL_Reg[]){{"__gc", release}, {0}});
   lua_newtable(L);
   ty_lua_add_functions(L, methods);
   lua_pushvalue(L, -1);

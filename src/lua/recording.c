@@ -1,5 +1,6 @@
 // Recordings: which one is active, building with the caller's origin, and the calls that only
 // make sense inside one.
+#include "kernels/cpu/finite.h"
 #include "src/grad/grad.h"
 #include "src/lua/binding.h"
 
@@ -30,7 +31,9 @@ static void hold(ty_builder *b, ty_value *value, ty_lua_tensor *result) {
   value = ty_firm(b, value);
   if (b->recording) value = ty_lift(b, value);
   if (b->status) return;
-  if (b->recording) ty_lua_hold_node(result, value);
+  if (!b->recording && b->context->check_nan && ty_has_nan(&b->context->runtime, &value->tensor))
+    ty_builder_fail(b, ty_fail(TY_NOT_A_NUMBER, "the result has a NaN"));
+  else if (b->recording) ty_lua_hold_node(result, value);
   else if (value->tensor.buffer) result->value.tensor = ty_tensor_share(&value->tensor);
   else
     ty_builder_fail(

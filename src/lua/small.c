@@ -1,6 +1,7 @@
 // Element-wise calls on small float tensors, where the cost is all in the bookkeeping. The op's
 // loop runs without a builder, and the result lies inside its userdata: so it needs no buffer, and
 // no finalizer, which is what Lua's collector charges most for.
+#include "kernels/cpu/loops.h"
 #include "src/lua/binding.h"
 
 enum { SMALL_BYTES = 256 };
@@ -36,7 +37,9 @@ static void read_number(lua_State *L, int index, ty_dtype dtype, void *element) 
 bool ty_lua_call_small(lua_State *L, const ty_op_def *def) {
   const ty_lua_state *state = ty_lua_state_of(L);
   int count = def->params[1].name ? 2 : 1;
-  if (def->build != state->add->build || state->recordings || lua_gettop(L) != count) return false;
+  if (def->build != state->add->build || state->recordings || state->context.check_nan ||
+      lua_gettop(L) != count)
+    return false;
   const void *operands[TY_LOOP_OPERANDS] = {NULL};
   const ty_type *type = read_operands(L, state, count, operands);
   if (!type || !(TY_DTYPE_BIT(type->dtype) & TY_FLOATS) || def->loops[type->dtype] < 0)

@@ -77,49 +77,6 @@ void ty_lua_push_text(lua_State *L, ty_text *text) {
   if (!pushed || !complete) lua_error(L);
 }
 
-static void set_integer(lua_State *L, const char *key, size_t value) {
-  lua_pushinteger(L, (lua_Integer)value);
-  lua_setfield(L, -2, key);
-}
-
-static int l_memory(lua_State *L) {
-  ty_heap_usage usage = ty_heap_measure(ty_lua_context(L)->runtime.heap);
-  lua_newtable(L);
-  set_integer(L, "live", usage.live);
-  set_integer(L, "peak", usage.peak);
-  set_integer(L, "pooled", usage.pooled);
-  set_integer(L, "allocated", usage.allocated);
-  return 1;
-}
-
-static int l_info(lua_State *L) {
-  const ty_runtime *runtime = &ty_lua_context(L)->runtime;
-  lua_newtable(L);
-  lua_pushliteral(L, TY_VERSION);
-  lua_setfield(L, -2, "version");
-  set_integer(L, "threads", runtime->threads);
-  ty_lua_set_string(L, "isa", ty_isa_name(runtime->isa));
-  lua_newtable(L);
-  for (ty_isa isa = 0; isa < TY_ISA_COUNT && ty_isa_supported(isa); isa++) {
-    lua_pushstring(L, ty_isa_name(isa));
-    lua_rawseti(L, -2, isa + 1);
-  }
-  lua_setfield(L, -2, "isas");
-  return 1;
-}
-
-// Sets the number of threads and the instruction set, or on failure neither.
-static int l_configure(lua_State *L) {
-  ty_context trial = *ty_lua_context(L);
-  int64_t threads;
-  ty_lua_check(L, ty_lua_integer(L, 1, "config: threads", &threads));
-  ty_lua_check(L, ty_prefix(ty_context_set_threads(&trial, threads), "config: "));
-  ty_lua_check(
-      L, ty_prefix(ty_context_set_isa(&trial, ty_lua_check_name(L, 2, "config: isa")), "config: "));
-  *ty_lua_context(L) = trial;
-  return 0;
-}
-
 static int close_state(lua_State *L) {
   ty_lua_state *state = lua_touserdata(L, 1);
   ty_context_close(&state->context);
@@ -132,10 +89,8 @@ static int close_state(lua_State *L) {
 
 // Each part adds its functions to the module's table, which is on top of the stack.
 static int open_parts(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"memory", l_memory}, {"info", l_info}, {"configure", l_configure}, {0}};
   lua_newtable(L);
-  ty_lua_add_functions(L, functions);
+  ty_lua_open_config(L);
   ty_lua_open_errors(L);
   ty_lua_open_stack(L);
   ty_lua_open_tensor(L);
@@ -144,6 +99,7 @@ static int open_parts(lua_State *L) {
   ty_lua_open_small(L);
   ty_lua_open_recording(L);
   ty_lua_open_program(L);
+  ty_lua_open_compile(L);
   ty_lua_open_op(L);
   ty_lua_open_control(L);
   ty_lua_open_system(L);

@@ -89,4 +89,5 @@ void ty_recording_close(ty_recording *recording);
 ty_status ty_evaluate(const ty_op_def *def, ty_call *call);
 // The kernel of a primitive that is not element-wise, or the loop of one that is.
 ty_status ty_choose_kernel(const ty_op_def *def, const ty_type *first, const ty_kernel **kernel);
-int ty_choose_loop(const ty_op_def *def, ty_dtype last_operand, ty_dtype result);
+int ty_choose_loop(const ty_op_def *def, const ty_attr *attrs, ty_dtype last_operand,
+                   ty_dtype result);

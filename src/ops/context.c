@@ -3,23 +3,46 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "kernels/fused/native.h"
+#include "src/base/log.h"
 #include "src/ops/table.h"
 
-ty_status ty_context_set_threads(ty_context *context, int64_t threads) {
-  if (threads < 1 || threads > TY_MAX_THREADS)
-    return TY_INVALID("threads must be from 1 to %d, not %" PRId64, TY_MAX_THREADS, threads);
-  context->runtime.threads = (int)threads;
-  return TY_OK;
+ty_options ty_context_options(const ty_context *context) {
+  const ty_runtime *runtime = &context->runtime;
+  return (ty_options){runtime->threads,
+                      context->log,
+                      ty_isa_name(runtime->isa),
+                      context->check_nan,
+                      context->jit,
+                      !runtime->native                   ? TY_NATIVE_OFF
+                      : ty_native_waits(context->native) ? TY_NATIVE_WAIT
+                                                         : TY_NATIVE_ON};
 }
 
-ty_status ty_context_set_isa(ty_context *context, const char *name) {
-  for (ty_isa isa = 0; isa < TY_ISA_COUNT; isa++) {
-    if (strcmp(name, ty_isa_name(isa)) != 0) continue;
-    if (!ty_isa_supported(isa)) return ty_fail(TY_UNIMPLEMENTED, "this processor lacks %s", name);
-    context->runtime.isa = isa;
-    return TY_OK;
-  }
+static ty_status find_isa(const char *name, ty_isa *isa) {
+  for (*isa = 0; *isa < TY_ISA_COUNT; ++*isa)
+    if (strcmp(name, ty_isa_name(*isa)) == 0)
+      return ty_isa_supported(*isa) ? TY_OK
+                                    : ty_fail(TY_UNIMPLEMENTED, "this processor lacks %s", name);
   return TY_INVALID("isa must be 'plain', 'avx2' or 'avx512', not '%s'", name);
+}
+
+ty_status ty_context_configure(ty_context *context, const ty_options *options) {
+  ty_isa isa;
+  if (options->threads < 1 || options->threads > TY_MAX_THREADS)
+    return TY_INVALID("threads must be from 1 to %d, not %" PRId64, TY_MAX_THREADS,
+                      options->threads);
+  if (options->log < 0 || options->log > TY_LOG_PASSES)
+    return TY_INVALID("log must be from 0 to %d, not %" PRId64, TY_LOG_PASSES, options->log);
+  TY_TRY(find_isa(options->isa, &isa));
+  context->runtime.threads = (int)options->threads;
+  context->runtime.isa = isa;
+  context->runtime.native = options->native == TY_NATIVE_OFF ? NULL : context->native;
+  ty_native_set_waiting(context->native, options->native == TY_NATIVE_WAIT);
+  context->log = (int)options->log;
+  context->check_nan = options->check_nan;
+  context->jit = options->jit;
+  return TY_OK;
 }
 
 ty_status ty_context_seed(ty_context *context, int64_t seed) {
@@ -34,22 +57,50 @@ ty_status ty_context_seed(ty_context *context, int64_t seed) {
   return ty_variable_rename(context->random, "random_state");
 }
 
+static ty_status read_integer(const char *text, int64_t *value) {
+  char *end;
+  *value = strtoll(text, &end, 10);
+  return *end ? TY_INVALID("it must be a whole number, not '%s'", text) : TY_OK;
+}
+
+static ty_status read_switch(const char *text, bool *value) {
+  *value = strcmp(text, "1") == 0 || strcmp(text, "true") == 0;
+  if (*value || strcmp(text, "0") == 0 || strcmp(text, "false") == 0) return TY_OK;
+  return TY_INVALID("it must be 1, 0, true or false, not '%s'", text);
+}
+
+static ty_status read_option(const char *name, const char *text, ty_options *options) {
+  if (strcmp(name, "TYCHO_THREADS") == 0) return read_integer(text, &options->threads);
+  if (strcmp(name, "TYCHO_LOG") == 0) return read_integer(text, &options->log);
+  if (strcmp(name, "TYCHO_CHECK_NAN") == 0) return read_switch(text, &options->check_nan);
+  if (strcmp(name, "TYCHO_JIT") == 0) return read_switch(text, &options->jit);
+  if (strcmp(name, "TYCHO_ISA") == 0) return options->isa = text, TY_OK;
+  if (strcmp(text, "wait") == 0) return options->native = TY_NATIVE_WAIT, TY_OK;
+  bool is_on;
+  TY_TRY(read_switch(text, &is_on));
+  return options->native = is_on, TY_OK;
+}
+
 static ty_status read_environment(ty_context *context) {
-  const char *threads = getenv("TYCHO_THREADS"), *isa = getenv("TYCHO_ISA");
-  if (threads && *threads) {
-    char *end;
-    long long count = strtoll(threads, &end, 10);
-    if (*end) return TY_INVALID("TYCHO_THREADS must be a whole number, not '%s'", threads);
-    TY_TRY(ty_prefix(ty_context_set_threads(context, count), "TYCHO_THREADS: "));
+  static const char *const names[] = {"TYCHO_THREADS", "TYCHO_LOG", "TYCHO_CHECK_NAN",
+                                      "TYCHO_JIT",     "TYCHO_ISA", "TYCHO_NATIVE"};
+  for (size_t i = 0; i < TY_COUNT(names); i++) {
+    const char *text = getenv(names[i]);
+    if (!text || !*text) continue;
+    ty_options options = ty_context_options(context);
+    ty_status status = read_option(names[i], text, &options);
+    TY_TRY(ty_prefix(status ? status : ty_context_configure(context, &options), "%s: ", names[i]));
   }
-  return isa && *isa ? ty_prefix(ty_context_set_isa(context, isa), "TYCHO_ISA: ") : TY_OK;
+  return TY_OK;
 }
 
 ty_status ty_context_open(ty_context *context) {
   *context = (ty_context){.runtime = {ty_heap_new(), ty_available_cpus(), TY_ISA_COUNT - 1}};
   if (!context->runtime.heap) return ty_out_of_memory();
   context->runtime.interrupt = &context->interrupt;
+  context->jit = true;
   ty_pool_enter();
+  if (!(context->runtime.native = context->native = ty_native_new())) return ty_out_of_memory();
   ty_op_table_load();
   while (!ty_isa_supported(context->runtime.isa)) context->runtime.isa--;
   TY_TRY(read_environment(context));
@@ -58,6 +109,7 @@ ty_status ty_context_open(ty_context *context) {
 
 void ty_context_close(ty_context *context) {
   if (!context->runtime.heap) return;
+  ty_native_free(context->native);
   ty_variable_release(context->random);
   ty_heap_close(context->runtime.heap);
   ty_pool_leave();

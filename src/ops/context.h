@@ -14,10 +14,20 @@ typedef struct ty_context {
 
 } ty_context;
 
-// TYCHO_THREADS and TYCHO_ISA give the defaults. A context that failed to open must be closed too.
+typedef enum ty_native_mode { TY_NATIVE_OFF, TY_NATIVE_ON, TY_NATIVE_WAIT } ty_native_mode;
+
+typedef struct ty_options {
+  int64_t threads, log;
+  const char *isa;
+  bool check_nan, jit;
+  ty_native_mode native;
+} ty_options;
+
+// TYCHO_THREADS and the like give the defaults. A context that failed to open must be closed too.
 ty_status ty_context_open(ty_context *context);
 void ty_context_close(ty_context *context);
 
-ty_status ty_context_set_threads(ty_context *context, int64_t threads);
-ty_status ty_context_set_isa(ty_context *context, const char *name);
+ty_options ty_context_options(const ty_context *context);
+// Sets all the options, or on failure none.
+ty_status ty_context_configure(ty_context *context, const ty_options *options);
 ty_status ty_context_seed(ty_context *context, int64_t seed);

@@ -121,15 +121,24 @@ static ty_value *build_silu(ty_builder *b, const ty_args *args) {
   return MUL(args->in[0], OP1("sigmoid", args->in[0]));
 }
 
+static bool is_approximate(const ty_attr *attrs) { return strcmp(attrs[0].string, "tanh") == 0; }
+
+static ty_status infer_gelu(ty_call *call) {
+  if (is_approximate(call->attrs) || strcmp(call->attrs[0].string, "none") == 0)
+    return infer_arithmetic(call);
+  return TY_INVALID("approximate must be 'none' or 'tanh', not '%s'", call->attrs[0].string);
+}
+
 static ty_value *build_gelu(ty_builder *b, const ty_args *args) {
-  ty_value *x = ty_to_float(b, args->in[0]), *step;
-  const char *approximate = args->attrs[0].string;
-  if (strcmp(approximate, "none") == 0) step = OP1("erf", MUL(x, NUM(M_SQRT1_2)));
-  else if (strcmp(approximate, "tanh") == 0)
-    step =
-        OP1("tanh", MUL(x, ADD(MUL(MUL(x, x), NUM(0.044715 * sqrt(M_2_PI))), NUM(sqrt(M_2_PI)))));
-  else return TY_REFUSE(b, "approximate must be 'none' or 'tanh', not '%s'", approximate);
-  return MUL(MUL(x, NUM(0.5)), ADD(step, NUM(1)));
+  return EMIT("gelu", (ty_to_float(b, args->in[0])), args->attrs[0]);
+}
+
+static const char *gelu_loop(const ty_attr *attrs) {
+  return is_approximate(attrs) ? "gelu_tanh" : "gelu";
+}
+
+static const char *gelu_slope_loop(const ty_attr *attrs) {
+  return is_approximate(attrs) ? "gelu_tanh_slope" : "gelu_slope";
 }
 
 static ty_value *build_isnan(ty_builder *b, const ty_args *args) {
@@ -162,6 +171,18 @@ static ty_value *grad_pow(ty_builder *b, const ty_grad *g) {
   return MUL(DY, MUL(Z, OP2("pow", X, WHERE(singular, NUM(0), SUB(Z, NUM(1))))));
 }
 
+static ty_value *grad_gelu_slope(ty_builder *b, const ty_grad *g) {
+  double linear = sqrt(M_2_PI), cubic = 0.044715 * linear;
+  ty_value *square = MUL(X, X);
+  if (!is_approximate(g->attrs))
+    return MUL(MUL(DY, OP1("exp", MUL(square, NUM(-0.5)))),
+               MUL(SUB(NUM(2), square), NUM(linear / 2)));
+  ty_value *t = OP1("tanh", MUL(X, ADD(MUL(square, NUM(cubic)), NUM(linear))));
+  ty_value *rate = ADD(MUL(square, NUM(3 * cubic)), NUM(linear));
+  ty_value *bend = SUB(MUL(square, NUM(3 * cubic)), MUL(MUL(X, t), MUL(rate, rate)));
+  return MUL(MUL(DY, SUB(NUM(1), MUL(t, t))), ADD(rate, bend));
+}
+
 // clang-format off
 RULE(add, DY)
 RULE(sub, g->wrt ? NEG(DY) : DY)
@@ -192,6 +213,7 @@ RULE(cosh, MUL(DY, OP1("sinh", X)))
 RULE(tanh, MUL(DY, SUB(NUM(1), MUL(Y, Y))))
 RULE(erf, MUL(MUL(DY, NUM(M_2_SQRTPI)), OP1("exp", NEG(MUL(X, X)))))
 RULE(sigmoid, MUL(DY, MUL(Y, SUB(NUM(1), Y))))
+RULE(gelu, MUL(DY, EMIT("gelu_slope", (X), g->attrs[0])))
 RULE(softplus, MUL(DY, OP1("sigmoid", X)))
 RULE(where, g->wrt == 1 ? WHERE(X, DY, NUM(0)) : WHERE(X, NUM(0), DY))
 RULE(cast, ty_cast(b, DY, ty_dtype_of(X)))
@@ -267,7 +289,11 @@ ty_op_def ty_elementwise_ops[] = {
   REAL(sigmoid, "`1 / (1 + exp(-x))`."),
   {"silu", "`x * sigmoid(x)`.", {TENSOR("x")}, .build = build_silu},
   {"gelu", "`x` times the normal distribution function at `x`; `\"tanh\"` approximates that.",
-   {TENSOR("x"), OPTION("approximate", STRING, .string = "none")}, .build = build_gelu},
+   {TENSOR("x"), OPTION("approximate", STRING, .string = "none")}, TY_ELEMENTWISE, build_gelu, infer_gelu,
+   .grad = grad_gelu, .loop_name = gelu_loop},
+  {"gelu_slope", "The derivative of `gelu`.",
+   {TENSOR("x"), OPTION("approximate", STRING, .string = "none")}, TY_ELEMENTWISE | TY_PRIVATE, NULL, infer_gelu,
+   .grad = grad_gelu_slope, .loop_name = gelu_slope_loop},
   REAL(softplus, "`log(1 + exp(x))`, without overflow."),
   {0},
 };

@@ -1,6 +1,6 @@
 // Computing one primitive on the spot: for eager calls, for folding, and for the instructions
 // whose sizes are known only when they are reached.
-#include "kernels/cpu/tiles.h"
+#include "kernels/fused/tiles.h"
 #include "src/ops/builder.h"
 
 ty_status ty_choose_kernel(const ty_op_def *def, const ty_type *first, const ty_kernel **kernel) {
@@ -10,7 +10,9 @@ ty_status ty_choose_kernel(const ty_op_def *def, const ty_type *first, const ty_
              : ty_fail(TY_UNIMPLEMENTED, "there is no kernel for %s", ty_dtype_name(first->dtype));
 }
 
-int ty_choose_loop(const ty_op_def *def, ty_dtype last_operand, ty_dtype result) {
+int ty_choose_loop(const ty_op_def *def, const ty_attr *attrs, ty_dtype last_operand,
+                   ty_dtype result) {
+  if (def->loop_name) return ty_loop_find(def->loop_name(attrs), last_operand, result);
   int loop = def->loops[last_operand];
   return loop < 0 || ty_loop_at(TY_ISA_PLAIN, loop)->result == result
              ? loop
@@ -19,7 +21,7 @@ int ty_choose_loop(const ty_op_def *def, ty_dtype last_operand, ty_dtype result)
 
 static ty_status run_elementwise(const ty_op_def *def, ty_call *call) {
   ty_dtype dtype = call->in[call->n_in - 1]->type.dtype;
-  int loop = ty_choose_loop(def, dtype, call->out[0]->type.dtype);
+  int loop = ty_choose_loop(def, call->attrs, dtype, call->out[0]->type.dtype);
   if (loop < 0) return ty_fail(TY_UNIMPLEMENTED, "there is no kernel for %s", ty_dtype_name(dtype));
   return ty_tile_run_loop(call, loop);
 }

@@ -62,18 +62,48 @@ static norm check_norm(ty_builder *b, ty_value *x, ty_value *weight, ty_value *b
   return (norm){x, weight, bias, ty_all_axes(rank) & ~ty_all_axes(TY_MAX(rank - count, 0))};
 }
 
-// Divides by the root mean square, then scales and shifts.
-static ty_value *normalise(ty_builder *b, norm n, ty_value *eps) {
-  ty_value *mean_square = ty_reduce(b, "mean", MUL(n.x, n.x), n.axes, true);
-  ty_value *y = MUL(n.x, OP1("rsqrt", ADD(mean_square, eps)));
-  if (n.weight) y = MUL(y, n.weight);
-  return n.bias ? ADD(y, n.bias) : y;
+static ty_value *inverse_root_mean_square(ty_builder *b, ty_value *x, int64_t axes, ty_value *eps) {
+  return OP1("rsqrt", ADD(ty_reduce(b, "mean", MUL(x, x), axes, true), eps));
+}
+
+// The primitive takes x, a weight and a bias, as far as they are given, and works on the last axis.
+static ty_status infer_layer_norm(ty_call *call) {
+  const ty_type *x = &call->in[0]->type;
+  if (!x->rank) return TY_INVALID("%s has no axis to normalise", TY_SHOW(x));
+  ty_type row = ty_dense_type(x->dtype, 1, &x->shape[x->rank - 1]);
+  for (int i = 1; i < call->n_in; i++)
+    if (!ty_types_agree(&row, &call->in[i]->type))
+      return TY_INVALID("the %s %s does not match the last axes of %s", i == 1 ? "weight" : "bias",
+                        TY_SHOW(&call->in[i]->type), TY_SHOW(x));
+  return ty_infer_same(call);
+}
+
+static ty_value *flatten_last(ty_builder *b, ty_value *x, int count) {
+  return x && count > 1 ? APPLY("flatten", (x), {.i = ty_rank_of(x) - count}, {.i = -1}) : x;
 }
 
 static ty_value *build_layer_norm(ty_builder *b, const ty_args *args) {
   norm n = check_norm(b, args->in[0], args->in[1], args->in[2]);
-  n.x = SUB(n.x, ty_reduce(b, "mean", n.x, n.axes, true));
-  return normalise(b, n, NUM(args->attrs[0].f));
+  ty_value *parts[] = {n.x, n.weight, n.weight ? n.bias : NULL};
+  int axes = __builtin_popcountll(n.axes), count = 0;
+  for (; count < 3 && parts[count]; count++)
+    parts[count] = flatten_last(b, ty_cast(b, parts[count], ty_dtype_of(n.x)), axes);
+  ty_value *y = ty_emit(b, &(ty_args){args->def, parts, count, args->attrs});
+  if (axes > 1) y = ty_reshape(b, y, ty_sizes_of(b, n.x));
+  return n.bias && !n.weight ? ADD(y, n.bias) : y;
+}
+
+// The statistics are taken again, which fusion makes cheap, and which gives every order.
+static ty_value *grad_layer_norm(ty_builder *b, const ty_grad *g) {
+  if (g->wrt == 2) return g->dy;
+  int64_t axis = last_axis_of(g->y);
+  ty_value *centred = SUB(g->in[0], ty_reduce(b, "mean", g->in[0], axis, true));
+  ty_value *scale = inverse_root_mean_square(b, centred, axis, NUM(g->attrs[0].f));
+  ty_value *unit = MUL(centred, scale);
+  if (g->wrt == 1) return MUL(g->dy, unit);
+  ty_value *by_unit = g->n_in > 1 ? MUL(g->dy, g->in[1]) : g->dy;
+  ty_value *along = MUL(unit, ty_reduce(b, "mean", MUL(by_unit, unit), axis, true));
+  return MUL(SUB(SUB(by_unit, ty_reduce(b, "mean", by_unit, axis, true)), along), scale);
 }
 
 static ty_value *build_rms_norm(ty_builder *b, const ty_args *args) {
@@ -81,7 +111,9 @@ static ty_value *build_rms_norm(ty_builder *b, const ty_args *args) {
   ty_value *eps = args->in[2];
   if (ty_rank_of(eps))
     return TY_REFUSE(b, "eps must be a number or a scalar, not %s", TY_SHOW(ty_type_of(eps)));
-  return normalise(b, n, eps ? eps : NUM(ty_dtype_of(n.x) == TY_F64 ? DBL_EPSILON : FLT_EPSILON));
+  if (!eps) eps = NUM(ty_dtype_of(n.x) == TY_F64 ? DBL_EPSILON : FLT_EPSILON);
+  ty_value *y = MUL(n.x, inverse_root_mean_square(b, n.x, n.axes, eps));
+  return n.weight ? MUL(y, n.weight) : y;
 }
 
 static ty_status check_batch_norm(const ty_args *args) {
@@ -123,7 +155,7 @@ ty_op_def ty_network_ops[] = {
    {TENSOR("x"), OPTIONAL("axis", AXIS, -1)}, 0, build_softmax, infer_softmax, .grad = grad_log_softmax},
   {"layer_norm", "Normalises the last axis, or the last axes that the weight has, then scales and shifts.",
    {TENSOR("x"), OPTIONAL("weight", TENSOR, 0), OPTIONAL("bias", TENSOR, 0), OPTION("eps", FLOAT, .f = 1e-5)},
-   .build = build_layer_norm},
+   0, build_layer_norm, infer_layer_norm, .grad = grad_layer_norm},
   {"batch_norm", "Normalises each channel of `[batch, channels, ...]` by `mean` and `var`, or without them by those "
    "of the batch, then scales and shifts.",
    {TENSOR("x"), OPTIONAL("mean", TENSOR, 0), OPTIONAL("var", TENSOR, 0), OPTIONAL("weight", TENSOR, 0),

@@ -31,7 +31,7 @@ ty_status ty_prepare_row_update(const ty_runtime *runtime, ty_variable *variable
 void ty_finish_row_update(const ty_runtime *runtime, ty_row_update *update, bool wanted) {
   if (wanted) {
     ty_tensor *value = &update->variable->value;
-    ty_buffer_will_change(value->buffer);
+    ty_variable_will_change(update->variable);
     ty_error_free(
         ty_op_find("index_add")->kernels[value->type.dtype]->run(&CALL(runtime, update, value)));
   }

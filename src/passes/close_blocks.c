@@ -2,14 +2,17 @@
 // blocks. Each block is then a program of its own, for the other passes and for binding.
 #include "src/passes/passes.h"
 
+ty_value *ty_copy_constant(const ty_value *constant, ty_block *block, ty_op *before) {
+  const ty_op *op = constant->def;
+  ty_op *copy = ty_op_insert(block, before, &(ty_args){op->def, NULL, 0, op->attrs},
+                             ty_type_of(constant), 1, &op->origin);
+  return copy ? copy->out[0] : NULL;
+}
+
 // A constant is copied instead, so that the block can be planned with its value.
-static ty_value *stand_in(ty_op *op, int block, ty_value *outer) {
-  if (ty_op_is(outer->def, "constant")) {
-    ty_args args = {outer->def->def, NULL, 0, outer->def->attrs};
-    ty_op *copy = ty_op_insert(op->blocks[block], op->blocks[block]->first, &args,
-                               ty_type_of(outer), 1, &outer->def->origin);
-    return copy ? copy->out[0] : NULL;
-  }
+ty_value *ty_capture(ty_op *op, int block, ty_value *outer) {
+  if (ty_op_is(outer->def, "constant"))
+    return ty_copy_constant(outer, op->blocks[block], op->blocks[block]->first);
   int first = ty_op_is(op, "if") ? 1 : op->n_out, at = first;
   while (at < op->n_in && op->in[at] != outer) at++;
   if (at == op->n_in &&
@@ -25,7 +28,7 @@ static ty_status close_op(ty_op *op) {
     for (ty_op *inner = op->blocks[block]->first; inner; inner = inner->next)
       for (int i = 0; i < inner->n_in; i++) {
         if (inner->in[i]->block == inner->block) continue;
-        ty_value *local = stand_in(op, block, inner->in[i]);
+        ty_value *local = ty_capture(op, block, inner->in[i]);
         if (!local) return ty_out_of_memory();
         ty_op_set_operand(inner, i, local);
       }

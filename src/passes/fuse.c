@@ -1,149 +1,250 @@
-// Gathers element-wise ops of one shape into `fused` ops, which make one pass over memory.
+// Gathers ops into `fused` ops, which make one pass over memory: element-wise chains, reductions
+// with what comes before and after them, and a product with its epilogue.
 //
-// A group runs where its last op stood. Going backwards, an op joins the group of whichever of its
-// users runs first, so its result is still ready for all the others and no cycle can form.
-#include "kernels/cpu/tiles.h"
+// Each op begins as a group of its own. Going backwards, it is merged with the groups of its users
+// and of its siblings. A group runs where its last op stood, and two are merged only if all other
+// users come later still; so no cycle can form.
 #include "src/ops/table.h"
+#include "src/passes/levels.h"
 #include "src/passes/passes.h"
 
+enum {
+  MOST_USES = 64, // of a member; it keeps the pass linear
+  MOST_SIBLINGS = 8,
+  FURTHEST = 2, // the kernels that a fold, a product or a sibling may be delayed by
+};
+
 typedef struct group {
-  size_t place; // counted from the end of the program
-  ty_op *last;
-  int n_members, n_inputs, n_outputs;
-  ty_value *inputs[TY_TILE_INPUTS + TY_LOOP_OPERANDS];
+  ty_op **members; // in order
+  int count;
 } group;
 
 typedef struct node {
+  group *group; // NULL for an op that stands alone
+  ty_role role;
   size_t place;
-  group *group;
-  ty_op *next_member;
+  size_t kernels, faults; // how many ops up to here are large kernels, or may fail
+  bool may_fail;
+  bool follows_fold; // it has an element for each row of some fold
 } node;
 
-typedef struct fuser {
-  node *nodes;    // by the id of an op
-  ty_op **firsts; // of each group, by the id of its last op
-  ty_arena arena;
-} fuser;
+static node *node_of(const ty_op *op) { return op->mark; }
+static node *last_node(const group *g) { return node_of(g->members[g->count - 1]); }
 
-static int find_value(ty_value *const *values, int count, const ty_value *value) {
-  while (count-- && values[count] != value) {
-  }
-  return count;
+static size_t running_place(const ty_op *op) {
+  const node *n = node_of(op);
+  return (n->group ? last_node(n->group) : n)->place;
 }
 
-// Adds `op` at the front of `g`, unless that would pass a limit of the interpreter.
-static bool admit(const fuser *f, group *g, const ty_op *op) {
-  group grown = *g;
-  bool escapes = false;
-  for (const ty_use *use = op->out[0]->uses; use; use = use->next)
-    escapes |= f->nodes[use->op->id].group != g;
-  int own = find_value(grown.inputs, grown.n_inputs, op->out[0]);
-  if (own >= 0) grown.inputs[own] = grown.inputs[--grown.n_inputs];
-  for (int i = 0; i < op->n_in; i++)
-    if (find_value(grown.inputs, grown.n_inputs, op->in[i]) < 0)
-      grown.inputs[grown.n_inputs++] = op->in[i];
-  grown.n_members++;
-  grown.n_outputs += escapes;
-  if (grown.n_members > TY_TILE_STEPS || grown.n_inputs > TY_TILE_INPUTS ||
-      grown.n_outputs > TY_TILE_OUTPUTS)
-    return false;
-  *g = grown;
-  return true;
+typedef struct trial {
+  const group *a, *b;
+  ty_op *members[TY_TILE_STEPS];
+  ty_role roles[TY_TILE_STEPS];
+  int count;
+} trial;
+
+static bool is_inside(const trial *t, const ty_op *op) {
+  return node_of(op)->group == t->a || node_of(op)->group == t->b;
 }
 
-static ty_status join_group(fuser *f, ty_op *op) {
-  node *own = &f->nodes[op->id];
-  const node *earliest = NULL;
-  for (const ty_use *use = op->out[0]->uses; use; use = use->next)
-    if (!earliest || f->nodes[use->op->id].place > earliest->place)
-      earliest = &f->nodes[use->op->id];
-  group *g = earliest ? earliest->group : NULL;
-  if (!g || !ty_same_shape(ty_type_of(op->out[0]), ty_type_of(g->last->out[0])) ||
-      !admit(f, g, op)) {
-    if (!(g = TY_NEW(&f->arena, group, 1))) return ty_out_of_memory();
-    *g = (group){.place = own->place, .last = op};
-    admit(f, g, op);
+static void interleave(trial *t) {
+  for (int i = 0, k = 0; i < t->a->count || k < t->b->count; t->count++) {
+    bool from_a = k == t->b->count || (i < t->a->count && node_of(t->a->members[i])->place <
+                                                              node_of(t->b->members[k])->place);
+    ty_op *op = t->members[t->count] = from_a ? t->a->members[i++] : t->b->members[k++];
+    t->roles[t->count] = node_of(op)->role;
+    op->out[0]->serial = t->count;
   }
-  *own = (node){g->place, g, f->firsts[g->last->id]};
-  f->firsts[g->last->id] = op;
+}
+
+// A reshape that left the group would be a copy, where alone it is a view. A product could fail,
+// and so would keep a variable from being updated in place.
+static bool users_agree(const trial *t) {
+  size_t place = node_of(t->members[t->count - 1])->place;
+  int outputs = 0;
+  bool multiplies = false, is_stored = false;
+  for (int i = 0; i < t->count; i++) {
+    bool escapes = !t->members[i]->out[0]->uses;
+    for (const ty_use *use = t->members[i]->out[0]->uses; use; use = use->next) {
+      if (is_inside(t, use->op)) continue;
+      if (running_place(use->op) < place) return false;
+      escapes = true;
+      is_stored |= !use->op->n_out && ty_op_is(use->op, "store");
+    }
+    if (escapes && t->roles[i] == TY_RESHAPES) return false;
+    outputs += escapes;
+    multiplies |= t->roles[i] == TY_MULTIPLIES;
+  }
+  return outputs <= TY_TILE_OUTPUTS && !(multiplies && is_stored);
+}
+
+// A member that may fail must not pass another op that may, so that faults keep their order.
+static bool keeps_faults_in_order(const trial *t) {
+  size_t own = 0, before = 0;
+  for (int i = 0; i < t->count; i++)
+    if (node_of(t->members[i])->may_fail && !own++) before = node_of(t->members[i])->faults - 1;
+  return !own || node_of(t->members[t->count - 1])->faults - before == own;
+}
+
+static ty_status merge(ty_arena *arena, group *a, group *b, bool must_be_near) {
+  if (!a || !b || a == b || a->count + b->count > TY_TILE_STEPS) return TY_OK;
+  size_t first = last_node(a)->kernels, second = last_node(b)->kernels;
+  if (must_be_near && TY_MAX(first, second) - TY_MIN(first, second) > FURTHEST) return TY_OK;
+  trial t = {.a = a, .b = b};
+  ty_levels levels;
+  interleave(&t);
+  if (!users_agree(&t) || !keeps_faults_in_order(&t) ||
+      !ty_assign_levels(t.members, t.roles, t.count, &levels))
+    return TY_OK;
+  group *kept = a->count > b->count ? a : b;
+  if (kept->count == 1 && !(kept->members = TY_NEW(arena, ty_op *, TY_TILE_STEPS)))
+    return ty_out_of_memory();
+  kept->count = t.count;
+  for (int i = 0; i < t.count; i++) node_of(kept->members[i] = t.members[i])->group = kept;
   return TY_OK;
 }
 
-static bool is_member(const fuser *f, const group *g, const ty_op *op, size_t n_nodes) {
-  return op && (size_t)op->id < n_nodes && f->nodes[op->id].group == g;
+static bool can_feed(const ty_op *op, const ty_op *user) {
+  const node *own = node_of(op), *other = node_of(user);
+  if (own->role == TY_RESHAPES && !(op->in[0]->def && node_of(op->in[0]->def)->group)) return false;
+  return other->role != TY_MULTIPLIES &&
+         (other->role != TY_MAPS || own->follows_fold ||
+          ty_same_shape(ty_type_of(op->out[0]), ty_type_of(user->out[0])));
 }
 
-typedef struct border {
-  ty_value *inputs[TY_TILE_INPUTS], *outputs[TY_TILE_OUTPUTS];
-  ty_type types[TY_TILE_OUTPUTS];
-  int n_inputs, n_outputs;
-} border;
+static ty_status join_users(ty_arena *arena, const ty_op *op) {
+  const node *own = node_of(op);
+  const ty_op *first = NULL;
+  for (const ty_use *use = op->out[0]->uses; use; use = use->next)
+    if (!first || running_place(use->op) < running_place(first)) first = use->op;
+  if (!first || !can_feed(op, first)) return TY_OK;
+  bool is_light = own->role == TY_MAPS || own->role == TY_RESHAPES;
+  TY_TRY(merge(arena, own->group, node_of(first)->group, !is_light));
+  for (const ty_use *use = op->out[0]->uses; use; use = use->next)
+    if (can_feed(op, use->op)) TY_TRY(merge(arena, own->group, node_of(use->op)->group, true));
+  return TY_OK;
+}
 
-// Found anew, since groups that were built earlier have replaced some operands.
-static border find_border(const fuser *f, const group *g, size_t n_nodes) {
-  border b = {0};
-  for (ty_op *op = f->firsts[g->last->id]; op; op = f->nodes[op->id].next_member) {
-    for (int i = 0; i < op->n_in; i++)
-      if (!is_member(f, g, op->in[i]->def, n_nodes) &&
-          find_value(b.inputs, b.n_inputs, op->in[i]) < 0)
-        b.inputs[b.n_inputs++] = op->in[i];
-    const ty_use *use = op->out[0]->uses;
-    while (use && is_member(f, g, use->op, n_nodes)) use = use->next;
-    if (!use) continue;
-    b.types[b.n_outputs] = *ty_type_of(op->out[0]);
-    b.outputs[b.n_outputs++] = op->out[0];
+static bool reads_whole(const ty_op *op, int index) {
+  ty_role role = node_of(op)->role;
+  if (role == TY_FOLDS_ROWS || role == TY_FOLDS_COLUMNS) return index == 0;
+  return role == TY_MAPS && ty_same_shape(ty_type_of(op->in[index]), ty_type_of(op->out[0]));
+}
+
+// Ops that read the same tensor can share the pass over it.
+static ty_status join_siblings(ty_arena *arena, const ty_op *op) {
+  for (int i = 0; i < op->n_in; i++) {
+    if (!reads_whole(op, i) || !ty_type_of(op->in[i])->rank) continue;
+    const ty_use *use = op->in[i]->uses;
+    for (int seen = 0; use && seen < MOST_SIBLINGS; use = use->next, seen++)
+      if (node_of(use->op)->place > node_of(op)->place && reads_whole(use->op, ty_use_index(use)))
+        TY_TRY(merge(arena, node_of(op)->group, node_of(use->op)->group, true));
   }
-  return b;
+  return TY_OK;
 }
 
-static ty_status build_group(const fuser *f, const group *g, size_t n_nodes) {
-  border b = find_border(f, g, n_nodes);
-  ty_args args = {ty_op_find("fused"), b.inputs, b.n_inputs, NULL};
-  ty_op *fused =
-      ty_op_insert(g->last->block, g->last, &args, b.types, b.n_outputs, &g->last->origin);
+static ty_role role_in_pass(const ty_op *op) {
+  ty_role role = op->kernel ? TY_STANDS_ALONE : ty_role_of(op);
+  int uses = 0;
+  for (const ty_use *use = role ? op->out[0]->uses : NULL; use && uses <= MOST_USES;
+       use = use->next)
+    uses++;
+  return uses > MOST_USES ? TY_STANDS_ALONE : role;
+}
+
+static bool follows_fold(const ty_op *op, ty_role role) {
+  for (int i = 0; i < op->n_in && (role == TY_MAPS || (role == TY_RESHAPES && !i)); i++)
+    if (op->in[i]->def && node_of(op->in[i]->def)->follows_fold &&
+        (role == TY_RESHAPES || ty_same_shape(ty_type_of(op->in[i]), ty_type_of(op->out[0]))))
+      return true;
+  return role == TY_FOLDS_ROWS;
+}
+
+static ty_status make_nodes(ty_arena *arena, ty_block *block) {
+  node previous = {0};
+  for (ty_op *op = block->first; op; op = op->next) {
+    node *n = op->mark = TY_NEW(arena, node, 1);
+    if (!n) return ty_out_of_memory();
+    n->role = role_in_pass(op);
+    n->may_fail = ty_may_fail(op);
+    n->follows_fold = follows_fold(op, n->role);
+    n->place = previous.place + 1;
+    n->faults = previous.faults + n->may_fail;
+    n->kernels = previous.kernels + (op->n_in && !op->def->view && !ty_op_is(op, "size") &&
+                                     (!n->role || n->role == TY_MULTIPLIES));
+    previous = *n;
+    if (!n->role) continue;
+    if (!(n->group = TY_NEW(arena, group, 1))) return ty_out_of_memory();
+    *n->group = (group){ty_arena_copy(arena, &op, sizeof(ty_op *)), 1};
+    if (!n->group->members) return ty_out_of_memory();
+  }
+  return TY_OK;
+}
+
+static ty_status take_operands(ty_op *fused, ty_op *op) {
+  ty_block *block = fused->blocks[0];
+  for (int i = 0; i < op->n_in; i++) {
+    if (op->in[i]->block == block) continue;
+    int at = 0;
+    while (at < fused->n_in && fused->in[at] != op->in[i]) at++;
+    if (at == fused->n_in &&
+        !(ty_op_add_operand(fused, op->in[i]) && ty_block_add_arg(block, ty_type_of(op->in[i]))))
+      return ty_out_of_memory();
+    ty_op_set_operand(op, i, block->args[at]);
+  }
+  return TY_OK;
+}
+
+static ty_status give_result(ty_op *fused, ty_value *value) {
+  ty_value *result = NULL;
+  bool is_used = value->uses;
+  for (ty_use *use = value->uses, *next; use || (!is_used && !result); use = next) {
+    next = use ? use->next : NULL;
+    if (use && use->op->block == value->block) continue;
+    if (!result && !(result = ty_op_add_result(fused, ty_type_of(value))))
+      return ty_out_of_memory();
+    if (use) ty_op_set_operand(use->op, ty_use_index(use), result);
+  }
+  if (!result) return TY_OK;
+  if (!ty_op_add_operand(value->block->last, value)) return ty_out_of_memory();
+  return value->name ? ty_value_set_name(result, value->name) : TY_OK;
+}
+
+static ty_status build_group(const group *g) {
+  ty_op *last = g->members[g->count - 1];
+  ty_op *fused = ty_op_insert(last->block, last, &(ty_args){ty_op_find("fused"), NULL, 0, NULL},
+                              NULL, 0, &last->origin);
   ty_block *block = fused ? ty_op_add_block(fused) : NULL;
-  if (!block) return ty_out_of_memory();
-  for (int i = 0; i < b.n_inputs; i++)
-    if (!ty_block_add_arg(block, ty_type_of(b.inputs[i]))) return ty_out_of_memory();
-  for (ty_op *op = f->firsts[g->last->id]; op; op = f->nodes[op->id].next_member) {
-    ty_op_move(op, block, NULL);
-    if (op != g->last) TY_TRY(ty_op_merge_origin(fused, op));
-    for (int i = 0, at; i < op->n_in; i++)
-      if ((at = find_value(b.inputs, b.n_inputs, op->in[i])) >= 0)
-        ty_op_set_operand(op, i, block->args[at]);
+  if (!block || !ty_op_insert(block, NULL, &(ty_args){ty_op_find("yield"), NULL, 0, NULL}, NULL, 0,
+                              &last->origin))
+    return ty_out_of_memory();
+  for (int i = 0; i < g->count; i++) {
+    ty_op_move(g->members[i], block, block->last);
+    TY_TRY(take_operands(fused, g->members[i]));
+    if (g->members[i] != last) TY_TRY(ty_op_merge_origin(fused, g->members[i]));
   }
-  for (int i = 0; i < b.n_outputs; i++) {
-    for (ty_use *use = b.outputs[i]->uses, *next; use; use = next) {
-      next = use->next;
-      if (use->op->block != block) ty_op_set_operand(use->op, ty_use_index(use), fused->out[i]);
-    }
-    const char *name = b.outputs[i]->name;
-    if (name) TY_TRY(ty_value_set_name(fused->out[i], name));
-  }
-  args = (ty_args){ty_op_find("yield"), b.outputs, b.n_outputs, NULL};
-  return ty_op_insert(block, NULL, &args, NULL, 0, &g->last->origin) ? TY_OK : ty_out_of_memory();
+  for (int i = 0; i < g->count; i++) TY_TRY(give_result(fused, g->members[i]->out[0]));
+  return TY_OK;
 }
 
-static ty_status fuse(fuser *f, ty_block *block) {
-  size_t n_nodes = block->program->ops.count + 1, place = 0;
-  f->nodes = TY_NEW(&f->arena, node, n_nodes);
-  f->firsts = TY_NEW(&f->arena, ty_op *, n_nodes);
-  if (!f->nodes || !f->firsts) return ty_out_of_memory();
-  for (ty_op *op = block->last; op; op = op->previous) {
-    f->nodes[op->id].place = place++;
-    if (op->def->traits & TY_ELEMENTWISE && !op->kernel) TY_TRY(join_group(f, op));
+static ty_status fuse(ty_arena *arena, ty_block *block) {
+  TY_TRY(make_nodes(arena, block));
+  for (const ty_op *op = block->last; op; op = op->previous) {
+    if (!node_of(op)->group) continue;
+    TY_TRY(join_users(arena, op));
+    TY_TRY(join_siblings(arena, op));
   }
   for (ty_op *op = block->first, *next; op; op = next) {
     next = op->next;
-    const group *g = f->nodes[op->id].group;
-    if (g && g->last == op && g->n_members > 1) TY_TRY(build_group(f, g, n_nodes));
+    const group *g = node_of(op)->group;
+    if (g && g->count > 1 && g->members[g->count - 1] == op) TY_TRY(build_group(g));
   }
   return TY_OK;
 }
 
 ty_status ty_fuse(ty_context *context, ty_block *block) {
-  fuser f = {0};
-  ty_status status = fuse(&f, block);
-  ty_arena_free(&f.arena);
+  ty_arena arena = {0};
+  ty_status status = fuse(&arena, block);
+  ty_arena_free(&arena);
   return status;
 }

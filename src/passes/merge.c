@@ -29,12 +29,7 @@ static uint64_t hash_op(const ty_op *op) {
   return hash;
 }
 
-static bool same_op(const void *value, const void *wanted) {
-  const ty_op *a = value, *b = wanted;
-  if (a->def != b->def || a->n_in != b->n_in ||
-      memcmp(a->in, b->in, a->n_in * sizeof *a->in) != 0 ||
-      !ty_types_agree(ty_type_of(a->out[0]), ty_type_of(b->out[0])))
-    return false;
+bool ty_same_attrs(const ty_op *a, const ty_op *b) {
   int index = 0;
   for (const ty_param *param = a->def->params; param->name; param++) {
     if (ty_is_operand(param)) continue;
@@ -46,19 +41,30 @@ static bool same_op(const void *value, const void *wanted) {
   return true;
 }
 
+static bool same_op(const void *value, const void *wanted) {
+  const ty_op *a = value, *b = wanted;
+  return a->def == b->def && a->n_in == b->n_in &&
+         memcmp(a->in, b->in, a->n_in * sizeof *a->in) == 0 &&
+         ty_types_agree(ty_type_of(a->out[0]), ty_type_of(b->out[0])) && ty_same_attrs(a, b);
+}
+
 static ty_status merge(ty_map *seen, ty_op *op) {
   uint64_t hash = hash_op(op);
   ty_op *first = ty_map_find(seen, hash, same_op, op);
   if (!first) return ty_map_add(seen, hash, op) ? TY_OK : ty_out_of_memory();
   for (int i = 0; i < op->n_out; i++) ty_value_replace(op->out[i], first->out[i]);
-  return ty_op_merge_origin(first, op);
+  ty_status status = ty_op_merge_origin(first, op);
+  ty_op_erase(op);
+  return status;
 }
 
 ty_status ty_merge_equal_ops(ty_context *context, ty_block *block) {
   ty_map seen = {0};
   ty_status status = TY_OK;
-  for (ty_op *op = block->first; op && !status; op = op->next)
-    if (!(op->def->traits & (TY_UNIQUE | TY_EFFECT))) status = merge(&seen, op);
+  for (ty_op *op = block->first, *next; op && !status; op = next) {
+    next = op->next;
+    if (!(op->def->traits & (TY_UNIQUE | TY_EFFECT)) && !ty_is_pin(op)) status = merge(&seen, op);
+  }
   ty_map_free(&seen);
   return status;
 }

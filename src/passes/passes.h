@@ -11,17 +11,69 @@ typedef struct ty_demand {
   size_t n_fetches;
 } ty_demand;
 
-// The pipeline. Gives a new program that computes what is demanded.
-ty_status ty_optimize(ty_context *context, ty_program *program, const ty_demand *demand,
-                      ty_program **result);
+// What can be left out, by name. The last five are families of rules.
+typedef enum ty_optimization {
+  TY_DEAD_CODE,
+  TY_MERGE,
+  TY_HOIST,
+  TY_FUSE,
+  TY_FOLD_CONSTANTS,
+  TY_ALGEBRA,
+  TY_VIEWS,
+  TY_BATCH_NORM,
+  TY_RECOGNIZE,
+  TY_OPTIMIZATION_COUNT
+} ty_optimization;
 
-// Takes out the kernels, layouts and transfers of an earlier lowering.
-ty_status ty_unlower(ty_program *program);
-ty_status ty_specialize(ty_context *context, ty_program *program, const ty_demand *demand);
+ty_status ty_optimization_find(const char *name, ty_optimization *found);
+static inline bool ty_is_wanted(const ty_program *program, ty_optimization optimization) {
+  return !(program->without >> optimization & 1);
+}
+
+// How to derive one program from another.
+typedef struct ty_recipe {
+  ty_demand demand;
+  const struct ty_rule *rules; // the user's
+  size_t n_rules;
+  unsigned without;
+  bool keeps_names, is_watched; // as in a program
+} ty_recipe;
+
+// The pipeline, up to fusion. Gives a new program that computes what is demanded.
+ty_status ty_optimize(ty_context *context, ty_program *program, const ty_recipe *recipe,
+                      ty_program **result);
 
 // These work on one block, after those inside it.
 typedef ty_status ty_pass(ty_context *context, ty_block *block);
-ty_pass ty_close_blocks, ty_remove_dead_code, ty_simplify, ty_merge_equal_ops, ty_fuse;
+ty_pass ty_close_blocks, ty_remove_dead_code, ty_merge_equal_ops, ty_share_sizes, ty_fold_constants,
+    ty_recognize, ty_simplify, ty_hoist, ty_fuse;
 
 // Runs a pass on a block, and on those of all branches and loops inside it.
 ty_status ty_run_pass(ty_pass *pass, ty_context *context, ty_block *block);
+// Runs a pass on a program, and reports it.
+ty_status ty_manage_pass(const char *name, ty_pass *pass, ty_context *context, ty_program *program);
+// Logs a pass that began at the time `began`, and in a debug build verifies what it left.
+ty_status ty_report_pass(const char *name, double began, const ty_context *context,
+                         const ty_program *program);
+void ty_log_program(const char *title, const ty_program *program);
+
+ty_status ty_unlower(ty_program *program);
+ty_status ty_specialize(ty_context *context, ty_program *program, const ty_demand *demand);
+// Moves the name of each computed value to an `identity` after it, which no pass looks through.
+ty_status ty_pin_names(ty_program *program);
+
+static inline bool ty_is_pin(const ty_op *op) {
+  return op->block->program->keeps_names && op->n_out == 1 && op->out[0]->name &&
+         ty_op_is(op, "identity");
+}
+
+// False if the op is sure to succeed, memory permitting, so that it may move or run needlessly.
+bool ty_may_fail(const ty_op *op);
+// Whether two ops of one kind have the same attributes.
+bool ty_same_attrs(const ty_op *a, const ty_op *b);
+// Whether nothing needs the op.
+bool ty_is_dead(const ty_op *op);
+
+// The value that stands for `outer` in a closed block of `op`. These give NULL without memory.
+ty_value *ty_capture(ty_op *op, int block, ty_value *outer);
+ty_value *ty_copy_constant(const ty_value *constant, ty_block *block, ty_op *before);

@@ -120,3 +120,24 @@ ty_status ty_specialize(ty_context *context, ty_program *program, const ty_deman
   ty_free(needed);
   return status ? status : narrow_stores(&program->body);
 }
+
+static ty_status pin(ty_value *value) {
+  const char *name = value->name;
+  ty_op *op = ty_op_insert(value->block, value->def->next,
+                           &(ty_args){ty_op_find("identity"), &value, 1, NULL}, ty_type_of(value),
+                           1, &value->def->origin);
+  if (!op) return ty_out_of_memory();
+  ty_value_replace(value, op->out[0]);
+  ty_op_set_operand(op, 0, value);
+  value->name = NULL;
+  return ty_value_set_name(op->out[0], name);
+}
+
+ty_status ty_pin_names(ty_program *program) {
+  for (ty_op *op = program->body.first; op; op = op->next) {
+    if (ty_op_is(op, "input") || ty_op_is(op, "variable") || ty_is_pin(op)) continue;
+    for (int i = 0; i < op->n_out; i++)
+      if (op->out[i]->name && ty_type_of(op->out[i])->kind == TY_DENSE) TY_TRY(pin(op->out[i]));
+  }
+  return TY_OK;
+}

@@ -4,7 +4,8 @@
 
 // Arrays share a store: each sees its first `length` items, so a push on the longest is an append.
 typedef struct store {
-  int64_t count, capacity;
+  _Atomic int64_t count; // loops that run side by side may push on one array
+  int64_t capacity;
   ty_tensor items[];
 } store;
 
@@ -17,16 +18,17 @@ static ty_status new_store(ty_heap *heap, ty_tensor *whole, int64_t capacity, si
   if (capacity > INT64_MAX / 1024) return ty_out_of_memory();
   TY_TRY(ty_buffer_new(heap, sizeof(store) + capacity * sizeof(ty_tensor) + extra, &whole->buffer));
   store *parts = whole->data = whole->buffer->data;
-  parts->count = whole->length = 0;
+  atomic_init(&parts->count, whole->length = 0);
   parts->capacity = capacity;
   whole->buffer->finalize = release_items;
   return TY_OK;
 }
 
+// For a store that nobody else has seen yet.
 static void append(ty_tensor *whole, const ty_tensor *part) {
   store *parts = whole->data;
-  parts->items[parts->count++] = ty_tensor_share(part);
-  whole->length = parts->count;
+  parts->items[whole->length++] = ty_tensor_share(part);
+  atomic_store_explicit(&parts->count, whole->length, memory_order_relaxed);
 }
 
 ty_tensor *ty_tensor_part(const ty_tensor *whole, int64_t index) {
@@ -55,13 +57,17 @@ ty_status ty_array_copy(ty_heap *heap, const ty_tensor *array, int64_t capacity,
 
 ty_status ty_array_push(ty_heap *heap, const ty_tensor *array, const ty_tensor *element,
                         ty_tensor *result) {
-  const store *parts = array->data;
-  if (array->length == parts->count && parts->count < parts->capacity) {
+  store *parts = array->data;
+  int64_t length = array->length;
+  if (length < parts->capacity &&
+      atomic_compare_exchange_strong(&parts->count, &length, length + 1)) {
     result->buffer = ty_buffer_retain(array->buffer);
     result->data = array->data;
-  } else {
-    TY_TRY(ty_array_copy(heap, array, TY_MAX(2 * array->length, 4), result));
+    result->length = length + 1;
+    parts->items[length] = ty_tensor_share(element);
+    return TY_OK;
   }
+  TY_TRY(ty_array_copy(heap, array, TY_MAX(2 * array->length, 4), result));
   append(result, element);
   return TY_OK;
 }

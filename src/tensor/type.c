@@ -131,10 +131,16 @@ bool ty_layout_parse(const char *name, size_t length, ty_layout *layout) {
   return false;
 }
 
+static void write_symbol(ty_text *out, const char *name) {
+  if (name[strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")])
+    ty_text_quote(out, name);
+  else ty_text_add(out, name);
+}
+
 static void write_size(ty_text *out, int64_t size, const char *const *symbols) {
   if (size >= 0) ty_text_printf(out, "%" PRId64, size);
   else if (size == TY_UNKNOWN || !symbols) ty_text_add(out, "?");
-  else if (symbols[ty_symbol_index(size)]) ty_text_add(out, symbols[ty_symbol_index(size)]);
+  else if (symbols[ty_symbol_index(size)]) write_symbol(out, symbols[ty_symbol_index(size)]);
   else ty_text_printf(out, "?%zu", ty_symbol_index(size) + 1);
 }
 

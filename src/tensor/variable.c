@@ -2,12 +2,17 @@
 
 #include "src/base/alloc.h"
 
+static uint64_t next_version(void) {
+  static atomic_uint_fast64_t count;
+  return atomic_fetch_add_explicit(&count, 1, memory_order_relaxed) + 1;
+}
+
 ty_status ty_variable_new(ty_tensor value, ty_variable **variable) {
   if (!(*variable = ty_alloc(sizeof **variable))) {
     ty_tensor_release(&value);
     return ty_out_of_memory();
   }
-  **variable = (ty_variable){.references = 1, .value = value};
+  **variable = (ty_variable){.references = 1, .value = value, .version = next_version()};
   return TY_OK;
 }
 
@@ -29,5 +34,11 @@ ty_status ty_variable_rename(ty_variable *variable, const char *name) {
 void ty_variable_set(ty_variable *variable, ty_tensor value) {
   ty_tensor_release(&variable->value);
   variable->value = value;
+  variable->version = next_version();
   variable->is_unset = false;
+}
+
+void ty_variable_will_change(ty_variable *variable) {
+  ty_buffer_will_change(variable->value.buffer);
+  variable->version = next_version();
 }

@@ -5,8 +5,9 @@
 
 typedef struct ty_variable {
   int references;
-  ty_tensor value; // contiguous
-  char *name;      // what the next program to use it will call it, or NULL
+  ty_tensor value;  // contiguous
+  char *name;       // what the next program to use it will call it, or NULL
+  uint64_t version; // no two values of any variables have the same
   bool is_parameter;
   bool is_unset; // made by the parser, which knows only its type; its data is zeros
 } ty_variable;
@@ -17,3 +18,5 @@ void ty_variable_release(ty_variable *variable);
 ty_status ty_variable_rename(ty_variable *variable, const char *name);
 // Takes the reference that `value` holds.
 void ty_variable_set(ty_variable *variable, ty_tensor value);
+// Announces a write to the data of its value.
+void ty_variable_will_change(ty_variable *variable);

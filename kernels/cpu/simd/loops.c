@@ -1,7 +1,7 @@
 // Turns each line of arithmetic.def into loops, and adds those of `where` and `cast`.
 #include "kernels/cpu/loops.h"
 
-#include "kernels/cpu/simd/maths.h"
+#include "kernels/cpu/simd/library.h"
 
 typedef int8_t i8;
 typedef uint8_t u8, boolean;
@@ -118,6 +118,8 @@ DTYPES(CAST_LOOPS)
 #define TEST_LOOP(In, DTYPE, name, operands, value)                                                \
   SCALAR_LOOP(name##_##In, In, In, u8, operands, value)
 #define REAL VECTOR_LOOP
+#define INLINE REAL
+#define INLINE_F32 REAL
 #define WHOLE(...) INTEGERS(WHOLE_LOOP, __VA_ARGS__)
 #define DIVISION(...) INTEGERS(CHECKED_LOOP, __VA_ARGS__)
 #define TEST(...) NUMBERS(TEST_LOOP, __VA_ARGS__)

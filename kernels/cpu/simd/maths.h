@@ -1,27 +1,9 @@
-// Vector maths. SLEEF gives results within 1 ulp. The three functions that networks spend their
-// time in are inline for f32: exp within 2 ulp, and tanh and erf within 6, or within 8 in plain
-// C, whose multiply-add rounds twice.
+// The vector maths that is inline, and so open to generated code: the three functions of f32 that
+// networks spend their time in. exp is within 2 ulp, and tanh and erf within 6, or within 8 in
+// plain C, whose multiply-add rounds twice.
 #pragma once
 
-#include <sleef.h>
-
 #include "kernels/cpu/simd/simd.h"
-
-#if VECTOR_BYTES == 64
-#define SLEEF_f32(name) Sleef_##name##f16_u10avx512f
-#define SLEEF_f64(name) Sleef_##name##d8_u10avx512f
-#elif VECTOR_BYTES == 32
-#define SLEEF_f32(name) Sleef_##name##f8_u10avx2
-#define SLEEF_f64(name) Sleef_##name##d4_u10avx2
-#else
-#define SLEEF_f32(name) Sleef_##name##f4_u10
-#define SLEEF_f64(name) Sleef_##name##d2_u10
-#endif
-#define SLEEF(name) JOIN(SLEEF_, T)(name)
-
-TY_INLINE vf64 exp_f64(vf64 x) { return SLEEF_f64(exp)(x); }
-TY_INLINE vf64 tanh_f64(vf64 x) { return SLEEF_f64(tanh)(x); }
-TY_INLINE vf64 erf_f64(vf64 x) { return SLEEF_f64(erf)(x); }
 
 // Coefficients go from the constant term up. All are minimax fits of the relative error.
 #define POLYNOMIAL(x, ...)                                                                         \
@@ -76,37 +58,36 @@ TY_INLINE vf32 erf_f32(vf32 x) {
   return saturate(x, x * p / q, 3.9F);
 }
 
-// `maximum` and `minimum` let NaN through. `mod` has the sign of the divisor, as in Lua.
-#define DEFINE_DERIVED(T, libm)                                                                    \
+// `maximum` and `minimum` let NaN through.
+#define DEFINE_EXTREMES(T)                                                                         \
   TY_INLINE v##T maximum_##T(v##T a, v##T b) {                                                     \
     return select_##T((m##T)(a != a), a, larger_##T(a, b));                                        \
   }                                                                                                \
   TY_INLINE v##T minimum_##T(v##T a, v##T b) {                                                     \
     return select_##T((m##T)(a != a), a, smaller_##T(a, b));                                       \
-  }                                                                                                \
-  TY_INLINE v##T mod_##T(v##T a, v##T b) {                                                         \
-    EACH_LANE(T, a, fmod##libm(a[i], b[i]));                                                       \
-    return select_##T((m##T)(((a > 0) & (b < 0)) | ((a < 0) & (b > 0))), a + b, a);                \
   }
 
-DEFINE_DERIVED(f32, f)
-DEFINE_DERIVED(f64, )
+DEFINE_EXTREMES(f32)
+DEFINE_EXTREMES(f64)
 
-// SLEEF's log1p, sinh and cosh give infinity a little too early. Beyond `edge` the argument is
-// moved back into their range, and the result makes up for it.
-#define DEFINE_LARGE(T, edge)                                                                      \
-  TY_INLINE v##T log1p_##T(v##T a) {                                                               \
-    m##T large = (m##T)(a > (T)0x1p120);                                                           \
-    v##T y = SLEEF_##T(log1p)(select_##T(large, a * (T)0x1p-8, a));                                \
-    return select_##T(large, y + (T)(8 * M_LN2), y);                                               \
+// GELU is x times a step from 0 to 1: the normal distribution function, or its likeness in tanh.
+#define GELU_LINEAR 0.79788456080286536 /* sqrt(2 / pi) */
+#define GELU_CUBIC (0.044715 * GELU_LINEAR)
+#define DEFINE_GELU(T)                                                                             \
+  TY_INLINE v##T normal_step_##T(v##T x) {                                                         \
+    return fma_##T(erf_##T(x * (T)0.70710678118654752), splat_##T(0.5F), splat_##T(0.5F));         \
   }                                                                                                \
-  HYPERBOLIC(T, sinh, edge) HYPERBOLIC(T, cosh, edge)
-#define HYPERBOLIC(T, name, edge)                                                                  \
-  TY_INLINE v##T name##_##T(v##T a) {                                                              \
-    m##T large = (m##T)(abs_##T(a) > (edge));                                                      \
-    v##T y = SLEEF_##T(name)(select_##T(large, select_##T((m##T)(a > 0), a - 2, a + 2), a));       \
-    return select_##T(large, y * (T)7.38905609893065023 /* e^2 */, y);                             \
+  TY_INLINE v##T gelu_slope_##T(v##T x) {                                                          \
+    return fma_##T(x * (T)(GELU_LINEAR / 2), exp_##T(x * x * -0.5F), normal_step_##T(x));          \
+  }                                                                                                \
+  TY_INLINE v##T tanh_step_##T(v##T x) {                                                           \
+    v##T inner = x * fma_##T(x * x, splat_##T((T)GELU_CUBIC), splat_##T((T)GELU_LINEAR));          \
+    return fma_##T(tanh_##T(inner), splat_##T(0.5F), splat_##T(0.5F));                             \
+  }                                                                                                \
+  TY_INLINE v##T gelu_tanh_slope_##T(v##T x) {                                                     \
+    v##T step = tanh_step_##T(x);                                                                  \
+    v##T rate = fma_##T(x * x, splat_##T((T)(6 * GELU_CUBIC)), splat_##T((T)(2 * GELU_LINEAR)));   \
+    return fma_##T(step * (1 - step) * x, rate, step);                                             \
   }
 
-DEFINE_LARGE(f32, 88)
-DEFINE_LARGE(f64, 709)
+DEFINE_GELU(f32)

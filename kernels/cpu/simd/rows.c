@@ -1,6 +1,6 @@
 #include "kernels/cpu/rows.h"
 
-#include "kernels/cpu/simd/maths.h"
+#include "kernels/cpu/simd/library.h"
 
 #define T f32
 #include "kernels/cpu/simd/rows.inc"
@@ -9,7 +9,9 @@
 #include "kernels/cpu/simd/rows.inc"
 #undef T
 
+#define FOLDS(way, T)                                                                              \
+  { way##_sum_##T, way##_prod_##T, way##_max_##T, way##_min_##T }
 #define LOOPS(T)                                                                                   \
-  { {fold_sum_##T, fold_prod_##T, fold_max_##T, fold_min_##T}, softmax_##T }
+  { FOLDS(rows, T), FOLDS(columns, T), softmax_##T, layer_norm_##T }
 
 const ty_rows TY_SIMD_NAME(ty_rows) = {LOOPS(f32), LOOPS(f64)};

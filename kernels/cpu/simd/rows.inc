@@ -28,32 +28,54 @@ TY_INLINE T F(fold_run)(ty_fold fold, const T *in, int64_t count) {
   return b[0];
 }
 
-TY_INLINE void F(fold)(ty_fold fold, T *out, const T *in, int64_t count, int64_t step, int64_t width) {
-  if (step == 1) {
-    *out = F(fold_run)(fold, in, count);
-    return;
+TY_INLINE void F(fold_rows)(ty_fold fold, T *out, const T *in, int64_t rows, int64_t step, int64_t width) {
+  for (int64_t row = 0; row < rows && width <= TY_RUN_CHUNK; row++)
+    out[row] = F(fold_run)(fold, in + row * step, width);
+  for (int64_t row = 0; row < rows && width > TY_RUN_CHUNK; row++) {
+    T parts[TY_MOST_RUN_CHUNKS];
+    int count = 0;
+    for (int64_t at = 0; at < width; at += TY_RUN_CHUNK)
+      parts[count++] = F(fold_run)(fold, in + row * step + at, TY_MIN(TY_RUN_CHUNK, width - at));
+    out[row] = F(fold_run)(fold, parts, count);
   }
-  int64_t whole = width / LANES * LANES;
-  int rest = (int)(width - whole);
-  memcpy(out, in, whole * sizeof *out);
-  V last = F(load_part)(in + whole, rest);
-  while (--count) {
-    in += step;
-    for (int64_t i = 0; i < whole; i += LANES)
-      F(store)(out + i, F(combine)(fold, F(load)(out + i), F(load)(in + i)));
-    if (rest) last = F(combine)(fold, last, F(load_part)(in + whole, rest));
+}
+
+// `vectors` is a constant, so that a strip of columns stays in registers all the way down.
+TY_INLINE void F(fold_strip)(ty_fold fold, T *out, const T *in, int64_t rows, int64_t step, bool goes_on, int vectors) {
+  V held[8];
+  for (int v = 0; v < vectors; v++) held[v] = F(load)((goes_on ? out : in) + v * LANES);
+  for (int64_t row = !goes_on; row < rows; row++)
+    for (int v = 0; v < vectors; v++) held[v] = F(combine)(fold, held[v], F(load)(in + row * step + v * LANES));
+  for (int v = 0; v < vectors; v++) F(store)(out + v * LANES, held[v]);
+}
+
+// A few rows at a time, so that each is read in order.
+TY_INLINE void F(fold_columns)(ty_fold fold, T *out, const T *in, int64_t rows, int64_t step, int64_t width, bool goes_on) {
+  for (int64_t few; rows; rows -= few, in += few * step, goes_on = true) {
+    few = width > 32 * LANES ? TY_MIN(rows, 4) : rows;
+    int64_t i = 0;
+    for (; i + 8 * LANES <= width; i += 8 * LANES) F(fold_strip)(fold, out + i, in + i, few, step, goes_on, 8);
+    for (; i + 2 * LANES <= width; i += 2 * LANES) F(fold_strip)(fold, out + i, in + i, few, step, goes_on, 2);
+    for (; i + LANES <= width; i += LANES) F(fold_strip)(fold, out + i, in + i, few, step, goes_on, 1);
+    int rest = (int)(width - i);
+    if (!rest) continue;
+    V last = F(load_part)((goes_on ? out : in) + i, rest);
+    for (int64_t row = !goes_on; row < few; row++) last = F(combine)(fold, last, F(load_part)(in + row * step + i, rest));
+    F(store_part)(out + i, last, rest);
   }
-  F(store_part)(out + whole, last, rest);
 }
 
 #define FOLD(name, which) \
-  static void F(name)(void *out, const void *in, int64_t count, int64_t step, int64_t width) { \
-    F(fold)(which, out, in, count, step, width); \
+  static void F(rows_##name)(void *out, const void *in, int64_t rows, int64_t step, int64_t width) { \
+    F(fold_rows)(which, out, in, rows, step, width); \
+  } \
+  static void F(columns_##name)(void *out, const void *in, int64_t rows, int64_t step, int64_t width, bool goes_on) { \
+    F(fold_columns)(which, out, in, rows, step, width, goes_on); \
   }
-FOLD(fold_sum, TY_FOLD_SUM)
-FOLD(fold_prod, TY_FOLD_PROD)
-FOLD(fold_max, TY_FOLD_MAX)
-FOLD(fold_min, TY_FOLD_MIN)
+FOLD(sum, TY_FOLD_SUM)
+FOLD(prod, TY_FOLD_PROD)
+FOLD(max, TY_FOLD_MAX)
+FOLD(min, TY_FOLD_MIN)
 #undef FOLD
 
 // A row of all -inf gives zeros, or their logarithm.
@@ -79,4 +101,56 @@ static void F(softmax)(void *to, const void *from, int64_t count, bool logarithm
   for (int64_t i = 0; i < whole; i += LANES)
     F(store)(out + i, logarithm ? F(load)(out + i) - scale : F(load)(out + i) * scale);
   F(store_part)(out + whole, logarithm ? last - scale : last_power * scale, rest);
+}
+
+TY_INLINE T F(squares_about)(const T *in, int64_t count, V centre) {
+  V sums[4] = {0};
+  for (; count >= 4 * LANES; count -= 4 * LANES, in += 4 * LANES)
+    for (int v = 0; v < 4; v++) {
+      V x = F(load)(in + v * LANES) - centre;
+      sums[v] = F(fma)(x, x, sums[v]);
+    }
+  for (; count > 0; count -= LANES, in += LANES) {
+    V x = (count >= LANES ? F(load)(in) : F(load_padded)(in, (int)count, centre)) - centre;
+    sums[0] = F(fma)(x, x, sums[0]);
+  }
+  return F(total)((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+TY_INLINE void F(normalise)(T *out, const T *in, int64_t width, V mean, V scale, const T *weight, const T *bias) {
+  int64_t i = 0;
+#pragma GCC unroll 4
+  for (; i + LANES <= width; i += LANES) {
+    V y = (F(load)(in + i) - mean) * scale;
+    F(store)(out + i, bias ? F(fma)(y, F(load)(weight + i), F(load)(bias + i)) : weight ? y * F(load)(weight + i) : y);
+  }
+  int rest = (int)(width - i);
+  if (!rest) return;
+  V y = (F(load_part)(in + i, rest) - mean) * scale, by = weight ? F(load_part)(weight + i, rest) : K(1);
+  F(store_part)(out + i, bias ? F(fma)(y, by, F(load_part)(bias + i, rest)) : y * by, rest);
+}
+
+// Short rows go several at a time through each phase, so that their waits overlap.
+static void F(layer_norm)(void *to, const void *from, int64_t rows, const ty_row_norm *norm) {
+  enum { MOST = 8 };
+  const int64_t width = norm->width, group = TY_MIN(TY_CEIL_DIV(1024, width), MOST);
+  for (int64_t top = 0; top < rows; top += group) {
+    const T *in = (const T *)from + top * width;
+    int64_t count = TY_MIN(group, rows - top);
+    T means[MOST], scales[MOST];
+    for (int64_t row = 0; row < count; row++) {
+      double sum = 0;
+      for (int64_t at = 0; at < width; at += TY_RUN_CHUNK)
+        sum += F(fold_run)(TY_FOLD_SUM, in + row * width + at, TY_MIN(TY_RUN_CHUNK, width - at));
+      means[row] = (T)(sum / (double)width);
+    }
+    for (int64_t row = 0; row < count; row++) {
+      double sum = 0;
+      for (int64_t at = 0; at < width; at += TY_RUN_CHUNK)
+        sum += F(squares_about)(in + row * width + at, TY_MIN(TY_RUN_CHUNK, width - at), K(means[row]));
+      scales[row] = (T)(1 / sqrt(sum / (double)width + norm->eps));
+    }
+    for (int64_t row = 0; row < count; row++)
+      F(normalise)((T *)to + (top + row) * width, in + row * width, width, K(means[row]), K(scales[row]), norm->weight, norm->bias);
+  }
 }

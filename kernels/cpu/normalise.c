@@ -1,4 +1,4 @@
-// softmax and log_softmax along the last axis.
+// softmax, log_softmax and layer_norm, which each normalise the last axis.
 #include "kernels/cpu/rows.h"
 
 typedef struct job {
@@ -29,8 +29,30 @@ static ty_status run(const ty_call *call, bool logarithm) {
 static ty_status run_softmax(ty_call *call) { return run(call, false); }
 static ty_status run_log_softmax(ty_call *call) { return run(call, true); }
 
+static void normalise_rows(void *arg, int64_t begin, int64_t end, int worker) {
+  const ty_call *call = arg;
+  const ty_type *type = &call->in[0]->type;
+  ty_row_norm norm = {call->n_in > 1 ? call->in[1]->data : NULL,
+                      call->n_in > 2 ? call->in[2]->data : NULL, type->shape[type->rank - 1],
+                      call->attrs[0].f};
+  int64_t at = begin * norm.width * ty_dtype_size(type->dtype);
+  ty_row_loops_for(call->runtime->isa, type->dtype)
+      ->layer_norm((char *)call->out[0]->data + at, (const char *)call->in[0]->data + at,
+                   end - begin, &norm);
+}
+
+static ty_status run_layer_norm(ty_call *call) {
+  const ty_type *type = &call->in[0]->type;
+  int64_t width = type->shape[type->rank - 1];
+  if (width)
+    ty_parallel(call->runtime->threads, ty_numel(type) / width, ty_grain(2 * width + 32),
+                normalise_rows, call);
+  return TY_OK;
+}
+
 const ty_kernel ty_cpu_softmax_kernels[] = {
     {"softmax", "cpu", TY_FLOATS, .run = run_softmax},
     {"log_softmax", "cpu", TY_FLOATS, .run = run_log_softmax},
+    {"layer_norm", "cpu", TY_FLOATS, .run = run_layer_norm},
     {0},
 };

@@ -1,0 +1,10 @@
+# Writes OUTPUT, a C file that holds the headers in HEADERS as one string, for generated code.
+set(text "")
+foreach(header ${HEADERS})
+  file(READ ${header} part)
+  string(APPEND text "${part}")
+endforeach()
+string(REGEX REPLACE "#pragma once\n|#include \"[^\n]*\n" "" text "${text}")
+string(HEX "${text}" bytes)
+string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
+file(WRITE ${OUTPUT} "const char ty_cpu_prelude[] = {${bytes}0};\n")

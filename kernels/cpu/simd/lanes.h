@@ -1,0 +1,43 @@
+// How generated code moves elements to and from vectors. Each function takes the element at which
+// to begin, and how many are left: it touches no more than that.
+#pragma once
+
+#include "kernels/cpu/simd/simd.h"
+
+#define DEFINE_LANES(T)                                                                            \
+  typedef uint8_t bytes_##T __attribute__((vector_size(LANES_##T)));                               \
+  TY_INLINE v##T spread_real_##T(const char *from) { return splat_##T(*(const T *)from); }         \
+  TY_INLINE m##T spread_mask_##T(const char *from) { return (m##T){0} - (*from != 0); }            \
+  TY_INLINE v##T read_real_##T(const char *from, int64_t at, int64_t left) {                       \
+    return left >= LANES_##T ? load_##T((const T *)from + at)                                      \
+                             : load_part_##T((const T *)from + at, (int)left);                     \
+  }                                                                                                \
+  TY_INLINE void write_real_##T(char *to, int64_t at, int64_t left, v##T a) {                      \
+    if (left >= LANES_##T) store_##T((T *)to + at, a);                                             \
+    else store_part_##T((T *)to + at, a, (int)left);                                               \
+  }                                                                                                \
+  TY_INLINE m##T read_mask_##T(const char *from, int64_t at, int64_t left) {                       \
+    bytes_##T bytes = {0};                                                                         \
+    if (left >= LANES_##T) memcpy(&bytes, from + at, LANES_##T);                                   \
+    else memcpy(&bytes, from + at, left);                                                          \
+    return __builtin_convertvector(bytes, m##T) != 0;                                              \
+  }                                                                                                \
+  TY_INLINE void write_mask_##T(char *to, int64_t at, int64_t left, m##T mask) {                   \
+    bytes_##T bytes = __builtin_convertvector(-mask, bytes_##T);                                   \
+    if (left >= LANES_##T) memcpy(to + at, &bytes, LANES_##T);                                     \
+    else memcpy(to + at, &bytes, left);                                                            \
+  }
+
+DEFINE_LANES(f32)
+DEFINE_LANES(f64)
+
+TY_INLINE vf32 spread_bf16_f32(const char *from) {
+  return (vf32)((vu32){0} + ((uint32_t) * (const uint16_t *)from << 16));
+}
+
+TY_INLINE vf32 read_bf16_f32(const char *from, int64_t at, int64_t left) {
+  uint16_t __attribute__((vector_size(VECTOR_BYTES / 2))) halves = {0};
+  if (left >= LANES_f32) memcpy(&halves, from + 2 * at, sizeof halves);
+  else memcpy(&halves, from + 2 * at, 2 * left);
+  return (vf32)(__builtin_convertvector(halves, vu32) << 16);
+}

@@ -1,0 +1,97 @@
+// What all dialects share: the formula of each loop, and the statements of a stage.
+#include "kernels/fused/generate.h"
+
+#include <pthread.h>
+
+enum { MOST_LOOPS = 1024, F32 = TY_DTYPE_BIT(TY_F32), BOOL = TY_DTYPE_BIT(TY_BOOL) };
+
+// In generated code a bool is a mask, and a bf16 is widened as it is loaded.
+static const struct formula {
+  const char *name;
+  unsigned operands, results; // sets of dtypes
+  const char *text;
+} formulas[] = {
+#define INLINE(name, operands, ...) {#name, TY_FLOATS, TY_FLOATS, #__VA_ARGS__},
+#define INLINE_F32(name, operands, ...) {#name, F32, F32, #__VA_ARGS__},
+#define TEST(name, operands, ...) {#name, TY_FLOATS, BOOL, "(M)(" #__VA_ARGS__ ")"},
+#define REAL(...)
+#define WHOLE(...)
+#define DIVISION(...)
+#include "kernels/cpu/simd/arithmetic.def"
+    {"where", TY_FLOATS, TY_FLOATS, "F(select)(a, b, c)"},
+    {"cast", BOOL, TY_FLOATS, "F(select)(a, K(1), K(0))"},
+    {"cast", TY_DTYPE_BIT(TY_BF16), F32, "a"},
+    {"band", BOOL, BOOL, "a & b"},
+    {"bor", BOOL, BOOL, "a | b"},
+    {"bxor", BOOL, BOOL, "a ^ b"},
+};
+
+static const char *by_loop[MOST_LOOPS];
+
+static void index_formulas(void) {
+  for (int i = 0; i < TY_MIN(ty_loops_plain.count, MOST_LOOPS); i++) {
+    const ty_loop_entry *loop = ty_loop_at(TY_ISA_PLAIN, i);
+    for (const struct formula *f = formulas; f < formulas + TY_COUNT(formulas); f++)
+      if (f->operands & TY_DTYPE_BIT(loop->operand) && f->results & TY_DTYPE_BIT(loop->result) &&
+          strcmp(f->name, loop->name) == 0)
+        by_loop[i] = f->text;
+  }
+}
+
+static const char *formula_of(const ty_tile_step *step) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, index_formulas);
+  return step->loop != TY_NO_LOOP && step->loop < MOST_LOOPS ? by_loop[step->loop] : NULL;
+}
+
+ty_dtype ty_lanes_of(const ty_tile_step *step) {
+  if (!formula_of(step)) return TY_BOOL;
+  return step->dtype == TY_BOOL ? ty_loop_at(TY_ISA_PLAIN, step->loop)->operand : step->dtype;
+}
+
+bool ty_can_generate(const ty_tile_step *step, ty_dtype lanes) {
+  return formula_of(step) && (ty_lanes_of(step) == lanes || ty_lanes_of(step) == TY_BOOL);
+}
+
+static ty_dtype dtype_of(const ty_tile_program *program, int value) {
+  return value < program->n_steps ? program->steps[value].dtype
+                                  : program->inputs[value - program->n_steps].dtype;
+}
+
+ty_dtype ty_stage_dtype(const ty_tile_plan *plan, const ty_stage *stage, int position) {
+  return dtype_of(plan->program, stage->values[position]);
+}
+
+// Values are named by their order in the stage, so that equal stages have equal text.
+static void write_value(ty_text *out, const ty_stage *stage, int value, int copy) {
+  int count = stage->n_operands + stage->n_results, at = 0;
+  while (at < count && stage->values[at] != value) at++;
+  while (at >= count && stage->steps[at - count] != value) at++;
+  ty_text_printf(out, "x%d_%d", at, copy);
+}
+
+static const char *type_of(const ty_tile_program *program, int value) {
+  return dtype_of(program, value) == TY_BOOL ? "M" : "V";
+}
+
+static void write_step(ty_text *out, const ty_tile_program *program, const ty_stage *stage,
+                       int index, int copy) {
+  const ty_tile_step *step = &program->steps[index];
+  ty_text_printf(out, "      %s ", type_of(program, index));
+  write_value(out, stage, index, copy);
+  ty_text_add(out, "; {");
+  for (int k = 0; k < step->n_operands; k++) {
+    ty_text_printf(out, " %s %c = ", type_of(program, step->operands[k]), 'a' + k);
+    write_value(out, stage, step->operands[k], copy);
+    ty_text_add(out, ";");
+  }
+  ty_text_add(out, " ");
+  write_value(out, stage, index, copy);
+  ty_text_printf(out, " = %s; }\n", formula_of(step));
+}
+
+void ty_write_formulas(ty_text *out, const ty_tile_plan *plan, const ty_stage *stage, int copies) {
+  for (int i = 0; i < stage->n_steps; i++)
+    for (int copy = 0; copy < copies; copy++)
+      write_step(out, plan->program, stage, stage->steps[i], copy);
+}

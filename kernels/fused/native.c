@@ -1,0 +1,213 @@
+#include "kernels/fused/native.h"
+
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "kernels/fused/cache.h"
+#include "kernels/fused/compiler.h"
+#include "kernels/fused/generate.h"
+#include "src/base/map.h"
+
+enum { MOST_KERNELS = 4096, LARGEST_BATCH = 64, GATHERING_MILLISECONDS = 20 };
+
+typedef struct kernel {
+  ty_code code;
+  ty_isa isa;
+  char name[TY_CACHE_NAME];
+  char *source; // until it is settled
+  void *library;
+  struct kernel *next;
+} kernel;
+
+struct ty_native {
+  pthread_mutex_t lock;
+  pthread_cond_t settled;
+  pid_t process;
+  pthread_t thread;
+  bool is_working, must_join, waits;
+  atomic_bool stopping;
+  ty_map known;
+  kernel *first, **end; // all, in the order of asking
+  kernel *next;         // the first that is not settled
+  ty_native_counts counts;
+};
+
+static void reset_threads(ty_native *n) {
+  pthread_mutex_init(&n->lock, NULL);
+  pthread_cond_init(&n->settled, NULL);
+  n->process = getpid();
+  n->is_working = n->must_join = false;
+}
+
+// The child of a fork has neither the thread nor the lock that it may have held.
+static void lock(ty_native *n) {
+  if (n->process != getpid()) reset_threads(n);
+  pthread_mutex_lock(&n->lock);
+}
+
+static void unlock(ty_native *n) { pthread_mutex_unlock(&n->lock); }
+
+ty_native *ty_native_new(void) {
+  ty_native *n = ty_alloc_zeroed(1, sizeof *n);
+  if (n) reset_threads(n), n->end = &n->first;
+  return n;
+}
+
+void ty_native_free(ty_native *n) {
+  if (!n) return;
+  atomic_store(&n->stopping, true);
+  if (n->must_join && n->process == getpid()) pthread_join(n->thread, NULL);
+  for (kernel *k = n->first, *next; k; k = next) {
+    next = k->next;
+    if (k->library) dlclose(k->library);
+    ty_free(k->source);
+    ty_free(k);
+  }
+  ty_map_free(&n->known);
+  ty_free(n);
+}
+
+void ty_native_set_waiting(ty_native *n, bool waits) { n->waits = waits; }
+bool ty_native_waits(const ty_native *n) { return n->waits; }
+
+ty_native_counts ty_native_count(ty_native *n) {
+  lock(n);
+  ty_native_counts counts = n->counts;
+  unlock(n);
+  return counts;
+}
+
+static bool load(kernel *k, const char *path) {
+  if (!(k->library = dlopen(path, RTLD_NOW | RTLD_LOCAL))) return false;
+  void *symbol = dlsym(k->library, k->name);
+  memcpy(&k->code.run, &symbol, sizeof symbol);
+  if (!symbol) dlclose(k->library), k->library = NULL;
+  return symbol != NULL;
+}
+
+// Those of the batch that the cache lacked become one library, which is kept under each name.
+static int build(ty_native *n, const ty_cache *cache, kernel **batch, int count) {
+  ty_text source = {0};
+  ty_text_add(&source, ty_cpu_dialect.prelude);
+  for (int i = 0; i < count; i++)
+    ty_text_printf(&source, "#define KERNEL %s\n%s#undef KERNEL\n", batch[i]->name,
+                   batch[i]->source);
+  ty_draft draft;
+  int built = 0;
+  if (!source.failed && ty_draft_open(cache, &draft)) {
+    bool is_whole = ty_compile(&source, batch[0]->isa, draft.folder, draft.library, &n->stopping) &&
+                    ty_draft_seal(&draft);
+    for (int i = 0; i < count && is_whole; i++)
+      if (load(batch[i], draft.library)) built++, ty_cache_keep(cache, &draft, batch[i]->name);
+    ty_draft_close(&draft);
+  }
+  ty_text_free(&source);
+  return built;
+}
+
+static ty_native_counts settle(ty_native *n, kernel *const *batch, int count) {
+  ty_cache cache;
+  kernel *missing[LARGEST_BATCH];
+  int n_missing = 0;
+  ty_cache_open(&cache);
+  for (int i = 0; i < count; i++) {
+    char path[TY_CACHE_PATH];
+    if (!ty_cache_find(&cache, batch[i]->name, path) || !load(batch[i], path))
+      missing[n_missing++] = batch[i];
+    else atomic_store(&batch[i]->code.is_settled, true);
+  }
+  int built = n_missing ? build(n, &cache, missing, n_missing) : 0;
+  if (built) ty_cache_prune(&cache);
+  return (ty_native_counts){built, count - n_missing, n_missing - built};
+}
+
+// The kernels of a program grow hot at about the same time, and starting the compiler costs more
+// than compiling one; so the thread lets a few gather.
+static void *work(void *native) {
+  ty_native *n = native;
+  ty_pause(GATHERING_MILLISECONDS, &n->stopping);
+  lock(n);
+  while (n->next && !atomic_load(&n->stopping)) {
+    kernel *batch[LARGEST_BATCH];
+    int count = 0;
+    for (kernel *k = n->next; k && k->isa == n->next->isa && count < LARGEST_BATCH; k = k->next)
+      batch[count++] = k;
+    unlock(n);
+    ty_native_counts counts = settle(n, batch, count);
+    lock(n);
+    n->counts.built += counts.built, n->counts.cached += counts.cached;
+    n->counts.failed += counts.failed;
+    for (; count--; n->next = n->next->next) {
+      ty_free(n->next->source);
+      n->next->source = NULL;
+      atomic_store(&n->next->code.is_settled, true);
+    }
+    pthread_cond_broadcast(&n->settled);
+  }
+  n->is_working = false;
+  unlock(n);
+  return NULL;
+}
+
+// Signals stay with the host.
+static void start_working(ty_native *n) {
+  if (n->is_working || !n->next) return;
+  if (n->must_join) pthread_join(n->thread, NULL);
+  sigset_t all, old;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &old);
+  n->is_working = n->must_join = pthread_create(&n->thread, NULL, work, n) == 0;
+  pthread_sigmask(SIG_SETMASK, &old, NULL);
+}
+
+static bool has_name(const void *k, const void *name) {
+  return strcmp(((const kernel *)k)->name, name) == 0;
+}
+
+static kernel *add(ty_native *n, uint64_t key, kernel wanted, const char *source) {
+  kernel *k = n->known.count < MOST_KERNELS ? ty_alloc(sizeof *k) : NULL;
+  if (!k) return NULL;
+  *k = wanted;
+  if (!(k->source = ty_strdup(source)) || !ty_map_add(&n->known, key, k)) {
+    ty_free(k->source);
+    ty_free(k);
+    return NULL;
+  }
+  *n->end = k;
+  n->end = &k->next;
+  if (!n->next) n->next = k;
+  return k;
+}
+
+// Its name is a digest of all that the code depends on.
+const ty_code *ty_native_request(ty_native *n, ty_isa isa, const char *source) {
+  uint64_t digest[2];
+  for (int i = 0; i < 2; i++) {
+    digest[i] = ty_hash_string(ty_compiler_digest(isa, i), ty_cpu_dialect.prelude);
+    digest[i] = ty_hash_string(digest[i], source);
+  }
+  kernel wanted = {.isa = isa};
+  snprintf(wanted.name, sizeof wanted.name, "k%016" PRIx64 "%016" PRIx64, digest[0], digest[1]);
+  lock(n);
+  kernel *k = ty_map_find(&n->known, digest[0], has_name, wanted.name);
+  if (!k) k = add(n, digest[0], wanted, source);
+  start_working(n);
+  unlock(n);
+  return k ? &k->code : NULL;
+}
+
+bool ty_native_is_ready(ty_native *n, const ty_code *code) {
+  if (!code) return false;
+  if (n->waits) {
+    lock(n);
+    start_working(n);
+    while (n->is_working && ((const kernel *)code)->source)
+      pthread_cond_wait(&n->settled, &n->lock);
+    unlock(n);
+  }
+  return atomic_load(&code->is_settled) && code->run;
+}

@@ -1,0 +1,127 @@
+// Laying a fused group over its elements: the length of a row, the place of each value, and tasks.
+#include "kernels/fused/plan.h"
+
+enum { SHORTEST_ROW = 16, SHORTEST_RAGGED_ROW = 48, TASK_ELEMENTS = 4096, COLUMN_STRIP = 1024 };
+
+static int64_t run_of(const ty_walk *walk) { return walk->shape[walk->rank - 1]; }
+static int64_t stride_of(const ty_walk *walk) { return walk->strides[walk->rank - 1]; }
+static bool is_dense_or_constant(const ty_walk *walk) { return (uint64_t)stride_of(walk) <= 1; }
+
+// The longest run in which every input that is worth reading in place is regular.
+static int64_t choose_row(const ty_tile_program *program) {
+  int64_t row = program->elements;
+  for (int i = 0; i < program->n_inputs; i++) {
+    int64_t run = run_of(&program->inputs[i].walk);
+    if (is_dense_or_constant(&program->inputs[i].walk) && run < row && row % run == 0 &&
+        run >= (run % SHORTEST_ROW ? SHORTEST_RAGGED_ROW : SHORTEST_ROW))
+      row = run;
+  }
+  return row;
+}
+
+static bool is_folded(const ty_tile_program *program, int value) {
+  for (int i = 0; i < program->n_steps; i++)
+    if (program->steps[i].loop == TY_NO_LOOP && program->steps[i].operands[0] == value) return true;
+  return false;
+}
+
+static ty_place in_register(const ty_tile_plan *p, ty_level level, ty_dtype dtype) {
+  int64_t item = ty_dtype_size(dtype);
+  return (ty_place){.level = level,
+                    .item = item,
+                    .row_step = level == TY_PER_ELEMENT ? item * p->row : item,
+                    .column_step = level == TY_PER_ROW ? 0 : item};
+}
+
+static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
+
+// What cannot be read where it lies keeps its register, and is gathered into that.
+static ty_status place_input(ty_tile_plan *p, ty_arena *arena, int value) {
+  const ty_tile_input *input = &p->program->inputs[value - p->program->n_steps];
+  ty_walk walk = input->walk;
+  ty_place *place = &p->places[value];
+  *place = in_register(p, input->level, input->dtype);
+  place->index = input->operand;
+  if (!is_dense_or_constant(&walk)) return TY_OK;
+  if (input->level == TY_PER_ROW) {
+    if (walk.rank == 1) place->home = TY_IN_OPERAND, place->row_step *= stride_of(&walk);
+    return TY_OK;
+  }
+  if (run_of(&walk) % p->row || (!stride_of(&walk) && is_folded(p->program, value))) return TY_OK;
+  place->home = TY_IN_OPERAND;
+  place->column_step *= stride_of(&walk);
+  walk.shape[walk.rank - 1] /= p->row;
+  walk.strides[walk.rank - 1] *= p->row;
+  if (walk.rank > 1 && run_of(&walk) == 1) walk.rank--;
+  place->row_step = stride_of(&walk) * place->item;
+  if (walk.rank == 1) return TY_OK;
+  p->period = common_divisor(p->period, run_of(&walk));
+  return (place->rows = ty_arena_copy(arena, &walk, sizeof walk)) ? TY_OK : ty_out_of_memory();
+}
+
+// Folds are cut as the kernels of reductions cut them, so fusion does not change their bits.
+static void cut_into_tasks(ty_tile_plan *p) {
+  const ty_tile_program *program = p->program;
+  bool whole_rows = false;
+  for (const ty_tile_step *step = program->steps; step < program->steps + program->n_steps;
+       step++) {
+    p->folds_rows |= step->loop == TY_NO_LOOP && step->level == TY_PER_ROW;
+    p->folds_columns |= step->level == TY_PER_COLUMN;
+    whole_rows |= step->loop != TY_NO_LOOP && step->level == TY_PER_ROW;
+    for (int k = 0; k < step->n_operands; k++)
+      whole_rows |= p->places[step->operands[k]].level == TY_PER_ROW;
+  }
+  int64_t widest = whole_rows         ? p->row
+                   : p->folds_rows    ? TY_RUN_CHUNK
+                   : p->folds_columns ? COLUMN_STRIP
+                                      : TASK_ELEMENTS;
+  p->task_columns = TY_MIN(p->row, widest);
+  p->task_rows = p->folds_columns ? TY_ROW_CHUNK : TY_MAX(TASK_ELEMENTS / p->task_columns, 1);
+  p->task_rows = TY_MIN(p->task_rows, p->rows);
+  p->column_tasks = TY_CEIL_DIV(p->row, p->task_columns);
+  p->tasks = TY_CEIL_DIV(p->rows, p->task_rows) * p->column_tasks;
+  p->grain = ty_grain(p->task_rows * p->task_columns * program->n_steps / 2);
+  p->has_partials =
+      (p->folds_rows && p->column_tasks > 1) || (p->folds_columns && p->task_rows < p->rows);
+}
+
+ty_status ty_tile_plan_make(ty_tile_plan *p, const ty_call *call) {
+  const ty_tile_program *program = p->program;
+  if (!(p->places = TY_NEW(call->arena, ty_place, program->n_steps + program->n_inputs)))
+    return ty_out_of_memory();
+  p->row = program->row ? program->row : choose_row(program);
+  p->period = p->rows = program->elements / p->row;
+  for (int i = 0; i < program->n_steps; i++)
+    p->places[i] = in_register(p, program->steps[i].level, program->steps[i].dtype);
+  for (int i = 0; i < program->n_inputs; i++)
+    TY_TRY(place_input(p, call->arena, program->n_steps + i));
+  for (int i = 0; i < call->n_out; i++) {
+    ty_place *place = &p->places[program->outputs[i]];
+    if (program->outputs[i] < program->n_steps) place->home = TY_IN_RESULT, place->index = i;
+  }
+  cut_into_tasks(p);
+  p->schedule = &p->interpreted;
+  return ty_tile_schedule(p, call, false, &p->interpreted);
+}
+
+// The last stage that has the value among its operands, or among its results; -1 if none has.
+static int find_stage(const ty_schedule *schedule, int value, bool as_result) {
+  for (int i = schedule->n_stages - 1; i >= 0; i--) {
+    const ty_stage *stage = &schedule->stages[i];
+    const int *values = stage->values + (as_result ? stage->n_operands : 0);
+    for (int k = 0; k < (as_result ? stage->n_results : stage->n_operands); k++)
+      if (values[k] == value) return i;
+  }
+  return -1;
+}
+
+bool ty_tile_is_read_before(const ty_tile_plan *p, int input, int value) {
+  const ty_place *from = &p->places[input], *to = &p->places[value];
+  bool lines_up = p->program->elements == 1 || (from->column_step == to->column_step &&
+                                                (from->row_step == to->row_step || p->rows == 1));
+  if (from->home != TY_IN_OPERAND || from->rows || from->item != to->item || !lines_up ||
+      from->level != TY_PER_ELEMENT || to->level != TY_PER_ELEMENT)
+    return false;
+  return find_stage(&p->interpreted, input, false) <= find_stage(&p->interpreted, value, true) &&
+         find_stage(&p->generated, input, false) <= find_stage(&p->generated, value, true);
+}

@@ -1,0 +1,144 @@
+#include "kernels/fused/run.h"
+
+#include <limits.h>
+
+// Where each value of a block begins, and the bytes from one of its rows to the next.
+typedef struct block {
+  ty_area area;
+  char *at[TY_TILE_VALUES];
+  int64_t step[TY_TILE_VALUES];
+} block;
+
+static char *operand_data(const ty_tile_job *j, int operand) {
+  return operand == TY_FROM_PRODUCT ? j->plan->product_result.data : j->call->in[operand]->data;
+}
+
+static void locate(const ty_tile_job *j, block *b, char *scratch) {
+  const ty_schedule *schedule = j->plan->schedule;
+  for (int i = 0; i < schedule->n_stored; i++) {
+    int value = schedule->stored[i];
+    const ty_place *place = &j->plan->places[value];
+    if (place->home == TY_IN_REGISTER) {
+      b->at[value] = scratch + schedule->offsets[value];
+      b->step[value] = place->item * (place->level == TY_PER_ROW ? 1 : b->area.columns);
+      continue;
+    }
+    char *data =
+        place->home == TY_IN_RESULT ? j->results[place->index] : operand_data(j, place->index);
+    int64_t down = place->rows                     ? ty_walk_offset(place->rows, b->area.top)
+                   : place->level == TY_PER_COLUMN ? 0
+                                                   : b->area.top * place->row_step;
+    b->at[value] = data + down + b->area.left * place->column_step;
+    b->step[value] = place->row_step;
+  }
+}
+
+static void gather(const ty_tile_job *j, const block *b, int value, int64_t rows, int64_t count) {
+  const ty_tile_program *program = j->plan->program;
+  const ty_tile_input *input = &program->inputs[value - program->n_steps];
+  int64_t first =
+      input->level == TY_PER_ROW ? b->area.top : b->area.top * j->plan->row + b->area.left;
+  for (int64_t i = 0; i < rows; i++)
+    ty_walk_read(&input->walk, operand_data(j, input->operand), first + i * j->plan->row, count,
+                 b->at[value] + i * b->step[value]);
+}
+
+static void note_failure(ty_tile_job *j, int step) {
+  for (int seen = INT_MAX; step < seen;)
+    if (atomic_compare_exchange_weak(&j->failed, &seen, step)) break;
+}
+
+// After a failure the other steps still run, on whatever is there: an earlier one may fail too.
+static void run_loop(ty_tile_job *j, const block *b, const ty_stage *stage, int64_t rows,
+                     int64_t count) {
+  int result = stage->values[stage->n_operands];
+  for (int64_t i = 0; i < rows; i++) {
+    const void *operands[TY_LOOP_OPERANDS] = {NULL};
+    for (int k = 0; k < stage->n_operands; k++)
+      operands[k] = b->at[stage->values[k]] + i * b->step[stage->values[k]];
+    if (!stage->loop(b->at[result] + i * b->step[result], operands, stage->uniform, count))
+      note_failure(j, result);
+  }
+}
+
+static void run_generated(const block *b, const ty_stage *stage, int64_t rows, int64_t count) {
+  char *at[TY_TILE_VALUES];
+  int64_t step[TY_TILE_VALUES];
+  for (int k = 0; k < stage->n_operands + stage->n_results; k++)
+    at[k] = b->at[stage->values[k]], step[k] = b->step[stage->values[k]];
+  stage->code->run(at, step, rows, count);
+}
+
+// Partial results are [rows, tasks across] or [tasks down, columns].
+static void run_fold(const ty_tile_job *j, const block *b, const ty_stage *stage) {
+  const ty_tile_plan *p = j->plan;
+  int operand = stage->values[0], result = stage->values[1];
+  const ty_tile_step *step = &p->program->steps[result];
+  const ty_row_loops *loops = ty_row_loops_for(j->call->runtime->isa, step->dtype);
+  int64_t item = p->places[result].item, spacing = b->step[operand] / item;
+  ty_area a = b->area;
+  char *to = b->at[result];
+  if (stage->level == TY_PER_COLUMN) {
+    loops->columns[step->fold](to + a.top / p->task_rows * p->row * item, b->at[operand], a.rows,
+                               spacing, a.columns, a.top % p->task_rows != 0);
+    return;
+  }
+  if (p->column_tasks > 1) to += (a.top * (p->column_tasks - 1) + a.left / p->task_columns) * item;
+  loops->rows[step->fold](to, b->at[operand], a.rows, spacing, a.columns);
+}
+
+static void run_block(ty_tile_job *j, block *b, char *scratch) {
+  const ty_schedule *schedule = j->plan->schedule;
+  bool has_whole_rows = b->area.columns == j->plan->row;
+  locate(j, b, scratch);
+  for (const ty_stage *stage = schedule->stages, *end = stage + schedule->n_stages; stage < end;
+       stage++) {
+    int64_t rows = b->area.rows, count = b->area.columns;
+    if (stage->level == TY_PER_ROW) count = rows, rows = 1;
+    else if (stage->is_flat && has_whole_rows) count *= rows, rows = 1;
+    switch (stage->kind) {
+    case TY_GENERATED: run_generated(b, stage, rows, count); break;
+    case TY_LOOP: run_loop(j, b, stage, rows, count); break;
+    case TY_FOLD: run_fold(j, b, stage); break;
+    case TY_GATHER: gather(j, b, stage->values[0], rows, count); break;
+    }
+  }
+}
+
+static void run_area(ty_tile_job *j, ty_area area, char *scratch) {
+  const ty_tile_plan *p = j->plan;
+  int64_t most = p->schedule->block, width = TY_MIN(area.columns, most);
+  int64_t height = area.rows * width <= most ? area.rows : most / width;
+  int64_t bottom = area.top + area.rows, right = area.left + area.columns;
+  if (p->schedule->scratch_bytes) height = TY_MIN(height, TY_MOST_BLOCK_ROWS);
+  block b;
+  for (int64_t top = area.top, rows; top < bottom; top += rows) {
+    rows = TY_MIN(height, bottom - top);
+    if (p->period < p->rows) rows = TY_MIN(rows, p->period - top % p->period);
+    for (int64_t left = area.left; left < right; left += width) {
+      b.area = (ty_area){top, left, rows, TY_MIN(width, right - left)};
+      run_block(j, &b, scratch);
+    }
+  }
+}
+
+void ty_tile_run_tasks(void *job, int64_t begin, int64_t end, int worker) {
+  ty_tile_job *j = job;
+  const ty_tile_plan *p = j->plan;
+  _Alignas(TY_ALIGNMENT) char stack[TY_STACK_SCRATCH];
+  char *scratch = j->scratch ? j->scratch + worker * p->schedule->scratch_bytes : stack;
+  int64_t top = begin ? begin / p->column_tasks * p->task_rows : 0,
+          left = begin ? begin % p->column_tasks * p->task_columns : 0;
+  for (int64_t i = begin; i < end; i++) {
+    run_area(j,
+             (ty_area){top, left, TY_MIN(p->task_rows, p->rows - top),
+                       TY_MIN(p->task_columns, p->row - left)},
+             scratch);
+    if ((left += p->task_columns) >= p->row) top += p->task_rows, left = 0;
+  }
+}
+
+void ty_tile_run_epilogue(const ty_epilogue *job, ty_area area) {
+  _Alignas(TY_ALIGNMENT) char scratch[TY_STACK_SCRATCH];
+  run_area((ty_tile_job *)job, area, scratch);
+}

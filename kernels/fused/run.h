@@ -1,0 +1,17 @@
+// Running the stages of a fused kernel over its elements.
+#pragma once
+
+#include "kernels/epilogue.h"
+#include "kernels/fused/plan.h"
+
+typedef struct ty_tile_job {
+  ty_epilogue epilogue; // runs the stages on an area of the product
+  const ty_call *call;
+  const ty_tile_plan *plan;
+  char *results[TY_TILE_OUTPUTS]; // or, for a fold that spans tasks, its partial results
+  char *scratch;                  // for each worker, if the stack is too small
+  atomic_int failed;              // the earliest step that did, or INT_MAX
+} ty_tile_job;
+
+void ty_tile_run_tasks(void *job, int64_t begin, int64_t end, int worker);
+void ty_tile_run_epilogue(const ty_epilogue *job, ty_area area);

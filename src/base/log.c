@@ -1,0 +1,23 @@
+#include "src/base/log.h"
+
+#include <stdio.h>
+#include <time.h>
+
+// One write for each entry, so that those of several threads do not mix.
+void ty_log(const char *format, ...) {
+  ty_text text = {0};
+  va_list args;
+  va_start(args, format);
+  ty_text_add(&text, "tycho: ");
+  ty_text_vprintf(&text, format, args);
+  ty_text_add(&text, "\n");
+  va_end(args);
+  if (!text.failed) fwrite(text.data, 1, text.length, stderr);
+  ty_text_free(&text);
+}
+
+double ty_seconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}

@@ -1,0 +1,52 @@
+// The end of a run: handing out the results, and writing the variables.
+#include "src/exec/steps.h"
+
+static const ty_tensor *operand(const ty_binding *binding, const ty_op *op, int index) {
+  return &ty_slot_for(binding, op->in[index])->tensor;
+}
+
+// A store of a whole variable has no rows.
+static ty_status prepare_write(ty_binding *binding, const ty_execution *run, size_t index) {
+  const ty_op *store = binding->stores.items[index];
+  ty_row_update *write = &binding->writes[index];
+  ty_variable *variable = ty_variable_of(run, store);
+  const ty_tensor *first = operand(binding, store, 0);
+  if (store->n_in > 1)
+    return ty_prepare_row_update(&binding->runtime, variable, first, operand(binding, store, 1),
+                                 write);
+  *write = (ty_row_update){.variable = variable};
+  return ty_make_contiguous(&binding->runtime, first, &write->values);
+}
+
+static void finish_write(ty_binding *binding, size_t index, bool wanted) {
+  ty_row_update *write = &binding->writes[index];
+  if (wanted && binding->stores.items[index]->n_in == 1) {
+    if (write->variable->value.buffer == write->values.buffer)
+      ty_buffer_will_change(write->values.buffer);
+    ty_variable_set(write->variable, ty_tensor_share(&write->values));
+    wanted = false;
+  }
+  ty_finish_row_update(&binding->runtime, write, wanted);
+}
+
+// Everything that the writes and the results need is held before any variable changes, since one
+// may be the old value of another.
+ty_status ty_commit(ty_binding *binding, const ty_execution *run, ty_tensor *results) {
+  const ty_op *yield = binding->block->last;
+  size_t count = binding->stores.count;
+  ty_status status = TY_OK;
+  for (int i = 0; i < yield->n_in; i++) results[i] = ty_tensor_share(operand(binding, yield, i));
+  for (size_t i = 0; i < count; i++)
+    for (int k = 0; k < binding->stores.items[i]->n_in; k++)
+      ty_buffer_retain(operand(binding, binding->stores.items[i], k)->buffer);
+  for (size_t i = 0; i < count && !status; i++)
+    status = ty_report(prepare_write(binding, run, i), binding->stores.items[i],
+                       binding->stores.items[i]);
+  for (size_t i = 0; i < count; i++) {
+    finish_write(binding, i, !status);
+    for (int k = 0; k < binding->stores.items[i]->n_in; k++)
+      ty_buffer_release(operand(binding, binding->stores.items[i], k)->buffer);
+  }
+  for (int i = 0; i < yield->n_in && status; i++) ty_tensor_release(&results[i]);
+  return status;
+}

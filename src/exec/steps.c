@@ -1,0 +1,124 @@
+// Running the steps of a binding, in order.
+#include "src/exec/steps.h"
+
+#include "src/lower/backend.h"
+#include "src/lower/group.h"
+
+ty_status ty_check_stop(const ty_execution *run) {
+  for (const ty_race *race = run->race; race; race = race->outer)
+    if (atomic_load_explicit(race->first_failed, memory_order_relaxed) < race->own)
+      return ty_fail(TY_INTERRUPTED, "an earlier instruction has failed");
+  return ty_check_interrupt(run->runtime);
+}
+
+ty_status ty_report(ty_status error, const ty_op *at_fault, const ty_op *instruction) {
+  if (!ty_error_is_open(ty_error_place(error, at_fault)) || error->instruction) return error;
+  for (const ty_op *op = instruction; op; op = op->previous) error->instruction++;
+  ty_text text = {0};
+  ty_kernel_write(&text, instruction);
+  error->instruction_text = ty_error_keep(error, text.data);
+  ty_text_free(&text);
+  return error;
+}
+
+ty_status ty_slot_allocate(const ty_binding *binding, ty_slot *slot) {
+  ty_buffer *buffer;
+  ty_status status = ty_buffer_new(binding->runtime.heap, ty_bytes(&slot->tensor.type), &buffer);
+  if (status)
+    return ty_report(ty_prefix(status, "%s: ", TY_SHOW(&slot->tensor.type)), slot->op, slot->op);
+  ty_slot_place(slot, buffer->data, buffer);
+  return TY_OK;
+}
+
+// Later steps were planned for contiguous data.
+static ty_status settle(const ty_binding *binding, ty_slot *slot) {
+  ty_tensor plain = slot->tensor;
+  if (!plain.buffer || !ty_tensor_is_contiguous(&plain)) {
+    ty_status status = ty_make_contiguous(&binding->runtime, &slot->tensor, &plain);
+    ty_tensor_release(&slot->tensor);
+    if (status) return status;
+  }
+  ty_tensor_set_contiguous_strides(&slot->tensor);
+  ty_slot_place(slot, plain.data, plain.buffer);
+  return TY_OK;
+}
+
+static ty_status run_late(const ty_binding *binding, const ty_execution *run, const ty_step *step) {
+  _Alignas(16) char storage[2048];
+  ty_arena scratch = ty_arena_over(storage, sizeof storage);
+  const ty_op *op = step->op;
+  ty_call call = step->call;
+  call.arena = &scratch;
+  ty_status status = step->blocks              ? ty_run_control(op, step->blocks, run, &call)
+                     : op->n_blocks            ? ty_group_evaluate(op, &call)
+                     : ty_has_keyed_kernel(op) ? ty_evaluate_keyed(op, &call)
+                                               : ty_evaluate(op->def, &call);
+  ty_arena_free(&scratch);
+  if (!status) status = ty_check_results(binding, op);
+  for (int i = 0; i < call.n_out && !status; i++)
+    if (ty_slot_of(call.out[i])->is_shaped) status = settle(binding, ty_slot_of(call.out[i]));
+  return status ? ty_report(status, op, op) : TY_OK;
+}
+
+ty_status ty_run_step(ty_binding *binding, const ty_execution *run, ty_step *step) {
+  if (!step->kernel) return run_late(binding, run, step);
+  for (int i = 0; step->allocates && i < step->call.n_out; i++)
+    if (ty_slot_of(step->call.out[i])->storage == TY_OWNED)
+      TY_TRY(ty_slot_allocate(binding, ty_slot_of(step->call.out[i])));
+  ty_status status = step->kernel->run(&step->call);
+  return status ? ty_report(status, ty_failed_op(step->op, step->call.failed_step), step->op)
+                : TY_OK;
+}
+
+static ty_status run_watched(ty_binding *binding, const ty_execution *run, ty_step *step) {
+  ty_watcher *watcher = run->watcher;
+  if (watcher->before) watcher->before(watcher, step);
+  TY_TRY(ty_run_step(binding, run, step));
+  return watcher->after ? watcher->after(watcher, step) : TY_OK;
+}
+
+static bool note_missing(ty_map *missing, const ty_step *step) {
+  for (int i = 0; i < step->call.n_out; i++)
+    if (!ty_map_set(missing, ty_key(step->call.out[i]), step->call.out[i])) return false;
+  return true;
+}
+
+// The end of the data is no fault, and must not hide one. So the steps that do not need what is
+// missing still run, and the first of them to fail wins.
+static ty_status look_past_eof(ty_binding *binding, const ty_execution *run, ty_step *step,
+                               ty_status eof) {
+  ty_map missing = {0};
+  ty_status found = TY_OK;
+  bool noted = note_missing(&missing, step);
+  while (noted && !found && ++step < binding->steps.items + binding->first_sure) {
+    bool can_run = true;
+    for (int i = 0; i < step->call.n_in; i++)
+      can_run &= !ty_map_get(&missing, ty_key(ty_slot_of(step->call.in[i])->root));
+    if (can_run && !(found = ty_run_step(binding, run, step))) continue;
+    if (found && found->kind == TY_EOF) ty_error_free(found), found = TY_OK;
+    noted = note_missing(&missing, step);
+  }
+  ty_map_free(&missing);
+  if (found) ty_error_free(eof);
+  return found ? found : eof;
+}
+
+ty_status ty_run_steps(ty_binding *binding, const ty_execution *run, size_t begin, size_t end) {
+  bool may_stop = begin < binding->first_sure;
+  for (ty_step *step = binding->steps.items + begin; step < binding->steps.items + end; step++) {
+    ty_status status = may_stop ? ty_check_interrupt(run->runtime) : TY_OK;
+    if (status) return ty_report(status, step->op, step->op);
+    if (run->watcher) {
+      status = run_watched(binding, run, step);
+    } else if (step->region) {
+      status = ty_run_region(binding, run, step);
+      step += step->region->count - 1;
+    } else {
+      status = ty_run_step(binding, run, step);
+    }
+    if (status) return status->kind == TY_EOF ? look_past_eof(binding, run, step, status) : status;
+    for (ty_slot *slot = step->closed; slot; slot = slot->next_closed)
+      ty_tensor_release(&slot->tensor);
+  }
+  return TY_OK;
+}

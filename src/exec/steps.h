@@ -1,0 +1,33 @@
+// What the parts of the executor share.
+#pragma once
+
+#include "src/exec/execute.h"
+
+// A step that runs beside others is pointless once an earlier one has failed.
+typedef struct ty_race {
+  const atomic_int *first_failed;
+  int own;
+  const struct ty_race *outer;
+} ty_race;
+
+// Gives Interrupted if the user has asked for that, or if the run has lost a race.
+ty_status ty_check_stop(const ty_execution *run);
+
+// The variable of a `variable` or a `store`.
+static inline ty_variable *ty_variable_of(const ty_execution *run, const ty_op *op) {
+  return ty_stand_in(run, op->attrs[0].pointer);
+}
+
+// From a failure to its report: the op as the user built it, and the instruction that ran.
+ty_status ty_report(ty_status error, const ty_op *at_fault, const ty_op *instruction);
+ty_status ty_slot_allocate(const ty_binding *binding, ty_slot *slot);
+
+// Of several failures, these give the first in the order of the program.
+ty_status ty_run_steps(ty_binding *binding, const ty_execution *run, size_t begin, size_t end);
+ty_status ty_run_region(ty_binding *binding, const ty_execution *run, ty_step *first);
+// Frees nothing.
+ty_status ty_run_step(ty_binding *binding, const ty_execution *run, ty_step *step);
+// Runs a branch or a loop, with the bindings of its two blocks.
+ty_status ty_run_control(const ty_op *op, ty_bindings *blocks, const ty_execution *run,
+                         const ty_call *call);
+ty_status ty_commit(ty_binding *binding, const ty_execution *run, ty_tensor *results);

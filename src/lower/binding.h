@@ -1,0 +1,114 @@
+// A block of a lowered program, bound to actual sizes: prepared calls, with planned memory.
+#pragma once
+
+#include "src/lower/lower.h"
+#include "src/ops/rows.h"
+
+typedef enum ty_storage {
+  TY_KNOWN,    // has its data from the binding on: a constant, or a function of sizes
+  TY_BORROWED, // a feed or a variable
+  TY_KEPT,     // follows from variables that the program only reads, and lasts until they change
+  TY_PLANNED,  // in the arena
+  TY_OWNED,    // may outlive the run, so it gets a buffer when its step is reached
+  TY_VIEW,     // a window on `root`
+  TY_LATE,     // its size depends on data, so its step makes it
+} ty_storage;
+
+// Where a value lies during a run.
+typedef struct ty_slot {
+  ty_tensor tensor;
+  ty_storage storage;
+  struct ty_slot *root;       // the slot that holds its memory: itself, unless it is a view
+  struct ty_slot *next_view;  // links a root with its views
+  int64_t offset;             // in bytes: from the root, or for a planned slot into the arena
+  bool is_shaped;             // late, but with a shape that the binding knows, and made contiguous
+  bool is_lasting;            // the same for many runs of the block
+  size_t first, last;         // of a root: the steps that write it and last read it
+  struct ty_slot *overwrites; // a variable whose memory it takes, if nobody else holds that
+  size_t overwritten_at;      // of such a variable: the step that does so, or 0
+  struct ty_slot *next_closed;
+  uint64_t version; // of a variable: the one from which the kept slots were computed
+  const ty_op *op;  // that gives it
+} ty_slot;
+
+// `last` of a slot that is stored or returned.
+#define TY_BEYOND_RUN SIZE_MAX
+
+typedef struct ty_step {
+  const ty_op *op;
+  const ty_kernel *kernel;    // NULL for a late step, which is inferred and allocated when reached
+  ty_call call;               // its tensors are those of slots
+  struct ty_bindings *blocks; // of a branch or a loop
+  bool allocates;             // some result is owned, and gets its buffer now
+  ty_slot *closed;            // the slots whose buffers go after it
+  struct ty_region *region;   // that begins with it
+} ty_step;
+
+// Neighbouring steps that run in any order that their dependencies allow, on several threads.
+// Here steps are counted from the first of the region.
+typedef struct ty_region {
+  int count;
+  int *needs;     // by step: the number that must end before it begins
+  int *followers; // of step i, from first_follower[i] up to first_follower[i + 1]
+  int *first_follower;
+} ty_region;
+
+enum { TY_LONGEST_REGION = 256 };
+
+typedef TY_VEC(ty_slot *) ty_slots;
+typedef TY_VEC(ty_step) ty_steps;
+
+typedef struct ty_binding {
+  ty_runtime runtime;
+  const ty_block *block;
+  ty_slot **slots; // by the serial of a value
+  ty_map sizes;    // by symbol, for those that are known before the run
+  ty_slots inputs, variables, planned, owned, late, known, kept;
+  ty_steps steps;
+  ty_steps keeping;  // those that give the kept slots
+  bool has_kept;     // they have run
+  size_t first_sure; // the steps from here on cannot fail, so only they may write over variables
+  TY_VEC(const ty_op *) stores;
+  ty_row_update *writes; // room for one for each store
+  size_t arena_bytes;
+  void *arena_base; // that the planned slots point into
+  ty_arena memory;
+} ty_binding;
+
+static inline ty_slot *ty_slot_of(ty_tensor *tensor) { return (ty_slot *)tensor; }
+static inline ty_slot *ty_slot_for(const ty_binding *binding, const ty_value *value) {
+  return binding->slots[value->serial];
+}
+
+// `inputs` has the types of the arguments of the block, or of the inputs that the program uses, in
+// order. A fault of shapes is not reported here: its op becomes a late step, so that faults come in
+// the order of the program.
+ty_status ty_bind(const ty_runtime *runtime, const ty_block *block, const ty_tensor *inputs,
+                  ty_binding **binding);
+void ty_binding_free(ty_binding *binding);
+void ty_binding_drop_kept(ty_binding *binding);
+// The type of a value with the sizes that the binding knows, and TY_UNKNOWN for the others.
+ty_type ty_resolved_type(const ty_binding *binding, const ty_value *value);
+// Checks the inferred results of an op against its types and the sizes that were fed.
+ty_status ty_check_results(const ty_binding *binding, const ty_op *op);
+// Gives a root its memory, and its views theirs.
+void ty_slot_place(ty_slot *root, void *data, ty_buffer *buffer);
+
+// Decides what runs in parallel, what is written in place and when each buffer goes, and gives
+// planned slots their offsets.
+ty_status ty_plan(ty_binding *binding);
+// Finds the regions among the steps from `begin` up to `end`.
+ty_status ty_plan_regions(ty_binding *binding, size_t begin, size_t end);
+
+enum { TY_KEPT_BINDINGS = 16 };
+
+// The bindings of one block, the most recent first, and the arena that they share.
+typedef struct ty_bindings {
+  ty_binding *recent[TY_KEPT_BINDINGS];
+  ty_buffer *arena;
+} ty_bindings;
+
+// Brings the binding for these inputs to the front, and makes it if there is none.
+ty_status ty_bindings_find(ty_bindings *bindings, const ty_runtime *runtime, const ty_block *block,
+                           const ty_tensor *inputs);
+void ty_bindings_free(ty_bindings *bindings);

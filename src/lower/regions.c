@@ -1,0 +1,154 @@
+// Choosing what runs side by side. A large kernel shares itself among the threads; this is for
+// runs of instructions that are too small for that, and independent enough to repay handing over.
+#include "kernels/fused/tiles.h"
+#include "src/lower/binding.h"
+
+// Rough costs, in nanoseconds.
+enum {
+  CALL = 60,
+  LATE_CALL = 300,
+  LARGEST_SMALL = 16000, // beyond this a kernel does well to use all threads itself
+  HANDOVER = 400,        // for each step of a region: its counters, and data in another cache
+  LEAST_GAIN = 8000,
+  SUPPOSED_TURNS = 32,
+  TOO_LARGE = -1,
+};
+
+static double count_of(const ty_binding *binding, const ty_value *value) {
+  ty_type type = ty_resolved_type(binding, value);
+  if (type.kind == TY_ARRAY || type.kind == TY_TUPLE) return 0;
+  return type.kind == TY_DENSE && ty_type_is_static(&type) ? (double)ty_numel(&type) : 1e18;
+}
+
+// The multiply-adds for each element of the result.
+static double depth_of(const ty_binding *binding, const ty_op *op) {
+  ty_type type = ty_resolved_type(binding, op->in[1]);
+  if (ty_op_is(op, "matmul")) return (double)type.shape[type.rank - 2];
+  return (double)ty_size_product(&type, 1, type.rank);
+}
+
+static double work_of(const ty_binding *binding, const ty_op *op) {
+  if (op->def->view || !op->n_in || ty_op_is(op, "yield")) return 0;
+  double work = 0;
+  if (op->n_blocks) {
+    for (const ty_op *member = op->blocks[0]->first; member; member = member->next)
+      work += work_of(binding, member);
+    return work;
+  }
+  if (op->def->traits & TY_ELEMENTWISE) return count_of(binding, op->out[0]) * 0.15;
+  for (int i = 0; i < op->n_in; i++) work += count_of(binding, op->in[i]);
+  if (ty_op_is(op, "matmul") || ty_op_is(op, "convolve"))
+    return work * 0.1 + count_of(binding, op->out[0]) * depth_of(binding, op) * 0.03;
+  for (int i = 0; i < op->n_out && !(op->def->traits & TY_ANY_KIND); i++)
+    work += count_of(binding, op->out[i]);
+  return work * (op->def->traits & TY_LINALG || ty_op_is(op, "attention") ? 8 : 0.5);
+}
+
+static double cost_of(const ty_binding *binding, const ty_op *op) {
+  if (op->kernel && op->kernel->flags & TY_KERNEL_HOSTED) return TOO_LARGE;
+  if (!ty_is_control(op)) {
+    double work = work_of(binding, op);
+    return work > LARGEST_SMALL ? TOO_LARGE : work + CALL;
+  }
+  double total = LATE_CALL;
+  for (int i = 0; i < op->n_blocks; i++)
+    for (const ty_op *inner = op->blocks[i]->first; inner; inner = inner->next) {
+      double cost = cost_of(binding, inner);
+      if (cost < 0) return TOO_LARGE;
+      total += cost;
+    }
+  return ty_op_is(op, "while") ? total * SUPPOSED_TURNS : total / 2;
+}
+
+typedef struct edge {
+  int from, to;
+} edge;
+
+typedef struct candidate {
+  size_t begin;
+  int count;
+  double costs[TY_LONGEST_REGION];
+  TY_VEC(edge) edges; // in the order of `from`, once sorted into a region
+} candidate;
+
+static bool is_written_by_step(const ty_slot *root) {
+  return root->storage == TY_PLANNED || root->storage == TY_OWNED || root->storage == TY_LATE;
+}
+
+// A step follows those that give its operands, and precedes one that writes over what it reads.
+// Memory of the arena is not reused within a region, so there are no other dependencies.
+static bool find_edges(const ty_binding *binding, candidate *c) {
+  c->edges.count = 0;
+  for (int i = 0; i < c->count; i++) {
+    const ty_call *call = &binding->steps.items[c->begin + i].call;
+    for (int k = 0; k < call->n_in; k++) {
+      const ty_slot *root = ty_slot_of(call->in[k])->root;
+      size_t writer = root->overwritten_at;
+      if (is_written_by_step(root) && root->first >= c->begin &&
+          !TY_VEC_PUSH(&c->edges, (edge){(int)(root->first - c->begin), i}))
+        return false;
+      if (writer > c->begin + i && writer < c->begin + c->count &&
+          !TY_VEC_PUSH(&c->edges, (edge){i, (int)(writer - c->begin)}))
+        return false;
+    }
+  }
+  return true;
+}
+
+// Every edge into a step is listed before any edge out of it.
+static bool pays(const candidate *c, int threads) {
+  double starts[TY_LONGEST_REGION] = {0}, total = 0, longest = 0;
+  for (const edge *e = c->edges.items; e < c->edges.items + c->edges.count; e++)
+    starts[e->to] = TY_MAX(starts[e->to], starts[e->from] + c->costs[e->from]);
+  for (int i = 0; i < c->count; i++)
+    total += c->costs[i], longest = TY_MAX(longest, starts[i] + c->costs[i]);
+  return total - TY_MAX(longest, total / threads) > LEAST_GAIN + (double)HANDOVER * c->count;
+}
+
+static ty_region *new_region(ty_arena *arena, const candidate *c) {
+  ty_region region = {c->count, TY_NEW(arena, int, c->count), TY_NEW(arena, int, c->edges.count),
+                      TY_NEW(arena, int, c->count + 2)};
+  if (!region.needs || !region.followers || !region.first_follower) return NULL;
+  const edge *end = c->edges.items + c->edges.count;
+  for (const edge *e = c->edges.items; e < end; e++)
+    region.needs[e->to]++, region.first_follower[e->from + 2]++;
+  for (int i = 2; i < c->count + 2; i++) region.first_follower[i] += region.first_follower[i - 1];
+  for (const edge *e = c->edges.items; e < end; e++)
+    region.followers[region.first_follower[e->from + 1]++] = e->to;
+  return ty_arena_copy(arena, &region, sizeof region);
+}
+
+// What is last read in a region is in use until all of the region has ended.
+static void hold_to_the_end(const ty_binding *binding, const candidate *c) {
+  size_t end = c->begin + c->count - 1;
+  for (size_t i = c->begin; i <= end; i++) {
+    const ty_call *call = &binding->steps.items[i].call;
+    for (int k = 0; k < call->n_in + call->n_out; k++) {
+      ty_slot *root = ty_slot_of(k < call->n_in ? call->in[k] : call->out[k - call->n_in])->root;
+      root->last = TY_MAX(root->last, end);
+    }
+  }
+}
+
+static ty_status consider(ty_binding *binding, candidate *c) {
+  if (c->count < 2) return TY_OK;
+  if (!find_edges(binding, c)) return ty_out_of_memory();
+  if (!pays(c, binding->runtime.threads)) return TY_OK;
+  hold_to_the_end(binding, c);
+  ty_region *region = binding->steps.items[c->begin].region = new_region(&binding->memory, c);
+  return region ? TY_OK : ty_out_of_memory();
+}
+
+ty_status ty_plan_regions(ty_binding *binding, size_t begin, size_t end) {
+  candidate c = {.begin = begin};
+  ty_status status = TY_OK;
+  for (size_t i = begin; i <= end && !status; i++) {
+    double cost = i < end ? cost_of(binding, binding->steps.items[i].op) : TOO_LARGE;
+    if (cost >= 0) c.costs[c.count++] = cost;
+    if (cost >= 0 && c.count < TY_LONGEST_REGION) continue;
+    status = consider(binding, &c);
+    c.begin = i + 1, c.count = 0;
+  }
+  TY_VEC_FREE(&c.edges);
+  return status;
+}

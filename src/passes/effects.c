@@ -1,0 +1,65 @@
+// What an op may do besides giving its results: be needed regardless, or fail.
+#include "src/passes/passes.h"
+
+static bool has_effect(const ty_op *op) {
+  for (int i = 0; i < op->n_blocks; i++)
+    for (const ty_op *inner = op->blocks[i]->first; inner->next; inner = inner->next)
+      if (has_effect(inner)) return true;
+  return op->def->traits & TY_EFFECT;
+}
+
+// Inputs stay, so that they may still be fed.
+bool ty_is_dead(const ty_op *op) {
+  for (int i = 0; i < op->n_out; i++)
+    if (op->out[i]->uses) return false;
+  return !has_effect(op) && !ty_op_is(op, "input") && !ty_is_pin(op);
+}
+
+// Leaves out the last `skipped` axes of both.
+static bool surely_broadcasts(const ty_type *from, const ty_type *to, int skipped) {
+  for (int back = skipped + 1; back <= from->rank; back++) {
+    int64_t size = from->shape[from->rank - back];
+    if (size != 1 && (back > to->rank || size != to->shape[to->rank - back])) return false;
+  }
+  return true;
+}
+
+static bool divides_by_unknown(const ty_op *op) {
+  if (ty_is_float(ty_type_of(op->out[0])->dtype) || !(ty_op_is(op, "idiv") || ty_op_is(op, "mod")))
+    return false;
+  const ty_tensor *divisor = &op->in[1]->tensor;
+  return !divisor->data || ty_numel(&divisor->type) != 1 ||
+         ty_load_integer(divisor->type.dtype, divisor->data) == 0;
+}
+
+static bool operands_broadcast(const ty_op *op, int skipped) {
+  for (int i = 0; i < op->n_in; i++)
+    if (!surely_broadcasts(ty_type_of(op->in[i]), ty_type_of(op->out[0]), skipped)) return false;
+  return true;
+}
+
+static bool is_among(const ty_op *op, const char *const *names) {
+  while (*names && !ty_op_is(op, *names)) names++;
+  return *names != NULL;
+}
+
+static bool has_static_types(const ty_op *op) {
+  for (int i = 0; i < op->n_in; i++)
+    if (!ty_type_is_static(ty_type_of(op->in[i]))) return false;
+  return ty_type_is_static(ty_type_of(op->out[0]));
+}
+
+bool ty_may_fail(const ty_op *op) {
+  static const char *const never[] = {"constant",    "variable", "input",  "size",
+                                      "permute",     "identity", "detach", "softmax",
+                                      "log_softmax", "sum",      "prod",   NULL};
+  // With every size known, inference has already seen all that these could object to.
+  static const char *const by_shapes[] = {"reshape",  "expand", "sum_to",     "max",       "min",
+                                          "convolve", "concat", "layer_norm", "attention", NULL};
+  if (op->def->traits & TY_ELEMENTWISE) return divides_by_unknown(op) || !operands_broadcast(op, 0);
+  if (ty_op_is(op, "matmul")) {
+    const ty_type *a = ty_type_of(op->in[0]), *b = ty_type_of(op->in[1]);
+    return a->shape[a->rank - 1] != b->shape[b->rank - 2] || !operands_broadcast(op, 2);
+  }
+  return !is_among(op, never) && !(is_among(op, by_shapes) && has_static_types(op));
+}

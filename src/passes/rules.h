@@ -1,0 +1,40 @@
+// Rewrites as data: a pattern, a constraint and a result. One engine runs those that are built in
+// and those of users.
+#pragma once
+
+#include "src/ops/compose.h"
+#include "src/passes/passes.h"
+#include "src/passes/pattern.h"
+
+typedef struct ty_rule {
+  const char *name;
+  const char *pattern;
+  bool (*where)(const ty_match *m); // may be NULL
+  // Builds before the root, with its origin. Gives NULL to leave things as they are; whatever it
+  // has built and not used is erased. A number stands for a tensor that is full of it.
+  ty_value *(*rewrite)(ty_builder *b, const ty_match *m, const struct ty_rule *rule);
+  bool is_exclusive; // it applies only if the ops under the root then go
+  // Of a user's rule.
+  const ty_frame *frame;
+  void *data;
+} ty_rule;
+
+// Rules that are built in. They keep the type, or else they do not apply.
+typedef struct ty_rule_family {
+  ty_optimization optimization;
+  const ty_rule *rules; // ends with one that has no name
+} ty_rule_family;
+
+extern const ty_rule_family ty_fold_rules, ty_algebra_rules, ty_view_rules, ty_batch_norm_rules,
+    ty_recognition_rules;
+
+// Applies a user's rules everywhere, until none applies.
+ty_status ty_apply_rules(ty_context *context, ty_program *program, const ty_rule *rules,
+                         size_t count);
+
+// The words in which the families write their rules. `m` is the match.
+#define V(name) ty_bound(m, #name)
+#define ROOT (m->root->out[0])
+#define REWRITE(name) static ty_value *name(ty_builder *b, const ty_match *m, const ty_rule *rule)
+#define GIVES(name, value)                                                                         \
+  REWRITE(name) { return value; }

@@ -1,0 +1,83 @@
+// Algebra that is safe under IEEE: it changes no bit of any number, whether that is infinite or a
+// negative zero. So there is no rule for x * 0, for x / x or, among floats, for x + 0.
+#include <math.h>
+
+#include "src/passes/rules.h"
+
+static bool is_whole(const ty_match *m) { return !ty_is_float(ty_dtype_of(ROOT)); }
+static bool is_sure(const ty_match *m) { return !ty_may_fail(m->root); }
+static bool is_real(const ty_match *m) { return !is_whole(m) && is_sure(m); }
+
+static bool has_exact_inverse(const ty_match *m) {
+  double divisor;
+  int exponent;
+  return !ty_rank_of(V(c)) && ty_uniform_number(V(c), &divisor) &&
+         fabs(frexp(divisor, &exponent)) == 0.5 && exponent > -100 && exponent < 100;
+}
+
+// Every value of the first dtype is one of the second.
+static bool holds_all(ty_dtype narrow, ty_dtype wide) {
+  if (narrow == TY_BOOL) return true;
+  if (ty_is_float(narrow) && !ty_is_float(wide)) return false;
+  return ty_dtype_size(wide) > ty_dtype_size(narrow);
+}
+
+static bool is_widened(const ty_match *m) {
+  return holds_all(ty_dtype_of(V(x)), ty_dtype_of(V(wide))) &&
+         ty_dtype_of(V(x)) == ty_dtype_of(ROOT);
+}
+
+REWRITE(times_inverse) {
+  double divisor = 1;
+  ty_uniform_number(V(c), &divisor);
+  return MUL(V(x), NUM(1 / divisor));
+}
+
+// An element-wise op broadcasts by itself, and then needs no pass over the large form.
+static int expanded_operand(const ty_match *m) {
+  const ty_op *op = m->root;
+  if (!(op->def->traits & TY_ELEMENTWISE) || op->n_in < 2) return -1;
+  for (int i = 0; i < op->n_in; i++) {
+    if (!ty_op_is(op->in[i]->def, "expand") || ty_may_fail(op->in[i]->def)) continue;
+    for (int k = 0; k < op->n_in; k++)
+      if (k != i && ty_same_shape(ty_type_of(op->in[k]), ty_type_of(ROOT))) return i;
+  }
+  return -1;
+}
+
+static bool has_expanded_operand(const ty_match *m) { return expanded_operand(m) >= 0; }
+
+REWRITE(without_expand) {
+  ty_value *in[3];
+  int at = expanded_operand(m);
+  for (int i = 0; i < m->root->n_in; i++)
+    in[i] = i == at ? m->root->in[i]->def->in[0] : m->root->in[i];
+  return ty_emit(b, &(ty_args){m->root->def, in, m->root->n_in, m->root->attrs});
+}
+
+GIVES(just_x, V(x))
+GIVES(negated, EMIT("neg", (V(x)), {0}))
+GIVES(difference, EMIT("sub", (V(x), V(y)), {0}))
+GIVES(sum, EMIT("add", (V(x), V(y)), {0}))
+GIVES(product, EMIT("mul", (V(x), V(y)), {0}))
+GIVES(absolute, EMIT("abs", (V(x)), {0}))
+
+const ty_rule_family ty_algebra_rules = {
+    TY_ALGEBRA, (const ty_rule[]){
+                    {"neutral", "mul(x, 1)|div(x, 1)|pow(x, 1)|sub(x, 0)|add(x, -0)", is_sure,
+                     .rewrite = just_x},
+                    {"neutral for integers", "add(x, 0)", is_whole, .rewrite = just_x},
+                    {"minus one", "mul(x, -1)|div(x, -1)", is_real, .rewrite = negated},
+                    {"negated twice", "neg(neg(x))", .rewrite = just_x},
+                    {"adding the negated", "add(x, neg(y))", is_sure, .rewrite = difference},
+                    {"taking the negated", "sub(x, neg(y))", is_sure, .rewrite = sum},
+                    {"both negated", "mul(neg(x), neg(y))", is_sure, .rewrite = product},
+                    {"sign under abs", "abs(neg(x))", .rewrite = absolute},
+                    {"idempotent", "abs(x=abs())|relu(x=relu())|floor(x=floor())|round(x=round())",
+                     .rewrite = just_x},
+                    {"power of two", "div(x, c)", has_exact_inverse, .rewrite = times_inverse},
+                    {"cast and back", "cast(wide=cast(x))", is_widened, .rewrite = just_x},
+                    {"constant mask", "where(1, x, _)|where(0, _, x)", is_sure, .rewrite = just_x},
+                    {"needless expand", "_", has_expanded_operand, .rewrite = without_expand},
+                    {0},
+                }};

@@ -1,0 +1,69 @@
+// Shortening chains of views, and folding transposes into products.
+#include "src/passes/rules.h"
+
+static bool keeps_order(const ty_match *m) {
+  ty_ints order = m->root->attrs[0].ints;
+  for (int i = 0; i < order.count; i++)
+    if (order.at[i] != i) return false;
+  return true;
+}
+
+REWRITE(one_permutation) {
+  ty_ints outer = m->root->attrs[0].ints, inner = V(inner)->def->attrs[0].ints;
+  int64_t order[TY_MAX_RANK];
+  for (int i = 0; i < outer.count; i++) order[i] = inner.at[outer.at[i]];
+  return EMIT("permute", (V(x)), {.ints = {outer.count, order}});
+}
+
+static bool inner_is_sure(const ty_match *m) { return !ty_may_fail(V(inner)->def); }
+
+REWRITE(skip_inner) {
+  ty_value *in[TY_MAX_RANK + 1] = {V(x)};
+  for (int i = 1; i < m->root->n_in; i++) in[i] = m->root->in[i];
+  return ty_emit(b, &(ty_args){m->root->def, in, m->root->n_in, m->root->attrs});
+}
+
+static bool swaps_last_axes(const ty_match *m) {
+  ty_ints order = m->root->attrs[0].ints;
+  for (int i = 0; i < order.count - 2; i++)
+    if (order.at[i] != i) return false;
+  return order.count >= 2 && order.at[order.count - 1] == order.count - 2;
+}
+
+static ty_value *transposed(ty_builder *b, ty_value *x) {
+  return ty_transpose(b, x, ty_rank_of(x) - 2, ty_rank_of(x) - 1);
+}
+
+// A product reads its operands with any strides, and its result then lies in order.
+GIVES(swapped_product, EMIT("matmul", (transposed(b, V(y)), transposed(b, V(x))), {0}))
+
+static bool has_permuted_operand(const ty_match *m) {
+  const ty_op *op = m->root->in[0]->def;
+  return op && op->def->traits & TY_ELEMENTWISE && op->n_in == 1 &&
+         ty_op_is(op->in[0]->def, "permute") && !op->out[0]->uses->next;
+}
+
+// The two permutations then meet, and may cancel.
+REWRITE(permute_first) {
+  const ty_op *op = m->root->in[0]->def;
+  ty_value *moved = EMIT("permute", (op->in[0]), m->root->attrs[0]);
+  b->origin = op->origin;
+  return ty_emit(b, &(ty_args){op->def, &moved, 1, op->attrs});
+}
+
+GIVES(just_x, V(x))
+
+const ty_rule_family ty_view_rules = {
+    TY_VIEWS,
+    (const ty_rule[]){
+        {"the same shape", "identity(x)|detach(x)|reshape(x)|expand(x)|sum_to(x)",
+         .rewrite = just_x},
+        {"the same order", "permute(x)", keeps_order, .rewrite = just_x},
+        {"permuted twice", "permute(inner=permute(x))", .rewrite = one_permutation},
+        {"shaped twice", "reshape(inner=reshape(x))|expand(inner=expand(x))", inner_is_sure,
+         .rewrite = skip_inner},
+        {"transposed product", "permute(matmul(x, y))", swaps_last_axes, swapped_product,
+         .is_exclusive = true},
+        {"permuted around an op", "permute(_)", has_permuted_operand, .rewrite = permute_first},
+        {0},
+    }};
