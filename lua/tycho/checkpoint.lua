@@ -34,7 +34,7 @@ local function is_variable(value) return (core.role(value) or "tensor") ~= "tens
 local function check_run(call, run)
   local is_plain = type(run) == "table" and not getmetatable(run) and not has_state(run)
   check.that(is_plain, call .. ": the run", "a table such as { model = m, optimizer = opt }", run)
-  if core.is_recording() then
+  if core.is_building() then
     core.fail("PreconditionNotMet", call .. ": it cannot be a part of a program")
   end
 end

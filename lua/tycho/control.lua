@@ -79,7 +79,7 @@ function control.cond(pred, if_true, if_false)
     local taken = flatten("cond", (pred:item() and if_true or if_false)())
     return taken.rebuild(as_tensors(taken.leaves))
   end
-  local op <close> = core.begin_if(pred)
+  local op <close> = core.begin_if { pred }
   local first = flatten("cond", if_true())
   core.end_block(op, first.leaves)
   local second = flatten("cond", if_false())
@@ -139,7 +139,10 @@ local function loop(call, carried, test, body)
     args = core.end_block(op, { predicate(call, test(args)) })
     local given, outputs = body(args)
     check_numbers(call, given, args)
-    return core.end_block(op, given, outputs, call)
+    local count = #given
+    local results =
+      core.end_block(op, table.move(outputs, 1, #outputs, count + 1, given), count, call)
+    return table.move(results, 1, count, 1, {}), table.move(results, count + 1, #results, 1, {})
   end
   local turn <close>, arrays = core.count_turns(), {}
   carried = as_tensors(carried)

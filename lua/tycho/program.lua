@@ -50,17 +50,18 @@ function program.gradients(y, wrt, options)
   return tree.rebuild(structure, gradients)
 end
 
----Calls `fn` so that its ops are recorded: in the program that is being built, or in one that runs
----at once.
+---Calls its first argument so that its ops are recorded: in what is being recorded already, or else
+---as in a function of `ty.jit`.
+program.call = core.jit()
+
 ---@param fn function
----@param ... any
----@return any ...
-function program.call(fn, ...)
-  if core.is_recording() then return fn(...) end
-  local arguments = table.pack(...)
-  return methods.run(
-    program.build(function() return fn(table.unpack(arguments, 1, arguments.n)) end)
-  )
+---@param options? { rules: tycho.Rule[]? }
+---@return function
+function program.jit(fn, options)
+  check.that(check.is_callable(fn), "jit: the argument", "a function", fn)
+  local given = check.options("jit", options, { rules = {} }).rules
+  local rules = next(given) and require("tycho.rules").entries("jit", given)
+  return core.jit(fn, rules and function(prog) return core.optimize(prog, rules, {}) end)
 end
 
 ---@param f function

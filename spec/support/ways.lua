@@ -30,6 +30,7 @@ function ways.compile(fn, examples, hide_sizes)
 end
 
 function ways.eager(fn, ...) return fn(...) end
+function ways.jit(fn, ...) return ty.jit(fn)(...) end
 function ways.program(fn, ...) return ways.compile(fn, { ... })(...) end
 function ways.dynamic(fn, ...) return ways.compile(fn, { ... }, true)(...) end
 
@@ -39,7 +40,11 @@ ways.programs = {
   { name = "with run-time sizes", run = ways.dynamic },
 }
 ---@type { name: string, run: function }[]
-ways.all = { { name = "eagerly", run = ways.eager }, table.unpack(ways.programs) }
+ways.all = {
+  { name = "eagerly", run = ways.eager },
+  { name = "in ty.jit", run = ways.jit },
+  table.unpack(ways.programs),
+}
 
 ---Calls `fn` under each instruction set that this processor has.
 ---@param fn fun(isa: string)

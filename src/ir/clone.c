@@ -50,6 +50,7 @@ static ty_status clone_into(cloner *c, ty_program *program) {
   copy->source = ty_program_retain(program);
   copy->backend = program->backend;
   copy->without = program->without;
+  copy->takes_any_kind = program->takes_any_kind;
   copy->ops.count = program->ops.count;
   memset(copy->ops.items, 0, copy->ops.count * sizeof(ty_op *));
   for (size_t i = 0; i < program->symbols.count; i++)

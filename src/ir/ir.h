@@ -41,6 +41,8 @@ struct ty_value {
   union {
     int64_t i;
     double f;
+    void *pointer;
+
   } number; // holds the data of a scalar that has no buffer
 };
 
@@ -80,9 +82,10 @@ struct ty_program {
   TY_VEC(ty_op *) ops;          // by id, from 1; NULL for one that was erased
   TY_VEC(const char *) symbols; // their names, or NULL
   int32_t n_values;
-  unsigned without; // a bit for each optimization that is to be left out
-  bool keeps_names; // the passes must leave every named value fit to be fed and fetched
-  bool is_watched;  // a run will look at every value, so each gets its own step and memory
+  unsigned without;    // a bit for each optimization that is to be left out
+  bool takes_any_kind; // its inputs need not be dense, as those of ty.jit
+  bool keeps_names;    // the passes must leave every named value fit to be fed and fetched
+  bool is_watched;     // a run will look at every value, so each gets its own step and memory
   ty_map names, frames, strings;
   ty_map built, labels; // from text: the user's ops by id, and the names of variables
   TY_VEC(ty_buffer *) buffers;

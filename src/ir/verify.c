@@ -28,6 +28,8 @@ bool ty_types_agree_deeply(const ty_type *a, const ty_type *b) {
 
 static ty_status check_types(const ty_op *op, ty_arena *arena) {
   if (op->n_out != ty_result_count(op->def)) return BROKEN("it has %d results", op->n_out);
+
+  if (ty_op_is(op, "input") && op->block->program->takes_any_kind) return TY_OK;
   ty_tensor results[TY_MAX_RESULTS] = {0}, *out[TY_MAX_RESULTS];
   ty_tensor **in = TY_NEW(arena, ty_tensor *, op->n_in);
   if (!in) return ty_out_of_memory();

@@ -1,5 +1,5 @@
 // Reading Lua arguments by the parameters in the op table. Nothing here raises or allocates in Lua.
-#include "src/lua/binding.h"
+#include "src/lua/jit.h"
 #include "src/ops/control.h"
 
 enum { MOST_OPERANDS = 1 << 24 };
@@ -10,7 +10,10 @@ ty_value *ty_lua_operand(lua_State *L, int index, ty_builder *b, const char *wha
     ty_status status = x->value.tensor.buffer ? TY_OK : ty_lua_give_buffer(L, index, x);
     return status ? ty_builder_fail(b, status) : &x->value;
   }
+  if (x && x->call) return ty_lua_traced_operand(L, b, x);
   if (x && x->variable) return ty_read_variable(b, x->variable);
+  if (x && x->node && b->tracer)
+    return ty_builder_fail(b, ty_lua_readable(L, x, &(const ty_tensor *){0}));
   if (x) return x->node ? ty_lift(b, x->node) : ty_builder_fail(b, ty_lua_finalized("tensor"));
   if (lua_isinteger(L, index)) return INT(lua_tointeger(L, index));
   if (lua_type(L, index) == LUA_TNUMBER) return NUM(lua_tonumber(L, index));

@@ -53,13 +53,22 @@ static int l_reader(lua_State *L) {
   return 1;
 }
 
+static ty_value *build_read(ty_builder *b, const ty_args *args) {
+  return ty_read_batch(b, args->attrs[0].pointer);
+}
+
+// One call of the builder, so that ty.jit can take it as a statement.
+static const ty_op_def read_call = {"read", .params = {PARAM("batches", HOSTED)},
+                                    .traits = TY_PRIVATE | TY_GIVES_LIST, .build = build_read,
+                                    .n_attrs = 1};
+
 // read(reader) gives a list, with the next batch of each column.
 static int l_read(lua_State *L) {
   ty_reader *reader = check_reader(L);
   ty_builder b;
   ty_lua_begin(L, &b);
   b.origin.call = "read";
-  ty_read_batch(&b, reader);
+  ty_apply(&b, &(ty_args){&read_call, NULL, 0, &(ty_attr){.pointer = reader}});
   return ty_lua_finish_several(L, &b, true, "read");
 }
 

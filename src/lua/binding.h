@@ -26,6 +26,10 @@ enum {
   TY_LUA_ARRAY_METHODS,
   TY_LUA_RECORDING_META,
   TY_LUA_LIST_GIVEN, // a closure, made early since making one may raise
+  TY_LUA_JIT_META,
+  TY_LUA_TRACE_META,
+  TY_LUA_THROWN,     // see `thrown`
+  TY_LUA_FAVOUR,     // a closure, made early since making one may raise
   TY_LUA_RULE_CALL,  // likewise
   TY_LUA_LAYER_PATH, // a function from modules to a path
   TY_LUA_FILES,      // by name: the lines of a script
@@ -41,16 +45,31 @@ typedef struct ty_lua_sites {
   ty_map known;
   const struct ty_lua_site *latest[32]; // by level: most stacks are much like the one before
   int depth;                            // of the last stack
+  // The activation of a function of ty.jit, or NULL. A capture leaves what is outside it in
+  // `outer`.
+  const void *anchor;
+  ty_origin outer;
+  bool has_met_anchor;
 } ty_lua_sites;
 
-// It is active while its owner runs or resumes another coroutine. One without a program
-// suspends those that are older.
+enum { TY_LUA_DEEPEST_SITE = 256 };
+
+// The innermost branch or loop that Lua has open.
+typedef struct ty_lua_nesting {
+  uint64_t serial;
+  int depth;
+} ty_lua_nesting;
+
+// It is active while its owner runs or resumes another coroutine. One without a program or a
+// call suspends those that are older.
 typedef struct ty_lua_recording {
   ty_recording recording;
   ty_lua_sites sites;
   const ty_origin *fixed; // if not NULL, ops get this origin instead of the caller's stack
   lua_State *owner;
   struct ty_lua_recording *older;
+  struct ty_lua_trace *call; // of ty.jit, which then takes the ops
+  ty_lua_nesting open;
 } ty_lua_recording;
 
 // An eager loop that is running.
@@ -67,19 +86,27 @@ typedef struct ty_lua_state {
   lua_State *running; // the thread that runs or differentiates a program, and calls custom ops
   ty_status raising;  // held here while there is no userdata to hold it
   const void *tensor_meta, *small_meta;
-  const ty_op_def *add;
+  ty_status thrown;  // stands for an error of Lua's, which is kept in a slot
+  ty_status partial; // has a stack that ends at the function of ty.jit with this activation
+  const void *partial_anchor;
+  ty_program *lines; // holds the lines that made the tensors of ty.jit
+  uint64_t calls;    // a source of serials
+
   char *own_prefix; // of the chunk names of Tycho's own Lua files
   size_t bytes_at_step, bytes_at_collection;
   int files_cached;
 } ty_lua_state;
 
 // An eager tensor has data in `value`; a variable has `variable`; a value of a program has `node`.
-// One that has been finalized has none.
+// One of ty.jit has `call`, and in `value` its type and its id. One that has been finalized has
+// none.
 typedef struct ty_lua_tensor {
   ty_value value;
   ty_variable *variable;
   ty_value *node;
   ty_program *program;
+  uint64_t call;
+  const ty_frame *made_at;
 } ty_lua_tensor;
 
 static inline ty_lua_state *ty_lua_state_of(lua_State *L) {
@@ -134,6 +161,8 @@ void ty_lua_push_source_line(lua_State *L, lua_Debug *frame);
 bool ty_lua_is_entry(lua_State *L, const lua_Debug *frame);
 // Pushes a table that must live as long as `sites` is used for more than one capture.
 void ty_lua_push_pins(lua_State *L, const ty_lua_sites *sites);
+// The module that a frame is calling, or NULL.
+const void *ty_lua_module_at(lua_State *L, lua_Debug *level);
 void ty_lua_open_stack(lua_State *L);
 void ty_lua_open_source(lua_State *L);
 
@@ -142,6 +171,8 @@ void ty_lua_open_source(lua_State *L);
 ty_lua_recording *ty_lua_recording_now(lua_State *L);
 // Begins a builder with the caller's origin. Nothing may raise until it is finished.
 void ty_lua_begin(lua_State *L, ty_builder *b);
+void ty_lua_begin_in(lua_State *L, ty_builder *b, ty_lua_recording *recording);
+void ty_lua_unlink(ty_lua_state *state, const ty_lua_recording *recording);
 // Moves `value` into `result`, if both exist, and finishes. Raises a failure, in the name of `op`.
 void ty_lua_finish(lua_State *L, ty_builder *b, ty_value *value, ty_lua_tensor *result,
                    const char *op);
@@ -151,6 +182,8 @@ void ty_lua_open_recording(lua_State *L);
 
 // tensor.c
 ty_lua_tensor *ty_lua_new_tensor(lua_State *L);
+// Pushes one for the result of a builder, and begins that.
+ty_lua_tensor *ty_lua_begin_result(lua_State *L, ty_builder *b);
 
 static inline ty_lua_tensor *ty_lua_tensor_at(lua_State *L, const ty_lua_state *state, int index) {
   void *object = lua_touserdata(L, index);
@@ -220,6 +253,8 @@ void ty_lua_push_op(lua_State *L, int program, const ty_op *op);
 void ty_lua_open_op(lua_State *L);
 void ty_lua_open_compile(lua_State *L);
 void ty_lua_open_config(lua_State *L);
+void ty_lua_open_gradients(lua_State *L);
+void ty_lua_open_jit(lua_State *L);
 void ty_lua_open_control(lua_State *L);
 void ty_lua_open_system(lua_State *L);
 void ty_lua_open_ir_text(lua_State *L);

@@ -10,9 +10,8 @@ static int call_function(lua_State *L) {
   ty_args args = {.def = def};
   ty_value *in[TY_MAX_PARAMS + TY_MAX_RANK];
   ty_attr attrs[TY_MAX_PARAMS];
-  ty_lua_tensor *result = ty_lua_new_tensor(L);
   ty_builder b;
-  ty_lua_begin(L, &b);
+  ty_lua_tensor *result = ty_lua_begin_result(L, &b);
   b.origin.call = def->name;
   ty_lua_read_arguments(L, count, &b, &args, in, attrs);
   ty_value *value = ty_apply(&b, &args);

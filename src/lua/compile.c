@@ -77,9 +77,7 @@ static ty_value *run_part(const script_rule *rule, call c, bool may_fail) {
   lua_pushlightuserdata(L, &c);
   lua_rawgeti(L, RULES, rule->index);
   bool failed = lua_pcall(L, 2, 0, 0) != LUA_OK;
-  ty_lua_recording **link = &state->recordings;
-  while (*link != &active) link = &(*link)->older;
-  *link = active.older;
+  ty_lua_unlink(state, &active);
   ty_map_free(&active.sites.known);
   ty_map_free(&active.recording.constants);
   ty_map_free(&active.recording.versions);

@@ -1,7 +1,7 @@
 // From a status to the error object that Lua code catches.
 #include <stdio.h>
 
-#include "src/lua/binding.h"
+#include "src/lua/jit.h"
 
 // Holds what a raise is working on, so that running out of memory in between leaks nothing.
 typedef struct holder {
@@ -81,6 +81,14 @@ static void push_error(lua_State *L, const ty_error *error) {
 }
 
 _Noreturn void ty_lua_raise(lua_State *L, ty_status status) {
+  ty_lua_state *state = ty_lua_state_of(L);
+  bool is_thrown = status == state->thrown, is_partial = status == state->partial;
+  state->thrown = state->partial = TY_OK;
+  if (is_thrown) {
+    ty_error_free(status);
+    ty_lua_push_slot(L, TY_LUA_THROWN);
+    lua_error(L);
+  }
   holder *held = hold(L, status);
   int held_at = lua_gettop(L);
   luaL_checkstack(L, LUA_MINSTACK, NULL);
@@ -88,9 +96,11 @@ _Noreturn void ty_lua_raise(lua_State *L, ty_status status) {
   if (!ty_error_is_open(status)) error = &no_memory;
   ty_origin here = {0};
   if ((held->sites.program = ty_program_new())) here = ty_lua_capture(L, &held->sites);
+  if (is_partial && error->placed && held->sites.program)
+    ty_lua_add_callers(L, error, &held->sites);
   if (error->placed) error->run_from = here.stack;
   else error->frames = here.stack, error->layer = here.layer;
-  const ty_lua_turns *turns = ty_lua_state_of(L)->turns;
+  const ty_lua_turns *turns = state->turns;
   while (turns && turns->owner != L) turns = turns->outer;
   if (turns && !error->iteration) error->iteration = turns->count;
   push_error(L, error);

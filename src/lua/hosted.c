@@ -3,6 +3,7 @@
 // Lua's `infer` is called as the op is built, and again with each kernel, to check its result. The
 // op keeps what it first said as attributes, so passes and the verifier never call Lua.
 #include "src/lua/custom.h"
+#include "src/lua/jit.h"
 
 #define META "tycho.custom_op " TY_VERSION
 
@@ -226,11 +227,17 @@ static ty_status read_type(lua_State *L, ty_type *type) {
 
 // The recording keeps the op's userdata until there is a program to do so.
 static void pin(lua_State *L, const ty_lua_recording *recording) {
+  if (recording->call) {
+    lua_pushvalue(L, 1);
+    ty_lua_hold_for_call(L, recording->call);
+    return;
+  }
   ty_lua_push_slot(L, TY_LUA_PINS);
-  lua_rawgetp(L, -1, &recording->sites);
-  lua_pushvalue(L, 1);
-  lua_pushboolean(L, true);
-  lua_rawset(L, -3);
+  if (lua_rawgetp(L, -1, &recording->sites) == LUA_TTABLE) { // a rule or a `grad` holds it itself
+    lua_pushvalue(L, 1);
+    lua_pushboolean(L, true);
+    lua_rawset(L, -3);
+  }
   lua_pop(L, 2);
 }
 

@@ -1,5 +1,5 @@
 // The userdata of programs: running one, and looking at it.
-#include "src/lua/binding.h"
+#include "src/lua/jit.h"
 
 // The user value of a program: the structure that its results are returned in.
 enum { STRUCTURE = 1 };
@@ -91,7 +91,9 @@ static int l_execute(lua_State *L) {
   lua_settop(L, STAND_INS);
   ty_lua_context(L);
   ty_runner *runner = ty_lua_check_program(L, "run");
-  if (ty_lua_recording_now(L))
+  const ty_lua_recording *active = ty_lua_recording_now(L);
+  ty_lua_check(L, ty_lua_write_variables(L, "a program was run"));
+  if (active && !active->call)
     ty_lua_raise(L, ty_hint(ty_fail(TY_PRECONDITION_NOT_MET,
                                     "run: a program cannot run while another is being built"),
                             "run it before, or call its function to include its ops"));

@@ -1,8 +1,7 @@
 // Recordings: which one is active, building with the caller's origin, and the calls that only
 // make sense inside one.
 #include "kernels/cpu/finite.h"
-#include "src/grad/grad.h"
-#include "src/lua/binding.h"
+#include "src/lua/jit.h"
 
 // A coroutine that has yielded or died has another status, and one that has ended has no frames.
 static bool is_resuming(lua_State *thread) {
@@ -15,23 +14,48 @@ ty_lua_recording *ty_lua_recording_now(lua_State *L) {
   for (ty_lua_recording *r = ty_lua_state_of(L)->recordings; r && !(found && found->owner == L);
        r = r->older)
     if (r->owner == L || (!found && is_resuming(r->owner))) found = r;
-  return found && found->recording.program ? found : NULL;
+  return found && (found->recording.program || found->call) ? found : NULL;
 }
 
-void ty_lua_begin(lua_State *L, ty_builder *b) {
+void ty_lua_begin_in(lua_State *L, ty_builder *b, ty_lua_recording *active) {
   ty_context *context = ty_lua_context(L);
-  ty_lua_recording *active = ty_lua_recording_now(L);
+  if (active && active->call) {
+    ty_builder_begin(b, context, NULL);
+    b->tracer = &active->call->trace.tracer;
+    ty_lua_locate(L, active->call);
+    return;
+  }
   ty_origin origin = {0};
   if (active) origin = active->fixed ? *active->fixed : ty_lua_capture(L, &active->sites);
   ty_builder_begin(b, context, active ? &active->recording : NULL);
   b->origin = origin;
 }
 
+void ty_lua_begin(lua_State *L, ty_builder *b) { ty_lua_begin_in(L, b, ty_lua_recording_now(L)); }
+
+// A tensor of ty.jit holds nothing, and so needs no finalizer.
+ty_lua_tensor *ty_lua_begin_result(lua_State *L, ty_builder *b) {
+  const ty_lua_recording *active = ty_lua_recording_now(L);
+  ty_lua_tensor *result = ty_lua_new_object(
+      L, sizeof *result, active && active->call ? TY_LUA_SMALL_META : TY_LUA_TENSOR_META, 0);
+  ty_lua_begin(L, b);
+  return result;
+}
+
+void ty_lua_unlink(ty_lua_state *state, const ty_lua_recording *recording) {
+  ty_lua_recording **link = &state->recordings;
+  while (*link && *link != recording) link = &(*link)->older;
+  if (*link) *link = recording->older;
+}
+
 static void hold(ty_builder *b, ty_value *value, ty_lua_tensor *result) {
   value = ty_firm(b, value);
   if (b->recording) value = ty_lift(b, value);
   if (b->status) return;
-  if (!b->recording && b->context->check_nan && ty_has_nan(&b->context->runtime, &value->tensor))
+  if (b->tracer && (ty_type_of(value)->kind == TY_DENSE || !value->tensor.data))
+    ty_lua_hold_traced(b, value, result);
+  else if (!b->recording && b->context->check_nan &&
+           ty_has_nan(&b->context->runtime, &value->tensor))
     ty_builder_fail(b, ty_fail(TY_NOT_A_NUMBER, "the result has a NaN"));
   else if (b->recording) ty_lua_hold_node(result, value);
   else if (value->tensor.buffer) result->value.tensor = ty_tensor_share(&value->tensor);
@@ -52,7 +76,8 @@ static int list_given(lua_State *L) {
   ty_builder *b = lua_touserdata(L, 1);
   lua_createtable(L, b->n_given, 0);
   for (int i = 0; i < b->n_given && !b->status; i++) {
-    hold(b, b->given[i], ty_lua_new_tensor(L));
+    if (b->given[i]) hold(b, b->given[i], ty_lua_new_tensor(L));
+    else lua_pushboolean(L, false);
     lua_rawseti(L, -2, i + 1);
   }
   return 1;
@@ -73,11 +98,9 @@ int ty_lua_finish_several(lua_State *L, ty_builder *b, bool as_list, const char 
 }
 
 static int close_recording(lua_State *L) {
-  ty_lua_recording *closing = ty_lua_test_object(L, 1, TY_LUA_RECORDING_META),
-                   **link = &ty_lua_state_of(L)->recordings;
+  ty_lua_recording *closing = ty_lua_test_object(L, 1, TY_LUA_RECORDING_META);
   if (!closing) return 0;
-  while (*link && *link != closing) link = &(*link)->older;
-  if (*link) *link = closing->older;
+  ty_lua_unlink(ty_lua_state_of(L), closing);
   ty_recording_close(&closing->recording);
   ty_map_free(&closing->sites.known);
   return 0;
@@ -86,6 +109,8 @@ static int close_recording(lua_State *L) {
 // suspend() gives a value to close; until then ops are eager.
 static int l_suspend(lua_State *L) {
   ty_lua_state *state = ty_lua_state_of(L);
+  const ty_lua_recording *active = ty_lua_recording_now(L);
+  if (active && !active->open.depth) ty_lua_check(L, ty_lua_write_variables(L, "eager code ran"));
   ty_lua_recording *r = ty_lua_new_object(L, sizeof *r, TY_LUA_RECORDING_META, 2);
   lua_pushthread(L);
   lua_setiuservalue(L, -2, 1);
@@ -108,23 +133,11 @@ static int l_record(lua_State *L) {
 
 static ty_recording *need_recording(lua_State *L, const char *function) {
   ty_lua_recording *active = ty_lua_recording_now(L);
-  if (active) return &active->recording;
+  if (active && !active->call) return &active->recording;
   ty_status error = ty_fail(TY_PRECONDITION_NOT_MET, "no program is being built");
   ty_lua_raise(
       L, ty_blame(ty_hint(error, "call ty.%s inside the function that ty.program runs", function),
                   function));
-}
-
-static ty_value **read_wrt(lua_State *L, int index, int count, ty_builder *b) {
-  ty_value **values = ty_builder_alloc(b, count * sizeof(ty_value *));
-  for (int i = 0; i < count && values; i++) {
-    lua_rawgeti(L, index, i + 1);
-    const ty_lua_tensor *x = ty_lua_test_tensor(L, -1);
-    if (x && x->variable) values[i] = ty_first_version(b, x->variable);
-    else values[i] = ty_lift(b, ty_lua_operand(L, -1, b, "each value"));
-    lua_pop(L, 1);
-  }
-  return b->status ? NULL : values;
 }
 
 // finish(results) ends the program with this list, and gives it.
@@ -141,29 +154,6 @@ static int l_finish(lua_State *L) {
   ty_yield(&b, ty_lua_operands(L, 1, &b), count);
   ty_lua_finish(L, &b, NULL, NULL, "program");
   runner->program = ty_program_retain(program);
-  return 1;
-}
-
-// gradients(y, list) gives a list, with false for what y was not computed from.
-static int l_gradients(lua_State *L) {
-  luaL_checktype(L, 2, LUA_TTABLE);
-  need_recording(L, "gradients");
-  int count = (int)lua_rawlen(L, 2);
-  ty_value **gradients = lua_newuserdatauv(L, count * sizeof(ty_value *), 0);
-  ty_builder b;
-  ty_lua_begin(L, &b);
-  ty_value *y = ty_lua_operand(L, 1, &b, "y");
-  lua_State *outer = ty_lua_state_of(L)->running;
-  ty_lua_state_of(L)->running = L;
-  ty_gradients(&b, y, read_wrt(L, 2, count, &b), count, gradients);
-  ty_lua_state_of(L)->running = outer;
-  ty_lua_finish(L, &b, NULL, NULL, "gradients");
-  lua_createtable(L, count, 0);
-  for (int i = 0; i < count; i++) {
-    if (gradients[i]) ty_lua_hold_node(ty_lua_new_tensor(L), gradients[i]);
-    else lua_pushboolean(L, false);
-    lua_rawseti(L, -2, i + 1);
-  }
   return 1;
 }
 
@@ -209,11 +199,18 @@ static int l_is_recording(lua_State *L) {
   return 1;
 }
 
+// Whether what is being recorded is a program, in which no value can be read.
+static int l_is_building(lua_State *L) {
+  const ty_lua_recording *active = ty_lua_recording_now(L);
+  lua_pushboolean(L, active && !active->call);
+  return 1;
+}
+
 void ty_lua_open_recording(lua_State *L) {
   static const luaL_Reg functions[] = {{"record", l_record},
                                        {"suspend", l_suspend},
                                        {"finish", l_finish},
-                                       {"gradients", l_gradients},
+                                       {"is_building", l_is_building},
                                        {"data", l_data},
                                        {"is_recording", l_is_recording},
                                        {0}};

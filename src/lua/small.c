@@ -33,11 +33,11 @@ static void read_number(lua_State *L, int index, ty_dtype dtype, void *element) 
   else ty_store_double(dtype, element, lua_tonumber(L, index));
 }
 
-// An op that is built as `add` is does nothing to operands of one float dtype but run its loop.
+// Such an op does nothing to operands of one float dtype but run its loop.
 bool ty_lua_call_small(lua_State *L, const ty_op_def *def) {
   const ty_lua_state *state = ty_lua_state_of(L);
   int count = def->params[1].name ? 2 : 1;
-  if (def->build != state->add->build || state->recordings || state->context.check_nan ||
+  if (!ty_only_promotes(def) || state->recordings || state->context.check_nan ||
       lua_gettop(L) != count)
     return false;
   const void *operands[TY_LOOP_OPERANDS] = {NULL};
@@ -83,6 +83,6 @@ void ty_lua_open_small(lua_State *L) {
   }
   lua_pop(L, 1);
   state->small_meta = lua_topointer(L, -1);
-  state->add = ty_op_find("add");
+
   lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_SMALL_META);
 }

@@ -51,6 +51,16 @@ static int call_module(lua_State *L) {
   return all_results(L, LUA_OK, PATH_LOCAL);
 }
 
+const void *ty_lua_module_at(lua_State *L, lua_Debug *level) {
+  int top = lua_gettop(L);
+  if (!lua_checkstack(L, 2)) return NULL;
+  lua_getinfo(L, "f", level);
+  bool is_module = lua_tocfunction(L, -1) == call_module && lua_getlocal(L, level, MODULE_LOCAL);
+  const void *module = is_module ? lua_topointer(L, -1) : NULL;
+  lua_settop(L, top);
+  return module;
+}
+
 static bool is_site(const void *value, const void *wanted) {
   const site *a = value, *b = wanted;
   return a->function == b->function && a->caller == b->caller && a->line == b->line &&
@@ -148,11 +158,19 @@ static int stack_depth(lua_State *L, int guess) {
   return low;
 }
 
+// Of the module path at `index`.
+static const char *layer_at(lua_State *L, ty_program *program, int index) {
+  if (lua_type(L, index) != LUA_TSTRING || !lua_rawlen(L, index)) return NULL;
+  return intern(L, program, lua_tostring(L, index), lua_rawlen(L, index));
+}
+
 ty_origin ty_lua_capture(lua_State *L, ty_lua_sites *sites) {
   int depth = sites->depth = stack_depth(L, sites->depth), skipped = TY_MAX(depth - MOST_LEVELS, 0),
       unreported = 0;
   ty_origin origin = {0};
   caller from = USER_CODE;
+  bool has_module = false; // inside the anchor
+  sites->has_met_anchor = false;
   luaL_checkstack(L, TY_MIN(depth, MOST_LEVELS) + LUA_MINSTACK, NULL);
   int top = lua_gettop(L) + 2; // functions pile up above it, which is cheaper than popping each
   lua_settop(L, top);          // no outer module, and no path
@@ -162,7 +180,12 @@ ty_origin ty_lua_capture(lua_State *L, ty_lua_sites *sites) {
     if (!lua_getstack(L, at, &level) || !lua_getinfo(L, "lf", &level)) continue;
     site here = {lua_topointer(L, -1), origin.stack, level.currentline, unreported, NULL};
     lua_CFunction native = level.currentline < 0 ? lua_tocfunction(L, -1) : NULL;
-    if (native == call_module) lua_settop(L, top), enter_module(L, &level);
+    if (native == call_module) lua_settop(L, top), enter_module(L, &level), has_module = true;
+    if (level.i_ci == sites->anchor) {
+      sites->outer = (ty_origin){origin.stack, layer_at(L, sites->program, top)};
+      sites->has_met_anchor = true;
+      origin.stack = NULL, has_module = false;
+    }
     const site **latest = &sites->latest[at % TY_COUNT(sites->latest)];
     if (!native && !(*latest && is_site(*latest, &here)))
       *latest = find_site(L, sites, &level, here, from);
@@ -171,8 +194,7 @@ ty_origin ty_lua_capture(lua_State *L, ty_lua_sites *sites) {
     if (frame) origin.stack = frame, unreported = 0;
   }
   lua_settop(L, top);
-  if (lua_type(L, -1) == LUA_TSTRING && lua_rawlen(L, -1))
-    origin.layer = intern(L, sites->program, lua_tostring(L, -1), lua_rawlen(L, -1));
+  if (has_module) origin.layer = layer_at(L, sites->program, top);
   lua_pop(L, 2);
   return origin;
 }

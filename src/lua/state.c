@@ -82,6 +82,8 @@ static int close_state(lua_State *L) {
   ty_context_close(&state->context);
   ty_error_free(state->raising);
   ty_free(state->own_prefix);
+  ty_program_release(state->lines);
+  state->lines = NULL;
   state->raising = NULL;
   state->own_prefix = NULL;
   return 0;
@@ -100,6 +102,8 @@ static int open_parts(lua_State *L) {
   ty_lua_open_recording(L);
   ty_lua_open_program(L);
   ty_lua_open_compile(L);
+  ty_lua_open_gradients(L);
+  ty_lua_open_jit(L);
   ty_lua_open_op(L);
   ty_lua_open_control(L);
   ty_lua_open_system(L);

@@ -147,9 +147,8 @@ static ty_value *subscript(lua_State *L, ty_builder *b) {
 
 // Its second upvalue is the string "step", which could not be made while the builder is open.
 int ty_lua_subscript(lua_State *L) {
-  ty_lua_tensor *result = ty_lua_new_tensor(L);
   ty_builder b;
-  ty_lua_begin(L, &b);
+  ty_lua_tensor *result = ty_lua_begin_result(L, &b);
   ty_lua_finish(L, &b, subscript(L, &b), result, "index");
   return 1;
 }

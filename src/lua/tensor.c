@@ -1,6 +1,6 @@
 // The userdata of tensors and variables: its fields, and the methods that are not ops.
 #include "src/grad/grad.h"
-#include "src/lua/binding.h"
+#include "src/lua/jit.h"
 #include "src/ops/rows.h"
 
 ty_lua_tensor *ty_lua_new_tensor(lua_State *L) {
@@ -13,7 +13,8 @@ ty_lua_tensor *ty_lua_check_self(lua_State *L, const char *method) {
     ty_lua_raise(L, ty_blame(ty_hint(ty_lua_mismatch(L, 1, "the first argument", "a tensor"),
                                      "call a method with a colon: x:%s(...)", method),
                              method));
-  if (!x->value.tensor.data && !x->variable && !x->node)
+  if (x->call) ty_lua_check(L, ty_blame(ty_lua_check_alive(L, x), method));
+  else if (!x->value.tensor.data && !x->variable && !x->node)
     ty_lua_raise(L, ty_lua_finalized("tensor"));
   return x;
 }
@@ -29,10 +30,13 @@ void ty_lua_hold_node(ty_lua_tensor *x, ty_value *node) {
 
 ty_status ty_lua_readable(lua_State *L, const ty_lua_tensor *x, const ty_tensor **data) {
   *data = x->variable ? &x->variable->value : &x->value.tensor;
+  if (x->call) TY_TRY(ty_lua_force(L, x, "a value was read", data));
   if (!x->node && !(*data)->data) return ty_lua_finalized("tensor");
   if (ty_lua_type(x)->kind != TY_DENSE)
     return TY_INVALID("it takes a dense tensor, not %s", TY_SHOW(ty_lua_type(x)));
-  if (!x->node && !(x->variable && ty_lua_recording_now(L))) return TY_OK;
+  const ty_lua_recording *active = x->variable ? ty_lua_recording_now(L) : NULL;
+  if (active && active->call) return ty_lua_write_variables(L, "a variable was read");
+  if (!x->node && !active) return TY_OK;
   ty_status error =
       ty_fail(TY_PRECONDITION_NOT_MET, "this %s has a value only while its program runs",
               TY_SHOW(ty_lua_type(x)));
@@ -48,7 +52,7 @@ static int release(lua_State *L) {
   x->value.tensor.type = ty_scalar_type(TY_F32); // that of a tuple pointed into its buffer
   ty_variable_release(x->variable);
   ty_program_release(x->program);
-  x->variable = NULL, x->node = NULL, x->program = NULL;
+  x->variable = NULL, x->node = NULL, x->program = NULL, x->call = 0;
   return 0;
 }
 
@@ -66,6 +70,22 @@ void ty_lua_push_shape(lua_State *L, const ty_type *type) {
     lua_pushinteger(L, TY_MAX(type->shape[i], -1));
     lua_rawseti(L, -2, i + 1);
   }
+}
+
+// In ty.jit, sizes are numbers as they are eagerly, so one that depends on data is a break. Inside
+// a branch or a loop it stays unknown, as in a program.
+static const ty_type *sizes_of_self(lua_State *L, const char *method) {
+  ty_lua_tensor *x = ty_lua_check_self(L, method);
+  ty_type *type = &x->value.tensor.type;
+  const ty_lua_recording *active = x->call ? ty_lua_recording_now(L) : NULL;
+  if (x->call && type->kind != TY_ARRAY && !ty_type_is_static(type) &&
+      !(active && active->open.depth)) {
+    const ty_tensor *data;
+    ty_lua_check(
+        L, ty_blame(ty_lua_force(L, x, "a size that depends on data was read", &data), method));
+    memcpy(type->shape, data->type.shape, type->rank * sizeof *type->shape);
+  }
+  return ty_lua_type(x);
 }
 
 static void push_methods(lua_State *L) {
@@ -94,7 +114,7 @@ static int get(lua_State *L) {
   if (lua_rawget(L, -2) != LUA_TNIL) return 1;
   const char *name = lua_tostring(L, 2);
   const ty_type *type = ty_lua_type(ty_lua_check_self(L, name));
-  if (strcmp(name, "shape") == 0) ty_lua_push_shape(L, type);
+  if (strcmp(name, "shape") == 0) ty_lua_push_shape(L, sizes_of_self(L, name));
   else if (strcmp(name, "dtype") == 0) lua_pushstring(L, ty_dtype_name(type->dtype));
   else if (strcmp(name, "ndim") == 0) lua_pushinteger(L, type->rank);
   else if (strcmp(name, "kind") == 0) lua_pushstring(L, ty_kind_name(type->kind));
@@ -126,7 +146,7 @@ static int push_count(lua_State *L, const ty_type *type, int64_t axes, const cha
 }
 
 static int push_size(lua_State *L, int64_t axis) {
-  const ty_type *type = ty_lua_type(ty_lua_check_self(L, "size"));
+  const ty_type *type = sizes_of_self(L, "size");
   ty_lua_check(L, ty_blame(ty_resolve_axis(axis, type->rank, type, &axis), "size"));
   return push_count(L, type, 1 << axis, "size");
 }
@@ -143,7 +163,7 @@ static int l_size(lua_State *L) {
 static int length(lua_State *L) { return push_size(L, 1); }
 
 static int l_numel(lua_State *L) {
-  const ty_type *type = ty_lua_type(ty_lua_check_self(L, "numel"));
+  const ty_type *type = sizes_of_self(L, "numel");
   return push_count(L, type, ty_all_axes(type->rank), "numel");
 }
 
@@ -165,7 +185,8 @@ static int l_named(lua_State *L) {
   const char *name = ty_lua_check_name(L, 2, "named: the name");
   lua_settop(L, 1);
   if (x->variable && !x->variable->name) ty_lua_check(L, ty_variable_rename(x->variable, name));
-  if (!ty_lua_recording_now(L)) return 1;
+  const ty_lua_recording *active = ty_lua_recording_now(L);
+  if (!active || active->call) return 1;
   ty_builder b;
   ty_lua_begin(L, &b);
   ty_value *value =
@@ -173,6 +194,21 @@ static int l_named(lua_State *L) {
   if (value) ty_builder_fail(&b, ty_value_set_name(value, name));
   ty_lua_finish(L, &b, NULL, NULL, "named");
   return 1;
+}
+
+static ty_value *build_assign(ty_builder *b, const ty_args *args) {
+  if (args->n_in == 1) ty_assign_variable(b, args->attrs[0].pointer, args->in[0]);
+  else ty_add_to_rows(b, args->attrs[0].pointer, args->in[0], args->in[1]);
+  return NULL;
+}
+
+// One call of the builder, so that ty.jit can take it as a statement. With two operands it adds to
+// rows.
+static void assign(ty_builder *b, ty_variable *variable, ty_value *const *in, int count) {
+  static const ty_op_def def = {"assign", .params = {PARAM("variable", VARIABLE)},
+                                .traits = TY_PRIVATE | TY_ANY_KIND | TY_MOVES,
+                                .build = build_assign, .n_attrs = 1};
+  ty_apply(b, &(ty_args){&def, in, count, &(ty_attr){.pointer = variable}});
 }
 
 static int l_assign(lua_State *L) {
@@ -184,7 +220,7 @@ static int l_assign(lua_State *L) {
   lua_settop(L, 2);
   ty_builder b;
   ty_lua_begin(L, &b);
-  ty_assign_variable(&b, x->variable, ty_lua_operand(L, 2, &b, "the new value"));
+  assign(&b, x->variable, &(ty_value *){ty_lua_operand(L, 2, &b, "the new value")}, 1);
   ty_lua_finish(L, &b, NULL, NULL, "assign");
   lua_settop(L, 1);
   return 1;
@@ -196,6 +232,7 @@ static int l_convert(lua_State *L) {
   luaL_argexpected(L, variable, 1, "variable");
   ty_dtype dtype = TY_F32;
   ty_lua_check(L, ty_blame(ty_lua_dtype(L, 2, &dtype), "to"));
+  ty_lua_check(L, ty_lua_write_variables(L, "a variable was converted"));
   ty_builder b;
   ty_builder_begin(&b, ty_lua_context(L), NULL);
   const ty_value *converted = ty_cast(&b, ty_read_variable(&b, variable), dtype);
@@ -211,7 +248,7 @@ static int l_add_to_rows(lua_State *L) {
   ty_builder b;
   ty_lua_begin(L, &b);
   ty_value *rows = ty_lua_operand(L, 2, &b, "the rows");
-  ty_add_to_rows(&b, variable, rows, ty_lua_operand(L, 3, &b, "the values"));
+  assign(&b, variable, (ty_value *[]){rows, ty_lua_operand(L, 3, &b, "the values")}, 2);
   ty_lua_finish(L, &b, NULL, NULL, "step");
   return 0;
 }
@@ -221,9 +258,9 @@ static int new_variable(lua_State *L, const char *function, bool is_parameter) {
   const ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
   if (!x) ty_lua_raise(L, ty_blame(ty_lua_mismatch(L, 1, "the first value", "a tensor"), function));
   const ty_tensor *data;
-  ty_lua_check(L, ty_blame(ty_hint(ty_lua_readable(L, x, &data),
-                                   "make variables before the program, or in a module's init"),
-                           function));
+  ty_status status = ty_lua_readable(L, x, &data);
+  if (!x->call) ty_hint(status, "make variables before the program, or in a module's init");
+  ty_lua_check(L, ty_blame(status, function));
   if (is_parameter && !ty_is_float(data->type.dtype))
     ty_lua_raise(
         L, ty_blame(ty_hint(TY_INVALID("only floats can be trained, not %s", TY_SHOW(&data->type)),
@@ -260,6 +297,9 @@ static int l_rename(lua_State *L) {
 
 static int to_string(lua_State *L) {
   const ty_lua_tensor *x = ty_lua_check_self(L, "tostring");
+  const ty_tensor *data = x->variable ? &x->variable->value : &x->value.tensor;
+  if (x->call) ty_lua_check(L, ty_lua_force(L, x, "a value was printed", &data));
+  if (x->variable) ty_lua_check(L, ty_lua_write_variables(L, "a variable was printed"));
   ty_text text = {0};
   if (x->node) {
     ty_value_write(&text, x->node);
@@ -267,7 +307,7 @@ static int to_string(lua_State *L) {
     ty_type_write(&text, ty_type_of(x->node), x->program->symbols.items);
   } else {
     if (x->variable) ty_text_add(&text, x->variable->is_parameter ? "param " : "state ");
-    ty_tensor_write(&text, x->variable ? &x->variable->value : &x->value.tensor);
+    ty_tensor_write(&text, data);
   }
   ty_lua_push_text(L, &text);
   return 1;

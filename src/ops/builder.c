@@ -130,6 +130,7 @@ static ty_value *apply_to_other_kind(ty_builder *b, const ty_args *args, const t
 }
 
 ty_value *ty_emit(ty_builder *b, const ty_args *args) {
+  if (b->tracer) return b->tracer->take(b, args, true);
   ty_value *few_values[FEW_OPERANDS], **values = few_values;
   ty_tensor *few_tensors[FEW_OPERANDS], **tensors = few_tensors;
   if (args->n_in > FEW_OPERANDS) {
@@ -155,7 +156,7 @@ ty_value *ty_emit(ty_builder *b, const ty_args *args) {
 ty_value *ty_give(ty_builder *b, ty_value *const *values, int count) {
   ty_value **given = ty_builder_alloc(b, count * sizeof(ty_value *));
   if (!given) return NULL;
-  b->given = memcpy(given, values, count * sizeof(ty_value *));
+  b->given = count ? memcpy(given, values, count * sizeof(ty_value *)) : given;
   b->n_given = count;
   return count ? given[0] : NULL;
 }
@@ -184,6 +185,7 @@ static ty_value *call_widened(ty_builder *b, const ty_args *args, ty_dtype half)
 
 ty_value *ty_apply(ty_builder *b, const ty_args *args) {
   if (b->status) return NULL;
+  if (b->tracer) return b->tracer->take(b, args, false);
   for (int i = 0; i < args->n_in && !(args->def->traits & TY_MOVES); i++)
     if (args->in[i] && ty_is_half(ty_dtype_of(args->in[i])))
       return call_widened(b, args, ty_dtype_of(args->in[i]));

@@ -22,15 +22,25 @@ typedef struct ty_recording {
   ty_op *before;
   struct ty_control *control; // the innermost branch or loop that is being built
   bool is_closed;             // blocks use no outer values, as in passes
+  int32_t stale_below;        // a variable whose latest version has a lower id is read afresh
   ty_map constants;           // the constant that each eager tensor became
   ty_map versions;            // the latest value of each variable
   const ty_reopened *reopened;
 } ty_recording;
 
+// The third sink, for ty.jit. It takes each outermost call whole, and gives values that have only a
+// type and an id. One whose id is TY_TRACED_VARIABLE stands for the variable in `number.pointer`.
+typedef struct ty_tracer {
+  ty_value *(*take)(ty_builder *b, const ty_args *args, bool is_primitive);
+} ty_tracer;
+
+enum { TY_TRACED_VARIABLE = -1 };
+
 struct ty_builder {
   ty_context *context;
-  ty_recording *recording; // NULL: eager
-  ty_origin origin;        // stamped on every op that is made
+  ty_recording *recording; // with neither of these two, it is eager
+  ty_tracer *tracer;
+  ty_origin origin; // stamped on every op that is made
   ty_status status;
   ty_value **results; // all results of the last primitive
   ty_value **given;   // from `ty_give`
@@ -78,6 +88,8 @@ ty_value *ty_lift(ty_builder *b, ty_value *x);
 
 ty_value *ty_read_variable(ty_builder *b, ty_variable *variable);
 void ty_assign_variable(ty_builder *b, ty_variable *variable, ty_value *x);
+// Whether all that the op's `build` does is to bring its operands to one dtype.
+bool ty_only_promotes(const ty_op_def *def);
 // `type` may have symbols and unknown sizes.
 ty_value *ty_input(ty_builder *b, const char *name, const ty_type *type);
 void ty_yield(ty_builder *b, ty_value *const *values, int count);

@@ -10,6 +10,7 @@ typedef struct ty_context {
   atomic_bool interrupt;
   bool check_nan, jit;
   int log;
+  uint32_t last_serial;     // that a trace gave to an eager value
   struct ty_native *native; // the runtime has it too, unless generated code is switched off
 
 } ty_context;

@@ -54,6 +54,8 @@ static ty_value *build_promoted(ty_builder *b, const ty_args *args) {
   return ty_emit(b, &(ty_args){args->def, in, args->n_in, NULL});
 }
 
+bool ty_only_promotes(const ty_op_def *def) { return def->build == build_promoted; }
+
 // An integer that is compared with a Lua float must not be rounded to f32 first. A number that is
 // compared with an f16 or a bf16 must be rounded to that, or it would differ from its own tensor.
 static ty_value *build_comparison(ty_builder *b, const ty_args *args) {

@@ -29,10 +29,10 @@ static bool is_same_window(const void *value, const void *wanted) {
 }
 
 // What every block may come to use is made in the body of the program, before any op that is open.
-static ty_value *emit_outermost(ty_builder *b, const char *name, ty_attr attr) {
+static ty_value *emit_outermost(ty_builder *b, const ty_args *args) {
   ty_recording *r = b->recording, at = *r;
   for (; r->block->owner && !r->is_closed; r->block = r->before->block) r->before = r->block->owner;
-  ty_value *value = EMIT0(name, attr);
+  ty_value *value = ty_emit(b, args);
   r->block = at.block;
   r->before = at.before;
   return value;
@@ -47,7 +47,8 @@ static ty_value *constant(ty_builder *b, const ty_tensor *tensor) {
   if (value) return value;
   ty_tensor kept = ty_tensor_share(tensor);
   if (!tensor->buffer) ty_builder_fail(b, ty_make_contiguous(&b->context->runtime, tensor, &kept));
-  value = tensor->buffer ? emit_outermost(b, "constant", (ty_attr){.tensor = &kept})
+  value = tensor->buffer ? emit_outermost(b, &(ty_args){ty_op_find("constant"), NULL, 0,
+                                                        &(ty_attr){.tensor = &kept}})
                          : EMIT0("constant", {.tensor = &kept});
   ty_tensor_release(&kept);
   if (value && tensor->buffer && !ty_map_add(known, key, value))
@@ -84,7 +85,7 @@ static ty_status out_of_reach(const ty_builder *b, const ty_value *x) {
 ty_value *ty_lift(ty_builder *b, ty_value *x) {
   if (b->status) return NULL;
   if (!x) return ty_builder_fail(b, ty_fail(TY_INTERNAL, "an operand is missing"));
-  if (b->recording && is_visible(b, x)) return x;
+  if (b->tracer || (b->recording && is_visible(b, x))) return x;
   if (x->tensor.data) return b->recording ? constant(b, &x->tensor) : x;
   return ty_builder_fail(b, out_of_reach(b, x));
 }
@@ -95,15 +96,22 @@ static ty_value *set_version(ty_builder *b, ty_variable *variable, ty_value *ver
   return b->status ? NULL : version;
 }
 
+// A reading after a break is joined to the version before, which still gathers all gradients.
+static ty_value *read_afresh(ty_builder *b, ty_variable *variable, ty_value *stale) {
+  ty_attr attr = {.pointer = variable};
+  ty_value *version = emit_outermost(b, &(ty_args){ty_op_find("variable"), NULL, 0, &attr});
+  if (version && variable->name) ty_builder_fail(b, ty_value_set_name(version, variable->name));
+  if (version && stale && ty_dtype_of(stale) == ty_dtype_of(version))
+    version = emit_outermost(b, TY_ARGS("assign", (stale, version), attr));
+  return set_version(b, variable, version);
+}
+
 // A block begins with a version of its own, which becomes an argument if a loop assigns it.
 static ty_value *version_within(ty_builder *b, ty_variable *variable, ty_control *control) {
   ty_value *version = ty_map_get(&b->recording->versions, ty_key(variable));
-  if (!control && version) return version;
-  if (!control) {
-    version = emit_outermost(b, "variable", (ty_attr){.pointer = variable});
-    if (version && variable->name) ty_builder_fail(b, ty_value_set_name(version, variable->name));
-    return set_version(b, variable, version);
-  }
+  if (!control)
+    return version && version->id >= b->recording->stale_below ? version
+                                                               : read_afresh(b, variable, version);
   ty_block *block = control->op->blocks[control->op->n_blocks - 1];
   if (version && version->block == block) return version;
   ty_value *outer = version_within(b, variable, control->outer);
@@ -119,6 +127,13 @@ static ty_value *version_within(ty_builder *b, ty_variable *variable, ty_control
 }
 
 ty_value *ty_read_variable(ty_builder *b, ty_variable *variable) {
+  if (b->tracer) {
+    ty_value *x = ty_builder_alloc(b, sizeof *x);
+    if (x)
+      x->tensor.type = variable->value.type, x->id = TY_TRACED_VARIABLE,
+      x->number.pointer = variable;
+    return x;
+  }
   if (!b->recording) return ty_adopt(b, ty_tensor_share(&variable->value));
   return b->status ? NULL : version_within(b, variable, b->recording->control);
 }

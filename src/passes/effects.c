@@ -1,10 +1,10 @@
 // What an op may do besides giving its results: be needed regardless, or fail.
 #include "src/passes/passes.h"
 
-static bool has_effect(const ty_op *op) {
+bool ty_has_effect(const ty_op *op) {
   for (int i = 0; i < op->n_blocks; i++)
     for (const ty_op *inner = op->blocks[i]->first; inner->next; inner = inner->next)
-      if (has_effect(inner)) return true;
+      if (ty_has_effect(inner)) return true;
   return op->def->traits & TY_EFFECT;
 }
 
@@ -12,7 +12,7 @@ static bool has_effect(const ty_op *op) {
 bool ty_is_dead(const ty_op *op) {
   for (int i = 0; i < op->n_out; i++)
     if (op->out[i]->uses) return false;
-  return !has_effect(op) && !ty_op_is(op, "input") && !ty_is_pin(op);
+  return !ty_has_effect(op) && !ty_op_is(op, "input") && !ty_is_pin(op);
 }
 
 // Leaves out the last `skipped` axes of both.

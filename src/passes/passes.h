@@ -71,6 +71,8 @@ static inline bool ty_is_pin(const ty_op *op) {
 bool ty_may_fail(const ty_op *op);
 // Whether two ops of one kind have the same attributes.
 bool ty_same_attrs(const ty_op *a, const ty_op *b);
+// Whether it, or an op inside it, is needed even if its results are not.
+bool ty_has_effect(const ty_op *op);
 // Whether nothing needs the op.
 bool ty_is_dead(const ty_op *op);
 

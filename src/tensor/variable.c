@@ -2,9 +2,14 @@
 
 #include "src/base/alloc.h"
 
+static atomic_uint_fast64_t versions;
+
 static uint64_t next_version(void) {
-  static atomic_uint_fast64_t count;
-  return atomic_fetch_add_explicit(&count, 1, memory_order_relaxed) + 1;
+  return atomic_fetch_add_explicit(&versions, 1, memory_order_relaxed) + 1;
+}
+
+uint64_t ty_last_variable_version(void) {
+  return atomic_load_explicit(&versions, memory_order_relaxed);
 }
 
 ty_status ty_variable_new(ty_tensor value, ty_variable **variable) {

@@ -18,5 +18,7 @@ void ty_variable_release(ty_variable *variable);
 ty_status ty_variable_rename(ty_variable *variable, const char *name);
 // Takes the reference that `value` holds.
 void ty_variable_set(ty_variable *variable, ty_tensor value);
+// It changes whenever any variable does.
+uint64_t ty_last_variable_version(void);
 // Announces a write to the data of its value.
 void ty_variable_will_change(ty_variable *variable);

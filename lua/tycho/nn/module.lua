@@ -94,7 +94,7 @@ Module.to = core.entry(function(self, target)
     "a float dtype or a place",
     target
   )
-  if core.is_recording() then
+  if core.is_building() then
     core.fail(
       "PreconditionNotMet",
       "to: a module cannot be converted while a program is being built"

@@ -1,0 +1,34 @@
+// What the rest of the binding needs of ty.jit. Only ty_lua_break raises.
+#pragma once
+
+#include "src/lua/binding.h"
+#include "src/trace/trace.h"
+
+// A call of a function of ty.jit.
+typedef struct ty_lua_trace {
+  ty_trace trace; // first, so that its host finds the rest
+  ty_lua_recording recording;
+  ty_lua_state *state;
+  lua_State *L;    // the thread of the statement or the read in progress
+  uint64_t serial; // by which its tensors know it
+  int table;       // a reference to what must last until it ends, or LUA_NOREF
+  int rewriter;    // a reference to a function from programs to programs, or LUA_NOREF
+} ty_lua_trace;
+
+// Tells the trace where the statement or the read in progress was called.
+void ty_lua_locate(lua_State *L, ty_lua_trace *call);
+// Makes `x` stand for a value that a traced builder gave.
+void ty_lua_hold_traced(ty_builder *b, ty_value *value, ty_lua_tensor *x);
+// The operand for such a tensor: itself in its own call, and elsewhere its data.
+ty_value *ty_lua_traced_operand(lua_State *L, ty_builder *b, ty_lua_tensor *x);
+// An error if the call that made the tensor has ended.
+ty_status ty_lua_check_alive(lua_State *L, const ty_lua_tensor *x);
+// Computes the tensor, if that has not been done.
+ty_status ty_lua_force(lua_State *L, const ty_lua_tensor *x, const char *reason,
+                       const ty_tensor **data);
+// Makes the assignments of the call in progress, if there is one, so that others can see them.
+ty_status ty_lua_write_variables(lua_State *L, const char *reason);
+// Keeps the value on top of the stack, and pops it, until the call ends.
+void ty_lua_hold_for_call(lua_State *L, ty_lua_trace *call);
+// Completes an error that a traced program gave, whose stack ends at the function of ty.jit.
+void ty_lua_add_callers(lua_State *L, ty_error *error, ty_lua_sites *sites);

@@ -1,0 +1,110 @@
+// Tensors inside ty.jit: where their statements stand, and reading them.
+#include "src/lua/jit.h"
+
+static uint64_t digest_of_chunk(const lua_Debug *level) {
+  return ty_hash_string(level->srclen, level->short_src);
+}
+
+// Closures are made anew in each call, so a place goes by its chunk and its line. The walk ends at
+// the function of ty.jit, which is known by the address of its activation: asking Lua about each
+// frame would cost more than the rest of a statement.
+void ty_lua_locate(lua_State *L, ty_lua_trace *call) {
+  uint64_t site = 0;
+  lua_Debug level;
+  for (int at = 1; at <= TY_LUA_DEEPEST_SITE && lua_getstack(L, at, &level) &&
+                   level.i_ci != call->recording.sites.anchor;
+       at++) {
+    lua_getinfo(L, "Sl", &level);
+    site = ty_hash_mix(site, level.what[0] == 'C' ? ty_key(ty_lua_module_at(L, &level))
+                                                  : digest_of_chunk(&level) + level.currentline);
+  }
+  call->trace.site = site;
+  call->L = L;
+}
+
+// Its parts outlive the path that they came from.
+static const ty_type *keep_tuple(ty_lua_state *state, const ty_type *type) {
+  size_t bytes = type->tuple.count * sizeof *type;
+  return (const void *)ty_intern_string(state->lines, (const char *)type->tuple.types, bytes);
+}
+
+void ty_lua_hold_traced(ty_builder *b, ty_value *value, ty_lua_tensor *x) {
+  ty_lua_trace *call = (ty_lua_trace *)b->tracer;
+  if (value->tensor.data || value->id == TY_TRACED_VARIABLE) value = EMIT("identity", (value), {0});
+  if (!value) return;
+  ty_type *type = &x->value.tensor.type;
+  *type = *ty_type_of(value);
+  if (ty_leaf_kind(type) == TY_TUPLE && !(type->tuple.types = keep_tuple(call->state, type))) {
+    *type = ty_scalar_type(TY_F32);
+    ty_builder_fail(b, ty_out_of_memory());
+    return;
+  }
+  x->value.id = value->id;
+  x->call = call->serial;
+  x->made_at = call->trace.line;
+}
+
+static ty_lua_trace *call_of(lua_State *L, const ty_lua_tensor *x) {
+  const ty_lua_recording *r = ty_lua_state_of(L)->recordings;
+  while (r && !(r->call && r->call->serial == x->call)) r = r->older;
+  return r ? r->call : NULL;
+}
+
+ty_status ty_lua_check_alive(lua_State *L, const ty_lua_tensor *x) {
+  if (call_of(L, x)) return TY_OK;
+  const ty_frame *line = x->made_at;
+  ty_status error =
+      ty_fail(TY_PRECONDITION_NOT_MET,
+              "this %s was made at %s:%d, inside a call of ty.jit or ty.grad that has ended",
+              TY_SHOW(ty_lua_type(x)), line ? line->file : "?", line ? line->line : 0);
+  return ty_add_note(ty_hint(error, "return it from the function, or pass it to ty.keep"),
+                     "made at", line);
+}
+
+static ty_status compute(lua_State *L, ty_lua_trace *call, const int32_t *ids, int count,
+                         const char *reason) {
+  if (!call->trace.is_running) ty_lua_locate(L, call);
+  return ty_trace_compute(&call->trace, ids, count, reason);
+}
+
+ty_status ty_lua_force(lua_State *L, const ty_lua_tensor *x, const char *reason,
+                       const ty_tensor **data) {
+  TY_TRY(ty_lua_check_alive(L, x));
+  ty_lua_trace *call = call_of(L, x);
+  if (!ty_trace_known(&call->trace, x->value.id)) TY_TRY(compute(L, call, &x->value.id, 1, reason));
+  *data = ty_trace_known(&call->trace, x->value.id);
+  return TY_OK;
+}
+
+ty_value *ty_lua_traced_operand(lua_State *L, ty_builder *b, ty_lua_tensor *x) {
+  if (b->tracer && ((ty_lua_trace *)b->tracer)->serial == x->call) return &x->value;
+  const ty_tensor *data;
+  ty_status status = ty_lua_force(L, x, "a value was used outside its call", &data);
+  return status ? ty_builder_fail(b, status) : ty_adopt(b, ty_tensor_share(data));
+}
+
+ty_status ty_lua_write_variables(lua_State *L, const char *reason) {
+  const ty_lua_recording *active = ty_lua_recording_now(L);
+  ty_lua_trace *call = active ? active->call : NULL;
+  if (!call || !call->trace.has_writes || call->trace.is_running) return TY_OK;
+  return compute(L, call, NULL, 0, reason);
+}
+
+static const ty_frame *joined(ty_error *error, const ty_frame *inner, const ty_frame *outer) {
+  ty_frame *last = (ty_frame *)inner; // the error's own copy
+  while (last && last->caller) last = (ty_frame *)last->caller;
+  outer = ty_error_keep_frames(error, outer);
+  if (last) last->caller = outer;
+  return last ? inner : outer;
+}
+
+void ty_lua_add_callers(lua_State *L, ty_error *error, ty_lua_sites *sites) {
+  ty_lua_state *state = ty_lua_state_of(L);
+  sites->anchor = state->partial_anchor;
+  sites->outer = (ty_origin){0};
+  ty_origin inner = ty_lua_capture(L, sites);
+  ty_origin outer = sites->has_met_anchor ? sites->outer : inner;
+  sites->anchor = NULL;
+  error->frames = joined(error, error->frames, outer.stack);
+  if (!error->layer) error->layer = ty_error_keep(error, outer.layer);
+}

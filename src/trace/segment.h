@@ -1,0 +1,49 @@
+// A segment is what one break computes: the ops of a path that its values, checks and assignments
+// need, as far back as values that are known.
+//
+// Nobody knows at a break which tensors Lua will still use. So a segment gives only what is asked
+// for. If a later one has to compute one of its values again, it learns to give that too.
+#pragma once
+
+#include "src/trace/path.h"
+#include "src/trace/template.h"
+
+typedef struct ty_break {
+  const int32_t *ids;
+  int count;
+  bool is_last;
+  bool is_stale; // some variable is no longer what the statements read
+} ty_break;
+
+// What an input of a segment's program is fed: a known value, or else a constant of the path.
+typedef struct ty_source {
+  int32_t id;
+  const ty_tensor *constant;
+} ty_source;
+
+typedef struct ty_segment {
+  TY_VEC(int32_t) wanted; // by later segments
+  bool is_current;        // what follows was made with all of those in mind
+  TY_VEC(ty_source) sources;
+  TY_VEC(int32_t) results;
+  bool is_empty;
+  bool has_taught; // an earlier segment to give more
+  ty_signature signature;
+  uint64_t template_serial; // of the one that it last ran on
+} ty_segment;
+
+void ty_segment_free(ty_segment *segment);
+ty_status ty_run_segment(ty_trace *trace, ty_statement *statement, const ty_break *request);
+// Gives the segment as a program, and sets its sources and results.
+ty_status ty_cut_segment(ty_trace *trace, ty_segment *segment, const ty_break *request,
+                         ty_program **program);
+
+// Takes the reference that `tensor` holds, even on failure.
+ty_status ty_trace_remember(ty_trace *trace, int32_t id, ty_tensor tensor);
+
+// Whether an op changes a variable. After a break, an `assign` only joins its two readings.
+static inline bool ty_is_write(const ty_op *op) {
+  return !op->block->owner && ty_op_is(op, "assign") &&
+         !(ty_op_is(op->in[1]->def, "variable") && op->in[1]->id + 1 == op->out[0]->id &&
+           op->in[1]->def->attrs[0].pointer == op->attrs[0].pointer);
+}

@@ -1,0 +1,231 @@
+// One call: taking statements from a builder, and holding the tensors that they may come to need.
+#include "src/ops/compose.h"
+#include "src/trace/key.h"
+#include "src/trace/segment.h"
+
+enum { FEW_OPERANDS = 8 };
+enum { IS_LAST = 1, READS_OLD_VARIABLES = 2 }; // the flags of a break
+
+typedef struct ty_known {
+  ty_tensor tensor; // with no data once it has been forgotten
+  int32_t id;
+} ty_known;
+
+const ty_tensor *ty_trace_known(const ty_trace *trace, int32_t id) {
+  const ty_known *known = ty_map_get(&trace->known, id);
+  return known && known->tensor.buffer ? &known->tensor : NULL;
+}
+
+ty_status ty_trace_remember(ty_trace *trace, int32_t id, ty_tensor tensor) {
+  ty_known *known = TY_NEW(&trace->arena, ty_known, 1);
+  if (!known || !TY_VEC_PUSH(&trace->held, known)) {
+    ty_tensor_release(&tensor);
+    return ty_out_of_memory();
+  }
+  *known = (ty_known){tensor, id};
+  return ty_map_set(&trace->known, id, known) ? TY_OK : ty_out_of_memory();
+}
+
+void ty_trace_forget(ty_trace *trace, int32_t from) {
+  for (size_t i = 0; i < trace->held.count; i++)
+    if (trace->held.items[i]->id >= from) ty_tensor_release(&trace->held.items[i]->tensor);
+}
+
+// A statement stands for the values that variables had when it was made, whenever it comes to run.
+static ty_status hold_variables(ty_trace *trace, size_t count) {
+  while (trace->versions.count < count) {
+    const ty_op *op = trace->path->variables.items[trace->versions.count];
+    const ty_variable *variable = op->attrs[0].pointer;
+    TY_TRY(ty_trace_remember(trace, op->out[0]->id, ty_tensor_share(&variable->value)));
+    if (!TY_VEC_PUSH(&trace->versions, variable->version)) return ty_out_of_memory();
+  }
+  return TY_OK;
+}
+
+static const ty_variable *variable_at(const ty_trace *trace, size_t index) {
+  return trace->path->variables.items[index]->attrs[0].pointer;
+}
+
+// Another coroutine may have written one, or code for which the trace was suspended.
+static bool has_stale_variable(ty_trace *trace) {
+  uint64_t last = ty_last_variable_version();
+  if (last == trace->last_version) return false;
+  for (size_t i = trace->first_variable; i < trace->versions.count; i++)
+    if (variable_at(trace, i)->version != trace->versions.items[i]) return true;
+  trace->last_version = last;
+  return false;
+}
+
+static ty_status take(ty_trace *trace, const char *call, ty_statement **statement) {
+  TY_TRY(ty_trace_advance(trace, call, statement));
+  trace->line = (*statement)->line;
+  trace->depth = (*statement)->depth;
+  trace->has_writes |= (*statement)->writes;
+  return hold_variables(trace, (*statement)->n_variables);
+}
+
+ty_status ty_trace_compute(ty_trace *trace, const int32_t *ids, int count, const char *reason) {
+  if (trace->jit->is_running || trace->depth)
+    return ty_hint(ty_fail(TY_PRECONDITION_NOT_MET, "a value cannot be read inside %s",
+                           trace->depth ? "a function of cond, while_loop or scan"
+                                        : "a kernel, if that is of the call which made it"),
+                   "return it from there, and read it afterwards");
+  bool is_stale = has_stale_variable(trace), is_last = !reason;
+  uint64_t flags = (is_last ? IS_LAST : 0) | (is_stale ? READS_OLD_VARIABLES : 0);
+  ty_statement *statement;
+  if (!ty_key_write_break(&trace->key, trace->site, flags, ids, count)) return ty_out_of_memory();
+  TY_TRY(take(trace, NULL, &statement));
+  if (!is_last && trace->context->jit) ty_jit_note(trace->jit, true, statement->line, reason);
+  ty_status status = ty_run_segment(trace, statement, &(ty_break){ids, count, is_last, is_stale});
+  trace->first_op = statement->n_ops;
+  trace->first_variable = statement->n_variables;
+  trace->has_writes = false;
+  trace->new_line = NULL;
+  return status;
+}
+
+static ty_value *stand_in(ty_builder *b, const ty_path *path, int32_t id) {
+  ty_value *value = id == TY_NO_VALUE ? NULL : ty_builder_alloc(b, sizeof *value);
+  if (value) value->tensor.type = *ty_type_of(path->values.items[id]), value->id = id;
+  return value;
+}
+
+typedef struct input {
+  const ty_value *eager;
+  ty_value traced;
+} input;
+
+static bool is_input_of(const void *entry, const void *eager) {
+  return ((const input *)entry)->eager == eager;
+}
+
+// An eager tensor is one input however often it is used, or its gradient would miss some uses. The
+// serial tells it from an earlier one at the same address.
+static ty_status find_input(ty_trace *trace, ty_value **x) {
+  while (!(*x)->serial) (*x)->serial = (int32_t)++trace->context->last_serial;
+  input *found = ty_map_find(&trace->inputs, (*x)->serial, is_input_of, *x);
+  if (!found) {
+    ty_statement *statement;
+    if (!(found = TY_NEW(&trace->arena, input, 1)) ||
+        !ty_key_write_input(&trace->key, trace->site, ty_type_of(*x)))
+      return ty_out_of_memory();
+    TY_TRY(take(trace, NULL, &statement));
+    TY_TRY(ty_trace_remember(trace, statement->results[0], ty_tensor_share(&(*x)->tensor)));
+    *found = (input){*x, {.tensor.type = *ty_type_of(*x), .id = statement->results[0]}};
+    if (!ty_map_add(&trace->inputs, (*x)->serial, found)) return ty_out_of_memory();
+  }
+  *x = &found->traced;
+  return TY_OK;
+}
+
+// A constant inside a block may be copied into its gradient, so there a number must match too.
+static ty_status take_call(ty_trace *trace, const char *call, const ty_args *args,
+                           bool is_primitive, ty_statement **statement) {
+  const ty_value *number = NULL;
+  if (!ty_key_write_call(&trace->key, trace->site, is_primitive ? TY_PRIMITIVE : TY_CALL, args,
+                         trace->depth || is_primitive ? NULL : &number))
+    return ty_out_of_memory();
+  if (number && !TY_VEC_PUSH(&trace->numbers, ty_load_double(ty_dtype_of(number), &number->number)))
+    return ty_out_of_memory();
+  ty_status status = take(trace, call, statement);
+  if (status && number) trace->numbers.count--;
+  return status;
+}
+
+static bool has_open_size(const ty_trace *trace, const ty_value *x) {
+  if (!x || x->tensor.data || x->id == TY_TRACED_VARIABLE) return false;
+  const ty_type *type = ty_type_of(trace->path->values.items[x->id]);
+  return type->kind == TY_DENSE && !ty_type_is_static(type);
+}
+
+// Some ops, such as `split`, must know sizes. Gives them, in an operand whose size depends on data.
+static ty_value *close_sizes(ty_builder *b, ty_trace *trace, ty_value *x) {
+  if (!ty_trace_known(trace, x->id))
+    ty_builder_fail(b,
+                    ty_trace_compute(trace, &x->id, 1, "an op needs a size that depends on data"));
+  if (b->status) return NULL;
+  const ty_type *actual = &ty_trace_known(trace, x->id)->type;
+  ty_args args = {ty_op_find("check_shape"), &x, 1,
+                  &(ty_attr){.ints = {actual->rank, actual->shape}}};
+  ty_statement *statement;
+  ty_builder_fail(b, take_call(trace, b->origin.call, &args, true, &statement));
+  return b->status ? NULL : stand_in(b, trace->path, statement->results[0]);
+}
+
+static void take_or_retry(ty_builder *b, const ty_args *args, ty_value **in, bool is_primitive,
+                          ty_statement **statement) {
+  ty_trace *trace = (ty_trace *)b->tracer;
+  ty_args ready = {args->def, in, args->n_in, args->attrs};
+  ty_status status = take_call(trace, b->origin.call, &ready, is_primitive, statement);
+  bool may_retry = status && !trace->depth && !(args->def->traits & TY_PRIVATE), is_closer = false;
+  for (int i = 0; may_retry && i < args->n_in && !b->status; i++)
+    if (has_open_size(trace, in[i])) in[i] = close_sizes(b, trace, in[i]), is_closer = true;
+  if (is_closer) ty_error_free(status), status = TY_OK;
+  if (is_closer && !b->status)
+    status = take_call(trace, b->origin.call, &ready, is_primitive, statement);
+  if (status) ty_builder_fail(b, status);
+}
+
+// With `jit` off, each statement runs as it is made.
+static void run_at_once(ty_builder *b, ty_trace *trace, const ty_statement *statement) {
+  int32_t *ids = ty_builder_alloc(b, statement->n_results * sizeof *ids);
+  int count = 0;
+  for (int i = 0; ids && i < statement->n_results; i++)
+    if (statement->results[i] != TY_NO_VALUE) ids[count++] = statement->results[i];
+  if (ids) ty_builder_fail(b, ty_trace_compute(trace, ids, count, "jit is off"));
+}
+
+static ty_value *give_results(ty_builder *b, const ty_path *path, const ty_statement *statement) {
+  ty_value **results = b->results = ty_builder_alloc(b, statement->n_results * sizeof(ty_value *));
+  for (int i = 0; results && i < statement->n_results; i++)
+    results[i] = stand_in(b, path, statement->results[i]);
+  if (b->status) return NULL;
+  if (statement->is_list) b->given = results, b->n_given = statement->n_results;
+  return statement->n_results ? results[0] : NULL;
+}
+
+static ty_value *trace_call(ty_builder *b, const ty_args *args, bool is_primitive) {
+  ty_trace *trace = (ty_trace *)b->tracer;
+  if (!b->status && !trace->depth && has_stale_variable(trace))
+    ty_builder_fail(b, ty_trace_compute(trace, NULL, 0, "a variable was changed elsewhere"));
+  ty_value *few[FEW_OPERANDS],
+      **in = args->n_in > FEW_OPERANDS ? ty_builder_alloc(b, args->n_in * sizeof(ty_value *)) : few;
+  for (int i = 0; i < args->n_in && !b->status; i++)
+    if ((in[i] = args->in[i]) && in[i]->tensor.buffer)
+      ty_builder_fail(b, find_input(trace, &in[i]));
+  ty_statement *statement = NULL;
+  if (!b->status) take_or_retry(b, args, in, is_primitive, &statement);
+  if (b->status) return NULL;
+  ty_value *first = give_results(b, trace->path, statement);
+  if (!trace->context->jit && !trace->depth) run_at_once(b, trace, statement);
+  return b->status ? NULL : first;
+}
+
+bool ty_trace_calls_scripts(const ty_trace *trace) {
+  const ty_program *program = trace->path ? trace->path->recording.program : NULL;
+  for (size_t i = 0; program && i < program->hosted.count; i++)
+    if (program->hosted.items[i]->runs_scripts) return true;
+  return false;
+}
+
+// A kernel of a function may call that function, whose programs are busy then.
+ty_status ty_trace_open(ty_trace *trace, ty_jit *jit, ty_context *context,
+                        const ty_trace_host *host) {
+  *trace = (ty_trace){{trace_call}, host, context, .jit = jit->is_running ? ty_jit_new() : jit};
+  if (trace->jit == jit) jit->references++;
+  return trace->jit ? TY_OK : ty_out_of_memory();
+}
+
+void ty_trace_close(ty_trace *trace) {
+  ty_trace_forget(trace, 0);
+  if (trace->path) trace->path->users--;
+  ty_jit_release(trace->jit);
+  ty_map_free(&trace->known);
+  ty_map_free(&trace->inputs);
+  TY_VEC_FREE(&trace->key);
+  TY_VEC_FREE(&trace->held);
+  TY_VEC_FREE(&trace->numbers);
+  TY_VEC_FREE(&trace->versions);
+  ty_arena_free(&trace->arena);
+  *trace = (ty_trace){0};
+}

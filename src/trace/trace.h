@@ -1,0 +1,85 @@
+// ty.jit. The function always runs, and each op call in it is a statement, which is matched with
+// those of earlier calls. A statement that matches costs no building; one that is new is built into
+// IR. At a read, or at the end, what is pending runs as a compiled program.
+//
+// A builder whose tracer is a trace gives values that have a type and a number, and no data.
+#pragma once
+
+#include "src/exec/runner.h"
+
+typedef struct ty_trace ty_trace;
+
+// What the calls of one function share: the statements seen, the compiled programs, and counts.
+typedef struct ty_jit ty_jit;
+
+// A line at which calls broke or compiled, and why.
+typedef struct ty_jit_event {
+  const ty_frame *line; // may be NULL
+  const char *reason;
+  bool is_break;
+  int64_t count;
+} ty_jit_event;
+
+typedef struct ty_jit_stats {
+  int64_t calls, compiles, breaks;
+  TY_VEC(ty_jit_event) events;
+} ty_jit_stats;
+
+// NULL when memory runs out.
+ty_jit *ty_jit_new(void);
+void ty_jit_release(ty_jit *jit);
+ty_jit_stats *ty_jit_stats_of(ty_jit *jit);
+
+// What a trace needs of the language that it runs in.
+typedef struct ty_trace_host {
+  // The origin of the call in progress, with its frames in `program`.
+  ty_status (*find_origin)(ty_trace *trace, ty_program *program, ty_origin *origin);
+  // A copy of one frame, without its callers, that lasts as long as the context. NULL for NULL.
+  const ty_frame *(*keep_line)(ty_trace *trace, const ty_frame *frame);
+  // May put another program, with the same inputs and results, in the place of a new one.
+  ty_status (*rewrite)(ty_trace *trace, ty_program **program);
+  ty_status (*run)(ty_trace *trace, ty_runner *runner, const ty_request *request,
+                   ty_tensor *results);
+} ty_trace_host;
+
+typedef TY_VEC(uint64_t) ty_words;
+
+// One call.
+struct ty_trace {
+  ty_tracer tracer; // first, so that a builder leads to the rest
+  const ty_trace_host *host;
+  ty_context *context;
+  uint64_t site;        // a digest of the place of the call in progress, which the host keeps true
+  const ty_frame *line; // of the last statement
+  bool is_running;      // a program of its own, whose kernels may call the host
+  int depth;            // of the branches and loops that are open
+
+  ty_jit *jit;
+  struct ty_path *path;
+  size_t at; // the number of statements so far
+  ty_words key;
+  const ty_frame *new_line; // of the first statement since the last break that had to be built
+  ty_map known;             // by the number of a value: its tensor
+  TY_VEC(struct ty_known *) held;
+  ty_map inputs;                   // by the serial of an eager value: the number that it has here
+  TY_VEC(double) numbers;          // of the statements that match whatever their number is
+  TY_VEC(uint64_t) versions;       // of the path's variables, when each was read
+  size_t first_op, first_variable; // since the last break
+  uint64_t last_version;
+  bool has_writes; // since the last break
+  ty_arena arena;
+};
+
+// A trace that failed to open must be closed too.
+ty_status ty_trace_open(ty_trace *trace, ty_jit *jit, ty_context *context,
+                        const ty_trace_host *host);
+void ty_trace_close(ty_trace *trace);
+
+// The tensor of a value, if it has been computed. It lasts as long as the trace.
+const ty_tensor *ty_trace_known(const ty_trace *trace, int32_t id);
+// A break: computes these values, runs the checks and writes the variables. If that fails, what was
+// pending is dropped. `reason` is for the statistics; without one it is the end of the call, after
+// which only these values are known.
+ty_status ty_trace_compute(ty_trace *trace, const int32_t *ids, int count, const char *reason);
+// Whether the call has used an op whose gradient is the user's own code.
+bool ty_trace_calls_scripts(const ty_trace *trace);
