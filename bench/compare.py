@@ -1,128 +1,85 @@
 #!/usr/bin/env python3
-"""Times Tycho and its peers turn and turn about, and prints how they compare.
+"""Measures Tycho against its goals, turn and turn about with what it is compared to.
 
-Every timing is a fresh process on the same cores. A cell is the median over the rounds of the
-time of one warm call. The ratio is the fastest peer's time over Tycho's: above 1, Tycho is faster.
-Run this with the Python that has the peers, as `make bench` does.
+Run this with the Python that has the peers, as `make bench` does. The words choose parts, and narrow
+them to some workloads, models or families of shapes: `gemm --peers jax`, `odd cnn_train`, `matmul
+thin`. No words mean `check speed overheads`; `all` means every part but `models`.
+The exit status is 1 if something failed to run or gave wrong numbers, but not for a missed goal.
 """
 
 import argparse
 import json
 import os
-import signal
-import statistics
-import subprocess
 import sys
-from dataclasses import dataclass, field
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 
-BENCH = Path(__file__).resolve().parent
+import plan
+from parts import PARTS
+from report import Report
+from turns import Failure, Worker, output_of
+
 PEERS = ["torch", "torch-compile", "jax", "ort"]
+MODELS = [*plan.MODELS, "gpt2_generate_bf16", "gpt2_first_token"]
 
 
-class Failure(Exception):
-    """A command gave no usable answer."""
-
-
-@dataclass
-class Cell:
-    """One contender on one workload. With no times and no failure, it does not run the workload."""
-
-    times: list[float] = field(default_factory=list)
-    failure: str | None = None
-
-    @property
-    def median(self) -> float | None:
-        return statistics.median(self.times) if self.times and not self.failure else None
-
-    def __str__(self) -> str:
-        if self.failure:
-            return "FAILED"
-        return duration(self.median) if self.median else "-"
-
-
-def duration(seconds: float) -> str:
-    for unit, scale in (("s", 1), ("ms", 1e3), ("µs", 1e6), ("ns", 1e9)):
-        value = seconds * scale
-        if value >= 1:
-            break
-    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}"
-
-
-def output_of(command: list, timeout: float) -> str:
-    try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=timeout)
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise Failure(str(error)) from error
-    if done.returncode != 0:
-        code = done.returncode
-        ending = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-        raise Failure("\n    ".join([ending, *done.stderr.strip().splitlines()[-8:]]))
-    return done.stdout
-
-
-def time_once(contender: str, workload: str, args: argparse.Namespace) -> float | None:
-    """Returns the seconds of a warm call, or None from a peer that has no such workload."""
-    if contender == "tycho":
-        command = [args.tycho, BENCH / "run.lua"]
-    else:
-        command = [sys.executable, BENCH / "peers" / "speed.py", contender]
-    output = output_of([*command, workload, "--threads", str(args.threads)], args.timeout)
-    rows = [line for line in output.splitlines() if line.startswith("{")]
-    if not rows and contender != "tycho":
-        return None
-    try:
-        return float(json.loads(rows[-1])["seconds"])
-    except (IndexError, KeyError, TypeError, ValueError) as error:
-        raise Failure(f"no JSON line with a time in {output!r}") from error
-
-
-def measure(workload: str, args: argparse.Namespace) -> dict[str, Cell]:
-    cells = {name: Cell() for name in ["tycho", *args.peers]}
-    running = list(cells)
-    for round_number in range(1, args.rounds + 1):
-        for name in list(running):
-            status(f"{workload}: {name}, round {round_number} of {args.rounds}")
-            try:
-                seconds = time_once(name, workload, args)
-            except Failure as failure:
-                cells[name].failure, seconds = str(failure), None
-            if seconds is None:
-                running.remove(name)
-            else:
-                cells[name].times.append(seconds)
-        running = running[1:] + running[:1]  # so that nobody always goes first
-    status("")
-    return cells
-
-
-def status(text: str) -> None:
-    if sys.stderr.isatty():
-        print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
-
-
-def verdict(cells: dict[str, Cell]) -> list[str]:
-    """The ratio, and the peer that it is against."""
-    ours = cells["tycho"].median
-    peers = {name: cell.median for name, cell in cells.items() if name != "tycho" and cell.median}
-    if not ours or not peers:
-        return ["-", "-"]
-    fastest = min(peers, key=peers.get)
-    doubt = " (a peer failed)" if any(cell.failure for cell in cells.values()) else ""
-    return [f"{peers[fastest] / ours:.2f}", fastest + doubt]
-
-
-def print_row(workload: str, *columns: object) -> None:
-    *figures, ratio, fastest = map(str, columns)
-    cells = "".join(f"{figure:>15}" for figure in figures)
-    print(f"{workload:<18}{cells}{ratio:>8}  {fastest}", flush=True)
-
-
-def processor() -> str:
+def cpu(field: str) -> str:
     for line in Path("/proc/cpuinfo").read_text().splitlines():
-        if line.startswith("model name"):
+        if line.startswith(field):
             return line.partition(":")[2].strip()
-    return os.uname().machine
+    return ""
+
+
+def core_type() -> dict[str, str]:
+    """OpenBLAS takes a processor that is newer than itself for a very old one."""
+    flags = cpu("flags").split()
+    if "avx2" not in flags or "OPENBLAS_CORETYPE" in os.environ:
+        return {}
+    avx2 = "Zen" if "AMD" in cpu("vendor_id") else "Haswell"
+    return {"OPENBLAS_CORETYPE": "SkylakeX" if "avx512vl" in flags else avx2}
+
+
+class Bench(argparse.Namespace):
+    """The options, the living workers and the report."""
+
+    folder = Path(__file__).resolve().parent
+
+    def __init__(self):
+        self.report, self.workers, self.failures, self.stack = Report(), {}, [], ExitStack()
+
+    @cached_property
+    def machine(self) -> Path:
+        program = self.tycho.parent / "bench_machine"
+        flags = ["-O2", "-march=native", "-ffp-contract=fast", "-fopenmp"]
+        openblas = output_of(["pkg-config", "--cflags", "--libs", "openblas"]).split()
+        output_of(["cc", *flags, self.folder / "machine.c", "-o", program, *openblas])
+        return program
+
+    def start(self, name: str) -> Worker:
+        threads = str(self.threads)
+        if name.startswith("tycho"):
+            return Worker(name, [self.tycho, self.folder / "serve.lua"])
+        if name in PEERS:
+            return Worker(name, [sys.executable, self.folder / "peers" / "serve.py", name, threads])
+        blas = threads if name == "openblas" else "1"
+        return Worker(
+            name, [self.machine], OMP_NUM_THREADS=threads, OMP_PROC_BIND=str(name != "openblas"),
+            OPENBLAS_NUM_THREADS=blas, **core_type(),
+        )
+
+    def worker(self, name: str) -> Worker:
+        if name not in self.workers or self.workers[name].process.poll() is not None:
+            self.workers[name] = self.stack.enter_context(self.start(name))
+        return self.workers[name]
+
+    @contextmanager
+    def attempt(self, what: str):
+        try:
+            yield
+        except (Failure, OSError) as failure:
+            self.report.say(f"  {what} FAILED in {failure}")
+            self.failures.append(what)
 
 
 def positive(text: str) -> int:
@@ -132,64 +89,82 @@ def positive(text: str) -> int:
 
 
 def peer_list(text: str) -> list[str]:
-    names = list(dict.fromkeys(text.split(",")))
+    names = [] if text == "none" else list(dict.fromkeys(text.split(",")))
     for name in names:
         if name not in PEERS:
             raise argparse.ArgumentTypeError(f"no peer {name!r}; there are {', '.join(PEERS)}")
     return names
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse_arguments() -> Bench:
+    groups = {"workloads": list(plan.WORKLOADS), "models": MODELS, "shapes": list(plan.PRODUCTS)}
+    lines = ["parts:", *(f"  {name:<10} {part.__doc__}" for name, part in PARTS.items()), ""]
+    lines += [f"{group}: {' '.join(names)}" for group, names in groups.items()]
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="\n".join(lines), formatter_class=argparse.RawTextHelpFormatter
+    )
     add = parser.add_argument
-    add("workloads", nargs="*", help="default: all that Tycho has, and then its overheads")
+    add("words", nargs="*", help="parts, workloads, models and shapes")
+    add("--models", dest="with_models", action="store_true", help="add the part `models`")
+    add("--peers", type=peer_list, default=PEERS, help=f"or none; default: {','.join(PEERS)}")
+    add("--no-jit", dest="jit", action="store_false", help="leave ty.jit out of the tables")
     add("--threads", type=positive, default=2, help="default: %(default)s")
-    add("--rounds", type=positive, default=3, help="default: %(default)s")
-    add("--peers", type=peer_list, default=PEERS, help=f"default: {','.join(PEERS)}")
-    add("--timeout", type=positive, default=900, help="seconds a timing; default: %(default)s")
-    add("--tycho", default=BENCH.parent / "build" / "tycho", help="default: build/tycho")
-    args = parser.parse_intermixed_args()
+    add("--rounds", type=positive, default=15, help="turns of a living process; default: 15")
+    add("--processes", type=positive, default=3, help="rounds of fresh processes; default: 3")
+    add("--json", type=Path, help="write the figures there, for bench/chart.py")
+    add("--tycho", type=Path, default=Bench.folder.parent / "build/tycho", help="the command")
+    b = parser.parse_intermixed_args(namespace=Bench())
 
     cores = len(os.sched_getaffinity(0))
-    if args.threads > cores:
-        parser.error(f"--threads is {args.threads}, but only {cores} can run at once here")
-    try:
-        known = output_of([args.tycho, BENCH / "run.lua", "--list"], args.timeout).split()
-    except Failure as failure:
-        sys.exit(f"cannot list Tycho's workloads: {failure}")
-    for name in args.workloads:
-        if name not in known:
-            parser.error(f"no workload {name!r}; there are {', '.join(known)}")
-    args.overheads = not args.workloads
-    args.workloads = args.workloads or known
-    return args
+    if b.threads > cores:
+        parser.error(f"--threads is {b.threads}, but only {cores} can run at once here")
+    known = ["all", *PARTS, *(name for names in groups.values() for name in names)]
+    for word in b.words:
+        if word not in known:
+            parser.error(f"no part or workload {word!r}; there are {', '.join(known)}")
+    named = {group: [w for w in b.words if w in names] for group, names in groups.items()}
+    for group, names in groups.items():
+        setattr(b, group, named[group] or names)
+    b.named = named["workloads"]
+
+    chosen = [name for name in PARTS if name in b.words or "all" in b.words and name != "models"]
+    implied = {"speed": b.named, "matmul": named["shapes"], "models": named["models"]}
+    chosen = chosen or [part for part, names in implied.items() if names]
+    chosen = chosen or ["check", "speed", "overheads"]
+    b.parts = list(dict.fromkeys(chosen + ["models"] * b.with_models))
+    return b
 
 
 def main() -> int:
-    args = parse_arguments()
-    # The peers pin themselves to these cores. Tycho inherits the same ones.
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])
+    b = parse_arguments()
+    # Every process that is started inherits these cores.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: b.threads])
+    os.environ["TYCHO_THREADS"] = str(b.threads)
+    machine = f"{cpu('model name') or os.uname().machine}, {b.threads} threads"
+    with b.stack:
+        machine += "; " + b.worker("tycho").ask("name")
+        print(machine)
+        for name in b.parts:
+            b.report.part = name
+            b.report.say(f"\n{name}: {PARTS[name].__doc__}")
+            with b.attempt(name):
+                PARTS[name](b)
+        versions = [b.worker(name).ask("name") for name in PEERS if name in b.workers]
 
-    print(f"{processor()}; threads: {args.threads}; rounds: {args.rounds}")
-    print("ratio = fastest peer's time / Tycho's\n")
-    print_row("workload", "tycho", *args.peers, "ratio", "fastest peer")
-    failures = []
-    for workload in args.workloads:
-        cells = measure(workload, args)
-        print_row(workload, *cells.values(), *verdict(cells))
-        failures += [f"{n} failed on {workload}: {c.failure}" for n, c in cells.items() if c.failure]
-
-    if args.overheads:
-        print(flush=True)
-        if subprocess.run([args.tycho, BENCH / "overheads.lua"]).returncode != 0:
-            failures.append("bench/overheads.lua failed")
-    for failure in failures:
-        print(f"\n{failure}", file=sys.stderr)
-    return 1 if failures else 0
+    rows = b.report.rows
+    if b.json:
+        figures = dict(machine=machine, peers=versions, arguments=sys.argv[1:], rows=rows)
+        b.json.write_text(json.dumps(figures, indent=1) + "\n")
+    verdicts = [row["passed"] for row in rows]
+    print(f"\n{verdicts.count(True)} pass, {verdicts.count(False)} miss, {len(b.failures)} failed")
+    wrong = any(row["part"] == "check" and not row["passed"] for row in rows)
+    return 1 if b.failures or wrong else 0
 
 
 if __name__ == "__main__":
     try:
         sys.exit(main())
+    except (Failure, OSError) as error:
+        sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit(130)

@@ -1,37 +1,36 @@
 -- Times workloads, and prints a JSON line for each with the keys of bench/peers/speed.py.
--- Usage: tycho bench/run.lua [WORKLOAD ...] [--threads N] [--list]
+-- Usage: tycho bench/run.lua [WORKLOAD ...] [--threads N] [--jit] [--list]
+-- `seconds` is a warm call with its generated code. `first_call` is what a new user waits for: it
+-- comes from a fresh process (`--first`), with an empty kernel cache, that does not wait for code.
 package.path = (arg[0]:match "^(.*)/" or ".") .. "/?.lua;" .. package.path
+local prepare = require "prepare"
 local timing = require "timing"
 local ty = require "tycho"
 local workloads = require "workloads"
 
-local function build(workload, opt)
-  return ty.program(function()
-    local inputs = {}
-    for i, x in ipairs(workload.inputs) do
-      inputs[i] = ty.data("x" .. i, x.shape, x.dtype)
-    end
-    local result = workload.model(workload.params, table.unpack(inputs))
-    if opt then opt:step(ty.gradients(result, workload.params)) end
-    return result
-  end)
+local flags = {}
+
+local function first_call(name)
+  local words, i = { name, "--first", "--threads", ty.info().threads }, 0
+  words[#words + 1] = flags.jit and "--jit" or nil
+  while arg[i] do
+    table.insert(words, 1, "'" .. arg[i]:gsub("'", "'\\''") .. "'")
+    i = i - 1
+  end
+  local script = 'd=$(mktemp -d) || exit; XDG_CACHE_HOME="$d" %s; rm -rf "$d"'
+  local child <close> = assert(io.popen(script:format(table.concat(words, " "))))
+  return assert(tonumber(child:read "a"), "the first call failed")
 end
 
 local function measure(name)
-  local workload, feed = workloads[name](), {}
-  local opt = workload.train and ty.optim.Adam(workload.params, { lr = 1e-3 })
-  for i, x in ipairs(workload.inputs) do
-    feed["x" .. i] = x
-  end
-  local prog
-  local first = timing.seconds(function()
-    prog = build(workload, opt)
-    prog:run(feed)
-  end, 1)
-  local warm = timing.warm(function() prog:run(feed) end)
-  local row =
-    '{"peer": "tycho", "workload": "%s", "threads": %d, "seconds": %.6g, "first_call": %.6g}'
-  print(row:format(name, ty.info().threads, warm, first))
+  ty.config { native = flags.first or "wait" }
+  local call = prepare(workloads[name] {}, flags.jit)
+  if flags.first then return print(timing.seconds(call, 1)) end
+  local first = first_call(name)
+  call()
+  local row = '{"peer": "%s", "workload": "%s", "threads": %d, "seconds": %.6g, "first_call": %.6g}'
+  local peer = flags.jit and "tycho-jit" or "tycho"
+  print(row:format(peer, name, ty.info().threads, timing.warm(call), first))
 end
 
 local all, chosen = {}, {}
@@ -45,17 +44,15 @@ while words[1] do
   local word = table.remove(words, 1)
   if word == "--list" then
     return print(table.concat(all, "\n"))
+  elseif word == "--jit" or word == "--first" then
+    flags[word:sub(3)] = true
   elseif word == "--threads" and math.tointeger(tonumber(words[1] or "")) then
     ty.config { threads = tonumber(table.remove(words, 1)) }
   elseif workloads[word] then
     chosen[#chosen + 1] = word
   else
-    io.stderr:write(
-      ("run.lua: '%s' is not --threads N, --list, or one of: %s\n"):format(
-        word,
-        table.concat(all, " ")
-      )
-    )
+    local message = "run.lua: '%s' is not --threads N, --jit, --list, or one of: %s\n"
+    io.stderr:write(message:format(word, table.concat(all, " ")))
     os.exit(2)
   end
 end

@@ -1,5 +1,6 @@
--- The models of bench/peers/speed.py, at the same sizes. Each function gives a table of
--- `model(params, ...)`, `params`, `inputs` and, if the model gives a loss to minimise, `train`.
+-- The models of bench/peers/speed.py, at the same sizes. Each function takes the sizes that are to
+-- differ from those, and gives a table of `model(params, ...)`, `params`, `inputs` and, if the
+-- model gives a loss to minimise, `train`.
 local ty = require "tycho"
 
 local function normal(...) return ty.randn { ... } end
@@ -10,7 +11,12 @@ local function dense(params, inputs, outputs)
   return params
 end
 
-local function mlp_params() return dense(dense(dense({}, 784, 256), 256, 128), 128, 10) end
+local function matrix(s) return normal(s.batch or 1024, s.width or 1024) end
+
+local function mlp_params(s)
+  local width = s.width or 256
+  return dense(dense(dense({}, 784, width), width, width // 2), width // 2, 10)
+end
 
 local function mlp(p, x)
   local h = (x:matmul(p[1]) + p[2]):relu()
@@ -19,50 +25,57 @@ end
 
 local workloads = {}
 
-function workloads.tiny_chain()
+function workloads.tiny_chain(s)
   local function model(p, x)
     for _ = 1, 500 do
       x = x:matmul(p[1]):tanh()
     end
     return x
   end
-  return { model = model, params = { ty.param(normal(4, 4)) }, inputs = { normal(1, 4) } }
+  local batch, width = s.batch or 1, s.width or 4
+  return {
+    model = model,
+    params = { ty.param(normal(width, width)) },
+    inputs = { normal(batch, width) },
+  }
 end
 
-function workloads.gemm()
+function workloads.gemm(s)
   local function model(_, a, b) return a:matmul(b) end
-  return { model = model, inputs = { normal(1024, 1024), normal(1024, 1024) } }
+  local width = s.width or 1024
+  return { model = model, inputs = { matrix(s), normal(width, width) } }
 end
 
-function workloads.pointwise()
+function workloads.pointwise(s)
   local function model(_, a, b)
     local z = a * b + a
     return 0.5 * z * (1 + ty.tanh(0.7978845608 * (z + 0.044715 * z * z * z))) - b
   end
-  return { model = model, inputs = { normal(1024, 1024), normal(1024, 1024) } }
+  return { model = model, inputs = { matrix(s), matrix(s) } }
 end
 
-function workloads.softmax()
-  return { model = function(_, x) return x:softmax(-1) end, inputs = { normal(1024, 1024) } }
+function workloads.softmax(s)
+  return { model = function(_, x) return x:softmax(-1) end, inputs = { matrix(s) } }
 end
 
-function workloads.layer_norm()
+function workloads.layer_norm(s)
   return {
     model = function(p, x) return x:layer_norm(p[1], p[2]) end,
-    params = { ty.param(normal(1024)), ty.param(normal(1024)) },
-    inputs = { normal(1024, 1024) },
+    params = { ty.param(normal(s.width or 1024)), ty.param(normal(s.width or 1024)) },
+    inputs = { matrix(s) },
   }
 end
 
-function workloads.mlp_infer()
-  return { model = mlp, params = mlp_params(), inputs = { normal(1, 784) } }
+function workloads.mlp_infer(s)
+  return { model = mlp, params = mlp_params(s), inputs = { normal(s.batch or 1, 784) } }
 end
 
-function workloads.mlp_train()
+function workloads.mlp_train(s)
+  local batch = s.batch or 64
   return {
     model = function(p, x, y) return ty.nn.cross_entropy(mlp(p, x), y) end,
-    params = mlp_params(),
-    inputs = { normal(64, 784), ty.randint(1, 10, { 64 }) },
+    params = mlp_params(s),
+    inputs = { normal(batch, 784), ty.randint(1, 10, { batch }) },
     train = true,
   }
 end
@@ -91,54 +104,67 @@ local function blocks(p, first, h, heads)
   return h
 end
 
-function workloads.transformer_infer()
+function workloads.transformer_infer(s)
+  local batch, time, width = s.batch or 1, s.time or 128, s.width or 384
   return {
     model = function(p, h) return blocks(p, 1, h, 12) end,
-    params = block_params({}, 6, 384),
-    inputs = { normal(1, 128, 384) },
+    params = block_params({}, 6, width),
+    inputs = { normal(batch, time, width) },
   }
 end
 
-function workloads.gpt_train()
+function workloads.gpt_train(s)
+  local batch, time, width = s.batch or 16, s.time or 64, s.width or 128
   local function model(p, ids, y)
     local logits = blocks(p, 4, p[1][ids] + p[2], 4):matmul(p[3])
     return ty.nn.cross_entropy(logits:reshape { -1, 256 }, y:flatten())
   end
-  local params =
-    { ty.param(normal(256, 128) * 0.02), ty.param(normal(64, 128) * 0.02), dense({}, 128, 256)[1] }
-  local inputs = { ty.randint(1, 256, { 16, 64 }), ty.randint(1, 256, { 16, 64 }) }
-  return { model = model, params = block_params(params, 4, 128), inputs = inputs, train = true }
+  local params = {
+    ty.param(normal(256, width) * 0.02),
+    ty.param(normal(time, width) * 0.02),
+    dense({}, width, 256)[1],
+  }
+  local inputs = { ty.randint(1, 256, { batch, time }), ty.randint(1, 256, { batch, time }) }
+  return { model = model, params = block_params(params, 4, width), inputs = inputs, train = true }
 end
 
-function workloads.cnn_train()
+function workloads.cnn_train(s)
+  local batch, side, width = s.batch or 64, s.side or 28, s.width or 32
   local function model(p, x, y)
     local h = x:conv2d(p[1], p[2], { padding = 1 }):relu():max_pool2d(2)
     h = h:conv2d(p[3], p[4], { padding = 1 }):relu():max_pool2d(2)
     return ty.nn.cross_entropy(h:flatten(2, 4):matmul(p[5]) + p[6], y)
   end
-  local params = { normal(32, 1, 3, 3) * 0.3, normal(32), normal(64, 32, 3, 3) * 0.06, normal(64) }
+  local params = {
+    normal(width, 1, 3, 3) * 0.3,
+    normal(width),
+    normal(2 * width, width, 3, 3) * 0.06,
+    normal(2 * width),
+  }
   return {
     model = model,
-    params = dense(ty.map(ty.param, params), 64 * 7 * 7, 10),
-    inputs = { normal(64, 1, 28, 28), ty.randint(1, 10, { 64 }) },
+    params = dense(ty.map(ty.param, params), 2 * width * (side // 4) * (side // 4), 10),
+    inputs = { normal(batch, 1, side, side), ty.randint(1, 10, { batch }) },
     train = true,
   }
 end
 
-function workloads.rnn_train()
+function workloads.rnn_train(s)
+  local batch, time, width = s.batch or 16, s.time or 100, s.width or 64
   local function model(p, xs, first, y)
     local function cell(h, x) return (x:matmul(p[1]) + h:matmul(p[3]) + p[2]):tanh() end
     return ty.nn.cross_entropy(ty.scan(cell, first, xs):matmul(p[5]) + p[6], y)
   end
   return {
     model = model,
-    params = dense(dense(dense({}, 32, 64), 64, 64), 64, 10),
-    inputs = { normal(100, 16, 32), ty.zeros { 16, 64 }, ty.randint(1, 10, { 16 }) },
+    params = dense(dense(dense({}, 32, width), width, width), width, 10),
+    inputs = { normal(time, batch, 32), ty.zeros { batch, width }, ty.randint(1, 10, { batch }) },
     train = true,
   }
 end
 
-function workloads.forces_train()
+function workloads.forces_train(s)
+  local batch, atoms, width = s.batch or 4, s.atoms or 32, s.width or 16
   local function energy(p, r)
     local d = r:unsqueeze(3) - r:unsqueeze(2)
     local s = (1 / ((d * d):sum(-1) + 1):sqrt()):unsqueeze(-1)
@@ -149,12 +175,13 @@ function workloads.forces_train()
     local miss = -ty.gradients(energy(p, positions), positions) - target
     return (miss * miss):mean()
   end
-  local params = dense(dense(dense(dense({}, 1, 16), 16, 32), 32, 64), 64, 1)
+  local params = dense(dense({}, 1, width), width, 2 * width)
+  dense(dense(params, 2 * width, 4 * width), 4 * width, 1)
   params[8] = nil -- the last layer has no bias
   return {
     model = model,
     params = params,
-    inputs = { normal(4, 32, 3), normal(4, 32, 3) },
+    inputs = { normal(batch, atoms, 3), normal(batch, atoms, 3) },
     train = true,
   }
 end

@@ -107,45 +107,60 @@ def forces(o, p, pos, target):
     return (miss * miss).mean()
 
 
-def mlp_params() -> list[np.ndarray]:
-    return dense(784, 256) + dense(256, 128) + dense(128, 10)
+def mlp_params(width: int) -> list[np.ndarray]:
+    return dense(784, width) + dense(width, width // 2) + dense(width // 2, 10)
 
 
-WORKLOADS: dict[str, Callable[[], Workload]] = {
-    "tiny_chain": lambda: Workload(tiny_chain, [normal(4, 4)], [normal(1, 4)]),
-    "gemm": lambda: Workload(lambda o, p, a, b: a @ b, [], [normal(1024, 1024), normal(1024, 1024)]),
-    "pointwise": lambda: Workload(pointwise, [], [normal(1024, 1024), normal(1024, 1024)]),
-    "softmax": lambda: Workload(lambda o, p, x: o.softmax(x), [], [normal(1024, 1024)]),
-    "layer_norm": lambda: Workload(
-        lambda o, p, x: o.layer_norm(x, p[0], p[1]), [normal(1024), normal(1024)], [normal(1024, 1024)]
+# The arguments are the sizes that bench/plan.py varies.
+WORKLOADS: dict[str, Callable[..., Workload]] = {
+    "tiny_chain": lambda batch=1, width=4: Workload(
+        tiny_chain, [normal(width, width)], [normal(batch, width)]
     ),
-    "mlp_infer": lambda: Workload(mlp, mlp_params(), [normal(1, 784)]),
-    "transformer_infer": lambda: Workload(
-        lambda o, p, h: blocks(o, p, h, heads=12), block_params(6, 384), [normal(1, 128, 384)]
+    "gemm": lambda batch=1024, width=1024: Workload(
+        lambda o, p, a, b: a @ b, [], [normal(batch, width), normal(width, width)]
     ),
-    "mlp_train": lambda: Workload(
+    "pointwise": lambda batch=1024, width=1024: Workload(
+        pointwise, [], [normal(batch, width), normal(batch, width)]
+    ),
+    "softmax": lambda batch=1024, width=1024: Workload(
+        lambda o, p, x: o.softmax(x), [], [normal(batch, width)]
+    ),
+    "layer_norm": lambda batch=1024, width=1024: Workload(
+        lambda o, p, x: o.layer_norm(x, p[0], p[1]),
+        [normal(width), normal(width)], [normal(batch, width)],
+    ),
+    "mlp_infer": lambda batch=1, width=256: Workload(mlp, mlp_params(width), [normal(batch, 784)]),
+    "transformer_infer": lambda batch=1, time=128, width=384: Workload(
+        lambda o, p, h: blocks(o, p, h, heads=12),
+        block_params(6, width), [normal(batch, time, width)],
+    ),
+    "mlp_train": lambda batch=64, width=256: Workload(
         lambda o, p, x, y: o.cross_entropy(mlp(o, p, x), y),
-        mlp_params(), [normal(64, 784), labels(10, 64)], train=True,
+        mlp_params(width), [normal(batch, 784), labels(10, batch)], train=True,
     ),
-    "cnn_train": lambda: Workload(
+    "cnn_train": lambda batch=64, side=28, width=32: Workload(
         cnn,
-        [normal(32, 1, 3, 3, scale=0.3), normal(32), normal(64, 32, 3, 3, scale=0.06), normal(64)]
-        + dense(64 * 7 * 7, 10),
-        [normal(64, 1, 28, 28), labels(10, 64)], train=True,
+        [normal(width, 1, 3, 3, scale=0.3), normal(width)]
+        + [normal(2 * width, width, 3, 3, scale=0.06), normal(2 * width)]
+        + dense(2 * width * (side // 4) ** 2, 10),
+        [normal(batch, 1, side, side), labels(10, batch)], train=True,
     ),
-    "gpt_train": lambda: Workload(
+    "gpt_train": lambda batch=16, time=64, width=128: Workload(
         gpt,
-        [normal(256, 128, scale=0.02), normal(64, 128, scale=0.02), dense(128, 256)[0]]
-        + block_params(4, 128),
-        [labels(256, 16, 64), labels(256, 16, 64)], train=True,
+        [normal(256, width, scale=0.02), normal(time, width, scale=0.02), dense(width, 256)[0]]
+        + block_params(4, width),
+        [labels(256, batch, time), labels(256, batch, time)], train=True,
     ),
-    "rnn_train": lambda: Workload(
-        rnn, dense(32, 64) + dense(64, 64) + dense(64, 10),
-        [normal(100, 16, 32), np.zeros((16, 64), np.float32), labels(10, 16)], train=True,
+    "rnn_train": lambda batch=16, time=100, width=64: Workload(
+        rnn, dense(32, width) + dense(width, width) + dense(width, 10),
+        [normal(time, batch, 32), np.zeros((batch, width), np.float32), labels(10, batch)],
+        train=True,
     ),
-    "forces_train": lambda: Workload(
-        forces, dense(1, 16) + dense(16, 32) + dense(32, 64) + [dense(64, 1)[0]],
-        [normal(4, 32, 3), normal(4, 32, 3)], train=True,
+    "forces_train": lambda batch=4, atoms=32, width=16: Workload(
+        forces,
+        dense(1, width) + dense(width, 2 * width) + dense(2 * width, 4 * width)
+        + [dense(4 * width, 1)[0]],
+        [normal(batch, atoms, 3), normal(batch, atoms, 3)], train=True,
     ),
 }
 
@@ -192,8 +207,10 @@ def torch_call(w: Workload, threads: int, compiled: bool = False) -> Callable[[]
 
     def step():
         adam.zero_grad()
-        fn(ops, params, *inputs).backward()
+        loss = fn(ops, params, *inputs)
+        loss.backward()
         adam.step()
+        return loss
 
     return step
 
