@@ -21,7 +21,6 @@ from report import Report
 from turns import Failure, Worker, output_of
 
 PEERS = ["torch", "torch-compile", "jax", "ort"]
-MODELS = [*plan.MODELS, "gpt2_generate_bf16", "gpt2_first_token"]
 
 
 def cpu(field: str) -> str:
@@ -97,14 +96,17 @@ def peer_list(text: str) -> list[str]:
 
 
 def parse_arguments() -> Bench:
-    groups = {"workloads": list(plan.WORKLOADS), "models": MODELS, "shapes": list(plan.PRODUCTS)}
+    groups = {
+        "workloads": list(plan.WORKLOADS), "models": plan.MODELS,
+        "shapes": list(plan.PRODUCTS), "programs": plan.PROGRAMS,
+    }
     lines = ["parts:", *(f"  {name:<10} {part.__doc__}" for name, part in PARTS.items()), ""]
     lines += [f"{group}: {' '.join(names)}" for group, names in groups.items()]
     parser = argparse.ArgumentParser(
         description=__doc__, epilog="\n".join(lines), formatter_class=argparse.RawTextHelpFormatter
     )
     add = parser.add_argument
-    add("words", nargs="*", help="parts, workloads, models and shapes")
+    add("words", nargs="*", help="parts, and what to narrow them to")
     add("--models", dest="with_models", action="store_true", help="add the part `models`")
     add("--peers", type=peer_list, default=PEERS, help=f"or none; default: {','.join(PEERS)}")
     add("--no-jit", dest="jit", action="store_false", help="leave ty.jit out of the tables")
@@ -128,8 +130,8 @@ def parse_arguments() -> Bench:
     b.named = named["workloads"]
 
     chosen = [name for name in PARTS if name in b.words or "all" in b.words and name != "models"]
-    implied = {"speed": b.named, "matmul": named["shapes"], "models": named["models"]}
-    chosen = chosen or [part for part, names in implied.items() if names]
+    implied = {"workloads": "speed", "shapes": "matmul"}
+    chosen = chosen or [implied.get(group, group) for group in groups if named[group]]
     chosen = chosen or ["check", "speed", "overheads"]
     b.parts = list(dict.fromkeys(chosen + ["models"] * b.with_models))
     return b

@@ -128,7 +128,7 @@ def jit(b):
 
 def programs(b):
     """a program of 100,000 ops over one of 10,000, with gradients, from building to its result"""
-    for kind in plan.PROGRAMS:
+    for kind in b.programs:
         with b.attempt(kind):
             command = b.tycho, b.folder / "programs.lua", kind
             takers = {ops: partial(row_of, *command, ops) for ops in ["10000", "100000"]}
@@ -237,5 +237,10 @@ def overheads(b):
             b.report.say(f"  {line}")
 
 
-ALL = [check, speed, odd, nan, first, jit, programs, memory, scale, matmul, sparse, sharing, idle]
-PARTS = {part.__name__: part for part in [*ALL, overheads, models]}
+PARTS = {
+    part.__name__: part
+    for part in [
+        check, speed, odd, models, nan, first, jit, programs,
+        memory, scale, matmul, sparse, sharing, idle, overheads,
+    ]
+}

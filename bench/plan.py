@@ -103,7 +103,9 @@ WORKLOADS = {
     "forces_train": Workload(2, forces_train, dict(batch=3, atoms=37, width=15), dict(batch=40)),
 }
 
-MODELS = ["gpt2_generate", "minilm_16", "minilm_128", "resnet18"]
+MODELS = [
+    "gpt2_generate", "gpt2_generate_bf16", "minilm_16", "minilm_128", "resnet18", "gpt2_first_token",
+]
 PROGRAMS = ["chain", "wide", "variables", "loops"]
 
 # batch, m, n, k
@@ -112,7 +114,7 @@ PRODUCTS = {
     "thin": [(1, 1, 1024, 1024), (1, 4, 1024, 1024), (1, 16, 3072, 768), (1, 1024, 1024, 4)],
     "tall": [(1, 4096, 1, 256), (1, 4096, 8, 256), (1, 16384, 32, 16)],
     "deep": [(1, 16, 32, 16384), (1, 128, 128, 4096)],
-    "odd": [(1, 33, 17, 65), (1, 127, 255, 129), (1, 509, 769, 383)],
+    "uneven": [(1, 33, 17, 65), (1, 127, 255, 129), (1, 509, 769, 383)],
     "batched": [(256, 8, 8, 8), (64, 64, 64, 32), (12, 113, 29, 113)],
 }
 

@@ -38,11 +38,13 @@ def status(text: str) -> None:
 
 
 def output_of(command: list) -> str:
-    # In a group of its own, as a worker is.
-    done = subprocess.run(command, capture_output=True, text=True, process_group=0)
-    if done.returncode != 0:
-        raise failure(" ".join(map(str, command)), done.returncode, done.stderr)
-    return done.stdout
+    # As with a worker, Ctrl-C must not end it, which subprocess.run would see to.
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, process_group=0) as process:
+        output, errors = process.communicate()
+    if process.returncode != 0:
+        raise failure(" ".join(map(str, command)), process.returncode, errors)
+    return output
 
 
 class Worker:
@@ -78,8 +80,7 @@ class Worker:
         if self.ask(f"load {case}") == "none":
             return False
         self.repeats = 1
-        for _ in range(2):
-            self.repeats = max(1, round(TURN / float(self.ask(f"time {self.repeats}"))))
+        self.turn()
         return True
 
     def turn(self) -> float:
@@ -87,7 +88,9 @@ class Worker:
         if self.repeats > 1:
             self.send(f"time {max(1, self.repeats // 4)}")
             self.receive(stop=False)
-        return float(self.ask(f"time {self.repeats}"))
+        seconds = float(self.ask(f"time {self.repeats}"))
+        self.repeats = max(1, round(TURN / seconds))
+        return seconds
 
     def memory(self, field: str = "VmHWM") -> int:
         text = Path(f"/proc/{self.process.pid}/status").read_text()

@@ -119,6 +119,14 @@ describe("bench/run.lua", function()
     end
   end)
 
+  it("has a server that loads a case at other sizes and times it on request", function()
+    local requests = "printf 'load mlp_train batch=3 width=5\\ntime 2\\n' | "
+    assert.matches(
+      "^= ready\n= %d[%d.e-]+\n$",
+      (files.run(requests .. tycho .. " bench/serve.lua"))
+    )
+  end)
+
   it("lists the workloads when it is given an unknown one", function()
     local output, status = files.run(tycho .. " bench/run.lua nope")
     assert.matches("'nope' is not .* gemm ", output)
