@@ -76,12 +76,12 @@ static void stream(long repeats) {
 }
 
 // A product with one row or column goes to gemv, as a careful caller would send it.
-#define PRODUCT(type, gemm, gemv)                                                                \
-  do {                                                                                           \
-    type *x = (type *)a + i * m * k, *y = (type *)b + i * k * n, *z = (type *)c + i * m * n;     \
-    if (n == 1) gemv(CblasRowMajor, op[ta], ta ? k : m, lda, 1, x, lda, y, 1, 0, z, 1);          \
-    else if (m == 1) gemv(CblasRowMajor, op[!tb], tb ? n : k, ldb, 1, y, ldb, x, 1, 0, z, 1);    \
-    else gemm(CblasRowMajor, op[ta], op[tb], m, n, k, 1, x, lda, y, ldb, 0, z, n);               \
+#define PRODUCT(type, gemm, gemv)                                                                  \
+  do {                                                                                             \
+    type *x = (type *)a + i * m * k, *y = (type *)b + i * k * n, *z = (type *)c + i * m * n;       \
+    if (n == 1) gemv(CblasRowMajor, op[ta], ta ? k : m, lda, 1, x, lda, y, 1, 0, z, 1);            \
+    else if (m == 1) gemv(CblasRowMajor, op[!tb], tb ? n : k, ldb, 1, y, ldb, x, 1, 0, z, 1);      \
+    else gemm(CblasRowMajor, op[ta], op[tb], m, n, k, 1, x, lda, y, ldb, 0, z, n);                 \
   } while (0)
 
 static void matmul(long repeats) {

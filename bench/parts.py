@@ -6,11 +6,12 @@ import tempfile
 import time
 from functools import partial
 from itertools import product
+from math import isclose
 from statistics import median
 
 import plan
 from report import duration, listed, mebibytes
-from turns import alternate, output_of, race, ratio, status
+from turns import Failure, alternate, output_of, race, ratio, status
 
 
 def case(name: str, sizes: dict) -> str:
@@ -83,6 +84,9 @@ def models(b):
         takers = {who: partial(row_of, *c, "--threads", str(b.threads)) for who, c in commands.items()}
         rows = alternate(takers, 1)
         takers = {who: take for who, take in takers.items() if rows[who][0]}
+        checks = {who: rows[who][0]["check"] for who in takers if who != "f32"}
+        if not all(isclose(value, checks["tycho"], rel_tol=1e-4) for value in checks.values()):
+            raise Failure(f"the results, which differ: {checks}")
         # That round also filled the caches of files and of compiled code, so it does not count.
         rows = alternate(takers, b.processes)
         return {who: [row["seconds"] for row in rows[who]] for who in rows}

@@ -163,8 +163,8 @@ function workloads.rnn_train(s)
   }
 end
 
-function workloads.forces_train(s)
-  local batch, atoms, width = s.batch or 4, s.atoms or 32, s.width or 16
+function workloads.forces_train(sizes)
+  local batch, atoms, width = sizes.batch or 4, sizes.atoms or 32, sizes.width or 16
   local function energy(p, r)
     local d = r:unsqueeze(3) - r:unsqueeze(2)
     local s = (1 / ((d * d):sum(-1) + 1):sqrt()):unsqueeze(-1)
