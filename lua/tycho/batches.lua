@@ -10,17 +10,86 @@ local Batches = { __name = "tycho.batches" }
 ---@return integer
 function Batches:__len() return readers[self].count end
 
+---@param batches any
+---@param method string
+---@param arguments string for the hint
+---@return { reader: userdata, rows: integer, size: integer, count: integer, shuffles: boolean }
+local function open(batches, method, arguments)
+  local usage = ("batches:%s(%s)"):format(method, arguments)
+  if not readers[batches] then
+    check.refuse_self(method, "what ty.batches gives", batches, usage)
+  end
+  return readers[batches]
+end
+
+local methods = {}
+
+---The place in the pass. `rows` and `size` are there to tell a state of other batches.
+methods.state_dict = core.entry(function(batches)
+  local self = open(batches, "state_dict", "")
+  local _ <close> = core.suspend()
+  local order, tensor = core.reader_order(self.reader), require("tycho").tensor
+  return {
+    rows = tensor(self.rows),
+    size = tensor(self.size),
+    done = tensor((core.reader_counts(self.reader))),
+    order = order and order + 1,
+  }
+end)
+
+---@param state table<string, any>
+---@param name string
+---@return integer
+local function count_in(state, name)
+  local what, x = ("load_state_dict: '%s'"):format(name), state[name]
+  check.that(core.role(x) and x.dtype == "i64" and x.ndim == 0, what, "i64[]", x)
+  return check.count(what, x:item(), 0)
+end
+
+---@param order any
+---@param rows integer
+local function check_order(order, rows)
+  local fits = core.role(order) and order.dtype == "i64" and order.ndim == 1 and #order == rows
+  check.that(fits, "load_state_dict: 'order'", ("i64[%d]"):format(rows), order)
+  if order:sort(1) ~= require("tycho").range(1, rows) then
+    check.refuse("load_state_dict: 'order' must have each of the rows 1 to %d once", rows)
+  end
+end
+
+methods.load_state_dict = core.entry(function(batches, state)
+  local self, state_dict = open(batches, "load_state_dict", "state"), require "tycho.state_dict"
+  local _ <close> = core.suspend()
+  local known, unexpected = { rows = true, size = true, done = true, order = true }, {}
+  for _, name in ipairs(state_dict.names(state)) do
+    if not known[name] then unexpected[#unexpected + 1] = name end
+  end
+  state_dict.check_complete({}, unexpected)
+  local rows, size, done = count_in(state, "rows"), count_in(state, "size"), count_in(state, "done")
+  if rows ~= self.rows or size ~= self.size then
+    local message = "load_state_dict: the state is of %d rows in batches of %d, not of %d in %d"
+    check.refuse(message, rows, size, self.rows, self.size)
+  elseif done > self.count then
+    check.refuse("load_state_dict: the state is after batch %d, of only %d", done, self.count)
+  elseif done > 0 and self.shuffles ~= (state.order ~= nil) then
+    local message = "load_state_dict: the state is of batches with shuffle = %s, unlike these"
+    check.refuse(message, not self.shuffles)
+  end
+  if state.order ~= nil then check_order(state.order, rows) end
+  core.resume(self.reader, done, state.order and state.order - 1)
+end)
+
 ---@param key any
----@return integer?
+---@return any
 function Batches:__index(key)
-  return key == "prefetched" and select(2, core.reader_counts(readers[self].reader)) or nil
+  if key ~= "prefetched" then return methods[key] end
+  return (select(2, core.reader_counts(readers[self].reader)))
 end
 
 Batches.__call = core.entry(function(batches, ...)
   local _ <close> = core.suspend()
   local self = readers[batches]
   -- A `for` passes two nils as it begins. The loop before it may have ended with a `break`.
-  if select("#", ...) == 2 and select(2, ...) == nil then core.rewind(self.reader) end
+  if select("#", ...) == 2 and select(2, ...) == nil then core.rewind(self.reader, true) end
   if core.reader_counts(self.reader) == self.count then
     core.rewind(self.reader)
     return nil
@@ -51,6 +120,13 @@ return core.entry(function(data, options)
   local _ <close> = core.suspend()
   local reader = core.reader(columns, rows, size, count, options.shuffle)
   local batches = setmetatable({}, Batches)
-  readers[batches] = { reader = reader, structure = structure, count = count }
+  readers[batches] = {
+    reader = reader,
+    structure = structure,
+    rows = rows,
+    size = size,
+    count = count,
+    shuffles = options.shuffle,
+  }
   return batches
 end)

@@ -9,6 +9,7 @@ local files = {}
 ---give their tensors as they are.
 ---@type table<string, fun(path: string, tensors: table, metadata: table<string, string>): any>
 local loaders = {
+  tycho = function(...) return require("tycho.saved").load(...) end,
   onnx = function(path) return require("tycho.onnx").load(path) end,
   onnx_tensor = function(path) return require("tycho.onnx").load_tensor(path) end,
   text = function(path)
@@ -42,7 +43,9 @@ end
 local function flatten(value)
   if type(value) ~= "table" then
     local message = "save: the value must be a table of tensors, or a module, not %s"
-    local hint = core.role(value) and "give it a name, as in { x = x }, or save a .npy file" or nil
+    local hint = core.role(value) and "give it a name, as in { x = x }, or save a .npy file"
+      or core.is_program(value) and "a program is saved as a .tycho or an .onnx file"
+      or nil
     core.fail("InvalidArgument", message:format(core.describe(value)), hint)
   end
   local tensors = {}
@@ -85,6 +88,7 @@ local savers = {
   png = { save = function(path, image) core.write_file(path, "png", image) end },
   jpg = jpeg,
   jpeg = jpeg,
+  tycho = { save = function(path, program) require("tycho.saved").save(path, program) end },
   onnx = { save = function(path, program) require("tycho.onnx").save(path, program) end },
 }
 

@@ -56,17 +56,22 @@ local function write_node(node, fixed)
   return #entries == 0 and "{}" or "{ " .. table.concat(entries, ", ") .. " }"
 end
 
+---The content of the `results` section, or nil if a run returns what the program yields.
 ---@param program any
----@return string
-function ir_text.write(program)
+---@return string?
+function ir_text.write_results(program)
   local structure = core.get_structure(program)
   local entries, is_flat = {}, structure.count == #program:outputs()
   for i = 1, structure.count do
     entries[i] = write_node(structure.tree[i], structure.fixed)
     is_flat = is_flat and structure.tree[i] == i
   end
-  return core.write_text(program, not is_flat and "(" .. table.concat(entries, ", ") .. ")" or nil)
+  return not is_flat and "(" .. table.concat(entries, ", ") .. ")" or nil
 end
+
+---@param program any
+---@return string
+function ir_text.write(program) return core.write_text(program, ir_text.write_results(program)) end
 
 ---@class tycho.ResultsReader
 ---@field line string
@@ -176,6 +181,23 @@ function Reader:results()
   return { count = count, tree = list, fixed = self.fixed }
 end
 
+---Gives a parsed program its structure.
+---@param program any
+---@param line string? the content of the `results` section
+---@param refuse fun(at: integer, message: string)
+function ir_text.read_results(program, line, refuse)
+  local structure = { count = #program:outputs(), tree = {}, fixed = {} }
+  if line then
+    local reader = { line = line, at = 1, n_outputs = structure.count, fixed = {}, refuse = refuse }
+    structure = setmetatable(reader, Reader):results()
+  else
+    for i = 1, structure.count do
+      structure.tree[i] = i
+    end
+  end
+  core.set_structure(program, structure)
+end
+
 ---Reads a program from the text that `tostring` gives, or from one written by hand.
 ---@param text string
 ---@param options? { variables: table<string, tycho.Tensor>?, name: string? }
@@ -186,19 +208,11 @@ function ir_text.parse(text, options)
   local variables = options.variables == nil and {} or options.variables
   check.that(type(variables) == "table", "parse: variables", "a table by name", variables)
   local program, first, last = core.parse(text, options.name, variables)
-  local structure = { count = #program:outputs(), tree = {}, fixed = {} }
-  if first then
-    local reader = { line = text:sub(first, last), at = 1, n_outputs = structure.count, fixed = {} }
-    function reader.refuse(at, message)
-      core.refuse_text(text, options.name, first + at - 1, message)
-    end
-    structure = setmetatable(reader, Reader):results()
-  else
-    for i = 1, structure.count do
-      structure.tree[i] = i
-    end
-  end
-  core.set_structure(program, structure)
+  ir_text.read_results(
+    program,
+    first and text:sub(first, last),
+    function(at, message) core.refuse_text(text, options.name, first + at - 1, message) end
+  )
   return program
 end
 

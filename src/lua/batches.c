@@ -63,8 +63,37 @@ static int l_read(lua_State *L) {
   return ty_lua_finish_several(L, &b, true, "read");
 }
 
+// rewind(reader, unless_resumed)
 static int l_rewind(lua_State *L) {
-  check_reader(L)->at.done = 0;
+  ty_reader *reader = check_reader(L);
+  if (!reader->is_resumed || !lua_toboolean(L, 2)) reader->at.done = 0;
+  reader->is_resumed = false;
+  return 0;
+}
+
+// reader_order(reader) gives the rows of this pass, from 0, if it has begun and is shuffled.
+static int l_reader_order(lua_State *L) {
+  const ty_reader *reader = check_reader(L);
+  if (!reader->shuffles || !reader->at.done) return 0;
+  ty_lua_tensor *order = ty_lua_new_tensor(L);
+  order->value.tensor = ty_tensor_share(&reader->at.order);
+  return 1;
+}
+
+// resume(reader, done, order) takes what the caller has checked. The order may be nil.
+static int l_resume(lua_State *L) {
+  ty_reader *reader = check_reader(L);
+  int64_t done = luaL_checkinteger(L, 2);
+  const ty_lua_tensor *given = ty_lua_test_tensor(L, 3);
+  const ty_tensor *data;
+  ty_tensor order = {0};
+  if (given) {
+    ty_lua_check(L, ty_lua_readable(L, given, &data));
+    ty_lua_check(L, ty_make_contiguous(&ty_lua_context(L)->runtime, data, &order));
+  }
+  ty_tensor_release(&reader->at.order);
+  reader->at = (ty_position){done, order};
+  reader->is_resumed = true;
   return 0;
 }
 
@@ -80,6 +109,8 @@ void ty_lua_open_batches(lua_State *L) {
   static const luaL_Reg functions[] = {{"reader", l_reader},
                                        {"read", l_read},
                                        {"rewind", l_rewind},
+                                       {"reader_order", l_reader_order},
+                                       {"resume", l_resume},
                                        {"reader_counts", l_reader_counts},
                                        {0}};
   ty_lua_add_functions(L, functions);

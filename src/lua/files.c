@@ -5,6 +5,7 @@
 #include "src/formats/image.h"
 #include "src/formats/npy.h"
 #include "src/formats/safetensors.h"
+#include "src/formats/saved.h"
 #include "src/lua/binding.h"
 
 typedef struct place {
@@ -17,6 +18,7 @@ typedef struct contents {
   ty_tensor tensor;
   ty_bundle bundle;
   ty_csv_table table;
+  ty_parsed parsed;
   size_t mapped; // bytes
 } contents;
 
@@ -236,6 +238,12 @@ static ty_status write_contents(ty_output *out, const contents *given, int quali
   }
 }
 
+static ty_status write_to(const char *path, const contents *given, int quality) {
+  ty_output out;
+  ty_status status = ty_output_open(path, &out);
+  return ty_output_finish(&out, status ? status : write_contents(&out, given, quality));
+}
+
 // write_file(path, format, value, extra, call) writes a tensor, or a table of them by name. `extra`
 // is the metadata of "safetensors", a table of strings, or the quality of "jpeg".
 static int l_write_file(lua_State *L) {
@@ -247,16 +255,51 @@ static int l_write_file(lua_State *L) {
   ty_status status = given.format == TY_SAFETENSORS || given.format == TY_NPZ
                          ? take_bundle(L, 3, 4, &given.bundle)
                          : take_tensor(L, 3, &given.tensor);
-  if (!status) {
-    ty_output out;
-    status = ty_output_open(where.path, &out);
-    if (!status) status = write_contents(&out, &given, (int)lua_tointeger(L, 4));
-    status = ty_output_finish(&out, status);
-  }
+  if (!status) status = write_to(where.path, &given, (int)lua_tointeger(L, 4));
   ty_tensor_release(&given.tensor);
   ty_bundle_free(&given.bundle);
   ty_lua_check(L, locate(status, where));
   return 0;
+}
+
+// write_program(path, program, results, call) takes the content of the `results` section, or nil.
+static int l_write_program(lua_State *L) {
+  place where = check_place(L, 4, "save");
+  const ty_runner *runner = ty_lua_test_object(L, 2, TY_LUA_PROGRAM_META);
+  const char *results = luaL_optstring(L, 3, NULL);
+  if (!runner || !runner->program) ty_lua_raise(L, ty_lua_finalized("program"));
+  if (ty_lua_recording_now(L)) // the variables would lack what it has assigned
+    ty_lua_raise(L, locate(ty_fail(TY_PRECONDITION_NOT_MET,
+                                   "a program cannot be saved while another is being built"),
+                           where));
+  contents given = {.format = TY_SAFETENSORS};
+  ty_status status = ty_program_pack(ty_lua_context(L), runner->program, results, &given.bundle);
+  if (!status) status = write_to(where.path, &given, 0);
+  ty_bundle_free(&given.bundle);
+  ty_lua_check(L, status && status->placed ? status : locate(status, where));
+  return 0;
+}
+
+static int push_results(lua_State *L) {
+  const ty_parsed *parsed = &((const contents *)lua_touserdata(L, 1))->parsed;
+  if (parsed->results) lua_pushlstring(L, parsed->results, parsed->results_length);
+  return parsed->results != NULL;
+}
+
+// unpack_program(path, tensors, metadata, call) takes what `read_file` gave. It gives a program
+// without a structure, and the content of the `results` section if there is one.
+static int l_unpack_program(lua_State *L) {
+  place where = check_place(L, 4, "load");
+  ty_context *context = ty_lua_context(L);
+  ty_runner *runner = ty_lua_new_program(L);
+  prepare_push(L, push_results);
+  contents read = {0};
+  int top = lua_gettop(L);
+  ty_status status = take_bundle(L, 2, 3, &read.bundle);
+  lua_settop(L, top);
+  if (!status) status = ty_program_unpack(context, &read.bundle, &read.parsed);
+  runner->program = read.parsed.program;
+  return 1 + finish_push(L, locate(status, where), &read);
 }
 
 // Takes the part from the stack.
@@ -293,6 +336,8 @@ void ty_lua_open_files(lua_State *L) {
                                        {"map_file", l_map_file},
                                        {"read_csv", l_read_csv},
                                        {"write_file", l_write_file},
+                                       {"write_program", l_write_program},
+                                       {"unpack_program", l_unpack_program},
                                        {"write_atomically", l_write_atomically},
                                        {0}});
 }

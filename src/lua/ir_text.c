@@ -1,79 +1,15 @@
 // Programs as data: their text, parsing it, cloning, and Graphviz.
-#include "kernels/fused/tiles.h"
-#include "src/ir/text.h"
-#include "src/lower/backend.h"
+#include "src/formats/program_text.h"
 #include "src/lua/binding.h"
 
 // The user value of a program: the structure that its results are returned in.
 enum { STRUCTURE = 1 };
 
-// What the parser's callbacks need. They may not raise, so names are looked up in a map.
-typedef struct host {
-  ty_context *context;
-  struct bound *bound;
-  ty_map by_name;
-} host;
-
+// The parser's callbacks may not raise, so variables are looked up in a map of these.
 typedef struct bound {
   const char *name;
   ty_variable *variable;
 } bound;
-
-static bool can_stand_in_ir(const ty_op_def *def) {
-  return def->infer || (def->traits & TY_PRIVATE && !def->build);
-}
-
-static ty_status find_op(void *user, const char *name, const ty_op_def **def) {
-  if ((*def = ty_op_find(name)) && can_stand_in_ir(*def)) return TY_OK;
-  if (*def)
-    return ty_hint(ty_fail(TY_NOT_FOUND, "'%s' is no op of the IR, but is made of others", name),
-                   "print a program that calls it to see which");
-  ty_suggestion nearest = {.wanted = name};
-  for (size_t i = 0; (*def = ty_op_at(i, NULL)); i++)
-    if (can_stand_in_ir(*def)) ty_suggest(&nearest, (*def)->name);
-  return ty_hint_nearest(ty_fail(TY_NOT_FOUND, "there is no op '%s'", name), &nearest);
-}
-
-// Groups and kernels are for the reader: a program is lowered again when it runs, to its backend.
-static ty_status find_kernel(void *user, ty_op *op, const char *backend) {
-  if (!backend) return TY_OK;
-  if (ty_op_is(op, "fused") || op->def->traits & TY_ELEMENTWISE) op->kernel = &ty_tile_kernel;
-  else if (op->n_in) op->kernel = op->def->kernels[ty_type_of(op->in[0])->dtype];
-  if (op->kernel && strcmp(op->kernel->backend, backend) == 0) return TY_OK;
-  const ty_type *first = op->n_in ? ty_type_of(op->in[0]) : NULL;
-  if (first)
-    op->kernel = ty_kernel_for_key(op->def->name,
-                                   (ty_kernel_key){backend, "cpu", first->layout, first->dtype});
-  if (!op->kernel) return ty_fail(TY_NOT_FOUND, "the backend '%s' has no kernel for it", backend);
-  if (ty_backend_name(backend)) op->block->program->backend = ty_backend_name(backend);
-  return TY_OK;
-}
-
-// The ops that make sparse values check their parts.
-static ty_status make_sparse(void *user, ty_tensor *whole, ty_tensor *const *parts, int count) {
-  ty_type type = whole->type;
-  bool is_rows = type.kind == TY_ROWS;
-  const ty_op_def *def = ty_op_find(is_rows               ? "sparse_rows"
-                                    : type.kind == TY_CSR ? "sparse_csr"
-                                                          : "sparse_coo");
-  if (count != 2 + (type.kind == TY_CSR))
-    return TY_INVALID("%s cannot have %d parts", TY_SHOW(&type), count);
-  ty_tensor height = {.type = ty_scalar_type(TY_I64), .data = type.shape};
-  ty_tensor *in[] = {parts[0], parts[1], count == 3 ? parts[2] : &height};
-  ty_arena arena = {0};
-  ty_call call = {in,
-                  &whole,
-                  count + is_rows,
-                  1,
-                  &(ty_attr){.ints = {type.rank, type.shape}},
-                  &((host *)user)->context->runtime,
-                  .arena = &arena};
-  ty_status status = ty_evaluate(def, &call);
-  ty_arena_free(&arena);
-  if (status || ty_same_type(&type, &whole->type)) return status;
-  ty_tensor_release(whole);
-  return TY_INVALID("the parts make %s, not %s", TY_SHOW(&whole->type), TY_SHOW(&type));
-}
 
 static bool is_named(const void *entry, const void *name) {
   return strcmp(((const bound *)entry)->name, name) == 0;
@@ -81,7 +17,7 @@ static bool is_named(const void *entry, const void *name) {
 
 static ty_variable *find_variable(void *user, const char *name) {
   const bound *found =
-      ty_map_find(&((host *)user)->by_name, ty_hash_string(0, name), is_named, name);
+      ty_map_find(((ty_parse_host *)user)->user, ty_hash_string(0, name), is_named, name);
   return found ? found->variable : NULL;
 }
 
@@ -109,18 +45,20 @@ static int l_parse(lua_State *L) {
   const char *text = luaL_checklstring(L, 1, &length);
   const char *name = ty_lua_check_name(L, 2, "parse: name");
   luaL_checktype(L, 3, LUA_TTABLE);
-  host h = {.context = ty_lua_context(L)};
+  ty_map by_name = {0};
+  ty_parse_host host = {ty_lua_context(L), &by_name};
+  bound *list;
   ty_runner *runner = ty_lua_new_program(L);
-  size_t count = list_variables(L, 3, &h.bound);
+  size_t count = list_variables(L, 3, &list);
   ty_status status = TY_OK;
   for (size_t i = 0; i < count && !status; i++)
-    if (!ty_map_add(&h.by_name, ty_hash_string(0, h.bound[i].name), &h.bound[i]))
+    if (!ty_map_add(&by_name, ty_hash_string(0, list[i].name), &list[i]))
       status = ty_out_of_memory();
-  ty_parse_options options = {name,        &h.context->runtime, h.context->random, find_op,
-                              find_kernel, make_sparse,         find_variable,     .user = &h};
+  ty_parse_options options = ty_parse_options_of(&host, name);
+  options.find_variable = find_variable;
   ty_parsed parsed = {0};
   if (!status) status = ty_program_parse(text, length, &options, &parsed);
-  ty_map_free(&h.by_name);
+  ty_map_free(&by_name);
   runner->program = parsed.program;
   ty_lua_check(L, ty_blame(status, "parse"));
   lua_pop(L, 1);
@@ -156,6 +94,18 @@ static int l_write_text(lua_State *L) {
 static int l_get_structure(lua_State *L) {
   ty_lua_check_program(L, "tostring");
   lua_getiuservalue(L, 1, STRUCTURE);
+  return 1;
+}
+
+static int l_is_program(lua_State *L) {
+  lua_pushboolean(L, ty_lua_test_object(L, 1, TY_LUA_PROGRAM_META) != NULL);
+  return 1;
+}
+
+static int l_primitives(lua_State *L) {
+  ty_text text = {0};
+  ty_primitives_write(&text);
+  ty_lua_push_text(L, &text);
   return 1;
 }
 
@@ -212,6 +162,8 @@ void ty_lua_open_ir_text(lua_State *L) {
                                        {"refuse_text", l_refuse_text},
                                        {"write_text", l_write_text},
                                        {"get_structure", l_get_structure},
+                                       {"is_program", l_is_program},
+                                       {"primitives", l_primitives},
                                        {0}};
   ty_lua_add_functions(L, functions);
   lua_getfield(L, -1, "program_methods");

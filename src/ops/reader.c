@@ -129,6 +129,7 @@ static ty_status check_column(const ty_column *column) {
 static ty_status run_read(ty_call *call) {
   ty_reader *r = call->attrs[0].pointer;
   for (int i = 0; i < r->n_columns; i++) TY_TRY(check_column(&r->columns[i]));
+  r->is_resumed = false;
   if (r->at.done == r->count) {
     r->at.done = 0;
     r->has_ended = true;

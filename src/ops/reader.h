@@ -20,6 +20,7 @@ typedef struct ty_reader {
   int64_t rows, size, count; // in all, in a full batch, and the batches in a pass
   bool shuffles;
   ty_position at;
+  bool is_resumed;    // `at` was loaded, and nothing has been read since
   int runs;           // in progress
   ty_position before; // those runs
   bool has_ended;     // during them

@@ -1,6 +1,7 @@
 -- `tycho inspect FILE`: what a file is, and what it holds.
 local core = require "tycho.core"
 local files = require "tycho.files"
+local results = require "tycho.results"
 local tree = require "tycho.tree"
 local ty = require "tycho"
 
@@ -105,7 +106,6 @@ function describe.safetensors(lines, _, tensors, metadata)
   return total(tensors, "tensor")
 end
 describe.shards, describe.npz = describe.safetensors, describe.safetensors
-describe.tycho = describe.safetensors
 
 function describe.checkpoint(lines, _, tensors, metadata)
   local values = require("tycho.checkpoint").plain_values(tensors, metadata)
@@ -138,22 +138,59 @@ function describe.text(lines, path)
   return names and size or size .. ", no header"
 end
 
-function describe.onnx(lines, path)
-  local program, counts = ty.load(path), {}
-  for _, part in ipairs { "inputs", "outputs" } do
-    local rows = {}
-    for i, value in ipairs(program[part](program)) do
-      rows[i] = { tostring(value.name or i), type_of(value) }
+---The type at the end of an op's line has the names of its sizes.
+---@param program any
+---@return string[][]
+local function input_rows(program)
+  local rows, inputs = {}, program:inputs()
+  for _, op in ipairs(program:ops()) do
+    if op.name == "input" then
+      local input = inputs[#rows + 1]
+      local named = tostring(op):match " : (%w+%b[])" or type_of(input)
+      rows[#rows + 1] = { input.name, (named:gsub("%?%d+", "?")) }
     end
-    section(lines, part, rows)
   end
-  local ops = program:ops()
+  return rows
+end
+
+---@param program any
+---@return string[][]
+local function output_rows(program)
+  local rows, outputs = {}, program:outputs()
+  for i, result in ipairs(results.named(program)) do
+    local output = outputs[result.number]
+    rows[i] = { result.name, output and type_of(output):gsub("%-1", "?") or brief(result.fixed) }
+  end
+  return rows
+end
+
+---@param variable tycho.Tensor
+---@return string
+local function variable_of(variable) return core.role(variable) .. " " .. type_of(variable) end
+
+---@param lines string[]
+---@param program any
+---@return string
+local function describe_program(lines, program)
+  local ops, variables, counts, scripts = program:ops(), program:variables(), {}, {}
   for _, op in ipairs(ops) do
     counts[op.name] = (counts[op.name] or 0) + 1
+    if op.file then scripts[op.file] = (scripts[op.file] or 0) + 1 end
   end
-  section(lines, "variables", rows_of(program:variables(), type_of))
+  section(lines, "inputs", input_rows(program))
+  section(lines, "outputs", output_rows(program))
+  section(lines, "variables", rows_of(variables, variable_of))
   section(lines, "ops", rows_of(counts, tostring))
-  return counted(#ops, "op") .. ", " .. total(program:variables(), "variable")
+  local function op_count(count) return counted(count, "op") end
+  section(lines, "built in", rows_of(scripts, op_count, MOST_VALUES))
+  return op_count(#ops) .. ", " .. total(variables, "variable")
+end
+
+function describe.onnx(lines, path) return describe_program(lines, ty.load(path)) end
+
+function describe.tycho(lines, path, tensors, metadata)
+  local program = require("tycho.saved").load(path, tensors, metadata)
+  return ("version %s, %s"):format(metadata.version, describe_program(lines, program))
 end
 
 ---@param path string

@@ -1,0 +1,92 @@
+#include "src/formats/program_text.h"
+
+#include "kernels/fused/tiles.h"
+#include "src/lower/backend.h"
+#include "src/ops/builder.h"
+#include "src/ops/table.h"
+
+static bool can_stand_in_ir(const ty_op_def *def) {
+  return def->infer || (def->traits & TY_PRIVATE && !def->build);
+}
+
+static ty_status find_op(void *user, const char *name, const ty_op_def **def) {
+  if ((*def = ty_op_find(name)) && can_stand_in_ir(*def)) return TY_OK;
+  if (*def)
+    return ty_hint(ty_fail(TY_NOT_FOUND, "'%s' is no op of the IR, but is made of others", name),
+                   "print a program that calls it to see which");
+  ty_suggestion nearest = {.wanted = name};
+  for (size_t i = 0; (*def = ty_op_at(i, NULL)); i++)
+    if (can_stand_in_ir(*def)) ty_suggest(&nearest, (*def)->name);
+  return ty_hint_nearest(ty_fail(TY_NOT_FOUND, "there is no op '%s'", name), &nearest);
+}
+
+// Groups and kernels are for the reader: a program is lowered again when it runs, to its backend.
+static ty_status find_kernel(void *user, ty_op *op, const char *backend) {
+  if (!backend) return TY_OK;
+  if (ty_op_is(op, "fused") || op->def->traits & TY_ELEMENTWISE) op->kernel = &ty_tile_kernel;
+  else if (op->n_in) op->kernel = op->def->kernels[ty_type_of(op->in[0])->dtype];
+  if (op->kernel && strcmp(op->kernel->backend, backend) == 0) return TY_OK;
+  const ty_type *first = op->n_in ? ty_type_of(op->in[0]) : NULL;
+  if (first)
+    op->kernel = ty_kernel_for_key(op->def->name,
+                                   (ty_kernel_key){backend, "cpu", first->layout, first->dtype});
+  if (!op->kernel) return ty_fail(TY_NOT_FOUND, "the backend '%s' has no kernel for it", backend);
+  if (ty_backend_name(backend)) op->block->program->backend = ty_backend_name(backend);
+  return TY_OK;
+}
+
+// The ops that make sparse values check their parts.
+static ty_status make_sparse(void *user, ty_tensor *whole, ty_tensor *const *parts, int count) {
+  ty_type type = whole->type;
+  bool is_rows = type.kind == TY_ROWS;
+  const ty_op_def *def = ty_op_find(is_rows               ? "sparse_rows"
+                                    : type.kind == TY_CSR ? "sparse_csr"
+                                                          : "sparse_coo");
+  if (count != 2 + (type.kind == TY_CSR))
+    return TY_INVALID("%s cannot have %d parts", TY_SHOW(&type), count);
+  ty_tensor height = {.type = ty_scalar_type(TY_I64), .data = type.shape};
+  ty_tensor *in[] = {parts[0], parts[1], count == 3 ? parts[2] : &height};
+  ty_arena arena = {0};
+  ty_call call = {in,
+                  &whole,
+                  count + is_rows,
+                  1,
+                  &(ty_attr){.ints = {type.rank, type.shape}},
+                  &((ty_parse_host *)user)->context->runtime,
+                  .arena = &arena};
+  ty_status status = ty_evaluate(def, &call);
+  ty_arena_free(&arena);
+  if (status || ty_same_type(&type, &whole->type)) return status;
+  ty_tensor_release(whole);
+  return TY_INVALID("the parts make %s, not %s", TY_SHOW(&whole->type), TY_SHOW(&type));
+}
+
+ty_parse_options ty_parse_options_of(ty_parse_host *host, const char *name) {
+  return (ty_parse_options){.name = name,
+                            .runtime = &host->context->runtime,
+                            .random = host->context->random,
+                            .find_op = find_op,
+                            .find_kernel = find_kernel,
+                            .make_sparse = make_sparse,
+                            .user = host};
+}
+
+static const char *const type_names[] = {
+    [TY_PARAM_TENSOR] = "tensor",       [TY_PARAM_TENSORS] = "tensors",   [TY_PARAM_INT] = "int",
+    [TY_PARAM_PAIR] = "pair",           [TY_PARAM_FLOAT] = "float",       [TY_PARAM_BOOL] = "bool",
+    [TY_PARAM_STRING] = "string",       [TY_PARAM_DTYPE] = "dtype",       [TY_PARAM_BASE] = "base",
+    [TY_PARAM_AXIS] = "axis",           [TY_PARAM_NEW_AXIS] = "new_axis", [TY_PARAM_AXES] = "axes",
+    [TY_PARAM_AXIS_LIST] = "axis_list", [TY_PARAM_SHAPE] = "shape",       [TY_PARAM_DATA] = "data",
+    [TY_PARAM_VARIABLE] = "variable",   [TY_PARAM_HOSTED] = "hosted"};
+
+void ty_primitives_write(ty_text *out) {
+  const ty_op_def *def;
+  for (size_t i = 0; (def = ty_op_at(i, NULL)); i++) {
+    if (!can_stand_in_ir(def)) continue;
+    ty_signature_write(out, def);
+    ty_text_add(out, " :");
+    for (const ty_param *param = def->params; param->name; param++)
+      ty_text_printf(out, " %s", type_names[param->type]);
+    ty_text_printf(out, " -> %d\n", ty_result_count(def));
+  }
+}
