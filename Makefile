@@ -17,7 +17,7 @@ define cmake_build
 @MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS)
 endef
 
-.PHONY: all run test sanitize sanitize-threads lint format bench clean help
+.PHONY: all run test sanitize sanitize-threads conformance interop lint format bench clean help
 .NOTPARALLEL:
 
 all: ## build the tycho command and the Lua module (the default)
@@ -37,6 +37,20 @@ sanitize: setup-test ## run the specs under the address and undefined-behaviour 
 sanitize-threads: setup-test ## run the specs tagged #threads under the thread sanitizer
 	$(call cmake_build,$(BUILD)/$@,RelWithDebInfo,-DTYCHO_SANITIZE=thread)
 	@BUILD=$(BUILD)/$@ scripts/test --sanitized --tags=threads --exclude-tags=slow,rss $(ARGS)
+
+conformance: all ## run ONNX's operator tests, from the folder ONNX_TESTS
+	$(if $(ONNX_TESTS),,$(error name the folder of ONNX's tests: make conformance ONNX_TESTS=folder))
+	@$(BUILD)/tycho scripts/conformance.lua "$(patsubst ~/%,$(HOME)/%,$(ONNX_TESTS))" $(ARGS)
+
+interop: all setup-interop ## check files and models against NumPy, ONNX Runtime, transformers and timm
+	@passed=0 failed=0; \
+	for check in scripts/interop/*.py; do \
+	  echo "== $$check"; \
+	  if $(PEERS)/bin/python $$check --tycho $(BUILD)/tycho; \
+	  then passed=$$((passed + 1)); else failed=$$((failed + 1)); echo "FAIL  $$check"; fi; \
+	done; \
+	echo "interop: $$passed passed, $$failed failed"; \
+	[ $$failed = 0 ]
 
 lint: all ## check layout, includes and types, and run the static analysers
 	@scripts/lint $(ARGS)

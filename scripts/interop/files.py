@@ -1,12 +1,12 @@
 """Checks that NumPy, safetensors and Pillow read what Tycho writes, and that Tycho reads theirs.
 
-    python scripts/interop/files.py [build/tycho]
+    python scripts/interop/files.py [--tycho build/tycho]
 
 Each file is written here, loaded and saved again by files.lua, and compared with what it came from.
 Needs numpy, safetensors and pillow.
 """
 
-import os
+import argparse
 import subprocess
 import sys
 import tempfile
@@ -92,13 +92,22 @@ def is_checkpoint(path):
     return same(weight, run.get_tensor("model.weight")) and run.metadata()["version"] == "1"
 
 
+def is_program(path):
+    program = safetensors.safe_open(path, "numpy")
+    weight, metadata = np.arange(1, 7, dtype="float32").reshape(2, 3), program.metadata()
+    is_described = metadata["version"] == "1" and metadata["program"].startswith("program {")
+    return is_described and same(weight, program.get_tensor("variable/weight"))
+
+
 def main():
-    tycho = sys.argv[1] if len(sys.argv) > 1 else os.environ.get("TYCHO_BIN", "build/tycho")
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--tycho", default="build/tycho", help="the command (%(default)s)")
+    tycho = parser.parse_args().tycho
     with tempfile.TemporaryDirectory() as theirs, tempfile.TemporaryDirectory() as ours:
         checks = dict([*arrays(Path(theirs)), *images(Path(theirs))])
         script = Path(__file__).with_suffix(".lua")
         subprocess.run([tycho, script, theirs, ours, *checks], check=True)
-        checks["run"] = is_checkpoint
+        checks |= {"run": is_checkpoint, "program.tycho": is_program}
         failed = [name for name, check in checks.items() if not check(Path(ours) / name)]
     for name in failed:
         print(f"FAIL  {name}")

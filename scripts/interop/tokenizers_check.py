@@ -7,7 +7,6 @@ A model is a name on the hub or a folder. Tycho fetches its file, and both sides
 
 import argparse
 import json
-import os
 import random
 import subprocess
 import sys
@@ -58,11 +57,13 @@ def make_cases():
 
 def expected(path, cases):
     """What the library gives, without the fixed padding and truncation that a file may ask for."""
-    tokenizer = tokenizers.Tokenizer.from_file(path).compile()
+    tokenizer = tokenizers.Tokenizer.from_file(path)
+    tokenizer.no_padding()
     for case in cases:
-        texts = (case["text"], case["pair"]) if "pair" in case else case["text"]
-        limit = tokenizers.Truncation(case["max_length"]) if "max_length" in case else None
-        encoding = tokenizer.encode(texts, padding=None, truncation=limit)
+        tokenizer.no_truncation()
+        if "max_length" in case:
+            tokenizer.enable_truncation(case["max_length"])
+        encoding = tokenizer.encode(case["text"], case.get("pair"))
         ids = [int(i) for i in encoding.ids]
         yield [ids, [int(i) for i in encoding.type_ids], tokenizer.decode(ids).encode().hex()]
 
@@ -86,7 +87,7 @@ def check(tycho, model, cases):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--tycho", default=os.environ.get("TYCHO_BIN", "build/tycho"))
+    parser.add_argument("--tycho", default="build/tycho", help="the command (%(default)s)")
     parser.add_argument("models", nargs="*", default=MODELS)
     arguments, cases = parser.parse_args(), make_cases()
     sys.exit(0 if all([check(arguments.tycho, model, cases) for model in arguments.models]) else 1)

@@ -1,3 +1,4 @@
+local faults = require "spec.support.faults"
 local files = require "spec.support.files"
 local support = require "spec.files.support"
 local ty = require "tycho"
@@ -68,6 +69,58 @@ t.csv: CSV, 1 row, 2 columns
 not all numbers: row 2, column 1 ('name'): 'ann' is text, not a number
 ]=]):format(("é"):rep(27)),
       (inspect(folder.path, "run", "t.csv"))
+    )
+  end)
+
+  it("describes a saved program", function()
+    local folder <close> = files.folder()
+    folder:write(
+      "make.lua",
+      [[
+      local ty = require "tycho"
+      local w, n = ty.param(ty.ones { 3 }):named "w", ty.state(ty.tensor(0)):named "n"
+      ty.save("p.tycho", ty.program(function()
+        n:assign(n + 1)
+        return { y = ty.data("x", { "batch", 3 }) * w, unit = "mm" }
+      end))]]
+    )
+    assert.same({ "", 0 }, { folder:run(files.tycho .. " make.lua") })
+    assert.equal(
+      [=[
+p.tycho: Tycho program, version 1, 8 ops, 2 variables of 4 elements, 1 constant of 1 element
+inputs
+  x  f32[batch, 3]
+outputs
+  unit  mm
+  y     f32[?, 3]
+variables
+  n  state i64[]
+  w  param f32[3]
+ops
+  add       1
+  assign    1
+  constant  1
+  input     1
+  mul       1
+  variable  2
+  yield     1
+built in
+  make.lua  8 ops
+]=],
+      (inspect(folder.path, "p.tycho"))
+    )
+  end)
+
+  it("describes an ONNX model, and one that it cannot run", function()
+    local output, status = inspect(support.DATA, "dynamic_batch.onnx", "two_ops.onnx")
+    assert.equal(0, status, output)
+    faults.says(
+      output,
+      "dynamic_batch.onnx: ONNX model, 3 nodes, ",
+      "inputs\n  input  f32[batch, 3]\noutputs\n  output  f32[?, 2]\n",
+      "nodes\n  Gemm  2\n  Relu  1\n",
+      "  Denoise  1\n",
+      "cannot be run: "
     )
   end)
 

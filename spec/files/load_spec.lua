@@ -12,11 +12,34 @@ local function expect(wanted, got)
   values.expect(wanted.values, got)
 end
 
+local function check_model(case, path)
+  if case.refused_all then
+    return faults.says(
+      faults.raises("Unimplemented", ty.load, path),
+      table.unpack(case.refused_all)
+    )
+  end
+  local feed = {}
+  for name, x in pairs(case.feed) do
+    feed[name] = ty.tensor(x.values, x.dtype):reshape(x.shape)
+  end
+  local got = ty.load(path):run(feed)
+  for name, wanted in pairs(case.outputs) do
+    assert.same({ wanted.dtype, wanted.shape }, { got[name].dtype, got[name].shape })
+    local exact = ty.tensor(wanted.values, wanted.dtype):reshape(wanted.shape)
+    assert.is_true(ty.allclose(got[name], exact, { rtol = 1e-5, atol = 1e-6 }), tostring(got[name]))
+    got[name] = nil
+  end
+  assert.same({}, got)
+end
+
 describe("files from other programs:", function()
   for _, case in ipairs(dofile(support.DATA .. "expected.lua")) do
     local path = support.DATA .. case.file
     local read = case.file:find "%.csv$" and ty.read_csv or ty.load
-    it(case.file .. (case.refused and " is refused with its cause" or " is read"), function()
+    local is_refused = case.refused or case.refused_all
+    it(case.file .. (is_refused and " is refused with its cause" or " is read"), function()
+      if case.feed or case.refused_all then return check_model(case, path) end
       if case.refused then
         local ok, err = pcall(read, path)
         assert.is_false(ok)
@@ -91,22 +114,25 @@ describe("ty.load", function()
     assert.equal("5\n", (files.run(command:format(support.DATA, files.tycho))))
   end)
 
-  it("gives ONNX's models and tensors to their module", function()
-    local real = package.loaded["tycho.onnx"]
-    finally(function() package.loaded["tycho.onnx"] = real end)
-    local saved
-    package.loaded["tycho.onnx"] = {
-      load = function() return "model" end,
-      load_tensor = function() return "tensor" end,
-      save = function(...) saved = { ... } end,
-    }
-    assert.equal("model", load "\8\8\x12\7pytorch\x3A\0")
-    assert.equal("model", load "\8\3\x3A\xB4\1\n")
-    assert.equal("tensor", load '\8\2\8\1\x10\2\x4A\2{"')
-    assert.equal("tensor", load "\x10\1\x4A\4\0\0\0\0")
-    assert.equal("tensor", load "\n\2\2\1\x10\2\x4A\2ab")
-    ty.save("m.onnx", "program")
-    assert.same({ "m.onnx", "program" }, saved)
+  it("tells ONNX's tensors from its models, whichever field comes first", function()
+    assert.same({ { 123 }, { 34 } }, load('\8\2\8\1\x10\2\x4A\2{"'):totable())
+    assert.equal(1.0, load("\x10\1\x4A\4\0\0\x80\x3F"):item())
+    assert.same({ { 97 }, { 98 } }, load("\n\2\2\1\x10\2\x4A\2ab"):totable())
+    assert.same(
+      { { name = "x", shape = { 2, 3, 2 }, dtype = "f32" } },
+      load(fixture "softmax_13.onnx"):inputs()
+    )
+  end)
+
+  it("runs an ONNX model that ty.save wrote", function()
+    local folder <close> = files.folder()
+    local w = ty.param(ty.tensor { 2.0, -3.0 })
+    ty.save(
+      folder.path .. "/m.onnx",
+      ty.program(function() return { y = (ty.data("x", { "n", 2 }) * w):relu() } end)
+    )
+    local y = ty.load(folder.path .. "/m.onnx"):run({ x = { { 1, 1 }, { -1, -2 } } }).y
+    assert.same({ { 2, 0 }, { 0, 6 } }, y:totable())
   end)
 end)
 

@@ -76,18 +76,6 @@ static ty_status annotate(ty_bundle *bundle, const ty_text *text) {
   return ty_bundle_annotate(bundle, "writer", WRITER);
 }
 
-ty_status ty_program_pack(ty_context *context, const ty_program *program, const char *results,
-                          ty_bundle *bundle) {
-  for (const ty_op *op = program->body.first; op; op = ty_op_following(op)) TY_TRY(check_op(op));
-  packer p = {&context->runtime, bundle, TY_OK};
-  ty_text text = {0};
-  ty_program_write_whole(&text, program,
-                         &(ty_write_options){context->random, results, put_tensor, &p});
-  ty_status status = p.status ? p.status : annotate(bundle, &text);
-  ty_text_free(&text);
-  return status ? status : ty_bundle_sort(bundle);
-}
-
 static const char *metadatum(const ty_bundle *bundle, const char *key) {
   for (size_t i = 0; i < bundle->metadata.count; i++)
     if (strcmp(bundle->metadata.items[i].key, key) == 0) return bundle->metadata.items[i].value;
@@ -163,16 +151,47 @@ static ty_status restate(ty_status error, const unpacker *u) {
   return stated;
 }
 
+static ty_status parse(ty_context *context, unpacker *u, const char *text, ty_parsed *parsed) {
+  ty_parse_host host = {context, u};
+  ty_parse_options options = u->plain = ty_parse_options_of(&host, "(saved program)");
+  options.find_op = find_op;
+  options.find_kernel = find_kernel;
+  options.get_tensor = get_tensor;
+  return ty_program_parse(text, strlen(text), &options, parsed);
+}
+
 ty_status ty_program_unpack(ty_context *context, const ty_bundle *bundle, ty_parsed *parsed) {
   *parsed = (ty_parsed){0};
   TY_TRY(check_version(bundle));
   const char *text = metadatum(bundle, "program");
   if (!text) return TY_INVALID("its metadata has no 'program'");
   unpacker u = {.bundle = bundle};
-  ty_parse_host host = {context, &u};
-  ty_parse_options options = u.plain = ty_parse_options_of(&host, "(saved program)");
-  options.find_op = find_op;
-  options.find_kernel = find_kernel;
-  options.get_tensor = get_tensor;
-  return restate(ty_program_parse(text, strlen(text), &options, parsed), &u);
+  return restate(parse(context, &u, text, parsed), &u);
+}
+
+// The parser has limits that building has not, and they must be met while the program still exists.
+static ty_status check_loads(ty_context *context, const ty_bundle *bundle) {
+  ty_parsed parsed;
+  ty_status error =
+      parse(context, &(unpacker){.bundle = bundle}, metadatum(bundle, "program"), &parsed);
+  ty_program_release(parsed.program);
+  if (!error) return TY_OK;
+  ty_status stated =
+      ty_fail(error->kind, "the program could not be loaded again: %s", error->message);
+  ty_error_free(error);
+  return stated;
+}
+
+ty_status ty_program_pack(ty_context *context, const ty_program *program, const char *results,
+                          ty_bundle *bundle) {
+  for (const ty_op *op = program->body.first; op; op = ty_op_following(op)) TY_TRY(check_op(op));
+  packer p = {&context->runtime, bundle, TY_OK};
+  ty_text text = {0};
+  ty_program_write_whole(&text, program,
+                         &(ty_write_options){context->random, results, put_tensor, &p});
+  ty_status status = p.status ? p.status : annotate(bundle, &text);
+  ty_text_free(&text);
+  TY_TRY(status);
+  TY_TRY(ty_bundle_sort(bundle));
+  return check_loads(context, bundle);
 }

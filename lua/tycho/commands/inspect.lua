@@ -85,15 +85,16 @@ local function rows_of(entries, show, most)
   return rows
 end
 
----@param tensors table<string, tycho.Tensor>
+---@param tensors table<any, tycho.Tensor>
 ---@param noun string
+---@param between? string
 ---@return string
-local function total(tensors, noun)
+local function total(tensors, noun, between)
   local count, elements = 0, 0
   for _, tensor in pairs(tensors) do
     count, elements = count + 1, elements + tensor:numel()
   end
-  return counted(count, noun) .. ", " .. counted(elements, "element")
+  return counted(count, noun) .. (between or ", ") .. counted(elements, "element")
 end
 
 ---Each of these adds to `lines`, and gives the rest of the first one.
@@ -173,8 +174,12 @@ local function variable_of(variable) return core.role(variable) .. " " .. type_o
 ---@return string
 local function describe_program(lines, program)
   local ops, variables, counts, scripts = program:ops(), program:variables(), {}, {}
+  local constants = {}
   for _, op in ipairs(ops) do
     counts[op.name] = (counts[op.name] or 0) + 1
+    if op.name == "constant" and op.results[1].kind == "dense" then
+      constants[#constants + 1] = op.results[1]
+    end
     if op.file then scripts[op.file] = (scripts[op.file] or 0) + 1 end
   end
   section(lines, "inputs", input_rows(program))
@@ -183,10 +188,25 @@ local function describe_program(lines, program)
   section(lines, "ops", rows_of(counts, tostring))
   local function op_count(count) return counted(count, "op") end
   section(lines, "built in", rows_of(scripts, op_count, MOST_VALUES))
-  return op_count(#ops) .. ", " .. total(variables, "variable")
+  local sizes = { total(variables, "variable", " of "), total(constants, "constant", " of ") }
+  return op_count(#ops) .. ", " .. table.concat(sizes, ", ")
 end
 
-function describe.onnx(lines, path) return describe_program(lines, ty.load(path)) end
+---A model that Tycho cannot run is still described, by its nodes.
+function describe.onnx(lines, path)
+  local loaded, program = pcall(ty.load, path)
+  if not loaded and program.kind ~= "Unimplemented" then error(program, 0) end
+  local nodes, counts = core.onnx_read("ModelProto", path).graph.node or {}, {}
+  for _, node in ipairs(nodes) do
+    counts[node.op_type or ""] = (counts[node.op_type or ""] or 0) + 1
+  end
+  local summary = loaded and ", " .. describe_program(lines, program) or ""
+  section(lines, "nodes", rows_of(counts, tostring))
+  if not loaded then
+    lines[#lines + 1] = "cannot be run: " .. printable(program.message:sub(#("load: " .. path) + 3))
+  end
+  return counted(#nodes, "node") .. summary
+end
 
 function describe.tycho(lines, path, tensors, metadata)
   local program = require("tycho.saved").load(path, tensors, metadata)
