@@ -190,12 +190,13 @@ describe("saving a program refuses", function()
   end)
 
   it("one that is past the limits of loading", function()
-    local function nest(x, depth)
-      if depth == 0 then return x end
-      return ty.cond(x:gt(0), function() return nest(x, depth - 1) end, function() return x end)
+    local prog, stack = ty.program(function() return ty.data("x", {}) end), {}
+    for line = 1, 1025 do
+      stack[line] = "deep.lua:" .. line
     end
-    local prog = ty.program(function() return nest(ty.data("x", {}), 41) end)
-    faults.says(select(2, pcall(ty.save, path, prog)), "could not be loaded again", "40")
+    prog:op(1).callstack = stack
+    local err = faults.raises("InvalidArgument", ty.save, path, prog)
+    faults.says(err, "could not be loaded again", "at most 1024 frames")
     assert.is_nil((io.open(path)))
   end)
 
