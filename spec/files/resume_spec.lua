@@ -16,7 +16,8 @@ describe("a run that is killed in mid-epoch and resumed", function()
 local ty = require "tycho"
 ty.seed(1)
 local model = ty.nn.Sequential { ty.nn.Linear(4, 8), ty.nn.Dropout(0.3), ty.nn.Linear(8, 1) }
-local batches = ty.batches({ x = ty.randn { 10, 4 }, y = ty.randn { 10, 1 } }, { size = 4, shuffle = true })
+local data = { x = ty.randn { 10, 4 }, y = ty.randn { 10, 1 } }
+local batches = ty.batches(data, { size = 4, shuffle = true })
 local run = { model = model, opt = ty.optim.Adam(model), batches = batches, epoch = 1, step = 0 }
 local step = ty.program(function()
   local loss = ty.nn.mse_loss(model(ty.data("x", { "n", 4 })), ty.data("y", { "n", 1 }))

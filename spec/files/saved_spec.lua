@@ -190,13 +190,10 @@ describe("saving a program refuses", function()
   end)
 
   it("one that is past the limits of loading", function()
-    local prog, stack = ty.program(function() return ty.data("x", {}) end), {}
-    for line = 1, 1025 do
-      stack[line] = "deep.lua:" .. line
-    end
-    prog:op(1).callstack = stack
-    local err = faults.raises("InvalidArgument", ty.save, path, prog)
-    faults.says(err, "could not be loaded again", "at most 1024 frames")
+    -- An id may pass the length of its text by 2^22, and the spaces are not saved.
+    local text = "program { %x = input() : f32[] yield(%x) } origins { #1 #4200000 }"
+    local err = faults.raises("InvalidArgument", ty.save, path, ty.parse(text .. (" "):rep(9999)))
+    faults.says(err, "could not be loaded again", "an id")
     assert.is_nil((io.open(path)))
   end)
 
