@@ -1,6 +1,7 @@
 -- `tycho inspect FILE`: what a file is, and what it holds.
 local core = require "tycho.core"
 local files = require "tycho.files"
+local results = require "tycho.results"
 local tree = require "tycho.tree"
 local ty = require "tycho"
 
@@ -84,15 +85,16 @@ local function rows_of(entries, show, most)
   return rows
 end
 
----@param tensors table<string, tycho.Tensor>
+---@param tensors table<any, tycho.Tensor>
 ---@param noun string
+---@param between? string
 ---@return string
-local function total(tensors, noun)
+local function total(tensors, noun, between)
   local count, elements = 0, 0
   for _, tensor in pairs(tensors) do
     count, elements = count + 1, elements + tensor:numel()
   end
-  return counted(count, noun) .. ", " .. counted(elements, "element")
+  return counted(count, noun) .. (between or ", ") .. counted(elements, "element")
 end
 
 ---Each of these adds to `lines`, and gives the rest of the first one.
@@ -105,7 +107,6 @@ function describe.safetensors(lines, _, tensors, metadata)
   return total(tensors, "tensor")
 end
 describe.shards, describe.npz = describe.safetensors, describe.safetensors
-describe.tycho = describe.safetensors
 
 function describe.checkpoint(lines, _, tensors, metadata)
   local values = require("tycho.checkpoint").plain_values(tensors, metadata)
@@ -138,22 +139,78 @@ function describe.text(lines, path)
   return names and size or size .. ", no header"
 end
 
-function describe.onnx(lines, path)
-  local program, counts = ty.load(path), {}
-  for _, part in ipairs { "inputs", "outputs" } do
-    local rows = {}
-    for i, value in ipairs(program[part](program)) do
-      rows[i] = { tostring(value.name or i), type_of(value) }
+---The type at the end of an op's line has the names of its sizes.
+---@param program any
+---@return string[][]
+local function input_rows(program)
+  local rows, inputs = {}, program:inputs()
+  for _, op in ipairs(program:ops()) do
+    if op.name == "input" then
+      local input = inputs[#rows + 1]
+      local named = tostring(op):match " : (%w+%b[])" or type_of(input)
+      rows[#rows + 1] = { input.name, (named:gsub("%?%d+", "?")) }
     end
-    section(lines, part, rows)
   end
-  local ops = program:ops()
+  return rows
+end
+
+---@param program any
+---@return string[][]
+local function output_rows(program)
+  local rows, outputs = {}, program:outputs()
+  for i, result in ipairs(results.named(program)) do
+    local output = outputs[result.number]
+    rows[i] = { result.name, output and type_of(output):gsub("%-1", "?") or brief(result.fixed) }
+  end
+  return rows
+end
+
+---@param variable tycho.Tensor
+---@return string
+local function variable_of(variable) return core.role(variable) .. " " .. type_of(variable) end
+
+---@param lines string[]
+---@param program any
+---@return string
+local function describe_program(lines, program)
+  local ops, variables, counts, scripts = program:ops(), program:variables(), {}, {}
+  local constants = {}
   for _, op in ipairs(ops) do
     counts[op.name] = (counts[op.name] or 0) + 1
+    if op.name == "constant" and op.results[1].kind == "dense" then
+      constants[#constants + 1] = op.results[1]
+    end
+    if op.file then scripts[op.file] = (scripts[op.file] or 0) + 1 end
   end
-  section(lines, "variables", rows_of(program:variables(), type_of))
+  section(lines, "inputs", input_rows(program))
+  section(lines, "outputs", output_rows(program))
+  section(lines, "variables", rows_of(variables, variable_of))
   section(lines, "ops", rows_of(counts, tostring))
-  return counted(#ops, "op") .. ", " .. total(program:variables(), "variable")
+  local function op_count(count) return counted(count, "op") end
+  section(lines, "built in", rows_of(scripts, op_count, MOST_VALUES))
+  local sizes = { total(variables, "variable", " of "), total(constants, "constant", " of ") }
+  return op_count(#ops) .. ", " .. table.concat(sizes, ", ")
+end
+
+---A model that Tycho cannot run is still described, by its nodes.
+function describe.onnx(lines, path)
+  local loaded, program = pcall(ty.load, path)
+  if not loaded and program.kind ~= "Unimplemented" then error(program, 0) end
+  local nodes, counts = core.onnx_read("ModelProto", path).graph.node or {}, {}
+  for _, node in ipairs(nodes) do
+    counts[node.op_type or ""] = (counts[node.op_type or ""] or 0) + 1
+  end
+  local summary = loaded and ", " .. describe_program(lines, program) or ""
+  section(lines, "nodes", rows_of(counts, tostring))
+  if not loaded then
+    lines[#lines + 1] = "cannot be run: " .. printable(program.message:sub(#("load: " .. path) + 3))
+  end
+  return counted(#nodes, "node") .. summary
+end
+
+function describe.tycho(lines, path, tensors, metadata)
+  local program = require("tycho.saved").load(path, tensors, metadata)
+  return ("version %s, %s"):format(metadata.version, describe_program(lines, program))
 end
 
 ---@param path string
