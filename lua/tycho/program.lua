@@ -165,5 +165,6 @@ local function lower(self, options)
   return inherit(self, core.lower(self, options.backend))
 end
 methods.lower = core.entry(lower)
+methods.profile = core.entry(function(...) return require("tycho.profile").program(...) end)
 
 return program

@@ -73,13 +73,13 @@ static void place_inputs(const ty_binding *binding, const ty_tensor *inputs) {
 }
 
 // Into new buffers, since an earlier run may have handed out the old ones.
-static ty_status renew_kept(ty_binding *binding) {
+static ty_status renew_kept(ty_binding *binding, const ty_execution *run) {
   ty_binding_drop_kept(binding);
   for (size_t i = 0; i < binding->kept.count; i++)
     TY_TRY(ty_slot_allocate(binding, binding->kept.items[i]));
   for (ty_step *step = binding->keeping.items;
        step < binding->keeping.items + binding->keeping.count; step++)
-    TY_TRY(ty_report(step->kernel->run(&step->call), step->op, step->op));
+    TY_TRY(run->watcher ? ty_run_watched(binding, run, step) : ty_run_step(binding, run, step));
   binding->has_kept = true;
   return TY_OK;
 }
@@ -104,7 +104,8 @@ static ty_status compute(ty_binding *binding, const ty_execution *run) {
   bool is_outermost = !binding->block->owner;
   if (run->watcher && run->watcher->begin && is_outermost)
     TY_TRY(run->watcher->begin(run->watcher, binding));
-  if (binding->kept.count && !binding->has_kept) TY_TRY(renew_kept(binding));
+  binding->has_run = true;
+  if (binding->kept.count && !binding->has_kept) TY_TRY(renew_kept(binding, run));
   TY_TRY(ty_run_steps(binding, run, 0, binding->first_sure));
   if (binding->first_sure < binding->steps.count) {
     TY_TRY(place_sure_results(binding, run));

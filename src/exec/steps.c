@@ -70,7 +70,7 @@ ty_status ty_run_step(ty_binding *binding, const ty_execution *run, ty_step *ste
                 : TY_OK;
 }
 
-static ty_status run_watched(ty_binding *binding, const ty_execution *run, ty_step *step) {
+ty_status ty_run_watched(ty_binding *binding, const ty_execution *run, ty_step *step) {
   ty_watcher *watcher = run->watcher;
   if (watcher->before) watcher->before(watcher, step);
   TY_TRY(ty_run_step(binding, run, step));
@@ -109,7 +109,7 @@ ty_status ty_run_steps(ty_binding *binding, const ty_execution *run, size_t begi
     ty_status status = may_stop ? ty_check_interrupt(run->runtime) : TY_OK;
     if (status) return ty_report(status, step->op, step->op);
     if (run->watcher) {
-      status = run_watched(binding, run, step);
+      status = ty_run_watched(binding, run, step);
     } else if (step->region) {
       status = ty_run_region(binding, run, step);
       step += step->region->count - 1;

@@ -27,6 +27,8 @@ ty_status ty_run_steps(ty_binding *binding, const ty_execution *run, size_t begi
 ty_status ty_run_region(ty_binding *binding, const ty_execution *run, ty_step *first);
 // Frees nothing.
 ty_status ty_run_step(ty_binding *binding, const ty_execution *run, ty_step *step);
+// The same between the calls of `run->watcher`.
+ty_status ty_run_watched(ty_binding *binding, const ty_execution *run, ty_step *step);
 // Runs a branch or a loop, with the bindings of its two blocks.
 ty_status ty_run_control(const ty_op *op, ty_bindings *blocks, const ty_execution *run,
                          const ty_call *call);

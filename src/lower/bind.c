@@ -112,6 +112,7 @@ static ty_status add_copy(ty_binding *binding, ty_step step, ty_tensor **operand
   ends[1] = *operand = &copy->tensor;
   step.kernel = ty_op_find("reshape")->kernels[copy->tensor.type.dtype];
   step.call = (ty_call){ends, ends + 1, 1, 1, .runtime = &binding->runtime};
+  step.is_copy = true;
   return add_step(binding, step);
 }
 

@@ -40,6 +40,7 @@ typedef struct ty_step {
   ty_call call;               // its tensors are those of slots
   struct ty_bindings *blocks; // of a branch or a loop
   bool allocates;             // some result is owned, and gets its buffer now
+  bool is_copy;               // it only moves a value for `op`
   ty_slot *closed;            // the slots whose buffers go after it
   struct ty_region *region;   // that begins with it
 } ty_step;
@@ -67,6 +68,7 @@ typedef struct ty_binding {
   ty_steps steps;
   ty_steps keeping;  // those that give the kept slots
   bool has_kept;     // they have run
+  bool has_run;      // so that a profile can tell a run that had to compile
   size_t first_sure; // the steps from here on cannot fail, so only they may write over variables
   TY_VEC(const ty_op *) stores;
   ty_row_update *writes; // room for one for each store

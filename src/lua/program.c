@@ -1,5 +1,6 @@
 // The userdata of programs: running one, and looking at it.
 #include "src/lua/binding.h"
+#include "src/lua/profile.h"
 
 // The user value of a program: the structure that its results are returned in.
 enum { STRUCTURE = 1 };
@@ -79,7 +80,8 @@ ty_status ty_lua_run(lua_State *L, ty_runner *runner, const ty_request *request,
   ty_lua_state *state = ty_lua_state_of(L);
   lua_State *outer = state->running;
   state->running = L;
-  ty_status status = ty_run(runner, &state->context, request, results);
+  ty_status status = state->context.observer ? ty_lua_profile_run(L, runner, request, results)
+                                             : ty_run(runner, &state->context, request, results);
   state->running = outer;
   return status;
 }

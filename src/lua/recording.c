@@ -3,6 +3,7 @@
 #include "kernels/cpu/finite.h"
 #include "src/grad/grad.h"
 #include "src/lua/binding.h"
+#include "src/lua/profile.h"
 
 // A coroutine that has yielded or died has another status, and one that has ended has no frames.
 static bool is_resuming(lua_State *thread) {
@@ -23,6 +24,7 @@ void ty_lua_begin(lua_State *L, ty_builder *b) {
   ty_lua_recording *active = ty_lua_recording_now(L);
   ty_origin origin = {0};
   if (active) origin = active->fixed ? *active->fixed : ty_lua_capture(L, &active->sites);
+  else if (context->observer) origin = ty_lua_profile_origin(L);
   ty_builder_begin(b, context, active ? &active->recording : NULL);
   b->origin = origin;
 }

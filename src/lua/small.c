@@ -38,7 +38,7 @@ bool ty_lua_call_small(lua_State *L, const ty_op_def *def) {
   const ty_lua_state *state = ty_lua_state_of(L);
   int count = def->params[1].name ? 2 : 1;
   if (def->build != state->add->build || state->recordings || state->context.check_nan ||
-      lua_gettop(L) != count)
+      state->context.observer || lua_gettop(L) != count)
     return false;
   const void *operands[TY_LOOP_OPERANDS] = {NULL};
   const ty_type *type = read_operands(L, state, count, operands);

@@ -39,4 +39,6 @@ void ty_lua_open_system(lua_State *L) {
   ty_lua_open_editor(L);
   ty_lua_open_interrupt(L);
   ty_lua_open_entries(L);
+  ty_lua_open_profile(L);
+  ty_lua_open_snapshot(L);
 }

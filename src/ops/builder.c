@@ -119,7 +119,9 @@ static ty_value *compute(ty_builder *b, const ty_args *args, ty_call *call) {
   }
   call->out = out;
   call->runtime = &b->context->runtime;
-  ty_status status = ty_evaluate(args->def, call);
+  ty_observer *observer = b->context->observer;
+  ty_status status = observer ? observer->evaluate(observer, args->def, call, &b->origin)
+                              : ty_evaluate(args->def, call);
   call->out = NULL;
   return status || !call->n_out ? ty_builder_fail(b, status) : b->results[0];
 }

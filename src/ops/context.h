@@ -4,6 +4,15 @@
 #include "kernels/kernel.h"
 #include "src/tensor/variable.h"
 
+struct ty_op_def;
+struct ty_origin;
+
+// Computes eager primitives in place of `ty_evaluate`, to measure them.
+typedef struct ty_observer {
+  ty_status (*evaluate)(struct ty_observer *observer, const struct ty_op_def *def, ty_call *call,
+                        const struct ty_origin *origin);
+} ty_observer;
+
 typedef struct ty_context {
   ty_runtime runtime;
   ty_variable *random; // the state of random numbers: a variable, so that a failed run keeps it
@@ -11,7 +20,7 @@ typedef struct ty_context {
   bool check_nan, jit;
   int log;
   struct ty_native *native; // the runtime has it too, unless generated code is switched off
-
+  ty_observer *observer;    // NULL unless a profile is open
 } ty_context;
 
 typedef enum ty_native_mode { TY_NATIVE_OFF, TY_NATIVE_ON, TY_NATIVE_WAIT } ty_native_mode;

@@ -156,6 +156,10 @@ static const ty_op_def read_def = {
     .kernels = {[TY_I64] = &read_kernel},
 };
 
+ty_reader *ty_reader_of(const ty_op *op) {
+  return op->def == &read_def ? op->attrs[0].pointer : NULL;
+}
+
 // The columns have equally many rows, which one symbol tells the passes.
 static void share_symbol(ty_builder *b, const ty_value *batch) {
   ty_type *parts = (ty_type *)ty_type_of(batch)->tuple.types; // the program's own copy

@@ -31,5 +31,7 @@ typedef struct ty_reader {
 
 // The caller sets the numbers and gives the columns their references. NULL if memory runs out.
 ty_reader *ty_reader_new(int n_columns);
+// The reader that an op reads from, or NULL.
+ty_reader *ty_reader_of(const ty_op *op);
 // Gives one value for each column, through `ty_give`.
 ty_value *ty_read_batch(ty_builder *b, ty_reader *reader);

@@ -1,0 +1,75 @@
+// Measuring runs and eager ops. Whatever is measured is a span; spans nest, and each is charged
+// only the time that those inside it leave, so every nanosecond is counted once.
+#pragma once
+
+#include "src/exec/runner.h"
+#include "src/exec/work.h"
+
+typedef enum ty_activity {
+  TY_IN_EAGER_OP,
+  TY_IN_COMPILED_OP,
+  TY_IN_COMPILER, // passes, lowering and binding
+  TY_IN_EXECUTOR, // the rest of a run
+  TY_IN_PROFILER,
+  TY_ACTIVITY_COUNT
+} ty_activity;
+
+// The sums for one op at one line of one layer. Its strings are the profile's own.
+typedef struct ty_tally {
+  ty_frame place; // has no caller
+  const char *layer, *name;
+  ty_activity activity;
+  bool backward;
+  int index; // among the tallies
+  int64_t calls;
+  double nanoseconds, flops, bytes;
+} ty_tally;
+
+// A span, for a trace. They are in the order in which they began.
+typedef struct ty_event {
+  const ty_tally *tally; // of a group, its heaviest member's; NULL if it failed
+  int64_t start, duration;
+  double flops, bytes;
+  size_t live; // bytes of tensors at its end
+  int members;
+} ty_event;
+
+typedef struct ty_span {
+  int64_t start, inner;    // the time of the spans inside it
+  size_t event;            // from 1, or 0
+  const ty_origin *caller; // of a run
+} ty_span;
+
+// Times are nanoseconds since it was opened.
+typedef struct ty_profile {
+  ty_watcher watcher;
+  ty_observer observer;
+  ty_context *context; // NULL once it has stopped
+  struct ty_profile *outer;
+  int64_t epoch, elapsed, spent[TY_ACTIVITY_COUNT];
+  size_t peak, earlier_peak;
+  TY_VEC(ty_span) spans;
+  TY_VEC(ty_tally *) tallies;
+  TY_VEC(ty_event) events;
+  size_t most_events, dropped_events;
+  bool failed; // memory ran out, and nothing has been measured since
+  ty_map known;
+  ty_arena arena;
+} ty_profile;
+
+// Measures all that the context does from now on. A profile that was open waits for this one.
+void ty_profile_open(ty_profile *profile, ty_context *context, size_t most_events);
+void ty_profile_stop(ty_profile *profile);
+// Stops it too.
+void ty_profile_free(ty_profile *profile);
+// The one that is measuring, or NULL.
+ty_profile *ty_profile_of(const ty_context *context);
+
+int64_t ty_profile_now(const ty_profile *profile);
+// Counts the time from `start` until now as the profiler's own.
+void ty_profile_discount(ty_profile *profile, int64_t start);
+// The line and the layer of `origin`, in memory that lasts as long as the profile.
+ty_origin ty_profile_keep(ty_profile *profile, const ty_origin *origin);
+// `ty_run`, measured. `caller` is the line that is charged for compiling.
+ty_status ty_profile_run(ty_profile *profile, const ty_origin *caller, ty_runner *runner,
+                         const ty_request *request, ty_tensor *results);
