@@ -34,8 +34,12 @@ static ty_value *transposed(ty_builder *b, ty_value *x) {
   return ty_transpose(b, x, ty_rank_of(x) - 2, ty_rank_of(x) - 1);
 }
 
-// A product reads its operands with any strides, and its result then lies in order.
-GIVES(swapped_product, EMIT("matmul", (transposed(b, V(y)), transposed(b, V(x))), {0}))
+// A product reads its operands with any strides, and its result then lies in order. The work is
+// still that of the product's line, not of the line that transposes it.
+REWRITE(swapped_product) {
+  b->origin = m->root->in[0]->def->origin;
+  return EMIT("matmul", (transposed(b, V(y)), transposed(b, V(x))), {0});
+}
 
 static bool has_permuted_operand(const ty_match *m) {
   const ty_op *op = m->root->in[0]->def;
