@@ -8,6 +8,16 @@ local function is_callable(value)
   return type(value) == "function" or type(value) == "table" and (getmetatable(value) or {}).__call
 end
 
+---Nil in a build without tokenizers.
+local function make_tokenizer()
+  local folder <close> = files.folder()
+  local model = '{ "model": { "type": "WordPiece", "unk_token": "?", "vocab": { "?": 0 } } }'
+  local made, result = pcall(ty.tokenizer, folder:write("tokenizer.json", model))
+  assert(made or result.kind == "Unimplemented", result)
+  return made and result or nil
+end
+local tokenizer = make_tokenizer()
+
 ---The names of all that users can call. What loads on first use is named in tycho/init.lua.
 local function public_names()
   for word in files.read("lua/tycho/init.lua"):gmatch "[%w_]+" do
@@ -29,6 +39,12 @@ local function public_names()
   add("m:", getmetatable(ty.nn.Linear).__index)
   add("opt:", getmetatable(ty.optim.SGD(ty.nn.Linear(1, 1))).__index)
   add("bar:", getmetatable(ty.progress(1)).__index)
+  add("scope:", getmetatable(ty.scope()).__index)
+  add("figure:", getmetatable(ty.plot.line { 1 }).__index)
+  if tokenizer then
+    add("tokenizer:", getmetatable(tokenizer).__index)
+    add("stream:", getmetatable(tokenizer:stream()).__index)
+  end
   return names
 end
 
@@ -54,8 +70,10 @@ describe("?name", function()
     for name, topic in pairs(topics) do
       local line =
         "assert(load(%q, %q, 't', setmetatable({ ty = ty, nn = ty.nn }, { __index = _G })))()"
-      alone[#alone + 1] = line:format(topic.example, "=" .. name)
-      typed[#typed + 1] = topic.example
+      if tokenizer or not topic.example:find("ty.tokenizer", 1, true) then
+        alone[#alone + 1] = line:format(topic.example, "=" .. name)
+        typed[#typed + 1] = topic.example
+      end
     end
     local output, status = drive.pipe("", table.concat(alone, "\n"))
     assert.equal(0, status, output)
@@ -64,7 +82,8 @@ describe("?name", function()
   end)
 
   it("finds a topic from a bare name, from a value, and from a method of a value", function()
-    local setup = "f, layer, a = ty.relu, nn.Linear(1, 1), ty.array {}\nt = { w = layer.weight }\n"
+    local setup = "f, layer, a = ty.relu, nn.Linear(1, 1), ty.array {}\n"
+      .. "t = { w = layer.weight, s = ty.scope(), p = ty.plot.line { 1 } }\n"
     for question, call in pairs {
       conv2d = "ty.conv2d(x, weight, bias?, { stride = 1,",
       ["ty.nn.GRU"] = "nn.GRU(",
@@ -74,6 +93,8 @@ describe("?name", function()
       ["layer:to"] = "m:to(",
       ["t.w:to"] = "ty.to(",
       ["a:stack()"] = "a:stack()",
+      ["t.s:get"] = "scope:get(",
+      ["t.p:save"] = "figure:save(",
     } do
       assert.equal(call, drive.pipe(setup .. "?" .. question):sub(1, #call))
     end

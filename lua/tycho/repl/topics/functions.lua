@@ -94,15 +94,6 @@ prog:run({ x = { 0, 1 } }, { fetch = { "e" } })]],
     'ty.einsum("ij,jk->ik", ty.ones { 2, 3 }, ty.ones { 3, 4 })',
   },
   {
-    "ty.load(path)",
-    "Reads a file of tensors, whose format is told from its content.",
-    [[
-local path = os.tmpname()
-io.open(path, "wb"):write("\0\0\8\1\0\0\0\2\7\9"):close() -- an IDX file
-ty.load(path)
-os.remove(path)]],
-  },
-  {
     "ty.program(fn)",
     "Runs `fn` once and gives the program that it built. Lua values are fixed then; "
       .. "variables and random numbers are live.",
@@ -116,7 +107,7 @@ local prog = ty.program(function() return ty.data("x", { "batch", 2 }):sum(2) en
 prog:run { x = ty.ones { 3, 2 } }]],
   },
   {
-    "prog:run(feed?, { fetch? })",
+    "prog:run(feed?, { fetch?, scope? })",
     "Gives what the function of the program returned; or, by name, the values that `fetch` "
       .. "lists. A run that fails changes no variable.",
     PROGRAM .. "prog:run { x = { 3, 4 } }",
@@ -158,7 +149,7 @@ prog:run { x = ty.ones { 3, 2 } }]],
   },
   {
     'prog:lower({ place = "cpu", backend = "cpu" })',
-    "A new program in which each op has its kernel.",
+    "A new program in which each op has its kernel. The backend `onednn` takes what it can.",
     PROGRAM .. 'prog:lower { place = "cpu" }',
   },
   {
@@ -209,9 +200,11 @@ ty.program(function() return ty.gradients(w * w, w) end):run()]],
     "ty.clip_grad_norm({ w = ty.tensor { 3.0, 4 } }, 1)",
   },
   {
-    "ty.config(options)",
-    "Sets options such as `threads` and `isa`. Gives the old ones, which come back when a "
-      .. "`<close>` variable that holds them ends.",
+    "ty.config({ threads?, isa?, check_nan?, log?, jit?, native? })",
+    "Sets options. Gives the old ones, which come back when a `<close>` variable that holds them "
+      .. "ends. `check_nan` makes a NaN an error at the op that made it. `log`, from 0 to 3, shows "
+      .. "ever more of compiling. `jit = false` turns `ty.jit` off. `native` is whether hot fused "
+      .. 'groups become machine code: true (in the background), false or "wait".',
     [[
 do
   local _ <close> = ty.config { threads = 1 }

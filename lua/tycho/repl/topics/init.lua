@@ -1,6 +1,6 @@
 -- All that `?name` knows. An op has its signature and text in the op table, and its example in
--- op_examples.lua; any other public name has all three in functions.lua or training.lua. An example
--- is a script that needs only `ty` and `nn`, and spec/repl/help_spec.lua runs each.
+-- op_examples.lua; any other public name has all three in one of the other files here. An
+-- example is a script that needs only `ty` and `nn`, and spec/repl/help_spec.lua runs each.
 local core = require "tycho.core"
 local op_examples = require "tycho.repl.topics.op_examples"
 
@@ -25,7 +25,7 @@ for _, op in ipairs(core.op_table()) do
   end
 end
 
-for _, part in ipairs { "functions", "training" } do
+for _, part in ipairs { "functions", "programs", "training", "files" } do
   for _, row in ipairs(require("tycho.repl.topics." .. part)) do
     local name, signature = row[1]:match "^([%w_.:]+)(.*)"
     all[name] = { signature = signature, doc = row[2], example = row[3] }
@@ -43,5 +43,9 @@ return {
     ["tycho.program"] = "prog",
     ["tycho.optimizer"] = "opt",
     ["tycho.progress"] = "bar",
+    ["tycho.scope"] = "scope",
+    ["tycho.figure"] = "figure",
+    ["tycho.tokenizer"] = "tokenizer",
+    ["tycho.text_stream"] = "stream",
   },
 }
