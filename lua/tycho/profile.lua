@@ -131,8 +131,10 @@ function profile.program(prog, feed, options)
   local warmup = check.count("profile: warmup", options.warmup, 0)
   check.that(trace == nil or type(trace) == "string", "profile: trace", "a path", trace)
   check.that(feed == nil or type(feed) == "table", "profile: the feed", "a table", feed)
-  local run, run_options = core.program_methods.run, { fetch = options.fetch, scope = options.scope }
-  local in_scope = options.scope and select(2, require("tycho.scope").resolve(prog, {}, options.scope))
+  local run, run_options =
+    core.program_methods.run, { fetch = options.fetch, scope = options.scope }
+  local in_scope = options.scope
+    and select(2, require("tycho.scope").resolve(prog, {}, options.scope))
   local snapshot <close> = core.snapshot(prog, in_scope or {})
   for _ = 1, warmup do
     run(prog, feed, run_options)

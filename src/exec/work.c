@@ -74,7 +74,6 @@ static const struct {
     {"sparse_product", sparse_product, 2, 1},
     {"sparse_sampled", product, 2, 1},
     {"solve", solution, 2, 3},
-    {"inv", cube, 2, 1},
     {"det", cube, 2, 3},
     {"cholesky", cube, 1, 3},
 };
