@@ -120,7 +120,7 @@ local OPTIONS = { runs = 1, warmup = 1, trace = check.ANY, fetch = check.ANY, sc
 
 ---@param prog userdata
 ---@param feed? table<string, any>
----@param options? { runs: integer?, warmup: integer?, trace: string?, fetch: string[]?, scope: any }
+---@param options? { runs: integer?, warmup: integer?, trace: string?, fetch: any, scope: any }
 ---@return tycho.Profile
 function profile.program(prog, feed, options)
   if getmetatable(prog) ~= core.program_meta then

@@ -3,7 +3,8 @@
 local TOKENIZER = [=[
 local path = os.tmpname()
 io.open(path, "w"):write([[{ "pre_tokenizer": { "type": "Whitespace" },
-  "model": { "type": "WordPiece", "unk_token": "?", "vocab": { "?": 0, "hot": 1, "tea": 2 } } }]]):close()
+  "model": { "type": "WordPiece", "unk_token": "?",
+    "vocab": { "?": 0, "hot": 1, "tea": 2 } } }]]):close()
 local tokenizer = ty.tokenizer(path)
 os.remove(path)
 ]=]
