@@ -1,4 +1,4 @@
--- Help on changing, extending and measuring programs, in the rows of functions.lua.
+-- Help on compiling, changing, extending and measuring programs, in the rows of functions.lua.
 local PROGRAM = [[
 local prog = ty.program(function() return ty.data("x", { 2 }):exp():log() + 1 end)
 ]]
@@ -9,6 +9,37 @@ scope:set("x", ty.ones { 2 })
 ]]
 
 return {
+  {
+    "ty.jit(fn, { rules? })",
+    "A function that does what `fn` does, as compiled programs. Any Lua works inside, and reading "
+      .. "a value runs what is pending. A tensor made inside outlives the call only if it is "
+      .. "returned or passed to `ty.keep`.",
+    [[
+local step = ty.jit(function(x) return (x * x):sum() end)
+step(ty.tensor { 3.0, 4 })]],
+  },
+  {
+    "ty.keep(x)",
+    "Lets a tensor that is made inside `ty.jit` outlive the call without being returned.",
+    [[
+local hidden
+local f = ty.jit(function(x)
+  hidden = x:exp()
+  ty.keep(hidden)
+  return hidden:sum()
+end)
+f(ty.zeros { 2 })
+print(hidden)]],
+  },
+  {
+    "ty.stats(f)",
+    "`{ calls, compiles, breaks }` of a function from `ty.jit`, and the line behind each break "
+      .. "and each compile.",
+    [[
+local f = ty.jit(function(x) return x:sum():item() > 0 and x * 2 or -x end)
+f(ty.ones { 2 })
+ty.stats(f)]],
+  },
   {
     "ty.parse(text, { variables?, name? })",
     "The program that a text describes, such as `tostring(prog)` gives. `variables` has its "
