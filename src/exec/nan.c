@@ -12,16 +12,35 @@
 
 // The payload of an f32 has 22 bits, and is the top of that of an f64.
 enum { MARK_BITS = 18, SIGNATURE = 0xA, WIDE_SHIFT = 29, MOST_CAUSES = (1 << MARK_BITS) - 1 };
+// That of a bf16 has 6 bits. A narrowed signature must not look like a position among half_marks.
+enum { HALF_QUIET = 0x40 };
+_Static_assert(TY_HALF_MARKS <= SIGNATURE << 2, "the signature is taken for a position");
 enum { UNMARKED = 0 }; // marks count from 1
 
 static bool is_nan_at(ty_dtype dtype, const void *element) {
   return ty_is_float(dtype) && isnan(ty_load_double(dtype, element));
 }
 
+static int half_shift(ty_dtype dtype) { return dtype == TY_F16 ? 3 : 0; }
+
+// Position 0 is the payload of a new NaN. Once the list is full, the op at least is kept if it can be.
+static uint32_t half_position(ty_nan_tracer *t, uint32_t mark) {
+  uint32_t nearest = TY_HALF_MARKS - 1;
+  for (uint32_t i = 1; i < TY_HALF_MARKS && mark != UNMARKED; i++) {
+    if (t->half_marks[i] == UNMARKED) t->half_marks[i] = mark;
+    if (t->half_marks[i] == mark) return i;
+    if (t->causes.items[t->half_marks[i] - 1].op == t->causes.items[mark - 1].op) nearest = i;
+  }
+  return mark == UNMARKED ? 0 : nearest;
+}
+
 static uint32_t mark_at(const ty_nan_tracer *t, ty_dtype dtype, const void *element) {
-  if (ty_is_half(dtype)) return t->lost_mark;
   uint64_t bits = 0;
   memcpy(&bits, element, ty_dtype_size(dtype));
+  if (ty_is_half(dtype)) {
+    uint32_t position = bits >> half_shift(dtype) & (HALF_QUIET - 1);
+    return position < TY_HALF_MARKS ? t->half_marks[position] : UNMARKED;
+  }
   uint32_t payload = (uint32_t)(dtype == TY_F64 ? bits >> WIDE_SHIFT : bits) & 0x3FFFFF;
   uint32_t mark = payload & MOST_CAUSES;
   return payload >> MARK_BITS == SIGNATURE && mark <= t->causes.count ? mark : UNMARKED;
@@ -31,8 +50,10 @@ static void set_mark(ty_nan_tracer *t, ty_dtype dtype, void *element, uint32_t m
   uint64_t payload = (uint64_t)SIGNATURE << MARK_BITS | mark;
   uint64_t bits =
       dtype == TY_F64 ? 0x7FF8000000000000 | payload << WIDE_SHIFT : 0x7FC00000 | payload;
-  if (ty_is_half(dtype)) t->lost_mark = mark;
-  else memcpy(element, &bits, ty_dtype_size(dtype));
+  if (ty_is_half(dtype))
+    bits = (dtype == TY_F16 ? 0x7C00 : 0x7F80) | (HALF_QUIET | half_position(t, mark))
+                                                     << half_shift(dtype);
+  memcpy(element, &bits, ty_dtype_size(dtype));
 }
 
 // Neighbouring elements mostly share a cause. Past the limit, or without memory, so do the rest.
@@ -110,13 +131,15 @@ static uint32_t trace_element(ty_nan_tracer *t, const ty_step *step, int64_t num
   return mark_for(t, own);
 }
 
+// The maths of an element-wise op may mangle a payload, so its NaNs are all traced afresh.
 static void mark_new_nans(ty_nan_tracer *t, const ty_step *step, const ty_tensor *out) {
-  bool by_element = step->op->def->traits & TY_ELEMENTWISE && !out->type.layout;
+  bool is_copy = step->kernel && step->kernel != step->op->kernel;
+  bool by_element = step->op->def->traits & TY_ELEMENTWISE && !out->type.layout && !is_copy;
   ty_dtype dtype = out->type.dtype;
   uint32_t shared = UNMARKED;
   for (int64_t i = 0; i < count_of(out); i++) {
     void *element = (void *)element_of(out, i);
-    if (!is_nan_at(dtype, element) || (!ty_is_half(dtype) && mark_at(t, dtype, element))) continue;
+    if (!is_nan_at(dtype, element) || (!by_element && mark_at(t, dtype, element))) continue;
     if (!by_element && shared == UNMARKED) shared = trace_whole(t, step);
     set_mark(t, dtype, element, by_element ? trace_element(t, step, i) : shared);
   }
@@ -130,16 +153,37 @@ static ty_status note_infinity(ty_nan_tracer *t, const ty_step *step, const ty_t
   return ty_map_set(&t->infinities, ty_key(out->data), (void *)maker) ? TY_OK : ty_out_of_memory();
 }
 
+static bool is_hosted(const ty_op *op) { return op->kernel && op->kernel->flags & TY_KERNEL_HOSTED; }
+
 // Only memory that the step has just filled is written: a view or a part belongs to someone else.
 static bool is_fresh(const ty_step *step, const ty_tensor *out) {
   if (out->type.kind != TY_DENSE || step->blocks) return false;
   return step->kernel || (out->buffer && out->buffer->references == 1 && !step->op->def->view);
 }
 
+static ty_status make_private(const ty_nan_tracer *t, ty_slot *slot) {
+  ty_tensor copy = {slot->tensor.type};
+  TY_TRY(ty_tensor_allocate(t->runtime->heap, &copy));
+  ty_copy(t->runtime, &copy, &slot->tensor);
+  ty_tensor_release(&slot->tensor);
+  slot->tensor = copy;
+  ty_slot_place(slot, copy.data, copy.buffer);
+  return TY_OK;
+}
+
+// A script holds on to the result of its kernel, and a part of a batch may be the user's data.
+static bool gives_foreign_data(const ty_step *step, const ty_tensor *out) {
+  return out->type.kind == TY_DENSE && !step->kernel && !step->blocks && !step->op->def->view;
+}
+
 static ty_status after_step(ty_watcher *watcher, const ty_step *step) {
   ty_nan_tracer *t = (ty_nan_tracer *)watcher;
   for (int i = 0; i < step->call.n_out; i++) {
-    const ty_tensor *out = step->call.out[i];
+    ty_tensor *out = step->call.out[i];
+    uint32_t mark;
+    if (!is_fresh(step, out) && gives_foreign_data(step, out) &&
+        (find_nan(t, out, true, &mark) || (is_hosted(step->op) && ty_has_infinity(t->runtime, out))))
+      TY_TRY(make_private(t, ty_slot_of(out)));
     if (!is_fresh(step, out)) continue;
     if (ty_has_nan(t->runtime, out)) mark_new_nans(t, step, out);
     if (ty_has_infinity(t->runtime, out)) TY_TRY(note_infinity(t, step, out));
@@ -186,20 +230,32 @@ void ty_nan_tracer_close(ty_nan_tracer *t) {
   ty_map_free(&t->infinities);
 }
 
+static void write_variable(ty_text *out, const ty_variable *variable) {
+  if (variable->name) ty_text_printf(out, "the variable '%s'", variable->name);
+  else ty_text_add(out, "a variable");
+}
+
 static void write_destination(ty_text *out, const ty_op *ending, int index) {
-  const ty_variable *variable = ending->next ? ending->attrs[0].pointer : NULL;
-  const char *name = variable ? variable->name : ending->in[index]->name;
-  if (name) ty_text_printf(out, "the %s '%s'", variable ? "variable" : "result", name);
-  else if (variable) ty_text_add(out, "a variable");
+  const char *name = ending->in[index]->name;
+  if (ending->next) write_variable(out, ending->attrs[0].pointer);
+  else if (name) ty_text_printf(out, "the result '%s'", name);
   else if (ending->n_in == 1) ty_text_add(out, "the result");
   else ty_text_printf(out, "result %d", index + 1);
 }
 
+// Only constants go unmarked into a branch or a loop.
+static void write_source(ty_text *out, const ty_op *op) {
+  if (ty_op_is(op, "variable")) write_variable(out, op->attrs[0].pointer);
+  else if (ty_op_is(op, "input")) ty_text_printf(out, "the feed for '%s'", op->out[0]->name);
+  else ty_text_add(out, ty_op_is(op, "read") ? "the batch" : "a constant");
+  ty_text_add(out, " holds a NaN");
+}
+
 static void write_cause(ty_text *out, const ty_nan_cause *cause) {
-  bool is_held = cause->is_source && !cause->op->n_in && !cause->op->n_blocks;
-  ty_text_add(out, !is_held                       ? "it made a NaN"
-                   : ty_op_is(cause->op, "input") ? "the feed holds a NaN"
-                                                  : "it holds a NaN");
+  const ty_op *op = cause->op;
+  if (cause->is_source && (!op->n_in || ty_is_control(op) || ty_op_is(op, "read")))
+    write_source(out, op);
+  else ty_text_add(out, "it made a NaN");
   for (int i = 0; i < cause->n_operands; i++)
     ty_text_printf(out, "%s%s", i ? " and " : " from ", ty_show_number(cause->operands[i], 7).text);
   if (cause->infinity && !cause->n_operands) ty_text_add(out, " from an infinity");

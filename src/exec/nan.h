@@ -13,13 +13,15 @@ typedef struct ty_nan_cause {
   double operands[3];
 } ty_nan_cause;
 
+enum { TY_HALF_MARKS = 40 };
+
 typedef struct ty_nan_tracer {
   ty_watcher watcher;
   const ty_runtime *runtime;
   TY_VEC(ty_nan_cause) causes;
   TY_VEC(ty_buffer *) copies; // of inputs and variables, with their NaNs marked
   ty_map infinities;          // by the address of a value's memory: the op that they come from
-  uint32_t lost_mark;         // of the last NaN that went into a dtype with no room for one
+  uint32_t half_marks[TY_HALF_MARKS]; // a half has room only for a position in this list
   bool has_explained;
 } ty_nan_tracer;
 

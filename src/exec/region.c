@@ -1,11 +1,15 @@
 // Running a region. Each step counts down those that it still needs, and the thread that brings a
-// count to zero runs that step next, or queues it if it has one already.
+// count to zero runs that step next, or offers it to all if it has one already.
+//
+// A branch or a loop may never end, so it is begun only as the earliest step on offer. Hence some
+// thread is always on its way to the earliest unfinished step, and a run that would have failed
+// before an endless loop on one thread does so on any number.
 #include <limits.h>
 #include <sched.h>
 
 #include "src/exec/steps.h"
 
-enum { NONE = -1, SPINS_BETWEEN_YIELDS = 256 };
+enum { NONE = -1, SPINS_BETWEEN_YIELDS = 256, WORDS = TY_LONGEST_REGION / 64 };
 
 typedef struct team {
   ty_binding *binding;
@@ -14,19 +18,21 @@ typedef struct team {
   const ty_region *region;
   atomic_int first_failed; // steps after it are skipped; NONE after an interrupt
   _Alignas(TY_ALIGNMENT) atomic_int left;
-  _Alignas(TY_ALIGNMENT) atomic_int head, tail;
-  atomic_int queue[TY_LONGEST_REGION + 1]; // a step is queued at most once
+  _Alignas(TY_ALIGNMENT) _Atomic uint64_t offered[WORDS]; // a bit for each step
   atomic_int needs[TY_LONGEST_REGION];
   ty_status failures[TY_LONGEST_REGION];
 } team;
 
-static void push(team *t, int step) {
-  atomic_store_explicit(&t->queue[atomic_fetch_add(&t->tail, 1)], step, memory_order_release);
+static void offer(team *t, int step) {
+  atomic_fetch_or(&t->offered[step / 64], UINT64_C(1) << step % 64);
 }
 
-static int pop(team *t) {
-  int head = atomic_load(&t->head), step = atomic_load(&t->queue[head]);
-  return step != NONE && atomic_compare_exchange_weak(&t->head, &head, head + 1) ? step : NONE;
+static int take_earliest(team *t) {
+  for (int word = 0; word < WORDS; word++)
+    for (uint64_t bits = atomic_load(&t->offered[word]); bits;)
+      if (atomic_compare_exchange_weak(&t->offered[word], &bits, bits & (bits - 1)))
+        return word * 64 + __builtin_ctzll(bits);
+  return NONE;
 }
 
 static void attempt(team *t, int step) {
@@ -49,8 +55,8 @@ static int finish(team *t, int step) {
   for (int i = region->first_follower[step]; i < region->first_follower[step + 1]; i++) {
     int follower = region->followers[i];
     if (atomic_fetch_sub(&t->needs[follower], 1) != 1) continue;
-    if (next == NONE) next = follower;
-    else push(t, follower);
+    if (next == NONE && !t->steps[follower].blocks) next = follower;
+    else offer(t, follower);
   }
   return next;
 }
@@ -60,7 +66,7 @@ static void work(void *arg, int64_t begin, int64_t end, int worker) {
   team *t = arg;
   for (unsigned spins = 1; atomic_load(&t->left); spins++) {
     int done = 0;
-    for (int step = pop(t); step != NONE; step = finish(t, step), done++) attempt(t, step);
+    for (int step = take_earliest(t); step != NONE; step = finish(t, step), done++) attempt(t, step);
     if (done) atomic_fetch_sub(&t->left, done);
     else if (spins % SPINS_BETWEEN_YIELDS == 0) sched_yield();
   }
@@ -68,16 +74,15 @@ static void work(void *arg, int64_t begin, int64_t end, int worker) {
 
 ty_status ty_run_region(ty_binding *binding, const ty_execution *run, ty_step *first) {
   team t;
-  int count = first->region->count, ready = 0;
+  int count = first->region->count;
   t.binding = binding, t.run = run, t.steps = first, t.region = first->region;
-  for (int i = 0; i <= count; i++) atomic_init(&t.queue[i], NONE);
+  for (int i = 0; i < WORDS; i++) atomic_init(&t.offered[i], 0);
   for (int i = 0; i < count; i++) {
     atomic_init(&t.needs[i], t.region->needs[i]);
     t.failures[i] = TY_OK;
-    if (!t.region->needs[i]) atomic_init(&t.queue[ready++], i);
+    if (!t.region->needs[i]) offer(&t, i);
   }
   atomic_init(&t.first_failed, INT_MAX), atomic_init(&t.left, count);
-  atomic_init(&t.head, 0), atomic_init(&t.tail, ready);
   ty_parallel(run->runtime->threads, TY_MIN(run->runtime->threads, count), 1, work, &t);
   ty_status status = TY_OK;
   for (int i = 0; i < count; i++)

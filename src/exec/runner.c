@@ -28,7 +28,6 @@ static void free_variant(ty_variant *variant) {
 
 void ty_runner_forget(ty_runner *runner) {
   for (size_t i = 0; i < TY_KEPT_VARIANTS; i++) free_variant(runner->variants[i]);
-
   *runner = (ty_runner){.program = runner->program};
 }
 
@@ -166,7 +165,9 @@ static ty_status take_input(const ty_runtime *runtime, const ty_value *value, co
                  show_declared(value).text);
 }
 
-static void log_binding(const ty_binding *binding) {
+static void log_binding(ty_binding *binding) {
+  if (!binding || binding->is_logged) return;
+  binding->is_logged = true;
   size_t in_parallel = 0, in_place = 0;
   for (size_t i = 0; i < binding->steps.count; i++)
     if (binding->steps.items[i].region) in_parallel += binding->steps.items[i].region->count;
@@ -196,11 +197,9 @@ static ty_status execute(attempt *a, ty_variant *variant, const ty_execution *ru
         take_input(run->runtime, value, a->request->feeds, a->request->n_feeds, &inputs[i]),
         value->def);
   }
-  const ty_binding *last = variant->bindings.recent[0];
   if (!status)
     status = ty_execute(&variant->bindings, run, &variant->lowered->body, inputs, a->results);
-  if (a->context->log && variant->bindings.recent[0] != last)
-    log_binding(variant->bindings.recent[0]);
+  if (a->context->log) log_binding(variant->bindings.recent[0]);
   for (size_t i = 0; i < variant->inputs.count; i++) ty_tensor_release(&inputs[i]);
   return status;
 }
@@ -238,8 +237,12 @@ static ty_status run_demand(attempt *a) {
   bool found_nan = false;
   ty_execution run = {&a->context->runtime, r->stand_ins, r->watcher, a->context->check_nan,
                       &found_nan};
+  // The eager calls of a custom op would blame it for any NaN that passes through.
+  a->context->check_nan = false;
   ty_status status = run_once(a, &run, false);
-  return found_nan ? explain_nan(a, run, status) : status;
+  if (found_nan) status = explain_nan(a, run, status);
+  a->context->check_nan |= run.checks_nan;
+  return status;
 }
 
 ty_status ty_run(ty_runner *runner, ty_context *context, const ty_request *request,

@@ -9,7 +9,6 @@ enum { TY_KEPT_VARIANTS = 16 };
 typedef struct ty_runner {
   ty_program *program;
   struct ty_variant *variants[TY_KEPT_VARIANTS]; // the most recent first
-
 } ty_runner;
 
 typedef struct ty_feed {

@@ -72,6 +72,7 @@ typedef struct ty_binding {
   ty_row_update *writes; // room for one for each store
   size_t arena_bytes;
   void *arena_base; // that the planned slots point into
+  bool is_logged;
   ty_arena memory;
 } ty_binding;
 
