@@ -8,41 +8,58 @@ local scopes = {}
 local Scope = { __name = "tycho.scope" }
 Scope.__index = Scope
 
----By scope: its variables by name, behind which stand those of its parent.
+---By scope: its own variables by name.
 ---@type table<tycho.Scope, table<string, tycho.Tensor>>
 local contents = setmetatable({}, { __mode = "k" })
+---@type table<tycho.Scope, tycho.Scope?>
+local parents = setmetatable({}, { __mode = "k" })
+
+---@param scope tycho.Scope?
+---@param name string
+---@return tycho.Tensor?
+local function find(scope, name)
+  while scope do
+    if contents[scope][name] then return contents[scope][name] end
+    scope = parents[scope]
+  end
+end
 
 ---@param parent? tycho.Scope
 ---@return tycho.Scope
 function scopes.scope(parent)
   check.that(parent == nil or contents[parent], "scope: the parent", "a scope", parent)
   local scope = setmetatable({}, Scope)
-  contents[scope] = setmetatable({}, { __index = contents[parent or scope] })
+  contents[scope], parents[scope] = {}, parent
   return scope
 end
 
 ---@param method string
 ---@param self any
 ---@param name any
----@return table<string, tycho.Tensor>
-local function open(method, self, name)
+local function check_call(method, self, name)
   if not contents[self] then
     check.refuse_self(method, "a scope", self, "scope:" .. method .. "(...)")
   end
   check.that(type(name) == "string", method .. ": the name", "a string", name)
-  return contents[self]
 end
 
 ---A variable is shared with the scope. Any other value is copied, and `nil` removes the name.
 Scope.set = core.entry(function(self, name, x)
-  local own, role = open("set", self, name), core.role(x)
-  if x ~= nil and not role then x = core.tensor(x) end
-  own[name] = (x == nil or role == "param" or role == "state") and x or x and core.state(x)
+  check_call("set", self, name)
+  local role, kind = core.role(x), type(x)
+  if x ~= nil and not role then
+    local is_data = kind == "table" or kind == "number" or kind == "boolean"
+    check.that(is_data, ("set: the value of '%s'"):format(name), "a tensor or its data", x)
+    x = core.tensor(x)
+  end
+  if x ~= nil and role ~= "param" and role ~= "state" then x = core.state(x) end
+  contents[self][name] = x
 end)
 
 ---The value that the name has now, here or in the nearest parent that has it.
 Scope.get = core.entry(function(self, name)
-  local variable = open("get", self, name)[name]
+  check_call("get", self, name)
+  local variable = find(self, name)
   return variable and variable:detach()
 end)
 
@@ -60,15 +77,16 @@ function scopes.resolve(prog, feed, scope)
   local methods = core.program_methods
   local interface = interfaces[prog] or { methods.inputs(prog), methods.variables(prog) }
   interfaces[prog] = interface
-  local own, whole, stand_ins = contents[scope], {}, {}
+  local whole, stand_ins = {}, {}
   for _, input in ipairs(interface[1]) do
-    whole[input.name] = own[input.name]
+    whole[input.name] = find(scope, input.name)
   end
   for name, x in pairs(feed) do
     whole[name] = x
   end
   for name, variable in pairs(interface[2]) do
-    if own[name] then table.move({ variable, own[name] }, 1, 2, #stand_ins + 1, stand_ins) end
+    local other = find(scope, name)
+    if other then table.move({ variable, other }, 1, 2, #stand_ins + 1, stand_ins) end
   end
   return whole, stand_ins
 end

@@ -3,15 +3,25 @@ local process = require "spec.support.process"
 local ty = require "tycho"
 local nn = ty.nn
 
+---@param change fun(prog: any): any
+local function compiled(change)
+  return function(fn)
+    local built = ty.program(function() return fn(ty.data("zero", { 1 }, "i64")) end)
+    local prog = change(built)
+    local err = faults.raises("InvalidArgument", prog.run, prog, { zero = { 0 } })
+    assert.equal("idiv", built:op(err.op_id).name)
+    return err
+  end
+end
+
 -- Each gives the error of `fn(zero)`, which divides by the i64 that it is given.
 local ways = {
   eagerly = function(fn) return faults.raises("InvalidArgument", fn, ty.tensor { 0 }) end,
-  ["in a program"] = function(fn)
-    local prog = ty.program(function() return fn(ty.data("zero", { 1 }, "i64")) end)
-    local err = faults.raises("InvalidArgument", prog.run, prog, { zero = { 0 } })
-    assert.equal("idiv", prog:op(err.op_id).name)
-    return err
-  end,
+  ["in a program"] = compiled(function(prog) return prog end),
+  ["without fusion"] = compiled(function(prog) return prog:optimize { without = { "fuse" } } end),
+  ["in a clone, optimized and lowered"] = compiled(
+    function(prog) return prog:clone():optimize():lower() end
+  ),
 }
 
 local SCRIPT = "local zero = ...\nlocal y = 1 // zero\nreturn y\n"

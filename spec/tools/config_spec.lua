@@ -27,6 +27,41 @@ describe("ty.config", function()
     assert.same(before, settings())
   end)
 
+  it("sets each option alone, and puts it back", function()
+    local start = { threads = 2, isa = "plain", check_nan = false, log = 0, jit = true, native = false }
+    local _ <close> = ty.config(start)
+    for _, change in ipairs {
+      { check_nan = true },
+      { log = 1 },
+      { jit = false },
+      { native = true },
+      { native = "wait" },
+    } do
+      do
+        local _ <close> = ty.config(change)
+        for name, value in pairs(ty.config()) do
+          assert.equal(change[name] == nil and start[name] or change[name] or false, value)
+        end
+      end
+      assert.same(start, ty.config())
+    end
+  end)
+
+  it("generates code only as native says, also for a program that has run #threads", function()
+    local folder <close> = files.folder()
+    local code = [[
+      local ty = require "tycho"
+      local prog = ty.program(function() return (ty.data("x", { 5000 }) * 3):tanh() end)
+      for _, native in ipairs { false, "wait" } do
+        ty.config { native = native }
+        for _ = 1, native and 1 or 2000 do prog:run { x = ty.ones { 5000 } } end
+        local counts = ty.info().native
+        io.write(counts.built + counts.cached + counts.failed, " ")
+      end]]
+    local command = "XDG_CACHE_HOME=%s %s -e %s"
+    assert.equal("0 1 ", (files.run(command:format(folder.path, files.tycho, files.quote(code)))))
+  end)
+
   it("refuses a bad option, and then changes none", function()
     local _ <close> = ty.config { threads = 2, isa = "plain" }
     for text, options in pairs {
@@ -35,6 +70,10 @@ describe("ty.config", function()
       ["a whole number"] = { threads = 1.5 },
       ["not 'sse'"] = { threads = 3, isa = "sse" },
       ["did you mean 'threads'"] = { thread = 3 },
+      ["log must be from 0 to 3, not 4"] = { threads = 3, log = 4 },
+      ["check_nan must be a boolean"] = { threads = 3, check_nan = 1 },
+      ["jit must be a boolean"] = { threads = 3, jit = "off" },
+      ["true, false or 'wait'"] = { threads = 3, native = "soon" },
     } do
       local _, err = pcall(ty.config, options)
       assert.equal("InvalidArgument", err.kind)
@@ -55,8 +94,43 @@ describe("the environment", function()
     assert.equal("1 " .. isas[#isas], (start_with "TYCHO_THREADS=1 TYCHO_ISA="))
   end)
 
+  it("gives the default of each other option", function()
+    local code = "local o = require('tycho').config() print(o.check_nan, o.log, o.jit, o.native)"
+    for variables, wanted in pairs {
+      [""] = "false 0 true true",
+      ["TYCHO_CHECK_NAN=1 TYCHO_LOG=2 TYCHO_JIT=0 TYCHO_NATIVE=0"] = "true 2 false false",
+      ["TYCHO_CHECK_NAN=true TYCHO_JIT=false TYCHO_NATIVE=wait"] = "true 0 false wait",
+    } do
+      local command = "env TYCHO_CHECK_NAN= TYCHO_LOG= TYCHO_JIT= TYCHO_NATIVE= %s %s -e %s"
+      local output = files.run(command:format(variables, files.tycho, files.quote(code)))
+      assert.equal(wanted .. " ", (output:gsub("%s", " ")))
+    end
+  end)
+
+  it("makes the log say more at each level, and each binding once", function()
+    local code = [[
+      local ty = require "tycho"
+      local prog = ty.program(function() return ty.data("x", { -1 }):exp() end)
+      for i = 1, 6 do prog:run { x = ty.ones { i % 2 + 1 } } end]]
+    for level = 0, 3 do
+      local output = files.run(("TYCHO_LOG=%d %s -e %s"):format(level, files.tycho, files.quote(code)))
+      for from, words in ipairs { "pass fuse", "after lowering", "after it" } do
+        assert.equal(level >= from, output:find(words) ~= nil, words)
+      end
+      assert.equal(level > 0 and 2 or 0, select(2, output:gsub("bound 1 instr", "")))
+    end
+  end)
+
   it("is named when it holds a bad value", function()
-    for _, setting in ipairs { "TYCHO_THREADS=two", "TYCHO_THREADS=0", "TYCHO_ISA=sse" } do
+    for _, setting in ipairs {
+      "TYCHO_THREADS=two",
+      "TYCHO_THREADS=0",
+      "TYCHO_ISA=sse",
+      "TYCHO_LOG=9",
+      "TYCHO_CHECK_NAN=yes",
+      "TYCHO_JIT=2",
+      "TYCHO_NATIVE=soon",
+    } do
       local output, status = start_with(setting)
       assert.equal(1, status)
       assert.matches((setting:gsub("=", ".* not '?")), output)

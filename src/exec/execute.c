@@ -31,12 +31,17 @@ static ty_status place_arena(ty_binding *binding, ty_buffer **arena) {
   return TY_OK;
 }
 
+static const char *name_of(const ty_op *op) {
+  const ty_variable *own = op->attrs[0].pointer;
+  return op->n_out && op->out[0]->name ? op->out[0]->name : own->name ? own->name : "a variable";
+}
+
 static ty_status check_variable(const ty_execution *run, const ty_op *op, const ty_value *value) {
   const ty_variable *own = op->attrs[0].pointer, *variable = ty_variable_of(run, op);
   const ty_type *now = &variable->value.type, *built = ty_type_of(value);
   ty_status error = TY_OK;
   if (variable != own && (now->dtype != built->dtype || !ty_same_shape(now, &own->value.type)))
-    error = TY_INVALID("the scope holds %s for a variable of %s", TY_SHOW(now),
+    error = TY_INVALID("the scope holds %s for '%s', which must be %s", TY_SHOW(now), name_of(op),
                        TY_SHOW(&own->value.type));
   else if (now->dtype != built->dtype)
     error = ty_hint(ty_fail(TY_PRECONDITION_NOT_MET,
@@ -84,18 +89,29 @@ static ty_status renew_kept(ty_binding *binding) {
   return TY_OK;
 }
 
+// A scope may give two names one variable. So each slot counts as a holder of its buffer here, and
+// a buffer is free to overwrite if it has just that holder and its variable.
+static void claim_variables(const ty_binding *binding) {
+  const ty_slots *variables = &binding->variables;
+  for (size_t i = 0; i < variables->count; i++) ty_buffer_retain(variables->items[i]->tensor.buffer);
+  for (size_t i = 0; i < binding->owned.count; i++) {
+    ty_slot *slot = binding->owned.items[i];
+    const ty_tensor *old = slot->overwrites ? &slot->overwrites->tensor : NULL;
+    if (old && old->buffer->references == 2)
+      ty_slot_place(slot, old->data, ty_buffer_retain(old->buffer));
+  }
+  for (size_t i = 0; i < variables->count; i++)
+    ty_buffer_release(variables->items[i]->tensor.buffer);
+}
+
 // All that the sure steps need is allocated before the first of them, so that nothing can fail
 // once a variable has been overwritten.
 static ty_status place_sure_results(const ty_binding *binding, const ty_execution *run) {
-  bool may_overwrite =
-      !run->checks_nan && !run->stand_ins; // a scope may give two names one variable
+  if (!run->checks_nan) claim_variables(binding);
   for (size_t i = 0; i < binding->owned.count; i++) {
     ty_slot *slot = binding->owned.items[i];
-    if (slot->first < binding->first_sure) continue;
-    const ty_tensor *old = slot->overwrites && may_overwrite ? &slot->overwrites->tensor : NULL;
-    if (old && old->buffer->references == 1)
-      ty_slot_place(slot, old->data, ty_buffer_retain(old->buffer));
-    else TY_TRY(ty_slot_allocate(binding, slot));
+    if (slot->first >= binding->first_sure && !slot->tensor.buffer)
+      TY_TRY(ty_slot_allocate(binding, slot));
   }
   return TY_OK;
 }

@@ -77,7 +77,7 @@ static ty_status read_option(const char *name, const char *text, ty_options *opt
   if (strcmp(name, "TYCHO_ISA") == 0) return options->isa = text, TY_OK;
   if (strcmp(text, "wait") == 0) return options->native = TY_NATIVE_WAIT, TY_OK;
   bool is_on;
-  TY_TRY(read_switch(text, &is_on));
+  TY_TRY(ty_hint(read_switch(text, &is_on), "it may also be wait"));
   return options->native = is_on, TY_OK;
 }
 

@@ -1,0 +1,160 @@
+-- When a run frees, reuses and keeps memory. Updates of variables in place are specified with them.
+local ty = require "tycho"
+
+local SIZE = 1 << 18
+local BYTES = SIZE * 4
+
+---The tensors of SIZE floats that `fn` allocates, to the nearest one.
+local function allocated_by(fn, ...)
+  local before = ty.memory().allocated
+  fn(...)
+  return math.floor((ty.memory().allocated - before) / BYTES + 0.5)
+end
+
+local function live()
+  collectgarbage()
+  collectgarbage()
+  return ty.memory().live / BYTES
+end
+
+local function chain(step, length)
+  return ty.program(function()
+    local x = ty.data("x", { SIZE })
+    for _ = 1, length do
+      x = step(x)
+    end
+    return x:max()
+  end)
+end
+
+describe("the memory of a run", function()
+  local feed = { x = ty.ones { SIZE } + 0 }
+
+  it("is reused after each last use, and a warm run needs none", function()
+    local prog = chain(function(x) return x:cumsum(1) end, 12)
+    assert.equal(2, allocated_by(prog.run, prog, feed))
+    assert.equal(0, allocated_by(prog.run, prog, feed))
+  end)
+
+  it("is written in place by an element-wise op that is the last to read it", function()
+    local prog = chain(ty.sin, 12):optimize { without = { "fuse" } }
+    assert.equal(1, allocated_by(prog.run, prog, feed))
+    assert.equal(1, feed.x:min():item())
+  end)
+
+  it("is freed in mid-run where sizes depend on data", function()
+    local during
+    local probe = ty.custom_op {
+      name = "probe",
+      infer = function(x) return x.shape, x.dtype end,
+      kernel = function(x)
+        during = live()
+        return x
+      end,
+    }
+    local prog = ty.program(function()
+      local x = ty.data("x", { SIZE })
+      for _ = 1, 12 do
+        x = x[x:gt(0)] + 1
+      end
+      return probe(x:max())
+    end)
+    local before = live()
+    assert.equal(13, prog:run(feed):item())
+    assert.is_true(during - before < 2, during - before)
+  end)
+
+  it("goes after a failure as after a success, and with its program", function()
+    local before = live()
+    local prog = ty.program(function()
+      local x = ty.data("x", { SIZE })
+      local picked = x[x:gt(0)]
+      return picked * 2, picked:take(1, ty.data("i", {}, "i64"))
+    end)
+    assert.is_false((pcall(prog.run, prog, { x = feed.x, i = 0 })))
+    assert.is_true(live() - before < 0.5)
+    prog = chain(function(x) return x:cumsum(1) end, 3)
+    prog:run(feed)
+    assert.is_true(live() - before > 1.5)
+    prog = nil -- luacheck: ignore
+    assert.is_true(live() - before < 0.5)
+  end)
+
+  it("keeps a fetched value from the ops after it, and from later runs", function()
+    local prog = ty.program(function()
+      local early = (ty.data("x", { 3 }) * 2):named "early"
+      early[{ { 2, 3 } }]:named "view"
+      return (early + 1):cumsum(1):neg():named "late"
+    end)
+    for _, p in ipairs { prog, prog:optimize { without = { "fuse" } } } do
+      for _, names in ipairs { { "early", "late" }, { "view", "late" } } do
+        local first = p:run({ x = { 1, 2, 3 } }, { fetch = names })
+        p:run({ x = { 7, 8, 9 } }, { fetch = names })
+        assert.same(first.early and { 2, 4, 6 } or { 4, 6 }, first[names[1]]:totable())
+        assert.same({ -3, -8, -15 }, first.late:totable())
+      end
+    end
+  end)
+end)
+
+describe("a value that follows from weights alone", function()
+  local w, prog
+
+  before_each(function()
+    w = ty.param(ty.ones { SIZE })
+    prog = ty.program(function()
+      local scaled = w * 2 + 1
+      return scaled, scaled:take(1, ty.data("i", { -1 }, "i64")):sum()
+    end)
+  end)
+
+  local function total(options) return select(2, prog:run({ i = { 1 } }, options)):item() end
+
+  it("is computed once", function()
+    assert.equal(1, allocated_by(total))
+    assert.equal(0, allocated_by(total))
+  end)
+
+  it("is renewed however the variable changes, and an earlier result stays", function()
+    local earlier = prog:run { i = { 1 } }
+    w:assign(w + 1)
+    assert.equal(5, total())
+    local update = ty.program(function() w:assign(w + 1) end)
+    for step = 1, 3 do
+      update:run()
+      assert.equal(5 + 2 * step, total())
+    end
+    assert.equal(3, earlier:max():item())
+  end)
+
+  it("is renewed after an update of some rows", function()
+    local embedding = ty.nn.Embedding(3, 1, { sparse = true })
+    embedding.weight:assign(ty.ones { 3, 1 })
+    local optimizer = ty.optim.SGD(embedding, { lr = 1 })
+    local doubled = ty.program(function() return embedding.weight * 2 end)
+    local train = ty.program(
+      function() optimizer:step(ty.gradients(embedding(ty.tensor { 2 }):sum(), embedding)) end
+    )
+    for step = 0, 2 do
+      assert.same({ { 2 }, { 2 - 2 * step }, { 2 } }, doubled:run():totable())
+      train:run()
+    end
+  end)
+
+  it("is renewed for other sizes, and has one copy for them all", function()
+    total()
+    local before = live()
+    for count = 2, 6 do
+      w:assign(w + 1)
+      assert.equal((2 * count + 1) * count, select(2, prog:run { i = ty.range(1, count) }):item())
+    end
+    assert.equal(13, total())
+    assert.is_true(live() - before < 1.5)
+  end)
+
+  it("is renewed for each scope", function()
+    local scope = ty.scope()
+    scope:set(next(prog:variables()), ty.zeros { SIZE })
+    assert.same({ 3, 1, 3 }, { total(), total { scope = scope }, total() })
+  end)
+end)
