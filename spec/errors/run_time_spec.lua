@@ -18,7 +18,10 @@ local function with(options)
 end
 
 local all = {
-  { name = "without fusion", run = changed(function(p) return p:optimize { without = { "fuse" } } end) },
+  {
+    name = "without fusion",
+    run = changed(function(p) return p:optimize { without = { "fuse" } } end),
+  },
   { name = "lowered", run = changed(function(p) return p:lower() end) },
   { name = "on five threads #threads", run = with { threads = 5 } },
   { name = "under check_nan", run = with { check_nan = true } },
@@ -74,8 +77,12 @@ for _, way in ipairs(all) do
 
     it("of constants is raised only if its branch or its loop runs", function()
       local function divide() return ty.tensor(1) // ty.tensor(0) end
-      local function branch(x) return ty.cond(x:gt(0), divide, function() return x - 1 end) end
-      local function loop(x) return turns(x, function(_, h) return h + divide() end, x - 1) end
+      local function branch(x)
+        return ty.cond(x:gt(0), divide, function() return x - 1 end)
+      end
+      local function loop(x)
+        return turns(x, function(_, h) return h + divide() end, x - 1)
+      end
       for _, fn in ipairs { branch, loop } do
         assert.equal(-1, way.run(fn, ty.tensor(0)):item())
         faults.at(fail(fn, 1), "function divide")
@@ -87,7 +94,10 @@ for _, way in ipairs(all) do
         local function divide(x) return ty.full({ 70 }, least, dtype) // x, least % x end
         local quotient, remainder = way.run(divide, ty.full({ 70 }, -1, dtype))
         assert.same({ least, 0 }, { quotient:max():item(), remainder:abs():max():item() })
-        faults.at(faults.raises("InvalidArgument", way.run, divide, ty.zeros({ 70 }, dtype)), "divide")
+        faults.at(
+          faults.raises("InvalidArgument", way.run, divide, ty.zeros({ 70 }, dtype)),
+          "divide"
+        )
       end
     end)
   end)

@@ -114,7 +114,9 @@ describe("check_nan", function()
       sub = function(x) return x - x:flip():flip() end,
       softmax = function(x) return x:softmax(1) end,
       matmul = function(x) return x:matmul(ty.zeros { 2 }) end,
-      sin = function(x) return (turns(2, function(_, h) return h * 2 end, x)):sin() end,
+      sin = function(x)
+        return (turns(2, function(_, h) return h * 2 end, x)):sin()
+      end,
     } do
       local err = blame(function(x)
         local huge = (x * 100):exp()
@@ -174,7 +176,9 @@ describe("check_nan", function()
     local w = ty.param(HOLED):named "w"
     faults.says(message(function(x) return (x * w):sum() end), "the variable 'w' holds a NaN")
     faults.says(message(function(x) return x * HOLED end), "a constant holds a NaN")
-    local function carry(x) return x + turns(2, function(_, h) return h:flip() end, HOLED) end
+    local function carry(x)
+      return x + turns(2, function(_, h) return h:flip() end, HOLED)
+    end
     faults.says(message(carry), "a constant holds a NaN")
     local batches = ty.batches(HOLED, { size = 2 })
     faults.says(message(function(x) return x + ty.read(batches) end), "read: the batch holds a NaN")
@@ -188,7 +192,12 @@ describe("check_nan", function()
     assert.equal("log", blame(function(x) return double(x:log()) + 1 end).op)
     local anew = custom("anew", function(x) return ty.tensor { NAN, x[2]:item() } end)
     assert.equal("log", blame(function(x) return anew(x:log()) + 1 end).op)
-    assert.equal(3, blame(function(x) return turns(4, function(i, h) return h + root(x * 0 + 2.5 - i) end, x) end).iteration)
+    assert.equal(
+      3,
+      blame(function(x)
+        return turns(4, function(i, h) return h + root(x * 0 + 2.5 - i) end, x)
+      end).iteration
+    )
     local masked = build(function(x) return ty.where(x:gt(0), root(x), 0) end)
     assert.same({ 0, 2 }, run_checked(masked, { x = { -1, 4 } }):totable())
   end)
@@ -214,7 +223,9 @@ describe("check_nan", function()
         optimizer:step(ty.gradients(loss, model))
       end)
       for _ = 1, 3 do
-        if is_disturbed then faults.says(caught(step, { x = -1 }), "sqrt", "reached the variable") end
+        if is_disturbed then
+          faults.says(caught(step, { x = -1 }), "sqrt", "reached the variable")
+        end
         run_checked(step, { x = 1 })
       end
       return { model:state_dict(), optimizer:state_dict(), ty.get_rng_state() }
@@ -242,7 +253,9 @@ describe("check_nan", function()
     assert.equal("2", caught(prog, { x = { 1 } }, { scope = scope }).layer)
   end)
 
-  local has_onednn = pcall(function() ty.program(function() end):lower { backend = "onednn" } end)
+  local has_onednn = pcall(function()
+    ty.program(function() end):lower { backend = "onednn" }
+  end)
   local it_has = has_onednn and it or pending
 
   it_has("follows a NaN through oneDNN's layouts, and finds one that is made there", function()
@@ -264,7 +277,9 @@ describe("check_nan", function()
     for code, call in pairs {
       ["x:sqrt()"] = function() return ty.where(x:gt(0), x:sqrt(), 0) end,
       ["x / x"] = function() return x / x end,
-      ["ty.grad"] = function() return ty.grad(function(y) return y:sqrt():sum() end)(x) end,
+      ["ty.grad"] = function()
+        return ty.grad(function(y) return y:sqrt():sum() end)(x)
+      end,
     } do
       faults.at(faults.raises("NotANumber", call), code)
     end

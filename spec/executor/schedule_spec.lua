@@ -37,13 +37,15 @@ end
 local function scalar(name) return ty.data(name, {}, "i64") end
 
 describe("instructions #threads", function()
-  it("run side by side if they are small and independent", function()
-    assert.is_true(side_by_side(2, "return chain(x), chain(x:flip(1))") >= 8)
-  end)
+  it(
+    "run side by side if they are small and independent",
+    function() assert.is_true(side_by_side(2, "return chain(x), chain(x:flip(1))") >= 8) end
+  )
 
-  it("run side by side if they are independent loops", function()
-    assert.is_true(side_by_side(2, "return spin(x), spin(x:flip(1))") >= 2)
-  end)
+  it(
+    "run side by side if they are independent loops",
+    function() assert.is_true(side_by_side(2, "return spin(x), spin(x:flip(1))") >= 2) end
+  )
 
   it("run in turn where nothing would be gained", function()
     assert.equal(0, side_by_side(1, "return chain(x), chain(x:flip(1))"))
@@ -63,7 +65,8 @@ describe("instructions #threads", function()
       return ty.stack(strands)
     end
     local x = ty.range(1, 6000)
-    local prog, wanted = ty.program(function() return weave(ty.data("x", { 6000 }, "i64")) end), weave(x)
+    local prog, wanted =
+      ty.program(function() return weave(ty.data("x", { 6000 }, "i64")) end), weave(x)
     on_each_count_of_threads(function() assert.is_true(wanted == prog:run { x = x }) end)
   end)
 
@@ -98,7 +101,9 @@ describe("instructions #threads", function()
       return ty.concat({ twos:stack(), threes:stack() }, 1):mean(2)
     end)
     on_each_count_of_threads(
-      function() assert.same({ 1, 2, 2, 2, 1, 3, 3, 3 }, prog:run({ x = ty.ones { 4000 } }):totable()) end
+      function()
+        assert.same({ 1, 2, 2, 2, 1, 3, 3, 3 }, prog:run({ x = ty.ones { 4000 } }):totable())
+      end
     )
   end)
 end)
@@ -128,7 +133,9 @@ describe("of several failures #threads", function()
     end)
     local x = ty.concat({ ty.tensor { 2 }, ty.full({ 100000 }, 9), ty.tensor { 1 } }, 1)
     on_each_count_of_threads(
-      function() faults.at(faults.raises("InvalidArgument", prog.run, prog, { x = x }), "local first") end
+      function()
+        faults.at(faults.raises("InvalidArgument", prog.run, prog, { x = x }), "local first")
+      end
     )
   end)
 

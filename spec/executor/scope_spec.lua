@@ -85,7 +85,10 @@ describe("a run in a scope", function()
       prog:run({ n = 12 }, { scope = one })
       prog:run({ n = 12 }, { scope = other })
     end
-    assert.same({ 102, 204, 0 }, { one:get("total"):item(), other:get("total"):item(), total:item() })
+    assert.same(
+      { 102, 204, 0 },
+      { one:get("total"):item(), other:get("total"):item(), total:item() }
+    )
     assert.equal(1, prog:run({ n = 12 }):item())
   end)
 

@@ -133,7 +133,10 @@ function compounds.scan(self, block, name)
 end
 
 function compounds.branch(self, block, name)
-  self:line(block, self:expand(block, "local " .. name .. " = ty.cond($n[{ 1, 1 }]:gt(0), function()"))
+  self:line(
+    block,
+    self:expand(block, "local " .. name .. " = ty.cond($n[{ 1, 1 }]:gt(0), function()")
+  )
   self:body(block, nil, "@")
   self:line(block, "end, function()")
   self:body(block, nil, "@")
@@ -177,7 +180,8 @@ function Writer:statements(block, count)
 end
 
 local function write(faults, most_faults)
-  local writer = { lines = { PRELUDE }, count = 0, used = {}, left = math.random(5, 50), faults = {} }
+  local writer =
+    { lines = { PRELUDE }, count = 0, used = {}, left = math.random(5, 50), faults = {} }
   setmetatable(writer, Writer)
   for _ = 1, math.random(most_faults) do
     writer.faults[math.random(0, writer.left - 1)] = pick(faults)
@@ -282,7 +286,9 @@ random_programs.ways = {
   { name = "lowered", prepare = lowered "cpu" },
 }
 
-if pcall(function() ty.program(function() end):lower { backend = "onednn" } end) then
+if pcall(function()
+  ty.program(function() end):lower { backend = "onednn" }
+end) then
   table.insert(
     random_programs.ways,
     { name = "lowered to oneDNN", prepare = lowered "onednn", same_bits_with = THREADS }

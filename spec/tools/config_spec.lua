@@ -28,7 +28,8 @@ describe("ty.config", function()
   end)
 
   it("sets each option alone, and puts it back", function()
-    local start = { threads = 2, isa = "plain", check_nan = false, log = 0, jit = true, native = false }
+    local start =
+      { threads = 2, isa = "plain", check_nan = false, log = 0, jit = true, native = false }
     local _ <close> = ty.config(start)
     for _, change in ipairs {
       { check_nan = true },
@@ -113,7 +114,8 @@ describe("the environment", function()
       local prog = ty.program(function() return ty.data("x", { -1 }):exp() end)
       for i = 1, 6 do prog:run { x = ty.ones { i % 2 + 1 } } end]]
     for level = 0, 3 do
-      local output = files.run(("TYCHO_LOG=%d %s -e %s"):format(level, files.tycho, files.quote(code)))
+      local output =
+        files.run(("TYCHO_LOG=%d %s -e %s"):format(level, files.tycho, files.quote(code)))
       for from, words in ipairs { "pass fuse", "after lowering", "after it" } do
         assert.equal(level >= from, output:find(words) ~= nil, words)
       end

@@ -93,7 +93,8 @@ static ty_status renew_kept(ty_binding *binding) {
 // a buffer is free to overwrite if it has just that holder and its variable.
 static void claim_variables(const ty_binding *binding) {
   const ty_slots *variables = &binding->variables;
-  for (size_t i = 0; i < variables->count; i++) ty_buffer_retain(variables->items[i]->tensor.buffer);
+  for (size_t i = 0; i < variables->count; i++)
+    ty_buffer_retain(variables->items[i]->tensor.buffer);
   for (size_t i = 0; i < binding->owned.count; i++) {
     ty_slot *slot = binding->owned.items[i];
     const ty_tensor *old = slot->overwrites ? &slot->overwrites->tensor : NULL;

@@ -23,7 +23,8 @@ static bool is_nan_at(ty_dtype dtype, const void *element) {
 
 static int half_shift(ty_dtype dtype) { return dtype == TY_F16 ? 3 : 0; }
 
-// Position 0 is the payload of a new NaN. Once the list is full, the op at least is kept if it can be.
+// Position 0 is the payload of a new NaN. Once the list is full, the op at least is kept if it can
+// be.
 static uint32_t half_position(ty_nan_tracer *t, uint32_t mark) {
   uint32_t nearest = TY_HALF_MARKS - 1;
   for (uint32_t i = 1; i < TY_HALF_MARKS && mark != UNMARKED; i++) {
@@ -153,7 +154,9 @@ static ty_status note_infinity(ty_nan_tracer *t, const ty_step *step, const ty_t
   return ty_map_set(&t->infinities, ty_key(out->data), (void *)maker) ? TY_OK : ty_out_of_memory();
 }
 
-static bool is_hosted(const ty_op *op) { return op->kernel && op->kernel->flags & TY_KERNEL_HOSTED; }
+static bool is_hosted(const ty_op *op) {
+  return op->kernel && op->kernel->flags & TY_KERNEL_HOSTED;
+}
 
 // Only memory that the step has just filled is written: a view or a part belongs to someone else.
 static bool is_fresh(const ty_step *step, const ty_tensor *out) {
@@ -182,7 +185,8 @@ static ty_status after_step(ty_watcher *watcher, const ty_step *step) {
     ty_tensor *out = step->call.out[i];
     uint32_t mark;
     if (!is_fresh(step, out) && gives_foreign_data(step, out) &&
-        (find_nan(t, out, true, &mark) || (is_hosted(step->op) && ty_has_infinity(t->runtime, out))))
+        (find_nan(t, out, true, &mark) ||
+         (is_hosted(step->op) && ty_has_infinity(t->runtime, out))))
       TY_TRY(make_private(t, ty_slot_of(out)));
     if (!is_fresh(step, out)) continue;
     if (ty_has_nan(t->runtime, out)) mark_new_nans(t, step, out);

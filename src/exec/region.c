@@ -66,7 +66,8 @@ static void work(void *arg, int64_t begin, int64_t end, int worker) {
   team *t = arg;
   for (unsigned spins = 1; atomic_load(&t->left); spins++) {
     int done = 0;
-    for (int step = take_earliest(t); step != NONE; step = finish(t, step), done++) attempt(t, step);
+    for (int step = take_earliest(t); step != NONE; step = finish(t, step), done++)
+      attempt(t, step);
     if (done) atomic_fetch_sub(&t->left, done);
     else if (spins % SPINS_BETWEEN_YIELDS == 0) sched_yield();
   }
