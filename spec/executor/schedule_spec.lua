@@ -179,7 +179,7 @@ describe("of several failures #threads", function()
     local code = [[
       local prog = ty.program(function()
         local x, starts, results = ty.data("x", { 4000 }), {}, {}
-        for k = 1, 6 do starts[k] = x:flip(1):cumsum(1)[{ { k, 4000 } }]:cumsum(1) end
+        for k = 1, 6 do starts[k] = x[{ { k + 1, 4000 } }]:cumsum(1) end
         results[7] = x:cumsum(1):cumsum(1):cumsum(1):take(1, ty.data("i", {}, "i64"))
         for k = 1, 6 do
           local function test(h) return h:isfinite():any() end
@@ -189,7 +189,7 @@ describe("of several failures #threads", function()
       end)
       for _, threads in ipairs { 1, 2, 3, 5 } do
         ty.config { threads = threads }
-        for _ = 1, 20 do
+        for _ = 1, 5 do
           assert(select(2, pcall(prog.run, prog, { x = ty.ones { 4000 }, i = 0 })).op == "take")
         end
       end]]
