@@ -1,4 +1,4 @@
--- Scopes: named values that a run finds before its own variables, and for inputs that it is not fed.
+-- Scopes: named values that a run finds before its own variables, and for inputs not fed.
 local check = require "tycho.check"
 local core = require "tycho.core"
 

@@ -38,7 +38,8 @@ local DERIVED = {
 local PRELUDE = [[
 local ty, given, between, x, y, noise, whole, fuse = ...
 local nn, F, R, C = ty.nn, x.dtype, x:size(1), x:size(2)
-local w, state, square, kernel, pattern = given.w, given.state, given.square, given.kernel, given.pattern
+local w, state, square, kernel = given.w, given.state, given.square, given.kernel
+local pattern, H = given.pattern, { R, 1, 2, C // 2 }
 local function definite(m) local s = m:tanh() return s:transpose():matmul(s) / R + ty.eye(C, F) end
 local mask = x:gt(0)]]
 

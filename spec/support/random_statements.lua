@@ -1,6 +1,7 @@
 -- The expressions that random programs are made of. Between them they call every public op.
 --
--- `R` and `C` are the sizes of the matrices; `R` may be known only at run time. An operand is
+-- `R` and `C` are the sizes of the matrices; `R` may be known only at run time. `H` is the
+-- shape of such a matrix for attention. An operand is
 --   $m  a float matrix              $b  a float that broadcasts to one
 --   $s  a matrix within -1 and 1    $p  a positive matrix
 --   $n  a matrix without ties or round numbers, for ops at whose jumps rounding would show
@@ -84,7 +85,7 @@ add(
   select(2, $m:unstack():pop())
   ty.sparse.rows(ty.tensor { 2, 1, 2 }, $s[{ { 1, 3 }, {} }], 4):coalesce():to_dense():sum(1)
   ty.sparse.coo(ty.tensor { { 1, 3, 1 } }, $v[{ { 1, 3 } }], { C }):to_dense()
-  ty.sparse.csr(ty.tensor { 1, 2, 3 }, ty.tensor { 2, 1 }, $v[{ { 1, 2 } }], { 2, C }):to_dense():sum(1)
+  ty.sparse.csr(ty.range(1, 3), ty.range(1, 2), $v[{ { 1, 2 } }], { 2, C }):to_dense():sum(1)
   pattern:to_coo():indices():to(F):mean() + $b
   (pattern:offsets():sum() + pattern:columns():sum()):to(F):sin() * $b
   $q:masked_matmul($q, pattern):values():mean():tanh()]]
@@ -137,12 +138,12 @@ add(
   $m:batch_norm(w, w * w + 1, w, $v)
   $s:transpose():conv1d(square:unsqueeze(3), $v):transpose()
   $g:conv2d(kernel, nil, { padding = 1 }):reshape { R, C }
-  $g:conv2d(kernel, nil, { padding = 1 }):tanh():conv2d(kernel, nil, { padding = 1 }):reshape { R, C }
+  $g:conv2d(kernel, nil, { padding = 2 }):tanh():conv2d(kernel):reshape { R, C }
   $g:conv_transpose2d(kernel, nil, { padding = 1 }):reshape { R, C }
   $n:reshape({ 1, 2, R, -1 }):max_pool2d(3, { stride = 1, padding = 1 }):reshape { R, C }
   $g:avg_pool2d(3, { stride = 1, padding = 1 }):reshape { R, C }
   $g:interpolate({ scale_factor = 2, mode = "bilinear" }):avg_pool2d(2):reshape { R, C }
-  $s:reshape({ R, 1, 2, C // 2 }):attention($m:reshape { R, 1, 2, C // 2 }, $m:reshape { R, 1, 2, C // 2 }, { causal = true }):reshape { R, C }
+  $s:reshape(H):attention($m:reshape(H), $m:reshape(H), { causal = true }):reshape { R, C }
   ty.tuple({ $m, $k }):pick(1)
   ty.tuple({ $i, $m }):split()[2]
   ty.array({ -1, C }, F):push($m):push($m):stack():mean(1)

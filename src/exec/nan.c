@@ -23,8 +23,7 @@ static bool is_nan_at(ty_dtype dtype, const void *element) {
 
 static int half_shift(ty_dtype dtype) { return dtype == TY_F16 ? 3 : 0; }
 
-// Position 0 is the payload of a new NaN. Once the list is full, the op at least is kept if it can
-// be.
+// Position 0 is the payload of a new NaN. In a full list, an entry for the same op will do.
 static uint32_t half_position(ty_nan_tracer *t, uint32_t mark) {
   uint32_t nearest = TY_HALF_MARKS - 1;
   for (uint32_t i = 1; i < TY_HALF_MARKS && mark != UNMARKED; i++) {
