@@ -9,6 +9,7 @@
 #include "kernels/blas/openblas.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/patches.h"
+#include "kernels/cpu/winograd.h"
 #include "kernels/epilogue.h"
 
 enum {
@@ -243,7 +244,9 @@ static bool clear_if_empty(const ty_call *call) {
 }
 
 static ty_status run_output(ty_call *call) {
-  if (clear_if_empty(call)) return TY_OK;
+  bool done = clear_if_empty(call);
+  if (!done) TY_TRY(ty_convolve_by_winograd(call, TY_FIND_OUTPUT, &done));
+  if (done) return TY_OK;
   job j;
   TY_TRY(describe(&j, call, call->in[0], call->in[1], call->out[0]));
   j.places = cut_up(j.places.size, SIDE, j.gemm->width);
@@ -253,7 +256,9 @@ static ty_status run_output(ty_call *call) {
 }
 
 static ty_status run_image(ty_call *call) {
-  if (clear_if_empty(call)) return TY_OK;
+  bool done = clear_if_empty(call);
+  if (!done) TY_TRY(ty_convolve_by_winograd(call, TY_FIND_IMAGE, &done));
+  if (done) return TY_OK;
   job j;
   TY_TRY(describe(&j, call, call->out[0], call->in[1], call->in[0]));
   int64_t slabs = j.batch * j.groups, taps = j.rows.size / j.channels;
@@ -263,7 +268,9 @@ static ty_status run_image(ty_call *call) {
 }
 
 static ty_status run_weight(ty_call *call) {
-  if (clear_if_empty(call)) return TY_OK;
+  bool done = clear_if_empty(call);
+  if (!done) TY_TRY(ty_convolve_by_winograd(call, TY_FIND_WEIGHT, &done));
+  if (done) return TY_OK;
   job j;
   TY_TRY(describe(&j, call, call->in[0], call->out[0], call->in[1]));
   j.rows = cut_up(j.rows.size, SIDE, j.gemm->width);

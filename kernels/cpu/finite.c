@@ -6,12 +6,13 @@
 #include "kernels/cpu/walk.h"
 
 enum { PIECE = 1024 };
+enum { NANS = 1, INFINITIES = 2 };
 
 typedef struct search {
   const ty_runtime *runtime;
   const ty_tensor *x;
   ty_walk walk;
-  bool wants_nan;
+  unsigned sought;
   atomic_bool found;
 } search;
 
@@ -24,7 +25,7 @@ static bool is_in(const search *s, const void *data, int64_t count) {
   }
   for (int64_t i = 0; i < count; i++) {
     double element = ty_load_double(dtype, (const char *)data + i * s->walk.item);
-    if (s->wants_nan ? isnan(element) : isinf(element)) return true;
+    if (s->sought & (isnan(element) ? NANS : isinf(element) ? INFINITIES : 0)) return true;
   }
   return false;
 }
@@ -44,22 +45,24 @@ static void search_pieces(void *arg, int64_t begin, int64_t end, int worker) {
   }
 }
 
-static bool has(const ty_runtime *runtime, const ty_tensor *x, bool wants_nan) {
+static bool has(const ty_runtime *runtime, const ty_tensor *x, unsigned sought) {
   if (x->type.kind != TY_DENSE) {
     for (int64_t i = 0; i < x->length; i++)
-      if (has(runtime, ty_tensor_part(x, i), wants_nan)) return true;
+      if (has(runtime, ty_tensor_part(x, i), sought)) return true;
     return false;
   }
   if (!ty_is_float(x->type.dtype)) return false;
   int64_t item = ty_dtype_size(x->type.dtype), count = ty_bytes(&x->type) / item;
   search s = {runtime, x,
               x->type.layout ? (ty_walk){1, item, {count}, {1}} : ty_walk_over(x, &x->type),
-              wants_nan, false};
+              sought, false};
   ty_parallel(runtime->threads, count, ty_grain(1), search_pieces, &s);
   return s.found;
 }
 
-bool ty_has_nan(const ty_runtime *runtime, const ty_tensor *x) { return has(runtime, x, true); }
+bool ty_has_nan(const ty_runtime *runtime, const ty_tensor *x) { return has(runtime, x, NANS); }
 bool ty_has_infinity(const ty_runtime *runtime, const ty_tensor *x) {
-  return has(runtime, x, false);
+  return has(runtime, x, INFINITIES);
 }
+
+bool ty_is_finite(const ty_runtime *runtime, const ty_tensor *x) { return !has(runtime, x, NANS | INFINITIES); }

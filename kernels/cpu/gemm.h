@@ -1,12 +1,14 @@
 // The vector parts of Tycho's f32 matrix product.
 //
 // The right operand is packed into panels `width` columns wide, each contiguous along k and padded
-// with zeros. Every element of a result is one chain of multiply-adds in the order of k, however
-// the work is cut, so its bits depend on neither the blocking nor the number of threads.
+// with zeros. A sum along k is taken in runs, each from zero, which keeps its error down. The runs
+// depend on shapes and strides alone, so the bits do not depend on the number of threads.
 #pragma once
 
 #include "kernels/cpu/dispatch.h"
 #include "kernels/matrix.h"
+
+enum { TY_GEMM_DEPTH = 384, TY_THIN_ROWS = 4 };
 
 typedef struct ty_gemm_block {
   ty_matrix a;
@@ -14,14 +16,29 @@ typedef struct ty_gemm_block {
   int64_t panel_step;
   float *c;
   int64_t c_step, m, n, k;
-  bool accumulate; // go on from what `c` holds
+  bool accumulate; // add to what `c` holds
 } ty_gemm_block;
+
+// A product of at most TY_THIN_ROWS rows, which reads each element of `b` once, where it lies.
+typedef struct ty_thin_product {
+  ty_matrix a, b;
+  ty_dtype dtype; // of b: f32, f16 or bf16
+  float *c;
+  int64_t c_row_step, c_column_step, m, n, k;
+} ty_thin_product;
 
 typedef struct ty_gemm {
   int64_t height, width; // of the block that stays in registers
   // Packs k rows and n columns into panels that are k * width apart.
   void (*pack)(float *panels, ty_matrix b, int64_t k, int64_t n);
+  void (*pack_halves)(float *panels, ty_matrix b, ty_dtype dtype, int64_t k, int64_t n);
   void (*multiply)(const ty_gemm_block *block);
 } ty_gemm;
 
+typedef struct ty_thin_gemm {
+  void (*stream)(const ty_thin_product *p); // the rows of b and of c are contiguous
+  void (*dot)(const ty_thin_product *p);    // the rows of a and the columns of b are
+} ty_thin_gemm;
+
 TY_SIMD_DECLARE(ty_gemm, ty_gemm);
+TY_SIMD_DECLARE(ty_thin_gemm, ty_thin_gemm);

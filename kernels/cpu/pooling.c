@@ -1,15 +1,20 @@
-// Pooling, and what its gradients need. Each plane is the work of one thread.
+// Pooling, and its gradients. Each plane is the work of one thread.
 #include <math.h>
 #include <string.h>
 
-#include "kernels/window.h"
+#include "kernels/cpu/planes.h"
+#include "kernels/epilogue.h"
 
 // Each is inlined into a caller in which `wide`, for f64, is a constant.
 #define SPECIALIZED static inline __attribute__((always_inline))
 
 typedef struct job {
   ty_window down, across;
-  void *image, *pooled;
+    void *image, *pooled;
+  const ty_call *call;
+  float *scratch; // for each worker, if planes are gathered into vectors
+  int64_t planes, scratch_floats;
+
   bool wide;
   bool counts_padding;
 } job;
@@ -70,7 +75,12 @@ SPECIALIZED void add_to_each(const job *j, int64_t corner, reach ys, reach xs, d
     }
 }
 
-typedef enum action { LARGEST, POSITION, MEAN, SPREAD } action;
+SPECIALIZED void route(const job *j, int64_t winner, int64_t at, bool wide) {
+  void *sums = j->call->out[0]->data;
+  store(sums, winner, load(sums, winner, wide) + load(j->pooled, at, wide), wide);
+}
+
+typedef enum action { LARGEST, POSITION, MEAN, SPREAD, ROUTE } action;
 
 SPECIALIZED void visit(const job *j, int64_t origin, reach ys, reach xs, int64_t at, action what,
                        bool wide) {
@@ -80,6 +90,7 @@ SPECIALIZED void visit(const job *j, int64_t origin, reach ys, reach xs, int64_t
     store(j->pooled, at, load(j->image, find_largest(j, corner, ys, xs, wide), wide), wide);
   else if (what == POSITION)
     ((int64_t *)j->pooled)[at] = find_largest(j, corner, ys, xs, wide) - origin;
+    else if (what == ROUTE) route(j, find_largest(j, corner, ys, xs, wide), at, wide);
   else if (what == MEAN) store(j->pooled, at, add_up(j, corner, ys, xs, wide) / divisor, wide);
   else add_to_each(j, corner, ys, xs, load(j->pooled, at, wide) / divisor, wide);
 }
@@ -88,30 +99,64 @@ SPECIALIZED void visit(const job *j, int64_t origin, reach ys, reach xs, int64_t
 SPECIALIZED void visit_planes(job j, int64_t begin, int64_t end, action what, bool wide) {
   int64_t area = j.down.size * j.across.size, bytes = wide ? sizeof(double) : sizeof(float);
   for (int64_t plane = begin, at = begin * j.down.places * j.across.places; plane < end; plane++) {
-    if (what == SPREAD) memset((char *)j.image + plane * area * bytes, 0, area * bytes);
+    if (what >= SPREAD) memset((char *)j.call->out[0]->data + plane * area * bytes, 0, area * bytes);
     for (int64_t y = 0; y < j.down.places; y++) {
       reach ys = reach_of(&j, &j.down, y);
       for (int64_t x = 0; x < j.across.places; x++)
         visit(&j, plane * area, ys, reach_of(&j, &j.across, x), at++, what, wide);
     }
+    ty_finish_area(j.call, (ty_area){plane, 0, 1, area});
   }
 }
 
+static void visit_vectors(void *arg, int64_t begin, int64_t end, int worker) {
+  const job *j = arg;
+  const ty_plane_loops *loops = TY_SIMD_PICK(ty_plane_loops, j->call->runtime->isa);
+  int64_t area = j->down.size * j->across.size, places = j->down.places * j->across.places;
+  bool routes = j->call->n_in > 1;
+  for (int64_t plane = begin * loops->lanes; plane < end * loops->lanes; plane += loops->lanes) {
+    ty_pool_planes p = {j->down, j->across, TY_MIN(loops->lanes, j->planes - plane),
+                        (float *)j->image + plane * area, (float *)j->pooled + plane * places,
+                        (float *)j->call->out[0]->data + plane * (routes ? area : places),
+                        j->scratch + worker * j->scratch_floats};
+    (routes ? loops->max_unpool : loops->max_pool)(&p);
+    ty_finish_area(j->call, (ty_area){plane, 0, p.count, area});
+  }
+}
+
+static ty_status run_by_vectors(job *j) {
+  const ty_runtime *runtime = j->call->runtime;
+  int64_t lanes = TY_SIMD_PICK(ty_plane_loops, runtime->isa)->lanes, area = j->down.size * j->across.size;
+  ty_buffer *scratch;
+  j->scratch_floats = (2 * area + j->down.places * j->across.places) * lanes;
+  TY_TRY(ty_buffer_new(runtime->heap, runtime->threads * j->scratch_floats * sizeof(float), &scratch));
+  j->scratch = scratch->data;
+  ty_parallel(runtime->threads, TY_CEIL_DIV(j->planes, lanes), ty_grain(area * lanes), visit_vectors, j);
+  ty_buffer_release(scratch);
+  return TY_OK;
+}
+
+
 static ty_status run(const ty_call *call, action what, ty_task task) {
-  const ty_tensor *image = what == SPREAD ? call->out[0] : call->in[0],
-                  *pooled = what == SPREAD ? call->in[0] : call->out[0];
-  bool dilated = what == LARGEST || what == POSITION;
-  job j = {.down = ty_pool_window(call->attrs, &image->type, dilated, 0),
+  enum { FEWEST_PLANES = 3, LARGEST_GATHERED = 1 << 17 };
+  const ty_tensor *image = what == SPREAD ? call->out[0] : call->in[what == ROUTE],
+                  *pooled = what >= SPREAD ? call->in[0] : call->out[0];
+  bool dilated = what != MEAN && what != SPREAD;
+job j = {.down = ty_pool_window(call->attrs, &image->type, dilated, 0),
            .across = ty_pool_window(call->attrs, &image->type, dilated, 1),
            .image = image->data,
            .pooled = pooled->data,
+ .call = call,
+ .planes = ty_size_product(&image->type, 0, image->type.rank - 2),
            .wide = image->type.dtype == TY_F64,
            .counts_padding = !dilated && call->attrs[TY_POOL_COUNTS_PADDING].i};
   j.down.places = ty_plane_size(&pooled->type, 0);
   j.across.places = ty_plane_size(&pooled->type, 1);
-  ty_parallel(call->runtime->threads, ty_size_product(&image->type, 0, image->type.rank - 2),
-              ty_grain(4 * j.down.size * j.across.size), task, &j);
-  return TY_OK;
+  if ((what == LARGEST || what == ROUTE) && !j.wide && j.planes >= FEWEST_PLANES &&
+      j.down.size * j.across.size <= LARGEST_GATHERED && ty_numel(&image->type) && ty_numel(&pooled->type))
+    return run_by_vectors(&j);
+  ty_parallel(call->runtime->threads, j.planes, ty_grain(4 * j.down.size * j.across.size), task, &j);
+return TY_OK;
 }
 
 #define DEFINE_RUN(name, what)                                                                     \
@@ -126,12 +171,14 @@ DEFINE_RUN(largest, LARGEST)
 DEFINE_RUN(position, POSITION)
 DEFINE_RUN(mean, MEAN)
 DEFINE_RUN(spread, SPREAD)
+DEFINE_RUN(route, ROUTE)
 
 #define FLOATS (TY_DTYPE_BIT(TY_F32) | TY_DTYPE_BIT(TY_F64))
 
 const ty_kernel ty_cpu_pooling_kernels[] = {
     {"max_pool2d", "cpu", FLOATS, 0, NULL, run_largest},
     {"argmax_pool2d", "cpu", FLOATS, 0, NULL, run_position},
+        {"max_unpool2d", "cpu", FLOATS, TY_KERNEL_EPILOGUE, NULL, run_route},
     {"avg_pool2d", "cpu", FLOATS, 0, NULL, run_mean},
     {"avg_unpool2d", "cpu", FLOATS, 0, NULL, run_spread},
     {0},

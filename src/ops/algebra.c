@@ -10,7 +10,8 @@ static ty_status check_inner(const ty_type *a, const ty_type *b) {
 
 static ty_status infer_matmul(ty_call *call) {
   const ty_type *a = &call->in[0]->type, *b = &call->in[1]->type;
-  if (a->rank < 2 || b->rank < 2 || a->dtype != b->dtype)
+    bool widens = a->dtype == TY_F32 && ty_is_half(b->dtype); // as lowering may arrange
+  if (a->rank < 2 || b->rank < 2 || (a->dtype != b->dtype && !widens))
     return TY_INVALID("%s and %s are not matrices of one dtype", TY_SHOW(a), TY_SHOW(b));
   TY_TRY(check_inner(a, b));
   ty_type type = ty_dense_type(a->dtype, a->rank - 2, a->shape),

@@ -44,6 +44,14 @@ static ty_status infer_argmax_pool(ty_call *call) {
   return TY_OK;
 }
 
+static ty_status infer_max_unpool(ty_call *call) {
+  const ty_type *pooled = &call->in[0]->type, *image = &call->in[1]->type;
+  ty_type wanted;
+  TY_TRY(find_pooled(call->attrs, image, true, &wanted));
+  if (ty_types_agree(&wanted, pooled)) return ty_result(call, *image);
+  return TY_INVALID("the image %s pools to %s, not %s", TY_SHOW(image), TY_SHOW(&wanted), TY_SHOW(pooled));
+}
+
 static ty_status infer_avg_pool(ty_call *call) {
   return find_pooled(call->attrs, &call->in[0]->type, false, &call->out[0]->type);
 }
@@ -74,11 +82,14 @@ static ty_value *flatten_planes(ty_builder *b, ty_value *x) {
 
 // The positions are found again, so that a program without gradients never stores them.
 static ty_value *grad_max_pool(ty_builder *b, const ty_grad *g) {
-  ty_value *x = g->in[0], *zeros = flatten_planes(b, ty_filled_like(b, x, 0));
-  ty_value *positions = flatten_planes(b, EMIT("argmax_pool2d", (x), SETTINGS(g->attrs)));
-  ty_value *sums = APPLY("scatter_add", (zeros, positions, flatten_planes(b, g->dy)),
-                         {.i = ty_rank_of(x) - 2}, {.i = 0});
-  return ty_reshape(b, sums, ty_sizes_of(b, x));
+  return EMIT("max_unpool2d", (g->dy, g->in[0]), SETTINGS(g->attrs));
+}
+
+static ty_value *grad_max_unpool(ty_builder *b, const ty_grad *g) {
+  if (g->wrt) return NULL;
+  ty_value *x = g->in[1], *positions = flatten_planes(b, EMIT("argmax_pool2d", (x), SETTINGS(g->attrs)));
+  ty_value *picked = APPLY("gather", (flatten_planes(b, g->dy), positions), {.i = ty_rank_of(x) - 2}, {.i = 0});
+  return ty_reshape(b, picked, ty_sizes_of(b, g->in[0]));
 }
 
 static ty_value *grad_avg_pool(ty_builder *b, const ty_grad *g) {
@@ -187,6 +198,8 @@ ty_op_def ty_pooling_ops[] = {
    {TENSOR("x"), MAX_WINDOW}, 0, build_pool, infer_max_pool, .grad = grad_max_pool},
   {"argmax_pool2d", "Where in its plane, from 0, each result of `max_pool2d` comes from.",
    {TENSOR("x"), MAX_WINDOW}, TY_PRIVATE, .infer = infer_argmax_pool},
+    {"max_unpool2d", "The gradient of `max_pool2d`: adds each element to the place of the largest in its window of `x`.",
+   {TENSOR("pooled"), TENSOR("x"), MAX_WINDOW}, TY_PRIVATE, NULL, infer_max_unpool, .grad = grad_max_unpool},
   {"avg_pool2d", "The mean of each window over the last two axes. The stride is by default the size.",
    {TENSOR("x"), AVG_WINDOW}, 0, build_pool, infer_avg_pool, .grad = grad_avg_pool},
   {"avg_unpool2d", "The gradient of `avg_pool2d`: shares each element out over its window.",

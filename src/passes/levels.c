@@ -47,7 +47,7 @@ ty_role ty_role_of(const ty_op *op) {
   if (ty_op_is(op, "reshape")) return TY_RESHAPES;
   if (!(TY_DTYPE_BIT(type->dtype) & TY_FLOATS)) return TY_STANDS_ALONE;
   const ty_kernel *kernel = op->def->kernels[type->dtype];
-  if (kernel && kernel->flags & TY_KERNEL_EPILOGUE) return TY_MULTIPLIES;
+    if (kernel && kernel->flags & TY_KERNEL_EPILOGUE && (type->rank == 4 || ty_op_is(op, "matmul"))) return TY_MULTIPLIES;
   return is_reduction(op) ? role_of_fold(op, &(int){0}) : TY_STANDS_ALONE;
 }
 

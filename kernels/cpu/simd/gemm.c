@@ -1,51 +1,80 @@
 #include "kernels/cpu/gemm.h"
 
-#include "kernels/cpu/simd/simd.h"
+#include "kernels/cpu/simd/widen.h"
 
 enum {
   HEIGHT = 6,
   VECTORS = VECTOR_BYTES == 64 ? 4 : 2, // across a panel; AVX-512 has twice the registers
   WIDTH = VECTORS * LANES_f32,
-  MOST_VECTORS = 8,
+    MOST_VECTORS = 8,
+  PANELS_WORTH_A_COPY = 3,
+  STRIP_STEP = TY_GEMM_DEPTH + 16, // its rows fall on different sets of the cache
 };
 
 // Columns of b are contiguous, as in the weight of a linear layer.
-static void pack_transposed(float *to, const float *from, int64_t step, int64_t k, int64_t n) {
-  int64_t at = 0;
-  for (; n == LANES_f32 && at + LANES_f32 <= k; at += LANES_f32) {
+TY_INLINE void pack_transposed(float *to, const void *from, int64_t step, int64_t k, int64_t n,
+                               ty_dtype dtype) {
+  for (int64_t at = 0; at < k; at += LANES_f32) {
     vf32 square[LANES_f32];
-#pragma GCC unroll 16
-    for (int i = 0; i < LANES_f32; i++) square[i] = load_f32(from + i * step + at);
+    int depth = (int)TY_MIN(k - at, LANES_f32);
+    if (n == LANES_f32 && depth == LANES_f32) {
+      UNROLLED(i, LANES_f32) square[i] = load_as_f32(advanced(from, i * step + at, dtype), dtype);
+      transpose_f32(square);
+      UNROLLED(i, LANES_f32) store_f32(to + (at + i) * WIDTH, square[i]);
+      continue;
+    }
+    UNROLLED(i, LANES_f32) {
+      const void *column = advanced(from, i < n ? i * step + at : 0, dtype);
+      square[i] = i >= n ? (vf32){0} : depth == LANES_f32 ? load_as_f32(column, dtype) : load_part_as_f32(column, depth, dtype);
+    }
     transpose_f32(square);
-#pragma GCC unroll 16
-    for (int i = 0; i < LANES_f32; i++) store_f32(to + (at + i) * WIDTH, square[i]);
+    for (int i = 0; i < depth; i++) store_f32(to + (at + i) * WIDTH, square[i]);
   }
-  for (; at < k; at++)
-    for (int i = 0; i < LANES_f32; i++) to[at * WIDTH + i] = i < n ? from[i * step + at] : 0;
 }
 
-static void pack(float *panels, ty_matrix b, int64_t k, int64_t n) {
-  const float *from = b.data;
-  int64_t padded = TY_ROUND_UP(n, WIDTH), whole = b.column_step == 1 ? n / WIDTH * WIDTH : 0;
-  if (b.row_step == 1 && b.column_step != 1) {
-    for (int64_t j = 0; j < padded; j += LANES_f32)
-      pack_transposed(panels + j / WIDTH * WIDTH * k + j % WIDTH,
-                      from + TY_MIN(j, n - 1) * b.column_step, b.column_step, k,
-                      TY_MIN(n - j, LANES_f32));
-    return;
-  }
-  // A few rows at a time, so that reads and writes are both runs of several cache lines.
+// A few rows at a time, so that reads and writes are both runs of several cache lines.
+TY_INLINE void pack_rows(float *panels, ty_matrix b, int64_t k, int64_t n, ty_dtype dtype) {
+  int64_t whole = n / WIDTH * WIDTH;
   for (int64_t top = 0; top < k; top += 8)
     for (int64_t j = 0; j < whole; j += WIDTH)
-      for (int64_t at = top; at < TY_MIN(top + 8, k); at++)
-#pragma GCC unroll 4
-        for (int v = 0; v < WIDTH; v += LANES_f32)
-          store_f32(panels + j * k + at * WIDTH + v, load_f32(from + at * b.row_step + j + v));
-  for (int64_t j = whole; j < padded; j += WIDTH)
-    for (int64_t at = 0; at < k; at++)
-      for (int i = 0; i < WIDTH; i++)
-        panels[j * k + at * WIDTH + i] =
-            j + i < n ? from[at * b.row_step + (j + i) * b.column_step] : 0;
+      for (int64_t at = top; at < TY_MIN(top + 8, k); at++) {
+        __builtin_prefetch(advanced(b.data, (at + 8) * b.row_step + j, dtype));
+        UNROLLED(v, VECTORS)
+        store_f32(panels + j * k + at * WIDTH + v * LANES_f32,
+                  load_as_f32(advanced(b.data, at * b.row_step + j + v * LANES_f32, dtype), dtype));
+      }
+  for (int64_t at = 0; at < k && whole < n; at++)
+    for (int64_t j = whole; j < whole + WIDTH; j += LANES_f32) {
+      const void *from = advanced(b.data, at * b.row_step + TY_MIN(j, n - 1), dtype);
+      store_f32(panels + whole * (k - 1) + at * WIDTH + j,
+                j >= n               ? (vf32){0}
+                : n - j >= LANES_f32 ? load_as_f32(from, dtype)
+                                     : load_part_as_f32(from, (int)(n - j), dtype));
+    }
+}
+
+TY_INLINE void pack_as(float *panels, ty_matrix b, int64_t k, int64_t n, ty_dtype dtype) {
+  int64_t padded = TY_ROUND_UP(n, WIDTH);
+  if (b.column_step == 1) {
+    pack_rows(panels, b, k, n, dtype);
+  } else if (b.row_step == 1) {
+    for (int64_t j = 0; j < padded; j += LANES_f32)
+      pack_transposed(panels + j / WIDTH * WIDTH * k + j % WIDTH,
+                      advanced(b.data, TY_MIN(j, n - 1) * b.column_step, dtype), b.column_step, k,
+                      TY_MIN(n - j, LANES_f32), dtype);
+  } else {
+    for (int64_t j = 0; j < padded; j += WIDTH)
+      for (int64_t at = 0; at < k; at++)
+        for (int64_t i = j; i < j + WIDTH; i++)
+          *panels++ = i < n ? element_as_f32(advanced(b.data, at * b.row_step + i * b.column_step, dtype), dtype) : 0;
+  }
+}
+
+static void pack(float *panels, ty_matrix b, int64_t k, int64_t n) { pack_as(panels, b, k, n, TY_F32); }
+
+static void pack_halves(float *panels, ty_matrix b, ty_dtype dtype, int64_t k, int64_t n) {
+  if (dtype == TY_BF16) pack_as(panels, b, k, n, TY_BF16);
+  else pack_as(panels, b, k, n, TY_F16);
 }
 
 // `rows` and `vectors` are constants, so that the sums live in registers.
@@ -53,20 +82,22 @@ TY_INLINE void multiply_registers(const ty_gemm_block *block, const float *a, co
                                   float *c, int64_t c_step, int rows, int vectors) {
   const int64_t down = block->a.row_step, along = block->a.column_step, panel = block->panel_step;
   vf32 sums[HEIGHT][MOST_VECTORS], column[MOST_VECTORS];
-#define EACH(index, count) _Pragma("GCC unroll 8") for (int index = 0; index < (count); index++)
-  EACH(i, rows)
-  EACH(v, vectors)
-  sums[i][v] = block->accumulate ? load_f32(c + i * c_step + v * LANES_f32) : (vf32){0};
+UNROLLED(i, rows) {
+    UNROLLED(v, vectors) sums[i][v] = (vf32){0};
+    __builtin_prefetch(c + i * c_step, 1);
+    __builtin_prefetch(c + i * c_step + vectors * LANES_f32 - 1, 1);
+  }
 #pragma GCC unroll 4
   for (int64_t left = block->k; left > 0; left--, a += along, b += WIDTH) {
-    EACH(v, vectors) column[v] = load_f32(b + v / VECTORS * panel + v % VECTORS * LANES_f32);
-    EACH(i, rows) {
+    UNROLLED(v, vectors) column[v] = load_f32(b + v / VECTORS * panel + v % VECTORS * LANES_f32);
+    UNROLLED(i, rows) {
       vf32 x = splat_f32(a[i * down]);
-      EACH(v, vectors) sums[i][v] = fma_f32(x, column[v], sums[i][v]);
+      UNROLLED(v, vectors) sums[i][v] = fma_f32(x, column[v], sums[i][v]);
     }
   }
-  EACH(i, rows) EACH(v, vectors) store_f32(c + i * c_step + v * LANES_f32, sums[i][v]);
-#undef EACH
+  if (block->accumulate)
+    UNROLLED(i, rows) UNROLLED(v, vectors) sums[i][v] += load_f32(c + i * c_step + v * LANES_f32);
+  UNROLLED(i, rows) UNROLLED(v, vectors) store_f32(c + i * c_step + v * LANES_f32, sums[i][v]);
 }
 
 typedef void micro_kernel(const ty_gemm_block *block, const float *a, const float *b, float *c,
@@ -101,20 +132,62 @@ static void multiply_edge(const ty_gemm_block *block, const float *a, const floa
   for (int64_t i = 0; i < rows; i++) memcpy(c + i * block->c_step, edge[i], columns * sizeof *c);
 }
 
-static void multiply(const ty_gemm_block *block) {
-  for (int64_t top = 0, rows; top < block->m; top += rows) {
-    int64_t left = block->m - top, j = 0;
-    rows = left > HEIGHT && left < HEIGHT + 3 ? 4 : TY_MIN(left, HEIGHT);
-    const float *a = (const float *)block->a.data + top * block->a.row_step;
-    float *c = block->c + top * block->c_step;
-    int64_t wide = (rows == 1 ? MOST_VECTORS : 2 * VECTORS) * LANES_f32;
+static void multiply_strip(const ty_gemm_block *block, const float *a, float *c, int64_t rows) {
+  int64_t wide = (rows == 1 ? MOST_VECTORS : 2 * VECTORS) * LANES_f32, j = 0;
 #define PANEL (block->panels + j / WIDTH * block->panel_step)
-    for (; rows <= 2 && j + wide <= block->n; j += wide)
-      (rows == 1 ? wide_1 : wide_2)(block, a, PANEL, c + j, block->c_step);
-    for (; j + WIDTH <= block->n; j += WIDTH) by_panel[rows](block, a, PANEL, c + j, block->c_step);
-    if (j < block->n) multiply_edge(block, a, PANEL, c + j, rows, block->n - j);
+  for (; rows <= 2 && j + wide <= block->n; j += wide)
+    (rows == 1 ? wide_1 : wide_2)(block, a, PANEL, c + j, block->c_step);
+  for (; j + WIDTH <= block->n; j += WIDTH) by_panel[rows](block, a, PANEL, c + j, block->c_step);
+  if (j < block->n) multiply_edge(block, a, PANEL, c + j, rows, block->n - j);
 #undef PANEL
+}
+
+// A strip of the left operand is read once for each panel. If its elements are far apart, or a
+// multiple of a page, they push each other out of the cache; so it is copied first.
+static bool is_awkward(const ty_gemm_block *block) {
+  ty_matrix a = block->a;
+  return block->k <= TY_GEMM_DEPTH && block->k >= 32 && block->n >= PANELS_WORTH_A_COPY * WIDTH &&
+         (a.column_step == 1 ? a.row_step % 512 == 0 : a.row_step == 1 && a.column_step >= 64);
+}
+
+// The copy of a transposed strip takes two, as they share cache lines.
+static int64_t copy_strip(float *strip, const ty_gemm_block *block, int64_t top, ty_matrix *copy) {
+  ty_matrix a = block->a;
+  const float *from = (const float *)a.data + top * a.row_step;
+  int64_t left = block->m - top, most = a.column_step == 1 ? HEIGHT : 2 * HEIGHT;
+  int64_t rows = left > most && left < most + 3 ? most - 2 : TY_MIN(left, most);
+  *copy = a.column_step == 1 ? (ty_matrix){strip, STRIP_STEP, 1} : (ty_matrix){strip, 1, 2 * HEIGHT};
+  for (int64_t i = 0; i < rows && a.column_step == 1; i++)
+    memcpy(strip + i * STRIP_STEP, from + i * a.row_step, block->k * sizeof *strip);
+  for (int64_t at = 0; at < block->k && a.column_step != 1; at++, from += a.column_step)
+    if (left >= 2 * HEIGHT) memcpy(strip + at * 2 * HEIGHT, from, sizeof *strip * 2 * HEIGHT);
+    else
+      for (int64_t i = 0; i < rows; i++) strip[at * 2 * HEIGHT + i] = from[i];
+  return rows;
+}
+
+static void multiply_as_it_lies(const ty_gemm_block *block) {
+  for (int64_t top = 0, rows; top < block->m; top += rows) {
+    int64_t left = block->m - top;
+    rows = left > HEIGHT && left < HEIGHT + 3 ? 4 : TY_MIN(left, HEIGHT);
+    multiply_strip(block, (const float *)block->a.data + top * block->a.row_step,
+                   block->c + top * block->c_step, rows);
   }
 }
 
-const ty_gemm TY_SIMD_NAME(ty_gemm) = {HEIGHT, WIDTH, pack, multiply};
+__attribute__((noinline)) static void multiply_by_copies(const ty_gemm_block *block) {
+  _Alignas(TY_ALIGNMENT) float strip[2 * HEIGHT * STRIP_STEP];
+  ty_gemm_block part = *block;
+  for (int64_t top = 0; top < block->m; top += part.m) {
+    part.m = copy_strip(strip, block, top, &part.a);
+    part.c = block->c + top * block->c_step;
+    multiply_as_it_lies(&part);
+  }
+}
+
+static void multiply(const ty_gemm_block *block) {
+  if (is_awkward(block)) multiply_by_copies(block);
+  else multiply_as_it_lies(block);
+}
+
+const ty_gemm TY_SIMD_NAME(ty_gemm) = {HEIGHT, WIDTH, pack, pack_halves, multiply};

@@ -1,0 +1,173 @@
+// The general f32 product: how it is cut into blocks for the caches and the threads.
+#include "kernels/cpu/matmul.h"
+#include "src/base/map.h"
+
+enum {
+  BLOCK_FLOATS = 48 << 10, // of packed panels, which stay in the second-level cache
+  STACK_FLOATS = 8192,
+  FINISHED_FLOATS = 4096, // of a strip that an epilogue finds in the first level
+  LARGEST_KEPT = 1 << 28, // floats
+  ROWS_THAT_HIDE_PACKING = 256,
+};
+
+typedef struct plan {
+  const ty_gemm *gemm;
+  ty_product size;
+  int64_t rows, columns, depth; // of a block
+  int64_t row_blocks, column_blocks, grain;
+  int threads;
+  bool keeps_packed, has_run;
+} plan;
+
+typedef struct job {
+  const ty_call *call;
+  const plan *plan;
+  float *packed;  // all of the right operand, or NULL
+  float *scratch; // a block for each worker
+} job;
+
+static int64_t even_part(int64_t size, int64_t parts, int64_t unit) {
+  return TY_ROUND_UP(TY_CEIL_DIV(size, parts), unit);
+}
+
+// Threads share the columns, so that each packs only the panels that it uses. But with many rows
+// they share those, as the kernels before and after do, so that each finds its rows in its cache.
+static void cut_into_blocks(plan *p) {
+  ty_product s = p->size;
+  int64_t width = p->gemm->width, wanted = TY_CEIL_DIV(p->threads, s.batch);
+  bool by_rows = s.m >= wanted * ROWS_THAT_HIDE_PACKING || s.n < wanted * width || s.n * 4 < s.m;
+  p->depth = even_part(s.k, TY_CEIL_DIV(s.k, s.k <= TY_GEMM_DEPTH ? TY_GEMM_DEPTH : 256), 8);
+  int64_t across = TY_CEIL_DIV(s.n, TY_MAX(TY_MIN(BLOCK_FLOATS / p->depth, 512) / width, 1) * width);
+  p->columns = even_part(s.n, by_rows ? across : TY_ROUND_UP(across, wanted), width);
+  p->column_blocks = TY_CEIL_DIV(s.n, p->columns);
+  by_rows |= p->column_blocks % wanted != 0 && p->column_blocks < 8 * wanted;
+  p->rows = even_part(s.m, by_rows ? wanted : 1, s.m % (2 * wanted) ? p->gemm->height : 2);
+  p->row_blocks = TY_CEIL_DIV(s.m, p->rows);
+  p->grain = s.batch > 1 ? ty_grain(p->rows * p->columns * s.k / 8) : 1;
+}
+
+ty_status ty_plan_packed_product(const ty_call *call, void **result) {
+  plan *p = *result = TY_NEW(call->arena, plan, 1);
+  if (!p) return ty_out_of_memory();
+  ty_product s = p->size = ty_product_of(call);
+  const ty_type *b = &call->in[1]->type;
+  p->gemm = TY_SIMD_PICK(ty_gemm, call->runtime->isa);
+  // Few rows cost as much as several: the time goes to reading the right operand.
+  double work = (double)s.batch * (double)TY_MAX(s.m, 4) * (double)s.n * (double)s.k;
+  p->threads = work < TY_SERIAL_WORK ? 1 : call->runtime->threads;
+  p->keeps_packed = call->lasting & 2 && b->rank == 2 && b->dtype == TY_F32 &&
+                    s.k <= LARGEST_KEPT / TY_ROUND_UP(s.n, p->gemm->width);
+  cut_into_blocks(p);
+  return TY_OK;
+}
+
+static ty_matrix corner(ty_matrix x, int64_t item, int64_t row, int64_t column) {
+  x.data = (const char *)x.data + (row * x.row_step + column * x.column_step) * item;
+  return x;
+}
+
+static void pack(const job *j, float *panels, ty_matrix b, ty_area area) {
+  ty_dtype dtype = j->call->in[1]->type.dtype;
+  b = corner(b, ty_dtype_size(dtype), area.top, area.left);
+  if (dtype == TY_F32) j->plan->gemm->pack(panels, b, area.rows, area.columns);
+  else j->plan->gemm->pack_halves(panels, b, dtype, area.rows, area.columns);
+}
+
+static void multiply_and_finish(const job *j, ty_gemm_block block, ty_area area) {
+  const ty_gemm *gemm = j->plan->gemm;
+  int64_t strip = TY_ROUND_UP(TY_CEIL_DIV(FINISHED_FLOATS, block.n), gemm->height);
+  for (int64_t left = block.m; left; left -= block.m, area.top += block.m) {
+    area.rows = block.m = left < strip + gemm->height ? left : strip;
+    gemm->multiply(&block);
+    ty_finish_area(j->call, area);
+    block.a = corner(block.a, sizeof(float), block.m, 0);
+    block.c += block.m * block.c_step;
+  }
+}
+
+// Kept panels lie block by block, in the order in which they are read.
+static float *kept_block(const job *j, int64_t at, int64_t left) {
+  const plan *p = j->plan;
+  return j->packed + left * p->size.k + at * TY_ROUND_UP(TY_MIN(p->columns, p->size.n - left), p->gemm->width);
+}
+
+static void run_block(const job *j, int64_t index, int64_t top, int64_t left, float *scratch) {
+  const plan *p = j->plan;
+  const ty_tensor *out = j->call->out[0];
+  ty_product s = p->size;
+  ty_matrix a = ty_matrix_at(j->call->in[0], &out->type, index);
+  ty_matrix b = ty_matrix_at(j->call->in[1], &out->type, index);
+  ty_gemm_block block = {.c = (float *)out->data + (index * s.m + top) * s.n + left,
+                         .c_step = s.n,
+                         .m = TY_MIN(p->rows, s.m - top),
+                         .n = TY_MIN(p->columns, s.n - left)};
+  for (int64_t at = 0; at < s.k; at += block.k) {
+    block.k = TY_MIN(p->depth, s.k - at);
+    block.a = corner(a, sizeof(float), top, at);
+    block.accumulate = at > 0;
+    block.panels = j->packed ? kept_block(j, at, left) : scratch;
+    block.panel_step = block.k * p->gemm->width;
+    if (!j->packed) pack(j, scratch, b, (ty_area){at, left, block.k, block.n});
+    if (at + block.k < s.k || !j->call->epilogue) p->gemm->multiply(&block);
+    else multiply_and_finish(j, block, (ty_area){index * s.m + top, left, block.m, block.n});
+  }
+}
+
+static void run_blocks(void *arg, int64_t begin, int64_t end, int worker) {
+  const job *j = arg;
+  const plan *p = j->plan;
+  _Alignas(TY_ALIGNMENT) float small[STACK_FLOATS];
+  float *scratch = j->scratch ? j->scratch + worker * p->depth * p->columns : small;
+  for (int64_t i = begin; i < end; i++) {
+    int64_t strip = i / p->column_blocks;
+    run_block(j, strip / p->row_blocks, strip % p->row_blocks * p->rows,
+              i % p->column_blocks * p->columns, scratch);
+  }
+}
+
+static void pack_blocks(void *arg, int64_t begin, int64_t end, int worker) {
+  const job *j = arg;
+  const plan *p = j->plan;
+  ty_matrix b = ty_matrix_at(j->call->in[1], &j->call->out[0]->type, 0);
+  for (int64_t left = begin * p->columns; left < end * p->columns; left += p->columns)
+    for (int64_t at = 0; at < p->size.k; at += p->depth)
+      pack(j, kept_block(j, at, left), b,
+           (ty_area){at, left, TY_MIN(p->depth, p->size.k - at), TY_MIN(p->columns, p->size.n - left)});
+}
+
+// The packed form of a weight hangs on its buffer. It is made in the second run, so that a program
+// which runs once does not pay for it. Without memory for it, blocks are packed as needed.
+static void find_packed(job *j) {
+  const plan *p = j->plan;
+  const ty_tensor *b = j->call->in[1];
+  int64_t identity[] = {(intptr_t)b->data, b->strides[0], b->strides[1], p->size.k,
+                        p->size.n,         p->columns,    p->gemm->width};
+  uint64_t key = ty_hash_bytes(0, identity, sizeof identity);
+  ty_buffer *form = ty_buffer_derived(b->buffer, key);
+  if (form) j->packed = form->data;
+  if (form || !p->has_run || !ty_buffer_has_room_for_derived(b->buffer)) return;
+  size_t bytes = TY_ROUND_UP(p->size.n, p->gemm->width) * p->size.k * sizeof(float);
+  ty_error_free(ty_buffer_new(j->call->runtime->heap, bytes, &form));
+  if (!form) return;
+  j->packed = form->data;
+  ty_parallel(p->threads, p->column_blocks, 1, pack_blocks, j);
+  ty_buffer_attach(b->buffer, key, form);
+}
+
+ty_status ty_run_packed_product(const ty_call *call, void *packed) {
+  plan *p = packed;
+  job j = {call, p};
+  ty_buffer *scratch = NULL;
+  if (p->keeps_packed && call->in[1]->buffer) find_packed(&j);
+  p->has_run = true;
+  if (!j.packed && p->depth * p->columns > STACK_FLOATS) {
+    TY_TRY(ty_buffer_new(call->runtime->heap, p->threads * p->depth * p->columns * sizeof(float),
+                         &scratch));
+    j.scratch = scratch->data;
+  }
+  int64_t blocks = p->size.batch * p->row_blocks * p->column_blocks;
+  if (blocks == 1) run_blocks(&j, 0, 1, 0);
+  else ty_parallel(p->threads, blocks, p->grain, run_blocks, &j);
+  ty_buffer_release(scratch);
+  return TY_OK;
+}

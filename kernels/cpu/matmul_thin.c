@@ -1,0 +1,102 @@
+// Products with few rows, and those with few columns, which are the same transposed.
+#include "kernels/cpu/matmul.h"
+
+enum {
+  LEAST_WORTH_PACKING = 4096, // elements of a weight that is small enough to stay in the caches,
+  MOST_WORTH_PACKING = 1 << 19, // where panels lie better than parts of rows do
+  GATHERED_FLOATS = 4096,
+  LONGEST_STRIP = 4096, // its sums stay in the first-level cache
+  UNIT = 64,
+};
+
+typedef struct plan {
+  ty_thin_product product; // without its addresses
+  void (*multiply)(const ty_thin_product *p);
+  bool is_swapped; // it computes the transpose, so its `b` is the left operand
+  bool gathers;    // its `a`, to make the rows contiguous
+  int64_t batch, strip, strips, grain;
+  int threads;
+} plan;
+
+static ty_matrix transposed(ty_matrix x) { return (ty_matrix){x.data, x.column_step, x.row_step}; }
+
+static ty_matrix steps_of(const ty_tensor *x) {
+  return (ty_matrix){NULL, x->strides[x->type.rank - 2], x->strides[x->type.rank - 1]};
+}
+
+static bool choose_loop(plan *p, const ty_thin_gemm *loops) {
+  const ty_thin_product *t = &p->product;
+  if (t->m > TY_THIN_ROWS) return false;
+  p->gathers = t->a.column_step != 1 && t->k > 1;
+  if (t->b.row_step == 1 && t->k >= 8 && (!p->gathers || t->m * t->k <= GATHERED_FLOATS))
+    return (p->multiply = loops->dot);
+  p->gathers = false;
+  if ((t->b.column_step == 1 || t->n == 1) && t->c_column_step == 1) p->multiply = loops->stream;
+  return p->multiply != NULL;
+}
+
+static bool is_worth_packing(const ty_call *call, ty_product s) {
+  return call->lasting & 2 && call->in[1]->type.dtype == TY_F32 && call->in[1]->type.rank == 2 &&
+         s.n * s.k >= LEAST_WORTH_PACKING && s.n * s.k <= MOST_WORTH_PACKING && s.n >= UNIT;
+}
+
+ty_status ty_plan_thin_product(const ty_call *call, void **result) {
+  const ty_thin_gemm *loops = TY_SIMD_PICK(ty_thin_gemm, call->runtime->isa);
+  ty_product s = ty_product_of(call);
+  ty_matrix a = steps_of(call->in[0]), b = steps_of(call->in[1]);
+  ty_dtype dtype = call->in[1]->type.dtype;
+  plan p = {{a, b, dtype, NULL, s.n, 1, s.m, s.n, s.k}, .batch = s.batch};
+  *result = NULL;
+  
+  if (s.n < s.m && dtype == TY_F32)
+    p = (plan){{transposed(b), transposed(a), TY_F32, NULL, 1, s.n, s.n, s.m, s.k}, .is_swapped = true, .batch = s.batch};
+  if (!choose_loop(&p, loops) || (!p.is_swapped && p.multiply == loops->stream && is_worth_packing(call, s)))
+    return TY_OK;
+  const ty_thin_product *t = &p.product;
+  double work = (double)s.batch * 4 * (double)t->n * (double)t->k;
+  p.threads = work < TY_SERIAL_WORK ? 1 : call->runtime->threads;
+  int64_t parts = TY_ROUND_UP(TY_CEIL_DIV(t->n * t->m, LONGEST_STRIP), TY_CEIL_DIV(p.threads, s.batch));
+  p.strip = TY_ROUND_UP(TY_CEIL_DIV(t->n, parts), p.multiply == loops->dot ? UNIT / 4 : UNIT);
+  p.strips = TY_CEIL_DIV(t->n, p.strip);
+  p.grain = ty_grain(TY_MIN(p.strip, t->n) * t->k / 2 + 16);
+  return (*result = ty_arena_copy(call->arena, &p, sizeof p)) ? TY_OK : ty_out_of_memory();
+}
+
+typedef struct job {
+  const ty_call *call;
+  const plan *plan;
+} job;
+
+static ty_matrix gathered(const ty_thin_product *t, float *rows) {
+  for (int64_t i = 0; i < t->m; i++)
+    for (int64_t at = 0; at < t->k; at++)
+      rows[i * t->k + at] = ((const float *)t->a.data)[i * t->a.row_step + at * t->a.column_step];
+  return (ty_matrix){rows, t->k, 1};
+}
+
+static void run_strip(const ty_call *call, const plan *p, int64_t index, int64_t left) {
+  const ty_tensor *a = call->in[p->is_swapped], *b = call->in[!p->is_swapped], *c = call->out[0];
+  ty_thin_product t = p->product;
+  float rows[GATHERED_FLOATS];
+  t.a.data = index ? ty_matrix_at(a, &c->type, index).data : a->data;
+  t.b.data = (const char *)(index ? ty_matrix_at(b, &c->type, index).data : b->data) +
+             left * t.b.column_step * ty_dtype_size(t.dtype);
+  t.c = (float *)c->data + index * t.m * t.n + left * t.c_column_step;
+  t.n = TY_MIN(p->strip, t.n - left);
+  if (p->gathers) t.a = gathered(&t, rows);
+  p->multiply(&t);
+  ty_finish_area(call, p->is_swapped ? (ty_area){index * p->product.n + left, 0, t.n, t.m}
+                                     : (ty_area){index * t.m, left, t.m, t.n});
+}
+
+static void run_strips(void *arg, int64_t begin, int64_t end, int worker) {
+  const job *j = arg;
+  for (int64_t i = begin; i < end; i++)
+    run_strip(j->call, j->plan, i / j->plan->strips, i % j->plan->strips * j->plan->strip);
+}
+
+void ty_run_thin_product(const ty_call *call, const void *thin) {
+  const plan *p = thin;
+  if (p->batch * p->strips == 1) run_strip(call, p, 0, 0);
+  else ty_parallel(p->threads, p->batch * p->strips, p->grain, run_strips, &(job){call, p});
+}

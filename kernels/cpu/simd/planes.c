@@ -1,0 +1,140 @@
+#include "kernels/cpu/planes.h"
+
+#include "kernels/cpu/simd/widen.h"
+
+// The place among the gathered pixels of the next one in row-major order.
+typedef struct cursor {
+  int64_t at, left; // in its row
+} cursor;
+
+TY_INLINE int64_t next_pixel(cursor *c, const ty_planes *s) {
+  int64_t at = c->at;
+  c->at += s->pixel_step;
+  if (!--c->left) c->left = s->width, c->at += s->row_step - s->width * s->pixel_step;
+  return at;
+}
+
+TY_INLINE void gather_square(float *origin, const float *from, const ty_planes *s, cursor *c,
+                             int planes, int pixels) {
+  vf32 square[LANES_f32];
+  UNROLLED(i, LANES_f32) {
+    const float *own = from + (i < planes ? i : 0) * s->plane_step;
+    square[i] = i >= planes ? (vf32){0} : pixels == LANES_f32 ? load_f32(own) : load_part_f32(own, pixels);
+  }
+  transpose_f32(square);
+  UNROLLED(i, LANES_f32) if (i < pixels) store_f32(origin + next_pixel(c, s), square[i]);
+}
+
+TY_INLINE void scatter_square(float *to, const float *origin, const ty_planes *s, cursor *c,
+                              int planes, int pixels) {
+  vf32 square[LANES_f32];
+  UNROLLED(i, LANES_f32) square[i] = i < pixels ? load_f32(origin + next_pixel(c, s)) : (vf32){0};
+  transpose_f32(square);
+  UNROLLED(i, LANES_f32) {
+    if (i < planes && pixels == LANES_f32) store_f32(to + i * s->plane_step, square[i]);
+    else if (i < planes) store_part_f32(to + i * s->plane_step, square[i], pixels);
+  }
+}
+
+// The last square goes back over pixels that are done, which is quicker than a partial one.
+#define OVER_SQUARES(square, gathered, flat)                                                       \
+  const ty_planes s = *shape;                                                                      \
+  int64_t area = s.height * s.width;                                                               \
+  cursor c = {0, s.width};                                                                         \
+  if (s.count < LANES_f32 || area < LANES_f32) {                                                   \
+    for (int64_t at = 0; at < area; at += LANES_f32)                                               \
+      square(gathered, flat, &s, &c, (int)s.count, (int)TY_MIN(area - at, LANES_f32));             \
+    return;                                                                                        \
+  }                                                                                                \
+  for (int64_t at = 0; at < area; at += LANES_f32) {                                               \
+    if (at + LANES_f32 > area) {                                                                   \
+      at = area - LANES_f32;                                                                       \
+      c = (cursor){at / s.width * s.row_step + at % s.width * s.pixel_step, s.width - at % s.width}; \
+    }                                                                                              \
+    square(gathered, flat, &s, &c, LANES_f32, LANES_f32);                                          \
+  }
+
+static void gather(float *origin, const float *planes, const ty_planes *shape) {
+  OVER_SQUARES(gather_square, origin, planes + at)
+}
+
+static void scatter(float *planes, const float *origin, const ty_planes *shape) {
+  OVER_SQUARES(scatter_square, planes + at, origin)
+}
+
+static ty_planes dense_planes(int64_t count, int64_t height, int64_t width) {
+  return (ty_planes){count, height * width, 1, height * width, height * width * LANES_f32, LANES_f32};
+}
+
+// The part of a window that is inside the image, in floats among the gathered pixels.
+typedef struct reach {
+  int64_t first, count, step;
+} reach;
+
+TY_INLINE reach reach_of(const ty_window *w, int64_t place, int64_t unit) {
+  int64_t start = place * w->stride - w->padding;
+  ty_span taps = ty_span_inside(start, w->dilation, w->taps, w->size);
+  return (reach){(start + taps.begin * w->dilation) * unit, taps.end - taps.begin, w->dilation * unit};
+}
+
+// The first largest element wins, or the last NaN. With `gradient`, that goes to the winner.
+TY_INLINE vf32 take_window(const float *image, reach ys, reach xs, float *sums, const float *gradient) {
+  vf32 largest = splat_f32(-INFINITY);
+  mf32 winner = {0}, tap = {0};
+#pragma GCC unroll 3
+  for (int64_t y = 0; y < ys.count; y++)
+#pragma GCC unroll 3
+    for (int64_t x = 0; x < xs.count; x++, tap += 1) {
+      vf32 value = load_f32(image + ys.first + y * ys.step + xs.first + x * xs.step);
+      mf32 wins = (value > largest) | (value != value);
+      largest = select_f32(wins, value, largest);
+      winner = (wins & tap) | (~wins & winner);
+    }
+  tap = (mf32){0};
+#pragma GCC unroll 3
+  for (int64_t y = 0; y < ys.count && sums; y++)
+#pragma GCC unroll 3
+    for (int64_t x = 0; x < xs.count; x++, tap += 1) {
+      float *to = sums + ys.first + y * ys.step + xs.first + x * xs.step;
+      store_f32(to, load_f32(to) + (vf32)((winner == tap) & (mf32)load_f32(gradient)));
+    }
+  return largest;
+}
+
+// Windows of the usual sizes are unrolled.
+TY_INLINE void take_windows(const ty_pool_planes *p, const float *image, float *pooled, float *sums) {
+  const ty_window down = p->down, across = p->across;
+  for (int64_t y = 0; y < down.places; y++) {
+    reach ys = reach_of(&down, y, across.size * LANES_f32);
+    for (int64_t x = 0; x < across.places; x++, pooled += LANES_f32) {
+      reach xs = reach_of(&across, x, LANES_f32);
+#define SIDE(n) take_window(image, (reach){ys.first, n, ys.step}, (reach){xs.first, n, xs.step}, sums, pooled)
+      vf32 largest = ys.count == 2 && xs.count == 2   ? SIDE(2)
+                     : ys.count == 3 && xs.count == 3 ? SIDE(3)
+                                                      : take_window(image, ys, xs, sums, pooled);
+      if (!sums) store_f32(pooled, largest);
+    }
+  }
+}
+
+static void max_pool(const ty_pool_planes *p) {
+  ty_planes large = dense_planes(p->count, p->down.size, p->across.size),
+            small = dense_planes(p->count, p->down.places, p->across.places);
+  float *image = p->scratch, *pooled = image + large.row_step;
+  gather(image, p->image, &large);
+  take_windows(p, image, pooled, NULL);
+  scatter(p->result, pooled, &small);
+}
+
+static void max_unpool(const ty_pool_planes *p) {
+  ty_planes large = dense_planes(p->count, p->down.size, p->across.size),
+            small = dense_planes(p->count, p->down.places, p->across.places);
+  float *image = p->scratch, *pooled = image + large.row_step, *sums = pooled + small.row_step;
+  gather(image, p->image, &large);
+  gather(pooled, p->pooled, &small);
+  memset(sums, 0, large.row_step * sizeof *sums);
+  take_windows(p, image, pooled, sums);
+  scatter(p->result, sums, &large);
+}
+
+const ty_plane_loops TY_SIMD_NAME(ty_plane_loops) = {LANES_f32, gather, scatter, max_pool, max_unpool};

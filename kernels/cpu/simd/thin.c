@@ -1,0 +1,106 @@
+// Products of a few rows. Their time goes to reading the right operand, so they do not pack it.
+#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/simd/widen.h"
+
+enum { STREAMS = 8, WIDEST = 4 };
+
+// `vectors` of columns from `left` on, over `depth` rows of b from `top` on. With `part`, the one
+// vector has only that many lanes.
+TY_INLINE void stream_strip(const ty_thin_product *p, int64_t top, int64_t depth, int64_t left,
+                            int rows, int vectors, int part, ty_dtype dtype) {
+  const int64_t down = p->a.row_step, along = p->a.column_step, step = p->b.row_step;
+  const float *a = (const float *)p->a.data + top * along;
+  const void *b = advanced(p->b.data, top * step + left, dtype);
+  float *c = p->c + left;
+  vf32 sums[TY_THIN_ROWS][WIDEST];
+  UNROLLED(i, rows) UNROLLED(v, vectors) sums[i][v] = (vf32){0};
+#pragma GCC unroll 4
+  for (; depth > 0; depth--, a += along, b = advanced(b, step, dtype))
+    UNROLLED(v, vectors) {
+      vf32 y = part ? load_part_as_f32(b, part, dtype)
+                    : load_as_f32(advanced(b, v * LANES_f32, dtype), dtype);
+      UNROLLED(i, rows) sums[i][v] = fma_f32(splat_f32(a[i * down]), y, sums[i][v]);
+    }
+  UNROLLED(i, rows) UNROLLED(v, vectors) {
+    float *to = c + i * p->c_row_step + v * LANES_f32;
+    if (top) sums[i][v] += part ? load_part_f32(to, part) : load_f32(to);
+    if (part) store_part_f32(to, sums[i][v], part);
+    else store_f32(to, sums[i][v]);
+}
+}
+
+// b is read a few rows at a time, each in order, which the processor can fetch ahead.
+TY_INLINE void stream_rows(const ty_thin_product *p, int rows, ty_dtype dtype) {
+  const int vectors = rows <= 2 ? WIDEST : WIDEST / 2;
+  const int64_t n = p->n, k = p->k;
+  for (int64_t top = 0; top < k; top += STREAMS) {
+    int64_t depth = TY_MIN(STREAMS, k - top), left = 0;
+    for (; left + vectors * LANES_f32 <= n; left += vectors * LANES_f32)
+      stream_strip(p, top, depth, left, rows, vectors, 0, dtype);
+    for (; vectors > 2 && left + 2 * LANES_f32 <= n; left += 2 * LANES_f32)
+      stream_strip(p, top, depth, left, rows, 2, 0, dtype);
+    for (; left + LANES_f32 <= n; left += LANES_f32) stream_strip(p, top, depth, left, rows, 1, 0, dtype);
+    if (left < n) stream_strip(p, top, depth, left, rows, 1, (int)(n - left), dtype);
+  }
+}
+
+TY_INLINE void stream_as(const ty_thin_product *p, ty_dtype dtype) {
+  switch (p->m) {
+  case 1: stream_rows(p, 1, dtype); break;
+  case 2: stream_rows(p, 2, dtype); break;
+  case 3: stream_rows(p, 3, dtype); break;
+  default: stream_rows(p, 4, dtype);
+  }
+}
+
+// A column for each lane. Past the last column, that one is taken again.
+TY_INLINE vf32 dot_columns(const float *a, const void *b, int64_t step, int columns, int64_t k,
+                           ty_dtype dtype) {
+  vf32 sums[LANES_f32];
+  const void *from[LANES_f32];
+  UNROLLED(j, LANES_f32) sums[j] = (vf32){0}, from[j] = advanced(b, TY_MIN(j, columns - 1) * step, dtype);
+  int64_t at = 0;
+  for (; at + LANES_f32 <= k; at += LANES_f32) {
+    vf32 x = load_f32(a + at);
+    UNROLLED(j, LANES_f32) sums[j] = fma_f32(x, load_as_f32(advanced(from[j], at, dtype), dtype), sums[j]);
+  }
+  if (at < k) {
+    vf32 x = load_part_f32(a + at, (int)(k - at));
+    UNROLLED(j, LANES_f32)
+    sums[j] = fma_f32(x, load_part_as_f32(advanced(from[j], at, dtype), (int)(k - at), dtype), sums[j]);
+  }
+  transpose_f32(sums);
+#pragma GCC unroll 4
+  for (int half = LANES_f32 / 2; half; half /= 2) UNROLLED(j, half) sums[j] += sums[j + half];
+  return sums[0];
+}
+
+TY_INLINE void dot_as(const ty_thin_product *p, ty_dtype dtype) {
+  for (int64_t left = 0; left < p->n; left += LANES_f32) {
+    int columns = (int)TY_MIN(LANES_f32, p->n - left);
+    for (int64_t i = 0; i < p->m; i++) {
+      vf32 sums = dot_columns((const float *)p->a.data + i * p->a.row_step,
+                              advanced(p->b.data, left * p->b.column_step, dtype), p->b.column_step,
+                              columns, p->k, dtype);
+      float *c = p->c + i * p->c_row_step + left * p->c_column_step;
+      if (columns == LANES_f32 && p->c_column_step == 1) store_f32(c, sums);
+      else
+        for (int j = 0; j < columns; j++) c[j * p->c_column_step] = sums[j];
+    }
+  }
+}
+
+#define FOR_EACH_DTYPE(name)                                                                       \
+  __attribute__((noinline)) static void name##_halves(const ty_thin_product *p) {                  \
+    if (p->dtype == TY_BF16) name##_as(p, TY_BF16);                                                \
+    else name##_as(p, TY_F16);                                                                     \
+  }                                                                                                \
+  static void name(const ty_thin_product *p) {                                                     \
+    if (p->dtype == TY_F32) name##_as(p, TY_F32);                                                  \
+    else name##_halves(p);                                                                         \
+  }
+
+FOR_EACH_DTYPE(stream)
+FOR_EACH_DTYPE(dot)
+
+const ty_thin_gemm TY_SIMD_NAME(ty_thin_gemm) = {stream, dot};
