@@ -19,10 +19,21 @@ static bool is_private(const struct stat *status) {
   return status->st_uid == geteuid() && !(status->st_mode & (S_IWGRP | S_IWOTH));
 }
 
+// It may be a symbolic link, but only one of the user's own.
 static bool make_private_folder(const char *path) {
   struct stat status;
   mkdir(path, S_IRWXU);
-  return stat(path, &status) == 0 && S_ISDIR(status.st_mode) && is_private(&status);
+  return lstat(path, &status) == 0 && status.st_uid == geteuid() && stat(path, &status) == 0 &&
+         S_ISDIR(status.st_mode) && is_private(&status);
+}
+
+// Whether nobody else can rename the user's entries. Many systems give each user a group, and let
+// that write.
+static bool keeps_entries(const char *path) {
+  struct stat status;
+  if (stat(path, &status) != 0 || (status.st_uid != geteuid() && status.st_uid != 0)) return false;
+  mode_t strangers = status.st_gid == getegid() ? S_IWOTH : S_IWOTH | S_IWGRP;
+  return !(status.st_mode & strangers) || status.st_mode & S_ISVTX;
 }
 
 // Another user must not be able to write the folder, or to put another in its place.
@@ -32,7 +43,7 @@ void ty_cache_open(ty_cache *cache) {
   char *folder = cache->folder;
   int length = base && *base == '/' ? snprintf(folder, TY_CACHE_FOLDER, "%s%s", base, rest) : 0;
   bool is_safe = length > 0 && length < TY_CACHE_FOLDER - 32;
-  if (is_safe) mkdir(folder, S_IRWXU);
+  if (is_safe) mkdir(folder, S_IRWXU), is_safe = keeps_entries(folder);
   for (int i = 0; i < 2 && is_safe; i++) {
     length += snprintf(folder + length, TY_CACHE_FOLDER - length, i ? "/kernels" : "/tycho");
     is_safe = make_private_folder(folder);

@@ -34,7 +34,13 @@ struct ty_native {
   kernel *first, **end; // all, in the order of asking
   kernel *next;         // the first that is not settled
   ty_native_counts counts;
+  ty_native *older;
 };
+
+static struct {
+  pthread_mutex_t lock;
+  ty_native *newest;
+} living = {PTHREAD_MUTEX_INITIALIZER};
 
 static void reset_threads(ty_native *n) {
   pthread_mutex_init(&n->lock, NULL);
@@ -53,12 +59,38 @@ static void unlock(ty_native *n) { pthread_mutex_unlock(&n->lock); }
 
 ty_native *ty_native_new(void) {
   ty_native *n = ty_alloc_zeroed(1, sizeof *n);
-  if (n) reset_threads(n), n->end = &n->first;
+  if (!n) return NULL;
+  reset_threads(n);
+  n->end = &n->first;
+  pthread_mutex_lock(&living.lock);
+  n->older = living.newest, living.newest = n;
+  pthread_mutex_unlock(&living.lock);
   return n;
+}
+
+static void forget(const ty_native *n) {
+  pthread_mutex_lock(&living.lock);
+  ty_native **link = &living.newest;
+  while (*link != n) link = &(*link)->older;
+  *link = n->older;
+  pthread_mutex_unlock(&living.lock);
+}
+
+// os.exit closes no state. The compiler would outlive the process, and its folder would stay.
+__attribute__((destructor)) static void stop_all(void) {
+  if (pthread_mutex_trylock(&living.lock)) return;
+  for (ty_native *n = living.newest; n; n = n->older) {
+    atomic_store(&n->stopping, true);
+    lock(n);
+    while (n->is_working) pthread_cond_wait(&n->settled, &n->lock);
+    unlock(n);
+  }
+  pthread_mutex_unlock(&living.lock);
 }
 
 void ty_native_free(ty_native *n) {
   if (!n) return;
+  forget(n);
   atomic_store(&n->stopping, true);
   if (n->must_join && n->process == getpid()) pthread_join(n->thread, NULL);
   for (kernel *k = n->first, *next; k; k = next) {
@@ -149,6 +181,7 @@ static void *work(void *native) {
     pthread_cond_broadcast(&n->settled);
   }
   n->is_working = false;
+  pthread_cond_broadcast(&n->settled);
   unlock(n);
   return NULL;
 }

@@ -9,7 +9,7 @@ local rules = {}
 
 local MOST_ARGUMENTS = 8
 local TYPES = {}
-for _, dtype in ipairs { "f32", "i64", "bool" } do
+for _, dtype in ipairs { "f32", "i64", "bool", "f16" } do
   for _, rank in ipairs(dtype == "f32" and { 2, 1, 3, 4, 0, 5 } or { 2, 1 }) do
     TYPES[#TYPES + 1] = { dtype = dtype, rank = rank }
   end

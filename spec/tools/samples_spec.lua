@@ -37,6 +37,23 @@ describe("samples/errors.lua", function()
   end)
 end)
 
+describe("samples/compiler_tour.lua", function()
+  it("prints its program at each stage, and gets the same loss from all", function()
+    local output, status = files.run(tycho .. " samples/compiler_tour.lua")
+    local stages, losses = {}, {}
+    for text, loss in output:gmatch "== [^\n]*\n(program {.-\n})\nloss (%S+)" do
+      stages[#stages + 1], losses[loss] = text, true
+    end
+    assert.equal(5, #stages)
+    for i, change in ipairs { "= softplus%(", "= gelu%(", "= fused%(", "<cpu, f32>" } do
+      assert.is_not.matches(change, stages[i])
+      assert.matches(change, stages[i + 1])
+    end
+    assert.is_nil(next(losses, (next(losses))))
+    assert.equal(0, status)
+  end)
+end)
+
 describe("samples/fashion_mlp.lua", function()
   local command = tycho .. " samples/fashion_mlp.lua "
 

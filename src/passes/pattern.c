@@ -7,7 +7,7 @@
 #include "src/passes/passes.h"
 
 // A search backtracks over commutative ops and alternatives; this bounds a hopeless one.
-enum { MOST_STEPS = 100000, LONGEST_WORD = 40 };
+enum { MOST_STEPS = 100000 };
 
 typedef struct node {
   const char *op;       // NULL for a value or a number
@@ -45,8 +45,8 @@ static ty_status read_name(parser *p, const char *word, node *n) {
   if (strcmp(word, "_") == 0 || (n->name = find_name(p->pattern, word))) return TY_OK;
   if (p->pattern->n_names == TY_MOST_NAMES) return TY_INVALID("the pattern is too large");
   n->name = ++p->pattern->n_names;
-  return (p->pattern->names[n->name - 1] = ty_arena_string(p->arena, word)) ? TY_OK
-                                                                            : ty_out_of_memory();
+  p->pattern->names[n->name - 1] = word;
+  return TY_OK;
 }
 
 // By hand, since strtod goes by the locale.
@@ -61,7 +61,7 @@ static double read_number(const char *word) {
 static ty_status read_choice(parser *p, const node **choice);
 
 static ty_status read_operands(parser *p, const char *word, node *n) {
-  if (!(n->op = ty_arena_string(p->arena, word))) return ty_out_of_memory();
+  n->op = word;
   n->def = ty_op_find(word);
   if (skip(p, ')')) return TY_OK;
   const node **link = &n->first;
@@ -73,10 +73,11 @@ static ty_status read_operands(parser *p, const char *word, node *n) {
 }
 
 static ty_status read_term(parser *p, node *n) {
-  char word[LONGEST_WORD + 1] = "";
   n->is_rough = skip(p, '~');
   size_t length = strcspn(p->at, " (),=|");
-  if (!length || length > LONGEST_WORD) return TY_INVALID("a pattern cannot hold '%s'", p->at);
+  if (!length) return TY_INVALID("a pattern cannot hold '%s'", p->at);
+  char *word = TY_NEW(p->arena, char, length + 1);
+  if (!word) return ty_out_of_memory();
   memcpy(word, p->at, length);
   p->at += length;
   if ((n->is_number = *word == '-' || isdigit((unsigned char)*word))) n->number = read_number(word);

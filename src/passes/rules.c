@@ -67,9 +67,9 @@ static ty_status check_new_ops(const sweep *s) {
   for (const ty_op *op = first_made(s); op != s->match.root; op = op->next)
     if (op->n_blocks || op->def->traits & (TY_EFFECT | TY_DRAWS) || ty_op_is(op, "variable") ||
         ty_op_is(op, "input"))
-      return TY_INVALID("a rule may only compute from its arguments and from constants, but this "
+      return ty_hint(TY_INVALID("a rule may only compute from its arguments and from constants, but this "
                         "one uses '%s'",
-                        op->def->name);
+                        op->def->name), "make each variable or random tensor a parameter of match");
   return TY_OK;
 }
 
@@ -122,11 +122,33 @@ static bool accept(ty_match *m) {
   return s->result || s->status;
 }
 
+static bool note_origin(ty_map *known, const ty_origin *origin) {
+  return ty_map_set(known, origin->op_id, (void *)origin);
+}
+
+// All that a rewrite makes has the root's origins, so when those ops are rewritten in their turn
+// the lists overlap. Joined blindly, they would double each time.
+static ty_status inherit_origins(ty_op *heir, const ty_op *op) {
+  if (!heir->origin.next) return ty_op_merge_origin(heir, op);
+  ty_map known = {0};
+  ty_status status = TY_OK;
+  for (const ty_origin *own = &heir->origin; own && !status; own = own->next)
+    if (!note_origin(&known, own)) status = ty_out_of_memory();
+  for (const ty_origin *other = &op->origin; other && !status; other = other->next) {
+    if (ty_map_get(&known, other->op_id)) continue;
+    ty_op single = {.origin = *other};
+    single.origin.next = NULL;
+    status = note_origin(&known, other) ? ty_op_merge_origin(heir, &single) : ty_out_of_memory();
+  }
+  ty_map_free(&known);
+  return status;
+}
+
 // Erases an op, and whatever was there for it alone. `heir`, if there is one, takes their origins.
 static ty_status erase_upwards(sweep *s, ty_op *op, ty_op *heir) {
   for (; op; op = s->doomed.count ? TY_VEC_POP(&s->doomed) : NULL) {
     if (!op->out[0]->block || !ty_is_dead(op)) continue;
-    if (heir && op->n_in) TY_TRY(ty_op_merge_origin(heir, op));
+    if (heir && op->n_in) TY_TRY(inherit_origins(heir, op));
     for (int i = 0; i < op->n_in; i++)
       if (op->in[i]->def && !TY_VEC_PUSH(&s->doomed, op->in[i]->def)) return ty_out_of_memory();
     ty_op_erase(op);
@@ -221,7 +243,7 @@ static struct {
   entry entries[MOST_BUILT_IN];
   size_t count;
   ty_status status;
-  _Alignas(16) char storage[64 << 10];
+  _Alignas(16) char storage[128 << 10];
 } built_in;
 
 static void load_built_in(void) {

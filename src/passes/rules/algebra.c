@@ -7,6 +7,7 @@
 static bool is_whole(const ty_match *m) { return !ty_is_float(ty_dtype_of(ROOT)); }
 static bool is_sure(const ty_match *m) { return !ty_may_fail(m->root); }
 static bool is_real(const ty_match *m) { return !is_whole(m) && is_sure(m); }
+static bool is_signed(const ty_match *m) { return ty_dtype_of(ROOT) != TY_U8; }
 
 static bool has_exact_inverse(const ty_match *m) {
   double divisor;
@@ -72,7 +73,7 @@ const ty_rule_family ty_algebra_rules = {
                     {"adding the negated", "add(x, neg(y))", is_sure, .rewrite = difference},
                     {"taking the negated", "sub(x, neg(y))", is_sure, .rewrite = sum},
                     {"both negated", "mul(neg(x), neg(y))", is_sure, .rewrite = product},
-                    {"sign under abs", "abs(neg(x))", .rewrite = absolute},
+                    {"sign under abs", "abs(neg(x))", is_signed, .rewrite = absolute},
                     {"idempotent", "abs(x=abs())|relu(x=relu())|floor(x=floor())|round(x=round())",
                      .rewrite = just_x},
                     {"power of two", "div(x, c)", has_exact_inverse, .rewrite = times_inverse},

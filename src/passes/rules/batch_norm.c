@@ -12,47 +12,58 @@ static bool is_steady(const ty_value *x, int depth) {
   return true;
 }
 
-static bool is_by_channel(const ty_value *x, int64_t channels) {
+// Whether `x` has a steady number for each channel of the convolution, and broadcasts so.
+static bool is_by_channel(const ty_match *m, const ty_value *x) {
   enum { DEPTH = 6 };
-  const ty_type *type = ty_type_of(x);
-  if (type->rank < 3 || type->shape[type->rank - 3] != channels) return false;
-  return ty_numel(type) == channels && is_steady(x, DEPTH);
+  const ty_type *type = ty_type_of(x), *y = ty_type_of(V(y));
+  const ty_type *used = V(flat) ? ty_type_of(V(flat)) : y;
+  int axis = type->rank - used->rank + 1;
+  if (used->rank < 2 || used->shape[0] != y->shape[0] || used->shape[1] != y->shape[1] ||
+      axis < 0 || axis > 1 || type->shape[axis] != y->shape[1])
+    return false;
+  return y->shape[1] > 0 && ty_numel(type) == y->shape[1] && is_steady(x, DEPTH);
 }
 
 static bool normalises_channels(const ty_match *m) {
-  const ty_type *weight = ty_type_of(V(w));
-  int64_t channels = weight->shape[0];
-  return ty_rank_of(ROOT) == 4 && ty_type_is_static(weight) && is_steady(V(w), 2) &&
-         is_by_channel(V(mean), channels) && is_by_channel(V(scale), channels) &&
-         (!V(bias) || is_by_channel(V(bias), channels));
+  return ty_type_is_static(ty_type_of(V(w))) && is_steady(V(w), 2) && is_by_channel(m, V(mean)) &&
+         is_by_channel(m, V(scale)) && (!V(bias) || is_by_channel(m, V(bias)));
+}
+
+// The op of `old` on other operands, with its origin, and its type with the same symbols.
+static ty_value *remake(ty_builder *b, const ty_value *old, ty_value *first, ty_value *second) {
+  const ty_op *op = old->def;
+  ty_value *in[TY_MAX_RANK + 1] = {first};
+  for (int i = 1; i < op->n_in; i++) in[i] = i == 1 && second ? second : op->in[i];
+  ty_origin own = b->origin;
+  b->origin = op->origin;
+  ty_value *made = ty_emit(b, &(ty_args){op->def, in, op->n_in, op->attrs});
+  b->origin = own;
+  if (made) made->tensor.type = *ty_type_of(old);
+  return made;
 }
 
 REWRITE(scale_weight) {
-  const ty_op *conv = V(y)->def;
   ty_sizes by_filter = {4, {ty_size(b, V(w), 0), INT(1), INT(1), INT(1)}};
   ty_value *shift = MUL(V(bias) ? SUB(V(bias), V(mean)) : NEG(V(mean)), V(scale));
-  ty_value *in[] = {V(x), MUL(V(w), ty_reshape(b, V(scale), by_filter))};
-  ty_origin own = b->origin;
-  b->origin = conv->origin;
-  ty_value *y = ty_emit(b, &(ty_args){conv->def, in, 2, conv->attrs});
-  b->origin = own;
-  if (y) y->tensor.type = *ty_type_of(V(y)); // with its symbols
-  return ADD(y, shift);
+  ty_value *y = remake(b, V(y), V(x), MUL(V(w), ty_reshape(b, V(scale), by_filter)));
+  return ADD(V(flat) ? remake(b, V(flat), y, NULL) : y, shift);
 }
 
 static bool shifts_channels(const ty_match *m) {
-  int64_t channels = ty_type_of(V(y))->shape[1];
-  return channels > 0 && is_by_channel(V(first), channels) && is_by_channel(V(second), channels);
+  return is_by_channel(m, V(first)) && is_by_channel(m, V(second));
 }
 
-GIVES(one_shift, ADD(V(y), ADD(V(first), V(second))))
+GIVES(one_shift, ADD(V(flat) ? V(flat) : V(y), ADD(V(first), V(second))))
+
+// A convolution in one dimension is one in two, reshaped.
+#define CONVOLVED "y=convolve(x, w)|flat=reshape(y=convolve(x, w))"
 
 const ty_rule_family ty_batch_norm_rules = {
     TY_BATCH_NORM,
     (const ty_rule[]){
-        {"batch norm", "mul(sub(y=convolve(x, w)|add(y=convolve(x, w), bias), mean), scale)",
+        {"batch norm", "mul(sub(" CONVOLVED "|add(" CONVOLVED ", bias), mean), scale)",
          normalises_channels, scale_weight, .is_exclusive = true},
-        {"two biases", "add(add(y=convolve(), first), second)", shifts_channels, one_shift,
+        {"two biases", "add(add(" CONVOLVED ", first), second)", shifts_channels, one_shift,
          .is_exclusive = true},
         {0},
     }};

@@ -1,42 +1,69 @@
 // Finding softmax, layer norm, GELU and attention where they are spelt out.
 #include "src/passes/rules.h"
 
-// The one axis that a reduction takes and keeps, or -1.
-static int kept_axis(const ty_value *reduced) {
+// The one axis that a reduction takes, or -1. The result must broadcast back along that axis:
+// because it was kept, or was the first, or is put back in `reshaped`, which may be NULL.
+static int kept_axis(const ty_value *reduced, const ty_value *reshaped) {
   int64_t axes = reduced->def->attrs[0].i;
-  return reduced->def->attrs[1].i && __builtin_popcountll(axes) == 1 ? __builtin_ctzll(axes) : -1;
+  const ty_type *whole = ty_type_of(reduced->def->in[0]);
+  const ty_type *part = ty_type_of(reshaped ? reshaped : reduced);
+  if (__builtin_popcountll(axes) != 1 || part->rank > whole->rank) return -1;
+  for (int axis = 0, own = part->rank - whole->rank; axis < whole->rank; axis++, own++)
+    if ((own < 0 ? 1 : part->shape[own]) != (axes >> axis & 1 ? 1 : whole->shape[axis])) return -1;
+  return __builtin_ctzll(axes);
 }
+
+static int softmax_axis(const ty_match *m) { return kept_axis(V(total), V(totals)); }
 
 static bool is_softmax(const ty_match *m) {
-  return kept_axis(V(total)) >= 0 && (!V(top) || kept_axis(V(top)) == kept_axis(V(total)));
+  return softmax_axis(m) >= 0 && (!V(top) || kept_axis(V(top), V(tops)) == softmax_axis(m));
 }
 
-GIVES(softmax, APPLY("softmax", (V(x)), {.i = kept_axis(V(total))}))
+GIVES(softmax, APPLY("softmax", (V(x)), {.i = softmax_axis(m)}))
+
+static bool is_scalar(const ty_value *x, double wanted) {
+  double number;
+  return !ty_rank_of(x) && ty_uniform_number(x, &number) && number == wanted;
+}
+
+// `var` takes its correction from a size that is known only at run time, and keeps that above 0.
+static bool is_count(const ty_value *count, int64_t size) {
+  const ty_op *op = count->def;
+  if (ty_op_is(op, "cast") && ty_type_of(op->in[0])->dtype == TY_I64)
+    return ty_is_float(ty_type_of(count)->dtype) && is_count(op->in[0], size);
+  if (ty_op_is(op, "relu") || (ty_op_is(op, "sub") && !ty_rank_of(count) && is_scalar(op->in[1], 0)))
+    return is_count(op->in[0], size);
+  return size >= 0 ? is_scalar(count, (double)size) : ty_type_of(count)->holds == size;
+}
 
 static bool is_mean_of_row(const ty_value *sum, const ty_value *count, const ty_type *x) {
-  double number;
-  return kept_axis(sum) == x->rank - 1 && !ty_rank_of(count) && ty_uniform_number(count, &number) &&
-         number == (double)x->shape[x->rank - 1];
+  int axis = kept_axis(sum, NULL);
+  return axis >= 0 && axis == x->rank - 1 && is_count(count, x->shape[axis]);
+}
+
+// A weight or a bias.
+static bool is_row_of(const ty_value *part, const ty_value *x) {
+  return ty_rank_of(part) == 1 &&
+         ty_type_of(part)->shape[0] == ty_type_of(x)->shape[ty_rank_of(x) - 1];
 }
 
 static bool is_layer_norm(const ty_match *m) {
   double eps;
   const ty_type *x = ty_type_of(V(x));
   return is_mean_of_row(V(total), V(n), x) && is_mean_of_row(V(squares), V(count), x) &&
-         !ty_rank_of(V(eps)) && ty_uniform_number(V(eps), &eps);
+         !ty_rank_of(V(eps)) && ty_uniform_number(V(eps), &eps) &&
+         (!V(weight) || is_row_of(V(weight), V(x)));
 }
 
 REWRITE(layer_norm) {
   ty_attr eps = {.f = 0};
   ty_uniform_number(V(eps), &eps.f);
-  return EMIT("layer_norm", (V(x)), eps);
+  return V(weight) ? EMIT("layer_norm", (V(x), V(weight)), eps) : EMIT("layer_norm", (V(x)), eps);
 }
 
 // A weight comes first, and a bias second.
 static bool extends_norm(const ty_match *m) {
-  const ty_type *x = ty_type_of(V(norm)), *part = ty_type_of(V(part));
-  return V(norm)->def->n_in == (ty_op_is(m->root, "mul") ? 1 : 2) && part->rank == 1 &&
-         part->shape[0] == x->shape[x->rank - 1];
+  return V(norm)->def->n_in == (ty_op_is(m->root, "mul") ? 1 : 2) && is_row_of(V(part), V(norm));
 }
 
 REWRITE(extended_norm) {
@@ -66,15 +93,22 @@ REWRITE(attention) {
   return APPLY("attention", (V(q), k, V(v), NUM(V(over) ? 1 / scale : scale), mask), {.i = false});
 }
 
-#define POWERS "e=exp(sub(x, top=max(x)|detach(top=max(x))))|e=exp(x)"
+#define TOPS "top=max(x)|tops=reshape(top=max(x))"
+#define POWERS "e=exp(sub(x, " TOPS "|detach(" TOPS ")))|e=exp(x)"
+#define TOTALS "total=sum(e)|totals=reshape(total=sum(e))"
 #define CENTRED "c=sub(x, div(total=sum(x), n))"
 #define SPREAD "add(div(squares=sum(mul(c, c)), count), eps)"
+#define SCALED_ROW CENTRED "|mul(" CENTRED ", weight)"
+#define TIMES_ROOT "mul(" SCALED_ROW ", rsqrt(" SPREAD ")|pow(" SPREAD ", -0.5))"
+#define OVER_ROOT "div(" SCALED_ROW ", sqrt(" SPREAD ")|pow(" SPREAD ", 0.5))"
 #define HALF(x) "mul(" x ", 0.5)|div(" x ", 2)"
 #define GELU(step)                                                                                 \
   "mul(" HALF("x") ", " step ")|" HALF("mul(x, " step ")") "|mul(x, " HALF(step) ")"
 #define BY_ERF "add(1, erf(mul(x, ~0.70710678119)|div(x, ~1.41421356237)))"
 #define CUBIC "mul(mul(mul(x, x), x)|pow(x, 3), ~0.044715)|mul(mul(mul(x, ~0.044715), x), x)"
-#define BY_TANH "add(1, tanh(mul(add(x, " CUBIC "), ~0.7978845608)))"
+#define QUADRATIC "add(1, mul(mul(x, ~0.044715), x)|mul(mul(x, x), ~0.044715))"
+#define FACTORED "mul(mul(x, ~0.7978845608), " QUADRATIC ")"
+#define BY_TANH "add(1, tanh(mul(add(x, " CUBIC "), ~0.7978845608)|" FACTORED "))"
 #define SCALED                                                                                     \
   "mul(scores=matmul(q, kt), times)|div(scores=matmul(q, kt), over)|scores=matmul(q, kt)"
 #define MASKED "where(mask, " SCALED ", -inf)|where(hidden, -inf, " SCALED ")|" SCALED
@@ -82,8 +116,8 @@ REWRITE(attention) {
 const ty_rule_family ty_recognition_rules = {
     TY_RECOGNIZE,
     (const ty_rule[]){
-        {"softmax", "div(" POWERS ", total=sum(e))", is_softmax, softmax, .is_exclusive = true},
-        {"layer norm", "mul(" CENTRED ", rsqrt(" SPREAD "))|div(" CENTRED ", sqrt(" SPREAD "))",
+        {"softmax", "div(" POWERS ", " TOTALS ")", is_softmax, softmax, .is_exclusive = true},
+        {"layer norm", TIMES_ROOT "|" OVER_ROOT,
          is_layer_norm, layer_norm, .is_exclusive = true},
         {"scaled layer norm", "mul(norm=layer_norm(), part)|add(norm=layer_norm(), part)",
          extends_norm, extended_norm, .is_exclusive = true},
