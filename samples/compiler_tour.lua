@@ -30,7 +30,8 @@ end
 local BUILT_IN = { "dead_code", "fold", "merge", "recognize", "algebra", "views", "fuse" }
 
 show("as it was built", built)
-local own = show("after a rule of our own", built:optimize { rules = { stable }, without = BUILT_IN })
+local own =
+  show("after a rule of our own", built:optimize { rules = { stable }, without = BUILT_IN })
 local simple = show("after the built-in rewrites", own:optimize { without = { "fuse" } })
 local fused = show("after fusion", simple:optimize())
 show("after lowering, with a kernel for each op", fused:lower())

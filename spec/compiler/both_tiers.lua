@@ -6,9 +6,7 @@ local UNARY = "neg abs sign relu floor ceil round sqrt rsqrt exp tanh erf sigmoi
 local BINARY = "add sub mul div idiv minimum maximum lt le gt ge eq ne"
 local EDGES = { 0, -0.0, 1, -1, 0.5, 2.5, -1.5, 88.7, -104, 1e-40, 3e38, 1 / 0, -1 / 0, 0 / 0 }
 
-local function slope(fn, x)
-  return ty.gradients(fn(x):sum(), x)
-end
+local function slope(fn, x) return ty.gradients(fn(x):sum(), x) end
 
 -- A group has at most eight outputs, so these make several.
 local function formulas(outputs, x, y)
@@ -48,7 +46,8 @@ end
 ty.seed(1)
 local edges = ty.tensor(EDGES, "f64")
 local x = ty.concat({ edges:tile { #EDGES }, ty.randn({ 40003 }, "f64") * 3 }, 1)
-local y = ty.concat({ edges:tile({ #EDGES, 1 }):transpose():flatten(), ty.randn({ 40003 }, "f64") }, 1)
+local y =
+  ty.concat({ edges:tile({ #EDGES, 1 }):transpose():flatten(), ty.randn({ 40003 }, "f64") }, 1)
 local half = ty.randn({ 77 }):to "bf16"
 local matrix, row, column = ty.randn { 301, 67 }, ty.randn { 67 }, ty.randn { 301, 1 }
 local inputs = { x:to "f32", y:to "f32", x, y, half, half:gt(0), matrix, row, column }

@@ -22,24 +22,52 @@ end
 
 -- Each takes a matrix, a row and a column.
 local KINDS = {
-  { "a chain with broadcasts", "fused { mul add relu sub }", function(x, row, column)
-    return (x * row + column):relu() - x
-  end },
-  { "casts and masks", "fused { gt cast cast mul where }", function(x, row)
-    local mask = x:gt(row)
-    return ty.where(mask, mask:to "f64" * x:to "f64", 2)
-  end },
-  { "several outputs", "fused { add mul sub }", function(x, row)
-    local y = x + row
-    return y, y * y, x - row
-  end },
-  { "a sum of rows with its producer", "fused { mul sum }", function(x, row) return (x * row):sum(2) end },
-  { "a sum of columns with its producer", "fused { mul sum }", function(x, _, column) return (x * column):sum(1) end },
-  { "a sum of everything with its producer", "fused { mul sum }", function(x) return (x * x):sum() end },
-  { "a reduction with its consumers", "fused { mul sum add sqrt div }", function(x)
-    return x / ((x * x):sum(2, KEEP) + 1):sqrt()
-  end },
-  { "two reductions of one tensor", "fused { abs sum mul sum }", function(x) return x:abs():sum(2), (x * x):sum(2) end },
+  {
+    "a chain with broadcasts",
+    "fused { mul add relu sub }",
+    function(x, row, column) return (x * row + column):relu() - x end,
+  },
+  {
+    "casts and masks",
+    "fused { gt cast cast mul where }",
+    function(x, row)
+      local mask = x:gt(row)
+      return ty.where(mask, mask:to "f64" * x:to "f64", 2)
+    end,
+  },
+  {
+    "several outputs",
+    "fused { add mul sub }",
+    function(x, row)
+      local y = x + row
+      return y, y * y, x - row
+    end,
+  },
+  {
+    "a sum of rows with its producer",
+    "fused { mul sum }",
+    function(x, row) return (x * row):sum(2) end,
+  },
+  {
+    "a sum of columns with its producer",
+    "fused { mul sum }",
+    function(x, _, column) return (x * column):sum(1) end,
+  },
+  {
+    "a sum of everything with its producer",
+    "fused { mul sum }",
+    function(x) return (x * x):sum() end,
+  },
+  {
+    "a reduction with its consumers",
+    "fused { mul sum add sqrt div }",
+    function(x) return x / ((x * x):sum(2, KEEP) + 1):sqrt() end,
+  },
+  {
+    "two reductions of one tensor",
+    "fused { abs sum mul sum }",
+    function(x) return x:abs():sum(2), (x * x):sum(2) end,
+  },
 }
 
 local function operands(rows, columns, dtype)
@@ -62,7 +90,15 @@ describe("fusion", function()
       end)
 
       it("is right at odd, empty and very long sizes", function()
-        for _, size in ipairs { { 1, 1 }, { 3, 17 }, { 0, 5 }, { 5, 0 }, { 2, 70001 }, { 20011, 3 }, { 301, 129 } } do
+        for _, size in ipairs {
+          { 1, 1 },
+          { 3, 17 },
+          { 0, 5 },
+          { 5, 0 },
+          { 2, 70001 },
+          { 20011, 3 },
+          { 301, 129 },
+        } do
           agrees(fn, operands(size[1], size[2], "f32"))
           agrees(fn, operands(size[1], size[2], "f32"), true)
         end
@@ -72,7 +108,14 @@ describe("fusion", function()
         for _, dtype in ipairs { "f64", "f16", "bf16", "i8", "u8", "i32", "i64" } do
           local inputs = operands(9, 35, dtype)
           agrees(fn, inputs)
-          agrees(fn, { values.strided(inputs[1]), inputs[2]:flip(1), inputs[3][{ { 1, 1 }, {} }]:expand { 9, 1 } })
+          agrees(
+            fn,
+            {
+              values.strided(inputs[1]),
+              inputs[2]:flip(1),
+              inputs[3][{ { 1, 1 }, {} }]:expand { 9, 1 },
+            }
+          )
         end
       end)
 
@@ -102,7 +145,11 @@ describe("fusion", function()
     for _, size in ipairs { { 5, 7, 3 }, { 1, 64, 130 }, { 133, 70, 65 }, { 4, 0, 3 }, { 0, 2, 3 } } do
       for _, dtype in ipairs { "f32", "f64" } do
         local m, k, n = table.unpack(size)
-        local inputs = { ty.randn({ m, k }, dtype), ty.randn({ n, k }, dtype):transpose(), ty.randn({ n }, dtype) }
+        local inputs = {
+          ty.randn({ m, k }, dtype),
+          ty.randn({ n, k }, dtype):transpose(),
+          ty.randn({ n }, dtype),
+        }
         assert.equal("fused { matmul add gelu }", outline(support.program(fn, inputs)))
         agrees(fn, inputs)
         agrees(fn, inputs, true)
@@ -112,7 +159,8 @@ describe("fusion", function()
 
   it("makes an epilogue of what follows a convolution", function()
     local function fn(x, w, b) return (x:conv2d(w, b, { padding = 1 }) + x):relu() end
-    local inputs = { values.strided(ty.randn { 2, 3, 9, 11 }), ty.randn { 3, 3, 3, 3 }, ty.randn { 3 } }
+    local inputs =
+      { values.strided(ty.randn { 2, 3, 9, 11 }), ty.randn { 3, 3, 3, 3 }, ty.randn { 3 } }
     assert.equal("reshape fused { convolve add add relu }", outline(support.program(fn, inputs)))
     agrees(fn, inputs)
     agrees(fn, inputs, true)
@@ -122,7 +170,10 @@ describe("fusion", function()
     local function fn(x, row)
       return (ty.scan(function(h, step) return (h * row + step):tanh() end, row, x))
     end
-    assert.matches("while .*fused { mul add tanh }", outline(support.program(fn, operands(5, 7, "f32"))))
+    assert.matches(
+      "while .*fused { mul add tanh }",
+      outline(support.program(fn, operands(5, 7, "f32")))
+    )
     agrees(fn, operands(5, 7, "f32"))
     agrees(fn, operands(5, 7, "f32"), true)
   end)
@@ -133,7 +184,10 @@ describe("fusion", function()
       return grads[1], grads[2]
     end
     local inputs = operands(33, 19, "f64")
-    assert.matches("^fused { mul add tanh [^{}]*sum_to[^{}]*sum_to }$", outline(support.program(fn, inputs)))
+    assert.matches(
+      "^fused { mul add tanh [^{}]*sum_to[^{}]*sum_to }$",
+      outline(support.program(fn, inputs))
+    )
     agrees(fn, inputs)
     agrees(fn, inputs, true)
   end)
@@ -155,7 +209,10 @@ describe("fusion", function()
       local y = (x + 1):abs()
       return (y:cumsum(2) * y):sqrt()
     end
-    assert.equal("fused { add abs } cumsum fused { mul sqrt }", outline(support.program(fn, operands(3, 4, "f32"))))
+    assert.equal(
+      "fused { add abs } cumsum fused { mul sqrt }",
+      outline(support.program(fn, operands(3, 4, "f32")))
+    )
   end)
 
   it("names the one op of a group that fails, and runs again", function()

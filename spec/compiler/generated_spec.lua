@@ -24,7 +24,9 @@ local function sandbox()
 end
 
 local function run(folder, command)
-  return (folder:run('export XDG_CACHE_HOME="$PWD/cache" TMPDIR="$PWD/tmp" && ' .. (command or RUN)))
+  return (
+    folder:run('export XDG_CACHE_HOME="$PWD/cache" TMPDIR="$PWD/tmp" && ' .. (command or RUN))
+  )
 end
 
 local function with_compiler(folder, script)
@@ -34,15 +36,20 @@ local function with_compiler(folder, script)
 end
 
 describe("generated code", function()
-  it("has the interpreter's bits, for every formula, instruction set and number of threads", function()
-    local folder <close> = sandbox()
-    local command = "XDG_CACHE_HOME=%s/cache lua5.4 spec/compiler/both_tiers.lua"
-    assert.equal("same\n", (files.run(command:format(files.quote(folder.path)))))
-  end)
+  it(
+    "has the interpreter's bits, for every formula, instruction set and number of threads",
+    function()
+      local folder <close> = sandbox()
+      local command = "XDG_CACHE_HOME=%s/cache lua5.4 spec/compiler/both_tiers.lua"
+      assert.equal("same\n", (files.run(command:format(files.quote(folder.path)))))
+    end
+  )
 
   it("is built in the background once a kernel is hot, and not before", function()
     local folder <close> = sandbox()
-    folder:write("hot.lua", [[
+    folder:write(
+      "hot.lua",
+      [[
       local ty = require "tycho"
       local prog = ty.program(function() return (ty.data("x", { "n" }) * 3 + 1):abs() end)
       local x = ty.rand { 1 << 18 }
@@ -50,7 +57,8 @@ describe("generated code", function()
       repeat
         assert(prog:run { x = x } == wanted)
       until ty.info().native.built + ty.info().native.failed > 0
-      print(ty.info().native.built, prog:run { x = x } == wanted)]])
+      print(ty.info().native.built, prog:run { x = x } == wanted)]]
+    )
     assert.equal("6 0 0 0", run(folder, files.tycho .. " secret.lua"))
     assert.equal("", run(folder, "ls cache"))
     assert.equal("1\ttrue\n", run(folder, "timeout 100 " .. files.tycho .. " hot.lua"))
@@ -95,7 +103,8 @@ describe("the compiler", function()
         repeat prog:run { x = x } until io.open "pid"
         io.write "done "
       ]] .. ending)
-      local command = "rm -f pid; %s timeout 50 %s hot.lua; echo $?; ! kill $(cat pid) 2>/dev/null || echo alive"
+      local command =
+        "rm -f pid; %s timeout 50 %s hot.lua; echo $?; ! kill $(cat pid) 2>/dev/null || echo alive"
       assert.equal("done 0\n", run(folder, command:format(hanging, files.tycho)))
       assert.equal("", run(folder, "find cache/tycho/kernels tmp -mindepth 1"))
     end
@@ -117,7 +126,10 @@ describe("the cache of kernels", function()
   teardown(function() warm:run 'chmod -R u+rwx cache; rm -rf "$PWD"' end)
 
   it("is private, and serves the next process without a compiler", function()
-    assert.equal("700\n700\n700\n", run(warm, "stat -c %a cache/tycho " .. KERNELS .. " " .. KERNELS .. "/*"))
+    assert.equal(
+      "700\n700\n700\n",
+      run(warm, "stat -c %a cache/tycho " .. KERNELS .. " " .. KERNELS .. "/*")
+    )
     assert.equal(CACHED, run(warm, "PATH=/absent " .. RUN))
   end)
 

@@ -7,7 +7,9 @@ local prog = ty.program(function() return (ty.data("x", { 2 }) * 1):exp() + 1 en
 io.write(prog:run({ x = { 0, 0 } }):sum():item())]]
 
 local function run(level, redirection)
-  return files.run(("TYCHO_LOG=%s %s -e %s %s"):format(level, files.tycho, SCRIPT, redirection or ""))
+  return files.run(
+    ("TYCHO_LOG=%s %s -e %s %s"):format(level, files.tycho, SCRIPT, redirection or "")
+  )
 end
 
 local function count(text, pattern) return select(2, text:gsub(pattern, "")) end

@@ -76,7 +76,8 @@ describe("algebra", function()
   becomes("cast cast", "i32", "0", "%4 = cast(%1) dtype=i8 %9 = cast(%4) dtype=i32")
 
   it("keeps a product with ones that broadcasts", function()
-    local prog = parse "%x = input() : f32[3] %2 = constant() value=1 : f32[2, 3] %3 = mul(%x, %2) yield(%3)"
+    local prog =
+      parse "%x = input() : f32[3] %2 = constant() value=1 : f32[2, 3] %3 = mul(%x, %2) yield(%3)"
     assert.same({ { 1, 2, 3 }, { 1, 2, 3 } }, prog:run({ x = { 1, 2, 3 } }):totable())
   end)
 
@@ -114,7 +115,10 @@ describe("folding of views", function()
 
   becomes("permute", "%9 = permute(%x)" .. SWAP)
   becomes("matmul permute", "%2 = matmul(%x, %x) %9 = permute(%2) axes=[2, 1, 3]")
-  becomes("matmul permute add", "%2 = matmul(%x, %x) %3 = permute(%2)" .. SWAP .. "%9 = add(%2, %3)")
+  becomes(
+    "matmul permute add",
+    "%2 = matmul(%x, %x) %3 = permute(%2)" .. SWAP .. "%9 = add(%2, %3)"
+  )
 
   it("keeps a reshape that may fail, so that it fails at its own line", function()
     local prog = parse [[%x = input() : f32[n]
@@ -166,7 +170,10 @@ describe("folding of constants", function()
   end)
 
   it("takes a part straight from a tuple", function()
-    local prog = support.program(function(x) return ty.tuple({ x:exp(), -x }):pick(2) end, { ty.ones { 2 } })
+    local prog = support.program(
+      function(x) return ty.tuple({ x:exp(), -x }):pick(2) end,
+      { ty.ones { 2 } }
+    )
     assert.equal("neg", outline(optimize(prog)))
   end)
 end)
@@ -214,9 +221,14 @@ describe("dead code", function()
       local _, _, kept = ty.while_loop(
         function(i) return i:lt(3) end,
         function(i, unused, a, b) return i + 1, unused:sin(), a * b, b:abs() end,
-        0, x, x, x
+        0,
+        x,
+        x,
+        x
       )
-      return (ty.cond(x:lt(0), function() return kept, x:cos() end, function() return x, x:tan() end))
+      return (
+        ty.cond(x:lt(0), function() return kept, x:cos() end, function() return x, x:tan() end)
+      )
     end, { ty.tensor(-2.0) })
     assert.equal("while { lt } { add mul abs } lt if { } { }", outline(optimize(prog)))
     assert.equal(16, prog:run(feed):item())
@@ -262,7 +274,8 @@ end)
 describe("recognition", function()
   math.randomseed(4)
   local X, ROW = values.noise { 5, 5 }, values.noise { 5 }
-  local Q, K, MASK = values.noise { 2, 3, 4 }, values.noise { 2, 6, 4 }, values.noise({ 3, 6 }):gt(-0.7)
+  local Q, K, MASK =
+    values.noise { 2, 3, 4 }, values.noise { 2, 6, 4 }, values.noise({ 3, 6 }):gt(-0.7)
 
   -- With sizes fixed and symbolic. `is_found` is whether the program then has the op.
   local function check(name, is_found, label, fn, ...)
@@ -280,28 +293,66 @@ describe("recognition", function()
   local function leaves(name, ...) check(name, false, ...) end
 
   local function shares(e, axis) return e / e:sum(axis, KEEP) end
-  finds("softmax", "with its maximum", function(x) return shares((x - x:max(2, KEEP)):exp(), 2) end, X)
+  finds(
+    "softmax",
+    "with its maximum",
+    function(x) return shares((x - x:max(2, KEEP)):exp(), 2) end,
+    X
+  )
   finds("softmax", "down columns", function(x) return shares(x:exp(), 1) end, X)
   finds("softmax", "of a vector", function(x) return x:exp() / x:exp():sum() end, ROW)
   finds("softmax", "with unsqueeze", function(x)
     local e = (x - x:max(2):unsqueeze(2):detach()):exp()
     return e / e:sum(2):unsqueeze(2)
   end, X)
-  leaves("softmax", "sums that broadcast crosswise", function(x) return x:exp() / x:exp():sum(2) end, X)
+  leaves(
+    "softmax",
+    "sums that broadcast crosswise",
+    function(x) return x:exp() / x:exp():sum(2) end,
+    X
+  )
   leaves("softmax", "a sum over all", function(x) return x:exp() / x:exp():sum() end, X)
-  leaves("softmax", "powers that are used again", function(x) return shares(x:exp(), 2) + x:exp() end, X)
+  leaves(
+    "softmax",
+    "powers that are used again",
+    function(x) return shares(x:exp(), 2) + x:exp() end,
+    X
+  )
 
   local function centre(x, axis) return x - x:mean(axis or -1, KEEP) end
   local function spread(x, axis) return (centre(x, axis) ^ 2):mean(axis or -1, KEEP) + 1e-3 end
-  local function variance(x, correction) return x:var(-1, { keepdims = true, correction = correction }) end
+  local function variance(x, correction)
+    return x:var(-1, { keepdims = true, correction = correction })
+  end
   finds("layer_norm", "by sqrt", function(x) return centre(x) / spread(x):sqrt() end, X)
   finds("layer_norm", "by rsqrt", function(x) return spread(x):rsqrt() * centre(x) end, X)
   finds("layer_norm", "by a power", function(x) return centre(x) * spread(x) ^ -0.5 end, X)
   finds("layer_norm", "by var", function(x) return centre(x) / (variance(x, 0) + 1e-3) ^ 0.5 end, X)
-  finds("layer_norm", "with the weight first", function(x, w) return w * centre(x) / spread(x):sqrt() end, X, ROW)
-  leaves("layer_norm", "the unbiased variance", function(x) return centre(x) / (variance(x, 1) + 1e-3):sqrt() end, X)
-  leaves("layer_norm", "a norm of columns", function(x) return centre(x, 1) / spread(x, 1):sqrt() end, X)
-  leaves("layer_norm", "eps outside the root", function(x) return centre(x) / (variance(x, 0):sqrt() + 1e-3) end, X)
+  finds(
+    "layer_norm",
+    "with the weight first",
+    function(x, w) return w * centre(x) / spread(x):sqrt() end,
+    X,
+    ROW
+  )
+  leaves(
+    "layer_norm",
+    "the unbiased variance",
+    function(x) return centre(x) / (variance(x, 1) + 1e-3):sqrt() end,
+    X
+  )
+  leaves(
+    "layer_norm",
+    "a norm of columns",
+    function(x) return centre(x, 1) / spread(x, 1):sqrt() end,
+    X
+  )
+  leaves(
+    "layer_norm",
+    "eps outside the root",
+    function(x) return centre(x) / (variance(x, 0):sqrt() + 1e-3) end,
+    X
+  )
 
   it("gives a layer norm its weight and bias, if they are rows", function()
     local function fn(x, w) return centre(x) / spread(x):sqrt() * w + w end
@@ -312,24 +363,67 @@ describe("recognition", function()
   local ROOT = math.sqrt(2 / math.pi)
   finds("gelu", "by erf", function(x) return 0.5 * x * (1 + (x / math.sqrt(2)):erf()) end, X)
   finds("gelu", "halved last", function(x) return x * ((x * math.sqrt(0.5)):erf() + 1) / 2 end, X)
-  finds("gelu", "by tanh", function(x) return 0.5 * x * (1 + (ROOT * (x + 0.044715 * x ^ 3)):tanh()) end, X)
-  finds("gelu", "factored", function(x) return 0.5 * x * (1 + (x * ROOT * (1 + 0.044715 * x * x)):tanh()) end, X)
+  finds(
+    "gelu",
+    "by tanh",
+    function(x) return 0.5 * x * (1 + (ROOT * (x + 0.044715 * x ^ 3)):tanh()) end,
+    X
+  )
+  finds(
+    "gelu",
+    "factored",
+    function(x) return 0.5 * x * (1 + (x * ROOT * (1 + 0.044715 * x * x)):tanh()) end,
+    X
+  )
   leaves("gelu", "another width", function(x) return 0.5 * x * (1 + (x / 1.41):erf()) end, X)
-  leaves("gelu", "a gate by another value", function(x, y) return 0.5 * y * (1 + (x / math.sqrt(2)):erf()) end, X, X)
+  leaves(
+    "gelu",
+    "a gate by another value",
+    function(x, y) return 0.5 * y * (1 + (x / math.sqrt(2)):erf()) end,
+    X,
+    X
+  )
 
   local function scores(q, k) return q:matmul(k:transpose(-2, -1)) end
   finds("attention", "unscaled", function(q, k) return scores(q, k):softmax(-1):matmul(k) end, Q, K)
-  finds("attention", "scaled", function(q, k) return (scores(q, k) / 3):softmax(-1):matmul(k) end, Q, K)
-  finds("attention", "with a mask", function(q, k, mask)
-    return ty.where(mask, scores(q, k) * 0.3, -INF):softmax(-1):matmul(k)
-  end, Q, K, MASK)
-  finds("attention", "with what is hidden, and softmax spelt out", function(q, k, mask)
-    return shares(ty.where(~mask, -INF, scores(q, k)):exp(), -1):matmul(k)
-  end, Q, K, MASK)
-  leaves("attention", "a softmax over queries", function(q, k) return scores(q, k):softmax(-2):matmul(k) end, Q, K)
-  leaves("attention", "a finite filling", function(q, k, mask)
-    return ty.where(mask, scores(q, k), -1):softmax(-1):matmul(k)
-  end, Q, K, MASK)
+  finds(
+    "attention",
+    "scaled",
+    function(q, k) return (scores(q, k) / 3):softmax(-1):matmul(k) end,
+    Q,
+    K
+  )
+  finds(
+    "attention",
+    "with a mask",
+    function(q, k, mask) return ty.where(mask, scores(q, k) * 0.3, -INF):softmax(-1):matmul(k) end,
+    Q,
+    K,
+    MASK
+  )
+  finds(
+    "attention",
+    "with what is hidden, and softmax spelt out",
+    function(q, k, mask) return shares(ty.where(~mask, -INF, scores(q, k)):exp(), -1):matmul(k) end,
+    Q,
+    K,
+    MASK
+  )
+  leaves(
+    "attention",
+    "a softmax over queries",
+    function(q, k) return scores(q, k):softmax(-2):matmul(k) end,
+    Q,
+    K
+  )
+  leaves(
+    "attention",
+    "a finite filling",
+    function(q, k, mask) return ty.where(mask, scores(q, k), -1):softmax(-1):matmul(k) end,
+    Q,
+    K,
+    MASK
+  )
 
   it("finds layer norm and GELU in a program from ONNX, in which every value has a name", function()
     local folder <close> = require("spec.support.files").folder()
@@ -370,7 +464,11 @@ describe("batch norm after a convolution", function()
 
   for label, case in pairs {
     ["with a bias"] = { nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), { 5, 2, 6, 6 } },
-    ["in groups"] = { nn.Conv2d(2, 4, 3, { bias = false, groups = 2 }), nn.BatchNorm2d(4), { 5, 2, 6, 6 } },
+    ["in groups"] = {
+      nn.Conv2d(2, 4, 3, { bias = false, groups = 2 }),
+      nn.BatchNorm2d(4),
+      { 5, 2, 6, 6 },
+    },
     ["in one dimension"] = { nn.Conv1d(2, 4, 3), nn.BatchNorm1d(4), { 5, 2, 6 } },
   } do
     it("goes into the weight, and follows later changes of the variables: " .. label, function()
@@ -419,8 +517,21 @@ describe("optimize", function()
     end
   end)
 
+  it("keeps the names of variables and sparse values that nothing else needs", function()
+    local unused = ty.state(ty.tensor(7.0)):named "unused"
+    local sparse, feed = support.program(function(x)
+      local _ = unused + 1
+      local function csr() return x:to_csr() end
+      ty.named(ty.cond(x:sum():gt(0), csr, csr), "chosen")
+      return csr():to_dense(), ty.named(csr(), "twin"):to_dense()
+    end, { ty.eye(2) })
+    local got = sparse:optimize():lower():run(feed, { fetch = { "unused", "chosen", "twin" } })
+    assert.all_close({ unused = 7, chosen = feed.x1, twin = feed.x1 }, got)
+  end)
+
   it("lists the optimizations when one is unknown", function()
-    local wanted = { kind = "NotFound", message = "'fusion'", hint = "dead_code, merge, hoist, fuse" }
+    local wanted =
+      { kind = "NotFound", message = "'fusion'", hint = "dead_code, merge, hoist, fuse" }
     assert.fails_with(wanted, prog.optimize, prog, { without = { "fusion" } })
   end)
 end)

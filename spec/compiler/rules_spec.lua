@@ -93,7 +93,8 @@ describe("ty.rule", function()
   it("matches and makes custom ops, whatever the length of their names", function()
     local name = ("cube"):rep(15)
     local function cubed(x) return x * x * x end
-    local cube = ty.custom_op { name = name, infer = function(x) return x.shape, x.dtype end, kernel = cubed }
+    local cube =
+      ty.custom_op { name = name, infer = function(x) return x.shape, x.dtype end, kernel = cubed }
     local function custom(x) return cube(x) end
     leaves("mul mul", rule(custom, cubed), custom, X)
     leaves(name, rule(cubed, custom), cubed, X)
@@ -101,9 +102,13 @@ describe("ty.rule", function()
 
   it("applies inside loops and branches", function()
     leaves("while { lt } { add gt if { neg } { } }", rule(log_of_exp, same), function(x)
-      return select(2, ty.while_loop(function(i) return i:lt(3) end, function(i, h)
-        return i + 1, ty.cond(h:gt(0), function() return -log_of_exp(h) end, function() return h end)
-      end, 0, x))
+      return select(
+        2,
+        ty.while_loop(function(i) return i:lt(3) end, function(i, h)
+          return i + 1,
+            ty.cond(h:gt(0), function() return -log_of_exp(h) end, function() return h end)
+        end, 0, x)
+      )
     end, X[1][2])
   end)
 
@@ -112,9 +117,15 @@ describe("ty.rule", function()
       %2 = neg(%x)  -- model.lua:3
       %3 = abs(%2)  -- model.lua:4
       yield(%3) }]]
-    local optimized = optimize(prog, rule(function(x) return (-x):abs() end, function(x) return x // x end))
+    local optimized =
+      optimize(prog, rule(function(x) return (-x):abs() end, function(x) return x // x end))
     assert.same({ 2, 3 }, faults.ops_named(optimized, "idiv")[1].origins)
-    assert.fails_with({ line = 4, text = "model.lua:3" }, optimized.run, optimized, { x = { 1, 0 } })
+    assert.fails_with(
+      { line = 4, text = "model.lua:3" },
+      optimized.run,
+      optimized,
+      { x = { 1, 0 } }
+    )
   end)
 
   it("keeps a named result, and does not look through a named value", function()
@@ -140,7 +151,10 @@ describe("a faulty rule", function()
   it("is named and stopped if it never settles, or grows without bound", function()
     local wanted = { kind = "ResourceExhausted", message = "the rule 'mine': it never settles" }
     fails(wanted, rule(log_of_exp, log_of_exp))
-    fails(wanted, rule(log_of_exp, function(x) return log_of_exp(log_of_exp(x)) + log_of_exp(-x) end))
+    fails(
+      wanted,
+      rule(log_of_exp, function(x) return log_of_exp(log_of_exp(x)) + log_of_exp(-x) end)
+    )
     local function there(x) return x:sin():cos() end
     fails(wanted, rule(log_of_exp, there), rule(there, log_of_exp))
   end)
@@ -151,25 +165,35 @@ describe("a faulty rule", function()
     local function throw() error(object) end
     assert.equal(object, select(2, pcall(optimize, prog, rule(log_of_exp, throw))))
     assert.equal(object, select(2, pcall(optimize, prog, rule(log_of_exp, same, throw))))
-    faults.at(fails({ op = "matmul" }, rule(log_of_exp, function(x) return x:matmul(ty.ones { 7, 7 }) end)), "7, 7")
+    faults.at(
+      fails({ op = "matmul" }, rule(log_of_exp, function(x) return x:matmul(ty.ones { 7, 7 }) end)),
+      "7, 7"
+    )
     values.expect(X, prog:run(feed), 1e-12)
     assert.equal(2, (ty.tensor(1) + 1):item())
   end)
 
   it("cannot yield, though it may run coroutines of its own", function()
     local prog = support.program(log_of_exp, { X })
-    local _, message = coroutine.resume(coroutine.create(optimize), prog, rule(log_of_exp, coroutine.yield))
+    local _, message =
+      coroutine.resume(coroutine.create(optimize), prog, rule(log_of_exp, coroutine.yield))
     faults.says(message, "yield")
     leaves("abs", rule(log_of_exp, function(x) return coroutine.wrap(ty.abs)(x) end), log_of_exp, X)
   end)
 
   it("cannot read values, give other things than tensors, or use variables and draws", function()
-    fails({ kind = "PreconditionNotMet" }, rule(log_of_exp, same, function(x) return x:sum():item() end))
+    fails(
+      { kind = "PreconditionNotMet" },
+      rule(log_of_exp, same, function(x) return x:sum():item() end)
+    )
     fails({ message = "where must give a boolean" }, rule(log_of_exp, same, ty.isnan))
     fails({ message = "must be a tensor" }, rule(log_of_exp, function() return "x" end))
     local w = ty.param(X)
     fails({ hint = "a parameter of match" }, rule(log_of_exp, function(x) return x * w end))
-    fails({ hint = "a parameter of match" }, rule(log_of_exp, function(x) return x + ty.rand({}, "f64") end))
+    fails(
+      { hint = "a parameter of match" },
+      rule(log_of_exp, function(x) return x + ty.rand({}, "f64") end)
+    )
   end)
 
   it("cannot use a tensor that it kept from a rewrite that was dropped", function()

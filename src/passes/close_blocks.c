@@ -9,12 +9,22 @@ ty_value *ty_copy_constant(const ty_value *constant, ty_block *block, ty_op *bef
   return copy ? copy->out[0] : NULL;
 }
 
+// Gives `n_in` if it is none of them. Either the operands or the uses may be very many, so this
+// goes through both until one ends.
+static int find_operand(const ty_op *op, int first, const ty_value *value) {
+  const ty_use *use = value->uses;
+  for (int at = first; at < op->n_in && use; at++, use = use->next) {
+    if (op->in[at] == value) return at;
+    if (use->op == op && ty_use_index(use) >= first) return ty_use_index(use);
+  }
+  return op->n_in;
+}
+
 // A constant is copied instead, so that the block can be planned with its value.
 ty_value *ty_capture(ty_op *op, int block, ty_value *outer) {
   if (ty_op_is(outer->def, "constant"))
     return ty_copy_constant(outer, op->blocks[block], op->blocks[block]->first);
-  int first = ty_op_is(op, "if") ? 1 : op->n_out, at = first;
-  while (at < op->n_in && op->in[at] != outer) at++;
+  int at = find_operand(op, ty_op_is(op, "if") ? 1 : op->n_out, outer);
   if (at == op->n_in &&
       !(ty_op_add_operand(op, outer) && ty_block_add_arg(op->blocks[0], ty_type_of(outer)) &&
         ty_block_add_arg(op->blocks[1], ty_type_of(outer))))

@@ -31,6 +31,8 @@ static void follow(liveness *l, const ty_value *value) {
   }
 }
 
+static bool is_needed(const ty_value *result) { return result->uses || ty_keeps_name(result); }
+
 static void remove_carried(ty_op *loop, int index) {
   ty_op_remove_operand(loop->blocks[0]->last, index + 1);
   ty_op_remove_operand(loop->blocks[1]->last, index);
@@ -43,7 +45,7 @@ static ty_status prune_carried(ty_op *loop, bool *changed) {
   liveness l = {.loop = loop};
   mark(&l, loop->blocks[0]->last->in[0]);
   for (int i = 0; i < loop->n_out; i++)
-    if (loop->out[i]->uses) mark(&l, loop->out[i]);
+    if (is_needed(loop->out[i])) mark(&l, loop->out[i]);
   for (int i = 0; i < 2; i++)
     for (const ty_op *op = loop->blocks[i]->first; op->next; op = op->next)
       if (op->n_blocks || op->def->traits & TY_EFFECT) mark_operands(&l, op);
@@ -61,7 +63,7 @@ static ty_status prune_carried(ty_op *loop, bool *changed) {
 
 static void prune_results(ty_op *branch, bool *changed) {
   for (int i = branch->n_out - 1; i >= 0; i--) {
-    if (branch->out[i]->uses) continue;
+    if (is_needed(branch->out[i])) continue;
     for (int k = 0; k < 2; k++) ty_op_remove_operand(branch->blocks[k]->last, i);
     ty_op_remove_result(branch, i);
     *changed = true;

@@ -8,11 +8,23 @@ static bool has_effect(const ty_op *op) {
   return op->def->traits & TY_EFFECT;
 }
 
+bool ty_keeps_name(const ty_value *result) {
+  const ty_op *op = result->def;
+  if (!result->name || !op->block->program->keeps_names || op->block->owner) return false;
+  return ty_is_pin(op) || ty_op_is(op, "variable") || ty_type_of(result)->kind != TY_DENSE;
+}
+
+bool ty_has_kept_name(const ty_op *op) {
+  for (int i = 0; i < op->n_out; i++)
+    if (ty_keeps_name(op->out[i])) return true;
+  return false;
+}
+
 // Inputs stay, so that they may still be fed.
 bool ty_is_dead(const ty_op *op) {
   for (int i = 0; i < op->n_out; i++)
     if (op->out[i]->uses) return false;
-  return !has_effect(op) && !ty_op_is(op, "input") && !ty_is_pin(op);
+  return !has_effect(op) && !ty_op_is(op, "input") && !ty_has_kept_name(op);
 }
 
 // Leaves out the last `skipped` axes of both.

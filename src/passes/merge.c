@@ -63,7 +63,8 @@ ty_status ty_merge_equal_ops(ty_context *context, ty_block *block) {
   ty_status status = TY_OK;
   for (ty_op *op = block->first, *next; op && !status; op = next) {
     next = op->next;
-    if (!(op->def->traits & (TY_UNIQUE | TY_EFFECT)) && !ty_is_pin(op)) status = merge(&seen, op);
+    if (!(op->def->traits & (TY_UNIQUE | TY_EFFECT)) && !ty_has_kept_name(op))
+      status = merge(&seen, op);
   }
   ty_map_free(&seen);
   return status;

@@ -67,6 +67,11 @@ static inline bool ty_is_pin(const ty_op *op) {
          ty_op_is(op, "identity");
 }
 
+// Whether a result must stay for its name: that of a pin, or of what gets no pin since it cannot be
+// fed, which is a variable or a value that is not dense.
+bool ty_keeps_name(const ty_value *result);
+bool ty_has_kept_name(const ty_op *op);
+
 // False if the op is sure to succeed, memory permitting, so that it may move or run needlessly.
 bool ty_may_fail(const ty_op *op);
 // Whether two ops of one kind have the same attributes.

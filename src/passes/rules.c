@@ -67,9 +67,11 @@ static ty_status check_new_ops(const sweep *s) {
   for (const ty_op *op = first_made(s); op != s->match.root; op = op->next)
     if (op->n_blocks || op->def->traits & (TY_EFFECT | TY_DRAWS) || ty_op_is(op, "variable") ||
         ty_op_is(op, "input"))
-      return ty_hint(TY_INVALID("a rule may only compute from its arguments and from constants, but this "
-                        "one uses '%s'",
-                        op->def->name), "make each variable or random tensor a parameter of match");
+      return ty_hint(
+          TY_INVALID("a rule may only compute from its arguments and from constants, but this "
+                     "one uses '%s'",
+                     op->def->name),
+          "make each variable or random tensor a parameter of match");
   return TY_OK;
 }
 
@@ -175,7 +177,8 @@ static bool has_one_use_in_results(const ty_op *op) {
 }
 
 static bool try_rules(sweep *s, ty_op *op) {
-  if (!op->n_in || op->n_blocks || !has_one_use_in_results(op) || ty_is_pin(op)) return false;
+  if (!op->n_in || op->n_blocks || !has_one_use_in_results(op) || ty_has_kept_name(op))
+    return false;
   s->match.root = op;
   s->fence = op->previous;
   for (const entry *e = s->entries; e < s->entries + s->count; e++) {

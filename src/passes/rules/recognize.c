@@ -31,7 +31,8 @@ static bool is_count(const ty_value *count, int64_t size) {
   const ty_op *op = count->def;
   if (ty_op_is(op, "cast") && ty_type_of(op->in[0])->dtype == TY_I64)
     return ty_is_float(ty_type_of(count)->dtype) && is_count(op->in[0], size);
-  if (ty_op_is(op, "relu") || (ty_op_is(op, "sub") && !ty_rank_of(count) && is_scalar(op->in[1], 0)))
+  if (ty_op_is(op, "relu") ||
+      (ty_op_is(op, "sub") && !ty_rank_of(count) && is_scalar(op->in[1], 0)))
     return is_count(op->in[0], size);
   return size >= 0 ? is_scalar(count, (double)size) : ty_type_of(count)->holds == size;
 }
@@ -117,8 +118,7 @@ const ty_rule_family ty_recognition_rules = {
     TY_RECOGNIZE,
     (const ty_rule[]){
         {"softmax", "div(" POWERS ", " TOTALS ")", is_softmax, softmax, .is_exclusive = true},
-        {"layer norm", TIMES_ROOT "|" OVER_ROOT,
-         is_layer_norm, layer_norm, .is_exclusive = true},
+        {"layer norm", TIMES_ROOT "|" OVER_ROOT, is_layer_norm, layer_norm, .is_exclusive = true},
         {"scaled layer norm", "mul(norm=layer_norm(), part)|add(norm=layer_norm(), part)",
          extends_norm, extended_norm, .is_exclusive = true},
         {"gelu", GELU(BY_ERF), NULL, gelu, .is_exclusive = true},
