@@ -42,7 +42,7 @@ local function sketch(match, types, size)
   end))
 end
 
----Calls `visit` on every list in which all but `deviations` arguments, at most, have the type `base`.
+---Calls `visit` on every list that differs from `types` in at most `deviations` places.
 ---@param types table[]
 ---@param from integer
 ---@param deviations integer

@@ -108,14 +108,11 @@ describe("fusion", function()
         for _, dtype in ipairs { "f64", "f16", "bf16", "i8", "u8", "i32", "i64" } do
           local inputs = operands(9, 35, dtype)
           agrees(fn, inputs)
-          agrees(
-            fn,
-            {
-              values.strided(inputs[1]),
-              inputs[2]:flip(1),
-              inputs[3][{ { 1, 1 }, {} }]:expand { 9, 1 },
-            }
-          )
+          agrees(fn, {
+            values.strided(inputs[1]),
+            inputs[2]:flip(1),
+            inputs[3][{ { 1, 1 }, {} }]:expand { 9, 1 },
+          })
         end
       end)
 

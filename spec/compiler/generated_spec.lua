@@ -7,7 +7,8 @@ local SMALL = [[
 local ty = require "tycho"
 local prog = ty.program(function()
   local x = ty.data("secret input; $(touch hacked)", { 3 })
-  return ((x * ty.param(ty.tensor(271828.0)):named "secret_weight"):named "secret */" * 0 + x + 1):abs()
+  local weight = ty.param(ty.tensor(1.0)):named "secret_weight"
+  return ((x * weight * 271828):named "secret */" * 0 + x + 1):abs()
 end)
 local total = prog:run({ ["secret input; $(touch hacked)"] = { 0, 1, 2 } }):sum():item()
 local native = ty.info().native

@@ -14,7 +14,7 @@ end
 
 local function optimize(prog, ...) return prog:optimize { rules = { ... }, without = { "fuse" } } end
 
--- Checks what the rule leaves of `fn`, with sizes fixed and symbolic, and that the result is eager's.
+-- Checks what the rule leaves of `fn`, and its result with sizes fixed and symbolic.
 local function leaves(expected, own, fn, ...)
   local inputs = { ... }
   for _, symbolic in ipairs { false, true } do

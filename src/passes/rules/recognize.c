@@ -43,9 +43,8 @@ static bool is_mean_of_row(const ty_value *sum, const ty_value *count, const ty_
 }
 
 // A weight or a bias.
-static bool is_row_of(const ty_value *part, const ty_value *x) {
-  return ty_rank_of(part) == 1 &&
-         ty_type_of(part)->shape[0] == ty_type_of(x)->shape[ty_rank_of(x) - 1];
+static bool is_row_of(const ty_type *part, const ty_type *x) {
+  return part->rank == 1 && part->shape[0] == x->shape[x->rank - 1];
 }
 
 static bool is_layer_norm(const ty_match *m) {
@@ -53,7 +52,7 @@ static bool is_layer_norm(const ty_match *m) {
   const ty_type *x = ty_type_of(V(x));
   return is_mean_of_row(V(total), V(n), x) && is_mean_of_row(V(squares), V(count), x) &&
          !ty_rank_of(V(eps)) && ty_uniform_number(V(eps), &eps) &&
-         (!V(weight) || is_row_of(V(weight), V(x)));
+         (!V(weight) || is_row_of(ty_type_of(V(weight)), x));
 }
 
 REWRITE(layer_norm) {
@@ -64,7 +63,8 @@ REWRITE(layer_norm) {
 
 // A weight comes first, and a bias second.
 static bool extends_norm(const ty_match *m) {
-  return V(norm)->def->n_in == (ty_op_is(m->root, "mul") ? 1 : 2) && is_row_of(V(part), V(norm));
+  return V(norm)->def->n_in == (ty_op_is(m->root, "mul") ? 1 : 2) &&
+         is_row_of(ty_type_of(V(part)), ty_type_of(V(norm)));
 }
 
 REWRITE(extended_norm) {
