@@ -9,7 +9,7 @@ local rules = {}
 
 local MOST_ARGUMENTS = 8
 local TYPES = {}
-for _, dtype in ipairs { "f32", "i64", "bool" } do
+for _, dtype in ipairs { "f32", "i64", "bool", "f16" } do
   for _, rank in ipairs(dtype == "f32" and { 2, 1, 3, 4, 0, 5 } or { 2, 1 }) do
     TYPES[#TYPES + 1] = { dtype = dtype, rank = rank }
   end
@@ -42,7 +42,7 @@ local function sketch(match, types, size)
   end))
 end
 
----Calls `visit` on every list in which all but `deviations` arguments, at most, have the type `base`.
+---Calls `visit` on every list that differs from `types` in at most `deviations` places.
 ---@param types table[]
 ---@param from integer
 ---@param deviations integer
