@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "src/base/alloc.h"
+#include "src/formats/safetensors.h"
 
 // The header makes these macros, to count their arguments.
 #undef curl_easy_setopt
@@ -41,6 +42,10 @@ struct ty_download {
   CURL *easy;
   int file, write_errno;
   int64_t received;
+  bool align;
+  unsigned char start[TY_SAFETENSORS_START]; // held back until the padding is known
+  int64_t header_end;
+  int padding;
   ty_text scratch, headers;
   char failure[CURL_ERROR_SIZE];
 };
@@ -89,11 +94,12 @@ static ty_status claim_scratch(ty_download *d, const char *folder) {
   return TY_OK;
 }
 
-ty_status ty_download_open(const char *folder, ty_download **download) {
+ty_status ty_download_open(const char *folder, bool align, ty_download **download) {
   TY_TRY(ty_optional_open(&library));
   ty_download *d = *download = ty_alloc_zeroed(1, sizeof *d);
   if (!d) return ty_out_of_memory();
   d->file = -1;
+  d->align = align;
   d->multi = lib.curl_multi_init();
   return d->multi ? claim_scratch(d, folder) : ty_out_of_memory();
 }
@@ -110,15 +116,38 @@ static size_t on_header(char *data, size_t one, size_t size, void *download) {
   return d->headers.failed || d->headers.length > MAX_HEADER_BYTES ? 0 : size;
 }
 
-static size_t on_body(char *data, size_t one, size_t size, void *download) {
-  ty_download *d = download;
-  d->received += (int64_t)size;
-  if (status_of(d) != 200) return d->received > MAX_ERROR_PAGE_BYTES ? 0 : size;
+static void write_all(ty_download *d, const void *data, size_t size) {
   for (size_t done = 0; done < size && !d->write_errno;) {
-    ssize_t written = write(d->file, data + done, size - done);
+    ssize_t written = write(d->file, (const char *)data + done, size - done);
     if (written >= 0) done += (size_t)written;
     else if (errno != EINTR) d->write_errno = errno;
   }
+}
+
+// Writes the bytes that came at offset `at`. Padding on the way saves a second pass over the file.
+static void write_aligned(ty_download *d, int64_t at, const char *data, size_t size) {
+  for (; size && at < TY_SAFETENSORS_START; size--) {
+    d->start[at++] = (unsigned char)*data++;
+    if (at < TY_SAFETENSORS_START) continue;
+    d->padding = ty_pad_safetensors(d->start, &d->header_end);
+    write_all(d, d->start, sizeof d->start);
+  }
+  size_t of_header = 0;
+  if (d->padding && d->header_end <= at + (int64_t)size) {
+    of_header = (size_t)(d->header_end - at);
+    write_all(d, data, of_header);
+    for (; d->padding; d->padding--) write_all(d, " ", 1);
+  }
+  write_all(d, data + of_header, size - of_header);
+}
+
+static size_t on_body(char *data, size_t one, size_t size, void *download) {
+  ty_download *d = download;
+  int64_t at = d->received;
+  d->received += (int64_t)size;
+  if (status_of(d) != 200) return d->received > MAX_ERROR_PAGE_BYTES ? 0 : size;
+  if (d->align) write_aligned(d, at, data, size);
+  else write_all(d, data, size);
   return d->write_errno ? 0 : size;
 }
 
@@ -170,6 +199,8 @@ ty_status ty_download_step(ty_download *d, ty_response *response) {
 
 ty_status ty_download_keep(ty_download *d, const char *path) {
   TY_TRY(make_folders_of(path));
+  if (d->align && d->received < TY_SAFETENSORS_START) write_all(d, d->start, (size_t)d->received);
+  if (d->write_errno) return cannot("write", path, d->write_errno);
   if (fsync(d->file) != 0 || rename(d->scratch.data, path) != 0)
     return cannot("write", path, errno);
   close(d->file);
@@ -193,7 +224,7 @@ void ty_download_close(ty_download *d) {
 
 static ty_optional library = {.name = "libcurl", .package = "libcurl4-openssl-dev"};
 
-ty_status ty_download_open(const char *folder, ty_download **download) {
+ty_status ty_download_open(const char *folder, bool align, ty_download **download) {
   return ty_optional_open(&library);
 }
 ty_status ty_download_request(ty_download *download, const char *url, const char *token) {

@@ -16,7 +16,8 @@ typedef struct ty_response {
 } ty_response;
 
 // `folder` holds the scratch files of all processes. A download that failed to open must be closed.
-ty_status ty_download_open(const char *folder, ty_download **download);
+// With `align`, a body that is safetensors gets its header padded: see `ty_pad_safetensors`.
+ty_status ty_download_open(const char *folder, bool align, ty_download **download);
 // Begins a GET, and discards the previous one. `token` may be NULL.
 ty_status ty_download_request(ty_download *download, const char *url, const char *token);
 // Waits a tenth of a second at most. The strings of the response last until the next call.

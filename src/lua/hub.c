@@ -55,8 +55,9 @@ static int l_download(lua_State *L) {
   static const luaL_Reg methods[] = {{"request", l_request}, {"step", l_step},  {"keep", l_keep},
                                      {"__close", l_close},   {"__gc", l_close}, {0}};
   const char *folder = luaL_checkstring(L, 1);
+  bool align = lua_toboolean(L, 2);
   ty_download **download = ty_lua_new_handle(L, DOWNLOAD, methods);
-  check(L, ty_download_open(folder, download));
+  check(L, ty_download_open(folder, align, download));
   return 1;
 }
 

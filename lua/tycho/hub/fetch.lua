@@ -156,7 +156,7 @@ end
 
 ---@param job tycho.Fetch
 return function(job)
-  local download <close> = core.download(job.scratch)
+  local download <close> = core.download(job.scratch, job.name:find "%.safetensors$" ~= nil)
   local url, size = job.url, nil
   for _ = 0, MAX_REDIRECTS do
     local response = get(job, download, url)
