@@ -14,7 +14,9 @@ local end_of_text, room = model.config.eos_token_id + 1, model.config.n_position
 
 local prompt = table.concat(options, " ")
 local ids = prompt == "" and { end_of_text } or tokenizer:encode(prompt)
-if #ids > room then refuse(("the prompt has %d tokens, and the model takes %d"):format(#ids, room)) end
+if #ids > room then
+  refuse(("the prompt has %d tokens, and the model takes %d"):format(#ids, room))
+end
 
 io.write(prompt):flush()
 local stream = tokenizer:stream()

@@ -22,7 +22,7 @@ local function build(config, w)
   end
   local seen, new = past[1]:size(3), ids:size(1)
   local positions = w["wpe.weight"][{ { seen + 1, seen + new } }]
-  local x = w["wte.weight"][ids]:to "f32" + positions:to "f32"
+  local x = w["wte.weight"][ids]:to "f32" + positions:reshape({ new, width }):to "f32"
 
   for layer = 1, config.n_layer do
     local h, k, v = ("h.%d."):format(layer - 1), 2 * layer - 1, 2 * layer

@@ -43,17 +43,18 @@ function ResNet.load(source)
   return setmetatable({ config = config, program = program }, ResNet)
 end
 
--- Scales the last axis to `length` and keeps its middle `kept`, by Pillow's bicubic filter: that
+-- Scales an axis to `length` and keeps its middle `kept`, by Pillow's bicubic filter: that
 -- widens as an image shrinks, has weights of 22 bits, and gives whole levels.
-local function resample(x, length, kept)
-  local size, margin = x:size(-1), (length - kept) // 2
+local function resample(x, axis, length, kept)
+  local size, margin = x:size(axis), (length - kept) // 2
   if (length - kept) % 2 == 1 then margin = margin + margin % 2 end -- a half rounds to even
   local centres = (ty.range(margin + 1, margin + kept, 1, "f64") - 0.5) * (size / length)
   local pixels = ty.range(1, size, 1, "f64"):unsqueeze(2) - 0.5
   local d = ((pixels - centres):abs() / math.max(size / length, 1)):minimum(2)
   local filter = ty.where(d:lt(1), (1.5 * d - 2.5) * d * d + 1, ((2.5 - 0.5 * d) * d - 4) * d + 2)
   filter = (filter / filter:sum(1) * 2 ^ 22):round() / 2 ^ 22
-  return (x:matmul(filter) + 0.5):floor():clamp(0, 255)
+  local mixed = axis == 3 and x:matmul(filter) or filter:transpose(1, 2):matmul(x)
+  return (mixed + 0.5):floor():clamp(0, 255)
 end
 
 ---Makes `[3, size, size]` of an image as `ty.load` gives it: scaled, cropped and normalised.
@@ -62,8 +63,14 @@ function ResNet:prepare(image)
   local size = settings.input_size[2]
   local short, scaled = math.min(height, width), math.floor(size / settings.crop_pct)
   local rgb = image:take(3, ty.tensor(image:size(3) < 3 and { 1, 1, 1 } or { 1, 2, 3 }))
-  local x = resample(rgb:permute({ 3, 1, 2 }):to "f64", width * scaled // short, size)
-  x = resample(x:transpose(2, 3), height * scaled // short, size):transpose(2, 3)
+  local x = rgb:permute({ 3, 1, 2 }):to "f64"
+  local rows, columns = height * scaled // short, width * scaled // short
+  -- Each pass rounds, so the order shows. Pillow 13 begins with the rows of a tall image.
+  if height - rows > math.max(2 * (width - columns), 0) then
+    x = resample(resample(x, 2, rows, size), 3, columns, size)
+  else
+    x = resample(resample(x, 3, columns, size), 2, rows, size)
+  end
   local mean, std = ty.tensor(settings.mean, "f32"), ty.tensor(settings.std, "f32")
   return (x:to "f32" / 255 - mean:reshape { 3, 1, 1 }) / std:reshape { 3, 1, 1 }
 end

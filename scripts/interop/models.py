@@ -27,7 +27,7 @@ GPT2, MINILM, RESNET = "openai-community/gpt2", "Xenova/all-MiniLM-L6-v2", "timm
 PROMPT = "In 1572, Tycho Brahe saw a new star in Cassiopeia, and he"
 TEXTS = ["A cat sleeps.", "Où est le café? 東京 🙂", "", "The stars turn about the pole. " * 50]
 # Height, width and channels: shrunk and enlarged, with odd margins, grey and with alpha.
-IMAGES = [(480, 640, 3), (701, 333, 3), (90, 131, 3), (235, 235, 1), (300, 302, 4)]
+IMAGES = [(480, 640, 3), (701, 333, 3), (500, 375, 3), (90, 131, 3), (235, 235, 1), (300, 302, 4)]
 
 
 def ours(tycho, folder, command, model, *inputs):
@@ -53,8 +53,15 @@ def check_gpt2(tycho, folder):
     ids = torch.tensor([prompt])
     whole = model.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=50, do_sample=False)
     np.testing.assert_array_equal(got["tokens"], whole[0, len(prompt) :].numpy())
-    logits = model(whole[:, :-1]).logits[0, len(prompt) - 1 :].numpy()
-    return f"the same {len(logits)} greedy tokens, and their logits {within(1e-3, got['logits'], logits)}"
+    # Logits reach -260, where transformers' own rounding in f32 takes half of the tolerance.
+    single, double = (
+        model.to(dtype)(whole[:, :-1]).logits[0, len(prompt) - 1 :].float().numpy()
+        for dtype in (torch.float32, torch.float64)
+    )
+    return (
+        f"the same {len(double)} greedy tokens; their logits {within(1e-3, got['logits'], double)} of its"
+        f" run in f64, and {np.abs(got['logits'] - single).max():.1e} from its run in f32"
+    )
 
 
 def check_minilm(tycho, folder):

@@ -22,6 +22,53 @@ describe("ty.hub.file", function()
     assert.equal(CACHED, hub:cached())
   end)
 
+  describe("of safetensors", function()
+    local path = "/me/tiny/resolve/main/w.safetensors"
+    local read = 'io.write(io.open(ty.hub.file("me/tiny", "w.safetensors")):read "a")'
+    local data = string.pack("<ff", 1.5, -2):rep(1 << 14)
+    local function file_with(header_size)
+      local header = '{"w":{"dtype":"F32","shape":[32768],"data_offsets":[0,131072]}}'
+      return string.pack("<s8", header .. (" "):rep(header_size - #header)) .. data
+    end
+
+    it("pads the header until the data is aligned, so that loading copies nothing", function()
+      local hub <close> = mock_hub()
+      hub:serve(path, { body = file_with(67) })
+      assert.is_true(file_with(120) == hub:lua(read))
+      local output = hub:lua [[
+        local before = ty.memory().live
+        local w = ty.load(ty.hub.file("me/tiny", "w.safetensors")).w
+        print(ty.memory().live - before < 1024, w[1]:item(), w[-1]:item())]]
+      assert.equal("true\t1.5\t-2.0\n", output)
+    end)
+
+    it("pads the same wherever the body is split on its way", function()
+      for _, size in ipairs { 3, 9, 74, 75, 76 } do
+        local hub <close> = mock_hub()
+        local body, parts = file_with(67), {}
+        for i, part in ipairs { body:sub(1, size), body:sub(size + 1), "" } do
+          parts[i] = ("%x\r\n%s\r\n"):format(#part, part)
+        end
+        hub:serve(
+          path,
+          { body = table.concat(parts), length = false, "Transfer-Encoding: chunked" }
+        )
+        assert.is_true(file_with(120) == hub:lua(read), size)
+      end
+    end)
+
+    it("keeps as it came what is aligned, is not safetensors, or has another name", function()
+      for _, body in ipairs { file_with(120), "", "short", "version https://git-lfs" } do
+        local hub <close> = mock_hub()
+        hub:serve(path, { body = body })
+        assert.is_true(body == hub:lua(read), #body)
+      end
+      local hub <close> = mock_hub()
+      hub:serve(PATH, { body = file_with(67) })
+      assert.is_true(file_with(67) == hub:lua(READ))
+    end)
+  end)
+
   it("makes no request under HF_HUB_OFFLINE", function()
     local hub <close> = mock_hub()
     faults.says(hub:lua(READ, "HF_HUB_OFFLINE=True"), "NotFound", "not in the cache", "OFFLINE")
