@@ -44,15 +44,15 @@ end
 function GPT2.load(source, dtype)
   local config = ty.hub.json(ty.hub.file(source, "config.json"))
   if config.model_type ~= "gpt2" then error(source .. " is not a GPT-2 model", 2) end
-  local tensors, weights = ty.load(ty.hub.file(source, "model.safetensors")), {}
-  setmetatable(weights, {
-    __index = function(_, name)
-      local x = tensors[name] or tensors["transformer." .. name]
-      if not x then error(("%s has no weight %s"):format(source, name), 2) end
-      weights[name] = ty.param(dtype and x:to(dtype) or x)
-      return weights[name]
-    end,
+  local weights = setmetatable({}, {
+    __index = function(_, name) error(("%s has no weight %s"):format(source, name), 2) end,
   })
+  for name, x in pairs(ty.load(ty.hub.file(source, "model.safetensors"))) do
+    local is_mask = name:find "%.attn%.bias$" or name:find "%.masked_bias$"
+    if not is_mask then
+      weights[name:gsub("^transformer%.", "")] = ty.param(x:to(dtype or x.dtype))
+    end
+  end
   local program = ty.program(function() return build(config, weights) end)
   return setmetatable({ config = config, program = program }, GPT2)
 end

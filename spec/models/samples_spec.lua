@@ -93,14 +93,23 @@ describe("the GPT-2 sample", function()
     it("gives with its cache the logits of the whole text, from weights in " .. dtype, function()
       local folder <close> = files.folder()
       local w = write_model(folder, dtype, dtype == "f16" and "transformer." or "")
-      local model, text, logits, cache = GPT2.load(folder.path), {}, nil, nil
+      local model, text, cache = GPT2.load(folder.path), {}, nil
       for _, ids in ipairs { { 2, 5, 3 }, { 7 }, { 1, 4 }, { 8 } } do
+        local logits
         logits, cache = model:step(ids, cache)
         table.move(ids, 1, #ids, #text + 1, text)
         assert.all_close(plain_logits(w, text), logits, { atol = 1e-3 })
       end
     end)
   end
+
+  it("converts the weights as it loads them, if it is asked to", function()
+    local folder <close> = files.folder()
+    local rounded = write_model(folder, "bf16")
+    write_model(folder, "f32")
+    local logits = GPT2.load(folder.path, "bf16"):step { 2, 5 }
+    assert.all_close(plain_logits(rounded, { 2, 5 }), logits, { atol = 1e-3 })
+  end)
 
   it("prints the greedy text, up to the count, the last position or the end of text", function()
     local folder <close> = files.folder()
