@@ -8,8 +8,6 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <time.h>
 
 #include "src/base/alloc.h"
@@ -179,22 +177,4 @@ void ty_pool_leave(void) {
     atomic_store(&pool.stopping, false);
   }
   pthread_mutex_unlock(&users_lock);
-}
-
-// cpu.max holds "QUOTA PERIOD", or "max PERIOD" when there is no limit.
-static long cgroup_cpus(void) {
-  char line[64] = "", *rest;
-  FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
-  if (!file) return TY_MAX_THREADS;
-  if (!fgets(line, sizeof line, file)) line[0] = '\0';
-  fclose(file);
-  long quota = strtol(line, &rest, 10), period = strtol(rest, NULL, 10);
-  return quota > 0 && period > 0 ? TY_CEIL_DIV(quota, period) : TY_MAX_THREADS;
-}
-
-int ty_available_cpus(void) {
-  cpu_set_t set;
-  long cpus = sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : 1;
-  long quota = cgroup_cpus();
-  return (int)TY_MIN(TY_MIN(cpus, quota), TY_MAX_THREADS);
 }

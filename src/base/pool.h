@@ -17,6 +17,3 @@ void ty_parallel(int threads, int64_t count, int64_t grain, ty_task task, void *
 // Workers start on demand and end when the last user leaves.
 void ty_pool_enter(void);
 void ty_pool_leave(void);
-
-// The processors that this process may use, by its affinity mask and its cgroup's quota.
-int ty_available_cpus(void);

@@ -5,6 +5,7 @@
 
 #include "kernels/fused/native.h"
 #include "src/base/log.h"
+#include "src/base/processors.h"
 #include "src/ops/table.h"
 
 ty_options ty_context_options(const ty_context *context) {
@@ -24,7 +25,7 @@ static ty_status find_isa(const char *name, ty_isa *isa) {
     if (strcmp(name, ty_isa_name(*isa)) == 0)
       return ty_isa_supported(*isa) ? TY_OK
                                     : ty_fail(TY_UNIMPLEMENTED, "this processor lacks %s", name);
-  return TY_INVALID("isa must be 'plain', 'avx2' or 'avx512', not '%s'", name);
+  return TY_INVALID("isa must be 'plain', 'avx2', 'avx512' or 'neon', not '%s'", name);
 }
 
 ty_status ty_context_configure(ty_context *context, const ty_options *options) {
