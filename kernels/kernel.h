@@ -5,7 +5,8 @@
 #include "src/base/pool.h"
 #include "src/tensor/tensor.h"
 
-typedef enum ty_isa { TY_ISA_PLAIN, TY_ISA_AVX2, TY_ISA_AVX512, TY_ISA_COUNT } ty_isa;
+// Of those that a processor has, the last is the best.
+typedef enum ty_isa { TY_ISA_PLAIN, TY_ISA_AVX2, TY_ISA_AVX512, TY_ISA_NEON, TY_ISA_COUNT } ty_isa;
 
 const char *ty_isa_name(ty_isa isa);
 bool ty_isa_supported(ty_isa isa);

@@ -50,7 +50,7 @@ const ty_kernel *ty_kernel_for_key(const char *name, ty_kernel_key key) {
 }
 
 const char *ty_isa_name(ty_isa isa) {
-  static const char *const names[TY_ISA_COUNT] = {"plain", "avx2", "avx512"};
+  static const char *const names[TY_ISA_COUNT] = {"plain", "avx2", "avx512", "neon"};
   return names[isa];
 }
 
@@ -61,6 +61,8 @@ bool ty_isa_supported(ty_isa isa) {
   if (isa == TY_ISA_AVX512)
     return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+#elif defined(__aarch64__)
+  if (isa == TY_ISA_NEON) return true;
 #endif
   return isa == TY_ISA_PLAIN;
 }

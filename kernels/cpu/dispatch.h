@@ -12,6 +12,9 @@
 #define TY_SIMD_DECLARE(type, table) extern const type table##_plain, table##_avx2, table##_avx512
 #define TY_SIMD_PICK(table, isa)                                                                   \
   ((isa) == TY_ISA_AVX512 ? &table##_avx512 : (isa) == TY_ISA_AVX2 ? &table##_avx2 : &table##_plain)
+#elif defined(__aarch64__)
+#define TY_SIMD_DECLARE(type, table) extern const type table##_plain, table##_neon
+#define TY_SIMD_PICK(table, isa) ((isa) == TY_ISA_NEON ? &table##_neon : &table##_plain)
 #else
 #define TY_SIMD_DECLARE(type, table) extern const type table##_plain
 #define TY_SIMD_PICK(table, isa) (&table##_plain)

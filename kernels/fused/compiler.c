@@ -23,6 +23,10 @@ static const char *const common[] = {
 static const char *const by_isa[TY_ISA_COUNT][8] = {
     [TY_ISA_AVX2] = {"-mavx2", "-mfma"},
     [TY_ISA_AVX512] = {"-mavx2", "-mfma", "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"},
+    [TY_ISA_NEON] = {"-DTY_NEON"},
+#ifdef __aarch64__ // the options name a cached library, and an x86 machine may share the cache
+    [TY_ISA_PLAIN] = {"-march=armv8-a"},
+#endif
 };
 
 static int list_options(ty_isa isa, const char **words) {

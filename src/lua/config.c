@@ -29,9 +29,10 @@ static int l_info(lua_State *L) {
   set_integer(L, "threads", context->runtime.threads);
   ty_lua_set_string(L, "isa", ty_isa_name(context->runtime.isa));
   lua_newtable(L);
-  for (ty_isa isa = 0; isa < TY_ISA_COUNT && ty_isa_supported(isa); isa++) {
+  for (ty_isa isa = 0; isa < TY_ISA_COUNT; isa++) {
+    if (!ty_isa_supported(isa)) continue;
     lua_pushstring(L, ty_isa_name(isa));
-    lua_rawseti(L, -2, isa + 1);
+    lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
   }
   lua_setfield(L, -2, "isas");
   ty_native_counts counts = ty_native_count(context->native);

@@ -11,6 +11,9 @@
 #elif VECTOR_BYTES == 32
 #define SLEEF_f32(name) Sleef_##name##f8_u10avx2
 #define SLEEF_f64(name) Sleef_##name##d4_u10avx2
+#elif defined(TY_NEON)
+#define SLEEF_f32(name) Sleef_##name##f4_u10advsimd
+#define SLEEF_f64(name) Sleef_##name##d2_u10advsimd
 #else
 #define SLEEF_f32(name) Sleef_##name##f4_u10
 #define SLEEF_f64(name) Sleef_##name##d2_u10

@@ -16,6 +16,9 @@
 #include <immintrin.h>
 #define VECTOR_BYTES 32
 #define X86(name) _mm256_##name
+#elif defined(TY_NEON) // not __ARM_NEON, which holds for plain C on the same processors too
+#include <arm_neon.h>
+#define VECTOR_BYTES 16
 #else
 #define VECTOR_BYTES 16
 #endif
@@ -48,11 +51,17 @@ typedef uint32_t vu32 __attribute__((vector_size(VECTOR_BYTES)));
 #else
 #define ROUND(x86) _mm256_round_##x86
 #endif
+#elif defined(TY_NEON)
+#define DEFINE_NATIVE(T, x86, libm)                                                                \
+  TY_INLINE v##T fma_##T(v##T a, v##T b, v##T c) { return vfmaq_##T(c, a, b); }                    \
+  TY_INLINE v##T sqrt_##T(v##T a) { return vsqrtq_##T(a); }                                        \
+  TY_INLINE v##T round_##T(v##T a) { return vrndnq_##T(a); }                                       \
+  TY_INLINE v##T floor_##T(v##T a) { return vrndmq_##T(a); }                                       \
+  BY_COMPARISON(T) /* neither of NEON's two maxima treats NaN so */
 #else
 #define DEFINE_NATIVE(T, x86, libm)                                                                \
   TY_INLINE v##T fma_##T(v##T a, v##T b, v##T c) { return a * b + c; }                             \
-  TY_INLINE v##T larger_##T(v##T a, v##T b) { return select_##T((m##T)(a > b), a, b); }            \
-  TY_INLINE v##T smaller_##T(v##T a, v##T b) { return select_##T((m##T)(a < b), a, b); }           \
+  BY_COMPARISON(T)                                                                                 \
   BY_LANE(T, sqrt, sqrt##libm) BY_LANE(T, round, rint##libm) BY_LANE(T, floor, floor##libm)
 #define BY_LANE(T, name, function)                                                                 \
   TY_INLINE v##T name##_##T(v##T a) {                                                              \
@@ -60,6 +69,9 @@ typedef uint32_t vu32 __attribute__((vector_size(VECTOR_BYTES)));
     return a;                                                                                      \
   }
 #endif
+#define BY_COMPARISON(T)                                                                           \
+  TY_INLINE v##T larger_##T(v##T a, v##T b) { return select_##T((m##T)(a > b), a, b); }            \
+  TY_INLINE v##T smaller_##T(v##T a, v##T b) { return select_##T((m##T)(a < b), a, b); }
 
 // The `_part` forms touch only the first `count` lanes, which is fewer than all.
 #if VECTOR_BYTES == 64
