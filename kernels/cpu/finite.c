@@ -54,8 +54,8 @@ static bool has(const ty_runtime *runtime, const ty_tensor *x, unsigned sought) 
   if (!ty_is_float(x->type.dtype)) return false;
   int64_t item = ty_dtype_size(x->type.dtype), count = ty_bytes(&x->type) / item;
   search s = {runtime, x,
-              x->type.layout ? (ty_walk){1, item, {count}, {1}} : ty_walk_over(x, &x->type),
-              sought, false};
+              x->type.layout ? (ty_walk){1, item, {count}, {1}} : ty_walk_over(x, &x->type), sought,
+              false};
   ty_parallel(runtime->threads, count, ty_grain(1), search_pieces, &s);
   return s.found;
 }
@@ -65,4 +65,6 @@ bool ty_has_infinity(const ty_runtime *runtime, const ty_tensor *x) {
   return has(runtime, x, INFINITIES);
 }
 
-bool ty_is_finite(const ty_runtime *runtime, const ty_tensor *x) { return !has(runtime, x, NANS | INFINITIES); }
+bool ty_is_finite(const ty_runtime *runtime, const ty_tensor *x) {
+  return !has(runtime, x, NANS | INFINITIES);
+}

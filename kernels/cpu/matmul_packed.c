@@ -37,7 +37,8 @@ static void cut_into_blocks(plan *p) {
   int64_t width = p->gemm->width, wanted = TY_CEIL_DIV(p->threads, s.batch);
   bool by_rows = s.m >= wanted * ROWS_THAT_HIDE_PACKING || s.n < wanted * width || s.n * 4 < s.m;
   p->depth = even_part(s.k, TY_CEIL_DIV(s.k, s.k <= TY_GEMM_DEPTH ? TY_GEMM_DEPTH : 256), 8);
-  int64_t across = TY_CEIL_DIV(s.n, TY_MAX(TY_MIN(BLOCK_FLOATS / p->depth, 512) / width, 1) * width);
+  int64_t across =
+      TY_CEIL_DIV(s.n, TY_MAX(TY_MIN(BLOCK_FLOATS / p->depth, 512) / width, 1) * width);
   p->columns = even_part(s.n, by_rows ? across : TY_ROUND_UP(across, wanted), width);
   p->column_blocks = TY_CEIL_DIV(s.n, p->columns);
   by_rows |= p->column_blocks % wanted != 0 && p->column_blocks < 8 * wanted;
@@ -88,7 +89,8 @@ static void multiply_and_finish(const job *j, ty_gemm_block block, ty_area area)
 // Kept panels lie block by block, in the order in which they are read.
 static float *kept_block(const job *j, int64_t at, int64_t left) {
   const plan *p = j->plan;
-  return j->packed + left * p->size.k + at * TY_ROUND_UP(TY_MIN(p->columns, p->size.n - left), p->gemm->width);
+  return j->packed + left * p->size.k +
+         at * TY_ROUND_UP(TY_MIN(p->columns, p->size.n - left), p->gemm->width);
 }
 
 static void run_block(const job *j, int64_t index, int64_t top, int64_t left, float *scratch) {
@@ -132,7 +134,8 @@ static void pack_blocks(void *arg, int64_t begin, int64_t end, int worker) {
   for (int64_t left = begin * p->columns; left < end * p->columns; left += p->columns)
     for (int64_t at = 0; at < p->size.k; at += p->depth)
       pack(j, kept_block(j, at, left), b,
-           (ty_area){at, left, TY_MIN(p->depth, p->size.k - at), TY_MIN(p->columns, p->size.n - left)});
+           (ty_area){at, left, TY_MIN(p->depth, p->size.k - at),
+                     TY_MIN(p->columns, p->size.n - left)});
 }
 
 // The packed form of a weight hangs on its buffer. It is made in the second run, so that a program

@@ -2,7 +2,7 @@
 #include "kernels/cpu/matmul.h"
 
 enum {
-  LEAST_WORTH_PACKING = 4096, // elements of a weight that is small enough to stay in the caches,
+  LEAST_WORTH_PACKING = 4096,   // elements of a weight that is small enough to stay in the caches,
   MOST_WORTH_PACKING = 1 << 19, // where panels lie better than parts of rows do
   GATHERED_FLOATS = 4096,
   LONGEST_STRIP = 4096, // its sums stay in the first-level cache
@@ -47,15 +47,19 @@ ty_status ty_plan_thin_product(const ty_call *call, void **result) {
   ty_dtype dtype = call->in[1]->type.dtype;
   plan p = {{a, b, dtype, NULL, s.n, 1, s.m, s.n, s.k}, .batch = s.batch};
   *result = NULL;
-  
+
   if (s.n < s.m && dtype == TY_F32)
-    p = (plan){{transposed(b), transposed(a), TY_F32, NULL, 1, s.n, s.n, s.m, s.k}, .is_swapped = true, .batch = s.batch};
-  if (!choose_loop(&p, loops) || (!p.is_swapped && p.multiply == loops->stream && is_worth_packing(call, s)))
+    p = (plan){{transposed(b), transposed(a), TY_F32, NULL, 1, s.n, s.n, s.m, s.k},
+               .is_swapped = true,
+               .batch = s.batch};
+  if (!choose_loop(&p, loops) ||
+      (!p.is_swapped && p.multiply == loops->stream && is_worth_packing(call, s)))
     return TY_OK;
   const ty_thin_product *t = &p.product;
   double work = (double)s.batch * 4 * (double)t->n * (double)t->k;
   p.threads = work < TY_SERIAL_WORK ? 1 : call->runtime->threads;
-  int64_t parts = TY_ROUND_UP(TY_CEIL_DIV(t->n * t->m, LONGEST_STRIP), TY_CEIL_DIV(p.threads, s.batch));
+  int64_t parts =
+      TY_ROUND_UP(TY_CEIL_DIV(t->n * t->m, LONGEST_STRIP), TY_CEIL_DIV(p.threads, s.batch));
   p.strip = TY_ROUND_UP(TY_CEIL_DIV(t->n, parts), p.multiply == loops->dot ? UNIT / 4 : UNIT);
   p.strips = TY_CEIL_DIV(t->n, p.strip);
   p.grain = ty_grain(TY_MIN(p.strip, t->n) * t->k / 2 + 16);

@@ -26,11 +26,16 @@ typedef struct ty_pool_planes {
 typedef struct ty_winograd {
   int side;
   // `down` and `across` are the steps of a square of pixels or taps; all are in floats.
-  void (*image_to_points)(float *to, int64_t point_step, const float *from, int64_t down, int64_t across);
-  void (*output_to_points)(float *to, int64_t point_step, const float *from, int64_t down, int64_t across);
-  void (*weight_to_points)(float *to, int64_t point_step, const float *from, int64_t down, int64_t across);
-  void (*points_to_output)(float *to, int64_t down, int64_t across, const float *from, int64_t point_step);
-  void (*points_to_weight)(float *to, int64_t down, int64_t across, const float *from, int64_t point_step);
+  void (*image_to_points)(float *to, int64_t point_step, const float *from, int64_t down,
+                          int64_t across);
+  void (*output_to_points)(float *to, int64_t point_step, const float *from, int64_t down,
+                           int64_t across);
+  void (*weight_to_points)(float *to, int64_t point_step, const float *from, int64_t down,
+                           int64_t across);
+  void (*points_to_output)(float *to, int64_t down, int64_t across, const float *from,
+                           int64_t point_step);
+  void (*points_to_weight)(float *to, int64_t down, int64_t across, const float *from,
+                           int64_t point_step);
 } ty_winograd;
 
 typedef struct ty_plane_loops {

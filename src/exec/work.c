@@ -66,7 +66,7 @@ static const struct {
     {"max_pool2d", operand, 1, 1},
     {"argmax_pool2d", operand, 1, 1},
     {"avg_pool2d", operand, 1, 1},
-        {"avg_unpool2d", result, 1, 1},
+    {"avg_unpool2d", result, 1, 1},
     {"max_unpool2d", result, 1, 1},
     {"attention", attention, 2, 1},
     {"attention_backward", attention_backward, 2, 1},

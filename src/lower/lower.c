@@ -50,6 +50,7 @@ static ty_status lower(ty_context *context, ty_program *program, const char *bac
   double began = ty_seconds();
   TY_TRY(ty_lower_to_backend(context, program, backend));
   if (backend) TY_TRY(ty_report_pass(backend, began, context, program));
+  TY_TRY(ty_manage_pass("halves", ty_read_halves, context, program));
   TY_TRY(fuse(context, program));
   TY_TRY(ty_manage_pass("kernels", choose_kernels, context, program));
   if (context->log >= TY_LOG_LOWERING) ty_log_program("after lowering", program);

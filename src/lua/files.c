@@ -268,7 +268,7 @@ static int l_write_program(lua_State *L) {
   const ty_runner *runner = ty_lua_test_object(L, 2, TY_LUA_PROGRAM_META);
   const char *results = luaL_optstring(L, 3, NULL);
   if (!runner || !runner->program) ty_lua_raise(L, ty_lua_finalized("program"));
-    const ty_lua_recording *active = ty_lua_recording_now(L);
+  const ty_lua_recording *active = ty_lua_recording_now(L);
   ty_lua_check(L, ty_lua_write_variables(L, "a program was saved"));
   if (active && !active->call) // the variables would lack what it has assigned
     ty_lua_raise(L, locate(ty_fail(TY_PRECONDITION_NOT_MET,

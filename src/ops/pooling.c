@@ -49,7 +49,8 @@ static ty_status infer_max_unpool(ty_call *call) {
   ty_type wanted;
   TY_TRY(find_pooled(call->attrs, image, true, &wanted));
   if (ty_types_agree(&wanted, pooled)) return ty_result(call, *image);
-  return TY_INVALID("the image %s pools to %s, not %s", TY_SHOW(image), TY_SHOW(&wanted), TY_SHOW(pooled));
+  return TY_INVALID("the image %s pools to %s, not %s", TY_SHOW(image), TY_SHOW(&wanted),
+                    TY_SHOW(pooled));
 }
 
 static ty_status infer_avg_pool(ty_call *call) {
@@ -87,8 +88,10 @@ static ty_value *grad_max_pool(ty_builder *b, const ty_grad *g) {
 
 static ty_value *grad_max_unpool(ty_builder *b, const ty_grad *g) {
   if (g->wrt) return NULL;
-  ty_value *x = g->in[1], *positions = flatten_planes(b, EMIT("argmax_pool2d", (x), SETTINGS(g->attrs)));
-  ty_value *picked = APPLY("gather", (flatten_planes(b, g->dy), positions), {.i = ty_rank_of(x) - 2}, {.i = 0});
+  ty_value *x = g->in[1],
+           *positions = flatten_planes(b, EMIT("argmax_pool2d", (x), SETTINGS(g->attrs)));
+  ty_value *picked =
+      APPLY("gather", (flatten_planes(b, g->dy), positions), {.i = ty_rank_of(x) - 2}, {.i = 0});
   return ty_reshape(b, picked, ty_sizes_of(b, g->in[0]));
 }
 

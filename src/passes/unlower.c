@@ -45,5 +45,5 @@ ty_status ty_unlower(ty_program *program) {
     for (int i = 0; i < op->n_blocks; i++) make_plain(op->blocks[i]->args, op->blocks[i]->n_args);
     if (ty_op_is(op, "transfer")) TY_TRY(remove_transfer(op));
   }
-  return TY_OK;
+  return ty_run_pass(ty_widen_halves, NULL, &program->body);
 }

@@ -6,7 +6,7 @@ enum {
   HEIGHT = 6,
   VECTORS = VECTOR_BYTES == 64 ? 4 : 2, // across a panel; AVX-512 has twice the registers
   WIDTH = VECTORS * LANES_f32,
-    MOST_VECTORS = 8,
+  MOST_VECTORS = 8,
   PANELS_WORTH_A_COPY = 3,
   STRIP_STEP = TY_GEMM_DEPTH + 16, // its rows fall on different sets of the cache
 };
@@ -25,7 +25,9 @@ TY_INLINE void pack_transposed(float *to, const void *from, int64_t step, int64_
     }
     UNROLLED(i, LANES_f32) {
       const void *column = advanced(from, i < n ? i * step + at : 0, dtype);
-      square[i] = i >= n ? (vf32){0} : depth == LANES_f32 ? load_as_f32(column, dtype) : load_part_as_f32(column, depth, dtype);
+      square[i] = i >= n               ? (vf32){0}
+                  : depth == LANES_f32 ? load_as_f32(column, dtype)
+                                       : load_part_as_f32(column, depth, dtype);
     }
     transpose_f32(square);
     for (int i = 0; i < depth; i++) store_f32(to + (at + i) * WIDTH, square[i]);
@@ -66,11 +68,16 @@ TY_INLINE void pack_as(float *panels, ty_matrix b, int64_t k, int64_t n, ty_dtyp
     for (int64_t j = 0; j < padded; j += WIDTH)
       for (int64_t at = 0; at < k; at++)
         for (int64_t i = j; i < j + WIDTH; i++)
-          *panels++ = i < n ? element_as_f32(advanced(b.data, at * b.row_step + i * b.column_step, dtype), dtype) : 0;
+          *panels++ =
+              i < n ? element_as_f32(advanced(b.data, at * b.row_step + i * b.column_step, dtype),
+                                     dtype)
+                    : 0;
   }
 }
 
-static void pack(float *panels, ty_matrix b, int64_t k, int64_t n) { pack_as(panels, b, k, n, TY_F32); }
+static void pack(float *panels, ty_matrix b, int64_t k, int64_t n) {
+  pack_as(panels, b, k, n, TY_F32);
+}
 
 static void pack_halves(float *panels, ty_matrix b, ty_dtype dtype, int64_t k, int64_t n) {
   if (dtype == TY_BF16) pack_as(panels, b, k, n, TY_BF16);
@@ -82,7 +89,7 @@ TY_INLINE void multiply_registers(const ty_gemm_block *block, const float *a, co
                                   float *c, int64_t c_step, int rows, int vectors) {
   const int64_t down = block->a.row_step, along = block->a.column_step, panel = block->panel_step;
   vf32 sums[HEIGHT][MOST_VECTORS], column[MOST_VECTORS];
-UNROLLED(i, rows) {
+  UNROLLED(i, rows) {
     UNROLLED(v, vectors) sums[i][v] = (vf32){0};
     __builtin_prefetch(c + i * c_step, 1);
     __builtin_prefetch(c + i * c_step + vectors * LANES_f32 - 1, 1);
@@ -156,7 +163,8 @@ static int64_t copy_strip(float *strip, const ty_gemm_block *block, int64_t top,
   const float *from = (const float *)a.data + top * a.row_step;
   int64_t left = block->m - top, most = a.column_step == 1 ? HEIGHT : 2 * HEIGHT;
   int64_t rows = left > most && left < most + 3 ? most - 2 : TY_MIN(left, most);
-  *copy = a.column_step == 1 ? (ty_matrix){strip, STRIP_STEP, 1} : (ty_matrix){strip, 1, 2 * HEIGHT};
+  *copy =
+      a.column_step == 1 ? (ty_matrix){strip, STRIP_STEP, 1} : (ty_matrix){strip, 1, 2 * HEIGHT};
   for (int64_t i = 0; i < rows && a.column_step == 1; i++)
     memcpy(strip + i * STRIP_STEP, from + i * a.row_step, block->k * sizeof *strip);
   for (int64_t at = 0; at < block->k && a.column_step != 1; at++, from += a.column_step)

@@ -19,7 +19,9 @@ TY_INLINE void gather_square(float *origin, const float *from, const ty_planes *
   vf32 square[LANES_f32];
   UNROLLED(i, LANES_f32) {
     const float *own = from + (i < planes ? i : 0) * s->plane_step;
-    square[i] = i >= planes ? (vf32){0} : pixels == LANES_f32 ? load_f32(own) : load_part_f32(own, pixels);
+    square[i] = i >= planes           ? (vf32){0}
+                : pixels == LANES_f32 ? load_f32(own)
+                                      : load_part_f32(own, pixels);
   }
   transpose_f32(square);
   UNROLLED(i, LANES_f32) if (i < pixels) store_f32(origin + next_pixel(c, s), square[i]);
@@ -49,7 +51,8 @@ TY_INLINE void scatter_square(float *to, const float *origin, const ty_planes *s
   for (int64_t at = 0; at < area; at += LANES_f32) {                                               \
     if (at + LANES_f32 > area) {                                                                   \
       at = area - LANES_f32;                                                                       \
-      c = (cursor){at / s.width * s.row_step + at % s.width * s.pixel_step, s.width - at % s.width}; \
+      c = (cursor){at / s.width * s.row_step + at % s.width * s.pixel_step,                        \
+                   s.width - at % s.width};                                                        \
     }                                                                                              \
     square(gathered, flat, &s, &c, LANES_f32, LANES_f32);                                          \
   }
@@ -63,7 +66,8 @@ static void scatter(float *planes, const float *origin, const ty_planes *shape) 
 }
 
 static ty_planes dense_planes(int64_t count, int64_t height, int64_t width) {
-  return (ty_planes){count, height * width, 1, height * width, height * width * LANES_f32, LANES_f32};
+  return (ty_planes){count,    height * width, 1, height * width, height * width * LANES_f32,
+                     LANES_f32};
 }
 
 // The part of a window that is inside the image, in floats among the gathered pixels.
@@ -74,11 +78,13 @@ typedef struct reach {
 TY_INLINE reach reach_of(const ty_window *w, int64_t place, int64_t unit) {
   int64_t start = place * w->stride - w->padding;
   ty_span taps = ty_span_inside(start, w->dilation, w->taps, w->size);
-  return (reach){(start + taps.begin * w->dilation) * unit, taps.end - taps.begin, w->dilation * unit};
+  return (reach){(start + taps.begin * w->dilation) * unit, taps.end - taps.begin,
+                 w->dilation * unit};
 }
 
 // The first largest element wins, or the last NaN. With `gradient`, that goes to the winner.
-TY_INLINE vf32 take_window(const float *image, reach ys, reach xs, float *sums, const float *gradient) {
+TY_INLINE vf32 take_window(const float *image, reach ys, reach xs, float *sums,
+                           const float *gradient) {
   vf32 largest = splat_f32(-INFINITY);
   mf32 winner = {0}, tap = {0};
 #pragma GCC unroll 3
@@ -102,13 +108,15 @@ TY_INLINE vf32 take_window(const float *image, reach ys, reach xs, float *sums, 
 }
 
 // Windows of the usual sizes are unrolled.
-TY_INLINE void take_windows(const ty_pool_planes *p, const float *image, float *pooled, float *sums) {
+TY_INLINE void take_windows(const ty_pool_planes *p, const float *image, float *pooled,
+                            float *sums) {
   const ty_window down = p->down, across = p->across;
   for (int64_t y = 0; y < down.places; y++) {
     reach ys = reach_of(&down, y, across.size * LANES_f32);
     for (int64_t x = 0; x < across.places; x++, pooled += LANES_f32) {
       reach xs = reach_of(&across, x, LANES_f32);
-#define SIDE(n) take_window(image, (reach){ys.first, n, ys.step}, (reach){xs.first, n, xs.step}, sums, pooled)
+#define SIDE(n)                                                                                    \
+  take_window(image, (reach){ys.first, n, ys.step}, (reach){xs.first, n, xs.step}, sums, pooled)
       vf32 largest = ys.count == 2 && xs.count == 2   ? SIDE(2)
                      : ys.count == 3 && xs.count == 3 ? SIDE(3)
                                                       : take_window(image, ys, xs, sums, pooled);
@@ -137,4 +145,5 @@ static void max_unpool(const ty_pool_planes *p) {
   scatter(p->result, sums, &large);
 }
 
-const ty_plane_loops TY_SIMD_NAME(ty_plane_loops) = {LANES_f32, gather, scatter, max_pool, max_unpool};
+const ty_plane_loops TY_SIMD_NAME(ty_plane_loops) = {LANES_f32, gather, scatter, max_pool,
+                                                     max_unpool};

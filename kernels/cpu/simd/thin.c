@@ -15,8 +15,7 @@ TY_INLINE void stream_strip(const ty_thin_product *p, int64_t top, int64_t depth
   vf32 sums[TY_THIN_ROWS][WIDEST];
   UNROLLED(i, rows) UNROLLED(v, vectors) sums[i][v] = (vf32){0};
 #pragma GCC unroll 4
-  for (; depth > 0; depth--, a += along, b = advanced(b, step, dtype))
-    UNROLLED(v, vectors) {
+  for (; depth > 0; depth--, a += along, b = advanced(b, step, dtype)) UNROLLED(v, vectors) {
       vf32 y = part ? load_part_as_f32(b, part, dtype)
                     : load_as_f32(advanced(b, v * LANES_f32, dtype), dtype);
       UNROLLED(i, rows) sums[i][v] = fma_f32(splat_f32(a[i * down]), y, sums[i][v]);
@@ -26,7 +25,7 @@ TY_INLINE void stream_strip(const ty_thin_product *p, int64_t top, int64_t depth
     if (top) sums[i][v] += part ? load_part_f32(to, part) : load_f32(to);
     if (part) store_part_f32(to, sums[i][v], part);
     else store_f32(to, sums[i][v]);
-}
+  }
 }
 
 // b is read a few rows at a time, each in order, which the processor can fetch ahead.
@@ -39,7 +38,8 @@ TY_INLINE void stream_rows(const ty_thin_product *p, int rows, ty_dtype dtype) {
       stream_strip(p, top, depth, left, rows, vectors, 0, dtype);
     for (; vectors > 2 && left + 2 * LANES_f32 <= n; left += 2 * LANES_f32)
       stream_strip(p, top, depth, left, rows, 2, 0, dtype);
-    for (; left + LANES_f32 <= n; left += LANES_f32) stream_strip(p, top, depth, left, rows, 1, 0, dtype);
+    for (; left + LANES_f32 <= n; left += LANES_f32)
+      stream_strip(p, top, depth, left, rows, 1, 0, dtype);
     if (left < n) stream_strip(p, top, depth, left, rows, 1, (int)(n - left), dtype);
   }
 }
@@ -58,16 +58,20 @@ TY_INLINE vf32 dot_columns(const float *a, const void *b, int64_t step, int colu
                            ty_dtype dtype) {
   vf32 sums[LANES_f32];
   const void *from[LANES_f32];
-  UNROLLED(j, LANES_f32) sums[j] = (vf32){0}, from[j] = advanced(b, TY_MIN(j, columns - 1) * step, dtype);
+  UNROLLED(j, LANES_f32)
+  sums[j] = (vf32){0},
+  from[j] = advanced(b, TY_MIN(j, columns - 1) * step, dtype);
   int64_t at = 0;
   for (; at + LANES_f32 <= k; at += LANES_f32) {
     vf32 x = load_f32(a + at);
-    UNROLLED(j, LANES_f32) sums[j] = fma_f32(x, load_as_f32(advanced(from[j], at, dtype), dtype), sums[j]);
+    UNROLLED(j, LANES_f32)
+    sums[j] = fma_f32(x, load_as_f32(advanced(from[j], at, dtype), dtype), sums[j]);
   }
   if (at < k) {
     vf32 x = load_part_f32(a + at, (int)(k - at));
     UNROLLED(j, LANES_f32)
-    sums[j] = fma_f32(x, load_part_as_f32(advanced(from[j], at, dtype), (int)(k - at), dtype), sums[j]);
+    sums[j] =
+        fma_f32(x, load_part_as_f32(advanced(from[j], at, dtype), (int)(k - at), dtype), sums[j]);
   }
   transpose_f32(sums);
 #pragma GCC unroll 4

@@ -45,4 +45,5 @@ TY_INLINE float element_as_f32(const void *from, ty_dtype dtype) {
                          : ty_bf16_to_f32(*(const uint16_t *)from);
 }
 
-#define UNROLLED(index, count) _Pragma("GCC unroll 16") for (int index = 0; index < (count); index++)
+#define UNROLLED(index, count)                                                                     \
+  _Pragma("GCC unroll 16") for (int index = 0; index < (count); index++)

@@ -8,7 +8,9 @@
 enum { MOST = 6 };
 typedef enum transform { BT, A, G, AT, GT } transform;
 
-TY_INLINE vf32 scaled_onto(float factor, vf32 x, vf32 y) { return fma_f32(splat_f32(factor), x, y); }
+TY_INLINE vf32 scaled_onto(float factor, vf32 x, vf32 y) {
+  return fma_f32(splat_f32(factor), x, y);
+}
 
 TY_INLINE void line_by_two(transform which, const vf32 *x, vf32 *y) {
   if (which == BT) {
@@ -37,14 +39,16 @@ TY_INLINE void line_by_four(transform which, const vf32 *x, vf32 *y) {
     vf32 even = x[0] + x[2], odd = x[1] + x[3];
     vf32 even_two = scaled_onto(4, x[2], x[0]), odd_two = scaled_onto(4, x[3], x[1]);
     y[0] = x[0], y[1] = even + odd, y[2] = even - odd;
-    y[3] = scaled_onto(2, odd_two, even_two), y[4] = scaled_onto(-2, odd_two, even_two), y[5] = x[3];
+    y[3] = scaled_onto(2, odd_two, even_two), y[4] = scaled_onto(-2, odd_two, even_two),
+    y[5] = x[3];
   } else if (which == G) {
     vf32 even = x[0] + x[2], even_two = scaled_onto(4, x[2], x[0]);
     y[0] = x[0] * 0.25F, y[1] = (even + x[1]) * (-1.0F / 6), y[2] = (even - x[1]) * (-1.0F / 6);
     y[3] = scaled_onto(2, x[1], even_two) * (1.0F / 24);
     y[4] = scaled_onto(-2, x[1], even_two) * (1.0F / 24), y[5] = x[2];
   } else {
-    vf32 sum = x[1] + x[2], difference = x[1] - x[2], sum_two = x[3] + x[4], difference_two = x[3] - x[4];
+    vf32 sum = x[1] + x[2], difference = x[1] - x[2], sum_two = x[3] + x[4],
+         difference_two = x[3] - x[4];
     if (which == AT) {
       y[0] = x[0] + sum + sum_two, y[1] = scaled_onto(2, difference_two, difference);
       y[2] = scaled_onto(4, sum_two, sum), y[3] = scaled_onto(8, difference_two, difference) + x[5];
@@ -73,17 +77,21 @@ TY_INLINE void square(int side, transform which, float *to, int64_t to_down, int
 }
 
 #define TO_POINTS(name, side, which)                                                               \
-  static void name##_##side(float *to, int64_t point_step, const float *from, int64_t down, int64_t across) { \
+  static void name##_##side(float *to, int64_t point_step, const float *from, int64_t down,        \
+                            int64_t across) {                                                      \
     square(side, which, to, ((side) + 2) * point_step, point_step, from, down, across);            \
   }
 #define FROM_POINTS(name, side, which)                                                             \
-  static void name##_##side(float *to, int64_t down, int64_t across, const float *from, int64_t point_step) { \
+  static void name##_##side(float *to, int64_t down, int64_t across, const float *from,            \
+                            int64_t point_step) {                                                  \
     square(side, which, to, down, across, from, ((side) + 2) * point_step, point_step);            \
   }
 #define TRANSFORMS(side)                                                                           \
-  TO_POINTS(image, side, BT) TO_POINTS(output, side, A) TO_POINTS(weight, side, G)                 \
-  FROM_POINTS(to_output, side, AT) FROM_POINTS(to_weight, side, GT)
-#define TABLE(side) { side, image_##side, output_##side, weight_##side, to_output_##side, to_weight_##side }
+  TO_POINTS(image, side, BT)                                                                       \
+  TO_POINTS(output, side, A) TO_POINTS(weight, side, G) FROM_POINTS(to_output, side, AT)           \
+      FROM_POINTS(to_weight, side, GT)
+#define TABLE(side)                                                                                \
+  { side, image_##side, output_##side, weight_##side, to_output_##side, to_weight_##side }
 
 TRANSFORMS(2)
 TRANSFORMS(4)
