@@ -51,7 +51,7 @@ local function loss_at(source, starts)
   return nn.cross_entropy(model(source[positions]):flatten(1, 2), source[positions + 1]:flatten())
 end
 
-local step = ty.program(function()
+local step = ty.jit(function()
   local loss = loss_at(train, ty.randint(1, #train - CONTEXT, { BATCH }))
   opt:step(ty.gradients(loss, model))
   return loss
@@ -59,7 +59,7 @@ end)
 
 local bar, losses = ty.progress(steps), {}
 for i = 1, steps do
-  losses[i] = step:run():item()
+  losses[i] = step():item()
   bar:step(("loss %.3f"):format(losses[i]))
 end
 ty.plot.line(losses, { title = "loss", xlabel = "step" }):show()

@@ -18,12 +18,10 @@ local model = nn.Sequential {
   ty.relu,
   nn.Linear(128, 10),
 }
-local rate = ty.state(ty.tensor(0.0))
-local opt = ty.optim.AdamW(model, { lr = rate })
+local opt = ty.optim.AdamW(model)
 
-local step = ty.program(function()
-  local logits = model(ty.data("images", { "batch", 28, 28 }, "u8")):named "logits"
-  local loss = nn.cross_entropy(logits, ty.data("labels", { "batch" }, "u8"))
+local step = ty.jit(function(images, labels)
+  local loss = nn.cross_entropy(model(images), labels)
   opt:step(ty.gradients(loss, model))
   return loss
 end)
@@ -33,16 +31,16 @@ local steps, losses = EPOCHS * #batches, {}
 local bar = ty.progress(steps)
 for _ = 1, EPOCHS do
   for batch in batches do
-    rate:assign(3e-3 * (1 - #losses / steps))
-    losses[#losses + 1] = step:run(batch):item()
+    opt.lr = 3e-3 * (1 - #losses / steps)
+    losses[#losses + 1] = step(batch.images, batch.labels):item()
     bar:step(("loss %.3f"):format(losses[#losses]))
   end
 end
 ty.plot.line(losses, { title = "loss", xlabel = "step", logy = true }):show()
 
+local predict = ty.jit(function(images) return model(images):argmax(2) end)
 local right = 0
 for batch in ty.batches(test, { size = 500 }) do
-  local logits = step:run({ images = batch.images }, { fetch = { "logits" } }).logits
-  right = right + logits:argmax(2):eq(batch.labels):sum():item()
+  right = right + predict(batch.images):eq(batch.labels):sum():item()
 end
 print(("test accuracy %.1f%%"):format(100 * right / #test.labels))

@@ -14,12 +14,9 @@ local model = nn.Sequential {
   ty.relu,
   nn.Linear(128, 10),
 }
-local rate = ty.state(ty.tensor(1e-3)) -- a variable, so that the program sees it change
-local opt = ty.optim.Adam(model, { lr = rate })
+local opt = ty.optim.Adam(model, { lr = 1e-3 })
 
-local step = ty.program(function()
-  local images = ty.data("images", { "batch", 28, 28 }, "u8")
-  local labels = ty.data("labels", { "batch" }, "u8")
+local step = ty.jit(function(images, labels)
   local loss = nn.cross_entropy(model(images), labels)
   opt:step(ty.gradients(loss, model))
   return loss
@@ -31,11 +28,11 @@ for epoch = 1, EPOCHS do
   local bar = ty.progress(#batches, { label = ("epoch %2d/%d"):format(epoch, EPOCHS) })
   local total, count = 0, 0
   for batch in batches do
-    total, count = total + step:run(batch):item(), count + 1
+    total, count = total + step(batch.images, batch.labels):item(), count + 1
     bar:step(("loss %.3f"):format(total / count))
   end
   losses[epoch] = total / count
-  rate:assign(rate * 0.8)
+  opt.lr = opt.lr * 0.8
 end
 ty.plot.line(losses, { title = "loss", xlabel = "epoch" }):show()
 

@@ -26,14 +26,14 @@ local model =
 local opt = ty.optim.Adam(model, { lr = 0.02 })
 local known, unknown = { { 1, KNOWN } }, { { KNOWN + 1, NODES } }
 
-local step = ty.program(function()
+local step = ty.jit(function()
   local loss = nn.cross_entropy(model(features)[known], labels[known])
   opt:step(ty.gradients(loss, model))
   return loss
 end)
 local losses = {}
 for i = 1, 200 do
-  losses[i] = step:run():item()
+  losses[i] = step():item()
 end
 ty.plot.line(losses, { title = "loss", xlabel = "step", logy = true }):show()
 

@@ -53,22 +53,23 @@ function Potential:forward(positions, neighbours)
 end
 
 local model = Potential()
-local rate = ty.state(ty.tensor(1e-2))
-local opt = ty.optim.Adam(model, { lr = rate })
+local opt = ty.optim.Adam(model)
 
-local step = ty.program(function()
-  local positions = ty.data("positions", { "atoms", 3 }, "f64")
-  local energy = model(positions, ty.data("neighbours", { "atoms", -1 }, "i64"))
-  local miss = -ty.gradients(energy, positions) - ty.data("forces", { "atoms", 3 }, "f64")
-  local loss = (miss ^ 2):mean():named "loss"
+local force_loss = ty.jit(function(atoms)
+  local energy = model(atoms.positions, atoms.neighbours)
+  return nn.mse_loss(-ty.gradients(energy, atoms.positions), atoms.forces)
+end)
+
+local step = ty.jit(function(atoms)
+  local loss = force_loss(atoms)
   opt:step((ty.clip_grad_norm(ty.gradients(loss, model), 1)))
   return loss
 end)
 
 local bar, losses = ty.progress(steps), {}
 for i = 1, steps do
-  rate:assign(1e-2 * 0.01 ^ (i / steps))
-  losses[i] = step:run(cluster()):item()
+  opt.lr = 1e-2 * 0.01 ^ (i / steps)
+  losses[i] = step(cluster()):item()
   bar:step(("loss %.4f"):format(losses[i]))
 end
 ty.plot.line(losses, { title = "loss", xlabel = "step", logy = true }):show()
@@ -76,7 +77,7 @@ ty.plot.line(losses, { title = "loss", xlabel = "step", logy = true }):show()
 local missed, of_zero, count = 0, 0, 200
 for _ = 1, count do
   local unseen = cluster()
-  missed = missed + step:run(unseen, { fetch = { "loss" } }).loss:item() / count
+  missed = missed + force_loss(unseen):item() / count
   of_zero = of_zero + (unseen.forces ^ 2):mean():item() / count
 end
 print(("force error %.4f, of predicting zero %.4f"):format(math.sqrt(missed), math.sqrt(of_zero)))
