@@ -1,5 +1,6 @@
 -- Each `lua` block of the manual runs alone, as example.lua, with `ty` and `nn` at hand. It must
--- print the `text` block that comes right after it, or if there is none, succeed.
+-- print the `text` block that comes right after it, or if there is none, succeed. On a page that is
+-- marked as one script, the blocks run together and must print all their `text` blocks.
 local files = require "spec.support.files"
 
 local PRELUDE = files.quote 'ty = require "tycho" nn = ty.nn'
@@ -12,14 +13,30 @@ local function check_example(code, expected)
   assert.equal(0, status, output)
 end
 
+local function examples_in(page)
+  local examples, is_one_script = {}, page:find("<!-- one script -->", 1, true)
+  for start, code, after in page:gmatch "()```lua\n(.-)```\n()" do
+    local expected, first = page:match("^\n?```text\n(.-)```", after), examples[1]
+    if is_one_script and first then
+      first.code = first.code .. code
+      first.expected = (first.expected or "") .. (expected or "")
+    else
+      local line = select(2, page:sub(1, start):gsub("\n", "")) + 1
+      examples[#examples + 1] = { line = line, code = code, expected = expected }
+    end
+  end
+  return examples
+end
+
 for path in files.run("ls README.md docs/*.md"):gmatch "[^\n]+" do
   describe(path, function()
     local page = files.read(path)
 
-    for start, code, after in page:gmatch "()```lua\n(.-)```\n()" do
-      local line = select(2, page:sub(1, start):gsub("\n", "")) + 1
-      local expected = page:match("^\n```text\n(.-)```", after)
-      it("has a true example at line " .. line, function() check_example(code, expected) end)
+    for _, example in ipairs(examples_in(page)) do
+      it(
+        "has a true example at line " .. example.line,
+        function() check_example(example.code, example.expected) end
+      )
     end
 
     for target in page:gmatch "%]%(([%w_./]+)[)#]" do
