@@ -84,6 +84,7 @@ describe("?name", function()
   it("finds a topic from a bare name, from a value, and from a method of a value", function()
     local setup = "f, layer, a = ty.relu, nn.Linear(1, 1), ty.array {}\n"
       .. "t = { w = layer.weight, s = ty.scope(), p = ty.plot.line { 1 } }\n"
+      .. "t.b = ty.batches(t.w)\n"
     for question, call in pairs {
       conv2d = "ty.conv2d(x, weight, bias?, { stride = 1,",
       ["ty.nn.GRU"] = "nn.GRU(",
@@ -93,6 +94,7 @@ describe("?name", function()
       ["layer:to"] = "m:to(",
       ["t.w:to"] = "ty.to(",
       ["a:stack()"] = "a:stack()",
+      ["t.b:state_dict"] = "batches:state_dict(",
       ["t.s:get"] = "scope:get(",
       ["t.p:save"] = "figure:save(",
     } do

@@ -29,13 +29,14 @@ return {
     "ty.load(path)",
     "Reads a file, whose format is told from its content: a tensor from `.npy`, IDX, PNG, JPEG "
       .. "and ONNX's `.pb`; tensors by name from `.npz`, `.safetensors` and an index of shards; a "
-      .. "program from `.onnx`.",
+      .. "program from `.tycho` and `.onnx`.",
     SAVE,
   },
   {
     "ty.save(path, value, { metadata?, quality = 90 })",
-    "Writes a tensor, a table of them, a module or a program, in the format of the extension. A "
-      .. "failure leaves an older file whole.",
+    "Writes in the format of the extension: a tensor as `.npy`, `.png` or `.jpg`; a table of them "
+      .. "or a module as `.safetensors` or `.npz`; a program as `.tycho` or `.onnx`. A failure "
+      .. "leaves an older file whole.",
     SAVE,
   },
   {

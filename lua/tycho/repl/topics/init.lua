@@ -42,6 +42,7 @@ return {
   RECEIVERS = {
     ["tycho.program"] = "prog",
     ["tycho.optimizer"] = "opt",
+    ["tycho.batches"] = "batches",
     ["tycho.progress"] = "bar",
     ["tycho.scope"] = "scope",
     ["tycho.figure"] = "figure",

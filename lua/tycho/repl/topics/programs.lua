@@ -12,20 +12,19 @@ return {
   {
     "ty.jit(fn, { rules? })",
     "A function that does what `fn` does, as compiled programs. Any Lua works inside, and reading "
-      .. "a value runs what is pending. A tensor made inside outlives the call only if it is "
-      .. "returned or passed to `ty.keep`.",
+      .. "a value is a break, which runs what is pending. A tensor made inside outlives the call "
+      .. "only if it is returned or passed to `ty.keep`. `rules` is a list of what `ty.rule` gives.",
     [[
 local step = ty.jit(function(x) return (x * x):sum() end)
 step(ty.tensor { 3.0, 4 })]],
   },
   {
     "ty.keep(x)",
-    "Lets a tensor that is made inside `ty.jit` outlive the call without being returned.",
+    "Lets a tensor made inside `ty.jit` outlive the call without being returned, and gives it.",
     [[
 local hidden
 local f = ty.jit(function(x)
-  hidden = x:exp()
-  ty.keep(hidden)
+  hidden = ty.keep(x:exp())
   return hidden:sum()
 end)
 f(ty.zeros { 2 })
@@ -33,8 +32,8 @@ print(hidden)]],
   },
   {
     "ty.stats(f)",
-    "`{ calls, compiles, breaks }` of a function from `ty.jit`, and the line behind each break "
-      .. "and each compile.",
+    "The numbers of `calls`, `compiles` and `breaks` of a function from `ty.jit`. `break_lines` "
+      .. "and `compile_lines` list their causes, each as `{ file, line, reason, count }`.",
     [[
 local f = ty.jit(function(x) return x:sum():item() > 0 and x * 2 or -x end)
 f(ty.ones { 2 })

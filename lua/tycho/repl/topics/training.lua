@@ -2,6 +2,11 @@
 local MODEL = "local m = nn.Sequential { nn.Linear(2, 3), nn.Dropout() }\n"
 local OPTIMIZER = "local w = ty.param(ty.ones { 2 })\nlocal opt = ty.optim.Adam(w, { lr = 0.1 })\n"
 
+local BATCHES = [[
+local batches = ty.batches(ty.range(1, 6), { size = 2 })
+ty.read(batches)
+]]
+
 return {
   {
     "nn.module(name)",
@@ -228,6 +233,19 @@ print(w)]],
     "ty.batches(data, { size = 1, shuffle = false, drop_last = false })",
     "Iterates over a tensor, or a table of them, along the first axis.",
     "for batch in ty.batches({ x = ty.range(1, 5) }, { size = 2 }) do print(batch.x) end",
+  },
+  {
+    "batches:state_dict()",
+    "The place in the pass: `rows`, `size`, the batches `done`, and the `order` of a shuffle.",
+    BATCHES .. "batches:state_dict()",
+  },
+  {
+    "batches:load_state_dict(state)",
+    "Makes the next `for` loop go on from what `batches:state_dict` gave.",
+    BATCHES .. [[
+local resumed = ty.batches(ty.range(1, 6), { size = 2 })
+resumed:load_state_dict(batches:state_dict())
+for batch in resumed do print(batch) end]],
   },
   {
     'ty.progress(total, { label = "", file = io.stdout })',
