@@ -104,6 +104,17 @@ end
 ---Stands in `defaults` for an option that may be absent, and whose type the caller checks.
 check.ANY = {}
 
+---@param defaults table<string, any>
+---@return string
+local function list_options(defaults)
+  local names = {}
+  for name in pairs(defaults) do
+    names[#names + 1] = name
+  end
+  table.sort(names)
+  return #names == 0 and "it takes no options" or "the options are: " .. table.concat(names, ", ")
+end
+
 ---Fills in the defaults. An option must have the Lua type of its default.
 ---@param call string
 ---@param given table?
@@ -116,7 +127,7 @@ function check.options(call, given, defaults)
     local default = defaults[name]
     if default == nil then
       local message = ("%s: unknown option '%s'"):format(call, name)
-      core.fail("InvalidArgument", message, check.nearest(name, defaults))
+      core.fail("InvalidArgument", message, check.nearest(name, defaults) or list_options(defaults))
     end
     local fits = default == check.ANY or type(value) == type(default)
     check.that(fits, call .. ": " .. name, "a " .. type(default), value)

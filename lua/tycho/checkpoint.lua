@@ -32,7 +32,10 @@ local function is_variable(value) return (core.role(value) or "tensor") ~= "tens
 ---@param call string
 ---@param run any
 local function check_run(call, run)
-  local is_plain = type(run) == "table" and not getmetatable(run) and not has_state(run)
+  if has_state(run) then
+    check.refuse("%s: the run must be a table such as { model = m }, not the object itself", call)
+  end
+  local is_plain = type(run) == "table" and not getmetatable(run)
   check.that(is_plain, call .. ": the run", "a table such as { model = m, optimizer = opt }", run)
   if core.is_building() then
     core.fail("PreconditionNotMet", call .. ": it cannot be a part of a program")

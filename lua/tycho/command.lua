@@ -110,6 +110,8 @@ local function run(options, words)
   local args = script and table.move(words, options.script + 1, #words, 1, {}) or {}
   if script and not options.ended and package.preload[COMMANDS .. script] then
     status = run_command(call(require, COMMANDS .. script), args)
+  elseif script and (script:find "%.tycho$" or script:find "%.onnx$") then
+    loaded(nil, ("tycho: %s is a model, not a script; try: tycho run %s"):format(script, script))
   elseif script then
     local is_input = script == "-" and not options.ended
     call(loaded(loadfile(not is_input and script or nil)), table.unpack(args))

@@ -56,7 +56,10 @@ local function flatten(value)
       end
       return
     end
-    check.tensor(("save: '%s'"):format(name), leaf)
+    if not core.role(leaf) then
+      local message = ("save: '%s' must be a tensor, not %s"):format(name, core.describe(leaf))
+      core.fail("InvalidArgument", message, "ty.save_checkpoint takes optimizers and plain values")
+    end
     if tensors[name] then check.refuse("save: two tensors have the name '%s'", name) end
     tensors[name] = leaf
   end
@@ -74,6 +77,19 @@ local jpeg = {
   end,
 }
 
+---@param path string
+---@param program any
+local function save_onnx(path, program)
+  if not core.is_program(program) then
+    local message = ("save: %s: the value must be a program, not %s"):format(
+      path,
+      core.describe(program)
+    )
+    core.fail("InvalidArgument", message, "build one with ty.program, on inputs from ty.data")
+  end
+  require("tycho.onnx").save(path, program)
+end
+
 ---What `ty.save` does for each extension, and the options that it takes there.
 ---@type table<string, { options: table?, save: fun(path: string, value: any, options: table) }>
 local savers = {
@@ -89,7 +105,7 @@ local savers = {
   jpg = jpeg,
   jpeg = jpeg,
   tycho = { save = function(path, program) require("tycho.saved").save(path, program) end },
-  onnx = { save = function(path, program) require("tycho.onnx").save(path, program) end },
+  onnx = { save = save_onnx },
 }
 
 ---`string.lower` follows the locale.

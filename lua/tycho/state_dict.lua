@@ -33,6 +33,14 @@ end
 ---@param tensors any
 ---@return string[]
 function state_dict.names(tensors)
+  if type(tensors) == "string" then
+    local message = "load_state_dict: the state must be a table of tensors by name, not "
+    core.fail(
+      "InvalidArgument",
+      message .. core.describe(tensors),
+      "read a file with ty.load(path)"
+    )
+  end
   local is_plain = type(tensors) == "table" and not getmetatable(tensors)
   check.that(is_plain, "load_state_dict: the state", "a table of tensors by name", tensors)
   for name in pairs(tensors) do
