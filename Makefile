@@ -17,7 +17,7 @@ define cmake_build
 @MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS)
 endef
 
-.PHONY: all run test sanitize sanitize-threads conformance interop lint format bench clean help
+.PHONY: all run test test-neon test-avx512 sanitize sanitize-threads conformance interop lint format bench clean help
 .NOTPARALLEL:
 
 all: ## build the tycho command and the Lua module (the default)
@@ -29,6 +29,12 @@ run: $(if $(DATA),,setup-data) all ## train on Fashion-MNIST; DATA=folder if you
 
 test: setup-test all ## run the specs; ARGS goes to busted
 	@scripts/test $(ARGS)
+
+test-neon: setup-test ## run the kernels' specs for 64-bit ARM, under qemu-user
+	@scripts/$@ $(ARGS)
+
+test-avx512: setup-test ## run the kernels' specs on emulated AVX-512
+	@scripts/$@ $(ARGS)
 
 sanitize: setup-test ## run the specs under the address and undefined-behaviour sanitizers
 	$(call cmake_build,$(BUILD)/$@,RelWithDebInfo,-DTYCHO_SANITIZE=address$(comma)undefined)

@@ -1,5 +1,5 @@
 // 3×3 convolutions of f32 with stride 1, and their gradients, by Winograd's minimal filtering. It
-// takes up to four times fewer multiplications, for an error of some 1e-6 of the largest result.
+// takes up to four times fewer multiplications, for an error of some 1e-5 of the largest result.
 #pragma once
 
 #include "kernels/kernel.h"

@@ -59,8 +59,8 @@ def check_gpt2(tycho, folder):
         for dtype in (torch.float32, torch.float64)
     )
     return (
-        f"the same {len(double)} greedy tokens; their logits {within(1e-3, got['logits'], double)} of its"
-        f" run in f64, and {np.abs(got['logits'] - single).max():.1e} from its run in f32"
+        f"the same {len(double)} greedy tokens; their logits {within(1e-3, got['logits'], single)} of its"
+        f" run in f32, and {within(1e-3, got['logits'], double)} of that in f64"
     )
 
 

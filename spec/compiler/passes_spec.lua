@@ -293,29 +293,26 @@ describe("recognition", function()
   local function leaves(name, ...) check(name, false, ...) end
 
   local function shares(e, axis) return e / e:sum(axis, KEEP) end
-  finds(
-    "softmax",
-    "with its maximum",
-    function(x) return shares((x - x:max(2, KEEP)):exp(), 2) end,
-    X
-  )
-  finds("softmax", "down columns", function(x) return shares(x:exp(), 1) end, X)
-  finds("softmax", "of a vector", function(x) return x:exp() / x:exp():sum() end, ROW)
+  local function powers(x, axis) return (x - x:max(axis, KEEP)):exp() end
+  finds("softmax", "along rows", function(x) return shares(powers(x, 2), 2) end, X)
+  finds("softmax", "down columns", function(x) return shares(powers(x, 1), 1) end, X)
+  finds("softmax", "of a vector", function(x) return powers(x) / powers(x):sum() end, ROW)
   finds("softmax", "with unsqueeze", function(x)
     local e = (x - x:max(2):unsqueeze(2):detach()):exp()
     return e / e:sum(2):unsqueeze(2)
   end, X)
+  leaves("softmax", "powers that may overflow", function(x) return shares(x:exp(), 2) end, X)
   leaves(
     "softmax",
     "sums that broadcast crosswise",
-    function(x) return x:exp() / x:exp():sum(2) end,
+    function(x) return powers(x, 2) / powers(x, 2):sum(2) end,
     X
   )
-  leaves("softmax", "a sum over all", function(x) return x:exp() / x:exp():sum() end, X)
+  leaves("softmax", "a sum over all", function(x) return powers(x) / powers(x):sum() end, X)
   leaves(
     "softmax",
     "powers that are used again",
-    function(x) return shares(x:exp(), 2) + x:exp() end,
+    function(x) return shares(powers(x, 2), 2) + powers(x, 2) end,
     X
   )
 
@@ -404,7 +401,9 @@ describe("recognition", function()
   finds(
     "attention",
     "with what is hidden, and softmax spelt out",
-    function(q, k, mask) return shares(ty.where(~mask, -INF, scores(q, k)):exp(), -1):matmul(k) end,
+    function(q, k, mask)
+      return shares(powers(ty.where(~mask, -INF, scores(q, k)), -1), -1):matmul(k)
+    end,
     Q,
     K,
     MASK

@@ -96,9 +96,10 @@ TY_INLINE vf32 take_window(const float *image, reach ys, reach xs, float *sums,
       largest = select_f32(wins, value, largest);
       winner = (wins & tap) | (~wins & winner);
     }
+  if (!sums) return largest;
   tap = (mf32){0};
 #pragma GCC unroll 3
-  for (int64_t y = 0; y < ys.count && sums; y++)
+  for (int64_t y = 0; y < ys.count; y++)
 #pragma GCC unroll 3
     for (int64_t x = 0; x < xs.count; x++, tap += 1) {
       float *to = sums + ys.first + y * ys.step + xs.first + x * xs.step;

@@ -16,7 +16,7 @@ static int kept_axis(const ty_value *reduced, const ty_value *reshaped) {
 static int softmax_axis(const ty_match *m) { return kept_axis(V(total), V(totals)); }
 
 static bool is_softmax(const ty_match *m) {
-  return softmax_axis(m) >= 0 && (!V(top) || kept_axis(V(top), V(tops)) == softmax_axis(m));
+  return softmax_axis(m) >= 0 && kept_axis(V(top), V(tops)) == softmax_axis(m);
 }
 
 GIVES(softmax, APPLY("softmax", (V(x)), {.i = softmax_axis(m)}))
@@ -95,7 +95,8 @@ REWRITE(attention) {
 }
 
 #define TOPS "top=max(x)|tops=reshape(top=max(x))"
-#define POWERS "e=exp(sub(x, " TOPS "|detach(" TOPS ")))|e=exp(x)"
+// Without the shift, exp may overflow. That is the user's to see, as in an eager run.
+#define POWERS "e=exp(sub(x, " TOPS "|detach(" TOPS ")))"
 #define TOTALS "total=sum(e)|totals=reshape(total=sum(e))"
 #define CENTRED "c=sub(x, div(total=sum(x), n))"
 #define SPREAD "add(div(squares=sum(mul(c, c)), count), eps)"

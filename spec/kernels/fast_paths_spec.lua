@@ -1,0 +1,138 @@
+-- The f32 kernels that are chosen by shape, against the f64 ones, which share no code with them.
+local ty = require "tycho"
+local ways = require "spec.support.ways"
+require "tycho.busted"
+
+local function wide(list)
+  return ty.map(function(x) return x:to "f64" end, list)
+end
+
+-- The result, and its gradients by all operands, under weights that tell the elements apart.
+local function with_gradients(f, operands)
+  return ty.jit(function()
+    local y = f(table.unpack(operands))
+    local weights = ty.range(1, y:numel()):sin():to(y.dtype):reshape(y.shape)
+    return { y, table.unpack(ty.gradients((y * weights):sum(), operands)) }
+  end)()
+end
+
+local function agrees(f, operands, label)
+  local wanted, got = with_gradients(f, wide(operands)), with_gradients(f, operands)
+  for i, x in ipairs(wanted) do
+    local error = (got[i]:to "f64" - x):abs():max():item() / math.max(x:abs():max():item(), 1)
+    assert.is_true(error < 1e-4, ("%s, result %d: off by %g"):format(label, i, error))
+  end
+  for _, threads in ipairs { 1, 5 } do
+    local _ <close> = ty.config { threads = threads }
+    for i, x in ipairs(with_gradients(f, operands)) do
+      assert.is_true(x:tobytes() == got[i]:tobytes(), ("%s on %d threads"):format(label, threads))
+    end
+  end
+end
+
+describe("a 3×3 convolution of many channels #threads", function()
+  before_each(function() ty.seed(1) end)
+
+  it("agrees with f64 at odd sizes and every padding, with an epilogue too", function()
+    local cases = {
+      { 2, 16, 16, 14, 14, 1 },
+      { 3, 17, 35, 9, 13, 0 },
+      { 1, 40, 70, 21, 6, 2 },
+      { 9, 24, 16, 7, 7, { 1, 0 } },
+      { 1, 32, 48, 7, 7, 1 },
+    }
+    ways.on_each_isa(function(isa)
+      for i, case in ipairs(cases) do
+        local n, channels, filters, height, width, padding = table.unpack(case)
+        local operands = {
+          ty.randn { n, channels, height, width },
+          ty.randn { filters, channels, 3, 3 } * 0.1,
+          ty.randn { filters },
+        }
+        local function f(x, w, b) return x:conv2d(w, b, { padding = padding }):tanh() end
+        agrees(f, operands, ("%s, case %d"):format(isa, i))
+      end
+    end)
+  end)
+
+  it("keeps a NaN and an infinity within their windows", function()
+    local w = ty.ones { 16, 16, 3, 3 }
+    for _, odd in ipairs { 0 / 0, math.huge } do
+      local y = ty.ones({ 2, 16, 16, 16 }):put({ 1, 1, 6, 6 }, odd):conv2d(w, nil, { padding = 1 })
+      assert.equal(16 * 9, (~y:isfinite()):sum():item())
+    end
+  end)
+
+  it("follows a weight that changes between runs", function()
+    local w, x = ty.param(ty.ones { 16, 16, 3, 3 }), ty.ones { 1, 16, 20, 20 }
+    local prog = ty.program(function() return ty.data("x", x.shape):conv2d(w):mean() end)
+    for value = 1, 3 do
+      w:assign(ty.full(w.shape, value + 0.0))
+      assert.near(144 * value, prog:run({ x = x }):item(), 1e-2)
+      assert.near(144 * value, prog:run({ x = x }):item(), 1e-2)
+    end
+  end)
+end)
+
+describe("max pooling of many planes #threads", function()
+  it("agrees with f64, ties and overlaps included", function()
+    local windows = {
+      { 2, {} },
+      { 3, { stride = 2, padding = 1 } },
+      { { 2, 3 }, { stride = 1, dilation = 2 } },
+      { 3, { ceil_mode = true } },
+    }
+    ways.on_each_isa(function(isa)
+      for i, window in ipairs(windows) do
+        local x = ty.randint(1, 4, { 3, 7, 11, 10 }):to "f32"
+        agrees(function(a) return a:relu():max_pool2d(window[1], window[2]) end, { x }, isa .. i)
+      end
+    end)
+  end)
+end)
+
+describe("a product #threads", function()
+  it(
+    "agrees with f64 when it is thin, deep or has awkward strides, in each transposition",
+    function()
+      local sizes =
+        { { 1, 300, 70 }, { 3, 9, 531 }, { 500, 1, 37 }, { 77, 4, 600 }, { 29, 100, 512 } }
+      ways.on_each_isa(function(isa)
+        for _, size in ipairs(sizes) do
+          local m, n, k = table.unpack(size)
+          for form = 0, 3 do
+            local function f(a, b)
+              return (form & 1 == 1 and a:transpose() or a):matmul(
+                form & 2 == 2 and b:transpose() or b
+              )
+            end
+            local a, b =
+              form & 1 == 1 and { k, m } or { m, k }, form & 2 == 2 and { n, k } or { k, n }
+            agrees(f, { ty.randn(a), ty.randn(b) }, ("%s %d×%d×%d %d"):format(isa, m, n, k, form))
+          end
+        end
+      end)
+    end
+  )
+
+  it("reads weights of f16 and bf16 in place, with the bits that their f32 copy gives", function()
+    for _, dtype in ipairs { "f16", "bf16" } do
+      for _, rows in ipairs { 1, 3, 40 } do
+        local w, x = ty.param(ty.randn({ 301, 301 }):to(dtype)), ty.randn { rows, 301 }
+        local function f(a) return { a:matmul(w:to "f32"), a:matmul(w:to("f32"):transpose()) } end
+        local prog = ty.program(function() return f(ty.data("x", x.shape)) end)
+        collectgarbage()
+        local before = ty.memory().live
+        local got = prog:run { x = x }
+        assert.is_true(ty.memory().live - before < 301 * 301 * 2)
+        for i, wanted in ipairs(f(x)) do
+          assert.all_close(wanted, got[i], { rtol = 0, atol = 0 })
+          assert.all_close(
+            wanted,
+            ty.parse(tostring(prog:lower()), { variables = prog:variables() }):run({ x = x })[i]
+          )
+        end
+      end
+    end
+  end)
+end)
