@@ -151,6 +151,10 @@ local function optimize(self, options)
 end
 methods.optimize = core.entry(optimize)
 
+core.program_meta.__call = core.entry(
+  function() check.refuse "a program is not a function: run it with prog:run(feed)" end
+)
+
 core.program_meta.__tostring = core.entry(
   function(self) return require("tycho.ir_text").write(self) end
 )

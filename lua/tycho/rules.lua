@@ -118,6 +118,7 @@ end
 ---@return table[]
 function rules.entries(call, list)
   local all = {}
+  check.that(not entries[list], call .. ": rules", "a list, as in { rule }", list)
   for i, rule in ipairs(check.list(call .. ": rules", list)) do
     check.that(entries[rule], ("%s: rule %d"):format(call, i), "what ty.rule gives", rule)
     table.move(entries[rule], 1, #entries[rule], #all + 1, all)

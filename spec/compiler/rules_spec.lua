@@ -213,5 +213,8 @@ describe("a faulty rule", function()
     assert.fails_with({ message = "from 1 to 8 parameters" }, rule, ty.exp, same)
     assert.fails_with({ message = "parameter 2" }, rule, function(x, _) return -x end, same)
     fails({ message = "what ty.rule gives" }, { name = "mine" })
+    local prog, alone =
+      ty.program(function() return ty.ones {} end), { rules = rule(log_of_exp, same) }
+    assert.fails_with({ message = "as in { rule }, not a rule" }, prog.optimize, prog, alone)
   end)
 end)

@@ -48,3 +48,16 @@ describe("the error", function()
     assert.equal(1, status)
   end)
 end)
+
+describe("a program in the wrong place", function()
+  local prog = ty.program(function() return ty.ones {} end)
+
+  it(
+    "is called by its name",
+    function() assert.fails_with({ message = "must be a tensor, not a program" }, ty.add, prog, 1) end
+  )
+
+  it("says how it is run", function()
+    assert.fails_with({ message = "prog:run(feed)" }, function() prog {} end)
+  end)
+end)

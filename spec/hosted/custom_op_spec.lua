@@ -158,6 +158,11 @@ describe("an error in a custom op", function()
       return flat(a) + 1 -- used
     end
     faults.at(faults.raises("Unimplemented", gradient_of(use), x), "-- used")
+    local function direct()
+      local slope = ty.grad(flat)(x:sum()) -- differentiated
+      return slope
+    end
+    faults.at(faults.raises("Unimplemented", direct), "-- differentiated")
   end)
 
   it("refuses results that are not what was promised", function()

@@ -98,7 +98,8 @@ _Noreturn void ty_lua_raise(lua_State *L, ty_status status) {
   if ((held->sites.program = ty_program_new())) here = ty_lua_capture(L, &held->sites);
   if (is_partial && error->placed && held->sites.program)
     ty_lua_add_callers(L, error, &held->sites);
-  if (error->placed) error->run_from = here.stack;
+  // An op that was handed to ty.grad as the function itself has no frames of its own.
+  if (error->placed && error->frames) error->run_from = here.stack;
   else error->frames = here.stack, error->layer = here.layer;
   const ty_lua_turns *turns = state->turns;
   while (turns && turns->owner != L) turns = turns->outer;
@@ -109,6 +110,17 @@ _Noreturn void ty_lua_raise(lua_State *L, ty_status status) {
   lua_call(L, 1, 0);
   lua_error(L);
   __builtin_unreachable();
+}
+
+// Tycho's own objects go by their names: "a program". The metatable keeps the text alive.
+static const char *kind_of(lua_State *L, int index) {
+  static const char prefix[] = "tycho.";
+  const char *kind = luaL_typename(L, index);
+  int type = lua_checkstack(L, 2) ? luaL_getmetafield(L, index, "__name") : LUA_TNIL;
+  if (type == LUA_TSTRING && strncmp(lua_tostring(L, -1), prefix, strlen(prefix)) == 0)
+    kind = lua_tostring(L, -1) + strlen(prefix);
+  if (type != LUA_TNIL) lua_pop(L, 1);
+  return kind;
 }
 
 ty_phrase ty_lua_describe(lua_State *L, int index) {
@@ -123,7 +135,10 @@ ty_phrase ty_lua_describe(lua_State *L, int index) {
              ty_show_number(lua_tonumber(L, index), 0).text);
   else if (lua_type(L, index) == LUA_TSTRING)
     snprintf(shown.text, sizeof shown.text, "the string '%.40s'", lua_tostring(L, index));
-  else snprintf(shown.text, sizeof shown.text, "a %s", luaL_typename(L, index));
+  else {
+    const char *kind = kind_of(L, index);
+    snprintf(shown.text, sizeof shown.text, "%s %.40s", strspn(kind, "aeio") ? "an" : "a", kind);
+  }
   return shown;
 }
 
