@@ -98,8 +98,7 @@ _Noreturn void ty_lua_raise(lua_State *L, ty_status status) {
   if ((held->sites.program = ty_program_new())) here = ty_lua_capture(L, &held->sites);
   if (is_partial && error->placed && held->sites.program)
     ty_lua_add_callers(L, error, &held->sites);
-  // An op that was handed to ty.grad as the function itself has no frames of its own.
-  if (error->placed && error->frames) error->run_from = here.stack;
+  if (error->placed) error->run_from = here.stack;
   else error->frames = here.stack, error->layer = here.layer;
   const ty_lua_turns *turns = state->turns;
   while (turns && turns->owner != L) turns = turns->outer;
