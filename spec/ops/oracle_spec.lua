@@ -29,26 +29,42 @@ local function expect(wanted, got, float, order, label)
   values.expect(tensor, got, tolerance and tolerance[order + 1], label)
 end
 
-local function gradients_of(case)
+local function gradients_of(case, reads)
   return function(...)
     local inputs, wrt, squares = { ... }, {}, 0
     for i in pairs(case.grads) do
       wrt[tostring(i)] = inputs[i]
     end
-    local first = ty.gradients(function_of(case)(...):sin():sum(), wrt)
+    local y = function_of(case)(...):sin():sum()
+    if reads then y:item() end
+    local first = ty.gradients(y, wrt)
     for i = 1, #inputs do
       if case.grads[i] then squares = squares + (first[tostring(i)] ^ 2):sum() end
     end
+    if reads then tostring(squares) end
     return first, case.grads2 and ty.gradients(squares, wrt, { allow_unused = true })
   end
 end
 
+-- The third call, by when nothing is left to build or to learn. The first is on other data.
+local function warm(fn, ...)
+  local f, others = ty.jit(fn), {}
+  for i, x in ipairs { ... } do
+    others[i] = TOLERANCE[x.dtype] and x * 1.25 or x
+  end
+  f(table.unpack(others))
+  f(...)
+  return f(...)
+end
+
+local WAYS = { { name = "in a warm ty.jit", run = warm }, table.unpack(ways.all) }
+
 local function check(case, float, isa)
-  for _, way in ipairs(ways.all) do
+  for _, way in ipairs(WAYS) do
     local label = ("%s, %s, %s"):format(float, isa, way.name)
     expect(case.output, way.run(function_of(case), inputs_of(case, float)), float, 0, label)
     if case.grads and way.run ~= ways.eager then
-      local found = { way.run(gradients_of(case), inputs_of(case, float)) }
+      local found = { way.run(gradients_of(case, way.run == warm), inputs_of(case, float)) }
       for order, wanted in ipairs { case.grads, case.grads2 } do
         for i, gradient in pairs(wanted) do
           local place = ("%s, order %d by input %d"):format(label, order, i)

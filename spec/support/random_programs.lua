@@ -67,7 +67,7 @@ end
 function Writer:operand(block, kind)
   if DERIVED[kind] then return self:expand(block, DERIVED[kind]) end
   if kind == "0" then return block.fuse end
-  if kind == "#" then return ("%.4f"):format(0.5 + math.random()) end
+  if kind == "#" then return ("(%.4f * given.scale)"):format(0.5 + math.random()) end
   local names = block.names[kind == "b" and math.random(3) == 1 and "m" or kind]
   local name = math.random(2) == 1 and names[#names] or pick(names)
   self.used[name] = true
@@ -201,6 +201,7 @@ end
 ---@field arguments fun(is_faulty: boolean): any[] for `fn`
 ---@field state any a variable that it may assign
 ---@field reset fun() puts that, and the random numbers, back
+---@field vary fun(rows: integer, scale: number) draws other arguments, and scales its Lua numbers
 ---@field between fun(latest: any) is called after each outermost statement; set it as you like
 
 ---@param seed integer
@@ -214,13 +215,17 @@ function random_programs.generate(seed, options)
   local function noise(...) return values.noise({ ... }, dtype) end
   ty.seed(seed)
   local function matrix() return ty.randn({ rows, columns }, dtype) end
-  local inputs = { matrix(), matrix(), matrix(), ty.randint(-4, 4, { rows, columns }) }
+  local function draw()
+    return { matrix(), matrix(), matrix(), ty.randint(-4, 4, { rows, columns }) }
+  end
+  local inputs = draw()
   local first_state = noise(columns)
   local given = {
     w = ty.param(noise(columns)),
     state = ty.state(first_state),
     square = ty.param(noise(columns, columns) / 2),
     kernel = ty.param(noise(2, 2, 3, 3) / 3),
+    scale = 1,
     pattern = ty.eye(columns, dtype):flip(1):to_csr(),
   }
   local chunk = assert(load(source, "=random"))
@@ -228,6 +233,10 @@ function random_programs.generate(seed, options)
   function program.fn(...) return (chunk(ty, given, program.between, ...)) end
   function program.arguments(is_faulty)
     return table.move(inputs, 1, 4, 1, { [5] = ty.tensor(is_faulty and 0 or 9) })
+  end
+  function program.vary(new_rows, scale)
+    rows, given.scale = new_rows, scale
+    inputs = draw()
   end
   function program.reset()
     given.state:assign(first_state + 0)

@@ -91,6 +91,7 @@ typedef struct ty_lua_state {
   const void *partial_anchor;
   ty_program *lines; // holds the lines that made the tensors of ty.jit
   uint64_t calls;    // a source of serials
+  uint64_t last_read; // a call that must not be collected, since C may be looking at its tensor
 
   char *own_prefix; // of the chunk names of Tycho's own Lua files
   size_t bytes_at_step, bytes_at_collection;
@@ -255,6 +256,8 @@ void ty_lua_open_compile(lua_State *L);
 void ty_lua_open_config(lua_State *L);
 void ty_lua_open_gradients(lua_State *L);
 void ty_lua_open_jit(lua_State *L);
+// Ends the calls of ty.jit that are left when the state closes.
+void ty_lua_end_calls(lua_State *L, ty_lua_state *state);
 void ty_lua_open_control(lua_State *L);
 void ty_lua_open_system(lua_State *L);
 void ty_lua_open_ir_text(lua_State *L);

@@ -1,6 +1,8 @@
 // The functions that ty.jit gives: opening a trace around each call, and ending it.
 #include "src/lua/jit.h"
 
+#include <stdlib.h>
+
 // The upvalues of such a function. Without a function of its own, it calls its first argument.
 enum { CACHE = 2, FUNCTION, REWRITER };
 enum { TRACE = 1 }; // on its stack
@@ -154,7 +156,12 @@ static void list_tensors(lua_State *L, const ty_lua_trace *call, int first) {
   }
 }
 
-// Computes the tensors in the list on top of the stack, which then become ordinary ones.
+static int by_number(const void *a, const void *b) {
+  return *(const int32_t *)a - *(const int32_t *)b;
+}
+
+// Computes the tensors in the list on top of the stack, which then become ordinary ones. Their
+// order there may go by addresses, and must not make a new program of each call.
 static ty_status settle(lua_State *L, ty_lua_trace *call) {
   int count = (int)lua_rawlen(L, -1);
   int32_t *ids = TY_NEW(&call->trace.arena, int32_t, count);
@@ -163,13 +170,14 @@ static ty_status settle(lua_State *L, ty_lua_trace *call) {
     lua_rawgeti(L, -1, i + 1);
     ids[i] = ((const ty_lua_tensor *)lua_touserdata(L, -1))->value.id;
   }
+  qsort(ids, count, sizeof *ids, by_number);
   call->L = L;
   call->trace.site = 0;
   if (call->trace.at) TY_TRY(ty_trace_compute(&call->trace, ids, count, NULL));
   for (int i = 0; i < count; i++, lua_pop(L, 1)) {
     lua_rawgeti(L, -1, i + 1);
-    *(ty_lua_tensor *)lua_touserdata(L, -1) =
-        (ty_lua_tensor){.value.tensor = ty_tensor_share(ty_trace_known(&call->trace, ids[i]))};
+    ty_lua_tensor *x = lua_touserdata(L, -1);
+    *x = (ty_lua_tensor){.value.tensor = ty_tensor_share(ty_trace_known(&call->trace, x->value.id))};
     ty_lua_push_slot(L, TY_LUA_TENSOR_META);
     lua_setmetatable(L, -2);
   }
@@ -202,10 +210,23 @@ static int close_call(lua_State *L) {
   return 0;
 }
 
+// The call of a coroutine that was abandoned waits for a later collection while it is in use, or
+// has assignments that the next op will make.
 static int collect_call(lua_State *L) {
   ty_lua_trace *call = ty_lua_test_object(L, 1, TY_LUA_TRACE_META);
-  if (call && !call->trace.is_running) end_call(L, call);
+  if (!call || !call->state) return 0;
+  bool must_wait = call->trace.is_running || call->state->last_read == call->serial ||
+                   ty_trace_can_write(&call->trace);
+  if (!must_wait) end_call(L, call);
+  else if (lua_getmetatable(L, 1)) lua_setmetatable(L, 1);
   return 0;
+}
+
+void ty_lua_end_calls(lua_State *L, ty_lua_state *state) {
+  for (ty_lua_recording *r = state->recordings, *older; r; r = older) {
+    older = r->older;
+    if (r->call) end_call(L, r->call);
+  }
 }
 
 static void open_call(lua_State *L, ty_jit *jit) {

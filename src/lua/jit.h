@@ -26,8 +26,10 @@ ty_status ty_lua_check_alive(lua_State *L, const ty_lua_tensor *x);
 // Computes the tensor, if that has not been done.
 ty_status ty_lua_force(lua_State *L, const ty_lua_tensor *x, const char *reason,
                        const ty_tensor **data);
-// Makes the assignments of the call in progress, if there is one, so that others can see them.
+// Makes the assignments of all calls in progress, so that others can see them.
 ty_status ty_lua_write_variables(lua_State *L, const char *reason);
+// Does only so for the calls of other coroutines, which wait or have died.
+ty_status ty_lua_write_for_others(lua_State *L, const ty_lua_recording *active);
 // Keeps the value on top of the stack, and pops it, until the call ends.
 void ty_lua_hold_for_call(lua_State *L, ty_lua_trace *call);
 // Completes an error that a traced program gave, whose stack ends at the function of ty.jit.

@@ -20,6 +20,11 @@ ty_lua_recording *ty_lua_recording_now(lua_State *L) {
 
 void ty_lua_begin_in(lua_State *L, ty_builder *b, ty_lua_recording *active) {
   ty_context *context = ty_lua_context(L);
+  ty_lua_state *state = ty_lua_state_of(L);
+  if (state->recordings != active || (active && active->older)) {
+    ty_lua_check(L, ty_lua_write_for_others(L, active));
+    state->last_read = 0;
+  }
   if (active && active->call) {
     ty_builder_begin(b, context, NULL);
     b->tracer = &active->call->trace.tracer;

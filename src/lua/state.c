@@ -79,6 +79,7 @@ void ty_lua_push_text(lua_State *L, ty_text *text) {
 
 static int close_state(lua_State *L) {
   ty_lua_state *state = lua_touserdata(L, 1);
+  ty_lua_end_calls(L, state);
   ty_context_close(&state->context);
   ty_error_free(state->raising);
   ty_free(state->own_prefix);

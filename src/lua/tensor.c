@@ -35,7 +35,8 @@ ty_status ty_lua_readable(lua_State *L, const ty_lua_tensor *x, const ty_tensor 
   if (ty_lua_type(x)->kind != TY_DENSE)
     return TY_INVALID("it takes a dense tensor, not %s", TY_SHOW(ty_lua_type(x)));
   const ty_lua_recording *active = x->variable ? ty_lua_recording_now(L) : NULL;
-  if (active && active->call) return ty_lua_write_variables(L, "a variable was read");
+  if (x->variable && (!active || active->call))
+    return ty_lua_write_variables(L, "a variable was read");
   if (!x->node && !active) return TY_OK;
   ty_status error =
       ty_fail(TY_PRECONDITION_NOT_MET, "this %s has a value only while its program runs",

@@ -1,8 +1,11 @@
 // Tensors inside ty.jit: where their statements stand, and reading them.
 #include "src/lua/jit.h"
 
+// `short_src` cuts a long path. For a chunk without a name, `source` is all of its text.
 static uint64_t digest_of_chunk(const lua_Debug *level) {
-  return ty_hash_string(level->srclen, level->short_src);
+  return level->source[0] == '@' || level->source[0] == '='
+             ? ty_hash_bytes(0, level->source, level->srclen)
+             : ty_hash_string(level->srclen, level->short_src);
 }
 
 // Closures are made anew in each call, so a place goes by its chunk and its line. The walk ends at
@@ -63,7 +66,8 @@ ty_status ty_lua_check_alive(lua_State *L, const ty_lua_tensor *x) {
 
 static ty_status compute(lua_State *L, ty_lua_trace *call, const int32_t *ids, int count,
                          const char *reason) {
-  if (!call->trace.is_running) ty_lua_locate(L, call);
+  call->state->last_read = call->serial;
+  if (!call->trace.is_running && !call->trace.building) ty_lua_locate(L, call);
   return ty_trace_compute(&call->trace, ids, count, reason);
 }
 
@@ -72,19 +76,36 @@ ty_status ty_lua_force(lua_State *L, const ty_lua_tensor *x, const char *reason,
   TY_TRY(ty_lua_check_alive(L, x));
   ty_lua_trace *call = call_of(L, x);
   if (!ty_trace_known(&call->trace, x->value.id)) TY_TRY(compute(L, call, &x->value.id, 1, reason));
+  call->state->last_read = call->serial;
   *data = ty_trace_known(&call->trace, x->value.id);
   return TY_OK;
 }
 
 ty_value *ty_lua_traced_operand(lua_State *L, ty_builder *b, ty_lua_tensor *x) {
   if (b->tracer && ((ty_lua_trace *)b->tracer)->serial == x->call) return &x->value;
+  const ty_lua_trace *call = b->recording ? call_of(L, x) : NULL;
+  ty_value *built =
+      call ? ty_trace_value_in(&call->trace, b->recording->program, x->value.id) : NULL;
+  if (built) return ty_lift(b, built); // in a custom op's grad
   const ty_tensor *data;
   ty_status status = ty_lua_force(L, x, "a value was used outside its call", &data);
   return status ? ty_builder_fail(b, status) : ty_adopt(b, ty_tensor_share(data));
 }
 
+// A break runs the user's code, which may change the list, so the search begins anew after each.
+ty_status ty_lua_write_for_others(lua_State *L, const ty_lua_recording *active) {
+  const ty_lua_state *state = ty_lua_state_of(L);
+  for (const ty_lua_recording *r = state->recordings; r;) {
+    bool writes = r != active && r->call && ty_trace_can_write(&r->call->trace);
+    if (writes) TY_TRY(compute(L, r->call, NULL, 0, "another coroutine ran"));
+    r = writes ? state->recordings : r->older;
+  }
+  return TY_OK;
+}
+
 ty_status ty_lua_write_variables(lua_State *L, const char *reason) {
   const ty_lua_recording *active = ty_lua_recording_now(L);
+  TY_TRY(ty_lua_write_for_others(L, active));
   ty_lua_trace *call = active ? active->call : NULL;
   if (!call || !call->trace.has_writes || call->trace.is_running) return TY_OK;
   return compute(L, call, NULL, 0, reason);

@@ -15,6 +15,7 @@ typedef struct cutter {
   ty_map needed;       // the ops of the body that are in the segment
   TY_VEC(ty_op *) ops; // the same
   TY_VEC(ty_op *) writes;
+  ty_map wanted; // by id: the values that later segments may need
   ty_program *program;
   ty_map copies, frames, symbols, ids; // of values, frames, symbols and the ids of ops
 } cutter;
@@ -33,12 +34,15 @@ static bool is_fed(const cutter *c, const ty_value *value) {
 }
 
 // The mark of an op is the segment that first computed it. Views are cheaper to make than to keep.
-static ty_status ask_earlier_segment(const cutter *c, const ty_value *value, const ty_op *user) {
+// That segment can give the value only from the next call on. Until then this one does, or each
+// turn of a loop with a read would compute all the turns before it again.
+static ty_status ask_earlier_segment(cutter *c, const ty_value *value, const ty_op *user) {
   ty_segment *earlier = value->def->mark;
   if (!earlier || earlier == c->segment || (size_t)value->def->id > c->trace->first_op ||
       !value->def->n_in || value->def->def->view || ty_type_of(value)->holds ||
       (user && user->mark == earlier && !user->def->view))
     return TY_OK;
+  NEED(ty_map_set(&c->wanted, value->id, c));
   for (size_t i = earlier->wanted.count; i--;)
     if (earlier->wanted.items[i] == value->id) return TY_OK;
   earlier->is_current = false;
@@ -225,28 +229,39 @@ static ty_status give(cutter *c, ty_op *yield, ty_value *value, int32_t id) {
   return TY_OK;
 }
 
-static bool reads_data(const ty_op *op) {
-  for (const ty_op *inner = op; inner && (inner == op || ty_is_within(inner->block, op));
-       inner = ty_op_following(inner))
-    if (ty_op_is(inner, "read")) return true;
+static bool is_read(const ty_op *op) { return ty_op_is(op, "read"); }
+
+static bool is_hosted(const ty_op *op) {
+  for (const ty_param *param = op->def->params; param->name; param++)
+    if (param->type == TY_PARAM_HOSTED) return true;
   return false;
 }
 
-// A batch that was read cannot be read again, so it is kept whether or not anyone asks.
+static bool has_op(const ty_op *op, bool (*test)(const ty_op *)) {
+  for (const ty_op *inner = op; inner && (inner == op || ty_is_within(inner->block, op));
+       inner = ty_op_following(inner))
+    if (test(inner)) return true;
+  return false;
+}
+
+// A batch cannot be read again, and the user's kernel may give another result, so those are kept
+// whether or not anyone asks. `check_nan` would take what is kept for a result, and blame a NaN
+// that is masked later; so then all that can be is computed again.
 static ty_status give_for_later(cutter *c, ty_op *yield) {
-  ty_map wanted = {0};
-  ty_status status = TY_OK;
-  for (size_t i = 0; i < c->segment->wanted.count && !status; i++)
-    if (!ty_map_set(&wanted, c->segment->wanted.items[i], c)) status = ty_out_of_memory();
-  for (size_t i = 0; i < c->ops.count && !status; i++) {
+  bool may_keep = !c->trace->context->check_nan;
+  for (size_t i = 0; i < c->segment->wanted.count; i++)
+    NEED(ty_map_set(&c->wanted, c->segment->wanted.items[i], c));
+  for (size_t i = 0; i < c->ops.count; i++) {
     const ty_op *op = c->ops.items[i];
-    bool gives_all = reads_data(op);
-    for (int k = 0; k < op->n_out && !status; k++)
-      if (gives_all || ty_map_get(&wanted, op->out[k]->id))
-        status = give(c, yield, op->out[k], op->out[k]->id);
+    bool reads = has_op(op, is_read), is_custom = has_op(op, is_hosted);
+    for (int k = 0; k < op->n_out; k++) {
+      ty_value *value = op->out[k];
+      bool is_wanted =
+          ty_map_get(&c->wanted, value->id) || (is_custom && !ty_type_of(value)->holds);
+      if (reads || (may_keep && is_wanted)) TY_TRY(give(c, yield, value, value->id));
+    }
   }
-  ty_map_free(&wanted);
-  return status;
+  return TY_OK;
 }
 
 static int by_id(const void *a, const void *b) {
@@ -288,7 +303,7 @@ ty_status ty_cut_segment(ty_trace *trace, ty_segment *segment, const ty_break *r
                          ty_program **program) {
   cutter c = {trace, segment, request};
   ty_status status = cut(&c);
-  ty_map *maps[] = {&c.needed, &c.copies, &c.frames, &c.symbols, &c.ids};
+  ty_map *maps[] = {&c.needed, &c.wanted, &c.copies, &c.frames, &c.symbols, &c.ids};
   for (size_t i = 0; i < TY_COUNT(maps); i++) ty_map_free(maps[i]);
   TY_VEC_FREE(&c.ops);
   TY_VEC_FREE(&c.writes);

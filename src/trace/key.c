@@ -40,11 +40,15 @@ bool ty_key_add_attr(ty_words *key, ty_param_type type, const ty_attr *attr) {
     return add_bytes(key, attr->string, attr->string ? strlen(attr->string) + 1 : 0);
   if (type == TY_PARAM_SHAPE || type == TY_PARAM_AXIS_LIST)
     return add_bytes(key, attr->ints.at, attr->ints.count * sizeof(int64_t));
+  if (type == TY_PARAM_VARIABLE) // m:to changes a dtype in place
+    return TY_VEC_PUSH(key, attr->i) &&
+           TY_VEC_PUSH(key, ((const ty_variable *)attr->pointer)->value.type.dtype);
   return TY_VEC_PUSH(key, attr->i);
 }
 
 static ty_attr read_attr(const uint64_t **at, ty_param_type type) {
   size_t size;
+  if (type == TY_PARAM_VARIABLE) return *at += 2, (ty_attr){.i = (int64_t)(*at)[-2]};
   if (type != TY_PARAM_STRING && type != TY_PARAM_SHAPE && type != TY_PARAM_AXIS_LIST)
     return (ty_attr){.i = (int64_t) * (*at)++};
   const void *data = take_bytes(at, &size);

@@ -96,7 +96,7 @@ static ty_status note_new_ops(ty_path *path, ty_statement *s, size_t first) {
 }
 
 // `model` has the key, the digest, the origin in this path's program, and the line.
-static ty_status build(const ty_trace *trace, ty_path *path, ty_statement model) {
+static ty_status build(ty_trace *trace, ty_path *path, ty_statement model) {
   ty_recording *recording = &path->recording;
   ty_arena *arena = &recording->program->arena;
   size_t first = recording->program->ops.count;
@@ -108,11 +108,13 @@ static ty_status build(const ty_trace *trace, ty_path *path, ty_statement model)
   ty_builder_begin(&b, trace->context, recording);
   b.origin = s->origin;
   path->is_spoilt = true;
+  trace->building = path;
   if (ty_key_kind(key) == TY_BREAK) recording->stale_below = recording->program->n_values;
   else if (ty_key_kind(key) != TY_INPUT) build_call(&b, trace, path, s);
   else
     s->n_results = 1,
     keep_results(&b, path, s, &(ty_value *){build_input(&b, ty_key_read_input(key))});
+  trace->building = NULL;
   TY_TRY(ty_builder_finish(&b));
   TY_TRY(note_new_ops(path, s, first));
   path->is_spoilt = false;
@@ -128,7 +130,7 @@ static void change_path(ty_trace *trace, ty_path *path) {
   path->last_used = ++trace->jit->clock;
 }
 
-static ty_status replay(const ty_trace *trace, ty_path *path) {
+static ty_status replay(ty_trace *trace, ty_path *path) {
   for (size_t i = 0; i < trace->at; i++) {
     ty_statement model = *trace->path->statements.items[i];
     TY_TRY(ty_copy_origin(path->recording.program, &path->frames, &model.origin));

@@ -4,7 +4,7 @@
 #include "src/trace/segment.h"
 
 enum { FEW_OPERANDS = 8 };
-enum { IS_LAST = 1, READS_OLD_VARIABLES = 2 }; // the flags of a break
+enum { IS_LAST = 1, READS_OLD_VARIABLES = 2, CHECKS_NAN = 4 }; // the flags of a break
 
 typedef struct ty_known {
   ty_tensor tensor; // with no data once it has been forgotten
@@ -64,14 +64,31 @@ static ty_status take(ty_trace *trace, const char *call, ty_statement **statemen
   return hold_variables(trace, (*statement)->n_variables);
 }
 
+ty_value *ty_trace_value_in(const ty_trace *trace, const ty_program *program, int32_t id) {
+  const ty_path *path = trace->building;
+  return path && path->recording.program == program && (size_t)id < path->values.count
+             ? path->values.items[id]
+             : NULL;
+}
+
+// What the call is inside of, if that allows no break.
+static const char *obstacle(const ty_trace *trace) {
+  return trace->building          ? "a custom op's grad"
+         : trace->depth           ? "a function of cond, while_loop or scan"
+         : trace->jit->is_running ? "a kernel, if that is of the call which made it"
+                                  : NULL;
+}
+
+bool ty_trace_can_write(const ty_trace *trace) { return trace->has_writes && !obstacle(trace); }
+
 ty_status ty_trace_compute(ty_trace *trace, const int32_t *ids, int count, const char *reason) {
-  if (trace->jit->is_running || trace->depth)
-    return ty_hint(ty_fail(TY_PRECONDITION_NOT_MET, "a value cannot be read inside %s",
-                           trace->depth ? "a function of cond, while_loop or scan"
-                                        : "a kernel, if that is of the call which made it"),
-                   "return it from there, and read it afterwards");
+  if (obstacle(trace))
+    return ty_hint(
+        ty_fail(TY_PRECONDITION_NOT_MET, "a value cannot be read inside %s", obstacle(trace)),
+        "compute with the tensor there, and read it before or afterwards");
   bool is_stale = has_stale_variable(trace), is_last = !reason;
-  uint64_t flags = (is_last ? IS_LAST : 0) | (is_stale ? READS_OLD_VARIABLES : 0);
+  uint64_t flags = (is_last ? IS_LAST : 0) | (is_stale ? READS_OLD_VARIABLES : 0) |
+                   (trace->context->check_nan ? CHECKS_NAN : 0);
   ty_statement *statement;
   if (!ty_key_write_break(&trace->key, trace->site, flags, ids, count)) return ty_out_of_memory();
   TY_TRY(take(trace, NULL, &statement));

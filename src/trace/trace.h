@@ -56,6 +56,7 @@ struct ty_trace {
 
   ty_jit *jit;
   struct ty_path *path;
+  const struct ty_path *building; // while a statement is built, which may call the user's code
   size_t at; // the number of statements so far
   ty_words key;
   const ty_frame *new_line; // of the first statement since the last break that had to be built
@@ -77,6 +78,10 @@ void ty_trace_close(ty_trace *trace);
 
 // The tensor of a value, if it has been computed. It lasts as long as the trace.
 const ty_tensor *ty_trace_known(const ty_trace *trace, int32_t id);
+// The value in the IR, if a statement is being built into `program`; else NULL.
+ty_value *ty_trace_value_in(const ty_trace *trace, const ty_program *program, int32_t id);
+// Whether there are assignments that a break could make now.
+bool ty_trace_can_write(const ty_trace *trace);
 // A break: computes these values, runs the checks and writes the variables. If that fails, what was
 // pending is dropped. `reason` is for the statistics; without one it is the end of the call, after
 // which only these values are known.
