@@ -7,9 +7,7 @@ local nn, T = ty.nn, ty.tensor
 local TABLE = T { 1.0, 2.0 }
 
 local LOOK_UP = jit.line(2)
-local function look_up(i)
-  return TABLE:take(1, i)
-end
+local function look_up(i) return TABLE:take(1, i) end
 
 local function lines_of(err)
   local lines = {}
@@ -20,24 +18,27 @@ local function lines_of(err)
 end
 
 describe("an error in ty.jit", function()
-  it("that depends on values comes at the next read, with variables as at the one before", function()
-    local v, reached = ty.state(T(0)), nil
-    local f = ty.jit(function(i)
-      v:assign(T(1))
-      v:item()
-      v:assign(T(2))
-      local y = look_up(i)
-      reached = "the op"
-      y:item()
-      reached = "the end"
-    end)
-    jit.thrice(function()
-      assert.fails_with({ kind = "OutOfRange", line = LOOK_UP, op = "take" }, f, T(3))
-      assert.same({ "the op", 1 }, { reached, v:item() })
-      f(T(2))
-      assert.same({ "the end", 2 }, { reached, v:item() })
-    end)
-  end)
+  it(
+    "that depends on values comes at the next read, with variables as at the one before",
+    function()
+      local v, reached = ty.state(T(0)), nil
+      local f = ty.jit(function(i)
+        v:assign(T(1))
+        v:item()
+        v:assign(T(2))
+        local y = look_up(i)
+        reached = "the op"
+        y:item()
+        reached = "the end"
+      end)
+      jit.thrice(function()
+        assert.fails_with({ kind = "OutOfRange", line = LOOK_UP, op = "take" }, f, T(3))
+        assert.same({ "the op", 1 }, { reached, v:item() })
+        f(T(2))
+        assert.same({ "the end", 2 }, { reached, v:item() })
+      end)
+    end
+  )
 
   it("is not raised for what is never used, but ty.check always runs", function()
     local f = ty.jit(function(i)
@@ -147,11 +148,64 @@ describe("an error in ty.jit", function()
     assert.equal(4, assert.fails_with({ line = LOOK_UP }, f, T { 1, 1, 1, 3 }).iteration)
   end)
 
+  it("refuses a tensor that has slipped out of a branch or a loop", function()
+    local inner
+    local function note(x)
+      inner = x
+      return x:lt(0)
+    end
+    for _, leak in ipairs {
+      function(x)
+        ty.cond(x:gt(0), function() note(x + 1) end)
+      end,
+      function(x) ty.while_loop(note, ty.neg, x) end,
+      function(x) pcall(ty.while_loop, note, error, x) end,
+      function(x)
+        pcall(ty.cond, x:gt(0), function() error(note(x + 1)) end)
+      end,
+    } do
+      for _, use in ipairs { ty.exp, tostring, ty.keep } do
+        local f = ty.jit(function(x)
+          leak(x)
+          return use(inner)
+        end)
+        jit.thrice(function() assert.fails_with({ message = "that has ended" }, f, T(1.0)) end)
+      end
+    end
+  end)
+
+  it("that was caught in one call changes nothing in the next", function()
+    local counted, count = jit.counter()
+    local f = ty.jit(function(i)
+      local x = counted(i)
+      pcall(function() return look_up(x):item() end)
+      return x + 1
+    end)
+    f(T(1))
+    f(T(3))
+    count.n = 0
+    assert.same({ 2, 1 }, { f(T(1)):item(), count.n })
+  end)
+
+  it("says so if a module was converted in mid-call, before a new way", function()
+    local m = nn.Linear(1, 1)
+    local f = ty.jit(function(x, last) return m:to "f32"(x), last(m:to("f64").bias) end)
+    f(T { 1.0 }, ty.exp)
+    assert.fails_with({ kind = "Unimplemented", hint = "m:to outside" }, f, T { 1.0 }, ty.sin)
+  end)
+
   it("refuses a read inside a branch", function()
     local f = ty.jit(function(x)
       return ty.cond(x:gt(0), function() return (x + 1):item() end, function() return x end)
     end)
-    jit.thrice(function() assert.fails_with({ message = "cannot be read" }, f, T(1.0)) end)
+    local v = ty.state(T(0))
+    local g = ty.jit(function(xs)
+      return ty.scan(function(sum, x) return sum + v:assign(v + x):item() end, 0, xs)
+    end)
+    jit.thrice(function()
+      assert.fails_with({ message = "cannot be read" }, f, T(1.0))
+      assert.fails_with({ message = "cannot be read" }, g, T { 1, 2 })
+    end)
   end)
 end)
 

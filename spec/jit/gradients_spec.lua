@@ -128,7 +128,10 @@ for _, is_on in ipairs { true, false } do
 
     it("may be of a function that reads, in ty.grad", function()
       local slope = ty.grad(function(x) return x:item() > 0 and x * x or -x end)
-      assert.same({ 6, -1, 8 }, { slope(T(3.0)):item(), slope(T(-3.0)):item(), slope(T(4.0)):item() })
+      assert.same(
+        { 6, -1, 8 },
+        { slope(T(3.0)):item(), slope(T(-3.0)):item(), slope(T(4.0)):item() }
+      )
     end)
   end)
 end

@@ -3,6 +3,7 @@
 local random_programs = require "spec.support.random_programs"
 local ty = require "tycho"
 local values = require "spec.support.values"
+local ways = require "spec.support.ways"
 
 local COUNT = tonumber(os.getenv "RANDOM_PROGRAMS") or 40
 local FIRST = tonumber(os.getenv "RANDOM_SEED") or 1
@@ -30,8 +31,12 @@ local function outcome(program, fn, seed, call)
   function program.between(latest)
     earlier[#earlier + 1] = latest
     if math.random(5) > 1 then return end
-    for _, x in ipairs(call.is_faulty and earlier or {}) do
-      x:tobytes() -- or a later fault could be needed first
+    if call.is_faulty then -- all at once, or a later fault could be needed first
+      local total = 0
+      for _, x in ipairs(earlier) do
+        total = total + x:to("f64"):sum()
+      end
+      total:item()
     end
     local x = math.random(3) == 1 and earlier[math.random(#earlier)] or latest
     if math.random(8) == 1 then x = program.state end
@@ -40,14 +45,50 @@ local function outcome(program, fn, seed, call)
   program.reset()
   math.randomseed(seed, call.reads)
   local ok, results = pcall(fn, table.unpack(program.arguments(call.is_faulty)))
-  if not ok then return {}, ("%s at %s:%s"):format(results.kind, results.file, results.line), results end
+  if not ok then
+    return {}, ("%s at %s:%s"):format(results.kind, results.file, results.line), results
+  end
   table.move(results, 1, #results, #seen + 1, seen)
   table.insert(seen, program.state:detach())
   table.insert(seen, ty.get_rng_state())
   return seen
 end
 
-local function check(program, seed)
+---`fn`, with gradients by arguments and by a variable that it assigns. Those span all its reads.
+local function with_gradients(program)
+  return function(x, y, ...)
+    local total = (x + y):sum()
+    for _, result in ipairs(program.fn(x, y, ...)) do
+      if result.dtype == program.dtype then total = total + result:sin():mean() end
+    end
+    local first = ty.gradients(total, { x, y, program.state })
+    program.between(first[1])
+    return { first[1]:tanh(), first[2]:tanh(), first[3]:tanh() }
+  end
+end
+
+local function check_gradients(program, seed)
+  local fn = with_gradients(program)
+  local f = ty.jit(fn)
+  for n, call in ipairs(CALLS) do
+    if not call.is_faulty then
+      program.vary(call.rows, call.scale)
+      program.between = function() end
+      local run = ways.compile(fn, program.arguments(false))
+      program.reset()
+      local wanted = run(table.unpack(program.arguments(false)))
+      local _ <close> = ty.config { jit = not call.is_off }
+      local got, _, err = outcome(program, f, seed, call)
+      assert(not err, err)
+      for i, x in ipairs(wanted) do
+        local label = ("gradient %d of call %d"):format(i, n)
+        values.expect(x, got[#got - 5 + i], 10 * TOLERANCES[x.dtype], label)
+      end
+    end
+  end
+end
+
+local function check_values(program, seed)
   local f = ty.jit(program.fn)
   for n, call in ipairs(CALLS) do
     program.vary(call.rows, call.scale)
@@ -63,13 +104,18 @@ local function check(program, seed)
   end
 end
 
-describe("a random program in ty.jit", function()
-  for seed = FIRST, FIRST + COUNT - 1 do
-    it("agrees with eager as reads, sizes and numbers change, for seed " .. seed, function()
+local function for_each_program(what, count, check)
+  for seed = FIRST, FIRST + count - 1 do
+    it(("%s, for seed %d"):format(what, seed), function()
       local _ <close> = ty.config { threads = 1, native = false }
       local program = random_programs.generate(seed)
       local ok, err = pcall(check, program, seed)
       if not ok then error(("%s\n%s"):format(tostring(err), program.source), 0) end
     end)
   end
+end
+
+describe("a random program in ty.jit", function()
+  for_each_program("agrees with eager as reads, sizes and numbers change", COUNT, check_values)
+  for_each_program("has the gradients of a program without reads", COUNT // 2, check_gradients)
 end)

@@ -89,8 +89,8 @@ typedef struct ty_lua_state {
   ty_status thrown;  // stands for an error of Lua's, which is kept in a slot
   ty_status partial; // has a stack that ends at the function of ty.jit with this activation
   const void *partial_anchor;
-  ty_program *lines; // holds the lines that made the tensors of ty.jit
-  uint64_t calls;    // a source of serials
+  ty_program *lines;  // holds the lines that made the tensors of ty.jit
+  uint64_t calls;     // a source of serials
   uint64_t last_read; // a call that must not be collected, since C may be looking at its tensor
 
   char *own_prefix; // of the chunk names of Tycho's own Lua files

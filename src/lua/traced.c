@@ -107,8 +107,9 @@ ty_status ty_lua_write_variables(lua_State *L, const char *reason) {
   const ty_lua_recording *active = ty_lua_recording_now(L);
   TY_TRY(ty_lua_write_for_others(L, active));
   ty_lua_trace *call = active ? active->call : NULL;
-  if (!call || !call->trace.has_writes || call->trace.is_running) return TY_OK;
-  return compute(L, call, NULL, 0, reason);
+  if (!call || call->trace.is_running) return TY_OK;
+  // Inside a branch or a loop a variable has no one value, and the break is refused.
+  return call->trace.has_writes || call->trace.depth ? compute(L, call, NULL, 0, reason) : TY_OK;
 }
 
 static const ty_frame *joined(ty_error *error, const ty_frame *inner, const ty_frame *outer) {

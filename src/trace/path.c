@@ -130,14 +130,26 @@ static void change_path(ty_trace *trace, ty_path *path) {
   path->last_used = ++trace->jit->clock;
 }
 
+// Statements are built with the dtypes that variables have now.
+static ty_status check_dtypes(const ty_trace *trace) {
+  for (size_t i = 0; i < trace->versions.count; i++) {
+    const ty_op *op = trace->path->variables.items[i];
+    if (((const ty_variable *)op->attrs[0].pointer)->value.type.dtype != ty_dtype_of(op->out[0]))
+      return ty_hint(ty_fail(TY_UNIMPLEMENTED, "this call of ty.jit has used a module and then "
+                                               "converted it, so it cannot take a new way now"),
+                     "call m:to outside the function, or before the module is used");
+  }
+  return TY_OK;
+}
+
 static ty_status replay(ty_trace *trace, ty_path *path) {
+  TY_TRY(check_dtypes(trace));
   for (size_t i = 0; i < trace->at; i++) {
     ty_statement model = *trace->path->statements.items[i];
     TY_TRY(ty_copy_origin(path->recording.program, &path->frames, &model.origin));
     TY_TRY(build(trace, path, model));
     if (path->statements.items[i]->n_values != model.n_values)
-      return ty_fail(TY_PRECONDITION_NOT_MET,
-                     "a custom op's grad, or the dtype of a variable, has changed during the call");
+      return ty_fail(TY_PRECONDITION_NOT_MET, "a custom op's grad has changed during the call");
   }
   return TY_OK;
 }

@@ -4,7 +4,8 @@
 #include "src/trace/segment.h"
 
 enum { FEW_OPERANDS = 8 };
-enum { IS_LAST = 1, READS_OLD_VARIABLES = 2, CHECKS_NAN = 4 }; // the flags of a break
+// The flags of a break: all that changes how its segment is cut.
+enum { IS_LAST = 1, READS_OLD_VARIABLES = 2, CHECKS_NAN = 4, FOLLOWS_FAILURE = 8 };
 
 typedef struct ty_known {
   ty_tensor tensor; // with no data once it has been forgotten
@@ -81,14 +82,29 @@ static const char *obstacle(const ty_trace *trace) {
 
 bool ty_trace_can_write(const ty_trace *trace) { return trace->has_writes && !obstacle(trace); }
 
-ty_status ty_trace_compute(ty_trace *trace, const int32_t *ids, int count, const char *reason) {
+static ty_status check_break(const ty_trace *trace, const int32_t *ids, int count) {
   if (obstacle(trace))
     return ty_hint(
         ty_fail(TY_PRECONDITION_NOT_MET, "a value cannot be read inside %s", obstacle(trace)),
         "compute with the tensor there, and read it before or afterwards");
+  for (int i = 0; i < count; i++) {
+    const ty_value *x = trace->path->values.items[ids[i]];
+    if (x->block && !x->block->owner) continue;
+    ty_status error =
+        ty_fail(TY_PRECONDITION_NOT_MET, "this %s belongs to a branch or a loop that has ended",
+                TY_SHOW(ty_type_of(x)));
+    return ty_add_note(ty_hint(error, "return it from the function that made it"), "made at",
+                       (x->def ? x->def : x->block->owner)->origin.stack);
+  }
+  return TY_OK;
+}
+
+ty_status ty_trace_compute(ty_trace *trace, const int32_t *ids, int count, const char *reason) {
+  TY_TRY(check_break(trace, ids, count));
   bool is_stale = has_stale_variable(trace), is_last = !reason;
   uint64_t flags = (is_last ? IS_LAST : 0) | (is_stale ? READS_OLD_VARIABLES : 0) |
-                   (trace->context->check_nan ? CHECKS_NAN : 0);
+                   (trace->context->check_nan ? CHECKS_NAN : 0) |
+                   (trace->has_failed ? FOLLOWS_FAILURE : 0);
   ty_statement *statement;
   if (!ty_key_write_break(&trace->key, trace->site, flags, ids, count)) return ty_out_of_memory();
   TY_TRY(take(trace, NULL, &statement));
@@ -97,6 +113,7 @@ ty_status ty_trace_compute(ty_trace *trace, const int32_t *ids, int count, const
   trace->first_op = statement->n_ops;
   trace->first_variable = statement->n_variables;
   trace->has_writes = false;
+  trace->has_failed |= status != TY_OK;
   trace->new_line = NULL;
   return status;
 }

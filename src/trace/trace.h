@@ -57,7 +57,7 @@ struct ty_trace {
   ty_jit *jit;
   struct ty_path *path;
   const struct ty_path *building; // while a statement is built, which may call the user's code
-  size_t at; // the number of statements so far
+  size_t at;                      // the number of statements so far
   ty_words key;
   const ty_frame *new_line; // of the first statement since the last break that had to be built
   ty_map known;             // by the number of a value: its tensor
@@ -68,6 +68,7 @@ struct ty_trace {
   size_t first_op, first_variable; // since the last break
   uint64_t last_version;
   bool has_writes; // since the last break
+  bool has_failed; // at some break, whose values are then not known
   ty_arena arena;
 };
 

@@ -1,0 +1,162 @@
+-- What ty.jit compiles and keeps, and what ty.stats says of it.
+local assert = require "tycho.busted"
+local jit = require "spec.support.jit"
+local process = require "spec.support.process"
+local ty = require "tycho"
+
+local nn, T = ty.nn, ty.tensor
+
+local function trainer()
+  local model = nn.Sequential { nn.Linear(3, 4), ty.relu, nn.Linear(4, 2) }
+  local opt = ty.optim.Adam(model)
+  local step = ty.jit(function(x)
+    local loss = nn.cross_entropy(model(x), x:argmax(2) % 2 + 1)
+    opt:step(ty.gradients(loss, model))
+    return loss
+  end)
+  return step, opt
+end
+
+describe("ty.stats", function()
+  it("counts calls, compiles and breaks, and names their lines", function()
+    local line = jit.line(2)
+    local f = ty.jit(function(x, n)
+      local y = x:exp()
+      y:sum():item()
+      return x * n
+    end)
+    assert.same({ 0, 0, 0 }, { ty.stats(f).calls, ty.stats(f).compiles, ty.stats(f).breaks })
+    f(T { 1.0 }, 2)
+    f(T { 2.0 }, 2)
+    f(T { 2.0 }, 3)
+    local file = "spec/jit/cache_spec.lua"
+    assert.same({
+      calls = 3,
+      compiles = 3,
+      breaks = 3,
+      break_lines = { { file = file, line = line + 1, reason = "a value was read", count = 3 } },
+      compile_lines = {
+        { file = file, line = line, reason = "the first call", count = 1 },
+        { file = file, line = line + 2, reason = "the first call", count = 1 },
+        { file = file, line = line + 2, reason = "a number changed", count = 1 },
+      },
+    }, ty.stats(f))
+    f(T { 1.0, 2.0 }, 3)
+    assert.equal("a size changed", ty.stats(f).compile_lines[4].reason)
+  end)
+
+  it("counts only calls with jit off, and refuses other functions", function()
+    local _ <close> = ty.config { jit = false }
+    local f = ty.jit(function(x) return x:exp():item() end)
+    f(T(1.0))
+    assert.same({ 1, 0, 0 }, { ty.stats(f).calls, ty.stats(f).compiles, ty.stats(f).breaks })
+    assert.fails_with({ message = "a function that ty.jit gave" }, ty.stats, print)
+  end)
+end)
+
+describe("ty.jit compiles a handful of times", function()
+  local function at_most(count, f) assert.is_true(ty.stats(f).compiles <= count, ty.stats(f).compiles) end
+
+  it("for a thousand learning rates", function()
+    local step, opt = trainer()
+    for i = 1, 1000 do
+      opt.lr = 1e-3 / i
+      step(ty.ones { 2, 3 })
+    end
+    at_most(3, step)
+  end)
+
+  it("for a hundred batch sizes", function()
+    local step = trainer()
+    for rows = 1, 100 do
+      step(ty.ones { rows, 3 })
+    end
+    at_most(5, step)
+  end)
+
+  it("for a window that moves", function()
+    local f = ty.jit(function(x, i) return x[{ { i, 2 * i } }]:sum() + x[i] end)
+    for i = 1, 50 do
+      assert.equal(3 * i * (i + 1) // 2 + i, f(ty.range(1, 100), i):item())
+    end
+    at_most(5, f)
+  end)
+
+  it("for tensors that are kept, in whatever order their addresses are", function()
+    local all = {}
+    local f = ty.jit(function(x) all[#all + 1] = { ty.keep(x + 1, x * 2, x - 3, x:exp()) } end)
+    for _ = 1, 30 do
+      f(T(1.0))
+    end
+    at_most(1, f)
+  end)
+
+  it("for a loop with a read in each turn, from the first call on", function()
+    local f = ty.jit(function(x)
+      for _ = 1, 50 do
+        x = x:sin()
+        x:sum():item()
+      end
+    end)
+    jit.thrice(function() f(ty.ones { 3 }) end)
+    at_most(8, f)
+  end)
+end)
+
+describe("the cache of ty.jit", function()
+  it("learns to keep what is needed after a read", function()
+    local seen = 0
+    local probe = ty.rule {
+      name = "probe",
+      match = function(x) return x:tan() end,
+      where = function()
+        seen = seen + 1
+        return false
+      end,
+      rewrite = function(x) return x end,
+    }
+    local f = ty.jit(function(x, is_new)
+      local y = x:tan()
+      y:sum():item()
+      return y:exp() * (is_new and 3 or 2)
+    end, { rules = { probe } })
+    jit.thrice(function() f(T { 0.5 }) end)
+    local compiles = ty.stats(f).compiles
+    seen = 0
+    assert.all_close({ math.exp(math.tan(0.5)) * 3 }, f(T { 0.5 }, true))
+    assert.same({ compiles + 1, 0 }, { ty.stats(f).compiles, seen })
+  end)
+
+  it("evicts, and goes on compiling", function()
+    local f = ty.jit(function(x, n)
+      for _ = 1, n do
+        x = x + 1
+      end
+      return x
+    end)
+    for n = 1, 80 do
+      assert.equal(n, f(T(0), n):item())
+    end
+    jit.thrice(function() assert.equal(1, f(T(0), 1):item()) end)
+    assert.equal(81, ty.stats(f).compiles)
+  end)
+
+  it("stays flat over thousands of calls with new sizes, variables and errors #rss", function()
+    local growth = process.lua [[
+      ty.config { native = false }
+      local f = ty.jit(function(x, n)
+        local w = ty.param(ty.ones { 2 })
+        local y = (x:to_csr():to_dense() * w):tanh():sum()
+        pcall(ty.reshape, x, { 7, 0 })
+        return y:item() > n % 7 and ty.gradients(y, w) or y * n
+      end)
+      local function peak(from, to)
+        for n = from, to do f(ty.ones { n, 2 }, n) end
+        return tonumber(io.open("/proc/self/status"):read("a"):match "VmHWM:%s*(%d+) kB")
+      end
+      local first = peak(1, 1000)
+      io.write(peak(1001, 3000) - first)
+    ]]
+    assert.is_true(tonumber(growth) < 16 * 1024, growth)
+  end)
+end)
