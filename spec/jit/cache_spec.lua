@@ -45,6 +45,20 @@ describe("ty.stats", function()
     assert.equal("a size changed", ty.stats(f).compile_lines[4].reason)
   end)
 
+  it("counts no break for control flow, or for a size that is known", function()
+    local f = ty.jit(function(x)
+      local last, rows = ty.scan(function(sum, row) return sum + row, sum end, x[1], x)
+      local columns = x:nonzero():size(2)
+      return ty.cond(
+        last:sum():gt(0),
+        function() return rows * columns end,
+        function() return x end
+      )
+    end)
+    assert.all_close({ { 2, 2 }, { 4, 4 } }, f(ty.ones { 2, 2 }))
+    assert.equal(0, ty.stats(f).breaks)
+  end)
+
   it("counts only calls with jit off, and refuses other functions", function()
     local _ <close> = ty.config { jit = false }
     local f = ty.jit(function(x) return x:exp():item() end)
@@ -55,7 +69,9 @@ describe("ty.stats", function()
 end)
 
 describe("ty.jit compiles a handful of times", function()
-  local function at_most(count, f) assert.is_true(ty.stats(f).compiles <= count, ty.stats(f).compiles) end
+  local function at_most(count, f)
+    assert.is_true(ty.stats(f).compiles <= count, ty.stats(f).compiles)
+  end
 
   it("for a thousand learning rates", function()
     local step, opt = trainer()

@@ -196,6 +196,19 @@ describe("a function of ty.jit", function()
     end)
   end)
 
+  it("gives arrays the sizes of this call", function()
+    local f = ty.jit(function(x)
+      local list = ty.array(x.shape):push(x)
+      tostring(list)
+      return list:push(list:get(1) + x), ty.array(x.shape):push(x):pop()
+    end)
+    for n = 2, 5 do
+      local longer, empty = f(ty.ones { n })
+      assert.same({ { n }, { n } }, { longer.shape, empty.shape })
+      assert.equal(3 * n, longer:stack():sum():item())
+    end
+  end)
+
   it("applies its rules", function()
     local rule = ty.rule {
       name = "marked",

@@ -44,6 +44,15 @@ for _, is_on in ipairs { true, false } do
       end, T(2.0), T(3.0))
     end)
 
+    it("passes through such a loop on a size that depends on data", function()
+      gives({ 108, 0, 32 }, function(x)
+        local kept = x[{ x:gt(0) }]
+        local y = ty.scan(function(v) return v * kept end, kept, ty.ones { 3 }):sum()
+        y:item()
+        return ty.gradients(y, x)
+      end, T { 3.0, -1, 2 })
+    end)
+
     it("uses the value that a variable had, though it was assigned and read since", function()
       local w = ty.param(T(0.0))
       gives({ 27, 200, 227 }, function()

@@ -30,14 +30,9 @@ local function outcome(program, fn, seed, call)
   local seen, earlier = {}, {}
   function program.between(latest)
     earlier[#earlier + 1] = latest
+    -- Any break then needs it, or a later fault could be needed first.
+    if call.is_faulty then ty.check(latest:to("f64"):sum():isnan():to("i64"):ge(0), "never") end
     if math.random(5) > 1 then return end
-    if call.is_faulty then -- all at once, or a later fault could be needed first
-      local total = 0
-      for _, x in ipairs(earlier) do
-        total = total + x:to("f64"):sum()
-      end
-      total:item()
-    end
     local x = math.random(3) == 1 and earlier[math.random(#earlier)] or latest
     if math.random(8) == 1 then x = program.state end
     seen[#seen + 1] = ty.frombytes(x:tobytes(), x.shape, x.dtype)

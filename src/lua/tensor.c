@@ -147,8 +147,9 @@ static int push_count(lua_State *L, const ty_type *type, int64_t axes, const cha
 }
 
 static int push_size(lua_State *L, int64_t axis) {
-  const ty_type *type = sizes_of_self(L, "size");
+  const ty_type *type = ty_lua_type(ty_lua_check_self(L, "size"));
   ty_lua_check(L, ty_blame(ty_resolve_axis(axis, type->rank, type, &axis), "size"));
+  if (type->shape[axis] < 0) type = sizes_of_self(L, "size");
   return push_count(L, type, 1 << axis, "size");
 }
 

@@ -137,6 +137,9 @@ static ty_status add_input(cutter *c, const ty_value *value) {
   char name[32];
   TY_TRY(copy_type(c, ty_type_of(value), &type));
   type.holds = 0;
+  // An array does not record a size that depends on data, so it cannot be held to one.
+  for (int i = 0; type.kind == TY_ARRAY && i < type.rank; i++)
+    type.shape[i] = TY_MAX(type.shape[i], TY_UNKNOWN);
   ty_args args = {ty_op_find("input"), NULL, 0, (ty_attr[]){{.i = type.dtype}, {.i = type.rank}}};
   TY_TRY(insert(c, &c->program->body, value->def, &args, &type, 1, &op));
   ty_op_move(op, op->block, op->block->first == op ? NULL : op->block->first);
