@@ -6,7 +6,7 @@ local ty = require "tycho"
 local nn, T = ty.nn, ty.tensor
 local TABLE = T { 1.0, 2.0 }
 
-local LOOK_UP = jit.line(2)
+local LOOK_UP = jit.line(1)
 local function look_up(i) return TABLE:take(1, i) end
 
 local function lines_of(err)
