@@ -89,12 +89,13 @@ static ty_status check_break(const ty_trace *trace, const int32_t *ids, int coun
         "compute with the tensor there, and read it before or afterwards");
   for (int i = 0; i < count; i++) {
     const ty_value *x = trace->path->values.items[ids[i]];
+    const ty_op *maker = x->def ? x->def : x->block->owner;
     if (x->block && !x->block->owner) continue;
     ty_status error =
         ty_fail(TY_PRECONDITION_NOT_MET, "this %s belongs to a branch or a loop that has ended",
                 TY_SHOW(ty_type_of(x)));
     return ty_add_note(ty_hint(error, "return it from the function that made it"), "made at",
-                       (x->def ? x->def : x->block->owner)->origin.stack);
+                       maker ? maker->origin.stack : NULL);
   }
   return TY_OK;
 }
@@ -181,9 +182,9 @@ static ty_value *close_sizes(ty_builder *b, ty_trace *trace, ty_value *x) {
   const ty_type *actual = &ty_trace_known(trace, x->id)->type;
   ty_args args = {ty_op_find("check_shape"), &x, 1,
                   &(ty_attr){.ints = {actual->rank, actual->shape}}};
-  ty_statement *statement;
+  ty_statement *statement = NULL;
   ty_builder_fail(b, take_call(trace, b->origin.call, &args, true, &statement));
-  return b->status ? NULL : stand_in(b, trace->path, statement->results[0]);
+  return !statement || b->status ? NULL : stand_in(b, trace->path, statement->results[0]);
 }
 
 static void take_or_retry(ty_builder *b, const ty_args *args, ty_value **in, bool is_primitive,
@@ -213,7 +214,7 @@ static ty_value *give_results(ty_builder *b, const ty_path *path, const ty_state
   ty_value **results = b->results = ty_builder_alloc(b, statement->n_results * sizeof(ty_value *));
   for (int i = 0; results && i < statement->n_results; i++)
     results[i] = stand_in(b, path, statement->results[i]);
-  if (b->status) return NULL;
+  if (!results || b->status) return NULL;
   if (statement->is_list) b->given = results, b->n_given = statement->n_results;
   return statement->n_results ? results[0] : NULL;
 }
@@ -229,7 +230,7 @@ static ty_value *trace_call(ty_builder *b, const ty_args *args, bool is_primitiv
       ty_builder_fail(b, find_input(trace, &in[i]));
   ty_statement *statement = NULL;
   if (!b->status) take_or_retry(b, args, in, is_primitive, &statement);
-  if (b->status) return NULL;
+  if (!statement || b->status) return NULL;
   ty_value *first = give_results(b, trace->path, statement);
   if (!trace->context->jit && !trace->depth) run_at_once(b, trace, statement);
   return b->status ? NULL : first;
