@@ -35,7 +35,8 @@ ty_status ty_lua_readable(lua_State *L, const ty_lua_tensor *x, const ty_tensor 
   if (ty_lua_type(x)->kind != TY_DENSE)
     return TY_INVALID("it takes a dense tensor, not %s", TY_SHOW(ty_lua_type(x)));
   const ty_lua_recording *active = x->variable ? ty_lua_recording_now(L) : NULL;
-  if (active && active->call) return ty_lua_write_variables(L, "a variable was read");
+  if (x->variable && (!active || active->call))
+    return ty_lua_write_variables(L, "a variable was read");
   if (!x->node && !active) return TY_OK;
   ty_status error =
       ty_fail(TY_PRECONDITION_NOT_MET, "this %s has a value only while its program runs",
@@ -146,8 +147,9 @@ static int push_count(lua_State *L, const ty_type *type, int64_t axes, const cha
 }
 
 static int push_size(lua_State *L, int64_t axis) {
-  const ty_type *type = sizes_of_self(L, "size");
+  const ty_type *type = ty_lua_type(ty_lua_check_self(L, "size"));
   ty_lua_check(L, ty_blame(ty_resolve_axis(axis, type->rank, type, &axis), "size"));
+  if (type->shape[axis] < 0) type = sizes_of_self(L, "size");
   return push_count(L, type, 1 << axis, "size");
 }
 

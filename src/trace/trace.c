@@ -4,7 +4,8 @@
 #include "src/trace/segment.h"
 
 enum { FEW_OPERANDS = 8 };
-enum { IS_LAST = 1, READS_OLD_VARIABLES = 2 }; // the flags of a break
+// The flags of a break: all that changes how its segment is cut.
+enum { IS_LAST = 1, READS_OLD_VARIABLES = 2, CHECKS_NAN = 4, FOLLOWS_FAILURE = 8 };
 
 typedef struct ty_known {
   ty_tensor tensor; // with no data once it has been forgotten
@@ -64,14 +65,47 @@ static ty_status take(ty_trace *trace, const char *call, ty_statement **statemen
   return hold_variables(trace, (*statement)->n_variables);
 }
 
+ty_value *ty_trace_value_in(const ty_trace *trace, const ty_program *program, int32_t id) {
+  const ty_path *path = trace->building;
+  return path && path->recording.program == program && (size_t)id < path->values.count
+             ? path->values.items[id]
+             : NULL;
+}
+
+// What the call is inside of, if that allows no break.
+static const char *obstacle(const ty_trace *trace) {
+  return trace->building          ? "a custom op's grad"
+         : trace->depth           ? "a function of cond, while_loop or scan"
+         : trace->jit->is_running ? "a kernel, if that is of the call which made it"
+                                  : NULL;
+}
+
+bool ty_trace_can_write(const ty_trace *trace) { return trace->has_writes && !obstacle(trace); }
+
+static ty_status check_break(const ty_trace *trace, const int32_t *ids, int count) {
+  if (obstacle(trace))
+    return ty_hint(
+        ty_fail(TY_PRECONDITION_NOT_MET, "a value cannot be read inside %s", obstacle(trace)),
+        "compute with the tensor there, and read it before or afterwards");
+  for (int i = 0; i < count; i++) {
+    const ty_value *x = trace->path->values.items[ids[i]];
+    const ty_op *maker = x->def ? x->def : x->block->owner;
+    if (x->block && !x->block->owner) continue;
+    ty_status error =
+        ty_fail(TY_PRECONDITION_NOT_MET, "this %s belongs to a branch or a loop that has ended",
+                TY_SHOW(ty_type_of(x)));
+    return ty_add_note(ty_hint(error, "return it from the function that made it"), "made at",
+                       maker ? maker->origin.stack : NULL);
+  }
+  return TY_OK;
+}
+
 ty_status ty_trace_compute(ty_trace *trace, const int32_t *ids, int count, const char *reason) {
-  if (trace->jit->is_running || trace->depth)
-    return ty_hint(ty_fail(TY_PRECONDITION_NOT_MET, "a value cannot be read inside %s",
-                           trace->depth ? "a function of cond, while_loop or scan"
-                                        : "a kernel, if that is of the call which made it"),
-                   "return it from there, and read it afterwards");
+  TY_TRY(check_break(trace, ids, count));
   bool is_stale = has_stale_variable(trace), is_last = !reason;
-  uint64_t flags = (is_last ? IS_LAST : 0) | (is_stale ? READS_OLD_VARIABLES : 0);
+  uint64_t flags = (is_last ? IS_LAST : 0) | (is_stale ? READS_OLD_VARIABLES : 0) |
+                   (trace->context->check_nan ? CHECKS_NAN : 0) |
+                   (trace->has_failed ? FOLLOWS_FAILURE : 0);
   ty_statement *statement;
   if (!ty_key_write_break(&trace->key, trace->site, flags, ids, count)) return ty_out_of_memory();
   TY_TRY(take(trace, NULL, &statement));
@@ -80,6 +114,7 @@ ty_status ty_trace_compute(ty_trace *trace, const int32_t *ids, int count, const
   trace->first_op = statement->n_ops;
   trace->first_variable = statement->n_variables;
   trace->has_writes = false;
+  trace->has_failed |= status != TY_OK;
   trace->new_line = NULL;
   return status;
 }
@@ -147,9 +182,9 @@ static ty_value *close_sizes(ty_builder *b, ty_trace *trace, ty_value *x) {
   const ty_type *actual = &ty_trace_known(trace, x->id)->type;
   ty_args args = {ty_op_find("check_shape"), &x, 1,
                   &(ty_attr){.ints = {actual->rank, actual->shape}}};
-  ty_statement *statement;
+  ty_statement *statement = NULL;
   ty_builder_fail(b, take_call(trace, b->origin.call, &args, true, &statement));
-  return b->status ? NULL : stand_in(b, trace->path, statement->results[0]);
+  return !statement || b->status ? NULL : stand_in(b, trace->path, statement->results[0]);
 }
 
 static void take_or_retry(ty_builder *b, const ty_args *args, ty_value **in, bool is_primitive,
@@ -179,7 +214,7 @@ static ty_value *give_results(ty_builder *b, const ty_path *path, const ty_state
   ty_value **results = b->results = ty_builder_alloc(b, statement->n_results * sizeof(ty_value *));
   for (int i = 0; results && i < statement->n_results; i++)
     results[i] = stand_in(b, path, statement->results[i]);
-  if (b->status) return NULL;
+  if (!results || b->status) return NULL;
   if (statement->is_list) b->given = results, b->n_given = statement->n_results;
   return statement->n_results ? results[0] : NULL;
 }
@@ -195,7 +230,7 @@ static ty_value *trace_call(ty_builder *b, const ty_args *args, bool is_primitiv
       ty_builder_fail(b, find_input(trace, &in[i]));
   ty_statement *statement = NULL;
   if (!b->status) take_or_retry(b, args, in, is_primitive, &statement);
-  if (b->status) return NULL;
+  if (!statement || b->status) return NULL;
   ty_value *first = give_results(b, trace->path, statement);
   if (!trace->context->jit && !trace->depth) run_at_once(b, trace, statement);
   return b->status ? NULL : first;
