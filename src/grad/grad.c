@@ -60,11 +60,12 @@ static void sweep_from(const sweep *s, ty_op *op);
 
 static void sweep_primitive(const sweep *s, const ty_op *op) {
   ty_value *dys[TY_MAX_RESULTS] = {0};
+  ty_grad_memo memo = {0};
   for (int i = 0; i < op->n_out; i++)
     if (ty_is_float(ty_dtype_of(op->out[i]))) dys[i] = adjoint_or_zeros(s, op->out[i]);
   for (int i = 0; i < op->n_in && !s->b->status; i++) {
     if (!is_active(s, op->in[i]) || ty_is_cut(op, i)) continue;
-    ty_grad g = {op->in, op->n_in, i, op->attrs, op->out[0], dys[0], op->out, dys};
+    ty_grad g = {op->in, op->n_in, i, op->attrs, op->out[0], dys[0], op->out, dys, &memo};
     if (op->def->grad) contribute(s, op->in[i], op->def->grad(s->b, &g));
     else ty_builder_fail(s->b, ty_error_place(ty_fail(TY_UNIMPLEMENTED, "it has no gradient"), op));
   }

@@ -77,6 +77,12 @@ typedef struct ty_args {
   const ty_attr *attrs;
 } ty_args;
 
+// What a rule may keep from one operand to the next, which come in order. It begins as zeros.
+typedef struct ty_grad_memo {
+  int operands;
+  ty_value *value;
+} ty_grad_memo;
+
 // A gradient rule gives the gradient by operand `wrt`, from those of the results. It may
 // give NULL for zero, and may leave a broadcast to be undone.
 typedef struct ty_grad {
@@ -85,6 +91,7 @@ typedef struct ty_grad {
   const ty_attr *attrs;
   ty_value *y, *dy;
   ty_value *const *ys, *const *dys; // all results; an absent gradient of a float is zeros
+  ty_grad_memo *memo;
 } ty_grad;
 
 // An entry with `infer` is a primitive, which can stand in the IR. One with only `build` is a

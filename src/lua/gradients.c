@@ -72,6 +72,7 @@ static int l_gradients(lua_State *L) {
   state->running = L;
   ty_apply(&b, &(ty_args){&gradients, read_operands(L, count, &b), count + 1, attrs});
   state->running = outer;
+  if (active->call) ty_lua_mark_partial(active->call, b.status);
   return ty_lua_finish_several(L, &b, true, "gradients");
 }
 

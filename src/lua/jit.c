@@ -98,13 +98,16 @@ static ty_status rewrite(ty_trace *trace, ty_program **program) {
   return status;
 }
 
-static ty_status run(ty_trace *trace, ty_runner *runner, const ty_request *request,
-                     ty_tensor *results) {
-  ty_lua_trace *call = call_of(trace);
-  ty_status status = ty_lua_run(call->L, runner, request, results);
+ty_status ty_lua_mark_partial(const ty_lua_trace *call, ty_status status) {
   call->state->partial = status;
   call->state->partial_anchor = call->recording.sites.anchor;
   return status;
+}
+
+static ty_status run(ty_trace *trace, ty_runner *runner, const ty_request *request,
+                     ty_tensor *results) {
+  ty_lua_trace *call = call_of(trace);
+  return ty_lua_mark_partial(call, ty_lua_run(call->L, runner, request, results));
 }
 
 static const ty_trace_host host = {find_origin, keep_line, rewrite, run};

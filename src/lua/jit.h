@@ -32,5 +32,7 @@ ty_status ty_lua_write_variables(lua_State *L, const char *reason);
 ty_status ty_lua_write_for_others(lua_State *L, const ty_lua_recording *active);
 // Keeps the value on top of the stack, and pops it, until the call ends.
 void ty_lua_hold_for_call(lua_State *L, ty_lua_trace *call);
-// Completes an error that a traced program gave, whose stack ends at the function of ty.jit.
+// The stack of a traced op ends at the function of ty.jit. An error at one is marked as it is
+// found, and completed as it is raised.
+ty_status ty_lua_mark_partial(const ty_lua_trace *call, ty_status status);
 void ty_lua_add_callers(lua_State *L, ty_error *error, ty_lua_sites *sites);

@@ -128,16 +128,15 @@ static ty_value *join(ty_builder *b, const ty_args *args, bool new_axis) {
 static ty_value *build_concat(ty_builder *b, const ty_args *args) { return join(b, args, false); }
 static ty_value *build_stack(ty_builder *b, const ty_args *args) { return join(b, args, true); }
 
+// The memo is the length of the operands so far.
 static ty_value *grad_concat(ty_builder *b, const ty_grad *g) {
   int axis = (int)g->attrs[0].i;
-  int64_t known = 0;
-  ty_value *before = INT(0);
-  for (int i = 0; i < g->wrt; i++)
-    if (ty_type_of(g->in[i])->shape[axis] >= 0) known += ty_type_of(g->in[i])->shape[axis];
-    else before = ty_size_add(b, before, ty_size(b, g->in[i], axis));
-  before = ty_size_add(b, before, INT(known));
-  return ty_slice(b, g->dy, axis, ty_size_add(b, before, INT(1)),
-                  ty_size_add(b, before, ty_size(b, g->in[g->wrt], axis)), 1);
+  ty_value *before = g->memo->operands ? g->memo->value : INT(0);
+  for (int i = g->memo->operands; i < g->wrt; i++)
+    before = ty_size_add(b, before, ty_size(b, g->in[i], axis));
+  ty_value *last = ty_size_add(b, before, ty_size(b, g->in[g->wrt], axis));
+  *g->memo = (ty_grad_memo){g->wrt + 1, last};
+  return ty_slice(b, g->dy, axis, ty_size_add(b, before, INT(1)), last, 1);
 }
 
 // clang-format off
