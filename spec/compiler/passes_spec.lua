@@ -263,6 +263,60 @@ describe("hoisting", function()
     assert.fails_with({ line = 5 }, prog.run, prog, { n = 1, x = { 2, 3 }, d = { 0, 0 } })
   end)
 
+  describe("in the gradient of a recurrent layer", function()
+    local function slopes(xs, first, w, u)
+      local function cell(h, x) return (x:matmul(w) + h:matmul(u):matmul(u:transpose(1, 2))):tanh() end
+      return table.unpack(ty.gradients(ty.scan(cell, first, xs):sum(), { w, u }))
+    end
+    local function products_in_last_loop(optimized)
+      return select(2, outline(optimized):match(".*while %b{} (%b{})"):gsub("matmul", ""))
+    end
+    local function inputs(time, batch, width)
+      local w, u = values.noise { 70, width } / 9, values.noise { width, width } / 9
+      return { values.noise { time, batch, 70 }, values.noise { batch, width }, w, u }
+    end
+
+    it("makes one product for each use of a weight, after the loop", function()
+      for _, time in ipairs { 0, 1, 5 } do
+        local recurrent, feed = support.program(slopes, inputs(time, 3, 80))
+        assert.equal(5, products_in_last_loop(optimize(recurrent, "hoist")))
+        assert.equal(2, products_in_last_loop(optimize(recurrent)))
+        assert.all_close(
+          { optimize(recurrent, "hoist"):run(feed) },
+          { recurrent:run(feed) },
+          { atol = 1e-9 }
+        )
+      end
+    end)
+
+    it("does so for a batch of any size", function()
+      local _, first, w, u = table.unpack(inputs(1, 3, 80))
+      local recurrent = ty.program(function()
+        local xs, h = ty.data("xs", { "t", "n", 70 }, "f64"), ty.data("h", { "n", 80 }, "f64")
+        return slopes(xs, h, ty.param(w), ty.param(u))
+      end)
+      assert.is_true(products_in_last_loop(optimize(recurrent)) < 5)
+      for _, time in ipairs { 0, 4 } do
+        local feed = { xs = values.noise { time, 3, 70 }, h = first }
+        assert.all_close(
+          { optimize(recurrent, "hoist"):run(feed) },
+          { recurrent:run(feed) },
+          { atol = 1e-9 }
+        )
+      end
+    end)
+
+    it(
+      "keeps them in the loop if their factors are larger than the weight",
+      function()
+        assert.equal(
+          5,
+          products_in_last_loop(optimize((support.program(slopes, inputs(2, 90, 8)))))
+        )
+      end
+    )
+  end)
+
   it("leaves draws in the loop", function()
     local draws = ty.program(function()
       return select(2, ty.scan(function(h) return h, ty.rand { 4 } end, 0, ty.zeros { 2 }))

@@ -35,7 +35,8 @@ ty_status ty_commit(ty_binding *binding, const ty_execution *run, ty_tensor *res
   const ty_op *yield = binding->block->last;
   size_t count = binding->stores.count;
   ty_status status = TY_OK;
-  for (int i = 0; i < yield->n_in; i++) results[i] = ty_tensor_share(operand(binding, yield, i));
+  for (int i = 0; i < binding->n_results; i++)
+    results[i] = ty_tensor_share(operand(binding, yield, i));
   for (size_t i = 0; i < count; i++)
     for (int k = 0; k < binding->stores.items[i]->n_in; k++)
       ty_buffer_retain(operand(binding, binding->stores.items[i], k)->buffer);
@@ -47,6 +48,6 @@ ty_status ty_commit(ty_binding *binding, const ty_execution *run, ty_tensor *res
     for (int k = 0; k < binding->stores.items[i]->n_in; k++)
       ty_buffer_release(operand(binding, binding->stores.items[i], k)->buffer);
   }
-  for (int i = 0; i < yield->n_in && status; i++) ty_tensor_release(&results[i]);
+  for (int i = 0; i < binding->n_results && status; i++) ty_tensor_release(&results[i]);
   return status;
 }

@@ -7,6 +7,14 @@ static void release_all(ty_tensor *tensors, int count) {
 
 static bool is_true(const ty_tensor *pred) { return *(const uint8_t *)pred->data; }
 
+static ty_status move(const ty_runtime *runtime, ty_tensor *from, ty_tensor *to) {
+  if (!from->buffer || !ty_tensor_is_contiguous(from)) return ty_make_contiguous(runtime, from, to);
+  *to = *from;
+  from->buffer = NULL;
+  if (to->type.kind == TY_DENSE) ty_tensor_set_contiguous_strides(to);
+  return TY_OK;
+}
+
 // Moves what a block gave into the carried values, which keep their shapes.
 static ty_status carry_on(const ty_runtime *runtime, const ty_op *yield, ty_tensor *given,
                           ty_tensor *carried, int count) {
@@ -17,7 +25,7 @@ static ty_status carry_on(const ty_runtime *runtime, const ty_op *yield, ty_tens
                                   TY_SHOW(&given[i].type), TY_SHOW(&carried[i].type)),
                        "to collect values that grow, carry a ty.array");
     ty_tensor_release(&carried[i]);
-    if (!status) status = ty_make_contiguous(runtime, &given[i], &carried[i]);
+    if (!status) status = move(runtime, &given[i], &carried[i]);
   }
   release_all(given, count);
   return ty_error_place(status, yield->block->owner);
@@ -30,7 +38,8 @@ static ty_status take_turn(const ty_op *op, ty_bindings *blocks, const ty_execut
   TY_TRY(ty_execute(&blocks[0], run, op->blocks[0], inputs, given));
   *goes_on = is_true(&given[0]);
   ty_tensor_release(&given[0]);
-  TY_TRY(carry_on(run->runtime, op->blocks[0]->last, given + 1, inputs, op->n_out));
+  int changed = blocks[0].recent[0]->n_results - 1;
+  TY_TRY(carry_on(run->runtime, op->blocks[0]->last, given + 1, inputs, changed));
   if (!*goes_on) return TY_OK;
   TY_TRY(ty_execute(&blocks[1], run, op->blocks[1], inputs, given));
   return carry_on(run->runtime, op->blocks[1]->last, given, inputs, op->n_out);

@@ -285,11 +285,20 @@ static ty_status bind(ty_binding *binding, const ty_tensor *inputs, ty_map *stor
   return binding->writes ? ty_plan(binding) : ty_out_of_memory();
 }
 
+static int count_results(const ty_block *block) {
+  const ty_op *yield = block->last;
+  bool only_tests = ty_op_is(block->owner, "while") && block->owner->blocks[0] == block;
+  for (int i = 1; i < yield->n_in && only_tests; i++)
+    only_tests = yield->in[i] == block->args[i - 1];
+  return only_tests ? 1 : yield->n_in;
+}
+
 ty_status ty_bind(const ty_runtime *runtime, const ty_block *block, const ty_tensor *inputs,
                   ty_binding **binding) {
   if (!(*binding = ty_alloc_zeroed(1, sizeof **binding))) return ty_out_of_memory();
   (*binding)->runtime = *runtime;
   (*binding)->block = block;
+  (*binding)->n_results = count_results(block);
   ty_map stored = {0};
   ty_status status = bind(*binding, inputs, &stored);
   ty_map_free(&stored);

@@ -70,6 +70,7 @@ typedef struct ty_binding {
   bool has_kept;     // they have run
   bool has_run;      // so that a profile can tell a run that had to compile
   size_t first_sure; // the steps from here on cannot fail, so only they may write over variables
+  int n_results;     // a loop's test that leaves the carried values alone gives only its predicate
   TY_VEC(const ty_op *) stores;
   ty_row_update *writes; // room for one for each store
   size_t arena_bytes;

@@ -71,6 +71,13 @@ static ty_status apply_rules(ty_context *context, ty_program *program, const ty_
   return ty_report_pass("rules", began, context, program);
 }
 
+static bool has_backward_loop(const ty_program *program) {
+  const ty_op *op = program->body.first;
+  while (op && !(op->n_blocks && op->origin.backward && ty_op_is(op, "while")))
+    op = ty_op_following(op);
+  return op != NULL;
+}
+
 // The user's rules see ops as they were built, and patterns are sought before algebra bends them.
 static ty_status run_passes(ty_context *context, ty_program *program, const ty_recipe *recipe) {
 #define PASS(name, pass, wanted)                                                                   \
@@ -88,6 +95,10 @@ static ty_status run_passes(ty_context *context, ty_program *program, const ty_r
   PASS("hoist", ty_hoist, WANTS(TY_HOIST));
   PASS("merge", ty_merge_equal_ops, WANTS(TY_MERGE));
   PASS("dead_code", ty_remove_dead_code, WANTS(TY_DEAD_CODE));
+  bool defers = WANTS(TY_HOIST) && !program->is_watched && has_backward_loop(program);
+  PASS("defer", ty_defer_products, defers);
+  PASS("merge", ty_merge_equal_ops, defers && WANTS(TY_MERGE));
+  PASS("dead_code", ty_remove_dead_code, defers && WANTS(TY_DEAD_CODE));
   return TY_OK;
 }
 

@@ -1,0 +1,124 @@
+// The gradient of a loop adds a thin product to that of a weight in every turn, which reads and
+// writes the whole sum for a few multiplications. This keeps the two factors instead, and makes one
+// deep product of them all after the loop.
+#include "src/ops/control.h"
+#include "src/passes/passes.h"
+
+enum { TEST, BODY, ASSUMED_DEPTH = 32 };
+
+static ty_op *only_user(const ty_value *x) {
+  return x->uses && !x->uses->next ? x->uses->op : NULL;
+}
+
+// Whether all that happens to a carried value is that a gradient adds to it.
+static bool is_running_sum(const ty_op *loop, int index) {
+  const ty_block *test = loop->blocks[TEST], *body = loop->blocks[BODY];
+  const ty_value *sum = body->args[index];
+  if (test->last->in[index + 1] != test->args[index] || !only_user(test->args[index])) return false;
+  for (const ty_op *op; ty_op_is(op = only_user(sum), "add") && op->origin.backward;)
+    sum = op->out[0];
+  return only_user(sum) && body->last->in[index] == sum;
+}
+
+// Only factors of one shape can be stacked. Arguments keep theirs from turn to turn.
+static bool is_same_in_each_turn(const ty_block *body, int64_t size) {
+  for (int i = 0; i < body->n_args && size < 0; i++) {
+    const ty_type *type = ty_type_of(body->args[i]);
+    for (int axis = 0; type->kind == TY_DENSE && axis < type->rank; axis++)
+      if (type->shape[axis] == size) return true;
+  }
+  return size >= 0;
+}
+
+// Keeping the factors must move less memory than adding to the sum does.
+static bool should_defer(const ty_value *term, const ty_type *sum) {
+  const ty_op *op = term->def;
+  if (!ty_op_is(op, "matmul") || !only_user(term) || !ty_op_is(op->in[0]->def, "permute"))
+    return false;
+  const ty_type *left = ty_type_of(op->in[0]->def->in[0]), *right = ty_type_of(op->in[1]);
+  if (sum->rank != 2 || left->rank != 2 || right->rank != 2 || !ty_type_is_static(sum) ||
+      !ty_same_type(ty_type_of(term), sum) || left->shape[1] != sum->shape[0] ||
+      op->in[0]->def->attrs[0].ints.at[0] != 1 || ty_is_half(sum->dtype))
+    return false;
+  int64_t depth = left->shape[0];
+  double kept =
+      (double)(depth < 0 ? ASSUMED_DEPTH : depth) * (double)(sum->shape[0] + sum->shape[1]);
+  return depth == right->shape[0] && is_same_in_each_turn(term->block, depth) &&
+         kept <= (double)ty_numel(sum);
+}
+
+// A new carried value lies last, and belongs before those that the loop captures.
+static void move_before_captures(ty_op *loop) {
+  int place = loop->n_out - 1;
+  for (int i = loop->n_in - 1; i > place; i--) {
+    ty_value *moved = loop->in[i];
+    ty_op_set_operand(loop, i, loop->in[i - 1]);
+    ty_op_set_operand(loop, i - 1, moved);
+    for (int k = TEST; k <= BODY; k++) {
+      ty_value **args = loop->blocks[k]->args, *arg = args[i];
+      (args[i] = args[i - 1])->index = i;
+      (args[i - 1] = arg)->index = i - 1;
+    }
+  }
+}
+
+static ty_value *collected(ty_builder *b, ty_op *loop, ty_value *x) {
+  for (const ty_use *use = x->uses; use; use = use->next)
+    if (use->op->mark == loop && ty_op_is(use->op, "array_push"))
+      return loop->out[use->op->in[0]->index];
+  ty_value *array = ty_collect(b, loop, loop->blocks[BODY], x);
+  if (!array) return NULL;
+  move_before_captures(loop);
+  loop->blocks[BODY]->last->in[array->index]->def->mark = loop;
+  return array;
+}
+
+// The rows that `x` had in all turns.
+static ty_value *all_rows(ty_builder *b, ty_op *loop, ty_value *x) {
+  ty_value *stack = OP1("array_stack", collected(b, loop, x));
+  ty_sizes sizes = {2, {ty_size_count(b, stack, ty_all_axes(2)), ty_size(b, x, 1)}};
+  return ty_reshape(b, stack, sizes);
+}
+
+// Operand `term` of `add` is the product.
+static ty_status defer(ty_context *context, ty_op *loop, int index, ty_op *add, int term) {
+  const ty_op *product = add->in[term]->def;
+  ty_recording recording = {loop->block->program, loop->block, loop->next, .is_closed = true};
+  ty_builder builder, *b = &builder;
+  ty_builder_begin(b, context, &recording);
+  b->origin = product->origin;
+  ty_value *left = ty_transpose(b, all_rows(b, loop, product->in[0]->def->in[0]), 0, 1);
+  ty_value *whole = EMIT("matmul", (left, all_rows(b, loop, product->in[1])), {0});
+  b->origin = add->origin;
+  ty_value *rest = loop->out[index], *sum = ADD(rest, whole);
+  if (sum) {
+    ty_value_replace(rest, sum);
+    ty_value_replace(add->out[0], add->in[!term]);
+    ty_op_erase(add);
+    bool is_untouched = loop->blocks[BODY]->last->in[index] == loop->blocks[BODY]->args[index];
+    ty_op_set_operand(sum->def, 0, is_untouched ? loop->in[index] : rest);
+  }
+  ty_map_free(&recording.constants);
+  return ty_builder_finish(b);
+}
+
+static ty_status defer_terms(ty_context *context, ty_op *loop, int index) {
+  ty_value *sum = loop->blocks[BODY]->args[index];
+  for (ty_op *add; ty_op_is(add = only_user(sum), "add");) {
+    int term = add->in[0] == sum;
+    if (should_defer(add->in[term], ty_type_of(sum)))
+      TY_TRY(defer(context, loop, index, add, term));
+    else sum = add->out[0];
+  }
+  return TY_OK;
+}
+
+ty_status ty_defer_products(ty_context *context, ty_block *block) {
+  for (ty_op *loop = block->first; loop; loop = loop->next) {
+    if (!loop->n_blocks || !loop->origin.backward || !ty_op_is(loop, "while")) continue;
+    for (ty_op *op = loop->blocks[BODY]->first; op; op = op->next) op->mark = NULL;
+    for (int i = 0, count = loop->n_out; i < count; i++)
+      if (is_running_sum(loop, i)) TY_TRY(defer_terms(context, loop, i));
+  }
+  return TY_OK;
+}
