@@ -30,6 +30,7 @@ struct ty_native {
   pthread_t thread;
   bool is_working, must_join, waits;
   atomic_bool stopping;
+  uint64_t prelude_digest[2];
   ty_map known;
   kernel *first, **end; // all, in the order of asking
   kernel *next;         // the first that is not settled
@@ -62,6 +63,7 @@ ty_native *ty_native_new(void) {
   if (!n) return NULL;
   reset_threads(n);
   n->end = &n->first;
+  for (int i = 0; i < 2; i++) n->prelude_digest[i] = ty_hash_string(i, ty_cpu_dialect.prelude);
   pthread_mutex_lock(&living.lock);
   n->older = living.newest, living.newest = n;
   pthread_mutex_unlock(&living.lock);
@@ -219,10 +221,8 @@ static kernel *add(ty_native *n, uint64_t key, kernel wanted, const char *source
 // Its name is a digest of all that the code depends on.
 const ty_code *ty_native_request(ty_native *n, ty_isa isa, const char *source) {
   uint64_t digest[2];
-  for (int i = 0; i < 2; i++) {
-    digest[i] = ty_hash_string(ty_compiler_digest(isa, i), ty_cpu_dialect.prelude);
-    digest[i] = ty_hash_string(digest[i], source);
-  }
+  for (int i = 0; i < 2; i++)
+    digest[i] = ty_hash_string(ty_compiler_digest(isa, n->prelude_digest[i]), source);
   kernel wanted = {.isa = isa};
   snprintf(wanted.name, sizeof wanted.name, "k%016" PRIx64 "%016" PRIx64, digest[0], digest[1]);
   lock(n);

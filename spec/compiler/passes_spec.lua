@@ -235,6 +235,46 @@ describe("dead code", function()
   end)
 end)
 
+describe("the gradient by a tensor that was cut", function()
+  local x = values.noise { 6, 4 }
+  local function check(wanted, sums, loss)
+    for _, symbolic in ipairs { false, true } do
+      local prog = ty.program(function()
+        local input = ty.data("x", { 6, symbolic and "n" or 4 }, "f64")
+        return ty.gradients(loss(input), input)
+      end)
+      local optimized = optimize(prog)
+      assert.equal(sums, #faults.ops_named(optimized, "put_slice"))
+      assert.all_close(ty.tensor(wanted, "f64"):unsqueeze(2) * x, optimized:run { x = x })
+    end
+  end
+  local function squares(part, factor) return (part * part):sum() * (factor / 2) end
+
+  it("is joined from the parts, with zeros between them", function()
+    check(
+      { 0, 3, 3, 0, 5, 1 },
+      0,
+      function(a) return squares(a[-1], 1) + squares(a[{ { 2, 3 } }], 3) + squares(a[5], 5) end
+    )
+  end)
+
+  it("is added to that of other uses", function()
+    check(
+      { 3, 4, 1, 1, 1, 1 },
+      0,
+      function(a) return squares(a[1], 2) + squares(a[2], 3) + squares(a, 1) end
+    )
+  end)
+
+  it("stays a sum if the parts overlap", function()
+    check(
+      { 2, 5, 3, 0, 0, 0 },
+      2,
+      function(a) return squares(a[{ { 1, 2 } }], 2) + squares(a[{ { 2, 3 } }], 3) end
+    )
+  end)
+end)
+
 describe("hoisting", function()
   local prog = parse [[%n = input() : i64[] %x = input() : i64[2] %d = input() : i64[2]
     %1 = constant() value=0 : i64[]

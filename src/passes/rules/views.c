@@ -15,7 +15,13 @@ REWRITE(one_permutation) {
   return EMIT("permute", (V(x)), {.ints = {outer.count, order}});
 }
 
-static bool inner_is_sure(const ty_match *m) { return !ty_may_fail(V(inner)->def); }
+// To reshape a view may take a copy. If that is made for others anyway, it should be the only one.
+static bool can_skip_inner(const ty_match *m) {
+  const ty_op *inner = V(inner)->def, *source = V(x)->def;
+  bool may_copy =
+      ty_op_is(inner, "reshape") && source && source->def->view && !ty_op_is(source, "reshape");
+  return !ty_may_fail(inner) && !(may_copy && V(inner)->uses->next);
+}
 
 REWRITE(skip_inner) {
   ty_value *in[TY_MAX_RANK + 1] = {V(x)};
@@ -64,7 +70,7 @@ const ty_rule_family ty_view_rules = {
          .rewrite = just_x},
         {"the same order", "permute(x)", keeps_order, .rewrite = just_x},
         {"permuted twice", "permute(inner=permute(x))", .rewrite = one_permutation},
-        {"shaped twice", "reshape(inner=reshape(x))|expand(inner=expand(x))", inner_is_sure,
+        {"shaped twice", "reshape(inner=reshape(x))|expand(inner=expand(x))", can_skip_inner,
          .rewrite = skip_inner},
         {"transposed product", "permute(matmul(x, y))", swaps_last_axes, swapped_product,
          .is_exclusive = true},

@@ -1,0 +1,118 @@
+// The gradient of a slice is its own gradient among zeros, so a tensor that was cut into n parts
+// gets a sum of n tensors of its full size. Where the parts do not overlap, that is one concat.
+#include <stdlib.h>
+
+#include "src/ops/compose.h"
+#include "src/passes/passes.h"
+#include "src/passes/pattern.h"
+
+enum { ZEROS, PART, FROM };
+
+typedef struct piece {
+  const ty_op *op;
+  int64_t first, count; // from 0
+} piece;
+
+typedef TY_VEC(piece) pieces;
+
+static bool is_zeros(const ty_value *x) {
+  double number;
+  return ty_uniform_number(ty_op_is(x->def, "expand") ? x->def->in[0] : x, &number) && number == 0;
+}
+
+static bool is_used_once(const ty_value *x) { return x->uses && !x->uses->next; }
+
+// One with no op if `x` is anything else.
+static piece piece_of(const ty_value *x, const ty_type *whole) {
+  const ty_op *op = x->def;
+  if (!ty_op_is(op, "put_slice") || !op->origin.backward || op->attrs[1].i != 1 ||
+      !is_used_once(x) || !is_zeros(op->in[ZEROS]) || !op->in[FROM]->tensor.data ||
+      !ty_same_type(ty_type_of(x), whole))
+    return (piece){0};
+  int64_t axis = op->attrs[0].i, size = whole->shape[axis];
+  int64_t from = *(const int64_t *)op->in[FROM]->tensor.data;
+  piece p = {op, from < 0 ? from + size : from - 1, ty_type_of(op->in[PART])->shape[axis]};
+  return size >= 0 && p.first >= 0 && p.count >= 0 && p.count <= size - p.first ? p : (piece){0};
+}
+
+static bool adds_piece(const ty_op *op) {
+  return ty_op_is(op, "add") && piece_of(op->in[1], ty_type_of(op->out[0])).op &&
+         ty_same_type(ty_type_of(op->in[0]), ty_type_of(op->out[0]));
+}
+
+static bool ends_run(const ty_op *op) {
+  return adds_piece(op) && op->out[0]->uses &&
+         !(is_used_once(op->out[0]) && adds_piece(op->out[0]->uses->op));
+}
+
+// Gives what the pieces are added to, which may be nothing.
+static ty_status gather(const ty_op *last, pieces *found, ty_value **rest) {
+  const ty_type *whole = ty_type_of(last->out[0]);
+  for (const ty_op *add = last; add;
+       add = is_used_once(*rest) && adds_piece((*rest)->def) ? (*rest)->def : NULL) {
+    if (!TY_VEC_PUSH(found, piece_of(add->in[1], whole))) return ty_out_of_memory();
+    *rest = add->in[0];
+  }
+  piece first = piece_of(*rest, whole);
+  if (first.op) *rest = NULL;
+  return !first.op || TY_VEC_PUSH(found, first) ? TY_OK : ty_out_of_memory();
+}
+
+static int by_position(const void *a, const void *b) {
+  const piece *x = a, *y = b;
+  if (x->first != y->first) return x->first < y->first ? -1 : 1;
+  return x->op->id < y->op->id ? -1 : 1;
+}
+
+static bool lie_apart(pieces *all) {
+  qsort(all->items, all->count, sizeof(piece), by_position);
+  for (const piece *p = all->items + 1; p < all->items + all->count; p++)
+    if (p->op->attrs[0].i != p[-1].op->attrs[0].i || p[-1].first + p[-1].count > p->first)
+      return false;
+  return all->count > 1;
+}
+
+static ty_value *joined(ty_builder *b, const pieces *all) {
+  ty_value *zeros = all->items[0].op->in[ZEROS];
+  ty_value **parts = ty_builder_alloc(b, (2 * all->count + 1) * sizeof(ty_value *));
+  int axis = (int)all->items[0].op->attrs[0].i, count = 0;
+  int64_t done = 0;
+  for (size_t i = 0; i <= all->count && parts; i++) {
+    int64_t next = i < all->count ? all->items[i].first : ty_type_of(zeros)->shape[axis];
+    if (next > done) parts[count++] = ty_slice(b, zeros, axis, INT(done + 1), INT(next), 1);
+    if (i == all->count) break;
+    parts[count++] = all->items[i].op->in[PART];
+    done = next + all->items[i].count;
+  }
+  ty_value *whole =
+      ty_emit(b, &(ty_args){ty_op_find("concat"), parts, count, &(ty_attr){.i = axis}});
+  for (size_t i = 0; i < all->count && !b->status; i++)
+    ty_builder_fail(b, ty_op_merge_origin(whole->def, all->items[i].op));
+  return whole;
+}
+
+static ty_status join(ty_context *context, ty_op *last, const pieces *all, ty_value *rest) {
+  ty_recording recording = {last->block->program, last->block, last, .is_closed = true};
+  ty_builder builder, *b = &builder;
+  ty_builder_begin(b, context, &recording);
+  b->origin = last->origin;
+  ty_value *sum = rest ? ADD(rest, joined(b, all)) : joined(b, all);
+  if (!b->status && ty_same_type(ty_type_of(sum), ty_type_of(last->out[0])))
+    ty_value_replace(last->out[0], sum);
+  ty_map_free(&recording.constants);
+  return ty_builder_finish(b);
+}
+
+ty_status ty_join_slices(ty_context *context, ty_block *block) {
+  pieces found = {0};
+  ty_status status = TY_OK;
+  for (ty_op *op = block->first; op && !status; op = op->next) {
+    if (!op->origin.backward || !ends_run(op)) continue;
+    ty_value *rest;
+    found.count = 0;
+    status = gather(op, &found, &rest);
+    if (!status && lie_apart(&found)) status = join(context, op, &found, rest);
+  }
+  TY_VEC_FREE(&found);
+  return status;
+}
