@@ -56,8 +56,8 @@ const char *ty_isa_name(ty_isa isa) {
 
 bool ty_isa_supported(ty_isa isa) {
 #ifdef __x86_64__
-  bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-              __builtin_cpu_supports("f16c");
+  // F16C is older than both, and so comes with them.
+  bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   if (isa == TY_ISA_AVX2) return avx2;
   if (isa == TY_ISA_AVX512)
     return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&

@@ -59,3 +59,10 @@ SHIM_SLEEF(UNARY, tan)
 SHIM_SLEEF(UNARY, tanh)
 SHIM_SLEEF(BINARY, atan2)
 SHIM_SLEEF(BINARY, pow)
+
+SHIM_HALVES(simde__m512, __m256, shim_widen_f16, _mm256_cvtph_ps, (__m256i a),
+            (SHIM_HALF(__m256i, __m128i, a)))
+SHIM_HALVES(simde__m512i, __m256i, shim_widen_u16, _mm256_cvtepu16_epi32, (__m256i a),
+            (SHIM_HALF(__m256i, __m128i, a)))
+#define _mm512_cvtph_ps shim_widen_f16
+#define _mm512_cvtepu16_epi32 shim_widen_u16

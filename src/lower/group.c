@@ -35,7 +35,7 @@ static bool infer_member(ty_group *g, int index, const ty_call *call) {
 
 static bool has_size_of_level(const ty_group *g, const ty_type *type, ty_level level) {
   int64_t wanted = level == TY_PER_ELEMENT ? g->elements
-                   : level == TY_PER_ROW   ? g->elements / g->row
+                   : level == TY_PER_ROW   ? g->elements / TY_MAX(g->row, 1)
                                            : g->row;
   return ty_numel(type) == wanted;
 }
@@ -64,9 +64,10 @@ static bool lies_on_one_matrix(ty_group *g, const ty_call *call) {
 bool ty_group_infer(ty_group *g, const ty_op *op, ty_call *call) {
   g->op = op;
   g->count = 0;
+  g->levels.row_member = -1;
   if (!op->n_blocks) {
     g->members[0] = (ty_op *)op, g->roles[0] = TY_MAPS, g->count = 1;
-    g->levels.of[0] = TY_PER_ELEMENT, g->levels.row_member = -1;
+    g->levels.of[0] = TY_PER_ELEMENT;
   } else {
     for (ty_op *member = op->blocks[0]->first; member->next; member = member->next)
       g->roles[g->count] = ty_role_of(member), g->members[g->count++] = member;
@@ -164,6 +165,7 @@ static ty_status write_product(writer *w, int member) {
 
 ty_status ty_group_program(const ty_group *g, ty_call *call) {
   writer w;
+  memset(w.values, 0, sizeof w.values);
   w.group = g, w.call = call, w.program = (ty_tile_program){g->elements, g->row};
   for (int i = 0; i < g->count; i++) w.program.n_steps += is_step(g->roles[i]);
   int *outputs = TY_NEW(call->arena, int, call->n_out);

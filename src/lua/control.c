@@ -33,7 +33,7 @@ static ty_value *build_end_block(ty_builder *b, const ty_args *args) {
   for (int i = count; i < args->n_in && given; i++)
     given[i] = ty_collect(b, op, op->blocks[1], given[i]);
   int n_given = is_first && !b->status ? op->blocks[1]->n_args : args->n_in;
-  for (int i = 0; i < (is_first ? n_given : count) && !b->status; i++)
+  for (int i = 0; i < (is_first ? n_given : count) && given && !b->status; i++)
     given[i] = (is_first ? op->blocks[1]->args : op->out)[i];
   return give_from_elsewhere(b, given, n_given);
 }

@@ -92,7 +92,7 @@ TY_INLINE vf32 take_window(const float *image, reach ys, reach xs, float *sums,
 #pragma GCC unroll 3
     for (int64_t x = 0; x < xs.count; x++, tap += 1) {
       vf32 value = load_f32(image + ys.first + y * ys.step + xs.first + x * xs.step);
-      mf32 wins = (value > largest) | (value != value);
+      mf32 wins = (value > largest) | (value != value); // NOLINT(misc-redundant-expression): NaN
       largest = select_f32(wins, value, largest);
       winner = (wins & tap) | (~wins & winner);
     }

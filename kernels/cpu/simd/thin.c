@@ -58,9 +58,10 @@ TY_INLINE vf32 dot_columns(const float *a, const void *b, int64_t step, int colu
                            ty_dtype dtype) {
   vf32 sums[LANES_f32];
   const void *from[LANES_f32];
-  UNROLLED(j, LANES_f32)
-  sums[j] = (vf32){0},
-  from[j] = advanced(b, TY_MIN(j, columns - 1) * step, dtype);
+  UNROLLED(j, LANES_f32) {
+    sums[j] = (vf32){0};
+    from[j] = advanced(b, TY_MIN(j, columns - 1) * step, dtype);
+  }
   int64_t at = 0;
   for (; at + LANES_f32 <= k; at += LANES_f32) {
     vf32 x = load_f32(a + at);

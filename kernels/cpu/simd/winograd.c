@@ -88,8 +88,10 @@ TY_INLINE void square(int side, transform which, float *to, int64_t to_down, int
   }
 #define TRANSFORMS(side)                                                                           \
   TO_POINTS(image, side, BT)                                                                       \
-  TO_POINTS(output, side, A) TO_POINTS(weight, side, G) FROM_POINTS(to_output, side, AT)           \
-      FROM_POINTS(to_weight, side, GT)
+  TO_POINTS(output, side, A)                                                                       \
+  TO_POINTS(weight, side, G)                                                                       \
+  FROM_POINTS(to_output, side, AT)                                                                 \
+  FROM_POINTS(to_weight, side, GT)
 #define TABLE(side)                                                                                \
   { side, image_##side, output_##side, weight_##side, to_output_##side, to_weight_##side }
 

@@ -54,7 +54,8 @@ function writers.gelu(g, op, x) return g:add("Mul", { x, (gelu_step(g, op, x)) }
 
 function writers.gelu_slope(g, op, x)
   local step, number = gelu_step(g, op, x)
-  local square, density = g:add("Mul", { x, x }), nil
+  local square = g:add("Mul", { x, x })
+  local density
   if op.attrs.approximate == "tanh" then
     local rate =
       g:add("Add", { g:add("Mul", { square, number(6 * 0.044715 * LINEAR) }), number(2 * LINEAR) })
