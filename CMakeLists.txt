@@ -26,6 +26,10 @@ add_compile_definitions(_GNU_SOURCE TY_VERSION="${PROJECT_VERSION}")
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-plt -Wall -Wextra -Wshadow -Wno-unused-parameter
                     -Wno-missing-field-initializers
                     $<$<BOOL:${TYCHO_WERROR}>:-Werror>)
+# GCC clears and copies small structs with `rep stos` and `rep movs`, which are slow to start.
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_compile_options(-mstringop-strategy=libcall)
+endif()
 if(TYCHO_SANITIZE)
   add_compile_options(-fsanitize=${TYCHO_SANITIZE} -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${TYCHO_SANITIZE})

@@ -10,9 +10,9 @@ typedef struct ty_area {
 
 // A kernel with TY_KERNEL_EPILOGUE calls `run` once on each element, from any thread.
 typedef struct ty_epilogue {
-  void (*run)(const struct ty_epilogue *epilogue, ty_area area);
+  void (*run)(const struct ty_epilogue *epilogue, const ty_area *area);
 } ty_epilogue;
 
 static inline void ty_finish_area(const ty_call *call, ty_area area) {
-  if (call->epilogue) call->epilogue->run(call->epilogue, area);
+  if (call->epilogue) call->epilogue->run(call->epilogue, &area);
 }

@@ -4,8 +4,12 @@
 --   lua5.4 scripts/tidy_commands.lua < CMAKE'S_DATABASE > DATABASE
 
 -- Warnings are the compiler's business, and clang refuses GCC's tuning flags.
-local DROPPED_FLAGS =
-  { " %-W[%w=+-]+%f[ ]", " %-f[%w-]*cost%-model=[%w-]+", " %-f[no-]*ipa%-[%w-]+" }
+local DROPPED_FLAGS = {
+  " %-W[%w=+-]+%f[ ]",
+  " %-f[%w-]*cost%-model=[%w-]+",
+  " %-f[no-]*ipa%-[%w-]+",
+  " %-mstringop[%w=-]+",
+}
 
 local function is_avx2(entry)
   return (entry:find("-mavx2", 1, true) or entry:find("x86-64-v3", 1, true))

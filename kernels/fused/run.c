@@ -105,7 +105,9 @@ static void run_block(ty_tile_job *j, block *b, char *scratch) {
   }
 }
 
-static void run_area(ty_tile_job *j, ty_area area, char *scratch) {
+// Inline, since a copy of the area would wait for the stores that have just made it.
+__attribute__((always_inline)) static inline void run_area(ty_tile_job *j, ty_area area,
+                                                           char *scratch) {
   const ty_tile_plan *p = j->plan;
   int64_t most = p->schedule->block, width = TY_MIN(area.columns, most);
   int64_t height = area.rows * width <= most ? area.rows : most / width;
@@ -138,7 +140,7 @@ void ty_tile_run_tasks(void *job, int64_t begin, int64_t end, int worker) {
   }
 }
 
-void ty_tile_run_epilogue(const ty_epilogue *job, ty_area area) {
+void ty_tile_run_epilogue(const ty_epilogue *job, const ty_area *area) {
   _Alignas(TY_ALIGNMENT) char scratch[TY_STACK_SCRATCH];
-  run_area((ty_tile_job *)job, area, scratch);
+  run_area((ty_tile_job *)job, *area, scratch);
 }

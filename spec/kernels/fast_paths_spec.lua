@@ -136,3 +136,20 @@ describe("a product #threads", function()
     end
   end)
 end)
+
+describe("a sparse product #threads", function()
+  it("agrees with the dense one at every width, whatever the order of the entries", function()
+    ty.seed(2)
+    for _, dtype in ipairs { "f32", "f64" } do
+      local dense = (ty.randn { 37, 29 } - 1):relu():to(dtype)
+      local coo = dense:to_coo()
+      local backwards = ty.sparse.coo(coo:indices():flip(2), coo:values():flip(), dense.shape)
+      for _, width in ipairs { 1, 3, 4, 8, 23, 64, 127, 250 } do
+        local x = ty.randn({ 29, width }):to(dtype)
+        for _, sparse in ipairs { dense:to_csr(), backwards } do
+          assert.all_close(dense:matmul(x), sparse:matmul(x), { atol = 1e-5 })
+        end
+      end
+    end
+  end)
+end)

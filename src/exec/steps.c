@@ -103,11 +103,20 @@ static ty_status look_past_eof(ty_binding *binding, const ty_execution *run, ty_
   return found ? found : eof;
 }
 
+// A kernel's plan lies in one stretch of the binding's arena, linked by pointers. A small
+// instruction of a long program would spend most of its time waiting for one link after another.
+static void prefetch_state(const ty_step *step) {
+  enum { LINE = 64, USUAL_PLAN = 16 * LINE };
+  for (int at = 0; at < USUAL_PLAN && step->call.state; at += LINE)
+    __builtin_prefetch((const void *)((uintptr_t)step->call.state + at));
+}
+
 ty_status ty_run_steps(ty_binding *binding, const ty_execution *run, size_t begin, size_t end) {
   bool may_stop = begin < binding->first_sure;
   for (ty_step *step = binding->steps.items + begin; step < binding->steps.items + end; step++) {
     ty_status status = may_stop ? ty_check_interrupt(run->runtime) : TY_OK;
     if (status) return ty_report(status, step->op, step->op);
+    if (step + 1 < binding->steps.items + end) prefetch_state(step + 1);
     if (run->watcher) {
       status = ty_run_watched(binding, run, step);
     } else if (step->region) {

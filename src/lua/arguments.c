@@ -5,7 +5,7 @@
 enum { MOST_OPERANDS = 1 << 24 };
 
 ty_value *ty_lua_operand(lua_State *L, int index, ty_builder *b, const char *what) {
-  ty_lua_tensor *x = ty_lua_test_tensor(L, index);
+  ty_lua_tensor *x = ty_lua_tensor_at(L, (const ty_lua_state *)b->context, index);
   if (x && x->value.tensor.data) {
     ty_status status = x->value.tensor.buffer ? TY_OK : ty_lua_give_buffer(L, index, x);
     return status ? ty_builder_fail(b, status) : &x->value;
@@ -296,7 +296,7 @@ void ty_lua_read_arguments(lua_State *L, int count, ty_builder *b, ty_args *args
   int top = lua_gettop(L);
   ty_status status = read_all(&r, count, args->def, attrs);
   lua_settop(L, top);
-  if (ty_error_is_open(status) && !status->hint) {
+  if (status && ty_error_is_open(status) && !status->hint) {
     ty_text signature = {0};
     ty_signature_write(&signature, args->def);
     ty_hint(status, "the call is %s", ty_text_string(&signature));

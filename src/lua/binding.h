@@ -80,7 +80,7 @@ typedef struct ty_lua_turns {
 } ty_lua_turns;
 
 typedef struct ty_lua_state {
-  ty_context context;
+  ty_context context; // first, so that a builder finds the rest
   ty_lua_recording *recordings;
   ty_lua_turns *turns;
   lua_State *running; // the thread that runs or differentiates a program, and calls custom ops

@@ -15,6 +15,13 @@ typedef struct ty_lua_trace {
   int rewriter;    // a reference to a function from programs to programs, or LUA_NOREF
 } ty_lua_trace;
 
+// The call that made the tensor, or NULL if it has ended.
+static inline ty_lua_trace *ty_lua_call_of(const ty_lua_state *state, const ty_lua_tensor *x) {
+  const ty_lua_recording *r = state->recordings;
+  while (r && !(r->call && r->call->serial == x->call)) r = r->older;
+  return r ? r->call : NULL;
+}
+
 // Tells the trace where the statement or the read in progress was called.
 void ty_lua_locate(lua_State *L, ty_lua_trace *call);
 // Makes `x` stand for a value that a traced builder gave.

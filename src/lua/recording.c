@@ -10,17 +10,17 @@ static bool is_resuming(lua_State *thread) {
   return lua_status(thread) == LUA_OK && lua_getstack(thread, 0, &level);
 }
 
-ty_lua_recording *ty_lua_recording_now(lua_State *L) {
+static ty_lua_recording *recording_of(const ty_lua_state *state, lua_State *L) {
   ty_lua_recording *found = NULL;
-  for (ty_lua_recording *r = ty_lua_state_of(L)->recordings; r && !(found && found->owner == L);
-       r = r->older)
+  for (ty_lua_recording *r = state->recordings; r && !(found && found->owner == L); r = r->older)
     if (r->owner == L || (!found && is_resuming(r->owner))) found = r;
   return found && (found->recording.program || found->call) ? found : NULL;
 }
 
-void ty_lua_begin_in(lua_State *L, ty_builder *b, ty_lua_recording *active) {
-  ty_context *context = ty_lua_context(L);
-  ty_lua_state *state = ty_lua_state_of(L);
+ty_lua_recording *ty_lua_recording_now(lua_State *L) { return recording_of(ty_lua_state_of(L), L); }
+
+static void begin(lua_State *L, ty_lua_state *state, ty_builder *b, ty_lua_recording *active) {
+  ty_context *context = state->context.runtime.heap ? &state->context : ty_lua_context(L);
   if (state->recordings != active || (active && active->older)) {
     ty_lua_check(L, ty_lua_write_for_others(L, active));
     state->last_read = 0;
@@ -38,14 +38,20 @@ void ty_lua_begin_in(lua_State *L, ty_builder *b, ty_lua_recording *active) {
   b->origin = origin;
 }
 
+void ty_lua_begin_in(lua_State *L, ty_builder *b, ty_lua_recording *active) {
+  begin(L, ty_lua_state_of(L), b, active);
+}
+
 void ty_lua_begin(lua_State *L, ty_builder *b) { ty_lua_begin_in(L, b, ty_lua_recording_now(L)); }
 
-// A tensor of ty.jit holds nothing, and so needs no finalizer.
+// A tensor of ty.jit holds nothing, and so needs no finalizer. Making it may run those of others,
+// which may end a recording.
 ty_lua_tensor *ty_lua_begin_result(lua_State *L, ty_builder *b) {
-  const ty_lua_recording *active = ty_lua_recording_now(L);
+  ty_lua_state *state = ty_lua_state_of(L);
+  const ty_lua_recording *active = recording_of(state, L);
   ty_lua_tensor *result = ty_lua_new_object(
       L, sizeof *result, active && active->call ? TY_LUA_SMALL_META : TY_LUA_TENSOR_META, 0);
-  ty_lua_begin(L, b);
+  begin(L, state, b, recording_of(state, L));
   return result;
 }
 
@@ -74,7 +80,8 @@ static void hold(ty_builder *b, ty_value *value, ty_lua_tensor *result) {
 void ty_lua_finish(lua_State *L, ty_builder *b, ty_value *value, ty_lua_tensor *result,
                    const char *op) {
   if (value && result && !b->status) hold(b, value, result);
-  ty_lua_check(L, ty_blame(ty_builder_finish(b), op));
+  ty_status status = ty_builder_finish(b);
+  if (status) ty_lua_raise(L, ty_blame(status, op));
   const ty_buffer *buffer = result ? result->value.tensor.buffer : NULL;
   if (buffer && buffer->capacity > sizeof *result) ty_lua_account(L);
 }

@@ -8,13 +8,15 @@ ty_lua_tensor *ty_lua_new_tensor(lua_State *L) {
 }
 
 ty_lua_tensor *ty_lua_check_self(lua_State *L, const char *method) {
-  ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
+  const ty_lua_state *state = ty_lua_state_of(L);
+  ty_lua_tensor *x = ty_lua_tensor_at(L, state, 1);
   if (!x)
     ty_lua_raise(L, ty_blame(ty_hint(ty_lua_mismatch(L, 1, "the first argument", "a tensor"),
                                      "call a method with a colon: x:%s(...)", method),
                              method));
-  if (x->call) ty_lua_check(L, ty_blame(ty_lua_check_alive(L, x), method));
-  else if (!x->value.tensor.data && !x->variable && !x->node)
+  if (x->call && !ty_lua_call_of(state, x))
+    ty_lua_raise(L, ty_blame(ty_lua_check_alive(L, x), method));
+  if (!x->call && !x->value.tensor.data && !x->variable && !x->node)
     ty_lua_raise(L, ty_lua_finalized("tensor"));
   return x;
 }
@@ -108,8 +110,7 @@ _Noreturn static void refuse_field(lua_State *L, const char *name) {
 }
 
 static int get(lua_State *L) {
-  lua_settop(L, 2);
-  if (lua_type(L, 2) != LUA_TSTRING) return ty_lua_subscript(L);
+  if (lua_type(L, 2) != LUA_TSTRING) return lua_settop(L, 2), ty_lua_subscript(L);
   push_methods(L);
   lua_pushvalue(L, 2);
   if (lua_rawget(L, -2) != LUA_TNIL) return 1;

@@ -47,14 +47,8 @@ void ty_lua_hold_traced(ty_builder *b, ty_value *value, ty_lua_tensor *x) {
   x->made_at = call->trace.line;
 }
 
-static ty_lua_trace *call_of(lua_State *L, const ty_lua_tensor *x) {
-  const ty_lua_recording *r = ty_lua_state_of(L)->recordings;
-  while (r && !(r->call && r->call->serial == x->call)) r = r->older;
-  return r ? r->call : NULL;
-}
-
 ty_status ty_lua_check_alive(lua_State *L, const ty_lua_tensor *x) {
-  if (call_of(L, x)) return TY_OK;
+  if (ty_lua_call_of(ty_lua_state_of(L), x)) return TY_OK;
   const ty_frame *line = x->made_at;
   ty_status error =
       ty_fail(TY_PRECONDITION_NOT_MET,
@@ -74,7 +68,7 @@ static ty_status compute(lua_State *L, ty_lua_trace *call, const int32_t *ids, i
 ty_status ty_lua_force(lua_State *L, const ty_lua_tensor *x, const char *reason,
                        const ty_tensor **data) {
   TY_TRY(ty_lua_check_alive(L, x));
-  ty_lua_trace *call = call_of(L, x);
+  ty_lua_trace *call = ty_lua_call_of(ty_lua_state_of(L), x);
   if (!ty_trace_known(&call->trace, x->value.id)) TY_TRY(compute(L, call, &x->value.id, 1, reason));
   call->state->last_read = call->serial;
   *data = ty_trace_known(&call->trace, x->value.id);
@@ -83,7 +77,7 @@ ty_status ty_lua_force(lua_State *L, const ty_lua_tensor *x, const char *reason,
 
 ty_value *ty_lua_traced_operand(lua_State *L, ty_builder *b, ty_lua_tensor *x) {
   if (b->tracer && ((ty_lua_trace *)b->tracer)->serial == x->call) return &x->value;
-  const ty_lua_trace *call = b->recording ? call_of(L, x) : NULL;
+  const ty_lua_trace *call = b->recording ? ty_lua_call_of(ty_lua_state_of(L), x) : NULL;
   ty_value *built =
       call ? ty_trace_value_in(&call->trace, b->recording->program, x->value.id) : NULL;
   if (built) return ty_lift(b, built); // in a custom op's grad

@@ -196,8 +196,25 @@ static ty_status find_or_build(ty_trace *trace, const char *call) {
   return build(trace, trace->path, model);
 }
 
+// A long path does not stay in the cache from one call to the next, and each link of it would be
+// waited for in turn.
+static void prefetch_after(const ty_path *path, size_t at) {
+  if (at + 2 >= path->statements.count) return;
+  ty_statement *const *next = path->statements.items + at;
+  __builtin_prefetch(next[2]);
+  __builtin_prefetch(&next[2]->n_variables);
+  __builtin_prefetch(next[1]->key);
+  __builtin_prefetch(next[1]->key + next[1]->key_length - 1);
+  __builtin_prefetch(next[1]->results);
+  if (!next[0]->n_results || next[0]->results[0] == TY_NO_VALUE) return;
+  const ty_type *type = ty_type_of(path->values.items[next[0]->results[0]]);
+  __builtin_prefetch(type);
+  __builtin_prefetch((const char *)(type + 1) - 1);
+}
+
 ty_status ty_trace_advance(ty_trace *trace, const char *call, ty_statement **statement) {
   if (!goes_on_with(trace->path, trace->at, &trace->key)) TY_TRY(find_or_build(trace, call));
   *statement = trace->path->statements.items[trace->at++];
+  prefetch_after(trace->path, trace->at);
   return TY_OK;
 }

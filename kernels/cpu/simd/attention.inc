@@ -66,7 +66,7 @@ static void F(score)(T *scores, const ty_head *h, const tile *t, const T *q) {
 // Subnormal weights become zero: they add nothing beside the largest, and are slow to multiply.
 TY_INLINE V F(power)(V x) {
   M tiny = (M)(x < K(F(LEAST_EXPONENT)));
-  return F(select)(tiny, K(0), F(exp)(F(select)(tiny, K(0), x)));
+  return F(select)(tiny, K(0), F(exp_of_negative)(F(select)(tiny, K(0), x)));
 }
 
 TY_INLINE V F(shift_for)(V top) { return F(select)((M)(top == K(-INFINITY)), K(0), top); }

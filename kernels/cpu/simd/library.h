@@ -21,6 +21,7 @@
 #define SLEEF(name) JOIN(SLEEF_, T)(name)
 
 TY_INLINE vf64 exp_f64(vf64 x) { return SLEEF_f64(exp)(x); }
+TY_INLINE vf64 exp_of_negative_f64(vf64 x) { return exp_f64(x); }
 TY_INLINE vf64 tanh_f64(vf64 x) { return SLEEF_f64(tanh)(x); }
 TY_INLINE vf64 erf_f64(vf64 x) { return SLEEF_f64(erf)(x); }
 

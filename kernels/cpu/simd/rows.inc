@@ -78,26 +78,44 @@ FOLD(max, TY_FOLD_MAX)
 FOLD(min, TY_FOLD_MIN)
 #undef FOLD
 
+// It may pass over a NaN.
+TY_INLINE T F(top_of)(const T *in, int64_t count) {
+  V tops[4] = {K(-INFINITY), K(-INFINITY), K(-INFINITY), K(-INFINITY)};
+  for (; count >= 4 * LANES; count -= 4 * LANES, in += 4 * LANES)
+    for (int v = 0; v < 4; v++) tops[v] = F(larger)(F(load)(in + v * LANES), tops[v]);
+  for (; count >= LANES; count -= LANES, in += LANES) tops[0] = F(larger)(F(load)(in), tops[0]);
+  if (count) tops[1] = F(larger)(F(load_padded)(in, (int)count, tops[1]), tops[1]);
+  V all = F(larger)(F(larger)(tops[0], tops[1]), F(larger)(tops[2], tops[3]));
+  T top = all[0];
+  for (int i = 1; i < LANES; i++) top = all[i] > top ? all[i] : top;
+  return top;
+}
+
 // A row of all -inf gives zeros, or their logarithm.
 static void F(softmax)(void *to, const void *from, int64_t count, bool logarithm) {
   T *out = to;
   const T *in = from;
   int64_t whole = count / LANES * LANES;
   int rest = (int)(count - whole);
-  T top = F(fold_run)(TY_FOLD_MAX, in, count);
+  T top = F(top_of)(in, count);
   V shift = K(top == -INFINITY ? 0 : top);
-  V last = F(load_padded)(in + whole, rest, K(-INFINITY)) - shift, last_power = rest ? F(exp)(last) : K(0);
+  V last = F(load_padded)(in + whole, rest, K(-INFINITY)) - shift, last_power = rest ? F(exp_of_negative)(last) : K(0);
   double total = F(total)(last_power); // a long row is summed in blocks, to keep its precision
   for (int64_t i = 0; i < whole;) {
     V sum = K(0);
-    for (int64_t end = TY_MIN(whole, i + 256 * LANES); i < end; i += LANES) {
-      V x = F(load)(in + i) - shift, power = F(exp)(x);
+    int64_t end = TY_MIN(whole, i + 256 * LANES);
+#pragma GCC unroll 2
+    for (; i < end; i += LANES) {
+      __builtin_prefetch(in + count + i); // the next row comes while this one is computed
+      __builtin_prefetch(out + count + i, 1);
+      V x = F(load)(in + i) - shift, power = F(exp_of_negative)(x);
       sum += power;
       F(store)(out + i, logarithm ? x : power);
     }
     total += F(total)(sum);
   }
   V scale = K(total == 0 ? 0 : logarithm ? log(total) : 1 / total);
+#pragma GCC unroll 4
   for (int64_t i = 0; i < whole; i += LANES)
     F(store)(out + i, logarithm ? F(load)(out + i) - scale : F(load)(out + i) * scale);
   F(store_part)(out + whole, logarithm ? last - scale : last_power * scale, rest);

@@ -83,13 +83,18 @@ typedef uint32_t vu32 __attribute__((vector_size(VECTOR_BYTES)));
     _mm512_mask_storeu_##x86(to, (1U << count) - 1, a);                                            \
   }
 #elif VECTOR_BYTES == 32
+// Half a vector moves whole, so that a load can take it straight from the store before it.
 #define DEFINE_PARTS(T, x86)                                                                       \
   TY_INLINE v##T load_part_##T(const T *from, int count) {                                         \
+    if (count == LANES_##T / 2)                                                                    \
+      return (v##T)_mm256_zextsi128_si256(_mm_loadu_si128((const void *)from));                    \
     return _mm256_maskload_##x86(from, (__m256i)first_lanes_##T(count));                           \
   }                                                                                                \
   TY_INLINE void store_part_##T(T *to, v##T a, int count) {                                        \
-    for (int i = 0; i < LANES_##T; i++) /* a masked store is far slower on AMD */                  \
-      if (i < count) to[i] = a[i];                                                                 \
+    if (count == LANES_##T / 2) _mm_storeu_si128((void *)to, _mm256_castsi256_si128((__m256i)a));  \
+    else                                                                                           \
+      for (int i = 0; i < LANES_##T; i++) /* a masked store is far slower on AMD */                \
+        if (i < count) to[i] = a[i];                                                               \
   }
 #else
 #define DEFINE_PARTS(T, x86)                                                                       \
