@@ -6,7 +6,12 @@
 #include "kernels/matrix.h"
 
 // The tiles depend on the shape alone, so the bits do not depend on the number of threads.
-enum { TILE = 256 };
+enum { TILE = 256, STRIP = 512, SMALLEST_HALF = 16, WORK_OF_A_HALF = 1 << 18 };
+
+typedef struct routines {
+  ty_dgemm *gemm;
+  ty_dgemv *gemv;
+} routines;
 
 typedef struct operand {
   ty_tensor tensor;
@@ -14,11 +19,12 @@ typedef struct operand {
 } operand;
 
 typedef struct job {
-  ty_dgemm *multiply;
+  const routines *blas;
   operand a, b;
   const ty_tensor *c;
   ty_product size;
   const ty_call *call;
+  int64_t rows, columns; // of a tile
 } job;
 
 // BLAS needs one of the two axes to be contiguous.
@@ -37,48 +43,79 @@ static ty_status adapt(const ty_runtime *runtime, const ty_tensor *x, operand *r
   return ty_make_contiguous(runtime, x, &result->tensor);
 }
 
+// `count` results, each the product of `x` with a row of `matrix` or, if `by_columns`, a column.
+static void multiply_vector(const job *j, const operand *matrix, const double *data,
+                            bool by_columns, const double *x, int64_t x_step, double *y,
+                            int count) {
+  bool across = by_columns == (matrix->form == TY_BLAS_AS_IS);
+  int k = (int)j->size.k;
+  memset(y, 0, count * sizeof *y); // some releases multiply what is there by a beta of 0
+  j->blas->gemv(TY_BLAS_ROW_MAJOR, across ? TY_BLAS_TRANSPOSED : TY_BLAS_AS_IS, across ? k : count,
+                across ? count : k, 1, data, matrix->step, x, k > 1 ? (int)x_step : 1, 0, y, 1);
+}
+
 static void run_tiles(void *arg, int64_t begin, int64_t end, int worker) {
   const job *j = arg;
   ty_product s = j->size;
-  int64_t across = TY_CEIL_DIV(s.n, TILE), down = TY_CEIL_DIV(s.m, TILE);
+  int64_t across = TY_CEIL_DIV(s.n, j->columns), down = TY_CEIL_DIV(s.m, j->rows);
   for (int64_t i = begin; i < end; i++) {
-    int64_t index = i / across / down, top = i / across % down * TILE, left = i % across * TILE;
+    int64_t index = i / across / down, top = i / across % down * j->rows,
+            left = i % across * j->columns;
+    int m = (int)TY_MIN(j->rows, s.m - top), n = (int)TY_MIN(j->columns, s.n - left);
     ty_matrix a = ty_matrix_at(&j->a.tensor, &j->c->type, index);
     ty_matrix b = ty_matrix_at(&j->b.tensor, &j->c->type, index);
-    j->multiply(TY_BLAS_ROW_MAJOR, j->a.form, j->b.form, (int)TY_MIN(TILE, s.m - top),
-                (int)TY_MIN(TILE, s.n - left), (int)s.k, 1,
-                (const double *)a.data + top * a.row_step, j->a.step,
-                (const double *)b.data + left * b.column_step, j->b.step, 0,
-                (double *)j->c->data + (index * s.m + top) * s.n + left, (int)s.n);
-    ty_finish_area(j->call, (ty_area){index * s.m + top, left, TY_MIN(TILE, s.m - top),
-                                      TY_MIN(TILE, s.n - left)});
+    const double *rows = (const double *)a.data + top * a.row_step;
+    const double *columns = (const double *)b.data + left * b.column_step;
+    double *c = (double *)j->c->data + (index * s.m + top) * s.n + left;
+    if (s.n == 1) multiply_vector(j, &j->a, rows, false, columns, b.row_step, c, m);
+    else if (s.m == 1) multiply_vector(j, &j->b, columns, true, rows, a.column_step, c, n);
+    else
+      j->blas->gemm(TY_BLAS_ROW_MAJOR, j->a.form, j->b.form, m, n, (int)s.k, 1, rows, j->a.step,
+                    columns, j->b.step, 0, c, (int)s.n);
+    ty_finish_area(j->call, (ty_area){index * s.m + top, left, m, n});
   }
+}
+
+static int64_t even_part(int64_t size, int64_t most) {
+  return TY_ROUND_UP(TY_CEIL_DIV(size, TY_CEIL_DIV(size, most)), 8);
+}
+
+// A result of one tile is cut in two, if the work repays a second thread.
+static void cut_into_tiles(job *j) {
+  ty_product s = j->size;
+  j->rows = even_part(s.m, s.n == 1 ? STRIP : TILE);
+  j->columns = even_part(s.n, s.m == 1 ? STRIP : TILE);
+  if (s.batch > 1 || j->rows < s.m || j->columns < s.n || s.m * s.n * s.k < 2 * WORK_OF_A_HALF)
+    return;
+  int64_t *longer = s.m >= s.n ? &j->rows : &j->columns;
+  if (*longer >= 2 * SMALLEST_HALF) *longer = TY_ROUND_UP(*longer / 2, 8);
 }
 
 static ty_status prepare(ty_call *call) {
   ty_product s = ty_product_of(call);
   if (s.n > INT_MAX || s.k > INT_MAX)
     return ty_fail(TY_UNIMPLEMENTED, "OpenBLAS takes at most %d columns", INT_MAX);
-  if (!(call->state = TY_NEW(call->arena, ty_dgemm *, 1))) return ty_out_of_memory();
-  return ty_openblas_find("cblas_dgemm", call->state);
+  routines *blas = call->state = TY_NEW(call->arena, routines, 1);
+  if (!blas) return ty_out_of_memory();
+  return s.m == 1 || s.n == 1 ? ty_openblas_find("cblas_dgemv", &blas->gemv)
+                              : ty_openblas_find("cblas_dgemm", &blas->gemm);
 }
 
 static ty_status run(ty_call *call) {
-  job j = {.multiply = *(ty_dgemm **)call->state,
-           .c = call->out[0],
-           .size = ty_product_of(call),
-           .call = call};
+  job j = {.blas = call->state, .c = call->out[0], .size = ty_product_of(call), .call = call};
   ty_product s = j.size;
   if (!s.k || !ty_numel(&j.c->type)) {
     memset(j.c->data, 0, ty_bytes(&j.c->type));
     ty_finish_area(call, (ty_area){0, 0, s.batch * s.m, s.n});
     return TY_OK;
   }
+  cut_into_tiles(&j);
   ty_status status = adapt(call->runtime, call->in[0], &j.a);
   if (!status) status = adapt(call->runtime, call->in[1], &j.b);
   if (!status)
-    ty_parallel(call->runtime->threads, s.batch * TY_CEIL_DIV(s.m, TILE) * TY_CEIL_DIV(s.n, TILE),
-                ty_grain(TY_MIN(s.m, TILE) * TY_MIN(s.n, TILE) * s.k / 4), run_tiles, &j);
+    ty_parallel(call->runtime->threads,
+                s.batch * TY_CEIL_DIV(s.m, j.rows) * TY_CEIL_DIV(s.n, j.columns),
+                ty_grain(TY_MIN(s.m, j.rows) * TY_MIN(s.n, j.columns) * s.k / 4), run_tiles, &j);
   ty_tensor_release(&j.a.tensor);
   ty_tensor_release(&j.b.tensor);
   return status;

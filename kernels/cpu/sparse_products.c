@@ -53,10 +53,12 @@ DEFINE_PRODUCTS(i64, uint64_t) // unsigned, so that it wraps around
 
 static ty_status check_list(const ty_tensor *list, int64_t count, int64_t size) {
   const int64_t *indices = list->data;
-  bool fits = list->type.shape[0] == count;
+  uint64_t signs = 0; // of index - 1 and size - index; this form the compiler can vectorize
   for (int64_t i = 0; i < list->type.shape[0]; i++)
-    fits &= (uint64_t)indices[i] - 1 < (uint64_t)size;
-  return fits ? TY_OK : ty_fail(TY_OUT_OF_RANGE, "the rows and columns do not fit the operands");
+    signs |= ((uint64_t)indices[i] - 1) | ((uint64_t)size - (uint64_t)indices[i]);
+  return list->type.shape[0] == count && !(signs >> 63)
+             ? TY_OK
+             : ty_fail(TY_OUT_OF_RANGE, "the rows and columns do not fit the operands");
 }
 
 // One thread sums a whole row, in the order of its entries, so threads change no bits.

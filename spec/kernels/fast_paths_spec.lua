@@ -153,3 +153,33 @@ describe("a sparse product #threads", function()
     end
   end)
 end)
+
+describe("an f64 product #threads", function()
+  it("agrees with sums of products for vectors and for halved tiles, however they lie", function()
+    ty.seed(3)
+    local function forms(rows, columns)
+      local spaced =
+        ty.randn({ 2 * rows, 2 * columns }, "f64")[{ { 1, -1, step = 2 }, { 1, -1, step = 2 } }]
+      return {
+        ty.randn({ rows, columns }, "f64"),
+        ty.randn({ columns, rows }, "f64"):transpose(),
+        spaced,
+      }
+    end
+    for _, size in ipairs {
+      { 1, 7, 600 },
+      { 600, 7, 1 },
+      { 1, 9, 1 },
+      { 5, 1, 1 },
+      { 1, 1, 5 },
+      { 35, 900, 17 },
+      { 17, 900, 35 },
+    } do
+      for _, a in ipairs(forms(size[1], size[2])) do
+        for _, b in ipairs(forms(size[2], size[3])) do
+          assert.all_close((a:unsqueeze(3) * b):sum(2), a:matmul(b), { atol = 1e-11 })
+        end
+      end
+    end
+  end)
+end)
