@@ -7,6 +7,8 @@ enum {
   GATHERED_FLOATS = 4096,
   LONGEST_STRIP = 4096, // its sums stay in the first-level cache
   UNIT = 64,
+  SHARES = 4,                   // of the sum, for a right operand with short rows
+  LEAST_WORTH_SHARES = 1 << 19, // its elements
 };
 
 typedef struct plan {
@@ -14,6 +16,7 @@ typedef struct plan {
   void (*multiply)(const ty_thin_product *p);
   bool is_swapped; // it computes the transpose, so its `b` is the left operand
   bool gathers;    // its `a`, to make the rows contiguous
+  bool has_shares;
   int64_t batch, strip, strips, grain;
   int threads;
 } plan;
@@ -58,8 +61,10 @@ ty_status ty_plan_thin_product(const ty_call *call, void **result) {
   const ty_thin_product *t = &p.product;
   double work = (double)s.batch * 4 * (double)t->n * (double)t->k;
   p.threads = work < TY_SERIAL_WORK ? 1 : call->runtime->threads;
-  int64_t parts =
-      TY_ROUND_UP(TY_CEIL_DIV(t->n * t->m, LONGEST_STRIP), TY_CEIL_DIV(p.threads, s.batch));
+  p.has_shares = p.multiply == loops->stream && s.batch == 1 && !p.is_swapped &&
+                 t->n * t->m <= LONGEST_STRIP && t->n * t->k >= LEAST_WORTH_SHARES;
+  int64_t parts = TY_ROUND_UP(TY_CEIL_DIV(t->n * t->m, LONGEST_STRIP),
+                              TY_CEIL_DIV(p.threads, p.has_shares ? SHARES : s.batch));
   p.strip = TY_ROUND_UP(TY_CEIL_DIV(t->n, parts), p.multiply == loops->dot ? UNIT / 4 : UNIT);
   p.strips = TY_CEIL_DIV(t->n, p.strip);
   p.grain = ty_grain(TY_MIN(p.strip, t->n) * t->k / 2 + 16);
@@ -69,6 +74,7 @@ ty_status ty_plan_thin_product(const ty_call *call, void **result) {
 typedef struct job {
   const ty_call *call;
   const plan *plan;
+  float (*sums)[LONGEST_STRIP]; // of the shares after the first
 } job;
 
 static ty_matrix gathered(const ty_thin_product *t, float *rows) {
@@ -99,8 +105,36 @@ static void run_strips(void *arg, int64_t begin, int64_t end, int worker) {
     run_strip(j->call, j->plan, i / j->plan->strips, i % j->plan->strips * j->plan->strip);
 }
 
+static void run_shares(void *arg, int64_t begin, int64_t end, int worker) {
+  const job *j = arg;
+  const plan *p = j->plan;
+  for (int64_t i = begin; i < end; i++) {
+    ty_thin_product t = p->product;
+    int64_t share = i / p->strips, left = i % p->strips * p->strip, top = share * t.k / SHARES;
+    t.a.data = (const float *)j->call->in[0]->data + top * t.a.column_step;
+    t.b.data =
+        (const char *)j->call->in[1]->data + (top * t.b.row_step + left) * ty_dtype_size(t.dtype);
+    t.c = (share ? j->sums[share - 1] : (float *)j->call->out[0]->data) + left;
+    t.n = TY_MIN(p->strip, t.n - left);
+    t.k = (share + 1) * t.k / SHARES - top;
+    p->multiply(&t);
+  }
+}
+
+// Memory comes fastest in long runs, so threads take whole rows of the right operand, and their
+// sums are added afterwards. The shares go by the shape, so the bits do not depend on the threads.
+__attribute__((noinline)) static void run_by_shares(const ty_call *call, const plan *p) {
+  _Alignas(TY_ALIGNMENT) float sums[SHARES - 1][LONGEST_STRIP];
+  ty_parallel(p->threads, SHARES * p->strips, 1, run_shares, &(job){call, p, sums});
+  float *c = call->out[0]->data;
+  for (int share = 0; share < SHARES - 1; share++)
+    for (int64_t i = 0; i < p->product.m * p->product.n; i++) c[i] += sums[share][i];
+  ty_finish_area(call, (ty_area){0, 0, p->product.m, p->product.n});
+}
+
 void ty_run_thin_product(const ty_call *call, const void *thin) {
   const plan *p = thin;
-  if (p->batch * p->strips == 1) run_strip(call, p, 0, 0);
+  if (p->has_shares) run_by_shares(call, p);
+  else if (p->batch * p->strips == 1) run_strip(call, p, 0, 0);
   else ty_parallel(p->threads, p->batch * p->strips, p->grain, run_strips, &(job){call, p});
 }

@@ -183,3 +183,13 @@ describe("an f64 product #threads", function()
     end
   end)
 end)
+
+describe("a few rows times a large matrix #threads", function()
+  it("agree with f64, with an epilogue too", function()
+    ty.seed(4)
+    for _, size in ipairs { { 1, 771, 769 }, { 3, 1025, 523 } } do
+      local operands = { ty.randn { size[1], size[2] } / 30, ty.randn { size[2], size[3] } }
+      agrees(function(a, b) return a:matmul(b):tanh() end, operands, table.concat(size, " "))
+    end
+  end)
+end)
