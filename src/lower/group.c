@@ -64,6 +64,7 @@ static bool lies_on_one_matrix(ty_group *g, const ty_call *call) {
 bool ty_group_infer(ty_group *g, const ty_op *op, ty_call *call) {
   g->op = op;
   g->count = 0;
+  g->types[0] = ty_scalar_type(TY_F32);
   g->levels.row_member = -1;
   if (!op->n_blocks) {
     g->members[0] = (ty_op *)op, g->roles[0] = TY_MAPS, g->count = 1;
@@ -71,7 +72,7 @@ bool ty_group_infer(ty_group *g, const ty_op *op, ty_call *call) {
   } else {
     for (ty_op *member = op->blocks[0]->first; member->next; member = member->next)
       g->roles[g->count] = ty_role_of(member), g->members[g->count++] = member;
-    if (!ty_assign_levels(g->members, g->roles, g->count, &g->levels)) return false;
+    if (!g->count || !ty_assign_levels(g->members, g->roles, g->count, &g->levels)) return false;
   }
   for (int i = 0; i < g->count; i++)
     if (!infer_member(g, i, call)) return false;

@@ -108,7 +108,7 @@ ty_status ty_join_slices(ty_context *context, ty_block *block) {
   ty_status status = TY_OK;
   for (ty_op *op = block->first; op && !status; op = op->next) {
     if (!op->origin.backward || !ends_run(op)) continue;
-    ty_value *rest;
+    ty_value *rest = NULL;
     found.count = 0;
     status = gather(op, &found, &rest);
     if (!status && lie_apart(&found)) status = join(context, op, &found, rest);
