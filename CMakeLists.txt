@@ -19,7 +19,7 @@ pkg_search_module(LUA REQUIRED lua5.4 lua-5.4 lua54 lua>=5.4)
 pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
-include_directories(${PROJECT_SOURCE_DIR})
+include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 include_directories(SYSTEM ${LUA_INCLUDE_DIRS} ${SLEEF_INCLUDE_DIRS} ${ZLIB_INCLUDE_DIRS})
 add_compile_definitions(_GNU_SOURCE TY_VERSION="${PROJECT_VERSION}")
 # Results must not depend on what the compiler chooses to fuse.
@@ -91,6 +91,12 @@ add_custom_command(
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(tycho ${CLI_SOURCES} embedded.c ${OBJECTS})
 target_link_libraries(tycho PRIVATE ${LIBRARIES} ${LUA_LINK_LIBRARIES})
+
+# libtycho, for hosts.
+add_library(library SHARED embedded.c ${OBJECTS})
+set_target_properties(library PROPERTIES OUTPUT_NAME tycho VERSION ${PROJECT_VERSION} SOVERSION 0)
+target_link_libraries(library PRIVATE ${LIBRARIES} ${LUA_LINK_LIBRARIES})
+add_dependencies(library tycho) # both use embedded.c
 
 # For the specs: checks of the IR that Lua cannot reach.
 add_executable(ir_check spec/c/ir_check.c ${OBJECTS})

@@ -1,0 +1,92 @@
+// Plug-ins: shared libraries that add ops and engines, for `ty.load_plugin`.
+//
+// A plug-in links nothing of Tycho's. It describes itself in one constant, and what it needs of
+// Tycho it is handed. Structs here only ever grow at the end, with a new interface version.
+#ifndef TYCHO_PLUGIN_H
+#define TYCHO_PLUGIN_H
+
+#include <stdbool.h>
+
+#include "tycho.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TYCHO_PLUGIN_INTERFACE 1
+
+// A function that fails writes why, and returns false. The script gets an External at its line.
+typedef struct tycho_failure {
+  char message[1024];
+} tycho_failure;
+
+// Contiguous, in row-major order.
+typedef struct tycho_array {
+  tycho_type type;
+  void *data;
+} tycho_array;
+
+// Ops.
+
+typedef struct tycho_kernel_call {
+  const tycho_array *inputs;
+  tycho_array *outputs; // allocated, with the types that `infer` gave
+  size_t n_inputs, n_outputs;
+  const double *options; // in the order of the op's
+  tycho_failure *failure;
+} tycho_kernel_call;
+
+// The key is the place, and the dtype of the first input. It may be called from any thread.
+typedef struct tycho_kernel {
+  const char *place; // "cpu"
+  tycho_dtype dtype;
+  bool (*run)(const tycho_kernel_call *call);
+} tycho_kernel;
+
+// A gradient is made of ops, so it fuses, and can be differentiated again.
+typedef struct tycho_gradient_call {
+  tycho_builder *builder;
+  tycho_value *(*apply)(tycho_builder *builder, const char *op, const char *options,
+                        tycho_value *const *operands, size_t n_operands);
+  tycho_value *(*number)(tycho_builder *builder, double number);
+  tycho_value *const *inputs, *const *outputs, *const *output_gradients;
+  const double *options;
+  size_t input; // the one to give the gradient by, from 0
+} tycho_gradient_call;
+
+typedef struct tycho_option {
+  const char *name;
+  double fallback;
+} tycho_option;
+
+typedef struct tycho_op {
+  const char *name, *doc;
+  size_t n_inputs, n_outputs;
+  const tycho_option *options; // ends with a zeroed entry; may be NULL
+  // Called as a program is built, when sizes may be -1, and again with the actual ones.
+  bool (*infer)(const tycho_type *inputs, const double *options, tycho_type *outputs,
+                tycho_failure *failure);
+  const tycho_kernel *kernels; // ends with a zeroed entry
+  // May be NULL. It gives NULL for a gradient of zero.
+  tycho_value *(*gradient)(const tycho_gradient_call *call);
+} tycho_op;
+
+// Engines: outside runtimes that build and run whole subgraphs.
+
+typedef struct tycho_engine tycho_engine;
+
+typedef struct tycho_plugin {
+  int interface_version; // TYCHO_PLUGIN_INTERFACE
+  const char *name;
+  const tycho_op *ops;         // ends with a zeroed entry; may be NULL
+  const tycho_engine *engines; // likewise
+} tycho_plugin;
+
+// Each plug-in defines this.
+TYCHO_API extern const tycho_plugin tycho_plugin_entry;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
