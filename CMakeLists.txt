@@ -1,8 +1,16 @@
 cmake_minimum_required(VERSION 3.18)
-project(tycho VERSION 0.1.0 LANGUAGES C)
+project(tycho VERSION 0.1.0 DESCRIPTION "A tensor compiler and runtime, driven from Lua" LANGUAGES C)
 
-option(TYCHO_WERROR "Treat warnings as errors" OFF)
+option(TYCHO_WERROR "Treat warnings as errors" "$ENV{TYCHO_WERROR}")
+option(TYCHO_BUILD_SPECS "Build the programs that only the specs need" OFF)
+option(TYCHO_OPTIONAL "Use the optional packages that are found" ON)
+option(TYCHO_INSTALL_LIBRARY "Install libtycho, with its CMake package and pkg-config file" ON)
 set(TYCHO_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+include(GNUInstallDirs)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
@@ -70,6 +78,11 @@ list(APPEND OBJECTS $<TARGET_OBJECTS:core>)
 set(LIBRARIES PkgConfig::SLEEF PkgConfig::JANSSON ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS} m)
 
 # Each optional feature looks for its package, and adds to the target `core` and to LIBRARIES.
+if(TYCHO_OPTIONAL)
+  set(TYCHO_SEARCHED ON CACHE INTERNAL "")
+else()
+  include(cmake/hide_packages.cmake)
+endif()
 file(GLOB FEATURES CONFIGURE_DEPENDS cmake/features/*.cmake)
 foreach(feature ${FEATURES})
   include(${feature})
@@ -98,6 +111,10 @@ set_target_properties(library PROPERTIES OUTPUT_NAME tycho VERSION ${PROJECT_VER
 target_link_libraries(library PRIVATE ${LIBRARIES} ${LUA_LINK_LIBRARIES})
 add_dependencies(library tycho) # both use embedded.c
 
+include(cmake/install.cmake)
+
 # For the specs: checks of the IR that Lua cannot reach.
-add_executable(ir_check spec/c/ir_check.c ${OBJECTS})
-target_link_libraries(ir_check PRIVATE ${LIBRARIES} ${LUA_LINK_LIBRARIES})
+if(TYCHO_BUILD_SPECS)
+  add_executable(ir_check spec/c/ir_check.c ${OBJECTS})
+  target_link_libraries(ir_check PRIVATE ${LIBRARIES} ${LUA_LINK_LIBRARIES})
+endif()

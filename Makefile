@@ -13,7 +13,8 @@ endif
 
 # $(call cmake_build,FOLDER,BUILD TYPE,OPTIONS). This make's own flags stay out of the inner one.
 define cmake_build
-@cmake -S . -B $(1) -DCMAKE_BUILD_TYPE=$(2) -DCMAKE_TARGET_MESSAGES=OFF $(3) >/dev/null
+@cmake -S . -B $(1) -DCMAKE_BUILD_TYPE=$(2) -DCMAKE_TARGET_MESSAGES=OFF \
+  -DTYCHO_BUILD_SPECS=ON $(3) >/dev/null
 @MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS)
 endef
 

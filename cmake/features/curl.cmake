@@ -7,4 +7,6 @@ if(CURL_FOUND)
 endif()
 
 # For the specs: a hub on 127.0.0.1.
-add_executable(mock_hub spec/c/mock_hub.c)
+if(TYCHO_BUILD_SPECS)
+  add_executable(mock_hub spec/c/mock_hub.c)
+endif()

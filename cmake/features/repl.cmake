@@ -6,4 +6,6 @@ if(LIBEDIT_FOUND)
 endif()
 
 # For the specs: types at a command through a pseudo-terminal.
-add_executable(typist spec/c/typist.c)
+if(TYCHO_BUILD_SPECS)
+  add_executable(typist spec/c/typist.c)
+endif()
