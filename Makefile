@@ -1,10 +1,13 @@
 # Short names for the everyday commands. CMakeLists.txt is the build; scripts/ does the rest.
 
 BUILD ?= build
+PREFIX ?= /usr/local
 PEERS ?= $(BUILD)/peers
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 WERROR ?= $(if $(filter true,$(CI)),ON,OFF)
 export BUILD PEERS JOBS
+# With paths from the root, the copies that install-check builds have the same objects.
+export CCACHE_BASEDIR ?= $(CURDIR)
 comma := ,
 
 ifneq ($(wildcard $(BUILD)/CMakeLists.txt)$(if $(BUILD),,empty),)
@@ -13,17 +16,25 @@ endif
 
 # $(call cmake_build,FOLDER,BUILD TYPE,OPTIONS). This make's own flags stay out of the inner one.
 define cmake_build
-@cmake -S . -B $(1) -DCMAKE_BUILD_TYPE=$(2) -DCMAKE_TARGET_MESSAGES=OFF \
+@CMAKE_C_COMPILER_LAUNCHER=$${CMAKE_C_COMPILER_LAUNCHER-$$(command -v ccache)} \
+  cmake -S . -B $(1) -DCMAKE_BUILD_TYPE=$(2) -DCMAKE_TARGET_MESSAGES=OFF \
   -DTYCHO_BUILD_SPECS=ON $(3) >/dev/null
 @MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS)
 endef
 
-.PHONY: all run test test-neon test-avx512 sanitize sanitize-threads conformance interop lint format bench clean help
+.PHONY: all install install-check run test test-neon test-avx512 sanitize sanitize-threads conformance interop lint format bench clean help
 .NOTPARALLEL:
 
 all: ## build the tycho command and the Lua module (the default)
 	@scripts/setup build
 	$(call cmake_build,$(BUILD),Release,-DTYCHO_WERROR=$(WERROR))
+
+install: all ## install in PREFIX
+	@cmake --install $(BUILD) --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))" >/dev/null
+	@echo "installed in $(PREFIX)"
+
+install-check: setup-install ## install by each route in a temporary folder, and use the result
+	@TYCHO_WERROR=$(WERROR) scripts/install-check $(ARGS)
 
 run: $(if $(DATA),,setup-data) all ## train on Fashion-MNIST; DATA=folder if you have it
 	$(BUILD)/tycho samples/fashion_mlp.lua $(if $(DATA),"$(patsubst ~/%,$(HOME)/%,$(DATA))")
@@ -79,7 +90,8 @@ help: ## list the targets
 	@awk -F ':.* ## ' '/^[a-z-]+:.* ## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
 	@echo
 	@echo 'BUILD=folder   where to build (build)'
-	@echo 'JOBS=n         how many compilers to run at once (one a core)'
+	@echo 'PREFIX=folder  where to install (/usr/local)'
+	@echo 'JOBS=n         how many compilers or spec files to run at once (one a core)'
 	@echo 'WERROR=ON      make warnings errors (on when CI=true)'
 	@echo 'PEERS=folder   the virtual environment of the peers (BUILD/peers)'
 	@echo 'SKIP_SETUP=1   install nothing'

@@ -62,7 +62,23 @@ static const char *module_of(const ty_op_def *def) {
   return def->traits & TY_NN ? "nn" : def->traits & TY_LINALG ? "linalg" : "ty";
 }
 
-// op_table() lists { name, family, signature, doc, module }, where module is nil for a private op.
+// The table on top gets `types`, by the names of the parameters that a script can give.
+static void set_parameter_types(lua_State *L, const ty_op_def *def) {
+  static const char *const names[] = {
+      [TY_PARAM_TENSOR] = "tensor",  [TY_PARAM_TENSORS] = "tensors",
+      [TY_PARAM_INT] = "int",        [TY_PARAM_PAIR] = "pair",
+      [TY_PARAM_FLOAT] = "float",    [TY_PARAM_BOOL] = "bool",
+      [TY_PARAM_STRING] = "string",  [TY_PARAM_DTYPE] = "dtype",
+      [TY_PARAM_BASE] = "base",      [TY_PARAM_AXIS] = "int",
+      [TY_PARAM_NEW_AXIS] = "int",   [TY_PARAM_AXES] = "axes",
+      [TY_PARAM_AXIS_LIST] = "ints", [TY_PARAM_SHAPE] = "shape"};
+  lua_newtable(L);
+  for (const ty_param *param = def->params; param->name; param++)
+    if (param->type < TY_COUNT(names)) ty_lua_set_string(L, param->name, names[param->type]);
+  lua_setfield(L, -2, "types");
+}
+
+// op_table() lists { name, family, signature, types, doc, module }; a private op has no module.
 static int l_op_table(lua_State *L) {
   const ty_op_def *def;
   const char *family;
@@ -73,6 +89,7 @@ static int l_op_table(lua_State *L) {
     ty_lua_set_string(L, "family", family);
     ty_lua_set_string(L, "doc", def->doc);
     ty_lua_set_string(L, "module", module_of(def));
+    set_parameter_types(L, def);
     ty_text signature = {0};
     ty_signature_write(&signature, def);
     ty_lua_push_text(L, &signature);
