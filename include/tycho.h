@@ -48,7 +48,7 @@ typedef enum tycho_error_kind {
 TYCHO_API tycho_error_kind tycho_error_kind_of(const tycho_error *error);
 TYCHO_API const char *tycho_error_message(const tycho_error *error);
 // The whole report, as a script would print it.
-TYCHO_API const char *tycho_error_report(tycho_error *error);
+TYCHO_API const char *tycho_error_report(const tycho_error *error);
 // Where the op was built. The line and the id are 0 if there is none.
 TYCHO_API const char *tycho_error_file(const tycho_error *error);
 TYCHO_API int tycho_error_line(const tycho_error *error);

@@ -1,8 +1,30 @@
 // The end of a run: handing out the results, and writing the variables.
 #include "src/exec/steps.h"
+#include "src/tensor/host_memory.h"
 
 static const ty_tensor *operand(const ty_binding *binding, const ty_op *op, int index) {
   return &ty_slot_for(binding, op->in[index])->tensor;
+}
+
+static bool needs_copy(const ty_binding *binding, const ty_value *value) {
+  const ty_slot *slot = ty_slot_for(binding, value);
+  return ty_tensor_is_lent(&slot->root->tensor) || !ty_tensor_is_contiguous(&slot->tensor);
+}
+
+bool ty_commit_copies(const ty_binding *binding, const ty_execution *run) {
+  bool copies = false;
+  for (int i = 0; run->wants_own_results && i < binding->n_results; i++)
+    copies |= needs_copy(binding, binding->block->last->in[i]);
+  for (size_t i = 0; run->wants_own_results && i < binding->stores.count; i++)
+    copies |= needs_copy(binding, binding->stores.items[i]->in[0]);
+  return copies;
+}
+
+static ty_status make_own(const ty_binding *binding, ty_tensor *result) {
+  ty_tensor shared = *result, window = ty_tensor_to_keep(result);
+  ty_status status = ty_make_contiguous(&binding->runtime, &window, result);
+  ty_tensor_release(&shared);
+  return status;
 }
 
 // A store of a whole variable has no rows.
@@ -15,7 +37,8 @@ static ty_status prepare_write(ty_binding *binding, const ty_execution *run, siz
     return ty_prepare_row_update(&binding->runtime, variable, first, operand(binding, store, 1),
                                  write);
   *write = (ty_row_update){.variable = variable};
-  return ty_make_contiguous(&binding->runtime, first, &write->values);
+  ty_tensor value = ty_tensor_to_keep(first);
+  return ty_make_contiguous(&binding->runtime, &value, &write->values);
 }
 
 static void finish_write(ty_binding *binding, size_t index, bool wanted) {
@@ -37,6 +60,9 @@ ty_status ty_commit(ty_binding *binding, const ty_execution *run, ty_tensor *res
   ty_status status = TY_OK;
   for (int i = 0; i < binding->n_results; i++)
     results[i] = ty_tensor_share(operand(binding, yield, i));
+  bool must_own = run->wants_own_results && !binding->block->owner;
+  for (int i = 0; must_own && i < binding->n_results && !status; i++)
+    status = make_own(binding, &results[i]);
   for (size_t i = 0; i < count; i++)
     for (int k = 0; k < binding->stores.items[i]->n_in; k++)
       ty_buffer_retain(operand(binding, binding->stores.items[i], k)->buffer);

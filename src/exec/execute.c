@@ -108,7 +108,7 @@ static void claim_variables(const ty_binding *binding) {
 // All that the sure steps need is allocated before the first of them, so that nothing can fail
 // once a variable has been overwritten.
 static ty_status place_sure_results(const ty_binding *binding, const ty_execution *run) {
-  if (!run->checks_nan) claim_variables(binding);
+  if (!run->checks_nan && !ty_commit_copies(binding, run)) claim_variables(binding);
   for (size_t i = 0; i < binding->owned.count; i++) {
     ty_slot *slot = binding->owned.items[i];
     if (slot->first >= binding->first_sure && !slot->tensor.buffer)

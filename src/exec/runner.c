@@ -235,8 +235,9 @@ static ty_status run_demand(attempt *a) {
     if (!ty_op_is(r->feeds[i].value->def, "input"))
       cuts[a->demand.n_cuts++] = r->feeds[i].value->name;
   bool found_nan = false;
-  ty_execution run = {&a->context->runtime, r->stand_ins, r->watcher, a->context->check_nan,
-                      &found_nan};
+  ty_execution run = {&a->context->runtime, r->stand_ins,
+                      r->watcher,           a->context->check_nan,
+                      &found_nan,           .wants_own_results = r->wants_own_results};
   // The eager calls of a custom op would blame it for any NaN that passes through.
   a->context->check_nan = false;
   ty_status status = run_once(a, &run, false);

@@ -26,6 +26,7 @@ typedef struct ty_request {
   size_t n_fetches;
   const ty_map *stand_ins; // these two are as in a ty_execution, and may be NULL
   ty_watcher *watcher;
+  bool wants_own_results; // likewise
 } ty_request;
 
 // `results` gets a tensor for each result, which belongs to the caller.

@@ -32,4 +32,6 @@ ty_status ty_run_watched(ty_binding *binding, const ty_execution *run, ty_step *
 // Runs a branch or a loop, with the bindings of its two blocks.
 ty_status ty_run_control(const ty_op *op, ty_bindings *blocks, const ty_execution *run,
                          const ty_call *call);
+// Whether the commit will copy out of lent memory or a strided result, which may fail.
+bool ty_commit_copies(const ty_binding *binding, const ty_execution *run);
 ty_status ty_commit(ty_binding *binding, const ty_execution *run, ty_tensor *results);

@@ -33,10 +33,14 @@ ty_status ty_context_configure(ty_context *context, const ty_options *options) {
   if (options->threads < 1 || options->threads > TY_MAX_THREADS)
     return TY_INVALID("threads must be from 1 to %d, not %" PRId64, TY_MAX_THREADS,
                       options->threads);
+  if (options->threads > context->most_threads)
+    return TY_INVALID("threads must be at most %d, which is the host's cap, not %" PRId64,
+                      context->most_threads, options->threads);
   if (options->log < 0 || options->log > TY_LOG_PASSES)
     return TY_INVALID("log must be from 0 to %d, not %" PRId64, TY_LOG_PASSES, options->log);
   TY_TRY(find_isa(options->isa, &isa));
-  context->runtime.threads = (int)options->threads;
+  if (options->threads != context->runtime.threads)
+    context->runtime.threads = context->wanted_threads = (int)options->threads;
   context->runtime.isa = isa;
   context->runtime.native = options->native == TY_NATIVE_OFF ? NULL : context->native;
   ty_native_set_waiting(context->native, options->native == TY_NATIVE_WAIT);
@@ -44,6 +48,11 @@ ty_status ty_context_configure(ty_context *context, const ty_options *options) {
   context->check_nan = options->check_nan;
   context->jit = options->jit;
   return TY_OK;
+}
+
+void ty_context_limit_threads(ty_context *context, int threads) {
+  context->most_threads = threads ? threads : TY_MAX_THREADS;
+  context->runtime.threads = TY_MIN(context->wanted_threads, context->most_threads);
 }
 
 ty_status ty_context_seed(ty_context *context, int64_t seed) {
@@ -100,6 +109,8 @@ ty_status ty_context_open(ty_context *context) {
   if (!context->runtime.heap) return ty_out_of_memory();
   context->runtime.interrupt = &context->interrupt;
   context->jit = true;
+  context->most_threads = TY_MAX_THREADS;
+  context->wanted_threads = context->runtime.threads;
   ty_pool_enter();
   if (!(context->runtime.native = context->native = ty_native_new())) return ty_out_of_memory();
   ty_op_table_load();

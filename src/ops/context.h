@@ -19,9 +19,10 @@ typedef struct ty_context {
   atomic_bool interrupt;
   bool check_nan, jit;
   int log;
-  uint32_t last_serial;     // that a trace gave to an eager value
-  struct ty_native *native; // the runtime has it too, unless generated code is switched off
-  ty_observer *observer;    // NULL unless a profile is open
+  int most_threads, wanted_threads; // the host's cap, and the option as it would be without one
+  uint32_t last_serial;             // that a trace gave to an eager value
+  struct ty_native *native;         // the runtime has it too, unless generated code is switched off
+  ty_observer *observer;            // NULL unless a profile is open
 } ty_context;
 
 typedef enum ty_native_mode { TY_NATIVE_OFF, TY_NATIVE_ON, TY_NATIVE_WAIT } ty_native_mode;
@@ -40,4 +41,6 @@ void ty_context_close(ty_context *context);
 ty_options ty_context_options(const ty_context *context);
 // Sets all the options, or on failure none.
 ty_status ty_context_configure(ty_context *context, const ty_options *options);
+// A cap that no option can raise; 0 lifts it.
+void ty_context_limit_threads(ty_context *context, int threads);
 ty_status ty_context_seed(ty_context *context, int64_t seed);

@@ -4,6 +4,7 @@
 #include <sys/sysinfo.h>
 
 #include "src/base/alloc.h"
+#include "src/tensor/host_memory.h"
 
 enum {
   SMALL = 256, // buffers up to this size share one allocation with their header
@@ -80,15 +81,32 @@ static void shrink(ty_heap *heap, size_t bytes) {
     while (heap->free[size] && heap->usage.pooled > bytes) destroy(take_pooled(heap, size));
 }
 
+// The system would promise more than it has, and kill the process when the pages are touched.
+static size_t machine_memory(void) {
+  struct sysinfo machine;
+  return sysinfo(&machine) ? SIZE_MAX / 4
+                           : (machine.totalram + machine.totalswap) * machine.mem_unit;
+}
+
 ty_heap *ty_heap_new(void) {
   ty_heap *heap = ty_alloc_zeroed(1, sizeof *heap);
-  struct sysinfo machine;
-  // The system would promise more than it has, and kill the process when the pages are touched.
-  if (heap)
-    heap->limit = sysinfo(&machine) ? SIZE_MAX / 4
-                                    : (machine.totalram + machine.totalswap) * machine.mem_unit;
+  if (heap) heap->limit = machine_memory();
   return heap;
 }
+
+static size_t room(const ty_heap *heap) {
+  return heap->limit - TY_MIN(heap->usage.live, heap->limit);
+}
+
+void ty_heap_set_limit(ty_heap *heap, size_t bytes) {
+  size_t most = machine_memory();
+  lock(heap);
+  heap->limit = bytes && bytes < most ? bytes : most;
+  shrink(heap, room(heap));
+  unlock(heap);
+}
+
+size_t ty_heap_limit(const ty_heap *heap) { return heap->limit; }
 
 static void unlock_or_free(ty_heap *heap) {
   if (heap->closed && !heap->buffers) ty_free(heap);
@@ -111,8 +129,11 @@ ty_heap_usage ty_heap_measure(ty_heap *heap) {
 }
 
 static ty_buffer *obtain(ty_heap *heap, size_t bytes) {
-  if (bytes > heap->limit - TY_MIN(heap->usage.live, heap->limit)) return NULL;
-  ty_buffer *buffer = take_pooled(heap, size_class(&bytes));
+  if (bytes > room(heap)) return NULL;
+  int size = size_class(&bytes);
+  if (bytes > room(heap)) return NULL;
+  ty_buffer *buffer = take_pooled(heap, size);
+  if (!buffer) shrink(heap, room(heap) - bytes);
   if (!buffer) buffer = create(bytes);
   if (!buffer) {
     shrink(heap, 0);

@@ -1,0 +1,22 @@
+// What a host decides about memory: a cap on a heap, and memory of its own that it lends.
+#pragma once
+
+#include "src/tensor/tensor.h"
+
+// Bounds the bytes that are live and pooled together. 0 leaves only the machine's own bound.
+void ty_heap_set_limit(ty_heap *heap, size_t bytes);
+size_t ty_heap_limit(const ty_heap *heap);
+
+// Gives `tensor`, whose type and data are set, a buffer that stands for memory which is not
+// Tycho's. Its owner may change that between runs, so nothing that outlasts a run may keep it, and
+// nothing may write to it. `release` may be NULL, and is not called on failure.
+ty_status ty_tensor_lend(ty_heap *heap, ty_tensor *tensor, void (*release)(void *owner),
+                         void *owner);
+bool ty_tensor_is_lent(const ty_tensor *tensor);
+
+// The same window, but one that ty_make_contiguous copies if its memory is lent. Borrowed.
+static inline ty_tensor ty_tensor_to_keep(const ty_tensor *tensor) {
+  ty_tensor window = *tensor;
+  if (ty_tensor_is_lent(tensor)) window.buffer = NULL;
+  return window;
+}
