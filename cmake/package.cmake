@@ -6,8 +6,11 @@ set(CPACK_PACKAGE_DESCRIPTION
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+set(CONTROL ${PROJECT_BINARY_DIR}/debian)
+file(WRITE ${CONTROL}/shlibs "libtycho 0 tycho (>= ${PROJECT_VERSION})\n")
+file(WRITE ${CONTROL}/triggers "activate-noawait ldconfig\n")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${CONTROL}/shlibs ${CONTROL}/triggers)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 
 # dpkg-shlibdeps finds what is linked. What is opened on first use has to be named.
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)

@@ -108,7 +108,7 @@ ty_status ty_unicode_normalize(ty_span text, bool compatible, bool compose, ty_t
 
 #else
 
-static ty_optional library = {.name = "utf8proc", .package = "libutf8proc-dev"};
+static ty_optional library = {.name = "utf8proc", .package = "libutf8proc-dev with libpcre2-dev"};
 
 unsigned ty_char_classes(int32_t c) { return 0; }
 int32_t ty_char_lower(int32_t c) { return c; }
