@@ -92,6 +92,7 @@ endforeach()
 add_library(module MODULE ${OBJECTS})
 set_target_properties(module PROPERTIES PREFIX "" OUTPUT_NAME tycho)
 target_link_libraries(module PRIVATE ${LIBRARIES})
+target_link_options(module PRIVATE LINKER:-u,lua_error) # not weak: without Lua, loading fails
 
 # The command, with the Lua modules inside it.
 file(GLOB_RECURSE LUA_SOURCES CONFIGURE_DEPENDS lua/tycho/*.lua)
@@ -105,10 +106,10 @@ file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(tycho ${CLI_SOURCES} embedded.c ${OBJECTS})
 target_link_libraries(tycho PRIVATE ${LIBRARIES} ${LUA_LINK_LIBRARIES})
 
-# libtycho, for hosts.
+# libtycho, for hosts. It refers to Lua weakly, and so uses its host's or does without.
 add_library(library SHARED embedded.c ${OBJECTS})
 set_target_properties(library PROPERTIES OUTPUT_NAME tycho VERSION ${PROJECT_VERSION} SOVERSION 0)
-target_link_libraries(library PRIVATE ${LIBRARIES} ${LUA_LINK_LIBRARIES})
+target_link_libraries(library PRIVATE ${LIBRARIES})
 add_dependencies(library tycho) # both use embedded.c
 
 include(cmake/install.cmake)

@@ -1,7 +1,7 @@
 #include "kernels/blas/openblas.h"
 
+#include "src/base/fork.h"
 #include <dlfcn.h>
-#include <pthread.h>
 #include <sched.h>
 #include <string.h>
 
@@ -28,7 +28,7 @@ static void load(void) {
 
 ty_status ty_openblas_find(const char *name, void *function) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, load);
+  ty_once(&once, load);
   void *symbol = library ? dlsym(library, name) : NULL;
   if (!symbol)
     return ty_hint(ty_fail(TY_UNIMPLEMENTED, "cannot load %s from " LIBRARY, name),

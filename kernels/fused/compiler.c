@@ -51,6 +51,7 @@ void ty_pause(int milliseconds, const atomic_bool *stopping) {
 static bool write_source(const char *path, const ty_text *source) {
   FILE *file = fopen(path, "we");
   if (!file) return false;
+  setbuf(file, NULL); // the child of a fork would write a buffer again as it exits
   bool is_whole = fwrite(source->data, 1, source->length, file) == source->length;
   return fclose(file) == 0 && is_whole;
 }

@@ -1,7 +1,7 @@
 // What all dialects share: the formula of each loop, and the statements of a stage.
 #include "kernels/fused/generate.h"
 
-#include <pthread.h>
+#include "src/base/fork.h"
 
 enum { MOST_LOOPS = 1024, F32 = TY_DTYPE_BIT(TY_F32), BOOL = TY_DTYPE_BIT(TY_BOOL) };
 
@@ -40,7 +40,7 @@ static void index_formulas(void) {
 
 static const char *formula_of(const ty_tile_step *step) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, index_formulas);
+  ty_once(&once, index_formulas);
   return step->loop != TY_NO_LOOP && step->loop < MOST_LOOPS ? by_loop[step->loop] : NULL;
 }
 

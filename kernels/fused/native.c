@@ -5,11 +5,11 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "kernels/fused/cache.h"
 #include "kernels/fused/compiler.h"
 #include "kernels/fused/generate.h"
+#include "src/base/fork.h"
 #include "src/base/map.h"
 
 enum { MOST_KERNELS = 4096, LARGEST_BATCH = 64, GATHERING_MILLISECONDS = 20 };
@@ -26,9 +26,8 @@ typedef struct kernel {
 struct ty_native {
   pthread_mutex_t lock;
   pthread_cond_t settled;
-  pid_t process;
   pthread_t thread;
-  bool is_working, must_join, waits;
+  bool is_working, must_join, waits, was_forked;
   atomic_bool stopping;
   uint64_t prelude_digest[2];
   ty_map known;
@@ -46,16 +45,20 @@ static struct {
 static void reset_threads(ty_native *n) {
   pthread_mutex_init(&n->lock, NULL);
   pthread_cond_init(&n->settled, NULL);
-  n->process = getpid();
   n->is_working = n->must_join = false;
 }
 
-// The child of a fork has neither the thread nor the lock that it may have held.
-static void lock(ty_native *n) {
-  if (n->process != getpid()) reset_threads(n);
-  pthread_mutex_lock(&n->lock);
+// The child of a fork has neither the threads nor the locks that they may have held.
+static void forget_threads(void) {
+  pthread_mutex_init(&living.lock, NULL);
+  for (ty_native *n = living.newest; n; n = n->older) reset_threads(n), n->was_forked = true;
 }
 
+__attribute__((constructor)) static void watch_forks(void) {
+  pthread_atfork(NULL, NULL, forget_threads);
+}
+
+static void lock(ty_native *n) { pthread_mutex_lock(&n->lock); }
 static void unlock(ty_native *n) { pthread_mutex_unlock(&n->lock); }
 
 ty_native *ty_native_new(void) {
@@ -64,18 +67,22 @@ ty_native *ty_native_new(void) {
   reset_threads(n);
   n->end = &n->first;
   for (int i = 0; i < 2; i++) n->prelude_digest[i] = ty_hash_string(i, ty_cpu_dialect.prelude);
+  ty_fork_hold();
   pthread_mutex_lock(&living.lock);
   n->older = living.newest, living.newest = n;
   pthread_mutex_unlock(&living.lock);
+  ty_fork_release();
   return n;
 }
 
 static void forget(const ty_native *n) {
+  ty_fork_hold();
   pthread_mutex_lock(&living.lock);
   ty_native **link = &living.newest;
   while (*link != n) link = &(*link)->older;
   *link = n->older;
   pthread_mutex_unlock(&living.lock);
+  ty_fork_release();
 }
 
 // os.exit closes no state. The compiler would outlive the process, and its folder would stay.
@@ -94,13 +101,15 @@ void ty_native_free(ty_native *n) {
   if (!n) return;
   forget(n);
   atomic_store(&n->stopping, true);
-  if (n->must_join && n->process == getpid()) pthread_join(n->thread, NULL);
+  if (n->must_join) pthread_join(n->thread, NULL);
+  ty_fork_hold();
   for (kernel *k = n->first, *next; k; k = next) {
     next = k->next;
     if (k->library) dlclose(k->library);
     ty_free(k->source);
     ty_free(k);
   }
+  ty_fork_release();
   ty_map_free(&n->known);
   ty_free(n);
 }
@@ -115,12 +124,19 @@ ty_native_counts ty_native_count(ty_native *n) {
   return counts;
 }
 
-static bool load(kernel *k, const char *path) {
+static bool open_library(kernel *k, const char *path) {
   if (!(k->library = dlopen(path, RTLD_NOW | RTLD_LOCAL))) return false;
   void *symbol = dlsym(k->library, k->name);
   memcpy(&k->code.run, &symbol, sizeof symbol);
   if (!symbol) dlclose(k->library), k->library = NULL;
   return symbol != NULL;
+}
+
+static bool load(kernel *k, const char *path) {
+  ty_fork_hold();
+  bool is_loaded = open_library(k, path);
+  ty_fork_release();
+  return is_loaded;
 }
 
 // Those of the batch that the cache lacked become one library, which is kept under each name.
@@ -150,7 +166,9 @@ static ty_native_counts settle(ty_native *n, kernel *const *batch, int count) {
   ty_cache_open(&cache);
   for (int i = 0; i < count; i++) {
     char path[TY_CACHE_PATH];
-    if (!ty_cache_find(&cache, batch[i]->name, path) || !load(batch[i], path))
+    // The child of a fork may begin a batch again, of which a part is loaded.
+    if (!batch[i]->library &&
+        (!ty_cache_find(&cache, batch[i]->name, path) || !load(batch[i], path)))
       missing[n_missing++] = batch[i];
     else atomic_store(&batch[i]->code.is_settled, true);
   }
@@ -172,6 +190,7 @@ static void *work(void *native) {
       batch[count++] = k;
     unlock(n);
     ty_native_counts counts = settle(n, batch, count);
+    ty_fork_hold();
     lock(n);
     n->counts.built += counts.built, n->counts.cached += counts.cached;
     n->counts.failed += counts.failed;
@@ -180,6 +199,7 @@ static void *work(void *native) {
       n->next->source = NULL;
       atomic_store(&n->next->code.is_settled, true);
     }
+    ty_fork_release();
     pthread_cond_broadcast(&n->settled);
   }
   n->is_working = false;
@@ -235,10 +255,12 @@ const ty_code *ty_native_request(ty_native *n, ty_isa isa, const char *source) {
 
 bool ty_native_is_ready(ty_native *n, const ty_code *code) {
   if (!code) return false;
-  if (n->waits) {
+  // What the parent of a fork had asked for is the child's to finish.
+  if (n->waits || (n->was_forked && !atomic_load(&code->is_settled))) {
     lock(n);
     start_working(n);
-    while (n->is_working && ((const kernel *)code)->source)
+    n->was_forked = false;
+    while (n->waits && n->is_working && ((const kernel *)code)->source)
       pthread_cond_wait(&n->settled, &n->lock);
     unlock(n);
   }

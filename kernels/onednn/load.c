@@ -4,8 +4,8 @@
 
 #ifdef TY_HAS_ONEDNN
 
+#include "src/base/fork.h"
 #include <dlfcn.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -50,7 +50,7 @@ static void load(void) {
 
 ty_status ty_onednn_load(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, load);
+  ty_once(&once, load);
   return *failure ? ty_hint(ty_fail(TY_UNIMPLEMENTED, "cannot load oneDNN: %s", failure), HINT)
                   : TY_OK;
 }

@@ -8,7 +8,7 @@ local YES = { ["1"] = true, on = true, yes = true, ["true"] = true }
 
 ---@param name string
 ---@return string? value nil if it is blank
-local function setting(name) return (os.getenv(name) or ""):match "^%s*(.*%S)" end
+local function setting(name) return (core.hub_setting(name) or ""):match "^%s*(.*%S)" end
 
 ---@param text string
 ---@return string

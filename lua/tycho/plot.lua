@@ -46,13 +46,11 @@ end
 function methods.show(handle, options)
   local figure = figure_of("show", handle)
   options = check.options("show", options, { width = check.ANY, height = ROWS, file = check.ANY })
-  local file = options.file or io.stdout
-  check.that(io.type(file) == "file", "show: file", "an open file", file)
+  local file = options.file or core.standard_stream("stdout", "show")
+  check.that(core.is_open_file(file), "show: file", "an open file", file)
   local columns = core.terminal_width(file)
   options.width = options.width or math.max(math.min(columns or COLUMNS, MOST_COLUMNS), 20)
-  local colour = columns ~= nil
-    and (os.getenv "NO_COLOR" or "") == ""
-    and os.getenv "TERM" ~= "dumb"
+  local colour = core.shows_colour(file)
   local width = size_in("show", options, "width", 20, 1000)
   local drawing = terminal.draw(figure, width, size_in("show", options, "height", 3, 1000), colour)
   local written, problem = file:write(drawing, "\n")
@@ -74,8 +72,6 @@ end
 ---@return string
 function methods.svg(handle, options) return to_svg("svg", handle, options) end
 
-local ENOENT = 2
-
 ---Writes an SVG file, through a temporary one, so that a failure leaves an older file whole.
 ---@param path string
 ---@param options? { width: integer?, height: integer? }
@@ -83,17 +79,7 @@ function methods.save(handle, path, options)
   figure_of("save", handle)
   local named = type(path) == "string" and path:lower():find "^[^\0]*%.svg$"
   check.that(named, "save: the path", "a name that ends in .svg", path)
-  local drawing, temporary = to_svg("save", handle, options), ("%s.%p.tmp"):format(path, handle)
-  local function attempt(done, problem, code)
-    if done then return done end
-    os.remove(temporary)
-    local message = ("save: cannot write %s: %s"):format(path, problem:match "[^:]*$":match "%S.*")
-    core.fail(code == ENOENT and "NotFound" or "External", message)
-  end
-  local file <close> = attempt(io.open(temporary, "wb"))
-  attempt(file:write(drawing))
-  attempt(file:flush())
-  attempt(os.rename(temporary, path))
+  core.write_atomically(path, to_svg("save", handle, options))
 end
 
 for name, method in pairs(methods) do

@@ -130,6 +130,7 @@ function profile.program(prog, feed, options)
   local runs, trace = check.count("profile: runs", options.runs, 1), options.trace
   local warmup = check.count("profile: warmup", options.warmup, 0)
   check.that(trace == nil or type(trace) == "string", "profile: trace", "a path", trace)
+  if trace then core.permit("files", "profile") end
   check.that(feed == nil or type(feed) == "table", "profile: the feed", "a table", feed)
   local run, run_options =
     core.program_methods.run, { fetch = options.fetch, scope = options.scope }

@@ -170,6 +170,8 @@ local function lower(self, options)
   return inherit(self, core.lower(self, options.backend))
 end
 methods.lower = core.entry(lower)
+core.on_results(function(self) return require("tycho.ir_text").write_results(self) end)
+
 methods.profile = core.entry(function(...) return require("tycho.profile").program(...) end)
 
 return program

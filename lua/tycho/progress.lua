@@ -77,8 +77,8 @@ local Progress = { __name = "tycho.progress", __index = methods, __close = metho
 ---@return table bar
 return core.entry(function(total, options)
   local self = check.options("progress", options, { label = "", file = check.ANY })
-  self.file = self.file or io.stdout
-  check.that(io.type(self.file) == "file", "progress: file", "an open file", self.file)
+  self.file = self.file or core.standard_stream("stdout", "progress")
+  check.that(core.is_open_file(self.file), "progress: file", "an open file", self.file)
   self.total, self.done, self.note = check.count("progress: the total", total, 0), 0, ""
   self.width, self.started, self.shown = core.terminal_width(self.file), core.clock(), core.clock()
   local bar = setmetatable({}, Progress)

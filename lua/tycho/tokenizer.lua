@@ -199,6 +199,7 @@ return core.entry(function(source, options)
   local is_text = type(source) == "string" and source:find "^[^\0]+$"
   check.that(is_text, "tokenizer: the source", "a file, a folder or the name of a model", source)
   options = check.options("tokenizer", options, { revision = "main", progress = true })
+  core.permit("files", "tokenizer")
   local kind = core.path_kind(source)
   local is_file = kind == "file" or not kind and source:find "%.json$"
   local path = is_file and source or hub.file(source, "tokenizer.json", options)

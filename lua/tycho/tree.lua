@@ -26,7 +26,7 @@ function tree.keys(t)
   for key in next, t do
     if type(key) == "string" or type(key) == "number" then keys[#keys + 1] = key end
   end
-  local collates = os.setlocale(nil, "collate") ~= "C"
+  local collates = core.collates()
   table.sort(keys, function(a, b)
     if type(a) ~= type(b) then return type(a) == "number" end
     if collates and type(a) == "string" then return bytes_precede(a, b) end

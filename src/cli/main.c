@@ -1,37 +1,15 @@
 // The tycho command: Lua 5.4 with the library inside. Its options are in tycho/command.lua.
-#include <lualib.h>
+#include <lualib.h> // before the binding's weak declarations, which would not make the linker keep Lua
 #include <stdio.h>
 
 #include "src/cli/allocator.h"
-#include "src/cli/embedded.h"
 #include "src/lua/binding.h"
+#include "src/lua/embedded.h"
 
 typedef struct command {
   int argc;
   char **argv;
 } command;
-
-static int load_embedded(lua_State *L) {
-  const ty_embedded_module *module = lua_touserdata(L, lua_upvalueindex(1));
-  if (luaL_loadbufferx(L, (const char *)module->source, module->size, module->chunk_name, "t") !=
-      LUA_OK)
-    return lua_error(L);
-  lua_insert(L, 1);
-  lua_call(L, lua_gettop(L) - 1, 1);
-  return 1;
-}
-
-static void preload(lua_State *L) {
-  luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
-  lua_pushcfunction(L, luaopen_tycho_core);
-  lua_setfield(L, -2, "tycho.core");
-  for (const ty_embedded_module *module = ty_embedded_modules; module->name; module++) {
-    lua_pushlightuserdata(L, (void *)module);
-    lua_pushcclosure(L, load_embedded, 1);
-    lua_setfield(L, -2, module->name);
-  }
-  lua_pop(L, 1);
-}
 
 // An error object has its own report; anything else gets a traceback.
 static int describe_error(lua_State *L) {
@@ -46,7 +24,7 @@ static int run(lua_State *L) {
   enum { NEXT_CALL = 1, FUNCTION };
   const command *c = lua_touserdata(L, 1);
   luaL_openlibs(L);
-  preload(L);
+  ty_lua_preload(L);
   lua_gc(L, LUA_GCGEN, 0, 0);
   lua_settop(L, 0);
   lua_getglobal(L, "require");

@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "src/base/fork.h"
+
 static ty_status open_once(ty_optional *library) {
   if (library->ready) return TY_OK;
   if (!library->file)
@@ -24,8 +26,10 @@ static ty_status open_once(ty_optional *library) {
 
 ty_status ty_optional_open(ty_optional *library) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  ty_fork_hold();
   pthread_mutex_lock(&lock);
   ty_status status = open_once(library);
   pthread_mutex_unlock(&lock);
+  ty_fork_release();
   return status;
 }

@@ -5,12 +5,11 @@
 // and raises last. Every function has the state as its first upvalue.
 #pragma once
 
-#include <lauxlib.h>
-#include <lua.h>
-
 #include "src/exec/hosted_run.h"
 #include "src/exec/runner.h"
+#include "src/lua/lua_api.h"
 #include "src/ops/compose.h"
+#include "src/ops/permission.h"
 
 // The user values of the state.
 enum {
@@ -28,14 +27,15 @@ enum {
   TY_LUA_LIST_GIVEN, // a closure, made early since making one may raise
   TY_LUA_JIT_META,
   TY_LUA_TRACE_META,
-  TY_LUA_THROWN,     // see `thrown`
-  TY_LUA_FAVOUR,     // a closure, made early since making one may raise
-  TY_LUA_RULE_CALL,  // likewise
-  TY_LUA_LAYER_PATH, // a function from modules to a path
-  TY_LUA_FILES,      // by name: the lines of a script
-  TY_LUA_FUNCTIONS,  // by function: the lines that it was compiled from, or false
-  TY_LUA_HOSTED,     // what custom ops and readers keep
-  TY_LUA_MODULE,     // the table that `require` gives
+  TY_LUA_THROWN,           // see `thrown`
+  TY_LUA_FAVOUR,           // a closure, made early since making one may raise
+  TY_LUA_RULE_CALL,        // likewise
+  TY_LUA_LAYER_PATH,       // a function from modules to a path
+  TY_LUA_FILES,            // by name: the lines of a script
+  TY_LUA_FUNCTIONS,        // by function: the lines that it was compiled from, or false
+  TY_LUA_HOSTED,           // what custom ops and readers keep
+  TY_LUA_DESCRIBE_RESULTS, // a function from programs to their `results` sections
+  TY_LUA_MODULE,           // the table that `require` gives
   TY_LUA_SLOTS = TY_LUA_MODULE
 };
 
@@ -93,6 +93,10 @@ typedef struct ty_lua_state {
   uint64_t calls;     // a source of serials
   uint64_t last_read; // a call that must not be collected, since C may be looking at its tensor
 
+  struct tycho_context *api;         // the context, as the host sees it
+  bool has_chosen_permissions;       // the host has, or else they follow `io` and `os`
+  lua_CFunction io_open, os_execute; // Lua's own, once they have been looked for
+
   char *own_prefix; // of the chunk names of Tycho's own Lua files
   size_t bytes_at_step, bytes_at_collection;
   int files_cached;
@@ -124,6 +128,8 @@ static inline void ty_lua_set_string(lua_State *L, const char *key, const char *
 }
 
 // state.c
+// Pushes the state, for a function that lacks it as an upvalue. NULL if Tycho is not open.
+ty_lua_state *ty_lua_push_state(lua_State *L);
 // Adds functions to the table on top of the stack.
 void ty_lua_add_functions(lua_State *L, const luaL_Reg *functions);
 // Makes a metatable, keeps it in a slot, and leaves it on the stack.
@@ -154,7 +160,21 @@ const char *ty_lua_check_name(lua_State *L, int index, const char *what);
 ty_status ty_lua_finalized(const char *what);
 void ty_lua_open_errors(lua_State *L);
 
+// permissions.c
+// Raises in the name of `call`, unless the host allows all of `needed`, such as TYCHO_ALLOW_FILES.
+void ty_lua_permit(lua_State *L, unsigned needed, const char *call);
+// Brings the context's permissions up to date, for the core to see. It may raise.
+void ty_lua_review_permissions(lua_State *L);
+
 // stack.c and source.c
+// Raises Interrupted if that is due, and the caller is the user's code rather than Tycho's.
+void ty_lua_stop_if_users(lua_State *L);
+static inline void ty_lua_poll(lua_State *L) {
+  if (atomic_load_explicit(&ty_lua_state_of(L)->context.interrupt, memory_order_relaxed))
+    ty_lua_stop_if_users(L);
+}
+// Pushes a script as a function, and keeps its lines for errors. It needs no upvalue.
+void ty_lua_load_script(lua_State *L, const char *name, const char *text, size_t size);
 ty_origin ty_lua_capture(lua_State *L, ty_lua_sites *sites);
 // Pushes the text of the line that a function is running, or nil if that cannot be known.
 void ty_lua_push_source_line(lua_State *L, lua_Debug *frame);
@@ -267,5 +287,6 @@ void ty_lua_open_files(lua_State *L);
 void ty_lua_open_onnx(lua_State *L);
 void ty_lua_open_tokenizer(lua_State *L);
 void ty_lua_open_hub(lua_State *L);
+void ty_lua_open_host(lua_State *L);
 
 __attribute__((visibility("default"))) int luaopen_tycho_core(lua_State *L);

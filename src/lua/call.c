@@ -5,6 +5,7 @@ static const ty_op_def *own_def(lua_State *L) { return lua_touserdata(L, lua_upv
 
 static int call_function(lua_State *L) {
   const ty_op_def *def = own_def(L);
+  ty_lua_poll(L);
   if (ty_lua_call_small(L, def)) return 1;
   int count = lua_gettop(L);
   ty_args args = {.def = def};

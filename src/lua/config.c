@@ -46,6 +46,7 @@ static int l_info(lua_State *L) {
 
 // options() gives a table of them all.
 static int l_options(lua_State *L) {
+  ty_lua_review_permissions(L);
   ty_options now = ty_context_options(ty_lua_context(L));
   lua_newtable(L);
   set_integer(L, "threads", now.threads);
@@ -76,6 +77,7 @@ static int l_configure(lua_State *L) {
   else if (lua_type(L, native) == LUA_TSTRING && strcmp(lua_tostring(L, native), "wait") == 0)
     options.native = TY_NATIVE_WAIT;
   else ty_lua_raise(L, ty_lua_mismatch(L, native, "config: native", "true, false or 'wait'"));
+  ty_lua_review_permissions(L);
   ty_lua_check(L, ty_prefix(ty_context_configure(ty_lua_context(L), &options), "config: "));
   return 0;
 }

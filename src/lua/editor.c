@@ -2,11 +2,11 @@
 #include "src/lua/system.h"
 
 #ifdef TY_HAS_LIBEDIT
+#include "src/base/fork.h"
 #include <dlfcn.h>
 #include <errno.h>
 #include <histedit.h>
 #include <locale.h>
-#include <pthread.h>
 
 #define EDITOR "tycho.editor"
 // clang-format off
@@ -163,7 +163,8 @@ static int l_editor(lua_State *L) {
                                      {0}};
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   int history_size = (int)luaL_checkinteger(L, 1);
-  pthread_once(&once, load);
+  ty_lua_permit(L, TYCHO_ALLOW_TERMINAL, "the REPL");
+  ty_once(&once, load);
   if (!lib.is_loaded) return 0;
   editor *self = memset(lua_newuserdatauv(L, sizeof *self, 0), 0, sizeof *self);
   if (luaL_newmetatable(L, EDITOR)) {

@@ -26,6 +26,7 @@ static place check_place(lua_State *L, int call, const char *fallback) {
   lua_settop(L, call);
   ty_lua_context(L);
   place where = {.call = luaL_optstring(L, call, fallback)};
+  ty_lua_permit(L, TYCHO_ALLOW_FILES, where.call);
   where.path = ty_lua_check_name(L, 1, lua_pushfstring(L, "%s: the path", where.call));
   lua_pop(L, 1);
   return where;

@@ -1,4 +1,5 @@
 // What lua/tycho/hub.lua needs of the system: downloads, the kind of a path, and JSON.
+#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "src/formats/download.h"
@@ -7,6 +8,7 @@
 #define DOWNLOAD "tycho.download"
 
 static ty_download *check_download(lua_State *L) {
+  ty_lua_permit(L, TYCHO_ALLOW_FILES | TYCHO_ALLOW_NETWORK, "hub.file");
   ty_download **download = luaL_checkudata(L, 1, DOWNLOAD);
   if (!*download) ty_lua_raise(L, ty_lua_finalized("download"));
   return *download;
@@ -55,6 +57,7 @@ static int l_download(lua_State *L) {
   static const luaL_Reg methods[] = {{"request", l_request}, {"step", l_step},  {"keep", l_keep},
                                      {"__close", l_close},   {"__gc", l_close}, {0}};
   const char *folder = luaL_checkstring(L, 1);
+  ty_lua_permit(L, TYCHO_ALLOW_FILES | TYCHO_ALLOW_NETWORK, "hub.file");
   bool align = lua_toboolean(L, 2);
   ty_download **download = ty_lua_new_handle(L, DOWNLOAD, methods);
   check(L, ty_download_open(folder, align, download));
@@ -64,12 +67,27 @@ static int l_download(lua_State *L) {
 // "folder", "file" or nothing.
 static int l_path_kind(lua_State *L) {
   struct stat info;
+  ty_lua_permit(L, TYCHO_ALLOW_FILES, "hub.file");
   if (stat(luaL_checkstring(L, 1), &info) != 0) return 0;
   lua_pushstring(L, S_ISDIR(info.st_mode) ? "folder" : "file");
   return 1;
 }
 
+// The variables of the environment that the hub reads, and no others.
+static int l_hub_setting(lua_State *L) {
+  enum { FIRST_OF_NETWORK = 3 };
+  static const char *const names[] = {"HOME",        "XDG_CACHE_HOME", "HF_HUB_OFFLINE",
+                                      "HF_ENDPOINT", "HF_TOKEN",       "HF_HUB_DOWNLOAD_TIMEOUT",
+                                      NULL};
+  int which = luaL_checkoption(L, 1, NULL, names);
+  ty_lua_permit(L, TYCHO_ALLOW_FILES | (which >= FIRST_OF_NETWORK ? TYCHO_ALLOW_NETWORK : 0),
+                "hub.file");
+  lua_pushstring(L, getenv(names[which]));
+  return 1;
+}
+
 static int l_read_json(lua_State *L) {
+  ty_lua_permit(L, TYCHO_ALLOW_FILES, "hub.json");
   const char *path = ty_lua_check_name(L, 1, "hub.json: the path");
   json_t **value = ty_lua_hold_json(L);
   bool all_real = false;
@@ -81,6 +99,7 @@ static int l_read_json(lua_State *L) {
 void ty_lua_open_hub(lua_State *L) {
   ty_lua_add_functions(L, (luaL_Reg[]){{"download", l_download},
                                        {"path_kind", l_path_kind},
+                                       {"hub_setting", l_hub_setting},
                                        {"read_json", l_read_json},
                                        {0}});
 }

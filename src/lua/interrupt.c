@@ -1,6 +1,5 @@
 // Ctrl-C. The handler sets the flag that compiled programs check, and a hook on the running
 // coroutine for Lua code. Whichever of the two comes first takes the flag and raises Interrupted.
-#include <lualib.h>
 #include <signal.h>
 
 #include "src/lua/system.h"
@@ -59,6 +58,7 @@ static int raise_interrupted(lua_State *L) {
 }
 
 static void arm(lua_State *L, bool armed) {
+  if (watcher.state != ty_lua_state_of(L)) return;
   watcher.armed = false;
   watcher.presses = 0;
   ty_lua_state_of(L)->context.interrupt = false;
@@ -140,10 +140,10 @@ static int close_watch(lua_State *L) {
   if (!before || !before->is_open) return 0;
   before->is_open = false;
   arm(L, false);
-  watcher.state = before->state;
   watcher.running = before->running;
   watcher.armed = before->armed;
   sigaction(SIGINT, &before->action, NULL);
+  watcher.state = before->state; // last, since another state may now take the watch
   swap_functions(L, 1);
   return 0;
 }
@@ -153,11 +153,10 @@ static int close_watch(lua_State *L) {
 static int l_watch_interrupts(lua_State *L) {
   bool for_script = lua_toboolean(L, 1);
   ty_lua_state *state = ty_lua_state_of(L);
-  if (watcher.state && watcher.state != state)
-    ty_lua_raise(L, ty_fail(TY_PRECONDITION_NOT_MET, "another Lua state has the REPL open"));
+  ty_lua_permit(L, TYCHO_ALLOW_TERMINAL, "handling Ctrl-C");
   lua_settop(L, 0);
   watch *before = lua_newuserdatauv(L, sizeof *before, TY_COUNT(followed));
-  *before = (watch){.state = watcher.state, .running = watcher.running, .armed = watcher.armed};
+  *before = (watch){0};
   lua_newtable(L);
   ty_lua_add_functions(L, (luaL_Reg[]){{"__close", close_watch}, {"__gc", close_watch}, {0}});
   lua_setmetatable(L, 1);
@@ -166,15 +165,18 @@ static int l_watch_interrupts(lua_State *L) {
     lua_pushcclosure(L, followed[i].func, 1);
     lua_setiuservalue(L, 1, i + 1);
   }
-  swap_functions(L, 1);
+  if (!atomic_compare_exchange_strong(&watcher.state, &before->state, state) &&
+      before->state != state)
+    ty_lua_raise(L, ty_fail(TY_PRECONDITION_NOT_MET, "another Lua state has the REPL open"));
+  before->running = watcher.running, before->armed = watcher.armed;
   watcher.running = L;
-  watcher.state = state;
   arm(L, for_script);
   // Without SA_RESTART a read that is waiting returns. A job in the background ignores the signal.
   struct sigaction action = {.sa_handler = on_signal, .sa_flags = for_script ? SA_RESETHAND : 0};
   sigaction(SIGINT, NULL, &before->action);
   if (before->action.sa_handler != SIG_IGN) sigaction(SIGINT, &action, NULL);
   before->is_open = true;
+  swap_functions(L, 1);
   return 1;
 }
 

@@ -285,6 +285,7 @@ static int release_cache(lua_State *L) {
 
 // jit(f, rewriter) gives a function. Either may be nil.
 static int l_jit(lua_State *L) {
+  ty_lua_review_permissions(L); // its calls may start the compiler
   lua_settop(L, 2);
   lua_pushvalue(L, lua_upvalueindex(1));
   ty_jit **jit = ty_lua_new_object(L, sizeof(ty_jit *), TY_LUA_JIT_META, 0);

@@ -125,6 +125,7 @@ static void push_message(lua_State *L, const ProtobufCMessage *message) {
 }
 
 static int unpack(lua_State *L, bool is_path) {
+  if (is_path) ty_lua_permit(L, TYCHO_ALLOW_FILES, "load");
   const ProtobufCMessageDescriptor *kind = check_kind(L);
   size_t size;
   const char *source = luaL_checklstring(L, SOURCE, &size);

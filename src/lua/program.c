@@ -6,6 +6,7 @@
 enum { STRUCTURE = 1 };
 
 ty_runner *ty_lua_new_program(lua_State *L) {
+  ty_lua_review_permissions(L); // its runs may start the compiler
   return ty_lua_new_object(L, sizeof(ty_runner), TY_LUA_PROGRAM_META, 1);
 }
 

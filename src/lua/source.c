@@ -7,6 +7,8 @@
 
 // In the registry: by chunk name, the lines of each entry of the REPL.
 #define ENTRIES "tycho.entries"
+// Likewise the lines of each script that the host has loaded.
+#define SCRIPTS "tycho.scripts"
 
 enum {
   LARGEST_SCRIPT = 16 << 20,
@@ -39,16 +41,25 @@ static const char *dump_body(const char *bytes, size_t *size) {
   return bytes + at;
 }
 
+static const char *after_mark(const char *text, size_t size) {
+  return size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? text + 3 : text;
+}
+
+// As Lua loads a file: without a byte-order mark, or a first line that begins with #.
+static int compile(lua_State *L, const char *text, size_t size, const char *chunk_name) {
+  const char *end = text + size, *code = after_mark(text, size);
+  if (code < end && *code == '#')
+    while (code < end && *code != '\n') code++;
+  return luaL_loadbufferx(L, code, end - code, chunk_name, "t");
+}
+
 // A table of the lines, broken as Lua breaks them, with the bytecode in the field `code`.
 static void push_script(lua_State *L, const char *text, size_t size) {
   const char *end = text + size;
-  if (size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0) text += 3;
-  const char *code = text;
-  if (text < end && *text == '#')
-    while (code < end && *code != '\n') code++;
   lua_newtable(L);
-  if (luaL_loadbufferx(L, code, end - code, "=script", "t") == LUA_OK) dump(L);
+  if (compile(L, text, size, "=script") == LUA_OK) dump(L);
   lua_setfield(L, -2, "code");
+  text = after_mark(text, size);
   for (int line = 1; text < end; line++) {
     const char *stop = text;
     while (stop < end && *stop != '\n' && *stop != '\r') stop++;
@@ -57,6 +68,16 @@ static void push_script(lua_State *L, const char *text, size_t size) {
     if (stop + 1 < end && (stop[1] == '\n' || stop[1] == '\r') && stop[1] != *stop) stop++;
     text = stop < end ? stop + 1 : end;
   }
+}
+
+void ty_lua_load_script(lua_State *L, const char *name, const char *text, size_t size) {
+  luaL_getsubtable(L, LUA_REGISTRYINDEX, SCRIPTS);
+  const char *chunk_name = lua_pushfstring(L, "@%s", name);
+  if (compile(L, text, size, chunk_name) != LUA_OK) lua_error(L);
+  lua_insert(L, -3);
+  push_script(L, text, size);
+  lua_rawset(L, -3);
+  lua_pop(L, 1);
 }
 
 static void push_file(lua_State *L, const char *path, size_t size) {
@@ -91,6 +112,18 @@ static void push_cached_file(lua_State *L, const char *path) {
   lua_pop(L, 2);
 }
 
+// A script can give a chunk any name, so only one that may read files has its name looked up there.
+static void push_named(lua_State *L, const char *chunk_name) {
+  luaL_getsubtable(L, LUA_REGISTRYINDEX, SCRIPTS);
+  bool is_hosts = lua_getfield(L, -1, chunk_name) == LUA_TTABLE;
+  lua_remove(L, -2);
+  if (is_hosts) return;
+  lua_pop(L, 1);
+  ty_lua_review_permissions(L);
+  if (ty_lua_state_of(L)->context.denied & TYCHO_ALLOW_FILES) push_script(L, "", 0);
+  else push_cached_file(L, chunk_name + 1);
+}
+
 // Pushes the lines of the entry that a function was typed in, if it was.
 static bool push_entry(lua_State *L, const lua_Debug *frame) {
   if (frame->source[0] != '=') return false;
@@ -112,7 +145,7 @@ bool ty_lua_is_entry(lua_State *L, const lua_Debug *frame) {
 // With the function on top of the stack, pushes the lines that it came from, or false.
 static void push_verified(lua_State *L, const lua_Debug *frame) {
   if (push_entry(L, frame)) return;
-  if (frame->source[0] == '@') push_cached_file(L, frame->source + 1);
+  if (frame->source[0] == '@') push_named(L, frame->source);
   else push_script(L, frame->source, frame->source[0] == '=' ? 0 : frame->srclen);
   lua_getfield(L, -1, "code");
   lua_pushvalue(L, -3);

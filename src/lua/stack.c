@@ -23,8 +23,22 @@ static int all_results(lua_State *L, int status, lua_KContext kept) {
   return lua_gettop(L) - (int)kept;
 }
 
+// Waiting for the user's own code means that a step of an optimizer is never half done.
+void ty_lua_stop_if_users(lua_State *L) {
+  const ty_lua_state *state = ty_lua_state_of(L);
+  const char *own = state->own_prefix;
+  lua_Debug level;
+  for (int at = 1; lua_getstack(L, at, &level) && lua_getinfo(L, "S", &level); at++) {
+    if (level.what[0] == 'C') continue;
+    if (own && strncmp(level.source, own, strlen(own)) == 0) return;
+    break;
+  }
+  ty_lua_check(L, ty_check_interrupt(&ty_lua_context(L)->runtime));
+}
+
 static int call_entry(lua_State *L) {
-  lua_pushvalue(L, lua_upvalueindex(1));
+  ty_lua_poll(L);
+  lua_pushvalue(L, lua_upvalueindex(2));
   lua_insert(L, 1);
   lua_callk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, all_results);
   return all_results(L, LUA_OK, 0);
@@ -34,13 +48,16 @@ static int call_entry(lua_State *L) {
 static int l_entry(lua_State *L) {
   luaL_checktype(L, 1, LUA_TFUNCTION);
   lua_settop(L, 1);
-  lua_pushcclosure(L, call_entry, 1);
+  lua_pushvalue(L, lua_upvalueindex(1));
+  lua_insert(L, 1);
+  lua_pushcclosure(L, call_entry, 2);
   return 1;
 }
 
 // The __call of modules. Its frame holds the module, and its path once somebody has asked for it.
 static int call_module(lua_State *L) {
   if (!lua_istable(L, 1)) ty_lua_raise(L, ty_lua_mismatch(L, 1, "what is called", "a module"));
+  ty_lua_poll(L);
   lua_pushnil(L);
   lua_insert(L, PATH_LOCAL);
   if (lua_getfield(L, 1, "forward") == LUA_TNIL)

@@ -1,5 +1,6 @@
 // Opening the module `tycho.core`, and the state that a Lua state keeps for it.
-#include "src/lua/binding.h"
+#include "src/lua/host.h"
+#include "src/tensor/host_memory.h"
 
 #define REGISTRY_KEY "tycho " TY_VERSION
 
@@ -46,6 +47,12 @@ ty_context *ty_lua_context(lua_State *L) {
   return context;
 }
 
+// Under a host's cap, garbage may take half of the room that the last collection left.
+static size_t collection_due(const ty_lua_state *state) {
+  size_t kept = state->bytes_at_collection, limit = ty_heap_limit(state->context.runtime.heap);
+  return TY_MIN(TY_MAX(2 * kept, FIRST_COLLECTION_BYTES), kept / 2 + limit / 2);
+}
+
 // Steps keep young garbage short-lived, so that its buffers are reused while they are hot. Steps
 // alone never reach tensors that lived long enough to grow old, hence the full collections.
 void ty_lua_account(lua_State *L) {
@@ -53,10 +60,11 @@ void ty_lua_account(lua_State *L) {
   size_t live = ty_heap_measure(state->context.runtime.heap).live;
   state->bytes_at_step = TY_MIN(state->bytes_at_step, live);
   state->bytes_at_collection = TY_MIN(state->bytes_at_collection, live);
-  if (live - state->bytes_at_step < STEP_BYTES || lua_gc(L, LUA_GCISRUNNING) != 1) return;
+  size_t step = TY_MIN(STEP_BYTES, ty_heap_limit(state->context.runtime.heap) / 16);
+  if (live - state->bytes_at_step < step || lua_gc(L, LUA_GCISRUNNING) != 1) return;
   lua_gc(L, LUA_GCSTEP, (int)TY_MIN((live - state->bytes_at_step) >> 10, 1 << 20));
   state->bytes_at_step = live = ty_heap_measure(state->context.runtime.heap).live;
-  if (live < TY_MAX(2 * state->bytes_at_collection, FIRST_COLLECTION_BYTES)) return;
+  if (live < collection_due(state)) return;
   lua_gc(L, LUA_GCCOLLECT);
   state->bytes_at_step = state->bytes_at_collection =
       ty_heap_measure(state->context.runtime.heap).live;
@@ -80,6 +88,8 @@ void ty_lua_push_text(lua_State *L, ty_text *text) {
 static int close_state(lua_State *L) {
   ty_lua_state *state = lua_touserdata(L, 1);
   ty_lua_end_calls(L, state);
+  ty_api_detach(state->api);
+  state->api = NULL;
   ty_context_close(&state->context);
   ty_error_free(state->raising);
   ty_free(state->own_prefix);
@@ -114,6 +124,7 @@ static int open_parts(lua_State *L) {
   ty_lua_open_onnx(L);
   ty_lua_open_tokenizer(L);
   ty_lua_open_hub(L);
+  ty_lua_open_host(L);
 
   lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_MODULE);
   return 0;
@@ -132,10 +143,15 @@ static void push_new_state(lua_State *L) {
   lua_call(L, 0, 0);
 }
 
+ty_lua_state *ty_lua_push_state(lua_State *L) {
+  lua_getfield(L, LUA_REGISTRYINDEX, REGISTRY_KEY);
+  return lua_touserdata(L, -1);
+}
+
 // A second opening finds the state of the first, so that old tensors stay valid.
 int luaopen_tycho_core(lua_State *L) {
   luaL_checkversion(L);
-  if (lua_getfield(L, LUA_REGISTRYINDEX, REGISTRY_KEY) != LUA_TUSERDATA) {
+  if (!ty_lua_push_state(L)) {
     push_new_state(L);
     lua_pushvalue(L, -1);
     lua_setfield(L, LUA_REGISTRYINDEX, REGISTRY_KEY);

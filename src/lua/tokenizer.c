@@ -61,6 +61,7 @@ static int l_read_tokenizer(lua_State *L) {
       {"encode", l_encode}, {"token", l_token}, {"find", l_find}, {"__gc", l_free}, {0}};
   static const char *const parts[] = {"post_processor", "decoder", "padding"};
   const char *path = luaL_checkstring(L, 1);
+  ty_lua_permit(L, TYCHO_ALLOW_FILES, "tokenizer");
   json_t **file = ty_lua_hold_json(L);
   ty_tokenizer **tokenizer = ty_lua_new_handle(L, TOKENIZER, methods);
   ty_lua_check(L, ty_prefix(ty_tokenizer_load(path, tokenizer, file), "tokenizer: %s: ", path));

@@ -6,6 +6,7 @@
 #include "kernels/fused/native.h"
 #include "src/base/log.h"
 #include "src/base/processors.h"
+#include "src/ops/permission.h"
 #include "src/ops/table.h"
 
 ty_options ty_context_options(const ty_context *context) {
@@ -39,6 +40,10 @@ ty_status ty_context_configure(ty_context *context, const ty_options *options) {
   if (options->log < 0 || options->log > TY_LOG_PASSES)
     return TY_INVALID("log must be from 0 to %d, not %" PRId64, TY_LOG_PASSES, options->log);
   TY_TRY(find_isa(options->isa, &isa));
+  if (options->native)
+    TY_TRY(ty_prefix(ty_context_permit(context, TYCHO_ALLOW_COMPILER), "native: "));
+  if (options->log > context->log)
+    TY_TRY(ty_prefix(ty_context_permit(context, TYCHO_ALLOW_TERMINAL), "log: "));
   if (options->threads != context->runtime.threads)
     context->runtime.threads = context->wanted_threads = (int)options->threads;
   context->runtime.isa = isa;

@@ -19,6 +19,7 @@ typedef struct ty_context {
   atomic_bool interrupt;
   bool check_nan, jit;
   int log;
+  unsigned denied;                  // permissions; see permission.h
   int most_threads, wanted_threads; // the host's cap, and the option as it would be without one
   uint32_t last_serial;             // that a trace gave to an eager value
   struct ty_native *native;         // the runtime has it too, unless generated code is switched off

@@ -1,7 +1,7 @@
 #include "src/ops/table.h"
 
+#include "src/base/fork.h"
 #include <inttypes.h>
-#include <pthread.h>
 
 #include "kernels/cpu/loops.h"
 #include "src/base/map.h"
@@ -66,7 +66,7 @@ static void load(void) {
 
 void ty_op_table_load(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, load);
+  ty_once(&once, load);
 }
 
 static bool is_named(const void *def, const void *name) {

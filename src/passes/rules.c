@@ -2,7 +2,7 @@
 // that the rewrite made; so what a rule makes is rewritten in its turn, before any of its users.
 #include "src/passes/rules.h"
 
-#include <pthread.h>
+#include "src/base/fork.h"
 
 enum { MOST_REWRITES_IN_ONE_PLACE = 1000, MOST_BUILT_IN = 64 };
 
@@ -263,7 +263,7 @@ static void load_built_in(void) {
 
 static ty_status apply_built_in(ty_context *context, ty_block *block, unsigned families) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, load_built_in);
+  ty_once(&once, load_built_in);
   if (built_in.status) return ty_fail(TY_INTERNAL, "%s", built_in.status->message);
   entry chosen[MOST_BUILT_IN];
   size_t count = 0;

@@ -62,8 +62,9 @@ function Meter:update(response)
   if self.wanted and response.status == 200 and response.received > 0 then
     local size = size_in(response, "content%-length") or 0
     self.wanted, self.shown = false, 0
-    if size < LEAST_FOR_A_BAR then return end
-    self.bar = require "tycho.progress"(size // KIB, { label = self.label, file = io.stderr })
+    local file = core.allows "terminal" and core.standard_stream("stderr", "hub.file")
+    if size < LEAST_FOR_A_BAR or not core.is_open_file(file) then return end
+    self.bar = require "tycho.progress"(size // KIB, { label = self.label, file = file })
   end
   if not self.bar then return end
   for _ = self.shown + 1, response.received // KIB do

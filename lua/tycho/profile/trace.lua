@@ -1,5 +1,7 @@
 -- A measurement in Chrome's JSON trace format, which Perfetto opens: a complete event ("X") for
 -- each span, all on one track since they nest, and a counter ("C") for tensor memory.
+local core = require "tycho.core"
+
 local trace = {}
 
 local HEAD = [[
@@ -49,8 +51,8 @@ local function write(file, measurement, measured)
       local text, from, length = texts[at], microseconds(start), microseconds(duration)
       local name = ops > 1 and text.group_name or text.name
       written, problem = file:write(
-        SPAN:format(from, length, name, tally.activity, text.fields, ops, flops, bytes),
-        live == last_live and "" or COUNTER:format(microseconds(start + duration), live)
+        SPAN:format(from, length, name, tally.activity, text.fields, ops, flops, bytes)
+          .. (live == last_live and "" or COUNTER:format(microseconds(start + duration), live))
       )
       last_live = live
     end
@@ -64,11 +66,11 @@ end
 ---@param measured table what it gave then
 ---@return string? problem
 function trace.save(path, measurement, measured)
-  local file <close>, refusal = io.open(path, "wb")
+  local file <close>, refusal = core.open_writer(path, "profile")
   if not file then return "cannot write the trace " .. refusal end
   local written, problem = write(file, measurement, measured)
   if written then
-    written, problem = file:flush()
+    written, problem = file:close()
   end
   return not written and ("cannot write the trace %s: %s"):format(path, problem) or nil
 end

@@ -1,6 +1,11 @@
 -- The loop of the REPL: read an entry, run it, show what it gave.
-local complete = require "tycho.repl.complete"
 local core = require "tycho.core"
+core.permit("terminal", "the REPL")
+if not (io and os and debug and load) then
+  core.fail("PreconditionNotMet", "the REPL needs Lua's io, os, debug and load")
+end
+
+local complete = require "tycho.repl.complete"
 local failure = require "tycho.repl.failure"
 local new_input = require "tycho.repl.input"
 local new_scope = require "tycho.repl.scope"
