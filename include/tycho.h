@@ -65,6 +65,8 @@ TYCHO_API tycho_error *tycho_limit_threads(tycho_context *context, int threads);
 TYCHO_API tycho_error *tycho_limit_memory(tycho_context *context, size_t bytes);
 // Ends the current run, or else the next, with TYCHO_INTERRUPTED. For any thread or signal handler.
 TYCHO_API void tycho_interrupt(tycho_context *context);
+// Adds the ops of a plug-in, for every context of the process and for as long as that lasts.
+TYCHO_API tycho_error *tycho_load_plugin(tycho_context *context, const char *path);
 
 // Tensors are immutable and dense, and their elements lie in row-major order.
 
@@ -138,8 +140,9 @@ TYCHO_API tycho_builder *tycho_at(tycho_builder *builder, const char *file, int 
 
 TYCHO_API tycho_value *tycho_data(tycho_builder *builder, const char *name, const tycho_type *type);
 TYCHO_API tycho_value *tycho_constant(tycho_builder *builder, const tycho_tensor *tensor);
-// A scalar that takes the dtype of what it meets, as a Lua number does.
+// Scalars that take the dtype of what they meet, as Lua's floats and integers do.
 TYCHO_API tycho_value *tycho_number(tycho_builder *builder, double number);
+TYCHO_API tycho_value *tycho_integer(tycho_builder *builder, int64_t integer);
 // A variable that starts with this value, and a new value for it, which each run then stores.
 TYCHO_API tycho_value *tycho_variable(tycho_builder *builder, const char *name,
                                       const tycho_tensor *tensor);
@@ -148,12 +151,17 @@ TYCHO_API void tycho_assign(tycho_builder *builder, tycho_value *variable, tycho
 // "axes=[2] keepdims=true", and may be NULL. Of several results it gives the first.
 TYCHO_API tycho_value *tycho_apply(tycho_builder *builder, const char *op, const char *options,
                                    tycho_value *const *operands, size_t n_operands);
+// Any result of the call that gave `first`, from 0.
+TYCHO_API tycho_value *tycho_result(tycho_builder *builder, tycho_value *first, size_t index);
+TYCHO_API tycho_type tycho_value_type(const tycho_value *value);
 // The gradients of `y`, which has one element, by each of `wrt`.
 TYCHO_API void tycho_gradients(tycho_builder *builder, tycho_value *y, tycho_value *const *wrt,
                                size_t count, tycho_value **gradients);
 // Frees the builder, whether it succeeds or not.
 TYCHO_API tycho_error *tycho_builder_finish(tycho_builder *builder, tycho_value *const *outputs,
                                             size_t n_outputs, tycho_program **program);
+// For a builder that is not to be finished.
+TYCHO_API void tycho_builder_free(tycho_builder *builder);
 
 #ifdef __cplusplus
 }

@@ -36,7 +36,8 @@ typedef struct tycho_kernel_call {
   tycho_failure *failure;
 } tycho_kernel_call;
 
-// The key is the place, and the dtype of the first input. It may be called from any thread.
+// The key is the place, and the dtype of the first input. It may be called from any thread, and
+// from several at once. Its outputs must depend only on its inputs and options.
 typedef struct tycho_kernel {
   const char *place; // "cpu"
   tycho_dtype dtype;
@@ -45,13 +46,19 @@ typedef struct tycho_kernel {
 
 // A gradient is made of ops, so it fuses, and can be differentiated again.
 typedef struct tycho_gradient_call {
+  tycho_value *const *inputs, *const *outputs;
+  tycho_value *const *output_gradients; // NULL for an output that is not of floats
+  const double *options;
+  size_t input; // the one to give the gradient by, from 0
+  tycho_failure *failure;
+  // A builder that lasts for the call, and the functions of tycho.h that have these names.
   tycho_builder *builder;
   tycho_value *(*apply)(tycho_builder *builder, const char *op, const char *options,
                         tycho_value *const *operands, size_t n_operands);
+  tycho_value *(*result)(tycho_builder *builder, tycho_value *first, size_t index);
   tycho_value *(*number)(tycho_builder *builder, double number);
-  tycho_value *const *inputs, *const *outputs, *const *output_gradients;
-  const double *options;
-  size_t input; // the one to give the gradient by, from 0
+  tycho_value *(*integer)(tycho_builder *builder, int64_t integer);
+  tycho_type (*value_type)(const tycho_value *value);
 } tycho_gradient_call;
 
 typedef struct tycho_option {
@@ -67,7 +74,7 @@ typedef struct tycho_op {
   bool (*infer)(const tycho_type *inputs, const double *options, tycho_type *outputs,
                 tycho_failure *failure);
   const tycho_kernel *kernels; // ends with a zeroed entry
-  // May be NULL. It gives NULL for a gradient of zero.
+  // May be NULL. It gives NULL for a gradient of zero, or, having written why, to fail.
   tycho_value *(*gradient)(const tycho_gradient_call *call);
 } tycho_op;
 

@@ -26,6 +26,7 @@ local ty = {
   jit = core.entry(program.jit),
   keep = core.keep,
   stats = core.stats,
+  load_plugin = core.load_plugin,
   program = core.entry(program.build),
   gradients = core.entry(program.gradients),
   grad = core.entry(program.grad),

@@ -17,7 +17,7 @@ describe("the public names", function()
       .. "grad gradients hub info item jit keep linalg load load_checkpoint map memory named "
       .. "nn numel optim pad param parse plot program progress put read read_csv rule save "
       .. "save_checkpoint scan scope size sparse state stats tensor to tobytes tokenizer totable "
-      .. "value_and_grad version while_loop"
+      .. "value_and_grad version while_loop load_plugin"
     for name in names:gmatch "%S+" do
       assert.truthy(ty[name], name) -- some load on first use
     end

@@ -17,7 +17,8 @@ static ty_status find_op(void *user, const char *name, const ty_op_def **def) {
   ty_suggestion nearest = {.wanted = name};
   for (size_t i = 0; (*def = ty_op_at(i, NULL)); i++)
     if (can_stand_in_ir(*def)) ty_suggest(&nearest, (*def)->name);
-  return ty_hint_nearest(ty_fail(TY_NOT_FOUND, "there is no op '%s'", name), &nearest);
+  ty_status error = ty_fail(TY_NOT_FOUND, "there is no op '%s'", name);
+  return ty_hint_nearest(ty_hint(error, "if it is a plug-in's, load that first"), &nearest);
 }
 
 // Groups and kernels are for the reader: a program is lowered again when it runs, to its backend.

@@ -89,6 +89,11 @@ static ty_status ask_for_newer(ty_status error, const ty_bundle *bundle) {
                  writer);
 }
 
+static ty_status ask_for_op(ty_status error, const ty_bundle *bundle) {
+  if (!ty_error_is_open(ask_for_newer(error, bundle)) || !error->hint) return error;
+  return ty_hint(error, "if the op is a plug-in's, load that first; otherwise %s", error->hint);
+}
+
 // Nothing else is looked at first, since a later version may have changed anything else.
 static ty_status check_version(const ty_bundle *bundle) {
   const char *format = metadatum(bundle, "format"), *version = metadatum(bundle, "version");
@@ -142,8 +147,8 @@ static ty_status get_tensor(void *host, const char *name, ty_tensor *tensor) {
 static ty_status restate(ty_status error, const unpacker *u) {
   if (!error) return TY_OK;
   ty_status stated =
-      u->lacks_op ? ask_for_newer(ty_fail(TY_UNIMPLEMENTED, "in its program, %s", error->message),
-                                  u->bundle)
+      u->lacks_op
+          ? ask_for_op(ty_fail(TY_UNIMPLEMENTED, "in its program, %s", error->message), u->bundle)
       : error->kind == TY_RESOURCE_EXHAUSTED
           ? ty_fail(error->kind, "in its program, %s", error->message)
           : TY_INVALID("its program is damaged: %s", error->message);

@@ -241,6 +241,8 @@ void ty_lua_read_arguments(lua_State *L, int count, ty_builder *b, ty_args *args
 
 // call.c, subscript.c, program.c, op.c and system.c
 void ty_lua_open_calls(lua_State *L);
+// Puts the function that calls an op in a table, under the name of the op.
+void ty_lua_set_op(lua_State *L, int table, const ty_op_def *def);
 int ty_lua_subscript(lua_State *L);
 ty_runner *ty_lua_new_program(lua_State *L);
 // The first argument of a method of programs.
@@ -262,6 +264,7 @@ void ty_lua_open_control(lua_State *L);
 void ty_lua_open_system(lua_State *L);
 void ty_lua_open_ir_text(lua_State *L);
 void ty_lua_open_hosted(lua_State *L);
+void ty_lua_open_plugin(lua_State *L);
 void ty_lua_open_batches(lua_State *L);
 void ty_lua_open_files(lua_State *L);
 void ty_lua_open_onnx(lua_State *L);

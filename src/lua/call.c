@@ -40,6 +40,10 @@ static void set_call(lua_State *L, int table, const char *key, lua_CFunction cal
   lua_setfield(L, table, key);
 }
 
+void ty_lua_set_op(lua_State *L, int table, const ty_op_def *def) {
+  set_call(L, table, def->name, call_function, def);
+}
+
 static void add_operators(lua_State *L) {
   static const char *const operators[][2] = {
       {"__add", "add"},   {"__sub", "sub"}, {"__mul", "mul"},   {"__div", "div"},

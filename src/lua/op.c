@@ -68,7 +68,8 @@ static void push_attrs(lua_State *L, const ty_op *op) {
   for (const ty_param *param = op->def->params; param->name; param++) {
     if (ty_is_operand(param)) continue;
     push_attr(L, param->type, *attr++);
-    lua_setfield(L, -2, param->name);
+    if (*param->name) lua_setfield(L, -2, param->name);
+    else lua_pop(L, 1);
   }
 }
 

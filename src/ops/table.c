@@ -73,8 +73,19 @@ static bool is_named(const void *def, const void *name) {
   return strcmp(((const ty_op_def *)def)->name, name) == 0;
 }
 
+static const ty_op_def *added[TY_MOST_ADDED_OPS];
+static atomic_size_t n_added;
+
+void ty_op_table_add(const ty_op_def *def) {
+  added[n_added] = def;
+  n_added++;
+}
+
 const ty_op_def *ty_op_find(const char *name) {
-  return ty_map_find(&by_name, ty_hash_string(0, name), is_named, name);
+  const ty_op_def *def = ty_map_find(&by_name, ty_hash_string(0, name), is_named, name);
+  for (size_t i = 0; !def && i < n_added; i++)
+    if (is_named(added[i], name)) def = added[i];
+  return def;
 }
 
 const ty_op_def *ty_op_at(size_t index, const char **family) {

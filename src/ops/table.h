@@ -9,6 +9,11 @@ const ty_op_def *ty_op_find(const char *name);
 // The entries in the order of the reference page; NULL after the last. `family` may be NULL.
 const ty_op_def *ty_op_at(size_t index, const char **family);
 
+enum { TY_MOST_ADDED_OPS = 1024 };
+// Lets `ty_op_find` find a complete entry from outside, which must last. Callers take turns, and
+// keep count.
+void ty_op_table_add(const ty_op_def *def);
+
 // "sum(x, axes?, { keepdims = false })"
 void ty_signature_write(ty_text *out, const ty_op_def *def);
 

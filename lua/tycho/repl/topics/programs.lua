@@ -89,6 +89,12 @@ local cube = ty.custom_op { name = "cube",
 ty.grad(cube)(ty.tensor(2.0))]],
   },
   {
+    "ty.load_plugin(path)",
+    "Loads a shared library that was built with `tycho_plugin.h`, and gives a table of its ops.",
+    [[
+pcall(ty.load_plugin, "build/discount.so")]],
+  },
+  {
     "ty.read(batches)",
     "The next batch of what `ty.batches` gave; in a program, on each run. After the last it "
       .. "raises `EOF` and rewinds.",
