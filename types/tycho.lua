@@ -1687,6 +1687,13 @@ function ty.load(path) end
 ---@return table
 function ty.load_checkpoint(path, run, options) end
 
+---`ty.load_plugin(path)`
+---
+---Loads a shared library that was built with `tycho_plugin.h`, and gives a table of its ops.
+---@param path string
+---@return table<string, function>
+function ty.load_plugin(path) end
+
 ---`ty.log(x)`
 ---
 ---The natural logarithm.

@@ -142,6 +142,7 @@ types.results = by_name {
   ["{ ids: tycho.Tensor, mask: tycho.Tensor, types: tycho.Tensor }"] = "tokenizer:encode_batch",
   ["tycho.Figure"] = "ty.plot.line ty.plot.scatter ty.plot.histogram ty.plot.image",
   ["function"] = "ty.jit ty.grad ty.value_and_grad ty.custom_op",
+  ["table<string, function>"] = "ty.load_plugin",
   ["any, tycho.Tensor"] = "ty.clip_grad_norm",
   ["integer"] = "ty.size ty.numel tokenizer:size",
   ["integer?"] = "tokenizer:id",

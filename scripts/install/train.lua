@@ -22,4 +22,5 @@ local accuracy = loaded(x):argmax(2):eq(y):to("f32"):mean():item()
 assert(accuracy > 0.95, accuracy)
 
 local ran, err = pcall(function() return x:matmul(x):sum() end)
-assert(not ran and err.file:find "train%.lua$" and err.line == 24, tostring(err))
+local line_above = debug.getinfo(1, "l").currentline - 1
+assert(not ran and err.file:find "train%.lua$" and err.line == line_above, tostring(err))

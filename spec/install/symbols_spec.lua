@@ -27,9 +27,10 @@ describe("the Lua module", function()
     assert.not_matches("lua", needs "tycho.so")
   end)
 
-  it("exports only the function that opens it", function()
-    assert.same({ "luaopen_tycho_core" }, exports "tycho.so")
-  end)
+  it(
+    "exports only the function that opens it",
+    function() assert.same({ "luaopen_tycho_core" }, exports "tycho.so") end
+  )
 end)
 
 describe("libtycho", function()
@@ -40,9 +41,10 @@ describe("libtycho", function()
     assert.not_matches("lua", needs "libtycho.so")
   end)
 
-  it("exports the promised symbols and no others", function()
-    assert.same(promised, exports "libtycho.so")
-  end)
+  it(
+    "exports the promised symbols and no others",
+    function() assert.same(promised, exports "libtycho.so") end
+  )
 
   it("has headers that declare exactly those", function()
     local headers = process.run "cat include/*.h"

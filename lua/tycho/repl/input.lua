@@ -52,7 +52,9 @@ return function()
   local self = setmetatable({ is_terminal = core.terminal_width(io.stdin) ~= nil }, Input)
   if self.is_terminal and core.terminal_width(io.stdout) and os.getenv "TERM" ~= "dumb" then
     self.editor = core.editor(history.SIZE)
-    if not self.editor then io.stderr:write "To edit lines, install libedit-dev and build again.\n" end
+    if not self.editor then
+      io.stderr:write "To edit lines, install libedit-dev and build again.\n"
+    end
   end
   for _, entry in ipairs(self.editor and history.read() or {}) do
     self.editor:remember(entry)
