@@ -1,9 +1,10 @@
 #include "kernels/blas/openblas.h"
 
-#include "src/base/fork.h"
 #include <dlfcn.h>
 #include <sched.h>
 #include <string.h>
+
+#include "src/base/fork.h"
 
 #define LIBRARY "libopenblas.so.0"
 

@@ -4,12 +4,12 @@
 
 #ifdef TY_HAS_ONEDNN
 
-#include "src/base/fork.h"
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "kernels/onednn/library.h"
+#include "src/base/fork.h"
 
 #define LIBRARY "libdnnl.so.2"
 

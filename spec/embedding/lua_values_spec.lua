@@ -18,16 +18,19 @@ describe("libtycho", function()
     faults.says(output, "tycho_lua_to_tensor: Tycho is not open", "call tycho_lua_open")
   end)
 
-  it("makes no globals, and leaves the metatable of strings alone", function()
-    host.run(
-      { allowed = -1 },
-      [[
+  it(
+    "makes no globals, and leaves the metatable of strings alone",
+    function()
+      host.run(
+        { allowed = -1 },
+        [[
       local meta = getmetatable ""
       setmetatable(_G, { __newindex = function(_, name) error(name) end })
       local ty = host.allow(0)
       assert(ty.nn == require "tycho.nn" and getmetatable "" == meta and meta.__index == string)]]
-    )
-  end)
+      )
+    end
+  )
 end)
 
 describe("a tensor", function()
@@ -39,18 +42,22 @@ describe("a tensor", function()
     assert.equal("true\ttrue\nafterwards: 7\n", output)
   end)
 
-  it("may be a view, a small result, a variable or a value of ty.jit", function()
-    run [[
+  it(
+    "may be a view, a small result, a variable or a value of ty.jit",
+    function()
+      run [[
       local x = ty.tensor { { 1.0, 2.0 }, { 3.0, 4.0 } }
       assert(host.through(x:transpose(1, 2)) == ty.tensor { { 1.0, 3.0 }, { 2.0, 4.0 } })
       assert(host.through(x[1] + 1) == ty.tensor { 2.0, 3.0 })
       assert(host.through(ty.param(x)) == x)
       ty.jit(function() assert(host.through(x:sum() * 2):item() == 20) end)()]]
-  end)
+    end
+  )
 
-  it("of borrowed memory is copied for the script", function()
-    assert.equal("6.0\n", run "print(host.borrowed():sum():item())")
-  end)
+  it(
+    "of borrowed memory is copied for the script",
+    function() assert.equal("6.0\n", run "print(host.borrowed():sum():item())") end
+  )
 
   it("is refused if it is something else, has no data, or is not on the stack", function()
     local output = run [[

@@ -31,7 +31,8 @@ describe("samples/host", function()
     assert.is_true(tonumber(output:match "^1000 states .* by (%-?%d+) bytes\n$") < 4096, output)
   end)
 
-  it("leaves nothing of agents with modules, optimizers and ty.jit either", function()
-    process.run(keepers .. " --soak 20" .. AGENTS .. "network.lua")
-  end)
+  it(
+    "leaves nothing of agents with modules, optimizers and ty.jit either",
+    function() process.run(keepers .. " --soak 20" .. AGENTS .. "network.lua") end
+  )
 end)

@@ -72,7 +72,7 @@ describe("a state with no libraries and no permissions", function()
       local prog = ty.program(function() return ty.data("x", {}) + 1 end)
       print(ty.parse(tostring(prog)):run({ x = 2 }):item(), twice(ty.tensor(2.0)):item())
       print(#tostring(prog:profile { x = 1 }) > 0, ty.plot.line({ 1, 2 }):svg():find "<svg" ~= nil)
-      for rows in ty.batches({ ty.range(1, 4) }, { size = 4 }) do print(rows:sum():item()) end]]
+      for rows in ty.batches(ty.range(1, 4), { size = 4 }) do print(rows:sum():item()) end]]
     )
     assert.equal("3.0\t4.0\ntrue\ttrue\n10\n", output)
   end)
@@ -86,7 +86,7 @@ describe("a state with no libraries and no permissions", function()
       end)
       print(select(2, pcall(prog.run, prog, { ids = { 7 } })))]]
     )
-    faults.says(output, "script.lua:3: OutOfRange", '3 | ', 'net(ty.data("ids"', "layer     1")
+    faults.says(output, "script.lua:3: OutOfRange", "3 | ", 'net(ty.data("ids"', "layer     1")
   end)
 end)
 
@@ -95,7 +95,9 @@ describe("without the permission for", function()
     local folder <close> = folder_with_data()
     host.run(
       { allowed = host.ALL & ~host.FILES, prefix = inside(folder) },
-      REFUSED .. FILE_CALLS .. [[
+      REFUSED
+        .. FILE_CALLS
+        .. [[
       for _, call in ipairs(calls) do refused("FILES", table.unpack(call)) end
       refused("FILES", ty.tokenizer, "t.json")
       refused("FILES", ty.save, "a.png", ty.zeros({ 2, 2, 3 }, "u8"))]]
@@ -105,9 +107,7 @@ describe("without the permission for", function()
 
   it("files, the internal functions refuse too", function()
     local folder <close> = folder_with_data()
-    host.run(
-      { allowed = host.ALL & ~host.FILES, prefix = inside(folder) },
-      REFUSED .. [[
+    host.run({ allowed = host.ALL & ~host.FILES, prefix = inside(folder) }, REFUSED .. [[
       local core = require "tycho.core"
       for name in ("read_file map_file read_csv write_file write_program write_atomically"
         .. " read_json read_tokenizer path_kind download make_private_folder"):gmatch "%S+" do
@@ -116,8 +116,7 @@ describe("without the permission for", function()
       refused("FILES", core.open_writer, "made", "call")
       refused("FILES", core.hub_setting, "HOME")
       local _, err = pcall(core.onnx_read, "ModelProto", "t.csv")
-      assert(err.kind == "Unimplemented" or err:find "TYCHO_ALLOW_FILES", err)]]
-    )
+      assert(err.kind == "Unimplemented" or err:find "TYCHO_ALLOW_FILES", err)]])
     assert.equal("t.csv\nt.json\n", (folder:run "ls"))
   end)
 
@@ -140,7 +139,8 @@ describe("without the permission for", function()
     local prefix = "HF_HUB_OFFLINE= HF_ENDPOINT=none XDG_CACHE_HOME=" .. files.quote(folder.path)
     local output = host.run(
       { allowed = host.ALL & ~host.NETWORK, prefix = inside(folder) .. prefix },
-      REFUSED .. [[
+      REFUSED
+        .. [[
       local core = require "tycho.core"
       refused("NETWORK", ty.hub.file, "a/b", "missing")
       refused("NETWORK", core.download, "partial")
@@ -149,6 +149,15 @@ describe("without the permission for", function()
       print(ty.hub.file("a/b", "kept"))]]
     )
     assert.equal(folder.path .. "/tycho/hub/a--b/main/kept\n", output)
+  end)
+
+  it("plug-ins, none is opened", function()
+    local script = 'refused("PLUGINS", ty.load_plugin, "missing.so")'
+    host.run({ allowed = host.ALL & ~host.PLUGINS }, REFUSED .. script)
+    host.run(
+      { allowed = host.PLUGINS },
+      "assert(not pcall(function() " .. REFUSED .. script .. " end))"
+    )
   end)
 
   it("the compiler, none is started and its cache is not made", function()
@@ -169,10 +178,10 @@ describe("without the permission for", function()
     assert.equal("cc\nstarted\ntycho\n", leaves(host.COMPILER))
   end)
 
-  it("the terminal, nothing is drawn or logged, and Ctrl-C and the REPL are out of reach", function()
-    local output = host.run(
-      { allowed = host.ALL & ~host.TERMINAL },
-      REFUSED .. [[
+  it(
+    "the terminal, nothing is drawn or logged, and Ctrl-C and the REPL are out of reach",
+    function()
+      local output = host.run({ allowed = host.ALL & ~host.TERMINAL }, REFUSED .. [[
       local figure, core = ty.plot.line { 1, 2 }, require "tycho.core"
       refused("TERMINAL", ty.progress, 3)
       refused("TERMINAL", figure.show, figure)
@@ -185,10 +194,10 @@ describe("without the permission for", function()
           refused("TERMINAL", require, name)
         end
       end
-      ty.progress(1, { file = io.stdout }):step()]]
-    )
-    assert.equal("100%  1/1  0s\n", output)
-  end)
+      ty.progress(1, { file = io.stdout }):step()]])
+      assert.equal("100%  1/1  0s\n", output)
+    end
+  )
 end)
 
 describe("with the permission for", function()
@@ -198,23 +207,30 @@ describe("with the permission for", function()
       { allowed = host.FILES, libraries = "few", prefix = inside(folder) },
       FILE_CALLS .. "for _, call in pairs(calls) do call[1](call[2], call[3], call[4]) end"
     )
-    local listing = "a.npy a.npz a.safetensors a.svg a.tycho c.safetensors t.csv t.json trace.json\n"
+    local listing =
+      "a.npy a.npz a.safetensors a.svg a.tycho c.safetensors t.csv t.json trace.json\n"
     assert.equal(listing, (folder:run "echo *"))
   end)
 
-  it("the terminal, a bar is drawn", function()
-    assert.equal("100%  1/1  0s\n", host.run({ allowed = host.TERMINAL }, "ty.progress(1):step()"))
-  end)
+  it(
+    "the terminal, a bar is drawn",
+    function()
+      assert.equal(
+        "100%  1/1  0s\n",
+        host.run({ allowed = host.TERMINAL }, "ty.progress(1):step()")
+      )
+    end
+  )
 
-  it("files taken away again, the same table refuses", function()
-    host.run(
-      { allowed = host.ALL },
-      REFUSED .. [[
+  it(
+    "files taken away again, the same table refuses",
+    function()
+      host.run({ allowed = host.ALL }, REFUSED .. [[
       assert(select(2, pcall(ty.load, "missing.npy")).kind == "NotFound")
       assert(host.allow(0) == ty and require "tycho" == ty)
-      refused("FILES", ty.load, "missing.npy")]]
-    )
-  end)
+      refused("FILES", ty.load, "missing.npy")]])
+    end
+  )
 end)
 
 describe("a plain require", function()
@@ -237,15 +253,20 @@ describe("a plain require", function()
     faults.says(run(OPEN .. REMOVE .. CHECKS), "io.open")
   end)
 
-  it("goes by Lua's own functions, not by their names", function()
-    run(REMOVE .. "io, os = { open = print }, { execute = print }\n" .. OPEN .. CHECKS)
-  end)
+  it(
+    "goes by Lua's own functions, not by their names",
+    function() run(REMOVE .. "io, os = { open = print }, { execute = print }\n" .. OPEN .. CHECKS) end
+  )
 
-  it("with io but without os allows files and no compiler", function()
-    run("os = nil\n" .. OPEN .. REFUSED .. [[
+  it(
+    "with io but without os allows files and no compiler",
+    function()
+      run("os = nil\n" .. OPEN .. REFUSED .. [[
       assert(select(2, pcall(ty.load, "missing.npy")).kind == "NotFound")
+      refused("PLUGINS", ty.load_plugin, "missing.so")
       refused("COMPILER", ty.config, { native = true })]])
-  end)
+    end
+  )
 end)
 
 describe("the host's caps", function()
@@ -260,16 +281,19 @@ describe("the host's caps", function()
     faults.says(output, "the host's cap", "\t1\n", "ResourceExhausted")
   end)
 
-  it("are not used up by garbage", function()
-    host.run(
-      {},
-      [[
+  it(
+    "are not used up by garbage",
+    function()
+      host.run(
+        {},
+        [[
       local heavy = {} -- so that steps of the collector do not get far
       for i = 1, 100000 do heavy[i] = {} end
       host.limit(1, 1 << 20)
       local x = ty.zeros { 1 << 14 }
       for _ = 1, 100 do x = x + 1 end
       assert(x[1]:item() == 100)]]
-    )
-  end)
+      )
+    end
+  )
 end)

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "src/api/objects.h"
+#include "src/base/fork.h"
 #include "src/formats/file.h"
 
 enum { MOST_PLUGINS = 256, LONGEST_WORD = 64 };
@@ -112,7 +113,10 @@ static ty_status load(const char *path, const tycho_plugin **plugin) {
 ty_status ty_load_plugin(const char *path, const tycho_plugin **plugin) {
   *plugin = NULL;
   TY_API_NEED(path);
-  return ty_prefix(load(path, plugin), "%s: ", path);
+  ty_fork_hold();
+  ty_status status = load(path, plugin);
+  ty_fork_release();
+  return ty_prefix(status, "%s: ", path);
 }
 
 tycho_error *tycho_load_plugin(tycho_context *context, const char *path) {

@@ -1,8 +1,8 @@
 // Reading a line with libedit, which is loaded on first use. Without it there is no editor.
+#include "src/base/fork.h"
 #include "src/lua/system.h"
 
 #ifdef TY_HAS_LIBEDIT
-#include "src/base/fork.h"
 #include <dlfcn.h>
 #include <errno.h>
 #include <histedit.h>

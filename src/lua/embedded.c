@@ -99,10 +99,10 @@ static int copy_base_functions(lua_State *scratch) {
 
 // Opening the base library would write to the state's globals, so another state opens it.
 static void add_base_functions(lua_State *L) {
-  luaL_Reg functions[] = {{"assert"},   {"error"},    {"getmetatable"}, {"ipairs"}, {"next"},
-                          {"pairs"},    {"pcall"},    {"rawequal"},     {"rawget"}, {"rawlen"},
-                          {"rawset"},   {"select"},   {"setmetatable"}, {"type"},   {"xpcall"},
-                          {"tonumber"}, {"tostring"}, {0}};
+  luaL_Reg functions[] = {
+      {"assert"},       {"error"},    {"getmetatable"}, {"ipairs"},   {"next"},     {"pairs"},
+      {"pcall"},        {"rawequal"}, {"rawget"},       {"rawlen"},   {"rawset"},   {"select"},
+      {"setmetatable"}, {"type"},     {"xpcall"},       {"tonumber"}, {"tostring"}, {0}};
   lua_State *scratch = luaL_newstate();
   if (!scratch) ty_lua_raise(L, ty_out_of_memory());
   lua_pushcfunction(scratch, copy_base_functions);

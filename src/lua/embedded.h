@@ -12,7 +12,8 @@ typedef struct ty_embedded_module {
   size_t size;
 } ty_embedded_module;
 
-// Ends with an entry that has no name. It is weak since tycho.so, whose modules are files, lacks it.
+// Ends with an entry that has no name. It is weak since tycho.so, whose modules are files, lacks
+// it.
 extern const ty_embedded_module ty_embedded_modules[] __attribute__((weak, visibility("hidden")));
 
 // Lets `require` find the modules, which then see the state's globals.

@@ -58,9 +58,9 @@ void ty_lua_permit(lua_State *L, unsigned needed, const char *call) {
   const ty_lua_state *state = ty_lua_state_of(L);
   ty_status status = ty_context_permit(&state->context, needed);
   if (!state->has_chosen_permissions)
-    status = ty_hint(status, "this Lua state lacks the standard %s; its host can allow more with %s",
-                     state->context.denied & TYCHO_ALLOW_FILES ? "io.open" : "os.execute",
-                     "tycho_lua_open");
+    status = ty_hint(
+        status, "this Lua state lacks the standard %s; its host can allow more with %s",
+        state->context.denied & TYCHO_ALLOW_FILES ? "io.open" : "os.execute", "tycho_lua_open");
   ty_lua_check(L, ty_prefix(status, "%s: ", call));
 }
 

@@ -6,6 +6,7 @@
 // load_plugin(path) gives a table of the plug-in's ops.
 static int l_load_plugin(lua_State *L) {
   ty_lua_context(L);
+  ty_lua_permit(L, TYCHO_ALLOW_PLUGINS, "load_plugin");
   const char *path = ty_lua_check_name(L, 1, "load_plugin: the path");
   const tycho_plugin *plugin;
   ty_lua_check(L, ty_prefix(ty_load_plugin(path, &plugin), "load_plugin: "));

@@ -1,9 +1,9 @@
 #include "src/ops/table.h"
 
-#include "src/base/fork.h"
 #include <inttypes.h>
 
 #include "kernels/cpu/loops.h"
+#include "src/base/fork.h"
 #include "src/base/map.h"
 
 // Each list ends with an entry that has no name.
