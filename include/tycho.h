@@ -3,8 +3,9 @@
 // A function that can fail returns an error, or NULL for success; on failure it has changed nothing
 // and has set its results to NULL. The caller frees the error. Every `free` takes NULL.
 //
-// A context, and all that was made from it, is for one thread at a time; separate contexts work at
-// once. Objects may be freed in any order. Axes and indices count from 1, as they do in scripts.
+// A context, with its programs and builders, is for one thread at a time; separate contexts work at
+// once, and may share tensors. Objects may be freed in any order. Axes and the indices in tensors
+// count from 1, as they do in scripts.
 #ifndef TYCHO_H
 #define TYCHO_H
 
@@ -94,7 +95,8 @@ typedef struct tycho_type {
 TYCHO_API tycho_error *tycho_tensor_copy(tycho_context *context, const tycho_type *type,
                                          const void *data, tycho_tensor **tensor);
 // Uses the host's memory where it lies, and never writes to it. The host may change it between
-// runs. `release(owner)` is called once nothing refers to the memory; it may be NULL.
+// runs. It must be aligned to the size of an element. `release(owner)` is called once nothing
+// refers to the memory, but not if this fails; it may be NULL.
 TYCHO_API tycho_error *tycho_tensor_borrow(tycho_context *context, const tycho_type *type,
                                            const void *data, void (*release)(void *owner),
                                            void *owner, tycho_tensor **tensor);
@@ -103,7 +105,8 @@ TYCHO_API tycho_type tycho_tensor_type(const tycho_tensor *tensor);
 TYCHO_API const void *tycho_tensor_data(const tycho_tensor *tensor);
 TYCHO_API void tycho_tensor_free(tycho_tensor *tensor);
 
-// DLPack, without a copy unless the strides need one. Whoever gets the tensor calls its deleter.
+// DLPack, without a copy unless the strides or the alignment need one. On success, whoever gets
+// the tensor calls its deleter; it may not write to the data.
 TYCHO_API tycho_error *tycho_tensor_from_dlpack(tycho_context *context,
                                                 struct DLManagedTensor *managed,
                                                 tycho_tensor **tensor);
@@ -120,18 +123,19 @@ TYCHO_API void tycho_program_free(tycho_program *program);
 
 TYCHO_API size_t tycho_input_count(const tycho_program *program);
 TYCHO_API size_t tycho_output_count(const tycho_program *program);
-// These give the name, and set `type` unless it is NULL. Past the last, they give NULL. The index
-// is one into the arrays of `tycho_run`, and so counts from 0.
+// These give the name, which may be "" for an output, and set `type` unless it is NULL. Past the
+// last, they give NULL. The index is one into the arrays of `tycho_run`, and so counts from 0.
 TYCHO_API const char *tycho_input(const tycho_program *program, size_t index, tycho_type *type);
 TYCHO_API const char *tycho_output(const tycho_program *program, size_t index, tycho_type *type);
 
-// Takes a tensor for each input, and gives one for each output, which the caller frees.
-// A run that fails changes no variable.
+// Takes a tensor for each input, and gives one for each output, which the caller frees and which
+// never lies in borrowed memory. A run that fails changes no variable.
 TYCHO_API tycho_error *tycho_run(tycho_program *program, tycho_tensor *const *inputs,
                                  size_t n_inputs, tycho_tensor **outputs, size_t n_outputs);
 
 // Building a program. A builder remembers its first failure, and from then on gives NULL for every
-// value; so calls nest, and `tycho_builder_finish` is the one place to check.
+// value; so calls nest, and `tycho_builder_finish` is the one place to check. Values last as long
+// as their builder.
 
 TYCHO_API tycho_error *tycho_builder_new(tycho_context *context, tycho_builder **builder);
 // The place that errors name for the ops that are built from now on. Gives the builder.
@@ -147,8 +151,9 @@ TYCHO_API tycho_value *tycho_integer(tycho_builder *builder, int64_t integer);
 TYCHO_API tycho_value *tycho_variable(tycho_builder *builder, const char *name,
                                       const tycho_tensor *tensor);
 TYCHO_API void tycho_assign(tycho_builder *builder, tycho_value *variable, tycho_value *value);
-// Any op of the reference page. `options` gives the arguments that are not tensors by name, as in
-// "axes=[2] keepdims=true", and may be NULL. Of several results it gives the first.
+// Any op of the reference page or of a plug-in, "to" or "size". `options` gives the arguments that
+// are not tensors by name, as in "axes=[2] keepdims=true", and may be NULL. An operand that is
+// optional may be NULL. Of several results it gives the first.
 TYCHO_API tycho_value *tycho_apply(tycho_builder *builder, const char *op, const char *options,
                                    tycho_value *const *operands, size_t n_operands);
 // Any result of the call that gave `first`, from 0.

@@ -49,7 +49,8 @@ typedef struct tycho_gradient_call {
   tycho_value *const *inputs, *const *outputs;
   tycho_value *const *output_gradients; // NULL for an output that is not of floats
   const double *options;
-  size_t input; // the one to give the gradient by, from 0
+  const char *options_text; // the same, as `apply` takes them
+  size_t input;             // the one to give the gradient by, from 0
   tycho_failure *failure;
   // A builder that lasts for the call, and the functions of tycho.h that have these names.
   tycho_builder *builder;

@@ -9,6 +9,17 @@ static tycho_value *const *wrap(tycho_builder *builder, ty_value *const *values,
   return wrapped;
 }
 
+static const char *write_options(ty_builder *b, const tycho_op *op, const double *options) {
+  ty_text text = {0};
+  for (size_t i = 0; op->options && op->options[i].name; i++)
+    ty_text_printf(&text, "%s%s=%s", i ? " " : "", op->options[i].name,
+                   ty_show_number(options[i], 0).text);
+  const char *kept = text.failed ? NULL : ty_arena_string(&b->scratch, ty_text_string(&text));
+  if (!kept) ty_builder_fail(b, ty_out_of_memory());
+  ty_text_free(&text);
+  return kept;
+}
+
 // It may be one that a broadcast of the input gave, which the sweep then sums.
 static bool fits(const ty_type *gradient, const ty_type *input) {
   ty_type wide = *input;
@@ -44,6 +55,7 @@ ty_value *ty_plugin_gradient(ty_builder *b, const ty_grad *g, const tycho_op *op
                               .outputs = wrap(&builder, g->ys, op->n_outputs),
                               .output_gradients = wrap(&builder, g->dys, op->n_outputs),
                               .options = options,
+                              .options_text = write_options(b, op, options),
                               .input = g->wrt,
                               .failure = &failure,
                               .builder = &builder,

@@ -4,6 +4,7 @@
 // op keeps what it first said as attributes, so passes and the verifier never call Lua.
 #include "src/lua/custom.h"
 #include "src/lua/jit.h"
+#include "src/tensor/host_memory.h"
 
 #define META "tycho.custom_op " TY_VERSION
 
@@ -87,8 +88,9 @@ static int push_inputs(lua_State *L, const void *what) {
   luaL_checkstack(L, count + LUA_MINSTACK, "too many inputs");
   for (int i = 0; i < count; i++) {
     ty_tensor *x = &ty_lua_new_tensor(L)->value.tensor;
-    if (call->in[i]->buffer) *x = ty_tensor_share(call->in[i]);
-    else ty_lua_check(L, ty_make_contiguous(call->runtime, call->in[i], x));
+    ty_tensor input = ty_tensor_to_keep(call->in[i]);
+    if (input.buffer) *x = ty_tensor_share(&input);
+    else ty_lua_check(L, ty_make_contiguous(call->runtime, &input, x));
     x->type.holds = 0;
   }
   return count;

@@ -1,0 +1,15 @@
+# For the specs: two plug-ins, and a host that has only the public headers and libtycho.
+if(TYCHO_BUILD_SPECS OR NOT DEFINED TYCHO_BUILD_SPECS)
+  add_library(test_plugin MODULE spec/c/test_plugin.c)
+  add_library(discount MODULE samples/plugin/discount.c)
+  set_target_properties(test_plugin discount PROPERTIES PREFIX "")
+
+  add_executable(api_check spec/c/api_check.c)
+  target_compile_options(api_check PRIVATE -O0)
+  target_link_libraries(api_check PRIVATE library Threads::Threads m)
+  find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h)
+  if(DLPACK_INCLUDE_DIR)
+    target_include_directories(api_check SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+    target_compile_definitions(api_check PRIVATE HAS_DLPACK)
+  endif()
+endif()
