@@ -4,6 +4,7 @@ set(CPACK_PACKAGE_CONTACT "The Tycho authors" CACHE STRING "The maintainer of th
 set(CPACK_PACKAGE_DESCRIPTION
     "The tycho command, the module for Lua 5.4, and the C library with its headers.")
 set(CPACK_STRIP_FILES ON)
+set(CPACK_PRE_BUILD_SCRIPTS ${PROJECT_SOURCE_DIR}/cmake/drop_private_plugins.cmake)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CONTROL ${PROJECT_BINARY_DIR}/debian)
