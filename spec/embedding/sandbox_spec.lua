@@ -90,6 +90,19 @@ describe("a state with no libraries and no permissions", function()
   end)
 end)
 
+describe("a script that reaches tycho.core", function()
+  it("gets errors for arguments that Tycho's own modules never pass", function()
+    host.run(
+      {},
+      [[
+      local core, x = require "tycho.core", ty.ones { 2 }
+      assert(not pcall(core.optimize, ty.program(function() return x end), 1, 1))
+      assert(not pcall(ty.program, function() core.begin_if {} end))
+      assert(not pcall(core.jit(function() return x + 1 end, type)))]]
+    )
+  end)
+end)
+
 describe("without the permission for", function()
   it("files, no call reads or writes one, though the state has io", function()
     local folder <close> = folder_with_data()

@@ -224,7 +224,7 @@ describe("a figure", function()
     assert.matches('^<svg xmlns="[^"]+" width="300" height="200".*</svg>\n$', files.read(path))
     local absent = folder.path .. "/absent/a.svg"
     assert.fails_with(
-      { kind = "NotFound", message = absent .. ": No such" },
+      { kind = "NotFound", message = absent .. ": there is no folder" },
       figure.save,
       figure,
       absent

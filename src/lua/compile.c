@@ -143,6 +143,8 @@ static int l_optimize(lua_State *L) {
   lua_settop(L, WITHOUT);
   lua_pushlightuserdata(L, L);
   ty_program *program = ty_lua_check_program(L, "optimize")->program;
+  luaL_checktype(L, RULES, LUA_TTABLE);
+  luaL_checktype(L, WITHOUT, LUA_TTABLE);
   ty_recipe recipe = {
       .n_rules = lua_rawlen(L, RULES), .without = read_without(L), .keeps_names = true};
   recipe.rules = read_rules(L, recipe.n_rules);

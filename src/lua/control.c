@@ -105,6 +105,7 @@ static int begin(lua_State *L, const ty_op_def *def) {
   guard *g = ty_lua_new_object(L, sizeof *g, TY_LUA_GUARD_META, 0);
   ty_lua_recording *r = g->recording = ty_lua_recording_now(L);
   luaL_argexpected(L, r && lua_istable(L, 1), 1, "recording");
+  luaL_argcheck(L, def != &begin_if || lua_rawlen(L, 1) == 1, 1, "not one condition");
   ty_builder b;
   ty_lua_begin(L, &b);
   ty_apply(&b, &(ty_args){def, ty_lua_operands(L, 1, &b), (int)lua_rawlen(L, 1), NULL});

@@ -42,7 +42,10 @@ static int do_favour(lua_State *L) {
   lua_rawgeti(L, LUA_REGISTRYINDEX, f->call->rewriter);
   ty_lua_new_program(L)->program = ty_program_retain(*f->program);
   lua_call(L, 1, 1);
-  ty_program *rewritten = ((ty_runner *)lua_touserdata(L, -1))->program;
+  const ty_runner *given = ty_lua_test_object(L, -1, TY_LUA_PROGRAM_META);
+  if (!given || !given->program)
+    ty_lua_raise(L, ty_lua_mismatch(L, -1, "jit: what the rules give", "a program"));
+  ty_program *rewritten = given->program;
   ty_program_release(*f->program);
   *f->program = ty_program_retain(rewritten);
   return 0;
