@@ -9,7 +9,7 @@ static ty_status read_bundle(ty_heap *heap, const ty_file *file, ty_bundle *bund
   TY_TRY(ty_sniff(file, &format));
   if (format == TY_ONNX_MODEL)
     return ty_hint(ty_fail(TY_UNIMPLEMENTED, "it is an ONNX model, which only a script can import"),
-                   "convert it: tycho -e 'ty.save(\"model.tycho\", ty.load \"model.onnx\")'");
+                   "convert it in one: ty.save(\"model.tycho\", ty.load \"model.onnx\")");
   if (format != TY_SAFETENSORS) return TY_INVALID("it is not a saved program");
   TY_TRY(ty_read_safetensors(heap, file, bundle));
   return ty_bundle_sort(bundle);
