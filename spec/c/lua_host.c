@@ -28,6 +28,7 @@ static void *run_state(void *task);
 static task tasks[MOST_THREADS];
 static int n_tasks;
 static atomic_int signals;
+static bool is_child;
 static tycho_program *kept_program;
 static tycho_tensor *kept_tensor;
 
@@ -172,11 +173,14 @@ static int l_signal(lua_State *L) {
 
 static int l_sleep(lua_State *L) { return usleep(1000 * luaL_checkinteger(L, 1)), 0; }
 
+// To a sanitizer, what the parent's other threads held is a leak in the child.
+__attribute__((visibility("default"))) int __lsan_is_turned_off(void) { return is_child; } // NOLINT
+
 // True in the child, which ends with its script.
 static int l_fork(lua_State *L) {
   fflush(NULL);
   pid_t child = fork();
-  if (!child) n_tasks = 0, alarm(PATIENCE_SECONDS);
+  if (!child) is_child = true, n_tasks = 0, alarm(PATIENCE_SECONDS);
   lua_pushboolean(L, !child);
   return 1;
 }

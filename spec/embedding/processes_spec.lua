@@ -69,7 +69,8 @@ describe("a host that forks", function()
     assert.equal("3\n", output)
   end)
 
-  it("goes on in both while another thread has the pool and opens states", function()
+  -- Tagged to stay out of the sanitizers, whose own locks do not survive such a fork.
+  it("goes on in both while another thread has the pool and opens states #slow", function()
     local busy = WORK .. "host.signal(1) repeat work(5) until host.signal(0) > 100"
     local output = run(WORK .. ([[
       host.spawn(%q)
