@@ -105,6 +105,20 @@ local function add_function(target, call, parameters)
   add("function %s(%s) end", target, joined(parameters, function(name) return name end))
 end
 
+---Declares a table of functions, with the plain values that it has beside them.
+local function add_table(name)
+  local real = ty
+  for key in name:gmatch "%.([%w_]+)" do
+    real = real[key]
+  end
+  add("\n---@class tycho%s", name:sub(3))
+  for _, key in ipairs(tree.keys(real)) do
+    local kind = math.type(real[key]) == "integer" and "integer" or type(real[key])
+    if kind ~= "function" and kind ~= "table" then add("---@field %s %s", key, kind) end
+  end
+  add("%s%s = {}", name == "ty" and "local " or "", name)
+end
+
 local declared = {}
 
 ---The Lua name of what holds a function. It is declared on first use.
@@ -112,15 +126,12 @@ local function holder(owner, is_class)
   local name = owner == "nn" and "ty.nn" or owner
   if is_class then name = types.receivers[owner] or owner:gsub("^.", string.upper) end
   if not declared[name] and is_class then add("\n---@class tycho.%s\nlocal %s = {}", name, name) end
-  if not declared[name] and not is_class then
-    add("\n---@class tycho%s\n%s = {}", name:sub(3), name)
-  end
+  if not declared[name] and not is_class then add_table(name) end
   declared[name] = true
   return name
 end
 
-add "\n---@class tycho\n---@field version string\nlocal ty = {}"
-declared.ty = true
+holder "ty"
 
 local function is_method(owner, name)
   return core.methods[name] and owner == (ty[name] and "ty" or "ty.sparse")
@@ -129,13 +140,8 @@ end
 for _, call in ipairs(tree.keys(topics)) do
   local owner, separator, name = call:match "^(.*)([.:])(.*)"
   local target = holder(owner, separator == ":") .. separator .. name
-  local list = topics[call].signature:match "^%((.*)%)"
-  local parameters = list and parameters_of(call, list)
-  if parameters then
-    add_function(target, call, parameters)
-  else
-    add("\n---%s\n---@type %s\n%s = nil", topics[call].doc, types.results[call] or "any", target)
-  end
+  local parameters = parameters_of(call, topics[call].signature:match "^%((.*)%)")
+  add_function(target, call, parameters)
   if is_method(owner, name) then
     add_function(holder("x", true) .. ":" .. name, call, { table.unpack(parameters, 2) })
   end

@@ -91,6 +91,8 @@ types.parameters_of = {
   ["ty.put"] = { index = "integer|tycho.Tree", value = "tycho.Operand|boolean" },
   ["ty.einsum"] = { ["..."] = TENSOR },
   ["ty.batches"] = { data = TREE, size = "integer" },
+  ["ty.dist.batches"] = { data = TREE, size = "integer" },
+  ["ty.dist.data_parallel"] = { opt = "tycho.Optimizer", model = TREE, transform = "function" },
   ["ty.cond"] = { if_false = "function|nil" },
   ["ty.plot.line"] = PLOT,
   ["ty.plot.scatter"] = PLOT,
@@ -135,7 +137,8 @@ types.results = by_name {
   ["tycho.ModuleClass"] = "nn.module",
   [SCHEDULE] = "ty.optim.step_decay ty.optim.exponential_decay ty.optim.cosine_decay "
     .. "ty.optim.linear_warmup",
-  ["tycho.Batches"] = "ty.batches",
+  ["tycho.Batches"] = "ty.batches ty.dist.batches",
+  ["tycho.Optimizer"] = "ty.dist.data_parallel",
   ["tycho.Progress"] = "ty.progress",
   ["tycho.Tokenizer"] = "ty.tokenizer",
   ["tycho.TextStream"] = "tokenizer:stream",
