@@ -7,3 +7,4 @@ self = false -- a method need not use its self
 files["spec"] = { std = "+busted" }
 files["samples/*_spec.lua"] = { std = "+busted" }
 files["spec/data"] = { max_line_length = false }
+files["samples/host/agents"] = { read_globals = { "ty" } } -- their host gives it

@@ -148,7 +148,7 @@ describe("tycho_interrupt #threads", function()
     local output = run [[
       local x, net = ty.ones { 2 }, ty.nn.Linear(2, 2)
       local endless = ty.program(function()
-        return ty.while_loop(function(y) return y:sum():gt(0) end, function(y) return y:abs() end, x)
+        return ty.while_loop(function(y) return y:sum():gt(0) end, ty.abs, x)
       end)
       for _, f in ipairs {
         function() endless:run() end,

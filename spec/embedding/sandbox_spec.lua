@@ -92,14 +92,12 @@ end)
 
 describe("a script that reaches tycho.core", function()
   it("gets errors for arguments that Tycho's own modules never pass", function()
-    host.run(
-      {},
-      [[
+    local script = [[
       local core, x = require "tycho.core", ty.ones { 2 }
       assert(not pcall(core.optimize, ty.program(function() return x end), 1, 1))
       assert(not pcall(ty.program, function() core.begin_if {} end))
       assert(not pcall(core.jit(function() return x + 1 end, type)))]]
-    )
+    host.run({}, script)
   end)
 end)
 

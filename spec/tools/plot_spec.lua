@@ -230,7 +230,7 @@ describe("a figure", function()
       absent
     )
     folder:run "mkdir b.svg"
-    assert.fails_with({ kind = "External" }, figure.save, figure, folder.path .. "/b.svg")
+    assert.fails_with({ message = "it is a folder" }, figure.save, figure, folder.path .. "/b.svg")
     assert.equal("a.svg\nb.svg\n", (folder:run "ls"))
   end)
 

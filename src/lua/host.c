@@ -203,8 +203,8 @@ static int take_program(lua_State *L) {
     tycho_program_free(*program);
     *program = NULL, status = ty_out_of_memory();
   }
-  if (status) luaL_unref(L, LUA_REGISTRYINDEX, pin);
-  else (*program)->release = unpin, (*program)->user = pin;
+  if (*program) (*program)->release = unpin, (*program)->user = pin;
+  else luaL_unref(L, LUA_REGISTRYINDEX, pin);
   return fail(L, status);
 }
 
