@@ -14,10 +14,10 @@ end
 describe("the public names", function()
   it("of ty are the ops and these", function()
     local names = "allclose batches clip_grad_norm clock cond config custom_op data einsum frombytes "
-      .. "grad gradients hub info item jit keep linalg load load_checkpoint map memory named "
+      .. "grad gradients hub info item jit keep linalg load load_checkpoint load_plugin map memory named "
       .. "nn numel optim pad param parse plot program progress put read read_csv rule save "
       .. "save_checkpoint scan scope size sparse state stats tensor to tobytes tokenizer totable "
-      .. "value_and_grad version while_loop load_plugin"
+      .. "value_and_grad version while_loop"
     for name in names:gmatch "%S+" do
       assert.truthy(ty[name], name) -- some load on first use
     end

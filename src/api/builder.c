@@ -144,8 +144,9 @@ tycho_type tycho_value_type(const tycho_value *value) {
 static ty_value **read_list(tycho_builder *builder, tycho_value *const *values, size_t count,
                             const char *what, bool by_first) {
   ty_builder *b = builder->core;
-  if (count > INT_MAX / sizeof(ty_value)) TY_REFUSE(b, "%zu values are too many", count);
-  else if (count && !values) TY_REFUSE(b, "the array of values is NULL");
+  if (count > INT_MAX / sizeof(ty_value))
+    return TY_REFUSE(b, "%zu values are too many", count), NULL;
+  if (count && !values) return TY_REFUSE(b, "the array of values is NULL"), NULL;
   ty_value **list = ty_builder_alloc(b, (count + 1) * sizeof(ty_value *));
   for (size_t i = 0; i < count && !b->status; i++) {
     list[i] = ty_lift(b, ty_firm(b, ty_api_operand(builder, values[i], what)));
@@ -162,7 +163,8 @@ static void build_gradients(tycho_builder *builder, tycho_value *y, tycho_value 
   ty_value **by = read_list(builder, wrt, count, "a value in `wrt`", true);
   if (count && !gradients) TY_REFUSE(b, "`gradients` is NULL");
   ty_value **found = ty_builder_alloc(b, (count + 1) * sizeof(ty_value *));
-  if (found) ty_gradients(b, loss, by, (int)count, found);
+  if (!found || !gradients) return;
+  ty_gradients(b, loss, by, (int)count, found);
   for (size_t i = 0; i < count && !b->status; i++) {
     if (!found[i]) TY_REFUSE(b, "`y` was not computed from `wrt[%zu]`", i);
     else if (ty_type_of(found[i])->kind == TY_ROWS) found[i] = OP1("to_dense", found[i]);

@@ -16,6 +16,16 @@ tycho_error *ty_api_error(ty_status status);
 // The same, with the name of a public function before the message, unless it names an op.
 tycho_error *ty_api_error_in(const char *function, ty_status status);
 
+// The static analyser does not believe TY_NEVER_NULL, and would follow failures that are NULL.
+#ifdef __clang_analyzer__
+static inline ty_status ty_api_failure(ty_status status) {
+  if (!status) __builtin_unreachable();
+  return status;
+}
+#define ty_fail(...) ty_api_failure(ty_fail(__VA_ARGS__))
+#define ty_out_of_memory() ty_api_failure(ty_out_of_memory())
+#endif
+
 // For a function that gives a status.
 #define TY_API_NEED(argument)                                                                      \
   do {                                                                                             \

@@ -40,7 +40,7 @@ static ty_value *take_gradient(tycho_builder *builder, const tycho_value *given,
 
 // A call that the builder refused is the plug-in's fault, and the error is about the plug-in's op.
 static void blame_plugin(ty_status error) {
-  if (!ty_error_is_open(error) || error->kind == TY_RESOURCE_EXHAUSTED) return;
+  if (!error || error->kind == TY_RESOURCE_EXHAUSTED) return;
   ty_prefix(error, "in gradient: ");
   error->kind = TY_EXTERNAL;
   error->op = NULL;
@@ -69,6 +69,7 @@ ty_value *ty_plugin_gradient(ty_builder *b, const ty_grad *g, const tycho_op *op
   ty_value *gradient = given && !b->status ? take_gradient(&builder, given, g->in[g->wrt]) : NULL;
   blame_plugin(b->status);
   if (!given && *failure.message) ty_builder_fail(b, ty_plugin_failure(&failure, "gradient"));
-  if (ty_error_is_open(ty_error_place(b->status, g->y->def))) b->status->backward = true;
+  ty_status error = ty_error_place(b->status, g->y->def);
+  if (error && ty_error_is_open(error)) error->backward = true;
   return gradient;
 }

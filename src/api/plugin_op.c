@@ -40,7 +40,7 @@ static const entry *read_attrs(const ty_attr *attrs, double *options) {
 
 static ty_status refuse_dtype(const entry *e, ty_dtype dtype) {
   ty_text dtypes = {0};
-  for (ty_dtype other = 0; other < TY_DTYPE_COUNT; other++)
+  for (int other = 0; other < TY_DTYPE_COUNT; other++)
     if (e->kernels[other])
       ty_text_printf(&dtypes, "%s%s", dtypes.length ? ", " : "", ty_dtype_name(other));
   ty_status error =

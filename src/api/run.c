@@ -76,10 +76,13 @@ tycho_error *tycho_run(tycho_program *program, tycho_tensor *const *inputs, size
   _Alignas(16) char storage[2048];
   ty_arena arena = ty_arena_over(storage, sizeof storage);
   ty_status status = check(&r, inputs, outputs);
-  tycho_tensor **made = status ? NULL : TY_NEW(&arena, tycho_tensor *, n_outputs + 1);
-  if (made) r.feeds = TY_NEW(&arena, ty_feed, n_inputs + 1);
-  if (r.feeds) r.results = TY_NEW(&arena, ty_tensor, n_outputs + 1);
-  if (!status) status = r.results ? execute(&r, inputs, made) : ty_out_of_memory();
+  tycho_tensor **made = NULL;
+  if (!status) {
+    made = TY_NEW(&arena, tycho_tensor *, n_outputs + 1);
+    r.feeds = TY_NEW(&arena, ty_feed, n_inputs + 1);
+    r.results = TY_NEW(&arena, ty_tensor, n_outputs + 1);
+    status = made && r.feeds && r.results ? execute(&r, inputs, made) : ty_out_of_memory();
+  }
   for (size_t i = 0; r.feeds && i < n_inputs; i++) ty_tensor_release(&r.feeds[i].tensor);
   for (size_t i = 0; outputs && i < n_outputs; i++) {
     if (status && made) tycho_tensor_free(made[i]);
