@@ -7,6 +7,7 @@ extern const ty_kernel ty_cpu_copy_kernels[], ty_cpu_index_kernels[], ty_cpu_mat
     ty_cpu_array_kernels[], ty_cpu_order_kernels[], ty_lapack_kernels[],
     ty_cpu_convolution_kernels[], ty_cpu_pooling_kernels[], ty_cpu_attention_kernels[],
     ty_cpu_sparse_kernels[], ty_cpu_sparse_product_kernels[];
+extern const ty_kernel ty_collective_kernels[];
 
 static const ty_kernel *const families[] = {
     ty_cpu_copy_kernels,      ty_cpu_index_kernels,       ty_cpu_matmul_kernels,
@@ -14,6 +15,7 @@ static const ty_kernel *const families[] = {
     ty_blas_kernels,          ty_cpu_array_kernels,       ty_cpu_order_kernels,
     ty_lapack_kernels,        ty_cpu_convolution_kernels, ty_cpu_pooling_kernels,
     ty_cpu_attention_kernels, ty_cpu_sparse_kernels,      ty_cpu_sparse_product_kernels,
+    ty_collective_kernels,
 };
 
 const ty_kernel *ty_kernel_find(const char *name, ty_dtype dtype) {

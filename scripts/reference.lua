@@ -17,6 +17,7 @@ local function write_row(op)
   local call = (op.module and op.module .. "." or "") .. op.signature
   call = call:gsub("^array%.array_(%w+)%(a,? ?", "a:%1("):gsub("^linalg", "ty.linalg")
   call = call:gsub("^tuple%.tuple_(%w+)%(t,? ?", "t:%1("):gsub("^sparse%.sparse_", "ty.sparse.")
+  call = call:gsub("^dist%.", "ty.dist.")
   io.write(("| `%s` | %s |\n"):format(call, (op.doc:gsub("|", "\\|"))))
 end
 

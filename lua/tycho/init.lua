@@ -92,6 +92,7 @@ local submodules = {
   nn = true,
   optim = true,
   batches = true,
+  dist = true,
   progress = true,
   plot = true,
   hub = true,

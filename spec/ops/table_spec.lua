@@ -321,6 +321,7 @@ end
 
 -- random_spec.lua and spec/sparse have the cases of these families, and make sure of it.
 local ELSEWHERE = { ["Random numbers"] = true, ["Sparse values"] = true }
+ELSEWHERE.Collectives = true -- in spec/dist
 
 local function function_of(name, case)
   return function(...)

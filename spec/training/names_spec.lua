@@ -18,6 +18,7 @@ describe("the public names", function()
       .. "nn numel optim pad param parse plot program progress put read read_csv rule save "
       .. "save_checkpoint scan scope size sparse state stats tensor to tobytes tokenizer totable "
       .. "value_and_grad version while_loop"
+      .. " dist"
     for name in names:gmatch "%S+" do
       assert.truthy(ty[name], name) -- some load on first use
     end

@@ -258,6 +258,7 @@ static void write_cause(ty_text *out, const ty_nan_cause *cause) {
   const ty_op *op = cause->op;
   if (cause->is_source && (!op->n_in || ty_is_control(op) || ty_op_is(op, "read")))
     write_source(out, op);
+  else if (op->def->traits & TY_COLLECTIVE) ty_text_add(out, "the ranks' values gave it a NaN");
   else ty_text_add(out, "it made a NaN");
   for (int i = 0; i < cause->n_operands; i++)
     ty_text_printf(out, "%s%s", i ? " and " : " from ", ty_show_number(cause->operands[i], 7).text);

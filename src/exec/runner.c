@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "kernels/dist/collective.h"
 #include "src/base/log.h"
 #include "src/exec/hosted_run.h"
 #include "src/exec/nan.h"
@@ -239,8 +240,11 @@ static ty_status run_demand(attempt *a) {
                       &found_nan};
   // The eager calls of a custom op would blame it for any NaN that passes through.
   a->context->check_nan = false;
+  ty_journal journal = {0}; // a second run is this rank's alone
+  if (run.checks_nan) ty_journal_enter(&journal);
   ty_status status = run_once(a, &run, false);
-  if (found_nan) status = explain_nan(a, run, status);
+  if (found_nan) journal.at = 0, status = explain_nan(a, run, status);
+  if (run.checks_nan) ty_journal_leave(&journal), ty_journal_free(&journal);
   a->context->check_nan |= run.checks_nan;
   return status;
 }

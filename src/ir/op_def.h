@@ -67,6 +67,7 @@ enum {
   TY_ARRAY_METHOD = 1 << 14, // "array_push" is the method `push` of arrays
   TY_TUPLE_METHOD = 1 << 17, // "tuple_pick" is the method `pick` of tuples
   TY_SPARSE = 1 << 16,       // "sparse_values" is `ty.sparse.values`, and the method `values`
+  TY_COLLECTIVE = 1 << 24,   // all ranks take part; a function of ty.dist
 };
 
 // Operands in the order of the parameters, NULL for an absent one, and likewise attributes.

@@ -53,6 +53,15 @@ static int l_reader(lua_State *L) {
   return 1;
 }
 
+// shard(reader, shard, shards, count), before the first read.
+static int l_shard(lua_State *L) {
+  ty_reader *reader = check_reader(L);
+  reader->shard = luaL_checkinteger(L, 2);
+  reader->shards = luaL_checkinteger(L, 3);
+  reader->count = luaL_checkinteger(L, 4);
+  return 0;
+}
+
 static ty_value *build_read(ty_builder *b, const ty_args *args) {
   return ty_read_batch(b, args->attrs[0].pointer);
 }
@@ -117,6 +126,7 @@ static int l_reader_counts(lua_State *L) {
 void ty_lua_open_batches(lua_State *L) {
   static const luaL_Reg functions[] = {{"reader", l_reader},
                                        {"read", l_read},
+                                       {"shard", l_shard},
                                        {"rewind", l_rewind},
                                        {"reader_order", l_reader_order},
                                        {"resume", l_resume},

@@ -263,6 +263,7 @@ void ty_lua_open_system(lua_State *L);
 void ty_lua_open_ir_text(lua_State *L);
 void ty_lua_open_hosted(lua_State *L);
 void ty_lua_open_batches(lua_State *L);
+void ty_lua_open_dist(lua_State *L);
 void ty_lua_open_files(lua_State *L);
 void ty_lua_open_onnx(lua_State *L);
 void ty_lua_open_tokenizer(lua_State *L);

@@ -59,6 +59,7 @@ static const char *module_of(const ty_op_def *def) {
   if (def->traits & TY_ARRAY_METHOD) return "array";
   if (def->traits & TY_TUPLE_METHOD) return "tuple";
   if (def->traits & TY_SPARSE) return "sparse";
+  if (def->traits & TY_COLLECTIVE) return "dist";
   return def->traits & TY_NN ? "nn" : def->traits & TY_LINALG ? "linalg" : "ty";
 }
 
@@ -95,6 +96,16 @@ static void add_sparse_calls(lua_State *L, int module, int methods) {
   lua_setfield(L, module, "sparse_ops");
 }
 
+// The module gets `dist_ops`.
+static void add_dist_calls(lua_State *L, int module) {
+  const ty_op_def *def;
+  lua_newtable(L);
+  for (size_t i = 0; (def = ty_op_at(i, NULL)); i++)
+    if (def->traits & TY_COLLECTIVE && !(def->traits & TY_PRIVATE))
+      set_call(L, lua_gettop(L), def->name, call_function, def);
+  lua_setfield(L, module, "dist_ops");
+}
+
 // The module gets `ops`, `nn_ops` and `linalg_ops`, tables of functions.
 void ty_lua_open_calls(lua_State *L) {
   int module = lua_gettop(L), ops = module + 1, nn_ops = module + 2, linalg_ops = module + 3,
@@ -103,12 +114,14 @@ void ty_lua_open_calls(lua_State *L) {
   while (lua_gettop(L) < tuple_methods) lua_newtable(L);
   ty_lua_push_slot(L, TY_LUA_METHODS);
   add_sparse_calls(L, module, methods);
+  add_dist_calls(L, module);
   const ty_op_def *def;
   for (size_t i = 0; (def = ty_op_at(i, NULL)); i++) {
     if (def->traits & (TY_ARRAY_METHOD | TY_TUPLE_METHOD))
       set_call(L, def->traits & TY_ARRAY_METHOD ? array_methods : tuple_methods,
                strchr(def->name, '_') + 1, call_method, def);
     if (def->traits & (TY_PRIVATE | TY_ARRAY_METHOD | TY_TUPLE_METHOD | TY_SPARSE)) continue;
+    if (def->traits & TY_COLLECTIVE) continue;
     int table = def->traits & TY_NN ? nn_ops : def->traits & TY_LINALG ? linalg_ops : ops;
     set_call(L, table, def->name, call_function, def);
     if (table == ops && def->params[0].name && def->params[0].type == TY_PARAM_TENSOR &&

@@ -1,6 +1,7 @@
 // From a status to the error object that Lua code catches.
 #include <stdio.h>
 
+#include "kernels/dist/launch.h"
 #include "src/lua/jit.h"
 
 // Holds what a raise is working on, so that running out of memory in between leaks nothing.
@@ -74,6 +75,7 @@ static void push_error(lua_State *L, const ty_error *error) {
   lua_setfield(L, -2, "frames");
   ty_text text = {0};
   ty_error_write(&text, error);
+  ty_launch_write(&text);
   ty_lua_push_text(L, &text);
   lua_setfield(L, -2, "text");
   ty_lua_push_slot(L, TY_LUA_ERROR_META);

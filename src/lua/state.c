@@ -110,6 +110,7 @@ static int open_parts(lua_State *L) {
   ty_lua_open_system(L);
   ty_lua_open_ir_text(L);
   ty_lua_open_hosted(L);
+  ty_lua_open_dist(L);
   ty_lua_open_files(L);
   ty_lua_open_onnx(L);
   ty_lua_open_tokenizer(L);

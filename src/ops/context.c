@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "kernels/dist/launch.h"
 #include "kernels/fused/native.h"
 #include "src/base/log.h"
-#include "src/base/processors.h"
 #include "src/ops/table.h"
 
 ty_options ty_context_options(const ty_context *context) {
@@ -96,7 +96,7 @@ static ty_status read_environment(ty_context *context) {
 }
 
 ty_status ty_context_open(ty_context *context) {
-  *context = (ty_context){.runtime = {ty_heap_new(), ty_available_cpus(), TY_ISA_COUNT - 1}};
+  *context = (ty_context){.runtime = {ty_heap_new(), ty_launch_threads(), TY_ISA_COUNT - 1}};
   if (!context->runtime.heap) return ty_out_of_memory();
   context->runtime.interrupt = &context->interrupt;
   context->jit = true;

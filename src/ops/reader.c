@@ -2,6 +2,7 @@
 // an eager loop would, and its reads keep their order.
 #include "src/ops/reader.h"
 
+#include "kernels/dist/collective.h"
 #include "src/ops/control.h"
 
 // A smaller batch is gathered in less time than a thread takes to start.
@@ -12,17 +13,21 @@ static const ty_tensor *data_of(const ty_column *column) {
 }
 
 static int64_t rows_of_next(const ty_reader *r) {
-  return TY_MIN(r->size, r->rows - r->at.done * r->size);
+  return TY_MIN(r->size, r->rows / r->shards - r->at.done * r->size);
+}
+
+static int64_t first_of_next(const ty_reader *r) {
+  return r->at.done * r->size * r->shards + r->shard * rows_of_next(r);
 }
 
 static ty_status infer_read(ty_call *call) {
   const ty_reader *r = call->attrs[0].pointer;
   ty_type batch = {.kind = TY_TUPLE}, *parts = TY_NEW(call->arena, ty_type, r->n_columns);
   if (!parts) return ty_out_of_memory();
-  bool ends_short = r->count > 1 && r->count * r->size > r->rows;
+  bool ends_short = r->count > 1 && r->count * r->size > r->rows / r->shards;
   for (int i = 0; i < r->n_columns; i++) {
     parts[i] = r->columns[i].tensor.type;
-    parts[i].shape[0] = ends_short ? TY_UNKNOWN : TY_MIN(r->size, r->rows);
+    parts[i].shape[0] = ends_short ? TY_UNKNOWN : TY_MIN(r->size, r->rows / r->shards);
     batch.dtype = TY_MAX(batch.dtype, parts[i].dtype);
   }
   batch.tuple.types = parts;
@@ -31,13 +36,23 @@ static ty_status infer_read(ty_call *call) {
   return ty_result(call, batch);
 }
 
-// Begins a pass in a new order, and gives the random state after the draw.
+// Begins a pass in a new order, and gives the random state after the draw. Shards take the order
+// of the first, and each keeps its own random numbers.
 static ty_status shuffle(ty_reader *r, const ty_call *call) {
   ty_tensor order = {0};
   ty_call draw = *call;
   draw.out = (ty_tensor *[]){&order, call->out[1]};
   draw.attrs = (ty_attr[]){{.ints = {1, &r->rows}}, {.i = 0}};
   TY_TRY(ty_evaluate(ty_op_find("permutation"), &draw));
+  if (r->shards > 1) {
+    ty_tensor unused = {0};
+    ty_tensor_release(&order);
+    if (!r->agreed.buffer) TY_TRY(ty_agree_on_shuffle(call->runtime, call->in[0], &r->agreed));
+    draw.in = (ty_tensor *[]){&r->agreed}, draw.out = (ty_tensor *[]){&order, &unused};
+    TY_TRY(ty_evaluate(ty_op_find("permutation"), &draw));
+    ty_tensor_release(&unused);
+    if (!r->runs) ty_tensor_release(&r->agreed);
+  }
   ty_tensor_release(&r->at.order);
   r->at.order = order;
   return TY_OK;
@@ -51,7 +66,7 @@ static void drop_ahead(ty_reader *r) {
 // False, with nothing ahead, if that fails.
 static bool plan_next(ty_reader *r, const ty_call *call, ty_status *status) {
   drop_ahead(r);
-  r->ahead = ty_gathering_new(call->runtime, r->n_columns, &r->at.order, r->at.done * r->size,
+  r->ahead = ty_gathering_new(call->runtime, r->n_columns, &r->at.order, first_of_next(r),
                               rows_of_next(r));
   *status = r->ahead ? TY_OK : ty_out_of_memory();
   for (int i = 0; r->ahead && i < r->n_columns; i++)
@@ -62,7 +77,7 @@ static bool plan_next(ty_reader *r, const ty_call *call, ty_status *status) {
 // A gathering holds its sources, so nothing else can have come to their addresses.
 static bool is_next(const ty_reader *r, const ty_gathering *g) {
   if (!g || !g->is_complete || g->order.data != r->at.order.data ||
-      g->first != r->at.done * r->size)
+      g->first != first_of_next(r))
     return false;
   for (int i = 0; i < r->n_columns; i++)
     if (g->from[i].data != data_of(&r->columns[i])->data) return false;
@@ -86,7 +101,7 @@ static ty_status gather(ty_reader *r, const ty_call *call, ty_tensor *parts) {
 static ty_status cut(const ty_reader *r, const ty_call *call, ty_tensor *parts) {
   for (int i = 0; i < r->n_columns; i++) {
     ty_tensor window = *data_of(&r->columns[i]);
-    int64_t offset = r->at.done * r->size * window.strides[0];
+    int64_t offset = first_of_next(r) * window.strides[0];
     window.type.shape[0] = rows_of_next(r);
     if (ty_numel(&window.type))
       window.data = (char *)window.data + offset * ty_dtype_size(window.type.dtype);
@@ -199,6 +214,7 @@ static void end_run(ty_hosted *hosted, const ty_error *outcome) {
     ty_tensor_release(&r->at.order);
     r->at = (ty_position){rewinds ? 0 : r->before.done, ty_tensor_share(&r->before.order)};
   }
+  if (!outcome) ty_tensor_release(&r->agreed);
   ty_tensor_release(&r->before.order);
 }
 
@@ -206,6 +222,7 @@ static void destroy(ty_hosted *hosted) {
   ty_reader *r = (ty_reader *)hosted;
   drop_ahead(r);
   ty_tensor_release(&r->at.order);
+  ty_tensor_release(&r->agreed);
   for (int i = 0; i < r->n_columns; i++) {
     ty_tensor_release(&r->columns[i].tensor);
     ty_variable_release(r->columns[i].variable);
@@ -217,6 +234,6 @@ ty_reader *ty_reader_new(int n_columns) {
   ty_reader *r = ty_alloc_zeroed(1, sizeof *r + n_columns * sizeof(ty_column));
   if (!r) return NULL;
   r->hosted = (ty_hosted){1, false, destroy, begin_run, end_run};
-  r->n_columns = n_columns;
+  r->n_columns = n_columns, r->shards = 1;
   return r;
 }

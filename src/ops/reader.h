@@ -18,6 +18,8 @@ typedef struct ty_column {
 typedef struct ty_reader {
   ty_hosted hosted;
   int64_t rows, size, count; // in all, in a full batch, and the batches in a pass
+  int64_t shard, shards;     // each batch is this one, from 0, of so many equal neighbours
+  ty_tensor agreed;          // the random state that all shards shuffle by, until a run has used it
   bool shuffles;
   ty_position at;
   bool is_resumed;    // `at` was loaded, and nothing has been read since

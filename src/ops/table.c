@@ -11,7 +11,7 @@ extern ty_op_def ty_structure_ops[], ty_create_ops[], ty_random_ops[], ty_index_
     ty_shape_ops[], ty_join_ops[], ty_elementwise_ops[], ty_reduce_ops[], ty_algebra_ops[],
     ty_network_ops[], ty_control_ops[], ty_array_ops[], ty_arrange_ops[], ty_order_ops[],
     ty_linalg_ops[], ty_convolution_ops[], ty_pooling_ops[], ty_attention_ops[], ty_loss_ops[],
-    ty_sparse_ops[], ty_tuple_ops[], ty_transfer_ops[];
+    ty_sparse_ops[], ty_tuple_ops[], ty_transfer_ops[], ty_collective_ops[];
 
 static const struct {
   const char *title;
@@ -39,6 +39,7 @@ static const struct {
     {"Attention", ty_attention_ops},
     {"Losses", ty_loss_ops},
     {"Sparse values", ty_sparse_ops},
+    {"Collectives", ty_collective_ops},
 };
 
 // Fixed storage, so that loading cannot fail and unloading the library leaves nothing behind.

@@ -1,12 +1,15 @@
 // What an op may do besides giving its results: be needed regardless, or fail.
 #include "src/passes/passes.h"
 
-bool ty_has_effect(const ty_op *op) {
+static bool has_trait(const ty_op *op, unsigned trait) {
   for (int i = 0; i < op->n_blocks; i++)
     for (const ty_op *inner = op->blocks[i]->first; inner->next; inner = inner->next)
-      if (ty_has_effect(inner)) return true;
-  return op->def->traits & TY_EFFECT;
+      if (has_trait(inner, trait)) return true;
+  return op->def->traits & trait;
 }
+
+bool ty_has_effect(const ty_op *op) { return has_trait(op, TY_EFFECT); }
+bool ty_has_collective(const ty_op *op) { return has_trait(op, TY_COLLECTIVE); }
 
 bool ty_keeps_name(const ty_value *result) {
   const ty_op *op = result->def;

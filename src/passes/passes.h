@@ -47,7 +47,7 @@ ty_status ty_optimize(ty_context *context, ty_program *program, const ty_recipe 
 typedef ty_status ty_pass(ty_context *context, ty_block *block);
 ty_pass ty_close_blocks, ty_remove_dead_code, ty_merge_equal_ops, ty_share_sizes, ty_fold_constants,
     ty_recognize, ty_simplify, ty_join_slices, ty_hoist, ty_defer_products, ty_read_halves,
-    ty_widen_halves, ty_fuse;
+    ty_widen_halves, ty_fuse, ty_start_early;
 
 // Runs a pass on a block, and on those of all branches and loops inside it.
 ty_status ty_run_pass(ty_pass *pass, ty_context *context, ty_block *block);
@@ -79,6 +79,8 @@ bool ty_may_fail(const ty_op *op);
 bool ty_same_attrs(const ty_op *a, const ty_op *b);
 // Whether it, or an op inside it, is needed even if its results are not.
 bool ty_has_effect(const ty_op *op);
+// Whether it, or an op inside it, is one in which all ranks take part.
+bool ty_has_collective(const ty_op *op);
 // Whether nothing needs the op.
 bool ty_is_dead(const ty_op *op);
 

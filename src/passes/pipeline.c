@@ -78,6 +78,13 @@ static bool has_backward_loop(const ty_program *program) {
   return op != NULL;
 }
 
+static bool has_buckets(const ty_program *program) {
+  const ty_op *op = program->body.first;
+  while (op && !(op->def->traits & TY_COLLECTIVE && ty_op_is(op, "all_reduce_start")))
+    op = ty_op_following(op);
+  return op != NULL;
+}
+
 // The user's rules see ops as they were built, and patterns are sought before algebra bends them.
 static ty_status run_passes(ty_context *context, ty_program *program, const ty_recipe *recipe) {
 #define PASS(name, pass, wanted)                                                                   \
@@ -100,6 +107,7 @@ static ty_status run_passes(ty_context *context, ty_program *program, const ty_r
   PASS("defer", ty_defer_products, defers);
   PASS("merge", ty_merge_equal_ops, defers && WANTS(TY_MERGE));
   PASS("dead_code", ty_remove_dead_code, defers && WANTS(TY_DEAD_CODE));
+  PASS("overlap", ty_start_early, has_buckets(program));
   return TY_OK;
 }
 

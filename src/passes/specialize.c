@@ -48,11 +48,11 @@ static ty_status replace_assignments(ty_context *context, ty_block *block) {
   return TY_OK;
 }
 
-// Gives the values that the results are computed from, by id.
+// Gives the values that the results are computed from, by id. Other ranks count on each collective.
 static bool *find_needed(const ty_program *program) {
   bool *needed = ty_alloc_zeroed(program->n_values, sizeof *needed);
   for (const ty_op *op = program->body.last; op && needed; op = op->previous) {
-    bool is_needed = !op->next;
+    bool is_needed = !op->next || ty_has_collective(op);
     for (int i = 0; i < op->n_out; i++) is_needed |= needed[op->out[i]->id];
     for (int i = 0; i < op->n_in && is_needed; i++) needed[op->in[i]->id] = true;
     for (int i = 0; i < op->n_out && is_needed; i++) needed[op->out[i]->id] = true;

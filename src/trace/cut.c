@@ -72,6 +72,16 @@ static ty_status each_operand(cutter *c, const ty_op *op,
   return TY_OK;
 }
 
+// Other ranks may have no break here, so a collective that is computed again must come from the
+// journal. That is read from its beginning.
+static ty_status need_earlier_collectives(cutter *c) {
+  ty_op *const *ops = c->trace->path->recording.program->ops.items;
+  c->segment->replays = true;
+  for (size_t i = 0; i < c->trace->first_op; i++)
+    if (ops[i] && !ops[i]->block->owner && ty_has_collective(ops[i])) TY_TRY(need_op(c, ops[i]));
+  return TY_OK;
+}
+
 // The path may go on past this break, and its loops may have grown since.
 static ty_status find_ops(cutter *c) {
   const ty_path *path = c->trace->path;
@@ -86,7 +96,13 @@ static ty_status find_ops(cutter *c) {
   }
   for (int i = 0; i < c->request->count; i++)
     TY_TRY(need_value(c, path->values.items[c->request->ids[i]], NULL));
-  for (size_t i = 0; i < c->ops.count; i++) TY_TRY(each_operand(c, c->ops.items[i], need_value));
+  c->segment->replays = false;
+  for (size_t i = 0; i < c->ops.count; i++) {
+    const ty_op *op = c->ops.items[i];
+    if (!c->segment->replays && (size_t)op->id <= c->trace->first_op && ty_has_collective(op))
+      TY_TRY(need_earlier_collectives(c));
+    TY_TRY(each_operand(c, op, need_value));
+  }
   for (size_t i = 0; i < c->ops.count; i++)
     if (!c->ops.items[i]->mark) c->ops.items[i]->mark = c->segment;
   return TY_OK;
@@ -256,7 +272,7 @@ static ty_status give_for_later(cutter *c, ty_op *yield) {
     NEED(ty_map_set(&c->wanted, c->segment->wanted.items[i], c));
   for (size_t i = 0; i < c->ops.count; i++) {
     const ty_op *op = c->ops.items[i];
-    bool reads = has_op(op, is_read), is_custom = has_op(op, is_hosted);
+    bool reads = has_op(op, is_read), is_custom = has_op(op, is_hosted) || ty_has_collective(op);
     for (int k = 0; k < op->n_out; k++) {
       ty_value *value = op->out[k];
       bool is_wanted =

@@ -82,7 +82,11 @@ static ty_status run(ty_trace *trace, ty_segment *segment, ty_template *t, bool 
   feed(trace, segment, t, feeds);
   if (is_last) ty_trace_forget(trace, 0);
   t->last_used = ++trace->jit->clock;
+  bool has_journal = !is_last || segment->replays;
+  trace->journal.at = segment->replays ? 0 : trace->journal.exchanges.count;
+  if (has_journal) ty_journal_enter(&trace->journal);
   ty_status status = trace->host->run(trace, &t->runner, &(ty_request){feeds, n_feeds}, results);
+  if (has_journal) ty_journal_leave(&trace->journal);
   for (size_t i = 0; i < n_feeds; i++) ty_tensor_release(&feeds[i].tensor);
   TY_TRY(status);
   for (size_t i = 0; i < n_results; i++)

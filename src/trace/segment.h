@@ -27,6 +27,7 @@ typedef struct ty_segment {
   TY_VEC(ty_source) sources;
   TY_VEC(int32_t) results;
   bool is_empty;
+  bool replays;    // it begins with all earlier collectives of the call, from the journal
   bool has_taught; // an earlier segment to give more
   ty_signature signature;
   uint64_t template_serial; // of the one that it last ran on

@@ -261,6 +261,7 @@ void ty_trace_close(ty_trace *trace) {
   TY_VEC_FREE(&trace->held);
   TY_VEC_FREE(&trace->numbers);
   TY_VEC_FREE(&trace->versions);
+  ty_journal_free(&trace->journal);
   ty_arena_free(&trace->arena);
   *trace = (ty_trace){0};
 }

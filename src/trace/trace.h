@@ -5,6 +5,7 @@
 // A builder whose tracer is a trace gives values that have a type and a number, and no data.
 #pragma once
 
+#include "kernels/dist/collective.h"
 #include "src/exec/runner.h"
 
 typedef struct ty_trace ty_trace;
@@ -69,6 +70,7 @@ struct ty_trace {
   uint64_t last_version;
   bool has_writes; // since the last break
   bool has_failed; // at some break, whose values are then not known
+  ty_journal journal; // the collectives of the call so far
   ty_arena arena;
 };
 

@@ -19,7 +19,7 @@ Type Lua. Expressions print, locals last, and ty and nn are there.
   Ctrl-C       stops what is running, or drops what is typed
   Ctrl-D       leaves]]
 
-local MODULES = { "ty", "nn", "ty.linalg", "ty.sparse", "ty.optim" }
+local MODULES = { "ty", "nn", "ty.linalg", "ty.sparse", "ty.optim", "ty.dist" }
 local WIDEST = 100
 local NAMES = tree.keys(topics.all) --[=[@as string[]]=]
 

@@ -12,6 +12,7 @@ local PREFIXES = {
   nn = "nn.",
   linalg = "ty.linalg.",
   sparse = "ty.sparse.",
+  dist = "ty.dist.",
   array = "a:",
   tuple = "t:",
 }
@@ -25,7 +26,7 @@ for _, op in ipairs(core.op_table()) do
   end
 end
 
-for _, part in ipairs { "functions", "programs", "training", "files" } do
+for _, part in ipairs { "functions", "programs", "training", "dist", "files" } do
   for _, row in ipairs(require("tycho.repl.topics." .. part)) do
     local name, signature = row[1]:match "^([%w_.:]+)(.*)"
     all[name] = { signature = signature, doc = row[2], example = row[3] }

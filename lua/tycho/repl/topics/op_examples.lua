@@ -89,6 +89,7 @@ ty("topk", MATRIX .. "x:topk(2)")
 ty("nonzero", MATRIX .. "x:gt(4):nonzero()")
 
 ty("matmul", MATRIX .. "ty.matmul(x, x:transpose())")
+add("ty.dist.", "all_reduce broadcast all_gather", "ty.dist.NAME(ty.tensor { ty.dist.rank, 10 })")
 add("ty.linalg.", "solve", SQUARE .. "ty.linalg.solve(a, ty.tensor { 6.0, 7 })")
 add("ty.linalg.", "inv det cholesky qr svd eigh", SQUARE .. "ty.linalg.NAME(a)")
 

@@ -1,0 +1,112 @@
+#include "kernels/dist/wire.h"
+
+#ifdef TY_HAS_MPI
+
+#include <dlfcn.h>
+#include <mpi.h>
+#include <string.h>
+
+#include "src/base/alloc.h"
+#include "src/base/vec.h"
+
+#define LIBRARY "libmpi.so.40"
+// clang-format off
+#define FUNCTIONS(X) X(MPI_Initialized) X(MPI_Init_thread) X(MPI_Finalize) X(MPI_Comm_set_errhandler) \
+  X(MPI_Isend) X(MPI_Irecv) X(MPI_Testall) X(MPI_Error_string)
+// clang-format on
+#define FIELD(name) __typeof__(name) *(name);
+#define FIND(name) found = found && find(library, #name, (void *)&mpi.name);
+
+enum { LONGEST_MESSAGE = 1 << 30, TAG = 0x5459 }; // MPI counts in `int`
+
+static struct {
+  FUNCTIONS(FIELD)
+  MPI_Comm world;
+  MPI_Datatype byte;
+  MPI_Errhandler errors_return;
+} mpi;
+
+static TY_VEC(MPI_Request) transfers;
+static int failure = MPI_SUCCESS;
+
+static bool find(void *library, const char *name, void *field) {
+  void *symbol = dlsym(library, name);
+  memcpy(field, (const void *)&symbol, sizeof symbol);
+  return symbol != NULL;
+}
+
+ty_status ty_wire_check_build(void) { return TY_OK; }
+
+// Open MPI's own plug-ins look for its symbols among the global ones.
+ty_status ty_wire_load(void) {
+  void *library = dlopen(LIBRARY, RTLD_LAZY | RTLD_GLOBAL);
+  bool found = library && find(library, "ompi_mpi_comm_world", (void *)&mpi.world) &&
+               find(library, "ompi_mpi_byte", (void *)&mpi.byte) &&
+               find(library, "ompi_mpi_errors_return", (void *)&mpi.errors_return);
+  FUNCTIONS(FIND)
+  if (!found)
+    return ty_hint(ty_fail(TY_UNIMPLEMENTED, "Open MPI cannot be loaded: %s", dlerror()),
+                   "install the package openmpi-bin on every machine");
+  int is_taken = 0;
+  mpi.MPI_Initialized(&is_taken);
+  return is_taken ? ty_fail(TY_PRECONDITION_NOT_MET, "other code in this process has started MPI")
+                  : TY_OK;
+}
+
+static ty_status status_of(int code) {
+  if (code == MPI_SUCCESS) return TY_OK;
+  char text[MPI_MAX_ERROR_STRING + 1] = "";
+  mpi.MPI_Error_string(code, text, &(int){0});
+  return ty_fail(TY_EXTERNAL, "MPI has failed: %s", text);
+}
+
+ty_status ty_wire_open(void) {
+  int level = 0;
+  TY_TRY(status_of(mpi.MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &level)));
+  if (level < MPI_THREAD_SERIALIZED)
+    return ty_fail(TY_UNIMPLEMENTED, "this Open MPI was built without support for threads");
+  return status_of(mpi.MPI_Comm_set_errhandler(mpi.world, mpi.errors_return));
+}
+
+void ty_wire_close(void) {
+  TY_VEC_FREE(&transfers);
+  mpi.MPI_Finalize();
+}
+
+static void begin(bool sends, int rank, char *data, int64_t bytes) {
+  for (int64_t at = 0; at < bytes && failure == MPI_SUCCESS; at += LONGEST_MESSAGE) {
+    int count = (int)TY_MIN(bytes - at, LONGEST_MESSAGE);
+    MPI_Request request;
+    failure = sends ? mpi.MPI_Isend(data + at, count, mpi.byte, rank, TAG, mpi.world, &request)
+                    : mpi.MPI_Irecv(data + at, count, mpi.byte, rank, TAG, mpi.world, &request);
+    if (failure == MPI_SUCCESS && !TY_VEC_PUSH(&transfers, request)) failure = MPI_ERR_NO_MEM;
+  }
+}
+
+void ty_wire_send(int to, const void *data, int64_t bytes) { begin(true, to, (char *)data, bytes); }
+void ty_wire_receive(int from, void *data, int64_t bytes) { begin(false, from, data, bytes); }
+
+ty_status ty_wire_test(bool *have_ended) {
+  int ended = 1;
+  if (failure == MPI_SUCCESS && transfers.count)
+    failure = mpi.MPI_Testall((int)transfers.count, transfers.items, &ended, MPI_STATUSES_IGNORE);
+  if ((*have_ended = ended)) transfers.count = 0;
+  return status_of(failure);
+}
+
+#else
+
+ty_status ty_wire_check_build(void) {
+  return ty_hint(ty_fail(TY_UNIMPLEMENTED, "mpirun started this process, but Tycho was built "
+                                           "without MPI"),
+                 "install the packages libopenmpi-dev and openmpi-bin, and build again");
+}
+
+ty_status ty_wire_load(void) { return ty_wire_check_build(); }
+ty_status ty_wire_open(void) { return ty_wire_check_build(); }
+void ty_wire_close(void) {}
+void ty_wire_send(int to, const void *data, int64_t bytes) {}
+void ty_wire_receive(int from, void *data, int64_t bytes) {}
+ty_status ty_wire_test(bool *have_ended) { return ty_wire_check_build(); }
+
+#endif

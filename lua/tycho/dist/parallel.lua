@@ -1,0 +1,98 @@
+-- The wrapper that makes an optimizer data-parallel.
+local buckets = require "tycho.dist.buckets"
+local check = require "tycho.check"
+local core = require "tycho.core"
+local tree = require "tycho.tree"
+
+local broadcast = core.dist_ops.broadcast
+
+local DEFAULTS = { bucket_bytes = 4 << 20, overlap = true, transform = check.ANY }
+
+---@class tycho.DataParallel
+---@field inner table
+---@field options { bucket_bytes: integer, overlap: boolean, transform: function? }
+---@field size integer
+---@field order table<string, integer>? from the first recorded step, after which ranks may branch
+
+---@type table<table, tycho.DataParallel>
+local private = setmetatable({}, { __mode = "k" })
+
+---@param self tycho.DataParallel
+---@param grads any
+---@return any
+local function averaged(self, grads)
+  local gradients, paths, structure = tree.flatten("step: the gradient", grads)
+  for i, gradient in ipairs(gradients) do
+    local fits = check.FLOATS[gradient.dtype] and (gradient.kind == "dense" or gradient.kind == "rows")
+    if not fits or core.role(gradient) == "param" then
+      local message = "step: the gradient of '%s' must be floats, dense or selected rows, not %s"
+      local given = fits and "the parameter itself" or core.describe(gradient)
+      core.fail("InvalidArgument", message:format(paths[i], given), "pass what ty.gradients gives")
+    end
+  end
+  if self.size == 1 then return grads end
+  if self.options.overlap then self.order = self.order or buckets.order_of(gradients, paths) end
+  buckets.average(gradients, paths, self.order or {}, self.options.bucket_bytes)
+  return tree.rebuild(structure, gradients)
+end
+
+local step = core.entry(function(opt, grads, ...)
+  local self = private[opt]
+  if not self then check.refuse_self("step", "an optimizer", opt, "opt:step(grads)") end
+  grads = averaged(self, grads)
+  if self.options.transform then grads = self.options.transform(grads) end
+  return self.inner:step(grads, ...)
+end)
+
+local Parallel = { __name = "tycho.optimizer" }
+
+-- A method of the inner optimizer must get that, and not the wrapper.
+function Parallel:__index(key)
+  if key == "step" then return step end
+  local inner = private[self].inner
+  local value = inner[key]
+  if type(value) ~= "function" then return value end
+  return core.entry(function(first, ...) return value(rawequal(first, self) and inner or first, ...) end)
+end
+
+function Parallel:__newindex(key, value) private[self].inner[key] = value end
+
+---Gives every rank the values of the first, those that are not trained too.
+---@param model any
+local function share_weights(model)
+  local count = 0
+  tree.map("data_parallel: the model", model, function(leaf, path)
+    count = count + 1
+    if tree.is_module(leaf) then
+      return leaf:load_state_dict(tree.map("data_parallel", leaf:state_dict(), function(x)
+        return broadcast(x)
+      end))
+    end
+    local what = "data_parallel: the model" .. (path == "" and "" or (" at '%s'"):format(path))
+    check.that((core.role(leaf) or "tensor") ~= "tensor", what, "a module or a variable", leaf)
+    return leaf:assign(broadcast(leaf))
+  end, true)
+  if count == 0 then check.refuse "data_parallel: the model holds no variable" end
+end
+
+---@param inner table anything with a method `step(grads)`
+---@param model any what it trains: a module, a variable, or a nested table of them
+---@param options? { bucket_bytes: integer?, overlap: boolean?, transform: function? }
+---@return table optimizer
+return function(inner, model, options)
+  local steps = type(inner) == "table" and check.is_callable(inner.step)
+  check.that(steps, "data_parallel: the first argument", "an optimizer", inner)
+  if model == nil then
+    local hint = "pass what the optimizer trains: ty.dist.data_parallel(opt, model)"
+    core.fail("InvalidArgument", "data_parallel: the model is missing", hint)
+  end
+  options = check.options("data_parallel", options, DEFAULTS)
+  options.bucket_bytes = check.count("data_parallel: bucket_bytes", options.bucket_bytes, 1)
+  local transforms = options.transform == nil or check.is_callable(options.transform)
+  check.that(transforms, "data_parallel: transform", "a function", options.transform)
+  local _ <close> = core.suspend()
+  share_weights(model)
+  local opt = setmetatable({}, Parallel)
+  private[opt] = { inner = inner, options = options, size = select(2, core.join()) }
+  return opt
+end

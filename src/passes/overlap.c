@@ -1,0 +1,49 @@
+// Moves the start of each bucket of gradients up to where its last gradient is made, so that it
+// travels while the backward pass goes on. It passes nothing else that talks to other ranks.
+#include "src/passes/overlap.h"
+
+#include "src/ops/reader.h"
+#include "src/passes/passes.h"
+
+static bool talks(const ty_op *op) {
+  for (const ty_op *inner = op; inner && (inner == op || ty_is_within(inner->block, op));
+       inner = ty_op_following(inner))
+    if (inner->def->traits & TY_COLLECTIVE || ty_reader_of(inner)) return true;
+  return false;
+}
+
+// Such as the scaling of a gradient, which the script asked for after the whole backward pass.
+static bool comes_along(const ty_op *op) {
+  if (ty_op_is(op, "constant")) return true;
+  return op->n_out == 1 && !op->out[0]->uses->next &&
+         ty_is_light(op) && !ty_may_fail(op);
+}
+
+static void move_up(ty_op *op, int depth) {
+  for (int i = 0; i < op->n_in && depth < TY_LONGEST_MOVED_CHAIN; i++)
+    if (op->in[i]->def && comes_along(op->in[i]->def)) move_up(op->in[i]->def, depth + 1);
+  for (int i = 0; i < op->n_in; i++)
+    if (op->in[i]->def) op->in[i]->def->mark = op;
+  ty_op *before = op->n_in ? op : op->block->first;
+  while (before->previous && before->previous->mark != op && (depth || !talks(before->previous)))
+    before = before->previous;
+  if (before != op) ty_op_move(op, op->block, before);
+}
+
+// The search for a NaN follows operands, and a ticket has no elements to carry one.
+static ty_status show_sources(ty_op *wait) {
+  const ty_op *start = wait->in[0]->def;
+  for (int i = 0; ty_op_is(start, "all_reduce_start") && i < start->n_in; i++)
+    if (!ty_op_add_operand(wait, start->in[i])) return ty_out_of_memory();
+  return TY_OK;
+}
+
+ty_status ty_start_early(ty_context *context, ty_block *block) {
+  for (ty_op *op = block->first, *next; op; op = next) {
+    next = op->next;
+    op->mark = NULL;
+    if (ty_op_is(op, "all_reduce_start")) move_up(op, 0);
+    if (ty_op_is(op, "all_reduce_wait") && block->program->is_watched) TY_TRY(show_sources(op));
+  }
+  return TY_OK;
+}

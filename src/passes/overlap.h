@@ -1,0 +1,10 @@
+// What may move up with the start of a bucket, for the code that fills buckets.
+#pragma once
+
+#include "src/ir/ir.h"
+
+enum { TY_LONGEST_MOVED_CHAIN = 8 };
+
+static inline bool ty_is_light(const ty_op *op) {
+  return op->def->view || op->def->traits & TY_ELEMENTWISE;
+}
