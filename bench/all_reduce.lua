@@ -3,7 +3,8 @@
 local ty = require "tycho"
 
 local SIZES = { 4, 4 << 10, 64 << 10, 1 << 20, 4 << 20, 16 << 20, 64 << 20 }
-local MPIRUN = "mpirun --allow-run-as-root --oversubscribe -n 2 --mca oob_tcp_if_include lo --mca pml ob1"
+local MPIRUN =
+  "mpirun --allow-run-as-root --oversubscribe -n 2 --mca oob_tcp_if_include lo --mca pml ob1"
 local SHARED_MEMORY, TCP = "--mca btl vader,self", "--mca btl tcp,self --mca btl_tcp_if_include lo"
 
 -- What the estimate assumes: seconds from one machine to another, and bytes in a second.
@@ -41,7 +42,9 @@ end
 local function quote(word) return "'" .. word:gsub("'", "'\\''") .. "'" end
 
 local function launch(transport)
-  local pipe = assert(io.popen(("%s %s %s %s --rank"):format(MPIRUN, transport, quote(arg[-1]), quote(arg[0]))))
+  local pipe = assert(
+    io.popen(("%s %s %s %s --rank"):format(MPIRUN, transport, quote(arg[-1]), quote(arg[0])))
+  )
   local times = {}
   for bytes, seconds in pipe:read("a"):gmatch "(%d+)\t(%S+)" do
     times[tonumber(bytes)] = tonumber(seconds)
@@ -79,12 +82,19 @@ local message, rate = tcp[SIZES[1]] / 2, largest / tcp[largest]
 local function estimate(bytes, machines, link)
   local others = machines - 1
   local is_whole = bytes * others <= MOST_SENT_WHOLE
-  local rounds, sent = is_whole and 2 or 3, is_whole and bytes * others or 2 * bytes * others / machines
+  local rounds, sent =
+    is_whole and 2 or 3, is_whole and bytes * others or 2 * bytes * others / machines
   return show_time(rounds * (LATENCY + others * message) + sent / math.min(link, rate))
 end
 
 print(("\nEstimated, with m = %s and R = %.1f GB/s:\n"):format(show_time(message), rate / 1e9))
-row("size", "8 machines, 10 Gbit/s", "64 machines, 10 Gbit/s", "8 machines, 100 Gbit/s", "64 machines, 100 Gbit/s")
+row(
+  "size",
+  "8 machines, 10 Gbit/s",
+  "64 machines, 10 Gbit/s",
+  "8 machines, 100 Gbit/s",
+  "64 machines, 100 Gbit/s"
+)
 row("---", "---:", "---:", "---:", "---:")
 for _, bytes in ipairs(SIZES) do
   local cells = {}

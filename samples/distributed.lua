@@ -13,7 +13,8 @@ end
 
 ty.seed(1)
 local train, test = spiral(20 * BATCH), spiral(10 * BATCH)
-local model = nn.Sequential { nn.Linear(2, 64), ty.tanh, nn.Linear(64, 64), ty.tanh, nn.Linear(64, ARMS) }
+local model =
+  nn.Sequential { nn.Linear(2, 64), ty.tanh, nn.Linear(64, 64), ty.tanh, nn.Linear(64, ARMS) }
 local opt = dist.data_parallel(ty.optim.Adam(model, { lr = 0.02 }), model)
 
 local step = ty.jit(function(x, y)

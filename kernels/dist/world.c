@@ -5,7 +5,6 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,7 +16,7 @@
 #include "src/base/log.h"
 
 // In seconds.
-static const double SPIN = 2e-3, SPIN_FOR_A_BYTE = 1e-9, LONGEST_NAP = 1e-3, JOIN_TIMEOUT = 120;
+static const double SPIN = 150e-6, SPIN_FOR_A_BYTE = 1e-9, LONGEST_NAP = 1e-3, JOIN_TIMEOUT = 120;
 
 typedef enum phase { ALONE, JOINING, JOINED, CLOSING } phase;
 
@@ -53,7 +52,8 @@ static void end_first(ty_exchange *e) {
 }
 
 // Works on the first exchange, and then pauses if that must wait. It spins for about as long as the
-// messages should take, and then sleeps for a small part of the time that it has waited.
+// messages should take, and then sleeps for a small part of the time that it has waited. To
+// yield instead would hand a whole time slice to any busy thread, for each look at the messages.
 static void drive(void) {
   pthread_mutex_lock(&wire_lock);
   pthread_mutex_lock(&queue_lock);
@@ -68,7 +68,6 @@ static void drive(void) {
   if (e && is_complete) end_first(e);
   pthread_mutex_unlock(&wire_lock);
   if (overdue > 0) nap(TY_MIN(overdue / 16, LONGEST_NAP));
-  else if (!is_complete) sched_yield();
 }
 
 static void *serve(void *unused) {
@@ -94,7 +93,8 @@ static ty_status start(void) {
   world.phase = JOINING;
   if (pthread_create(&world.thread, NULL, serve, NULL) != 0) world.phase = ALONE;
   pthread_sigmask(SIG_SETMASK, &old, NULL);
-  return world.phase == ALONE ? ty_fail(TY_RESOURCE_EXHAUSTED, "a thread cannot be started") : TY_OK;
+  return world.phase == ALONE ? ty_fail(TY_RESOURCE_EXHAUSTED, "a thread cannot be started")
+                              : TY_OK;
 }
 
 static ty_status read_timeout(double *seconds) {

@@ -30,12 +30,18 @@ end
 
 it("reduces, broadcasts and gathers every dtype", function()
   for dtype in ("bool i8 u8 i32 i64 f16 bf16 f32 f64"):gmatch "%S+" do
-    local function own(r) return ty.tensor({ { r - 1, 120 }, { 0, 4 - r } }):to(dtype):transpose(1, 2) end
+    local function own(r)
+      return ty.tensor({ { r - 1, 120 }, { 0, 4 - r } }):to(dtype):transpose(1, 2)
+    end
     local all = of_each_rank(own)
     for _, op in ipairs { "sum", "max", "min" } do
       same(all[op](all, 1), dist.all_reduce(own(rank), { op = op }))
     end
-    assert.all_close(all:mean(1), dist.all_reduce(own(rank), { op = "mean" }), { same_dtype = true })
+    assert.all_close(
+      all:mean(1),
+      dist.all_reduce(own(rank), { op = "mean" }),
+      { same_dtype = true }
+    )
     same(own(1), dist.broadcast(own(rank)))
     same(own(size), dist.broadcast(own(rank), size))
     same(all, dist.all_gather(own(rank)))
@@ -74,8 +80,14 @@ it("gives the gradients of the sum of all ranks' results", function()
   local function loss(y, r) return (y * r):sin():sum() end
   for _, case in ipairs {
     { dist.all_reduce, function(all) return all:sum(1) end },
-    { function(x) return dist.all_reduce(x, { op = "mean" }) end, function(all) return all:mean(1) end },
-    { function(x) return dist.all_reduce(x, { op = "max" }) end, function(all) return all:max(1) end },
+    {
+      function(x) return dist.all_reduce(x, { op = "mean" }) end,
+      function(all) return all:mean(1) end,
+    },
+    {
+      function(x) return dist.all_reduce(x, { op = "max" }) end,
+      function(all) return all:max(1) end,
+    },
     { function(x) return dist.broadcast(x, size) end, function(all) return all[size] end },
     { dist.all_gather, function(all) return all end },
   } do
@@ -185,7 +197,11 @@ among_several("raises on all ranks when they disagree, and goes on", function()
     assert.matches(("\n  rank      %d of %d$"):format(rank, size), tostring(err))
   end
   local last = ("but rank %d calls "):format(size)
-  refused(last .. "all_reduce for the sum of f32[3]", dist.all_reduce, is_last and ty.ones { 3 } or x)
+  refused(
+    last .. "all_reduce for the sum of f32[3]",
+    dist.all_reduce,
+    is_last and ty.ones { 3 } or x
+  )
   refused(last .. "all_gather of f16[2]", dist.all_gather, is_last and x:to "f16" or x)
   refused(last .. "all_reduce for the max", dist.all_reduce, x, { op = is_last and "max" or "sum" })
   refused(last .. "broadcast of f32[2] from rank 2", dist.broadcast, x, is_last and 2 or 1)
@@ -217,31 +233,34 @@ it("shares out each batch in the order of the first rank, whatever the others' s
   assert.equal(2, #dist.batches(data, { size = 3, drop_last = true }))
 end)
 
-it("wraps any optimizer, passes all else through, and starts from the first rank's state", function(folder)
-  ty.seed(rank)
-  local model = { net = nn.Linear(2, 2), count = ty.state(ty.tensor(rank)) }
-  model.net:requires_grad(false)
-  local Own = { step = function(self, grads, more) self.seen = { grads, more } end }
-  local own = setmetatable({ lr = 1, holds = rawget }, { __index = Own })
-  local opt = dist.data_parallel(own, model)
-  ty.seed(1)
-  same(nn.Linear(2, 2):state_dict(), model.net:state_dict())
-  assert.equal(1, model.count:item())
-  opt.lr = 2
-  assert.same({ 2, 2, 2 }, { own.lr, opt.lr, opt:holds "lr" })
-  opt:step({ a = ty.full({ 2 }, rank, "bf16"), b = { ty.tensor(rank, "f64") } }, "more")
-  local mean = RANKS / size
-  same({ a = ty.full({ 2 }, mean, "bf16"), b = { ty.tensor(mean, "f64") } }, own.seen[1])
-  assert.equal("more", own.seen[2])
+it(
+  "wraps any optimizer, passes all else through, and starts from the first rank's state",
+  function(folder)
+    ty.seed(rank)
+    local model = { net = nn.Linear(2, 2), count = ty.state(ty.tensor(rank)) }
+    model.net:requires_grad(false)
+    local Own = { step = function(self, grads, more) self.seen = { grads, more } end }
+    local own = setmetatable({ lr = 1, holds = rawget }, { __index = Own })
+    local opt = dist.data_parallel(own, model)
+    ty.seed(1)
+    same(nn.Linear(2, 2):state_dict(), model.net:state_dict())
+    assert.equal(1, model.count:item())
+    opt.lr = 2
+    assert.same({ 2, 2, 2 }, { own.lr, opt.lr, opt:holds "lr" })
+    opt:step({ a = ty.full({ 2 }, rank, "bf16"), b = { ty.tensor(rank, "f64") } }, "more")
+    local mean = RANKS / size
+    same({ a = ty.full({ 2 }, mean, "bf16"), b = { ty.tensor(mean, "f64") } }, own.seen[1])
+    assert.equal("more", own.seen[2])
 
-  local w = ty.param(ty.ones { 2 })
-  local adam, path = dist.data_parallel(ty.optim.Adam(w), w), ("%s/%d.st"):format(folder, rank)
-  adam:step(ty.ones { 2 })
-  ty.save_checkpoint(path, { opt = adam })
-  adam:step(ty.ones { 2 })
-  ty.load_checkpoint(path, { opt = adam })
-  assert.equal(1, adam:state_dict().steps:item())
-end)
+    local w = ty.param(ty.ones { 2 })
+    local adam, path = dist.data_parallel(ty.optim.Adam(w), w), ("%s/%d.st"):format(folder, rank)
+    adam:step(ty.ones { 2 })
+    ty.save_checkpoint(path, { opt = adam })
+    adam:step(ty.ones { 2 })
+    ty.load_checkpoint(path, { opt = adam })
+    assert.equal(1, adam:state_dict().steps:item())
+  end
+)
 
 among_several("starts each bucket within the backward pass, and waits after it", function()
   local layers = { z = nn.Linear(8, 8), a = nn.Linear(8, 8), m = nn.Linear(8, 8) }
@@ -251,7 +270,8 @@ among_several("starts each bucket within the backward pass, and waits after it",
     opt:step(ty.map(function(g) return g / 2 end, ty.gradients((y * y):sum(), layers)))
   end)
   local LETTERS = { matmul = "*", all_reduce_start = "S", all_reduce_wait = "W" }
-  local order = tostring(prog:compiled()):match "{.-\n}":gsub("([%w_]+)%(", LETTERS):gsub("[^*SW]", "")
+  local order =
+    tostring(prog:compiled()):match "{.-\n}":gsub("([%w_]+)%(", LETTERS):gsub("[^*SW]", "")
   assert.matches("^%*%*%*%*+S%*+S%*+SWWW$", order)
   prog:run { x = ty.ones { 4, 8 } * rank }
 end)

@@ -11,13 +11,15 @@ local TCP = "--mca pml ob1 --mca btl tcp,self --mca btl_tcp_if_include lo"
 local TIMED_OUT = { [124] = true, [137] = true }
 
 -- MPI has no frame pointers, so only the slow way finds it in the stack of a leak.
-local LEAKS = "LSAN_OPTIONS=suppressions=spec/dist/mpi.supp:print_suppressions=0:fast_unwind_on_malloc=0"
+local LEAKS =
+  "LSAN_OPTIONS=suppressions=spec/dist/mpi.supp:print_suppressions=0:fast_unwind_on_malloc=0"
 
 ---@return string output, integer status
 local function mpirun(ranks, transport, interpreter, folder, tasks)
   local command = "%s timeout -k 5 120 mpirun %s %s -n %d %s spec/dist/rank.lua %s %s"
-  local output, status =
-    files.run(command:format(LEAKS, OPTIONS, transport, ranks, interpreter, files.quote(folder.path), tasks))
+  local output, status = files.run(
+    command:format(LEAKS, OPTIONS, transport, ranks, interpreter, files.quote(folder.path), tasks)
+  )
   assert.is_nil(TIMED_OUT[status], output)
   return output, status
 end
@@ -57,9 +59,15 @@ describe("without mpirun, ty.dist", function()
     assert.all_close(train(), train(ty.dist), { rtol = 0, atol = 0 })
   end)
 
-  it("refuses to be one of several that another MPI has started", function()
-    assert_has(run_with("PMI_SIZE=4", "return ty.dist"), "Unimplemented: ty.dist: this is one of 4")
-  end)
+  it(
+    "refuses to be one of several that another MPI has started",
+    function()
+      assert_has(
+        run_with("PMI_SIZE=4", "return ty.dist"),
+        "Unimplemented: ty.dist: this is one of 4"
+      )
+    end
+  )
 end)
 
 describe("a rank", function()
@@ -83,9 +91,12 @@ end)
 local refusal = run_with(AS_RANK .. "TYCHO_JOIN_TIMEOUT=x", "return ty.dist")
 local has_mpi = refusal:find "TYCHO_JOIN_TIMEOUT must be a whole number"
 if not has_mpi then
-  it("under mpirun, a build without MPI names what it lacks", function()
-    assert.matches("Unimplemented: ty.dist: .*built without MPI.*libopenmpi%-dev", refusal)
-  end)
+  it(
+    "under mpirun, a build without MPI names what it lacks",
+    function()
+      assert.matches("Unimplemented: ty.dist: .*built without MPI.*libopenmpi%-dev", refusal)
+    end
+  )
 end
 if not has_mpi or select(2, files.run "command -v mpirun") ~= 0 then
   return pending "jobs of several ranks, which need Open MPI"
@@ -110,8 +121,14 @@ local function describe_job(title, ranks, transport, interpreter, tasks, specs)
     end
     if tasks:find "train" then
       it("end with the weights of one process on the doubled batch", function()
-        local first, second = job.folder.path .. "/1.safetensors", job.folder.path .. "/2.safetensors"
-        assert.all_close(require "spec.dist.training"(), ty.load(first), { atol = 1e-5 }, job.output)
+        local first, second =
+          job.folder.path .. "/1.safetensors", job.folder.path .. "/2.safetensors"
+        assert.all_close(
+          require "spec.dist.training"(),
+          ty.load(first),
+          { atol = 1e-5 },
+          job.output
+        )
         assert.equal(files.read(first), files.read(second))
       end)
     end
@@ -131,29 +148,86 @@ end
 
 local WAITING = line_of "local function await_the_last" .. ": PreconditionNotMet: all_reduce: "
 
-describe_job("two ranks on shared memory", 2, SHARED_MEMORY, files.tycho, "check train interrupt", function(job)
-  it("wait without spinning, can be interrupted, and go on in step", function()
-    assert.is_true(tonumber(job.output:match "Interrupted, busy for (%S+)" or 1) < 0.5, job.output)
-    assert.equal(0, job.status, job.output)
-  end)
-end)
+describe_job(
+  "two ranks on shared memory",
+  2,
+  SHARED_MEMORY,
+  files.tycho,
+  "check train interrupt",
+  function(job)
+    it("wait without spinning, can be interrupted, and go on in step", function()
+      assert.is_true(
+        tonumber(job.output:match "Interrupted, busy for (%S+)" or 1) < 0.5,
+        job.output
+      )
+      assert.equal(0, job.status, job.output)
+    end)
+  end
+)
 
-describe_job("two ranks of stock Lua on TCP", 2, TCP, "lua5.4", "train lua_error", function(job)
-  it_fails(job, "names the rank and the line of a Lua error", line_of 'error "planted"' .. ": planted", "rank 2 of 2 has failed")
-end)
+describe_job(
+  "two ranks of stock Lua on TCP",
+  2,
+  TCP,
+  "lua5.4",
+  "train lua_error",
+  function(job)
+    it_fails(
+      job,
+      "names the rank and the line of a Lua error",
+      line_of 'error "planted"' .. ": planted",
+      "rank 2 of 2 has failed"
+    )
+  end
+)
 
-describe_job("three ranks on TCP", 3, TCP, files.tycho, "check early_return", function(job)
-  it_fails(job, "names the rank that returned early", WAITING .. "rank 3 has ended its script")
-end)
+describe_job(
+  "three ranks on TCP",
+  3,
+  TCP,
+  files.tycho,
+  "check early_return",
+  function(job)
+    it_fails(job, "names the rank that returned early", WAITING .. "rank 3 has ended its script")
+  end
+)
 
-describe_job("ranks of which one has a fault in a program", 2, SHARED_MEMORY, files.tycho, "tycho_error", function(job)
-  it_fails(job, "names it and the line", line_of ":take%(1, index" .. ": OutOfRange", "\n  rank      2 of 2\n")
-end)
+describe_job(
+  "ranks of which one has a fault in a program",
+  2,
+  SHARED_MEMORY,
+  files.tycho,
+  "tycho_error",
+  function(job)
+    it_fails(
+      job,
+      "names it and the line",
+      line_of ":take%(1, index" .. ": OutOfRange",
+      "\n  rank      2 of 2\n"
+    )
+  end
+)
 
-describe_job("ranks of which one calls os.exit(0)", 2, SHARED_MEMORY, "lua5.4", "exit", function(job)
-  it_fails(job, "names it and the line", WAITING .. "rank 2 called os.exit at " .. line_of "os%.exit%(0%)")
-end)
+describe_job(
+  "ranks of which one calls os.exit(0)",
+  2,
+  SHARED_MEMORY,
+  "lua5.4",
+  "exit",
+  function(job)
+    it_fails(
+      job,
+      "names it and the line",
+      WAITING .. "rank 2 called os.exit at " .. line_of "os%.exit%(0%)"
+    )
+  end
+)
 
-describe_job("ranks of which one never uses ty.dist", 2, "-x TYCHO_JOIN_TIMEOUT=1 " .. SHARED_MEMORY, files.tycho, "never_join", function(job)
-  it_fails(job, "says so", "some rank has not come to its first use of ty.dist")
-end)
+describe_job(
+  "ranks of which one never uses ty.dist",
+  2,
+  "-x TYCHO_JOIN_TIMEOUT=1 " .. SHARED_MEMORY,
+  files.tycho,
+  "never_join",
+  function(job) it_fails(job, "says so", "some rank has not come to its first use of ty.dist") end
+)

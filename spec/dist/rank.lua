@@ -57,7 +57,10 @@ function tasks.early_return()
 end
 
 function tasks.never_join()
-  if os.getenv "OMPI_COMM_WORLD_RANK" == "0" then os.execute "sleep 0.3" await_the_last() end
+  if os.getenv "OMPI_COMM_WORLD_RANK" == "0" then
+    os.execute "sleep 0.3"
+    await_the_last()
+  end
 end
 
 for i = 2, #arg do

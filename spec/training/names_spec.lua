@@ -13,12 +13,11 @@ end
 
 describe("the public names", function()
   it("of ty are the ops and these", function()
-    local names = "allclose batches clip_grad_norm clock cond config custom_op data einsum frombytes "
+    local names = "allclose batches clip_grad_norm clock cond config custom_op data dist einsum frombytes "
       .. "grad gradients hub info item jit keep linalg load load_checkpoint map memory named "
       .. "nn numel optim pad param parse plot program progress put read read_csv rule save "
       .. "save_checkpoint scan scope size sparse state stats tensor to tobytes tokenizer totable "
       .. "value_and_grad version while_loop"
-      .. " dist"
     for name in names:gmatch "%S+" do
       assert.truthy(ty[name], name) -- some load on first use
     end
@@ -33,6 +32,11 @@ describe("the public names", function()
     )
     expect.keys("Adam AdamW SGD cosine_decay exponential_decay linear_warmup step_decay", ty.optim)
   end)
+
+  it(
+    "of ty.dist are the ops and these",
+    function() expect.keys("batches data_parallel rank size", beside_ops(ty.dist, "ty.dist")) end
+  )
 
   it("of optimizers, batches and progress bars show none of their workings", function()
     expect.keys("lr", ty.optim.Adam(ty.nn.Linear(1, 1)))

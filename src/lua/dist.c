@@ -45,7 +45,8 @@ static int32_t turn_of(const ty_value *x, int depth) {
   return latest;
 }
 
-// turn_of(x) gives a number that is larger for a gradient that is ready later; nil for an eager one.
+// turn_of(x) gives a number that is larger for a gradient that is ready later; nil for an eager
+// one.
 static int l_turn_of(lua_State *L) {
   const ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
   const ty_lua_trace *call = x && x->call ? ty_lua_call_of(ty_lua_state_of(L), x) : NULL;

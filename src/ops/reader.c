@@ -76,8 +76,7 @@ static bool plan_next(ty_reader *r, const ty_call *call, ty_status *status) {
 
 // A gathering holds its sources, so nothing else can have come to their addresses.
 static bool is_next(const ty_reader *r, const ty_gathering *g) {
-  if (!g || !g->is_complete || g->order.data != r->at.order.data ||
-      g->first != first_of_next(r))
+  if (!g || !g->is_complete || g->order.data != r->at.order.data || g->first != first_of_next(r))
     return false;
   for (int i = 0; i < r->n_columns; i++)
     if (g->from[i].data != data_of(&r->columns[i])->data) return false;

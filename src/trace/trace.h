@@ -68,8 +68,8 @@ struct ty_trace {
   TY_VEC(uint64_t) versions;       // of the path's variables, when each was read
   size_t first_op, first_variable; // since the last break
   uint64_t last_version;
-  bool has_writes; // since the last break
-  bool has_failed; // at some break, whose values are then not known
+  bool has_writes;    // since the last break
+  bool has_failed;    // at some break, whose values are then not known
   ty_journal journal; // the collectives of the call so far
   ty_arena arena;
 };

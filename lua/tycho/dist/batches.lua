@@ -11,12 +11,16 @@ local function check_alike(rows, options)
   local own = { rows, options.size, options.shuffle and 1 or 0, options.drop_last and 1 or 0 }
   local all = core.dist_ops.all_gather(ty.tensor(own)):totable()
   local function describe(rank)
-    local text, numbers = "rank %d has %d rows with size = %d, shuffle = %s, drop_last = %s", all[rank]
+    local text, numbers =
+      "rank %d has %d rows with size = %d, shuffle = %s, drop_last = %s", all[rank]
     return text:format(rank, numbers[1], numbers[2], numbers[3] == 1, numbers[4] == 1)
   end
   for rank, numbers in ipairs(all) do
     if table.concat(numbers, " ") ~= table.concat(all[1], " ") then
-      local message = ("batches: the ranks disagree: %s, but %s"):format(describe(1), describe(rank))
+      local message = ("batches: the ranks disagree: %s, but %s"):format(
+        describe(1),
+        describe(rank)
+      )
       core.fail("InvalidArgument", message, "give every rank the whole data: each takes its share")
     end
   end

@@ -23,7 +23,8 @@ local private = setmetatable({}, { __mode = "k" })
 local function averaged(self, grads)
   local gradients, paths, structure = tree.flatten("step: the gradient", grads)
   for i, gradient in ipairs(gradients) do
-    local fits = check.FLOATS[gradient.dtype] and (gradient.kind == "dense" or gradient.kind == "rows")
+    local fits = check.FLOATS[gradient.dtype]
+      and (gradient.kind == "dense" or gradient.kind == "rows")
     if not fits or core.role(gradient) == "param" then
       local message = "step: the gradient of '%s' must be floats, dense or selected rows, not %s"
       local given = fits and "the parameter itself" or core.describe(gradient)
@@ -52,7 +53,9 @@ function Parallel:__index(key)
   local inner = private[self].inner
   local value = inner[key]
   if type(value) ~= "function" then return value end
-  return core.entry(function(first, ...) return value(rawequal(first, self) and inner or first, ...) end)
+  return core.entry(
+    function(first, ...) return value(rawequal(first, self) and inner or first, ...) end
+  )
 end
 
 function Parallel:__newindex(key, value) private[self].inner[key] = value end
@@ -64,9 +67,9 @@ local function share_weights(model)
   tree.map("data_parallel: the model", model, function(leaf, path)
     count = count + 1
     if tree.is_module(leaf) then
-      return leaf:load_state_dict(tree.map("data_parallel", leaf:state_dict(), function(x)
-        return broadcast(x)
-      end))
+      return leaf:load_state_dict(
+        tree.map("data_parallel", leaf:state_dict(), function(x) return broadcast(x) end)
+      )
     end
     local what = "data_parallel: the model" .. (path == "" and "" or (" at '%s'"):format(path))
     check.that((core.role(leaf) or "tensor") ~= "tensor", what, "a module or a variable", leaf)
