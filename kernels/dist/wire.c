@@ -9,6 +9,20 @@
 #include "src/base/alloc.h"
 #include "src/base/vec.h"
 
+// MPI leaks as it starts and ends. What its own threads leak can be told by the name of the
+// plug-in, if that stays loaded.
+#ifdef __SANITIZE_ADDRESS__
+#include <link.h>
+#include <sanitizer/lsan_interface.h>
+static void keep_plugins(void) {
+  for (const struct link_map *loaded = _r_debug.r_map; loaded; loaded = loaded->l_next)
+    if (strstr(loaded->l_name, "/mca_")) dlopen(loaded->l_name, RTLD_LAZY | RTLD_NODELETE);
+}
+#define LEAKING(call) (__lsan_disable(), keep_plugins(), (call), __lsan_enable())
+#else
+#define LEAKING(call) (call)
+#endif
+
 #define LIBRARY "libmpi.so.40"
 // clang-format off
 #define FUNCTIONS(X) X(MPI_Initialized) X(MPI_Init_thread) X(MPI_Finalize) X(MPI_Comm_set_errhandler) \
@@ -61,8 +75,9 @@ static ty_status status_of(int code) {
 }
 
 ty_status ty_wire_open(void) {
-  int level = 0;
-  TY_TRY(status_of(mpi.MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &level)));
+  int level = 0, code;
+  LEAKING(code = mpi.MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &level));
+  TY_TRY(status_of(code));
   if (level < MPI_THREAD_SERIALIZED)
     return ty_fail(TY_UNIMPLEMENTED, "this Open MPI was built without support for threads");
   return status_of(mpi.MPI_Comm_set_errhandler(mpi.world, mpi.errors_return));
@@ -70,7 +85,7 @@ ty_status ty_wire_open(void) {
 
 void ty_wire_close(void) {
   TY_VEC_FREE(&transfers);
-  mpi.MPI_Finalize();
+  LEAKING(mpi.MPI_Finalize());
 }
 
 static void begin(bool sends, int rank, char *data, int64_t bytes) {

@@ -10,9 +10,7 @@ local SHARED_MEMORY = "--mca pml ob1 --mca btl vader,self"
 local TCP = "--mca pml ob1 --mca btl tcp,self --mca btl_tcp_if_include lo"
 local TIMED_OUT = { [124] = true, [137] = true }
 
--- MPI has no frame pointers, so only the slow way finds it in the stack of a leak.
-local LEAKS =
-  "LSAN_OPTIONS=suppressions=spec/dist/mpi.supp:print_suppressions=0:fast_unwind_on_malloc=0"
+local LEAKS = "LSAN_OPTIONS=suppressions=spec/dist/mpi.supp:print_suppressions=0"
 
 ---@return string output, integer status
 local function mpirun(ranks, transport, interpreter, folder, tasks)
