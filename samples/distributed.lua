@@ -35,7 +35,7 @@ for epoch = 1, EPOCHS do
   for batch in batches do
     total = total + step(batch.x, batch.y)
   end
-  local loss = dist.all_reduce(total / #batches, { op = "mean" }) -- on every rank, not just the first
+  local loss = dist.all_reduce(total / #batches, { op = "mean" }) -- all ranks must call it
   if epoch % 5 == 0 then say("epoch %2d: loss %.3f", epoch, loss:item()) end
   opt.lr = opt.lr * 0.85
 end

@@ -39,7 +39,8 @@ ty_status ty_exchange_new(const ty_runtime *runtime, const ty_intent *intent,
   e->intents = ty_alloc_zeroed(e->size, sizeof *e->intents);
   e->bounds = ty_alloc_zeroed(e->size + 1, sizeof *e->bounds);
   e->parts = (const char **)ty_alloc_zeroed(e->size, sizeof *e->parts);
-  ty_status status = e->intents && e->bounds && e->parts ? TY_OK : ty_out_of_memory();
+  if (!e->intents || !e->bounds || !e->parts) return ty_exchange_release(e), ty_out_of_memory();
+  ty_status status = TY_OK;
   for (int i = 0; i < count && !status; i++, e->n_operands++)
     if (operands[i]->buffer) e->operands[i] = ty_tensor_share(operands[i]);
     else status = ty_make_contiguous(runtime, operands[i], &e->operands[i]);

@@ -37,7 +37,10 @@ static pthread_cond_t has_work = PTHREAD_COND_INITIALIZER;
 
 static void nap(double seconds) { nanosleep(&(struct timespec){0, (long)(seconds * 1e9)}, NULL); }
 
-static ty_status repeat(const ty_error *error) {
+static bool has_failed(void) { return atomic_load(&world.failure) != TY_OK; }
+
+static ty_status repeat_failure(void) {
+  const ty_error *error = atomic_load(&world.failure);
   ty_status copy = ty_fail(error->kind, "%s", error->message);
   return error->hint ? ty_hint(copy, "%s", error->hint) : copy;
 }
@@ -46,7 +49,7 @@ static void end_first(ty_exchange *e) {
   pthread_mutex_lock(&queue_lock);
   world.first = e->next;
   pthread_mutex_unlock(&queue_lock);
-  e->is_lost = world.failure != TY_OK;
+  e->is_lost = has_failed();
   e->has_ended = true;
   if (e != world.lost) ty_exchange_release(e);
 }
@@ -60,8 +63,8 @@ static void drive(void) {
   ty_exchange *e = world.first;
   pthread_mutex_unlock(&queue_lock);
   bool is_complete = true;
-  if (e && !world.failure && (world.failure = ty_exchange_advance(e, &is_complete)))
-    world.lost = e, is_complete = true;
+  ty_status status = e && !has_failed() ? ty_exchange_advance(e, &is_complete) : TY_OK;
+  if (status) world.lost = e, is_complete = true, atomic_store(&world.failure, status);
   double overdue =
       is_complete ? 0
                   : ty_seconds() - e->round_began - SPIN - SPIN_FOR_A_BYTE * (double)e->round_bytes;
@@ -71,7 +74,8 @@ static void drive(void) {
 }
 
 static void *serve(void *unused) {
-  if ((world.failure = ty_wire_open())) return NULL;
+  atomic_store(&world.failure, ty_wire_open());
+  if (has_failed()) return NULL;
   world.phase = JOINED;
   for (;;) {
     pthread_mutex_lock(&queue_lock);
@@ -108,7 +112,7 @@ static ty_status read_timeout(double *seconds) {
 
 // mpirun does not notice a rank that ends well before any has started MPI.
 static ty_status await_others(const ty_runtime *runtime, double timeout) {
-  for (double began = ty_seconds(); world.phase == JOINING && !world.failure; nap(LONGEST_NAP)) {
+  for (double began = ty_seconds(); world.phase == JOINING && !has_failed(); nap(LONGEST_NAP)) {
     TY_TRY(ty_check_interrupt(runtime));
     if (ty_seconds() - began > timeout)
       return ty_hint(ty_fail(TY_PRECONDITION_NOT_MET,
@@ -133,7 +137,7 @@ ty_status ty_world_join(const ty_runtime *runtime) {
   }
   if (world.process != getpid())
     return ty_fail(TY_PRECONDITION_NOT_MET, "a fork of a rank cannot talk to the other ranks");
-  return world.failure ? repeat(world.failure) : TY_OK;
+  return has_failed() ? repeat_failure() : TY_OK;
 }
 
 void ty_world_begin(ty_exchange *e, bool is_awaited) {
@@ -168,7 +172,7 @@ ty_status ty_world_await(const ty_runtime *runtime, ty_exchange *e) {
   while (!e->has_ended && !(status = ty_check_interrupt(runtime))) drive();
   count_waiter(-1);
   TY_TRY(status);
-  if (e->is_lost) return repeat(world.failure);
+  if (e->is_lost) return repeat_failure();
   return e->dissenter < 0 ? TY_OK : ty_disagreement(e->intents, e->rank, e->dissenter);
 }
 
@@ -187,7 +191,7 @@ static bool take_leave(void) {
     is_agreed = e->dissenter < 0;
     ty_exchange_release(e);
   }
-  return !world.failure;
+  return !has_failed();
 }
 
 // mpirun ends the whole job when a process exits with a failure, or without having closed MPI.

@@ -52,6 +52,11 @@ describe("without mpirun, ty.dist", function()
     end
   end
 
+  it("runs samples/distributed.lua", function()
+    local output = files.run(files.tycho .. " samples/distributed.lua")
+    assert.matches("^1 rank.*\ntest accuracy 9%d%.%d%%\n$", output)
+  end)
+
   it("trains as if it were not there", function()
     local train = require "spec.dist.training"
     assert.all_close(train(), train(ty.dist), { rtol = 0, atol = 0 })
