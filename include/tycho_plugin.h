@@ -73,7 +73,32 @@ typedef struct tycho_op {
 
 // Engines: outside runtimes that build and run whole subgraphs.
 
-typedef struct tycho_engine tycho_engine;
+typedef struct tycho_engine_option {
+  const char *name, *value;
+} tycho_engine_option;
+
+// Nothing that it points to lasts beyond the call.
+typedef struct tycho_build_call {
+  const void *model; // a serialized ONNX ModelProto, with all its data inside
+  size_t model_size;
+  const tycho_engine_option *options; // from `prog:lower`; ends with a zeroed entry
+  int threads;                        // the most that a run may use, the caller's among them
+  tycho_failure *failure;
+} tycho_build_call;
+
+// What `build` gave is used by one thread at a time; separate ones may be in use at once.
+typedef struct tycho_engine {
+  const char *name; // the `backend` of `prog:lower`
+  // Whether it takes one of Tycho's primitives, as Tycho writes it in ONNX. Sizes may be -1.
+  bool (*supports)(const char *op, const tycho_type *inputs, size_t n_inputs,
+                   const tycho_type *outputs, size_t n_outputs);
+  // Gives NULL on failure, as for an option that it does not know.
+  void *(*build)(const tycho_build_call *call);
+  // Fills the outputs. Arrays are in the order of the model's graph, in the host's memory, and never
+  // empty. Their shapes may differ from run to run. The call has no options.
+  bool (*run)(void *built, const tycho_kernel_call *call);
+  void (*free)(void *built);
+} tycho_engine;
 
 typedef struct tycho_plugin {
   int interface_version; // TYCHO_PLUGIN_INTERFACE

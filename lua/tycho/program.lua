@@ -159,15 +159,18 @@ core.program_meta.__tostring = core.entry(
   function(self) return require("tycho.ir_text").write(self) end
 )
 
+local LOWER_OPTIONS = { place = "cpu", backend = "cpu", provider = check.ANY, options = check.ANY }
+
 ---@param self userdata
----@param options? { place: string?, backend: string? }
+---@param options? { place: string?, backend: string?, provider: string?, options: table? }
 ---@return userdata
 local function lower(self, options)
-  options = check.options("lower", options, { place = "cpu", backend = "cpu" })
+  options = check.options("lower", options, LOWER_OPTIONS)
   if options.place ~= "cpu" then
     core.fail("Unimplemented", ("lower: the only place is 'cpu', not '%s'"):format(options.place))
   end
-  return inherit(self, core.lower(self, options.backend))
+  local by_engine = require("tycho.engines").lower(self, options)
+  return inherit(self, by_engine or core.lower(self, options.backend))
 end
 methods.lower = core.entry(lower)
 methods.profile = core.entry(function(...) return require("tycho.profile").program(...) end)

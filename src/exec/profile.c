@@ -170,7 +170,7 @@ static ty_status after_step(ty_watcher *watcher, const ty_step *step) {
   ty_work work = {op->def->name, &op->origin, .weight = 1};
   if (step->is_copy) {
     work.name = "copy", work.bytes = (double)ty_bytes(&step->call.out[0]->type);
-  } else if (!op->n_blocks) {
+  } else if (!op->n_blocks || ty_is_engine(op)) {
     work = ty_work_of(op->def, &step->call, &op->origin, step->kernel != NULL);
   } else if (!ty_is_control(op)) {
     return leave_group(profile, end, step), TY_OK;

@@ -195,7 +195,7 @@ static ty_status execute(attempt *a, ty_variant *variant, const ty_execution *ru
     const ty_value *value = variant->inputs.items[i];
     status = ty_error_place(
         take_input(run->runtime, value, a->request->feeds, a->request->n_feeds, &inputs[i]),
-        value->def);
+        ty_maker_of(value));
   }
   if (!status)
     status = ty_execute(&variant->bindings, run, &variant->lowered->body, inputs, a->results);
@@ -251,7 +251,7 @@ ty_status ty_run(ty_runner *runner, ty_context *context, const ty_request *reque
   ty_feed *feeds = request->feeds;
   if (request->n_feeds > 1) qsort(feeds, request->n_feeds, sizeof *feeds, by_id);
   for (size_t i = 0; i < request->n_feeds; i++)
-    TY_TRY(ty_error_place(check_feed(feeds, i), feeds[i].value->def));
+    TY_TRY(ty_error_place(check_feed(feeds, i), ty_maker_of(feeds[i].value)));
   _Alignas(16) char storage[2048];
   attempt a = {runner, context, request, .scratch = ty_arena_over(storage, sizeof storage),
                .results = results};

@@ -1,6 +1,7 @@
 // Running the steps of a binding, in order.
 #include "src/exec/steps.h"
 
+#include "src/exec/engine.h"
 #include "src/lower/backend.h"
 #include "src/lower/group.h"
 
@@ -50,6 +51,7 @@ static ty_status run_late(const ty_binding *binding, const ty_execution *run, co
   ty_call call = step->call;
   call.arena = &scratch;
   ty_status status = step->blocks              ? ty_run_control(op, step->blocks, run, &call)
+                     : ty_is_engine(op)        ? ty_engine_evaluate(op, &call)
                      : op->n_blocks            ? ty_group_evaluate(op, &call)
                      : ty_has_keyed_kernel(op) ? ty_evaluate_keyed(op, &call)
                                                : ty_evaluate(op->def, &call);

@@ -100,7 +100,17 @@ static inline bool ty_op_is(const ty_op *op, const char *name) {
   return op && strcmp(op->def->name, name) == 0;
 }
 
-static inline bool ty_is_control(const ty_op *op) { return op->n_blocks && !ty_op_is(op, "fused"); }
+static inline bool ty_is_engine(const ty_op *op) { return op->n_blocks && ty_op_is(op, "engine"); }
+// A branch or a loop. The other ops that have a block run it as one kernel.
+static inline bool ty_is_control(const ty_op *op) {
+  return op->n_blocks && !ty_op_is(op, "fused") && !ty_is_engine(op);
+}
+
+// The op that computes a result, which may be one that an engine op holds.
+static inline const ty_op *ty_maker_of(const ty_value *result) {
+  const ty_op *op = result->def;
+  return ty_is_engine(op) ? op->blocks[0]->last->in[result->index]->def : op;
+}
 
 // Whether `block` is one of the blocks of `op`, or lies inside one.
 static inline bool ty_is_within(const ty_block *block, const ty_op *op) {

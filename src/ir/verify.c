@@ -117,7 +117,7 @@ static ty_status check_position(const ty_op *op) {
 
 ty_status ty_op_verify(const ty_op *op) {
   TY_TRY(check_position(op));
-  if (!op->def->infer) return check_nested(op);
+  if (!op->def->infer || ty_is_engine(op)) return check_nested(op);
   if (op->n_blocks) return BROKEN("it takes no blocks");
   _Alignas(16) char storage[1024];
   ty_arena arena = ty_arena_over(storage, sizeof storage);

@@ -21,7 +21,7 @@ ty_status ty_backend_check(const char *backend) {
   for (size_t i = 0; i < TY_COUNT(backends); i++)
     if (strcmp(backends[i].name, backend) == 0) return backends[i].load();
   return ty_hint(ty_fail(TY_UNIMPLEMENTED, "there is no backend '%s'", backend),
-                 "the backends are 'cpu' and 'onednn'");
+                 "the backends are 'cpu', 'onednn', 'onnxruntime' and the engines of loaded plug-ins");
 }
 
 // An op as it is offered to a kernel, which sets the layouts.

@@ -3,6 +3,7 @@
 #include "kernels/fused/tiles.h"
 #include "src/base/log.h"
 #include "src/lower/backend.h"
+#include "src/lower/engine.h"
 
 static ty_status choose_kernel(ty_op *op) {
   if (ty_is_control(op) || op->kernel) return TY_OK;
@@ -48,7 +49,9 @@ ty_status ty_optimize_and_fuse(ty_context *context, ty_program *program, const t
 static ty_status lower(ty_context *context, ty_program *program, const char *backend) {
   if (context->log >= TY_LOG_LOWERING) ty_log_program("before lowering", program);
   double began = ty_seconds();
-  TY_TRY(ty_lower_to_backend(context, program, backend));
+  ty_engine_backend *engine = ty_engine_backend_of(program, backend);
+  TY_TRY(engine ? ty_lower_to_engine(program, engine)
+                : ty_lower_to_backend(context, program, backend));
   if (backend) TY_TRY(ty_report_pass(backend, began, context, program));
   TY_TRY(ty_manage_pass("halves", ty_read_halves, context, program));
   TY_TRY(fuse(context, program));

@@ -265,6 +265,7 @@ void ty_lua_open_hosted(lua_State *L);
 void ty_lua_open_batches(lua_State *L);
 void ty_lua_open_files(lua_State *L);
 void ty_lua_open_onnx(lua_State *L);
+void ty_lua_open_engines(lua_State *L);
 void ty_lua_open_tokenizer(lua_State *L);
 void ty_lua_open_hub(lua_State *L);
 

@@ -181,7 +181,7 @@ static int release(lua_State *L) {
 static int l_custom_op(lua_State *L) {
   const char *name = luaL_checkstring(L, 1);
   luaL_checktype(L, 2, LUA_TTABLE);
-  if (ty_op_find(name) || strcmp(name, "read") == 0)
+  if (ty_op_find(name) || strcmp(name, "read") == 0 || strcmp(name, "engine") == 0)
     ty_lua_raise(L, ty_hint(ty_fail(TY_ALREADY_EXISTS, "custom_op: Tycho has an op '%s'", name),
                             "choose another name, such as 'my_%s'", name));
   bool has_grad = lua_rawgeti(L, 2, TY_CUSTOM_GRAD) != LUA_TNIL;

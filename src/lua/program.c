@@ -178,7 +178,7 @@ static int l_ops(lua_State *L) {
   lua_Integer count = 0;
   lua_newtable(L);
   for (const ty_op *op = program->body.first; op; op = ty_op_following(op)) {
-    if (ty_op_is(op->block->owner, "fused")) continue;
+    if (op->block->owner && !ty_is_control(op->block->owner)) continue;
     ty_lua_push_op(L, 1, op);
     lua_rawseti(L, -2, ++count);
   }

@@ -112,6 +112,7 @@ static int open_parts(lua_State *L) {
   ty_lua_open_hosted(L);
   ty_lua_open_files(L);
   ty_lua_open_onnx(L);
+  ty_lua_open_engines(L);
   ty_lua_open_tokenizer(L);
   ty_lua_open_hub(L);
 

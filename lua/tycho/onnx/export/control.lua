@@ -8,6 +8,7 @@ local types = require "tycho.onnx.types"
 local writers = {}
 
 function writers.fused(g, op, ...) return table.unpack(g:export(op, 1, { ... })) end
+writers.engine = writers.fused
 
 writers["if"] = function(g, op, test, ...)
   local function branch(index, arguments)

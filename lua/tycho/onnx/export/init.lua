@@ -100,7 +100,7 @@ end
 
 local function export_op(g, op, operands)
   local model, first_new = g.model, #g.nodes + 1
-  local results = { writers[op.name](g, op, table.unpack(operands)) }
+  local results = { (model.writers[op.name] or writers[op.name])(g, op, table.unpack(operands)) }
   for i, result in ipairs(op.results) do
     local id, name = id_of(result)
     local value, wanted = results[i], g.is_main and model.wanted[id] or nil
@@ -151,13 +151,15 @@ local function output_names(structure, results)
 end
 
 ---@param prog userdata
+---@param own_writers? tycho.onnx.Writers which take the place of the usual ones
 ---@return table model a ModelProto
-return function(prog)
+return function(prog, own_writers)
   local _ <close> = core.suspend()
   local structure = core.onnx_structure(prog)
   local body, inputs, outputs = body_of(prog), {}, {}
   local model = { taken = {}, count = 0, initializers = {}, constants = {}, numbers = {} }
   model.needed, model.names, model.wanted = needed_ops(body), {}, {}
+  model.writers = own_writers or {}
   local g = setmetatable({ model = model, nodes = {}, program = prog, is_main = true }, Graph)
   g.export = export_block
   for _, op in ipairs(body) do

@@ -1,0 +1,45 @@
+// Lowering to an engine: an outside runtime, which gets whole subgraphs as `engine` ops.
+//
+// Such an op has one block, like a fused group: the ops that it stands for, as Tycho would run them.
+#pragma once
+
+#include "src/passes/passes.h"
+
+// The attributes of an `engine` op. The first is what its kernel keeps from run to run.
+enum { TY_ENGINE_STATE, TY_ENGINE_OPTIONS };
+
+// An engine, with the options that the user gave it. src/exec/engine.h makes them.
+typedef struct ty_engine_backend {
+  ty_hosted hosted;
+  const char *options; // as they are printed
+  ty_op_def def;
+  ty_kernel kernel; // its `backend` is the name of the engine
+  ty_status (*supports)(const struct ty_engine_backend *backend, const ty_op *op, bool *supported);
+  // Gives the state of a new op, or NULL. It is told of the op once that is complete.
+  ty_hosted *(*new_state)(struct ty_engine_backend *backend);
+  ty_status (*adopt)(ty_hosted *state, const ty_op *op, const bool *is_weight);
+} ty_engine_backend;
+
+// The `destroy` of each, which also tells them from other hosted things. They are one allocation.
+void ty_engine_backend_destroy(ty_hosted *backend);
+// The engine whose very string `backend` is, if the program or one of its sources holds it.
+ty_engine_backend *ty_engine_backend_of(const ty_program *program, const char *backend);
+
+// For a specialized program with closed blocks: puts what the engine supports into `engine` ops,
+// as few as can be. A watched program is left to Tycho's kernels, which can show every value.
+ty_status ty_lower_to_engine(ty_program *program, ty_engine_backend *backend);
+
+// What an op's ONNX form asks of whoever runs it.
+typedef struct ty_engine_terms {
+  bool is_possible; // it means in ONNX what it means here
+  bool is_guarded;  // some values of its operands are faults, which its ONNX form must look for
+  int first_size;   // the operands from this one on decide the shape of its result
+} ty_engine_terms;
+
+ty_engine_terms ty_engine_terms_of(const ty_op *op);
+// Whether it computes a scalar from scalars alone, as is done with sizes.
+bool ty_is_scalar_arithmetic(const ty_op *op);
+
+// Infers the results of an `engine` op through the ops that it holds. `has_empty` tells whether any
+// of their values has no elements. A failure is not placed.
+ty_status ty_engine_infer(const ty_op *op, ty_call *call, bool *has_empty);

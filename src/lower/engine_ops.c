@@ -1,0 +1,166 @@
+// Which ops an engine may be offered, and the shapes inside an `engine` op.
+#include "src/lower/engine.h"
+
+enum { NO_SIZES = INT32_MAX };
+
+// Besides element-wise ones. Absent are draws, since the stream is Tycho's; `scatter`, since ONNX
+// does not say which repeat stays; and ops whose shapes depend on data.
+static const struct {
+  const char *name;
+  int first_size;
+  bool is_guarded;
+} possible[] = {
+    {"identity", NO_SIZES},
+    {"detach", NO_SIZES},
+    {"size", NO_SIZES},
+    {"permute", NO_SIZES},
+    {"concat", NO_SIZES},
+    {"iota", 0},
+    {"check_shape", 1},
+    {"reshape", 1},
+    {"expand", 1},
+    {"sum_to", 1},
+    {"slice", 1},
+    {"put_slice", 2},
+    {"convolve_to_image", 2},
+    {"take", NO_SIZES, true},
+    {"sparse_take", NO_SIZES, true},
+    {"gather", NO_SIZES, true},
+    {"index_add", NO_SIZES, true},
+    {"scatter_add", NO_SIZES, true},
+    {"sum", NO_SIZES},
+    {"prod", NO_SIZES},
+    {"max", NO_SIZES},
+    {"min", NO_SIZES},
+    {"argmax", NO_SIZES},
+    {"argmin", NO_SIZES},
+    {"cumsum", NO_SIZES},
+    {"ranking", NO_SIZES},
+    {"matmul", NO_SIZES},
+    {"softmax", NO_SIZES},
+    {"log_softmax", NO_SIZES},
+    {"layer_norm", NO_SIZES},
+    {"attention", NO_SIZES},
+    {"convolve", NO_SIZES},
+    {"max_pool2d", NO_SIZES},
+    {"avg_pool2d", NO_SIZES},
+};
+
+static bool are_dense(ty_value *const *values, int count) {
+  for (int i = 0; i < count; i++)
+    if (ty_type_of(values[i])->kind != TY_DENSE) return false;
+  return true;
+}
+
+static bool has_ceil_mode(const ty_op *op) {
+  const ty_attr *attr = op->attrs;
+  for (const ty_param *param = op->def->params; param->name; attr += !ty_is_operand(param++))
+    if (strcmp(param->name, "ceil_mode") == 0) return attr->i;
+  return false;
+}
+
+// ONNX leaves open what becomes of a float that no integer holds, and runtimes disagree on how to
+// average a window that hangs over the edge.
+static bool means_otherwise(const ty_op *op) {
+  if (ty_op_is(op, "avg_pool2d")) return has_ceil_mode(op);
+  return ty_op_is(op, "cast") && ty_is_float(ty_type_of(op->in[0])->dtype) &&
+         ty_is_integer(ty_type_of(op->out[0])->dtype);
+}
+
+ty_engine_terms ty_engine_terms_of(const ty_op *op) {
+  if (!op->n_in || op->n_out != 1 || op->n_blocks || !are_dense(op->in, op->n_in) ||
+      !are_dense(op->out, 1) || means_otherwise(op))
+    return (ty_engine_terms){0};
+  if (op->def->traits & TY_ELEMENTWISE) {
+    bool divides = ty_op_is(op, "idiv") || ty_op_is(op, "mod");
+    return (ty_engine_terms){true, divides && !ty_is_float(ty_type_of(op->out[0])->dtype),
+                             NO_SIZES};
+  }
+  for (size_t i = 0; i < TY_COUNT(possible); i++)
+    if (ty_op_is(op, possible[i].name))
+      return (ty_engine_terms){true, possible[i].is_guarded, possible[i].first_size};
+  return (ty_engine_terms){0};
+}
+
+bool ty_is_scalar_arithmetic(const ty_op *op) {
+  return (op->def->traits & TY_ELEMENTWISE || ty_op_is(op, "identity")) &&
+         ty_type_of(op->out[0])->kind == TY_DENSE && ty_type_of(op->out[0])->rank == 0;
+}
+
+typedef struct walk {
+  ty_call *outer;
+  ty_runtime runtime;
+  ty_tensor *values; // by serial; they have data if they are constants or known scalars
+  ty_map sizes;      // by symbol
+  ty_arena arena;
+} walk;
+
+// The passes, and so the model, took sizes with one symbol to be equal. A cut can make them differ.
+static ty_status check_sizes(walk *w, const ty_value *value) {
+  const ty_type *declared = ty_type_of(value);
+  ty_type *actual = &w->values[value->serial].type;
+  bool agrees = ty_shapes_agree(declared, actual);
+  for (int axis = 0; axis < declared->rank && agrees; axis++) {
+    if (!ty_is_symbol(declared->shape[axis])) continue;
+    const int64_t *known = ty_map_get(&w->sizes, declared->shape[axis]);
+    if (known) agrees = *known == actual->shape[axis];
+    else if (!ty_map_set(&w->sizes, declared->shape[axis], &actual->shape[axis]))
+      return ty_out_of_memory();
+  }
+  return agrees ? TY_OK : TY_INVALID("a value is %s, unlike what was built", TY_SHOW(actual));
+}
+
+static ty_status infer_member(walk *w, const ty_op *op) {
+  ty_tensor *out = &w->values[op->out[0]->serial], **in = TY_NEW(&w->arena, ty_tensor *, op->n_in);
+  if (!in) return ty_out_of_memory();
+  if (!op->n_in) return *out = ty_tensor_share(&op->out[0]->tensor), TY_OK;
+  bool is_known = ty_is_scalar_arithmetic(op);
+  for (int i = 0; i < op->n_in; i++)
+    is_known &= (in[i] = &w->values[op->in[i]->serial])->data != NULL;
+  ty_call call = {in, &out, op->n_in, 1, op->attrs, &w->runtime, &w->arena};
+  TY_TRY(is_known || ty_op_is(op, "size") ? ty_evaluate(op->def, &call) : op->def->infer(&call));
+  w->outer->guessed |= call.guessed;
+  if (call.guessed) return TY_OK;
+  TY_TRY(ty_check_extent(&out->type));
+  return check_sizes(w, op->out[0]);
+}
+
+static ty_status infer_block(walk *w, const ty_block *block, bool *has_empty) {
+  ty_call *call = w->outer;
+  for (int i = 0; i < block->n_args; i++) {
+    w->values[block->args[i]->serial] = ty_tensor_share(call->in[i]);
+    TY_TRY(check_sizes(w, block->args[i]));
+  }
+  for (const ty_op *op = block->first; op->next && !call->guessed; op = op->next)
+    TY_TRY(infer_member(w, op));
+  for (int i = 0; i < block->n_numbered; i++) *has_empty |= ty_numel(&w->values[i].type) == 0;
+  for (int i = 0; i < call->n_out && !call->guessed; i++)
+    call->out[i]->type = w->values[block->last->in[i]->serial].type;
+  return TY_OK;
+}
+
+ty_status ty_engine_infer(const ty_op *op, ty_call *call, bool *has_empty) {
+  const ty_block *block = op->blocks[0];
+  walk w = {call, *call->runtime, ty_alloc_zeroed(block->n_numbered, sizeof(ty_tensor))};
+  if (!w.values) return ty_out_of_memory();
+  w.runtime.native = NULL;
+  call->guessed = *has_empty = false;
+  ty_status status = infer_block(&w, block, has_empty);
+  for (int i = 0; i < block->n_numbered; i++) ty_tensor_release(&w.values[i]);
+  ty_free(w.values);
+  ty_map_free(&w.sizes);
+  ty_arena_free(&w.arena);
+  return status;
+}
+
+void ty_engine_backend_destroy(ty_hosted *backend) { ty_free(backend); }
+
+ty_engine_backend *ty_engine_backend_of(const ty_program *program, const char *backend) {
+  for (; program && backend; program = program->source)
+    for (size_t i = 0; i < program->hosted.count; i++) {
+      ty_engine_backend *held = (ty_engine_backend *)program->hosted.items[i];
+      if (held->hosted.destroy == ty_engine_backend_destroy && held->kernel.backend == backend)
+        return held;
+    }
+  return NULL;
+}

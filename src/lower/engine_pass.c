@@ -1,0 +1,272 @@
+// Cuts the subgraphs that an engine supports out of a program.
+//
+// A block is sorted into stages, which are in turn Tycho's and the engine's. Each op goes in the
+// first stage of its kind that is not before those of its operands, and each stage of the engine's
+// becomes one op. Data only flows to later stages, so no path leaves an engine op and comes back;
+// and there are only as many as some path through the block forces.
+#include "src/lower/engine.h"
+#include "src/ops/table.h"
+
+enum { DEEPEST_COPY = 16 };
+
+typedef enum role {
+  STAYS,
+  MEMBER,
+  SIZE,   // stays too, since binding computes it for nothing
+  COPIED, // light work on weights: each engine op that needs it has its own, and can fold it
+} role;
+
+typedef struct node {
+  role role;
+  size_t stage;  // odd for a member
+  int depth;     // of a copied op: the longest chain of such that ends with it
+  bool is_known; // its value can be had before its engine op runs
+  ty_op *next;   // in its stage
+} node;
+
+typedef struct stage {
+  ty_op *first, *last;
+  bool has_work; // more than views and counting
+} stage;
+
+typedef struct cutter {
+  ty_engine_backend *backend;
+  ty_map stored; // the variables that the program writes
+} cutter;
+
+static node *node_of(const ty_op *op) { return op->mark; }
+
+// A variable that the program only reads, also inside a branch or a loop.
+static bool is_weight(const cutter *c, const ty_value *value) {
+  while (!value->def) {
+    const ty_op *owner = value->block->owner;
+    bool is_branch = ty_op_is(owner, "if");
+    if (!is_branch && value->index < owner->n_out) return false;
+    value = owner->in[value->index + is_branch];
+  }
+  return ty_op_is(value->def, "variable") &&
+         !ty_map_get(&c->stored, ty_key(value->def->attrs[0].pointer));
+}
+
+static bool is_constant(const ty_value *value) { return ty_op_is(value->def, "constant"); }
+
+static bool measures(const ty_op *op) {
+  if (ty_op_is(op, "size")) return !op->in[0]->def || node_of(op->in[0]->def)->role != MEMBER;
+  if (!ty_is_scalar_arithmetic(op)) return false;
+  for (int i = 0; i < op->n_in; i++)
+    if (!is_constant(op->in[i]) && !(op->in[i]->def && node_of(op->in[i]->def)->role == SIZE))
+      return false;
+  return true;
+}
+
+// Gives its depth, or 0 if it is not to be copied. A copy would pass by a cut at a kept name.
+static int copy_depth(const cutter *c, const ty_op *op) {
+  if (!(op->def->view || op->def->traits & TY_ELEMENTWISE || ty_op_is(op, "iota")) ||
+      ty_has_kept_name(op))
+    return 0;
+  int depth = 1;
+  for (int i = 0; i < op->n_in; i++) {
+    const node *n = op->in[i]->def ? node_of(op->in[i]->def) : NULL;
+    if (n && n->role == COPIED) depth = TY_MAX(depth, n->depth + 1);
+    else if (!(n && n->role == SIZE) && !is_constant(op->in[i]) && !is_weight(c, op->in[i]))
+      return 0;
+  }
+  return depth <= DEEPEST_COPY ? depth : 0;
+}
+
+static bool are_known_from(const ty_op *op, int first) {
+  for (int i = first; i < op->n_in; i++)
+    if (op->in[i]->def && !node_of(op->in[i]->def)->is_known) return false;
+  return true;
+}
+
+// Tycho allocates the results of an engine op, so their shapes must not wait on what it computes.
+static ty_status choose_role(const cutter *c, const ty_op *op, ty_engine_terms terms) {
+  node *n = node_of(op);
+  bool supported = false;
+  if (measures(op)) n->role = SIZE;
+  else if (terms.is_possible && are_known_from(op, terms.first_size))
+    TY_TRY(c->backend->supports(c->backend, op, &supported));
+  if (supported) {
+    n->depth = terms.is_guarded ? 0 : copy_depth(c, op);
+    n->role = n->depth ? COPIED : MEMBER;
+  }
+  n->is_known =
+      !supported || ty_op_is(op, "size") || (ty_is_scalar_arithmetic(op) && are_known_from(op, 0));
+  return TY_OK;
+}
+
+// Effects, and faults that depend on values, keep their order: a `check` may stand before a `take`
+// in order to give the better message.
+static bool keeps_its_turn(const ty_op *op, ty_engine_terms terms) {
+  if (node_of(op)->role == MEMBER) return terms.is_guarded && ty_may_fail(op);
+  return node_of(op)->role == STAYS && !(op->def->traits & TY_DRAWS) && ty_may_fail(op);
+}
+
+static bool is_work(const ty_op *op) {
+  bool counts = ty_is_scalar_arithmetic(op) && !ty_is_float(ty_type_of(op->out[0])->dtype);
+  bool only_moves = op->def->view && op->def->traits & TY_MOVES;
+  return !counts && !only_moves && !ty_op_is(op, "size") && !ty_op_is(op, "check_shape");
+}
+
+typedef TY_VEC(stage) stage_list;
+
+static ty_status add_to_stage(stage_list *stages, ty_op *op) {
+  const node *n = node_of(op);
+  while (stages->count <= n->stage)
+    if (!TY_VEC_PUSH(stages, (stage){0})) return ty_out_of_memory();
+  stage *s = &stages->items[n->stage];
+  *(s->last ? &node_of(s->last)->next : &s->first) = op;
+  s->last = op;
+  s->has_work |= n->role == MEMBER && is_work(op);
+  return TY_OK;
+}
+
+static ty_status find_stages(const cutter *c, ty_arena *arena, ty_op *op, const ty_op *end,
+                             stage_list *stages) {
+  for (size_t turn = 0; op != end; op = op->next) {
+    node *n = op->mark = TY_NEW(arena, node, 1);
+    if (!n) return ty_out_of_memory();
+    ty_engine_terms terms = ty_engine_terms_of(op);
+    TY_TRY(choose_role(c, op, terms));
+    bool is_ordered = keeps_its_turn(op, terms);
+    n->stage = is_ordered ? turn : 0;
+    for (int i = 0; i < op->n_in; i++)
+      if (op->in[i]->def) n->stage = TY_MAX(n->stage, node_of(op->in[i]->def)->stage);
+    n->stage += n->stage % 2 != (n->role == MEMBER);
+    if (is_ordered) turn = n->stage;
+    TY_TRY(add_to_stage(stages, op));
+  }
+  return TY_OK;
+}
+
+// An engine op that is being filled.
+typedef struct filling {
+  ty_op *engine;
+  ty_block *block;
+  ty_map inner; // by an outer value: what stands for it in the block
+} filling;
+
+static ty_value *bring_in(filling *f, ty_value *outer, ty_op *before);
+
+static ty_value *copy_in(filling *f, const ty_op *op, ty_op *before) {
+  ty_value **in = TY_NEW(&f->block->program->arena, ty_value *, op->n_in);
+  for (int i = 0; i < op->n_in && in; i++)
+    if (!(in[i] = bring_in(f, op->in[i], before))) return NULL;
+  ty_op *copy = in ? ty_op_insert(f->block, before, &(ty_args){op->def, in, op->n_in, op->attrs},
+                                  ty_type_of(op->out[0]), 1, &op->origin)
+                   : NULL;
+  return copy ? copy->out[0] : NULL;
+}
+
+// It recurses no deeper than DEEPEST_COPY. NULL without memory.
+static ty_value *bring_in(filling *f, ty_value *outer, ty_op *before) {
+  if (outer->block == f->block) return outer;
+  ty_value *inner = ty_map_get(&f->inner, ty_key(outer));
+  if (inner) return inner;
+  if (outer->def && (is_constant(outer) || node_of(outer->def)->role == COPIED))
+    inner = copy_in(f, outer->def, before);
+  else if (ty_op_add_operand(f->engine, outer))
+    inner = ty_block_add_arg(f->block, ty_type_of(outer));
+  return inner && ty_map_set(&f->inner, ty_key(outer), inner) ? inner : NULL;
+}
+
+// A value that nobody uses is a result too: dead code is another pass's to remove, or not.
+static ty_status give_result(ty_op *engine, ty_value *value, bool keeps_name) {
+  bool escapes = keeps_name || !value->uses;
+  for (const ty_use *use = value->uses; use && !escapes; use = use->next)
+    escapes = use->op->block != value->block;
+  if (!escapes) return TY_OK;
+  ty_value *result = ty_op_add_result(engine, ty_type_of(value));
+  if (!result) return ty_out_of_memory();
+  for (ty_use *use = value->uses, *next; use; use = next) {
+    next = use->next;
+    if (use->op->block != value->block) ty_op_set_operand(use->op, ty_use_index(use), result);
+  }
+  if (!ty_op_add_operand(value->block->last, value)) return ty_out_of_memory();
+  return value->name ? ty_value_set_name(result, value->name) : TY_OK;
+}
+
+static ty_status fill(filling *f, const stage *s) {
+  for (ty_op *op = s->first; op; op = node_of(op)->next) {
+    op->out[0]->serial = ty_keeps_name(op->out[0]); // which only a value of the body can tell
+    ty_op_move(op, f->block, f->block->last);
+    for (int i = 0; i < op->n_in; i++) {
+      ty_value *inner = bring_in(f, op->in[i], op);
+      if (!inner) return ty_out_of_memory();
+      ty_op_set_operand(op, i, inner);
+    }
+  }
+  for (const ty_op *op = s->first; op; op = node_of(op)->next)
+    TY_TRY(give_result(f->engine, op->out[0], op->out[0]->serial));
+  for (const ty_op *op = f->block->first; op->next; op = op->next)
+    if (op != s->first) TY_TRY(ty_op_merge_origin(f->engine, op));
+  return TY_OK;
+}
+
+static ty_status hand_over(const cutter *c, const ty_op *engine) {
+  bool *weights = ty_alloc_zeroed(engine->n_in + 1, sizeof *weights);
+  if (!weights) return ty_out_of_memory();
+  for (int i = 0; i < engine->n_in; i++) weights[i] = is_weight(c, engine->in[i]);
+  ty_status status = c->backend->adopt(engine->attrs[TY_ENGINE_STATE].pointer, engine, weights);
+  ty_free(weights);
+  return status;
+}
+
+static ty_status make_engine(const cutter *c, ty_arena *arena, const stage *s, ty_op *before) {
+  const ty_origin *origin = &s->first->origin;
+  ty_hosted *state = c->backend->new_state(c->backend);
+  ty_attr attrs[] = {{.pointer = state}, {.string = c->backend->options}};
+  ty_args args = {&c->backend->def, NULL, 0, attrs};
+  filling f = {state ? ty_op_insert(before->block, before, &args, NULL, 0, origin) : NULL};
+  ty_hosted_release(state);
+  if (!f.engine || !(f.engine->mark = TY_NEW(arena, node, 1)) ||
+      !(f.block = ty_op_add_block(f.engine)) ||
+      !ty_op_insert(f.block, NULL, &(ty_args){ty_op_find("yield")}, NULL, 0, origin))
+    return ty_out_of_memory();
+  f.engine->kernel = &c->backend->kernel;
+  ty_status status = fill(&f, s);
+  ty_map_free(&f.inner);
+  return status ? status : hand_over(c, f.engine);
+}
+
+// What the engine ops have copied, and nothing else needs.
+static void erase_originals(const ty_op *end) {
+  for (ty_op *op = end->previous, *previous; op; op = previous) {
+    previous = op->previous;
+    if ((node_of(op)->role == COPIED || ty_op_is(op, "constant")) && ty_is_dead(op))
+      ty_op_erase(op);
+  }
+}
+
+static ty_status cut_block(const cutter *c, ty_block *block) {
+  for (const ty_op *op = block->first; op; op = op->next)
+    for (int i = 0; i < op->n_blocks; i++) TY_TRY(cut_block(c, op->blocks[i]));
+  ty_op *end = block->last;
+  while (ty_op_is(end->previous, "store")) end = end->previous;
+  ty_arena arena = {0};
+  stage_list stages = {0};
+  ty_status status = find_stages(c, &arena, block->first, end, &stages);
+  for (size_t i = 0; i < stages.count && !status; i++) {
+    const stage *s = &stages.items[i];
+    if (s->has_work) status = make_engine(c, &arena, s, end);
+    else
+      for (ty_op *op = s->first; op; op = node_of(op)->next) ty_op_move(op, block, end);
+  }
+  if (!status) erase_originals(end);
+  TY_VEC_FREE(&stages);
+  ty_arena_free(&arena);
+  return status;
+}
+
+ty_status ty_lower_to_engine(ty_program *program, ty_engine_backend *backend) {
+  program->backend = backend->kernel.backend;
+  if (program->is_watched) return TY_OK;
+  cutter c = {backend};
+  bool noted = true;
+  for (ty_op *op = program->body.last->previous; ty_op_is(op, "store"); op = op->previous)
+    noted &= ty_map_set(&c.stored, ty_key(op->attrs[0].pointer), op);
+  ty_status status = noted ? cut_block(&c, &program->body) : ty_out_of_memory();
+  ty_map_free(&c.stored);
+  return status;
+}
