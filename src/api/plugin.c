@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "src/api/objects.h"
+#include "src/api/plugin_engine.h"
 #include "src/formats/file.h"
 
 enum { MOST_PLUGINS = 256, LONGEST_WORD = 64 };
@@ -88,8 +89,10 @@ static ty_status add(const tycho_plugin *plugin, bool *is_new) {
   if (n_loaded == MOST_PLUGINS)
     return ty_fail(TY_RESOURCE_EXHAUSTED, "a process has room for %d plug-ins", MOST_PLUGINS);
   TY_TRY(ty_plugin_ops_check(plugin));
+  TY_TRY(ty_plugin_engines_check(plugin));
 
   ty_plugin_ops_add(plugin);
+  ty_plugin_engines_add(plugin);
   loaded[n_loaded++] = plugin;
   *is_new = true;
   return TY_OK;
