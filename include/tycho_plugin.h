@@ -101,8 +101,8 @@ typedef struct tycho_engine {
                    const tycho_type *outputs, size_t n_outputs);
   // Gives NULL on failure, as for an option that it does not know.
   void *(*build)(const tycho_build_call *call);
-  // Fills the outputs. Arrays are in the order of the model's graph, in the host's memory, and never
-  // empty. Their shapes may differ from run to run. The call has no options.
+  // Fills the outputs. Arrays are in the order of the model's graph, in the host's memory, and
+  // never empty. Their shapes may differ from run to run. The call has no options.
   bool (*run)(void *built, const tycho_kernel_call *call);
   void (*free)(void *built);
 } tycho_engine;

@@ -81,7 +81,8 @@ static bool add(const choice *c, const char *provider) {
   const char *spelt = strcmp(provider, "openvino") == 0 ? "OpenVINO"
                       : strcmp(provider, "coreml") == 0 ? "CoreML"
                                                         : name;
-  return TRY(SessionOptionsAppendExecutionProvider(c->session, spelt, c->keys, c->values, c->count));
+  return TRY(
+      SessionOptionsAppendExecutionProvider(c->session, spelt, c->keys, c->values, c->count));
 }
 
 bool ort_add_provider(const OrtApi *ort, OrtSessionOptions *session, const tycho_build_call *call) {

@@ -59,18 +59,25 @@ static void free_session(void *built) {
   free(s);
 }
 
+// Its fusions may make a node that it has no kernel for, as 1.20 does of a product in f64.
+static bool create(session *s, const tycho_build_call *call, OrtSessionOptions *options) {
+  tycho_failure *failure = call->failure;
+  return TRY(CreateSessionFromArray(s->env, call->model, call->model_size, options, &s->session)) ||
+         (TRY(SetSessionGraphOptimizationLevel(options, ORT_ENABLE_BASIC)) &&
+          TRY(CreateSessionFromArray(s->env, call->model, call->model_size, options, &s->session)));
+}
+
 // Between runs its threads sleep, so that they do not spin beside Tycho's.
 static bool open_session(session *s, const tycho_build_call *call) {
   tycho_failure *failure = call->failure;
   OrtSessionOptions *options = NULL;
-  bool opened =
-      TRY(CreateEnvWithCustomLogger(say_nothing, NULL, ORT_LOGGING_LEVEL_FATAL, "tycho", &s->env)) &&
-      TRY(DisableTelemetryEvents(s->env)) && TRY(CreateSessionOptions(&options)) &&
-      TRY(SetSessionLogSeverityLevel(options, ORT_LOGGING_LEVEL_FATAL)) &&
-      TRY(SetIntraOpNumThreads(options, call->threads)) &&
-      TRY(AddSessionConfigEntry(options, "session.force_spinning_stop", "1")) &&
-      ort_add_provider(s->ort, options, call) &&
-      TRY(CreateSessionFromArray(s->env, call->model, call->model_size, options, &s->session));
+  bool opened = TRY(CreateEnvWithCustomLogger(say_nothing, NULL, ORT_LOGGING_LEVEL_FATAL, "tycho",
+                                              &s->env)) &&
+                TRY(DisableTelemetryEvents(s->env)) && TRY(CreateSessionOptions(&options)) &&
+                TRY(SetSessionLogSeverityLevel(options, ORT_LOGGING_LEVEL_FATAL)) &&
+                TRY(SetIntraOpNumThreads(options, call->threads)) &&
+                TRY(AddSessionConfigEntry(options, "session.force_spinning_stop", "1")) &&
+                ort_add_provider(s->ort, options, call) && create(s, call, options);
   if (options) s->ort->ReleaseSessionOptions(options);
   return opened;
 }
@@ -128,9 +135,9 @@ static bool run(void *built, const tycho_kernel_call *call) {
     is_good = wrap(s, i < s->n_inputs ? &call->inputs[i] : &call->outputs[i - s->n_inputs],
                    &s->values[i], failure);
   const char *const *names = (const char *const *)s->names;
-  is_good = is_good && TRY(Run(s->session, NULL, names, (const OrtValue *const *)s->values,
-                               s->n_inputs, names + s->n_inputs, s->n_outputs,
-                               s->values + s->n_inputs));
+  is_good =
+      is_good && TRY(Run(s->session, NULL, names, (const OrtValue *const *)s->values, s->n_inputs,
+                         names + s->n_inputs, s->n_outputs, s->values + s->n_inputs));
   for (size_t i = 0; i < count && s->values[i]; i++) {
     s->ort->ReleaseValue(s->values[i]);
     s->values[i] = NULL;
@@ -140,4 +147,5 @@ static bool run(void *built, const tycho_kernel_call *call) {
 
 const tycho_plugin tycho_plugin_entry = {
     TYCHO_PLUGIN_INTERFACE, "onnxruntime",
-    .engines = (const tycho_engine[]){{"onnxruntime", ort_supports, build, run, free_session}, {0}}};
+    .engines =
+        (const tycho_engine[]){{"onnxruntime", ort_supports, build, run, free_session}, {0}}};

@@ -26,12 +26,14 @@ static const struct {
     {"iota ", I64},
     {"add sub abs neg relu_backward put_slice index_add scatter_add cumsum ranking ", WIDE},
     {"mul eq ne lt le gt ge where ", WIDE | BOOL},
-    {"minimum maximum ", FLOATS | I32 | BOOL},
+    {"sum sum_to matmul floor ceil round ", WIDE},
     {"idiv mod ", WIDE | BYTES},
     {"band bor bxor ", I32 | I64 | BYTES | BOOL},
-    {"max min argmax argmin relu ", FLOATS | I32},
-    {"div pow sqrt rsqrt exp expm1 log log1p sin tanh sigmoid sign floor ceil round ", FLOATS},
-    {"sum sum_to matmul softmax log_softmax layer_norm attention ", FLOATS},
+    // In i64, 1.24 takes 2^31 to be less than 1.
+    {"minimum maximum max min argmax argmin relu sign ", FLOATS | I32},
+    {"minimum maximum ", BOOL},
+    {"div pow sqrt rsqrt exp expm1 log log1p sin tanh sigmoid ", FLOATS},
+    {"softmax log_softmax layer_norm attention ", FLOATS},
     {"cos tan asin acos atan atan2 sinh cosh erf softplus gelu gelu_slope prod ", F32},
     {"convolve convolve_to_image max_pool2d avg_pool2d ", F32},
 };
@@ -47,6 +49,6 @@ bool ort_supports(const char *op, const tycho_type *inputs, size_t n_inputs,
                   const tycho_type *outputs, size_t n_outputs) {
   tycho_dtype dtype = strcmp(op, "where") == 0 ? outputs[0].dtype : inputs[0].dtype;
   for (size_t i = 0; i < sizeof known / sizeof *known; i++)
-    if (is_listed(known[i].ops, op)) return known[i].dtypes >> dtype & 1;
+    if (known[i].dtypes >> dtype & 1 && is_listed(known[i].ops, op)) return true;
   return false;
 }

@@ -1,7 +1,8 @@
 // For the specs: the engine "mock", which interprets a few of ONNX's ops, in doubles. Like many
 // runtimes it counts a negative index from the end. Its options:
 //   log=FILE   appends a line to the file for each build, run and free
-//   fail=OP    fails in each run of a node of this type; for "build", in building a model that has one
+//   fail=OP    fails in each run of a node of this type; for "build", in building a model that has
+//   one
 //              that is no Identity
 #include <stdio.h>
 #include <stdlib.h>
@@ -67,7 +68,8 @@ static void allocate(value *x, const char *name, const tycho_type *type) {
 static void load(value *x, const char *name, const tycho_type *type, const void *data) {
   allocate(x, name, type);
   for (size_t i = 0; i < x->count; i++)
-    x->at[i] = type->dtype == TYCHO_F32 ? ((const float *)data)[i] : (double)((const int64_t *)data)[i];
+    x->at[i] =
+        type->dtype == TYCHO_F32 ? ((const float *)data)[i] : (double)((const int64_t *)data)[i];
 }
 
 static void load_initializer(value *x, const Onnx__TensorProto *proto) {

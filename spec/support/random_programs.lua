@@ -267,6 +267,8 @@ local function compiled(change, hides_rows)
   end
 end
 
+random_programs.compiled = compiled
+
 local function without(...)
   local names = { ... }
   return compiled(function(prog) return prog:optimize { without = names } end)

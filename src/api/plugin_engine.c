@@ -98,8 +98,10 @@ ty_status ty_find_engine(const char *name, const tycho_engine **engine) {
   }
   if (strcmp(name, "onnxruntime") != 0) return TY_OK;
   return ty_hint(
-      ty_fail(TY_UNIMPLEMENTED, "the backend 'onnxruntime' needs the plug-in tycho-onnxruntime.so, "
-                                "which is neither beside Tycho nor in %s/tycho", TY_FULL_LIBDIR),
+      ty_fail(TY_UNIMPLEMENTED,
+              "the backend 'onnxruntime' needs the plug-in tycho-onnxruntime.so, "
+              "which is neither beside Tycho nor in %s/tycho",
+              TY_FULL_LIBDIR),
       "install conda-forge's onnxruntime-cpp (scripts/setup test does, if micromamba is on PATH), "
       "or set ONNXRUNTIME_ROOT to a folder with ONNX Runtime's include and lib; then build again");
 }

@@ -29,8 +29,9 @@ typedef struct state {
   void *built; // NULL until the first run
   int n_in, threads;
   bool has_guards;
-  bool *is_weight;     // by operand: it has not been seen to change
-  ty_tensor *built_in; // by operand. Nothing writes to a buffer that is held, so it cannot go stale.
+  bool *is_weight; // by operand: it has not been seen to change
+  ty_tensor
+      *built_in; // by operand. Nothing writes to a buffer that is held, so it cannot go stale.
   tycho_array *arrays; // room for the inputs, the outputs and the count of faults
   ty_subgraph own;
 } state;
@@ -121,9 +122,10 @@ static ty_status run_engine(state *s, const ty_call *call) {
                              .failure = &failure};
   if (!s->backend->engine->run(s->built, &given))
     return engine_failure(s->backend, "failed", &failure);
-  return faults ? ty_fail(TY_EXTERNAL, "%s met a bad index or divisor, where Tycho's kernels do not",
-                          s->backend->engine->name)
-                : TY_OK;
+  return faults
+             ? ty_fail(TY_EXTERNAL, "%s met a bad index or divisor, where Tycho's kernels do not",
+                       s->backend->engine->name)
+             : TY_OK;
 }
 
 // The outputs are allocated, or else take the results as they are.
@@ -162,7 +164,8 @@ static ty_status explain(state *s, const ty_call *call, ty_status failure) {
   return ty_error_place(failure, member_named_in(s->op, failure->message));
 }
 
-// Inference leaves a `state` in the call if there is an empty value, which runtimes often get wrong.
+// Inference leaves a `state` in the call if there is an empty value, which runtimes often get
+// wrong.
 static ty_status run(ty_call *call) {
   state *s = call->attrs[TY_ENGINE_STATE].pointer;
   if (call->state) return compute_with_own_kernels(s, call, true);
@@ -274,6 +277,7 @@ static backend *new_backend(const tycho_engine *engine, const tycho_engine_optio
         new_state,
         adopt};
     b->base.options = keep(&room, ty_text_string(&shown));
+    if (!count) b->base.def.params[b->base.def.n_attrs--] = (ty_param){0}; // nothing to print
   }
   ty_text_free(&shown);
   return b;
@@ -286,8 +290,9 @@ static ty_status try_options(const backend *b) {
   ty_type type = ty_dense_type(TY_F32, 1, (int64_t[]){1});
   ty_args args = {ty_op_find("input"), NULL, 0, (ty_attr[]){{.i = type.dtype}, {.i = type.rank}}};
   ty_op *input = program ? ty_op_insert(&program->body, NULL, &args, &type, 1, origin) : NULL;
-  bool is_whole = input && ty_op_insert(&program->body, NULL,
-                                        &(ty_args){ty_op_find("yield"), input->out, 1}, NULL, 0, origin);
+  bool is_whole =
+      input && ty_op_insert(&program->body, NULL, &(ty_args){ty_op_find("yield"), input->out, 1},
+                            NULL, 0, origin);
   ty_status status = is_whole ? ty_value_set_name(input->out[0], "input_1") : ty_out_of_memory();
   void *built = NULL;
   if (!status) status = build(b, program, 1, "cannot start", &built, &(bool){false});

@@ -6,7 +6,8 @@
 
 // Who writes the models. The exporter lies above the core.
 typedef struct ty_exporter {
-  // If some op is guarded, the model has one more output: an i32 scalar that is not 0 after a fault.
+  // If some op is guarded, the model has one more output: an i32 scalar that is not 0 after a
+  // fault.
   ty_status (*encode)(void *user, ty_program *program, ty_text *model, bool *has_guards);
   void *user;
 } ty_exporter;

@@ -27,11 +27,13 @@ static ty_status copy_block(ty_program *program, const ty_op *op, const ty_tenso
     ty_value **in = TY_NEW(&program->arena, ty_value *, member->n_in);
     if (!in) return ty_out_of_memory();
     for (int i = 0; i < member->n_in; i++) in[i] = values[member->in[i]->serial];
-    const ty_op *copy = ty_op_insert(
-        &program->body, NULL, &(ty_args){member->def, in, member->n_in, member->attrs},
-        member->n_out ? ty_type_of(member->out[0]) : NULL, member->n_out, &member->origin);
+    ty_type types[TY_MAX_RESULTS];
+    for (int i = 0; i < member->n_out; i++) types[i] = *ty_type_of(member->out[i]);
+    ty_args args = {member->def, in, member->n_in, member->attrs};
+    const ty_op *copy =
+        ty_op_insert(&program->body, NULL, &args, types, member->n_out, &member->origin);
     if (!copy) return ty_out_of_memory();
-    if (copy->n_out) values[member->out[0]->serial] = copy->out[0];
+    for (int i = 0; i < copy->n_out; i++) values[member->out[i]->serial] = copy->out[i];
   }
   return TY_OK;
 }

@@ -4,7 +4,8 @@
 #include "src/exec/execute.h"
 
 // An operand for which `fixed` has data becomes a constant, and each other an input, in order.
-// `fixed` may be NULL. The ops have the ids 1, 2, ...: first one for each operand, then the members. The result must not be used once the op has gone.
+// `fixed` may be NULL. The ops have the ids 1, 2, ...: first one for each operand, then the
+// members. The result must not be used once the op has gone.
 ty_status ty_subgraph_extract(const ty_op *op, const ty_tensor *fixed, ty_program **result);
 
 // A zeroed one is ready. It is compiled on first use.

@@ -15,8 +15,9 @@ static ty_status find_op(void *user, const char *name, const ty_op_def **def) {
     return ty_hint(ty_fail(TY_NOT_FOUND, "'%s' is no op of the IR, but is made of others", name),
                    "print a program that calls it to see which");
   if (strcmp(name, "engine") == 0)
-    return ty_hint(ty_fail(TY_UNIMPLEMENTED, "a program that is lowered to an engine cannot be read"),
-                   "print the program that it came from, and lower that after parsing");
+    return ty_hint(
+        ty_fail(TY_UNIMPLEMENTED, "a program that is lowered to an engine cannot be read"),
+        "print the program that it came from, and lower that after parsing");
   ty_suggestion nearest = {.wanted = name};
   for (size_t i = 0; (*def = ty_op_at(i, NULL)); i++)
     if (can_stand_in_ir(*def)) ty_suggest(&nearest, (*def)->name);

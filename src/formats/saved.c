@@ -13,8 +13,9 @@
 static ty_status check_op(const ty_op *op) {
   if (ty_op_find(op->def->name) == op->def) return TY_OK;
   if (ty_is_engine(op))
-    return ty_hint(ty_fail(TY_UNIMPLEMENTED, "a program that is lowered to an engine cannot be saved"),
-                   "save the program that it came from, and lower that after loading");
+    return ty_hint(
+        ty_fail(TY_UNIMPLEMENTED, "a program that is lowered to an engine cannot be saved"),
+        "save the program that it came from, and lower that after loading");
   ty_status error =
       ty_op_is(op, "read")
           ? ty_hint(ty_fail(TY_UNIMPLEMENTED, "a program that reads batches cannot be saved"),

@@ -1,6 +1,7 @@
 // Lowering to an engine: an outside runtime, which gets whole subgraphs as `engine` ops.
 //
-// Such an op has one block, like a fused group: the ops that it stands for, as Tycho would run them.
+// Such an op has one block, like a fused group: the ops that it stands for, as Tycho would run
+// them.
 #pragma once
 
 #include "src/passes/passes.h"

@@ -52,6 +52,13 @@ static bool are_dense(ty_value *const *values, int count) {
   return true;
 }
 
+// The second result of `attention` is for its gradient, and has no ONNX form.
+static bool gives_one(const ty_op *op) {
+  for (int i = 1; i < op->n_out; i++)
+    if (op->out[i]->uses) return false;
+  return op->n_out > 0;
+}
+
 static bool has_ceil_mode(const ty_op *op) {
   const ty_attr *attr = op->attrs;
   for (const ty_param *param = op->def->params; param->name; attr += !ty_is_operand(param++))
@@ -68,8 +75,8 @@ static bool means_otherwise(const ty_op *op) {
 }
 
 ty_engine_terms ty_engine_terms_of(const ty_op *op) {
-  if (!op->n_in || op->n_out != 1 || op->n_blocks || !are_dense(op->in, op->n_in) ||
-      !are_dense(op->out, 1) || means_otherwise(op))
+  if (!op->n_in || !gives_one(op) || op->n_blocks || !are_dense(op->in, op->n_in) ||
+      !are_dense(op->out, op->n_out) || means_otherwise(op))
     return (ty_engine_terms){0};
   if (op->def->traits & TY_ELEMENTWISE) {
     bool divides = ty_op_is(op, "idiv") || ty_op_is(op, "mod");
@@ -111,17 +118,19 @@ static ty_status check_sizes(walk *w, const ty_value *value) {
 }
 
 static ty_status infer_member(walk *w, const ty_op *op) {
-  ty_tensor *out = &w->values[op->out[0]->serial], **in = TY_NEW(&w->arena, ty_tensor *, op->n_in);
+  ty_tensor **in = TY_NEW(&w->arena, ty_tensor *, op->n_in + op->n_out);
   if (!in) return ty_out_of_memory();
-  if (!op->n_in) return *out = ty_tensor_share(&op->out[0]->tensor), TY_OK;
+  ty_tensor **out = in + op->n_in;
+  for (int i = 0; i < op->n_out; i++) out[i] = &w->values[op->out[i]->serial];
+  if (!op->n_in) return w->values[op->out[0]->serial] = ty_tensor_share(&op->out[0]->tensor), TY_OK;
   bool is_known = ty_is_scalar_arithmetic(op);
   for (int i = 0; i < op->n_in; i++)
     is_known &= (in[i] = &w->values[op->in[i]->serial])->data != NULL;
-  ty_call call = {in, &out, op->n_in, 1, op->attrs, &w->runtime, &w->arena};
+  ty_call call = {in, out, op->n_in, op->n_out, op->attrs, &w->runtime, &w->arena};
   TY_TRY(is_known || ty_op_is(op, "size") ? ty_evaluate(op->def, &call) : op->def->infer(&call));
   w->outer->guessed |= call.guessed;
   if (call.guessed) return TY_OK;
-  TY_TRY(ty_check_extent(&out->type));
+  TY_TRY(ty_check_extent(&w->values[op->out[0]->serial].type));
   return check_sizes(w, op->out[0]);
 }
 

@@ -239,9 +239,42 @@ static void erase_originals(const ty_op *end) {
   }
 }
 
+static ty_status sink(ty_op *loop, int index) {
+  const ty_op *permute = loop->in[index]->def;
+  for (int i = 0; i < 2; i++) {
+    ty_block *block = loop->blocks[i];
+    if (!block->args[index]->uses) continue;
+    ty_value *weight = ty_capture(loop, i, permute->in[0]);
+    ty_args args = {permute->def, &weight, 1, permute->attrs};
+    const ty_op *copy = weight ? ty_op_insert(block, block->first, &args,
+                                              ty_type_of(permute->out[0]), 1, &permute->origin)
+                               : NULL;
+    if (!copy) return ty_out_of_memory();
+    ty_value_replace(block->args[index], copy->out[0]);
+  }
+  for (int i = 0; i < 2; i++) ty_block_remove_arg(loop->blocks[i], index);
+  ty_op_remove_operand(loop, index);
+  return TY_OK;
+}
+
+// A transposed weight that was hoisted out of a loop would be written out on each run. Back inside,
+// it is built into the engine.
+static ty_status sink_transposes(const cutter *c, ty_op *loop) {
+  for (int i = loop->n_in - 1; i >= loop->n_out; i--) {
+    const ty_op *op = loop->in[i]->def;
+    bool supported = false;
+    if (ty_op_is(op, "permute") && is_weight(c, op->in[0]))
+      TY_TRY(c->backend->supports(c->backend, op, &supported));
+    if (supported) TY_TRY(sink(loop, i));
+  }
+  return TY_OK;
+}
+
 static ty_status cut_block(const cutter *c, ty_block *block) {
-  for (const ty_op *op = block->first; op; op = op->next)
+  for (ty_op *op = block->first; op; op = op->next) {
+    if (ty_op_is(op, "while")) TY_TRY(sink_transposes(c, op));
     for (int i = 0; i < op->n_blocks; i++) TY_TRY(cut_block(c, op->blocks[i]));
+  }
   ty_op *end = block->last;
   while (ty_op_is(end->previous, "store")) end = end->previous;
   ty_arena arena = {0};

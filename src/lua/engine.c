@@ -16,7 +16,14 @@ static int call_encode(lua_State *L) {
   return 2;
 }
 
-// What tycho/engines.lua could not catch is of Lua's own making.
+// What gets past the pcall of tycho/engines.lua: a second Ctrl-C, or Lua's own lack of room.
+static ty_status escaped(lua_State *L, int outcome) {
+  if (outcome == LUA_ERRMEM) return ty_out_of_memory();
+  return lua_type(L, -1) == LUA_TSTRING
+             ? ty_fail(TY_RESOURCE_EXHAUSTED, "writing it as ONNX: %s", lua_tostring(L, -1))
+             : ty_fail(TY_INTERRUPTED, "the run was interrupted");
+}
+
 static ty_status read_outcome(lua_State *L, ty_text *model, bool *has_guards) {
   size_t size;
   if (lua_type(L, -2) == LUA_TSTRING) {
@@ -45,9 +52,7 @@ static ty_status encode(void *state, ty_program *program, ty_text *model, bool *
   lua_rawgetp(L, LUA_REGISTRYINDEX, &call_key);
   lua_pushlightuserdata(L, program);
   int outcome = lua_pcall(L, 1, 2, 0);
-  ty_status status = outcome == LUA_OK       ? read_outcome(L, model, has_guards)
-                     : outcome == LUA_ERRMEM ? ty_out_of_memory()
-                                             : ty_fail(TY_INTERRUPTED, "the run was interrupted");
+  ty_status status = outcome == LUA_OK ? read_outcome(L, model, has_guards) : escaped(L, outcome);
   lua_settop(L, top);
   if (collecting) lua_gc(L, LUA_GCRESTART);
   return status;

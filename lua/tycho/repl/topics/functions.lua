@@ -149,7 +149,8 @@ prog:run { x = ty.ones { 3, 2 } }]],
   },
   {
     'prog:lower({ place = "cpu", backend = "cpu" })',
-    "A new program in which each op has its kernel. The backend `onednn` takes what it can.",
+    "A new program in which each op has its kernel. The backend `onednn` takes what it can; so does "
+      .. "the engine `onnxruntime`, which also has a `provider` and `options`.",
     PROGRAM .. 'prog:lower { place = "cpu" }',
   },
   {
