@@ -5,7 +5,7 @@ local tree = require "tycho.tree"
 
 local engines = {}
 
----Gives the bytes of a model and whether it has guards, or else nil and a kind, a message and a hint.
+---The function gives a model and whether it has guards, or nil and a kind, a message and a hint.
 ---@param export function
 ---@return function
 local function encoder(export)
@@ -28,7 +28,7 @@ local PLAIN = { string = true, number = true, boolean = true }
 
 ---@param provider any
 ---@param given any
----@return string[] names, each followed by its value
+---@return string[] list of names: each followed by its value
 local function list_options(provider, given)
   check.that(provider == nil or type(provider) == "string", "lower: provider", "a string", provider)
   check.that(given == nil or type(given) == "table", "lower: options", "a table", given)

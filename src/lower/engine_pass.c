@@ -124,7 +124,7 @@ static ty_status add_to_stage(stage_list *stages, ty_op *op) {
 
 static ty_status find_stages(const cutter *c, ty_arena *arena, ty_op *op, const ty_op *end,
                              stage_list *stages) {
-  for (size_t turn = 0; op != end; op = op->next) {
+  for (size_t turn = 0; op && op != end; op = op->next) {
     node *n = op->mark = TY_NEW(arena, node, 1);
     if (!n) return ty_out_of_memory();
     ty_engine_terms terms = ty_engine_terms_of(op);
