@@ -20,9 +20,9 @@ ty_status ty_backend_check(const char *backend) {
   if (!backend || strcmp(backend, "cpu") == 0) return TY_OK;
   for (size_t i = 0; i < TY_COUNT(backends); i++)
     if (strcmp(backends[i].name, backend) == 0) return backends[i].load();
-  return ty_hint(
-      ty_fail(TY_UNIMPLEMENTED, "there is no backend '%s'", backend),
-      "the backends are 'cpu', 'onednn', 'onnxruntime' and the engines of loaded plug-ins");
+  return ty_hint(ty_fail(TY_UNIMPLEMENTED, "there is no backend '%s'", backend),
+                 "the backends are 'cpu' and 'onednn', the engine 'onnxruntime', and those of "
+                 "loaded plug-ins");
 }
 
 // An op as it is offered to a kernel, which sets the layouts.
