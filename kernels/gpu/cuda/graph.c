@@ -1,0 +1,156 @@
+// Replays sequences of commands as CUDA graphs. A graph is a chain with one node for each command,
+// so that a command whose words have changed can be patched alone. The node of a product holds a
+// graph of its own, captured from cuBLAS, which is free to choose other kernels for other
+// addresses.
+//
+// Nothing here reports an error: when a graph fails, the commands are launched one by one.
+#include <string.h>
+
+#include "kernels/gpu/cuda/session.h"
+#include "src/base/map.h"
+
+enum {
+  REPLAYS = 64,      // sequences that are remembered
+  FEWEST = 3,        // commands that are worth a graph
+  MOST_FAILURES = 3, // after which a sequence gets no more graphs
+};
+
+typedef struct ty_cuda_replay {
+  uint64_t hash, last_use; // the latter is 0 in a free entry
+  int failures;
+  ty_cuda_graph graph; // kept for its nodes, which name those of the executable
+  ty_cuda_executable executable;
+  TY_VEC(ty_cuda_node) nodes;
+  ty_cuda_sequence sequence; // what the executable does now
+} replay;
+
+static void clear(ty_session *s, replay *r) {
+  if (r->executable) s->cuda.cuGraphExecDestroy(r->executable); // a launch of it still finishes
+  if (r->graph) s->cuda.cuGraphDestroy(r->graph);
+  TY_VEC_FREE(&r->nodes);
+  TY_VEC_FREE(&r->sequence.commands);
+  TY_VEC_FREE(&r->sequence.words);
+  r->executable = NULL;
+  r->graph = NULL;
+}
+
+void ty_cuda_forget_graphs(ty_session *s) {
+  for (int i = 0; s->replays && i < REPLAYS; i++) clear(s, &s->replays[i]);
+  ty_free(s->replays);
+  s->replays = NULL;
+}
+
+// Of the kernels and of the sizes of products, which seldom survive a patch.
+static uint64_t hash_of(const ty_cuda_sequence *sequence) {
+  uint64_t hash = 0;
+  const uint64_t *words = sequence->words.items;
+  for (size_t i = 0; i < sequence->commands.count; i++) {
+    ty_cuda_command command = sequence->commands.items[i];
+    hash = ty_hash_mix(hash, ty_key(command.function) + 1);
+    for (size_t j = TY_CUDA_PRODUCT_ADDRESSES; !command.function && j < command.word_count; j++)
+      hash = ty_hash_mix(hash, words[j]);
+    words += command.word_count;
+  }
+  return hash;
+}
+
+// NULL for a new sequence, which takes the place of the one that was used longest ago.
+static replay *recall(ty_session *s, uint64_t hash) {
+  if (!s->replays && !(s->replays = ty_alloc_zeroed(REPLAYS, sizeof(replay)))) return NULL;
+  replay *oldest = s->replays;
+  for (replay *r = s->replays; r < s->replays + REPLAYS; r++) {
+    if (r->last_use && r->hash == hash) {
+      r->last_use = ++s->clock;
+      return r;
+    }
+    if (r->last_use < oldest->last_use) oldest = r;
+  }
+  clear(s, oldest);
+  *oldest = (replay){.hash = hash, .last_use = ++s->clock};
+  return NULL;
+}
+
+// NULL on failure. The mode leaves the host's other threads free to use CUDA meanwhile.
+static ty_cuda_graph capture_product(ty_session *s, const uint64_t *words) {
+  if (s->cuda.cuStreamBeginCapture_v2(s->stream, TY_CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
+    return NULL;
+  ty_status status = ty_cublas_issue(s, words);
+  ty_cuda_graph graph = NULL;
+  if (s->cuda.cuStreamEndCapture(s->stream, &graph)) graph = NULL;
+  if (!status) return graph;
+  ty_error_free(status);
+  if (graph) s->cuda.cuGraphDestroy(graph);
+  return NULL;
+}
+
+// Makes node `i` do the command: a new node before the graph is instantiated, and a patch after.
+static bool set_node(ty_session *s, replay *r, size_t i, ty_cuda_command command, uint64_t *words) {
+  const ty_cuda_library *cuda = &s->cuda;
+  ty_cuda_node *node = &r->nodes.items[i], *before = i ? node - 1 : NULL;
+  if (command.function) {
+    void *pointers[TY_GPU_ARGUMENTS];
+    ty_cuda_launch launch = ty_cuda_launch_of(command, words, pointers);
+    return !(r->executable ? cuda->cuGraphExecKernelNodeSetParams(r->executable, *node, &launch)
+                           : cuda->cuGraphAddKernelNode(node, r->graph, before, i > 0, &launch));
+  }
+  ty_cuda_graph child = capture_product(s, words);
+  if (!child) return false;
+  ty_cuda_result result =
+      r->executable ? cuda->cuGraphExecChildGraphNodeSetParams(r->executable, *node, child)
+                    : cuda->cuGraphAddChildGraphNode(node, r->graph, before, i > 0, child);
+  cuda->cuGraphDestroy(child); // both take a copy
+  return !result;
+}
+
+// Sets the nodes that differ from the held commands, which at first is all of them.
+static bool set_nodes(ty_session *s, replay *r) {
+  uint64_t *words = s->held.words.items, *old = r->sequence.words.items;
+  for (size_t i = 0; i < s->held.commands.count; i++) {
+    ty_cuda_command command = s->held.commands.items[i];
+    size_t bytes = command.word_count * sizeof *words;
+    if (!r->executable || memcmp(old, words, bytes) != 0) {
+      if (!set_node(s, r, i, command, words)) return false;
+      memcpy(old, words, bytes);
+    }
+    words += command.word_count;
+    old += command.word_count;
+  }
+  return true;
+}
+
+static bool build(ty_session *s, replay *r) {
+  size_t count = s->held.commands.count;
+  if (!TY_VEC_RESERVE(&r->nodes, count) || !TY_VEC_RESERVE(&r->sequence.commands, count) ||
+      !TY_VEC_RESERVE(&r->sequence.words, s->held.words.count))
+    return false;
+  memcpy(r->sequence.commands.items, s->held.commands.items, count * sizeof(ty_cuda_command));
+  r->nodes.count = r->sequence.commands.count = count;
+  r->sequence.words.count = s->held.words.count;
+  ty_cuda_graph graph;
+  ty_cuda_executable executable;
+  if (s->cuda.cuGraphCreate(&graph, 0)) return false;
+  r->graph = graph;
+  if (!set_nodes(s, r) || s->cuda.cuGraphInstantiateWithFlags(&executable, graph, 0)) return false;
+  r->executable = executable;
+  return true;
+}
+
+static bool patch(ty_session *s, replay *r) {
+  size_t count = s->held.commands.count;
+  return r->sequence.commands.count == count && // two sequences may have one hash
+         !memcmp(r->sequence.commands.items, s->held.commands.items,
+                 count * sizeof(ty_cuda_command)) &&
+         set_nodes(s, r);
+}
+
+// A sequence runs plainly the first time. That also lets cuBLAS load its kernels outside a capture.
+bool ty_cuda_replay_held(ty_session *s) {
+  if (s->held.commands.count < FEWEST) return false;
+  replay *r = recall(s, hash_of(&s->held));
+  if (!r || r->failures == MOST_FAILURES) return false;
+  bool is_ready = r->executable ? patch(s, r) : build(s, r);
+  if (is_ready && !s->cuda.cuGraphLaunch(r->executable, s->stream)) return true;
+  clear(s, r);
+  r->failures++;
+  return false;
+}
