@@ -459,7 +459,7 @@ result cuCtxPopCurrent_v2(ty_cuda_context *context) {
 
 static const char SHIM[] =
     "#define __global__\n#define __device__\n#define __shared__ static\n"
-    "#define __launch_bounds__(threads)\n"
+    "#define __launch_bounds__(threads) __attribute__((used))\n"
     "static struct { unsigned x; } threadIdx, blockIdx;\n"
     "static void (*__syncthreads)();\n"
     "extern \"C\" void set_thread(unsigned block, unsigned thread, void (*barrier)()) {\n"
@@ -476,7 +476,8 @@ static const char SHIM[] =
     "#define THREE(f, T, g) inline T f(T a, T b, T c) { return g(a, b, c); }\n"
     "#define ONES(a, b, c, d) BOTH(ONE, a) BOTH(ONE, b) BOTH(ONE, c) BOTH(ONE, d)\n"
     "ONES(exp, expm1, log, log1p) ONES(sin, cos, tan, tanh) ONES(sqrt, erf, erfc, fabs)\n"
-    "ONES(floor, ceil, rint, trunc) BOTH(THREE, fma)\n"
+    "ONES(floor, ceil, rint, trunc) ONES(asin, acos, atan, log2) BOTH(ONE, sinh) BOTH(ONE, cosh)\n"
+    "BOTH(THREE, fma) BOTH(TWO, atan2)\n"
     "BOTH(TWO, pow) BOTH(TWO, fmod) BOTH(TWO, copysign) BOTH(TWO, fmin) BOTH(TWO, fmax)\n"
     "#define isnan __builtin_isnan\n#define isinf __builtin_isinf\n"
     "#define isfinite __builtin_isfinite\n#define signbit __builtin_signbit\n";
@@ -558,10 +559,9 @@ result cuModuleGetFunction(ty_cuda_function *found, ty_cuda_module module, const
   ty_cuda_function f = *found = calloc(1, sizeof *f);
   *f = (struct CUfunc_st){code, dlsym(module->library, "set_thread"), .next = module->functions};
   module->functions = f;
-  const char *c = module->source; // comes to the parameters, of which some are pointers
-  while (c = strstr(c + 1, name),
-         c[-1] != ' ' || c[strlen(name) + strspn(c + strlen(name), " ")] != '(') {
-  }
+  char head[256];
+  snprintf(head, sizeof head, "((used)) %s(", name);
+  const char *c = strstr(module->source, head) + strlen(head); // its parameters
   for (f->count = 1; *c != ')'; c++) {
     if (*c == '*') f->is_address[f->count - 1] = true;
     f->count += *c == ',';
