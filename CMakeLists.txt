@@ -54,14 +54,14 @@ foreach(isa ${ISAS})
   list(APPEND OBJECTS $<TARGET_OBJECTS:simd_${isa}>)
 endforeach()
 
-file(GLOB CORE_SOURCES CONFIGURE_DEPENDS src/*/*.c kernels/*.c kernels/*/*.c src/*/*/*.c)
+file(GLOB CORE_SOURCES CONFIGURE_DEPENDS src/*/*.c kernels/*.c kernels/*/*.c kernels/gpu/*/*.c src/*/*/*.c)
 list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/cli/[^/]*$")
 # Generated code is compiled at run time against the same inline maths.
-set(PRELUDE simd.h maths.h lanes.h)
+set(PRELUDE simd.h formulas.h maths.h lanes.h)
 list(TRANSFORM PRELUDE PREPEND ${PROJECT_SOURCE_DIR}/kernels/cpu/simd/)
 add_custom_command(
   OUTPUT prelude.c
-  COMMAND ${CMAKE_COMMAND} "-DHEADERS=${PRELUDE}" -DOUTPUT=prelude.c
+  COMMAND ${CMAKE_COMMAND} "-DHEADERS=${PRELUDE}" -DOUTPUT=prelude.c -DNAME=ty_cpu_prelude
           -P ${PROJECT_SOURCE_DIR}/cmake/prelude.cmake
   DEPENDS ${PRELUDE} cmake/prelude.cmake
   VERBATIM)

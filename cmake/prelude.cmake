@@ -1,4 +1,4 @@
-# Writes OUTPUT, a C file that holds the headers in HEADERS as one string, for generated code.
+# Writes OUTPUT, a C file that holds the headers in HEADERS as the one string NAME, for generated code.
 set(text "")
 foreach(header ${HEADERS})
   file(READ ${header} part)
@@ -7,4 +7,4 @@ endforeach()
 string(REGEX REPLACE "#pragma once\n|#include \"[^\n]*\n" "" text "${text}")
 string(HEX "${text}" bytes)
 string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
-file(WRITE ${OUTPUT} "const char ty_cpu_prelude[] = {${bytes}0};\n")
+file(WRITE ${OUTPUT} "const char ${NAME}[] = {${bytes}0};\n")

@@ -17,6 +17,7 @@ typedef struct ty_runtime {
   int threads;
   ty_isa isa;
   struct ty_native *native; // builds generated code; NULL keeps fused groups interpreted
+  struct ty_devices *devices;
   atomic_bool *interrupt;   // may be set from any thread, or from a signal handler
 } ty_runtime;
 
@@ -66,7 +67,11 @@ enum {
   TY_KERNEL_STRIDED = 1,  // takes inputs with any strides; other kernels get contiguous copies
   TY_KERNEL_HOSTED = 2,   // calls the host: runs on the calling thread, in the order of the program
   TY_KERNEL_EPILOGUE = 4, // hands each part of its result to `call->epilogue`; see epilogue.h
+  TY_KERNEL_PORTABLE = 8, // it shares or copies elements and reads none, so it serves every place
 };
+
+// In a set of operands, the last bit stands for all the rest too.
+#define TY_FROM_OPERAND(index) (~0U << (index))
 
 // Outputs are contiguous, and allocated by the caller unless their kind is not dense or their
 // shape depends on data. Results must have the same bits on any number of threads.
@@ -84,6 +89,8 @@ typedef struct ty_kernel {
   // symbols and operands have the layouts that they were made in. It sets the layouts that it
   // needs and gives, or declines the op with false.
   bool (*accept)(ty_call *call);
+  // A bit for each operand and result that is on the CPU, wherever the others are.
+  unsigned host_operands, host_results;
 } ty_kernel;
 
 typedef struct ty_kernel_key {
@@ -98,13 +105,22 @@ static inline bool ty_is_allocated_by_caller(const ty_type *result) {
 
 // The preferred kernel among those that take every op of this name and dtype, or NULL.
 const ty_kernel *ty_kernel_find(const char *name, ty_dtype dtype);
+// The same for the devices, which all have the same kernels.
+const ty_kernel *ty_device_kernel_find(const char *name, ty_dtype dtype);
 // The kernel with this key among those that have `accept`, or NULL.
 const ty_kernel *ty_kernel_for_key(const char *name, ty_kernel_key key);
 
-// Copies between tensors of one shape and dtype, with any strides.
+// Copies between tensors of one shape, dtype and place, with any strides. `from` may also be one
+// element on the CPU. The failure of a device is kept for the next call that can report it.
 void ty_copy(const ty_runtime *runtime, const ty_tensor *to, const ty_tensor *from);
 // Gives `result` the value of `tensor` in contiguous data, which is shared if it can be.
 ty_status ty_make_contiguous(const ty_runtime *runtime, const ty_tensor *tensor, ty_tensor *result);
+// The same, at this place. A value that is not dense is only shared.
+ty_status ty_move(const ty_runtime *runtime, const ty_tensor *tensor, ty_place place,
+                  ty_tensor *result);
+// The same, and the copy stays with the buffer of `tensor` until that changes.
+ty_status ty_move_lasting(const ty_runtime *runtime, const ty_tensor *tensor, ty_place place,
+                          ty_tensor *result);
 
 // The grain for ty_parallel when an item costs about `cost` simple operations on one element.
 static inline int64_t ty_grain(int64_t cost) { return TY_CEIL_DIV(32768, TY_MAX(cost, 1)); }

@@ -6,7 +6,7 @@ extern const ty_kernel ty_cpu_copy_kernels[], ty_cpu_index_kernels[], ty_cpu_mat
     ty_cpu_generate_kernels[], ty_cpu_reduce_kernels[], ty_cpu_softmax_kernels[], ty_blas_kernels[],
     ty_cpu_array_kernels[], ty_cpu_order_kernels[], ty_lapack_kernels[],
     ty_cpu_convolution_kernels[], ty_cpu_pooling_kernels[], ty_cpu_attention_kernels[],
-    ty_cpu_sparse_kernels[], ty_cpu_sparse_product_kernels[];
+    ty_cpu_sparse_kernels[], ty_cpu_sparse_product_kernels[], ty_transfer_kernels[];
 
 static const ty_kernel *const families[] = {
     ty_cpu_copy_kernels,      ty_cpu_index_kernels,       ty_cpu_matmul_kernels,
@@ -14,13 +14,31 @@ static const ty_kernel *const families[] = {
     ty_blas_kernels,          ty_cpu_array_kernels,       ty_cpu_order_kernels,
     ty_lapack_kernels,        ty_cpu_convolution_kernels, ty_cpu_pooling_kernels,
     ty_cpu_attention_kernels, ty_cpu_sparse_kernels,      ty_cpu_sparse_product_kernels,
+    ty_transfer_kernels,
 };
 
-const ty_kernel *ty_kernel_find(const char *name, ty_dtype dtype) {
-  for (size_t i = 0; i < TY_COUNT(families); i++)
-    for (const ty_kernel *kernel = families[i]; kernel->name; kernel++)
+extern const ty_kernel ty_gpu_reduce_kernels[], ty_gpu_index_kernels[], ty_gpu_product_kernels[],
+    ty_gpu_row_kernels[], ty_gpu_attention_kernels[], ty_gpu_window_kernels[], ty_gpu_generate_kernels[];
+
+static const ty_kernel *const device_families[] = {
+    ty_gpu_reduce_kernels, ty_gpu_index_kernels,  ty_gpu_product_kernels, ty_gpu_row_kernels,
+    ty_gpu_attention_kernels, ty_gpu_window_kernels, ty_gpu_generate_kernels,
+};
+
+static const ty_kernel *find_among(const ty_kernel *const *lists, size_t count, const char *name,
+                                   ty_dtype dtype) {
+  for (size_t i = 0; i < count; i++)
+    for (const ty_kernel *kernel = lists[i]; kernel->name; kernel++)
       if (kernel->dtypes & TY_DTYPE_BIT(dtype) && strcmp(kernel->name, name) == 0) return kernel;
   return NULL;
+}
+
+const ty_kernel *ty_kernel_find(const char *name, ty_dtype dtype) {
+  return find_among(families, TY_COUNT(families), name, dtype);
+}
+
+const ty_kernel *ty_device_kernel_find(const char *name, ty_dtype dtype) {
+  return find_among(device_families, TY_COUNT(device_families), name, dtype);
 }
 
 extern const ty_kernel ty_cpu_blocked_kernels[], ty_onednn_convolution_kernels[],

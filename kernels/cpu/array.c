@@ -1,6 +1,7 @@
 // Kernels on arrays and tuples. They share elements instead of copying them, and make their own
 // results.
 #include "kernels/cpu/loops.h"
+#include "kernels/gpu/tiles.h"
 
 // Takes the reference that `element` holds.
 static ty_status push_owned(ty_heap *heap, ty_tensor *array, ty_tensor element) {
@@ -56,9 +57,13 @@ static ty_status run_length(ty_call *call) {
 static ty_status run_stack(ty_call *call) {
   TY_TRY(ty_tensor_allocate(call->runtime->heap, call->out[0]));
   for (int64_t i = 0; i < call->in[0]->length; i++) {
-    const ty_tensor *element = ty_tensor_part(call->in[0], i);
-    int64_t bytes = ty_bytes(&element->type);
-    memcpy((char *)call->out[0]->data + i * bytes, element->data, bytes);
+    ty_tensor element;
+    TY_TRY(ty_move(call->runtime, ty_tensor_part(call->in[0], i), call->out[0]->type.place, &element));
+    ty_tensor row = element;
+    row.data = (char *)call->out[0]->data + i * ty_bytes(&row.type);
+    if (row.type.place) ty_copy(call->runtime, &row, &element);
+    else memcpy(row.data, element.data, ty_bytes(&row.type));
+    ty_tensor_release(&element);
   }
   return TY_OK;
 }
@@ -77,16 +82,40 @@ static ty_status run_unstack(ty_call *call) {
   return TY_OK;
 }
 
+static ty_status zeros(const ty_runtime *runtime, ty_tensor *result) {
+  if (!result->type.place) return ty_tensor_zeros(runtime->heap, result);
+  TY_TRY(ty_tensor_allocate(runtime->heap, result));
+  ty_copy(runtime, result, &(ty_tensor){ty_scalar_type(result->type.dtype), &(int64_t){0}});
+  return TY_OK;
+}
+
+static ty_status add_on_device(const ty_runtime *runtime, const ty_tensor *a, const ty_tensor *b,
+                               int add, ty_tensor *result) {
+  ty_tensor x = {0}, y = {0};
+  ty_arena arena = {0};
+  result->type.place = TY_MAX(a->type.place, b->type.place);
+  ty_status status = ty_move(runtime, a, result->type.place, &x);
+  if (!status) status = ty_move(runtime, b, result->type.place, &y);
+  if (!status) status = ty_tensor_allocate(runtime->heap, result);
+  ty_call call = {(ty_tensor *[]){&x, &y}, &result, 2, 1, NULL, runtime, &arena};
+  if (!status) status = ty_gpu_run_loop(&call, add);
+  if (status) ty_tensor_release(result);
+  ty_tensor_release(&x), ty_tensor_release(&y);
+  ty_arena_free(&arena);
+  return status;
+}
+
 // What is not a float has no gradient, and stays as it is: the indices of a sparse value, say.
 static ty_status combine_dense(const ty_runtime *runtime, const ty_tensor *a, const ty_tensor *b,
                                ty_tensor *result) {
   if (!ty_is_float(a->type.dtype)) return ty_make_contiguous(runtime, a, result);
-  if (!b) return ty_tensor_zeros(runtime->heap, result);
+  if (!b) return zeros(runtime, result);
   int add = ty_loop_find("add", a->type.dtype, a->type.dtype);
   if (add < 0)
     return ty_fail(TY_UNIMPLEMENTED, "there is no kernel for %s", ty_dtype_name(a->type.dtype));
   if (!ty_same_shape(&a->type, &b->type))
     return ty_fail(TY_INTERNAL, "the elements of two gradients differ");
+  if (a->type.place || b->type.place) return add_on_device(runtime, a, b, add, result);
   TY_TRY(ty_tensor_allocate(runtime->heap, result));
   if (ty_numel(&a->type))
     ty_loop_at(runtime->isa, add)
@@ -161,18 +190,20 @@ static ty_status run_check(ty_call *call) {
                     : error;
 }
 
+enum { SHARES = TY_KERNEL_PORTABLE, KEEPS = TY_KERNEL_STRIDED | TY_KERNEL_PORTABLE, INDEX = 1 << 1 };
+
 const ty_kernel ty_cpu_array_kernels[] = {
-    {"array_push", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_push},
-    {"array_pop", "cpu", TY_ALL_DTYPES, .run = run_pop},
-    {"array_get", "cpu", TY_ALL_DTYPES, .run = run_get},
-    {"array_put", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_put},
-    {"array_length", "cpu", TY_ALL_DTYPES, .run = run_length},
-    {"array_stack", "cpu", TY_ALL_DTYPES, .run = run_stack},
-    {"unstack", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_unstack},
-    {"array_zeros", "cpu", TY_ALL_DTYPES, .run = run_zeros},
-    {"array_add", "cpu", TY_FLOATS, .run = run_add},
-    {"tuple", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_tuple},
-    {"tuple_pick", "cpu", TY_ALL_DTYPES, .run = run_pick},
+    {"array_push", "cpu", TY_ALL_DTYPES, KEEPS, .run = run_push},
+    {"array_pop", "cpu", TY_ALL_DTYPES, SHARES, .run = run_pop},
+    {"array_get", "cpu", TY_ALL_DTYPES, SHARES, .run = run_get, .host_operands = INDEX},
+    {"array_put", "cpu", TY_ALL_DTYPES, KEEPS, .run = run_put, .host_operands = INDEX},
+    {"array_length", "cpu", TY_ALL_DTYPES, SHARES, .run = run_length, .host_results = 1},
+    {"array_stack", "cpu", TY_ALL_DTYPES, SHARES, .run = run_stack},
+    {"unstack", "cpu", TY_ALL_DTYPES, KEEPS, .run = run_unstack},
+    {"array_zeros", "cpu", TY_ALL_DTYPES, SHARES, .run = run_zeros},
+    {"array_add", "cpu", TY_FLOATS, SHARES, .run = run_add},
+    {"tuple", "cpu", TY_ALL_DTYPES, KEEPS, .run = run_tuple},
+    {"tuple_pick", "cpu", TY_ALL_DTYPES, SHARES, .run = run_pick},
     {"check", "cpu", TY_DTYPE_BIT(TY_BOOL), .run = run_check},
     {0},
 };

@@ -1,5 +1,6 @@
 // Kernels that only move elements.
 #include "kernels/cpu/walk.h"
+#include "kernels/gpu/device.h"
 
 enum { CHUNK_BYTES = 4096 };
 
@@ -28,6 +29,10 @@ static void copy_range(void *arg, int64_t begin, int64_t end, int worker) {
 }
 
 void ty_copy(const ty_runtime *runtime, const ty_tensor *to, const ty_tensor *from) {
+  if (to->type.place) {
+    ty_gpu_copy(ty_device_of(runtime, to), to, from);
+    return;
+  }
   job j = {ty_walk_over(to, &to->type), ty_walk_over(from, &to->type), to->data, from->data};
   ty_parallel(runtime->threads, ty_numel(&to->type), ty_grain(1), copy_range, &j);
 }
@@ -43,7 +48,9 @@ ty_status ty_make_contiguous(const ty_runtime *runtime, const ty_tensor *tensor,
   *result = (ty_tensor){.type = tensor->type};
   TY_TRY(ty_tensor_allocate(runtime->heap, result));
   ty_copy(runtime, result, tensor);
-  return TY_OK;
+  ty_status status = tensor->type.place ? ty_device_failure(ty_device_of(runtime, tensor)) : TY_OK;
+  if (status) ty_tensor_release(result);
+  return status;
 }
 
 // For a reshape that cannot be a view.
@@ -86,10 +93,12 @@ static ty_status run_size(ty_call *call) {
   return TY_OK;
 }
 
+enum { ANYWHERE = TY_KERNEL_STRIDED | TY_KERNEL_PORTABLE };
+
 const ty_kernel ty_cpu_copy_kernels[] = {
-    {"reshape", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_reshape},
-    {"concat", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_concat},
-    {"put_slice", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_put_slice},
-    {"size", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_size},
+    {"reshape", "cpu", TY_ALL_DTYPES, ANYWHERE, .run = run_reshape, .host_operands = TY_FROM_OPERAND(1)},
+    {"concat", "cpu", TY_ALL_DTYPES, ANYWHERE, .run = run_concat},
+    {"put_slice", "cpu", TY_ALL_DTYPES, ANYWHERE, .run = run_put_slice, .host_operands = TY_FROM_OPERAND(2)},
+    {"size", "cpu", TY_ALL_DTYPES, ANYWHERE, .run = run_size, .host_results = 1},
     {0},
 };

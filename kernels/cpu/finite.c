@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/rows.h"
 #include "kernels/cpu/walk.h"
+#include "kernels/gpu/device.h"
 
 enum { PIECE = 1024 };
 enum { NANS = 1, INFINITIES = 2 };
@@ -45,6 +46,18 @@ static void search_pieces(void *arg, int64_t begin, int64_t end, int worker) {
   }
 }
 
+static bool has(const ty_runtime *runtime, const ty_tensor *x, unsigned sought);
+
+// What cannot be looked at counts as clean: the device's failure comes back with its next use.
+static bool copy_has(const ty_runtime *runtime, const ty_tensor *x, unsigned sought) {
+  ty_tensor copy;
+  ty_status status = ty_move(runtime, x, TY_CPU, &copy);
+  bool found = !status && has(runtime, &copy, sought);
+  if (status) ty_device_fail(ty_device_of(runtime, x), status);
+  else ty_tensor_release(&copy);
+  return found;
+}
+
 static bool has(const ty_runtime *runtime, const ty_tensor *x, unsigned sought) {
   if (x->type.kind != TY_DENSE) {
     for (int64_t i = 0; i < x->length; i++)
@@ -52,6 +65,7 @@ static bool has(const ty_runtime *runtime, const ty_tensor *x, unsigned sought) 
     return false;
   }
   if (!ty_is_float(x->type.dtype)) return false;
+  if (x->type.place) return copy_has(runtime, x, sought);
   int64_t item = ty_dtype_size(x->type.dtype), count = ty_bytes(&x->type) / item;
   search s = {runtime, x,
               x->type.layout ? (ty_walk){1, item, {count}, {1}} : ty_walk_over(x, &x->type), sought,

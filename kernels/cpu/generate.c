@@ -43,11 +43,10 @@ static void store_pair(const ty_tensor *out, int64_t pair, int64_t count, double
 }
 
 static void draw_uniform(void *arg, int64_t begin, int64_t end, int worker) {
-  static const int precision[TY_DTYPE_COUNT] = {
-      [TY_F16] = 11, [TY_BF16] = 8, [TY_F32] = 24, [TY_F64] = 53};
   const ty_call *call = arg;
   const ty_tensor *out = call->out[0];
-  uint64_t kept = ~0ULL << (64 - precision[out->type.dtype]); // so that no result rounds up to 1
+  // Only the bits that fit, so that no result rounds up to 1.
+  uint64_t kept = ~0ULL << (64 - ty_dtype_precision(out->type.dtype));
   for (int64_t i = begin, count = ty_numel(&out->type); i < end; i++) {
     bits random = philox(call->in[0]->data, i);
     store_pair(out, i, count, unit_interval(random.low & kept), unit_interval(random.high & kept));

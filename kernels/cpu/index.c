@@ -12,14 +12,12 @@ typedef struct job {
   ty_loop add;
 } job;
 
-static ty_status out_of_range(const job *j, int64_t number) {
-  const ty_type *type = &j->call->in[1]->type;
-  int64_t index = j->indices[number];
+ty_status ty_bad_index(const ty_type *type, int64_t number, int64_t index, int64_t base, int64_t size) {
   ty_status error =
       ty_fail(TY_OUT_OF_RANGE, "index %" PRId64 "%s%s is outside %" PRId64 "..%" PRId64, index,
               type->rank ? " at " : "", type->rank ? ty_show_position(type, number).text : "",
-              j->base, j->size - 1 + j->base);
-  return index == 0 && j->base == 1
+              base, size - 1 + base);
+  return index == 0 && base == 1
              ? ty_hint(error,
                        "indices count from 1; for data that counts from 0, pass { base = 0 }")
              : error;
@@ -37,7 +35,7 @@ static ty_status start(const ty_call *call, job *j) {
              ty_dtype_size(type->dtype),
              NULL};
   for (int64_t i = 0; i < j->count; i++)
-    if (j->indices[i] < j->base || j->indices[i] - j->base >= j->size) return out_of_range(j, i);
+    if (j->indices[i] < j->base || j->indices[i] - j->base >= j->size) return ty_bad_index(&call->in[1]->type, i, j->indices[i], j->base, j->size);
   return TY_OK;
 }
 

@@ -109,13 +109,8 @@ static ty_status run_prod(ty_call *call) { return reduce(call, TY_FOLD_PROD, cal
 static ty_status run_max(ty_call *call) { return reduce(call, TY_FOLD_MAX, call->attrs[0].i); }
 static ty_status run_min(ty_call *call) { return reduce(call, TY_FOLD_MIN, call->attrs[0].i); }
 
-// Sums the axes along which the result would be broadcast to give the operand's shape.
 static ty_status run_sum_to(ty_call *call) {
-  const ty_type *from = &call->in[0]->type, *to = &call->out[0]->type;
-  uint64_t axes = 0;
-  for (int axis = 0, own = to->rank - from->rank; axis < from->rank; axis++, own++)
-    if (own < 0 || to->shape[own] != from->shape[axis]) axes |= 1ULL << axis;
-  return reduce(call, TY_FOLD_SUM, axes);
+  return reduce(call, TY_FOLD_SUM, ty_broadcast_axes(&call->out[0]->type, &call->in[0]->type));
 }
 
 typedef struct search {

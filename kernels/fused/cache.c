@@ -122,6 +122,29 @@ static void remove_folder(int parent, const char *name) {
 
 void ty_draft_close(const ty_draft *draft) { remove_folder(AT_FDCWD, draft->folder); }
 
+bool ty_cache_read(const ty_cache *cache, const char *name, ty_text *binary) {
+  char path[TY_CACHE_PATH], piece[PIECE];
+  int file = ty_cache_find(cache, name, path) ? open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW) : -1;
+  if (file < 0) return false;
+  ssize_t count;
+  while ((count = read(file, piece, PIECE)) > 0) ty_text_append(binary, piece, count);
+  close(file);
+  if (count < 0 || binary->failed || binary->length <= sizeof(uint64_t)) return false;
+  binary->data[binary->length -= sizeof(uint64_t)] = '\0'; // the checksum
+  return true;
+}
+
+void ty_cache_write(const ty_cache *cache, const char *const *names, int count, const ty_text *binary) {
+  ty_draft draft;
+  if (!*cache->folder || !ty_draft_open(cache, &draft)) return;
+  int file = open(draft.library, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRWXU);
+  bool is_whole = file >= 0 && write(file, binary->data, binary->length) == (ssize_t)binary->length;
+  if (file >= 0) is_whole &= close(file) == 0;
+  is_whole = is_whole && ty_draft_seal(&draft);
+  for (int i = 0; i < count && is_whole; i++) ty_cache_keep(cache, &draft, names[i]);
+  ty_draft_close(&draft);
+}
+
 // Gives the number of entries that are left.
 static int remove_older(DIR *folder, time_t age) {
   int left = 0;

@@ -4,7 +4,7 @@
 // checksum, so a damaged one is passed over instead of loaded.
 #pragma once
 
-#include <stdbool.h>
+#include "src/base/text.h"
 
 enum { TY_CACHE_NAME = 40, TY_CACHE_FOLDER = 1024, TY_CACHE_PATH = TY_CACHE_FOLDER + 128 };
 
@@ -28,3 +28,7 @@ bool ty_draft_open(const ty_cache *cache, ty_draft *draft);
 bool ty_draft_seal(const ty_draft *draft);
 void ty_cache_keep(const ty_cache *cache, const ty_draft *draft, const char *name);
 void ty_draft_close(const ty_draft *draft);
+
+// The same for code that a driver loads from memory. One binary may go by many names.
+bool ty_cache_read(const ty_cache *cache, const char *name, ty_text *binary);
+void ty_cache_write(const ty_cache *cache, const char *const *names, int count, const ty_text *binary);

@@ -3,7 +3,7 @@
 
 enum { COPIES = 2 }; // independent chains, to fill the waits of one
 
-// simd.h, maths.h and lanes.h, put here by the build.
+// simd.h, formulas.h, maths.h and lanes.h, put here by the build.
 extern const char ty_cpu_prelude[];
 
 typedef struct writer {

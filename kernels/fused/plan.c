@@ -25,9 +25,9 @@ static bool is_folded(const ty_tile_program *program, int value) {
   return false;
 }
 
-static ty_place in_register(const ty_tile_plan *p, ty_level level, ty_dtype dtype) {
+static ty_spot in_register(const ty_tile_plan *p, ty_level level, ty_dtype dtype) {
   int64_t item = ty_dtype_size(dtype);
-  return (ty_place){.level = level,
+  return (ty_spot){.level = level,
                     .item = item,
                     .row_step = level == TY_PER_ELEMENT ? item * p->row : item,
                     .column_step = level == TY_PER_ROW ? 0 : item};
@@ -39,7 +39,7 @@ static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(
 static ty_status place_input(ty_tile_plan *p, ty_arena *arena, int value) {
   const ty_tile_input *input = &p->program->inputs[value - p->program->n_steps];
   ty_walk walk = input->walk;
-  ty_place *place = &p->places[value];
+  ty_spot *place = &p->places[value];
   *place = in_register(p, input->level, input->dtype);
   place->index = input->operand;
   if (!is_dense_or_constant(&walk)) return TY_OK;
@@ -87,7 +87,7 @@ static void cut_into_tasks(ty_tile_plan *p) {
 
 ty_status ty_tile_plan_make(ty_tile_plan *p, const ty_call *call) {
   const ty_tile_program *program = p->program;
-  if (!(p->places = TY_NEW(call->arena, ty_place, program->n_steps + program->n_inputs)))
+  if (!(p->places = TY_NEW(call->arena, ty_spot, program->n_steps + program->n_inputs)))
     return ty_out_of_memory();
   p->row = program->row ? program->row : choose_row(program);
   p->period = p->rows = program->elements / p->row;
@@ -96,7 +96,7 @@ ty_status ty_tile_plan_make(ty_tile_plan *p, const ty_call *call) {
   for (int i = 0; i < program->n_inputs; i++)
     TY_TRY(place_input(p, call->arena, program->n_steps + i));
   for (int i = 0; i < call->n_out; i++) {
-    ty_place *place = &p->places[program->outputs[i]];
+    ty_spot *place = &p->places[program->outputs[i]];
     if (program->outputs[i] < program->n_steps) place->home = TY_IN_RESULT, place->index = i;
   }
   cut_into_tasks(p);
@@ -116,7 +116,7 @@ static int find_stage(const ty_schedule *schedule, int value, bool as_result) {
 }
 
 bool ty_tile_is_read_before(const ty_tile_plan *p, int input, int value) {
-  const ty_place *from = &p->places[input], *to = &p->places[value];
+  const ty_spot *from = &p->places[input], *to = &p->places[value];
   bool lines_up = p->program->elements == 1 || (from->column_step == to->column_step &&
                                                 (from->row_step == to->row_step || p->rows == 1));
   if (from->home != TY_IN_OPERAND || from->rows || from->item != to->item || !lines_up ||

@@ -17,7 +17,7 @@ static void locate(const ty_tile_job *j, block *b, char *scratch) {
   const ty_schedule *schedule = j->plan->schedule;
   for (int i = 0; i < schedule->n_stored; i++) {
     int value = schedule->stored[i];
-    const ty_place *place = &j->plan->places[value];
+    const ty_spot *place = &j->plan->places[value];
     if (place->home == TY_IN_REGISTER) {
       b->at[value] = scratch + schedule->offsets[value];
       b->step[value] = place->item * (place->level == TY_PER_ROW ? 1 : b->area.columns);

@@ -38,7 +38,7 @@ static ty_status add_stage(scheduler *s, ty_stage stage) {
   int count = stage.n_operands + stage.n_results;
   stage.is_flat = true;
   for (int i = 0; i < count; i++) {
-    const ty_place *place = &s->plan->places[stage.values[i]];
+    const ty_spot *place = &s->plan->places[stage.values[i]];
     stage.is_flat &= place->row_step == place->column_step * s->plan->row;
     if (stage.kind == TY_LOOP && i < stage.n_operands)
       stage.uniform |= (unsigned)ty_is_uniform(place, stage.level) << i;
@@ -52,7 +52,7 @@ static ty_status add_stage(scheduler *s, ty_stage stage) {
 
 static ty_status gather_operands(scheduler *s, const int *values, int count) {
   for (const int *value = values; value < values + count; value++) {
-    const ty_place *place = &s->plan->places[*value];
+    const ty_spot *place = &s->plan->places[*value];
     if (s->is_ready[*value] || place->home != TY_IN_REGISTER) continue;
     s->is_ready[*value] = true;
     TY_TRY(add_stage(s, (ty_stage){TY_GATHER, place->level, .n_results = 1, .values = value}));
@@ -84,7 +84,7 @@ static ty_status add_run(scheduler *s, int first, ty_dtype lanes) {
     if (!can_run(s, i) || all[i].level != stage.level || !ty_can_generate(&all[i], lanes)) continue;
     for (int k = 0; k < all[i].n_operands; k++) {
       int value = all[i].operands[k];
-      const ty_place *place = &s->plan->places[value];
+      const ty_spot *place = &s->plan->places[value];
       is_regular &= place->row_step == place->column_step * s->plan->row;
       if (!holds(steps, stage.n_steps, value) && !holds(values, stage.n_operands, value))
         values[stage.n_operands++] = value;

@@ -140,7 +140,7 @@ static ty_status run_with_memory(const ty_tile_plan *p, ty_tile_job *j) {
   return status;
 }
 
-static ty_status division_by_zero(void) { return TY_INVALID("integer division by zero"); }
+ty_status ty_division_by_zero(void) { return TY_INVALID("integer division by zero"); }
 
 static ty_status run(ty_call *call) {
   ty_tile_plan *p = call->state;
@@ -156,7 +156,7 @@ static ty_status run(ty_call *call) {
   else ty_parallel(call->runtime->threads, p->tasks, p->grain, ty_tile_run_tasks, &j);
   if (j.failed == INT_MAX) return TY_OK;
   call->failed_step = j.failed;
-  return division_by_zero();
+  return ty_division_by_zero();
 }
 
 const ty_kernel ty_tile_kernel = {.name = "fused",
@@ -214,5 +214,5 @@ ty_status ty_tile_run_loop(ty_call *call, int loop) {
   }
   if (!direct) return run_planned_loop(call, loop);
   ty_loop whole = ty_loop_at(call->runtime->isa, loop)->run;
-  return whole(call->out[0]->data, operands, uniform, count) ? TY_OK : division_by_zero();
+  return whole(call->out[0]->data, operands, uniform, count) ? TY_OK : ty_division_by_zero();
 }

@@ -68,3 +68,5 @@ bool ty_tile_may_overwrite(const ty_call *call, int operand, int result);
 
 // Runs one loop over the operands of a call, with no planning for small and simple ones.
 ty_status ty_tile_run_loop(ty_call *call, int loop);
+// The one way in which a step fails.
+ty_status ty_division_by_zero(void);

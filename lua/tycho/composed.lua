@@ -29,7 +29,7 @@ local function pad_axis(x, axis, pair, value)
   local function block(size)
     local sizes = sizes_of(x)
     sizes[axis] = size
-    return ops.full({}, value, x.dtype):expand(sizes)
+    return core.beside(ops.full({}, value, x.dtype), x):expand(sizes)
   end
   local before, after = margin("before", pair[1]), margin("after", pair[2])
   if before == 0 and after == 0 then return x end
@@ -71,7 +71,8 @@ function composed.put(x, index, value)
   check.that(is_scalar or core.role(value), "put: value", "a tensor or a number", value)
   if type(value) == "boolean" then value = ops.full({}, value) end
   local _ = x[index] -- refuses a bad index in the terms of x
-  local places = ops.range(1, x:numel()):reshape(sizes_of(x))[index]
+  local places = core.beside(ops.range(1, x:numel()), x):reshape(sizes_of(x))[index]
+  if not is_scalar and value.ndim == 0 then value = core.beside(value, x) end
   if not is_scalar then value = value:expand(sizes_of(places)):flatten() end
   return x:flatten():scatter(1, places:flatten(), value):reshape(sizes_of(x))
 end
@@ -210,7 +211,7 @@ local function arrange(term, labels, sizes)
     for _ = 2, #repeats[axis] do
       step = step * sizes[label] + 1
     end
-    if #repeats[axis] > 1 then x = x:take(axis, ops.range(1, merged[axis], step)) end
+    if #repeats[axis] > 1 then x = x:take(axis, core.beside(ops.range(1, merged[axis], step), x)) end
   end
   return x
 end

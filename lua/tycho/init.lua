@@ -12,7 +12,6 @@ local program = require "tycho.program"
 ---@field [string] any the ops of docs/ops.md, and the submodules
 local ty = {
   version = core.info().version,
-  info = core.info,
   memory = core.memory,
   clock = core.clock,
   tensor = core.tensor,
@@ -64,6 +63,17 @@ local function allclose(a, b, options)
 end
 ty.allclose = core.entry(allclose)
 core.methods.allclose = ty.allclose
+
+-- Finding the devices loads their drivers, so it waits until someone looks.
+local Info = {
+  __index = function(self, key)
+    if key == "devices" then self.devices = core.devices() end
+    return rawget(self, key)
+  end,
+  __pairs = function(self) return next, self.devices and self, nil end,
+}
+
+ty.info = core.entry(function() return setmetatable(core.info(), Info) end)
 
 local Config = { __close = function(old) core.configure(old) end }
 

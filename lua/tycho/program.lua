@@ -163,11 +163,8 @@ core.program_meta.__tostring = core.entry(
 ---@param options? { place: string?, backend: string? }
 ---@return userdata
 local function lower(self, options)
-  options = check.options("lower", options, { place = "cpu", backend = "cpu" })
-  if options.place ~= "cpu" then
-    core.fail("Unimplemented", ("lower: the only place is 'cpu', not '%s'"):format(options.place))
-  end
-  return inherit(self, core.lower(self, options.backend))
+  options = check.options("lower", options, { place = check.ANY, backend = "cpu" })
+  return inherit(self, core.lower(self, options.backend, options.place))
 end
 methods.lower = core.entry(lower)
 methods.profile = core.entry(function(...) return require("tycho.profile").program(...) end)

@@ -53,7 +53,11 @@ static ty_status run_loop(const ty_op *op, ty_bindings *blocks, const ty_executi
     int64_t shown = op->origin.backward ? *(const int64_t *)inputs[0].data : turn;
     int64_t outer = run->watcher ? run->watcher->iteration : 0;
     if (run->watcher) run->watcher->iteration = shown;
+    int64_t unused = 0, *of_faults = op->block->program->uses_device ? &run->runtime->devices->culprit.iteration : &unused;
+    int64_t outer_of_faults = *of_faults;
+    *of_faults = shown;
     ty_status status = take_turn(op, blocks, run, inputs, results, &goes_on);
+    *of_faults = outer_of_faults;
     if (run->watcher) run->watcher->iteration = outer;
     if (ty_error_is_open(status) && !status->iteration) status->iteration = shown;
     TY_TRY(status);

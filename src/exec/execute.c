@@ -3,30 +3,29 @@
 #include "src/exec/nan.h"
 #include "src/exec/steps.h"
 
-static const ty_slot *largest_planned(const ty_binding *binding) {
-  const ty_slot *largest = binding->planned.items[0];
-  for (size_t i = 1; i < binding->planned.count; i++)
-    if (ty_bytes(&binding->planned.items[i]->tensor.type) > ty_bytes(&largest->tensor.type))
+static ty_status blame_largest(const ty_binding *binding, ty_place place, ty_status status) {
+  const ty_slot *largest = NULL;
+  for (size_t i = 0; i < binding->planned.count; i++) {
+    const ty_type *type = &binding->planned.items[i]->tensor.type;
+    if (type->place == place && (!largest || ty_bytes(type) > ty_bytes(&largest->tensor.type)))
       largest = binding->planned.items[i];
-  return largest;
+  }
+  return largest ? ty_report(ty_prefix(status, "%s: ", TY_SHOW(&largest->tensor.type)), largest->op, largest->op) : status;
 }
 
-static ty_status place_arena(ty_binding *binding, ty_buffer **arena) {
-  if (!binding->arena_bytes) return TY_OK;
-  if (!*arena || (*arena)->capacity < binding->arena_bytes) {
+static ty_status place_arena(ty_binding *binding, ty_place place, ty_buffer **arena) {
+  size_t bytes = binding->arena_bytes[place];
+  if (!*arena || (*arena)->capacity < bytes) {
     ty_buffer_release(*arena);
-    ty_status status = ty_buffer_new(binding->runtime.heap, binding->arena_bytes, arena);
-    const ty_slot *largest = status ? largest_planned(binding) : NULL;
-    if (status)
-      return ty_report(ty_prefix(status, "%s: ", TY_SHOW(&largest->tensor.type)), largest->op,
-                       largest->op);
+    ty_status status = ty_buffer_new(ty_heap_at(binding->runtime.heap, place), bytes, arena);
+    if (status) return blame_largest(binding, place, status);
   }
-  if (binding->arena_base == (*arena)->data) return TY_OK;
-  binding->arena_base = (*arena)->data;
+  if (binding->arena_base[place] == (*arena)->data) return TY_OK;
+  binding->arena_base[place] = (*arena)->data;
   for (size_t i = 0; i < binding->planned.count; i++) {
     ty_slot *slot = binding->planned.items[i];
-    if (slot->storage == TY_PLANNED)
-      ty_slot_place(slot, (char *)binding->arena_base + slot->offset, NULL);
+    if (slot->storage == TY_PLANNED && slot->tensor.type.place == place)
+      ty_slot_place(slot, (char *)(*arena)->data + slot->offset, NULL);
   }
   return TY_OK;
 }
@@ -54,12 +53,32 @@ static ty_status check_variable(const ty_execution *run, const ty_op *op, const 
   return error ? ty_error_place(error, op) : TY_OK;
 }
 
+// A variable that is only read keeps its place, and its copy lasts until it changes. One that is
+// written moves with the commit.
+static ty_status place_copy(ty_binding *binding, ty_slot *slot, const ty_tensor *value) {
+  ty_tensor copy;
+  TY_TRY(ty_error_place((slot->is_lasting ? ty_move_lasting : ty_move)(&binding->runtime, value, slot->tensor.type.place, &copy), slot->op));
+  ty_slot_place(slot, copy.data, copy.buffer);
+  slot->copy = copy.buffer;
+  binding->has_copies = true;
+  return TY_OK;
+}
+
+static void drop_copies(ty_binding *binding) {
+  for (size_t i = 0; i < binding->variables.count; i++) {
+    ty_buffer_release(binding->variables.items[i]->copy);
+    binding->variables.items[i]->copy = NULL;
+  }
+  binding->has_copies = false;
+}
+
 static ty_status place_variables(ty_binding *binding, const ty_execution *run) {
   for (size_t i = 0; i < binding->variables.count; i++) {
     ty_slot *slot = binding->variables.items[i];
     const ty_variable *variable = ty_variable_of(run, slot->op);
     TY_TRY(check_variable(run, slot->op, slot->op->out[0]));
-    ty_slot_place(slot, variable->value.data, variable->value.buffer);
+    if (variable->value.type.place != slot->tensor.type.place) TY_TRY(place_copy(binding, slot, &variable->value));
+    else ty_slot_place(slot, variable->value.data, variable->value.buffer);
     if (slot->is_lasting && slot->version != variable->version) binding->has_kept = false;
     slot->version = variable->version;
   }
@@ -117,13 +136,26 @@ static ty_status place_sure_results(const ty_binding *binding, const ty_executio
   return TY_OK;
 }
 
+// A fault on a device is found only now, but came before whatever stopped the steps.
+static ty_status run_with_devices(ty_binding *binding, const ty_execution *run) {
+  ty_devices *devices = run->runtime->devices;
+  ty_culprit outer = devices->culprit;
+  devices->culprit = (ty_culprit){0};
+  ty_devices_begin_run(devices);
+  ty_status status = ty_run_steps(binding, run, 0, binding->first_sure);
+  ty_status fault = ty_devices_end_run(devices);
+  devices->culprit = outer;
+  if (fault) ty_error_free(status);
+  return fault ? fault : status;
+}
+
 static ty_status compute(ty_binding *binding, const ty_execution *run) {
   bool is_outermost = !binding->block->owner;
   if (run->watcher && run->watcher->begin && is_outermost)
     TY_TRY(run->watcher->begin(run->watcher, binding));
   binding->has_run = true;
   if (binding->kept.count && !binding->has_kept) TY_TRY(renew_kept(binding, run));
-  TY_TRY(ty_run_steps(binding, run, 0, binding->first_sure));
+  TY_TRY(is_outermost && binding->uses_device ? run_with_devices(binding, run) : ty_run_steps(binding, run, 0, binding->first_sure));
   if (binding->first_sure < binding->steps.count) {
     TY_TRY(place_sure_results(binding, run));
     TY_TRY(ty_run_steps(binding, run, binding->first_sure, binding->steps.count));
@@ -135,11 +167,13 @@ ty_status ty_execute(ty_bindings *bindings, const ty_execution *run, const ty_bl
                      const ty_tensor *inputs, ty_tensor *results) {
   TY_TRY(ty_bindings_find(bindings, run->runtime, block, inputs));
   ty_binding *binding = bindings->recent[0];
-  TY_TRY(place_variables(binding, run));
-  TY_TRY(place_arena(binding, &bindings->arena));
+  ty_status status = place_variables(binding, run);
+  for (int place = 0; place < TY_PLACE_COUNT && !status; place++)
+    if (binding->arena_bytes[place]) status = place_arena(binding, place, &bindings->arenas[place]);
   place_inputs(binding, inputs);
-  ty_status status = compute(binding, run);
+  if (!status) status = compute(binding, run);
   if (!status) status = ty_commit(binding, run, results);
+  if (binding->has_copies) drop_copies(binding);
   for (size_t i = 0; i < binding->owned.count; i++)
     ty_tensor_release(&binding->owned.items[i]->tensor);
   for (size_t i = 0; i < binding->late.count; i++)

@@ -2,6 +2,8 @@
 
 #include <time.h>
 
+#include "src/ops/places.h"
+
 // A script that keeps loading code has ever more lines. Those beyond this many share their tallies.
 enum { MOST_TALLIES = 1 << 16 };
 
@@ -135,15 +137,27 @@ static ty_profile *profile_of(ty_observer *observer) {
   return (ty_profile *)((char *)observer - offsetof(ty_profile, observer));
 }
 
+static ty_phrase fallback_name(const ty_op_def *def) {
+  ty_phrase name = {""};
+  strncat(name.text, def->name, sizeof name.text / 2);
+  strncat(name.text, " (fell back to the CPU)", sizeof name.text / 4);
+  return name;
+}
+
 static ty_status evaluate(ty_observer *observer, const ty_op_def *def, ty_call *call,
                           const ty_origin *origin) {
   ty_profile *profile = profile_of(observer);
   size_t depth = profile->spans.count;
   enter(profile, NULL);
   ty_status status = ty_evaluate(def, call);
+  ty_devices_wait(call->runtime->devices);
   int64_t end = ty_profile_now(profile);
-  if (!status && is_measuring(profile))
-    leave_op(profile, end, TY_IN_EAGER_OP, ty_work_of(def, call, origin, false));
+  if (!status && is_measuring(profile)) {
+    ty_work work = ty_work_of(def, call, origin, false);
+    ty_phrase name = fallback_name(def);
+    if (call->n_in && ty_falls_back(def, call->in[0]->type.dtype, ty_meeting_place(call->in, call->n_in))) work.name = name.text;
+    leave_op(profile, end, TY_IN_EAGER_OP, work);
+  }
   abandon_to(profile, depth);
   return status;
 }
@@ -165,8 +179,9 @@ static void leave_group(ty_profile *profile, int64_t end, const ty_step *step) {
 static ty_status after_step(ty_watcher *watcher, const ty_step *step) {
   ty_profile *profile = (ty_profile *)watcher;
   if (!is_measuring(profile)) return TY_OK;
-  int64_t end = ty_profile_now(profile);
   const ty_op *op = step->op;
+  if (op->block->program->uses_device) ty_devices_wait(step->call.runtime->devices);
+  int64_t end = ty_profile_now(profile);
   ty_work work = {op->def->name, &op->origin, .weight = 1};
   if (step->is_copy) {
     work.name = "copy", work.bytes = (double)ty_bytes(&step->call.out[0]->type);
@@ -175,6 +190,8 @@ static ty_status after_step(ty_watcher *watcher, const ty_step *step) {
   } else if (!ty_is_control(op)) {
     return leave_group(profile, end, step), TY_OK;
   }
+  ty_phrase name = fallback_name(op->def);
+  if (op->falls_back) work.name = name.text;
   leave_op(profile, end, TY_IN_COMPILED_OP, work);
   return TY_OK;
 }

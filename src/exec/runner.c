@@ -9,11 +9,17 @@
 
 enum { LISTED_INPUTS = 8 };
 
+// A value of the runner's program that must be fed, and where the compiled program takes it.
+typedef struct wanted_input {
+  const ty_value *value;
+  ty_place place;
+} wanted_input;
+
 // The program as compiled for one demand.
 typedef struct ty_variant {
   ty_text key;
   ty_program *lowered;
-  TY_VEC(const ty_value *) inputs; // the values of the runner's program that must be fed
+  TY_VEC(wanted_input) inputs;
   ty_bindings bindings;
 } ty_variant;
 
@@ -62,16 +68,16 @@ ty_status ty_runner_find(const ty_runner *runner, const char *name, ty_value **v
   return error;
 }
 
-// A watched variant has its groups split, and all its other kernels the same.
+// A watched variant has its groups split, and all its other kernels the same. It runs on the CPU, where the watcher can read its values.
 static ty_status compile(ty_runner *runner, ty_context *context, const ty_demand *demand,
                          bool is_watched, ty_variant *variant) {
   ty_program *program = runner->program;
   ty_recipe recipe = {*demand, .without = program->without | (unsigned)is_watched << TY_FUSE,
-                      .is_watched = is_watched};
+                      .is_watched = is_watched, .has_place = is_watched, .place = TY_CPU};
   TY_TRY(ty_lower(context, program, &recipe, program->backend, &variant->lowered));
   for (const ty_op *op = variant->lowered->body.first; op; op = op->next)
     if (ty_op_is(op, "input") && op->out[0]->uses &&
-        !TY_VEC_PUSH(&variant->inputs, ty_program_value(runner->program, op->out[0]->name)))
+        !TY_VEC_PUSH(&variant->inputs, (wanted_input){ty_program_value(runner->program, op->out[0]->name), ty_type_of(op->out[0])->place}))
       return ty_out_of_memory();
   return TY_OK;
 }
@@ -88,6 +94,14 @@ static ty_text key_of(const ty_demand *demand, bool is_watched) {
   return key;
 }
 
+// Unless it was lowered to a place, a program is compiled for the places of its variables.
+static void add_places(ty_text *key, const ty_program *program) {
+  for (size_t i = 0; i < program->variables.count && !program->has_place; i++) {
+    size_t entry = i * TY_PLACE_COUNT + program->variables.items[i]->value.type.place;
+    if (entry % TY_PLACE_COUNT) ty_text_append(key, (const char *)&entry, sizeof entry);
+  }
+}
+
 static bool has_key(const ty_variant *variant, const ty_text *key) {
   return variant && variant->key.length == key->length &&
          memcmp(ty_text_string(&variant->key), ty_text_string(key), key->length) == 0;
@@ -97,6 +111,7 @@ static bool has_key(const ty_variant *variant, const ty_text *key) {
 static ty_status find_variant(ty_runner *runner, ty_context *context, const ty_demand *demand,
                               bool is_watched) {
   ty_text key = key_of(demand, is_watched);
+  if (context->devices.is_used) add_places(&key, runner->program);
   size_t at = 0;
   while (at < TY_KEPT_VARIANTS && !has_key(runner->variants[at], &key)) at++;
   bool is_new = at == TY_KEPT_VARIANTS;
@@ -156,11 +171,12 @@ static int by_id(const void *a, const void *b) {
   return ((const ty_feed *)a)->value->id - ((const ty_feed *)b)->value->id;
 }
 
-static ty_status take_input(const ty_runtime *runtime, const ty_value *value, const ty_feed *feeds,
+static ty_status take_input(const ty_runtime *runtime, wanted_input wanted, const ty_feed *feeds,
                             size_t n_feeds, ty_tensor *input) {
+  const ty_value *value = wanted.value;
   const ty_feed *feed =
       n_feeds ? bsearch(&(ty_feed){.value = value}, feeds, n_feeds, sizeof *feeds, by_id) : NULL;
-  if (feed) return ty_make_contiguous(runtime, &feed->tensor, input);
+  if (feed) return ty_move(runtime, &feed->tensor, wanted.place, input);
   return ty_fail(TY_NOT_FOUND, "the feed lacks '%s', which must be %s", value->name,
                  show_declared(value).text);
 }
@@ -175,7 +191,7 @@ static void log_binding(ty_binding *binding) {
     in_place += binding->owned.items[i]->overwrites != NULL;
   ty_log("bound %zu instructions: %zu side by side, %zu variables in place, %zu values kept, "
          "an arena of %zu bytes",
-         binding->steps.count, in_parallel, in_place, binding->kept.count, binding->arena_bytes);
+         binding->steps.count, in_parallel, in_place, binding->kept.count, binding->arena_bytes[TY_CPU]);
 }
 
 typedef struct attempt {
@@ -192,10 +208,10 @@ static ty_status execute(attempt *a, ty_variant *variant, const ty_execution *ru
   if (!inputs) return ty_out_of_memory();
   ty_status status = TY_OK;
   for (size_t i = 0; i < variant->inputs.count && !status; i++) {
-    const ty_value *value = variant->inputs.items[i];
+    wanted_input wanted = variant->inputs.items[i];
     status = ty_error_place(
-        take_input(run->runtime, value, a->request->feeds, a->request->n_feeds, &inputs[i]),
-        value->def);
+        take_input(run->runtime, wanted, a->request->feeds, a->request->n_feeds, &inputs[i]),
+        wanted.value->def);
   }
   if (!status)
     status = ty_execute(&variant->bindings, run, &variant->lowered->body, inputs, a->results);

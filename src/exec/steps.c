@@ -23,7 +23,8 @@ ty_status ty_report(ty_status error, const ty_op *at_fault, const ty_op *instruc
 
 ty_status ty_slot_allocate(const ty_binding *binding, ty_slot *slot) {
   ty_buffer *buffer;
-  ty_status status = ty_buffer_new(binding->runtime.heap, ty_bytes(&slot->tensor.type), &buffer);
+  ty_heap *heap = ty_heap_at(binding->runtime.heap, slot->tensor.type.place);
+  ty_status status = ty_buffer_new(heap, ty_bytes(&slot->tensor.type), &buffer);
   if (status)
     return ty_report(ty_prefix(status, "%s: ", TY_SHOW(&slot->tensor.type)), slot->op, slot->op);
   ty_slot_place(slot, buffer->data, buffer);
@@ -54,13 +55,29 @@ static ty_status run_late(const ty_binding *binding, const ty_execution *run, co
                      : ty_has_keyed_kernel(op) ? ty_evaluate_keyed(op, &call)
                                                : ty_evaluate(op->def, &call);
   ty_arena_free(&scratch);
+  for (int i = 0; i < call.n_out && !status; i++)
+    if (call.out[i]->type.place != ty_type_of(op->out[i])->place)
+      status = ty_settle_at(call.runtime, call.out[i], ty_type_of(op->out[i])->place);
   if (!status) status = ty_check_results(binding, op);
   for (int i = 0; i < call.n_out && !status; i++)
     if (ty_slot_of(call.out[i])->is_shaped) status = settle(binding, ty_slot_of(call.out[i]));
   return status ? ty_report(status, op, op) : TY_OK;
 }
 
+static ty_status place_fault(ty_status error, const ty_culprit *culprit, int step) {
+  if (ty_error_is_open(error)) error->iteration = culprit->iteration;
+  return ty_report(error, ty_failed_op(culprit->op, step), culprit->op);
+}
+
+// The host must not act on a run that has failed, and a loop must not take an earlier fault for its own.
+static ty_status announce(ty_devices *devices, const ty_op *op) {
+  devices->culprit.place = place_fault, devices->culprit.op = op;
+  bool waits = op->kernel ? op->kernel->flags & TY_KERNEL_HOSTED : ty_op_is(op, "while");
+  return waits ? ty_report(ty_devices_check(devices), op, op) : TY_OK;
+}
+
 ty_status ty_run_step(ty_binding *binding, const ty_execution *run, ty_step *step) {
+  if (binding->uses_device) TY_TRY(announce(run->runtime->devices, step->op));
   if (!step->kernel) return run_late(binding, run, step);
   for (int i = 0; step->allocates && i < step->call.n_out; i++)
     if (ty_slot_of(step->call.out[i])->storage == TY_OWNED)

@@ -1,6 +1,6 @@
 #include "src/formats/download.h"
 
-#include "src/formats/optional.h"
+#include "src/base/optional.h"
 
 #ifdef TY_HAVE_CURL
 

@@ -2,7 +2,7 @@
 
 #include "kernels/fused/tiles.h"
 #include "src/lower/backend.h"
-#include "src/ops/builder.h"
+#include "src/lower/lower.h"
 #include "src/ops/table.h"
 
 static bool can_stand_in_ir(const ty_op_def *def) {
@@ -23,6 +23,11 @@ static ty_status find_op(void *user, const char *name, const ty_op_def **def) {
 // Groups and kernels are for the reader: a program is lowered again when it runs, to its backend.
 static ty_status find_kernel(void *user, ty_op *op, const char *backend) {
   if (!backend) return TY_OK;
+  ty_place place = ty_type_of(op->out[0])->place;
+  if (place && op->n_in && strcmp(backend, ty_place_name(place)) == 0) {
+    op->block->program->has_place = true, op->block->program->place = place;
+    return ty_give_kernel(op);
+  }
   if (ty_op_is(op, "fused") || op->def->traits & TY_ELEMENTWISE) op->kernel = &ty_tile_kernel;
   else if (op->n_in) op->kernel = op->def->kernels[ty_type_of(op->in[0])->dtype];
   if (op->kernel && strcmp(op->kernel->backend, backend) == 0) return TY_OK;

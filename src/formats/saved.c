@@ -59,7 +59,7 @@ static bool put_tensor(void *user, const char *name, const ty_tensor *tensor) {
   packer *p = user;
   if (p->status) return true;
   ty_tensor *kept = ty_bundle_add(p->bundle, name);
-  p->status = kept ? ty_make_contiguous(p->runtime, tensor, kept) : ty_out_of_memory();
+  p->status = kept ? ty_move(p->runtime, tensor, TY_CPU, kept) : ty_out_of_memory();
   return true;
 }
 
@@ -120,6 +120,7 @@ static ty_status find_op(void *host, const char *name, const ty_op_def **def) {
 // Kernels are no part of the format: an op whose backend is not here runs on the CPU's.
 static ty_status find_kernel(void *host, ty_op *op, const char *backend) {
   ty_error_free(unpacker_of(host)->plain.find_kernel(host, op, backend));
+  op->block->program->has_place = false;
   return TY_OK;
 }
 

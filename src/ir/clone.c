@@ -49,6 +49,7 @@ static ty_status clone_into(cloner *c, ty_program *program) {
     return ty_out_of_memory();
   copy->source = ty_program_retain(program);
   copy->backend = program->backend;
+  copy->has_place = program->has_place, copy->place = program->place;
   copy->without = program->without;
   copy->takes_any_kind = program->takes_any_kind;
   copy->ops.count = program->ops.count;

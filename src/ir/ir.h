@@ -61,6 +61,7 @@ struct ty_op {
   ty_origin origin;
   ty_op *next_derived;     // links an op of the user's with those made for it, such as gradients
   const ty_kernel *kernel; // from lowering
+  bool falls_back;         // lowering has given it to the CPU, for want of a kernel on a device
   void *mark;              // for the pass that is running
 };
 
@@ -78,6 +79,9 @@ struct ty_program {
   int references;
   ty_program *source;  // the program that this one was derived from, which holds its frames
   const char *backend; // that it was lowered to, as a static string; NULL for the CPU's kernels
+  bool has_place;      // it was lowered to `place`; else each op goes where its operands are
+  ty_place place;
+  bool uses_device; // from lowering
   ty_block body;
   TY_VEC(ty_op *) ops;          // by id, from 1; NULL for one that was erased
   TY_VEC(const char *) symbols; // their names, or NULL

@@ -64,6 +64,7 @@ enum {
   TY_LINALG = 1 << 11,     // a function of ty.linalg
   TY_GIVES_LIST = 1 << 12, // Lua gets its results in one table
   TY_ANY_KIND = 1 << 13, // takes operands that are not dense, and its kernel makes its own results
+  TY_TRANSFERS = 1 << 20, // its result is at the place that its attribute names
   TY_ARRAY_METHOD = 1 << 14, // "array_push" is the method `push` of arrays
   TY_TUPLE_METHOD = 1 << 17, // "tuple_pick" is the method `pick` of tuples
   TY_SPARSE = 1 << 16,       // "sparse_values" is `ty.sparse.values`, and the method `values`
@@ -114,7 +115,7 @@ typedef struct ty_op_def {
   int n_results; // of a primitive that has several
   // Filled in when the table is loaded.
   int n_attrs;
-  const ty_kernel *kernels[TY_DTYPE_COUNT];
+  const ty_kernel *kernels[TY_DTYPE_COUNT], *device_kernels[TY_DTYPE_COUNT];
   int16_t loops[TY_DTYPE_COUNT];
 } ty_op_def;
 
@@ -131,6 +132,12 @@ typedef struct ty_hosted {
 
 static inline void ty_hosted_release(ty_hosted *hosted) {
   if (hosted && --hosted->references == 0) hosted->destroy(hosted);
+}
+
+// NULL if it has none for this dtype of its first operand, or none for a device.
+static inline const ty_kernel *ty_kernel_of(const ty_op_def *def, ty_dtype first, ty_place place) {
+  const ty_kernel *own = def->kernels[first];
+  return !place || (own && own->flags & TY_KERNEL_PORTABLE) ? own : def->device_kernels[first];
 }
 
 static inline int ty_result_count(const ty_op_def *def) {

@@ -178,6 +178,7 @@ static ty_status read_data(ty_parser *p, op_line *l, ty_attr *attr) {
   ty_lexer after = p->lex;
   p->lex = l->data;
   attr->tensor = &l->tensor;
+  if (l->types.count) l->types.items->place = TY_CPU;
   TY_TRY(ty_parse_data(p, l->labels.items[0], l->types.count ? l->types.items : NULL, &l->tensor));
   p->lex = after;
   return TY_OK;
@@ -208,6 +209,7 @@ static ty_status infer(op_line *l, ty_arena *arena) {
     if (i == l->types.count) TY_NEED(TY_VEC_PUSH(&l->types, results[i].type));
     ty_type *type = &l->types.items[i];
     if (!type->holds) type->holds = results[i].type.holds;
+    results[i].type.place = type->place;
     if (l->variable || !strcmp(l->def->name, "variable"))
       if (ty_types_agree(type, &results[i].type)) *type = results[i].type;
   }

@@ -8,6 +8,7 @@ enum { DEEPEST_STACK = 1024, LONGEST_SOURCE = 240 };
 static ty_status new_variable(ty_parser *p, const char *name, const ty_type *type,
                               const ty_tensor *data, ty_variable **variable) {
   ty_tensor value = data ? ty_tensor_share(data) : (ty_tensor){.type = *type};
+  value.type.place = TY_CPU;
   if (!data && (p->unset_bytes += ty_bytes(type)) > MOST_UNSET_BYTES)
     return ty_fail(TY_RESOURCE_EXHAUSTED, "the variables that are not bound take over %s",
                    ty_show_bytes(MOST_UNSET_BYTES).text);

@@ -210,11 +210,22 @@ static void accept_layout(ty_parser *p, ty_type *type) {
   type->layout = TY_PLAIN;
 }
 
+static void accept_place(ty_parser *p, ty_type *type) {
+  ty_lexer before = p->lex;
+  if (type->kind == TY_DENSE && !type->layout && ty_accept(p, '{') &&
+      ty_place_parse(p->lex.token.at, p->lex.token.length, &type->place) &&
+      ty_accept(p, TY_TOKEN_WORD) && ty_accept(p, '}'))
+    return;
+  p->lex = before;
+  type->place = TY_CPU;
+}
+
 ty_status ty_parse_value_type(ty_parser *p, ty_type *type) {
   const char *at = p->lex.token.at;
   int64_t size;
   TY_TRY(ty_parse_type(p, type));
   accept_layout(p, type);
+  accept_place(p, type);
   if (!ty_accept(p, '=')) return TY_OK;
   TY_TRY(parse_size(p, &size));
   if (!ty_is_symbol(size) || !ty_same_type(type, &(ty_type){.dtype = TY_I64}))

@@ -131,6 +131,7 @@ static void write_attr(ty_text *out, const ty_param *param, ty_attr attr) {
 
 static void write_type(ty_text *out, const ty_program *program, const ty_type *type, bool whole) {
   ty_type_write(out, type, program->symbols.items);
+  if (type->place && type->kind == TY_DENSE) ty_text_printf(out, "{%s}", ty_place_name(type->place));
   if (!whole || !type->holds || type->kind != TY_DENSE) return;
   ty_text list = {0};
   ty_type one = ty_dense_type(TY_I64, 1, &(int64_t){type->holds});
@@ -183,7 +184,8 @@ const char *ty_built_write(ty_text *out, const ty_program *program, int64_t id) 
 
 static void write_key(ty_text *out, const ty_op *op) {
   ty_dtype dtype = ty_type_of(op->out[0])->dtype;
-  if (op->kernel) ty_text_printf(out, " <%s, %s>", op->kernel->backend, ty_dtype_name(dtype));
+  ty_place place = ty_type_of(op->out[0])->kind == TY_DENSE ? ty_type_of(op->out[0])->place : TY_CPU;
+  if (op->kernel) ty_text_printf(out, " <%s, %s>", place ? ty_place_name(place) : op->kernel->backend, ty_dtype_name(dtype));
   else if (op->def->view) ty_text_add(out, " <view>");
 }
 
@@ -211,6 +213,7 @@ static void write_location(ty_text *out, const ty_origin *origin) {
 
 static bool is_identical(const ty_type *a, const ty_type *b) {
   if (a->holds != b->holds || a->layout != b->layout || !ty_types_agree_deeply(a, b)) return false;
+  if (a->kind == TY_DENSE && a->place != b->place) return false;
   if (ty_leaf_kind(a) != TY_TUPLE) return !memcmp(a->shape, b->shape, a->rank * sizeof(int64_t));
   for (int64_t i = 0; i < a->tuple.count; i++)
     if (!is_identical(&a->tuple.types[i], &b->tuple.types[i])) return false;

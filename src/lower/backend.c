@@ -54,7 +54,7 @@ static ty_status lower_op(ty_transfers *transfers, ty_op *op, const char *backen
   if (ty_op_is(op, "size")) return TY_OK; // it reads no element
   offer terms;
   const ty_kernel *kernel = NULL;
-  if (op->n_in && op->n_in <= MOST_OPERANDS && op->n_out == 1) {
+  if (op->n_in && op->n_in <= MOST_OPERANDS && op->n_out == 1 && !ty_type_of(op->out[0])->place) {
     kernel = find_taker(transfers, op, backend, &terms);
     if (!kernel) kernel = find_taker(transfers, op, "cpu", &terms);
   }

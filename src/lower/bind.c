@@ -1,5 +1,6 @@
 // Binding a lowered program to actual sizes: inferring shapes again, turning views into offsets,
 // computing what follows from sizes alone, and preparing each kernel.
+#include "kernels/gpu/tiles.h"
 #include "src/lower/binding.h"
 #include "src/lower/group.h"
 #include "src/ops/table.h"
@@ -142,7 +143,7 @@ static ty_status add_keeping_step(ty_binding *binding, ty_step step) {
 static ty_status add_kernel_step(ty_binding *binding, ty_step step, ty_tensor **in,
                                  const ty_group *group) {
   if (!(step.kernel = step.op->kernel))
-    TY_TRY(ty_choose_kernel(step.op->def, &in[0]->type, &step.kernel));
+    TY_TRY(ty_choose_kernel(step.op->def, in[0]->type.dtype, in[0]->type.place, &step.kernel));
   for (int i = 0; i < step.call.n_in; i++) {
     if (!ty_tensor_is_contiguous(in[i]) &&
         (group ? ty_group_needs_contiguous(group, i) : !(step.kernel->flags & TY_KERNEL_STRIDED)))
@@ -190,6 +191,13 @@ static ty_status compute_now(ty_binding *binding, ty_step step) {
   return add_late_step(binding, step);
 }
 
+// A constant goes to a device once, for all bindings.
+static ty_status transfer_now(ty_binding *binding, const ty_step *step) {
+  ty_tensor *result = step->call.out[0];
+  TY_TRY(PUSH(&binding->known, ty_slot_of(result)));
+  return ty_move_lasting(&binding->runtime, step->call.in[0], result->type.place, result);
+}
+
 // False if the shapes of its results must wait until the step is reached.
 static bool infer_now(const ty_binding *binding, ty_step *step, ty_group *group) {
   const ty_op *op = step->op;
@@ -215,11 +223,12 @@ static ty_status bind_computation(ty_binding *binding, const ty_op *op) {
                            .arena = &binding->memory}};
   for (int i = 0; i < op->n_out; i++) out[i] = &ty_slot_for(binding, op->out[i])->tensor;
   for (int i = 0; i < op->n_in; i++) in[i] = &ty_slot_for(binding, op->in[i])->tensor;
-  ty_group storage, *group = op->kernel == &ty_tile_kernel ? &storage : NULL;
+  ty_group storage, *group = ty_is_tile_kernel(op->kernel) ? &storage : NULL;
   if (!infer_now(binding, &step, group)) return add_late_step(binding, step);
   int64_t offset = 0;
   if (op->def->view && op->def->view(&step.call, &offset))
     make_view(ty_slot_of(out[0]), ty_slot_of(in[0]), offset);
+  else if (op->def->traits & TY_TRANSFERS && in[0]->data) TY_TRY(transfer_now(binding, &step));
   else if (is_known_now(binding, &step)) TY_TRY(compute_now(binding, step));
   else TY_TRY(add_kernel_step(binding, step, in, group));
   for (int i = 0; i < op->n_out; i++) TY_TRY(note_sizes(binding, op->out[i]));
@@ -298,6 +307,7 @@ ty_status ty_bind(const ty_runtime *runtime, const ty_block *block, const ty_ten
   if (!(*binding = ty_alloc_zeroed(1, sizeof **binding))) return ty_out_of_memory();
   (*binding)->runtime = *runtime;
   (*binding)->block = block;
+  (*binding)->uses_device = block->program->uses_device;
   (*binding)->n_results = count_results(block);
   ty_map stored = {0};
   ty_status status = bind(*binding, inputs, &stored);

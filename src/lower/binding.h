@@ -23,6 +23,7 @@ typedef struct ty_slot {
   int64_t offset;             // in bytes: from the root, or for a planned slot into the arena
   bool is_shaped;             // late, but with a shape that the binding knows, and made contiguous
   bool is_lasting;            // the same for many runs of the block
+  ty_buffer *copy;            // of a variable that is in another place, during a run
   size_t first, last;         // of a root: the steps that write it and last read it
   struct ty_slot *overwrites; // a variable whose memory it takes, if nobody else holds that
   size_t overwritten_at;      // of such a variable: the step that does so, or 0
@@ -73,8 +74,10 @@ typedef struct ty_binding {
   int n_results;     // a loop's test that leaves the carried values alone gives only its predicate
   TY_VEC(const ty_op *) stores;
   ty_row_update *writes; // room for one for each store
-  size_t arena_bytes;
-  void *arena_base; // that the planned slots point into
+  size_t arena_bytes[TY_PLACE_COUNT];
+  void *arena_base[TY_PLACE_COUNT]; // that the planned slots point into
+  bool uses_device;                 // somewhere in its program
+  bool has_copies;                  // among its variables
   bool is_logged;
   ty_arena memory;
 } ty_binding;
@@ -106,10 +109,10 @@ ty_status ty_plan_regions(ty_binding *binding, size_t begin, size_t end);
 
 enum { TY_KEPT_BINDINGS = 16 };
 
-// The bindings of one block, the most recent first, and the arena that they share.
+// The bindings of one block, the most recent first, and the arenas that they share.
 typedef struct ty_bindings {
   ty_binding *recent[TY_KEPT_BINDINGS];
-  ty_buffer *arena;
+  ty_buffer *arenas[TY_PLACE_COUNT];
 } ty_bindings;
 
 // Brings the binding for these inputs to the front, and makes it if there is none.

@@ -1,5 +1,7 @@
 #include "src/lower/group.h"
 
+#include "kernels/gpu/tiles.h"
+
 enum { MOST_OPERANDS = TY_MAX_RANK + 1 }; // of a member
 
 // Which operand of the call a member reads, or -1 if it reads another member.
@@ -61,6 +63,12 @@ static bool lies_on_one_matrix(ty_group *g, const ty_call *call) {
   return true;
 }
 
+static bool fits_device(const ty_group *g, ty_call trial) {
+  ty_status status = ty_group_program(g, &trial);
+  ty_error_free(status);
+  return !status && ty_gpu_tiles_fit(&trial);
+}
+
 bool ty_group_infer(ty_group *g, const ty_op *op, ty_call *call) {
   g->op = op;
   g->count = 0;
@@ -76,9 +84,12 @@ bool ty_group_infer(ty_group *g, const ty_op *op, ty_call *call) {
   }
   for (int i = 0; i < g->count; i++)
     if (!infer_member(g, i, call)) return false;
-  for (int i = 0; i < call->n_out; i++)
+  ty_place place = ty_type_of(op->out[0])->place;
+  for (int i = 0; i < call->n_out; i++) {
     call->out[i]->type = g->types[op->n_blocks ? op->blocks[0]->last->in[i]->serial : 0];
-  return lies_on_one_matrix(g, call);
+    call->out[i]->type.place = place;
+  }
+  return lies_on_one_matrix(g, call) && (!place || !op->n_blocks || fits_device(g, *call));
 }
 
 static const ty_kernel *kernel_of_product(const ty_op *op) {
@@ -227,7 +238,7 @@ ty_status ty_group_evaluate(const ty_op *op, ty_call *call) {
   for (int i = 0; i < call->n_out; i++)
     TY_TRY(ty_tensor_allocate(call->runtime->heap, call->out[i]));
   TY_TRY(ty_group_program(&group, call));
-  TY_TRY(ty_tile_kernel.prepare(call));
-  ty_status status = ty_tile_kernel.run(call);
+  TY_TRY(op->kernel->prepare(call));
+  ty_status status = op->kernel->run(call);
   return status ? ty_error_place(status, ty_failed_op(op, call->failed_step)) : TY_OK;
 }

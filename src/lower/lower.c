@@ -1,15 +1,17 @@
 #include "src/lower/lower.h"
 
-#include "kernels/fused/tiles.h"
+#include "kernels/gpu/tiles.h"
 #include "src/base/log.h"
 #include "src/lower/backend.h"
+#include "src/lower/placement.h"
 
-static ty_status choose_kernel(ty_op *op) {
+ty_status ty_give_kernel(ty_op *op) {
   if (ty_is_control(op) || op->kernel) return TY_OK;
-  if (op->n_blocks || op->def->traits & TY_ELEMENTWISE) op->kernel = &ty_tile_kernel;
+  ty_place place = op->n_out && !op->falls_back ? ty_place_of(op->out[0]) : TY_CPU;
+  if (op->n_blocks || op->def->traits & TY_ELEMENTWISE) op->kernel = place ? &ty_gpu_tile_kernel : &ty_tile_kernel;
   else if (op->def->view) op->kernel = NULL; // it needs one only if binding finds that it must copy
   else if (op->n_in && op->n_out)
-    TY_TRY(ty_choose_kernel(op->def, ty_type_of(op->in[0]), &op->kernel));
+    TY_TRY(ty_choose_kernel(op->def, ty_type_of(op->in[0])->dtype, place, &op->kernel));
   return TY_OK;
 }
 
@@ -23,7 +25,7 @@ static void number_values(ty_block *block) {
 
 static ty_status choose_kernels(ty_context *context, ty_block *block) {
   for (ty_op *op = block->first; op; op = op->next) {
-    TY_TRY(ty_error_place(choose_kernel(op), op));
+    TY_TRY(ty_error_place(ty_give_kernel(op), op));
     if (op->n_blocks && !ty_is_control(op)) number_values(op->blocks[0]);
   }
   number_values(block);
@@ -48,6 +50,9 @@ ty_status ty_optimize_and_fuse(ty_context *context, ty_program *program, const t
 static ty_status lower(ty_context *context, ty_program *program, const char *backend) {
   if (context->log >= TY_LOG_LOWERING) ty_log_program("before lowering", program);
   double began = ty_seconds();
+  TY_TRY(ty_place_values(context, program));
+  if (program->uses_device) TY_TRY(ty_report_pass("places", began, context, program));
+  began = ty_seconds();
   TY_TRY(ty_lower_to_backend(context, program, backend));
   if (backend) TY_TRY(ty_report_pass(backend, began, context, program));
   TY_TRY(ty_manage_pass("halves", ty_read_halves, context, program));
@@ -65,7 +70,10 @@ ty_status ty_lower(ty_context *context, ty_program *program, const ty_recipe *re
 
 ty_status ty_infer_lowered(const ty_op *op, ty_call *call) {
   ty_status status = op->def->infer(call);
-  for (int i = 0; i < call->n_out; i++) call->out[i]->type.layout = ty_type_of(op->out[i])->layout;
+  for (int i = 0; i < call->n_out; i++) {
+    call->out[i]->type.layout = ty_type_of(op->out[i])->layout;
+    call->out[i]->type.place = ty_place_of(op->out[i]);
+  }
   for (int i = 0; i < call->n_out && !status; i++) status = ty_check_extent(&call->out[i]->type);
   return ty_error_place(status, op);
 }

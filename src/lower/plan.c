@@ -1,4 +1,4 @@
-// The memory plan: offsets in one arena, reused after each last use, and writes in place.
+// The memory plan: offsets in one arena for each place, reused after each last use, and writes in place.
 #include "kernels/fused/tiles.h"
 #include "src/lower/binding.h"
 
@@ -75,8 +75,9 @@ static bool place_results(ty_binding *binding, gap_list *gaps, size_t index, boo
     ty_slot *slot = ty_slot_of(step->call.out[i]);
     step->allocates |= slot->storage == TY_OWNED && index < binding->first_sure;
     if (slot->storage != TY_PLANNED || (in_place && take_over_operand(step, index, i))) continue;
-    if (!take(gaps, slot)) return false;
-    binding->arena_bytes = TY_MAX(binding->arena_bytes, slot->offset + size_of(slot));
+    ty_place place = slot->tensor.type.place;
+    if (!take(&gaps[place], slot)) return false;
+    binding->arena_bytes[place] = TY_MAX(binding->arena_bytes[place], slot->offset + size_of(slot));
   }
   return true;
 }
@@ -88,7 +89,7 @@ static bool close_slots(ty_binding *binding, gap_list *gaps, const ty_step *step
     ty_slot *root = ty_slot_of(i < call->n_in ? call->in[i] : call->out[i - call->n_in])->root;
     if (root->last != last) continue;
     root->last = TY_BEYOND_RUN; // so that a second operand on that memory does not free it again
-    if (root->storage == TY_PLANNED && !give_back(gaps, root)) return false;
+    if (root->storage == TY_PLANNED && !give_back(&gaps[root->tensor.type.place], root)) return false;
     if (root->storage != TY_OWNED && root->storage != TY_LATE) continue;
     root->next_closed = binding->steps.items[last].closed;
     binding->steps.items[last].closed = root;
@@ -157,12 +158,15 @@ static ty_status plan_updates(ty_binding *binding) {
 ty_status ty_plan(ty_binding *binding) {
   binding->first_sure = find_first_sure(binding);
   if (binding->stores.count) TY_TRY(plan_updates(binding));
-  if (binding->runtime.threads > 1 && !binding->block->program->is_watched) {
+  if (binding->runtime.threads > 1 && !binding->uses_device && !binding->block->program->is_watched) {
     TY_TRY(ty_plan_regions(binding, 0, binding->first_sure));
     TY_TRY(ty_plan_regions(binding, binding->first_sure, binding->steps.count));
   }
-  gap_list gaps = {0};
-  bool placed = TY_VEC_PUSH(&gaps, (gap){0, INT64_MAX}) && place_steps(binding, &gaps);
-  TY_VEC_FREE(&gaps);
+  gap_list gaps[TY_PLACE_COUNT] = {0};
+  bool placed = true;
+  for (int place = 0; place < (binding->uses_device ? TY_PLACE_COUNT : 1); place++)
+    placed &= TY_VEC_PUSH(&gaps[place], (gap){0, INT64_MAX});
+  placed = placed && place_steps(binding, gaps);
+  for (int place = 0; place < TY_PLACE_COUNT; place++) TY_VEC_FREE(&gaps[place]);
   return placed ? TY_OK : ty_fail(TY_RESOURCE_EXHAUSTED, "there is not enough memory for the run");
 }

@@ -31,6 +31,6 @@ ty_status ty_bindings_find(ty_bindings *bindings, const ty_runtime *runtime, con
 
 void ty_bindings_free(ty_bindings *bindings) {
   for (size_t i = 0; i < TY_KEPT_BINDINGS; i++) ty_binding_free(bindings->recent[i]);
-  ty_buffer_release(bindings->arena);
+  for (int place = 0; place < TY_PLACE_COUNT; place++) ty_buffer_release(bindings->arenas[place]);
   *bindings = (ty_bindings){0};
 }

@@ -98,7 +98,7 @@ static int l_resume(lua_State *L) {
   ty_tensor order = {0};
   if (given) {
     ty_lua_check(L, ty_lua_readable(L, given, &data));
-    ty_lua_check(L, ty_make_contiguous(&ty_lua_context(L)->runtime, data, &order));
+    ty_lua_check(L, ty_move(&ty_lua_context(L)->runtime, data, TY_CPU, &order));
   }
   ty_tensor_release(&reader->at.order);
   reader->at = (ty_position){done, order};

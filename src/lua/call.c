@@ -1,5 +1,6 @@
 // Each entry of the op table as a Lua function, a method and, for some, an operator.
 #include "src/lua/binding.h"
+#include "src/ops/places.h"
 
 static const ty_op_def *own_def(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(2)); }
 
@@ -14,6 +15,7 @@ static int call_function(lua_State *L) {
   ty_lua_tensor *result = ty_lua_begin_result(L, &b);
   b.origin.call = def->name;
   ty_lua_read_arguments(L, count, &b, &args, in, attrs);
+  if (b.context->devices.is_used && !b.recording && !b.status) ty_builder_fail(&b, ty_check_places(&args));
   ty_value *value = ty_apply(&b, &args);
   if (ty_was_given(&b, value) || def->traits & TY_GIVES_LIST)
     return ty_lua_finish_several(L, &b, def->traits & TY_GIVES_LIST, def->name);

@@ -4,7 +4,7 @@
 // again on the actual values, and what it builds must be what is there: so attributes and constants
 // are compared as they come out for those very types.
 #include "src/lower/backend.h"
-#include "src/lua/binding.h"
+#include "src/lua/devices.h"
 #include "src/passes/rules.h"
 
 enum { PROGRAM = 1, RULES, WITHOUT, FAILURE }; // on the stack of `optimize`
@@ -138,7 +138,7 @@ static unsigned read_without(lua_State *L) {
   return without;
 }
 
-// optimize(program, rules, without) and lower(program, backend) give programs with no structure.
+// optimize(program, rules, without) and lower(program, backend, place) give programs with no structure.
 static int l_optimize(lua_State *L) {
   lua_settop(L, WITHOUT);
   lua_pushlightuserdata(L, L);
@@ -161,7 +161,8 @@ static int l_lower(lua_State *L) {
   ty_program *program = ty_lua_check_program(L, "lower")->program;
   const char *backend = luaL_checkstring(L, 2);
   ty_lua_check(L, ty_prefix(ty_backend_check(backend), "lower: "));
-  ty_recipe recipe = {.without = program->without, .keeps_names = true};
+  ty_recipe recipe = {.without = program->without, .keeps_names = true, .has_place = !lua_isnoneornil(L, 3)};
+  if (recipe.has_place) recipe.place = ty_lua_check_place(L, ty_lua_check_name(L, 3, "lower: place"), "lower");
   ty_lua_check(L, ty_lower(ty_lua_context(L), program, &recipe, ty_backend_name(backend),
                            &ty_lua_new_program(L)->program));
   return 1;

@@ -1,6 +1,6 @@
 // The options of a context, and what describes it.
 #include "kernels/fused/native.h"
-#include "src/lua/binding.h"
+#include "src/lua/devices.h"
 
 static void set_integer(lua_State *L, const char *key, size_t value) {
   lua_pushinteger(L, (lua_Integer)value);
@@ -13,12 +13,14 @@ static void set_boolean(lua_State *L, const char *key, bool value) {
 }
 
 static int l_memory(lua_State *L) {
-  ty_heap_usage usage = ty_heap_measure(ty_lua_context(L)->runtime.heap);
+  ty_place place = lua_isnoneornil(L, 1) ? TY_CPU : ty_lua_check_place(L, ty_lua_check_name(L, 1, "memory: the place"), "memory");
+  ty_heap_usage usage = ty_heap_measure(ty_heap_at(ty_lua_context(L)->runtime.heap, place));
   lua_newtable(L);
   set_integer(L, "live", usage.live);
   set_integer(L, "peak", usage.peak);
   set_integer(L, "pooled", usage.pooled);
   set_integer(L, "allocated", usage.allocated);
+  if (place) ty_lua_add_device_counts(L, place);
   return 1;
 }
 

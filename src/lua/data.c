@@ -174,13 +174,13 @@ static int l_frombytes(lua_State *L) {
   return 1;
 }
 
-// Pushes a tensor that holds the data in row-major order, whatever Lua does meanwhile.
+// Pushes a tensor that holds the data on the CPU in row-major order, whatever Lua does meanwhile.
 static const ty_tensor *push_snapshot(lua_State *L, int index, const char *method) {
   const ty_runtime *runtime = &ty_lua_context(L)->runtime;
   ty_tensor *snapshot = &ty_lua_new_tensor(L)->value.tensor;
   const ty_tensor *data;
   ty_lua_check(L, ty_blame(ty_lua_readable(L, ty_lua_test_tensor(L, index), &data), method));
-  ty_lua_check(L, ty_blame(ty_make_contiguous(runtime, data, snapshot), method));
+  ty_lua_check(L, ty_blame(ty_move(runtime, data, TY_CPU, snapshot), method));
   return snapshot;
 }
 
@@ -198,7 +198,10 @@ static void push_item(lua_State *L, int index, const char *method, const char *h
                                                 TY_SHOW(&data->type)),
                                      "%s", hint),
                              method));
+  bool copies = data->type.place != TY_CPU;
+  if (copies) data = push_snapshot(L, index, method);
   push_element(L, data->type.dtype, data->data);
+  if (copies) lua_remove(L, -2);
 }
 
 static int l_item(lua_State *L) {

@@ -208,7 +208,7 @@ static ty_status take_tensor(lua_State *L, int index, ty_tensor *tensor) {
   if (!tensor) return ty_out_of_memory();
   if (!x) return ty_lua_mismatch(L, index, "the value", "a tensor");
   TY_TRY(ty_lua_readable(L, x, &data));
-  return ty_make_contiguous(&ty_lua_state_of(L)->context.runtime, data, tensor);
+  return ty_move(&ty_lua_state_of(L)->context.runtime, data, TY_CPU, tensor);
 }
 
 static ty_status take_bundle(lua_State *L, int tensors, int metadata, ty_bundle *bundle) {

@@ -98,7 +98,7 @@ static ty_status take_result(lua_State *L, ty_call *call) {
   const ty_tensor *y;
   const ty_type *built = &call->out[0]->type;
   TY_TRY(ty_prefix(ty_lua_readable(L, ty_lua_test_tensor(L, -1), &y), "the kernel's result: "));
-  if (ty_types_agree(&y->type, built)) return ty_make_contiguous(call->runtime, y, call->out[0]);
+  if (ty_types_agree(&y->type, built)) return ty_move(call->runtime, y, built->place, call->out[0]);
   return ty_hint(TY_INVALID("the kernel gave %s, but infer said %s when the program was built",
                             TY_SHOW(&y->type), TY_SHOW(built)),
                  "a size that is not known then is -1 in x.shape: compute with x:size(axis)");
@@ -164,7 +164,7 @@ static ty_custom *new_custom(ty_lua_state *state, const char *name, bool has_gra
   custom->def = model;
   custom->def.name = memcpy(custom->name, name, bytes);
   custom->def.grad = has_grad ? ty_custom_grad : refuse_grad;
-  custom->kernel = (ty_kernel){custom->name, "lua", ~0U, TY_KERNEL_STRIDED | TY_KERNEL_HOSTED,
+  custom->kernel = (ty_kernel){custom->name, "lua", ~0U, TY_KERNEL_STRIDED | TY_KERNEL_HOSTED | TY_KERNEL_PORTABLE,
                                .run = run_kernel};
   for (int i = 0; i < TY_DTYPE_COUNT; i++) custom->def.kernels[i] = &custom->kernel;
   return custom;

@@ -1,6 +1,7 @@
 // Recordings: which one is active, building with the caller's origin, and the calls that only
 // make sense inside one.
 #include "kernels/cpu/finite.h"
+#include "src/lua/devices.h"
 #include "src/lua/jit.h"
 #include "src/lua/profile.h"
 
@@ -82,6 +83,7 @@ void ty_lua_finish(lua_State *L, ty_builder *b, ty_value *value, ty_lua_tensor *
   if (value && result && !b->status) hold(b, value, result);
   ty_status status = ty_builder_finish(b);
   if (status) ty_lua_raise(L, ty_blame(status, op));
+  if (b->fallback) ty_lua_note_fallback(L, b->fallback, b->fallback_place);
   const ty_buffer *buffer = result ? result->value.tensor.buffer : NULL;
   if (buffer && buffer->capacity > sizeof *result) ty_lua_account(L);
 }

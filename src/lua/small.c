@@ -19,7 +19,7 @@ static const ty_type *read_operands(lua_State *L, const ty_lua_state *state, int
     const ty_lua_tensor *x = ty_lua_tensor_at(L, state, i + 1);
     if (!x && lua_type(L, i + 1) == LUA_TNUMBER) continue;
     const ty_tensor *data = x ? data_of(x) : NULL;
-    if (!data || !data->data || data->type.kind != TY_DENSE || !ty_tensor_is_contiguous(data))
+    if (!data || !data->data || data->type.kind != TY_DENSE || data->type.place || !ty_tensor_is_contiguous(data))
       return NULL;
     if (type && (type->dtype != data->type.dtype || !ty_same_shape(type, &data->type))) return NULL;
     type = &data->type;

@@ -1,5 +1,6 @@
 // Opening the module `tycho.core`, and the state that a Lua state keeps for it.
 #include "src/lua/binding.h"
+#include "src/lua/devices.h"
 
 #define REGISTRY_KEY "tycho " TY_VERSION
 
@@ -50,16 +51,16 @@ ty_context *ty_lua_context(lua_State *L) {
 // alone never reach tensors that lived long enough to grow old, hence the full collections.
 void ty_lua_account(lua_State *L) {
   ty_lua_state *state = ty_lua_state_of(L);
-  size_t live = ty_heap_measure(state->context.runtime.heap).live;
+  size_t live = ty_heap_live(state->context.runtime.heap);
   state->bytes_at_step = TY_MIN(state->bytes_at_step, live);
   state->bytes_at_collection = TY_MIN(state->bytes_at_collection, live);
   if (live - state->bytes_at_step < STEP_BYTES || lua_gc(L, LUA_GCISRUNNING) != 1) return;
   lua_gc(L, LUA_GCSTEP, (int)TY_MIN((live - state->bytes_at_step) >> 10, 1 << 20));
-  state->bytes_at_step = live = ty_heap_measure(state->context.runtime.heap).live;
+  state->bytes_at_step = live = ty_heap_live(state->context.runtime.heap);
   if (live < TY_MAX(2 * state->bytes_at_collection, FIRST_COLLECTION_BYTES)) return;
   lua_gc(L, LUA_GCCOLLECT);
   state->bytes_at_step = state->bytes_at_collection =
-      ty_heap_measure(state->context.runtime.heap).live;
+      ty_heap_live(state->context.runtime.heap);
 }
 
 static int push_string(lua_State *L) {
@@ -94,6 +95,7 @@ static int close_state(lua_State *L) {
 static int open_parts(lua_State *L) {
   lua_newtable(L);
   ty_lua_open_config(L);
+  ty_lua_open_devices(L);
   ty_lua_open_errors(L);
   ty_lua_open_stack(L);
   ty_lua_open_tensor(L);

@@ -1,6 +1,8 @@
 // The userdata of tensors and variables: its fields, and the methods that are not ops.
 #include "src/grad/grad.h"
+#include "src/lua/devices.h"
 #include "src/lua/jit.h"
+#include "src/ops/places.h"
 #include "src/ops/rows.h"
 
 ty_lua_tensor *ty_lua_new_tensor(lua_State *L) {
@@ -120,7 +122,7 @@ static int get(lua_State *L) {
   else if (strcmp(name, "dtype") == 0) lua_pushstring(L, ty_dtype_name(type->dtype));
   else if (strcmp(name, "ndim") == 0) lua_pushinteger(L, type->rank);
   else if (strcmp(name, "kind") == 0) lua_pushstring(L, ty_kind_name(type->kind));
-  else if (strcmp(name, "place") == 0) lua_pushliteral(L, "cpu");
+  else if (strcmp(name, "place") == 0) lua_pushstring(L, ty_place_name(type->place));
   else refuse_field(L, name);
   return 1;
 }
@@ -170,16 +172,25 @@ static int l_numel(lua_State *L) {
   return push_count(L, type, ty_all_axes(type->rank), "numel");
 }
 
-static int l_to(lua_State *L) {
-  ty_dtype dtype = ty_lua_type(ty_lua_check_self(L, "to"))->dtype;
+// The type of the first argument, with the dtype or the place that the second names.
+static ty_type read_target(lua_State *L) {
+  ty_type type = *ty_lua_type(ty_lua_check_self(L, "to"));
   const char *name = ty_lua_check_name(L, 2, "to: the dtype or place");
-  if (strcmp(name, "gpu") == 0)
-    ty_lua_raise(L, ty_blame(ty_fail(TY_UNIMPLEMENTED, "the only place is 'cpu'"), "to"));
-  if (strcmp(name, "cpu") != 0) ty_lua_check(L, ty_blame(ty_lua_dtype(L, 2, &dtype), "to"));
+  if (ty_names_place(name)) type.place = ty_lua_check_place(L, name, "to");
+  else ty_lua_check(L, ty_blame(ty_hint(ty_lua_dtype(L, 2, &type.dtype), "the places are 'cpu', 'gpu', 'opencl' and 'cuda'"), "to"));
+  return type;
+}
+
+static ty_value *converted(ty_builder *b, ty_value *x, const ty_type *target) {
+  return ty_cast(b, ty_to_place(b, x, target->place), target->dtype);
+}
+
+static int l_to(lua_State *L) {
+  ty_type target = read_target(L);
   ty_lua_tensor *result = ty_lua_new_tensor(L);
   ty_builder b;
   ty_lua_begin(L, &b);
-  ty_lua_finish(L, &b, ty_cast(&b, ty_lua_operand(L, 1, &b, "x"), dtype), result, "to");
+  ty_lua_finish(L, &b, converted(&b, ty_lua_operand(L, 1, &b, "x"), &target), result, "to");
   return 1;
 }
 
@@ -229,17 +240,16 @@ static int l_assign(lua_State *L) {
   return 1;
 }
 
-// convert(v, dtype) gives a variable another dtype, for m:to.
+// convert(v, target) gives a variable another dtype or place, for m:to.
 static int l_convert(lua_State *L) {
   ty_variable *variable = ty_lua_check_self(L, "to")->variable;
   luaL_argexpected(L, variable, 1, "variable");
-  ty_dtype dtype = TY_F32;
-  ty_lua_check(L, ty_blame(ty_lua_dtype(L, 2, &dtype), "to"));
+  ty_type target = read_target(L);
   ty_lua_check(L, ty_lua_write_variables(L, "a variable was converted"));
   ty_builder b;
   ty_builder_begin(&b, ty_lua_context(L), NULL);
-  const ty_value *converted = ty_cast(&b, ty_read_variable(&b, variable), dtype);
-  if (converted) ty_variable_set(variable, ty_tensor_share(&converted->tensor));
+  const ty_value *value = converted(&b, ty_read_variable(&b, variable), &target);
+  if (value) ty_variable_set(variable, ty_tensor_share(&value->tensor));
   ty_lua_finish(L, &b, NULL, NULL, "to");
   return 0;
 }
@@ -303,6 +313,12 @@ static int to_string(lua_State *L) {
   const ty_tensor *data = x->variable ? &x->variable->value : &x->value.tensor;
   if (x->call) ty_lua_check(L, ty_lua_force(L, x, "a value was printed", &data));
   if (x->variable) ty_lua_check(L, ty_lua_write_variables(L, "a variable was printed"));
+  ty_place place = x->node ? TY_CPU : data->type.place;
+  if (place) {
+    ty_tensor *copy = &ty_lua_new_tensor(L)->value.tensor;
+    ty_lua_check(L, ty_copy_to_cpu(&ty_lua_context(L)->runtime, data, copy));
+    data = copy;
+  }
   ty_text text = {0};
   if (x->node) {
     ty_value_write(&text, x->node);
@@ -310,6 +326,7 @@ static int to_string(lua_State *L) {
     ty_type_write(&text, ty_type_of(x->node), x->program->symbols.items);
   } else {
     if (x->variable) ty_text_add(&text, x->variable->is_parameter ? "param " : "state ");
+    if (place) ty_text_printf(&text, "%s ", ty_place_name(place));
     ty_tensor_write(&text, data);
   }
   ty_lua_push_text(L, &text);

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "src/ops/places.h"
 #include "src/ops/sparse.h"
 
 enum { FEW_OPERANDS = 8 };
@@ -103,6 +104,9 @@ static ty_value *record(ty_builder *b, const ty_args *args, ty_call *call) {
   for (int i = 0; i < call->n_out && !status; i++)
     status = ty_check_extent((types[i] = results[i].type, &types[i]));
   if (status) return ty_builder_fail(b, status);
+  ty_place place = args->def->traits & TY_TRANSFERS ? TY_CPU : ty_meeting_place(call->in, call->n_in);
+  for (int i = 0; i < call->n_out && place; i++)
+    types[i].place = ty_result_place(args->def, call->in[0]->type.dtype, place, i);
   ty_op *op =
       ty_op_insert(b->recording->block, b->recording->before, args, types, call->n_out, &b->origin);
   if (!op) return ty_builder_fail(b, ty_out_of_memory());
@@ -119,6 +123,9 @@ static ty_value *compute(ty_builder *b, const ty_args *args, ty_call *call) {
   }
   call->out = out;
   call->runtime = &b->context->runtime;
+  ty_place place = ty_meeting_place(call->in, call->n_in);
+  if (place && ty_falls_back(args->def, call->in[0]->type.dtype, place))
+    b->fallback = args->def->name, b->fallback_place = place;
   ty_observer *observer = b->context->observer;
   ty_status status = observer ? observer->evaluate(observer, args->def, call, &b->origin)
                               : ty_evaluate(args->def, call);

@@ -46,6 +46,8 @@ struct ty_builder {
   ty_value **given;   // from `ty_give`
   int n_given;
   bool sees_all; // operands may come from closed blocks, as in a gradient under construction
+  const char *fallback; // an eager op that the CPU computed for the device `fallback_place`
+  ty_place fallback_place;
   ty_block *first_block;
   struct ty_temporary *temporaries;
   ty_arena scratch;
@@ -97,9 +99,11 @@ void ty_yield(ty_builder *b, ty_value *const *values, int count);
 ty_status ty_recording_open(ty_recording *recording);
 void ty_recording_close(ty_recording *recording);
 
-// Infers, allocates and computes one primitive. On failure the results hold nothing.
+// Infers, allocates and computes one primitive, by the rules of places.h. On failure the results hold nothing.
 ty_status ty_evaluate(const ty_op_def *def, ty_call *call);
+// Puts a copy at this place in the stead of `x`, unless it is there. On failure `x` holds nothing.
+ty_status ty_settle_at(const ty_runtime *runtime, ty_tensor *x, ty_place place);
 // The kernel of a primitive that is not element-wise, or the loop of one that is.
-ty_status ty_choose_kernel(const ty_op_def *def, const ty_type *first, const ty_kernel **kernel);
+ty_status ty_choose_kernel(const ty_op_def *def, ty_dtype first, ty_place place, const ty_kernel **kernel);
 int ty_choose_loop(const ty_op_def *def, const ty_attr *attrs, ty_dtype last_operand,
                    ty_dtype result);

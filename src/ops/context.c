@@ -67,6 +67,13 @@ ty_status ty_context_seed(ty_context *context, int64_t seed) {
   return ty_variable_rename(context->random, "random_state");
 }
 
+void ty_note_fallback(ty_context *context, const char *op, const ty_frame *line, ty_place place) {
+  context->devices.fallbacks++;
+  if (context->log)
+    ty_log("%s:%d: %s falls back to the CPU: %s has no kernel for it", line ? line->file : "?",
+           line ? line->line : 0, op, ty_place_name(place));
+}
+
 static ty_status read_integer(const char *text, int64_t *value) {
   char *end;
   *value = strtoll(text, &end, 10);
@@ -107,6 +114,7 @@ static ty_status read_environment(ty_context *context) {
 ty_status ty_context_open(ty_context *context) {
   *context = (ty_context){.runtime = {ty_heap_new(), ty_available_cpus(), TY_ISA_COUNT - 1}};
   if (!context->runtime.heap) return ty_out_of_memory();
+  context->runtime.devices = &context->devices;
   context->runtime.interrupt = &context->interrupt;
   context->jit = true;
   context->most_threads = TY_MAX_THREADS;

@@ -1,7 +1,7 @@
 // The state of one user of the library, such as a Lua state. It is not shared between threads.
 #pragma once
 
-#include "kernels/kernel.h"
+#include "kernels/gpu/device.h"
 #include "src/tensor/variable.h"
 
 struct ty_op_def;
@@ -15,6 +15,7 @@ typedef struct ty_observer {
 
 typedef struct ty_context {
   ty_runtime runtime;
+  ty_devices devices;
   ty_variable *random; // the state of random numbers: a variable, so that a failed run keeps it
   atomic_bool interrupt;
   bool check_nan, jit;
@@ -44,3 +45,5 @@ ty_status ty_context_configure(ty_context *context, const ty_options *options);
 // A cap that no option can raise; 0 lifts it.
 void ty_context_limit_threads(ty_context *context, int threads);
 ty_status ty_context_seed(ty_context *context, int64_t seed);
+// Counts an op of a device that the CPU computes, and logs its line, which may be NULL.
+void ty_note_fallback(ty_context *context, const char *op, const ty_frame *line, ty_place place);

@@ -117,8 +117,15 @@ static ty_value *add_branch_result(ty_builder *b, ty_op *op) {
     return TY_REFUSE(b, "the branches give tuples whose sizes may differ: split them first");
   for (int i = 0; i < type.rank; i++)
     if (type.shape[i] != other->shape[i]) type.shape[i] = TY_UNKNOWN;
+  type.place = TY_MAX(type.place, other->place);
   ty_value *result = ty_op_add_result(op, &type);
   return succeeded(b, result) ? result : NULL;
+}
+
+static void add_loop_result(ty_builder *b, ty_op *loop) {
+  ty_type type = *ty_type_of(loop->blocks[0]->args[loop->n_out]);
+  type.place = TY_MAX(type.place, ty_type_of(loop->blocks[1]->last->in[loop->n_out])->place);
+  succeeded(b, ty_op_add_result(loop, &type));
 }
 
 int ty_add_carried(ty_builder *b, ty_op *loop, ty_value *initial) {
@@ -152,7 +159,7 @@ static void complete(ty_builder *b, ty_op *op, int count) {
   const ty_control *control = b->recording->control;
   leave_op(b->recording);
   for (int i = 0; i < count && !b->status; i++)
-    if (is_loop(op)) succeeded(b, ty_op_add_result(op, ty_type_of(op->blocks[0]->args[i])));
+    if (is_loop(op)) add_loop_result(b, op);
     else add_branch_result(b, op);
   for (const ty_visit *visit = control->visits; visit && !b->status; visit = visit->next)
     if (visit->last != visit->first) export_variable(b, control, visit);

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "src/ops/compose.h"
+#include "src/ops/places.h"
 
 static ty_dtype dtype_or(ty_attr given, ty_dtype fallback) {
   return given.i < 0 ? fallback : (ty_dtype)given.i;
@@ -29,8 +30,9 @@ static ty_value *build_full(ty_builder *b, const ty_args *args) {
 }
 
 static ty_value *fill_like(ty_builder *b, const ty_args *args, int value) {
-  return fill(b, INT(value), ty_sizes_of(b, args->in[0]),
-              dtype_or(args->attrs[0], ty_dtype_of(args->in[0])));
+  ty_value *x = args->in[0];
+  ty_dtype dtype = dtype_or(args->attrs[0], ty_dtype_of(x));
+  return fill(b, ty_made_beside(b, ty_cast(b, INT(value), dtype), x), ty_sizes_of(b, x), dtype);
 }
 
 static ty_value *build_zeros_like(ty_builder *b, const ty_args *args) {

@@ -1,13 +1,12 @@
 // Computing one primitive on the spot: for eager calls, for folding, and for the instructions
 // whose sizes are known only when they are reached.
-#include "kernels/fused/tiles.h"
+#include "kernels/gpu/tiles.h"
 #include "src/ops/builder.h"
+#include "src/ops/places.h"
 
-ty_status ty_choose_kernel(const ty_op_def *def, const ty_type *first, const ty_kernel **kernel) {
-  *kernel = def->kernels[first->dtype];
-  return *kernel
-             ? TY_OK
-             : ty_fail(TY_UNIMPLEMENTED, "there is no kernel for %s", ty_dtype_name(first->dtype));
+ty_status ty_choose_kernel(const ty_op_def *def, ty_dtype first, ty_place place, const ty_kernel **kernel) {
+  *kernel = ty_kernel_of(def, first, def->traits & TY_TRANSFERS ? TY_CPU : place);
+  return *kernel ? TY_OK : ty_fail(TY_UNIMPLEMENTED, "there is no kernel for %s", ty_dtype_name(first));
 }
 
 int ty_choose_loop(const ty_op_def *def, const ty_attr *attrs, ty_dtype last_operand,
@@ -23,7 +22,7 @@ static ty_status run_elementwise(const ty_op_def *def, ty_call *call) {
   ty_dtype dtype = call->in[call->n_in - 1]->type.dtype;
   int loop = ty_choose_loop(def, call->attrs, dtype, call->out[0]->type.dtype);
   if (loop < 0) return ty_fail(TY_UNIMPLEMENTED, "there is no kernel for %s", ty_dtype_name(dtype));
-  return ty_tile_run_loop(call, loop);
+  return call->out[0]->type.place ? ty_gpu_run_loop(call, loop) : ty_tile_run_loop(call, loop);
 }
 
 static ty_status run_prepared(const ty_kernel *kernel, ty_call *call) {
@@ -45,17 +44,20 @@ static ty_status run_on_copies(const ty_kernel *kernel, const ty_call *call) {
   return status;
 }
 
-static ty_status run(const ty_op_def *def, ty_call *call) {
+static ty_status run(const ty_op_def *def, ty_call *call, ty_place place) {
   if (def->traits & TY_ELEMENTWISE) return run_elementwise(def, call);
   const ty_kernel *kernel;
-  TY_TRY(ty_choose_kernel(def, &call->in[0]->type, &kernel));
+  TY_TRY(ty_choose_kernel(def, call->in[0]->type.dtype, place, &kernel));
   for (int i = 0; i < call->n_in && !(kernel->flags & TY_KERNEL_STRIDED); i++)
     if (!ty_tensor_is_contiguous(call->in[i])) return run_on_copies(kernel, call);
   return run_prepared(kernel, call);
 }
 
-ty_status ty_evaluate(const ty_op_def *def, ty_call *call) {
+// The operands are where the op takes them.
+static ty_status compute(const ty_op_def *def, ty_call *call, ty_place place) {
   TY_TRY(def->infer(call));
+  for (int i = 0; i < call->n_out && !(def->traits & TY_TRANSFERS); i++)
+    call->out[i]->type.place = place ? ty_result_place(def, call->in[0]->type.dtype, place, i) : TY_CPU;
   int64_t offset = 0;
   if (def->view) TY_TRY(ty_check_extent(&call->out[0]->type));
   if (def->view && def->view(call, &offset)) {
@@ -68,7 +70,58 @@ ty_status ty_evaluate(const ty_op_def *def, ty_call *call) {
   for (int i = 0; i < call->n_out && !status; i++)
     if (!(def->traits & TY_ANY_KIND) && ty_is_allocated_by_caller(&call->out[i]->type))
       status = ty_tensor_allocate(call->runtime->heap, call->out[i]);
-  if (!status) status = run(def, call);
+  if (!status) status = run(def, call, place);
   for (int i = 0; i < call->n_out && status; i++) ty_tensor_release(call->out[i]);
   return status;
+}
+
+// The caller is there to place a fault, so it is sought at once, but only after a kernel that can
+// meet one.
+static ty_status compute_checked(const ty_op_def *def, ty_call *call, ty_place place) {
+  ty_devices *devices = call->runtime->devices;
+  ty_device *device = devices->at[place];
+  ty_culprit outer = devices->culprit;
+  size_t suspects = device->suspects.count;
+  devices->culprit = (ty_culprit){0};
+  ty_status status = compute(def, call, place);
+  devices->culprit = outer;
+  ty_status fault = device->suspects.count == suspects ? ty_device_failure(device) : ty_device_check(device);
+  if (fault) ty_error_free(status);
+  return fault ? fault : status;
+}
+
+ty_status ty_settle_at(const ty_runtime *runtime, ty_tensor *x, ty_place place) {
+  if (x->type.kind != TY_DENSE) x->type.place = place;
+  if (x->type.place == place) return TY_OK;
+  ty_tensor moved;
+  ty_status status = ty_move(runtime, x, place, &moved);
+  ty_tensor_release(x);
+  if (!status) *x = moved;
+  return status;
+}
+
+static ty_status evaluate_at(const ty_op_def *def, const ty_call *call, ty_place place) {
+  ty_dtype first = call->in[0]->type.dtype;
+  ty_tensor *copies = TY_NEW(call->arena, ty_tensor, call->n_in);
+  ty_tensor **in = TY_NEW(call->arena, ty_tensor *, call->n_in);
+  if (!copies || !in) return ty_out_of_memory();
+  ty_status status = ty_device_open(call->runtime, place);
+  for (int i = 0; i < call->n_in && !status; i++) {
+    ty_place wanted = ty_operand_place(def, first, place, i, &(in[i] = call->in[i])->type);
+    if (wanted != in[i]->type.place) status = ty_move(call->runtime, call->in[i], wanted, in[i] = &copies[i]);
+  }
+  ty_call own = *call;
+  own.in = in;
+  if (!status)
+    status = ty_runs_on_devices(def, first) ? compute_checked(def, &own, place) : compute(def, &own, TY_CPU);
+  for (int i = 0; i < call->n_out && !status; i++)
+    status = ty_settle_at(call->runtime, call->out[i], ty_result_place(def, first, place, i));
+  for (int i = 0; i < call->n_out && status; i++) ty_tensor_release(call->out[i]);
+  for (int i = 0; i < call->n_in; i++) ty_tensor_release(&copies[i]);
+  return status;
+}
+
+ty_status ty_evaluate(const ty_op_def *def, ty_call *call) {
+  ty_place place = def->traits & TY_TRANSFERS ? TY_CPU : ty_meeting_place(call->in, call->n_in);
+  return place ? evaluate_at(def, call, place) : compute(def, call, TY_CPU);
 }

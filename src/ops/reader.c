@@ -119,6 +119,9 @@ static ty_status take_batch(ty_reader *r, const ty_call *call) {
 
 static ty_status check_column(const ty_column *column) {
   const ty_type *first = &column->tensor.type, *now = &data_of(column)->type;
+  if (now->place)
+    return ty_hint(TY_INVALID("the data must be on the CPU, but %s is on %s", TY_SHOW(now), ty_place_name(now->place)),
+                   "move each batch instead, as in batch.x:to(\"gpu\")");
   if (ty_same_type(first, now)) return TY_OK;
   return ty_hint(ty_fail(TY_PRECONDITION_NOT_MET,
                          "a variable in the data was %s, and has become %s", TY_SHOW(first),

@@ -15,8 +15,11 @@ ty_status ty_prepare_row_update(const ty_runtime *runtime, ty_variable *variable
                                 const ty_tensor *rows, const ty_tensor *values,
                                 ty_row_update *update) {
   *update = (ty_row_update){.variable = variable};
-  TY_TRY(ty_make_contiguous(runtime, rows, &update->rows));
-  TY_TRY(ty_make_contiguous(runtime, values, &update->values));
+  if (variable->value.type.place)
+    return ty_hint(ty_fail(TY_PRECONDITION_NOT_MET, "the variable has moved to a device since the program was compiled"),
+                   "run the program as it was built");
+  TY_TRY(ty_move(runtime, rows, TY_CPU, &update->rows));
+  TY_TRY(ty_move(runtime, values, TY_CPU, &update->values));
   ty_tensor own = {0};
   ty_call call = CALL(runtime, update, &own);
   TY_TRY(ty_op_find("index_add")->infer(&call));
@@ -45,7 +48,7 @@ void ty_add_to_rows(ty_builder *b, ty_variable *variable, ty_value *rows, ty_val
   const ty_type *type = &variable->value.type;
   if (!type->rank) {
     TY_REFUSE(b, "%s has no rows", TY_SHOW(type));
-  } else if (b->recording || !(TY_DTYPE_BIT(type->dtype) & TY_FLOATS) ||
+  } else if (b->recording || type->place || !(TY_DTYPE_BIT(type->dtype) & TY_FLOATS) ||
              ty_dtype_of(rows) != TY_I64 || ty_type_of(rows)->kind != TY_DENSE) {
     ty_assign_variable(
         b, variable,

@@ -1,5 +1,6 @@
 // Ops that rearrange axes. All are views, except a reshape that strides cannot express.
 #include "src/ops/compose.h"
+#include "src/ops/places.h"
 
 static ty_status infer_size(ty_call *call) {
   int64_t size = call->in[0]->type.shape[call->attrs[0].i];
@@ -146,7 +147,7 @@ static ty_value *build_expand(ty_builder *b, const ty_args *args) {
 static ty_value *grad_expand(ty_builder *b, const ty_grad *g) { return g->dy; }
 
 ty_value *ty_filled_like(ty_builder *b, ty_value *x, double number) {
-  return ty_expand(b, ty_cast(b, NUM(number), ty_dtype_of(x)), ty_sizes_of(b, x));
+  return ty_expand(b, ty_made_beside(b, ty_cast(b, NUM(number), ty_dtype_of(x)), x), ty_sizes_of(b, x));
 }
 
 ty_value *ty_squeeze(ty_builder *b, ty_value *x, int axis) {

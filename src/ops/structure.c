@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "src/ops/control.h"
+#include "src/ops/places.h"
 
 ty_status ty_recording_open(ty_recording *recording) {
   *recording = (ty_recording){.program = ty_program_new()};
@@ -56,6 +57,30 @@ static ty_value *constant(ty_builder *b, const ty_tensor *tensor) {
   return value;
 }
 
+// What a tensor of a device has become in a program.
+typedef struct captured {
+  ty_value window; // first, for `is_same_window`
+  ty_value *value;
+} captured;
+
+// A constant's data is on the CPU, where the passes and the printer can read it.
+static ty_value *constant_from_device(ty_builder *b, const ty_tensor *tensor) {
+  ty_recording *r = b->recording;
+  uint64_t key = ty_hash_mix(ty_hash_mix(1, ty_key(tensor)), ty_key(tensor->data));
+  captured *known = ty_map_find(&r->constants, key, is_same_window, tensor);
+  if (known) return known->value;
+  ty_tensor copy;
+  ty_builder_fail(b, ty_copy_to_cpu(&b->context->runtime, tensor, &copy));
+  ty_value *value = b->status ? NULL : ty_lift(b, ty_adopt(b, copy));
+  if (value && tensor->type.kind == TY_DENSE)
+    value = emit_outermost(b, TY_ARGS("move", (value), {.string = ty_place_name(tensor->type.place)}));
+  if (!value) return NULL;
+  if (!(known = TY_NEW(&r->program->arena, captured, 1)) || !TY_VEC_PUSH(&r->program->buffers, tensor->buffer))
+    return ty_builder_fail(b, ty_out_of_memory());
+  *known = (captured){{ty_tensor_share(tensor)}, value};
+  return ty_map_add(&r->constants, key, known) ? value : ty_builder_fail(b, ty_out_of_memory());
+}
+
 static bool is_in_scope(const ty_block *block, const ty_value *x) {
   while (block != x->block && block->owner) block = block->owner->block;
   return block == x->block;
@@ -86,6 +111,7 @@ ty_value *ty_lift(ty_builder *b, ty_value *x) {
   if (b->status) return NULL;
   if (!x) return ty_builder_fail(b, ty_fail(TY_INTERNAL, "an operand is missing"));
   if (b->tracer || (b->recording && is_visible(b, x))) return x;
+  if (x->tensor.data && x->tensor.type.place && b->recording) return constant_from_device(b, &x->tensor);
   if (x->tensor.data) return b->recording ? constant(b, &x->tensor) : x;
   return ty_builder_fail(b, out_of_reach(b, x));
 }
@@ -152,12 +178,12 @@ void ty_assign_variable(ty_builder *b, ty_variable *variable, ty_value *x) {
   if (b->recording) {
     if (!ty_type_is_static(ty_type_of(x)))
       x = ty_emit_shaped(b, "check_shape", x, ty_sizes_of(b, ty_read_variable(b, variable)), NULL);
-    set_version(b, variable,
-                EMIT("assign", (ty_read_variable(b, variable), x), {.pointer = variable}));
+    x = EMIT("assign", (ty_read_variable(b, variable), x), {.pointer = variable});
+    if (set_version(b, variable, x)) x->tensor.type.place = variable->value.type.place;
     return;
   }
   ty_tensor value;
-  ty_status status = ty_make_contiguous(&b->context->runtime, &x->tensor, &value);
+  ty_status status = ty_move(&b->context->runtime, &x->tensor, variable->value.type.place, &value);
   if (!status) ty_variable_set(variable, value);
   ty_builder_fail(b, status);
 }

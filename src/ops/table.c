@@ -53,7 +53,8 @@ static void complete(ty_op_def *def) {
     if (def->traits & TY_ELEMENTWISE)
       def->loops[dtype] =
           (int16_t)ty_loop_find(def->name, dtype, def->traits & TY_COMPARES ? TY_BOOL : dtype);
-    else def->kernels[dtype] = ty_kernel_find(def->name, dtype);
+    else if ((def->kernels[dtype] = ty_kernel_find(def->name, dtype)))
+      def->device_kernels[dtype] = ty_device_kernel_find(def->name, dtype);
 }
 
 static void load(void) {

@@ -1,5 +1,6 @@
-// The ops that lowering puts between kernels which want a value in different forms.
+// The ops that give a value in another layout or place. Lowering puts them between kernels.
 #include "src/ops/compose.h"
+#include "src/ops/places.h"
 
 static ty_status infer_transfer(ty_call *call) {
   const char *name = call->attrs[0].string;
@@ -11,10 +12,30 @@ static ty_status infer_transfer(ty_call *call) {
   return ty_result(call, type);
 }
 
+static ty_status infer_move(ty_call *call) {
+  const char *name = call->attrs[0].string;
+  ty_infer_same(call);
+  return ty_place_parse(name, strlen(name), &call->out[0]->type.place) ? TY_OK : TY_INVALID("there is no place '%s'", name);
+}
+
+static bool view_if_there(const ty_call *call, int64_t *offset) {
+  memcpy(call->out[0]->strides, call->in[0]->strides, sizeof call->out[0]->strides);
+  return call->out[0]->type.place == call->in[0]->type.place;
+}
+
+static ty_value *grad_move(ty_builder *b, const ty_grad *g) {
+  return ty_to_place(b, g->dy, ty_type_of(g->in[0])->place);
+}
+
 // clang-format off
 ty_op_def ty_transfer_ops[] = {
   {"transfer", "The same value in another layout.",
    {TENSOR("x"), PARAM("layout", STRING)}, TY_PRIVATE | TY_MOVES, .infer = infer_transfer},
+  {"move", "`x:to(place)`.",
+   {TENSOR("x"), PARAM("place", STRING)}, TY_PRIVATE | TY_MOVES | TY_TRANSFERS, NULL, infer_move, view_if_there,
+   .grad = grad_move},
+  {"transfer_to", "The same value in another place, where an op needs it.",
+   {TENSOR("x"), PARAM("place", STRING)}, TY_PRIVATE | TY_MOVES | TY_TRANSFERS, .infer = infer_move},
   {0},
 };
 // clang-format on

@@ -86,15 +86,25 @@ static bool keeps_faults_in_order(const trial *t) {
   return !own || node_of(t->members[t->count - 1])->faults - before == own;
 }
 
+static ty_place place_of(const ty_op *op) { return ty_type_of(op->out[0])->place; }
+
+// The threads of a device's kernel go either along the rows or down the columns.
+static bool suits_place(const trial *t, const ty_levels *levels) {
+  unsigned found = 0;
+  for (int i = 0; i < t->count; i++) found |= 1U << levels->of[i];
+  return !place_of(t->members[0]) || !(found >> TY_PER_ROW & found >> TY_PER_COLUMN & 1);
+}
+
 static ty_status merge(ty_arena *arena, group *a, group *b, bool must_be_near) {
   if (!a || !b || a == b || a->count + b->count > TY_TILE_STEPS) return TY_OK;
+  if (place_of(a->members[0]) != place_of(b->members[0])) return TY_OK;
   size_t first = last_node(a)->kernels, second = last_node(b)->kernels;
   if (must_be_near && TY_MAX(first, second) - TY_MIN(first, second) > FURTHEST) return TY_OK;
   trial t = {.a = a, .b = b};
   ty_levels levels;
   interleave(&t);
   if (!users_agree(&t) || !keeps_faults_in_order(&t) ||
-      !ty_assign_levels(t.members, t.roles, t.count, &levels))
+      !ty_assign_levels(t.members, t.roles, t.count, &levels) || !suits_place(&t, &levels))
     return TY_OK;
   group *kept = a->count > b->count ? a : b;
   if (kept->count == 1 && !(kept->members = TY_NEW(arena, ty_op *, TY_TILE_STEPS)))
@@ -145,6 +155,7 @@ static ty_status join_siblings(ty_arena *arena, const ty_op *op) {
 
 static ty_role role_in_pass(const ty_op *op) {
   ty_role role = op->kernel ? TY_STANDS_ALONE : ty_role_of(op);
+  if (role == TY_MULTIPLIES && place_of(op)) return TY_STANDS_ALONE;
   int uses = 0;
   for (const ty_use *use = role ? op->out[0]->uses : NULL; use && uses <= MOST_USES;
        use = use->next)

@@ -32,7 +32,7 @@ static ty_status skip_cast(ty_op *product) {
 
 ty_status ty_read_halves(ty_context *context, ty_block *block) {
   for (ty_op *op = block->first; op; op = op->next)
-    if (op->n_in == 2 && !op->kernel && ty_op_is(op, "matmul")) TY_TRY(skip_cast(op));
+    if (op->n_in == 2 && !op->kernel && ty_op_is(op, "matmul") && !ty_type_of(op->out[0])->place) TY_TRY(skip_cast(op));
   return TY_OK;
 }
 

@@ -37,6 +37,8 @@ typedef struct ty_recipe {
   size_t n_rules;
   unsigned without;
   bool keeps_names, is_watched; // as in a program
+  bool has_place;               // likewise; without it, that of the source holds
+  ty_place place;
 } ty_recipe;
 
 // The pipeline, up to fusion. Gives a new program that computes what is demanded.
@@ -59,6 +61,8 @@ ty_status ty_report_pass(const char *name, double began, const ty_context *conte
 void ty_log_program(const char *title, const ty_program *program);
 
 ty_status ty_unlower(ty_program *program);
+// Lets its operand stand for it.
+ty_status ty_remove_transfer(ty_op *op);
 ty_status ty_specialize(ty_context *context, ty_program *program, const ty_demand *demand);
 // Moves the name of each computed value to an `identity` after it, which no pass looks through.
 ty_status ty_pin_names(ty_program *program);

@@ -109,6 +109,7 @@ ty_status ty_optimize(ty_context *context, ty_program *program, const ty_recipe 
   (*result)->without = recipe->without;
   (*result)->keeps_names = recipe->keeps_names;
   (*result)->is_watched = recipe->is_watched;
+  if (recipe->has_place) (*result)->has_place = true, (*result)->place = recipe->place;
   ty_status status = run_passes(context, *result, recipe);
   if (status) ty_program_release(*result), *result = NULL;
   return status;

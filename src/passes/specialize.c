@@ -93,10 +93,11 @@ static void drop_unfed(ty_program *program, bool *available) {
   }
 }
 
-// A store of `index_add(variable, 1, rows, values)` need touch only those rows.
+// A store of `index_add(variable, 1, rows, values)` need touch only those rows, on the CPU.
 static ty_status narrow_stores(ty_block *body) {
   for (ty_op *store = body->last->previous; ty_op_is(store, "store"); store = store->previous) {
     const ty_op *add = store->in[0]->def;
+    if (body->program->place || ((const ty_variable *)store->attrs[0].pointer)->value.type.place) continue;
     if (store->n_in > 1 || !ty_op_is(add, "index_add") || add->out[0]->uses->next ||
         add->attrs[0].i != 0 || add->attrs[1].i != 1 || !ty_op_is(add->in[0]->def, "variable") ||
         add->in[0]->def->attrs[0].pointer != store->attrs[0].pointer)

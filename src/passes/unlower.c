@@ -6,7 +6,7 @@ static void make_plain(ty_value *const *values, int count) {
   for (int i = 0; i < count; i++) values[i]->tensor.type.layout = TY_PLAIN;
 }
 
-static ty_status remove_transfer(ty_op *op) {
+ty_status ty_remove_transfer(ty_op *op) {
   ty_value *source = op->in[0];
   const char *name = op->out[0]->name;
   ty_value_replace(op->out[0], source);
@@ -40,10 +40,10 @@ ty_status ty_unlower(ty_program *program) {
       TY_TRY(inline_group(op));
       continue;
     }
-    op->kernel = NULL;
+    op->kernel = NULL, op->falls_back = false;
     make_plain(op->out, op->n_out);
     for (int i = 0; i < op->n_blocks; i++) make_plain(op->blocks[i]->args, op->blocks[i]->n_args);
-    if (ty_op_is(op, "transfer")) TY_TRY(remove_transfer(op));
+    if (ty_op_is(op, "transfer") || ty_op_is(op, "transfer_to")) TY_TRY(ty_remove_transfer(op));
   }
   return ty_run_pass(ty_widen_halves, NULL, &program->body);
 }

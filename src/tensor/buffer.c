@@ -27,6 +27,8 @@ struct ty_heap {
   bool closed;
   size_t limit, buffers, small_count;
   ty_heap_usage usage;
+  ty_allocator *allocator; // NULL for the host's memory
+  ty_heap *devices[TY_PLACE_COUNT];
   ty_buffer *free[CLASS_COUNT];
 };
 
@@ -52,15 +54,18 @@ static int size_class(size_t *bytes) {
 }
 
 static void destroy(ty_buffer *buffer) {
-  if (buffer->capacity > SMALL) ty_free(buffer->data);
+  ty_allocator *allocator = buffer->heap->allocator;
+  if (allocator) allocator->release(allocator, buffer->data);
+  else if (buffer->capacity > SMALL) ty_free(buffer->data);
   ty_free(buffer);
 }
 
-static ty_buffer *create(size_t capacity) {
+static ty_buffer *create(ty_allocator *allocator, size_t capacity) {
+  bool is_inline = capacity <= SMALL && !allocator;
   size_t header = TY_ROUND_UP(sizeof(ty_buffer), 16);
-  ty_buffer *buffer = ty_alloc(header + (capacity <= SMALL ? capacity : 0));
+  ty_buffer *buffer = ty_alloc(header + (is_inline ? capacity : 0));
   if (!buffer) return NULL;
-  buffer->data = capacity <= SMALL ? (char *)buffer + header : ty_alloc_aligned(capacity);
+  buffer->data = is_inline ? (char *)buffer + header : allocator ? allocator->allocate(allocator, capacity) : ty_alloc_aligned(capacity);
   if (buffer->data) return buffer;
   ty_free(buffer);
   return NULL;
@@ -109,12 +114,32 @@ void ty_heap_set_limit(ty_heap *heap, size_t bytes) {
 size_t ty_heap_limit(const ty_heap *heap) { return heap->limit; }
 
 static void unlock_or_free(ty_heap *heap) {
-  if (heap->closed && !heap->buffers) ty_free(heap);
-  else unlock(heap);
+  if (!heap->closed || heap->buffers) {
+    unlock(heap);
+    return;
+  }
+  if (heap->allocator) heap->allocator->close(heap->allocator);
+  ty_free(heap);
+}
+
+bool ty_heap_add_place(ty_heap *heap, ty_place place, ty_allocator *allocator, size_t limit) {
+  ty_heap *own = heap->devices[place] = ty_alloc_zeroed(1, sizeof *own);
+  if (own) own->allocator = allocator, own->limit = limit;
+  return own;
+}
+
+ty_heap *ty_heap_at(ty_heap *heap, ty_place place) { return place ? heap->devices[place] : heap; }
+
+size_t ty_heap_live(ty_heap *heap) {
+  size_t live = ty_heap_measure(heap).live;
+  for (int place = 0; place < TY_PLACE_COUNT; place++)
+    if (heap->devices[place]) live += ty_heap_measure(heap->devices[place]).live;
+  return live;
 }
 
 void ty_heap_close(ty_heap *heap) {
   if (!heap) return;
+  for (int place = 0; place < TY_PLACE_COUNT; place++) ty_heap_close(heap->devices[place]);
   lock(heap);
   heap->closed = true;
   shrink(heap, 0);
@@ -134,10 +159,10 @@ static ty_buffer *obtain(ty_heap *heap, size_t bytes) {
   if (bytes > room(heap)) return NULL;
   ty_buffer *buffer = take_pooled(heap, size);
   if (!buffer) shrink(heap, room(heap) - bytes);
-  if (!buffer) buffer = create(bytes);
+  if (!buffer) buffer = create(heap->allocator, bytes);
   if (!buffer) {
     shrink(heap, 0);
-    if (!(buffer = create(bytes))) return NULL;
+    if (!(buffer = create(heap->allocator, bytes))) return NULL;
   }
   *buffer = (ty_buffer){.references = 1, .data = buffer->data, .capacity = bytes, .heap = heap};
   heap->buffers++;
@@ -153,8 +178,8 @@ ty_status ty_buffer_new(ty_heap *heap, size_t bytes, ty_buffer **buffer) {
   size_t live = heap->usage.live;
   unlock(heap);
   if (*buffer) return TY_OK;
-  return ty_fail(TY_RESOURCE_EXHAUSTED, "cannot allocate %s: %s are in use, of %s",
-                 ty_show_bytes((double)bytes).text, ty_show_bytes((double)live).text,
+  return ty_fail(TY_RESOURCE_EXHAUSTED, "cannot allocate %s%s: %s are in use, of %s",
+                 ty_show_bytes((double)bytes).text, heap->allocator ? " on the device" : "", ty_show_bytes((double)live).text,
                  ty_show_bytes((double)heap->limit).text);
 }
 

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "src/base/status.h"
+#include "src/tensor/place.h"
 
 // Keeps freed buffers, up to a bound, and hands out the most recent first: it is still in the
 // cache, and its pages are mapped. The heap lives until its owner and all its buffers are gone.
@@ -30,6 +31,20 @@ typedef struct ty_buffer {
 ty_heap *ty_heap_new(void);
 void ty_heap_close(ty_heap *heap);
 ty_heap_usage ty_heap_measure(ty_heap *heap);
+
+// The source of the memory of a device.
+typedef struct ty_allocator {
+  void *(*allocate)(struct ty_allocator *allocator, size_t bytes);
+  void (*release)(struct ty_allocator *allocator, void *memory);
+  void (*close)(struct ty_allocator *allocator); // once its heap and all the buffers are gone
+} ty_allocator;
+
+// Gives the host's heap one for a device, which is closed with it. False when memory runs out.
+bool ty_heap_add_place(ty_heap *heap, ty_place place, ty_allocator *allocator, size_t limit);
+// NULL if there is none.
+ty_heap *ty_heap_at(ty_heap *heap, ty_place place);
+// The bytes in use, in all places.
+size_t ty_heap_live(ty_heap *heap);
 
 // Uninitialised. Large ones are aligned to TY_ALIGNMENT, and all to 16.
 ty_status ty_buffer_new(ty_heap *heap, size_t bytes, ty_buffer **buffer);

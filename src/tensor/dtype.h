@@ -37,6 +37,11 @@ static inline int64_t ty_dtype_size(ty_dtype dtype) {
   return sizes[dtype];
 }
 
+// The bits in the significand of a float.
+static inline int ty_dtype_precision(ty_dtype dtype) {
+  return dtype == TY_F64 ? 53 : dtype == TY_F32 ? 24 : dtype == TY_F16 ? 11 : 8;
+}
+
 const char *ty_dtype_name(ty_dtype dtype);
 bool ty_dtype_parse(const char *name, ty_dtype *dtype);
 // The dtype in which two meet. False for two different floats.

@@ -7,7 +7,7 @@
 
 typedef struct ty_tensor {
   ty_type type;
-  void *data;        // the first element; NULL while only the type is known
+  void *data;        // the first element, which only its place can read; NULL while there is none
   ty_buffer *buffer; // NULL if the data is borrowed
   union {
     int64_t strides[TY_MAX_RANK]; // dense: in elements; 0 repeats, and negative runs backwards
@@ -15,8 +15,9 @@ typedef struct ty_tensor {
   };
 } ty_tensor;
 
-// Allocates contiguous, uninitialised data for `tensor->type`.
+// Allocates contiguous, uninitialised data for `tensor->type`, at its place.
 ty_status ty_tensor_allocate(ty_heap *heap, ty_tensor *tensor);
+// On the CPU only.
 ty_status ty_tensor_zeros(ty_heap *heap, ty_tensor *tensor);
 void ty_tensor_set_contiguous_strides(ty_tensor *tensor);
 bool ty_tensor_is_contiguous(const ty_tensor *tensor);

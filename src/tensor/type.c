@@ -111,6 +111,13 @@ bool ty_broadcast(ty_type *result, const ty_type *other) {
   return true;
 }
 
+uint64_t ty_broadcast_axes(const ty_type *from, const ty_type *to) {
+  uint64_t axes = 0;
+  for (int axis = 0, own = from->rank - to->rank; axis < to->rank; axis++, own++)
+    if (own < 0 || from->shape[own] != to->shape[axis]) axes |= 1ULL << axis;
+  return axes;
+}
+
 const char *ty_kind_name(ty_kind kind) {
   static const char *const names[TY_KIND_COUNT] = {"dense", "coo", "csr", "rows", "array", "tuple"};
   return names[kind];

@@ -3,6 +3,7 @@
 
 #include "src/base/status.h"
 #include "src/tensor/dtype.h"
+#include "src/tensor/place.h"
 
 enum { TY_MAX_RANK = 8 };
 
@@ -52,6 +53,7 @@ typedef struct ty_type {
   uint8_t depth;    // of an array: 1, or more for arrays of arrays
   ty_kind element;  // of an array: the kind of what is innermost
   ty_layout layout; // no comparison of types looks at it
+  ty_place place;   // nor at this. Of a value that is not dense: where its tensors are wanted
   int32_t holds;    // of an i64 scalar in a program: the symbol that is its value, or 0
   union {
     int64_t shape[TY_MAX_RANK];
@@ -89,6 +91,8 @@ bool ty_types_agree(const ty_type *a, const ty_type *b);
 ty_status ty_check_extent(const ty_type *type);
 // Widens the shape of `result` by NumPy's rule. False if the two do not broadcast.
 bool ty_broadcast(ty_type *result, const ty_type *other);
+// The axes of `to`, a bit for each, along which `from` is repeated to give it.
+uint64_t ty_broadcast_axes(const ty_type *from, const ty_type *to);
 
 const char *ty_kind_name(ty_kind kind);
 // "f32[64, batch]" or "f32[1, 8, 4, 4]{nChw8c}". `symbols` holds the names of symbols; without it

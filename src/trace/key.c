@@ -35,14 +35,17 @@ static const void *take_bytes(const uint64_t **at, size_t *size) {
   return data;
 }
 
+// What m:to may change of a variable.
+static uint64_t form_of(const ty_type *type) { return type->dtype | type->place << 8; }
+
 bool ty_key_add_attr(ty_words *key, ty_param_type type, const ty_attr *attr) {
   if (type == TY_PARAM_STRING)
     return add_bytes(key, attr->string, attr->string ? strlen(attr->string) + 1 : 0);
   if (type == TY_PARAM_SHAPE || type == TY_PARAM_AXIS_LIST)
     return add_bytes(key, attr->ints.at, attr->ints.count * sizeof(int64_t));
-  if (type == TY_PARAM_VARIABLE) // m:to changes a dtype in place
+  if (type == TY_PARAM_VARIABLE)
     return TY_VEC_PUSH(key, attr->i) &&
-           TY_VEC_PUSH(key, ((const ty_variable *)attr->pointer)->value.type.dtype);
+           TY_VEC_PUSH(key, form_of(&((const ty_variable *)attr->pointer)->value.type));
   return TY_VEC_PUSH(key, attr->i);
 }
 
@@ -79,7 +82,7 @@ bool ty_key_write_call(ty_words *key, uint64_t site, ty_statement_kind kind, con
     else if (tag == WEAK && number && takes_any_number(args, i) && is_exact_as_double(x))
       tag = LOOSE, *number = x;
     else if (x) memcpy(&payload, x->tensor.data, ty_dtype_size(ty_dtype_of(x)));
-    key->items[key->count++] = tag | (x && tag != LOOSE ? (uint64_t)ty_dtype_of(x) << TAG_BITS : 0);
+    key->items[key->count++] = tag | (x && tag != LOOSE ? form_of(ty_type_of(x)) << TAG_BITS : 0);
     key->items[key->count++] = payload;
   }
   const ty_attr *attr = args->attrs;
@@ -120,7 +123,7 @@ static bool add_type(ty_words *key, const ty_type *type) {
   ty_type plain;
   memset(&plain, 0, sizeof plain);
   plain.kind = type->kind, plain.dtype = type->dtype, plain.rank = type->rank;
-  plain.depth = type->depth, plain.element = type->element;
+  plain.depth = type->depth, plain.element = type->element, plain.place = type->place;
   for (int i = 0; i < type->rank; i++) plain.shape[i] = TY_MAX(type->shape[i], TY_UNKNOWN);
   if (!TY_VEC_RESERVE(key, key->count + TYPE_WORDS)) return false;
   memcpy(key->items + key->count, &plain, sizeof plain);

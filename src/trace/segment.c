@@ -85,6 +85,9 @@ static ty_status run(ty_trace *trace, ty_segment *segment, ty_template *t, bool 
   ty_status status = trace->host->run(trace, &t->runner, &(ty_request){feeds, n_feeds}, results);
   for (size_t i = 0; i < n_feeds; i++) ty_tensor_release(&feeds[i].tensor);
   TY_TRY(status);
+  for (size_t i = 0; i < n_results && !status && trace->context->devices.is_used; i++)
+    status = ty_settle_at(&trace->context->runtime, &results[i],
+                          ty_type_of(trace->path->values.items[segment->results.items[i]])->place);
   for (size_t i = 0; i < n_results; i++)
     if (status || ty_trace_known(trace, segment->results.items[i])) ty_tensor_release(&results[i]);
     else status = ty_trace_remember(trace, segment->results.items[i], results[i]);

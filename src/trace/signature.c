@@ -29,7 +29,7 @@ static void add_size(reader *r, int64_t *size, bool is_attribute) {
 }
 
 static void add_type(reader *r, ty_type *type) {
-  add_word(r, type->kind | type->dtype << 8 | type->rank << 16 | (uint64_t)type->depth << 24 |
+  add_word(r, type->kind | type->dtype << 8 | type->rank << 16 | type->place << 20 | (uint64_t)type->depth << 24 |
                   (uint64_t)(uint32_t)type->holds << 32);
   for (int i = 0; i < type->rank; i++) add_size(r, &type->shape[i], false);
   for (int64_t i = 0; ty_leaf_kind(type) == TY_TUPLE && i < type->tuple.count; i++)

@@ -3,6 +3,7 @@
 // plain C, whose multiply-add rounds twice.
 #pragma once
 
+#include "kernels/cpu/simd/formulas.h"
 #include "kernels/cpu/simd/simd.h"
 
 // Coefficients go from the constant term up. All are minimax fits of the relative error.
@@ -70,36 +71,6 @@ TY_INLINE vf32 erf_f32(vf32 x) {
   return saturate(x, x * p / q, 3.9F);
 }
 
-// `maximum` and `minimum` let NaN through.
-#define DEFINE_EXTREMES(T)                                                                         \
-  TY_INLINE v##T maximum_##T(v##T a, v##T b) {                                                     \
-    return select_##T((m##T)(a != a), a, larger_##T(a, b));                                        \
-  }                                                                                                \
-  TY_INLINE v##T minimum_##T(v##T a, v##T b) {                                                     \
-    return select_##T((m##T)(a != a), a, smaller_##T(a, b));                                       \
-  }
-
 DEFINE_EXTREMES(f32)
 DEFINE_EXTREMES(f64)
-
-// GELU is x times a step from 0 to 1: the normal distribution function, or its likeness in tanh.
-#define GELU_LINEAR 0.79788456080286536 /* sqrt(2 / pi) */
-#define GELU_CUBIC (0.044715 * GELU_LINEAR)
-#define DEFINE_GELU(T)                                                                             \
-  TY_INLINE v##T normal_step_##T(v##T x) {                                                         \
-    return fma_##T(erf_##T(x * (T)0.70710678118654752), splat_##T(0.5F), splat_##T(0.5F));         \
-  }                                                                                                \
-  TY_INLINE v##T gelu_slope_##T(v##T x) {                                                          \
-    return fma_##T(x * (T)(GELU_LINEAR / 2), exp_##T(x * x * -0.5F), normal_step_##T(x));          \
-  }                                                                                                \
-  TY_INLINE v##T tanh_step_##T(v##T x) {                                                           \
-    v##T inner = x * fma_##T(x * x, splat_##T((T)GELU_CUBIC), splat_##T((T)GELU_LINEAR));          \
-    return fma_##T(tanh_##T(inner), splat_##T(0.5F), splat_##T(0.5F));                             \
-  }                                                                                                \
-  TY_INLINE v##T gelu_tanh_slope_##T(v##T x) {                                                     \
-    v##T step = tanh_step_##T(x);                                                                  \
-    v##T rate = fma_##T(x * x, splat_##T((T)(6 * GELU_CUBIC)), splat_##T((T)(2 * GELU_LINEAR)));   \
-    return fma_##T(step * (1 - step) * x, rate, step);                                             \
-  }
-
 DEFINE_GELU(f32)

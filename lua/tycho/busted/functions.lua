@@ -99,6 +99,7 @@ local function weights_for(results)
   for i, result in ipairs(results) do
     local counting = ty.ones({ result:numel() }, "f64"):cumsum(1)
     weights[i] = ((counting ^ 2 + i - 2):sin() / 2 + 1):reshape(result.shape)
+    weights[i] = core.beside(weights[i], result)
     size = size + ty.where(result:isfinite(), result:abs(), 0):sum():item()
   end
   return weights, size

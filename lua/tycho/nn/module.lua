@@ -84,12 +84,13 @@ local function parameters(self)
 end
 Module.parameters = core.entry(parameters)
 
----Converts the float variables in place. The only place is the CPU.
+local PLACES = { cpu = true, gpu = true, opencl = true, cuda = true }
+
+---Converts the float variables, or moves all variables, in place.
 Module.to = core.entry(function(self, target)
   check_self(self, "to")
-  if target == "gpu" then core.fail("Unimplemented", "to: the only place is 'cpu'") end
   check.that(
-    target == "cpu" or check.FLOATS[target],
+    PLACES[target] or check.FLOATS[target],
     "to: the target",
     "a float dtype or a place",
     target
@@ -101,8 +102,9 @@ Module.to = core.entry(function(self, target)
     )
   end
   walk(self, function(value)
-    local role = target ~= "cpu" and core.role(value)
-    if role and role ~= "tensor" and check.FLOATS[value.dtype] then core.convert(value, target) end
+    local role = core.role(value)
+    local converts = role and role ~= "tensor" and (PLACES[target] or check.FLOATS[value.dtype])
+    if converts then core.convert(value, target) end
   end)
   return self
 end)

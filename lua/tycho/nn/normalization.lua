@@ -23,7 +23,7 @@ end
 ---@return tycho.Tensor?
 local function weight_for(self, x)
   if self.weight or #self.normalized_shape == 1 then return self.weight end
-  return ty.ones(self.normalized_shape, check.FLOATS[x.dtype] and x.dtype or "f32")
+  return core.beside(ty.ones(self.normalized_shape, check.FLOATS[x.dtype] and x.dtype or "f32"), x)
 end
 
 local LayerNorm = module "LayerNorm"

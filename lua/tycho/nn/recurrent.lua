@@ -115,7 +115,7 @@ local function initial_state(self, cell, x, given)
     if given then
       check_type(self, ("%s: the state %s"):format(cell.name, part), given[i], sizes)
     end
-    state[i] = given and given[i]:reshape(sizes) or ty.zeros({}, x.dtype):expand(sizes)
+    state[i] = given and given[i]:reshape(sizes) or core.beside(ty.zeros({}, x.dtype), x):expand(sizes)
   end
   return state
 end

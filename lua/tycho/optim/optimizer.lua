@@ -104,6 +104,7 @@ local function open(opt, method, arguments)
   for i, param in ipairs(self.params) do -- the moments follow m:to
     for _, moment in pairs(self.moments[i] or {}) do
       if moment.dtype ~= param.dtype then core.convert(moment, param.dtype) end
+      if moment.place ~= param.place then core.convert(moment, param.place) end
     end
   end
   return self

@@ -1,6 +1,6 @@
 #include "src/formats/tokenizer/regex.h"
 
-#include "src/formats/optional.h"
+#include "src/base/optional.h"
 
 #ifdef TY_HAVE_PCRE2
 

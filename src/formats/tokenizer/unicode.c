@@ -1,6 +1,6 @@
 #include "src/formats/tokenizer/unicode.h"
 
-#include "src/formats/optional.h"
+#include "src/base/optional.h"
 
 #ifdef TY_UTF8PROC
 

@@ -10,7 +10,7 @@ static bool is_small_and_constant(const ty_match *m) {
     if (!op->in[i]->tensor.data) return false;
   int64_t count = ty_numel(ty_type_of(ROOT));
   return op->n_in <= MOST_FOLDED_OPERANDS && op->n_out == 1 && op->def->infer &&
-         !(op->def->traits & (TY_ANY_KIND | TY_UNIQUE)) && count >= 0 &&
+         !(op->def->traits & (TY_ANY_KIND | TY_UNIQUE | TY_TRANSFERS)) && count >= 0 &&
          (count <= LARGEST_FOLDED || op->def->view);
 }
 

@@ -20,7 +20,7 @@ function writers.constant(g, op)
   return g:add("SequenceEmpty", { dtype = types.CODES[x.dtype] })
 end
 
-for _, name in ipairs { "identity", "detach", "check_shape" } do
+for _, name in ipairs { "identity", "detach", "check_shape", "move" } do
   writers[name] = function(_, _, x) return x end
 end
 

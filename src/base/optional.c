@@ -1,4 +1,4 @@
-#include "src/formats/optional.h"
+#include "src/base/optional.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

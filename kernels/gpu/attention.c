@@ -1,0 +1,78 @@
+// Attention as products, around a kernel that turns the scores into weights. The weights of all
+// heads are held at once, and the gradient makes them again.
+#include "kernels/gpu/product.h"
+#include "kernels/gpu/rows.h"
+
+enum { Q, K, V, SCALE, MASK, Y, NORMS, DY }; // the operands
+
+static int64_t time_of(const ty_tensor *x) { return x->type.shape[x->type.rank - 2]; }
+
+// [batch, heads, queries, columns]
+static ty_type by_query(const ty_call *call, int64_t columns) {
+  ty_type type = call->out[0]->type;
+  type.shape[type.rank - 1] = columns;
+  return type;
+}
+
+static ty_tensor times_transposed(const ty_call *call, const ty_tensor *x, const ty_tensor *y) {
+  ty_tensor product = ty_gpu_scratch(ty_gpu_device(call), by_query(call, time_of(y))), across = ty_gpu_transposed(y);
+  ty_gpu_multiply(ty_gpu_device(call), x, &across, &product);
+  return product;
+}
+
+static void add_scale(ty_gpu_launch *launch, const ty_call *call) {
+  ty_gpu_add_real(launch, call->in[Q]->type.dtype, ty_load_double(TY_F64, call->in[SCALE]->data));
+}
+
+static ty_tensor weigh(const ty_call *call, const ty_tensor *norms) {
+  ty_device *device = ty_gpu_device(call);
+  int64_t queries = time_of(call->in[Q]), keys = time_of(call->in[K]);
+  ty_tensor scores = times_transposed(call, call->in[Q], call->in[K]);
+  ty_tensor weights = ty_gpu_scratch(device, scores.type);
+  bool varies = ty_numel(&call->in[MASK]->type) != 1;
+  ty_tensor mask = varies ? ty_gpu_expanded(device, call->in[MASK], scores.type) : *call->in[MASK];
+  ty_gpu_launch launch;
+  int64_t threads = ty_gpu_begin_rows(&launch, device, &scores.type);
+  ty_gpu_add_tensor(&launch, &scores), ty_gpu_add_tensor(&launch, &weights);
+  ty_gpu_add_tensor(&launch, norms), ty_gpu_add_tensor(&launch, &mask);
+  ty_gpu_add_number(&launch, varies);
+  add_scale(&launch, call);
+  TY_GPU_ADD(&launch, queries, call->attrs[0].i ? keys - queries + 1 : keys);
+  ty_gpu_run(&launch, ty_gpu_rows_source, scores.type.dtype, "weigh", threads);
+  return weights;
+}
+
+static ty_status run_forward(ty_call *call) {
+  ty_tensor weights = weigh(call, call->out[1]);
+  ty_gpu_multiply(ty_gpu_device(call), &weights, call->in[V], call->out[0]);
+  return ty_gpu_finish(ty_gpu_device(call));
+}
+
+static ty_tensor unweigh(const ty_call *call, const ty_tensor *weights) {
+  ty_tensor by_weights = times_transposed(call, call->in[DY], call->in[V]);
+  ty_tensor by_scores = ty_gpu_scratch(ty_gpu_device(call), weights->type);
+  ty_gpu_launch launch;
+  int64_t threads = ty_gpu_begin_rows(&launch, ty_gpu_device(call), &weights->type);
+  ty_gpu_add_tensor(&launch, weights), ty_gpu_add_tensor(&launch, &by_weights);
+  ty_gpu_add_tensor(&launch, &by_scores);
+  add_scale(&launch, call);
+  ty_gpu_run(&launch, ty_gpu_rows_source, weights->type.dtype, "unweigh", threads);
+  return by_scores;
+}
+
+static ty_status run_backward(ty_call *call) {
+  ty_device *device = ty_gpu_device(call);
+  ty_tensor norms = ty_gpu_scratch(device, by_query(call, 2));
+  ty_tensor weights = weigh(call, &norms), by_scores = unweigh(call, &weights);
+  ty_tensor weights_across = ty_gpu_transposed(&weights), by_scores_across = ty_gpu_transposed(&by_scores);
+  ty_gpu_multiply(device, &by_scores, call->in[K], call->out[Q]);
+  ty_gpu_multiply(device, &by_scores_across, call->in[Q], call->out[K]);
+  ty_gpu_multiply(device, &weights_across, call->in[DY], call->out[V]);
+  return ty_gpu_finish(device);
+}
+
+const ty_kernel ty_gpu_attention_kernels[] = {
+    {"attention", "gpu", TY_FLOATS, TY_KERNEL_STRIDED, .run = run_forward, .host_operands = 1 << SCALE},
+    {"attention_backward", "gpu", TY_FLOATS, TY_KERNEL_STRIDED, .run = run_backward, .host_operands = 1 << SCALE},
+    {0},
+};

@@ -1,0 +1,113 @@
+#include "kernels/gpu/device.h"
+
+#include "kernels/gpu/code.h"
+#include "kernels/gpu/faults.h"
+
+static const ty_driver *const drivers[TY_PLACE_COUNT] = {
+    [TY_OPENCL] = &ty_opencl_driver, [TY_CUDA] = &ty_cuda_driver};
+
+static void *allocate(ty_allocator *allocator, size_t bytes) {
+  const ty_device *device = (ty_device *)allocator;
+  return device->driver->allocate(device->session, bytes);
+}
+
+static void release(ty_allocator *allocator, void *memory) {
+  const ty_device *device = (ty_device *)allocator;
+  device->driver->release(device->session, memory);
+}
+
+static void close_device(ty_allocator *allocator) {
+  ty_device *device = (ty_device *)allocator;
+  if (device->record) release(allocator, device->record);
+  if (device->session) device->driver->close(device->session);
+  ty_gpu_library_free(device->library);
+  ty_error_free(device->failure);
+  TY_VEC_FREE(&device->scratch);
+  TY_VEC_FREE(&device->suspects);
+  ty_free(device);
+}
+
+static ty_status start(ty_device *device) {
+  TY_TRY(device->driver->open(&device->session, &device->facts));
+  if (!(device->library = ty_gpu_library_new())) return ty_out_of_memory();
+  TY_TRY(ty_gpu_open_record(device));
+  return ty_heap_add_place(device->heap, device->place, &device->allocator, device->facts.memory)
+             ? TY_OK
+             : ty_out_of_memory();
+}
+
+ty_status ty_device_open(const ty_runtime *runtime, ty_place place) {
+  ty_devices *devices = runtime->devices;
+  if (!place || devices->at[place]) return TY_OK;
+  ty_device *device = ty_alloc(sizeof *device);
+  if (!device) return ty_out_of_memory();
+  *device = (ty_device){{allocate, release, close_device}, drivers[place], .place = place,
+                        .heap = runtime->heap, .culprit = &devices->culprit};
+  ty_status status = start(device);
+  if (status) return close_device(&device->allocator), status;
+  devices->at[place] = device;
+  devices->is_used = true;
+  if (devices->runs && device->driver->begin_run) device->driver->begin_run(device->session);
+  return TY_OK;
+}
+
+// CUDA before OpenCL, whose driver has taken its own best.
+static ty_status find_best(const ty_runtime *runtime, ty_place *place) {
+  ty_status cuda = ty_device_open(runtime, *place = TY_CUDA);
+  if (!cuda) return TY_OK;
+  ty_status opencl = ty_device_open(runtime, *place = TY_OPENCL);
+  if (!opencl || opencl->kind != TY_UNIMPLEMENTED) return ty_error_free(cuda), opencl;
+  ty_status error = ty_fail(TY_UNIMPLEMENTED, "there is no GPU: %s; %s", cuda->message, opencl->message);
+  if (opencl->hint) ty_hint(error, "%s", opencl->hint);
+  ty_error_free(cuda), ty_error_free(opencl);
+  return error;
+}
+
+ty_status ty_place_find(const ty_runtime *runtime, const char *name, ty_place *place) {
+  if (strcmp(name, "gpu") == 0) return find_best(runtime, place);
+  if (ty_place_parse(name, strlen(name), place)) return ty_device_open(runtime, *place);
+  return ty_hint(TY_INVALID("there is no place '%s'", name),
+                 "the places are 'cpu', 'gpu', 'opencl' and 'cuda'");
+}
+
+void ty_device_fail(ty_device *device, ty_status status) {
+  if (device->failure) ty_error_free(status);
+  else device->failure = status;
+}
+
+ty_status ty_device_failure(ty_device *device) {
+  ty_status failure = device->failure;
+  device->failure = TY_OK;
+  return failure;
+}
+
+#define EACH_DEVICE(device, devices)                                                               \
+  for (ty_device * *at = (devices)->at, *(device); at < (devices)->at + TY_PLACE_COUNT; at++)      \
+    if (((device) = *at))
+
+void ty_devices_begin_run(ty_devices *devices) {
+  if (devices->runs++) return;
+  EACH_DEVICE(device, devices) if (device->driver->begin_run)
+    device->driver->begin_run(device->session);
+}
+
+ty_status ty_devices_end_run(ty_devices *devices) {
+  devices->runs--;
+  EACH_DEVICE(device, devices) if (!devices->runs && device->driver->end_run)
+    ty_device_fail(device, device->driver->end_run(device->session));
+  return ty_devices_check(devices);
+}
+
+void ty_devices_wait(ty_devices *devices) {
+  EACH_DEVICE(device, devices) ty_device_fail(device, device->driver->wait(device->session));
+}
+
+ty_status ty_devices_check(ty_devices *devices) {
+  ty_status first = TY_OK;
+  EACH_DEVICE(device, devices) {
+    ty_status status = ty_device_check(device);
+    if (first) ty_error_free(status);
+    else first = status;
+  }
+  return first;
+}

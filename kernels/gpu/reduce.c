@@ -1,0 +1,47 @@
+// Reductions that are in no fused group.
+#include "kernels/gpu/launch.h"
+#include "kernels/gpu/tiles.h"
+
+static ty_status reduce(const ty_call *call, ty_fold fold, uint64_t axes) {
+  ty_gpu_fold(ty_gpu_device(call), fold, call->in[0], axes, call->out[0]);
+  return ty_gpu_finish(ty_gpu_device(call));
+}
+
+static ty_status run_sum(ty_call *call) { return reduce(call, TY_FOLD_SUM, call->attrs[0].i); }
+static ty_status run_prod(ty_call *call) { return reduce(call, TY_FOLD_PROD, call->attrs[0].i); }
+static ty_status run_max(ty_call *call) { return reduce(call, TY_FOLD_MAX, call->attrs[0].i); }
+static ty_status run_min(ty_call *call) { return reduce(call, TY_FOLD_MIN, call->attrs[0].i); }
+
+static ty_status run_sum_to(ty_call *call) {
+  return reduce(call, TY_FOLD_SUM, ty_broadcast_axes(&call->out[0]->type, &call->in[0]->type));
+}
+
+// Attributes: axis, keepdims, base.
+static ty_status search(const ty_call *call, bool largest) {
+  const ty_type *type = &call->in[0]->type;
+  int axis = (int)call->attrs[0].i;
+  int64_t count = ty_numel(&call->out[0]->type);
+  ty_gpu_launch launch;
+  ty_gpu_begin(&launch, ty_gpu_device(call));
+  TY_GPU_ADD(&launch, count, type->shape[axis], ty_size_product(type, axis + 1, type->rank));
+  ty_gpu_add_tensor(&launch, call->in[0]), ty_gpu_add_tensor(&launch, call->out[0]);
+  TY_GPU_ADD(&launch, largest, call->attrs[2].i);
+  ty_gpu_run(&launch, ty_gpu_search_source, type->dtype, "search", count);
+  return ty_gpu_finish(launch.device);
+}
+
+static ty_status run_argmax(ty_call *call) { return search(call, true); }
+static ty_status run_argmin(ty_call *call) { return search(call, false); }
+
+enum { WIDE = TY_FLOATS | TY_DTYPE_BIT(TY_I64) };
+
+const ty_kernel ty_gpu_reduce_kernels[] = {
+    {"sum", "gpu", WIDE, TY_KERNEL_STRIDED, .run = run_sum},
+    {"prod", "gpu", WIDE, TY_KERNEL_STRIDED, .run = run_prod},
+    {"max", "gpu", WIDE, TY_KERNEL_STRIDED, .run = run_max},
+    {"min", "gpu", WIDE, TY_KERNEL_STRIDED, .run = run_min},
+    {"sum_to", "gpu", WIDE, TY_KERNEL_STRIDED, .run = run_sum_to, .host_operands = TY_FROM_OPERAND(1)},
+    {"argmax", "gpu", WIDE, .run = run_argmax},
+    {"argmin", "gpu", WIDE, .run = run_argmin},
+    {0},
+};

@@ -1,0 +1,43 @@
+// Softmax and layer norm.
+#include "kernels/gpu/rows.h"
+
+int64_t ty_gpu_begin_rows(ty_gpu_launch *launch, ty_device *device, const ty_type *type) {
+  ty_gpu_begin(launch, device);
+  return ty_gpu_add_lines(launch, ty_gpu_share_lines(device, ty_size_product(type, 0, type->rank - 1),
+                                                     type->shape[type->rank - 1], false, false));
+}
+
+static int64_t begin(ty_gpu_launch *launch, const ty_call *call) {
+  int64_t threads = ty_gpu_begin_rows(launch, ty_gpu_device(call), &call->in[0]->type);
+  ty_gpu_add_tensor(launch, call->in[0]), ty_gpu_add_tensor(launch, call->out[0]);
+  return threads;
+}
+
+static ty_status softmax(const ty_call *call, bool logarithm) {
+  ty_gpu_launch launch;
+  int64_t threads = begin(&launch, call);
+  ty_gpu_add_number(&launch, logarithm);
+  ty_gpu_run(&launch, ty_gpu_rows_source, call->in[0]->type.dtype, "softmax", threads);
+  return ty_gpu_finish(launch.device);
+}
+
+static ty_status run_softmax(ty_call *call) { return softmax(call, false); }
+static ty_status run_log_softmax(ty_call *call) { return softmax(call, true); }
+
+static ty_status run_layer_norm(ty_call *call) {
+  ty_dtype dtype = call->in[0]->type.dtype;
+  ty_gpu_launch launch;
+  int64_t threads = begin(&launch, call);
+  ty_gpu_add_number(&launch, call->n_in);
+  for (int i = 1; i <= 2; i++) ty_gpu_add_tensor(&launch, call->in[i < call->n_in ? i : 0]);
+  ty_gpu_add_real(&launch, dtype, call->attrs[0].f);
+  ty_gpu_run(&launch, ty_gpu_rows_source, dtype, "layer_norm", threads);
+  return ty_gpu_finish(launch.device);
+}
+
+const ty_kernel ty_gpu_row_kernels[] = {
+    {"softmax", "gpu", TY_FLOATS, .run = run_softmax},
+    {"log_softmax", "gpu", TY_FLOATS, .run = run_log_softmax},
+    {"layer_norm", "gpu", TY_FLOATS, .run = run_layer_norm},
+    {0},
+};

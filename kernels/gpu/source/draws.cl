@@ -1,0 +1,45 @@
+// Counting, and the random numbers of kernels/cpu/generate.c: the same draws on every place.
+
+KERNEL(iota)(i64 count, ARRAY(y)) {
+  if (THREAD < count) AT(i64, y)[THREAD] = THREAD;
+}
+
+#define DRAWING i64 count, ARRAY(y), i64 seed, i64 draw
+#define PHILOX(counter)                                                                            \
+  u32 a = (u32)(counter), b = (u32)((counter) >> 32), c = (u32)draw, d = (u32)(draw >> 32);        \
+  for (u32 turn = 0; turn < 10; turn++) {                                                          \
+    u64 left = (u64)a * 0xD2511F53U, right = (u64)c * 0xCD9E8D57U;                                 \
+    a = (u32)(right >> 32) ^ b ^ ((u32)seed + turn * 0x9E3779B9U);                                 \
+    c = (u32)(left >> 32) ^ d ^ ((u32)(seed >> 32) + turn * 0xBB67AE85U);                          \
+    b = (u32)right, d = (u32)left;                                                                 \
+  }                                                                                                \
+  u64 low = (u64)b << 32 | a, high = (u64)d << 32 | c;
+
+KERNEL(draw_uniform)(DRAWING, i64 precision) {
+  if (THREAD >= count) return;
+  PHILOX(THREAD / 2)
+  AT(T, y)[THREAD] = (T)((THREAD % 2 ? high : low) >> (64 - precision)) / (T)((u64)1 << precision);
+}
+
+KERNEL(draw_integers)(DRAWING, i64 least, i64 span) {
+  if (THREAD >= count) return;
+  PHILOX(THREAD)
+  u64 sum = high * (u64)span + HIGH_PRODUCT(low, (u64)span);
+  u64 offset = HIGH_PRODUCT(high, (u64)span) + (sum < high * (u64)span);
+  AT(i64, y)[THREAD] = WRAP(least, +, span ? offset : low);
+}
+
+#ifdef HAS_F64
+#define WIDE f64
+#else
+#define WIDE f32
+#endif
+#define UNIT(word) ((WIDE)((word) >> 11) / (WIDE)((u64)1 << 53))
+
+KERNEL(draw_normal)(DRAWING) {
+  if (THREAD >= count) return;
+  PHILOX(THREAD / 2)
+  WIDE radius = sqrt(-2 * log(UNIT(~low) + UNIT((u64)1 << 11)));
+  WIDE angle = (WIDE)6.283185307179586 * UNIT(high);
+  AT(T, y)[THREAD] = (T)(radius * (THREAD % 2 ? sin(angle) : cos(angle)));
+}

@@ -1,0 +1,130 @@
+// Convolutions, as products of weights and patches, and pooling.
+#include "kernels/gpu/product.h"
+#include "kernels/gpu/tiles.h"
+#include "kernels/window.h"
+
+typedef struct sliding {
+  ty_device *device;
+  ty_dtype dtype;
+  ty_window along[2]; // down and across
+} sliding;
+
+// `last` is the kernel's argument after SLIDING, if it has one.
+static void slide(const sliding *s, const char *name, const ty_tensor *from, const ty_tensor *to,
+                  const ty_gpu_argument *last) {
+  ty_gpu_launch launch;
+  ty_gpu_begin(&launch, s->device);
+  ty_gpu_add_number(&launch, ty_numel(&to->type));
+  for (const ty_window *w = s->along; w < s->along + 2; w++)
+    TY_GPU_ADD(&launch, w->size, w->taps, w->stride, w->padding, w->dilation, w->places);
+  ty_gpu_add_tensor(&launch, from), ty_gpu_add_tensor(&launch, to);
+  if (last) launch.arguments[launch.count++] = *last;
+  ty_gpu_run(&launch, ty_gpu_windows_source, s->dtype, name, ty_numel(&to->type));
+}
+
+// The three tensors of a convolution, as matrices for each image and group.
+typedef struct convolution {
+  sliding sliding;
+  ty_tensor weight;  // [groups, outputs, depth]
+  ty_tensor patches; // [batch, groups, depth, places], in scratch
+  ty_tensor output;  // [batch, groups, outputs, places]
+} convolution;
+
+static ty_tensor reshaped(const ty_tensor *x, int rank, const int64_t *shape) {
+  ty_tensor view = {ty_dense_type(x->type.dtype, rank, shape), x->data};
+  view.type.place = x->type.place;
+  ty_tensor_set_contiguous_strides(&view);
+  return view;
+}
+
+static convolution arrange(const ty_call *call, const ty_tensor *image, const ty_tensor *weight,
+                           const ty_tensor *output) {
+  convolution c = {{ty_gpu_device(call), image->type.dtype}};
+  for (int axis = 0; axis < 2; axis++) {
+    c.sliding.along[axis] = ty_conv_window(call->attrs, &image->type, &weight->type, axis);
+    c.sliding.along[axis].places = ty_plane_size(&output->type, axis);
+  }
+  int64_t batch = image->type.shape[0], groups = call->attrs[TY_CONV_GROUPS].i;
+  int64_t outputs = weight->type.shape[0] / groups, depth = ty_size_product(&weight->type, 1, 4);
+  int64_t places = ty_size_product(&output->type, 2, 4);
+  c.weight = reshaped(weight, 3, (int64_t[]){groups, outputs, depth});
+  c.output = reshaped(output, 4, (int64_t[]){batch, groups, outputs, places});
+  c.patches = ty_gpu_scratch(c.sliding.device, ty_dense_type(image->type.dtype, 4, (int64_t[]){batch, groups, depth, places}));
+  return c;
+}
+
+static ty_status run_convolve(ty_call *call) {
+  convolution c = arrange(call, call->in[0], call->in[1], call->out[0]);
+  slide(&c.sliding, "cut_patches", call->in[0], &c.patches, NULL);
+  ty_gpu_multiply(c.sliding.device, &c.weight, &c.patches, &c.output);
+  return ty_gpu_finish(c.sliding.device);
+}
+
+static ty_status run_to_image(ty_call *call) {
+  convolution c = arrange(call, call->out[0], call->in[1], call->in[0]);
+  ty_tensor across = ty_gpu_transposed(&c.weight);
+  ty_gpu_multiply(c.sliding.device, &across, &c.output, &c.patches);
+  slide(&c.sliding, "add_patches", &c.patches, call->out[0], NULL);
+  return ty_gpu_finish(c.sliding.device);
+}
+
+static ty_status run_to_weight(ty_call *call) {
+  convolution c = arrange(call, call->in[0], call->out[0], call->in[1]);
+  ty_device *device = c.sliding.device;
+  ty_type each = c.output.type;
+  each.shape[3] = c.weight.type.shape[2];
+  ty_tensor by_image = ty_gpu_scratch(device, each), across = ty_gpu_transposed(&c.patches);
+  slide(&c.sliding, "cut_patches", call->in[0], &c.patches, NULL);
+  ty_gpu_multiply(device, &c.output, &across, &by_image);
+  if (!device->failure) ty_gpu_fold(device, TY_FOLD_SUM, &by_image, 1, &c.weight);
+  return ty_gpu_finish(device);
+}
+
+static sliding pooling(const ty_call *call, const ty_tensor *image, const ty_tensor *pooled, bool dilated) {
+  sliding s = {ty_gpu_device(call), image->type.dtype};
+  for (int axis = 0; axis < 2; axis++) {
+    s.along[axis] = ty_pool_window(call->attrs, &image->type, dilated, axis);
+    s.along[axis].places = ty_plane_size(&pooled->type, axis);
+  }
+  return s;
+}
+
+static ty_status run_largest(ty_call *call) {
+  sliding s = pooling(call, call->in[0], call->out[0], true);
+  slide(&s, "find_largest", call->in[0], call->out[0], &(ty_gpu_argument){.number = call->out[0]->type.dtype == TY_I64});
+  return ty_gpu_finish(s.device);
+}
+
+static ty_status run_route(ty_call *call) {
+  const ty_tensor *pooled = call->in[0], *image = call->in[1];
+  sliding s = pooling(call, image, pooled, true);
+  ty_tensor winners = ty_gpu_scratch(s.device, ty_dense_type(TY_I64, pooled->type.rank, pooled->type.shape));
+  slide(&s, "find_largest", image, &winners, &(ty_gpu_argument){.number = true});
+  slide(&s, "route", pooled, call->out[0], &(ty_gpu_argument){true, .address = winners.data});
+  return ty_gpu_finish(s.device);
+}
+
+static ty_status average(const ty_call *call, const char *name, sliding s) {
+  slide(&s, name, call->in[0], call->out[0], &(ty_gpu_argument){.number = call->attrs[TY_POOL_COUNTS_PADDING].i});
+  return ty_gpu_finish(s.device);
+}
+
+static ty_status run_mean(ty_call *call) {
+  return average(call, "average", pooling(call, call->in[0], call->out[0], false));
+}
+
+static ty_status run_spread(ty_call *call) {
+  return average(call, "spread", pooling(call, call->out[0], call->in[0], false));
+}
+
+const ty_kernel ty_gpu_window_kernels[] = {
+    {"convolve", "gpu", TY_FLOATS, .run = run_convolve},
+    {"convolve_to_image", "gpu", TY_FLOATS, .run = run_to_image, .host_operands = TY_FROM_OPERAND(2)},
+    {"convolve_to_weight", "gpu", TY_FLOATS, .run = run_to_weight, .host_operands = TY_FROM_OPERAND(2)},
+    {"max_pool2d", "gpu", TY_FLOATS, .run = run_largest},
+    {"argmax_pool2d", "gpu", TY_FLOATS, .run = run_largest},
+    {"max_unpool2d", "gpu", TY_FLOATS, .run = run_route},
+    {"avg_pool2d", "gpu", TY_FLOATS, .run = run_mean},
+    {"avg_unpool2d", "gpu", TY_FLOATS, .run = run_spread, .host_operands = TY_FROM_OPERAND(1)},
+    {0},
+};
