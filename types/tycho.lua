@@ -412,7 +412,7 @@ function Program:inputs() end
 
 ---`prog:lower({ place = "cpu", backend = "cpu" })`
 ---
----A new program in which each op has its kernel. The backend `onednn` takes what it can.
+---A new program in which each op has its kernel. The backend `onednn` takes what it can; so does the engine `onnxruntime`, which also has a `provider` and `options`.
 ---@param options? { place?: string, backend?: string }
 ---@return tycho.Program
 function Program:lower(options) end
@@ -1159,6 +1159,51 @@ function ty.detach(x) end
 ---The same value, through which no gradient passes.
 ---@return tycho.Tensor
 function Tensor:detach() end
+
+---@class tycho.dist
+---@field rank integer
+---@field size integer
+ty.dist = {}
+
+---`ty.dist.all_gather(x)`
+---
+---The `x` of all ranks, stacked along a new first axis.
+---@param x tycho.Operand
+---@return tycho.Tensor
+function ty.dist.all_gather(x) end
+
+---`ty.dist.all_reduce(x, { op = "sum" })`
+---
+---The "sum", "mean", "max" or "min" of the `x` of all ranks, element by element.
+---@param x tycho.Operand
+---@param options? { op?: string }
+---@return tycho.Tensor
+function ty.dist.all_reduce(x, options) end
+
+---`ty.dist.batches(data, { size = 1, shuffle = false, drop_last = false })`
+---
+---This rank's share of the batches that `ty.batches` gives for `size * ty.dist.size`.
+---@param data tycho.Tree
+---@param options? { size?: integer, shuffle?: boolean, drop_last?: boolean }
+---@return tycho.Batches
+function ty.dist.batches(data, options) end
+
+---`ty.dist.broadcast(x, root = 1)`
+---
+---The `x` of the rank `root`. The other ranks pass a tensor of its shape and dtype.
+---@param x tycho.Operand
+---@param root? integer
+---@return tycho.Tensor
+function ty.dist.broadcast(x, root) end
+
+---`ty.dist.data_parallel(opt, model, { bucket_bytes = 4194304, overlap = true, transform? })`
+---
+---Gives all ranks the weights of the first, and an optimizer whose `step` takes the mean of their gradients. `transform(grads)` may change that mean before `opt` gets it.
+---@param opt tycho.Optimizer
+---@param model tycho.Tree
+---@param options? { bucket_bytes?: number, overlap?: boolean, transform?: function }
+---@return tycho.Optimizer
+function ty.dist.data_parallel(opt, model, options) end
 
 ---`ty.div(a, b)`
 ---

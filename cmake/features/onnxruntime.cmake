@@ -32,7 +32,7 @@ else()
 endif()
 
 # For the specs: an engine that interprets a few of ONNX's ops.
-if(TARGET onnx_schema)
+if(TYCHO_BUILD_SPECS AND TARGET onnx_schema)
   add_library(mock_engine MODULE spec/c/mock_engine.c $<TARGET_OBJECTS:onnx_schema>)
   set_target_properties(mock_engine PROPERTIES PREFIX "")
   target_include_directories(mock_engine SYSTEM PRIVATE ${ONNX_GENERATED})

@@ -14,6 +14,7 @@
 #include "kernels/dist/launch.h"
 #include "kernels/dist/wire.h"
 #include "src/base/log.h"
+#include "src/base/permission.h"
 
 // In seconds.
 static const double SPIN = 150e-6, SPIN_FOR_A_BYTE = 1e-9, LONGEST_NAP = 1e-3, JOIN_TIMEOUT = 120;
@@ -126,6 +127,7 @@ static ty_status await_others(const ty_runtime *runtime, double timeout) {
 
 ty_status ty_world_join(const ty_runtime *runtime) {
   if (!ty_launch_of_process()->by_mpirun) return ty_launch_check();
+  TY_TRY(ty_permit(runtime->denied, TYCHO_ALLOW_NETWORK));
   if (world.phase < JOINED) {
     double timeout;
     TY_TRY(ty_wire_check_build());

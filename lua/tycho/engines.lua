@@ -47,11 +47,14 @@ local function list_options(provider, given)
 end
 
 ---@param prog userdata
----@param options { backend: string, provider: any, options: any }
+---@param options { place: any, backend: string, provider: any, options: any }
 ---@return userdata? lowered nil if the backend is no engine
 function engines.lower(prog, options)
   local engine = core.find_engine(options.backend)
-  if engine then
+  if engine and options.place ~= nil and options.place ~= "cpu" then
+    local hint = "an engine reaches a device through its provider"
+    core.fail("InvalidArgument", "lower: with an engine, the place must be 'cpu'", hint)
+  elseif engine then
     local list = list_options(options.provider, options.options)
     return core.lower_to_engine(prog, engine, list, encoder(require "tycho.onnx.export.guarded"))
   end

@@ -159,18 +159,16 @@ core.program_meta.__tostring = core.entry(
   function(self) return require("tycho.ir_text").write(self) end
 )
 
-local LOWER_OPTIONS = { place = "cpu", backend = "cpu", provider = check.ANY, options = check.ANY }
+local LOWER_OPTIONS =
+  { place = check.ANY, backend = "cpu", provider = check.ANY, options = check.ANY }
 
 ---@param self userdata
 ---@param options? { place: string?, backend: string?, provider: string?, options: table? }
 ---@return userdata
 local function lower(self, options)
   options = check.options("lower", options, LOWER_OPTIONS)
-  if options.place ~= "cpu" then
-    core.fail("Unimplemented", ("lower: the only place is 'cpu', not '%s'"):format(options.place))
-  end
   local by_engine = require("tycho.engines").lower(self, options)
-  return inherit(self, by_engine or core.lower(self, options.backend))
+  return inherit(self, by_engine or core.lower(self, options.backend, options.place))
 end
 methods.lower = core.entry(lower)
 core.on_results(function(self) return require("tycho.ir_text").write_results(self) end)

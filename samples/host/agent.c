@@ -86,7 +86,8 @@ static bool push_rows(agent *a, const float *data, int width) {
 bool agent_act(agent *a, float balls[BALLS][2], float stands[BALLS]) {
   tycho_tensor *answer;
   push_function(a, "act");
-  if (!push_rows(a, balls[0], 2) || !call(a, 1) || !check(a, tycho_lua_to_tensor(a->L, -1, &answer)))
+  if (!push_rows(a, balls[0], 2) || !call(a, 1) ||
+      !check(a, tycho_lua_to_tensor(a->L, -1, &answer)))
     return false;
   tycho_type type = tycho_tensor_type(answer);
   bool fits =

@@ -22,7 +22,8 @@ static void fill_caches(void) {
 }
 
 static long bytes_in_use(void) {
-  if (__sanitizer_get_current_allocated_bytes) return (long)__sanitizer_get_current_allocated_bytes();
+  if (__sanitizer_get_current_allocated_bytes)
+    return (long)__sanitizer_get_current_allocated_bytes();
   fill_caches();
   struct mallinfo2 heap = mallinfo2();
   return (long)(heap.uordblks + heap.hblkhd);

@@ -23,6 +23,9 @@ local features = {
   { "libutf8proc-dev", tokenize, '"normalizer": { "type": "NFC" }' },
   { "libpcre2-dev", tokenize, '"pre_tokenizer": { "type": "Whitespace" }' },
   { "libdnnl-dev", prog.lower, prog, { backend = "onednn" } },
+  { "onnxruntime-cpp", prog.lower, prog, { backend = "onnxruntime" } },
+  { "ocl-icd-opencl-dev", prog.lower, prog, { place = "opencl" } },
+  { "libopenmpi-dev", function() return ty.dist end },
 }
 
 for _, feature in ipairs(features) do

@@ -233,8 +233,10 @@ describe("oneDNN", function()
       print(own("status"):match "Threads:%s*%d+")
     ]]
       )
-      local output = folder:run(
-        "ONEDNN_VERBOSE=1 OMP_NUM_THREADS=4 TYCHO_THREADS=1 " .. files.tycho .. " run.lua"
+      local output = folder:run( -- when it is verbose, oneDNN starts OpenCL's drivers to list them
+        "OCL_ICD_VENDORS=none.icd ONEDNN_VERBOSE=1 OMP_NUM_THREADS=4 TYCHO_THREADS=1 "
+          .. files.tycho
+          .. " run.lua"
       )
       local first, second = output:match "^(.*)again(.*)$"
       faults.says(first, "loaded: false", "exec,cpu,reorder")

@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 
 #include "src/api/objects.h"
-#include "src/base/fork.h"
 #include "src/api/plugin_engine.h"
+#include "src/base/fork.h"
 #include "src/formats/file.h"
 
 enum { MOST_PLUGINS = 256, LONGEST_WORD = 64 };

@@ -34,7 +34,7 @@ ty_status ty_api_tensor(const ty_runtime *runtime, const ty_tensor *from, tycho_
     return ty_fail(TY_UNIMPLEMENTED, "the C interface has only dense tensors, not %s",
                    TY_SHOW(&from->type));
   if (!(*tensor = ty_alloc(sizeof **tensor))) return ty_out_of_memory();
-  ty_status status = ty_make_contiguous(runtime, from, &(*tensor)->tensor);
+  ty_status status = ty_move(runtime, from, TY_CPU, &(*tensor)->tensor);
   if (status) ty_free(*tensor), *tensor = NULL;
   else (*tensor)->tensor.type.holds = 0;
   return status;

@@ -22,7 +22,7 @@ bool ty_commit_copies(const ty_binding *binding, const ty_execution *run) {
 
 static ty_status make_own(const ty_binding *binding, ty_tensor *result) {
   ty_tensor shared = *result, window = ty_tensor_to_keep(result);
-  ty_status status = ty_make_contiguous(&binding->runtime, &window, result);
+  ty_status status = ty_move(&binding->runtime, &window, TY_CPU, result);
   ty_tensor_release(&shared);
   return status;
 }

@@ -9,7 +9,6 @@
 #include "src/exec/runner.h"
 #include "src/lua/lua_api.h"
 #include "src/ops/compose.h"
-#include "src/ops/permission.h"
 
 // The user values of the state.
 enum {

@@ -120,7 +120,7 @@ static void push_named(lua_State *L, const char *chunk_name) {
   if (is_hosts) return;
   lua_pop(L, 1);
   ty_lua_review_permissions(L);
-  if (ty_lua_state_of(L)->context.denied & TYCHO_ALLOW_FILES) push_script(L, "", 0);
+  if (ty_lua_state_of(L)->context.runtime.denied & TYCHO_ALLOW_FILES) push_script(L, "", 0);
   else push_cached_file(L, chunk_name + 1);
 }
 

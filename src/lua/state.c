@@ -1,4 +1,5 @@
 // Opening the module `tycho.core`, and the state that a Lua state keeps for it.
+#include "src/lua/devices.h"
 #include "src/lua/host.h"
 #include "src/tensor/host_memory.h"
 
@@ -57,17 +58,16 @@ static size_t collection_due(const ty_lua_state *state) {
 // alone never reach tensors that lived long enough to grow old, hence the full collections.
 void ty_lua_account(lua_State *L) {
   ty_lua_state *state = ty_lua_state_of(L);
-  size_t live = ty_heap_measure(state->context.runtime.heap).live;
+  size_t live = ty_heap_live(state->context.runtime.heap);
   state->bytes_at_step = TY_MIN(state->bytes_at_step, live);
   state->bytes_at_collection = TY_MIN(state->bytes_at_collection, live);
   size_t step = TY_MIN(STEP_BYTES, ty_heap_limit(state->context.runtime.heap) / 16);
   if (live - state->bytes_at_step < step || lua_gc(L, LUA_GCISRUNNING) != 1) return;
   lua_gc(L, LUA_GCSTEP, (int)TY_MIN((live - state->bytes_at_step) >> 10, 1 << 20));
-  state->bytes_at_step = live = ty_heap_measure(state->context.runtime.heap).live;
+  state->bytes_at_step = live = ty_heap_live(state->context.runtime.heap);
   if (live < collection_due(state)) return;
   lua_gc(L, LUA_GCCOLLECT);
-  state->bytes_at_step = state->bytes_at_collection =
-      ty_heap_measure(state->context.runtime.heap).live;
+  state->bytes_at_step = state->bytes_at_collection = ty_heap_live(state->context.runtime.heap);
 }
 
 static int push_string(lua_State *L) {
@@ -104,6 +104,7 @@ static int close_state(lua_State *L) {
 static int open_parts(lua_State *L) {
   lua_newtable(L);
   ty_lua_open_config(L);
+  ty_lua_open_devices(L);
   ty_lua_open_errors(L);
   ty_lua_open_stack(L);
   ty_lua_open_tensor(L);

@@ -6,7 +6,6 @@
 #include "kernels/dist/launch.h"
 #include "kernels/fused/native.h"
 #include "src/base/log.h"
-#include "src/ops/permission.h"
 #include "src/ops/table.h"
 
 ty_options ty_context_options(const ty_context *context) {
@@ -60,6 +59,11 @@ void ty_context_limit_threads(ty_context *context, int threads) {
   context->runtime.threads = TY_MIN(context->wanted_threads, context->most_threads);
 }
 
+void ty_context_allow(ty_context *context, unsigned allowed) {
+  context->runtime.denied = ~allowed;
+  if (!(allowed & TYCHO_ALLOW_COMPILER)) context->runtime.native = NULL;
+}
+
 ty_status ty_context_seed(ty_context *context, int64_t seed) {
   ty_tensor state = {.type = ty_dense_type(TY_I64, 1, (int64_t[]){2})};
   TY_TRY(ty_tensor_zeros(context->runtime.heap, &state));
@@ -70,6 +74,13 @@ ty_status ty_context_seed(ty_context *context, int64_t seed) {
   }
   TY_TRY(ty_variable_new(state, &context->random));
   return ty_variable_rename(context->random, "random_state");
+}
+
+void ty_note_fallback(ty_context *context, const char *op, const ty_frame *line, ty_place place) {
+  context->devices.fallbacks++;
+  if (context->log)
+    ty_log("%s:%d: %s falls back to the CPU: %s has no kernel for it", line ? line->file : "?",
+           line ? line->line : 0, op, ty_place_name(place));
 }
 
 static ty_status read_integer(const char *text, int64_t *value) {
@@ -112,6 +123,7 @@ static ty_status read_environment(ty_context *context) {
 ty_status ty_context_open(ty_context *context) {
   *context = (ty_context){.runtime = {ty_heap_new(), ty_launch_threads(), TY_ISA_COUNT - 1}};
   if (!context->runtime.heap) return ty_out_of_memory();
+  context->runtime.devices = &context->devices;
   context->runtime.interrupt = &context->interrupt;
   context->jit = true;
   context->most_threads = TY_MAX_THREADS;

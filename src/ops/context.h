@@ -1,7 +1,8 @@
 // The state of one user of the library, such as a Lua state. It is not shared between threads.
 #pragma once
 
-#include "kernels/kernel.h"
+#include "kernels/gpu/device.h"
+#include "src/base/permission.h"
 #include "src/tensor/variable.h"
 
 struct ty_op_def;
@@ -15,11 +16,11 @@ typedef struct ty_observer {
 
 typedef struct ty_context {
   ty_runtime runtime;
+  ty_devices devices;
   ty_variable *random; // the state of random numbers: a variable, so that a failed run keeps it
   atomic_bool interrupt;
   bool check_nan, jit;
   int log;
-  unsigned denied;                  // permissions; see permission.h
   int most_threads, wanted_threads; // the host's cap, and the option as it would be without one
   uint32_t last_serial;             // that a trace gave to an eager value
   struct ty_native *native;         // the runtime has it too, unless generated code is switched off
@@ -44,4 +45,11 @@ ty_options ty_context_options(const ty_context *context);
 ty_status ty_context_configure(ty_context *context, const ty_options *options);
 // A cap that no option can raise; 0 lifts it.
 void ty_context_limit_threads(ty_context *context, int threads);
+// A new context is allowed everything.
+void ty_context_allow(ty_context *context, unsigned allowed);
+static inline ty_status ty_context_permit(const ty_context *context, unsigned needed) {
+  return ty_permit(context->runtime.denied, needed);
+}
 ty_status ty_context_seed(ty_context *context, int64_t seed);
+// Counts an op of a device that the CPU computes, and logs its line, which may be NULL.
+void ty_note_fallback(ty_context *context, const char *op, const ty_frame *line, ty_place place);

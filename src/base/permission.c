@@ -1,4 +1,6 @@
-#include "src/ops/permission.h"
+#include "src/base/permission.h"
+
+#include "src/base/alloc.h"
 
 static const struct {
   unsigned bit;
@@ -11,14 +13,9 @@ static const struct {
     {TYCHO_ALLOW_TERMINAL, "terminal", "the terminal", "TYCHO_ALLOW_TERMINAL"},
 };
 
-void ty_context_allow(ty_context *context, unsigned allowed) {
-  context->denied = ~allowed;
-  if (!(allowed & TYCHO_ALLOW_COMPILER)) context->runtime.native = NULL;
-}
-
-ty_status ty_context_permit(const ty_context *context, unsigned needed) {
+ty_status ty_permit(unsigned denied, unsigned needed) {
   for (size_t i = 0; i < TY_COUNT(permissions); i++)
-    if (needed & context->denied & permissions[i].bit)
+    if (needed & denied & permissions[i].bit)
       return ty_fail(TY_PRECONDITION_NOT_MET, "the host does not allow the use of %s (%s)",
                      permissions[i].what, permissions[i].name);
   return TY_OK;
