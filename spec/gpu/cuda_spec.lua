@@ -125,13 +125,109 @@ describe("the CUDA driver", function()
   it("keeps a bounded number of graphs, of bounded length", function()
     local output, calls = check "variety"
     assert.equal(1 + (3 + 102) * 100 + 5000, tonumber(output))
-    assert.equal(100 + 1, calls.cuGraphLaunch) -- the long run is cut into pieces, of which two agree
+    assert.equal(100 + 1, calls.cuGraphLaunch) -- two pieces of the long run are alike
     local log = files.read(mock.path .. "/log")
     assert.truthy(log:find("cuGraphLaunch", log:find "cuGraphExecDestroy", true))
+  end)
+
+  local function script(code, settings)
+    local path = mock:write("script.lua", 'local ty = require "tycho"\n' .. code)
+    return on_mock(files.tycho .. " " .. quote(path), settings)
+  end
+
+  -- The first layer is large enough for cuBLAS. All batches live on, so each has its own address.
+  local TRAINING = [[
+    local function train(place)
+      ty.seed(1)
+      local model = ty.nn.Sequential { ty.nn.Linear(128, 128), ty.tanh, ty.nn.Linear(128, 4) }
+      local batches, losses = {}, {}
+      for i = 1, 6 do
+        batches[i] = { ty.randn({ 128, 128 }):to(place), ty.randint(1, 4, { 128 }):to(place) }
+      end
+      model:to(place)
+      local opt = ty.optim.SGD(model, { lr = 0.5, momentum = 0.9 })
+      local step = ty.jit(function(x, labels)
+        local loss = ty.nn.cross_entropy(model(x), labels)
+        opt:step(ty.gradients(loss, model))
+        return loss
+      end)
+      for i, batch in ipairs(batches) do
+        opt.lr = 1 / i
+        losses[i] = step(batch[1], batch[2]):item()
+      end
+      return ty.tensor(losses), model[1].weight
+    end
+    local losses, weight = train "cuda"
+    local cpu_losses, cpu_weight = train "cpu"
+    local function close(a, b) return ty.allclose(a:to "cpu", b, { rtol = 1e-4, atol = 1e-6 }) end
+    print(weight.place, close(losses, cpu_losses), close(weight, cpu_weight))
+  ]]
+
+  it("trains as the CPU does, on a graph, while batches and the learning rate change", function()
+    local output, calls = script(TRAINING)
+    assert.equal("cuda\ttrue\ttrue\n", output)
+    assert.is_true(calls.cuGraphLaunch >= 4)
+    assert.equal(1, calls.cuGraphInstantiateWithFlags)
+    assert.is_true(calls.cuGraphExecKernelNodeSetParams >= 3)
+    assert.is_true(calls.cuGraphExecChildGraphNodeSetParams >= 3)
+  end)
+
+  it("trains without cuBLAS", function()
+    local output, calls = script(TRAINING, "MOCK_CUDA_REFUSE=cublasCreate_v2")
+    assert.equal("cuda\ttrue\ttrue\n", output)
+    assert.equal(1, calls.cublasCreate_v2)
+    assert.equal(0, calls.cublasSgemmStridedBatched)
+  end)
+
+  it("reports a bad index from inside a graph at its line, and runs again", function()
+    local output, calls = script [[
+      local rows = ty.tensor({ { 1, 2 }, { 3, 4 } }):to "cuda"
+      local pick = ty.jit(function(indices)
+        return (rows * 2):take(1, indices):sum()
+      end)
+      for _, index in ipairs { 1, 2, 1, 7, 2 } do
+        local ok, result = pcall(pick, ty.tensor({ 1, index }, "i64"):to "cuda")
+        if ok then print(result:item())
+        else print(result.kind, result.line, result.message:match "7") end
+      end
+    ]]
+    assert.equal("12.0\n20.0\n12.0\nOutOfRange\t4\t7\n20.0\n", output)
+    assert.is_true(calls.cuGraphLaunch >= 3)
+  end)
+
+  it("survives running out of the device's memory", function()
+    local output = script [[
+      local function total(n) return (ty.tensor({ 2.0 }):to("cuda"):expand { n } + 1)[n] end
+      local hoard = ty.zeros({ 10 << 20 }):to "cuda"
+      local _, fault = pcall(total, 10 << 20)
+      print(fault.kind, fault.line, total(100):item(), hoard.place)
+    ]]
+    assert.equal("ResourceExhausted\t2\t3.0\tcuda\n", output)
+  end)
+
+  it("is what 'gpu' means, unless it has no device", function()
+    local code = 'print(select(2, pcall(function() return ty.zeros({ 1 }):to("gpu").place end)))'
+    assert.equal("cuda\n", (script(code)))
+    assert.not_equal("cuda\n", (script(code, "MOCK_CUDA_DEVICE=0")))
   end)
 end)
 
 describe("the CUDA toolkit", function()
+  where(exists(toolkit .. "/lib64/libnvrtc.so"))("tells good kernels from bad #slow", function()
+    local folder <close> = files.folder()
+    local function piece(name, statement)
+      local form = "#define NAME %s\nKERNEL(NAME)(ARRAY(x)) { %s; }\n#undef NAME\n"
+      return form:format(name, statement)
+    end
+    local prelude, good = "#define GROUP 128\n", piece("a", "*AT(float, x) = erf(INFINITY) + NAN")
+    folder:write("a.cl", prelude .. good .. piece("b", "BARRIER"))
+    assert.equal("nvrtc: 2 passed, 0 failed\n", folder:run(program "nvrtc_check" .. " ."))
+    folder:write("c.cl", prelude .. piece("c", "get_local_id(0)") .. good)
+    local output, status = folder:run(program "nvrtc_check" .. " .")
+    assert.matches("^FAIL  c.cl: .*get_local_id.*\nnvrtc: 2 passed, 1 failed\n$", output)
+    assert.equal(1, status)
+  end)
+
   where(exists(toolkit .. "/include/cublas_api.h"))("declares what the driver declares", function()
     local command = "cc -std=c11 -fsyntax-only -I. -isystem %s/include spec/c/cuda_declarations.c"
     process.run(command:format(quote(toolkit)))
