@@ -191,7 +191,7 @@ describe("the CUDA driver", function()
         else print(result.kind, result.line, result.message:match "7") end
       end
     ]]
-    assert.equal("12.0\n20.0\n12.0\nOutOfRange\t4\t7\n20.0\n", output)
+    assert.equal("12\n20\n12\nOutOfRange\t4\t7\n20\n", output)
     assert.is_true(calls.cuGraphLaunch >= 3)
   end)
 
