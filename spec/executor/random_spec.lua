@@ -80,7 +80,8 @@ describe("a random program #threads", function()
     local all = table.concat(texts, "\n")
     for _, op in ipairs(core.op_table()) do
       local name = op.name:gsub("^" .. tostring(op.module) .. "_", "")
-      assert(not op.module or all:find("[.:]" .. name .. " ?[({]"), "no statement has " .. op.name)
+      local is_wanted = op.module and op.module ~= "dist" -- those need several processes
+      assert(not is_wanted or all:find("[.:]" .. name .. " ?[({]"), "no statement has " .. op.name)
     end
   end)
 
