@@ -22,7 +22,7 @@ define cmake_build
 @MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS)
 endef
 
-.PHONY: all install install-check run test test-neon test-avx512 sanitize sanitize-threads conformance interop lint format bench clean help
+.PHONY: all install install-check run test test-gpu test-neon test-avx512 sanitize sanitize-threads conformance interop lint format bench clean help
 .NOTPARALLEL:
 
 all: ## build the tycho command and the Lua module (the default)
@@ -40,7 +40,10 @@ run: $(if $(DATA),,setup-data) all ## train on Fashion-MNIST; DATA=folder if you
 	$(BUILD)/tycho samples/fashion_mlp.lua $(if $(DATA),"$(patsubst ~/%,$(HOME)/%,$(DATA))")
 
 test: setup-test all ## run the specs; ARGS goes to busted
-	@scripts/test $(ARGS)
+	@scripts/test --exclude-tags=gpu $(ARGS)
+
+test-gpu: setup-test all ## run the specs of devices on OpenCL, and compile their kernels with NVRTC
+	@scripts/$@ $(ARGS)
 
 test-neon: setup-test ## run the kernels' specs for 64-bit ARM, under qemu-user
 	@scripts/$@ $(ARGS)
@@ -50,11 +53,11 @@ test-avx512: setup-test ## run the kernels' specs on emulated AVX-512
 
 sanitize: setup-test ## run the specs under the address and undefined-behaviour sanitizers
 	$(call cmake_build,$(BUILD)/$@,RelWithDebInfo,-DTYCHO_SANITIZE=address$(comma)undefined)
-	@BUILD=$(BUILD)/$@ scripts/test --sanitized --exclude-tags=slow,rss $(ARGS)
+	@BUILD=$(BUILD)/$@ scripts/test --sanitized --exclude-tags=slow,rss,gpu,device $(ARGS)
 
 sanitize-threads: setup-test ## run the specs tagged #threads under the thread sanitizer
 	$(call cmake_build,$(BUILD)/$@,RelWithDebInfo,-DTYCHO_SANITIZE=thread)
-	@BUILD=$(BUILD)/$@ scripts/test --sanitized --tags=threads --exclude-tags=slow,rss $(ARGS)
+	@BUILD=$(BUILD)/$@ scripts/test --sanitized --tags=threads --exclude-tags=slow,rss,gpu,device $(ARGS)
 
 conformance: all ## run ONNX's operator tests, from the folder ONNX_TESTS
 	$(if $(ONNX_TESTS),,$(error name the folder of ONNX's tests: make conformance ONNX_TESTS=folder))

@@ -4,8 +4,9 @@ local ty = require "tycho"
 ---The function is cold: its first call builds and compiles.
 ---@param workload table as bench/workloads.lua gives it
 ---@param jit? boolean through `ty.jit`, not `ty.program`
+---@param place? string to lower the program to; the inputs are put there once
 ---@return function
-return function(workload, jit)
+return function(workload, jit, place)
   local params, inputs = workload.params, workload.inputs
   local opt = workload.train and ty.optim.Adam(params, { lr = 1e-3 })
   local function step(...)
@@ -19,15 +20,18 @@ return function(workload, jit)
   end
 
   local feed, prog = {}, nil
+  for i, x in ipairs(inputs) do
+    feed["x" .. i] = place and x:to(place) or x
+  end
   local function build()
     local data = {}
     for i, x in ipairs(inputs) do
-      data[i], feed["x" .. i] = ty.data("x" .. i, x.shape, x.dtype), x
+      data[i] = ty.data("x" .. i, x.shape, x.dtype)
     end
     return step(table.unpack(data))
   end
   return function()
-    prog = prog or ty.program(build)
+    prog = prog or (place and ty.program(build):lower { place = place } or ty.program(build))
     return prog:run(feed)
   end
 end

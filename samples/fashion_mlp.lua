@@ -1,9 +1,12 @@
--- Trains a small network on Fashion-MNIST.  Usage: tycho fashion_mlp.lua [FOLDER]
+-- Trains a small network on Fashion-MNIST.
 local ty = require "tycho"
 local nn = ty.nn
 
 local EPOCHS = 10
-local train, test = dofile((arg[0]:match ".*/" or "") .. "fashion_data.lua")(arg[1])
+local here = arg[0]:match ".*/" or ""
+local options = dofile(here .. "options.lua")("tycho fashion_mlp.lua [--place gpu] [FOLDER]", { place = "cpu" })
+local train, test = dofile(here .. "fashion_data.lua")(options[1])
+local place = options.place
 
 ty.seed(1)
 local model = nn.Sequential {
@@ -14,6 +17,7 @@ local model = nn.Sequential {
   ty.relu,
   nn.Linear(128, 10),
 }
+model:to(place)
 local opt = ty.optim.Adam(model, { lr = 1e-3 })
 
 local step = ty.jit(function(images, labels)
@@ -28,7 +32,8 @@ for epoch = 1, EPOCHS do
   local bar = ty.progress(#batches, { label = ("epoch %2d/%d"):format(epoch, EPOCHS) })
   local total, count = 0, 0
   for batch in batches do
-    total, count = total + step(batch.images, batch.labels):item(), count + 1
+    local loss = step(batch.images:to(place), batch.labels:to(place))
+    total, count = total + loss:item(), count + 1
     bar:step(("loss %.3f"):format(total / count))
   end
   losses[epoch] = total / count
@@ -36,5 +41,5 @@ for epoch = 1, EPOCHS do
 end
 ty.plot.line(losses, { title = "loss", xlabel = "epoch" }):show()
 
-local accuracy = model(test.images):argmax(2):eq(test.labels):mean()
+local accuracy = model(test.images:to(place)):argmax(2):to("cpu"):eq(test.labels):mean()
 print(("test accuracy %.1f%%"):format(100 * accuracy:item()))

@@ -59,6 +59,17 @@ static uint64_t digest(const ty_device *device, const char *source, uint64_t see
   return seed;
 }
 
+#define PIECE "#define NAME %s\n%s#undef NAME\n"
+
+// For those who want to read the code, or try it on another compiler.
+static void show(const ty_gpu_code *code) {
+  const char *folder = getenv("TYCHO_GPU_SOURCES");
+  char path[TY_CACHE_PATH];
+  if (!folder || !*folder || snprintf(path, sizeof path, "%s/%s.cl", folder, code->name) >= TY_CACHE_PATH) return;
+  FILE *file = fopen(path, "we");
+  if (file) fprintf(file, "%s" PIECE, ty_gpu_prelude_source, code->name, code->source), fclose(file);
+}
+
 // Sets `is_new` if it makes it.
 static ty_gpu_code *find_code(ty_device *device, const char *source, bool *is_new) {
   ty_gpu_library *library = device->library;
@@ -71,6 +82,7 @@ static ty_gpu_code *find_code(ty_device *device, const char *source, bool *is_ne
     return ty_device_fail(device, ty_out_of_memory()), NULL;
   snprintf(code->name, sizeof code->name, "k%016" PRIx64 "%016" PRIx64, digest(device, source, 1),
            digest(device, source, 2));
+  show(code);
   *is_new = true;
   return code;
 }
@@ -95,28 +107,16 @@ static bool load_from_cache(ty_device *device, ty_gpu_code *code) {
   return code->module;
 }
 
-// For those who want to read the code, or try it on another compiler.
-static void show(const char *name, const char *source) {
-  const char *folder = getenv("TYCHO_GPU_SOURCES");
-  char path[TY_CACHE_PATH];
-  if (!folder || !*folder || snprintf(path, sizeof path, "%s/%s.cl", folder, name) >= TY_CACHE_PATH)
-    return;
-  FILE *file = fopen(path, "we");
-  if (file) fputs(source, file), fclose(file);
-}
-
 static ty_status compile(ty_device *device, ty_gpu_code *const *codes, int count) {
   ty_text source = {0}, binary = {0};
   const char *names[MOST_AT_ONCE];
   ty_text_add(&source, device->driver->dialect);
-  size_t shared = source.length;
   ty_text_add(&source, ty_gpu_prelude_source);
   for (int i = 0; i < count; i++)
-    ty_text_printf(&source, "#define NAME %s\n%s#undef NAME\n", names[i] = codes[i]->name,
+    ty_text_printf(&source, PIECE, names[i] = codes[i]->name,
                    codes[i]->source);
   void *module = NULL;
   ty_status status = source.failed ? ty_out_of_memory() : TY_OK;
-  if (!status) show(codes[0]->name, source.data + shared);
   if (!status) status = device->driver->compile(device->session, source.data, &binary);
   if (!status) status = binary.failed ? ty_out_of_memory() : load(device, &binary, &module);
   if (!status) ty_cache_write(&device->library->cache, names, count, &binary);

@@ -31,13 +31,14 @@ local MOST_EVENTS = 500000
 ---@field layers tycho.ProfileRow[]
 ---@field ops tycho.ProfileRow[]
 ---@field compiles table[]
+---@field fallbacks table[]
 
 local Profile = { __name = "tycho.profile" }
 function Profile:__tostring() return require("tycho.profile.report").write(self) end
 
 local function no_cost() return { time = 0.0, calls = 0, flops = 0, bytes = 0, gflops = 0.0 } end
 local function empty_row() return { time = 0.0, forward = no_cost(), backward = no_cost() } end
-local function empty_compile() return { time = 0.0, calls = 0 } end
+local function empty_count() return { time = 0.0, calls = 0 } end
 
 local function add_op(row, tally)
   local cost = row[tally.phase]
@@ -48,7 +49,7 @@ local function add_op(row, tally)
   row.time = row.time + tally.time
 end
 
-local function add_compile(row, tally)
+local function add_count(row, tally)
   row.time, row.calls = row.time + tally.time, row.calls + tally.calls
 end
 
@@ -83,11 +84,12 @@ local LINE = { "file", "line", "source" }
 ---@param measured table what a measurement gives when it stops
 ---@return tycho.Profile
 local function summarize(measured)
-  local result, ops, compiles = empty_row(), {}, {}
+  local result, ops, compiles, fallbacks = empty_row(), {}, {}, {}
   for _, tally in ipairs(measured.tallies) do
     if tally.activity == "eager" or tally.activity == "compiled" then
       ops[#ops + 1] = tally
       add_op(result, tally)
+      if tally.falls_back then fallbacks[#fallbacks + 1] = tally end
     elseif tally.activity == "compiling" then
       compiles[#compiles + 1] = tally
     end
@@ -96,7 +98,8 @@ local function summarize(measured)
   result.lines = group(ops, LINE, empty_row, add_op)
   result.layers = group(ops, { "layer" }, empty_row, add_op)
   result.ops = group(ops, { "op" }, empty_row, add_op)
-  result.compiles = group(compiles, LINE, empty_compile, add_compile)
+  result.compiles = group(compiles, LINE, empty_count, add_count)
+  result.fallbacks = group(fallbacks, { "op", table.unpack(LINE) }, empty_count, add_count)
   return setmetatable(result, Profile)
 end
 

@@ -1,3 +1,4 @@
+local device = require "spec.support.device"
 local faults = require "spec.support.faults"
 local process = require "spec.support.process"
 local ty = require "tycho"
@@ -22,6 +23,10 @@ local ways = {
   ["in a clone, optimized and lowered"] = compiled(
     function(prog) return prog:clone():optimize():lower() end
   ),
+  ["eagerly on a device #gpu"] = function(fn)
+    return faults.raises("InvalidArgument", fn, device.put(ty.tensor { 0 }))
+  end,
+  ["lowered to a device #gpu"] = compiled(function(prog) return prog:lower { place = device.place } end),
 }
 
 local SCRIPT = "local zero = ...\nlocal y = 1 // zero\nreturn y\n"

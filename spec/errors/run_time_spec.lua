@@ -1,4 +1,5 @@
 -- Where faults that depend on values are placed, in each way to run. NaNs are with the executor.
+local device = require "spec.support.device"
 local faults = require "spec.support.faults"
 local ty = require "tycho"
 local ways = require "spec.support.ways"
@@ -27,6 +28,15 @@ local all = {
   { name = "under check_nan", run = with { check_nan = true } },
   table.unpack(ways.all),
 }
+
+-- Scalars would stay on the CPU if they were only fed.
+for _, way in ipairs { device.eager, device.jit } do
+  table.insert(all, { name = way.name .. " #gpu", run = way.run })
+end
+table.insert(all, {
+  name = "in a program on a device #gpu",
+  run = function(fn, x) return ways.program(function(fed) return fn(device.put(fed)) end, x) end,
+})
 
 local function turns(count, body, x)
   local function turn(i, h) return i + 1, body(i + 1, h) end

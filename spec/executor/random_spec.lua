@@ -1,6 +1,7 @@
 -- Random programs with planted faults, run in every way and compared with eager calls.
 -- RANDOM_PROGRAMS sets their number, and RANDOM_SEED the seed of the first.
 local core = require "tycho.core"
+local device = require "spec.support.device"
 local random_programs = require "spec.support.random_programs"
 local statements = require "spec.support.random_statements"
 local ty = require "tycho"
@@ -71,6 +72,45 @@ local function for_each_program(what, count, options, check)
   end
 end
 
+local function agrees(ways)
+  return function(program)
+    local results, err = outcome(program, program.fn, false)
+    expect_fault(nil, err, "eagerly")
+    local eager = { results = results, fault = select(2, outcome(program, program.fn, true)) }
+    for _, way in ipairs(ways) do
+      check_way(program, way, eager)
+    end
+  end
+end
+
+local function traces(ways)
+  return function(program)
+    for _, result in ipairs(assert(outcome(program, program.fn, false))) do
+      assert.is_false(result:isnan():any():item())
+    end
+    local line = select(2, program.source:match("^(.*)sign%(%) [-/]"):gsub("\n", "")) + 1
+    for _, way in ipairs(ways) do
+      local run = way.prepare(program)
+      local results, wanted = outcome(program, run, true)
+      local reaches = false
+      for _, result in ipairs(results or {}) do
+        reaches = reaches or result:isnan():any():item()
+      end
+      if reaches then wanted = { kind = "NotANumber", file = "random", line = line } end
+      local _ <close> = ty.config { check_nan = true, threads = 2 }
+      expect_fault(wanted, select(2, outcome(program, run, true)), way.name)
+    end
+  end
+end
+
+describe("a random program on a device #gpu #slow", function()
+  local function lower(prog) return prog:lower { place = device.place } end
+  local ways = { { name = "on a device", prepare = random_programs.compiled(lower, true) } }
+  local count = tonumber(os.getenv "GPU_RANDOM_PROGRAMS") or 8
+  for_each_program("agrees with eager on values and on the line", count, nil, agrees(ways))
+  for_each_program("has its NaN traced to the line", count // 4, { nan = true }, traces(ways))
+end)
+
 describe("a random program #threads", function()
   it("may have any public op", function()
     local texts = {}
@@ -85,32 +125,8 @@ describe("a random program #threads", function()
     end
   end)
 
-  for_each_program("agrees with eager on values and on the line", COUNT, nil, function(program)
-    local results, err = outcome(program, program.fn, false)
-    expect_fault(nil, err, "eagerly")
-    local eager = { results = results, fault = select(2, outcome(program, program.fn, true)) }
-    for _, way in ipairs(random_programs.ways) do
-      check_way(program, way, eager)
-    end
-  end)
-
-  for_each_program("has its NaN traced to the line", COUNT, { nan = true }, function(program)
-    for _, result in ipairs(assert(outcome(program, program.fn, false))) do
-      assert.is_false(result:isnan():any():item())
-    end
-    local line = select(2, program.source:match("^(.*)sign%(%) [-/]"):gsub("\n", "")) + 1
-    for _, way in ipairs(random_programs.ways) do
-      local run = way.prepare(program)
-      local results, wanted = outcome(program, run, true)
-      local reaches = false
-      for _, result in ipairs(results or {}) do
-        reaches = reaches or result:isnan():any():item()
-      end
-      if reaches then wanted = { kind = "NotANumber", file = "random", line = line } end
-      local _ <close> = ty.config { check_nan = true, threads = 2 }
-      expect_fault(wanted, select(2, outcome(program, run, true)), way.name)
-    end
-  end)
+  for_each_program("agrees with eager on values and on the line", COUNT, nil, agrees(random_programs.ways))
+  for_each_program("has its NaN traced to the line", COUNT, { nan = true }, traces(random_programs.ways))
 
   for_each_program("has the same bits in both fusion tiers", COUNT // 20, nil, function(program)
     local run = random_programs.ways[2].prepare(program)

@@ -1,86 +1,17 @@
 -- Values, gradients and second gradients against those that PyTorch computed.
-local cases = require "spec.data.oracle"
-local ty = require "tycho"
-local values = require "spec.support.values"
+local oracle = require "spec.support.oracle"
 local ways = require "spec.support.ways"
 
-local TOLERANCE = { f64 = { 1e-9, 1e-8, 1e-8 }, f32 = { 1e-5, 1e-4, 2e-3 } } -- by order
-
-local function function_of(case)
-  return assert(load("return " .. case.fn, "=" .. case.name, "t", { ty = ty, nn = ty.nn }))()
-end
-
-local function tensor_of(given, float)
-  local dtype = given.dtype == "f64" and float or given.dtype
-  return ty.tensor(given.values, dtype):reshape(given.shape)
-end
-
-local function inputs_of(case, float)
-  local inputs = {}
-  for i, input in ipairs(case.inputs) do
-    inputs[i] = tensor_of(input, float)
-  end
-  return table.unpack(inputs)
-end
-
-local function expect(wanted, got, float, order, label)
-  local tensor = tensor_of(wanted, float)
-  local tolerance = TOLERANCE[tensor.dtype]
-  values.expect(tensor, got, tolerance and tolerance[order + 1], label)
-end
-
-local function gradients_of(case, reads)
-  return function(...)
-    local inputs, wrt, squares = { ... }, {}, 0
-    for i in pairs(case.grads) do
-      wrt[tostring(i)] = inputs[i]
-    end
-    local y = function_of(case)(...):sin():sum()
-    if reads then y:item() end
-    local first = ty.gradients(y, wrt)
-    for i = 1, #inputs do
-      if case.grads[i] then squares = squares + (first[tostring(i)] ^ 2):sum() end
-    end
-    if reads then tostring(squares) end
-    return first, case.grads2 and ty.gradients(squares, wrt, { allow_unused = true })
-  end
-end
-
--- The third call, by when nothing is left to build or to learn. The first is on other data.
-local function warm(fn, ...)
-  local f, others = ty.jit(fn), {}
-  for i, x in ipairs { ... } do
-    others[i] = TOLERANCE[x.dtype] and x * 1.25 or x
-  end
-  f(table.unpack(others))
-  f(...)
-  return f(...)
-end
-
-local WAYS = { { name = "in a warm ty.jit", run = warm }, table.unpack(ways.all) }
-
-local function check(case, float, isa)
-  for _, way in ipairs(WAYS) do
-    local label = ("%s, %s, %s"):format(float, isa, way.name)
-    expect(case.output, way.run(function_of(case), inputs_of(case, float)), float, 0, label)
-    if case.grads and way.run ~= ways.eager then
-      local found = { way.run(gradients_of(case, way.run == warm), inputs_of(case, float)) }
-      for order, wanted in ipairs { case.grads, case.grads2 } do
-        for i, gradient in pairs(wanted) do
-          local place = ("%s, order %d by input %d"):format(label, order, i)
-          expect(gradient, found[order][tostring(i)], float, order, place)
-        end
-      end
-    end
-  end
-end
+local WAYS = { oracle.warm, table.unpack(ways.all) }
 
 describe("Tycho agrees with PyTorch:", function()
-  for _, case in ipairs(cases) do
+  for _, case in ipairs(oracle.cases) do
     it(case.name, function()
       ways.on_each_isa(function(isa)
-        check(case, "f64", isa)
-        check(case, "f32", isa)
+        for _, way in ipairs(WAYS) do
+          oracle.check(case, "f64", way, isa)
+          oracle.check(case, "f32", way, isa)
+        end
       end)
     end)
   end

@@ -1,4 +1,5 @@
 -- Seeded random programs, as Lua source with a statement on each line, and the ways to run them.
+local core = require "tycho.core"
 local statements = require "spec.support.random_statements"
 local ty = require "tycho"
 local values = require "spec.support.values"
@@ -239,6 +240,7 @@ function random_programs.generate(seed, options)
     inputs = draw()
   end
   function program.reset()
+    core.convert(given.state, "cpu") -- a run on a device leaves it there
     given.state:assign(first_state + 0)
     ty.seed(seed)
   end

@@ -7,8 +7,9 @@ local ways = {}
 ---@param fn function
 ---@param examples any[]
 ---@param hide_sizes? boolean whether every size is known only at run time
+---@param lowering? table the options of `prog:lower`
 ---@return function
-function ways.compile(fn, examples, hide_sizes)
+function ways.compile(fn, examples, hide_sizes, lowering)
   local program = ty.program(function()
     local inputs = {}
     for i, example in ipairs(examples) do
@@ -20,6 +21,7 @@ function ways.compile(fn, examples, hide_sizes)
     end
     return fn(table.unpack(inputs))
   end)
+  if lowering then program = program:lower(lowering) end
   return function(...)
     local feed = {}
     for i, argument in ipairs { ... } do
@@ -41,7 +43,7 @@ ways.programs = {
 }
 ---@type { name: string, run: function }[]
 ways.all = {
-  { name = "eagerly", run = ways.eager },
+  { name = "eagerly", run = ways.eager, has_no_gradients = true },
   { name = "in ty.jit", run = ways.jit },
   table.unpack(ways.programs),
 }

@@ -114,6 +114,7 @@ static void leave(ty_profile *profile, int64_t end, ty_activity activity, const 
     ty_tally *tally = find_tally(profile, work->origin, work->name, activity);
     if (!tally) return;
     tally->calls++;
+    tally->falls_back |= work->falls_back;
     tally->nanoseconds += (double)own * (total > 0 ? work->weight / total : 1.0 / count);
     tally->flops += work->flops, event.flops += work->flops;
     tally->bytes += work->bytes, event.bytes += work->bytes;
@@ -137,13 +138,6 @@ static ty_profile *profile_of(ty_observer *observer) {
   return (ty_profile *)((char *)observer - offsetof(ty_profile, observer));
 }
 
-static ty_phrase fallback_name(const ty_op_def *def) {
-  ty_phrase name = {""};
-  strncat(name.text, def->name, sizeof name.text / 2);
-  strncat(name.text, " (fell back to the CPU)", sizeof name.text / 4);
-  return name;
-}
-
 static ty_status evaluate(ty_observer *observer, const ty_op_def *def, ty_call *call,
                           const ty_origin *origin) {
   ty_profile *profile = profile_of(observer);
@@ -154,10 +148,8 @@ static ty_status evaluate(ty_observer *observer, const ty_op_def *def, ty_call *
   int64_t end = ty_profile_now(profile);
   if (!status && is_measuring(profile)) {
     ty_work work = ty_work_of(def, call, origin, false);
-    ty_phrase name = fallback_name(def);
-    if (call->n_in &&
-        ty_falls_back(def, call->in[0]->type.dtype, ty_meeting_place(call->in, call->n_in)))
-      work.name = name.text;
+    work.falls_back = call->n_in &&
+        ty_falls_back(def, call->in[0]->type.dtype, ty_meeting_place(call->in, call->n_in));
     leave_op(profile, end, TY_IN_EAGER_OP, work);
   }
   abandon_to(profile, depth);
@@ -192,8 +184,7 @@ static ty_status after_step(ty_watcher *watcher, const ty_step *step) {
   } else if (!ty_is_control(op)) {
     return leave_group(profile, end, step), TY_OK;
   }
-  ty_phrase name = fallback_name(op->def);
-  if (op->falls_back) work.name = name.text;
+  work.falls_back = op->falls_back;
   leave_op(profile, end, TY_IN_COMPILED_OP, work);
   return TY_OK;
 }

@@ -19,7 +19,7 @@ typedef struct ty_tally {
   ty_frame place; // has no caller
   const char *layer, *name;
   ty_activity activity;
-  bool backward;
+  bool backward, falls_back;
   int index; // among the tallies
   int64_t calls;
   double nanoseconds, flops, bytes;

@@ -9,6 +9,7 @@ typedef struct ty_work {
   const ty_origin *origin;
   double flops, bytes;
   double weight; // its claim on the time of its group
+  bool falls_back; // the CPU did it for a device
 } ty_work;
 
 // Of a call that has succeeded. A result that lies in an operand's buffer has no bytes, unless the

@@ -11,6 +11,8 @@ typedef struct placer {
   ty_context *context;
   ty_program *program;
   bool has_changed;
+  bool has_home; // to which its inputs and variables go, wherever they are
+  ty_place home;
   ty_map forms; // by value and place: the transfers, each of which is made once
 } placer;
 
@@ -27,48 +29,52 @@ static ty_place destination(const ty_op *move) {
 // The random state is read on the CPU, and a counter would only be carried to and fro.
 static ty_place variable_place(const placer *p, const ty_variable *variable) {
   const ty_type *type = &variable->value.type;
-  if (!p->program->has_place) return type->place;
+  if (!p->has_home) return type->place;
   bool is_small = !type->rank && !variable->is_parameter && !type->place;
-  return is_small || variable == p->context->random ? TY_CPU : p->program->place;
+  return is_small || variable == p->context->random ? TY_CPU : p->home;
 }
 
-// Inputs go where the weights are, unless the script moves values itself, as it must in ty.jit.
-static ty_place place_of_weights(const ty_program *program) {
-  ty_place place = TY_CPU;
-  for (const ty_op *op = program->body.first; op && !program->takes_any_kind;
-       op = ty_op_following(op)) {
-    bool moves = op->def->traits & TY_TRANSFERS;
-    if (moves && !ty_op_is(op->in[0]->def, "constant")) return TY_CPU;
-    if (moves) place = TY_MAX(place, destination(op));
-    if (!op->n_in && ty_op_is(op, "variable"))
-      place = TY_MAX(place, ((const ty_variable *)op->attrs[0].pointer)->value.type.place);
+// A program runs where its parameters are, or else its other data, so that an optimizer's state follows `m:to`.
+// One that moves values itself has no home, nor has one of ty.jit, which must do as eager calls do.
+static bool find_home(const ty_program *program, ty_place *home) {
+  if (program->has_place || program->takes_any_kind) return *home = program->place, program->has_place;
+  ty_place of_parameters = TY_CPU, of_others = TY_CPU;
+  bool has_parameters = false;
+  for (const ty_op *op = program->body.first; op; op = ty_op_following(op)) {
+    if (op->def->traits & TY_TRANSFERS) {
+      if (!ty_op_is(op->in[0]->def, "constant")) return false;
+      of_others = TY_MAX(of_others, destination(op));
+    } else if (!op->n_in && ty_op_is(op, "variable")) {
+      const ty_variable *variable = op->attrs[0].pointer;
+      ty_place *found = variable->is_parameter ? &of_parameters : &of_others;
+      *found = TY_MAX(*found, variable->value.type.place);
+      has_parameters |= variable->is_parameter;
+    }
   }
-  return place;
+  return *home = has_parameters ? of_parameters : of_others, true;
 }
 
-static ty_place source_place(const placer *p, const ty_op *op, ty_place inputs) {
+static ty_place source_place(const placer *p, const ty_op *op) {
   const ty_type *type = ty_type_of(op->out[0]);
   if (op->def->traits & TY_TRANSFERS) return destination(op);
   if (op->n_in) return TY_CPU;
   if (ty_op_is(op, "variable")) return variable_place(p, op->attrs[0].pointer);
   if (!ty_op_is(op, "input")) return TY_CPU;
-  return p->program->takes_any_kind && !p->program->has_place ? type->place
-         : type->rank                                         ? inputs
-                                                              : TY_CPU;
+  return !p->has_home ? type->place : type->rank ? p->home : TY_CPU;
 }
 
 // Leaves only the sources with a place, and opens their devices.
 static ty_status seed(placer *p) {
   ty_program *program = p->program;
-  ty_place inputs = program->has_place ? program->place : place_of_weights(program);
-  program->uses_device = inputs != TY_CPU;
+  p->has_home = find_home(program, &p->home);
+  program->uses_device = p->home != TY_CPU;
   for (ty_op *op = program->body.first, *next; op; op = next) {
     next = ty_op_following(op);
     if (program->has_place && op->def->traits & TY_TRANSFERS) {
       TY_TRY(ty_remove_transfer(op));
       continue;
     }
-    ty_place place = op->n_out ? source_place(p, op, inputs) : TY_CPU;
+    ty_place place = op->n_out ? source_place(p, op) : TY_CPU;
     for (int i = 0; i < op->n_out; i++) set_place(op->out[i], place);
     for (int i = 0; i < op->n_blocks; i++)
       for (int k = 0; k < op->blocks[i]->n_args; k++) set_place(op->blocks[i]->args[k], TY_CPU);
@@ -78,7 +84,7 @@ static ty_status seed(placer *p) {
                                   "prog:lower { place = \"cpu\" } needs no device"),
                           op));
   }
-  return ty_device_open(&p->context->runtime, inputs);
+  return ty_device_open(&p->context->runtime, p->home);
 }
 
 static void raise_to(placer *p, ty_value *value, ty_place place) {

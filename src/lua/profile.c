@@ -106,6 +106,8 @@ static void push_tally(lua_State *L, const ty_tally *tally) {
   ty_lua_set_string(L, "op", tally->name);
   ty_lua_set_string(L, "activity", activities[tally->activity]);
   ty_lua_set_string(L, "phase", tally->backward ? "backward" : "forward");
+  lua_pushboolean(L, tally->falls_back);
+  lua_setfield(L, -2, "falls_back");
   set_seconds(L, "time", tally->nanoseconds);
   set_count(L, "calls", (double)tally->calls);
   set_count(L, "flops", tally->flops);

@@ -123,6 +123,15 @@ local function compiles(list, most)
   return align(rows, 2) .. omitted(list, most)
 end
 
+local function fallbacks(list, most)
+  local rows = { { "fallbacks", "time", "op", "line" } }
+  for i = 1, math.min(#list, most) do
+    local row = list[i]
+    rows[i + 1] = { tostring(row.calls), seconds(row.time), row.op, place(row), source(row) }
+  end
+  return align(rows, 2) .. omitted(list, most)
+end
+
 local function overview(profile)
   local rows = {}
   for _, activity in ipairs(ACTIVITIES) do
@@ -148,6 +157,7 @@ function report.write(profile, most)
   end
   if profile.ops[1] then add("op", function(row) return row.op end) end
   if profile.compiles[1] then parts[#parts + 1] = compiles(profile.compiles, most) end
+  if profile.fallbacks[1] then parts[#parts + 1] = fallbacks(profile.fallbacks, most) end
   return table.concat(parts, "\n\n")
 end
 
