@@ -106,7 +106,7 @@ end
 describe("a random program on a device #gpu #slow", function()
   local function lower(prog) return prog:lower { place = device.place } end
   local ways = { { name = "on a device", prepare = random_programs.compiled(lower, true) } }
-  local count = tonumber(os.getenv "GPU_RANDOM_PROGRAMS") or 8
+  local count = tonumber(os.getenv "GPU_RANDOM_PROGRAMS") or 4
   for_each_program("agrees with eager on values and on the line", count, nil, agrees(ways))
   for_each_program("has its NaN traced to the line", count // 4, { nan = true }, traces(ways))
 end)

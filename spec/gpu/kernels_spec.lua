@@ -58,10 +58,10 @@ describe("a kernel on a device #gpu #slow", function()
 
   it("draws the CPU's random numbers", function()
     local function draw(x)
-      return { ty.rand({ 301 }, "f64") * x, ty.randn({ 301 }, "f64") * x, ty.rand({ 301 }, "bf16"):to "f64" * x,
-        ty.randint(-5, 1 << 40, { 301 }) * x, ty.range(1, 301) * x }
+      return { ty.rand({ 2001 }, "f64") * x, ty.randn({ 2001 }, "f64") * x, ty.rand({ 2001 }, "bf16"):to "f64" * x,
+        ty.randint(-5, 1 << 40, { 2001 }) * x, ty.range(1, 2001) * x }
     end
-    local x = ty.ones({ 301 }, "f64")
+    local x = ty.ones({ 2001 }, "f64")
     local wanted = draw(x)
     ty.seed(7)
     local moved = device.count(function()
@@ -69,7 +69,7 @@ describe("a kernel on a device #gpu #slow", function()
         values.expect(wanted[i], result, 1e-12, "result " .. i)
       end
     end)
-    assert.same({ 301 * 8, 0 }, { moved.uploaded, moved.fallbacks })
+    assert.same({ 2001 * 8, 0 }, { moved.uploaded, moved.fallbacks })
   end)
 
   it("adds repeated indices up, and lets the last of them win a scatter", function()

@@ -10,7 +10,11 @@ local SIZES = os.getenv "GPU_FULL_SIZES" and {} or { batch = 2, width = 12, time
 
 local function second_result(name, place)
   ty.seed(1)
-  local call = prepare(workloads[name](SIZES), false, place)
+  local workload = workloads[name](SIZES)
+  if name == "tiny_chain" then -- with weights of both signs, its 500 steps are chaotic
+    workload.params[1]:assign(workload.params[1]:abs() / 2)
+  end
+  local call = prepare(workload, false, place)
   call()
   return call()
 end

@@ -148,7 +148,7 @@ prog:run { x = ty.ones { 3, 2 } }]],
     PROGRAM .. "prog:compiled()",
   },
   {
-    'prog:lower({ place = "cpu", backend = "cpu" })',
+    'prog:lower({ place?, backend = "cpu" })',
     "A new program in which each op has its kernel. The backend `onednn` takes what it can; so does "
       .. "the engine `onnxruntime`, which also has a `provider` and `options`.",
     PROGRAM .. 'prog:lower { place = "cpu" }',
@@ -218,8 +218,8 @@ end]],
     "ty.info()",
   },
   {
-    "ty.memory()",
-    "Bytes of tensor memory: `live`, `peak`, `pooled` and `allocated`.",
+    "ty.memory(place?)",
+    "Bytes of tensor memory: `live`, `peak`, `pooled` and `allocated`. A device has counters too.",
     "ty.memory()",
   },
   {
