@@ -125,9 +125,12 @@ typedef struct search {
     const T *in =                                                                                  \
         (const T *)s->call->in[0]->data + i / s->inner * s->count * s->inner + i % s->inner;       \
     int64_t best = 0;                                                                              \
-    for (int64_t at = 1; at < s->count && !isnan((double)in[best * s->inner]); at++) {             \
-      T held = in[best * s->inner], next = in[at * s->inner];                                      \
-      if (!(s->largest ? next <= held : next >= held)) best = at;                                  \
+    T held = *in;                                                                                  \
+    for (int64_t at = 1, count = isnan((double)held) ? 0 : s->count; at < count; at++) {           \
+      T next = in[at * s->inner];                                                                  \
+      if (__builtin_expect(s->largest ? next <= held : next >= held, 1)) continue;                 \
+      best = at, held = next;                                                                      \
+      if (isnan((double)held)) break;                                                              \
     }                                                                                              \
     ((int64_t *)s->call->out[0]->data)[i] = best + s->call->attrs[2].i;                            \
   }

@@ -125,8 +125,18 @@ describe("a random program #threads", function()
     end
   end)
 
-  for_each_program("agrees with eager on values and on the line", COUNT, nil, agrees(random_programs.ways))
-  for_each_program("has its NaN traced to the line", COUNT, { nan = true }, traces(random_programs.ways))
+  for_each_program(
+    "agrees with eager on values and on the line",
+    COUNT,
+    nil,
+    agrees(random_programs.ways)
+  )
+  for_each_program(
+    "has its NaN traced to the line",
+    COUNT,
+    { nan = true },
+    traces(random_programs.ways)
+  )
 
   for_each_program("has the same bits in both fusion tiers", COUNT // 20, nil, function(program)
     local run = random_programs.ways[2].prepare(program)

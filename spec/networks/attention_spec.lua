@@ -139,6 +139,15 @@ for _, isa in ipairs(ty.info().isas) do
         expect.elements({ math.cos(2) / 2, math.cos(2) / 2 }, result[3], 1e-6)
       end)
 
+      it("attends from one query, over several blocks of keys and odd dims", function()
+        for _, dims in ipairs { { 64, 64 }, { 13, 75 } } do
+          local x = operands(1, 300, dims[1], dims[2], dtype)
+          assert_as_composed(x, { causal = true })
+          assert_as_composed(x, { mask = ty.range(1, 300):gt(140) & random_mask { 300 } })
+          assert_as_composed(x, { mask = ty.zeros({ 300 }, "bool") })
+        end
+      end)
+
       it("lets the NaN of a key reach only the queries that see it", function()
         local ones, k = ty.ones({ 3, 1 }, dtype), ty.tensor({ { 1 }, { 0 / 0 }, { 2 } }, dtype)
         local y = ty.attention(ones, k, ones, { causal = true })

@@ -100,7 +100,72 @@ static void F(normalise)(const tile *t, T *tops, T *totals, T *sums, int64_t dim
     F(store)(sums + at, F(select)(blind, K(0), F(load)(sums + at) * factor));
 }
 
+TY_INLINE T F(dot)(const T *a, const T *b, int64_t dim) {
+  V sum = K(0);
+  int64_t at = 0;
+  for (; at + LANES <= dim; at += LANES) sum = F(fma)(F(load)(a + at), F(load)(b + at), sum);
+  if (at < dim) sum = F(fma)(F(load_part)(a + at, (int)(dim - at)), F(load_part)(b + at, (int)(dim - at)), sum);
+  return F(total)(sum);
+}
+
+// Fills whole vectors with the scores of `count` keys, and gives the larger of `top` and theirs.
+static T F(score_alone)(T *scores, const ty_head *h, int64_t key, int64_t count, T top) {
+  for (int64_t i = 0; i < TY_ROUND_UP(count, LANES); i++) {
+    bool is_seen = i < count && ((const uint8_t *)h->mask.data)[(key + i) * h->mask.column_step];
+    scores[i] = is_seen ? F(dot)(h->q.data, F(from_row)(h->k, key + i).data, h->dim) * (T)h->scale : -INFINITY;
+    top = scores[i] > top ? scores[i] : top;
+  }
+  return top;
+}
+
+// Shrinks `sums`, which fill whole vectors, and adds `count` values by their weights.
+static void F(mix_alone)(T *sums, V shrink, const T *weights, ty_matrix values, int64_t count, int64_t dim) {
+  enum { WIDEST = 4 };
+  const T *data = values.data;
+  int64_t at = 0;
+  for (; at + WIDEST * LANES <= dim; at += WIDEST * LANES) {
+    V strip[WIDEST];
+    UNROLLED(v, WIDEST) strip[v] = F(load)(sums + at + v * LANES) * shrink;
+    for (int64_t i = 0; i < count; i++)
+      UNROLLED(v, WIDEST) strip[v] = F(fma)(K(weights[i]), F(load)(data + i * values.row_step + at + v * LANES), strip[v]);
+    UNROLLED(v, WIDEST) F(store)(sums + at + v * LANES, strip[v]);
+  }
+  for (; at < dim; at += LANES) {
+    V sum = F(load)(sums + at) * shrink;
+    for (const T *row = data + at, *weight = weights; weight < weights + count; row += values.row_step)
+      sum = F(fma)(K(*weight++), dim - at < LANES ? F(load_part)(row, (int)(dim - at)) : F(load)(row), sum);
+    F(store)(sums + at, sum);
+  }
+}
+
+// One query, as in decoding, would fill one lane of a tile. So its vectors lie along the dim.
+static void F(forward_alone)(const ty_head *h, T *y, T *norms) {
+  T *scores = F(part)(h, 0), *sums = memset(F(part)(h, 1), 0, TY_ROUND_UP(h->value_dim, LANES) * sizeof(T));
+  T top = -INFINITY;
+  V totals = K(0);
+  for (int64_t key = 0; key < h->keys; key += TY_KEY_BLOCK) {
+    int64_t count = TY_MIN(TY_KEY_BLOCK, h->keys - key);
+    V before = K(top);
+    top = F(score_alone)(scores, h, key, count, top);
+    V shift = F(shift_for)(K(top)), shrink = F(power)(before - shift);
+    totals *= shrink;
+    for (int64_t i = 0; i < count; i += LANES) {
+      V weights = F(power)(F(load)(scores + i) - shift);
+      F(store)(scores + i, weights);
+      totals += weights;
+    }
+    F(mix_alone)(sums, shrink, scores, F(from_row)(h->v, key), count, h->value_dim);
+  }
+  T total = F(total)(totals);
+  norms[0] = top == -INFINITY ? 0 : top, norms[1] = total == 0 ? 0 : 1 / total;
+  for (int64_t at = 0; at < h->value_dim; at++) y[at] = total == 0 ? 0 : sums[at] * norms[1];
+}
+
 static void F(forward)(const ty_head *h, ty_span queries, void *y, void *norms) {
+  if (h->queries == 1 && h->q.column_step == 1 && h->k.column_step == 1 && h->v.column_step == 1) {
+    F(forward_alone)(h, y, norms);
+    return;
+  }
   T *q = F(part)(h, 0), *scores = F(part)(h, 1), *sums = F(part)(h, 2);
   T *tops = F(part)(h, 3), *totals = tops + F(width)();
   for (int64_t query = queries.begin; query < queries.end; query += F(width)()) {
