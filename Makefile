@@ -76,6 +76,10 @@ interop: all setup-interop ## check files and models against NumPy, ONNX Runtime
 lint: all ## check layout, includes and types, and run the static analysers
 	@scripts/lint $(ARGS)
 
+.PHONY: generated
+generated: all ## write the files that come from the op table and the help entries again
+	@scripts/generate
+
 format: ## lay out the C and the Lua
 	@scripts/lint --format $(ARGS)
 

@@ -1,5 +1,6 @@
--- Checks that the C files named on the command line include only from their own room and from
--- those above it, that they do so by a path from the root, and that only the binding sees Lua.
+-- Checks what the C files named on the command line include. A room may include from itself, from
+-- those above it and from include/, by a path from the root, and only the binding sees Lua. The
+-- public headers see nothing of the inside, and a plug-in or a sample sees only them and itself.
 
 local ROOMS = {
   "src/base",
@@ -17,13 +18,17 @@ local ROOMS = {
   "src/lua",
   "src/cli",
 }
-local SEES_LUA = { ["src/lua"] = true, ["src/cli"] = true }
+local OUTSIDE = { "^(include)/", "^(plugins/[^/]+)/", "^(samples/[^/]+)/" }
 local LUA_HEADERS = { ["lua.h"] = true, ["lauxlib.h"] = true, ["lualib.h"] = true }
 
----@return integer? rank the position in ROOMS of the room that holds the path
-local function rank_of(path)
+---@return string? folder the room or the outside folder that holds the path
+---@return integer? rank the position of a room in ROOMS
+local function home_of(path)
   for rank, room in ipairs(ROOMS) do
-    if path:sub(1, #room + 1) == room .. "/" then return rank end
+    if path:sub(1, #room + 1) == room .. "/" then return room, rank end
+  end
+  for _, pattern in ipairs(OUTSIDE) do
+    if path:find(pattern) then return path:match(pattern) end
   end
 end
 
@@ -32,15 +37,24 @@ local function exists(path)
   return file ~= nil
 end
 
+local function sees_lua(home)
+  return home == "src/lua" or home == "src/cli" or home:find "^samples/" ~= nil
+end
+
 ---@return string? fault what is wrong with `path` including `target`
 local function judge(path, target, quoted)
-  local own, other = rank_of(path), rank_of(target)
-  if target:find("%.%./") or (quoted and not other and exists(path:match(".*/") .. target)) then
+  local home, rank = home_of(path)
+  local other, other_rank = home_of(target)
+  local is_beside = quoted and not other and exists(path:match ".*/" .. target)
+  if target:find "%.%./" or target:find "^%.?/" or (rank and is_beside) then
     return "write the path from the root of the repository"
-  elseif other and other > own then
-    return ("%s may not include from %s, which is below it"):format(ROOMS[own], ROOMS[other])
-  elseif not other and LUA_HEADERS[target:match("[^/]*$")] and not SEES_LUA[ROOMS[own]] then
-    return "only src/lua and src/cli may include Lua's headers"
+  elseif rank and other_rank then
+    if other_rank <= rank then return nil end
+    return ("%s may not include from %s, which is below it"):format(home, other)
+  elseif other and other ~= home and other ~= "include" or not other and exists(target) then
+    return ("%s may not include from %s"):format(home, other or target:match "^[^/]*")
+  elseif LUA_HEADERS[target:match "[^/]*$"] and not sees_lua(home) then
+    return "only src/lua, src/cli and samples may include Lua's headers"
   end
 end
 
@@ -52,11 +66,11 @@ local function report(...)
 end
 
 local function check(path)
-  if not rank_of(path) then return report("%s: its folder is not a room in %s", path, arg[0]) end
+  if not home_of(path) then return report("%s: its folder is not listed in %s", path, arg[0]) end
   local number = 0
   for line in io.lines(path) do
     number = number + 1
-    local opening, target = line:match('^%s*#%s*include%s*(["<])([^">]+)')
+    local opening, target = line:match '^%s*#%s*include%s*(["<])([^">]+)'
     local fault = target and judge(path, target, opening == '"')
     if fault then report("%s:%d: %s: %s", path, number, target, fault) end
   end
