@@ -2,9 +2,9 @@
 
 #include <dlfcn.h>
 #include <sched.h>
-#include <string.h>
 
 #include "src/base/fork.h"
+#include "src/base/optional.h"
 
 #define LIBRARY "libopenblas.so.0"
 
@@ -21,19 +21,14 @@ static void load(void) {
       sched_getaffinity(0, sizeof all, &all) == 0 && sched_setaffinity(0, sizeof one, &one) == 0;
   library = dlopen(LIBRARY, RTLD_LAZY | RTLD_LOCAL);
   if (narrowed) sched_setaffinity(0, sizeof all, &all);
-  void *symbol = library ? dlsym(library, "openblas_set_num_threads") : NULL;
   void (*set_threads)(int);
-  memcpy(&set_threads, &symbol, sizeof symbol);
-  if (set_threads) set_threads(1);
+  if (library && ty_find_symbol(library, "openblas_set_num_threads", &set_threads)) set_threads(1);
 }
 
 ty_status ty_openblas_find(const char *name, void *function) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   ty_once(&once, load);
-  void *symbol = library ? dlsym(library, name) : NULL;
-  if (!symbol)
-    return ty_hint(ty_fail(TY_UNIMPLEMENTED, "cannot load %s from " LIBRARY, name),
-                   "install OpenBLAS (on Debian, libopenblas-dev)");
-  memcpy(function, &symbol, sizeof symbol);
-  return TY_OK;
+  if (library && ty_find_symbol(library, name, function)) return TY_OK;
+  return ty_hint(ty_fail(TY_UNIMPLEMENTED, "cannot load %s from " LIBRARY, name),
+                 "install OpenBLAS (on Debian, libopenblas-dev)");
 }

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "src/base/alloc.h"
+#include "src/base/optional.h"
 #include "src/base/vec.h"
 
 // MPI leaks as it starts and ends. What its own threads leak can be told by the name of the
@@ -28,13 +29,12 @@ static void keep_plugins(void) {
 #define FUNCTIONS(X) X(MPI_Initialized) X(MPI_Init_thread) X(MPI_Finalize) X(MPI_Comm_set_errhandler) \
   X(MPI_Isend) X(MPI_Irecv) X(MPI_Testall) X(MPI_Error_string)
 // clang-format on
-#define FIELD(name) __typeof__(name) *(name);
-#define FIND(name) found = found && find(library, #name, (void *)&mpi.name);
+#define FIND(name) found = found && ty_find_symbol(library, #name, (void *)&mpi.name);
 
 enum { LONGEST_MESSAGE = 1 << 30, TAG = 0x5459 }; // MPI counts in `int`
 
 static struct {
-  FUNCTIONS(FIELD)
+  FUNCTIONS(TY_OPTIONAL_FIELD)
   MPI_Comm world;
   MPI_Datatype byte;
   MPI_Errhandler errors_return;
@@ -43,20 +43,14 @@ static struct {
 static TY_VEC(MPI_Request) transfers;
 static int failure = MPI_SUCCESS;
 
-static bool find(void *library, const char *name, void *field) {
-  void *symbol = dlsym(library, name);
-  memcpy(field, (const void *)&symbol, sizeof symbol);
-  return symbol != NULL;
-}
-
 ty_status ty_wire_check_build(void) { return TY_OK; }
 
 // Open MPI's own plug-ins look for its symbols among the global ones.
 ty_status ty_wire_load(void) {
   void *library = dlopen(LIBRARY, RTLD_LAZY | RTLD_GLOBAL);
-  bool found = library && find(library, "ompi_mpi_comm_world", (void *)&mpi.world) &&
-               find(library, "ompi_mpi_byte", (void *)&mpi.byte) &&
-               find(library, "ompi_mpi_errors_return", (void *)&mpi.errors_return);
+  bool found = library && ty_find_symbol(library, "ompi_mpi_comm_world", (void *)&mpi.world) &&
+               ty_find_symbol(library, "ompi_mpi_byte", (void *)&mpi.byte) &&
+               ty_find_symbol(library, "ompi_mpi_errors_return", (void *)&mpi.errors_return);
   FUNCTIONS(FIND)
   if (!found)
     return ty_hint(ty_fail(TY_UNIMPLEMENTED, "Open MPI cannot be loaded: %s", dlerror()),

@@ -5,7 +5,6 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -15,6 +14,7 @@
 #include "kernels/dist/wire.h"
 #include "src/base/log.h"
 #include "src/base/permission.h"
+#include "src/base/thread.h"
 
 // In seconds.
 static const double SPIN = 150e-6, SPIN_FOR_A_BYTE = 1e-9, LONGEST_NAP = 1e-3, JOIN_TIMEOUT = 120;
@@ -88,16 +88,11 @@ static void *serve(void *unused) {
   }
 }
 
-// Signals stay with the host.
 static ty_status start(void) {
   TY_TRY(ty_wire_load());
   ty_world_watch_exit();
-  sigset_t all, old;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &old);
   world.phase = JOINING;
-  if (pthread_create(&world.thread, NULL, serve, NULL) != 0) world.phase = ALONE;
-  pthread_sigmask(SIG_SETMASK, &old, NULL);
+  if (!ty_thread_start(&world.thread, serve, NULL)) world.phase = ALONE;
   return world.phase == ALONE ? ty_fail(TY_RESOURCE_EXHAUSTED, "a thread cannot be started")
                               : TY_OK;
 }

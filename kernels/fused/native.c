@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <inttypes.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 
 #include "kernels/fused/cache.h"
@@ -11,6 +10,8 @@
 #include "kernels/fused/generate.h"
 #include "src/base/fork.h"
 #include "src/base/map.h"
+#include "src/base/optional.h"
+#include "src/base/thread.h"
 
 enum { MOST_KERNELS = 4096, LARGEST_BATCH = 64, GATHERING_MILLISECONDS = 20 };
 
@@ -126,10 +127,8 @@ ty_native_counts ty_native_count(ty_native *n) {
 
 static bool open_library(kernel *k, const char *path) {
   if (!(k->library = dlopen(path, RTLD_NOW | RTLD_LOCAL))) return false;
-  void *symbol = dlsym(k->library, k->name);
-  memcpy(&k->code.run, &symbol, sizeof symbol);
-  if (!symbol) dlclose(k->library), k->library = NULL;
-  return symbol != NULL;
+  if (!ty_find_symbol(k->library, k->name, &k->code.run)) dlclose(k->library), k->library = NULL;
+  return k->library != NULL;
 }
 
 static bool load(kernel *k, const char *path) {
@@ -208,15 +207,10 @@ static void *work(void *native) {
   return NULL;
 }
 
-// Signals stay with the host.
 static void start_working(ty_native *n) {
   if (n->is_working || !n->next) return;
   if (n->must_join) pthread_join(n->thread, NULL);
-  sigset_t all, old;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &old);
-  n->is_working = n->must_join = pthread_create(&n->thread, NULL, work, n) == 0;
-  pthread_sigmask(SIG_SETMASK, &old, NULL);
+  n->is_working = n->must_join = ty_thread_start(&n->thread, work, n);
 }
 
 static bool has_name(const void *k, const void *name) {

@@ -6,10 +6,10 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "kernels/onednn/library.h"
 #include "src/base/fork.h"
+#include "src/base/optional.h"
 
 #define LIBRARY "libdnnl.so.2"
 
@@ -19,14 +19,8 @@ static int (*get_threads)(void);
 static void (*set_threads)(int);
 static char failure[256]; // empty once all is loaded
 
-static bool find(void *library, const char *name, void *function) {
-  void *symbol = dlsym(library, name);
-  memcpy(function, &symbol, sizeof symbol);
-  return symbol;
-}
-
 static bool find_functions(void *library) {
-#define FIND(name) &&find(library, "dnnl_" #name, &ty_dnnl.name)
+#define FIND(name) &&ty_find_symbol(library, "dnnl_" #name, &ty_dnnl.name)
   return library TY_DNNL_FUNCTIONS(FIND);
 }
 
@@ -36,8 +30,8 @@ static void load(void) {
     snprintf(failure, sizeof failure, "%s", dlerror());
     return;
   }
-  if (!find(library, "omp_get_max_threads", &get_threads) ||
-      !find(library, "omp_set_num_threads", &set_threads))
+  if (!ty_find_symbol(library, "omp_get_max_threads", &get_threads) ||
+      !ty_find_symbol(library, "omp_set_num_threads", &set_threads))
     set_threads = NULL; // a build without OpenMP
   if (ty_dnnl.engine_create(&ty_dnnl.engine, dnnl_cpu, 0) ||
       ty_dnnl.primitive_attr_create(&ty_dnnl.attr) ||

@@ -1,7 +1,6 @@
 #include "src/base/log.h"
 
 #include <stdio.h>
-#include <time.h>
 
 // One write for each entry, so that those of several threads do not mix.
 void ty_log(const char *format, ...) {
@@ -14,10 +13,4 @@ void ty_log(const char *format, ...) {
   va_end(args);
   if (!text.failed) fwrite(text.data, 1, text.length, stderr);
   ty_text_free(&text);
-}
-
-double ty_seconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }

@@ -6,16 +6,21 @@
 
 #include "src/base/fork.h"
 
+bool ty_find_symbol(void *library, const char *name, void *pointer) {
+  void *symbol = dlsym(library, name);
+  memcpy(pointer, (const void *)&symbol, sizeof symbol);
+  return symbol != NULL;
+}
+
 static ty_status open_once(ty_optional *library) {
   if (library->ready) return TY_OK;
   if (!library->file)
     return ty_hint(ty_fail(TY_UNIMPLEMENTED, "Tycho was built without %s", library->name),
                    "install the package %s, and build again", library->package);
-  void *handle = dlopen(library->file, RTLD_LAZY | RTLD_LOCAL), *found = handle;
-  for (size_t i = 0; found && library->symbols[i]; i++) {
-    found = dlsym(handle, library->symbols[i]);
-    memcpy((char *)library->functions + i * sizeof found, (const void *)&found, sizeof found);
-  }
+  void *handle = dlopen(library->file, RTLD_LAZY | RTLD_LOCAL);
+  bool found = handle != NULL;
+  for (size_t i = 0; found && library->symbols[i]; i++)
+    found = ty_find_symbol(handle, library->symbols[i], (void **)library->functions + i);
   if (!found)
     return ty_hint(ty_fail(TY_UNIMPLEMENTED, "%s cannot be loaded: %s", library->name, dlerror()),
                    "install the package %s", library->package);

@@ -18,3 +18,7 @@ typedef struct ty_optional {
 
 // Any thread may call it, any number of times. The library is never closed.
 ty_status ty_optional_open(ty_optional *library);
+
+// For a library that needs a loader of its own. `pointer` is the address of a pointer of any type,
+// which becomes NULL if there is no such symbol.
+bool ty_find_symbol(void *library, const char *name, void *pointer);

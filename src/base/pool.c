@@ -5,12 +5,12 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
-#include <time.h>
 
 #include "src/base/alloc.h"
+#include "src/base/clock.h"
+#include "src/base/thread.h"
 
 enum { MAX_PIECES = 1 << 20, SPIN_NANOSECONDS = 300000, SPINS_BETWEEN_YIELDS = 512 };
 
@@ -75,18 +75,12 @@ static void work(int worker) {
   }
 }
 
-static int64_t nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 static void await_job(unsigned seen) {
   int64_t deadline = 0;
   for (unsigned spins = 0; atomic_load(&pool.epoch) == seen;) {
     if (!relax(&spins)) continue;
-    if (!deadline) deadline = nanoseconds() + SPIN_NANOSECONDS;
-    if (nanoseconds() < deadline) continue;
+    if (!deadline) deadline = ty_nanoseconds() + SPIN_NANOSECONDS;
+    if (ty_nanoseconds() < deadline) continue;
     pthread_mutex_lock(&sleep_lock);
     atomic_fetch_add(&pool.sleepers, 1);
     while (atomic_load(&pool.epoch) == seen) pthread_cond_wait(&wake, &sleep_lock);
@@ -112,15 +106,11 @@ static void announce(void) {
   pthread_mutex_unlock(&sleep_lock);
 }
 
-// A worker that cannot be started is no error: others take its lane. Signals stay with the host.
+// A worker that cannot be started is no error: others take its lane.
 static void start_workers(int wanted) {
-  sigset_t all, old;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &old);
-  while (pool.started < wanted && pthread_create(&pool.workers[pool.started], NULL, worker_main,
-                                                 &pool.lanes[pool.started + 1]) == 0)
+  while (pool.started < wanted &&
+         ty_thread_start(&pool.workers[pool.started], worker_main, &pool.lanes[pool.started + 1]))
     pool.started++;
-  pthread_sigmask(SIG_SETMASK, &old, NULL);
 }
 
 void ty_parallel(int threads, int64_t count, int64_t grain, ty_task task, void *arg) {

@@ -3,10 +3,10 @@
 // the one to report.
 #include "src/exec/engine.h"
 
-#include <signal.h>
 #include <stdio.h>
 
 #include "src/base/log.h"
+#include "src/base/thread.h"
 #include "src/exec/subgraph.h"
 #include "src/ops/table.h"
 
@@ -56,12 +56,10 @@ static ty_status build(const backend *b, ty_program *program, int threads, const
   ty_status status = b->exporter.encode(b->exporter.user, program, &model, has_guards);
   if (!status && model.failed) status = ty_out_of_memory();
   if (!status) {
-    sigset_t all, old;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &old);
+    sigset_t old = ty_block_signals();
     *built = b->engine->build(
         &(tycho_build_call){model.data, model.length, b->options, threads, &failure});
-    pthread_sigmask(SIG_SETMASK, &old, NULL);
+    ty_restore_signals(&old);
     if (!*built) status = engine_failure(b, doing, &failure);
   }
   ty_text_free(&model);

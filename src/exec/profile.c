@@ -1,17 +1,12 @@
 #include "src/exec/profile.h"
 
-#include <time.h>
-
+#include "src/base/clock.h"
 #include "src/ops/places.h"
 
 // A script that keeps loading code has ever more lines. Those beyond this many share their tallies.
 enum { MOST_TALLIES = 1 << 16 };
 
-int64_t ty_profile_now(const ty_profile *profile) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec - profile->epoch;
-}
+int64_t ty_profile_now(const ty_profile *profile) { return ty_nanoseconds() - profile->epoch; }
 
 static bool same_text(const char *a, const char *b) {
   return a == b || (a && b && strcmp(a, b) == 0);

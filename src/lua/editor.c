@@ -1,5 +1,6 @@
 // Reading a line with libedit, which is loaded on first use. Without it there is no editor.
 #include "src/base/fork.h"
+#include "src/base/optional.h"
 #include "src/lua/system.h"
 
 #ifdef TY_HAS_LIBEDIT
@@ -17,9 +18,8 @@
 
 enum { PROMPT = 2, COMPLETER }; // the arguments of `read`
 
-#define DECLARE(name) __typeof__(name) *(name);
 static struct {
-  FUNCTIONS(DECLARE)
+  FUNCTIONS(TY_OPTIONAL_FIELD)
   bool is_loaded;
 } lib;
 
@@ -31,16 +31,10 @@ typedef struct editor {
   bool cancelled;
 } editor;
 
-static bool find(void *library, const char *name, void *function) {
-  void *symbol = dlsym(library, name);
-  memcpy(function, &symbol, sizeof symbol);
-  return symbol;
-}
-
 static void load(void) {
   void *library = dlopen("libedit.so.2", RTLD_LAZY | RTLD_LOCAL); // Debian's number
   if (!library) library = dlopen("libedit.so.0", RTLD_LAZY | RTLD_LOCAL);
-#define FIND(name) &&find(library, #name, &lib.name)
+#define FIND(name) &&ty_find_symbol(library, #name, &lib.name)
   lib.is_loaded = library FUNCTIONS(FIND);
 }
 

@@ -1,7 +1,8 @@
 #include "src/ops/gathering.h"
 
-#include <signal.h>
 #include <unistd.h>
+
+#include "src/base/thread.h"
 
 ty_gathering *ty_gathering_new(const ty_runtime *runtime, int n_columns, const ty_tensor *order,
                                int64_t first, int64_t rows) {
@@ -53,13 +54,8 @@ static void *copy_all(void *gathering) {
   return NULL;
 }
 
-// Signals stay with the host.
 void ty_gathering_start(ty_gathering *g) {
-  sigset_t all, old;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &old);
-  if (pthread_create(&g->thread, NULL, copy_all, g) == 0) g->process = getpid();
-  pthread_sigmask(SIG_SETMASK, &old, NULL);
+  if (ty_thread_start(&g->thread, copy_all, g)) g->process = getpid();
 }
 
 void ty_gathering_wait(ty_gathering *g) {
