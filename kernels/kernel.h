@@ -111,6 +111,10 @@ const ty_kernel *ty_device_kernel_find(const char *name, ty_dtype dtype);
 // The kernel with this key among those that have `accept`, or NULL.
 const ty_kernel *ty_kernel_for_key(const char *name, ty_kernel_key key);
 
+static inline ty_status ty_no_kernel(ty_dtype dtype) {
+  return ty_fail(TY_UNIMPLEMENTED, "there is no kernel for %s", ty_dtype_name(dtype));
+}
+
 // Copies between tensors of one shape, dtype and place, with any strides. `from` may also be one
 // element on the CPU. The failure of a device is kept for the next call that can report it.
 void ty_copy(const ty_runtime *runtime, const ty_tensor *to, const ty_tensor *from);

@@ -112,8 +112,7 @@ static ty_status combine_dense(const ty_runtime *runtime, const ty_tensor *a, co
   if (!ty_is_float(a->type.dtype)) return ty_make_contiguous(runtime, a, result);
   if (!b) return zeros(runtime, result);
   int add = ty_loop_find("add", a->type.dtype, a->type.dtype);
-  if (add < 0)
-    return ty_fail(TY_UNIMPLEMENTED, "there is no kernel for %s", ty_dtype_name(a->type.dtype));
+  if (add < 0) return ty_no_kernel(a->type.dtype);
   if (!ty_same_shape(&a->type, &b->type))
     return ty_fail(TY_INTERNAL, "the elements of two gradients differ");
   if (a->type.place || b->type.place) return add_on_device(runtime, a, b, add, result);

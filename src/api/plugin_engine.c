@@ -63,10 +63,6 @@ static bool find_own_folder(char folder[PATH_MAX]) {
   return true;
 }
 
-static bool ends_with(const char *text, const char *end) {
-  return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
-}
-
 static bool is_in(const char *folder, const char *below, const char *name, char path[PATH_MAX]) {
   return snprintf(path, PATH_MAX, "%s%s/tycho-%s.so", folder, below, name) < PATH_MAX &&
          access(path, F_OK) == 0;
@@ -83,7 +79,7 @@ static bool locate(const char *name, char path[PATH_MAX]) {
                 {"/lib/lua/5.4", "/../../../" TY_LIBDIR "/tycho"}};
   char own[PATH_MAX];
   for (size_t i = find_own_folder(own) ? 0 : TY_COUNT(places); i < TY_COUNT(places); i++)
-    if (ends_with(own, places[i].own) && is_in(own, places[i].way, name, path)) return true;
+    if (ty_ends_with(own, places[i].own) && is_in(own, places[i].way, name, path)) return true;
   return is_in(TY_FULL_LIBDIR, "/tycho", name, path);
 }
 

@@ -43,9 +43,8 @@ static ty_status refuse_dtype(const entry *e, ty_dtype dtype) {
   for (int other = 0; other < TY_DTYPE_COUNT; other++)
     if (e->kernels[other])
       ty_text_printf(&dtypes, "%s%s", dtypes.length ? ", " : "", ty_dtype_name(other));
-  ty_status error =
-      ty_hint(ty_fail(TY_UNIMPLEMENTED, "there is no kernel for %s", ty_dtype_name(dtype)),
-              "the plug-in '%s' has kernels for %s", e->plugin->name, ty_text_string(&dtypes));
+  ty_status error = ty_hint(ty_no_kernel(dtype), "the plug-in '%s' has kernels for %s",
+                            e->plugin->name, ty_text_string(&dtypes));
   ty_text_free(&dtypes);
   return error;
 }

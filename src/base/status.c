@@ -1,6 +1,8 @@
 // Making errors and adding facts to them.
 #include "src/base/status.h"
 
+#include <string.h>
+
 #include "src/base/alloc.h"
 
 static ty_error no_memory = {.kind = TY_RESOURCE_EXHAUSTED, .message = "out of memory"};
@@ -103,6 +105,12 @@ const char *ty_error_kind_name(ty_error_kind kind) {
       "ResourceExhausted", "Unimplemented", "NotANumber", "Interrupted",   "EOF",
       "External",          "Internal"};
   return names[kind];
+}
+
+ty_error_kind ty_error_kind_named(const char *name) {
+  ty_error_kind kind = 0;
+  while (kind < TY_INTERNAL && strcmp(name, ty_error_kind_name(kind)) != 0) kind++;
+  return kind;
 }
 
 void ty_error_free(ty_status error) {

@@ -86,6 +86,8 @@ const char *ty_error_keep(ty_error *error, const char *string);
 const ty_frame *ty_error_keep_frames(ty_error *error, const ty_frame *frames);
 
 const char *ty_error_kind_name(ty_error_kind kind);
+// TY_INTERNAL for a name that no kind has.
+ty_error_kind ty_error_kind_named(const char *name);
 void ty_error_free(ty_status error);
 
 // "train.lua:14: in method 'forward'", with `separator` in the place of ": ".

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <math.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -58,6 +59,24 @@ const char *ty_text_string(const ty_text *text) { return text->data ? text->data
 void ty_text_free(ty_text *text) {
   ty_free(text->data);
   *text = (ty_text){0};
+}
+
+bool ty_ends_with(const char *string, const char *suffix) {
+  size_t length = strlen(string), tail = strlen(suffix);
+  return length >= tail && strcmp(string + length - tail, suffix) == 0;
+}
+
+int ty_character_length(const unsigned char *at) {
+  static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+  if (*at < 0x80) return 1;
+  int length = *at >= 0xF8 ? 0 : *at >= 0xF0 ? 4 : *at >= 0xE0 ? 3 : *at >= 0xC0 ? 2 : 0;
+  uint32_t code = *at & (0x7F >> length);
+  for (int i = 1; i < length; i++) {
+    if ((at[i] & 0xC0) != 0x80) return 0;
+    code = code << 6 | (at[i] & 0x3F);
+  }
+  bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
+  return code >= least[length] && code <= 0x10FFFF && !is_surrogate ? length : 0;
 }
 
 // Replaces the locale's decimal mark, which may be several bytes long.

@@ -22,6 +22,10 @@ void ty_text_quote(ty_text *text, const char *string);
 const char *ty_text_string(const ty_text *text);
 void ty_text_free(ty_text *text);
 
+bool ty_ends_with(const char *string, const char *suffix);
+// The bytes of the character at `at` in a string, or 0 if it is not UTF-8.
+int ty_character_length(const unsigned char *at);
+
 // A short string returned by value, for use among the arguments of a format.
 typedef struct ty_phrase {
   char text[240];

@@ -5,11 +5,6 @@
 
 #define SUFFIX ".npy"
 
-static bool ends_with(const char *name, const char *suffix) {
-  size_t length = strlen(name), tail = strlen(suffix);
-  return length >= tail && strcmp(name + length - tail, suffix) == 0;
-}
-
 static ty_status read_member(ty_heap *heap, const ty_zip_member *member, ty_tensor *tensor) {
   ty_stream stream;
   ty_status status = ty_stream_open(&stream, member->packing, member->bytes, member->packed_size);
@@ -26,12 +21,12 @@ ty_status ty_read_npz(ty_heap *heap, const ty_file *file, ty_bundle *bundle) {
   size_t count;
   TY_TRY(ty_zip_list(file, &bundle->strings, &members, &count));
   for (size_t i = 0; i < count; i++)
-    if (ends_with(members[i].name, "/data.pkl")) return ty_refuse_pickle("a PyTorch checkpoint");
+    if (ty_ends_with(members[i].name, "/data.pkl")) return ty_refuse_pickle("a PyTorch checkpoint");
   for (size_t i = 0; i < count; i++)
-    if (!ends_with(members[i].name, SUFFIX) && !ends_with(members[i].name, "/"))
+    if (!ty_ends_with(members[i].name, SUFFIX) && !ty_ends_with(members[i].name, "/"))
       return TY_INVALID("it is a ZIP archive but not an .npz file: it holds '%s'", members[i].name);
   for (size_t i = 0; i < count; i++) {
-    if (ends_with(members[i].name, "/")) continue;
+    if (ty_ends_with(members[i].name, "/")) continue;
     const char *name = ty_arena_substring(&bundle->strings, members[i].name,
                                           strlen(members[i].name) - strlen(SUFFIX));
     ty_tensor *tensor = name ? ty_bundle_add(bundle, name) : NULL;

@@ -26,26 +26,12 @@ static ty_status check_op(const ty_op *op) {
   return ty_error_place(error, op);
 }
 
-// The length of the character at `at`, or 0 if it is not UTF-8.
-static int character_length(const unsigned char *at) {
-  static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-  if (*at < 0x80) return 1;
-  int length = *at >= 0xF8 ? 0 : *at >= 0xF0 ? 4 : *at >= 0xE0 ? 3 : *at >= 0xC0 ? 2 : 0;
-  uint32_t code = *at & (0x7F >> length);
-  for (int i = 1; i < length; i++) {
-    if ((at[i] & 0xC0) != 0x80) return 0;
-    code = code << 6 | (at[i] & 0x3F);
-  }
-  bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
-  return code >= least[length] && code <= 0x10FFFF && !is_surrogate ? length : 0;
-}
-
 // JSON is UTF-8, and a script may not be. Such bytes stand only in the strings and the comments of
 // the text, so they can be escaped.
 static void add_as_utf8(ty_text *out, const char *text) {
   while (*text) {
     const char *end = text;
-    for (int length; *end && (length = character_length((const unsigned char *)end));)
+    for (int length; *end && (length = ty_character_length((const unsigned char *)end));)
       end += length;
     ty_text_append(out, text, end - text);
     if (*end) ty_text_printf(out, "\\%03d", (unsigned char)*end++);

@@ -5,20 +5,11 @@
 
 enum { LONGEST_LINE = 100 };
 
-// The bytes of the UTF-8 character at `text`, or 0 if it is malformed.
-static size_t character_length(const unsigned char *text) {
-  if (*text < 0x80) return 1;
-  size_t length = *text < 0xC2 ? 0 : *text < 0xE0 ? 2 : *text < 0xF0 ? 3 : *text < 0xF5 ? 4 : 0;
-  for (size_t i = 1; i < length; i++)
-    if ((text[i] & 0xC0) != 0x80) return 0;
-  return length;
-}
-
 // One line of a label, flush left. Graphviz reads entities in labels, and wants UTF-8.
 static void write_line(ty_text *out, const char *line) {
   const unsigned char *at = (const unsigned char *)line;
   for (int count = 0; *at && count < LONGEST_LINE; count++) {
-    size_t length = character_length(at);
+    size_t length = ty_character_length(at);
     if (*at == '"' || *at == '\\') ty_text_printf(out, "\\%c", *at);
     else if (*at == '&') ty_text_add(out, "&amp;");
     else if (*at == '\t') ty_text_add(out, " ");

@@ -127,9 +127,7 @@ static ty_status check_kinds(const ty_op_def *def, const ty_call *call) {
     return TY_INVALID("the random state must be i64[2], not %s", TY_SHOW(&call->in[0]->type));
   if (def->traits & TY_ELEMENTWISE) {
     ty_dtype dtype = call->in[call->n_in - 1]->type.dtype;
-    return def->loops[dtype] >= 0
-               ? TY_OK
-               : ty_fail(TY_UNIMPLEMENTED, "there is no kernel for %s", ty_dtype_name(dtype));
+    return def->loops[dtype] >= 0 ? TY_OK : ty_no_kernel(dtype);
   }
   for (const struct demand *d = demands; d < demands + TY_COUNT(demands); d++)
     for (size_t i = 0; strcmp(d->op, def->name) == 0 && 4 * i < strlen(d->operands); i++)

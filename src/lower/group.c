@@ -158,8 +158,7 @@ static ty_status write_step(writer *w, int member, ty_tile_step *step) {
   if (is_fold(g->roles[member])) return step->fold = fold_of(op), TY_OK;
   ty_dtype dtype = ty_type_of(op->in[op->n_in - 1])->dtype;
   if ((step->loop = ty_choose_loop(op->def, op->attrs, dtype, step->dtype)) >= 0) return TY_OK;
-  return ty_error_place(
-      ty_fail(TY_UNIMPLEMENTED, "there is no kernel for %s", ty_dtype_name(dtype)), op);
+  return ty_error_place(ty_no_kernel(dtype), op);
 }
 
 static ty_status write_product(writer *w, int member) {

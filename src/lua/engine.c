@@ -35,9 +35,7 @@ static ty_status read_outcome(lua_State *L, ty_text *model, bool *has_guards) {
   const char *kind_name = lua_rawgeti(L, -1, 1) == LUA_TSTRING ? lua_tostring(L, -1) : "";
   const char *message = lua_rawgeti(L, -2, 2) == LUA_TSTRING ? lua_tostring(L, -1) : "";
   const char *hint = lua_rawgeti(L, -3, 3) == LUA_TSTRING ? lua_tostring(L, -1) : NULL;
-  ty_error_kind kind = 0;
-  while (kind < TY_INTERNAL && strcmp(kind_name, ty_error_kind_name(kind)) != 0) kind++;
-  ty_status error = ty_fail(kind, "writing it as ONNX: %s", message);
+  ty_status error = ty_fail(ty_error_kind_named(kind_name), "writing it as ONNX: %s", message);
   return hint ? ty_hint(error, "%s", hint) : error;
 }
 

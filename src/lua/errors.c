@@ -164,9 +164,7 @@ ty_status ty_lua_finalized(const char *what) {
 static int l_fail(lua_State *L) {
   const char *name = luaL_checkstring(L, 1), *message = luaL_checkstring(L, 2),
              *hint = luaL_optstring(L, 3, NULL);
-  ty_error_kind kind = 0;
-  while (kind < TY_INTERNAL && strcmp(name, ty_error_kind_name(kind)) != 0) kind++;
-  ty_status error = ty_fail(kind, "%s", message);
+  ty_status error = ty_fail(ty_error_kind_named(name), "%s", message);
   ty_lua_raise(L, hint ? ty_hint(error, "%s", hint) : error);
 }
 

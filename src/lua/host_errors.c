@@ -66,8 +66,7 @@ static bool read_object(lua_State *L, facts *found) {
   const char *kind = string_field(L, "kind");
   ty_error *error = &found->error;
   if (!kind || !(error->message = string_field(L, "message"))) return false;
-  for (error->kind = 0; error->kind < TY_INTERNAL; error->kind++)
-    if (strcmp(kind, ty_error_kind_name(error->kind)) == 0) break;
+  error->kind = ty_error_kind_named(kind);
   error->op = string_field(L, "op");
   error->op_id = count_field(L, "op_id", INT64_MAX);
   found->frame.line = (int)count_field(L, "line", INT_MAX);

@@ -57,9 +57,7 @@ static ty_status status_of_failure(lua_State *L) {
     return ty_fail(TY_EXTERNAL, "%s",
                    lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1)
                                                   : "it gave a value that cannot be used");
-  ty_error_kind kind = 0;
-  while (kind < TY_INTERNAL && strcmp(name, ty_error_kind_name(kind)) != 0) kind++;
-  ty_status error = ty_fail(kind, "%s", string_at(L, MESSAGE));
+  ty_status error = ty_fail(ty_error_kind_named(name), "%s", string_at(L, MESSAGE));
   if (string_at(L, HINT)) ty_hint(error, "%s", string_at(L, HINT));
   ty_frame frame = {.file = string_at(L, FILE_NAME), .source = string_at(L, SOURCE)};
   lua_rawgeti(L, -1, LINE);

@@ -7,8 +7,7 @@
 ty_status ty_choose_kernel(const ty_op_def *def, ty_dtype first, ty_place place,
                            const ty_kernel **kernel) {
   *kernel = ty_kernel_of(def, first, def->traits & TY_TRANSFERS ? TY_CPU : place);
-  return *kernel ? TY_OK
-                 : ty_fail(TY_UNIMPLEMENTED, "there is no kernel for %s", ty_dtype_name(first));
+  return *kernel ? TY_OK : ty_no_kernel(first);
 }
 
 int ty_choose_loop(const ty_op_def *def, const ty_attr *attrs, ty_dtype last_operand,
@@ -23,7 +22,7 @@ int ty_choose_loop(const ty_op_def *def, const ty_attr *attrs, ty_dtype last_ope
 static ty_status run_elementwise(const ty_op_def *def, ty_call *call) {
   ty_dtype dtype = call->in[call->n_in - 1]->type.dtype;
   int loop = ty_choose_loop(def, call->attrs, dtype, call->out[0]->type.dtype);
-  if (loop < 0) return ty_fail(TY_UNIMPLEMENTED, "there is no kernel for %s", ty_dtype_name(dtype));
+  if (loop < 0) return ty_no_kernel(dtype);
   return call->out[0]->type.place ? ty_gpu_run_loop(call, loop) : ty_tile_run_loop(call, loop);
 }
 
