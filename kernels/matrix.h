@@ -8,6 +8,10 @@ typedef struct ty_matrix {
   int64_t row_step, column_step; // in elements
 } ty_matrix;
 
+static inline ty_matrix ty_matrix_transposed(ty_matrix x) {
+  return (ty_matrix){x.data, x.column_step, x.row_step};
+}
+
 typedef struct ty_product {
   int64_t batch, m, n, k;
 } ty_product;

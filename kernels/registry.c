@@ -3,19 +3,22 @@
 
 // Each list ends with an entry that has no name.
 extern const ty_kernel ty_cpu_copy_kernels[], ty_cpu_index_kernels[], ty_cpu_matmul_kernels[],
-    ty_cpu_generate_kernels[], ty_cpu_reduce_kernels[], ty_cpu_softmax_kernels[], ty_blas_kernels[],
-    ty_cpu_array_kernels[], ty_cpu_order_kernels[], ty_lapack_kernels[],
-    ty_cpu_convolution_kernels[], ty_cpu_pooling_kernels[], ty_cpu_attention_kernels[],
-    ty_cpu_sparse_kernels[], ty_cpu_sparse_product_kernels[];
+    ty_cpu_generate_kernels[], ty_cpu_reduce_kernels[], ty_cpu_normalise_kernels[],
+    ty_blas_kernels[], ty_cpu_array_kernels[], ty_cpu_order_kernels[], ty_cpu_choose_kernels[],
+    ty_lapack_kernels[], ty_cpu_convolution_kernels[], ty_cpu_pooling_kernels[],
+    ty_cpu_attention_kernels[], ty_cpu_sparse_kernels[], ty_cpu_sparse_product_kernels[];
 extern const ty_kernel ty_collective_kernels[], ty_transfer_kernels[];
 
 static const ty_kernel *const families[] = {
-    ty_cpu_copy_kernels,      ty_cpu_index_kernels,       ty_cpu_matmul_kernels,
-    ty_cpu_generate_kernels,  ty_cpu_reduce_kernels,      ty_cpu_softmax_kernels,
-    ty_blas_kernels,          ty_cpu_array_kernels,       ty_cpu_order_kernels,
-    ty_lapack_kernels,        ty_cpu_convolution_kernels, ty_cpu_pooling_kernels,
-    ty_cpu_attention_kernels, ty_cpu_sparse_kernels,      ty_cpu_sparse_product_kernels,
-    ty_collective_kernels,    ty_transfer_kernels,
+    ty_cpu_copy_kernels,    ty_cpu_index_kernels,
+    ty_cpu_matmul_kernels,  ty_cpu_generate_kernels,
+    ty_cpu_reduce_kernels,  ty_cpu_normalise_kernels,
+    ty_blas_kernels,        ty_cpu_array_kernels,
+    ty_cpu_order_kernels,   ty_cpu_choose_kernels,
+    ty_lapack_kernels,      ty_cpu_convolution_kernels,
+    ty_cpu_pooling_kernels, ty_cpu_attention_kernels,
+    ty_cpu_sparse_kernels,  ty_cpu_sparse_product_kernels,
+    ty_collective_kernels,  ty_transfer_kernels,
 };
 
 extern const ty_kernel ty_gpu_reduce_kernels[], ty_gpu_index_kernels[], ty_gpu_product_kernels[],

@@ -1,7 +1,7 @@
 // A window that slides over an image, as convolution and pooling share it.
 #pragma once
 
-#include "kernels/kernel.h"
+#include "kernels/span.h"
 
 // Along one axis. Tap `t` of place `p` reads element `p * stride - padding + t * dilation`.
 typedef struct ty_window {
@@ -9,19 +9,6 @@ typedef struct ty_window {
   int64_t taps, stride, padding, dilation;
   int64_t places;
 } ty_window;
-
-typedef struct ty_span {
-  int64_t begin, end;
-} ty_span;
-
-// Those `i` below `count` for which `start + i * step` is inside an axis of `size` elements.
-static inline ty_span ty_span_inside(int64_t start, int64_t step, int64_t count, int64_t size) {
-  ty_span span = {0, count};
-  if (start + (count - 1) * step >= size)
-    span.end = start < size ? TY_CEIL_DIV(size - start, step) : 0;
-  if (start < 0) span.begin = TY_MIN(TY_CEIL_DIV(-start, step), span.end);
-  return span;
-}
 
 // The order of the attributes. Only `max_pool2d` has a dilation among the pooling ops.
 enum { TY_CONV_STRIDE, TY_CONV_PADDING, TY_CONV_DILATION, TY_CONV_GROUPS };

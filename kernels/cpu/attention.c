@@ -140,10 +140,8 @@ static ty_status run_backward(ty_call *call) {
   return share_out(&j, j.query_blocks + j.key_blocks, backward_blocks);
 }
 
-#define FLOATS (TY_DTYPE_BIT(TY_F32) | TY_DTYPE_BIT(TY_F64))
-
 const ty_kernel ty_cpu_attention_kernels[] = {
-    {"attention", "cpu", FLOATS, TY_KERNEL_STRIDED, NULL, run_forward},
-    {"attention_backward", "cpu", FLOATS, TY_KERNEL_STRIDED, NULL, run_backward},
+    {"attention", "cpu", TY_FLOATS, TY_KERNEL_STRIDED, NULL, run_forward},
+    {"attention_backward", "cpu", TY_FLOATS, TY_KERNEL_STRIDED, NULL, run_backward},
     {0},
 };

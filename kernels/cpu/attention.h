@@ -8,12 +8,9 @@
 
 #include "kernels/cpu/dispatch.h"
 #include "kernels/matrix.h"
+#include "kernels/span.h"
 
 enum { TY_KEY_BLOCK = 128, TY_ATTENTION_PARTS = 8 };
-
-typedef struct ty_span {
-  int64_t begin, end;
-} ty_span;
 
 typedef struct ty_head {
   ty_matrix q, k, v, mask;

@@ -39,7 +39,7 @@ typedef struct job {
 } job;
 
 static cut cut_up(int64_t size, int64_t longest, int64_t unit) {
-  int64_t step = TY_ROUND_UP(TY_CEIL_DIV(size, TY_CEIL_DIV(size, longest)), unit);
+  int64_t step = ty_even_part_up_to(size, longest, unit);
   return (cut){size, step, TY_CEIL_DIV(size, step)};
 }
 
@@ -54,8 +54,6 @@ static ty_span part(cut c, int64_t index) {
 }
 
 static int64_t length(ty_span span) { return span.end - span.begin; }
-
-static ty_matrix transposed(ty_matrix x) { return (ty_matrix){x.data, x.column_step, x.row_step}; }
 
 // A `slab` is one group of one image. There are `batch * groups` of them.
 static char *image_at(const job *j, int64_t slab, int64_t channel) {
@@ -137,10 +135,11 @@ static void add_to_image(const job *j, int64_t slab, ty_span rows, ty_span place
   ty_matrix block = {block_of(j, worker), length(places), 1};
   for (int64_t i = 0; i < j->filters.parts; i++) {
     ty_span filters = part(j->filters, i);
-    multiply(j, worker,
-             (product){transposed(weight_at(j, slab % j->groups, filters.begin, rows.begin)),
-                       output_at(j, slab, filters.begin, places.begin), block, length(rows),
-                       length(places), length(filters), i > 0});
+    multiply(
+        j, worker,
+        (product){ty_matrix_transposed(weight_at(j, slab % j->groups, filters.begin, rows.begin)),
+                  output_at(j, slab, filters.begin, places.begin), block, length(rows),
+                  length(places), length(filters), i > 0});
   }
   ty_patches_add(&j->patches, image_at(j, slab, 0), rows, places, block.data);
 }
@@ -174,7 +173,7 @@ static void find_weights(void *arg, int64_t begin, int64_t end, int worker) {
       ty_span places = part(j->places, term % j->places.parts);
       multiply(j, worker,
                (product){output_at(j, slab, filters.begin, places.begin),
-                         transposed(patches_at(j, slab, rows, places, worker)),
+                         ty_matrix_transposed(patches_at(j, slab, rows, places, worker)),
                          weight_at(j, copy, filters.begin, rows.begin), length(filters),
                          length(rows), length(places), term > share});
     }
@@ -286,11 +285,9 @@ static ty_status run_weight(ty_call *call) {
   return status;
 }
 
-#define FLOATS (TY_DTYPE_BIT(TY_F32) | TY_DTYPE_BIT(TY_F64))
-
 const ty_kernel ty_cpu_convolution_kernels[] = {
-    {"convolve", "cpu", FLOATS, TY_KERNEL_EPILOGUE, NULL, run_output},
-    {"convolve_to_image", "cpu", FLOATS, 0, NULL, run_image},
-    {"convolve_to_weight", "cpu", FLOATS, 0, NULL, run_weight},
+    {"convolve", "cpu", TY_FLOATS, TY_KERNEL_EPILOGUE, NULL, run_output},
+    {"convolve_to_image", "cpu", TY_FLOATS, 0, NULL, run_image},
+    {"convolve_to_weight", "cpu", TY_FLOATS, 0, NULL, run_weight},
     {0},
 };

@@ -1,5 +1,6 @@
 // The general f32 product: how it is cut into blocks for the caches and the threads.
 #include "kernels/cpu/matmul.h"
+#include "kernels/span.h"
 #include "src/base/map.h"
 
 enum {
@@ -26,23 +27,19 @@ typedef struct job {
   float *scratch; // a block for each worker
 } job;
 
-static int64_t even_part(int64_t size, int64_t parts, int64_t unit) {
-  return TY_ROUND_UP(TY_CEIL_DIV(size, parts), unit);
-}
-
 // Threads share the columns, so that each packs only the panels that it uses. But with many rows
 // they share those, as the kernels before and after do, so that each finds its rows in its cache.
 static void cut_into_blocks(plan *p) {
   ty_product s = p->size;
   int64_t width = p->gemm->width, wanted = TY_CEIL_DIV(p->threads, s.batch);
   bool by_rows = s.m >= wanted * ROWS_THAT_HIDE_PACKING || s.n < wanted * width || s.n * 4 < s.m;
-  p->depth = even_part(s.k, TY_CEIL_DIV(s.k, s.k <= TY_GEMM_DEPTH ? TY_GEMM_DEPTH : 256), 8);
+  p->depth = ty_even_part_up_to(s.k, s.k <= TY_GEMM_DEPTH ? TY_GEMM_DEPTH : 256, 8);
   int64_t across =
       TY_CEIL_DIV(s.n, TY_MAX(TY_MIN(BLOCK_FLOATS / p->depth, 512) / width, 1) * width);
-  p->columns = even_part(s.n, by_rows ? across : TY_ROUND_UP(across, wanted), width);
+  p->columns = ty_even_part(s.n, by_rows ? across : TY_ROUND_UP(across, wanted), width);
   p->column_blocks = TY_CEIL_DIV(s.n, p->columns);
   by_rows |= p->column_blocks % wanted != 0 && p->column_blocks < 8 * wanted;
-  p->rows = even_part(s.m, by_rows ? wanted : 1, s.m % (2 * wanted) ? p->gemm->height : 2);
+  p->rows = ty_even_part(s.m, by_rows ? wanted : 1, s.m % (2 * wanted) ? p->gemm->height : 2);
   p->row_blocks = TY_CEIL_DIV(s.m, p->rows);
   p->grain = s.batch > 1 ? ty_grain(p->rows * p->columns * s.k / 8) : 1;
 }

@@ -1,5 +1,6 @@
 // Products with few rows, and those with few columns, which are the same transposed.
 #include "kernels/cpu/matmul.h"
+#include "kernels/span.h"
 
 enum {
   LEAST_WORTH_PACKING = 4096,   // elements of a weight that is small enough to stay in the caches,
@@ -20,8 +21,6 @@ typedef struct plan {
   int64_t batch, strip, strips, grain;
   int threads;
 } plan;
-
-static ty_matrix transposed(ty_matrix x) { return (ty_matrix){x.data, x.column_step, x.row_step}; }
 
 static ty_matrix steps_of(const ty_tensor *x) {
   return (ty_matrix){NULL, x->strides[x->type.rank - 2], x->strides[x->type.rank - 1]};
@@ -52,9 +51,10 @@ ty_status ty_plan_thin_product(const ty_call *call, void **result) {
   *result = NULL;
 
   if (s.n < s.m && dtype == TY_F32)
-    p = (plan){{transposed(b), transposed(a), TY_F32, NULL, 1, s.n, s.n, s.m, s.k},
-               .is_swapped = true,
-               .batch = s.batch};
+    p = (plan){
+        {ty_matrix_transposed(b), ty_matrix_transposed(a), TY_F32, NULL, 1, s.n, s.n, s.m, s.k},
+        .is_swapped = true,
+        .batch = s.batch};
   if (!choose_loop(&p, loops) ||
       (!p.is_swapped && p.multiply == loops->stream && is_worth_packing(call, s)))
     return TY_OK;
@@ -65,7 +65,7 @@ ty_status ty_plan_thin_product(const ty_call *call, void **result) {
                  t->n * t->m <= LONGEST_STRIP && t->n * t->k >= LEAST_WORTH_SHARES;
   int64_t parts = TY_ROUND_UP(TY_CEIL_DIV(t->n * t->m, LONGEST_STRIP),
                               TY_CEIL_DIV(p.threads, p.has_shares ? SHARES : s.batch));
-  p.strip = TY_ROUND_UP(TY_CEIL_DIV(t->n, parts), p.multiply == loops->dot ? UNIT / 4 : UNIT);
+  p.strip = ty_even_part(t->n, parts, p.multiply == loops->dot ? UNIT / 4 : UNIT);
   p.strips = TY_CEIL_DIV(t->n, p.strip);
   p.grain = ty_grain(TY_MIN(p.strip, t->n) * t->k / 2 + 16);
   return (*result = ty_arena_copy(call->arena, &p, sizeof p)) ? TY_OK : ty_out_of_memory();

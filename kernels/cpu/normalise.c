@@ -50,7 +50,7 @@ static ty_status run_layer_norm(ty_call *call) {
   return TY_OK;
 }
 
-const ty_kernel ty_cpu_softmax_kernels[] = {
+const ty_kernel ty_cpu_normalise_kernels[] = {
     {"softmax", "cpu", TY_FLOATS, .run = run_softmax},
     {"log_softmax", "cpu", TY_FLOATS, .run = run_log_softmax},
     {"layer_norm", "cpu", TY_FLOATS, .run = run_layer_norm},

@@ -181,13 +181,11 @@ DEFINE_RUN(mean, MEAN)
 DEFINE_RUN(spread, SPREAD)
 DEFINE_RUN(route, ROUTE)
 
-#define FLOATS (TY_DTYPE_BIT(TY_F32) | TY_DTYPE_BIT(TY_F64))
-
 const ty_kernel ty_cpu_pooling_kernels[] = {
-    {"max_pool2d", "cpu", FLOATS, 0, NULL, run_largest},
-    {"argmax_pool2d", "cpu", FLOATS, 0, NULL, run_position},
-    {"max_unpool2d", "cpu", FLOATS, TY_KERNEL_EPILOGUE, NULL, run_route},
-    {"avg_pool2d", "cpu", FLOATS, 0, NULL, run_mean},
-    {"avg_unpool2d", "cpu", FLOATS, 0, NULL, run_spread},
+    {"max_pool2d", "cpu", TY_FLOATS, 0, NULL, run_largest},
+    {"argmax_pool2d", "cpu", TY_FLOATS, 0, NULL, run_position},
+    {"max_unpool2d", "cpu", TY_FLOATS, TY_KERNEL_EPILOGUE, NULL, run_route},
+    {"avg_pool2d", "cpu", TY_FLOATS, 0, NULL, run_mean},
+    {"avg_unpool2d", "cpu", TY_FLOATS, 0, NULL, run_spread},
     {0},
 };

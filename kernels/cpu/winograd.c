@@ -290,7 +290,7 @@ static void cut_into_tasks(job *j, ty_unknown unknown) {
   j->band_tasks = TY_CEIL_DIV(j->bands, j->bands_in_task);
   int threads = j->call->runtime->threads;
   bool is_even = j->band_tasks % threads == 0 || j->band_tasks >= (int64_t)ENOUGH_TASKS * threads;
-  j->filters_in_task = TY_ROUND_UP(TY_CEIL_DIV(j->out.padded, is_even ? 1 : threads), width);
+  j->filters_in_task = ty_even_part(j->out.padded, is_even ? 1 : threads, width);
   j->filter_tasks = TY_CEIL_DIV(j->out.padded, j->filters_in_task);
   int64_t tiles = j->bands_in_task * j->across;
   j->in_step = tiles * j->in.padded + SPARE_FLOATS;

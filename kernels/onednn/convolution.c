@@ -88,7 +88,7 @@ static int64_t cut_batch(problem *p, int64_t most_tiles) {
       (double)ty_numel(&p->types[WEIGHT]) * (double)ty_size_product(&p->types[OUTPUT], 2, 4);
   double worthwhile = work * (double)batch / TILE_WORK;
   int64_t tiles =
-      ty_onednn_even_part(batch, 1, (int64_t)TY_MAX(TY_MIN(worthwhile, (double)most_tiles), 1));
+      ty_onednn_exact_part(batch, 1, (int64_t)TY_MAX(TY_MIN(worthwhile, (double)most_tiles), 1));
   p->types[IMAGE].shape[0] = p->types[OUTPUT].shape[0] = batch / tiles;
   return tiles;
 }
@@ -102,7 +102,7 @@ static int64_t cut_channels(problem *p) {
           2 * TILE_WORK)
     return 1;
   result->shape[1] = p->types[WEIGHT].shape[p->goal == IMAGE] =
-      ty_onednn_even_part(channels, block, TILE_BLOCKS * block);
+      ty_onednn_exact_part(channels, block, TILE_BLOCKS * block);
   return channels / result->shape[1];
 }
 

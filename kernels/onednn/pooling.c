@@ -47,8 +47,8 @@ static void compute(ty_onednn_run *run, bool is_max) {
   int64_t area = ty_size_product(&image, 2, 4), planes = ty_padded_numel(&image) / area;
   image.shape[0] = pooled.shape[0] = 1;
   image.shape[1] = pooled.shape[1] =
-      ty_onednn_even_part(planes, ty_layout_block(image.layout),
-                          TY_MAX(TILE_ELEMENTS / area, ty_layout_block(TY_NCHW16C)));
+      ty_onednn_exact_part(planes, ty_layout_block(image.layout),
+                           TY_MAX(TILE_ELEMENTS / area, ty_layout_block(TY_NCHW16C)));
   ty_onednn_run_tiles(
       run, &(ty_onednn_tiles){plan(call->attrs, &image, &pooled, is_max),
                               planes / image.shape[1],

@@ -214,7 +214,7 @@ dnnl_memory_desc_t ty_onednn_images(const int64_t *shape, ty_layout layout) {
   return memory;
 }
 
-int64_t ty_onednn_even_part(int64_t size, int64_t unit, int64_t most) {
+int64_t ty_onednn_exact_part(int64_t size, int64_t unit, int64_t most) {
   for (int64_t part = TY_MIN(size, most) / unit * unit; part > 0; part -= unit)
     if (size % part == 0) return part;
   return size;

@@ -54,4 +54,4 @@ ty_buffer *ty_onednn_pack(ty_onednn_run *run, ty_onednn_tiles *tiles,
 
 dnnl_memory_desc_t ty_onednn_images(const int64_t *shape, ty_layout layout);
 // The largest multiple of `unit` that divides `size` and is at most `most`, or `size` for none.
-int64_t ty_onednn_even_part(int64_t size, int64_t unit, int64_t most);
+int64_t ty_onednn_exact_part(int64_t size, int64_t unit, int64_t most);

@@ -22,8 +22,6 @@ typedef struct tile {
   int64_t columns;                   // that are computed: the queries, and padding
 } tile;
 
-static ty_matrix transposed(ty_matrix x) { return (ty_matrix){x.data, x.column_step, x.row_step}; }
-
 // The last key that a query sees under `causal`. It may be negative.
 static int64_t last_seen(const ty_head *h, int64_t query) { return query + h->keys - h->queries; }
 

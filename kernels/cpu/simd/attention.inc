@@ -16,7 +16,7 @@ static tile F(tile_at)(const ty_head *h, int64_t query) {
 
 // The rows of `x` that belong to the tile's queries, as the columns of one panel.
 static void F(pack_columns)(T *panel, const tile *t, ty_matrix x, int64_t dim) {
-  F(pack)(panel, transposed(F(from_row)(x, t->query)), dim, t->queries);
+  F(pack)(panel, ty_matrix_transposed(F(from_row)(x, t->query)), dim, t->queries);
 }
 
 static void F(unpack_columns)(T *rows, const tile *t, const T *panel, int64_t dim) {
@@ -32,7 +32,7 @@ static void F(compare)(T *block, const tile *t, ty_matrix x, const T *panel, int
 
 // Adds to each column of `sums` the tile's rows of `x`, weighted by that column of `block`.
 static void F(mix_keys)(T *sums, const tile *t, ty_matrix x, const T *block, int64_t dim) {
-  ty_matrix columns = transposed(F(from_row)(x, t->key));
+  ty_matrix columns = ty_matrix_transposed(F(from_row)(x, t->key));
   F(multiply)((product){sums, t->width, columns, block, dim, t->columns, t->keys, true});
 }
 

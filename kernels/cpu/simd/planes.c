@@ -1,6 +1,6 @@
 #include "kernels/cpu/planes.h"
 
-#include "kernels/cpu/simd/widen.h"
+#include "kernels/cpu/simd/simd.h"
 
 // The place among the gathered pixels of the next one in row-major order.
 typedef struct cursor {

@@ -37,6 +37,9 @@ typedef uint32_t vu32 __attribute__((vector_size(VECTOR_BYTES)));
 #define EACH_LANE(T, result, expression)                                                           \
   for (int i = 0; i < LANES_##T; i++) (result)[i] = (expression)
 
+#define UNROLLED(index, count)                                                                     \
+  _Pragma("GCC unroll 16") for (int index = 0; index < (count); index++)
+
 // `larger` and `smaller` give `b` when either is NaN. `fma` rounds once, except in plain C.
 #ifdef X86
 #define DEFINE_NATIVE(T, x86, libm)                                                                \

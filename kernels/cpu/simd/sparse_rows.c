@@ -1,6 +1,6 @@
 #include "kernels/cpu/sparse_rows.h"
 
-#include "kernels/cpu/simd/widen.h"
+#include "kernels/cpu/simd/simd.h"
 
 enum { MOST_VECTORS = 8 };
 

@@ -44,6 +44,3 @@ TY_INLINE float element_as_f32(const void *from, ty_dtype dtype) {
   return dtype == TY_F16 ? ty_f16_to_f32(*(const uint16_t *)from)
                          : ty_bf16_to_f32(*(const uint16_t *)from);
 }
-
-#define UNROLLED(index, count)                                                                     \
-  _Pragma("GCC unroll 16") for (int index = 0; index < (count); index++)

@@ -3,7 +3,7 @@
 //
 //   output = Aᵀ [(G weight Gᵀ) ⊙ (Bᵀ image B)] A,   weight' = Gᵀ [(A output' Aᵀ) ⊙ (Bᵀ image B)] G
 #include "kernels/cpu/planes.h"
-#include "kernels/cpu/simd/widen.h"
+#include "kernels/cpu/simd/simd.h"
 
 enum { MOST = 6 };
 typedef enum transform { BT, A, G, AT, GT } transform;
