@@ -180,7 +180,8 @@ static ty_status infer(ty_call *call) {
 }
 
 // If the shapes are at fault, Tycho's kernels find that, or a fault that comes before it.
-static ty_status evaluate_contiguous(state *s, ty_call *call) {
+static ty_status evaluate_contiguous(const void *op, ty_call *call) {
+  state *s = ((const ty_op *)op)->attrs[TY_ENGINE_STATE].pointer;
   ty_status refusal = infer(call);
   bool has_shapes = !refusal && !call->guessed;
   ty_error_free(refusal);
@@ -191,17 +192,7 @@ static ty_status evaluate_contiguous(state *s, ty_call *call) {
 }
 
 ty_status ty_engine_evaluate(const ty_op *op, ty_call *call) {
-  ty_tensor *copies = TY_NEW(call->arena, ty_tensor, call->n_in);
-  ty_tensor **in = TY_NEW(call->arena, ty_tensor *, call->n_in);
-  if (!copies || !in) return ty_out_of_memory();
-  ty_status status = TY_OK;
-  for (int i = 0; i < call->n_in && !status; i++)
-    status = ty_make_contiguous(call->runtime, call->in[i], in[i] = &copies[i]);
-  ty_call plain = *call;
-  plain.in = in;
-  if (!status) status = evaluate_contiguous(op->attrs[TY_ENGINE_STATE].pointer, &plain);
-  for (int i = 0; i < call->n_in; i++) ty_tensor_release(&copies[i]);
-  return status;
+  return ty_on_contiguous(evaluate_contiguous, op, call);
 }
 
 // A clone of the op may outlive the op itself, which is therefore not looked at here.
@@ -286,8 +277,7 @@ static ty_status try_options(const backend *b) {
   const ty_origin *origin = &(ty_origin){0};
   ty_program *program = ty_program_new();
   ty_type type = ty_dense_type(TY_F32, 1, (int64_t[]){1});
-  ty_args args = {ty_op_find("input"), NULL, 0, (ty_attr[]){{.i = type.dtype}, {.i = type.rank}}};
-  ty_op *input = program ? ty_op_insert(&program->body, NULL, &args, &type, 1, origin) : NULL;
+  ty_op *input = program ? ty_insert_input(&program->body, NULL, &type, origin) : NULL;
   bool is_whole =
       input && ty_op_insert(&program->body, NULL, &(ty_args){ty_op_find("yield"), input->out, 1},
                             NULL, 0, origin);

@@ -159,6 +159,10 @@ void ty_op_move(ty_op *op, ty_block *block, ty_op *before);
 void ty_op_erase(ty_op *op);
 void ty_op_set_operand(ty_op *op, int index, ty_value *value);
 void ty_value_replace(ty_value *old, ty_value *value);
+// NULL unless the value has exactly one use.
+static inline ty_op *ty_only_user(const ty_value *value) {
+  return value->uses && !value->uses->next ? value->uses->op : NULL;
+}
 static inline int ty_use_index(const ty_use *use) { return (int)(use - use->op->uses); }
 // Makes `op` stand for what `other` stood for too.
 ty_status ty_op_merge_origin(ty_op *op, const ty_op *other);

@@ -58,17 +58,18 @@ enum {
   TY_EFFECT = 1 << 6,      // needed even if its results are not
   TY_UNIQUE = 1 << 7,      // never merged with an equal op
   TY_FLAT = 1 << 8,        // its gradient is zero
-  TY_NO_METHOD = 1 << 15,  // its first operand is only a size or a state, as in `eye(n)`
-  TY_PRIVATE = 1 << 9,     // not a Lua function
-  TY_NN = 1 << 10,         // a function of ty.nn
-  TY_LINALG = 1 << 11,     // a function of ty.linalg
-  TY_GIVES_LIST = 1 << 12, // Lua gets its results in one table
-  TY_ANY_KIND = 1 << 13,  // takes operands that are not dense, and its kernel makes its own results
-  TY_TRANSFERS = 1 << 20, // its result is at the place that its attribute names
-  TY_ARRAY_METHOD = 1 << 14, // "array_push" is the method `push` of arrays
-  TY_TUPLE_METHOD = 1 << 17, // "tuple_pick" is the method `pick` of tuples
-  TY_SPARSE = 1 << 16,       // "sparse_values" is `ty.sparse.values`, and the method `values`
-  TY_COLLECTIVE = 1 << 24,   // all ranks take part; a function of ty.dist
+  TY_ANY_KIND = 1 << 9,   // takes operands that are not dense, and its kernel makes its own results
+  TY_TRANSFERS = 1 << 10, // its result is at the place that its attribute names
+  TY_COLLECTIVE = 1 << 11, // all ranks take part; a function of ty.dist
+  // How Lua sees it.
+  TY_PRIVATE = 1 << 12,      // not a Lua function
+  TY_NO_METHOD = 1 << 13,    // its first operand is only a size or a state, as in `eye(n)`
+  TY_GIVES_LIST = 1 << 14,   // Lua gets its results in one table
+  TY_NN = 1 << 15,           // a function of ty.nn
+  TY_LINALG = 1 << 16,       // a function of ty.linalg
+  TY_SPARSE = 1 << 17,       // "sparse_values" is `ty.sparse.values`, and the method `values`
+  TY_ARRAY_METHOD = 1 << 18, // "array_push" is the method `push` of arrays
+  TY_TUPLE_METHOD = 1 << 19, // "tuple_pick" is the method `pick` of tuples
 };
 
 // Operands in the order of the parameters, NULL for an absent one, and likewise attributes.

@@ -69,7 +69,7 @@ static ty_value *fitted(ty_builder *b, ty_value *gradient, ty_value *x, int inde
     return TY_REFUSE(b, "result %d of grad is %s, but that input is %s", index + 1, TY_SHOW(given),
                      TY_SHOW(wanted));
   if (given->kind != TY_DENSE || ty_same_type(given, wanted)) return gradient;
-  return ty_emit_shaped(b, "check_shape", gradient, ty_sizes_of(b, x), NULL);
+  return ty_check_shape(b, gradient, ty_sizes_of(b, x));
 }
 
 ty_value *ty_custom_grad(ty_builder *b, const ty_grad *g) {

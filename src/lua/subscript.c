@@ -56,7 +56,7 @@ static ty_value *open_mask(ty_builder *b, cursor *c, ty_value *mask) {
                      TY_SHOW(whole), c->whole_axis + 1);
   ty_sizes sizes = {rank, {0}};
   for (int i = 0; i < rank; i++) sizes.at[i] = ty_size(b, c->x, c->axis + i);
-  mask = ty_emit_shaped(b, "check_shape", mask, sizes, NULL);
+  mask = ty_check_shape(b, mask, sizes);
   c->x = APPLY("flatten", (c->x), {.i = c->axis}, {.i = c->axis + rank - 1});
   c->whole_axis += rank - 1;
   ty_value *flat = APPLY("flatten", (mask), {.i = -1}, {.i = -1});

@@ -50,20 +50,16 @@ static ty_value *build_matmul(ty_builder *b, const ty_args *args) {
   return ty_cast(b, product, dtype == TY_BOOL ? TY_I64 : dtype);
 }
 
-static ty_value *transposed(ty_builder *b, ty_value *x) {
-  return ty_transpose(b, x, ty_rank_of(x) - 2, ty_rank_of(x) - 1);
-}
-
 // The gradient by a transposed matrix is computed transposed, so that the gradient by the matrix
 // itself, such as the weight of a linear layer, comes out contiguous.
 static ty_value *grad_matmul(ty_builder *b, const ty_grad *g) {
-  ty_value *left = g->wrt ? transposed(b, g->in[0]) : g->dy,
-           *right = g->wrt ? g->dy : transposed(b, g->in[1]);
+  ty_value *left = g->wrt ? ty_transposed(b, g->in[0]) : g->dy,
+           *right = g->wrt ? g->dy : ty_transposed(b, g->in[1]);
   const ty_op *maker = g->in[g->wrt]->def;
   int last = ty_rank_of(g->in[g->wrt]) - 1;
   if (!ty_op_is(maker, "permute") || maker->attrs[0].ints.at[last - 1] != last)
     return EMIT("matmul", (left, right), {0});
-  return transposed(b, EMIT("matmul", (transposed(b, right), transposed(b, left)), {0}));
+  return ty_transposed(b, EMIT("matmul", (ty_transposed(b, right), ty_transposed(b, left)), {0}));
 }
 
 // clang-format off

@@ -26,7 +26,7 @@ static ty_value *with_total(ty_builder *b, ty_value *x, int axis, ty_value *tota
                      total->number.i, axis + 1, TY_SHOW(ty_type_of(x)), sizes.at[axis]->number.i);
   if (is_known) return x;
   sizes.at[axis] = total;
-  return ty_emit_shaped(b, "check_shape", x, sizes, NULL);
+  return ty_check_shape(b, x, sizes);
 }
 
 static ty_value *build_split(ty_builder *b, const ty_args *args) {

@@ -129,13 +129,9 @@ static ty_value *grad_attention(ty_builder *b, const ty_grad *g) {
   return dq ? b->results[g->wrt] : NULL;
 }
 
-static ty_value *transposed(ty_builder *b, ty_value *x) {
-  return ty_transpose(b, x, ty_rank_of(x) - 2, ty_rank_of(x) - 1);
-}
-
 #define PRODUCT(x, y) OP2("matmul", x, y)
-#define PRODUCT_T(x, y) PRODUCT(x, transposed(b, y))
-#define T_PRODUCT(x, y) PRODUCT(transposed(b, x), y)
+#define PRODUCT_T(x, y) PRODUCT(x, ty_transposed(b, y))
+#define T_PRODUCT(x, y) PRODUCT(ty_transposed(b, x), y)
 
 // Positions counted back from the end, where `causal` aligns queries and keys.
 static ty_value *positions(ty_builder *b, ty_value *x) {

@@ -94,6 +94,9 @@ void ty_assign_variable(ty_builder *b, ty_variable *variable, ty_value *x);
 bool ty_only_promotes(const ty_op_def *def);
 // `type` may have symbols and unknown sizes.
 ty_value *ty_input(ty_builder *b, const char *name, const ty_type *type);
+// The bare op, without a name. NULL when memory runs out.
+ty_op *ty_insert_input(ty_block *block, ty_op *before, const ty_type *type,
+                       const ty_origin *origin);
 void ty_yield(ty_builder *b, ty_value *const *values, int count);
 
 ty_status ty_recording_open(ty_recording *recording);
@@ -102,6 +105,9 @@ void ty_recording_close(ty_recording *recording);
 // Infers, allocates and computes one primitive, by the rules of places.h. On failure the results
 // hold nothing.
 ty_status ty_evaluate(const ty_op_def *def, ty_call *call);
+// Calls `work` with the same call, but on contiguous operands.
+ty_status ty_on_contiguous(ty_status (*work)(const void *what, ty_call *call), const void *what,
+                           const ty_call *call);
 // Puts a copy at this place in the stead of `x`, unless it is there. On failure `x` holds nothing.
 ty_status ty_settle_at(const ty_runtime *runtime, ty_tensor *x, ty_place place);
 // The kernel of a primitive that is not element-wise, or the loop of one that is.

@@ -115,6 +115,10 @@ ty_value *ty_emit_shaped(ty_builder *b, const char *name, ty_value *x, ty_sizes 
   return ty_emit(b, &(ty_args){def, in, count, all});
 }
 
+ty_value *ty_check_shape(ty_builder *b, ty_value *x, ty_sizes sizes) {
+  return ty_emit_shaped(b, "check_shape", x, sizes, NULL);
+}
+
 ty_status ty_result(ty_call *call, ty_type type) {
   type.holds = 0;
   call->out[0]->type = type;

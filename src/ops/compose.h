@@ -71,6 +71,10 @@ ty_value *ty_expand(ty_builder *b, ty_value *x, ty_sizes sizes);
 ty_value *ty_squeeze(ty_builder *b, ty_value *x, int axis);
 ty_value *ty_unsqueeze(ty_builder *b, ty_value *x, int axis);
 ty_value *ty_transpose(ty_builder *b, ty_value *x, int first, int second);
+// Swaps the last two axes.
+ty_value *ty_transposed(ty_builder *b, ty_value *x);
+// `x`, which must have these sizes: now if they are known, and else on each run.
+ty_value *ty_check_shape(ty_builder *b, ty_value *x, ty_sizes sizes);
 // `from` and `to` count from 1, or from the end if negative, and both are included.
 ty_value *ty_slice(ty_builder *b, ty_value *x, int axis, ty_value *from, ty_value *to,
                    int64_t step);

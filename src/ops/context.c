@@ -64,18 +64,6 @@ void ty_context_allow(ty_context *context, unsigned allowed) {
   if (!(allowed & TYCHO_ALLOW_COMPILER)) context->runtime.native = NULL;
 }
 
-ty_status ty_context_seed(ty_context *context, int64_t seed) {
-  ty_tensor state = {.type = ty_dense_type(TY_I64, 1, (int64_t[]){2})};
-  TY_TRY(ty_tensor_zeros(context->runtime.heap, &state));
-  *(int64_t *)state.data = seed;
-  if (context->random) {
-    ty_variable_set(context->random, state);
-    return TY_OK;
-  }
-  TY_TRY(ty_variable_new(state, &context->random));
-  return ty_variable_rename(context->random, "random_state");
-}
-
 void ty_note_fallback(ty_context *context, const char *op, const ty_frame *line, ty_place place) {
   context->devices.fallbacks++;
   if (context->log)
@@ -120,6 +108,13 @@ static ty_status read_environment(ty_context *context) {
   return TY_OK;
 }
 
+static ty_status make_random_state(ty_context *context) {
+  ty_tensor state = {.type = ty_dense_type(TY_I64, 1, (int64_t[]){2})};
+  TY_TRY(ty_tensor_zeros(context->runtime.heap, &state));
+  TY_TRY(ty_variable_new(state, &context->random));
+  return ty_variable_rename(context->random, "random_state");
+}
+
 ty_status ty_context_open(ty_context *context) {
   *context = (ty_context){.runtime = {ty_heap_new(), ty_launch_threads(), TY_ISA_COUNT - 1}};
   if (!context->runtime.heap) return ty_out_of_memory();
@@ -133,7 +128,7 @@ ty_status ty_context_open(ty_context *context) {
   ty_op_table_load();
   while (!ty_isa_supported(context->runtime.isa)) context->runtime.isa--;
   TY_TRY(read_environment(context));
-  return ty_context_seed(context, 0);
+  return make_random_state(context);
 }
 
 void ty_context_close(ty_context *context) {

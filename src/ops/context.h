@@ -50,6 +50,5 @@ void ty_context_allow(ty_context *context, unsigned allowed);
 static inline ty_status ty_context_permit(const ty_context *context, unsigned needed) {
   return ty_permit(context->runtime.denied, needed);
 }
-ty_status ty_context_seed(ty_context *context, int64_t seed);
 // Counts an op of a device that the CPU computes, and logs its line, which may be NULL.
 void ty_note_fallback(ty_context *context, const char *op, const ty_frame *line, ty_place place);

@@ -26,12 +26,14 @@ static ty_status run_elementwise(const ty_op_def *def, ty_call *call) {
   return call->out[0]->type.place ? ty_gpu_run_loop(call, loop) : ty_tile_run_loop(call, loop);
 }
 
-static ty_status run_prepared(const ty_kernel *kernel, ty_call *call) {
+static ty_status run_prepared(const void *chosen, ty_call *call) {
+  const ty_kernel *kernel = chosen;
   if (kernel->prepare) TY_TRY(kernel->prepare(call));
   return kernel->run(call);
 }
 
-static ty_status run_on_copies(const ty_kernel *kernel, const ty_call *call) {
+ty_status ty_on_contiguous(ty_status (*work)(const void *what, ty_call *call), const void *what,
+                           const ty_call *call) {
   ty_tensor *copies = TY_NEW(call->arena, ty_tensor, call->n_in);
   ty_tensor **in = TY_NEW(call->arena, ty_tensor *, call->n_in);
   if (!copies || !in) return ty_out_of_memory();
@@ -40,7 +42,7 @@ static ty_status run_on_copies(const ty_kernel *kernel, const ty_call *call) {
     status = ty_make_contiguous(call->runtime, call->in[i], in[i] = &copies[i]);
   ty_call plain = *call;
   plain.in = in;
-  if (!status) status = run_prepared(kernel, &plain);
+  if (!status) status = work(what, &plain);
   for (int i = 0; i < call->n_in; i++) ty_tensor_release(&copies[i]);
   return status;
 }
@@ -50,7 +52,7 @@ static ty_status run(const ty_op_def *def, ty_call *call, ty_place place) {
   const ty_kernel *kernel;
   TY_TRY(ty_choose_kernel(def, call->in[0]->type.dtype, place, &kernel));
   for (int i = 0; i < call->n_in && !(kernel->flags & TY_KERNEL_STRIDED); i++)
-    if (!ty_tensor_is_contiguous(call->in[i])) return run_on_copies(kernel, call);
+    if (!ty_tensor_is_contiguous(call->in[i])) return ty_on_contiguous(run_prepared, kernel, call);
   return run_prepared(kernel, call);
 }
 

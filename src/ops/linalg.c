@@ -88,16 +88,13 @@ static ty_value *build_floating(ty_builder *b, const ty_args *args) {
 }
 
 // The vocabulary of the formulas below.
-static ty_value *transposed(ty_builder *b, ty_value *x) {
-  return ty_transpose(b, x, ty_rank_of(x) - 2, ty_rank_of(x) - 1);
-}
 static ty_value *product(ty_builder *b, ty_value *x, ty_value *y) {
   return EMIT("matmul", (x, y), {0});
 }
 static ty_value *solution(ty_builder *b, ty_value *a, ty_value *x) {
   return EMIT("solve", (a, x), {0});
 }
-#define T(x) transposed(b, x)
+#define T(x) ty_transposed(b, x)
 #define DOT(x, y) product(b, x, y)
 #define SOLVE(a, x) solution(b, a, x)
 #define AS_ROW(x) ty_unsqueeze(b, x, ty_rank_of(x) - 1)

@@ -18,8 +18,7 @@ static compared compare(ty_builder *b, const ty_args *args) {
                                "a loss does not broadcast: reshape or expand one of them"));
   if (!ty_common_dtype(b, args->in, 2, &dtype)) return (compared){0};
   if (!ty_is_float(dtype)) dtype = TY_F32;
-  if (!ty_same_shape(ty_type_of(x), ty_type_of(y)))
-    y = ty_emit_shaped(b, "check_shape", y, ty_sizes_of(b, x), NULL);
+  if (!ty_same_shape(ty_type_of(x), ty_type_of(y))) y = ty_check_shape(b, y, ty_sizes_of(b, x));
   return (compared){ty_cast(b, x, dtype), ty_cast(b, y, dtype)};
 }
 
@@ -49,8 +48,7 @@ static ty_value *build_cross_entropy(ty_builder *b, const ty_args *args) {
                      TY_SHOW(&wanted), TY_SHOW(ty_type_of(labels)));
   ty_sizes sizes = ty_sizes_of(b, logits);
   ty_sizes_remove(&sizes, classes);
-  if (!ty_same_shape(&wanted, ty_type_of(labels)))
-    labels = ty_emit_shaped(b, "check_shape", labels, sizes, NULL);
+  if (!ty_same_shape(&wanted, ty_type_of(labels))) labels = ty_check_shape(b, labels, sizes);
   ty_value *scores = APPLY("log_softmax", (logits), {.i = classes});
   ty_value *picked =
       APPLY("gather", (scores, ty_unsqueeze(b, labels, classes)), {.i = classes}, args->attrs[1]);

@@ -40,7 +40,7 @@ static ty_value *fit_last_axes(ty_builder *b, ty_value *part, const char *what, 
   if (ty_same_shape(&last, ty_type_of(part))) return part;
   ty_sizes sizes = {.count = count};
   for (int i = 0; i < count; i++) sizes.at[i] = ty_size(b, x, first + i);
-  return ty_emit_shaped(b, "check_shape", part, sizes, NULL);
+  return ty_check_shape(b, part, sizes);
 }
 
 typedef struct norm {

@@ -108,6 +108,10 @@ ty_value *ty_transpose(ty_builder *b, ty_value *x, int first, int second) {
   return first == second ? x : EMIT("permute", (x), {.ints = {ty_rank_of(x), order}});
 }
 
+ty_value *ty_transposed(ty_builder *b, ty_value *x) {
+  return ty_transpose(b, x, ty_rank_of(x) - 2, ty_rank_of(x) - 1);
+}
+
 static ty_value *build_transpose(ty_builder *b, const ty_args *args) {
   return ty_transpose(b, args->in[0], (int)args->attrs[0].i, (int)args->attrs[1].i);
 }

@@ -188,10 +188,6 @@ static ty_value *build_rows(ty_builder *b, const ty_args *args) {
   return build_make(b, &(ty_args){args->def, in, 3, NULL});
 }
 
-ty_value *ty_sparse_fit(ty_builder *b, ty_value *x, ty_sizes sizes) {
-  return ty_emit_shaped(b, "check_shape", x, sizes, NULL);
-}
-
 static ty_value *added_at(ty_builder *b, ty_sizes sizes, ty_value *slots, ty_value *values) {
   ty_dtype dtype = ty_dtype_of(values);
   ty_value *zeros = ty_expand(b, ty_cast(b, INT(0), dtype), sizes);
@@ -264,8 +260,10 @@ static ty_value *build_masked_matmul(ty_builder *b, const ty_args *args) {
     return TY_REFUSE(b, "the mask %s does not have the shape of %s × %s", TY_SHOW(whole),
                      TY_SHOW(left), TY_SHOW(right));
   ty_dtype wide = ty_is_float(dtype) ? dtype : TY_I64;
-  x = ty_sparse_fit(b, ty_cast(b, x, wide), (ty_sizes){2, {ty_size(b, mask, 0), ty_size(b, x, 1)}});
-  y = ty_sparse_fit(b, ty_cast(b, y, wide), (ty_sizes){2, {ty_size(b, y, 0), ty_size(b, mask, 1)}});
+  x = ty_check_shape(b, ty_cast(b, x, wide),
+                     (ty_sizes){2, {ty_size(b, mask, 0), ty_size(b, x, 1)}});
+  y = ty_check_shape(b, ty_cast(b, y, wide),
+                     (ty_sizes){2, {ty_size(b, y, 0), ty_size(b, mask, 1)}});
   mask = OP1("coalesce", mask);
   ty_value *values =
       EMIT("sparse_sampled",

@@ -19,5 +19,3 @@ ty_value *ty_apply_sparse(ty_builder *b, const ty_args *args);
 // A value of this kind and of the shape of `frame`, from entries in any order. Repeats add up.
 ty_value *ty_sparse_merge(ty_builder *b, ty_value *frame, ty_value *positions, ty_value *values,
                           ty_kind kind);
-// `x`, which must have these sizes: now if they are known, and else on each run.
-ty_value *ty_sparse_fit(ty_builder *b, ty_value *x, ty_sizes sizes);

@@ -49,7 +49,7 @@ static ty_value *at_entries(ty_builder *b, ty_value *x, ty_value *s) {
     if (!repeats)
       position = ADD(MUL(position, sizes.at[axis]), SUB(COORDINATES(s, skipped + axis), INT(1)));
   }
-  ty_value *flat = APPLY("flatten", (ty_sparse_fit(b, x, sizes)), {.i = -1}, {.i = -1});
+  ty_value *flat = APPLY("flatten", (ty_check_shape(b, x, sizes)), {.i = -1}, {.i = -1});
   return APPLY("take", (flat, position), {.i = 0}, {.i = 0});
 }
 
@@ -94,7 +94,7 @@ static ty_value *form_matmul(ty_builder *b, const ty_args *args) {
   ty_dtype wide = ty_is_float(dtype) ? dtype : TY_I64;
   ty_sizes sizes = ty_sizes_of(b, x);
   sizes.at[outer ? rank - 1 : 0] = ty_size(b, s, inner);
-  x = ty_sparse_fit(b, ty_cast(b, x, wide), sizes);
+  x = ty_check_shape(b, ty_cast(b, x, wide), sizes);
   x = rank == 1 ? ty_unsqueeze(b, x, 1) : ty_transpose(b, x, 0, outer);
   ty_value *values = ty_cast(b, VALUES(s), wide), *rows = COORDINATES(s, outer),
            *columns = COORDINATES(s, inner);

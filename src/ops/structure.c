@@ -180,7 +180,7 @@ void ty_assign_variable(ty_builder *b, ty_variable *variable, ty_value *x) {
   if (b->status) return;
   if (b->recording) {
     if (!ty_type_is_static(ty_type_of(x)))
-      x = ty_emit_shaped(b, "check_shape", x, ty_sizes_of(b, ty_read_variable(b, variable)), NULL);
+      x = ty_check_shape(b, x, ty_sizes_of(b, ty_read_variable(b, variable)));
     x = EMIT("assign", (ty_read_variable(b, variable), x), {.pointer = variable});
     if (set_version(b, variable, x)) x->tensor.type.place = variable->value.type.place;
     return;
@@ -191,14 +191,19 @@ void ty_assign_variable(ty_builder *b, ty_variable *variable, ty_value *x) {
   ty_builder_fail(b, status);
 }
 
+ty_op *ty_insert_input(ty_block *block, ty_op *before, const ty_type *type,
+                       const ty_origin *origin) {
+  ty_args args = {ty_op_find("input"), NULL, 0, (ty_attr[]){{.i = type->dtype}, {.i = type->rank}}};
+  return ty_op_insert(block, before, &args, type, 1, origin);
+}
+
 ty_value *ty_input(ty_builder *b, const char *name, const ty_type *type) {
   ty_builder_fail(b, ty_check_extent(type));
   if (b->recording->control)
     ty_builder_fail(b, ty_fail(TY_PRECONDITION_NOT_MET,
                                "an input cannot be declared inside a branch or a loop"));
   if (b->status) return NULL;
-  ty_args args = {ty_op_find("input"), NULL, 0, (ty_attr[]){{.i = type->dtype}, {.i = type->rank}}};
-  ty_op *op = ty_op_insert(b->recording->block, b->recording->before, &args, type, 1, &b->origin);
+  ty_op *op = ty_insert_input(b->recording->block, b->recording->before, type, &b->origin);
   ty_builder_fail(b, op ? ty_value_set_name(op->out[0], name) : ty_out_of_memory());
   if (op && b->status) ty_op_erase(op);
   return op && !b->status ? op->out[0] : NULL;

@@ -2,22 +2,20 @@
 // writes the whole sum for a few multiplications. This keeps the two factors instead, and makes one
 // deep product of them all after the loop.
 #include "src/ops/control.h"
+#include "src/passes/edit.h"
 #include "src/passes/passes.h"
 
 enum { TEST, BODY, ASSUMED_DEPTH = 32 };
-
-static ty_op *only_user(const ty_value *x) {
-  return x->uses && !x->uses->next ? x->uses->op : NULL;
-}
 
 // Whether all that happens to a carried value is that a gradient adds to it.
 static bool is_running_sum(const ty_op *loop, int index) {
   const ty_block *test = loop->blocks[TEST], *body = loop->blocks[BODY];
   const ty_value *sum = body->args[index];
-  if (test->last->in[index + 1] != test->args[index] || !only_user(test->args[index])) return false;
-  for (const ty_op *op; ty_op_is(op = only_user(sum), "add") && op->origin.backward;)
+  if (test->last->in[index + 1] != test->args[index] || !ty_only_user(test->args[index]))
+    return false;
+  for (const ty_op *op; ty_op_is(op = ty_only_user(sum), "add") && op->origin.backward;)
     sum = op->out[0];
-  return only_user(sum) && body->last->in[index] == sum;
+  return ty_only_user(sum) && body->last->in[index] == sum;
 }
 
 // Only factors of one shape can be stacked. Arguments keep theirs from turn to turn.
@@ -33,7 +31,7 @@ static bool is_same_in_each_turn(const ty_block *body, int64_t size) {
 // Keeping the factors must move less memory than adding to the sum does.
 static bool should_defer(const ty_value *term, const ty_type *sum) {
   const ty_op *op = term->def;
-  if (!ty_op_is(op, "matmul") || !only_user(term) || !ty_op_is(op->in[0]->def, "permute"))
+  if (!ty_op_is(op, "matmul") || !ty_only_user(term) || !ty_op_is(op->in[0]->def, "permute"))
     return false;
   const ty_type *left = ty_type_of(op->in[0]->def->in[0]), *right = ty_type_of(op->in[1]);
   if (sum->rank != 2 || left->rank != 2 || right->rank != 2 || !ty_type_is_static(sum) ||
@@ -83,10 +81,8 @@ static ty_value *all_rows(ty_builder *b, ty_op *loop, ty_value *x) {
 // Operand `term` of `add` is the product.
 static ty_status defer(ty_context *context, ty_op *loop, int index, ty_op *add, int term) {
   const ty_op *product = add->in[term]->def;
-  ty_recording recording = {loop->block->program, loop->block, loop->next, .is_closed = true};
-  ty_builder builder, *b = &builder;
-  ty_builder_begin(b, context, &recording);
-  b->origin = product->origin;
+  ty_edit edit;
+  ty_builder *b = ty_edit_begin(&edit, context, loop->next, &product->origin);
   ty_value *left = ty_transpose(b, all_rows(b, loop, product->in[0]->def->in[0]), 0, 1);
   ty_value *whole = EMIT("matmul", (left, all_rows(b, loop, product->in[1])), {0});
   b->origin = add->origin;
@@ -98,13 +94,12 @@ static ty_status defer(ty_context *context, ty_op *loop, int index, ty_op *add, 
     bool is_untouched = loop->blocks[BODY]->last->in[index] == loop->blocks[BODY]->args[index];
     ty_op_set_operand(sum->def, 0, is_untouched ? loop->in[index] : rest);
   }
-  ty_map_free(&recording.constants);
-  return ty_builder_finish(b);
+  return ty_edit_finish(&edit);
 }
 
 static ty_status defer_terms(ty_context *context, ty_op *loop, int index) {
   ty_value *sum = loop->blocks[BODY]->args[index];
-  for (ty_op *add; ty_op_is(add = only_user(sum), "add");) {
+  for (ty_op *add; ty_op_is(add = ty_only_user(sum), "add");) {
     int term = add->in[0] == sum;
     if (should_defer(add->in[term], ty_type_of(sum)))
       TY_TRY(defer(context, loop, index, add, term));

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "src/ops/compose.h"
+#include "src/passes/edit.h"
 #include "src/passes/passes.h"
 #include "src/passes/pattern.h"
 
@@ -20,13 +21,11 @@ static bool is_zeros(const ty_value *x) {
   return ty_uniform_number(ty_op_is(x->def, "expand") ? x->def->in[0] : x, &number) && number == 0;
 }
 
-static bool is_used_once(const ty_value *x) { return x->uses && !x->uses->next; }
-
 // One with no op if `x` is anything else.
 static piece piece_of(const ty_value *x, const ty_type *whole) {
   const ty_op *op = x->def;
   if (!ty_op_is(op, "put_slice") || !op->origin.backward || op->attrs[1].i != 1 ||
-      !is_used_once(x) || !is_zeros(op->in[ZEROS]) || !op->in[FROM]->tensor.data ||
+      !ty_only_user(x) || !is_zeros(op->in[ZEROS]) || !op->in[FROM]->tensor.data ||
       !ty_same_type(ty_type_of(x), whole))
     return (piece){0};
   int64_t axis = op->attrs[0].i, size = whole->shape[axis];
@@ -41,15 +40,14 @@ static bool adds_piece(const ty_op *op) {
 }
 
 static bool ends_run(const ty_op *op) {
-  return adds_piece(op) && op->out[0]->uses &&
-         !(is_used_once(op->out[0]) && adds_piece(op->out[0]->uses->op));
+  return adds_piece(op) && op->out[0]->uses && !adds_piece(ty_only_user(op->out[0]));
 }
 
 // Gives what the pieces are added to, which may be nothing.
 static ty_status gather(const ty_op *last, pieces *found, ty_value **rest) {
   const ty_type *whole = ty_type_of(last->out[0]);
   for (const ty_op *add = last; add;
-       add = is_used_once(*rest) && adds_piece((*rest)->def) ? (*rest)->def : NULL) {
+       add = ty_only_user(*rest) && adds_piece((*rest)->def) ? (*rest)->def : NULL) {
     if (!TY_VEC_PUSH(found, piece_of(add->in[1], whole))) return ty_out_of_memory();
     *rest = add->in[0];
   }
@@ -92,15 +90,12 @@ static ty_value *joined(ty_builder *b, const pieces *all) {
 }
 
 static ty_status join(ty_context *context, ty_op *last, const pieces *all, ty_value *rest) {
-  ty_recording recording = {last->block->program, last->block, last, .is_closed = true};
-  ty_builder builder, *b = &builder;
-  ty_builder_begin(b, context, &recording);
-  b->origin = last->origin;
+  ty_edit edit;
+  ty_builder *b = ty_edit_begin(&edit, context, last, &last->origin);
   ty_value *sum = rest ? ADD(rest, joined(b, all)) : joined(b, all);
   if (!b->status && ty_same_type(ty_type_of(sum), ty_type_of(last->out[0])))
     ty_value_replace(last->out[0], sum);
-  ty_map_free(&recording.constants);
-  return ty_builder_finish(b);
+  return ty_edit_finish(&edit);
 }
 
 ty_status ty_join_slices(ty_context *context, ty_block *block) {

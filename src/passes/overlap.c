@@ -15,7 +15,7 @@ static bool talks(const ty_op *op) {
 // Such as the scaling of a gradient, which the script asked for after the whole backward pass.
 static bool comes_along(const ty_op *op) {
   if (ty_op_is(op, "constant")) return true;
-  return op->n_out == 1 && !op->out[0]->uses->next && ty_is_light(op) && !ty_may_fail(op);
+  return op->n_out == 1 && ty_only_user(op->out[0]) && ty_is_light(op) && !ty_may_fail(op);
 }
 
 static void move_up(ty_op *op, int depth) {

@@ -104,6 +104,14 @@ ty_status ty_pattern_parse(const char *text, ty_arena *arena, const ty_pattern *
   return *p.at ? ty_fail(TY_INTERNAL, "a pattern goes on at '%s'", p.at) : TY_OK;
 }
 
+static bool is_commutative(const ty_op *op) {
+  static const char *const names[] = {"add", "mul",  "minimum", "maximum", "eq",
+                                      "ne",  "band", "bor",     "bxor"};
+  for (size_t i = 0; i < TY_COUNT(names) && op->n_in == 2; i++)
+    if (ty_op_is(op, names[i])) return true;
+  return false;
+}
+
 static bool depends_on_input(const ty_value *value) { return value->serial; }
 
 static ty_status sketch(ty_text *out, const ty_value *value, int *n_ops) {
@@ -116,8 +124,8 @@ static ty_status sketch(ty_text *out, const ty_value *value, int *n_ops) {
   else {
     int shown = op->n_in;
     while (!depends_on_input(op->in[shown - 1])) shown--;
-    if (ty_is_commutative(op)) shown = op->n_in;
-    if (value->uses->next) op->mark = op, ty_text_printf(out, "v%d=", value->id);
+    if (is_commutative(op)) shown = op->n_in;
+    if (!ty_only_user(value)) op->mark = op, ty_text_printf(out, "v%d=", value->id);
     ty_text_printf(out, "%s(", op->def->name);
     for (int i = 0; i < shown; i++) {
       if (i) ty_text_add(out, ", ");
@@ -138,14 +146,6 @@ ty_status ty_pattern_sketch(ty_text *out, const ty_value *result) {
   if (!depends_on_input(result) || ty_op_is(result->def, "input") || result->index)
     return TY_INVALID("match must give the result of an op on its arguments");
   return sketch(out, result, &(int){0});
-}
-
-bool ty_is_commutative(const ty_op *op) {
-  static const char *const names[] = {"add", "mul",  "minimum", "maximum", "eq",
-                                      "ne",  "band", "bor",     "bxor"};
-  for (size_t i = 0; i < TY_COUNT(names) && op->n_in == 2; i++)
-    if (ty_op_is(op, names[i])) return true;
-  return false;
 }
 
 bool ty_uniform_number(const ty_value *value, double *number) {
@@ -183,7 +183,7 @@ static bool match_op(ty_match *m, const node *n, const ty_value *value, const go
   if (!op || !is_op_of(n, op) || value->index || m->n_ops == TY_MOST_MATCHED) return false;
   m->ops[m->n_ops++] = op;
   if (pursue(m, n->first ? &(goal){n->first, op, 0, 1, rest} : rest)) return true;
-  bool may_swap = n->first && op->n_in == 2 && op->in[0] != op->in[1] && ty_is_commutative(op);
+  bool may_swap = n->first && op->n_in == 2 && op->in[0] != op->in[1] && is_commutative(op);
   if (may_swap && pursue(m, &(goal){n->first, op, 1, -1, rest})) return true;
   m->n_ops--;
   return false;
@@ -243,7 +243,7 @@ static bool is_alike(const ty_value *a, const ty_value *b, long *steps) {
     return false;
   bool in_order = true;
   for (int i = 0; i < x->n_in && in_order; i++) in_order = is_alike(x->in[i], y->in[i], steps);
-  return in_order || (ty_is_commutative(x) && is_alike(x->in[0], y->in[1], steps) &&
+  return in_order || (is_commutative(x) && is_alike(x->in[0], y->in[1], steps) &&
                       is_alike(x->in[1], y->in[0], steps));
 }
 

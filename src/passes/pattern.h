@@ -36,7 +36,6 @@ bool ty_pattern_match(ty_match *match);
 // The value of a name, or NULL if it stands only in an alternative that was not taken.
 ty_value *ty_bound(const ty_match *match, const char *name);
 
-bool ty_is_commutative(const ty_op *op);
 // Whether a value is one constant throughout.
 bool ty_uniform_number(const ty_value *value, double *number);
 

@@ -3,6 +3,7 @@
 #include "src/passes/rules.h"
 
 #include "src/base/fork.h"
+#include "src/passes/edit.h"
 
 enum { MOST_REWRITES_IN_ONE_PLACE = 1000, MOST_BUILT_IN = 64 };
 
@@ -106,19 +107,13 @@ static bool accept(ty_match *m) {
   sweep *s = (sweep *)m;
   const ty_rule *rule = s->rule;
   if ((rule->where && !rule->where(m)) || (rule->is_exclusive && !can_dissolve(m))) return false;
-  ty_block *block = m->root->block;
-  ty_recording recording = {block->program, block, m->root, .is_closed = true};
-  ty_builder b;
-  ty_builder_begin(&b, s->context, &recording);
-  b.origin = m->root->origin;
-  ty_value *result = rule->rewrite(&b, m, rule);
-  if (result && result->weak) result = fill(&b, m, result);
-  if (result && (result = ty_lift(&b, result)))
-    result = fit_type(&b, rule, result, m->root->out[0]);
-  if (rule->frame && !b.status) ty_builder_fail(&b, check_new_ops(s));
-  s->status = blame_rule(ty_builder_finish(&b), rule, m->root);
-  ty_map_free(&recording.constants);
-  ty_map_free(&recording.versions);
+  ty_edit edit;
+  ty_builder *b = ty_edit_begin(&edit, s->context, m->root, &m->root->origin);
+  ty_value *result = rule->rewrite(b, m, rule);
+  if (result && result->weak) result = fill(b, m, result);
+  if (result && (result = ty_lift(b, result))) result = fit_type(b, rule, result, m->root->out[0]);
+  if (rule->frame && !b->status) ty_builder_fail(b, check_new_ops(s));
+  s->status = blame_rule(ty_edit_finish(&edit), rule, m->root);
   s->result = s->status ? NULL : result;
   if (!s->result && !s->status) erase_unused_new_ops(s);
   return s->result || s->status;
@@ -170,14 +165,14 @@ static ty_status replace_root(sweep *s, int64_t newest, ty_op **next) {
   return name && is_new && !root->out[0]->block ? ty_value_set_name(s->result, name) : TY_OK;
 }
 
-static bool has_one_use_in_results(const ty_op *op) {
+static bool only_first_result_is_used(const ty_op *op) {
   for (int i = 1; i < op->n_out; i++)
     if (op->out[i]->uses) return false;
   return op->n_out && op->out[0]->uses;
 }
 
 static bool try_rules(sweep *s, ty_op *op) {
-  if (!op->n_in || op->n_blocks || !has_one_use_in_results(op) || ty_has_kept_name(op))
+  if (!op->n_in || op->n_blocks || !only_first_result_is_used(op) || ty_has_kept_name(op))
     return false;
   s->match.root = op;
   s->fence = op->previous;

@@ -13,8 +13,7 @@ static ty_status cut(ty_program *program, const char *name) {
     return ty_error_place(
         TY_INVALID("'%s' cannot be fed: it is a size, which follows from the other feeds", name),
         value->def);
-  ty_args args = {ty_op_find("input"), NULL, 0, (ty_attr[]){{.i = type->dtype}, {.i = type->rank}}};
-  ty_op *input = ty_op_insert(&program->body, value->def, &args, type, 1, &value->def->origin);
+  ty_op *input = ty_insert_input(&program->body, value->def, type, &value->def->origin);
   if (!input) return ty_out_of_memory();
   ty_value_replace(value, input->out[0]);
   value->name = ""; // no user's name is empty, so it gives way to the input
@@ -99,7 +98,7 @@ static ty_status narrow_stores(ty_block *body) {
     const ty_op *add = store->in[0]->def;
     if (body->program->place || ((const ty_variable *)store->attrs[0].pointer)->value.type.place)
       continue;
-    if (store->n_in > 1 || !ty_op_is(add, "index_add") || add->out[0]->uses->next ||
+    if (store->n_in > 1 || !ty_op_is(add, "index_add") || !ty_only_user(add->out[0]) ||
         add->attrs[0].i != 0 || add->attrs[1].i != 1 || !ty_op_is(add->in[0]->def, "variable") ||
         add->in[0]->def->attrs[0].pointer != store->attrs[0].pointer)
       continue;

@@ -46,8 +46,7 @@ ty_status ty_copy_origin(ty_program *program, ty_map *frames, ty_origin *origin)
 static ty_value *build_input(ty_builder *b, ty_type type) {
   ty_op *before = NULL;
   for (const ty_control *open = b->recording->control; open; open = open->outer) before = open->op;
-  ty_args args = {ty_op_find("input"), NULL, 0, (ty_attr[]){{.i = type.dtype}, {.i = type.rank}}};
-  ty_op *op = ty_op_insert(&b->recording->program->body, before, &args, &type, 1, &b->origin);
+  ty_op *op = ty_insert_input(&b->recording->program->body, before, &type, &b->origin);
   return op ? op->out[0] : ty_builder_fail(b, ty_out_of_memory());
 }
 

@@ -88,8 +88,7 @@ static bool has_shape_of_product(const ty_match *m) {
 REWRITE(attention) {
   double scale = 1;
   if (V(times) || V(over)) ty_uniform_number(V(times) ? V(times) : V(over), &scale);
-  int rank = ty_rank_of(V(kt));
-  ty_value *k = ty_transpose(b, V(kt), rank - 2, rank - 1);
+  ty_value *k = ty_transposed(b, V(kt));
   ty_value *mask = V(hidden) ? OP1("bnot", V(hidden)) : V(mask);
   return APPLY("attention", (V(q), k, V(v), NUM(V(over) ? 1 / scale : scale), mask), {.i = false});
 }

@@ -20,7 +20,7 @@ static bool can_skip_inner(const ty_match *m) {
   const ty_op *inner = V(inner)->def, *source = V(x)->def;
   bool may_copy =
       ty_op_is(inner, "reshape") && source && source->def->view && !ty_op_is(source, "reshape");
-  return !ty_may_fail(inner) && !(may_copy && V(inner)->uses->next);
+  return !ty_may_fail(inner) && (!may_copy || ty_only_user(V(inner)));
 }
 
 REWRITE(skip_inner) {
@@ -36,21 +36,17 @@ static bool swaps_last_axes(const ty_match *m) {
   return order.count >= 2 && order.at[order.count - 1] == order.count - 2;
 }
 
-static ty_value *transposed(ty_builder *b, ty_value *x) {
-  return ty_transpose(b, x, ty_rank_of(x) - 2, ty_rank_of(x) - 1);
-}
-
 // A product reads its operands with any strides, and its result then lies in order. The work is
 // still that of the product's line, not of the line that transposes it.
 REWRITE(swapped_product) {
   b->origin = m->root->in[0]->def->origin;
-  return EMIT("matmul", (transposed(b, V(y)), transposed(b, V(x))), {0});
+  return EMIT("matmul", (ty_transposed(b, V(y)), ty_transposed(b, V(x))), {0});
 }
 
 static bool has_permuted_operand(const ty_match *m) {
   const ty_op *op = m->root->in[0]->def;
   return op && op->def->traits & TY_ELEMENTWISE && op->n_in == 1 &&
-         ty_op_is(op->in[0]->def, "permute") && !op->out[0]->uses->next;
+         ty_op_is(op->in[0]->def, "permute") && ty_only_user(op->out[0]);
 }
 
 // The two permutations then meet, and may cancel.
