@@ -1,5 +1,4 @@
-// Ops that make images smaller or larger.
-#include <math.h>
+// Pooling: the largest element or the mean of each window of an image, and their gradients.
 
 #include "src/ops/window.h"
 
@@ -105,89 +104,6 @@ static ty_value *grad_avg_unpool(ty_builder *b, const ty_grad *g) {
   return EMIT("avg_pool2d", (g->dy), SETTINGS(g->attrs));
 }
 
-// One axis on its way to a new size.
-typedef struct resizing {
-  int axis;
-  ty_value *from, *to; // the sizes
-  ty_value *step;      // in f64: how far one new element moves along the old ones
-} resizing;
-
-static ty_value *as_f64(ty_builder *b, ty_value *x) { return ty_cast(b, x, TY_F64); }
-
-static resizing resize_to(ty_builder *b, ty_value *x, int axis, int64_t size) {
-  resizing r = {axis, ty_size(b, x, axis), INT(size), NULL};
-  r.step = DIV(as_f64(b, r.from), r.to);
-  return r;
-}
-
-static resizing resize_by(ty_builder *b, ty_value *x, int axis, double factor) {
-  resizing r = {axis, ty_size(b, x, axis), NULL, as_f64(b, NUM(1 / factor))};
-  if (r.from && r.from->weak) r.to = INT(ty_truncate((double)r.from->number.i * factor));
-  else r.to = ty_cast(b, MUL(as_f64(b, r.from), NUM(factor)), TY_I64);
-  return r;
-}
-
-static ty_value *take_clamped(ty_builder *b, ty_value *x, resizing r, ty_value *positions) {
-  ty_value *inside = OP2("minimum", positions, ty_size_add(b, r.from, INT(-1)));
-  return APPLY("take", (x, inside), {.i = r.axis}, {.i = 0});
-}
-
-// Positions are rounded in f32, as PyTorch's are, so that the same elements are chosen.
-static ty_value *resize_nearest(ty_builder *b, ty_value *x, resizing r) {
-  ty_value *turns = ty_cast(b, EMIT("iota", (r.to), {0}), TY_F32);
-  return take_clamped(b, x, r, ty_cast(b, MUL(turns, ty_cast(b, r.step, TY_F32)), TY_I64));
-}
-
-static ty_value *linear_positions(ty_builder *b, resizing r, bool align_corners) {
-  ty_value *turns = as_f64(b, EMIT("iota", (r.to), {0}));
-  if (!align_corners) return OP1("relu", SUB(MUL(ADD(turns, NUM(0.5)), r.step), NUM(0.5)));
-  ty_value *gaps = OP2("maximum", SUB(as_f64(b, r.to), INT(1)), INT(1));
-  return MUL(turns, DIV(SUB(as_f64(b, r.from), INT(1)), gaps));
-}
-
-static ty_value *resize_linear(ty_builder *b, ty_value *x, resizing r, bool align_corners) {
-  ty_value *positions = linear_positions(b, r, align_corners);
-  ty_value *before = ty_cast(b, positions, TY_I64);
-  ty_value *share = ty_cast(b, SUB(positions, before), ty_dtype_of(x));
-  if (r.axis < ty_rank_of(x) - 1) share = ty_unsqueeze(b, share, 1);
-  ty_value *first = MUL(take_clamped(b, x, r, before), SUB(INT(1), share));
-  return ADD(first, MUL(take_clamped(b, x, r, ADD(before, INT(1))), share));
-}
-
-enum { SIZE, SCALE_FACTOR, MODE, ALIGN_CORNERS };
-
-static ty_status check_resizing(const ty_type *x, const ty_attr *attrs) {
-  const char *mode = attrs[MODE].string;
-  double factor = attrs[SCALE_FACTOR].f;
-  bool sized = attrs[SIZE].i != TY_NO_PAIR;
-  if (x->rank != 4)
-    return TY_INVALID("x must be [batch, channels, height, width], not %s", TY_SHOW(x));
-  if (!x->shape[2] || !x->shape[3]) return TY_INVALID("the images of %s are empty", TY_SHOW(x));
-  if (strcmp(mode, "nearest") != 0 && strcmp(mode, "bilinear") != 0)
-    return TY_INVALID("mode must be 'nearest' or 'bilinear', not '%s'", mode);
-  if (attrs[ALIGN_CORNERS].i && strcmp(mode, "bilinear") != 0)
-    return TY_INVALID("align_corners needs the mode 'bilinear'");
-  if (sized == (factor != 0)) return TY_INVALID("give either size or a scale_factor above 0");
-  if (!sized && !(factor > 0 && isfinite(factor)))
-    return TY_INVALID("scale_factor must be finite and above 0, not %g", factor);
-  return TY_OK;
-}
-
-// The width goes first: it is taken an element at a time, and the height then by whole rows.
-static ty_value *build_interpolate(ty_builder *b, const ty_args *args) {
-  const ty_attr *attrs = args->attrs;
-  ty_builder_fail(b, check_resizing(ty_type_of(args->in[0]), attrs));
-  bool linear = strcmp(attrs[MODE].string, "bilinear") == 0;
-  ty_value *x = linear ? ty_to_float(b, args->in[0]) : args->in[0];
-  for (int axis = 3; axis >= 2; axis--) {
-    resizing r = attrs[SIZE].i == TY_NO_PAIR
-                     ? resize_by(b, x, axis, attrs[SCALE_FACTOR].f)
-                     : resize_to(b, x, axis, ty_pair_at(attrs[SIZE], axis - 2));
-    x = linear ? resize_linear(b, x, r, attrs[ALIGN_CORNERS].i) : resize_nearest(b, x, r);
-  }
-  return x;
-}
-
 #define WINDOW                                                                                     \
   PARAM("size", PAIR), OPTION("stride", PAIR, TY_NO_PAIR), PAIR_OPTION("padding", 0),              \
       OPTION("ceil_mode", BOOL, 0)
@@ -207,10 +123,6 @@ ty_op_def ty_pooling_ops[] = {
    {TENSOR("x"), AVG_WINDOW}, 0, build_pool, infer_avg_pool, .grad = grad_avg_pool},
   {"avg_unpool2d", "The gradient of `avg_pool2d`: shares each element out over its window.",
    {TENSOR("pooled"), TENSOR("height"), TENSOR("width"), AVG_WINDOW}, TY_PRIVATE, NULL, infer_avg_unpool, .grad = grad_avg_unpool},
-  {"interpolate", "Resizes `[batch, channels, height, width]` to a `size`, which is a number or a pair, or by a "
-   "`scale_factor`. The mode is \"nearest\" or \"bilinear\".",
-   {TENSOR("x"), OPTION("size", PAIR, TY_NO_PAIR), OPTION("scale_factor", FLOAT, .f = 0),
-    OPTION("mode", STRING, .string = "nearest"), OPTION("align_corners", BOOL, 0)}, .build = build_interpolate},
   {0},
 };
 // clang-format on
