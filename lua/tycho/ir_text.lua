@@ -60,7 +60,7 @@ end
 ---@param program any
 ---@return string?
 function ir_text.write_results(program)
-  local structure = core.get_structure(program)
+  local structure = core.structure(program)
   local entries, is_flat = {}, structure.count == #program:outputs()
   for i = 1, structure.count do
     entries[i] = write_node(structure.tree[i], structure.fixed)

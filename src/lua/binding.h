@@ -7,7 +7,7 @@
 
 #include "src/exec/hosted_run.h"
 #include "src/exec/runner.h"
-#include "src/lua/lua_api.h"
+#include "src/lua/tables.h"
 #include "src/ops/compose.h"
 
 // The user values of the state.
@@ -120,12 +120,6 @@ static inline int ty_lua_push_slot(lua_State *L, int slot) {
   return lua_getiuservalue(L, lua_upvalueindex(1), slot);
 }
 
-// Sets a field of the table on top of the stack; to nil for NULL.
-static inline void ty_lua_set_string(lua_State *L, const char *key, const char *value) {
-  lua_pushstring(L, value);
-  lua_setfield(L, -2, key);
-}
-
 // state.c
 // Pushes the state, for a function that lacks it as an upvalue. NULL if Tycho is not open.
 ty_lua_state *ty_lua_push_state(lua_State *L);
@@ -137,6 +131,8 @@ void ty_lua_new_meta(lua_State *L, int slot, const char *name, const luaL_Reg *f
 void ty_lua_new_weak_table(lua_State *L, const char *mode);
 void *ty_lua_new_object(lua_State *L, size_t size, int meta_slot, int user_values);
 void *ty_lua_test_object(lua_State *L, int index, int meta_slot);
+// Pushes a userdata that holds one pointer, NULL at first, and gives the address of that pointer.
+void *ty_lua_new_handle(lua_State *L, const char *name, const luaL_Reg *methods);
 // Raises if the state has been finalized.
 ty_context *ty_lua_context(lua_State *L);
 // Tells the collector of tensor memory, which it cannot see.

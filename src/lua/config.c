@@ -2,16 +2,6 @@
 #include "kernels/fused/native.h"
 #include "src/lua/devices.h"
 
-static void set_integer(lua_State *L, const char *key, size_t value) {
-  lua_pushinteger(L, (lua_Integer)value);
-  lua_setfield(L, -2, key);
-}
-
-static void set_boolean(lua_State *L, const char *key, bool value) {
-  lua_pushboolean(L, value);
-  lua_setfield(L, -2, key);
-}
-
 static int l_memory(lua_State *L) {
   ty_place place =
       lua_isnoneornil(L, 1)
@@ -19,10 +9,10 @@ static int l_memory(lua_State *L) {
           : ty_lua_check_place(L, ty_lua_check_name(L, 1, "memory: the place"), "memory");
   ty_heap_usage usage = ty_heap_measure(ty_heap_at(ty_lua_context(L)->runtime.heap, place));
   lua_newtable(L);
-  set_integer(L, "live", usage.live);
-  set_integer(L, "peak", usage.peak);
-  set_integer(L, "pooled", usage.pooled);
-  set_integer(L, "allocated", usage.allocated);
+  ty_lua_set_count(L, "live", usage.live);
+  ty_lua_set_count(L, "peak", usage.peak);
+  ty_lua_set_count(L, "pooled", usage.pooled);
+  ty_lua_set_count(L, "allocated", usage.allocated);
   if (place) ty_lua_add_device_counts(L, place);
   return 1;
 }
@@ -31,20 +21,20 @@ static int l_info(lua_State *L) {
   const ty_context *context = ty_lua_context(L);
   lua_newtable(L);
   ty_lua_set_string(L, "version", TY_VERSION);
-  set_integer(L, "threads", context->runtime.threads);
+  ty_lua_set_integer(L, "threads", context->runtime.threads);
   ty_lua_set_string(L, "isa", ty_isa_name(context->runtime.isa));
   lua_newtable(L);
   for (ty_isa isa = 0; isa < TY_ISA_COUNT; isa++) {
     if (!ty_isa_supported(isa)) continue;
     lua_pushstring(L, ty_isa_name(isa));
-    lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+    ty_lua_append(L);
   }
   lua_setfield(L, -2, "isas");
   ty_native_counts counts = ty_native_count(context->native);
   lua_newtable(L);
-  set_integer(L, "built", counts.built);
-  set_integer(L, "cached", counts.cached);
-  set_integer(L, "failed", counts.failed);
+  ty_lua_set_integer(L, "built", counts.built);
+  ty_lua_set_integer(L, "cached", counts.cached);
+  ty_lua_set_integer(L, "failed", counts.failed);
   lua_setfield(L, -2, "native");
   return 1;
 }
@@ -54,13 +44,13 @@ static int l_options(lua_State *L) {
   ty_lua_review_permissions(L);
   ty_options now = ty_context_options(ty_lua_context(L));
   lua_newtable(L);
-  set_integer(L, "threads", now.threads);
-  set_integer(L, "log", now.log);
+  ty_lua_set_integer(L, "threads", now.threads);
+  ty_lua_set_integer(L, "log", now.log);
   ty_lua_set_string(L, "isa", now.isa);
-  set_boolean(L, "check_nan", now.check_nan);
-  set_boolean(L, "jit", now.jit);
+  ty_lua_set_boolean(L, "check_nan", now.check_nan);
+  ty_lua_set_boolean(L, "jit", now.jit);
   if (now.native == TY_NATIVE_WAIT) ty_lua_set_string(L, "native", "wait");
-  else set_boolean(L, "native", now.native == TY_NATIVE_ON);
+  else ty_lua_set_boolean(L, "native", now.native == TY_NATIVE_ON);
   return 1;
 }
 

@@ -3,11 +3,6 @@
 
 #include "src/ops/places.h"
 
-static void set_count(lua_State *L, const char *key, size_t value) {
-  lua_pushinteger(L, (lua_Integer)value);
-  lua_setfield(L, -2, key);
-}
-
 // devices() opens every device that there is, and lists them, the best first.
 static int l_devices(lua_State *L) {
   const ty_runtime *runtime = &ty_lua_context(L)->runtime;
@@ -20,8 +15,8 @@ static int l_devices(lua_State *L) {
     ty_lua_set_string(L, "place", ty_place_name(place));
     ty_lua_set_string(L, "name", device->facts.name);
     ty_lua_set_string(L, "kind", device->facts.is_processor ? "cpu" : "gpu");
-    set_count(L, "memory", device->facts.memory);
-    lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+    ty_lua_set_count(L, "memory", device->facts.memory);
+    ty_lua_append(L);
   }
   return 1;
 }
@@ -48,13 +43,13 @@ ty_place ty_lua_check_place(lua_State *L, const char *name, const char *function
 void ty_lua_add_device_counts(lua_State *L, ty_place place) {
   const ty_devices *devices = &ty_lua_context(L)->devices;
   const ty_device_counts *counts = &devices->at[place]->counts;
-  set_count(L, "uploaded", counts->uploaded);
-  set_count(L, "downloaded", counts->downloaded);
-  set_count(L, "launches", counts->launches);
-  set_count(L, "waits", counts->waits);
-  set_count(L, "built", counts->built);
-  set_count(L, "cached", counts->cached);
-  set_count(L, "fallbacks", devices->fallbacks);
+  ty_lua_set_count(L, "uploaded", counts->uploaded);
+  ty_lua_set_count(L, "downloaded", counts->downloaded);
+  ty_lua_set_count(L, "launches", counts->launches);
+  ty_lua_set_count(L, "waits", counts->waits);
+  ty_lua_set_count(L, "built", counts->built);
+  ty_lua_set_count(L, "cached", counts->cached);
+  ty_lua_set_count(L, "fallbacks", devices->fallbacks);
 }
 
 void ty_lua_note_fallback(lua_State *L, const char *op, ty_place place) {

@@ -1,4 +1,4 @@
-// What tycho/dist.lua needs beside the public ops, and the line of an os.exit.
+// What the modules of tycho/dist need beside the public ops, and the line of an os.exit.
 #include "kernels/dist/launch.h"
 #include "kernels/dist/world.h"
 #include "src/lua/jit.h"

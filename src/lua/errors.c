@@ -38,9 +38,7 @@ static holder *hold(lua_State *L, ty_status status) {
 }
 
 static void set_number(lua_State *L, const char *key, int64_t value) {
-  if (!value) return;
-  lua_pushinteger(L, value);
-  lua_setfield(L, -2, key);
+  if (value) ty_lua_set_integer(L, key, value);
 }
 
 static void set_place(lua_State *L, const ty_frame *frame) {

@@ -29,12 +29,9 @@ static int l_step(lua_State *L) {
   check(L, ty_check_interrupt(&ty_lua_context(L)->runtime));
   check(L, ty_download_step(check_download(L), &response));
   lua_createtable(L, 0, 6);
-  lua_pushboolean(L, response.complete);
-  lua_setfield(L, -2, "complete");
-  lua_pushinteger(L, response.received);
-  lua_setfield(L, -2, "received");
-  lua_pushinteger(L, response.status);
-  lua_setfield(L, -2, "status");
+  ty_lua_set_boolean(L, "complete", response.complete);
+  ty_lua_set_integer(L, "received", response.received);
+  ty_lua_set_integer(L, "status", response.status);
   ty_lua_set_string(L, "headers", response.headers);
   ty_lua_set_string(L, "redirect", response.redirect);
   ty_lua_set_string(L, "failure", response.failure);

@@ -91,12 +91,6 @@ static int l_write_text(lua_State *L) {
   return 1;
 }
 
-static int l_get_structure(lua_State *L) {
-  ty_lua_check_program(L, "tostring");
-  lua_getiuservalue(L, 1, STRUCTURE);
-  return 1;
-}
-
 static int l_is_program(lua_State *L) {
   lua_pushboolean(L, ty_lua_test_object(L, 1, TY_LUA_PROGRAM_META) != NULL);
   return 1;
@@ -158,13 +152,10 @@ static int l_clone(lua_State *L) {
 }
 
 void ty_lua_open_ir_text(lua_State *L) {
-  static const luaL_Reg functions[] = {{"parse", l_parse},
-                                       {"refuse_text", l_refuse_text},
-                                       {"write_text", l_write_text},
-                                       {"get_structure", l_get_structure},
-                                       {"is_program", l_is_program},
-                                       {"primitives", l_primitives},
-                                       {0}};
+  static const luaL_Reg functions[] = {
+      {"parse", l_parse},           {"refuse_text", l_refuse_text}, {"write_text", l_write_text},
+
+      {"is_program", l_is_program}, {"primitives", l_primitives},   {0}};
   ty_lua_add_functions(L, functions);
   lua_getfield(L, -1, "program_methods");
   ty_lua_add_functions(L, (luaL_Reg[]){{"clone", l_clone}, {"dot", l_dot}, {0}});

@@ -315,11 +315,6 @@ static int l_keep(lua_State *L) {
   return count;
 }
 
-static void set_integer(lua_State *L, const char *key, int64_t value) {
-  lua_pushinteger(L, value);
-  lua_setfield(L, -2, key);
-}
-
 static void push_events(lua_State *L, const ty_jit_stats *stats, bool breaks) {
   lua_newtable(L);
   for (size_t i = 0; i < stats->events.count; i++) {
@@ -327,10 +322,10 @@ static void push_events(lua_State *L, const ty_jit_stats *stats, bool breaks) {
     if (event.is_break != breaks) continue;
     lua_newtable(L);
     if (event.line) ty_lua_set_string(L, "file", event.line->file);
-    if (event.line && event.line->line) set_integer(L, "line", event.line->line);
+    if (event.line && event.line->line) ty_lua_set_integer(L, "line", event.line->line);
     ty_lua_set_string(L, "reason", event.reason);
-    set_integer(L, "count", event.count);
-    lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+    ty_lua_set_integer(L, "count", event.count);
+    ty_lua_append(L);
   }
 }
 
@@ -343,9 +338,9 @@ static int l_stats(lua_State *L) {
   if (!jit) ty_lua_raise(L, ty_lua_finalized("function"));
   const ty_jit_stats *stats = ty_jit_stats_of(jit);
   lua_newtable(L);
-  set_integer(L, "calls", stats->calls);
-  set_integer(L, "compiles", stats->compiles);
-  set_integer(L, "breaks", stats->breaks);
+  ty_lua_set_integer(L, "calls", stats->calls);
+  ty_lua_set_integer(L, "compiles", stats->compiles);
+  ty_lua_set_integer(L, "breaks", stats->breaks);
   push_events(L, stats, true);
   lua_setfield(L, -2, "break_lines");
   push_events(L, stats, false);

@@ -2,18 +2,6 @@
 
 #include <math.h>
 
-void *ty_lua_new_handle(lua_State *L, const char *name, const luaL_Reg *methods) {
-  void **handle = (void **)lua_newuserdatauv(L, sizeof *handle, 0);
-  *handle = NULL;
-  luaL_newmetatable(L, name);
-  // Each time, since the functions belong to one opening of the library.
-  ty_lua_add_functions(L, methods);
-  lua_pushvalue(L, -1);
-  lua_setfield(L, -2, "__index");
-  lua_setmetatable(L, -2);
-  return (void *)handle;
-}
-
 static int l_release(lua_State *L) {
   json_t **value = luaL_checkudata(L, 1, "tycho.json");
   json_decref(*value);

@@ -1,11 +1,9 @@
-// JSON as Lua values, and the userdata that hold C objects for the hub and for tokenizers.
+// JSON as Lua values.
 #pragma once
 
 #include "src/formats/json_file.h"
 #include "src/lua/binding.h"
 
-// Pushes a userdata that holds one pointer, NULL at first, and gives the address of that pointer.
-void *ty_lua_new_handle(lua_State *L, const char *name, const luaL_Reg *methods);
 // Pushes a holder that frees its value when the calling C function returns or raises.
 json_t **ty_lua_hold_json(lua_State *L);
 // A null is nil, or false in a list. With `all_real`, a real that is whole becomes an integer.

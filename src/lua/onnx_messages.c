@@ -89,14 +89,13 @@ static void add_unknown(lua_State *L, const ProtobufCMessageUnknownField *field)
   while (field->data[prefix++] & 0x80) continue;
   if (lua_rawgeti(L, -1, field->tag) == LUA_TNIL) lua_pop(L, 1), lua_newtable(L);
   lua_pushlstring(L, (const char *)field->data + prefix, field->len - prefix);
-  lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+  ty_lua_append(L);
   lua_rawseti(L, -2, field->tag);
 }
 
 static void add_tensor(lua_State *L, const Onnx__TensorProto *proto) {
   ty_lua_set_string(L, "name", proto->name);
-  lua_pushinteger(L, proto->data_type);
-  lua_setfield(L, -2, "data_type");
+  ty_lua_set_integer(L, "data_type", proto->data_type);
   ty_dtype dtype;
   if (!ty_onnx_dtype(proto->data_type, &dtype)) return;
   ty_heap *heap = ty_lua_context(L)->runtime.heap;

@@ -23,8 +23,6 @@ static ty_op *check_op(lua_State *L, int index, ty_runner **runner) {
   return ty_program_op(own->program, *id);
 }
 
-static void append(lua_State *L) { lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1); }
-
 static void push_integers(lua_State *L, ty_param_type type, ty_attr attr) {
   lua_newtable(L);
   for (int i = 0; i < (type == TY_PARAM_AXES ? TY_MAX_RANK : attr.ints.count); i++) {
@@ -32,7 +30,7 @@ static void push_integers(lua_State *L, ty_param_type type, ty_attr attr) {
     lua_pushinteger(L, type == TY_PARAM_AXES    ? i + 1
                        : type == TY_PARAM_SHAPE ? TY_MAX(attr.ints.at[i], -1)
                                                 : attr.ints.at[i] + 1);
-    append(L);
+    ty_lua_append(L);
   }
 }
 
@@ -40,7 +38,7 @@ static void push_attr(lua_State *L, ty_param_type type, ty_attr attr) {
   switch (type) {
   case TY_PARAM_PAIR:
     lua_newtable(L);
-    for (int i = 0; i < 2; i++) lua_pushinteger(L, ty_pair_at(attr, i)), append(L);
+    for (int i = 0; i < 2; i++) lua_pushinteger(L, ty_pair_at(attr, i)), ty_lua_append(L);
     break;
   case TY_PARAM_FLOAT: lua_pushnumber(L, attr.f); break;
   case TY_PARAM_BOOL: lua_pushboolean(L, (int)attr.i); break;
@@ -81,9 +79,9 @@ static void push_blocks(lua_State *L, const ty_op *op) {
     lua_newtable(L);
     for (const ty_op *inner = op->blocks[i]->first; inner; inner = inner->next) {
       ty_lua_push_op(L, program, inner);
-      append(L);
+      ty_lua_append(L);
     }
-    append(L);
+    ty_lua_append(L);
   }
 }
 
@@ -100,7 +98,7 @@ static void push_origins(lua_State *L, const ty_op *op) {
   qsort(ids, count, sizeof *ids, ascending);
   lua_newtable(L);
   for (size_t i = 0; i < count; i++)
-    if (i == 0 || ids[i] != ids[i - 1]) lua_pushinteger(L, ids[i]), append(L);
+    if (i == 0 || ids[i] != ids[i - 1]) lua_pushinteger(L, ids[i]), ty_lua_append(L);
 }
 
 static void push_callstack(lua_State *L, const ty_op *op) {
@@ -109,7 +107,7 @@ static void push_callstack(lua_State *L, const ty_op *op) {
     ty_text text = {0};
     ty_frame_write(&text, frame, ": ");
     ty_lua_push_text(L, &text);
-    append(L);
+    ty_lua_append(L);
   }
 }
 

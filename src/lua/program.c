@@ -202,7 +202,7 @@ static void append_description(lua_State *L, const ty_value *value) {
   ty_lua_push_shape(L, ty_type_of(value));
   lua_setfield(L, -2, "shape");
   ty_lua_set_string(L, "dtype", ty_dtype_name(ty_dtype_of(value)));
-  lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+  ty_lua_append(L);
 }
 
 static int l_inputs(lua_State *L) {

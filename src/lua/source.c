@@ -179,11 +179,7 @@ void ty_lua_push_source_line(lua_State *L, lua_Debug *frame) {
 void ty_lua_open_source(lua_State *L) {
   lua_newtable(L);
   lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_FILES);
-  lua_newtable(L);
-  lua_newtable(L);
-  lua_pushliteral(L, "k");
-  lua_setfield(L, -2, "__mode");
-  lua_setmetatable(L, -2);
+  ty_lua_new_weak_table(L, "k");
   lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_FUNCTIONS);
 }
 

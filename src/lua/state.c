@@ -42,6 +42,18 @@ void *ty_lua_test_object(lua_State *L, int index, int meta_slot) {
   return matches ? lua_touserdata(L, index) : NULL;
 }
 
+void *ty_lua_new_handle(lua_State *L, const char *name, const luaL_Reg *methods) {
+  void **handle = (void **)lua_newuserdatauv(L, sizeof *handle, 0);
+  *handle = NULL;
+  luaL_newmetatable(L, name);
+  // Each time, since the functions belong to one opening of the library.
+  ty_lua_add_functions(L, methods);
+  lua_pushvalue(L, -1);
+  lua_setfield(L, -2, "__index");
+  lua_setmetatable(L, -2);
+  return (void *)handle;
+}
+
 ty_context *ty_lua_context(lua_State *L) {
   ty_context *context = &ty_lua_state_of(L)->context;
   if (!context->runtime.heap) luaL_error(L, "tycho has been closed with its Lua state");

@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "src/base/clock.h"
-#include "src/lua/json_value.h"
 
 #define WRITER "tycho.writer"
 
