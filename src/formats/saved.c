@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "src/ops/builder.h"
 #include "src/ops/table.h"
 
 #define FORMAT "tycho"

@@ -1,6 +1,5 @@
 // Choosing what runs side by side. A large kernel shares itself among the threads; this is for
 // runs of instructions that are too small for that, and independent enough to repay handing over.
-#include "kernels/fused/tiles.h"
 #include "src/lower/binding.h"
 
 // Rough costs, in nanoseconds.

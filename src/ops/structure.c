@@ -3,7 +3,6 @@
 // Variables are in SSA form too. The first use of one is a `variable` op; each `assign` gives its
 // next version, and a run writes the last. An `assign` takes the version before as its first
 // operand, so that the gradients by all versions add up in the first.
-#include <stdio.h>
 
 #include "src/ops/control.h"
 #include "src/ops/places.h"
