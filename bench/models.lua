@@ -3,6 +3,7 @@
 -- Usage: tycho bench/models.lua [WORKLOAD ...] [--threads N] [--list]
 local here = arg[0]:match "^(.*)/" or "."
 package.path = ("%s/?.lua;%s/../samples/?.lua;%s"):format(here, here, package.path)
+local command = require "command"
 local timing = require "timing"
 local ty = require "tycho"
 
@@ -12,15 +13,6 @@ local PROMPT = "The quick brown fox jumps over the lazy"
 
 -- Counted from 0, as in the files.
 local function token_ids(count) return ty.range(0, count - 1) * 7919 % 20000 + 1000 end
-
-local function median_of(rounds, measure)
-  local times = {}
-  for i = 1, rounds do
-    times[i] = measure()
-  end
-  table.sort(times)
-  return times[(rounds + 1) // 2]
-end
 
 -- Each workload gives the seconds of a warm call and of the first, and its check.
 local function inference(program, feed, output)
@@ -39,7 +31,7 @@ local function generate(dtype)
   end
   local function once() return timing.seconds(call, 1) end
   local first = once()
-  return median_of(3, once), first, sum
+  return timing.median(3, once), first, sum
 end
 
 local function minilm(count)
@@ -54,19 +46,17 @@ local function resnet18()
   return inference(require("models.resnet").load(RESNET).program, { images = images })
 end
 
-local function quote(word) return "'" .. word:gsub("'", "'\\''") .. "'" end
-
 -- The sample itself, with the settings that a user has, until it prints more than the prompt.
 local function first_token()
-  local command = ("TYCHO_THREADS=%d exec %s %s %s --tokens 1 --temperature 0"):format(
+  local line = ("TYCHO_THREADS=%d exec %s %s %s --tokens 1 --temperature 0"):format(
     ty.info().threads,
-    quote(arg[-1]),
-    quote(here .. "/../samples/gpt2.lua"),
-    quote(PROMPT)
+    command.quote(arg[-1]),
+    command.quote(here .. "/../samples/gpt2.lua"),
+    command.quote(PROMPT)
   )
   local token
   local function once()
-    local start, child = ty.clock(), assert(io.popen(command))
+    local start, child = ty.clock(), assert(io.popen(line))
     local head, seconds = child:read(#PROMPT + 1), ty.clock() - start
     local rest = child:read "a"
     assert(child:close(), "samples/gpt2.lua failed")
@@ -74,7 +64,7 @@ local function first_token()
     return seconds
   end
   local first = once() -- which also brings the files into the caches
-  return median_of(3, once), first, ty.tokenizer(GPT2):encode(token, { base = 0 }):item()
+  return timing.median(3, once), first, ty.tokenizer(GPT2):encode(token, { base = 0 }):item()
 end
 
 local workloads = {
@@ -86,30 +76,9 @@ local workloads = {
   resnet18 = resnet18,
 }
 
-local all, chosen = {}, {}
-for name in pairs(workloads) do
-  all[#all + 1] = name
-end
-table.sort(all)
-
-local words = table.move(arg, 1, #arg, 1, {})
-while words[1] do
-  local word = table.remove(words, 1)
-  if word == "--list" then
-    return print(table.concat(all, "\n"))
-  elseif word == "--threads" and math.tointeger(tonumber(words[1] or "")) then
-    ty.config { threads = tonumber(table.remove(words, 1)) }
-  elseif workloads[word] then
-    chosen[#chosen + 1] = word
-  else
-    local message = "models.lua: '%s' is not --threads N, --list, or one of: %s\n"
-    io.stderr:write(message:format(word, table.concat(all, " ")))
-    os.exit(2)
-  end
-end
-
+local chosen = command.read(workloads)
 ty.config { native = "wait" }
-for _, name in ipairs(#chosen > 0 and chosen or all) do
+for _, name in ipairs(chosen) do
   local row = '{"peer": "tycho", "workload": "%s", "threads": %d, '
     .. '"seconds": %.6g, "first_call": %.6g, "check": %.8g}'
   print(row:format(name, ty.info().threads, workloads[name]()))

@@ -1,12 +1,13 @@
 -- The fixed costs: starting, one small eager op, and recording one op with its stack.
 package.path = (arg[0]:match "^(.*)/" or ".") .. "/?.lua;" .. package.path
+local quote = require("command").quote
 local timing = require "timing"
 local ty = require "tycho"
 
 local OPS = 1000
 
 local function start_up()
-  local command = ("'%s' -e 'require \"tycho\"'"):format(arg[-1]:gsub("'", "'\\''"))
+  local command = quote(arg[-1]) .. [[ -e 'require "tycho"']]
   return timing.warm(function() assert(os.execute(command)) end)
 end
 

@@ -3,18 +3,19 @@
 -- `seconds` is a warm call with its generated code. `first_call` is what a new user waits for: it
 -- comes from a fresh process (`--first`), with an empty kernel cache, that does not wait for code.
 package.path = (arg[0]:match "^(.*)/" or ".") .. "/?.lua;" .. package.path
+local command = require "command"
 local prepare = require "prepare"
 local timing = require "timing"
 local ty = require "tycho"
 local workloads = require "workloads"
 
-local flags = {}
+local chosen, flags = command.read(workloads, "--jit", "--first")
 
 local function first_call(name)
   local words, i = { name, "--first", "--threads", ty.info().threads }, 0
   words[#words + 1] = flags.jit and "--jit" or nil
   while arg[i] do
-    table.insert(words, 1, "'" .. arg[i]:gsub("'", "'\\''") .. "'")
+    table.insert(words, 1, command.quote(arg[i]))
     i = i - 1
   end
   local script = 'd=$(mktemp -d) || exit; XDG_CACHE_HOME="$d" %s; rm -rf "$d"'
@@ -33,30 +34,6 @@ local function measure(name)
   print(row:format(peer, name, ty.info().threads, timing.warm(call), first))
 end
 
-local all, chosen = {}, {}
-for name in pairs(workloads) do
-  all[#all + 1] = name
-end
-table.sort(all)
-
-local words = table.move(arg, 1, #arg, 1, {})
-while words[1] do
-  local word = table.remove(words, 1)
-  if word == "--list" then
-    return print(table.concat(all, "\n"))
-  elseif word == "--jit" or word == "--first" then
-    flags[word:sub(3)] = true
-  elseif word == "--threads" and math.tointeger(tonumber(words[1] or "")) then
-    ty.config { threads = tonumber(table.remove(words, 1)) }
-  elseif workloads[word] then
-    chosen[#chosen + 1] = word
-  else
-    local message = "run.lua: '%s' is not --threads N, --jit, --list, or one of: %s\n"
-    io.stderr:write(message:format(word, table.concat(all, " ")))
-    os.exit(2)
-  end
-end
-
-for _, name in ipairs(#chosen > 0 and chosen or all) do
+for _, name in ipairs(chosen) do
   measure(name)
 end

@@ -11,14 +11,19 @@ function timing.seconds(call, repeats)
   return (ty.clock() - start) / repeats
 end
 
--- The median of nine rounds of about 80 ms.
-function timing.warm(call)
-  local repeats, rounds = math.max(1, math.floor(0.08 / timing.seconds(call, 3) + 0.5)), {}
-  for i = 1, 9 do
-    rounds[i] = timing.seconds(call, repeats)
+function timing.median(rounds, measure)
+  local times = {}
+  for i = 1, rounds do
+    times[i] = measure()
   end
-  table.sort(rounds)
-  return rounds[5]
+  table.sort(times)
+  return times[(rounds + 1) // 2]
+end
+
+-- Nine rounds of about 80 ms.
+function timing.warm(call)
+  local repeats = math.max(1, math.floor(0.08 / timing.seconds(call, 3) + 0.5))
+  return timing.median(9, function() return timing.seconds(call, repeats) end)
 end
 
 return timing
