@@ -1,7 +1,8 @@
 -- The reading of a cgroup's quota, from made-up files, through cgroup_cpus.c.
+local files = require "spec.support.files"
 local process = require "spec.support.process"
 
-local cgroup_cpus = process.quote((process.tycho:gsub("[^/]*$", "cgroup_cpus", 1)))
+local cgroup_cpus = files.quote((files.tycho_path:gsub("[^/]*$", "cgroup_cpus", 1)))
 local UNLIMITED = 256
 
 local function mount(top, point, kind, options)
@@ -15,13 +16,13 @@ local V2 = DISK .. mount("/", "/cg", "cgroup2", "rw,nsdelegate")
 ---@param mounts? string the text of /proc/self/mountinfo
 ---@param tree table<string, string> other files, by their paths
 local function cpus(groups, mounts, tree)
-  local folder <close> = process.folder()
+  local folder <close> = files.folder()
   tree["proc/self/cgroup"], tree["proc/self/mountinfo"] = groups, mounts
   for path, text in pairs(tree) do
-    folder:run("mkdir -p " .. process.quote(path:match ".*/" or "."))
+    folder:run("mkdir -p " .. files.quote(path:match ".*/" or "."))
     folder:write(path, text)
   end
-  return tonumber(process.run(cgroup_cpus .. " " .. process.quote(folder.path)))
+  return tonumber(process.run(cgroup_cpus .. " " .. files.quote(folder.path)))
 end
 
 describe("a cgroup's quota", function()

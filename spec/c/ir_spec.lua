@@ -1,7 +1,8 @@
 -- What Lua cannot reach of the IR is checked by ir_check.c, which is built beside the command.
+local files = require "spec.support.files"
 local process = require "spec.support.process"
 
-local ir_check = process.quote((process.tycho:gsub("[^/]*$", "ir_check", 1)))
+local ir_check = files.quote((files.tycho_path:gsub("[^/]*$", "ir_check", 1)))
 
 describe("the IR, from C,", function()
   for _, case in ipairs {

@@ -5,7 +5,7 @@ local files = require "spec.support.files"
 local process = require "spec.support.process"
 local ty = require "tycho"
 
-local function built(name) return (process.tycho:gsub("[^/]*$", name, 1)) end
+local function built(name) return (files.tycho_path:gsub("[^/]*$", name, 1)) end
 
 local ops = ty.load_plugin(built "test_plugin.so")
 local cubic, both = ops.cubic, ops.both

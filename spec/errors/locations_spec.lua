@@ -1,5 +1,6 @@
 local device = require "spec.support.device"
 local faults = require "spec.support.faults"
+local files = require "spec.support.files"
 local process = require "spec.support.process"
 local ty = require "tycho"
 local nn = ty.nn
@@ -75,7 +76,7 @@ for way, fail in pairs(ways) do
     end)
 
     it("survives a long path with spaces", function()
-      local folder <close> = process.folder()
+      local folder <close> = files.folder()
       local path = folder:write(("a long name "):rep(12) .. ".lua", SCRIPT)
       local err = fail(loadfile(path))
       assert.same({ path, 2, "local y = 1 // zero" }, { err.file, err.line, err.frames[1].source })
@@ -83,7 +84,7 @@ for way, fail in pairs(ways) do
     end)
 
     it("has its text after a shebang, and with any line ending", function()
-      local folder <close> = process.folder()
+      local folder <close> = files.folder()
       for i, ending in ipairs { "\n", "\r\n" } do
         local text = ("#!/usr/bin/env tycho\n" .. SCRIPT):gsub("\n", ending)
         local err = fail(loadfile(folder:write(i .. ".lua", text)))
@@ -92,7 +93,7 @@ for way, fail in pairs(ways) do
     end)
 
     it("has no text once the file has been edited or removed", function()
-      local folder <close> = process.folder()
+      local folder <close> = files.folder()
       local path = folder:write("script.lua", SCRIPT)
       local edited, removed = loadfile(path), loadfile(path)
       folder:write("script.lua", (SCRIPT:gsub("1 //", "2 //")))
@@ -163,7 +164,7 @@ describe("the line of an error", function()
   end)
 
   it("keeps the text that ran when the file is edited before the run", function()
-    local folder <close> = process.folder()
+    local folder <close> = files.folder()
     local script = loadfile(folder:write("script.lua", SCRIPT)) --[[@as function]]
     local prog = ty.program(function() return script(ty.data("zero", {}, "i64")) end)
     folder:write("script.lua", "\nprint 'other'\n")

@@ -3,8 +3,8 @@
 local files = require "spec.support.files"
 local process = require "spec.support.process"
 
-local quote = process.quote
-local build = process.run("realpath " .. quote(process.tycho)):match "(.*)/"
+local quote = files.quote
+local build = process.run("realpath " .. quote(files.tycho_path)):match "(.*)/"
 local toolkit = os.getenv "CUDA_HOME" or "/usr/local/cuda"
 
 local function exists(path) return os.execute("test -e " .. quote(path)) end
@@ -31,7 +31,7 @@ describe("the CUDA driver", function()
   local function on_mock(command, settings)
     local path = quote(mock.path)
     local log = mock:write("log", "")
-    local output = process.try(
+    local output = files.run(
       ("LD_LIBRARY_PATH=%s MOCK_CUDA_FOLDER=%s XDG_CACHE_HOME=%s "):format(path, path, path)
         .. ("%s %s"):format(settings or "", command)
     )

@@ -1,5 +1,6 @@
 -- Living inside Lua: its collector, its modules, its processes and its locales.
 local faults = require "spec.support.faults"
+local files = require "spec.support.files"
 local process = require "spec.support.process"
 local ty = require "tycho"
 
@@ -130,7 +131,7 @@ describe("the library", function()
     end
   end)
 
-  for _, interpreter in ipairs { "lua5.4", process.tycho } do
+  for _, interpreter in ipairs { "lua5.4", files.tycho_path } do
     it("opens twice under " .. interpreter .. ", and old objects stay valid", function()
       local code = [[
         local x, layer = ty.tensor { 1.0, 2.0 }, ty.nn.Linear(2, 1)
@@ -176,8 +177,8 @@ end)
 
 describe("under a locale with decimal commas and its own alphabet", function()
   it("numbers and programs print as they do under C", function()
-    local folder <close> = process.folder()
-    process.run("localedef -i de_DE -f ISO-8859-1 " .. process.quote(folder.path .. "/de_DE"))
+    local folder <close> = files.folder()
+    process.run("localedef -i de_DE -f ISO-8859-1 " .. files.quote(folder.path .. "/de_DE"))
     local code = [[
       assert(os.setlocale(os.getenv "WANTED"))
       local x = ty.tensor { 1.5, -2.25e-9 }
@@ -188,7 +189,7 @@ describe("under a locale with decimal commas and its own alphabet", function()
     ]]
     local function under(locale)
       local interpreter = "LOCPATH=%s WANTED=%s lua5.4"
-      return process.lua(code, interpreter:format(process.quote(folder.path), locale))
+      return process.lua(code, interpreter:format(files.quote(folder.path), locale))
     end
     local output = under "de_DE"
     faults.says(output, "1.5", "0.1", "2.5", "0.25")

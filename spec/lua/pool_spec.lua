@@ -30,7 +30,7 @@ describe("the thread pool", function()
   end)
 
   it("has a thread for each processor that the mask and the quota allow", function()
-    local cgroup_cpus = process.quote((process.tycho:gsub("[^/]*$", "cgroup_cpus", 1)))
+    local cgroup_cpus = files.quote((files.tycho_path:gsub("[^/]*$", "cgroup_cpus", 1)))
     local quota = tonumber(process.run(cgroup_cpus .. " ''"))
     local cpus = tonumber(process.run "env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc")
     local threads = process.lua("io.write(ty.info().threads)", "env -u TYCHO_THREADS lua5.4")

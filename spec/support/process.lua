@@ -2,20 +2,13 @@
 local assert = require "luassert"
 local files = require "spec.support.files"
 
-local process = { tycho = files.tycho_path, quote = files.quote, folder = files.folder }
-
----@param command string
----@return string output of both streams, boolean succeeded
-function process.try(command)
-  local output, status = files.run(command)
-  return output, status == 0
-end
+local process = {}
 
 ---@param command string which must succeed
 ---@return string
 function process.run(command)
-  local output, succeeded = process.try(command)
-  assert.is_true(succeeded, output)
+  local output, status = files.run(command)
+  assert.equal(0, status, output)
   return output
 end
 
@@ -24,7 +17,7 @@ end
 ---@param interpreter? string a command; stock Lua by default
 ---@return string
 function process.lua(code, interpreter)
-  code = process.quote('local ty = require "tycho"\n' .. code)
+  code = files.quote('local ty = require "tycho"\n' .. code)
   return process.run(("%s -e %s"):format(interpreter or "lua5.4", code))
 end
 
