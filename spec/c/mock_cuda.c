@@ -477,6 +477,7 @@ static const char SHIM[] =
     "#define ONES(a, b, c, d) BOTH(ONE, a) BOTH(ONE, b) BOTH(ONE, c) BOTH(ONE, d)\n"
     "ONES(exp, expm1, log, log1p) ONES(sin, cos, tan, tanh) ONES(sqrt, erf, erfc, fabs)\n"
     "ONES(floor, ceil, rint, trunc) ONES(asin, acos, atan, log2) BOTH(ONE, sinh) BOTH(ONE, cosh)\n"
+    "ONES(exp2, exp10, log10, cbrt) ONES(asinh, acosh, atanh, tgamma) BOTH(ONE, lgamma)\n"
     "BOTH(THREE, fma) BOTH(TWO, atan2)\n"
     "BOTH(TWO, pow) BOTH(TWO, fmod) BOTH(TWO, copysign) BOTH(TWO, fmin) BOTH(TWO, fmax)\n"
     "#define isnan __builtin_isnan\n#define isinf __builtin_isinf\n"

@@ -8,6 +8,8 @@
 --   $k  a mask                      $i  a matrix of small integers
 --   $j  a matrix of column numbers  $q  a positive definite [C, C]
 --   $v  a row of C floats           $g  an image [1, 2, R, C / 2]
+local core = require "tycho.core"
+
 local statements = {}
 
 ---@param kind string of the results: m, b, k or i
@@ -157,5 +159,20 @@ add(
 -- These give nothing.
 add("", "ty.check($m:isfinite(), 'finite')\nty.set_rng_state(ty.get_rng_state())\nty.seed(5)")
 add("", "state:assign(state * 0.5 + $s:mean(1))\nstate:assign(state:sin() + w)")
+
+-- An element-wise op that has no line above gets operands at which most functions are smooth.
+local USUAL = { ["(x)"] = "($s * 0.25 + 0.5):@()", ["(a, b)"] = "($s * 0.25 + 0.5):@($p)" }
+
+local function is_called(name)
+  for _, statement in ipairs(statements) do
+    if statement.text:find("[.:]" .. name .. " ?[({]") then return true end
+  end
+  return false
+end
+
+for _, op in ipairs(core.op_table()) do
+  local pattern = op.family == "Element-wise" and op.module and USUAL[op.signature:match "%(.*"]
+  if pattern and not is_called(op.name) then each("m", pattern, op.name) end
+end
 
 return statements

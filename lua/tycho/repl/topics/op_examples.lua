@@ -1,4 +1,6 @@
 -- An example for each public op, by the name that users call it by.
+local core = require "tycho.core"
+
 local examples = {}
 
 ---Gives each name the code, with NAME standing for its last part.
@@ -69,7 +71,15 @@ ty("split", "ty.range(1, 5):split { 2, 3 }")
 ty("chunk", "ty.range(1, 6):chunk(3)")
 ty("tile", "ty.range(1, 2):tile { 2, 3 }")
 
-ty("add sub mul div idiv mod pow minimum maximum atan2", "ty.NAME(ty.tensor { -7.0, 1, 7 }, 2)")
+-- An element-wise op of one or two tensors needs a line only if these do not suit it.
+local USUAL = {
+  ["(x)"] = "ty.tensor { -0.5, 0, 1 }:NAME()",
+  ["(a, b)"] = "ty.NAME(ty.tensor { -7.0, 1, 7 }, 2)",
+}
+for _, op in ipairs(core.op_table()) do
+  local code = op.family == "Element-wise" and op.module and USUAL[op.signature:match "%(.*"]
+  if code then ty(op.name, code) end
+end
 ty("band bor bxor", "ty.NAME(ty.tensor { 12, 10 }, 6)")
 ty("bnot", "ty.bnot(ty.tensor { true, false })")
 ty("lt le gt ge eq ne", "ty.tensor { 1, 2, 3 }:NAME(2)")
@@ -78,7 +88,6 @@ ty("where", MATRIX .. "ty.where(x:gt(3), x, 0)")
 ty("clamp", MATRIX .. "x:clamp(2, 4)")
 ty("neg abs sign floor ceil round", "ty.tensor { -1.5, 0, 2.5 }:NAME()")
 ty("sqrt rsqrt log log1p", "ty.tensor { 1.0, 4, 9 }:NAME()")
-ty("exp expm1 sin cos tan asin acos atan sinh cosh tanh erf", "ty.tensor { -0.5, 0, 1 }:NAME()")
 ty("relu leaky_relu sigmoid silu gelu softplus", "ty.linspace(-2, 2, 5):NAME()")
 
 ty("sum mean prod max min argmax argmin var std logsumexp", MATRIX .. "x:NAME()\nx:NAME(2)")
