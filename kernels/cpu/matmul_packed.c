@@ -1,4 +1,5 @@
 // The general f32 product: how it is cut into blocks for the caches and the threads.
+#include "kernels/cpu/loops.h"
 #include "kernels/cpu/matmul.h"
 #include "src/base/map.h"
 
@@ -8,6 +9,8 @@ enum {
   FINISHED_FLOATS = 4096, // of a strip that an epilogue finds in the first level
   LARGEST_KEPT = 1 << 28, // floats
   ROWS_THAT_HIDE_PACKING = 256,
+  LARGEST_LAYER = 128 * 128,
+  LAYER_FLOATS = 1 << 18, // of all layers
 };
 
 typedef struct plan {
@@ -15,6 +18,8 @@ typedef struct plan {
   ty_product size;
   int64_t rows, columns, depth; // of a block
   int64_t row_blocks, column_blocks, grain;
+  int64_t layers; // if threads share the depth: the number of its blocks
+  int add;        // the loop that adds them
   int threads;
   bool keeps_packed, has_run;
 } plan;
@@ -24,6 +29,7 @@ typedef struct job {
   const plan *plan;
   float *packed;  // all of the right operand, or NULL
   float *scratch; // a block for each worker
+  float *layers;  // the product of each block of the depth
 } job;
 
 static int64_t even_part(int64_t size, int64_t parts, int64_t unit) {
@@ -47,6 +53,21 @@ static void cut_into_blocks(plan *p) {
   p->grain = s.batch > 1 ? ty_grain(p->rows * p->columns * s.k / 8) : 1;
 }
 
+// When the result is small beside the operands, threads share the depth, and so read different
+// parts of both. The layers are added in the order in which one thread would, so the bits are the
+// same.
+static void cut_into_layers(plan *p) {
+  ty_product s = p->size;
+  int64_t layers = TY_CEIL_DIV(s.k, p->depth), columns = TY_ROUND_UP(s.n, p->gemm->width);
+  if (s.batch > 1 || p->threads == 1 || p->keeps_packed || layers < 2 * (int64_t)p->threads ||
+      s.m * s.n > LARGEST_LAYER || layers * s.m * s.n > LAYER_FLOATS ||
+      p->depth * columns > BLOCK_FLOATS)
+    return;
+  p->layers = layers;
+  p->add = ty_loop_find("add", TY_F32, TY_F32);
+  p->rows = s.m, p->columns = columns;
+}
+
 ty_status ty_plan_packed_product(const ty_call *call, void **result) {
   plan *p = *result = TY_NEW(call->arena, plan, 1);
   if (!p) return ty_out_of_memory();
@@ -59,6 +80,7 @@ ty_status ty_plan_packed_product(const ty_call *call, void **result) {
   p->keeps_packed = call->lasting & 2 && b->rank == 2 && b->dtype == TY_F32 &&
                     s.k <= LARGEST_KEPT / TY_ROUND_UP(s.n, p->gemm->width);
   cut_into_blocks(p);
+  cut_into_layers(p);
   return TY_OK;
 }
 
@@ -127,6 +149,45 @@ static void run_blocks(void *arg, int64_t begin, int64_t end, int worker) {
   }
 }
 
+static void run_layers(void *arg, int64_t begin, int64_t end, int worker) {
+  const job *j = arg;
+  const plan *p = j->plan;
+  const ty_type *type = &j->call->out[0]->type;
+  ty_product s = p->size;
+  float *panels = j->scratch + worker * p->depth * p->columns;
+  for (int64_t i = begin; i < end; i++) {
+    int64_t at = i * p->depth, depth = TY_MIN(p->depth, s.k - at);
+    pack(j, panels, ty_matrix_at(j->call->in[1], type, 0), (ty_area){at, 0, depth, s.n});
+    p->gemm->multiply(
+        &(ty_gemm_block){.a = corner(ty_matrix_at(j->call->in[0], type, 0), sizeof(float), 0, at),
+                         .panels = panels,
+                         .panel_step = depth * p->gemm->width,
+                         .c = i ? j->layers + (i - 1) * s.m * s.n : j->call->out[0]->data,
+                         .c_step = s.n,
+                         .m = s.m,
+                         .n = s.n,
+                         .k = depth});
+  }
+}
+
+static ty_status multiply_in_layers(job *j) {
+  const plan *p = j->plan;
+  const ty_runtime *runtime = j->call->runtime;
+  int64_t panels = p->threads * p->depth * p->columns, layer = p->size.m * p->size.n;
+  ty_buffer *scratch;
+  TY_TRY(
+      ty_buffer_new(runtime->heap, (panels + (p->layers - 1) * layer) * sizeof(float), &scratch));
+  j->scratch = scratch->data, j->layers = j->scratch + panels;
+  ty_parallel(p->threads, p->layers, 1, run_layers, j);
+  float *sum = j->call->out[0]->data;
+  for (int64_t i = 0; i < p->layers - 1; i++)
+    ty_loop_at(runtime->isa, p->add)
+        ->run(sum, (const void *[]){sum, j->layers + i * layer}, 0, layer);
+  ty_finish_area(j->call, (ty_area){0, 0, p->size.m, p->size.n});
+  ty_buffer_release(scratch);
+  return TY_OK;
+}
+
 static void pack_blocks(void *arg, int64_t begin, int64_t end, int worker) {
   const job *j = arg;
   const plan *p = j->plan;
@@ -160,6 +221,7 @@ static void find_packed(job *j) {
 ty_status ty_run_packed_product(const ty_call *call, void *packed) {
   plan *p = packed;
   job j = {call, p};
+  if (p->layers) return multiply_in_layers(&j);
   ty_buffer *scratch = NULL;
   if (p->keeps_packed && call->in[1]->buffer) find_packed(&j);
   p->has_run = true;

@@ -12,7 +12,8 @@
 
 #include "src/base/alloc.h"
 
-enum { MAX_PIECES = 1 << 20, SPIN_NANOSECONDS = 300000, SPINS_BETWEEN_YIELDS = 512 };
+enum { MAX_PIECES = 1 << 20, SPINS_BETWEEN_YIELDS = 512 };
+enum { SHORT_SPIN = 300000, LONG_SPIN = 2500000 }; // nanoseconds
 
 // One word, so that a late worker cannot join a job that has fewer threads than its number.
 typedef struct lane_state {
@@ -81,26 +82,29 @@ static int64_t nanoseconds(void) {
   return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-static void await_job(unsigned seen) {
-  int64_t deadline = 0;
+// Waking costs tens of microseconds. So a worker that was woken soon after it fell asleep spins
+// longer from then on, until that has once been in vain.
+static void await_job(unsigned seen, int64_t *spin) {
+  int64_t began = 0;
   for (unsigned spins = 0; atomic_load(&pool.epoch) == seen;) {
     if (!relax(&spins)) continue;
-    if (!deadline) deadline = nanoseconds() + SPIN_NANOSECONDS;
-    if (nanoseconds() < deadline) continue;
+    if (!began) began = nanoseconds();
+    if (nanoseconds() < began + *spin) continue;
     pthread_mutex_lock(&sleep_lock);
     atomic_fetch_add(&pool.sleepers, 1);
     while (atomic_load(&pool.epoch) == seen) pthread_cond_wait(&wake, &sleep_lock);
     atomic_fetch_sub(&pool.sleepers, 1);
     pthread_mutex_unlock(&sleep_lock);
+    *spin = nanoseconds() < began + LONG_SPIN ? LONG_SPIN : SHORT_SPIN;
   }
 }
 
 static void *worker_main(void *own_lane) {
-  for (;;) {
+  for (int64_t spin = SHORT_SPIN;;) {
     unsigned seen = atomic_load(&pool.epoch);
     if (atomic_load(&pool.stopping)) return NULL;
     work((int)((lane *)own_lane - pool.lanes));
-    await_job(seen);
+    await_job(seen, &spin);
   }
 }
 

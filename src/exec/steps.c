@@ -132,11 +132,12 @@ static void prefetch_state(const ty_step *step) {
 }
 
 ty_status ty_run_steps(ty_binding *binding, const ty_execution *run, size_t begin, size_t end) {
-  bool may_stop = begin < binding->first_sure;
+  enum { STEPS_THAT_STAY_CACHED = 32 };
+  bool may_stop = begin<binding->first_sure, is_long = end - begin> STEPS_THAT_STAY_CACHED;
   for (ty_step *step = binding->steps.items + begin; step < binding->steps.items + end; step++) {
     ty_status status = may_stop ? ty_check_interrupt(run->runtime) : TY_OK;
     if (status) return ty_report(status, step->op, step->op);
-    if (step + 1 < binding->steps.items + end) prefetch_state(step + 1);
+    if (is_long && step + 1 < binding->steps.items + end) prefetch_state(step + 1);
     if (run->watcher) {
       status = ty_run_watched(binding, run, step);
     } else if (step->region) {
