@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "kernels/kernel.h"
+#include "kernels/cpu/entry_lists.h"
 
 static const int64_t *integers(const ty_tensor *x) { return x->data; }
 static ty_tensor *values_of(const ty_tensor *s) { return ty_tensor_part(s, s->length - 1); }
@@ -94,26 +94,24 @@ static const int64_t *stored_axis(const ty_tensor *s, int64_t axis) {
   return integers(ty_tensor_part(s, 0)) + axis * values_of(s)->type.shape[0];
 }
 
-static ty_status list_axis(const ty_call *call, int64_t axis) {
+static ty_status run_coordinates(ty_call *call) {
   const ty_tensor *s = call->in[0];
-  TY_TRY(ty_tensor_allocate(call->runtime->heap, call->out[0]));
-  int64_t *list = call->out[0]->data;
-  if (s->type.kind != TY_CSR || axis) {
-    memcpy(list, stored_axis(s, axis), ty_bytes(&call->out[0]->type));
-    return TY_OK;
-  }
-  const int64_t *offsets = integers(ty_tensor_part(s, 0));
-  for (int64_t row = 1; row <= s->type.shape[0]; row++)
-    for (int64_t i = offsets[row - 1]; i < offsets[row]; i++) list[i - 1] = row;
+  ty_tensor *list = call->out[0];
+  int64_t axis = call->attrs[0].i;
+  if (s->type.kind == TY_CSR && !axis)
+    return ty_expand_offsets(call->runtime->heap, ty_tensor_part(s, 0), list);
+  list->buffer = ty_buffer_retain(ty_tensor_part(s, s->type.kind == TY_CSR)->buffer);
+  list->data = (void *)stored_axis(s, axis);
+  ty_tensor_set_contiguous_strides(list);
   return TY_OK;
 }
 
-static ty_status run_coordinates(ty_call *call) { return list_axis(call, call->attrs[0].i); }
-
 static ty_status run_positions(ty_call *call) {
   const ty_tensor *s = call->in[0];
-  TY_TRY(list_axis(call, 0));
+  TY_TRY(ty_tensor_allocate(call->runtime->heap, call->out[0]));
   int64_t *positions = call->out[0]->data, count = call->out[0]->type.shape[0];
+  if (s->type.kind == TY_CSR) ty_write_rows(ty_tensor_part(s, 0), positions);
+  else memcpy(positions, stored_axis(s, 0), count * sizeof *positions);
   for (int axis = 1; axis < s->type.rank; axis++) {
     const int64_t *indices = stored_axis(s, axis);
     for (int64_t i = 0; i < count; i++)

@@ -118,7 +118,7 @@ ty_status ty_devices_end_run(ty_devices *devices) {
   devices->runs--;
   EACH_DEVICE(device, devices)
   if (!devices->runs && device->driver->end_run)
-      ty_device_fail(device, device->driver->end_run(device->session));
+    ty_device_fail(device, device->driver->end_run(device->session));
   return ty_devices_check(devices);
 }
 

@@ -115,6 +115,14 @@ describe("a product #threads", function()
     end
   )
 
+  it("has the same bits when threads share its depth, also with ops fused after it", function()
+    for _, size in ipairs { { 33, 21, 3001 }, { 64, 64, 2560 } } do
+      local m, n, k = table.unpack(size)
+      local function f(a, b, bias) return (a:transpose():matmul(b) / k + bias):tanh() end
+      agrees(f, { ty.randn { k, m }, ty.randn { k, n }, ty.randn { n } }, "depth " .. k)
+    end
+  end)
+
   it("reads weights of f16 and bf16 in place, with the bits that their f32 copy gives", function()
     for _, dtype in ipairs { "f16", "bf16" } do
       for _, rows in ipairs { 1, 3, 40 } do
@@ -148,9 +156,25 @@ describe("a sparse product #threads", function()
         local x = ty.randn({ 29, width }):to(dtype)
         for _, sparse in ipairs { dense:to_csr(), backwards } do
           assert.all_close(dense:matmul(x), sparse:matmul(x), { atol = 1e-5 })
+          local a = ty.randn({ 37, width }):to(dtype)
+          local masked = ty.masked_matmul(a, x:transpose(), sparse):to_dense()
+          assert.all_close(a:matmul(x:transpose()) * dense:ne(0), masked, { atol = 1e-4 })
         end
       end
     end
+  end)
+
+  it("does not remember the entries that a variable of indices once had", function()
+    local indices = ty.state(ty.tensor { { 1, 2 }, { 1, 2 } })
+    local function product()
+      return ty.sparse
+        .coo(indices, ty.tensor { 1.0, 2.0 }, { 2, 2 })
+        :matmul(ty.tensor { 10.0, 1.0 })
+    end
+    local flip = ty.program(function() indices:assign(3 - indices) end)
+    assert.same({ 10, 2 }, product():totable())
+    flip:run()
+    assert.same({ 20, 1 }, product():totable())
   end)
 end)
 

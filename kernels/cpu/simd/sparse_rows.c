@@ -2,7 +2,7 @@
 
 #include "kernels/cpu/simd/widen.h"
 
-enum { MOST_VECTORS = 8 };
+enum { MOST_VECTORS = 8, AHEAD = 8 };
 
 // `vectors` is a constant, so that the sums live in registers. With one, `part` may cut it short.
 #define DEFINE_ROW(T, number)                                                                      \
@@ -20,7 +20,7 @@ enum { MOST_VECTORS = 8 };
     if (part) store_part_##T(sum + left, sums[0], part);                                           \
     else UNROLLED(v, vectors) store_##T(sum + left + v * LANES_##T, sums[v]);                      \
   }                                                                                                \
-  static void row_##T(void *sum, const ty_sparse_terms *t, int64_t begin, int64_t end) {           \
+  TY_INLINE void row_##T(number *sum, const ty_sparse_terms *t, int64_t begin, int64_t end) {      \
     int64_t left = 0;                                                                              \
     UNROLLED(halvings, 4) {                                                                        \
       int vectors = MOST_VECTORS >> halvings;                                                      \
@@ -28,9 +28,39 @@ enum { MOST_VECTORS = 8 };
         sum_columns_##T(sum, t, begin, end, left, vectors, 0);                                     \
     }                                                                                              \
     if (left < t->width) sum_columns_##T(sum, t, begin, end, left, 1, (int)(t->width - left));     \
+  }                                                                                                \
+  static void rows_##T(void *arg, int64_t begin, int64_t end, int worker) {                        \
+    const ty_sparse_terms t = *(const ty_sparse_terms *)arg;                                       \
+    for (int64_t row = begin; row < end; row++)                                                    \
+      row_##T((number *)t.sums + row * t.width, &t, t.starts[row], t.starts[row + 1]);             \
+  }
+
+#define DEFINE_SAMPLES(T, number)                                                                  \
+  static void samples_##T(void *arg, int64_t begin, int64_t end, int worker) {                     \
+    const ty_sparse_samples s = *(const ty_sparse_samples *)arg;                                   \
+    for (int64_t i = begin; i < end; i++) {                                                        \
+      const number *a = (const number *)s.a + (s.rows[i] - 1) * s.width;                           \
+      const number *b = (const number *)s.b + (s.columns[i] - 1) * s.width;                        \
+      const number *next =                                                                         \
+          (const number *)s.b + (s.columns[TY_MIN(i + AHEAD, end - 1)] - 1) * s.width;             \
+      v##T even = {0}, odd = {0};                                                                  \
+      int64_t k = 0;                                                                               \
+      for (; k + 2 * LANES_##T <= s.width; k += 2 * LANES_##T) {                                   \
+        __builtin_prefetch(next + k);                                                              \
+        even = fma_##T(load_##T(a + k), load_##T(b + k), even);                                    \
+        odd = fma_##T(load_##T(a + k + LANES_##T), load_##T(b + k + LANES_##T), odd);              \
+      }                                                                                            \
+      for (int part; k < s.width; k += part) {                                                     \
+        part = (int)TY_MIN(s.width - k, LANES_##T);                                                \
+        even = fma_##T(load_part_##T(a + k, part), load_part_##T(b + k, part), even);              \
+      }                                                                                            \
+      ((number *)s.dots)[i] = total_##T(even + odd);                                               \
+    }                                                                                              \
   }
 
 DEFINE_ROW(f32, float)
 DEFINE_ROW(f64, double)
+DEFINE_SAMPLES(f32, float)
+DEFINE_SAMPLES(f64, double)
 
-const ty_sparse_rows TY_SIMD_NAME(ty_sparse_rows) = {row_f32, row_f64};
+const ty_sparse_rows TY_SIMD_NAME(ty_sparse_rows) = {rows_f32, rows_f64, samples_f32, samples_f64};
