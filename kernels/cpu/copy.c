@@ -46,6 +46,7 @@ ty_status ty_make_contiguous(const ty_runtime *runtime, const ty_tensor *tensor,
     return TY_OK;
   }
   *result = (ty_tensor){.type = tensor->type};
+  if (tensor->type.place) TY_TRY(ty_check_not_forked());
   TY_TRY(ty_tensor_allocate(runtime->heap, result));
   ty_copy(runtime, result, tensor);
   ty_status status = tensor->type.place ? ty_device_failure(ty_device_of(runtime, tensor)) : TY_OK;

@@ -79,7 +79,7 @@ static ty_status run_all_concat(ty_call *call) {
 }
 
 // A ticket is a tensor without elements, whose buffer holds the exchange. So it goes wherever a
-// value does, and a run that fails drops it like any other.
+// value does, but never to a device, and a run that fails drops it like any other.
 static ty_exchange **held_by(const ty_buffer *ticket) { return (ty_exchange **)ticket->data; }
 static void release_ticket(ty_buffer *ticket) { ty_exchange_release(*held_by(ticket)); }
 
@@ -122,8 +122,8 @@ const ty_kernel ty_collective_kernels[] = {
     {"broadcast", "mpi", TY_ALL_DTYPES, IN_ORDER, .run = run_broadcast},
     {"all_gather", "mpi", TY_ALL_DTYPES, IN_ORDER, .run = run_all_gather},
     {"all_concat", "mpi", TY_ALL_DTYPES, IN_ORDER, .run = run_all_concat},
-    {"all_reduce_start", "mpi", TY_ALL_DTYPES, IN_ORDER, .run = run_start},
+    {"all_reduce_start", "mpi", TY_ALL_DTYPES, IN_ORDER, .run = run_start, .host_results = 1},
     {"all_reduce_wait", "mpi", TY_ALL_DTYPES, IN_ORDER, .run = run_wait},
-    {"own_rank", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_own_rank},
+    {"own_rank", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_own_rank, .host_results = 1},
     {0},
 };

@@ -73,10 +73,16 @@ ty_status ty_device_open(const ty_runtime *runtime, ty_place place) {
   return TY_OK;
 }
 
-// CUDA before OpenCL, whose driver has taken its own best.
+// CUDA before OpenCL, whose driver has taken its own best. A script may ask with every batch, so
+// CUDA is not sought again once OpenCL stands in for it.
 static ty_status find_best(const ty_runtime *runtime, ty_place *place) {
+  static atomic_bool lacks_cuda;
+  ty_device *const *open = runtime->devices->at;
+  if (lacks_cuda && open[TY_OPENCL] && !open[TY_CUDA])
+    return ty_device_open(runtime, *place = TY_OPENCL);
   ty_status cuda = ty_device_open(runtime, *place = TY_CUDA);
   if (!cuda) return TY_OK;
+  if (cuda->kind == TY_UNIMPLEMENTED) lacks_cuda = true;
   ty_status opencl = ty_device_open(runtime, *place = TY_OPENCL);
   if (!opencl || opencl->kind != TY_UNIMPLEMENTED) return ty_error_free(cuda), opencl;
   ty_status error =
@@ -118,7 +124,7 @@ ty_status ty_devices_end_run(ty_devices *devices) {
   devices->runs--;
   EACH_DEVICE(device, devices)
   if (!devices->runs && device->driver->end_run)
-      ty_device_fail(device, device->driver->end_run(device->session));
+    ty_device_fail(device, device->driver->end_run(device->session));
   return ty_devices_check(devices);
 }
 

@@ -47,12 +47,12 @@ static ty_status run_randint(ty_call *call) {
   return draw(call, "draw_integers", (int64_t[]){(int64_t)low, (int64_t)span}, 2);
 }
 
-#define DRAWS .host_operands = TY_FROM_OPERAND(0), .host_results = 1 << 1
+#define ON_HOST .host_operands = TY_FROM_OPERAND(0)
 
 const ty_kernel ty_gpu_generate_kernels[] = {
-    {"iota", "gpu", TY_ALL_DTYPES, .run = run_iota, .host_operands = TY_FROM_OPERAND(0)},
-    {"rand", "gpu", TY_ALL_DTYPES, .run = run_rand, DRAWS},
-    {"randn", "gpu", TY_ALL_DTYPES, .run = run_randn, DRAWS},
-    {"integers", "gpu", TY_ALL_DTYPES, .run = run_randint, DRAWS},
+    {"iota", "gpu", TY_ALL_DTYPES, .run = run_iota, ON_HOST},
+    {"rand", "gpu", TY_ALL_DTYPES, .run = run_rand, ON_HOST},
+    {"randn", "gpu", TY_ALL_DTYPES, .run = run_randn, ON_HOST},
+    {"integers", "gpu", TY_ALL_DTYPES, .run = run_randint, ON_HOST},
     {0},
 };

@@ -70,10 +70,12 @@ ty_status ty_move(const ty_runtime *runtime, const ty_tensor *tensor, ty_place p
   return status;
 }
 
+// Another context may hold the same buffer, and must find no memory of this one's device on it.
 ty_status ty_move_lasting(const ty_runtime *runtime, const ty_tensor *tensor, ty_place place,
                           ty_tensor *result) {
   ty_buffer *own = tensor->buffer;
-  if (!own || tensor->type.place == place || !ty_tensor_is_contiguous(tensor))
+  if (!own || own->heap != ty_heap_at(runtime->heap, tensor->type.place) ||
+      tensor->type.place == place || !ty_tensor_is_contiguous(tensor))
     return ty_move(runtime, tensor, place, result);
   uint64_t key = ty_hash_mix(ty_hash_mix(ty_hash_string(place, "place"), ty_key(tensor->data)),
                              ty_bytes(&tensor->type));

@@ -13,8 +13,10 @@ static bool needs_copy(const ty_binding *binding, const ty_value *value) {
 
 bool ty_commit_copies(const ty_binding *binding, const ty_execution *run) {
   bool copies = false;
-  for (int i = 0; run->wants_own_results && i < binding->n_results; i++)
-    copies |= needs_copy(binding, binding->block->last->in[i]);
+  for (int i = 0; run->wants_own_results && i < binding->n_results; i++) {
+    const ty_value *result = binding->block->last->in[i];
+    copies |= needs_copy(binding, result) || ty_type_of(result)->place;
+  }
   for (size_t i = 0; run->wants_own_results && i < binding->stores.count; i++)
     copies |= needs_copy(binding, binding->stores.items[i]->in[0]);
   return copies;

@@ -45,12 +45,19 @@ static ty_status take_turn(const ty_op *op, ty_bindings *blocks, const ty_execut
   return carry_on(run->runtime, op->blocks[1]->last, given, inputs, op->n_out);
 }
 
-// The gradient of a loop carries first the number of the forward turn that it is undoing.
+// The gradient of a loop carries first the number of the forward turn that it is undoing. A loop
+// in the gradient of a custom op may carry anything.
+static int64_t shown_turn(const ty_op *op, const ty_tensor *first, int64_t turn) {
+  bool undoes = op->origin.backward && op->n_out && !first->type.place &&
+                ty_same_type(&first->type, &(ty_type){.dtype = TY_I64});
+  return undoes ? *(const int64_t *)first->data : turn;
+}
+
 static ty_status run_loop(const ty_op *op, ty_bindings *blocks, const ty_execution *run,
                           ty_tensor *inputs, ty_tensor *results) {
   bool goes_on = true;
   for (int64_t turn = 1; goes_on; turn++) {
-    int64_t shown = op->origin.backward ? *(const int64_t *)inputs[0].data : turn;
+    int64_t shown = shown_turn(op, inputs, turn);
     int64_t outer = run->watcher ? run->watcher->iteration : 0;
     if (run->watcher) run->watcher->iteration = shown;
     int64_t unused = 0, *of_faults = op->block->program->uses_device

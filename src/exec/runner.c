@@ -180,9 +180,11 @@ static ty_status take_input(const ty_runtime *runtime, wanted_input wanted, cons
   const ty_value *value = wanted.value;
   const ty_feed *feed =
       n_feeds ? bsearch(&(ty_feed){.value = value}, feeds, n_feeds, sizeof *feeds, by_id) : NULL;
-  if (feed) return ty_move(runtime, &feed->tensor, wanted.place, input);
-  return ty_fail(TY_NOT_FOUND, "the feed lacks '%s', which must be %s", value->name,
-                 show_declared(value).text);
+  if (!feed)
+    return ty_fail(TY_NOT_FOUND, "the feed lacks '%s', which must be %s", value->name,
+                   show_declared(value).text);
+  TY_TRY(ty_move(runtime, &feed->tensor, wanted.place, input));
+  return input->type.place == wanted.place ? TY_OK : ty_settle_at(runtime, input, wanted.place);
 }
 
 static void log_binding(ty_binding *binding) {

@@ -221,7 +221,7 @@ static ty_status fall_back(placer *p, ty_op *op, ty_place place) {
   ty_note_fallback(p->context, op->def->name, op->origin.stack, place);
   for (int i = 0; i < op->n_out; i++) {
     ty_value *result = op->out[i];
-    if (ty_type_of(result)->kind != TY_DENSE) continue;
+    if (ty_type_of(result)->kind != TY_DENSE || !ty_place_of(result)) continue;
     set_place(result, TY_CPU);
     ty_value *form = insert_transfer(result, place, op->next, &op->origin);
     if (!form) return ty_out_of_memory();

@@ -94,11 +94,13 @@ static ty_status compute_checked(const ty_op_def *def, ty_call *call, ty_place p
   return fault ? fault : status;
 }
 
+// An array or a tuple of a device may have parts anywhere, but one of the CPU has them all there.
 ty_status ty_settle_at(const ty_runtime *runtime, ty_tensor *x, ty_place place) {
-  if (x->type.kind != TY_DENSE) x->type.place = place;
+  if (x->type.kind != TY_DENSE && place) x->type.place = place;
   if (x->type.place == place) return TY_OK;
   ty_tensor moved;
-  ty_status status = ty_move(runtime, x, place, &moved);
+  ty_status status =
+      place ? ty_move(runtime, x, place, &moved) : ty_copy_to_cpu(runtime, x, &moved);
   ty_tensor_release(x);
   if (!status) *x = moved;
   return status;

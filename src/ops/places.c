@@ -29,8 +29,11 @@ ty_place ty_operand_place(const ty_op_def *def, ty_dtype first, ty_place place, 
   return kernel && !is_in(kernel->host_operands, index) ? place : TY_CPU;
 }
 
+// The second result of a draw is the random state.
 ty_place ty_result_place(const ty_op_def *def, ty_dtype first, ty_place place, int index) {
+  if (def->traits & TY_DRAWS && index == 1) return TY_CPU;
   const ty_kernel *kernel = ty_kernel_of(def, first, place);
+  if (!kernel) kernel = def->kernels[first];
   return kernel && is_in(kernel->host_results, index) ? TY_CPU : place;
 }
 
@@ -59,9 +62,9 @@ ty_value *ty_to_place(ty_builder *b, ty_value *x, ty_place place) {
   if (!x || ty_type_of(x)->place == place) return x;
   if (ty_type_of(x)->kind == TY_DENSE) return EMIT("move", (x), {.string = ty_place_name(place)});
   return ty_builder_fail(
-      b, ty_hint(ty_fail(TY_UNIMPLEMENTED, "only a dense tensor has a place, not %s",
+      b, ty_hint(ty_fail(TY_UNIMPLEMENTED, "only a dense tensor can be moved, not %s",
                          TY_SHOW(ty_type_of(x))),
-                 "a sparse value stays on the CPU, and may meet tensors of any place"));
+                 "the data of a sparse value stays on the CPU, and may meet tensors of any place"));
 }
 
 ty_value *ty_made_beside(ty_builder *b, ty_value *made, const ty_value *other) {

@@ -15,19 +15,19 @@ ty_status ty_prepare_row_update(const ty_runtime *runtime, ty_variable *variable
                                 const ty_tensor *rows, const ty_tensor *values,
                                 ty_row_update *update) {
   *update = (ty_row_update){.variable = variable};
-  if (variable->value.type.place)
-    return ty_hint(ty_fail(TY_PRECONDITION_NOT_MET,
-                           "the variable has moved to a device since the program was compiled"),
-                   "run the program as it was built");
   TY_TRY(ty_move(runtime, rows, TY_CPU, &update->rows));
   TY_TRY(ty_move(runtime, values, TY_CPU, &update->values));
   ty_tensor own = {0};
   ty_call call = CALL(runtime, update, &own);
   TY_TRY(ty_op_find("index_add")->infer(&call));
   TY_TRY(ty_check_indices(&call));
-  if (variable->value.buffer->references == 1) return TY_OK;
-  TY_TRY(ty_tensor_allocate(runtime->heap, &own));
-  ty_copy(runtime, &own, &variable->value);
+  if (variable->value.type.place) { // a program for the CPU brings home what it writes
+    TY_TRY(ty_move(runtime, &variable->value, TY_CPU, &own));
+  } else {
+    if (variable->value.buffer->references == 1) return TY_OK;
+    TY_TRY(ty_tensor_allocate(runtime->heap, &own));
+    ty_copy(runtime, &own, &variable->value);
+  }
   ty_variable_set(variable, own);
   return TY_OK;
 }

@@ -63,15 +63,17 @@ end
 
 ---@param flat tycho.Tensor
 ---@param bucket integer[]
----@param gradients tycho.Tensor[] gets the parts of `flat`
+---@param gradients tycho.Tensor[] gets the parts of `flat`, each in the place that it has
 local function unpack_into(flat, bucket, gradients)
-  local done = 0
+  local done, by_place = 0, {}
   for _, i in ipairs(bucket) do
+    local place = gradients[i].place
+    by_place[place] = by_place[place] or core.beside(flat, gradients[i])
     local shape, last = {}, done + gradients[i]:numel()
     for axis = 1, gradients[i].ndim do
       shape[axis] = gradients[i]:size(axis)
     end
-    gradients[i], done = flat[{ { done + 1, last } }]:reshape(shape), last
+    gradients[i], done = by_place[place][{ { done + 1, last } }]:reshape(shape), last
   end
 end
 

@@ -20,7 +20,7 @@ local HUGE, MOST_DEFAULT_BINS = math.huge, 50
 
 ---@param x tycho.Tensor
 ---@return tycho.Tensor
-function series.dense(x) return (x.kind == "dense" and x or x:to_dense()):to "f64" end
+function series.dense(x) return (x.kind == "dense" and x or x:to_dense()):to("cpu"):to "f64" end
 
 ---@param what string
 ---@param key any
