@@ -56,8 +56,8 @@ ty_status ty_device_open(const ty_runtime *runtime, ty_place place) {
   ty_devices *devices = runtime->devices;
   if (!place) return TY_OK;
   TY_TRY(ty_check_not_forked());
+  TY_TRY(ty_permit(runtime->denied, TYCHO_ALLOW_COMPILER)); // which a host may have withdrawn
   if (devices->at[place]) return TY_OK;
-  TY_TRY(ty_permit(runtime->denied, TYCHO_ALLOW_COMPILER));
   ty_device *device = ty_alloc(sizeof *device);
   if (!device) return ty_out_of_memory();
   *device = (ty_device){{allocate, release, close_device},

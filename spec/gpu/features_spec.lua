@@ -2,6 +2,8 @@
 local device = require "spec.support.device"
 local faults = require "spec.support.faults"
 local files = require "spec.support.files"
+local host = require "spec.support.lua_host"
+local process = require "spec.support.process"
 local ty = require "tycho"
 local values = require "spec.support.values"
 local PLACE = device.place
@@ -34,6 +36,36 @@ describe("ty.dist on a device #gpu", function()
       .. " timeout -k 5 120 mpirun --allow-run-as-root --oversubscribe --bind-to none"
       .. " --mca oob_tcp_if_include lo --mca pml ob1 --mca btl vader,self -n 2 "
     assert.same({ line("3, 6", "2.5, 1"):rep(2), 0 }, { files.run(command .. RANK) })
+  end)
+end)
+
+describe("a state without the compiler #gpu", function()
+  local REFUSED = [[
+    local function refused(f, ...)
+      local _, err = pcall(f, ...)
+      assert(tostring(err):find "TYCHO_ALLOW_COMPILER", "it was allowed")
+    end
+  ]]
+
+  it("has no device, also if os.execute went after require", function()
+    local script = REFUSED
+      .. [[local ty = require "tycho"
+           os.execute = nil
+           print(#ty.info().devices)
+           refused(ty.to, ty.ones { 2 }, "gpu")]]
+    assert.equal("0\n", (process.run("lua5.4 -e " .. files.quote(script))))
+  end)
+
+  it("computes no more on a device that it had, and can still read its tensors", function()
+    local script = REFUSED
+      .. [[local x = ty.tensor({ 1.0, 2 }):to "gpu"
+           local prog = ty.program(function() return ty.data("x", { 2 }) end):lower { place = "gpu" }
+           prog:run { x = x }
+           host.allow(0)
+           refused(ty.neg, x)
+           refused(prog.run, prog, { x = x })
+           print(x:totable()[2])]]
+    assert.equal("2.0\n", (host.run({ allowed = host.ALL }, script)))
   end)
 end)
 

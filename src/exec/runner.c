@@ -5,6 +5,7 @@
 
 #include "kernels/dist/collective.h"
 #include "src/base/log.h"
+#include "src/base/permission.h"
 #include "src/exec/hosted_run.h"
 #include "src/exec/nan.h"
 
@@ -213,7 +214,10 @@ typedef struct attempt {
 static ty_status execute(attempt *a, ty_variant *variant, const ty_execution *run) {
   ty_tensor *inputs = TY_NEW(&a->scratch, ty_tensor, variant->inputs.count);
   if (!inputs) return ty_out_of_memory();
-  if (variant->lowered->uses_device) TY_TRY(ty_check_not_forked());
+  if (variant->lowered->uses_device) {
+    TY_TRY(ty_check_not_forked());
+    TY_TRY(ty_permit(run->runtime->denied, TYCHO_ALLOW_COMPILER));
+  }
   ty_status status = TY_OK;
   for (size_t i = 0; i < variant->inputs.count && !status; i++) {
     wanted_input wanted = variant->inputs.items[i];

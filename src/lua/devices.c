@@ -1,6 +1,7 @@
 // Devices, as scripts see them.
 #include "src/lua/devices.h"
 
+#include "src/lua/system.h"
 #include "src/ops/places.h"
 
 static void set_count(lua_State *L, const char *key, size_t value) {
@@ -11,10 +12,12 @@ static void set_count(lua_State *L, const char *key, size_t value) {
 // devices() opens every device that there is, and lists them, the best first.
 static int l_devices(lua_State *L) {
   const ty_runtime *runtime = &ty_lua_context(L)->runtime;
+  ty_lua_review_permissions(L);
   lua_newtable(L);
   for (int place = TY_PLACE_COUNT - 1; place > TY_CPU; place--) {
-    ty_error_free(ty_device_open(runtime, place));
-    const ty_device *device = runtime->devices->at[place];
+    ty_status refusal = ty_device_open(runtime, place);
+    const ty_device *device = refusal ? NULL : runtime->devices->at[place];
+    ty_error_free(refusal);
     if (!device) continue;
     lua_newtable(L);
     ty_lua_set_string(L, "place", ty_place_name(place));
@@ -41,6 +44,8 @@ static int l_beside(lua_State *L) {
 
 ty_place ty_lua_check_place(lua_State *L, const char *name, const char *function) {
   ty_place place = TY_CPU;
+  if (strcmp(name, "cpu") != 0 && ty_names_place(name))
+    ty_lua_permit(L, TYCHO_ALLOW_COMPILER, function);
   ty_lua_check(L, ty_blame(ty_place_find(&ty_lua_context(L)->runtime, name, &place), function));
   return place;
 }
