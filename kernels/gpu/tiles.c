@@ -112,7 +112,7 @@ ty_status ty_gpu_run_loop(const ty_call *call, int loop) {
                                 ty_walk_over(call->in[i], type)};
   run_one_step(ty_gpu_device(call), call,
                (ty_tile_step){loop, .dtype = type->dtype, .n_operands = call->n_in}, inputs,
-               ty_numel(type), 0);
+               ty_numel(type), 1);
   return ty_gpu_finish(ty_gpu_device(call));
 }
 

@@ -59,7 +59,8 @@ describe("a state without the compiler #gpu", function()
   it("computes no more on a device that it had, and can still read its tensors", function()
     local script = REFUSED
       .. [[local x = ty.tensor({ 1.0, 2 }):to "gpu"
-           local prog = ty.program(function() return ty.data("x", { 2 }) end):lower { place = "gpu" }
+           local prog = ty.program(function() return ty.data("x", { 2 }) end)
+           prog = prog:lower { place = "gpu" }
            prog:run { x = x }
            host.allow(0)
            refused(ty.neg, x)
