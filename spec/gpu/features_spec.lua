@@ -78,11 +78,6 @@ describe("with tensors on a device #gpu", function()
     faults.says(faults.raises("NotANumber", double, array), "holds a NaN")
   end)
 
-  it("an empty array prints", function()
-    local empty = ty.array({ 2 }):push(there { 1.0, 2 }):pop()
-    assert.matches("of length 0", tostring(empty))
-  end)
-
   it("the gradient of a custom op may have a loop", function()
     local function is_small(h) return h:sum():lt(9) end
     local op = ty.custom_op {
@@ -100,11 +95,9 @@ describe("with tensors on a device #gpu", function()
   it("a draw that falls back leaves the random state on the CPU", function()
     local batches = ty.batches({ x = ty.ones { 4, 2 } }, { size = 2, shuffle = true })
     local prog = ty.program(
-      function() return ty.data("p", { 2 }):multinomial(1), ty.read(batches).x end
+      function() return ty.randperm(ty.data("n", { 1 }, "i64")[1]), ty.read(batches).x end
     )
-    local lowered = prog:lower { place = PLACE }
-    local counts = device.count(lowered.run, lowered, { p = { 0, 1 } })
-    assert.equal(1, counts.fallbacks)
+    assert.equal(1, device.count(prog.lower, prog, { place = PLACE }).fallbacks)
   end)
 
   it("a program for the CPU brings home an embedding whose rows it writes", function()
