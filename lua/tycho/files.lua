@@ -10,7 +10,6 @@ local files = {}
 ---@type table<string, fun(path: string, tensors: table, metadata: table<string, string>): any>
 local loaders = {
   tycho = function(...) return require("tycho.saved").load(...) end,
-  onnx = function(path) return require("tycho.onnx").load(path) end,
   onnx_tensor = function(path) return require("tycho.onnx").load_tensor(path) end,
   text = function(path)
     local message = ("load: %s: it is text, not a file of tensors"):format(path)
@@ -30,9 +29,12 @@ function files.read(call, path)
 end
 
 ---@param path string
+---@param options? { trainable: boolean? } for a model in ONNX
 ---@return any value a tensor, a table of tensors by name, or a program
-function files.load(path)
+function files.load(path, options)
   local format, tensors, metadata = files.read("load", path)
+  options = check.options("load", options, format == "onnx" and { trainable = false } or {})
+  if format == "onnx" then return require("tycho.onnx").load(path, options) end
   if not loaders[format] then return tensors end
   return (loaders[format](path, tensors, metadata))
 end
@@ -130,14 +132,14 @@ end
 
 ---@class tycho.CsvOptions
 ---@field columns? (string|integer)[] names or positions; all by default
----@field dtype? string
+---@field dtype? string "string" gives the columns as lists of strings
 ---@field header? boolean
 ---@field delimiter? string
 ---@field decimal? string
 
 ---@param path string
 ---@param options? tycho.CsvOptions
----@return tycho.Tensor table, string[]? names
+---@return any table, string[]? names
 function files.read_csv(path, options)
   local any = check.ANY
   local defaults = { columns = any, dtype = "f32", header = any, delimiter = any, decimal = any }
@@ -156,6 +158,9 @@ function files.read_csv(path, options)
     optional("delimiter", is_delimiter, 'one character, such as ";" or "\\t"'),
     optional("decimal", given.decimal == "." or given.decimal == ",", '"." or ","')
   )
+  for i, name in ipairs(given.dtype == "string" and names or {}) do
+    values[name] = values[name] or values[i]
+  end
   return values, names
 end
 

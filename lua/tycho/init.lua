@@ -128,6 +128,6 @@ return setmetatable(ty, {
   __index = function(_, name)
     if submodules[name] then ty[name] = require("tycho." .. name) end
     if deferred[name] then ty[name] = core.entry(require("tycho." .. deferred[name])[name]) end
-    return rawget(ty, name)
+    return rawget(ty, name) or core.refuse_habit("ty", name)
   end,
 })

@@ -6,10 +6,12 @@ local types = require "tycho.onnx.types"
 local onnx = {}
 
 ---@param path string of a model
+---@param options? { trainable: boolean? }
 ---@return userdata program it returns a table keyed by the names of the model's outputs
-function onnx.load(path)
+function onnx.load(path, options)
+  local is_trainable = options and options.trainable
   local model = faults.within("load: " .. path, core.onnx_read, "ModelProto", path)
-  return faults.within("load: " .. path, require "tycho.onnx.import", model, path)
+  return faults.within("load: " .. path, require "tycho.onnx.import", model, path, is_trainable)
 end
 
 ---@param path string of a TensorProto

@@ -44,7 +44,8 @@ function program.gradients(y, wrt, options)
     gradients[i] = gradient or leaves[i]:zeros_like()
   end
   if not used and not options.allow_unused then
-    local hint = "to get zeros, pass { allow_unused = true }"
+    local hint = "compute y in this same call, from those very tensors and not through prog:run; "
+      .. "to get zeros, pass { allow_unused = true }"
     core.fail("InvalidArgument", "gradients: y was not computed from anything in wrt", hint)
   end
   return tree.rebuild(structure, gradients)
@@ -69,7 +70,11 @@ end
 ---@param ... any
 ---@return tycho.Tensor value, any gradient
 local function value_and_gradient(f, x, ...)
-  local function fresh(leaf) return core.role(leaf) == "tensor" and core.fresh(leaf) or leaf end
+  local function fresh(leaf, path)
+    local what = "grad: the first argument" .. (path == "" and "" or (" at '%s'"):format(path))
+    if not tree.is_module(leaf) then check.tensor(what, leaf) end
+    return core.role(leaf) == "tensor" and core.fresh(leaf) or leaf
+  end
   x = tree.map("grad: the first argument", x, fresh, true)
   local value = f(x, ...)
   return value, program.gradients(value, x, { allow_unused = true })
@@ -152,8 +157,14 @@ end
 methods.optimize = core.entry(optimize)
 
 core.program_meta.__call = core.entry(
-  function() check.refuse "a program is not a function: run it with prog:run(feed)" end
+  function(...) return require "tycho.include"(...) end
 )
+
+for _, ends in ipairs { "inputs", "outputs" } do
+  methods[ends] = core.entry(function(self, options)
+    return core[ends](self, check.options(ends, options, { size_names = false }).size_names)
+  end)
+end
 
 core.program_meta.__tostring = core.entry(
   function(self) return require("tycho.ir_text").write(self) end

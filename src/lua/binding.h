@@ -258,6 +258,15 @@ ty_value *ty_lua_size(lua_State *L, int index, ty_builder *b, const char *what);
 void ty_lua_read_arguments(lua_State *L, int count, ty_builder *b, ty_args *args, ty_value **in,
                            ty_attr *attrs);
 
+// habits.c
+// What to write for a name of PyTorch's that a "tensor", "ty", "nn" or "optimizer" lacks, or NULL.
+const char *ty_lua_habit(const char *owner, const char *name);
+void ty_lua_open_habits(lua_State *L);
+
+// The user values of a program: the structure that its results are returned in, and a number that
+// no other has, once it is asked for.
+enum { TY_LUA_PROGRAM_STRUCTURE = 1, TY_LUA_PROGRAM_SERIAL };
+
 // call.c, subscript.c, program.c, op.c and system.c
 void ty_lua_open_calls(lua_State *L);
 // Puts the function that calls an op in a table, under the name of the op.
@@ -276,6 +285,7 @@ void ty_lua_open_op(lua_State *L);
 void ty_lua_open_compile(lua_State *L);
 void ty_lua_open_config(lua_State *L);
 void ty_lua_open_gradients(lua_State *L);
+void ty_lua_open_include(lua_State *L);
 void ty_lua_open_jit(lua_State *L);
 // Ends the calls of ty.jit that are left when the state closes.
 void ty_lua_end_calls(lua_State *L, ty_lua_state *state);

@@ -149,9 +149,24 @@ static int l_map_file(lua_State *L) {
   return finish_push(L, locate(status, where), &read);
 }
 
+static void push_text_columns(lua_State *L, const ty_csv_table *table) {
+  int64_t rows = table->tensor.type.shape[0], count = table->tensor.type.shape[1];
+  lua_newtable(L);
+  for (int64_t column = 0; column < count; column++) {
+    lua_newtable(L);
+    for (int64_t row = 0; row < rows; row++) {
+      ty_csv_string cell = table->cells[row * count + column];
+      lua_pushlstring(L, cell.text, cell.length);
+      lua_rawseti(L, -2, row + 1);
+    }
+    lua_rawseti(L, -2, column + 1);
+  }
+}
+
 static int push_table(lua_State *L) {
   const ty_csv_table *table = &((const contents *)lua_touserdata(L, 1))->table;
-  if (table->tensor.data) push_tensor(L, &table->tensor);
+  if (table->cells) push_text_columns(L, table);
+  else if (table->tensor.data) push_tensor(L, &table->tensor);
   else ty_lua_push_shape(L, &table->tensor.type);
   if (!table->names) return 1;
   lua_newtable(L);
@@ -179,13 +194,14 @@ static void read_choices(lua_State *L, int index, ty_csv_options *options) {
 }
 
 // read_csv(path, columns, dtype, header, delimiter, decimal, call) gives a tensor and the names.
-// Without a dtype it gives the shape instead, whatever the cells hold.
+// Without a dtype it gives the shape instead, whatever the cells hold, and for "string" the columns.
 static int l_read_csv(lua_State *L) {
   place where = check_place(L, 7, "read_csv");
   ty_csv_options options = {.delimiter = *luaL_optstring(L, 5, ""),
                             .decimal = *luaL_optstring(L, 6, "")};
   if (!lua_isnil(L, 2)) read_choices(L, 2, &options);
-  if (!(options.without_values = lua_isnil(L, 3)))
+  options.as_text = lua_type(L, 3) == LUA_TSTRING && strcmp(lua_tostring(L, 3), "string") == 0;
+  if (!(options.without_values = lua_isnil(L, 3)) && !options.as_text)
     ty_lua_check(L, ty_prefix(ty_lua_dtype(L, 3, &options.dtype), "%s: ", where.call));
   if (!lua_isnil(L, 4)) options.header = lua_toboolean(L, 4) ? TY_CSV_YES : TY_CSV_NO;
   prepare_push(L, push_table);

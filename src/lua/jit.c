@@ -260,6 +260,15 @@ static void open_call(lua_State *L, ty_jit *jit) {
 
 static int after_plain_call(lua_State *L, int status, lua_KContext unused) { return lua_gettop(L); }
 
+// A function that calls itself has its rules already.
+static void check_rules_apply(lua_State *L, const ty_lua_recording *outer, const ty_jit *jit) {
+  if (lua_isnil(L, lua_upvalueindex(REWRITER)) || (outer->call && outer->call->trace.jit == jit))
+    return;
+  ty_status error = ty_fail(TY_PRECONDITION_NOT_MET, "jit: a function's rules cannot apply inside "
+                                                     "another ty.jit, a ty.grad or a ty.program");
+  ty_lua_raise(L, ty_hint(error, "move them to the outermost ty.jit, or to prog:optimize"));
+}
+
 // Inside another trace, or a program, its ops are simply part of that.
 static int call_traced(lua_State *L) {
   ty_jit *jit = *(ty_jit **)lua_touserdata(L, lua_upvalueindex(CACHE));
@@ -271,7 +280,9 @@ static int call_traced(lua_State *L) {
     lua_insert(L, 1);
   }
   int count = lua_gettop(L) - 1;
-  if (ty_lua_recording_now(L)) {
+  const ty_lua_recording *outer = ty_lua_recording_now(L);
+  if (outer) {
+    check_rules_apply(L, outer, jit);
     lua_callk(L, count, LUA_MULTRET, 0, after_plain_call);
     return lua_gettop(L);
   }

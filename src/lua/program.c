@@ -2,12 +2,9 @@
 #include "src/lua/jit.h"
 #include "src/lua/profile.h"
 
-// The user value of a program: the structure that its results are returned in.
-enum { STRUCTURE = 1 };
-
 ty_runner *ty_lua_new_program(lua_State *L) {
   ty_lua_review_permissions(L); // its runs may start the compiler
-  return ty_lua_new_object(L, sizeof(ty_runner), TY_LUA_PROGRAM_META, 1);
+  return ty_lua_new_object(L, sizeof(ty_runner), TY_LUA_PROGRAM_META, TY_LUA_PROGRAM_SERIAL);
 }
 
 ty_runner *ty_lua_check_program(lua_State *L, const char *method) {
@@ -99,7 +96,7 @@ static int l_execute(lua_State *L) {
   if (active && !active->call)
     ty_lua_raise(L, ty_hint(ty_fail(TY_PRECONDITION_NOT_MET,
                                     "run: a program cannot run while another is being built"),
-                            "run it before, or call its function to include its ops"));
+                            "call it as prog(feed), which makes its ops part of the new one"));
   if (!lua_istable(L, FEED))
     ty_lua_raise(L, ty_lua_mismatch(L, FEED, "run: the feed", "a table of names and values"));
   bool fetching = lua_istable(L, FETCH);
@@ -140,7 +137,7 @@ static int l_execute(lua_State *L) {
     lua_pop(L, 1);
   }
   ty_lua_account(L);
-  lua_getiuservalue(L, 1, STRUCTURE);
+  lua_getiuservalue(L, 1, TY_LUA_PROGRAM_STRUCTURE);
   return 2;
 }
 
@@ -148,13 +145,13 @@ static int l_execute(lua_State *L) {
 static int l_set_structure(lua_State *L) {
   ty_lua_check_program(L, "program");
   lua_settop(L, 2);
-  lua_setiuservalue(L, 1, STRUCTURE);
+  lua_setiuservalue(L, 1, TY_LUA_PROGRAM_STRUCTURE);
   return 0;
 }
 
 static int l_structure(lua_State *L) {
   ty_lua_check_program(L, "program");
-  lua_getiuservalue(L, 1, STRUCTURE);
+  lua_getiuservalue(L, 1, TY_LUA_PROGRAM_STRUCTURE);
   return 1;
 }
 
@@ -163,8 +160,8 @@ static int l_compiled(lua_State *L) {
   ty_program *compiled;
   ty_lua_check(L, ty_runner_compiled(runner, ty_lua_context(L), &compiled));
   ty_lua_check(L, ty_program_clone(compiled, &result->program));
-  lua_getiuservalue(L, 1, STRUCTURE);
-  lua_setiuservalue(L, -2, STRUCTURE);
+  lua_getiuservalue(L, 1, TY_LUA_PROGRAM_STRUCTURE);
+  lua_setiuservalue(L, -2, TY_LUA_PROGRAM_STRUCTURE);
   return 1;
 }
 
@@ -196,10 +193,21 @@ static int l_op(lua_State *L) {
   return 1;
 }
 
+static void name_sizes(lua_State *L, const ty_value *value) {
+  const ty_type *type = ty_type_of(value);
+  for (int axis = 0; axis < type->rank; axis++) {
+    if (type->shape[axis] >= TY_UNKNOWN) continue;
+    const char *name = value->block->program->symbols.items[ty_symbol_index(type->shape[axis])];
+    if (name) lua_pushstring(L, name), lua_rawseti(L, -2, axis + 1);
+  }
+}
+
+// inputs(program, size_names) and outputs(program, size_names) give lists of these.
 static void append_description(lua_State *L, const ty_value *value) {
   lua_newtable(L);
   ty_lua_set_string(L, "name", value->name);
   ty_lua_push_shape(L, ty_type_of(value));
+  if (lua_toboolean(L, 2)) name_sizes(L, value);
   lua_setfield(L, -2, "shape");
   ty_lua_set_string(L, "dtype", ty_dtype_name(ty_dtype_of(value)));
   lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
@@ -207,6 +215,7 @@ static void append_description(lua_State *L, const ty_value *value) {
 
 static int l_inputs(lua_State *L) {
   const ty_program *program = ty_lua_check_program(L, "inputs")->program;
+  lua_settop(L, 2);
   lua_newtable(L);
   for (const ty_op *op = program->body.first; op; op = op->next)
     if (ty_op_is(op, "input")) append_description(L, op->out[0]);
@@ -215,6 +224,7 @@ static int l_inputs(lua_State *L) {
 
 static int l_outputs(lua_State *L) {
   const ty_op *yield = ty_lua_check_program(L, "outputs")->program->body.last;
+  lua_settop(L, 2);
   lua_newtable(L);
   for (int i = 0; i < yield->n_in; i++) append_description(L, yield->in[i]);
   return 1;
@@ -239,11 +249,9 @@ void ty_lua_open_program(lua_State *L) {
                                      {"verify", l_verify},
                                      {"ops", l_ops},
                                      {"op", l_op},
-                                     {"inputs", l_inputs},
-                                     {"outputs", l_outputs},
                                      {"variables", l_variables},
                                      {0}};
-  ty_lua_add_functions(L, (luaL_Reg[]){{"execute", l_execute},
+  ty_lua_add_functions(L, (luaL_Reg[]){{"execute", l_execute},{"inputs", l_inputs},{"outputs", l_outputs},
                                        {"structure", l_structure},
                                        {"set_structure", l_set_structure},
                                        {0}});

@@ -115,6 +115,8 @@ static int open_parts(lua_State *L) {
   ty_lua_open_program(L);
   ty_lua_open_compile(L);
   ty_lua_open_gradients(L);
+  ty_lua_open_include(L);
+  ty_lua_open_habits(L);
   ty_lua_open_jit(L);
   ty_lua_open_op(L);
   ty_lua_open_control(L);

@@ -1,5 +1,6 @@
 #include "src/ops/rows.h"
 
+#include "kernels/cpu/finite.h"
 #include "kernels/cpu/index.h"
 #include "src/ops/compose.h"
 
@@ -43,6 +44,19 @@ void ty_finish_row_update(const ty_runtime *runtime, ty_row_update *update, bool
   ty_tensor_release(&update->values);
 }
 
+// Only an infinity among the values can, so the whole variable is seldom copied.
+bool ty_rows_make_nan(const ty_runtime *runtime, ty_variable *variable, const ty_tensor *rows,
+                      const ty_tensor *values) {
+  if (!ty_has_infinity(runtime, values)) return false;
+  ty_row_update trial = {.variable = variable, .rows = *rows, .values = *values};
+  ty_tensor sum = {0};
+  ty_status status = ty_evaluate(ty_op_find("index_add"), &CALL(runtime, &trial, &sum));
+  bool found = !status && ty_has_nan(runtime, &sum);
+  ty_error_free(status); // the update itself will meet it
+  ty_tensor_release(&sum);
+  return found;
+}
+
 // In a recording it is an ordinary assignment, which the compiler turns into a store of rows.
 void ty_add_to_rows(ty_builder *b, ty_variable *variable, ty_value *rows, ty_value *values) {
   if (!(rows = ty_lift(b, ty_firm(b, rows))) || !(values = ty_lift(b, ty_firm(b, values)))) return;
@@ -54,6 +68,9 @@ void ty_add_to_rows(ty_builder *b, ty_variable *variable, ty_value *rows, ty_val
     ty_assign_variable(
         b, variable,
         APPLY("index_add", (ty_read_variable(b, variable), rows, values), {.i = 0}, {.i = 1}));
+  } else if (b->context->check_nan &&
+             ty_rows_make_nan(&b->context->runtime, variable, &rows->tensor, &values->tensor)) {
+    ty_builder_fail(b, ty_fail(TY_NOT_A_NUMBER, "adding to the rows of a variable made a NaN"));
   } else {
     ty_row_update update;
     ty_builder_fail(b, ty_prepare_row_update(&b->context->runtime, variable, &rows->tensor,

@@ -18,3 +18,6 @@ void ty_finish_row_update(const ty_runtime *runtime, ty_row_update *update, bool
 
 // Assigns `index_add(variable, 1, rows, values)`, in place where it can.
 void ty_add_to_rows(ty_builder *b, ty_variable *variable, ty_value *rows, ty_value *values);
+// Whether the additions of such an update would make a NaN, for `check_nan`.
+bool ty_rows_make_nan(const ty_runtime *runtime, ty_variable *variable, const ty_tensor *rows,
+                      const ty_tensor *values);

@@ -5,6 +5,7 @@
 // operand, so that the gradients by all versions add up in the first.
 #include <stdio.h>
 
+#include "kernels/cpu/finite.h"
 #include "src/ops/control.h"
 #include "src/ops/places.h"
 
@@ -183,6 +184,10 @@ void ty_assign_variable(ty_builder *b, ty_variable *variable, ty_value *x) {
       x = ty_emit_shaped(b, "check_shape", x, ty_sizes_of(b, ty_read_variable(b, variable)), NULL);
     x = EMIT("assign", (ty_read_variable(b, variable), x), {.pointer = variable});
     if (set_version(b, variable, x)) x->tensor.type.place = variable->value.type.place;
+    return;
+  }
+  if (b->context->check_nan && ty_has_nan(&b->context->runtime, &x->tensor)) {
+    ty_builder_fail(b, ty_fail(TY_NOT_A_NUMBER, "the new value has a NaN"));
     return;
   }
   ty_tensor value;

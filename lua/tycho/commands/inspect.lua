@@ -139,17 +139,12 @@ function describe.text(lines, path)
   return names and size or size .. ", no header"
 end
 
----The type at the end of an op's line has the names of its sizes.
 ---@param program any
 ---@return string[][]
 local function input_rows(program)
-  local rows, inputs = {}, program:inputs()
-  for _, op in ipairs(program:ops()) do
-    if op.name == "input" then
-      local input = inputs[#rows + 1]
-      local named = tostring(op):match " : (%w+%b[])" or type_of(input)
-      rows[#rows + 1] = { input.name, (named:gsub("%?%d+", "?")) }
-    end
+  local rows = {}
+  for i, input in ipairs(program:inputs { size_names = true }) do
+    rows[i] = { input.name, (type_of(input):gsub("%-1", "?")) }
   end
   return rows
 end
@@ -157,7 +152,7 @@ end
 ---@param program any
 ---@return string[][]
 local function output_rows(program)
-  local rows, outputs = {}, program:outputs()
+  local rows, outputs = {}, program:outputs { size_names = true }
   for i, result in ipairs(results.named(program)) do
     local output = outputs[result.number]
     rows[i] = { result.name, output and type_of(output):gsub("%-1", "?") or brief(result.fixed) }

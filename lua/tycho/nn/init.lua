@@ -15,4 +15,4 @@ for _, family in ipairs { "layers", "normalization", "convolution", "attention",
   end
 end
 
-return nn
+return setmetatable(nn, { __index = function(_, name) core.refuse_habit("nn", name) end })

@@ -92,6 +92,10 @@ local Sequential = module "Sequential"
 
 ---@param layers (tycho.Module|function)[]
 function Sequential:init(layers)
+  if check.is_callable(layers) then
+    local message = "Sequential: the argument must be a list of layers, not one layer"
+    core.fail("InvalidArgument", message, "write braces: nn.Sequential { a, b }")
+  end
   check.that(
     type(layers) == "table" and not getmetatable(layers),
     "Sequential: the argument",

@@ -8,6 +8,7 @@ local origins = require "tycho.onnx.origins"
 local rules = require "tycho.onnx.rules"
 local sizes = require "tycho.onnx.sizes"
 local survey = require "tycho.onnx.survey"
+local trainable = require "tycho.onnx.trainable"
 local ty = require "tycho"
 local types = require "tycho.onnx.types"
 local values = require "tycho.onnx.values"
@@ -101,7 +102,7 @@ end
 local function define(scope, name, value)
   if rawget(scope.names, name) then faults.invalid("'%s' is defined twice", name) end
   scope.names[name] = value
-  if not (scope.is_main and core.role(value)) then return end
+  if not scope.is_main or core.role(value) ~= "tensor" then return end
   local id, earlier = core.onnx_identify(value)
   if id and not earlier and value.kind == "dense" then value:named(name) end
 end
@@ -159,7 +160,7 @@ local function deliver(scope, name)
   local value = look_up(scope, name)
   if values.is_sequence(value) then return values.array(value) end
   value = values.tensor(value)
-  if select(2, core.onnx_identify(value)) == name then return value end
+  if core.role(value) == "param" or select(2, core.onnx_identify(value)) == name then return value end
   return core.fresh(value):named(name)
 end
 
@@ -168,6 +169,9 @@ local function import_main(state, graph, opset)
   scope.origin = origins.of_part(state.path, "graph", 1, graph.name)
   core.onnx_origin(scope.origin)
   add_initializers(scope, graph)
+  for name, param in pairs(state.params) do
+    scope.names[name] = param
+  end
   for i, input in ipairs(graph.input) do
     core.onnx_origin(origins.of_part(state.path, "input", i, input.name))
     local name = input.name or ""
@@ -186,11 +190,16 @@ end
 
 ---@param model table a ModelProto
 ---@param path string
+---@param is_trainable? boolean whether weights become parameters
 ---@return userdata program
-return function(model, path)
+return function(model, path, is_trainable)
   local opset = survey.check(model)
   local state = { path = path, is_own = model.producer_name == "tycho", visits = 0 }
-  state.budget = { elements = 1 << 24 }
+  state.budget, state.params = { elements = 1 << 24 }, {}
+  for name, weight in pairs(is_trainable and trainable(model.graph) or {}) do
+    state.params[name] = ty.param(weight)
+    core.rename(state.params[name], name)
+  end
   local ok, result = pcall(ty.program, function() return import_main(state, model.graph, opset) end)
   if ok then return result end
   if not state.node then error(result, 0) end

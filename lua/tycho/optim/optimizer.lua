@@ -89,6 +89,16 @@ end
 ---@type table<table, tycho.Optimizer>
 local private = setmetatable({}, { __mode = "k" })
 local Optimizer = { __name = "tycho.optimizer", __index = {} }
+setmetatable(Optimizer.__index, {
+  __index = function(_, name) core.refuse_habit("optimizer", name) end,
+})
+
+-- `opt.weight_decay = 0` would otherwise pass, and change nothing.
+Optimizer.__newindex = core.entry(function(opt, name, value)
+  if name == "lr" then return rawset(opt, name, value) end
+  local message = ("of an optimizer's fields, only lr can be set, not '%s'"):format(name)
+  core.fail("InvalidArgument", message, "its other options are fixed when it is made")
+end)
 
 ---@param opt any
 ---@param method string
@@ -167,6 +177,9 @@ local function load_state_dict(opt, tensors)
 end
 Optimizer.__index.load_state_dict = core.entry(load_state_dict)
 
+local OF_A_PROGRAM = "those of a program are in prog:variables(); "
+  .. "a model from ONNX has them after ty.load(path, { trainable = true })"
+
 ---@param name string
 ---@param rule tycho.UpdateRule
 ---@return function
@@ -179,8 +192,14 @@ return function(name, rule)
     local self = { name = name, rule = rule, options = options, lr = opt.lr, moments = {} }
     check_lr(self)
     check.rate(name .. ": weight_decay", options.weight_decay)
+    if core.is_program(wrt) then
+      core.fail("InvalidArgument", name .. ": it takes parameters, not a program", OF_A_PROGRAM)
+    end
     self.params, self.paths = tree.flatten(name .. ": the parameter", wrt)
-    if #self.params == 0 then check.refuse("%s: there are no parameters to train", name) end
+    if #self.params == 0 then
+      local hint = not tree.is_module(wrt) and OF_A_PROGRAM or nil
+      core.fail("InvalidArgument", name .. ": there are no parameters to train", hint)
+    end
     self.steps = ty.state(ty.tensor(0)):named "steps"
     local names, seen = rule.moments(name, options), {}
     for i, param in ipairs(self.params) do

@@ -33,6 +33,11 @@ static ty_status at_cell(const reader *r, size_t row, size_t index, ty_status er
   return ty_prefix(error, "row %zu, column %zu: ", row, index + 1);
 }
 
+// Among texts, a row may well begin with "# ".
+static ty_status next_row(reader *r, ty_csv_cursor *at) {
+  return r->options->as_text ? ty_csv_next_row(at, &r->row) : ty_csv_next_data(at, &r->row);
+}
+
 static void widen(reader *r, const ty_csv_row *row) {
   size_t first = 0, end = row->cells.count;
   while (end && ty_csv_is_empty(row->cells.items[end - 1])) end--;
@@ -56,6 +61,7 @@ static bool is_total(const reader *r, ty_csv_cursor at) {
   word.end -= !ty_csv_is_empty(word) && word.end[-1] == ':';
   if (!ty_csv_is(word, "total") && !ty_csv_is(word, "totals") && !ty_csv_is(word, "grand total"))
     return false;
+  if (r->options->as_text && !ty_csv_has_number(&r->row)) return false;
   ty_csv_row next = {0};
   ty_error_free(ty_csv_next_data(&at, &next));
   bool is_last = !next.cells.count && at.next == at.end;
@@ -70,7 +76,7 @@ static ty_status measure(reader *r) {
   r->left = SIZE_MAX;
   if (width) widen(r, &r->header);
   for (ty_csv_cursor at = r->data;; r->rows++) {
-    TY_TRY(ty_csv_next_data(&at, &r->row));
+    TY_TRY(next_row(r, &at));
     size_t cells = r->row.cells.count;
     if (!cells || (r->rows && is_total(r, at))) break;
     if (!width) width = cells, first_row = r->row.number;
@@ -82,16 +88,20 @@ static ty_status measure(reader *r) {
   return width ? TY_OK : TY_INVALID("the file is empty: it has no rows");
 }
 
+// With a zero byte after it; its text is NULL if memory has run out.
+static ty_csv_string unquote(ty_arena *arena, ty_csv_cell cell) {
+  char *text = TY_NEW(arena, char, cell.end - cell.start + 1);
+  size_t length = 0;
+  for (const char *c = cell.start; text && c < cell.end; c += 1 + (cell.quoted && *c == '"'))
+    text[length++] = *c;
+  return (ty_csv_string){text, length};
+}
+
 static ty_status name_columns(reader *r) {
   if (!r->header.cells.count) return TY_OK;
   if (!(r->names = TY_NEW(r->arena, const char *, r->right))) return ty_out_of_memory();
-  for (size_t i = 0; i < r->right; i++) {
-    ty_csv_cell cell = r->header.cells.items[i];
-    char *name = TY_NEW(r->arena, char, cell.end - cell.start + 1);
-    if (!(r->names[i] = name)) return ty_out_of_memory();
-    for (const char *c = cell.start; c < cell.end; c += 1 + (cell.quoted && *c == '"'))
-      *name++ = *c;
-  }
+  for (size_t i = 0; i < r->right; i++)
+    if (!(r->names[i] = unquote(r->arena, r->header.cells.items[i]).text)) return ty_out_of_memory();
   return TY_OK;
 }
 
@@ -138,7 +148,8 @@ static ty_status survey_cell(const reader *r, column *c) {
   int kind = ty_csv_classify(cell);
   if (!kind)
     return ty_hint(TY_INVALID("%s is text, not a number", ty_csv_show(cell).text),
-                   "choose the columns of numbers with the option columns, or correct the row");
+                   "choose the columns of numbers with the option columns, or correct the row; "
+"dtype = \"string\" reads text");
   if (kind & TY_CSV_UNSURE && !c->unsure_row) c->unsure = cell, c->unsure_row = r->row.number;
   if (kind == TY_CSV_POINT || kind == TY_CSV_COMMA) c->marks |= kind;
   if (c->marks != TY_CSV_NUMBER || r->options->decimal) return TY_OK;
@@ -199,6 +210,19 @@ static ty_status read_values(ty_heap *heap, reader *r, ty_tensor *tensor) {
   return fill(r, tensor);
 }
 
+static ty_status read_texts(reader *r, ty_csv_table *table) {
+  ty_csv_cursor at = r->data;
+  ty_csv_string *next = table->cells = TY_NEW(r->arena, ty_csv_string, r->rows * r->count + 1);
+  if (!next) return ty_out_of_memory();
+  for (size_t row = 0; row < r->rows; row++) {
+    TY_TRY(next_row(r, &at));
+    for (const column *c = r->columns; c < r->columns + r->count; c++)
+      if (!(*next++ = unquote(r->arena, r->row.cells.items[c->index])).text)
+        return ty_out_of_memory();
+  }
+  return TY_OK;
+}
+
 static ty_status read_table(ty_heap *heap, reader *r, ty_csv_table *table) {
   TY_TRY(ty_csv_find_table(r->options, &r->data, &r->header));
   TY_TRY(measure(r));
@@ -206,7 +230,8 @@ static ty_status read_table(ty_heap *heap, reader *r, ty_csv_table *table) {
   TY_TRY(choose_columns(r));
   table->tensor.type =
       ty_dense_type(r->options->dtype, 2, (int64_t[]){(int64_t)r->rows, (int64_t)r->count});
-  if (!r->options->without_values) TY_TRY(read_values(heap, r, &table->tensor));
+  if (r->options->as_text) TY_TRY(read_texts(r, table));
+  else if (!r->options->without_values) TY_TRY(read_values(heap, r, &table->tensor));
   if (!r->names) return TY_OK;
   if (!(table->names = TY_NEW(r->arena, const char *, r->count + 1))) return ty_out_of_memory();
   for (size_t i = 0; i < r->count; i++) table->names[i] = r->names[r->columns[i].index];

@@ -1,4 +1,4 @@
-// Tables of numbers from CSV files, as spreadsheets and programs save them. What could be read in
+// Tables of numbers or of text from CSV files, as spreadsheets and programs save them. What could be read in
 // two ways is an error that names the row and the column, and the option that settles it.
 #pragma once
 
@@ -16,12 +16,19 @@ typedef struct ty_csv_options {
   enum { TY_CSV_GUESS, TY_CSV_YES, TY_CSV_NO } header;
   char delimiter, decimal; // 0 to find out
   bool without_values;     // the tensor gets only its type
+  bool as_text;            // likewise, and the cells are given as strings
 } ty_csv_options;
+
+typedef struct ty_csv_string {
+  const char *text;
+  size_t length;
+} ty_csv_string;
 
 // The caller frees the arena and releases the tensor, also after a failure.
 typedef struct ty_csv_table {
   ty_tensor tensor;   // [rows, columns]
   const char **names; // of its columns; NULL without a header
+  ty_csv_string *cells; // row by row, if it is read as text
   ty_arena arena;
 } ty_csv_table;
 

@@ -86,6 +86,33 @@ static char guess_delimiter(ty_csv_cursor at, ty_csv_row *row, sample *s) {
   return best;
 }
 
+// The number of rows that have the commonest number of cells over 1, if they are most rows.
+static size_t regular_rows(const sample *s) {
+  size_t most = 0;
+  for (const sketch *row = s->rows; row < s->rows + s->count; row++) {
+    size_t alike = 0;
+    for (size_t i = 0; i < s->count && row->cells > 1; i++) alike += s->rows[i].cells == row->cells;
+    most = TY_MAX(most, alike);
+  }
+  return 2 * most > s->count ? most : 0;
+}
+
+// Numbers say nothing in a table of texts, which has them anywhere, and spaces too.
+static char guess_delimiter_of_texts(ty_csv_cursor at, ty_csv_row *row, sample *s) {
+  size_t most = 0;
+  char best = ',';
+  for (const char *candidate = "\t;|,"; *candidate; candidate++) {
+    at.delimiter = *candidate;
+    ty_error_free(take_sample(at, row, s));
+    if (regular_rows(s) > most) best = *candidate, most = regular_rows(s);
+  }
+  return best;
+}
+
+bool ty_csv_has_number(const ty_csv_row *row) {
+  return sketch_row(row, (ty_csv_cursor){0}).numbers;
+}
+
 // Takes Excel's first line "sep=;", and gives its delimiter, or 0.
 static char take_sep_line(ty_csv_cursor *at) {
   const char *line = at->next + (at->next < at->end && *at->next == '"');
@@ -112,9 +139,9 @@ static bool is_below_titles(const sample *s, size_t i) {
   return true;
 }
 
-// The first row of the table.
-static size_t skip_titles(const sample *s) {
-  for (size_t i = 1; i < s->count && s->rows[i - 1].opens_with_text; i++) {
+// The first row of the table. Among texts, only a title that is alone in its row can be told.
+static size_t skip_titles(const sample *s, bool as_text) {
+  for (size_t i = 1; !as_text && i < s->count && s->rows[i - 1].opens_with_text; i++) {
     if (is_below_titles(s, i)) return i;
     // Words above a full row of the same width are a header already.
     const sketch *row = &s->rows[i], *above = row - 1;
@@ -188,10 +215,10 @@ static ty_status find_table(const ty_csv_options *options, ty_csv_cursor *at, ty
                             ty_csv_row *row, sample *s) {
   char declared = take_sep_line(at);
   if (options->delimiter) declared = options->delimiter;
-  at->delimiter = declared ? declared : guess_delimiter(*at, row, s);
+  at->delimiter = declared ? declared : options->as_text ? guess_delimiter_of_texts(*at, row, s) : guess_delimiter(*at, row, s);
   TY_TRY(take_sample(*at, row, s));
   if (!s->count) return TY_INVALID("the file is empty: it has no rows");
-  size_t first = options->header == TY_CSV_NO ? 0 : skip_titles(s);
+  size_t first = options->header == TY_CSV_NO ? 0 : skip_titles(s, options->as_text);
   if (!declared && at->delimiter == ',') TY_TRY(check_not_one_column(s, first, row));
   *at = s->rows[first].start;
 

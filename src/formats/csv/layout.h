@@ -10,3 +10,4 @@
 ty_status ty_csv_find_table(const ty_csv_options *options, ty_csv_cursor *at, ty_csv_row *header);
 // Reads the next row that is neither empty nor a comment.
 ty_status ty_csv_next_data(ty_csv_cursor *at, ty_csv_row *row);
+bool ty_csv_has_number(const ty_csv_row *row);
