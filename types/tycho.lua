@@ -404,11 +404,12 @@ function Program:compiled() end
 ---@return string
 function Program:dot() end
 
----`prog:inputs()`
+---`prog:inputs({ size_names = false })`
 ---
 ---A list of `{ name, shape, dtype }` for what a run is fed.
+---@param options? { size_names?: boolean }
 ---@return tycho.Port[]
-function Program:inputs() end
+function Program:inputs(options) end
 
 ---`prog:lower({ place = "cpu", backend = "cpu" })`
 ---
@@ -437,11 +438,12 @@ function Program:ops() end
 ---@return tycho.Program
 function Program:optimize(options) end
 
----`prog:outputs()`
+---`prog:outputs({ size_names = false })`
 ---
 ---A list of `{ name, shape, dtype }` for what a run gives.
+---@param options? { size_names?: boolean }
 ---@return tycho.Port[]
-function Program:outputs() end
+function Program:outputs(options) end
 
 ---`prog:profile(feed?, { runs = 1, warmup = 1, trace?, fetch?, scope? })`
 ---
@@ -1716,12 +1718,13 @@ function ty.linalg.svd(a, options) end
 ---@return tycho.Tensor
 function ty.linspace(from, to, n, dtype) end
 
----`ty.load(path)`
+---`ty.load(path, { trainable = false })`
 ---
 ---Reads a file, whose format is told from its content: a tensor from `.npy`, IDX, PNG, JPEG and ONNX's `.pb`; tensors by name from `.npz`, `.safetensors` and an index of shards; a program from `.tycho` and `.onnx`.
 ---@param path string
+---@param options? { trainable?: boolean }
 ---@return any ...
-function ty.load(path) end
+function ty.load(path, options) end
 
 ---`ty.load_checkpoint(path, run, { strict = true })`
 ---
@@ -2405,7 +2408,7 @@ function ty.read(batches) end
 
 ---`ty.read_csv(path, { columns?, dtype = "f32", header?, delimiter?, decimal? })`
 ---
----A `[rows, columns]` tensor, and the names of the columns. `NA` and an empty cell are NaN.
+---A `[rows, columns]` tensor, and the names of the columns. `NA` and an empty cell are NaN. With `dtype = "string"`, the columns as lists of strings.
 ---@param path string
 ---@param options? { columns?: (string|integer)[], dtype?: tycho.Dtype, header?: boolean, delimiter?: string, decimal?: string }
 ---@return tycho.Tensor, string[]

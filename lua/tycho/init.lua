@@ -19,8 +19,6 @@ local ty = {
   param = core.param,
   state = core.state,
 
-  linalg = core.linalg_ops,
-  sparse = core.sparse_ops,
   data = core.data,
   jit = core.entry(program.jit),
   keep = core.keep,
@@ -47,6 +45,13 @@ for name, op in pairs(composed) do
   ty[name] = core.entry(op)
 end
 core.methods.pad, core.methods.put = ty.pad, ty.put
+for _, name in ipairs { "indices", "offsets", "columns" } do
+  local method = core.methods[name]
+  core.methods[name] = core.entry(function(s, ...)
+    if select("#", ...) == 0 then return method(s) end
+    return ty.sparse[name](s, ...)
+  end)
+end
 
 ---Whether two tensors have one shape, and differ by at most `atol + rtol * abs(b)` everywhere.
 ---@param a tycho.Tensor
@@ -101,6 +106,8 @@ ty.config = core.entry(config)
 
 local submodules = {
   nn = true,
+  linalg = true,
+  sparse = true,
   optim = true,
   batches = true,
   dist = true,

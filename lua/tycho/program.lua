@@ -156,14 +156,14 @@ local function optimize(self, options)
 end
 methods.optimize = core.entry(optimize)
 
-core.program_meta.__call = core.entry(
-  function(...) return require "tycho.include"(...) end
-)
+core.program_meta.__call = core.entry(function(...) return require "tycho.include"(...) end)
 
 for _, ends in ipairs { "inputs", "outputs" } do
-  methods[ends] = core.entry(function(self, options)
-    return core[ends](self, check.options(ends, options, { size_names = false }).size_names)
-  end)
+  methods[ends] = core.entry(
+    function(self, options)
+      return core[ends](self, check.options(ends, options, { size_names = false }).size_names)
+    end
+  )
 end
 
 core.program_meta.__tostring = core.entry(

@@ -303,7 +303,8 @@ static ty_status check_ending(const ty_binding *binding, const ty_execution *run
 }
 
 // A store of rows has an addition of its own, which is still to come.
-static ty_status check_rows(const ty_binding *binding, const ty_execution *run, const ty_op *store) {
+static ty_status check_rows(const ty_binding *binding, const ty_execution *run,
+                            const ty_op *store) {
   if (store->n_in == 1 || !ty_rows_make_nan(run->runtime, ty_variable_of(run, store),
                                             &ty_slot_for(binding, store->in[0])->tensor,
                                             &ty_slot_for(binding, store->in[1])->tensor))

@@ -183,6 +183,8 @@ bool ty_lua_is_entry(lua_State *L, const lua_Debug *frame);
 void ty_lua_push_pins(lua_State *L, const ty_lua_sites *sites);
 // The module that a frame is calling, or NULL.
 const void *ty_lua_module_at(lua_State *L, lua_Debug *level);
+// Takes the chunks in the folder of this one for Tycho's own, which stacks leave out.
+void ty_lua_claim(lua_State *L, const char *source);
 void ty_lua_open_stack(lua_State *L);
 void ty_lua_open_source(lua_State *L);
 

@@ -194,7 +194,8 @@ static void read_choices(lua_State *L, int index, ty_csv_options *options) {
 }
 
 // read_csv(path, columns, dtype, header, delimiter, decimal, call) gives a tensor and the names.
-// Without a dtype it gives the shape instead, whatever the cells hold, and for "string" the columns.
+// Without a dtype it gives the shape instead, whatever the cells hold, and for "string" the
+// columns.
 static int l_read_csv(lua_State *L) {
   place where = check_place(L, 7, "read_csv");
   ty_csv_options options = {.delimiter = *luaL_optstring(L, 5, ""),

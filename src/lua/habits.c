@@ -31,7 +31,8 @@ static const habit habits[] = {
     {"ty", " arange ", "use ty.range(from, to), which includes both ends"},
     {"ty", " manual_seed ", "use ty.seed(n)"},
     {"ty", " randn_like rand_like ", "use ty.randn(x.shape, x.dtype), or ty.rand"},
-    {"ty", " no_grad ", "nothing is kept for gradients outside ty.jit; inside, x:detach() cuts them"},
+    {"ty", " no_grad ",
+     "nothing is kept for gradients outside ty.jit; inside, x:detach() cuts them"},
     {"ty", " mm bmm dot ", "use ty.matmul"},
     {"ty", " compile ", "use ty.jit"},
     {"ty", " Tensor ", "use ty.tensor"},
@@ -44,7 +45,8 @@ static const habit habits[] = {
     {"nn", " ModuleList ModuleDict ", "a plain table in a field holds modules"},
     {"nn", " functional ", "those functions are in ty, and the losses in nn"},
     {"optimizer", " zero_grad ", GRADIENTS},
-    {"optimizer", " param_groups ", "the rate is opt.lr; for several rates, make several optimizers"},
+    {"optimizer", " param_groups ",
+     "the rate is opt.lr; for several rates, make several optimizers"},
 };
 
 const char *ty_lua_habit(const char *owner, const char *name) {

@@ -9,10 +9,10 @@ static ty_value *build_include(ty_builder *b, const ty_args *args) {
 }
 
 // The serial tells the program from an earlier one at the same address.
-static const ty_op_def include = {
-    "program", .params = {PARAM("program", INT), PARAM("serial", INT)},
-    .traits = TY_PRIVATE | TY_ANY_KIND | TY_MOVES | TY_GIVES_LIST, .build = build_include,
-    .n_attrs = 2};
+static const ty_op_def include = {"program",
+                                  .params = {PARAM("program", INT), PARAM("serial", INT)},
+                                  .traits = TY_PRIVATE | TY_ANY_KIND | TY_MOVES | TY_GIVES_LIST,
+                                  .build = build_include, .n_attrs = 2};
 
 static lua_Integer serial_of_program(lua_State *L) {
   if (lua_getiuservalue(L, 1, TY_LUA_PROGRAM_SERIAL) != LUA_TNUMBER) {

@@ -251,7 +251,9 @@ void ty_lua_open_program(lua_State *L) {
                                      {"op", l_op},
                                      {"variables", l_variables},
                                      {0}};
-  ty_lua_add_functions(L, (luaL_Reg[]){{"execute", l_execute},{"inputs", l_inputs},{"outputs", l_outputs},
+  ty_lua_add_functions(L, (luaL_Reg[]){{"execute", l_execute},
+                                       {"inputs", l_inputs},
+                                       {"outputs", l_outputs},
                                        {"structure", l_structure},
                                        {"set_structure", l_set_structure},
                                        {0}});

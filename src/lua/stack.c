@@ -216,16 +216,19 @@ ty_origin ty_lua_capture(lua_State *L, ty_lua_sites *sites) {
   return origin;
 }
 
-// The caller is Tycho's init.lua: every chunk whose name begins like its folder is Tycho's own.
+// The caller is Tycho's init.lua.
 static int l_claim_sources(lua_State *L) {
-  ty_lua_state *state = ty_lua_state_of(L);
   lua_Debug level;
-  if (!lua_getstack(L, 1, &level) || !lua_getinfo(L, "S", &level)) return 0;
-  char *prefix = ty_strdup(level.source), *slash = prefix ? strrchr(prefix, '/') : NULL;
+  if (lua_getstack(L, 1, &level) && lua_getinfo(L, "S", &level)) ty_lua_claim(L, level.source);
+  return 0;
+}
+
+void ty_lua_claim(lua_State *L, const char *source) {
+  ty_lua_state *state = ty_lua_state_of(L);
+  char *prefix = ty_strdup(source), *slash = prefix ? strrchr(prefix, '/') : NULL;
   if (slash) slash[1] = '\0';
   ty_free(state->own_prefix);
   state->own_prefix = prefix;
-  return 0;
 }
 
 // on_layer(f): f(outer, outer_path, module) gives the path of a module that is being called.

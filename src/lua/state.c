@@ -136,16 +136,30 @@ static int open_parts(lua_State *L) {
   return 0;
 }
 
+// Opens just enough to raise what `raising` holds as any other error, at the line of the `require`.
+static int refuse_opening(lua_State *L) {
+  lua_newtable(L);
+  ty_lua_open_errors(L);
+  ty_lua_open_stack(L);
+  lua_Debug level;
+  for (int at = 1; lua_getstack(L, at, &level) && lua_getinfo(L, "S", &level); at++)
+    if (level.source[0] == '@' && strstr(level.source, "tycho/init.lua"))
+      ty_lua_claim(L, level.source);
+  ty_lua_state *state = ty_lua_state_of(L);
+  ty_status status = state->raising;
+  state->raising = NULL;
+  ty_lua_raise(L, status);
+}
+
 static void push_new_state(lua_State *L) {
   ty_lua_state *state = memset(lua_newuserdatauv(L, sizeof *state, TY_LUA_SLOTS), 0, sizeof *state);
   lua_newtable(L);
   lua_pushcfunction(L, close_state);
   lua_setfield(L, -2, "__gc");
   lua_setmetatable(L, -2);
-  if ((state->raising = ty_context_open(&state->context)))
-    luaL_error(L, "tycho: %s", state->raising->message);
+  state->raising = ty_context_open(&state->context);
   lua_pushvalue(L, -1);
-  lua_pushcclosure(L, open_parts, 1);
+  lua_pushcclosure(L, state->raising ? refuse_opening : open_parts, 1);
   lua_call(L, 0, 0);
 }
 

@@ -105,7 +105,8 @@ _Noreturn static void refuse_field(lua_State *L, const char *name) {
   static const char *const fields[] = {"shape", "dtype", "ndim", "place", "kind"};
   const char *instead = ty_lua_habit("tensor", name);
   if (instead)
-    ty_lua_raise(L, ty_hint(ty_fail(TY_NOT_FOUND, "a tensor has no field '%s'", name), "%s", instead));
+    ty_lua_raise(L,
+                 ty_hint(ty_fail(TY_NOT_FOUND, "a tensor has no field '%s'", name), "%s", instead));
   ty_suggestion nearest = {.wanted = name};
   for (size_t i = 0; i < TY_COUNT(fields); i++) ty_suggest(&nearest, fields[i]);
   push_methods(L);

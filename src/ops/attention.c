@@ -48,7 +48,8 @@ static ty_status check_mask(const ty_type *mask, ty_type scores) {
   return fits ? TY_OK
               : ty_hint(TY_INVALID("the mask %s does not broadcast to the scores %s", TY_SHOW(mask),
                                    TY_SHOW(&scores)),
-                        "the scores are [batch, heads, queries, keys]; a mask of padding is [batch, 1, 1, keys]");
+                        "the scores are [batch, heads, queries, keys]; a mask of padding is "
+                        "[batch, 1, 1, keys]");
 }
 
 static ty_status check_operands(const ty_call *call, int count, ty_type *batch) {

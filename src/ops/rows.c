@@ -68,9 +68,6 @@ void ty_add_to_rows(ty_builder *b, ty_variable *variable, ty_value *rows, ty_val
     ty_assign_variable(
         b, variable,
         APPLY("index_add", (ty_read_variable(b, variable), rows, values), {.i = 0}, {.i = 1}));
-  } else if (b->context->check_nan &&
-             ty_rows_make_nan(&b->context->runtime, variable, &rows->tensor, &values->tensor)) {
-    ty_builder_fail(b, ty_fail(TY_NOT_A_NUMBER, "adding to the rows of a variable made a NaN"));
   } else {
     ty_row_update update;
     ty_builder_fail(b, ty_prepare_row_update(&b->context->runtime, variable, &rows->tensor,

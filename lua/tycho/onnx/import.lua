@@ -160,7 +160,9 @@ local function deliver(scope, name)
   local value = look_up(scope, name)
   if values.is_sequence(value) then return values.array(value) end
   value = values.tensor(value)
-  if core.role(value) == "param" or select(2, core.onnx_identify(value)) == name then return value end
+  if core.role(value) == "param" or select(2, core.onnx_identify(value)) == name then
+    return value
+  end
   return core.fresh(value):named(name)
 end
 

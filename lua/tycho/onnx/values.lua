@@ -12,7 +12,9 @@ local values = {}
 
 local LONGEST = 4096
 
-function values.is_constant(value) return core.role(value) == "tensor" and not core.onnx_identify(value) end
+function values.is_constant(value)
+  return core.role(value) == "tensor" and not core.onnx_identify(value)
+end
 
 function values.is_list(value) return type(value) == "table" and value.items ~= nil end
 

@@ -23,8 +23,10 @@ local function channels_last(pixels)
   if #shape == 3 and (shape[1] == 1 or shape[1] == 3) then return x:permute { 2, 3, 1 } end
   local fits = #shape == 3 and (shape[3] == 1 or shape[3] == 3)
   local wanted = "[height, width], or have 1 or 3 channels first or last"
-  check.that(fits, "plot.image: the image", wanted, pixels)
-  return x
+  if fits then return x end
+  local message = ("plot.image: the image must be %s, not %s"):format(wanted, core.describe(pixels))
+  local hint = #shape == 3 and "to show a batch side by side, pass x:transpose(1, 2):flatten(2)"
+  return core.fail("InvalidArgument", message, hint or nil)
 end
 
 ---@param pixels any

@@ -101,7 +101,8 @@ static ty_status name_columns(reader *r) {
   if (!r->header.cells.count) return TY_OK;
   if (!(r->names = TY_NEW(r->arena, const char *, r->right))) return ty_out_of_memory();
   for (size_t i = 0; i < r->right; i++)
-    if (!(r->names[i] = unquote(r->arena, r->header.cells.items[i]).text)) return ty_out_of_memory();
+    if (!(r->names[i] = unquote(r->arena, r->header.cells.items[i]).text))
+      return ty_out_of_memory();
   return TY_OK;
 }
 
@@ -149,7 +150,7 @@ static ty_status survey_cell(const reader *r, column *c) {
   if (!kind)
     return ty_hint(TY_INVALID("%s is text, not a number", ty_csv_show(cell).text),
                    "choose the columns of numbers with the option columns, or correct the row; "
-"dtype = \"string\" reads text");
+                   "dtype = \"string\" reads text");
   if (kind & TY_CSV_UNSURE && !c->unsure_row) c->unsure = cell, c->unsure_row = r->row.number;
   if (kind == TY_CSV_POINT || kind == TY_CSV_COMMA) c->marks |= kind;
   if (c->marks != TY_CSV_NUMBER || r->options->decimal) return TY_OK;

@@ -1,5 +1,6 @@
-// Tables of numbers or of text from CSV files, as spreadsheets and programs save them. What could be read in
-// two ways is an error that names the row and the column, and the option that settles it.
+// Tables of numbers or of text from CSV files, as spreadsheets and programs save them. What could
+// be read in two ways is an error that names the row and the column, and the option that settles
+// it.
 #pragma once
 
 #include "src/formats/file.h"
@@ -26,8 +27,8 @@ typedef struct ty_csv_string {
 
 // The caller frees the arena and releases the tensor, also after a failure.
 typedef struct ty_csv_table {
-  ty_tensor tensor;   // [rows, columns]
-  const char **names; // of its columns; NULL without a header
+  ty_tensor tensor;     // [rows, columns]
+  const char **names;   // of its columns; NULL without a header
   ty_csv_string *cells; // row by row, if it is read as text
   ty_arena arena;
 } ty_csv_table;

@@ -215,7 +215,9 @@ static ty_status find_table(const ty_csv_options *options, ty_csv_cursor *at, ty
                             ty_csv_row *row, sample *s) {
   char declared = take_sep_line(at);
   if (options->delimiter) declared = options->delimiter;
-  at->delimiter = declared ? declared : options->as_text ? guess_delimiter_of_texts(*at, row, s) : guess_delimiter(*at, row, s);
+  at->delimiter = declared           ? declared
+                  : options->as_text ? guess_delimiter_of_texts(*at, row, s)
+                                     : guess_delimiter(*at, row, s);
   TY_TRY(take_sample(*at, row, s));
   if (!s->count) return TY_INVALID("the file is empty: it has no rows");
   size_t first = options->header == TY_CSV_NO ? 0 : skip_titles(s, options->as_text);

@@ -26,7 +26,7 @@ local FIGURE = "local figure = ty.plot.line { 1, 4, 9 }\n"
 
 return {
   {
-    "ty.load(path)",
+    "ty.load(path, { trainable = false })",
     "Reads a file, whose format is told from its content: a tensor from `.npy`, IDX, PNG, JPEG "
       .. "and ONNX's `.pb`; tensors by name from `.npz`, `.safetensors` and an index of shards; a "
       .. "program from `.tycho` and `.onnx`.",
@@ -41,7 +41,8 @@ return {
   },
   {
     'ty.read_csv(path, { columns?, dtype = "f32", header?, delimiter?, decimal? })',
-    "A `[rows, columns]` tensor, and the names of the columns. `NA` and an empty cell are NaN.",
+    "A `[rows, columns]` tensor, and the names of the columns. `NA` and an empty cell are NaN. "
+      .. 'With `dtype = "string"`, the columns as lists of strings.',
     [[
 local path = os.tmpname()
 io.open(path, "w"):write("day,mm\n1,12.5\n2,NA\n"):close()

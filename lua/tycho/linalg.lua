@@ -1,0 +1,4 @@
+-- Linear algebra through LAPACK: `ty.linalg`.
+require "tycho"
+
+return require("tycho.core").linalg_ops

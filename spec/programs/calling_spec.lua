@@ -1,0 +1,121 @@
+local expect = require "spec.training.expect"
+local faults = require "spec.support.faults"
+local ty = require "tycho"
+local ways = require "spec.support.ways"
+
+local T = ty.tensor
+
+for _, way in ipairs(ways.all) do
+  describe("a program that is called " .. way.name, function()
+    it("gives its results in their structure, for sizes of its own each time", function()
+      local prog = ty.program(function()
+        local x = ty.data("x", { "n" })
+        return { sum = x:sum() * ty.data("k", {}), count = x:size(1), word = "fixed" }, x:flip(1)
+      end)
+      local function twice(x)
+        local first, flipped = prog { x = x, k = 2 }
+        local second = prog { x = ty.concat { flipped, x }, k = first.sum }
+        assert.equal("fixed", first.word)
+        return ty.stack { second.sum, second.count, flipped[1] }
+      end
+      assert.same({ 12 * 12, 6, 3 }, way.run(twice, T { 1.0, 2, 3 }):totable())
+    end)
+
+    it("assigns its variables, in its branches and loops too", function()
+      local total = ty.state(T(1.0))
+      local prog = ty.program(function()
+        local x = ty.data("x", {})
+        ty.scan(function(carry, step)
+          ty.cond(step:gt(1), function() total:assign(total + step * x) end)
+          return carry
+        end, 0, T { 1.0, 2, 3 })
+      end)
+      way.run(function(x)
+        ty.scan(function(carry) return carry, prog { x = x } end, 0, T { 1, 2 })
+        total:assign(total * 2)
+        prog { x = x }
+      end, T(10.0))
+      assert.equal((1 + 50 + 50) * 2 + 50, total:item())
+    end)
+
+    it("draws what its ops would", function()
+      local function noisy(x) return x + ty.randn { 3 } end
+      local prog = ty.program(function() return noisy(ty.data("x", { 3 })) end)
+      ty.seed(5)
+      local wanted = noisy(noisy(ty.ones { 3 }))
+      ty.seed(5)
+      local got = way.run(function(x) return prog { x = prog { x = x } } end, ty.ones { 3 })
+      assert.is_true(ty.allclose(wanted, got))
+    end)
+
+    it("passes gradients to its inputs and variables, through a loop and a custom op", function()
+      local w = ty.param(T(3.0))
+      local double = ty.custom_op {
+        name = "double",
+        infer = function(x) return x.shape, x.dtype end,
+        kernel = function(x) return x * 2 end,
+        grad = function(dy) return dy * 2 end,
+      }
+      local prog = ty.program(function()
+        return double((ty.scan(function(x) return x * w end, ty.data("x", {}), ty.ones { 3 })))
+      end)
+      local slopes = ty.grad(function(by) return prog { x = by.x } end)
+      local got = way.run(function(x) return slopes { x = x, w = w } end, T(2.0))
+      assert.same({ 2 * 27, 2 * 54 }, { got.x:item(), got.w:item() })
+    end)
+
+    it("fails at the line that built the op", function()
+      local prog = ty.program(function()
+        local found = T({ 1.0 }):take(1, ty.data("at", { 1 }, "i64"))
+        return found
+      end)
+      local err = faults.raises(
+        "OutOfRange",
+        way.run,
+        function(at) return prog { at = at } end,
+        T { 2 }
+      )
+      faults.at(err, "local found =")
+    end)
+  end)
+end
+
+describe("a program that is called inside ty.jit", function()
+  local prog = ty.program(function() return ty.data("a", { "n" }) + ty.data("b", { "n" }) end)
+  local one, two = ty.ones { 1 }, ty.ones { 2 }
+
+  it("does not break, nor compile again", function()
+    local f = ty.jit(function(x) return prog { a = x, b = x } * 2 end)
+    for i = 1, 3 do
+      assert.equal(4 * i, f(one * i):item())
+    end
+    assert.same({ 1, 0 }, { ty.stats(f).compiles, ty.stats(f).breaks })
+  end)
+
+  it("is not taken for an earlier one that is gone", function()
+    local f = ty.jit(function(callee) return callee { x = one } end)
+    for i = 1, 20 do
+      assert.equal(i, f(ty.program(function() return ty.data("x", { 1 }) * i end)):item())
+      collectgarbage()
+    end
+  end)
+
+  it("is refused with the cause", function()
+    local batches = ty.batches(one)
+    local reader = ty.program(function() return ty.read(batches) end)
+    for _, case in ipairs {
+      { "NotFound", "the feed has no 'b'", prog, { a = one } },
+      { "NotFound", "no input 'c'", prog, { a = one, b = one, c = one } },
+      { "InvalidArgument", "n is 1 already", prog, { a = one, b = two } },
+      { "InvalidArgument", ':to("f32")', prog, { a = one, b = T { 1 } } },
+      { "InvalidArgument", "must be f32[n], but the feed is f32[]", prog, { a = one, b = 1 } },
+      { "InvalidArgument", "a table of names and values", prog, one },
+      { "PreconditionNotMet", "optimized or lowered", prog:compiled(), { a = one, b = one } },
+      { "Unimplemented", "reads batches", reader },
+    } do
+      expect.refusal(case[1], case[2], function()
+        ty.jit(function() case[3](case[4]) end)()
+      end)
+    end
+  end)
+end)
