@@ -58,6 +58,6 @@ describe("a program in the wrong place", function()
   )
 
   it("says how it is run", function()
-    assert.fails_with({ message = "prog:run(feed)" }, function() prog {} end)
+    assert.fails_with({ message = "a program takes only a feed" }, function() prog({}, { fetch = {} }) end)
   end)
 end)

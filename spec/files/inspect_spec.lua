@@ -92,7 +92,7 @@ inputs
   x  f32[batch, 3]
 outputs
   unit  mm
-  y     f32[?, 3]
+  y     f32[batch, 3]
 variables
   n  state i64[]
   w  param f32[3]
@@ -117,7 +117,7 @@ built in
     faults.says(
       output,
       "dynamic_batch.onnx: ONNX model, 3 nodes, ",
-      "inputs\n  input  f32[batch, 3]\noutputs\n  output  f32[?, 2]\n",
+      "inputs\n  input  f32[batch, 3]\noutputs\n  output  f32[batch, 2]\n",
       "nodes\n  Gemm  2\n  Relu  1\n",
       "  Denoise  1\n",
       "cannot be run: "

@@ -81,6 +81,26 @@ static ty_value *include_assign(includer *in, const ty_op *op, ty_value **operan
   return ty_read_variable(b, op->attrs[0].pointer);
 }
 
+static void forget_symbols(ty_builder *b, ty_type *type) {
+  for (int axis = 0; axis < type->rank; axis++)
+    type->shape[axis] = TY_MAX(type->shape[axis], TY_UNKNOWN);
+  type->holds = 0;
+  if (ty_leaf_kind(type) != TY_TUPLE) return;
+  ty_type *parts = TY_NEW(&b->recording->program->arena, ty_type, type->tuple.count + 1);
+  if (!parts) ty_builder_fail(b, ty_out_of_memory());
+  for (int64_t i = 0; parts && i < type->tuple.count; i++)
+    parts[i] = type->tuple.types[i], forget_symbols(b, &parts[i]);
+  if (parts) type->tuple.types = parts;
+}
+
+// The type of an empty array may have symbols, which would be other sizes in the new program.
+static ty_value *include_constant(ty_builder *b, ty_value *constant) {
+  if (ty_type_of(constant)->kind != TY_ARRAY) return ty_lift(b, constant);
+  ty_tensor array = constant->tensor;
+  forget_symbols(b, &array.type);
+  return b->status ? NULL : EMIT0("constant", {.tensor = &array});
+}
+
 static ty_status check_includable(const ty_op *op) {
   if (op->kernel || ty_op_is(op, "store") || (op->n_blocks && !ty_is_control(op)))
     return ty_hint(ty_fail(TY_PRECONDITION_NOT_MET,
@@ -98,7 +118,7 @@ static void include_op(includer *in, const ty_op *op) {
   if (!operands) return;
   if (op->n_blocks) include_control(in, op, operands);
   else if (ty_op_is(op, "input")) result = ty_lift(b, *in->inputs++);
-  else if (ty_op_is(op, "constant")) result = ty_lift(b, op->out[0]);
+  else if (ty_op_is(op, "constant")) result = include_constant(b, op->out[0]);
   else if (ty_op_is(op, "variable")) result = ty_read_variable(b, op->attrs[0].pointer);
   else if (ty_op_is(op, "assign")) result = include_assign(in, op, operands);
   else if (ty_emit(b, &(ty_args){op->def, operands, op->n_in, op->attrs}))
