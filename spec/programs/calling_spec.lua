@@ -80,7 +80,7 @@ for _, way in ipairs(ways.all) do
   end)
 end
 
-describe("a program that is called inside ty.jit", function()
+describe("a program that is called while ops are recorded", function()
   local prog = ty.program(function() return ty.data("a", { "n" }) + ty.data("b", { "n" }) end)
   local one, two = ty.ones { 1 }, ty.ones { 2 }
 
@@ -111,6 +111,24 @@ describe("a program that is called inside ty.jit", function()
       return slope { x = ty.data("x", { "c", "d" }) } + first:sum()
     end)
     assert.same({ { 4, 32 } }, outer:run({ first = ty.zeros { 5, 7 }, x = { { 1, 2 } } }):totable())
+  end)
+
+  it("leaves its custom ops to the program that it has joined", function()
+    local function doubler()
+      local double = ty.custom_op {
+        name = "double",
+        infer = function(x) return x.shape, x.dtype end,
+        kernel = function(x) return x * 2 end,
+      }
+      return ty.program(function() return double(ty.data("x", { 1 })) end)
+    end
+    local outer = ty.program(function()
+      local y = doubler() { x = one }
+      collectgarbage()
+      collectgarbage()
+      return y
+    end)
+    assert.equal(2, outer:run():item())
   end)
 
   it("is refused with the cause", function()

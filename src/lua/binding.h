@@ -294,6 +294,9 @@ void ty_lua_end_calls(lua_State *L, ty_lua_state *state);
 void ty_lua_open_control(lua_State *L);
 void ty_lua_open_system(lua_State *L);
 void ty_lua_open_ir_text(lua_State *L);
+// The recording keeps the first argument, which holds custom ops, until there is a program to do
+// so.
+void ty_lua_pin_first(lua_State *L, const ty_lua_recording *recording);
 void ty_lua_open_hosted(lua_State *L);
 void ty_lua_open_plugin(lua_State *L);
 void ty_lua_open_batches(lua_State *L);

@@ -228,8 +228,7 @@ static ty_status read_type(lua_State *L, ty_type *type) {
   return TY_OK;
 }
 
-// The recording keeps the op's userdata until there is a program to do so.
-static void pin(lua_State *L, const ty_lua_recording *recording) {
+void ty_lua_pin_first(lua_State *L, const ty_lua_recording *recording) {
   if (recording->call) {
     lua_pushvalue(L, 1);
     ty_lua_hold_for_call(L, recording->call);
@@ -247,7 +246,7 @@ static void pin(lua_State *L, const ty_lua_recording *recording) {
 static int record(lua_State *L, ty_custom *custom, const ty_lua_recording *recording) {
   int count = lua_gettop(L) - 1;
   ty_type type = {0};
-  pin(L, recording);
+  ty_lua_pin_first(L, recording);
   call_on_arguments(L, custom, TY_CUSTOM_INFER);
   ty_lua_check(L, ty_blame(read_type(L, &type), custom->name));
   ty_lua_tensor *result = ty_lua_new_tensor(L);

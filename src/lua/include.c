@@ -32,11 +32,8 @@ static int l_include(lua_State *L) {
   for (const ty_op *op = program->body.first; op; op = op->next) count += ty_op_is(op, "input");
   const ty_lua_recording *active = ty_lua_recording_now(L);
   luaL_argcheck(L, active && (int)lua_rawlen(L, 2) == count, 2, "not its inputs in a recording");
-  if (active->call) { // the statement may be built again, until the call ends
-    ty_lua_hold_for_call(L, active->call);
-    lua_pushvalue(L, 1);
-    ty_lua_hold_for_call(L, active->call);
-  }
+  if (active->call) ty_lua_hold_for_call(L, active->call); // the statement may be built again
+  ty_lua_pin_first(L, active);
   ty_attr attrs[] = {{.pointer = program}, {.i = serial_of_program(L)}};
   ty_builder b;
   ty_lua_begin(L, &b);

@@ -127,7 +127,7 @@ static void include_op(includer *in, const ty_op *op) {
 }
 
 static void include_ops(includer *in, const ty_block *block) {
-  for (const ty_op *op = block->first; op != block->last && !in->b->status; op = op->next) {
+  for (const ty_op *op = block->first; op && op != block->last && !in->b->status; op = op->next) {
     take_origin(in, op);
     include_op(in, op);
     ty_error *error = in->b->status;
