@@ -411,10 +411,10 @@ function Program:dot() end
 ---@return tycho.Port[]
 function Program:inputs(options) end
 
----`prog:lower({ place = "cpu", backend = "cpu" })`
+---`prog:lower({ place?, backend = "cpu" })`
 ---
 ---A new program in which each op has its kernel. The backend `onednn` takes what it can; so does the engine `onnxruntime`, which also has a `provider` and `options`.
----@param options? { place?: string, backend?: string }
+---@param options? { place?: any, backend?: string }
 ---@return tycho.Program
 function Program:lower(options) end
 
@@ -1928,11 +1928,12 @@ function ty.mean(x, axes, options) end
 ---@overload fun(self: tycho.Tensor, options?: { keepdims?: boolean }): tycho.Tensor
 function Tensor:mean(axes, options) end
 
----`ty.memory()`
+---`ty.memory(place?)`
 ---
----Bytes of tensor memory: `live`, `peak`, `pooled` and `allocated`.
+---Bytes of tensor memory: `live`, `peak`, `pooled` and `allocated`. A device has counters too.
+---@param place? any
 ---@return { live: integer, peak: integer, pooled: integer, allocated: integer }
-function ty.memory() end
+function ty.memory(place) end
 
 ---`ty.min(x, axes?, { keepdims = false })`
 ---
