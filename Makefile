@@ -59,6 +59,10 @@ sanitize-threads: setup-test ## run the specs tagged #threads under the thread s
 	$(call cmake_build,$(BUILD)/$@,RelWithDebInfo,-DTYCHO_SANITIZE=thread)
 	@BUILD=$(BUILD)/$@ scripts/test --sanitized --tags=threads --exclude-tags=slow,rss,gpu,device $(ARGS)
 
+coverage: setup-test setup-coverage ## give the share of the C's lines that the specs run
+	$(call cmake_build,$(BUILD)/$@,RelWithDebInfo,"-DCMAKE_C_FLAGS=--coverage -fprofile-update=atomic")
+	@BUILD=$(BUILD)/$@ scripts/$@ $(ARGS)
+
 conformance: all ## run ONNX's operator tests, from the folder ONNX_TESTS
 	$(if $(ONNX_TESTS),,$(error name the folder of ONNX's tests: make conformance ONNX_TESTS=folder))
 	@$(BUILD)/tycho scripts/conformance.lua "$(patsubst ~/%,$(HOME)/%,$(ONNX_TESTS))" $(ARGS)
