@@ -1,5 +1,6 @@
 // The userdata of readers, from which tycho/batches.lua makes its iterators.
 #include "src/lua/binding.h"
+#include "src/lua/parts.h"
 #include "src/ops/reader.h"
 
 #define META "tycho.reader " TY_VERSION

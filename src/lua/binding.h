@@ -153,7 +153,6 @@ ty_status ty_lua_mismatch(lua_State *L, int index, const char *what, const char 
 // A string that is not empty and has no zero byte.
 const char *ty_lua_check_name(lua_State *L, int index, const char *what);
 ty_status ty_lua_finalized(const char *what);
-void ty_lua_open_errors(lua_State *L);
 
 // permissions.c
 // Raises in the name of `call`, unless the host allows all of `needed`, such as TYCHO_ALLOW_FILES.
@@ -181,8 +180,6 @@ void ty_lua_push_pins(lua_State *L, const ty_lua_sites *sites);
 const void *ty_lua_module_at(lua_State *L, lua_Debug *level);
 // Takes the chunks in the folder of this one for Tycho's own, which stacks leave out.
 void ty_lua_claim(lua_State *L, const char *source);
-void ty_lua_open_stack(lua_State *L);
-void ty_lua_open_source(lua_State *L);
 
 // recording.c
 // The recording that calls go to now, or NULL.
@@ -196,7 +193,6 @@ void ty_lua_finish(lua_State *L, ty_builder *b, ty_value *value, ty_lua_tensor *
                    const char *op);
 // Likewise for the values of `ty_give`, in one table or as results. Gives the number pushed.
 int ty_lua_finish_several(lua_State *L, ty_builder *b, bool as_list, const char *op);
-void ty_lua_open_recording(lua_State *L);
 
 // tensor.c
 ty_lua_tensor *ty_lua_new_tensor(lua_State *L);
@@ -224,21 +220,17 @@ ty_status ty_lua_readable(lua_State *L, const ty_lua_tensor *x, const ty_tensor 
 // Pushes a list of these values of a program.
 void ty_lua_push_nodes(lua_State *L, ty_value *const *nodes, int count);
 void ty_lua_push_shape(lua_State *L, const ty_type *type);
-void ty_lua_open_tensor(lua_State *L);
 
 // small.c
 // Pushes the result and gives true, or does nothing if the call is not small and simple.
 bool ty_lua_call_small(lua_State *L, const ty_op_def *def);
 // Gives the small tensor at `index` a buffer, which views and programs can share.
 ty_status ty_lua_give_buffer(lua_State *L, int index, ty_lua_tensor *x);
-// Must follow all additions to the metatable of tensors.
-void ty_lua_open_small(lua_State *L);
 
 // data.c
 // From nested tables, a number or a boolean. `dtype` is -1 to go by the contents. With `exact`, a
 // fraction is an error for an integer dtype; without, it is cut off as in a cast.
 ty_status ty_lua_to_tensor(lua_State *L, int index, int dtype, bool exact, ty_tensor *tensor);
-void ty_lua_open_data(lua_State *L);
 
 // arguments.c. These never raise.
 ty_value *ty_lua_operand(lua_State *L, int index, ty_builder *b, const char *what);
@@ -259,49 +251,28 @@ void ty_lua_read_arguments(lua_State *L, int count, ty_builder *b, ty_args *args
 // habits.c
 // What to write for a name of PyTorch's that a "tensor", "ty", "nn" or "optimizer" lacks, or NULL.
 const char *ty_lua_habit(const char *owner, const char *name);
-void ty_lua_open_habits(lua_State *L);
 
-// The user values of a program: the structure that its results are returned in, and a number that
-// no other has, once it is asked for.
-enum { TY_LUA_PROGRAM_STRUCTURE = 1, TY_LUA_PROGRAM_SERIAL };
-
-// call.c, subscript.c, program.c, op.c and system.c
-void ty_lua_open_calls(lua_State *L);
+// call.c and subscript.c
 // Puts the function that calls an op in a table, under the name of the op.
 void ty_lua_set_op(lua_State *L, int table, const ty_op_def *def);
 int ty_lua_subscript(lua_State *L);
+
+// program.c and op.c
+// The user values of a program: the structure that its results are returned in, and a number that
+// no other has, once it is asked for.
+enum { TY_LUA_PROGRAM_STRUCTURE = 1, TY_LUA_PROGRAM_SERIAL };
 ty_runner *ty_lua_new_program(lua_State *L);
 // The first argument of a method of programs.
 ty_runner *ty_lua_check_program(lua_State *L, const char *method);
 // Lets Lua kernels run on this thread. Never raises.
 ty_status ty_lua_run(lua_State *L, ty_runner *runner, const ty_request *request,
                      ty_tensor *results);
-void ty_lua_open_program(lua_State *L);
 // `program` is the index of the userdata that holds the op.
 void ty_lua_push_op(lua_State *L, int program, const ty_op *op);
-void ty_lua_open_op(lua_State *L);
-void ty_lua_open_compile(lua_State *L);
-void ty_lua_open_config(lua_State *L);
-void ty_lua_open_gradients(lua_State *L);
-void ty_lua_open_include(lua_State *L);
-void ty_lua_open_jit(lua_State *L);
+
+// jit.c and hosted.c
 // Ends the calls of ty.jit that are left when the state closes.
 void ty_lua_end_calls(lua_State *L, ty_lua_state *state);
-void ty_lua_open_control(lua_State *L);
-void ty_lua_open_system(lua_State *L);
-void ty_lua_open_ir_text(lua_State *L);
 // The recording keeps the first argument, which holds custom ops, until there is a program to do
 // so.
 void ty_lua_pin_first(lua_State *L, const ty_lua_recording *recording);
-void ty_lua_open_hosted(lua_State *L);
-void ty_lua_open_plugin(lua_State *L);
-void ty_lua_open_batches(lua_State *L);
-void ty_lua_open_dist(lua_State *L);
-void ty_lua_open_files(lua_State *L);
-void ty_lua_open_onnx(lua_State *L);
-void ty_lua_open_engines(lua_State *L);
-void ty_lua_open_tokenizer(lua_State *L);
-void ty_lua_open_hub(lua_State *L);
-void ty_lua_open_host(lua_State *L);
-
-__attribute__((visibility("default"))) int luaopen_tycho_core(lua_State *L);

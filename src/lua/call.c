@@ -1,5 +1,6 @@
 // Each entry of the op table as a Lua function, a method and, for some, an operator.
 #include "src/lua/binding.h"
+#include "src/lua/parts.h"
 #include "src/ops/places.h"
 
 static const ty_op_def *own_def(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(2)); }

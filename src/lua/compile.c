@@ -5,6 +5,7 @@
 // are compared as they come out for those very types.
 #include "src/lower/backend.h"
 #include "src/lua/devices.h"
+#include "src/lua/parts.h"
 #include "src/passes/rules.h"
 
 enum { PROGRAM = 1, RULES, WITHOUT, FAILURE }; // on the stack of `optimize`

@@ -1,6 +1,7 @@
 // The options of a context, and what describes it.
 #include "kernels/fused/native.h"
 #include "src/lua/devices.h"
+#include "src/lua/parts.h"
 
 static int l_memory(lua_State *L) {
   ty_place place =

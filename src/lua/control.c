@@ -4,6 +4,7 @@
 #include "src/ops/control.h"
 
 #include "src/lua/binding.h"
+#include "src/lua/parts.h"
 
 // These calls are meant to end in another block.
 static ty_value *give_from_elsewhere(ty_builder *b, ty_value *const *values, int count) {

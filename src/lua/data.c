@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "src/lua/binding.h"
+#include "src/lua/parts.h"
 
 typedef struct walker {
   lua_State *L;

@@ -1,7 +1,7 @@
 // Devices, as scripts see them.
 #include "src/lua/devices.h"
 
-#include "src/lua/system.h"
+#include "src/lua/parts.h"
 #include "src/ops/places.h"
 
 // devices() opens every device that there is, and lists them, the best first.

@@ -9,4 +9,3 @@ ty_place ty_lua_check_place(lua_State *L, const char *name, const char *function
 void ty_lua_add_device_counts(lua_State *L, ty_place place);
 // For an eager op, at the caller's line.
 void ty_lua_note_fallback(lua_State *L, const char *op, ty_place place);
-void ty_lua_open_devices(lua_State *L);

@@ -2,6 +2,7 @@
 #include "kernels/dist/launch.h"
 #include "kernels/dist/world.h"
 #include "src/lua/jit.h"
+#include "src/lua/parts.h"
 #include "src/passes/overlap.h"
 #include "src/trace/path.h"
 

@@ -1,7 +1,8 @@
 // Reading a line with libedit, which is loaded on first use. Without it there is no editor.
 #include "src/base/fork.h"
 #include "src/base/optional.h"
-#include "src/lua/system.h"
+#include "src/lua/binding.h"
+#include "src/lua/parts.h"
 
 #ifdef TY_HAS_LIBEDIT
 #include <dlfcn.h>

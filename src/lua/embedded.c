@@ -2,6 +2,7 @@
 #include "src/lua/embedded.h"
 
 #include "src/lua/binding.h"
+#include "src/lua/parts.h"
 
 #define CORE "tycho.core"
 

@@ -3,6 +3,7 @@
 
 #include "src/api/plugin_engine.h"
 #include "src/lua/binding.h"
+#include "src/lua/parts.h"
 
 // By their addresses, keys in the registry: for a closure, made early since making one may raise,
 // and for the function of tycho/engines.lua that encodes a program.

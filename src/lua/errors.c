@@ -3,6 +3,7 @@
 
 #include "kernels/dist/launch.h"
 #include "src/lua/jit.h"
+#include "src/lua/parts.h"
 
 // Holds what a raise is working on, so that running out of memory in between leaks nothing.
 typedef struct holder {

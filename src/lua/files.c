@@ -7,6 +7,7 @@
 #include "src/formats/safetensors.h"
 #include "src/formats/saved.h"
 #include "src/lua/jit.h"
+#include "src/lua/parts.h"
 
 typedef struct place {
   const char *call, *path;

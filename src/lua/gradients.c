@@ -1,6 +1,7 @@
 // ty.gradients, as calls of the builder, so that ty.jit can take them as statements.
 #include "src/grad/grad.h"
 #include "src/lua/jit.h"
+#include "src/lua/parts.h"
 
 static ty_value *build_first_version(ty_builder *b, const ty_args *args) {
   return ty_first_version(b, args->attrs[0].pointer);

@@ -1,6 +1,7 @@
 // Names that users of PyTorch reach for and Tycho lacks, each with what to write instead. The
 // nearest name by spelling would mislead them: `grad` is not `pad`.
 #include "src/lua/binding.h"
+#include "src/lua/parts.h"
 
 #define GRADIENTS                                                                                  \
   "gradients are returned, not stored: call ty.gradients(loss, model) inside ty.jit, and pass "    \

@@ -4,6 +4,7 @@
 #include "src/ir/text.h"
 #include "src/lua/embedded.h"
 #include "src/lua/jit.h"
+#include "src/lua/parts.h"
 
 // The arguments of a task: the job, and the host's value if it takes one.
 enum { JOB = 1, VALUE };

@@ -4,6 +4,7 @@
 // op keeps what it first said as attributes, so passes and the verifier never call Lua.
 #include "src/lua/custom.h"
 #include "src/lua/jit.h"
+#include "src/lua/parts.h"
 #include "src/tensor/host_memory.h"
 
 #define META "tycho.custom_op " TY_VERSION
@@ -303,7 +304,6 @@ void ty_lua_open_hosted(lua_State *L) {
                                        {"custom_ops_of", l_custom_ops_of},
                                        {0}};
   ty_lua_add_functions(L, functions);
-  ty_lua_open_batches(L);
   luaL_newmetatable(L, META);
   ty_lua_add_functions(L, (luaL_Reg[]){{"__gc", release}, {0}});
   lua_pop(L, 1);

@@ -4,6 +4,7 @@
 
 #include "src/formats/download.h"
 #include "src/lua/json_value.h"
+#include "src/lua/parts.h"
 
 #define DOWNLOAD "tycho.download"
 

@@ -3,6 +3,7 @@
 #include "src/ops/include.h"
 
 #include "src/lua/jit.h"
+#include "src/lua/parts.h"
 
 static ty_value *build_include(ty_builder *b, const ty_args *args) {
   return ty_include(b, args->attrs[0].pointer, args->in);

@@ -2,7 +2,8 @@
 // coroutine for Lua code. Whichever of the two comes first takes the flag and raises Interrupted.
 #include <signal.h>
 
-#include "src/lua/system.h"
+#include "src/lua/binding.h"
+#include "src/lua/parts.h"
 
 // A signal belongs to the process, so this is not in the state. Its address is the registry's key
 // for the function that raises.

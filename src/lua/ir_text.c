@@ -1,9 +1,7 @@
 // Programs as data: their text, parsing it, cloning, and Graphviz.
 #include "src/formats/program_text.h"
 #include "src/lua/binding.h"
-
-// The user value of a program: the structure that its results are returned in.
-enum { STRUCTURE = 1 };
+#include "src/lua/parts.h"
 
 // The parser's callbacks may not raise, so variables are looked up in a map of these.
 typedef struct bound {
@@ -138,8 +136,8 @@ static int l_clone(lua_State *L) {
   lua_settop(L, 1);
   ty_runner *runner = ty_lua_check_program(L, "clone"), *copy = ty_lua_new_program(L);
   ty_lua_check(L, ty_program_duplicate(runner->program, &copy->program));
-  lua_getiuservalue(L, 1, STRUCTURE);
-  lua_setiuservalue(L, 2, STRUCTURE);
+  lua_getiuservalue(L, 1, TY_LUA_PROGRAM_STRUCTURE);
+  lua_setiuservalue(L, 2, TY_LUA_PROGRAM_STRUCTURE);
   lua_newtable(L);
   lua_newtable(L);
   lua_pushvalue(L, lua_upvalueindex(1));

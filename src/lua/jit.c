@@ -1,6 +1,8 @@
 // The functions that ty.jit gives: opening a trace around each call, and ending it.
 #include "src/lua/jit.h"
 
+#include "src/lua/parts.h"
+
 #include <stdlib.h>
 
 // The upvalues of such a function. Without a function of its own, it calls its first argument.

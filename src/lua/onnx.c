@@ -1,6 +1,8 @@
 // What ONNX's importer and exporter need to know of programs, beyond what users can see.
 #include "src/lua/onnx.h"
 
+#include "src/lua/parts.h"
+
 // A string field of the table on top of the stack, in the program's memory; NULL if absent.
 static const char *intern_field(lua_State *L, ty_program *program, const char *key) {
   const char *text = lua_getfield(L, -1, key) == LUA_TSTRING ? lua_tostring(L, -1) : NULL;
@@ -117,7 +119,7 @@ static int l_is_random_state(lua_State *L) {
 static int l_structure(lua_State *L) {
   if (!ty_lua_test_object(L, 1, TY_LUA_PROGRAM_META))
     ty_lua_raise(L, ty_lua_mismatch(L, 1, "what is saved as ONNX", "a program"));
-  lua_getiuservalue(L, 1, 1);
+  lua_getiuservalue(L, 1, TY_LUA_PROGRAM_STRUCTURE);
   return 1;
 }
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "src/lua/binding.h"
+#include "src/lua/parts.h"
 
 enum { PROGRAM = 1, DEEPEST_CALLSTACK = 1024 };
 

@@ -1,6 +1,7 @@
 // The permissions of a Lua state: those that its host has chosen, or else those that its scripts
 // have anyway through `io` and `os`.
-#include "src/lua/system.h"
+#include "src/lua/binding.h"
+#include "src/lua/parts.h"
 
 static lua_CFunction function_in(lua_State *L, const char *library, const char *name) {
   int top = lua_gettop(L);

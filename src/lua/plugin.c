@@ -2,6 +2,7 @@
 #include "src/api/plugin.h"
 
 #include "src/lua/binding.h"
+#include "src/lua/parts.h"
 
 // load_plugin(path) gives a table of the plug-in's ops.
 static int l_load_plugin(lua_State *L) {

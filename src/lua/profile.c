@@ -2,7 +2,7 @@
 #include "src/lua/profile.h"
 
 #include "src/exec/profile.h"
-#include "src/lua/system.h"
+#include "src/lua/parts.h"
 
 #define META "tycho.measurement"
 

@@ -1,5 +1,6 @@
 // The userdata of programs: running one, and looking at it.
 #include "src/lua/jit.h"
+#include "src/lua/parts.h"
 #include "src/lua/profile.h"
 
 ty_runner *ty_lua_new_program(lua_State *L) {

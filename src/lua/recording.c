@@ -3,6 +3,7 @@
 #include "kernels/cpu/finite.h"
 #include "src/lua/devices.h"
 #include "src/lua/jit.h"
+#include "src/lua/parts.h"
 #include "src/lua/profile.h"
 
 // A coroutine that has yielded or died has another status, and one that has ended has no frames.

@@ -3,6 +3,7 @@
 // no finalizer, which is what Lua's collector charges most for.
 #include "kernels/cpu/loops.h"
 #include "src/lua/binding.h"
+#include "src/lua/parts.h"
 
 enum { SMALL_BYTES = 256 };
 

@@ -1,5 +1,6 @@
 // Putting back what runs of a program change: variables, the random state and places in data sets.
-#include "src/lua/system.h"
+#include "src/lua/binding.h"
+#include "src/lua/parts.h"
 #include "src/ops/reader.h"
 
 #define META "tycho.snapshot"

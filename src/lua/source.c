@@ -3,7 +3,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "src/lua/system.h"
+#include "src/lua/binding.h"
+#include "src/lua/parts.h"
 
 // In the registry: by chunk name, the lines of each entry of the REPL.
 #define ENTRIES "tycho.entries"

@@ -3,6 +3,7 @@
 // A tail call into a Lua function erases the caller's frame, and one into a C function does not.
 // So whatever Tycho writes in Lua is entered through C, and its own frames are left out.
 #include "src/lua/binding.h"
+#include "src/lua/parts.h"
 
 // Reaching a level costs its depth, so a very deep stack keeps only its two ends.
 enum { INNER_LEVELS = 240, OUTER_LEVELS = 16, MOST_LEVELS = INNER_LEVELS + OUTER_LEVELS };

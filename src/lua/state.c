@@ -1,6 +1,7 @@
 // Opening the module `tycho.core`, and the state that a Lua state keeps for it.
 #include "src/lua/devices.h"
 #include "src/lua/host.h"
+#include "src/lua/parts.h"
 #include "src/tensor/host_memory.h"
 
 #define REGISTRY_KEY "tycho " TY_VERSION
@@ -112,7 +113,6 @@ static int close_state(lua_State *L) {
   return 0;
 }
 
-// Each part adds its functions to the module's table, which is on top of the stack.
 static int open_parts(lua_State *L) {
   lua_newtable(L);
   ty_lua_open_config(L);
@@ -122,7 +122,7 @@ static int open_parts(lua_State *L) {
   ty_lua_open_tensor(L);
   ty_lua_open_data(L);
   ty_lua_open_calls(L);
-  ty_lua_open_small(L);
+  ty_lua_open_small(L); // after all additions to the metatable of tensors
   ty_lua_open_recording(L);
   ty_lua_open_program(L);
   ty_lua_open_compile(L);
@@ -133,8 +133,15 @@ static int open_parts(lua_State *L) {
   ty_lua_open_op(L);
   ty_lua_open_control(L);
   ty_lua_open_system(L);
+  ty_lua_open_permissions(L);
+  ty_lua_open_editor(L);
+  ty_lua_open_interrupt(L);
+  ty_lua_open_entries(L);
+  ty_lua_open_profile(L);
+  ty_lua_open_snapshot(L);
   ty_lua_open_ir_text(L);
   ty_lua_open_hosted(L);
+  ty_lua_open_batches(L);
   ty_lua_open_plugin(L);
   ty_lua_open_dist(L);
   ty_lua_open_files(L);

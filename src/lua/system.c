@@ -1,7 +1,5 @@
 // What the Lua modules need of the system. They cannot count on `io` or `os`, and what they reach
 // from here is subject to the host's permissions.
-#include "src/lua/system.h"
-
 #include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +8,8 @@
 #include <unistd.h>
 
 #include "src/base/clock.h"
+#include "src/lua/binding.h"
+#include "src/lua/parts.h"
 
 #define WRITER "tycho.writer"
 
@@ -105,10 +105,4 @@ void ty_lua_open_system(lua_State *L) {
                                        {"make_private_folder", l_make_private_folder},
                                        {"open_writer", l_open_writer},
                                        {0}});
-  ty_lua_open_permissions(L);
-  ty_lua_open_editor(L);
-  ty_lua_open_interrupt(L);
-  ty_lua_open_entries(L);
-  ty_lua_open_profile(L);
-  ty_lua_open_snapshot(L);
 }

@@ -2,6 +2,7 @@
 #include "src/grad/grad.h"
 #include "src/lua/devices.h"
 #include "src/lua/jit.h"
+#include "src/lua/parts.h"
 #include "src/ops/places.h"
 #include "src/ops/rows.h"
 

@@ -1,6 +1,7 @@
 // The part of a tokenizer that is written in C, for lua/tycho/tokenizer.lua. Ids count from 0.
 #include "src/formats/tokenizer/tokenizer.h"
 #include "src/lua/json_value.h"
+#include "src/lua/parts.h"
 
 #define TOKENIZER "tycho.vocabulary"
 
