@@ -1,5 +1,5 @@
--- A name that is released must stay, so each is added to spec/data/names.txt on purpose:
---   build/tycho spec/interface/surface.lua >spec/data/names.txt
+-- A name that is released must stay, so each is added to spec/data/names.txt by `make generated`,
+-- which removes none.
 local files = require "spec.support.files"
 local surface = require "spec.interface.surface"
 local ty = require "tycho"
