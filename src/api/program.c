@@ -1,4 +1,4 @@
-// Programs that hosts hold: their inputs and outputs, and their files.
+// Programs that hosts hold, and their inputs and outputs.
 #include "src/api/objects.h"
 
 ty_status ty_api_program(tycho_context *context, ty_program *core, tycho_program **program) {
