@@ -2,13 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdatomic.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "src/base/map.h"
 #include "src/formats/file.h"
 
 #define DESCRIPTORS "/proc/self/fd"
@@ -24,22 +26,54 @@ static ty_status find_target(const char *path, ty_output *out) {
   return out->folder.failed ? ty_out_of_memory() : TY_OK;
 }
 
-// Creates the temporary file under a name that is free, or gives that name to the one that is open.
+static bool has_name(int descriptor, const char *name) {
+  struct stat own, named;
+  return fstat(descriptor, &own) == 0 && lstat(name, &named) == 0 && own.st_dev == named.st_dev &&
+         own.st_ino == named.st_ino;
+}
+
+// A writer holds a lock on its temporary file, so one that can be locked is that of a dead process.
+static bool remove_if_abandoned(const char *name) {
+  int file = open(name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+  if (file < 0) return false;
+  bool is_removed = flock(file, LOCK_EX | LOCK_NB) == 0 && has_name(file, name) && !unlink(name);
+  close(file);
+  return is_removed;
+}
+
+// Creates the temporary file under this name, or gives the name to the one that is open. Gives an
+// `errno`, or 0.
+static int claim(ty_output *out, const char *name) {
+  if (out->descriptor >= 0) {
+    char unnamed[48];
+    snprintf(unnamed, sizeof unnamed, DESCRIPTORS "/%d", out->descriptor);
+    flock(out->descriptor, LOCK_EX | LOCK_NB);
+    return linkat(AT_FDCWD, unnamed, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0 ? 0 : errno;
+  }
+  int file = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (file < 0) return errno;
+  // Until it was locked, another writer could take it for abandoned.
+  bool is_lost = flock(file, LOCK_EX | LOCK_NB) == 0 ? !has_name(file, name) : errno == EWOULDBLOCK;
+  if (is_lost) close(file);
+  else out->descriptor = file;
+  return is_lost ? EEXIST : 0;
+}
+
+// The names are the same for each save of one file, so the next save finds what a kill has left.
+// They differ between machines, whose locks a shared file system may keep apart.
 static ty_status name_scratch(ty_output *out) {
-  static atomic_uint serial;
-  char unnamed[48];
-  snprintf(unnamed, sizeof unnamed, DESCRIPTORS "/%d", out->descriptor);
-  for (int error = EEXIST;;) {
+  char host[256] = "";
+  gethostname(host, sizeof host - 1);
+  const char *slash = strrchr(out->target.data, '/');
+  uint64_t digest = ty_hash_string(ty_hash_string(0, host), slash ? slash + 1 : out->target.data);
+  for (int n = 1;; n++) {
+    ty_text_printf(&out->scratch, "%s.tycho-%016" PRIx64 "-%d.tmp", out->folder.data, digest, n);
+    int error = out->scratch.failed ? ENOMEM : claim(out, out->scratch.data);
+    if (error == EEXIST && remove_if_abandoned(out->scratch.data))
+      error = claim(out, out->scratch.data);
+    if (!error) return TY_OK;
     ty_text_free(&out->scratch);
     if (error != EEXIST) return ty_system_error(error);
-    ty_text_printf(&out->scratch, "%s.tycho-%d-%u.tmp", out->folder.data, (int)getpid(), serial++);
-    const char *name = out->scratch.data;
-    if (out->scratch.failed) errno = ENOMEM;
-    else if (out->descriptor >= 0) {
-      if (linkat(AT_FDCWD, unnamed, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0) return TY_OK;
-    } else if ((out->descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) >= 0)
-      return TY_OK;
-    error = errno;
   }
 }
 
@@ -91,8 +125,8 @@ static ty_status commit(ty_output *out) {
 
 ty_status ty_output_finish(ty_output *out, ty_status status) {
   if (!status) status = commit(out);
+  if (status && out->scratch.data) unlink(out->scratch.data); // while the lock keeps the name ours
   if (out->descriptor >= 0) close(out->descriptor);
-  if (status && out->scratch.data) unlink(out->scratch.data);
   ty_text_free(&out->target);
   ty_text_free(&out->folder);
   ty_text_free(&out->scratch);
