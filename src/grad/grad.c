@@ -12,6 +12,7 @@ typedef struct sweep {
   int32_t n_values;
   uint8_t *marks;
   ty_value **adjoints;
+  ty_map *picked; // of a tuple: for each part, the gradient that has not joined its adjoint yet
 } sweep;
 
 typedef TY_VEC(ty_value *) value_list;
@@ -20,8 +21,41 @@ static bool is_active(const sweep *s, const ty_value *x) {
   return x->id < s->n_values && (s->marks[x->id] & TY_ACTIVE) == TY_ACTIVE;
 }
 
-static ty_value *adjoint(const sweep *s, const ty_value *x) {
-  return is_active(s, x) ? s->adjoints[x->id] : NULL;
+typedef struct picks {
+  bool are_pending;
+  ty_value *parts[];
+} picks;
+
+// A whole tuple for each pick would make ops in the square of the number of parts.
+static void sweep_pick(const sweep *s, const ty_op *op, ty_value *dy) {
+  const ty_value *tuple = op->in[0];
+  picks *p = ty_map_get(s->picked, tuple->id);
+  if (!p) {
+    p = ty_builder_alloc(s->b, sizeof *p + ty_type_of(tuple)->tuple.count * sizeof(ty_value *));
+    if (!p) return;
+    if (!ty_map_set(s->picked, tuple->id, p)) ty_builder_fail(s->b, ty_out_of_memory());
+  }
+  ty_value **part = &p->parts[op->attrs[0].i - 1];
+  *part = ty_accumulate(s->b, *part, dy);
+  p->are_pending = true;
+}
+
+static void join_picks(const sweep *s, ty_value *tuple) {
+  picks *p = ty_map_get(s->picked, tuple->id);
+  if (!p || !p->are_pending) return;
+  int count;
+  ty_value **parts = ty_tuple_parts(s->b, tuple, &count);
+  for (int i = 0; i < count && parts; p->parts[i++] = NULL)
+    parts[i] = p->parts[i] ? p->parts[i] : ty_zeros_like(s->b, parts[i]);
+  p->are_pending = false;
+  s->adjoints[tuple->id] =
+      ty_accumulate(s->b, s->adjoints[tuple->id], ty_tuple_of(s->b, parts, count));
+}
+
+static ty_value *adjoint(const sweep *s, ty_value *x) {
+  if (!is_active(s, x)) return NULL;
+  if (ty_type_of(x)->kind == TY_TUPLE) join_picks(s, x);
+  return s->adjoints[x->id];
 }
 
 static ty_value *adjoint_or_zeros(const sweep *s, ty_value *x) {
@@ -67,6 +101,7 @@ static void sweep_primitive(const sweep *s, const ty_op *op) {
     if (!is_active(s, op->in[i]) || ty_is_cut(op, i)) continue;
     ty_grad g = {op->in, op->n_in, i, op->attrs, op->out[0], dys[0], op->out, dys, &memo};
     if (op->def->grad) contribute(s, op->in[i], op->def->grad(s->b, &g));
+    else if (ty_op_is(op, "tuple_pick")) sweep_pick(s, op, dys[0]);
     else ty_builder_fail(s->b, ty_error_place(ty_fail(TY_UNIMPLEMENTED, "it has no gradient"), op));
   }
 }
@@ -201,8 +236,9 @@ void ty_gradients(ty_builder *b, ty_value *y, ty_value *const *wrt, int count,
   if (!(y = ty_lift(b, y))) return;
   check_operands(b, y, wrt, count);
   ty_recording *r = b->recording;
+  ty_map picked = {0};
   sweep s = {b, r->program->n_values, ty_builder_alloc(b, r->program->n_values),
-             ty_builder_alloc(b, r->program->n_values * sizeof(ty_value *))};
+             ty_builder_alloc(b, r->program->n_values * sizeof(ty_value *)), &picked};
   if (!s.marks || !s.adjoints) return;
   ty_builder_fail(b, ty_find_activity(y, wrt, count, s.marks));
   const ty_control *open = r->control;
@@ -216,6 +252,7 @@ void ty_gradients(ty_builder *b, ty_value *y, ty_value *const *wrt, int count,
   b->sees_all = false;
   for (int i = 0; i < count; i++)
     gradients[i] = s.marks[wrt[i]->id] & TY_FEEDS ? adjoint_or_zeros(&s, wrt[i]) : NULL;
+  ty_map_free(&picked);
 }
 
 ty_value *ty_first_version(ty_builder *b, ty_variable *variable) {

@@ -1,7 +1,7 @@
 // The small parts of a program's text: names, numbers and types, and errors that point at them.
 #include "src/ir/parser.h"
 
-enum { SHOWN_TOKEN = 40, SHOWN_LINE = 200, MOST_PARTS = 4096 };
+enum { SHOWN_TOKEN = 40, SHOWN_LINE = 200 };
 
 ty_status ty_error_in_text(ty_status error, const char *name, const char *text, size_t length,
                            const char *at) {
@@ -163,8 +163,8 @@ static ty_status parse_tuple_type(ty_parser *p, ty_type *type) {
   *type = (ty_type){.kind = TY_TUPLE};
   while (!status && p->lex.kind != '>') {
     ty_type part = {0};
-    if (parts.count == MOST_PARTS)
-      status = TY_BAD_TEXT(p, p->lex.token.at, "a tuple has at most %d parts", MOST_PARTS);
+    if (parts.count == TY_MOST_TUPLE_PARTS)
+      status = TY_BAD_TEXT(p, p->lex.token.at, "a tuple has at most %d parts", TY_MOST_TUPLE_PARTS);
     if (!status && parts.count) status = ty_expect(p, ',');
     if (!status) status = parse_dense_type(p, &part);
     if (!status && !TY_VEC_PUSH(&parts, part)) status = ty_out_of_memory();

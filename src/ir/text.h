@@ -3,6 +3,8 @@
 
 #include "src/ir/ir.h"
 
+enum { TY_MOST_TUPLE_PARTS = 4096 };
+
 typedef struct ty_write_options {
   const ty_variable *random; // the state of random numbers, which is marked as such; may be NULL
   const char *results;       // the content of the `results` section, on one line, or NULL

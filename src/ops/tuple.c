@@ -1,8 +1,11 @@
 // Tuples: a fixed list of dense tensors as one value, which ops that take a list take too. Its
 // dtype is the widest of its parts', so that it has a gradient if any of them has.
+#include "src/ir/text.h"
 #include "src/ops/control.h"
 
 static ty_status infer_combine(ty_call *call) {
+  if (call->n_in > TY_MOST_TUPLE_PARTS)
+    return TY_INVALID("a tuple has at most %d parts, not %d", TY_MOST_TUPLE_PARTS, call->n_in);
   ty_type type = {.kind = TY_TUPLE}, *parts = TY_NEW(call->arena, ty_type, call->n_in);
   if (!parts) return ty_out_of_memory();
   for (int i = 0; i < call->n_in; i++) {
@@ -57,16 +60,9 @@ ty_value *ty_tuple_of(ty_builder *b, ty_value *const *parts, int count) {
   return ty_emit(b, &(ty_args){ty_op_find("tuple"), parts, count, NULL});
 }
 
+// That of a pick is in the sweep, which gathers those of all picks into one tuple.
 static ty_value *grad_combine(ty_builder *b, const ty_grad *g) {
   return pick(b, g->dy, g->wrt + 1);
-}
-
-static ty_value *grad_pick(ty_builder *b, const ty_grad *g) {
-  int count;
-  ty_value **parts = ty_tuple_parts(b, g->in[0], &count);
-  for (int i = 0; i < count && parts; i++)
-    parts[i] = i + 1 == g->attrs[0].i ? g->dy : ty_zeros_like(b, parts[i]);
-  return ty_tuple_of(b, parts, count);
 }
 
 enum { OWN = TY_MOVES | TY_ANY_KIND, METHOD = OWN | TY_TUPLE_METHOD };
@@ -75,7 +71,7 @@ enum { OWN = TY_MOVES | TY_ANY_KIND, METHOD = OWN | TY_TUPLE_METHOD };
 ty_op_def ty_tuple_ops[] = {
   {"tuple", "Combines tensors of any types into one value, which stands wherever a list of them does.",
    {PARAM("list", TENSORS)}, OWN, NULL, infer_combine, .grad = grad_combine},
-  {"tuple_pick", "One part.", {TENSOR("t"), PARAM("index", INT)}, METHOD, build_pick, infer_pick, .grad = grad_pick},
+  {"tuple_pick", "One part.", {TENSOR("t"), PARAM("index", INT)}, METHOD, build_pick, infer_pick},
   {"tuple_split", "The list of all parts.", {TENSOR("t")}, METHOD | TY_GIVES_LIST, .build = build_split},
   {0},
 };
