@@ -155,3 +155,7 @@ bool ty_key_write_break(ty_words *key, uint64_t site, uint64_t flags, const int3
 }
 
 ty_statement_kind ty_key_kind(const uint64_t *key) { return key[KIND]; }
+
+const ty_op_def *ty_key_def(const uint64_t *key) {
+  return key[KIND] == TY_CALL || key[KIND] == TY_PRIMITIVE ? pointer_of(key[DEF]) : NULL;
+}

@@ -16,6 +16,8 @@ bool ty_key_write_break(ty_words *key, uint64_t site, uint64_t flags, const int3
 bool ty_key_add_attr(ty_words *key, ty_param_type type, const ty_attr *attr);
 
 ty_statement_kind ty_key_kind(const uint64_t *key);
+// The op of a call; NULL for another kind of statement.
+const ty_op_def *ty_key_def(const uint64_t *key);
 // Gives the operands as values of the builder's path. `loose` gets the position of the number that
 // was left out, or -1; `number` stands for it.
 ty_args ty_key_read_call(const uint64_t *key, ty_builder *b, const ty_path *path,

@@ -14,6 +14,7 @@ void ty_path_free(ty_path *path) {
   TY_VEC_FREE(&path->values);
   TY_VEC_FREE(&path->variables);
   ty_map_free(&path->frames);
+  ty_history_free(&path->history);
   ty_recording_close(&path->recording);
   ty_free(path);
 }
@@ -82,11 +83,14 @@ static void build_call(ty_builder *b, const ty_trace *trace, ty_path *path, ty_s
 }
 
 static ty_status note_new_ops(ty_path *path, ty_statement *s, size_t first) {
-  const ty_program *program = path->recording.program;
+  ty_program *program = path->recording.program;
   for (size_t i = first; i < program->ops.count; i++) {
     const ty_op *op = program->ops.items[i];
-    if (ty_op_is(op, "variable") && !TY_VEC_PUSH(&path->variables, op)) return ty_out_of_memory();
-    s->writes |= op && ty_is_write(op);
+    bool reads = ty_op_is(op, "variable"), writes = op && ty_is_write(op);
+    if ((reads && !TY_VEC_PUSH(&path->variables, op)) ||
+        ((reads || writes) && !ty_history_add(&path->history, &program->arena, op)))
+      return ty_out_of_memory();
+    s->writes |= writes;
   }
   s->depth = path->recording.control ? path->recording.control->depth : 0;
   s->n_values = program->n_values;
@@ -187,6 +191,8 @@ static ty_status find_or_build(ty_trace *trace, const char *call) {
   if (!trace->path || trace->path->is_spoilt || trace->path->statements.count > trace->at)
     TY_TRY(branch_off(trace));
   const ty_words *key = &trace->key;
+  // A break is always allowed, so that what came before the refusal still happens.
+  if (ty_key_kind(key->items) != TY_BREAK) TY_TRY(ty_history_check(trace->path, ty_key_def(key->items)));
   ty_statement model = {key->items, key->count,
                         ty_hash_bytes(prefix + 1, key->items, key->count * sizeof *key->items)};
   TY_TRY(trace->host->find_origin(trace, trace->path->recording.program, &model.origin));

@@ -2,6 +2,7 @@
 // build. That IR never runs: segments are cut from it.
 #pragma once
 
+#include "src/trace/history.h"
 #include "src/trace/trace.h"
 
 typedef enum ty_statement_kind { TY_CALL, TY_PRIMITIVE, TY_INPUT, TY_BREAK } ty_statement_kind;
@@ -32,6 +33,7 @@ typedef struct ty_path {
   int n_numbers;  // constants whose value each call gives; `serial` is their position, from 1
   ty_map frames;  // from those of other programs, while statements are copied
   bool is_spoilt; // a statement has failed half built, so no more may be added
+  ty_history history;
   int users;
   uint64_t last_used;
 } ty_path;
