@@ -111,7 +111,7 @@ local function encode(run)
       )
     end
   end
-  add(run, "", 1)
+  add(run, "", 0)
   return tensors, table.concat(words, " ")
 end
 
@@ -157,7 +157,7 @@ local function decode(outline, tensors, refuse)
     end
     return found
   end
-  local root = node("", 1)
+  local root = node("", 0)
   if root.kind ~= "table" or next_word() then refuse "its outline is damaged" end
   return root
 end

@@ -71,19 +71,21 @@ static ty_status take_sample(ty_csv_cursor at, ty_csv_row *row, sample *s) {
 }
 
 // The delimiter that gives the most numbers. A comma loses a tie, since it may be a decimal mark,
-// and a space is the last resort.
-static char guess_delimiter(ty_csv_cursor at, ty_csv_row *row, sample *s) {
+// and a space is the last resort. One that meets a limit may be the right one, so that is an error.
+static ty_status guess_delimiter(ty_csv_cursor at, ty_csv_row *row, sample *s, char *best) {
   size_t numbers = 0, splits = 0;
-  char best = '\t';
+  *best = '\t';
   for (const char *candidate = "\t;|, "; *candidate; candidate++) {
     if ((at.delimiter = *candidate) == ' ' && numbers) break;
-    ty_error_free(take_sample(at, row, s));
+    ty_status status = take_sample(at, row, s);
+    if (status && status->kind == TY_RESOURCE_EXHAUSTED) return status;
+    ty_error_free(status);
     if (s->numbers > numbers || (!numbers && s->splits > splits && *candidate != ' ')) {
-      best = *candidate;
+      *best = *candidate;
       numbers = s->numbers, splits = s->splits;
     }
   }
-  return best;
+  return TY_OK;
 }
 
 // Takes Excel's first line "sep=;", and gives its delimiter, or 0.
@@ -188,7 +190,8 @@ static ty_status find_table(const ty_csv_options *options, ty_csv_cursor *at, ty
                             ty_csv_row *row, sample *s) {
   char declared = take_sep_line(at);
   if (options->delimiter) declared = options->delimiter;
-  at->delimiter = declared ? declared : guess_delimiter(*at, row, s);
+  at->delimiter = declared;
+  if (!declared) TY_TRY(guess_delimiter(*at, row, s, &at->delimiter));
   TY_TRY(take_sample(*at, row, s));
   if (!s->count) return TY_INVALID("the file is empty: it has no rows");
   size_t first = options->header == TY_CSV_NO ? 0 : skip_titles(s);
