@@ -54,7 +54,8 @@ each("i", "$i:@($i) % 7", "add sub mul band bor bxor minimum maximum")
 each("i", "$i:@($i:abs() + 1)", "idiv mod")
 
 add("k", "$k:bnot()")
-add("i", "$n:argsort(2)\n($n:tanh() * 5):to 'i64'\n$k:cumsum(2)\n$i:to('i32'):neg():to 'i64'")
+-- No jump may lie on an asymptote, which one tanh reaches sooner than another.
+add("i", "$n:argsort(2)\n($n:tanh() * 4.5):to 'i64'\n$k:cumsum(2)\n$i:to('i32'):neg():to 'i64'")
 add("i", "ty.randint(-3, 3, { R, C })\n$j:one_hot(C):sum(2)\n$k:where($i, 2)")
 
 add(
