@@ -23,7 +23,7 @@ local CHECKS = {
   { "on 1, 2 and 5 threads", 50, function(program) checks.ways(program, random_programs.ways) end },
   { "in all calls of ty.jit", 100, random_jit.values },
   { "with gradients in ty.jit", 100, random_jit.gradients },
-  { "with a NaN", 25, checks.nan, { nan = true } },
+  { "with a NaN", 25, function(program) checks.nan(program, ways) end, { nan = true } },
   { "in both fusion tiers", 4000, checks.tiers },
 }
 if pcall(to_engine, ty.program(function() end)) then

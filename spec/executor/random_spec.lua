@@ -2,6 +2,7 @@
 -- RANDOM_PROGRAMS sets their number, and RANDOM_SEED the seed of the first.
 local checks = require "spec.support.random_checks"
 local core = require "tycho.core"
+local device = require "spec.support.device"
 local random_programs = require "spec.support.random_programs"
 local statements = require "spec.support.random_statements"
 local ty = require "tycho"
@@ -20,6 +21,22 @@ local function for_each_program(what, count, options, check)
   end
 end
 
+local function compare(ways, count, with_nan)
+  for_each_program("agrees with eager on values and on the line", count, nil, function(program)
+    checks.ways(program, ways)
+  end)
+  for_each_program("has its NaN traced to the line", with_nan, { nan = true }, function(program)
+    checks.nan(program, ways)
+  end)
+end
+
+describe("a random program on a device #gpu #slow", function()
+  local function lower(prog) return prog:lower { place = device.place } end
+  local ways = { { name = "on a device", prepare = random_programs.compiled(lower, true) } }
+  local count = tonumber(os.getenv "GPU_RANDOM_PROGRAMS") or 4
+  compare(ways, count, count // 4)
+end)
+
 describe("a random program #threads", function()
   it("may have any public op", function()
     local texts = {}
@@ -34,9 +51,6 @@ describe("a random program #threads", function()
     end
   end)
 
-  for_each_program("agrees with eager on values and on the line", COUNT, nil, function(program)
-    checks.ways(program, random_programs.ways)
-  end)
-  for_each_program("has its NaN traced to the line", COUNT, { nan = true }, checks.nan)
+  compare(random_programs.ways, COUNT, COUNT)
   for_each_program("has the same bits in both fusion tiers", COUNT // 20, nil, checks.tiers)
 end)

@@ -71,12 +71,13 @@ function checks.ways(program, ways)
 end
 
 ---@param program spec.RandomProgram whose fault makes a NaN
-function checks.nan(program)
+---@param ways spec.Way[]
+function checks.nan(program, ways)
     for _, result in ipairs(assert(outcome(program, program.fn, false))) do
       assert.is_false(result:isnan():any():item())
     end
     local line = select(2, program.source:match("^(.*)sign%(%) [-/]"):gsub("\n", "")) + 1
-    for _, way in ipairs(random_programs.ways) do
+    for _, way in ipairs(ways) do
       local run = way.prepare(program)
       local results, wanted = outcome(program, run, true)
       local reaches = false
