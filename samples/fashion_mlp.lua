@@ -4,7 +4,8 @@ local nn = ty.nn
 
 local EPOCHS = 10
 local here = arg[0]:match ".*/" or ""
-local options = dofile(here .. "options.lua")("tycho fashion_mlp.lua [--place gpu] [FOLDER]", { place = "cpu" })
+local options =
+  dofile(here .. "options.lua")("tycho fashion_mlp.lua [--place gpu] [FOLDER]", { place = "cpu" })
 local train, test = dofile(here .. "fashion_data.lua")(options[1])
 local place = options.place
 

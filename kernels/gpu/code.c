@@ -65,9 +65,12 @@ static uint64_t digest(const ty_device *device, const char *source, uint64_t see
 static void show(const ty_gpu_code *code) {
   const char *folder = getenv("TYCHO_GPU_SOURCES");
   char path[TY_CACHE_PATH];
-  if (!folder || !*folder || snprintf(path, sizeof path, "%s/%s.cl", folder, code->name) >= TY_CACHE_PATH) return;
+  if (!folder || !*folder ||
+      snprintf(path, sizeof path, "%s/%s.cl", folder, code->name) >= TY_CACHE_PATH)
+    return;
   FILE *file = fopen(path, "we");
-  if (file) fprintf(file, "%s" PIECE, ty_gpu_prelude_source, code->name, code->source), fclose(file);
+  if (file)
+    fprintf(file, "%s" PIECE, ty_gpu_prelude_source, code->name, code->source), fclose(file);
 }
 
 // Sets `is_new` if it makes it.
@@ -113,8 +116,7 @@ static ty_status compile(ty_device *device, ty_gpu_code *const *codes, int count
   ty_text_add(&source, device->driver->dialect);
   ty_text_add(&source, ty_gpu_prelude_source);
   for (int i = 0; i < count; i++)
-    ty_text_printf(&source, PIECE, names[i] = codes[i]->name,
-                   codes[i]->source);
+    ty_text_printf(&source, PIECE, names[i] = codes[i]->name, codes[i]->source);
   void *module = NULL;
   ty_status status = source.failed ? ty_out_of_memory() : TY_OK;
   if (!status) status = device->driver->compile(device->session, source.data, &binary);

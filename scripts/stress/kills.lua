@@ -8,7 +8,12 @@ local LEFT = { "the old file", "the new file", "a temporary file" }
 math.randomseed(1)
 for _, named in ipairs { false, true } do
   local seen = kills.run(count, named)
-  print(("kills: %d, %s; each left a whole file"):format(count, named and "without O_TMPFILE" or "as it is"))
+  print(
+    ("kills: %d, %s; each left a whole file"):format(
+      count,
+      named and "without O_TMPFILE" or "as it is"
+    )
+  )
   for _, moment in ipairs(MOMENTS) do
     print(("%6d came %s"):format(seen[moment] or 0, moment))
   end

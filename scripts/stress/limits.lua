@@ -7,7 +7,9 @@ for _, case in ipairs(limits.cases) do
   if case.row:find(arg[1] or "", 1, true) then
     local ok, err = pcall(function()
       local inside = case.only_past and "-" or ("%.2f"):format(limits.inside(case))
-      print(("%6s %7.2f  %s: %s"):format(inside, limits.past(case), case.row, case.shown or case.most))
+      print(
+        ("%6s %7.2f  %s: %s"):format(inside, limits.past(case), case.row, case.shown or case.most)
+      )
     end)
     if not ok then print(("FAIL  %s: %s"):format(case.row, err)) end
     count, failures = count + 1, failures + (ok and 0 or 1)

@@ -26,7 +26,9 @@ local ways = {
   ["eagerly on a device #gpu"] = function(fn)
     return faults.raises("InvalidArgument", fn, device.put(ty.tensor { 0 }))
   end,
-  ["lowered to a device #gpu"] = compiled(function(prog) return prog:lower { place = device.place } end),
+  ["lowered to a device #gpu"] = compiled(
+    function(prog) return prog:lower { place = device.place } end
+  ),
 }
 
 local SCRIPT = "local zero = ...\nlocal y = 1 // zero\nreturn y\n"

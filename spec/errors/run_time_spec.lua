@@ -35,7 +35,9 @@ for _, way in ipairs { device.eager, device.jit } do
 end
 table.insert(all, {
   name = "in a program on a device #gpu",
-  run = function(fn, x) return ways.program(function(fed) return fn(device.put(fed)) end, x) end,
+  run = function(fn, x)
+    return ways.program(function(fed) return fn(device.put(fed)) end, x)
+  end,
 })
 
 local function turns(count, body, x)

@@ -22,12 +22,18 @@ local function for_each_program(what, count, options, check)
 end
 
 local function compare(ways, count, with_nan)
-  for_each_program("agrees with eager on values and on the line", count, nil, function(program)
-    checks.ways(program, ways)
-  end)
-  for_each_program("has its NaN traced to the line", with_nan, { nan = true }, function(program)
-    checks.nan(program, ways)
-  end)
+  for_each_program(
+    "agrees with eager on values and on the line",
+    count,
+    nil,
+    function(program) checks.ways(program, ways) end
+  )
+  for_each_program(
+    "has its NaN traced to the line",
+    with_nan,
+    { nan = true },
+    function(program) checks.nan(program, ways) end
+  )
 end
 
 describe("a random program on a device #gpu #slow", function()

@@ -14,7 +14,8 @@ describe("a save that is killed", function()
     local where = named and "without O_TMPFILE" or "with O_TMPFILE"
     local function saving(value, variables)
       local code = ('local ty = require "tycho" ty.save("x.npy", ty.tensor(%d))'):format(value)
-      local words = { kills.environment(named), variables or "", files.tycho, "-e", files.quote(code) }
+      local words =
+        { kills.environment(named), variables or "", files.tycho, "-e", files.quote(code) }
       return table.concat(words, " ")
     end
 
@@ -38,7 +39,11 @@ describe("a save that is killed", function()
           ty.save("x.npy", ty.ones { 1000 })
           assert(ty.load("x.npy"):sum():item() == 1000)
         end]]
-      local writer = ("%s %s -e %s & "):format(kills.environment(named), files.tycho, files.quote(code))
+      local writer = ("%s %s -e %s & "):format(
+        kills.environment(named),
+        files.tycho,
+        files.quote(code)
+      )
       assert.equal("x.npy\n", (folder:run(("{ %s wait; ls -A; }"):format(writer:rep(4)))))
     end)
   end

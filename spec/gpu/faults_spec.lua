@@ -35,9 +35,18 @@ describe("a fault on a device #gpu", function()
     end)
     local good = { x = ty.tensor { 3, 4, 6, 12 }, at = ty.tensor { 1, 2, 3, 4 } }
     assert.equal(1, device.count(prog.run, prog, good).waits)
-    faults.at(faults.raises("InvalidArgument", prog.run, prog, { x = { 0, 1, 1, 1 }, at = good.at }), "local quotient")
-    faults.at(faults.raises("OutOfRange", prog.run, prog, { x = { 1, 1, 1, 1 }, at = good.at }), "local last")
-    faults.at(faults.raises("OutOfRange", prog.run, prog, { x = good.x, at = { 0, 1, 1, 1 } }), "x = x:take")
+    faults.at(
+      faults.raises("InvalidArgument", prog.run, prog, { x = { 0, 1, 1, 1 }, at = good.at }),
+      "local quotient"
+    )
+    faults.at(
+      faults.raises("OutOfRange", prog.run, prog, { x = { 1, 1, 1, 1 }, at = good.at }),
+      "local last"
+    )
+    faults.at(
+      faults.raises("OutOfRange", prog.run, prog, { x = good.x, at = { 0, 1, 1, 1 } }),
+      "x = x:take"
+    )
     assert.same({ 12, 6, 4, 3 }, prog:run(good):totable())
   end)
 
@@ -57,7 +66,10 @@ describe("a fault on a device #gpu", function()
         local picked = ty.data("x", { 2 }):take(1, ty.data("at", { 1 }, "i64"))
         return picked, later(n)
       end)
-      faults.at(faults.raises("OutOfRange", prog.run, prog, { x = { 1, 2 }, at = { 3 }, n = 0 }), "local picked")
+      faults.at(
+        faults.raises("OutOfRange", prog.run, prog, { x = { 1, 2 }, at = { 3 }, n = 0 }),
+        "local picked"
+      )
     end
     assert.equal(0, calls)
   end)
@@ -81,7 +93,10 @@ describe("a fault on a device #gpu", function()
       return (select(2, ty.while_loop(function(i) return i:lt(6000) end, turn, 1, x)))
     end
     for _, turn in ipairs { 4000, 5000 } do
-      assert.equal(turn, faults.raises("InvalidArgument", device.program.run, divide, ty.tensor { turn, 9000 }).iteration)
+      assert.equal(
+        turn,
+        faults.raises("InvalidArgument", device.program.run, divide, ty.tensor { turn, 9000 }).iteration
+      )
     end
   end)
 

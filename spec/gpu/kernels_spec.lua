@@ -22,35 +22,86 @@ describe("a kernel on a device #gpu #slow", function()
   end)
 
   it("reduces long, odd, scattered and empty axes", function()
-    agree(1e-9, function(x, long, none, whole)
-      return {
-        x:sum { 1, 3 }, x:max(2), x:min(1), (x / 50 + 1):prod(3), x:argmax(2), x:argmin(3),
-        long:sum(), long:sin():sum(2), long:transpose():max(1), (long - long:mean(2, { keepdims = true })) * 2,
-        long:softmax(2), long:layer_norm(), none:sum(2), none:prod(2), none:softmax(2), whole:sum(1), whole:min(),
-      }
-    end, ty.randn({ 7, 130, 33 }, "f64"), ty.randn({ 3, 20011 }, "f64"), ty.zeros({ 2, 0 }, "f64"), ty.randint(-9, 9, { 300, 5 }))
+    agree(
+      1e-9,
+      function(x, long, none, whole)
+        return {
+          x:sum { 1, 3 },
+          x:max(2),
+          x:min(1),
+          (x / 50 + 1):prod(3),
+          x:argmax(2),
+          x:argmin(3),
+          long:sum(),
+          long:sin():sum(2),
+          long:transpose():max(1),
+          (long - long:mean(2, { keepdims = true })) * 2,
+          long:softmax(2),
+          long:layer_norm(),
+          none:sum(2),
+          none:prod(2),
+          none:softmax(2),
+          whole:sum(1),
+          whole:min(),
+        }
+      end,
+      ty.randn({ 7, 130, 33 }, "f64"),
+      ty.randn({ 3, 20011 }, "f64"),
+      ty.zeros({ 2, 0 }, "f64"),
+      ty.randint(-9, 9, { 300, 5 })
+    )
   end)
 
   it("passes NaN on, and gives zeros for a row of -inf", function()
     local nan, inf = 0 / 0, math.huge
     agree(1e-6, function(x)
       local image = x:reshape { 1, 1, 3, 4 }
-      return { x:max(2), x:min(1), x:argmax(2), x:relu(), x:maximum(0), x:softmax(2), x:log_softmax(2),
-        x:sigmoid(), x:softplus(), x:to "i64", image:max_pool2d(2, { stride = 1 }) }
+      return {
+        x:max(2),
+        x:min(1),
+        x:argmax(2),
+        x:relu(),
+        x:maximum(0),
+        x:softmax(2),
+        x:log_softmax(2),
+        x:sigmoid(),
+        x:softplus(),
+        x:to "i64",
+        image:max_pool2d(2, { stride = 1 }),
+      }
     end, ty.tensor { { 1, nan, 3, 1000 }, { -inf, -inf, -inf, -inf }, { 1000, 1000, -1000, 0 } })
   end)
 
   it("casts with the CPU's bits", function()
-    local x = ty.concat { ty.randn { 500 } * (ty.randn { 500 } * 8):exp(), ty.tensor { 65519.0, 65520, 6e-8, 2.9e-8, 0, 1 / 0 } }
+    local x = ty.concat {
+      ty.randn { 500 } * (ty.randn { 500 } * 8):exp(),
+      ty.tensor { 65519.0, 65520, 6e-8, 2.9e-8, 0, 1 / 0 },
+    }
     agree(0, function(y)
       local half, brain = y:to "f16", y:to "bf16"
-      return { half, brain, half:to "f64", brain:to "f32", y:to "bool", y:to "u8", y:to "i32", y:to("i8"):to "f16", y:round(), y % 0.3, y // 0.3 }
+      return {
+        half,
+        brain,
+        half:to "f64",
+        brain:to "f32",
+        y:to "bool",
+        y:to "u8",
+        y:to "i32",
+        y:to("i8"):to "f16",
+        y:round(),
+        y % 0.3,
+        y // 0.3,
+      }
     end, x)
   end)
 
   it("wraps and rounds integers as Lua does", function()
     local a, b = ty.tensor { -7, 7, math.mininteger, math.maxinteger }, ty.tensor { 2, -2, -1, 3 }
-    local quotient, rest, product = device.program.run(function(x, y) return x // y, x % y, x * y end, a, b)
+    local quotient, rest, product = device.program.run(
+      function(x, y) return x // y, x % y, x * y end,
+      a,
+      b
+    )
     assert.same({ -4, -4, math.mininteger, math.maxinteger // 3 }, quotient:totable())
     assert.same({ 1, -1, 0, math.maxinteger % 3 }, rest:totable())
     assert.same({ -14, -14, math.mininteger, math.maxinteger * 3 }, product:totable())
@@ -58,8 +109,13 @@ describe("a kernel on a device #gpu #slow", function()
 
   it("draws the CPU's random numbers", function()
     local function draw(x)
-      return { ty.rand({ 2001 }, "f64") * x, ty.randn({ 2001 }, "f64") * x, ty.rand({ 2001 }, "bf16"):to "f64" * x,
-        ty.randint(-5, 1 << 40, { 2001 }) * x, ty.range(1, 2001) * x }
+      return {
+        ty.rand({ 2001 }, "f64") * x,
+        ty.randn({ 2001 }, "f64") * x,
+        ty.rand({ 2001 }, "bf16"):to "f64" * x,
+        ty.randint(-5, 1 << 40, { 2001 }) * x,
+        ty.range(1, 2001) * x,
+      }
     end
     local x = ty.ones({ 2001 }, "f64")
     local wanted = draw(x)
@@ -73,21 +129,49 @@ describe("a kernel on a device #gpu #slow", function()
   end)
 
   it("adds repeated indices up, and lets the last of them win a scatter", function()
-    agree(0, function(x, at, y)
-      return { x:index_add(1, at[{ {}, 1 }], y), x:scatter_add(1, at, y), x:scatter(1, at, y), x:gather(1, at), x:take(2, at % 3 + 1) }
-    end, ty.randn { 50, 3 }, ty.randint(1, 50, { 400, 3 }), ty.randn { 400, 3 })
+    agree(
+      0,
+      function(x, at, y)
+        return {
+          x:index_add(1, at[{ {}, 1 }], y),
+          x:scatter_add(1, at, y),
+          x:scatter(1, at, y),
+          x:gather(1, at),
+          x:take(2, at % 3 + 1),
+        }
+      end,
+      ty.randn { 50, 3 },
+      ty.randint(1, 50, { 400, 3 }),
+      ty.randn { 400, 3 }
+    )
   end)
 
   it("multiplies large matrices through the driver's library, with any strides", function()
-    agree(1e-4, function(a, b, batch)
-      return { a:matmul(b), b:transpose():matmul(b), a:flip(1):matmul(b), batch:matmul(b:unsqueeze(1)), a[{ { 2, 130 }, { 3, 140 } }]:matmul(b[{ { 3, 140 }, {} }]) }
-    end, ty.randn { 131, 150 }, ty.randn { 150, 133 }, ty.randn { 3, 40, 150 })
+    agree(
+      1e-4,
+      function(a, b, batch)
+        return {
+          a:matmul(b),
+          b:transpose():matmul(b),
+          a:flip(1):matmul(b),
+          batch:matmul(b:unsqueeze(1)),
+          a[{ { 2, 130 }, { 3, 140 } }]:matmul(b[{ { 3, 140 }, {} }]),
+        }
+      end,
+      ty.randn { 131, 150 },
+      ty.randn { 150, 133 },
+      ty.randn { 3, 40, 150 }
+    )
   end)
 
   it("slides windows with strides, padding, dilation and groups, forwards and back", function()
     agree(1e-9, function(x, w)
       local results = {
-        x:conv2d(w, nil, { stride = { 2, 1 }, padding = { 1, 2 }, dilation = { 1, 2 }, groups = 2 }),
+        x:conv2d(
+          w,
+          nil,
+          { stride = { 2, 1 }, padding = { 1, 2 }, dilation = { 1, 2 }, groups = 2 }
+        ),
         x:max_pool2d(3, { stride = 2, padding = 1, ceil_mode = true, dilation = { 2, 1 } }),
         x:avg_pool2d(3, { stride = 2, padding = 1, ceil_mode = true }),
         x:avg_pool2d(3, { stride = 2, padding = 1, count_include_pad = false }),
@@ -101,10 +185,16 @@ describe("a kernel on a device #gpu #slow", function()
   end)
 
   it("attends with a mask, shared heads, and more keys than queries", function()
-    agree(1e-9, function(q, k, mask)
-      local y = ty.attention(q, k, k * 2, { causal = true, mask = mask })
-      return { y, table.unpack(ty.gradients(y:sin():sum(), { q, k })) }
-    end, ty.randn({ 2, 3, 5, 4 }, "f64"), ty.randn({ 2, 1, 40, 4 }, "f64"), ty.rand({ 5, 40 }):gt(0.3) & ty.range(1, 5):ne(2):unsqueeze(2))
+    agree(
+      1e-9,
+      function(q, k, mask)
+        local y = ty.attention(q, k, k * 2, { causal = true, mask = mask })
+        return { y, table.unpack(ty.gradients(y:sin():sum(), { q, k })) }
+      end,
+      ty.randn({ 2, 3, 5, 4 }, "f64"),
+      ty.randn({ 2, 1, 40, 4 }, "f64"),
+      ty.rand({ 5, 40 }):gt(0.3) & ty.range(1, 5):ne(2):unsqueeze(2)
+    )
   end)
 
   it("runs a group member by member if one launch has no room for its arguments", function()

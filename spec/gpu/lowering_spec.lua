@@ -21,12 +21,14 @@ local function trainer()
 end
 
 local function as_program(step)
-  return ty.program(function()
-    return step(ty.data("x", { "batch", 6 }), ty.data("y", { "batch" }, "i64"))
-  end)
+  return ty.program(
+    function() return step(ty.data("x", { "batch", 6 }), ty.data("y", { "batch" }, "i64")) end
+  )
 end
 
-local function by_feed(prog) return function(x, y) return prog:run { x = x, y = y } end end
+local function by_feed(prog)
+  return function(x, y) return prog:run { x = x, y = y } end
+end
 
 local X, Y = values.noise({ 5, 6 }, "f32"), ty.tensor { 1, 2, 3, 1, 2 }
 
@@ -48,25 +50,28 @@ describe("training on a device #gpu", function()
       return function(x, y) return compiled(device.put(x, y)) end
     end,
   } do
-    it(name .. " gives the CPU's weights, and a warm step moves only its batch and its loss", function()
-      local wanted, reference = trainer()
-      reference = ty.jit(reference)
-      for _ = 1, 5 do
-        reference(X, Y)
+    it(
+      name .. " gives the CPU's weights, and a warm step moves only its batch and its loss",
+      function()
+        local wanted, reference = trainer()
+        reference = ty.jit(reference)
+        for _ = 1, 5 do
+          reference(X, Y)
+        end
+        local model, step = trainer()
+        step = prepare(model, step)
+        for _ = 1, 4 do
+          assert.equal(PLACE, step(X, Y).place)
+        end
+        local moved = device.count(function() step(X, Y):item() end)
+        assert.same({ 5 * 6 * 4 + 5 * 8, 4 }, { moved.uploaded, moved.downloaded })
+        assert.same({ 0, 0, 2 }, { moved.built, moved.fallbacks, moved.waits })
+        for path, weight in pairs(model:parameters()) do
+          assert.equal(PLACE, weight.place)
+          values.expect(wanted:parameters()[path], weight, 1e-4, path)
+        end
       end
-      local model, step = trainer()
-      step = prepare(model, step)
-      for _ = 1, 4 do
-        assert.equal(PLACE, step(X, Y).place)
-      end
-      local moved = device.count(function() step(X, Y):item() end)
-      assert.same({ 5 * 6 * 4 + 5 * 8, 4 }, { moved.uploaded, moved.downloaded })
-      assert.same({ 0, 0, 2 }, { moved.built, moved.fallbacks, moved.waits })
-      for path, weight in pairs(model:parameters()) do
-        assert.equal(PLACE, weight.place)
-        values.expect(wanted:parameters()[path], weight, 1e-4, path)
-      end
-    end)
+    )
   end
 
   it("goes on where m:to moves the model, and the optimizer follows", function()
@@ -89,7 +94,9 @@ describe("training on a device #gpu", function()
       ty.seed(1)
       local embedding = nn.Embedding(5, 2, { sparse = true }):to(place)
       local opt = ty.optim.SGD(embedding, { lr = 0.5 })
-      ty.jit(function(ids) opt:step(ty.gradients(embedding(ids):sum(), embedding)) end)(ty.tensor({ 2, 2, 4 }):to(place))
+      ty.jit(function(ids) opt:step(ty.gradients(embedding(ids):sum(), embedding)) end)(
+        ty.tensor({ 2, 2, 4 }):to(place)
+      )
       return embedding.weight
     end
     values.expect(train "cpu", train(PLACE), 1e-6)
@@ -111,11 +118,16 @@ describe("a program on a device #gpu", function()
     local here = values.counting({ 100 }, "f32")
     for _, prog in ipairs {
       lower(function() return ty.data("x", { "n", 100 }) * here end),
-      (function(there) return ty.program(function() return ty.data("x", { "n", 100 }) * there end) end)(here:to(PLACE)),
+      (function(there)
+        return ty.program(function() return ty.data("x", { "n", 100 }) * there end)
+      end)(here:to(PLACE)),
     } do
       assert.equal(PLACE, prog:run({ x = ty.ones { 2, 100 } }).place)
       local x = ty.ones({ 3, 100 }):to(PLACE)
-      assert.equal(0, device.count(function() values.expect(here, prog:run({ x = x })[3]) end).uploaded)
+      assert.equal(
+        0,
+        device.count(function() values.expect(here, prog:run({ x = x })[3]) end).uploaded
+      )
     end
   end)
 
@@ -131,29 +143,33 @@ describe("a program on a device #gpu", function()
     assert.equal("cpu", there:lower({ place = "cpu" }):run({ x = { 1, 1 } }).place)
   end)
 
-  it("has transfers as ops with the line of the op that they serve, and prints and parses", function()
-    local prog = lower(function()
-      local y = ty.data("x", { 3 }) * 2
-      local z = y:cumsum(1) -- no kernel
-      return z * 2
-    end)
-    local transfers = faults.ops_named(prog, "transfer_to")
-    assert.same({ "cpu", PLACE }, { transfers[1].attrs.place, transfers[2].attrs.place })
-    faults.at(transfers[1], "-- no kernel")
-    faults.at(transfers[2], "-- no kernel")
-    local text = tostring(prog)
-    faults.says(text, ("f32[3]{%s} <%s, f32>"):format(PLACE, PLACE), "f32[3] <cpu, f32>")
-    local parsed = ty.parse(text)
-    assert.equal(text, tostring(parsed))
-    local y = parsed:run { x = { 1, 2, 3 } }
-    assert.same({ PLACE, { 4, 12, 24 } }, { y.place, y:totable() })
-  end)
+  it(
+    "has transfers as ops with the line of the op that they serve, and prints and parses",
+    function()
+      local prog = lower(function()
+        local y = ty.data("x", { 3 }) * 2
+        local z = y:cumsum(1) -- no kernel
+        return z * 2
+      end)
+      local transfers = faults.ops_named(prog, "transfer_to")
+      assert.same({ "cpu", PLACE }, { transfers[1].attrs.place, transfers[2].attrs.place })
+      faults.at(transfers[1], "-- no kernel")
+      faults.at(transfers[2], "-- no kernel")
+      local text = tostring(prog)
+      faults.says(text, ("f32[3]{%s} <%s, f32>"):format(PLACE, PLACE), "f32[3] <cpu, f32>")
+      local parsed = ty.parse(text)
+      assert.equal(text, tostring(parsed))
+      local y = parsed:run { x = { 1, 2, 3 } }
+      assert.same({ PLACE, { 4, 12, 24 } }, { y.place, y:totable() })
+    end
+  )
 
   it("transfers in the order layout, place, dtype", function()
     local w = ty.param(ty.randn { 16, 16, 3, 3 })
-    local image = ty.program(function()
-      return ty.data("x", { 1, 16, 8, 8 }):conv2d(w):to(PLACE):to "f64"
-    end):lower { backend = "onednn" }
+    local image = ty.program(
+      function() return ty.data("x", { 1, 16, 8, 8 }):conv2d(w):to(PLACE):to "f64" end
+    )
+      :lower { backend = "onednn" }
     assert.matches("convolve%(.*transfer%(.*move%(.*cast%(", tostring(image))
     local x = ty.randn { 1, 16, 8, 8 }
     values.expect(x:conv2d(w):to "f64", image:run { x = x }, 1e-4)
@@ -194,7 +210,9 @@ describe("a program on a device #gpu", function()
       end,
       grad = function(dy) return dy * 2 end,
     }
-    local y, slope = ty.value_and_grad(function(x) return double(x:to(PLACE)):sum() end)(ty.ones { 2 })
+    local y, slope = ty.value_and_grad(function(x) return double(x:to(PLACE)):sum() end)(
+      ty.ones { 2 }
+    )
     assert.same({ PLACE, PLACE, "cpu" }, { seen, y.place, slope.place })
     assert.same({ 4, { 2, 2 } }, { y:item(), slope:totable() })
   end)
@@ -218,7 +236,11 @@ describe("a program on a device #gpu", function()
   it("runs layers that make tensors of their own", function()
     ty.seed(2)
     local x = ty.randn { 2, 3, 4 }
-    for _, layer in ipairs { nn.GRU(4, 2), nn.LayerNorm({ 3, 4 }, { elementwise_affine = false }), nn.BatchNorm1d(3) } do
+    for _, layer in ipairs {
+      nn.GRU(4, 2),
+      nn.LayerNorm({ 3, 4 }, { elementwise_affine = false }),
+      nn.BatchNorm1d(3),
+    } do
       local wanted = layer(x)
       values.expect(wanted, (layer:to(PLACE)(x:to(PLACE))), 1e-5)
     end

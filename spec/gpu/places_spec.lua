@@ -36,8 +36,12 @@ describe("a place #device", function()
 
   it("says what to install where there is no device", function()
     local folder <close> = files.folder()
-    folder:write("run.lua", 'print(select(2, pcall(require("tycho").to, require("tycho").ones { 2 }, "gpu")))')
-    local output = folder:run("CUDA_VISIBLE_DEVICES= OCL_ICD_VENDORS=none.icd " .. files.tycho .. " run.lua")
+    folder:write(
+      "run.lua",
+      'print(select(2, pcall(require("tycho").to, require("tycho").ones { 2 }, "gpu")))'
+    )
+    local output =
+      folder:run("CUDA_VISIBLE_DEVICES= OCL_ICD_VENDORS=none.icd " .. files.tycho .. " run.lua")
     faults.says(output, "run.lua:1: Unimplemented: to: there is no GPU", "pocl-opencl-icd")
   end)
 
@@ -58,9 +62,10 @@ describe("a place #device", function()
     assert.same({ {}, {} }, ty.zeros({ 2, 0 }):to(PLACE):totable())
   end)
 
-  it("shows in a tensor's text", function()
-    assert.equal(PLACE .. " f32[2] {1, 1}", tostring(ty.ones({ 2 }):to(PLACE)))
-  end)
+  it(
+    "shows in a tensor's text",
+    function() assert.equal(PLACE .. " f32[2] {1, 1}", tostring(ty.ones({ 2 }):to(PLACE))) end
+  )
 
   it("cannot be mixed with another in one op, and the error names `to`", function()
     local here = ty.ones { 3 }
@@ -100,7 +105,10 @@ describe("a place #device", function()
   end)
 
   it("is refused for a sparse value, and for the data of batches", function()
-    faults.says(faults.raises("Unimplemented", ty.to, ty.eye(2):to_csr(), PLACE), "stays on the CPU")
+    faults.says(
+      faults.raises("Unimplemented", ty.to, ty.eye(2):to_csr(), PLACE),
+      "stays on the CPU"
+    )
     local err = faults.raises("InvalidArgument", function()
       for _ in ty.batches({ x = ty.ones({ 4, 2 }):to(PLACE) }, { size = 2 }) do
         error "there was a batch"
@@ -117,7 +125,11 @@ describe("a place #device", function()
          local y = (-ty.tensor({ 1.0, 2 }):to %q):totable()
          print(y[2], ty.memory(%q).built, ty.memory(%q).cached)]]):format(PLACE, PLACE, PLACE)
     )
-    local command = ("POCL_CACHE_DIR=%s/pocl XDG_CACHE_HOME=%s %s run.lua"):format(folder.path, folder.path, files.tycho)
+    local command = ("POCL_CACHE_DIR=%s/pocl XDG_CACHE_HOME=%s %s run.lua"):format(
+      folder.path,
+      folder.path,
+      files.tycho
+    )
     assert.equal("-2.0\t1\t0\n", (folder:run(command)))
     assert.equal("-2.0\t0\t1\n", (folder:run(command)))
     folder:run "truncate -s 100 tycho/kernels/*"

@@ -6,7 +6,8 @@ local ty = require "tycho"
 local values = require "spec.support.values"
 local workloads = require "bench.workloads"
 
-local SIZES = os.getenv "GPU_FULL_SIZES" and {} or { batch = 2, width = 12, time = 5, side = 8, atoms = 4 }
+local SIZES = os.getenv "GPU_FULL_SIZES" and {}
+  or { batch = 2, width = 12, time = 5, side = 8, atoms = 4 }
 
 local function second_result(name, place)
   ty.seed(1)
@@ -23,7 +24,10 @@ describe("on a device #gpu #slow, with no fallback, the CPU's result comes from"
   for _, name in ipairs(tree.keys(workloads)) do
     it(name, function()
       local got
-      assert.equal(0, device.count(function() got = second_result(name, device.place) end).fallbacks)
+      assert.equal(
+        0,
+        device.count(function() got = second_result(name, device.place) end).fallbacks
+      )
       assert.equal(device.place, got.place)
       values.expect(second_result(name), got, 2e-3)
     end)

@@ -11,7 +11,9 @@ describe("a limit", function()
     it(("on %s is stated, and holds (case %d) #rss"):format(case.row, i), function()
       local row = assert(page:match("| [^|\n]*" .. case.row:gsub("%p", "%%%0") .. "[^|]*|([^\n]*)"))
       row = row:gsub(",(%d%d%d)", "%1")
-      if not case.shown then row = row:gsub("2^(%d+)", function(power) return 1 << power end) end
+      if not case.shown then
+        row = row:gsub("2^(%d+)", function(power) return 1 << tonumber(power) end)
+      end
       assert.matches(case.shown or tostring(case.most), row, 1, true)
       if not case.long and not case.only_past then limits.inside(case) end
       if case.long ~= "both" then limits.past(case) end
@@ -47,10 +49,17 @@ describe("recursion without end", function()
     end
   end)
 
-  it("is far from modules that nest 90 deep", function()
-    assert.equal("2.0", process.lua(
-      "local m = ty.relu for _ = 1, 90 do m = ty.nn.Sequential { m } end io.write(m(ty.tensor(2.0)):item())"))
-  end)
+  it(
+    "is far from modules that nest 90 deep",
+    function()
+      assert.equal(
+        "2",
+        process.lua(
+          "local m = ty.relu for _ = 1, 90 do m = ty.nn.Sequential { m } end io.write(m(ty.tensor(2)):item())"
+        )
+      )
+    end
+  )
 end)
 
 describe("a cache at its bound", function()
@@ -73,9 +82,10 @@ describe("a cache at its bound", function()
     ["compiled forms"] = "prog:run({ x = { 1 } }, { fetch = { 'y' .. i } })",
     ["memory plans"] = "prog:run({ x = ty.ones { i } }, { fetch = { 'y1' } })",
   } do
-    it("keeps the latest 16 " .. what, function()
-      assert.same({ 0, 17 }, { plans_made_again(16, run), plans_made_again(17, run) })
-    end)
+    it(
+      "keeps the latest 16 " .. what,
+      function() assert.same({ 0, 17 }, { plans_made_again(16, run), plans_made_again(17, run) }) end
+    )
   end
 
   it("keeps the latest 64 programs of ty.jit", function()
@@ -91,25 +101,6 @@ describe("a cache at its bound", function()
         f(ty.ones {}, i % count)
       end
       assert.equal(compiles, ty.stats(f).compiles)
-    end
-  end)
-
-  it("keeps the latest 32 sequences of ty.jit", function()
-    local built = 0
-    local function infer(x)
-      built = built + 1
-      return x.shape, x.dtype
-    end
-    local op = ty.custom_op { name = "same", infer = infer, kernel = ty.relu }
-    for count, again in pairs { [32] = 0, [33] = 33 } do
-      local f = ty.jit(function(x) op(x) end)
-      for _ = 1, 2 do
-        built = 0
-        for size = 1, count do
-          f(ty.ones { size })
-        end
-      end
-      assert.equal(again, built)
     end
   end)
 

@@ -34,7 +34,7 @@ local KILL = [[sleep %f; kill -STOP $pid
 function kills.environment(named)
   local library = files.tycho:gsub("[^/]*'$", "mortal.so'")
   -- LD_PRELOAD cannot hold a path with spaces.
-  return ("LD_LIBRARY_PATH=\"$(dirname %s)\" LD_PRELOAD=mortal.so %s"):format(
+  return ('LD_LIBRARY_PATH="$(dirname %s)" LD_PRELOAD=mortal.so %s'):format(
     library,
     named and "MORTAL_NAMED=1" or ""
   )

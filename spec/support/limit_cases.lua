@@ -23,13 +23,13 @@ return {
   -- Tensors and tables
   { row = "axes of a tensor", most = 8, says = "8", code = "ty.ones(rep(1, n)):sum():item()" },
   { row = "axes of a tensor", most = 8, says = "8 axes", code = "ty.tensor(nest(1, n))" },
-  { row = "elements of a tensor", most = (1 << 59) - 1, shown = "2^59", says = "too large",
+  { row = "elements of a tensor", most = (1  <<  59) - 1, shown = "2^59", says = "too large",
     code = "assert(ty.ones({ 1 }):expand({ n }):size(1) == n)" },
-  { row = "memory", most = 1 << 29, shown = "ResourceExhausted", says = "ResourceExhausted",
+  { row = "memory", most = 1  <<  29, shown = "ResourceExhausted", says = "ResourceExhausted",
     only_past = true, code = "ty.ones { n }" },
-  { row = "tensors in a list", most = 1 << 24, says = "from 1 to 16777216", long = "both", gib = 6,
+  { row = "tensors in a list", most = 1  <<  24, says = "from 1 to 16777216", long = "both", gib = 6,
     code = "assert(#ty.concat(rep(ty.ones { 1 }, n), 1) == n)" },
-  { row = "pieces of `chunk`", most = 1 << 20, says = "from 1 to 1048576", long = "inside",
+  { row = "pieces of `chunk`", most = 1  <<  20, says = "from 1 to 1048576", long = "inside",
     code = "assert(#ty.ones({ n }):chunk(n, 1) == n)" },
   { row = "parts of a tuple", most = 4096, says = "at most 4096 parts", code = [[
     local prog = ty.program(function()
@@ -77,7 +77,7 @@ return {
     end))
     assert(w:item() == -256)
     assert(ok, err)]] },
-  { row = "ops, with", most = 1 << 20, says = "may record 1048576 ops", long = "both", code = [[
+  { row = "ops, with", most = 1  <<  20, says = "may record 1048576 ops", long = "both", code = [[
     ty.jit(function(x) for _ = 2, n do x:sin() end end)(ty.ones {})]] },
   { row = "old values", most = 16, shown = "1 GiB", says = "old values", long = "inside", code = [[
     local v = ty.state(ty.zeros { 1 << 24 })
@@ -96,7 +96,7 @@ return {
     local rows = { 'program { yield()\n}\nframes {\n^1 "f":1' }
     for i = 2, n do rows[i] = ('^%d "f":1 caller=^%d'):format(i, i - 1) end
     ty.parse(table.concat(rows, "\n") .. "\n}")]] },
-  { row = "not bound", most = 1 << 30, shown = "4 GiB", says = "not bound", long = "inside", gib = 6, code = [[
+  { row = "not bound", most = 1  <<  30, shown = "4 GiB", says = "not bound", long = "inside", gib = 6, code = [[
     local w = ty.state(ty.ones { 77 }):named "w"
     ty.parse((tostring(ty.program(function() return w:sum() end)):gsub("%[77%]", "[" .. n .. "]")))]] },
   { row = "values that a program returns", most = 100000, says = "too many results", long = "both", code = [[
@@ -110,7 +110,7 @@ return {
   { row = "safetensors header", most = 32, says = "limit of 32", code = [=[
     local entry = '{"x": {"dtype": "U8", "shape": [], "data_offsets": [0, 1], "more": %s}}'
     ty.load(write("x", string.pack("<s8", entry:format(("["):rep(n - 2) .. ("]"):rep(n - 2))) .. "a"))]=] },
-  { row = "`.npy` header", most = 1 << 20, shown = "1 MiB", says = "header", code = [[
+  { row = "`.npy` header", most = 1  <<  20, shown = "1 MiB", says = "header", code = [[
     local header = "{'descr': '|u1', 'fortran_order': False, 'shape': (), }"
     ty.load(write("x", "\x93NUMPY\2\0" .. string.pack("<s4", header .. (" "):rep(n - #header - 1) .. "\n") .. "a"))]] },
   { row = "inflated size", most = 16, shown = "16 GiB", says = "would inflate", only_past = true, code = [[
@@ -118,30 +118,30 @@ return {
     local stored = string.pack("<BI2I2", 0, #idx, ~#idx & 0xFFFF) .. idx
     ty.load(write("x", "\x1F\x8B\8\0\0\0\0\0\0\0" .. stored .. ("\0"):rep(20 << 20)))]] },
   { row = "an image", most = 65535, says = "65535", code = "ty.save('x.jpg', ty.zeros({ 1, n, 1 }, 'u8')) ty.load 'x.jpg'" },
-  { row = "an image", most = 1 << 20, says = "1048576", code = "ty.save('x.png', ty.zeros({ 1, n, 1 }, 'u8')) ty.load 'x.png'" },
-  { row = "an image", most = 1 << 13, shown = "2^27", says = "134217728", long = "both",
+  { row = "an image", most = 1  <<  20, says = "1048576", code = "ty.save('x.png', ty.zeros({ 1, n, 1 }, 'u8')) ty.load 'x.png'" },
+  { row = "an image", most = 1  <<  13, shown = "2^27", says = "134217728", long = "both",
     code = "ty.save('x.png', ty.zeros({ n, 1 << 14, 1 }, 'u8')) ty.load 'x.png'" },
-  { row = "CSV row", most = 1 << 20, says = "1048576", long = "inside",
+  { row = "CSV row", most = 1  <<  20, says = "1048576", long = "inside",
     code = "assert(ty.read_csv(write('x.csv', ('1,'):rep(n - 1) .. '1\\n')):numel() == n)" },
-  { row = "from a pipe", most = 1 << 30, shown = "1 GiB", says = "at most 1 GiB", long = "both", gib = 4, code = [[
+  { row = "from a pipe", most = 1  <<  30, shown = "1 GiB", says = "at most 1 GiB", long = "both", gib = 4, code = [[
     write("head", string.pack(">I4I4", 0x801, n - 8))
     local writer = ("timeout 60 sh -c 'cat head; head -c %d /dev/zero'"):format(n - 8)
     os.execute(("mkfifo pipe; exec 1<>pipe 2>&1; %s &"):format(writer))
     assert(#ty.load "pipe" == n - 8)]] },
-  { row = "JSON file", most = 128 << 20, shown = "128 MiB", says = "128", long = "both",
+  { row = "JSON file", most = 128  <<  20, shown = "128 MiB", says = "128", long = "both",
     code = "ty.hub.json(write('x.json', '{}' .. (' '):rep(n - 2)))" },
-  { row = "JSON file", most = 2048, says = "depth",
+  { row = "JSON file", most = 2048, says = "2048 deep",
     code = "ty.hub.json(write('x.json', ('['):rep(n) .. (']'):rep(n)))" },
   { row = "a token", most = 4096, says = "4096", code = TOKENIZER .. "tokenizer('', ('a'):rep(n))" },
-  { row = "a token", most = (1 << 22) - 1, shown = "2^22", says = "4194303",
+  { row = "a token", most = (1  <<  22) - 1, shown = "2^22", says = "4194303",
     code = TOKENIZER .. "tokenizer('', 'a', n)" },
   { row = "a normalizer", most = 32, says = "32 steps", code = TOKENIZER .. [=[
     local steps = table.concat(rep('{"type": "Lowercase"}', n), ",")
     tokenizer(('"normalizer": {"type": "Sequence", "normalizers": [%s]},'):format(steps))]=] },
-  { row = "ONNX file", most = 1 << 31, shown = "2 GiB", says = "2 GiB", only_past = true, gib = 4, code = ONNX .. [[
+  { row = "ONNX file", most = 1  <<  31, shown = "2 GiB", says = "2 GiB", only_past = true, gib = 4, code = ONNX .. [[
     os.execute("truncate -s " .. n .. " m.onnx")
     ty.load "m.onnx"]] },
-  { row = "ONNX file", most = 1 << 22, says = "4194304 fields", only_past = true,
+  { row = "ONNX file", most = 1  <<  22, says = "4194304 fields", only_past = true,
     code = ONNX .. [[ty.load(write("m.onnx", model .. ("\8\8"):rep(n)))]] },
   { row = "nested messages", most = 128, says = "over 128 deep", only_past = true, code = ONNX .. [[
     local graph = ""

@@ -22,7 +22,8 @@ function limits.run(code, n, caps)
   local folder <close> = files.folder()
   folder:write("case.lua", PRELUDE:format(n, code))
   caps = caps or {}
-  local command = "ulimit -v %d && ulimit -s %d && TYCHO_THREADS=1 TYCHO_NATIVE=0 timeout %d %s case.lua"
+  local command =
+    "ulimit -v %d && ulimit -s %d && TYCHO_THREADS=1 TYCHO_NATIVE=0 timeout %d %s case.lua"
   local output, status =
     folder:run(command:format((caps.gib or 2) << 20, caps.stack_kib or 1024, SECONDS, files.tycho))
   local seconds, outcome = output:match "^(%S+)\t(.*)\n$"

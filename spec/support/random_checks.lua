@@ -73,30 +73,30 @@ end
 ---@param program spec.RandomProgram whose fault makes a NaN
 ---@param ways spec.Way[]
 function checks.nan(program, ways)
-    for _, result in ipairs(assert(outcome(program, program.fn, false))) do
-      assert.is_false(result:isnan():any():item())
+  for _, result in ipairs(assert(outcome(program, program.fn, false))) do
+    assert.is_false(result:isnan():any():item())
+  end
+  local line = select(2, program.source:match("^(.*)sign%(%) [-/]"):gsub("\n", "")) + 1
+  for _, way in ipairs(ways) do
+    local run = way.prepare(program)
+    local results, wanted = outcome(program, run, true)
+    local reaches = false
+    for _, result in ipairs(results or {}) do
+      reaches = reaches or result:isnan():any():item()
     end
-    local line = select(2, program.source:match("^(.*)sign%(%) [-/]"):gsub("\n", "")) + 1
-    for _, way in ipairs(ways) do
-      local run = way.prepare(program)
-      local results, wanted = outcome(program, run, true)
-      local reaches = false
-      for _, result in ipairs(results or {}) do
-        reaches = reaches or result:isnan():any():item()
-      end
-      if reaches then wanted = { kind = "NotANumber", file = "random", line = line } end
-      local _ <close> = ty.config { check_nan = true, threads = 2 }
-      expect_fault(wanted, select(2, outcome(program, run, true)), way.name)
-    end
+    if reaches then wanted = { kind = "NotANumber", file = "random", line = line } end
+    local _ <close> = ty.config { check_nan = true, threads = 2 }
+    expect_fault(wanted, select(2, outcome(program, run, true)), way.name)
+  end
 end
 
 ---@param program spec.RandomProgram
 function checks.tiers(program)
-    local run = random_programs.ways[2].prepare(program)
-    local interpreted, fault = outcome(program, run, false), select(2, outcome(program, run, true))
-    local _ <close> = ty.config { native = "wait", threads = 2 }
-    expect_bits(interpreted, assert(outcome(program, run, false)), "in generated code")
-    expect_fault(fault, select(2, outcome(program, run, true)), "in generated code")
+  local run = random_programs.ways[2].prepare(program)
+  local interpreted, fault = outcome(program, run, false), select(2, outcome(program, run, true))
+  local _ <close> = ty.config { native = "wait", threads = 2 }
+  expect_bits(interpreted, assert(outcome(program, run, false)), "in generated code")
+  expect_fault(fault, select(2, outcome(program, run, true)), "in generated code")
 end
 
 return checks

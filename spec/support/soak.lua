@@ -56,7 +56,8 @@ end
 function soak.run(count, samples)
   math.randomseed(1)
   ty.seed(1)
-  local model = nn.Sequential { nn.Linear(WIDTH, 16), ty.relu, nn.Dropout(0.1), nn.Linear(16, CLASSES) }
+  local model =
+    nn.Sequential { nn.Linear(WIDTH, 16), ty.relu, nn.Dropout(0.1), nn.Linear(16, CLASSES) }
   local opt, steps = ty.optim.Adam(model), ty.state(ty.tensor(0))
   local step = make_step(model, opt, steps)
   local report, good = { usages = {}, errors = {}, loss = 0 }, 0
@@ -96,7 +97,10 @@ function soak.expect_flat(usages)
       local half = i <= #usages // 2 and 1 or 2
       most[half] = math.max(most[half], at[field])
     end
-    assert(most[2] <= most[1] + slack, ("%s grew from %d to %d bytes"):format(field, most[1], most[2]))
+    assert(
+      most[2] <= most[1] + slack,
+      ("%s grew from %d to %d bytes"):format(field, most[1], most[2])
+    )
   end
 end
 

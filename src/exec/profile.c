@@ -148,8 +148,8 @@ static ty_status evaluate(ty_observer *observer, const ty_op_def *def, ty_call *
   int64_t end = ty_profile_now(profile);
   if (!status && is_measuring(profile)) {
     ty_work work = ty_work_of(def, call, origin, false);
-    work.falls_back = call->n_in &&
-        ty_falls_back(def, call->in[0]->type.dtype, ty_meeting_place(call->in, call->n_in));
+    work.falls_back = call->n_in && ty_falls_back(def, call->in[0]->type.dtype,
+                                                  ty_meeting_place(call->in, call->n_in));
     leave_op(profile, end, TY_IN_EAGER_OP, work);
   }
   abandon_to(profile, depth);

@@ -8,7 +8,7 @@ typedef struct ty_work {
   const char *name;
   const ty_origin *origin;
   double flops, bytes;
-  double weight; // its claim on the time of its group
+  double weight;   // its claim on the time of its group
   bool falls_back; // the CPU did it for a device
 } ty_work;
 

@@ -34,10 +34,12 @@ static ty_place variable_place(const placer *p, const ty_variable *variable) {
   return is_small || variable == p->context->random ? TY_CPU : p->home;
 }
 
-// A program runs where its parameters are, or else its other data, so that an optimizer's state follows `m:to`.
-// One that moves values itself has no home, nor has one of ty.jit, which must do as eager calls do.
+// A program runs where its parameters are, or else its other data, so that an optimizer's state
+// follows `m:to`. One that moves values itself has no home, nor has one of ty.jit, which must do as
+// eager calls do.
 static bool find_home(const ty_program *program, ty_place *home) {
-  if (program->has_place || program->takes_any_kind) return *home = program->place, program->has_place;
+  if (program->has_place || program->takes_any_kind)
+    return *home = program->place, program->has_place;
   ty_place of_parameters = TY_CPU, of_others = TY_CPU;
   bool has_parameters = false;
   for (const ty_op *op = program->body.first; op; op = ty_op_following(op)) {

@@ -192,7 +192,8 @@ static ty_status find_or_build(ty_trace *trace, const char *call) {
     TY_TRY(branch_off(trace));
   const ty_words *key = &trace->key;
   // A break is always allowed, so that what came before the refusal still happens.
-  if (ty_key_kind(key->items) != TY_BREAK) TY_TRY(ty_history_check(trace->path, ty_key_def(key->items)));
+  if (ty_key_kind(key->items) != TY_BREAK)
+    TY_TRY(ty_history_check(trace->path, ty_key_def(key->items)));
   ty_statement model = {key->items, key->count,
                         ty_hash_bytes(prefix + 1, key->items, key->count * sizeof *key->items)};
   TY_TRY(trace->host->find_origin(trace, trace->path->recording.program, &model.origin));
