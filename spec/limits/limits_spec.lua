@@ -42,7 +42,8 @@ describe("recursion without end", function()
       "local f f = ty.jit(function(x) return f(x + 1) end) f(ty.ones {})",
       [[local op
         local function infer(x) return x.shape, x.dtype end
-        op = ty.custom_op { name = "again", infer = infer, kernel = function(x) return ty.jit(op)(x) end }
+        local function kernel(x) return ty.jit(op)(x) end
+        op = ty.custom_op { name = "again", infer = infer, kernel = kernel }
         op(ty.ones {})]],
     } do
       assert.matches("stack overflow", (limits.run(code, 0)))
