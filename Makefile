@@ -22,7 +22,7 @@ define cmake_build
 @MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS)
 endef
 
-.PHONY: all install install-check run test test-gpu test-neon test-avx512 sanitize sanitize-threads conformance interop lint format bench clean help
+.PHONY: all install install-check run test test-gpu test-neon test-avx512 sanitize sanitize-threads stress conformance interop lint format bench clean help
 .NOTPARALLEL:
 
 all: ## build the tycho command and the Lua module (the default)
@@ -58,6 +58,13 @@ sanitize: setup-test ## run the specs under the address and undefined-behaviour 
 sanitize-threads: setup-test ## run the specs tagged #threads under the thread sanitizer
 	$(call cmake_build,$(BUILD)/$@,RelWithDebInfo,-DTYCHO_SANITIZE=thread)
 	@BUILD=$(BUILD)/$@ scripts/test --sanitized --tags=threads --exclude-tags=slow,rss,gpu,device $(ARGS)
+
+stress: setup-test all ## run many random programs, kills, a soak and each limit; ARGS names some of them
+	@export TYCHO_BIN=$(BUILD)/tycho XDG_CACHE_HOME="$(abspath $(BUILD))/cache"; status=0; \
+	for job in $(or $(ARGS),limits kills soak random); do \
+	  $(BUILD)/tycho scripts/stress/$$job.lua || status=1; \
+	done; \
+	exit $$status
 
 coverage: setup-test setup-coverage ## give the share of the C's lines that the specs run
 	$(call cmake_build,$(BUILD)/$@,RelWithDebInfo,"-DCMAKE_C_FLAGS=--coverage -fprofile-update=atomic")
