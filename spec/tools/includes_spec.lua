@@ -23,9 +23,10 @@ describe("the check of includes", function()
     { "samples/s/a.c", '"beside.h"' },
     { "samples/s/a.c", "<lua.h>" },
   } do
-    it(("lets %s include %s"):format(table.unpack(case)), function()
-      assert.same({ "", 0 }, { check(table.unpack(case)) })
-    end)
+    it(
+      ("lets %s include %s"):format(table.unpack(case)),
+      function() assert.same({ "", 0 }, { check(table.unpack(case)) }) end
+    )
   end
 
   for _, case in ipairs {
