@@ -1,7 +1,6 @@
 local device = require "spec.support.device"
 local faults = require "spec.support.faults"
 local files = require "spec.support.files"
-local process = require "spec.support.process"
 local ty = require "tycho"
 local nn = ty.nn
 
