@@ -92,6 +92,19 @@ function check.is_callable(value)
   return type(value) == "function" or type(meta) == "table" and meta.__call ~= nil
 end
 
+local function unless_memory(ran, ...)
+  local err = not ran and ...
+  local is_tychos = type(err) == "table" and rawget(err, "kind") == "ResourceExhausted"
+  if is_tychos or err == "not enough memory" then error(err, 0) end
+  return ran, ...
+end
+
+---`pcall`, for where an error means "no": a lack of memory is no answer, and passes through.
+---@param f function
+---@param ... any
+---@return boolean ran, any ...
+function check.try(f, ...) return unless_memory(pcall(f, ...)) end
+
 ---A hint that names the key of `known` that `name` was meant to be, if there is one.
 ---@param name any
 ---@param known table

@@ -21,7 +21,7 @@ local FORMAT, VERSION, RANDOM, DEEPEST = "tycho-checkpoint", "1", "__random__", 
 local function has_state(value)
   if type(value) ~= "table" then return false end
   local function methods() return value.state_dict and value.load_state_dict end
-  local answered, method = pcall(methods) -- a strict table raises for a field that it lacks
+  local answered, method = check.try(methods) -- a strict table raises for a field that it lacks
   return answered and check.is_callable(method)
 end
 
@@ -304,7 +304,7 @@ end
 ---@param metadata table<string, string>
 ---@return table<string, string|number|boolean>?
 function checkpoint.plain_values(tensors, metadata)
-  local decoded, root = pcall(decode, metadata.outline or "", tensors, error)
+  local decoded, root = check.try(decode, metadata.outline or "", tensors, error)
   if not decoded or metadata.version ~= VERSION then return nil end
   local values = {}
   local function collect(node, path)

@@ -24,6 +24,9 @@ local function failure_in(part, err)
   local meta = getmetatable(err)
   local is_tychos = type(meta) == "table" and meta.__name == "tycho.error"
   local placed = is_tychos and err or select(2, pcall(core.fail, "External", tostring(err)))
+  if placed == "not enough memory" or err == "not enough memory" then
+    return { "ResourceExhausted", "out of memory" }
+  end
   -- After a stack overflow there is no room to find the line, but Lua's message has it.
   if type(placed) ~= "table" then placed = { kind = "External", message = err, frames = {} } end
   local frame = placed.frames[1] or {}

@@ -91,17 +91,22 @@ function program.grad(f)
   return core.entry(function(...) return (select(2, program.call(value_and_gradient, f, ...))) end)
 end
 
----@param self userdata
----@param feed table
----@param names any
----@param stand_ins? tycho.Tensor[]
----@return table<string, tycho.Tensor>
-local function fetch(self, feed, names, stand_ins)
-  local results, named = core.execute(self, feed, check.list("run: fetch", names), stand_ins), {}
-  for i, name in ipairs(names) do
-    named[name] = results[i]
+---@param results tycho.Tensor[]
+---@param structure table
+---@param fetched? string[]
+---@return any ...
+local function arrange(results, structure, fetched)
+  if fetched then
+    local named = {}
+    for i, name in ipairs(fetched) do
+      named[name] = results[i]
+    end
+    return named
   end
-  return named
+  for i = 1, #structure.fixed do
+    results[-i] = structure.fixed[i]
+  end
+  return table.unpack(tree.rebuild(structure.tree, results), 1, structure.count)
 end
 
 local NOTHING, RUN_OPTIONS = {}, { fetch = check.ANY, scope = check.ANY }
@@ -117,12 +122,8 @@ local function run(self, feed, options)
   if options.scope ~= nil then
     feed, stand_ins = require("tycho.scope").resolve(self, feed, options.scope)
   end
-  if options.fetch ~= nil then return fetch(self, feed, options.fetch, stand_ins) end
-  local results, structure = core.execute(self, feed, nil, stand_ins)
-  for i = 1, #structure.fixed do
-    results[-i] = structure.fixed[i]
-  end
-  return table.unpack(tree.rebuild(structure.tree, results), 1, structure.count)
+  if options.fetch ~= nil then check.list("run: fetch", options.fetch) end
+  return core.execute(self, feed, options.fetch, stand_ins, arrange)
 end
 methods.run = core.entry(run)
 

@@ -71,7 +71,7 @@ local function find_sketches(match, count)
         types[i] = base
       end
       vary(types, 1, count > 1 and attempt[2] or 0, function()
-        local ok, text = pcall(sketch, match, types, attempt[1])
+        local ok, text = check.try(sketch, match, types, attempt[1])
         if not ok then first_error = first_error or text end
         if ok and not seen[text] then
           seen[text], found[#found + 1] = true, text

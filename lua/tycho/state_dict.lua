@@ -85,4 +85,14 @@ function state_dict.fit(name, given, variable)
   return given:detach():to(variable.dtype)
 end
 
+---Assigns all the variables or, if memory runs out, none.
+---@param variables tycho.Tensor[]
+---@param values tycho.Tensor[] from `fit`
+function state_dict.assign(variables, values)
+  if not core.is_recording() then return core.assign_together(variables, values) end
+  for i, variable in ipairs(variables) do
+    variable:assign(values[i])
+  end
+end
+
 return state_dict

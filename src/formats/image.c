@@ -2,6 +2,7 @@
 
 #ifdef TY_HAS_STB
 
+#include <errno.h>
 #include <limits.h>
 #include <stb_image.h>
 #include <stb_image_write.h>
@@ -77,8 +78,10 @@ ty_status ty_read_image(ty_heap *heap, const ty_file *file, ty_format format, ty
   if (file->size > INT_MAX) return ty_fail(TY_RESOURCE_EXHAUSTED, "it is over the limit of 2 GiB");
   TY_TRY(format == TY_PNG ? check_png(file) : check_jpeg(file));
   int width, height, channels;
+  errno = 0; // stb gives no reason, or a stale one, for some of its failures to allocate
   unsigned char *pixels =
       stbi_load_from_memory(file->bytes, (int)file->size, &width, &height, &channels, 0);
+  if (!pixels && errno == ENOMEM) return ty_out_of_memory();
   if (!pixels)
     return TY_INVALID("the image cannot be decoded: %s",
                       stbi_failure_reason() ? stbi_failure_reason() : "it is damaged");

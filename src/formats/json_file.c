@@ -12,13 +12,49 @@
 // The largest tokenizers take about 35 MiB.
 enum { MAX_BYTES = 128 << 20 };
 
+typedef struct source {
+  const char *next, *end;
+  bool was_refused;
+} source;
+
+// Jansson clears errno at each number, so it gets a byte at a time, and errno is read in between.
+static size_t next_byte(void *to, size_t room, void *from) {
+  source *s = from;
+  s->was_refused |= errno == ENOMEM;
+  if (s->next == s->end) return 0;
+  *(char *)to = *s->next++;
+  return 1;
+}
+
+static json_t *load(source s, size_t flags, json_error_t *error, bool *was_refused) {
+  errno = 0;
+  json_t *value = json_load_callback(next_byte, &s, flags, error);
+  *was_refused = s.was_refused || errno == ENOMEM;
+  return value;
+}
+
+// Without memory Jansson blames the text, or drops a character and goes on. But malloc may also set
+// errno on its way to success, so a value is refused only if a second reading differs.
+ty_status ty_load_json(const char *text, size_t size, size_t flags, json_t **value,
+                       json_error_t *error) {
+  bool was_refused;
+  *value = load((source){text, text + size}, flags, error, &was_refused);
+  if (!was_refused) return TY_OK;
+  json_t *again = *value ? load((source){text, text + size}, flags, error, &was_refused) : NULL;
+  bool is_sound = json_equal(*value, again);
+  json_decref(again);
+  if (is_sound) return TY_OK;
+  json_decref(*value);
+  *value = NULL;
+  return ty_out_of_memory();
+}
+
 static bool begins(const char *text, const char *prefix) {
   return strncasecmp(text, prefix, strlen(prefix)) == 0;
 }
 
 static ty_status explain(const char *text, const json_error_t *error) {
   text += strspn(text, " \t\r\n");
-  if (json_error_code(error) == json_error_out_of_memory) return ty_out_of_memory();
   if (begins(text, "version https://git-lfs"))
     return ty_hint(TY_INVALID("it is a Git LFS pointer, not the file itself"),
                    "run 'git lfs pull' in its folder");
@@ -37,9 +73,9 @@ ty_status ty_parse_json_text(const ty_text *file, json_t **value, bool *all_real
   size_t size = file->length, flags = JSON_DECODE_ANY | JSON_ALLOW_NUL;
   if (!size) return TY_INVALID("the file is empty");
   json_error_t error;
-  *value = json_loadb(text, size, flags, &error);
+  TY_TRY(ty_load_json(text, size, flags, value, &error));
   *all_real = !*value && json_error_code(&error) == json_error_numeric_overflow;
-  if (*all_real) *value = json_loadb(text, size, flags | JSON_DECODE_INT_AS_REAL, &error);
+  if (*all_real) TY_TRY(ty_load_json(text, size, flags | JSON_DECODE_INT_AS_REAL, value, &error));
   if (*value) return TY_OK;
   // The cut may fall inside a word or a character, which Jansson blames instead.
   bool unclosed = (*text == '{' || *text == '[') && text[size - 1] != *text + 2 &&

@@ -5,6 +5,11 @@
 
 #include "src/base/status.h"
 
+// json_loadb, which cannot be trusted to report a lack of memory. Any other fault gives TY_OK, with
+// NULL in `value` and the reason in `error`.
+ty_status ty_load_json(const char *text, size_t size, size_t flags, json_t **value,
+                       json_error_t *error);
+
 // An error does not name the path. If the text has an integer beyond 64 bits, as many a
 // tokenizer_config.json does, every number in it is read as a real and `all_real` is set.
 ty_status ty_read_json_file(const char *path, json_t **value, bool *all_real);

@@ -1,10 +1,12 @@
 #include "src/formats/safetensors.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <jansson.h>
 
 #include "src/formats/elements.h"
 #include "src/formats/sniff.h"
+#include "src/formats/json_file.h"
 
 #define METADATA "__metadata__"
 
@@ -44,8 +46,8 @@ static ty_status parse_json(const unsigned char *text, size_t size, json_t **roo
                      DEEPEST);
   }
   json_error_t error;
-  if ((*root = json_loadb((const char *)text, size, JSON_REJECT_DUPLICATES, &error))) return TY_OK;
-  if (json_error_code(&error) == json_error_out_of_memory) return ty_out_of_memory();
+  TY_TRY(ty_load_json((const char *)text, size, JSON_REJECT_DUPLICATES, root, &error));
+  if (*root) return TY_OK;
   bool is_short = json_error_code(&error) == json_error_premature_end_of_input;
   return TY_INVALID("its JSON is %s: %s", is_short ? "cut off" : "damaged", error.text);
 }
@@ -256,13 +258,20 @@ static json_t *describe(const ty_type *type, json_int_t begin) {
   return description;
 }
 
+// Jansson fails in the same way for bad text and for a lack of memory.
+static ty_status refuse_text(const char *what, const char *name) {
+  return errno == ENOMEM ? ty_out_of_memory()
+                         : TY_INVALID("the %s '%s' is not UTF-8 text", what, name);
+}
+
 static ty_status fill_header(json_t *header, const ty_bundle *bundle) {
+  errno = 0;
   if (bundle->metadata.count && json_object_set_new(header, METADATA, json_object()))
     return ty_out_of_memory();
   for (size_t i = 0; i < bundle->metadata.count; i++) {
     const ty_metadatum *item = &bundle->metadata.items[i];
     if (json_object_set_new(json_object_get(header, METADATA), item->key, json_string(item->value)))
-      return TY_INVALID("the metadata '%s' is not UTF-8 text", item->key);
+      return refuse_text("metadata", item->key);
   }
   const ty_named_tensor *next;
   for (size_t turn = 0, at = 0; next_to_write(bundle, &turn, &next);
@@ -271,7 +280,7 @@ static ty_status fill_header(json_t *header, const ty_bundle *bundle) {
     json_t *description = describe(&next->tensor.type, (json_int_t)at);
     if (!description) return ty_out_of_memory();
     if (json_object_set_new(header, next->name, description))
-      return TY_INVALID("the name '%s' is not UTF-8 text", next->name);
+      return refuse_text("name", next->name);
   }
   return TY_OK;
 }

@@ -83,7 +83,7 @@ typedef struct ty_lua_state {
   ty_lua_recording *recordings;
   ty_lua_turns *turns;
   lua_State *running; // the thread that runs or differentiates a program, and calls custom ops
-  ty_status raising;  // held here while there is no userdata to hold it
+  ty_status raising;  // why the context did not open, held while that is raised
   const void *tensor_meta, *small_meta;
   ty_status thrown;  // stands for an error of Lua's, which is kept in a slot
   ty_status partial; // has a stack that ends at the function of ty.jit with this activation
@@ -150,6 +150,10 @@ _Noreturn void ty_lua_raise(lua_State *L, ty_status status);
 static inline void ty_lua_check(lua_State *L, ty_status status) {
   if (status) ty_lua_raise(L, status);
 }
+// For a lack of memory that would also keep an error from finding its place.
+_Noreturn void ty_lua_no_memory(lua_State *L);
+// Whether the error on top of the stack is a lack of memory, Lua's or Tycho's. It never raises.
+bool ty_lua_lacked_memory(lua_State *L);
 // "a string", "the number 3.5", "f32[2, 3]", for messages.
 ty_phrase ty_lua_describe(lua_State *L, int index);
 // "WHAT must be WANTED, not ..."

@@ -82,7 +82,7 @@ static ty_value *run_part(const script_rule *rule, call c, bool may_fail) {
   ty_map_free(&active.recording.constants);
   ty_map_free(&active.recording.versions);
   if (!failed) return c.result;
-  if (may_fail) return lua_pop(L, 1), NULL;
+  if (may_fail && !ty_lua_lacked_memory(L)) return lua_pop(L, 1), NULL;
   lua_replace(L, FAILURE);
   return ty_builder_fail(c.builder, ty_fail(TY_EXTERNAL, "it has failed"));
 }

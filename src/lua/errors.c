@@ -19,22 +19,28 @@ static int release_holder(lua_State *L) {
   return 0;
 }
 
-static holder *hold(lua_State *L, ty_status status) {
-  ty_lua_state *state = ty_lua_state_of(L);
-  ty_error_free(state->raising);
-  state->raising = status;
-  // A finalizer that raised now would replace what is held, so none may run.
-  bool collecting = lua_gc(L, LUA_GCISRUNNING) == 1;
-  if (collecting) lua_gc(L, LUA_GCSTOP);
-  holder *held = memset(lua_newuserdatauv(L, sizeof *held, 0), 0, sizeof *held);
+static int new_holder(lua_State *L) {
+  memset(lua_newuserdatauv(L, sizeof(holder), 0), 0, sizeof(holder));
   lua_createtable(L, 0, 1);
   lua_pushcfunction(L, release_holder);
   lua_setfield(L, -2, "__gc");
   lua_setmetatable(L, -2);
-  if (collecting) lua_gc(L, LUA_GCRESTART);
+  return 1;
+}
+
+static holder *hold(lua_State *L, ty_status status) {
+  lua_pushcfunction(L, new_holder);
+  if (lua_pcall(L, 0, 1, 0) != LUA_OK) ty_error_free(status), lua_error(L);
+  holder *held = lua_touserdata(L, -1);
   held->status = status;
-  state->raising = NULL;
   return held;
+}
+
+// These words, with no place before them, are Lua's own memory error.
+_Noreturn void ty_lua_no_memory(lua_State *L) {
+  lua_pushliteral(L, "not enough memory");
+  lua_error(L);
+  __builtin_unreachable();
 }
 
 static void set_number(lua_State *L, const char *key, int64_t value) {
@@ -111,6 +117,17 @@ _Noreturn void ty_lua_raise(lua_State *L, ty_status status) {
   lua_call(L, 1, 0);
   lua_error(L);
   __builtin_unreachable();
+}
+
+bool ty_lua_lacked_memory(lua_State *L) {
+  if (lua_type(L, -1) == LUA_TSTRING) return strcmp(lua_tostring(L, -1), "not enough memory") == 0;
+  if (!lua_istable(L, -1)) return false;
+  bool found = false;
+  // Looking up the field `kind` would make a string.
+  for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1))
+    found |= lua_type(L, -1) == LUA_TSTRING &&
+             strcmp(lua_tostring(L, -1), ty_error_kind_name(TY_RESOURCE_EXHAUSTED)) == 0;
+  return found;
 }
 
 // Tycho's own objects go by their names: "a program". The metatable keeps the text alive.

@@ -204,14 +204,17 @@ static void finish(lua_State *L, ty_lua_trace *call, int first) {
 }
 
 static int after_call(lua_State *L, int status, lua_KContext unused) {
-  finish(L, lua_touserdata(L, TRACE), TRACE + 1);
+  ty_lua_trace *call = lua_touserdata(L, TRACE);
+  call->has_returned = true;
+  finish(L, call, TRACE + 1);
   return lua_gettop(L) - TRACE;
 }
 
-// After an error, what came before it still happens, as it would have eagerly.
+// After an error, what came before it still happens, as it would have eagerly. One at the return
+// is a run that failed.
 static int close_call(lua_State *L) {
   ty_lua_trace *call = ty_lua_test_object(L, 1, TY_LUA_TRACE_META);
-  if (call && call->state && !call->trace.depth && call->state->context.runtime.heap)
+  if (call && call->state && !call->has_returned && !call->trace.depth && call->state->context.runtime.heap)
     finish(L, call, lua_gettop(L) + 1);
   if (call) end_call(L, call);
   return 0;
@@ -362,5 +365,5 @@ void ty_lua_open_jit(lua_State *L) {
   lua_pushvalue(L, lua_upvalueindex(1));
   lua_pushcclosure(L, do_favour, 1);
   lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_FAVOUR);
-  if (!(ty_lua_state_of(L)->lines = ty_program_new())) luaL_error(L, "not enough memory");
+  if (!(ty_lua_state_of(L)->lines = ty_program_new())) ty_lua_no_memory(L);
 }

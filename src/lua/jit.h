@@ -13,6 +13,7 @@ typedef struct ty_lua_trace {
   uint64_t serial; // by which its tensors know it
   int table;       // a reference to what must last until it ends, or LUA_NOREF
   int rewriter;    // a reference to a function from programs to programs, or LUA_NOREF
+  bool has_returned;
 } ty_lua_trace;
 
 // The call that made the tensor, or NULL if it has ended.

@@ -87,11 +87,31 @@ ty_status ty_lua_run(lua_State *L, ty_runner *runner, const ty_request *request,
   return status;
 }
 
-// execute(program, feed, fetch, stand_ins) gives a list of results, and the structure. `fetch` is a
-// list of names, and `stand_ins` one of variables, each followed by its stand-in; both may be nil.
+// Runs, and fills the tensors in the list at `list`. Nothing can fail after the run has succeeded.
+static void run_into(lua_State *L, int list, int stand_ins_at, ty_request request, ty_tensor *results) {
+  ty_runner *runner = ty_lua_check_program(L, "run");
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  ty_map stand_ins = {0};
+  ty_status status = read_stand_ins(L, stand_ins_at, &stand_ins);
+  request.stand_ins = stand_ins.count ? &stand_ins : NULL;
+  if (!status) status = ty_lua_run(L, runner, &request, results);
+  ty_map_free(&stand_ins);
+  ty_lua_check(L, status);
+  for (size_t i = 0; i < request.n_fetches; i++) {
+    lua_rawgeti(L, list, (lua_Integer)i + 1);
+    ((ty_lua_tensor *)lua_touserdata(L, -1))->value.tensor = results[i];
+    lua_pop(L, 1);
+  }
+  ty_lua_account(L);
+}
+
+// execute(program, feed, fetch, stand_ins, arrange) gives a list of results, or else what
+// arrange(list, structure, fetch) gives. That is called while the results are still empty, as it
+// needs memory, and a run that fails must change no variable. `fetch` is a list of names, and
+// `stand_ins` one of variables, each followed by its stand-in. The last three may be nil.
 static int l_execute(lua_State *L) {
-  enum { FEED = 2, FETCH, STAND_INS, KEPT };
-  lua_settop(L, STAND_INS);
+  enum { FEED = 2, FETCH, STAND_INS, ARRANGE, KEPT };
+  lua_settop(L, ARRANGE);
   ty_lua_context(L);
   ty_runner *runner = ty_lua_check_program(L, "run");
   const ty_lua_recording *active = ty_lua_recording_now(L);
@@ -127,24 +147,19 @@ static int l_execute(lua_State *L) {
     ty_lua_new_tensor(L);
     lua_rawseti(L, -2, (lua_Integer)i + 1);
   }
-  ty_map stand_ins = {0};
-  ty_status status = read_stand_ins(L, STAND_INS, &stand_ins);
-  ty_request request = {feeds, n_feeds, fetching ? fetches : NULL, n_results,
-                        stand_ins.count ? &stand_ins : NULL};
-  if (!status) status = ty_lua_run(L, runner, &request, results);
-  ty_map_free(&stand_ins);
-  ty_lua_check(L, status);
-  for (size_t i = 0; i < n_results; i++) {
-    lua_rawgeti(L, -1, (lua_Integer)i + 1);
-    ((ty_lua_tensor *)lua_touserdata(L, -1))->value.tensor = results[i];
-    lua_pop(L, 1);
+  int list = lua_gettop(L);
+  if (!lua_isnil(L, ARRANGE)) {
+    lua_pushvalue(L, ARRANGE);
+    lua_pushvalue(L, list);
+    lua_getiuservalue(L, 1, STRUCTURE);
+    lua_pushvalue(L, FETCH);
+    lua_call(L, 3, LUA_MULTRET);
   }
-  ty_lua_account(L);
-  lua_getiuservalue(L, 1, STRUCTURE);
-  return 2;
+  run_into(L, list, STAND_INS, (ty_request){feeds, n_feeds, fetching ? fetches : NULL, n_results}, results);
+  return lua_isnil(L, ARRANGE) ? 1 : lua_gettop(L) - list;
 }
 
-// set_structure(program, structure) keeps a value that `execute` gives back after the results.
+// set_structure(program, structure) keeps a value for `execute` to pass on.
 static int l_set_structure(lua_State *L) {
   ty_lua_check_program(L, "program");
   lua_settop(L, 2);

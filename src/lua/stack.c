@@ -86,7 +86,7 @@ static bool is_site(const void *value, const void *wanted) {
 
 static const char *intern(lua_State *L, ty_program *program, const char *string, size_t length) {
   const char *kept = ty_intern_string(program, string, length);
-  if (!kept) luaL_error(L, "not enough memory");
+  if (!kept) ty_lua_no_memory(L);
   return kept;
 }
 
@@ -115,7 +115,7 @@ static const ty_frame *new_frame(lua_State *L, ty_program *program, lua_Debug *l
     frame.source = intern(L, program, lua_tostring(L, -1), lua_rawlen(L, -1));
   lua_pop(L, 1);
   const ty_frame *kept = ty_intern_frame(program, &frame);
-  if (!kept) luaL_error(L, "not enough memory");
+  if (!kept) ty_lua_no_memory(L);
   return kept;
 }
 
@@ -146,7 +146,7 @@ static const site *find_site(lua_State *L, ty_lua_sites *sites, lua_Debug *level
   at.frame = new_frame(L, sites->program, level, &at, from);
   pin(L, sites, level);
   site *kept = ty_arena_copy(&sites->program->arena, &at, sizeof at);
-  if (!kept || !ty_map_add(&sites->known, hash, kept)) luaL_error(L, "not enough memory");
+  if (!kept || !ty_map_add(&sites->known, hash, kept)) ty_lua_no_memory(L);
   return kept;
 }
 

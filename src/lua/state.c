@@ -81,8 +81,8 @@ void ty_lua_push_text(lua_State *L, ty_text *text) {
   lua_pushlightuserdata(L, text);
   bool pushed = lua_pcall(L, 1, 1, 0) == LUA_OK, complete = !text->failed;
   ty_text_free(text);
-  if (pushed && !complete) lua_pushliteral(L, "not enough memory");
-  if (!pushed || !complete) lua_error(L);
+  if (!pushed) lua_error(L);
+  if (!complete) ty_lua_no_memory(L);
 }
 
 static int close_state(lua_State *L) {
@@ -140,8 +140,9 @@ static void push_new_state(lua_State *L) {
   lua_pushcfunction(L, close_state);
   lua_setfield(L, -2, "__gc");
   lua_setmetatable(L, -2);
-  if ((state->raising = ty_context_open(&state->context)))
-    luaL_error(L, "tycho: %s", state->raising->message);
+  state->raising = ty_context_open(&state->context);
+  if (state->raising && state->raising->kind == TY_RESOURCE_EXHAUSTED) ty_lua_no_memory(L);
+  if (state->raising) luaL_error(L, "tycho: %s", state->raising->message);
   lua_pushvalue(L, -1);
   lua_pushcclosure(L, open_parts, 1);
   lua_call(L, 0, 0);

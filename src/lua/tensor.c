@@ -243,6 +243,40 @@ static int l_assign(lua_State *L) {
   return 1;
 }
 
+static ty_lua_tensor *tensor_in(lua_State *L, int list, int position) {
+  lua_rawgeti(L, list, position);
+  ty_lua_tensor *x = ty_lua_test_tensor(L, -1);
+  lua_pop(L, 1);
+  return x;
+}
+
+// assign_together(variables, values) is eager, and assigns all or none. The types must agree.
+static int l_assign_together(lua_State *L) {
+  enum { VARIABLES = 1, VALUES, MOVED };
+  const ty_runtime *runtime = &ty_lua_context(L)->runtime;
+  int count = (int)lua_rawlen(L, VARIABLES);
+  ty_lua_check(L, ty_lua_write_variables(L, "variables were loaded"));
+  lua_settop(L, VALUES);
+  lua_createtable(L, count, 0);
+  for (int i = 1; i <= count; i++) {
+    ty_tensor *moved = &ty_lua_new_tensor(L)->value.tensor;
+    const ty_variable *variable = tensor_in(L, VARIABLES, i)->variable;
+    ty_builder b;
+    lua_rawgeti(L, VALUES, i);
+    ty_builder_begin(&b, ty_lua_context(L), NULL);
+    const ty_value *x = ty_lift(&b, ty_lua_operand(L, lua_gettop(L), &b, "the new value"));
+    if (!variable) ty_builder_fail(&b, ty_lua_finalized("variable"));
+    else if (x) ty_builder_fail(&b, ty_move(runtime, &x->tensor, variable->value.type.place, moved));
+    ty_lua_finish(L, &b, NULL, NULL, "assign");
+    lua_pop(L, 1);
+    lua_rawseti(L, MOVED, i);
+  }
+  for (int i = 1; i <= count; i++)
+    ty_variable_set(tensor_in(L, VARIABLES, i)->variable,
+                    ty_tensor_share(&tensor_in(L, MOVED, i)->value.tensor));
+  return 0;
+}
+
 // convert(v, target) gives a variable another dtype or place, for m:to.
 static int l_convert(lua_State *L) {
   ty_variable *variable = ty_lua_check_self(L, "to")->variable;
@@ -347,7 +381,8 @@ void ty_lua_open_tensor(lua_State *L) {
   ty_lua_add_functions(L, (luaL_Reg[]){{"param", l_param},
                                        {"state", l_state},
                                        {"role", l_role},
-                                       {"convert", l_convert},
+                                       {"assign_together", l_assign_together},
+{"convert", l_convert},
                                        {"add_to_rows", l_add_to_rows},
                                        {"rename", l_rename},
                                        {0}});

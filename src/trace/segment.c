@@ -73,6 +73,17 @@ static void feed(const ty_trace *trace, ty_segment *segment, const ty_template *
   }
 }
 
+// Made before the run, since nothing may fail once that has written variables. A result that is
+// known already gets none.
+static ty_tensor **reserve_results(ty_trace *trace, const ty_segment *segment) {
+  ty_tensor **places = TY_NEW(&trace->arena, ty_tensor *, segment->results.count);
+  for (size_t i = 0; places && i < segment->results.count; i++) {
+    int32_t id = segment->results.items[i];
+    if (!ty_trace_known(trace, id) && !(places[i] = ty_trace_reserve(trace, id))) return NULL;
+  }
+  return places;
+}
+
 // At the end of a call nothing else needs what the trace holds, so variables may be overwritten.
 static ty_status run(ty_trace *trace, ty_segment *segment, ty_template *t, bool is_last) {
   size_t n_feeds = t->sources.count + t->parameters.count, n_results = segment->results.count;
@@ -81,11 +92,12 @@ static ty_status run(ty_trace *trace, ty_segment *segment, ty_template *t, bool 
   if (!feeds || !results) return ty_out_of_memory();
   feed(trace, segment, t, feeds);
   if (is_last) ty_trace_forget(trace, 0);
+  ty_tensor **places = reserve_results(trace, segment);
   t->last_used = ++trace->jit->clock;
   bool has_journal = !is_last || segment->replays;
   trace->journal.at = segment->replays ? 0 : trace->journal.exchanges.count;
   if (has_journal) ty_journal_enter(&trace->journal);
-  ty_status status = trace->host->run(trace, &t->runner, &(ty_request){feeds, n_feeds}, results);
+  ty_status status = places ? trace->host->run(trace, &t->runner, &(ty_request){feeds, n_feeds}, results) : ty_out_of_memory();
   if (has_journal) ty_journal_leave(&trace->journal);
   for (size_t i = 0; i < n_feeds; i++) ty_tensor_release(&feeds[i].tensor);
   TY_TRY(status);
@@ -93,8 +105,8 @@ static ty_status run(ty_trace *trace, ty_segment *segment, ty_template *t, bool 
     status = ty_settle_at(&trace->context->runtime, &results[i],
                           ty_type_of(trace->path->values.items[segment->results.items[i]])->place);
   for (size_t i = 0; i < n_results; i++)
-    if (status || ty_trace_known(trace, segment->results.items[i])) ty_tensor_release(&results[i]);
-    else status = ty_trace_remember(trace, segment->results.items[i], results[i]);
+    if (status || !places[i]) ty_tensor_release(&results[i]);
+    else *places[i] = results[i];
   return status;
 }
 

@@ -39,8 +39,8 @@ ty_status ty_run_segment(ty_trace *trace, ty_statement *statement, const ty_brea
 ty_status ty_cut_segment(ty_trace *trace, ty_segment *segment, const ty_break *request,
                          ty_program **program);
 
-// Takes the reference that `tensor` holds, even on failure.
-ty_status ty_trace_remember(ty_trace *trace, int32_t id, ty_tensor tensor);
+// An empty place for the data of a value, which is known once it is filled. NULL without memory.
+ty_tensor *ty_trace_reserve(ty_trace *trace, int32_t id);
 
 // Whether an op changes a variable. After a break, an `assign` only joins its two readings.
 static inline bool ty_is_write(const ty_op *op) {

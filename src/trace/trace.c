@@ -17,14 +17,18 @@ const ty_tensor *ty_trace_known(const ty_trace *trace, int32_t id) {
   return known && known->tensor.buffer ? &known->tensor : NULL;
 }
 
-ty_status ty_trace_remember(ty_trace *trace, int32_t id, ty_tensor tensor) {
+ty_tensor *ty_trace_reserve(ty_trace *trace, int32_t id) {
   ty_known *known = TY_NEW(&trace->arena, ty_known, 1);
-  if (!known || !TY_VEC_PUSH(&trace->held, known)) {
-    ty_tensor_release(&tensor);
-    return ty_out_of_memory();
-  }
-  *known = (ty_known){tensor, id};
-  return ty_map_set(&trace->known, id, known) ? TY_OK : ty_out_of_memory();
+  if (!known || !TY_VEC_PUSH(&trace->held, known)) return NULL;
+  known->id = id;
+  return ty_map_set(&trace->known, id, known) ? &known->tensor : NULL;
+}
+
+static ty_status remember(ty_trace *trace, int32_t id, ty_tensor tensor) {
+  ty_tensor *place = ty_trace_reserve(trace, id);
+  if (place) *place = tensor;
+  else ty_tensor_release(&tensor);
+  return place ? TY_OK : ty_out_of_memory();
 }
 
 void ty_trace_forget(ty_trace *trace, int32_t from) {
@@ -37,7 +41,7 @@ static ty_status hold_variables(ty_trace *trace, size_t count) {
   while (trace->versions.count < count) {
     const ty_op *op = trace->path->variables.items[trace->versions.count];
     const ty_variable *variable = op->attrs[0].pointer;
-    TY_TRY(ty_trace_remember(trace, op->out[0]->id, ty_tensor_share(&variable->value)));
+    TY_TRY(remember(trace, op->out[0]->id, ty_tensor_share(&variable->value)));
     if (!TY_VEC_PUSH(&trace->versions, variable->version)) return ty_out_of_memory();
   }
   return TY_OK;
@@ -145,7 +149,7 @@ static ty_status find_input(ty_trace *trace, ty_value **x) {
         !ty_key_write_input(&trace->key, trace->site, ty_type_of(*x)))
       return ty_out_of_memory();
     TY_TRY(take(trace, NULL, &statement));
-    TY_TRY(ty_trace_remember(trace, statement->results[0], ty_tensor_share(&(*x)->tensor)));
+    TY_TRY(remember(trace, statement->results[0], ty_tensor_share(&(*x)->tensor)));
     *found = (input){*x, {.tensor.type = *ty_type_of(*x), .id = statement->results[0]}};
     if (!ty_map_add(&trace->inputs, (*x)->serial, found)) return ty_out_of_memory();
   }

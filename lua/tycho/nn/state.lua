@@ -55,7 +55,7 @@ local function matcher(patterns)
   end
   return function(name)
     for _, pattern in pairs(patterns) do
-      local valid, found = pcall(string.match, name, pattern)
+      local valid, found = check.try(string.match, name, pattern)
       check.that(valid, "load_state_dict: each of ignore", "a valid Lua pattern", pattern)
       if found then return true end
     end
@@ -109,9 +109,10 @@ function state.load(module, variables, tensors, options)
     state_dict.check_complete(missing, unexpected, "the option ignore leaves names out")
   end
 
-  for _, variable in ipairs(loaded) do
-    variable:assign(values[variable])
+  for i, variable in ipairs(loaded) do
+    values[i] = values[variable]
   end
+  state_dict.assign(loaded, values)
   return missing, unexpected
 end
 

@@ -157,13 +157,13 @@ local function load_state_dict(opt, tensors)
   local lr = check.rate("load_state_dict: 'lr'", values.lr:item())
   check.count("load_state_dict: 'steps'", values.steps:item(), 0)
 
-  local role = core.role(self.lr)
-  if not role or role == "tensor" then
-    opt.lr, wanted.lr = role and values.lr or lr, nil
+  local role, variables = core.role(self.lr), {}
+  if not role or role == "tensor" then wanted.lr = nil end
+  for i, name in ipairs(tree.keys(wanted)) do
+    variables[i], values[i] = wanted[name], values[name]
   end
-  for _, name in ipairs(tree.keys(wanted)) do
-    wanted[name]:assign(values[name])
-  end
+  state_dict.assign(variables, values)
+  if not wanted.lr then opt.lr = role and values.lr or lr end
 end
 Optimizer.__index.load_state_dict = core.entry(load_state_dict)
 

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "src/formats/json_file.h"
+
 typedef struct reader {
   const char *at, *copied; // the text before `copied` is in `bulk->rest`, or has been lifted
   ty_bulk *bulk;
@@ -44,8 +46,10 @@ static bool read_string(reader *r, ty_span *text) {
   if (!skip_string(r, &plain)) return false;
   *text = (ty_span){start, (size_t)(r->at - start) - 1};
   if (plain) return true;
-  json_t *string = json_loadb(start - 1, text->length + 2, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
-  if (!string) return false;
+  json_t *string;
+  ty_status no_memory =
+      ty_load_json(start - 1, text->length + 2, JSON_DECODE_ANY | JSON_ALLOW_NUL, &string, NULL);
+  if (!fits(r, !no_memory) || !string) return false;
   text->length = json_string_length(string);
   text->data = ty_arena_copy(&r->bulk->arena, json_string_value(string), text->length);
   json_decref(string);
