@@ -22,7 +22,7 @@ define cmake_build
 @MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS)
 endef
 
-.PHONY: all install install-check run test test-neon test-avx512 sanitize sanitize-threads conformance interop lint format bench clean help
+.PHONY: all install install-check run test test-neon test-avx512 sanitize sanitize-threads faults conformance interop lint format bench clean help
 .NOTPARALLEL:
 
 all: ## build the tycho command and the Lua module (the default)
@@ -55,6 +55,9 @@ sanitize: setup-test ## run the specs under the address and undefined-behaviour 
 sanitize-threads: setup-test ## run the specs tagged #threads under the thread sanitizer
 	$(call cmake_build,$(BUILD)/$@,RelWithDebInfo,-DTYCHO_SANITIZE=thread)
 	@BUILD=$(BUILD)/$@ scripts/test --sanitized --tags=threads --exclude-tags=slow,rss $(ARGS)
+
+faults: setup-test all ## fail each allocation in turn, and misuse each function; ARGS=n takes 1 in n
+	@status=0; for sweep in memory misuse; do scripts/faults $$sweep $(ARGS) || status=1; done; exit $$status
 
 conformance: all ## run ONNX's operator tests, from the folder ONNX_TESTS
 	$(if $(ONNX_TESTS),,$(error name the folder of ONNX's tests: make conformance ONNX_TESTS=folder))

@@ -3,13 +3,23 @@
 
 #include "src/base/alloc.h"
 
+// What stb asks for next is room for the whole file. If it gets none, it forgets to free this.
+static _Thread_local void *just_packed;
+
+static void *allocate_to_write(size_t size) {
+  void *memory = ty_alloc(size);
+  if (!memory) ty_free(just_packed);
+  just_packed = NULL;
+  return memory;
+}
+
 // zlib packs better than stb's own deflate, which also cannot survive a failed allocation.
 static unsigned char *pack(unsigned char *data, int size, int *packed_size, int level) {
   uLongf room = compressBound(size);
   unsigned char *packed = ty_alloc(room);
   if (packed && compress(packed, &room, data, size) == Z_OK) {
     *packed_size = (int)room;
-    return packed;
+    return just_packed = packed;
   }
   ty_free(packed);
   return NULL;
@@ -30,7 +40,7 @@ static unsigned char *pack(unsigned char *data, int size, int *packed_size, int 
 #define STB_IMAGE_WRITE_IMPLEMENTATION
 #define STBI_WRITE_NO_STDIO
 #define STBIW_ASSERT(holds) ((void)0)
-#define STBIW_MALLOC ty_alloc
+#define STBIW_MALLOC allocate_to_write
 #define STBIW_REALLOC ty_realloc
 #define STBIW_FREE ty_free
 #define STBIW_ZLIB_COMPRESS pack

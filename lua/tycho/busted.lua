@@ -122,14 +122,21 @@ for name, judge in pairs(judges) do
     if name == "all_close" and type(arguments[3]) == "string" then
       arguments[3], arguments[4] = nil, arguments[3]
     end
-    state.failure_message = arguments[NOTE_AT[name]] or rawget(state, "failure_message")
-    local ran, holds, finding, result = pcall(judge, table.unpack(arguments, 1, arguments.n))
+    local note = arguments[NOTE_AT[name]]
+    state.failure_message = note or rawget(state, "failure_message")
+    local ran, holds, finding, result = pcall(function()
+      check.that(type(note) ~= "userdata", name .. ": the note", "a string", note)
+      return judge(table.unpack(arguments, 1, arguments.n))
+    end)
     if not ran then
       -- A misuse is an error, which no negation turns into a pass. It belongs to the spec's line.
       local err = holds --[[@as any]]
       if not (is_error(err) and in_luassert(err)) then error(err, 0) end
       local hint = rawget(err, "hint") and "; hint: " .. err.hint or ""
       error(("%s: %s%s"):format(err.kind, err.message, hint), level + 1)
+    end
+    for i = 2, arguments.n do -- they would be formatted, which a dead tensor refuses
+      arguments[i] = nil
     end
     arguments[1], arguments.n, arguments.nofmt = name .. ": " .. finding, 1, { true }
     return holds, { result }

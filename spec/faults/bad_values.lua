@@ -6,7 +6,9 @@ local function finalized(object)
   return object
 end
 
-local function program() return ty.program(function() return ty.data("x", { 2 }):exp() end) end
+local function program()
+  return ty.program(function() return ty.data("x", { 2 }):exp() end)
+end
 
 local function leaked(way)
   local inner
@@ -17,7 +19,12 @@ end
 local values = {
   { "nil", function() end },
   { "an empty table", function() return {} end },
-  { "a function", function() return function() end end },
+  {
+    "a function",
+    function()
+      return function() end
+    end,
+  },
   { "a coroutine", function() return coroutine.create(type) end },
   { "a closed file", function() return finalized(io.tmpfile()) end },
   { "a list of strings", function() return { "a", "b" } end },
@@ -38,8 +45,18 @@ local values = {
   { "a huge scalar", function() return ty.tensor(math.maxinteger) end },
   { "negative indices", function() return ty.tensor { -1, math.mininteger } end },
   { "an empty tensor", function() return ty.zeros { 0, 2 } end },
+  { "very many empty rows", function() return ty.zeros { 1 << 40, 0 } end },
+  { "no rows, of a huge width", function() return ty.zeros { 0, 1 << 40 } end },
+  { "empty images", function() return ty.zeros { 1 << 40, 3, 0, 8 } end },
+  {
+    "a huge sparse value",
+    function() return ty.sparse.rows(ty.tensor { 1 }, ty.ones { 1, 2 }, 1 << 40) end,
+  },
   { "a mask", function() return ty.tensor { true, false } end },
-  { "a tensor of the highest rank", function() return ty.ones({ 1, 1, 1, 1, 1, 1, 1, 2 }, "f16") end },
+  {
+    "a tensor of the highest rank",
+    function() return ty.ones({ 1, 1, 1, 1, 1, 1, 1, 2 }, "f16") end,
+  },
   { "a variable", function() return ty.param(ty.ones { 2 }) end },
   { "a sparse value", function() return ty.eye(2):to_csr() end },
   { "an array", function() return ty.array { 2 } end },
@@ -57,7 +74,12 @@ local values = {
     end,
   },
   { "a value of a finished program", function() return leaked(ty.program) end },
-  { "a value of a finished call", function() return leaked(function(f) ty.jit(f)() end) end },
+  {
+    "a value of a finished call",
+    function()
+      return leaked(function(f) ty.jit(f)() end)
+    end,
+  },
 }
 
 for _, value in ipairs {

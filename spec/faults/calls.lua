@@ -19,6 +19,7 @@ local MORE = {
   "local op = ty.program(function() return ty.data('x', {}):exp() end):op(2) op.callstack = op.callstack",
   "local x = ty.ones { 1, 2, 2 } nn.LSTM(2, 1)(x, { ty.ones { 1, 1, 1 }, ty.ones { 1, 1, 1 } })",
   "local x = ty.ones { 1, 2, 2 } nn.MultiheadAttention(2, 1)(x, x, x, { mask = ty.eye(2):gt(0) })",
+  "ty.while_loop(function(i) return i:lt(2) end, function(i, x) return i + 1, x end, 0, ty.eye(2))",
   "ty.save('a.png', ty.ones({ 2, 2 }, 'u8'))",
   "ty.save('a.safetensors', { x = ty.eye(2) }, { metadata = { a = 'b' } })",
   "ty.save('a.tycho', ty.program(function() return ty.data('x', {}) end))",
@@ -63,7 +64,16 @@ local function environment()
     end
   end
   local os = { tmpname = tmpname, remove = type }
-  return { ty = ty, nn = ty.nn, assert = assertions, print = tostring, tostring = tostring, io = io, os = os, pcall = pcall }
+  return {
+    ty = ty,
+    nn = ty.nn,
+    assert = assertions,
+    print = tostring,
+    tostring = tostring,
+    io = io,
+    os = os,
+    pcall = pcall,
+  }
 end
 
 local function transferred(info)
@@ -82,12 +92,19 @@ end
 ---The calls that the code of an example makes, in order.
 local function watch(code, env, foreign)
   local calls, open = {}, {}
-  local chunk = load(code, "=example", "t", env) or assert(load("return " .. code, "=example", "t", env))
+  local chunk = load(code, "=example", "t", env)
+    or assert(load("return " .. code, "=example", "t", env))
   debug.sethook(function(event)
     local info, caller = debug.getinfo(2, "fnrSu"), debug.getinfo(3, "S")
     if not caller or caller.source ~= "=example" or info.source == "=example" then return end
     if event ~= "return" and not foreign[info.func] then
-      open[info.func] = { f = info.func, name = info.name or "?", args = transferred(info), options = {}, uses = {} }
+      open[info.func] = {
+        f = info.func,
+        name = info.name or "?",
+        args = transferred(info),
+        options = {},
+        uses = {},
+      }
       calls[#calls + 1] = open[info.func]
     elseif open[info.func] then
       open[info.func].result = transferred(info)[1]
@@ -95,7 +112,7 @@ local function watch(code, env, foreign)
   end, "cr")
   local ran, err = pcall(chunk)
   debug.sethook()
-  assert(ran, err)
+  assert(ran or err.kind == "Unimplemented", err) -- an optional package may be missing
   return calls
 end
 
@@ -147,7 +164,9 @@ local function is_about(call, topic)
   for part in topic:gmatch "[^.]+" do
     owner = type(owner) == "table" and owner[part]
   end
-  return call.name == topic:match "[%w_]+$" or rawequal(owner, call.f) or rawequal(owner, call.args[1])
+  return call.name == topic:match "[%w_]+$"
+    or rawequal(owner, call.f)
+    or rawequal(owner, call.args[1])
 end
 
 ---Adds the functions of the library, and the methods of all that the examples made, that are missing.
@@ -161,7 +180,8 @@ local function add_uncalled(list, made)
       local f = t[key]
       if type(f) == "function" and not called[f] and key ~= "__gc" then
         called[f] = true
-        list[#list + 1] = { name = prefix .. key, f = f, args = table.pack(...), options = {}, uses = {} }
+        list[#list + 1] =
+          { name = prefix .. key, f = f, args = table.pack(...), options = {}, uses = {} }
       end
     end
   end
@@ -173,7 +193,9 @@ local function add_uncalled(list, made)
     local meta = getmetatable(object)
     if type(meta) == "table" and type(object) ~= "string" then
       add((meta.__name or "object") .. ":", meta, object)
-      if type(meta.__index) == "table" then add((meta.__name or "object") .. ":", meta.__index, object) end
+      if type(meta.__index) == "table" then
+        add((meta.__name or "object") .. ":", meta.__index, object)
+      end
     end
   end
 end
@@ -191,7 +213,11 @@ return function()
       local key, is_main = key_of(call), topic and is_about(call, topic)
       made[#made + 1] = call.result
       if is_main then
-        local first = (topic:find ":" or call.name ~= topic:match "[%w_]+$" and type(call.args[1]) == "table") and 2 or 1
+        local first = (
+          topic:find ":" or call.name ~= topic:match "[%w_]+$" and type(call.args[1]) == "table"
+        )
+            and 2
+          or 1
         call.name, call.options, call.arity = topic, read_signature(topics[topic].signature, first)
       end
       if not topic and (call == calls[#calls] or #call.uses > 0) then key = code .. key end

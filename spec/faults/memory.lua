@@ -1,12 +1,11 @@
--- faulty_lua memory.lua [STRIDE [PATTERN]]: fails each request for memory of each scenario, once and
+-- faulty_lua memory.lua [STRIDE [PATTERN]...]: fails each request for memory of each scenario, once and
 -- from then on, each time in a copy of the process. With a stride it takes only a share of them.
 -- FAULTS_AT=n takes only request n, and shows the C stack that made it.
 local host = require "host"
 local scenarios = require "spec.faults.scenarios"
 local ty = require "tycho"
 
-local stride, pattern = ...
-stride, pattern = tonumber(stride or 1), pattern or ""
+local stride, patterns = tonumber(... or 1), { select(2, ...) }
 local only = tonumber(os.getenv "FAULTS_AT" or "")
 
 ---Five digits, since a kernel that cannot get memory for its fastest way may round otherwise.
@@ -31,9 +30,10 @@ end
 local LUAS_OWN = { "^not enough memory$", "stack overflow", "too many results to unpack$" }
 
 local function is_out_of_memory(err)
-  if type(err) ~= "string" then return type(err) == "table" and err.kind == "ResourceExhausted" end
+  if err.kind == "ResourceExhausted" then return true end
+  local text = tostring(err)
   for _, words in ipairs(LUAS_OWN) do
-    if err:find(words) then return true end
+    if text:find(words) then return true end
   end
   return false
 end
@@ -41,7 +41,8 @@ end
 ---What a call gave, and the state that it left.
 local function outcome(state, ran, result) return show { ran, result, state() } end
 
-local PLANTED = { OutOfRange = true, NotANumber = true }
+-- The last is for an optional package that is missing.
+local PLANTED = { OutOfRange = true, NotANumber = true, Unimplemented = true }
 
 ---Notes the number of requests, the first two outcomes, and the modules that were loaded.
 local function rehearse(run, state)
@@ -94,7 +95,8 @@ local function prepare(run, state, reset)
 end
 
 local function sweep(name, set_up, offset)
-  local run, state, reset = set_up()
+  local is_set_up, run, state, reset = pcall(set_up)
+  if not is_set_up then return assert(run.kind == "Unimplemented", run) and host.note "return 0" end
   state, reset = state or nothing, reset or nothing
   local requests, wanted = prepare(run, state, reset)
   local trials, failures, seen = 0, 0, {}
@@ -124,7 +126,11 @@ ty.config { threads = 1, native = false }
 
 local names, totals = {}, { 0, 0, 0 }
 for name in pairs(scenarios) do
-  names[#names + 1] = name:find(pattern) and name or nil
+  local is_wanted = #patterns == 0
+  for _, pattern in ipairs(patterns) do
+    is_wanted = is_wanted or name:find(pattern) ~= nil
+  end
+  names[#names + 1] = is_wanted and name or nil
 end
 table.sort(names)
 for i, name in ipairs(names) do
@@ -136,5 +142,7 @@ for i, name in ipairs(names) do
   end
   print(("%6d requests  %s"):format(counts[1], name))
 end
-print(("memory: %d scenarios, %d requests, %d trials, %d failures"):format(#names, table.unpack(totals)))
+print(
+  ("memory: %d scenarios, %d requests, %d trials, %d failures"):format(#names, table.unpack(totals))
+)
 return totals[2] > 0 and totals[3] == 0

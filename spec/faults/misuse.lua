@@ -11,13 +11,17 @@ stride, pattern = tonumber(stride or 1), pattern or ""
 local DEEPEST_FIELD, MOST_FIELDS, CASES_IN_A_PROCESS = 3, 4, 2000
 
 -- The user's line, on which errors must fall. It is no tail call, which would erase it.
-local invoke = load("local f = ... local results = table.pack(f(select(2, ...))) return results", "=caller")
+local invoke =
+  load("local f = ... local results = table.pack(f(select(2, ...))) return results", "=caller")
 
 local function is_plain(value) return type(value) == "table" and not getmetatable(value) end
 
 local function is_dense(value)
   local meta = getmetatable(value)
-  return type(meta) == "table" and meta.__name == "tycho.tensor" and pcall(ty.tobytes, value) and value.kind == "dense"
+  return type(meta) == "table"
+    and meta.__name == "tycho.tensor"
+    and pcall(ty.tobytes, value)
+    and value.kind == "dense"
 end
 
 local function add_fields(places, path, t)
@@ -61,7 +65,14 @@ end
 ---Makes the call, and then uses what it made as the example did: a fault may wait until then.
 local function perform(call, args)
   local made = invoke(call.f, table.unpack(args, 1, args.n))[1]
-  for _, use in ipairs(getmetatable(made) == getmetatable(call.result) and type(made) == type(call.result) and call.uses or {}) do
+  for _, use in
+    ipairs(
+      getmetatable(made) == getmetatable(call.result)
+          and type(made) == type(call.result)
+          and call.uses
+        or {}
+    )
+  do
     local is_called = rawequal(use.f, call.result)
     local later = is_called and use.args or with(use.args, { 1 }, 1, made)
     invoke(is_called and made or use.f, table.unpack(later, 1, later.n))
@@ -97,7 +108,9 @@ local WAYS = {
 ---Lua itself gives a metamethod its object. With any other it must not crash, and no more.
 local function spoils_receiver(case)
   local meta = getmetatable(case.call.args[1])
-  for key, f in pairs(#case.place == 1 and case.place[1] == 1 and type(meta) == "table" and meta or {}) do
+  for key, f in
+    pairs(#case.place == 1 and case.place[1] == 1 and type(meta) == "table" and meta or {})
+  do
     if f == case.call.f and key:find "^__" and meta.__name ~= "tycho.tensor" then return true end
   end
   return false
@@ -109,23 +122,37 @@ local function judge(err)
   if type(meta) ~= "table" or meta.__name ~= "tycho.error" then
     -- The example's own functions may fail, and an assertion fails with a string.
     local text = tostring(err)
-    local is_users = text:find "^example:" or text:find "^[^:]*spec/faults/calls.lua:%d+: [%w_]+: "
+    local is_users = text:find "^example:" or text:find "^[^:]*spec/faults/calls.lua:%d+: "
     return not is_users and "a raw error: " .. text or nil
   end
   if err.kind == "Internal" then return "Internal: " .. err.message end
-  local is_placed = err.file == "caller" or err.file == "example" or err.file and err.file:find "spec/faults/"
+  local is_placed = err.file == "caller"
+    or err.file == "example"
+    or (err.file or ""):find "spec/faults/calls.lua$"
   return not is_placed and ("an error at %s: %s"):format(err.file, err.message) or nil
 end
 
 local function describe(case)
-  return ("%s, %s as %s, %s"):format(case.call.name, case.bad[1], table.concat(case.place, "."), case.way[1])
+  return ("%s, %s as %s, %s"):format(
+    case.call.name,
+    case.bad[1],
+    table.concat(case.place, "."),
+    case.way[1]
+  )
+end
+
+---A loop that never ends, and billions of runs, are what the caller asked for.
+local function is_endless(call, place, bad)
+  if call.name:find "while_loop$" then return place[1] == 3 end
+  return (place[2] == "runs" or place[2] == "warmup") and (math.tointeger(bad[1]) or 0) >= 1 << 31
 end
 
 local function add_cases(cases, call)
   for _, place in ipairs(places_of(call)) do
     for _, bad in ipairs(bad_values) do
       for _, way in ipairs(WAYS) do
-        cases[#cases + 1] = math.random(stride) == 1 and { call = call, place = place, bad = bad, way = way } or nil
+        local is_taken = math.random(stride) == 1 and not is_endless(call, place, bad)
+        cases[#cases + 1] = is_taken and { call = call, place = place, bad = bad, way = way } or nil
       end
     end
   end
@@ -158,7 +185,9 @@ local function sweep(cases)
     local at, count = note:match "(%d+) (%d+)"
     at = tonumber(at)
     if ending then
-      io.stderr:write(("FAIL  %s: %s\n"):format(cases[at] and describe(cases[at]) or "closing Lua", ending))
+      io.stderr:write(
+        ("FAIL  %s: %s\n"):format(cases[at] and describe(cases[at]) or "closing Lua", ending)
+      )
     end
     first, failures = at + 1, failures + count + (ending and 1 or 0)
   end
@@ -167,7 +196,8 @@ end
 
 math.randomseed(stride)
 ty.config { threads = 1, native = false }
-host.limit_tensors(32 << 20)
+-- One huge tensor is refused, as by a machine that is too small. Many small ones are a runaway.
+host.limit_tensors(256 << 20)
 host.silence()
 
 local all, cases, calls, made, failures = require "spec.faults.calls"(), {}, 0, 0, 0
@@ -180,5 +210,7 @@ for i, call in ipairs(all) do
     cases, made, failures = {}, made + #cases, failures + sweep(cases)
   end
 end
-io.stderr:write(("misuse: %d good calls, %d spoilt ones, %d failures\n"):format(calls, made, failures))
+io.stderr:write(
+  ("misuse: %d good calls, %d spoilt ones, %d failures\n"):format(calls, made, failures)
+)
 return made > 0 and failures == 0

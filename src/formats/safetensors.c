@@ -5,8 +5,8 @@
 #include <jansson.h>
 
 #include "src/formats/elements.h"
-#include "src/formats/sniff.h"
 #include "src/formats/json_file.h"
+#include "src/formats/sniff.h"
 
 #define METADATA "__metadata__"
 

@@ -230,6 +230,9 @@ static int error_concat(lua_State *L) {
   lua_settop(L, 2);
   to_text(L, 1);
   to_text(L, 2);
+  for (int i = 1; i <= 2; i++, lua_settop(L, 2))
+    if (!lua_isstring(L, i) && luaL_getmetafield(L, i, "__concat") == LUA_TNIL)
+      ty_lua_raise(L, ty_lua_mismatch(L, i, "what is joined to an error", "a string"));
   lua_concat(L, 2);
   return 1;
 }

@@ -76,7 +76,8 @@ ty_status ty_custom_call(lua_State *L, const ty_custom *custom, ty_custom_part p
   lua_pushlightuserdata(L, &(request){custom, part, push, what});
   int outcome = lua_pcall(L, 1, 1, 0);
   if (outcome == LUA_OK) return TY_OK;
-  ty_status error = outcome == LUA_ERRMEM ? ty_out_of_memory() : status_of_failure(L);
+  bool is_bare = lua_isstring(L, -1) && ty_lua_lacked_memory(L);
+  ty_status error = is_bare ? ty_out_of_memory() : status_of_failure(L);
   lua_pop(L, 1);
   return error;
 }

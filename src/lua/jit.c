@@ -214,7 +214,8 @@ static int after_call(lua_State *L, int status, lua_KContext unused) {
 // is a run that failed.
 static int close_call(lua_State *L) {
   ty_lua_trace *call = ty_lua_test_object(L, 1, TY_LUA_TRACE_META);
-  if (call && call->state && !call->has_returned && !call->trace.depth && call->state->context.runtime.heap)
+  if (call && call->state && !call->has_returned && !call->trace.depth &&
+      call->state->context.runtime.heap)
     finish(L, call, lua_gettop(L) + 1);
   if (call) end_call(L, call);
   return 0;

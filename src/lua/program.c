@@ -88,7 +88,8 @@ ty_status ty_lua_run(lua_State *L, ty_runner *runner, const ty_request *request,
 }
 
 // Runs, and fills the tensors in the list at `list`. Nothing can fail after the run has succeeded.
-static void run_into(lua_State *L, int list, int stand_ins_at, ty_request request, ty_tensor *results) {
+static void run_into(lua_State *L, int list, int stand_ins_at, ty_request request,
+                     ty_tensor *results) {
   ty_runner *runner = ty_lua_check_program(L, "run");
   luaL_checkstack(L, LUA_MINSTACK, NULL);
   ty_map stand_ins = {0};
@@ -155,7 +156,8 @@ static int l_execute(lua_State *L) {
     lua_pushvalue(L, FETCH);
     lua_call(L, 3, LUA_MULTRET);
   }
-  run_into(L, list, STAND_INS, (ty_request){feeds, n_feeds, fetching ? fetches : NULL, n_results}, results);
+  run_into(L, list, STAND_INS, (ty_request){feeds, n_feeds, fetching ? fetches : NULL, n_results},
+           results);
   return lua_isnil(L, ARRANGE) ? 1 : lua_gettop(L) - list;
 }
 

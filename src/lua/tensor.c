@@ -266,7 +266,8 @@ static int l_assign_together(lua_State *L) {
     ty_builder_begin(&b, ty_lua_context(L), NULL);
     const ty_value *x = ty_lift(&b, ty_lua_operand(L, lua_gettop(L), &b, "the new value"));
     if (!variable) ty_builder_fail(&b, ty_lua_finalized("variable"));
-    else if (x) ty_builder_fail(&b, ty_move(runtime, &x->tensor, variable->value.type.place, moved));
+    else if (x)
+      ty_builder_fail(&b, ty_move(runtime, &x->tensor, variable->value.type.place, moved));
     ty_lua_finish(L, &b, NULL, NULL, "assign");
     lua_pop(L, 1);
     lua_rawseti(L, MOVED, i);
@@ -382,7 +383,7 @@ void ty_lua_open_tensor(lua_State *L) {
                                        {"state", l_state},
                                        {"role", l_role},
                                        {"assign_together", l_assign_together},
-{"convert", l_convert},
+                                       {"convert", l_convert},
                                        {"add_to_rows", l_add_to_rows},
                                        {"rename", l_rename},
                                        {0}});

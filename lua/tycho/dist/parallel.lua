@@ -58,7 +58,10 @@ function Parallel:__index(key)
   )
 end
 
-function Parallel:__newindex(key, value) private[self].inner[key] = value end
+Parallel.__newindex = core.entry(function(self, key, value)
+  check.that(type(key) == "string", "the name of an optimizer's field", "a string", key)
+  private[self].inner[key] = value
+end)
 
 ---Gives every rank the values of the first, those that are not trained too.
 ---@param model any

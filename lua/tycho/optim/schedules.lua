@@ -60,7 +60,16 @@ end
 ---@param steps integer
 ---@return tycho.Schedule
 function schedules.linear_warmup(after, steps)
-  local later = after --[[@as tycho.Schedule]]
+  local function later(step)
+    local lr = (after --[[@as tycho.Schedule]])(step)
+    check.that(
+      type(lr) == "number" or core.role(lr),
+      "linear_warmup: what the schedule gives",
+      "a number",
+      lr
+    )
+    return lr
+  end
   if not check.is_callable(after) or core.role(after) then
     local lr = check.rate("linear_warmup: a rate that is not a schedule", after)
     later = function() return lr end

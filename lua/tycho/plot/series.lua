@@ -6,7 +6,7 @@ local tree = require "tycho.tree"
 
 local series = {}
 
-local HUGE, MOST_DEFAULT_BINS = math.huge, 50
+local HUGE, MOST_DEFAULT_BINS, MOST_COLUMNS = math.huge, 50, 10000
 
 ---@alias tycho.Bounds { low: number, high: number, whole: boolean? }
 
@@ -67,6 +67,12 @@ local function split(call, y, flatten)
   local parts, names = {}, {}
   if core.role(y) and y.ndim > 1 and not flatten then
     check.that(y.ndim == 2, call .. ": y", "a tensor with one axis, or a column for each series", y)
+    check.that(
+      y.shape[2] <= MOST_COLUMNS,
+      call .. ": y",
+      "of at most " .. MOST_COLUMNS .. " columns",
+      y
+    )
     for column = 1, y.shape[2] do
       parts[column] = series.dense(y)[{ {}, column }]
     end

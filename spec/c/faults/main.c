@@ -17,7 +17,7 @@
 int luaopen_tycho_core(lua_State *L);
 
 // A hang is told by processor time, so that a busy machine makes none; a deadlock by the clock.
-enum { BUSY_SECONDS = 4, IDLE_SECONDS = 120, GAVE_UP = 99 };
+enum { BUSY_SECONDS = 2, IDLE_SECONDS = 120, GAVE_UP = 99 };
 
 // What a child leaves for its parent, even if it crashes.
 static struct {

@@ -63,8 +63,8 @@ static ty_status build(json_t *file, const ty_bulk *bulk, ty_tokenizer **tokeniz
 
 static ty_status parse(const ty_text *text, ty_bulk *bulk, json_t **settings) {
   TY_TRY(ty_bulk_read(ty_span_of(text), bulk));
-  TY_TRY(ty_load_json(bulk->rest.data, bulk->rest.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, settings,
-                      NULL));
+  TY_TRY(ty_load_json(bulk->rest.data, bulk->rest.length, JSON_DECODE_ANY | JSON_ALLOW_NUL,
+                      settings, NULL));
   if (*settings) return TY_OK;
   // The whole text gives the fault its true line.
   bool all_real = false;
