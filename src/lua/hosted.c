@@ -53,6 +53,7 @@ static const char *string_at(lua_State *L, int position) {
 // Anything but a description comes from Lua itself, or from a tensor that cannot be used.
 static ty_status status_of_failure(lua_State *L) {
   const char *name = lua_istable(L, -1) ? string_at(L, KIND) : NULL;
+  if (!name && ty_lua_lacked_memory(L)) return ty_out_of_memory();
   if (!name || !string_at(L, MESSAGE))
     return ty_fail(TY_EXTERNAL, "%s",
                    lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1)
@@ -74,10 +75,8 @@ ty_status ty_custom_call(lua_State *L, const ty_custom *custom, ty_custom_part p
   if (!lua_checkstack(L, LUA_MINSTACK)) return ty_out_of_memory();
   push_kept(L, CALL_PART);
   lua_pushlightuserdata(L, &(request){custom, part, push, what});
-  int outcome = lua_pcall(L, 1, 1, 0);
-  if (outcome == LUA_OK) return TY_OK;
-  bool is_bare = lua_isstring(L, -1) && ty_lua_lacked_memory(L);
-  ty_status error = is_bare ? ty_out_of_memory() : status_of_failure(L);
+  if (lua_pcall(L, 1, 1, 0) == LUA_OK) return TY_OK;
+  ty_status error = status_of_failure(L);
   lua_pop(L, 1);
   return error;
 }
