@@ -80,8 +80,13 @@ static tycho_error *perform(const char *function, lua_State *L, job j) {
   return raised ? raised : ty_api_error_in(function, status);
 }
 
+// In the registry it finds the state without a call or a string, either of which may need memory.
+static const char opened_key;
+
 static int open_library(lua_State *L) {
   ty_lua_state *state = ty_lua_state_of(L);
+  lua_pushvalue(L, lua_upvalueindex(1));
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &opened_key);
   state->has_chosen_permissions = true;
   ty_context_allow(&state->context, *(const unsigned *)argument_of(L));
   ty_lua_preload_apart(L);
@@ -110,6 +115,12 @@ static int find_context(lua_State *L) {
 
 tycho_context *tycho_lua_context(lua_State *L) {
   tycho_context *context = NULL;
+  if (L && lua_rawgetp && lua_checkstack(L, 1)) {
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &opened_key);
+    const ty_lua_state *state = lua_touserdata(L, -1);
+    lua_pop(L, 1);
+    if (state && state->api) return state->api;
+  }
   tycho_error_free(perform(__func__, L, (job){find_context, .argument = (void *)&context}));
   return context;
 }
