@@ -169,7 +169,7 @@ local function is_about(call, topic)
     or rawequal(owner, call.args[1])
 end
 
----Adds the functions of the library, and the methods of all that the examples made, that are missing.
+---Adds what is missing of the library, and of the methods of all that the examples made.
 local function add_uncalled(list, made)
   local called = {}
   for _, call in ipairs(list) do

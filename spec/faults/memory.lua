@@ -1,5 +1,5 @@
--- faulty_lua memory.lua [STRIDE [PATTERN]...]: fails each request for memory of each scenario, once and
--- from then on, each time in a copy of the process. With a stride it takes only a share of them.
+-- faulty_lua memory.lua [STRIDE [PATTERN]...]: fails each request for memory of each scenario,
+-- once and from then on, each time in a copy of the process. With a stride it takes only a share.
 -- FAULTS_AT=n takes only request n, and shows the C stack that made it.
 local host = require "host"
 local scenarios = require "spec.faults.scenarios"
@@ -120,7 +120,7 @@ local function sweep(name, set_up, offset)
   host.note(("return %d, %d, %d"):format(requests, trials, failures))
 end
 
--- Lua drops a finalizer that it has no memory to call, so only a lack of memory starts a collection.
+-- Lua drops a finalizer that it has no memory to call, so collections are kept rare.
 collectgarbage("incremental", 1000)
 ty.config { threads = 1, native = false }
 

@@ -1,6 +1,6 @@
 -- faulty_lua misuse.lua [STRIDE [PATTERN]]: spoils a good call of each public function, one place
--- at a time, with each bad value and in each way to run. A place is an argument, a field inside one,
--- or an option. With a stride it takes only a share, which is the same each time.
+-- at a time, with each bad value and in each way to run. A place is an argument, a field inside
+-- one, or an option. With a stride it takes only a share, which is the same each time.
 local bad_values = require "spec.faults.bad_values"
 local host = require "host"
 local ty = require "tycho"
