@@ -404,16 +404,17 @@ function Program:compiled() end
 ---@return string
 function Program:dot() end
 
----`prog:inputs()`
+---`prog:inputs({ size_names = false })`
 ---
 ---A list of `{ name, shape, dtype }` for what a run is fed.
+---@param options? { size_names?: boolean }
 ---@return tycho.Port[]
-function Program:inputs() end
+function Program:inputs(options) end
 
----`prog:lower({ place = "cpu", backend = "cpu" })`
+---`prog:lower({ place?, backend = "cpu" })`
 ---
 ---A new program in which each op has its kernel. The backend `onednn` takes what it can; so does the engine `onnxruntime`, which also has a `provider` and `options`.
----@param options? { place?: string, backend?: string }
+---@param options? { place?: any, backend?: string }
 ---@return tycho.Program
 function Program:lower(options) end
 
@@ -437,11 +438,12 @@ function Program:ops() end
 ---@return tycho.Program
 function Program:optimize(options) end
 
----`prog:outputs()`
+---`prog:outputs({ size_names = false })`
 ---
 ---A list of `{ name, shape, dtype }` for what a run gives.
+---@param options? { size_names?: boolean }
 ---@return tycho.Port[]
-function Program:outputs() end
+function Program:outputs(options) end
 
 ---`prog:profile(feed?, { runs = 1, warmup = 1, trace?, fetch?, scope? })`
 ---
@@ -1716,12 +1718,13 @@ function ty.linalg.svd(a, options) end
 ---@return tycho.Tensor
 function ty.linspace(from, to, n, dtype) end
 
----`ty.load(path)`
+---`ty.load(path, { trainable = false })`
 ---
 ---Reads a file, whose format is told from its content: a tensor from `.npy`, IDX, PNG, JPEG and ONNX's `.pb`; tensors by name from `.npz`, `.safetensors` and an index of shards; a program from `.tycho` and `.onnx`.
 ---@param path string
+---@param options? { trainable?: boolean }
 ---@return any ...
-function ty.load(path) end
+function ty.load(path, options) end
 
 ---`ty.load_checkpoint(path, run, { strict = true })`
 ---
@@ -1925,11 +1928,12 @@ function ty.mean(x, axes, options) end
 ---@overload fun(self: tycho.Tensor, options?: { keepdims?: boolean }): tycho.Tensor
 function Tensor:mean(axes, options) end
 
----`ty.memory()`
+---`ty.memory(place?)`
 ---
----Bytes of tensor memory: `live`, `peak`, `pooled` and `allocated`.
+---Bytes of tensor memory: `live`, `peak`, `pooled` and `allocated`. A device has counters too.
+---@param place? any
 ---@return { live: integer, peak: integer, pooled: integer, allocated: integer }
-function ty.memory() end
+function ty.memory(place) end
 
 ---`ty.min(x, axes?, { keepdims = false })`
 ---
@@ -2405,7 +2409,7 @@ function ty.read(batches) end
 
 ---`ty.read_csv(path, { columns?, dtype = "f32", header?, delimiter?, decimal? })`
 ---
----A `[rows, columns]` tensor, and the names of the columns. `NA` and an empty cell are NaN.
+---A `[rows, columns]` tensor, and the names of the columns. `NA` and an empty cell are NaN. With `dtype = "string"`, the columns as lists of strings.
 ---@param path string
 ---@param options? { columns?: (string|integer)[], dtype?: tycho.Dtype, header?: boolean, delimiter?: string, decimal?: string }
 ---@return tycho.Tensor, string[]

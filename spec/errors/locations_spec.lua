@@ -1,3 +1,4 @@
+local device = require "spec.support.device"
 local faults = require "spec.support.faults"
 local process = require "spec.support.process"
 local ty = require "tycho"
@@ -21,6 +22,12 @@ local ways = {
   ["without fusion"] = compiled(function(prog) return prog:optimize { without = { "fuse" } } end),
   ["in a clone, optimized and lowered"] = compiled(
     function(prog) return prog:clone():optimize():lower() end
+  ),
+  ["eagerly on a device #gpu"] = function(fn)
+    return faults.raises("InvalidArgument", fn, device.put(ty.tensor { 0 }))
+  end,
+  ["lowered to a device #gpu"] = compiled(
+    function(prog) return prog:lower { place = device.place } end
   ),
 }
 

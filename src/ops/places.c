@@ -29,8 +29,11 @@ ty_place ty_operand_place(const ty_op_def *def, ty_dtype first, ty_place place, 
   return kernel && !is_in(kernel->host_operands, index) ? place : TY_CPU;
 }
 
+// The second result of a draw is the random state.
 ty_place ty_result_place(const ty_op_def *def, ty_dtype first, ty_place place, int index) {
+  if (def->traits & TY_DRAWS && index == 1) return TY_CPU;
   const ty_kernel *kernel = ty_kernel_of(def, first, place);
+  if (!kernel) kernel = def->kernels[first];
   return kernel && is_in(kernel->host_results, index) ? TY_CPU : place;
 }
 
@@ -59,9 +62,9 @@ ty_value *ty_to_place(ty_builder *b, ty_value *x, ty_place place) {
   if (!x || ty_type_of(x)->place == place) return x;
   if (ty_type_of(x)->kind == TY_DENSE) return EMIT("move", (x), {.string = ty_place_name(place)});
   return ty_builder_fail(
-      b, ty_hint(ty_fail(TY_UNIMPLEMENTED, "only a dense tensor has a place, not %s",
+      b, ty_hint(ty_fail(TY_UNIMPLEMENTED, "only a dense tensor can be moved, not %s",
                          TY_SHOW(ty_type_of(x))),
-                 "a sparse value stays on the CPU, and may meet tensors of any place"));
+                 "the data of a sparse value stays on the CPU, and may meet tensors of any place"));
 }
 
 ty_value *ty_made_beside(ty_builder *b, ty_value *made, const ty_value *other) {
@@ -75,13 +78,14 @@ ty_status ty_copy_to_cpu(const ty_runtime *runtime, const ty_tensor *x, ty_tenso
   if (x->type.kind == TY_DENSE) return ty_move(runtime, x, TY_CPU, copy);
   ty_tensor *parts = ty_alloc_zeroed(x->length, sizeof *parts);
   ty_tensor **list = ty_alloc_zeroed(x->length, sizeof(ty_tensor *));
-  ty_status status = parts && list ? TY_OK : ty_out_of_memory();
+  if (!parts || !list) return ty_free(parts), ty_free(list), ty_out_of_memory();
+  ty_status status = TY_OK;
   for (int64_t i = 0; i < x->length && !status; i++)
     status = ty_copy_to_cpu(runtime, ty_tensor_part(x, i), list[i] = &parts[i]);
   *copy = (ty_tensor){x->type};
   copy->type.place = TY_CPU;
   if (!status) status = ty_tensor_compose(runtime->heap, copy, list, x->length);
-  for (int64_t i = 0; i < x->length && parts; i++) ty_tensor_release(&parts[i]);
+  for (int64_t i = 0; i < x->length; i++) ty_tensor_release(&parts[i]);
   ty_free(parts), ty_free(list);
   return status;
 }

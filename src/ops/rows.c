@@ -1,5 +1,6 @@
 #include "src/ops/rows.h"
 
+#include "kernels/cpu/finite.h"
 #include "kernels/cpu/index.h"
 #include "src/ops/compose.h"
 
@@ -15,19 +16,19 @@ ty_status ty_prepare_row_update(const ty_runtime *runtime, ty_variable *variable
                                 const ty_tensor *rows, const ty_tensor *values,
                                 ty_row_update *update) {
   *update = (ty_row_update){.variable = variable};
-  if (variable->value.type.place)
-    return ty_hint(ty_fail(TY_PRECONDITION_NOT_MET,
-                           "the variable has moved to a device since the program was compiled"),
-                   "run the program as it was built");
   TY_TRY(ty_move(runtime, rows, TY_CPU, &update->rows));
   TY_TRY(ty_move(runtime, values, TY_CPU, &update->values));
   ty_tensor own = {0};
   ty_call call = CALL(runtime, update, &own);
   TY_TRY(ty_op_find("index_add")->infer(&call));
   TY_TRY(ty_check_indices(&call));
-  if (variable->value.buffer->references == 1) return TY_OK;
-  TY_TRY(ty_tensor_allocate(runtime->heap, &own));
-  ty_copy(runtime, &own, &variable->value);
+  if (variable->value.type.place) { // a program for the CPU brings home what it writes
+    TY_TRY(ty_move(runtime, &variable->value, TY_CPU, &own));
+  } else {
+    if (variable->value.buffer->references == 1) return TY_OK;
+    TY_TRY(ty_tensor_allocate(runtime->heap, &own));
+    ty_copy(runtime, &own, &variable->value);
+  }
   ty_variable_set(variable, own);
   return TY_OK;
 }
@@ -41,6 +42,19 @@ void ty_finish_row_update(const ty_runtime *runtime, ty_row_update *update, bool
   }
   ty_tensor_release(&update->rows);
   ty_tensor_release(&update->values);
+}
+
+// Only an infinity among the values can, so the whole variable is seldom copied.
+bool ty_rows_make_nan(const ty_runtime *runtime, ty_variable *variable, const ty_tensor *rows,
+                      const ty_tensor *values) {
+  if (!ty_has_infinity(runtime, values)) return false;
+  ty_row_update trial = {.variable = variable, .rows = *rows, .values = *values};
+  ty_tensor sum = {0};
+  ty_status status = ty_evaluate(ty_op_find("index_add"), &CALL(runtime, &trial, &sum));
+  bool found = !status && ty_has_nan(runtime, &sum);
+  ty_error_free(status); // the update itself will meet it
+  ty_tensor_release(&sum);
+  return found;
 }
 
 // In a recording it is an ordinary assignment, which the compiler turns into a store of rows.
