@@ -129,6 +129,7 @@ local function judge(err)
   local is_placed = err.file == "caller"
     or err.file == "example"
     or (err.file or ""):find "spec/faults/calls.lua$"
+    or err.op == "input" and err.file:find "bad_values.lua$" -- where a program declared it
   return not is_placed and ("an error at %s: %s"):format(err.file, err.message) or nil
 end
 
