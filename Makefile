@@ -22,7 +22,7 @@ define cmake_build
 @MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS)
 endef
 
-.PHONY: all install install-check run test test-gpu test-neon test-avx512 sanitize sanitize-threads stress conformance interop lint format bench clean help
+.PHONY: all install install-check run test test-gpu test-neon test-avx512 sanitize sanitize-threads stress faults conformance interop lint format bench clean help
 .NOTPARALLEL:
 
 all: ## build the tycho command and the Lua module (the default)
@@ -69,6 +69,9 @@ stress: setup-test all ## run many random programs, kills, a soak and each limit
 coverage: setup-test setup-coverage ## give the share of the C's lines that the specs run
 	$(call cmake_build,$(BUILD)/$@,RelWithDebInfo,"-DCMAKE_C_FLAGS=--coverage -fprofile-update=atomic")
 	@BUILD=$(BUILD)/$@ scripts/$@ $(ARGS)
+
+faults: setup-test all ## fail each allocation in turn, and misuse each function; ARGS=n takes 1 in n
+	@status=0; for sweep in memory misuse; do scripts/faults $$sweep $(ARGS) || status=1; done; exit $$status
 
 conformance: all ## run ONNX's operator tests, from the folder ONNX_TESTS
 	$(if $(ONNX_TESTS),,$(error name the folder of ONNX's tests: make conformance ONNX_TESTS=folder))
