@@ -3,6 +3,7 @@ project(tycho VERSION 0.1.0 DESCRIPTION "A tensor compiler and runtime, driven f
 
 option(TYCHO_WERROR "Treat warnings as errors" "$ENV{TYCHO_WERROR}")
 option(TYCHO_BUILD_SPECS "Build the programs that only the specs need" OFF)
+option(TYCHO_FUZZ "Build the fuzzer, with Clang" OFF)
 option(TYCHO_OPTIONAL "Use the optional packages that are found" ON)
 option(TYCHO_INSTALL_LIBRARY "Install libtycho, with its CMake package and pkg-config file" ON)
 set(TYCHO_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
@@ -48,7 +49,9 @@ endif()
 
 # The vector kernels, once for each instruction set.
 set(ISAS plain)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(TYCHO_FUZZ)
+  add_compile_definitions(TY_ONLY_PLAIN) # the others are slow to compile, and parse nothing
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND ISAS avx2 avx512)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   list(APPEND ISAS neon)
@@ -116,6 +119,7 @@ target_link_libraries(library PRIVATE ${LIBRARIES})
 add_dependencies(library tycho) # both use embedded.c
 
 include(cmake/install.cmake)
+include(fuzz/fuzz.cmake)
 
 # For the specs: checks of the IR that Lua cannot reach.
 if(TYCHO_BUILD_SPECS)

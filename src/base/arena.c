@@ -5,7 +5,12 @@
 
 #include "src/base/alloc.h"
 
+// For the fuzzer each allocation is a chunk, so that the address sanitizer knows its bounds.
+#ifdef TY_FUZZING
+enum { FIRST_CHUNK = 0, LARGEST_CHUNK = 0 };
+#else
 enum { FIRST_CHUNK = 4096, LARGEST_CHUNK = 1 << 20 };
+#endif
 
 struct ty_arena_chunk {
   struct ty_arena_chunk *previous;
