@@ -132,6 +132,7 @@ static void prefetch_state(const ty_step *step) {
 }
 
 ty_status ty_run_steps(ty_binding *binding, const ty_execution *run, size_t begin, size_t end) {
+  if (begin == end) return TY_OK; // there may be no array of steps to point into
   bool may_stop = begin < binding->first_sure;
   for (ty_step *step = binding->steps.items + begin; step < binding->steps.items + end; step++) {
     ty_status status = may_stop ? ty_check_interrupt(run->runtime) : TY_OK;
