@@ -2,6 +2,7 @@
 
 BUILD ?= build
 PREFIX ?= /usr/local
+CLANG ?= clang-14
 PEERS ?= $(BUILD)/peers
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 WERROR ?= $(if $(filter true,$(CI)),ON,OFF)
@@ -23,6 +24,7 @@ define cmake_build
 endef
 
 .PHONY: all install install-check run test test-neon test-avx512 sanitize sanitize-threads conformance interop lint format bench clean help
+.PHONY: fuzz
 .NOTPARALLEL:
 
 all: ## build the tycho command and the Lua module (the default)
@@ -56,6 +58,13 @@ sanitize-threads: setup-test ## run the specs tagged #threads under the thread s
 	$(call cmake_build,$(BUILD)/$@,RelWithDebInfo,-DTYCHO_SANITIZE=thread)
 	@BUILD=$(BUILD)/$@ scripts/test --sanitized --tags=threads --exclude-tags=slow,rss $(ARGS)
 
+fuzz: setup-fuzz ## fuzz each parser for five minutes; ARGS="--seconds=60 csv onnx" chooses
+	@CMAKE_C_COMPILER_LAUNCHER=$${CMAKE_C_COMPILER_LAUNCHER-$$(command -v ccache)} \
+	  cmake -S . -B $(BUILD)/$@ -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_C_COMPILER=$(CLANG) \
+	  -DCMAKE_TARGET_MESSAGES=OFF -DTYCHO_FUZZ=ON -DTYCHO_SANITIZE=address,undefined >/dev/null
+	@MAKEFLAGS=--no-print-directory cmake --build $(BUILD)/$@ --parallel $(JOBS) --target fuzzer
+	@scripts/fuzz $(ARGS)
+
 conformance: all ## run ONNX's operator tests, from the folder ONNX_TESTS
 	$(if $(ONNX_TESTS),,$(error name the folder of ONNX's tests: make conformance ONNX_TESTS=folder))
 	@$(BUILD)/tycho scripts/conformance.lua "$(patsubst ~/%,$(HOME)/%,$(ONNX_TESTS))" $(ARGS)
@@ -80,7 +89,7 @@ bench: all setup-bench ## time against PyTorch, JAX and ONNX Runtime; ARGS=--hel
 	@$(PEERS)/bin/python bench/compare.py --tycho $(BUILD)/tycho $(ARGS)
 
 clean: ## remove what was built; the peers' virtual environment stays
-	@for dir in $(BUILD)/sanitize $(BUILD)/sanitize-threads $(BUILD); do \
+	@for dir in $(BUILD)/sanitize $(BUILD)/sanitize-threads $(BUILD)/fuzz $(BUILD); do \
 	  [ -f $$dir/CMakeCache.txt ] || continue; \
 	  find $$dir -mindepth 1 -maxdepth 1 ! -name peers -exec rm -rf {} +; \
 	  rmdir $$dir 2>/dev/null || true; \
@@ -94,6 +103,7 @@ help: ## list the targets
 	@echo 'JOBS=n         how many compilers or spec files to run at once (one a core)'
 	@echo 'WERROR=ON      make warnings errors (on when CI=true)'
 	@echo 'PEERS=folder   the virtual environment of the peers (BUILD/peers)'
+	@echo 'CLANG=command  the compiler of make fuzz (clang-14)'
 	@echo 'SKIP_SETUP=1   install nothing'
 
 setup-%:

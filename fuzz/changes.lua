@@ -1,9 +1,10 @@
--- How each target's inputs are changed. Half of the changes keep the framing of the format whole,
+-- How each target's inputs are changed. Many of the changes keep the framing of the format whole,
 -- since few of libFuzzer's own would get past it.
 local mutate = require("fuzz.driver").mutate
 local protobuf = require "fuzz.protobuf"
 
-local EDGES = { 0, 1, 2, 3, 4, 8, 9, -1, -2, -3, 255, 65536, (1 << 31) - 1, 1 << 31, 1 << 32, 1 << 62 }
+local EDGES =
+  { 0, 1, 2, 3, 4, 8, 9, -1, -2, -3, 255, 65536, (1 << 31) - 1, 1 << 31, 1 << 32, 1 << 62 }
 table.move({ -(1 << 31), math.maxinteger, math.mininteger }, 1, 3, #EDGES + 1, EDGES)
 local DTYPES = { "bool", "i8", "u8", "i32", "i64", "f16", "bf16", "f32", "f64" }
 local JSON = { "null", "true", "[]", "{}", '""', "-1", "1.5", "[[]]", "1e300" }
@@ -18,7 +19,9 @@ local function replace(text, pattern, choices)
   end
   if #places == 0 then return text end
   local place = pick(places)
-  return text:sub(1, place[1] - 1) .. (choices and pick(choices) or pick(places)[2]) .. text:sub(place[3])
+  return text:sub(1, place[1] - 1)
+    .. (choices and pick(choices) or pick(places)[2])
+    .. text:sub(place[3])
 end
 
 local WORDS = {
@@ -39,10 +42,41 @@ local function text(bytes, room)
   return changed ~= bytes and changed or mutate(bytes, room)
 end
 
+---Changes a size everywhere, so that shapes still agree.
+local function resize(bytes)
+  local old = bytes:match("[[ ](%d+)[],]", math.random(#bytes // 2 + 1)) or "0"
+  local new = math.random(3) == 1 and 0 or pick { 1, 5, 33, 1 << 31, 1 << 40, math.maxinteger }
+  return (bytes:gsub("([[ ])" .. old .. "%f[],]", "%1" .. new))
+end
+
+local calls, call_of = {}, {} -- the names of the ops met so far, and the latest line of each
+
+---Adds an op of some other program, on values of this one, and yields its result.
+local function graft(bytes, room)
+  local labels = {}
+  for label, name, rest in bytes:gmatch "\n  (%%[%w.]+) = ([%w_]+)(%([^\n:{]*)" do
+    if not call_of[name] then calls[#calls + 1] = name end
+    labels[#labels + 1], call_of[name] = label, name .. rest
+  end
+  if #labels == 0 then return mutate(bytes, room) end
+  local call = call_of[pick(calls)]:gsub("%%[%w.]+", function() return pick(labels) end)
+  local label = "%g" .. #labels
+  return (
+    bytes:gsub(
+      "\n  yield%b().*",
+      function() return ("\n  %s = %s\n  yield(%s)\n}"):format(label, call, label) end
+    )
+  )
+end
+
+local function ir(bytes, room)
+  return pick({ text, text, resize, graft, graft, mutate })(bytes, room)
+end
+
 local function safetensors(bytes, room)
   local ok, header, after = pcall(string.unpack, "<s8", bytes)
   if not ok then return mutate(bytes, room) end
-  return string.pack("<s8", pick({ text, mutate })(header, room)) .. bytes:sub(after)
+  return string.pack("<s8", pick({ text, text, resize, mutate })(header, room)) .. bytes:sub(after)
 end
 
 local function numpy(bytes, room)
@@ -81,13 +115,17 @@ local function half(change)
   return function(bytes, room) return pick({ change, mutate })(bytes, room) end
 end
 
+local function mostly(change)
+  return function(bytes, room) return (math.random(5) == 1 and mutate or change)(bytes, room) end
+end
+
 return {
-  ir = half(text),
-  tycho = half(safetensors),
+  ir = ir,
+  tycho = mostly(safetensors),
   safetensors = half(safetensors),
   numpy = half(numpy),
   idx = mutate,
   csv = half(text),
   tokenizer = half(text),
-  onnx = function(bytes, room) return (math.random(5) == 1 and mutate or message)(bytes, room) end,
+  onnx = mostly(message),
 }

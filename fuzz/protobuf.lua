@@ -42,7 +42,9 @@ function protobuf.encode(fields)
   for i, field in ipairs(fields) do
     local value, kind = field.value, field.tag & 7
     if kind == VARINT then value = protobuf.varint(value) end
-    parts[i] = protobuf.varint(field.tag) .. (kind == BYTES and protobuf.varint(#value) or "") .. value
+    parts[i] = protobuf.varint(field.tag)
+      .. (kind == BYTES and protobuf.varint(#value) or "")
+      .. value
   end
   return table.concat(parts)
 end

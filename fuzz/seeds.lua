@@ -50,10 +50,12 @@ end
 ---Without types and origins, far more of the changed texts are programs.
 local function bare(text)
   text = text:gsub("\nframes %b{}", ""):gsub("\norigins %b{}", ""):gsub("\nbuilt {.-\n}", "")
-  return (text:gsub("[^\n]+", function(line)
-    line = line:gsub("  %-%- .*", "")
-    return (line:find "[{}]" or line:find "%(%)") and line or (line:gsub(" : .*", ""))
-  end))
+  return (
+    text:gsub("[^\n]+", function(line)
+      line = line:gsub("  %-%- .*", "")
+      return (line:find "[{}]" or line:find "%(%)") and line or (line:gsub(" : .*", ""))
+    end)
+  )
 end
 
 function seeds.ir()
@@ -87,7 +89,8 @@ function seeds.tokenizer()
   return texts
 end
 
-local GRAPH, NODE, INITIALIZER, INPUT, OUTPUT = 7 << 3 | 2, 1 << 3 | 2, 5 << 3 | 2, 11 << 3 | 2, 12 << 3 | 2
+local GRAPH, NODE, INITIALIZER, INPUT, OUTPUT =
+  7 << 3 | 2, 1 << 3 | 2, 5 << 3 | 2, 11 << 3 | 2, 12 << 3 | 2
 local NAME = { [NODE] = 2 << 3 | 2, [INITIALIZER] = 8 << 3 | 2, [INPUT] = 1 << 3 | 2 }
 
 ---Whether a node, an initializer or an input of a graph gives a name that `users` has.
