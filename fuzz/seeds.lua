@@ -76,7 +76,18 @@ function seeds.tycho(path)
   return found
 end
 
-function seeds.safetensors() return files "files/*.safetensors files/*.json" end
+---Copies a file that a seed refers to.
+local function put_beside(path, name)
+  local file <close> = assert(io.open(path:match ".*/" .. name, "wb"))
+  assert(file:write(read("spec/data/files/" .. name)))
+end
+
+function seeds.safetensors(path)
+  put_beside(path, "model-00001-of-00002.safetensors")
+  put_beside(path, "model-00002-of-00002.safetensors")
+  return files "files/*.safetensors files/*.json"
+end
+
 function seeds.numpy() return files "files/*.np[yz]" end
 function seeds.idx() return files "files/*-ubyte*" end
 function seeds.csv() return files "files/*.csv" end
@@ -128,7 +139,8 @@ local function add_parts(found, bytes)
   end
 end
 
-function seeds.onnx()
+function seeds.onnx(path)
+  put_beside(path, "external.onnx.data")
   local found = files "files/*.onnx"
   for _, case in ipairs(require "spec.data.onnx") do
     add_parts(found, case.model)

@@ -1,8 +1,11 @@
 -- What is done with each input. It may be refused at any step; what a target raises is a finding.
+local core = require "tycho.core"
 local driver = require "fuzz.driver"
 local ty = require "tycho"
 
 local targets = {}
+
+local MOST_ELEMENTS = 1 << 18 -- of a tensor that is made or read here
 
 ---Takes the results of a pcall, and raises what bad input must never cause.
 local function judge(ok, result)
@@ -25,7 +28,7 @@ local function read_whole(value)
   elseif type(value) == "userdata" then
     attempt(tostring, value)
     -- A view may stand for more elements than any memory holds.
-    attempt(function() return value:numel() < 1 << 18 and value:tobytes() end)
+    attempt(function() return value:numel() <= MOST_ELEMENTS and value:tobytes() end)
   end
 end
 
@@ -33,12 +36,13 @@ end
 local function made_up_feed(program, size)
   local feed = {}
   for _, input in ipairs(program:inputs()) do
-    local shape, count = {}, 1
+    local shape, count = {}, 1.0
     for axis, given in ipairs(input.shape or {}) do
       shape[axis] = math.type(given) == "integer" and given >= 0 and given or size
       count = count * shape[axis]
     end
-    feed[input.name] = (ty.range(1, count) % 2 + 1):to(input.dtype):reshape(shape)
+    if count > MOST_ELEMENTS then return feed end
+    feed[input.name] = (ty.range(1, math.tointeger(count)) % 2 + 1):to(input.dtype):reshape(shape)
   end
   return feed
 end
@@ -52,8 +56,8 @@ local function run(program, size)
 end
 
 local function use_file(value, bytes)
-  local is_program = require("tycho.core").is_program(value)
-  return is_program and run(value, #bytes % 4) or read_whole(not is_program and value)
+  if core.is_program(value) then return run(value, #bytes % 4) end
+  read_whole(value)
 end
 
 local function load(path, bytes) use_file(attempt(ty.load, path), bytes) end
