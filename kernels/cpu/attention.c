@@ -1,6 +1,8 @@
 // Attention and its gradient: how heads and their blocks are shared among threads.
 #include "kernels/cpu/attention.h"
 
+#include "kernels/cpu/expanded.h"
+
 enum { Q, K, V, SCALE, MASK, Y, NORMS, DY }; // the operands
 
 typedef struct job {
@@ -37,6 +39,7 @@ static job plan(const ty_call *call) {
 
 // Runs `task` on `per_head` items of each head.
 static ty_status share_out(job *j, int64_t per_head, ty_task task) {
+  TY_TRY(ty_check_expanded(j->call, V + 1));
   int64_t count = j->heads * per_head, grain = ty_grain(j->head_cost / per_head);
   int threads = (int)TY_MIN(j->call->runtime->threads, TY_CEIL_DIV(count, grain));
   int64_t longest = TY_MAX(TY_MAX(j->head.dim, j->head.value_dim), TY_KEY_BLOCK);

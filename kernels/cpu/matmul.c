@@ -1,6 +1,8 @@
 // Matrix products: choosing a way for f32, and a plain loop for integers.
 #include "kernels/cpu/matmul.h"
 
+#include "kernels/cpu/expanded.h"
+
 typedef struct choice {
   void *thin, *packed; // neither, if some size is 0
 } choice;
@@ -10,6 +12,7 @@ static ty_status prepare_f32(ty_call *call) {
   if (!c) return ty_out_of_memory();
   ty_product s = ty_product_of(call);
   if (!s.batch || !s.m || !s.n || !s.k) return TY_OK;
+  TY_TRY(ty_check_expanded(call, 2));
   TY_TRY(ty_plan_thin_product(call, &c->thin));
   return c->thin ? TY_OK : ty_plan_packed_product(call, &c->packed);
 }
@@ -41,8 +44,9 @@ static void run_integer_rows(void *arg, int64_t begin, int64_t end, int worker) 
 
 static ty_status run_i64(ty_call *call) {
   ty_product s = ty_product_of(call);
-  if (s.n)
-    ty_parallel(call->runtime->threads, s.batch * s.m, ty_grain(s.n * s.k), run_integer_rows, call);
+  if (!ty_numel(&call->out[0]->type)) return TY_OK;
+  TY_TRY(ty_check_expanded(call, 2));
+  ty_parallel(call->runtime->threads, s.batch * s.m, ty_grain(s.n * s.k), run_integer_rows, call);
   return TY_OK;
 }
 

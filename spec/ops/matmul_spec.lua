@@ -130,6 +130,28 @@ describe("matmul", function()
     end
   end)
 
+  it("refuses at once a matrix that is expanded past all memory, as attention does", function()
+    local TEXT = [[program {
+      %one = constant() value=1 : DTYPE[]
+      %row = expand(%one) shape=[1, 35184372088832]
+      %column = expand(%one) shape=[35184372088832, 1]
+      %y = matmul(%row, %column)
+      yield(%y)
+    }]]
+    local function expect_refusal(op, ...)
+      local ok, err = pcall(...)
+      assert.same({ false, "ResourceExhausted", op }, { ok, err.kind, err.op })
+      assert.matches("a matrix of the expanded", err.message)
+    end
+    for _, dtype in ipairs { "f32", "i64" } do
+      local prog = ty.parse((TEXT:gsub("DTYPE", dtype)))
+      expect_refusal("matmul", prog.run, prog)
+    end
+    local query = ty.ones { 1, 1, 1, 1 }
+    local keys = query:expand { 1, 1, 1 << 45, 1 }
+    expect_refusal("attention", ty.attention, query, keys, keys)
+  end)
+
   it("takes a vector on either side", function()
     local v, m = ty.tensor { 1.0, 2.0 }, ty.tensor { { 1.0, 2.0 }, { 3.0, 4.0 } }
     for _, way in ipairs(ways.all) do
