@@ -15,12 +15,13 @@ ifneq ($(wildcard $(BUILD)/CMakeLists.txt)$(if $(BUILD),,empty),)
 $(error BUILD must name a folder for build products, not the source tree)
 endif
 
-# $(call cmake_build,FOLDER,BUILD TYPE,OPTIONS). This make's own flags stay out of the inner one.
+# $(call cmake_build,FOLDER,BUILD TYPE,OPTIONS[,--target NAME]). This make's own flags stay out of the
+# inner one.
 define cmake_build
 @CMAKE_C_COMPILER_LAUNCHER=$${CMAKE_C_COMPILER_LAUNCHER-$$(command -v ccache)} \
   cmake -S . -B $(1) -DCMAKE_BUILD_TYPE=$(2) -DCMAKE_TARGET_MESSAGES=OFF \
   -DTYCHO_BUILD_SPECS=ON $(3) >/dev/null
-@MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS)
+@MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS) $(4)
 endef
 
 .PHONY: all install install-check run test test-gpu test-neon test-avx512 sanitize sanitize-threads conformance interop lint format bench clean help
@@ -62,10 +63,8 @@ sanitize-threads: setup-test ## run the specs tagged #threads under the thread s
 	@BUILD=$(BUILD)/$@ scripts/test --sanitized --tags=threads --exclude-tags=slow,rss,gpu,device $(ARGS)
 
 fuzz: setup-fuzz ## fuzz each parser for five minutes; ARGS="--seconds=60 csv onnx" chooses
-	@CMAKE_C_COMPILER_LAUNCHER=$${CMAKE_C_COMPILER_LAUNCHER-$$(command -v ccache)} \
-	  cmake -S . -B $(BUILD)/$@ -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_C_COMPILER=$(CLANG) \
-	  -DCMAKE_TARGET_MESSAGES=OFF -DTYCHO_FUZZ=ON -DTYCHO_SANITIZE=address,undefined >/dev/null
-	@MAKEFLAGS=--no-print-directory cmake --build $(BUILD)/$@ --parallel $(JOBS) --target fuzzer
+	$(call cmake_build,$(BUILD)/$@,RelWithDebInfo,-DCMAKE_C_COMPILER=$(CLANG) -DTYCHO_FUZZ=ON \
+	  -DTYCHO_SANITIZE=address$(comma)undefined,--target fuzzer)
 	@scripts/fuzz $(ARGS)
 
 conformance: all ## run ONNX's operator tests, from the folder ONNX_TESTS
