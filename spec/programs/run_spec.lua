@@ -11,6 +11,12 @@ local function sample()
 end
 
 describe("a feed", function()
+  -- Its plan has no array of steps, and Clang's sanitizer objects to any offset from NULL.
+  it("needs no step for a result that follows from sizes alone", function()
+    local prog = ty.program(function() return ty.data("x", { "n", 2 }):size(1) end)
+    assert.equal(3, prog:run({ x = ty.zeros { 3, 2 } }):item())
+  end)
+
   it("may be tensors, plain tables, numbers and booleans", function()
     local prog = sample()
     assert.same({ 16 }, prog:run({ x = { { 1, 2 } }, y = { 10 } }):totable())
