@@ -12,7 +12,7 @@ end
 
 describe("a feed", function()
   -- Its plan has no array of steps, and Clang's sanitizer objects to any offset from NULL.
-  it("needs no step for a result that follows from sizes alone", function()
+  it("may be needed only for its sizes, which leaves no step to run", function()
     local prog = ty.program(function() return ty.data("x", { "n", 2 }):size(1) end)
     assert.equal(3, prog:run({ x = ty.zeros { 3, 2 } }):item())
   end)
