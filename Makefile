@@ -2,6 +2,7 @@
 
 BUILD ?= build
 PREFIX ?= /usr/local
+CLANG ?= clang-14
 PEERS ?= $(BUILD)/peers
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 WERROR ?= $(if $(filter true,$(CI)),ON,OFF)
@@ -14,15 +15,17 @@ ifneq ($(wildcard $(BUILD)/CMakeLists.txt)$(if $(BUILD),,empty),)
 $(error BUILD must name a folder for build products, not the source tree)
 endif
 
-# $(call cmake_build,FOLDER,BUILD TYPE,OPTIONS). This make's own flags stay out of the inner one.
+# $(call cmake_build,FOLDER,BUILD TYPE,OPTIONS[,--target NAME]). This make's own flags stay out of the
+# inner one.
 define cmake_build
 @CMAKE_C_COMPILER_LAUNCHER=$${CMAKE_C_COMPILER_LAUNCHER-$$(command -v ccache)} \
   cmake -S . -B $(1) -DCMAKE_BUILD_TYPE=$(2) -DCMAKE_TARGET_MESSAGES=OFF \
   -DTYCHO_BUILD_SPECS=ON $(3) >/dev/null
-@MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS)
+@MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS) $(4)
 endef
 
-.PHONY: all install install-check run test test-gpu test-neon test-avx512 sanitize sanitize-threads stress faults conformance interop lint format bench clean help
+.PHONY: all install install-check run generated test test-gpu test-neon test-avx512 sanitize \
+  sanitize-threads stress coverage faults fuzz conformance interop lint format bench clean help
 .NOTPARALLEL:
 
 all: ## build the tycho command and the Lua module (the default)
@@ -73,6 +76,11 @@ coverage: setup-test setup-coverage ## give the share of the C's lines that the 
 faults: setup-test all ## fail each allocation in turn, and misuse each function; ARGS=n takes 1 in n
 	@status=0; for sweep in memory misuse; do scripts/faults $$sweep $(ARGS) || status=1; done; exit $$status
 
+fuzz: setup-fuzz ## fuzz each parser for five minutes; ARGS="--seconds=60 csv onnx" chooses
+	$(call cmake_build,$(BUILD)/$@,RelWithDebInfo,-DCMAKE_C_COMPILER=$(CLANG) -DTYCHO_FUZZ=ON \
+	  -DTYCHO_SANITIZE=address$(comma)undefined,--target fuzzer)
+	@scripts/fuzz $(ARGS)
+
 conformance: all ## run ONNX's operator tests, from the folder ONNX_TESTS
 	$(if $(ONNX_TESTS),,$(error name the folder of ONNX's tests: make conformance ONNX_TESTS=folder))
 	@$(BUILD)/tycho scripts/conformance.lua "$(patsubst ~/%,$(HOME)/%,$(ONNX_TESTS))" $(ARGS)
@@ -90,7 +98,6 @@ interop: all setup-interop ## check files and models against NumPy, ONNX Runtime
 lint: all ## check layout, includes and types, and run the static analysers
 	@scripts/lint $(ARGS)
 
-.PHONY: generated
 generated: all ## write the files that come from the op table and the help entries again
 	@scripts/generate
 
@@ -101,7 +108,7 @@ bench: all setup-bench ## time against PyTorch, JAX and ONNX Runtime; ARGS=--hel
 	@$(PEERS)/bin/python bench/compare.py --tycho $(BUILD)/tycho $(ARGS)
 
 clean: ## remove what was built; the peers' virtual environment stays
-	@for dir in $(BUILD)/sanitize $(BUILD)/sanitize-threads $(BUILD); do \
+	@for dir in $(BUILD)/sanitize $(BUILD)/sanitize-threads $(BUILD)/fuzz $(BUILD)/coverage $(BUILD); do \
 	  [ -f $$dir/CMakeCache.txt ] || continue; \
 	  find $$dir -mindepth 1 -maxdepth 1 ! -name peers -exec rm -rf {} +; \
 	  rmdir $$dir 2>/dev/null || true; \
@@ -115,6 +122,7 @@ help: ## list the targets
 	@echo 'JOBS=n         how many compilers or spec files to run at once (one a core)'
 	@echo 'WERROR=ON      make warnings errors (on when CI=true)'
 	@echo 'PEERS=folder   the virtual environment of the peers (BUILD/peers)'
+	@echo 'CLANG=command  the compiler of make fuzz (clang-14)'
 	@echo 'SKIP_SETUP=1   install nothing'
 
 setup-%:

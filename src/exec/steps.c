@@ -133,7 +133,9 @@ static void prefetch_state(const ty_step *step) {
 
 ty_status ty_run_steps(ty_binding *binding, const ty_execution *run, size_t begin, size_t end) {
   enum { STEPS_THAT_STAY_CACHED = 32 };
-  bool may_stop = begin<binding->first_sure, is_long = end - begin> STEPS_THAT_STAY_CACHED;
+  if (begin == end) return TY_OK; // there may be no array of steps to point into
+  bool may_stop = begin < binding->first_sure;
+  bool is_long = end - begin > STEPS_THAT_STAY_CACHED;
   for (ty_step *step = binding->steps.items + begin; step < binding->steps.items + end; step++) {
     ty_status status = may_stop ? ty_check_interrupt(run->runtime) : TY_OK;
     if (status) return ty_report(status, step->op, step->op);
