@@ -58,6 +58,9 @@ describe("a program in the wrong place", function()
   )
 
   it("says how it is run", function()
-    assert.fails_with({ message = "a program takes only a feed" }, function() prog({}, { fetch = {} }) end)
+    assert.fails_with(
+      { message = "a program takes only a feed" },
+      function() prog({}, { fetch = {} }) end
+    )
   end)
 end)

@@ -79,7 +79,7 @@ static ty_status read_option(reader *r, const ty_op_def *def, ty_attr *attrs, un
 
 ty_status ty_api_read_options(ty_builder *b, const ty_op_def *def, const char *text,
                               const ty_value *first, ty_attr *attrs) {
-  ty_span span = {text ? text : "", text ? strlen(text) : 0};
+  ty_word span = {text ? text : "", text ? strlen(text) : 0};
   ty_program *program = b->recording->program;
   reader r = {{ty_lexer_start(span.at, span.length), &(ty_parse_options){.name = "(options)"}, span,
                program, program},

@@ -62,7 +62,7 @@ ty_origin ty_profile_keep(ty_profile *profile, const ty_origin *origin) {
 
 static bool is_measuring(const ty_profile *profile) { return profile->context && !profile->failed; }
 
-static ty_span *innermost(const ty_profile *profile) {
+static ty_interval *innermost(const ty_profile *profile) {
   return profile->spans.count ? &profile->spans.items[profile->spans.count - 1] : NULL;
 }
 
@@ -76,7 +76,7 @@ void ty_profile_discount(ty_profile *profile, int64_t start) {
 }
 
 static void enter_at(ty_profile *profile, int64_t start, const ty_origin *caller) {
-  ty_span span = {start, .caller = caller};
+  ty_interval span = {start, .caller = caller};
   if (profile->events.count == profile->most_events) profile->dropped_events++;
   else if (TY_VEC_PUSH(&profile->events, (ty_event){0})) span.event = profile->events.count;
   else profile->failed = true;
@@ -100,7 +100,7 @@ static void abandon_to(ty_profile *profile, size_t depth) {
 // Ends the innermost span at `end`, and shares its own time by weight, or equally if there is none.
 static void leave(ty_profile *profile, int64_t end, ty_activity activity, const ty_work *works,
                   int count) {
-  ty_span span = TY_VEC_POP(&profile->spans);
+  ty_interval span = TY_VEC_POP(&profile->spans);
   int64_t own = end - span.start - span.inner;
   ty_event event = {.start = span.start, .duration = end - span.start, .members = count};
   double total = 0, heaviest = -1;
@@ -189,7 +189,7 @@ static ty_status begin_steps(ty_watcher *watcher, ty_binding *binding) {
   ty_profile *profile = (ty_profile *)watcher;
   if (!is_measuring(profile) || binding->has_run) return TY_OK;
   int64_t end = ty_profile_now(profile);
-  ty_span run = *innermost(profile);
+  ty_interval run = *innermost(profile);
   innermost(profile)->inner = 0;
   enter_at(profile, run.start, NULL);
   if (profile->failed) return TY_OK;

@@ -34,11 +34,11 @@ typedef struct ty_event {
   int members;
 } ty_event;
 
-typedef struct ty_span {
+typedef struct ty_interval {
   int64_t start, inner;    // the time of the spans inside it
   size_t event;            // from 1, or 0
   const ty_origin *caller; // of a run
-} ty_span;
+} ty_interval;
 
 // Times are nanoseconds since it was opened.
 typedef struct ty_profile {
@@ -48,7 +48,7 @@ typedef struct ty_profile {
   struct ty_profile *outer;
   int64_t epoch, elapsed, spent[TY_ACTIVITY_COUNT];
   size_t peak, earlier_peak;
-  TY_VEC(ty_span) spans;
+  TY_VEC(ty_interval) spans;
   TY_VEC(ty_tally *) tallies;
   TY_VEC(ty_event) events;
   size_t most_events, dropped_events;

@@ -21,11 +21,11 @@ static const char *end_of_line(const ty_lexer *lexer, const char *at) {
 
 static const char *skip_space(ty_lexer *lexer, const char *at) {
   int line = lexer->line;
-  lexer->comment = (ty_span){0};
+  lexer->comment = (ty_word){0};
   for (char c; (c = peek(lexer, at));) {
     if (c == '-' && peek(lexer, at + 1) == '-') {
       const char *end = end_of_line(lexer, at);
-      if (lexer->line == line) lexer->comment = (ty_span){at + 2, end - at - 2};
+      if (lexer->line == line) lexer->comment = (ty_word){at + 2, end - at - 2};
       at = end;
     } else if (c == '\n') {
       lexer->line++;
@@ -83,7 +83,7 @@ void ty_lexer_advance(ty_lexer *lexer) {
     lexer->kind = is_dots ? TY_TOKEN_DOTS : (unsigned char)c;
     end = at + (is_dots ? 3 : 1);
   }
-  lexer->token = (ty_span){at, end - at};
+  lexer->token = (ty_word){at, end - at};
 }
 
 ty_lexer ty_lexer_start(const char *text, size_t length) {
@@ -93,18 +93,18 @@ ty_lexer ty_lexer_start(const char *text, size_t length) {
   return lexer;
 }
 
-ty_span ty_lexer_rest_of_line(ty_lexer *lexer) {
+ty_word ty_lexer_rest_of_line(ty_lexer *lexer) {
   const char *at = lexer->token.at + lexer->token.length;
-  ty_span rest = lexer->token = (ty_span){at, end_of_line(lexer, at) - at};
+  ty_word rest = lexer->token = (ty_word){at, end_of_line(lexer, at) - at};
   ty_lexer_advance(lexer);
   return rest;
 }
 
-bool ty_span_is(ty_span span, const char *word) {
+bool ty_span_is(ty_word span, const char *word) {
   return span.length == strlen(word) && memcmp(span.at, word, span.length) == 0;
 }
 
-bool ty_span_integer(ty_span span, int64_t *integer) {
+bool ty_span_integer(ty_word span, int64_t *integer) {
   size_t negative = span.length && *span.at == '-';
   *integer = 0;
   for (size_t i = negative; i < span.length; i++)
@@ -115,7 +115,7 @@ bool ty_span_integer(ty_span span, int64_t *integer) {
 }
 
 // strtod wants the locale's decimal mark, so it is given none: 1.25e3 becomes 125e1.
-bool ty_span_float(ty_span span, double *number) {
+bool ty_span_float(ty_word span, double *number) {
   if (ty_span_is(span, "nan")) return *number = NAN, true;
   if (ty_span_is(span, "inf")) return *number = INFINITY, true;
   if (ty_span_is(span, "-inf")) return *number = -INFINITY, true;
@@ -130,7 +130,7 @@ bool ty_span_float(ty_span span, double *number) {
   if (i < span.length) {
     if ((span.at[i++] | 32) != 'e') return false;
     i += i < span.length && span.at[i] == '+';
-    if (!ty_span_integer((ty_span){span.at + i, span.length - i}, &exponent)) return false;
+    if (!ty_span_integer((ty_word){span.at + i, span.length - i}, &exponent)) return false;
   }
   exponent = TY_MAX(TY_MIN(exponent, 9999), -9999) - TY_MAX(fraction, 0);
   snprintf(plain + length, sizeof plain - length, "e%d", (int)exponent);
@@ -140,11 +140,11 @@ bool ty_span_float(ty_span span, double *number) {
 
 double ty_read_decimal(const char *text, size_t length) {
   double number = 0;
-  ty_span_float((ty_span){text, length}, &number);
+  ty_span_float((ty_word){text, length}, &number);
   return number;
 }
 
-bool ty_span_unquote(ty_span span, ty_text *out) {
+bool ty_span_unquote(ty_word span, ty_text *out) {
   for (const char *at = span.at + 1, *end = span.at + span.length - 1; at < end;) {
     int c = (unsigned char)*at++;
     if (c == '\\' && is_digit(*at)) {

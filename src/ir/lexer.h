@@ -15,15 +15,15 @@ enum {
   TY_TOKEN_UNFINISHED, // a string that its line does not close
 };
 
-typedef struct ty_span {
+typedef struct ty_word {
   const char *at;
   size_t length;
-} ty_span;
+} ty_word;
 
 typedef struct ty_lexer {
   int kind, line;
-  ty_span token;
-  ty_span comment; // what follows "--" after the previous token, on its line
+  ty_word token;
+  ty_word comment; // what follows "--" after the previous token, on its line
   const char *line_start, *end;
 } ty_lexer;
 
@@ -31,10 +31,10 @@ typedef struct ty_lexer {
 ty_lexer ty_lexer_start(const char *text, size_t length);
 void ty_lexer_advance(ty_lexer *lexer);
 // Skips what follows the token on its line, and gives that.
-ty_span ty_lexer_rest_of_line(ty_lexer *lexer);
+ty_word ty_lexer_rest_of_line(ty_lexer *lexer);
 
-bool ty_span_is(ty_span span, const char *word);
+bool ty_span_is(ty_word span, const char *word);
 // Each is false if the span is not of its form. A string is given with its quotes.
-bool ty_span_integer(ty_span span, int64_t *integer);
-bool ty_span_float(ty_span span, double *number);
-bool ty_span_unquote(ty_span span, ty_text *out);
+bool ty_span_integer(ty_word span, int64_t *integer);
+bool ty_span_float(ty_word span, double *number);
+bool ty_span_unquote(ty_word span, ty_text *out);

@@ -99,7 +99,7 @@ static ty_status parse_head(ty_parser *p, op_line *l) {
   return parse_operands(p, l);
 }
 
-static ty_status parse_one_attr(ty_parser *p, op_line *l, ty_span key) {
+static ty_status parse_one_attr(ty_parser *p, op_line *l, ty_word key) {
   const ty_param *param = l->def->params;
   int index = 0;
   for (; param->name && (ty_is_operand(param) || !ty_span_is(key, param->name)); param++)
@@ -304,7 +304,7 @@ static ty_status parse_blocks(ty_parser *p, const scope *s, const op_line *l, ty
 static int64_t wanted_id(const ty_parser *p, const op_line *l) {
   const char *label = l->labels.count ? l->labels.items[0] : "";
   int64_t id;
-  return *label == '#' && ty_span_integer((ty_span){label + 1, strcspn(label + 1, ".")}, &id) &&
+  return *label == '#' && ty_span_integer((ty_word){label + 1, strcspn(label + 1, ".")}, &id) &&
                  id <= p->largest_id
              ? id
              : 0;

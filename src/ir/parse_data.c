@@ -6,7 +6,7 @@
 // "nan(0x7fc00001)" gives the bits of the element.
 static ty_status parse_nan_bits(ty_parser *p, ty_dtype dtype, void *element) {
   static const char digits[] = "0123456789abcdef";
-  ty_span token = p->lex.token;
+  ty_word token = p->lex.token;
   uint64_t bits = 0;
   bool is_valid = token.length > 2 && token.length <= 2 + 2 * (size_t)ty_dtype_size(dtype) &&
                   memcmp(token.at, "0x", 2) == 0;
@@ -22,7 +22,7 @@ static ty_status parse_nan_bits(ty_parser *p, ty_dtype dtype, void *element) {
 }
 
 static ty_status parse_element(ty_parser *p, ty_dtype dtype, void *element) {
-  ty_span token = p->lex.token;
+  ty_word token = p->lex.token;
   double number = 0;
   int64_t integer = ty_span_is(token, "true");
   if (ty_is_float(dtype)) {

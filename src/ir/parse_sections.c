@@ -193,7 +193,7 @@ ty_status ty_parse_sections(ty_parser *p) {
 static bool is_space(char c) { return c == ' ' || c == '\t' || c == '\r'; }
 
 // Splits "FILE:LINE in LAYER (backward)", whose last two parts may be missing.
-static bool split_comment(ty_span text, ty_span *file, int64_t *line, ty_span *layer,
+static bool split_comment(ty_word text, ty_word *file, int64_t *line, ty_word *layer,
                           bool *backward) {
   static const char mark[] = " (backward)";
   if (!text.length || memchr(text.at, '\0', text.length)) return false;
@@ -207,17 +207,17 @@ static bool split_comment(ty_span text, ty_span *file, int64_t *line, ty_span *l
     for (stop = colon + 1; stop < end && *stop >= '0' && *stop <= '9';) stop++;
     bool has_layer = end - stop > 4 && memcmp(stop, " in ", 4) == 0;
     if ((stop < end && !has_layer) ||
-        !ty_span_integer((ty_span){colon + 1, stop - colon - 1}, line) || *line > INT32_MAX)
+        !ty_span_integer((ty_word){colon + 1, stop - colon - 1}, line) || *line > INT32_MAX)
       continue;
-    *file = (ty_span){at, colon - at};
-    if (has_layer) *layer = (ty_span){stop + 4, end - stop - 4};
+    *file = (ty_word){at, colon - at};
+    if (has_layer) *layer = (ty_word){stop + 4, end - stop - 4};
     return true;
   }
   return *backward = false;
 }
 
 ty_status ty_parse_location(ty_parser *p, const ty_lexer *start, ty_origin *origin) {
-  ty_span file = {p->options->name, strlen(p->options->name)}, layer = {0};
+  ty_word file = {p->options->name, strlen(p->options->name)}, layer = {0};
   ty_frame frame = {.line = start->line};
   int64_t line;
   if (split_comment(p->lex.comment, &file, &line, &layer, &origin->backward)) {

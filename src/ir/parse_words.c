@@ -29,7 +29,7 @@ ty_status ty_parser_fail(const ty_parser *p, const char *at, ty_status error) {
 }
 
 ty_status ty_unexpected(const ty_parser *p, const char *wanted) {
-  ty_span token = p->lex.token;
+  ty_word token = p->lex.token;
   int kind = p->lex.kind;
   if (kind == TY_TOKEN_END)
     return TY_BAD_TEXT(p, token.at, "expected %s, but the text ends", wanted);
@@ -72,7 +72,7 @@ ty_status ty_parse_integer(ty_parser *p, const char *what, int64_t low, int64_t 
 }
 
 // Takes the token, of which `span` is the part that counts.
-static ty_status intern(ty_parser *p, ty_program *home, const char *prefix, ty_span span,
+static ty_status intern(ty_parser *p, ty_program *home, const char *prefix, ty_word span,
                         const char **string) {
   ty_text text = {0};
   bool is_valid = true;
@@ -95,13 +95,13 @@ ty_status ty_parse_string(ty_parser *p, const char **string) {
 
 ty_status ty_parse_name(ty_parser *p, const char **name) {
   size_t sigil = p->lex.kind == TY_TOKEN_VARIABLE;
-  return intern(p, p->scratch, "", (ty_span){p->lex.token.at + sigil, p->lex.token.length - sigil},
+  return intern(p, p->scratch, "", (ty_word){p->lex.token.at + sigil, p->lex.token.length - sigil},
                 name);
 }
 
 ty_status ty_parse_label(ty_parser *p, const char **label) {
   if (p->lex.kind != TY_TOKEN_VALUE) return ty_unexpected(p, "a value, such as %x");
-  ty_span name = {p->lex.token.at + 1, p->lex.token.length - 1};
+  ty_word name = {p->lex.token.at + 1, p->lex.token.length - 1};
   size_t digits = 0;
   while (digits < name.length && strchr("0123456789.:", name.at[digits])) digits++;
   return intern(p, p->scratch, digits == name.length ? "#" : "%", name, label);

@@ -17,7 +17,7 @@ typedef struct ty_origin_row {
 typedef struct ty_parser {
   ty_lexer lex;
   const ty_parse_options *options;
-  ty_span text;
+  ty_word text;
   ty_program *program;
   ty_program *scratch; // for its table of strings and its arena
   int64_t largest_id;  // ids and symbols index tables, so the size of the text bounds them
@@ -27,7 +27,7 @@ typedef struct ty_parser {
   TY_VEC(ty_tensor) tensors; // released at the end
   TY_VEC(ty_origin_row) rows;
   TY_VEC(int64_t) ids; // that the ops ask for, in the order of the text; 0 for any
-  ty_span results;
+  ty_word results;
 } ty_parser;
 
 #define TY_NEED(pointer)                                                                           \

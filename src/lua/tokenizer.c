@@ -11,8 +11,8 @@ static ty_tokenizer *check_tokenizer(lua_State *L) {
   return *tokenizer;
 }
 
-static ty_span check_span(lua_State *L, int index) {
-  ty_span text;
+static ty_chars check_span(lua_State *L, int index) {
+  ty_chars text;
   text.data = luaL_checklstring(L, index, &text.length);
   return text;
 }
@@ -20,7 +20,7 @@ static ty_span check_span(lua_State *L, int index) {
 // Takes valid UTF-8, and gives a list. The third argument says that special tokens are only text.
 static int l_encode(lua_State *L) {
   ty_tokenizer *tokenizer = check_tokenizer(L);
-  ty_span text = check_span(L, 2);
+  ty_chars text = check_span(L, 2);
   // Made first: a finalizer that ran now could use the tokenizer, and replace its ids.
   lua_newtable(L);
   const ty_token_ids *ids;

@@ -1,3 +1,4 @@
+// The inner loops of the general f32 product: packing panels, and multiplying by them.
 #include "kernels/cpu/gemm.h"
 
 #include "kernels/cpu/simd/widen.h"

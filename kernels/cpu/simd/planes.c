@@ -1,3 +1,4 @@
+// The loops that kernels/cpu/planes.h describes.
 #include "kernels/cpu/planes.h"
 
 #include "kernels/cpu/simd/simd.h"

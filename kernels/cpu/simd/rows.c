@@ -1,3 +1,4 @@
+// The loops that kernels/cpu/rows.h describes.
 #include "kernels/cpu/rows.h"
 
 #include "kernels/cpu/simd/library.h"

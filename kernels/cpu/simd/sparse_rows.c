@@ -1,3 +1,4 @@
+// The loops that kernels/cpu/sparse_rows.h describes.
 #include "kernels/cpu/sparse_rows.h"
 
 #include "kernels/cpu/simd/simd.h"

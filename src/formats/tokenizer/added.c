@@ -12,7 +12,7 @@ typedef struct node {
 
 static uint64_t edge(const node *from, char byte) { return ty_key(from) << 8 | (uint8_t)byte; }
 
-static ty_status insert(ty_tokenizer *t, ty_trie *trie, ty_span text, node last) {
+static ty_status insert(ty_tokenizer *t, ty_trie *trie, ty_chars text, node last) {
   node *at = NULL;
   if (trie->edges.count > MAX_TRIE_NODES)
     return TY_INVALID("together they have more than %d bytes", MAX_TRIE_NODES);
@@ -31,7 +31,7 @@ static ty_status insert(ty_tokenizer *t, ty_trie *trie, ty_span text, node last)
 static ty_status read_added_token(ty_tokenizer *t, json_t *entry) {
   json_t *content = json_object_get(entry, "content");
   if (!json_is_string(content)) return TY_INVALID("a token has no content");
-  ty_span text = ty_json_span(content);
+  ty_chars text = ty_json_span(content);
   if (ty_find_token(&t->added, text)) return TY_OK;
   json_t *given = json_object_get(entry, "id");
   int64_t id = json_is_integer(given) ? json_integer_value(given) : -1;
@@ -58,7 +58,7 @@ ty_status ty_read_added_tokens(ty_tokenizer *t, json_t *list) {
   return TY_OK;
 }
 
-static const node *longest_at(const ty_trie *trie, ty_span text, size_t at, size_t *end) {
+static const node *longest_at(const ty_trie *trie, ty_chars text, size_t at, size_t *end) {
   const node *best = NULL, *here = NULL;
   if (!trie->begins[(uint8_t)text.data[at]]) return NULL;
   while (at < text.length && (here = ty_map_get(&trie->edges, edge(here, text.data[at++]))))
@@ -66,19 +66,19 @@ static const node *longest_at(const ty_trie *trie, ty_span text, size_t at, size
   return best;
 }
 
-static bool touches_a_word(ty_span text, size_t start, size_t end) {
+static bool touches_a_word(ty_chars text, size_t start, size_t end) {
   unsigned before = start ? ty_classes_at(text, ty_char_before(text, start)) : 0;
   return (before | ty_classes_at(text, end)) & TY_CHAR_WORD;
 }
 
-ty_status ty_cut_added(ty_tokenizer *t, const ty_trie *trie, ty_span text, ty_stage next) {
+ty_status ty_cut_added(ty_tokenizer *t, const ty_trie *trie, ty_chars text, ty_stage next) {
   size_t done = 0;
   for (size_t at = 0, end; at < text.length; at = end) {
     end = at + 1;
     const node *found = longest_at(trie, text, at, &end);
     if (!found || (t->literal && found->token->special)) continue;
     if (found->single_word && touches_a_word(text, at, end)) continue;
-    ty_span before = ty_slice(text, done, at);
+    ty_chars before = ty_slice(text, done, at);
     if (found->lstrip) before.length = ty_trimmed_length(before);
     if (before.length) TY_TRY(next(t, before));
     TY_TRY(ty_emit(t, found->token->id));

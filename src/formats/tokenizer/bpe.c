@@ -68,9 +68,9 @@ static bool merge_all(ty_bpe *bpe) {
 }
 
 // A character that the vocabulary lacks is left out, unless there is a token for unknown ones.
-static bool spell(ty_tokenizer *t, ty_span word) {
+static bool spell(ty_tokenizer *t, ty_chars word) {
   ty_bpe *bpe = &t->bpe;
-  const ty_span nothing = {0};
+  const ty_chars nothing = {0};
   bool after_unknown = false;
   bpe->symbols.count = 0;
   for (size_t at = 0, end = 0; at < word.length; at = end) {
@@ -87,7 +87,7 @@ static bool spell(ty_tokenizer *t, ty_span word) {
   return true;
 }
 
-static ty_status encode_word(ty_tokenizer *t, ty_span word) {
+static ty_status encode_word(ty_tokenizer *t, ty_chars word) {
   const ty_token *whole = t->bpe.ignore_merges ? ty_find_token(&t->vocabulary, word) : NULL;
   if (whole) return ty_emit(t, whole->id);
   if (word.length >= INT32_MAX) return ty_fail(TY_RESOURCE_EXHAUSTED, "a word has over 2 GiB");
@@ -97,11 +97,11 @@ static ty_status encode_word(ty_tokenizer *t, ty_span word) {
   return TY_OK;
 }
 
-static ty_status add_merge(ty_tokenizer *t, ty_span left, ty_span right, merge *made) {
+static ty_status add_merge(ty_tokenizer *t, ty_chars left, ty_chars right, merge *made) {
   const ty_token *first = ty_find_token(&t->vocabulary, left);
   const ty_token *second = ty_find_token(&t->vocabulary, right);
-  ty_span tail = ty_slice(right, TY_MIN(t->prefix.length, right.length), right.length);
-  const ty_token *joined = ty_find_joined(t, left, tail, (ty_span){0});
+  ty_chars tail = ty_slice(right, TY_MIN(t->prefix.length, right.length), right.length);
+  const ty_token *joined = ty_find_joined(t, left, tail, (ty_chars){0});
   if (t->piece.failed) return ty_out_of_memory();
   if (!first || !second || !joined)
     return TY_INVALID("merge %u, of '%.*s' and '%.*s', needs a token that the vocabulary lacks",

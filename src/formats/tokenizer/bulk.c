@@ -39,12 +39,12 @@ static bool skip_string(reader *r, bool *plain) {
   return true;
 }
 
-static bool read_string(reader *r, ty_span *text) {
+static bool read_string(reader *r, ty_chars *text) {
   if (!take(r, '"')) return false;
   const char *start = r->at;
   bool plain;
   if (!skip_string(r, &plain)) return false;
-  *text = (ty_span){start, (size_t)(r->at - start) - 1};
+  *text = (ty_chars){start, (size_t)(r->at - start) - 1};
   if (plain) return true;
   json_t *string;
   ty_status no_memory =
@@ -70,17 +70,17 @@ static bool skip_value(reader *r) {
   return false;
 }
 
-static bool read_object(reader *r, bool (*member)(reader *, ty_span key)) {
+static bool read_object(reader *r, bool (*member)(reader *, ty_chars key)) {
   if (!take(r, '{')) return false;
   if (take(r, '}')) return true;
   do {
-    ty_span key;
+    ty_chars key;
     if (!read_string(r, &key) || !take(r, ':') || !member(r, key)) return false;
   } while (take(r, ','));
   return take(r, '}');
 }
 
-static bool read_vocab_entry(reader *r, ty_span text) {
+static bool read_vocab_entry(reader *r, ty_chars text) {
   enum { MAX_DIGITS = 18 };
   int64_t id = 0;
   int digits = 0;
@@ -97,7 +97,7 @@ static bool read_merge(reader *r, ty_merge_entry *merge) {
   if (take(r, '['))
     return read_string(r, &merge->left) && take(r, ',') && read_string(r, &merge->right) &&
            take(r, ']');
-  ty_span both;
+  ty_chars both;
   const char *blank = read_string(r, &both) ? memchr(both.data, ' ', both.length) : NULL;
   if (!blank) return false;
   size_t left = (size_t)(blank - both.data);
@@ -127,21 +127,21 @@ static bool lift(reader *r, bool (*read)(reader *), bool *whole) {
   return true;
 }
 
-static bool is(ty_span key, const char *name) {
+static bool is(ty_chars key, const char *name) {
   return key.length == strlen(name) && memcmp(key.data, name, key.length) == 0;
 }
 
-static bool read_model_member(reader *r, ty_span key) {
+static bool read_model_member(reader *r, ty_chars key) {
   if (is(key, "vocab")) return lift(r, read_vocab, &r->bulk->whole_vocab);
   if (is(key, "merges")) return lift(r, read_merges, &r->bulk->whole_merges);
   return skip_value(r);
 }
 
-static bool read_file_member(reader *r, ty_span key) {
+static bool read_file_member(reader *r, ty_chars key) {
   return is(key, "model") ? read_object(r, read_model_member) : skip_value(r);
 }
 
-ty_status ty_bulk_read(ty_span file, ty_bulk *bulk) {
+ty_status ty_bulk_read(ty_chars file, ty_bulk *bulk) {
   reader r = {file.data, file.data, bulk, false};
   read_object(&r, read_file_member);
   ty_text_append(&bulk->rest, r.copied, (size_t)(file.data + file.length - r.copied));

@@ -7,12 +7,12 @@
 #include "src/formats/tokenizer/tokenizer.h"
 
 typedef struct ty_vocab_entry {
-  ty_span text;
+  ty_chars text;
   int64_t id;
 } ty_vocab_entry;
 
 typedef struct ty_merge_entry {
-  ty_span left, right;
+  ty_chars left, right;
 } ty_merge_entry;
 
 // The spans point into the file's text, or into `arena`.
@@ -25,5 +25,5 @@ typedef struct ty_bulk {
 } ty_bulk;
 
 // A zero byte must follow the file.
-ty_status ty_bulk_read(ty_span file, ty_bulk *bulk);
+ty_status ty_bulk_read(ty_chars file, ty_bulk *bulk);
 void ty_bulk_free(ty_bulk *bulk);

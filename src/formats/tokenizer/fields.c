@@ -1,9 +1,9 @@
 // Reading the settings of a tokenizer's components.
 #include "src/formats/tokenizer/parts.h"
 
-ty_span ty_json_span(json_t *string) {
-  return (ty_span){json_is_string(string) ? json_string_value(string) : "",
-                   json_string_length(string)};
+ty_chars ty_json_span(json_t *string) {
+  return (ty_chars){json_is_string(string) ? json_string_value(string) : "",
+                    json_string_length(string)};
 }
 
 bool ty_field_flag(json_t *object, const char *key, bool absent) {
@@ -11,7 +11,7 @@ bool ty_field_flag(json_t *object, const char *key, bool absent) {
   return json_is_boolean(value) ? json_is_true(value) : absent;
 }
 
-ty_status ty_field_text(ty_tokenizer *t, json_t *object, const char *key, ty_span *text) {
+ty_status ty_field_text(ty_tokenizer *t, json_t *object, const char *key, ty_chars *text) {
   json_t *value = json_object_get(object, key);
   *text = ty_json_span(value);
   if ((value && !json_is_null(value) && !json_is_string(value)) ||

@@ -4,7 +4,7 @@
 // NFKD makes a text 11 times longer at most. Steps that feed each other could fill the memory.
 enum { MAX_GROWTH = 32 };
 
-#define STEP(name) static ty_status name(const ty_normalizer *step, ty_span text, ty_text *out)
+#define STEP(name) static ty_status name(const ty_normalizer *step, ty_chars text, ty_text *out)
 
 STEP(nfd) { return ty_unicode_normalize(text, false, false, out); }
 STEP(nfc) { return ty_unicode_normalize(text, false, true, out); }
@@ -20,7 +20,7 @@ STEP(lowercase) {
   return TY_OK;
 }
 
-static ty_status drop(ty_span text, unsigned classes, ty_text *out) {
+static ty_status drop(ty_chars text, unsigned classes, ty_text *out) {
   for (size_t at = 0; at < text.length;) {
     size_t end = ty_skip_run(text, at, classes, 0);
     ty_text_append(out, text.data + at, end - at);
@@ -137,7 +137,7 @@ ty_status ty_read_normalizer(ty_tokenizer *t, const char *type, json_t *step) {
   return replaces ? ty_field_pattern(step, &added->regex) : TY_OK;
 }
 
-ty_status ty_normalize(ty_tokenizer *t, ty_span *text) {
+ty_status ty_normalize(ty_tokenizer *t, ty_chars *text) {
   size_t length = text->length;
   for (int i = 0; i < t->normalizer_count && text->length; i++) {
     ty_text *out = &t->normal[i % 2];

@@ -13,9 +13,9 @@
 enum { TY_MAX_STEPS = 32, TY_MAX_TOKEN_ID = (1 << 22) - 1, TY_MAX_TOKEN_BYTES = 4096 };
 
 typedef struct ty_normalizer {
-  ty_status (*apply)(const struct ty_normalizer *, ty_span text, ty_text *out);
+  ty_status (*apply)(const struct ty_normalizer *, ty_chars text, ty_text *out);
   ty_regex *regex;
-  ty_span content;
+  ty_chars content;
 } ty_normalizer;
 
 // What becomes of the matches of a splitter.
@@ -29,7 +29,7 @@ typedef enum ty_behavior {
 
 typedef struct ty_splitter {
   // The end of a match that begins at `at`, or `at` for none. NULL if `regex` finds them.
-  size_t (*scan)(ty_span text, size_t at);
+  size_t (*scan)(ty_chars text, size_t at);
   ty_regex *regex;
   ty_behavior behavior;
   bool invert, prefix_space, byte_level;
@@ -58,9 +58,9 @@ struct ty_tokenizer {
   ty_splitter splitters[TY_MAX_STEPS];
   int normalizer_count, splitter_count;
 
-  ty_status (*model)(ty_tokenizer *, ty_span word);
+  ty_status (*model)(ty_tokenizer *, ty_chars word);
   const ty_token *unknown;
-  ty_span prefix, suffix; // of a piece inside a word, and of the last piece
+  ty_chars prefix, suffix; // of a piece inside a word, and of the last piece
   size_t longest_token, longest_word;
   ty_bpe bpe;
 
@@ -70,11 +70,11 @@ struct ty_tokenizer {
   ty_text normal[2], spaced, spelt, piece;
 };
 
-static inline ty_span ty_slice(ty_span text, size_t start, size_t end) {
-  return (ty_span){text.data + start, end - start};
+static inline ty_chars ty_slice(ty_chars text, size_t start, size_t end) {
+  return (ty_chars){text.data + start, end - start};
 }
-static inline ty_span ty_span_of(const ty_text *text) {
-  return (ty_span){text->length ? text->data : "", text->length};
+static inline ty_chars ty_span_of(const ty_text *text) {
+  return (ty_chars){text->length ? text->data : "", text->length};
 }
 // For a "%.*s" in a message.
 #define TY_SHOW_SPAN(span) (int)TY_MIN((span).length, 100), (span).data
@@ -86,35 +86,36 @@ static inline ty_status ty_emit(ty_tokenizer *t, int32_t id) {
 // fields.c
 typedef ty_status (*ty_step_reader)(ty_tokenizer *, const char *type, json_t *step);
 // Empty for anything but a string.
-ty_span ty_json_span(json_t *string);
+ty_chars ty_json_span(json_t *string);
 bool ty_field_flag(json_t *object, const char *key, bool absent);
 // Copies a string into the tokenizer. An absent one is empty.
-ty_status ty_field_text(ty_tokenizer *t, json_t *object, const char *key, ty_span *text);
+ty_status ty_field_text(ty_tokenizer *t, json_t *object, const char *key, ty_chars *text);
 ty_status ty_field_pattern(json_t *object, ty_regex **regex);
 // Calls `read` on each step of a component. A Sequence has its steps under the key `list`.
 ty_status ty_read_steps(ty_tokenizer *t, json_t *component, const char *list, ty_step_reader read);
 ty_status ty_unsupported_step(const char *type);
 
 // vocabulary.c
-ty_token *ty_find_token(const ty_map *tokens, ty_span text);
+ty_token *ty_find_token(const ty_map *tokens, ty_chars text);
 // The model's token that is spelt by the three parts together. Sets `t->piece.failed` on failure.
-const ty_token *ty_find_joined(ty_tokenizer *t, ty_span first, ty_span second, ty_span third);
-ty_status ty_add_token(ty_tokenizer *t, ty_map *tokens, ty_span text, int64_t id, ty_token **token);
+const ty_token *ty_find_joined(ty_tokenizer *t, ty_chars first, ty_chars second, ty_chars third);
+ty_status ty_add_token(ty_tokenizer *t, ty_map *tokens, ty_chars text, int64_t id,
+                       ty_token **token);
 
 // added.c
-typedef ty_status (*ty_stage)(ty_tokenizer *, ty_span text);
+typedef ty_status (*ty_stage)(ty_tokenizer *, ty_chars text);
 ty_status ty_read_added_tokens(ty_tokenizer *t, json_t *list);
 // Emits the added tokens in the text, and gives what lies between them to `next`.
-ty_status ty_cut_added(ty_tokenizer *t, const ty_trie *trie, ty_span text, ty_stage next);
+ty_status ty_cut_added(ty_tokenizer *t, const ty_trie *trie, ty_chars text, ty_stage next);
 
 // normalize.c. The result lasts until the next call.
 ty_status ty_read_normalizer(ty_tokenizer *t, const char *type, json_t *step);
-ty_status ty_normalize(ty_tokenizer *t, ty_span *text);
+ty_status ty_normalize(ty_tokenizer *t, ty_chars *text);
 
 // split.c
 ty_status ty_read_splitter(ty_tokenizer *t, const char *type, json_t *step);
 // Gives each word to the model.
-ty_status ty_split_words(ty_tokenizer *t, ty_span text);
+ty_status ty_split_words(ty_tokenizer *t, ty_chars text);
 
 // bpe.c and wordpiece.c. The vocabulary has been read.
 ty_status ty_read_bpe(ty_tokenizer *t, json_t *model, const ty_bulk *bulk);

@@ -30,7 +30,7 @@ static ty_phrase show_error(int code) {
 }
 
 // PCRE2's \s takes U+180E, which Unicode no longer counts as a space.
-static void translate(ty_span pattern, bool literal, ty_text *out) {
+static void translate(ty_chars pattern, bool literal, ty_text *out) {
   ty_text_add(out, "");
   for (size_t at = 0, length; at < pattern.length; at += length) {
     length = !literal && pattern.data[at] == '\\' && at + 1 < pattern.length ? 2 : 1;
@@ -41,7 +41,7 @@ static void translate(ty_span pattern, bool literal, ty_text *out) {
   }
 }
 
-ty_status ty_regex_compile(ty_span pattern, bool literal, ty_regex **regex) {
+ty_status ty_regex_compile(ty_chars pattern, bool literal, ty_regex **regex) {
   TY_TRY(ty_optional_open(&library));
   ty_regex *r = *regex = ty_alloc_zeroed(1, sizeof *r);
   if (!r || !(r->found = lib.pcre2_match_data_create_8(1, NULL))) return ty_out_of_memory();
@@ -62,7 +62,7 @@ ty_status ty_regex_compile(ty_span pattern, bool literal, ty_regex **regex) {
   return TY_OK;
 }
 
-ty_status ty_regex_next(ty_regex *regex, ty_span text, ty_match *match) {
+ty_status ty_regex_next(ty_regex *regex, ty_chars text, ty_match *match) {
   // Checking the UTF-8 for each match would take quadratic time.
   uint32_t options = PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY_ATSTART;
   PCRE2_SPTR data = (PCRE2_SPTR)text.data;
@@ -90,10 +90,10 @@ void ty_regex_free(ty_regex *regex) {
 
 static ty_optional library = {.name = "PCRE2", .package = "libpcre2-dev"};
 
-ty_status ty_regex_compile(ty_span pattern, bool literal, ty_regex **regex) {
+ty_status ty_regex_compile(ty_chars pattern, bool literal, ty_regex **regex) {
   return ty_optional_open(&library);
 }
-ty_status ty_regex_next(ty_regex *regex, ty_span text, ty_match *match) {
+ty_status ty_regex_next(ty_regex *regex, ty_chars text, ty_match *match) {
   return ty_optional_open(&library);
 }
 void ty_regex_free(ty_regex *regex) {}

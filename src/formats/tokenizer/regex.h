@@ -11,8 +11,8 @@ typedef struct ty_match {
 } ty_match;
 
 // A pattern that failed to compile must be freed too.
-ty_status ty_regex_compile(ty_span pattern, bool literal, ty_regex **regex);
+ty_status ty_regex_compile(ty_chars pattern, bool literal, ty_regex **regex);
 // Moves `match`, which is zeroed at first, to the next one. After the last it is empty and at the
 // end of the text. An empty match never touches the match before it, or an end of the text.
-ty_status ty_regex_next(ty_regex *regex, ty_span text, ty_match *match);
+ty_status ty_regex_next(ty_regex *regex, ty_chars text, ty_match *match);
 void ty_regex_free(ty_regex *regex);

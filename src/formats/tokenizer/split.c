@@ -1,25 +1,25 @@
 // Pre-tokenizers: each step cuts a piece of text, and hands the parts to the next.
 #include "src/formats/tokenizer/parts.h"
 
-static size_t one_of(ty_span text, size_t at, unsigned classes) {
+static size_t one_of(ty_chars text, size_t at, unsigned classes) {
   size_t end = at;
   return ty_char_classes(ty_next_char(text, &end)) & classes ? end : at;
 }
 
-static size_t scan_space(ty_span text, size_t at) { return one_of(text, at, TY_CHAR_SPACE); }
-static size_t scan_digit(ty_span text, size_t at) { return one_of(text, at, TY_CHAR_NUMBER); }
-static size_t scan_sign(ty_span text, size_t at) { return one_of(text, at, TY_CHAR_PUNCTUATION); }
-static size_t scan_all(ty_span text, size_t at) { return text.length; }
+static size_t scan_space(ty_chars text, size_t at) { return one_of(text, at, TY_CHAR_SPACE); }
+static size_t scan_digit(ty_chars text, size_t at) { return one_of(text, at, TY_CHAR_NUMBER); }
+static size_t scan_sign(ty_chars text, size_t at) { return one_of(text, at, TY_CHAR_PUNCTUATION); }
+static size_t scan_all(ty_chars text, size_t at) { return text.length; }
 
 // \w+|[^\w\s]+
-static size_t scan_word(ty_span text, size_t at) {
+static size_t scan_word(ty_chars text, size_t at) {
   unsigned mask = TY_CHAR_WORD | TY_CHAR_SPACE, classes = ty_classes_at(text, at) & mask;
   return classes & TY_CHAR_SPACE ? at : ty_skip_run(text, at, mask, classes);
 }
 
 // GPT-2's words: a contraction; or a run of letters, of numbers or of other signs, with the blank
 // before it; or a run of spaces, less the last if a word follows.
-static size_t scan_gpt2(ty_span text, size_t at) {
+static size_t scan_gpt2(ty_chars text, size_t at) {
   static const char *const endings[] = {"s", "t", "re", "ve", "m", "ll", "d"};
   for (size_t i = 0; text.data[at] == '\'' && i < TY_COUNT(endings); i++) {
     size_t length = strlen(endings[i]);
@@ -33,7 +33,7 @@ static size_t scan_gpt2(ty_span text, size_t at) {
   return classes == TY_CHAR_SPACE && end < text.length && last > at ? last : end;
 }
 
-static ty_status next_match(const ty_splitter *step, ty_span text, ty_match *match) {
+static ty_status next_match(const ty_splitter *step, ty_chars text, ty_match *match) {
   if (step->regex) return ty_regex_next(step->regex, text, match);
   size_t at = match->end, end = at;
   while (at < text.length && (end = step->scan(text, at)) == at) ty_next_char(text, &at);
@@ -43,7 +43,7 @@ static ty_status next_match(const ty_splitter *step, ty_span text, ty_match *mat
 
 // Byte-level vocabularies write each byte as a visible character: itself if it is one, and
 // otherwise the next from U+0100 up.
-static ty_span spell_bytes(ty_span text, ty_text *out) {
+static ty_chars spell_bytes(ty_chars text, ty_text *out) {
   out->length = 0;
   for (size_t i = 0; i < text.length; i++) {
     int32_t c = (uint8_t)text.data[i];
@@ -55,11 +55,11 @@ static ty_span spell_bytes(ty_span text, ty_text *out) {
   return ty_span_of(out);
 }
 
-static ty_status split(ty_tokenizer *t, int index, ty_span text);
+static ty_status split(ty_tokenizer *t, int index, ty_chars text);
 
 // The part that is being gathered, and whether its last stretch was a match.
 typedef struct part {
-  ty_span text;
+  ty_chars text;
   bool matched;
 } part;
 
@@ -74,13 +74,13 @@ static ty_status gather(ty_tokenizer *t, int index, part *held, part next) {
   bool joins = next.matched == held->matched
                    ? behavior == TY_CONTIGUOUS
                    : behavior == (next.matched ? TY_MERGED_WITH_PREVIOUS : TY_MERGED_WITH_NEXT);
-  if (joins) next.text = (ty_span){held->text.data, held->text.length + next.text.length};
+  if (joins) next.text = (ty_chars){held->text.data, held->text.length + next.text.length};
   else TY_TRY(hand_on(t, index, *held));
   *held = next;
   return TY_OK;
 }
 
-static ty_status split(ty_tokenizer *t, int index, ty_span text) {
+static ty_status split(ty_tokenizer *t, int index, ty_chars text) {
   if (index == t->splitter_count) return t->model(t, text);
   const ty_splitter *step = &t->splitters[index];
   if (step->prefix_space && text.length && text.data[0] != ' ') {
@@ -101,7 +101,7 @@ static ty_status split(ty_tokenizer *t, int index, ty_span text) {
   return hand_on(t, index, held);
 }
 
-ty_status ty_split_words(ty_tokenizer *t, ty_span text) { return split(t, 0, text); }
+ty_status ty_split_words(ty_tokenizer *t, ty_chars text) { return split(t, 0, text); }
 
 static ty_status add(ty_tokenizer *t, ty_splitter step) {
   if (t->splitter_count == TY_MAX_STEPS)
@@ -110,7 +110,7 @@ static ty_status add(ty_tokenizer *t, ty_splitter step) {
   return TY_OK;
 }
 
-static ty_status add_scan(ty_tokenizer *t, size_t (*scan)(ty_span, size_t), ty_behavior behavior) {
+static ty_status add_scan(ty_tokenizer *t, size_t (*scan)(ty_chars, size_t), ty_behavior behavior) {
   return add(t, (ty_splitter){.scan = scan, .behavior = behavior});
 }
 

@@ -18,7 +18,7 @@ static ty_status read_vocabulary(ty_tokenizer *t, json_t *model, const ty_bulk *
                       bulk->vocab.count + 1, TY_MAX_TOKEN_ID);
   if (!bulk->whole_vocab || !bulk->vocab.count) return TY_INVALID("it has no vocab");
   for (size_t i = 0; i < bulk->vocab.count; i++) TY_TRY(add_entry(t, bulk->vocab.items[i]));
-  ty_span unknown;
+  ty_chars unknown;
   TY_TRY(ty_field_text(t, model, "unk_token", &unknown));
   if (unknown.length && !(t->unknown = ty_find_token(&t->vocabulary, unknown)))
     return TY_INVALID("its unk_token '%.100s' is not in the vocabulary", unknown.data);
@@ -83,7 +83,7 @@ ty_status ty_tokenizer_load(const char *path, ty_tokenizer **tokenizer, json_t *
   return status;
 }
 
-static ty_status encode_plain(ty_tokenizer *t, ty_span text) {
+static ty_status encode_plain(ty_tokenizer *t, ty_chars text) {
   TY_TRY(ty_normalize(t, &text));
   return ty_cut_added(t, &t->normalized, text, ty_split_words);
 }
@@ -95,7 +95,7 @@ static void free_scratch(ty_tokenizer *t) {
   TY_VEC_FREE(&t->bpe.queue);
 }
 
-ty_status ty_tokenizer_encode(ty_tokenizer *t, ty_span text, bool literal,
+ty_status ty_tokenizer_encode(ty_tokenizer *t, ty_chars text, bool literal,
                               const ty_token_ids **ids) {
   t->literal = literal;
   t->ids.count = 0;

@@ -9,13 +9,13 @@
 
 typedef struct ty_tokenizer ty_tokenizer;
 
-typedef struct ty_span {
+typedef struct ty_chars {
   const char *data;
   size_t length;
-} ty_span;
+} ty_chars;
 
 typedef struct ty_token {
-  ty_span text;
+  ty_chars text;
   int32_t id;
   bool special;
 } ty_token;
@@ -29,11 +29,11 @@ void ty_tokenizer_free(ty_tokenizer *tokenizer);
 
 // `text` must be valid UTF-8. With `literal`, a special token in it is ordinary text. The ids last
 // until the next call.
-ty_status ty_tokenizer_encode(ty_tokenizer *tokenizer, ty_span text, bool literal,
+ty_status ty_tokenizer_encode(ty_tokenizer *tokenizer, ty_chars text, bool literal,
                               const ty_token_ids **ids);
 
 // One more than the largest id.
 size_t ty_tokenizer_size(const ty_tokenizer *tokenizer);
 // These give NULL if there is no such token.
 const ty_token *ty_tokenizer_token(const ty_tokenizer *tokenizer, int64_t id);
-const ty_token *ty_tokenizer_find(const ty_tokenizer *tokenizer, ty_span text);
+const ty_token *ty_tokenizer_find(const ty_tokenizer *tokenizer, ty_chars text);

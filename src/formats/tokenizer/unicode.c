@@ -86,7 +86,7 @@ static bool order_marks(int32_t *chars, size_t count) {
   return true;
 }
 
-ty_status ty_unicode_normalize(ty_span text, bool compatible, bool compose, ty_text *out) {
+ty_status ty_unicode_normalize(ty_chars text, bool compatible, bool compose, ty_text *out) {
   TY_VEC(int32_t) chars = {0};
   utf8proc_option_t options = UTF8PROC_DECOMPOSE | (compatible ? UTF8PROC_COMPAT : 0);
   bool fine = true;
@@ -112,7 +112,7 @@ static ty_optional library = {.name = "utf8proc", .package = "libutf8proc-dev wi
 
 unsigned ty_char_classes(int32_t c) { return 0; }
 int32_t ty_char_lower(int32_t c) { return c; }
-ty_status ty_unicode_normalize(ty_span text, bool compatible, bool compose, ty_text *out) {
+ty_status ty_unicode_normalize(ty_chars text, bool compatible, bool compose, ty_text *out) {
   return ty_unicode_open();
 }
 

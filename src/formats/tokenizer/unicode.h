@@ -19,10 +19,10 @@ ty_status ty_unicode_open(void);
 unsigned ty_char_classes(int32_t c);
 int32_t ty_char_lower(int32_t c);
 // Appends NFD; or NFKD if `compatible`; or with `compose`, NFC and NFKC.
-ty_status ty_unicode_normalize(ty_span text, bool compatible, bool compose, ty_text *out);
+ty_status ty_unicode_normalize(ty_chars text, bool compatible, bool compose, ty_text *out);
 
 // The character at `*at`, which moves past it.
-static inline int32_t ty_next_char(ty_span text, size_t *at) {
+static inline int32_t ty_next_char(ty_chars text, size_t *at) {
   int32_t c = (unsigned char)text.data[(*at)++];
   if (c < 0x80) return c;
   int more = c < 0xE0 ? 1 : c < 0xF0 ? 2 : 3;
@@ -32,26 +32,26 @@ static inline int32_t ty_next_char(ty_span text, size_t *at) {
 }
 
 // Where the character that ends at `at` begins.
-static inline size_t ty_char_before(ty_span text, size_t at) {
+static inline size_t ty_char_before(ty_chars text, size_t at) {
   do at--;
   while (at && (text.data[at] & 0xC0) == 0x80);
   return at;
 }
 
 // 0 at the end of the text.
-static inline unsigned ty_classes_at(ty_span text, size_t at) {
+static inline unsigned ty_classes_at(ty_chars text, size_t at) {
   return at < text.length ? ty_char_classes(ty_next_char(text, &at)) : 0;
 }
 
 // The end of the run from `at` whose classes, within `mask`, are `wanted`.
-static inline size_t ty_skip_run(ty_span text, size_t at, unsigned mask, unsigned wanted) {
+static inline size_t ty_skip_run(ty_chars text, size_t at, unsigned mask, unsigned wanted) {
   for (size_t next = at; at < text.length; at = next)
     if ((ty_char_classes(ty_next_char(text, &next)) & mask) != wanted) break;
   return at;
 }
 
 // The length of the text without the spaces at its end.
-static inline size_t ty_trimmed_length(ty_span text) {
+static inline size_t ty_trimmed_length(ty_chars text) {
   while (text.length && ty_classes_at(text, ty_char_before(text, text.length)) & TY_CHAR_SPACE)
     text.length = ty_char_before(text, text.length);
   return text.length;

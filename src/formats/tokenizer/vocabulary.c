@@ -1,18 +1,18 @@
 // Tokens, by their text and by their id.
 #include "src/formats/tokenizer/parts.h"
 
-static uint64_t hash(ty_span text) { return ty_hash_bytes(0, text.data, text.length); }
+static uint64_t hash(ty_chars text) { return ty_hash_bytes(0, text.data, text.length); }
 
 static bool has_text(const void *token, const void *wanted) {
-  const ty_span *a = &((const ty_token *)token)->text, *b = wanted;
+  const ty_chars *a = &((const ty_token *)token)->text, *b = wanted;
   return a->length == b->length && memcmp(a->data, b->data, a->length) == 0;
 }
 
-ty_token *ty_find_token(const ty_map *tokens, ty_span text) {
+ty_token *ty_find_token(const ty_map *tokens, ty_chars text) {
   return ty_map_find(tokens, hash(text), has_text, &text);
 }
 
-const ty_token *ty_find_joined(ty_tokenizer *t, ty_span first, ty_span second, ty_span third) {
+const ty_token *ty_find_joined(ty_tokenizer *t, ty_chars first, ty_chars second, ty_chars third) {
   if (!first.length && !third.length) return ty_find_token(&t->vocabulary, second);
   t->piece.length = 0;
   if (first.length) ty_text_append(&t->piece, first.data, first.length);
@@ -21,7 +21,7 @@ const ty_token *ty_find_joined(ty_tokenizer *t, ty_span first, ty_span second, t
   return ty_find_token(&t->vocabulary, ty_span_of(&t->piece));
 }
 
-ty_status ty_add_token(ty_tokenizer *t, ty_map *tokens, ty_span text, int64_t id,
+ty_status ty_add_token(ty_tokenizer *t, ty_map *tokens, ty_chars text, int64_t id,
                        ty_token **token) {
   if (id < 0 || id > TY_MAX_TOKEN_ID)
     return TY_INVALID("the id of '%.*s' must be a whole number from 0 to %d", TY_SHOW_SPAN(text),
@@ -43,7 +43,7 @@ const ty_token *ty_tokenizer_token(const ty_tokenizer *t, int64_t id) {
   return (uint64_t)id < t->by_id.count ? t->by_id.items[id] : NULL;
 }
 
-const ty_token *ty_tokenizer_find(const ty_tokenizer *t, ty_span text) {
+const ty_token *ty_tokenizer_find(const ty_tokenizer *t, ty_chars text) {
   const ty_token *added = ty_find_token(&t->added, text);
   return added ? added : ty_find_token(&t->vocabulary, text);
 }

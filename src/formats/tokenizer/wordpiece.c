@@ -4,12 +4,12 @@
 
 enum { DEFAULT_LONGEST_WORD = 100 };
 
-static const ty_token *longest_at(ty_tokenizer *t, ty_span word, size_t *at) {
-  ty_span prefix = *at ? t->prefix : (ty_span){0};
+static const ty_token *longest_at(ty_tokenizer *t, ty_chars word, size_t *at) {
+  ty_chars prefix = *at ? t->prefix : (ty_chars){0};
   size_t end = *at + t->longest_token;
   end = end < word.length ? ty_char_before(word, end + 1) : word.length;
   for (; end > *at; end = ty_char_before(word, end)) {
-    const ty_token *token = ty_find_joined(t, prefix, ty_slice(word, *at, end), (ty_span){0});
+    const ty_token *token = ty_find_joined(t, prefix, ty_slice(word, *at, end), (ty_chars){0});
     if (!token) continue;
     *at = end;
     return token;
@@ -17,7 +17,7 @@ static const ty_token *longest_at(ty_tokenizer *t, ty_span word, size_t *at) {
   return NULL;
 }
 
-static ty_status encode_word(ty_tokenizer *t, ty_span word) {
+static ty_status encode_word(ty_tokenizer *t, ty_chars word) {
   size_t characters = 0, before = t->ids.count, at = 0;
   for (size_t i = 0; i < word.length; characters++) ty_next_char(word, &i);
   while (at < word.length) {
