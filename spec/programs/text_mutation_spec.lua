@@ -134,6 +134,14 @@ describe("a line of any op, with any operands and attributes", function()
     csr = { "true", "false" },
   }
 
+  it("is refused if its list of operands is empty", function()
+    for _, call in ipairs { "tuple()", "concat() axis=1" } do
+      local _, err = pcall(ty.parse, ("program { %%y = %s yield(%%y) }"):format(call))
+      assert.equal("InvalidArgument", err.kind)
+      assert.matches("it has 0 operands and needs 1", err.message)
+    end
+  end)
+
   it("is refused, or runs without harm", function()
     local names, operands, ran = {}, {}, 0
     local reference = assert(io.open "docs/ops.md")

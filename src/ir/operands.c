@@ -86,6 +86,8 @@ static ty_status check_counts(const ty_op_def *def, const ty_call *call) {
     attr += !ty_is_operand(param);
   }
   least += sizes + (strcmp(def->name, "concat") == 0);
+  // What has a result and no operand is bound as a constant or a variable.
+  if (has_list && call->n_out && def->infer) least = TY_MAX(least, 1);
   optional += strcmp(def->name, "store") == 0;
   if (call->n_in < least || (!has_list && call->n_in > least + optional))
     return TY_INVALID("it has %d operands and needs %d", call->n_in, least);
