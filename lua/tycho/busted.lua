@@ -123,11 +123,9 @@ for name, judge in pairs(judges) do
       arguments[3], arguments[4] = nil, arguments[3]
     end
     local note = arguments[NOTE_AT[name]]
+    if type(note) == "userdata" then note = nil end -- a further result, as of x:sort()
     state.failure_message = note or rawget(state, "failure_message")
-    local ran, holds, finding, result = pcall(function()
-      check.that(type(note) ~= "userdata", name .. ": the note", "a string", note)
-      return judge(table.unpack(arguments, 1, arguments.n))
-    end)
+    local ran, holds, finding, result = pcall(judge, table.unpack(arguments, 1, arguments.n))
     if not ran then
       -- A misuse is an error, which no negation turns into a pass. It belongs to the spec's line.
       local err = holds --[[@as any]]
