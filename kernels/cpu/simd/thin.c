@@ -2,15 +2,18 @@
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/simd/widen.h"
 
-enum { STREAMS = 8, WIDEST = 4 };
+// Memory comes fastest as several streams that each go on for long. So b is cut into parts, and a
+// row or a column of each part is read at once.
+enum { STREAMS = 8, WIDEST = 4, LEAST_BEYOND_CACHE = 1 << 17 };
 
-// `vectors` of columns from `left` on, over `depth` rows of b from `top` on. With `part`, the one
-// vector has only that many lanes.
-TY_INLINE void stream_strip(const ty_thin_product *p, int64_t top, int64_t depth, int64_t left,
-                            int rows, int vectors, int part, ty_dtype dtype) {
-  const int64_t down = p->a.row_step, along = p->a.column_step, step = p->b.row_step;
-  const float *a = (const float *)p->a.data + top * along;
-  const void *b = advanced(p->b.data, top * step + left, dtype);
+// `vectors` of columns from `left` on, over `depth` rows of b, from `top` on and `apart` from each
+// other. With `part`, the one vector has only that many lanes.
+TY_INLINE void stream_strip(const ty_thin_product *p, int64_t top, int64_t apart, int64_t depth,
+                            int64_t left, int rows, int vectors, int part, ty_dtype dtype) {
+  const int64_t down = p->a.row_step, along = apart * p->a.column_step,
+                step = apart * p->b.row_step;
+  const float *a = (const float *)p->a.data + top * p->a.column_step;
+  const void *b = advanced(p->b.data, top * p->b.row_step + left, dtype);
   float *c = p->c + left;
   vf32 sums[TY_THIN_ROWS][WIDEST];
   UNROLLED(i, rows) UNROLLED(v, vectors) sums[i][v] = (vf32){0};
@@ -28,19 +31,19 @@ TY_INLINE void stream_strip(const ty_thin_product *p, int64_t top, int64_t depth
   }
 }
 
-// b is read a few rows at a time, each in order, which the processor can fetch ahead.
 TY_INLINE void stream_rows(const ty_thin_product *p, int rows, ty_dtype dtype) {
   const int vectors = rows <= 2 ? WIDEST : WIDEST / 2;
-  const int64_t n = p->n, k = p->k;
-  for (int64_t top = 0; top < k; top += STREAMS) {
-    int64_t depth = TY_MIN(STREAMS, k - top), left = 0;
+  const int64_t n = p->n, k = p->k, apart = TY_CEIL_DIV(k, STREAMS);
+  for (int64_t top = 0, depth = TY_CEIL_DIV(k, apart); top < apart; top++) {
+    int64_t left = 0;
+    depth -= top + (depth - 1) * apart >= k;
     for (; left + vectors * LANES_f32 <= n; left += vectors * LANES_f32)
-      stream_strip(p, top, depth, left, rows, vectors, 0, dtype);
+      stream_strip(p, top, apart, depth, left, rows, vectors, 0, dtype);
     for (; vectors > 2 && left + 2 * LANES_f32 <= n; left += 2 * LANES_f32)
-      stream_strip(p, top, depth, left, rows, 2, 0, dtype);
+      stream_strip(p, top, apart, depth, left, rows, 2, 0, dtype);
     for (; left + LANES_f32 <= n; left += LANES_f32)
-      stream_strip(p, top, depth, left, rows, 1, 0, dtype);
-    if (left < n) stream_strip(p, top, depth, left, rows, 1, (int)(n - left), dtype);
+      stream_strip(p, top, apart, depth, left, rows, 1, 0, dtype);
+    if (left < n) stream_strip(p, top, apart, depth, left, rows, 1, (int)(n - left), dtype);
   }
 }
 
@@ -81,16 +84,19 @@ TY_INLINE vf32 dot_columns(const float *a, const void *b, int64_t step, int colu
 }
 
 TY_INLINE void dot_as(const ty_thin_product *p, ty_dtype dtype) {
-  for (int64_t left = 0; left < p->n; left += LANES_f32) {
-    int columns = (int)TY_MIN(LANES_f32, p->n - left);
+  int64_t groups = TY_CEIL_DIV(p->n, LANES_f32);
+  int64_t apart = p->n * p->k >= LEAST_BEYOND_CACHE ? groups : 1, c_step = apart * p->c_column_step;
+  for (int64_t group = 0; group < groups; group++) {
+    int64_t left = apart > 1 ? group : group * LANES_f32;
+    int columns = (int)TY_MIN(LANES_f32, apart > 1 ? TY_CEIL_DIV(p->n - left, apart) : p->n - left);
     for (int64_t i = 0; i < p->m; i++) {
       vf32 sums = dot_columns((const float *)p->a.data + i * p->a.row_step,
-                              advanced(p->b.data, left * p->b.column_step, dtype), p->b.column_step,
-                              columns, p->k, dtype);
+                              advanced(p->b.data, left * p->b.column_step, dtype),
+                              apart * p->b.column_step, columns, p->k, dtype);
       float *c = p->c + i * p->c_row_step + left * p->c_column_step;
-      if (columns == LANES_f32 && p->c_column_step == 1) store_f32(c, sums);
+      if (columns == LANES_f32 && c_step == 1) store_f32(c, sums);
       else
-        for (int j = 0; j < columns; j++) c[j * p->c_column_step] = sums[j];
+        for (int j = 0; j < columns; j++) c[j * c_step] = sums[j];
     }
   }
 }
