@@ -17,6 +17,7 @@ typedef struct ty_gemm_block {
   float *c;
   int64_t c_step, m, n, k;
   bool accumulate; // add to what `c` holds
+  bool is_cold;    // the panels were packed long ago, and what follows them is read next
 } ty_gemm_block;
 
 // A product of at most TY_THIN_ROWS rows, which reads each element of `b` once, where it lies.

@@ -100,6 +100,7 @@ static void multiply_and_finish(const job *j, ty_gemm_block block, ty_area area)
     area.rows = block.m = left < strip + gemm->height ? left : strip;
     gemm->multiply(&block);
     ty_finish_area(j->call, area);
+    block.is_cold = false;
     block.a = corner(block.a, sizeof(float), block.m, 0);
     block.c += block.m * block.c_step;
   }
@@ -126,6 +127,7 @@ static void run_block(const job *j, int64_t index, int64_t top, int64_t left, fl
     block.k = TY_MIN(p->depth, s.k - at);
     block.a = corner(a, sizeof(float), top, at);
     block.accumulate = at > 0;
+    block.is_cold = j->packed != NULL;
     block.panels = j->packed ? kept_block(j, at, left) : scratch;
     block.panel_step = block.k * p->gemm->width;
     if (!j->packed) pack(j, scratch, b, (ty_area){at, left, block.k, block.n});

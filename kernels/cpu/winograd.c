@@ -10,6 +10,7 @@
 #include "src/base/map.h"
 
 enum {
+  CACHED_FLOATS = 1 << 17, // of weights that stay in the second-level cache
   FEWEST_CHANNELS = 16,
   TILES_IN_A_TASK = 24, // enough to repay reading the weights; few enough to stay in the cache
   TILES_IN_A_SUM = 48,
@@ -146,7 +147,7 @@ static void find_outputs(void *arg, int64_t first_task, int64_t end_task, int wo
                                            (end - begin) * j->across,
                                            columns,
                                            depth,
-                                           false});
+                                           .is_cold = j->points * j->weight_step > CACHED_FLOATS});
       for (run r = {0}; next_run(j, &r, begin, end);)
         finish_outputs(j, r, first, columns, out, pixels);
     }

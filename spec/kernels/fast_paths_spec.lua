@@ -123,6 +123,19 @@ describe("a product #threads", function()
     end
   end)
 
+  it("has the same bits with a weight that is kept packed, for any number of rows", function()
+    local w = ty.param(ty.randn { 410, 90 })
+    local prog = ty.program(function() return ty.data("x", { "rows", 410 }):matmul(w) end)
+    ways.on_each_isa(function()
+      for _, rows in ipairs { 8, 9, 13, 16, 29, 95, 96, 150 } do
+        local x = ty.randn { rows, 410 }
+        for _ = 1, 3 do
+          assert.all_close(x:matmul(w + 0), prog:run { x = x }, { rtol = 0, atol = 0 })
+        end
+      end
+    end)
+  end)
+
   it("reads weights of f16 and bf16 in place, with the bits that their f32 copy gives", function()
     for _, dtype in ipairs { "f16", "bf16" } do
       for _, rows in ipairs { 1, 3, 40 } do

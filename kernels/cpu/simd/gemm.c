@@ -9,6 +9,7 @@ enum {
   WIDTH = VECTORS * LANES_f32,
   MOST_VECTORS = 8,
   PANELS_WORTH_A_COPY = 3,
+  COLD_ROWS = 8 * HEIGHT,          // whose work hides the fetching of a panel
   STRIP_STEP = TY_GEMM_DEPTH + 16, // its rows fall on different sets of the cache
 };
 
@@ -85,9 +86,15 @@ static void pack_halves(float *panels, ty_matrix b, ty_dtype dtype, int64_t k, i
   else pack_as(panels, b, k, n, TY_F16);
 }
 
+// Memory to fetch into the cache meanwhile: `step` bytes further on for each row of the panel.
+typedef struct lookahead {
+  uintptr_t at, step;
+} lookahead;
+
 // `rows` and `vectors` are constants, so that the sums live in registers.
 TY_INLINE void multiply_registers(const ty_gemm_block *block, const float *a, const float *b,
-                                  float *c, int64_t c_step, int rows, int vectors) {
+                                  float *c, int64_t c_step, int rows, int vectors,
+                                  lookahead *next) {
   const int64_t down = block->a.row_step, along = block->a.column_step, panel = block->panel_step;
   vf32 sums[HEIGHT][MOST_VECTORS], column[MOST_VECTORS];
   UNROLLED(i, rows) {
@@ -97,6 +104,7 @@ TY_INLINE void multiply_registers(const ty_gemm_block *block, const float *a, co
   }
 #pragma GCC unroll 4
   for (int64_t left = block->k; left > 0; left--, a += along, b += WIDTH) {
+    if (next) __builtin_prefetch((const void *)(next->at += next->step), 0, 2);
     UNROLLED(v, vectors) column[v] = load_f32(b + v / VECTORS * panel + v % VECTORS * LANES_f32);
     UNROLLED(i, rows) {
       vf32 x = splat_f32(a[i * down]);
@@ -114,7 +122,7 @@ typedef void micro_kernel(const ty_gemm_block *block, const float *a, const floa
 #define MICRO_KERNEL(name, rows, vectors)                                                          \
   __attribute__((noinline)) static void name(const ty_gemm_block *block, const float *a,           \
                                              const float *b, float *c, int64_t c_step) {           \
-    multiply_registers(block, a, b, c, c_step, rows, vectors);                                     \
+    multiply_registers(block, a, b, c, c_step, rows, vectors, NULL);                               \
   }
 #define MICRO_KERNELS(rows)                                                                        \
   MICRO_KERNEL(panel_##rows, rows, VECTORS) MICRO_KERNEL(vector_##rows, rows, 1)
@@ -175,10 +183,14 @@ static int64_t copy_strip(float *strip, const ty_gemm_block *block, int64_t top,
   return rows;
 }
 
+// No strip is left with one or two rows.
+static int64_t strip_height(int64_t left) {
+  return left > HEIGHT && left < HEIGHT + 3 ? 4 : TY_MIN(left, HEIGHT);
+}
+
 static void multiply_as_it_lies(const ty_gemm_block *block) {
   for (int64_t top = 0, rows; top < block->m; top += rows) {
-    int64_t left = block->m - top;
-    rows = left > HEIGHT && left < HEIGHT + 3 ? 4 : TY_MIN(left, HEIGHT);
+    rows = strip_height(block->m - top);
     multiply_strip(block, (const float *)block->a.data + top * block->a.row_step,
                    block->c + top * block->c_step, rows);
   }
@@ -194,7 +206,39 @@ __attribute__((noinline)) static void multiply_by_copies(const ty_gemm_block *bl
   }
 }
 
+// A panel that comes from memory would hold up the first strip, and leave memory idle during the
+// others. So each panel meets all strips in turn, while they fetch a share each of the next.
+__attribute__((noinline)) static void multiply_cold(const ty_gemm_block *block) {
+  const float *b = block->panels;
+  int64_t left = 0, step = TY_CEIL_DIV(WIDTH * sizeof *b, TY_CEIL_DIV(block->m, HEIGHT));
+  for (; left + WIDTH <= block->n; left += WIDTH, b += block->panel_step) {
+    lookahead next = {(uintptr_t)(b + block->panel_step), step};
+    for (int64_t top = 0, rows; top < block->m; top += rows) {
+      const float *a = (const float *)block->a.data + top * block->a.row_step;
+      float *c = block->c + top * block->c_step + left;
+      rows = strip_height(block->m - top);
+      if (rows == HEIGHT) multiply_registers(block, a, b, c, block->c_step, HEIGHT, VECTORS, &next);
+      else if (rows == 4) multiply_registers(block, a, b, c, block->c_step, 4, VECTORS, &next);
+      else by_panel[rows](block, a, b, c, block->c_step);
+    }
+  }
+  ty_gemm_block rest = *block;
+  rest.panels = b, rest.c += left, rest.n -= left;
+  if (rest.n) multiply_as_it_lies(&rest);
+}
+
 static void multiply(const ty_gemm_block *block) {
+  ty_gemm_block rest;
+  if (block->is_cold && block->m > HEIGHT + 2) {
+    rest = *block;
+    rest.m = block->m < 2 * (int64_t)COLD_ROWS ? block->m : COLD_ROWS;
+    multiply_cold(&rest);
+    if (rest.m == block->m) return;
+    rest.a.data = (const float *)rest.a.data + rest.m * rest.a.row_step;
+    rest.c += rest.m * rest.c_step;
+    rest.m = block->m - rest.m;
+    block = &rest;
+  }
   if (is_awkward(block)) multiply_by_copies(block);
   else multiply_as_it_lies(block);
 }
