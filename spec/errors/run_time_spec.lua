@@ -81,7 +81,7 @@ for _, way in ipairs(all) do
             return h + picked
           end, ty.tensor(0.0))
         end
-        return ty.grad(total)(ty.ones { 3 })
+        return ty.grad(total)(ty.ones_like(index):to("f32"):expand { 3 })
       end, ty.tensor(2))
       faults.at(err, "local picked")
       assert.equal(2, err.iteration)
@@ -103,7 +103,7 @@ for _, way in ipairs(all) do
 
     it("is no signal for a divisor of 0, and there is none for the least integer by -1", function()
       for dtype, least in pairs { i8 = -128, i32 = -(1 << 31), i64 = math.mininteger } do
-        local function divide(x) return ty.full({ 70 }, least, dtype) // x, least % x end
+        local function divide(x) return (ty.zeros_like(x) + least) // x, least % x end
         local quotient, remainder = way.run(divide, ty.full({ 70 }, -1, dtype))
         assert.same({ least, 0 }, { quotient:max():item(), remainder:abs():max():item() })
         faults.at(

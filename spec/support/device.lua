@@ -17,7 +17,10 @@ end
 ---@param way { name: string, run: function } one that takes tensors wherever they are
 function device.given_tensors(way)
   local function run(fn, ...) return way.run(fn, device.put(...)) end
-  return setmetatable({ name = way.name .. " on a device", run = run }, { __index = way })
+  return setmetatable(
+    { name = way.name .. " on a device", run = run, place = device.place },
+    { __index = way }
+  )
 end
 
 local function lowered(name, hide_sizes)

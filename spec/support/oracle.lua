@@ -6,8 +6,18 @@ local oracle = { cases = require "spec.data.oracle" }
 
 local TOLERANCE = { f64 = { 1e-9, 1e-8, 1e-8 }, f32 = { 1e-5, 1e-4, 2e-3 } } -- by order
 
-local function function_of(case)
-  return assert(load("return " .. case.fn, "=" .. case.name, "t", { ty = ty, nn = ty.nn }))()
+-- What a case makes from nothing is on the CPU, so a user would move it to the other operands.
+local function making_at(place)
+  local moving = setmetatable({}, { __index = ty })
+  for _, name in ipairs { "zeros", "ones", "full", "eye" } do
+    moving[name] = function(...) return ty[name](...):to(place) end
+  end
+  return moving
+end
+
+local function function_of(case, way)
+  local names = { ty = way.place and making_at(way.place) or ty, nn = ty.nn }
+  return assert(load("return " .. case.fn, "=" .. case.name, "t", names))()
 end
 
 local function tensor_of(given, float)
@@ -29,13 +39,14 @@ local function expect(wanted, got, float, order, label)
   values.expect(tensor, got, tolerance and tolerance[order + 1], label)
 end
 
-local function gradients_of(case, reads)
+local function gradients_of(case, way)
+  local reads = way.reads
   return function(...)
     local inputs, wrt, squares = { ... }, {}, 0
     for i in pairs(case.grads) do
       wrt[tostring(i)] = inputs[i]
     end
-    local y = function_of(case)(...):sin():sum()
+    local y = function_of(case, way)(...):sin():sum()
     if reads then y:item() end
     local first = ty.gradients(y, wrt)
     for i = 1, #inputs do
@@ -64,6 +75,7 @@ oracle.warm = { name = "in a warm ty.jit", run = warm, reads = true }
 ---@field name string
 ---@field run function takes a function and its arguments
 ---@field reads? boolean whether values are read between the orders
+---@field place? string where it puts its arguments
 ---@field has_no_gradients? boolean
 
 ---@param case table
@@ -72,9 +84,9 @@ oracle.warm = { name = "in a warm ty.jit", run = warm, reads = true }
 ---@param setting? string for the message
 function oracle.check(case, float, way, setting)
   local label = ("%s, %s%s"):format(float, way.name, setting and ", " .. setting or "")
-  expect(case.output, way.run(function_of(case), inputs_of(case, float)), float, 0, label)
+  expect(case.output, way.run(function_of(case, way), inputs_of(case, float)), float, 0, label)
   if not case.grads or way.has_no_gradients then return end
-  local found = { way.run(gradients_of(case, way.reads), inputs_of(case, float)) }
+  local found = { way.run(gradients_of(case, way), inputs_of(case, float)) }
   for order, wanted in ipairs { case.grads, case.grads2 } do
     for i, gradient in pairs(wanted) do
       local place = ("%s, order %d by input %d"):format(label, order, i)
