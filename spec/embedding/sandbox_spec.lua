@@ -171,6 +171,16 @@ describe("without the permission for", function()
     )
   end)
 
+  it(
+    "plug-ins, no program is lowered to an engine",
+    function()
+      host.run({ allowed = host.ALL & ~host.PLUGINS }, REFUSED .. [[
+      local prog = ty.program(function() return ty.data("x", { 2 }) + 1 end)
+      refused("PLUGINS", prog.lower, prog, { backend = "onnxruntime" })
+      prog:lower { backend = "cpu" }]])
+    end
+  )
+
   it("the compiler, none is started and its cache is not made", function()
     local script = REFUSED
       .. [[

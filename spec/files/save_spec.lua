@@ -90,7 +90,7 @@ describe("ty.save", function()
     faults.says(faults.raises("InvalidArgument", save, "pipe.npy", ty.tensor(3)), "a pipe")
   end)
 
-  it("leaves the old file whole when there is no room", function()
+  it("leaves the old file whole when there is no room #rss", function()
     local code = [[local ty = require "tycho"
       for name, value in pairs { ["x.npy"] = ty.ones { 9999 }, ["x.npz"] = { ty.ones { 9999 } } } do
         print(select(2, pcall(ty.save, name, value)).kind)

@@ -61,6 +61,8 @@ static ty_status encode(void *state, ty_program *program, ty_text *model, bool *
 static int l_find_engine(lua_State *L) {
   const tycho_engine *engine;
   const char *name = ty_lua_check_name(L, 1, "lower: backend");
+  // An engine's options can name files and libraries.
+  if (ty_may_be_engine(name)) ty_lua_permit(L, TYCHO_ALLOW_PLUGINS, "lower");
   ty_lua_check(L, ty_prefix(ty_find_engine(name, &engine), "lower: "));
   if (engine) lua_pushlightuserdata(L, (void *)engine);
   return engine != NULL;
