@@ -131,6 +131,26 @@ describe("a program that is called while ops are recorded", function()
     assert.equal(2, outer:run():item())
   end)
 
+  it("holds a feed of open sizes to those that it declared, on each run", function()
+    local mean = ty.program(function() return ty.data("x", { 2 }):mean() end)
+    local square = ty.program(function() return ty.data("x", { "n", "n" }):sum() end)
+    local function slope(x) return ty.gradients(mean { x = x }, x) end
+    local function add(a, b) return prog { a = a, b = b } end
+    assert.same({ 0.5, 0.5 }, ways.dynamic(slope, two):totable())
+    assert.same({ 2, 2 }, ways.dynamic(add, two, two):totable())
+    for _, case in ipairs {
+      { "must be f32[2], not f32[4]", function(x) return mean { x = x } end, ty.ones { 4 } },
+      { "must be f32[1], not f32[2]", add, one, two },
+      { "must be f32[1], not f32[2]", function(b) return add(one, b) end, two },
+      { "must be f32[1], not f32[2]", function(a) return add(a, two) end, one },
+      { "not f32[1, 2]", function(x) return square { x = x } end, ty.ones { 1, 2 } },
+    } do
+      local err = faults.raises("InvalidArgument", ways.dynamic, table.unpack(case, 2))
+      faults.says(err.message, case[1])
+      faults.at(err, "ty.data(")
+    end
+  end)
+
   it("is refused with the cause", function()
     local batches = ty.batches(one)
     local reader = ty.program(function() return ty.read(batches) end)

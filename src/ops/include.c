@@ -1,5 +1,6 @@
 #include "src/ops/include.h"
 
+#include "src/ops/compose.h"
 #include "src/ops/control.h"
 
 typedef struct includer {
@@ -101,6 +102,39 @@ static ty_value *include_constant(ty_builder *b, ty_value *constant) {
   return b->status ? NULL : EMIT0("constant", {.tensor = &array});
 }
 
+// The first axis of an input that is declared with this symbol. Its input has been included, or is
+// being so.
+static const ty_value *first_with_symbol(const ty_op *op, int64_t symbol, int *axis) {
+  for (op = op->block->first;; op = op->next)
+    for (*axis = 0; ty_op_is(op, "input") && *axis < ty_rank_of(op->out[0]); ++*axis)
+      if (ty_type_of(op->out[0])->shape[*axis] == symbol) return op->out[0];
+}
+
+// The program's ops rely on the sizes that it declared, so those that are open now are checked on
+// each run.
+static ty_value *include_input(includer *in, const ty_op *op) {
+  ty_builder *b = in->b;
+  const ty_type *declared = ty_type_of(op->out[0]);
+  ty_value *x = in->values[op->out[0]->id] = ty_lift(b, *in->inputs++);
+  if (!x) return NULL;
+  if (ty_rank_of(x) != declared->rank)
+    return TY_REFUSE(b, "the value must be %s, not %s", TY_SHOW(declared), TY_SHOW(ty_type_of(x)));
+  ty_value *models[TY_MAX_RANK];
+  int axes[TY_MAX_RANK];
+  bool is_sure = true;
+  for (int i = 0; i < declared->rank; i++) {
+    int64_t size = declared->shape[i];
+    models[i] = size < 0 ? in->values[first_with_symbol(op, size, &axes[i])->id] : NULL;
+    is_sure &=
+        ty_type_of(x)->shape[i] == (models[i] ? ty_type_of(models[i])->shape[axes[i]] : size);
+  }
+  if (is_sure) return x;
+  ty_sizes sizes = {.count = declared->rank};
+  for (int i = 0; i < sizes.count; i++)
+    sizes.at[i] = models[i] ? ty_size(b, models[i], axes[i]) : INT(declared->shape[i]);
+  return ty_check_shape(b, x, sizes);
+}
+
 static ty_status check_includable(const ty_op *op) {
   if (op->kernel || ty_op_is(op, "store") || (op->n_blocks && !ty_is_control(op)))
     return ty_hint(ty_fail(TY_PRECONDITION_NOT_MET,
@@ -117,7 +151,7 @@ static void include_op(includer *in, const ty_op *op) {
   ty_value **operands = operands_of(in, op), *result = NULL;
   if (!operands) return;
   if (op->n_blocks) include_control(in, op, operands);
-  else if (ty_op_is(op, "input")) result = ty_lift(b, *in->inputs++);
+  else if (ty_op_is(op, "input")) result = include_input(in, op);
   else if (ty_op_is(op, "constant")) result = include_constant(b, op->out[0]);
   else if (ty_op_is(op, "variable")) result = ty_read_variable(b, op->attrs[0].pointer);
   else if (ty_op_is(op, "assign")) result = include_assign(in, op, operands);
