@@ -20,7 +20,8 @@ static bool can_remember(const ty_tensor *list) {
 }
 
 static void remember(const ty_tensor *list, uint64_t key, ty_buffer *form) {
-  if (form && can_remember(list)) ty_buffer_attach(list->buffer, key, ty_buffer_retain(form));
+  if (form && can_remember(list) && ty_heap_can_spare(form->heap, 0))
+    ty_buffer_attach(list->buffer, key, ty_buffer_retain(form));
 }
 
 static ty_status misfit(void) {

@@ -199,7 +199,7 @@ static void pack_blocks(void *arg, int64_t begin, int64_t end, int worker) {
 }
 
 // The packed form of a weight hangs on its buffer. It is made in the second run, so that a program
-// which runs once does not pay for it. Without memory for it, blocks are packed as needed.
+// which runs once does not pay for it. Without memory to spare, blocks are packed as needed.
 static void find_packed(job *j) {
   const plan *p = j->plan;
   const ty_tensor *b = j->call->in[1];
@@ -210,7 +210,8 @@ static void find_packed(job *j) {
   if (form) j->packed = form->data;
   if (form || !p->has_run || !ty_buffer_has_room_for_derived(b->buffer)) return;
   size_t bytes = TY_ROUND_UP(p->size.n, p->gemm->width) * p->size.k * sizeof(float);
-  ty_error_free(ty_buffer_new(j->call->runtime->heap, bytes, &form));
+  ty_heap *heap = j->call->runtime->heap;
+  if (ty_heap_can_spare(heap, bytes)) ty_error_free(ty_buffer_new(heap, bytes, &form));
   if (!form) return;
   j->packed = form->data;
   ty_parallel(p->threads, p->column_blocks, 1, pack_blocks, j);

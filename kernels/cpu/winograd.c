@@ -326,7 +326,7 @@ static ty_status find_weights(job *j, ty_buffer **form) {
   j->weights = (*form)->data;
   ty_parallel(runtime->threads, j->out.padded / j->lanes, j->gemm->width / j->lanes,
               transform_weights, j);
-  if (holder && ty_buffer_has_room_for_derived(holder))
+  if (holder && ty_buffer_has_room_for_derived(holder) && ty_heap_can_spare(runtime->heap, 0))
     ty_buffer_attach(holder, key_of_weights(j), ty_buffer_retain(*form));
   return TY_OK;
 }

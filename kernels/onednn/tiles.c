@@ -155,7 +155,8 @@ ty_buffer *ty_onednn_pack(ty_onednn_run *run, ty_onednn_tiles *tiles,
         from.is_checked && !is_ordinary(from.data, ty_bytes(&run->call->in[1]->type));
     from.is_checked = false;
     ty_onednn_reorder(run, given, wanted, tiles->across, (ty_onednn_arg[]){from, to});
-    if (home && ty_onednn_goes_on(run) && ty_buffer_has_room_for_derived(home))
+    if (home && ty_onednn_goes_on(run) && ty_buffer_has_room_for_derived(home) &&
+        ty_heap_can_spare(form->heap, 0))
       ty_buffer_attach(home, key, ty_buffer_retain(form));
   }
   to.data = form ? form->data : NULL;

@@ -302,6 +302,26 @@ describe("the host's caps", function()
     faults.says(output, "the host's cap", "\t1\n", "ResourceExhausted")
   end)
 
+  it("are not used up by what kernels keep in order to be faster", function()
+    local script = [[
+      local function leaves_room(operand, f, x)
+        local prog = ty.program(function() return f(ty.data("x", x.shape), operand):sum() end)
+        collectgarbage()
+        host.limit(1, ty.memory().live + (2 << 20))
+        for _ = 1, 3 do prog:run { x = x } end
+        prog = nil
+        collectgarbage()
+        ty.zeros({ 3 << 19 }, "u8")
+        host.limit(1, 0)
+      end
+      local held = ty.zeros({ 2 << 20 }, "u8")
+      leaves_room(ty.param(ty.ones { 512, 512 }), ty.matmul, ty.ones { 16, 512 })
+      leaves_room(ty.param(ty.ones { 96, 96, 3, 3 }), ty.conv2d, ty.ones { 1, 96, 18, 18 })
+      local entries = ty.sparse.coo(ty.ones({ 2, 1 }, "i64"), ty.ones { 1 }, { 100000, 1 })
+      leaves_room(entries, function(x, s) return s:matmul(x) end, ty.ones { 1, 1 })]]
+    host.run({}, script)
+  end)
+
   it(
     "are not used up by garbage",
     function()

@@ -155,6 +155,10 @@ ty_heap_usage ty_heap_measure(ty_heap *heap) {
   return usage;
 }
 
+bool ty_heap_can_spare(ty_heap *heap, size_t bytes) {
+  return ty_heap_measure(heap).live + bytes <= heap->limit / 2;
+}
+
 static ty_buffer *obtain(ty_heap *heap, size_t bytes) {
   if (bytes > room(heap)) return NULL;
   int size = size_class(&bytes);

@@ -31,6 +31,9 @@ typedef struct ty_buffer {
 ty_heap *ty_heap_new(void);
 void ty_heap_close(ty_heap *heap);
 ty_heap_usage ty_heap_measure(ty_heap *heap);
+// Whether half of the limit would be free with `bytes` more in use. Nothing takes back a derived
+// form, so one that only saves time is kept only then.
+bool ty_heap_can_spare(ty_heap *heap, size_t bytes);
 
 // The source of the memory of a device.
 typedef struct ty_allocator {
