@@ -158,3 +158,23 @@ describe("a value that follows from weights alone", function()
     assert.same({ 3, 1, 3 }, { total(), total { scope = scope }, total() })
   end)
 end)
+
+describe("a run that gives a variable the value that it has", function()
+  -- Another context may share the buffer, and be in the middle of a product with that form.
+  it("leaves its packed form alone", function()
+    local weight, x = ty.state(ty.ones { 256, 256 }), ty.ones { 16, 256 }
+    local product = ty.program(function() return ty.data("x", x.shape):matmul(weight) end)
+    local update = ty.program(function()
+      ty.cond(ty.data("wanted", {}, "bool"), function() weight:assign(weight * 2) end)
+    end)
+    local doubling = ty.program(function() weight:assign(weight * 2) end)
+    product:run { x = x }
+    product:run { x = x }
+    update:run { wanted = false }
+    local before = ty.memory().allocated
+    product:run { x = x }
+    assert.is_true(ty.memory().allocated - before < 256 * 256 * 4)
+    doubling:run()
+    assert.equal(512, product:run({ x = x }):min():item())
+  end)
+end)

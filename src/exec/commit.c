@@ -46,8 +46,6 @@ static ty_status prepare_write(ty_binding *binding, const ty_execution *run, siz
 static void finish_write(ty_binding *binding, size_t index, bool wanted) {
   ty_row_update *write = &binding->writes[index];
   if (wanted && binding->stores.items[index]->n_in == 1) {
-    if (write->variable->value.buffer == write->values.buffer)
-      ty_buffer_will_change(write->values.buffer);
     ty_variable_set(write->variable, ty_tensor_share(&write->values));
     wanted = false;
   }

@@ -122,8 +122,9 @@ static void claim_variables(const ty_binding *binding) {
   for (size_t i = 0; i < binding->owned.count; i++) {
     ty_slot *slot = binding->owned.items[i];
     const ty_tensor *old = slot->overwrites ? &slot->overwrites->tensor : NULL;
-    if (old && old->buffer->references == 2)
-      ty_slot_place(slot, old->data, ty_buffer_retain(old->buffer));
+    if (!old || old->buffer->references != 2) continue;
+    ty_buffer_will_change(old->buffer);
+    ty_slot_place(slot, old->data, ty_buffer_retain(old->buffer));
   }
   for (size_t i = 0; i < variables->count; i++)
     ty_buffer_release(variables->items[i]->tensor.buffer);

@@ -63,5 +63,6 @@ ty_buffer *ty_buffer_derived(ty_buffer *buffer, uint64_t key);
 bool ty_buffer_has_room_for_derived(ty_buffer *buffer);
 // Takes the caller's reference to `form`.
 void ty_buffer_attach(ty_buffer *buffer, uint64_t key, ty_buffer *form);
-// Every write to a buffer that was already filled must be announced.
+// Every write to a buffer that was already filled must be announced. Only its one holder may do so,
+// since another could be using a form.
 void ty_buffer_will_change(ty_buffer *buffer);
