@@ -4,6 +4,7 @@
 #include "kernels/dist/launch.h"
 #include "kernels/dist/wire.h"
 #include "src/base/log.h"
+#include "src/tensor/host_memory.h"
 
 // Up to here, sending all to everyone costs less than one more round.
 enum { MOST_SENT_WHOLE = 32 << 10 };
@@ -41,9 +42,11 @@ ty_status ty_exchange_new(const ty_runtime *runtime, const ty_intent *intent,
   e->parts = (const char **)ty_alloc_zeroed(e->size, sizeof *e->parts);
   if (!e->intents || !e->bounds || !e->parts) return ty_exchange_release(e), ty_out_of_memory();
   ty_status status = TY_OK;
-  for (int i = 0; i < count && !status; i++, e->n_operands++)
-    if (operands[i]->buffer) e->operands[i] = ty_tensor_share(operands[i]);
-    else status = ty_make_contiguous(runtime, operands[i], &e->operands[i]);
+  for (int i = 0; i < count && !status; i++, e->n_operands++) {
+    ty_tensor kept = ty_tensor_to_keep(operands[i]);
+    if (kept.buffer) e->operands[i] = ty_tensor_share(&kept);
+    else status = ty_make_contiguous(runtime, &kept, &e->operands[i]);
+  }
   if (status) return ty_exchange_release(e), status;
   e->intents[e->rank] = *intent;
   *exchange = e;
