@@ -208,7 +208,7 @@ describe("ty.load_plugin", function()
     local library = files.read(built "discount.so")
     folder:write("text.so", "int main() {}")
     folder:write("short.so", library:sub(1, #library // 2))
-    folder:write("other.so", (library:gsub("tycho_plugin_entry", "tycho_plugin_other")))
+    folder:write("other.so", files.read(files.read("/proc/self/maps"):match "/%S+/libz%.so%S*"))
     folder:write("foreign.so", library:sub(1, 18) .. "\0\0" .. library:sub(21))
     for name, wanted in pairs {
       ["none.so"] = { kind = "NotFound", message = "none.so" },

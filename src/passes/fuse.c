@@ -92,7 +92,7 @@ static ty_place place_of(const ty_op *op) { return ty_type_of(op->out[0])->place
 static bool suits_place(const trial *t, const ty_levels *levels) {
   unsigned found = 0;
   for (int i = 0; i < t->count; i++) found |= 1U << levels->of[i];
-  return !place_of(t->members[0]) || !(found >> TY_PER_ROW & found >> TY_PER_COLUMN & 1);
+  return !place_of(t->a->members[0]) || !(found >> TY_PER_ROW & found >> TY_PER_COLUMN & 1);
 }
 
 static ty_status merge(ty_arena *arena, group *a, group *b, bool must_be_near) {
