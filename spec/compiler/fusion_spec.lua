@@ -77,8 +77,8 @@ end
 
 describe("fusion", function()
   local old
-  setup(function() old = ty.config { native = false } end)
-  teardown(function() ty.config(old) end)
+  lazy_setup(function() old = ty.config { native = false } end)
+  lazy_teardown(function() ty.config(old) end)
   before_each(function() ty.seed(1) end)
 
   for _, kind in ipairs(KINDS) do

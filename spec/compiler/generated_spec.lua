@@ -117,14 +117,14 @@ describe("the cache of kernels", function()
   local warm, copier
 
   -- The real compiler runs once. After that a script hands out copies of what it made.
-  setup(function()
+  lazy_setup(function()
     warm = sandbox()
     assert.equal(BUILT, run(warm, with_compiler(warm, 'cc "$@" && cp "$2" made.so') .. RUN))
     copier = with_compiler(warm, 'cp made.so "$2"')
     warm:run "cp -a cache pristine"
   end)
   before_each(function() warm:run "chmod -R u+rwx cache; rm -rf cache; cp -a pristine cache" end)
-  teardown(function() warm:run 'chmod -R u+rwx cache; rm -rf "$PWD"' end)
+  lazy_teardown(function() warm:run 'chmod -R u+rwx cache; rm -rf "$PWD"' end)
 
   it("is private, and serves the next process without a compiler", function()
     assert.equal(

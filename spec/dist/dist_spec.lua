@@ -107,13 +107,13 @@ end
 
 -- Each job takes a few tenths of a second to start, so one serves several specs.
 local function describe_job(title, ranks, transport, interpreter, tasks, specs)
-  describe(title, function()
+  describe(title .. " #threads", function()
     local job = {}
-    setup(function()
+    lazy_setup(function()
       job.folder = files.folder()
       job.output, job.status = mpirun(ranks, transport, interpreter, job.folder, tasks)
     end)
-    teardown(function() local _ <close> = job.folder end)
+    lazy_teardown(function() local _ <close> = job.folder end)
 
     for _, check in ipairs(tasks:find "check" and checks or {}) do
       it(check.name, function()

@@ -9,7 +9,7 @@ describe("tycho run", function()
   local function load(name) return ty.load(folder.path .. "/" .. name) end
   local function run(words) return folder:run(files.tycho .. " run " .. words) end
 
-  setup(function()
+  lazy_setup(function()
     folder = files.folder()
     local w = ty.param(ty.tensor { 10.0, 20.0, 30.0 })
     save(
@@ -25,7 +25,7 @@ describe("tycho run", function()
     save("both.npz", { ids = ty.tensor { 2 }, scale = ty.tensor(3.0) })
     folder:write("if.onnx", support.fixture "if.onnx")
   end)
-  teardown(function() local _ <close> = folder end)
+  lazy_teardown(function() local _ <close> = folder end)
 
   it("prints the results of a saved program by name", function()
     local wanted = "stats.total = f32[] 80\nunit = mm\ny = %s\n"

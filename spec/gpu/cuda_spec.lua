@@ -20,11 +20,11 @@ describe("the CUDA driver", function()
     end
   end
 
-  setup(function()
+  lazy_setup(function()
     mock = files.folder()
     link_mock(mock.path, "libcuda.so.1", "libnvrtc.so.13", "libcublas.so.13")
   end)
-  teardown(function() local _ <close> = mock end)
+  lazy_teardown(function() local _ <close> = mock end)
 
   ---Runs a command on the mock, which must see no rule broken.
   ---@return string output, table<string, integer> calls how often each line is in the mock's log

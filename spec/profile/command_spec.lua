@@ -35,7 +35,7 @@ end
 describe("tycho profile", function()
   local output, status, trace
 
-  setup(function()
+  lazy_setup(function()
     output, status, trace = profile(SCRIPT, "--trace t.json s.lua --top b")
   end)
 
