@@ -121,7 +121,8 @@ static void F(softmax)(void *to, const void *from, int64_t count, bool logarithm
   F(store_part)(out + whole, logarithm ? last - scale : last_power * scale, rest);
 }
 
-TY_INLINE T F(squares_about)(const T *in, int64_t count, V centre) {
+// Inlined among the other phases, it gets too few registers from GCC, and one sum lies on the stack.
+__attribute__((noinline)) static T F(squares_about)(const T *in, int64_t count, V centre) {
   V sums[4] = {0};
   for (; count >= 4 * LANES; count -= 4 * LANES, in += 4 * LANES)
     for (int v = 0; v < 4; v++) {
@@ -139,6 +140,7 @@ TY_INLINE void F(normalise)(T *out, const T *in, int64_t width, V mean, V scale,
   int64_t i = 0;
 #pragma GCC unroll 4
   for (; i + LANES <= width; i += LANES) {
+    __builtin_prefetch(in + width + i);
     V y = (F(load)(in + i) - mean) * scale;
     F(store)(out + i, bias ? F(fma)(y, F(load)(weight + i), F(load)(bias + i)) : weight ? y * F(load)(weight + i) : y);
   }
