@@ -12,8 +12,7 @@
 #include "src/base/clock.h"
 #include "src/base/thread.h"
 
-enum { MAX_PIECES = 1 << 20, SPINS_BETWEEN_YIELDS = 512 };
-enum { SHORT_SPIN = 300000, LONG_SPIN = 2500000 }; // nanoseconds
+enum { MAX_PIECES = 1 << 20, SPIN_NANOSECONDS = 300000, SPINS_BETWEEN_YIELDS = 512 };
 
 // One word, so that a late worker cannot join a job that has fewer threads than its number.
 typedef struct lane_state {
@@ -76,29 +75,26 @@ static void work(int worker) {
   }
 }
 
-// Waking costs tens of microseconds. So a worker that was woken soon after it fell asleep spins
-// longer from then on, until that has once been in vain.
-static void await_job(unsigned seen, int64_t *spin) {
+static void await_job(unsigned seen) {
   int64_t began = 0;
   for (unsigned spins = 0; atomic_load(&pool.epoch) == seen;) {
     if (!relax(&spins)) continue;
     if (!began) began = ty_nanoseconds();
-    if (ty_nanoseconds() < began + *spin) continue;
+    if (ty_nanoseconds() < began + SPIN_NANOSECONDS) continue;
     pthread_mutex_lock(&sleep_lock);
     atomic_fetch_add(&pool.sleepers, 1);
     while (atomic_load(&pool.epoch) == seen) pthread_cond_wait(&wake, &sleep_lock);
     atomic_fetch_sub(&pool.sleepers, 1);
     pthread_mutex_unlock(&sleep_lock);
-    *spin = ty_nanoseconds() < began + LONG_SPIN ? LONG_SPIN : SHORT_SPIN;
   }
 }
 
 static void *worker_main(void *own_lane) {
-  for (int64_t spin = SHORT_SPIN;;) {
+  for (;;) {
     unsigned seen = atomic_load(&pool.epoch);
     if (atomic_load(&pool.stopping)) return NULL;
     work((int)((lane *)own_lane - pool.lanes));
-    await_job(seen, &spin);
+    await_job(seen);
   }
 }
 
