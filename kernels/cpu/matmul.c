@@ -17,14 +17,17 @@ static ty_status prepare_f32(ty_call *call) {
   return c->thin ? TY_OK : ty_plan_packed_product(call, &c->packed);
 }
 
-static ty_status run_f32(ty_call *call) {
-  const choice *c = call->state;
-  if (c->thin) return ty_run_thin_product(call, c->thin), TY_OK;
-  if (c->packed) return ty_run_packed_product(call, c->packed);
+__attribute__((noinline)) static ty_status run_empty(const ty_call *call) {
   ty_product s = ty_product_of(call);
   memset(call->out[0]->data, 0, ty_bytes(&call->out[0]->type));
   ty_finish_area(call, (ty_area){0, 0, s.batch * s.m, s.n});
   return TY_OK;
+}
+
+static ty_status run_f32(ty_call *call) {
+  const choice *c = call->state;
+  if (c->thin) return ty_run_thin_product(call, c->thin), TY_OK;
+  return c->packed ? ty_run_packed_product(call, c->packed) : run_empty(call);
 }
 
 static void run_integer_rows(void *arg, int64_t begin, int64_t end, int worker) {

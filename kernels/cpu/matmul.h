@@ -8,7 +8,7 @@ enum { TY_SERIAL_WORK = 1 << 17 }; // multiply-adds that are not worth waking a 
 
 // For few rows or few columns: nothing is packed. `plan` is left NULL if this way does not fit.
 ty_status ty_plan_thin_product(const ty_call *call, void **plan);
-void ty_run_thin_product(const ty_call *call, const void *plan);
+void ty_run_thin_product(const ty_call *call, void *plan);
 
 ty_status ty_plan_packed_product(const ty_call *call, void **plan);
 ty_status ty_run_packed_product(const ty_call *call, void *plan);

@@ -13,7 +13,7 @@ enum {
 };
 
 typedef struct plan {
-  ty_thin_product product; // without its addresses
+  ty_thin_product product; // it has addresses only when it is run whole
   void (*multiply)(const ty_thin_product *p);
   bool is_swapped; // it computes the transpose, so its `b` is the left operand
   bool gathers;    // its `a`, to make the rows contiguous
@@ -132,9 +132,17 @@ __attribute__((noinline)) static void run_by_shares(const ty_call *call, const p
   ty_finish_area(call, (ty_area){0, 0, p->product.m, p->product.n});
 }
 
-void ty_run_thin_product(const ty_call *call, const void *thin) {
-  const plan *p = thin;
+static void run_whole(const ty_call *call, plan *p) {
+  ty_thin_product *t = &p->product;
+  t->a.data = call->in[p->is_swapped]->data, t->b.data = call->in[!p->is_swapped]->data;
+  t->c = call->out[0]->data;
+  p->multiply(t);
+  ty_finish_area(call, p->is_swapped ? (ty_area){0, 0, t->n, t->m} : (ty_area){0, 0, t->m, t->n});
+}
+
+void ty_run_thin_product(const ty_call *call, void *thin) {
+  plan *p = thin;
   if (p->has_shares) run_by_shares(call, p);
-  else if (p->batch * p->strips == 1) run_strip(call, p, 0, 0);
+  else if (p->batch * p->strips == 1 && !p->gathers) run_whole(call, p);
   else ty_parallel(p->threads, p->batch * p->strips, p->grain, run_strips, &(job){call, p});
 }

@@ -43,6 +43,8 @@ typedef struct ty_schedule {
   int64_t *offsets; // by value: of its register
   int64_t block;    // elements
   int64_t scratch_bytes;
+  bool only_maps; // element by element, over values whose rows are evenly spaced
+  bool is_flat;   // as every stage is
 } ty_schedule;
 
 typedef struct ty_tile_plan {

@@ -105,6 +105,35 @@ static void run_block(ty_tile_job *j, block *b, char *scratch) {
   }
 }
 
+static inline char *start_of(const ty_tile_job *j, int value, const ty_area *area, char *scratch) {
+  const ty_spot *place = &j->plan->places[value];
+  if (place->home == TY_IN_REGISTER) return scratch + j->plan->schedule->offsets[value];
+  return (place->home == TY_IN_RESULT ? j->results[place->index] : operand_data(j, place->index)) +
+         area->top * place->row_step + area->left * place->column_step;
+}
+
+// An area that is one stretch of every value, and fits in a block, needs no cutting. For a few
+// elements that would take longer than the arithmetic.
+static inline bool is_stretch(const ty_tile_plan *p, const ty_area *area) {
+  return p->schedule->only_maps && area->rows * area->columns <= p->schedule->block &&
+         (area->rows == 1 || (p->schedule->is_flat && area->columns == p->row));
+}
+
+static inline void run_stretch(ty_tile_job *j, const ty_area *area, char *scratch) {
+  static const int64_t no_steps[TY_TILE_VALUES];
+  const ty_schedule *schedule = j->plan->schedule;
+  char *at[TY_TILE_VALUES];
+  for (const ty_stage *stage = schedule->stages, *end = stage + schedule->n_stages; stage < end;
+       stage++) {
+    int last = stage->n_operands + stage->n_results - 1;
+    int64_t count = area->rows * area->columns;
+    for (int k = 0; k <= last; k++) at[k] = start_of(j, stage->values[k], area, scratch);
+    if (stage->kind == TY_GENERATED) stage->code->run(at, no_steps, 1, count);
+    else if (!stage->loop(at[last], (const void *const *)at, stage->uniform, count))
+      note_failure(j, stage->values[last]);
+  }
+}
+
 // Inline, since a copy of the area would wait for the stores that have just made it.
 __attribute__((always_inline)) static inline void run_area(ty_tile_job *j, ty_area area,
                                                            char *scratch) {
@@ -140,7 +169,14 @@ void ty_tile_run_tasks(void *job, int64_t begin, int64_t end, int worker) {
   }
 }
 
-void ty_tile_run_epilogue(const ty_epilogue *job, const ty_area *area) {
+__attribute__((noinline)) static void run_in_blocks(ty_tile_job *j, const ty_area *area,
+                                                    char *scratch) {
+  run_area(j, *area, scratch);
+}
+
+void ty_tile_run_area(const ty_epilogue *job, const ty_area *area) {
+  ty_tile_job *j = (ty_tile_job *)job;
   _Alignas(TY_ALIGNMENT) char scratch[TY_STACK_SCRATCH];
-  run_area((ty_tile_job *)job, *area, scratch);
+  if (is_stretch(j->plan, area)) run_stretch(j, area, scratch);
+  else run_in_blocks(j, area, scratch);
 }

@@ -40,9 +40,12 @@ static ty_status add_stage(scheduler *s, ty_stage stage) {
   for (int i = 0; i < count; i++) {
     const ty_spot *place = &s->plan->places[stage.values[i]];
     stage.is_flat &= place->row_step == place->column_step * s->plan->row;
+    s->schedule->only_maps &= place->level == TY_PER_ELEMENT && !place->rows;
     if (stage.kind == TY_LOOP && i < stage.n_operands)
       stage.uniform |= (unsigned)ty_is_uniform(place, stage.level) << i;
   }
+  s->schedule->only_maps &= stage.kind == TY_LOOP || stage.kind == TY_GENERATED;
+  s->schedule->is_flat &= stage.is_flat;
   stage.values = ty_arena_copy(s->call->arena, stage.values, count * sizeof(int));
   if (stage.steps)
     stage.steps = ty_arena_copy(s->call->arena, stage.steps, stage.n_steps * sizeof(int));
@@ -171,6 +174,7 @@ ty_status ty_tile_schedule(const ty_tile_plan *plan, const ty_call *call, bool g
   schedule->stored = TY_NEW(call->arena, int, n_values);
   schedule->offsets = TY_NEW(call->arena, int64_t, n_values);
   if (!schedule->stages || !schedule->stored || !schedule->offsets) return ty_out_of_memory();
+  schedule->only_maps = schedule->is_flat = true;
   for (int i = 0; i < s.n_steps; i++)
     while (!s.is_ready[i]) TY_TRY(generated ? add_next(&s, i) : add_step(&s, i));
   place_registers(&s);

@@ -32,7 +32,7 @@ static void ask_for_code(ty_tile_plan *p, const ty_runtime *runtime) {
   }
 }
 
-static void consider_generated_code(ty_tile_plan *p, const ty_runtime *runtime) {
+__attribute__((noinline)) static void consider_generated_code(ty_tile_plan *p, const ty_runtime *runtime) {
   if (p->heat >= 0 &&
       (p->heat += (p->program->elements + COST_OF_A_CALL) * p->program->n_steps) < HOT)
     return;
@@ -100,7 +100,7 @@ static ty_status run_after_product(ty_tile_plan *p, ty_tile_job *j) {
   p->product.epilogue = &j->epilogue;
   ty_status status = p->program->product->kernel->run(&p->product);
   p->product.epilogue = NULL;
-  ty_tensor_release(&p->product_result);
+  if (p->product_home < 0) ty_tensor_release(&p->product_result);
   return status;
 }
 
@@ -114,7 +114,7 @@ static ty_type partial_type(const ty_tile_plan *p, int value) {
                        (int64_t[]){down, p->row});
 }
 
-static ty_status run_with_memory(const ty_tile_plan *p, ty_tile_job *j) {
+__attribute__((noinline)) static ty_status run_with_memory(const ty_tile_plan *p, ty_tile_job *j) {
   const ty_call *call = j->call;
   ty_tensor partials[TY_TILE_OUTPUTS] = {0};
   ty_buffer *scratch = NULL;
@@ -147,12 +147,15 @@ static ty_status run(ty_call *call) {
   if (!p->schedule) return TY_OK;
   if (p->generated.stages && p->schedule != &p->generated)
     consider_generated_code(p, call->runtime);
-  ty_tile_job j = {{ty_tile_run_epilogue}, call, p, .failed = INT_MAX};
+  ty_tile_job j; // its many results are not cleared
+  j.epilogue.run = ty_tile_run_area, j.call = call, j.plan = p, j.scratch = NULL;
+  atomic_init(&j.failed, INT_MAX);
   for (int i = 0; i < call->n_out; i++) j.results[i] = call->out[i]->data;
   call->failed_step = -1;
   if (p->program->product) TY_TRY(run_after_product(p, &j));
   else if (p->has_partials || p->schedule->scratch_bytes > TY_STACK_SCRATCH)
     TY_TRY(run_with_memory(p, &j));
+  else if (p->tasks == 1) ty_tile_run_area(&j.epilogue, &(ty_area){0, 0, p->rows, p->row});
   else ty_parallel(call->runtime->threads, p->tasks, p->grain, ty_tile_run_tasks, &j);
   if (j.failed == INT_MAX) return TY_OK;
   call->failed_step = j.failed;

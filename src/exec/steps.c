@@ -127,7 +127,9 @@ static ty_status look_past_eof(ty_binding *binding, const ty_execution *run, ty_
 // instruction of a long program would spend most of its time waiting for one link after another.
 static void prefetch_state(const ty_step *step) {
   enum { LINE = 64, USUAL_PLAN = 16 * LINE };
-  for (int at = 0; at < USUAL_PLAN && step->call.state; at += LINE)
+  if (!step->call.state) return;
+#pragma GCC unroll 16
+  for (int at = 0; at < USUAL_PLAN; at += LINE)
     __builtin_prefetch((const void *)((uintptr_t)step->call.state + at));
 }
 

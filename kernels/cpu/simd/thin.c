@@ -47,7 +47,7 @@ TY_INLINE void stream_rows(const ty_thin_product *p, int rows, ty_dtype dtype) {
   }
 }
 
-TY_INLINE void stream_as(const ty_thin_product *p, ty_dtype dtype) {
+TY_INLINE void stream_any_as(const ty_thin_product *p, ty_dtype dtype) {
   switch (p->m) {
   case 1: stream_rows(p, 1, dtype); break;
   case 2: stream_rows(p, 2, dtype); break;
@@ -106,12 +106,30 @@ TY_INLINE void dot_as(const ty_thin_product *p, ty_dtype dtype) {
     if (p->dtype == TY_BF16) name##_as(p, TY_BF16);                                                \
     else name##_as(p, TY_F16);                                                                     \
   }                                                                                                \
-  static void name(const ty_thin_product *p) {                                                     \
+  __attribute__((noinline)) static void name(const ty_thin_product *p) {                                                     \
     if (p->dtype == TY_F32) name##_as(p, TY_F32);                                                  \
     else name##_halves(p);                                                                         \
   }
 
-FOR_EACH_DTYPE(stream)
+FOR_EACH_DTYPE(stream_any)
 FOR_EACH_DTYPE(dot)
+
+// Setting up the general loops takes longer than all of a product that is one vector wide and has
+// one row in each stream.
+static void stream(const ty_thin_product *p) {
+  if (p->n > LANES_f32 || p->k > STREAMS || p->dtype != TY_F32) {
+    stream_any(p);
+    return;
+  }
+  int part = p->n < LANES_f32 ? (int)p->n : 0;
+  for (int64_t i = 0; i < p->m; i++) {
+    const float *a = (const float *)p->a.data + i * p->a.row_step, *b = p->b.data;
+    vf32 sum = {0};
+    for (int64_t left = p->k; left; left--, a += p->a.column_step, b += p->b.row_step)
+      sum = fma_f32(splat_f32(*a), part ? load_part_f32(b, part) : load_f32(b), sum);
+    if (part) store_part_f32(p->c + i * p->c_row_step, sum, part);
+    else store_f32(p->c + i * p->c_row_step, sum);
+  }
+}
 
 const ty_thin_gemm TY_SIMD_NAME(ty_thin_gemm) = {stream, dot};
