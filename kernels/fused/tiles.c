@@ -32,7 +32,8 @@ static void ask_for_code(ty_tile_plan *p, const ty_runtime *runtime) {
   }
 }
 
-__attribute__((noinline)) static void consider_generated_code(ty_tile_plan *p, const ty_runtime *runtime) {
+__attribute__((noinline)) static void consider_generated_code(ty_tile_plan *p,
+                                                              const ty_runtime *runtime) {
   if (p->heat >= 0 &&
       (p->heat += (p->program->elements + COST_OF_A_CALL) * p->program->n_steps) < HOT)
     return;

@@ -106,7 +106,7 @@ TY_INLINE void dot_as(const ty_thin_product *p, ty_dtype dtype) {
     if (p->dtype == TY_BF16) name##_as(p, TY_BF16);                                                \
     else name##_as(p, TY_F16);                                                                     \
   }                                                                                                \
-  __attribute__((noinline)) static void name(const ty_thin_product *p) {                                                     \
+  __attribute__((noinline)) static void name(const ty_thin_product *p) {                           \
     if (p->dtype == TY_F32) name##_as(p, TY_F32);                                                  \
     else name##_halves(p);                                                                         \
   }
