@@ -2,7 +2,7 @@
 #include "kernels/cpu/walk.h"
 #include "kernels/gpu/device.h"
 
-enum { CHUNK_BYTES = 4096 };
+enum { CHUNK_BYTES = 4096, CROWDING_BYTES = 1024, TILE = 64, STRIP = 8 };
 
 typedef struct job {
   ty_walk to, from;
@@ -28,13 +28,63 @@ static void copy_range(void *arg, int64_t begin, int64_t end, int worker) {
   }
 }
 
+// A transposed matrix whose stride puts the lines of a row in few sets of the cache. Read row by
+// row, it would lose each line after the use of one element; at other strides that way is faster.
+static bool crowds_cache(const ty_walk *walk) {
+  int last = walk->rank - 1;
+  int64_t stride = walk->strides[last] * walk->item;
+  return last && walk->strides[last - 1] == 1 && stride && stride % CROWDING_BYTES == 0 &&
+         walk->item >= 4 && walk->shape[last - 1] >= STRIP && walk->shape[last] >= TILE / 2;
+}
+
+// A strip has few enough columns that their lines stay in the cache at any stride.
+static inline void copy_tile(char *restrict to, int64_t width, const char *restrict from,
+                             int64_t stride, int64_t rows, int64_t columns, int64_t item) {
+  for (int64_t first = 0; first < columns; first += STRIP) {
+    int64_t count = TY_MIN(STRIP, columns - first);
+    for (int64_t row = 0; row < rows; row++)
+#pragma GCC unroll 8
+      for (int64_t column = first; column < first + count; column++)
+        memcpy(to + (row * width + column) * item, from + (row + column * stride) * item, item);
+  }
+}
+
+static int64_t count_tiles(const ty_walk *walk, int axis) {
+  return TY_CEIL_DIV(walk->shape[axis], TILE);
+}
+
+static void copy_tiles(void *arg, int64_t begin, int64_t end, int worker) {
+  const job *j = arg;
+  int last = j->from.rank - 1;
+  int64_t height = j->from.shape[last - 1], width = j->from.shape[last];
+  int64_t down = count_tiles(&j->from, last - 1), across = count_tiles(&j->from, last);
+  for (int64_t i = begin; i < end; i++) {
+    int64_t row = i / across % down * TILE, column = i % across * TILE;
+    int64_t first = (i / across / down * height + row) * width + column;
+    int64_t rows = TY_MIN(TILE, height - row), columns = TY_MIN(TILE, width - column);
+    char *to = j->to_data + first * j->from.item;
+    const char *from = j->from_data + ty_walk_offset(&j->from, first);
+    if (j->from.item == 4) copy_tile(to, width, from, j->from.strides[last], rows, columns, 4);
+    else copy_tile(to, width, from, j->from.strides[last], rows, columns, 8);
+  }
+}
+
+static void copy_transposed(int threads, job *j, int64_t count) {
+  int last = j->from.rank - 1;
+  int64_t area = j->from.shape[last - 1] * j->from.shape[last];
+  int64_t tiles = count_tiles(&j->from, last - 1) * count_tiles(&j->from, last);
+  ty_parallel(threads, count / area * tiles, ty_grain(area / tiles), copy_tiles, j);
+}
+
 void ty_copy(const ty_runtime *runtime, const ty_tensor *to, const ty_tensor *from) {
   if (to->type.place) {
     ty_gpu_copy(ty_device_of(runtime, to), to, from);
     return;
   }
   job j = {ty_walk_over(to, &to->type), ty_walk_over(from, &to->type), to->data, from->data};
-  ty_parallel(runtime->threads, ty_numel(&to->type), ty_grain(1), copy_range, &j);
+  int64_t count = ty_numel(&to->type);
+  if (is_flat(&j.to) && crowds_cache(&j.from)) copy_transposed(runtime->threads, &j, count);
+  else ty_parallel(runtime->threads, count, ty_grain(1), copy_range, &j);
 }
 
 ty_status ty_make_contiguous(const ty_runtime *runtime, const ty_tensor *tensor,

@@ -26,8 +26,8 @@ int64_t ty_walk_offset(const ty_walk *walk, int64_t number) {
   if (to_step == 1 && from_step == 0)                                                              \
     for (int64_t i = 0; i < count; i++) memcpy(to + i * sizeof(type), from, sizeof(type));         \
   else                                                                                             \
-    for (int64_t i = 0; i < count; i++)                                                            \
-    memcpy(to + i * to_step * item, from + i * from_step * item, sizeof(type))
+    _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; i++)                                    \
+        memcpy(to + i * to_step * item, from + i * from_step * item, sizeof(type))
 
 static inline void move_row(char *restrict to, int64_t to_step, const char *restrict from,
                             int64_t from_step, int64_t count, int64_t item) {
