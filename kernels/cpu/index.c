@@ -73,9 +73,24 @@ static ty_status run_take(ty_call *call) {
   return TY_OK;
 }
 
+#define ADD_ELEMENTS(number)                                                                       \
+  for (int64_t i = 0; i < j->count; i++)                                                           \
+  ((number *)to)[j->indices[i] - j->base] += ((const number *)from)[i]
+
+// Into a vector, where a call of the loop for each element would cost more than its work.
+static bool add_elements(const job *j, ty_dtype dtype, void *to, const void *from) {
+  if (dtype == TY_F32) ADD_ELEMENTS(float);
+  else if (dtype == TY_F64) ADD_ELEMENTS(double);
+  else return false;
+  return true;
+}
+
 static ty_status run_index_add(ty_call *call) {
   job j;
   TY_TRY(start_adding(call, &j));
+  const ty_tensor *sum = call->out[0];
+  if (sum->type.rank == 1 && add_elements(&j, sum->type.dtype, sum->data, call->in[2]->data))
+    return TY_OK;
   for (int64_t i = 0, slices = j.inner ? ty_numel(&call->in[2]->type) / j.inner : 0; i < slices;
        i++) {
     char *to = (char *)call->out[0]->data + slice_offset(&j, i);

@@ -188,9 +188,19 @@ static int compare_keys(const void *a, const void *b) {
   return (x > y) - (x < y);
 }
 
+static bool rises(const int64_t *keys, int64_t count) {
+  bool stalls = false;
+  for (int64_t i = 1; i < count; i++) stalls |= keys[i] <= keys[i - 1];
+  return !stalls;
+}
+
 static ty_status run_distinct(ty_call *call) {
   const int64_t *keys = integers(call->in[0]);
   int64_t count = call->in[0]->type.shape[0], distinct = 0, *slots = call->out[1]->data;
+  if (rises(keys, count)) {
+    for (int64_t i = 0; i < count; i++) slots[i] = i + 1;
+    return ty_make_contiguous(call->runtime, call->in[0], call->out[0]);
+  }
   entry *entries = ty_alloc_zeroed(count + 1, sizeof *entries);
   if (!entries) return ty_out_of_memory();
   bool is_sorted = true;

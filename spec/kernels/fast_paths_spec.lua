@@ -158,7 +158,37 @@ describe("a product #threads", function()
   end)
 end)
 
+describe("a copy of a transposed matrix #threads", function()
+  it("puts each element in its place, in whole tiles and at their edges", function()
+    for _, dtype in ipairs { "f32", "f64", "i64" } do
+      for _, shape in ipairs { { 1, 64, 256 }, { 3, 131, 67 }, { 2, 33, 200 }, { 2, 300, 8 } } do
+        local batch, rows, columns = table.unpack(shape)
+        local whole = ty.range(0, batch * rows * 256 - 1):to(dtype):reshape { batch, rows, 256 }
+        local x = whole[{ {}, {}, { 1, columns } }]
+        for _, backwards in ipairs { false, true } do
+          local wanted = {}
+          for i = 0, x:numel() - 1 do
+            local matrix, column, row = i // (rows * columns), i // rows % columns, i % rows
+            wanted[i + 1] = (matrix * rows + (backwards and rows - 1 - row or row)) * 256 + column
+          end
+          local got = (backwards and x:flip(2) or x):transpose(2, 3):flatten()
+          assert.is_true(ty.tensor(wanted):to(dtype):tobytes() == got:tobytes())
+        end
+      end
+    end
+  end)
+end)
+
 describe("a sparse product #threads", function()
+  it("takes each place of a mask once and in order, whatever its entries", function()
+    local a, b = ty.tensor { { 1.0 }, { 2.0 } }, ty.tensor { { 10.0, 100.0 } }
+    for _, indices in ipairs { { { 1, 2, 2 }, { 2, 1, 1 } }, { { 2, 1, 2 }, { 1, 2, 1 } } } do
+      local y = ty.masked_matmul(a, b, ty.sparse.coo(ty.tensor(indices), ty.ones { 3 }, { 2, 2 }))
+      assert.same({ { 1, 2 }, { 2, 1 } }, y:indices():totable())
+      assert.same({ 100, 20 }, y:values():totable())
+    end
+  end)
+
   it("agrees with the dense one at every width, whatever the order of the entries", function()
     ty.seed(2)
     for _, dtype in ipairs { "f32", "f64" } do

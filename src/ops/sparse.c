@@ -264,7 +264,8 @@ static ty_value *build_masked_matmul(ty_builder *b, const ty_args *args) {
                      (ty_sizes){2, {ty_size(b, mask, 0), ty_size(b, x, 1)}});
   y = ty_check_shape(b, ty_cast(b, y, wide),
                      (ty_sizes){2, {ty_size(b, y, 0), ty_size(b, mask, 1)}});
-  mask = OP1("coalesce", mask);
+  ty_value *positions = OP1("sparse_distinct", OP2("sparse_positions", mask, mask));
+  mask = EMIT("sparse_place", (mask, positions, positions), {.i = whole->kind == TY_CSR});
   ty_value *values =
       EMIT("sparse_sampled",
            (x, ty_transpose(b, y, 0, 1), COORDINATES(mask, 0), COORDINATES(mask, 1)), {0});
