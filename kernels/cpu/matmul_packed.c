@@ -8,6 +8,7 @@ enum {
   BLOCK_FLOATS = 48 << 10, // of packed panels, which stay in the second-level cache
   STACK_FLOATS = 8192,
   FINISHED_FLOATS = 4096, // of a strip that an epilogue finds in the first level
+  WARM_FLOATS = 8192, // of kept panels that are too few to be worth fetching ahead
   LARGEST_KEPT = 1 << 28, // floats
   ROWS_THAT_HIDE_PACKING = 256,
   LARGEST_LAYER = 128 * 128,
@@ -127,7 +128,7 @@ static void run_block(const job *j, int64_t index, int64_t top, int64_t left, fl
     block.k = TY_MIN(p->depth, s.k - at);
     block.a = corner(a, sizeof(float), top, at);
     block.accumulate = at > 0;
-    block.is_cold = j->packed != NULL;
+    block.is_cold = j->packed && s.k * s.n > WARM_FLOATS;
     block.panels = j->packed ? kept_block(j, at, left) : scratch;
     block.panel_step = block.k * p->gemm->width;
     if (!j->packed) pack(j, scratch, b, (ty_area){at, left, block.k, block.n});

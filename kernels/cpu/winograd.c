@@ -51,6 +51,9 @@ static side side_of(const ty_tensor *x, int64_t unit) {
   return (side){x, shape[1], TY_ROUND_UP(shape[1], unit), shape[2], shape[3]};
 }
 
+// The rest of the last panel is neither written nor read.
+static int64_t used_filters(const job *j) { return TY_ROUND_UP(j->out.channels, j->lanes); }
+
 static float *plane_at(const side *s, int64_t image, int64_t channel, int64_t row) {
   return (float *)s->tensor->data + ((image * s->channels + channel) * s->height + row) * s->width;
 }
@@ -75,7 +78,7 @@ static int64_t gather_run(const job *j, const side *s, run r, int64_t channel, b
   int64_t top = r.first * j->tile - (has_border ? j->top : 0), height = r.count * j->tile + border;
   int64_t begin = TY_MAX(top, 0), end = TY_MIN(top + height, s->height);
   if (!channel) memset(pixels, 0, height * row_step * sizeof *pixels);
-  ty_planes shape = {TY_MAX(TY_MIN(j->lanes, s->channels - channel), 0),
+  ty_planes shape = {TY_MIN(j->lanes, s->channels - channel),
                      s->height * s->width,
                      end - begin,
                      s->width,
@@ -83,7 +86,7 @@ static int64_t gather_run(const job *j, const side *s, run r, int64_t channel, b
                      j->lanes};
   if (begin < end)
     j->planes->gather(pixels + (begin - top) * row_step + (has_border ? j->left * j->lanes : 0),
-                      plane_at(s, r.image, shape.count ? channel : 0, begin), &shape);
+                      plane_at(s, r.image, channel, begin), &shape);
   return row_step;
 }
 
@@ -145,7 +148,7 @@ static void find_outputs(void *arg, int64_t first_task, int64_t end_task, int wo
                                            out + point * j->out_step,
                                            columns,
                                            (end - begin) * j->across,
-                                           columns,
+                                           TY_MIN(columns, used_filters(j) - first),
                                            depth,
                                            .is_cold = j->points * j->weight_step > CACHED_FLOATS});
       for (run r = {0}; next_run(j, &r, begin, end);)
@@ -167,14 +170,14 @@ static void transform_weights(void *arg, int64_t begin, int64_t end, int worker)
   const float *weight = j->weight->data;
   int64_t channels = j->in.channels, lanes = j->lanes, way = j->is_flipped ? -1 : 1;
   for (int64_t filter = begin * lanes; filter < end * lanes; filter += lanes) {
-    int64_t count = TY_MAX(TY_MIN(lanes, j->out.channels - filter), 0), first = count ? filter : 0;
+    int64_t count = TY_MIN(lanes, j->out.channels - filter);
     ty_planes whole = {count, channels * TAPS, 1, channels * TAPS, 0, lanes},
               one = {count, TAPS, 1, TAPS, 0, lanes};
-    if (!j->is_flipped) j->planes->gather(taps, weight + first * channels * TAPS, &whole);
+    if (!j->is_flipped) j->planes->gather(taps, weight + filter * channels * TAPS, &whole);
     for (int64_t channel = 0; channel < channels; channel++) {
       float *own = taps + channel * TAPS * lanes;
       if (j->is_flipped)
-        j->planes->gather(own, weight + (channel * j->out.channels + first) * TAPS, &one);
+        j->planes->gather(own, weight + (channel * j->out.channels + filter) * TAPS, &one);
       j->transforms->weight_to_points(
           j->weights + weight_offset(j, filter, channel), j->weight_step,
           own + (j->is_flipped ? (TAPS - 1) * lanes : 0), way * 3 * lanes, way * lanes);
@@ -187,7 +190,7 @@ static void transform_gradients(const job *j, int64_t begin, int64_t end, float 
                                 float *pixels) {
   int64_t width = j->gemm->width, tiles = (end - begin) * j->across;
   for (run r = {0}; next_run(j, &r, begin, end);)
-    for (int64_t filter = 0; filter < j->out.padded; filter += j->lanes) {
+    for (int64_t filter = 0; filter < j->out.channels; filter += j->lanes) {
       int64_t row_step = gather_run(j, &j->out, r, filter, false, pixels);
       float *to = points + (filter / width * tiles + r.tile) * width + filter % width;
       for (int64_t y = 0; y < r.count; y++)
@@ -221,7 +224,7 @@ static void add_up_shares(void *arg, int64_t first_share, int64_t end_share, int
                              j->weights + (share * j->points + point) * j->weight_step,
                              j->out.padded,
                              j->in.channels,
-                             j->out.padded,
+                             used_filters(j),
                              tiles,
                              task > first});
     }
@@ -324,7 +327,7 @@ static ty_status find_weights(job *j, ty_buffer **form) {
   if (!ty_is_finite(runtime, j->weight)) return TY_OK;
   TY_TRY(ty_buffer_new(runtime->heap, j->points * j->weight_step * sizeof(float), form));
   j->weights = (*form)->data;
-  ty_parallel(runtime->threads, j->out.padded / j->lanes, j->gemm->width / j->lanes,
+  ty_parallel(runtime->threads, used_filters(j) / j->lanes, j->gemm->width / j->lanes,
               transform_weights, j);
   if (holder && ty_buffer_has_room_for_derived(holder) && ty_heap_can_spare(runtime->heap, 0))
     ty_buffer_attach(holder, key_of_weights(j), ty_buffer_retain(*form));

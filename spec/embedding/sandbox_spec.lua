@@ -316,7 +316,7 @@ describe("the host's caps", function()
       end
       local held = ty.zeros({ 2 << 20 }, "u8")
       leaves_room(ty.param(ty.ones { 512, 512 }), ty.matmul, ty.ones { 16, 512 })
-      leaves_room(ty.param(ty.ones { 96, 96, 3, 3 }), ty.conv2d, ty.ones { 1, 96, 18, 18 })
+      leaves_room(ty.param(ty.ones { 128, 64, 3, 3 }), ty.conv2d, ty.ones { 1, 64, 18, 18 })
       local entries = ty.sparse.coo(ty.ones({ 2, 1 }, "i64"), ty.ones { 1 }, { 100000, 1 })
       leaves_room(entries, function(x, s) return s:matmul(x) end, ty.ones { 1, 1 })]]
     host.run({}, script)

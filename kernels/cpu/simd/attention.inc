@@ -10,7 +10,7 @@ static T *F(part)(const ty_head *h, int index) { return (T *)h->scratch + index 
 static tile F(tile_at)(const ty_head *h, int64_t query) {
   tile t = {.query = query, .width = F(width)()};
   t.queries = TY_MIN(h->queries - query, t.width);
-  t.columns = t.queries <= LANES ? LANES : t.width;
+  t.columns = TY_ROUND_UP(t.queries, LANES);
   return t;
 }
 

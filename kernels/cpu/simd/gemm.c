@@ -48,26 +48,24 @@ TY_INLINE void pack_rows(float *panels, ty_matrix b, int64_t k, int64_t n, ty_dt
                   load_as_f32(advanced(b.data, at * b.row_step + j + v * LANES_f32, dtype), dtype));
       }
   for (int64_t at = 0; at < k && whole < n; at++)
-    for (int64_t j = whole; j < whole + WIDTH; j += LANES_f32) {
-      const void *from = advanced(b.data, at * b.row_step + TY_MIN(j, n - 1), dtype);
+    for (int64_t j = whole; j < n; j += LANES_f32) {
+      const void *from = advanced(b.data, at * b.row_step + j, dtype);
       store_f32(panels + whole * (k - 1) + at * WIDTH + j,
-                j >= n               ? (vf32){0}
-                : n - j >= LANES_f32 ? load_as_f32(from, dtype)
+                n - j >= LANES_f32 ? load_as_f32(from, dtype)
                                      : load_part_as_f32(from, (int)(n - j), dtype));
     }
 }
 
 TY_INLINE void pack_as(float *panels, ty_matrix b, int64_t k, int64_t n, ty_dtype dtype) {
-  int64_t padded = TY_ROUND_UP(n, WIDTH);
   if (b.column_step == 1) {
     pack_rows(panels, b, k, n, dtype);
   } else if (b.row_step == 1) {
-    for (int64_t j = 0; j < padded; j += LANES_f32)
+    for (int64_t j = 0; j < n; j += LANES_f32)
       pack_transposed(panels + j / WIDTH * WIDTH * k + j % WIDTH,
-                      advanced(b.data, TY_MIN(j, n - 1) * b.column_step, dtype), b.column_step, k,
+                      advanced(b.data, j * b.column_step, dtype), b.column_step, k,
                       TY_MIN(n - j, LANES_f32), dtype);
   } else {
-    for (int64_t j = 0; j < padded; j += WIDTH)
+    for (int64_t j = 0; j < n; j += WIDTH)
       for (int64_t at = 0; at < k; at++)
         for (int64_t i = j; i < j + WIDTH; i++)
           *panels++ =
@@ -91,11 +89,13 @@ typedef struct lookahead {
   uintptr_t at, step;
 } lookahead;
 
-// `rows` and `vectors` are constants, so that the sums live in registers.
+// `rows` and `vectors` are constants, so that the sums live in registers. With `part`, the last
+// vector has only that many lanes.
 TY_INLINE void multiply_registers(const ty_gemm_block *block, const float *a, const float *b,
-                                  float *c, int64_t c_step, int rows, int vectors,
+                                  float *c, int rows, int vectors, int part,
                                   lookahead *next) {
-  const int64_t down = block->a.row_step, along = block->a.column_step, panel = block->panel_step;
+  const int64_t down = block->a.row_step, along = block->a.column_step, panel = block->panel_step,
+ c_step = block->c_step;
   vf32 sums[HEIGHT][MOST_VECTORS], column[MOST_VECTORS];
   UNROLLED(i, rows) {
     UNROLLED(v, vectors) sums[i][v] = (vf32){0};
@@ -111,21 +111,42 @@ TY_INLINE void multiply_registers(const ty_gemm_block *block, const float *a, co
       UNROLLED(v, vectors) sums[i][v] = fma_f32(x, column[v], sums[i][v]);
     }
   }
-  if (block->accumulate)
-    UNROLLED(i, rows) UNROLLED(v, vectors) sums[i][v] += load_f32(c + i * c_step + v * LANES_f32);
-  UNROLLED(i, rows) UNROLLED(v, vectors) store_f32(c + i * c_step + v * LANES_f32, sums[i][v]);
+  if (block->accumulate) UNROLLED(i, rows) UNROLLED(v, vectors) {
+    const float *from = c + i * c_step + v * LANES_f32;
+    sums[i][v] += part && v == vectors - 1 ? load_part_f32(from, part) : load_f32(from);
+  }
+  UNROLLED(i, rows) UNROLLED(v, vectors) {
+    float *to = c + i * c_step + v * LANES_f32;
+    if (part && v == vectors - 1) store_part_f32(to, sums[i][v], part);
+    else store_f32(to, sums[i][v]);
+  }
 }
 
-typedef void micro_kernel(const ty_gemm_block *block, const float *a, const float *b, float *c,
-                          int64_t c_step);
+typedef void micro_kernel(const ty_gemm_block *block, const float *a, const float *b, float *c);
+typedef void edge_kernel(const ty_gemm_block *block, const float *a, const float *b, float *c,
+                         int columns);
 
 #define MICRO_KERNEL(name, rows, vectors)                                                          \
   __attribute__((noinline)) static void name(const ty_gemm_block *block, const float *a,           \
-                                             const float *b, float *c, int64_t c_step) {           \
-    multiply_registers(block, a, b, c, c_step, rows, vectors, NULL);                               \
+                                             const float *b, float *c) {                           \
+    multiply_registers(block, a, b, c, rows, vectors, 0, NULL);                                    \
   }
+
+// The last columns, which do not fill a panel, take only the vectors that they reach.
+TY_INLINE void multiply_edge(const ty_gemm_block *block, const float *a, const float *b, float *c,
+                             int rows, int columns) {
+  int vectors = TY_CEIL_DIV(columns, LANES_f32), part = columns % LANES_f32;
+  if (vectors == 1) multiply_registers(block, a, b, c, rows, 1, part, NULL);
+  else if (VECTORS == 2 || vectors == 2) multiply_registers(block, a, b, c, rows, 2, part, NULL);
+  else if (vectors == 3) multiply_registers(block, a, b, c, rows, 3, part, NULL);
+  else multiply_registers(block, a, b, c, rows, 4, part, NULL);
+}
+
 #define MICRO_KERNELS(rows)                                                                        \
-  MICRO_KERNEL(panel_##rows, rows, VECTORS) MICRO_KERNEL(vector_##rows, rows, 1)
+  MICRO_KERNEL(panel_##rows, rows, VECTORS)                                                        \
+  static void edge_##rows(const ty_gemm_block *block, const float *a, const float *b, float *c, int columns) { \
+    multiply_edge(block, a, b, c, rows, columns);                                                  \
+  }
 
 // clang-format off
 MICRO_KERNELS(1) MICRO_KERNELS(2) MICRO_KERNELS(3) MICRO_KERNELS(4) MICRO_KERNELS(5) MICRO_KERNELS(6)
@@ -134,27 +155,15 @@ MICRO_KERNEL(wide_1, 1, MOST_VECTORS) MICRO_KERNEL(wide_2, 2, 2 * VECTORS)
 
 static micro_kernel *const by_panel[] = {NULL, panel_1, panel_2, panel_3, panel_4, panel_5, panel_6};
 // clang-format on
-static micro_kernel *const by_vector[] = {NULL,     vector_1, vector_2, vector_3,
-                                          vector_4, vector_5, vector_6};
-
-// The last columns, which do not fill a panel, go through a block of full width.
-static void multiply_edge(const ty_gemm_block *block, const float *a, const float *b, float *c,
-                          int64_t rows, int64_t columns) {
-  float edge[HEIGHT][WIDTH];
-  if (block->accumulate) memset(edge, 0, sizeof edge);
-  for (int64_t i = 0; i < rows && block->accumulate; i++)
-    memcpy(edge[i], c + i * block->c_step, columns * sizeof *c);
-  (columns <= LANES_f32 ? by_vector : by_panel)[rows](block, a, b, edge[0], WIDTH);
-  for (int64_t i = 0; i < rows; i++) memcpy(c + i * block->c_step, edge[i], columns * sizeof *c);
-}
+static edge_kernel *const by_edge[] = {NULL, edge_1, edge_2, edge_3, edge_4, edge_5, edge_6};
 
 static void multiply_strip(const ty_gemm_block *block, const float *a, float *c, int64_t rows) {
   int64_t wide = (rows == 1 ? MOST_VECTORS : 2 * VECTORS) * LANES_f32, j = 0;
 #define PANEL (block->panels + j / WIDTH * block->panel_step)
   for (; rows <= 2 && j + wide <= block->n; j += wide)
-    (rows == 1 ? wide_1 : wide_2)(block, a, PANEL, c + j, block->c_step);
-  for (; j + WIDTH <= block->n; j += WIDTH) by_panel[rows](block, a, PANEL, c + j, block->c_step);
-  if (j < block->n) multiply_edge(block, a, PANEL, c + j, rows, block->n - j);
+    (rows == 1 ? wide_1 : wide_2)(block, a, PANEL, c + j);
+  for (; j + WIDTH <= block->n; j += WIDTH) by_panel[rows](block, a, PANEL, c + j);
+  if (j < block->n) by_edge[rows](block, a, PANEL, c + j, (int)(block->n - j));
 #undef PANEL
 }
 
@@ -217,9 +226,9 @@ __attribute__((noinline)) static void multiply_cold(const ty_gemm_block *block) 
       const float *a = (const float *)block->a.data + top * block->a.row_step;
       float *c = block->c + top * block->c_step + left;
       rows = strip_height(block->m - top);
-      if (rows == HEIGHT) multiply_registers(block, a, b, c, block->c_step, HEIGHT, VECTORS, &next);
-      else if (rows == 4) multiply_registers(block, a, b, c, block->c_step, 4, VECTORS, &next);
-      else by_panel[rows](block, a, b, c, block->c_step);
+      if (rows == HEIGHT) multiply_registers(block, a, b, c, HEIGHT, VECTORS, 0, &next);
+      else if (rows == 4) multiply_registers(block, a, b, c, 4, VECTORS, 0, &next);
+      else by_panel[rows](block, a, b, c);
     }
   }
   ty_gemm_block rest = *block;

@@ -22,10 +22,8 @@ TY_INLINE T F(fold_run)(ty_fold fold, const T *in, int64_t count) {
   for (; count >= LANES; count -= LANES, in += LANES) a = F(combine)(fold, a, F(load)(in));
   if (count) b = F(combine)(fold, b, F(load_padded)(in, (int)count, neutral));
   a = F(combine)(fold, F(combine)(fold, a, b), F(combine)(fold, c, d));
-  if (fold == TY_FOLD_SUM) return F(total)(a);
-  b = a;
-  for (int i = 1; i < LANES; i++) b = F(combine)(fold, b, F(splat)(a[i]));
-  return b[0];
+  FOLD_LANES(T, a, other, F(combine)(fold, a, other))
+  return a[0];
 }
 
 TY_INLINE void F(fold_rows)(ty_fold fold, T *out, const T *in, int64_t rows, int64_t step, int64_t width) {
@@ -86,9 +84,8 @@ TY_INLINE T F(top_of)(const T *in, int64_t count) {
   for (; count >= LANES; count -= LANES, in += LANES) tops[0] = F(larger)(F(load)(in), tops[0]);
   if (count) tops[1] = F(larger)(F(load_padded)(in, (int)count, tops[1]), tops[1]);
   V all = F(larger)(F(larger)(tops[0], tops[1]), F(larger)(tops[2], tops[3]));
-  T top = all[0];
-  for (int i = 1; i < LANES; i++) top = all[i] > top ? all[i] : top;
-  return top;
+  FOLD_LANES(T, all, other, F(larger)(other, all))
+  return all[0];
 }
 
 // A row of all -inf gives zeros, or their logarithm.

@@ -111,6 +111,32 @@ typedef uint32_t vu32 __attribute__((vector_size(VECTOR_BYTES)));
   }
 #endif
 
+// Exchanges each run of `bytes` with its neighbour. `bytes` is a constant, and a power of two.
+TY_INLINE vu32 exchanged(vu32 a, int bytes) {
+#define FOUR(first, x) (first) ^ (x), ((first) + 1) ^ (x), ((first) + 2) ^ (x), ((first) + 3) ^ (x)
+#if VECTOR_BYTES == 64
+#define ALL(x) FOUR(0, x), FOUR(4, x), FOUR(8, x), FOUR(12, x)
+  if (bytes == 32) return __builtin_shufflevector(a, a, ALL(8));
+#elif VECTOR_BYTES == 32
+#define ALL(x) FOUR(0, x), FOUR(4, x)
+#else
+#define ALL(x) FOUR(0, x)
+#endif
+#if VECTOR_BYTES > 16
+  if (bytes == 16) return __builtin_shufflevector(a, a, ALL(4));
+#endif
+  return bytes == 8 ? __builtin_shufflevector(a, a, ALL(2)) : __builtin_shufflevector(a, a, ALL(1));
+#undef ALL
+#undef FOUR
+}
+
+// Leaves in the first lane of `a` the fold of all. `expression` combines `a` and `b`.
+#define FOLD_LANES(T, a, b, expression) \
+  _Pragma("GCC unroll 4") for (int bytes = VECTOR_BYTES / 2; bytes >= (int)sizeof(T); bytes /= 2) { \
+    __typeof__(a) b = (__typeof__(a))exchanged((vu32)(a), bytes); \
+    (a) = (expression); \
+  }
+
 #define DEFINE_COMMON(T)                                                                           \
   TY_INLINE v##T splat_##T(T x) { return x - (v##T){0}; }                                          \
   TY_INLINE v##T load_##T(const T *from) {                                                         \
@@ -129,8 +155,7 @@ typedef uint32_t vu32 __attribute__((vector_size(VECTOR_BYTES)));
     return lane < count;                                                                           \
   }                                                                                                \
   TY_INLINE T total_##T(v##T a) {                                                                  \
-    for (int half = LANES_##T / 2; half; half /= 2)                                                \
-      for (int i = 0; i < half; i++) a[i] += a[i + half];                                          \
+    FOLD_LANES(T, a, b, a + b) \
     return a[0];                                                                                   \
   }
 
