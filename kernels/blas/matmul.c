@@ -7,7 +7,7 @@
 #include "kernels/span.h"
 
 // The tiles depend on the shape alone, so the bits do not depend on the number of threads.
-enum { TILE = 256, STRIP = 512, SMALLEST_HALF = 16, WORK_OF_A_HALF = 1 << 18 };
+enum { SHORT_SIDE = 256, LONG_SIDE = 512, SMALLEST_HALF = 16, WORK_OF_A_HALF = 1 << 18 };
 
 typedef struct routines {
   ty_dgemm *gemm;
@@ -80,8 +80,8 @@ static void run_tiles(void *arg, int64_t begin, int64_t end, int worker) {
 // A result of one tile is cut in two, if the work repays a second thread.
 static void cut_into_tiles(job *j) {
   ty_product s = j->size;
-  j->rows = ty_even_part_up_to(s.m, s.n == 1 ? STRIP : TILE, 8);
-  j->columns = ty_even_part_up_to(s.n, s.m == 1 ? STRIP : TILE, 8);
+  j->rows = ty_even_part_up_to(s.m, s.n == 1 ? LONG_SIDE : SHORT_SIDE, 8);
+  j->columns = ty_even_part_up_to(s.n, LONG_SIDE, 8);
   if (s.batch > 1 || j->rows < s.m || j->columns < s.n || s.m * s.n * s.k < 2 * WORK_OF_A_HALF)
     return;
   int64_t *longer = s.m >= s.n ? &j->rows : &j->columns;

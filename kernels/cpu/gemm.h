@@ -1,8 +1,8 @@
 // The vector parts of Tycho's f32 matrix product.
 //
 // The right operand is packed into panels `width` columns wide, each contiguous along k. Zeros fill
-// the last vector. A sum along k is taken in runs, each from zero, which keeps its error down. The runs
-// depend on shapes and strides alone, so the bits do not depend on the number of threads.
+// the last vector. A sum along k is taken in runs, each from zero, which keeps its error down. The
+// runs depend on shapes and strides alone, so the bits do not depend on the number of threads.
 #pragma once
 
 #include "kernels/cpu/dispatch.h"

@@ -8,7 +8,7 @@ enum {
   BLOCK_FLOATS = 48 << 10, // of packed panels, which stay in the second-level cache
   STACK_FLOATS = 8192,
   FINISHED_FLOATS = 4096, // of a strip that an epilogue finds in the first level
-  WARM_FLOATS = 8192, // of kept panels that are too few to be worth fetching ahead
+  WARM_FLOATS = 8192,     // of kept panels that are too few to be worth fetching ahead
   LARGEST_KEPT = 1 << 28, // floats
   ROWS_THAT_HIDE_PACKING = 256,
   LARGEST_LAYER = 128 * 128,

@@ -52,7 +52,7 @@ TY_INLINE void pack_rows(float *panels, ty_matrix b, int64_t k, int64_t n, ty_dt
       const void *from = advanced(b.data, at * b.row_step + j, dtype);
       store_f32(panels + whole * (k - 1) + at * WIDTH + j,
                 n - j >= LANES_f32 ? load_as_f32(from, dtype)
-                                     : load_part_as_f32(from, (int)(n - j), dtype));
+                                   : load_part_as_f32(from, (int)(n - j), dtype));
     }
 }
 
@@ -92,10 +92,9 @@ typedef struct lookahead {
 // `rows` and `vectors` are constants, so that the sums live in registers. With `part`, the last
 // vector has only that many lanes.
 TY_INLINE void multiply_registers(const ty_gemm_block *block, const float *a, const float *b,
-                                  float *c, int rows, int vectors, int part,
-                                  lookahead *next) {
+                                  float *c, int rows, int vectors, int part, lookahead *next) {
   const int64_t down = block->a.row_step, along = block->a.column_step, panel = block->panel_step,
- c_step = block->c_step;
+                c_step = block->c_step;
   vf32 sums[HEIGHT][MOST_VECTORS], column[MOST_VECTORS];
   UNROLLED(i, rows) {
     UNROLLED(v, vectors) sums[i][v] = (vf32){0};
@@ -112,9 +111,9 @@ TY_INLINE void multiply_registers(const ty_gemm_block *block, const float *a, co
     }
   }
   if (block->accumulate) UNROLLED(i, rows) UNROLLED(v, vectors) {
-    const float *from = c + i * c_step + v * LANES_f32;
-    sums[i][v] += part && v == vectors - 1 ? load_part_f32(from, part) : load_f32(from);
-  }
+      const float *from = c + i * c_step + v * LANES_f32;
+      sums[i][v] += part && v == vectors - 1 ? load_part_f32(from, part) : load_f32(from);
+    }
   UNROLLED(i, rows) UNROLLED(v, vectors) {
     float *to = c + i * c_step + v * LANES_f32;
     if (part && v == vectors - 1) store_part_f32(to, sums[i][v], part);
@@ -144,7 +143,8 @@ TY_INLINE void multiply_edge(const ty_gemm_block *block, const float *a, const f
 
 #define MICRO_KERNELS(rows)                                                                        \
   MICRO_KERNEL(panel_##rows, rows, VECTORS)                                                        \
-  static void edge_##rows(const ty_gemm_block *block, const float *a, const float *b, float *c, int columns) { \
+  static void edge_##rows(const ty_gemm_block *block, const float *a, const float *b, float *c,    \
+                          int columns) {                                                           \
     multiply_edge(block, a, b, c, rows, columns);                                                  \
   }
 

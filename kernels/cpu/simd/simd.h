@@ -131,10 +131,11 @@ TY_INLINE vu32 exchanged(vu32 a, int bytes) {
 }
 
 // Leaves in the first lane of `a` the fold of all. `expression` combines `a` and `b`.
-#define FOLD_LANES(T, a, b, expression) \
-  _Pragma("GCC unroll 4") for (int bytes = VECTOR_BYTES / 2; bytes >= (int)sizeof(T); bytes /= 2) { \
-    __typeof__(a) b = (__typeof__(a))exchanged((vu32)(a), bytes); \
-    (a) = (expression); \
+#define FOLD_LANES(T, a, b, expression)                                                            \
+  _Pragma("GCC unroll 4") for (int bytes = VECTOR_BYTES / 2; bytes >= (int)sizeof(T);              \
+                               bytes /= 2) {                                                       \
+    __typeof__(a) b = (__typeof__(a))exchanged((vu32)(a), bytes);                                  \
+    (a) = (expression);                                                                            \
   }
 
 #define DEFINE_COMMON(T)                                                                           \
@@ -155,7 +156,7 @@ TY_INLINE vu32 exchanged(vu32 a, int bytes) {
     return lane < count;                                                                           \
   }                                                                                                \
   TY_INLINE T total_##T(v##T a) {                                                                  \
-    FOLD_LANES(T, a, b, a + b) \
+    FOLD_LANES(T, a, b, a + b)                                                                     \
     return a[0];                                                                                   \
   }
 

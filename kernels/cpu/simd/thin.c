@@ -5,6 +5,7 @@
 // Memory comes fastest as several streams that each go on for long. So b is cut into parts, and a
 // row or a column of each part is read at once.
 enum { STREAMS = 8, WIDEST = 4, LEAST_BEYOND_CACHE = 1 << 17 };
+enum { AT_ONCE = LANES_f32 < STREAMS ? LANES_f32 : STREAMS }; // columns of a dot product
 
 // `vectors` of columns from `left` on, over `depth` rows of b, from `top` on and `apart` from each
 // other. With `part`, the one vector has only that many lanes.
@@ -56,27 +57,33 @@ TY_INLINE void stream_any_as(const ty_thin_product *p, ty_dtype dtype) {
   }
 }
 
-// A column for each lane. Past the last column, that one is taken again.
-TY_INLINE vf32 dot_columns(const float *a, const void *b, int64_t step, int columns, int64_t k,
-                           ty_dtype dtype) {
-  vf32 sums[LANES_f32];
-  const void *from[LANES_f32];
-  UNROLLED(j, LANES_f32) {
-    sums[j] = (vf32){0};
-    from[j] = advanced(b, TY_MIN(j, columns - 1) * step, dtype);
-  }
+// A vector of sums for each of AT_ONCE columns from `first` on. Past `last`, that is taken again.
+TY_INLINE void dot_streams(vf32 *sums, const float *a, const void *b, int64_t step, int first,
+                           int last, int64_t k, ty_dtype dtype) {
+  const void *from[AT_ONCE];
+  UNROLLED(j, AT_ONCE) from[j] = advanced(b, TY_MIN(first + j, last) * step, dtype);
   int64_t at = 0;
   for (; at + LANES_f32 <= k; at += LANES_f32) {
     vf32 x = load_f32(a + at);
-    UNROLLED(j, LANES_f32)
+    UNROLLED(j, AT_ONCE)
     sums[j] = fma_f32(x, load_as_f32(advanced(from[j], at, dtype), dtype), sums[j]);
   }
   if (at < k) {
     vf32 x = load_part_f32(a + at, (int)(k - at));
-    UNROLLED(j, LANES_f32)
+    UNROLLED(j, AT_ONCE)
     sums[j] =
         fma_f32(x, load_part_as_f32(advanced(from[j], at, dtype), (int)(k - at), dtype), sums[j]);
   }
+}
+
+// A column for each lane.
+TY_INLINE vf32 dot_columns(const float *a, const void *b, int64_t step, int columns, int64_t k,
+                           ty_dtype dtype) {
+  vf32 sums[LANES_f32];
+  UNROLLED(j, LANES_f32) sums[j] = (vf32){0};
+  UNROLLED(i, LANES_f32 / AT_ONCE)
+  if (i * AT_ONCE < columns)
+    dot_streams(sums + i * AT_ONCE, a, b, step, i * AT_ONCE, columns - 1, k, dtype);
   transpose_f32(sums);
 #pragma GCC unroll 4
   for (int half = LANES_f32 / 2; half; half /= 2) UNROLLED(j, half) sums[j] += sums[j + half];
