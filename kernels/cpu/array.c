@@ -20,8 +20,10 @@ static ty_status start_array(ty_heap *heap, ty_tensor *array, int64_t capacity) 
 static ty_status run_push(ty_call *call) {
   ty_tensor element;
   TY_TRY(ty_make_contiguous(call->runtime, call->in[1], &element));
-  *call->out[0] = ty_tensor_share(call->in[0]);
-  return push_owned(call->runtime->heap, call->out[0], element);
+  *call->out[0] = (ty_tensor){.type = call->in[0]->type};
+  ty_status status = ty_array_push(call->runtime->heap, call->in[0], &element, call->out[0]);
+  ty_tensor_release(&element);
+  return status;
 }
 
 static ty_status run_pop(ty_call *call) {
