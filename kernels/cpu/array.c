@@ -56,17 +56,26 @@ static ty_status run_length(ty_call *call) {
   return TY_OK;
 }
 
+static ty_status move_into(const ty_runtime *runtime, void *to, ty_place place,
+                           const ty_tensor *from) {
+  ty_tensor moved;
+  TY_TRY(ty_move(runtime, from, place, &moved));
+  ty_tensor row = moved;
+  row.data = to;
+  ty_copy(runtime, &row, &moved);
+  ty_tensor_release(&moved);
+  return TY_OK;
+}
+
 static ty_status run_stack(ty_call *call) {
+  ty_place place = call->out[0]->type.place;
   TY_TRY(ty_tensor_allocate(call->runtime->heap, call->out[0]));
   for (int64_t i = 0; i < call->in[0]->length; i++) {
-    ty_tensor element;
-    TY_TRY(
-        ty_move(call->runtime, ty_tensor_part(call->in[0], i), call->out[0]->type.place, &element));
-    ty_tensor row = element;
-    row.data = (char *)call->out[0]->data + i * ty_bytes(&row.type);
-    if (row.type.place) ty_copy(call->runtime, &row, &element);
-    else memcpy(row.data, element.data, ty_bytes(&row.type));
-    ty_tensor_release(&element);
+    const ty_tensor *part = ty_tensor_part(call->in[0], i);
+    size_t bytes = ty_bytes(&part->type);
+    char *to = (char *)call->out[0]->data + i * bytes;
+    if (!place && !part->type.place && ty_tensor_is_contiguous(part)) memcpy(to, part->data, bytes);
+    else TY_TRY(move_into(call->runtime, to, place, part));
   }
   return TY_OK;
 }

@@ -29,6 +29,19 @@ static ty_status make_own(const ty_binding *binding, ty_tensor *result) {
   return status;
 }
 
+// A result takes over the reference that its slot is about to give up, unless a store or an earlier
+// result needs that. In the body of a loop, counting up and down again would show.
+static void hand_out(const ty_binding *binding, ty_tensor *results) {
+  const ty_op *yield = binding->block->last;
+  for (int i = 0; i < binding->n_results; i++) results[i] = *operand(binding, yield, i);
+  for (int i = 0; i < binding->n_results; i++) {
+    ty_slot *root = ty_slot_for(binding, yield->in[i])->root;
+    bool ends = root->storage == TY_OWNED || root->storage == TY_LATE;
+    if (ends && root->tensor.buffer && !binding->stores.count) root->tensor.buffer = NULL;
+    else ty_buffer_retain(results[i].buffer);
+  }
+}
+
 // A store of a whole variable has no rows.
 static ty_status prepare_write(ty_binding *binding, const ty_execution *run, size_t index) {
   const ty_op *store = binding->stores.items[index];
@@ -55,11 +68,9 @@ static void finish_write(ty_binding *binding, size_t index, bool wanted) {
 // Everything that the writes and the results need is held before any variable changes, since one
 // may be the old value of another.
 ty_status ty_commit(ty_binding *binding, const ty_execution *run, ty_tensor *results) {
-  const ty_op *yield = binding->block->last;
   size_t count = binding->stores.count;
   ty_status status = TY_OK;
-  for (int i = 0; i < binding->n_results; i++)
-    results[i] = ty_tensor_share(operand(binding, yield, i));
+  hand_out(binding, results);
   bool must_own = run->wants_own_results && !binding->block->owner;
   for (int i = 0; must_own && i < binding->n_results && !status; i++)
     status = make_own(binding, &results[i]);
