@@ -3,7 +3,7 @@
 //
 //   output = weight × patches,  patches = weightᵀ × output,  weight = Σ output × patchesᵀ
 //
-// The blocks depend on the shapes alone, so the bits do not depend on the number of threads.
+// Sums are cut by the shapes alone, so the bits do not depend on the number of threads.
 #include <limits.h>
 
 #include "kernels/blas/openblas.h"
@@ -16,7 +16,8 @@ enum {
   SIDE = 192, // the most rows or columns of a block; a whole number of panels of any width
   BLOCK = SIDE * SIDE,
   ENOUGH_TASKS = 32,
-  FEWEST_ROWS = 48, // of a product, for which reading and packing a block is worth while
+  STRIPS_THAT_EVEN_OUT = 8, // for each thread
+  FEWEST_ROWS = 48,         // of a product, for which reading and packing a block is worth while
 };
 
 // An axis of a matrix, cut into even parts.
@@ -242,6 +243,16 @@ static bool clear_if_empty(const ty_call *call) {
   return true;
 }
 
+// Each part reads and packs the same patches again, so there are no more than the threads need.
+// That leaves the bits as they are, except in OpenBLAS.
+static cut cut_filters(const job *j, int64_t strips) {
+  int64_t size = j->filters.size, threads = j->call->runtime->threads;
+  if (j->dgemm) return cut_for_threads(size, size, strips, j->gemm->height);
+  bool is_even = strips % threads == 0 || strips >= STRIPS_THAT_EVEN_OUT * threads;
+  int64_t parts = is_even ? 1 : threads;
+  return cut_up(size, TY_MAX(TY_CEIL_DIV(size, parts), FEWEST_ROWS), j->gemm->height);
+}
+
 static ty_status run_output(ty_call *call) {
   bool done = clear_if_empty(call);
   if (!done) TY_TRY(ty_convolve_by_winograd(call, TY_FIND_OUTPUT, &done));
@@ -250,7 +261,7 @@ static ty_status run_output(ty_call *call) {
   TY_TRY(describe(&j, call, call->in[0], call->in[1], call->out[0]));
   j.places = cut_up(j.places.size, SIDE, j.gemm->width);
   int64_t strips = j.batch * j.groups * j.places.parts;
-  j.filters = cut_for_threads(j.filters.size, j.filters.size, strips, j.gemm->height);
+  j.filters = cut_filters(&j, strips);
   return run_tasks(&j, call->runtime, strips * j.filters.parts, find_outputs);
 }
 

@@ -10,9 +10,21 @@ SPECIALIZED void add_element(char *to, const char *from, int64_t bytes) {
   else *(double *)to += *(const double *)from;
 }
 
+// Four at a time, from two vectors that overlap so as not to read past the last.
+static inline void read_every_second(float *to, const float *from, int64_t count) {
+  typedef float four __attribute__((vector_size(16), aligned(4), may_alias));
+  for (int64_t i = 0; i < count; i += 4) {
+    int64_t at = TY_MIN(i, count - 4);
+    *(four *)(to + at) = __builtin_shufflevector(*(const four *)(from + 2 * at),
+                                                 *(const four *)(from + 2 * at + 3), 0, 2, 5, 7);
+  }
+}
+
 SPECIALIZED void move_run(char *restrict image, char *restrict block, int64_t count, int64_t stride,
                           int64_t bytes, bool adds) {
   if (!adds && stride == 1) memcpy(block, image, count * bytes);
+  else if (!adds && stride == 2 && bytes == sizeof(float) && count >= 4)
+    read_every_second((float *)block, (const float *)image, count);
   else if (!adds)
     for (int64_t i = 0; i < count; i++)
       memcpy(block + i * bytes, image + i * stride * bytes, bytes);

@@ -260,3 +260,28 @@ describe("a few rows times a large matrix #threads", function()
     end
   end)
 end)
+
+describe("the last columns of a product", function()
+  it("agree with f64 at each width, in sums of one run and of several", function()
+    ty.seed(5)
+    ways.on_each_isa(function(isa)
+      for n = 5, 68 do
+        local m, k = 7 + n % 6, n % 2 == 0 and 9 or 400
+        local a, b = ty.randn { m, k }, ty.randn { k, n }
+        local error = (a:matmul(b):to "f64" - a:to("f64"):matmul(b:to "f64")):abs():max():item()
+        assert.is_true(error < 1e-3, ("%s, %d columns: off by %g"):format(isa, n, error))
+      end
+    end)
+  end)
+end)
+
+describe("a convolution of stride 2 with many filters #threads", function()
+  it("agrees with f64 for short rows and long ones", function()
+    ty.seed(6)
+    for _, width in ipairs { 5, 8, 9, 23 } do
+      local operands = { ty.randn { 1, 5, 9, width }, ty.randn { 130, 5, 3, 3 } }
+      local function f(x, w) return x:conv2d(w, nil, { stride = 2, padding = 1 }) end
+      agrees(f, operands, "width " .. width)
+    end
+  end)
+end)
