@@ -12,7 +12,7 @@
 #include "src/base/clock.h"
 #include "src/base/thread.h"
 
-enum { MAX_PIECES = 1 << 20, SPIN_NANOSECONDS = 300000, SPINS_BETWEEN_YIELDS = 512 };
+enum { MAX_PIECES = 1 << 20, SPIN_NANOSECONDS = 1000000, SPINS_BETWEEN_YIELDS = 512 };
 
 // One word, so that a late worker cannot join a job that has fewer threads than its number.
 typedef struct lane_state {
