@@ -21,7 +21,9 @@ local function inference(program, feed, output)
   return timing.warm(call), first, (output and result[output] or result):abs():mean():item()
 end
 
+-- Each token brings new sizes, so there is no steady state to wait for.
 local function generate(dtype)
+  local _ <close> = ty.config { native = true }
   local model, prompt, sum = require("models.gpt2").load(GPT2, dtype), token_ids(128) + 1, 0
   local function call()
     sum = 0

@@ -118,7 +118,8 @@ static ty_status run_concat(ty_call *call) {
   for (int i = 0; i < call->n_in; i++) {
     to.type = call->in[i]->type;
     if (!ty_numel(&to.type)) continue;
-    ty_copy(call->runtime, &to, call->in[i]);
+    bool is_in_place = !i && to.data == call->in[0]->data; // the result extends its buffer
+    if (!is_in_place) ty_copy(call->runtime, &to, call->in[i]);
     to.data =
         (char *)to.data + to.type.shape[axis] * to.strides[axis] * ty_dtype_size(to.type.dtype);
   }

@@ -18,18 +18,20 @@ local function build(config, w)
 
   local ids, past, cache = ty.data("ids", { "new" }, "i64"), {}, {}
   for i = 1, 2 * config.n_layer do
-    past[i] = ty.data("cache" .. i, { 1, heads, "past", width // heads })
+    past[i] = ty.data("cache" .. i, { 1, "past", heads, width // heads })
   end
-  local seen, new = past[1]:size(3), ids:size(1)
+  local seen, new = past[1]:size(2), ids:size(1)
   local positions = w["wpe.weight"][{ { seen + 1, seen + new } }]
   local x = w["wte.weight"][ids]:to "f32" + positions:reshape({ new, width }):to "f32"
 
   for layer = 1, config.n_layer do
     local h, k, v = ("h.%d."):format(layer - 1), 2 * layer - 1, 2 * layer
     local qkv = linear(norm(x, h .. "ln_1"), w, h .. "attn.c_attn")
-    qkv = qkv:reshape({ 1, new, 3, heads, width // heads }):permute { 3, 1, 4, 2, 5 }
-    cache[k], cache[v] = ty.concat({ past[k], qkv[2] }, 3), ty.concat({ past[v], qkv[3] }, 3)
-    local mixed = ty.attention(qkv[1], cache[k], cache[v], { causal = true })
+    qkv = qkv:reshape({ 1, new, 3, heads, width // heads }):permute { 3, 1, 2, 4, 5 }
+    -- Positions come before heads, so that the cache grows at its end and need not be copied.
+    cache[k], cache[v] = ty.concat({ past[k], qkv[2] }, 2), ty.concat({ past[v], qkv[3] }, 2)
+    local keys, values = cache[k]:transpose(2, 3), cache[v]:transpose(2, 3)
+    local mixed = ty.attention(qkv[1]:transpose(2, 3), keys, values, { causal = true })
     x = x + linear(mixed:transpose(2, 3):reshape { new, width }, w, h .. "attn.c_proj")
     local hidden = linear(norm(x, h .. "ln_2"), w, h .. "mlp.c_fc"):gelu { approximate = "tanh" }
     x = x + linear(hidden, w, h .. "mlp.c_proj")
@@ -60,7 +62,7 @@ end
 ---Gives the logits of the token after `ids`, and the cache with which to go on from there.
 function GPT2:step(ids, cache)
   local config, feed = self.config, { ids = ids }
-  local empty = not cache and ty.zeros { 1, config.n_head, 0, config.n_embd // config.n_head }
+  local empty = not cache and ty.zeros { 1, 0, config.n_head, config.n_embd // config.n_head }
   for i = 1, 2 * config.n_layer do
     feed["cache" .. i] = empty or cache[i]
   end

@@ -178,3 +178,55 @@ describe("a run that gives a variable the value that it has", function()
     assert.equal(512, product:run({ x = x }):min():item())
   end)
 end)
+
+describe("a value that concat makes longer", function()
+  local append = ty.program(
+    function() return ty.concat({ ty.data("past", { -1, 2 }), ty.data("new", { 1, 2 }) }, 1) end
+  )
+
+  local function with(past, value) return append:run { past = past, new = { { value, -value } } } end
+
+  it("is copied only now and then", function()
+    local grown = ty.zeros { SIZE // 2, 2 }
+    local copies = allocated_by(function()
+      for i = 1, 100 do
+        grown = with(grown, i)
+      end
+    end)
+    assert.equal(1, copies)
+    assert.same(ty.range(1, 100):to("f32"):totable(), grown[{ { -100, -1 }, 1 }]:totable())
+  end)
+
+  it("can be continued in several ways, and stays as it was", function()
+    local past = with(ty.ones { 1000, 2 }, 2)
+    local first, second = with(past, 3), with(past, 4)
+    local of_a_part = with(first[{ { 1, 1000 } }], 5)
+    local of_the_end = with(first[{ { 2, -1 } }], 6)
+    local function ending(x) return x[{ { -3, -1 }, 1 }]:totable() end
+    assert.same({ 1, 1, 2 }, ending(past))
+    assert.same({ 1, 2, 3 }, ending(first))
+    assert.same({ 1, 2, 4 }, ending(second))
+    assert.same({ 1, 1, 5 }, ending(of_a_part))
+    assert.same({ 2, 3, 6 }, ending(of_the_end))
+  end)
+
+  it("does not follow the variable that it began with", function()
+    local w = ty.param(ty.ones { 1001 } + 0)
+    local longer = ty.program(function() return ty.concat({ w, ty.data("x", { 1 }) }, 1) end)
+    local update = ty.program(function() w:assign(w + 1) end)
+    local result = longer:run { x = { 1 } }
+    update:run()
+    assert.equal(1002, result:sum():item())
+    assert.equal(2003, longer:run({ x = { 1 } }):sum():item())
+  end)
+
+  it("may be joined to itself, or along a later axis", function()
+    local prog = ty.program(function()
+      local x, y = ty.data("x", { 3 }), ty.data("y", { 2, 1 })
+      return ty.concat({ x, x }, 1), ty.concat({ y, y }, 2)
+    end)
+    local twice, wide = prog:run { x = ty.tensor { 1., 2, 3 }, y = ty.tensor { { 1. }, { 2 } } }
+    assert.same({ 1, 2, 3, 1, 2, 3 }, twice:totable())
+    assert.same({ { 1, 1 }, { 2, 2 } }, wide:totable())
+  end)
+end)

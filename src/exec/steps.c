@@ -32,6 +32,17 @@ ty_status ty_slot_allocate(const ty_binding *binding, ty_slot *slot) {
   return TY_OK;
 }
 
+// A value that keeps growing at its end, such as a cache of keys, is copied only when its buffer is
+// full.
+static bool extend_operand(const ty_call *call) {
+  const ty_tensor *head = call->in[0];
+  if (!head->buffer || head->data != head->buffer->data ||
+      !ty_buffer_extend(head->buffer, ty_bytes(&head->type), ty_bytes(&call->out[0]->type)))
+    return false;
+  ty_slot_place(ty_slot_of(call->out[0]), head->data, ty_buffer_retain(head->buffer));
+  return true;
+}
+
 // Later steps were planned for contiguous data.
 static ty_status settle(const ty_binding *binding, ty_slot *slot) {
   ty_tensor plain = slot->tensor;
@@ -82,7 +93,8 @@ static ty_status announce(ty_devices *devices, const ty_op *op) {
 ty_status ty_run_step(ty_binding *binding, const ty_execution *run, ty_step *step) {
   if (binding->uses_device) TY_TRY(announce(run->runtime->devices, step->op));
   if (!step->kernel) return run_late(binding, run, step);
-  for (int i = 0; step->allocates && i < step->call.n_out; i++)
+  bool allocates = step->allocates && !(step->appends && extend_operand(&step->call));
+  for (int i = 0; allocates && i < step->call.n_out; i++)
     if (ty_slot_of(step->call.out[i])->storage == TY_OWNED)
       TY_TRY(ty_slot_allocate(binding, ty_slot_of(step->call.out[i])));
   ty_status status = step->kernel->run(&step->call);

@@ -41,9 +41,10 @@ typedef struct ty_step {
   ty_call call;               // its tensors are those of slots
   struct ty_bindings *blocks; // of a branch or a loop
   bool allocates;             // some result is owned, and gets its buffer now
-  bool is_copy;               // it only moves a value for `op`
-  ty_slot *closed;            // the slots whose buffers go after it
-  struct ty_region *region;   // that begins with it
+  bool appends;    // its result begins with its first operand, and may take that one's buffer
+  bool is_copy;    // it only moves a value for `op`
+  ty_slot *closed; // the slots whose buffers go after it
+  struct ty_region *region; // that begins with it
 } ty_step;
 
 // Neighbouring steps that run in any order that their dependencies allow, on several threads.

@@ -70,11 +70,19 @@ static bool take_over_operand(const ty_step *step, size_t index, int result) {
   return false;
 }
 
+static bool is_append(const ty_step *step) {
+  const ty_call *call = &step->call;
+  return !step->is_copy && ty_op_is(step->op, "concat") && !call->out[0]->type.place &&
+         ty_size_product(&call->out[0]->type, 0, (int)call->attrs[0].i) == 1 &&
+         ty_tensor_is_contiguous(call->in[0]);
+}
+
 static bool place_results(ty_binding *binding, gap_list *gaps, size_t index, bool in_place) {
   ty_step *step = &binding->steps.items[index];
   for (int i = 0; i < step->call.n_out; i++) {
     ty_slot *slot = ty_slot_of(step->call.out[i]);
     step->allocates |= slot->storage == TY_OWNED && index < binding->first_sure;
+    step->appends = step->allocates && !binding->block->program->is_watched && is_append(step);
     if (slot->storage != TY_PLANNED || (in_place && take_over_operand(step, index, i))) continue;
     ty_place place = slot->tensor.type.place;
     if (!take(&gaps[place], slot)) return false;

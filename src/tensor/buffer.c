@@ -183,10 +183,15 @@ ty_status ty_buffer_new(ty_heap *heap, size_t bytes, ty_buffer **buffer) {
   *buffer = obtain(heap, bytes);
   size_t live = heap->usage.live;
   unlock(heap);
-  if (*buffer) return TY_OK;
+  if (*buffer) return atomic_init(&(*buffer)->used, bytes), TY_OK;
   return ty_fail(TY_RESOURCE_EXHAUSTED, "cannot allocate %s%s: %s are in use, of %s",
                  ty_show_bytes((double)bytes).text, heap->allocator ? " on the device" : "",
                  ty_show_bytes((double)live).text, ty_show_bytes((double)heap->limit).text);
+}
+
+bool ty_buffer_extend(ty_buffer *buffer, size_t used, size_t wanted) {
+  return !buffer->finalize && wanted <= buffer->capacity &&
+         atomic_compare_exchange_strong(&buffer->used, &used, wanted);
 }
 
 static void recycle(ty_heap *heap, ty_buffer *buffer) {

@@ -19,6 +19,7 @@ typedef struct ty_buffer {
   atomic_int references;
   void *data;
   size_t capacity;
+  atomic_size_t used; // bytes from the start that some value may see
   ty_heap *heap;
   // Releases what the data refers to, for a buffer that holds other values.
   void (*finalize)(struct ty_buffer *buffer);
@@ -52,6 +53,10 @@ size_t ty_heap_live(ty_heap *heap);
 // Uninitialised. Large ones are aligned to TY_ALIGNMENT, and all to 16.
 ty_status ty_buffer_new(ty_heap *heap, size_t bytes, ty_buffer **buffer);
 void ty_buffer_release(ty_buffer *buffer);
+
+// Claims the spare bytes from `used` up to `wanted`, if nobody else has. The caller may then write
+// them, whoever else holds the buffer.
+bool ty_buffer_extend(ty_buffer *buffer, size_t used, size_t wanted);
 
 static inline ty_buffer *ty_buffer_retain(ty_buffer *buffer) {
   if (buffer) atomic_fetch_add_explicit(&buffer->references, 1, memory_order_relaxed);

@@ -108,10 +108,19 @@ TY_INLINE T F(dot)(const T *a, const T *b, int64_t dim) {
   return F(total)(sum);
 }
 
+// Where heads are interleaved, rows lie too far apart for the processor to fetch them by itself.
+TY_INLINE void F(fetch_row)(ty_matrix x, int64_t row, int64_t dim) {
+  uintptr_t start = (uintptr_t)x.data + row * x.row_step * sizeof(T);
+  for (size_t at = 0; at < dim * sizeof(T); at += TY_ALIGNMENT) __builtin_prefetch((const void *)(start + at), 0, 2);
+}
+
 // Fills whole vectors with the scores of `count` keys, and gives the larger of `top` and theirs.
 static T F(score_alone)(T *scores, const ty_head *h, int64_t key, int64_t count, T top) {
+  enum { KEYS_AHEAD = 8 };
   for (int64_t i = 0; i < TY_ROUND_UP(count, LANES); i++) {
     bool is_seen = i < count && ((const uint8_t *)h->mask.data)[(key + i) * h->mask.column_step];
+    F(fetch_row)(h->k, key + i + KEYS_AHEAD, h->dim);
+    F(fetch_row)(h->v, key + i, h->value_dim);
     scores[i] = is_seen ? F(dot)(h->q.data, F(from_row)(h->k, key + i).data, h->dim) * (T)h->scale : -INFINITY;
     top = scores[i] > top ? scores[i] : top;
   }
