@@ -285,3 +285,12 @@ describe("a convolution of stride 2 with many filters #threads", function()
     end
   end)
 end)
+
+describe("the product of a short row", function()
+  it("is taken in order, so that large and small factors cancel", function()
+    ways.on_each_isa(function()
+      assert.near(1, ty.tensor({ 1e30, 1e-30, 1e30, 1e-30 }):prod():item(), 1e-6)
+      assert.equal(0, ty.tensor({ 1e30, 0, 1e30 }):prod():item())
+    end)
+  end)
+end)

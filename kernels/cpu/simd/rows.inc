@@ -22,6 +22,11 @@ TY_INLINE T F(fold_run)(ty_fold fold, const T *in, int64_t count) {
   for (; count >= LANES; count -= LANES, in += LANES) a = F(combine)(fold, a, F(load)(in));
   if (count) b = F(combine)(fold, b, F(load_padded)(in, (int)count, neutral));
   a = F(combine)(fold, F(combine)(fold, a, b), F(combine)(fold, c, d));
+  if (fold == TY_FOLD_PROD) { // in order, so that a short row overflows only where a plain loop would
+    T product = a[0];
+    for (int i = 1; i < LANES; i++) product *= a[i];
+    return product;
+  }
   FOLD_LANES(T, a, other, F(combine)(fold, a, other))
   return a[0];
 }
