@@ -22,6 +22,7 @@
 
 TY_INLINE vf64 exp_f64(vf64 x) { return SLEEF_f64(exp)(x); }
 TY_INLINE vf64 exp_of_negative_f64(vf64 x) { return exp_f64(x); }
+TY_INLINE void exps_of_negative_f64(vf64 *x, int count) { UNROLLED(v, count) x[v] = exp_f64(x[v]); }
 TY_INLINE vf64 tanh_f64(vf64 x) { return SLEEF_f64(tanh)(x); }
 TY_INLINE vf64 erf_f64(vf64 x) { return SLEEF_f64(erf)(x); }
 

@@ -22,31 +22,41 @@ TY_INLINE vf32 limit_f32(vf32 x, float low, float high) {
   return smaller_f32(splat_f32(high), larger_f32(splat_f32(low), x));
 }
 
-// exp(x) = 2^n exp(r), with r = x - n ln 2. This gives exp(r) times `unit`, a power of two.
-TY_INLINE vf32 exp_of_rest(vf32 x, vf32 n, float unit) {
-  vf32 r = fma_f32(n, splat_f32(-0x1.62e4p-1F), x);
-  r = fma_f32(n, splat_f32(-0x1.7f7d1cp-20F), r);
-  return POLYNOMIAL(r, unit, unit, unit * 4.999999344e-01F, unit * 1.666652048e-01F,
-                    unit * 4.166838988e-02F, unit * 8.368735812e-03F, unit * 1.381455989e-03F);
+// exp(x) = 2^n exp(r), with r = x - n ln 2.
+TY_INLINE vf32 rest_of(vf32 x, vf32 n) {
+  return fma_f32(n, splat_f32(-0x1.7f7d1cp-20F), fma_f32(n, splat_f32(-0x1.62e4p-1F), x));
 }
+
+enum { EXP_TERMS = 7, EXPS_AT_ONCE = 4 };
+static const float exp_terms[EXP_TERMS] = {
+    1, 1, 4.999999344e-01F, 1.666652048e-01F, 4.166838988e-02F, 8.368735812e-03F, 1.381455989e-03F};
 
 TY_INLINE vf32 exp_f32(vf32 x) {
   const vf32 shifter = splat_f32(0x1.8p23F); // a sum with it holds a whole number in its low bits
   x = limit_f32(x, -104.0F, 89.0F);
   vf32 shifted = fma_f32(x, splat_f32(1.442695041F), shifter);
-  vf32 y = exp_of_rest(x, shifted - shifter, 1);
+  vf32 y = polynomial(rest_of(x, shifted - shifter), exp_terms, EXP_TERMS);
   // Two factors, since 2^n alone may not be a normal number when the result is one.
   mf32 whole = (mf32)((vu32)shifted - (vu32)shifter), half = whole >> 1;
   return y * (vf32)(((vu32)half + 127) << 23) * (vf32)(((vu32)(whole - half) + 127) << 23);
 }
 
-// For x up to 0, where 2^(n + 32) is always a normal number.
-TY_INLINE vf32 exp_of_negative_f32(vf32 x) {
+// In place, for x up to 0, where 2^(n + 32) is always a normal number. The vectors take each step
+// together: one after another, their long chains would fill the processor's queues.
+TY_INLINE void exps_of_negative_f32(vf32 *x, int count) {
   const vf32 shifter = splat_f32(0x1.8p23F + 127 + 32);
-  x = larger_f32(splat_f32(-104.0F), x);
-  vf32 shifted = fma_f32(x, splat_f32(1.442695041F), shifter);
-  return exp_of_rest(x, shifted - shifter, 0x1p-32F) * (vf32)((vu32)shifted << 23);
+  vf32 shifted[EXPS_AT_ONCE], rest[EXPS_AT_ONCE];
+  UNROLLED(v, count) x[v] = larger_f32(splat_f32(-104.0F), x[v]);
+  UNROLLED(v, count) shifted[v] = fma_f32(x[v], splat_f32(1.442695041F), shifter);
+  UNROLLED(v, count) rest[v] = rest_of(x[v], shifted[v] - shifter);
+  UNROLLED(v, count) x[v] = splat_f32(exp_terms[EXP_TERMS - 1] * 0x1p-32F);
+  UNROLLED(i, EXP_TERMS - 1)
+  UNROLLED(v, count) x[v] =
+      fma_f32(x[v], rest[v], splat_f32(exp_terms[EXP_TERMS - 2 - i] * 0x1p-32F));
+  UNROLLED(v, count) x[v] *= (vf32)((vu32)shifted[v] << 23);
 }
+
+TY_INLINE vf32 exp_of_negative_f32(vf32 x) { return exps_of_negative_f32(&x, 1), x; }
 
 // An odd function that is exactly -1 or 1 from `edge` outwards, and never beyond them.
 TY_INLINE vf32 saturate(vf32 x, vf32 y, float edge) {

@@ -93,6 +93,21 @@ TY_INLINE T F(top_of)(const T *in, int64_t count) {
   return all[0];
 }
 
+// Writes the powers of some vectors, or their exponents, and meanwhile fetches the next row.
+TY_INLINE V F(add_powers)(V sum, T *out, const T *in, int64_t width, V shift, bool logarithm, int vectors) {
+  V x[EXPS_AT_ONCE];
+  UNROLLED(v, vectors) {
+    __builtin_prefetch(in + width + v * LANES);
+    __builtin_prefetch(out + width + v * LANES, 1);
+    x[v] = F(load)(in + v * LANES) - shift;
+  }
+  if (logarithm) UNROLLED(v, vectors) F(store)(out + v * LANES, x[v]);
+  F(exps_of_negative)(x, vectors);
+  if (!logarithm) UNROLLED(v, vectors) F(store)(out + v * LANES, x[v]);
+  UNROLLED(v, vectors) sum += x[v];
+  return sum;
+}
+
 // A row of all -inf gives zeros, or their logarithm.
 static void F(softmax)(void *to, const void *from, int64_t count, bool logarithm) {
   T *out = to;
@@ -106,14 +121,9 @@ static void F(softmax)(void *to, const void *from, int64_t count, bool logarithm
   for (int64_t i = 0; i < whole;) {
     V sum = K(0);
     int64_t end = TY_MIN(whole, i + 256 * LANES);
-#pragma GCC unroll 2
-    for (; i < end; i += LANES) {
-      __builtin_prefetch(in + count + i); // the next row comes while this one is computed
-      __builtin_prefetch(out + count + i, 1);
-      V x = F(load)(in + i) - shift, power = F(exp_of_negative)(x);
-      sum += power;
-      F(store)(out + i, logarithm ? x : power);
-    }
+    for (; i + EXPS_AT_ONCE * LANES <= end; i += EXPS_AT_ONCE * LANES)
+      sum = F(add_powers)(sum, out + i, in + i, count, shift, logarithm, EXPS_AT_ONCE);
+    for (; i < end; i += LANES) sum = F(add_powers)(sum, out + i, in + i, count, shift, logarithm, 1);
     total += F(total)(sum);
   }
   V scale = K(total == 0 ? 0 : logarithm ? log(total) : 1 / total);
