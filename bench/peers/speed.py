@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
 """Times the benchmark workloads in PyTorch, JAX and ONNX Runtime.
 
-    speed.py PEER [WORKLOAD ...] [--threads N]
+    speed.py PEER [WORKLOAD ...] [--threads N] [--gpu]
 
 PEER is torch, torch-compile, jax or ort. Prints one JSON line a workload: the median seconds of
 one warm call, and the seconds of the first call (tracing and compiling included). All data is
-float32. The model functions below define the workloads.
+float32. The model functions below define the workloads. With --gpu, PyTorch and JAX run on CUDA
+as bench/device.lua does: without TF32, the inputs stay there, and each call waits for its result.
 """
 
 import argparse
@@ -286,6 +287,21 @@ PEERS = {
 }
 
 
+def gpu_call(peer: str, w: Workload, threads: int) -> Callable[[], Any]:
+    if peer == "jax":
+        import jax
+
+        jax.config.update("jax_platforms", "cuda")
+        jax.config.update("jax_default_matmul_precision", "highest")
+        return jax_call(w, threads)
+    import torch
+
+    torch.backends.cudnn.allow_tf32 = False
+    with torch.device("cuda"):
+        call = PEERS[peer](w, threads)
+    return lambda: call().flatten()[0].item()
+
+
 def seconds(call: Callable[[], Any], repeats: int = 1) -> float:
     start = time.perf_counter()
     for _ in range(repeats):
@@ -298,10 +314,14 @@ def main() -> None:
     parser.add_argument("peer", choices=PEERS)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--gpu", action="store_true")
     args = parser.parse_args()
+    if args.gpu and args.peer == "ort":
+        parser.error("--gpu is for PyTorch and JAX")
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])
     for name in args.workloads:
-        call = PEERS[args.peer](WORKLOADS[name](), args.threads)
+        w = WORKLOADS[name]()
+        call = gpu_call(args.peer, w, args.threads) if args.gpu else PEERS[args.peer](w, args.threads)
         if call is None:
             continue
         first = seconds(call)
