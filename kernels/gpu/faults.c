@@ -8,13 +8,14 @@
 // A key is the number of a suspect, times TY_TILE_STEPS, and the step that failed.
 typedef struct record {
   int32_t key;
+  int32_t group; // see sift_indices in source/bounds.cl
   int64_t position, index;
 } record;
 
 enum { NO_FAULT = INT_MAX, MOST_SUSPECTS = 4096 };
 
 static ty_status clear(const ty_device *device) {
-  return device->driver->upload(device->session, device->record, &(record){NO_FAULT},
+  return device->driver->upload(device->session, device->record, &(record){NO_FAULT, NO_FAULT},
                                 sizeof(record));
 }
 
@@ -46,8 +47,8 @@ static ty_status read_record(ty_device *device, size_t suspects) {
   record fault;
   device->counts.waits++;
   TY_TRY(device->driver->download(device->session, &fault, device->record, sizeof fault));
+  if (fault.key != NO_FAULT || fault.group != NO_FAULT) TY_TRY(clear(device));
   if (fault.key == NO_FAULT) return TY_OK;
-  TY_TRY(clear(device));
   size_t number = (uint32_t)fault.key / TY_TILE_STEPS;
   return number < suspects ? describe(&device->suspects.items[number], &fault)
                            : ty_fail(TY_EXTERNAL, "the device has reported a fault of no kernel");

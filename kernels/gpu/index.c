@@ -2,13 +2,23 @@
 // Operands: the tensor, i64 indices and, for writes, values. Attributes: axis, base.
 #include "kernels/gpu/faults.h"
 
+enum { MOST_FOR_ONE_GROUP = 16 * TY_GPU_GROUP }; // indices to check
+
 static void check_indices(ty_device *device, const ty_tensor *indices, int64_t base, int64_t size) {
-  if (!ty_numel(&indices->type)) return;
-  ty_gpu_launch launch;
-  ty_gpu_begin(&launch, device);
+  int64_t count = ty_numel(&indices->type);
+  if (!count) return;
+  bool sifts = count > MOST_FOR_ONE_GROUP;
+  ty_gpu_launch launch, sifting;
+  ty_gpu_begin(&launch, device); // first, since adding faults may clear the record
   ty_gpu_add_faults(&launch, (ty_suspect){.checks_indices = true, indices->type, base, size});
   ty_gpu_add_tensor(&launch, indices);
-  TY_GPU_ADD(&launch, ty_numel(&indices->type), base, size);
+  TY_GPU_ADD(&launch, count, base, size, sifts);
+  if (sifts) {
+    ty_gpu_begin(&sifting, device);
+    ty_gpu_add_address(&sifting, device->record), ty_gpu_add_tensor(&sifting, indices);
+    TY_GPU_ADD(&sifting, count, base, size);
+    ty_gpu_run(&sifting, ty_gpu_bounds_source, TY_I64, "sift_indices", count);
+  }
   ty_gpu_run(&launch, ty_gpu_bounds_source, TY_I64, "check_indices", TY_GPU_GROUP);
 }
 

@@ -76,6 +76,10 @@ ty_tensor ty_gpu_scratch(ty_device *device, ty_type type) {
   return x;
 }
 
+ty_tensor ty_gpu_scratch_for_parts(ty_device *device, ty_dtype dtype, ty_gpu_lines lines) {
+  return ty_gpu_scratch(device, ty_dense_type(dtype, 2, (int64_t[]){lines.lines, lines.parts}));
+}
+
 ty_tensor ty_gpu_expanded(ty_device *device, const ty_tensor *x, ty_type shape) {
   shape.dtype = x->type.dtype;
   ty_tensor copy = ty_gpu_scratch(device, shape);

@@ -62,6 +62,8 @@ void ty_gpu_run(const ty_gpu_launch *launch, const char *file, ty_dtype dtype, c
 
 // Contiguous and uninitialised. It lasts until `ty_gpu_finish`.
 ty_tensor ty_gpu_scratch(ty_device *device, ty_type type);
+// Scratch of [lines, parts].
+ty_tensor ty_gpu_scratch_for_parts(ty_device *device, ty_dtype dtype, ty_gpu_lines lines);
 // A copy in scratch of `x`, broadcast to this shape.
 ty_tensor ty_gpu_expanded(ty_device *device, const ty_tensor *x, ty_type shape);
 void ty_gpu_fill(ty_device *device, const ty_tensor *to, int64_t integer);

@@ -1,7 +1,10 @@
 #include "kernels/gpu/product.h"
 
+#include "kernels/gpu/tiles.h"
+
 // A library takes seconds to load or to compile, which small or narrow products do not repay.
 enum { LEAST_LIBRARY_WORK = 1 << 21, LEAST_LIBRARY_SIZE = 8 };
+enum { MOST_TERMS_ALONE = 32, NEIGHBOURS = 8 };
 
 static int64_t size_from_end(const ty_tensor *x, int axis) {
   return x->type.shape[x->type.rank - axis];
@@ -61,16 +64,36 @@ static void add_operand(ty_gpu_launch *launch, const ty_tensor *x, const ty_tens
   TY_GPU_ADD(launch, stride_from_end(x, 2), stride_from_end(x, 1));
 }
 
+// Threads share a sum to fill the device, or so that neighbours read neighbouring memory, for which
+// a few are enough.
+static ty_gpu_lines share_sums(const ty_device *device, int64_t count, int64_t depth,
+                               bool are_columns) {
+  if (depth <= MOST_TERMS_ALONE) return (ty_gpu_lines){count, depth, 1, 1};
+  ty_gpu_lines sums = ty_gpu_share_lines(device, count, depth, are_columns, true);
+  while (sums.lanes > (are_columns ? 1 : NEIGHBOURS) &&
+         count * sums.lanes > device->facts.threads / 4)
+    sums.lanes /= 2;
+  return sums;
+}
+
 void ty_gpu_multiply(ty_device *device, const ty_tensor *a, const ty_tensor *b,
                      const ty_tensor *c) {
   if (device->failure || by_library(device, a, b, c)) return;
-  int64_t count = ty_numel(&c->type);
+  int64_t m = size_from_end(c, 2), n = size_from_end(c, 1), threads = ty_numel(&c->type);
+  bool are_columns = (n > 1 ? stride_from_end(b, 2) : stride_from_end(a, 1)) != 1;
+  ty_gpu_lines lines = share_sums(device, threads, size_from_end(a, 1), are_columns);
+  bool is_shared = lines.lanes * lines.parts > 1;
+  ty_tensor sums = lines.parts > 1 ? ty_gpu_scratch_for_parts(device, c->type.dtype, lines) : *c;
   ty_gpu_launch launch;
   ty_gpu_begin(&launch, device);
-  TY_GPU_ADD(&launch, count, size_from_end(c, 2), size_from_end(c, 1), size_from_end(a, 1));
-  ty_gpu_add_tensor(&launch, c);
+  if (is_shared) threads = ty_gpu_add_lines(&launch, lines), TY_GPU_ADD(&launch, are_columns);
+  else TY_GPU_ADD(&launch, lines.lines, lines.length);
+  ty_gpu_add_tensor(&launch, &sums);
+  TY_GPU_ADD(&launch, m, n);
   add_operand(&launch, a, c), add_operand(&launch, b, c);
-  ty_gpu_run(&launch, ty_gpu_product_source, c->type.dtype, "multiply", count);
+  ty_gpu_run(&launch, ty_gpu_product_source, c->type.dtype,
+             is_shared ? "multiply_together" : "multiply", threads);
+  if (lines.parts > 1) ty_gpu_fold(device, TY_FOLD_SUM, &sums, 1 << 1, c);
 }
 
 static ty_status run_matmul(ty_call *call) {

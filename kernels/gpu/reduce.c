@@ -16,18 +16,37 @@ static ty_status run_sum_to(ty_call *call) {
   return reduce(call, TY_FOLD_SUM, ty_broadcast_axes(&call->out[0]->type, &call->in[0]->type));
 }
 
-// Attributes: axis, keepdims, base.
-static ty_status search(const ty_call *call, bool largest) {
+// Attributes: axis, keepdims, base. `candidates` may be NULL.
+static void search_lines(const ty_call *call, bool largest, ty_gpu_lines lines,
+                         const ty_tensor *candidates, const ty_tensor *found) {
   const ty_type *type = &call->in[0]->type;
   int axis = (int)call->attrs[0].i;
-  int64_t count = ty_numel(&call->out[0]->type);
   ty_gpu_launch launch;
   ty_gpu_begin(&launch, ty_gpu_device(call));
-  TY_GPU_ADD(&launch, count, type->shape[axis], ty_size_product(type, axis + 1, type->rank));
-  ty_gpu_add_tensor(&launch, call->in[0]), ty_gpu_add_tensor(&launch, call->out[0]);
-  TY_GPU_ADD(&launch, largest, call->attrs[2].i);
-  ty_gpu_run(&launch, ty_gpu_search_source, type->dtype, "search", count);
-  return ty_gpu_finish(launch.device);
+  int64_t threads = ty_gpu_add_lines(&launch, lines);
+  TY_GPU_ADD(&launch, type->shape[axis], ty_size_product(type, axis + 1, type->rank));
+  ty_gpu_add_tensor(&launch, call->in[0]);
+  TY_GPU_ADD(&launch, largest, candidates != NULL);
+  ty_gpu_add_tensor(&launch, candidates ? candidates : found), ty_gpu_add_tensor(&launch, found);
+  ty_gpu_add_number(&launch, lines.parts > 1 ? 0 : call->attrs[2].i);
+  ty_gpu_run(&launch, ty_gpu_search_source, type->dtype, "search", threads);
+}
+
+static ty_status search(const ty_call *call, bool largest) {
+  ty_device *device = ty_gpu_device(call);
+  const ty_type *type = &call->in[0]->type;
+  int axis = (int)call->attrs[0].i;
+  ty_gpu_lines lines = ty_gpu_share_lines(device, ty_numel(&call->out[0]->type), type->shape[axis],
+                                          ty_size_product(type, axis + 1, type->rank) > 1, true);
+  if (lines.parts > 1) {
+    ty_tensor candidates = ty_gpu_scratch_for_parts(device, TY_I64, lines);
+    search_lines(call, largest, lines, NULL, &candidates);
+    search_lines(call, largest, ty_gpu_share_lines(device, lines.lines, lines.parts, false, false),
+                 &candidates, call->out[0]);
+  } else {
+    search_lines(call, largest, lines, NULL, call->out[0]);
+  }
+  return ty_gpu_finish(device);
 }
 
 static ty_status run_argmax(ty_call *call) { return search(call, true); }

@@ -74,8 +74,7 @@ static void launch_program(ty_device *device, const ty_call *call, const ty_tile
   ty_tensor partial[TY_TILE_OUTPUTS] = {0};
   for (int i = 0; i < call->n_out; i++) {
     if (lines.parts > 1 && fold_at(program, i))
-      partial[i] = ty_gpu_scratch(device, ty_dense_type(call->out[i]->type.dtype, 2,
-                                                        (int64_t[]){lines.lines, lines.parts}));
+      partial[i] = ty_gpu_scratch_for_parts(device, call->out[i]->type.dtype, lines);
     ty_gpu_add_address(&launch, partial[i].data ? partial[i].data : call->out[i]->data);
   }
   ty_gpu_run_code(&launch, code, threads);

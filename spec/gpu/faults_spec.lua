@@ -23,6 +23,17 @@ describe("a fault on a device #gpu", function()
     faults.says(err, ("take <%s, f32>"):format(PLACE))
   end)
 
+  it("is the first bad index of very many, and leaves no trace for the next run", function()
+    local x, good = device.put(ty.ones { 9 }, ty.ones({ 50001 }, "i64"))
+    local function twice(first, second) return x:take(1, first), x:take(1, second) end
+    for _, at in ipairs { 129, 50001, 1 } do
+      local bad, worse = good:put({ 50001 }, 11):put({ at }, 10), good:put({ 2 }, 12)
+      local err = faults.raises("OutOfRange", ty.jit(twice), bad, worse)
+      faults.says(err, ("index 10 at [%d] is outside 1..9"):format(at))
+      assert.equal(50001, twice(good, good):sum():item())
+    end
+  end)
+
   it("is the first in the program, and is found with one wait for many ops", function()
     local prog = lower(function()
       local x, at = ty.data("x", { 4 }, "i64"), ty.data("at", { 4 }, "i64")

@@ -164,6 +164,35 @@ describe("a kernel on a device #gpu #slow", function()
     )
   end)
 
+  it("multiplies narrow matrices of any depth, with any strides", function()
+    for _, depth in ipairs { 0, 1, 37, 20011 } do
+      agree(1e-9, function(a, b)
+        local by_columns = b:transpose():sin():transpose()
+        return {
+          a:matmul(b),
+          a:matmul(by_columns),
+          a:matmul(a:transpose()),
+          a[1]:matmul(b),
+          a:matmul(b[{ {}, 2 }]),
+          b:transpose():matmul(a[2]),
+          a:unsqueeze(2):matmul(b:flip(1)),
+        }
+      end, ty.randn({ 3, depth }, "f64"), ty.randn({ depth, 5 }, "f64"))
+    end
+  end)
+
+  it("finds the first of equal extremes, or the first NaN, in a long line", function()
+    local x = ty.zeros({ 3, 70001 }):put({ 1, 70001 }, 1):put({ 3, 9 }, math.huge)
+    for _, at in ipairs { 69000, 40002, 40130 } do
+      x = x:put({ 2, at }, 1):put({ 3, at + 1 }, 0 / 0)
+    end
+    local columns, rows = device.put(ty.tensor(x:transpose():totable()), x)
+    for _, found in ipairs { rows:argmax(2), columns:argmax(1), (-rows):argmin(2) } do
+      assert.same({ 70001, 40002, 40003 }, found:totable())
+    end
+    assert.same({ 1, 1, 40003 }, columns:argmin(1):totable())
+  end)
+
   it("slides windows with strides, padding, dilation and groups, forwards and back", function()
     agree(1e-9, function(x, w)
       local results = {

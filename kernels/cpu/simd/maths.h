@@ -51,8 +51,8 @@ TY_INLINE void exps_of_negative_f32(vf32 *x, int count) {
   UNROLLED(v, count) rest[v] = rest_of(x[v], shifted[v] - shifter);
   UNROLLED(v, count) x[v] = splat_f32(exp_terms[EXP_TERMS - 1] * 0x1p-32F);
   UNROLLED(i, EXP_TERMS - 1)
-  UNROLLED(v, count) x[v] =
-      fma_f32(x[v], rest[v], splat_f32(exp_terms[EXP_TERMS - 2 - i] * 0x1p-32F));
+  UNROLLED(v, count)
+  x[v] = fma_f32(x[v], rest[v], splat_f32(exp_terms[EXP_TERMS - 2 - i] * 0x1p-32F));
   UNROLLED(v, count) x[v] *= (vf32)((vu32)shifted[v] << 23);
 }
 

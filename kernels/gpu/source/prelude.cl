@@ -125,19 +125,16 @@ FUNCTION u16 narrow_f16(f32 x) {
 // each of which `lanes` threads of one group share. Neighbouring threads read neighbouring memory.
 // A thread that has no work repeats the last, since all must reach each barrier, and writes nothing.
 #define LINES i64 lines, i64 length, i64 lanes, i64 parts
-#define TAKE_SLOT(number)                                                                          \
-  bool is_live = (number) < lines * parts;                                                         \
-  i64 slot = is_live ? (number) : lines * parts - 1, line = slot % lines, part = slot / lines;     \
+#define SHARE_LINES(are_columns)                                                                   \
+  i64 spacing = (are_columns) ? GROUP / lanes : 1;                                                 \
+  i64 lane = (are_columns) ? MEMBER / spacing : MEMBER % lanes;                                    \
+  i64 number = (are_columns) ? (i64)GROUP_NUMBER * spacing + MEMBER % spacing : THREAD / lanes;    \
+  bool is_live = number < lines * parts;                                                           \
+  i64 slot = is_live ? number : lines * parts - 1, line = slot % lines, part = slot / lines;       \
   i64 share = (length + parts - 1) / parts, begin = part * share + lane;                           \
   i64 end = minimum_i64((part + 1) * share, length);
-#define ALONG_ROWS                                                                                 \
-  i64 spacing = 1, lane = MEMBER % lanes;                                                          \
-  TAKE_SLOT(THREAD / lanes)                                                                        \
-  i64 first = line * length, pitch = 1;
-#define DOWN_COLUMNS                                                                               \
-  i64 spacing = GROUP / lanes, lane = MEMBER / spacing;                                            \
-  TAKE_SLOT((i64)GROUP_NUMBER * spacing + MEMBER % spacing)                                        \
-  i64 first = line, pitch = lines;
+#define ALONG_ROWS SHARE_LINES(0) i64 first = line * length, pitch = 1;
+#define DOWN_COLUMNS SHARE_LINES(1) i64 first = line, pitch = lines;
 // `k` is the position in the line, and `e` the number of the element.
 #define EACH for (i64 k = begin, e = first + k * pitch; k < end; k += lanes, e += lanes * pitch)
 
