@@ -67,8 +67,8 @@ static void step(const float *x, float *y, int64_t number) {
 // The number changes, then the operand of the product, and then its alignment.
 static void *steps(void *unused) {
   float *x = make_square(), *other = make((float[]){2, 0, 0, 2}, 4), *y = make_square();
-  const float *operands[] = {x, x, x, x, other, x + 1, x + 1};
-  for (int i = 0; i < 7; i++) step(operands[i], y, i < 3 ? 0 : 10);
+  const float *operands[] = {x, x, x, x, other, x + 1, x + 1, x + 1, x + 1};
+  for (int i = 0; i < 9; i++) step(operands[i], y, i < 3 ? 0 : 10);
   driver->release(session, x);
   driver->release(session, other);
   driver->release(session, y);

@@ -87,13 +87,14 @@ describe("the CUDA driver", function()
     function() assert.equal("22 58\n17 22 27 22 29 36\n14 38\n5 11 17 23\n", (check "products")) end
   )
 
-  local STEPS = ("8 11 16 23\n"):rep(3) .. "18 21 26 33\n15 11 11 15\n" .. ("27 32 39 48\n"):rep(2)
+  local STEPS = ("8 11 16 23\n"):rep(3) .. "18 21 26 33\n15 11 11 15\n" .. ("27 32 39 48\n"):rep(4)
 
   it("patches only the nodes that change, and builds again after a patch is refused", function()
     local output, calls = check "steps"
     assert.equal(STEPS, output)
-    assert.equal(5, calls.cuGraphLaunch) -- all but the first step and the one that was refused
-    assert.equal(2, calls.cuGraphInstantiateWithFlags)
+    -- Not the first step, the twin's first, or the one that was refused.
+    assert.equal(6, calls.cuGraphLaunch)
+    assert.equal(3, calls.cuGraphInstantiateWithFlags)
     assert.equal(1, calls.cuGraphExecKernelNodeSetParams)
     assert.equal(2, calls.cuGraphExecChildGraphNodeSetParams)
   end)
@@ -141,7 +142,7 @@ describe("the CUDA driver", function()
       ty.seed(1)
       local model = ty.nn.Sequential { ty.nn.Linear(128, 128), ty.tanh, ty.nn.Linear(128, 4) }
       local batches, losses = {}, {}
-      for i = 1, 6 do
+      for i = 1, 9 do
         batches[i] = { ty.randn({ 128, 128 }):to(place), ty.randint(1, 4, { 128 }):to(place) }
       end
       model:to(place)
@@ -166,10 +167,23 @@ describe("the CUDA driver", function()
   it("trains as the CPU does, on a graph, while batches and the learning rate change", function()
     local output, calls = script(TRAINING)
     assert.equal("cuda\ttrue\ttrue\n", output)
-    assert.is_true(calls.cuGraphLaunch >= 4)
-    assert.equal(1, calls.cuGraphInstantiateWithFlags)
+    assert.is_true(calls.cuGraphLaunch >= 6)
+    assert.equal(2, calls.cuGraphInstantiateWithFlags)
     assert.is_true(calls.cuGraphExecKernelNodeSetParams >= 3)
     assert.is_true(calls.cuGraphExecChildGraphNodeSetParams >= 3)
+  end)
+
+  it("stops capturing products once a step has a graph for each home of its weights", function()
+    local function captures(steps)
+      local _, calls = script(([[
+        local w, x = ty.param(ty.ones({ 128, 128 }):to "cuda"), ty.ones({ 128, 128 }):to "cuda"
+        local step = ty.jit(function() w:assign(x:matmul(w):softmax(2):matmul(x)) end)
+        for _ = 1, %d do step() end
+      ]]):format(steps))
+      assert.is_true(calls.cuGraphLaunch >= steps - 3)
+      return calls.cuStreamBeginCapture_v2
+    end
+    assert.equal(captures(8), captures(13))
   end)
 
   it("trains without cuBLAS", function()

@@ -18,6 +18,7 @@ enum {
 typedef struct ty_cuda_replay {
   uint64_t hash, last_use; // the latter is 0 in a free entry
   int failures;
+  uint64_t turns;      // uses since a product was first patched, or 0
   ty_cuda_graph graph; // kept for its nodes, which name those of the executable
   ty_cuda_executable executable;
   TY_VEC(ty_cuda_node) nodes;
@@ -95,6 +96,7 @@ static bool set_node(ty_session *s, replay *r, size_t i, ty_cuda_command command
   }
   ty_cuda_graph child = capture_product(s, words);
   if (!child) return false;
+  if (r->executable && !r->turns) r->turns = 1;
   ty_cuda_result result =
       r->executable ? cuda->cuGraphExecChildGraphNodeSetParams(r->executable, *node, child)
                     : cuda->cuGraphAddChildGraphNode(node, r->graph, before, i > 0, child);
@@ -143,10 +145,18 @@ static bool patch(ty_session *s, replay *r) {
          set_nodes(s, r);
 }
 
+// A training step's variables alternate between two buffers, and to patch a product is slow. So a
+// sequence whose products have moved takes turns with a twin.
+static replay *recall_in_turn(ty_session *s) {
+  uint64_t hash = hash_of(&s->held);
+  replay *r = recall(s, hash);
+  return r && r->turns && r->turns++ % 2 ? recall(s, ~hash) : r;
+}
+
 // A sequence runs plainly the first time. That also lets cuBLAS load its kernels outside a capture.
 bool ty_cuda_replay_held(ty_session *s) {
   if (s->held.commands.count < FEWEST) return false;
-  replay *r = recall(s, hash_of(&s->held));
+  replay *r = recall_in_turn(s);
   if (!r || r->failures == MOST_FAILURES) return false;
   bool is_ready = r->executable ? patch(s, r) : build(s, r);
   if (is_ready && !s->cuda.cuGraphLaunch(r->executable, s->stream)) return true;
