@@ -92,8 +92,7 @@ describe("the CUDA driver", function()
   it("patches only the nodes that change, and builds again after a patch is refused", function()
     local output, calls = check "steps"
     assert.equal(STEPS, output)
-    -- Not the first step, the twin's first, or the one that was refused.
-    assert.equal(6, calls.cuGraphLaunch)
+    assert.equal(7, calls.cuGraphLaunch) -- all but the first step and the one that was refused
     assert.equal(3, calls.cuGraphInstantiateWithFlags)
     assert.equal(1, calls.cuGraphExecKernelNodeSetParams)
     assert.equal(2, calls.cuGraphExecChildGraphNodeSetParams)
@@ -176,11 +175,14 @@ describe("the CUDA driver", function()
   it("stops capturing products once a step has a graph for each home of its weights", function()
     local function captures(steps)
       local _, calls = script(([[
-        local w, x = ty.param(ty.ones({ 128, 128 }):to "cuda"), ty.ones({ 128, 128 }):to "cuda"
-        local step = ty.jit(function() w:assign(x:matmul(w):softmax(2):matmul(x)) end)
+        local function square() return ty.ones({ 128, 128 }):to "cuda" end
+        local x, weights = square(), { ty.param(square()), ty.param(square()), ty.param(square()) }
+        local step = ty.jit(function()
+          for _, w in ipairs(weights) do w:assign(x:matmul(w):softmax(2)) end
+        end)
         for _ = 1, %d do step() end
       ]]):format(steps))
-      assert.is_true(calls.cuGraphLaunch >= steps - 3)
+      assert.is_true(calls.cuGraphLaunch >= steps - 2 and calls.cuStreamBeginCapture_v2 >= 6)
       return calls.cuStreamBeginCapture_v2
     end
     assert.equal(captures(8), captures(13))

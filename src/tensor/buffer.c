@@ -73,10 +73,25 @@ static ty_buffer *create(ty_allocator *allocator, size_t capacity) {
   return NULL;
 }
 
+// Joins two skew heaps, which have the lowest address at the root.
+static ty_buffer *merge(ty_buffer *a, ty_buffer *b) {
+  ty_buffer *root, **link = &root;
+  while (a && b) {
+    ty_buffer *lower = (uintptr_t)a->data < (uintptr_t)b->data ? a : b;
+    if (lower == b) b = a;
+    a = lower->other;
+    lower->other = lower->next;
+    *link = lower;
+    link = &lower->next;
+  }
+  *link = a ? a : b;
+  return root;
+}
+
 static ty_buffer *take_pooled(ty_heap *heap, int size) {
   ty_buffer *buffer = heap->free[size];
   if (!buffer) return NULL;
-  heap->free[size] = buffer->next;
+  heap->free[size] = heap->allocator ? merge(buffer->next, buffer->other) : buffer->next;
   heap->usage.pooled -= buffer->capacity;
   heap->small_count -= buffer->capacity <= SMALL;
   return buffer;
@@ -205,8 +220,9 @@ static void recycle(ty_heap *heap, ty_buffer *buffer) {
   }
   if (heap->usage.pooled + capacity > bound) shrink(heap, bound - capacity);
   ty_buffer **list = &heap->free[size_class(&capacity)];
-  buffer->next = *list;
-  *list = buffer;
+  buffer->next = heap->allocator ? NULL : *list;
+  buffer->other = NULL;
+  *list = heap->allocator ? merge(*list, buffer) : buffer;
   heap->usage.pooled += capacity;
   heap->small_count += small;
 }

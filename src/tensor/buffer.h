@@ -7,7 +7,8 @@
 #include "src/tensor/place.h"
 
 // Keeps freed buffers, up to a bound, and hands out the most recent first: it is still in the
-// cache, and its pages are mapped. The heap lives until its owner and all its buffers are gone.
+// cache, and its pages are mapped. A device's hands out the lowest address first, so that a step
+// meets the same addresses again. The heap lives until its owner and all its buffers are gone.
 typedef struct ty_heap ty_heap;
 
 typedef struct ty_heap_usage {
@@ -26,7 +27,10 @@ typedef struct ty_buffer {
   // Other forms of the data, such as packed weights, linked through `next`.
   _Atomic(struct ty_buffer *) derived;
   struct ty_buffer *next;
-  uint64_t derived_key;
+  union {
+    uint64_t derived_key;
+    struct ty_buffer *other; // in a device's pool, the second child beside `next`
+  };
 } ty_buffer;
 
 ty_heap *ty_heap_new(void);

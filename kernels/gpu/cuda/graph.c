@@ -15,24 +15,32 @@ enum {
   MOST_FAILURES = 3, // after which a sequence gets no more graphs
 };
 
-typedef struct ty_cuda_replay {
-  uint64_t hash, last_use; // the latter is 0 in a free entry
-  int failures;
-  uint64_t turns;      // uses since a product was first patched, or 0
+typedef struct chain {
   ty_cuda_graph graph; // kept for its nodes, which name those of the executable
   ty_cuda_executable executable;
   TY_VEC(ty_cuda_node) nodes;
   ty_cuda_sequence sequence; // what the executable does now
+  bool has_moved_product;
+} chain;
+
+// A training step's variables alternate between two buffers, and to patch a product is slow. So
+// once a product has moved, a sequence has two chains, which take turns.
+typedef struct ty_cuda_replay {
+  uint64_t hash, last_use; // the latter is 0 in a free entry
+  int failures, turn;
+  chain chains[2];
 } replay;
 
 static void clear(ty_session *s, replay *r) {
-  if (r->executable) s->cuda.cuGraphExecDestroy(r->executable); // a launch of it still finishes
-  if (r->graph) s->cuda.cuGraphDestroy(r->graph);
-  TY_VEC_FREE(&r->nodes);
-  TY_VEC_FREE(&r->sequence.commands);
-  TY_VEC_FREE(&r->sequence.words);
-  r->executable = NULL;
-  r->graph = NULL;
+  for (chain *c = r->chains; c < r->chains + TY_COUNT(r->chains); c++) {
+    if (c->executable) s->cuda.cuGraphExecDestroy(c->executable); // a launch of it still finishes
+    if (c->graph) s->cuda.cuGraphDestroy(c->graph);
+    TY_VEC_FREE(&c->nodes);
+    TY_VEC_FREE(&c->sequence.commands);
+    TY_VEC_FREE(&c->sequence.words);
+    *c = (chain){0};
+  }
+  r->turn = 0;
 }
 
 void ty_cuda_forget_graphs(ty_session *s) {
@@ -85,33 +93,33 @@ static ty_cuda_graph capture_product(ty_session *s, const uint64_t *words) {
 }
 
 // Makes node `i` do the command: a new node before the graph is instantiated, and a patch after.
-static bool set_node(ty_session *s, replay *r, size_t i, ty_cuda_command command, uint64_t *words) {
+static bool set_node(ty_session *s, chain *c, size_t i, ty_cuda_command command, uint64_t *words) {
   const ty_cuda_library *cuda = &s->cuda;
-  ty_cuda_node *node = &r->nodes.items[i], *before = i ? node - 1 : NULL;
+  ty_cuda_node *node = &c->nodes.items[i], *before = i ? node - 1 : NULL;
   if (command.function) {
     void *pointers[TY_GPU_ARGUMENTS];
     ty_cuda_launch launch = ty_cuda_launch_of(command, words, pointers);
-    return !(r->executable ? cuda->cuGraphExecKernelNodeSetParams(r->executable, *node, &launch)
-                           : cuda->cuGraphAddKernelNode(node, r->graph, before, i > 0, &launch));
+    return !(c->executable ? cuda->cuGraphExecKernelNodeSetParams(c->executable, *node, &launch)
+                           : cuda->cuGraphAddKernelNode(node, c->graph, before, i > 0, &launch));
   }
   ty_cuda_graph child = capture_product(s, words);
   if (!child) return false;
-  if (r->executable && !r->turns) r->turns = 1;
+  if (c->executable) c->has_moved_product = true;
   ty_cuda_result result =
-      r->executable ? cuda->cuGraphExecChildGraphNodeSetParams(r->executable, *node, child)
-                    : cuda->cuGraphAddChildGraphNode(node, r->graph, before, i > 0, child);
+      c->executable ? cuda->cuGraphExecChildGraphNodeSetParams(c->executable, *node, child)
+                    : cuda->cuGraphAddChildGraphNode(node, c->graph, before, i > 0, child);
   cuda->cuGraphDestroy(child); // both take a copy
   return !result;
 }
 
 // Sets the nodes that differ from the held commands, which at first is all of them.
-static bool set_nodes(ty_session *s, replay *r) {
-  uint64_t *words = s->held.words.items, *old = r->sequence.words.items;
+static bool set_nodes(ty_session *s, chain *c) {
+  uint64_t *words = s->held.words.items, *old = c->sequence.words.items;
   for (size_t i = 0; i < s->held.commands.count; i++) {
     ty_cuda_command command = s->held.commands.items[i];
     size_t bytes = command.word_count * sizeof *words;
-    if (!r->executable || memcmp(old, words, bytes) != 0) {
-      if (!set_node(s, r, i, command, words)) return false;
+    if (!c->executable || memcmp(old, words, bytes) != 0) {
+      if (!set_node(s, c, i, command, words)) return false;
       memcpy(old, words, bytes);
     }
     words += command.word_count;
@@ -120,46 +128,40 @@ static bool set_nodes(ty_session *s, replay *r) {
   return true;
 }
 
-static bool build(ty_session *s, replay *r) {
+static bool build(ty_session *s, chain *c) {
   size_t count = s->held.commands.count;
-  if (!TY_VEC_RESERVE(&r->nodes, count) || !TY_VEC_RESERVE(&r->sequence.commands, count) ||
-      !TY_VEC_RESERVE(&r->sequence.words, s->held.words.count))
+  if (!TY_VEC_RESERVE(&c->nodes, count) || !TY_VEC_RESERVE(&c->sequence.commands, count) ||
+      !TY_VEC_RESERVE(&c->sequence.words, s->held.words.count))
     return false;
-  memcpy(r->sequence.commands.items, s->held.commands.items, count * sizeof(ty_cuda_command));
-  r->nodes.count = r->sequence.commands.count = count;
-  r->sequence.words.count = s->held.words.count;
+  memcpy(c->sequence.commands.items, s->held.commands.items, count * sizeof(ty_cuda_command));
+  c->nodes.count = c->sequence.commands.count = count;
+  c->sequence.words.count = s->held.words.count;
   ty_cuda_graph graph;
   ty_cuda_executable executable;
   if (s->cuda.cuGraphCreate(&graph, 0)) return false;
-  r->graph = graph;
-  if (!set_nodes(s, r) || s->cuda.cuGraphInstantiateWithFlags(&executable, graph, 0)) return false;
-  r->executable = executable;
+  c->graph = graph;
+  if (!set_nodes(s, c) || s->cuda.cuGraphInstantiateWithFlags(&executable, graph, 0)) return false;
+  c->executable = executable;
   return true;
 }
 
-static bool patch(ty_session *s, replay *r) {
+static bool patch(ty_session *s, chain *c) {
   size_t count = s->held.commands.count;
-  return r->sequence.commands.count == count && // two sequences may have one hash
-         !memcmp(r->sequence.commands.items, s->held.commands.items,
+  return c->sequence.commands.count == count && // two sequences may have one hash
+         !memcmp(c->sequence.commands.items, s->held.commands.items,
                  count * sizeof(ty_cuda_command)) &&
-         set_nodes(s, r);
-}
-
-// A training step's variables alternate between two buffers, and to patch a product is slow. So a
-// sequence whose products have moved takes turns with a twin.
-static replay *recall_in_turn(ty_session *s) {
-  uint64_t hash = hash_of(&s->held);
-  replay *r = recall(s, hash);
-  return r && r->turns && r->turns++ % 2 ? recall(s, ~hash) : r;
+         set_nodes(s, c);
 }
 
 // A sequence runs plainly the first time. That also lets cuBLAS load its kernels outside a capture.
 bool ty_cuda_replay_held(ty_session *s) {
   if (s->held.commands.count < FEWEST) return false;
-  replay *r = recall_in_turn(s);
+  replay *r = recall(s, hash_of(&s->held));
   if (!r || r->failures == MOST_FAILURES) return false;
-  bool is_ready = r->executable ? patch(s, r) : build(s, r);
-  if (is_ready && !s->cuda.cuGraphLaunch(r->executable, s->stream)) return true;
+  if (r->chains[0].has_moved_product) r->turn = !r->turn;
+  chain *c = &r->chains[r->turn];
+  bool is_ready = c->executable ? patch(s, c) : build(s, c);
+  if (is_ready && !s->cuda.cuGraphLaunch(c->executable, s->stream)) return true;
   clear(s, r);
   r->failures++;
   return false;
