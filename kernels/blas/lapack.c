@@ -237,7 +237,9 @@ static ty_status run_each(ty_call *call, ty_status (*one)(const job *), int squa
   ty_status status = TY_OK;
   for (; j.index < count && !status; j.index++) {
     load(&j, a, j.a);
+    ty_openblas_enter();
     status = one(&j);
+    ty_openblas_leave();
   }
   ty_buffer_release(scratch);
   return status;

@@ -68,11 +68,13 @@ static void run_tiles(void *arg, int64_t begin, int64_t end, int worker) {
     const double *rows = (const double *)a.data + top * a.row_step;
     const double *columns = (const double *)b.data + left * b.column_step;
     double *c = (double *)j->c->data + (index * s.m + top) * s.n + left;
+    ty_openblas_enter();
     if (s.n == 1) multiply_vector(j, &j->a, rows, false, columns, b.row_step, c, m);
     else if (s.m == 1) multiply_vector(j, &j->b, columns, true, rows, a.column_step, c, n);
     else
       j->blas->gemm(TY_BLAS_ROW_MAJOR, j->a.form, j->b.form, m, n, (int)s.k, 1, rows, j->a.step,
                     columns, j->b.step, 0, c, (int)s.n);
+    ty_openblas_leave();
     ty_finish_area(j->call, (ty_area){index * s.m + top, left, m, n});
   }
 }

@@ -9,6 +9,11 @@
 #define LIBRARY "libopenblas.so.0"
 
 static void *library;
+static bool takes_turns;
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+
+// The thread whose turn it was is not in the child.
+static void renew(void) { turn = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER; }
 
 // OpenBLAS must stay on one thread: its own would spin beside Tycho's pool and change the bits of
 // results. It starts one for each processor that it sees as it loads, so it is shown only one.
@@ -23,6 +28,10 @@ static void load(void) {
   if (narrowed) sched_setaffinity(0, sizeof all, &all);
   void (*set_threads)(int);
   if (library && ty_find_symbol(library, "openblas_set_num_threads", &set_threads)) set_threads(1);
+  int (*threading)(void);
+  takes_turns =
+      library && ty_find_symbol(library, "openblas_get_parallel", &threading) && !threading();
+  if (takes_turns) pthread_atfork(NULL, NULL, renew);
 }
 
 ty_status ty_openblas_find(const char *name, void *function) {
@@ -31,4 +40,12 @@ ty_status ty_openblas_find(const char *name, void *function) {
   if (library && ty_find_symbol(library, name, function)) return TY_OK;
   return ty_hint(ty_fail(TY_UNIMPLEMENTED, "cannot load %s from " LIBRARY, name),
                  "install OpenBLAS (on Debian, libopenblas-dev)");
+}
+
+void ty_openblas_enter(void) {
+  if (takes_turns) pthread_mutex_lock(&turn);
+}
+
+void ty_openblas_leave(void) {
+  if (takes_turns) pthread_mutex_unlock(&turn);
 }

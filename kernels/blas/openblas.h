@@ -14,3 +14,8 @@ typedef void ty_dgemv(int order, int form, int rows, int columns, double alpha, 
 
 // Finds a function of BLAS or LAPACK. `function` is the address of a function pointer.
 ty_status ty_openblas_find(const char *name, void *function);
+
+// These stand around each call of such a function. An OpenBLAS that was built without threads gives
+// wrong results when two call it at once, so they take turns there.
+void ty_openblas_enter(void);
+void ty_openblas_leave(void);

@@ -94,11 +94,13 @@ typedef struct product {
 static void multiply_f64(const job *j, product p) {
   bool a_as_is = p.a.column_step == 1 && p.a.row_step >= p.k,
        b_as_is = p.b.column_step == 1 && p.b.row_step >= p.n;
+  ty_openblas_enter();
   j->dgemm(TY_BLAS_ROW_MAJOR, a_as_is ? TY_BLAS_AS_IS : TY_BLAS_TRANSPOSED,
            b_as_is ? TY_BLAS_AS_IS : TY_BLAS_TRANSPOSED, (int)p.m, (int)p.n, (int)p.k, 1, p.a.data,
            (int)(a_as_is ? p.a.row_step : p.a.column_step), p.b.data,
            (int)(b_as_is ? p.b.row_step : p.b.column_step), p.accumulate, (double *)p.c.data,
            (int)p.c.row_step);
+  ty_openblas_leave();
 }
 
 static void multiply_f32(const job *j, product p, float *panels) {
