@@ -172,7 +172,8 @@ describe("the CUDA driver", function()
     assert.is_true(calls.cuGraphExecChildGraphNodeSetParams >= 3)
   end)
 
-  it("stops capturing products once a step has a graph for each home of its weights", function()
+  -- The address sanitizer's build recycles no buffer, so no address repeats there.
+  it("stops capturing products once a step has a graph for each weight's buffer #device", function()
     local function captures(steps)
       local _, calls = script(([[
         local function square() return ty.ones({ 128, 128 }):to "cuda" end
