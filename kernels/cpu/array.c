@@ -4,10 +4,18 @@
 #include "kernels/gpu/tiles.h"
 
 // Takes the reference that `element` holds.
+static ty_status push(ty_heap *heap, const ty_tensor *array, ty_tensor *element,
+                      ty_tensor *longer) {
+  *longer = (ty_tensor){.type = array->type};
+  ty_status status = ty_array_push(heap, array, element, longer);
+  ty_tensor_release(element);
+  return status;
+}
+
+// The same, and the longer array replaces `array`.
 static ty_status push_owned(ty_heap *heap, ty_tensor *array, ty_tensor element) {
-  ty_tensor longer = {.type = array->type};
-  ty_status status = ty_array_push(heap, array, &element, &longer);
-  ty_tensor_release(&element);
+  ty_tensor longer;
+  ty_status status = push(heap, array, &element, &longer);
   ty_tensor_release(array);
   *array = longer;
   return status;
@@ -20,10 +28,7 @@ static ty_status start_array(ty_heap *heap, ty_tensor *array, int64_t capacity) 
 static ty_status run_push(ty_call *call) {
   ty_tensor element;
   TY_TRY(ty_make_contiguous(call->runtime, call->in[1], &element));
-  *call->out[0] = (ty_tensor){.type = call->in[0]->type};
-  ty_status status = ty_array_push(call->runtime->heap, call->in[0], &element, call->out[0]);
-  ty_tensor_release(&element);
-  return status;
+  return push(call->runtime->heap, call->in[0], &element, call->out[0]);
 }
 
 static ty_status run_pop(ty_call *call) {

@@ -82,12 +82,12 @@ static bool place_results(ty_binding *binding, gap_list *gaps, size_t index, boo
   for (int i = 0; i < step->call.n_out; i++) {
     ty_slot *slot = ty_slot_of(step->call.out[i]);
     step->allocates |= slot->storage == TY_OWNED && index < binding->first_sure;
-    step->appends = step->allocates && !binding->block->program->is_watched && is_append(step);
     if (slot->storage != TY_PLANNED || (in_place && take_over_operand(step, index, i))) continue;
     ty_place place = slot->tensor.type.place;
     if (!take(&gaps[place], slot)) return false;
     binding->arena_bytes[place] = TY_MAX(binding->arena_bytes[place], slot->offset + size_of(slot));
   }
+  step->appends = step->allocates && !binding->block->program->is_watched && is_append(step);
   return true;
 }
 
