@@ -20,20 +20,35 @@ local loaders = {
 -- Tycho's own kinds of safetensors file, by the `format` in their metadata.
 local OWN_FORMATS = { tycho = "tycho", ["tycho-checkpoint"] = "checkpoint" }
 
+---@class tycho.LoadOptions
+---@field map? boolean whether safetensors stay in their file; by default only in the hub's cache
+---@field indices? boolean whether an image gives the indices of its palette
+---@field trainable? boolean for a model in ONNX
+
 ---@param call string for messages
 ---@param path string
+---@param options? tycho.LoadOptions
 ---@return string format, any tensors, table<string, string> metadata
-function files.read(call, path)
-  local format, tensors, metadata = core.read_file(path, call)
+function files.read(call, path, options)
+  options = options or {}
+  local format, tensors, metadata = core.read_file(path, call, options.map, options.indices)
   return OWN_FORMATS[metadata.format] or format, tensors, metadata
 end
 
+-- The options of `ty.load` for the formats that take more than `map`.
+local LOAD_OPTIONS = {
+  onnx = { trainable = false, map = false },
+  png = { indices = false, map = false },
+  jpeg = { indices = false, map = false },
+}
+
 ---@param path string
----@param options? { trainable: boolean? } for a model in ONNX
+---@param options? tycho.LoadOptions
 ---@return any value a tensor, a table of tensors by name, or a program
 function files.load(path, options)
-  local format, tensors, metadata = files.read("load", path)
-  options = check.options("load", options, format == "onnx" and { trainable = false } or {})
+  local format, tensors, metadata =
+    files.read("load", path, type(options) == "table" and options or nil)
+  options = check.options("load", options, LOAD_OPTIONS[format] or { map = false })
   if format == "onnx" then return require("tycho.onnx").load(path, options) end
   if not loaders[format] then return tensors end
   return (loaders[format](path, tensors, metadata))

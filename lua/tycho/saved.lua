@@ -36,6 +36,9 @@ end
 ---@param metadata table<string, string>
 ---@return userdata program
 function saved.load(path, tensors, metadata)
+  for name, tensor in pairs(tensors) do
+    if core.why_unreadable(tensor) then tensors[name] = nil end
+  end
   local program, results = core.unpack_program(path, tensors, metadata)
   ir_text.read_results(
     program,

@@ -17,8 +17,9 @@ local prog = ty.program(function() return ty.data("x", { 2, 2 }):exp() end)
 local features = {
   { "libonnx-dev", ty.save, "model.onnx", prog },
   { "libonnx-dev", ty.load, write("empty.onnx", "\8\8\58\0") },
-  { "libstb-dev", ty.save, "picture.png", ty.zeros({ 2, 2 }, "u8") },
-  { "libstb-dev", ty.load, write("header.png", "\137PNG\r\n\26\n") },
+  { "libpng-dev", ty.save, "picture.png", ty.zeros({ 2, 2 }, "u8") },
+  { "libpng-dev", ty.load, write("header.png", "\137PNG\r\n\26\n") },
+  { "libjpeg-dev", ty.save, "picture.jpg", ty.zeros({ 2, 2 }, "u8") },
   { "libcurl4-openssl-dev", ty.hub.file, "some/model", "config.json" },
   { "libutf8proc-dev", tokenize, '"normalizer": { "type": "NFC" }' },
   { "libpcre2-dev", tokenize, '"pre_tokenizer": { "type": "Whitespace" }' },

@@ -120,7 +120,7 @@ describe("without the permission for", function()
     local folder <close> = folder_with_data()
     host.run({ allowed = host.ALL & ~host.FILES, prefix = inside(folder) }, REFUSED .. [[
       local core = require "tycho.core"
-      for name in ("read_file map_file read_csv write_file write_program write_atomically"
+      for name in ("read_file read_csv write_file write_program write_atomically"
         .. " read_json read_tokenizer path_kind download make_private_folder"):gmatch "%S+" do
         refused("FILES", core[name], "made")
       end

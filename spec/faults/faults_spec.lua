@@ -23,7 +23,7 @@ describe("when memory runs out #slow", function()
   )
 
   it(
-    "inside Jansson or stb, the file is not blamed",
+    "inside Jansson or libpng, the file is not blamed",
     function() assert.matches("memory: 3 scenarios", sweep "memory 1 png unaligned") end
   )
 end)

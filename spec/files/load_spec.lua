@@ -96,7 +96,7 @@ describe("ty.load", function()
       ["ty.read_csv"] = "a,b\n1,2\n",
       ["no weight_map"] = '{ "model_type": "gpt2" }',
       ["format is unknown"] = ("\1\2\3"):rep(9),
-      ["holds 'x.txt'"] = fixture("stored.npz"):gsub("x%.npy", "x.txt"),
+      ["holds 'x.txt'"] = fixture("stored.npz"):gsub("%.npy", ".txt"),
     } do
       refuses("InvalidArgument", text, bytes)
     end
@@ -107,6 +107,29 @@ describe("ty.load", function()
     faults.says(err, "load: /dev/zero: it is a device")
     faults.at(err, 'ty.load "/dev/zero"')
     faults.says(faults.raises("InvalidArgument", ty.load, 3), "the path must be")
+  end)
+
+  it("gives values that outlast their file being overwritten or emptied", function()
+    local folder <close> = files.folder()
+    local w = ty.param(ty.ones { 200, 200 })
+    local prog = ty.program(function() return { y = ty.data("x", {}) * w } end)
+    local function run(loaded) return loaded:run({ x = 1 }).y end
+    local function field(loaded) return loaded.w end
+    for name, case in pairs {
+      ["x.safetensors"] = { { w = w }, field },
+      ["x.npz"] = { { w = w }, field },
+      ["x.npy"] = { w, ty.detach },
+      ["x.tycho"] = { prog, run },
+      ["x.onnx"] = { prog, run },
+    } do
+      local path = folder.path .. "/" .. name
+      ty.save(path, case[1])
+      local loaded = ty.load(path)
+      for _, bytes in ipairs { ("\0"):rep(1 << 18), "" } do
+        folder:write(name, bytes)
+        assert.equal(40000, case[2](loaded):sum():item(), name)
+      end
+    end
   end)
 
   it("reads a pipe", function()
@@ -202,6 +225,29 @@ describe("ty.load of NumPy's files", function()
       ("c30"):pack "PK\3\4" .. member .. last
     )
     assert.equal(before, ty.memory().allocated)
+  end)
+
+  it("reads the numbers of an archive that also holds strings, objects and records", function()
+    local path = support.DATA .. "with_strings.npz"
+    local got, layer = ty.load(path), ty.nn.Linear(2, 1, { bias = false })
+    assert.same({ { 1, 2 } }, got.weight:totable())
+    local err = faults.raises("Unimplemented", function() return got.names:sum() end)
+    faults.says(err, "the entry 'names' of " .. path, "strings")
+    faults.at(err, "got.names:sum()")
+    faults.says(faults.raises("InvalidArgument", function() return #got.objects end), "pickled")
+    faults.says(faults.raises("Unimplemented", function() return -got.records end), "records")
+
+    local _, unexpected = layer:load_state_dict(got, { strict = false })
+    assert.same({ "names", "objects", "records" }, unexpected)
+    assert.same({ { 1, 2 } }, layer.weight:totable())
+    faults.says(
+      faults.raises("InvalidArgument", layer.load_state_dict, layer, { weight = got.names }),
+      "strings"
+    )
+    faults.says(faults.raises("InvalidArgument", ty.save, "x.npz", got), "unreadable entry")
+    local listing, status = files.run(files.tycho .. " inspect " .. path)
+    assert.equal(0, status)
+    assert.matches("names +unreadable: it holds strings.*weight +f32%[1, 2%]", listing)
   end)
 
   it("finds a changed byte in an archive", function()

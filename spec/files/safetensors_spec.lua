@@ -1,4 +1,3 @@
-local core = require "tycho.core"
 local faults = require "spec.support.faults"
 local files = require "spec.support.files"
 local support = require "spec.files.support"
@@ -35,14 +34,41 @@ describe("a large safetensors file", function()
   end)
   after_each(function() folder:__close() end)
 
-  it("goes into a module without a copy", function()
+  local function map(name) return ty.load(name, { map = true }) end
+
+  it("is read once, and goes into a module without another copy", function()
     local model = ty.nn.Linear(256, 256)
-    assert.is_true(bytes_allocated(function() model:load_state_dict(ty.load(path)) end) < 4096)
+    local bytes = bytes_allocated(function() model:load_state_dict(ty.load(path)) end)
+    assert.is_true(bytes < 1.1 * (1 << 18))
+    assert.is_false(is_mapped(path))
+    values.expect(source.weight, model.weight)
+  end)
+
+  it("is mapped unasked only in a repository of the hub's cache", function()
+    folder:run "mkdir -p hub/models--a--b/blobs && cp m.safetensors hub/models--a--b/blobs/1"
+    folder:run "ln -s hub/models--a--b/blobs/1 link && cp m.safetensors hub/mine"
+    local function maps(setting, arguments)
+      local code = [[local held = require("tycho").load(%s)
+        print(io.open("/proc/self/maps"):read("a"):find("/hub/", 1, true) ~= nil)]]
+      local command = "env -u HF_HUB_CACHE -u HUGGINGFACE_HUB_CACHE %s %s -e %s"
+      return folder:run(command:format(setting, files.tycho, files.quote(code:format(arguments))))
+        == "true\n"
+    end
+    assert.is_true(maps("HF_HOME=.", "'link'"))
+    assert.is_true(maps("HF_HUB_CACHE=hub", "'link'"))
+    assert.is_false(maps("HF_HOME=.", "'link', { map = false }"))
+    assert.is_false(maps("HF_HOME=.", "'hub/mine'"))
+    assert.is_false(maps("HF_HOME=elsewhere", "'link'"))
+  end)
+
+  it("goes into a module without any copy if it is mapped", function()
+    local model = ty.nn.Linear(256, 256)
+    assert.is_true(bytes_allocated(function() model:load_state_dict(map(path)) end) < 4096)
     values.expect(source.weight, model.weight)
   end)
 
   it("stays mapped for as long as a view of it lives, also once it is deleted", function()
-    local rows = { ty.load(path).weight[200] }
+    local rows = { map(path).weight[200] }
     os.remove(path)
     assert.is_true(is_mapped(path))
     values.expect(source.weight[200], rows[1])
@@ -51,8 +77,8 @@ describe("a large safetensors file", function()
   end)
 
   it("is not changed by training, nor are other tensors from it", function()
-    local bytes, model, held = files.read(path), ty.nn.Linear(256, 256), ty.load(path)
-    model:load_state_dict { weight = ty.load(path).weight, bias = held.bias }
+    local bytes, model, held = files.read(path), ty.nn.Linear(256, 256), map(path)
+    model:load_state_dict { weight = map(path).weight, bias = held.bias }
     local step = ty.program(function()
       model.weight:assign(model.weight + 1)
       model.bias:assign(model.bias + 1)
@@ -67,7 +93,7 @@ describe("a large safetensors file", function()
   end)
 
   it("can be saved over while its tensors are in use", function()
-    local old = ty.load(path)
+    local old = map(path)
     ty.save(path, { weight = old.weight:transpose(1, 2), bias = old.bias })
     values.expect(source.weight, old.weight)
     values.expect(source.weight:transpose(1, 2), ty.load(path).weight)
@@ -77,19 +103,9 @@ describe("a large safetensors file", function()
     local header = "{" .. entry("w", "F32", "256,256", 0, 1 << 18) .. "}"
     header = header .. (" "):rep((1 - #header) % 4)
     local odd = folder:write("odd", safetensors(header, source.weight:tobytes()))
-    local w = ty.load(odd).w
+    local w = map(odd).w
     assert.is_false(is_mapped(odd))
     values.expect(source.weight, w)
-  end)
-
-  it("gives any range of its bytes as a tensor", function()
-    local bytes = files.read(path)
-    local weight = core.map_file(path, #bytes - (1 << 18), { 256, 256 }, "f32")
-    assert.is_true(is_mapped(path))
-    values.expect(source.weight, weight)
-    assert.is_true(core.map_file(path, 3):tobytes() == bytes:sub(4))
-    assert.is_true(core.map_file(path, 3, { 2 }, "i64"):tobytes() == bytes:sub(4, 19))
-    faults.says(faults.raises("InvalidArgument", core.map_file, path, #bytes, { 1 }), "cut off")
   end)
 end)
 
@@ -108,7 +124,6 @@ describe("ty.load of safetensors", function()
       ["'a': f32[2] takes 8 bytes"] = file("12", entry("a", "F32", "2", 0, 2)),
       ["'a': the size of its axis 2"] = file("", entry("a", "U8", "1,-1", 0, 0)),
       ["'a': its data_offsets are not a range"] = file("", entry("a", "U8", "", 1, 0)),
-      ["'a': it has 9 axes"] = file("1", entry("a", "U8", "1,1,1,1,1,1,1,1,1", 0, 1)),
       ["'a': the header does not give"] = file("", '"a":3'),
       ["duplicate"] = file("12", a, a),
       ["too long"] = file("123", a),
@@ -116,7 +131,36 @@ describe("ty.load of safetensors", function()
     } do
       refuses("InvalidArgument", text, bytes)
     end
-    refuses("Unimplemented", "F8_E4M3", file("1", entry("a", "F8_E4M3", "", 0, 1)))
+  end)
+
+  it("reads the tensors beside those that it cannot hold, also through an index", function()
+    local folder <close> = files.folder()
+    local shard = folder:write(
+      "a",
+      file(
+        "123" .. ("\255"):rep(8),
+        entry("small", "F8_E4M3", "", 0, 1),
+        entry("deep", "U8", "1,1,1,1,1,1,1,1,1", 1, 2),
+        entry("x", "U8", "", 2, 3),
+        entry("huge", "U64", "", 3, 11)
+      )
+    )
+    local index = '{"weight_map":{"small":"a","deep":"a","x":"a","huge":"a"}}'
+    for _, path in ipairs { shard, folder:write("index", index) } do
+      local got = ty.load(path)
+      assert.equal(("3"):byte(), got.x:item())
+      faults.says(
+        faults.raises("Unimplemented", function() return got.small + 1 end),
+        "'small'",
+        "F8_E4M3"
+      )
+      faults.says(faults.raises("InvalidArgument", function() return got.deep.shape end), "9 axes")
+      faults.says(
+        faults.raises("InvalidArgument", ty.exp, got.huge),
+        "'huge'",
+        "does not fit in i64"
+      )
+    end
   end)
 
   it("refuses a header past the limits", function()

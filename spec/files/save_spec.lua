@@ -90,6 +90,23 @@ describe("ty.save", function()
     faults.says(faults.raises("InvalidArgument", save, "pipe.npy", ty.tensor(3)), "a pipe")
   end)
 
+  it("follows links to a file that does not exist yet, and never replaces one", function()
+    folder:run "mkdir disk && ln -s disk/next x.npy && ln -s real disk/next"
+    folder:run "ln -s loop.npy loop.npy && ln -s unmounted/x lost.npy"
+    save("x.npy", ty.tensor(3))
+    assert.equal(3, ty.load(folder.path .. "/disk/real"):item())
+    faults.says(faults.raises("External", save, "loop.npy", ty.tensor(3)), "symbolic links")
+    faults.says(faults.raises("NotFound", save, "lost.npy", ty.tensor(3)), "no folder")
+    assert.equal("4\n", (folder:run "find . -type l | wc -l"))
+  end)
+
+  it("leaves the old contents to another hard link", function()
+    save("x.npy", ty.tensor(3))
+    folder:run "ln x.npy best.npy"
+    save("x.npy", ty.tensor(4))
+    assert.equal(3, ty.load(folder.path .. "/best.npy"):item())
+  end)
+
   it("leaves the old file whole when there is no room #rss", function()
     local code = [[local ty = require "tycho"
       for name, value in pairs { ["x.npy"] = ty.ones { 9999 }, ["x.npz"] = { ty.ones { 9999 } } } do

@@ -267,8 +267,8 @@ return {
   },
   {
     row = "an image",
-    most = 65535,
-    says = "65535",
+    most = 65500,
+    says = "65500",
     code = "ty.save('x.jpg', ty.zeros({ 1, n, 1 }, 'u8')) ty.load 'x.jpg'",
   },
   {

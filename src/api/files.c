@@ -4,14 +4,14 @@
 #include "src/formats/saved.h"
 #include "src/formats/sniff.h"
 
-static ty_status read_bundle(ty_heap *heap, const ty_file *file, ty_bundle *bundle) {
+static ty_status read_bundle(ty_heap *heap, const char *path, ty_file *file, ty_bundle *bundle) {
   ty_format format;
   TY_TRY(ty_sniff(file, &format));
   if (format == TY_ONNX_MODEL)
     return ty_hint(ty_fail(TY_UNIMPLEMENTED, "it is an ONNX model, which only a script can import"),
                    "convert it in one: ty.save(\"model.tycho\", ty.load \"model.onnx\")");
   if (format != TY_SAFETENSORS) return TY_INVALID("it is not a saved program");
-  TY_TRY(ty_read_safetensors(heap, file, bundle));
+  TY_TRY(ty_read_safetensors(heap, path, file, TY_MAP_HUB_CACHE, bundle));
   return ty_bundle_sort(bundle);
 }
 
@@ -37,9 +37,9 @@ static ty_status load(tycho_context *context, const char *path, tycho_program **
   TY_API_NEED(path);
   ty_file file;
   ty_bundle bundle = {0};
-  ty_status status = ty_file_open(core->runtime.heap, path, &file);
-  if (!status) status = read_bundle(core->runtime.heap, &file, &bundle);
-  ty_file_close(&file);
+  ty_status status = ty_file_open(path, &file);
+  if (!status) status = read_bundle(core->runtime.heap, path, &file, &bundle);
+  status = ty_file_close(&file, status);
   if (!status) status = unpack(context, &bundle, program);
   ty_bundle_free(&bundle);
   return ty_prefix(status, "%s: ", path);

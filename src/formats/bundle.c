@@ -8,6 +8,14 @@ ty_tensor *ty_bundle_add(ty_bundle *bundle, const char *name) {
   return &bundle->tensors.items[bundle->tensors.count - 1].tensor;
 }
 
+ty_status ty_bundle_set_aside(ty_bundle *bundle, ty_status fault) {
+  if (!ty_error_is_open(fault)) return fault;
+  ty_named_tensor *last = &bundle->tensors.items[bundle->tensors.count - 1];
+  ty_tensor_release(&last->tensor);
+  *last = (ty_named_tensor){.name = last->name, .fault = fault};
+  return TY_OK;
+}
+
 ty_status ty_bundle_annotate(ty_bundle *bundle, const char *key, const char *value) {
   ty_metadatum kept = {ty_arena_string(&bundle->strings, key),
                        ty_arena_string(&bundle->strings, value)};
@@ -32,8 +40,10 @@ ty_status ty_bundle_sort(ty_bundle *bundle) {
 }
 
 void ty_bundle_free(ty_bundle *bundle) {
-  for (size_t i = 0; i < bundle->tensors.count; i++)
+  for (size_t i = 0; i < bundle->tensors.count; i++) {
     ty_tensor_release(&bundle->tensors.items[i].tensor);
+    ty_error_free(bundle->tensors.items[i].fault);
+  }
   TY_VEC_FREE(&bundle->tensors);
   TY_VEC_FREE(&bundle->metadata);
   ty_arena_free(&bundle->strings);

@@ -37,12 +37,15 @@ ty_status ty_read_elements(ty_heap *heap, ty_stream *stream, const ty_encoding *
   TY_TRY(ty_check_extent(&tensor->type));
   uint64_t size = ty_numel(&tensor->type) * encoding->size;
   if (stream->given + size > stream->capacity)
-    return TY_INVALID("the file is cut off: the %s that are left cannot hold %s",
-                      ty_show_bytes((double)(stream->end - stream->next)).text,
-                      TY_SHOW(&tensor->type));
+    return TY_INVALID(
+        "the file is cut off: the %s that are left cannot hold %s",
+        ty_show_bytes((double)(stream->end - stream->next + stream->inflater.avail_in)).text,
+        TY_SHOW(&tensor->type));
   if (stream->packing != TY_STORED) TY_TRY(ty_check_inflated_size(size));
   TY_TRY(ty_tensor_allocate(heap, tensor));
   TY_TRY(ty_stream_read(stream, tensor->data, size, "data"));
   TY_TRY(ty_stream_expect_end(stream, TY_SHOW(&tensor->type)));
-  return decode(tensor, encoding, big_endian);
+  ty_status status = decode(tensor, encoding, big_endian);
+  stream->is_foreign = status != TY_OK;
+  return status;
 }

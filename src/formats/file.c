@@ -2,16 +2,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "src/base/alloc.h"
 #include "src/base/vec.h"
 
 enum {
-  SMALLEST_MAPPED = 64 << 10, // a process may have only some 65,000 mappings
-  LARGEST_READ = 1 << 30,     // a pipe may never end
+  FIRST_HELD = 64 << 10,  // a smaller file is never mapped: a process may have only some 65,000
+  LARGEST_READ = 1 << 30, // a pipe may never end
 };
 
 ty_status ty_system_error(int number) {
@@ -22,8 +22,87 @@ ty_status ty_system_error(int number) {
   return ty_fail(kind, "%s", strerror(number));
 }
 
+static ty_status changed(void) {
+  return ty_hint(ty_fail(TY_EXTERNAL, "the file changed while it was being read"),
+                 "load it again once it has been written");
+}
+
+static int64_t written_at(const struct stat *info) {
+  return (int64_t)((uint64_t)info->st_mtim.tv_sec * 1000000000 + info->st_mtim.tv_nsec);
+}
+
+ty_status ty_file_read(const ty_file *file, uint64_t offset, void *to, size_t size) {
+  if (size && offset + size <= file->held) {
+    memcpy(to, file->bytes + offset, size);
+    return TY_OK;
+  }
+  for (size_t done = 0; done < size;) {
+    ssize_t count = pread(file->descriptor, (char *)to + done, size - done, (off_t)(offset + done));
+    if (count > 0) done += count;
+    else if (count == 0) return changed();
+    else if (errno != EINTR) return ty_system_error(errno);
+  }
+  return TY_OK;
+}
+
+ty_status ty_file_hold(ty_file *file, size_t size) {
+  if (size <= file->held) return TY_OK;
+  unsigned char *bytes = ty_realloc((void *)file->bytes, size);
+  if (!bytes) return ty_out_of_memory();
+  file->bytes = bytes;
+  TY_TRY(ty_file_read(file, file->held, bytes + file->held, size - file->held));
+  file->held = size;
+  return TY_OK;
+}
+
+static ty_status read_to_end(ty_file *file) {
+  for (size_t capacity = 0;; file->held = file->size) {
+    if (file->size > LARGEST_READ)
+      return ty_hint(ty_fail(TY_RESOURCE_EXHAUSTED, "a pipe may bring at most 1 GiB"),
+                     "write the data to a file first");
+    if (file->size == capacity &&
+        !ty_vec_grow((void *)&file->bytes, &capacity, file->size + FIRST_HELD, 1))
+      return ty_out_of_memory();
+    ssize_t count =
+        read(file->descriptor, (void *)(file->bytes + file->size), capacity - file->size);
+    if (count == 0) return TY_OK;
+    if (count > 0) file->size += count;
+    else if (errno != EINTR) return ty_system_error(errno);
+  }
+}
+
+ty_status ty_file_open(const char *path, ty_file *file) {
+  struct stat info;
+  // Opening a pipe that has no writer would otherwise wait for ever.
+  *file = (ty_file){.descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
+  if (file->descriptor < 0 || fstat(file->descriptor, &info) != 0 ||
+      fcntl(file->descriptor, F_SETFL, 0) != 0)
+    return ty_system_error(errno);
+  if (S_ISDIR(info.st_mode)) return TY_INVALID("it is a folder");
+  if (S_ISCHR(info.st_mode) || S_ISBLK(info.st_mode)) return TY_INVALID("it is a device");
+  // The files of /proc and /sys state a size of 0 or of a page, whatever they hold.
+  if (S_ISREG(info.st_mode) && info.st_size) file->written_at = written_at(&info);
+  if (!S_ISREG(info.st_mode) || info.st_size <= FIRST_HELD) return read_to_end(file);
+  file->size = info.st_size;
+  return ty_file_hold(file, FIRST_HELD);
+}
+
+ty_status ty_file_close(ty_file *file, ty_status status) {
+  struct stat info;
+  if (file->written_at && fstat(file->descriptor, &info) == 0 &&
+      written_at(&info) != file->written_at) {
+    ty_error_free(status);
+    status = changed();
+  }
+  if (file->descriptor >= 0) close(file->descriptor);
+  if (file->mapping) ty_buffer_release(file->mapping);
+  ty_free((void *)file->bytes);
+  *file = (ty_file){.descriptor = -1};
+  return status;
+}
+
 typedef struct region {
-  void *start;
+  unsigned char *start;
   size_t size;
 } region;
 
@@ -32,62 +111,19 @@ static void unmap(ty_buffer *mapping) {
   munmap(mapped->start, mapped->size);
 }
 
-static ty_status map(ty_heap *heap, int descriptor, size_t size, ty_file *file) {
-  void *start =
-      mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, descriptor, 0);
+ty_status ty_file_map(ty_heap *heap, ty_file *file) {
+  if (file->held == file->size) return TY_OK;
+  void *start = mmap(NULL, file->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
+                     file->descriptor, 0);
   if (start == MAP_FAILED) return ty_prefix(ty_system_error(errno), "it cannot be mapped: ");
   ty_status status = ty_buffer_new(heap, sizeof(region), &file->mapping);
   if (status) {
-    munmap(start, size);
+    munmap(start, file->size);
     return status;
   }
-  *(region *)file->mapping->data = (region){start, size};
+  *(region *)file->mapping->data = (region){start, file->size};
   file->mapping->finalize = unmap;
-  file->bytes = start;
-  file->size = size;
   return TY_OK;
-}
-
-static ty_status read_to_end(int descriptor, ty_file *file) {
-  for (size_t capacity = 0;;) {
-    if (file->size > LARGEST_READ)
-      return ty_hint(ty_fail(TY_RESOURCE_EXHAUSTED, "a pipe may bring at most 1 GiB"),
-                     "write the data to a file first");
-    if (file->size == capacity &&
-        !ty_vec_grow((void *)&file->bytes, &capacity, file->size + SMALLEST_MAPPED, 1))
-      return ty_out_of_memory();
-    ssize_t count = read(descriptor, (void *)(file->bytes + file->size), capacity - file->size);
-    if (count == 0) return TY_OK;
-    if (count > 0) file->size += count;
-    else if (errno != EINTR) return ty_system_error(errno);
-  }
-}
-
-static ty_status take_bytes(ty_heap *heap, int descriptor, ty_file *file) {
-  struct stat info;
-  if (fstat(descriptor, &info) != 0 || fcntl(descriptor, F_SETFL, 0) != 0)
-    return ty_system_error(errno);
-  if (S_ISDIR(info.st_mode)) return TY_INVALID("it is a folder");
-  if (S_ISCHR(info.st_mode) || S_ISBLK(info.st_mode)) return TY_INVALID("it is a device");
-  return S_ISREG(info.st_mode) && info.st_size >= SMALLEST_MAPPED
-             ? map(heap, descriptor, info.st_size, file)
-             : read_to_end(descriptor, file);
-}
-
-ty_status ty_file_open(ty_heap *heap, const char *path, ty_file *file) {
-  *file = (ty_file){0};
-  // Opening a pipe that has no writer would otherwise wait for ever.
-  int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-  if (descriptor < 0) return ty_system_error(errno);
-  ty_status status = take_bytes(heap, descriptor, file);
-  close(descriptor);
-  return status;
-}
-
-void ty_file_close(ty_file *file) {
-  if (file->mapping) ty_buffer_release(file->mapping);
-  else ty_free((void *)file->bytes);
-  *file = (ty_file){0};
 }
 
 static void release_mapping(ty_buffer *window) { ty_buffer_release(*(ty_buffer **)window->data); }
@@ -98,31 +134,19 @@ static ty_status share(ty_heap *heap, const ty_file *file, size_t offset, ty_ten
   TY_TRY(ty_buffer_new(heap, sizeof(ty_buffer *), &tensor->buffer));
   *(ty_buffer **)tensor->buffer->data = ty_buffer_retain(file->mapping);
   tensor->buffer->finalize = release_mapping;
-  tensor->data = (void *)(file->bytes + offset);
+  tensor->data = ((const region *)file->mapping->data)->start + offset;
   ty_tensor_set_contiguous_strides(tensor);
   return TY_OK;
 }
 
-// Pages that were copied would count against the process a second time until the file is closed.
-static void drop_pages(const ty_file *file, size_t offset, size_t size) {
-  size_t page = sysconf(_SC_PAGESIZE), first = TY_ROUND_UP(offset, page);
-  size_t end = (offset + size) / page * page;
-  if (file->mapping && first < end)
-    madvise((void *)(file->bytes + first), end - first, MADV_DONTNEED);
-}
-
 ty_status ty_file_tensor(ty_heap *heap, const ty_file *file, uint64_t offset, ty_tensor *tensor) {
-  TY_TRY(ty_check_extent(&tensor->type));
   size_t size = ty_bytes(&tensor->type);
-  if (offset > file->size || size > file->size - offset)
-    return TY_INVALID("the file is cut off: its %zu bytes cannot hold %s after the first %" PRIu64,
-                      file->size, TY_SHOW(&tensor->type), offset);
   bool is_bool = tensor->type.dtype == TY_BOOL;
   if (file->mapping && size && !is_bool && offset % ty_dtype_size(tensor->type.dtype) == 0)
     return share(heap, file, offset, tensor);
   TY_TRY(ty_tensor_allocate(heap, tensor));
-  unsigned char *data = memcpy(tensor->data, file->bytes + offset, size);
+  unsigned char *data = tensor->data;
+  TY_TRY(ty_file_read(file, offset, data, size));
   for (size_t i = 0; i < size && is_bool; i++) data[i] = data[i] != 0;
-  drop_pages(file, offset, size);
   return TY_OK;
 }

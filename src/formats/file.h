@@ -1,5 +1,5 @@
-// The bytes of a file that is being read. A large file is mapped, and a small one or a pipe is
-// read.
+// A file that is being read. Readers copy its bytes straight to where they stay, so nothing that
+// happens to the file later reaches them. Only `ty_file_map` ties tensors to a file.
 #pragma once
 
 #include "src/tensor/tensor.h"
@@ -7,16 +7,26 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files are taken to be in host order");
 
 typedef struct ty_file {
-  const unsigned char *bytes;
-  size_t size;
-  ty_buffer *mapping; // unmaps the file when the last reference goes; NULL if it was read
+  const unsigned char *bytes; // the first `held`, which are enough to tell its format
+  size_t held, size;
+  int descriptor;
+  int64_t written_at; // in nanoseconds, when it was opened; 0 for a pipe, which is held whole
+  ty_buffer *mapping; // unmaps the file when the last reference goes; NULL unless it is mapped
 } ty_file;
 
 // Errors do not name the path. The file must be closed in either case.
-ty_status ty_file_open(ty_heap *heap, const char *path, ty_file *file);
-void ty_file_close(ty_file *file);
+ty_status ty_file_open(const char *path, ty_file *file);
+// Gives `status`, or an error if the file was written while it was open.
+ty_status ty_file_close(ty_file *file, ty_status status);
 
-// Gives `tensor`, whose type is set, the bytes from `offset` on: in place if the file is mapped and
+// The range must lie in the file.
+ty_status ty_file_read(const ty_file *file, uint64_t offset, void *to, size_t size);
+// Makes `bytes` hold the first `size`, which the file must have. They may move.
+ty_status ty_file_hold(ty_file *file, size_t size);
+
+// Maps a large regular file, and leaves any other as it is.
+ty_status ty_file_map(ty_heap *heap, ty_file *file);
+// Gives `tensor`, whose type is set, its bytes from `offset` on: in place if the file is mapped and
 // they are aligned, and else as a copy. The tensor outlives the file. Training may write to it,
 // which never reaches the disk, so two ranges of one open file must not overlap.
 ty_status ty_file_tensor(ty_heap *heap, const ty_file *file, uint64_t offset, ty_tensor *tensor);
@@ -24,8 +34,9 @@ ty_status ty_file_tensor(ty_heap *heap, const ty_file *file, uint64_t offset, ty
 // The error for an `errno`.
 ty_status ty_system_error(int number);
 
+// Among the bytes that are held.
 static inline bool ty_file_has(const ty_file *file, size_t offset, const char *text, size_t size) {
-  return offset <= file->size && size <= file->size - offset &&
+  return offset <= file->held && size <= file->held - offset &&
          memcmp(file->bytes + offset, text, size) == 0;
 }
 #define TY_FILE_HAS(file, offset, literal) ty_file_has(file, offset, literal, sizeof(literal) - 1)

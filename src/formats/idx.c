@@ -38,7 +38,7 @@ static ty_status read_stream(ty_heap *heap, ty_stream *stream, ty_tensor *tensor
 ty_status ty_read_idx(ty_heap *heap, const ty_file *file, ty_tensor *tensor) {
   ty_stream stream;
   ty_packing packing = TY_FILE_HAS(file, 0, "\x1F\x8B") ? TY_GZIPPED : TY_STORED;
-  ty_status status = ty_stream_open(&stream, packing, file->bytes, file->size);
+  ty_status status = ty_stream_open(&stream, packing, file, 0, file->size);
   if (!status) status = read_stream(heap, &stream, tensor);
   ty_stream_close(&stream);
   return status;

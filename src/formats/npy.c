@@ -27,6 +27,7 @@ typedef struct header {
   char *next;
   const ty_encoding *encoding;
   bool big_endian, fortran_order, has_order, has_shape;
+  bool is_foreign; // it is sound, but no tensor can hold what it describes
   ty_type type;
 } header;
 
@@ -52,7 +53,7 @@ static ty_status damaged(const char *wanted) {
 }
 
 static ty_status parse_descr(header *h) {
-  if (take(h, "["))
+  if ((h->is_foreign = take(h, "[")))
     return ty_hint(ty_fail(TY_UNIMPLEMENTED, "it holds records, which a tensor cannot"),
                    "save each field as an array of its own");
   const char *descr = take_string(h);
@@ -60,6 +61,7 @@ static ty_status parse_descr(header *h) {
   const char *code = descr + (strchr("<>|=", *descr) != NULL);
   h->big_endian = *descr == '>';
   if ((h->encoding = ty_encoding_named(encodings, code))) return TY_OK;
+  h->is_foreign = true;
   if (*code == 'O')
     return ty_hint(TY_INVALID("it holds pickled Python objects, and loading those would run code"),
                    "save arrays of numbers, with allow_pickle=False");
@@ -77,7 +79,7 @@ static ty_status parse_shape(header *h) {
   for (h->type.rank = 0; !take(h, ")");) {
     size_t digits = strspn(h->next, "0123456789");
     if (digits == 0 || digits > 18) return damaged("a valid shape");
-    if (h->type.rank == TY_MAX_RANK)
+    if ((h->is_foreign = h->type.rank == TY_MAX_RANK))
       return TY_INVALID("it has more than the %d axes that a tensor may have", TY_MAX_RANK);
     h->type.shape[h->type.rank++] = strtoll(h->next, &h->next, 10);
     take(h, "L"); // from Python 2
@@ -118,6 +120,7 @@ static ty_status read_header(ty_stream *stream, header *h) {
   if (!text) return ty_out_of_memory();
   ty_status status = ty_stream_read(stream, text, size, "header");
   if (!status) status = parse_header(h);
+  stream->is_foreign = h->is_foreign;
   ty_free(text);
   return status;
 }
@@ -136,7 +139,7 @@ ty_status ty_read_npy_stream(ty_heap *heap, ty_stream *stream, ty_tensor *tensor
 
 ty_status ty_read_npy(ty_heap *heap, const ty_file *file, ty_tensor *tensor) {
   ty_stream stream;
-  ty_status status = ty_stream_open(&stream, TY_STORED, file->bytes, file->size);
+  ty_status status = ty_stream_open(&stream, TY_STORED, file, 0, file->size);
   if (!status) status = ty_read_npy_stream(heap, &stream, tensor);
   ty_stream_close(&stream);
   return status;

@@ -5,33 +5,47 @@
 
 #define SUFFIX ".npy"
 
-static ty_status read_member(ty_heap *heap, const ty_zip_member *member, ty_tensor *tensor) {
+static ty_status read_member(ty_heap *heap, const ty_file *file, const ty_zip_member *member,
+                             ty_tensor *tensor, ty_bundle *bundle) {
+  if (!ty_ends_with(member->name, SUFFIX))
+    return ty_bundle_set_aside(bundle, TY_INVALID("it is not an .npy file"));
   ty_stream stream;
-  ty_status status = ty_stream_open(&stream, member->packing, member->bytes, member->packed_size);
+  ty_status status =
+      ty_stream_open(&stream, member->packing, file, member->start, member->packed_size);
   stream.capacity = TY_MIN(stream.capacity, member->size);
   stream.sums = true;
   if (!status) status = ty_read_npy_stream(heap, &stream, tensor);
   ty_stream_close(&stream);
+  if (stream.is_foreign) return ty_bundle_set_aside(bundle, status);
   if (!status && stream.crc != member->crc) return TY_INVALID("it is damaged: its CRC is wrong");
   return status;
+}
+
+static ty_status check_is_npz(const ty_zip_member *members, size_t count) {
+  const char *other = NULL;
+  bool has_array = false;
+  for (const ty_zip_member *member = members; member < members + count; member++) {
+    if (ty_ends_with(member->name, "/data.pkl")) return ty_refuse_pickle("a PyTorch checkpoint");
+    if (ty_ends_with(member->name, SUFFIX)) has_array = true;
+    else if (!other && !ty_ends_with(member->name, "/")) other = member->name;
+  }
+  if (has_array || !other) return TY_OK;
+  return TY_INVALID("it is a ZIP archive but not an .npz file: it holds '%s'", other);
 }
 
 ty_status ty_read_npz(ty_heap *heap, const ty_file *file, ty_bundle *bundle) {
   ty_zip_member *members;
   size_t count;
   TY_TRY(ty_zip_list(file, &bundle->strings, &members, &count));
-  for (size_t i = 0; i < count; i++)
-    if (ty_ends_with(members[i].name, "/data.pkl")) return ty_refuse_pickle("a PyTorch checkpoint");
-  for (size_t i = 0; i < count; i++)
-    if (!ty_ends_with(members[i].name, SUFFIX) && !ty_ends_with(members[i].name, "/"))
-      return TY_INVALID("it is a ZIP archive but not an .npz file: it holds '%s'", members[i].name);
-  for (size_t i = 0; i < count; i++) {
-    if (ty_ends_with(members[i].name, "/")) continue;
-    const char *name = ty_arena_substring(&bundle->strings, members[i].name,
-                                          strlen(members[i].name) - strlen(SUFFIX));
+  TY_TRY(check_is_npz(members, count));
+  for (const ty_zip_member *member = members; member < members + count; member++) {
+    if (ty_ends_with(member->name, "/")) continue;
+    size_t suffix = ty_ends_with(member->name, SUFFIX) ? strlen(SUFFIX) : 0;
+    const char *name =
+        ty_arena_substring(&bundle->strings, member->name, strlen(member->name) - suffix);
     ty_tensor *tensor = name ? ty_bundle_add(bundle, name) : NULL;
     if (!tensor) return ty_out_of_memory();
-    TY_TRY(ty_prefix(read_member(heap, &members[i], tensor), "'%s': ", name));
+    TY_TRY(ty_prefix(read_member(heap, file, member, tensor, bundle), "'%s': ", name));
   }
   return ty_bundle_sort(bundle);
 }

@@ -5,9 +5,10 @@
 #ifdef TY_HAVE_ONNX
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "src/formats/file.h"
 
 // A packed integer of one byte unpacks to eight.
 enum { MOST_FIELDS = 1 << 22, GROWTH = 9, SPARE_BYTES = 256 << 20 };
@@ -106,29 +107,25 @@ ty_status ty_onnx_open(const char *path, int *file, int64_t *size, uint64_t *ide
   return TY_OK;
 }
 
-static ty_status unpack_mapped(ty_onnx_reader *reader, const ProtobufCMessageDescriptor *kind,
-                               int file, int64_t size, ProtobufCMessage **message) {
-  if (!size) return TY_INVALID("the file is empty");
-  if (size > INT32_MAX)
+static ty_status unpack_whole(ty_onnx_reader *reader, const ProtobufCMessageDescriptor *kind,
+                              ty_file *file, ProtobufCMessage **message) {
+  if (!file->size) return TY_INVALID("the file is empty");
+  if (file->size > INT32_MAX)
     return ty_hint(ty_fail(TY_RESOURCE_EXHAUSTED, "it is over the 2 GiB that an ONNX file can be"),
                    "a larger model keeps its weights as external data");
-  void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
-  if (bytes == MAP_FAILED) return ty_fail(TY_EXTERNAL, "%s", strerror(errno));
-  ty_status status = ty_onnx_unpack(reader, kind, bytes, size, message);
-  munmap(bytes, size);
-  return status;
+  TY_TRY(ty_file_hold(file, file->size));
+  return ty_onnx_unpack(reader, kind, file->bytes, file->size, message);
 }
 
 ty_status ty_onnx_unpack_file(ty_onnx_reader *reader, const ProtobufCMessageDescriptor *kind,
                               const char *path, ProtobufCMessage **message) {
-  int file = -1;
-  int64_t size = 0;
-  uint64_t identity;
-  TY_TRY(ty_onnx_open(path, &file, &size, &identity));
+  struct stat info;
+  if (stat(path, &info) == 0 && !S_ISREG(info.st_mode))
+    return TY_INVALID("it is not a regular file");
+  ty_file file;
   reader->path = path;
-  ty_status status = unpack_mapped(reader, kind, file, size, message);
-  close(file);
-  return status;
+  ty_status status = ty_file_open(path, &file);
+  return ty_file_close(&file, status ? status : unpack_whole(reader, kind, &file, message));
 }
 
 void ty_onnx_close(ty_onnx_reader *reader) {

@@ -3,23 +3,43 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
+#include "src/base/alloc.h"
 #include "src/base/map.h"
 #include "src/formats/file.h"
 
 #define DESCRIPTORS "/proc/self/fd"
+#define ACCESS_LIST "system.posix_acl_access"
+
+enum { MOST_LINKS = 40 };
+
+// Also a link to a file that does not exist yet. The system is asked first, since it may forbid
+// following one.
+static ty_status follow_links(const char *path, ty_text *target) {
+  struct stat info;
+  if (stat(path, &info) != 0 && errno != ENOENT) return ty_system_error(errno);
+  ty_text_add(target, path);
+  for (int links = 0; !target->failed; links++) {
+    char next[PATH_MAX];
+    ssize_t length = readlink(target->data, next, sizeof next);
+    if (length <= 0) return TY_OK;
+    if (links == MOST_LINKS) return ty_system_error(ELOOP);
+    const char *slash = strrchr(target->data, '/');
+    target->length = slash && *next != '/' ? slash + 1 - target->data : 0;
+    ty_text_append(target, next, length);
+  }
+  return ty_out_of_memory();
+}
 
 static ty_status find_target(const char *path, ty_output *out) {
-  char *resolved = realpath(path, NULL);
-  ty_text_add(&out->target, resolved ? resolved : path);
-  free(resolved);
-  if (out->target.failed) return ty_out_of_memory();
+  TY_TRY(follow_links(path, &out->target));
   const char *slash = strrchr(out->target.data, '/');
   if (slash) ty_text_append(&out->folder, out->target.data, slash + 1 - out->target.data);
   else ty_text_add(&out->folder, "./");
@@ -77,13 +97,40 @@ static ty_status name_scratch(ty_output *out) {
   }
 }
 
+// Extended attributes, among which is the access list. Some only root may set.
+static ty_status copy_attributes(const char *from, int to) {
+  fremovexattr(to, ACCESS_LIST); // which the folder may have given it
+  if (listxattr(from, NULL, 0) <= 0) return TY_OK;
+  char *names = ty_alloc(XATTR_LIST_MAX + XATTR_SIZE_MAX);
+  if (!names) return ty_out_of_memory();
+  char *value = names + XATTR_LIST_MAX;
+  ssize_t length = listxattr(from, names, XATTR_LIST_MAX);
+  for (ssize_t at = 0; at < length; at += (ssize_t)strlen(names + at) + 1) {
+    ssize_t size = getxattr(from, names + at, value, XATTR_SIZE_MAX);
+    if (size >= 0) fsetxattr(to, names + at, value, size, 0);
+  }
+  ty_free(names);
+  return TY_OK;
+}
+
+// The new file is for those whom the old one was for. If it cannot have the old group, its own
+// gets no more rights than everybody has.
+static ty_status inherit_access(const ty_output *out, const struct stat *old) {
+  bool has_group = fchown(out->descriptor, old->st_uid, old->st_gid) == 0 ||
+                   fchown(out->descriptor, (uid_t)-1, old->st_gid) == 0;
+  mode_t mode = old->st_mode & 0777;
+  TY_TRY(copy_attributes(out->target.data, out->descriptor));
+  fchmod(out->descriptor, has_group ? mode : mode & (0707 | mode << 3));
+  return TY_OK;
+}
+
 ty_status ty_output_open(const char *path, ty_output *out) {
   struct rlimit limit;
   struct stat old;
   *out = (ty_output){.descriptor = -1};
   out->limit = getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
   TY_TRY(find_target(path, out));
-  bool exists = stat(out->target.data, &old) == 0;
+  bool exists = stat(path, &old) == 0;
   if (exists && !S_ISREG(old.st_mode))
     return TY_INVALID("it is a %s", S_ISDIR(old.st_mode) ? "folder" : "device or a pipe");
   if (exists && access(out->target.data, W_OK) != 0) return ty_system_error(errno);
@@ -94,8 +141,7 @@ ty_status ty_output_open(const char *path, ty_output *out) {
   if (access(DESCRIPTORS, F_OK) == 0)
     out->descriptor = open(out->folder.data, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
   if (out->descriptor < 0) TY_TRY(name_scratch(out));
-  if (exists) fchmod(out->descriptor, old.st_mode & 0777);
-  return TY_OK;
+  return exists ? inherit_access(out, &old) : TY_OK;
 }
 
 void ty_output_write(ty_output *out, const void *data, size_t size) {

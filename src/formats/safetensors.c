@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "src/formats/elements.h"
+#include "src/formats/hub_cache.h"
 #include "src/formats/json_file.h"
 #include "src/formats/sniff.h"
 
@@ -23,8 +24,9 @@ static const ty_encoding encodings[] = {
 };
 
 typedef struct entry {
-  const char *name;
-  const ty_encoding *encoding;
+  const char *name, *dtype;
+  const ty_encoding *encoding; // NULL if no tensor can hold it
+  size_t rank;
   ty_type type;
   int64_t begin, end;
 } entry;
@@ -64,19 +66,17 @@ static ty_status parse_entry(const json_t *description, entry *e) {
                *offsets = json_object_get(description, "data_offsets");
   if (!dtype || !json_is_array(shape) || json_array_size(offsets) != 2)
     return TY_INVALID("the header does not give its dtype, shape and two data_offsets");
-  if (!(e->encoding = ty_encoding_named(encodings, dtype)))
-    return ty_fail(TY_UNIMPLEMENTED, "there is no dtype for its type, %.20s", dtype);
-  if (json_array_size(shape) > TY_MAX_RANK)
-    return TY_INVALID("it has %zu axes, and a tensor has at most %d", json_array_size(shape),
-                      TY_MAX_RANK);
-  e->type = (ty_type){.dtype = e->encoding->dtype, .rank = json_array_size(shape)};
+  e->begin = count_at(offsets, 0);
+  e->end = count_at(offsets, 1);
+  if (e->begin < 0 || e->end < e->begin) return TY_INVALID("its data_offsets are not a range");
+  e->dtype = dtype;
+  e->rank = json_array_size(shape);
+  if (e->rank > TY_MAX_RANK || !(e->encoding = ty_encoding_named(encodings, dtype))) return TY_OK;
+  e->type = (ty_type){.dtype = e->encoding->dtype, .rank = e->rank};
   for (int axis = 0; axis < e->type.rank; axis++)
     if ((e->type.shape[axis] = count_at(shape, axis)) < 0)
       return TY_INVALID("the size of its axis %d is not a whole number from 0 up", axis + 1);
   TY_TRY(ty_check_extent(&e->type));
-  e->begin = count_at(offsets, 0);
-  e->end = count_at(offsets, 1);
-  if (e->begin < 0 || e->end < e->begin) return TY_INVALID("its data_offsets are not a range");
   int64_t size = ty_numel(&e->type) * e->encoding->size;
   if (size == e->end - e->begin) return TY_OK;
   return TY_INVALID("%s takes %" PRId64 " bytes, but its data_offsets span %" PRId64,
@@ -118,18 +118,25 @@ static ty_status check_layout(entry *entries, size_t count, int64_t size) {
   return end > size ? ty_hint(error, "download or copy it again") : error;
 }
 
+static ty_status why_foreign(const entry *e) {
+  if (e->rank <= TY_MAX_RANK)
+    return ty_fail(TY_UNIMPLEMENTED, "there is no dtype for its type, %.20s", e->dtype);
+  return TY_INVALID("it has %zu axes, and a tensor has at most %d", e->rank, TY_MAX_RANK);
+}
+
 static ty_status load_entry(ty_heap *heap, const ty_file *file, size_t data, const entry *e,
-                            ty_tensor *tensor) {
+                            ty_bundle *bundle) {
+  ty_tensor *tensor = ty_bundle_add(bundle, e->name);
   if (!tensor) return ty_out_of_memory();
+  if (!e->encoding) return ty_bundle_set_aside(bundle, why_foreign(e));
   tensor->type = e->type;
   if (e->encoding == ty_encoding_of(encodings, e->type.dtype))
     return ty_file_tensor(heap, file, data + e->begin, tensor);
   ty_stream stream;
-  ty_status status =
-      ty_stream_open(&stream, TY_STORED, file->bytes + data + e->begin, e->end - e->begin);
+  ty_status status = ty_stream_open(&stream, TY_STORED, file, data + e->begin, e->end - e->begin);
   if (!status) status = ty_read_elements(heap, &stream, e->encoding, false, tensor);
   ty_stream_close(&stream);
-  return status;
+  return stream.is_foreign ? ty_bundle_set_aside(bundle, status) : status;
 }
 
 static ty_status load_entries(ty_heap *heap, const ty_file *file, size_t data, json_t *header,
@@ -145,16 +152,19 @@ static ty_status load_entries(ty_heap *heap, const ty_file *file, size_t data, j
   }
   TY_TRY(check_layout(entries, count, (int64_t)(file->size - data)));
   for (const entry *e = entries; e < entries + count; e++)
-    TY_TRY(ty_prefix(load_entry(heap, file, data, e, ty_bundle_add(bundle, e->name)),
-                     "'%s': ", e->name));
+    TY_TRY(ty_prefix(load_entry(heap, file, data, e, bundle), "'%s': ", e->name));
   return TY_OK;
 }
 
-ty_status ty_read_safetensors(ty_heap *heap, const ty_file *file, ty_bundle *bundle) {
+ty_status ty_read_safetensors(ty_heap *heap, const char *path, ty_file *file, ty_mapping mapping,
+                              ty_bundle *bundle) {
   uint64_t size = file->size < LENGTH_SIZE ? 0 : ty_little_endian(file->bytes, LENGTH_SIZE);
   TY_TRY(check_header_size(size));
   if (LENGTH_SIZE + size > file->size)
     return ty_hint(TY_INVALID("the file is cut off in its header"), "download or copy it again");
+  if (mapping == TY_MAP_ALWAYS || (mapping == TY_MAP_HUB_CACHE && ty_is_in_hub_cache(path)))
+    TY_TRY(ty_file_map(heap, file));
+  TY_TRY(ty_file_hold(file, LENGTH_SIZE + size));
   json_t *header = NULL;
   TY_TRY(parse_json(file->bytes + LENGTH_SIZE, size, &header));
   entry *entries = ty_alloc_zeroed(json_object_size(header) + 1, sizeof *entries);
@@ -174,16 +184,15 @@ int ty_pad_safetensors(unsigned char start[TY_SAFETENSORS_START], int64_t *heade
   return padding;
 }
 
-static ty_status read_shard(ty_heap *heap, const char *path, ty_bundle *shard) {
+static ty_status read_shard(ty_heap *heap, const char *path, ty_mapping mapping, ty_bundle *shard) {
   ty_file file;
   ty_format format;
-  ty_status status = ty_file_open(heap, path, &file);
+  ty_status status = ty_file_open(path, &file);
   if (!status) status = ty_sniff(&file, &format);
   if (!status)
-    status = format == TY_SAFETENSORS ? ty_read_safetensors(heap, &file, shard)
+    status = format == TY_SAFETENSORS ? ty_read_safetensors(heap, path, &file, mapping, shard)
                                       : TY_INVALID("it is not a safetensors file");
-  ty_file_close(&file);
-  return status;
+  return ty_file_close(&file, status);
 }
 
 static bool leaves_folder(const char *name) {
@@ -192,20 +201,23 @@ static bool leaves_folder(const char *name) {
 
 // Moves the tensors that `map` puts in this shard to the bundle, and takes them off the map.
 static ty_status take_shard(ty_heap *heap, const char *index, const char *name, json_t *map,
-                            ty_bundle *bundle) {
+                            ty_mapping mapping, ty_bundle *bundle) {
   if (leaves_folder(name)) return TY_INVALID("it is outside the folder of the index");
   const char *slash = strrchr(index, '/');
   ty_text path = {0};
   ty_bundle shard = {0};
   ty_text_printf(&path, "%.*s%s", slash ? (int)(slash + 1 - index) : 0, index, name);
-  ty_status status = path.failed ? ty_out_of_memory() : read_shard(heap, path.data, &shard);
+  ty_status status =
+      path.failed ? ty_out_of_memory() : read_shard(heap, path.data, mapping, &shard);
   for (size_t i = 0; i < shard.tensors.count && !status; i++) {
-    const ty_named_tensor *found = &shard.tensors.items[i];
+    ty_named_tensor *found = &shard.tensors.items[i];
     const char *home = json_string_value(json_object_get(map, found->name));
     if (!home || strcmp(home, name) != 0) continue;
     ty_tensor *tensor = ty_bundle_add(bundle, found->name);
-    if (tensor) *tensor = ty_tensor_share(&found->tensor);
-    else status = ty_out_of_memory();
+    if (!tensor) status = ty_out_of_memory();
+    else if (found->fault) status = ty_bundle_set_aside(bundle, found->fault);
+    else *tensor = ty_tensor_share(&found->tensor);
+    if (tensor) found->fault = TY_OK;
     json_object_del(map, found->name);
   }
   ty_bundle_free(&shard);
@@ -213,7 +225,8 @@ static ty_status take_shard(ty_heap *heap, const char *index, const char *name, 
   return status;
 }
 
-static ty_status take_shards(ty_heap *heap, const char *index, json_t *map, ty_bundle *bundle) {
+static ty_status take_shards(ty_heap *heap, const char *index, json_t *map, ty_mapping mapping,
+                             ty_bundle *bundle) {
   if (!json_is_object(map))
     return TY_INVALID("it is JSON, but not an index of safetensors shards: it has no weight_map");
   for (void *first; (first = json_object_iter(map));) {
@@ -221,17 +234,20 @@ static ty_status take_shards(ty_heap *heap, const char *index, json_t *map, ty_b
     if (!shard) return TY_INVALID("it names no file for '%s'", json_object_iter_key(first));
     const char *name = ty_arena_string(&bundle->strings, json_object_iter_key(first));
     if (!name || !(shard = ty_arena_string(&bundle->strings, shard))) return ty_out_of_memory();
-    TY_TRY(ty_prefix(take_shard(heap, index, shard, map, bundle), "the shard %s: ", shard));
+    TY_TRY(
+        ty_prefix(take_shard(heap, index, shard, map, mapping, bundle), "the shard %s: ", shard));
     if (json_object_get(map, name)) return TY_INVALID("the shard %s lacks '%s'", shard, name);
   }
   return TY_OK;
 }
 
-ty_status ty_read_shards(ty_heap *heap, const char *path, const ty_file *file, ty_bundle *bundle) {
+ty_status ty_read_shards(ty_heap *heap, const char *path, ty_file *file, ty_mapping mapping,
+                         ty_bundle *bundle) {
   json_t *index = NULL;
   TY_TRY(check_header_size(file->size));
+  TY_TRY(ty_file_hold(file, file->size));
   TY_TRY(parse_json(file->bytes, file->size, &index));
-  ty_status status = take_shards(heap, path, json_object_get(index, "weight_map"), bundle);
+  ty_status status = take_shards(heap, path, json_object_get(index, "weight_map"), mapping, bundle);
   json_decref(index);
   return status;
 }

@@ -129,6 +129,7 @@ static ty_status get_tensor(void *host, const char *name, ty_tensor *tensor) {
           ? bsearch(name, bundle->tensors.items, bundle->tensors.count, sizeof *found, compare_name)
           : NULL;
   if (!found) return TY_INVALID("the file lacks the tensor '%s'", name);
+  if (found->fault) return TY_INVALID("'%s': %s", name, found->fault->message);
   *tensor = ty_tensor_share(&found->tensor);
   return TY_OK;
 }

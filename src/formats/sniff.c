@@ -49,14 +49,14 @@ ty_status ty_refuse_pickle(const char *what) {
 
 static bool is_text(const ty_file *file) {
   if (TY_FILE_HAS(file, 0, "\xFF\xFE") || TY_FILE_HAS(file, 0, "\xFE\xFF")) return true;
-  for (size_t i = 0; i < TY_MIN(file->size, TEXT_SAMPLE); i++)
+  for (size_t i = 0; i < TY_MIN(file->held, TEXT_SAMPLE); i++)
     if (file->bytes[i] < ' ' && !memchr("\t\n\r\f\x1A\x1B", file->bytes[i], 6)) return false;
   return true;
 }
 
 static bool begins_with(const ty_file *file, size_t at, const char *lower_case) {
   for (; *lower_case; at++, lower_case++)
-    if (at >= file->size || (file->bytes[at] | ('a' - 'A')) != *lower_case) return false;
+    if (at >= file->held || (file->bytes[at] | ('a' - 'A')) != *lower_case) return false;
   return true;
 }
 
@@ -65,7 +65,7 @@ static ty_status sniff_text(const ty_file *file, ty_format *format) {
     return ty_hint(TY_INVALID("it is a Git LFS pointer, not the file that it stands for"),
                    "run git lfs pull in its repository");
   size_t at = TY_FILE_HAS(file, 0, "\xEF\xBB\xBF") ? 3 : 0;
-  while (at < file->size && file->bytes[at] <= ' ') at++;
+  while (at < file->held && file->bytes[at] <= ' ') at++;
   static const char *const tags[] = {"<!doctype", "<html", "<head", "<body", "<!--", "<?xml"};
   for (size_t i = 0; i < TY_COUNT(tags); i++)
     if (begins_with(file, at, tags[i]))
@@ -77,7 +77,7 @@ static ty_status sniff_text(const ty_file *file, ty_format *format) {
 
 static uint64_t varint(const ty_file *file, size_t *at) {
   uint64_t value = 0;
-  for (int shift = 0; *at < file->size && shift < 64; shift += 7) {
+  for (int shift = 0; *at < file->held && shift < 64; shift += 7) {
     value |= (uint64_t)(file->bytes[*at] & 0x7F) << shift;
     if (file->bytes[(*at)++] < 0x80) break;
   }
@@ -93,13 +93,13 @@ static bool is_onnx(const ty_file *file, ty_format *format) {
   bool has_version = tag == (1 << 3 | NUMBER);
   for (int axis = 0; axis < 64 && (tag == (1 << 3 | NUMBER) || tag == (1 << 3 | STRING)); axis++) {
     uint64_t value = varint(file, &at);
-    if ((tag & 7) == STRING) at += TY_MIN(value, file->size - at);
+    if ((tag & 7) == STRING) at += TY_MIN(value, file->held - at);
     tag = varint(file, &at);
   }
   *format = tag == (2 << 3 | NUMBER) ? TY_ONNX_TENSOR : TY_ONNX_MODEL;
   if (*format == TY_ONNX_TENSOR) {
     if (varint(file, &at) - 1 >= 64) return false;
-    return at == file->size ? has_version : varint(file, &at) >> 3 >= 3;
+    return at == file->held ? has_version : varint(file, &at) >> 3 >= 3;
   }
   return has_version && tag >> 3 >= 2 && tag >> 3 <= 8 &&
          (tag & 7) == (tag >> 3 == 5 ? NUMBER : STRING);
@@ -110,7 +110,7 @@ static ty_status refuse_unknown(const ty_file *file) {
   for (size_t i = 0; i < TY_COUNT(foreign); i++)
     if (ty_file_has(file, foreign[i].offset, foreign[i].magic, foreign[i].size))
       return ty_hint(TY_INVALID("it is %s", foreign[i].what), "%s", foreign[i].hint);
-  if (file->size <= 8) return TY_INVALID("the file is cut off: it has only %zu bytes", file->size);
+  if (file->held <= 8) return TY_INVALID("the file is cut off: it has only %zu bytes", file->held);
   if (bytes[0] == 0x80 && bytes[1] >= 2 && bytes[1] <= 5)
     return ty_refuse_pickle("a Python pickle, or an old PyTorch checkpoint");
   return ty_hint(TY_INVALID("its format is unknown: it begins with the bytes %02x %02x %02x %02x",
@@ -119,7 +119,7 @@ static ty_status refuse_unknown(const ty_file *file) {
 }
 
 ty_status ty_sniff(const ty_file *file, ty_format *format) {
-  if (file->size == 0) return TY_INVALID("the file is empty");
+  if (file->held == 0) return TY_INVALID("the file is empty");
   // A safetensors file begins with a length, which may look like any short magic.
   *format = TY_SAFETENSORS;
   bool has_json = TY_FILE_HAS(file, 8, "{\"") || TY_FILE_HAS(file, 8, "{}");
@@ -128,7 +128,7 @@ ty_status ty_sniff(const ty_file *file, ty_format *format) {
   for (size_t i = 0; i < TY_COUNT(known); i++) {
     *format = known[i].format;
     if (ty_file_has(file, 0, known[i].magic, known[i].size)) return TY_OK;
-    if (file->size < known[i].size && memcmp(file->bytes, known[i].magic, file->size) == 0)
+    if (file->held < known[i].size && memcmp(file->bytes, known[i].magic, file->held) == 0)
       return refuse_unknown(file);
   }
   if (is_text(file) && !(has_json && file->bytes[7] >= 0x7F)) return sniff_text(file, format);

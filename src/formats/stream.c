@@ -6,39 +6,55 @@
 
 #define LARGEST_INFLATED ((uint64_t)16 << 30)
 
-enum { LARGEST_STEP = 1 << 30, GZIP_WRAPPER = 16 };
+enum { LARGEST_STEP = 1 << 30, PIECE = 64 << 10, GZIP_WRAPPER = 16 };
 
-ty_status ty_stream_open(ty_stream *stream, ty_packing packing, const void *bytes, size_t size) {
-  *stream = (ty_stream){.packing = packing, .next = bytes, .capacity = size};
-  stream->end = stream->next + size;
+ty_status ty_stream_open(ty_stream *stream, ty_packing packing, const ty_file *file,
+                         uint64_t offset, uint64_t size) {
+  *stream = (ty_stream){packing, file, offset, offset + size, .capacity = size};
   if (packing == TY_STORED) return TY_OK;
   stream->capacity *= TY_BEST_DEFLATE_RATIO;
   int window = packing == TY_GZIPPED ? MAX_WBITS + GZIP_WRAPPER : -MAX_WBITS;
-  return inflateInit2(&stream->inflater, window) == Z_OK ? TY_OK : ty_out_of_memory();
+  stream->packed = ty_alloc(PIECE);
+  return stream->packed && inflateInit2(&stream->inflater, window) == Z_OK ? TY_OK
+                                                                           : ty_out_of_memory();
 }
 
 void ty_stream_close(ty_stream *stream) {
   if (stream->packing != TY_STORED) inflateEnd(&stream->inflater);
+  ty_free(stream->packed);
+}
+
+static ty_status take(ty_stream *stream, void *to, size_t most, size_t *count) {
+  *count = TY_MIN(most, stream->end - stream->next);
+  stream->next += *count;
+  return ty_file_read(stream->file, stream->next - *count, to, *count);
+}
+
+static ty_status refill(ty_stream *stream) {
+  if (stream->inflater.avail_in) return TY_OK;
+  size_t count;
+  TY_TRY(take(stream, stream->packed, PIECE, &count));
+  stream->inflater.next_in = stream->packed;
+  stream->inflater.avail_in = count;
+  return TY_OK;
 }
 
 static ty_status unpack(ty_stream *stream, unsigned char *to, size_t size, size_t *count) {
   z_stream *z = &stream->inflater;
   const char *name = stream->packing == TY_GZIPPED ? "gzip" : "deflate";
   while (*count < size && !stream->ended) {
-    z->next_in = (unsigned char *)stream->next;
-    z->avail_in = TY_MIN(stream->end - stream->next, LARGEST_STEP);
+    TY_TRY(refill(stream));
     z->next_out = to + *count;
     z->avail_out = TY_MIN(size - *count, LARGEST_STEP);
     int code = inflate(z, Z_NO_FLUSH);
-    stream->next = z->next_in;
     *count = z->next_out - to;
     if (code == Z_MEM_ERROR) return ty_out_of_memory();
     if (code == Z_BUF_ERROR) return TY_INVALID("the %s stream is cut off", name);
     if (code != Z_OK && code != Z_STREAM_END) return TY_INVALID("the %s stream is damaged", name);
     if (code == Z_OK) continue;
     // A gzip file may be several, one after the other.
-    if (stream->packing == TY_GZIPPED && stream->next < stream->end && *stream->next == 0x1F)
-      inflateReset(z);
+    TY_TRY(refill(stream));
+    if (stream->packing == TY_GZIPPED && z->avail_in && *z->next_in == 0x1F) inflateReset(z);
     else stream->ended = true;
   }
   return TY_OK;
@@ -46,11 +62,8 @@ static ty_status unpack(ty_stream *stream, unsigned char *to, size_t size, size_
 
 static ty_status read_some(ty_stream *stream, void *to, size_t size, size_t *count) {
   *count = 0;
-  if (stream->packing != TY_STORED) TY_TRY(unpack(stream, to, size, count));
-  else if ((*count = TY_MIN(size, (size_t)(stream->end - stream->next)))) {
-    memcpy(to, stream->next, *count);
-    stream->next += *count;
-  }
+  TY_TRY(stream->packing == TY_STORED ? take(stream, to, size, count)
+                                      : unpack(stream, to, size, count));
   stream->given += *count;
   if (stream->sums && *count) stream->crc = crc32_z(stream->crc, to, *count);
   return TY_OK;

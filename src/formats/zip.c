@@ -13,28 +13,31 @@ enum { VERSION = 45, FIRST_DAY = 1 << 5 | 1 };
 
 static ty_status damaged(void) { return TY_INVALID("its ZIP directory is damaged"); }
 
-// The record at this offset, or NULL if it is of another kind or not whole.
-static const unsigned char *record(const ty_file *file, uint64_t at, const char *kind,
-                                   size_t size) {
-  return ty_file_has(file, at, kind, 4) && size <= file->size - at ? file->bytes + at : NULL;
+// Reads the record at this offset, which must be of this kind and whole.
+static ty_status read_record(const ty_file *file, uint64_t at, const char *kind,
+                             unsigned char *record, size_t size) {
+  if (at > file->size || size > file->size - at) return damaged();
+  TY_TRY(ty_file_read(file, at, record, size));
+  return memcmp(record, kind, 4) == 0 ? TY_OK : damaged();
 }
 
-static ty_status find_directory(const ty_file *file, uint64_t *offset, uint64_t *count) {
-  const unsigned char *end = NULL;
-  size_t back = END_SIZE;
-  while (back <= TY_MIN(file->size, END_SIZE + UINT16_MAX) &&
-         !(end = record(file, file->size - back, END, END_SIZE)))
-    back++;
-  if (!end)
+static ty_status find_directory(const ty_file *file, ty_arena *arena, uint64_t *offset,
+                                uint64_t *count) {
+  // A comment may follow the last record.
+  size_t size = TY_MIN(file->size, LOCATOR_SIZE + END_SIZE + UINT16_MAX), back = END_SIZE;
+  unsigned char *tail = TY_NEW(arena, unsigned char, size + 1), end64[END64_SIZE] = {0};
+  if (!tail) return ty_out_of_memory();
+  TY_TRY(ty_file_read(file, file->size - size, tail, size));
+  while (back <= size && memcmp(tail + size - back, END, 4) != 0) back++;
+  if (back > size)
     return TY_INVALID("the file is cut off: its ZIP directory, which comes last, is missing");
+  const unsigned char *end = tail + size - back;
   *count = ty_little_endian(end + 10, 2);
   *offset = ty_little_endian(end + 16, 4);
-  const unsigned char *locator =
-      record(file, file->size - back - LOCATOR_SIZE, LOCATOR, LOCATOR_SIZE);
-  if (!locator) return TY_OK;
-  if (!(end = record(file, ty_little_endian(locator + 8, 8), END64, END64_SIZE))) return damaged();
-  *count = ty_little_endian(end + 32, 8);
-  *offset = ty_little_endian(end + 48, 8);
+  if (end - tail < LOCATOR_SIZE || memcmp(end - LOCATOR_SIZE, LOCATOR, 4) != 0) return TY_OK;
+  TY_TRY(read_record(file, ty_little_endian(end - LOCATOR_SIZE + 8, 8), END64, end64, END64_SIZE));
+  *count = ty_little_endian(end64 + 32, 8);
+  *offset = ty_little_endian(end64 + 48, 8);
   return TY_OK;
 }
 
@@ -53,13 +56,19 @@ static void widen(const unsigned char *extra, size_t size, uint64_t *const field
 
 static ty_status read_member(const ty_file *file, uint64_t *at, ty_arena *arena,
                              ty_zip_member *member) {
-  const unsigned char *entry = record(file, *at, CENTRAL, CENTRAL_SIZE);
-  if (!entry) return damaged();
+  unsigned char entry[CENTRAL_SIZE] = {0}, local[LOCAL_SIZE] = {0};
+  TY_TRY(read_record(file, *at, CENTRAL, entry, CENTRAL_SIZE));
+  uint64_t name_at = *at + CENTRAL_SIZE;
   size_t name_size = ty_little_endian(entry + 28, 2), extra_size = ty_little_endian(entry + 30, 2);
   *at += CENTRAL_SIZE + name_size + extra_size + ty_little_endian(entry + 32, 2);
   if (*at > file->size) return damaged();
-  member->name = ty_arena_substring(arena, (const char *)entry + CENTRAL_SIZE, name_size);
-  if (!member->name) return ty_out_of_memory();
+  char *name = TY_NEW(arena, char, name_size + 1);
+  unsigned char *extra = TY_NEW(arena, unsigned char, extra_size + 1);
+  if (!name || !extra) return ty_out_of_memory();
+  TY_TRY(ty_file_read(file, name_at, name, name_size));
+  TY_TRY(ty_file_read(file, name_at + name_size, extra, extra_size));
+  name[name_size] = 0;
+  member->name = name;
   int method = (int)ty_little_endian(entry + 10, 2);
   if (entry[8] & ENCRYPTED) return ty_fail(TY_UNIMPLEMENTED, "'%s' is encrypted", member->name);
   if (method != STORED && method != DEFLATED)
@@ -70,22 +79,19 @@ static ty_status read_member(const ty_file *file, uint64_t *at, ty_arena *arena,
   member->packed_size = ty_little_endian(entry + 20, 4);
   member->size = ty_little_endian(entry + 24, 4);
   uint64_t start = ty_little_endian(entry + 42, 4);
-  widen(entry + CENTRAL_SIZE + name_size, extra_size,
-        (uint64_t *[]){&member->size, &member->packed_size, &start});
-  const unsigned char *local = record(file, start, LOCAL, LOCAL_SIZE);
-  if (!local) return damaged();
+  widen(extra, extra_size, (uint64_t *[]){&member->size, &member->packed_size, &start});
+  TY_TRY(read_record(file, start, LOCAL, local, LOCAL_SIZE));
   start += LOCAL_SIZE + ty_little_endian(local + 26, 2) + ty_little_endian(local + 28, 2);
   if (start > file->size || member->packed_size > file->size - start) return damaged();
-  member->bytes = file->bytes + start;
+  member->start = start;
   return TY_OK;
 }
 
 ty_status ty_zip_list(const ty_file *file, ty_arena *arena, ty_zip_member **members,
                       size_t *count) {
   uint64_t at = 0, claimed = 0, packed = 0, inflated = 0;
-  TY_TRY(find_directory(file, &at, &claimed));
-  if (claimed > file->size / CENTRAL_SIZE || (claimed && !record(file, at, CENTRAL, CENTRAL_SIZE)))
-    return damaged();
+  TY_TRY(find_directory(file, arena, &at, &claimed));
+  if (claimed > file->size / CENTRAL_SIZE) return damaged();
   if (!(*members = TY_NEW(arena, ty_zip_member, claimed + 1))) return ty_out_of_memory();
   for (*count = 0; *count < claimed; ++*count) {
     ty_zip_member *member = &(*members)[*count];
@@ -96,7 +102,9 @@ ty_status ty_zip_list(const ty_file *file, ty_arena *arena, ty_zip_member **memb
     TY_TRY(ty_check_inflated_size(member->size));
     TY_TRY(ty_check_inflated_size(inflated += member->size));
   }
-  return record(file, at, CENTRAL, CENTRAL_SIZE) ? damaged() : TY_OK;
+  char next[4] = ""; // more members than the directory counts would be lost
+  if (at < file->size) TY_TRY(ty_file_read(file, at, next, TY_MIN(sizeof next, file->size - at)));
+  return memcmp(next, CENTRAL, sizeof next) == 0 ? damaged() : TY_OK;
 }
 
 // Appends numbers, whose sizes in bytes are the digits of `layout`.

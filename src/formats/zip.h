@@ -10,7 +10,7 @@
 typedef struct ty_zip_member {
   const char *name;
   ty_packing packing;
-  const unsigned char *bytes; // in the file
+  uint64_t start; // of its data, in the file
   uint64_t packed_size, size;
   uint32_t crc;
 } ty_zip_member;

@@ -4,6 +4,7 @@
 #include "kernels/dist/launch.h"
 #include "src/lua/jit.h"
 #include "src/lua/parts.h"
+#include "src/lua/unreadable.h"
 
 // Holds what a raise is working on, so that running out of memory in between leaks nothing.
 typedef struct holder {
@@ -145,6 +146,7 @@ ty_phrase ty_lua_describe(lua_State *L, int index) {
   const ty_lua_tensor *x = ty_lua_test_tensor(L, index);
   if (x) return ty_show_type(ty_lua_type(x));
   if (lua_isnoneornil(L, index)) return (ty_phrase){"nil"};
+  if (ty_lua_describe_unreadable(L, index, &shown)) return shown;
   if (lua_isinteger(L, index))
     snprintf(shown.text, sizeof shown.text, "the number %lld", lua_tointeger(L, index));
   else if (lua_type(L, index) == LUA_TNUMBER)

@@ -2,12 +2,13 @@
 // A last argument `call` names the user's call: errors begin with it, and then with the path.
 #include "src/formats/csv/csv.h"
 #include "src/formats/idx.h"
-#include "src/formats/image.h"
+#include "src/formats/image/image.h"
 #include "src/formats/npy.h"
 #include "src/formats/safetensors.h"
 #include "src/formats/saved.h"
 #include "src/lua/jit.h"
 #include "src/lua/parts.h"
+#include "src/lua/unreadable.h"
 
 typedef struct place {
   const char *call, *path;
@@ -15,12 +16,15 @@ typedef struct place {
 
 // What was read, on its way to Lua.
 typedef struct contents {
+  place from;
+  ty_mapping mapping;
+  bool as_indices; // for an image with a palette
   ty_format format;
   ty_tensor tensor;
   ty_bundle bundle;
   ty_csv_table table;
   ty_parsed parsed;
-  size_t mapped; // bytes
+  size_t mapped; // the bytes of its tensors that are not on the heap
 } contents;
 
 static place check_place(lua_State *L, int call, const char *fallback) {
@@ -77,8 +81,10 @@ static int push_file(lua_State *L) {
   } else {
     lua_newtable(L);
     for (size_t i = 0; i < bundle->tensors.count; i++) {
-      push_tensor(L, &bundle->tensors.items[i].tensor);
-      lua_setfield(L, -2, bundle->tensors.items[i].name);
+      const ty_named_tensor *entry = &bundle->tensors.items[i];
+      if (entry->fault) ty_lua_push_unreadable(L, read->from.path, entry->name, entry->fault);
+      else push_tensor(L, &entry->tensor);
+      lua_setfield(L, -2, entry->name);
     }
   }
   lua_newtable(L);
@@ -87,67 +93,38 @@ static int push_file(lua_State *L) {
   return 3;
 }
 
-static ty_status read_contents(ty_heap *heap, const char *path, const ty_file *file,
-                               contents *read) {
+static ty_status read_contents(ty_heap *heap, ty_file *file, contents *read) {
+  const char *path = read->from.path;
   TY_TRY(ty_sniff(file, &read->format));
   switch (read->format) {
-  case TY_SAFETENSORS: return ty_read_safetensors(heap, file, &read->bundle);
-  case TY_SHARDS: return ty_read_shards(heap, path, file, &read->bundle);
+  case TY_SAFETENSORS: return ty_read_safetensors(heap, path, file, read->mapping, &read->bundle);
+  case TY_SHARDS: return ty_read_shards(heap, path, file, read->mapping, &read->bundle);
   case TY_NPY: return ty_read_npy(heap, file, &read->tensor);
   case TY_NPZ: return ty_read_npz(heap, file, &read->bundle);
   case TY_IDX: return ty_read_idx(heap, file, &read->tensor);
   case TY_PNG:
-  case TY_JPEG: return ty_read_image(heap, file, read->format, &read->tensor);
+  case TY_JPEG: return ty_read_image(heap, file, read->format, read->as_indices, &read->tensor);
   default: return TY_OK;
   }
 }
 
-// read_file(path, call) gives the name of the format, a tensor or a table of them by name, and a
-// table of metadata. The tables are empty for a format that has its reader elsewhere.
+// read_file(path, call, map, indices) gives the name of the format, a tensor or a table of them by
+// name, and a table of metadata. The tables are empty for a format that has its reader elsewhere.
+// The last two arguments are the options of ty.load.
 static int l_read_file(lua_State *L) {
-  place where = check_place(L, 2, "load");
+  contents read = {.mapping = lua_toboolean(L, 3) ? TY_MAP_ALWAYS : TY_MAP_NEVER,
+                   .as_indices = lua_toboolean(L, 4)};
+  if (lua_isnoneornil(L, 3)) read.mapping = TY_MAP_HUB_CACHE;
+  read.from = check_place(L, 2, "load");
   prepare_push(L, push_file);
-  contents read = {0};
   ty_file file;
-  ty_status status = ty_file_open(heap_of(L), where.path, &file);
-  if (!status) status = read_contents(heap_of(L), where.path, &file, &read);
+  size_t live = ty_heap_live(heap_of(L));
+  ty_status status = ty_file_open(read.from.path, &file);
+  status = ty_file_close(&file, status ? status : read_contents(heap_of(L), &file, &read));
   for (size_t i = 0; i < read.bundle.tensors.count && !status; i++)
     read.mapped += ty_bytes(&read.bundle.tensors.items[i].tensor.type);
-  ty_file_close(&file);
-  return finish_push(L, locate(status, where), &read);
-}
-
-static int push_range(lua_State *L) {
-  push_tensor(L, &((const contents *)lua_touserdata(L, 1))->tensor);
-  return 1;
-}
-
-// map_file(path, offset, shape, dtype, call) gives the bytes from `offset` on, which counts from 0,
-// as a tensor. Without a shape it has one axis and goes to the end. The dtype is u8 by default.
-static int l_map_file(lua_State *L) {
-  place where = check_place(L, 5, "load");
-  int64_t offset = luaL_optinteger(L, 2, 0), rank = 1;
-  luaL_argcheck(L, offset >= 0, 2, "negative");
-  contents read = {.tensor.type.dtype = TY_U8};
-  ty_type *type = &read.tensor.type;
-  if (!lua_isnil(L, 4)) ty_lua_check(L, locate(ty_lua_dtype(L, 4, &type->dtype), where));
-  if (!lua_isnil(L, 3)) ty_lua_check(L, ty_lua_list_length(L, 3, "the shape", NULL, &rank));
-  luaL_argcheck(L, rank <= TY_MAX_RANK, 3, "too many axes");
-  type->rank = rank;
-  for (int axis = 0; axis < rank && !lua_isnil(L, 3); axis++, lua_pop(L, 1)) {
-    lua_rawgeti(L, 3, axis + 1);
-    ty_lua_check(L, ty_lua_integer(L, -1, "each size", &type->shape[axis]));
-    luaL_argcheck(L, type->shape[axis] >= 0, 3, "a negative size");
-  }
-  prepare_push(L, push_range);
-  ty_file file;
-  ty_status status = ty_file_open(heap_of(L), where.path, &file);
-  if (lua_isnil(L, 3))
-    type->shape[0] = TY_MAX((int64_t)file.size - offset, 0) / ty_dtype_size(type->dtype);
-  if (!status) status = ty_file_tensor(heap_of(L), &file, offset, &read.tensor);
-  if (!status) read.mapped = ty_bytes(type);
-  ty_file_close(&file);
-  return finish_push(L, locate(status, where), &read);
+  read.mapped -= TY_MIN(read.mapped, ty_heap_live(heap_of(L)) - live);
+  return finish_push(L, locate(status, read.from), &read);
 }
 
 static void push_text_columns(lua_State *L, const ty_csv_table *table) {
@@ -209,9 +186,9 @@ static int l_read_csv(lua_State *L) {
   prepare_push(L, push_table);
   contents read = {0};
   ty_file file;
-  ty_status status = ty_file_open(heap_of(L), where.path, &file);
+  ty_status status = ty_file_open(where.path, &file);
   if (!status) status = ty_read_csv(heap_of(L), &file, &options, &read.table);
-  ty_file_close(&file);
+  status = ty_file_close(&file, status);
   return finish_push(L, locate(status, where), &read);
 }
 
@@ -354,7 +331,7 @@ static int l_write_atomically(lua_State *L) {
 
 void ty_lua_open_files(lua_State *L) {
   ty_lua_add_functions(L, (luaL_Reg[]){{"read_file", l_read_file},
-                                       {"map_file", l_map_file},
+                                       {"why_unreadable", ty_lua_why_unreadable},
                                        {"read_csv", l_read_csv},
                                        {"write_file", l_write_file},
                                        {"write_program", l_write_program},

@@ -26,7 +26,10 @@ local LONGEST_VALUE, MOST_VALUES = 60, 20
 
 ---@param x { dtype: string, shape: (integer|string)[] }
 ---@return string
-local function type_of(x) return ("%s[%s]"):format(x.dtype, table.concat(x.shape, ", ")) end
+local function type_of(x)
+  if core.why_unreadable(x) then return tostring(x) end
+  return ("%s[%s]"):format(x.dtype, table.concat(x.shape, ", "))
+end
 
 ---@param count integer
 ---@param noun string
@@ -92,7 +95,9 @@ end
 local function total(tensors, noun, between)
   local count, elements = 0, 0
   for _, tensor in pairs(tensors) do
-    count, elements = count + 1, elements + tensor:numel()
+    if not core.why_unreadable(tensor) then
+      count, elements = count + 1, elements + tensor:numel()
+    end
   end
   return counted(count, noun) .. (between or ", ") .. counted(elements, "element")
 end
@@ -211,7 +216,8 @@ end
 ---@param path string
 ---@return string
 local function report(path)
-  local format, value, metadata = files.read("inspect", path)
+  -- Mapped weights are never touched, so a model of any size is listed at once.
+  local format, value, metadata = files.read("inspect", path, { map = true })
   local lines = { "" }
   local summary = describe[format](lines, path, value, metadata)
   lines[1] = ("%s: %s, %s"):format(path, TITLES[format], printable(summary))

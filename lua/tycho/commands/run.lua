@@ -59,7 +59,9 @@ local function read_inputs(word)
   if tonumber(source) then return { [name] = tonumber(source) } end
   local value = ty.load(source)
   if type(value) == "table" then value = value[name] end
-  if not core.role(value) then check.refuse("run: %s holds no tensor for '%s'", source, name) end
+  if not core.role(value) and not core.why_unreadable(value) then
+    check.refuse("run: %s holds no tensor for '%s'", source, name)
+  end
   return { [name] = value }
 end
 

@@ -1,5 +1,5 @@
 // The rows are read three times: for their number and width, for the decimal marks and any text,
-// and for the values. So only the tensor is ever held, however long the file.
+// and for the values. So only the text and the tensor are ever held.
 #include "src/formats/csv/csv.h"
 
 #include <inttypes.h>
@@ -253,11 +253,12 @@ static ty_status check_is_text(const ty_file *file) {
                  "read it with ty.load");
 }
 
-ty_status ty_read_csv(ty_heap *heap, const ty_file *file, const ty_csv_options *options,
+ty_status ty_read_csv(ty_heap *heap, ty_file *file, const ty_csv_options *options,
                       ty_csv_table *table) {
   reader r = {.options = options, .arena = &table->arena};
   ty_text storage = {0};
   ty_status status = check_is_text(file);
+  if (!status) status = ty_file_hold(file, file->size);
   if (!status) status = ty_csv_decode(file, &storage, &r.data);
   if (!status) status = read_table(heap, &r, table);
   TY_VEC_FREE(&r.header.cells);

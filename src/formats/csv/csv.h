@@ -33,5 +33,5 @@ typedef struct ty_csv_table {
   ty_arena arena;
 } ty_csv_table;
 
-ty_status ty_read_csv(ty_heap *heap, const ty_file *file, const ty_csv_options *options,
+ty_status ty_read_csv(ty_heap *heap, ty_file *file, const ty_csv_options *options,
                       ty_csv_table *table);
