@@ -1718,11 +1718,11 @@ function ty.linalg.svd(a, options) end
 ---@return tycho.Tensor
 function ty.linspace(from, to, n, dtype) end
 
----`ty.load(path, { trainable = false })`
+---`ty.load(path, { map?, indices = false, trainable = false })`
 ---
----Reads a file, whose format is told from its content: a tensor from `.npy`, IDX, PNG, JPEG and ONNX's `.pb`; tensors by name from `.npz`, `.safetensors` and an index of shards; a program from `.tycho` and `.onnx`.
+---Reads a file, whose format is told from its content: a tensor from `.npy`, IDX, PNG, JPEG and ONNX's `.pb`; tensors by name from `.npz`, `.safetensors` and an index of shards; a program from `.tycho` and `.onnx`. `map` leaves safetensors in their file, which must then not be rewritten. `indices` gives those of an image's palette.
 ---@param path string
----@param options? { trainable?: boolean }
+---@param options? { map?: any, indices?: boolean, trainable?: boolean }
 ---@return any ...
 function ty.load(path, options) end
 
@@ -2407,11 +2407,11 @@ function ty.range(from, to, step, dtype) end
 ---@return any ...
 function ty.read(batches) end
 
----`ty.read_csv(path, { columns?, dtype = "f32", header?, delimiter?, decimal? })`
+---`ty.read_csv(path, { columns?, dtype = "f32", header?, total?, empty_rows?, delimiter?, decimal? })`
 ---
 ---A `[rows, columns]` tensor, and the names of the columns. `NA` and an empty cell are NaN. With `dtype = "string"`, the columns as lists of strings.
 ---@param path string
----@param options? { columns?: (string|integer)[], dtype?: tycho.Dtype, header?: boolean, delimiter?: string, decimal?: string }
+---@param options? { columns?: (string|integer)[], dtype?: tycho.Dtype, header?: boolean, total?: integer, empty_rows?: any, delimiter?: string, decimal?: string }
 ---@return tycho.Tensor, string[]
 function ty.read_csv(path, options) end
 
@@ -2495,12 +2495,12 @@ function Tensor:rsqrt() end
 ---@return tycho.Rule
 function ty.rule(options) end
 
----`ty.save(path, value, { metadata?, quality = 90 })`
+---`ty.save(path, value, { metadata?, quality = 90, strip = false })`
 ---
----Writes in the format of the extension: a tensor as `.npy`, `.png` or `.jpg`; a table of them or a module as `.safetensors` or `.npz`; a program as `.tycho` or `.onnx`. A failure leaves an older file whole.
+---Writes in the format of the extension: a tensor as `.npy`, `.png` or `.jpg`; a table of them or a module as `.safetensors` or `.npz`; a program as `.tycho` or `.onnx`. A failure leaves an older file whole. `strip` leaves the script's text out of a program.
 ---@param path string
 ---@param value any
----@param options? { metadata?: table, quality?: number }
+---@param options? { metadata?: table, quality?: number, strip?: boolean }
 function ty.save(path, value, options) end
 
 ---`ty.save_checkpoint(path, run)`

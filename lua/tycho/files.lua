@@ -121,8 +121,8 @@ local savers = {
   png = { save = function(path, image) core.write_file(path, "png", image) end },
   jpg = jpeg,
   jpeg = jpeg,
-  tycho = { save = function(path, program) require("tycho.saved").save(path, program) end },
-  onnx = { save = save_onnx },
+  tycho = { options = { strip = false }, save = function(...) require("tycho.saved").save(...) end },
+  onnx = { options = { strip = false }, save = save_onnx }, -- which never has source text
 }
 
 ---`string.lower` follows the locale.
@@ -149,6 +149,8 @@ end
 ---@field columns? (string|integer)[] names or positions; all by default
 ---@field dtype? string "string" gives the columns as lists of strings
 ---@field header? boolean
+---@field total? boolean whether a last row labelled Total is left out
+---@field empty_rows? boolean whether rows of empty cells are kept, as missing values
 ---@field delimiter? string
 ---@field decimal? string
 
@@ -157,21 +159,32 @@ end
 ---@return any table, string[]? names
 function files.read_csv(path, options)
   local any = check.ANY
-  local defaults = { columns = any, dtype = "f32", header = any, delimiter = any, decimal = any }
+  local defaults = {
+    columns = any,
+    dtype = "f32",
+    header = any,
+    delimiter = any,
+    decimal = any,
+    total = any,
+    empty_rows = any,
+  }
   local given = check.options("read_csv", options, defaults)
   local function optional(name, holds, wanted)
     check.that(given[name] == nil or holds, "read_csv: " .. name, wanted, given[name])
     return given[name]
   end
+  local function answer(name) return optional(name, type(given[name]) == "boolean", "true or false") end
   local is_delimiter = type(given.delimiter) == "string"
     and given.delimiter:find '^[^"\r\n\0\128-\255]$'
   local values, names = core.read_csv(
     path,
     optional("columns", type(given.columns) == "table", "a list of names or positions"),
     given.dtype,
-    optional("header", type(given.header) == "boolean", "true or false"),
+    answer "header",
     optional("delimiter", is_delimiter, 'one character, such as ";" or "\\t"'),
-    optional("decimal", given.decimal == "." or given.decimal == ",", '"." or ","')
+    optional("decimal", given.decimal == "." or given.decimal == ",", '"." or ","'),
+    answer "total",
+    answer "empty_rows"
   )
   for i, name in ipairs(given.dtype == "string" and names or {}) do
     values[name] = values[name] or values[i]

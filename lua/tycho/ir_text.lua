@@ -30,7 +30,7 @@ local function write_plain(value)
   if math.type(value) == "float" then return write_float(value) end
   if type(value) == "string" then
     local function escape(byte) return ("\\%03d"):format(byte:byte()) end
-    return '"' .. value:gsub('[\0-\31"\\\127]', escape) .. '"'
+    return (core.quote(value):gsub('\\(["\\])', escape)) -- results have only numbers as escapes
   end
   local is_plain = type(value) == "number" or type(value) == "boolean"
   return is_plain and tostring(value) or "<" .. type(value) .. ">"

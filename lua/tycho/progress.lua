@@ -33,7 +33,7 @@ local function show(self, now)
   end
   if self.label ~= "" then table.insert(parts, 1, self.label) end
   if self.note ~= "" then parts[#parts + 1] = self.note end
-  local line = table.concat(parts, "  ")
+  local line = core.printable(table.concat(parts, "  "))
   if self.width then
     local cut = self.width
     if utf8.len(line) then cut = utf8.offset(line, self.width) or #line + 1 end

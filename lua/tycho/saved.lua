@@ -10,7 +10,8 @@ local PLAIN = { string = true, number = true, boolean = true }
 
 ---@param path string
 ---@param program any
-function saved.save(path, program)
+---@param options { strip: boolean }
+function saved.save(path, program, options)
   if not core.is_program(program) then
     local message = ("save: %s: the value must be a program, not %s"):format(
       path,
@@ -28,7 +29,7 @@ function saved.save(path, program)
       )
     end
   end
-  core.write_program(path, program, ir_text.write_results(program))
+  core.write_program(path, program, ir_text.write_results(program), options.strip)
 end
 
 ---@param path string

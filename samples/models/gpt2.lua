@@ -42,7 +42,7 @@ local function build(config, w)
 end
 
 ---@param source string a name on the hub, or a folder
----@param dtype? string converts the weights; without it they are used where the file is mapped
+---@param dtype? string converts the weights; without it they are used as they are in the file
 function GPT2.load(source, dtype)
   local config = ty.hub.json(ty.hub.file(source, "config.json"))
   if config.model_type ~= "gpt2" then error(source .. " is not a GPT-2 model", 2) end

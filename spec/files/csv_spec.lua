@@ -91,12 +91,72 @@ describe("ty.read_csv", function()
 
   it("finds the header, or goes by the option", function()
     gives({ { 0, 1.5 } }, { "", "value" }, ",value\n0,1.5\n")
-    gives({ { 1, 2, 3 } }, { "t", "10", "20" }, "t,10,20\n1,2,3\n")
+    gives({ { 2 } }, { "10" }, "t,10,20\n1,2,3\n", { columns = { "10" } })
+    gives({ { 1, NAN } }, { "x", "" }, "x,\n1,NA\n", { header = true })
     gives({ { 1, 2, 3 } }, nil, "Title\n1,2,3\n")
     gives({ { NAN, NAN }, { 1, 2 } }, nil, "NA,NA\n1,2\n")
     gives({ { 3, 4 } }, { "1", "2" }, "1,2\n3,4\n", { header = true })
     refuses("row 1, column 1: 'a' is text", "a,b\n1,2\n", { header = false })
     assert.same({ 0, 2 }, read("a,b\n").shape)
+  end)
+
+  it("asks for header where a first row may be names or values", function()
+    for text, rows in pairs {
+      ["0,1,2\n0.5,1.5,2.5\n"] = 2,
+      [",0,1\n0,5,6\n"] = 2,
+      ["0\n0.5\n1.5\n"] = 3,
+      ["2019,2020\n5,6\n"] = 2,
+      ["?,20,35\n3,4.5,5\n"] = 2,
+      ["t,10,20\n1,2,3\n"] = 2,
+      ["#DIV/0!\n1\n2\n"] = 3,
+      ["?,?\n1,2\n"] = 2,
+      ["?,cat\n1,dog\n"] = 2,
+      ["Ann,NA\nBob,3\n"] = 2,
+      ["Ann,\nBob,3\n"] = 2,
+      ["Ann,1\nBob,2\n\nCy,lost\nDi,4\n"] = 4,
+      ["good,yes\nbad,no\nfine,yes\n"] = 3,
+    } do
+      assert.matches("header = false", refuses("may be", text).hint, 1, true)
+      assert.equal(rows, #read(text, { header = false, dtype = "string" })[1], text)
+    end
+    gives({ { 0.5, 1.5 } }, { "0", "1" }, "0,1\n0.5,1.5\n", { header = true })
+    refuses("row 2, column 1 ('x'): '?' is text", "x\n?\n1\n")
+  end)
+
+  it("leaves out a last row labelled Total only if it has the sums", function()
+    local function column(rows, options)
+      options = options or {}
+      options.columns, options.dtype = { 2 }, "f64"
+      return read("name,v,w\n" .. rows, options):flatten():totable()
+    end
+    assert.same({ 1, 2 }, column "Shell,1,5\nBP,2,NA\nTotal,3,5\n")
+    assert.same({ 1.33, 1.33, 1.33 }, column "a,1.33,\nb,1.33,\nc,1.33,\nTotal,4.00,\n")
+    assert.same({ 1, 2, 9 }, column "Shell,1,0\nBP,2,0\nTotal,9,0\n")
+    local partly = "Shell,1,4\nBP,2,6\nTotal,3,5\n"
+    assert.matches(
+      "total = true",
+      refuses("row 4 may be a row of totals", "name,v,w\n" .. partly).hint
+    )
+    assert.same({ 1, 2 }, column(partly, { total = true }))
+    assert.same({ 1, 2, 3 }, column(partly, { total = false }))
+  end)
+
+  it("does not take a row of data for a comment or a gap", function()
+    gives(
+      { { 1 }, { NAN }, { 3 } },
+      { "v" },
+      "n,v\n# of a,1\n# of b,NA\n# note\nc,3\n",
+      { columns = { 2 } }
+    )
+    refuses(
+      "row 3, column 1: '# of b' may begin a comment",
+      "n,v\na,1\n# of b,\n",
+      { columns = { 2 } }
+    )
+    local holes = "a,b\n1,\n,\n3,4\n"
+    assert.matches("empty_rows = true", refuses("row 3 may be a gap", holes).hint)
+    gives({ { 1, NAN }, { NAN, NAN }, { 3, 4 } }, { "a", "b" }, holes, { empty_rows = true })
+    gives({ { 1, NAN }, { 3, 4 } }, { "a", "b" }, holes, { empty_rows = false })
   end)
 
   it("reads one column", function()
@@ -112,7 +172,7 @@ describe("ty.read_csv", function()
     gives({ { 1.234, 2.5 } }, nil, "1.234;2.5\n")
     gives({ { 1.234, 2 } }, nil, "1.234,2\n")
     refuses("row 2, column 1: '1,5' may be one number or two", "x\n1,5\n2,25\n")
-    refuses("row 1, column 2: 'oops' may be a name or a value", "1.5,oops\n1,2\n")
+    refuses("row 1, column 2: 'oops' may be a value or a name", "1.5,oops\n1,2\n")
     refuses("row 1, column 2: '2020' may be", "land,2020,2021\nFR,1,2\n", { columns = { 2 } })
     refuses("row 2, column 1: '2,5' has a decimal comma", "1.5;1\n2,5;1\n")
     refuses("'1,5' is not a number with a decimal point", "1,5;2", { decimal = "." })

@@ -15,7 +15,7 @@ describe("tycho run", function()
     save(
       "p.tycho",
       ty.program(function()
-        local picked = w:take(1, ty.data("ids", { "n" }, "i64")):named "picked" -- picks
+        local picked = w:take(1, ty.data("ids", { "n" }, "i64")):named "picked"
         local y = picked * ty.data("scale", {})
         return { y = y, stats = { total = y:sum() }, unit = "mm" }
       end)
@@ -67,7 +67,7 @@ describe("tycho run", function()
     local output, status = run "p.tycho ids=bad.npy scale=1"
     assert.equal(1, status)
     assert.matches("^spec/files/run_spec.lua:%d+: OutOfRange: take: index 4", output)
-    faults.says(output, "-- picks")
+    faults.says(output, ':named "picked"')
   end)
 
   it("says what is wrong with its files", function()

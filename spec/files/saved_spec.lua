@@ -28,7 +28,7 @@ describe("a saved program, in another process and with its script gone,", functi
 local ty = require "tycho"
 local Net = ty.nn.module "Net"
 function Net:init() self.embed, self.head = ty.nn.Embedding(9, 4000), ty.nn.Linear(4000, 9) end
-function Net:forward(t) return self.head(self.embed(t)) end -- caf]] .. "\xE9" .. [[
+function Net:forward(t) return self.head(self.embed(t)) end local _ = "caf]] .. '\xE9"' .. [[
 
 local model = Net()
 model.head.weight = model.embed.weight
@@ -82,7 +82,7 @@ io.write(select(2, pcall(step.run, step, { t = { 10 } })).op_id)
       local step = ty.load(folder.path .. "/" .. name)
       local err = faults.raises("OutOfRange", step.run, step, { t = { 10 } })
       assert.same({ "train.lua", 4, "embed", op_id }, { err.file, err.line, err.layer, err.op_id })
-      assert.matches("self.embed(t)) end -- caf\xE9", err.frames[1].source, 1, true)
+      assert.matches('self.embed(t)) end local _ = "caf\xE9"', err.frames[1].source, 1, true)
       assert.same({ "forward", 10 }, { err.frames[1].name, err.frames[2].line })
     end
   end)
@@ -97,7 +97,8 @@ describe("a saved program", function()
     prog:op(2).callstack = { "other.lua:7: in function 'f'" }
     assert.matches(" backward", tostring(prog))
     for _, form in ipairs { prog, prog:optimize(), prog:lower() } do
-      assert.equal(tostring(form), tostring(round_trip(form)))
+      local without_folders = tostring(form):gsub(' "/[^"]*/', ' "') -- of busted's own frames
+      assert.equal(without_folders, tostring(round_trip(form)))
     end
   end)
 

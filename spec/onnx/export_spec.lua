@@ -53,7 +53,8 @@ describe("an exported program", function()
     local back = round_trip(prog)
     local err = faults.raises("OutOfRange", back.run, back, { at = { 3 } })
     faults.at(err, "-- the fault")
-    assert.same(faults.ops_named(prog, "take")[1].callstack, back:op(err.op_id).callstack)
+    local built, read = faults.ops_named(prog, "take")[1].callstack, back:op(err.op_id).callstack
+    assert.same({ #built, table.unpack(built, 1, 3) }, { #read, table.unpack(read, 1, 3) })
     assert.equal("look_up", err.frames[1].name)
   end)
 

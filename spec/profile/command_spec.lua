@@ -4,7 +4,7 @@ local ty = require "tycho"
 local SCRIPT = [[
 local ty = require "tycho"
 local x = ty.ones { 4, 4 }
-for _ = 1, 3 do x = x + x end -- "small" é	\
+for _ = 1, 3 do x = x + x end local _ = "é	\t" -- small
 local layer = ty.nn.Sequential { ty.nn.Linear(4, 2, { bias = false }) }
 local y = layer(x)
 local prog = ty.program(function()
@@ -59,7 +59,7 @@ describe("tycho profile", function()
     assert.same({
       file = "s.lua",
       line = 3,
-      source = SCRIPT:match "for _ = 1, 3[^\n]*",
+      source = SCRIPT:match "(for _ = 1, 3[^\n]*) %-%- small",
       phase = "forward",
       ops = 1,
       flops = 16,

@@ -61,7 +61,8 @@ static ty_status save(const tycho_program *program, const char *path) {
   TY_API_NEED(path);
   TY_TRY(ty_api_core(program->context, &core));
   ty_bundle bundle = {0};
-  ty_status status = ty_program_pack(core, program->runner.program, program->results, &bundle);
+  ty_status status =
+      ty_program_pack(core, program->runner.program, program->results, false, &bundle);
   if (!status) status = ty_prefix(write_bundle(path, &bundle), "%s: ", path);
   ty_bundle_free(&bundle);
   return status;

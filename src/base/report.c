@@ -2,19 +2,24 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "src/base/printable.h"
 #include "src/base/status.h"
 
 enum { INNER_FRAMES = 8, OUTER_FRAMES = 3, LONGEST_SOURCE = 200 };
 
 static void write_place(ty_text *out, const ty_frame *frame) {
-  ty_text_add(out, frame->file);
+  ty_text_add_printable(out, frame->file);
   if (frame->line) ty_text_printf(out, ":%d", frame->line);
 }
 
 void ty_frame_write(ty_text *out, const ty_frame *frame, const char *separator) {
   write_place(out, frame);
-  if (frame->role) ty_text_printf(out, "%sin %s", separator, frame->role);
-  if (frame->name) ty_text_printf(out, " '%s'", frame->name);
+  ty_text rest = {0};
+  if (frame->role) ty_text_printf(&rest, "%sin %s", separator, frame->role);
+  if (frame->name) ty_text_printf(&rest, " '%s'", frame->name);
+  ty_text_add_printable(out, ty_text_string(&rest));
+  out->failed |= rest.failed;
+  ty_text_free(&rest);
 }
 
 static void start_row(ty_text *out, const char *label) { ty_text_printf(out, "\n  %-9s ", label); }
@@ -24,8 +29,9 @@ static void write_source(ty_text *out, const ty_frame *frame, int indent) {
   size_t length = strlen(frame->source), shown = length;
   if (length > LONGEST_SOURCE)
     for (shown = LONGEST_SOURCE; shown && (frame->source[shown] & 0xC0) == 0x80;) shown--;
-  ty_text_printf(out, "\n%*d | %.*s%s", indent, frame->line, (int)shown, frame->source,
-                 shown < length ? " ..." : "");
+  ty_text_printf(out, "\n%*d | ", indent, frame->line);
+  ty_text_append_printable(out, frame->source, shown, false);
+  if (shown < length) ty_text_add(out, " ...");
 }
 
 static void write_stack(ty_text *out, const char *label, const ty_frame *frames) {
@@ -50,7 +56,7 @@ static void write_stack(ty_text *out, const char *label, const ty_frame *frames)
 static void write_row(ty_text *out, const char *label, const char *value) {
   if (!value) return;
   start_row(out, label);
-  ty_text_add(out, value);
+  ty_text_add_printable(out, value);
 }
 
 static void write_op(ty_text *out, const ty_error *error) {

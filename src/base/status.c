@@ -1,9 +1,11 @@
-// Making errors and adding facts to them.
+// Making errors and adding facts to them. All text enters an error here, and loses its control
+// codes.
 #include "src/base/status.h"
 
 #include <string.h>
 
 #include "src/base/alloc.h"
+#include "src/base/printable.h"
 
 static ty_error no_memory = {.kind = TY_RESOURCE_EXHAUSTED, .message = "out of memory"};
 
@@ -11,17 +13,27 @@ ty_status ty_out_of_memory(void) { return &no_memory; }
 
 bool ty_error_is_open(const ty_error *error) { return error && error != &no_memory; }
 
+static const char *keep(ty_error *error, const char *string, bool keeps_lines, const char *suffix) {
+  ty_text text = {0};
+  ty_text_append_printable(&text, string, strlen(string), keeps_lines);
+  ty_text_add(&text, suffix);
+  const char *kept = text.failed ? NULL : ty_arena_string(&error->arena, text.data);
+  ty_text_free(&text);
+  return kept;
+}
+
 const char *ty_error_keep(ty_error *error, const char *string) {
-  return string ? ty_arena_string(&error->arena, string) : NULL;
+  return string ? keep(error, string, true, "") : NULL;
 }
 
 TY_PRINTF(2, 0)
 static const char *keep_format(ty_error *error, const char *format, va_list args,
                                const char *suffix) {
+  // Only the words of another program, such as a compiler's log, may take several lines.
+  bool keeps_lines = error->kind == TY_EXTERNAL && !error->message;
   ty_text text = {0};
   ty_text_vprintf(&text, format, args);
-  ty_text_add(&text, suffix);
-  const char *kept = text.failed ? NULL : ty_error_keep(error, text.data);
+  const char *kept = text.failed ? NULL : keep(error, ty_text_string(&text), keeps_lines, suffix);
   ty_text_free(&text);
   return kept;
 }

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "src/base/printable.h"
 #include "src/base/vec.h"
 
 static bool reserve(ty_text *text, size_t more) {
@@ -44,14 +45,7 @@ void ty_text_printf(ty_text *text, const char *format, ...) {
 }
 
 void ty_text_quote(ty_text *text, const char *string) {
-  ty_text_add(text, "\"");
-  for (; *string; string++) {
-    unsigned char c = *string;
-    if (c == '"' || c == '\\') ty_text_printf(text, "\\%c", c);
-    else if (c < ' ' || c == 127) ty_text_printf(text, "\\%03d", c);
-    else ty_text_append(text, string, 1);
-  }
-  ty_text_add(text, "\"");
+  ty_text_quote_bytes(text, string, strlen(string));
 }
 
 const char *ty_text_string(const ty_text *text) { return text->data ? text->data : ""; }

@@ -179,12 +179,13 @@ static ty_status check_loads(ty_context *context, const ty_bundle *bundle) {
 }
 
 ty_status ty_program_pack(ty_context *context, const ty_program *program, const char *results,
-                          ty_bundle *bundle) {
+                          bool strips_source, ty_bundle *bundle) {
   for (const ty_op *op = program->body.first; op; op = ty_op_following(op)) TY_TRY(check_op(op));
   packer p = {&context->runtime, bundle, TY_OK};
   ty_text text = {0};
   ty_program_write_whole(&text, program,
-                         &(ty_write_options){context->random, results, put_tensor, &p});
+                         &(ty_write_options){context->random, results, put_tensor, &p,
+                                             strips_source ? TY_WITHOUT_SOURCE : TY_REDACTED});
   ty_status status = p.status ? p.status : annotate(bundle, &text);
   ty_text_free(&text);
   TY_TRY(status);

@@ -9,6 +9,6 @@
 // `results` is the content of that section, or NULL. The bundle must be empty. An op that cannot be
 // saved is an error at its line.
 ty_status ty_program_pack(ty_context *context, const ty_program *program, const char *results,
-                          ty_bundle *bundle);
+                          bool strips_source, ty_bundle *bundle);
 // The bundle must be sorted, and `parsed->results` points into it. Errors do not name the path.
 ty_status ty_program_unpack(ty_context *context, const ty_bundle *bundle, ty_parsed *parsed);

@@ -1,6 +1,8 @@
 // A program as a Graphviz graph: a node for each op, and a cluster for each block.
 #include <inttypes.h>
 
+#include "src/base/printable.h"
+#include "src/ir/redact.h"
 #include "src/ir/text.h"
 
 enum { LONGEST_LINE = 100 };
@@ -9,13 +11,14 @@ enum { LONGEST_LINE = 100 };
 static void write_line(ty_text *out, const char *line) {
   const unsigned char *at = (const unsigned char *)line;
   for (int count = 0; *at && count < LONGEST_LINE; count++) {
-    size_t length = ty_character_length(at);
+    bool is_control;
+    int length = ty_next_character((const char *)at, &is_control);
     if (*at == '"' || *at == '\\') ty_text_printf(out, "\\%c", *at);
     else if (*at == '&') ty_text_add(out, "&amp;");
     else if (*at == '\t') ty_text_add(out, " ");
-    else if (!length || *at < ' ' || *at == 127) ty_text_add(out, "?");
+    else if (is_control || !ty_character_length(at)) ty_text_add(out, "?");
     else ty_text_append(out, (const char *)at, length);
-    at += TY_MAX(length, 1);
+    at += length;
   }
   ty_text_add(out, *at ? "...\\l" : "\\l");
 }
@@ -33,11 +36,13 @@ static void write_node(ty_text *out, const ty_op *op, int indent) {
   ty_op_write(&line, op);
   flush_line(out, &line);
   if (frame && op->next) {
-    ty_text_add(&line, frame->file);
+    ty_text_add(&line, ty_redact_path(frame->file));
     if (frame->line) ty_text_printf(&line, ":%d", frame->line);
     if (op->origin.backward) ty_text_add(&line, " (backward)");
     flush_line(out, &line);
-    if (frame->source) write_line(out, frame->source + strspn(frame->source, " \t"));
+    if (frame->source) ty_redact_source(&line, frame->source + strspn(frame->source, " \t"));
+    if (line.length || line.failed) flush_line(out, &line);
+    ty_text_free(&line);
   }
   ty_text_printf(out, "\"%s];\n", op->origin.backward ? ", style=dashed" : "");
 }

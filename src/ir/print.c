@@ -2,7 +2,9 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "src/base/printable.h"
 #include "src/ir/print.h"
+#include "src/ir/redact.h"
 
 enum { SHOWN_ELEMENTS = 8 };
 
@@ -201,15 +203,13 @@ void ty_kernel_write(ty_text *out, const ty_op *op) {
 // A line break in a name must not end the comment.
 static void write_in_comment(ty_text *out, const char *before, const char *text) {
   ty_text_add(out, before);
-  size_t start = out->length;
-  ty_text_add(out, text);
-  for (size_t i = start; i < out->length; i++)
-    if ((unsigned char)out->data[i] < ' ') out->data[i] = '?';
+  ty_text_add_printable(out, text);
 }
 
-static void write_location(ty_text *out, const ty_origin *origin) {
+static void write_location(ty_text *out, const ty_origin *origin, bool is_redacted) {
   if (!origin->stack) return;
-  write_in_comment(out, "  -- ", origin->stack->file);
+  const char *file = origin->stack->file;
+  write_in_comment(out, "  -- ", is_redacted ? ty_redact_path(file) : file);
   if (origin->stack->line) ty_text_printf(out, ":%d", origin->stack->line);
   if (origin->layer) write_in_comment(out, " in ", origin->layer);
   if (origin->backward) ty_text_add(out, " (backward)");
@@ -249,7 +249,7 @@ static void write_block(ty_text *out, const ty_block *block, const ty_labels *la
       ty_text_add(out, " ");
       write_block(out, op->blocks[i], labels, indent + 2);
     }
-    if (!ty_op_is(op, "fused") && op->next) write_location(out, &op->origin);
+    if (!ty_op_is(op, "fused") && op->next) write_location(out, &op->origin, labels->is_redacted);
   }
   ty_text_printf(out, "\n%*s}", indent, "");
 }

@@ -8,6 +8,7 @@ typedef struct ty_labels {
   ty_map by_variable, taken;
   TY_VEC(const ty_variable *) variables; // in the order of the text
   ty_arena arena;
+  bool is_redacted; // the text is for a file: see redact.h
 } ty_labels;
 
 bool ty_labels_find(ty_labels *labels, const ty_program *program);

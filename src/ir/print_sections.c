@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "src/ir/print.h"
+#include "src/ir/redact.h"
 
 const char *ty_variable_key(const ty_op *op, ty_phrase *room) {
   snprintf(room->text, sizeof room->text, "%" PRId64, op->id);
@@ -197,17 +198,28 @@ static size_t number_of(const writer *w, const ty_frame *frame) {
   return r ? r->number : 0;
 }
 
+static void write_source(ty_text *out, const char *source, enum ty_disclosure disclosure) {
+  if (disclosure == TY_AS_WRITTEN) write_field(out, "source", source);
+  if (disclosure != TY_REDACTED || !source) return;
+  ty_text code = {0};
+  ty_redact_source(&code, source);
+  write_field(out, "source", code.length ? code.data : NULL);
+  out->failed |= code.failed;
+  ty_text_free(&code);
+}
+
 static void write_frame(writer *w, const ty_frame *frame, ty_map *rows) {
   if (!frame || number_of(w, frame) || w->out->failed) return;
   write_frame(w, frame->caller, rows);
   ty_text text = {0};
-  ty_text_quote(&text, frame->file);
+  enum ty_disclosure disclosure = w->options->disclosure;
+  ty_text_quote(&text, disclosure == TY_AS_WRITTEN ? frame->file : ty_redact_path(frame->file));
   ty_text_printf(&text, ":%d", frame->line);
   if (frame->caller) ty_text_printf(&text, " caller=^%zu", number_of(w, frame->caller));
   if (frame->skipped) ty_text_printf(&text, " skipped=%d", frame->skipped);
   write_field(&text, "role", frame->role);
   write_field(&text, "name", frame->name);
-  write_field(&text, "source", frame->source);
+  write_source(&text, frame->source, disclosure);
   uint64_t hash = ty_hash_string(0, ty_text_string(&text));
   row *r = ty_map_find(rows, hash, has_text, ty_text_string(&text));
   if (!r && (r = TY_NEW(&w->arena, row, 1))) {
@@ -274,7 +286,7 @@ static void write_built(writer *w) {
 void ty_program_write_whole(ty_text *out, const ty_program *program,
                             const ty_write_options *options) {
   writer w = {.out = out, .program = program, .options = options};
-  ty_labels labels = {0};
+  ty_labels labels = {.is_redacted = options->disclosure != TY_AS_WRITTEN};
   if (ty_labels_find(&labels, program)) {
     ty_body_write(out, program, &labels);
     if (options->results) ty_text_printf(out, "\nresults %s", options->results);

@@ -13,6 +13,8 @@ typedef struct ty_write_options {
   // gives true if it takes the tensor. Constants are otherwise written in base64.
   bool (*put_tensor)(void *user, const char *name, const ty_tensor *tensor);
   void *user;
+  // How much the text says about scripts. A file gets at most what redact.h allows.
+  enum ty_disclosure { TY_AS_WRITTEN, TY_REDACTED, TY_WITHOUT_SOURCE } disclosure;
 } ty_write_options;
 
 // The body, as ty_program_write has it, and then the sections that make the text complete.

@@ -171,18 +171,24 @@ static void read_choices(lua_State *L, int index, ty_csv_options *options) {
   options->n_columns = count;
 }
 
-// read_csv(path, columns, dtype, header, delimiter, decimal, call) gives a tensor and the names.
-// Without a dtype it gives the shape instead, whatever the cells hold, and for "string" the
-// columns.
+static ty_csv_answer answer_at(lua_State *L, int index) {
+  return lua_isnil(L, index) ? TY_CSV_GUESS : lua_toboolean(L, index) ? TY_CSV_YES : TY_CSV_NO;
+}
+
+// read_csv(path, columns, dtype, header, delimiter, decimal, total, empty_rows, call) gives a
+// tensor and the names. Without a dtype it gives the shape instead, whatever the cells hold, and
+// for "string" the columns.
 static int l_read_csv(lua_State *L) {
-  place where = check_place(L, 7, "read_csv");
-  ty_csv_options options = {.delimiter = *luaL_optstring(L, 5, ""),
+  place where = check_place(L, 9, "read_csv");
+  ty_csv_options options = {.header = answer_at(L, 4),
+                            .total = answer_at(L, 7),
+                            .empty_rows = answer_at(L, 8),
+                            .delimiter = *luaL_optstring(L, 5, ""),
                             .decimal = *luaL_optstring(L, 6, "")};
   if (!lua_isnil(L, 2)) read_choices(L, 2, &options);
   options.as_text = lua_type(L, 3) == LUA_TSTRING && strcmp(lua_tostring(L, 3), "string") == 0;
   if (!(options.without_values = lua_isnil(L, 3)) && !options.as_text)
     ty_lua_check(L, ty_prefix(ty_lua_dtype(L, 3, &options.dtype), "%s: ", where.call));
-  if (!lua_isnil(L, 4)) options.header = lua_toboolean(L, 4) ? TY_CSV_YES : TY_CSV_NO;
   prepare_push(L, push_table);
   contents read = {0};
   ty_file file;
@@ -258,9 +264,10 @@ static int l_write_file(lua_State *L) {
   return 0;
 }
 
-// write_program(path, program, results, call) takes the content of the `results` section, or nil.
+// write_program(path, program, results, strip, call) takes the content of the `results` section, or
+// nil.
 static int l_write_program(lua_State *L) {
-  place where = check_place(L, 4, "save");
+  place where = check_place(L, 5, "save");
   const ty_runner *runner = ty_lua_test_object(L, 2, TY_LUA_PROGRAM_META);
   const char *results = luaL_optstring(L, 3, NULL);
   if (!runner || !runner->program) ty_lua_raise(L, ty_lua_finalized("program"));
@@ -271,7 +278,8 @@ static int l_write_program(lua_State *L) {
                                    "a program cannot be saved while another is being built"),
                            where));
   contents given = {.format = TY_SAFETENSORS};
-  ty_status status = ty_program_pack(ty_lua_context(L), runner->program, results, &given.bundle);
+  ty_status status = ty_program_pack(ty_lua_context(L), runner->program, results,
+                                     lua_toboolean(L, 4), &given.bundle);
   if (!status) status = write_to(where.path, &given, 0);
   ty_bundle_free(&given.bundle);
   ty_lua_check(L, status && status->placed ? status : locate(status, where));

@@ -41,6 +41,7 @@ ty_lua_part ty_lua_open_source;
 ty_lua_part ty_lua_open_stack;
 ty_lua_part ty_lua_open_system;
 ty_lua_part ty_lua_open_tensor;
+ty_lua_part ty_lua_open_text;
 ty_lua_part ty_lua_open_tokenizer;
 
 __attribute__((visibility("default"))) int luaopen_tycho_core(lua_State *L);

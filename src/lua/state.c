@@ -133,6 +133,7 @@ static int open_parts(lua_State *L) {
   ty_lua_open_op(L);
   ty_lua_open_control(L);
   ty_lua_open_system(L);
+  ty_lua_open_text(L);
   ty_lua_open_permissions(L);
   ty_lua_open_editor(L);
   ty_lua_open_interrupt(L);

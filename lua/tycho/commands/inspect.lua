@@ -22,6 +22,7 @@ local TITLES = {
   onnx_tensor = "ONNX tensor",
   text = "CSV",
 }
+local printable = core.printable
 local LONGEST_VALUE, MOST_VALUES = 60, 20
 
 ---@param x { dtype: string, shape: (integer|string)[] }
@@ -35,13 +36,6 @@ end
 ---@param noun string
 ---@return string
 local function counted(count, noun) return ("%d %s%s"):format(count, noun, count == 1 and "" or "s") end
-
----A file's own text must not steer the terminal.
----@param text string
----@return string
-local function printable(text)
-  return (text:gsub("[\0-\31\127]", function(c) return ("\\%d"):format(c:byte()) end))
-end
 
 ---@param value any
 ---@return string
@@ -138,7 +132,7 @@ function describe.text(lines, path)
   local is_numeric, err = pcall(core.read_csv, path, nil, "f64")
   if not is_numeric then
     lines[#lines + 1] = "not all numbers: "
-      .. printable(err.message:sub(#("read_csv: " .. path) + 3))
+      .. err.message:sub(#("read_csv: " .. printable(path)) + 3)
   end
   local size = counted(shape[1], "row") .. ", " .. counted(shape[2], "column")
   return names and size or size .. ", no header"
@@ -203,7 +197,7 @@ function describe.onnx(lines, path)
   local summary = loaded and ", " .. describe_program(lines, program) or ""
   section(lines, "nodes", rows_of(counts, tostring))
   if not loaded then
-    lines[#lines + 1] = "cannot be run: " .. printable(program.message:sub(#("load: " .. path) + 3))
+    lines[#lines + 1] = "cannot be run: " .. program.message:sub(#("load: " .. printable(path)) + 3)
   end
   return counted(#nodes, "node") .. summary
 end
@@ -220,7 +214,7 @@ local function report(path)
   local format, value, metadata = files.read("inspect", path, { map = true })
   local lines = { "" }
   local summary = describe[format](lines, path, value, metadata)
-  lines[1] = ("%s: %s, %s"):format(path, TITLES[format], printable(summary))
+  lines[1] = printable(("%s: %s, %s"):format(path, TITLES[format], summary))
   return table.concat(lines, "\n")
 end
 
@@ -237,9 +231,9 @@ function inspect.main(args)
     if done then
       io.stdout:write(result, "\n")
     elseif type(result) == "table" and result.message then
-      local hint = result.hint and ("  hint: %s\n"):format(printable(result.hint)) or ""
+      local hint = result.hint and ("  hint: %s\n"):format(result.hint) or ""
       io.stdout:flush()
-      io.stderr:write("tycho: ", printable((result.message:gsub("^[%w_]+: ", ""))), "\n", hint)
+      io.stderr:write("tycho: ", (result.message:gsub("^[%w_]+: ", "")), "\n", hint)
       status = 1
     else
       error(result, 0)

@@ -110,13 +110,6 @@ local function save(path, named)
   ty.save(path, tensors[names[1]])
 end
 
----A file's own text must not steer the terminal.
----@param text any
----@return string
-local function printable(text)
-  return (tostring(text):gsub("[\0-\9\11-\31\127]", function(c) return "\\" .. c:byte() end))
-end
-
 ---@param options { words: string[], fetch: string[]?, save: string? }
 local function run_model(options)
   local program = ty.load(options.words[1])
@@ -126,7 +119,12 @@ local function run_model(options)
   end
   local named = execute(program, read_feed(options.words), options.fetch)
   for _, result in ipairs(named) do
-    io.stdout:write(printable(result.name), " = ", printable(result.value), "\n")
+    io.stdout:write(
+      core.printable(result.name),
+      " = ",
+      core.printable(tostring(result.value), true),
+      "\n"
+    )
   end
   if options.save then save(options.save, named) end
 end
@@ -145,7 +143,7 @@ function run.main(args)
   local hint = err.hint and "\n  hint: " .. err.hint or ""
   local brief = ("tycho: %s%s"):format(err.message:gsub("^[%w_]+: ", ""), hint)
   io.stdout:flush()
-  io.stderr:write(printable(err.op_id and err or brief), "\n")
+  io.stderr:write(tostring(err.op_id and err or brief), "\n")
   return 1
 end
 

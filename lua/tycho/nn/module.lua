@@ -188,12 +188,17 @@ local function describe(self)
   local function add(parent, indent)
     for i, node in ipairs(parent) do
       local branch = i < #parent and "├─" or "└─"
-      lines[#lines + 1] = ("%s%s %s: %s"):format(indent, branch, node.name, summary(node.module))
+      lines[#lines + 1] = ("%s%s %s: %s"):format(
+        indent,
+        branch,
+        core.printable(node.name),
+        summary(node.module)
+      )
       add(node, indent .. (i < #parent and "│  " or "   "))
     end
   end
   add(outline(self), "")
-  return table.concat(lines, "\n")
+  return core.printable(table.concat(lines, "\n"), true)
 end
 
 -- A module's variables are made at once, even while a program is being built.

@@ -1,5 +1,7 @@
 -- The origin of the ops of a node. Its frame has the model as its file, the node's number as its
 -- line, and the node as its source text; in a model that Tycho wrote, it is the script's again.
+local core = require "tycho.core"
+
 local origins = {}
 
 ---@param text string such as "train.lua:14: in method 'forward'"
@@ -10,6 +12,19 @@ local function parse_frame(text)
   local file, line = place:match "^(.*):([1-9]%d*)$"
   local role, name = (rest and rest:sub(-1) == "'" and rest or ""):match "^(.-) '(.*)'$"
   return { file = file or place, line = tonumber(line or 0), role = role or rest, name = name }
+end
+
+---The stack of an op as the `doc_string` of its node, which `of_node` reads.
+---@param callstack string[]
+---@return string
+function origins.write(callstack)
+  local lines = {}
+  for i, text in ipairs(callstack) do
+    -- The name of a chunk that was loaded from a string may hold anything.
+    local file = text:match '^%[string ".*"%]' or parse_frame(text).file
+    lines[i] = core.redact_path(file) .. text:sub(#file + 1)
+  end
+  return table.concat(lines, "\n")
 end
 
 local MOST_FRAMES, LONGEST_FRAME = 1024, 4096

@@ -1,4 +1,6 @@
 -- The words and numbers on a figure.
+local core = require "tycho.core"
+
 local text = {}
 
 ---One line of valid UTF-8, with nothing that a terminal would obey or XML would refuse.
@@ -10,8 +12,9 @@ function text.clean(label)
     local valid = utf8.len(label, at, at)
     local code = valid and utf8.codepoint(label, at) or 0xFFFD
     at = at + (valid and #utf8.char(code) or 1)
-    local control = code < 0x20 or code >= 0x7F and code < 0xA0 or code == 0xFFFE or code == 0xFFFF
-    parts[#parts + 1] = control and " " or utf8.char(code)
+    local character = utf8.char(code)
+    local is_plain = code >= 0x20 and code ~= 0xFFFE and code ~= 0xFFFF
+    parts[#parts + 1] = is_plain and core.printable(character) == character and character or " "
   end
   return table.concat(parts)
 end

@@ -1,4 +1,6 @@
 -- A profile as tables for people.
+local core = require "tycho.core"
+
 local report = {}
 
 local USUAL_ROWS, LONGEST_SOURCE = 20, 70
@@ -43,7 +45,7 @@ end
 ---@return string
 local function printable(text)
   if not utf8.len(text) then text = text:gsub("[\128-\255]", "?") end
-  return (text:gsub("[\0-\31\127]", " "):gsub("\194[\128-\159]", " "))
+  return core.printable((text:gsub("\t", " ")))
 end
 
 local function place(row)

@@ -28,15 +28,22 @@ local function microseconds(nanoseconds)
 end
 
 local function describe(tally)
-  local fields = ""
+  local fields, source = "", core.redact_source(tally.source or "")
+  local shown = {
+    file = tally.file and core.redact_path(tally.file),
+    line = tally.line,
+    source = source ~= "" and source or nil,
+    layer = tally.layer,
+    phase = tally.phase,
+  }
   for _, name in ipairs { "file", "line", "source", "layer", "phase" } do
-    local value = tally[name]
+    local value = shown[name]
     if type(value) == "string" then value = quote(value) end
     if value then fields = ('%s"%s":%s,'):format(fields, name, value) end
   end
   local name = tally.op
   if tally.phase == "backward" then name = name .. " (backward)" end
-  if tally.line then name = ("%s %s:%d"):format(name, tally.file:match "[^/]*$", tally.line) end
+  if tally.line then name = ("%s %s:%d"):format(name, shown.file:match "[^/]*$", tally.line) end
   return { fields = fields, name = quote(name), group_name = quote("fused " .. name) }
 end
 

@@ -1,4 +1,6 @@
 -- A program as its IR, beside the lines of script that built it.
+local core = require "tycho.core"
+
 local INDENT = "  "
 local GAP = "  │ "
 
@@ -8,7 +10,7 @@ local function origin_of(op)
   local place = (op.file or "?") .. (op.line and ":" .. op.line or "")
   if op.layer then place = place .. " in " .. op.layer end
   if op.phase == "backward" then place = place .. " (backward)" end
-  return place .. (op.source and "  " .. op.source:match "^%s*(.-)%s*$" or "")
+  return core.printable(place .. (op.source and "  " .. op.source:match "^%s*(.-)%s*$" or ""))
 end
 
 ---Rows of `code`, each with its `origin` where that differs from the one before.

@@ -31,6 +31,7 @@ local function quote(text)
   if not utf8.len(quoted) then
     quoted = quoted:gsub("[\128-\255]", function(byte) return ("\\x%02X"):format(byte:byte()) end)
   end
+  quoted = core.printable(quoted)
   return #text > LONGEST_STRING and ("%s... (%d bytes)"):format(quoted, #text) or quoted
 end
 
@@ -38,7 +39,7 @@ end
 ---@param style tycho.Style
 ---@return string
 local function own_text(value, style)
-  local text = tostring(value)
+  local text = core.printable(tostring(value), true)
   if failure.is_object(value) then
     return (text:gsub("^[^\n]*", function(first) return style.paint("error", first) end))
   end

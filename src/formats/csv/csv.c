@@ -6,6 +6,7 @@
 
 #include "src/formats/csv/layout.h"
 #include "src/formats/csv/number.h"
+#include "src/formats/csv/total.h"
 #include "src/formats/sniff.h"
 
 typedef struct column {
@@ -33,16 +34,11 @@ static ty_status at_cell(const reader *r, size_t row, size_t index, ty_status er
   return ty_prefix(error, "row %zu, column %zu: ", row, index + 1);
 }
 
-// Among texts, a row may well begin with "# ".
-static ty_status next_row(reader *r, ty_csv_cursor *at) {
-  return r->options->as_text ? ty_csv_next_row(at, &r->row) : ty_csv_next_data(at, &r->row);
-}
-
 static void widen(reader *r, const ty_csv_row *row) {
   size_t first = 0, end = row->cells.count;
   while (end && ty_csv_is_empty(row->cells.items[end - 1])) end--;
   while (first < end && ty_csv_is_empty(row->cells.items[first])) first++;
-  r->left = TY_MIN(r->left, first);
+  if (end || row->cells.count == 1) r->left = TY_MIN(r->left, first);
   r->right = TY_MAX(r->right, TY_MAX(end, 1));
 }
 
@@ -53,39 +49,64 @@ static ty_status ragged(size_t row, size_t cells, size_t first_row, size_t width
                                : "a cell that holds the delimiter needs quotes");
 }
 
-// Whether the row that was just read is the last, and sums up the others.
-static bool is_total(const reader *r, ty_csv_cursor at) {
-  const ty_csv_cell *label = r->row.cells.items;
-  while (label < r->row.cells.items + r->row.cells.count - 1 && ty_csv_is_empty(*label)) label++;
-  ty_csv_cell word = *label;
-  word.end -= !ty_csv_is_empty(word) && word.end[-1] == ':';
-  if (!ty_csv_is(word, "total") && !ty_csv_is(word, "totals") && !ty_csv_is(word, "grand total"))
-    return false;
-  if (r->options->as_text && !ty_csv_has_number(&r->row)) return false;
+static bool is_last(ty_csv_cursor at) {
   ty_csv_row next = {0};
-  ty_error_free(ty_csv_next_data(&at, &next));
-  bool is_last = !next.cells.count && at.next == at.end;
+  ty_status status = ty_csv_next_data(&at, &next);
+  bool has_more = status || next.cells.count;
+  ty_error_free(status);
   TY_VEC_FREE(&next.cells);
-  return is_last;
+  return !has_more;
+}
+
+// For the row that was just read, which ends at `at`.
+static ty_status find_total(const reader *r, ty_csv_cursor at, bool *is_total) {
+  *is_total = false;
+  at.keeps_empty = false;
+  if (r->options->total == TY_CSV_NO || !ty_csv_is_labelled_total(&r->row) || !is_last(at))
+    return TY_OK;
+  *is_total = r->options->total == TY_CSV_YES;
+  if (*is_total || !r->rows || (r->options->as_text && !ty_csv_has_number(&r->row))) return TY_OK;
+  return ty_csv_is_total(&r->row, r->data, r->rows, is_total);
+}
+
+// Spreadsheets part their rows with empty ones, and pandas writes one where all values are missing.
+// So it is in doubt in a table whose other rows have missing values as empty cells.
+static ty_status check_empty_row(reader *r, size_t number) {
+  ty_csv_cursor at = r->data;
+  for (size_t row = 0; row < r->rows; row++) {
+    TY_TRY(ty_csv_next_data(&at, &r->row));
+    for (size_t i = r->left; i < r->right; i++)
+      if (ty_csv_is_empty(r->row.cells.items[i]))
+        return ty_hint(
+            TY_INVALID("row %zu may be a gap or a row of missing values: its cells are empty",
+                       number),
+            "pass empty_rows = true to keep such rows, or empty_rows = false to leave them out");
+  }
+  return TY_OK;
 }
 
 // Columns at the edges that have no name and no value are not part of the table.
 static ty_status measure(reader *r) {
   size_t width = r->header.cells.count, first_row = r->header.number;
-  size_t fewest = SIZE_MAX, shortest_row = 0;
+  size_t fewest = SIZE_MAX, shortest_row = 0, empty_row = 0;
   r->left = SIZE_MAX;
   if (width) widen(r, &r->header);
   for (ty_csv_cursor at = r->data;; r->rows++) {
-    TY_TRY(next_row(r, &at));
+    TY_TRY(ty_csv_next_data(&at, &r->row));
     size_t cells = r->row.cells.count;
-    if (!cells || (r->rows && is_total(r, at))) break;
+    bool is_total = false;
+    if (cells) TY_TRY(find_total(r, at, &is_total));
+    if (!cells || is_total) break;
+    if (!empty_row) empty_row = r->row.empty_above;
     if (!width) width = cells, first_row = r->row.number;
     if (cells < fewest) fewest = cells, shortest_row = r->row.number;
     widen(r, &r->row);
     if (r->right > width) return ragged(r->row.number, cells, first_row, width);
     if (fewest < r->right) return ragged(shortest_row, fewest, first_row, width);
   }
-  return width ? TY_OK : TY_INVALID("the file is empty: it has no rows");
+  if (r->left == SIZE_MAX) return TY_INVALID("the file is empty: it has no rows");
+  return empty_row && r->options->empty_rows == TY_CSV_GUESS ? check_empty_row(r, empty_row)
+                                                             : TY_OK;
 }
 
 // With a zero byte after it; its text is NULL if memory has run out.
@@ -216,7 +237,7 @@ static ty_status read_texts(reader *r, ty_csv_table *table) {
   ty_csv_string *next = table->cells = TY_NEW(r->arena, ty_csv_string, r->rows * r->count + 1);
   if (!next) return ty_out_of_memory();
   for (size_t row = 0; row < r->rows; row++) {
-    TY_TRY(next_row(r, &at));
+    TY_TRY(ty_csv_next_data(&at, &r->row));
     for (const column *c = r->columns; c < r->columns + r->count; c++)
       if (!(*next++ = unquote(r->arena, r->row.cells.items[c->index])).text)
         return ty_out_of_memory();

@@ -10,14 +10,18 @@ typedef struct ty_csv_choice {
   int64_t position; // from 1, or negative from the end
 } ty_csv_choice;
 
+typedef enum ty_csv_answer { TY_CSV_GUESS, TY_CSV_YES, TY_CSV_NO } ty_csv_answer;
+
 typedef struct ty_csv_options {
   const ty_csv_choice *columns; // NULL for all
   size_t n_columns;
   ty_dtype dtype;
-  enum { TY_CSV_GUESS, TY_CSV_YES, TY_CSV_NO } header;
-  char delimiter, decimal; // 0 to find out
-  bool without_values;     // the tensor gets only its type
-  bool as_text;            // likewise, and the cells are given as strings
+  ty_csv_answer header;
+  ty_csv_answer total;      // whether a last row with that label is one of totals
+  ty_csv_answer empty_rows; // whether a row of empty cells between others is one of missing values
+  char delimiter, decimal;  // 0 to find out
+  bool without_values;      // the tensor gets only its type
+  bool as_text;             // likewise, and the cells are given as strings
 } ty_csv_options;
 
 typedef struct ty_csv_string {

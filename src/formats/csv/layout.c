@@ -1,5 +1,6 @@
 #include "src/formats/csv/layout.h"
 
+#include "src/formats/csv/header.h"
 #include "src/formats/csv/number.h"
 
 enum { SAMPLE = 100 };
@@ -11,6 +12,7 @@ typedef struct sketch {
   size_t left;          // empty cells at its start
   bool opens_with_text; // in its first cell that is filled
   bool follows_gap;
+  ty_csv_kinds kinds;
 } sketch;
 
 typedef struct sample {
@@ -20,20 +22,26 @@ typedef struct sample {
   size_t numbers, splits;
 } sample;
 
-// A name such as "# 5" may begin a row of data, so a comment has no numbers in its other cells.
-static bool is_comment(const ty_csv_cursor *at, const ty_csv_row *row) {
+// A label such as "# 5" may begin a row of data, so a comment has no values in its other cells.
+static ty_status judge_comment(const ty_csv_cursor *at, const ty_csv_row *row, bool *is_comment) {
   const ty_csv_cell *first = row->cells.items;
-  if (!row->cells.count || first->quoted || at->end - first->start < 2 ||
-      memcmp(first->start, "# ", 2) != 0)
-    return false;
-  for (size_t i = 1; i < row->cells.count && at->delimiter != ' '; i++)
-    if (ty_csv_classify(row->cells.items[i]) & TY_CSV_NUMBER) return false;
-  return true;
+  *is_comment = at->has_comments && row->cells.count && !first->quoted &&
+                at->end - first->start >= 2 && memcmp(first->start, "# ", 2) == 0;
+  if (!*is_comment || at->delimiter == ' ') return TY_OK;
+  for (const ty_csv_cell *cell = first + 1; cell < first + row->cells.count; cell++)
+    *is_comment &= ty_csv_is_empty(*cell) || !ty_csv_classify(*cell);
+  if (!*is_comment || !at->has_labels || row->cells.count != at->width || at->width == 1)
+    return TY_OK;
+  return ty_hint(TY_INVALID("row %zu, column 1: %s may begin a comment or a row of data",
+                            row->number, ty_csv_show(*first).text),
+                 "put the cell in quotes to keep the row, or delete the row");
 }
 
 ty_status ty_csv_next_data(ty_csv_cursor *at, ty_csv_row *row) {
-  do TY_TRY(ty_csv_next_row(at, row));
-  while (is_comment(at, row));
+  for (bool is_comment = true; is_comment;) {
+    TY_TRY(ty_csv_next_row(at, row));
+    TY_TRY(judge_comment(at, row, &is_comment));
+  }
   return TY_OK;
 }
 
@@ -43,7 +51,10 @@ static ty_status next_in_head(ty_csv_cursor *at, ty_csv_row *row) {
 }
 
 static sketch sketch_row(const ty_csv_row *row, ty_csv_cursor start) {
-  sketch s = {.start = start, .cells = row->cells.count, .follows_gap = row->follows_gap};
+  sketch s = {.start = start,
+              .cells = row->cells.count,
+              .follows_gap = row->follows_gap,
+              .kinds = ty_csv_kinds_of(row)};
   for (size_t i = 0; i < s.cells; i++) {
     if (ty_csv_is_empty(row->cells.items[i])) continue;
     int kind = ty_csv_classify(row->cells.items[i]);
@@ -138,10 +149,25 @@ static bool is_lone_title(const sample *s, const sketch *row) {
   return s->widest > 1 && row->filled == 1 && row->opens_with_text && row->left <= s->left;
 }
 
+// The columns of the rows after row `i`, taken together.
+static ty_csv_kinds kinds_below(const sample *s, size_t i) {
+  ty_csv_kinds all = {0};
+  for (const sketch *row = &s->rows[i + 1]; row < s->rows + s->count; row++) {
+    all.numbers |= row->kinds.numbers;
+    all.decimals |= row->kinds.decimals;
+    all.names |= row->kinds.names;
+  }
+  return all;
+}
+
+static bool is_plain_header(const sample *s, size_t i) {
+  return is_words(&s->rows[i]) && ty_csv_names_columns(s->rows[i].kinds, kinds_below(s, i));
+}
+
 // Whether row `i` is a header, and all above it are titles or notes.
 static bool is_below_titles(const sample *s, size_t i) {
   const sketch *row = &s->rows[i];
-  if (!is_words(row) || is_lone_title(s, row) || i + 1 == s->count || is_words(row + 1))
+  if (!is_plain_header(s, i) || is_lone_title(s, row) || i + 1 == s->count || is_words(row + 1))
     return false;
   for (const sketch *above = s->rows; above < row && !row->follows_gap; above++)
     if (above->cells == row->cells && above->filled >= row->texts && row->filled > 1) return false;
@@ -154,6 +180,9 @@ static size_t skip_titles(const sample *s, bool as_text) {
     if (is_below_titles(s, i)) return i;
     // Words above a full row of the same width are a header already.
     const sketch *row = &s->rows[i], *above = row - 1;
+    if (row->numbers && is_words(above) && above->filled > 1 && above->filled == s->widest &&
+        above->cells == row->cells)
+      break;
     if (row->numbers && row->filled == s->widest &&
         (!row->opens_with_text || (is_words(above) && above->filled > 1)))
       break;
@@ -163,43 +192,32 @@ static size_t skip_titles(const sample *s, bool as_text) {
   return first;
 }
 
-static bool is_plain_integer(ty_csv_cell cell, int64_t *value) {
-  *value = 0;
-  if (ty_csv_is_empty(cell) || cell.end - cell.start > 9) return false;
-  for (const char *c = cell.start; c < cell.end; c++) {
-    if (*c < '0' || *c > '9') return false;
-    *value = *value * 10 + (*c - '0');
-  }
-  return true;
+// Whether a row that would be skipped could be one of the table, which begins at row `first`.
+static bool may_be_data(const sample *s, const sketch *row, size_t first, bool has_header) {
+  ty_csv_kinds table = kinds_below(s, first - !has_header);
+  if (row->cells != s->rows[first].cells || row->kinds.names & ~table.names) return false;
+  if (has_header) return row->numbers && !(row->kinds.numbers & ~table.numbers);
+  return row->cells > 1;
 }
 
-// Whether the cells after the first count up, as years do, or as pandas numbers its columns.
-static bool counts_columns(const ty_csv_row *row) {
-  int64_t first = 0, value;
-  if (row->cells.count < 3 || !is_plain_integer(row->cells.items[1], &first)) return false;
-  for (size_t i = 2; i < row->cells.count; i++)
-    if (!is_plain_integer(row->cells.items[i], &value) || value != first + (int64_t)i - 1)
-      return false;
-  if (first == 0) return ty_csv_is_empty(row->cells.items[0]);
-  return first >= 1800 && first <= 2200 && !(ty_csv_classify(row->cells.items[0]) & TY_CSV_NUMBER);
+// Above a header, only rows that are all like the data are in doubt: any other begins some notes.
+static ty_status check_titles(const sample *s, size_t first, bool has_header, ty_csv_row *row) {
+  if (!first) return TY_OK;
+  for (size_t i = has_header ? 0 : first - 1; i < first; i++)
+    if (!may_be_data(s, &s->rows[i], first, has_header)) return TY_OK;
+  ty_csv_cursor at = s->rows[first - 1].start;
+  TY_TRY(next_in_head(&at, row));
+  return ty_hint(TY_INVALID("row %zu may be a title or a row of the table", row->number),
+                 "pass header = true if the table has a header, or header = false to read every "
+                 "row as data");
 }
 
-// For a first row with numbers in it: they may be names, if a word stands above a number too.
-static ty_status judge_mixed(const ty_csv_row *row, const ty_csv_row *next, bool *is_header) {
-  size_t doubt = counts_columns(row) ? 2 : 0;
-  bool names_fit = true;
-  for (size_t i = TY_MIN(row->cells.count, next->cells.count); i-- > 0;) {
-    int64_t value;
-    int kind = ty_csv_classify(row->cells.items[i]);
-    if (kind & TY_CSV_NUMBER) names_fit &= is_plain_integer(row->cells.items[i], &value);
-    else if (!kind && ty_csv_classify(next->cells.items[i]) & TY_CSV_NUMBER) doubt = i + 1;
-  }
-  *is_header = doubt == 1 && names_fit;
-  if (!doubt || *is_header) return TY_OK;
-  return ty_hint(TY_INVALID("row %zu, column %zu: %s may be a name or a value: its row has both "
-                            "numbers and words",
-                            row->number, doubt, ty_csv_show(row->cells.items[doubt - 1]).text),
-                 "pass header = true or header = false");
+// A header may have only one name, and then looks like a title.
+static size_t find_declared_header(const sample *s, size_t first) {
+  const sketch *row = &s->rows[first];
+  bool is_above = first && !is_words(row) && !row->kinds.counts && !row->follows_gap &&
+                  row[-1].cells == row->cells;
+  return first - is_above;
 }
 
 // Below a lone word, "1,5" may be one number as well as two.
@@ -220,30 +238,56 @@ static ty_status check_not_one_column(const sample *s, size_t first, ty_csv_row 
                  "pass delimiter = \";\" for one column, or delimiter = \",\" for two");
 }
 
+static bool chooses_by_name(const ty_csv_options *options, const ty_csv_row *header) {
+  for (size_t i = 0; i < options->n_columns; i++)
+    for (size_t k = 0; options->columns[i].name && k < header->cells.count; k++)
+      if (ty_csv_is(header->cells.items[k], options->columns[i].name)) return true;
+  return false;
+}
+
+// Reads row `first` into `header`. To ask for a column by a name in it is to say that it is one.
+static ty_status guess_header(const ty_csv_options *options, const sample *s, size_t first,
+                              ty_csv_row *header, ty_csv_row *row, bool *is_header) {
+  ty_csv_cursor below = s->rows[first].start;
+  TY_TRY(next_in_head(&below, header));
+  *is_header = chooses_by_name(options, header);
+  if (!*is_header)
+    TY_TRY(ty_csv_judge_header(header, kinds_below(s, first), below, row, is_header));
+  return check_titles(s, first, *is_header, row);
+}
+
+// Tells the cursor what the rows of data are like.
+static ty_status enter_table(const ty_csv_options *options, ty_csv_cursor *at, ty_csv_row *row) {
+  at->has_comments = !options->as_text;
+  ty_csv_cursor ahead = *at;
+  TY_TRY(ty_csv_next_data(&ahead, row));
+  at->width = row->cells.count;
+  at->has_labels = at->width && !ty_csv_classify(row->cells.items[0]);
+  at->keeps_empty = options->empty_rows == TY_CSV_YES;
+  return TY_OK;
+}
+
 static ty_status find_table(const ty_csv_options *options, ty_csv_cursor *at, ty_csv_row *header,
                             ty_csv_row *row, sample *s) {
   char declared = take_sep_line(at);
   if (options->delimiter) declared = options->delimiter;
   at->delimiter = declared;
+  at->has_comments = true;
   if (!declared && options->as_text) TY_TRY(guess_delimiter_of_texts(*at, row, s, &at->delimiter));
   else if (!declared) TY_TRY(guess_delimiter(*at, row, s, &at->delimiter));
   TY_TRY(take_sample(*at, row, s));
   if (!s->count) return TY_INVALID("the file is empty: it has no rows");
   size_t first = options->header == TY_CSV_NO ? 0 : skip_titles(s, options->as_text);
   if (!declared && at->delimiter == ',') TY_TRY(check_not_one_column(s, first, row));
-  *at = s->rows[first].start;
 
-  ty_csv_cursor below = *at;
-  TY_TRY(next_in_head(&below, header));
-  bool is_header = options->header == TY_CSV_YES;
-  if (options->header == TY_CSV_GUESS && !(is_header = is_words(&s->rows[first]))) {
-    ty_csv_cursor further = below;
-    TY_TRY(ty_csv_next_data(&further, row));
-    TY_TRY(judge_mixed(header, row, &is_header));
-  }
-  if (is_header) *at = below;
-  else header->cells.count = 0;
-  return TY_OK;
+  bool has_header = options->header == TY_CSV_YES;
+  if (has_header) first = find_declared_header(s, first);
+  else if (options->header == TY_CSV_GUESS)
+    TY_TRY(guess_header(options, s, first, header, row, &has_header));
+  *at = s->rows[first].start;
+  header->cells.count = 0;
+  if (has_header) TY_TRY(next_in_head(at, header));
+  return enter_table(options, at, row);
 }
 
 ty_status ty_csv_find_table(const ty_csv_options *options, ty_csv_cursor *at, ty_csv_row *header) {

@@ -201,3 +201,11 @@ ty_status ty_csv_convert(ty_csv_cell cell, char mark, ty_dtype dtype, void *elem
   ty_store_integer(dtype, element, integer);
   return TY_OK;
 }
+
+bool ty_csv_value(ty_csv_cell cell, char mark, double *value, double *step) {
+  number n;
+  if (!scan(cell, mark, &n)) return false;
+  *step = pow(10, n.exponent);
+  *value = n.negative ? -magnitude(&n) : magnitude(&n);
+  return true;
+}

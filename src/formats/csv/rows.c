@@ -125,12 +125,15 @@ static ty_status read_row(ty_csv_cursor *at, ty_csv_row *row, bool *has_content)
 }
 
 ty_status ty_csv_next_row(ty_csv_cursor *at, ty_csv_row *row) {
+  row->empty_above = 0;
   for (row->follows_gap = false;; row->follows_gap = true) {
     bool has_content = false;
     row->cells.count = 0;
     if (at->next == at->end) return TY_OK;
     TY_TRY(read_row(at, row, &has_content));
-    if (has_content) return TY_OK;
+    bool is_whole = row->cells.count == at->width;
+    if (has_content || (is_whole && at->keeps_empty)) return TY_OK;
+    if (is_whole && at->width > 1 && !row->empty_above) row->empty_above = row->number;
   }
 }
 

@@ -13,6 +13,7 @@ typedef struct ty_csv_cell {
 typedef struct ty_csv_row {
   TY_VEC(ty_csv_cell) cells; // none at the end of the text
   size_t number;             // of its first line, from 1
+  size_t empty_above;        // the number of a row of empty cells just above it, or 0
   bool follows_gap;          // an empty row comes before it
 } ty_csv_row;
 
@@ -21,6 +22,11 @@ typedef struct ty_csv_cursor {
   const char *next, *end;
   size_t lines;   // passed
   char delimiter; // a space stands for any run of them
+  // These are about the table, once it has been found.
+  size_t width;      // of its first row of data
+  bool has_labels;   // that row begins with text
+  bool has_comments; // a row that begins with "# " may be one
+  bool keeps_empty;  // a row of `width` empty cells is a row of it
 } ty_csv_cursor;
 
 // Points `at` to the file as UTF-8, which is kept in `storage` if it had to be converted.

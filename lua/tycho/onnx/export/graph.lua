@@ -1,5 +1,6 @@
 -- A graph that is being written: nodes, constants and names. A value here is its name.
 local core = require "tycho.core"
+local origins = require "tycho.onnx.origins"
 local tree = require "tycho.tree"
 local ty = require "tycho"
 local types = require "tycho.onnx.types"
@@ -92,7 +93,7 @@ function Graph:add(op_type, inputs, count)
   end
   local op = self.op
   node.name = self:claim(("%s%s_%d"):format(op.layer and op.layer .. "/" or "", op.name, op.id))
-  node.doc_string = table.concat(op.callstack, "\n")
+  node.doc_string = origins.write(op.callstack)
   self.nodes[#self.nodes + 1] = node
   return table.unpack(node.output)
 end

@@ -26,21 +26,22 @@ local FIGURE = "local figure = ty.plot.line { 1, 4, 9 }\n"
 
 return {
   {
-    "ty.load(path, { trainable = false })",
+    "ty.load(path, { map?, indices = false, trainable = false })",
     "Reads a file, whose format is told from its content: a tensor from `.npy`, IDX, PNG, JPEG "
       .. "and ONNX's `.pb`; tensors by name from `.npz`, `.safetensors` and an index of shards; a "
-      .. "program from `.tycho` and `.onnx`.",
+      .. "program from `.tycho` and `.onnx`. `map` leaves safetensors in their file, which must "
+      .. "then not be rewritten. `indices` gives those of an image's palette.",
     SAVE,
   },
   {
-    "ty.save(path, value, { metadata?, quality = 90 })",
+    "ty.save(path, value, { metadata?, quality = 90, strip = false })",
     "Writes in the format of the extension: a tensor as `.npy`, `.png` or `.jpg`; a table of them "
       .. "or a module as `.safetensors` or `.npz`; a program as `.tycho` or `.onnx`. A failure "
-      .. "leaves an older file whole.",
+      .. "leaves an older file whole. `strip` leaves the script's text out of a program.",
     SAVE,
   },
   {
-    'ty.read_csv(path, { columns?, dtype = "f32", header?, delimiter?, decimal? })',
+    'ty.read_csv(path, { columns?, dtype = "f32", header?, total?, empty_rows?, delimiter?, decimal? })',
     "A `[rows, columns]` tensor, and the names of the columns. `NA` and an empty cell are NaN. "
       .. 'With `dtype = "string"`, the columns as lists of strings.',
     [[
