@@ -328,10 +328,11 @@ saving("a.onnx", affine)
 saving("a.safetensors", tensors, { metadata = { by = "a spec" } })
 saving("a.npz", tensors)
 saving("a.png", function() return ty.ones({ 2, 2, 3 }, "u8") end)
+saving("a.jpg", function() return ty.ones({ 2, 2, 3 }, "u8") end)
 
 for name in
   ([[f32_fortran.npy deflated.npz images-idx3-ubyte.gz unaligned.safetensors rgb.png ramp.jpg
-  model.safetensors.index.json dynamic_batch.onnx external.onnx if.onnx]]):gmatch "%S+"
+  turned.jpg model.safetensors.index.json dynamic_batch.onnx external.onnx if.onnx]]):gmatch "%S+"
 do
   scenarios["loading: " .. name] = function()
     return function() return ty.load(DATA .. "files/" .. name) end
