@@ -13,7 +13,8 @@ typedef struct ty_launch {
 const ty_launch *ty_launch_of_process(void);
 // This rank's share of the processors, and so the default number of threads.
 int ty_launch_threads(void);
-// Refuses another MPI's launcher, under which each process would take itself for the only one.
+// Refuses any other launcher of several processes, under which each process would take itself for
+// the only one.
 ty_status ty_launch_check(void);
 // Adds the rank to the report of an error, under mpirun.
 void ty_launch_write(ty_text *out);

@@ -62,15 +62,35 @@ describe("without mpirun, ty.dist", function()
     assert.all_close(train(), train(ty.dist), { rtol = 0, atol = 0 })
   end)
 
-  it(
-    "refuses to be one of several that another MPI has started",
-    function()
-      assert_has(
-        run_with("PMI_SIZE=4", "return ty.dist"),
-        "Unimplemented: ty.dist: this is one of 4"
-      )
+  it("refuses to be one of several that another launcher has started", function()
+    for variables, text in pairs {
+      ["PMI_SIZE=4"] = "is one of 4",
+      ["WORLD_SIZE=4 RANK=0"] = "is one of 4 processes of torchrun (WORLD_SIZE=4)",
+      ["SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=0"] = "is one of 4 processes of Slurm",
+      ["SLURM_NTASKS=4 SLURM_STEP_ID=0 SLURM_PROCID=0"] = "is one of 4 processes of Slurm",
+      ["SLURM_NTASKS=4 SLURM_PROCID=2"] = "is one of several processes of Slurm",
+      ["SLURM_STEP_NUM_TASKS=1 WORLD_SIZE=2"] = "is one of 2 processes of torchrun",
+      ["FLUX_JOB_SIZE=3 FLUX_TASK_RANK=0"] = "is one of 3 processes of Flux",
+      ["PBS_VNODENUM=1"] = "is one of several processes of PBS",
+      ["PMIX_RANK=0"] = "may be one of several",
+    } do
+      assert_has(run_with(variables, "return ty.dist"), "Unimplemented: ty.dist: this " .. text)
     end
-  )
+  end)
+
+  it("runs as a single task, and as the script of a batch job", function()
+    for _, variables in ipairs {
+      "SLURM_NTASKS=4 SLURM_PROCID=0",
+      "SLURM_NTASKS=4 SLURM_PROCID=0 SLURM_STEP_ID=4294967290",
+      "SLURM_NTASKS=4 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1 SLURM_PROCID=0 PMIX_RANK=0",
+      "WORLD_SIZE=1 RANK=0",
+      "RANK=8",
+      "PMI_SIZE=1 PMI_RANK=0",
+      "PBS_VNODENUM=0 PBS_TASKNUM=1 PBS_NP=8",
+    } do
+      assert.same({ "1\n", 0 }, { run_with(variables, "print(ty.dist.size)") })
+    end
+  end)
 end)
 
 describe("a rank", function()
