@@ -5,6 +5,7 @@ local core = require "tycho.core"
 local functions = require "tycho.busted.functions"
 local luassert = require "luassert"
 local say = require "say"
+require "tycho.busted.truth"
 
 -- Each gives whether the claim holds, a sentence on what it found, and perhaps a value to return.
 local judges = { gradcheck = functions.gradcheck, same_compiled = functions.same_compiled }

@@ -131,6 +131,9 @@ local deferred = {
   read = "hosted",
 }
 
+-- In a spec, a false tensor must not pass for true, with or without the assertions of tycho.busted.
+if package and package.loaded and package.loaded.luassert then require "tycho.busted.truth" end
+
 return setmetatable(ty, {
   __index = function(_, name)
     if submodules[name] then ty[name] = require("tycho." .. name) end

@@ -232,3 +232,52 @@ describe("a run of busted", function()
     end
   end)
 end)
+
+describe("luassert's own assertions", function()
+  local yes, no = ty.tensor(true), ty.tensor { false }
+
+  it("take a tensor of one boolean for that boolean", function()
+    assert.equal("why", select(2, assert(yes, "why")))
+    assert.is_true(rawequal(yes, (assert(yes))))
+    assert.error_matches(function() assert(no, "why") end, "why")
+    for name, value in pairs { truthy = yes, is_true = yes, falsy = no, is_false = no } do
+      local other = rawequal(value, yes) and no or yes
+      assert[name](value)
+      assert.is_not[name](other)
+      assert.has_error(function() assert[name](other) end)
+      assert.has_error(function() assert.is_not[name](value) end)
+    end
+    assert.is_false(require("luassert.match").is_truthy()(no))
+  end)
+
+  it("refuse a tensor of several booleans, at the line of the spec", function()
+    local mask = ty.tensor { true, false }
+    for _, try in ipairs {
+      function() assert(mask) end,
+      function() assert.truthy(mask) end,
+      function() assert.is_not_true(mask) end,
+    } do
+      local _, err = pcall(try)
+      says(err, "assertions_spec.lua:" .. debug.getinfo(try).linedefined, "bool[2]", ":all()")
+    end
+  end)
+
+  it(
+    "take any other tensor for true, as Lua takes a number",
+    function() assert.has_shape({ 2 }, (assert(ty.zeros { 2 }))) end
+  )
+
+  it("compare a tensor with a number, a boolean or a list by its elements", function()
+    assert.equal(2, ty.tensor(2))
+    assert.equal(false, no)
+    assert.same({ loss = 2, ids = { 1, 2 } }, { loss = ty.tensor(2), ids = ty.tensor { 1, 2 } })
+    assert.has_error(function() assert.are_not.equal(0, ty.zeros {}) end)
+    assert.has_error(function() assert.are_not.same({ 1, 2 }, ty.tensor { 1, 2 }) end)
+  end)
+
+  it("do so in a spec that requires only tycho", function()
+    local code = "local assert = require 'luassert' "
+      .. "print((pcall(assert, require('tycho').tensor(false))))"
+    assert.same({ "false\n", 0 }, { files.run("lua5.4 -e " .. files.quote(code)) })
+  end)
+end)
