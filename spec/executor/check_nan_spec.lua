@@ -286,3 +286,60 @@ describe("check_nan", function()
     assert.same({ -INF, INF }, (1 / (x * 0)):totable())
   end)
 end)
+
+describe("check_nan, among ops that the compiler joins,", function()
+  local function jitted(fn, x)
+    local _ <close> = ty.config { check_nan = true }
+    return faults.raises("NotANumber", ty.jit(fn), x)
+  end
+
+  local function built(change)
+    return function(fn, x)
+      return caught(change(ty.program(function() return fn(ty.data("x", x.shape)) end)), { x = x })
+    end
+  end
+
+  for way, fail in pairs {
+    ["under ty.jit"] = jitted,
+    ["in a program"] = built(function(prog) return prog end),
+    ["in an optimized and lowered program"] = built(
+      function(prog) return prog:optimize():lower() end
+    ),
+  } do
+    it("blames the one of two equal ops whose NaN reaches the result " .. way, function()
+      local err = fail(function(x)
+        local safe = ty.where(x:gt(0), x:log(), 0)
+        local unsafe = x:log()
+        return safe + unsafe
+      end, -ty.ones { 3 })
+      faults.at(err, "local unsafe")
+    end)
+
+    it("blames the step of a softmax or a layer norm that made the NaN " .. way, function()
+      local err = fail(function(x)
+        local shifted = x - x:max(2, { keepdims = true })
+        local powers = shifted:exp()
+        return powers / powers:sum(2, { keepdims = true })
+      end, ty.tensor { { 1, INF, 2 } })
+      faults.at(err, "local shifted")
+      err = fail(function(x)
+        local centred = x - x:mean(2, { keepdims = true })
+        local spread = (centred * centred):mean(2, { keepdims = true })
+        return centred / (spread + 1e-5):sqrt()
+      end, ty.tensor { { 1, INF, 2 } })
+      faults.at(err, "local centred")
+    end)
+  end
+end)
+
+describe("check_nan, in an eager update,", function()
+  it("refuses a NaN that is assigned or that the addition to a row makes", function()
+    local w = ty.param(ty.tensor { { INF }, { 1 } })
+    local rows = ty.sparse.rows(ty.tensor { 1 }, ty.tensor { { INF } }, 2)
+    local opt, holed = ty.optim.SGD({ w }, { lr = 1 }), HOLED:reshape { 2, 1 }
+    local _ <close> = ty.config { check_nan = true }
+    faults.raises("NotANumber", opt.step, opt, { rows })
+    faults.raises("NotANumber", w.assign, w, holed)
+    assert.same({ { INF }, { 1 } }, w:totable())
+  end)
+end)

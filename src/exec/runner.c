@@ -11,6 +11,13 @@
 
 enum { LISTED_INPUTS = 8 };
 
+// A watched variant runs op by op on the CPU, where the watcher can read its values.
+typedef enum variant_form {
+  USUAL,
+  AS_WRITTEN, // watched, with the ops that eager code would run
+  AS_COMPILED // watched, with the usual kernels and the groups split
+} variant_form;
+
 // A value of the runner's program that must be fed, and where the compiled program takes it.
 typedef struct wanted_input {
   const ty_value *value;
@@ -70,32 +77,50 @@ ty_status ty_runner_find(const ty_runner *runner, const char *name, ty_value **v
   return error;
 }
 
-// A watched variant has its groups split, and all its other kernels the same. It runs on the CPU,
-// where the watcher can read its values.
+static bool has_hosted(const ty_program *program, const ty_hosted *hosted) {
+  for (size_t i = 0; i < program->hosted.count; i++)
+    if (program->hosted.items[i] == hosted) return true;
+  return false;
+}
+
+// What a program was optimized or lowered from, unless that has Lua kernels which a run of this one
+// does not prepare.
+static ty_program *written_form(ty_program *program) {
+  ty_program *root = (ty_program *)ty_program_root(program);
+  for (size_t i = 0; i < root->hosted.count; i++)
+    if (!has_hosted(program, root->hosted.items[i])) return program;
+  return root;
+}
+
 static ty_status compile(ty_runner *runner, ty_context *context, const ty_demand *demand,
-                         bool is_watched, ty_variant *variant) {
+                         variant_form form, ty_variant *variant) {
+  static const unsigned left_out[] = {[AS_WRITTEN] =
+                                          ~(1U << TY_DEAD_CODE | 1U << TY_FOLD_CONSTANTS),
+                                      [AS_COMPILED] = 1U << TY_FUSE};
   ty_program *program = runner->program;
-  ty_recipe recipe = {*demand, .without = program->without | (unsigned)is_watched << TY_FUSE,
-                      .is_watched = is_watched, .has_place = is_watched, .place = TY_CPU};
-  TY_TRY(ty_lower(context, program, &recipe, program->backend, &variant->lowered));
-  for (const ty_op *op = variant->lowered->body.first; op; op = op->next)
-    if (ty_op_is(op, "input") && op->out[0]->uses &&
-        !TY_VEC_PUSH(&variant->inputs,
-                     (wanted_input){ty_program_value(runner->program, op->out[0]->name),
-                                    ty_type_of(op->out[0])->place}))
-      return ty_out_of_memory();
+  ty_recipe recipe = {*demand, .without = program->without | left_out[form],
+                      .is_watched = form != USUAL, .has_place = form != USUAL, .place = TY_CPU};
+  TY_TRY(ty_lower(context, form == AS_WRITTEN ? written_form(program) : program, &recipe,
+                  program->backend, &variant->lowered));
+  for (const ty_op *op = variant->lowered->body.first; op; op = op->next) {
+    if (!ty_op_is(op, "input") || !op->out[0]->uses) continue;
+    wanted_input wanted = {ty_program_value(program, op->out[0]->name),
+                           ty_type_of(op->out[0])->place};
+    if (!wanted.value) return ty_fail(TY_NOT_FOUND, "a rule has dropped '%s'", op->out[0]->name);
+    if (!TY_VEC_PUSH(&variant->inputs, wanted)) return ty_out_of_memory();
+  }
   return TY_OK;
 }
 
 // The names, each with its terminator. The usual demand has an empty key, which needs no memory.
-static ty_text key_of(const ty_demand *demand, bool is_watched) {
+static ty_text key_of(const ty_demand *demand, variant_form form) {
   ty_text key = {0};
   for (size_t i = 0; i < demand->n_cuts; i++)
     ty_text_append(&key, demand->cuts[i], strlen(demand->cuts[i]) + 1);
   if (demand->fetches) ty_text_append(&key, "", 1);
   for (size_t i = 0; demand->fetches && i < demand->n_fetches; i++)
     ty_text_append(&key, demand->fetches[i], strlen(demand->fetches[i]) + 1);
-  if (is_watched) ty_text_add(&key, "?");
+  if (form != USUAL) ty_text_add(&key, form == AS_WRITTEN ? "!" : "?");
   return key;
 }
 
@@ -114,8 +139,8 @@ static bool has_key(const ty_variant *variant, const ty_text *key) {
 
 // Leaves the variant at the front of the list.
 static ty_status find_variant(ty_runner *runner, ty_context *context, const ty_demand *demand,
-                              bool is_watched) {
-  ty_text key = key_of(demand, is_watched);
+                              variant_form form) {
+  ty_text key = key_of(demand, form);
   if (context->devices.is_used) add_places(&key, runner->program);
   size_t at = 0;
   while (at < TY_KEPT_VARIANTS && !has_key(runner->variants[at], &key)) at++;
@@ -126,7 +151,7 @@ static ty_status find_variant(ty_runner *runner, ty_context *context, const ty_d
   if (found && is_new) found->key = key;
   else ty_text_free(&key);
   if (!found) return ty_out_of_memory();
-  ty_status status = is_new ? compile(runner, context, demand, is_watched, found) : TY_OK;
+  ty_status status = is_new ? compile(runner, context, demand, form, found) : TY_OK;
   if (is_new) free_variant(status ? found : runner->variants[--at]);
   if (status) return status;
   for (; at > 0; at--) runner->variants[at] = runner->variants[at - 1];
@@ -135,7 +160,7 @@ static ty_status find_variant(ty_runner *runner, ty_context *context, const ty_d
 }
 
 ty_status ty_runner_compiled(ty_runner *runner, ty_context *context, ty_program **compiled) {
-  TY_TRY(find_variant(runner, context, &(ty_demand){0}, false));
+  TY_TRY(find_variant(runner, context, &(ty_demand){0}, USUAL));
   *compiled = runner->variants[0]->lowered;
   return TY_OK;
 }
@@ -232,8 +257,8 @@ static ty_status execute(attempt *a, ty_variant *variant, const ty_execution *ru
   return status;
 }
 
-static ty_status run_once(attempt *a, const ty_execution *run, bool is_watched) {
-  TY_TRY(find_variant(a->runner, a->context, &a->demand, is_watched));
+static ty_status run_once(attempt *a, const ty_execution *run, variant_form form) {
+  TY_TRY(find_variant(a->runner, a->context, &a->demand, form));
   ty_hosted_run hosted;
   TY_TRY(ty_begin_hosted_run(a->runner->program, run, &hosted));
   ty_status status = execute(a, a->runner->variants[0], run);
@@ -241,17 +266,23 @@ static ty_status run_once(attempt *a, const ty_execution *run, bool is_watched) 
   return status;
 }
 
-// The failed run has changed nothing, so the same inputs give the same NaN. If they do not, as
-// a custom op may see to, the first report stands.
-static ty_status explain_nan(attempt *a, ty_execution run, ty_status found) {
-  ty_nan_tracer tracer;
-  ty_nan_tracer_open(&tracer);
-  run.watcher = &tracer.watcher;
-  ty_status explained = run_once(a, &run, true);
-  bool is_better = tracer.has_explained || explained->kind == TY_INTERRUPTED;
-  ty_nan_tracer_close(&tracer);
-  ty_error_free(is_better ? found : explained);
-  return is_better ? explained : found;
+// The failed run has changed nothing, so the same inputs give the same NaN. It is sought first in
+// the ops as they were written, since a merged or recognised op stands for several lines, and then
+// in the compiled ones, of which a rule may have made it. If it does not come back, as a custom op
+// may see to, the first report stands.
+static ty_status explain_nan(attempt *a, ty_execution run, ty_journal *journal, ty_status found) {
+  for (variant_form form = AS_WRITTEN; form <= AS_COMPILED; form++) {
+    ty_nan_tracer tracer;
+    ty_nan_tracer_open(&tracer);
+    run.watcher = &tracer.watcher;
+    journal->at = 0;
+    ty_status explained = run_once(a, &run, form);
+    bool is_better = tracer.has_explained || explained->kind == TY_INTERRUPTED;
+    ty_nan_tracer_close(&tracer);
+    ty_error_free(is_better ? found : explained);
+    if (is_better) return explained;
+  }
+  return found;
 }
 
 static ty_status run_demand(attempt *a) {
@@ -270,8 +301,8 @@ static ty_status run_demand(attempt *a) {
   a->context->check_nan = false;
   ty_journal journal = {0}; // a second run is this rank's alone
   if (run.checks_nan) ty_journal_enter(&journal);
-  ty_status status = run_once(a, &run, false);
-  if (found_nan) journal.at = 0, status = explain_nan(a, run, status);
+  ty_status status = run_once(a, &run, USUAL);
+  if (found_nan) status = explain_nan(a, run, &journal, status);
   if (run.checks_nan) ty_journal_leave(&journal), ty_journal_free(&journal);
   a->context->check_nan |= run.checks_nan;
   return status;

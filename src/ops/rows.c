@@ -69,9 +69,14 @@ void ty_add_to_rows(ty_builder *b, ty_variable *variable, ty_value *rows, ty_val
         b, variable,
         APPLY("index_add", (ty_read_variable(b, variable), rows, values), {.i = 0}, {.i = 1}));
   } else {
+    const ty_runtime *runtime = &b->context->runtime;
     ty_row_update update;
-    ty_builder_fail(b, ty_prepare_row_update(&b->context->runtime, variable, &rows->tensor,
-                                             &values->tensor, &update));
-    ty_finish_row_update(&b->context->runtime, &update, !b->status);
+    ty_builder_fail(
+        b, ty_prepare_row_update(runtime, variable, &rows->tensor, &values->tensor, &update));
+    if (!b->status && b->context->check_nan &&
+        (ty_has_nan(runtime, &update.values) ||
+         ty_rows_make_nan(runtime, variable, &update.rows, &update.values)))
+      ty_builder_fail(b, ty_fail(TY_NOT_A_NUMBER, "the new value has a NaN"));
+    ty_finish_row_update(runtime, &update, !b->status);
   }
 }
