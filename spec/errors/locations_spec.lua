@@ -60,6 +60,25 @@ for way, fail in pairs(ways) do
       faults.at(err, "-- in a coroutine")
     end)
 
+    it("is that of the link in a chain of methods, also among equal ones", function()
+      local chain =
+        "local zero = ...\nreturn (zero + 1)\n:idiv(1)\n:idiv(\nzero\n)\n:idiv(1)\n:abs()"
+      assert.equal(4, fail(load(chain)).line)
+      assert.equal(3, fail(load "local zero = ...\nreturn zero:abs()\n:idiv(zero)").line)
+      assert.equal(4, fail(load "local zero = ...\nreturn require 'tycho'\n\n.idiv(1,\nzero)").line)
+      assert.equal(3, fail(load "local zero = ...\nreturn zero + 1\n// zero\n+ 2").line)
+    end)
+
+    it("is that of the resume if the body of a coroutine is Tycho's", function()
+      faults.at(fail(function(zero) return (coroutine.wrap(ty.idiv)(1, zero)) end), "wrap(ty.idiv)")
+      local err = fail(function(zero)
+        local inner = coroutine.create(ty.idiv)
+        local _, ok, result = coroutine.resume(coroutine.create(coroutine.resume), inner, 1, zero)
+        return ok and result or error(result)
+      end)
+      faults.at(err, "coroutine.create(coroutine.resume)")
+    end)
+
     it("survives pcall", function()
       local err = fail(function(zero)
         local ok, result = pcall(ty.idiv, 1, zero)
@@ -229,5 +248,29 @@ describe("the line of an error", function()
     faults.says(err, "backward")
     prog:op(err.op_id).callstack = { "other.lua:5" }
     assert.equal("other.lua", faults.raises("OutOfRange", prog.run, prog, feed).file)
+  end)
+end)
+
+describe("the line of an error", function()
+  it("is that of a subscript's bracket, wherever the expression goes on", function()
+    for code, line in pairs {
+      ["local x = ...\nreturn x[9] -- first\n\n:exp()"] = 2,
+      ["local x = ...\nreturn x[1]\n+ x[9]"] = 3,
+      ["local x = ...\nreturn x[9]\n+ x[1]"] = 2,
+      ["local x = ...\nreturn x:exp()\n:abs()[9]\n:exp()"] = 3,
+    } do
+      assert.equal(line, faults.raises("OutOfRange", load(code), ty.ones { 3 }).line, code)
+    end
+  end)
+
+  it("is that of the call that resumes a jitted module or a function written in Lua", function()
+    local wrong = ty.ones { 2, 5 }
+    for _, body in ipairs { ty.jit(nn.Linear(3, 2)), ty.grad(ty.exp), ty.program, ty.load } do
+      local _, err = coroutine.resume(coroutine.create(body), wrong)
+      faults.at(err, "coroutine.create(body)")
+    end
+    local lookup = ty.jit(nn.Embedding(3, 2))
+    local _, err = coroutine.resume(coroutine.create(lookup), ty.tensor { 9 })
+    faults.at(err, "coroutine.create(lookup)")
   end)
 end)

@@ -3,6 +3,7 @@
 // A tail call into a Lua function erases the caller's frame, and one into a C function does not.
 // So whatever Tycho writes in Lua is entered through C, and its own frames are left out.
 #include "src/lua/binding.h"
+#include "src/lua/frames.h"
 #include "src/lua/parts.h"
 
 // Reaching a level costs its depth, so a very deep stack keeps only its two ends.
@@ -10,11 +11,12 @@ enum { INNER_LEVELS = 240, OUTER_LEVELS = 16, MOST_LEVELS = INNER_LEVELS + OUTER
 // The locals of a module's call.
 enum { MODULE_LOCAL = 1, PATH_LOCAL = 2 };
 
-// A function at a line, under one caller. The function is pinned, or Lua could reuse its address.
+// A function at an instruction, under one caller. The function is pinned, or Lua could reuse its
+// address.
 typedef struct ty_lua_site {
-  const void *function;
+  const void *function, *instruction;
   const ty_frame *caller;
-  int line, skipped;
+  int skipped;
   const ty_frame *frame; // NULL for Tycho's own code
 } site;
 
@@ -24,14 +26,17 @@ static int all_results(lua_State *L, int status, lua_KContext kept) {
   return lua_gettop(L) - (int)kept;
 }
 
+static bool is_own(lua_State *L, const lua_Debug *level) {
+  const char *own = ty_lua_state_of(L)->own_prefix;
+  return own && strncmp(level->source, own, strlen(own)) == 0;
+}
+
 // Waiting for the user's own code means that a step of an optimizer is never half done.
 void ty_lua_stop_if_users(lua_State *L) {
-  const ty_lua_state *state = ty_lua_state_of(L);
-  const char *own = state->own_prefix;
   lua_Debug level;
   for (int at = 1; lua_getstack(L, at, &level) && lua_getinfo(L, "S", &level); at++) {
     if (level.what[0] == 'C') continue;
-    if (own && strncmp(level.source, own, strlen(own)) == 0) return;
+    if (is_own(L, &level)) return;
     break;
   }
   ty_lua_check(L, ty_check_interrupt(&ty_lua_context(L)->runtime));
@@ -81,7 +86,7 @@ const void *ty_lua_module_at(lua_State *L, lua_Debug *level) {
 
 static bool is_site(const void *value, const void *wanted) {
   const site *a = value, *b = wanted;
-  return a->function == b->function && a->caller == b->caller && a->line == b->line &&
+  return a->function == b->function && a->instruction == b->instruction && a->caller == b->caller &&
          a->skipped == b->skipped;
 }
 
@@ -101,13 +106,14 @@ static void name_frame(const lua_Debug *level, caller from, ty_frame *frame) {
 
 static const ty_frame *new_frame(lua_State *L, ty_program *program, lua_Debug *level,
                                  const site *at, caller from) {
-  const char *own = ty_lua_state_of(L)->own_prefix;
-  lua_getinfo(L, "Snt", level);
-  if (own && strncmp(level->source, own, strlen(own)) == 0) return NULL;
+  lua_getinfo(L, "S", level);
+  if (is_own(L, level)) return NULL;
+  lua_getinfo(L, "nt", level);
+  ty_lua_find_line(L, level);
   bool named = level->source[0] == '@' || level->source[0] == '=';
   const char *file = named ? level->source + 1 : level->short_src;
-  ty_frame frame = {at->caller, intern(L, program, file, strlen(file)), .line = TY_MAX(at->line, 0),
-                    .skipped = at->skipped};
+  ty_frame frame = {at->caller, intern(L, program, file, strlen(file)),
+                    .line = TY_MAX(level->currentline, 0), .skipped = at->skipped};
   if (ty_lua_is_entry(L, level)) level->what = "main";
   name_frame(level, from, &frame);
   if (frame.name) frame.name = intern(L, program, frame.name, strlen(frame.name));
@@ -141,7 +147,7 @@ static void pin(lua_State *L, const ty_lua_sites *sites, lua_Debug *level) {
 // Names and text are asked of Lua only the first time that a site is seen.
 static const site *find_site(lua_State *L, ty_lua_sites *sites, lua_Debug *level, site at,
                              caller from) {
-  uint64_t hash = ty_key(at.function) * 31 + ty_key(at.caller) + ((uint64_t)at.line << 44);
+  uint64_t hash = (ty_key(at.function) * 31 + ty_key(at.caller)) * 31 + ty_key(at.instruction);
   const site *known = ty_map_find(&sites->known, hash, is_site, &at);
   if (known) return known;
   at.frame = new_frame(L, sites->program, level, &at, from);
@@ -182,37 +188,75 @@ static const char *layer_at(lua_State *L, ty_program *program, int index) {
   return intern(L, program, lua_tostring(L, index), lua_rawlen(L, index));
 }
 
-ty_origin ty_lua_capture(lua_State *L, ty_lua_sites *sites) {
-  int depth = sites->depth = stack_depth(L, sites->depth), skipped = TY_MAX(depth - MOST_LEVELS, 0),
-      unreported = 0;
-  ty_origin origin = {0};
-  caller from = USER_CODE;
-  bool has_module = false; // inside the anchor
-  sites->has_met_anchor = false;
+// A capture on its way from the outermost frame inwards.
+typedef struct capture {
+  ty_lua_sites *sites;
+  int top; // of Lua's stack, with the running module and its path there
+  const ty_frame *stack;
+  caller from;
+  bool has_module; // inside the anchor
+} capture;
+
+// Functions pile up above the top, which is cheaper than popping each.
+static void add_frames(lua_State *L, lua_State *thread, int depth, capture *c) {
+  ty_lua_sites *sites = c->sites;
+  int skipped = TY_MAX(depth - MOST_LEVELS, 0), unreported = 0;
   luaL_checkstack(L, TY_MIN(depth, MOST_LEVELS) + LUA_MINSTACK, NULL);
-  int top = lua_gettop(L) + 2; // functions pile up above it, which is cheaper than popping each
-  lua_settop(L, top);          // no outer module, and no path
   for (int at = depth; at >= 1; at--) {
     if (skipped && at == depth - OUTER_LEVELS) at -= unreported = skipped;
     lua_Debug level;
-    if (!lua_getstack(L, at, &level) || !lua_getinfo(L, "lf", &level)) continue;
-    site here = {lua_topointer(L, -1), origin.stack, level.currentline, unreported, NULL};
-    lua_CFunction native = level.currentline < 0 ? lua_tocfunction(L, -1) : NULL;
-    if (native == call_module) lua_settop(L, top), enter_module(L, &level), has_module = true;
-    if (level.i_ci == sites->anchor) {
-      sites->outer = (ty_origin){origin.stack, layer_at(L, sites->program, top)};
-      sites->has_met_anchor = true;
-      origin.stack = NULL, has_module = false;
+    if (!lua_getstack(thread, at, &level) || !lua_getinfo(L, "f", &level)) continue;
+    lua_CFunction native = lua_tocfunction(L, -1);
+    if (native == call_module) {
+      lua_settop(L, c->top);
+      enter_module(L, &level);
+      c->has_module = true;
     }
-    const site **latest = &sites->latest[at % TY_COUNT(sites->latest)];
-    if (!native && !(*latest && is_site(*latest, &here)))
-      *latest = find_site(L, sites, &level, here, from);
-    const ty_frame *frame = native ? NULL : (*latest)->frame;
-    from = frame ? USER_CODE : native == call_module ? MODULE_CALL : OWN_CODE;
-    if (frame) origin.stack = frame, unreported = 0;
+    if (level.i_ci == sites->anchor) {
+      sites->outer = (ty_origin){c->stack, layer_at(L, sites->program, c->top)};
+      sites->has_met_anchor = true;
+      c->stack = NULL, c->has_module = false;
+    }
+    const ty_frame *frame = NULL;
+    if (!native) {
+      site here = {lua_topointer(L, -1), ty_lua_instruction_at(&level), c->stack, unreported};
+      const site **latest = &sites->latest[at % TY_COUNT(sites->latest)];
+      if (!*latest || !is_site(*latest, &here))
+        *latest = find_site(L, sites, &level, here, c->from);
+      frame = (*latest)->frame;
+    }
+    c->from = frame ? USER_CODE : native == call_module ? MODULE_CALL : OWN_CODE;
+    if (frame) c->stack = frame, unreported = 0;
   }
-  lua_settop(L, top);
-  if (has_module) origin.layer = layer_at(L, sites->program, top);
+  lua_settop(L, c->top);
+}
+
+// A coroutine whose body is not the user's function may have no line at all, so its stack begins
+// with that of the thread which resumed it.
+static void add_resumers(lua_State *L, lua_State *thread, int depth, capture *c) {
+  lua_Debug body;
+  if (!lua_getstack(thread, depth, &body) || !lua_getinfo(L, "S", &body) ||
+      (body.what[0] != 'C' && !is_own(L, &body)))
+    return;
+  lua_State *resumer = ty_lua_resumer_of(L, thread);
+  if (!resumer) return;
+  depth = stack_depth(resumer, 0);
+  add_resumers(L, resumer, depth, c);
+  add_frames(L, resumer, depth, c);
+  c->from = OWN_CODE;
+}
+
+ty_origin ty_lua_capture(lua_State *L, ty_lua_sites *sites) {
+  int depth = sites->depth = stack_depth(L, sites->depth);
+  sites->has_met_anchor = false;
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  capture c = {sites, lua_gettop(L) + 2, .from = USER_CODE};
+  bool is_main = lua_pushthread(L);
+  lua_pop(L, 1);
+  lua_settop(L, c.top); // no outer module, and no path
+  if (!is_main) add_resumers(L, L, depth, &c);
+  add_frames(L, L, depth, &c);
+  ty_origin origin = {c.stack, c.has_module ? layer_at(L, sites->program, c.top) : NULL};
   lua_pop(L, 2);
   return origin;
 }

@@ -1,4 +1,5 @@
 // Tensors inside ty.jit: where their statements stand, and reading them.
+#include "src/lua/frames.h"
 #include "src/lua/jit.h"
 
 // `short_src` cuts a long path. For a chunk without a name, `source` is all of its text.
@@ -10,17 +11,23 @@ static uint64_t digest_of_chunk(const lua_Debug *level) {
 
 // Closures are made anew in each call, so a place goes by its chunk and its line. The walk ends at
 // the function of ty.jit, which is known by the address of its activation: asking Lua about each
-// frame would cost more than the rest of a statement.
+// frame would cost more than the rest of a statement. False if the thread does not have it.
+static bool add_places(lua_State *L, lua_State *thread, const void *anchor, uint64_t *site) {
+  lua_Debug level;
+  for (int at = 1; at <= TY_LUA_DEEPEST_SITE && lua_getstack(thread, at, &level); at++) {
+    if (level.i_ci == anchor) return true;
+    lua_getinfo(L, "Sl", &level);
+    *site = ty_hash_mix(*site, level.what[0] == 'C' ? ty_key(ty_lua_module_at(L, &level))
+                                                    : digest_of_chunk(&level) + level.currentline);
+  }
+  return false;
+}
+
 void ty_lua_locate(lua_State *L, ty_lua_trace *call) {
   uint64_t site = 0;
-  lua_Debug level;
-  for (int at = 1; at <= TY_LUA_DEEPEST_SITE && lua_getstack(L, at, &level) &&
-                   level.i_ci != call->recording.sites.anchor;
-       at++) {
-    lua_getinfo(L, "Sl", &level);
-    site = ty_hash_mix(site, level.what[0] == 'C' ? ty_key(ty_lua_module_at(L, &level))
-                                                  : digest_of_chunk(&level) + level.currentline);
-  }
+  lua_State *thread = L;
+  while (thread && !add_places(L, thread, call->recording.sites.anchor, &site))
+    thread = ty_lua_resumer_of(L, thread);
   call->trace.site = site;
   call->L = L;
 }
