@@ -121,11 +121,14 @@ add_dependencies(library tycho) # both use embedded.c
 include(cmake/install.cmake)
 include(fuzz/fuzz.cmake)
 
-# For the specs: a mock of OpenBLAS, and checks of the IR that Lua cannot reach.
+# For the specs: a mock of OpenBLAS, a host's own settings, and checks of the IR that Lua cannot reach.
 if(TYCHO_BUILD_SPECS)
   add_library(mock_openblas MODULE spec/c/mock_openblas.c)
   set_target_properties(mock_openblas PROPERTIES OUTPUT_NAME openblas SUFFIX .so.0
                                                  LIBRARY_OUTPUT_DIRECTORY mock_openblas)
+  add_library(host_probe MODULE spec/c/host_probe.c)
+  set_target_properties(host_probe PROPERTIES PREFIX "")
+  target_link_libraries(host_probe PRIVATE m)
   add_executable(ir_check spec/c/ir_check.c ${OBJECTS})
   target_link_libraries(ir_check PRIVATE ${LIBRARIES} ${LUA_LINK_LIBRARIES})
   include(cmake/faults.cmake)

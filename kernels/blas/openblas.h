@@ -12,10 +12,12 @@ typedef void ty_dgemm(int order, int a_form, int b_form, int m, int n, int k, do
 typedef void ty_dgemv(int order, int form, int rows, int columns, double alpha, const double *a,
                       int a_step, const double *x, int x_step, double beta, double *y, int y_step);
 
-// Finds a function of BLAS or LAPACK. `function` is the address of a function pointer.
+// Finds a function of BLAS or LAPACK, and sees that OpenBLAS has the memory to run it. `function`
+// is the address of a function pointer.
 ty_status ty_openblas_find(const char *name, void *function);
 
-// These stand around each call of such a function. An OpenBLAS that was built without threads gives
-// wrong results when two call it at once, so they take turns there.
+// These stand around each call of such a function. Between them OpenBLAS keeps to the calling
+// thread; outside them it has the host's settings. Callers take turns if OpenBLAS was built without
+// threads, and so without locks, or if it lacks the memory for one more.
 void ty_openblas_enter(void);
 void ty_openblas_leave(void);

@@ -193,7 +193,7 @@ static bool make_typical(problem *p) {
 // An image of few channels is read in the plain layout.
 static bool accept(ty_call *call, goal wanted) {
   problem p = problem_of(call, wanted);
-  if (!make_typical(&p)) return false;
+  if (!make_typical(&p) || !ty_has_room(TY_ONEDNN_WORKING_BYTES)) return false;
   p.types[WEIGHT].layout = TY_PLAIN;
   p.types[OUTPUT].layout = ty_dnnl.blocked;
   int entered = ty_onednn_enter();

@@ -5,6 +5,7 @@
 #include <oneapi/dnnl/dnnl_debug.h>
 
 #include "kernels/onednn/load.h"
+#include "src/base/room.h"
 #include "src/tensor/type.h"
 
 // clang-format off
@@ -30,6 +31,10 @@ typedef struct ty_dnnl_library {
 } ty_dnnl_library;
 
 extern ty_dnnl_library ty_dnnl;
+
+// oneDNN crashes if it runs out of address space, so it plans and generates code only with this
+// much.
+enum { TY_ONEDNN_WORKING_BYTES = 32 << 20 };
 
 // oneDNN plans for, and starts, as many threads as OpenMP allows the calling one. So every use of
 // it stands between these two, which allow one, and then put back what the host had.

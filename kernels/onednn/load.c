@@ -5,6 +5,7 @@
 #ifdef TY_HAS_ONEDNN
 
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "kernels/onednn/library.h"
@@ -12,6 +13,8 @@
 #include "src/base/optional.h"
 
 #define LIBRARY "libdnnl.so.2"
+
+enum { LIBRARY_BYTES = 64 << 20 };
 
 ty_dnnl_library ty_dnnl;
 
@@ -44,7 +47,10 @@ static void load(void) {
 
 ty_status ty_onednn_load(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
+  static atomic_bool is_loaded;
+  if (!is_loaded) TY_TRY(ty_need_room("oneDNN", LIBRARY_BYTES + TY_ONEDNN_WORKING_BYTES));
   ty_once(&once, load);
+  is_loaded = true;
   return *failure ? ty_hint(ty_fail(TY_UNIMPLEMENTED, "cannot load oneDNN: %s", failure), HINT)
                   : TY_OK;
 }

@@ -94,7 +94,8 @@ void ty_onednn_run_tiles(ty_onednn_run *run, const ty_onednn_tiles *tiles) {
   size_t bytes = ty_dnnl.memory_desc_get_size(memory_of(tiles->plan, DNNL_ARG_SCRATCHPAD));
   job j = {run->call, tiles, .scratch_bytes = TY_ROUND_UP(bytes, TY_ALIGNMENT)};
   ty_buffer *scratch = ty_onednn_allocate(run, j.scratch_bytes * threads);
-  if (scratch) j.failure = ty_dnnl.primitive_create(&j.primitive, tiles->plan);
+  if (scratch) run->status = ty_need_room("oneDNN", TY_ONEDNN_WORKING_BYTES);
+  if (scratch && !run->status) j.failure = ty_dnnl.primitive_create(&j.primitive, tiles->plan);
   if (j.primitive) {
     j.scratch = scratch->data;
     ty_parallel(threads, count, TY_CEIL_DIV(count, 8 * threads), run_tiles, &j);
@@ -199,6 +200,7 @@ static bool has_usual_size(const ty_tensor *tensor) {
 
 ty_status ty_onednn_compute(ty_call *call, const char *name, void (*compute)(ty_onednn_run *run)) {
   TY_TRY(ty_onednn_load());
+  TY_TRY(ty_need_room("oneDNN", TY_ONEDNN_WORKING_BYTES));
   ty_onednn_run run = {call, .is_declined = !has_usual_size(call->out[0])};
   for (int i = 0; i < call->n_in; i++) run.is_declined |= !has_usual_size(call->in[i]);
   int entered = ty_onednn_enter();

@@ -3,6 +3,7 @@
 // reported, so a worker that the system has descheduled holds nobody up.
 #include "src/base/pool.h"
 
+#include <fenv.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -10,9 +11,12 @@
 
 #include "src/base/alloc.h"
 #include "src/base/clock.h"
+#include "src/base/room.h"
 #include "src/base/thread.h"
 
 enum { MAX_PIECES = 1 << 20, SPIN_NANOSECONDS = 1000000, SPINS_BETWEEN_YIELDS = 512 };
+// The part of a cap on address space that all workers may take.
+enum { SHARE_OF_CAP = 4 };
 
 // One word, so that a late worker cannot join a job that has fewer threads than its number.
 typedef struct lane_state {
@@ -29,6 +33,7 @@ static struct {
   ty_task task;
   void *arg;
   int64_t count, grain;
+  femode_t float_mode; // the caller's rounding, and its treatment of subnormal numbers
   _Alignas(TY_ALIGNMENT) atomic_int_fast64_t done;
   _Alignas(TY_ALIGNMENT) atomic_bool busy;
   atomic_int sleepers;
@@ -69,8 +74,10 @@ static void work(int worker) {
   lane_state own = atomic_load(&pool.lanes[worker].state);
   for (int i = 0; i < (int)own.threads; i++) {
     int64_t done = 0;
-    for (int64_t piece; (piece = claim((worker + i) % (int)own.threads, worker)) >= 0; done++)
+    for (int64_t piece; (piece = claim((worker + i) % (int)own.threads, worker)) >= 0; done++) {
+      if (worker && !done) fesetmode(&pool.float_mode);
       pool.task(pool.arg, piece * pool.grain, TY_MIN((piece + 1) * pool.grain, pool.count), worker);
+    }
     if (done) atomic_fetch_add(&pool.done, done);
   }
 }
@@ -106,6 +113,10 @@ static void announce(void) {
   pthread_mutex_unlock(&sleep_lock);
 }
 
+int ty_pool_most_threads(void) {
+  return (int)TY_MIN(1 + ty_address_cap() / SHARE_OF_CAP / TY_THREAD_BYTES, TY_MAX_THREADS);
+}
+
 // A worker that cannot be started is no error: others take its lane.
 static void start_workers(int wanted) {
   while (pool.started < wanted &&
@@ -125,6 +136,7 @@ void ty_parallel(int threads, int64_t count, int64_t grain, ty_task task, void *
   threads = (int)TY_MIN(threads, pieces);
   if (pool.started < threads - 1) start_workers(threads - 1);
   pool.task = task, pool.arg = arg, pool.count = count, pool.grain = grain;
+  fegetmode(&pool.float_mode);
   atomic_store_explicit(&pool.done, 0, memory_order_relaxed);
   for (int i = 0; i < threads; i++) {
     lane_state state = {pieces * i / threads, pieces * (i + 1) / threads, threads};

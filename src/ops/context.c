@@ -28,6 +28,12 @@ static ty_status find_isa(const char *name, ty_isa *isa) {
   return TY_INVALID("isa must be 'plain', 'avx2', 'avx512' or 'neon', not '%s'", name);
 }
 
+static void choose_threads(ty_context *context) {
+  int allowed = TY_MIN(context->wanted_threads, context->most_threads);
+  int affordable = ty_pool_most_threads();
+  context->runtime.threads = TY_MIN(allowed, affordable);
+}
+
 ty_status ty_context_configure(ty_context *context, const ty_options *options) {
   ty_isa isa;
   if (options->threads < 1 || options->threads > TY_MAX_THREADS)
@@ -43,8 +49,10 @@ ty_status ty_context_configure(ty_context *context, const ty_options *options) {
     TY_TRY(ty_prefix(ty_context_permit(context, TYCHO_ALLOW_COMPILER), "native: "));
   if (options->log > context->log)
     TY_TRY(ty_prefix(ty_context_permit(context, TYCHO_ALLOW_TERMINAL), "log: "));
-  if (options->threads != context->runtime.threads)
-    context->runtime.threads = context->wanted_threads = (int)options->threads;
+  if (options->threads != context->runtime.threads) {
+    context->wanted_threads = (int)options->threads;
+    choose_threads(context);
+  }
   context->runtime.isa = isa;
   context->runtime.native = options->native == TY_NATIVE_OFF ? NULL : context->native;
   ty_native_set_waiting(context->native, options->native == TY_NATIVE_WAIT);
@@ -56,7 +64,7 @@ ty_status ty_context_configure(ty_context *context, const ty_options *options) {
 
 void ty_context_limit_threads(ty_context *context, int threads) {
   context->most_threads = threads ? threads : TY_MAX_THREADS;
-  context->runtime.threads = TY_MIN(context->wanted_threads, context->most_threads);
+  choose_threads(context);
 }
 
 void ty_context_allow(ty_context *context, unsigned allowed) {
@@ -123,6 +131,7 @@ ty_status ty_context_open(ty_context *context) {
   context->jit = true;
   context->most_threads = TY_MAX_THREADS;
   context->wanted_threads = context->runtime.threads;
+  choose_threads(context);
   ty_pool_enter();
   if (!(context->runtime.native = context->native = ty_native_new())) return ty_out_of_memory();
   ty_op_table_load();

@@ -4,6 +4,7 @@
 #include <sys/sysinfo.h>
 
 #include "src/base/alloc.h"
+#include "src/base/room.h"
 #include "src/tensor/host_memory.h"
 
 enum {
@@ -12,6 +13,7 @@ enum {
   CLASS_COUNT = 64 * STEPS,
   POOL_FLOOR = 32 << 20, // the pool may hold this much, or twice the bytes that are live
   SMALL_POOL = 4096,     // small buffers kept
+  POOL_SHARE_OF_CAP = 8,
   MAX_DERIVED = 4,
 };
 
@@ -26,6 +28,7 @@ struct ty_heap {
   atomic_bool locked;
   bool closed;
   size_t limit, buffers, small_count;
+  size_t most_pooled; // under a cap on address space, which other libraries need too; else 0
   ty_heap_usage usage;
   ty_allocator *allocator; // NULL for the host's memory
   ty_heap *devices[TY_PLACE_COUNT];
@@ -106,13 +109,18 @@ static void shrink(ty_heap *heap, size_t bytes) {
 // The system would promise more than it has, and kill the process when the pages are touched.
 static size_t machine_memory(void) {
   struct sysinfo machine;
-  return sysinfo(&machine) ? SIZE_MAX / 4
-                           : (machine.totalram + machine.totalswap) * machine.mem_unit;
+  size_t cap = ty_address_cap();
+  size_t all =
+      sysinfo(&machine) ? SIZE_MAX / 4 : (machine.totalram + machine.totalswap) * machine.mem_unit;
+  return TY_MIN(all, cap);
 }
 
 ty_heap *ty_heap_new(void) {
   ty_heap *heap = ty_alloc_zeroed(1, sizeof *heap);
-  if (heap) heap->limit = machine_memory();
+  if (!heap) return NULL;
+  size_t cap = ty_address_cap();
+  heap->limit = machine_memory();
+  heap->most_pooled = cap == SIZE_MAX ? 0 : cap / POOL_SHARE_OF_CAP;
   return heap;
 }
 
@@ -211,10 +219,11 @@ bool ty_buffer_extend(ty_buffer *buffer, size_t used, size_t wanted) {
 
 static void recycle(ty_heap *heap, ty_buffer *buffer) {
   size_t capacity = buffer->capacity, bound = TY_MAX(POOL_FLOOR, 2 * heap->usage.live);
+  if (heap->most_pooled && !heap->allocator) bound = TY_MIN(bound, heap->most_pooled);
   bool small = capacity <= SMALL;
   heap->buffers--;
   heap->usage.live -= capacity;
-  if (!RECYCLES || heap->closed || (small && heap->small_count >= SMALL_POOL)) {
+  if (!RECYCLES || heap->closed || capacity > bound || (small && heap->small_count >= SMALL_POOL)) {
     destroy(buffer);
     return;
   }

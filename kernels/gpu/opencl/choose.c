@@ -5,8 +5,11 @@
 #include <stdio.h>
 
 #include "kernels/gpu/opencl/library.h"
+#include "src/base/processors.h"
+#include "src/base/settings.h"
+#include "src/base/thread.h"
 
-enum { MOST_FOUND = 16, THREADS_OF_UNIT = 1024 };
+enum { MOST_FOUND = 16, THREADS_OF_UNIT = 1024, DRIVER_BYTES = 400 << 20 };
 
 struct ty_opencl_functions ty_opencl;
 
@@ -63,12 +66,18 @@ static void describe(cl_device_id device, ty_device_facts *facts) {
            text_of(device, CL_DEVICE_VERSION).text, text_of(device, CL_DRIVER_VERSION).text);
 }
 
-// Some implementations cannot start on two threads at once.
+// Some implementations cannot start on two threads at once. PoCL takes most signals as it starts.
 ty_status ty_opencl_choose(ty_session *session, ty_device_facts *facts) {
   static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
+  size_t threads = (size_t)ty_available_cpus();
+  size_t bytes = DRIVER_BYTES + TY_OPENCL_COMPILER_BYTES + threads * TY_THREAD_BYTES;
+  TY_TRY(ty_need_room("OpenCL", bytes));
   TY_TRY(ty_optional_open(&library));
   pthread_mutex_lock(&starting);
+  ty_settings hosts;
+  ty_settings_save(&hosts);
   cl_device_id device = session->device = find_best();
+  ty_settings_restore(&hosts);
   pthread_mutex_unlock(&starting);
   if (!device)
     return ty_hint(

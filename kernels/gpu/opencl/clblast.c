@@ -34,6 +34,7 @@ bool ty_clblast_open(ty_session *session) {
                    &session->queue, NULL)
 
 ty_status ty_clblast_multiply(ty_session *session, const ty_gpu_product *p) {
+  TY_TRY(ty_need_room("CLBlast", TY_OPENCL_COMPILER_BYTES));
   size_t item = ty_dtype_size(p->dtype);
   pthread_mutex_lock(&in_use);
   int code = p->dtype == TY_F32 ? MULTIPLY(CLBlastSgemmStridedBatched)

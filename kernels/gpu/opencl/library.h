@@ -6,6 +6,10 @@
 
 #include "kernels/gpu/driver.h"
 #include "src/base/optional.h"
+#include "src/base/room.h"
+
+// A driver's compiler aborts if it runs out of address space, so it is started only with this much.
+enum { TY_OPENCL_COMPILER_BYTES = 256 << 20 };
 #include "src/base/vec.h"
 
 // clang-format off

@@ -119,6 +119,7 @@ static ty_status wait_for_all(ty_session *s) {
 }
 
 static ty_status build(const ty_session *s, cl_program program) {
+  TY_TRY(ty_need_room("OpenCL", TY_OPENCL_COMPILER_BYTES));
   cl_int code = ty_opencl.clBuildProgram(program, 1, &s->device, s->options, NULL, NULL);
   size_t size = 0;
   if (code == CL_BUILD_PROGRAM_FAILURE)
