@@ -20,6 +20,7 @@ typedef struct ty_runtime {
   struct ty_devices *devices;
   unsigned denied;        // by the host; see src/base/permission.h
   atomic_bool *interrupt; // may be set from any thread, or from a signal handler
+  bool is_fast;           // the option `precision`: kernels may give up accuracy for speed
 } ty_runtime;
 
 // Gives Interrupted, once, if that has been asked for.

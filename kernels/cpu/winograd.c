@@ -360,7 +360,7 @@ ty_status ty_convolve_by_winograd(const ty_call *call, ty_unknown unknown, bool 
   job j = {call, TY_SIMD_PICK(ty_gemm, runtime->isa), TY_SIMD_PICK(ty_plane_loops, runtime->isa),
            .weight = sums ? call->out[0] : call->in[1], .is_flipped = unknown == TY_FIND_IMAGE};
   *done = false;
-  if (!has_usual_window(call, &j.weight->type)) return TY_OK;
+  if (!runtime->is_fast || !has_usual_window(call, &j.weight->type)) return TY_OK;
   j.lanes = j.planes->lanes;
   j.in = side_of(call->in[0], j.lanes);
   j.out = side_of(sums ? call->in[1] : call->out[0], j.gemm->width);

@@ -6,6 +6,7 @@
 
 typedef enum ty_unknown { TY_FIND_OUTPUT, TY_FIND_IMAGE, TY_FIND_WEIGHT } ty_unknown;
 
-// Computes the call's result and sets `done`, unless its shapes do not repay the transforms. It
-// also declines an operand with a NaN or an infinity, which would spread over whole tiles.
+// Computes the call's result and sets `done`, if the precision is "fast" and the shapes repay the
+// transforms. It declines an operand with a NaN or an infinity, which would spread over whole
+// tiles.
 ty_status ty_convolve_by_winograd(const ty_call *call, ty_unknown unknown, bool *done);

@@ -90,6 +90,7 @@ local Config = { __close = function(old) core.configure(old) end }
 ---@field log? integer
 ---@field jit? boolean
 ---@field native? boolean|"wait"
+---@field precision? "exact"|"fast"
 
 ---Sets options and returns the old ones, which come back when they are held in a `<close>`.
 ---@param options? tycho.Options

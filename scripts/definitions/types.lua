@@ -57,7 +57,7 @@ types.parameters = by_name {
   ["number"] = "max lr gamma eps",
   ["boolean"] = "trained check_nan jit header",
   ["string"] = "s name spec path text model source token dtype_or_place isa trace title xlabel "
-    .. "ylabel delimiter decimal note pad truncate",
+    .. "ylabel delimiter decimal note pad truncate precision",
   ["string[]"] = "fetch without labels texts ignore",
   ["number[]"] = "betas range",
   ["table"] = "feed run layers state metadata",

@@ -30,8 +30,38 @@ local function agrees(f, operands, label)
   end
 end
 
-describe("a 3×3 convolution of many channels #threads", function()
-  before_each(function() ty.seed(1) end)
+describe("a 3×3 convolution of many channels", function()
+  local x, w = ty.zeros({ 1, 16, 16, 16 }):put({ 1, {}, 6, 6 }, 1), ty.ones { 16, 16, 3, 3 }
+  local counts = ty.zeros(x.shape):put({ 1, {}, { 5, 7 }, { 5, 7 } }, 16)
+  local function spread(image) return image:conv2d(w, nil, { padding = 1 }) end
+
+  it("sums whole numbers exactly, and so do its gradients", function()
+    assert.equal(counts, spread(x))
+    assert.equal(counts, ty.grad(function(image) return (spread(image) * x):sum() end)(x))
+    local function loss(weight) return (x:conv2d(weight, nil, { padding = 1 }) * x):sum() end
+    assert.equal(w:zeros_like():put({ {}, {}, 2, 2 }, 1), ty.grad(loss)(w))
+  end)
+
+  it("follows the option precision after it was compiled", function()
+    for _, run in ipairs { ty.jit(spread), ways.compile(spread, { x }) } do
+      assert.equal(counts, run(x))
+      do
+        local _ <close> = ty.config { precision = "fast" }
+        assert.not_equal(counts, run(x))
+        assert.all_close(counts, run(x), { atol = 1e-3 })
+      end
+      assert.equal(counts, run(x))
+    end
+  end)
+end)
+
+describe("a fast 3×3 convolution of many channels #threads", function()
+  local old
+  before_each(function()
+    old = ty.config { precision = "fast" }
+    ty.seed(1)
+  end)
+  after_each(function() ty.config(old) end)
 
   it("agrees with f64 at odd sizes and every padding, with an epilogue too", function()
     local cases = {

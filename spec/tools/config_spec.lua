@@ -28,8 +28,15 @@ describe("ty.config", function()
   end)
 
   it("sets each option alone, and puts it back", function()
-    local start =
-      { threads = 2, isa = "plain", check_nan = false, log = 0, jit = true, native = false }
+    local start = {
+      threads = 2,
+      isa = "plain",
+      check_nan = false,
+      log = 0,
+      jit = true,
+      native = false,
+      precision = "exact",
+    }
     local _ <close> = ty.config(start)
     for _, change in ipairs {
       { check_nan = true },
@@ -37,6 +44,7 @@ describe("ty.config", function()
       { jit = false },
       { native = true },
       { native = "wait" },
+      { precision = "fast" },
     } do
       do
         local _ <close> = ty.config(change)
@@ -75,6 +83,7 @@ describe("ty.config", function()
       ["check_nan must be a boolean"] = { threads = 3, check_nan = 1 },
       ["jit must be a boolean"] = { threads = 3, jit = "off" },
       ["true, false or 'wait'"] = { threads = 3, native = "soon" },
+      ["'exact' or 'fast', not 'low'"] = { threads = 3, precision = "low" },
     } do
       local _, err = pcall(ty.config, options)
       assert.equal("InvalidArgument", err.kind)
@@ -132,6 +141,7 @@ describe("the environment", function()
       "TYCHO_CHECK_NAN=yes",
       "TYCHO_JIT=2",
       "TYCHO_NATIVE=soon",
+      "TYCHO_PRECISION=low",
     } do
       local output, status = start_with(setting)
       assert.equal(1, status)

@@ -48,6 +48,7 @@ static int l_options(lua_State *L) {
   ty_lua_set_integer(L, "threads", now.threads);
   ty_lua_set_integer(L, "log", now.log);
   ty_lua_set_string(L, "isa", now.isa);
+  ty_lua_set_string(L, "precision", now.precision);
   ty_lua_set_boolean(L, "check_nan", now.check_nan);
   ty_lua_set_boolean(L, "jit", now.jit);
   if (now.native == TY_NATIVE_WAIT) ty_lua_set_string(L, "native", "wait");
@@ -68,6 +69,7 @@ static int l_configure(lua_State *L) {
                         .jit = lua_toboolean(L, field(L, "jit"))};
   ty_lua_check(L, ty_lua_integer(L, field(L, "threads"), "config: threads", &options.threads));
   ty_lua_check(L, ty_lua_integer(L, field(L, "log"), "config: log", &options.log));
+  options.precision = ty_lua_check_name(L, field(L, "precision"), "config: precision");
   int native = field(L, "native");
   if (lua_isboolean(L, native)) options.native = lua_toboolean(L, native);
   else if (lua_type(L, native) == LUA_TSTRING && strcmp(lua_tostring(L, native), "wait") == 0)

@@ -17,7 +17,8 @@ ty_options ty_context_options(const ty_context *context) {
                       context->jit,
                       !runtime->native                   ? TY_NATIVE_OFF
                       : ty_native_waits(context->native) ? TY_NATIVE_WAIT
-                                                         : TY_NATIVE_ON};
+                                                         : TY_NATIVE_ON,
+                      runtime->is_fast ? "fast" : "exact"};
 }
 
 static ty_status find_isa(const char *name, ty_isa *isa) {
@@ -45,6 +46,9 @@ ty_status ty_context_configure(ty_context *context, const ty_options *options) {
   if (options->log < 0 || options->log > TY_LOG_PASSES)
     return TY_INVALID("log must be from 0 to %d, not %" PRId64, TY_LOG_PASSES, options->log);
   TY_TRY(find_isa(options->isa, &isa));
+  bool is_fast = strcmp(options->precision, "fast") == 0;
+  if (!is_fast && strcmp(options->precision, "exact") != 0)
+    return TY_INVALID("precision must be 'exact' or 'fast', not '%s'", options->precision);
   if (options->native)
     TY_TRY(ty_prefix(ty_context_permit(context, TYCHO_ALLOW_COMPILER), "native: "));
   if (options->log > context->log)
@@ -54,6 +58,7 @@ ty_status ty_context_configure(ty_context *context, const ty_options *options) {
     choose_threads(context);
   }
   context->runtime.isa = isa;
+  context->runtime.is_fast = is_fast;
   context->runtime.native = options->native == TY_NATIVE_OFF ? NULL : context->native;
   ty_native_set_waiting(context->native, options->native == TY_NATIVE_WAIT);
   context->log = (int)options->log;
@@ -97,6 +102,7 @@ static ty_status read_option(const char *name, const char *text, ty_options *opt
   if (strcmp(name, "TYCHO_CHECK_NAN") == 0) return read_switch(text, &options->check_nan);
   if (strcmp(name, "TYCHO_JIT") == 0) return read_switch(text, &options->jit);
   if (strcmp(name, "TYCHO_ISA") == 0) return options->isa = text, TY_OK;
+  if (strcmp(name, "TYCHO_PRECISION") == 0) return options->precision = text, TY_OK;
   if (strcmp(text, "wait") == 0) return options->native = TY_NATIVE_WAIT, TY_OK;
   bool is_on;
   TY_TRY(ty_hint(read_switch(text, &is_on), "it may also be wait"));
@@ -104,8 +110,9 @@ static ty_status read_option(const char *name, const char *text, ty_options *opt
 }
 
 static ty_status read_environment(ty_context *context) {
-  static const char *const names[] = {"TYCHO_THREADS", "TYCHO_LOG", "TYCHO_CHECK_NAN",
-                                      "TYCHO_JIT",     "TYCHO_ISA", "TYCHO_NATIVE"};
+  static const char *const names[] = {"TYCHO_THREADS",  "TYCHO_LOG", "TYCHO_CHECK_NAN",
+                                      "TYCHO_JIT",      "TYCHO_ISA", "TYCHO_NATIVE",
+                                      "TYCHO_PRECISION"};
   for (size_t i = 0; i < TY_COUNT(names); i++) {
     const char *text = getenv(names[i]);
     if (!text || !*text) continue;

@@ -34,6 +34,7 @@ typedef struct ty_options {
   const char *isa;
   bool check_nan, jit;
   ty_native_mode native;
+  const char *precision;
 } ty_options;
 
 // TYCHO_THREADS and the like give the defaults. A context that failed to open must be closed too.

@@ -19,13 +19,10 @@ REWRITE(evaluate) {
   const ty_op *op = m->root;
   ty_tensor *in[MOST_FOLDED_OPERANDS], result = {0};
   for (int i = 0; i < op->n_in; i++) in[i] = &op->in[i]->tensor;
-  ty_call call = {in,
-                  (ty_tensor *[]){&result},
-                  op->n_in,
-                  1,
-                  op->attrs,
-                  &b->context->runtime,
-                  .arena = &b->scratch};
+  ty_runtime exact = b->context->runtime; // the constant outlasts a change of the precision
+  exact.is_fast = false;
+  ty_call call = {in,     (ty_tensor *[]){&result}, op->n_in, 1, op->attrs,
+                  &exact, .arena = &b->scratch};
   ty_error_free(ty_evaluate(op->def, &call));
   ty_value *folded = result.data ? ty_adopt(b, result) : NULL;
   return folded && (op->def->view || !ty_has_nan(&b->context->runtime, &result)) ? folded : NULL;

@@ -201,11 +201,12 @@ ty.program(function() return ty.gradients(w * w, w) end):run()]],
     "ty.clip_grad_norm({ w = ty.tensor { 3.0, 4 } }, 1)",
   },
   {
-    "ty.config({ threads?, isa?, check_nan?, log?, jit?, native? })",
+    "ty.config({ threads?, isa?, check_nan?, log?, jit?, native?, precision? })",
     "Sets options. Gives the old ones, which come back when a `<close>` variable that holds them "
       .. "ends. `check_nan` makes a NaN an error at the op that made it. `log`, from 0 to 3, shows "
       .. "ever more of compiling. `jit = false` turns `ty.jit` off. `native` is whether hot fused "
-      .. 'groups become machine code: true (in the background), false or "wait".',
+      .. 'groups become machine code: true (in the background), false or "wait". '
+      .. '`precision = "fast"` lets kernels give up accuracy for speed; the default is "exact".',
     [[
 do
   local _ <close> = ty.config { threads = 1 }
