@@ -288,7 +288,7 @@ function ty.nn.MaxPool2d(size, options) end
 
 ---`nn.MultiheadAttention(width, heads, { bias = true, dtype = "f32" })`
 ---
----`m(query, key?, value?, { causal, mask })` attends over `[batch, time, width]`. `true` in `mask` means attend.
+---`m(query, key?, value?, { causal, mask })` attends over `[batch, time, width]`. `true` in a `bool` mask means attend, and a mask of floats is added to the scores.
 ---@param width integer
 ---@param heads integer
 ---@param options? { bias?: boolean, dtype?: tycho.Dtype }
@@ -787,7 +787,7 @@ function Tensor:atan2(b) end
 
 ---`ty.attention(q, k, v, { scale?, mask?, causal = false })`
 ---
----`softmax(q k' * scale) v` on `[batch, heads, time, dim]`; batches and heads broadcast. `scale` is `1 / sqrt(dim)` by default. `causal` aligns the last query with the last key, and `true` in `mask` means attend. A query with nothing to attend gives zeros.
+---`softmax(q k' * scale) v` on `[batch, heads, time, dim]`; batches and heads broadcast. `scale` is `1 / sqrt(dim)` by default. `causal` aligns the last query with the last key. In a `bool` `mask`, `true` means attend; a mask of floats is added to the scores, and `-inf` hides a key. What a hidden key or value holds reaches no result and no gradient. A query with nothing to attend gives zeros.
 ---@param q tycho.Operand
 ---@param k tycho.Operand
 ---@param v tycho.Operand
@@ -797,7 +797,7 @@ function ty.attention(q, k, v, options) end
 
 ---`ty.attention(q, k, v, { scale?, mask?, causal = false })`
 ---
----`softmax(q k' * scale) v` on `[batch, heads, time, dim]`; batches and heads broadcast. `scale` is `1 / sqrt(dim)` by default. `causal` aligns the last query with the last key, and `true` in `mask` means attend. A query with nothing to attend gives zeros.
+---`softmax(q k' * scale) v` on `[batch, heads, time, dim]`; batches and heads broadcast. `scale` is `1 / sqrt(dim)` by default. `causal` aligns the last query with the last key. In a `bool` `mask`, `true` means attend; a mask of floats is added to the scores, and `-inf` hides a key. What a hidden key or value holds reaches no result and no gradient. A query with nothing to attend gives zeros.
 ---@param k tycho.Operand
 ---@param v tycho.Operand
 ---@param options? { scale?: tycho.Operand, mask?: tycho.Operand, causal?: boolean }
@@ -1022,10 +1022,10 @@ function ty.concat(list, axis) end
 ---@return any ...
 function ty.cond(pred, if_true, if_false) end
 
----`ty.config({ threads?, isa?, check_nan?, log?, jit?, native? })`
+---`ty.config({ threads?, isa?, check_nan?, log?, jit?, native?, precision? })`
 ---
----Sets options. Gives the old ones, which come back when a `<close>` variable that holds them ends. `check_nan` makes a NaN an error at the op that made it. `log`, from 0 to 3, shows ever more of compiling. `jit = false` turns `ty.jit` off. `native` is whether hot fused groups become machine code: true (in the background), false or "wait".
----@param options? { threads?: integer, isa?: string, check_nan?: boolean, log?: integer, jit?: boolean, native?: boolean|"wait" }
+---Sets options. Gives the old ones, which come back when a `<close>` variable that holds them ends. `check_nan` makes a NaN an error at the op that made it. `log`, from 0 to 3, shows ever more of compiling. `jit = false` turns `ty.jit` off. `native` is whether hot fused groups become machine code: true (in the background), false or "wait". `precision = "fast"` lets kernels give up accuracy for speed; the default is "exact".
+---@param options? { threads?: integer, isa?: string, check_nan?: boolean, log?: integer, jit?: boolean, native?: boolean|"wait", precision?: string }
 ---@return table
 function ty.config(options) end
 
@@ -1673,7 +1673,7 @@ function ty.linalg.det(a) end
 
 ---`ty.linalg.eigh(a)`
 ---
----The eigenvalues from the smallest up, and the eigenvectors as columns, of a symmetric matrix, of which the lower triangle is read.
+---The eigenvalues from the smallest up, and the eigenvectors as columns, of a symmetric matrix, of which the lower triangle is read. A gradient that depends on a choice among vectors is an error.
 ---@param a tycho.Operand
 ---@return tycho.Tensor, tycho.Tensor
 function ty.linalg.eigh(a) end
@@ -1702,7 +1702,7 @@ function ty.linalg.solve(a, b) end
 
 ---`ty.linalg.svd(a, { full_matrices = true })`
 ---
----`u`, the singular values from the largest down, and the transpose of `v`. Vectors beyond the shorter side pass no gradient, and `full_matrices = false` leaves them out.
+---`u`, the singular values from the largest down, and the transpose of `v`. `full_matrices = false` leaves out the vectors beyond the shorter side. A gradient that depends on a choice among vectors is an error.
 ---@param a tycho.Operand
 ---@param options? { full_matrices?: boolean }
 ---@return tycho.Tensor, tycho.Tensor, tycho.Tensor
@@ -1785,7 +1785,7 @@ function Tensor:log_softmax(axis) end
 
 ---`ty.logsumexp(x, axes?, { keepdims = false })`
 ---
----`log(sum(exp(x)))`, without overflow.
+---`log(sum(exp(x)))`, without overflow. Where all is `-inf`, its gradient is 0.
 ---@param x tycho.Operand
 ---@param axes? integer|integer[]
 ---@param options? { keepdims?: boolean }
@@ -1795,7 +1795,7 @@ function ty.logsumexp(x, axes, options) end
 
 ---`ty.logsumexp(x, axes?, { keepdims = false })`
 ---
----`log(sum(exp(x)))`, without overflow.
+---`log(sum(exp(x)))`, without overflow. Where all is `-inf`, its gradient is 0.
 ---@param axes? integer|integer[]
 ---@param options? { keepdims?: boolean }
 ---@return tycho.Tensor
@@ -1911,7 +1911,7 @@ function Tensor:maximum(b) end
 
 ---`ty.mean(x, axes?, { keepdims = false })`
 ---
----The mean. Integers become `f32`.
+---The mean, also where the sum would overflow. Integers give `f32`.
 ---@param x tycho.Operand
 ---@param axes? integer|integer[]
 ---@param options? { keepdims?: boolean }
@@ -1921,7 +1921,7 @@ function ty.mean(x, axes, options) end
 
 ---`ty.mean(x, axes?, { keepdims = false })`
 ---
----The mean. Integers become `f32`.
+---The mean, also where the sum would overflow. Integers give `f32`.
 ---@param axes? integer|integer[]
 ---@param options? { keepdims?: boolean }
 ---@return tycho.Tensor
@@ -2076,7 +2076,7 @@ function Tensor:nonzero(options) end
 
 ---`ty.norm(x, { axes?, p = 2, keepdims = false })`
 ---
----The `p`-norm of the elements on these axes, by default all. Its gradient at 0 is 0.
+---The `p`-norm of the elements on these axes, by default all, without overflow or underflow on the way. Its gradient at 0 is 0.
 ---@param x tycho.Operand
 ---@param options? { axes?: integer|integer[], p?: number, keepdims?: boolean }
 ---@return tycho.Tensor
@@ -2084,7 +2084,7 @@ function ty.norm(x, options) end
 
 ---`ty.norm(x, { axes?, p = 2, keepdims = false })`
 ---
----The `p`-norm of the elements on these axes, by default all. Its gradient at 0 is 0.
+---The `p`-norm of the elements on these axes, by default all, without overflow or underflow on the way. Its gradient at 0 is 0.
 ---@param options? { axes?: integer|integer[], p?: number, keepdims?: boolean }
 ---@return tycho.Tensor
 function Tensor:norm(options) end
@@ -3203,7 +3203,7 @@ function ty.value_and_grad(f) end
 
 ---`ty.var(x, axes?, { keepdims = false, correction = 1 })`
 ---
----The variance, with the count less `correction` as the divisor.
+---The variance, with the count less `correction` as the divisor. That of equal elements is 0.
 ---@param x tycho.Operand
 ---@param axes? integer|integer[]
 ---@param options? { keepdims?: boolean, correction?: integer }
@@ -3213,7 +3213,7 @@ function ty.var(x, axes, options) end
 
 ---`ty.var(x, axes?, { keepdims = false, correction = 1 })`
 ---
----The variance, with the count less `correction` as the divisor.
+---The variance, with the count less `correction` as the divisor. That of equal elements is 0.
 ---@param axes? integer|integer[]
 ---@param options? { keepdims?: boolean, correction?: integer }
 ---@return tycho.Tensor

@@ -2,6 +2,7 @@
 #include "kernels/cpu/attention.h"
 
 #include "kernels/cpu/expanded.h"
+#include "kernels/cpu/finite.h"
 
 enum { Q, K, V, SCALE, MASK, Y, NORMS, DY }; // the operands
 
@@ -26,7 +27,8 @@ static job plan(const ty_call *call) {
                .dim = size_from_end(call->in[Q], 1),
                .value_dim = size_from_end(call->in[V], 1),
                .scale = ty_load_double(TY_F64, call->in[SCALE]->data),
-               .causal = call->attrs[0].i};
+               .causal = call->attrs[0].i,
+               .adds_mask = call->in[MASK]->type.dtype != TY_BOOL};
   job j = {.call = call, .loops = result->dtype == TY_F32 ? &all->f32 : &all->f64, .head = h};
   j.heads = ty_size_product(result, 0, result->rank - 2);
   j.query_block = j.loops->query_block();
@@ -37,8 +39,9 @@ static job plan(const ty_call *call) {
   return j;
 }
 
-// Runs `task` on `per_head` items of each head.
-static ty_status share_out(job *j, int64_t per_head, ty_task task) {
+// Runs `task` on `per_head` items of each head. Whatever leaks from a hidden pair shows in the
+// first `telling` results.
+static ty_status share_out(job *j, int64_t per_head, ty_task task, int telling) {
   TY_TRY(ty_check_expanded(j->call, V + 1));
   int64_t count = j->heads * per_head, grain = ty_grain(j->head_cost / per_head);
   int threads = (int)TY_MIN(j->call->runtime->threads, TY_CEIL_DIV(count, grain));
@@ -50,6 +53,9 @@ static ty_status share_out(job *j, int64_t per_head, ty_task task) {
   TY_TRY(ty_tensor_allocate(j->call->runtime->heap, &j->scratch));
   j->head.part_size = shape[2] * shape[3];
   ty_parallel(threads, count, grain, task, j);
+  for (int i = 0; i < telling && !j->head.is_careful; i++)
+    j->head.is_careful = !ty_is_finite(j->call->runtime, j->call->out[i]);
+  if (j->head.is_careful) ty_parallel(threads, count, grain, task, j);
   ty_tensor_release(&j->scratch);
   return TY_OK;
 }
@@ -93,7 +99,9 @@ static void forward_blocks(void *arg, int64_t begin, int64_t end, int worker) {
 static ty_status run_forward(ty_call *call) {
   if (!ty_numel(&call->out[1]->type)) return TY_OK;
   job j = plan(call);
-  return share_out(&j, j.query_blocks, forward_blocks);
+  j.head.reads_hidden = call->attrs[1].i;
+  j.head.empty_is_nan = call->attrs[2].i;
+  return share_out(&j, j.query_blocks, forward_blocks, 1);
 }
 
 static ty_head_gradient gradient_at(const job *j, int64_t index) {
@@ -139,8 +147,8 @@ static ty_status run_backward(ty_call *call) {
     return TY_OK;
   }
   job j = plan(call);
-  if (j.heads > call->runtime->threads / 2) return share_out(&j, 1, backward_heads);
-  return share_out(&j, j.query_blocks + j.key_blocks, backward_blocks);
+  if (j.heads > call->runtime->threads / 2) return share_out(&j, 1, backward_heads, 2);
+  return share_out(&j, j.query_blocks + j.key_blocks, backward_blocks, 2);
 }
 
 const ty_kernel ty_cpu_attention_kernels[] = {

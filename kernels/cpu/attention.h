@@ -10,13 +10,17 @@
 #include "kernels/matrix.h"
 #include "kernels/span.h"
 
-enum { TY_KEY_BLOCK = 128, TY_ATTENTION_PARTS = 8 };
+enum { TY_KEY_BLOCK = 128, TY_ATTENTION_PARTS = 9 };
 
 typedef struct ty_head {
   ty_matrix q, k, v, mask;
   int64_t queries, keys, dim, value_dim;
   double scale;
-  bool causal;
+  bool causal, adds_mask;
+  bool reads_hidden, empty_is_nan; // as the spelt-out form does: see src/passes/rules/recognize.c
+  // The slow way, for a call that gave something other than finite numbers: hidden pairs are left
+  // out of sums instead of having a weight of 0, and no sum overflows before it is divided.
+  bool is_careful;
   // TY_ATTENTION_PARTS parts. Each holds a block of queries by the largest of `dim`, `value_dim`
   // and TY_KEY_BLOCK, rounded up to a block of queries.
   void *scratch;

@@ -2,6 +2,7 @@
 // Operands: the tensor, i64 indices and, for writes, values. Attributes: axis, base.
 #include <inttypes.h>
 
+#include "kernels/cpu/compensated.h"
 #include "kernels/cpu/index.h"
 #include "kernels/cpu/loops.h"
 
@@ -10,6 +11,7 @@ typedef struct job {
   const int64_t *indices;
   int64_t base, size, count, inner, item; // `size` and `count`: along the axis, and of the indices
   ty_loop add;
+  ty_buffer *excesses; // laid out as the result, if its sums are long
 } job;
 
 ty_status ty_bad_index(const ty_type *type, int64_t number, int64_t index, int64_t base,
@@ -43,12 +45,49 @@ static ty_status start(const ty_call *call, job *j) {
 
 ty_status ty_check_indices(const ty_call *call) { return start(call, &(job){0}); }
 
-static ty_status start_adding(const ty_call *call, job *j) {
+static ty_status new_zeros(const job *j, int64_t bytes, ty_buffer **zeros) {
+  TY_TRY(ty_buffer_new(j->call->runtime->heap, bytes, zeros));
+  memset((*zeros)->data, 0, bytes);
+  return TY_OK;
+}
+
+// Makes the excesses if some index comes so often that a plain sum would drift.
+static ty_status prepare_long_sums(job *j) {
+  ty_buffer *tally;
+  TY_TRY(new_zeros(j, j->size, &tally));
+  uint8_t *times = tally->data;
+  int64_t i = 0;
+  while (i < j->count && times[j->indices[i] - j->base]++ < TY_MOST_PLAIN_TERMS) i++;
+  ty_buffer_release(tally);
+  return i < j->count ? new_zeros(j, ty_bytes(&j->call->out[0]->type), &j->excesses) : TY_OK;
+}
+
+// No sum has more than `most_terms`. An update in place must not fail, and comes with short sums.
+static ty_status start_adding(const ty_call *call, job *j, int64_t most_terms) {
   ty_dtype dtype = call->in[0]->type.dtype;
   TY_TRY(start(call, j));
+  if (most_terms > TY_MOST_PLAIN_TERMS && ty_is_float(dtype) && call->out[0] != call->in[0] &&
+      ty_numel(&call->in[2]->type))
+    TY_TRY(prepare_long_sums(j));
   j->add = ty_loop_at(call->runtime->isa, ty_loop_find("add", dtype, dtype))->run;
   if (call->out[0] != call->in[0]) ty_copy(call->runtime, call->out[0], call->in[0]);
   return TY_OK;
+}
+
+#define ADD_COMPENSATED(number)                                                                    \
+  for (int64_t i = 0; i < count; i++)                                                              \
+  ty_add_##number((number *)to + i, (number *)excess + i, ((const number *)from)[i])
+
+// Adds `count` values to the result, from `offset` bytes on.
+static void add_at(const job *j, int64_t offset, const void *from, int64_t count) {
+  void *to = (char *)j->call->out[0]->data + offset;
+  if (!j->excesses) {
+    j->add(to, (const void *[]){to, from}, 0, count);
+    return;
+  }
+  void *excess = (char *)j->excesses->data + offset;
+  if (j->item == sizeof(float)) ADD_COMPENSATED(float);
+  else ADD_COMPENSATED(double);
 }
 
 // Where slice number `i` of the taken tensor lies in the whole, in bytes.
@@ -74,29 +113,33 @@ static ty_status run_take(ty_call *call) {
 }
 
 #define ADD_ELEMENTS(number)                                                                       \
-  for (int64_t i = 0; i < j->count; i++)                                                           \
-  ((number *)to)[j->indices[i] - j->base] += ((const number *)from)[i]
+  for (int64_t i = 0; i < j->count; i++) {                                                         \
+    int64_t at = j->indices[i] - j->base;                                                          \
+    if (excesses)                                                                                  \
+      ty_add_##number((number *)to + at, (number *)excesses + at, ((const number *)from)[i]);      \
+    else ((number *)to)[at] += ((const number *)from)[i];                                          \
+  }
 
 // Into a vector, where a call of the loop for each element would cost more than its work.
-static bool add_elements(const job *j, ty_dtype dtype, void *to, const void *from) {
-  if (dtype == TY_F32) ADD_ELEMENTS(float);
-  else if (dtype == TY_F64) ADD_ELEMENTS(double);
-  else return false;
-  return true;
+static void add_elements(const job *j, void *to, const void *from) {
+  void *excesses = j->excesses ? j->excesses->data : NULL;
+  if (j->item == sizeof(float)) {
+    ADD_ELEMENTS(float)
+  } else {
+    ADD_ELEMENTS(double)
+  }
 }
 
 static ty_status run_index_add(ty_call *call) {
   job j;
-  TY_TRY(start_adding(call, &j));
-  const ty_tensor *sum = call->out[0];
-  if (sum->type.rank == 1 && add_elements(&j, sum->type.dtype, sum->data, call->in[2]->data))
-    return TY_OK;
-  for (int64_t i = 0, slices = j.inner ? ty_numel(&call->in[2]->type) / j.inner : 0; i < slices;
-       i++) {
-    char *to = (char *)call->out[0]->data + slice_offset(&j, i);
-    j.add(to, (const void *[]){to, (const char *)call->in[2]->data + i * j.inner * j.item}, 0,
-          j.inner);
-  }
+  TY_TRY(start_adding(call, &j, ty_numel(&call->in[1]->type)));
+  const ty_tensor *sum = call->out[0], *values = call->in[2];
+  if (sum->type.rank == 1 && ty_is_float(sum->type.dtype))
+    add_elements(&j, sum->data, values->data);
+  else
+    for (int64_t i = 0, slices = j.inner ? ty_numel(&values->type) / j.inner : 0; i < slices; i++)
+      add_at(&j, slice_offset(&j, i), (const char *)values->data + i * j.inner * j.item, j.inner);
+  ty_buffer_release(j.excesses);
   return TY_OK;
 }
 
@@ -138,11 +181,10 @@ static ty_status run_scatter(ty_call *call) {
 
 static ty_status run_scatter_add(ty_call *call) {
   job j;
-  TY_TRY(start_adding(call, &j));
-  for (int64_t i = 0; i < j.count; i++) {
-    char *to = (char *)call->out[0]->data + element_offset(&j, i);
-    j.add(to, (const void *[]){to, (const char *)call->in[2]->data + i * j.item}, 0, 1);
-  }
+  TY_TRY(start_adding(call, &j, call->in[1]->type.shape[call->attrs[0].i]));
+  for (int64_t i = 0; i < j.count; i++)
+    add_at(&j, element_offset(&j, i), (const char *)call->in[2]->data + i * j.item, 1);
+  ty_buffer_release(j.excesses);
   return TY_OK;
 }
 

@@ -1,10 +1,13 @@
 // softmax, log_softmax and layer_norm, which each normalise the last axis.
+#include <math.h>
+
 #include "kernels/cpu/rows.h"
 
 typedef struct job {
   const ty_call *call;
   int64_t width;
   bool logarithm;
+  double empty;
 } job;
 
 static void run_rows(void *arg, int64_t begin, int64_t end, int worker) {
@@ -14,12 +17,12 @@ static void run_rows(void *arg, int64_t begin, int64_t end, int worker) {
   int64_t bytes = j->width * ty_dtype_size(in->type.dtype);
   for (int64_t row = begin; row < end; row++)
     loops->softmax((char *)j->call->out[0]->data + row * bytes,
-                   (const char *)in->data + row * bytes, j->width, j->logarithm);
+                   (const char *)in->data + row * bytes, j->width, j->logarithm, j->empty);
 }
 
 static ty_status run(const ty_call *call, bool logarithm) {
   const ty_type *type = &call->in[0]->type;
-  job j = {call, type->shape[type->rank - 1], logarithm};
+  job j = {call, type->shape[type->rank - 1], logarithm, !logarithm && call->attrs[1].i ? NAN : 0};
   if (j.width)
     ty_parallel(call->runtime->threads, ty_numel(type) / j.width, ty_grain(4 * j.width + 32),
                 run_rows, &j);
@@ -34,7 +37,7 @@ static void normalise_rows(void *arg, int64_t begin, int64_t end, int worker) {
   const ty_type *type = &call->in[0]->type;
   ty_row_norm norm = {call->n_in > 1 ? call->in[1]->data : NULL,
                       call->n_in > 2 ? call->in[2]->data : NULL, type->shape[type->rank - 1],
-                      call->attrs[0].f};
+                      call->attrs[0].f, call->attrs[1].i};
   int64_t at = begin * norm.width * ty_dtype_size(type->dtype);
   ty_row_loops_for(call->runtime->isa, type->dtype)
       ->layer_norm((char *)call->out[0]->data + at, (const char *)call->in[0]->data + at,

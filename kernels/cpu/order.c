@@ -17,8 +17,9 @@ static job job_of(const ty_call *call) {
                ty_size_product(type, axis + 1, type->rank), NULL};
 }
 
-// Neighbouring columns are summed together, so that a cache line is read once.
-enum { STRIP = 64 };
+// Neighbouring columns are summed together, so that a cache line is read once. The sum of each run
+// of rows starts afresh, so that the rounding errors of a long axis do not pile up.
+enum { STRIP = 64, RUN = 1024 };
 
 #define DEFINE_CUMSUM(name, element, total)                                                        \
   static void name(void *arg, int64_t begin, int64_t end, int worker) {                            \
@@ -26,13 +27,17 @@ enum { STRIP = 64 };
     for (int64_t i = begin, across = TY_CEIL_DIV(j->inner, STRIP); i < end; i++) {                 \
       int64_t left = i % across * STRIP, width = TY_MIN(STRIP, j->inner - left);                   \
       int64_t at = i / across * j->size * j->inner + left;                                         \
-      total sums[STRIP];                                                                           \
-      memset(sums, 0, width * sizeof *sums);                                                       \
-      for (int64_t row = 0; row < j->size; row++, at += j->inner)                                  \
-        for (int64_t k = 0; k < width; k++) {                                                      \
-          sums[k] += ((const element *)j->call->in[0]->data)[at + k];                              \
-          ((element *)j->call->out[0]->data)[at + k] = (element)sums[k];                           \
-        }                                                                                          \
+      total earlier[STRIP], sums[STRIP];                                                           \
+      memset(earlier, 0, width * sizeof *earlier);                                                 \
+      for (int64_t top = 0; top < j->size; top += RUN) {                                           \
+        memset(sums, 0, width * sizeof *sums);                                                     \
+        for (int64_t row = top; row < TY_MIN(top + RUN, j->size); row++, at += j->inner)           \
+          for (int64_t k = 0; k < width; k++) {                                                    \
+            sums[k] += ((const element *)j->call->in[0]->data)[at + k];                            \
+            ((element *)j->call->out[0]->data)[at + k] = (element)(earlier[k] + sums[k]);          \
+          }                                                                                        \
+        for (int64_t k = 0; k < width; k++) earlier[k] += sums[k];                                 \
+      }                                                                                            \
     }                                                                                              \
   }
 DEFINE_CUMSUM(cumsum_f32, float, double)

@@ -16,16 +16,26 @@ typedef void (*ty_row_fold)(void *out, const void *in, int64_t rows, int64_t ste
 typedef void (*ty_column_fold)(void *out, const void *in, int64_t rows, int64_t step, int64_t width,
                                bool goes_on);
 
+// A layer norm that was spelt out, with `sum` or with `mean`, cancels and overflows where that
+// does.
+typedef enum ty_norm_formula {
+  TY_NORM_CAREFULLY,
+  TY_NORM_BY_SUMS,
+  TY_NORM_BY_MEANS
+} ty_norm_formula;
+
 typedef struct ty_row_norm {
   const void *weight, *bias; // either may be NULL
   int64_t width;
   double eps;
+  ty_norm_formula formula;
 } ty_row_norm;
 
 typedef struct ty_row_loops {
   ty_row_fold rows[TY_FOLD_COUNT];
   ty_column_fold columns[TY_FOLD_COUNT];
-  void (*softmax)(void *out, const void *in, int64_t count, bool logarithm);
+  // `empty` is each weight of a row that is all -inf.
+  void (*softmax)(void *out, const void *in, int64_t count, bool logarithm, double empty);
   void (*layer_norm)(void *out, const void *in, int64_t rows, const ty_row_norm *norm);
 } ty_row_loops;
 

@@ -2,30 +2,48 @@
 // since in a program from text they need not come from a sparse value.
 #include <math.h>
 
+#include "kernels/cpu/compensated.h"
 #include "kernels/cpu/entry_lists.h"
 #include "kernels/cpu/sparse_rows.h"
 
-// For integers, and for a product with a vector. Integers are unsigned, so that they wrap around.
-#define DEFINE_ROWS(name, T, width)                                                                \
+// Integers are unsigned, so that they wrap around.
+static void rows_i64(void *arg, int64_t first, int64_t last, int worker) {
+  const ty_sparse_terms t = *(const ty_sparse_terms *)arg;
+  const uint64_t *values = t.values, *dense = t.dense;
+  for (int64_t row = first; row < last; row++)
+    for (int64_t k = 0; k < t.width; k++) {
+      uint64_t sum = 0;
+      for (int64_t i = t.starts[row]; i < t.starts[row + 1]; i++) {
+        int64_t entry = t.order ? t.order[i] : i;
+        sum += values[entry] * dense[(t.columns[entry] - 1) * t.width + k];
+      }
+      ((uint64_t *)t.sums)[row * t.width + k] = sum;
+    }
+}
+
+// A long row is summed in runs, which are added with compensation.
+#define DEFINE_BY_VECTOR(name, T)                                                                  \
+  static inline T name##_run(const ty_sparse_terms *t, int64_t i, int64_t end) {                   \
+    const T *values = t->values, *dense = t->dense;                                                \
+    T sum = 0;                                                                                     \
+    for (; t->order && i < end; i++)                                                               \
+      sum += values[t->order[i]] * dense[t->columns[t->order[i]] - 1];                             \
+    _Pragma("GCC unroll 4") for (; i < end; i++) sum += values[i] * dense[t->columns[i] - 1];      \
+    return sum;                                                                                    \
+  }                                                                                                \
   static void name(void *arg, int64_t first, int64_t last, int worker) {                           \
-    typedef T number;                                                                              \
     const ty_sparse_terms t = *(const ty_sparse_terms *)arg;                                       \
-    const number *values = t.values, *dense = t.dense;                                             \
-    for (int64_t row = first; row < last; row++)                                                   \
-      for (int64_t k = 0; k < (width); k++) {                                                      \
-        number sum = 0;                                                                            \
-        int64_t i = t.starts[row], end = t.starts[row + 1];                                        \
-        for (; t.order && i < end; i++)                                                            \
-          sum += values[t.order[i]] * dense[(t.columns[t.order[i]] - 1) * (width) + k];            \
-        _Pragma("GCC unroll 4") for (; i < end; i++) sum +=                                        \
-            values[i] * dense[(t.columns[i] - 1) * (width) + k];                                   \
-        ((number *)t.sums)[row * (width) + k] = sum;                                               \
-      }                                                                                            \
+    for (int64_t row = first; row < last; row++) {                                                 \
+      int64_t i = t.starts[row], end = t.starts[row + 1];                                          \
+      T sum = 0, excess = 0;                                                                       \
+      for (; end - i > TY_MOST_PLAIN_TERMS; i += TY_MOST_PLAIN_TERMS)                              \
+        ty_add_##T(&sum, &excess, name##_run(&t, i, i + TY_MOST_PLAIN_TERMS));                     \
+      ((T *)t.sums)[row] = sum + name##_run(&t, i, end);                                           \
+    }                                                                                              \
   }
 
-DEFINE_ROWS(by_vector_f32, float, 1)
-DEFINE_ROWS(by_vector_f64, double, 1)
-DEFINE_ROWS(rows_i64, uint64_t, t.width)
+DEFINE_BY_VECTOR(by_vector_f32, float)
+DEFINE_BY_VECTOR(by_vector_f64, double)
 
 static void samples_i64(void *arg, int64_t begin, int64_t end, int worker) {
   const ty_sparse_samples *s = arg;

@@ -1,5 +1,6 @@
 // Kernels that read or write at positions given by a tensor.
 // Operands: the tensor, i64 indices and, for writes, values. Attributes: axis, base.
+#include "kernels/cpu/compensated.h"
 #include "kernels/gpu/faults.h"
 
 enum { MOST_FOR_ONE_GROUP = 16 * TY_GPU_GROUP }; // indices to check
@@ -59,11 +60,18 @@ static ty_status write_indexed(const ty_call *call, bool per_element, bool adds)
   ty_gpu_launch launch;
   ty_gpu_begin(&launch, ty_gpu_device(call));
   ty_gpu_copy(launch.device, whole, call->in[0]);
+  const ty_type *indices = &call->in[1]->type;
+  bool compensates =
+      adds && ty_is_float(whole->type.dtype) &&
+      (per_element ? indices->shape[call->attrs[0].i] : ty_numel(indices)) > TY_MOST_PLAIN_TERMS;
+  ty_tensor excesses = compensates ? ty_gpu_scratch(launch.device, whole->type) : *whole;
+  if (compensates) ty_gpu_fill(launch.device, &excesses, 0);
   int64_t columns = add_indexing(&launch, call, whole, call->in[2], per_element), owners = 1;
   while (2 * owners * columns <= launch.device->facts.threads &&
          2 * owners <= whole->type.shape[call->attrs[0].i])
     owners *= 2;
-  TY_GPU_ADD(&launch, owners, adds);
+  TY_GPU_ADD(&launch, owners, adds, compensates);
+  ty_gpu_add_tensor(&launch, &excesses);
   ty_gpu_run(&launch, ty_gpu_index_source, whole->type.dtype, "write_indexed", columns * owners);
   return ty_gpu_finish(launch.device);
 }

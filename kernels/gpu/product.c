@@ -96,6 +96,19 @@ void ty_gpu_multiply(ty_device *device, const ty_tensor *a, const ty_tensor *b,
   if (lines.parts > 1) ty_gpu_fold(device, TY_FOLD_SUM, &sums, 1 << 1, c);
 }
 
+void ty_gpu_multiply_seen(ty_device *device, const ty_tensor *a, const ty_tensor *b,
+                          const ty_tensor *c) {
+  ty_gpu_multiply(device, a, b, c);
+  ty_gpu_launch launch;
+  ty_gpu_begin(&launch, device);
+  TY_GPU_ADD(&launch, ty_numel(&c->type), size_from_end(a, 1));
+  ty_gpu_add_tensor(&launch, c);
+  TY_GPU_ADD(&launch, size_from_end(c, 2), size_from_end(c, 1));
+  add_operand(&launch, a, c);
+  add_operand(&launch, b, c);
+  ty_gpu_run(&launch, ty_gpu_product_source, c->type.dtype, "leave_out_hidden", ty_numel(&c->type));
+}
+
 static ty_status run_matmul(ty_call *call) {
   ty_gpu_multiply(ty_gpu_device(call), call->in[0], call->in[1], call->out[0]);
   return ty_gpu_finish(ty_gpu_device(call));

@@ -7,6 +7,10 @@
 // contiguous.
 void ty_gpu_multiply(ty_device *device, const ty_tensor *a, const ty_tensor *b, const ty_tensor *c);
 
+// The same for weights `a`, in which -0 stands for a term that is left out, whatever `b` holds.
+void ty_gpu_multiply_seen(ty_device *device, const ty_tensor *a, const ty_tensor *b,
+                          const ty_tensor *c);
+
 // A view with the last two axes swapped.
 static inline ty_tensor ty_gpu_transposed(const ty_tensor *x) {
   ty_tensor view = *x;

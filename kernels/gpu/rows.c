@@ -1,6 +1,8 @@
 // Softmax and layer norm.
 #include "kernels/gpu/rows.h"
 
+#include "kernels/cpu/rows.h"
+
 int64_t ty_gpu_begin_rows(ty_gpu_launch *launch, ty_device *device, const ty_type *type) {
   ty_gpu_begin(launch, device);
   return ty_gpu_add_lines(launch,
@@ -17,7 +19,7 @@ static int64_t begin(ty_gpu_launch *launch, const ty_call *call) {
 static ty_status softmax(const ty_call *call, bool logarithm) {
   ty_gpu_launch launch;
   int64_t threads = begin(&launch, call);
-  ty_gpu_add_number(&launch, logarithm);
+  TY_GPU_ADD(&launch, logarithm, !logarithm && call->attrs[1].i);
   ty_gpu_run(&launch, ty_gpu_rows_source, call->in[0]->type.dtype, "softmax", threads);
   return ty_gpu_finish(launch.device);
 }
@@ -32,6 +34,7 @@ static ty_status run_layer_norm(ty_call *call) {
   ty_gpu_add_number(&launch, call->n_in);
   for (int i = 1; i <= 2; i++) ty_gpu_add_tensor(&launch, call->in[i < call->n_in ? i : 0]);
   ty_gpu_add_real(&launch, dtype, call->attrs[0].f);
+  TY_GPU_ADD(&launch, call->attrs[1].i == TY_NORM_CAREFULLY, call->attrs[1].i == TY_NORM_BY_MEANS);
   ty_gpu_run(&launch, ty_gpu_rows_source, dtype, "layer_norm", threads);
   return ty_gpu_finish(launch.device);
 }

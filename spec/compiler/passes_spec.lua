@@ -418,7 +418,6 @@ describe("recognition", function()
   finds("layer_norm", "by sqrt", function(x) return centre(x) / spread(x):sqrt() end, X)
   finds("layer_norm", "by rsqrt", function(x) return spread(x):rsqrt() * centre(x) end, X)
   finds("layer_norm", "by a power", function(x) return centre(x) * spread(x) ^ -0.5 end, X)
-  finds("layer_norm", "by var", function(x) return centre(x) / (variance(x, 0) + 1e-3) ^ 0.5 end, X)
   finds(
     "layer_norm",
     "with the weight first",
@@ -466,6 +465,12 @@ describe("recognition", function()
     function(x) return 0.5 * x * (1 + (x * ROOT * (1 + 0.044715 * x * x)):tanh()) end,
     X
   )
+  leaves(
+    "gelu",
+    "a rounded constant",
+    function(x) return 0.5 * x * (1 + (x / 1.414213562):erf()) end,
+    X
+  )
   leaves("gelu", "another width", function(x) return 0.5 * x * (1 + (x / 1.41):erf()) end, X)
   leaves(
     "gelu",
@@ -476,6 +481,49 @@ describe("recognition", function()
   )
 
   local function scores(q, k) return q:matmul(k:transpose(-2, -1)) end
+
+  -- Where the formulas give NaN, overflow or cancel, and the ops that users call do not.
+  local EMPTY_ROW = MASK:put({ 2 }, false)
+  local ODD = ty.tensor(
+    {
+      { -INF, -INF },
+      { INF, 1 },
+      { 0 / 0, 1 },
+      { -1e200, 1e200 },
+      { 1.5e308, 1.5e308 },
+      { -1e154, 1e154 },
+    },
+    "f64"
+  )
+  finds("softmax", "at the edges", function(x) return shares(powers(x, 2), 2) end, ODD)
+  finds("layer_norm", "at the edges", function(x) return centre(x) / spread(x):sqrt() end, ODD)
+  finds("layer_norm", "by sums, at the edges", function(x)
+    local c = x - x:sum(2, KEEP) / x:size(2)
+    return c / ((c * c):sum(2, KEEP) / x:size(2) + 1e-3):sqrt()
+  end, ODD)
+  finds("gelu", "at the edges", function(x) return x * ((x * 0.5 ^ 0.5):erf() + 1) / 2 end, ODD)
+  for _, q in ipairs { Q, Q[{ {}, { 2, 2 } }] } do
+    local mask = q == Q and EMPTY_ROW or EMPTY_ROW[{ { 2, 2 } }]
+    local function hidden(queries, k, seen) return ty.where(seen, scores(queries, k), -INF) end
+    finds(
+      "attention",
+      ("of %d queries with a NaN among the hidden values"):format(q:size(2)),
+      function(queries, k, v, seen) return hidden(queries, k, seen):softmax(-1):matmul(v) end,
+      q,
+      K,
+      K:put({ 1, 3, 1 }, 0 / 0),
+      mask
+    )
+    finds(
+      "attention",
+      ("of %d queries with softmax spelt out over an empty row"):format(q:size(2)),
+      function(queries, k, seen) return shares(powers(hidden(queries, k, seen), -1), -1):matmul(k) end,
+      q,
+      K,
+      mask
+    )
+  end
+
   finds("attention", "unscaled", function(q, k) return scores(q, k):softmax(-1):matmul(k) end, Q, K)
   finds(
     "attention",

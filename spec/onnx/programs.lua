@@ -55,6 +55,16 @@ end, { tokens = ty.randint(1, 11, { 2, 5 }), mask = ty.rand({ 2, 1, 1, 5 }):gt(0
   mask = ty.tensor { { { { false, true } } } },
 })
 
+add("attention with a mask of floats, and rows at the edges", function()
+  local x, mask = ty.data("x", { "time", 3 }), ty.data("mask", { "time" })
+  local rows = ty.data("rows", { "n", 3 })
+  return { y = ty.attention(x[{ { 1, 2 } }], x, x, { mask = mask }), z = rows:layer_norm() }
+end, {
+  x = ty.tensor { { 1, 2, 0.5 }, { -1, 0, 1 }, { 0 / 0, math.huge, 1 } },
+  mask = ty.tensor { 0.5, -1, -math.huge },
+  rows = ty.tensor { { 1.7e9, 1.7e9, 1.7e9 }, { -1e30, 2e30, 0 }, { 1, 2, 4 } },
+})
+
 add("branches and loops", function()
   local x, limit = ty.data("x", { "n" }), ty.data("limit", {})
   local function is_small(_, h) return h:abs():sum():lt(limit) end

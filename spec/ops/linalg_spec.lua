@@ -167,3 +167,46 @@ describe("the factors", function()
     )
   end)
 end)
+
+describe("the gradient of a decomposition", function()
+  local function f64(data) return ty.tensor(data, "f64") end
+  local TALL = f64 { { 1, 2 }, { 3, 4 }, { 5, 7 }, { -2, 1 } }
+
+  local function is_refused(words, fn, x)
+    local ok, failure = pcall(ty.grad(fn), x)
+    assert.is_false(ok)
+    assert.matches(words, failure.message, 1, true)
+    assert.is_number(failure.line)
+  end
+
+  it("flows through the span of the singular vectors beyond the shorter side", function()
+    slopes(function(a) return ty.linalg.svd(a)[{ {}, 3 }] ^ 2 end, TALL[{ { 1, 3 } }])
+    slopes(function(a)
+      local rest = select(3, ty.linalg.svd(a))[{ { 3, 4 } }]
+      return rest:transpose():matmul(rest)
+    end, TALL:transpose())
+  end)
+
+  it("is refused for one of several vectors beyond the shorter side", function()
+    is_refused("beyond the shorter side", function(a) return ty.linalg.svd(a)[{ 1, 3 }] end, TALL)
+  end)
+
+  it("is right for the nearest rotation to a matrix with equal singular values", function()
+    local function rotation(a)
+      local u, _, vt = ty.linalg.svd(a)
+      return u:matmul(vt)[{ 1, 2 }]
+    end
+    values.expect({ 0, 0.5, -0.5, 0 }, ty.grad(rotation)(ty.eye(2, "f64")), 1e-12)
+  end)
+
+  it("is refused where it needs the vectors of a repeated value", function()
+    is_refused("repeated", function(a)
+      local w, v = ty.linalg.eigh(a)
+      return (v * w:exp()):matmul(v:transpose())[{ 1, 2 }]
+    end, ty.eye(2, "f64"))
+    is_refused("repeated", function(a)
+      local u, s, vt = ty.linalg.svd(a)
+      return (u * s):matmul(vt)[{ 1, 2 }]
+    end, ty.eye(2, "f64"))
+  end)
+end)

@@ -68,7 +68,8 @@ static ty_status read_option(reader *r, const ty_op_def *def, ty_attr *attrs, un
   int index = 0;
   if (p->lex.kind != TY_TOKEN_WORD) return ty_unexpected(p, "the name of an option");
   for (const ty_param *param = def->params; param->name; index += !ty_is_operand(param++)) {
-    if (ty_is_operand(param) || !ty_accept_word(p, param->name)) continue;
+    if (ty_is_operand(param) || param->form == TY_HIDDEN || !ty_accept_word(p, param->name))
+      continue;
     if (*given >> index & 1) return TY_INVALID("%s is given twice", param->name);
     *given |= 1U << index;
     TY_TRY(ty_expect(p, '='));

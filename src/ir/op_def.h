@@ -37,6 +37,7 @@ typedef enum ty_param_form {
   TY_REQUIRED,
   TY_OPTIONAL, // positional, and may be nil
   TY_OPTION,   // a field of the table that comes last
+  TY_HIDDEN,   // an attribute that only compositions and rewrites set; it follows the options
 } ty_param_form;
 
 typedef struct ty_param {

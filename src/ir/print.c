@@ -110,7 +110,7 @@ static void write_attr(ty_text *out, const ty_param *param, ty_attr attr) {
   bool is_plain_integer = type == TY_PARAM_INT || type == TY_PARAM_PAIR || type == TY_PARAM_BOOL ||
                           type == TY_PARAM_BASE;
   if (type == TY_PARAM_VARIABLE || type == TY_PARAM_HOSTED ||
-      (param->form == TY_OPTION && is_plain_integer && attr.i == param->fallback.i))
+      (param->form >= TY_OPTION && is_plain_integer && attr.i == param->fallback.i))
     return;
   ty_text_printf(out, " %s=", param->name);
   switch (type) {

@@ -235,9 +235,9 @@ static ty_status read_operands(reader *r, int index, const ty_param *param) {
 static int find_options(lua_State *L, int count, const ty_op_def *def) {
   const ty_param *param = def->params;
   int required = 0, positional = 0;
-  for (; param->name && param->form != TY_OPTION; param++, positional++)
+  for (; param->name && param->form < TY_OPTION; param++, positional++)
     required += param->form == TY_REQUIRED;
-  if (!param->name || count <= required || !lua_istable(L, count)) return 0;
+  if (param->form != TY_OPTION || count <= required || !lua_istable(L, count)) return 0;
   return count > positional || !lua_rawlen(L, count) ? count : 0;
 }
 
@@ -272,10 +272,10 @@ static ty_status read_all(reader *r, int count, const ty_op_def *def, ty_attr *a
     // A dtype comes last, even where optional arguments before it are left out.
     bool is_skipped = param->form == TY_OPTIONAL && param[1].type == TY_PARAM_DTYPE &&
                       used + 1 == count && lua_type(L, count) == LUA_TSTRING;
-    int index = is_skipped                 ? 0
-                : param->form == TY_OPTION ? found[param - def->params]
-                : ++used <= count          ? used
-                                           : 0;
+    int index = is_skipped || param->form == TY_HIDDEN ? 0
+                : param->form == TY_OPTION             ? found[param - def->params]
+                : ++used <= count                      ? used
+                                                       : 0;
     if (index && lua_isnil(L, index)) index = 0;
     if (!index && param->form == TY_REQUIRED)
       return TY_INVALID("argument %d (%s) is missing or nil", used, param->name);

@@ -1,8 +1,8 @@
 // Scaled dot-product attention, and its gradients.
 //
-// The primitives always have a scale, as an f64 scalar, and a mask. The second result of
-// `attention` holds the norms of the softmax, from which `attention_backward` makes the weights
-// again.
+// The primitives always have a scale, as an f64 scalar, and a mask of bool or of the scores' dtype.
+// The second result of `attention` holds the norms of the softmax, from which `attention_backward`
+// makes the weights again.
 #include <math.h>
 
 #include "src/ops/compose.h"
@@ -38,9 +38,9 @@ static ty_status check_heads(const ty_type *q, const ty_type *k, const ty_type *
 }
 
 static ty_status check_mask(const ty_type *mask, ty_type scores) {
-  if (mask->dtype != TY_BOOL)
-    return ty_hint(TY_INVALID("the mask must be bool, not %s", TY_SHOW(mask)),
-                   "true means attend, as in mask:ne(0)");
+  if (mask->dtype != TY_BOOL && !ty_is_float(mask->dtype))
+    return ty_hint(TY_INVALID("the mask must be bool or of floats, not %s", TY_SHOW(mask)),
+                   "if 1 means attend, pass mask:eq(1); a mask of floats is added to the scores");
   bool fits = mask->rank <= scores.rank;
   for (int i = 0; i < mask->rank && fits; i++)
     fits = mask->shape[i] == 1 ||
@@ -58,6 +58,8 @@ static ty_status check_operands(const ty_call *call, int count, ty_type *batch) 
   const ty_type *scale = &call->in[SCALE]->type, *mask = &call->in[MASK]->type;
   if (k->dtype != q->dtype || v->dtype != q->dtype)
     return TY_INVALID("%s, %s and %s differ in dtype", TY_SHOW(q), TY_SHOW(k), TY_SHOW(v));
+  if (ty_is_float(mask->dtype) && mask->dtype != q->dtype)
+    return TY_INVALID("the mask %s and q %s differ in dtype", TY_SHOW(mask), TY_SHOW(q));
   if (scale->dtype != TY_F64 || scale->rank || mask->rank < 2)
     return TY_INVALID("the kernel needs an f64 scalar and a mask of matrices, not %s and %s",
                       TY_SHOW(scale), TY_SHOW(mask));
@@ -96,6 +98,7 @@ static ty_value *default_scale(ty_builder *b, ty_value *q) {
   return DIV(NUM(1), OP1("sqrt", ty_cast(b, OP2("maximum", dim, INT(1)), TY_F64)));
 }
 
+// Halves are widened here and not by the builder, since the mask may have any float dtype.
 static ty_value *build_attention(ty_builder *b, const ty_args *args) {
   ty_value *const *in = args->in;
   ty_type batch = {0};
@@ -109,25 +112,18 @@ static ty_value *build_attention(ty_builder *b, const ty_args *args) {
     return TY_REFUSE(b, "the scale must be a number or a scalar, not %s",
                      TY_SHOW(ty_type_of(in[SCALE])));
 
-  ty_value *q = ty_cast(b, in[Q], dtype), *scale = in[SCALE] ? in[SCALE] : default_scale(b, q);
+  ty_dtype wide = ty_is_half(dtype) ? TY_F32 : dtype;
+  ty_value *q = ty_cast(b, in[Q], wide), *scale = in[SCALE] ? in[SCALE] : default_scale(b, q);
   if (in[SCALE] && !in[SCALE]->weak) { // a tensor may need a gradient, which the product gives it
-    q = MUL(q, scale);
+    q = MUL(q, ty_cast(b, scale, wide));
     scale = NUM(1);
   }
   ty_value *mask = in[MASK] ? in[MASK] : ty_cast(b, INT(1), TY_BOOL);
+  if (ty_is_float(ty_dtype_of(mask))) mask = ty_cast(b, mask, wide);
   while (mask && ty_rank_of(mask) < 2) mask = ty_unsqueeze(b, mask, 0);
-  ty_value *k = ty_cast(b, in[K], dtype), *v = ty_cast(b, in[V], dtype);
-  return EMIT("attention", (q, k, v, ty_cast(b, scale, TY_F64), mask), args->attrs[0]);
-}
-
-// The rule runs once for each operand, and the pass that merges equal ops leaves one of the three.
-static ty_value *grad_attention(ty_builder *b, const ty_grad *g) {
-  ty_value *const *in = g->in;
-  if (g->wrt > V) return NULL;
-  ty_value *dq =
-      EMIT("attention_backward", (in[Q], in[K], in[V], in[SCALE], in[MASK], g->y, g->ys[1], g->dy),
-           g->attrs[0]);
-  return dq ? b->results[g->wrt] : NULL;
+  ty_value *operands[] = {q, ty_cast(b, in[K], wide), ty_cast(b, in[V], wide),
+                          ty_cast(b, scale, TY_F64), mask};
+  return ty_cast(b, ty_emit(b, &(ty_args){args->def, operands, MASK + 1, args->attrs}), dtype);
 }
 
 #define PRODUCT(x, y) OP2("matmul", x, y)
@@ -140,14 +136,29 @@ static ty_value *positions(ty_builder *b, ty_value *x) {
   return SUB(EMIT("iota", (time), {0}), time);
 }
 
-static ty_value *weights_of(ty_builder *b, const ty_grad *g, ty_value *scale) {
-  ty_value *q = g->in[Q], *k = g->in[K], *mask = g->in[MASK];
-  ty_value *scores = WHERE(mask, MUL(PRODUCT_T(q, k), scale), NUM(-INFINITY));
+// The operands for formulas on whole matrices, in which a weight of 0 would not keep out a NaN.
+typedef struct spelt_out {
+  ty_value *q, *k, *v; // with 0 for what is not finite
+  ty_value *dy;        // with NaN where it meets a result that is not finite
+  ty_value *scale, *weights;
+} spelt_out;
+
+static ty_value *finite_part(ty_builder *b, ty_value *x) {
+  return WHERE(OP1("isfinite", x), x, NUM(0));
+}
+
+static spelt_out spell_out(ty_builder *b, const ty_grad *g, ty_value *y, ty_value *dy) {
+  ty_value *q = finite_part(b, g->in[Q]), *k = finite_part(b, g->in[K]), *mask = g->in[MASK];
+  ty_value *scale = ty_cast(b, g->in[SCALE], ty_dtype_of(q)), *scores = MUL(PRODUCT_T(q, k), scale);
+  scores = ty_dtype_of(mask) == TY_BOOL ? WHERE(mask, scores, NUM(-INFINITY)) : ADD(scores, mask);
   if (g->attrs[0].i) {
     ty_value *seen = OP2("ge", ty_unsqueeze(b, positions(b, q), 1), positions(b, k));
     scores = WHERE(seen, scores, NUM(-INFINITY));
   }
-  return APPLY("softmax", (scores), {.i = ty_rank_of(scores) - 1});
+  dy = WHERE(OP2("bor", OP1("isfinite", y), OP2("eq", dy, NUM(0))), dy, NUM(NAN));
+  return (spelt_out){
+      q,  k,     finite_part(b, g->in[V]),
+      dy, scale, APPLY("softmax", (scores), {.i = ty_rank_of(scores) - 1}, {.i = false})};
 }
 
 // `x` less its weighted mean along each row.
@@ -156,18 +167,35 @@ static ty_value *centre(ty_builder *b, ty_value *x, ty_value *weights) {
   return terms ? SUB(x, ty_reduce(b, "sum", terms, 1 << (ty_rank_of(terms) - 1), true)) : NULL;
 }
 
+// The rule runs once for each operand, and the pass that merges equal ops leaves one of the three.
+// The kernel never holds the gradient of the scores, which is that of a mask.
+static ty_value *grad_attention(ty_builder *b, const ty_grad *g) {
+  ty_value *const *in = g->in;
+  if (g->wrt == SCALE) return NULL;
+  if (g->wrt == MASK) {
+    spelt_out s = spell_out(b, g, g->y, g->dy);
+    return MUL(s.weights, centre(b, PRODUCT_T(s.dy, s.v), s.weights));
+  }
+  ty_value *dq =
+      EMIT("attention_backward", (in[Q], in[K], in[V], in[SCALE], in[MASK], g->y, g->ys[1], g->dy),
+           g->attrs[0]);
+  return dq ? b->results[g->wrt] : NULL;
+}
+
 // With weights p, the gradient of the scores is ds = p * centre(dy v'), and the results are
 // scale * ds k, scale * ds' q and p' dy. This differentiates those formulas, on whole matrices.
 // They do not use y and the norms, which only save the kernel work, so no gradient goes to those.
 static ty_value *grad_backward(ty_builder *b, const ty_grad *g) {
-  if (g->wrt > V && g->wrt != DY) return NULL;
-  ty_value *q = g->in[Q], *k = g->in[K], *v = g->in[V], *dy = g->in[DY], *const *by = g->dys;
-  ty_value *scale = ty_cast(b, g->in[SCALE], ty_dtype_of(q)), *p = weights_of(b, g, scale);
+  if (g->wrt == SCALE || g->wrt == Y || g->wrt == NORMS) return NULL;
+  spelt_out s = spell_out(b, g, g->in[Y], g->in[DY]);
+  ty_value *q = s.q, *k = s.k, *v = s.v, *dy = s.dy, *scale = s.scale,
+           *p = s.weights, *const *by = g->dys;
   ty_value *by_ds = centre(b, MUL(ADD(PRODUCT_T(by[Q], k), PRODUCT_T(q, by[K])), scale), p);
   if (g->wrt == V) return T_PRODUCT(MUL(p, by_ds), dy);
   if (g->wrt == DY) return ADD(PRODUCT(MUL(p, by_ds), v), PRODUCT(p, by[V]));
   ty_value *dp = centre(b, PRODUCT_T(dy, v), p), *ds = MUL(p, dp);
   ty_value *by_scores = MUL(p, centre(b, ADD(PRODUCT_T(dy, by[V]), MUL(by_ds, dp)), p));
+  if (g->wrt == MASK) return by_scores;
   if (g->wrt == Q) return MUL(ADD(PRODUCT(by_scores, k), PRODUCT(ds, by[K])), scale);
   return MUL(ADD(T_PRODUCT(by_scores, q), T_PRODUCT(ds, by[Q])), scale);
 }
@@ -175,10 +203,12 @@ static ty_value *grad_backward(ty_builder *b, const ty_grad *g) {
 // clang-format off
 ty_op_def ty_attention_ops[] = {
   {"attention", "`softmax(q k' * scale) v` on `[batch, heads, time, dim]`; batches and heads broadcast. "
-   "`scale` is `1 / sqrt(dim)` by default. `causal` aligns the last query with the last key, and `true` in "
-   "`mask` means attend. A query with nothing to attend gives zeros.",
-   {TENSOR("q"), TENSOR("k"), TENSOR("v"), OPTION("scale", TENSOR, 0), OPTION("mask", TENSOR, 0), OPTION("causal", BOOL, 0)},
-   0, build_attention, infer_attention, .grad = grad_attention, .n_results = 2},
+   "`scale` is `1 / sqrt(dim)` by default. `causal` aligns the last query with the last key. In a `bool` "
+   "`mask`, `true` means attend; a mask of floats is added to the scores, and `-inf` hides a key. What a hidden key "
+   "or value holds reaches no result and no gradient. A query with nothing to attend gives zeros.",
+   {TENSOR("q"), TENSOR("k"), TENSOR("v"), OPTION("scale", TENSOR, 0), OPTION("mask", TENSOR, 0), OPTION("causal", BOOL, 0),
+    HIDDEN("reads_hidden", BOOL), HIDDEN("empty_is_nan", BOOL)},
+   TY_MOVES, build_attention, infer_attention, .grad = grad_attention, .n_results = 2},
   {"attention_backward", "The gradients of `attention` by `q`, `k` and `v`, from its operands, its results and `dy`.",
    {PARAM("operands", TENSORS), OPTION("causal", BOOL, 0)},
    TY_PRIVATE, .infer = infer_backward, .grad = grad_backward, .n_results = 3},

@@ -81,6 +81,11 @@ ty_value *ty_slice(ty_builder *b, ty_value *x, int axis, ty_value *from, ty_valu
 // One value with the shape and dtype of `x`, as a view.
 ty_value *ty_filled_like(ty_builder *b, ty_value *x, double number);
 ty_value *ty_reduce(ty_builder *b, const char *name, ty_value *x, int64_t axes, bool keepdims);
+// The `max` or `min` over `axes`, which are kept. It is 0 where they are empty, and has no
+// gradient.
+ty_value *ty_bound_of(ty_builder *b, const char *name, ty_value *x, int64_t axes);
+// The sum of floats over their count, for terms whose sum cannot overflow.
+ty_value *ty_plain_mean(ty_builder *b, ty_value *x, int64_t axes, bool keepdims);
 // Undoes the broadcast of `like` to the shape of `x`.
 ty_value *ty_sum_like(ty_builder *b, ty_value *x, ty_value *like);
 

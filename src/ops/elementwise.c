@@ -132,10 +132,12 @@ static ty_status infer_gelu(ty_call *call) {
 }
 
 static ty_value *build_gelu(ty_builder *b, const ty_args *args) {
-  return EMIT("gelu", (ty_to_float(b, args->in[0])), args->attrs[0]);
+  return EMIT("gelu", (ty_to_float(b, args->in[0])), args->attrs[0], args->attrs[1]);
 }
 
+// The spelt-out form that halves last overflows where twice its result does.
 static const char *gelu_loop(const ty_attr *attrs) {
+  if (attrs[1].i) return is_approximate(attrs) ? "gelu_tanh_halved" : "gelu_halved";
   return is_approximate(attrs) ? "gelu_tanh" : "gelu";
 }
 
@@ -173,6 +175,17 @@ static ty_value *grad_pow(ty_builder *b, const ty_grad *g) {
   return MUL(DY, MUL(Z, OP2("pow", X, WHERE(singular, NUM(0), SUB(Z, NUM(1))))));
 }
 
+// In units of the larger coordinate, whose square may not fit. At the origin and at infinity it is
+// 0.
+static ty_value *grad_atan2(ty_builder *b, const ty_grad *g) {
+  ty_value *unit = OP1("detach", OP2("maximum", OP1("abs", X), OP1("abs", Z)));
+  ty_value *is_flat = OP2("bor", OP2("eq", unit, NUM(0)), OP2("eq", unit, NUM(INFINITY)));
+  unit = WHERE(is_flat, NUM(1), unit);
+  ty_value *x = DIV(WHERE(is_flat, NUM(1), X), unit), *z = DIV(WHERE(is_flat, NUM(1), Z), unit);
+  ty_value *slope = DIV(g->wrt ? NEG(x) : z, ADD(MUL(x, x), MUL(z, z)));
+  return WHERE(is_flat, NUM(0), DIV(MUL(DY, slope), unit));
+}
+
 static ty_value *grad_gelu_slope(ty_builder *b, const ty_grad *g) {
   double linear = sqrt(M_2_PI), cubic = 0.044715 * linear;
   ty_value *square = MUL(X, X);
@@ -198,9 +211,9 @@ RULE(maximum, share_of_extreme(b, g, "lt"))
 RULE(relu, OP2("relu_backward", DY, Y))
 RULE(relu_backward, g->wrt ? NULL : OP2("relu_backward", DY, Z))
 RULE(sqrt, DIV(DY, ADD(Y, Y)))
-RULE(rsqrt, MUL(MUL(DY, NUM(-0.5)), MUL(MUL(Y, Y), Y)))
+RULE(rsqrt, MUL(MUL(MUL(MUL(DY, NUM(-0.5)), Y), Y), Y))
 RULE(exp, MUL(DY, Y))
-RULE(expm1, MUL(DY, ADD(Y, NUM(1))))
+RULE(expm1, MUL(DY, OP1("exp", X)))
 RULE(log, DIV(DY, X))
 RULE(log1p, DIV(DY, ADD(X, NUM(1))))
 RULE(sin, MUL(DY, OP1("cos", X)))
@@ -209,7 +222,6 @@ RULE(tan, MUL(DY, ADD(MUL(Y, Y), NUM(1))))
 RULE(asin, MUL(DY, OP1("rsqrt", SUB(NUM(1), MUL(X, X)))))
 RULE(acos, NEG(grad_asin(b, g)))
 RULE(atan, DIV(DY, ADD(MUL(X, X), NUM(1))))
-RULE(atan2, DIV(MUL(DY, g->wrt ? NEG(X) : Z), ADD(MUL(X, X), MUL(Z, Z))))
 RULE(sinh, MUL(DY, OP1("cosh", X)))
 RULE(cosh, MUL(DY, OP1("sinh", X)))
 RULE(tanh, MUL(DY, SUB(NUM(1), MUL(Y, Y))))
@@ -291,8 +303,8 @@ ty_op_def ty_elementwise_ops[] = {
   REAL(sigmoid, "`1 / (1 + exp(-x))`."),
   {"silu", "`x * sigmoid(x)`.", {TENSOR("x")}, .build = build_silu},
   {"gelu", "`x` times the normal distribution function at `x`; `\"tanh\"` approximates that.",
-   {TENSOR("x"), OPTION("approximate", STRING, .string = "none")}, TY_ELEMENTWISE, build_gelu, infer_gelu,
-   .grad = grad_gelu, .loop_name = gelu_loop},
+   {TENSOR("x"), OPTION("approximate", STRING, .string = "none"), HIDDEN("halves_last", BOOL)},
+   TY_ELEMENTWISE, build_gelu, infer_gelu, .grad = grad_gelu, .loop_name = gelu_loop},
   {"gelu_slope", "The derivative of `gelu`.",
    {TENSOR("x"), OPTION("approximate", STRING, .string = "none")}, TY_ELEMENTWISE | TY_PRIVATE, NULL, infer_gelu,
    .grad = grad_gelu_slope, .loop_name = gelu_slope_loop},

@@ -1,4 +1,6 @@
 // Linear systems and factorisations, of each matrix in the last two axes.
+#include <float.h>
+
 #include "src/ops/compose.h"
 
 static int64_t height(const ty_type *type) { return type->shape[type->rank - 2]; }
@@ -111,7 +113,7 @@ static ty_value *mirrored(ty_builder *b, ty_value *x) {
   return ADD(APPLY("tril", (x), {.i = 0}), T(APPLY("tril", (x), {.i = -1})));
 }
 
-// x / y, where 0 / 0 is 0: values that repeat are harmless while their vectors are not used.
+// x / y, where 0 / 0 is 0: a singular value of 0 is harmless while its vectors are not used.
 static ty_value *quotient(ty_builder *b, ty_value *x, ty_value *y) {
   return DIV(x, WHERE(OP2("band", OP2("eq", x, NUM(0)), OP2("eq", y, NUM(0))), NUM(1), y));
 }
@@ -180,31 +182,92 @@ static ty_value *grad_qr(ty_builder *b, const ty_grad *g) {
   return EMIT("concat", (by_square, DOT(q, d_rest)), {.i = last});
 }
 
-// The part of `du` that lies outside the columns of `u`, over the singular values. A square `u`
-// leaves none, and its rounding errors must not be divided by 0.
-static ty_value *outside_span(ty_builder *b, ty_value *u, ty_value *du, ty_value *s) {
-  int last = ty_rank_of(u) - 1;
-  ty_value *is_tall = OP2("gt", ty_size(b, u, last - 1), ty_size(b, u, last));
-  return quotient(b, WHERE(is_tall, SUB(du, DOT(u, DOT(T(u), du))), NUM(0)), AS_ROW(s));
+// Whether a result has no path to what is differentiated, so that its gradient is made of zeros.
+static bool is_unused(const ty_value *dy) {
+  while (dy && (ty_op_is(dy->def, "expand") || ty_op_is(dy->def, "identity"))) dy = dy->def->in[0];
+  return dy && dy->tensor.data && !ty_rank_of(dy) &&
+         ty_load_double(ty_dtype_of(dy), dy->tensor.data) == 0;
 }
 
+static void refuse_where(ty_builder *b, ty_value *is_bad, const char *message) {
+  EMIT("check", (OP1("bnot", is_bad)), {.string = message});
+}
+
+// Which elements of `x` are more than the rounding errors of the matrices `whole`.
+static ty_value *stands_out(ty_builder *b, ty_value *x, ty_value *whole) {
+  int64_t axes = ty_all_axes(ty_rank_of(whole));
+  ty_value *largest = ty_bound_of(b, "max", OP1("abs", whole), axes & ~(axes >> 2));
+  return OP2("gt", OP1("abs", x), MUL(largest, NUM(ty_dtype_of(x) == TY_F64 ? 1e-10 : 1e-4)));
+}
+
+// `turns` over the gaps between the values; `pulls` are the magnitudes that `turns` is made of.
+// Equal values have any basis of their span as vectors. A function of the span alone has no turn
+// there. If it uses the values as well, the limit of turn over gap is not in the first derivatives.
+static ty_value *over_gaps(ty_builder *b, ty_value *turns, ty_value *pulls, ty_value *values,
+                           ty_value *dvalues) {
+  ty_value *gaps = SUB(AS_ROW(values), AS_COLUMN(values));
+  ty_value *rounding =
+      MUL(OP1("abs", AS_ROW(values)), NUM(ty_dtype_of(values) == TY_F64 ? 1e-14 : FLT_EPSILON));
+  ty_value *is_tied = OP2("le", OP1("abs", gaps), rounding), *matters;
+  if (is_unused(dvalues)) matters = stands_out(b, turns, pulls);
+  else matters = OP2("bor", stands_out(b, pulls, pulls), OP2("ne", AS_ROW(dvalues), NUM(0)));
+  ty_value *is_pair = OP2("eq", identity_like(b, values), NUM(0));
+  refuse_where(b, OP2("band", OP2("band", is_tied, is_pair), matters),
+               "the vectors of a repeated eigenvalue or singular value have no gradient");
+  return WHERE(is_tied, NUM(0), DIV(turns, WHERE(is_tied, NUM(1), gaps)));
+}
+
+// What the singular vectors of one side give to the gradient.
+typedef struct basis {
+  ty_value *vectors; // those that have a singular value, as columns
+  ty_value *within;  // their gradient, in their own basis
+  ty_value *outside; // the part of it that lies outside their span, over the singular values
+} basis;
+
+// The vectors beyond the shorter side tilt as the others do. How they turn among themselves is
+// LAPACK's choice. A square side has nothing outside, and its rounding must not be divided by 0.
+static basis basis_of(ty_builder *b, const ty_grad *g, ty_value *all, ty_value *d_all) {
+  int last = ty_rank_of(all) - 1;
+  ty_value *s = g->ys[1], *count = ty_size(b, s, ty_rank_of(s) - 1);
+  ty_value *u = first_columns(b, all, count), *du = first_columns(b, d_all, count);
+  ty_value *within = DOT(T(u), du), *outside = SUB(du, DOT(u, within));
+  if (g->attrs[0].i) {
+    ty_value *rest = later_columns(b, all, count), *d_rest = later_columns(b, d_all, count);
+    refuse_where(
+        b, stands_out(b, less_transpose(b, DOT(T(rest), d_rest)), d_rest),
+        "the singular vectors beyond the shorter side are any basis of their span, so only "
+        "a function of that span has a gradient");
+    outside = SUB(outside, DOT(rest, DOT(T(d_rest), u)));
+  }
+  ty_value *is_tall = OP2("gt", ty_size(b, u, last - 1), ty_size(b, u, last));
+  return (basis){u, within, quotient(b, WHERE(is_tall, outside, NUM(0)), AS_ROW(s))};
+}
+
+// The two sides turning together is divided by the gaps, and turning apart by the sums, which
+// leaves the gradient of `u v'` finite at equal singular values.
 static ty_value *grad_svd(ty_builder *b, const ty_grad *g) {
-  ty_value *s = g->ys[1], *side = ty_size(b, s, ty_rank_of(s) - 1), *squares = MUL(s, s);
-  ty_value *u = first_columns(b, g->ys[0], side), *du = first_columns(b, g->dys[0], side);
-  ty_value *v = first_columns(b, T(g->ys[2]), side), *dv = first_columns(b, T(g->dys[2]), side);
-  ty_value *turns = ADD(MUL(less_transpose(b, DOT(T(u), du)), AS_ROW(s)),
-                        MUL(less_transpose(b, DOT(T(v), dv)), AS_COLUMN(s)));
-  ty_value *inner = ADD(quotient(b, turns, SUB(AS_ROW(squares), AS_COLUMN(squares))),
-                        MUL(identity_like(b, s), AS_ROW(g->dys[1])));
-  return ADD(DOT(ADD(DOT(u, inner), outside_span(b, u, du, s)), T(v)),
-             DOT(u, T(outside_span(b, v, dv, s))));
+  ty_value *s = g->ys[1], *inner = MUL(identity_like(b, s), AS_ROW(g->dys[1]));
+  if (is_unused(g->dys[0]) && is_unused(g->dys[2])) {
+    ty_value *count = ty_size(b, s, ty_rank_of(s) - 1), *u = first_columns(b, g->ys[0], count);
+    return DOT(DOT(u, inner), T(first_columns(b, T(g->ys[2]), count)));
+  }
+  basis u = basis_of(b, g, g->ys[0], g->dys[0]), v = basis_of(b, g, T(g->ys[2]), T(g->dys[2]));
+  ty_value *pulls = ADD(OP1("abs", u.within), OP1("abs", v.within));
+  ty_value *together =
+      over_gaps(b, less_transpose(b, ADD(u.within, v.within)), pulls, s, g->dys[1]);
+  ty_value *apart =
+      quotient(b, less_transpose(b, SUB(u.within, v.within)), ADD(AS_ROW(s), AS_COLUMN(s)));
+  inner = ADD(inner, MUL(ADD(together, apart), NUM(0.5)));
+  return ADD(DOT(ADD(DOT(u.vectors, inner), u.outside), T(v.vectors)),
+             DOT(u.vectors, T(v.outside)));
 }
 
 static ty_value *grad_eigh(ty_builder *b, const ty_grad *g) {
-  ty_value *values = g->ys[0], *v = g->ys[1];
-  ty_value *turns = MUL(less_transpose(b, DOT(T(v), g->dys[1])), NUM(0.5));
-  ty_value *inner = ADD(quotient(b, turns, SUB(AS_ROW(values), AS_COLUMN(values))),
-                        MUL(identity_like(b, v), AS_ROW(g->dys[0])));
+  ty_value *v = g->ys[1], *inner = MUL(identity_like(b, v), AS_ROW(g->dys[0]));
+  if (!is_unused(g->dys[1])) {
+    ty_value *within = DOT(T(v), g->dys[1]), *turns = MUL(less_transpose(b, within), NUM(0.5));
+    inner = ADD(inner, over_gaps(b, turns, OP1("abs", within), g->ys[0], g->dys[0]));
+  }
   return DOT(DOT(v, inner), T(v));
 }
 
@@ -222,11 +285,11 @@ ty_op_def ty_linalg_ops[] = {
    {TENSOR("a")}, TY_LINALG, build_floating, infer_square, .grad = grad_cholesky},
   {"qr", "`q` with orthonormal columns and an upper triangular `r`, as many as the shorter side of `a`.",
    {TENSOR("a")}, TY_LINALG, build_floating, infer_qr, .grad = grad_qr, .n_results = 2},
-  {"svd", "`u`, the singular values from the largest down, and the transpose of `v`. Vectors beyond the shorter "
-   "side pass no gradient, and `full_matrices = false` leaves them out.",
+  {"svd", "`u`, the singular values from the largest down, and the transpose of `v`. `full_matrices = false` "
+   "leaves out the vectors beyond the shorter side. A gradient that depends on a choice among vectors is an error.",
    {TENSOR("a"), OPTION("full_matrices", BOOL, 1)}, TY_LINALG, build_floating, infer_svd, .grad = grad_svd, .n_results = 3},
   {"eigh", "The eigenvalues from the smallest up, and the eigenvectors as columns, of a symmetric matrix, of which "
-   "the lower triangle is read.",
+   "the lower triangle is read. A gradient that depends on a choice among vectors is an error.",
    {TENSOR("a")}, TY_LINALG, build_floating, infer_eigh, .grad = grad_eigh, .n_results = 2},
   {0},
 };

@@ -32,7 +32,9 @@ static ty_value *reduced(ty_builder *b, const ty_args *args, ty_value *losses) {
   if (strcmp(how, "none") == 0) return losses;
   if (strcmp(how, "mean") != 0 && strcmp(how, "sum") != 0)
     return TY_REFUSE(b, "reduction must be 'mean', 'sum' or 'none', not '%s'", how);
-  return ty_reduce(b, how, losses, ty_all_axes(ty_rank_of(losses)), false);
+  int64_t axes = ty_all_axes(ty_rank_of(losses));
+  return strcmp(how, "sum") == 0 ? ty_reduce(b, how, losses, axes, false)
+                                 : ty_plain_mean(b, losses, axes, false);
 }
 
 static ty_value *build_cross_entropy(ty_builder *b, const ty_args *args) {
@@ -69,9 +71,10 @@ static ty_value *build_huber(ty_builder *b, const ty_args *args) {
   if (!(delta > 0 && isfinite(delta)))
     return TY_REFUSE(b, "delta must be finite and above 0, not %s", ty_show_number(delta, 0).text);
   ty_value *error = error_of(b, args), *distance = OP1("abs", error);
-  ty_value *near = MUL(MUL(error, error), NUM(0.5));
+  ty_value *is_near = OP2("lt", distance, NUM(delta)), *small = WHERE(is_near, error, NUM(0));
+  ty_value *near = MUL(MUL(small, small), NUM(0.5));
   ty_value *far = MUL(SUB(distance, NUM(delta / 2)), NUM(delta));
-  return reduced(b, args, WHERE(OP2("lt", distance, NUM(delta)), near, far));
+  return reduced(b, args, WHERE(is_near, near, far));
 }
 
 // The shorter `softplus(x) - x * y` cancels to nothing where the model is sure and right.

@@ -1,7 +1,8 @@
 // The functions of neural networks.
 #include <float.h>
+#include <math.h>
 
-#include "src/ops/compose.h"
+#include "src/ops/spread.h"
 
 static int64_t last_axis_of(const ty_value *x) {
   return (int64_t)1 << TY_MAX(ty_rank_of(x) - 1, 0);
@@ -16,7 +17,8 @@ static ty_status infer_softmax(ty_call *call) {
 static ty_value *build_softmax(ty_builder *b, const ty_args *args) {
   int axis = (int)args->attrs[0].i, last = ty_rank_of(args->in[0]) - 1;
   ty_value *rows = ty_transpose(b, ty_to_float(b, args->in[0]), axis, last);
-  return ty_transpose(b, EMIT(args->def->name, (rows), {.i = last}), axis, last);
+  ty_attr empty_is_nan = {.i = args->def->n_attrs > 1 && args->attrs[1].i};
+  return ty_transpose(b, EMIT(args->def->name, (rows), {.i = last}, empty_is_nan), axis, last);
 }
 
 static ty_value *grad_softmax(ty_builder *b, const ty_grad *g) {
@@ -46,25 +48,31 @@ static ty_value *fit_last_axes(ty_builder *b, ty_value *part, const char *what, 
 typedef struct norm {
   ty_value *x, *weight, *bias; // the last two may be absent
   int64_t axes;
+  ty_dtype dtype; // of the result
 } norm;
 
 // The weight or the bias says how many of the last axes are normalised.
 static norm check_norm(ty_builder *b, ty_value *x, ty_value *weight, ty_value *bias) {
   ty_dtype dtype;
   ty_common_dtype(b, (ty_value *[]){x, weight, bias}, 3, &dtype);
-  x = ty_to_float(b, ty_cast(b, x, dtype));
+  if (!ty_is_float(dtype)) dtype = TY_F32;
   int count = weight ? ty_rank_of(weight) : bias ? ty_rank_of(bias) : 1;
   if (x && !ty_rank_of(x)) TY_REFUSE(b, "%s has no axis to normalise", TY_SHOW(ty_type_of(x)));
   weight = fit_last_axes(b, weight, "weight", x, count);
   bias = fit_last_axes(b, bias, "bias", x, count);
   if (b->status) return (norm){0};
   int rank = ty_rank_of(x);
-  return (norm){x, weight, bias, ty_all_axes(rank) & ~ty_all_axes(TY_MAX(rank - count, 0))};
+  return (norm){x, weight, bias, ty_all_axes(rank) & ~ty_all_axes(TY_MAX(rank - count, 0)), dtype};
 }
 
-static ty_value *inverse_root_mean_square(ty_builder *b, ty_value *x, int64_t axes, ty_value *eps) {
-  return OP1("rsqrt", ADD(ty_reduce(b, "mean", MUL(x, x), axes, true), eps));
+// Of the scaled elements, and so the factor that normalises those.
+static ty_value *inverse_root_mean_square(ty_builder *b, ty_scaled s, int64_t axes, ty_value *eps) {
+  ty_value *mean = ty_plain_mean(b, MUL(s.x, s.x), axes, true);
+  return OP1("rsqrt", ADD(mean, MUL(MUL(eps, s.scale), s.scale)));
 }
+
+// Elements far below this are lost beside `eps`.
+static double least_beside(double eps) { return sqrt(fabs(eps)); }
 
 // The primitive takes x, a weight and a bias, as far as they are given, and works on the last axis.
 static ty_status infer_layer_norm(ty_call *call) {
@@ -84,10 +92,11 @@ static ty_value *flatten_last(ty_builder *b, ty_value *x, int count) {
 
 static ty_value *build_layer_norm(ty_builder *b, const ty_args *args) {
   norm n = check_norm(b, args->in[0], args->in[1], args->in[2]);
+  if (n.x && ty_is_integer(ty_dtype_of(n.x))) n.x = ty_moved_to_zero(b, n.x, n.axes);
   ty_value *parts[] = {n.x, n.weight, n.weight ? n.bias : NULL};
   int axes = __builtin_popcountll(n.axes), count = 0;
   for (; count < 3 && parts[count]; count++)
-    parts[count] = flatten_last(b, ty_cast(b, parts[count], ty_dtype_of(n.x)), axes);
+    parts[count] = flatten_last(b, ty_cast(b, parts[count], n.dtype), axes);
   ty_value *y = ty_emit(b, &(ty_args){args->def, parts, count, args->attrs});
   if (axes > 1) y = ty_reshape(b, y, ty_sizes_of(b, n.x));
   return n.bias && !n.weight ? ADD(y, n.bias) : y;
@@ -97,13 +106,14 @@ static ty_value *build_layer_norm(ty_builder *b, const ty_args *args) {
 static ty_value *grad_layer_norm(ty_builder *b, const ty_grad *g) {
   if (g->wrt == 2) return g->dy;
   int64_t axis = last_axis_of(g->y);
-  ty_value *centred = SUB(g->in[0], ty_reduce(b, "mean", g->in[0], axis, true));
-  ty_value *scale = inverse_root_mean_square(b, centred, axis, NUM(g->attrs[0].f));
-  ty_value *unit = MUL(centred, scale);
+  ty_scaled centred = ty_scaled_deviations(b, g->in[0], axis, least_beside(g->attrs[0].f));
+  ty_value *factor = inverse_root_mean_square(b, centred, axis, NUM(g->attrs[0].f));
+  ty_value *unit = MUL(centred.x, factor);
   if (g->wrt == 1) return MUL(g->dy, unit);
   ty_value *by_unit = g->n_in > 1 ? MUL(g->dy, g->in[1]) : g->dy;
-  ty_value *along = MUL(unit, ty_reduce(b, "mean", MUL(by_unit, unit), axis, true));
-  return MUL(SUB(SUB(by_unit, ty_reduce(b, "mean", by_unit, axis, true)), along), scale);
+  ty_value *along = MUL(unit, ty_plain_mean(b, MUL(by_unit, unit), axis, true));
+  return MUL(SUB(SUB(by_unit, ty_plain_mean(b, by_unit, axis, true)), along),
+             MUL(factor, centred.scale));
 }
 
 static ty_value *build_rms_norm(ty_builder *b, const ty_args *args) {
@@ -111,8 +121,11 @@ static ty_value *build_rms_norm(ty_builder *b, const ty_args *args) {
   ty_value *eps = args->in[2];
   if (ty_rank_of(eps))
     return TY_REFUSE(b, "eps must be a number or a scalar, not %s", TY_SHOW(ty_type_of(eps)));
-  if (!eps) eps = NUM(ty_dtype_of(n.x) == TY_F64 ? DBL_EPSILON : FLT_EPSILON);
-  ty_value *y = MUL(n.x, inverse_root_mean_square(b, n.x, n.axes, eps));
+  if (!eps) eps = NUM(n.dtype == TY_F64 ? DBL_EPSILON : FLT_EPSILON);
+  double least =
+      eps && eps->weak ? least_beside(ty_load_double(ty_dtype_of(eps), eps->tensor.data)) : 1;
+  ty_scaled s = ty_scaled_for_squares(b, ty_cast(b, n.x, n.dtype), n.axes, least);
+  ty_value *y = MUL(s.x, inverse_root_mean_square(b, s, n.axes, eps));
   return n.weight ? MUL(y, n.weight) : y;
 }
 
@@ -138,11 +151,16 @@ static ty_value *by_channel(ty_builder *b, ty_value *vector, ty_value *x) {
 static ty_value *build_batch_norm(ty_builder *b, const ty_args *args) {
   ty_value *mean = args->in[1], *var = args->in[2], *weight = args->in[3], *bias = args->in[4];
   ty_builder_fail(b, check_batch_norm(args));
-  ty_value *x = ty_to_float(b, args->in[0]);
-  int64_t axes = ty_all_axes(ty_rank_of(x)) & ~2;
-  ty_value *centred = SUB(x, mean ? by_channel(b, mean, x) : ty_reduce(b, "mean", x, axes, true));
-  var = var ? by_channel(b, var, x) : ty_reduce(b, "mean", MUL(centred, centred), axes, true);
-  ty_value *scale = OP1("rsqrt", ADD(var, NUM(args->attrs[0].f)));
+  ty_value *x = args->in[0], *eps = NUM(args->attrs[0].f), *centred, *scale;
+  if (mean) {
+    centred = SUB(ty_to_float(b, x), by_channel(b, mean, x));
+    scale = OP1("rsqrt", ADD(by_channel(b, var, x), eps));
+  } else {
+    int64_t axes = ty_all_axes(ty_rank_of(x)) & ~2;
+    ty_scaled s = ty_scaled_deviations(b, x, axes, least_beside(args->attrs[0].f));
+    centred = s.x;
+    scale = inverse_root_mean_square(b, s, axes, eps);
+  }
   ty_value *y = MUL(centred, weight ? MUL(scale, by_channel(b, weight, x)) : scale);
   return bias ? ADD(y, by_channel(b, bias, x)) : y;
 }
@@ -150,12 +168,12 @@ static ty_value *build_batch_norm(ty_builder *b, const ty_args *args) {
 // clang-format off
 ty_op_def ty_network_ops[] = {
   {"softmax", "`exp(x)` over its sum along an axis. A row of all `-inf` gives zeros.",
-   {TENSOR("x"), OPTIONAL("axis", AXIS, -1)}, 0, build_softmax, infer_softmax, .grad = grad_softmax},
+   {TENSOR("x"), OPTIONAL("axis", AXIS, -1), HIDDEN("empty_is_nan", BOOL)}, 0, build_softmax, infer_softmax, .grad = grad_softmax},
   {"log_softmax", "The logarithm of `softmax`, without overflow.",
    {TENSOR("x"), OPTIONAL("axis", AXIS, -1)}, 0, build_softmax, infer_softmax, .grad = grad_log_softmax},
   {"layer_norm", "Normalises the last axis, or the last axes that the weight has, then scales and shifts.",
-   {TENSOR("x"), OPTIONAL("weight", TENSOR, 0), OPTIONAL("bias", TENSOR, 0), OPTION("eps", FLOAT, .f = 1e-5)},
-   0, build_layer_norm, infer_layer_norm, .grad = grad_layer_norm},
+   {TENSOR("x"), OPTIONAL("weight", TENSOR, 0), OPTIONAL("bias", TENSOR, 0), OPTION("eps", FLOAT, .f = 1e-5),
+    HIDDEN("formula", INT)}, 0, build_layer_norm, infer_layer_norm, .grad = grad_layer_norm},
   {"batch_norm", "Normalises each channel of `[batch, channels, ...]` by `mean` and `var`, or without them by those "
    "of the batch, then scales and shifts.",
    {TENSOR("x"), OPTIONAL("mean", TENSOR, 0), OPTIONAL("var", TENSOR, 0), OPTIONAL("weight", TENSOR, 0),

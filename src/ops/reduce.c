@@ -1,7 +1,8 @@
 // Reductions.
 #include <math.h>
 
-#include "src/ops/compose.h"
+#include "kernels/cpu/finite.h"
+#include "src/ops/spread.h"
 
 static ty_type reduced(const ty_type *from, int64_t axes, bool keepdims) {
   ty_type type = ty_scalar_type(from->dtype);
@@ -23,7 +24,7 @@ static ty_status check_not_empty(const ty_type *type, int64_t axes) {
 }
 
 static ty_status infer_extreme(ty_call *call) {
-  TY_TRY(check_not_empty(&call->in[0]->type, call->attrs[0].i));
+  if (!call->attrs[2].i) TY_TRY(check_not_empty(&call->in[0]->type, call->attrs[0].i));
   return infer_total(call);
 }
 
@@ -36,7 +37,11 @@ static ty_status infer_position(ty_call *call) {
 }
 
 ty_value *ty_reduce(ty_builder *b, const char *name, ty_value *x, int64_t axes, bool keepdims) {
-  return APPLY(name, (x), {.i = axes}, {.i = keepdims});
+  return APPLY(name, (x), {.i = axes}, {.i = keepdims}, {.i = false});
+}
+
+ty_value *ty_bound_of(ty_builder *b, const char *name, ty_value *x, int64_t axes) {
+  return APPLY(name, (OP1("detach", x)), {.i = axes}, {.i = true}, {.i = true});
 }
 
 static ty_value *widened(ty_builder *b, ty_value *x) {
@@ -44,7 +49,7 @@ static ty_value *widened(ty_builder *b, ty_value *x) {
 }
 
 static ty_value *build_total(ty_builder *b, const ty_args *args) {
-  return EMIT(args->def->name, (widened(b, args->in[0])), args->attrs[0], args->attrs[1]);
+  return ty_emit(b, &(ty_args){args->def, (ty_value *[]){widened(b, args->in[0])}, 1, args->attrs});
 }
 
 static ty_value *build_extreme(ty_builder *b, const ty_args *args) {
@@ -120,24 +125,41 @@ ty_value *ty_sum_like(ty_builder *b, ty_value *x, ty_value *like) {
   return ty_cast(b, ty_emit_shaped(b, "sum_to", x, ty_sizes_of(b, like), NULL), dtype);
 }
 
+ty_value *ty_plain_mean(ty_builder *b, ty_value *x, int64_t axes, bool keepdims) {
+  ty_value *total = ty_reduce(b, "sum", x, axes, keepdims);
+  return DIV(total, ty_size_count(b, x, axes));
+}
+
+// Where the sum overflows, that of smaller terms takes its place. An eager call can see that none
+// does. The recognition of layer norms knows this formula.
+static ty_value *mean_of_floats(ty_builder *b, ty_value *x, int64_t axes, bool keepdims) {
+  ty_value *plain = ty_plain_mean(b, x, axes, keepdims);
+  if (ty_is_at_hand(b, plain) && ty_is_finite(&b->context->runtime, &plain->tensor)) return plain;
+  ty_value *small = ty_plain_mean(b, DIV(x, NUM(0x1p32)), axes, keepdims);
+  return WHERE(OP2("gt", NEG(OP1("abs", plain)), NUM(-INFINITY)), plain, MUL(small, NUM(0x1p32)));
+}
+
+// Integers that f32 would round are summed in f64.
 static ty_value *build_mean(ty_builder *b, const ty_args *args) {
-  ty_value *x = ty_to_float(b, args->in[0]);
-  return DIV(ty_reduce(b, "sum", x, args->attrs[0].i, args->attrs[1].i),
-             ty_size_count(b, x, args->attrs[0].i));
-}
-
-static ty_value *build_var(ty_builder *b, const ty_args *args) {
-  ty_value *x = ty_to_float(b, args->in[0]);
+  ty_value *x = args->in[0];
   int64_t axes = args->attrs[0].i;
-  ty_value *centred = SUB(x, ty_reduce(b, "mean", x, axes, true));
-  ty_value *freedom = OP1("relu", SUB(ty_size_count(b, x, axes), INT(args->attrs[2].i)));
-  return DIV(ty_reduce(b, "sum", MUL(centred, centred), axes, args->attrs[1].i), freedom);
+  bool keepdims = args->attrs[1].i;
+  if (!x->weak && (ty_dtype_of(x) == TY_I32 || ty_dtype_of(x) == TY_I64))
+    return ty_cast(b, ty_plain_mean(b, ty_cast(b, x, TY_F64), axes, keepdims), TY_F32);
+  if (ty_is_float(ty_dtype_of(x))) return mean_of_floats(b, ty_firm(b, x), axes, keepdims);
+  return ty_plain_mean(b, ty_to_float(b, x), axes, keepdims);
 }
 
-// The root is kept away from 0, where its slope is infinite: equal elements get a gradient of 0.
-static ty_value *build_std(ty_builder *b, const ty_args *args) {
-  ty_value *variance = build_var(b, args), *flat = OP2("eq", variance, NUM(0));
-  return WHERE(flat, NUM(0), OP1("sqrt", WHERE(flat, NUM(1), variance)));
+static ty_value *variance_of(ty_builder *b, const ty_args *args, ty_value *deviations) {
+  int64_t axes = args->attrs[0].i;
+  ty_value *freedom = OP1("relu", SUB(ty_size_count(b, deviations, axes), INT(args->attrs[2].i)));
+  return DIV(ty_reduce(b, "sum", MUL(deviations, deviations), axes, args->attrs[1].i), freedom);
+}
+
+// Where the squares underflow, so does the variance.
+static ty_value *build_var(ty_builder *b, const ty_args *args) {
+  ty_scaled s = ty_scaled_deviations(b, args->in[0], args->attrs[0].i, 1);
+  return ty_unscaled(b, ty_unscaled(b, variance_of(b, args, s.x), s), s);
 }
 
 // `x ^ power` for `x` from 0 up, with a gradient of 0 at 0, where it might be infinite.
@@ -145,6 +167,25 @@ static ty_value *guarded_power(ty_builder *b, ty_value *x, double power) {
   ty_value *is_zero = OP2("eq", x, NUM(0)), *safe = WHERE(is_zero, NUM(1), x);
   return WHERE(is_zero, NUM(power > 0 ? 0 : INFINITY),
                power == 0.5 ? OP1("sqrt", safe) : OP2("pow", safe, NUM(power)));
+}
+
+static ty_value *build_std(ty_builder *b, const ty_args *args) {
+  ty_scaled s = ty_scaled_deviations(b, args->in[0], args->attrs[0].i, 0);
+  return ty_unscaled(b, guarded_power(b, variance_of(b, args, s.x), 0.5), s);
+}
+
+static ty_value *root_of_powers(ty_builder *b, const ty_args *args, ty_value *powers) {
+  return guarded_power(b, ty_reduce(b, "sum", powers, args->attrs[0].i, args->attrs[2].i),
+                       1 / args->attrs[1].f);
+}
+
+// In units of the element that counts most, no power is above 1 and their sum is at least 1.
+static ty_value *norm_in_units(ty_builder *b, const ty_args *args, ty_value *sizes) {
+  double p = args->attrs[1].f;
+  ty_value *unit = ty_bound_of(b, p > 0 ? "max" : "min", sizes, args->attrs[0].i);
+  unit = WHERE(OP2("band", OP1("isfinite", unit), OP2("gt", unit, NUM(0))), unit, NUM(1));
+  ty_value *norm = root_of_powers(b, args, guarded_power(b, DIV(sizes, unit), p));
+  return MUL(norm, ty_reshape(b, unit, ty_sizes_of(b, norm)));
 }
 
 static ty_value *build_norm(ty_builder *b, const ty_args *args) {
@@ -156,29 +197,22 @@ static ty_value *build_norm(ty_builder *b, const ty_args *args) {
   if (p == 0) return ty_reduce(b, "sum", OP1("abs", OP1("sign", x)), axes, keepdims);
   if (p == 1) return ty_reduce(b, "sum", OP1("abs", x), axes, keepdims);
   if (isinf(p)) return ty_reduce(b, p > 0 ? "max" : "min", OP1("abs", x), axes, keepdims);
-  ty_value *powers = p == 2 ? MUL(x, x) : guarded_power(b, OP1("abs", x), p);
-  return guarded_power(b, ty_reduce(b, "sum", powers, axes, keepdims), 1 / p);
+  if (fabs(p) < 1) return root_of_powers(b, args, guarded_power(b, OP1("abs", x), p));
+  if (p != 2) return norm_in_units(b, args, OP1("abs", x));
+  ty_scaled s = ty_scaled_for_squares(b, x, axes, 0);
+  return ty_unscaled(b, root_of_powers(b, args, MUL(s.x, s.x)), s);
 }
 
-// The largest element, or 0 if that is not finite. An axis that may be empty gets one of -inf.
-static ty_value *safe_shift(ty_builder *b, ty_value *x, int64_t axes) {
-  for (int axis = 0; axis < ty_rank_of(x); axis++)
-    if (axes >> axis & 1 && ty_type_of(x)->shape[axis] <= 0) {
-      ty_sizes sizes = ty_sizes_of(b, x);
-      sizes.at[axis] = INT(1);
-      ty_value *lowest = ty_expand(b, ty_cast(b, NUM(-INFINITY), ty_dtype_of(x)), sizes);
-      x = EMIT("concat", (x, lowest), {.i = axis});
-    }
-  ty_value *largest = ty_reduce(b, "max", x, axes, true);
-  return WHERE(OP1("isfinite", largest), largest, NUM(0));
-}
-
+// The logarithm is kept away from 0, so that a row of all -inf passes no gradient.
 static ty_value *build_logsumexp(ty_builder *b, const ty_args *args) {
   ty_value *x = ty_to_float(b, args->in[0]);
   int64_t axes = args->attrs[0].i;
-  ty_value *shift = safe_shift(b, OP1("detach", x), axes);
+  ty_value *largest = ty_bound_of(b, "max", x, axes);
+  ty_value *shift = WHERE(OP1("isfinite", largest), largest, NUM(0));
   ty_value *total = ty_reduce(b, "sum", OP1("exp", SUB(x, shift)), axes, args->attrs[1].i);
-  return ADD(OP1("log", total), ty_reshape(b, shift, ty_sizes_of(b, total)));
+  ty_value *is_zero = OP2("eq", total, NUM(0));
+  ty_value *logarithm = WHERE(is_zero, NUM(-INFINITY), OP1("log", WHERE(is_zero, NUM(1), total)));
+  return ADD(logarithm, ty_reshape(b, shift, ty_sizes_of(b, total)));
 }
 
 static ty_value *count_where(ty_builder *b, const ty_args *args, const char *comparison) {
@@ -195,6 +229,7 @@ static ty_value *build_all(ty_builder *b, const ty_args *args) {
 
 #define OVER_AXES(...)                                                                             \
   { TENSOR("x"), OPTIONAL("axes", AXES, 0), OPTION("keepdims", BOOL, 0), __VA_ARGS__ }
+#define EMPTY_IS_0 HIDDEN("empty_is_0", BOOL)
 #define OVER_AXIS                                                                                  \
   { TENSOR("x"), OPTIONAL("axis", AXIS, 0), OPTION("keepdims", BOOL, 0), BASE_OPTION }
 
@@ -204,23 +239,24 @@ ty_op_def ty_reduce_ops[] = {
    OVER_AXES(), 0, build_total, infer_total, .grad = grad_sum},
   {"sum_to", "Undoes a broadcast, by summing to a shape.",
    {TENSOR("x"), PARAM("shape", SHAPE)}, TY_PRIVATE, NULL, infer_sum_to, view_sum_to, .grad = grad_sum_to},
-  {"mean", "The mean. Integers become `f32`.", OVER_AXES(), .build = build_mean},
+  {"mean", "The mean, also where the sum would overflow. Integers give `f32`.", OVER_AXES(), .build = build_mean},
   {"prod", "The product. Integers and `bool` give `i64`.",
    OVER_AXES(), 0, build_total, infer_total, .grad = grad_prod},
   {"max", "The largest element. NaN passes through.",
-   OVER_AXES(), 0, build_extreme, infer_extreme, .grad = grad_extreme},
+   OVER_AXES(EMPTY_IS_0), 0, build_extreme, infer_extreme, .grad = grad_extreme},
   {"min", "The smallest element. NaN passes through.",
-   OVER_AXES(), 0, build_extreme, infer_extreme, .grad = grad_extreme},
+   OVER_AXES(EMPTY_IS_0), 0, build_extreme, infer_extreme, .grad = grad_extreme},
   {"argmax", "The index of the first largest element; without an axis, among all in row-major order.",
    OVER_AXIS, 0, build_position, .infer = infer_position},
   {"argmin", "The index of the first smallest element; without an axis, among all in row-major order.",
    OVER_AXIS, 0, build_position, .infer = infer_position},
-  {"var", "The variance, with the count less `correction` as the divisor.",
+  {"var", "The variance, with the count less `correction` as the divisor. That of equal elements is 0.",
    OVER_AXES(OPTION("correction", INT, 1)), .build = build_var},
   {"std", "The square root of `var`.", OVER_AXES(OPTION("correction", INT, 1)), .build = build_std},
-  {"norm", "The `p`-norm of the elements on these axes, by default all. Its gradient at 0 is 0.",
+  {"norm", "The `p`-norm of the elements on these axes, by default all, without overflow or underflow on the way. "
+   "Its gradient at 0 is 0.",
    {TENSOR("x"), OPTION("axes", AXES, 0), OPTION("p", FLOAT, .f = 2), OPTION("keepdims", BOOL, 0)}, .build = build_norm},
-  {"logsumexp", "`log(sum(exp(x)))`, without overflow.", OVER_AXES(), .build = build_logsumexp},
+  {"logsumexp", "`log(sum(exp(x)))`, without overflow. Where all is `-inf`, its gradient is 0.", OVER_AXES(), .build = build_logsumexp},
   {"any", "Whether some element is not zero.", OVER_AXES(), .build = build_any},
   {"all", "Whether no element is zero.", OVER_AXES(), .build = build_all},
   {0},

@@ -1,5 +1,6 @@
 #include "src/ops/rows.h"
 
+#include "kernels/cpu/compensated.h"
 #include "kernels/cpu/finite.h"
 #include "kernels/cpu/index.h"
 #include "src/ops/compose.h"
@@ -12,6 +13,45 @@ static const ty_attr first_axis_from_1[] = {{.i = 0}, {.i = 1}};
         (ty_tensor *[]){result}, 3, 1, first_axis_from_1, .runtime = (runtime)                     \
   }
 
+static bool may_have_long_sums(const ty_row_update *update) {
+  const int64_t *rows = update->rows.data, count = ty_numel(&update->rows.type);
+  if (count <= TY_MOST_PLAIN_TERMS || !ty_is_float(update->values.type.dtype)) return false;
+  int64_t i = 1;
+  while (i < count && rows[i - 1] < rows[i]) i++;
+  return i < count;
+}
+
+// Adds up the values of each row first, since a precise sum takes memory that may not be there.
+static ty_status merge_repeats(const ty_runtime *runtime, ty_row_update *update) {
+  ty_arena arena = {0};
+  ty_tensor rows = update->rows, values = update->values, distinct = {0}, slots = {0}, zeros = {0},
+            sums = {0};
+  rows.type = ty_dense_type(TY_I64, 1, (int64_t[]){ty_numel(&rows.type)});
+  values.type = update->variable->value.type;
+  values.type.place = TY_CPU;
+  values.type.shape[0] = rows.type.shape[0];
+  ty_tensor_set_contiguous_strides(&rows);
+  ty_tensor_set_contiguous_strides(&values);
+  ty_status status =
+      ty_evaluate(ty_op_find("sparse_distinct"),
+                  &(ty_call){(ty_tensor *[]){&rows}, (ty_tensor *[]){&distinct, &slots}, 1, 2, NULL,
+                             runtime, &arena});
+  zeros.type = values.type;
+  zeros.type.shape[0] = distinct.type.shape[0];
+  if (!status) status = ty_tensor_zeros(runtime->heap, &zeros);
+  if (!status)
+    status =
+        ty_evaluate(ty_op_find("index_add"),
+                    &(ty_call){(ty_tensor *[]){&zeros, &slots, &values}, (ty_tensor *[]){&sums}, 3,
+                               1, first_axis_from_1, runtime, &arena});
+  ty_tensor *unused[] = {&slots, &zeros, &update->rows, &update->values};
+  for (size_t i = 0; i < TY_COUNT(unused); i++) ty_tensor_release(unused[i]);
+  update->rows = distinct;
+  update->values = sums;
+  ty_arena_free(&arena);
+  return status;
+}
+
 ty_status ty_prepare_row_update(const ty_runtime *runtime, ty_variable *variable,
                                 const ty_tensor *rows, const ty_tensor *values,
                                 ty_row_update *update) {
@@ -22,6 +62,7 @@ ty_status ty_prepare_row_update(const ty_runtime *runtime, ty_variable *variable
   ty_call call = CALL(runtime, update, &own);
   TY_TRY(ty_op_find("index_add")->infer(&call));
   TY_TRY(ty_check_indices(&call));
+  if (may_have_long_sums(update)) TY_TRY(merge_repeats(runtime, update));
   if (variable->value.type.place) { // a program for the CPU brings home what it writes
     TY_TRY(ty_move(runtime, &variable->value, TY_CPU, &own));
   } else {

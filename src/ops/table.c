@@ -104,7 +104,7 @@ static void write_fallback(ty_text *out, const ty_param *param) {
 void ty_signature_write(ty_text *out, const ty_op_def *def) {
   bool in_options = false;
   ty_text_printf(out, "%s(", def->name);
-  for (const ty_param *param = def->params; param->name; param++) {
+  for (const ty_param *param = def->params; param->name && param->form != TY_HIDDEN; param++) {
     if (param > def->params) ty_text_add(out, ", ");
     if (param->form == TY_OPTION && !in_options) ty_text_add(out, "{ ");
     in_options = param->form == TY_OPTION;

@@ -29,5 +29,9 @@ void ty_signature_write(ty_text *out, const ty_op_def *def);
   {                                                                                                \
     name, TY_PARAM_##type, TY_OPTION, { __VA_ARGS__ }                                              \
   }
+#define HIDDEN(name, type)                                                                         \
+  {                                                                                                \
+    name, TY_PARAM_##type, TY_HIDDEN, { 0 }                                                        \
+  }
 #define TENSOR(name) PARAM(name, TENSOR)
 #define BASE_OPTION OPTION("base", BASE, 1)

@@ -158,7 +158,7 @@ bool ty_uniform_number(const ty_value *value, double *number) {
 }
 
 static bool is_number(const node *n, const ty_value *value) {
-  double number, tolerance = ty_type_of(value)->dtype == TY_F64 ? 1e-9 : 1e-6;
+  double number, tolerance = ty_type_of(value)->dtype == TY_F64 ? 1e-15 : 2e-7;
   if (!ty_uniform_number(value, &number)) return false;
   if (n->is_rough) return fabs(number - n->number) <= tolerance * fabs(n->number);
   return number == n->number && !signbit(number) == !signbit(n->number);

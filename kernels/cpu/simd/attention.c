@@ -33,6 +33,11 @@ static bool move_to_keys(const ty_head *h, tile *t, int64_t key, int64_t end) {
   return t->keys > 0;
 }
 
+// A power of two that keeps a careful sum over all keys from overflowing.
+static double headroom(const ty_head *h) {
+  return h->is_careful ? ldexp(1, -1 - ilogb((double)TY_MAX(h->keys, 1))) : 1;
+}
+
 static int64_t width_f32(void) { return TY_SIMD_NAME(ty_gemm).width; }
 
 static void pack_f32(f32 *panels, ty_matrix b, int64_t k, int64_t n) {
@@ -64,14 +69,14 @@ TY_INLINE void multiply_strip_f64(const product *p, int64_t top, int64_t left, i
   int count = (int)TY_MIN(p->n - left, LANES_f64);
   vf64 sums[HEIGHT_f64] = {0};
 #define EACH_ROW _Pragma("GCC unroll 8") for (int i = 0; i < rows; i++)
+  for (int64_t at = 0; at < p->k; at++, a += p->a.column_step, b += WIDTH_f64) {
+    EACH_ROW { sums[i] = fma_f64(splat_f64(a[i * p->a.row_step]), load_f64(b), sums[i]); }
+  }
   if (p->accumulate) {
     EACH_ROW {
       const f64 *row = c + i * p->c_step;
-      sums[i] = count == LANES_f64 ? load_f64(row) : load_part_f64(row, count);
+      sums[i] += count == LANES_f64 ? load_f64(row) : load_part_f64(row, count);
     }
-  }
-  for (int64_t at = 0; at < p->k; at++, a += p->a.column_step, b += WIDTH_f64) {
-    EACH_ROW { sums[i] = fma_f64(splat_f64(a[i * p->a.row_step]), load_f64(b), sums[i]); }
   }
   EACH_ROW {
     if (count == LANES_f64) store_f64(c + i * p->c_step, sums[i]);

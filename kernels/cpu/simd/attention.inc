@@ -30,28 +30,70 @@ static void F(compare)(T *block, const tile *t, ty_matrix x, const T *panel, int
   F(multiply)((product){block, t->width, rows, panel, t->keys, t->columns, dim, false});
 }
 
+// The careful way gives hidden pairs a weight of -0.
+TY_INLINE M F(is_hidden)(V weights) { return (M)weights == (M)K(-0.0); }
+
+// Adds a product without the terms of hidden pairs. The others are summed as `multiply` does.
+static void F(add_seen)(product p, bool weights_come_first) {
+  const int64_t width = F(width)();
+  for (int64_t i = 0; i < p.m; i++)
+    for (int64_t left = 0; left < p.n; left += LANES) {
+      const T *a = F(from_row)(p.a, i).data, *b = (const T *)p.panels + left / width * width * p.k + left % width;
+      V sum = K(0);
+      for (int64_t at = 0; at < p.k; at++) {
+        V x = K(a[at * p.a.column_step]), y = F(load)(b + at * width);
+        sum = F(select)(F(is_hidden)(weights_come_first ? x : y), sum, F(fma)(x, y, sum));
+      }
+      for (int64_t j = 0; j < TY_MIN(LANES, p.n - left); j++) ((T *)p.c)[i * p.c_step + left + j] += sum[j];
+    }
+}
+
 // Adds to each column of `sums` the tile's rows of `x`, weighted by that column of `block`.
-static void F(mix_keys)(T *sums, const tile *t, ty_matrix x, const T *block, int64_t dim) {
+static void F(mix_keys)(T *sums, const ty_head *h, const tile *t, ty_matrix x, const T *block, int64_t dim) {
   ty_matrix columns = ty_matrix_transposed(F(from_row)(x, t->key));
-  F(multiply)((product){sums, t->width, columns, block, dim, t->columns, t->keys, true});
+  product p = {sums, t->width, columns, block, dim, t->columns, t->keys, true};
+  if (h->is_careful && !h->reads_hidden) F(add_seen)(p, false);
+  else F(multiply)(p);
 }
 
 // Adds to the row of each key in `sums` the packed rows of the queries, weighted by `block`.
-static void F(mix_queries)(T *sums, const tile *t, const T *packed, const T *block, int64_t dim) {
+static void F(mix_queries)(T *sums, const ty_head *h, const tile *t, const T *packed, const T *block, int64_t dim) {
   ty_matrix weights = {block, t->width, 1};
-  F(multiply)((product){sums + t->key * dim, dim, weights, packed, t->keys, dim, t->queries, true});
+  product p = {sums + t->key * dim, dim, weights, packed, t->keys, dim, t->queries, true};
+  if (h->is_careful) F(add_seen)(p, true);
+  else F(multiply)(p);
 }
+
+// The last part keeps the scores of a careful tile, which `mark` needs once they have become weights.
+static T *F(keep_scores)(const ty_head *h, const tile *t, const T *scores) {
+  return memcpy(F(part)(h, TY_ATTENTION_PARTS - 1), scores, t->keys * t->width * sizeof(T));
+}
+
+static void F(mark)(T *weights, const ty_head *h, const tile *t, T factor) {
+  const T *scores = F(part)(h, TY_ATTENTION_PARTS - 1);
+  for (int64_t row = 0; row < t->keys * t->width; row += t->width)
+    for (int64_t at = row; at < row + t->columns; at += LANES)
+      F(store)(weights + at, F(select)((M)(F(load)(scores + at) == K(-INFINITY)), K(-0.0), F(load)(weights + at) * factor));
+}
+
+// A term of -inf hides even a score that is NaN or infinite.
+TY_INLINE T F(with_term)(T score, T term) { return term == -INFINITY ? term : score + term; }
 
 static void F(hide)(T *scores, const ty_head *h, const tile *t) {
   int64_t step = h->mask.row_step;
   for (int64_t key = t->key; key < t->key + t->keys; key++, scores += t->width) {
-    const uint8_t *mask =
-        (const uint8_t *)h->mask.data + t->query * step + key * h->mask.column_step;
+    int64_t at = t->query * step + key * h->mask.column_step;
     int64_t blind = h->causal ? key - last_seen(h, t->query) : 0; // queries before this key
-    if (!step && !*mask) blind = t->queries;
+    if (h->adds_mask) {
+      const T *terms = (const T *)h->mask.data + at;
+      for (int64_t i = 0; i < t->queries; i++) scores[i] = F(with_term)(scores[i], terms[i * step]);
+    } else {
+      const uint8_t *mask = (const uint8_t *)h->mask.data + at;
+      if (!step && !*mask) blind = t->queries;
+      for (int64_t i = 0; step && i < t->queries; i++)
+        scores[i] = mask[i * step] ? scores[i] : -INFINITY;
+    }
     for (int64_t i = 0; i < TY_MIN(blind, t->queries); i++) scores[i] = -INFINITY;
-    for (int64_t i = 0; step && i < t->queries; i++)
-      scores[i] = mask[i * step] ? scores[i] : -INFINITY;
   }
 }
 
@@ -90,14 +132,14 @@ static void F(weigh)(T *scores, const tile *t, T *tops, T *totals, T *sums, int6
 }
 
 // Divides by the totals, and turns tops and totals into the two norms.
-static void F(normalise)(const tile *t, T *tops, T *totals, T *sums, int64_t dim) {
+static void F(normalise)(const ty_head *h, const tile *t, T *tops, T *totals, T *sums) {
   V total = F(load)(totals);
-  M blind = (M)(total == K(0));
-  V factor = F(select)(blind, K(0), K(1) / total);
+  V factor = F(select)((M)(total == K(0)), K(h->empty_is_nan ? NAN : 0), K(1) / total);
   F(store)(tops, F(shift_for)(F(load)(tops)));
   F(store)(totals, factor);
-  for (int64_t at = 0; at < dim * t->width; at += t->width)
-    F(store)(sums + at, F(select)(blind, K(0), F(load)(sums + at) * factor));
+  factor /= K(headroom(h));
+  for (int64_t at = 0; at < h->value_dim * t->width; at += t->width)
+    F(store)(sums + at, F(load)(sums + at) * factor);
 }
 
 TY_INLINE T F(dot)(const T *a, const T *b, int64_t dim) {
@@ -118,10 +160,12 @@ TY_INLINE void F(fetch_row)(ty_matrix x, int64_t row, int64_t dim) {
 static T F(score_alone)(T *scores, const ty_head *h, int64_t key, int64_t count, T top) {
   enum { KEYS_AHEAD = 8 };
   for (int64_t i = 0; i < TY_ROUND_UP(count, LANES); i++) {
-    bool is_seen = i < count && ((const uint8_t *)h->mask.data)[(key + i) * h->mask.column_step];
+    int64_t at = (key + i) * h->mask.column_step;
+    bool is_seen = i < count && (h->adds_mask || ((const uint8_t *)h->mask.data)[at]);
     F(fetch_row)(h->k, key + i + KEYS_AHEAD, h->dim);
     F(fetch_row)(h->v, key + i, h->value_dim);
     scores[i] = is_seen ? F(dot)(h->q.data, F(from_row)(h->k, key + i).data, h->dim) * (T)h->scale : -INFINITY;
+    if (is_seen && h->adds_mask) scores[i] = F(with_term)(scores[i], ((const T *)h->mask.data)[at]);
     top = scores[i] > top ? scores[i] : top;
   }
   return top;
@@ -147,6 +191,14 @@ static void F(mix_alone)(T *sums, V shrink, const T *weights, ty_matrix values, 
   }
 }
 
+static void F(mix_alone_carefully)(T *sums, V shrink, const T *weights, const ty_head *h, const tile *t) {
+  const T *scores = F(part)(h, TY_ATTENTION_PARTS - 1), factor = (T)headroom(h);
+  F(mix_alone)(sums, shrink, weights, h->v, 0, h->value_dim);
+  for (int64_t i = 0; i < t->keys; i++)
+    if (h->reads_hidden || scores[i] != -INFINITY)
+      F(mix_alone)(sums, K(1), &(T){weights[i] * factor}, F(from_row)(h->v, t->key + i), 1, h->value_dim);
+}
+
 // One query, as in decoding, would fill one lane of a tile. So its vectors lie along the dim.
 static void F(forward_alone)(const ty_head *h, T *y, T *norms) {
   T *scores = F(part)(h, 0), *sums = memset(F(part)(h, 1), 0, TY_ROUND_UP(h->value_dim, LANES) * sizeof(T));
@@ -156,6 +208,8 @@ static void F(forward_alone)(const ty_head *h, T *y, T *norms) {
     int64_t count = TY_MIN(TY_KEY_BLOCK, h->keys - key);
     V before = K(top);
     top = F(score_alone)(scores, h, key, count, top);
+    tile t = {.key = key, .keys = count, .width = 1};
+    if (h->is_careful) F(keep_scores)(h, &t, scores);
     V shift = F(shift_for)(K(top)), shrink = F(power)(before - shift);
     totals *= shrink;
     for (int64_t i = 0; i < count; i += LANES) {
@@ -163,11 +217,13 @@ static void F(forward_alone)(const ty_head *h, T *y, T *norms) {
       F(store)(scores + i, weights);
       totals += weights;
     }
-    F(mix_alone)(sums, shrink, scores, F(from_row)(h->v, key), count, h->value_dim);
+    if (h->is_careful) F(mix_alone_carefully)(sums, shrink, scores, h, &t);
+    else F(mix_alone)(sums, shrink, scores, F(from_row)(h->v, key), count, h->value_dim);
   }
   T total = F(total)(totals);
-  norms[0] = top == -INFINITY ? 0 : top, norms[1] = total == 0 ? 0 : 1 / total;
-  for (int64_t at = 0; at < h->value_dim; at++) y[at] = total == 0 ? 0 : sums[at] * norms[1];
+  norms[0] = top == -INFINITY ? 0 : top, norms[1] = total != 0 ? 1 / total : h->empty_is_nan ? NAN : 0;
+  T factor = norms[1] / (T)headroom(h);
+  for (int64_t at = 0; at < h->value_dim; at++) y[at] = sums[at] * factor;
 }
 
 static void F(forward)(const ty_head *h, ty_span queries, void *y, void *norms) {
@@ -184,12 +240,14 @@ static void F(forward)(const ty_head *h, ty_span queries, void *y, void *norms) 
     for (int64_t i = 0; i < t.width; i++) tops[i] = -INFINITY, totals[i] = 0;
     for (int64_t key = 0; move_to_keys(h, &t, key, h->keys); key += TY_KEY_BLOCK) {
       F(score)(scores, h, &t, q);
+      if (h->is_careful) F(keep_scores)(h, &t, scores);
       for (int64_t i = 0; i < t.columns; i += LANES)
         F(weigh)(scores + i, &t, tops + i, totals + i, sums + i, h->value_dim);
-      F(mix_keys)(sums, &t, h->v, scores, h->value_dim);
+      if (h->is_careful) F(mark)(scores, h, &t, (T)headroom(h));
+      F(mix_keys)(sums, h, &t, h->v, scores, h->value_dim);
     }
     for (int64_t i = 0; i < t.columns; i += LANES)
-      F(normalise)(&t, tops + i, totals + i, sums + i, h->value_dim);
+      F(normalise)(h, &t, tops + i, totals + i, sums + i);
     F(unpack_columns)(y, &t, sums, h->value_dim);
     F(unpack_columns)(norms, &t, tops, 2);
   }
@@ -223,6 +281,15 @@ static void F(weigh_back)(T *scores, T *slopes, const ty_head *h, const tile *t,
   }
 }
 
+// A query whose result has no gradient, such as one of padding, counts as hidden from every key.
+static void F(hide_unused)(T *scores, const ty_head *h, const tile *t, const T *dy) {
+  for (int64_t i = 0; i < t->queries; i++) {
+    int64_t at = 0;
+    while (at < h->value_dim && dy[at * t->width + i] == 0) at++;
+    for (int64_t key = 0; at == h->value_dim && key < t->keys; key++) scores[key * t->width + i] = -INFINITY;
+  }
+}
+
 static void F(backward_tiles)(const ty_head *h, tile t, ty_span keys, const ty_head_gradient *g) {
   T *q = F(part)(h, 0), *dy = F(part)(h, 1), *q_rows = F(part)(h, 2), *dy_rows = F(part)(h, 3);
   T *scores = F(part)(h, 4), *slopes = F(part)(h, 5), *dq = F(part)(h, 6);
@@ -236,10 +303,15 @@ static void F(backward_tiles)(const ty_head *h, tile t, ty_span keys, const ty_h
   for (int64_t key = keys.begin; move_to_keys(h, &t, key, keys.end); key += TY_KEY_BLOCK) {
     F(score)(scores, h, &t, q);
     F(compare)(slopes, &t, h->v, dy, h->value_dim);
+    if (h->is_careful) F(hide_unused)(F(keep_scores)(h, &t, scores), h, &t, dy);
     F(weigh_back)(scores, slopes, h, &t, summary);
-    if (g->dq) F(mix_keys)(dq, &t, h->k, slopes, h->dim);
-    if (g->dk) F(mix_queries)(g->dk, &t, q_rows, slopes, h->dim);
-    if (g->dv) F(mix_queries)(g->dv, &t, dy_rows, scores, h->value_dim);
+    if (h->is_careful) {
+      F(mark)(scores, h, &t, 1);
+      F(mark)(slopes, h, &t, 1);
+    }
+    if (g->dq) F(mix_keys)(dq, h, &t, h->k, slopes, h->dim);
+    if (g->dk) F(mix_queries)(g->dk, h, &t, q_rows, slopes, h->dim);
+    if (g->dv) F(mix_queries)(g->dv, h, &t, dy_rows, scores, h->value_dim);
   }
   if (g->dq) F(unpack_columns)(g->dq, &t, dq, h->dim);
 }

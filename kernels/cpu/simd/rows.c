@@ -3,6 +3,13 @@
 
 #include "kernels/cpu/simd/library.h"
 
+// Types that hold the square of any difference, and a variance below which squares may have been
+// lost.
+typedef double wide_f32;
+typedef long double wide_f64;
+#define LEAST_VARIANCE_f32 0x1p-100
+#define LEAST_VARIANCE_f64 0x1p-960
+
 #define T f32
 #include "kernels/cpu/simd/rows.inc"
 #undef T

@@ -108,8 +108,7 @@ TY_INLINE V F(add_powers)(V sum, T *out, const T *in, int64_t width, V shift, bo
   return sum;
 }
 
-// A row of all -inf gives zeros, or their logarithm.
-static void F(softmax)(void *to, const void *from, int64_t count, bool logarithm) {
+static void F(softmax)(void *to, const void *from, int64_t count, bool logarithm, double empty) {
   T *out = to;
   const T *in = from;
   int64_t whole = count / LANES * LANES;
@@ -126,7 +125,7 @@ static void F(softmax)(void *to, const void *from, int64_t count, bool logarithm
     for (; i < end; i += LANES) sum = F(add_powers)(sum, out + i, in + i, count, shift, logarithm, 1);
     total += F(total)(sum);
   }
-  V scale = K(total == 0 ? 0 : logarithm ? log(total) : 1 / total);
+  V scale = K(total == 0 ? empty : logarithm ? log(total) : 1 / total);
 #pragma GCC unroll 4
   for (int64_t i = 0; i < whole; i += LANES)
     F(store)(out + i, logarithm ? F(load)(out + i) - scale : F(load)(out + i) * scale);
@@ -162,27 +161,59 @@ TY_INLINE void F(normalise)(T *out, const T *in, int64_t width, V mean, V scale,
   F(store_part)(out + i, bias ? F(fma)(y, by, F(load_part)(bias + i, rest)) : y * by, rest);
 }
 
+// Whether the sums left the range of T, or the rounding of the mean shows beside the deviations.
+static bool F(is_doubtful)(double mean, double variance, double eps) {
+  return !(variance < INFINITY) || variance + eps < F(LEAST_VARIANCE) || mean * mean > 0x1p12 * variance;
+}
+
+// In the wide type, and about the first element, so that equal elements give exactly 0.
+static void F(normalise_carefully)(T *out, const T *in, const ty_row_norm *norm) {
+  const T *weight = norm->weight, *bias = norm->bias;
+  F(wide) first = in[0], mean = 0, squares = 0;
+  for (int64_t i = 0; i < norm->width; i++) mean += in[i] - first;
+  mean /= (F(wide))norm->width;
+  for (int64_t i = 0; i < norm->width; i++) squares += (in[i] - first - mean) * (in[i] - first - mean);
+  F(wide) scale = (F(wide))(1 / sqrtl(squares / (F(wide))norm->width + norm->eps));
+  for (int64_t i = 0; i < norm->width; i++) {
+    F(wide) y = (in[i] - first - mean) * scale;
+    out[i] = (T)(bias ? y * weight[i] + bias[i] : weight ? y * weight[i] : y);
+  }
+}
+
+// The mean of the elements, or of their squares about `centre`, where their sum overflows.
+static T F(wide_mean)(const T *in, int64_t count, T centre, bool squares) {
+  F(wide) sum = 0;
+  for (int64_t i = 0; i < count; i++) sum += squares ? (in[i] - centre) * (in[i] - centre) : in[i];
+  return (T)(sum / (F(wide))count);
+}
+
 // Short rows go several at a time through each phase, so that their waits overlap.
 static void F(layer_norm)(void *to, const void *from, int64_t rows, const ty_row_norm *norm) {
   enum { MOST = 8 };
   const int64_t width = norm->width, group = TY_MIN(TY_CEIL_DIV(1024, width), MOST);
+  const bool by_means = norm->formula == TY_NORM_BY_MEANS;
   for (int64_t top = 0; top < rows; top += group) {
     const T *in = (const T *)from + top * width;
     int64_t count = TY_MIN(group, rows - top);
     T means[MOST], scales[MOST];
+    bool is_doubtful[MOST];
     for (int64_t row = 0; row < count; row++) {
       double sum = 0;
       for (int64_t at = 0; at < width; at += TY_RUN_CHUNK)
         sum += F(fold_run)(TY_FOLD_SUM, in + row * width + at, TY_MIN(TY_RUN_CHUNK, width - at));
       means[row] = (T)(sum / (double)width);
+      if (!isfinite(sum) && by_means) means[row] = F(wide_mean)(in + row * width, width, 0, false);
     }
     for (int64_t row = 0; row < count; row++) {
       double sum = 0;
       for (int64_t at = 0; at < width; at += TY_RUN_CHUNK)
         sum += F(squares_about)(in + row * width + at, TY_MIN(TY_RUN_CHUNK, width - at), K(means[row]));
-      scales[row] = (T)(1 / sqrt(sum / (double)width + norm->eps));
+      double variance = !isfinite(sum) && by_means ? F(wide_mean)(in + row * width, width, means[row], true) : sum / (double)width;
+      scales[row] = (T)(1 / sqrt(variance + norm->eps));
+      is_doubtful[row] = norm->formula == TY_NORM_CAREFULLY && F(is_doubtful)(means[row], variance, norm->eps);
     }
     for (int64_t row = 0; row < count; row++)
-      F(normalise)((T *)to + (top + row) * width, in + row * width, width, K(means[row]), K(scales[row]), norm->weight, norm->bias);
+      if (is_doubtful[row]) F(normalise_carefully)((T *)to + (top + row) * width, in + row * width, norm);
+      else F(normalise)((T *)to + (top + row) * width, in + row * width, width, K(means[row]), K(scales[row]), norm->weight, norm->bias);
   }
 }

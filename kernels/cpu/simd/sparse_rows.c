@@ -1,9 +1,10 @@
 // The loops that kernels/cpu/sparse_rows.h describes.
 #include "kernels/cpu/sparse_rows.h"
 
+#include "kernels/cpu/compensated.h"
 #include "kernels/cpu/simd/simd.h"
 
-enum { MOST_VECTORS = 8, AHEAD = 8 };
+enum { MOST_VECTORS = 8, AHEAD = 8, STRIP = 128 };
 
 // `vectors` is a constant, so that the sums live in registers. With one, `part` may cut it short.
 #define DEFINE_ROW(T, number)                                                                      \
@@ -21,19 +22,44 @@ enum { MOST_VECTORS = 8, AHEAD = 8 };
     if (part) store_part_##T(sum + left, sums[0], part);                                           \
     else UNROLLED(v, vectors) store_##T(sum + left + v * LANES_##T, sums[v]);                      \
   }                                                                                                \
-  TY_INLINE void row_##T(number *sum, const ty_sparse_terms *t, int64_t begin, int64_t end) {      \
+  TY_INLINE void row_##T(number *sum, const ty_sparse_terms *t, int64_t begin, int64_t end,        \
+                         int64_t columns) {                                                        \
     int64_t left = 0;                                                                              \
     UNROLLED(halvings, 4) {                                                                        \
       int vectors = MOST_VECTORS >> halvings;                                                      \
-      for (; left + vectors * LANES_##T <= t->width; left += vectors * LANES_##T)                  \
+      for (; left + vectors * LANES_##T <= columns; left += vectors * LANES_##T)                   \
         sum_columns_##T(sum, t, begin, end, left, vectors, 0);                                     \
     }                                                                                              \
-    if (left < t->width) sum_columns_##T(sum, t, begin, end, left, 1, (int)(t->width - left));     \
+    if (left < columns) sum_columns_##T(sum, t, begin, end, left, 1, (int)(columns - left));       \
+  }                                                                                                \
+  /* Adds the halves of a long row, as `sum` does, for as many columns as fit on the stack. */     \
+  static void halves_##T(number *sum, const ty_sparse_terms *t, int64_t begin, int64_t end,        \
+                         int64_t columns) {                                                        \
+    if (end - begin <= TY_MOST_PLAIN_TERMS) {                                                      \
+      row_##T(sum, t, begin, end, columns);                                                        \
+      return;                                                                                      \
+    }                                                                                              \
+    number second[STRIP];                                                                          \
+    int64_t middle = begin + (end - begin) / 2;                                                    \
+    halves_##T(sum, t, begin, middle, columns);                                                    \
+    halves_##T(second, t, middle, end, columns);                                                   \
+    for (int64_t i = 0; i < columns; i++) sum[i] += second[i];                                     \
+  }                                                                                                \
+  static void long_row_##T(number *sum, ty_sparse_terms t, int64_t begin, int64_t end) {           \
+    const number *dense = t.dense;                                                                 \
+    for (int64_t left = 0; left < t.width; left += STRIP) {                                        \
+      t.dense = dense + left;                                                                      \
+      halves_##T(sum + left, &t, begin, end, TY_MIN(STRIP, t.width - left));                       \
+    }                                                                                              \
   }                                                                                                \
   static void rows_##T(void *arg, int64_t begin, int64_t end, int worker) {                        \
     const ty_sparse_terms t = *(const ty_sparse_terms *)arg;                                       \
-    for (int64_t row = begin; row < end; row++)                                                    \
-      row_##T((number *)t.sums + row * t.width, &t, t.starts[row], t.starts[row + 1]);             \
+    for (int64_t row = begin; row < end; row++) {                                                  \
+      number *sum = (number *)t.sums + row * t.width;                                              \
+      int64_t first = t.starts[row], last = t.starts[row + 1];                                     \
+      if (last - first > TY_MOST_PLAIN_TERMS) long_row_##T(sum, t, first, last);                   \
+      else row_##T(sum, &t, first, last, t.width);                                                 \
+    }                                                                                              \
   }
 
 #define DEFINE_SAMPLES(T, number)                                                                  \

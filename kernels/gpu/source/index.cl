@@ -16,15 +16,17 @@ KERNEL(read_indexed)(INDEXING) {
 }
 
 // Each element has one thread, which meets its indices in order: so no atomics are needed, and the
-// bits are the same on every run. `owners` threads, a power of two, divide each column.
-KERNEL(write_indexed)(INDEXING, i64 owners, i64 adds) {
+// bits are the same on every run. `owners` threads, a power of two, divide each column. For long
+// sums of floats, `excesses` is laid out as the whole, and starts as zeros.
+KERNEL(write_indexed)(INDEXING, i64 owners, i64 adds, i64 compensates, ARRAY(excesses)) {
   i64 column = THREAD % n_columns, owner = THREAD / n_columns;
   if (owner >= owners) return;
   FIND(offset, columns, column)
   for (i64 k = 0, e = column / inner * count * inner + column % inner; k < count; k++, e += inner) {
     u64 index = INDEX_AT(e, k);
     if (index >= (u64)size || (i64)(index & (u64)(owners - 1)) != owner) continue;
-    GLOBAL T *target = AT(T, whole) + offset + (i64)index * stride;
-    *target = adds ? (T)(*target + AT(T, part)[e]) : AT(T, part)[e];
+    i64 at = offset + (i64)index * stride;
+    if (compensates) ADD_COMPENSATED(AT(T, whole)[at], AT(T, excesses)[at], AT(T, part)[e])
+    else AT(T, whole)[at] = adds ? (T)(AT(T, whole)[at] + AT(T, part)[e]) : AT(T, part)[e];
   }
 }

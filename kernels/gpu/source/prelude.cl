@@ -105,6 +105,19 @@ FUNCTION u16 narrow_f16(f32 x) {
   return (u16)((BITS_OF_F32(x) >> 16 & 0x8000) | rest);
 }
 
+// Kahan's summation, as in kernels/cpu/compensated.h. `excess` starts at 0.
+#define IS_FINITE(x) ((x) - (x) == 0)
+#define ADD_COMPENSATED(sum, excess, term)                                                         \
+  {                                                                                                \
+    T corrected = (term) - (excess), next = (sum) + corrected, over = next - (sum) - corrected;    \
+    (excess) = IS_FINITE(over) ? over : K(0);                                                      \
+    (sum) = next;                                                                                  \
+  }
+
+// Attention gives a pair of a query and a key that is hidden from it the weight -0.
+#define HIDDEN K(-0.0F)
+#define IS_HIDDEN(weight) ((weight) == 0 && K(1) / (weight) < 0)
+
 // The arguments of ty_gpu_add_walk, and the offset of an element from its number.
 #define AXIS(w, k) i64 w##_size##k, i64 w##_step##k
 #define WALK(w)                                                                                    \

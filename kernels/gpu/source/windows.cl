@@ -72,8 +72,8 @@ KERNEL(route)(SLIDING, ARRAY(winners)) {
 
 KERNEL(average)(SLIDING, i64 counts_padding) {
   if (THREAD >= count) return;
-  T sum = 0;
-  EACH_SEEN sum += AT(T, from)[THREAD / PLACES * AREA + at];
+  T sum = 0, excess = 0;
+  EACH_SEEN ADD_COMPENSATED(sum, excess, AT(T, from)[THREAD / PLACES * AREA + at])
   AT(T, to)[THREAD] = sum / (T)(COUNTED(y, THREAD / x_places % y_places) * COUNTED(x, THREAD % x_places));
 }
 

@@ -1,4 +1,10 @@
 // Finding softmax, layer norm, GELU and attention where they are spelt out.
+//
+// The ops guard against more than the formulas do: empty rows, hidden NaNs, sums that overflow.
+// Their hidden attributes switch that off, so that a compiled program gives what an eager run does.
+#include <math.h>
+
+#include "kernels/cpu/rows.h"
 #include "src/passes/rules.h"
 
 // The one axis that a reduction takes, or -1. The result must broadcast back along that axis:
@@ -19,21 +25,17 @@ static bool is_softmax(const ty_match *m) {
   return softmax_axis(m) >= 0 && kept_axis(V(top), V(tops)) == softmax_axis(m);
 }
 
-GIVES(softmax, APPLY("softmax", (V(x)), {.i = softmax_axis(m)}))
+GIVES(softmax, APPLY("softmax", (V(x)), {.i = softmax_axis(m)}, {.i = true}))
 
 static bool is_scalar(const ty_value *x, double wanted) {
   double number;
   return !ty_rank_of(x) && ty_uniform_number(x, &number) && number == wanted;
 }
 
-// `var` takes its correction from a size that is known only at run time, and keeps that above 0.
 static bool is_count(const ty_value *count, int64_t size) {
   const ty_op *op = count->def;
   if (ty_op_is(op, "cast") && ty_type_of(op->in[0])->dtype == TY_I64)
     return ty_is_float(ty_type_of(count)->dtype) && is_count(op->in[0], size);
-  if (ty_op_is(op, "relu") ||
-      (ty_op_is(op, "sub") && !ty_rank_of(count) && is_scalar(op->in[1], 0)))
-    return is_count(op->in[0], size);
   return size >= 0 ? is_scalar(count, (double)size) : ty_type_of(count)->holds == size;
 }
 
@@ -47,18 +49,27 @@ static bool is_row_of(const ty_type *part, const ty_type *x) {
   return part->rank == 1 && part->shape[0] == x->shape[x->rank - 1];
 }
 
+// `mean` has a second sum, which stands in where the first overflows.
+static bool are_means_alike(const ty_match *m) {
+  if (!V(small_total) || !V(small_squares)) return !V(small_total) && !V(small_squares);
+  return ty_same_attrs(V(small_total)->def, V(total)->def) &&
+         ty_same_attrs(V(small_squares)->def, V(squares)->def);
+}
+
 static bool is_layer_norm(const ty_match *m) {
   double eps;
   const ty_type *x = ty_type_of(V(x));
   return is_mean_of_row(V(total), V(n), x) && is_mean_of_row(V(squares), V(count), x) &&
-         !ty_rank_of(V(eps)) && ty_uniform_number(V(eps), &eps) &&
+         are_means_alike(m) && !ty_rank_of(V(eps)) && ty_uniform_number(V(eps), &eps) &&
          (!V(weight) || is_row_of(ty_type_of(V(weight)), x));
 }
 
 REWRITE(layer_norm) {
   ty_attr eps = {.f = 0};
   ty_uniform_number(V(eps), &eps.f);
-  return V(weight) ? EMIT("layer_norm", (V(x), V(weight)), eps) : EMIT("layer_norm", (V(x)), eps);
+  ty_attr formula = {.i = V(small_total) ? TY_NORM_BY_MEANS : TY_NORM_BY_SUMS};
+  return V(weight) ? EMIT("layer_norm", (V(x), V(weight)), eps, formula)
+                   : EMIT("layer_norm", (V(x)), eps, formula);
 }
 
 // A weight comes first, and a bias second.
@@ -75,13 +86,14 @@ REWRITE(extended_norm) {
   return ty_emit(b, &(ty_args){norm->def, in, norm->n_in + 1, norm->attrs});
 }
 
-GIVES(gelu, EMIT("gelu", (V(x)), {.string = "none"}))
-GIVES(gelu_tanh, EMIT("gelu", (V(x)), {.string = "tanh"}))
+GIVES(gelu, EMIT("gelu", (V(x)), {.string = "none"}, {.i = V(twice) != NULL}))
+GIVES(gelu_tanh, EMIT("gelu", (V(x)), {.string = "tanh"}, {.i = V(twice) != NULL}))
 
 static bool has_shape_of_product(const ty_match *m) {
-  double scale;
+  double scale = 1;
   const ty_value *factor = V(times) ? V(times) : V(over);
   return (!factor || (ty_numel(ty_type_of(factor)) == 1 && ty_uniform_number(factor, &scale))) &&
+         fabs(scale) > 0x1p-100 && fabs(scale) < 0x1p100 &&
          ty_same_shape(ty_type_of(V(weights)), ty_type_of(V(scores)));
 }
 
@@ -90,26 +102,32 @@ REWRITE(attention) {
   if (V(times) || V(over)) ty_uniform_number(V(times) ? V(times) : V(over), &scale);
   ty_value *k = ty_transposed(b, V(kt));
   ty_value *mask = V(hidden) ? OP1("bnot", V(hidden)) : V(mask);
-  return APPLY("attention", (V(q), k, V(v), NUM(V(over) ? 1 / scale : scale), mask), {.i = false});
+  return APPLY("attention", (V(q), k, V(v), NUM(V(over) ? 1 / scale : scale), mask), {.i = false},
+               {.i = true}, V(weights)->def->attrs[1]);
 }
 
 #define TOPS "top=max(x)|tops=reshape(top=max(x))"
 // Without the shift, exp may overflow. That is the user's to see, as in an eager run.
 #define POWERS "e=exp(sub(x, " TOPS "|detach(" TOPS ")))"
 #define TOTALS "total=sum(e)|totals=reshape(total=sum(e))"
-#define CENTRED "c=sub(x, div(total=sum(x), n))"
-#define SPREAD "add(div(squares=sum(mul(c, c)), count), eps)"
+#define QUOTIENT(sum, x, n) "div(" sum "=sum(" x "), " n ")"
+#define MEAN(sum, x, n)                                                                            \
+  QUOTIENT(sum, x, n)                                                                              \
+  "|where(gt(neg(abs(plain_" sum ")), -inf), plain_" sum "=" QUOTIENT(                             \
+      sum, x, n) ", mul(" QUOTIENT("small_" sum, "div(" x ", 4294967296)", n) ", 4294967296))"
+#define CENTRED "c=sub(x, " MEAN("total", "x", "n") ")"
+#define SPREAD "add(" MEAN("squares", "mul(c, c)", "count") ", eps)"
 #define SCALED_ROW CENTRED "|mul(" CENTRED ", weight)"
 #define TIMES_ROOT "mul(" SCALED_ROW ", rsqrt(" SPREAD ")|pow(" SPREAD ", -0.5))"
 #define OVER_ROOT "div(" SCALED_ROW ", sqrt(" SPREAD ")|pow(" SPREAD ", 0.5))"
 #define HALF(x) "mul(" x ", 0.5)|div(" x ", 2)"
 #define GELU(step)                                                                                 \
-  "mul(" HALF("x") ", " step ")|" HALF("mul(x, " step ")") "|mul(x, " HALF(step) ")"
-#define BY_ERF "add(1, erf(mul(x, ~0.70710678119)|div(x, ~1.41421356237)))"
+  "mul(" HALF("x") ", " step ")|" HALF("twice=mul(x, " step ")") "|mul(x, " HALF(step) ")"
+#define BY_ERF "add(1, erf(mul(x, ~0.70710678118654752)|div(x, ~1.41421356237309505)))"
 #define CUBIC "mul(mul(mul(x, x), x)|pow(x, 3), ~0.044715)|mul(mul(mul(x, ~0.044715), x), x)"
 #define QUADRATIC "add(1, mul(mul(x, ~0.044715), x)|mul(mul(x, x), ~0.044715))"
-#define FACTORED "mul(mul(x, ~0.7978845608), " QUADRATIC ")"
-#define BY_TANH "add(1, tanh(mul(add(x, " CUBIC "), ~0.7978845608)|" FACTORED "))"
+#define FACTORED "mul(mul(x, ~0.79788456080286536), " QUADRATIC ")"
+#define BY_TANH "add(1, tanh(mul(add(x, " CUBIC "), ~0.79788456080286536)|" FACTORED "))"
 #define SCALED                                                                                     \
   "mul(scores=matmul(q, kt), times)|div(scores=matmul(q, kt), over)|scores=matmul(q, kt)"
 #define MASKED "where(mask, " SCALED ", -inf)|where(hidden, -inf, " SCALED ")|" SCALED

@@ -18,17 +18,39 @@ local function guarded(g, op_type, x, dtype, otherwise)
   )
 end
 
-function writers.softmax(g, op, x) return guarded(g, "Softmax", x, op.inputs[1].dtype, 0) end
+function writers.softmax(g, op, x)
+  if op.attrs.empty_is_nan then return g:add("Softmax", { x, axis = -1 }) end
+  return guarded(g, "Softmax", x, op.inputs[1].dtype, 0)
+end
 
 function writers.log_softmax(g, op, x)
   return guarded(g, "LogSoftmax", x, op.inputs[1].dtype, -math.huge)
 end
 
+-- Moves and scales each row as src/ops/spread.c does, so that its sums neither cancel nor overflow.
+local function in_range(g, op, x, eps)
+  local dtype = op.inputs[1].dtype
+  local function number(value) return g:constant(value, dtype) end
+  local top, bottom = g:add("ReduceMax", { x, { -1 } }), g:add("ReduceMin", { x, { -1 } })
+  local nearest = g:add("Max", { bottom, g:add("Min", { top, number(0) }) })
+  local least =
+    math.max(math.sqrt(math.abs(op.attrs.eps)), dtype == "f64" and 0x1p-1022 or 0x1p-126)
+  local size = g:add("Max", { top, g:add("Neg", { bottom }) })
+  size = g:add("Max", { g:add("Sub", { size, g:add("Abs", { nearest }) }), number(least) })
+  local wanted = g:add("Min", { g:add("Max", { size, number(0x1p-32) }), number(0x1p32) })
+  local scale = g:add("Div", { wanted, size })
+  return g:add("Mul", { g:add("Sub", { x, nearest }), scale }),
+    g:add("Mul", { g:add("Mul", { eps, scale }), scale })
+end
+
 -- Spelt out, since runtimes have no LayerNormalization without a weight, and few have one in f64.
 function writers.layer_norm(g, op, x, weight, bias)
+  local eps = g:constant(op.attrs.eps, op.inputs[1].dtype)
+  if op.attrs.formula == 0 then
+    x, eps = in_range(g, op, x, eps)
+  end
   local centred = g:add("Sub", { x, g:add("ReduceMean", { x, { -1 } }) })
   local variance = g:add("ReduceMean", { g:add("Mul", { centred, centred }), { -1 } })
-  local eps = g:constant(op.attrs.eps, op.inputs[1].dtype)
   local y = g:add("Div", { centred, g:add("Sqrt", { g:add("Add", { variance, eps }) }) })
   if weight then y = g:add("Mul", { y, weight }) end
   return bias and g:add("Add", { y, bias }) or y
@@ -72,17 +94,38 @@ local function positions(g, x, rank)
   return g:add("Range", { g:add("Neg", { g:size(x, rank - 1) }), 0, 1 })
 end
 
+-- A weight of 0 would not keep out a hidden NaN. So values that are not finite count as 0, and a
+-- query that gives one of them some weight gets NaN.
+local function mix_seen(g, weights, v, dtype)
+  local zero = g:constant(0, dtype)
+  local is_finite = g:add("Less", { g:add("Abs", { v }), g:constant(math.huge, dtype) })
+  local is_odd = g:add("ReduceMax", { g:cast(g:add("Not", { is_finite }), dtype), { -1 } })
+  local sees_odd = g:add("Greater", { g:add("MatMul", { weights, is_odd }), zero })
+  local y = g:add("MatMul", { weights, g:add("Where", { is_finite, v, zero }) })
+  return g:add("Where", { sees_odd, g:constant(0 / 0, dtype), y })
+end
+
 function writers.attention(g, op, q, k, v, scale, mask)
   local dtype, rank = op.inputs[1].dtype, op.inputs[2].ndim
   local order = sizes.times(rank, function(i) return i < rank - 1 and i - 1 or 2 * rank - 2 - i end)
   local scores = g:add("MatMul", { q, g:add("Transpose", { k, perm = order }) })
   scores = g:add("Mul", { scores, g:cast(scale, dtype) })
+  local lowest, given = g:constant(-math.huge, dtype), op.inputs[5]
+  if given.dtype ~= "bool" then
+    scores, mask =
+      g:add("Add", { scores, mask }), g:add("Not", { g:add("Equal", { mask, lowest }) })
+  end
   if op.attrs.causal then
     local queries = g:add("Unsqueeze", { positions(g, q, op.inputs[1].ndim), { 1 } })
     mask = g:add("And", { mask, g:add("GreaterOrEqual", { queries, positions(g, k, rank) }) })
   end
-  scores = g:add("Where", { mask, scores, g:constant(-math.huge, dtype) })
-  return g:add("MatMul", { guarded(g, "Softmax", scores, dtype, 0), v })
+  scores = g:add("Where", { mask, scores, lowest })
+  local weights = writers.softmax(g, op, scores)
+  local may_hide = op.attrs.causal
+    or given.shape[given.ndim] ~= 1
+    or given.shape[given.ndim - 1] ~= 1
+  if may_hide and not op.attrs.reads_hidden then return mix_seen(g, weights, v, dtype) end
+  return g:add("MatMul", { weights, v })
 end
 
 local function window(op, inputs)

@@ -149,7 +149,7 @@ Scale(3)]],
   {
     'nn.MultiheadAttention(width, heads, { bias = true, dtype = "f32" })',
     "`m(query, key?, value?, { causal, mask })` attends over `[batch, time, width]`. `true` "
-      .. "in `mask` means attend.",
+      .. "in a `bool` mask means attend, and a mask of floats is added to the scores.",
     "nn.MultiheadAttention(4, 2)(ty.randn { 1, 3, 4 }, { causal = true })",
   },
   {
