@@ -86,7 +86,7 @@ local function train_batch_norm(name, self, x)
     )
   end
   local mean, var = x:mean(axes), x:var(axes, { correction = 0 })
-  local y = ty.batch_norm(x, mean, var, self.weight, self.bias, { eps = self.eps })
+  local y = ty.batch_norm(x, nil, nil, self.weight, self.bias, { eps = self.eps })
 
   -- A run that is fed one value per channel has no variance to learn from.
   local function track(running, seen)

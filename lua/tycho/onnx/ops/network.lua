@@ -54,13 +54,13 @@ local function axes_from(first, x)
   return sizes.times(x.ndim - first + 1, function(i) return first + i - 1 end)
 end
 
----@return tycho.Tensor normalised, tycho.Tensor mean, tycho.Tensor factor
-local function standardise(n, x, axes)
-  x = x.dtype == "f64" and x or x:to "f32"
-  local mean = x:mean(axes, { keepdims = true })
-  local centred = x - mean
-  local factor = ((centred * centred):mean(axes, { keepdims = true }) + n:float("epsilon", 1e-5)):rsqrt()
-  return centred * factor, mean, factor
+local function widened(x) return x.dtype == "f64" and x or x:to "f32" end
+
+---Normalises over the axes from `first` on.
+---@return tycho.Tensor
+local function standardise(n, x, first)
+  local rows = widened(x):flatten(first, x.ndim)
+  return rows:layer_norm({ eps = n:float("epsilon", 1e-5) }):reshape(sizes.shape(x))
 end
 
 function rules.LayerNormalization(n)
@@ -72,9 +72,11 @@ function rules.LayerNormalization(n)
   if fits and not (n:wants(2) or n:wants(3)) then
     return x:layer_norm(weight, bias, { eps = n:float("epsilon", 1e-5) })
   end
-  local y, mean, factor = standardise(n, x, axes_from(axis, x))
-  local stash = n:dtype("stash_type", "f32")
-  y = y:to(x.dtype) * weight
+  local axes, stash = axes_from(axis, x), n:dtype("stash_type", "f32")
+  local mean = widened(x):mean(axes, { keepdims = true })
+  local variance = widened(x):var(axes, { keepdims = true, correction = 0 })
+  local factor = (variance + n:float("epsilon", 1e-5)):rsqrt()
+  local y = standardise(n, x, axis):to(x.dtype) * weight
   return bias and y + bias or y, mean:to(stash), factor:to(stash)
 end
 
@@ -85,7 +87,7 @@ end
 
 function rules.InstanceNormalization(n)
   local x = n:ranked(1, 3)
-  return affine(n, (standardise(n, x, axes_from(3, x))))
+  return affine(n, standardise(n, x, 3))
 end
 
 -- Before opset 21 the scale and the bias are for each group, not for each channel.
@@ -106,7 +108,7 @@ function rules.BatchNormalization(n)
   local axes, momentum = sizes.join(1, axes_from(3, x)), n:float("momentum", 0.9)
   local mean, var = x:mean(axes), x:var(axes, { correction = 0 })
   local function running(old, new) return old * momentum + new:to(old.dtype) * (1 - momentum) end
-  local y = x:batch_norm(mean, var, like_x(2), like_x(3), options)
+  local y = x:batch_norm(nil, nil, like_x(2), like_x(3), options)
   return y, running(n:tensor(4), mean), running(n:tensor(5), var), mean, var
 end
 

@@ -52,6 +52,10 @@ end
 
 local function real(x) return types.is_float(x) and x or x:to "f64" end
 
+local function norm(x, axes, options)
+  return x:norm { axes = axes, keepdims = options and options.keepdims }
+end
+
 -- Each takes the input, and what `reducer` gives.
 local REDUCTIONS = {
   Sum = function(x, over) return over(x, ty.sum, 0) end,
@@ -60,7 +64,7 @@ local REDUCTIONS = {
   Min = function(x, over) return over(x, ty.min, select(2, types.limits(x.dtype))) end,
   Mean = function(x, over, count) return real(over(x, ty.sum, 0)) / count() end,
   L1 = function(x, over) return over(x:abs(), ty.sum, 0) end,
-  L2 = function(x, over) return real(over(x * x, ty.sum, 0)):sqrt() end,
+  L2 = function(x, over) return over(real(x), norm, 0) end,
   SumSquare = function(x, over) return over(x * x, ty.sum, 0) end,
   LogSum = function(x, over) return real(over(x, ty.sum, 0)):log() end,
   LogSumExp = function(x, over) return over(real(x), ty.logsumexp, -math.huge) end,
