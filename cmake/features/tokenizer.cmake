@@ -1,4 +1,4 @@
-# utf8proc and PCRE2, for ty.tokenizer. They are opened on first use.
+# utf8proc and Oniguruma, for ty.tokenizer. They are opened on first use.
 pkg_check_modules(UTF8PROC QUIET libutf8proc)
 if(UTF8PROC_FOUND)
   # The number in its name changes with the layout of its tables.
@@ -8,8 +8,8 @@ if(UTF8PROC_FOUND)
     COMPILE_DEFINITIONS TY_UTF8PROC="${utf8proc_name}" INCLUDE_DIRECTORIES "${UTF8PROC_INCLUDE_DIRS}")
 endif()
 
-pkg_check_modules(PCRE2 QUIET libpcre2-8)
-if(PCRE2_FOUND)
+pkg_check_modules(ONIGURUMA QUIET oniguruma>=6.9.7)
+if(ONIGURUMA_FOUND)
   set_source_files_properties(src/formats/tokenizer/regex.c PROPERTIES
-    COMPILE_DEFINITIONS TY_HAVE_PCRE2 INCLUDE_DIRECTORIES "${PCRE2_INCLUDE_DIRS}")
+    COMPILE_DEFINITIONS TY_HAVE_ONIGURUMA INCLUDE_DIRECTORIES "${ONIGURUMA_INCLUDE_DIRS}")
 endif()

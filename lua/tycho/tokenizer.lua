@@ -11,7 +11,7 @@ local read_templates = require "tycho.tokenizer.template"
 ---@field vocabulary any
 ---@field size integer
 ---@field templates tycho.Templates
----@field bytes_of fun(token: string, first: boolean): string
+---@field bytes_of tycho.Decoder
 ---@field padding table
 
 ---@class tycho.TextStream
@@ -60,12 +60,12 @@ local function encoding_options(call, given, defaults)
 end
 
 ---@param self tycho.Tokenizer
----@return string token, boolean special
+---@return string token, boolean special, string? source
 local function token_of(self, what, id, base)
   local whole = type(id) == "number" and math.tointeger(id)
   check.that(whole, what, "a whole number", id)
-  local token, special = self.vocabulary:token(whole - base)
-  if token then return token, special end
+  local token, special, source = self.vocabulary:token(whole - base)
+  if token then return token, special, source end
   local last = self.size - 1 + base
   local fault = (whole < base or whole > last) and ("outside %d..%d"):format(base, last) or "unused"
   local hint = whole == 0 and base == 1 and "for ids that count from 0, pass { base = 0 }" or nil
@@ -145,9 +145,9 @@ end
 local function feed(stream, call, ids, final)
   local parts, started, what = { stream.held }, stream.started, call .. ": an id"
   for _, id in ipairs(as_list(call, ids)) do
-    local token, special = token_of(stream.tokenizer, what, id, stream.base)
+    local token, special, source = token_of(stream.tokenizer, what, id, stream.base)
     if stream.special or not special then
-      parts[#parts + 1], started = stream.tokenizer.bytes_of(token, not started), true
+      parts[#parts + 1], started = stream.tokenizer.bytes_of(token, not started, source), true
     end
   end
   local text, held = decoder.repair(table.concat(parts), final)

@@ -22,7 +22,7 @@ local features = {
   { "libjpeg-dev", ty.save, "picture.jpg", ty.zeros({ 2, 2 }, "u8") },
   { "libcurl4-openssl-dev", ty.hub.file, "some/model", "config.json" },
   { "libutf8proc-dev", tokenize, '"normalizer": { "type": "NFC" }' },
-  { "libpcre2-dev", tokenize, '"pre_tokenizer": { "type": "Whitespace" }' },
+  { "libonig-dev", tokenize, '"pre_tokenizer": { "type": "Whitespace" }' },
   { "libdnnl-dev", prog.lower, prog, { backend = "onednn" } },
   { "onnxruntime-cpp", prog.lower, prog, { backend = "onnxruntime" } },
   { "ocl-icd-opencl-dev", prog.lower, prog, { place = "opencl" } },

@@ -242,14 +242,33 @@ describe("ty.hub.json", function()
     assert.same({ "integer", "float" }, { math.type(config.n), math.type(config.x) })
   end)
 
-  it("reads an integer beyond 64 bits as a float", function()
-    local config = read '{"model_max_length": 1000000000000000019884624838656, "n": 3}'
-    assert.same({ 1e30, "integer" }, { config.model_max_length, math.type(config.n) })
+  it("reads an integer beyond 64 bits as a float, and keeps the others exact", function()
+    local list =
+      read "[1000000000000000019884624838656, -9223372036854775809, 9223372036854775807, 1.0]"
+    assert.same({ 1e30, -2 ^ 63, math.maxinteger, 1 }, list)
+    assert.same({ "integer", "float" }, { math.type(list[3]), math.type(list[4]) })
+  end)
+
+  it("reads the infinities and the NaN that Python writes, but not inside strings", function()
+    local config = read [[{"a": [Infinity,-Infinity, null], "b":NaN,
+      "\u0001NaN": ["NaN", "\u0001NaN", "\" NaN "]}]]
+    assert.same({ math.huge, -math.huge, false }, config.a)
+    assert.is_true(config.b ~= config.b)
+    assert.same({ "NaN", "\1NaN", '" NaN ' }, config["\1NaN"])
+    assert.equal(math.huge, read "Infinity")
+  end)
+
+  it("has its numbers read in an index of shards too", function()
+    local folder <close> = files.folder()
+    ty.save(folder.path .. "/a.safetensors", { w = ty.ones { 2 } })
+    local index = '{"metadata": {"loss": NaN}, "weight_map": {"w": "a.safetensors"}}'
+    assert.equal(ty.ones { 2 }, ty.load(folder:write("m.index.json", index)).w)
   end)
 
   for text, cause in pairs {
     [""] = "is empty",
     ['{"a":\n[1, '] = "cut off at line 2",
+    ['{"a": NaN,\nNaN: 1}\n'] = "not valid JSON: line 2, column 3",
     ['{"a": tr'] = "cut off at line 1",
     ['{"a":\n1,}'] = "not valid JSON: line 2",
     ["version https://git-lfs.github.com/spec/v1\n"] = "Git LFS pointer",

@@ -12,6 +12,7 @@ TEXTS = [
     "the cat's hats, they're 1234... do not!",
     "  Crème İ ﬁ½ e\u0301 a\u0307\u0323 कि 한 東京 😀\u00ad\x00\ufffd  \t\n x\u180e_y\u00a0 ",
     "<s>a  <mask>  b <sep>  ing sing ing. THE END the end<s><s>>aaaaaaa",
+    "ab\ngreen tea茶 山川、9876543 $<s>\n\n a\U0001f170b \u32ff a\u0c04\u08e2\u2e43b \u166d",
 ]
 VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 HIDDEN = [byte for byte in range(256) if byte not in VISIBLE]
@@ -107,6 +108,9 @@ def definitions():
     yield "added tokens", "bytes", {
         **gpt2, "normalizer": step("Lowercase"), "added_tokens": added("bytes", *tokens)}
 
+    tokens = [("<s>", "rstrip"), ("\n",), (" ", "lstrip", "rstrip")]
+    yield "added tokens that are spaces", "bytes", {**gpt2, "added_tokens": added("bytes", *tokens)}
+
     ends = dict(cls=["[CLS]", 2], sep=["[SEP]", 3])
     usual = template("[CLS]:0 A:0 [SEP]:0", "[CLS]:0 A:0 [SEP]:0 B:1 [SEP]:1")
     for name, processor in {
@@ -128,6 +132,8 @@ def definitions():
             step("Replace", pattern={"Regex": r"\s+"}, content=" "),
             step("Replace", pattern={"String": "."}, content="!?"), step("Prepend", prepend="é")]),
     }
+    yield "a Replace of empty matches", "unknown", dict(
+        normalizer=step("Replace", pattern={"Regex": r"\b|$"}, content="c"))
     for name, normalizer in normalizers.items():
         yield name, "bytes", {**gpt2, "normalizer": normalizer}
 
@@ -139,6 +145,9 @@ def definitions():
         "Split by a Regex": split({"Regex": r"(?i:'s)| ?\p{L}+|\p{N}{1,3}|\s+(?!\S)"}, "Isolated"),
         "an inverted Split": split({"Regex": r"\p{Ll}+"}, "Removed", True),
     }
+    for pattern in [r"[\p{L}&&[^\p{Han}]]+", r"[a-c[x-z]]+", r"\p{N}{1,3}+", r"\p{Han}+", r"\h+",
+                    r"[[:punct:]]", r"\G.", r"(?m)b.g", "a*"]:
+        splitters["the pattern " + pattern] = split({"Regex": pattern}, "Isolated")
     for behavior in ["Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous"]:
         splitters["Split, " + behavior] = split({"String": " "}, behavior)
     for name, splitter in splitters.items():
@@ -151,11 +160,11 @@ def whole_file(model, parts):
 
 
 def results(model, parts):
-    tokenizer = tokenizers.Tokenizer.from_str(whole_file(model, parts)).compile()
+    tokenizer = tokenizers.Tokenizer.from_str(whole_file(model, parts))
     ids = [[int(i) for i in tokenizer.encode(text).ids] for text in TEXTS]
     found = {"ids": ids}
     if "normalizer" not in parts and model != "ends" or model == "pieces" or "added_tokens" in parts:
-        pair = tokenizer.encode((TEXTS[0], "a hat"))
+        pair = tokenizer.encode(TEXTS[0], "a hat")
         found["pair"] = [[int(i) for i in pair.ids], [int(i) for i in pair.type_ids]]
     if "pair" in found and "decoder" in parts:
         found["decoded"] = [tokenizer.decode(row) for row in ids]

@@ -143,6 +143,9 @@ describe("ty.tokenizer", function()
   local MODEL = '"model": {"vocab": {"a": 0}, "merges": []}'
   local function with(part) return "{" .. part .. ", " .. MODEL .. "}" end
   local function model(fields) return '{"model": {' .. fields .. "}}" end
+  local function split(pattern)
+    return with(('"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "%s"}}'):format(pattern))
+  end
   local function refuses(kind, cases)
     for cause, text in pairs(cases) do
       faults.says(faults.raises(kind, load, text).message, "/tokenizer.json: ", cause)
@@ -156,6 +159,27 @@ describe("ty.tokenizer", function()
     assert.same({ 6, 1 }, tokenizer:encode('é"é'):totable())
     assert.equal('é" é', tokenizer:decode { 6, 1 })
     faults.says(faults.raises("OutOfRange", tokenizer.token, tokenizer, 4), "unused")
+  end)
+
+  it("decodes an added token to itself, unless the model means bytes by it", function()
+    local entries = {}
+    for i, text in ipairs { "Ã©", "é", "déjà", "crème", "Ġx" } do
+      entries[i] = ('{"id": %d, "content": "%s"}'):format(i, text)
+    end
+    local tokenizer = load(
+      ([[{"added_tokens": [%s], "decoder": {"type": "ByteLevel"},
+      "model": {"vocab": {"Ģ": 0, "Ã©": 1, "é": 2, "déjà": 3}, "merges": []}}]]):format(
+        table.concat(entries, ",")
+      )
+    )
+    assert.equal("déjàcrèmeĠx", tokenizer:decode(tokenizer:encode "déjàcrèmeĠx"))
+    assert.equal("é\xE9\x80\x80", tokenizer:decode({ 1, 2, 0, 0 }, FROM_0))
+  end)
+
+  it("reads a file with Python's numbers in it", function()
+    local tokenizer =
+      load(with '"truncation": {"max_length": 1000000000000000019884624838656, "x": NaN}')
+    assert.same({ 1 }, tokenizer:encode("a"):totable())
   end)
 
   it(
@@ -189,7 +213,9 @@ describe("ty.tokenizer", function()
       ["more than 32 steps"] = with(
         '"normalizer": {"type": "Sequence", "normalizers": [' .. nfd .. "]}"
       ),
-      ["does not compile"] = with '"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "("}}',
+      ["does not compile"] = split "(",
+      ["over 8 calls"] = split("(a)" .. ([[\\g<1>]]):rep(9)),
+      ["over 65536 bytes"] = split(("a"):rep(65537)),
       ["the id 7 is not"] = with '"post_processor": {"type": "BertProcessing", "cls": ["x", 7]}',
       ["'a' and 'b' both have"] = with '"added_tokens": [{"id": 0, "content": "b"}]',
       ["has no content"] = with '"added_tokens": [1]',
@@ -204,12 +230,20 @@ describe("ty.tokenizer", function()
     end
   end)
 
-  it("stops a pattern that runs away, and a normalizer that explodes", function()
-    local slow = load(with '"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "(a+)+$"}}')
-    faults.says(
-      faults.raises("ResourceExhausted", slow.encode, slow, ("a"):rep(60) .. "b"),
-      "gave up"
-    )
+  it("stops a pattern that takes exponential or quadratic time, and can go on", function()
+    for pattern, text in pairs { ["(a+)+$"] = ("a"):rep(60), ["(.*)\\\\1$"] = ("a"):rep(50000) } do
+      local slow = load(split(pattern))
+      faults.says(faults.raises("ResourceExhausted", slow.encode, slow, text .. "b"), "gave up")
+      assert.same({ 1, 1 }, slow:encode("aa"):totable())
+    end
+  end)
+
+  it(
+    "lets a pattern backtrack over a long run",
+    function() assert.equal(100000, #load(split "a*b|a+"):encode(("a"):rep(100000))) end
+  )
+
+  it("stops a normalizer that explodes", function()
     local steps = ('{"type": "Replace", "pattern": {"String": "a"}, "content": "aaaa"}'):rep(
       30,
       ","

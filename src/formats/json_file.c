@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "src/base/alloc.h"
+#include "src/formats/python_json.h"
 
 // The largest tokenizers take about 35 MiB.
 enum { MAX_BYTES = 128 << 20 };
@@ -35,8 +36,8 @@ static json_t *load(source s, size_t flags, json_error_t *error, bool *was_refus
 
 // Without memory Jansson blames the text, or drops a character and goes on. But malloc may also set
 // errno on its way to success, so a value is refused only if a second reading differs.
-ty_status ty_load_json(const char *text, size_t size, size_t flags, json_t **value,
-                       json_error_t *error) {
+static ty_status load_strictly(const char *text, size_t size, size_t flags, json_t **value,
+                               json_error_t *error) {
   bool was_refused;
   *value = load((source){text, text + size}, flags, error, &was_refused);
   if (!was_refused) return TY_OK;
@@ -44,6 +45,24 @@ ty_status ty_load_json(const char *text, size_t size, size_t flags, json_t **val
   bool is_sound = json_equal(*value, again);
   json_decref(again);
   if (is_sound) return TY_OK;
+  json_decref(*value);
+  *value = NULL;
+  return ty_out_of_memory();
+}
+
+ty_status ty_load_json(const char *text, size_t size, size_t flags, json_t **value,
+                       json_error_t *error) {
+  TY_TRY(load_strictly(text, size, flags, value, error));
+  if (*value) return TY_OK;
+  ty_text strict = {0};
+  ty_disguise_numbers(text, size, &strict);
+  ty_status status = strict.failed ? ty_out_of_memory() : TY_OK;
+  if (!status && strict.length > size) {
+    status = load_strictly(strict.data, strict.length, flags, value, error);
+    if (error) error->position = TY_MAX(0, error->position - (int)(strict.length - size));
+  }
+  ty_text_free(&strict);
+  if (!*value || ty_restore_numbers(value)) return status;
   json_decref(*value);
   *value = NULL;
   return ty_out_of_memory();
@@ -68,14 +87,12 @@ static ty_status explain(const char *text, const json_error_t *error) {
                     error->text);
 }
 
-ty_status ty_parse_json_text(const ty_text *file, json_t **value, bool *all_real) {
+ty_status ty_parse_json_text(const ty_text *file, json_t **value) {
   const char *text = file->data;
   size_t size = file->length, flags = JSON_DECODE_ANY | JSON_ALLOW_NUL;
   if (!size) return TY_INVALID("the file is empty");
   json_error_t error;
   TY_TRY(ty_load_json(text, size, flags, value, &error));
-  *all_real = !*value && json_error_code(&error) == json_error_numeric_overflow;
-  if (*all_real) TY_TRY(ty_load_json(text, size, flags | JSON_DECODE_INT_AS_REAL, value, &error));
   if (*value) return TY_OK;
   // The cut may fall inside a word or a character, which Jansson blames instead.
   bool unclosed = (*text == '{' || *text == '[') && text[size - 1] != *text + 2 &&
@@ -112,10 +129,10 @@ ty_status ty_read_json_text(const char *path, ty_text *text) {
   return status;
 }
 
-ty_status ty_read_json_file(const char *path, json_t **value, bool *all_real) {
+ty_status ty_read_json_file(const char *path, json_t **value) {
   ty_text text = {0};
   ty_status status = ty_read_json_text(path, &text);
-  if (!status) status = ty_parse_json_text(&text, value, all_real);
+  if (!status) status = ty_parse_json_text(&text, value);
   ty_text_free(&text);
   return status;
 }

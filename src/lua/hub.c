@@ -88,9 +88,8 @@ static int l_read_json(lua_State *L) {
   ty_lua_permit(L, TYCHO_ALLOW_FILES, "hub.json");
   const char *path = ty_lua_check_name(L, 1, "hub.json: the path");
   json_t **value = ty_lua_hold_json(L);
-  bool all_real = false;
-  ty_lua_check(L, ty_prefix(ty_read_json_file(path, value, &all_real), "hub.json: %s: ", path));
-  ty_lua_push_json(L, *value, all_real);
+  ty_lua_check(L, ty_prefix(ty_read_json_file(path, value), "hub.json: %s: ", path));
+  ty_lua_push_json(L, *value);
   return 1;
 }
 

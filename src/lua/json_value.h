@@ -6,5 +6,5 @@
 
 // Pushes a holder that frees its value when the calling C function returns or raises.
 json_t **ty_lua_hold_json(lua_State *L);
-// A null is nil, or false in a list. With `all_real`, a real that is whole becomes an integer.
-void ty_lua_push_json(lua_State *L, json_t *value, bool all_real);
+// A null is nil, or false in a list.
+void ty_lua_push_json(lua_State *L, json_t *value);

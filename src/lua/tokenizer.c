@@ -33,13 +33,15 @@ static int l_encode(lua_State *L) {
   return 1;
 }
 
-// The text of an id and whether it is special, or nothing.
+// The text of an id, whether it is special, and for an added token "added", or "both" if it is the
+// model's too. Nothing for an unknown id.
 static int l_token(lua_State *L) {
   const ty_token *token = ty_tokenizer_token(check_tokenizer(L), luaL_checkinteger(L, 2));
   if (!token) return 0;
   lua_pushlstring(L, token->text.data, token->text.length);
   lua_pushboolean(L, token->special);
-  return 2;
+  lua_pushstring(L, token->is_in_model ? "both" : token->is_added ? "added" : NULL);
+  return 3;
 }
 
 static int l_find(lua_State *L) {
@@ -69,7 +71,7 @@ static int l_read_tokenizer(lua_State *L) {
   lua_pushinteger(L, (lua_Integer)ty_tokenizer_size(*tokenizer));
   lua_newtable(L);
   for (size_t i = 0; i < TY_COUNT(parts); i++) {
-    ty_lua_push_json(L, json_object_get(*file, parts[i]), false);
+    ty_lua_push_json(L, json_object_get(*file, parts[i]));
     lua_setfield(L, -2, parts[i]);
   }
   return 3;

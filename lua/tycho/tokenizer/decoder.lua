@@ -1,6 +1,8 @@
 -- Decoders, which give the bytes of one token, and the repair of those bytes into UTF-8.
 local decoder = {}
 
+---@alias tycho.Decoder fun(token: string, first: boolean, source: "added"|"both"|nil): string
+
 local REPLACEMENT = "\u{FFFD}"
 
 -- The characters that byte-level vocabularies write, and the byte that each stands for.
@@ -16,13 +18,17 @@ local ATTACHED = { ".", "?", "!", ",", "' ", "n't", "'m", "'s", "'ve", "'re" }
 
 local readers = {}
 
+-- An added token is plain text. One that the model has too shares its id with the bytes that it
+-- spells, and is those if the model could mean them: a single byte, or whole characters.
 function readers.ByteLevel()
-  return function(token)
-    local spelt = true -- an added token may be ordinary text
+  return function(token, _, source)
+    if source == "added" then return token end
+    local spelt = true
     local bytes = token:gsub(utf8.charpattern, function(c)
       spelt = spelt and BYTES[c] ~= nil
       return BYTES[c]
     end)
+    if source == "both" and #bytes > 1 and not utf8.len(bytes) then return token end
     return spelt and bytes or token
   end
 end
@@ -61,7 +67,7 @@ local function spaced(token, first) return first and token or " " .. token end
 
 ---@param step any the file's decoder
 ---@param refuse tycho.Refuse
----@return fun(token: string, first: boolean): string
+---@return tycho.Decoder
 function decoder.read(step, refuse)
   if step == nil then return spaced end
   local name = type(step) == "table" and step.type

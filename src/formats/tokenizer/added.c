@@ -42,6 +42,8 @@ static ty_status read_added_token(ty_tokenizer *t, json_t *entry) {
   ty_token *token;
   // As in the tokenizers library, the model's id for the same text wins.
   TY_TRY(ty_add_token(t, &t->added, text, same ? same->id : id, &token));
+  token->is_added = true;
+  token->is_in_model = same != NULL;
   token->special = ty_field_flag(entry, "special", false);
   bool normalized = ty_field_flag(entry, "normalized", !token->special);
   if (normalized) TY_TRY(ty_normalize(t, &text));
@@ -71,18 +73,22 @@ static bool touches_a_word(ty_chars text, size_t start, size_t end) {
   return (before | ty_classes_at(text, end)) & TY_CHAR_WORD;
 }
 
+// As in the tokenizers library, a token is found among the spaces that the one before has taken.
 ty_status ty_cut_added(ty_tokenizer *t, const ty_trie *trie, ty_chars text, ty_stage next) {
-  size_t done = 0;
+  size_t done = 0, spaces_end = 0;
   for (size_t at = 0, end; at < text.length; at = end) {
     end = at + 1;
     const node *found = longest_at(trie, text, at, &end);
     if (!found || (t->literal && found->token->special)) continue;
+    if (found->lstrip && end <= done) continue; // nothing is left of it
     if (found->single_word && touches_a_word(text, at, end)) continue;
-    ty_chars before = ty_slice(text, done, at);
+    ty_chars before = ty_slice(text, done, TY_MAX(done, at));
     if (found->lstrip) before.length = ty_trimmed_length(before);
     if (before.length) TY_TRY(next(t, before));
     TY_TRY(ty_emit(t, found->token->id));
-    done = end = found->rstrip ? ty_skip_run(text, end, TY_CHAR_SPACE, TY_CHAR_SPACE) : end;
+    if (found->rstrip)
+      spaces_end = ty_skip_run(text, TY_MAX(end, spaces_end), TY_CHAR_SPACE, TY_CHAR_SPACE);
+    done = found->rstrip ? spaces_end : end;
   }
   return done < text.length ? next(t, ty_slice(text, done, text.length)) : TY_OK;
 }

@@ -85,12 +85,13 @@ static bool overgrown(const ty_text *out, size_t length) {
 }
 
 STEP(replace) {
-  for (ty_match match = {0}; match.end < text.length && !overgrown(out, text.length);) {
+  ty_match match = {0};
+  do {
     size_t done = match.end;
     TY_TRY(ty_regex_next(step->regex, text, &match));
     ty_text_append(out, text.data + done, match.start - done);
-    if (match.start < text.length) ty_text_append(out, step->content.data, step->content.length);
-  }
+    if (match.found) ty_text_append(out, step->content.data, step->content.length);
+  } while (match.found && !overgrown(out, text.length));
   return TY_OK;
 }
 

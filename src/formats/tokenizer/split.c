@@ -37,7 +37,7 @@ static ty_status next_match(const ty_splitter *step, ty_chars text, ty_match *ma
   if (step->regex) return ty_regex_next(step->regex, text, match);
   size_t at = match->end, end = at;
   while (at < text.length && (end = step->scan(text, at)) == at) ty_next_char(text, &at);
-  *match = (ty_match){at, TY_MAX(at, end)};
+  *match = (ty_match){at, TY_MAX(at, end), at < text.length};
   return TY_OK;
 }
 
@@ -90,14 +90,15 @@ static ty_status split(ty_tokenizer *t, int index, ty_chars text) {
     text = ty_span_of(&t->spaced);
   }
   part held = {ty_slice(text, 0, 0), false};
-  for (ty_match match = {0}; match.end < text.length;) {
+  ty_match match = {0};
+  do {
     size_t done = match.end;
     TY_TRY(next_match(step, text, &match));
     part gap = {ty_slice(text, done, match.start), step->invert};
     part found = {ty_slice(text, match.start, match.end), !step->invert};
     if (gap.text.length) TY_TRY(gather(t, index, &held, gap));
-    if (match.start < text.length) TY_TRY(gather(t, index, &held, found));
-  }
+    if (match.found) TY_TRY(gather(t, index, &held, found));
+  } while (match.found);
   return hand_on(t, index, held);
 }
 

@@ -42,6 +42,11 @@ static ty_status read_model(ty_tokenizer *t, json_t *model, const ty_bulk *bulk)
   return bpe ? ty_read_bpe(t, model, bulk) : ty_read_wordpiece(t, model);
 }
 
+static void begin_patterns(ty_tokenizer *t, size_t bytes) {
+  for (int i = 0; i < t->normalizer_count; i++) ty_regex_begin(t->normalizers[i].regex, bytes);
+  for (int i = 0; i < t->splitter_count; i++) ty_regex_begin(t->splitters[i].regex, bytes);
+}
+
 static ty_status build(json_t *file, const ty_bulk *bulk, ty_tokenizer **tokenizer) {
   json_t *model = json_object_get(file, "model");
   if (!json_is_object(model))
@@ -57,6 +62,7 @@ static ty_status build(json_t *file, const ty_bulk *bulk, ty_tokenizer **tokeniz
       ty_prefix(ty_read_steps(t, normalizer, "normalizers", ty_read_normalizer), "normalizer: "));
   TY_TRY(
       ty_prefix(ty_read_steps(t, splitter, "pretokenizers", ty_read_splitter), "pre_tokenizer: "));
+  begin_patterns(t, bulk->rest.length); // added tokens are normalized
   return ty_prefix(ty_read_added_tokens(t, json_object_get(file, "added_tokens")),
                    "added_tokens: ");
 }
@@ -67,9 +73,8 @@ static ty_status parse(const ty_text *text, ty_bulk *bulk, json_t **settings) {
                       settings, NULL));
   if (*settings) return TY_OK;
   // The whole text gives the fault its true line.
-  bool all_real = false;
-  TY_TRY(ty_parse_json_text(text, settings, &all_real));
-  return all_real ? TY_INVALID("it has an integer beyond 64 bits") : ty_out_of_memory();
+  TY_TRY(ty_parse_json_text(text, settings));
+  return ty_out_of_memory();
 }
 
 ty_status ty_tokenizer_load(const char *path, ty_tokenizer **tokenizer, json_t **settings) {
@@ -100,6 +105,7 @@ ty_status ty_tokenizer_encode(ty_tokenizer *t, ty_chars text, bool literal,
   t->literal = literal;
   t->ids.count = 0;
   *ids = &t->ids;
+  begin_patterns(t, text.length);
   ty_status status = ty_cut_added(t, &t->raw, text, encode_plain);
   if (!status && (t->spaced.failed || t->spelt.failed || t->piece.failed))
     status = ty_out_of_memory();

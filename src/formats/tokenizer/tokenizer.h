@@ -18,6 +18,8 @@ typedef struct ty_token {
   ty_chars text;
   int32_t id;
   bool special;
+  bool is_added;
+  bool is_in_model; // it is an added token that the model's vocabulary has too
 } ty_token;
 
 typedef TY_VEC(int32_t) ty_token_ids;

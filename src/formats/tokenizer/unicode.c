@@ -1,6 +1,7 @@
 #include "src/formats/tokenizer/unicode.h"
 
 #include "src/base/optional.h"
+#include "src/formats/tokenizer/old_tables.h"
 
 #ifdef TY_UTF8PROC
 
@@ -37,11 +38,15 @@ static unsigned classes_of_category(int category) {
   }
 }
 
+// Symbols that Unicode counts as alphabetic.
+static bool is_framed_letter(int32_t c) {
+  return (c >= 0x24B6 && c <= 0x24E9) || (c >= 0x1F130 && c <= 0x1F189 && (c - 0x1F130) % 32 < 26);
+}
+
 static unsigned look_up_classes(int32_t c) {
-  unsigned classes = classes_of_category(lib.utf8proc_get_property(c)->category);
+  unsigned classes = ty_old_classes(c, classes_of_category(lib.utf8proc_get_property(c)->category));
   if ((c >= '\t' && c <= '\r') || c == 0x85) return classes | TY_CHAR_SPACE;
-  bool joiner = c == 0x200C || c == 0x200D, circled_letter = c >= 0x24B6 && c <= 0x24E9;
-  if (joiner || circled_letter) return classes | TY_CHAR_WORD;
+  if (c == 0x200C || c == 0x200D || is_framed_letter(c)) return classes | TY_CHAR_WORD;
   return c < 0x80 && !classes ? TY_CHAR_PUNCTUATION : classes;
 }
 
@@ -58,7 +63,8 @@ unsigned ty_char_classes(int32_t c) { return c < 0x80 ? ascii_classes[c] : look_
 int32_t ty_char_lower(int32_t c) { return lib.utf8proc_tolower(c); }
 
 static uint64_t order_of(int32_t c) {
-  return c < 0x300 ? 0 : (uint64_t)lib.utf8proc_get_property(c)->combining_class;
+  int order = c < 0x300 ? 0 : lib.utf8proc_get_property(c)->combining_class;
+  return order && ty_char_classes(c) & TY_CHAR_MARK ? (uint64_t)order : 0;
 }
 
 static int compare(const void *a, const void *b) {
@@ -94,8 +100,9 @@ ty_status ty_unicode_normalize(ty_chars text, bool compatible, bool compose, ty_
     if (!(fine = TY_VEC_RESERVE(&chars, chars.count + LONGEST_DECOMPOSITION))) break;
     int32_t c = ty_next_char(text, &at), *to = chars.items + chars.count;
     *to = c;
-    chars.count +=
-        c < 0x80 ? 1 : lib.utf8proc_decompose_char(c, to, LONGEST_DECOMPOSITION, options, NULL);
+    chars.count += c < 0x80 || ty_was_indivisible(c)
+                       ? 1
+                       : lib.utf8proc_decompose_char(c, to, LONGEST_DECOMPOSITION, options, NULL);
   }
   fine = fine && order_marks(chars.items, chars.count);
   if (fine && compose && chars.count)
@@ -108,7 +115,7 @@ ty_status ty_unicode_normalize(ty_chars text, bool compatible, bool compose, ty_
 
 #else
 
-static ty_optional library = {.name = "utf8proc", .package = "libutf8proc-dev with libpcre2-dev"};
+static ty_optional library = {.name = "utf8proc", .package = "libutf8proc-dev with libonig-dev"};
 
 unsigned ty_char_classes(int32_t c) { return 0; }
 int32_t ty_char_lower(int32_t c) { return c; }

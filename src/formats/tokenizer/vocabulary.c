@@ -31,7 +31,7 @@ ty_status ty_add_token(ty_tokenizer *t, ty_map *tokens, ty_chars text, int64_t i
                       TY_MAX_TOKEN_BYTES);
   ty_token *made = *token = ty_arena_alloc(&t->arena, sizeof *made + text.length + 1);
   if (!made || !TY_VEC_RESERVE(&t->by_id, (size_t)id + 1)) return ty_out_of_memory();
-  *made = (ty_token){{memcpy(made + 1, text.data, text.length), text.length}, (int32_t)id, 0};
+  *made = (ty_token){{memcpy(made + 1, text.data, text.length), text.length}, (int32_t)id};
   while (t->by_id.count <= (size_t)id) t->by_id.items[t->by_id.count++] = NULL;
   t->by_id.items[id] = made;
   return ty_map_add(tokens, hash(text), made) ? TY_OK : ty_out_of_memory();
