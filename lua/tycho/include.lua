@@ -57,7 +57,11 @@ return function(self, feed, options)
     core.fail("InvalidArgument", "a program takes only a feed", "prog:run takes options too")
   end
   if not core.is_recording() then return self:run(feed) end
+  local ids = core.follow_ids(self, feed) or {}
   local results, structure = core.include(self, list_inputs(self, feed)), core.structure(self)
+  for i, holds_ids in ipairs(ids) do
+    if holds_ids then core.mark_ids(results[i]) end
+  end
   for i = 1, #structure.fixed do
     results[-i] = structure.fixed[i]
   end

@@ -114,6 +114,17 @@ local function arrange(results, structure, fetched)
   return table.unpack(tree.rebuild(structure.tree, results), 1, structure.count)
 end
 
+---@param ids boolean[] whether each result holds a tokenizer's ids
+---@return function arrange
+local function marking(ids)
+  return function(results, ...)
+    for i, result in ipairs(results) do
+      if ids[i] then core.mark_ids(result) end
+    end
+    return arrange(results, ...)
+  end
+end
+
 local NOTHING, RUN_OPTIONS = {}, { fetch = check.ANY, scope = check.ANY }
 
 ---@param self userdata
@@ -128,7 +139,8 @@ local function run(self, feed, options)
     feed, stand_ins = require("tycho.scope").resolve(self, feed, options.scope)
   end
   if options.fetch ~= nil then check.list("run: fetch", options.fetch) end
-  return core.execute(self, feed, options.fetch, stand_ins, arrange)
+  local ids = core.follow_ids(self, feed, options.fetch)
+  return core.execute(self, feed, options.fetch, stand_ins, ids and marking(ids) or arrange)
 end
 methods.run = core.entry(run)
 

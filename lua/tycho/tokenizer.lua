@@ -89,7 +89,8 @@ method(Tokenizer, "encode", function(self, text, given)
   if type(text) == "table" then
     core.fail("InvalidArgument", "encode: the text is a table", "for several, use encode_batch")
   end
-  return core.tensor(encode.row(self, "encode", "the text", text, options.pair, options).ids, "i64")
+  local row = encode.row(self, "encode", "the text", text, options.pair, options)
+  return encode.marked(core.tensor(row.ids, "i64"), options)
 end)
 
 ---@param self tycho.Tokenizer

@@ -1,5 +1,5 @@
 // The userdata of readers, from which tycho/batches.lua makes its iterators.
-#include "src/lua/binding.h"
+#include "src/lua/ids.h"
 #include "src/lua/parts.h"
 #include "src/ops/reader.h"
 
@@ -37,8 +37,10 @@ static ty_status hold_column(lua_State *L, ty_column *column) {
 // reader(columns, rows, size, count, shuffles), with numbers that the caller has checked.
 static int l_reader(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
-  ty_reader **made = lua_newuserdatauv(L, sizeof(ty_reader *), 0);
+  ty_reader **made = lua_newuserdatauv(L, sizeof(ty_reader *), 1);
   *made = NULL;
+  lua_pushvalue(L, 1); // the columns, for their marks
+  lua_setiuservalue(L, -2, 1);
   luaL_setmetatable(L, META);
   ty_reader *reader = *made = ty_reader_new((int)lua_rawlen(L, 1));
   if (!reader) ty_lua_raise(L, ty_out_of_memory());
@@ -75,11 +77,15 @@ static const ty_op_def read_call = {"read", .params = {PARAM("batches", HOSTED)}
 // read(reader) gives a list, with the next batch of each column.
 static int l_read(lua_State *L) {
   ty_reader *reader = check_reader(L);
+  lua_settop(L, 1);
+  lua_getiuservalue(L, 1, 1);
   ty_builder b;
   ty_lua_begin(L, &b);
   b.origin.call = "read";
   ty_apply(&b, &(ty_args){&read_call, NULL, 0, &(ty_attr){.pointer = reader}});
-  return ty_lua_finish_several(L, &b, true, "read");
+  ty_lua_finish_several(L, &b, true, "read");
+  ty_lua_copy_ids_of_list(L, 2);
+  return 1;
 }
 
 // rewind(reader, unless_resumed)

@@ -92,6 +92,8 @@ typedef struct ty_lua_state {
   uint64_t calls;     // a source of serials
   uint64_t last_read; // a call that must not be collected, since C may be looking at its tensor
 
+  bool has_marked_ids; // some tensor has had the mark of ids.h
+
   struct tycho_context *api;         // the context, as the host sees it
   bool has_chosen_permissions;       // the host has, or else they follow `io` and `os`
   lua_CFunction io_open, os_execute; // Lua's own, once they have been looked for
@@ -106,6 +108,7 @@ typedef struct ty_lua_state {
 // none.
 typedef struct ty_lua_tensor {
   ty_value value;
+  uint64_t ids_mark; // see ids.h
   ty_variable *variable;
   ty_value *node;
   ty_program *program;

@@ -1,5 +1,5 @@
 // Each entry of the op table as a Lua function, a method and, for some, an operator.
-#include "src/lua/binding.h"
+#include "src/lua/ids.h"
 #include "src/lua/parts.h"
 #include "src/ops/places.h"
 
@@ -20,10 +20,12 @@ static int call_function(lua_State *L) {
   if (b.context->devices.is_used && !b.recording && !b.status)
     ty_builder_fail(&b, ty_check_places(&args));
   ty_value *value = ty_apply(&b, &args);
+  int n_results = value != NULL;
   if (ty_was_given(&b, value) || def->traits & TY_GIVES_LIST)
-    return ty_lua_finish_several(L, &b, def->traits & TY_GIVES_LIST, def->name);
-  ty_lua_finish(L, &b, value, result, args.def->name);
-  return value != NULL;
+    n_results = ty_lua_finish_several(L, &b, def->traits & TY_GIVES_LIST, def->name);
+  else ty_lua_finish(L, &b, value, result, args.def->name);
+  if (((ty_lua_state *)b.context)->has_marked_ids) ty_lua_carry_ids(L, def, count);
+  return n_results;
 }
 
 static int call_method(lua_State *L) {

@@ -185,8 +185,8 @@ static ty_status settle(lua_State *L, ty_lua_trace *call) {
   for (int i = 0; i < count; i++, lua_pop(L, 1)) {
     lua_rawgeti(L, -1, i + 1);
     ty_lua_tensor *x = lua_touserdata(L, -1);
-    *x =
-        (ty_lua_tensor){.value.tensor = ty_tensor_share(ty_trace_known(&call->trace, x->value.id))};
+    *x = (ty_lua_tensor){.value.tensor = ty_tensor_share(ty_trace_known(&call->trace, x->value.id)),
+                         .ids_mark = x->ids_mark};
     ty_lua_push_slot(L, TY_LUA_TENSOR_META);
     lua_setmetatable(L, -2);
   }

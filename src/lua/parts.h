@@ -24,6 +24,7 @@ ty_lua_part ty_lua_open_habits;
 ty_lua_part ty_lua_open_host;
 ty_lua_part ty_lua_open_hosted;
 ty_lua_part ty_lua_open_hub;
+ty_lua_part ty_lua_open_ids;
 ty_lua_part ty_lua_open_include;
 ty_lua_part ty_lua_open_interrupt;
 ty_lua_part ty_lua_open_ir_text;

@@ -149,6 +149,7 @@ static int open_parts(lua_State *L) {
   ty_lua_open_onnx(L);
   ty_lua_open_engines(L);
   ty_lua_open_tokenizer(L);
+  ty_lua_open_ids(L);
   ty_lua_open_hub(L);
   ty_lua_open_host(L);
 

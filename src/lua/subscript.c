@@ -1,5 +1,5 @@
 // x[i] and x[{ ... }]: each entry is a position, a range, {} for all, indices or a mask.
-#include "src/lua/binding.h"
+#include "src/lua/ids.h"
 
 typedef struct cursor {
   ty_value *whole, *x;  // before any entry, and after those so far
@@ -150,5 +150,6 @@ int ty_lua_subscript(lua_State *L) {
   ty_builder b;
   ty_lua_tensor *result = ty_lua_begin_result(L, &b);
   ty_lua_finish(L, &b, subscript(L, &b), result, "index");
+  if (ty_lua_state_of(L)->has_marked_ids) ty_lua_copy_ids(result, ty_lua_test_tensor(L, 1));
   return 1;
 }

@@ -1,6 +1,7 @@
 // The userdata of tensors and variables: its fields, and the methods that are not ops.
 #include "src/grad/grad.h"
 #include "src/lua/devices.h"
+#include "src/lua/ids.h"
 #include "src/lua/jit.h"
 #include "src/lua/parts.h"
 #include "src/ops/places.h"
@@ -199,6 +200,7 @@ static int l_to(lua_State *L) {
   ty_builder b;
   ty_lua_begin(L, &b);
   ty_lua_finish(L, &b, converted(&b, ty_lua_operand(L, 1, &b, "x"), &target), result, "to");
+  ty_lua_copy_ids(result, ty_lua_test_tensor(L, 1));
   return 1;
 }
 
@@ -234,7 +236,7 @@ static void assign(ty_builder *b, ty_variable *variable, ty_value *const *in, in
 }
 
 static int l_assign(lua_State *L) {
-  const ty_lua_tensor *x = ty_lua_check_self(L, "assign");
+  ty_lua_tensor *x = ty_lua_check_self(L, "assign");
   if (!x->variable)
     ty_lua_raise(L, ty_blame(ty_hint(TY_INVALID("only a variable can change"),
                                      "make one with ty.param or ty.state"),
@@ -244,6 +246,9 @@ static int l_assign(lua_State *L) {
   ty_lua_begin(L, &b);
   assign(&b, x->variable, &(ty_value *){ty_lua_operand(L, 2, &b, "the new value")}, 1);
   ty_lua_finish(L, &b, NULL, NULL, "assign");
+  // A recorded assignment has no version yet, and only takes the mark away.
+  if (b.recording || b.tracer) x->ids_mark = 0;
+  else ty_lua_copy_ids(x, ty_lua_test_tensor(L, 2));
   lua_settop(L, 1);
   return 1;
 }
@@ -326,6 +331,7 @@ static int new_variable(lua_State *L, const char *function, bool is_parameter) {
   ty_tensor value;
   ty_lua_check(L, ty_blame(ty_make_contiguous(runtime, data, &value), function));
   ty_lua_check(L, ty_variable_new(value, &result->variable));
+  ty_lua_copy_ids(result, x);
   result->variable->is_parameter = is_parameter;
   ty_lua_account(L);
   return 1;

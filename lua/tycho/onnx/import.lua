@@ -168,7 +168,7 @@ end
 
 local function import_main(state, graph, opset)
   local scope = { state = state, names = {}, opset = opset, is_main = true }
-  scope.origin = origins.of_part(state.path, "graph", 1, graph.name)
+  scope.origin = origins.of_part(state.path, state.is_own and "program" or "graph", 1, graph.name)
   core.onnx_origin(scope.origin)
   add_initializers(scope, graph)
   for name, param in pairs(state.params) do

@@ -67,6 +67,12 @@ function encode.row(self, call, label, text, pair, options)
   return { ids = ids, types = types }
 end
 
+---Ids that count from 1 get a mark, by which an ONNX model refuses them.
+---@param ids tycho.Tensor
+---@param options table
+---@return tycho.Tensor
+function encode.marked(ids, options) return options.base == 1 and core.mark_ids(ids) or ids end
+
 ---@param rows { ids: integer[], types: integer[] }[]
 ---@param pad_id integer
 ---@param options table
@@ -85,7 +91,11 @@ function encode.batch(rows, pad_id, options)
     end
   end
   local function matrix(values, dtype) return core.tensor(values, dtype):reshape { #rows, width } end
-  return { ids = matrix(ids, "i64"), mask = matrix(mask, "bool"), types = matrix(types, "i64") }
+  return {
+    ids = encode.marked(matrix(ids, "i64"), options),
+    mask = matrix(mask, "bool"),
+    types = encode.marked(matrix(types, "i64"), options),
+  }
 end
 
 return encode
