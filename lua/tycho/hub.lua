@@ -1,20 +1,8 @@
 -- The files of a model, from a folder or by name from the Hugging Face hub, through a cache.
+local cache = require "tycho.hub.cache"
 local check = require "tycho.check"
 local core = require "tycho.core"
 require "tycho"
-
-local DEFAULT_ENDPOINT, DEFAULT_TIMEOUT = "https://huggingface.co", 30
-local YES = { ["1"] = true, on = true, yes = true, ["true"] = true }
-
----@param name string
----@return string? value nil if it is blank
-local function setting(name) return (core.hub_setting(name) or ""):match "^%s*(.*%S)" end
-
----@param text string
----@return string
-local function escape(text)
-  return (text:gsub("[^A-Za-z0-9._~-]", function(c) return ("%%%02X"):format(c:byte()) end))
-end
 
 ---Whether a path stays below the folder that it starts from.
 ---@param path any
@@ -35,33 +23,28 @@ local function is_repository(source)
   return (source:find("^" .. word .. "$") or source:find("^" .. word .. "/" .. word .. "$")) ~= nil
 end
 
----@return string
-local function cache_folder()
-  local root, home = setting "XDG_CACHE_HOME", setting "HOME"
-  if root and root:find "^/" then return root .. "/tycho/hub" end
-  if not home then
-    core.fail("PreconditionNotMet", "hub.file: there is no cache folder", "set XDG_CACHE_HOME")
+---The files that one needs beside it: the shards of an index, or the data of an ONNX model.
+---@param path string
+---@return string[] names from the folder of that file
+local function companions(path)
+  local set = {}
+  if path:find "%.onnx$" then
+    for location in core.onnx_locations(path):gmatch "[^\n]+" do
+      set[location] = true
+    end
+  elseif path:find "%.index%.[^/]*json$" then
+    local index = core.read_json(path)
+    local map = type(index) == "table" and index.weight_map
+    for _, shard in pairs(type(map) == "table" and map or {}) do
+      set[tostring(shard)] = true
+    end
   end
-  return home .. "/.cache/tycho/hub"
-end
-
----@return string endpoint, string? token, number timeout
-local function connection()
-  local endpoint, token = setting "HF_ENDPOINT" or DEFAULT_ENDPOINT, setting "HF_TOKEN"
-  local is_url = endpoint:find "^https?://[^/?#%s]+[^?#%s]*$"
-  check.that(
-    is_url,
-    "hub.file: HF_ENDPOINT",
-    "a URL that begins with http:// or https://",
-    endpoint
-  )
-  if token and token:find "[^!-~]" then
-    check.refuse "hub.file: HF_TOKEN has a space or a character that no token has"
+  local names = {}
+  for name in pairs(set) do
+    names[#names + 1] = name
   end
-  local given = setting "HF_HUB_DOWNLOAD_TIMEOUT"
-  local timeout = tonumber(given or DEFAULT_TIMEOUT) or 0
-  check.that(timeout > 0, "hub.file: HF_HUB_DOWNLOAD_TIMEOUT", "a number of seconds", given)
-  return endpoint:gsub("/+$", ""), token, timeout
+  table.sort(names)
+  return names
 end
 
 ---@param repository string
@@ -69,31 +52,19 @@ end
 ---@param options { revision: string, progress: boolean }
 ---@return string path
 local function from_hub(repository, name, options)
-  local folder = cache_folder() .. "/" .. repository:gsub("/", "--")
-  local revision = escape(options.revision)
-  local path = ("%s/%s/%s"):format(folder, revision, name)
-  if core.path_kind(path) == "file" then return path end
-  if YES[(setting "HF_HUB_OFFLINE" or ""):lower()] then
-    local message = "hub.file: %s of %s is not in the cache, and HF_HUB_OFFLINE is set"
-    core.fail("NotFound", message:format(name, repository), "unset it, or put the file at " .. path)
+  local path = cache.file(repository, name, options)
+  for _, given in ipairs(companions(path)) do
+    local relative = given:gsub("^%./", "")
+    if not stays_inside(relative) then
+      check.refuse(
+        "hub.file: %s of %s needs %s, which is outside its folder",
+        name,
+        repository,
+        given
+      )
+    end
+    cache.file(repository, (name:match "^.*/" or "") .. relative, options)
   end
-  local endpoint, token, timeout = connection()
-  require "tycho.hub.fetch" {
-    repository = repository,
-    revision = options.revision,
-    name = name,
-    url = ("%s/%s/resolve/%s/%s"):format(
-      endpoint,
-      repository,
-      revision,
-      name:gsub("[^/]+", escape)
-    ),
-    token = token,
-    timeout = timeout,
-    progress = options.progress,
-    scratch = folder .. "/.partial", -- no revision begins with a dot
-    path = path,
-  }
   return path
 end
 

@@ -1,8 +1,9 @@
 // A web server on 127.0.0.1 for the specs, run in a folder of prepared responses. It prints two
 // ports, and serves both until its standard input closes.
 //
-// The response to /a/b is the whole content of the file `_a_b`. If `_a_b.rest` exists too, it is a
-// named pipe, and what comes through it is sent afterwards. Requests are appended to `log`.
+// The response to a GET of /a/b is the whole content of the file `GET_a_b`, and likewise for a HEAD.
+// `GET_a_b.1` to `GET_a_b.9` go before it, and are sent once each. If `GET_a_b.rest` exists too, it is
+// a named pipe, and what comes through it is sent afterwards. Requests are appended to `log`.
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -36,7 +37,7 @@ static bool send_file(int client, const char *name) {
 }
 
 static void serve(int client) {
-  char request[8192] = "", name[256], rest[sizeof name + 8];
+  char request[8192] = "", method[8], path[256], name[272], other[sizeof name + 8];
   size_t size = 0;
   while (!strstr(request, "\r\n\r\n")) {
     ssize_t got = read(client, request + size, sizeof request - 1 - size);
@@ -44,10 +45,15 @@ static void serve(int client) {
     size += (size_t)got;
   }
   int log = open("log", O_WRONLY | O_CREAT | O_APPEND, 0600);
-  if (log < 0 || write(log, request, size) < 0 || sscanf(request, "GET %255s", name) != 1) return;
+  if (log < 0 || write(log, request, size) < 0 || sscanf(request, "%7s %255s", method, path) != 2) return;
+  snprintf(name, sizeof name, "%s%s", method, path);
   for (char *slash; (slash = strchr(name, '/'));) *slash = '_';
-  snprintf(rest, sizeof rest, "%s.rest", name);
-  if (send_file(client, name)) send_file(client, rest);
+  for (int number = 1; number <= 9; number++) {
+    snprintf(other, sizeof other, "%s.%d", name, number);
+    if (rename(other, "once") == 0 && send_file(client, "once")) return;
+  }
+  snprintf(other, sizeof other, "%s.rest", name);
+  if (send_file(client, name)) send_file(client, other);
   else dprintf(client, "HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n");
 }
 

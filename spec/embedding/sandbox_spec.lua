@@ -121,7 +121,8 @@ describe("without the permission for", function()
     host.run({ allowed = host.ALL & ~host.FILES, prefix = inside(folder) }, REFUSED .. [[
       local core = require "tycho.core"
       for name in ("read_file read_csv write_file write_program write_atomically"
-        .. " read_json read_tokenizer path_kind download make_private_folder"):gmatch "%S+" do
+        .. " read_json read_tokenizer path_kind download digest read_text onnx_locations"
+        .. " link_blob make_folders_of make_private_folder"):gmatch "%S+" do
         refused("FILES", core[name], "made")
       end
       refused("FILES", core.open_writer, "made", "call")
@@ -146,8 +147,10 @@ describe("without the permission for", function()
 
   it("the network, the hub has only its cache, and keeps its token", function()
     local folder <close> = files.folder()
-    folder:run "mkdir -p tycho/hub/a--b/main && touch tycho/hub/a--b/main/kept"
-    local prefix = "HF_HUB_OFFLINE= HF_ENDPOINT=none XDG_CACHE_HOME=" .. files.quote(folder.path)
+    local snapshot = "models--a--b/snapshots/" .. ("0"):rep(40)
+    folder:run("mkdir -p models--a--b/refs " .. snapshot .. " && touch " .. snapshot .. "/kept")
+    folder:write("models--a--b/refs/main", ("0"):rep(40))
+    local prefix = "HF_HUB_OFFLINE= HF_ENDPOINT=none HF_HUB_CACHE=" .. files.quote(folder.path)
     local output = host.run(
       { allowed = host.ALL & ~host.NETWORK, prefix = inside(folder) .. prefix },
       REFUSED
@@ -159,7 +162,7 @@ describe("without the permission for", function()
       assert(not pcall(core.hub_setting, "PATH"))
       print(ty.hub.file("a/b", "kept"))]]
     )
-    assert.equal(folder.path .. "/tycho/hub/a--b/main/kept\n", output)
+    assert.equal(("%s/%s/kept\n"):format(folder.path, snapshot), output)
   end)
 
   it("plug-ins, none is opened", function()

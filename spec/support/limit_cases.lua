@@ -333,6 +333,15 @@ return {
     code = TOKENIZER .. "tokenizer('', 'a', n)",
   },
   {
+    row = "a tokenizer's pattern",
+    most = 1 << 16,
+    shown = "64 KiB",
+    says = "65536 bytes",
+    code = TOKENIZER
+      .. [[
+    tokenizer(('"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "%s"}},'):format(("a"):rep(n)))]],
+  },
+  {
     row = "a normalizer",
     most = 32,
     says = "32 steps",

@@ -139,6 +139,10 @@ static ty_status share(ty_heap *heap, const ty_file *file, size_t offset, ty_ten
   return TY_OK;
 }
 
+const unsigned char *ty_file_whole(const ty_file *file) {
+  return file->mapping ? ((const region *)file->mapping->data)->start : file->bytes;
+}
+
 ty_status ty_file_tensor(ty_heap *heap, const ty_file *file, uint64_t offset, ty_tensor *tensor) {
   size_t size = ty_bytes(&tensor->type);
   bool is_bool = tensor->type.dtype == TY_BOOL;

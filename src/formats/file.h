@@ -26,6 +26,8 @@ ty_status ty_file_hold(ty_file *file, size_t size);
 
 // Maps a large regular file, and leaves any other as it is.
 ty_status ty_file_map(ty_heap *heap, ty_file *file);
+// All the bytes, after `ty_file_map`.
+const unsigned char *ty_file_whole(const ty_file *file);
 // Gives `tensor`, whose type is set, its bytes from `offset` on: in place if the file is mapped and
 // they are aligned, and else as a copy. The tensor outlives the file. Training may write to it,
 // which never reaches the disk, so two ranges of one open file must not overlap.

@@ -38,6 +38,7 @@ bool ty_is_in_hub_cache(const char *path) {
   size_t length = strlen(cache);
   if (strncmp(file, cache, length) != 0) return false;
   const char *inside = file + length;
+  if (strncmp(inside, "/blobs/", 7) == 0) return strchr(inside + 7, '/'); // shared by repositories
   return (strncmp(inside, "/models--", 9) == 0 || strncmp(inside, "/datasets--", 11) == 0) &&
          strchr(inside + 1, '/');
 }

@@ -16,6 +16,7 @@ enum { MOST_FIELDS = 1 << 22, GROWTH = 9, SPARE_BYTES = 256 << 20 };
 typedef struct walk {
   const uint8_t *first, *at;
   int64_t fields;
+  ty_text *locations; // if not NULL, it gets those of external data
 } walk;
 
 static ty_status damaged(const walk *w) {
@@ -55,6 +56,22 @@ static ty_status read_field(walk *w, const uint8_t *end, int level, uint64_t *ke
   return *length > (uint64_t)(end - w->at) ? overrun(w, end, level) : TY_OK;
 }
 
+// With the walk at an entry of a tensor's external data.
+static ty_status note_location(walk w, const uint8_t *end, int level) {
+  enum { KEY = 1, VALUE };
+  ProtobufCBinaryData parts[VALUE + 1] = {0};
+  for (uint64_t key = 0, length = 0; w.at < end; w.at += length, length = 0) {
+    TY_TRY(read_field(&w, end, level, &key, &length));
+    if (key >> 3 <= VALUE) parts[key >> 3] = (ProtobufCBinaryData){length, (uint8_t *)w.at};
+  }
+  if (parts[KEY].len != strlen("location") || !parts[VALUE].len ||
+      memcmp(parts[KEY].data, "location", parts[KEY].len) != 0)
+    return TY_OK;
+  ty_text_append(w.locations, (const char *)parts[VALUE].data, parts[VALUE].len);
+  ty_text_add(w.locations, "\n");
+  return TY_OK;
+}
+
 static ty_status check_message(walk *w, const ProtobufCMessageDescriptor *kind, const uint8_t *end,
                                int level) {
   if (level > TY_ONNX_MOST_LEVELS)
@@ -66,10 +83,17 @@ static ty_status check_message(walk *w, const ProtobufCMessageDescriptor *kind, 
     uint64_t key = 0, length = 0;
     TY_TRY(read_field(w, end, level, &key, &length));
     const ProtobufCFieldDescriptor *field = protobuf_c_message_descriptor_get_field(kind, key >> 3);
+    if (w->locations && field && strcmp(field->name, "external_data") == 0)
+      TY_TRY(note_location(*w, w->at + length, level + 1));
     if (!field || field->type != PROTOBUF_C_TYPE_MESSAGE) w->at += length;
     else TY_TRY(check_message(w, field->descriptor, w->at + length, level + 1));
   }
   return TY_OK;
+}
+
+void ty_onnx_list_external(const void *bytes, size_t size, ty_text *locations) {
+  walk w = {.first = bytes, .at = bytes, .locations = locations};
+  ty_error_free(check_message(&w, &onnx__model_proto__descriptor, w.first + size, 1));
 }
 
 static void *allocate(void *owner, size_t bytes) {
@@ -133,4 +157,6 @@ void ty_onnx_close(ty_onnx_reader *reader) {
   ty_map_free(&reader->data_files);
   *reader = (ty_onnx_reader){0};
 }
+#else
+void ty_onnx_list_external(const void *bytes, size_t size, ty_text *locations) {}
 #endif

@@ -4,6 +4,10 @@
 #include "src/base/map.h"
 #include "src/tensor/tensor.h"
 
+// Appends a line with the location of each tensor of a model that has external data. It touches no
+// weights, and stops at a fault, which is left for loading to report.
+void ty_onnx_list_external(const void *bytes, size_t size, ty_text *locations);
+
 #ifdef TY_HAVE_ONNX
 #include <onnx.pb-c.h>
 

@@ -108,13 +108,32 @@ static bool climbs(const char *location) {
   return false;
 }
 
-// A link may also lead to the folder that the model itself is a link into, as in a hub's cache.
+static bool is_blob_of(const char *resolved, const char *folder, const char *folder_end) {
+  size_t length = (size_t)(folder_end - folder);
+  return strncmp(resolved, folder, length) == 0 && strncmp(resolved + length, "/blobs/", 7) == 0;
+}
+
+// In the hub's cache, CACHE/REPOSITORY/snapshots has links to the blobs of either folder above it.
+static bool lies_in_same_cache(const char *resolved, const char *model) {
+  char folder[PATH_MAX];
+  if (!resolve_beside(model, ".", folder)) return false;
+  for (const char *at = folder; (at = strstr(at, "/models--")); at++) {
+    const char *end = strchr(at + 1, '/');
+    if (end && strncmp(end, "/snapshots/", 11) == 0 &&
+        (is_blob_of(resolved, folder, at) || is_blob_of(resolved, folder, end)))
+      return true;
+  }
+  return false;
+}
+
+// A link may also lead to the folder that the model itself is a link into.
 static ty_status locate(const char *model, const char *location, char resolved[PATH_MAX]) {
   char target[PATH_MAX];
   if (location[0] != '/' && !climbs(location)) {
     if (!resolve_beside(model, location, resolved))
       return ty_fail(errno == ENOENT ? TY_NOT_FOUND : TY_EXTERNAL, "%s", strerror(errno));
-    if (lies_beside(resolved, model) || (realpath(model, target) && lies_beside(resolved, target)))
+    if (lies_beside(resolved, model) || lies_in_same_cache(resolved, model) ||
+        (realpath(model, target) && lies_beside(resolved, target)))
       return TY_OK;
   }
   return TY_INVALID("it lies outside the model's folder");

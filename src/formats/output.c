@@ -14,6 +14,7 @@
 #include "src/base/alloc.h"
 #include "src/base/map.h"
 #include "src/formats/file.h"
+#include "src/formats/hub_cache.h"
 
 #define DESCRIPTORS "/proc/self/fd"
 #define ACCESS_LIST "system.posix_acl_access"
@@ -133,6 +134,10 @@ ty_status ty_output_open(const char *path, ty_output *out) {
   bool exists = stat(path, &old) == 0;
   if (exists && !S_ISREG(old.st_mode))
     return TY_INVALID("it is a %s", S_ISDIR(old.st_mode) ? "folder" : "device or a pipe");
+  if (strcmp(path, out->target.data) != 0 && ty_is_in_hub_cache(path))
+    return ty_hint(
+        TY_INVALID("it is a link into the hub's cache, whose files must stay as they are"),
+        "save it in another folder");
   if (exists && access(out->target.data, W_OK) != 0) return ty_system_error(errno);
   if (access(out->folder.data, F_OK) != 0 && errno == ENOENT)
     return ty_fail(TY_NOT_FOUND, "there is no folder %s", out->folder.data);

@@ -175,15 +175,6 @@ ty_status ty_read_safetensors(ty_heap *heap, const char *path, ty_file *file, ty
   return status;
 }
 
-int ty_pad_safetensors(unsigned char start[TY_SAFETENSORS_START], int64_t *header_end) {
-  uint64_t size = ty_little_endian(start, LENGTH_SIZE);
-  if (start[LENGTH_SIZE] != '{' || !size || size > LARGEST_HEADER - TY_ALIGNMENT) return 0;
-  *header_end = (int64_t)(LENGTH_SIZE + size);
-  int padding = (int)(-(LENGTH_SIZE + size) % TY_ALIGNMENT);
-  memcpy(start, &(uint64_t){size + padding}, LENGTH_SIZE);
-  return padding;
-}
-
 static ty_status read_shard(ty_heap *heap, const char *path, ty_mapping mapping, ty_bundle *shard) {
   ty_file file;
   ty_format format;

@@ -16,9 +16,3 @@ ty_status ty_read_shards(ty_heap *heap, const char *path, ty_file *file, ty_mapp
                          ty_bundle *bundle);
 // Every tensor is aligned in the file. Names and metadata must be UTF-8.
 ty_status ty_write_safetensors(ty_output *out, const ty_bundle *bundle);
-
-enum { TY_SAFETENSORS_START = 9 }; // the length of the header, and its first byte
-
-// Gives the number of spaces that align the data if they are put in at `header_end`, and adds it to
-// the length in `start`. 0 if the data is aligned, or if this is no start of a safetensors file.
-int ty_pad_safetensors(unsigned char start[TY_SAFETENSORS_START], int64_t *header_end);

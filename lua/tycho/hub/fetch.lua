@@ -1,181 +1,166 @@
--- One download from the hub: its redirects, its progress, and what each way of failing means.
+-- One file from the hub: first its commit and its hash, and then bytes that must have that hash.
+local Request = require "tycho.hub.request"
 local core = require "tycho.core"
 
-local MAX_REDIRECTS, KIB, LEAST_FOR_A_BAR = 10, 1024, 1 << 20
+local fetch, header = {}, Request.header
 
----@class tycho.Fetch
----@field repository string
----@field revision string
----@field name string
----@field url string
----@field token string?
----@field timeout number seconds of silence
----@field progress boolean
----@field scratch string
----@field path string
+local KIB, LEAST_FOR_A_BAR = 1024, 1 << 20
+local SHA1_DIGITS, SHA256_DIGITS = 40, 64
 
----@class tycho.Response
----@field complete boolean
----@field received integer
----@field status integer
----@field headers string
----@field redirect string?
----@field failure string?
-
----@param job tycho.Fetch
----@param kind string
----@param cause string
----@param hint? string
-local function fail(job, kind, cause, hint)
-  core.fail(kind, ("hub.file: %s of %s: %s"):format(job.name, job.repository, cause), hint)
-end
-
----The scheme, host and port as they are written, so that two spellings count as two hosts.
----@param url string
----@return string?
-local function origin_of(url) return url:match "^https?://[^/?#]+" end
-
----For messages, so without a password.
----@param url string
----@return string
-local function host_of(url) return (url:match "//([^/?#]+)":gsub(".*@", "")) end
-
----@param response tycho.Response
----@param name string a pattern in lower case
----@return string value in lower case; empty if there is none
-local function header(response, name)
-  return response.headers:lower():match("\n" .. name .. ":[ \t]*([^\r\n]*)") or ""
-end
+---@class tycho.HubFile
+---@field commit string
+---@field hash string SHA-256 for a file in Git LFS, and Git's SHA-1 for any other
+---@field size integer?
 
 ---@param response tycho.Response
 ---@param name string
 ---@return integer?
 local function size_in(response, name)
-  return math.tointeger(tonumber(header(response, name):match "^%d+"))
+  return math.tointeger(tonumber(header(response, name):match "^%d+" or ""))
 end
 
----A bar that appears once the file is known to be large.
+---@param response tycho.Response
+---@param name string
+---@return string?
+local function hash_in(response, name)
+  local hash = header(response, name):match '^w?/?"?(%x+)"?%s*$'
+  return hash and (#hash == SHA1_DIGITS or #hash == SHA256_DIGITS) and hash or nil
+end
+
+---Adds what a response says of the file. The ETag of a redirect within the hub is not the file's.
+---@param request tycho.Request
+---@param file table
+---@param response tycho.Response
+---@return boolean is_known
+local function learn(request, file, response)
+  local is_file = response.status == 200
+  if not response.complete or not (is_file or response.redirect) then return false end
+  local commit = hash_in(response, "x-repo-commit")
+  local is_last = is_file or commit and not request:is_endpoint(response.redirect)
+  file.commit = file.commit or commit and #commit == SHA1_DIGITS and commit or nil
+  file.hash = file.hash
+    or hash_in(response, "x-linked-etag")
+    or is_last and hash_in(response, "etag")
+  file.size = file.size
+    or size_in(response, "x-linked-size")
+    or is_file and size_in(response, "content-length")
+    or nil
+  return file.commit and file.hash and (file.size or is_last) and true or false
+end
+
+---@param request tycho.Request
+---@param revision string
+---@return tycho.HubFile? file nil if the hub has none
+---@return tycho.Response
+function fetch.describe(request, revision)
+  while true do
+    local file = {}
+    local response = request:send(revision, false, function(r) return learn(request, file, r) end)
+    if response.status == 404 then return nil, response end
+    if file.commit and file.hash and response.status ~= 0 and response.status < 400 then
+      if #revision == SHA1_DIGITS and revision:find "^[0-9a-f]+$" and file.commit ~= revision then
+        request:fail(
+          "External",
+          ("commit %s came in the place of %s"):format(file.commit, revision)
+        )
+      end
+      return file, response
+    elseif response.status == 200 and not response.failure then
+      local is_page = header(response, "content-type"):find "^text/html"
+      local cause = is_page and "an HTML page came instead"
+        or ("the server gives no %s for it"):format(file.commit and "hash" or "commit")
+      request:fail("External", cause, "check the network's login, and that HF_ENDPOINT is a hub")
+    elseif not request:wait_after(response) then
+      request:refuse(response)
+    end
+  end
+end
+
+---@param file tycho.HubFile
+---@param path string
+---@return boolean
+function fetch.is_sound(file, path) return core.digest(path, #file.hash == SHA1_DIGITS) == file.hash end
+
+---A bar for a large file, which appears with its first bytes.
 local Meter = {}
 Meter.__index = Meter
 
-function Meter:update(response)
-  if self.wanted and response.status == 200 and response.received > 0 then
-    local size = size_in(response, "content%-length") or 0
+---@param bytes integer
+function Meter:update(bytes)
+  if self.wanted then
     self.wanted, self.shown = false, 0
-    local file = core.allows "terminal" and core.standard_stream("stderr", "hub.file")
-    if size < LEAST_FOR_A_BAR or not core.is_open_file(file) then return end
-    self.bar = require "tycho.progress"(size // KIB, { label = self.label, file = file })
+    local stream = core.allows "terminal" and core.standard_stream("stderr", "hub.file")
+    if self.size < LEAST_FOR_A_BAR or not core.is_open_file(stream) then return end
+    self.bar = require "tycho.progress"(self.size // KIB, { label = self.label, file = stream })
   end
   if not self.bar then return end
-  for _ = self.shown + 1, response.received // KIB do
+  for done = self.shown + 1, math.min(bytes, self.size) // KIB do
     self.bar:step "KiB"
+    self.shown = done
   end
-  self.shown = response.received // KIB
 end
 
 function Meter:__close()
   if self.bar then self.bar:close() end
 end
 
----@param job tycho.Fetch
----@param download any
----@param url string
----@return tycho.Response
-local function get(job, download, url)
-  download:request(url, origin_of(url) == origin_of(job.url) and job.token or nil)
-  local meter <close> = setmetatable({ wanted = job.progress, label = job.name }, Meter)
-  local heard, heard_at = 0, core.clock()
-  while true do
-    local response = download:step()
-    meter:update(response)
-    if response.complete then return response end
-    local bytes = #response.headers + response.received
-    if bytes > heard then
-      heard, heard_at = bytes, core.clock()
-    elseif core.clock() - heard_at > job.timeout then
-      local cause = ("%s sent nothing for %s seconds"):format(host_of(url), job.timeout)
-      fail(job, "External", cause, "try again, or raise HF_HUB_DOWNLOAD_TIMEOUT")
-    end
-  end
-end
-
----@param job tycho.Fetch
 ---@param response tycho.Response
----@param url string
-local function refuse_status(job, response, url)
-  local status, code = response.status, header(response, "x%-error%-code")
-  local answer = ("(HTTP %d from %s)"):format(status, host_of(url))
-  if status == 0 then
-    local cause = ("cannot reach %s: %s"):format(host_of(url), response.failure)
-    fail(
-      job,
-      "External",
-      cause,
-      "check the network and HF_ENDPOINT, or give a folder with the files"
-    )
-  elseif status == 401 or status == 403 then
-    local hint = job.token and "check the name, and that HF_TOKEN is valid and has access to it"
-      or "check the name; a private or gated model needs HF_TOKEN"
-    local cause = code == "gatedrepo" and "the model is gated "
-      or "the model does not exist, or access is denied "
-    fail(job, "PreconditionNotMet", cause .. answer, hint)
-  elseif status == 404 then
-    local causes = {
-      reponotfound = "there is no such model ",
-      revisionnotfound = ("the model has no revision '%s' "):format(job.revision),
-      entrynotfound = "the model has no such file ",
-    }
-    fail(job, "NotFound", (causes[code] or "there is no such model, revision or file ") .. answer)
-  end
-  local hint = (status == 429 or status >= 500) and "try again later" or nil
-  fail(job, "External", "the request failed " .. answer, hint)
-end
+---@return boolean
+local function has_body(response) return response.status == 200 or response.status == 206 end
 
----@param job tycho.Fetch
+---@param request tycho.Request
+---@param file tycho.HubFile
 ---@param response tycho.Response
----@param size integer? what the hub said before it redirected
-local function check_body(job, response, size)
-  size = size or size_in(response, "content%-length")
-  if response.failure or size and response.received < size then
-    local cause = ("the download was cut off after %d%s bytes%s"):format(
-      response.received,
-      size and " of " .. size or "",
-      response.failure and ": " .. response.failure or ""
-    )
-    fail(job, "External", cause, "try again")
-  elseif size and response.received > size then
-    fail(job, "External", ("%d bytes came for a file of %d"):format(response.received, size))
-  elseif header(response, "content%-type"):find "^text/html" and not job.name:find "%.html?$" then
-    fail(job, "External", "an HTML page came instead", "check HF_ENDPOINT and the network's login")
+local function give_up(request, file, response)
+  if not has_body(response) then request:refuse(response) end
+  local cause = ("the download was cut off after %d%s bytes%s"):format(
+    request.download:size(),
+    file.size and " of " .. file.size or "",
+    response.failure and ": " .. response.failure or ""
+  )
+  request:fail("External", cause, "try again, and it goes on from there")
+end
+
+---Asks for what is missing until there are as many bytes as the hub said, or the server has no more.
+---@param request tycho.Request
+---@param file tycho.HubFile
+local function receive(request, file)
+  local download, size = request.download, file.size or math.maxinteger
+  local meter <close> =
+    setmetatable({ wanted = request.progress, label = request.name, size = file.size or 0 }, Meter)
+  local function watch(response)
+    if has_body(response) then meter:update(download:size()) end
+    return download:size() > size
   end
-  local framed = header(response, "transfer%-encoding"):find "chunked"
-    or not response.headers:find "^HTTP/1"
-  if not size and not framed then
-    fail(job, "External", "the server gave no length, so the file may be cut off")
+  local furthest = download:size()
+  request:note_progress()
+  while download:size() < size do
+    local response = request:send(file.commit, true, watch)
+    local has_ended = has_body(response) and not response.failure and not file.size
+    if has_ended or response.status == 416 or download:size() >= size then return end
+    if download:size() > furthest then
+      furthest = download:size()
+      request:note_progress()
+    elseif not request:wait_after(response) then
+      give_up(request, file, response)
+    end
   end
 end
 
----@param job tycho.Fetch
-return function(job)
-  local download <close> = core.download(job.scratch, job.name:find "%.safetensors$" ~= nil)
-  local url, size = job.url, nil
-  for _ = 0, MAX_REDIRECTS do
-    local response = get(job, download, url)
-    size = size or size_in(response, "x%-linked%-size")
-    if response.status == 200 then
-      check_body(job, response, size)
-      return download:keep(job.path)
-    end
-    local target = response.redirect
-    if not target then return refuse_status(job, response, url) end
-    if not origin_of(target) or url:find "^https" and not target:find "^https" then
-      local cause = ("refusing a redirect from %s to %s"):format(
-        url:match "^%a+",
-        target:match "^%a*"
-      )
-      fail(job, "External", cause)
-    end
-    url = target
+---Fills the file that the request's download has open. What an earlier attempt left there may be
+---what is wrong, so a wrong hash gets one more try from the start.
+---@param request tycho.Request
+---@param file tycho.HubFile
+---@param path string of that file
+function fetch.body(request, file, path)
+  for _ = 1, 2 do
+    receive(request, file)
+    if fetch.is_sound(file, path) then return end
+    request.download:clear()
   end
-  fail(job, "External", ("there were more than %d redirects"):format(MAX_REDIRECTS))
+  local kind = #file.hash == SHA1_DIGITS and "Git's SHA-1" or "SHA-256"
+  local cause = ("what came does not have the hub's hash (%s %s)"):format(kind, file.hash)
+  request:fail("External", cause, "try again, and check any proxy or mirror")
 end
+
+return fetch
