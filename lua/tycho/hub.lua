@@ -33,7 +33,8 @@ local function companions(path)
       set[location] = true
     end
   elseif path:find "%.index%.[^/]*json$" then
-    local index = core.read_json(path)
+    local is_json, index = pcall(core.read_json, path)
+    if not is_json and index.kind ~= "InvalidArgument" then error(index, 0) end
     local map = type(index) == "table" and index.weight_map
     for _, shard in pairs(type(map) == "table" and map or {}) do
       set[tostring(shard)] = true

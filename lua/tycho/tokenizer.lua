@@ -117,7 +117,8 @@ method(Tokenizer, "encode_batch", function(self, texts, given)
   for i = 1, count do
     rows[i] = encode.row(self, "encode_batch", "text " .. i, texts[i], (seconds or {})[i], options)
   end
-  return encode.batch(rows, pad_id, options)
+  local pad_type = (math.tointeger(self.padding.pad_type_id) or 0) + options.base
+  return encode.batch(rows, pad_id, pad_type, options)
 end)
 
 ---@param self tycho.Tokenizer

@@ -359,6 +359,14 @@ scenarios["loading: a checkpoint"] = function()
   end
 end
 
+scenarios["loading: a tokenizer with a pattern and Python's numbers"] = function()
+  local text = [=[{ "pre_tokenizer": { "type": "Split",
+    "pattern": { "Regex": "(?i:t)|[[:punct:]]+" } },
+    "limits": [Infinity, "\u0001"], "model": { "vocab": { "t": 0, "!": 1 }, "merges": [] } }]=]
+  io.open("tokenizer.json", "w"):write(text):close()
+  return function() return ty.tokenizer("tokenizer.json"):encode "t!!t" end
+end
+
 scenarios["loading: a tokenizer"] = function()
   local text = [[{ "normalizer": { "type": "NFKC" }, "pre_tokenizer": { "type": "Whitespace" },
     "added_tokens": [{ "id": 3, "content": "<end of a long text>", "special": true }],

@@ -2,8 +2,9 @@
 local files = require "spec.support.files"
 
 local SERVER = files.tycho:gsub("tycho'$", "mock_hub'")
-local UNSET = ([[HF_HOME HF_HUB_CACHE HUGGINGFACE_HUB_CACHE HF_HUB_OFFLINE TRANSFORMERS_OFFLINE HF_TOKEN
-  HUGGING_FACE_HUB_TOKEN HF_TOKEN_PATH HF_HUB_DISABLE_IMPLICIT_TOKEN]]):gsub("%s*(%S+)", " -u %1")
+local UNSET = ([[HF_HOME HF_HUB_CACHE HUGGINGFACE_HUB_CACHE HF_HUB_OFFLINE TRANSFORMERS_OFFLINE
+  HF_TOKEN HUGGING_FACE_HUB_TOKEN HF_TOKEN_PATH
+  HF_HUB_DISABLE_IMPLICIT_TOKEN]]):gsub("%s*(%S+)", " -u %1")
 
 local Hub = { COMMIT = ("c1"):rep(20), MODEL = "cache/huggingface/hub/models--me--tiny" }
 Hub.__index = Hub
@@ -13,7 +14,11 @@ function Hub:__close()
   files.run("rm -rf " .. files.quote(self.folder.path))
 end
 
----@alias tycho.MockResponse { status: integer?, body: string?, length: integer|false?, [integer]: string }
+---@class tycho.MockResponse
+---@field status integer?
+---@field body string?
+---@field length integer|false?
+---@field [integer] string its headers
 
 ---It has the length of its body, unless `length` is another or false.
 ---@param response tycho.MockResponse

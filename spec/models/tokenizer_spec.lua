@@ -70,9 +70,11 @@ describe("a tokenizer", function()
     assert.same({ 0, 0 }, pieces:encode_batch({}).ids.shape)
   end)
 
-  it("pads with the id and on the side that its file names", function()
-    local tokenizer = load(file_of("WordPiece", '"padding": {"direction": "Left", "pad_id": 4},'))
-    assert.same({ THE, CLS, SEP }, tokenizer:encode_batch({ "cat", "" }).ids[2]:totable())
+  it("pads with the id, with the type and on the side that its file names", function()
+    local padding = '"padding": {"direction": "Left", "pad_id": 4, "pad_type_id": 2},'
+    local batch = load(file_of("WordPiece", padding)):encode_batch { "cat", "" }
+    assert.same({ THE, CLS, SEP }, batch.ids[2]:totable())
+    assert.same({ 3, 1, 1 }, batch.types[2]:totable())
   end)
 
   it("truncates the longer text first, and keeps the special tokens", function()

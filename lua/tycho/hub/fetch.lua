@@ -121,7 +121,7 @@ local function give_up(request, file, response)
   request:fail("External", cause, "try again, and it goes on from there")
 end
 
----Asks for what is missing until there are as many bytes as the hub said, or the server has no more.
+---Asks for what is missing, until the file has its size, or the server has no more.
 ---@param request tycho.Request
 ---@param file tycho.HubFile
 local function receive(request, file)

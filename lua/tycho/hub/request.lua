@@ -50,8 +50,10 @@ function Request:__close() local _ <close> = self.download end
 ---@param kind string
 ---@param cause string
 ---@param hint? string
+---@return any never
 function Request:fail(kind, cause, hint)
-  core.fail(kind, ("hub.file: %s of %s: %s"):format(self.name, self.repository, cause), hint)
+  local message = ("hub.file: %s of %s: %s"):format(self.name, self.repository, cause)
+  return core.fail(kind, message, hint)
 end
 
 ---The scheme, host and port as they are written, so that two spellings count as two hosts.
@@ -177,6 +179,7 @@ function Request:explain_absence(response)
 end
 
 ---@param response tycho.Response one that has not brought what was asked for
+---@return any never
 function Request:refuse(response)
   local status, host = response.status, host_of(response.url)
   local answer = (" (HTTP %d from %s)"):format(status, host)
@@ -197,7 +200,7 @@ function Request:refuse(response)
   end
   local seconds = asked_wait(response) or 0
   local hint = seconds > 0 and ("try again in %.0f seconds"):format(seconds) or "try again later"
-  self:fail("External", "the request failed" .. answer, is_busy(response) and hint or nil)
+  return self:fail("External", "the request failed" .. answer, is_busy(response) and hint or nil)
 end
 
 return Request

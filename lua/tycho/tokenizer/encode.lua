@@ -75,9 +75,10 @@ function encode.marked(ids, options) return options.base == 1 and core.mark_ids(
 
 ---@param rows { ids: integer[], types: integer[] }[]
 ---@param pad_id integer
+---@param pad_type integer
 ---@param options table
 ---@return { ids: tycho.Tensor, mask: tycho.Tensor, types: tycho.Tensor }
-function encode.batch(rows, pad_id, options)
+function encode.batch(rows, pad_id, pad_type, options)
   local width = 0
   for _, row in ipairs(rows) do
     width = math.max(width, #row.ids)
@@ -87,7 +88,7 @@ function encode.batch(rows, pad_id, options)
     local shift = options.pad == "left" and width - #row.ids or 0
     for i = 1, width do
       local at, id = (r - 1) * width + i, row.ids[i - shift]
-      ids[at], mask[at], types[at] = id or pad_id, id ~= nil, row.types[i - shift] or options.base
+      ids[at], mask[at], types[at] = id or pad_id, id ~= nil, row.types[i - shift] or pad_type
     end
   end
   local function matrix(values, dtype) return core.tensor(values, dtype):reshape { #rows, width } end
