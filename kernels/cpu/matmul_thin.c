@@ -10,6 +10,8 @@ enum {
   UNIT = 64,
   SHARES = 4,                   // of the sum, for a right operand with short rows
   LEAST_WORTH_SHARES = 1 << 19, // its elements
+  MOST_PLAIN_TERMS = 1 << 15,   // of a sum, beyond which its rounding errors would pile up
+  HALVED_COLUMNS = 256,
 };
 
 typedef struct plan {
@@ -84,6 +86,41 @@ static ty_matrix gathered(const ty_thin_product *t, float *rows) {
   return (ty_matrix){rows, t->k, 1};
 }
 
+static ty_thin_product part_of(ty_thin_product t, ty_span terms, ty_span columns) {
+  t.a.data = (const float *)t.a.data + terms.begin * t.a.column_step;
+  t.b.data =
+      (const char *)t.b.data +
+      (terms.begin * t.b.row_step + columns.begin * t.b.column_step) * ty_dtype_size(t.dtype);
+  t.c += columns.begin * t.c_column_step;
+  t.n = columns.end - columns.begin;
+  t.k = terms.end - terms.begin;
+  return t;
+}
+
+static void multiply_by_halves(const plan *p, const ty_thin_product *t);
+
+static inline void multiply(const plan *p, const ty_thin_product *t) {
+  if (t->k <= MOST_PLAIN_TERMS) p->multiply(t);
+  else multiply_by_halves(p, t);
+}
+
+static void multiply_by_halves(const plan *p, const ty_thin_product *t) {
+  float sums[TY_THIN_ROWS][HALVED_COLUMNS];
+  for (int64_t left = 0; left < t->n; left += HALVED_COLUMNS) {
+    ty_span columns = {left, TY_MIN(left + HALVED_COLUMNS, t->n)};
+    ty_thin_product first = part_of(*t, (ty_span){0, t->k / 2}, columns);
+    ty_thin_product second = part_of(*t, (ty_span){t->k / 2, t->k}, columns);
+    second.c = sums[0];
+    second.c_row_step = HALVED_COLUMNS;
+    second.c_column_step = 1;
+    multiply(p, &first);
+    multiply(p, &second);
+    for (int64_t i = 0; i < first.m; i++)
+      for (int64_t k = 0; k < first.n; k++)
+        first.c[i * t->c_row_step + k * t->c_column_step] += sums[i][k];
+  }
+}
+
 static void run_strip(const ty_call *call, const plan *p, int64_t index, int64_t left) {
   const ty_tensor *a = call->in[p->is_swapped], *b = call->in[!p->is_swapped], *c = call->out[0];
   ty_thin_product t = p->product;
@@ -94,7 +131,7 @@ static void run_strip(const ty_call *call, const plan *p, int64_t index, int64_t
   t.c = (float *)c->data + index * t.m * t.n + left * t.c_column_step;
   t.n = TY_MIN(p->strip, t.n - left);
   if (p->gathers) t.a = gathered(&t, rows);
-  p->multiply(&t);
+  multiply(p, &t);
   ty_finish_area(call, p->is_swapped ? (ty_area){index * p->product.n + left, 0, t.n, t.m}
                                      : (ty_area){index * t.m, left, t.m, t.n});
 }
@@ -117,7 +154,7 @@ static void run_shares(void *arg, int64_t begin, int64_t end, int worker) {
     t.c = (share ? j->sums[share - 1] : (float *)j->call->out[0]->data) + left;
     t.n = TY_MIN(p->strip, t.n - left);
     t.k = (share + 1) * t.k / SHARES - top;
-    p->multiply(&t);
+    multiply(p, &t);
   }
 }
 
@@ -136,7 +173,7 @@ static void run_whole(const ty_call *call, plan *p) {
   ty_thin_product *t = &p->product;
   t->a.data = call->in[p->is_swapped]->data, t->b.data = call->in[!p->is_swapped]->data;
   t->c = call->out[0]->data;
-  p->multiply(t);
+  multiply(p, t);
   ty_finish_area(call, p->is_swapped ? (ty_area){0, 0, t->n, t->m} : (ty_area){0, 0, t->m, t->n});
 }
 

@@ -70,7 +70,7 @@ static ty_status write_indexed(const ty_call *call, bool per_element, bool adds)
   while (2 * owners * columns <= launch.device->facts.threads &&
          2 * owners <= whole->type.shape[call->attrs[0].i])
     owners *= 2;
-  TY_GPU_ADD(&launch, owners, adds, compensates);
+  TY_GPU_ADD(&launch, owners, adds, compensates ? TY_MOST_PLAIN_TERMS : INT64_MAX);
   ty_gpu_add_tensor(&launch, &excesses);
   ty_gpu_run(&launch, ty_gpu_index_source, whole->type.dtype, "write_indexed", columns * owners);
   return ty_gpu_finish(launch.device);

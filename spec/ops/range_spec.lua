@@ -136,6 +136,20 @@ for _, place in ipairs(places) do
       function() has_gradient({ math.exp(-30) }, ty.expm1, ty.tensor { -30.0 }) end
     )
 
+    it("of gelu by tanh is 0 or 1 far from the origin", function()
+      local function gelu(x) return x:gelu { approximate = "tanh" } end
+      has_gradient({ 0, 1 }, gelu, ty.tensor { -1e30, 1e30 })
+    end)
+
+    it(
+      "of prod is 0 beside a zero, even if the other factors overflow",
+      function() has_gradient({ INF, 0, 0 }, ty.prod, ty.tensor { 0, 1e30, 1e30 }) end
+    )
+
+    it("of a norm with a negative p is 0 if an element is", function()
+      has_gradient({ 0, 0 }, function(x) return x:norm { p = -2 } end, ty.tensor { 0, 1e-30 })
+    end)
+
     it(
       "of huber_loss is its slope at an infinite error",
       function()
@@ -185,6 +199,22 @@ describe("a long sum", function()
     for _, width in ipairs { 1, 3, 200 } do
       values.expect(ty.full({ 1, width }, N / 10), row:matmul(ty.ones { 1, width }), 2e-6)
     end
+  end)
+
+  it("is precise in a product with a vector", function()
+    local LONG = 2000001
+    for _, width in ipairs { 1, 3 } do
+      local x, wanted = ty.full({ LONG, width }, 0.1), ty.full({ width }, LONG / 10)
+      values.expect(wanted, ty.ones({ LONG }):matmul(x), 5e-5)
+      values.expect(wanted, ty.full({ width, LONG }, 0.1):matmul(ty.ones { LONG }), 5e-5)
+    end
+  end)
+
+  it("keeps its terms apart in a deep and wide product", function()
+    local a, b = ty.randint(-2, 2, { 2, 40000 }), ty.randint(-2, 2, { 40000, 300 })
+    local wanted = a:matmul(b):to "f32"
+    assert.equal(wanted, a:to("f32"):matmul(b:to "f32"))
+    assert.equal(wanted:transpose(), b:to("f32"):transpose():matmul(a:to("f32"):transpose()))
   end)
 
   it(

@@ -87,7 +87,7 @@ static ty_value *grad_extreme(ty_builder *b, const ty_grad *g) {
 }
 
 // The product of the others, with no division by zero. The zeros among the others stay factors,
-// so that the next gradient is right too.
+// so that the next gradient is right too, and they win over a product that overflows.
 static ty_value *grad_prod(ty_builder *b, const ty_grad *g) {
   ty_value *x = g->in[0], *is_zero = OP2("eq", x, NUM(0));
   int64_t axes = g->attrs[0].i;
@@ -96,8 +96,9 @@ static ty_value *grad_prod(ty_builder *b, const ty_grad *g) {
   ty_value *one_zero = SUB(ty_reduce(b, "sum", zeros, axes, true), zeros);
   ty_value *factor = WHERE(OP2("eq", other_zeros, INT(0)), NUM(1),
                            WHERE(OP2("eq", other_zeros, INT(1)), one_zero, NUM(0)));
-  return MUL(MUL(with_axes(b, g, g->dy), factor),
-             DIV(ty_reduce(b, "prod", safe, axes, true), safe));
+  ty_value *rest = DIV(ty_reduce(b, "prod", safe, axes, true), safe);
+  ty_value *is_kept = OP2("bor", OP2("eq", other_zeros, INT(0)), OP1("isfinite", rest));
+  return MUL(MUL(with_axes(b, g, g->dy), factor), WHERE(is_kept, rest, NUM(0)));
 }
 
 static ty_status infer_sum_to(ty_call *call) {
@@ -183,6 +184,7 @@ static ty_value *root_of_powers(ty_builder *b, const ty_args *args, ty_value *po
 static ty_value *norm_in_units(ty_builder *b, const ty_args *args, ty_value *sizes) {
   double p = args->attrs[1].f;
   ty_value *unit = ty_bound_of(b, p > 0 ? "max" : "min", sizes, args->attrs[0].i);
+  if (p < 0) sizes = WHERE(OP2("eq", unit, NUM(0)), NUM(0), sizes); // one 0 makes the norm 0
   unit = WHERE(OP2("band", OP1("isfinite", unit), OP2("gt", unit, NUM(0))), unit, NUM(1));
   ty_value *norm = root_of_powers(b, args, guarded_power(b, DIV(sizes, unit), p));
   return MUL(norm, ty_reshape(b, unit, ty_sizes_of(b, norm)));

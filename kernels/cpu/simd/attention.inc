@@ -171,32 +171,31 @@ static T F(score_alone)(T *scores, const ty_head *h, int64_t key, int64_t count,
   return top;
 }
 
-// Shrinks `sums`, which fill whole vectors, and adds `count` values by their weights.
-static void F(mix_alone)(T *sums, V shrink, const T *weights, ty_matrix values, int64_t count, int64_t dim) {
+// Adds `count` values by their weights to `sums`, which fill whole vectors.
+static void F(mix_alone)(T *sums, const T *weights, ty_matrix values, int64_t count, int64_t dim) {
   enum { WIDEST = 4 };
   const T *data = values.data;
   int64_t at = 0;
   for (; at + WIDEST * LANES <= dim; at += WIDEST * LANES) {
     V strip[WIDEST];
-    UNROLLED(v, WIDEST) strip[v] = F(load)(sums + at + v * LANES) * shrink;
+    UNROLLED(v, WIDEST) strip[v] = F(load)(sums + at + v * LANES);
     for (int64_t i = 0; i < count; i++)
       UNROLLED(v, WIDEST) strip[v] = F(fma)(K(weights[i]), F(load)(data + i * values.row_step + at + v * LANES), strip[v]);
     UNROLLED(v, WIDEST) F(store)(sums + at + v * LANES, strip[v]);
   }
   for (; at < dim; at += LANES) {
-    V sum = F(load)(sums + at) * shrink;
+    V sum = F(load)(sums + at);
     for (const T *row = data + at, *weight = weights; weight < weights + count; row += values.row_step)
       sum = F(fma)(K(*weight++), dim - at < LANES ? F(load_part)(row, (int)(dim - at)) : F(load)(row), sum);
     F(store)(sums + at, sum);
   }
 }
 
-static void F(mix_alone_carefully)(T *sums, V shrink, const T *weights, const ty_head *h, const tile *t) {
+static void F(mix_alone_carefully)(T *sums, const T *weights, const ty_head *h, const tile *t) {
   const T *scores = F(part)(h, TY_ATTENTION_PARTS - 1), factor = (T)headroom(h);
-  F(mix_alone)(sums, shrink, weights, h->v, 0, h->value_dim);
   for (int64_t i = 0; i < t->keys; i++)
     if (h->reads_hidden || scores[i] != -INFINITY)
-      F(mix_alone)(sums, K(1), &(T){weights[i] * factor}, F(from_row)(h->v, t->key + i), 1, h->value_dim);
+      F(mix_alone)(sums, &(T){weights[i] * factor}, F(from_row)(h->v, t->key + i), 1, h->value_dim);
 }
 
 // One query, as in decoding, would fill one lane of a tile. So its vectors lie along the dim.
@@ -217,8 +216,11 @@ static void F(forward_alone)(const ty_head *h, T *y, T *norms) {
       F(store)(scores + i, weights);
       totals += weights;
     }
-    if (h->is_careful) F(mix_alone_carefully)(sums, shrink, scores, h, &t);
-    else F(mix_alone)(sums, shrink, scores, F(from_row)(h->v, key), count, h->value_dim);
+    T *block = memset(F(part)(h, 2), 0, TY_ROUND_UP(h->value_dim, LANES) * sizeof(T));
+    if (h->is_careful) F(mix_alone_carefully)(block, scores, h, &t);
+    else F(mix_alone)(block, scores, F(from_row)(h->v, key), count, h->value_dim);
+    for (int64_t at = 0; at < h->value_dim; at += LANES)
+      F(store)(sums + at, F(fma)(F(load)(sums + at), shrink, F(load)(block + at)));
   }
   T total = F(total)(totals);
   norms[0] = top == -INFINITY ? 0 : top, norms[1] = total != 0 ? 1 / total : h->empty_is_nan ? NAN : 0;

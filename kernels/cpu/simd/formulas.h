@@ -26,6 +26,7 @@
   }                                                                                                \
   TY_INLINE v##T gelu_tanh_slope_##T(v##T x) {                                                     \
     v##T step = tanh_step_##T(x);                                                                  \
-    v##T rate = fma_##T(x * x, splat_##T((T)(6 * GELU_CUBIC)), splat_##T((T)(2 * GELU_LINEAR)));   \
+    v##T square = smaller_##T(splat_##T(1e4F), x * x); /* beyond, the step is flat */              \
+    v##T rate = fma_##T(square, splat_##T((T)(6 * GELU_CUBIC)), splat_##T((T)(2 * GELU_LINEAR)));  \
     return fma_##T(step * (1 - step) * x, rate, step);                                             \
   }

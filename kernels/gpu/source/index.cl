@@ -17,8 +17,9 @@ KERNEL(read_indexed)(INDEXING) {
 
 // Each element has one thread, which meets its indices in order: so no atomics are needed, and the
 // bits are the same on every run. `owners` threads, a power of two, divide each column. For long
-// sums of floats, `excesses` is laid out as the whole, and starts as zeros.
-KERNEL(write_indexed)(INDEXING, i64 owners, i64 adds, i64 compensates, ARRAY(excesses)) {
+// sums of floats, `excesses` is laid out as the whole, and starts as zeros. A thread adds its
+// first `plain_terms` without them, as the CPU does where no sum is longer.
+KERNEL(write_indexed)(INDEXING, i64 owners, i64 adds, i64 plain_terms, ARRAY(excesses)) {
   i64 column = THREAD % n_columns, owner = THREAD / n_columns;
   if (owner >= owners) return;
   FIND(offset, columns, column)
@@ -26,7 +27,7 @@ KERNEL(write_indexed)(INDEXING, i64 owners, i64 adds, i64 compensates, ARRAY(exc
     u64 index = INDEX_AT(e, k);
     if (index >= (u64)size || (i64)(index & (u64)(owners - 1)) != owner) continue;
     i64 at = offset + (i64)index * stride;
-    if (compensates) ADD_COMPENSATED(AT(T, whole)[at], AT(T, excesses)[at], AT(T, part)[e])
+    if (plain_terms-- <= 0) ADD_COMPENSATED(AT(T, whole)[at], AT(T, excesses)[at], AT(T, part)[e])
     else AT(T, whole)[at] = adds ? (T)(AT(T, whole)[at] + AT(T, part)[e]) : AT(T, part)[e];
   }
 }

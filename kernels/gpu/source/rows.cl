@@ -3,11 +3,11 @@
 // Of the values that `score` gives, with which a weight is exp(score - shift) * scale. A row of all
 // -inf has weights of 0, unless `empty_is_nan`.
 #define FIND_NORMS(score)                                                                          \
-  T shift = K(-INFINITY), total = 0;                                                               \
+  T shift = K(-INFINITY), total = 0, excess = 0;                                                   \
   EACH shift = F(maximum)(shift, score);                                                           \
   FOLD_LANES(pool, shift, F(maximum))                                                              \
   if (shift == K(-INFINITY)) shift = 0;                                                            \
-  EACH total += exp(score - shift);                                                                \
+  EACH ADD_COMPENSATED(total, excess, exp(score - shift))                                          \
   FOLD_LANES(pool, total, F(sum))                                                                  \
   T scale = total == 0 && !empty_is_nan ? K(0) : K(1) / total;
 
@@ -58,11 +58,12 @@ KERNEL(layer_norm)(LINES, ARRAY(x), ARRAY(y), i64 operands, ARRAY(weight), ARRAY
                    i64 is_careful, i64 by_means) {
   SHARED T pool[GROUP];
   ALONG_ROWS
-  T mean = 0, squares = 0, eps = F(of_bits)(eps_bits);
-  EACH mean += AT(T, x)[e];
+  T mean = 0, squares = 0, excess = 0, eps = F(of_bits)(eps_bits);
+  EACH ADD_COMPENSATED(mean, excess, AT(T, x)[e])
   FOLD_LANES(pool, mean, F(sum))
   mean = by_means && !IS_FINITE(mean) ? mean_of_large(AT(T, x) + first, length, 0, 0) : mean / (T)length;
-  EACH squares += (AT(T, x)[e] - mean) * (AT(T, x)[e] - mean);
+  excess = 0;
+  EACH ADD_COMPENSATED(squares, excess, (AT(T, x)[e] - mean) * (AT(T, x)[e] - mean))
   FOLD_LANES(pool, squares, F(sum))
   moments m = {0, 1, mean, squares / (T)length};
   if (by_means && !IS_FINITE(squares)) m.variance = mean_of_large(AT(T, x) + first, length, mean, 1);
