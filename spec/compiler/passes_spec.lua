@@ -484,17 +484,14 @@ describe("recognition", function()
 
   -- Where the formulas give NaN, overflow or cancel, and the ops that users call do not.
   local EMPTY_ROW = MASK:put({ 2 }, false)
-  local ODD = ty.tensor(
-    {
-      { -INF, -INF },
-      { INF, 1 },
-      { 0 / 0, 1 },
-      { -1e200, 1e200 },
-      { 1.5e308, 1.5e308 },
-      { -1e154, 1e154 },
-    },
-    "f64"
-  )
+  local ODD = ty.tensor({
+    { -INF, -INF },
+    { INF, 1 },
+    { 0 / 0, 1 },
+    { -1e200, 1e200 },
+    { 1.5e308, 1.5e308 },
+    { -1e154, 1e154 },
+  }, "f64")
   finds("softmax", "at the edges", function(x) return shares(powers(x, 2), 2) end, ODD)
   finds("layer_norm", "at the edges", function(x) return centre(x) / spread(x):sqrt() end, ODD)
   finds("layer_norm", "by sums, at the edges", function(x)

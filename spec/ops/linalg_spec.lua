@@ -169,7 +169,6 @@ describe("the factors", function()
 end)
 
 describe("the gradient of a decomposition", function()
-  local function f64(data) return ty.tensor(data, "f64") end
   local TALL = f64 { { 1, 2 }, { 3, 4 }, { 5, 7 }, { -2, 1 } }
 
   local function is_refused(words, fn, x)

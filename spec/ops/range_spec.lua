@@ -138,6 +138,8 @@ for _, place in ipairs(places) do
 
     it("of gelu by tanh is 0 or 1 far from the origin", function()
       local function gelu(x) return x:gelu { approximate = "tanh" } end
+      gives({ 0, 1e30 }, gelu, ty.tensor { -1e30, 1e30 })
+      gives({ 0, 1e30 }, ty.gelu, ty.tensor { -1e30, 1e30 })
       has_gradient({ 0, 1 }, gelu, ty.tensor { -1e30, 1e30 })
     end)
 

@@ -54,7 +54,7 @@ typedef unsigned int u32;
   FUNCTION T log1p_##T(T a) { return log1p(a); }                                                   \
   FUNCTION T sinh_##T(T a) { return sinh(a); }                                                     \
   FUNCTION T cosh_##T(T a) { return cosh(a); }                                                     \
-  FUNCTION T tanh_##T(T a) { return tanh(a); }                                                     \
+  FUNCTION T tanh_##T(T a) { return a > 20 ? 1 : a < -20 ? -1 : tanh(a); } /* PoCL stops short */   \
   FUNCTION T erf_##T(T a) { return erf(a); }                                                       \
   FUNCTION T mod_##T(T a, T b) {                                                                   \
     T rest = fmod(a, b);                                                                           \
