@@ -206,6 +206,12 @@ static ty_status run_check(ty_call *call) {
                     : error;
 }
 
+// Attributes: the message and the name of the kind.
+static ty_status run_fault(ty_call *call) {
+  if (!memchr(call->in[0]->data, 0, ty_numel(&call->in[0]->type))) return TY_OK;
+  return ty_fail(ty_error_kind_named(call->attrs[1].string), "%s", call->attrs[0].string);
+}
+
 enum {
   SHARES = TY_KERNEL_PORTABLE,
   KEEPS = TY_KERNEL_STRIDED | TY_KERNEL_PORTABLE,
@@ -225,5 +231,6 @@ const ty_kernel ty_cpu_array_kernels[] = {
     {"tuple", "cpu", TY_ALL_DTYPES, KEEPS, .run = run_tuple},
     {"tuple_pick", "cpu", TY_ALL_DTYPES, SHARES, .run = run_pick},
     {"check", "cpu", TY_DTYPE_BIT(TY_BOOL), .run = run_check},
+    {"fault", "cpu", TY_DTYPE_BIT(TY_BOOL), .run = run_fault},
     {0},
 };

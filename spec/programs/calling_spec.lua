@@ -170,3 +170,79 @@ describe("a program that is called while ops are recorded", function()
     end
   end)
 end)
+
+describe("a program whose ops fit only some sizes, called in ty.jit,", function()
+  local function on_two(f)
+    return ty.program(
+      function() return f(ty.data("a", { "n" }), ty.data("b", { "m" }), ty.data("count", {}, "i64")) end
+    )
+  end
+
+  local function feed(count, n, m)
+    return { a = ty.ones { n or 2 }, b = ty.full({ m or 3 }, 2.0), count = ty.tensor(count) }
+  end
+
+  local function jitted(prog)
+    return ty.jit(function(given) return prog(given) end)
+  end
+
+  it("gives the branch that is taken, though the other has another size", function()
+    local prog = on_two(function(a, b, count)
+      return ty.cond(count:gt(0), function() return a * 3 end, function() return b * 2 end) + 1
+    end)
+    local f = jitted(prog)
+    assert.same({ 4, 4 }, f(feed(1)):totable())
+    assert.same({ 5, 5, 5 }, f(feed(0)):totable())
+    assert.same({ 5 }, f(feed(0, 1, 1)):totable())
+    assert.same({ 4, 4, 4, 4 }, f(feed(1, 4, 1)):totable())
+    local function total(b) return prog({ a = ty.ones { 2 }, b = b, count = 0 }):sum() end
+    assert.same({ 2, 2, 2 }, ty.grad(total)(ty.ones { 3 }):totable())
+  end)
+
+  local function misfit(a, b)
+    return a + b -- the misfit
+  end
+
+  for name, build in pairs {
+    ["the first branch"] = function(a, b, count)
+      return ty.cond(count:gt(0), function() return misfit(a, b) end, function() return -a end)
+    end,
+    ["the second branch"] = function(a, b, count)
+      return ty.cond(count:le(0), function() return -a end, function() return misfit(a, b) end)
+    end,
+    ["the body of a loop"] = function(a, b, count)
+      local function step(i, h) return i + 1, misfit(h, b) end
+      return (select(2, ty.while_loop(function(i) return i:lt(count) end, step, 0, -a)))
+    end,
+  } do
+    it("fails only if it enters what does not fit: " .. name, function()
+      local prog = on_two(build)
+      local f = jitted(prog)
+      assert.same({ -1, -1 }, f(feed(0)):totable())
+      local err = faults.raises("InvalidArgument", f, feed(1))
+      faults.at(err, "-- the misfit")
+      assert.equal(faults.raises("InvalidArgument", prog.run, prog, feed(1)).message, err.message)
+      assert.equal(prog:run(feed(1, 3, 3)), f(feed(1, 3, 3)))
+    end)
+  end
+
+  it("assigns in the branch that fits", function()
+    local total = ty.state(ty.tensor(0.0))
+    local f = jitted(on_two(function(a, b, count)
+      local function add(x) total:assign(total + x:sum()) end
+      ty.cond(count:gt(0), function() add(a + b) end, function() add(b) end)
+      return total + 0
+    end))
+    assert.same({ 6, 12 }, { f(feed(0)):item(), f(feed(0)):item() })
+    faults.raises("InvalidArgument", f, feed(1))
+    assert.equal(12, total:item())
+  end)
+
+  it("leaves out what nothing needs", function()
+    local f = jitted(on_two(function(a, b)
+      misfit(a, b)
+      return b
+    end))
+    assert.same({ 2, 2, 2 }, f(feed(0)):totable())
+  end)
+end)

@@ -92,6 +92,13 @@ static const ty_frame *made_at(const ty_value *x) {
   return (x->def ? x->def : x->block->owner)->origin.stack;
 }
 
+static bool results_agree(const ty_control *control, const ty_value *given,
+                          const ty_value *wanted) {
+  ty_type type = *ty_type_of(given);
+  for (int i = 0; i < type.rank && control->sizes_may_differ; i++) type.shape[i] = TY_UNKNOWN;
+  return ty_types_agree(&type, ty_type_of(wanted));
+}
+
 // What the second block yields must be what the first did, or in a loop what was carried in.
 static void check_results(ty_builder *b, const ty_op *op, ty_value *const *values, int count) {
   const ty_op *model = is_loop(op) ? op : op->blocks[0]->last;
@@ -100,7 +107,7 @@ static void check_results(ty_builder *b, const ty_op *op, ty_value *const *value
   if (count != model->n_in)
     TY_REFUSE(b, "%s %d values, but %s %d", given, count, wanted, model->n_in);
   for (int i = 0; i < count && !b->status; i++) {
-    if (ty_types_agree(ty_type_of(values[i]), ty_type_of(model->in[i]))) continue;
+    if (results_agree(b->recording->control, values[i], model->in[i])) continue;
     ty_status error =
         TY_INVALID("as value %d %s %s, but %s %s", i + 1, given, TY_SHOW(ty_type_of(values[i])),
                    wanted, TY_SHOW(ty_type_of(model->in[i])));
@@ -220,6 +227,9 @@ ty_op_def ty_control_ops[] = {
   {"check", "Raises a `PreconditionNotMet` with the message, unless all of `pred` is true.",
    {TENSOR("pred"), OPTIONAL("message", STRING, .string = "the condition is false")},
    TY_EFFECT | TY_ANY_KIND, .infer = infer_check},
+  {"fault", "Raises an error of this kind, unless `pred` is true. It stands for a block that could not be built.",
+   {TENSOR("pred"), PARAM("message", STRING), PARAM("kind", STRING)},
+   TY_PRIVATE | TY_EFFECT | TY_ANY_KIND, .infer = infer_check},
   {0},
 };
 // clang-format on

@@ -26,6 +26,7 @@ typedef struct ty_control {
   ty_visit *visits;
   int depth;
   struct ty_control *outer;
+  bool sizes_may_differ; // the branches need agree only in kind, dtype and rank
 } ty_control;
 
 // Each opens the op and its first block, into which the builder then records.

@@ -7,9 +7,19 @@ typedef struct includer {
   ty_builder *b;
   ty_value *const *inputs; // those that are still to come
   ty_value **values;       // by their ids in the included program
+  bool *is_needed;         // likewise
   ty_origin caller;
-  ty_map frames; // the copy of each
+  const ty_op *last; // whose origin the builder has
+  ty_map frames;     // the copy of each
+  ty_map broken;     // the `broken_block` of each branch or loop that has one
 } includer;
+
+// A block that does not fit the sizes of this call. That is an error only if a run enters it.
+typedef struct broken_block {
+  int index;
+  ty_origin origin; // of the op that failed
+  const char *message, *kind;
+} broken_block;
 
 static bool copy_string(ty_program *into, const char **string) {
   return !*string || (*string = ty_intern_string(into, *string, strlen(*string)));
@@ -36,6 +46,7 @@ static void take_origin(includer *in, const ty_op *op) {
   origin.call = call ? call->name : NULL; // the table's own string outlives both programs
   if (!origin.layer) origin.layer = in->caller.layer;
   in->b->origin = origin;
+  in->last = op;
 }
 
 static ty_value **operands_of(includer *in, const ty_op *op) {
@@ -51,27 +62,90 @@ static void define(includer *in, ty_value *const *old, ty_value *const *copies, 
 static void include_ops(includer *in, const ty_block *block);
 
 // The test of a loop hands its arguments on as they are, which the builder does by itself.
-static void include_control(includer *in, const ty_op *op, ty_value **operands) {
+static void include_block(includer *in, const ty_op *op, const ty_op *copy, int index) {
+  ty_builder *b = in->b;
+  const ty_block *block = op->blocks[index];
+  define(in, block->args, copy->blocks[index]->args, block->n_args);
+  include_ops(in, block);
+  if (b->status) return;
+  take_origin(in, op);
+  bool is_test = ty_op_is(op, "while") && index == 0;
+  ty_value **results = operands_of(in, block->last);
+  for (int k = 0; is_test && results && k < block->n_args; k++)
+    ty_builder_fail(b, block->last->in[k + 1] == block->args[k]
+                           ? TY_OK
+                           : ty_fail(TY_UNIMPLEMENTED, "a program cannot be included if the test "
+                                                       "of a loop changes what it carries"));
+  ty_end_block(b, results, is_test ? 1 : block->last->n_in);
+}
+
+// Without the name of the op, which the error of a run gets again.
+static const char *bare_message(const ty_error *error) {
+  size_t length = error->op ? strlen(error->op) : 0;
+  bool is_named = length && strncmp(error->message, error->op, length) == 0 &&
+                  strncmp(error->message + length, ": ", 2) == 0;
+  return error->message + (is_named ? length + 2 : 0);
+}
+
+// Takes the builder's failure off it, if it is one of sizes in a block that a run may not enter.
+static void note_broken(includer *in, const ty_op *op, int index) {
+  ty_builder *b = in->b;
+  ty_error *error = b->status;
+  bool is_of_sizes = error->kind == TY_INVALID_ARGUMENT || error->kind == TY_OUT_OF_RANGE;
+  if (!is_of_sizes || (ty_op_is(op, "while") && index == 0)) return;
+  b->status = TY_OK;
+  broken_block *broken = ty_builder_alloc(b, sizeof *broken);
+  if (broken) {
+    *broken =
+        (broken_block){index, b->origin, bare_message(error), ty_error_kind_name(error->kind)};
+    if (!broken->origin.call) broken->origin.call = in->last->def->name;
+    if (!copy_string(b->recording->program, &broken->message) ||
+        !ty_map_set(&in->broken, ty_key(op), broken))
+      ty_builder_fail(b, ty_out_of_memory());
+  }
+  ty_error_free(error);
+}
+
+static void include_whole(includer *in, const ty_op *op, ty_value **operands) {
   ty_builder *b = in->b;
   bool is_loop = ty_op_is(op, "while");
   const ty_control *outer = b->recording->control;
   ty_op *copy = is_loop ? ty_begin_while(b, operands, op->n_in) : ty_begin_if(b, operands[0]);
-  for (int i = 0; i < 2 && !b->status; i++) {
-    const ty_block *block = op->blocks[i];
-    define(in, block->args, copy->blocks[i]->args, block->n_args);
-    include_ops(in, block);
-    take_origin(in, op);
-    bool is_test = is_loop && i == 0;
-    ty_value **results = operands_of(in, block->last);
-    for (int k = 0; is_test && results && k < block->n_args; k++)
-      ty_builder_fail(b, block->last->in[k + 1] == block->args[k]
-                             ? TY_OK
-                             : ty_fail(TY_UNIMPLEMENTED, "a program cannot be included if the test "
-                                                         "of a loop changes what it carries"));
-    ty_end_block(b, results, is_test ? 1 : block->last->n_in);
-  }
+  if (!copy) return;
+  b->recording->control->sizes_may_differ = !is_loop;
+  include_block(in, op, copy, 0);
+  int index = b->status ? 0 : 1;
+  if (index) include_block(in, op, copy, 1);
   if (b->recording->control != outer) ty_abandon_control(b->recording);
-  if (!b->status) define(in, op->out, copy->out, op->n_out);
+  if (b->status) note_broken(in, op, index);
+  else define(in, op->out, copy->out, op->n_out);
+}
+
+static void forbid(includer *in, const broken_block *broken, ty_value *pred, bool value) {
+  ty_builder *b = in->b;
+  b->origin = broken->origin;
+  EMIT("fault", (value ? OP1("bnot", pred) : pred), {.string = broken->message},
+       {.string = broken->kind});
+}
+
+// What is left of the op is a fault if it would enter the broken block, and the other block: a
+// branch, or the test of a loop that ends at once.
+static void include_remainder(includer *in, const ty_op *op, ty_value **operands,
+                              const broken_block *broken) {
+  bool is_loop = ty_op_is(op, "while");
+  const ty_block *other = op->blocks[!broken->index];
+  if (!is_loop) forbid(in, broken, operands[0], broken->index == 0);
+  define(in, other->args, operands + !is_loop, other->n_args);
+  include_ops(in, other);
+  ty_value **results = operands_of(in, other->last);
+  if (results && is_loop) forbid(in, broken, results[0], true);
+  if (results) define(in, op->out, results + is_loop, op->n_out);
+}
+
+static void include_control(includer *in, const ty_op *op, ty_value **operands) {
+  if (!ty_map_get(&in->broken, ty_key(op))) include_whole(in, op, operands);
+  const broken_block *broken = ty_map_get(&in->broken, ty_key(op));
+  if (broken) include_remainder(in, op, operands, broken);
 }
 
 // What a block assigns is among its results already, and the body assigns it again from there.
@@ -160,8 +234,25 @@ static void include_op(includer *in, const ty_op *op) {
   if (result) define(in, op->out, &result, 1);
 }
 
+// A run leaves out what nothing needs, so that cannot fail here either.
+static bool is_needed(const includer *in, const ty_op *op) {
+  bool needed = op->def->traits & TY_EFFECT || op->n_blocks || ty_op_is(op, "input") ||
+                ty_op_is(op, "assign");
+  for (int i = 0; i < op->n_out; i++) needed |= in->is_needed[op->out[i]->id];
+  return needed;
+}
+
+static void mark_needed(includer *in, const ty_block *block) {
+  for (const ty_op *op = block->last; op; op = op->previous) {
+    if (!is_needed(in, op)) continue;
+    for (int i = 0; i < op->n_in; i++) in->is_needed[op->in[i]->id] = true;
+    for (int i = 0; i < op->n_blocks; i++) mark_needed(in, op->blocks[i]);
+  }
+}
+
 static void include_ops(includer *in, const ty_block *block) {
   for (const ty_op *op = block->first; op && op != block->last && !in->b->status; op = op->next) {
+    if (!is_needed(in, op)) continue;
     take_origin(in, op);
     include_op(in, op);
     ty_error *error = in->b->status;
@@ -172,11 +263,14 @@ static void include_ops(includer *in, const ty_block *block) {
 }
 
 ty_value *ty_include(ty_builder *b, const ty_program *program, ty_value *const *inputs) {
-  includer in = {b, inputs, ty_builder_alloc(b, program->n_values * sizeof(ty_value *)), b->origin};
+  includer in = {b, inputs, ty_builder_alloc(b, program->n_values * sizeof(ty_value *)),
+                 ty_builder_alloc(b, program->n_values * sizeof(bool)), b->origin};
   for (const ty_op *op = program->body.first; op && !b->status; op = ty_op_following(op))
     ty_builder_fail(b, check_includable(op));
+  if (!b->status) mark_needed(&in, &program->body);
   include_ops(&in, &program->body);
   ty_map_free(&in.frames);
+  ty_map_free(&in.broken);
   b->origin = in.caller;
   ty_value **results = operands_of(&in, program->body.last);
   return results ? ty_give(b, results, program->body.last->n_in) : NULL;
