@@ -1718,11 +1718,11 @@ function ty.linalg.svd(a, options) end
 ---@return tycho.Tensor
 function ty.linspace(from, to, n, dtype) end
 
----`ty.load(path, { map?, indices = false, trainable = false })`
+---`ty.load(path, { map?, indices = false, trainable? })`
 ---
----Reads a file, whose format is told from its content: a tensor from `.npy`, IDX, PNG, JPEG and ONNX's `.pb`; tensors by name from `.npz`, `.safetensors` and an index of shards; a program from `.tycho` and `.onnx`. `map` leaves safetensors in their file, which must then not be rewritten. `indices` gives those of an image's palette.
+---Reads a file, whose format is told from its content: a tensor from `.npy`, IDX, PNG, JPEG and ONNX's `.pb`; tensors by name from `.npz`, `.safetensors` and an index of shards; a program from `.tycho` and `.onnx`. `map` leaves safetensors in their file, which must then not be rewritten. `indices` gives those of an image's palette. `trainable` makes parameters of an ONNX model's weights, or of those in a list of names.
 ---@param path string
----@param options? { map?: any, indices?: boolean, trainable?: boolean }
+---@param options? { map?: any, indices?: boolean, trainable?: any }
 ---@return any ...
 function ty.load(path, options) end
 
@@ -2495,12 +2495,12 @@ function Tensor:rsqrt() end
 ---@return tycho.Rule
 function ty.rule(options) end
 
----`ty.save(path, value, { metadata?, quality = 90, strip = false })`
+---`ty.save(path, value, { metadata?, quality = 90, strip = false, dropout = false })`
 ---
----Writes in the format of the extension: a tensor as `.npy`, `.png` or `.jpg`; a table of them or a module as `.safetensors` or `.npz`; a program as `.tycho` or `.onnx`. A failure leaves an older file whole. `strip` leaves the script's text out of a program.
+---Writes in the format of the extension: a tensor as `.npy`, `.png` or `.jpg`; a table of them or a module as `.safetensors` or `.npz`; a program as `.tycho` or `.onnx`. A failure leaves an older file whole. `strip` leaves the script's text out of a program. An ONNX model has no dropout, unless `dropout` keeps it.
 ---@param path string
 ---@param value any
----@param options? { metadata?: table, quality?: number, strip?: boolean }
+---@param options? { metadata?: table, quality?: number, strip?: boolean, dropout?: boolean }
 function ty.save(path, value, options) end
 
 ---`ty.save_checkpoint(path, run)`

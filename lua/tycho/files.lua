@@ -23,7 +23,7 @@ local OWN_FORMATS = { tycho = "tycho", ["tycho-checkpoint"] = "checkpoint" }
 ---@class tycho.LoadOptions
 ---@field map? boolean whether safetensors stay in their file; by default only in the hub's cache
 ---@field indices? boolean whether an image gives the indices of its palette
----@field trainable? boolean for a model in ONNX
+---@field trainable? boolean|string[] for a model in ONNX
 
 ---@param call string for messages
 ---@param path string
@@ -37,7 +37,7 @@ end
 
 -- The options of `ty.load` for the formats that take more than `map`.
 local LOAD_OPTIONS = {
-  onnx = { trainable = false, map = false },
+  onnx = { trainable = check.ANY, map = false },
   png = { indices = false, map = false },
   jpeg = { indices = false, map = false },
 }
@@ -96,7 +96,8 @@ local jpeg = {
 
 ---@param path string
 ---@param program any
-local function save_onnx(path, program)
+---@param options { dropout: boolean }
+local function save_onnx(path, program, options)
   if not core.is_program(program) then
     local message = ("save: %s: the value must be a program, not %s"):format(
       path,
@@ -104,7 +105,7 @@ local function save_onnx(path, program)
     )
     core.fail("InvalidArgument", message, "build one with ty.program, on inputs from ty.data")
   end
-  require("tycho.onnx").save(path, program)
+  require("tycho.onnx").save(path, program, options)
 end
 
 ---What `ty.save` does for each extension, and the options that it takes there.
@@ -122,7 +123,8 @@ local savers = {
   jpg = jpeg,
   jpeg = jpeg,
   tycho = { options = { strip = false }, save = function(...) require("tycho.saved").save(...) end },
-  onnx = { options = { strip = false }, save = save_onnx }, -- which never has source text
+  -- An export never has source text.
+  onnx = { options = { strip = false, dropout = false }, save = save_onnx },
 }
 
 ---`string.lower` follows the locale.

@@ -22,13 +22,22 @@ end
 
 local commands = {}
 
+local function export(folder, case)
+  local prog, stem = ty.program(case.build), folder .. "/" .. case.name
+  onnx.save(stem .. ".onnx", prog)
+  for i, feed in ipairs(case.feeds) do
+    write_tensors(("%s.%d.input"):format(stem, i), feed)
+    write_tensors(("%s.%d.output"):format(stem, i), prog:run(feed))
+  end
+  for i, feed in ipairs(case.faults or {}) do
+    write_tensors(("%s.%d.fault"):format(stem, i), feed)
+  end
+end
+
 function commands.export(folder)
-  for _, case in ipairs(dofile(arg[0]:gsub("[^/]*$", "", 1) .. "../../spec/onnx/programs.lua")) do
-    local prog, stem = ty.program(case.build), folder .. "/" .. case.name
-    onnx.save(stem .. ".onnx", prog)
-    for i, feed in ipairs(case.feeds) do
-      write_tensors(("%s.%d.input"):format(stem, i), feed)
-      write_tensors(("%s.%d.output"):format(stem, i), prog:run(feed))
+  for _, list in ipairs { "programs.lua", "edges.lua" } do
+    for _, case in ipairs(dofile(arg[0]:gsub("[^/]*$", "", 1) .. "../../spec/onnx/" .. list)) do
+      export(folder, case)
     end
   end
 end

@@ -1,7 +1,8 @@
 """Checks Tycho against ONNX Runtime, in both directions.
 
-ONNX's checker accepts what Tycho exports, and ONNX Runtime gives Tycho's results from it. Tycho
-gives ONNX Runtime's results for Xenova/all-MiniLM-L6-v2, which is fetched from the hub.
+ONNX's checker accepts what Tycho exports, and ONNX Runtime gives Tycho's results from it, or
+fails where the program does. Tycho gives ONNX Runtime's results for Xenova/all-MiniLM-L6-v2,
+which is fetched from the hub.
 """
 
 import argparse
@@ -19,6 +20,7 @@ import onnx
 import onnxruntime
 from huggingface_hub import hf_hub_download
 from onnx import numpy_helper
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 
 
 def read_tensors(folder, prefix):
@@ -36,11 +38,26 @@ def compare(ours, theirs, **tolerances):
     assert ours and ours.keys() == theirs.keys(), f"outputs {sorted(ours)} and {sorted(theirs)}"
     for name, value in ours.items():
         np.testing.assert_allclose(value, theirs[name], err_msg=name, strict=True, **tolerances)
-    return max(np.abs(ours[name] * 1.0 - theirs[name]).max(initial=0) for name in ours)
+        zeros = (value == 0) & (theirs[name] == 0)
+        assert (np.signbit(value) == np.signbit(theirs[name]))[zeros].all(), f"the zeros of {name}"
+    with np.errstate(invalid="ignore"):
+        gaps = [np.abs(ours[name].astype(float) - theirs[name]) for name in ours]
+    return max(gap.max(initial=0, where=~np.isnan(gap)) for gap in gaps)
+
+
+def check_faults(model):
+    for first in model.parent.glob(f"{model.stem}.*.fault_0.pb"):
+        feed = read_tensors(model.parent, first.name.removesuffix("_0.pb"))
+        try:
+            run_peer(model, feed)
+        except (Fail, InvalidArgument, RuntimeException):
+            continue
+        raise AssertionError(f"it gives a result for {feed}")
 
 
 def check_export(model):
     onnx.checker.check_model(str(model), full_check=True)
+    check_faults(model)
     firsts = sorted(model.parent.glob(f"{model.stem}.*.output_0.pb"))
     prefixes = [path.name.removesuffix("output_0.pb") for path in firsts]
     return max(
@@ -79,7 +96,7 @@ def main():
     parser.add_argument("--tycho", default="build/tycho", help="the command (%(default)s)")
     parser.add_argument("--minilm", metavar="FILE", help="a copy of its onnx/model.onnx")
     options = parser.parse_args()
-    onnxruntime.set_default_logger_severity(3)
+    onnxruntime.set_default_logger_severity(4)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         subprocess.run([options.tycho, HERE / "onnx.lua", "export", folder], check=True)

@@ -4,7 +4,9 @@ local faults = require "spec.support.faults"
 local process = require "spec.support.process"
 local random_programs = require "spec.support.random_programs"
 local support = require "spec.engines.support"
+local tree = require "tycho.tree"
 local ty = require "tycho"
+local values = require "spec.support.values"
 
 local nn, held = ty.nn, support.held
 
@@ -17,6 +19,19 @@ local it_has = may_lack and pending or it
 local CLOSE = { atol = 1e-5, same_dtype = true }
 
 describe("ONNX Runtime as an engine", function()
+  it_has("gives what Tycho's kernels do at NaNs, infinities, ties and extreme integers", function()
+    for _, case in ipairs(require "spec.onnx.edges") do
+      local prog = ty.program(case.build)
+      local lowered, tolerance = lower(prog), case.name:find "f16" and 1e-2 or 1e-4
+      for _, feed in ipairs(case.feeds) do
+        local wanted, names = tree.flatten("the results", prog:run(feed))
+        for i, got in ipairs((tree.flatten("the results", lowered:run(feed)))) do
+          values.expect(wanted[i], got, tolerance, case.name .. ": " .. names[i])
+        end
+      end
+    end
+  end)
+
   it_has(
     "runs a model as two engine ops round its custom op, and reports a fault's line",
     function()

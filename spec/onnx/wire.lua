@@ -82,7 +82,11 @@ function wire.node(text, ...)
     .. field(7, domain)
 end
 
----@param parts table nodes, with `inputs`, `initializers`, `sparse`, and `outputs`, by default y
+---An entry of `metadata_props`, which has this number in its message.
+function wire.note(number, key, value) return field(number, field(1, key) .. field(2, value)) end
+
+---@param parts table nodes, with `inputs`, `initializers`, `sparse`, `declared` values, `notes`,
+---and `outputs`, by default y
 function wire.graph(parts)
   local outputs = {}
   for i, name in ipairs(parts.outputs or { "y" }) do
@@ -92,12 +96,15 @@ function wire.graph(parts)
     .. field(5, parts.initializers)
     .. field(11, parts.inputs)
     .. field(12, outputs)
+    .. field(13, parts.declared)
     .. field(15, parts.sparse)
+    .. (parts.notes or "")
 end
 
----@param parts table those of the graph, with `opset` and `functions`
+---@param parts table those of the graph, with `opset`, `producer` and `functions`
 function wire.model(parts)
   return field(1, 8)
+    .. field(2, parts.producer)
     .. field(7, wire.graph(parts))
     .. field(8, field(2, parts.opset or 18))
     .. field(25, parts.functions)

@@ -78,6 +78,19 @@ static int l_iota(lua_State *L) {
   return 1;
 }
 
+// onnx_fault(pred, message, kind, op) makes a run fail here unless `pred` is true. The error is
+// that of the op with this name, if there is one.
+static int l_fault(lua_State *L) {
+  ty_attr message = {.string = luaL_checkstring(L, 2)}, kind = {.string = luaL_checkstring(L, 3)};
+  const ty_op_def *op = ty_op_find(luaL_checkstring(L, 4));
+  ty_builder builder, *b = &builder;
+  ty_lua_begin(L, b);
+  b->origin.call = op ? op->name : NULL;
+  EMIT("fault", (ty_lua_operand(L, 1, b, "the condition")), message, kind);
+  ty_lua_finish(L, b, NULL, NULL, "check");
+  return 0;
+}
+
 static const ty_op *check_op(lua_State *L) {
   const ty_op *op =
       ty_program_op(ty_lua_check_program(L, "save")->program, luaL_checkinteger(L, 2));
@@ -98,6 +111,12 @@ static int l_shape(lua_State *L) {
     size == TY_SIZE_OPERAND ? lua_pushboolean(L, false) : lua_pushinteger(L, size);
     lua_rawseti(L, -2, i + 1);
   }
+  return 1;
+}
+
+// onnx_call(program, op id) gives the name of the function whose call made the op, or nil.
+static int l_call(lua_State *L) {
+  lua_pushstring(L, check_op(L)->origin.call);
   return 1;
 }
 
@@ -131,7 +150,9 @@ void ty_lua_open_onnx(lua_State *L) {
                                        {"onnx_identify", l_identify},
                                        {"onnx_symbol", l_symbol},
                                        {"onnx_iota", l_iota},
+                                       {"onnx_fault", l_fault},
                                        {"onnx_shape", l_shape},
+                                       {"onnx_call", l_call},
                                        {"onnx_arguments", l_arguments},
                                        {"onnx_is_random_state", l_is_random_state},
                                        {"onnx_structure", l_structure},

@@ -11,10 +11,11 @@
 enum { KIND = 1, SOURCE, READER, EMPTY_LIST };
 
 static const ProtobufCMessageDescriptor *check_kind(lua_State *L) {
-  static const char *const names[] = {"ModelProto", "TensorProto", "AttributeProto", NULL};
-  const ProtobufCMessageDescriptor *kinds[] = {&onnx__model_proto__descriptor,
-                                               &onnx__tensor_proto__descriptor,
-                                               &onnx__attribute_proto__descriptor};
+  static const char *const names[] = {"ModelProto", "TensorProto", "AttributeProto",
+                                      "StringStringEntryProto", NULL};
+  const ProtobufCMessageDescriptor *kinds[] = {
+      &onnx__model_proto__descriptor, &onnx__tensor_proto__descriptor,
+      &onnx__attribute_proto__descriptor, &onnx__string_string_entry_proto__descriptor};
   return kinds[luaL_checkoption(L, KIND, NULL, names)];
 }
 

@@ -14,6 +14,12 @@ faults.invalid = check.refuse
 ---@return any never
 function faults.unimplemented(format, ...) return core.fail("Unimplemented", format:format(...)) end
 
+---@param op any of a program
+---@return string
+function faults.location_of(op)
+  return op.line and ("%s:%d"):format(op.file, op.line) or "op #" .. op.id
+end
+
 ---Raises a caught error again, with a place before its message. One of Lua's own comes from a
 ---model so malformed that no check foresaw it.
 ---@param place string

@@ -1,5 +1,6 @@
 -- From a model's messages to a program: walks the graphs, and applies the rule of each node.
 local Node = require "tycho.onnx.node"
+local assertions = require "tycho.onnx.assertions"
 local constants = require "tycho.onnx.constants"
 local core = require "tycho.core"
 local faults = require "tycho.onnx.faults"
@@ -19,6 +20,7 @@ local values = require "tycho.onnx.values"
 ---@field opset integer?
 ---@field origin table of the node that holds this graph
 ---@field arguments table<string, table>? the attributes of the function's call
+---@field ranks table<string, integer>? those that the graph declares
 ---@field is_main boolean?
 
 -- Ops whose rules compute nothing, or reach beyond their inputs.
@@ -61,6 +63,24 @@ end
 
 local import_nodes
 
+local function move_to(state, node, origin)
+  state.node, state.origin = node, origin
+  core.onnx_origin(origin)
+end
+
+---The number of axes of each value whose type the graph declares.
+---@return table<string, integer>
+local function declared_ranks(graph)
+  local ranks = {}
+  for _, list in ipairs { graph.value_info, graph.output } do
+    for _, info in ipairs(list) do
+      local shape = info.type and info.type.tensor_type and info.type.tensor_type.shape
+      if shape then ranks[info.name or ""] = #shape.dim end
+    end
+  end
+  return ranks
+end
+
 ---@return any[]
 local function import_subgraph(outer, origin, graph, arguments)
   if #graph.input ~= #arguments then
@@ -68,7 +88,7 @@ local function import_subgraph(outer, origin, graph, arguments)
   end
   local names = setmetatable({}, { __index = outer.names })
   local scope = { state = outer.state, names = names, opset = outer.opset, origin = origin }
-  scope.arguments = outer.arguments
+  scope.arguments, scope.ranks = outer.arguments, declared_ranks(graph)
   add_initializers(scope, graph)
   for i, input in ipairs(graph.input) do
     names[input.name or ""] = arguments[i]
@@ -107,14 +127,54 @@ local function define(scope, name, value)
   if id and not earlier and value.kind == "dense" then value:named(name) end
 end
 
+---An error in a graph that a run may never enter, to be raised if it does.
+---@class tycho.onnx.Failure
+---@field raise fun() raises it now
+---@field defer fun() records an op that raises it
+
+local DEFERRED = { InvalidArgument = true, OutOfRange = true, Unimplemented = true }
+
+---@return any result, tycho.onnx.Failure? failure
+local function attempt(state, f, ...)
+  local node, origin = state.node, state.origin
+  local ok, err = pcall(f, ...)
+  if ok then return err end
+  if type(err) ~= "table" or not DEFERRED[err.kind] then error(err, 0) end
+  local culprit, location, failure = state.node, state.origin, {}
+  move_to(state, node, origin)
+  function failure.raise()
+    move_to(state, culprit, location)
+    error(err, 0)
+  end
+  function failure.defer()
+    core.onnx_origin(location)
+    local op, rest = err.message:match "^([%l_%d]+): (.*)$"
+    core.onnx_fault(ty.tensor(false), rest or err.message, err.kind, op or "")
+    core.onnx_origin(origin)
+  end
+  return nil, failure
+end
+
 local function import_node(scope, proto, origin)
+  if proto.objection then faults.unimplemented("unsupported op: %s", proto.objection) end
   local n = setmetatable({ op = proto.op_type, opset = scope.opset, inputs = {} }, Node)
   n.count, n.outputs = #proto.input, proto.output
   n.attributes = attributes_of(scope, proto, proto.callee and proto.callee.defaults)
   for i, name in ipairs(proto.input) do
-    n.inputs[i] = name ~= "" and look_up(scope, name) or nil
+    local weight = proto.weights and proto.weights[i]
+    n.inputs[i] = weight and weight() or name ~= "" and look_up(scope, name) or nil
+  end
+  if proto.assertion then
+    return core.onnx_fault(
+      n:tensor(2):eq(0),
+      proto.assertion.message,
+      proto.assertion.kind,
+      "check"
+    )
   end
   function n.run(graph, arguments) return import_subgraph(scope, origin, graph, arguments) end
+  function n.attempt(f, ...) return attempt(scope.state, f, ...) end
+  function n.declared_rank(i) return scope.ranks and scope.ranks[proto.output[i]] end
   local results = proto.callee and call_function(scope, origin, proto.callee, n)
     or apply_rule(n, scope.state.budget)
   for i, name in ipairs(proto.output) do
@@ -129,14 +189,14 @@ function import_nodes(scope, nodes)
   local state = scope.state
   local outer, callers = state.node, scope.is_main and {} or scope.origin
   for _, proto in ipairs(nodes) do
-    state.node, state.visits = proto, state.visits + 1
-    if state.visits > survey.MOST_NODES then survey.refuse_size() end
+    state.visits = state.visits + 1
+    if state.is_own then assertions.read(proto) end
     local origin = origins.of_node(state.path, proto, callers, state.is_own)
-    core.onnx_origin(origin)
+    move_to(state, proto, origin)
+    if state.visits > survey.MOST_NODES then survey.refuse_size() end
     import_node(scope, proto, origin)
   end
-  state.node = outer
-  core.onnx_origin(scope.origin)
+  move_to(state, outer, scope.origin)
 end
 
 -- Only a plain name ties sizes together: exporters write "?" and formulas for any size.
@@ -169,11 +229,9 @@ end
 local function import_main(state, graph, opset)
   local scope = { state = state, names = {}, opset = opset, is_main = true }
   scope.origin = origins.of_part(state.path, state.is_own and "program" or "graph", 1, graph.name)
+  scope.ranks = declared_ranks(graph)
   core.onnx_origin(scope.origin)
   add_initializers(scope, graph)
-  for name, param in pairs(state.params) do
-    scope.names[name] = param
-  end
   for i, input in ipairs(graph.input) do
     core.onnx_origin(origins.of_part(state.path, "input", i, input.name))
     local name = input.name or ""
@@ -192,16 +250,13 @@ end
 
 ---@param model table a ModelProto
 ---@param path string
----@param is_trainable? boolean whether weights become parameters
+---@param to_train? boolean|string[] whether weights become parameters, or which
 ---@return userdata program
-return function(model, path, is_trainable)
+return function(model, path, to_train)
   local opset = survey.check(model)
   local state = { path = path, is_own = model.producer_name == "tycho", visits = 0 }
-  state.budget, state.params = { elements = 1 << 24 }, {}
-  for name, weight in pairs(is_trainable and trainable(model.graph) or {}) do
-    state.params[name] = ty.param(weight)
-    core.rename(state.params[name], name)
-  end
+  state.budget = { elements = 1 << 24 }
+  if to_train then trainable(model, to_train ~= true and to_train or nil) end
   local ok, result = pcall(ty.program, function() return import_main(state, model.graph, opset) end)
   if ok then return result end
   if not state.node then error(result, 0) end

@@ -12,6 +12,8 @@ local values = require "tycho.onnx.values"
 ---@field outputs string[]
 ---@field attributes table<string, table>
 ---@field run fun(graph: table, arguments: any[]): any[] imports a graph of this node
+---@field attempt fun(f: function, ...: any): any, tycho.onnx.Failure? like `pcall`
+---@field declared_rank fun(output: integer): integer?
 local Node = {}
 Node.__index = Node
 

@@ -1,5 +1,5 @@
 -- A look over a whole model before anything is built: it numbers the nodes, bounds what functions
--- expand to, and reports every op that has no rule.
+-- expand to, and reports every op that has no rule, if each run would come to one.
 local core = require "tycho.core"
 local faults = require "tycho.onnx.faults"
 local rules = require "tycho.onnx.rules"
@@ -53,8 +53,9 @@ local function count_call(state, callee, opset, depth)
   if not callee.size then
     callee.size, callee.opset, callee.defaults =
       false, opset_of(callee) or opset, defaults_of(callee)
-    callee.size = count_nodes(state, callee.node, callee.opset, depth + 1)
-      + count_attributes(state, callee.defaults, callee.opset, depth)
+    local count, is_blocked = count_nodes(state, callee.node, callee.opset, depth + 1)
+    callee.size = count + count_attributes(state, callee.defaults, callee.opset, depth)
+    callee.is_blocked = is_blocked
   end
   return callee.size
 end
@@ -68,8 +69,10 @@ local function objection(node, name, opset)
   end
 end
 
----Gives each node its `number`, and one that calls a function its `callee`.
+---Gives each node its `number`, one that calls a function its `callee`, and one that cannot be
+---imported its `objection`.
 ---@return integer count with functions expanded
+---@return boolean is_blocked whether there is such a node outside all branches and loops
 function count_nodes(state, nodes, opset, depth)
   if depth > DEEPEST then
     core.fail("ResourceExhausted", ("graphs and functions are nested over %d deep"):format(DEEPEST))
@@ -80,7 +83,7 @@ function count_nodes(state, nodes, opset, depth)
       NEWEST_OPSET
     )
   end
-  local count = #nodes
+  local count, is_blocked = #nodes, false
   for _, node in ipairs(nodes) do
     state.numbered = state.numbered + 1
     if not node.op_type then faults.invalid("node %d has no op", state.numbered) end
@@ -89,10 +92,12 @@ function count_nodes(state, nodes, opset, depth)
     local reason = not node.callee and objection(node, name, opset)
     if reason then state.unsupported[reason] = state.unsupported[reason] or node end
     if node.callee then count = count + count_call(state, node.callee, opset, depth) end
+    node.objection = reason
+    is_blocked = is_blocked or reason and true or node.callee and node.callee.is_blocked or false
     count = count + count_attributes(state, node.attribute, opset, depth)
     if count > survey.MOST_NODES then survey.refuse_size() end
   end
-  return count
+  return count, is_blocked
 end
 
 function survey.refuse_size()
@@ -118,12 +123,12 @@ function survey.check(model)
     local overload = callee.overload or callee[FUNCTION_OVERLOAD]
     state.functions[full_name(callee.domain, callee.name, overload)] = callee
   end
-  count_nodes(state, model.graph.node, opset_of(model), 1)
+  local _, is_blocked = count_nodes(state, model.graph.node, opset_of(model), 1)
   local reasons = tree.keys(state.unsupported)
   for i, reason in ipairs(reasons) do
     reasons[i] = ("%s (%s)"):format(reason, survey.label(state.unsupported[reason]))
   end
-  if #reasons > 0 then faults.unimplemented("unsupported ops: %s", table.concat(reasons, ", ")) end
+  if is_blocked then faults.unimplemented("unsupported ops: %s", table.concat(reasons, ", ")) end
   return opset_of(model)
 end
 

@@ -10,7 +10,12 @@ local function name_of(op) return (select(2, core.onnx_identify(op.results[1])))
 
 function writers.input(_, op) return name_of(op) end
 
-function writers.variable(g, op) return g:initializer(op.attrs.variable, name_of(op)) end
+function writers.variable(g, op)
+  local variable, model = op.attrs.variable, g.model
+  local name = g:initializer(variable, name_of(op) or "variable")
+  if core.role(variable) == "param" then model.parameters[#model.parameters + 1] = name end
+  return name
+end
 
 function writers.constant(g, op)
   local x = op.attrs.value
@@ -20,8 +25,15 @@ function writers.constant(g, op)
   return g:add("SequenceEmpty", { dtype = types.CODES[x.dtype] })
 end
 
-for _, name in ipairs { "identity", "detach", "check_shape", "move" } do
+for _, name in ipairs { "identity", "detach", "move" } do
   writers[name] = function(_, _, x) return x end
+end
+
+function writers.check_shape(g, _, x, ...)
+  if g.model.are_shapes_checked then return x end
+  local differs = g:negate(g:add("Equal", { g:add("Shape", { x }), g:shape(...) }))
+  g:forbid(g:any(differs), "InvalidArgument", "a value does not have the shape that it must")
+  return x
 end
 
 -- Only the state of the random numbers is ever assigned.
@@ -39,7 +51,11 @@ function writers.reshape(g, _, x, ...)
   return g:add("Reshape", { x, g:shape(...), allowzero = true })
 end
 
-function writers.expand(g, _, x, ...) return g:add("Expand", { x, g:shape(...) }) end
+-- ONNX Runtime expands no bf16.
+function writers.expand(g, op, x, ...)
+  if op.inputs[1].dtype ~= "bf16" then return g:add("Expand", { x, g:shape(...) }) end
+  return g:cast(g:add("Expand", { g:cast(x, "f32"), g:shape(...) }), "bf16")
+end
 
 function writers.permute(g, op, x)
   local axes = op.attrs.axes
@@ -67,16 +83,29 @@ function writers.sum_to(g, op, x, ...)
   return g:add("Reshape", { x, shape, allowzero = true })
 end
 
--- The positions, from 0, of a range whose ends count from 1 or from the end.
-local function range_of(g, op, x, from, to)
-  local size, step = g:size(x, op.attrs.axis), op.attrs.step
+-- The first and the last position, from 0, of a range whose ends count from 1 or from the end.
+-- ONNX would cut a range that is outside the axis, or count it from the end.
+local function ends_of(g, op, x, from, to)
+  local size = g:size(x, op.attrs.axis)
   local function position(given)
     return g:add("Add", { given, g:add("Where", { g:add("Less", { given, 0 }), size, -1 }) })
   end
-  return g:add(
-    "Range",
-    { position(from), g:add("Add", { position(to), step > 0 and 1 or -1 }), step }
-  )
+  local first, last = position(from), position(to)
+  if g.model.are_shapes_checked then return first, last end
+  local low, high = first, last
+  if op.attrs.step < 0 then
+    low, high = last, first
+  end
+  local beyond = g:add("Add", { high, 1 })
+  local is_outside = g:add("Or", { g:add("Less", { low, 0 }), g:add("Greater", { beyond, size }) })
+  local is_bad = g:add("Or", { is_outside, g:add("Greater", { low, beyond }) })
+  g:forbid(is_bad, "OutOfRange", ("an index or a range is outside axis %d"):format(op.attrs.axis))
+  return first, last
+end
+
+local function range_of(g, op, x, from, to)
+  local step, first, last = op.attrs.step, ends_of(g, op, x, from, to)
+  return g:add("Range", { first, g:add("Add", { last, step > 0 and 1 or -1 }), step })
 end
 
 function writers.slice(g, op, x, from, to)
@@ -84,6 +113,9 @@ function writers.slice(g, op, x, from, to)
   if not (first and last and first ~= 0 and last ~= 0) then
     return g:add("Gather", { x, range_of(g, op, x, from, to), axis = axis })
   end
+  local is_whole = first * last == -1 and first * step > 0
+  local may_be_outside = op.inputs[1].shape[axis + 1] < 0 and not is_whole
+  if may_be_outside and not g.model.are_shapes_checked then ends_of(g, op, x, from, to) end
   local stop = (last > 0 and last - 1 or last) + (step > 0 and 1 or -1)
   if step > 0 and last == -1 then stop = math.maxinteger end
   if step < 0 and last == 1 then stop = math.mininteger end
@@ -108,12 +140,12 @@ function writers.index_add(g, op, x, indices, part)
     function(axis) return axis == op.attrs.axis and g:add("Size", { indices }) or g:size(x, axis) end
   )
   part = g:add("Reshape", { part, g:vector(shape), allowzero = true })
-  return scatter_slices(g, op, x, g:to_0(indices), part, "add")
+  return scatter_slices(g, op, x, g:to_0(indices, x), part, "add")
 end
 
 for name, op_type in pairs { take = "Gather", sparse_take = "Gather", gather = "GatherElements" } do
   writers[name] = function(g, op, x, indices)
-    return g:add(op_type, { x, g:to_0(indices), axis = op.attrs.axis - 1 })
+    return g:add(op_type, { x, g:to_0(indices, x), axis = op.attrs.axis - 1 })
   end
 end
 
@@ -121,7 +153,7 @@ for name, reduction in pairs { scatter = "none", scatter_add = "add" } do
   writers[name] = function(g, op, x, indices, part)
     return g:add(
       "ScatterElements",
-      { x, g:to_0(indices), part, axis = op.attrs.axis - 1, reduction = reduction }
+      { x, g:to_0(indices, x), part, axis = op.attrs.axis - 1, reduction = reduction }
     )
   end
 end

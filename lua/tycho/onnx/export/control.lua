@@ -1,5 +1,4 @@
 -- Writes branches and loops, and arrays as sequences.
-local Graph = require "tycho.onnx.export.graph"
 local sizes = require "tycho.onnx.sizes"
 local ty = require "tycho"
 local types = require "tycho.onnx.types"
@@ -10,26 +9,22 @@ local writers = {}
 function writers.fused(g, op, ...) return table.unpack(g:export(op, 1, { ... })) end
 writers.engine = writers.fused
 
+function writers.check(g, op, pred)
+  local kind = op.name == "fault" and op.attrs.kind or "PreconditionNotMet"
+  g:forbid(g:any(g:negate(pred)), kind, op.attrs.message)
+end
+writers.fault = writers.check
+
+-- An If must have a result, also if it is there only for a check.
 writers["if"] = function(g, op, test, ...)
+  local is_bare = #op.results == 0
   local function branch(index, arguments)
-    local inner = g:inner()
-    return inner:finish({}, inner:export(op, index, arguments), op.results)
+    local inner = g:inner(test)
+    local results = inner:export(op, index, arguments)
+    return inner:finish({}, is_bare and { test } or results, is_bare and op.inputs or op.results)
   end
   local inputs = { test, then_branch = branch(1, { ... }), else_branch = branch(2, { ... }) }
-  return g:add("If", inputs, #op.results)
-end
-
----Adds a Loop. `turn` takes its graph, the count of turns and the carried values, and gives the
----condition and the next values.
-local function loop(g, most, condition, initial, likes, turn)
-  local inner, truth = g:inner(), ty.tensor(true)
-  local carried = sizes.times(#initial, function() return g:claim() end)
-  local inputs = { Graph.describe(g:claim(), ty.tensor(0)), Graph.describe(g:claim(), truth) }
-  for i, name in ipairs(carried) do
-    inputs[2 + i] = Graph.describe(name, likes[i])
-  end
-  local body = inner:finish(inputs, turn(inner, inputs[1].name, carried), sizes.join(truth, likes))
-  return g:add("Loop", { most, condition, body = body, table.unpack(initial) }, #initial)
+  return g:add("If", inputs, is_bare and 1 or #op.results)
 end
 
 -- ONNX tests after each turn, so the test is written once before the loop and once inside it.
@@ -46,7 +41,7 @@ writers["while"] = function(g, op, ...)
     return test(inner, inner:export(op, 2, sizes.join(carried, captured)))
   end
   local initial = test(g, table.move({ ... }, 1, #op.results, 1, {}))
-  return loop(g, "", table.remove(initial, 1), initial, op.results, turn)
+  return g:loop("", table.remove(initial, 1), initial, op.results, turn)
 end
 
 function writers.unstack(g, _, x) return g:add("SplitToSequence", { x, keepdims = false }) end
@@ -59,10 +54,11 @@ end
 
 function writers.array_length(g, _, array) return g:add("SequenceLength", { array }) end
 
+-- ONNX would count what is negative from the end, so there an index of 0 is past the end.
 local function position(g, array, index)
-  local offset =
-    g:add("Where", { g:add("Less", { index, 0 }), g:add("SequenceLength", { array }), -1 })
-  return g:add("Add", { index, offset })
+  local length = g:add("SequenceLength", { array })
+  local at = g:add("Add", { index, g:add("Where", { g:add("Greater", { index, 0 }), -1, length }) })
+  return g:add("Where", { g:add("Less", { at, 0 }), length, at })
 end
 
 function writers.array_get(g, _, array, index)
@@ -76,7 +72,7 @@ local function map(g, op, array, element)
     return { g:constant(true, "bool"), longer }
   end
   local empty = g:add("SequenceEmpty", { dtype = types.CODES[op.results[1].dtype] })
-  return loop(g, g:add("SequenceLength", { array }), "", { empty }, op.results, turn)
+  return g:loop(g:add("SequenceLength", { array }), "", { empty }, op.results, turn)
 end
 
 function writers.array_put(g, _, array, index, x)

@@ -1,5 +1,4 @@
--- Writes element-wise ops, reductions and draws.
-local sizes = require "tycho.onnx.sizes"
+-- Writes element-wise ops and draws.
 local types = require "tycho.onnx.types"
 
 ---@type tycho.onnx.Writers
@@ -7,7 +6,7 @@ local writers = {}
 
 -- stylua: ignore
 local SAME = {
-  add = "Add", sub = "Sub", div = "Div", pow = "Pow", abs = "Abs", sign = "Sign", sqrt = "Sqrt",
+  add = "Add", sub = "Sub", div = "Div", pow = "Pow", abs = "Abs", sqrt = "Sqrt",
   exp = "Exp", log = "Log", sin = "Sin", cos = "Cos", tan = "Tan", asin = "Asin", acos = "Acos",
   atan = "Atan", sinh = "Sinh", cosh = "Cosh", tanh = "Tanh", erf = "Erf", sigmoid = "Sigmoid",
   softplus = "Softplus", eq = "Equal",
@@ -32,6 +31,16 @@ for name, pair in pairs(BY_DTYPE) do
   end
 end
 
+-- Of 0 and -0, Tycho gives the second operand, and a runtime either.
+for _, name in ipairs { "minimum", "maximum" } do
+  local write = writers[name]
+  writers[name] = function(g, op, a, b)
+    local y, may_be_zeros = write(g, op, a, b), (g:number(a) or 0) == 0 and (g:number(b) or 0) == 0
+    if not (may_be_zeros and types.is_float(op.inputs[1])) then return y end
+    return g:select(dtype_of(op), g:add("Equal", { a, b }), b, y)
+  end
+end
+
 for name, op_type in pairs { lt = "Less", le = "LessOrEqual", gt = "Greater", ge = "GreaterOrEqual" } do
   writers[name] = function(g, op, a, b)
     if dtype_of(op) ~= "bool" then return g:add(op_type, { a, b }) end
@@ -45,7 +54,14 @@ for name, op_type in pairs { floor = "Floor", ceil = "Ceil", round = "Round" } d
   end
 end
 
-function writers.ne(g, _, a, b) return g:add("Not", { g:add("Equal", { a, b }) }) end
+function writers.ne(g, _, a, b) return g:negate(g:add("Equal", { a, b })) end
+
+-- A zero keeps its sign.
+function writers.sign(g, op, x)
+  local sign = g:add("Sign", { x })
+  if not types.is_float(op.inputs[1]) then return sign end
+  return g:add("Where", { g:add("Greater", { g:add("Abs", { x }), number(g, op, 0) }), sign, x })
+end
 
 function writers.neg(g, op, x)
   return dtype_of(op) == "u8" and g:add("Sub", { number(g, op, 0), x }) or g:add("Neg", { x })
@@ -57,7 +73,7 @@ function writers.relu(g, op, x)
 end
 
 function writers.relu_backward(g, op, a, b)
-  return g:add("Where", { g:add("Greater", { b, number(g, op, 0) }), a, number(g, op, 0) })
+  return g:add("Where", { g:add("LessOrEqual", { b, number(g, op, 0) }), number(g, op, 0), a })
 end
 
 function writers.rsqrt(g, _, x) return g:add("Reciprocal", { g:add("Sqrt", { x }) }) end
@@ -74,70 +90,93 @@ function writers.log1p(g, op, x)
   local sum = g:add("Add", { x, one })
   local log, left = g:add("Log", { sum }), g:add("Sub", { sum, one })
   local ratio = g:add("Where", { g:add("Equal", { x, left }), one, g:add("Div", { x, left }) })
-  return g:add("Where", { g:add("Equal", { sum, one }), x, g:add("Mul", { log, ratio }) })
+  return g:select(dtype_of(op), g:add("Equal", { sum, one }), x, g:add("Mul", { log, ratio }))
 end
 
+-- Which counts -0 among the negative numbers.
+local function is_negative(g, op, x)
+  return g:add("Less", { g:add("Add", { x, g:add("Reciprocal", { x }) }), number(g, op, 0) })
+end
+
+local function with_sign_of(g, op, model, magnitude)
+  local sign = g:add("Where", { is_negative(g, op, model), number(g, op, -1), number(g, op, 1) })
+  return g:add("Mul", { magnitude, sign })
+end
+
+-- The slope is 0 at the origin, and 1 if both are infinite.
 function writers.atan2(g, op, y, x)
-  local zero = number(g, op, 0)
-  local function is(op_type, a) return g:add(op_type, { a, zero }) end
-  local slope = g:add("Where", { is("Equal", y), zero, g:add("Div", { y, x }) })
-  local turn = g:add("Where", { is("Less", y), number(g, op, -math.pi), number(g, op, math.pi) })
-  return g:add("Add", { g:add("Atan", { slope }), g:add("Where", { is("Less", x), turn, zero }) })
+  local rise, run = g:add("Abs", { y }), g:add("Abs", { x })
+  local is_diagonal = g:add("Equal", { rise, run })
+  local slope =
+    g:add("Where", { is_diagonal, g:add("Sign", { rise }), g:add("Div", { rise, run }) })
+  local acute = g:add("Atan", { slope })
+  local obtuse = g:add("Sub", { number(g, op, math.pi), acute })
+  return with_sign_of(g, op, y, g:add("Where", { is_negative(g, op, x), obtuse, acute }))
+end
+
+-- A runtime rounds a quotient towards zero, and may raise a signal for a divisor of 0, and for the
+-- least integer over -1.
+local function divide_integers(g, op, a, b)
+  local dtype, divisor = dtype_of(op), g:number(b)
+  a, b = g:cast(a, "i64"), g:cast(b, "i64")
+  if not divisor or divisor == 0 or divisor == -1 then
+    local is_zero, negates = g:add("Equal", { b, 0 }), g:add("Equal", { b, -1 })
+    g:forbid(g:any(is_zero), "InvalidArgument", "integer division by zero")
+    a = g:add("Where", { negates, g:add("Sub", { 0, a }), a })
+    b = g:add("Where", { g:add("Or", { is_zero, negates }), 1, b })
+  end
+  if op.name == "mod" then return g:cast(g:add("Mod", { a, b }), dtype) end
+  local quotient = g:add("Div", { a, b })
+  local rest = g:add("Sub", { a, g:add("Mul", { quotient, b }) })
+  local is_above = g:add("Less", { g:add("Mul", { rest, g:add("Sign", { b }) }), 0 })
+  return g:cast(g:add("Sub", { quotient, g:cast(is_above, "i64") }), dtype)
 end
 
 -- On floats, ONNX has only the remainder with the sign of the dividend.
 function writers.mod(g, op, a, b)
-  if not types.is_float(op.inputs[1]) then return g:add("Mod", { a, b }) end
+  if not types.is_float(op.inputs[1]) then return divide_integers(g, op, a, b) end
   local rest = g:add("Mod", { a, b, fmod = true })
   local opposed = g:add("Less", { g:add("Mul", { rest, g:add("Sign", { b }) }), number(g, op, 0) })
   return g:add("Where", { opposed, g:add("Add", { rest, b }), rest })
 end
 
 function writers.idiv(g, op, a, b)
-  if types.is_float(op.inputs[1]) then return g:add("Floor", { g:add("Div", { a, b }) }) end
-  return g:add("Div", { g:add("Sub", { a, g:add("Mod", { a, b }) }), b })
+  if not types.is_float(op.inputs[1]) then return divide_integers(g, op, a, b) end
+  return g:add("Floor", { g:add("Div", { a, b }) })
 end
 
 -- Runtimes choose only among wide numbers.
+local WIDER = { bool = "i32", i8 = "i32", f16 = "f32", bf16 = "f32" }
+
 function writers.where(g, op, mask, a, b)
   local dtype = dtype_of(op)
-  local wide = (dtype == "bool" or dtype == "i8") and "i32" or dtype == "bf16" and "f32"
-  if not wide then return g:add("Where", { mask, a, b }) end
-  return g:cast(g:add("Where", { mask, g:cast(a, wide), g:cast(b, wide) }), dtype)
+  local wide = WIDER[dtype]
+  if wide then
+    a, b = g:cast(a, wide), g:cast(b, wide)
+  end
+  local y = types.is_float(op.results[1]) and g:select(wide or dtype, mask, a, b)
+    or g:add("Where", { mask, a, b })
+  return wide and g:cast(y, dtype) or y
+end
+
+-- ONNX leaves open what becomes of a float that the integers do not hold. Tycho makes NaN 0, stops
+-- at the ends of i64, and wraps that round.
+local function truncate(g, x, dtype)
+  local fits = g:add("Less", { g:add("Abs", { x }), g:constant(2 ^ 63, dtype) })
+  local zero = g:constant(0, dtype)
+  local below = g:add("Where", { g:add("Less", { x, zero }), math.mininteger, 0 })
+  local limit = g:add("Where", { g:add("Greater", { x, zero }), math.maxinteger, below })
+  return g:add("Where", { fits, g:cast(g:add("Where", { fits, x, zero }), "i64"), limit })
 end
 
 function writers.cast(g, op, x)
-  return op.attrs.dtype == dtype_of(op) and x or g:cast(x, op.attrs.dtype)
-end
-
-local REDUCTIONS = { sum = "ReduceSum", prod = "ReduceProd", max = "ReduceMax", min = "ReduceMin" }
-for name, op_type in pairs(REDUCTIONS) do
-  writers[name] = function(g, op, x)
-    local axes = op.attrs.axes
-    if #axes == 0 then return x end
-    axes = sizes.times(#axes, function(i) return axes[i] - 1 end)
-    return g:add(op_type, { x, axes, keepdims = op.attrs.keepdims })
+  local from, to = dtype_of(op), op.attrs.dtype
+  if types.LIMITS[to] and to ~= "bool" and not types.LIMITS[from] then
+    x = truncate(g, WIDER[from] and g:cast(x, "f32") or x, WIDER[from] or from)
+    from = "i64"
   end
+  return to == from and x or g:cast(x, to)
 end
-
-for name, op_type in pairs { argmax = "ArgMax", argmin = "ArgMin" } do
-  writers[name] = function(g, op, x)
-    return g:from_0(g:add(op_type, { x, axis = op.attrs.axis - 1, keepdims = op.attrs.keepdims }))
-  end
-end
-
-function writers.cumsum(g, op, x) return g:add("CumSum", { x, op.attrs.axis - 1 }) end
-
-function writers.ranking(g, op, x)
-  local attrs = op.attrs
-  local count = g:vector { attrs.count >= 0 and attrs.count or g:size(x, attrs.axis) }
-  x = dtype_of(op) == "bool" and g:cast(x, "i32") or x
-  local _, indices =
-    g:add("TopK", { x, count, axis = attrs.axis - 1, largest = attrs.descending }, 2)
-  return g:from_0(indices)
-end
-
-function writers.nonzero(g, _, x) return g:from_0(g:add("Transpose", { g:add("NonZero", { x }) })) end
 
 -- The runtime draws from its own stream, so the state of Tycho's passes through unused.
 local function draw(g, op_type, dtype, ...)

@@ -1,6 +1,8 @@
 -- A graph that is being written: nodes, constants and names. A value here is its name.
+local assertions = require "tycho.onnx.assertions"
 local core = require "tycho.core"
 local origins = require "tycho.onnx.origins"
+local sizes = require "tycho.onnx.sizes"
 local tree = require "tycho.tree"
 local ty = require "tycho"
 local types = require "tycho.onnx.types"
@@ -10,15 +12,17 @@ local types = require "tycho.onnx.types"
 ---@field nodes table[]
 ---@field op any the op that nodes are made for
 ---@field program userdata
+---@field entry string? of an inner graph: a scalar that is no constant and is never negative
 ---@field export fun(g: tycho.onnx.Graph, op: any, block: integer, arguments: any[]): any[]
 local Graph = {}
 Graph.__index = Graph
 
 ---A graph for a node of this one to hold.
+---@param entry? string
 ---@return tycho.onnx.Graph
-function Graph:inner()
+function Graph:inner(entry)
   local inner = { model = self.model, nodes = {}, op = self.op, program = self.program }
-  inner.export = self.export
+  inner.export, inner.entry = self.export, entry
   return setmetatable(inner, Graph)
 end
 
@@ -100,6 +104,40 @@ end
 
 function Graph:cast(x, dtype) return self:add("Cast", { x, to = types.CODES[dtype] }) end
 
+---Makes a run fail if the scalar `is_bad` is true.
+---@param kind string of the error
+---@param message string
+function Graph:forbid(is_bad, kind, message)
+  if self.model.forbid then return self.model.forbid(self, is_bad) end
+  local index = self:cast(is_bad, "i64")
+  -- A runtime computes constants as it loads a model, also in a graph that it never enters.
+  if self.entry then
+    index = self:add("Mul", { index, self:add("Add", { self:cast(self.entry, "i64"), 1 }) })
+  end
+  self:add("Gather", { { 0 }, index })
+  local node = self.nodes[#self.nodes]
+  node.name = assertions.name(node.name, kind, message)
+end
+
+---Whether some element of a mask is true, as a scalar.
+function Graph:any(mask)
+  local count = self:add("ReduceSum", { self:cast(mask, "i64"), keepdims = false })
+  return self:add("Greater", { count, 0 })
+end
+
+---Not a Not, which ONNX Runtime would merge into a Where by swapping its choices.
+function Graph:negate(mask) return self:add("Xor", { mask, self:constant(true, "bool") }) end
+
+---Where, for floats of this dtype. ONNX Runtime's turns a -0 into 0 if that is its first choice.
+function Graph:select(dtype, mask, a, b)
+  local function may_be_minus_0(x) return not self:number(x) or 1 / self:number(x) == -math.huge end
+  if not may_be_minus_0(a) then return self:add("Where", { mask, a, b }) end
+  if not may_be_minus_0(b) then return self:add("Where", { self:negate(mask), b, a }) end
+  local one = self:constant(1, dtype)
+  local first = self:add("Where", { self:negate(mask), one, a })
+  return self:add("Mul", { first, self:add("Where", { mask, one, b }) })
+end
+
 ---The size of an axis, counted from 1, as a scalar.
 function Graph:size(x, axis) return self:add("Gather", { self:add("Shape", { x }), axis - 1 }) end
 
@@ -127,18 +165,27 @@ function Graph:shape(...)
   return self:vector(shape)
 end
 
----Indices as ONNX counts them, from those that count from the op's base; and back.
-function Graph:to_0(x) return self.op.attrs.base == 0 and x or self:add("Sub", { x, 1 }) end
+---Indices as ONNX counts them, from those into `x` that count from the op's base. ONNX would count
+---a negative one from the end, so that is moved to before the start.
+function Graph:to_0(indices, x)
+  local attrs = self.op.attrs
+  if attrs.base ~= 0 then indices = self:add("Sub", { indices, 1 }) end
+  local size = self.op.inputs[1].shape[attrs.axis]
+  local before = self:add("Sub", { indices, size >= 0 and size or self:size(x, attrs.axis) })
+  return self:add("Where", { self:add("Less", { indices, 0 }), before, indices })
+end
+
+---Indices that count from the op's base, from ONNX's.
 function Graph:from_0(x) return self.op.attrs.base == 0 and x or self:add("Add", { x, 1 }) end
 
 ---A ValueInfoProto for a value of the type of `like`.
 ---@param name string
----@param like tycho.Tensor
+---@param like tycho.Tensor|{ kind: string, dtype: string, shape: integer[] }
 ---@return table
 function Graph.describe(name, like)
   local dims = {}
   for axis, size in ipairs(like.shape) do
-    local _, symbol = core.onnx_symbol(like, axis)
+    local symbol = core.role(like) and select(2, core.onnx_symbol(like, axis)) or nil
     dims[axis] = { dim_value = size >= 0 and size or nil, dim_param = symbol }
   end
   local proto = { tensor_type = { elem_type = types.CODES[like.dtype], shape = { dim = dims } } }
@@ -159,6 +206,20 @@ function Graph:finish(inputs, results, likes)
     outputs[i] = Graph.describe(self:add("Identity", { result }), likes[i])
   end
   return { name = self:claim "graph", node = self.nodes, input = inputs, output = outputs }
+end
+
+---Adds a Loop. `turn` takes its graph, the count of turns and the carried values, and gives the
+---condition and the next values.
+function Graph:loop(most, condition, initial, likes, turn)
+  local inner, truth = self:inner(), ty.tensor(true)
+  local carried = sizes.times(#initial, function() return self:claim() end)
+  local inputs = { Graph.describe(self:claim(), ty.tensor(0)), Graph.describe(self:claim(), truth) }
+  inner.entry = inputs[1].name
+  for i, name in ipairs(carried) do
+    inputs[2 + i] = Graph.describe(name, likes[i])
+  end
+  local body = inner:finish(inputs, turn(inner, inputs[1].name, carried), sizes.join(truth, likes))
+  return self:add("Loop", { most, condition, body = body, table.unpack(initial) }, #initial)
 end
 
 return Graph

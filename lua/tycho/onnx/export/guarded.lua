@@ -3,10 +3,8 @@
 -- more output tells that there were some. src/lower/engine_ops.c lists the same ops.
 local Graph = require "tycho.onnx.export.graph"
 local arrange = require "tycho.onnx.export.arrange"
-local elementwise = require "tycho.onnx.export.elementwise"
 local export = require "tycho.onnx.export"
 local ty = require "tycho"
-local types = require "tycho.onnx.types"
 
 ---@alias tycho.onnx.Flag fun(g: tycho.onnx.Graph, is_bad: string)
 
@@ -23,22 +21,23 @@ local function with_safe_indices(name, flag)
   end
 end
 
--- The least integer divided by -1 raises a signal too, though it is no fault. A runtime's quotient
--- is rounded towards zero, and Lua's down.
-local function divide(g, op, a, b, flag)
-  local dtype, divisor = op.results[1].dtype, g:number(b)
-  a, b = g:cast(a, "i64"), g:cast(b, "i64")
-  local is_zero, negates = g:add("Equal", { b, 0 }), g:add("Equal", { b, -1 })
-  if not divisor or divisor == 0 then flag(g, is_zero) end
-  a = g:add("Where", { negates, g:add("Sub", { 0, a }), a })
-  b = g:add("Where", { g:add("Or", { is_zero, negates }), 1, b })
-  local quotient = g:add("Div", { a, b })
-  local rest = g:add("Sub", { a, g:add("Mul", { quotient, b }) })
-  local opposed = g:add("Xor", { g:add("Less", { rest, 0 }), g:add("Less", { b, 0 }) })
-  local is_above = g:add("And", { opposed, g:add("Not", { g:add("Equal", { rest, 0 }) }) })
-  local step = g:cast(is_above, "i64")
-  if op.name == "idiv" then return g:cast(g:add("Sub", { quotient, step }), dtype) end
-  return g:cast(g:add("Add", { rest, g:add("Mul", { step, b }) }), dtype)
+-- Some builds of ONNX Runtime 1.20 make NaN of the root of infinity, -1 of the erf of NaN, and in
+-- f64 never 0 of an exponential.
+local function sqrt(g, op, x)
+  local function number(value) return g:constant(value, op.inputs[1].dtype) end
+  local is_own_root =
+    g:add("Or", { g:add("Equal", { x, number(0) }), g:add("Equal", { x, number(math.huge) }) })
+  return g:add("Where", { g:negate(is_own_root), g:add("Sqrt", { x }), x })
+end
+
+local function rsqrt(g, op, x) return g:add("Reciprocal", { sqrt(g, op, x) }) end
+
+local function erf(g, _, x) return g:add("Where", { g:add("IsNaN", { x }), x, g:add("Erf", { x }) }) end
+
+local function exp(g, op, x)
+  local y = g:add("Exp", { x })
+  if op.inputs[1].dtype ~= "f64" then return y end
+  return g:add("Where", { g:add("Less", { x, g:constant(-746, "f64") }), g:constant(0, "f64"), y })
 end
 
 ---@param prog userdata without branches and loops
@@ -49,17 +48,12 @@ return function(prog)
     local any = g:add("ReduceMax", { g:cast(is_bad, "i32"), keepdims = false })
     graph, count = g, count and g:add("Add", { count, any }) or any
   end
-  local writers = {}
+  local writers = { sqrt = sqrt, rsqrt = rsqrt, erf = erf, exp = exp }
   for _, name in ipairs { "take", "sparse_take", "gather", "index_add", "scatter_add" } do
     writers[name] = with_safe_indices(name, flag)
   end
-  for _, name in ipairs { "idiv", "mod" } do
-    writers[name] = function(g, op, a, b)
-      if types.is_float(op.results[1]) then return elementwise[name](g, op, a, b) end
-      return divide(g, op, a, b, flag)
-    end
-  end
-  local model = export(prog, writers)
+  local settings = { writers = writers, forbid = flag, are_shapes_checked = true, dropout = true }
+  local model = export(prog, settings)
   if graph then table.insert(model.graph.output, Graph.describe(count, ty.tensor(0, "i32"))) end
   return model, graph ~= nil
 end

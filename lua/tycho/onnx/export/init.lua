@@ -2,7 +2,9 @@
 -- writer of each.
 local Graph = require "tycho.onnx.export.graph"
 local core = require "tycho.core"
+local dropout = require "tycho.onnx.export.dropout"
 local faults = require "tycho.onnx.faults"
+local provenance = require "tycho.onnx.provenance"
 local tree = require "tycho.tree"
 
 local OPSET, IR_VERSION = 18, 8
@@ -12,15 +14,13 @@ local OPSET, IR_VERSION = 18, 8
 
 ---@type tycho.onnx.Writers
 local writers = {}
-for _, family in ipairs { "elementwise", "arrange", "network", "control" } do
+for _, family in ipairs { "elementwise", "reduce", "arrange", "network", "windows", "control" } do
   for name, writer in pairs(require("tycho.onnx.export." .. family)) do
     writers[name] = writer
   end
 end
 
 local id_of = core.onnx_identify
-
-local function place_of(op) return op.line and ("%s:%d"):format(op.file, op.line) or "op #" .. op.id end
 
 local function body_of(prog)
   local all, is_inner, body = prog:ops(), {}, {}
@@ -30,7 +30,7 @@ local function body_of(prog)
       local message = "the program assigns a variable at %s, and ONNX has no variables"
       core.fail(
         "Unimplemented",
-        message:format(place_of(op)),
+        message:format(faults.location_of(op)),
         "build it for inference, after m:eval()"
       )
     end
@@ -54,18 +54,28 @@ local function objection(op)
   end
 end
 
----Notes which ops the block's results need, and which of those cannot be written.
+local function has_check(op)
+  for _, block in ipairs(op.blocks) do
+    for _, inner in ipairs(block) do
+      if has_check(inner) then return true end
+    end
+  end
+  return op.name == "check" or op.name == "fault"
+end
+
+---Notes which ops the block's results and checks need, and which of those cannot be written.
 local function mark(block, found)
   for i = #block, 1, -1 do
     local op = block[i]
-    local is_needed = op.name == "yield" or op.name == "input"
+    local is_needed = op.name == "yield" or op.name == "input" or has_check(op)
     for _, result in ipairs(op.results) do
       is_needed = is_needed or found.values[id_of(result)]
     end
     if is_needed then
       found.ops[op.id] = true
-      found.unsupported[objection(op) or false] = place_of(op)
-      for _, input in ipairs(op.inputs) do
+      found.unsupported[objection(op) or false] = faults.location_of(op)
+      local passed = found.bypassed[op.id]
+      for _, input in ipairs(passed and { op.inputs[passed] } or op.inputs) do
         found.values[id_of(input)] = true
       end
       for _, inner in ipairs(op.blocks) do
@@ -75,8 +85,8 @@ local function mark(block, found)
   end
 end
 
-local function needed_ops(body)
-  local found = { ops = {}, values = {}, unsupported = {} }
+local function needed_ops(body, bypassed)
+  local found = { ops = {}, values = {}, unsupported = {}, bypassed = bypassed }
   mark(body, found)
   local reasons = tree.keys(found.unsupported)
   for i, reason in ipairs(reasons) do
@@ -114,7 +124,10 @@ end
 local function export_ops(g, block)
   local model, outer = g.model, g.op
   for _, op in ipairs(block) do
-    if model.needed[op.id] then
+    local passed = model.bypassed[op.id]
+    if passed then
+      model.names[id_of(op.results[1])] = model.names[id_of(op.inputs[passed])]
+    elseif model.needed[op.id] then
       local operands = {}
       for i, input in ipairs(op.inputs) do
         operands[i] = model.names[id_of(input)]
@@ -150,16 +163,25 @@ local function output_names(structure, results)
   return names
 end
 
+---@class tycho.onnx.Settings
+---@field dropout boolean? whether dropout stays
+---@field writers tycho.onnx.Writers? which take the place of the usual ones
+---@field forbid fun(g: tycho.onnx.Graph, is_bad: string)? which takes the place of an assertion
+---@field are_shapes_checked boolean? whether something else checks shapes and ranges before a run
+
 ---@param prog userdata
----@param own_writers? tycho.onnx.Writers which take the place of the usual ones
+---@param settings tycho.onnx.Settings
 ---@return table model a ModelProto
-return function(prog, own_writers)
+return function(prog, settings)
   local _ <close> = core.suspend()
   local structure = core.onnx_structure(prog)
   local body, inputs, outputs = body_of(prog), {}, {}
   local model = { taken = {}, count = 0, initializers = {}, constants = {}, numbers = {} }
-  model.needed, model.names, model.wanted = needed_ops(body), {}, {}
-  model.writers = own_writers or {}
+  model.bypassed, model.parameters = settings.dropout and {} or dropout.bypasses(prog), {}
+  model.needed, model.names, model.wanted = needed_ops(body, model.bypassed), {}, {}
+  model.writers = settings.writers or not settings.dropout and { rand = dropout.rand } or {}
+  model.forbid = settings.forbid
+  model.are_shapes_checked = settings.are_shapes_checked
   local g = setmetatable({ model = model, nodes = {}, program = prog, is_main = true }, Graph)
   g.export = export_block
   for _, op in ipairs(body) do
@@ -177,7 +199,9 @@ return function(prog, own_writers)
   for i, value in ipairs(export_ops(g, body)) do
     if value ~= outputs[i].name then rename(g, value, outputs[i].name, math.huge) end
   end
+  local listed = { key = provenance.OWN_PARAMETERS, value = table.concat(model.parameters, "\n") }
   return {
+    metadata_props = #model.parameters > 0 and { listed } or nil,
     ir_version = IR_VERSION,
     opset_import = { { domain = "", version = OPSET } },
     producer_name = "tycho",

@@ -1,4 +1,4 @@
--- Writes products, convolutions, pooling and attention.
+-- Writes products, normalisations, GELU and attention.
 local sizes = require "tycho.onnx.sizes"
 
 ---@type tycho.onnx.Writers
@@ -10,8 +10,8 @@ function writers.det(g, _, a) return g:add("Det", { a }) end
 
 -- A row of all -inf gives `otherwise` in Tycho, and NaN in ONNX.
 local function guarded(g, op_type, x, dtype, otherwise)
-  local is_empty =
-    g:add("Equal", { g:add("ReduceMax", { x, { -1 } }), g:constant(-math.huge, dtype) })
+  local counts = g:cast(g:negate(g:add("Equal", { x, g:constant(-math.huge, dtype) })), "f32")
+  local is_empty = g:add("Equal", { g:add("ReduceSum", { counts, { -1 } }), g:constant(0, "f32") })
   return g:add(
     "Where",
     { is_empty, g:constant(otherwise, dtype), g:add(op_type, { x, axis = -1 }) }
@@ -23,8 +23,12 @@ function writers.softmax(g, op, x)
   return guarded(g, "Softmax", x, op.inputs[1].dtype, 0)
 end
 
+-- In f64, ONNX Runtime does not spread a NaN over its row.
 function writers.log_softmax(g, op, x)
-  return guarded(g, "LogSoftmax", x, op.inputs[1].dtype, -math.huge)
+  local y = guarded(g, "LogSoftmax", x, op.inputs[1].dtype, -math.huge)
+  if op.inputs[1].dtype ~= "f64" then return y end
+  local has_nan = g:add("IsNaN", { g:add("ReduceL1", { y, { -1 } }) })
+  return g:add("Where", { has_nan, g:constant(0 / 0, "f64"), y })
 end
 
 -- Moves and scales each row as src/ops/spread.c does, so that its sums neither cancel nor overflow.
@@ -95,14 +99,27 @@ local function positions(g, x, rank)
 end
 
 -- A weight of 0 would not keep out a hidden NaN. So values that are not finite count as 0, and a
--- query that gives one of them some weight gets NaN.
-local function mix_seen(g, weights, v, dtype)
-  local zero = g:constant(0, dtype)
-  local is_finite = g:add("Less", { g:add("Abs", { v }), g:constant(math.huge, dtype) })
-  local is_odd = g:add("ReduceMax", { g:cast(g:add("Not", { is_finite }), dtype), { -1 } })
-  local sees_odd = g:add("Greater", { g:add("MatMul", { weights, is_odd }), zero })
+-- query that gives one of them some weight gets it added. A NaN is added as both infinities.
+local function mix_carefully(g, weights, v, dtype)
+  local zero, infinity = g:constant(0, dtype), g:constant(math.huge, dtype)
+  local is_finite = g:add("Less", { g:add("Abs", { v }), infinity })
   local y = g:add("MatMul", { weights, g:add("Where", { is_finite, v, zero }) })
-  return g:add("Where", { sees_odd, g:constant(0 / 0, dtype), y })
+  for _, side in ipairs { { "Less", infinity }, { "Greater", g:constant(-math.huge, dtype) } } do
+    local reaches = g:cast(g:negate(g:add(side[1], { v, side[2] })), dtype)
+    local is_seen = g:add("Greater", { g:add("MatMul", { weights, reaches }), zero })
+    y = g:add("Add", { y, g:add("Where", { is_seen, side[2], zero }) })
+  end
+  return y
+end
+
+local function mix_seen(g, weights, v, dtype)
+  local plain, careful, result = g:inner(), g:inner(), { g.op.results[1] }
+  local total = g:add("ReduceL1", { v, keepdims = false })
+  return g:add("If", {
+    g:add("Less", { total, g:constant(math.huge, dtype) }),
+    then_branch = plain:finish({}, { plain:add("MatMul", { weights, v }) }, result),
+    else_branch = careful:finish({}, { mix_carefully(careful, weights, v, dtype) }, result),
+  })
 end
 
 function writers.attention(g, op, q, k, v, scale, mask)
@@ -126,44 +143,6 @@ function writers.attention(g, op, q, k, v, scale, mask)
     or given.shape[given.ndim - 1] ~= 1
   if may_hide and not op.attrs.reads_hidden then return mix_seen(g, weights, v, dtype) end
   return g:add("MatMul", { weights, v })
-end
-
-local function window(op, inputs)
-  local attrs = op.attrs
-  inputs.strides, inputs.dilations, inputs.group = attrs.stride, attrs.dilation, attrs.groups
-  inputs.pads, inputs.kernel_shape = sizes.join(attrs.padding, attrs.padding), attrs.size
-  inputs.ceil_mode, inputs.count_include_pad = attrs.ceil_mode, attrs.count_include_pad
-  return inputs
-end
-
-function writers.convolve(g, op, image, weight) return g:add("Conv", window(op, { image, weight })) end
-
--- The full result is cut, or lengthened, to sizes that may be known only at run time.
-function writers.convolve_to_image(g, op, output, weight, height, width)
-  local inputs, padding = window(op, { output, weight }), op.attrs.padding
-  inputs.pads = nil
-  local full = g:add("ConvTranspose", inputs)
-  local before = { -padding[1], -padding[2] }
-  local have = g:add("Add", { g:add("Shape", { full, start = 2 }), before })
-  local after =
-    g:add("Sub", { g:vector { g:number(height) or height, g:number(width) or width }, have })
-  return g:add("Pad", { full, g:add("Concat", { before, after, axis = 0 }), "", { 2, 3 } })
-end
-
--- With `ceil_mode`, ONNX's inference of shapes counts a last window that begins in the padding,
--- although runtimes leave it out. A slice to the known size tells it.
-local function pool(g, op, op_type, x)
-  local y, shape = g:add(op_type, window(op, { x })), op.results[1].shape
-  local plane = { shape[#shape - 1], shape[#shape] }
-  if not op.attrs.ceil_mode or math.min(plane[1], plane[2]) < 0 then return y end
-  return g:add("Slice", { y, { 0, 0 }, plane, { 2, 3 } })
-end
-
-for name, op_type in pairs { max_pool2d = "MaxPool", avg_pool2d = "AveragePool" } do
-  writers[name] = function(g, op, x)
-    if op.inputs[1].ndim == 4 then return pool(g, op, op_type, x) end
-    return g:add("Squeeze", { pool(g, op, op_type, g:add("Unsqueeze", { x, { 0 } })), { 0 } })
-  end
 end
 
 return writers

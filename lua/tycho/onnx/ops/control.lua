@@ -3,10 +3,13 @@
 -- Tycho's blocks give values of one shape, and ONNX's need not; such a value crosses in an array of
 -- one element. Nor does an empty sequence tell the rank of its elements. Both show only as a graph
 -- is imported, so each value has a slot that notes them, and the op is then built again.
+--
+-- A graph that cannot be imported is an error only for a run that enters it.
 local core = require "tycho.core"
 local faults = require "tycho.onnx.faults"
 local sizes = require "tycho.onnx.sizes"
 local ty = require "tycho"
+local types = require "tycho.onnx.types"
 local values = require "tycho.onnx.values"
 
 ---@type tycho.onnx.Rules
@@ -91,22 +94,78 @@ local function must_agree(a, b, axis)
   return a.shape[axis] == b.shape[axis] and core.onnx_symbol(a, axis) == core.onnx_symbol(b, axis)
 end
 
-function rules.If(n)
-  local test, yes, no =
-    n:tensor(1), n:attribute("then_branch", "g"), n:attribute("else_branch", "g")
-  if values.is_constant(test) then return table.unpack(n.run(n:scalar(1) and yes or no, {})) end
+---A value of the same kind, dtype and rank, and of the same sizes where those are known.
+---@param x tycho.Tensor
+local function stand_in(x)
+  if x.kind == "array" then return ty.array(x.shape, x.dtype) end
+  return ty.zeros(
+    sizes.times(x.ndim, function(axis) return math.max(x.shape[axis], 0) end),
+    x.dtype
+  )
+end
+
+---What `give` gives, unless `is_entered` holds and the failure is raised.
+---@param is_entered tycho.Tensor
+---@param failure tycho.onnx.Failure
+---@param give fun(): any[]
+---@return any[]
+local function unless_entered(is_entered, failure, give)
+  local slots, packed
+  local function avoid()
+    local results = give()
+    slots = sizes.times(#results, function(i) return slot_for(results[i]) end)
+    packed = map(pack, slots, results)
+    return packed
+  end
+  local function enter()
+    failure.defer()
+    return sizes.times(#packed, function(i) return stand_in(packed[i]) end)
+  end
+  local results = ty.cond(~is_entered, avoid, enter)
+  return map(unpack, slots, results)
+end
+
+---Gives the results of `ty.cond` on the two graphs. `progress.branch` says where it has got to.
+local function both_branches(n, test, graphs, progress)
   local slots, first = {}, {}
   local function if_true()
-    local results = n.run(yes, {})
+    progress.branch = 1
+    local results = n.run(graphs[1], {})
     for i, result in ipairs(results) do
       slots[i] = slots[i] or slot_for(result)
     end
     first = map(pack, slots, results)
     return first
   end
-  local function if_false() return pack_results(slots, n.run(no, {}), first, may_agree) end
-  local packed = until_settled(function() return ty.cond(test:reshape {}, if_true, if_false) end)
-  return table.unpack(map(unpack, slots, packed))
+  local function if_false()
+    progress.branch = 2
+    local results = n.run(graphs[2], {})
+    -- Of two ranks a program can have only one: that which the model declares, or else the first.
+    for i, slot in ipairs(slots) do
+      local rank = results[i] and rank_of(results[i])
+      if rank and slot.rank and rank ~= slot.rank and rank == n.declared_rank(i) then
+        progress.branch = 1
+      end
+    end
+    return pack_results(slots, results, first, may_agree)
+  end
+  local packed = until_settled(function() return ty.cond(test, if_true, if_false) end)
+  return map(unpack, slots, packed)
+end
+
+function rules.If(n)
+  local test = n:tensor(1)
+  local graphs = { n:attribute("then_branch", "g"), n:attribute("else_branch", "g") }
+  if values.is_constant(test) then
+    return table.unpack(n.run(graphs[n:scalar(1) and 1 or 2], {}))
+  end
+  test = test:reshape {}
+  local progress = {}
+  local results, failure = n.attempt(both_branches, n, test, graphs, progress)
+  if not failure then return table.unpack(results) end
+  if not progress.branch then failure.raise() end
+  local function other() return n.run(graphs[3 - progress.branch], {}) end
+  return table.unpack(unless_entered(progress.branch == 1 and test or test:bnot(), failure, other))
 end
 
 ---Gives the last carried values, and then each of the further results of `body`, stacked.
@@ -147,13 +206,34 @@ local function loop(initial, count, test, body)
   return results
 end
 
-local function inputs_of(n, from, to)
-  return sizes.times(to - from + 1, function(i) return n:value(from + i - 1) end)
+---What a graph gives for each iteration, stacked for none. Only its declared type can tell.
+---@param output table a ValueInfoProto
+local function no_rows(output)
+  local declared = output.type and output.type.tensor_type or {}
+  local dims = declared.shape and declared.shape.dim or {}
+  local shape = sizes.times(#dims, function(i) return math.max(dims[i].dim_value or 0, 0) end)
+  return ty.zeros(sizes.join(0, shape), types.dtype(declared.elem_type or types.CODES.f32))
 end
 
-local function count_outputs(graph, carried)
-  sizes.demand(#graph.output >= carried, "its graph has too few outputs")
-  return #graph.output - carried
+---Like `loop`, but a body that cannot be imported fails only in a run that enters it.
+---@param n tycho.onnx.Node
+---@param graph table of the body
+---@param is_sure boolean whether every run does
+local function loop_if_entered(n, graph, is_sure, initial, test, body)
+  sizes.demand(#graph.output >= #initial, "its graph has too few outputs")
+  local count = #graph.output - #initial
+  local results, failure = n.attempt(loop, initial, count, test, body)
+  if not failure then return results end
+  if is_sure then failure.raise() end
+  local function unchanged()
+    local rows = sizes.times(count, function(i) return no_rows(graph.output[#initial + i]) end)
+    return sizes.join(initial, rows)
+  end
+  return unless_entered(test(ty.tensor(0), initial), failure, unchanged)
+end
+
+local function inputs_of(n, from, to)
+  return sizes.times(to - from + 1, function(i) return n:value(from + i - 1) end)
 end
 
 -- Without a condition as input, the one that the body gives is not heeded.
@@ -170,7 +250,9 @@ function rules.Loop(n)
     results[1] = values.tensor(results[1]):reshape {}
     return results
   end
-  return table.unpack(loop(initial, count_outputs(graph, #initial), test, body), 2)
+  local is_sure = (not most or sizes.is_known(most) and most > 0)
+    and (not condition or values.is_constant(condition) and n:scalar(2))
+  return table.unpack(loop_if_entered(n, graph, is_sure, initial, test, body), 2)
 end
 
 function rules.Scan(n)
@@ -187,7 +269,7 @@ function rules.Scan(n)
     x = sizes.move(x, sizes.axis(axes[i], x.ndim), 1)
     return backward[i] ~= 0 and x:flip(1) or x
   end)
-  local length, count = sizes.of(xs[1], 1), count_outputs(graph, states)
+  local length, count = sizes.of(xs[1], 1), #graph.output - states
   for _, x in ipairs(xs) do
     sizes.demand(sizes.eq(sizes.of(x, 1), length), "the scanned inputs differ in length")
   end
@@ -195,12 +277,9 @@ function rules.Scan(n)
     local slices = sizes.times(scanned, function(i) return xs[i]:take(1, turn, { base = 0 }) end)
     return n.run(graph, sizes.join(carried, slices))
   end
-  local results = loop(
-    inputs_of(n, 1, states),
-    count,
-    function(turn) return turn:lt(length) end,
-    body
-  )
+  local function test(turn) return turn:lt(length) end
+  local is_sure = sizes.is_known(length) and length > 0
+  local results = loop_if_entered(n, graph, is_sure, inputs_of(n, 1, states), test, body)
   axes, backward = n:ints("scan_output_axes", count, 0), n:ints("scan_output_directions", count, 0)
   for i = 1, count do
     local y = backward[i] ~= 0 and results[states + i]:flip(1) or results[states + i]

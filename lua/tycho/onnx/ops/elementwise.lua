@@ -47,7 +47,7 @@ end
 
 -- stylua: ignore
 local BINARY = {
-  Add = ty.add, Sub = ty.sub, Mul = ty.mul, And = ty.band, Or = ty.bor, Xor = ty.bxor,
+  Add = ty.add, Sub = ty.sub, And = ty.band, Or = ty.bor,
   BitwiseAnd = ty.band, BitwiseOr = ty.bor, BitwiseXor = ty.bxor, Equal = ty.eq, Less = ty.lt,
   LessOrEqual = ty.le, Greater = ty.gt, GreaterOrEqual = ty.ge,
   Div = quotient,
@@ -74,7 +74,40 @@ function rules.Identity(n) return n:value(1) end
 
 function rules.Cast(n) return n:tensor(1):to(n:dtype "to") end
 
-function rules.Where(n) return ty.where(n:tensors(3)) end
+-- Tycho's exports spell a choice that keeps a -0 with Xor, two Wheres and a Mul. It becomes one op
+-- again, so that passes recognise what it is part of.
+local negated, choices = setmetatable({}, { __mode = "k" }), setmetatable({}, { __mode = "k" })
+
+local function is_scalar(x, value)
+  return values.is_constant(x) and x.ndim == 0 and x:item() == value
+end
+
+function rules.Xor(n)
+  local a, b = n:tensors(2)
+  local y = ty.bxor(a, b)
+  negated[y] = is_scalar(b, true) and a or nil
+  return y
+end
+
+function rules.Where(n)
+  local mask, a, b = n:tensors(3)
+  if negated[mask] then
+    mask, a, b = negated[mask], b, a
+  end
+  local y = ty.where(mask, a, b)
+  choices[y] = not values.is_constant(y) and { mask = mask, a = a, b = b } or nil
+  return y
+end
+
+function rules.Mul(n)
+  local x, y = n:tensors(2)
+  local first, second = choices[x], choices[y]
+  local is_choice = first and second and rawequal(first.mask, second.mask)
+  if is_choice and is_scalar(first.b, 1) and is_scalar(second.a, 1) then
+    return ty.where(first.mask, first.a, second.b)
+  end
+  return x * y
+end
 
 function rules.Mod(n) return (n:flag "fmod" and truncated_remainder or ty.mod)(n:tensors(2)) end
 

@@ -24,14 +24,21 @@ local function pool_windows(n, x)
   return all
 end
 
+-- The padding at the end that has the effect of `ceil_mode`, as long as it is not counted.
+local function as_for_ceil_mode(w) return math.min(w.before + w.stride - 1, w.taps - 1) end
+
 ---The options for Tycho's own pooling, if that can do the work.
 local function kernel_options(n, x, all)
+  local is_even, rounds_up = true, not (n:flag "ceil_mode" or n:flag "count_include_pad")
   for _, w in ipairs(all) do
-    local fits = sizes.is_known(w.before) and w.before == w.after and w.dilation == 1
+    local fits = sizes.is_known(w.before) and w.dilation == 1
     if not (fits and #all == 2 and types.is_float(x) and w.before <= w.taps // 2) then return end
+    is_even, rounds_up =
+      is_even and w.after == w.before, rounds_up and w.after == as_for_ceil_mode(w)
   end
+  if not (is_even or rounds_up) then return end
   local stride, padding = windows.each(all, "stride"), windows.each(all, "before")
-  return { stride = stride, padding = padding, ceil_mode = n:flag "ceil_mode" }
+  return { stride = stride, padding = padding, ceil_mode = n:flag "ceil_mode" or not is_even }
 end
 
 local function unfold(x, axis, w, value)

@@ -26,18 +26,20 @@ local FIGURE = "local figure = ty.plot.line { 1, 4, 9 }\n"
 
 return {
   {
-    "ty.load(path, { map?, indices = false, trainable = false })",
+    "ty.load(path, { map?, indices = false, trainable? })",
     "Reads a file, whose format is told from its content: a tensor from `.npy`, IDX, PNG, JPEG "
       .. "and ONNX's `.pb`; tensors by name from `.npz`, `.safetensors` and an index of shards; a "
       .. "program from `.tycho` and `.onnx`. `map` leaves safetensors in their file, which must "
-      .. "then not be rewritten. `indices` gives those of an image's palette.",
+      .. "then not be rewritten. `indices` gives those of an image's palette. `trainable` "
+      .. "makes parameters of an ONNX model's weights, or of those in a list of names.",
     SAVE,
   },
   {
-    "ty.save(path, value, { metadata?, quality = 90, strip = false })",
+    "ty.save(path, value, { metadata?, quality = 90, strip = false, dropout = false })",
     "Writes in the format of the extension: a tensor as `.npy`, `.png` or `.jpg`; a table of them "
       .. "or a module as `.safetensors` or `.npz`; a program as `.tycho` or `.onnx`. A failure "
-      .. "leaves an older file whole. `strip` leaves the script's text out of a program.",
+      .. "leaves an older file whole. `strip` leaves the script's text out of a program. "
+      .. "An ONNX model has no dropout, unless `dropout` keeps it.",
     SAVE,
   },
   {
