@@ -122,7 +122,7 @@ function Module:forward(...) end
 ---@param ... any
 function Module:init(...) end
 
----`m:load_state_dict(tensors, { base = 1, strict = true, ignore = {} })`
+---`m:load_state_dict(tensors, { base?, strict = true, ignore = {} })`
 ---
 ---Assigns all variables, or after an error none. Names from PyTorch need `base = 0`; `ignore` lists Lua patterns.
 ---@param tensors tycho.Tensors
@@ -130,11 +130,12 @@ function Module:init(...) end
 ---@return any ...
 function Module:load_state_dict(tensors, options) end
 
----`m:parameters()`
+---`m:parameters({ base = 1 })`
 ---
 ---The variables that are trained, by path.
+---@param options? { base?: 0|1 }
 ---@return tycho.Tensors
-function Module:parameters() end
+function Module:parameters(options) end
 
 ---`m:requires_grad(trained)`
 ---
@@ -143,9 +144,9 @@ function Module:parameters() end
 ---@return tycho.Module
 function Module:requires_grad(trained) end
 
----`m:state_dict({ base = 1 })`
+---`m:state_dict({ base? })`
 ---
----The present values of all variables, by path.
+---The present values of all variables, by path. Layers count as they did in what was loaded.
 ---@param options? { base?: 0|1 }
 ---@return tycho.Tensors
 function Module:state_dict(options) end
@@ -1440,12 +1441,13 @@ function Tensor:gelu(options) end
 ---@return tycho.Tensor
 function ty.get_rng_state() end
 
----`ty.grad(f)`
+---`ty.grad(f, { allow_unused = false })`
 ---
 ---A function that gives the gradient of `f` by its first argument.
 ---@param f function
+---@param options? { allow_unused?: boolean }
 ---@return function
-function ty.grad(f) end
+function ty.grad(f, options) end
 
 ---`ty.gradients(y, wrt, { allow_unused = false })`
 ---
@@ -3194,12 +3196,13 @@ function ty.unstack(x) end
 ---@return tycho.Array
 function Tensor:unstack() end
 
----`ty.value_and_grad(f)`
+---`ty.value_and_grad(f, { allow_unused = false })`
 ---
----A function that gives the value of `f`, and its gradient by the first argument.
+---A function that gives the value of `f`, its gradient by the first argument, and its other results.
 ---@param f function
+---@param options? { allow_unused?: boolean }
 ---@return function
-function ty.value_and_grad(f) end
+function ty.value_and_grad(f, options) end
 
 ---`ty.var(x, axes?, { keepdims = false, correction = 1 })`
 ---

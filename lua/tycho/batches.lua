@@ -4,22 +4,23 @@ local core = require "tycho.core"
 local readers = require "tycho.readers"
 local tree = require "tycho.tree"
 
--- The object is its own iterator. After the last batch it rewinds, and shuffles anew.
+-- The object is its own iterator. After the last batch it rewinds, and shuffles anew. Its position
+-- is that of the innermost `for` over it, and those of the others wait meanwhile.
 local Batches = { __name = "tycho.batches" }
 
 ---@return integer
-function Batches:__len() return readers[self].count end
+function Batches:__len() return readers.of[self].count end
 
 ---@param batches any
 ---@param method string
 ---@param arguments string for the hint
----@return { reader: userdata, rows: integer, size: integer, count: integer, shuffles: boolean }
+---@return tycho.Reader
 local function open(batches, method, arguments)
   local usage = ("batches:%s(%s)"):format(method, arguments)
-  if not readers[batches] then
+  if not readers.of[batches] then
     check.refuse_self(method, "what ty.batches gives", batches, usage)
   end
-  return readers[batches]
+  return readers.open(batches)
 end
 
 local methods = {}
@@ -75,26 +76,36 @@ methods.load_state_dict = core.entry(function(batches, state)
     check.refuse(message, not self.shuffles)
   end
   if state.order ~= nil then check_order(state.order, rows) end
-  core.resume(self.reader, done, state.order and state.order - 1)
+  core.move_reader(self.reader, done, state.order and state.order - 1, true)
 end)
 
 ---@param key any
 ---@return any
 function Batches:__index(key)
   if key ~= "prefetched" then return methods[key] end
-  return (select(2, core.reader_counts(readers[self].reader)))
+  return (select(2, core.reader_counts(readers.of[self].reader)))
 end
 
 Batches.__call = core.entry(function(batches, ...)
   local _ <close> = core.suspend()
-  local self = readers[batches]
-  -- A `for` passes two nils as it begins. The loop before it may have ended with a `break`.
-  if select("#", ...) == 2 and select(2, ...) == nil then core.rewind(self.reader, true) end
+  local self, is_loop, last = readers.of[batches], select("#", ...) == 2, ({ ... })[2]
+  -- A `for` passes two nils as it begins, and then the batch that it got last. The loop before it
+  -- may have ended with a `break`.
+  if not is_loop then
+    readers.open(batches)
+  elseif last == nil then
+    readers.begin_loop(self)
+  else
+    readers.continue_loop(self, last)
+  end
   if core.reader_counts(self.reader) == self.count then
     core.rewind(self.reader)
+    if is_loop then readers.end_loop(batches, last) end
     return nil
   end
-  return tree.rebuild(self.structure, core.read(self.reader))
+  local batch = tree.rebuild(self.structure, core.read(self.reader))
+  if is_loop then self.current.batch = batch end
+  return batch
 end)
 
 ---@param data any a tensor or a table of tensors, whose first axes have one size
@@ -120,13 +131,15 @@ return core.entry(function(data, options)
   local _ <close> = core.suspend()
   local reader = core.reader(columns, rows, size, count, options.shuffle)
   local batches = setmetatable({}, Batches)
-  readers[batches] = {
+  readers.of[batches] = {
     reader = reader,
     structure = structure,
     rows = rows,
     size = size,
     count = count,
     shuffles = options.shuffle,
+    current = setmetatable({}, { __mode = "v" }),
+    waiting = setmetatable({}, { __mode = "k" }),
   }
   return batches
 end)

@@ -92,6 +92,10 @@ function check.is_callable(value)
   return type(value) == "function" or type(meta) == "table" and meta.__call ~= nil
 end
 
+---@param value any
+---@return boolean
+function check.is_variable(value) return (core.role(value) or "tensor") ~= "tensor" end
+
 local function unless_memory(ran, ...)
   local err = not ran and ...
   local is_tychos = type(err) == "table" and rawget(err, "kind") == "ResourceExhausted"

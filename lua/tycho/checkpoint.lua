@@ -3,12 +3,14 @@
 local check = require "tycho.check"
 local core = require "tycho.core"
 local files = require "tycho.files"
+local state_dict = require "tycho.state_dict"
 local tree = require "tycho.tree"
 local ty = require "tycho"
 
 local checkpoint = {}
 
 local FORMAT, VERSION, RANDOM, DEEPEST = "tycho-checkpoint", "1", "__random__", 64
+local BASE_PREFIX = "base."
 
 ---A value in a checkpoint. An "object" has its state in `value`, as a node.
 ---@class tycho.CheckpointNode
@@ -24,10 +26,6 @@ local function has_state(value)
   local answered, method = check.try(methods) -- a strict table raises for a field that it lacks
   return answered and check.is_callable(method)
 end
-
----@param value any
----@return boolean
-local function is_variable(value) return (core.role(value) or "tensor") ~= "tensor" end
 
 ---@param call string
 ---@param run any
@@ -71,8 +69,9 @@ end
 local PLAIN = { string = true, number = true, boolean = true }
 
 ---@param run table
+---@param metadata table<string, string> gets the bases of modules
 ---@return table<string, tycho.Tensor> tensors, string outline
-local function encode(run)
+local function encode(run, metadata)
   local tensors, words, open = { [RANDOM] = ty.get_rng_state() }, {}, {}
   local function add(value, path, depth)
     if depth > DEEPEST then
@@ -83,10 +82,12 @@ local function encode(run)
       if tensors[path] then
         check.refuse("save_checkpoint: two tensors have the name '%s'", path)
       end
-      tensors[path], words[#words + 1] = value, is_variable(value) and "variable" or "tensor"
+      tensors[path], words[#words + 1] = value, check.is_variable(value) and "variable" or "tensor"
     elseif has_state(value) then
+      local state = value:state_dict()
       words[#words + 1] = "object"
-      add(value:state_dict(), path, depth + 1)
+      if state_dict.bases[state] == 0 then metadata[BASE_PREFIX .. spell(path)] = "0" end
+      add(state, path, depth + 1)
     elseif type(value) == "table" and not getmetatable(value) then
       if open[value] then check.refuse("save_checkpoint: the table is cyclic at '%s'", path) end
       for key in next, value do
@@ -120,8 +121,9 @@ end
 ---@param run table
 function checkpoint.save_checkpoint(path, run)
   check_run("save_checkpoint", run)
-  local tensors, outline = encode(run)
-  local metadata = { format = FORMAT, version = VERSION, outline = outline }
+  local metadata = { format = FORMAT, version = VERSION }
+  local tensors, outline = encode(run, metadata)
+  metadata.outline = outline
   core.write_file(path, "safetensors", tensors, metadata, "save_checkpoint")
 end
 
@@ -179,7 +181,7 @@ end
 ---@param seen table
 ---@return boolean
 local function holds_live(value, seen)
-  if is_variable(value) or has_state(value) then return true end
+  if check.is_variable(value) or has_state(value) then return true end
   if type(value) ~= "table" or getmetatable(value) or seen[value] then return false end
   seen[value] = true
   for _, inner in next, value do
@@ -201,7 +203,7 @@ local function change_of(holder, key, path, value)
   if has_state(target) then
     function change.get() return target:state_dict() end
     function change.set(state) target:load_state_dict(state) end
-  elseif is_variable(target) then
+  elseif check.is_variable(target) then
     function change.get() return target:detach() end
     function change.set(tensor) target:assign(tensor) end
   else
@@ -228,7 +230,7 @@ local function plan(root, run, strict, refuse)
     for _, key in ipairs(tree.keys(nodes)) do
       local node, target, path = nodes[key], holder[key], tree.join(prefix, key)
       local kind = has_state(target) and "object"
-        or is_variable(target) and "variable"
+        or check.is_variable(target) and "variable"
         or holds_live(target, {}) and "table"
       if kind and kind ~= node.kind then
         refuse(("its '%s' is not the same kind of value as the one given"):format(path))
@@ -293,6 +295,11 @@ function checkpoint.load_checkpoint(path, run, options)
     refuse "it lacks the random state"
   end
   local changes = plan(decode(metadata.outline or "", tensors, refuse), run, options.strict, refuse)
+  for _, change in ipairs(changes) do
+    if type(change.value) == "table" then
+      state_dict.bases[change.value] = metadata[BASE_PREFIX .. spell(change.path)] and 0 or 1
+    end
+  end
   changes[#changes + 1] =
     { path = RANDOM, value = tensors[RANDOM], get = ty.get_rng_state, set = ty.set_rng_state }
   apply(changes, refuse)

@@ -1,6 +1,7 @@
 -- Loading files by their content, and saving them by their extension.
 local check = require "tycho.check"
 local core = require "tycho.core"
+local state_dict = require "tycho.state_dict"
 local tree = require "tycho.tree"
 
 local files = {}
@@ -16,6 +17,9 @@ local loaders = {
     core.fail("InvalidArgument", message, "read a table of numbers with ty.read_csv")
   end,
 }
+
+-- In the metadata of a module whose layers count from 0, so that any module can load it again.
+local BASE = "tycho.base"
 
 -- Tycho's own kinds of safetensors file, by the `format` in their metadata.
 local OWN_FORMATS = { tycho = "tycho", ["tycho-checkpoint"] = "checkpoint" }
@@ -50,6 +54,7 @@ function files.load(path, options)
     files.read("load", path, type(options) == "table" and options or nil)
   options = check.options("load", options, LOAD_OPTIONS[format] or { map = false })
   if format == "onnx" then return require("tycho.onnx").load(path, options) end
+  if metadata[BASE] == "0" then state_dict.bases[tensors] = 0 end
   if not loaders[format] then return tensors end
   return (loaders[format](path, tensors, metadata))
 end
@@ -114,7 +119,12 @@ local savers = {
   safetensors = {
     options = { metadata = {} },
     save = function(path, value, options)
-      core.write_file(path, "safetensors", flatten(value), options.metadata)
+      local state, metadata = tree.is_module(value) and value:state_dict() or value, {}
+      for key, text in pairs(options.metadata) do
+        metadata[key] = text
+      end
+      if state ~= nil and state_dict.bases[state] == 0 then metadata[BASE] = "0" end
+      core.write_file(path, "safetensors", flatten(state), metadata)
     end,
   },
   npz = { save = function(path, value) core.write_file(path, "npz", flatten(value)) end },

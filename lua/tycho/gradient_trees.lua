@@ -1,6 +1,7 @@
 -- Functions of whole trees of tensors, such as the gradients of a module.
 local check = require "tycho.check"
 local core = require "tycho.core"
+local gradient_notes = require "tycho.gradient_notes"
 local tree = require "tycho.tree"
 
 local trees = {}
@@ -44,11 +45,40 @@ function trees.map(f, first, ...)
     for i = 1, others.n do
       rest[i] = others[i][path]
     end
-    return (f(leaf, table.unpack(rest, 1, others.n)))
+    local result = f(leaf, table.unpack(rest, 1, others.n))
+    gradient_notes.inherit(result, leaf)
+    return result
   end)
 end
 
----Scales gradients so that their joint Euclidean norm is at most `max`.
+---The gradients that count towards a joint norm: one for each parameter that was used.
+---@param leaves tycho.Tensor[]
+---@return tycho.Tensor[]
+local function distinct(leaves)
+  local list, seen = {}, {}
+  for _, leaf in ipairs(leaves) do
+    local note = gradient_notes.get(leaf) or {}
+    if not note.is_unused and not seen[note.parameter] then list[#list + 1] = leaf end
+    if note.parameter then seen[note.parameter] = true end
+  end
+  return list
+end
+
+---@param holder any
+---@param structure any that of `holder`
+---@param leaves tycho.Tensor[]
+local function replace_leaves(holder, structure, leaves)
+  for key, inner in pairs(type(structure) == "table" and structure or {}) do
+    if type(inner) == "table" then
+      replace_leaves(holder[key], inner, leaves)
+    else
+      holder[key] = leaves[inner]
+    end
+  end
+end
+
+---Scales gradients so that their joint Euclidean norm is at most `max`. As a statement, which is
+---how PyTorch's is called, it puts them in the table that it was given.
 ---@param grads any what `ty.gradients` gives
 ---@param max number
 ---@return any clipped, tycho.Tensor norm as it was before
@@ -64,17 +94,23 @@ function trees.clip_grad_norm(grads, max)
     end
     if leaf.dtype == "f64" then dtype = "f64" end
   end
-  local squares = core.tensor(0, dtype)
-  for _, leaf in ipairs(leaves) do
-    local wide = (leaf.kind == "rows" and leaf:coalesce():values() or leaf):to(dtype)
-    squares = squares + (wide * wide):sum()
+  local norms = { core.tensor(0, dtype) }
+  for i, leaf in ipairs(distinct(leaves)) do
+    local wide = leaf:to(dtype)
+    norms[i] = (wide.kind == "rows" and wide:coalesce():values() or wide):norm()
   end
-  local norm = squares:sqrt()
-  local scale = (max / (norm + 1e-6)):minimum(1)
+  local norm = core.ops.stack(norms):norm()
+  core.idle(norm, false)
+  if max == math.huge then return tree.rebuild(structure, leaves), norm end
+  local scale, clipped = (max / (norm + 1e-6)):minimum(1), {}
   for i, leaf in ipairs(leaves) do
-    leaves[i] = (leaf:to(dtype) * scale):to(leaf.dtype)
+    local note = gradient_notes.get(leaf)
+    clipped[i] = note and note.is_unused and leaf or (leaf:to(dtype) * scale):to(leaf.dtype)
+    gradient_notes.inherit(clipped[i], leaf)
   end
-  return tree.rebuild(structure, leaves), norm
+  gradient_notes.set_clipped(leaves, clipped)
+  if core.is_statement() then replace_leaves(grads, structure, clipped) end
+  return tree.rebuild(structure, clipped), norm
 end
 
 return trees

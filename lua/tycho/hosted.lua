@@ -1,5 +1,6 @@
 -- Ops that reach outside a program: those written in Lua, and reads of batches.
 local check = require "tycho.check"
+local closures = require "tycho.closures"
 local core = require "tycho.core"
 local readers = require "tycho.readers"
 local tree = require "tycho.tree"
@@ -10,8 +11,8 @@ local hosted = {}
 ---@param batches table from `ty.batches`
 ---@return any
 function hosted.read(batches)
-  local self = readers[batches]
-  check.that(self, "read: the argument", "what ty.batches gives", batches)
+  check.that(readers.of[batches], "read: the argument", "what ty.batches gives", batches)
+  local self = readers.open(batches)
   return tree.rebuild(self.structure, core.read(self.reader))
 end
 
@@ -146,16 +147,63 @@ local function read_spec(given)
   return spec
 end
 
+---The kernel of each custom op, by its userdata.
+---@type table<userdata, function>
+local kernels = setmetatable({}, { __mode = "k" })
+
+---@param op userdata
+---@return function?
+function hosted.kernel_of(op) return kernels[op] end
+
+---What a function of a custom op held when Tycho last had the turn. A kernel in a program, and
+---`grad` anywhere, are called later than the op, and would then see only the last of its settings.
+---@class tycho.Settings
+---@field f function?
+---@field recording integer? in which the op was used
+---@field values table<string, any>?
+---@field changed string? the name of one that the script has changed since
+
+---@param settings tycho.Settings
+---@param recording integer?
+local function look_for_change(settings, recording)
+  if not recording or settings.recording ~= recording then
+    settings.changed = nil
+  elseif not settings.changed then
+    settings.changed = closures.changed_setting(settings.values, closures.settings_of(settings.f))
+  end
+end
+
+---@param settings tycho.Settings
+---@param recording integer?
+local function remember(settings, recording)
+  settings.recording = settings.f and recording
+  settings.values = settings.recording and closures.settings_of(settings.f)
+end
+
+local CHANGED =
+  "its %s holds '%s', which has changed since the op was used, and would see only the new value"
+local CHANGED_HINT = "pass the setting as an input, or make one op for each value"
+
 ---Gives a function that is an op like any other.
 ---@param given { name: string, infer: function, kernel: function, grad: function? }
 ---@return function
 function hosted.custom_op(given)
   local spec = read_spec(given)
+  local of_kernel, of_grad, has_gradient = { f = spec.kernel }, { f = spec.grad }, false
+  local function checked_grad(...)
+    look_for_change(of_grad, of_grad.recording)
+    if of_grad.changed then refuse(CHANGED_HINT, CHANGED, "grad", of_grad.changed) end
+    local gradients = grad(spec, ...)
+    remember(of_grad, of_grad.recording)
+    has_gradient = true
+    return gradients
+  end
   local op = core.custom_op(spec.name, {
     function(...) return table.pack(infer(spec, ...)) end,
     function(...) return kernel(spec, ...) end,
-    spec.grad and function(...) return grad(spec, ...) end,
+    spec.grad and checked_grad,
   })
+  kernels[op] = spec.kernel
   return core.entry(function(...)
     local inputs = table.pack(...)
     for i = 1, inputs.n do
@@ -163,7 +211,19 @@ function hosted.custom_op(given)
         check.tensor(("%s: input %d"):format(spec.name, i), inputs[i])
       end
     end
-    return core.apply_custom(op, ...)
+    local recording, deferred = core.recording()
+    if not recording then return core.apply_custom(op, ...) end
+    look_for_change(of_kernel, deferred)
+    if of_kernel.changed then
+      local message = spec.name .. ": " .. CHANGED:format("kernel", of_kernel.changed)
+      core.fail("PreconditionNotMet", message, CHANGED_HINT)
+    end
+    look_for_change(of_grad, not has_gradient and recording or nil)
+    local y = core.apply_custom(op, ...)
+    remember(of_kernel, deferred)
+    remember(of_grad, recording)
+    has_gradient = false
+    return y
   end)
 end
 

@@ -1,6 +1,7 @@
 -- Calling a program like a function. While ops are recorded its own join them, so gradients pass.
 local check = require "tycho.check"
 local core = require "tycho.core"
+local gradient_notes = require "tycho.gradient_notes"
 local tree = require "tycho.tree"
 
 ---@param input { name: string, shape: (integer|string)[], dtype: string }
@@ -62,6 +63,7 @@ return function(self, feed, options)
   for i, holds_ids in ipairs(ids) do
     if holds_ids then core.mark_ids(results[i]) end
   end
+  if structure.notes then gradient_notes.give_results(results, structure.notes) end
   for i = 1, #structure.fixed do
     results[-i] = structure.fixed[i]
   end

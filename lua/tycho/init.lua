@@ -6,6 +6,7 @@ local check = require "tycho.check"
 local control = require "tycho.control"
 local composed = require "tycho.composed"
 local gradient_trees = require "tycho.gradient_trees"
+local gradients = require "tycho.gradients"
 local program = require "tycho.program"
 
 ---@class tycho
@@ -25,9 +26,9 @@ local ty = {
   stats = core.stats,
   load_plugin = core.load_plugin,
   program = core.entry(program.build),
-  gradients = core.entry(program.gradients),
-  grad = core.entry(program.grad),
-  value_and_grad = core.entry(program.value_and_grad),
+  gradients = core.entry(gradients.gradients),
+  grad = core.entry(gradients.grad),
+  value_and_grad = core.entry(gradients.value_and_grad),
   cond = core.entry(control.cond),
   while_loop = core.entry(control.while_loop),
   scan = core.entry(control.scan),

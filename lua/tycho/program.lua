@@ -1,6 +1,7 @@
--- Building programs, running them by name, and gradients by trees of tensors.
+-- Building programs, and running them by name.
 local check = require "tycho.check"
 local core = require "tycho.core"
+local gradient_notes = require "tycho.gradient_notes"
 local tree = require "tycho.tree"
 
 local program = {}
@@ -25,30 +26,12 @@ function program.build(fn)
   local built = core.finish(leaves)
   -- The structure goes to each program made from this one, and so keeps custom ops alive for all.
   local custom = core.custom_ops_of(built)
-  core.set_structure(built, { count = count, tree = structure, fixed = fixed, custom = custom })
+  local notes = gradient_notes.of_results(leaves)
+  core.set_structure(
+    built,
+    { count = count, tree = structure, fixed = fixed, custom = custom, notes = notes }
+  )
   return built
-end
-
----The gradient of `y` by each tensor in `wrt`, in the structure of `wrt`.
----@param y tycho.Tensor
----@param wrt any a tensor, a module, or a nested table of them
----@param options? { allow_unused: boolean? }
----@return any
-function program.gradients(y, wrt, options)
-  options = check.options("gradients", options, { allow_unused = false })
-  check.tensor("gradients: y", y)
-  local leaves, _, structure = tree.flatten("gradients: wrt", wrt)
-  local gradients, used = core.gradients(y, leaves), false
-  for i, gradient in ipairs(gradients) do
-    used = used or gradient
-    gradients[i] = gradient or leaves[i]:zeros_like()
-  end
-  if not used and not options.allow_unused then
-    local hint = "compute y in this same call, from those very tensors and not through prog:run; "
-      .. "to get zeros, pass { allow_unused = true }"
-    core.fail("InvalidArgument", "gradients: y was not computed from anything in wrt", hint)
-  end
-  return tree.rebuild(structure, gradients)
 end
 
 ---Calls its first argument so that its ops are recorded: in what is being recorded already, or else
@@ -65,37 +48,6 @@ function program.jit(fn, options)
   return core.jit(fn, rules and function(prog) return core.optimize(prog, rules, {}) end)
 end
 
----@param f function
----@param x any
----@param ... any
----@return tycho.Tensor value, any gradient
-local function value_and_gradient(f, x, ...)
-  local function fresh(leaf, path)
-    local what = "grad: the first argument" .. (path == "" and "" or (" at '%s'"):format(path))
-    if not tree.is_module(leaf) then check.tensor(what, leaf) end
-    return core.role(leaf) == "tensor" and core.fresh(leaf) or leaf
-  end
-  x = tree.map("grad: the first argument", x, fresh, true)
-  local value = f(x, ...)
-  return value, program.gradients(value, x, { allow_unused = true })
-end
-
----Gives a function that gives the value of `f`, and its gradient by the first argument.
----@param f function
----@return function
-function program.value_and_grad(f)
-  check.that(check.is_callable(f), "value_and_grad: the argument", "a function", f)
-  return core.entry(function(...) return program.call(value_and_gradient, f, ...) end)
-end
-
----Gives a function that gives the gradient of `f` by its first argument.
----@param f function
----@return function
-function program.grad(f)
-  check.that(check.is_callable(f), "grad: the argument", "a function", f)
-  return core.entry(function(...) return (select(2, program.call(value_and_gradient, f, ...))) end)
-end
-
 ---@param results tycho.Tensor[]
 ---@param structure table
 ---@param fetched? string[]
@@ -108,6 +60,7 @@ local function arrange(results, structure, fetched)
     end
     return named
   end
+  if structure.notes then gradient_notes.give_results(results, structure.notes) end
   for i = 1, #structure.fixed do
     results[-i] = structure.fixed[i]
   end
@@ -153,7 +106,7 @@ local function inherit(source, derived)
   local custom = { old.custom, core.custom_ops_of(derived) }
   core.set_structure(
     derived,
-    { count = old.count, tree = old.tree, fixed = old.fixed, custom = custom }
+    { count = old.count, tree = old.tree, fixed = old.fixed, custom = custom, notes = old.notes }
   )
   return derived
 end

@@ -5,6 +5,10 @@ local tree = require "tycho.tree"
 
 local state_dict = {}
 
+---The number that layers count from in a state, where the module that gave it chose that.
+---@type table<table, integer>
+state_dict.bases = setmetatable({}, { __mode = "k" })
+
 ---Adds `offset` to each part of a path that is a number.
 ---@param path string
 ---@param offset integer

@@ -47,6 +47,14 @@ function tree.is_module(value)
   return type(meta) == "table" and rawget(meta, "__call") == core.call_module
 end
 
+---It has no fields of its own, and would pass for an empty table.
+---@param value table
+---@return boolean
+local function is_optimizer(value)
+  local meta = getmetatable(value)
+  return type(meta) == "table" and rawget(meta, "__name") == "tycho.optimizer"
+end
+
 ---Copies a tree with `visit(leaf, path)` in the place of each leaf. A module stands for its
 ---parameters.
 ---@param call string for messages
@@ -57,7 +65,7 @@ end
 function tree.map(call, root, visit, keep_modules)
   local open = {}
   local function map(value, path, depth)
-    if type(value) ~= "table" or keep_modules and tree.is_module(value) then
+    if type(value) ~= "table" or is_optimizer(value) or keep_modules and tree.is_module(value) then
       return visit(value, path)
     end
     if open[value] then check.refuse("%s: the table is cyclic at '%s'", call, path) end

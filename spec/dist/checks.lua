@@ -276,6 +276,18 @@ among_several("starts each bucket within the backward pass, and waits after it",
   prog:run { x = ty.ones { 4, 8 } * rank }
 end)
 
+among_several("leaves a parameter alone only if no rank has used it", function()
+  local p = { by_all = ty.param(ty.tensor(1.0)), by_first = ty.param(ty.tensor(1.0)) }
+  p.by_none = ty.param(ty.tensor(1.0))
+  local opt =
+    dist.data_parallel(ty.optim.SGD(p, { lr = 0.5, weight_decay = 1 }), p, { overlap = false })
+  ty.jit(function()
+    local y = rank == 1 and (p.by_all + p.by_first) * 0 or p.by_all * 0
+    opt:step(ty.gradients(y, p))
+  end)()
+  assert.same({ 0.5, 0.5, 1 }, { p.by_all:item(), p.by_first:item(), p.by_none:item() })
+end)
+
 among_several("moves a bucket while a rank is busy with other work", function(folder)
   local w, flag = ty.param(ty.ones { 500000 }), folder .. "/stepped"
   local opt = dist.data_parallel(ty.optim.SGD(w), w)
@@ -287,12 +299,12 @@ among_several("moves a bucket while a rank is busy with other work", function(fo
       return x
     end,
   }
-  ty.jit(function()
+  ty.program(function()
     local grads = ty.gradients((w * w):sum(), w)
     local result = busy(grads:sum())
     opt:step(grads)
     return result
-  end)()
+  end):run()
   if rank == size then assert(io.open(flag, "w")):close() end
   assert_in_step()
 end)

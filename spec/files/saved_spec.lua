@@ -69,7 +69,7 @@ io.write(select(2, pcall(step.run, step, { t = { 10 } })).op_id)
 
   it("has a tied weight once, and the optimizer's state", function()
     local wanted = "@embed.weight @embed.weight.exp_avg @embed.weight.exp_avg_sq "
-      .. "@head.bias @head.bias.exp_avg @head.bias.exp_avg_sq @steps"
+      .. "@head.bias @head.bias.exp_avg @head.bias.exp_avg_sq @lr @skips @steps"
     assert.equal(wanted:gsub("@", "variable/"), tensor_names())
     local variables = ty.load(path):variables()
     ty.optim.SGD { variables["embed.weight"], variables["head.bias"] }

@@ -207,7 +207,7 @@ describe("a lowered program", function()
     local passes = {}
     for _, op in ipairs(prog:compiled():ops()) do
       local computes = #op.inputs > 0 and #op.results > 0
-      if computes and op.results[1].ndim > 0 then passes[#passes + 1] = op end
+      if computes and op.results[1]:numel() > #weights then passes[#passes + 1] = op end
     end
     assert.same({ "fused", "fused" }, names(passes))
     prog:run { a = ty.ones { 5, 7 }, b = -ty.ones { 11 } }

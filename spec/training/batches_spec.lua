@@ -72,3 +72,48 @@ describe("ty.batches", function()
     refuses("did you mean 'shuffle'", five, { shufle = true })
   end)
 end)
+
+describe("loops over one ty.batches inside each other", function()
+  local function epoch(batches, inside)
+    local seen = {}
+    for batch in batches do
+      seen[#seen + 1] = batch:item()
+      assert(#seen <= 6, "the epoch does not end")
+      inside(#seen)
+    end
+    table.sort(seen)
+    return seen
+  end
+
+  it("each have their own position and order", function()
+    for _, shuffle in ipairs { false, true } do
+      local batches, all = ty.batches(ty.range(1, 6), { shuffle = shuffle }), { 1, 2, 3, 4, 5, 6 }
+      local function whole()
+        assert.same(all, epoch(batches, function() end))
+      end
+      assert.same(all, epoch(batches, whole))
+      assert.same(all, epoch(batches, function() return batches(nil, nil) end))
+    end
+  end)
+
+  it("leave the outer position for a checkpoint", function()
+    local batches = ty.batches(ty.range(1, 6))
+    epoch(batches, function(done)
+      for batch in batches do
+        if batch:item() == done + 2 then break end
+      end
+      assert.equal(done, batches:state_dict().done:item())
+    end)
+    assert.equal(0, batches:state_dict().done:item())
+  end)
+
+  it("may be in two coroutines", function()
+    local batches = ty.batches(ty.range(1, 6))
+    local other = coroutine.wrap(function()
+      for batch in batches do
+        coroutine.yield(batch:item())
+      end
+    end)
+    epoch(batches, function(done) assert.equal(done, other()) end)
+  end)
+end)

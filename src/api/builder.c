@@ -3,8 +3,10 @@
 
 #include <limits.h>
 
+#include "src/grad/activity.h"
 #include "src/grad/grad.h"
 #include "src/ops/compose.h"
+#include "src/ops/control.h"
 
 typedef struct own_builder {
   tycho_builder builder;
@@ -164,9 +166,12 @@ static void build_gradients(tycho_builder *builder, tycho_value *y, tycho_value 
   if (count && !gradients) TY_REFUSE(b, "`gradients` is NULL");
   ty_value **found = ty_builder_alloc(b, (count + 1) * sizeof(ty_value *));
   if (!found || !gradients) return;
-  ty_gradients(b, loss, by, (int)count, found);
-  for (size_t i = 0; i < count && !b->status; i++) {
-    if (!found[i]) TY_REFUSE(b, "`y` was not computed from `wrt[%zu]`", i);
+  ty_gradients(b, loss = ty_lift(b, loss), by, (int)count, found);
+  uint8_t *is_ancestor = ty_builder_alloc(b, b->recording->program->n_values);
+  if (is_ancestor) ty_builder_fail(b, ty_find_ancestors(loss, is_ancestor));
+  for (size_t i = 0; i < count && is_ancestor && !b->status; i++) {
+    if (!is_ancestor[by[i]->id]) TY_REFUSE(b, "`y` was not computed from `wrt[%zu]`", i);
+    else if (!found[i]) found[i] = ty_zeros_like(b, by[i]);
     else if (ty_type_of(found[i])->kind == TY_ROWS) found[i] = OP1("to_dense", found[i]);
     gradients[i] = ty_api_built(builder, found[i], "tycho_gradients");
   }

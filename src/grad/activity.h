@@ -1,19 +1,40 @@
-// Which values take part in a gradient.
+// The ways that a gradient can take through a program, and which values take part in one.
 #pragma once
 
 #include "src/ir/ir.h"
 
+// Takes the values that lie one step away.
+typedef struct ty_walk {
+  void (*reach)(struct ty_walk *walk, ty_value *x);
+  bool passes_all; // also ops whose gradient is zero, such as `detach`
+} ty_walk;
+
+// One step forwards from an operand, or backwards from a value, into and out of blocks too. A walk
+// does not pass from the new value of an `assign` to its result.
+void ty_follow_use(ty_walk *walk, const ty_op *op, int operand);
+void ty_follow_definition(ty_walk *walk, const ty_value *x);
+
 enum {
   TY_VARIES = 1, // with a value in `wrt`, through ops that pass gradients
   TY_USEFUL = 2, // to `y`, through such ops
-  TY_FEEDS = 4,  // `y`, through any ops
   TY_ACTIVE = TY_VARIES | TY_USEFUL,
 };
 
 // Sets these marks, by the id of each value.
 ty_status ty_find_activity(ty_value *y, ty_value *const *wrt, int count, uint8_t *marks);
+// Sets a mark for each value that `y` was computed from, through any ops.
+ty_status ty_find_ancestors(ty_value *y, uint8_t *marks);
 
 // The new value of a variable is a fresh start: no gradient passes to what it was computed from.
 static inline bool ty_is_cut(const ty_op *op, int operand) {
   return operand == 1 && ty_op_is(op, "assign");
+}
+
+// Whether an op gives a variable a new value. After a break of ty.jit, an `assign` only joins the
+// next reading of a variable to the one before.
+static inline bool ty_is_assignment(const ty_op *op) {
+  if (!ty_op_is(op, "assign")) return false;
+  const ty_op *source = op->in[1]->def;
+  return !(ty_op_is(source, "variable") && op->in[1]->id + 1 == op->out[0]->id &&
+           source->attrs[0].pointer == op->attrs[0].pointer);
 }

@@ -58,6 +58,19 @@ static ty_value *adjoint(const sweep *s, ty_value *x) {
   return s->adjoints[x->id];
 }
 
+// The gradient by a tensor of f16 or bf16 adds up in f32, and is rounded when a rule takes it.
+static bool is_dense_half(const ty_value *x) {
+  return x && ty_type_of(x)->kind == TY_DENSE && ty_is_half(ty_dtype_of(x));
+}
+
+static ty_value *widened(ty_builder *b, ty_value *gradient) {
+  return is_dense_half(gradient) ? ty_cast(b, gradient, TY_F32) : gradient;
+}
+
+static ty_value *narrowed(ty_builder *b, ty_value *gradient, const ty_value *x) {
+  return gradient && is_dense_half(x) ? ty_cast(b, gradient, ty_dtype_of(x)) : gradient;
+}
+
 static ty_value *adjoint_or_zeros(const sweep *s, ty_value *x) {
   return adjoint(s, x) ? adjoint(s, x) : ty_zeros_like(s->b, x);
 }
@@ -83,7 +96,9 @@ static void contribute(const sweep *s, ty_value *x, ty_value *part) {
   else if (is_rows(part) && (!*sum || is_rows(*sum)) &&
            (ty_op_is(x->def, "variable") || ty_op_is(x->def, "assign")))
     *sum = *sum ? joined_rows(b, *sum, part) : part;
-  else *sum = ty_accumulate(b, densified(b, *sum), ty_sum_like(b, densified(b, part), x));
+  else if (!*sum) *sum = ty_sum_like(b, densified(b, part), x);
+  else
+    *sum = ADD(widened(b, densified(b, *sum)), ty_sum_like(b, widened(b, densified(b, part)), x));
 }
 
 static void append(ty_builder *b, value_list *list, ty_value *x) {
@@ -92,11 +107,22 @@ static void append(ty_builder *b, value_list *list, ty_value *x) {
 
 static void sweep_from(const sweep *s, ty_op *op);
 
+// Whether the gradient by the first operand is that by the result, but for its dtype.
+static bool hands_gradient_on(const ty_op *op) {
+  if (ty_op_is(op, "cast")) return ty_dtype_of(op->out[0]) == TY_F32 && is_dense_half(op->in[0]);
+  return is_dense_half(op->out[0]) && (ty_op_is(op, "identity") || ty_op_is(op, "assign"));
+}
+
 static void sweep_primitive(const sweep *s, const ty_op *op) {
+  if (hands_gradient_on(op)) {
+    contribute(s, op->in[0], adjoint(s, op->out[0]));
+    return;
+  }
   ty_value *dys[TY_MAX_RESULTS] = {0};
   ty_grad_memo memo = {0};
   for (int i = 0; i < op->n_out; i++)
-    if (ty_is_float(ty_dtype_of(op->out[i]))) dys[i] = adjoint_or_zeros(s, op->out[i]);
+    if (ty_is_float(ty_dtype_of(op->out[i])))
+      dys[i] = narrowed(s->b, adjoint_or_zeros(s, op->out[i]), op->out[i]);
   for (int i = 0; i < op->n_in && !s->b->status; i++) {
     if (!is_active(s, op->in[i]) || ty_is_cut(op, i)) continue;
     ty_grad g = {op->in, op->n_in, i, op->attrs, op->out[0], dys[0], op->out, dys, &memo};
@@ -126,7 +152,7 @@ static value_list find_captures(const sweep *s, const ty_op *op) {
 static void take_adjoints(const sweep *s, const value_list *values, value_list *into, bool fill) {
   for (size_t i = 0; i < values->count; i++) {
     ty_value *x = values->items[i], *taken = fill ? adjoint_or_zeros(s, x) : adjoint(s, x);
-    append(s->b, into, fill && !is_rows(x) ? densified(s->b, taken) : taken);
+    append(s->b, into, fill && !is_rows(x) ? widened(s->b, densified(s->b, taken)) : taken);
     s->adjoints[values->items[i]->id] = NULL;
   }
 }
@@ -172,7 +198,7 @@ static void sweep_while(const sweep *s, ty_op *op, const value_list *captures, v
   append(b, list, count_turns(b, op));
   take_adjoints(s, captures, list, true);
   for (int i = 0; i < n_carried; i++)
-    if (is_active(s, op->out[i])) append(b, list, adjoint_or_zeros(s, op->out[i]));
+    if (is_active(s, op->out[i])) append(b, list, widened(b, adjoint_or_zeros(s, op->out[i])));
   ty_op *backward = ty_begin_while(b, list->items, (int)list->count);
   if (backward) ty_end_block(b, (ty_value *[]){OP2("gt", backward->blocks[0]->args[0], INT(0))}, 1);
   if (!backward || b->status) return;
@@ -185,7 +211,7 @@ static void sweep_while(const sweep *s, ty_op *op, const value_list *captures, v
   sweep_from(s, body->last);
   take_adjoints(s, captures, list, true);
   for (int i = 0; i < n_carried; i++)
-    if (is_active(s, op->out[i])) append(b, list, adjoint_or_zeros(s, body->args[i]));
+    if (is_active(s, op->out[i])) append(b, list, widened(b, adjoint_or_zeros(s, body->args[i])));
   ty_end_block(b, list->items, (int)list->count);
   ty_carry_residuals(b, body, backward->blocks[1]);
   if (b->status) return;
@@ -250,8 +276,7 @@ void ty_gradients(ty_builder *b, ty_value *y, ty_value *const *wrt, int count,
     sweep_from(&s, outer->op->previous);
   while (r->control != open) ty_abandon_control(r);
   b->sees_all = false;
-  for (int i = 0; i < count; i++)
-    gradients[i] = s.marks[wrt[i]->id] & TY_FEEDS ? adjoint_or_zeros(&s, wrt[i]) : NULL;
+  for (int i = 0; i < count; i++) gradients[i] = narrowed(b, adjoint(&s, wrt[i]), wrt[i]);
   ty_map_free(&picked);
 }
 

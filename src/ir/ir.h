@@ -34,15 +34,15 @@ struct ty_value {
   ty_op *def; // NULL for an argument
   ty_use *uses;
   const char *name;
-  int32_t id;     // below the program's `n_values`, to index side tables
-  int32_t index;  // among the results or the arguments
-  int32_t serial; // dense within its block, once the passes have ended; theirs until then
-  bool weak;      // a Lua number, which takes the dtype of what it meets
+  int32_t id;         // below the program's `n_values`, to index side tables
+  int32_t index;      // among the results or the arguments
+  int32_t serial;     // dense within its block, once the passes have ended; theirs until then
+  bool weak;          // a Lua number, which takes the dtype of what it meets
+  ty_provenance from; // of an eager value or a constant
   union {
     int64_t i;
     double f;
     void *pointer;
-
   } number; // holds the data of a scalar that has no buffer
 };
 
@@ -95,7 +95,8 @@ struct ty_program {
   TY_VEC(ty_buffer *) buffers;
   TY_VEC(ty_variable *) variables;
   TY_VEC(ty_hosted *) hosted;
-  bool is_running; // kept only if it has hosted ops, since nothing else could ask
+  TY_VEC(ty_lineage *) lineages; // of its constants
+  bool is_running;               // kept only if it has hosted ops, since nothing else could ask
   ty_arena arena;
 };
 
@@ -109,6 +110,9 @@ static inline bool ty_is_engine(const ty_op *op) { return op->n_blocks && ty_op_
 static inline bool ty_is_control(const ty_op *op) {
   return op->n_blocks && !ty_op_is(op, "fused") && !ty_is_engine(op);
 }
+
+// What an op outside the table depends on, or NULL.
+ty_hosted *ty_hosted_of(const ty_op *op);
 
 // The op that computes a result, which may be one that an engine op holds.
 static inline const ty_op *ty_maker_of(const ty_value *result) {
@@ -141,6 +145,8 @@ ty_status ty_value_set_name(ty_value *value, const char *name);
 // Equal strings and equal frames are stored once. A frame's strings must be interned first.
 const char *ty_intern_string(ty_program *program, const char *string, size_t length);
 const ty_frame *ty_intern_frame(ty_program *program, const ty_frame *frame);
+// A copy of the place and the text of a frame, without its callers. NULL for NULL.
+const ty_frame *ty_keep_line(ty_program *program, const ty_frame *frame);
 
 // Makes an op before `before`, or at the end of the block for NULL. The attributes are copied,
 // and an unknown size among `types` becomes a new symbol.

@@ -223,3 +223,12 @@ ty_op *ty_op_following(const ty_op *op) {
   }
   return found ? found : op->next;
 }
+
+ty_hosted *ty_hosted_of(const ty_op *op) {
+  const ty_attr *attr = op->attrs;
+  for (const ty_param *param = op->def->params; param->name; param++) {
+    if (param->type == TY_PARAM_HOSTED) return attr->pointer;
+    attr += !ty_is_operand(param);
+  }
+  return NULL;
+}

@@ -20,6 +20,8 @@ void ty_program_release(ty_program *program) {
     while (program->buffers.count) ty_buffer_release(TY_VEC_POP(&program->buffers));
     while (program->variables.count) ty_variable_release(TY_VEC_POP(&program->variables));
     while (program->hosted.count) ty_hosted_release(TY_VEC_POP(&program->hosted));
+    while (program->lineages.count) ty_lineage_release(TY_VEC_POP(&program->lineages));
+    TY_VEC_FREE(&program->lineages);
     TY_VEC_FREE(&program->hosted);
     TY_VEC_FREE(&program->buffers);
     TY_VEC_FREE(&program->variables);
@@ -124,4 +126,16 @@ const ty_frame *ty_intern_frame(ty_program *program, const ty_frame *frame) {
   if (found) return found;
   found = ty_arena_copy(&program->arena, frame, sizeof *frame);
   return found && ty_map_add(&program->frames, hash, found) ? found : NULL;
+}
+
+static const char *keep_string(ty_program *program, const char *string) {
+  return string ? ty_intern_string(program, string, strlen(string)) : NULL;
+}
+
+const ty_frame *ty_keep_line(ty_program *program, const ty_frame *frame) {
+  if (!frame) return NULL;
+  ty_frame line = {.file = keep_string(program, frame->file),
+                   .source = keep_string(program, frame->source),
+                   .line = frame->line};
+  return line.file ? ty_intern_frame(program, &line) : NULL;
 }

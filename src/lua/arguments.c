@@ -4,14 +4,25 @@
 
 enum { MOST_OPERANDS = 1 << 24 };
 
+// The line is found first, since that may run finalizers, which may change the variable.
+static ty_value *read_variable(lua_State *L, ty_builder *b, const ty_lua_tensor *x) {
+  if (b->tracer || b->recording) return ty_read_variable(b, x->variable);
+  ty_provenance from;
+  ty_builder_fail(b, ty_lua_provenance(L, x, &from));
+  ty_value *value = ty_read_variable(b, x->variable);
+  if (value) ty_lineage_set(&value->from.lineage, from.lineage);
+  return value;
+}
+
 ty_value *ty_lua_operand(lua_State *L, int index, ty_builder *b, const char *what) {
   ty_lua_tensor *x = ty_lua_tensor_at(L, (const ty_lua_state *)b->context, index);
+  b->has_idle_operand |= x && x->is_idle;
   if (x && x->value.tensor.data) {
     ty_status status = x->value.tensor.buffer ? TY_OK : ty_lua_give_buffer(L, index, x);
     return status ? ty_builder_fail(b, status) : &x->value;
   }
   if (x && x->call) return ty_lua_traced_operand(L, b, x);
-  if (x && x->variable) return ty_read_variable(b, x->variable);
+  if (x && x->variable) return read_variable(L, b, x);
   if (x && x->node && b->tracer)
     return ty_builder_fail(b, ty_lua_readable(L, x, &(const ty_tensor *){0}));
   if (x) return x->node ? ty_lift(b, x->node) : ty_builder_fail(b, ty_lua_finalized("tensor"));

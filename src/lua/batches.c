@@ -29,6 +29,7 @@ static ty_status hold_column(lua_State *L, ty_column *column) {
   TY_TRY(ty_lua_readable(L, x, &data));
   if (!data->buffer) TY_TRY(ty_lua_give_buffer(L, -1, x));
   column->tensor.type = data->type;
+  column->lineage = ty_lineage_retain(x->value.from.lineage);
   if (x->variable) (column->variable = x->variable)->references++;
   else column->tensor = ty_tensor_share(data);
   return TY_OK;
@@ -105,8 +106,9 @@ static int l_reader_order(lua_State *L) {
   return 1;
 }
 
-// resume(reader, done, order) takes what the caller has checked. The order may be nil.
-static int l_resume(lua_State *L) {
+// move_reader(reader, done, order, is_resumed) takes what the caller has checked. The order may be
+// nil.
+static int l_move_reader(lua_State *L) {
   ty_reader *reader = check_reader(L);
   int64_t done = luaL_checkinteger(L, 2);
   const ty_lua_tensor *given = ty_lua_test_tensor(L, 3);
@@ -118,7 +120,7 @@ static int l_resume(lua_State *L) {
   }
   ty_tensor_release(&reader->at.order);
   reader->at = (ty_position){done, order};
-  reader->is_resumed = true;
+  reader->is_resumed = lua_toboolean(L, 4);
   return 0;
 }
 
@@ -130,13 +132,39 @@ static int l_reader_counts(lua_State *L) {
   return 2;
 }
 
+// Lua keeps the iterator of a `for` in a hidden local, before its state and its last value.
+static void append_loops_of_frame(lua_State *L, const lua_Debug *level) {
+  enum { ITERATOR = 1, LIST };
+  const char *name;
+  for (int slot = 1; (name = lua_getlocal(L, level, slot)); slot++, lua_settop(L, LIST)) {
+    if (name[0] != '(' || !lua_rawequal(L, -1, ITERATOR) || !lua_getlocal(L, level, slot + 1) ||
+        !lua_isnil(L, -1) || !lua_getlocal(L, level, slot + 2) || lua_isnil(L, -1))
+      continue;
+    lua_rawseti(L, LIST, (lua_Integer)lua_rawlen(L, LIST) + 1);
+  }
+}
+
+// loops_over(iterator) lists the last value of each `for` over it that this coroutine is in, from
+// the outermost.
+static int l_loops_over(lua_State *L) {
+  lua_Debug level;
+  int depth = 1;
+  lua_settop(L, 1);
+  lua_newtable(L);
+  while (depth < TY_LUA_DEEPEST_SITE && lua_getstack(L, depth, &level)) depth++;
+  while (--depth)
+    if (lua_getstack(L, depth, &level)) append_loops_of_frame(L, &level);
+  return 1;
+}
+
 void ty_lua_open_batches(lua_State *L) {
   static const luaL_Reg functions[] = {{"reader", l_reader},
                                        {"read", l_read},
                                        {"shard", l_shard},
                                        {"rewind", l_rewind},
                                        {"reader_order", l_reader_order},
-                                       {"resume", l_resume},
+                                       {"move_reader", l_move_reader},
+                                       {"loops_over", l_loops_over},
                                        {"reader_counts", l_reader_counts},
                                        {0}};
   ty_lua_add_functions(L, functions);

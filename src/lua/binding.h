@@ -7,6 +7,7 @@
 
 #include "src/exec/hosted_run.h"
 #include "src/exec/runner.h"
+#include "src/grad/cuts.h"
 #include "src/lua/tables.h"
 #include "src/ops/compose.h"
 
@@ -34,6 +35,8 @@ enum {
   TY_LUA_FUNCTIONS,        // by function: the lines that it was compiled from, or false
   TY_LUA_HOSTED,           // what custom ops and readers keep
   TY_LUA_DESCRIBE_RESULTS, // a function from programs to their `results` sections
+  TY_LUA_VARIABLES,        // by the address of a variable: its one userdata
+  TY_LUA_KEEP_LINE,        // a closure, made early since making one may raise
   TY_LUA_MODULE,           // the table that `require` gives
   TY_LUA_SLOTS = TY_LUA_MODULE
 };
@@ -57,6 +60,7 @@ enum { TY_LUA_DEEPEST_SITE = 256 };
 typedef struct ty_lua_nesting {
   uint64_t serial;
   int depth;
+  uint64_t outermost; // the serial of the outermost one
 } ty_lua_nesting;
 
 // It is active while its owner runs or resumes another coroutine. One without a program or a
@@ -69,6 +73,7 @@ typedef struct ty_lua_recording {
   struct ty_lua_recording *older;
   struct ty_lua_trace *call; // of ty.jit, which then takes the ops
   ty_lua_nesting open;
+  uint64_t serial; // of a program that is being built
 } ty_lua_recording;
 
 // An eager loop that is running.
@@ -89,6 +94,7 @@ typedef struct ty_lua_state {
   ty_status partial; // has a stack that ends at the function of ty.jit with this activation
   const void *partial_anchor;
   ty_program *lines;  // holds the lines that made the tensors of ty.jit
+  ty_map known_lines; // those of them that the user's code was at, by a digest of each
   uint64_t calls;     // a source of serials
   uint64_t last_read; // a call that must not be collected, since C may be looking at its tensor
 
@@ -114,6 +120,7 @@ typedef struct ty_lua_tensor {
   ty_program *program;
   uint64_t call;
   const ty_frame *made_at;
+  bool is_idle; // it is the gradient of a parameter that was not used, or was computed from one
 } ty_lua_tensor;
 
 static inline ty_lua_state *ty_lua_state_of(lua_State *L) {
@@ -228,6 +235,9 @@ ty_status ty_lua_readable(lua_State *L, const ty_lua_tensor *x, const ty_tensor 
 void ty_lua_push_nodes(lua_State *L, ty_value *const *nodes, int count);
 void ty_lua_push_shape(lua_State *L, const ty_type *type);
 
+// Pushes the userdata of a variable. There is only one, so Lua can tell variables apart by it.
+void ty_lua_push_variable(lua_State *L, ty_variable *variable);
+
 // small.c
 // Pushes the result and gives true, or does nothing if the call is not small and simple.
 bool ty_lua_call_small(lua_State *L, const ty_op_def *def);
@@ -264,6 +274,18 @@ const char *ty_lua_habit(const char *owner, const char *name);
 void ty_lua_set_op(lua_State *L, int table, const ty_op_def *def);
 int ty_lua_subscript(lua_State *L);
 
+// lineage.c. These never raise.
+// The line of the user's code that is running, kept as long as the state. NULL if there is none.
+const ty_frame *ty_lua_user_line(lua_State *L);
+// That of a tensor which is being used now. Its lineage is borrowed.
+ty_status ty_lua_provenance(lua_State *L, const ty_lua_tensor *x, ty_provenance *from);
+// Takes note, inside ty.jit, that a value is leaving the call by a read or as a feed. `x` may be
+// NULL, for a lineage alone. `*serial` is 0 at first, and then that of the whole read or run.
+ty_status ty_lua_note_exit(lua_State *L, ty_cut_kind kind, ty_lua_tensor *x, ty_lineage *lineage,
+                           uint64_t *serial);
+// The serial of the latest read that a tensor which is made from Lua's numbers may depend on.
+uint64_t ty_lua_last_read(lua_State *L);
+
 // program.c and op.c
 // The user values of a program: the structure that its results are returned in, and a number that
 // no other has, once it is asked for.
@@ -278,8 +300,12 @@ ty_status ty_lua_run(lua_State *L, ty_runner *runner, const ty_request *request,
 void ty_lua_push_op(lua_State *L, int program, const ty_op *op);
 
 // jit.c and hosted.c
+// Tells the calls of ty.jit whose break has just failed that its error is on top of the stack.
+void ty_lua_note_raised(lua_State *L);
 // Ends the calls of ty.jit that are left when the state closes.
 void ty_lua_end_calls(lua_State *L, ty_lua_state *state);
 // The recording keeps the first argument, which holds custom ops, until there is a program to do
 // so.
 void ty_lua_pin_first(lua_State *L, const ty_lua_recording *recording);
+// Pushes the userdata of a custom op, or nil if it has been collected. Gives whether it is there.
+bool ty_lua_push_custom(lua_State *L, const void *custom);

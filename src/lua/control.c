@@ -3,7 +3,7 @@
 // so that ty.jit can take it as a statement.
 #include "src/ops/control.h"
 
-#include "src/lua/binding.h"
+#include "src/lua/jit.h"
 #include "src/lua/parts.h"
 
 // These calls are meant to end in another block.
@@ -112,7 +112,9 @@ static int begin(lua_State *L, const ty_op_def *def) {
   ty_apply(&b, &(ty_args){def, ty_lua_operands(L, 1, &b), (int)lua_rawlen(L, 1), NULL});
   if (!b.status) {
     g->is_loop = def == &begin_while, g->is_in_first_block = true, g->outer = r->open;
-    r->open = g->own = (ty_lua_nesting){++ty_lua_state_of(L)->calls, r->open.depth + 1};
+    uint64_t serial = ++ty_lua_state_of(L)->calls;
+    r->open = g->own =
+        (ty_lua_nesting){serial, r->open.depth + 1, r->open.depth ? r->open.outermost : serial};
   }
   return 1 + ty_lua_finish_several(L, &b, true, def->name);
 }
@@ -137,7 +139,9 @@ static int l_end_block(lua_State *L) {
   ty_apply(&b, &(ty_args){&end_block, ty_lua_operands(L, 2, &b), length, &count});
   if (!b.status && !g->is_in_first_block) g->recording->open = g->outer;
   g->is_in_first_block = false;
-  return ty_lua_finish_several(L, &b, true, call);
+  int results = ty_lua_finish_several(L, &b, true, call);
+  ty_lua_run_kernels(L, g->recording);
+  return results;
 }
 
 static int l_count_turns(lua_State *L) {

@@ -140,6 +140,7 @@ static int l_tensor(lua_State *L) {
     return 1;
   }
   ty_lua_check(L, ty_blame(ty_lua_to_tensor(L, 1, dtype, false, &result->value.tensor), "tensor"));
+  result->value.from.read = ty_lua_last_read(L);
   ty_lua_account(L);
   return 1;
 }
@@ -168,7 +169,9 @@ static ty_status read_bytes(lua_State *L, ty_tensor *tensor) {
 static int l_frombytes(lua_State *L) {
   lua_settop(L, 3);
   ty_lua_context(L);
-  ty_tensor *tensor = &ty_lua_new_tensor(L)->value.tensor;
+  ty_value *value = &ty_lua_new_tensor(L)->value;
+  ty_tensor *tensor = &value->tensor;
+  value->from.read = ty_lua_last_read(L);
   tensor->type.dtype = optional_dtype(L, 3, TY_F32, "frombytes");
   ty_lua_check(L, ty_blame(read_bytes(L, tensor), "frombytes"));
   ty_lua_account(L);
@@ -205,9 +208,14 @@ static void push_item(lua_State *L, int index, const char *method, const char *h
   if (copies) lua_remove(L, -2);
 }
 
+static void note_read(lua_State *L) {
+  ty_lua_check(L, ty_lua_note_exit(L, TY_CUT_BY_READ, lua_touserdata(L, 1), NULL, &(uint64_t){0}));
+}
+
 static int l_item(lua_State *L) {
   ty_lua_check_self(L, "item");
   push_item(L, 1, "item", "x:totable() gives all elements");
+  note_read(L);
   return 1;
 }
 
@@ -232,6 +240,7 @@ static int l_totable(lua_State *L) {
                                        TY_SHOW(type)),
                                "totable"));
   const ty_tensor *data = push_snapshot(L, 1, "totable");
+  note_read(L);
   push_nested(L, &data->type, 0, &(const char *){data->data});
   return 1;
 }
@@ -239,6 +248,7 @@ static int l_totable(lua_State *L) {
 static int l_tobytes(lua_State *L) {
   ty_lua_check_self(L, "tobytes");
   const ty_tensor *data = push_snapshot(L, 1, "tobytes");
+  note_read(L);
   lua_pushlstring(L, data->data, ty_bytes(&data->type));
   return 1;
 }

@@ -95,6 +95,7 @@ _Noreturn void ty_lua_raise(lua_State *L, ty_status status) {
   if (is_thrown) {
     ty_error_free(status);
     ty_lua_push_slot(L, TY_LUA_THROWN);
+    ty_lua_note_raised(L);
     lua_error(L);
   }
   holder *held = hold(L, status);
@@ -112,6 +113,7 @@ _Noreturn void ty_lua_raise(lua_State *L, ty_status status) {
   while (turns && turns->owner != L) turns = turns->outer;
   if (turns && !error->iteration) error->iteration = turns->count;
   push_error(L, error);
+  ty_lua_note_raised(L);
   lua_pushcfunction(L, release_holder);
   lua_pushvalue(L, held_at);
   lua_call(L, 1, 0);
@@ -178,11 +180,27 @@ ty_status ty_lua_finalized(const char *what) {
   return ty_fail(TY_PRECONDITION_NOT_MET, "this %s has been finalized", what);
 }
 
-// fail(kind, message, hint) raises at the user's line, for the parts that are written in Lua.
+// From a table with `file`, `line` and `source`.
+static void place_error(lua_State *L, int index, ty_status error) {
+  lua_getfield(L, index, "file");
+  lua_getfield(L, index, "source");
+  lua_getfield(L, index, "line");
+  ty_frame frame = {.file = lua_tostring(L, -3),
+                    .source = lua_tostring(L, -2),
+                    .line = (int)lua_tointeger(L, -1)};
+  if (!frame.file || !ty_error_is_open(error)) return;
+  error->frames = ty_error_keep_frames(error, &frame);
+  error->placed = true;
+}
+
+// fail(kind, message, hint, line) raises at the user's line, or at the one that is given, for the
+// parts that are written in Lua.
 static int l_fail(lua_State *L) {
   const char *name = luaL_checkstring(L, 1), *message = luaL_checkstring(L, 2),
              *hint = luaL_optstring(L, 3, NULL);
+  bool has_line = lua_istable(L, 4);
   ty_status error = ty_fail(ty_error_kind_named(name), "%s", message);
+  if (has_line) place_error(L, 4, error);
   ty_lua_raise(L, hint ? ty_hint(error, "%s", hint) : error);
 }
 

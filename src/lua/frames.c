@@ -84,6 +84,11 @@ void ty_lua_find_line(lua_State *L, lua_Debug *level) {
   level->currentline = line;
 }
 
+bool ty_lua_drops_results(const lua_Debug *level) {
+  uint32_t running = *ty_lua_instruction_at(level);
+  return opcode_of(running) == CALL && running >> 24 == 1; // one more than the results it keeps
+}
+
 static bool is_active(lua_State *thread) {
   lua_Debug level;
   return thread && lua_status(thread) == LUA_OK && lua_getstack(thread, 0, &level);

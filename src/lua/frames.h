@@ -2,6 +2,7 @@
 // that has resumed a coroutine.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "src/lua/lua_api.h"
@@ -20,6 +21,9 @@ static inline const uint32_t *ty_lua_instruction_at(const lua_Debug *level) {
 // Sets `currentline` of a Lua function's level, which has the fields of "S". For a call that is the
 // line that names the callee, and for a subscript the line of its bracket. It may raise.
 void ty_lua_find_line(lua_State *L, lua_Debug *level);
+
+// Whether the Lua function at this level is making a call as a statement, and so drops its results.
+bool ty_lua_drops_results(const lua_Debug *level);
 
 // NULL for the main thread, and if C code has resumed the coroutine without holding it in Lua.
 lua_State *ty_lua_resumer_of(lua_State *L, lua_State *thread);

@@ -50,7 +50,7 @@ static ty_value **read_operands(lua_State *L, int count, ty_builder *b) {
   return in;
 }
 
-// gradients(y, list) gives a list, with false for what y was not computed from.
+// gradients(y, list) gives a list, with false for what no gradient reaches.
 static int l_gradients(lua_State *L) {
   luaL_checktype(L, 2, LUA_TTABLE);
   const ty_lua_recording *active = ty_lua_recording_now(L);
@@ -73,6 +73,7 @@ static int l_gradients(lua_State *L) {
   state->running = L;
   ty_apply(&b, &(ty_args){&gradients, read_operands(L, count, &b), count + 1, attrs});
   state->running = outer;
+  b.has_idle_operand = false;
   if (active->call) ty_lua_mark_partial(active->call, b.status);
   return ty_lua_finish_several(L, &b, true, "gradients");
 }

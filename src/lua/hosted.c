@@ -21,7 +21,7 @@ static void push_kept(lua_State *L, int which) {
   lua_remove(L, -2);
 }
 
-static bool push_userdata(lua_State *L, const void *custom) {
+bool ty_lua_push_custom(lua_State *L, const void *custom) {
   push_kept(L, USERDATA);
   bool found = lua_rawgetp(L, -1, custom) == LUA_TUSERDATA;
   lua_remove(L, -2);
@@ -37,7 +37,7 @@ typedef struct request {
 
 static int call_part(lua_State *L) {
   const request *r = lua_touserdata(L, 1);
-  if (!push_userdata(L, r->custom)) return luaL_error(L, "its functions have been collected");
+  if (!ty_lua_push_custom(L, r->custom)) return luaL_error(L, "its functions have been collected");
   lua_getiuservalue(L, -1, 1);
   lua_rawgeti(L, -1, r->part);
   lua_call(L, r->push(L, r->what), 1);
@@ -259,12 +259,15 @@ static int record(lua_State *L, ty_custom *custom, const ty_lua_recording *recor
       {.pointer = custom}, {.i = type.dtype}, {.ints = {type.rank, type.shape}}, {.i = !count}};
   ty_value *y = ty_emit(&b, &(ty_args){&custom->def, in, TY_MAX(count, 1), attrs});
   ty_lua_finish(L, &b, y, result, custom->name);
+  if (recording->call) recording->call->has_waiting_kernel = true;
+  ty_lua_run_kernels(L, recording);
   return 1;
 }
 
 // As in a program, the kernel gets the values of variables, and gives a tensor that is new.
 static int compute(lua_State *L, const ty_custom *custom) {
-  for (int i = 2; i <= lua_gettop(L); i++) {
+  int count = lua_gettop(L) - 1;
+  for (int i = 2; i <= count + 1; i++) {
     ty_lua_tensor *value = ty_lua_new_tensor(L);
     ty_builder b;
     ty_lua_begin(L, &b);
@@ -276,6 +279,9 @@ static int compute(lua_State *L, const ty_custom *custom) {
   ty_builder b;
   ty_lua_begin(L, &b);
   ty_lua_finish(L, &b, ty_lift(&b, ty_lua_operand(L, -2, &b, "the result")), result, custom->name);
+  for (int i = 2; i <= count + 1 && ty_is_float(ty_lua_type(result)->dtype); i++)
+    ty_lua_check(L, ty_lineage_add(&result->value.from.lineage,
+                                   ty_lua_test_tensor(L, i)->value.from.lineage));
   return 1;
 }
 
@@ -292,7 +298,8 @@ static int l_custom_ops_of(lua_State *L) {
   const ty_program *program = ty_lua_check_program(L, "program")->program;
   lua_newtable(L);
   for (size_t i = 0; i < program->hosted.count; i++) {
-    if (push_userdata(L, program->hosted.items[i])) lua_pushboolean(L, true), lua_rawset(L, -3);
+    if (ty_lua_push_custom(L, program->hosted.items[i]))
+      lua_pushboolean(L, true), lua_rawset(L, -3);
     else lua_pop(L, 1);
   }
   return 1;

@@ -74,19 +74,6 @@ static ty_status find_origin(ty_trace *trace, ty_program *program, ty_origin *or
   return ask((favour){call_of(trace), origin});
 }
 
-static const char *keep_string(ty_program *lines, const char *string) {
-  return string ? ty_intern_string(lines, string, strlen(string)) : NULL;
-}
-
-static const ty_frame *keep_line(ty_trace *trace, const ty_frame *frame) {
-  ty_program *lines = call_of(trace)->state->lines;
-  if (!frame) return NULL;
-  ty_frame line = {.file = keep_string(lines, frame->file),
-                   .source = keep_string(lines, frame->source),
-                   .line = frame->line};
-  return line.file ? ty_intern_frame(lines, &line) : NULL;
-}
-
 // Rules and kernels are the user's code, which must not add to the trace.
 static void suspend(ty_lua_trace *call, ty_lua_recording *pause) {
   *pause = (ty_lua_recording){.owner = call->L, .older = call->state->recordings};
@@ -115,7 +102,7 @@ static ty_status run(ty_trace *trace, ty_runner *runner, const ty_request *reque
   return ty_lua_mark_partial(call, ty_lua_run(call->L, runner, request, results));
 }
 
-static const ty_trace_host host = {find_origin, keep_line, rewrite, run};
+static const ty_trace_host host = {find_origin, rewrite, run};
 
 static void end_call(lua_State *L, ty_lua_trace *call) {
   if (!call->state) return;
@@ -165,7 +152,7 @@ static void list_tensors(lua_State *L, const ty_lua_trace *call, int first) {
 }
 
 static int by_number(const void *a, const void *b) {
-  return *(const int32_t *)a - *(const int32_t *)b;
+  return (*(ty_lua_tensor *const *)a)->value.id - (*(ty_lua_tensor *const *)b)->value.id;
 }
 
 // Computes the tensors in the list on top of the stack, which then become ordinary ones. Their
@@ -173,20 +160,25 @@ static int by_number(const void *a, const void *b) {
 static ty_status settle(lua_State *L, ty_lua_trace *call) {
   int count = (int)lua_rawlen(L, -1);
   int32_t *ids = TY_NEW(&call->trace.arena, int32_t, count);
-  if (!ids) return ty_out_of_memory();
+  ty_lua_tensor **tensors = TY_NEW(&call->trace.arena, ty_lua_tensor *, count);
+  if (!ids || !tensors) return ty_out_of_memory();
   for (int i = 0; i < count; i++, lua_pop(L, 1)) {
     lua_rawgeti(L, -1, i + 1);
-    ids[i] = ((const ty_lua_tensor *)lua_touserdata(L, -1))->value.id;
+    tensors[i] = lua_touserdata(L, -1);
   }
-  qsort(ids, count, sizeof *ids, by_number);
+  qsort((void *)tensors, count, sizeof(ty_lua_tensor *), by_number);
+  for (int i = 0; i < count; i++) ids[i] = tensors[i]->value.id;
   call->L = L;
   call->trace.site = 0;
   if (call->trace.at) TY_TRY(ty_trace_compute(&call->trace, ids, count, NULL));
+  for (int i = 0; i < count; i++)
+    *tensors[i] = (ty_lua_tensor){
+        .value = {.tensor = ty_tensor_share(ty_trace_known(&call->trace, ids[i])),
+                  .from.lineage = ty_lineage_retain(ty_trace_lineage(&call->trace, i))},
+        .is_idle = tensors[i]->is_idle,
+        .ids_mark = tensors[i]->ids_mark};
   for (int i = 0; i < count; i++, lua_pop(L, 1)) {
     lua_rawgeti(L, -1, i + 1);
-    ty_lua_tensor *x = lua_touserdata(L, -1);
-    *x = (ty_lua_tensor){.value.tensor = ty_tensor_share(ty_trace_known(&call->trace, x->value.id)),
-                         .ids_mark = x->ids_mark};
     ty_lua_push_slot(L, TY_LUA_TENSOR_META);
     lua_setmetatable(L, -2);
   }
@@ -213,9 +205,12 @@ static int after_call(lua_State *L, int status, lua_KContext unused) {
 }
 
 // After an error, what came before it still happens, as it would have eagerly. One at the return
-// is a run that failed.
+// is a run that failed. One of a break leaves the variables as they were at the break before.
 static int close_call(lua_State *L) {
   ty_lua_trace *call = ty_lua_test_object(L, 1, TY_LUA_TRACE_META);
+  if (call && call->state &&
+      (!call->trace.setback.is_reported || lua_topointer(L, 2) == call->error_of_break))
+    ty_trace_give_up(&call->trace);
   if (call && call->state && !call->has_returned && !call->trace.depth &&
       call->state->context.runtime.heap)
     finish(L, call, lua_gettop(L) + 1);
@@ -233,6 +228,14 @@ static int collect_call(lua_State *L) {
   if (!must_wait) end_call(L, call);
   else if (lua_getmetatable(L, 1)) lua_setmetatable(L, 1);
   return 0;
+}
+
+void ty_lua_note_raised(lua_State *L) {
+  for (ty_lua_recording *r = ty_lua_state_of(L)->recordings; r; r = r->older) {
+    if (!r->call || !r->call->trace.setback.n_ops || r->call->trace.setback.is_reported) continue;
+    r->call->trace.setback.is_reported = true;
+    r->call->error_of_break = lua_topointer(L, -1);
+  }
 }
 
 void ty_lua_end_calls(lua_State *L, ty_lua_state *state) {
@@ -256,7 +259,7 @@ static void open_call(lua_State *L, ty_jit *jit) {
       .sites.anchor = own.i_ci, .owner = L, .older = state->recordings, .call = call};
   call->state = state;
   state->recordings = &call->recording;
-  ty_status status = ty_trace_open(&call->trace, jit, &state->context, &host);
+  ty_status status = ty_trace_open(&call->trace, jit, &state->context, &host, state->lines);
   if (status) end_call(L, call), ty_lua_raise(L, status);
   lua_toclose(L, TRACE);
   if (lua_isnil(L, lua_upvalueindex(REWRITER))) return;

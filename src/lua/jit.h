@@ -1,4 +1,4 @@
-// What the rest of the binding needs of ty.jit. Only ty_lua_break raises.
+// What the rest of the binding needs of ty.jit. These do not raise, unless they say so.
 #pragma once
 
 #include "src/lua/binding.h"
@@ -9,11 +9,13 @@ typedef struct ty_lua_trace {
   ty_trace trace; // first, so that its host finds the rest
   ty_lua_recording recording;
   ty_lua_state *state;
-  lua_State *L;    // the thread of the statement or the read in progress
-  uint64_t serial; // by which its tensors know it
-  int table;       // a reference to what must last until it ends, or LUA_NOREF
-  int rewriter;    // a reference to a function from programs to programs, or LUA_NOREF
+  lua_State *L;               // the thread of the statement or the read in progress
+  uint64_t serial;            // by which its tensors know it
+  int table;                  // a reference to what must last until it ends, or LUA_NOREF
+  int rewriter;               // a reference to a function from programs to programs, or LUA_NOREF
+  const void *error_of_break; // the error object of the latest break that failed
   bool has_returned;
+  bool has_waiting_kernel; // of a custom op, inside a branch or a loop that is open
 } ty_lua_trace;
 
 // The call that made the tensor, or NULL if it has ended.
@@ -21,6 +23,14 @@ static inline ty_lua_trace *ty_lua_call_of(const ty_lua_state *state, const ty_l
   const ty_lua_recording *r = state->recordings;
   while (r && !(r->call && r->call->serial == x->call)) r = r->older;
   return r ? r->call : NULL;
+}
+
+// Of a level that has its fields "Sl". `short_src` cuts a long path, but for a chunk without a name
+// `source` is all of its text.
+static inline uint64_t ty_lua_digest_of_line(const lua_Debug *level) {
+  bool is_named = level->source[0] == '@' || level->source[0] == '=';
+  return level->currentline + (is_named ? ty_hash_bytes(0, level->source, level->srclen)
+                                        : ty_hash_string(level->srclen, level->short_src));
 }
 
 // Tells the trace where the statement or the read in progress was called.
@@ -38,6 +48,10 @@ ty_status ty_lua_force(lua_State *L, const ty_lua_tensor *x, const char *reason,
 ty_status ty_lua_write_variables(lua_State *L, const char *reason);
 // Does only so for the calls of other coroutines, which wait or have died.
 ty_status ty_lua_write_for_others(lua_State *L, const ty_lua_recording *active);
+// A kernel in Lua sees its upvalues as they are when it runs. So one that a call has just recorded
+// runs now, unless a block is open, for the tensor or the list of them on top of the stack. It may
+// raise.
+void ty_lua_run_kernels(lua_State *L, const ty_lua_recording *recording);
 // Keeps the value on top of the stack, and pops it, until the call ends.
 void ty_lua_hold_for_call(lua_State *L, ty_lua_trace *call);
 // The stack of a traced op ends at the function of ty.jit. An error at one is marked as it is

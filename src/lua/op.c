@@ -55,7 +55,7 @@ static void push_attr(lua_State *L, ty_param_type type, ty_attr attr) {
     x->value.tensor = ty_tensor_share(attr.tensor);
     break;
   }
-  case TY_PARAM_VARIABLE: (ty_lua_new_tensor(L)->variable = attr.pointer)->references++; break;
+  case TY_PARAM_VARIABLE: ty_lua_push_variable(L, attr.pointer); break;
   case TY_PARAM_HOSTED: lua_pushnil(L); break;
   default: lua_pushinteger(L, attr.i);
   }

@@ -8,6 +8,7 @@ typedef void ty_lua_part(lua_State *L);
 
 ty_lua_part ty_lua_open_batches;
 ty_lua_part ty_lua_open_calls;
+ty_lua_part ty_lua_open_closures;
 ty_lua_part ty_lua_open_compile;
 ty_lua_part ty_lua_open_config;
 ty_lua_part ty_lua_open_control;
@@ -29,6 +30,7 @@ ty_lua_part ty_lua_open_include;
 ty_lua_part ty_lua_open_interrupt;
 ty_lua_part ty_lua_open_ir_text;
 ty_lua_part ty_lua_open_jit;
+ty_lua_part ty_lua_open_lineage;
 ty_lua_part ty_lua_open_onnx;
 ty_lua_part ty_lua_open_op;
 ty_lua_part ty_lua_open_permissions;

@@ -3,9 +3,22 @@
 #include "src/lua/parts.h"
 #include "src/lua/profile.h"
 
+typedef struct lua_program {
+  ty_runner runner; // first, so that it leads to the rest
+  ty_flow flow;
+} lua_program;
+
+// What a run needs besides its request: for each feed, and for each result.
+typedef struct run_values {
+  ty_lua_tensor **given; // NULL for plain data
+  ty_entry *inputs;
+  int32_t *result_ids;
+  ty_tensor *results;
+} run_values;
+
 ty_runner *ty_lua_new_program(lua_State *L) {
   ty_lua_review_permissions(L); // its runs may start the compiler
-  return ty_lua_new_object(L, sizeof(ty_runner), TY_LUA_PROGRAM_META, TY_LUA_PROGRAM_SERIAL);
+  return ty_lua_new_object(L, sizeof(lua_program), TY_LUA_PROGRAM_META, TY_LUA_PROGRAM_SERIAL);
 }
 
 ty_runner *ty_lua_check_program(lua_State *L, const char *method) {
@@ -21,6 +34,7 @@ ty_runner *ty_lua_check_program(lua_State *L, const char *method) {
 static int release(lua_State *L) {
   ty_runner *runner = ty_lua_test_object(L, 1, TY_LUA_PROGRAM_META);
   if (!runner || (runner->program && runner->program->is_running)) return 0;
+  ty_flow_free(&((lua_program *)runner)->flow);
   ty_runner_forget(runner);
   ty_program_release(runner->program);
   runner->program = NULL;
@@ -85,23 +99,65 @@ ty_status ty_lua_run(lua_State *L, ty_runner *runner, const ty_request *request,
   return status;
 }
 
+// Gives each result its lineage and, inside ty.jit, the serial of this run.
+static void trace_results(lua_State *L, lua_program *self, int list, const ty_request *request,
+                          const run_values *values) {
+  ty_program *program = self->runner.program;
+  uint64_t serial = 0;
+  for (size_t i = 0; i < request->n_feeds; i++) {
+    values->inputs[i] = (ty_entry){request->feeds[i].value->id};
+    if (!values->given[i]) continue;
+    ty_lua_check(L, ty_lua_provenance(L, values->given[i], &values->inputs[i].from));
+    ty_lua_check(L, ty_lua_note_exit(L, TY_CUT_BY_RUN, values->given[i], NULL, &serial));
+  }
+  ty_lua_check(L, ty_flow_find(&self->flow,
+                               &(ty_flow_request){program, program->ops.count, values->inputs,
+                                                  request->n_feeds, values->result_ids,
+                                                  request->n_fetches, ty_lua_state_of(L)->lines}));
+  for (size_t i = 0; i < request->n_fetches; i++, lua_pop(L, 1)) {
+    ty_lineage *lineage = self->flow.results.items[i].from.lineage;
+    if (lineage) ty_lua_check(L, ty_lua_note_exit(L, TY_CUT_BY_RUN, NULL, lineage, &serial));
+    lua_rawgeti(L, list, (lua_Integer)i + 1);
+    ty_provenance *from = &((ty_lua_tensor *)lua_touserdata(L, -1))->value.from;
+    ty_lineage_set(&from->lineage, lineage);
+    from->read = serial;
+  }
+}
+
 // Runs, and fills the tensors in the list at `list`. Nothing can fail after the run has succeeded.
 static void run_into(lua_State *L, int list, int stand_ins_at, ty_request request,
-                     ty_tensor *results) {
+                     const run_values *values) {
   ty_runner *runner = ty_lua_check_program(L, "run");
   luaL_checkstack(L, LUA_MINSTACK, NULL);
+  trace_results(L, (lua_program *)runner, list, &request, values);
   ty_map stand_ins = {0};
   ty_status status = read_stand_ins(L, stand_ins_at, &stand_ins);
   request.stand_ins = stand_ins.count ? &stand_ins : NULL;
-  if (!status) status = ty_lua_run(L, runner, &request, results);
+  if (!status) status = ty_lua_run(L, runner, &request, values->results);
+  if (!status && !request.fetches && !stand_ins.count)
+    ty_flow_commit(&((lua_program *)runner)->flow);
   ty_map_free(&stand_ins);
   ty_lua_check(L, status);
   for (size_t i = 0; i < request.n_fetches; i++) {
     lua_rawgeti(L, list, (lua_Integer)i + 1);
-    ((ty_lua_tensor *)lua_touserdata(L, -1))->value.tensor = results[i];
+    ((ty_lua_tensor *)lua_touserdata(L, -1))->value.tensor = values->results[i];
     lua_pop(L, 1);
   }
   ty_lua_account(L);
+}
+
+// Pushes the memory of a run.
+static ty_feed *push_run_memory(lua_State *L, size_t n_feeds, size_t n_results, run_values *values,
+                                const char ***fetches) {
+  size_t per_feed = sizeof(ty_feed) + sizeof(ty_entry) + sizeof(ty_lua_tensor *);
+  size_t per_result = sizeof(ty_tensor) + sizeof(char *) + sizeof(int32_t);
+  ty_feed *feeds = lua_newuserdatauv(L, n_feeds * per_feed + n_results * per_result, 0);
+  values->inputs = (ty_entry *)(feeds + n_feeds);
+  values->given = (ty_lua_tensor **)(values->inputs + n_feeds);
+  values->results = (ty_tensor *)(values->given + n_feeds);
+  *fetches = (const char **)(values->results + n_results);
+  values->result_ids = (int32_t *)(*fetches + n_results);
+  return feeds;
 }
 
 // execute(program, feed, fetch, stand_ins, arrange) gives a list of results, or else what
@@ -125,16 +181,17 @@ static int l_execute(lua_State *L) {
   size_t room = count_keys(L, FEED), n_feeds = 0;
   size_t n_results = fetching ? lua_rawlen(L, FETCH) : (size_t)runner->program->body.last->n_in;
   lua_newtable(L);
-  ty_feed *feeds = lua_newuserdatauv(
-      L, room * sizeof *feeds + n_results * (sizeof(ty_tensor) + sizeof(char *)), 0);
-  ty_tensor *results = (ty_tensor *)(feeds + room);
-  const char **fetches = (const char **)(results + n_results);
-  for (lua_pushnil(L); n_feeds < room && lua_next(L, FEED); lua_pop(L, 1))
+  run_values values;
+  const char **fetches;
+  ty_feed *feeds = push_run_memory(L, room, n_results, &values, &fetches);
+  for (lua_pushnil(L); n_feeds < room && lua_next(L, FEED); lua_pop(L, 1)) {
+    values.given[n_feeds] = ty_lua_test_tensor(L, -1);
     read_feed(L, runner, &feeds[n_feeds++], KEPT);
+  }
   lua_createtable(L, (int)n_results, 0);
   for (size_t i = 0; i < n_results; i++) {
+    ty_value *value = fetching ? NULL : runner->program->body.last->in[i];
     if (fetching) {
-      ty_value *value;
       lua_rawgeti(L, FETCH, (lua_Integer)i + 1);
       ty_lua_check(
           L, ty_prefix(ty_runner_find(runner, ty_lua_check_name(L, -1, "run: each name to fetch"),
@@ -143,6 +200,7 @@ static int l_execute(lua_State *L) {
       fetches[i] = value->name;
       lua_pop(L, 1);
     }
+    values.result_ids[i] = value->id;
     ty_lua_new_tensor(L);
     lua_rawseti(L, -2, (lua_Integer)i + 1);
   }
@@ -155,7 +213,7 @@ static int l_execute(lua_State *L) {
     lua_call(L, 3, LUA_MULTRET);
   }
   run_into(L, list, STAND_INS, (ty_request){feeds, n_feeds, fetching ? fetches : NULL, n_results},
-           results);
+           &values);
   return lua_isnil(L, ARRANGE) ? 1 : lua_gettop(L) - list;
 }
 
@@ -256,7 +314,7 @@ static int l_variables(lua_State *L) {
     if (!ty_op_is(op, "variable") || op->attrs[0].pointer == ty_lua_context(L)->random) continue;
     if (op->out[0]->name) lua_pushstring(L, op->out[0]->name);
     else lua_pushfstring(L, "%I", (lua_Integer)op->id);
-    (ty_lua_new_tensor(L)->variable = op->attrs[0].pointer)->references++;
+    ty_lua_push_variable(L, op->attrs[0].pointer);
     lua_rawset(L, -3);
   }
   return 1;

@@ -67,6 +67,8 @@ static void hold(ty_builder *b, ty_value *value, ty_lua_tensor *result) {
   value = ty_firm(b, value);
   if (b->recording) value = ty_lift(b, value);
   if (b->status) return;
+  result->is_idle = b->has_idle_operand;
+  if (!b->tracer && !b->recording) ty_lineage_set(&result->value.from.lineage, value->from.lineage);
   if (b->tracer && (ty_type_of(value)->kind == TY_DENSE || !value->tensor.data))
     ty_lua_hold_traced(b, value, result);
   else if (!b->recording && b->context->check_nan &&
@@ -145,6 +147,7 @@ static int l_record(lua_State *L) {
   lua_setiuservalue(L, -2, 2);
   ty_lua_check(L, ty_recording_open(&r->recording));
   r->sites.program = r->recording.program;
+  r->serial = ++ty_lua_state_of(L)->calls;
   return 1;
 }
 
@@ -216,6 +219,18 @@ static int l_is_recording(lua_State *L) {
   return 1;
 }
 
+// recording() gives a number that tells what is being recorded from all else, or nil. If a kernel
+// would run later than its call, it gives a second: that of the program, or of the outermost block.
+static int l_recording(lua_State *L) {
+  const ty_lua_recording *active = ty_lua_recording_now(L);
+  if (!active) return 0;
+  uint64_t serial = active->call ? active->call->serial : active->serial;
+  lua_pushinteger(L, (lua_Integer)serial);
+  if (active->call && !active->open.depth) return 1;
+  lua_pushinteger(L, (lua_Integer)(active->call ? active->open.outermost : serial));
+  return 2;
+}
+
 // Whether what is being recorded is a program, in which no value can be read.
 static int l_is_building(lua_State *L) {
   const ty_lua_recording *active = ty_lua_recording_now(L);
@@ -224,13 +239,10 @@ static int l_is_building(lua_State *L) {
 }
 
 void ty_lua_open_recording(lua_State *L) {
-  static const luaL_Reg functions[] = {{"record", l_record},
-                                       {"suspend", l_suspend},
-                                       {"finish", l_finish},
-                                       {"is_building", l_is_building},
-                                       {"data", l_data},
-                                       {"is_recording", l_is_recording},
-                                       {0}};
+  static const luaL_Reg functions[] = {{"record", l_record},       {"suspend", l_suspend},
+                                       {"finish", l_finish},       {"is_building", l_is_building},
+                                       {"data", l_data},           {"is_recording", l_is_recording},
+                                       {"recording", l_recording}, {0}};
   ty_lua_add_functions(L, functions);
   lua_pushvalue(L, lua_upvalueindex(1));
   lua_pushcclosure(L, list_given, 1);

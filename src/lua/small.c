@@ -11,6 +11,12 @@ static const ty_tensor *data_of(const ty_lua_tensor *x) {
   return x->variable ? &x->variable->value : &x->value.tensor;
 }
 
+// What is computed from such a tensor has to be told, and then needs a finalizer.
+static bool has_history(const ty_lua_tensor *x) {
+  if (x->variable) return x->variable->is_parameter || x->variable->from.lineage;
+  return x->value.from.lineage || x->is_idle;
+}
+
 // Gives the type that the tensors among the operands share, or NULL. A number leaves a NULL
 // operand.
 static const ty_type *read_operands(lua_State *L, const ty_lua_state *state, int count,
@@ -19,7 +25,7 @@ static const ty_type *read_operands(lua_State *L, const ty_lua_state *state, int
   for (int i = 0; i < count; i++) {
     const ty_lua_tensor *x = ty_lua_tensor_at(L, state, i + 1);
     if (!x && lua_type(L, i + 1) == LUA_TNUMBER) continue;
-    const ty_tensor *data = x ? data_of(x) : NULL;
+    const ty_tensor *data = x && !has_history(x) ? data_of(x) : NULL;
     if (!data || !data->data || data->type.kind != TY_DENSE || data->type.place ||
         !ty_tensor_is_contiguous(data))
       return NULL;

@@ -106,6 +106,7 @@ static int close_state(lua_State *L) {
   ty_context_close(&state->context);
   ty_error_free(state->raising);
   ty_free(state->own_prefix);
+  ty_map_free(&state->known_lines);
   ty_program_release(state->lines);
   state->lines = NULL;
   state->raising = NULL;
@@ -127,6 +128,8 @@ static int open_parts(lua_State *L) {
   ty_lua_open_program(L);
   ty_lua_open_compile(L);
   ty_lua_open_gradients(L);
+  ty_lua_open_lineage(L);
+  ty_lua_open_closures(L);
   ty_lua_open_include(L);
   ty_lua_open_habits(L);
   ty_lua_open_jit(L);

@@ -57,6 +57,7 @@ static int release(lua_State *L) {
   if (!x) return 0;
   ty_tensor_release(&x->value.tensor);
   x->value.tensor.type = ty_scalar_type(TY_F32); // that of a tuple pointed into its buffer
+  ty_lineage_set(&x->value.from.lineage, NULL);
   ty_variable_release(x->variable);
   ty_program_release(x->program);
   x->variable = NULL, x->node = NULL, x->program = NULL, x->call = 0;
@@ -69,6 +70,25 @@ void ty_lua_push_nodes(lua_State *L, ty_value *const *nodes, int count) {
     ty_lua_hold_node(ty_lua_new_tensor(L), nodes[i]);
     lua_rawseti(L, -2, i + 1);
   }
+}
+
+// The userdata on top of the stack becomes that of its variable.
+static void register_variable(lua_State *L, const ty_variable *variable) {
+  ty_lua_push_slot(L, TY_LUA_VARIABLES);
+  lua_pushvalue(L, -2);
+  lua_rawsetp(L, -2, variable);
+  lua_pop(L, 1);
+}
+
+void ty_lua_push_variable(lua_State *L, ty_variable *variable) {
+  ty_lua_push_slot(L, TY_LUA_VARIABLES);
+  lua_rawgetp(L, -1, variable);
+  lua_remove(L, -2);
+  const ty_lua_tensor *known = ty_lua_test_tensor(L, -1);
+  if (known && known->variable == variable) return;
+  lua_pop(L, 1);
+  (ty_lua_new_tensor(L)->variable = variable)->references++;
+  register_variable(L, variable);
 }
 
 void ty_lua_push_shape(lua_State *L, const ty_type *type) {
@@ -282,9 +302,11 @@ static int l_assign_together(lua_State *L) {
     lua_pop(L, 1);
     lua_rawseti(L, MOVED, i);
   }
-  for (int i = 1; i <= count; i++)
-    ty_variable_set(tensor_in(L, VARIABLES, i)->variable,
-                    ty_tensor_share(&tensor_in(L, MOVED, i)->value.tensor));
+  for (int i = 1; i <= count; i++) {
+    ty_variable *variable = tensor_in(L, VARIABLES, i)->variable;
+    ty_variable_set(variable, ty_tensor_share(&tensor_in(L, MOVED, i)->value.tensor));
+    ty_lineage_set(&variable->from.lineage, NULL);
+  }
   return 0;
 }
 
@@ -316,7 +338,7 @@ static int l_add_to_rows(lua_State *L) {
 
 static int new_variable(lua_State *L, const char *function, bool is_parameter) {
   const ty_runtime *runtime = &ty_lua_context(L)->runtime;
-  const ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
+  ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
   if (!x) ty_lua_raise(L, ty_blame(ty_lua_mismatch(L, 1, "the first value", "a tensor"), function));
   const ty_tensor *data;
   ty_status status = ty_lua_readable(L, x, &data);
@@ -333,6 +355,13 @@ static int new_variable(lua_State *L, const char *function, bool is_parameter) {
   ty_lua_check(L, ty_variable_new(value, &result->variable));
   ty_lua_copy_ids(result, x);
   result->variable->is_parameter = is_parameter;
+  register_variable(L, result->variable);
+  if (!is_parameter) {
+    ty_provenance from, *own = &result->variable->from;
+    ty_lua_check(L, ty_lua_provenance(L, x, &from));
+    ty_lineage_set(&own->lineage, from.lineage);
+    ty_lua_check(L, ty_lua_note_exit(L, TY_CUT_BY_READ, x, NULL, &own->read));
+  }
   ty_lua_account(L);
   return 1;
 }
@@ -410,4 +439,6 @@ void ty_lua_open_tensor(lua_State *L) {
   lua_pushvalue(L, -1);
   lua_setfield(L, -3, "methods");
   lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_METHODS);
+  ty_lua_new_weak_table(L, "v");
+  lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_VARIABLES);
 }

@@ -2,13 +2,6 @@
 #include "src/lua/frames.h"
 #include "src/lua/jit.h"
 
-// `short_src` cuts a long path. For a chunk without a name, `source` is all of its text.
-static uint64_t digest_of_chunk(const lua_Debug *level) {
-  return level->source[0] == '@' || level->source[0] == '='
-             ? ty_hash_bytes(0, level->source, level->srclen)
-             : ty_hash_string(level->srclen, level->short_src);
-}
-
 // Closures are made anew in each call, so a place goes by its chunk and its line. The walk ends at
 // the function of ty.jit, which is known by the address of its activation: asking Lua about each
 // frame would cost more than the rest of a statement. False if the thread does not have it.
@@ -18,7 +11,7 @@ static bool add_places(lua_State *L, lua_State *thread, const void *anchor, uint
     if (level.i_ci == anchor) return true;
     lua_getinfo(L, "Sl", &level);
     *site = ty_hash_mix(*site, level.what[0] == 'C' ? ty_key(ty_lua_module_at(L, &level))
-                                                    : digest_of_chunk(&level) + level.currentline);
+                                                    : ty_lua_digest_of_line(&level));
   }
   return false;
 }
@@ -91,6 +84,22 @@ ty_value *ty_lua_traced_operand(lua_State *L, ty_builder *b, ty_lua_tensor *x) {
   const ty_tensor *data;
   ty_status status = ty_lua_force(L, x, "a value was used outside its call", &data);
   return status ? ty_builder_fail(b, status) : ty_adopt(b, ty_tensor_share(data));
+}
+
+void ty_lua_run_kernels(lua_State *L, const ty_lua_recording *recording) {
+  ty_lua_trace *call = recording->call;
+  if (!call || !call->has_waiting_kernel || call->trace.depth) return;
+  call->has_waiting_kernel = false;
+  bool is_list = lua_istable(L, -1);
+  int count = is_list ? (int)lua_rawlen(L, -1) : 1;
+  int32_t *ids = TY_NEW(&call->trace.arena, int32_t, count + 1);
+  if (!ids) ty_lua_raise(L, ty_out_of_memory());
+  for (int i = 0; i < count; i++, lua_pop(L, 1)) {
+    if (is_list) lua_rawgeti(L, -1, i + 1);
+    else lua_pushvalue(L, -1);
+    ids[i] = ((const ty_lua_tensor *)lua_touserdata(L, -1))->value.id;
+  }
+  ty_lua_check(L, compute(L, call, ids, count, "a custom op ran"));
 }
 
 // A break runs the user's code, which may change the list, so the search begins anew after each.

@@ -28,7 +28,10 @@ ty_status ty_builder_finish(ty_builder *b) {
     b->recording->block = b->first_block;
     b->recording->before = NULL;
   }
-  for (ty_temporary *t = b->temporaries; t; t = t->next) ty_buffer_release(t->value.tensor.buffer);
+  for (ty_temporary *t = b->temporaries; t; t = t->next) {
+    ty_buffer_release(t->value.tensor.buffer);
+    ty_lineage_release(t->value.from.lineage);
+  }
   ty_arena_free(&b->scratch);
   return b->status;
 }
@@ -115,6 +118,14 @@ static ty_value *record(ty_builder *b, const ty_args *args, ty_call *call) {
   return op->n_out ? op->out[0] : NULL;
 }
 
+static ty_status inherit_lineage(const ty_args *args, ty_value *result) {
+  if (args->def->traits & TY_FLAT || !ty_is_float(ty_dtype_of(result))) return TY_OK;
+  for (int i = 0; i < args->n_in; i++)
+    if (args->in[i]->from.lineage)
+      TY_TRY(ty_lineage_add(&result->from.lineage, args->in[i]->from.lineage));
+  return TY_OK;
+}
+
 static ty_value *compute(ty_builder *b, const ty_args *args, ty_call *call) {
   ty_tensor *out[TY_MAX_RESULTS];
   b->results = ty_builder_alloc(b, call->n_out * sizeof(ty_value *));
@@ -131,6 +142,7 @@ static ty_value *compute(ty_builder *b, const ty_args *args, ty_call *call) {
   ty_status status = observer ? observer->evaluate(observer, args->def, call, &b->origin)
                               : ty_evaluate(args->def, call);
   call->out = NULL;
+  for (int i = 0; i < call->n_out && !status; i++) status = inherit_lineage(args, b->results[i]);
   return status || !call->n_out ? ty_builder_fail(b, status) : b->results[0];
 }
 

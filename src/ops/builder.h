@@ -45,6 +45,7 @@ struct ty_builder {
   ty_value **results; // all results of the last primitive
   ty_value **given;   // from `ty_give`
   int n_given;
+  bool has_idle_operand; // one of the call's operands is, or came from, an unused gradient
   bool sees_all;        // operands may come from closed blocks, as in a gradient under construction
   const char *fallback; // an eager op that the CPU computed for the device `fallback_place`
   ty_place fallback_place;
@@ -87,6 +88,9 @@ ty_value *ty_settle(ty_builder *b, const ty_value *weak, ty_dtype dtype);
 ty_value *ty_firm(ty_builder *b, ty_value *x);
 // The value in the recording that stands for `x`: a constant, if `x` is eager.
 ty_value *ty_lift(ty_builder *b, ty_value *x);
+
+// Says where a new value came from, if that lies outside the builder's calls. Gives the value.
+ty_value *ty_give_lineage(ty_builder *b, ty_value *x, ty_lineage *lineage);
 
 ty_value *ty_read_variable(ty_builder *b, ty_variable *variable);
 void ty_assign_variable(ty_builder *b, ty_variable *variable, ty_value *x);

@@ -196,6 +196,7 @@ ty_value *ty_read_batch(ty_builder *b, ty_reader *reader) {
   ty_assign_variable(b, b->context->random, b->results[1]);
   int count;
   ty_value **parts = ty_tuple_parts(b, batch, &count);
+  for (int i = 0; parts && i < count; i++) ty_give_lineage(b, parts[i], reader->columns[i].lineage);
   return parts ? ty_give(b, parts, count) : NULL;
 }
 
@@ -229,6 +230,7 @@ static void destroy(ty_hosted *hosted) {
   for (int i = 0; i < r->n_columns; i++) {
     ty_tensor_release(&r->columns[i].tensor);
     ty_variable_release(r->columns[i].variable);
+    ty_lineage_release(r->columns[i].lineage);
   }
   ty_free(r);
 }

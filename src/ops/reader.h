@@ -13,6 +13,7 @@ typedef struct ty_position {
 typedef struct ty_column {
   ty_tensor tensor; // of a variable, only the type that it had at first
   ty_variable *variable;
+  ty_lineage *lineage;
 } ty_column;
 
 typedef struct ty_reader {

@@ -109,13 +109,22 @@ static ty_status out_of_reach(const ty_builder *b, const ty_value *x) {
   return ty_add_note(error, "made at", maker->origin.stack);
 }
 
+ty_value *ty_give_lineage(ty_builder *b, ty_value *x, ty_lineage *lineage) {
+  if (!x || !lineage || x->from.lineage) return x;
+  if (b->recording && !TY_VEC_PUSH(&b->recording->program->lineages, lineage))
+    return ty_builder_fail(b, ty_out_of_memory());
+  x->from.lineage = ty_lineage_retain(lineage);
+  return x;
+}
+
 ty_value *ty_lift(ty_builder *b, ty_value *x) {
   if (b->status) return NULL;
   if (!x) return ty_builder_fail(b, ty_fail(TY_INTERNAL, "an operand is missing"));
   if (b->tracer || (b->recording && is_visible(b, x))) return x;
   if (x->tensor.data && x->tensor.type.place && b->recording)
-    return constant_from_device(b, &x->tensor);
-  if (x->tensor.data) return b->recording ? constant(b, &x->tensor) : x;
+    return ty_give_lineage(b, constant_from_device(b, &x->tensor), x->from.lineage);
+  if (x->tensor.data)
+    return b->recording ? ty_give_lineage(b, constant(b, &x->tensor), x->from.lineage) : x;
   return ty_builder_fail(b, out_of_reach(b, x));
 }
 
@@ -163,8 +172,10 @@ ty_value *ty_read_variable(ty_builder *b, ty_variable *variable) {
       x->number.pointer = variable;
     return x;
   }
-  if (!b->recording) return ty_adopt(b, ty_tensor_share(&variable->value));
-  return b->status ? NULL : version_within(b, variable, b->recording->control);
+  if (b->recording) return b->status ? NULL : version_within(b, variable, b->recording->control);
+  ty_value *x = ty_adopt(b, ty_tensor_share(&variable->value));
+  if (x) ty_lineage_set(&x->from.lineage, variable->from.lineage);
+  return x;
 }
 
 void ty_assign_variable(ty_builder *b, ty_variable *variable, ty_value *x) {
@@ -186,6 +197,7 @@ void ty_assign_variable(ty_builder *b, ty_variable *variable, ty_value *x) {
   ty_tensor value;
   ty_status status = ty_move(&b->context->runtime, &x->tensor, variable->value.type.place, &value);
   if (!status) ty_variable_set(variable, value);
+  if (!status && !variable->is_parameter) ty_lineage_set(&variable->from.lineage, x->from.lineage);
   ty_builder_fail(b, status);
 }
 

@@ -2,6 +2,9 @@
 
 #include "src/base/alloc.h"
 
+// Further lines share the last site, so that a use costs the same however long a script runs.
+enum { MOST_USE_SITES = 64 };
+
 static atomic_uint_fast64_t versions;
 
 static uint64_t next_version(void) {
@@ -24,6 +27,9 @@ ty_status ty_variable_new(ty_tensor value, ty_variable **variable) {
 void ty_variable_release(ty_variable *variable) {
   if (!variable || --variable->references) return;
   ty_tensor_release(&variable->value);
+  ty_lineage_release(variable->from.lineage);
+  while (variable->uses.count) ty_lineage_release(TY_VEC_POP(&variable->uses).lineage);
+  TY_VEC_FREE(&variable->uses);
   ty_free(variable->name);
   ty_free(variable);
 }
@@ -46,4 +52,30 @@ void ty_variable_set(ty_variable *variable, ty_tensor value) {
 void ty_variable_will_change(ty_variable *variable) {
   ty_buffer_will_change(variable->value.buffer);
   variable->version = next_version();
+}
+
+ty_status ty_variable_use(ty_variable *variable, const ty_frame *line, ty_lineage **lineage) {
+  size_t at = 0, count = variable->uses.count;
+  while (at < count && variable->uses.items[at].line != line) at++;
+  if (at == MOST_USE_SITES) {
+    variable->uses.items[--at].line = line;
+  } else if (at == count) {
+    ty_variable_use_site site = {line, ty_lineage_new()};
+    if (!site.lineage || !TY_VEC_PUSH(&variable->uses, site)) {
+      ty_lineage_release(site.lineage);
+      return ty_out_of_memory();
+    }
+  }
+  *lineage = variable->uses.items[at].lineage;
+  return TY_OK;
+}
+
+bool ty_variable_is_in(const ty_variable *variable, const ty_lineage *lineage,
+                       const ty_frame **line) {
+  for (size_t i = 0; i < variable->uses.count; i++) {
+    if (!ty_lineage_includes(lineage, variable->uses.items[i].lineage)) continue;
+    *line = variable->uses.items[i].line;
+    return true;
+  }
+  return false;
 }

@@ -86,7 +86,7 @@ static ty_status need_earlier_collectives(cutter *c) {
 static ty_status find_ops(cutter *c) {
   const ty_path *path = c->trace->path;
   const ty_program *program = path->recording.program;
-  for (size_t i = c->trace->first_op; i < path->statements.items[c->trace->at - 1]->n_ops; i++) {
+  for (size_t i = c->trace->first_op; i < c->request->n_ops; i++) {
     ty_op *op = program->ops.items[i];
     if (!op || op->block->owner) continue;
     if (ty_has_effect(op)) TY_TRY(need_op(c, op));
@@ -97,6 +97,8 @@ static ty_status find_ops(cutter *c) {
   for (int i = 0; i < c->request->count; i++)
     TY_TRY(need_value(c, path->values.items[c->request->ids[i]], NULL));
   c->segment->replays = false;
+  if (c->request->is_retry && c->trace->journal.exchanges.count)
+    TY_TRY(need_earlier_collectives(c));
   for (size_t i = 0; i < c->ops.count; i++) {
     const ty_op *op = c->ops.items[i];
     if (!c->segment->replays && (size_t)op->id <= c->trace->first_op && ty_has_collective(op))
@@ -141,6 +143,7 @@ static ty_status insert(cutter *c, ty_block *block, const ty_op *model, const ty
   origin.op_id = served ? served->id : 0;
   TY_TRY(ty_copy_origin(c->program, &c->frames, &origin));
   NEED(*op = ty_op_insert(block, NULL, args, types, n_out, &origin));
+  NEED(TY_VEC_PUSH(&c->segment->op_ids, model->id));
   for (ty_origin *next = (ty_origin *)origin.next; next; next = (ty_origin *)next->next)
     next->op_id = (*op)->origin.op_id;
   NEED(ty_map_get(&c->ids, model->id) || ty_map_set(&c->ids, model->id, *op));
@@ -250,11 +253,7 @@ static ty_status give(cutter *c, ty_op *yield, ty_value *value, int32_t id) {
 
 static bool is_read(const ty_op *op) { return ty_op_is(op, "read"); }
 
-static bool is_hosted(const ty_op *op) {
-  for (const ty_param *param = op->def->params; param->name; param++)
-    if (param->type == TY_PARAM_HOSTED) return true;
-  return false;
-}
+static bool is_hosted(const ty_op *op) { return ty_hosted_of(op) != NULL; }
 
 static bool has_op(const ty_op *op, bool (*test)(const ty_op *)) {
   for (const ty_op *inner = op; inner && (inner == op || ty_is_within(inner->block, op));
@@ -310,7 +309,7 @@ static ty_status end_program(cutter *c) {
 static ty_status cut(cutter *c) {
   NEED(c->program = ty_program_new());
   c->program->takes_any_kind = true;
-  c->segment->sources.count = c->segment->results.count = 0;
+  c->segment->sources.count = c->segment->results.count = c->segment->op_ids.count = 0;
   TY_TRY(find_ops(c));
   if (c->ops.count) qsort(c->ops.items, c->ops.count, sizeof(ty_op *), by_id);
   for (size_t i = 0; i < c->ops.count; i++) TY_TRY(provide_op(c, c->ops.items[i]));

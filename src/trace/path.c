@@ -197,7 +197,7 @@ static ty_status find_or_build(ty_trace *trace, const char *call) {
                         ty_hash_bytes(prefix + 1, key->items, key->count * sizeof *key->items)};
   TY_TRY(trace->host->find_origin(trace, trace->path->recording.program, &model.origin));
   model.origin.call = call;
-  model.line = trace->host->keep_line(trace, model.origin.stack);
+  model.line = ty_keep_line(trace->lines, model.origin.stack);
   if (!trace->new_line) trace->new_line = model.line;
   return build(trace, trace->path, model);
 }

@@ -6,6 +6,8 @@ void ty_segment_free(ty_segment *segment) {
   TY_VEC_FREE(&segment->wanted);
   TY_VEC_FREE(&segment->sources);
   TY_VEC_FREE(&segment->results);
+  TY_VEC_FREE(&segment->op_ids);
+  ty_flow_free(&segment->flow);
   ty_signature_free(&segment->signature);
   ty_free(segment);
 }
@@ -112,14 +114,11 @@ static ty_status run(ty_trace *trace, ty_segment *segment, ty_template *t, bool 
   return status;
 }
 
-ty_status ty_run_segment(ty_trace *trace, ty_statement *statement, const ty_break *request) {
-  if (!statement->segment && !(statement->segment = ty_alloc_zeroed(1, sizeof(ty_segment))))
-    return ty_out_of_memory();
+ty_status ty_run_segment(ty_trace *trace, ty_segment *segment, const ty_break *request) {
   ty_template *template;
   trace->is_running = trace->jit->is_running = true;
-  ty_status status = prepare(trace, statement->segment, request, &template);
-  if (!status && !statement->segment->is_empty)
-    status = run(trace, statement->segment, template, request->is_last);
+  ty_status status = prepare(trace, segment, request, &template);
+  if (!status && !segment->is_empty) status = run(trace, segment, template, request->is_last);
   trace->is_running = trace->jit->is_running = false;
   return status;
 }

@@ -5,6 +5,7 @@
 // for. If a later one has to compute one of its values again, it learns to give that too.
 #pragma once
 
+#include "src/grad/activity.h"
 #include "src/trace/path.h"
 #include "src/trace/template.h"
 
@@ -13,6 +14,8 @@ typedef struct ty_break {
   int count;
   bool is_last;
   bool is_stale; // some variable is no longer what the statements read
+  bool is_retry; // of the checks and assignments of a break that failed
+  size_t n_ops;  // the checks and assignments among the first so many ops of the path are made
 } ty_break;
 
 // What an input of a segment's program is fed: a known value, or else a constant of the path.
@@ -26,6 +29,8 @@ typedef struct ty_segment {
   bool is_current;        // what follows was made with all of those in mind
   TY_VEC(ty_source) sources;
   TY_VEC(int32_t) results;
+  TY_VEC(int64_t) op_ids; // for each op of its program, the id of the op of the path that it serves
+  ty_flow flow;           // of the whole call, if this is its last segment
   bool is_empty;
   bool replays;    // it begins with all earlier collectives of the call, from the journal
   bool has_taught; // an earlier segment to give more
@@ -34,7 +39,7 @@ typedef struct ty_segment {
 } ty_segment;
 
 void ty_segment_free(ty_segment *segment);
-ty_status ty_run_segment(ty_trace *trace, ty_statement *statement, const ty_break *request);
+ty_status ty_run_segment(ty_trace *trace, ty_segment *segment, const ty_break *request);
 // Gives the segment as a program, and sets its sources and results.
 ty_status ty_cut_segment(ty_trace *trace, ty_segment *segment, const ty_break *request,
                          ty_program **program);
@@ -42,9 +47,7 @@ ty_status ty_cut_segment(ty_trace *trace, ty_segment *segment, const ty_break *r
 // An empty place for the data of a value, which is known once it is filled. NULL without memory.
 ty_tensor *ty_trace_reserve(ty_trace *trace, int32_t id);
 
-// Whether an op changes a variable. After a break, an `assign` only joins its two readings.
+// Whether an op of the body changes a variable.
 static inline bool ty_is_write(const ty_op *op) {
-  return !op->block->owner && ty_op_is(op, "assign") &&
-         !(ty_op_is(op->in[1]->def, "variable") && op->in[1]->id + 1 == op->out[0]->id &&
-           op->in[1]->def->attrs[0].pointer == op->attrs[0].pointer);
+  return !op->block->owner && ty_is_assignment(op);
 }

@@ -170,7 +170,7 @@ static void note_compile(ty_trace *trace, const ty_template *t, const ty_templat
   if (!trace->context->jit) return;
   size_t misfit = narrow ? find_misfit(narrow, &t->signature) : 0;
   const ty_op *op = narrow ? places->items[misfit].op : t->runner.program->body.first;
-  const ty_frame *line = trace->host->keep_line(trace, op->origin.stack);
+  const ty_frame *line = ty_keep_line(trace->lines, op->origin.stack);
   const char *reason = !narrow ? (trace->jit->stats.calls > 1 ? "new code ran" : "the first call")
                        : t->signature.figures.items[misfit].sort == TY_SIZE_SORT
                            ? "a size changed"

@@ -5,7 +5,8 @@
 
 enum { FEW_OPERANDS = 8 };
 // The flags of a break: all that changes how its segment is cut.
-enum { IS_LAST = 1, READS_OLD_VARIABLES = 2, CHECKS_NAN = 4, FOLLOWS_FAILURE = 8 };
+enum { IS_LAST = 1, READS_OLD_VARIABLES = 2, CHECKS_NAN = 4, FOLLOWS_FAILURE = 8, IS_RETRY = 16 };
+enum { FLAG_BITS = 8 };
 
 typedef struct ty_known {
   ty_tensor tensor; // with no data once it has been forgotten
@@ -104,23 +105,102 @@ static ty_status check_break(const ty_trace *trace, const int32_t *ids, int coun
   return TY_OK;
 }
 
+// The id in the path of the op that an error of this segment names, or 0.
+static int64_t failed_op(const ty_segment *segment, const ty_error *error) {
+  bool is_known = segment && error->op_id > 0 && (size_t)error->op_id <= segment->op_ids.count;
+  return is_known ? segment->op_ids.items[error->op_id - 1] : 0;
+}
+
+// The lineages are found first, since nothing may fail once variables have been written.
+static ty_status run_break(ty_trace *trace, ty_statement *statement, const ty_break *request) {
+  if (!statement->segment && !(statement->segment = ty_alloc_zeroed(1, sizeof(ty_segment))))
+    return ty_out_of_memory();
+  ty_flow *flow = &statement->segment->flow;
+  if (request->is_last)
+    TY_TRY(ty_flow_find(flow, &(ty_flow_request){trace->path->recording.program, statement->n_ops,
+                                                 trace->entries.items, trace->entries.count,
+                                                 request->ids, request->count, trace->lines}));
+  TY_TRY(ty_run_segment(trace, statement->segment, request));
+  if (request->is_last) ty_flow_commit(flow);
+  return TY_OK;
+}
+
+static void close_segment(ty_trace *trace) {
+  const ty_statement *last = trace->path->statements.items[trace->at - 1];
+  trace->first_op = last->n_ops;
+  trace->first_variable = last->n_variables;
+  trace->has_writes = false;
+  trace->setback = (ty_setback){0};
+}
+
+static ty_status take_break(ty_trace *trace, ty_break request, const char *reason) {
+  request.is_stale = has_stale_variable(trace);
+  uint64_t flags = (request.is_last ? IS_LAST : 0) | (request.is_stale ? READS_OLD_VARIABLES : 0) |
+                   (trace->context->check_nan ? CHECKS_NAN : 0) |
+                   (trace->has_failed ? FOLLOWS_FAILURE : 0) | (request.is_retry ? IS_RETRY : 0) |
+                   (uint64_t)request.n_ops << FLAG_BITS;
+  ty_statement *statement;
+  if (!ty_key_write_break(&trace->key, trace->site, flags, request.ids, request.count))
+    return ty_out_of_memory();
+  TY_TRY(take(trace, NULL, &statement));
+  if (!request.is_retry) request.n_ops = statement->n_ops;
+  if (reason && trace->context->jit) ty_jit_note(trace->jit, true, statement->line, reason);
+  ty_status status = run_break(trace, statement, &request);
+  trace->new_line = NULL;
+  if (!status) {
+    close_segment(trace);
+    return TY_OK;
+  }
+  trace->has_failed = true;
+  trace->setback = (ty_setback){request.n_ops, failed_op(statement->segment, status),
+                                !request.is_retry, status->kind == TY_EOF};
+  return status;
+}
+
+// The number of ops before the one that failed, or before the loop or the branch that holds it.
+static size_t ops_before_failure(const ty_trace *trace) {
+  const ty_op *op = ty_program_op(trace->path->recording.program, trace->setback.op_id);
+  while (op && op->block->owner) op = op->block->owner;
+  return op ? TY_MIN((size_t)op->id - 1, trace->setback.n_ops - 1) : 0;
+}
+
+// A read that meets the end rewinds its batches, so no read could give what it gave before.
+static size_t ops_before_first_read(const ty_trace *trace, size_t n_ops) {
+  for (size_t i = trace->first_op; i < n_ops; i++)
+    if (ty_op_is(trace->path->recording.program->ops.items[i], "read")) return i;
+  return n_ops;
+}
+
+// The script has caught the error of a break. Another fault that turns up here is news to it.
+static ty_status recover(ty_trace *trace) {
+  while (trace->setback.n_ops) {
+    ty_setback known = trace->setback;
+    size_t n_ops = known.may_retry ? known.n_ops : ops_before_failure(trace);
+    if (known.has_met_end) n_ops = ops_before_first_read(trace, n_ops);
+    if (n_ops <= trace->first_op) break;
+    ty_status status = take_break(trace, (ty_break){.is_retry = true, .n_ops = n_ops}, NULL);
+    if (!status) return TY_OK;
+    if (!known.op_id || trace->setback.op_id != known.op_id || trace->setback.may_retry)
+      return status;
+    ty_error_free(status);
+  }
+  ty_trace_give_up(trace);
+  return TY_OK;
+}
+
+void ty_trace_give_up(ty_trace *trace) {
+  if (trace->setback.n_ops) close_segment(trace);
+}
+
 ty_status ty_trace_compute(ty_trace *trace, const int32_t *ids, int count, const char *reason) {
   TY_TRY(check_break(trace, ids, count));
-  bool is_stale = has_stale_variable(trace), is_last = !reason;
-  uint64_t flags = (is_last ? IS_LAST : 0) | (is_stale ? READS_OLD_VARIABLES : 0) |
-                   (trace->context->check_nan ? CHECKS_NAN : 0) |
-                   (trace->has_failed ? FOLLOWS_FAILURE : 0);
-  ty_statement *statement;
-  if (!ty_key_write_break(&trace->key, trace->site, flags, ids, count)) return ty_out_of_memory();
-  TY_TRY(take(trace, NULL, &statement));
-  if (!is_last && trace->context->jit) ty_jit_note(trace->jit, true, statement->line, reason);
-  ty_status status = ty_run_segment(trace, statement, &(ty_break){ids, count, is_last, is_stale});
-  trace->first_op = statement->n_ops;
-  trace->first_variable = statement->n_variables;
-  trace->has_writes = false;
-  trace->has_failed |= status != TY_OK;
-  trace->new_line = NULL;
-  return status;
+  TY_TRY(recover(trace));
+  return take_break(trace, (ty_break){ids, count, .is_last = !reason}, reason);
+}
+
+ty_lineage *ty_trace_lineage(const ty_trace *trace, int index) {
+  const ty_segment *last = trace->path->statements.items[trace->at - 1]->segment;
+  return last->flow.results.items[index].from.lineage;
 }
 
 static ty_value *stand_in(ty_builder *b, const ty_path *path, int32_t id) {
@@ -138,10 +218,14 @@ static bool is_input_of(const void *entry, const void *eager) {
   return ((const input *)entry)->eager == eager;
 }
 
+static void give_serial(ty_trace *trace, ty_value *eager) {
+  while (!eager->serial) eager->serial = (int32_t)++trace->context->last_serial;
+}
+
 // An eager tensor is one input however often it is used, or its gradient would miss some uses. The
 // serial tells it from an earlier one at the same address.
 static ty_status find_input(ty_trace *trace, ty_value **x) {
-  while (!(*x)->serial) (*x)->serial = (int32_t)++trace->context->last_serial;
+  give_serial(trace, *x);
   input *found = ty_map_find(&trace->inputs, (*x)->serial, is_input_of, *x);
   if (!found) {
     ty_statement *statement;
@@ -152,8 +236,60 @@ static ty_status find_input(ty_trace *trace, ty_value **x) {
     TY_TRY(remember(trace, statement->results[0], ty_tensor_share(&(*x)->tensor)));
     *found = (input){*x, {.tensor.type = *ty_type_of(*x), .id = statement->results[0]}};
     if (!ty_map_add(&trace->inputs, (*x)->serial, found)) return ty_out_of_memory();
+    if ((*x)->from.lineage || (*x)->from.read)
+      TY_TRY(ty_entries_add(&trace->entries, found->traced.id, (*x)->from));
   }
   *x = &found->traced;
+  return TY_OK;
+}
+
+ty_value *ty_trace_find(const ty_trace *trace, const ty_value *x) {
+  if (x->tensor.data) {
+    const input *found = ty_map_find(&trace->inputs, x->serial, is_input_of, x);
+    if (!found) return NULL;
+    x = &found->traced;
+  }
+  return trace->path->values.items[x->id];
+}
+
+ty_status ty_trace_note_read(ty_trace *trace, uint64_t serial, ty_cut cut, ty_value *x,
+                             ty_provenance from) {
+  bool is_eager = x && x->tensor.data;
+  if (is_eager) give_serial(trace, x);
+  ty_read read = {serial, cut, x && !is_eager ? x->id : -1, is_eager ? x->serial : 0, from};
+  if (!TY_VEC_PUSH(&trace->reads, read)) return ty_out_of_memory();
+  ty_lineage_retain(from.lineage);
+  if (cut.kind == TY_CUT_BY_READ) trace->last_read = serial;
+  return TY_OK;
+}
+
+void ty_trace_prepare_search(ty_trace *trace, ty_cut_search *search) {
+  for (size_t i = 0; i < trace->reads.count; i++) {
+    ty_read *read = &trace->reads.items[i];
+    const input *found = read->input ? ty_map_get(&trace->inputs, read->input) : NULL;
+    if (found) read->id = found->traced.id;
+  }
+  *search = (ty_cut_search){trace->entries.items, trace->entries.count, trace->reads.items,
+                            trace->reads.count, trace->path->values.items};
+}
+
+// A number that was read is a float, and nothing tells it from any other that the script has later.
+static bool takes_lua_float(const ty_args *args) {
+  for (int i = 0; i < args->n_in; i++)
+    if (args->in[i] && args->in[i]->weak && ty_dtype_of(args->in[i]) == TY_F64) return true;
+  const ty_attr *attr = args->attrs;
+  for (const ty_param *param = args->def->params; args->def->n_attrs && param->name; param++) {
+    if (param->type == TY_PARAM_FLOAT && attr->i != param->fallback.i) return true;
+    attr += !ty_is_operand(param);
+  }
+  return false;
+}
+
+static ty_status note_floats(ty_trace *trace, const ty_args *args, const ty_statement *statement) {
+  for (int i = 0; i < statement->n_results && takes_lua_float(args); i++)
+    if (statement->results[i] != TY_NO_VALUE)
+      TY_TRY(ty_entries_add(&trace->entries, statement->results[i],
+                            (ty_provenance){.read = trace->last_read}));
   return TY_OK;
 }
 
@@ -225,6 +361,7 @@ static ty_value *give_results(ty_builder *b, const ty_path *path, const ty_state
 
 static ty_value *trace_call(ty_builder *b, const ty_args *args, bool is_primitive) {
   ty_trace *trace = (ty_trace *)b->tracer;
+  if (!b->status && trace->setback.n_ops && !obstacle(trace)) ty_builder_fail(b, recover(trace));
   if (!b->status && !trace->depth && has_stale_variable(trace))
     ty_builder_fail(b, ty_trace_compute(trace, NULL, 0, "a variable was changed elsewhere"));
   ty_value *few[FEW_OPERANDS],
@@ -235,6 +372,7 @@ static ty_value *trace_call(ty_builder *b, const ty_args *args, bool is_primitiv
   ty_statement *statement = NULL;
   if (!b->status) take_or_retry(b, args, in, is_primitive, &statement);
   if (!statement || b->status) return NULL;
+  if (trace->last_read) ty_builder_fail(b, note_floats(trace, args, statement));
   ty_value *first = give_results(b, trace->path, statement);
   if (!trace->context->jit && !trace->depth) run_at_once(b, trace, statement);
   return b->status ? NULL : first;
@@ -249,8 +387,9 @@ bool ty_trace_calls_scripts(const ty_trace *trace) {
 
 // A kernel of a function may call that function, whose programs are busy then.
 ty_status ty_trace_open(ty_trace *trace, ty_jit *jit, ty_context *context,
-                        const ty_trace_host *host) {
-  *trace = (ty_trace){{trace_call}, host, context, .jit = jit->is_running ? ty_jit_new() : jit};
+                        const ty_trace_host *host, ty_program *lines) {
+  *trace =
+      (ty_trace){{trace_call}, host, context, lines, .jit = jit->is_running ? ty_jit_new() : jit};
   if (trace->jit == jit) jit->references++;
   return trace->jit ? TY_OK : ty_out_of_memory();
 }
@@ -265,6 +404,9 @@ void ty_trace_close(ty_trace *trace) {
   TY_VEC_FREE(&trace->held);
   TY_VEC_FREE(&trace->numbers);
   TY_VEC_FREE(&trace->versions);
+  while (trace->reads.count) ty_lineage_release(TY_VEC_POP(&trace->reads).from.lineage);
+  TY_VEC_FREE(&trace->reads);
+  ty_entries_free(&trace->entries);
   ty_journal_free(&trace->journal);
   ty_arena_free(&trace->arena);
   *trace = (ty_trace){0};

@@ -7,6 +7,7 @@
 
 #include "kernels/dist/collective.h"
 #include "src/exec/runner.h"
+#include "src/grad/cuts.h"
 
 typedef struct ty_trace ty_trace;
 
@@ -35,8 +36,6 @@ ty_jit_stats *ty_jit_stats_of(ty_jit *jit);
 typedef struct ty_trace_host {
   // The origin of the call in progress, with its frames in `program`.
   ty_status (*find_origin)(ty_trace *trace, ty_program *program, ty_origin *origin);
-  // A copy of one frame, without its callers, that lasts as long as the context. NULL for NULL.
-  const ty_frame *(*keep_line)(ty_trace *trace, const ty_frame *frame);
   // May put another program, with the same inputs and results, in the place of a new one.
   ty_status (*rewrite)(ty_trace *trace, ty_program **program);
   ty_status (*run)(ty_trace *trace, ty_runner *runner, const ty_request *request,
@@ -45,11 +44,21 @@ typedef struct ty_trace_host {
 
 typedef TY_VEC(uint64_t) ty_words;
 
+// A break that failed, and whose checks and assignments are still to be decided.
+typedef struct ty_setback {
+  size_t n_ops;     // of the path at that break; 0 if there is none
+  int64_t op_id;    // of the op of the path that failed, or 0
+  bool may_retry;   // the ops from that one on too
+  bool has_met_end; // of some batches
+  bool is_reported; // for the host, which sets it once it has raised the error
+} ty_setback;
+
 // One call.
 struct ty_trace {
   ty_tracer tracer; // first, so that a builder leads to the rest
   const ty_trace_host *host;
   ty_context *context;
+  ty_program *lines;    // keeps lines for as long as the context lasts
   uint64_t site;        // a digest of the place of the call in progress, which the host keeps true
   const ty_frame *line; // of the last statement
   bool is_running;      // a program of its own, whose kernels may call the host
@@ -68,15 +77,19 @@ struct ty_trace {
   TY_VEC(uint64_t) versions;       // of the path's variables, when each was read
   size_t first_op, first_variable; // since the last break
   uint64_t last_version;
-  bool has_writes;    // since the last break
-  bool has_failed;    // at some break, whose values are then not known
+  bool has_writes; // since the last break
+  bool has_failed; // at some break, whose values are then not known
+  ty_setback setback;
+  ty_entries entries; // the values that have a provenance
+  TY_VEC(ty_read) reads;
+  uint64_t last_read; // the serial of the latest read that gave Lua numbers, or 0
   ty_journal journal; // the collectives of the call so far
   ty_arena arena;
 };
 
 // A trace that failed to open must be closed too.
 ty_status ty_trace_open(ty_trace *trace, ty_jit *jit, ty_context *context,
-                        const ty_trace_host *host);
+                        const ty_trace_host *host, ty_program *lines);
 void ty_trace_close(ty_trace *trace);
 
 // The tensor of a value, if it has been computed. It lasts as long as the trace.
@@ -85,9 +98,24 @@ const ty_tensor *ty_trace_known(const ty_trace *trace, int32_t id);
 ty_value *ty_trace_value_in(const ty_trace *trace, const ty_program *program, int32_t id);
 // Whether there are assignments that a break could make now.
 bool ty_trace_can_write(const ty_trace *trace);
-// A break: computes these values, runs the checks and writes the variables. If that fails, what was
-// pending is dropped. `reason` is for the statistics; without one it is the end of the call, after
-// which only these values are known.
+// A break: computes these values, runs the checks and writes the variables. `reason` is for the
+// statistics; without one it is the end of the call, after which only these values are known.
+//
+// If it fails, nothing is written yet. Should the call go on, its next statement or break makes the
+// pending assignments: all of them if they do not need the op that failed, and else those before
+// it.
 ty_status ty_trace_compute(ty_trace *trace, const int32_t *ids, int count, const char *reason);
+// Drops the assignments of a break that has failed, since its error is leaving the call.
+void ty_trace_give_up(ty_trace *trace);
+// After the last break: the lineage, which is borrowed, of its result at this position.
+ty_lineage *ty_trace_lineage(const ty_trace *trace, int index);
 // Whether the call has used an op whose gradient is the user's own code.
 bool ty_trace_calls_scripts(const ty_trace *trace);
+
+// Takes note that a value has left the call: a traced one, an eager one, or for NULL only `from`.
+ty_status ty_trace_note_read(ty_trace *trace, uint64_t serial, ty_cut cut, ty_value *x,
+                             ty_provenance from);
+// The value in the IR that a traced or an eager value is, or NULL.
+ty_value *ty_trace_find(const ty_trace *trace, const ty_value *x);
+// Gives a search what the call knows of its inputs and reads.
+void ty_trace_prepare_search(ty_trace *trace, ty_cut_search *search);

@@ -35,7 +35,7 @@ return function(data, options)
   if ranks == 1 then return batches end
   options = check.options("batches", options, { size = 1, shuffle = false, drop_last = false })
   options.size = math.tointeger(options.size)
-  local self = readers[batches]
+  local self = readers.of[batches]
   local _ <close> = core.suspend()
   check_alike(self.rows, options)
   self.count = (self.rows // ranks + (options.drop_last and 0 or self.size - 1)) // self.size

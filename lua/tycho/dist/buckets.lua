@@ -77,13 +77,29 @@ local function unpack_into(flat, bucket, gradients)
   end
 end
 
+---A few numbers are not worth an exchange of their own, so they join the last bucket.
+---@param list integer[][]
+---@param gradients tycho.Tensor[]
+---@param numbers number[]
+---@return integer position that it gets among the gradients
+local function append(list, gradients, numbers)
+  list[1] = list[1] or {}
+  local last, position = list[#list], #gradients + 1
+  gradients[position] = core.tensor(numbers, last[1] and gradients[last[1]].dtype or "f32")
+  last[#last + 1] = position
+  return position
+end
+
 ---Puts its mean in the place of each gradient.
 ---@param gradients tycho.Tensor[] floats, which are dense or selected rows
 ---@param paths string[]
 ---@param order table<string, integer>
 ---@param limit integer the bytes of a bucket
-function buckets.average(gradients, paths, order, limit)
+---@param numbers number[] of this rank's, to average too
+---@return tycho.Tensor means of the numbers
+function buckets.average(gradients, paths, order, limit, numbers)
   local list, tickets = fill(gradients, paths, order, limit), {}
+  local position = append(list, gradients, numbers)
   for k, bucket in ipairs(list) do
     local members = {}
     for at, i in ipairs(bucket) do
@@ -99,6 +115,7 @@ function buckets.average(gradients, paths, order, limit)
   for k, bucket in ipairs(list) do
     unpack_into(core.await_bucket { tickets[k] }, bucket, gradients)
   end
+  return table.remove(gradients, position)
 end
 
 return buckets

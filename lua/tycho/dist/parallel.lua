@@ -2,6 +2,7 @@
 local buckets = require "tycho.dist.buckets"
 local check = require "tycho.check"
 local core = require "tycho.core"
+local gradient_notes = require "tycho.gradient_notes"
 local tree = require "tycho.tree"
 
 local broadcast = core.dist_ops.broadcast
@@ -31,9 +32,22 @@ local function averaged(self, grads)
       core.fail("InvalidArgument", message:format(paths[i], given), "pass what ty.gradients gives")
     end
   end
+  gradient_notes.check_clipping(gradients)
   if self.size == 1 then return grads end
   if self.options.overlap then self.order = self.order or buckets.order_of(gradients, paths) end
-  buckets.average(gradients, paths, self.order or {}, self.options.bucket_bytes)
+  local own, used = table.move(gradients, 1, #gradients, 1, {}), {}
+  for i, gradient in ipairs(own) do
+    used[i] = core.idle(gradient) and 0 or 1
+  end
+  if not own[1] then return grads end
+  -- A parameter is left alone only if no rank has used it, so the ranks exchange that too.
+  local shares =
+    buckets.average(gradients, paths, self.order or {}, self.options.bucket_bytes, used)
+  for i, gradient in ipairs(own) do
+    local mean, parameter = gradients[i], (gradient_notes.get(gradient) or {}).parameter
+    local is_applied = used[i] == 0 and mean.kind == "dense" and shares[i]:gt(0) | mean:ne(0):any()
+    gradient_notes.set(mean, parameter, false, is_applied or nil)
+  end
   return tree.rebuild(structure, gradients)
 end
 

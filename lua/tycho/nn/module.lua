@@ -1,33 +1,17 @@
 -- Modules: classes whose instances hold variables and other modules, found by path.
 local check = require "tycho.check"
 local core = require "tycho.core"
+local members = require "tycho.nn.members"
 local state = require "tycho.nn.state"
 local tree = require "tycho.tree"
+local weights = require "tycho.nn.weights"
 
 ---@class tycho.Module
 ---@field training boolean
 ---@field [string|integer] any
 local Module = { training = true }
 
----Calls `visit(value, path)` once for each value in the fields of `root` and in nested tables.
----Going level by level gives a shared value its shortest path. A visit that returns true ends it.
----@param root table
----@param visit fun(value: any, path: string): boolean?
-local function walk(root, visit)
-  local queue, paths, next_up = { root }, { [root] = "" }, 1
-  while queue[next_up] do
-    local holder = queue[next_up]
-    for _, key in ipairs(tree.keys(holder)) do
-      local value = rawget(holder, key)
-      if (type(value) == "table" or core.role(value)) and not paths[value] then
-        paths[value] = tree.join(paths[holder], key)
-        if visit(value, paths[value]) then return end
-        if type(value) == "table" then queue[#queue + 1] = value end
-      end
-    end
-    next_up = next_up + 1
-  end
-end
+local walk = members.walk
 
 ---@param module table
 ---@return string
@@ -41,12 +25,8 @@ core.on_layer(function(outer, outer_path, module)
     end)
     return ""
   end
-  local found = rawequal(outer, module) and outer_path
-  walk(outer, function(value, path)
-    if rawequal(value, module) then found = tree.join(outer_path, path) end
-    return found
-  end)
-  return found or tree.join(outer_path, class_name(module))
+  if rawequal(outer, module) then return outer_path end
+  return tree.join(outer_path, members.path_to(outer, module) or class_name(module))
 end)
 
 ---@param self any
@@ -56,31 +36,21 @@ local function check_self(self, method)
   check.refuse_self(method, "a module", self, ("m:%s()"):format(method))
 end
 
----The variables by path. One that is used twice is there once.
----@param self tycho.Module
----@return table<string, tycho.Tensor>
-local function variables(self)
-  local found = {}
-  walk(self, function(value, path)
-    local role = core.role(value)
-    if role and role ~= "tensor" then found[path] = value end
-  end)
-  return found
-end
-
 -- Freezing belongs to the variable, so it holds in every module that shares one.
 local frozen = setmetatable({}, { __mode = "k" })
 
 ---The variables that are trained, by path.
 ---@param self tycho.Module
+---@param options? { base: integer? }
 ---@return table<string, tycho.Tensor>
-local function parameters(self)
+local function parameters(self, options)
   check_self(self, "parameters")
-  local found = variables(self)
+  local found = members.variables(self)
   for path, variable in pairs(found) do
     if core.role(variable) ~= "param" or frozen[variable] then found[path] = nil end
   end
-  return found
+  if options == nil then return found end
+  return state.rebased("parameters", found, check.options("parameters", options, { base = 1 }).base)
 end
 Module.parameters = core.entry(parameters)
 
@@ -102,9 +72,12 @@ Module.to = core.entry(function(self, target)
     )
   end
   walk(self, function(value)
-    local role = core.role(value)
-    local converts = role and role ~= "tensor" and (PLACES[target] or check.FLOATS[value.dtype])
-    if converts then core.convert(value, target) end
+    if type(value) == "table" then return end
+    if PLACES[target] then
+      core.convert(value, target)
+    elseif check.FLOATS[value.dtype] then
+      core.convert(value, weights.dtype_for(value, target))
+    end
   end)
   return self
 end)
@@ -112,7 +85,7 @@ end)
 Module.requires_grad = core.entry(function(self, trained)
   check_self(self, "requires_grad")
   check.that(type(trained) == "boolean", "requires_grad: the argument", "true or false", trained)
-  for _, variable in pairs(variables(self)) do
+  for _, variable in pairs((members.variables(self))) do
     frozen[variable] = not trained or nil
   end
   return self
@@ -120,12 +93,12 @@ end)
 
 Module.state_dict = core.entry(function(self, options)
   check_self(self, "state_dict")
-  return state.save(variables(self), options)
+  return state.save(self, options)
 end)
 
 Module.load_state_dict = core.entry(function(self, tensors, options)
   check_self(self, "load_state_dict")
-  return state.load(self, variables(self), tensors, options)
+  return state.load(self, tensors, options)
 end)
 
 for method, training in pairs { train = true, eval = false } do
@@ -152,9 +125,9 @@ end
 ---@return string
 local function summary(module)
   local count = 0
-  for _, parameter in pairs(parameters(module)) do
-    count = count + parameter:numel()
-  end
+  walk(module, function(value)
+    if core.role(value) == "param" and not frozen[value] then count = count + value:numel() end
+  end)
   if count == 0 then return class_name(module) end
   local digits = tostring(count):reverse():gsub("%d%d%d", "%0,"):gsub(",$", ""):reverse()
   return ("%s (%s parameter%s)"):format(class_name(module), digits, count > 1 and "s" or "")
@@ -206,6 +179,7 @@ local construct = core.entry(function(class, ...)
   local _ <close> = core.suspend()
   local self = setmetatable({}, class)
   if class.init then class.init(self, ...) end
+  members.note_fields(self)
   return self
 end)
 

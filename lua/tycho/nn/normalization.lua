@@ -66,12 +66,11 @@ function RMSNorm:forward(x)
   return ty.rms_norm(x, weight_for(self, x), { eps = self.eps })
 end
 
----Normalises by the batch, and moves the running statistics towards those of the batch.
+---Moves the running statistics towards those of a batch.
 ---@param name string
 ---@param self tycho.Module
 ---@param x tycho.Tensor
----@return tycho.Tensor
-local function train_batch_norm(name, self, x)
+local function track_batch(name, self, x)
   local axes, count = { 1 }, x:size(1)
   for axis = 3, x.ndim do
     axes[axis - 1], count = axis, count * x:size(axis)
@@ -86,7 +85,6 @@ local function train_batch_norm(name, self, x)
     )
   end
   local mean, var = x:mean(axes), x:var(axes, { correction = 0 })
-  local y = ty.batch_norm(x, nil, nil, self.weight, self.bias, { eps = self.eps })
 
   -- A run that is fed one value per channel has no variance to learn from.
   local function track(running, seen)
@@ -97,7 +95,6 @@ local function train_batch_norm(name, self, x)
   local unbias = is_known and count / (count - 1) or (count:to "f64" / (count - 1)):to(var.dtype)
   track(self.running_var, var * unbias)
   self.num_batches_tracked:assign(self.num_batches_tracked + 1)
-  return y
 end
 
 ---@param name string
@@ -119,7 +116,8 @@ local function batch_norm(name, fewest, most, layout)
     if options.affine then
       self.weight, self.bias = ty.param(ones), ty.param(zeros)
     end
-    self.running_mean, self.running_var = ty.state(zeros), ty.state(ones)
+    self.running_mean = weights.statistic(shape, 0, options.dtype)
+    self.running_var = weights.statistic(shape, 1, options.dtype)
     self.num_batches_tracked = ty.state(ty.tensor(0))
   end
 
@@ -131,9 +129,19 @@ local function batch_norm(name, fewest, most, layout)
     if x.ndim < fewest or x.ndim > most or given ~= channels and given ~= -1 then
       check.that(false, name .. ": the input", (layout:gsub("C", tostring(channels))), x)
     end
-    if self.training then return train_batch_norm(name, self, x) end
-    local mean, var = self.running_mean, self.running_var
-    return ty.batch_norm(x, mean, var, self.weight, self.bias, { eps = self.eps })
+    local dtype, weight, bias = x.dtype, self.weight, self.bias
+    local is_widened = (dtype == "f16" or dtype == "bf16") and (not weight or weight.dtype == dtype)
+    if is_widened then
+      x, weight, bias = x:to "f32", weight and weight:to "f32", bias and bias:to "f32"
+    end
+    local mean, var
+    if self.training then
+      track_batch(name, self, x)
+    else
+      mean, var = self.running_mean, self.running_var
+    end
+    local y = ty.batch_norm(x, mean, var, weight, bias, { eps = self.eps })
+    return is_widened and y:to(dtype) or y
   end
 
   return BatchNorm

@@ -1,16 +1,21 @@
 -- The state of a module as a flat table of tensors, and back.
 local check = require "tycho.check"
 local core = require "tycho.core"
+local members = require "tycho.nn.members"
 local state_dict = require "tycho.state_dict"
 local tree = require "tycho.tree"
 
 local state = {}
 
+---The number that a module's layers counted from in the names that it was loaded with.
+---@type table<table, integer>
+local bases = setmetatable({}, { __mode = "k" })
+
 ---@param call string
 ---@param variables table<string, tycho.Tensor> by path
 ---@param base any
 ---@return table<string, tycho.Tensor>
-local function rebased(call, variables, base)
+function state.rebased(call, variables, base)
   check.that(base == 0 or base == 1, call .. ": base", "0 or 1", base)
   local named = {}
   for path, variable in pairs(variables) do
@@ -19,12 +24,17 @@ local function rebased(call, variables, base)
   return named
 end
 
----@param variables table<string, tycho.Tensor> those of a module, by path
+---@param module table
 ---@param options? { base: integer? }
 ---@return table<string, tycho.Tensor>
-function state.save(variables, options)
-  options = check.options("state_dict", options, { base = 1 })
-  return state_dict.snapshot(rebased("state_dict", variables, options.base))
+function state.save(module, options)
+  local base = check.options("state_dict", options, { base = check.ANY }).base
+  local variables = members.variables(module)
+  local is_chosen = base ~= nil
+  if not is_chosen then base = bases[module] or 1 end
+  local tensors = state_dict.snapshot(state.rebased("state_dict", variables, base))
+  if not is_chosen then state_dict.bases[tensors] = base end
+  return tensors
 end
 
 ---The variable at a path. A shared one is listed under one path, but a file may use any.
@@ -74,21 +84,57 @@ local function refuse_zeros(names)
   end
 end
 
+---A module that counts from 0 also takes names that count from 1: the base is that which fits.
 ---@param module table
----@param variables table<string, tycho.Tensor> those of the module, by path
+---@param variables table<string, tycho.Tensor>
+---@param names string[]
+---@return integer
+local function fitting_base(module, variables, names)
+  local function find(path) return variables[path] or follow(module, path) end
+  local balance, doubtful = 0, nil
+  for _, name in ipairs(names) do
+    local from_0, from_1 = find(state_dict.shift(name, 1)), find(name)
+    balance = balance + (from_0 and 1 or 0) - (from_1 and 1 or 0)
+    if from_0 and from_1 and not rawequal(from_0, from_1) then doubtful = name end
+  end
+  if balance == 0 and doubtful then
+    local message =
+      "load_state_dict: '%s' fits the module whether its layers count from 0 or from 1"
+    core.fail("InvalidArgument", message:format(doubtful), "say which with the option base")
+  end
+  return balance >= 0 and 0 or 1
+end
+
+---@param module table
+---@param base integer
+local function remember_base(module, base)
+  bases[module] = base
+  members.walk(module, function(value)
+    if tree.is_module(value) then bases[value] = base end
+  end)
+end
+
+---@param module table
 ---@param tensors table<string, tycho.Tensor>
 ---@param options? { base: integer?, strict: boolean?, ignore: string[]? }
 ---@return string[] missing, string[] unexpected
-function state.load(module, variables, tensors, options)
-  options = check.options("load_state_dict", options, { base = 1, strict = true, ignore = {} })
-  local wanted = rebased("load_state_dict", variables, options.base)
+function state.load(module, tensors, options)
+  local defaults = { base = check.ANY, strict = true, ignore = {} }
+  options = check.options("load_state_dict", options, defaults)
+  local variables, captured = members.variables(module)
   local names, is_ignored = state_dict.names(tensors), matcher(options.ignore)
-  if options.base == 1 then refuse_zeros(names) end
+  local base = options.base
+  if base == nil then
+    base = state_dict.bases[tensors]
+      or bases[module] == 0 and fitting_base(module, variables, names)
+      or 1
+  end
+  local wanted = state.rebased("load_state_dict", variables, base)
+  if base == 1 then refuse_zeros(names) end
 
   local values, source, loaded, missing, unexpected = {}, {}, {}, {}, {}
   local function take(name)
-    local variable = wanted[name]
-      or follow(module, state_dict.shift(name, options.base == 0 and 1 or 0))
+    local variable = wanted[name] or follow(module, state_dict.shift(name, base == 0 and 1 or 0))
     if not variable then return table.insert(unexpected, name) end
     local value, first = state_dict.fit(name, tensors[name], variable), source[variable]
     if not first then
@@ -101,9 +147,8 @@ function state.load(module, variables, tensors, options)
     if not is_ignored(name) then take(name) end
   end
   for _, name in ipairs(tree.keys(wanted)) do
-    if not source[wanted[name]] and not is_ignored(tostring(name)) then
-      missing[#missing + 1] = name
-    end
+    local is_needed = not captured[wanted[name]] and not is_ignored(tostring(name))
+    if is_needed and not source[wanted[name]] then missing[#missing + 1] = name end
   end
   if options.strict then
     state_dict.check_complete(missing, unexpected, "the option ignore leaves names out")
@@ -113,6 +158,7 @@ function state.load(module, variables, tensors, options)
     values[i] = values[variable]
   end
   state_dict.assign(loaded, values)
+  if base == 0 or options.base then remember_base(module, base) end
   return missing, unexpected
 end
 

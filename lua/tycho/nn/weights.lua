@@ -28,6 +28,28 @@ function weights.uniform(shape, fan_in, dtype)
   return ty.param((ty.rand(shape, dtype) * 2 - 1) * bound)
 end
 
+---@type table<tycho.Tensor, boolean>
+local statistics = setmetatable({}, { __mode = "k" })
+
+---The dtype of a variable in a module of this dtype. Statistics add up, so they keep at least f32.
+---@param variable tycho.Tensor
+---@param dtype string
+---@return string
+function weights.dtype_for(variable, dtype)
+  return statistics[variable] and dtype ~= "f64" and "f32" or dtype
+end
+
+---State that a layer of this dtype adds up over many batches.
+---@param shape integer[]
+---@param value number
+---@param dtype string
+---@return tycho.Tensor
+function weights.statistic(shape, value, dtype)
+  local variable = ty.state(ty.full(shape, value, dtype == "f64" and "f64" or "f32"))
+  statistics[variable] = true
+  return variable
+end
+
 ---Refuses an input whose last axes are not these. A size that is not known yet passes.
 ---@param what string
 ---@param x any

@@ -1,103 +1,134 @@
 -- What all optimizers share. Their state is in variables, so a step can be recorded.
 local check = require "tycho.check"
 local core = require "tycho.core"
+local gradient_notes = require "tycho.gradient_notes"
+local rate = require "tycho.optim.rate"
+local slots = require "tycho.optim.slots"
 local state_dict = require "tycho.state_dict"
 local tree = require "tycho.tree"
 local ty = require "tycho"
 
 ---What an optimizer keeps to itself.
 ---@class tycho.Optimizer
----@field lr number|tycho.Tensor that of the step being taken
 ---@field name string
 ---@field options table
----@field params tycho.Tensor[]
----@field paths string[]
----@field steps tycho.Tensor
----@field moments table<string, tycho.Tensor>[] for each parameter; none for a repeat
 ---@field rule tycho.UpdateRule
+---@field rate tycho.Rate
+---@field wrt any what it was given to train
+---@field parameters tycho.Tensor[] the leaves of that, among which one may be twice
+---@field paths string[]
+---@field links tycho.Link[]
+---@field moment_names string[]
+---@field slots tycho.Slot[] one for each parameter
+---@field steps tycho.Tensor
+---@field skips tycho.Tensor for each slot, the number of those steps that left it alone
 
 ---@param self tycho.Optimizer
-local function check_lr(self)
-  if not core.role(self.lr) then return check.rate(self.name .. ": lr", self.lr) end
-  check.that(self.lr.ndim == 0, self.name .. ": lr", "a number or a scalar", self.lr)
+---@param paths string[]
+---@return boolean
+local function has_paths(self, paths)
+  for i, path in ipairs(paths) do
+    if self.paths[i] ~= path then return false end
+  end
+  return #paths == #self.paths
 end
 
----Gives the gradients in the order of the parameters. It changes nothing if one is wrong.
+---@param path string
+---@param gradient tycho.Tensor
+---@param param tycho.Tensor
+local function check_gradient(path, gradient, param)
+  if rawequal(gradient, param) then
+    local message = ("step: the gradient of '%s' is the parameter itself"):format(path)
+    core.fail("InvalidArgument", message, "pass what ty.gradients gives")
+  end
+  local fits = (gradient.dtype == param.dtype or gradient.dtype == slots.dtype_of(param))
+    and gradient.ndim == param.ndim
+  for axis, size in ipairs(gradient.shape) do
+    fits = fits and (size == -1 or size == param:size(axis))
+  end
+  if fits then return end
+  check.that(false, ("step: the gradient of '%s'"):format(path), core.describe(param), gradient)
+end
+
+---Gives the gradients in the order of the parameters. It changes no variable if one is wrong.
 ---@param self tycho.Optimizer
 ---@param grads any
 ---@return tycho.Tensor[]
 local function match_gradients(self, grads)
   local leaves, paths = tree.flatten("step: the gradient", grads)
+  gradient_notes.check_clipping(leaves)
+  if not has_paths(self, paths) then
+    local _, now = tree.flatten(self.name .. ": the parameter", self.wrt)
+    if not has_paths(self, now) then slots.gather(self) end
+    slots.update(self)
+  end
   local given, wanted, ordered = {}, {}, {}
   for i, path in ipairs(self.paths) do
-    wanted[path] = self.params[i]
+    wanted[path] = self.parameters[i]
   end
   for i, path in ipairs(paths) do
     given[path] = leaves[i]
     if not wanted[path] then
-      core.fail(
-        "InvalidArgument",
-        ("step: there is no parameter '%s'"):format(path),
-        check.nearest(path, wanted)
-      )
+      local message = ("step: there is no parameter '%s'"):format(path)
+      core.fail("InvalidArgument", message, check.nearest(path, wanted))
     end
   end
   for i, path in ipairs(self.paths) do
-    local gradient, param = given[path], self.params[i]
-    if not gradient then check.refuse("step: the gradient of '%s' is missing", path) end
-    if rawequal(gradient, param) then
-      local message = ("step: the gradient of '%s' is the parameter itself"):format(path)
-      core.fail("InvalidArgument", message, "pass what ty.gradients gives")
-    end
-    local fits = gradient.dtype == param.dtype and gradient.ndim == param.ndim
-    for axis, size in ipairs(gradient.shape) do
-      fits = fits and (size == -1 or size == param:size(axis))
-    end
-    check.that(fits, ("step: the gradient of '%s'"):format(path), core.describe(param), gradient)
-    ordered[i] = gradient
+    if not given[path] then check.refuse("step: the gradient of '%s' is missing", path) end
+    check_gradient(path, given[path], self.parameters[i])
+    ordered[i] = given[path]
   end
   return ordered
 end
 
----A gradient of selected rows reads and writes only those rows, of the parameter and its moments.
----@param update function
----@param param tycho.Tensor
+---A gradient of selected rows reads and writes only those rows, of the parameter and its state.
+---@param update fun(weights: tycho.Tensor, gradient: tycho.Tensor, moments: table): tycho.Tensor
+---@param slot tycho.Slot
 ---@param gradient tycho.Tensor
----@param moments table<string, tycho.Tensor>
-local function apply(update, param, gradient, moments)
-  local rows
+---@param applies true|tycho.Tensor
+local function apply(update, slot, gradient, applies)
+  local param, master, rows = slot.parameter, slot.master, nil
+  if master then gradient = gradient:to "f32" end
   if gradient.kind == "rows" then
     gradient = gradient:coalesce()
     rows, gradient = gradient:indices(), gradient:values()
   end
   local function read(variable) return rows and variable:take(1, rows) or variable end
   local function write(variable, new)
+    if applies ~= true then new = ty.where(applies, new, read(variable)) end
     if not rows then return variable:assign(new) end
     core.add_to_rows(variable, rows, new - read(variable))
   end
-  local names, values = tree.keys(moments), {}
+  local names, values, weights = tree.keys(slot.moments), {}, read(param)
   for _, name in ipairs(names) do
-    values[name] = read(moments[name])
+    values[name] = read(slot.moments[name])
   end
-  write(param, update(read(param), gradient, values))
+  if master then -- It holds unless something else has changed the parameter.
+    local precise = read(master)
+    weights = ty.where(precise:to(param.dtype):eq(weights), precise, weights:to "f32")
+  end
+  weights = update(weights, gradient, values)
+  if master then write(master, weights) end
+  write(param, master and weights:to(param.dtype) or weights)
   for _, name in ipairs(names) do
-    write(moments[name], values[name])
+    write(slot.moments[name], values[name])
   end
 end
 
 -- The user's object has `lr` and the methods, and nothing else to come to depend on.
 ---@type table<table, tycho.Optimizer>
 local private = setmetatable({}, { __mode = "k" })
-local Optimizer = { __name = "tycho.optimizer", __index = {} }
-setmetatable(Optimizer.__index, {
-  __index = function(_, name) core.refuse_habit("optimizer", name) end,
-})
+local methods = {}
+local Fields = { __index = function(_, name) core.refuse_habit("optimizer", name) end }
 
 -- `opt.weight_decay = 0` would otherwise pass, and change nothing.
-Optimizer.__newindex = core.entry(function(opt, name, value)
-  if name == "lr" then return rawset(opt, name, value) end
-  local message = ("of an optimizer's fields, only lr can be set, not '%s'"):format(name)
-  core.fail("InvalidArgument", message, "its other options are fixed when it is made")
+local set_field = core.entry(function(opt, name, value)
+  if name ~= "lr" then
+    local message = ("of an optimizer's fields, only lr can be set, not '%s'"):format(name)
+    core.fail("InvalidArgument", message, "its other options are fixed when it is made")
+  end
+  rate.set(private[opt].rate, private[opt].name, value)
+  getmetatable(opt).__index.lr = value
 end)
 
 ---@param opt any
@@ -109,73 +140,136 @@ local function open(opt, method, arguments)
   if not self then
     check.refuse_self(method, "an optimizer", opt, ("opt:%s(%s)"):format(method, arguments))
   end
-  self.lr = opt.lr
-  check_lr(self)
-  for i, param in ipairs(self.params) do -- the moments follow m:to
-    for _, moment in pairs(self.moments[i] or {}) do
-      if moment.dtype ~= param.dtype then core.convert(moment, param.dtype) end
-      if moment.place ~= param.place then core.convert(moment, param.place) end
-    end
-  end
+  rate.check(self.rate, self.name)
+  slots.update(self)
   return self
 end
 
----@param opt { lr: number|tycho.Tensor }
+---@param self tycho.Optimizer
+---@param applies (boolean|tycho.Tensor)[] for each slot
+local function count_step(self, applies)
+  self.steps:assign(self.steps + 1)
+  local skipped, has_any = {}, false
+  for i, is_applied in ipairs(applies) do
+    skipped[i], has_any = is_applied == false and 1 or 0, has_any or is_applied ~= true
+  end
+  if not has_any then return end
+  local counts = self.skips + ty.tensor(skipped)
+  for i, is_applied in ipairs(applies) do
+    if type(is_applied) ~= "boolean" then
+      counts = counts:put(i, counts[i] + ty.bnot(is_applied):to "cpu")
+    end
+  end
+  self.skips:assign(counts)
+end
+
+---@param opt table
 ---@param grads any what `ty.gradients` gives for the optimizer's parameters
 local function step(opt, grads)
   local self = open(opt, "step", "grads")
-  local gradients = match_gradients(self, grads)
-  self.steps:assign(self.steps + 1)
-  local update = self.rule.prepare(self)
-  for i, param in ipairs(self.params) do
-    if self.moments[i] then apply(update, param, gradients[i], self.moments[i]) end
+  local gradients, applies = match_gradients(self, grads), {}
+  for i, slot in ipairs(self.slots) do
+    applies[i] = not slots.is_anothers(self, slot)
+      and gradient_notes.applies(gradients[slot.position])
   end
-end
-Optimizer.__index.step = core.entry(step)
-
----All that a step depends on, by name. Of these only `lr` may not be a variable.
----@param self tycho.Optimizer
----@return table<string, tycho.Tensor>
-local function state_of(self)
-  local named =
-    { steps = self.steps, lr = core.role(self.lr) and self.lr or ty.tensor(self.lr, "f64") }
-  for i, path in ipairs(self.paths) do
-    for name, moment in pairs(self.moments[i] or {}) do
-      named[tree.join(path, name)] = moment
+  local lr = rate.for_step(self.rate)
+  count_step(self, applies)
+  local update = self.rule.prepare(self.options, lr, function() return self.steps - self.skips end)
+  for i, slot in ipairs(self.slots) do
+    if applies[i] then
+      apply(function(...) return update(i, ...) end, slot, gradients[slot.position], applies[i])
     end
   end
-  return named
+end
+methods.step = core.entry(step)
+
+---The variables that a step depends on, by name, and the set of names that a state may lack.
+---@param self tycho.Optimizer
+---@return table<string, tycho.Tensor> named, table<string, boolean> is_optional
+local function state_of(self)
+  local lr = self.rate.value
+  local named = { steps = self.steps, lr = core.role(lr) and lr or ty.tensor(lr, "f64") }
+  local is_optional = {}
+  for _, slot in ipairs(self.slots) do
+    for name, moment in pairs(slot.moments) do
+      local path = tree.join(slot.path, name)
+      named[path], is_optional[path] = moment, slot.is_captured
+    end
+    local path = tree.join(slot.path, "master")
+    named[path], is_optional[path] = slot.master, true
+  end
+  return named, is_optional
 end
 
-Optimizer.__index.state_dict = core.entry(
-  function(opt) return state_dict.snapshot(state_of(open(opt, "state_dict", ""))) end
-)
+---@param slot tycho.Slot
+---@return string
+local function skips_name(slot) return tree.join(slot.path, "skips") end
 
----@param opt { lr: number|tycho.Tensor }
+---@param opt table
+---@return table<string, tycho.Tensor>
+local function save_state(opt)
+  local self = open(opt, "state_dict", "")
+  local tensors = state_dict.snapshot((state_of(self)))
+  local counts = not core.is_building() and self.skips:totable()
+  for i, slot in ipairs(self.slots) do
+    if not counts or counts[i] > 0 then tensors[skips_name(slot)] = self.skips[i] end
+  end
+  return tensors
+end
+methods.state_dict = core.entry(save_state)
+
+---The counts of skipped steps in a state. A parameter that it lacks has skipped them all.
+---@param self tycho.Optimizer
 ---@param tensors table<string, tycho.Tensor>
-local function load_state_dict(opt, tensors)
+---@param steps integer
+---@return tycho.Tensor
+local function take_skips(self, tensors, steps)
+  local counts = {}
+  for i, slot in ipairs(self.slots) do
+    local name = skips_name(slot)
+    local is_new = slot.is_captured
+      and not tensors[tree.join(slot.path, self.moment_names[1] or "")]
+    local count = tensors[name] and state_dict.fit(name, tensors[name], self.steps):item()
+      or is_new and steps
+      or 0
+    local what = ("load_state_dict: '%s'"):format(name)
+    check.that(count >= 0 and count <= steps, what, ("from 0 to %d"):format(steps), count)
+    counts[i] = count
+  end
+  return ty.tensor(counts, "i64")
+end
+
+---@param opt table
+---@param tensors table<string, tycho.Tensor>
+local function load_state(opt, tensors)
   local self = open(opt, "load_state_dict", "state")
-  local wanted, values, missing, unexpected = state_of(self), {}, {}, {}
+  local wanted, is_optional = state_of(self)
+  local values, missing, unexpected = {}, {}, {}
+  for _, slot in ipairs(self.slots) do
+    is_optional[skips_name(slot)] = true
+  end
   for _, name in ipairs(state_dict.names(tensors)) do
-    if not wanted[name] then unexpected[#unexpected + 1] = name end
+    if not wanted[name] and not is_optional[name] then unexpected[#unexpected + 1] = name end
     values[name] = wanted[name] and state_dict.fit(name, tensors[name], wanted[name])
   end
   for _, name in ipairs(tree.keys(wanted)) do
+    values[name] = values[name] or is_optional[name] and wanted[name]:zeros_like() or nil
     if not values[name] then missing[#missing + 1] = name end
   end
   state_dict.check_complete(missing, unexpected)
   local lr = check.rate("load_state_dict: 'lr'", values.lr:item())
-  check.count("load_state_dict: 'steps'", values.steps:item(), 0)
+  local steps = check.count("load_state_dict: 'steps'", values.steps:item(), 0)
 
-  local role, variables = core.role(self.lr), {}
+  local role = core.role(self.rate.value)
+  local variables, list = { self.skips }, { take_skips(self, tensors, steps) }
   if not role or role == "tensor" then wanted.lr = nil end
   for i, name in ipairs(tree.keys(wanted)) do
-    variables[i], values[i] = wanted[name], values[name]
+    variables[i + 1], list[i + 1] = wanted[name], values[name]
   end
-  state_dict.assign(variables, values)
+  state_dict.assign(variables, list)
   if not wanted.lr then opt.lr = role and values.lr or lr end
 end
-Optimizer.__index.load_state_dict = core.entry(load_state_dict)
+methods.load_state_dict = core.entry(load_state)
 
 local OF_A_PROGRAM = "those of a program are in prog:variables(); "
   .. "a model from ONNX has them after ty.load(path, { trainable = true })"
@@ -188,30 +282,29 @@ return function(name, rule)
   return core.entry(function(wrt, options)
     local _ <close> = core.suspend()
     options = check.options(name, options, rule.defaults)
-    local opt = setmetatable({ lr = options.lr == nil and 1e-3 or options.lr }, Optimizer)
-    local self = { name = name, rule = rule, options = options, lr = opt.lr, moments = {} }
-    check_lr(self)
+    local lr = { value = options.lr == nil and 1e-3 or options.lr }
+    local self = { name = name, rule = rule, options = options, rate = lr, wrt = wrt }
+    rate.check(lr, name)
     check.rate(name .. ": weight_decay", options.weight_decay)
     if core.is_program(wrt) then
       core.fail("InvalidArgument", name .. ": it takes parameters, not a program", OF_A_PROGRAM)
     end
-    self.params, self.paths = tree.flatten(name .. ": the parameter", wrt)
-    if #self.params == 0 then
+    self.moment_names = rule.moments(name, options)
+    self.steps = ty.state(ty.tensor(0)):named "steps"
+    slots.gather(self)
+    if #self.slots == 0 then
       local hint = not tree.is_module(wrt) and OF_A_PROGRAM or nil
       core.fail("InvalidArgument", name .. ": there are no parameters to train", hint)
     end
-    self.steps = ty.state(ty.tensor(0)):named "steps"
-    local names, seen = rule.moments(name, options), {}
-    for i, param in ipairs(self.params) do
-      local what = ("%s: the parameter '%s'"):format(name, self.paths[i])
-      check.that(core.role(param) == "param", what, "made with ty.param", param)
-      self.moments[i] = not seen[param] and {} or nil
-      for _, moment in ipairs(seen[param] and {} or names) do
-        self.moments[i][moment] = ty.state(param:zeros_like())
-          :named(tree.join(self.paths[i], moment))
-      end
-      seen[param] = true
+    slots.update(self)
+    local fields = setmetatable({ lr = lr.value }, Fields) -- apart, so that setting `lr` is seen
+    for method, call in pairs(methods) do
+      fields[method] = call
     end
+    local opt = setmetatable(
+      {},
+      { __name = "tycho.optimizer", __index = fields, __newindex = set_field }
+    )
     private[opt] = self
     return opt
   end)

@@ -6,8 +6,10 @@ local ty = require "tycho"
 ---@class tycho.UpdateRule
 ---@field defaults table
 ---@field moments fun(name: string, options: table): string[] checks the options; names the state
----@field prepare fun(self: tycho.Optimizer): function gives `update(param, gradient, moments)`,
----which gives the new parameter and puts the new moments in their table
+---@field prepare fun(options: table, lr: any, count_steps: fun(): tycho.Tensor): tycho.Update
+
+---Gives the new weights of parameter number `i`, and puts the new moments in their table.
+---@alias tycho.Update fun(i: integer, param: any, gradient: any, moments: table): tycho.Tensor
 
 ---A number or a scalar, for arithmetic with `like`.
 ---@param value any
@@ -15,12 +17,12 @@ local ty = require "tycho"
 ---@return any
 local function as(value, like) return core.role(value) and value:to(like.dtype) or value end
 
----@param self tycho.Optimizer
+---@param options table
 ---@param param tycho.Tensor
 ---@param gradient tycho.Tensor
 ---@return tycho.Tensor
-local function decayed(self, param, gradient)
-  local decay = self.options.weight_decay
+local function decayed(options, param, gradient)
+  local decay = options.weight_decay
   return decay > 0 and gradient + param * decay or gradient
 end
 
@@ -34,16 +36,16 @@ local sgd = {
     end
     return options.momentum > 0 and { "momentum_buffer" } or {}
   end,
-  prepare = function(self)
-    local momentum, nesterov = self.options.momentum, self.options.nesterov
-    return function(param, gradient, moments)
-      local direction = decayed(self, param, gradient)
+  prepare = function(options, lr)
+    local momentum, nesterov = options.momentum, options.nesterov
+    return function(_, param, gradient, moments)
+      local direction = decayed(options, param, gradient)
       if momentum > 0 then
         local velocity = moments.momentum_buffer * momentum + direction
         moments.momentum_buffer = velocity
         direction = nesterov and direction + velocity * momentum or velocity
       end
-      return param - direction * as(self.lr, param)
+      return param - direction * as(lr, param)
     end
   end,
 }
@@ -59,18 +61,25 @@ local function adam(decoupled)
       check.rate(name .. ": eps", options.eps)
       return { "exp_avg", "exp_avg_sq" }
     end,
-    prepare = function(self)
-      local beta1, beta2, steps = self.options.betas[1], self.options.betas[2], self.steps:to "f64"
-      local rate, scale = as(self.lr, steps) / (1 - beta1 ^ steps), ty.rsqrt(1 - beta2 ^ steps)
-      local kept = decoupled and 1 - as(self.lr, steps) * self.options.weight_decay
-      return function(param, gradient, moments)
-        if not decoupled then gradient = decayed(self, param, gradient) end
+    -- Each parameter has its own count of steps, and so its own corrections.
+    prepare = function(options, lr, count_steps)
+      local beta1, beta2, steps =
+        options.betas[1], options.betas[2], count_steps():maximum(1):to "f64"
+      local rates = { f64 = as(lr, steps) / (1 - beta1 ^ steps) }
+      local scales = { f64 = ty.rsqrt(1 - beta2 ^ steps) }
+      local kept = decoupled and 1 - as(lr, steps) * options.weight_decay
+      return function(i, param, gradient, moments)
+        local dtype = param.dtype
+        if not rates[dtype] then
+          rates[dtype], scales[dtype] = rates.f64:to(dtype), scales.f64:to(dtype)
+        end
+        if not decoupled then gradient = decayed(options, param, gradient) end
         local mean = moments.exp_avg * beta1 + gradient * (1 - beta1)
         local square = moments.exp_avg_sq * beta2 + gradient * gradient * (1 - beta2)
         moments.exp_avg, moments.exp_avg_sq = mean, square
-        local spread = square:sqrt() * as(scale, param) + self.options.eps
+        local spread = square:sqrt() * scales[dtype][i] + options.eps
         local start = decoupled and param * as(kept, param) or param
-        return start - mean / spread * as(rate, param)
+        return start - mean / spread * rates[dtype][i]
       end
     end,
   }

@@ -181,13 +181,13 @@ local w = ty.param(ty.tensor(3.0))
 ty.program(function() return ty.gradients(w * w, w) end):run()]],
   },
   {
-    "ty.grad(f)",
+    "ty.grad(f, { allow_unused = false })",
     "A function that gives the gradient of `f` by its first argument.",
     "ty.grad(function(x) return x ^ 3 end)(ty.tensor(2.0))",
   },
   {
-    "ty.value_and_grad(f)",
-    "A function that gives the value of `f`, and its gradient by the first argument.",
+    "ty.value_and_grad(f, { allow_unused = false })",
+    "A function that gives the value of `f`, its gradient by the first argument, and its other results.",
     "ty.value_and_grad(function(x) return x ^ 3 end)(ty.tensor(2.0))",
   },
   {

@@ -35,7 +35,7 @@ function Scale:init(width) self.weight = ty.param(ty.ones { width }) end
 Scale(3)]],
   },
   {
-    "m:parameters()",
+    "m:parameters({ base = 1 })",
     "The variables that are trained, by path.",
     MODEL .. "m:parameters()",
   },
@@ -60,12 +60,12 @@ Scale(3)]],
     MODEL .. "m:requires_grad(false):parameters()",
   },
   {
-    "m:state_dict({ base = 1 })",
-    "The present values of all variables, by path.",
+    "m:state_dict({ base? })",
+    "The present values of all variables, by path. Layers count as they did in what was loaded.",
     MODEL .. "m:state_dict()",
   },
   {
-    "m:load_state_dict(tensors, { base = 1, strict = true, ignore = {} })",
+    "m:load_state_dict(tensors, { base?, strict = true, ignore = {} })",
     "Assigns all variables, or after an error none. Names from PyTorch need `base = 0`; "
       .. "`ignore` lists Lua patterns.",
     MODEL .. "m:load_state_dict(m:state_dict())",

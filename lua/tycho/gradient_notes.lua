@@ -1,0 +1,104 @@
+-- What is known of a tensor that ty.gradients gave, for the optimizer that it comes to.
+local core = require "tycho.core"
+
+local notes = {}
+
+---@class tycho.GradientNote
+---@field parameter tycho.Tensor? the variable that it is the gradient by
+---@field is_unused boolean it is zeros, since the parameter was not used
+---@field is_applied tycho.Tensor? a bool that says whether the parameter was used after all
+
+---@type table<tycho.Tensor, tycho.GradientNote>
+local known = setmetatable({}, { __mode = "k" })
+
+---@param gradient tycho.Tensor
+---@param parameter tycho.Tensor?
+---@param is_unused boolean
+---@param is_applied tycho.Tensor?
+function notes.set(gradient, parameter, is_unused, is_applied)
+  known[gradient] = { parameter = parameter, is_unused = is_unused, is_applied = is_applied }
+  core.idle(gradient, is_unused)
+end
+
+---@param gradient any
+---@return tycho.GradientNote?
+function notes.get(gradient) return known[gradient] end
+
+---Says that `new` is a gradient by the same parameter as `old`.
+---@param new any
+---@param old any
+function notes.inherit(new, old)
+  local note = known[old]
+  if note and core.role(new) and not known[new] then
+    known[new] = { parameter = note.parameter, is_unused = false, is_applied = note.is_applied }
+  end
+end
+
+---The notes of a program's results by position, or nil if none is a gradient.
+---@param results tycho.Tensor[]
+---@return table<integer, table>?
+function notes.of_results(results)
+  local list = {}
+  for i, result in ipairs(results) do
+    local note, is_idle = known[result], core.idle(result)
+    if note or is_idle then
+      note = note or {}
+      list[i] = { parameter = note.parameter, is_unused = note.is_unused, is_idle = is_idle }
+    end
+  end
+  return next(list) and list or nil
+end
+
+---@param results tycho.Tensor[] of a run
+---@param list table<integer, table> from `of_results`
+function notes.give_results(results, list)
+  for i, note in pairs(list) do
+    known[results[i]] = note
+    core.idle(results[i], note.is_idle)
+  end
+end
+
+---Whether an optimizer is to apply a gradient. One that was computed from the zeros of an unused
+---parameter counts only if something has been added to it.
+---@param gradient tycho.Tensor
+---@return boolean|tycho.Tensor
+function notes.applies(gradient)
+  local note = known[gradient]
+  if note and note.is_unused then return false end
+  if note and note.is_applied then return note.is_applied end
+  return not (core.idle(gradient) and gradient.kind == "dense") or gradient:ne(0):any()
+end
+
+---The calls of `ty.clip_grad_norm` whose results no optimizer has taken, by each gradient that went
+---in, and by each that came out.
+---@type table<tycho.Tensor, { is_taken: boolean }>
+local clipping_of, clipped_by =
+  setmetatable({}, { __mode = "k" }), setmetatable({}, { __mode = "k" })
+
+---@param given tycho.Tensor[]
+---@param clipped tycho.Tensor[]
+function notes.set_clipped(given, clipped)
+  local clipping = { is_taken = false }
+  for i, gradient in ipairs(given) do
+    if not rawequal(gradient, clipped[i]) then
+      clipping_of[gradient], clipped_by[clipped[i]] = clipping, clipping
+    end
+  end
+end
+
+---Refuses gradients that were given to `ty.clip_grad_norm`, unless its result has been used too.
+---@param gradients tycho.Tensor[]
+function notes.check_clipping(gradients)
+  for _, gradient in ipairs(gradients) do
+    if clipped_by[gradient] then clipped_by[gradient].is_taken = true end
+    if clipping_of[gradient] and not clipping_of[gradient].is_taken then
+      core.fail(
+        "InvalidArgument",
+        "step: these gradients are not clipped: the result of ty.clip_grad_norm was dropped",
+        "write grads = ty.clip_grad_norm(grads, max); for the norm alone, pass math.huge as max"
+      )
+    end
+  end
+end
+
+return notes

@@ -1,0 +1,165 @@
+-- Gradients by trees of tensors, and the error for one whose way was cut.
+local check = require "tycho.check"
+local core = require "tycho.core"
+local gradient_notes = require "tycho.gradient_notes"
+local program = require "tycho.program"
+local tree = require "tycho.tree"
+
+local gradients = {}
+
+---@class tycho.Cut
+---@field kind string
+---@field file string?
+---@field line integer?
+---@field position integer? of the tensor, in the list that was searched for
+---@field op userdata? a custom op, whose kernel may hold any of them
+
+-- For each kind of cut: what the way led through, and how to mend it.
+local CUTS = {
+  assign = { "an assign", "use the value itself, and not the variable that it was assigned to" },
+  read = { "a value that was read", "compute with the tensor, and not with its numbers" },
+  run = { "prog:run", "call the program as prog(feed), which makes its ops part of this recording" },
+  outside = {
+    "a tensor that was computed from it outside this recording",
+    "compute that tensor inside, as in a module's forward",
+  },
+  kernel = {
+    "a custom op whose kernel holds it",
+    "pass it to the op as an input, and give its gradient from grad",
+  },
+}
+
+---@param cut tycho.Cut
+---@param unreached tycho.Tensor[]
+---@return integer? position
+local function find_captured(cut, unreached)
+  local kernel = require("tycho.hosted").kernel_of(cut.op)
+  for _, held in ipairs(kernel and require("tycho.closures").tensors_of(kernel) or {}) do
+    for position, x in ipairs(unreached) do
+      if core.derives(held, x) then return position end
+    end
+  end
+  return nil
+end
+
+---Raises if `y` depends on one of the tensors that no gradient reaches.
+---@param y tycho.Tensor
+---@param unreached tycho.Tensor[]
+---@param names string[]
+local function check_cuts(y, unreached, names)
+  local searched = {}
+  for _, cut in ipairs(core.find_cuts(y, unreached)) do
+    local position = cut.position
+    if cut.op and not searched[cut.op] then
+      searched[cut.op], position = true, find_captured(cut, unreached)
+    end
+    if position then
+      local way, advice = table.unpack(CUTS[cut.kind])
+      local name = names[position] == "" and "the tensor in wrt" or ("'%s'"):format(names[position])
+      local message = "gradients: y depends on %s only through %s, which no gradient passes"
+      local hint = advice .. "; to cut on purpose, use detach or pass { allow_unused = true }"
+      core.fail("InvalidArgument", message:format(name, way), hint, cut.line and cut or nil)
+    end
+  end
+end
+
+---@param y tycho.Tensor
+---@param wrt any
+---@param allow_unused boolean whether a cut gives zeros
+---@param must_use boolean whether it is an error that `y` does not depend on `wrt` at all
+---@return any
+local function differentiate(y, wrt, allow_unused, must_use)
+  check.tensor("gradients: y", y)
+  local leaves, paths, structure = tree.flatten("gradients: wrt", wrt)
+  local found, unreached, names = core.gradients(y, leaves), {}, {}
+  for i, gradient in ipairs(found) do
+    if not gradient then
+      unreached[#unreached + 1], names[#unreached + 1] = leaves[i], paths[i]
+    end
+  end
+  if unreached[1] and not allow_unused then check_cuts(y, unreached, names) end
+  if must_use and #unreached == #leaves and not core.computed_from(y, leaves) then
+    local hint = "compute y in this same call, from those very tensors; "
+      .. "to get zeros, pass { allow_unused = true }"
+    core.fail("InvalidArgument", "gradients: y was not computed from anything in wrt", hint)
+  end
+  for i, leaf in ipairs(leaves) do
+    local is_unused = not found[i]
+    found[i] = found[i] or leaf:zeros_like()
+    gradient_notes.set(found[i], core.role(leaf) ~= "tensor" and leaf or nil, is_unused)
+  end
+  return tree.rebuild(structure, found)
+end
+
+---The gradient of `y` by each tensor in `wrt`, in the structure of `wrt`.
+---@param y tycho.Tensor
+---@param wrt any a tensor, a module, or a nested table of them
+---@param options? { allow_unused: boolean? }
+---@return any
+function gradients.gradients(y, wrt, options)
+  local allow_unused = check.options("gradients", options, { allow_unused = false }).allow_unused
+  return differentiate(y, wrt, allow_unused, not allow_unused)
+end
+
+---@param x any
+---@param allow_unused boolean
+---@param value tycho.Tensor
+---@param ... any
+---@return tycho.Tensor value, any gradient, any ...
+local function with_gradient(x, allow_unused, value, ...)
+  return value, differentiate(value, x, allow_unused, false), ...
+end
+
+---@param f function
+---@param allow_unused boolean
+---@param x any
+---@param ... any
+---@return tycho.Tensor value, any gradient, any ...
+local function value_and_gradient(f, allow_unused, x, ...)
+  local function fresh(leaf, path)
+    local what = "grad: the first argument" .. (path == "" and "" or (" at '%s'"):format(path))
+    if not tree.is_module(leaf) then check.tensor(what, leaf) end
+    return core.role(leaf) == "tensor" and core.fresh(leaf) or leaf
+  end
+  x = tree.map("grad: the first argument", x, fresh, true)
+  return with_gradient(x, allow_unused, f(x, ...))
+end
+
+---@param ... any
+---@return tycho.Tensor value, any gradient
+local function first_two(...)
+  local value, gradient = value_and_gradient(...)
+  return value, gradient
+end
+
+---@param call string
+---@param f any
+---@param options any
+---@return boolean allow_unused
+local function check_arguments(call, f, options)
+  check.that(check.is_callable(f), call .. ": the argument", "a function", f)
+  return check.options(call, options, { allow_unused = false }).allow_unused
+end
+
+---Gives a function that gives the value of `f`, its gradient by the first argument, and the further
+---results of `f`.
+---@param f function
+---@param options? { allow_unused: boolean? }
+---@return function
+function gradients.value_and_grad(f, options)
+  local allow_unused = check_arguments("value_and_grad", f, options)
+  return core.entry(function(...) return program.call(value_and_gradient, f, allow_unused, ...) end)
+end
+
+---Gives a function that gives the gradient of `f` by its first argument.
+---@param f function
+---@param options? { allow_unused: boolean? }
+---@return function
+function gradients.grad(f, options)
+  local allow_unused = check_arguments("grad", f, options)
+  return core.entry(
+    function(...) return (select(2, program.call(first_two, f, allow_unused, ...))) end
+  )
+end
+
+return gradients
