@@ -90,6 +90,7 @@ function Graph:add(op_type, inputs, count)
       node.attribute[#node.attribute + 1] = attribute_proto(key, value)
     else
       node.input[key] = type(value) == "string" and value or self:constant(value)
+      self.model.is_read[node.input[key]] = true
     end
   end
   for i = 1, count or 1 do

@@ -163,6 +163,18 @@ local function output_names(structure, results)
   return names
 end
 
+-- ONNX Runtime warns of each other one, such as a constant that a writer took as a number.
+local function initializers_in_use(model, outputs)
+  local kept = {}
+  for _, output in ipairs(outputs) do
+    model.is_read[output.name] = true
+  end
+  for _, proto in ipairs(model.initializers) do
+    kept[#kept + 1] = model.is_read[proto.name] and proto or nil
+  end
+  return kept
+end
+
 ---@class tycho.onnx.Settings
 ---@field dropout boolean? whether dropout stays
 ---@field writers tycho.onnx.Writers? which take the place of the usual ones
@@ -180,7 +192,7 @@ return function(prog, settings)
   model.bypassed, model.parameters = settings.dropout and {} or dropout.bypasses(prog), {}
   model.needed, model.names, model.wanted = needed_ops(body, model.bypassed), {}, {}
   model.writers = settings.writers or not settings.dropout and { rand = dropout.rand } or {}
-  model.forbid = settings.forbid
+  model.forbid, model.is_read = settings.forbid, {}
   model.are_shapes_checked = settings.are_shapes_checked
   local g = setmetatable({ model = model, nodes = {}, program = prog, is_main = true }, Graph)
   g.export = export_block
@@ -209,7 +221,7 @@ return function(prog, settings)
     graph = {
       name = "program",
       node = g.nodes,
-      initializer = model.initializers,
+      initializer = initializers_in_use(model, outputs),
       input = inputs,
       output = outputs,
     },
