@@ -1,4 +1,5 @@
--- The tensors and modules that a function of the user's holds in its upvalues.
+-- The tensors and modules that a function of the user's holds in its upvalues and globals.
+local bytecode = require "tycho.bytecode"
 local core = require "tycho.core"
 local tree = require "tycho.tree"
 
@@ -45,16 +46,22 @@ local function look_through(root, wanted)
   return has_tensor and not barren[root], false
 end
 
----The upvalues of `f` that are or may hold tensors, by name. A table that holds `owner` is left
----out: the function only refers to what it is a part of.
----@param f function
+---The user's function behind each one that Tycho has made of it.
+---@type table<function, function>
+closures.wrapped = setmetatable({}, { __mode = "k" })
+
+---Removes the values that neither are nor may hold tensors, and the tables that hold `owner`: a
+---function only refers to what it is a part of.
+---@param held table<string|integer, any>
 ---@param owner? table
----@return table<string|integer, any>
-function closures.held_by(f, owner)
-  local held = core.upvalues(f) or {}
+---@param found? table<any, any> values that the caller has already, which are removed too
+---@return table<string|integer, any> held
+local function keep_holders(held, owner, found)
   for name, value in next, held do
     local is_kept = type(value) == "function" or core.role(value) or core.is_program(value)
-    if type(value) == "table" and not rawequal(value, owner) and not is_code(value) then
+    if found and found[value] then
+      is_kept = false
+    elseif type(value) == "table" and not rawequal(value, owner) and not is_code(value) then
       local has_tensor, has_owner = look_through(value, owner)
       is_kept = has_tensor and not has_owner
     end
@@ -63,20 +70,54 @@ function closures.held_by(f, owner)
   return held
 end
 
+---The upvalues and globals of `f` that are or may hold tensors, by name. Of a plain table that it
+---reads only as `t.field`, such as a script's settings, it holds only those fields.
 ---@param f function
----@param into table gets the globals whose names occur in the function
-local function add_globals(f, into)
-  local globals = (core.upvalues(f) or {})._ENV
-  if type(globals) ~= "table" or not string.dump then return end
-  local code = string.dump(f, true) -- a short string is there after its length plus 0x81
-  for name, value in next, globals do
-    local is_named = type(name) == "string"
-      and #name < 127
-      and code:find(string.char(0x81 + #name) .. name, 1, true)
-    if is_named and not (type(value) == "table" and is_code(value)) then
-      into["_ENV." .. name] = value
+---@param owner? table
+---@param found? table<any, any> values to leave out
+---@return table<string|integer, any>
+function closures.held_by(f, owner, found)
+  if closures.wrapped[f] then return { closures.wrapped[f] } end
+  local upvalues, held = core.upvalues(f), {}
+  for name, value in next, upvalues or held do
+    local use, is_globals = bytecode.uses(f).upvalues[name], name == "_ENV"
+    if
+      use
+      and type(value) == "table"
+      and (is_globals or not use.is_whole and not getmetatable(value))
+    then
+      for field in next, use.fields do
+        held[is_globals and field or tree.join(name, field)] = rawget(value, field)
+      end
+    else
+      held[name] = value
     end
   end
+  return keep_holders(held, owner, found)
+end
+
+---The methods and fields that a module has from its class, and that its `forward` names, itself or
+---through other methods.
+---@param module table
+---@param owner? table
+---@param found? table<any, any> values to leave out
+---@return table<string|integer, any>
+function closures.held_by_class(module, owner, found)
+  local class, held, pending, seen = getmetatable(module), {}, { module.forward }, {}
+  while pending[1] do
+    local f = table.remove(pending)
+    local upvalues = type(f) == "function" and not seen[f] and core.upvalues(f)
+    seen[f] = true
+    for name in next, upvalues and bytecode.uses(f).names or {} do
+      if name ~= "forward" and name ~= "init" and rawget(module, name) == nil then
+        held[name], pending[#pending + 1] = class[name], class[name]
+      end
+    end
+    for _, inner in ipairs(upvalues or {}) do -- as in a function of ty.jit
+      pending[#pending + 1] = inner
+    end
+  end
+  return keep_holders(held, owner, found)
 end
 
 ---Every tensor and variable that a function or a callable table can reach.
@@ -92,9 +133,8 @@ function closures.tensors_of(root)
       inner = value:variables()
     elseif type(value) == "function" then
       inner = closures.held_by(value)
-      add_globals(value, inner)
     elseif type(value) == "table" then
-      inner = { tree.is_module(value) and value.forward or nil }
+      if tree.is_module(value) then inner = { closures.held_by_class(value), value.forward } end
       for _, field in next, value do
         inner[#inner + 1] = field
       end

@@ -5,19 +5,24 @@ local notes = {}
 
 ---@class tycho.GradientNote
 ---@field parameter tycho.Tensor? the variable that it is the gradient by
+---@field call table? the same for all the gradients that one call of ty.gradients gave
 ---@field is_unused boolean it is zeros, since the parameter was not used
 ---@field is_applied tycho.Tensor? a bool that says whether the parameter was used after all
 
 ---@type table<tycho.Tensor, tycho.GradientNote>
 local known = setmetatable({}, { __mode = "k" })
 
+---The calls of `ty.clip_grad_norm` whose results no optimizer has taken, by each gradient that went
+---in, and by each that came out.
+---@type table<tycho.Tensor, { is_taken: boolean }>
+local clipping_of, clipped_by =
+  setmetatable({}, { __mode = "k" }), setmetatable({}, { __mode = "k" })
+
 ---@param gradient tycho.Tensor
----@param parameter tycho.Tensor?
----@param is_unused boolean
----@param is_applied tycho.Tensor?
-function notes.set(gradient, parameter, is_unused, is_applied)
-  known[gradient] = { parameter = parameter, is_unused = is_unused, is_applied = is_applied }
-  core.idle(gradient, is_unused)
+---@param note tycho.GradientNote
+function notes.set(gradient, note)
+  known[gradient] = note
+  core.idle(gradient, note.is_unused)
 end
 
 ---@param gradient any
@@ -30,8 +35,21 @@ function notes.get(gradient) return known[gradient] end
 function notes.inherit(new, old)
   local note = known[old]
   if note and core.role(new) and not known[new] then
-    known[new] = { parameter = note.parameter, is_unused = false, is_applied = note.is_applied }
+    known[new] = {
+      parameter = note.parameter,
+      call = note.call,
+      is_unused = false,
+      is_applied = note.is_applied,
+    }
   end
+end
+
+---Says that `new` was computed from `old`, and so is no more clipped than that is.
+---@param new any
+---@param old any
+function notes.inherit_clipping(new, old)
+  if core.role(new) ~= "tensor" or clipped_by[new] then return end
+  clipping_of[new], clipped_by[new] = clipping_of[new] or clipping_of[old], clipped_by[old]
 end
 
 ---The notes of a program's results by position, or nil if none is a gradient.
@@ -43,7 +61,12 @@ function notes.of_results(results)
     local note, is_idle = known[result], core.idle(result)
     if note or is_idle then
       note = note or {}
-      list[i] = { parameter = note.parameter, is_unused = note.is_unused, is_idle = is_idle }
+      list[i] = {
+        parameter = note.parameter,
+        call = note.call,
+        is_unused = note.is_unused,
+        is_idle = is_idle,
+      }
     end
   end
   return next(list) and list or nil
@@ -52,8 +75,11 @@ end
 ---@param results tycho.Tensor[] of a run
 ---@param list table<integer, table> from `of_results`
 function notes.give_results(results, list)
+  local calls = {} -- those of this run
   for i, note in pairs(list) do
-    known[results[i]] = note
+    if note.call then calls[note.call] = calls[note.call] or {} end
+    known[results[i]] =
+      { parameter = note.parameter, call = calls[note.call], is_unused = note.is_unused }
     core.idle(results[i], note.is_idle)
   end
 end
@@ -68,12 +94,6 @@ function notes.applies(gradient)
   if note and note.is_applied then return note.is_applied end
   return not (core.idle(gradient) and gradient.kind == "dense") or gradient:ne(0):any()
 end
-
----The calls of `ty.clip_grad_norm` whose results no optimizer has taken, by each gradient that went
----in, and by each that came out.
----@type table<tycho.Tensor, { is_taken: boolean }>
-local clipping_of, clipped_by =
-  setmetatable({}, { __mode = "k" }), setmetatable({}, { __mode = "k" })
 
 ---@param given tycho.Tensor[]
 ---@param clipped tycho.Tensor[]

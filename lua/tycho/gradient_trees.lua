@@ -46,20 +46,27 @@ function trees.map(f, first, ...)
       rest[i] = others[i][path]
     end
     local result = f(leaf, table.unpack(rest, 1, others.n))
-    gradient_notes.inherit(result, leaf)
+    for _, source in ipairs { leaf, table.unpack(rest, 1, others.n) } do
+      gradient_notes.inherit(result, source)
+      gradient_notes.inherit_clipping(result, source)
+    end
     return result
   end)
 end
 
----The gradients that count towards a joint norm: one for each parameter that was used.
+---The gradients that count towards a joint norm: of those that one call gave, one for each
+---parameter that was used.
 ---@param leaves tycho.Tensor[]
 ---@return tycho.Tensor[]
 local function distinct(leaves)
   local list, seen = {}, {}
   for _, leaf in ipairs(leaves) do
     local note = gradient_notes.get(leaf) or {}
-    if not note.is_unused and not seen[note.parameter] then list[#list + 1] = leaf end
-    if note.parameter then seen[note.parameter] = true end
+    local counted = seen[note.call] or {}
+    if not note.is_unused and not counted[note.parameter] then list[#list + 1] = leaf end
+    if note.parameter then
+      seen[note.call], counted[note.parameter] = counted, true
+    end
   end
   return list
 end

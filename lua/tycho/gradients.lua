@@ -1,5 +1,6 @@
 -- Gradients by trees of tensors, and the error for one whose way was cut.
 local check = require "tycho.check"
+local closures = require "tycho.closures"
 local core = require "tycho.core"
 local gradient_notes = require "tycho.gradient_notes"
 local program = require "tycho.program"
@@ -34,7 +35,7 @@ local CUTS = {
 ---@return integer? position
 local function find_captured(cut, unreached)
   local kernel = require("tycho.hosted").kernel_of(cut.op)
-  for _, held in ipairs(kernel and require("tycho.closures").tensors_of(kernel) or {}) do
+  for _, held in ipairs(kernel and closures.tensors_of(kernel) or {}) do
     for position, x in ipairs(unreached) do
       if core.derives(held, x) then return position end
     end
@@ -83,10 +84,12 @@ local function differentiate(y, wrt, allow_unused, must_use)
       .. "to get zeros, pass { allow_unused = true }"
     core.fail("InvalidArgument", "gradients: y was not computed from anything in wrt", hint)
   end
+  local call = {}
   for i, leaf in ipairs(leaves) do
     local is_unused = not found[i]
     found[i] = found[i] or leaf:zeros_like()
-    gradient_notes.set(found[i], core.role(leaf) ~= "tensor" and leaf or nil, is_unused)
+    local parameter = core.role(leaf) ~= "tensor" and leaf or nil
+    gradient_notes.set(found[i], { parameter = parameter, call = call, is_unused = is_unused })
   end
   return tree.rebuild(structure, found)
 end
@@ -148,7 +151,11 @@ end
 ---@return function
 function gradients.value_and_grad(f, options)
   local allow_unused = check_arguments("value_and_grad", f, options)
-  return core.entry(function(...) return program.call(value_and_gradient, f, allow_unused, ...) end)
+  local derived = core.entry(
+    function(...) return program.call(value_and_gradient, f, allow_unused, ...) end
+  )
+  closures.wrapped[derived] = f
+  return derived
 end
 
 ---Gives a function that gives the gradient of `f` by its first argument.
@@ -157,9 +164,11 @@ end
 ---@return function
 function gradients.grad(f, options)
   local allow_unused = check_arguments("grad", f, options)
-  return core.entry(
+  local derived = core.entry(
     function(...) return (select(2, program.call(first_two, f, allow_unused, ...))) end
   )
+  closures.wrapped[derived] = f
+  return derived
 end
 
 return gradients

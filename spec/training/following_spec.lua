@@ -113,10 +113,48 @@ describe("a layer that is replaced after the optimizer was made", function()
     assert.near(0.5, movement(parts.body[2], parts.body, opt, parts), 1e-6)
   end)
 
+  it("trains if a function holds it", function()
+    local layer = nn.Linear(2, 2)
+    net[2] = function(x) return layer(x) end
+    local opt = ty.optim.SGD(net, { lr = 0.5 })
+    layer = nn.Linear(2, 2)
+    assert.near(0.5, movement(layer, net, opt), 1e-6)
+  end)
+
+  it("may push the others along, which keep their moments", function()
+    local opt = ty.optim.SGD(net, { lr = 1, momentum = 0.5 })
+    train(net, opt)
+    table.insert(net, 1, nn.Linear(2, 2))
+    assert.near(1.5, movement(net[3], net, opt), 1e-6)
+  end)
+
+  it("has a place in the state that an optimizer loads before its first step", function()
+    local opt, resumed = ty.optim.Adam(net), ty.optim.Adam(net)
+    net[3] = nn.Linear(2, 2)
+    train(net, opt)
+    resumed:load_state_dict(opt:state_dict())
+    assert.near(0.1, resumed:state_dict()["3.bias.exp_avg"][1]:item(), 1e-6)
+  end)
+
   it("is an error if the optimizer has only the old parameters", function()
     local opt = ty.optim.SGD(net:parameters())
     net[2] = nn.Linear(2, 2)
     faults.says(faults.raises("PreconditionNotMet", train, net, opt), "'2.bias'", "replaced")
+  end)
+end)
+
+describe("a layer that is frozen for a time", function()
+  it("keeps its moments, also in the optimizer's state", function()
+    local net, options =
+      nn.Sequential { nn.Linear(2, 2), nn.Linear(2, 2) }, { lr = 1, momentum = 0.5 }
+    local opt, resumed = ty.optim.SGD(net, options), ty.optim.SGD(net, options)
+    train(net, opt)
+    net[2]:requires_grad(false)
+    assert.equal(0, movement(net[2], net, opt))
+    resumed:load_state_dict(opt:state_dict())
+    net[2]:requires_grad(true)
+    assert.near(1.5, movement(net[2], net, opt), 1e-6)
+    assert.near(1.5, movement(net[2], net, resumed), 1e-6)
   end)
 end)
 
@@ -172,6 +210,28 @@ describe("a layer that only a function holds", function()
     for _, m in ipairs { Holder(), nn.Sequential { function(x) return prog { x = x } end } } do
       assert.near(0.5, movement(inner, m, ty.optim.SGD(m, { lr = 0.5 })), 1e-6)
     end
+  end)
+
+  it("is found in a global, in a method, in a field of the class, and behind ty.grad", function()
+    local global =
+      load("return function(x) return layer(x) end", "=script", "t", { layer = inner })()
+    local ByMethod, ByField = nn.module "ByMethod", nn.module "ByField"
+    function ByMethod.encode(_, x) return inner(x) end
+    function ByMethod:forward(x) return self:encode(x) end
+    ByField.shared = inner
+    ByField.forward = ty.jit(function(self, x) return self.shared(x) end)
+    for _, m in ipairs { nn.Sequential { global }, ByMethod(), ByField() } do
+      assert.near(0.5, movement(inner, m, ty.optim.SGD(m, { lr = 0.5 })), 1e-6)
+    end
+    local slope = nn.Sequential { ty.grad(function(x) return inner(x):sum() end) }
+    assert.equal("1.1.inner.bias 1.1.inner.weight", names(slope:parameters()))
+  end)
+
+  it("is found in a table of the script's, without the fields that are not read", function()
+    local parts = { used = inner, teacher = nn.Linear(2, 2), scale = 2 }
+    parts.net = nn.Sequential { function(x) return parts.used(x) * parts.scale end }
+    assert.equal("1.parts.used.bias 1.parts.used.weight", names(parts.net:eval():state_dict()))
+    assert.is_true(parts.teacher.training)
   end)
 
   it("is trained once if the script lists it too, and not at all if it is frozen", function()
@@ -234,6 +294,30 @@ describe("ty.clip_grad_norm", function()
       f(math.huge)
     end
     assert.equal(-20, w:item())
+  end)
+
+  it("makes the step an error if its result is dropped and the gradients are scaled", function()
+    local g = ty.grad(function(x) return x * 10 end)(w)
+    ty.clip_grad_norm(g, 1)
+    local halved = ty.map(function(x) return x / 2 end, g)
+    faults.says(faults.raises("InvalidArgument", opt.step, opt, halved), "not clipped")
+  end)
+
+  it("counts each of several gradients with respect to one parameter", function()
+    local prog = ty.program(function() return ty.gradients(w * ty.data("k", {}), w) end)
+    local function slope(k)
+      return ty.grad(function(x) return x * k end)(w)
+    end
+    for _, g in ipairs { { slope(3), slope(4) }, { prog:run { k = 3 }, prog:run { k = 4 } } } do
+      assert.equal(5, select(2, ty.clip_grad_norm(g, math.huge)):item())
+    end
+  end)
+
+  it("counts a tied weight once in a sum that began with zeros", function()
+    local tied = { w, w }
+    local g = ty.grad(function() return w * 3 end)(tied)
+    local sum = ty.map(ty.add, ty.map(ty.zeros_like, tied), g)
+    assert.equal(3, select(2, ty.clip_grad_norm(sum, math.huge)):item())
   end)
 
   it("counts a tied weight once, however it was reached", function()

@@ -44,9 +44,14 @@ local function averaged(self, grads)
   local shares =
     buckets.average(gradients, paths, self.order or {}, self.options.bucket_bytes, used)
   for i, gradient in ipairs(own) do
-    local mean, parameter = gradients[i], (gradient_notes.get(gradient) or {}).parameter
+    local mean, note = gradients[i], gradient_notes.get(gradient) or {}
     local is_applied = used[i] == 0 and mean.kind == "dense" and shares[i]:gt(0) | mean:ne(0):any()
-    gradient_notes.set(mean, parameter, false, is_applied or nil)
+    gradient_notes.set(mean, {
+      parameter = note.parameter,
+      call = note.call,
+      is_unused = false,
+      is_applied = is_applied or nil,
+    })
   end
   return tree.rebuild(structure, gradients)
 end

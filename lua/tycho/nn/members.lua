@@ -22,7 +22,7 @@ local NONE = {}
 ---@field paths table<any, string> of all that has been found
 ---@field is_taken table<string, boolean> by path, for what is found in functions
 ---@field tables table[] those that have been found, in order
----@field functions any[] likewise the functions and the programs
+---@field functions any[] likewise the functions, the programs and the modules
 ---@field is_captured boolean whether all fields have been seen, and the walk is inside functions
 ---@field lost string? the path of a plain tensor that stands where a variable was
 
@@ -87,16 +87,18 @@ local function enter_table(walk, holder)
   local forward = tree.is_module(holder) and holder.forward
   if type(forward) == "function" and not walk.paths[forward] then
     walk.paths[forward], walk.functions[#walk.functions + 1] = path, forward
+    walk.functions[#walk.functions + 1] = holder
   end
   return false
 end
 
 ---@param walk tycho.Walk
----@param f any a function, or a program, which holds its parameters in the same way
+---@param f any a function, a program, or a module, which stands for its class
 ---@return boolean? is_done
 local function enter_function(walk, f)
-  local is_program = type(f) ~= "function"
-  local held = is_program and f:variables() or closures.held_by(f, walk.root)
+  local is_program = type(f) == "userdata"
+  local held_by = type(f) == "table" and closures.held_by_class or closures.held_by
+  local held = is_program and f:variables() or held_by(f, walk.root, walk.paths)
   for _, name in ipairs(tree.keys(held)) do
     local value, path = held[name], walk.paths[f]
     local role = core.role(value)
@@ -239,13 +241,14 @@ function members.is_broken(link)
   return link.holder ~= nil and not rawequal(rawget(link.holder, link.key), link.value)
 end
 
----Whether other parameters have taken the place of the one behind a broken link.
+---Whether only variables that are not known have taken the place behind a broken link.
 ---@param link tycho.Link
+---@param known table<tycho.Tensor, any>
 ---@return boolean
-function members.is_superseded(link)
-  local successor, has_others, has_own = rawget(link.holder, link.key), false, false
+function members.is_superseded(link, known)
+  local successor, has_others, has_known = rawget(link.holder, link.key), false, false
   local function look(value)
-    has_own = has_own or rawequal(value, link.parameter)
+    has_known = has_known or known[value] ~= nil
     has_others = has_others or core.role(value) ~= nil
   end
   if type(successor) == "table" then
@@ -253,7 +256,7 @@ function members.is_superseded(link)
   else
     look(successor)
   end
-  return has_others and not has_own
+  return has_others and not has_known
 end
 
 return members

@@ -23,12 +23,16 @@ local ty = require "tycho"
 ---@field steps tycho.Tensor
 ---@field skips tycho.Tensor for each slot, the number of those steps that left it alone
 
+---Whether these gradients are for the parameters that the optimizer knows, as far as they tell.
 ---@param self tycho.Optimizer
+---@param gradients tycho.Tensor[]
 ---@param paths string[]
 ---@return boolean
-local function has_paths(self, paths)
+local function are_expected(self, gradients, paths)
   for i, path in ipairs(paths) do
-    if self.paths[i] ~= path then return false end
+    local note = gradient_notes.get(gradients[i])
+    local is_others = note and note.parameter and not rawequal(note.parameter, self.parameters[i])
+    if self.paths[i] ~= path or is_others then return false end
   end
   return #paths == #self.paths
 end
@@ -57,11 +61,7 @@ end
 local function match_gradients(self, grads)
   local leaves, paths = tree.flatten("step: the gradient", grads)
   gradient_notes.check_clipping(leaves)
-  if not has_paths(self, paths) then
-    local _, now = tree.flatten(self.name .. ": the parameter", self.wrt)
-    if not has_paths(self, now) then slots.gather(self) end
-    slots.update(self)
-  end
+  if not are_expected(self, leaves, paths) then slots.refresh(self) end
   local given, wanted, ordered = {}, {}, {}
   for i, path in ipairs(self.paths) do
     wanted[path] = self.parameters[i]
@@ -169,7 +169,8 @@ local function step(opt, grads)
   local self = open(opt, "step", "grads")
   local gradients, applies = match_gradients(self, grads), {}
   for i, slot in ipairs(self.slots) do
-    applies[i] = not slots.is_anothers(self, slot)
+    applies[i] = slot.position ~= nil
+      and not slots.is_anothers(self, slot)
       and gradient_notes.applies(gradients[slot.position])
   end
   local lr = rate.for_step(self.rate)
@@ -183,6 +184,10 @@ local function step(opt, grads)
 end
 methods.step = core.entry(step)
 
+---@param slot tycho.Slot
+---@return boolean
+local function may_be_absent(slot) return slot.is_captured or not slot.position end
+
 ---The variables that a step depends on, by name, and the set of names that a state may lack.
 ---@param self tycho.Optimizer
 ---@return table<string, tycho.Tensor> named, table<string, boolean> is_optional
@@ -193,7 +198,7 @@ local function state_of(self)
   for _, slot in ipairs(self.slots) do
     for name, moment in pairs(slot.moments) do
       local path = tree.join(slot.path, name)
-      named[path], is_optional[path] = moment, slot.is_captured
+      named[path], is_optional[path] = moment, may_be_absent(slot)
     end
     local path = tree.join(slot.path, "master")
     named[path], is_optional[path] = slot.master, true
@@ -227,7 +232,7 @@ local function take_skips(self, tensors, steps)
   local counts = {}
   for i, slot in ipairs(self.slots) do
     local name = skips_name(slot)
-    local is_new = slot.is_captured
+    local is_new = may_be_absent(slot)
       and not tensors[tree.join(slot.path, self.moment_names[1] or "")]
     local count = tensors[name] and state_dict.fit(name, tensors[name], self.steps):item()
       or is_new and steps
@@ -243,6 +248,7 @@ end
 ---@param tensors table<string, tycho.Tensor>
 local function load_state(opt, tensors)
   local self = open(opt, "load_state_dict", "state")
+  slots.refresh(self)
   local wanted, is_optional = state_of(self)
   local values, missing, unexpected = {}, {}, {}
   for _, slot in ipairs(self.slots) do

@@ -10,7 +10,7 @@ local slots = {}
 ---@class tycho.Slot
 ---@field parameter tycho.Tensor
 ---@field path string the first that leads to it
----@field position integer that of its gradient
+---@field position integer? that of its gradient; a parameter that has been frozen has none
 ---@field moments table<string, tycho.Tensor>
 ---@field master tycho.Tensor? the weights in f32, if the parameter has half the precision
 ---@field is_captured boolean only a function holds it
@@ -32,21 +32,23 @@ function slots.is_anothers(self, slot)
   return slot.is_captured and (owners[slot.parameter] or self) ~= self
 end
 
+---All the variables in `wrt`, trained or not.
 ---@param wrt any
----@return table<tycho.Tensor, boolean>
-local function find_captured(wrt)
-  local is_captured = {}
-  tree.map("the parameters", wrt, function(leaf)
+---@return table<tycho.Tensor, string> paths, table<tycho.Tensor, boolean> is_captured
+local function find_variables(wrt)
+  local paths, is_captured = {}, {}
+  tree.map("the parameters", wrt, function(leaf, outer)
     if not tree.is_module(leaf) then
-      is_captured[leaf] = false
+      paths[leaf], is_captured[leaf] = paths[leaf] or outer, false
       return
     end
     local variables, captured = members.variables(leaf)
-    for _, variable in pairs(variables) do
+    for path, variable in pairs(variables) do
+      paths[variable] = paths[variable] or tree.join(outer, path)
       is_captured[variable] = is_captured[variable] ~= false and captured[variable] or false
     end
   end, true)
-  return is_captured
+  return paths, is_captured
 end
 
 ---@param slot tycho.Slot
@@ -76,74 +78,99 @@ local function follow_type(slot)
   end
 end
 
----Finds the parameters anew. Those that are known keep their state.
+---Gives the optimizer these slots. A new one has skipped all steps so far. The same ones keep
+---their variable of counts, which programs may hold.
+---@param self tycho.Optimizer
+---@param list tycho.Slot[]
+local function set_slots(self, list)
+  local old, is_same = self.slots or {}, self.slots and #self.slots == #list
+  for i, slot in ipairs(list) do
+    is_same = is_same and old[i] == slot
+  end
+  if is_same then return end
+  local steps, known, counts = self.steps:item(), {}, {}
+  for i, count in ipairs(self.skips and self.skips:totable() or {}) do
+    known[old[i]] = count
+  end
+  for i, slot in ipairs(list) do
+    counts[i] = known[slot] or steps
+  end
+  self.slots, self.skips = list, ty.state(ty.tensor(counts, "i64")):named "skips"
+end
+
+---Finds the parameters anew. Those that are known keep their state, also while they are frozen.
 ---@param self tycho.Optimizer
 function slots.gather(self)
   local _ <close> = core.suspend()
   local parameters, paths = tree.flatten(self.name .. ": the parameter", self.wrt)
-  local is_captured, steps = find_captured(self.wrt), self.steps:item()
-  local known, list, seen, skips = {}, {}, {}, {}
-  for i, count in ipairs(self.skips and self.skips:totable() or {}) do
-    known[self.slots[i].parameter] = { slot = self.slots[i], skips = count }
-  end
   for position, parameter in ipairs(parameters) do
     local what = ("%s: the parameter '%s'"):format(self.name, paths[position])
     check.that(core.role(parameter) == "param", what, "made with ty.param", parameter)
-    if not seen[parameter] then
-      local old = known[parameter]
-      ---@type tycho.Slot
-      local slot = {
-        parameter = parameter,
-        path = paths[position],
-        position = position,
-        moments = old and old.slot.moments or {},
-        master = old and old.slot.master,
-        is_captured = is_captured[parameter],
-      }
-      for _, name in ipairs(old and {} or self.moment_names) do
-        slot.moments[name] = new_state(slot, name)
-      end
-      seen[parameter], list[#list + 1], skips[#list + 1] = true, slot, old and old.skips or steps
+  end
+  local path_of, is_captured = find_variables(self.wrt)
+  local list, slot_of = {}, {}
+  for _, slot in ipairs(self.slots or {}) do
+    if path_of[slot.parameter] then
+      slot.path, slot.position = path_of[slot.parameter], nil
+      slot_of[slot.parameter], list[#list + 1] = slot, slot
     end
   end
-  local counts, links = ty.state(ty.tensor(skips, "i64")), members.links(self.wrt, parameters)
-  self.parameters, self.paths, self.slots = parameters, paths, list
-  self.skips, self.links = counts:named "skips", links
-  for _, slot in ipairs(list) do
-    if not slot.is_captured then owners[slot.parameter] = self end
+  for position, parameter in ipairs(parameters) do
+    local slot = slot_of[parameter]
+    if not slot then
+      slot = { parameter = parameter, path = paths[position], moments = {}, is_captured = false }
+      for _, name in ipairs(self.moment_names) do
+        slot.moments[name] = new_state(slot, name)
+      end
+      slot_of[parameter], list[#list + 1] = slot, slot
+    end
+    if not slot.position then
+      slot.path, slot.position, slot.is_captured = paths[position], position, is_captured[parameter]
+    end
+    if not slot.is_captured then owners[parameter] = self end
   end
+  set_slots(self, list)
+  self.parameters, self.paths, self.links = parameters, paths, members.links(self.wrt, parameters)
+end
+
+---Finds the parameters anew if any has been added, frozen or exchanged. Links do not show that.
+---@param self tycho.Optimizer
+function slots.refresh(self)
+  local parameters, paths = tree.flatten(self.name .. ": the parameter", self.wrt)
+  local is_same = #parameters == #self.parameters
+  for i, parameter in ipairs(parameters) do
+    is_same = is_same and rawequal(parameter, self.parameters[i]) and paths[i] == self.paths[i]
+  end
+  if is_same then return end
+  slots.gather(self)
+  slots.update(self)
 end
 
 ---@param self tycho.Optimizer
 ---@param link tycho.Link that is broken
-local function check_replacement(self, link)
-  local parameters, paths = tree.flatten(self.name .. ": the parameter", self.wrt)
-  for i, parameter in ipairs(parameters) do
-    if rawequal(parameter, link.parameter) and members.is_superseded(link) then
-      core.fail(
-        "PreconditionNotMet",
-        ("%s: the model no longer has the parameter '%s': its '%s' has been replaced"):format(
-          self.name,
-          paths[i],
-          link.key
-        ),
-        "make the optimizer again, or give it the module itself, which it follows"
-      )
-    end
-  end
+---@param path_of table<tycho.Tensor, string> the variables that the optimizer can reach now
+local function check_replacement(self, link, path_of)
+  local path = path_of[link.parameter]
+  if not path or not members.is_superseded(link, path_of) then return end
+  local message = "%s: the model no longer has the parameter '%s': its '%s' has been replaced"
+  core.fail(
+    "PreconditionNotMet",
+    message:format(self.name, path, link.key),
+    "make the optimizer again, or give it the module itself, which it follows"
+  )
 end
 
 ---Brings the slots up to date with layers that were replaced, and with `m:to`.
 ---@param self tycho.Optimizer
 function slots.update(self)
-  local has_changed = false
+  local path_of
   for _, link in ipairs(self.links) do
     if members.is_broken(link) then
-      check_replacement(self, link)
-      has_changed = true
+      path_of = path_of or find_variables(self.wrt)
+      check_replacement(self, link, path_of)
     end
   end
-  if has_changed then slots.gather(self) end
+  if path_of then slots.gather(self) end
   for _, slot in ipairs(self.slots) do
     follow_type(slot)
   end
