@@ -341,6 +341,35 @@ among_several("notices gradients that would change places, and can do without ov
   assert.same({ { -1, -1 }, { -2, -2 } }, { w[1]:totable(), w[2]:totable() })
 end)
 
+among_several("refuses a new layer until it is the same on all ranks", function()
+  local function layer(weight)
+    local linear = nn.Linear(1, 1, { bias = false })
+    linear.weight:assign(ty.full({ 1, 1 }, weight, "f32"))
+    return linear
+  end
+  for _, run in ipairs {
+    function(step) step() end,
+    function(step) ty.jit(step)() end,
+    function(step) ty.program(step):run() end,
+  } do
+    local model = nn.Sequential { layer(0) }
+    local sgd = ty.optim.SGD(model, { lr = 1 })
+    local opt = dist.data_parallel(sgd, model)
+    local function step()
+      opt:step(ty.grad(function(m) return m(ty.ones { 1 }):sum() end)(model))
+    end
+    model[1] = layer(5)
+    run(step)
+    assert.equal(4, model[1].weight:item())
+    model[1] = layer(10 * rank)
+    assert.fails_with({ message = "'1.weight' differs between the ranks" }, run, step)
+    opt = dist.data_parallel(sgd, model)
+    run(step)
+    assert.equal(9, model[1].weight:item())
+  end
+  assert_in_step()
+end)
+
 it("refuses bad arguments", function()
   local x, w = ty.ones { 2 }, ty.param(ty.ones { 2 })
   local sgd = ty.optim.SGD(w)

@@ -5,18 +5,43 @@ local core = require "tycho.core"
 local gradient_notes = require "tycho.gradient_notes"
 local tree = require "tycho.tree"
 
-local broadcast = core.dist_ops.broadcast
+local all_reduce, broadcast = core.dist_ops.all_reduce, core.dist_ops.broadcast
 
 local DEFAULTS = { bucket_bytes = 4 << 20, overlap = true, transform = check.ANY }
 
 ---@class tycho.DataParallel
 ---@field inner table
+---@field model any
+---@field agreed table<tycho.Tensor, true> the parameters that are known to be equal on all ranks
 ---@field options { bucket_bytes: integer, overlap: boolean, transform: function? }
 ---@field size integer
 ---@field order table<string, integer>? from the first recorded step, after which ranks may branch
 
 ---@type table<table, tycho.DataParallel>
 local private = setmetatable({}, { __mode = "k" })
+
+---@param parameter tycho.Tensor
+---@return boolean
+local function is_equal_on_all_ranks(parameter)
+  local _ <close> = core.suspend()
+  local differs = broadcast(parameter):tobytes() ~= parameter:tobytes()
+  return all_reduce(differs and 1 or 0):item() == 0
+end
+
+---The optimizer follows a layer that is replaced or added, which each rank has made for itself.
+---It is too late to share its weights, since the gradients were taken at them.
+---@param self tycho.DataParallel
+local function check_new_parameters(self)
+  local parameters, paths = tree.flatten("step: the model", self.model)
+  for i, parameter in ipairs(parameters) do
+    if not self.agreed[parameter] and not is_equal_on_all_ranks(parameter) then
+      local message = ("step: the new parameter '%s' differs between the ranks"):format(paths[i])
+      local hint = "after changing the model, call ty.dist.data_parallel(opt, model) again"
+      core.fail("PreconditionNotMet", message, hint)
+    end
+    self.agreed[parameter] = true
+  end
+end
 
 ---@param self tycho.DataParallel
 ---@param grads any
@@ -34,6 +59,7 @@ local function averaged(self, grads)
   end
   gradient_notes.check_clipping(gradients)
   if self.size == 1 then return grads end
+  check_new_parameters(self)
   if self.options.overlap then self.order = self.order or buckets.order_of(gradients, paths) end
   local own, used = table.move(gradients, 1, #gradients, 1, {}), {}
   for i, gradient in ipairs(own) do
@@ -117,7 +143,11 @@ return function(inner, model, options)
   check.that(transforms, "data_parallel: transform", "a function", options.transform)
   local _ <close> = core.suspend()
   share_weights(model)
-  local opt = setmetatable({}, Parallel)
-  private[opt] = { inner = inner, options = options, size = select(2, core.join()) }
+  local opt, agreed = setmetatable({}, Parallel), setmetatable({}, { __mode = "k" })
+  for _, parameter in ipairs((tree.flatten("data_parallel: the model", model))) do
+    agreed[parameter] = true
+  end
+  local size = select(2, core.join())
+  private[opt] = { inner = inner, model = model, agreed = agreed, options = options, size = size }
   return opt
 end
