@@ -18,6 +18,7 @@ local COLUMNS, MOST_COLUMNS, ROWS, WIDTH, HEIGHT = 72, 100, 14, 640, 400
 ---@field logy boolean?
 ---@field series tycho.Series[]
 ---@field skipped integer how many points cannot be drawn
+---@field outside integer? how many values lie outside the range of a histogram
 ---@field image tycho.Image
 
 ---@type table<table, tycho.Figure>
@@ -153,7 +154,7 @@ local function histogram(values, options)
   local figure = new_figure("histogram", options, defaults)
   local bins = figure.bins ~= nil and size_in("plot.histogram", figure, "bins", 1, 10000) or nil
   local samples = series.read("plot.histogram", nil, values, figure.labels, true)
-  figure.series, figure.skipped = series.count(samples, bins, figure.range)
+  figure.series, figure.skipped, figure.outside = series.count(samples, bins, figure.range)
   series.measure(figure.series, false, figure.logy)
   return publish(figure)
 end

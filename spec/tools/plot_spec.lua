@@ -140,7 +140,7 @@ describe("a histogram", function()
     local values = ty.tensor { { 0, 1, 1, 1.5, 2 }, { 3, 3, 3, 7, NAN } }
     local figure = plot.histogram(values, { bins = 3, range = { 0, 3 } })
     assert.all_close({ 1 / 4, 3 / 4, 1 }, heights_of(figure), NEAR)
-    says(figure, "█", "1 left out")
+    says(figure, "█", "1 left out: not finite; 1 outside the range")
   end)
 
   it("shares its bins among its series", function()

@@ -190,7 +190,7 @@ end
 ---@param samples tycho.Series[]
 ---@param bins? integer
 ---@param range? number[]
----@return tycho.Series[] histograms, integer skipped
+---@return tycho.Series[] histograms, integer skipped, integer outside the range
 function series.count(samples, bins, range)
   local skipped, bounds, longest = series.measure(samples), series.bounds(samples, "ys"), 1
   local low, high = bounds.low, bounds.high
@@ -212,10 +212,15 @@ function series.count(samples, bins, range)
   for bin = 1, bins - 1 do
     edges[bin + 1] = (low / 2 + (high / 2 - low / 2) / bins * bin) * 2
   end
+  local outside = -skipped
   for i, sample in ipairs(samples) do
     histograms[i] = count_one(sample, edges)
+    outside = outside + #sample.y
+    for _, count in ipairs(histograms[i].y) do
+      outside = outside - count
+    end
   end
-  return histograms, skipped
+  return histograms, skipped, outside
 end
 
 return series

@@ -53,10 +53,14 @@ function text.note(figure)
     )
     return image.missing == 0 and note or ("%s, %d not finite"):format(note, image.missing)
   end
-  if figure.skipped == 0 then return "" end
   local logarithmic = figure.kind ~= "histogram" and (figure.logx or figure.logy)
   local reason = logarithmic and "not finite, or not positive on a log axis" or "not finite"
-  return ("%d left out: %s"):format(figure.skipped, reason)
+  local notes = {}
+  if figure.skipped > 0 then notes[1] = ("%d left out: %s"):format(figure.skipped, reason) end
+  if (figure.outside or 0) > 0 then
+    notes[#notes + 1] = ("%d outside the range"):format(figure.outside)
+  end
+  return table.concat(notes, "; ")
 end
 
 return text
