@@ -19,6 +19,7 @@ local features = {
   { "libonnx-dev", ty.load, write("empty.onnx", "\8\8\58\0") },
   { "libpng-dev", ty.save, "picture.png", ty.zeros({ 2, 2 }, "u8") },
   { "libpng-dev", ty.load, write("header.png", "\137PNG\r\n\26\n") },
+  { "libjpeg-dev", ty.load, write("header.jpg", "\255\216\255\224") },
   { "libjpeg-dev", ty.save, "picture.jpg", ty.zeros({ 2, 2 }, "u8") },
   { "libcurl4-openssl-dev", ty.hub.file, "some/model", "config.json" },
   { "libutf8proc-dev", tokenize, '"normalizer": { "type": "NFC" }' },
