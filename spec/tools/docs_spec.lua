@@ -28,7 +28,7 @@ local function examples_in(page)
   return examples
 end
 
-for path in files.run("ls README.md docs/*.md"):gmatch "[^\n]+" do
+for path in files.run("ls README.md CHANGELOG.md docs/*.md"):gmatch "[^\n]+" do
   describe(path, function()
     local page = files.read(path)
 
