@@ -1,4 +1,4 @@
-# Writes the Lua modules under ROOT into the C file OUTPUT, as the table of src/lua/embedded.h.
+# Writes the Lua modules under ROOT into the C file OUTPUT, as the table of src/lua/host/embedded.h.
 file(GLOB_RECURSE paths RELATIVE ${ROOT} ${ROOT}/*.lua)
 set(arrays "")
 set(rows "")
@@ -11,5 +11,5 @@ foreach(path ${paths})
   string(APPEND arrays "static const unsigned char ${array}[] = {${bytes}};\n")
   string(APPEND rows "  {\"${name}\", \"=[${path}]\", ${array}, sizeof ${array}},\n")
 endforeach()
-file(WRITE ${OUTPUT} "#include \"src/lua/embedded.h\"\n${arrays}"
+file(WRITE ${OUTPUT} "#include \"src/lua/host/embedded.h\"\n${arrays}"
                      "const ty_embedded_module ty_embedded_modules[] = {\n${rows}  {0}};\n")

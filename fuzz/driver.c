@@ -6,8 +6,8 @@
 #include <sys/time.h>
 
 #include "src/formats/file.h"
-#include "src/lua/embedded.h"
-#include "src/lua/host.h"
+#include "src/lua/host/embedded.h"
+#include "src/lua/host/host.h"
 
 enum { TENSOR_BYTES = 4 << 20, RUN_MICROSECONDS = 50000, LINE_COUNTERS = 1 << 14 };
 enum { DESCRIBE = 1, TARGET }; // what stays on the stack

@@ -19,6 +19,6 @@ if(PROTOBUF_C_FOUND AND PROTOC_C AND ONNX_SCHEMA_DIR)
 
   add_dependencies(core onnx_schema)
   set_property(
-    SOURCE src/formats/onnx.c src/formats/onnx_tensor.c src/lua/onnx_messages.c
+    SOURCE src/formats/onnx.c src/formats/onnx_tensor.c src/lua/io/onnx_messages.c
     APPEND PROPERTY COMPILE_OPTIONS -DTY_HAVE_ONNX -isystem${ONNX_GENERATED} ${PROTOBUF_C_CFLAGS})
 endif()

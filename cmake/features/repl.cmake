@@ -1,7 +1,7 @@
 # Line editing. Only libedit's header is needed here: the library is loaded when a prompt opens.
 pkg_check_modules(LIBEDIT QUIET libedit)
 if(LIBEDIT_FOUND)
-  set_source_files_properties(src/lua/editor.c PROPERTIES COMPILE_DEFINITIONS TY_HAS_LIBEDIT
+  set_source_files_properties(src/lua/host/editor.c PROPERTIES COMPILE_DEFINITIONS TY_HAS_LIBEDIT
                               INCLUDE_DIRECTORIES "${LIBEDIT_INCLUDEDIR}")
 endif()
 

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "kernels/blas/openblas.h"
-#include "kernels/matrix.h"
+#include "src/runtime/matrix.h"
 
 // Fortran takes everything by address, and then the length of each string.
 typedef const int *number;
@@ -163,7 +163,7 @@ static ty_status qr(const job *j) {
 }
 
 static ty_status svd(const job *j) {
-  bool full = j->call->attrs[0].i;
+  bool full = TY_ATTR(j->call, svd, full_matrices).i;
   int info = 0, u_columns = full ? j->m : j->k, vt_rows = full ? j->n : j->k;
   double *u = j->results[0], *s = j->results[1], *vt = j->results[2];
   TY_TRY(check_finite(j, WHOLE));
@@ -254,12 +254,12 @@ static ty_status run_svd(ty_call *call) { return run_each(call, svd, 4); }
 static ty_status run_eigh(ty_call *call) { return run_each(call, eigh, 2); }
 
 const ty_kernel ty_lapack_kernels[] = {
-    {"solve", "blas", TY_FLOATS, TY_KERNEL_STRIDED, prepare, run_solve},
-    {"det", "blas", TY_FLOATS, TY_KERNEL_STRIDED, prepare, run_det},
-    {"cofactors", "blas", TY_FLOATS, TY_KERNEL_STRIDED, prepare, run_cofactors},
-    {"cholesky", "blas", TY_FLOATS, TY_KERNEL_STRIDED, prepare, run_cholesky},
-    {"qr", "blas", TY_FLOATS, TY_KERNEL_STRIDED, prepare, run_qr},
-    {"svd", "blas", TY_FLOATS, TY_KERNEL_STRIDED, prepare, run_svd},
-    {"eigh", "blas", TY_FLOATS, TY_KERNEL_STRIDED, prepare, run_eigh},
+    {TY_OP_solve, TY_FLOATS, TY_KERNEL_STRIDED, prepare, run_solve},
+    {TY_OP_det, TY_FLOATS, TY_KERNEL_STRIDED, prepare, run_det},
+    {TY_OP_cofactors, TY_FLOATS, TY_KERNEL_STRIDED, prepare, run_cofactors},
+    {TY_OP_cholesky, TY_FLOATS, TY_KERNEL_STRIDED, prepare, run_cholesky},
+    {TY_OP_qr, TY_FLOATS, TY_KERNEL_STRIDED, prepare, run_qr},
+    {TY_OP_svd, TY_FLOATS, TY_KERNEL_STRIDED, prepare, run_svd},
+    {TY_OP_eigh, TY_FLOATS, TY_KERNEL_STRIDED, prepare, run_eigh},
     {0},
 };

@@ -2,9 +2,9 @@
 #include <limits.h>
 
 #include "kernels/blas/openblas.h"
-#include "kernels/epilogue.h"
-#include "kernels/matrix.h"
-#include "kernels/span.h"
+#include "src/runtime/epilogue.h"
+#include "src/runtime/matrix.h"
+#include "src/runtime/span.h"
 
 // The tiles depend on the shape alone, so the bits do not depend on the number of threads.
 enum { SHORT_SIDE = 256, LONG_SIDE = 512, SMALLEST_HALF = 16, WORK_OF_A_HALF = 1 << 18 };
@@ -121,6 +121,6 @@ static ty_status run(ty_call *call) {
 }
 
 const ty_kernel ty_blas_kernels[] = {
-    {"matmul", "blas", TY_DTYPE_BIT(TY_F64), TY_KERNEL_STRIDED | TY_KERNEL_EPILOGUE, prepare, run},
+    {TY_OP_matmul, TY_DTYPE_BIT(TY_F64), TY_KERNEL_STRIDED | TY_KERNEL_EPILOGUE, prepare, run},
     {0},
 };

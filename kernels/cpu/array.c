@@ -184,7 +184,8 @@ static ty_status run_tuple(ty_call *call) {
 }
 
 static ty_status run_pick(ty_call *call) {
-  *call->out[0] = ty_tensor_share(ty_tensor_part(call->in[0], call->attrs[0].i - 1));
+  *call->out[0] =
+      ty_tensor_share(ty_tensor_part(call->in[0], TY_ATTR(call, tuple_pick, index).i - 1));
   return TY_OK;
 }
 
@@ -200,7 +201,7 @@ static ty_status run_check(ty_call *call) {
   const ty_type *type = &call->in[0]->type;
   const char *failed = memchr(call->in[0]->data, 0, ty_numel(type));
   if (!failed) return TY_OK;
-  ty_status error = ty_fail(TY_PRECONDITION_NOT_MET, "%s", call->attrs[0].string);
+  ty_status error = ty_fail(TY_PRECONDITION_NOT_MET, "%s", TY_ATTR(call, check, message).string);
   return type->rank ? ty_hint(error, "it is first false at %s",
                               ty_show_position(type, failed - (const char *)call->in[0]->data).text)
                     : error;
@@ -209,7 +210,8 @@ static ty_status run_check(ty_call *call) {
 // Attributes: the message and the name of the kind.
 static ty_status run_fault(ty_call *call) {
   if (!memchr(call->in[0]->data, 0, ty_numel(&call->in[0]->type))) return TY_OK;
-  return ty_fail(ty_error_kind_named(call->attrs[1].string), "%s", call->attrs[0].string);
+  return ty_fail(ty_error_kind_named(TY_ATTR(call, fault, kind).string), "%s",
+                 TY_ATTR(call, fault, message).string);
 }
 
 enum {
@@ -219,18 +221,18 @@ enum {
 };
 
 const ty_kernel ty_cpu_array_kernels[] = {
-    {"array_push", "cpu", TY_ALL_DTYPES, KEEPS, .run = run_push},
-    {"array_pop", "cpu", TY_ALL_DTYPES, SHARES, .run = run_pop},
-    {"array_get", "cpu", TY_ALL_DTYPES, SHARES, .run = run_get, .host_operands = INDEX},
-    {"array_put", "cpu", TY_ALL_DTYPES, KEEPS, .run = run_put, .host_operands = INDEX},
-    {"array_length", "cpu", TY_ALL_DTYPES, SHARES, .run = run_length, .host_results = 1},
-    {"array_stack", "cpu", TY_ALL_DTYPES, SHARES, .run = run_stack},
-    {"unstack", "cpu", TY_ALL_DTYPES, KEEPS, .run = run_unstack},
-    {"array_zeros", "cpu", TY_ALL_DTYPES, SHARES, .run = run_zeros},
-    {"array_add", "cpu", TY_FLOATS, SHARES, .run = run_add},
-    {"tuple", "cpu", TY_ALL_DTYPES, KEEPS, .run = run_tuple},
-    {"tuple_pick", "cpu", TY_ALL_DTYPES, SHARES, .run = run_pick},
-    {"check", "cpu", TY_DTYPE_BIT(TY_BOOL), .run = run_check},
-    {"fault", "cpu", TY_DTYPE_BIT(TY_BOOL), .run = run_fault},
+    {TY_OP_array_push, TY_ALL_DTYPES, KEEPS, .run = run_push},
+    {TY_OP_array_pop, TY_ALL_DTYPES, SHARES, .run = run_pop},
+    {TY_OP_array_get, TY_ALL_DTYPES, SHARES, .run = run_get, .host_operands = INDEX},
+    {TY_OP_array_put, TY_ALL_DTYPES, KEEPS, .run = run_put, .host_operands = INDEX},
+    {TY_OP_array_length, TY_ALL_DTYPES, SHARES, .run = run_length, .host_results = 1},
+    {TY_OP_array_stack, TY_ALL_DTYPES, SHARES, .run = run_stack},
+    {TY_OP_unstack, TY_ALL_DTYPES, KEEPS, .run = run_unstack},
+    {TY_OP_array_zeros, TY_ALL_DTYPES, SHARES, .run = run_zeros},
+    {TY_OP_array_add, TY_FLOATS, SHARES, .run = run_add},
+    {TY_OP_tuple, TY_ALL_DTYPES, KEEPS, .run = run_tuple},
+    {TY_OP_tuple_pick, TY_ALL_DTYPES, SHARES, .run = run_pick},
+    {TY_OP_check, TY_DTYPE_BIT(TY_BOOL), .run = run_check},
+    {TY_OP_fault, TY_DTYPE_BIT(TY_BOOL), .run = run_fault},
     {0},
 };

@@ -27,7 +27,7 @@ static job plan(const ty_call *call) {
                .dim = size_from_end(call->in[Q], 1),
                .value_dim = size_from_end(call->in[V], 1),
                .scale = ty_load_double(TY_F64, call->in[SCALE]->data),
-               .causal = call->attrs[0].i,
+               .causal = TY_ATTR(call, attention, causal).i,
                .adds_mask = call->in[MASK]->type.dtype != TY_BOOL};
   job j = {.call = call, .loops = result->dtype == TY_F32 ? &all->f32 : &all->f64, .head = h};
   j.heads = ty_size_product(result, 0, result->rank - 2);
@@ -99,8 +99,8 @@ static void forward_blocks(void *arg, int64_t begin, int64_t end, int worker) {
 static ty_status run_forward(ty_call *call) {
   if (!ty_numel(&call->out[1]->type)) return TY_OK;
   job j = plan(call);
-  j.head.reads_hidden = call->attrs[1].i;
-  j.head.empty_is_nan = call->attrs[2].i;
+  j.head.reads_hidden = TY_ATTR(call, attention, reads_hidden).i;
+  j.head.empty_is_nan = TY_ATTR(call, attention, empty_is_nan).i;
   return share_out(&j, j.query_blocks, forward_blocks, 1);
 }
 
@@ -152,7 +152,7 @@ static ty_status run_backward(ty_call *call) {
 }
 
 const ty_kernel ty_cpu_attention_kernels[] = {
-    {"attention", "cpu", TY_FLOATS, TY_KERNEL_STRIDED, NULL, run_forward},
-    {"attention_backward", "cpu", TY_FLOATS, TY_KERNEL_STRIDED, NULL, run_backward},
+    {TY_OP_attention, TY_FLOATS, TY_KERNEL_STRIDED, NULL, run_forward},
+    {TY_OP_attention_backward, TY_FLOATS, TY_KERNEL_STRIDED, NULL, run_backward},
     {0},
 };

@@ -7,8 +7,8 @@
 #pragma once
 
 #include "kernels/cpu/dispatch.h"
-#include "kernels/matrix.h"
-#include "kernels/span.h"
+#include "src/runtime/matrix.h"
+#include "src/runtime/span.h"
 
 enum { TY_KEY_BLOCK = 128, TY_ATTENTION_PARTS = 9 };
 

@@ -145,9 +145,9 @@ static bool accept_unary(ty_call *call) {
 static bool accept_transfer(ty_call *call) { return true; }
 
 const ty_kernel ty_cpu_blocked_kernels[] = {
-    {"transfer", "cpu", NARROW, 0, NULL, run_transfer, "cpu", TY_ANY_LAYOUT, accept_transfer},
-    {"cast", "cpu", NARROW, 0, NULL, run_cast, "cpu", BLOCKED, accept_unary},
-    {"relu", "cpu", TY_DTYPE_BIT(TY_F32), 0, NULL, run_relu, "cpu", BLOCKED, accept_unary},
-    {"add", "cpu", TY_DTYPE_BIT(TY_F32), 0, prepare_add, run_add, "cpu", BLOCKED, accept_add},
+    {TY_OP_transfer, NARROW, 0, NULL, run_transfer, TY_ANY_LAYOUT, accept_transfer},
+    {TY_OP_cast, NARROW, 0, NULL, run_cast, BLOCKED, accept_unary},
+    {TY_OP_relu, TY_DTYPE_BIT(TY_F32), 0, NULL, run_relu, BLOCKED, accept_unary},
+    {TY_OP_add, TY_DTYPE_BIT(TY_F32), 0, prepare_add, run_add, BLOCKED, accept_add},
     {0},
 };

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "kernels/kernel.h"
+#include "src/runtime/kernel.h"
 
 // A tree of sums: node i holds that of nodes 2i and 2i + 1, and the weights start at node `size`.
 // A draw, and taking its weight away, each cost one path.
@@ -44,11 +44,11 @@ static int64_t find_leaf(const double *tree, int64_t size, double uniform) {
 static ty_status choose_with(const ty_call *call, int64_t size, double *tree) {
   const ty_type *type = &call->out[0]->type;
   int64_t count = type->shape[type->rank - 1], total = ty_numel(type);
-  bool replaces = call->attrs[0].i;
+  bool replaces = TY_ATTR(call, choose, replacement).i;
   for (int64_t i = 0; i < total; i++) {
     if (i % count == 0) TY_TRY(plant_tree(call->in[0], i / count, replaces ? 1 : count, tree));
     int64_t node = find_leaf(tree, size, ((const double *)call->in[1]->data)[i]);
-    ((int64_t *)call->out[0]->data)[i] = node - size + call->attrs[1].i;
+    ((int64_t *)call->out[0]->data)[i] = node - size + TY_ATTR(call, choose, base).i;
     if (replaces) continue;
     tree[node] = 0;
     for (node /= 2; node; node /= 2) add_children(tree, node);
@@ -67,6 +67,6 @@ static ty_status run_choose(ty_call *call) {
 }
 
 const ty_kernel ty_cpu_choose_kernels[] = {
-    {"choose", "cpu", TY_DTYPE_BIT(TY_F64), .run = run_choose},
+    {TY_OP_choose, TY_DTYPE_BIT(TY_F64), .run = run_choose},
     {0},
 };

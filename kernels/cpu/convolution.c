@@ -10,7 +10,7 @@
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/patches.h"
 #include "kernels/cpu/winograd.h"
-#include "kernels/epilogue.h"
+#include "src/runtime/epilogue.h"
 
 enum {
   SIDE = 192, // the most rows or columns of a block; a whole number of panels of any width
@@ -299,8 +299,8 @@ static ty_status run_weight(ty_call *call) {
 }
 
 const ty_kernel ty_cpu_convolution_kernels[] = {
-    {"convolve", "cpu", TY_FLOATS, TY_KERNEL_EPILOGUE, NULL, run_output},
-    {"convolve_to_image", "cpu", TY_FLOATS, 0, NULL, run_image},
-    {"convolve_to_weight", "cpu", TY_FLOATS, 0, NULL, run_weight},
+    {TY_OP_convolve, TY_FLOATS, TY_KERNEL_EPILOGUE, NULL, run_output},
+    {TY_OP_convolve_to_image, TY_FLOATS, 0, NULL, run_image},
+    {TY_OP_convolve_to_weight, TY_FLOATS, 0, NULL, run_weight},
     {0},
 };

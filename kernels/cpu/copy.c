@@ -1,6 +1,6 @@
 // Kernels that only move elements.
-#include "kernels/cpu/walk.h"
 #include "kernels/gpu/device.h"
+#include "src/runtime/walk.h"
 
 enum { CHUNK_BYTES = 4096, CROWDING_BYTES = 1024, TILE = 64, STRIP = 8 };
 
@@ -113,7 +113,7 @@ static ty_status run_reshape(ty_call *call) {
 }
 
 static ty_status run_concat(ty_call *call) {
-  int64_t axis = call->attrs[0].i;
+  int64_t axis = TY_ATTR(call, concat, axis).i;
   ty_tensor to = *call->out[0];
   for (int i = 0; i < call->n_in; i++) {
     to.type = call->in[i]->type;
@@ -128,31 +128,31 @@ static ty_status run_concat(ty_call *call) {
 
 // Operands: the whole, the new part, and the ends of its range. Attributes: axis, step.
 static ty_status run_put_slice(ty_call *call) {
-  int64_t axis = call->attrs[0].i, start = *(const int64_t *)call->in[2]->data;
+  int64_t axis = TY_ATTR(call, put_slice, axis).i, start = *(const int64_t *)call->in[2]->data;
   ty_tensor part = *call->out[0];
   ty_copy(call->runtime, &part, call->in[0]);
   if (!ty_numel(&call->in[1]->type)) return TY_OK;
   start += start < 0 ? part.type.shape[axis] : -1;
   part.data = (char *)part.data + start * part.strides[axis] * ty_dtype_size(part.type.dtype);
   part.type = call->in[1]->type;
-  if (part.type.shape[axis] > 1) part.strides[axis] *= call->attrs[1].i;
+  if (part.type.shape[axis] > 1) part.strides[axis] *= TY_ATTR(call, put_slice, step).i;
   ty_copy(call->runtime, &part, call->in[1]);
   return TY_OK;
 }
 
 static ty_status run_size(ty_call *call) {
-  *(int64_t *)call->out[0]->data = call->in[0]->type.shape[call->attrs[0].i];
+  *(int64_t *)call->out[0]->data = call->in[0]->type.shape[TY_ATTR(call, size, axis).i];
   return TY_OK;
 }
 
 enum { ANYWHERE = TY_KERNEL_STRIDED | TY_KERNEL_PORTABLE };
 
 const ty_kernel ty_cpu_copy_kernels[] = {
-    {"reshape", "cpu", TY_ALL_DTYPES, ANYWHERE, .run = run_reshape,
+    {TY_OP_reshape, TY_ALL_DTYPES, ANYWHERE, .run = run_reshape,
      .host_operands = TY_FROM_OPERAND(1)},
-    {"concat", "cpu", TY_ALL_DTYPES, ANYWHERE, .run = run_concat},
-    {"put_slice", "cpu", TY_ALL_DTYPES, ANYWHERE, .run = run_put_slice,
+    {TY_OP_concat, TY_ALL_DTYPES, ANYWHERE, .run = run_concat},
+    {TY_OP_put_slice, TY_ALL_DTYPES, ANYWHERE, .run = run_put_slice,
      .host_operands = TY_FROM_OPERAND(2)},
-    {"size", "cpu", TY_ALL_DTYPES, ANYWHERE, .run = run_size, .host_results = 1},
+    {TY_OP_size, TY_ALL_DTYPES, ANYWHERE, .run = run_size, .host_results = 1},
     {0},
 };

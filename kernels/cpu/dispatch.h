@@ -2,7 +2,7 @@
 // functions as TY_SIMD_NAME(table), and common code picks one at run time.
 #pragma once
 
-#include "kernels/kernel.h"
+#include "src/runtime/kernel.h"
 
 #define TY_PASTE_(a, b) a##b
 #define TY_PASTE(a, b) TY_PASTE_(a, b)

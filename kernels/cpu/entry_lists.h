@@ -2,7 +2,7 @@
 // with the list's buffer, since the same sparse value is usually multiplied many times.
 #pragma once
 
-#include "kernels/kernel.h"
+#include "src/runtime/kernel.h"
 
 // Fails unless the list has `count` indices, all from 1 to `size`.
 ty_status ty_check_entry_list(ty_heap *heap, const ty_tensor *list, int64_t count, int64_t size);

@@ -2,7 +2,7 @@
 // reads it in place, and nothing interrupts a kernel.
 #pragma once
 
-#include "kernels/kernel.h"
+#include "src/runtime/kernel.h"
 
 // Refuses such a matrix, among the first `count` operands, if the heap could never hold its copy.
 ty_status ty_check_expanded(const ty_call *call, int count);

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "kernels/cpu/rows.h"
-#include "kernels/cpu/walk.h"
 #include "kernels/gpu/device.h"
+#include "src/runtime/walk.h"
 
 enum { PIECE = 1024 };
 enum { NANS = 1, INFINITIES = 2 };

@@ -1,7 +1,7 @@
 // Looking for NaNs and infinities.
 #pragma once
 
-#include "kernels/kernel.h"
+#include "src/runtime/kernel.h"
 
 // These take a value of any kind, dtype, layout and strides.
 bool ty_has_nan(const ty_runtime *runtime, const ty_tensor *x);

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "kernels/cpu/dispatch.h"
-#include "kernels/matrix.h"
+#include "src/runtime/matrix.h"
 
 enum { TY_GEMM_DEPTH = 384, TY_THIN_ROWS = 4 };
 

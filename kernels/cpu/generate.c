@@ -6,7 +6,7 @@
 // first operand is the state, and its second result the next state.
 #include <math.h>
 
-#include "kernels/kernel.h"
+#include "src/runtime/kernel.h"
 
 typedef struct bits {
   uint64_t low, high;
@@ -67,7 +67,8 @@ static void draw_normal(void *arg, int64_t begin, int64_t end, int worker) {
 // Attributes: shape, low, high.
 static void draw_integers(void *arg, int64_t begin, int64_t end, int worker) {
   const ty_call *call = arg;
-  uint64_t low = call->attrs[1].i, span = (uint64_t)call->attrs[2].i - low + 1;
+  uint64_t low = TY_ATTR(call, integers, low).i,
+           span = (uint64_t)TY_ATTR(call, integers, high).i - low + 1;
   for (int64_t i = begin; i < end; i++)
     ((uint64_t *)call->out[0]->data)[i] = low + below(philox(call->in[0]->data, i), span);
 }
@@ -94,7 +95,7 @@ static ty_status run_randperm(ty_call *call) {
   for (int64_t i = 0; i < call->out[0]->type.shape[0]; i++) {
     uint64_t other = below(philox(call->in[0]->data, i), i + 1);
     order[i] = other == (uint64_t)i ? 0 : order[other];
-    order[other] = i + call->attrs[1].i;
+    order[other] = i + TY_ATTR(call, permutation, base).i;
   }
   return advance(call);
 }
@@ -105,10 +106,10 @@ static ty_status run_iota(ty_call *call) {
 }
 
 const ty_kernel ty_cpu_generate_kernels[] = {
-    {"rand", "cpu", TY_ALL_DTYPES, .run = run_rand},
-    {"randn", "cpu", TY_ALL_DTYPES, .run = run_randn},
-    {"integers", "cpu", TY_ALL_DTYPES, .run = run_randint},
-    {"permutation", "cpu", TY_ALL_DTYPES, .run = run_randperm},
-    {"iota", "cpu", TY_ALL_DTYPES, .run = run_iota},
+    {TY_OP_rand, TY_ALL_DTYPES, .run = run_rand},
+    {TY_OP_randn, TY_ALL_DTYPES, .run = run_randn},
+    {TY_OP_integers, TY_ALL_DTYPES, .run = run_randint},
+    {TY_OP_permutation, TY_ALL_DTYPES, .run = run_randperm},
+    {TY_OP_iota, TY_ALL_DTYPES, .run = run_iota},
     {0},
 };

@@ -28,10 +28,10 @@ ty_status ty_bad_index(const ty_type *type, int64_t number, int64_t index, int64
 
 static ty_status start(const ty_call *call, job *j) {
   const ty_type *type = &call->in[0]->type;
-  int axis = (int)call->attrs[0].i;
+  int axis = (int)TY_ATTR(call, take, axis).i;
   *j = (job){call,
              call->in[1]->data,
-             call->attrs[1].i,
+             TY_ATTR(call, take, base).i,
              type->shape[axis],
              ty_numel(&call->in[1]->type),
              ty_size_product(type, axis + 1, type->rank),
@@ -148,8 +148,8 @@ static int64_t element_offset(const job *j, int64_t i) {
   const ty_type *shape = &j->call->in[1]->type;
   int64_t offset = 0, rest = i;
   for (int axis = shape->rank - 1; axis >= 0; rest /= shape->shape[axis--]) {
-    int64_t position =
-        axis == j->call->attrs[0].i ? j->indices[i] - j->base : rest % shape->shape[axis];
+    int64_t position = axis == TY_ATTR(j->call, take, axis).i ? j->indices[i] - j->base
+                                                              : rest % shape->shape[axis];
     offset += position * j->call->in[0]->strides[axis];
   }
   return offset * j->item;
@@ -181,7 +181,7 @@ static ty_status run_scatter(ty_call *call) {
 
 static ty_status run_scatter_add(ty_call *call) {
   job j;
-  TY_TRY(start_adding(call, &j, call->in[1]->type.shape[call->attrs[0].i]));
+  TY_TRY(start_adding(call, &j, call->in[1]->type.shape[TY_ATTR(call, scatter_add, axis).i]));
   for (int64_t i = 0; i < j.count; i++)
     add_at(&j, element_offset(&j, i), (const char *)call->in[2]->data + i * j.item, 1);
   ty_buffer_release(j.excesses);
@@ -189,11 +189,11 @@ static ty_status run_scatter_add(ty_call *call) {
 }
 
 const ty_kernel ty_cpu_index_kernels[] = {
-    {"take", "cpu", TY_ALL_DTYPES, .run = run_take},
-    {"sparse_take", "cpu", TY_ALL_DTYPES, .run = run_take},
-    {"gather", "cpu", TY_ALL_DTYPES, .run = run_gather},
-    {"scatter", "cpu", TY_ALL_DTYPES, .run = run_scatter},
-    {"index_add", "cpu", TY_FLOATS | TY_INTEGERS, .run = run_index_add},
-    {"scatter_add", "cpu", TY_FLOATS | TY_INTEGERS, .run = run_scatter_add},
+    {TY_OP_take, TY_ALL_DTYPES, .run = run_take},
+    {TY_OP_sparse_take, TY_ALL_DTYPES, .run = run_take},
+    {TY_OP_gather, TY_ALL_DTYPES, .run = run_gather},
+    {TY_OP_scatter, TY_ALL_DTYPES, .run = run_scatter},
+    {TY_OP_index_add, TY_FLOATS | TY_INTEGERS, .run = run_index_add},
+    {TY_OP_scatter_add, TY_FLOATS | TY_INTEGERS, .run = run_scatter_add},
     {0},
 };

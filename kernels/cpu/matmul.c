@@ -54,8 +54,8 @@ static ty_status run_i64(ty_call *call) {
 }
 
 const ty_kernel ty_cpu_matmul_kernels[] = {
-    {"matmul", "cpu", TY_DTYPE_BIT(TY_F32), TY_KERNEL_STRIDED | TY_KERNEL_EPILOGUE, prepare_f32,
-     run_f32},
-    {"matmul", "cpu", TY_DTYPE_BIT(TY_I64), TY_KERNEL_STRIDED, NULL, run_i64},
+    {TY_OP_matmul, TY_DTYPE_BIT(TY_F32), TY_KERNEL_STRIDED | TY_KERNEL_EPILOGUE, prepare_f32,
+     run_f32, .narrow_operands = TY_FROM_OPERAND(1)},
+    {TY_OP_matmul, TY_DTYPE_BIT(TY_I64), TY_KERNEL_STRIDED, NULL, run_i64},
     {0},
 };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/cpu/gemm.h"
-#include "kernels/epilogue.h"
+#include "src/runtime/epilogue.h"
 
 enum { TY_SERIAL_WORK = 1 << 17 }; // multiply-adds that are not worth waking a thread for
 

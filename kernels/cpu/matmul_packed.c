@@ -1,8 +1,8 @@
 // The general f32 product: how it is cut into blocks for the caches and the threads.
 #include "kernels/cpu/loops.h"
 #include "kernels/cpu/matmul.h"
-#include "kernels/span.h"
 #include "src/base/map.h"
+#include "src/runtime/span.h"
 
 enum {
   BLOCK_FLOATS = 48 << 10, // of packed panels, which stay in the second-level cache

@@ -1,6 +1,6 @@
 // Products with few rows, and those with few columns, which are the same transposed.
 #include "kernels/cpu/matmul.h"
-#include "kernels/span.h"
+#include "src/runtime/span.h"
 
 enum {
   LEAST_WORTH_PACKING = 4096,   // elements of a weight that is small enough to stay in the caches,

@@ -22,7 +22,8 @@ static void run_rows(void *arg, int64_t begin, int64_t end, int worker) {
 
 static ty_status run(const ty_call *call, bool logarithm) {
   const ty_type *type = &call->in[0]->type;
-  job j = {call, type->shape[type->rank - 1], logarithm, !logarithm && call->attrs[1].i ? NAN : 0};
+  job j = {call, type->shape[type->rank - 1], logarithm,
+           !logarithm && TY_ATTR(call, softmax, empty_is_nan).i ? NAN : 0};
   if (j.width)
     ty_parallel(call->runtime->threads, ty_numel(type) / j.width, ty_grain(4 * j.width + 32),
                 run_rows, &j);
@@ -37,7 +38,7 @@ static void normalise_rows(void *arg, int64_t begin, int64_t end, int worker) {
   const ty_type *type = &call->in[0]->type;
   ty_row_norm norm = {call->n_in > 1 ? call->in[1]->data : NULL,
                       call->n_in > 2 ? call->in[2]->data : NULL, type->shape[type->rank - 1],
-                      call->attrs[0].f, call->attrs[1].i};
+                      TY_ATTR(call, layer_norm, eps).f, TY_ATTR(call, layer_norm, formula).i};
   int64_t at = begin * norm.width * ty_dtype_size(type->dtype);
   ty_row_loops_for(call->runtime->isa, type->dtype)
       ->layer_norm((char *)call->out[0]->data + at, (const char *)call->in[0]->data + at,
@@ -54,8 +55,8 @@ static ty_status run_layer_norm(ty_call *call) {
 }
 
 const ty_kernel ty_cpu_normalise_kernels[] = {
-    {"softmax", "cpu", TY_FLOATS, .run = run_softmax},
-    {"log_softmax", "cpu", TY_FLOATS, .run = run_log_softmax},
-    {"layer_norm", "cpu", TY_FLOATS, .run = run_layer_norm},
+    {TY_OP_softmax, TY_FLOATS, .run = run_softmax},
+    {TY_OP_log_softmax, TY_FLOATS, .run = run_log_softmax},
+    {TY_OP_layer_norm, TY_FLOATS, .run = run_layer_norm},
     {0},
 };

@@ -1,7 +1,7 @@
 // Kernels that go through elements in their order, or put them in one.
 #include <math.h>
 
-#include "kernels/kernel.h"
+#include "src/runtime/kernel.h"
 
 // The first operand as [outer, size, inner], around the axis that is the first attribute.
 typedef struct job {
@@ -12,7 +12,7 @@ typedef struct job {
 
 static job job_of(const ty_call *call) {
   const ty_type *type = &call->in[0]->type;
-  int axis = (int)call->attrs[0].i;
+  int axis = (int)TY_ATTR(call, cumsum, axis).i;
   return (job){call, ty_size_product(type, 0, axis), type->shape[axis],
                ty_size_product(type, axis + 1, type->rank), NULL};
 }
@@ -97,10 +97,10 @@ static void merge_sort(entry *entries, entry *spare, int64_t count, int64_t want
 // Attributes: axis, count, descending, base.
 static void rank_lanes(void *arg, int64_t begin, int64_t end, int worker) {
   const job *j = arg;
-  const ty_attr *attrs = j->call->attrs;
+  const ty_attrs_ranking *attrs = (const void *)j->call->attrs;
   const ty_tensor *x = j->call->in[0], *y = j->call->out[0];
-  int64_t wanted = y->type.shape[attrs[0].i], item = ty_dtype_size(x->type.dtype);
-  uint64_t flip = attrs[2].i ? UINT64_MAX : 0;
+  int64_t wanted = y->type.shape[attrs->axis.i], item = ty_dtype_size(x->type.dtype);
+  uint64_t flip = attrs->descending.i ? UINT64_MAX : 0;
   entry *entries = (entry *)j->scratch + j->size * 2 * worker;
   for (int64_t lane = begin; lane < end; lane++) {
     int64_t outer = lane / j->inner, inner = lane % j->inner;
@@ -109,7 +109,7 @@ static void rank_lanes(void *arg, int64_t begin, int64_t end, int worker) {
     for (int64_t i = 0; i < j->size; i++)
       entries[i] = (entry){key_of(x->type.dtype, from + i * j->inner * item) ^ flip, i};
     merge_sort(entries, entries + j->size, j->size, wanted);
-    for (int64_t i = 0; i < wanted; i++) to[i * j->inner] = entries[i].index + attrs[3].i;
+    for (int64_t i = 0; i < wanted; i++) to[i * j->inner] = entries[i].index + attrs->base.i;
   }
 }
 
@@ -136,15 +136,15 @@ static ty_status run_nonzero(ty_call *call) {
   for (int64_t i = 0; i < numel; i++) {
     if (!mask[i]) continue;
     for (int64_t axis = type->rank - 1, rest = i; axis >= 0; rest /= type->shape[axis--])
-      position[axis] = rest % type->shape[axis] + call->attrs[0].i;
+      position[axis] = rest % type->shape[axis] + TY_ATTR(call, nonzero, base).i;
     position += type->rank;
   }
   return TY_OK;
 }
 
 const ty_kernel ty_cpu_order_kernels[] = {
-    {"cumsum", "cpu", TY_FLOATS | TY_DTYPE_BIT(TY_I64), .run = run_cumsum},
-    {"ranking", "cpu", TY_ALL_DTYPES, .run = run_ranking},
-    {"nonzero", "cpu", TY_DTYPE_BIT(TY_BOOL), .run = run_nonzero},
+    {TY_OP_cumsum, TY_FLOATS | TY_DTYPE_BIT(TY_I64), .run = run_cumsum},
+    {TY_OP_ranking, TY_ALL_DTYPES, .run = run_ranking},
+    {TY_OP_nonzero, TY_DTYPE_BIT(TY_BOOL), .run = run_nonzero},
     {0},
 };

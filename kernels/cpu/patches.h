@@ -2,7 +2,7 @@
 // the window. It is far larger than the image, so it only ever exists a block at a time.
 #pragma once
 
-#include "kernels/window.h"
+#include "src/runtime/window.h"
 
 typedef struct ty_patches {
   ty_window down, across;

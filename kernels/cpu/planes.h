@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/cpu/dispatch.h"
-#include "kernels/window.h"
+#include "src/runtime/window.h"
 
 // Pixels of `count` planes, at most a vector of them. Pixel (y, x) of the planes is at
 // `origin + y * row_step + x * pixel_step` floats among the gathered ones.

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "kernels/cpu/planes.h"
-#include "kernels/epilogue.h"
+#include "src/runtime/epilogue.h"
 
 // Each is inlined into a caller in which `wide`, for f64, is a constant.
 #define SPECIALIZED static inline __attribute__((always_inline))
@@ -182,10 +182,10 @@ DEFINE_RUN(spread, SPREAD)
 DEFINE_RUN(route, ROUTE)
 
 const ty_kernel ty_cpu_pooling_kernels[] = {
-    {"max_pool2d", "cpu", TY_FLOATS, 0, NULL, run_largest},
-    {"argmax_pool2d", "cpu", TY_FLOATS, 0, NULL, run_position},
-    {"max_unpool2d", "cpu", TY_FLOATS, TY_KERNEL_EPILOGUE, NULL, run_route},
-    {"avg_pool2d", "cpu", TY_FLOATS, 0, NULL, run_mean},
-    {"avg_unpool2d", "cpu", TY_FLOATS, 0, NULL, run_spread},
+    {TY_OP_max_pool2d, TY_FLOATS, 0, NULL, run_largest},
+    {TY_OP_argmax_pool2d, TY_FLOATS, 0, NULL, run_position},
+    {TY_OP_max_unpool2d, TY_FLOATS, TY_KERNEL_EPILOGUE, NULL, run_route},
+    {TY_OP_avg_pool2d, TY_FLOATS, 0, NULL, run_mean},
+    {TY_OP_avg_unpool2d, TY_FLOATS, 0, NULL, run_spread},
     {0},
 };

@@ -104,10 +104,18 @@ static ty_status reduce(const ty_call *call, ty_fold fold, uint64_t axes) {
   return ty_fold_axes(call->runtime, fold, call->in[0], axes, call->out[0]);
 }
 
-static ty_status run_sum(ty_call *call) { return reduce(call, TY_FOLD_SUM, call->attrs[0].i); }
-static ty_status run_prod(ty_call *call) { return reduce(call, TY_FOLD_PROD, call->attrs[0].i); }
-static ty_status run_max(ty_call *call) { return reduce(call, TY_FOLD_MAX, call->attrs[0].i); }
-static ty_status run_min(ty_call *call) { return reduce(call, TY_FOLD_MIN, call->attrs[0].i); }
+static ty_status run_sum(ty_call *call) {
+  return reduce(call, TY_FOLD_SUM, TY_ATTR(call, sum, axes).i);
+}
+static ty_status run_prod(ty_call *call) {
+  return reduce(call, TY_FOLD_PROD, TY_ATTR(call, prod, axes).i);
+}
+static ty_status run_max(ty_call *call) {
+  return reduce(call, TY_FOLD_MAX, TY_ATTR(call, max, axes).i);
+}
+static ty_status run_min(ty_call *call) {
+  return reduce(call, TY_FOLD_MIN, TY_ATTR(call, min, axes).i);
+}
 
 static ty_status run_sum_to(ty_call *call) {
   return reduce(call, TY_FOLD_SUM, ty_broadcast_axes(&call->out[0]->type, &call->in[0]->type));
@@ -132,7 +140,7 @@ typedef struct search {
       best = at, held = next;                                                                      \
       if (isnan((double)held)) break;                                                              \
     }                                                                                              \
-    ((int64_t *)s->call->out[0]->data)[i] = best + s->call->attrs[2].i;                            \
+    ((int64_t *)s->call->out[0]->data)[i] = best + TY_ATTR(s->call, argmax, base).i;               \
   }
 
 static void run_searches(void *arg, int64_t begin, int64_t end, int worker) {
@@ -150,7 +158,7 @@ static void run_searches(void *arg, int64_t begin, int64_t end, int worker) {
 // Attributes: axis, keepdims, base.
 static ty_status find_extreme(const ty_call *call, bool largest) {
   const ty_type *type = &call->in[0]->type;
-  int axis = (int)call->attrs[0].i;
+  int axis = (int)TY_ATTR(call, argmax, axis).i;
   search s = {call, type->shape[axis], ty_size_product(type, axis + 1, type->rank), largest};
   ty_parallel(call->runtime->threads, ty_numel(&call->out[0]->type), ty_grain(4 * s.count),
               run_searches, &s);
@@ -163,8 +171,8 @@ static ty_status run_argmin(ty_call *call) { return find_extreme(call, false); }
 enum { WIDE = TY_FLOATS | TY_DTYPE_BIT(TY_I64) };
 
 const ty_kernel ty_cpu_reduce_kernels[] = {
-    {"sum", "cpu", WIDE, .run = run_sum},       {"prod", "cpu", WIDE, .run = run_prod},
-    {"max", "cpu", WIDE, .run = run_max},       {"min", "cpu", WIDE, .run = run_min},
-    {"argmax", "cpu", WIDE, .run = run_argmax}, {"argmin", "cpu", WIDE, .run = run_argmin},
-    {"sum_to", "cpu", WIDE, .run = run_sum_to}, {0},
+    {TY_OP_sum, WIDE, .run = run_sum},       {TY_OP_prod, WIDE, .run = run_prod},
+    {TY_OP_max, WIDE, .run = run_max},       {TY_OP_min, WIDE, .run = run_min},
+    {TY_OP_argmax, WIDE, .run = run_argmax}, {TY_OP_argmin, WIDE, .run = run_argmin},
+    {TY_OP_sum_to, WIDE, .run = run_sum_to}, {0},
 };

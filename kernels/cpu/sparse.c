@@ -84,7 +84,7 @@ static ty_status run_columns(ty_call *call) { return give(call, ty_tensor_part(c
 
 static ty_status run_size(ty_call *call) {
   TY_TRY(ty_tensor_allocate(call->runtime->heap, call->out[0]));
-  *(int64_t *)call->out[0]->data = call->in[0]->type.shape[call->attrs[0].i];
+  *(int64_t *)call->out[0]->data = call->in[0]->type.shape[TY_ATTR(call, size, axis).i];
   return TY_OK;
 }
 
@@ -97,7 +97,7 @@ static const int64_t *stored_axis(const ty_tensor *s, int64_t axis) {
 static ty_status run_coordinates(ty_call *call) {
   const ty_tensor *s = call->in[0];
   ty_tensor *list = call->out[0];
-  int64_t axis = call->attrs[0].i;
+  int64_t axis = TY_ATTR(call, sparse_coordinates, axis).i;
   if (s->type.kind == TY_CSR && !axis)
     return ty_expand_offsets(call->runtime->heap, ty_tensor_part(s, 0), list);
   list->buffer = ty_buffer_retain(ty_tensor_part(s, s->type.kind == TY_CSR)->buffer);
@@ -157,12 +157,13 @@ static ty_status run_place(ty_call *call) {
   const ty_tensor *positions = call->in[1];
   int64_t count = positions->type.shape[0];
   bool is_usable = ty_tensor_is_contiguous(positions);
-  for (int64_t i = 1; i < count && is_usable && call->attrs[0].i; i++)
+  for (int64_t i = 1; i < count && is_usable && TY_ATTR(call, sparse_place, csr).i; i++)
     is_usable = integers(positions)[i - 1] <= integers(positions)[i];
   if (!is_usable) return TY_INVALID("the positions must be contiguous, and for CSR in order");
   TY_TRY(check_range("position", positions, 0, count, ty_numel(&call->out[0]->type)));
   ty_tensor first = {0}, second = {0};
-  ty_status status = call->attrs[0].i ? place_csr(call, &first, &second) : place_coo(call, &first);
+  ty_status status = TY_ATTR(call, sparse_place, csr).i ? place_csr(call, &first, &second)
+                                                        : place_coo(call, &first);
   ty_tensor_release(&first);
   ty_tensor_release(&second);
   return status;
@@ -220,19 +221,19 @@ static ty_status run_distinct(ty_call *call) {
 }
 
 const ty_kernel ty_cpu_sparse_kernels[] = {
-    {"sparse_coo", "cpu", TY_DTYPE_BIT(TY_I64), .run = run_coo},
-    {"sparse_csr", "cpu", TY_DTYPE_BIT(TY_I64), .run = run_csr},
-    {"sparse_rows", "cpu", TY_DTYPE_BIT(TY_I64), .run = run_rows},
-    {"sparse_with_values", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_with_values},
-    {"sparse_values", "cpu", TY_ALL_DTYPES, .run = run_values},
-    {"sparse_indices", "cpu", TY_ALL_DTYPES, .run = run_first_part},
-    {"sparse_offsets", "cpu", TY_ALL_DTYPES, .run = run_first_part},
-    {"sparse_columns", "cpu", TY_ALL_DTYPES, .run = run_columns},
-    {"sparse_size", "cpu", TY_ALL_DTYPES, .run = run_size},
-    {"sparse_coordinates", "cpu", TY_ALL_DTYPES, .run = run_coordinates},
-    {"sparse_positions", "cpu", TY_ALL_DTYPES, .run = run_positions},
-    {"sparse_place", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_place},
-    {"sparse_support", "cpu", TY_DTYPE_BIT(TY_BOOL), .run = run_support},
-    {"sparse_distinct", "cpu", TY_DTYPE_BIT(TY_I64), .run = run_distinct},
+    {TY_OP_sparse_coo, TY_DTYPE_BIT(TY_I64), .run = run_coo},
+    {TY_OP_sparse_csr, TY_DTYPE_BIT(TY_I64), .run = run_csr},
+    {TY_OP_sparse_rows, TY_DTYPE_BIT(TY_I64), .run = run_rows},
+    {TY_OP_sparse_with_values, TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_with_values},
+    {TY_OP_sparse_values, TY_ALL_DTYPES, .run = run_values},
+    {TY_OP_sparse_indices, TY_ALL_DTYPES, .run = run_first_part},
+    {TY_OP_sparse_offsets, TY_ALL_DTYPES, .run = run_first_part},
+    {TY_OP_sparse_columns, TY_ALL_DTYPES, .run = run_columns},
+    {TY_OP_sparse_size, TY_ALL_DTYPES, .run = run_size},
+    {TY_OP_sparse_coordinates, TY_ALL_DTYPES, .run = run_coordinates},
+    {TY_OP_sparse_positions, TY_ALL_DTYPES, .run = run_positions},
+    {TY_OP_sparse_place, TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_place},
+    {TY_OP_sparse_support, TY_DTYPE_BIT(TY_BOOL), .run = run_support},
+    {TY_OP_sparse_distinct, TY_DTYPE_BIT(TY_I64), .run = run_distinct},
     {0},
 };

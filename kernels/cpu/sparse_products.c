@@ -118,8 +118,8 @@ static ty_status run_row_max(ty_call *call) {
 }
 
 const ty_kernel ty_cpu_sparse_product_kernels[] = {
-    {"sparse_product", "cpu", TY_FLOATS | TY_DTYPE_BIT(TY_I64), .run = run_product},
-    {"sparse_sampled", "cpu", TY_FLOATS | TY_DTYPE_BIT(TY_I64), .run = run_sampled},
-    {"sparse_row_max", "cpu", TY_FLOATS, .run = run_row_max},
+    {TY_OP_sparse_product, TY_FLOATS | TY_DTYPE_BIT(TY_I64), .run = run_product},
+    {TY_OP_sparse_sampled, TY_FLOATS | TY_DTYPE_BIT(TY_I64), .run = run_sampled},
+    {TY_OP_sparse_row_max, TY_FLOATS, .run = run_row_max},
     {0},
 };

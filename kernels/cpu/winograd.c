@@ -6,8 +6,8 @@
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/loops.h"
 #include "kernels/cpu/planes.h"
-#include "kernels/epilogue.h"
 #include "src/base/map.h"
+#include "src/runtime/epilogue.h"
 
 enum {
   CACHED_FLOATS = 1 << 17, // of weights that stay in the second-level cache

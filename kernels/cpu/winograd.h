@@ -2,7 +2,7 @@
 // takes up to four times fewer multiplications, for an error of some 1e-5 of the largest result.
 #pragma once
 
-#include "kernels/kernel.h"
+#include "src/runtime/kernel.h"
 
 typedef enum ty_unknown { TY_FIND_OUTPUT, TY_FIND_IMAGE, TY_FIND_WEIGHT } ty_unknown;
 

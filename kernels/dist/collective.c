@@ -62,12 +62,12 @@ ty_status ty_agree_on_shuffle(const ty_runtime *runtime, ty_tensor *own, ty_tens
 
 static ty_status run_all_reduce(ty_call *call) {
   ty_reduction how;
-  TY_TRY(ty_reduction_find(call->attrs[0].string, &how));
+  TY_TRY(ty_reduction_find(TY_ATTR(call, all_reduce, op).string, &how));
   return exchange(innermost, call, TY_ALL_REDUCE, (int)how);
 }
 
 static ty_status run_broadcast(ty_call *call) {
-  return exchange(innermost, call, TY_BROADCAST, (int)call->attrs[0].i - 1);
+  return exchange(innermost, call, TY_BROADCAST, (int)TY_ATTR(call, broadcast, root).i - 1);
 }
 
 static ty_status run_all_gather(ty_call *call) {
@@ -87,7 +87,7 @@ static ty_status run_start(ty_call *call) {
   ty_tensor *ticket = call->out[0];
   ty_type flat = ty_dense_type(ticket->type.dtype, 1, &ticket->type.shape[1]);
   ty_intent intent = ty_intent_for(TY_BUCKET, TY_MEAN, &flat);
-  intent.contents = call->attrs[0].i;
+  intent.contents = TY_ATTR(call, all_reduce_start, bucket).i;
   for (int i = 0; i < call->n_in; i++) {
     const ty_type *type = &call->in[i]->type;
     intent.contents = ty_hash_bytes(intent.contents, type->shape, type->rank * sizeof(int64_t));
@@ -118,12 +118,12 @@ static ty_status run_own_rank(ty_call *call) {
 enum { IN_ORDER = TY_KERNEL_STRIDED | TY_KERNEL_HOSTED };
 
 const ty_kernel ty_collective_kernels[] = {
-    {"all_reduce", "mpi", TY_ALL_DTYPES, IN_ORDER, .run = run_all_reduce},
-    {"broadcast", "mpi", TY_ALL_DTYPES, IN_ORDER, .run = run_broadcast},
-    {"all_gather", "mpi", TY_ALL_DTYPES, IN_ORDER, .run = run_all_gather},
-    {"all_concat", "mpi", TY_ALL_DTYPES, IN_ORDER, .run = run_all_concat},
-    {"all_reduce_start", "mpi", TY_ALL_DTYPES, IN_ORDER, .run = run_start, .host_results = 1},
-    {"all_reduce_wait", "mpi", TY_ALL_DTYPES, IN_ORDER, .run = run_wait},
-    {"own_rank", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_own_rank, .host_results = 1},
+    {TY_OP_all_reduce, TY_ALL_DTYPES, IN_ORDER, .run = run_all_reduce},
+    {TY_OP_broadcast, TY_ALL_DTYPES, IN_ORDER, .run = run_broadcast},
+    {TY_OP_all_gather, TY_ALL_DTYPES, IN_ORDER, .run = run_all_gather},
+    {TY_OP_all_concat, TY_ALL_DTYPES, IN_ORDER, .run = run_all_concat},
+    {TY_OP_all_reduce_start, TY_ALL_DTYPES, IN_ORDER, .run = run_start, .host_results = 1},
+    {TY_OP_all_reduce_wait, TY_ALL_DTYPES, IN_ORDER, .run = run_wait},
+    {TY_OP_own_rank, TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_own_rank, .host_results = 1},
     {0},
 };

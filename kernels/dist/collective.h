@@ -1,8 +1,8 @@
 // The kernels of the collectives, and what lets one rank compute something twice.
 #pragma once
 
-#include "kernels/kernel.h"
 #include "src/base/vec.h"
+#include "src/runtime/kernel.h"
 
 // The exchanges that a thread has begun. Code that runs again, with `at` set back, gets their
 // results from here: the other ranks are not running it again.

@@ -2,7 +2,7 @@
 // bits depend neither on the network nor on the buckets, and NaN passes through `max`.
 #pragma once
 
-#include "kernels/kernel.h"
+#include "src/runtime/kernel.h"
 
 typedef enum ty_reduction { TY_SUM, TY_MEAN, TY_LARGEST, TY_SMALLEST } ty_reduction;
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "kernels/dist/intent.h"
-#include "kernels/kernel.h"
+#include "src/runtime/kernel.h"
 
 typedef enum ty_round { TY_UNBEGUN, TY_INTENTS, TY_PARTS, TY_RESULTS } ty_round;
 

@@ -1,7 +1,7 @@
 // Running the system's C compiler: `cc`, or the program that TYCHO_CC names. There is no shell.
 #pragma once
 
-#include "kernels/kernel.h"
+#include "src/runtime/kernel.h"
 
 // A digest of the options that code for this instruction set is compiled with.
 uint64_t ty_compiler_digest(ty_isa isa, uint64_t seed);

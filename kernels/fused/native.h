@@ -2,7 +2,7 @@
 // through the system's compiler. Whatever goes wrong, the code just never becomes ready.
 #pragma once
 
-#include "kernels/kernel.h"
+#include "src/runtime/kernel.h"
 
 typedef struct ty_native ty_native;
 

@@ -1,8 +1,8 @@
 // Running the stages of a fused kernel over its elements.
 #pragma once
 
-#include "kernels/epilogue.h"
 #include "kernels/fused/plan.h"
+#include "src/runtime/epilogue.h"
 
 typedef struct ty_tile_job {
   ty_epilogue epilogue; // runs the stages on an area of the product

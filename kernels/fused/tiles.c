@@ -88,7 +88,7 @@ static ty_status prepare_product(ty_tile_plan *p, const ty_call *call) {
 static ty_status prepare(ty_call *call) {
   ty_tile_plan *p = call->state = TY_NEW(call->arena, ty_tile_plan, 1);
   if (!p) return ty_out_of_memory();
-  p->program = call->attrs[0].pointer;
+  p->program = ty_tile_program_of(call);
   if (!p->program->elements) return TY_OK;
   TY_TRY(ty_tile_plan_make(p, call));
   if (call->runtime->native) TY_TRY(prepare_generated(p, call));
@@ -163,7 +163,7 @@ static ty_status run(ty_call *call) {
   return ty_division_by_zero();
 }
 
-const ty_kernel ty_tile_kernel = {.name = "fused",
+const ty_kernel ty_tile_kernel = {.op = TY_OP_fused,
                                   .backend = "cpu",
                                   .dtypes = TY_ALL_DTYPES,
                                   .flags = TY_KERNEL_STRIDED,

@@ -8,7 +8,7 @@
 
 #include "kernels/cpu/loops.h"
 #include "kernels/cpu/rows.h"
-#include "kernels/cpu/walk.h"
+#include "src/runtime/walk.h"
 
 enum {
   TY_TILE_STEPS = 64,
@@ -57,6 +57,10 @@ typedef struct ty_tile_program {
   const ty_tile_product
       *product; // or NULL. If it is no result itself, it borrows the memory of one
 } ty_tile_program;
+
+static inline const ty_tile_program *ty_tile_program_of(const ty_call *call) {
+  return call->attrs->pointer;
+}
 
 // Its one attribute points to a ty_tile_program.
 extern const ty_kernel ty_tile_kernel;

@@ -38,14 +38,15 @@ static ty_tensor weigh(const ty_call *call, const ty_tensor *norms, bool empty_i
   ty_gpu_add_tensor(&launch, norms), ty_gpu_add_tensor(&launch, &mask);
   TY_GPU_ADD(&launch, varies, mask.type.dtype != TY_BOOL);
   add_scale(&launch, call);
-  TY_GPU_ADD(&launch, queries, call->attrs[0].i ? keys - queries + 1 : keys, empty_is_nan);
+  TY_GPU_ADD(&launch, queries, TY_ATTR(call, attention, causal).i ? keys - queries + 1 : keys,
+             empty_is_nan);
   ty_gpu_run(&launch, ty_gpu_rows_source, scores.type.dtype, "weigh", threads);
   return weights;
 }
 
 static ty_status run_forward(ty_call *call) {
-  ty_tensor weights = weigh(call, call->out[1], call->attrs[2].i);
-  bool reads_hidden = call->attrs[1].i;
+  ty_tensor weights = weigh(call, call->out[1], TY_ATTR(call, attention, empty_is_nan).i);
+  bool reads_hidden = TY_ATTR(call, attention, reads_hidden).i;
   (reads_hidden ? ty_gpu_multiply : ty_gpu_multiply_seen)(ty_gpu_device(call), &weights,
                                                           call->in[V], call->out[0]);
   return ty_gpu_finish(ty_gpu_device(call));
@@ -82,9 +83,9 @@ static ty_status run_backward(ty_call *call) {
 }
 
 const ty_kernel ty_gpu_attention_kernels[] = {
-    {"attention", "gpu", TY_FLOATS, TY_KERNEL_STRIDED, .run = run_forward,
+    {TY_OP_attention, TY_FLOATS, TY_KERNEL_STRIDED, .run = run_forward,
      .host_operands = 1 << SCALE},
-    {"attention_backward", "gpu", TY_FLOATS, TY_KERNEL_STRIDED, .run = run_backward,
+    {TY_OP_attention_backward, TY_FLOATS, TY_KERNEL_STRIDED, .run = run_backward,
      .host_operands = 1 << SCALE},
     {0},
 };

@@ -5,9 +5,9 @@
 #pragma once
 
 #include "kernels/gpu/driver.h"
-#include "kernels/kernel.h"
 #include "src/base/map.h"
 #include "src/base/vec.h"
+#include "src/runtime/kernel.h"
 
 // Who answers for the faults of the kernels that are being launched, since they are found later.
 typedef struct ty_culprit {

@@ -43,16 +43,17 @@ static ty_status run_randn(ty_call *call) { return draw(call, "draw_normal", NUL
 
 // Attributes: shape, low, high.
 static ty_status run_randint(ty_call *call) {
-  uint64_t low = call->attrs[1].i, span = (uint64_t)call->attrs[2].i - low + 1;
+  uint64_t low = TY_ATTR(call, randint, high).i,
+           span = (uint64_t)TY_ATTR(call, randint, shape).i - low + 1;
   return draw(call, "draw_integers", (int64_t[]){(int64_t)low, (int64_t)span}, 2);
 }
 
 #define ON_HOST .host_operands = TY_FROM_OPERAND(0)
 
 const ty_kernel ty_gpu_generate_kernels[] = {
-    {"iota", "gpu", TY_ALL_DTYPES, .run = run_iota, ON_HOST},
-    {"rand", "gpu", TY_ALL_DTYPES, .run = run_rand, ON_HOST},
-    {"randn", "gpu", TY_ALL_DTYPES, .run = run_randn, ON_HOST},
-    {"integers", "gpu", TY_ALL_DTYPES, .run = run_randint, ON_HOST},
+    {TY_OP_iota, TY_ALL_DTYPES, .run = run_iota, ON_HOST},
+    {TY_OP_rand, TY_ALL_DTYPES, .run = run_rand, ON_HOST},
+    {TY_OP_randn, TY_ALL_DTYPES, .run = run_randn, ON_HOST},
+    {TY_OP_integers, TY_ALL_DTYPES, .run = run_randint, ON_HOST},
     {0},
 };

@@ -28,8 +28,8 @@ static void check_indices(ty_device *device, const ty_tensor *indices, int64_t b
 static int64_t add_indexing(ty_gpu_launch *launch, const ty_call *call, const ty_tensor *whole,
                             const ty_tensor *part, bool per_element) {
   const ty_tensor *indices = call->in[1];
-  int axis = (int)call->attrs[0].i;
-  int64_t base = call->attrs[1].i, size = whole->type.shape[axis];
+  int axis = (int)TY_ATTR(call, take, axis).i;
+  int64_t base = TY_ATTR(call, take, base).i, size = whole->type.shape[axis];
   ty_tensor columns = *whole;
   if (per_element) columns.type = indices->type;
   columns.type.shape[axis] = 1;
@@ -61,14 +61,14 @@ static ty_status write_indexed(const ty_call *call, bool per_element, bool adds)
   ty_gpu_begin(&launch, ty_gpu_device(call));
   ty_gpu_copy(launch.device, whole, call->in[0]);
   const ty_type *indices = &call->in[1]->type;
-  bool compensates =
-      adds && ty_is_float(whole->type.dtype) &&
-      (per_element ? indices->shape[call->attrs[0].i] : ty_numel(indices)) > TY_MOST_PLAIN_TERMS;
+  bool compensates = adds && ty_is_float(whole->type.dtype) &&
+                     (per_element ? indices->shape[TY_ATTR(call, take, axis).i]
+                                  : ty_numel(indices)) > TY_MOST_PLAIN_TERMS;
   ty_tensor excesses = compensates ? ty_gpu_scratch(launch.device, whole->type) : *whole;
   if (compensates) ty_gpu_fill(launch.device, &excesses, 0);
   int64_t columns = add_indexing(&launch, call, whole, call->in[2], per_element), owners = 1;
   while (2 * owners * columns <= launch.device->facts.threads &&
-         2 * owners <= whole->type.shape[call->attrs[0].i])
+         2 * owners <= whole->type.shape[TY_ATTR(call, take, axis).i])
     owners *= 2;
   TY_GPU_ADD(&launch, owners, adds, compensates ? TY_MOST_PLAIN_TERMS : INT64_MAX);
   ty_gpu_add_tensor(&launch, &excesses);
@@ -83,11 +83,11 @@ static ty_status run_scatter_add(ty_call *call) { return write_indexed(call, tru
 static ty_status run_index_add(ty_call *call) { return write_indexed(call, false, true); }
 
 const ty_kernel ty_gpu_index_kernels[] = {
-    {"take", "gpu", TY_ALL_DTYPES, .run = run_take},
-    {"sparse_take", "gpu", TY_ALL_DTYPES, .run = run_take},
-    {"gather", "gpu", TY_ALL_DTYPES, .run = run_gather},
-    {"scatter", "gpu", TY_ALL_DTYPES, .run = run_scatter},
-    {"index_add", "gpu", TY_FLOATS | TY_INTEGERS, .run = run_index_add},
-    {"scatter_add", "gpu", TY_FLOATS | TY_INTEGERS, .run = run_scatter_add},
+    {TY_OP_take, TY_ALL_DTYPES, .run = run_take},
+    {TY_OP_sparse_take, TY_ALL_DTYPES, .run = run_take},
+    {TY_OP_gather, TY_ALL_DTYPES, .run = run_gather},
+    {TY_OP_scatter, TY_ALL_DTYPES, .run = run_scatter},
+    {TY_OP_index_add, TY_FLOATS | TY_INTEGERS, .run = run_index_add},
+    {TY_OP_scatter_add, TY_FLOATS | TY_INTEGERS, .run = run_scatter_add},
     {0},
 };

@@ -2,8 +2,8 @@
 // that has failed, until `ty_gpu_finish` gives the failure.
 #pragma once
 
-#include "kernels/cpu/walk.h"
 #include "kernels/gpu/code.h"
+#include "src/runtime/walk.h"
 
 typedef struct ty_gpu_launch {
   ty_device *device;

@@ -97,7 +97,7 @@ static ty_status run_transfer(ty_call *call) {
 }
 
 const ty_kernel ty_transfer_kernels[] = {
-    {"move", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_transfer},
-    {"transfer_to", "cpu", TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_transfer},
+    {TY_OP_move, TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_transfer},
+    {TY_OP_transfer_to, TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_transfer},
     {0},
 };

@@ -115,6 +115,6 @@ static ty_status run_matmul(ty_call *call) {
 }
 
 const ty_kernel ty_gpu_product_kernels[] = {
-    {"matmul", "gpu", TY_FLOATS, TY_KERNEL_STRIDED, .run = run_matmul},
+    {TY_OP_matmul, TY_FLOATS, TY_KERNEL_STRIDED, .run = run_matmul},
     {0},
 };

@@ -19,7 +19,7 @@ static int64_t begin(ty_gpu_launch *launch, const ty_call *call) {
 static ty_status softmax(const ty_call *call, bool logarithm) {
   ty_gpu_launch launch;
   int64_t threads = begin(&launch, call);
-  TY_GPU_ADD(&launch, logarithm, !logarithm && call->attrs[1].i);
+  TY_GPU_ADD(&launch, logarithm, !logarithm && TY_ATTR(call, softmax, empty_is_nan).i);
   ty_gpu_run(&launch, ty_gpu_rows_source, call->in[0]->type.dtype, "softmax", threads);
   return ty_gpu_finish(launch.device);
 }
@@ -33,15 +33,16 @@ static ty_status run_layer_norm(ty_call *call) {
   int64_t threads = begin(&launch, call);
   ty_gpu_add_number(&launch, call->n_in);
   for (int i = 1; i <= 2; i++) ty_gpu_add_tensor(&launch, call->in[i < call->n_in ? i : 0]);
-  ty_gpu_add_real(&launch, dtype, call->attrs[0].f);
-  TY_GPU_ADD(&launch, call->attrs[1].i == TY_NORM_CAREFULLY, call->attrs[1].i == TY_NORM_BY_MEANS);
+  ty_gpu_add_real(&launch, dtype, TY_ATTR(call, layer_norm, eps).f);
+  TY_GPU_ADD(&launch, TY_ATTR(call, layer_norm, formula).i == TY_NORM_CAREFULLY,
+             TY_ATTR(call, layer_norm, formula).i == TY_NORM_BY_MEANS);
   ty_gpu_run(&launch, ty_gpu_rows_source, dtype, "layer_norm", threads);
   return ty_gpu_finish(launch.device);
 }
 
 const ty_kernel ty_gpu_row_kernels[] = {
-    {"softmax", "gpu", TY_FLOATS, .run = run_softmax},
-    {"log_softmax", "gpu", TY_FLOATS, .run = run_log_softmax},
-    {"layer_norm", "gpu", TY_FLOATS, .run = run_layer_norm},
+    {TY_OP_softmax, TY_FLOATS, .run = run_softmax},
+    {TY_OP_log_softmax, TY_FLOATS, .run = run_log_softmax},
+    {TY_OP_layer_norm, TY_FLOATS, .run = run_layer_norm},
     {0},
 };

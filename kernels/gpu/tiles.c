@@ -3,10 +3,8 @@
 #include "kernels/gpu/faults.h"
 #include "kernels/gpu/generate.h"
 
-static const ty_tile_program *program_of(const ty_call *call) { return call->attrs[0].pointer; }
-
 bool ty_gpu_tiles_fit(const ty_call *call) {
-  const ty_tile_program *program = program_of(call);
+  const ty_tile_program *program = ty_tile_program_of(call);
   int addresses = 1 + call->n_out, numbers = 5; // with LINES and FAULTS
   for (const ty_tile_input *input = program->inputs; input < program->inputs + program->n_inputs;
        input++) {
@@ -84,17 +82,17 @@ static void launch_program(ty_device *device, const ty_call *call, const ty_tile
 }
 
 static ty_status prepare(ty_call *call) {
-  call->state = request(ty_gpu_device(call), call, program_of(call));
+  call->state = request(ty_gpu_device(call), call, ty_tile_program_of(call));
   return ty_gpu_finish(ty_gpu_device(call));
 }
 
 static ty_status run(ty_call *call) {
-  launch_program(ty_gpu_device(call), call, program_of(call), call->state);
+  launch_program(ty_gpu_device(call), call, ty_tile_program_of(call), call->state);
   return ty_gpu_finish(ty_gpu_device(call));
 }
 
-const ty_kernel ty_gpu_tile_kernel = {"fused",           "gpu",   TY_ALL_DTYPES,
-                                      TY_KERNEL_STRIDED, prepare, run};
+const ty_kernel ty_gpu_tile_kernel = {TY_OP_fused, TY_ALL_DTYPES, TY_KERNEL_STRIDED,
+                                      prepare,     run,           .backend = "gpu"};
 
 static void run_one_step(ty_device *device, const ty_call *call, ty_tile_step step,
                          const ty_tile_input *inputs, int64_t elements, int64_t row) {
@@ -103,7 +101,7 @@ static void run_one_step(ty_device *device, const ty_call *call, ty_tile_step st
   launch_program(device, call, &program, request(device, call, &program));
 }
 
-ty_status ty_gpu_run_loop(const ty_call *call, int loop) {
+ty_status ty_gpu_run_loop(ty_call *call, int loop) {
   const ty_type *type = &call->out[0]->type;
   ty_tile_input inputs[TY_LOOP_OPERANDS];
   for (int i = 0; i < call->n_in; i++)

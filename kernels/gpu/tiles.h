@@ -9,14 +9,10 @@ struct ty_device;
 // operand on the CPU must have one element.
 extern const ty_kernel ty_gpu_tile_kernel;
 
-static inline bool ty_is_tile_kernel(const ty_kernel *kernel) {
-  return kernel == &ty_tile_kernel || kernel == &ty_gpu_tile_kernel;
-}
-
 // Whether a launch has room for the arguments of such a call.
 bool ty_gpu_tiles_fit(const ty_call *call);
 // `ty_tile_run_loop` for a device.
-ty_status ty_gpu_run_loop(const ty_call *call, int loop);
+ty_status ty_gpu_run_loop(ty_call *call, int loop);
 // Folds these axes of `x`, a bit for each, into the contiguous `result`.
 void ty_gpu_fold(struct ty_device *device, ty_fold fold, const ty_tensor *x, uint64_t axes,
                  const ty_tensor *result);

@@ -1,7 +1,7 @@
 // Convolutions, as products of weights and patches, and pooling.
 #include "kernels/gpu/product.h"
 #include "kernels/gpu/tiles.h"
-#include "kernels/window.h"
+#include "src/runtime/window.h"
 
 typedef struct sliding {
   ty_device *device;
@@ -124,15 +124,14 @@ static ty_status run_spread(ty_call *call) {
 }
 
 const ty_kernel ty_gpu_window_kernels[] = {
-    {"convolve", "gpu", TY_FLOATS, .run = run_convolve},
-    {"convolve_to_image", "gpu", TY_FLOATS, .run = run_to_image,
+    {TY_OP_convolve, TY_FLOATS, .run = run_convolve},
+    {TY_OP_convolve_to_image, TY_FLOATS, .run = run_to_image, .host_operands = TY_FROM_OPERAND(2)},
+    {TY_OP_convolve_to_weight, TY_FLOATS, .run = run_to_weight,
      .host_operands = TY_FROM_OPERAND(2)},
-    {"convolve_to_weight", "gpu", TY_FLOATS, .run = run_to_weight,
-     .host_operands = TY_FROM_OPERAND(2)},
-    {"max_pool2d", "gpu", TY_FLOATS, .run = run_largest},
-    {"argmax_pool2d", "gpu", TY_FLOATS, .run = run_largest},
-    {"max_unpool2d", "gpu", TY_FLOATS, .run = run_route},
-    {"avg_pool2d", "gpu", TY_FLOATS, .run = run_mean},
-    {"avg_unpool2d", "gpu", TY_FLOATS, .run = run_spread, .host_operands = TY_FROM_OPERAND(1)},
+    {TY_OP_max_pool2d, TY_FLOATS, .run = run_largest},
+    {TY_OP_argmax_pool2d, TY_FLOATS, .run = run_largest},
+    {TY_OP_max_unpool2d, TY_FLOATS, .run = run_route},
+    {TY_OP_avg_pool2d, TY_FLOATS, .run = run_mean},
+    {TY_OP_avg_unpool2d, TY_FLOATS, .run = run_spread, .host_operands = TY_FROM_OPERAND(1)},
     {0},
 };

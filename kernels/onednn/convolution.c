@@ -1,7 +1,7 @@
 // Convolution and its two gradients. A tile is some images of the batch and, if those are few, some
 // channels of the result.
 #include "kernels/onednn/tiles.h"
-#include "kernels/window.h"
+#include "src/runtime/window.h"
 
 enum {
   TILE_WORK = 1 << 20, // multiply-adds that make a call of oneDNN worth its cost
@@ -216,19 +216,19 @@ static void compute_image(ty_onednn_run *run) { compute_images(run, IMAGE); }
 #define DEFINE(part, name, wanted)                                                                 \
   static bool accept_##part(ty_call *call) { return accept(call, wanted); }                        \
   static ty_status run_##part(ty_call *call) {                                                     \
-    return ty_onednn_compute(call, name, compute_##part);                                          \
+    return ty_onednn_compute(call, TY_OP_##name, compute_##part);                                  \
   }
 
-DEFINE(output, "convolve", OUTPUT)
-DEFINE(image, "convolve_to_image", IMAGE)
-DEFINE(weight, "convolve_to_weight", WEIGHT)
+DEFINE(output, convolve, OUTPUT)
+DEFINE(image, convolve_to_image, IMAGE)
+DEFINE(weight, convolve_to_weight, WEIGHT)
 
 #define KERNEL(name, part)                                                                         \
-  { name, "onednn", TY_DTYPE_BIT(TY_F32), 0, NULL, run_##part, "cpu", TY_ANY_LAYOUT, accept_##part }
+  { TY_OP_##name, TY_DTYPE_BIT(TY_F32), 0, NULL, run_##part, TY_ANY_LAYOUT, accept_##part }
 
 const ty_kernel ty_onednn_convolution_kernels[] = {
-    KERNEL("convolve", output),
-    KERNEL("convolve_to_image", image),
-    KERNEL("convolve_to_weight", weight),
+    KERNEL(convolve, output),
+    KERNEL(convolve_to_image, image),
+    KERNEL(convolve_to_weight, weight),
     {0},
 };

@@ -1,7 +1,7 @@
 // Matrix products. A tile is a block of one result; the last rows and the last columns, where they
 // are fewer, are tiles of their own shape.
-#include "kernels/matrix.h"
 #include "kernels/onednn/tiles.h"
+#include "src/runtime/matrix.h"
 
 enum { TILE_SIDE = 256, COLUMN_UNIT = 64, FLOAT = sizeof(float) };
 
@@ -78,7 +78,7 @@ static void compute(ty_onednn_run *run) {
     if (rows[i / 2].count && columns[i % 2].count) multiply(run, rows[i / 2], columns[i % 2]);
 }
 
-static ty_status run(ty_call *call) { return ty_onednn_compute(call, "matmul", compute); }
+static ty_status run(ty_call *call) { return ty_onednn_compute(call, TY_OP_matmul, compute); }
 
 static bool accept(ty_call *call) {
   call->in[0]->type.layout = call->in[1]->type.layout = TY_PLAIN;
@@ -86,7 +86,6 @@ static bool accept(ty_call *call) {
 }
 
 const ty_kernel ty_onednn_matmul_kernels[] = {
-    {"matmul", "onednn", TY_DTYPE_BIT(TY_F32), TY_KERNEL_STRIDED, NULL, run, "cpu", TY_ANY_LAYOUT,
-     accept},
+    {TY_OP_matmul, TY_DTYPE_BIT(TY_F32), TY_KERNEL_STRIDED, NULL, run, TY_ANY_LAYOUT, accept},
     {0},
 };

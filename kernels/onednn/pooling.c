@@ -1,7 +1,7 @@
 // Pooling, in the layout that the images come in. Channels do not meet, so those of the whole batch
 // are taken for one image's, and a tile is some of them.
 #include "kernels/onednn/tiles.h"
-#include "kernels/window.h"
+#include "src/runtime/window.h"
 
 enum { TILE_ELEMENTS = 1 << 15, LARGEST_WINDOW = 64 };
 
@@ -62,16 +62,14 @@ static bool accept_mean(ty_call *call) { return accept(call, false); }
 static void compute_max(ty_onednn_run *run) { compute(run, true); }
 static void compute_mean(ty_onednn_run *run) { compute(run, false); }
 static ty_status run_max(ty_call *call) {
-  return ty_onednn_compute(call, "max_pool2d", compute_max);
+  return ty_onednn_compute(call, TY_OP_max_pool2d, compute_max);
 }
 static ty_status run_mean(ty_call *call) {
-  return ty_onednn_compute(call, "avg_pool2d", compute_mean);
+  return ty_onednn_compute(call, TY_OP_avg_pool2d, compute_mean);
 }
 
 const ty_kernel ty_onednn_pooling_kernels[] = {
-    {"max_pool2d", "onednn", TY_DTYPE_BIT(TY_F32), 0, NULL, run_max, "cpu", TY_ANY_LAYOUT,
-     accept_max},
-    {"avg_pool2d", "onednn", TY_DTYPE_BIT(TY_F32), 0, NULL, run_mean, "cpu", TY_ANY_LAYOUT,
-     accept_mean},
+    {TY_OP_max_pool2d, TY_DTYPE_BIT(TY_F32), 0, NULL, run_max, TY_ANY_LAYOUT, accept_max},
+    {TY_OP_avg_pool2d, TY_DTYPE_BIT(TY_F32), 0, NULL, run_mean, TY_ANY_LAYOUT, accept_mean},
     {0},
 };

@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/blocked.h"
 #include "src/base/map.h"
+#include "src/runtime/backend.h"
 
 // The bits of 2^48. No sum of products of smaller numbers overflows, in any order.
 enum { ORDINARY_BELOW = (127 + 48) << 23 };
@@ -184,10 +185,11 @@ static ty_status run_plain(const ty_call *call, const ty_kernel *kernel, ty_tens
   return TY_OK;
 }
 
-static ty_status fall_back(const ty_call *call, const char *name) {
+static ty_status fall_back(const ty_call *call, ty_op_id op) {
   ty_tensor plain[MOST_TENSORS] = {0};
   ty_arena scratch = {0};
-  ty_status status = run_plain(call, ty_kernel_find(name, TY_F32), plain, &scratch);
+  ty_status status =
+      run_plain(call, ty_choose_kernel(&(ty_kernel_request){op, TY_F32}), plain, &scratch);
   for (int i = 0; i <= call->n_in; i++) ty_tensor_release(&plain[i]);
   ty_arena_free(&scratch);
   return status;
@@ -198,7 +200,7 @@ static bool has_usual_size(const ty_tensor *tensor) {
   return ty_bytes(&tensor->type) > 0 && ty_bytes(&tensor->type) <= INT_MAX;
 }
 
-ty_status ty_onednn_compute(ty_call *call, const char *name, void (*compute)(ty_onednn_run *run)) {
+ty_status ty_onednn_compute(ty_call *call, ty_op_id op, void (*compute)(ty_onednn_run *run)) {
   TY_TRY(ty_onednn_load());
   TY_TRY(ty_need_room("oneDNN", TY_ONEDNN_WORKING_BYTES));
   ty_onednn_run run = {call, .is_declined = !has_usual_size(call->out[0])};
@@ -206,7 +208,7 @@ ty_status ty_onednn_compute(ty_call *call, const char *name, void (*compute)(ty_
   int entered = ty_onednn_enter();
   if (!run.is_declined) compute(&run);
   ty_onednn_leave(entered);
-  return run.status || !run.is_declined ? run.status : fall_back(call, name);
+  return run.status || !run.is_declined ? run.status : fall_back(call, op);
 }
 
 dnnl_memory_desc_t ty_onednn_images(const int64_t *shape, ty_layout layout) {

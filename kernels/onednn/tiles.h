@@ -2,8 +2,8 @@
 // call to the CPU's kernel where oneDNN cannot give the same answer.
 #pragma once
 
-#include "kernels/kernel.h"
 #include "kernels/onednn/library.h"
+#include "src/runtime/kernel.h"
 
 enum { TY_ONEDNN_ARGS = 3 };
 
@@ -32,7 +32,7 @@ typedef struct ty_onednn_tiles {
 
 // Calls `compute` unless an operand is empty or too large for oneDNN. What that declines is done by
 // the CPU's kernel for the op `name`.
-ty_status ty_onednn_compute(ty_call *call, const char *name, void (*compute)(ty_onednn_run *run));
+ty_status ty_onednn_compute(ty_call *call, ty_op_id op, void (*compute)(ty_onednn_run *run));
 static inline bool ty_onednn_goes_on(const ty_onednn_run *run) {
   return !run->status && !run->is_declined;
 }

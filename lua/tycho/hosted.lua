@@ -17,7 +17,7 @@ function hosted.read(batches)
 end
 
 ---A message handler, since the line at fault is on the stack only until the error has been caught.
----Gives what src/lua/hosted.c makes a status of.
+---Gives what src/lua/program/hosted.c makes a status of.
 ---@param part string
 ---@param err any
 ---@return table

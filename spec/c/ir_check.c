@@ -1,7 +1,7 @@
 // Checks of the IR that Lua cannot reach. `ir_check NAME` runs one; ir_spec.lua runs them all.
 #include <stdio.h>
 
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
 #include "src/ops/table.h"
 
 #define EXPECT(condition)                                                                          \
@@ -48,7 +48,7 @@ static bool build(sample *s) {
   ty_builder_begin(b, &s->context, &s->recording);
   s->x = ty_input(b, "x", &(ty_type){.dtype = TY_F32, .rank = 1, .shape = {2}});
   s->spare = ty_input(b, "spare", &(ty_type){.dtype = TY_F32, .rank = 1, .shape = {3}});
-  s->power = EMIT("exp", (s->x), {0});
+  s->power = EMIT(exp, (s->x), {0});
   s->sum = ADD(s->power, s->power);
   ty_yield(b, &s->sum, 1);
   return succeeds(ty_builder_finish(b)) && succeeds(ty_program_verify(s->program));
@@ -73,12 +73,12 @@ static bool use_before_definition(sample *s) {
 
 static bool use_outside_block(sample *s) {
   const ty_origin *origin = &s->power->def->origin;
-  ty_args args = {ty_op_find("fused"), NULL, 0, NULL};
+  ty_args args = {ty_op_def_of(TY_OP_fused), NULL, 0, NULL};
   ty_op *group = ty_op_insert(&s->program->body, s->sum->def, &args, ty_type_of(s->x), 1, origin);
   ty_block *block = group ? ty_op_add_block(group) : NULL;
   EXPECT(block);
   ty_op_move(s->power->def, block, NULL);
-  args = (ty_args){ty_op_find("yield"), &s->power, 1, NULL};
+  args = (ty_args){ty_op_def_of(TY_OP_yield), &s->power, 1, NULL};
   EXPECT(ty_op_insert(block, NULL, &args, NULL, 0, origin));
   EXPECT(is_rejected(s, "does not dominate"));
   ty_op_set_operand(s->sum->def, 0, group->out[0]);
@@ -111,7 +111,7 @@ static bool insertion_point(sample *s) {
   ty_builder builder, *b = &builder;
   s->recording.before = s->sum->def;
   ty_builder_begin(b, &s->context, &s->recording);
-  ty_value *first = EMIT("neg", (s->x), {0}), *second = EMIT("abs", (first), {0});
+  ty_value *first = EMIT(neg, (s->x), {0}), *second = EMIT(abs, (first), {0});
   EXPECT(succeeds(ty_builder_finish(b)));
   EXPECT(s->power->def->next == first->def && first->def->next == second->def);
   EXPECT(second->def->next == s->sum->def && s->sum->def->previous == second->def);
@@ -123,12 +123,12 @@ static bool stable_ids(sample *s) {
   ty_builder builder, *b = &builder;
   s->recording.before = s->power->def;
   ty_builder_begin(b, &s->context, &s->recording);
-  ty_value *added = EMIT("neg", (s->x), {0});
+  ty_value *added = EMIT(neg, (s->x), {0});
   EXPECT(succeeds(ty_builder_finish(b)));
   EXPECT(added->def->id == 6 && !ty_program_op(s->program, 2));
   ty_program *copy;
   EXPECT(succeeds(ty_program_clone(s->program, &copy)));
-  bool kept = ty_op_is(ty_program_op(copy, 3), "exp") && ty_op_is(ty_program_op(copy, 6), "neg");
+  bool kept = ty_op_is(ty_program_op(copy, 3), TY_OP_exp) && ty_op_is(ty_program_op(copy, 6), TY_OP_neg);
   ty_program_release(copy);
   return kept;
 }

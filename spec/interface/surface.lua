@@ -69,11 +69,11 @@ local function owners()
   local batches, err, words = ty.batches(ty.ones { 1 }), full_error(), tokenizer()
   local all = {
     ty = ty,
-    tensor = members(core.methods, fields_in "src/lua/tensor.c"),
+    tensor = members(core.methods, fields_in "src/lua/tensor/tensor.c"),
     array = methods_of(ty.array {}, "array"),
     tuple = methods_of(ty.tuple { ty.ones {} }, "tuple"),
     program = prog,
-    op = fields_in "src/lua/op.c",
+    op = fields_in "src/lua/program/op.c",
     module = nn.module "Empty"(),
     optimizer = ty.optim.Adam(nn.Linear(1, 1)),
     error = err,

@@ -37,7 +37,7 @@ describe("the check of includes", function()
     { "src/cli/a.c", '"spec/mock.h"', "src/cli may not include from spec" },
     { "include/a.h", '"src/base/vec.h"', "include may not include from src/base" },
     { "include/a.h", "<lua.h>", "may include Lua's headers" },
-    { "plugins/p/a.c", "<kernels/kernel.h>", "plugins/p may not include from kernels" },
+    { "plugins/p/a.c", "<src/runtime/kernel.h>", "plugins/p may not include from src/runtime" },
     { "plugins/p/a.c", '"plugins/q/b.h"', "plugins/p may not include from plugins/q" },
     { "samples/s/a.c", '"src/api/objects.h"', "samples/s may not include from src/api" },
     { "samples/s/a.c", '"../../src/base/vec.h"', "write the path from the root" },

@@ -1,7 +1,8 @@
 // Calling an op by its name.
 #include "src/api/builder.h"
 #include "src/api/plugin.h"
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
+#include "src/ops/table.h"
 
 enum { MOST_OPERANDS = 1 << 24 };
 

@@ -3,9 +3,9 @@
 
 #include <limits.h>
 
+#include "src/build/compose.h"
 #include "src/grad/activity.h"
 #include "src/grad/grad.h"
-#include "src/ops/compose.h"
 #include "src/ops/control.h"
 
 typedef struct own_builder {
@@ -172,7 +172,7 @@ static void build_gradients(tycho_builder *builder, tycho_value *y, tycho_value 
   for (size_t i = 0; i < count && is_ancestor && !b->status; i++) {
     if (!is_ancestor[by[i]->id]) TY_REFUSE(b, "`y` was not computed from `wrt[%zu]`", i);
     else if (!found[i]) found[i] = ty_zeros_like(b, by[i]);
-    else if (ty_type_of(found[i])->kind == TY_ROWS) found[i] = OP1("to_dense", found[i]);
+    else if (ty_type_of(found[i])->kind == TY_ROWS) found[i] = OP1(to_dense, found[i]);
     gradients[i] = ty_api_built(builder, found[i], "tycho_gradients");
   }
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "src/api/objects.h"
-#include "src/ops/builder.h"
+#include "src/build/builder.h"
 
 struct tycho_builder {
   ty_builder *core;

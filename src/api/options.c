@@ -1,7 +1,7 @@
 // The arguments of an op that are not tensors, from text.
 #include "src/api/builder.h"
+#include "src/build/compose.h"
 #include "src/ir/parser.h"
-#include "src/ops/compose.h"
 
 typedef struct reader {
   ty_parser parser;

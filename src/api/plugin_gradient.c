@@ -1,7 +1,7 @@
 // Calling a plug-in's gradient, and checking what it built.
 #include "src/api/builder.h"
 #include "src/api/plugin.h"
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
 
 static tycho_value *const *wrap(tycho_builder *builder, ty_value *const *values, size_t count) {
   tycho_value **wrapped = ty_builder_alloc(builder->core, count * sizeof(tycho_value *));

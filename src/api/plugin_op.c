@@ -4,7 +4,8 @@
 // the op's number, which has no name: no text can set it, and none shows it.
 #include "src/api/objects.h"
 #include "src/api/plugin.h"
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
+#include "src/ops/table.h"
 
 enum { MOST_ARGUMENTS = TY_MAX_PARAMS - 1 };
 
@@ -201,7 +202,7 @@ ty_status ty_plugin_ops_check(const tycho_plugin *plugin) {
 
 // `number` is -1 to leave out the attribute that holds it.
 static ty_op_def make_def(const tycho_op *op, int64_t number) {
-  ty_op_def def = {op->name, op->doc ? op->doc : "", .traits = TY_MOVES};
+  ty_op_def def = {.name = op->name, .doc = op->doc ? op->doc : "", .traits = TY_MOVES};
   ty_param *param = def.params;
   for (size_t i = 0; i < op->n_inputs; i++)
     *param++ = (ty_param)TENSOR(op->n_inputs > 1 ? input_names[i] : "x");
@@ -215,11 +216,8 @@ static ty_op_def make_def(const tycho_op *op, int64_t number) {
 void ty_plugin_ops_add(const tycho_plugin *plugin) {
   for (const tycho_op *op = plugin->ops; is_op(op); op++) {
     entry *e = &entries[n_entries];
-    *e = (entry){make_def(op, -1),
-                 make_def(op, e - entries),
-                 {op->name, "plugin", TY_ALL_DTYPES, .run = run},
-                 plugin,
-                 op};
+    *e = (entry){
+        make_def(op, -1), make_def(op, e - entries), {.backend = "plugin", .run = run}, plugin, op};
     ty_error_free(find_kernels(op, e->kernels));
     e->call.build = build;
     e->primitive.traits |= TY_PRIVATE;
@@ -227,7 +225,8 @@ void ty_plugin_ops_add(const tycho_plugin *plugin) {
     e->primitive.grad = op->gradient ? grad : NULL;
     e->primitive.n_results = (int)op->n_outputs;
     for (int i = 0; i < TY_DTYPE_COUNT; i++)
-      e->primitive.kernels[i] = e->kernels[i] ? &e->kernel : NULL;
+      if (e->kernels[i]) e->kernel.dtypes |= TY_DTYPE_BIT(i);
+    e->primitive.own_kernel = &e->kernel;
     n_entries++;
     ty_op_table_add(&e->primitive);
   }

@@ -10,7 +10,7 @@ ty_status ty_api_program(tycho_context *context, ty_program *core, tycho_program
   if (made->next) made->next->link = &made->next;
   context->programs = made;
   for (const ty_op *op = core->body.first; op; op = op->next)
-    if (ty_op_is(op, "input") && !TY_VEC_PUSH(&made->inputs, op->out[0]))
+    if (ty_op_is(op, TY_OP_input) && !TY_VEC_PUSH(&made->inputs, op->out[0]))
       return tycho_program_free(made), *program = NULL, ty_out_of_memory();
   return TY_OK;
 }

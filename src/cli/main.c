@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "src/cli/allocator.h"
-#include "src/lua/binding.h"
-#include "src/lua/embedded.h"
+#include "src/lua/core/binding.h"
+#include "src/lua/host/embedded.h"
 
 typedef struct command {
   int argc;

@@ -83,7 +83,7 @@ ty_status ty_run_control(const ty_op *op, ty_bindings *blocks, const ty_executio
   ty_status status = TY_OK;
   for (int i = 0; i < op->n_in && !status; i++)
     status = ty_make_contiguous(call->runtime, call->in[i], &inputs[i]);
-  if (!status && ty_op_is(op, "if")) {
+  if (!status && ty_op_is(op, TY_OP_if)) {
     int branch = is_true(&inputs[0]) ? 0 : 1;
     status = ty_execute(&blocks[branch], run, op->blocks[branch], inputs + 1, results);
   } else if (!status) {

@@ -257,11 +257,11 @@ static backend *new_backend(const tycho_engine *engine, const tycho_engine_optio
     b->engine = engine;
     b->base = (ty_engine_backend){
         {.references = 1, .destroy = ty_engine_backend_destroy},
-        .def = {"engine",
+        .def = {TY_OP_engine, .name = "engine",
                 .params = {PARAM("inputs", TENSORS), PARAM("state", HOSTED),
                            PARAM("options", STRING)},
                 TY_PRIVATE | TY_UNIQUE, .infer = infer, .n_attrs = TY_ENGINE_OPTIONS + 1},
-        {"engine", keep(&room, engine->name), ~0U, TY_KERNEL_HOSTED, .run = run},
+        {TY_OP_engine, ~0U, TY_KERNEL_HOSTED, .run = run, .backend = keep(&room, engine->name)},
         supports,
         new_state,
         adopt};
@@ -279,8 +279,8 @@ static ty_status try_options(const backend *b) {
   ty_type type = ty_dense_type(TY_F32, 1, (int64_t[]){1});
   ty_op *input = program ? ty_insert_input(&program->body, NULL, &type, origin) : NULL;
   bool is_whole =
-      input && ty_op_insert(&program->body, NULL, &(ty_args){ty_op_find("yield"), input->out, 1},
-                            NULL, 0, origin);
+      input && ty_op_insert(&program->body, NULL,
+                            &(ty_args){ty_op_def_of(TY_OP_yield), input->out, 1}, NULL, 0, origin);
   ty_status status = is_whole ? ty_value_set_name(input->out[0], "input_1") : ty_out_of_memory();
   void *built = NULL;
   if (!status) status = build(b, program, 1, "cannot start", &built, &(bool){false});

@@ -33,12 +33,12 @@ static ty_status place_arena(ty_binding *binding, ty_place place, ty_buffer **ar
 }
 
 static const char *name_of(const ty_op *op) {
-  const ty_variable *own = op->attrs[0].pointer;
+  const ty_variable *own = ty_op_variable(op);
   return op->n_out && op->out[0]->name ? op->out[0]->name : own->name ? own->name : "a variable";
 }
 
 static ty_status check_variable(const ty_execution *run, const ty_op *op, const ty_value *value) {
-  const ty_variable *own = op->attrs[0].pointer, *variable = ty_variable_of(run, op);
+  const ty_variable *own = ty_op_variable(op), *variable = ty_variable_of(run, op);
   const ty_type *now = &variable->value.type, *built = ty_type_of(value);
   ty_status error = TY_OK;
   if (variable != own && (now->dtype != built->dtype || !ty_same_shape(now, &own->value.type)))

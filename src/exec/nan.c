@@ -7,9 +7,9 @@
 #include <math.h>
 
 #include "kernels/cpu/finite.h"
-#include "kernels/cpu/walk.h"
 #include "src/exec/steps.h"
 #include "src/ops/rows.h"
+#include "src/runtime/walk.h"
 
 // The payload of an f32 has 22 bits, and is the top of that of an f64.
 enum { MARK_BITS = 18, SIGNATURE = 0xA, WIDE_SHIFT = 29, MOST_CAUSES = (1 << MARK_BITS) - 1 };
@@ -118,7 +118,7 @@ static uint32_t trace_whole(ty_nan_tracer *t, const ty_step *step) {
 static uint32_t trace_element(ty_nan_tracer *t, const ty_step *step, int64_t number) {
   const ty_call *call = &step->call;
   ty_nan_cause own = {step->op, .iteration = t->watcher.iteration, .n_operands = call->n_in};
-  bool chooses = ty_op_is(step->op, "where");
+  bool chooses = ty_op_is(step->op, TY_OP_where);
   for (int i = 0; i < call->n_in; i++) {
     ty_walk walk = ty_walk_over(call->in[i], &call->out[0]->type);
     const char *element = (const char *)call->in[i]->data + ty_walk_offset(&walk, number);
@@ -241,7 +241,7 @@ static void write_variable(ty_text *out, const ty_variable *variable) {
 
 static void write_destination(ty_text *out, const ty_op *ending, int index) {
   const char *name = ending->in[index]->name;
-  if (ending->next) write_variable(out, ending->attrs[0].pointer);
+  if (ending->next) write_variable(out, ty_op_variable(ending));
   else if (name) ty_text_printf(out, "the result '%s'", name);
   else if (ending->n_in == 1) ty_text_add(out, "the result");
   else ty_text_printf(out, "result %d", index + 1);
@@ -249,15 +249,15 @@ static void write_destination(ty_text *out, const ty_op *ending, int index) {
 
 // Only constants go unmarked into a branch or a loop.
 static void write_source(ty_text *out, const ty_op *op) {
-  if (ty_op_is(op, "variable")) write_variable(out, op->attrs[0].pointer);
-  else if (ty_op_is(op, "input")) ty_text_printf(out, "the feed for '%s'", op->out[0]->name);
-  else ty_text_add(out, ty_op_is(op, "read") ? "the batch" : "a constant");
+  if (ty_op_is(op, TY_OP_variable)) write_variable(out, ty_op_variable(op));
+  else if (ty_op_is(op, TY_OP_input)) ty_text_printf(out, "the feed for '%s'", op->out[0]->name);
+  else ty_text_add(out, ty_op_is(op, TY_OP_read) ? "the batch" : "a constant");
   ty_text_add(out, " holds a NaN");
 }
 
 static void write_cause(ty_text *out, const ty_nan_cause *cause) {
   const ty_op *op = cause->op;
-  if (cause->is_source && (!op->n_in || ty_is_control(op) || ty_op_is(op, "read")))
+  if (cause->is_source && (!op->n_in || ty_is_control(op) || ty_op_is(op, TY_OP_read)))
     write_source(out, op);
   else if (op->def->traits & TY_COLLECTIVE) ty_text_add(out, "the ranks' values gave it a NaN");
   else ty_text_add(out, "it made a NaN");
@@ -310,7 +310,7 @@ static ty_status check_rows(const ty_binding *binding, const ty_execution *run,
                                             &ty_slot_for(binding, store->in[1])->tensor))
     return TY_OK;
   ty_text name = {0};
-  write_variable(&name, store->attrs[0].pointer);
+  write_variable(&name, ty_op_variable(store));
   ty_status error = ty_fail(TY_NOT_A_NUMBER, "it made a NaN from an infinity, which reached %s",
                             ty_text_string(&name));
   ty_text_free(&name);

@@ -1,7 +1,7 @@
 #include "src/exec/profile.h"
 
 #include "src/base/clock.h"
-#include "src/ops/places.h"
+#include "src/build/places.h"
 
 // A script that keeps loading code has ever more lines. Those beyond this many share their tallies.
 enum { MOST_TALLIES = 1 << 16 };

@@ -63,7 +63,7 @@ ty_status ty_runner_find(const ty_runner *runner, const char *name, ty_value **v
   int count = 0;
   for (const ty_op *op = runner->program->body.first; op; op = op->next) {
     if (op->n_out && op->out[0]->name) ty_suggest(&nearest, op->out[0]->name);
-    if (!ty_op_is(op, "input") || count++ >= LISTED_INPUTS) continue;
+    if (!ty_op_is(op, TY_OP_input) || count++ >= LISTED_INPUTS) continue;
     ty_text_printf(&inputs, "%s'%s' %s", count > 1 ? ", " : "", op->out[0]->name,
                    show_declared(op->out[0]).text);
     ty_add_note(error, "input at", op->origin.stack);
@@ -103,7 +103,7 @@ static ty_status compile(ty_runner *runner, ty_context *context, const ty_demand
   TY_TRY(ty_lower(context, form == AS_WRITTEN ? written_form(program) : program, &recipe,
                   program->backend, &variant->lowered));
   for (const ty_op *op = variant->lowered->body.first; op; op = op->next) {
-    if (!ty_op_is(op, "input") || !op->out[0]->uses) continue;
+    if (!ty_op_is(op, TY_OP_input) || !op->out[0]->uses) continue;
     wanted_input wanted = {ty_program_value(program, op->out[0]->name),
                            ty_type_of(op->out[0])->place};
     if (!wanted.value) return ty_fail(TY_NOT_FOUND, "a rule has dropped '%s'", op->out[0]->name);
@@ -291,7 +291,7 @@ static ty_status run_demand(attempt *a) {
   if (!cuts) return ty_out_of_memory();
   a->demand = (ty_demand){cuts, 0, r->fetches, r->n_fetches};
   for (size_t i = 0; i < r->n_feeds; i++)
-    if (!ty_op_is(r->feeds[i].value->def, "input"))
+    if (!ty_op_is(r->feeds[i].value->def, TY_OP_input))
       cuts[a->demand.n_cuts++] = r->feeds[i].value->name;
   bool found_nan = false;
   ty_execution run = {&a->context->runtime, r->stand_ins,

@@ -56,17 +56,24 @@ static ty_status settle(const ty_binding *binding, ty_slot *slot) {
   return TY_OK;
 }
 
+// No other kernel can stand in for one that lowering chose for its layouts.
+static ty_status evaluate_in_layouts(const ty_op *op, ty_call *call) {
+  TY_TRY(ty_infer_lowered(op, call));
+  TY_TRY(ty_tensor_allocate(call->runtime->heap, call->out[0]));
+  return ty_run_kernel(op->kernel, call);
+}
+
 static ty_status run_late(const ty_binding *binding, const ty_execution *run, const ty_step *step) {
   _Alignas(16) char storage[2048];
   ty_arena scratch = ty_arena_over(storage, sizeof storage);
   const ty_op *op = step->op;
   ty_call call = step->call;
   call.arena = &scratch;
-  ty_status status = step->blocks              ? ty_run_control(op, step->blocks, run, &call)
-                     : ty_is_engine(op)        ? ty_engine_evaluate(op, &call)
-                     : op->n_blocks            ? ty_group_evaluate(op, &call)
-                     : ty_has_keyed_kernel(op) ? ty_evaluate_keyed(op, &call)
-                                               : ty_evaluate(op->def, &call);
+  ty_status status = step->blocks       ? ty_run_control(op, step->blocks, run, &call)
+                     : ty_is_engine(op) ? ty_engine_evaluate(op, &call)
+                     : op->n_blocks     ? ty_group_evaluate(op, &call)
+                     : op->kernel && op->kernel->layouts ? evaluate_in_layouts(op, &call)
+                                                         : ty_evaluate(op->def, &call);
   ty_arena_free(&scratch);
   for (int i = 0; i < call.n_out && !status; i++)
     if (call.out[i]->type.place != ty_type_of(op->out[i])->place)
@@ -86,7 +93,7 @@ static ty_status place_fault(ty_status error, const ty_culprit *culprit, int ste
 // own.
 static ty_status announce(ty_devices *devices, const ty_op *op) {
   devices->culprit.place = place_fault, devices->culprit.op = op;
-  bool waits = op->kernel ? op->kernel->flags & TY_KERNEL_HOSTED : ty_op_is(op, "while");
+  bool waits = op->kernel ? op->kernel->flags & TY_KERNEL_HOSTED : ty_op_is(op, TY_OP_while);
   return waits ? ty_report(ty_devices_check(devices), op, op) : TY_OK;
 }
 

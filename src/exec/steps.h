@@ -15,7 +15,7 @@ ty_status ty_check_stop(const ty_execution *run);
 
 // The variable of a `variable` or a `store`.
 static inline ty_variable *ty_variable_of(const ty_execution *run, const ty_op *op) {
-  return ty_stand_in(run, op->attrs[0].pointer);
+  return ty_stand_in(run, ty_op_variable(op));
 }
 
 // From a failure to its report: the op as the user built it, and the instruction that ran.

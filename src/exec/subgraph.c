@@ -72,7 +72,7 @@ ty_status ty_subgraph_run(ty_subgraph *subgraph, ty_context *context, const ty_o
   const ty_block *body = &subgraph->lowered->body;
   ty_status status = TY_OK;
   for (const ty_op *own = body->first; own && !status; own = own->next)
-    if (ty_op_is(own, "input") && own->out[0]->uses)
+    if (ty_op_is(own, TY_OP_input) && own->out[0]->uses)
       status = ty_make_contiguous(call->runtime, call->in[own->id - 1], next++);
   if (!status)
     status = ty_execute(&subgraph->bindings, &(ty_execution){call->runtime}, body, inputs, results);

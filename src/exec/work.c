@@ -83,7 +83,7 @@ static double flops_of(const ty_op_def *def, const ty_call *call) {
   if (!call->n_in || !call->n_out || in(call, 0)->kind != TY_DENSE ||
       !ty_is_float(in(call, 0)->dtype))
     return 0;
-  if (def->traits & TY_ELEMENTWISE) return strcmp(def->name, "cast") == 0 ? 0 : result(call);
+  if (def->traits & TY_ELEMENTWISE) return def->id == TY_OP_cast ? 0 : result(call);
   for (size_t i = 0; i < TY_COUNT(rules); i++)
     if (strcmp(def->name, rules[i].name) == 0)
       return rules[i].measure(call) * rules[i].times / rules[i].over;

@@ -33,14 +33,17 @@ static ty_status find_kernel(void *user, ty_op *op, const char *backend) {
     op->block->program->has_place = true, op->block->program->place = place;
     return ty_give_kernel(op);
   }
-  if (ty_op_is(op, "fused") || op->def->traits & TY_ELEMENTWISE) op->kernel = &ty_tile_kernel;
-  else if (op->n_in) op->kernel = op->def->kernels[ty_type_of(op->in[0])->dtype];
-  if (op->kernel && strcmp(op->kernel->backend, backend) == 0) return TY_OK;
   const ty_type *first = op->n_in ? ty_type_of(op->in[0]) : NULL;
+  if (ty_op_is(op, TY_OP_fused) || op->def->traits & TY_ELEMENTWISE)
+    op->kernel = ty_fusing_backend(TY_CPU)->fused;
+  else if (first) op->kernel = ty_kernel_of(op->def, first->dtype, TY_CPU, NULL);
+  if (op->kernel && strcmp(op->kernel->backend, backend) == 0) return TY_OK;
   if (first)
-    op->kernel = ty_kernel_for_key(op->def->name,
-                                   (ty_kernel_key){backend, "cpu", first->layout, first->dtype});
-  if (!op->kernel) return ty_fail(TY_NOT_FOUND, "the backend '%s' has no kernel for it", backend);
+    op->kernel = ty_choose_kernel(&(ty_kernel_request){
+        op->def->id, first->dtype, .layout = first->layout, .backend = backend});
+  bool is_named =
+      op->kernel && (strcmp(backend, "cpu") == 0 || strcmp(op->kernel->backend, backend) == 0);
+  if (!is_named) return ty_fail(TY_NOT_FOUND, "the backend '%s' has no kernel for it", backend);
   if (ty_backend_name(backend)) op->block->program->backend = ty_backend_name(backend);
   return TY_OK;
 }

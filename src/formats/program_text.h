@@ -1,8 +1,8 @@
 // Joins the parser of the IR to the op table and the kernels, which lie above it.
 #pragma once
 
+#include "src/build/context.h"
 #include "src/ir/text.h"
-#include "src/ops/context.h"
 
 // What each callback of the parser gets as `user`.
 typedef struct ty_parse_host {

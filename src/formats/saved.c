@@ -16,7 +16,7 @@ static ty_status check_op(const ty_op *op) {
         ty_fail(TY_UNIMPLEMENTED, "a program that is lowered to an engine cannot be saved"),
         "save the program that it came from, and lower that after loading");
   ty_status error =
-      ty_op_is(op, "read")
+      ty_op_is(op, TY_OP_read)
           ? ty_hint(ty_fail(TY_UNIMPLEMENTED, "a program that reads batches cannot be saved"),
                     "declare inputs with ty.data, and feed it the batches")
           : ty_hint(ty_fail(TY_UNIMPLEMENTED, "a program with the custom op '%s' cannot be saved",

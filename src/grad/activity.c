@@ -2,7 +2,7 @@
 
 // A loop that is still being built has no results, and the gradient stops at its arguments.
 static bool is_complete(const ty_op *op) {
-  return op->n_blocks == 2 && ty_op_is(op->blocks[1]->last, "yield");
+  return op->n_blocks == 2 && ty_op_is(op->blocks[1]->last, TY_OP_yield);
 }
 
 static void reach(ty_walk *walk, ty_value *x) {
@@ -23,11 +23,11 @@ static void reach_carried(ty_walk *walk, const ty_op *loop, int index) {
 
 // In an optimized program, what blocks capture is an operand, and counts for all the results.
 void ty_follow_use(ty_walk *walk, const ty_op *op, int operand) {
-  const ty_op *owner = ty_op_is(op, "yield") ? op->block->owner : NULL;
-  bool is_captured = ty_is_control(op) && operand >= (ty_op_is(op, "while") ? op->n_out : 1);
-  if (ty_op_is(op, "while") && !is_captured) {
+  const ty_op *owner = ty_op_is(op, TY_OP_yield) ? op->block->owner : NULL;
+  bool is_captured = ty_is_control(op) && operand >= (ty_op_is(op, TY_OP_while) ? op->n_out : 1);
+  if (ty_op_is(op, TY_OP_while) && !is_captured) {
     reach_carried(walk, op, operand);
-  } else if (ty_op_is(owner, "while")) {
+  } else if (ty_op_is(owner, TY_OP_while)) {
     if (op->block != owner->blocks[0]) reach_carried(walk, owner, operand);
   } else if (owner) {
     if (is_complete(owner)) reach(walk, owner->out[operand]);
@@ -39,7 +39,7 @@ void ty_follow_use(ty_walk *walk, const ty_op *op, int operand) {
 void ty_follow_definition(ty_walk *walk, const ty_value *x) {
   const ty_op *op = x->def ? x->def : x->block->owner;
   if (op->n_blocks && !is_complete(op)) return;
-  if (ty_op_is(op, "while")) {
+  if (ty_op_is(op, TY_OP_while)) {
     reach_carried(walk, op, x->index);
     reach(walk, op->in[x->index]);
     reach(walk, op->blocks[0]->last->in[0]);

@@ -27,14 +27,14 @@ ty_status ty_find_ancestors(ty_value *y, uint8_t *marks);
 
 // The new value of a variable is a fresh start: no gradient passes to what it was computed from.
 static inline bool ty_is_cut(const ty_op *op, int operand) {
-  return operand == 1 && ty_op_is(op, "assign");
+  return operand == 1 && ty_op_is(op, TY_OP_assign);
 }
 
 // Whether an op gives a variable a new value. After a break of ty.jit, an `assign` only joins the
 // next reading of a variable to the one before.
 static inline bool ty_is_assignment(const ty_op *op) {
-  if (!ty_op_is(op, "assign")) return false;
+  if (!ty_op_is(op, TY_OP_assign)) return false;
   const ty_op *source = op->in[1]->def;
-  return !(ty_op_is(source, "variable") && op->in[1]->id + 1 == op->out[0]->id &&
-           source->attrs[0].pointer == op->attrs[0].pointer);
+  return !(ty_op_is(source, TY_OP_variable) && op->in[1]->id + 1 == op->out[0]->id &&
+           ty_op_variable(source) == ty_op_variable(op));
 }

@@ -87,15 +87,16 @@ static void visit(ty_cut_search *search, ty_value *x) {
   const ty_entry *entry = ty_map_get(&f->entries, x->id);
   if (op && op->origin.backward && f->current->is_update) return;
   enter(search, entry ? entry->from : x->from);
-  if (ty_op_is(op, "variable") || ty_op_is(op, "assign")) use_variable(f, op->attrs[0].pointer);
-  if (ty_op_is(op, "variable")) enter(search, ((const ty_variable *)op->attrs[0].pointer)->from);
+  if (ty_op_is(op, TY_OP_variable) || ty_op_is(op, TY_OP_assign))
+    use_variable(f, ty_op_variable(op));
+  if (ty_op_is(op, TY_OP_variable)) enter(search, ty_op_variable(op)->from);
   if (op && calls_scripts(op))
     f->failed |= !TY_VEC_PUSH(&search->kernels, (ty_cut){TY_CUT_BY_KERNEL, op->origin.stack, op});
   if (!op || !ty_is_assignment(op)) {
     ty_follow_definition(&f->walk, x);
     return;
   }
-  bool is_update = f->current->is_update || ((ty_variable *)op->attrs[0].pointer)->is_parameter;
+  bool is_update = f->current->is_update || ty_op_variable(op)->is_parameter;
   add_region(f, (region){{TY_CUT_BY_ASSIGN, op->origin.stack}, op->in[1], .is_update = is_update});
 }
 

@@ -70,7 +70,7 @@ static void receive(ty_walk *walk, ty_value *x) {
 
 // The variable of a `variable`, an `assign` or a `store`, if that is state and holds floats.
 static ty_variable *float_state_of(const ty_op *op) {
-  ty_variable *variable = op->attrs[0].pointer;
+  ty_variable *variable = ty_op_variable(op);
   return !variable->is_parameter && ty_is_float(variable->value.type.dtype) ? variable : NULL;
 }
 
@@ -79,14 +79,14 @@ static bool assigns_state(const ty_op *op) { return ty_is_assignment(op) && floa
 // Whether an op is the reading of a variable that follows a break, and so no start of anything.
 static bool is_rereading(const ty_op *op) {
   const ty_op *user = ty_only_user(op->out[0]);
-  return ty_op_is(user, "assign") && user->in[1] == op->out[0] && !ty_is_assignment(user);
+  return ty_op_is(user, TY_OP_assign) && user->in[1] == op->out[0] && !ty_is_assignment(user);
 }
 
 static ty_status seed(ty_flow *flow, ty_program *lines, const ty_op *op, ty_lineage **lineages) {
   if (op->n_out && op->out[0]->from.lineage)
     ty_lineage_set(&lineages[op->out[0]->id], op->out[0]->from.lineage);
-  if (!ty_op_is(op, "variable") || is_rereading(op)) return TY_OK;
-  ty_variable *variable = op->attrs[0].pointer;
+  if (!ty_op_is(op, TY_OP_variable) || is_rereading(op)) return TY_OK;
+  ty_variable *variable = ty_op_variable(op);
   ty_lineage *lineage = variable->from.lineage;
   if (variable->is_parameter) {
     TY_TRY(ty_variable_use(variable, ty_keep_line(lines, op->origin.stack), &lineage));
@@ -126,10 +126,10 @@ static ty_status spread(const ty_flow_request *request, ty_lineage **lineages) {
 }
 
 static ty_status note_write(ty_flow *flow, const ty_op *op, ty_lineage *const *lineages) {
-  bool is_store = ty_op_is(op, "store") && op->n_in == 1 && float_state_of(op);
+  bool is_store = ty_op_is(op, TY_OP_store) && op->n_in == 1 && float_state_of(op);
   if (op->block->owner || !(is_store || assigns_state(op))) return TY_OK;
   ty_lineage *lineage = lineages[op->in[op->n_in - 1]->id];
-  if (!TY_VEC_PUSH(&flow->writes, (ty_state_lineage){op->attrs[0].pointer, lineage}))
+  if (!TY_VEC_PUSH(&flow->writes, (ty_state_lineage){ty_op_variable(op), lineage}))
     return ty_out_of_memory();
   ty_lineage_retain(lineage);
   return TY_OK;

@@ -35,7 +35,7 @@ static void sweep_pick(const sweep *s, const ty_op *op, ty_value *dy) {
     if (!p) return;
     if (!ty_map_set(s->picked, tuple->id, p)) ty_builder_fail(s->b, ty_out_of_memory());
   }
-  ty_value **part = &p->parts[op->attrs[0].i - 1];
+  ty_value **part = &p->parts[TY_ATTR(op, tuple_pick, index).i - 1];
   *part = ty_accumulate(s->b, *part, dy);
   p->are_pending = true;
 }
@@ -77,14 +77,12 @@ static ty_value *adjoint_or_zeros(const sweep *s, ty_value *x) {
 
 static bool is_rows(const ty_value *x) { return x && ty_type_of(x)->kind == TY_ROWS; }
 
-static ty_value *densified(ty_builder *b, ty_value *x) {
-  return is_rows(x) ? OP1("to_dense", x) : x;
-}
+static ty_value *densified(ty_builder *b, ty_value *x) { return is_rows(x) ? OP1(to_dense, x) : x; }
 
 static ty_value *joined_rows(ty_builder *b, ty_value *x, ty_value *y) {
-  ty_value *rows = APPLY("concat", (OP1("sparse_indices", x), OP1("sparse_indices", y)), {.i = 0});
-  return EMIT("sparse_rows",
-              (rows, APPLY("concat", (VALUES(x), VALUES(y)), {.i = 0}), ty_size(b, x, 0)), {0});
+  ty_value *rows = APPLY(concat, (OP1(sparse_indices, x), OP1(sparse_indices, y)), .axis.i = 0);
+  return EMIT(sparse_rows,
+              (rows, APPLY(concat, (VALUES(x), VALUES(y)), .axis.i = 0), ty_size(b, x, 0)), {0});
 }
 
 // The gradient by a variable stays selected rows for as long as all its parts are.
@@ -94,7 +92,7 @@ static void contribute(const sweep *s, ty_value *x, ty_value *part) {
   ty_value **sum = &s->adjoints[x->id];
   if (ty_type_of(x)->kind != TY_DENSE) *sum = ty_accumulate(b, *sum, part);
   else if (is_rows(part) && (!*sum || is_rows(*sum)) &&
-           (ty_op_is(x->def, "variable") || ty_op_is(x->def, "assign")))
+           (ty_op_is(x->def, TY_OP_variable) || ty_op_is(x->def, TY_OP_assign)))
     *sum = *sum ? joined_rows(b, *sum, part) : part;
   else if (!*sum) *sum = ty_sum_like(b, densified(b, part), x);
   else
@@ -109,8 +107,9 @@ static void sweep_from(const sweep *s, ty_op *op);
 
 // Whether the gradient by the first operand is that by the result, but for its dtype.
 static bool hands_gradient_on(const ty_op *op) {
-  if (ty_op_is(op, "cast")) return ty_dtype_of(op->out[0]) == TY_F32 && is_dense_half(op->in[0]);
-  return is_dense_half(op->out[0]) && (ty_op_is(op, "identity") || ty_op_is(op, "assign"));
+  if (ty_op_is(op, TY_OP_cast))
+    return ty_dtype_of(op->out[0]) == TY_F32 && is_dense_half(op->in[0]);
+  return is_dense_half(op->out[0]) && (ty_op_is(op, TY_OP_identity) || ty_op_is(op, TY_OP_assign));
 }
 
 static void sweep_primitive(const sweep *s, const ty_op *op) {
@@ -127,7 +126,7 @@ static void sweep_primitive(const sweep *s, const ty_op *op) {
     if (!is_active(s, op->in[i]) || ty_is_cut(op, i)) continue;
     ty_grad g = {op->in, op->n_in, i, op->attrs, op->out[0], dys[0], op->out, dys, &memo};
     if (op->def->grad) contribute(s, op->in[i], op->def->grad(s->b, &g));
-    else if (ty_op_is(op, "tuple_pick")) sweep_pick(s, op, dys[0]);
+    else if (ty_op_is(op, TY_OP_tuple_pick)) sweep_pick(s, op, dys[0]);
     else ty_builder_fail(s->b, ty_error_place(ty_fail(TY_UNIMPLEMENTED, "it has no gradient"), op));
   }
 }
@@ -200,7 +199,7 @@ static void sweep_while(const sweep *s, ty_op *op, const value_list *captures, v
   for (int i = 0; i < n_carried; i++)
     if (is_active(s, op->out[i])) append(b, list, widened(b, adjoint_or_zeros(s, op->out[i])));
   ty_op *backward = ty_begin_while(b, list->items, (int)list->count);
-  if (backward) ty_end_block(b, (ty_value *[]){OP2("gt", backward->blocks[0]->args[0], INT(0))}, 1);
+  if (backward) ty_end_block(b, (ty_value *[]){OP2(gt, backward->blocks[0]->args[0], INT(0))}, 1);
   if (!backward || b->status) return;
   ty_value **arg = backward->blocks[1]->args;
   list->count = 0;
@@ -223,7 +222,7 @@ static void sweep_while(const sweep *s, ty_op *op, const value_list *captures, v
 
 static void sweep_control(const sweep *s, ty_op *op) {
   value_list captures = find_captures(s, op), list = {0};
-  if (!s->b->status) (ty_op_is(op, "if") ? sweep_if : sweep_while)(s, op, &captures, &list);
+  if (!s->b->status) (ty_op_is(op, TY_OP_if) ? sweep_if : sweep_while)(s, op, &captures, &list);
   TY_VEC_FREE(&captures);
   TY_VEC_FREE(&list);
 }
@@ -282,6 +281,6 @@ void ty_gradients(ty_builder *b, ty_value *y, ty_value *const *wrt, int count,
 
 ty_value *ty_first_version(ty_builder *b, ty_variable *variable) {
   ty_value *version = ty_read_variable(b, variable);
-  while (version && !ty_op_is(version->def, "variable")) version = version->def->in[0];
+  while (version && !ty_op_is(version->def, TY_OP_variable)) version = version->def->in[0];
   return version;
 }

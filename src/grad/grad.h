@@ -1,7 +1,7 @@
 // Reverse-mode differentiation, as a transform that appends ops to a recording.
 #pragma once
 
-#include "src/ops/builder.h"
+#include "src/build/builder.h"
 
 // Gives the gradient of `y`, which has one element, by each value in `wrt`, or NULL for one that no
 // gradient reaches. Each op that it makes has the origin of the op that it differentiates.

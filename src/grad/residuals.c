@@ -12,7 +12,7 @@ typedef struct bridge {
 static bool is_free(const bridge *br, const ty_value *x, int depth) {
   if (x->block != br->forward) return true;
   const ty_op *op = x->def;
-  if (!op || !(op->def->view || ty_op_is(op, "constant") || ty_op_is(op, "size")) ||
+  if (!op || !(op->def->view || ty_op_is(op, TY_OP_constant) || ty_op_is(op, TY_OP_size)) ||
       depth == LONGEST_REMADE)
     return false;
   for (int i = 0; i < op->n_in; i++)
@@ -35,11 +35,11 @@ static ty_value *remake(ty_builder *b, bridge *br, const ty_op *op) {
 static ty_value *pop(ty_builder *b, const bridge *br, ty_value *x) {
   ty_op *op = br->backward->owner;
   ty_value *stack = ty_collect(b, br->forward->owner, br->forward, x);
-  int carried = ty_op_is(op, "while") ? ty_add_carried(b, op, stack) : -1;
+  int carried = ty_op_is(op, TY_OP_while) ? ty_add_carried(b, op, stack) : -1;
   ty_recording at = *b->recording;
   b->recording->block = br->backward;
   b->recording->before = br->start;
-  ty_value *rest = EMIT("array_pop", (carried >= 0 ? br->backward->args[carried] : stack), {0});
+  ty_value *rest = EMIT(array_pop, (carried >= 0 ? br->backward->args[carried] : stack), {0});
   b->recording->block = at.block;
   b->recording->before = at.before;
   if (rest && carried >= 0) ty_op_set_operand(br->backward->last, carried, rest);

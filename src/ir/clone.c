@@ -123,12 +123,12 @@ static bool own_inner_names(ty_program *copy, ty_value *const *values, ty_value 
 
 // The value of a constant has the type of its data, whose parts are not copied with it.
 static bool own_constant_type(ty_program *copy, ty_op *op) {
-  if (!ty_op_is(op, "constant")) return true;
+  if (!ty_op_is(op, TY_OP_constant)) return true;
   ty_type *type = &op->out[0]->tensor.type;
   if (type->kind != TY_ARRAY || type->element != TY_TUPLE) return true;
   type->tuple.types =
       ty_arena_copy(&copy->arena, type->tuple.types, type->tuple.count * sizeof *type);
-  ((ty_tensor *)op->attrs[0].tensor)->type = *type;
+  ((ty_tensor *)TY_ATTR(op, constant, value).tensor)->type = *type;
   return type->tuple.types;
 }
 

@@ -48,8 +48,8 @@ static void write_node(ty_text *out, const ty_op *op, int indent) {
 }
 
 static const char *title(const ty_op *op, int block) {
-  if (ty_op_is(op, "if")) return block ? "else" : "then";
-  if (ty_op_is(op, "while")) return block ? "body" : "test";
+  if (ty_op_is(op, TY_OP_if)) return block ? "else" : "then";
+  if (ty_op_is(op, TY_OP_while)) return block ? "body" : "test";
   return "group";
 }
 

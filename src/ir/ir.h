@@ -101,14 +101,18 @@ struct ty_program {
 };
 
 static inline const ty_type *ty_type_of(const ty_value *value) { return &value->tensor.type; }
-static inline bool ty_op_is(const ty_op *op, const char *name) {
-  return op && strcmp(op->def->name, name) == 0;
+static inline bool ty_op_is(const ty_op *op, ty_op_id id) { return op && op->def->id == id; }
+// Of a `variable`, an `assign` or a `store`.
+static inline ty_variable *ty_op_variable(const ty_op *op) {
+  return TY_ATTR(op, variable, variable).pointer;
 }
 
-static inline bool ty_is_engine(const ty_op *op) { return op->n_blocks && ty_op_is(op, "engine"); }
+static inline bool ty_is_engine(const ty_op *op) {
+  return op->n_blocks && ty_op_is(op, TY_OP_engine);
+}
 // A branch or a loop. The other ops that have a block run it as one kernel.
 static inline bool ty_is_control(const ty_op *op) {
-  return op->n_blocks && !ty_op_is(op, "fused") && !ty_is_engine(op);
+  return op->n_blocks && !ty_op_is(op, TY_OP_fused) && !ty_is_engine(op);
 }
 
 // What an op outside the table depends on, or NULL.

@@ -2,7 +2,7 @@
 // gradient transform and the reference page all read it; src/ops holds the entries.
 #pragma once
 
-#include "kernels/kernel.h"
+#include "src/runtime/backend.h"
 
 typedef struct ty_builder ty_builder;
 typedef struct ty_value ty_value;
@@ -101,7 +101,7 @@ typedef struct ty_grad {
 // An entry with `infer` is a primitive, which can stand in the IR. One with only `build` is a
 // composition of others.
 typedef struct ty_op_def {
-  const char *name;
+  ty_op_id id;
   const char *doc;
   ty_param params[TY_MAX_PARAMS + 1];
   unsigned traits;
@@ -115,10 +115,11 @@ typedef struct ty_op_def {
   ty_value *(*grad)(ty_builder *b, const ty_grad *g);
   // Of an element-wise op whose attributes choose among several loops.
   const char *(*loop_name)(const ty_attr *attrs);
-  int n_results; // of a primitive that has several
+  int n_results;               // of a primitive that has several
+  const ty_kernel *own_kernel; // of an op outside the table, which no backend knows
   // Filled in when the table is loaded.
+  const char *name;
   int n_attrs;
-  const ty_kernel *kernels[TY_DTYPE_COUNT], *device_kernels[TY_DTYPE_COUNT];
   int16_t loops[TY_DTYPE_COUNT];
 } ty_op_def;
 
@@ -137,10 +138,21 @@ static inline void ty_hosted_release(ty_hosted *hosted) {
   if (hosted && --hosted->references == 0) hosted->destroy(hosted);
 }
 
-// NULL if it has none for this dtype of its first operand, or none for a device.
-static inline const ty_kernel *ty_kernel_of(const ty_op_def *def, ty_dtype first, ty_place place) {
-  const ty_kernel *own = def->kernels[first];
-  return !place || (own && own->flags & TY_KERNEL_PORTABLE) ? own : def->device_kernels[first];
+// The entries of the table by id. src/ops/table.c fills it in, and must do so before any other use.
+extern const ty_op_def *ty_op_defs[TY_OP_COUNT];
+// Safe to call again, from any thread.
+void ty_op_table_load(void);
+static inline const ty_op_def *ty_op_def_of(ty_op_id id) { return ty_op_defs[id]; }
+// For names that come from users and from files. It also finds the ops of plug-ins.
+const ty_op_def *ty_op_find(const char *name);
+
+// The kernel for a call whose first operand has this dtype, or NULL. `offer` may be NULL.
+static inline const ty_kernel *ty_kernel_of(const ty_op_def *def, ty_dtype first, ty_place place,
+                                            ty_call *offer) {
+  const ty_kernel *own = def->own_kernel;
+  if (!own) return ty_choose_kernel(&(ty_kernel_request){def->id, first, place, offer});
+  bool serves = own->dtypes & TY_DTYPE_BIT(first) && (!place || own->flags & TY_KERNEL_PORTABLE);
+  return serves ? own : NULL;
 }
 
 static inline int ty_result_count(const ty_op_def *def) {

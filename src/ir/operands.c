@@ -85,10 +85,10 @@ static ty_status check_counts(const ty_op_def *def, const ty_call *call) {
       sizes += attr->ints.at[i] == TY_SIZE_OPERAND;
     attr += !ty_is_operand(param);
   }
-  least += sizes + (strcmp(def->name, "concat") == 0);
+  least += sizes + (def->id == TY_OP_concat);
   // What has a result and no operand is bound as a constant or a variable.
   if (has_list && call->n_out && def->infer) least = TY_MAX(least, 1);
-  optional += strcmp(def->name, "store") == 0;
+  optional += def->id == TY_OP_store;
   if (call->n_in < least || (!has_list && call->n_in > least + optional))
     return TY_INVALID("it has %d operands and needs %d", call->n_in, least);
   for (int i = call->n_in - sizes; i < call->n_in; i++) TY_TRY(check_operand(call, i, "i00"));
@@ -96,7 +96,8 @@ static ty_status check_counts(const ty_op_def *def, const ty_call *call) {
 }
 
 static ty_status check_store(const ty_call *call) {
-  const ty_type *variable = &((const ty_variable *)call->attrs[0].pointer)->value.type;
+  const ty_type *variable =
+      &((const ty_variable *)TY_ATTR(call, store, variable).pointer)->value.type;
   if (call->n_in == 1) return TY_OK;
   TY_TRY(check_operand(call, 0, "i08"));
   return variable->rank && !ty_is_half(variable->dtype) && variable->dtype != TY_BOOL

@@ -139,12 +139,11 @@ static ty_status parse_tail(ty_parser *p, op_line *l) {
 
 // Without `variable=`, a variable goes by its result, and an assignment by its first operand.
 static ty_status find_variable(ty_parser *p, const op_line *l, ty_attr *attr) {
-  bool is_read = strcmp(l->def->name, "variable") == 0;
+  bool is_read = l->def->id == TY_OP_variable;
   const char *name = l->variable;
-  const ty_op *old =
-      l->in.count && strcmp(l->def->name, "assign") == 0 ? l->in.items[0]->def : NULL;
-  if (!name && (ty_op_is(old, "variable") || ty_op_is(old, "assign")))
-    return *attr = old->attrs[0], TY_OK;
+  const ty_op *old = l->in.count && l->def->id == TY_OP_assign ? l->in.items[0]->def : NULL;
+  if (!name && (ty_op_is(old, TY_OP_variable) || ty_op_is(old, TY_OP_assign)))
+    return *attr = TY_ATTR(old, variable, variable), TY_OK;
   if (!name && is_read) {
     const char *own = l->labels.items[0] + 1;
     TY_NEED(name = ty_intern_string(p->scratch, own, strlen(own)));
@@ -160,7 +159,7 @@ static ty_status fall_back(const op_line *l, const ty_param *param, ty_attr *att
   int rank = l->in.count ? ty_type_of(l->in.items[0])->rank : 0;
   bool is_axis = param->type == TY_PARAM_AXIS;
   *attr = param->fallback;
-  if (strcmp(l->def->name, "input") == 0) {
+  if (l->def->id == TY_OP_input) {
     if (!l->types.count) return TY_INVALID("it needs a type, as in %%x = input() : f32[2, n]");
     attr->i = param->type == TY_PARAM_DTYPE ? l->types.items->dtype : l->types.items->rank;
   } else if (param->form == TY_REQUIRED || (is_axis && !attr->i) ||
@@ -210,7 +209,7 @@ static ty_status infer(op_line *l, ty_arena *arena) {
     ty_type *type = &l->types.items[i];
     if (!type->holds) type->holds = results[i].type.holds;
     results[i].type.place = type->place;
-    if (l->variable || !strcmp(l->def->name, "variable"))
+    if (l->variable || l->def->id == TY_OP_variable)
       if (ty_types_agree(type, &results[i].type)) *type = results[i].type;
   }
   return TY_OK;
@@ -265,7 +264,7 @@ static ty_status parse_block(ty_parser *p, ty_block *block, int depth) {
   }
   TY_TRY(ty_expect(p, '{'));
   while (p->lex.kind != '}' && p->lex.kind != TY_TOKEN_END) TY_TRY(parse_op(p, &s));
-  if (p->lex.kind == '}' && !ty_op_is(block->last, "yield"))
+  if (p->lex.kind == '}' && !ty_op_is(block->last, TY_OP_yield))
     return TY_BAD_TEXT(p, p->lex.token.at, "a block must end with yield(...)");
   for (binding *b = s.newest; b; b = b->older) b->value = NULL;
   return ty_expect(p, '}');
@@ -279,8 +278,8 @@ static ty_status add_results(const op_line *l, ty_op *op, value_list *results) {
                       yield->n_in);
   for (int i = 0; i < yield->n_in; i++) {
     ty_type type = l->types.count ? l->types.items[i] : *ty_type_of(yield->in[i]);
-    if (!l->types.count && ty_op_is(op, "while")) ty_usual_arg_type(op, i, &type);
-    if (!l->types.count && ty_op_is(op, "if")) {
+    if (!l->types.count && ty_op_is(op, TY_OP_while)) ty_usual_arg_type(op, i, &type);
+    if (!l->types.count && ty_op_is(op, TY_OP_if)) {
       const ty_op *other = op->blocks[0]->last;
       type.holds = 0;
       for (int axis = 0; axis < type.rank && i < other->n_in; axis++)
@@ -320,8 +319,8 @@ static ty_status check_counts(const op_line *l) {
 
 static ty_status check_made(ty_parser *p, const op_line *l, ty_op *op) {
   TY_TRY(ty_op_verify(op));
-  if (ty_op_is(op, "fused")) TY_TRY(ty_group_verify(op->blocks[0]));
-  for (int i = 0; i < op->n_in && ty_op_is(op, "yield") && !op->block->owner; i++)
+  if (ty_op_is(op, TY_OP_fused)) TY_TRY(ty_group_verify(op->blocks[0]));
+  for (int i = 0; i < op->n_in && ty_op_is(op, TY_OP_yield) && !op->block->owner; i++)
     if (is_array_of_tuples(op->in[i]))
       return TY_INVALID("a program cannot give an array of tuples");
   if (l->backend && (!op->n_out || ty_type_of(op->out[0])->dtype != l->key_dtype))

@@ -148,7 +148,7 @@ static void write_type(ty_text *out, const ty_program *program, const ty_type *t
 // A `variable` op needs to name its variable only if its result does not.
 static void write_variable(ty_text *out, const ty_op *op, const char *label) {
   ty_phrase room;
-  if (ty_op_is(op, "variable") && strcmp(ty_variable_key(op, &room), label) == 0 &&
+  if (ty_op_is(op, TY_OP_variable) && strcmp(ty_variable_key(op, &room), label) == 0 &&
       shows_name(op->out[0]) == (op->out[0]->name != NULL))
     return;
   ty_name_write(out, " variable=@", label);
@@ -249,7 +249,8 @@ static void write_block(ty_text *out, const ty_block *block, const ty_labels *la
       ty_text_add(out, " ");
       write_block(out, op->blocks[i], labels, indent + 2);
     }
-    if (!ty_op_is(op, "fused") && op->next) write_location(out, &op->origin, labels->is_redacted);
+    if (!ty_op_is(op, TY_OP_fused) && op->next)
+      write_location(out, &op->origin, labels->is_redacted);
   }
   ty_text_printf(out, "\n%*s}", indent, "");
 }

@@ -24,10 +24,10 @@ void ty_body_write(ty_text *out, const ty_program *program, const ty_labels *lab
 
 // The type of a block's argument, unless the text gives one. False if it has no operand.
 static inline bool ty_usual_arg_type(const ty_op *owner, int index, ty_type *type) {
-  index += ty_op_is(owner, "if");
+  index += ty_op_is(owner, TY_OP_if);
   if (index >= owner->n_in) return false;
   *type = *ty_type_of(owner->in[index]);
-  if (ty_op_is(owner, "while")) type->holds = 0;
+  if (ty_op_is(owner, TY_OP_while)) type->holds = 0;
   return true;
 }
 

@@ -40,7 +40,7 @@ static bool label_from(ty_labels *labels, const ty_program *program) {
   }
   ty_phrase room;
   for (const ty_op *op = program->body.first; op; op = op->next)
-    if (ty_op_is(op, "variable") &&
+    if (ty_op_is(op, TY_OP_variable) &&
         !give_label(labels, variable_of(op), ty_variable_key(op, &room)))
       return false;
   return true;
@@ -174,11 +174,12 @@ static void write_tensor(writer *w, const ty_tensor *data) {
 
 static void write_constants(writer *w) {
   for (const ty_op *op = w->program->body.first; op; op = ty_op_following(op)) {
-    if (!ty_op_is(op, "constant") || !ty_is_cut_short(op->attrs[0].tensor)) continue;
+    if (!ty_op_is(op, TY_OP_constant) || !ty_is_cut_short(TY_ATTR(op, constant, value).tensor))
+      continue;
     begin_row(w, "constants");
     ty_value_write(w->out, op->out[0]);
     ty_text_add(w->out, " = ");
-    write_tensor(w, op->attrs[0].tensor);
+    write_tensor(w, TY_ATTR(op, constant, value).tensor);
   }
   end_section(w);
 }

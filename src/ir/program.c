@@ -82,8 +82,8 @@ ty_status ty_value_set_name(ty_value *value, const char *name) {
   if (value->name) return TY_OK;
   ty_program *program = value->block->program;
   ty_value *holder = ty_program_value(program, name);
-  if (holder && ty_op_is(value->def, "variable")) return name_after_op(value, name);
-  if (holder && ty_op_is(holder->def, "variable")) TY_TRY(name_after_op(holder, name));
+  if (holder && ty_op_is(value->def, TY_OP_variable)) return name_after_op(value, name);
+  if (holder && ty_op_is(holder->def, TY_OP_variable)) TY_TRY(name_after_op(holder, name));
   else if (holder)
     return ty_add_note(
         ty_fail(TY_ALREADY_EXISTS, "the program already has a value named '%s'", name), "made at",

@@ -29,7 +29,7 @@ bool ty_types_agree_deeply(const ty_type *a, const ty_type *b) {
 static ty_status check_types(const ty_op *op, ty_arena *arena) {
   if (op->n_out != ty_result_count(op->def)) return BROKEN("it has %d results", op->n_out);
 
-  if (ty_op_is(op, "input") && op->block->program->takes_any_kind) return TY_OK;
+  if (ty_op_is(op, TY_OP_input) && op->block->program->takes_any_kind) return TY_OK;
   ty_tensor results[TY_MAX_RESULTS] = {0}, *out[TY_MAX_RESULTS];
   ty_tensor **in = TY_NEW(arena, ty_tensor *, op->n_in);
   if (!in) return ty_out_of_memory();
@@ -82,7 +82,7 @@ ty_status ty_group_verify(const ty_block *block) {
 // A block takes its owner's operands, less the predicate of a branch, and yields its results,
 // after the predicate of a loop.
 static ty_status check_nested(const ty_op *op) {
-  bool is_branch = ty_op_is(op, "if"), is_loop = ty_op_is(op, "while");
+  bool is_branch = ty_op_is(op, TY_OP_if), is_loop = ty_op_is(op, TY_OP_while);
   int n_blocks = is_branch || is_loop ? 2 : 1;
   if (op->n_blocks != n_blocks) return BROKEN("it has %d blocks, not %d", op->n_blocks, n_blocks);
   if (is_branch && !begins_with_scalar(op, TY_BOOL))
@@ -105,11 +105,12 @@ static ty_status check_nested(const ty_op *op) {
 }
 
 static ty_status check_position(const ty_op *op) {
-  bool is_store = ty_op_is(op, "store"), is_input = ty_op_is(op, "input");
-  if (ty_op_is(op->previous, "yield")) return BROKEN("it follows the yield that ends its block");
-  if (ty_op_is(op->previous, "store") && !is_store && !ty_op_is(op, "yield"))
+  bool is_store = ty_op_is(op, TY_OP_store), is_input = ty_op_is(op, TY_OP_input);
+  if (ty_op_is(op->previous, TY_OP_yield))
+    return BROKEN("it follows the yield that ends its block");
+  if (ty_op_is(op->previous, TY_OP_store) && !is_store && !ty_op_is(op, TY_OP_yield))
     return BROKEN("it follows a store, and stores come last");
-  if ((is_store || is_input || ty_op_is(op, "variable")) && op->block->owner)
+  if ((is_store || is_input || ty_op_is(op, TY_OP_variable)) && op->block->owner)
     return BROKEN("it cannot stand inside a block");
   if (is_input && op->n_out && !op->out[0]->name) return BROKEN("it needs a name, such as %%x");
   return TY_OK;
@@ -130,7 +131,7 @@ static ty_status check_block(verifier *v, const ty_block *block);
 
 static ty_status check_op(verifier *v, const ty_op *op) {
   if (op->origin.op_id <= 0) return BROKEN("it has no origin");
-  if (ty_op_is(op, "yield") && op->next) return BROKEN("it does not end its block");
+  if (ty_op_is(op, TY_OP_yield) && op->next) return BROKEN("it does not end its block");
   TY_TRY(check_operands(v, op));
   for (int i = 0; i < op->n_blocks; i++) TY_TRY(check_block(v, op->blocks[i]));
   return ty_op_verify(op);
@@ -141,7 +142,7 @@ static void set_visible(verifier *v, ty_value *const *values, int count, bool vi
 }
 
 static ty_status check_block(verifier *v, const ty_block *block) {
-  if (!ty_op_is(block->last, "yield")) return BROKEN("a block does not end with yield");
+  if (!ty_op_is(block->last, TY_OP_yield)) return BROKEN("a block does not end with yield");
   set_visible(v, block->args, block->n_args, true);
   for (const ty_op *op = block->first; op; op = op->next) {
     TY_TRY(ty_error_place(check_op(v, op), op));

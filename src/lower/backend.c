@@ -1,34 +1,23 @@
 #include "src/lower/backend.h"
 
-#include "kernels/onednn/load.h"
 #include "src/lower/lower.h"
 
-enum { MOST_OPERANDS = 4 }; // of an op that has a keyed kernel
-
-static const struct {
-  const char *name;
-  ty_status (*load)(void);
-} backends[] = {{"onednn", ty_onednn_load}};
+static const ty_backend *on_request(const char *name) {
+  const ty_backend *backend = name ? ty_backend_named(name) : NULL;
+  return backend && backend->load_on_request ? backend : NULL;
+}
 
 const char *ty_backend_name(const char *backend) {
-  for (size_t i = 0; backend && i < TY_COUNT(backends); i++)
-    if (strcmp(backends[i].name, backend) == 0) return backends[i].name;
-  return NULL;
+  return on_request(backend) ? on_request(backend)->name : NULL;
 }
 
 ty_status ty_backend_check(const char *backend) {
   if (!backend || strcmp(backend, "cpu") == 0) return TY_OK;
-  for (size_t i = 0; i < TY_COUNT(backends); i++)
-    if (strcmp(backends[i].name, backend) == 0) return backends[i].load();
+  if (on_request(backend)) return on_request(backend)->load_on_request();
   return ty_hint(ty_fail(TY_UNIMPLEMENTED, "there is no backend '%s'", backend),
                  "the backends are 'cpu' and 'onednn', the engine 'onnxruntime', and those of "
                  "loaded plug-ins");
 }
-
-// An op as it is offered to a kernel, which sets the layouts.
-typedef struct offer {
-  ty_tensor in[MOST_OPERANDS], out;
-} offer;
 
 static ty_layout arriving_layout(const ty_op *op) {
   for (int i = 0; i < op->n_in; i++)
@@ -36,36 +25,32 @@ static ty_layout arriving_layout(const ty_op *op) {
   return TY_PLAIN;
 }
 
+// A kernel that takes layouts, or NULL if the op is left to the plain ones.
 static const ty_kernel *find_taker(const ty_transfers *transfers, const ty_op *op,
-                                   const char *backend, offer *terms) {
-  ty_kernel_key key = {backend, "cpu", arriving_layout(op), ty_type_of(op->in[0])->dtype};
-  const ty_kernel *kernel = ty_kernel_for_key(op->def->name, key);
-  if (!kernel) return NULL;
-  ty_tensor *in[MOST_OPERANDS], *out = &terms->out;
+                                   const char *backend, ty_call *offer) {
+  if (!op->n_in || op->n_out != 1 || ty_type_of(op->out[0])->place) return NULL;
+  ty_kernel_request request = {op->def->id, ty_type_of(op->in[0])->dtype, TY_CPU,
+                               offer,       arriving_layout(op),          backend};
   for (int i = 0; i < op->n_in; i++) {
-    const ty_value *form = ty_form_in(transfers, op->in[i], key.layout);
-    *(in[i] = &terms->in[i]) = (ty_tensor){*ty_type_of(form ? form : op->in[i])};
+    const ty_value *form = ty_form_in(transfers, op->in[i], request.layout);
+    if (form) offer->in[i]->type = *ty_type_of(form);
   }
-  *out = (ty_tensor){*ty_type_of(op->out[0])};
-  return kernel->accept(&(ty_call){in, &out, op->n_in, 1, op->attrs}) ? kernel : NULL;
+  const ty_kernel *kernel = ty_choose_kernel(&request);
+  return kernel && kernel->layouts && kernel->dtypes & TY_DTYPE_BIT(request.dtype) ? kernel : NULL;
 }
 
-// The backend's kernel, or else the CPU's for the layout, or else the CPU's plain one.
 static ty_status lower_op(ty_transfers *transfers, ty_op *op, const char *backend) {
-  if (ty_op_is(op, "size")) return TY_OK; // it reads no element
-  offer terms;
-  const ty_kernel *kernel = NULL;
-  if (op->n_in && op->n_in <= MOST_OPERANDS && op->n_out == 1 && !ty_type_of(op->out[0])->place) {
-    kernel = find_taker(transfers, op, backend, &terms);
-    if (!kernel) kernel = find_taker(transfers, op, "cpu", &terms);
-  }
-  for (int i = 0; i < op->n_in; i++)
-    TY_TRY(ty_provide(transfers, op, i,
-                      kernel ? terms.in[i].type.layout : ty_plain_or_carried(op, i)));
-  if (!kernel) return TY_OK;
-  op->kernel = kernel;
-  op->out[0]->tensor.type.layout = terms.out.type.layout;
-  return TY_OK;
+  if (ty_op_is(op, TY_OP_size)) return TY_OK; // it reads no element
+  ty_offer offer;
+  TY_TRY(ty_offer_open(&offer, op));
+  const ty_kernel *kernel = op->kernel = find_taker(transfers, op, backend, &offer.call);
+  ty_status status = TY_OK;
+  for (int i = 0; i < op->n_in && !status; i++)
+    status = ty_provide(transfers, op, i,
+                        kernel ? offer.call.in[i]->type.layout : ty_plain_or_carried(op, i));
+  if (kernel) op->out[0]->tensor.type.layout = offer.call.out[0]->type.layout;
+  ty_offer_close(&offer);
+  return status;
 }
 
 static ty_status lower_block(ty_transfers *transfers, ty_block *block, const char *backend) {
@@ -86,22 +71,5 @@ ty_status ty_lower_to_backend(ty_context *context, ty_program *program, const ch
   ty_transfers transfers = {0};
   ty_status status = lower_block(&transfers, &program->body, program->backend);
   ty_map_free(&transfers.forms);
-  return status;
-}
-
-ty_status ty_evaluate_keyed(const ty_op *op, ty_call *call) {
-  TY_TRY(ty_infer_lowered(op, call));
-  TY_TRY(ty_tensor_allocate(call->runtime->heap, call->out[0]));
-  ty_tensor copies[MOST_OPERANDS] = {0}, *in[MOST_OPERANDS];
-  ty_call ready = *call;
-  ready.in = in;
-  ty_status status = TY_OK;
-  for (int i = 0; i < call->n_in && !status; i++)
-    if (op->kernel->flags & TY_KERNEL_STRIDED || ty_tensor_is_contiguous(call->in[i]))
-      in[i] = call->in[i];
-    else status = ty_make_contiguous(call->runtime, call->in[i], in[i] = &copies[i]);
-  if (!status && op->kernel->prepare) status = op->kernel->prepare(&ready);
-  if (!status) status = op->kernel->run(&ready);
-  for (int i = 0; i < call->n_in; i++) ty_tensor_release(&copies[i]);
   return status;
 }

@@ -1,7 +1,7 @@
 // Lowering by kernel key: which ops a backend takes, in which layouts, and the transfers between.
 #pragma once
 
-#include "src/ops/builder.h"
+#include "src/build/builder.h"
 
 // Refuses a backend that is unknown or cannot be loaded. NULL is "cpu".
 ty_status ty_backend_check(const char *backend);
@@ -12,11 +12,6 @@ const char *ty_backend_name(const char *backend);
 // kernel to each op that the backend takes or that stays in its layouts, and leaves the others
 // alone, on plain operands.
 ty_status ty_lower_to_backend(ty_context *context, ty_program *program, const char *backend);
-
-// Whether the op got its kernel in that way. Then no other kernel can stand in for it.
-static inline bool ty_has_keyed_kernel(const ty_op *op) { return op->kernel && op->kernel->accept; }
-// `ty_evaluate` for such an op. On failure the caller releases the results.
-ty_status ty_evaluate_keyed(const ty_op *op, ty_call *call);
 
 // The transfers of a program, each of which is made once. A zeroed one is ready.
 typedef struct ty_transfers {

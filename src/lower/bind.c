@@ -111,7 +111,7 @@ static ty_status add_copy(ty_binding *binding, ty_step step, ty_tensor **operand
   copy->tensor.type = (*operand)->type;
   ends[0] = *operand;
   ends[1] = *operand = &copy->tensor;
-  step.kernel = ty_op_find("reshape")->kernels[copy->tensor.type.dtype];
+  step.kernel = ty_choose_kernel(&(ty_kernel_request){TY_OP_reshape, copy->tensor.type.dtype});
   step.call = (ty_call){ends, ends + 1, 1, 1, .runtime = &binding->runtime};
   step.is_copy = true;
   return add_step(binding, step);
@@ -119,14 +119,14 @@ static ty_status add_copy(ty_binding *binding, ty_step step, ty_tensor **operand
 
 static bool is_steady(const ty_slot *root) {
   return root->storage == TY_KNOWN || root->storage == TY_KEPT ||
-         (root->is_lasting && ty_op_is(root->op, "variable"));
+         (root->is_lasting && ty_op_is(root->op, TY_OP_variable));
 }
 
 // Element-wise work on weights, such as a folded batch norm, is done again only when they change.
 static bool may_be_kept(const ty_binding *binding, const ty_step *step) {
   for (int i = 0; i < step->call.n_in; i++)
     if (!is_steady(ty_slot_of(step->call.in[i])->root)) return false;
-  return step->kernel == &ty_tile_kernel && !ty_tile_can_fail(&step->call) &&
+  return step->kernel == ty_fusing_backend(TY_CPU)->fused && !ty_tile_can_fail(&step->call) &&
          !binding->block->program->is_watched;
 }
 
@@ -143,7 +143,7 @@ static ty_status add_keeping_step(ty_binding *binding, ty_step step) {
 static ty_status add_kernel_step(ty_binding *binding, ty_step step, ty_tensor **in,
                                  const ty_group *group) {
   if (!(step.kernel = step.op->kernel))
-    TY_TRY(ty_choose_kernel(step.op->def, in[0]->type.dtype, in[0]->type.place, &step.kernel));
+    TY_TRY(ty_find_kernel(step.op->def, &step.call, in[0]->type.place, &step.kernel));
   for (int i = 0; i < step.call.n_in; i++) {
     if (!ty_tensor_is_contiguous(in[i]) &&
         (group ? ty_group_needs_contiguous(group, i) : !(step.kernel->flags & TY_KERNEL_STRIDED)))
@@ -170,11 +170,11 @@ static void make_view(ty_slot *view, ty_slot *of, int64_t offset) {
 
 // Sizes, and scalars that are computed from them and from constants alone.
 static bool is_known_now(const ty_binding *binding, const ty_step *step) {
-  if (ty_op_is(step->op, "size")) return true;
+  if (ty_op_is(step->op, TY_OP_size)) return true;
   for (int i = 0; i < step->call.n_in; i++)
     if (!step->call.in[i]->data) return false;
   const ty_type *type = &step->call.out[0]->type;
-  return step->op->kernel == &ty_tile_kernel && type->rank == 0 &&
+  return step->op->kernel == ty_fusing_backend(TY_CPU)->fused && type->rank == 0 &&
          !(binding->block->program->is_watched && ty_is_float(type->dtype));
 }
 
@@ -223,7 +223,7 @@ static ty_status bind_computation(ty_binding *binding, const ty_op *op) {
                            .arena = &binding->memory}};
   for (int i = 0; i < op->n_out; i++) out[i] = &ty_slot_for(binding, op->out[i])->tensor;
   for (int i = 0; i < op->n_in; i++) in[i] = &ty_slot_for(binding, op->in[i])->tensor;
-  ty_group storage, *group = ty_is_tile_kernel(op->kernel) ? &storage : NULL;
+  ty_group storage, *group = ty_is_fused_kernel(op->kernel) ? &storage : NULL;
   if (!infer_now(binding, &step, group)) return add_late_step(binding, step);
   int64_t offset = 0;
   if (op->def->view && op->def->view(&step.call, &offset))
@@ -241,7 +241,7 @@ static ty_status add_input(ty_binding *binding, const ty_value *value, const ty_
   if (!slot) return ty_out_of_memory();
   slot->storage = TY_BORROWED;
   slot->tensor.type = inputs[binding->inputs.count].type;
-  slot->is_lasting = ty_op_is(slot->op, "while") && value->index >= slot->op->n_out;
+  slot->is_lasting = ty_op_is(slot->op, TY_OP_while) && value->index >= slot->op->n_out;
   if (slot->tensor.type.kind == TY_DENSE) ty_tensor_set_contiguous_strides(&slot->tensor);
   TY_TRY(note_sizes(binding, value));
   return PUSH(&binding->inputs, slot);
@@ -251,9 +251,9 @@ static ty_status bind_source(ty_binding *binding, const ty_op *op, const ty_map 
   ty_slot *slot = ty_slot_for(binding, op->out[0]);
   slot->tensor = op->out[0]->tensor;
   if (slot->tensor.type.kind == TY_ARRAY) slot->tensor.type = ty_resolved_type(binding, op->out[0]);
-  if (ty_op_is(op, "constant")) return TY_OK;
+  if (ty_op_is(op, TY_OP_constant)) return TY_OK;
   slot->storage = TY_BORROWED;
-  slot->is_lasting = !ty_map_get(stored, ty_key(op->attrs[0].pointer));
+  slot->is_lasting = !ty_map_get(stored, ty_key(ty_op_variable(op)));
   ty_tensor_set_contiguous_strides(&slot->tensor);
   return PUSH(&binding->variables, slot);
 }
@@ -268,8 +268,8 @@ static ty_status bind_ending(ty_binding *binding, const ty_op *op) {
 }
 
 static ty_status bind_op(ty_binding *binding, const ty_op *op, const ty_map *stored) {
-  if (ty_op_is(op, "input")) return TY_OK;
-  if (ty_op_is(op, "store") || ty_op_is(op, "yield")) return bind_ending(binding, op);
+  if (ty_op_is(op, TY_OP_input)) return TY_OK;
+  if (ty_op_is(op, TY_OP_store) || ty_op_is(op, TY_OP_yield)) return bind_ending(binding, op);
   for (int i = 0; i < op->n_out; i++)
     if (!(binding->slots[op->out[i]->serial] = new_slot(binding, op))) return ty_out_of_memory();
   return op->n_in || op->n_blocks ? bind_computation(binding, op)
@@ -282,10 +282,10 @@ static ty_status bind(ty_binding *binding, const ty_tensor *inputs, ty_map *stor
     return ty_out_of_memory();
   for (int i = 0; i < block->n_args; i++) TY_TRY(add_input(binding, block->args[i], inputs));
   for (ty_op *op = block->first; op; op = op->next) {
-    if (!op->n_in && op->n_out && op->out[0]->uses && ty_op_is(op, "input"))
+    if (!op->n_in && op->n_out && op->out[0]->uses && ty_op_is(op, TY_OP_input))
       TY_TRY(add_input(binding, op->out[0], inputs));
-    if (!op->n_out && ty_op_is(op, "store") &&
-        !ty_map_set(stored, ty_key(op->attrs[0].pointer), op))
+    if (!op->n_out && ty_op_is(op, TY_OP_store) &&
+        !ty_map_set(stored, ty_key(ty_op_variable(op)), op))
       return ty_out_of_memory();
   }
   for (const ty_op *op = block->first; op; op = op->next)
@@ -296,7 +296,7 @@ static ty_status bind(ty_binding *binding, const ty_tensor *inputs, ty_map *stor
 
 static int count_results(const ty_block *block) {
   const ty_op *yield = block->last;
-  bool only_tests = ty_op_is(block->owner, "while") && block->owner->blocks[0] == block;
+  bool only_tests = ty_op_is(block->owner, TY_OP_while) && block->owner->blocks[0] == block;
   for (int i = 1; i < yield->n_in && only_tests; i++)
     only_tests = yield->in[i] == block->args[i - 1];
   return only_tests ? 1 : yield->n_in;

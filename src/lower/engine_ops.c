@@ -6,44 +6,44 @@ enum { NO_SIZES = INT32_MAX };
 // Besides element-wise ones. Absent are draws, since the stream is Tycho's; `scatter`, since ONNX
 // does not say which repeat stays; and ops whose shapes depend on data.
 static const struct {
-  const char *name;
+  ty_op_id id;
   int first_size;
   bool is_guarded;
 } possible[] = {
-    {"identity", NO_SIZES},
-    {"detach", NO_SIZES},
-    {"size", NO_SIZES},
-    {"permute", NO_SIZES},
-    {"concat", NO_SIZES},
-    {"iota", 0},
-    {"check_shape", 1},
-    {"reshape", 1},
-    {"expand", 1},
-    {"sum_to", 1},
-    {"slice", 1},
-    {"put_slice", 2},
-    {"convolve_to_image", 2},
-    {"take", NO_SIZES, true},
-    {"sparse_take", NO_SIZES, true},
-    {"gather", NO_SIZES, true},
-    {"index_add", NO_SIZES, true},
-    {"scatter_add", NO_SIZES, true},
-    {"sum", NO_SIZES},
-    {"prod", NO_SIZES},
-    {"max", NO_SIZES},
-    {"min", NO_SIZES},
-    {"argmax", NO_SIZES},
-    {"argmin", NO_SIZES},
-    {"cumsum", NO_SIZES},
-    {"ranking", NO_SIZES},
-    {"matmul", NO_SIZES},
-    {"softmax", NO_SIZES},
-    {"log_softmax", NO_SIZES},
-    {"layer_norm", NO_SIZES},
-    {"attention", NO_SIZES},
-    {"convolve", NO_SIZES},
-    {"max_pool2d", NO_SIZES},
-    {"avg_pool2d", NO_SIZES},
+    {TY_OP_identity, NO_SIZES},
+    {TY_OP_detach, NO_SIZES},
+    {TY_OP_size, NO_SIZES},
+    {TY_OP_permute, NO_SIZES},
+    {TY_OP_concat, NO_SIZES},
+    {TY_OP_iota, 0},
+    {TY_OP_check_shape, 1},
+    {TY_OP_reshape, 1},
+    {TY_OP_expand, 1},
+    {TY_OP_sum_to, 1},
+    {TY_OP_slice, 1},
+    {TY_OP_put_slice, 2},
+    {TY_OP_convolve_to_image, 2},
+    {TY_OP_take, NO_SIZES, true},
+    {TY_OP_sparse_take, NO_SIZES, true},
+    {TY_OP_gather, NO_SIZES, true},
+    {TY_OP_index_add, NO_SIZES, true},
+    {TY_OP_scatter_add, NO_SIZES, true},
+    {TY_OP_sum, NO_SIZES},
+    {TY_OP_prod, NO_SIZES},
+    {TY_OP_max, NO_SIZES},
+    {TY_OP_min, NO_SIZES},
+    {TY_OP_argmax, NO_SIZES},
+    {TY_OP_argmin, NO_SIZES},
+    {TY_OP_cumsum, NO_SIZES},
+    {TY_OP_ranking, NO_SIZES},
+    {TY_OP_matmul, NO_SIZES},
+    {TY_OP_softmax, NO_SIZES},
+    {TY_OP_log_softmax, NO_SIZES},
+    {TY_OP_layer_norm, NO_SIZES},
+    {TY_OP_attention, NO_SIZES},
+    {TY_OP_convolve, NO_SIZES},
+    {TY_OP_max_pool2d, NO_SIZES},
+    {TY_OP_avg_pool2d, NO_SIZES},
 };
 
 static bool are_dense(ty_value *const *values, int count) {
@@ -69,8 +69,8 @@ static bool has_ceil_mode(const ty_op *op) {
 // ONNX leaves open what becomes of a float that no integer holds, and runtimes disagree on how to
 // average a window that hangs over the edge.
 static bool means_otherwise(const ty_op *op) {
-  if (ty_op_is(op, "avg_pool2d")) return has_ceil_mode(op);
-  return ty_op_is(op, "cast") && ty_is_float(ty_type_of(op->in[0])->dtype) &&
+  if (ty_op_is(op, TY_OP_avg_pool2d)) return has_ceil_mode(op);
+  return ty_op_is(op, TY_OP_cast) && ty_is_float(ty_type_of(op->in[0])->dtype) &&
          ty_is_integer(ty_type_of(op->out[0])->dtype);
 }
 
@@ -79,18 +79,18 @@ ty_engine_terms ty_engine_terms_of(const ty_op *op) {
       !are_dense(op->out, op->n_out) || means_otherwise(op))
     return (ty_engine_terms){0};
   if (op->def->traits & TY_ELEMENTWISE) {
-    bool divides = ty_op_is(op, "idiv") || ty_op_is(op, "mod");
+    bool divides = ty_op_is(op, TY_OP_idiv) || ty_op_is(op, TY_OP_mod);
     return (ty_engine_terms){true, divides && !ty_is_float(ty_type_of(op->out[0])->dtype),
                              NO_SIZES};
   }
   for (size_t i = 0; i < TY_COUNT(possible); i++)
-    if (ty_op_is(op, possible[i].name))
+    if (ty_op_is(op, possible[i].id))
       return (ty_engine_terms){true, possible[i].is_guarded, possible[i].first_size};
   return (ty_engine_terms){0};
 }
 
 bool ty_is_scalar_arithmetic(const ty_op *op) {
-  return (op->def->traits & TY_ELEMENTWISE || ty_op_is(op, "identity")) &&
+  return (op->def->traits & TY_ELEMENTWISE || ty_op_is(op, TY_OP_identity)) &&
          ty_type_of(op->out[0])->kind == TY_DENSE && ty_type_of(op->out[0])->rank == 0;
 }
 
@@ -127,7 +127,8 @@ static ty_status infer_member(walk *w, const ty_op *op) {
   for (int i = 0; i < op->n_in; i++)
     is_known &= (in[i] = &w->values[op->in[i]->serial])->data != NULL;
   ty_call call = {in, out, op->n_in, op->n_out, op->attrs, &w->runtime, &w->arena};
-  TY_TRY(is_known || ty_op_is(op, "size") ? ty_evaluate(op->def, &call) : op->def->infer(&call));
+  TY_TRY(is_known || ty_op_is(op, TY_OP_size) ? ty_evaluate(op->def, &call)
+                                              : op->def->infer(&call));
   w->outer->guessed |= call.guessed;
   if (call.guessed) return TY_OK;
   TY_TRY(ty_check_extent(&w->values[op->out[0]->serial].type));

@@ -40,18 +40,18 @@ static node *node_of(const ty_op *op) { return op->mark; }
 static bool is_weight(const cutter *c, const ty_value *value) {
   while (!value->def) {
     const ty_op *owner = value->block->owner;
-    bool is_branch = ty_op_is(owner, "if");
+    bool is_branch = ty_op_is(owner, TY_OP_if);
     if (!is_branch && value->index < owner->n_out) return false;
     value = owner->in[value->index + is_branch];
   }
-  return ty_op_is(value->def, "variable") &&
-         !ty_map_get(&c->stored, ty_key(value->def->attrs[0].pointer));
+  return ty_op_is(value->def, TY_OP_variable) &&
+         !ty_map_get(&c->stored, ty_key(ty_op_variable(value->def)));
 }
 
-static bool is_constant(const ty_value *value) { return ty_op_is(value->def, "constant"); }
+static bool is_constant(const ty_value *value) { return ty_op_is(value->def, TY_OP_constant); }
 
 static bool measures(const ty_op *op) {
-  if (ty_op_is(op, "size")) return !op->in[0]->def || node_of(op->in[0]->def)->role != MEMBER;
+  if (ty_op_is(op, TY_OP_size)) return !op->in[0]->def || node_of(op->in[0]->def)->role != MEMBER;
   if (!ty_is_scalar_arithmetic(op)) return false;
   for (int i = 0; i < op->n_in; i++)
     if (!is_constant(op->in[i]) && !(op->in[i]->def && node_of(op->in[i]->def)->role == SIZE))
@@ -61,7 +61,7 @@ static bool measures(const ty_op *op) {
 
 // Gives its depth, or 0 if it is not to be copied. A copy would pass by a cut at a kept name.
 static int copy_depth(const cutter *c, const ty_op *op) {
-  if (!(op->def->view || op->def->traits & TY_ELEMENTWISE || ty_op_is(op, "iota")) ||
+  if (!(op->def->view || op->def->traits & TY_ELEMENTWISE || ty_op_is(op, TY_OP_iota)) ||
       ty_has_kept_name(op))
     return 0;
   int depth = 1;
@@ -91,8 +91,8 @@ static ty_status choose_role(const cutter *c, const ty_op *op, ty_engine_terms t
     n->depth = terms.is_guarded ? 0 : copy_depth(c, op);
     n->role = n->depth ? COPIED : MEMBER;
   }
-  n->is_known =
-      !supported || ty_op_is(op, "size") || (ty_is_scalar_arithmetic(op) && are_known_from(op, 0));
+  n->is_known = !supported || ty_op_is(op, TY_OP_size) ||
+                (ty_is_scalar_arithmetic(op) && are_known_from(op, 0));
   return TY_OK;
 }
 
@@ -106,7 +106,7 @@ static bool keeps_its_turn(const ty_op *op, ty_engine_terms terms) {
 static bool is_work(const ty_op *op) {
   bool counts = ty_is_scalar_arithmetic(op) && !ty_is_float(ty_type_of(op->out[0])->dtype);
   bool only_moves = op->def->view && op->def->traits & TY_MOVES;
-  return !counts && !only_moves && !ty_op_is(op, "size") && !ty_op_is(op, "check_shape");
+  return !counts && !only_moves && !ty_op_is(op, TY_OP_size) && !ty_op_is(op, TY_OP_check_shape);
 }
 
 typedef TY_VEC(stage) stage_list;
@@ -222,7 +222,7 @@ static ty_status make_engine(const cutter *c, ty_arena *arena, const stage *s, t
   ty_hosted_release(state);
   if (!f.engine || !(f.engine->mark = TY_NEW(arena, node, 1)) ||
       !(f.block = ty_op_add_block(f.engine)) ||
-      !ty_op_insert(f.block, NULL, &(ty_args){ty_op_find("yield")}, NULL, 0, origin))
+      !ty_op_insert(f.block, NULL, &(ty_args){ty_op_def_of(TY_OP_yield)}, NULL, 0, origin))
     return ty_out_of_memory();
   f.engine->kernel = &c->backend->kernel;
   ty_status status = fill(&f, s);
@@ -234,7 +234,7 @@ static ty_status make_engine(const cutter *c, ty_arena *arena, const stage *s, t
 static void erase_originals(const ty_op *end) {
   for (ty_op *op = end->previous, *previous; op; op = previous) {
     previous = op->previous;
-    if ((node_of(op)->role == COPIED || ty_op_is(op, "constant")) && ty_is_dead(op))
+    if ((node_of(op)->role == COPIED || ty_op_is(op, TY_OP_constant)) && ty_is_dead(op))
       ty_op_erase(op);
   }
 }
@@ -263,7 +263,7 @@ static ty_status sink_transposes(const cutter *c, ty_op *loop) {
   for (int i = loop->n_in - 1; i >= loop->n_out; i--) {
     const ty_op *op = loop->in[i]->def;
     bool supported = false;
-    if (ty_op_is(op, "permute") && is_weight(c, op->in[0]))
+    if (ty_op_is(op, TY_OP_permute) && is_weight(c, op->in[0]))
       TY_TRY(c->backend->supports(c->backend, op, &supported));
     if (supported) TY_TRY(sink(loop, i));
   }
@@ -272,11 +272,11 @@ static ty_status sink_transposes(const cutter *c, ty_op *loop) {
 
 static ty_status cut_block(const cutter *c, ty_block *block) {
   for (ty_op *op = block->first; op; op = op->next) {
-    if (ty_op_is(op, "while")) TY_TRY(sink_transposes(c, op));
+    if (ty_op_is(op, TY_OP_while)) TY_TRY(sink_transposes(c, op));
     for (int i = 0; i < op->n_blocks; i++) TY_TRY(cut_block(c, op->blocks[i]));
   }
   ty_op *end = block->last;
-  while (ty_op_is(end->previous, "store")) end = end->previous;
+  while (ty_op_is(end->previous, TY_OP_store)) end = end->previous;
   ty_arena arena = {0};
   stage_list stages = {0};
   ty_status status = find_stages(c, &arena, block->first, end, &stages);
@@ -297,8 +297,8 @@ ty_status ty_lower_to_engine(ty_program *program, ty_engine_backend *backend) {
   if (program->is_watched) return TY_OK;
   cutter c = {backend};
   bool noted = true;
-  for (ty_op *op = program->body.last->previous; ty_op_is(op, "store"); op = op->previous)
-    noted &= ty_map_set(&c.stored, ty_key(op->attrs[0].pointer), op);
+  for (ty_op *op = program->body.last->previous; ty_op_is(op, TY_OP_store); op = op->previous)
+    noted &= ty_map_set(&c.stored, ty_key(ty_op_variable(op)), op);
   ty_status status = noted ? cut_block(&c, &program->body) : ty_out_of_memory();
   ty_map_free(&c.stored);
   return status;

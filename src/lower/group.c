@@ -93,7 +93,7 @@ bool ty_group_infer(ty_group *g, const ty_op *op, ty_call *call) {
 }
 
 static const ty_kernel *kernel_of_product(const ty_op *op) {
-  return op->def->kernels[ty_type_of(op->out[0])->dtype];
+  return ty_kernel_of(op->def, ty_type_of(op->out[0])->dtype, TY_CPU, NULL);
 }
 
 bool ty_group_needs_contiguous(const ty_group *g, int operand) {
@@ -143,10 +143,10 @@ static int read_operand(writer *w, int member, int index) {
 }
 
 static ty_fold fold_of(const ty_op *op) {
-  return ty_op_is(op, "max")    ? TY_FOLD_MAX
-         : ty_op_is(op, "min")  ? TY_FOLD_MIN
-         : ty_op_is(op, "prod") ? TY_FOLD_PROD
-                                : TY_FOLD_SUM;
+  return ty_op_is(op, TY_OP_max)    ? TY_FOLD_MAX
+         : ty_op_is(op, TY_OP_min)  ? TY_FOLD_MIN
+         : ty_op_is(op, TY_OP_prod) ? TY_FOLD_PROD
+                                    : TY_FOLD_SUM;
 }
 
 static ty_status write_step(writer *w, int member, ty_tile_step *step) {
@@ -237,7 +237,7 @@ ty_status ty_group_evaluate(const ty_op *op, ty_call *call) {
   for (int i = 0; i < call->n_out; i++)
     TY_TRY(ty_tensor_allocate(call->runtime->heap, call->out[i]));
   TY_TRY(ty_group_program(&group, call));
-  TY_TRY(op->kernel->prepare(call));
-  ty_status status = op->kernel->run(call);
+  call->failed_step = -1;
+  ty_status status = ty_run_kernel(op->kernel, call);
   return status ? ty_error_place(status, ty_failed_op(op, call->failed_step)) : TY_OK;
 }

@@ -1,6 +1,5 @@
 #include "src/lower/lower.h"
 
-#include "kernels/gpu/tiles.h"
 #include "src/base/log.h"
 #include "src/lower/backend.h"
 #include "src/lower/engine.h"
@@ -9,12 +8,17 @@
 ty_status ty_give_kernel(ty_op *op) {
   if (ty_is_control(op) || op->kernel) return TY_OK;
   ty_place place = op->n_out && !op->falls_back ? ty_place_of(op->out[0]) : TY_CPU;
-  if (op->n_blocks || op->def->traits & TY_ELEMENTWISE)
-    op->kernel = place ? &ty_gpu_tile_kernel : &ty_tile_kernel;
-  else if (op->def->view) op->kernel = NULL; // it needs one only if binding finds that it must copy
-  else if (op->n_in && op->n_out)
-    TY_TRY(ty_choose_kernel(op->def, ty_type_of(op->in[0])->dtype, place, &op->kernel));
-  return TY_OK;
+  if (op->n_blocks || op->def->traits & TY_ELEMENTWISE) {
+    op->kernel = ty_fusing_backend(place)->fused;
+    return TY_OK;
+  }
+  // A view needs a kernel only if binding finds that it must copy.
+  if (op->def->view || !op->n_in || !op->n_out) return TY_OK;
+  ty_offer offer;
+  TY_TRY(ty_offer_open(&offer, op));
+  ty_status status = ty_find_kernel(op->def, &offer.call, place, &op->kernel);
+  ty_offer_close(&offer);
+  return status;
 }
 
 // Results come first, so that in a group the serial of a value is the position of its member.

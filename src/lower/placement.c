@@ -3,7 +3,7 @@
 // left on the CPU is mostly scalars, such as sizes and the counters of loops and optimizers.
 #include "src/lower/placement.h"
 
-#include "src/ops/places.h"
+#include "src/build/places.h"
 #include "src/ops/table.h"
 #include "src/passes/passes.h"
 
@@ -22,7 +22,8 @@ static ty_dtype first_dtype(const ty_op *op) { return ty_type_of(op->in[0])->dty
 
 static ty_place destination(const ty_op *move) {
   ty_place place = TY_CPU;
-  ty_place_parse(move->attrs[0].string, strlen(move->attrs[0].string), &place);
+  ty_place_parse(TY_ATTR(move, move, place).string, strlen(TY_ATTR(move, move, place).string),
+                 &place);
   return place;
 }
 
@@ -44,10 +45,10 @@ static bool find_home(const ty_program *program, ty_place *home) {
   bool has_parameters = false;
   for (const ty_op *op = program->body.first; op; op = ty_op_following(op)) {
     if (op->def->traits & TY_TRANSFERS) {
-      if (!ty_op_is(op->in[0]->def, "constant")) return false;
+      if (!ty_op_is(op->in[0]->def, TY_OP_constant)) return false;
       of_others = TY_MAX(of_others, destination(op));
-    } else if (!op->n_in && ty_op_is(op, "variable")) {
-      const ty_variable *variable = op->attrs[0].pointer;
+    } else if (!op->n_in && ty_op_is(op, TY_OP_variable)) {
+      const ty_variable *variable = ty_op_variable(op);
       ty_place *found = variable->is_parameter ? &of_parameters : &of_others;
       *found = TY_MAX(*found, variable->value.type.place);
       has_parameters |= variable->is_parameter;
@@ -60,8 +61,8 @@ static ty_place source_place(const placer *p, const ty_op *op) {
   const ty_type *type = ty_type_of(op->out[0]);
   if (op->def->traits & TY_TRANSFERS) return destination(op);
   if (op->n_in) return TY_CPU;
-  if (ty_op_is(op, "variable")) return variable_place(p, op->attrs[0].pointer);
-  if (!ty_op_is(op, "input")) return TY_CPU;
+  if (ty_op_is(op, TY_OP_variable)) return variable_place(p, ty_op_variable(op));
+  if (!ty_op_is(op, TY_OP_input)) return TY_CPU;
   return !p->has_home ? type->place : type->rank ? p->home : TY_CPU;
 }
 
@@ -80,7 +81,7 @@ static ty_status seed(placer *p) {
     for (int i = 0; i < op->n_out; i++) set_place(op->out[i], place);
     for (int i = 0; i < op->n_blocks; i++)
       for (int k = 0; k < op->blocks[i]->n_args; k++) set_place(op->blocks[i]->args[k], TY_CPU);
-    if (!op->n_out && ty_op_is(op, "store")) place = variable_place(p, op->attrs[0].pointer);
+    if (!op->n_out && ty_op_is(op, TY_OP_store)) place = variable_place(p, ty_op_variable(op));
     program->uses_device |= place != TY_CPU;
     TY_TRY(ty_error_place(ty_hint(ty_device_open(&p->context->runtime, place),
                                   "prog:lower { place = \"cpu\" } needs no device"),
@@ -95,13 +96,13 @@ static void raise_to(placer *p, ty_value *value, ty_place place) {
 
 // The operand of a branch or a loop that its first argument stands for, and the operand of a
 // block's `yield` that gives the first result.
-static int first_passed(const ty_op *op) { return ty_op_is(op, "if"); }
+static int first_passed(const ty_op *op) { return ty_op_is(op, TY_OP_if); }
 static int first_given(const ty_block *block) {
-  return ty_op_is(block->owner, "while") && block == block->owner->blocks[0];
+  return ty_op_is(block->owner, TY_OP_while) && block == block->owner->blocks[0];
 }
 
 static void spread_through(placer *p, ty_op *op) {
-  bool is_loop = ty_op_is(op, "while");
+  bool is_loop = ty_op_is(op, TY_OP_while);
   for (int b = 0; b < op->n_blocks; b++) {
     const ty_block *block = op->blocks[b];
     for (int i = 0; i < op->n_out; i++) {
@@ -148,8 +149,8 @@ static ty_place wanted_place(const placer *p, const ty_op *op, int index, ty_pla
   if (op->n_blocks)
     return index < first_passed(op) ? TY_CPU
                                     : ty_place_of(op->blocks[0]->args[index - first_passed(op)]);
-  if (!op->n_out && ty_op_is(op, "store"))
-    return op->n_in > 1 ? TY_CPU : variable_place(p, op->attrs[0].pointer);
+  if (!op->n_out && ty_op_is(op, TY_OP_store))
+    return op->n_in > 1 ? TY_CPU : variable_place(p, ty_op_variable(op));
   return ty_operand_place(op->def, first_dtype(op), own, index, ty_type_of(op->in[index]));
 }
 
@@ -157,7 +158,7 @@ static ty_place wanted_place(const placer *p, const ty_op *op, int index, ty_pla
 static ty_place place_of_users(const placer *p, const ty_value *value) {
   ty_place found = TY_CPU;
   for (const ty_use *use = value->uses; use; use = use->next) {
-    if (ty_op_is(use->op, "size")) continue;
+    if (ty_op_is(use->op, TY_OP_size)) continue;
     ty_place wanted =
         wanted_place(p, use->op, ty_use_index(use),
                      use->op->n_out && !use->op->n_blocks ? ty_place_of(use->op->out[0]) : TY_CPU);
@@ -187,7 +188,8 @@ static ty_value *insert_transfer(ty_value *value, ty_place place, ty_op *before,
                                  const ty_origin *origin) {
   ty_type type = *ty_type_of(value);
   type.place = place;
-  ty_args args = {ty_op_find("transfer_to"), &value, 1, &(ty_attr){.string = ty_place_name(place)}};
+  ty_args args = {ty_op_def_of(TY_OP_transfer_to), &value, 1,
+                  &(ty_attr){.string = ty_place_name(place)}};
   ty_op *op = ty_op_insert(value->block, before, &args, &type, 1, origin);
   return op ? op->out[0] : NULL;
 }
@@ -196,12 +198,12 @@ static ty_value *insert_transfer(ty_value *value, ty_place place, ty_op *before,
 // right after that, since stores must stay together.
 static ty_status find_form(placer *p, ty_op *user, ty_value *value, ty_place place,
                            ty_value **form) {
-  if (ty_op_is(value->def, "transfer_to") && ty_place_of(value->def->in[0]) == place)
+  if (ty_op_is(value->def, TY_OP_transfer_to) && ty_place_of(value->def->in[0]) == place)
     return *form = value->def->in[0], TY_OK;
   uint64_t key = (uint64_t)value->id * TY_PLACE_COUNT + place;
   if ((*form = ty_map_get(&p->forms, key)))
     return user->n_out ? ty_op_merge_origin((*form)->def, user) : TY_OK;
-  bool ends = (!user->next || ty_op_is(user, "store")) && value->def;
+  bool ends = (!user->next || ty_op_is(user, TY_OP_store)) && value->def;
   *form = insert_transfer(value, place, ends ? value->def->next : user,
                           ends ? &value->def->origin : &user->origin);
   return *form && ty_map_set(&p->forms, key, *form) ? TY_OK : ty_out_of_memory();
@@ -241,7 +243,7 @@ static ty_status connect(placer *p, const ty_block *block) {
   }
   for (ty_op *op = block->last, *previous; op; op = previous) {
     previous = op->previous;
-    if (ty_op_is(op, "transfer_to") && !op->out[0]->uses) ty_op_erase(op);
+    if (ty_op_is(op, TY_OP_transfer_to) && !op->out[0]->uses) ty_op_erase(op);
   }
   return TY_OK;
 }

@@ -1,7 +1,7 @@
 // Placement: which values of a program lie on a device, and the transfers between places.
 #pragma once
 
-#include "src/ops/builder.h"
+#include "src/build/builder.h"
 
 // For a specialized program with closed blocks. Afterwards each dense value has the place at which
 // its op makes it, every operand is where its op takes it, and the devices are open.

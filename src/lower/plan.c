@@ -72,8 +72,8 @@ static bool take_over_operand(const ty_step *step, size_t index, int result) {
 
 static bool is_append(const ty_step *step) {
   const ty_call *call = &step->call;
-  return !step->is_copy && ty_op_is(step->op, "concat") && !call->out[0]->type.place &&
-         ty_size_product(&call->out[0]->type, 0, (int)call->attrs[0].i) == 1 &&
+  return !step->is_copy && ty_op_is(step->op, TY_OP_concat) && !call->out[0]->type.place &&
+         ty_size_product(&call->out[0]->type, 0, (int)TY_ATTR(call, concat, axis).i) == 1 &&
          ty_tensor_is_contiguous(call->in[0]);
 }
 
@@ -152,14 +152,14 @@ static ty_status plan_updates(ty_binding *binding) {
   ty_map slots = {0};
   bool mapped = true, is_simple = true; // text may read one variable twice
   for (size_t i = 0; i < binding->variables.count && mapped; i++) {
-    uint64_t key = ty_key(binding->variables.items[i]->op->attrs[0].pointer);
+    uint64_t key = ty_key(ty_op_variable(binding->variables.items[i]->op));
     is_simple &= !ty_map_get(&slots, key);
     mapped = ty_map_set(&slots, key, binding->variables.items[i]);
   }
   for (size_t i = 0; i < binding->stores.count && mapped && is_simple; i++) {
     const ty_op *store = binding->stores.items[i];
     plan_update(binding, ty_slot_for(binding, store->in[0]),
-                ty_map_get(&slots, ty_key(store->attrs[0].pointer)));
+                ty_map_get(&slots, ty_key(ty_op_variable(store))));
   }
   ty_map_free(&slots);
   return mapped ? TY_OK : ty_out_of_memory();

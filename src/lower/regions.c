@@ -22,12 +22,12 @@ static double count_of(const ty_binding *binding, const ty_value *value) {
 // The multiply-adds for each element of the result.
 static double depth_of(const ty_binding *binding, const ty_op *op) {
   ty_type type = ty_resolved_type(binding, op->in[1]);
-  if (ty_op_is(op, "matmul")) return (double)type.shape[type.rank - 2];
+  if (ty_op_is(op, TY_OP_matmul)) return (double)type.shape[type.rank - 2];
   return (double)ty_size_product(&type, 1, type.rank);
 }
 
 static double work_of(const ty_binding *binding, const ty_op *op) {
-  if (op->def->view || !op->n_in || ty_op_is(op, "yield")) return 0;
+  if (op->def->view || !op->n_in || ty_op_is(op, TY_OP_yield)) return 0;
   double work = 0;
   if (op->n_blocks) {
     for (const ty_op *member = op->blocks[0]->first; member; member = member->next)
@@ -36,11 +36,11 @@ static double work_of(const ty_binding *binding, const ty_op *op) {
   }
   if (op->def->traits & TY_ELEMENTWISE) return count_of(binding, op->out[0]) * 0.15;
   for (int i = 0; i < op->n_in; i++) work += count_of(binding, op->in[i]);
-  if (ty_op_is(op, "matmul") || ty_op_is(op, "convolve"))
+  if (ty_op_is(op, TY_OP_matmul) || ty_op_is(op, TY_OP_convolve))
     return work * 0.1 + count_of(binding, op->out[0]) * depth_of(binding, op) * 0.03;
   for (int i = 0; i < op->n_out && !(op->def->traits & TY_ANY_KIND); i++)
     work += count_of(binding, op->out[i]);
-  return work * (op->def->traits & TY_LINALG || ty_op_is(op, "attention") ? 8 : 0.5);
+  return work * (op->def->traits & TY_LINALG || ty_op_is(op, TY_OP_attention) ? 8 : 0.5);
 }
 
 static double cost_of(const ty_binding *binding, const ty_op *op) {
@@ -56,7 +56,7 @@ static double cost_of(const ty_binding *binding, const ty_op *op) {
       if (cost < 0) return TOO_LARGE;
       total += cost;
     }
-  return ty_op_is(op, "while") ? total * SUPPOSED_TURNS : total / 2;
+  return ty_op_is(op, TY_OP_while) ? total * SUPPOSED_TURNS : total / 2;
 }
 
 typedef struct edge {

@@ -19,15 +19,17 @@ ty_value *ty_form_in(const ty_transfers *transfers, ty_value *value, ty_layout l
 // right after that, since stores must stay together.
 static ty_status insert(ty_transfers *transfers, ty_op *user, ty_value *value, ty_layout layout,
                         ty_value **form) {
-  bool ends = (ty_op_is(user, "yield") || ty_op_is(user, "store")) && value->def;
+  bool ends = (ty_op_is(user, TY_OP_yield) || ty_op_is(user, TY_OP_store)) && value->def;
   ty_type type = *ty_type_of(value);
   type.layout = layout;
-  ty_args args = {ty_op_find("transfer"), &value, 1, &(ty_attr){.string = ty_layout_name(layout)}};
+  ty_args args = {ty_op_def_of(TY_OP_transfer), &value, 1,
+                  &(ty_attr){.string = ty_layout_name(layout)}};
   ty_op *op = ty_op_insert(user->block, ends ? value->def->next : user, &args, &type, 1,
                            ends ? &value->def->origin : &user->origin);
   if (!op || !ty_map_set(&transfers->forms, key_of(value, layout), op->out[0]))
     return ty_out_of_memory();
-  op->kernel = ty_kernel_for_key("transfer", (ty_kernel_key){"cpu", "cpu", layout, type.dtype});
+  op->kernel = ty_choose_kernel(
+      &(ty_kernel_request){TY_OP_transfer, type.dtype, .layout = layout, .backend = "cpu"});
   *form = op->out[0];
   return TY_OK;
 }
@@ -45,7 +47,7 @@ ty_status ty_provide(ty_transfers *transfers, ty_op *op, int operand, ty_layout 
 }
 
 // The operand of a branch or a loop that its first argument stands for.
-static int first_passed(const ty_op *op) { return ty_op_is(op, "if"); }
+static int first_passed(const ty_op *op) { return ty_op_is(op, TY_OP_if); }
 
 void ty_pass_layouts_in(ty_op *op) {
   for (int i = 0; i < op->n_blocks; i++)
@@ -55,7 +57,7 @@ void ty_pass_layouts_in(ty_op *op) {
 
 ty_layout ty_plain_or_carried(const ty_op *op, int operand) {
   const ty_op *loop = op->block->owner;
-  if (op->next || !ty_op_is(loop, "while")) return TY_PLAIN;
+  if (op->next || !ty_op_is(loop, TY_OP_while)) return TY_PLAIN;
   int carried = operand - (op->block == loop->blocks[0]); // a test yields its predicate first
   return carried < 0 ? TY_PLAIN : layout_of(op->block->args[carried]);
 }
@@ -63,7 +65,7 @@ ty_layout ty_plain_or_carried(const ty_op *op, int operand) {
 // What a block yields, as it was made.
 static ty_value *untransferred(const ty_block *block, int index) {
   ty_value *value = block->last->in[index];
-  return ty_op_is(value->def, "transfer") ? value->def->in[0] : value;
+  return ty_op_is(value->def, TY_OP_transfer) ? value->def->in[0] : value;
 }
 
 static void yield_untransferred(ty_block *block, int index) {
@@ -75,7 +77,7 @@ static void yield_untransferred(ty_block *block, int index) {
 // There is one blocked layout in a program, so a value has at most one transfer.
 static ty_op *transfer_of(const ty_value *value) {
   for (const ty_use *use = value->uses; use; use = use->next)
-    if (ty_op_is(use->op, "transfer")) return use->op;
+    if (ty_op_is(use->op, TY_OP_transfer)) return use->op;
   return NULL;
 }
 
@@ -92,7 +94,7 @@ static ty_layout layout_ahead(const ty_op *op, int index) {
 static bool is_read(const ty_op *op, int index, const ty_use *passing) {
   for (int i = 0; i < op->n_blocks; i++)
     for (const ty_use *use = op->blocks[i]->args[index]->uses; use; use = use->next)
-      if (use != passing && !ty_op_is(use->op, "size") && !ty_op_is(use->op, "transfer"))
+      if (use != passing && !ty_op_is(use->op, TY_OP_size) && !ty_op_is(use->op, TY_OP_transfer))
         return true;
   return false;
 }
@@ -128,7 +130,8 @@ static ty_status carry(ty_transfers *transfers, ty_op *loop, int index) {
 static ty_status capture(ty_transfers *transfers, ty_op *op, int index) {
   ty_value *value = op->in[first_passed(op) + index];
   ty_layout layout = layout_ahead(op, index);
-  if (layout == layout_of(value) || (ty_op_is(op, "if") && !ty_form_in(transfers, value, layout)))
+  if (layout == layout_of(value) ||
+      (ty_op_is(op, TY_OP_if) && !ty_form_in(transfers, value, layout)))
     return TY_OK;
   int to = is_read(op, index, NULL) ? op->blocks[0]->n_args : index;
   if (to != index &&
@@ -140,7 +143,7 @@ static ty_status capture(ty_transfers *transfers, ty_op *op, int index) {
 }
 
 ty_status ty_move_transfers_out(ty_transfers *transfers, ty_op *op) {
-  bool is_loop = ty_op_is(op, "while");
+  bool is_loop = ty_op_is(op, TY_OP_while);
   for (int i = 0; i < op->n_out && !is_loop; i++) {
     ty_layout layout = layout_of(untransferred(op->blocks[0], i));
     if (!layout || layout != layout_of(untransferred(op->blocks[1], i))) continue;

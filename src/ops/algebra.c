@@ -1,5 +1,6 @@
 // Matrix products.
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
+#include "src/ops/table.h"
 
 static ty_status check_inner(const ty_type *a, const ty_type *b) {
   int64_t inner = a->shape[a->rank - 1];
@@ -25,11 +26,11 @@ static ty_status infer_matmul(ty_call *call) {
 
 // A batch times one matrix is one large product, and so is the gradient by that matrix.
 static ty_value *multiply(ty_builder *b, ty_value *x, ty_value *y) {
-  if (ty_rank_of(x) <= 2 || ty_rank_of(y) > 2) return EMIT("matmul", (x, y), {0});
+  if (ty_rank_of(x) <= 2 || ty_rank_of(y) > 2) return EMIT(matmul, (x, y), {0});
   ty_sizes sizes = ty_sizes_of(b, x);
   sizes.at[sizes.count - 1] = ty_size(b, y, 1);
-  ty_value *rows = APPLY("flatten", (x), {.i = 0}, {.i = sizes.count - 2});
-  return ty_reshape(b, EMIT("matmul", (rows, y), {0}), sizes);
+  ty_value *rows = APPLY(flatten, (x), .from.i = 0, .to.i = sizes.count - 2);
+  return ty_reshape(b, EMIT(matmul, (rows, y), {0}), sizes);
 }
 
 static ty_value *build_matmul(ty_builder *b, const ty_args *args) {
@@ -57,14 +58,14 @@ static ty_value *grad_matmul(ty_builder *b, const ty_grad *g) {
            *right = g->wrt ? g->dy : ty_transposed(b, g->in[1]);
   const ty_op *maker = g->in[g->wrt]->def;
   int last = ty_rank_of(g->in[g->wrt]) - 1;
-  if (!ty_op_is(maker, "permute") || maker->attrs[0].ints.at[last - 1] != last)
-    return EMIT("matmul", (left, right), {0});
-  return ty_transposed(b, EMIT("matmul", (ty_transposed(b, right), ty_transposed(b, left)), {0}));
+  if (!ty_op_is(maker, TY_OP_permute) || TY_ATTR(maker, permute, axes).ints.at[last - 1] != last)
+    return EMIT(matmul, (left, right), {0});
+  return ty_transposed(b, EMIT(matmul, (ty_transposed(b, right), ty_transposed(b, left)), {0}));
 }
 
 // clang-format off
 ty_op_def ty_algebra_ops[] = {
-  {"matmul", "The matrix product. Axes before the last two broadcast; a vector may be on either side.",
+  {TY_OP_matmul, "The matrix product. Axes before the last two broadcast; a vector may be on either side.",
    {TENSOR("a"), TENSOR("b")}, 0, build_matmul, infer_matmul, .grad = grad_matmul},
   {0},
 };

@@ -1,5 +1,6 @@
 // Ops that cut a tensor into pieces, repeat it, or keep a triangle of it. All are compositions.
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
+#include "src/ops/table.h"
 
 enum { MOST_PIECES = 1 << 20 };
 
@@ -30,7 +31,7 @@ static ty_value *with_total(ty_builder *b, ty_value *x, int axis, ty_value *tota
 }
 
 static ty_value *build_split(ty_builder *b, const ty_args *args) {
-  int axis = (int)args->attrs[0].i, count = args->n_in - 1;
+  int axis = (int)TY_ATTR(args, split, axis).i, count = args->n_in - 1;
   ty_value **pieces = ty_builder_alloc(b, count * sizeof(ty_value *));
   ty_value **ends = ty_builder_alloc(b, (count + 1) * sizeof(ty_value *));
   if (!pieces || !ends) return NULL;
@@ -47,13 +48,13 @@ static ty_value *build_split(ty_builder *b, const ty_args *args) {
 static ty_value *chunk_end(ty_builder *b, ty_value *size, int64_t count, int64_t number) {
   if (b->status) return NULL;
   if (size->weak) return INT(TY_MIN(TY_CEIL_DIV(size->number.i, count) * number, size->number.i));
-  return OP2("minimum", MUL(OP2("idiv", ADD(size, INT(count - 1)), INT(count)), INT(number)), size);
+  return OP2(minimum, MUL(OP2(idiv, ADD(size, INT(count - 1)), INT(count)), INT(number)), size);
 }
 
 static ty_value *build_chunk(ty_builder *b, const ty_args *args) {
   ty_value *x = args->in[0];
-  int axis = (int)args->attrs[1].i;
-  int64_t wanted = args->attrs[0].i, size = ty_type_of(x)->shape[axis];
+  int axis = (int)TY_ATTR(args, chunk, axis).i;
+  int64_t wanted = TY_ATTR(args, chunk, n).i, size = ty_type_of(x)->shape[axis];
   if (wanted < 1 || wanted > MOST_PIECES)
     return TY_REFUSE(b, "n must be from 1 to %d, not %" PRId64, MOST_PIECES, wanted);
   int64_t count = size > 0 ? TY_CEIL_DIV(size, TY_CEIL_DIV(size, wanted)) : wanted;
@@ -95,32 +96,36 @@ static ty_value *build_tile(ty_builder *b, const ty_args *args) {
   return x;
 }
 
-static ty_value *triangle(ty_builder *b, const ty_args *args, const char *comparison) {
+static ty_value *triangle(ty_builder *b, const ty_args *args, ty_op_id comparison) {
   ty_value *x = args->in[0];
   int rank = ty_rank_of(x);
   if (rank < 2) return TY_REFUSE(b, "x must have two axes or more, not %s", TY_SHOW(ty_type_of(x)));
   if (!ty_numel(ty_type_of(x))) return x;
-  ty_value *rows = ty_unsqueeze(b, EMIT("iota", (ty_size(b, x, rank - 2)), {0}), 1);
-  ty_value *diagonals = SUB(EMIT("iota", (ty_size(b, x, rank - 1)), {0}), rows);
-  ty_value *kept = OP2(comparison, diagonals, INT(args->attrs[0].i));
+  ty_value *rows = ty_unsqueeze(b, EMIT(iota, (ty_size(b, x, rank - 2)), {0}), 1);
+  ty_value *diagonals = SUB(EMIT(iota, (ty_size(b, x, rank - 1)), {0}), rows);
+  ty_value *kept = ty_call2(b, comparison, diagonals, INT(TY_ATTR(args, tril, diagonal).i));
   return WHERE(kept, x, ty_cast(b, INT(0), ty_dtype_of(x)));
 }
 
-static ty_value *build_tril(ty_builder *b, const ty_args *args) { return triangle(b, args, "le"); }
-static ty_value *build_triu(ty_builder *b, const ty_args *args) { return triangle(b, args, "ge"); }
+static ty_value *build_tril(ty_builder *b, const ty_args *args) {
+  return triangle(b, args, TY_OP_le);
+}
+static ty_value *build_triu(ty_builder *b, const ty_args *args) {
+  return triangle(b, args, TY_OP_ge);
+}
 
 // clang-format off
 ty_op_def ty_arrange_ops[] = {
-  {"split", "A list of pieces of these sizes, which must add up to that of the axis.",
+  {TY_OP_split, "A list of pieces of these sizes, which must add up to that of the axis.",
    {TENSOR("x"), PARAM("sizes", TENSORS), OPTIONAL("axis", AXIS, 1)}, TY_MOVES | TY_GIVES_LIST, .build = build_split},
-  {"chunk", "A list of up to `n` pieces, each of the size of the axis over `n`, rounded up; the last has what is "
+  {TY_OP_chunk, "A list of up to `n` pieces, each of the size of the axis over `n`, rounded up; the last has what is "
    "left. If that size is known only at run time there are always `n`, and the last ones may be empty.",
    {TENSOR("x"), PARAM("n", INT), OPTIONAL("axis", AXIS, 1)}, TY_MOVES | TY_GIVES_LIST, .build = build_chunk},
-  {"tile", "Repeats the whole of `x` along each axis. `repeats` and the axes are matched from the last.",
+  {TY_OP_tile, "Repeats the whole of `x` along each axis. `repeats` and the axes are matched from the last.",
    {TENSOR("x"), PARAM("repeats", SHAPE)}, TY_MOVES, .build = build_tile},
-  {"tril", "Zeroes what is above a diagonal of the last two axes: 0 is the main one, and 1 the next above.",
+  {TY_OP_tril, "Zeroes what is above a diagonal of the last two axes: 0 is the main one, and 1 the next above.",
    {TENSOR("x"), OPTIONAL("diagonal", INT, 0)}, TY_MOVES, .build = build_tril},
-  {"triu", "Zeroes what is below a diagonal of the last two axes: 0 is the main one, and 1 the next above.",
+  {TY_OP_triu, "Zeroes what is below a diagonal of the last two axes: 0 is the main one, and 1 the next above.",
    {TENSOR("x"), OPTIONAL("diagonal", INT, 0)}, TY_MOVES, .build = build_triu},
   {0},
 };

@@ -2,6 +2,7 @@
 // push and pop are each other's gradient, and the stacks of a loop's gradient have every order.
 #include "src/ops/control.h"
 #include "src/ops/sparse.h"
+#include "src/ops/table.h"
 
 static ty_status check_array(const ty_tensor *x) {
   return x->type.kind == TY_ARRAY ? TY_OK
@@ -102,8 +103,8 @@ ty_value *ty_empty_array(ty_builder *b, const ty_type *element) {
 }
 
 static ty_value *build_array(ty_builder *b, const ty_args *args) {
-  ty_ints shape = args->attrs[0].ints;
-  ty_type element = ty_dense_type(args->attrs[1].i, (int)shape.count, shape.at);
+  ty_ints shape = TY_ATTR(args, array, shape).ints;
+  ty_type element = ty_dense_type(TY_ATTR(args, array, dtype).i, (int)shape.count, shape.at);
   for (int i = 0; i < element.rank; i++) {
     if (shape.at[i] == TY_SIZE_OPERAND) element.shape[i] = TY_UNKNOWN;
     if (element.shape[i] < TY_UNKNOWN)
@@ -139,37 +140,37 @@ static ty_value *combine_tuples(ty_builder *b, ty_value *x, ty_value *y) {
 ty_value *ty_zeros_like(ty_builder *b, ty_value *x) {
   if (x && ty_type_of(x)->kind == TY_TUPLE) return combine_tuples(b, x, NULL);
   if (ty_is_sparse(x)) return WITH_VALUES(x, ty_filled_like(b, VALUES(x), 0));
-  return x && ty_type_of(x)->kind == TY_ARRAY ? OP1("array_zeros", x) : ty_filled_like(b, x, 0);
+  return x && ty_type_of(x)->kind == TY_ARRAY ? OP1(array_zeros, x) : ty_filled_like(b, x, 0);
 }
 
 ty_value *ty_accumulate(ty_builder *b, ty_value *sum, ty_value *part) {
   if (!sum || !part) return sum ? sum : part;
   if (ty_type_of(sum)->kind == TY_TUPLE) return combine_tuples(b, sum, part);
   if (ty_is_sparse(sum)) return WITH_VALUES(sum, ADD(VALUES(sum), VALUES(part)));
-  return OP2(ty_type_of(sum)->kind == TY_ARRAY ? "array_add" : "add", sum, part);
+  return ty_type_of(sum)->kind == TY_ARRAY ? OP2(array_add, sum, part) : ADD(sum, part);
 }
 
 static ty_value *grad_push(ty_builder *b, const ty_grad *g) {
-  return EMIT("array_pop", (g->dy), {0}) ? b->results[g->wrt] : NULL;
+  return EMIT(array_pop, (g->dy), {0}) ? b->results[g->wrt] : NULL;
 }
 static ty_value *grad_pop(ty_builder *b, const ty_grad *g) {
-  return OP2("array_push", g->dys[0], g->dys[1]);
+  return OP2(array_push, g->dys[0], g->dys[1]);
 }
 
 static ty_value *grad_get(ty_builder *b, const ty_grad *g) {
-  return EMIT("array_put", (ty_zeros_like(b, g->in[0]), g->in[1], g->dy), {0});
+  return EMIT(array_put, (ty_zeros_like(b, g->in[0]), g->in[1], g->dy), {0});
 }
 
 static ty_value *grad_put(ty_builder *b, const ty_grad *g) {
-  if (g->wrt) return OP2("array_get", g->dy, g->in[1]);
-  return EMIT("array_put",
-              (g->dy, g->in[1], ty_zeros_like(b, OP2("array_get", g->in[0], g->in[1]))), {0});
+  if (g->wrt) return OP2(array_get, g->dy, g->in[1]);
+  return EMIT(array_put, (g->dy, g->in[1], ty_zeros_like(b, OP2(array_get, g->in[0], g->in[1]))),
+              {0});
 }
 
-static ty_value *grad_stack(ty_builder *b, const ty_grad *g) { return OP1("unstack", g->dy); }
+static ty_value *grad_stack(ty_builder *b, const ty_grad *g) { return OP1(unstack, g->dy); }
 
 static ty_value *grad_unstack(ty_builder *b, const ty_grad *g) {
-  return ty_reshape(b, OP1("array_stack", g->dy), ty_sizes_of(b, g->in[0]));
+  return ty_reshape(b, OP1(array_stack, g->dy), ty_sizes_of(b, g->in[0]));
 }
 
 static ty_value *grad_add(ty_builder *b, const ty_grad *g) { return g->dy; }
@@ -178,25 +179,25 @@ enum { OWN = TY_MOVES | TY_ANY_KIND, METHOD = OWN | TY_ARRAY_METHOD };
 
 // clang-format off
 ty_op_def ty_array_ops[] = {
-  {"array", "An empty array for tensors of this shape, in which a size of -1 may vary.",
+  {TY_OP_array, "An empty array for tensors of this shape, in which a size of -1 may vary.",
    {PARAM("shape", SHAPE), OPTIONAL("dtype", DTYPE, TY_F32)}, .build = build_array},
-  {"unstack", "The array of the slices of `x` along its first axis.",
+  {TY_OP_unstack, "The array of the slices of `x` along its first axis.",
    {TENSOR("x")}, OWN, NULL, infer_unstack, .grad = grad_unstack},
-  {"array_push", "A new array with `x` at its end.",
+  {TY_OP_array_push, "A new array with `x` at its end.",
    {TENSOR("a"), TENSOR("x")}, METHOD, build_write, infer_push, .grad = grad_push},
-  {"array_pop", "The array without its last element, and that element.",
+  {TY_OP_array_pop, "The array without its last element, and that element.",
    {TENSOR("a")}, METHOD, build_pop, infer_pop, .grad = grad_pop, .n_results = 2},
-  {"array_get", "One element.",
+  {TY_OP_array_get, "One element.",
    {TENSOR("a"), TENSOR("index")}, METHOD, NULL, infer_get, .grad = grad_get},
-  {"array_put", "A new array with one element replaced.",
+  {TY_OP_array_put, "A new array with one element replaced.",
    {TENSOR("a"), TENSOR("index"), TENSOR("x")}, METHOD, build_write, infer_put, .grad = grad_put},
-  {"array_length", "The number of elements, as an `i64` scalar.",
+  {TY_OP_array_length, "The number of elements, as an `i64` scalar.",
    {TENSOR("a")}, METHOD, .infer = infer_length},
-  {"array_stack", "The elements, joined along a new first axis.",
+  {TY_OP_array_stack, "The elements, joined along a new first axis.",
    {TENSOR("a")}, METHOD, NULL, infer_stack, .grad = grad_stack},
-  {"array_zeros", "Zeros in the place of each element.",
+  {TY_OP_array_zeros, "Zeros in the place of each element.",
    {TENSOR("a")}, OWN | TY_PRIVATE | TY_FLAT, .infer = ty_infer_same},
-  {"array_add", "The sum of two gradients by an array.",
+  {TY_OP_array_add, "The sum of two gradients by an array.",
    {TENSOR("a"), TENSOR("b")}, OWN | TY_PRIVATE, NULL, ty_infer_same, .grad = grad_add},
   {0},
 };

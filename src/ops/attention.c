@@ -5,7 +5,8 @@
 // makes the weights again.
 #include <math.h>
 
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
+#include "src/ops/table.h"
 
 enum { Q, K, V, SCALE, MASK, Y, NORMS, DY, BACKWARD_OPERANDS };
 
@@ -95,7 +96,7 @@ static ty_status infer_backward(ty_call *call) {
 static ty_value *default_scale(ty_builder *b, ty_value *q) {
   ty_value *dim = ty_size(b, q, ty_rank_of(q) - 1);
   if (dim && dim->weak) return NUM(1 / sqrt((double)TY_MAX(dim->number.i, 1)));
-  return DIV(NUM(1), OP1("sqrt", ty_cast(b, OP2("maximum", dim, INT(1)), TY_F64)));
+  return DIV(NUM(1), OP1(sqrt, ty_cast(b, OP2(maximum, dim, INT(1)), TY_F64)));
 }
 
 // Halves are widened here and not by the builder, since the mask may have any float dtype.
@@ -126,14 +127,14 @@ static ty_value *build_attention(ty_builder *b, const ty_args *args) {
   return ty_cast(b, ty_emit(b, &(ty_args){args->def, operands, MASK + 1, args->attrs}), dtype);
 }
 
-#define PRODUCT(x, y) OP2("matmul", x, y)
+#define PRODUCT(x, y) OP2(matmul, x, y)
 #define PRODUCT_T(x, y) PRODUCT(x, ty_transposed(b, y))
 #define T_PRODUCT(x, y) PRODUCT(ty_transposed(b, x), y)
 
 // Positions counted back from the end, where `causal` aligns queries and keys.
 static ty_value *positions(ty_builder *b, ty_value *x) {
   ty_value *time = ty_size(b, x, ty_rank_of(x) - 2);
-  return SUB(EMIT("iota", (time), {0}), time);
+  return SUB(EMIT(iota, (time), {0}), time);
 }
 
 // The operands for formulas on whole matrices, in which a weight of 0 would not keep out a NaN.
@@ -144,27 +145,31 @@ typedef struct spelt_out {
 } spelt_out;
 
 static ty_value *finite_part(ty_builder *b, ty_value *x) {
-  return WHERE(OP1("isfinite", x), x, NUM(0));
+  return WHERE(OP1(isfinite, x), x, NUM(0));
 }
 
 static spelt_out spell_out(ty_builder *b, const ty_grad *g, ty_value *y, ty_value *dy) {
   ty_value *q = finite_part(b, g->in[Q]), *k = finite_part(b, g->in[K]), *mask = g->in[MASK];
   ty_value *scale = ty_cast(b, g->in[SCALE], ty_dtype_of(q)), *scores = MUL(PRODUCT_T(q, k), scale);
   scores = ty_dtype_of(mask) == TY_BOOL ? WHERE(mask, scores, NUM(-INFINITY)) : ADD(scores, mask);
-  if (g->attrs[0].i) {
-    ty_value *seen = OP2("ge", ty_unsqueeze(b, positions(b, q), 1), positions(b, k));
+  if (TY_ATTR(g, attention, causal).i) {
+    ty_value *seen = OP2(ge, ty_unsqueeze(b, positions(b, q), 1), positions(b, k));
     scores = WHERE(seen, scores, NUM(-INFINITY));
   }
-  dy = WHERE(OP2("bor", OP1("isfinite", y), OP2("eq", dy, NUM(0))), dy, NUM(NAN));
+  dy = WHERE(OP2(bor, OP1(isfinite, y), OP2(eq, dy, NUM(0))), dy, NUM(NAN));
   return (spelt_out){
-      q,  k,     finite_part(b, g->in[V]),
-      dy, scale, APPLY("softmax", (scores), {.i = ty_rank_of(scores) - 1}, {.i = false})};
+      q,
+      k,
+      finite_part(b, g->in[V]),
+      dy,
+      scale,
+      APPLY(softmax, (scores), .axis.i = ty_rank_of(scores) - 1, .empty_is_nan.i = false)};
 }
 
 // `x` less its weighted mean along each row.
 static ty_value *centre(ty_builder *b, ty_value *x, ty_value *weights) {
   ty_value *terms = MUL(x, weights);
-  return terms ? SUB(x, ty_reduce(b, "sum", terms, 1 << (ty_rank_of(terms) - 1), true)) : NULL;
+  return terms ? SUB(x, ty_reduce(b, TY_OP_sum, terms, 1 << (ty_rank_of(terms) - 1), true)) : NULL;
 }
 
 // The rule runs once for each operand, and the pass that merges equal ops leaves one of the three.
@@ -177,8 +182,8 @@ static ty_value *grad_attention(ty_builder *b, const ty_grad *g) {
     return MUL(s.weights, centre(b, PRODUCT_T(s.dy, s.v), s.weights));
   }
   ty_value *dq =
-      EMIT("attention_backward", (in[Q], in[K], in[V], in[SCALE], in[MASK], g->y, g->ys[1], g->dy),
-           g->attrs[0]);
+      EMIT(attention_backward, (in[Q], in[K], in[V], in[SCALE], in[MASK], g->y, g->ys[1], g->dy),
+           .causal = TY_ATTR(g, attention, causal));
   return dq ? b->results[g->wrt] : NULL;
 }
 
@@ -202,14 +207,14 @@ static ty_value *grad_backward(ty_builder *b, const ty_grad *g) {
 
 // clang-format off
 ty_op_def ty_attention_ops[] = {
-  {"attention", "`softmax(q k' * scale) v` on `[batch, heads, time, dim]`; batches and heads broadcast. "
+  {TY_OP_attention, "`softmax(q k' * scale) v` on `[batch, heads, time, dim]`; batches and heads broadcast. "
    "`scale` is `1 / sqrt(dim)` by default. `causal` aligns the last query with the last key. In a `bool` "
    "`mask`, `true` means attend; a mask of floats is added to the scores, and `-inf` hides a key. What a hidden key "
    "or value holds reaches no result and no gradient. A query with nothing to attend gives zeros.",
    {TENSOR("q"), TENSOR("k"), TENSOR("v"), OPTION("scale", TENSOR, 0), OPTION("mask", TENSOR, 0), OPTION("causal", BOOL, 0),
     HIDDEN("reads_hidden", BOOL), HIDDEN("empty_is_nan", BOOL)},
    TY_MOVES, build_attention, infer_attention, .grad = grad_attention, .n_results = 2},
-  {"attention_backward", "The gradients of `attention` by `q`, `k` and `v`, from its operands, its results and `dy`.",
+  {TY_OP_attention_backward, "The gradients of `attention` by `q`, `k` and `v`, from its operands, its results and `dy`.",
    {PARAM("operands", TENSORS), OPTION("causal", BOOL, 0)},
    TY_PRIVATE, .infer = infer_backward, .grad = grad_backward, .n_results = 3},
   {0},

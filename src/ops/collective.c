@@ -3,6 +3,7 @@
 #include "kernels/dist/combine.h"
 #include "kernels/dist/launch.h"
 #include "src/ops/sparse.h"
+#include "src/ops/table.h"
 
 static ty_status check_dense(const ty_type *type) {
   return type->kind == TY_DENSE ? TY_OK
@@ -17,12 +18,12 @@ static ty_status give_like(ty_call *call, ty_dtype dtype) {
 }
 
 static ty_value *total(ty_builder *b, ty_value *x) {
-  return EMIT("all_reduce", (x), {.string = "sum"});
+  return EMIT(all_reduce, (x), .op.string = "sum");
 }
 
 static ty_status infer_all_reduce(ty_call *call) {
   ty_reduction how;
-  TY_TRY(ty_reduction_find(call->attrs[0].string, &how));
+  TY_TRY(ty_reduction_find(TY_ATTR(call, all_reduce, op).string, &how));
   return give_like(call, ty_reduced_dtype(how, call->in[0]->type.dtype));
 }
 
@@ -30,27 +31,27 @@ static ty_status infer_all_reduce(ty_call *call) {
 static ty_value *build_all_reduce(ty_builder *b, const ty_args *args) {
   ty_value *x = args->in[0];
   ty_reduction how = TY_SUM;
-  ty_builder_fail(b, ty_reduction_find(args->attrs[0].string, &how));
+  ty_builder_fail(b, ty_reduction_find(TY_ATTR(args, all_reduce, op).string, &how));
   if (ty_type_of(x)->kind != TY_ROWS) return ty_emit(b, args);
   if (how > TY_MEAN)
     return TY_REFUSE(b, "selected rows have a sum and a mean, but no %s", ty_reduction_name(how));
-  ty_value *rows = OP1("all_concat", OP1("sparse_indices", x));
-  ty_value *values = OP1("all_concat", VALUES(x));
+  ty_value *rows = OP1(all_concat, OP1(sparse_indices, x));
+  ty_value *values = OP1(all_concat, VALUES(x));
   if (how == TY_MEAN) values = DIV(values, total(b, INT(1)));
-  return EMIT("sparse_rows", (rows, values, ty_size(b, x, 0)), {0});
+  return EMIT(sparse_rows, (rows, values, ty_size(b, x, 0)), {0});
 }
 
 // Ranks that tie for the largest share its gradient, as the elements of `max` do.
 static ty_value *grad_all_reduce(ty_builder *b, const ty_grad *g) {
   ty_reduction how = TY_SUM;
-  ty_builder_fail(b, ty_reduction_find(g->attrs[0].string, &how));
-  if (how <= TY_MEAN) return EMIT("all_reduce", (g->dy), g->attrs[0]);
-  ty_value *wins = OP2("eq", g->in[0], g->y), *sum = total(b, g->dy);
+  ty_builder_fail(b, ty_reduction_find(TY_ATTR(g, all_reduce, op).string, &how));
+  if (how <= TY_MEAN) return EMIT(all_reduce, (g->dy), .op = TY_ATTR(g, all_reduce, op));
+  ty_value *wins = OP2(eq, g->in[0], g->y), *sum = total(b, g->dy);
   return WHERE(wins, DIV(sum, total(b, wins)), NUM(0));
 }
 
 static ty_status infer_broadcast(ty_call *call) {
-  int64_t root = call->attrs[0].i;
+  int64_t root = TY_ATTR(call, broadcast, root).i;
   int size = ty_launch_of_process()->size;
   if (root >= 1 && root <= size) return give_like(call, call->in[0]->type.dtype);
   ty_status error = ty_fail(TY_OUT_OF_RANGE, "root %" PRId64 " is outside 1..%d", root, size);
@@ -59,7 +60,7 @@ static ty_status infer_broadcast(ty_call *call) {
 
 static ty_value *grad_broadcast(ty_builder *b, const ty_grad *g) {
   ty_value *sum = total(b, g->dy);
-  return WHERE(OP2("eq", OP1("own_rank", sum), INT(g->attrs[0].i)), sum, NUM(0));
+  return WHERE(OP2(eq, OP1(own_rank, sum), INT(TY_ATTR(g, broadcast, root).i)), sum, NUM(0));
 }
 
 static ty_status infer_all_gather(ty_call *call) {
@@ -74,7 +75,7 @@ static ty_status infer_all_gather(ty_call *call) {
 
 static ty_value *grad_all_gather(ty_builder *b, const ty_grad *g) {
   ty_value *sum = total(b, g->dy);
-  return APPLY("take", (sum, OP1("own_rank", sum)), {.i = 0}, {.i = 1});
+  return APPLY(take, (sum, OP1(own_rank, sum)), .axis.i = 0, .base.i = 1);
 }
 
 static ty_status infer_all_concat(ty_call *call) {
@@ -115,20 +116,20 @@ enum { SHARED = TY_COLLECTIVE | TY_EFFECT | TY_UNIQUE | TY_ANY_KIND | TY_MOVES }
 
 // clang-format off
 ty_op_def ty_collective_ops[] = {
-  {"all_reduce", "The \"sum\", \"mean\", \"max\" or \"min\" of the `x` of all ranks, element by element.",
+  {TY_OP_all_reduce, "The \"sum\", \"mean\", \"max\" or \"min\" of the `x` of all ranks, element by element.",
    {TENSOR("x"), OPTION("op", STRING, .string = "sum")}, SHARED, build_all_reduce, infer_all_reduce,
    .grad = grad_all_reduce, .n_results = 1},
-  {"broadcast", "The `x` of the rank `root`. The other ranks pass a tensor of its shape and dtype.",
+  {TY_OP_broadcast, "The `x` of the rank `root`. The other ranks pass a tensor of its shape and dtype.",
    {TENSOR("x"), OPTIONAL("root", INT, 1)}, SHARED, NULL, infer_broadcast, .grad = grad_broadcast, .n_results = 1},
-  {"all_gather", "The `x` of all ranks, stacked along a new first axis.",
+  {TY_OP_all_gather, "The `x` of all ranks, stacked along a new first axis.",
    {TENSOR("x")}, SHARED, NULL, infer_all_gather, .grad = grad_all_gather, .n_results = 1},
-  {"all_concat", "The `x` of all ranks, joined along the first axis, whose sizes may differ.",
+  {TY_OP_all_concat, "The `x` of all ranks, joined along the first axis, whose sizes may differ.",
    {TENSOR("x")}, SHARED | TY_PRIVATE, NULL, infer_all_concat, .n_results = 1},
-  {"all_reduce_start", "Begins the mean over all ranks of these tensors, laid end to end, and gives a ticket.",
+  {TY_OP_all_reduce_start, "Begins the mean over all ranks of these tensors, laid end to end, and gives a ticket.",
    {PARAM("list", TENSORS), PARAM("bucket", INT)}, SHARED | TY_PRIVATE, NULL, infer_start, .n_results = 1},
-  {"all_reduce_wait", "The result for a ticket. Further operands only show `check_nan` what went in.",
+  {TY_OP_all_reduce_wait, "The result for a ticket. Further operands only show `check_nan` what went in.",
    {PARAM("list", TENSORS)}, SHARED | TY_PRIVATE, NULL, infer_wait, .n_results = 1},
-  {"own_rank", "The rank of the process that runs it.",
+  {TY_OP_own_rank, "The rank of the process that runs it.",
    {TENSOR("after")}, TY_PRIVATE | TY_UNIQUE | TY_MOVES | TY_FLAT, .infer = infer_own_rank},
   {0},
 };

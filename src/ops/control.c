@@ -1,4 +1,5 @@
 #include "src/ops/control.h"
+#include "src/ops/table.h"
 
 static bool succeeded(ty_builder *b, bool had_memory) {
   if (!had_memory) ty_builder_fail(b, ty_out_of_memory());
@@ -10,7 +11,7 @@ static void move_to(ty_builder *b, ty_block *block, ty_op *before) {
   b->recording->before = before;
 }
 
-static bool is_loop(const ty_op *op) { return ty_op_is(op, "while"); }
+static bool is_loop(const ty_op *op) { return ty_op_is(op, TY_OP_while); }
 
 // A carried scalar is no longer the size that it began as.
 static ty_type carried_type(const ty_value *initial) {
@@ -28,7 +29,7 @@ static void open_block(ty_builder *b, ty_op *op) {
   if (succeeded(b, block)) move_to(b, block, NULL);
 }
 
-static ty_op *begin(ty_builder *b, const char *name, ty_value *const *operands, int count) {
+static ty_op *begin(ty_builder *b, ty_op_id id, ty_value *const *operands, int count) {
   ty_recording *r = b->recording;
   ty_value **in = ty_builder_alloc(b, count * sizeof(ty_value *));
   int depth = r->control ? r->control->depth + 1 : 1;
@@ -39,7 +40,7 @@ static ty_op *begin(ty_builder *b, const char *name, ty_value *const *operands, 
   if (b->status) return NULL;
   ty_control *control = TY_NEW(&r->program->arena, ty_control, 1);
   ty_op *op = control
-                  ? ty_op_insert(r->block, r->before, &(ty_args){ty_op_find(name), in, count, NULL},
+                  ? ty_op_insert(r->block, r->before, &(ty_args){ty_op_def_of(id), in, count, NULL},
                                  NULL, 0, &b->origin)
                   : NULL;
   if (!op) return succeeded(b, false), NULL;
@@ -59,11 +60,11 @@ static void check_predicate(ty_builder *b, const ty_value *pred) {
 
 ty_op *ty_begin_if(ty_builder *b, ty_value *pred) {
   check_predicate(b, pred);
-  return begin(b, "if", &pred, 1);
+  return begin(b, TY_OP_if, &pred, 1);
 }
 
 ty_op *ty_begin_while(ty_builder *b, ty_value *const *carried, int count) {
-  return begin(b, "while", carried, count);
+  return begin(b, TY_OP_while, carried, count);
 }
 
 // Replacing a key's value needs no memory.
@@ -204,8 +205,7 @@ ty_value *ty_collect(ty_builder *b, ty_op *op, ty_block *block, ty_value *x) {
   for (int i = 0; i < 2 && !is_loop(op) && !b->status; i++)
     succeeded(b, ty_op_add_operand(op->blocks[i]->last, empty));
   move_to(b, block, block->last);
-  ty_value *pushed =
-      b->status ? NULL : OP2("array_push", block->last->in[block->last->n_in - 1], x);
+  ty_value *pushed = b->status ? NULL : OP2(array_push, block->last->in[block->last->n_in - 1], x);
   move_to(b, at.block, at.before);
   if (!pushed) return NULL;
   ty_op_set_operand(block->last, block->last->n_in - 1, pushed);
@@ -221,13 +221,13 @@ static ty_status infer_check(ty_call *call) {
 
 // clang-format off
 ty_op_def ty_control_ops[] = {
-  {"if", "Runs one of two blocks.", {PARAM("operands", TENSORS)}, .traits = TY_PRIVATE | TY_UNIQUE},
-  {"while", "Runs its second block for as long as its first gives true.",
+  {TY_OP_if, "Runs one of two blocks.", {PARAM("operands", TENSORS)}, .traits = TY_PRIVATE | TY_UNIQUE},
+  {TY_OP_while, "Runs its second block for as long as its first gives true.",
    {PARAM("operands", TENSORS)}, .traits = TY_PRIVATE | TY_UNIQUE},
-  {"check", "Raises a `PreconditionNotMet` with the message, unless all of `pred` is true.",
+  {TY_OP_check, "Raises a `PreconditionNotMet` with the message, unless all of `pred` is true.",
    {TENSOR("pred"), OPTIONAL("message", STRING, .string = "the condition is false")},
    TY_EFFECT | TY_ANY_KIND, .infer = infer_check},
-  {"fault", "Raises an error of this kind, unless `pred` is true. It stands for a block that could not be built.",
+  {TY_OP_fault, "Raises an error of this kind, unless `pred` is true. It stands for a block that could not be built.",
    {TENSOR("pred"), PARAM("message", STRING), PARAM("kind", STRING)},
    TY_PRIVATE | TY_EFFECT | TY_ANY_KIND, .infer = infer_check},
   {0},

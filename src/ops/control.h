@@ -7,7 +7,7 @@
 // a loop one more carried value.
 #pragma once
 
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
 
 enum { TY_MAX_NESTING = 32 };
 

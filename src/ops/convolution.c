@@ -1,5 +1,6 @@
 // Convolutions. An image, a weight and an output are tied by one sum of products, and there is a
 // primitive that gives each from the other two. So the three are each other's gradients.
+#include "src/ops/table.h"
 #include "src/ops/window.h"
 
 static ty_status check_groups(const ty_type *weight, int64_t groups) {
@@ -86,28 +87,26 @@ static ty_status infer_weight(ty_call *call) {
   return ty_result(call, weight);
 }
 
-#define SETTINGS(attrs) (attrs)[0], (attrs)[1], (attrs)[2], (attrs)[3]
-
 // Strides lose the height and the width of an image or a weight, so they are taken from `like`.
-static ty_value *convolve_to(ty_builder *b, const char *name, ty_value *x, ty_value *y,
-                             ty_value *like, const ty_attr *attrs) {
+static ty_value *convolve_to(ty_builder *b, ty_op_id id, ty_value *x, ty_value *y, ty_value *like,
+                             const ty_attr *attrs) {
   ty_value *height = ty_size(b, like, 2), *width = ty_size(b, like, 3);
-  return EMIT(name, (x, y, height, width), SETTINGS(attrs));
+  return EMIT_WITH(id, (x, y, height, width), attrs);
 }
 
 static ty_value *grad_output(ty_builder *b, const ty_grad *g) {
-  return g->wrt ? convolve_to(b, "convolve_to_weight", g->in[0], g->dy, g->in[1], g->attrs)
-                : convolve_to(b, "convolve_to_image", g->dy, g->in[1], g->in[0], g->attrs);
+  return g->wrt ? convolve_to(b, TY_OP_convolve_to_weight, g->in[0], g->dy, g->in[1], g->attrs)
+                : convolve_to(b, TY_OP_convolve_to_image, g->dy, g->in[1], g->in[0], g->attrs);
 }
 
 static ty_value *grad_image(ty_builder *b, const ty_grad *g) {
-  return g->wrt ? convolve_to(b, "convolve_to_weight", g->dy, g->in[0], g->in[1], g->attrs)
-                : EMIT("convolve", (g->dy, g->in[1]), SETTINGS(g->attrs));
+  return g->wrt ? convolve_to(b, TY_OP_convolve_to_weight, g->dy, g->in[0], g->in[1], g->attrs)
+                : EMIT_WITH(TY_OP_convolve, (g->dy, g->in[1]), g->attrs);
 }
 
 static ty_value *grad_weight(ty_builder *b, const ty_grad *g) {
-  return g->wrt ? EMIT("convolve", (g->in[0], g->dy), SETTINGS(g->attrs))
-                : convolve_to(b, "convolve_to_image", g->in[1], g->dy, g->in[0], g->attrs);
+  return g->wrt ? EMIT_WITH(TY_OP_convolve, (g->in[0], g->dy), g->attrs)
+                : convolve_to(b, TY_OP_convolve_to_image, g->in[1], g->dy, g->in[0], g->attrs);
 }
 
 // In the user's own shapes, which those of the primitives are not.
@@ -150,13 +149,14 @@ static ty_value *build_with(ty_builder *b, const ty_args *args, int rank, bool t
 
 static ty_value *convolve_plane(ty_builder *b, ty_value *x, ty_value *weight,
                                 const ty_attr *attrs) {
-  return EMIT("convolve", (x, weight), SETTINGS(attrs));
+  return EMIT_WITH(TY_OP_convolve, (x, weight), attrs);
 }
 
 // A sequence is an image of one row.
 static ty_value *convolve_row(ty_builder *b, ty_value *x, ty_value *weight, const ty_attr *attrs) {
   static const char *const names[] = {"stride", "padding", "dilation"};
-  ty_attr pairs[] = {SETTINGS(attrs)};
+  ty_attr pairs[4];
+  memcpy(pairs, attrs, sizeof pairs);
   for (int i = 0; i < TY_CONV_GROUPS; i++) {
     int least = i != TY_CONV_PADDING;
     if (attrs[i].i < least || attrs[i].i > INT32_MAX)
@@ -192,7 +192,7 @@ static ty_value *convolve_back(ty_builder *b, ty_value *x, ty_value *weight, con
     sizes[axis] = ty_size_add(b, last, INT(1 + extra - 2 * w.padding));
   }
   if (b->status) return NULL;
-  return EMIT("convolve_to_image", (x, weight, sizes[0], sizes[1]), SETTINGS(attrs));
+  return EMIT_WITH(TY_OP_convolve_to_image, (x, weight, sizes[0], sizes[1]), attrs);
 }
 
 static ty_value *build_conv1d(ty_builder *b, const ty_args *args) {
@@ -213,20 +213,20 @@ static ty_value *build_conv_transpose2d(ty_builder *b, const ty_args *args) {
 
 // clang-format off
 ty_op_def ty_convolution_ops[] = {
-  {"conv1d", "Slides a weight `[out, in / groups, taps]` along `[batch, in, length]`. The batch may be absent.",
+  {TY_OP_conv1d, "Slides a weight `[out, in / groups, taps]` along `[batch, in, length]`. The batch may be absent.",
    {OPERANDS, OPTION("stride", INT, 1), OPTION("padding", INT, 0), OPTION("dilation", INT, 1), OPTION("groups", INT, 1)},
    .build = build_conv1d},
-  {"conv2d", "Slides a weight `[out, in / groups, height, width]` over `[batch, in, height, width]`. The batch may be "
+  {TY_OP_conv2d, "Slides a weight `[out, in / groups, height, width]` over `[batch, in, height, width]`. The batch may be "
    "absent. Stride, padding and dilation are each a number or a pair.",
    {OPERANDS, OPTIONS}, .build = build_conv2d},
-  {"conv_transpose2d", "The transpose of `conv2d`, with a weight `[in, out / groups, height, width]`. "
+  {TY_OP_conv_transpose2d, "The transpose of `conv2d`, with a weight `[in, out / groups, height, width]`. "
    "`output_padding`, which is less than the stride, adds to the size of the result.",
    {OPERANDS, OPTIONS, PAIR_OPTION("output_padding", 0)}, .build = build_conv_transpose2d},
-  {"convolve", "`conv2d` of a batch, without a bias.",
+  {TY_OP_convolve, "`conv2d` of a batch, without a bias.",
    {TENSOR("image"), TENSOR("weight"), OPTIONS}, TY_PRIVATE, NULL, infer_output, .grad = grad_output},
-  {"convolve_to_image", "The gradient of `convolve` by its image.",
+  {TY_OP_convolve_to_image, "The gradient of `convolve` by its image.",
    {TENSOR("output"), TENSOR("weight"), PLANE, OPTIONS}, TY_PRIVATE, NULL, infer_image, .grad = grad_image},
-  {"convolve_to_weight", "The gradient of `convolve` by its weight.",
+  {TY_OP_convolve_to_weight, "The gradient of `convolve` by its weight.",
    {TENSOR("image"), TENSOR("output"), PLANE, OPTIONS}, TY_PRIVATE, NULL, infer_weight, .grad = grad_weight},
   {0},
 };

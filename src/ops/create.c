@@ -1,8 +1,9 @@
 // Ops that make tensors from numbers.
 #include <math.h>
 
-#include "src/ops/compose.h"
-#include "src/ops/places.h"
+#include "src/build/compose.h"
+#include "src/build/places.h"
+#include "src/ops/table.h"
 
 static ty_dtype dtype_or(ty_attr given, ty_dtype fallback) {
   return given.i < 0 ? fallback : (ty_dtype)given.i;
@@ -13,25 +14,26 @@ static ty_value *fill(ty_builder *b, ty_value *value, ty_sizes sizes, ty_dtype d
   if (ty_rank_of(value))
     return TY_REFUSE(b, "the value must be a number or a scalar, not %s",
                      TY_SHOW(ty_type_of(value)));
-  return EMIT("cast", (ty_expand(b, ty_cast(b, value, dtype), sizes)), {.i = dtype});
+  return EMIT(cast, (ty_expand(b, ty_cast(b, value, dtype), sizes)), .dtype.i = dtype);
 }
 
 static ty_value *build_zeros(ty_builder *b, const ty_args *args) {
-  return fill(b, INT(0), ty_sizes_given(b, args, 0), args->attrs[1].i);
+  return fill(b, INT(0), ty_sizes_given(b, args, 0), TY_ATTR(args, zeros, dtype).i);
 }
 static ty_value *build_ones(ty_builder *b, const ty_args *args) {
-  return fill(b, INT(1), ty_sizes_given(b, args, 0), args->attrs[1].i);
+  return fill(b, INT(1), ty_sizes_given(b, args, 0), TY_ATTR(args, ones, dtype).i);
 }
 
 static ty_value *build_full(ty_builder *b, const ty_args *args) {
   ty_dtype dtype;
   ty_common_dtype(b, args->in, 1, &dtype);
-  return fill(b, args->in[0], ty_sizes_given(b, args, 0), dtype_or(args->attrs[1], dtype));
+  return fill(b, args->in[0], ty_sizes_given(b, args, 0),
+              dtype_or(TY_ATTR(args, full, dtype), dtype));
 }
 
 static ty_value *fill_like(ty_builder *b, const ty_args *args, int value) {
   ty_value *x = args->in[0];
-  ty_dtype dtype = dtype_or(args->attrs[0], ty_dtype_of(x));
+  ty_dtype dtype = dtype_or(TY_ATTR(args, zeros_like, dtype), ty_dtype_of(x));
   return fill(b, ty_made_beside(b, ty_cast(b, INT(value), dtype), x), ty_sizes_of(b, x), dtype);
 }
 
@@ -52,7 +54,7 @@ static ty_status infer_iota(ty_call *call) {
   return ty_result(call, ty_dense_type(TY_I64, 1, &count));
 }
 
-static ty_value *iota(ty_builder *b, ty_value *count) { return EMIT("iota", (count), {0}); }
+static ty_value *iota(ty_builder *b, ty_value *count) { return EMIT(iota, (count), {0}); }
 
 static double number_of(const ty_value *x) {
   return ty_load_double(ty_dtype_of(x), x->tensor.data);
@@ -68,7 +70,7 @@ ty_value *ty_size_given(ty_builder *b, ty_value *n) {
 
 static ty_value *build_eye(ty_builder *b, const ty_args *args) {
   ty_value *positions = iota(b, ty_size_given(b, args->in[0]));
-  return ty_cast(b, OP2("eq", ty_unsqueeze(b, positions, 1), positions), args->attrs[0].i);
+  return ty_cast(b, OP2(eq, ty_unsqueeze(b, positions, 1), positions), TY_ATTR(args, eye, dtype).i);
 }
 
 // The turns of Lua's `for`, except that an end which rounding has just missed is included.
@@ -76,8 +78,7 @@ static ty_value *count_turns(ty_builder *b, ty_value *from, ty_value *to, ty_val
                              bool whole) {
   if (!from->weak || !to->weak || !step->weak) {
     if (!whole) return TY_REFUSE(b, "ends and steps that are tensors must be integers");
-    return OP2("maximum", ADD(OP2("idiv", SUB(ty_cast(b, to, TY_I64), from), step), INT(1)),
-               INT(0));
+    return OP2(maximum, ADD(OP2(idiv, SUB(ty_cast(b, to, TY_I64), from), step), INT(1)), INT(0));
   }
   if (number_of(step) == 0) return TY_REFUSE(b, "the step must not be 0");
   if (!isfinite(number_of(from)) || !isfinite(number_of(to)) || !isfinite(number_of(step)))
@@ -104,20 +105,21 @@ static ty_value *build_range(ty_builder *b, const ty_args *args) {
     return TY_REFUSE(b, "the ends and the step must be numbers or scalars");
   ty_value *count = count_turns(b, in[0], in[1], in[2], !ty_is_float(dtype));
   if (count && count->weak && !ty_is_float(dtype))
-    check_ends(b, in[0], in[2], count->number.i, dtype_or(args->attrs[0], dtype));
+    check_ends(b, in[0], in[2], count->number.i, dtype_or(TY_ATTR(args, range, dtype), dtype));
   ty_value *turns = iota(b, count);
   ty_value *exact = ADD(MUL(ty_cast(b, turns, ty_is_float(dtype) ? TY_F64 : TY_I64), in[2]), in[0]);
-  return ty_cast(b, exact, dtype_or(args->attrs[0], dtype));
+  return ty_cast(b, exact, dtype_or(TY_ATTR(args, range, dtype), dtype));
 }
 
 // Both ends are exact.
 static ty_value *build_linspace(ty_builder *b, const ty_args *args) {
-  double from = args->attrs[0].f, to = args->attrs[1].f;
-  int64_t count = args->attrs[2].i, gaps = count > 1 ? count - 1 : 1;
+  double from = TY_ATTR(args, linspace, from).f, to = TY_ATTR(args, linspace, to).f;
+  int64_t count = TY_ATTR(args, linspace, n).i, gaps = count > 1 ? count - 1 : 1;
   ty_value *turns = iota(b, INT(count));
   ty_value *points =
       ADD(MUL(ty_cast(b, turns, TY_F64), NUM((to - from) / (double)gaps)), NUM(from));
-  return ty_cast(b, WHERE(OP2("eq", turns, INT(gaps)), NUM(to), points), args->attrs[3].i);
+  return ty_cast(b, WHERE(OP2(eq, turns, INT(gaps)), NUM(to), points),
+                 TY_ATTR(args, linspace, dtype).i);
 }
 
 #define F32_DTYPE OPTIONAL("dtype", DTYPE, TY_F32)
@@ -125,19 +127,19 @@ static ty_value *build_linspace(ty_builder *b, const ty_args *args) {
 
 // clang-format off
 ty_op_def ty_create_ops[] = {
-  {"zeros", "A tensor of zeros.", {PARAM("shape", SHAPE), F32_DTYPE}, .build = build_zeros},
-  {"ones", "A tensor of ones.", {PARAM("shape", SHAPE), F32_DTYPE}, .build = build_ones},
-  {"full", "A tensor of one value, which gives the dtype as it would in `ty.tensor`.",
+  {TY_OP_zeros, "A tensor of zeros.", {PARAM("shape", SHAPE), F32_DTYPE}, .build = build_zeros},
+  {TY_OP_ones, "A tensor of ones.", {PARAM("shape", SHAPE), F32_DTYPE}, .build = build_ones},
+  {TY_OP_full, "A tensor of one value, which gives the dtype as it would in `ty.tensor`.",
    {PARAM("shape", SHAPE), TENSOR("value"), ANY_DTYPE}, TY_MOVES, .build = build_full},
-  {"zeros_like", "Zeros with the shape and dtype of `x`.",
+  {TY_OP_zeros_like, "Zeros with the shape and dtype of `x`.",
    {TENSOR("x"), ANY_DTYPE}, TY_MOVES, .build = build_zeros_like},
-  {"ones_like", "Ones with the shape and dtype of `x`.",
+  {TY_OP_ones_like, "Ones with the shape and dtype of `x`.",
    {TENSOR("x"), ANY_DTYPE}, TY_MOVES, .build = build_ones_like},
-  {"eye", "The identity matrix.", {TENSOR("n"), F32_DTYPE}, TY_NO_METHOD, .build = build_eye},
-  {"iota", "The integers from 0 to `count - 1`.", {TENSOR("count")}, TY_PRIVATE, .infer = infer_iota},
-  {"range", "The numbers of Lua's `for i = from, to, step`: `i64` if all are integers, else `f32`.",
+  {TY_OP_eye, "The identity matrix.", {TENSOR("n"), F32_DTYPE}, TY_NO_METHOD, .build = build_eye},
+  {TY_OP_iota, "The integers from 0 to `count - 1`.", {TENSOR("count")}, TY_PRIVATE, .infer = infer_iota},
+  {TY_OP_range, "The numbers of Lua's `for i = from, to, step`: `i64` if all are integers, else `f32`.",
    {TENSOR("from"), TENSOR("to"), OPTIONAL("step", TENSOR, 0), ANY_DTYPE}, TY_NO_METHOD, .build = build_range},
-  {"linspace", "`n` evenly spaced numbers, with both ends.",
+  {TY_OP_linspace, "`n` evenly spaced numbers, with both ends.",
    {PARAM("from", FLOAT), PARAM("to", FLOAT), PARAM("n", INT), F32_DTYPE}, .build = build_linspace},
   {0},
 };

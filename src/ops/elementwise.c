@@ -1,7 +1,8 @@
 // Element-wise ops. Their arithmetic is in kernels/cpu/simd/arithmetic.def.
 #include <math.h>
 
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
+#include "src/ops/table.h"
 
 static ty_status infer_broadcast(ty_call *call, int first_value, ty_dtype dtype) {
   ty_type *type = &call->out[0]->type;
@@ -27,7 +28,9 @@ static ty_status infer_arithmetic(ty_call *call) {
   return infer_broadcast(call, 0, call->in[0]->type.dtype);
 }
 static ty_status infer_comparison(ty_call *call) { return infer_broadcast(call, 0, TY_BOOL); }
-static ty_status infer_cast(ty_call *call) { return infer_broadcast(call, 0, call->attrs[0].i); }
+static ty_status infer_cast(ty_call *call) {
+  return infer_broadcast(call, 0, TY_ATTR(call, cast, dtype).i);
+}
 
 static ty_status infer_bitwise(ty_call *call) {
   if (ty_is_float(call->in[0]->type.dtype))
@@ -73,12 +76,12 @@ static ty_value *build_comparison(ty_builder *b, const ty_args *args) {
 static ty_value *build_where(ty_builder *b, const ty_args *args) {
   ty_dtype dtype;
   if (!ty_common_dtype(b, args->in + 1, 2, &dtype)) return NULL;
-  return EMIT("where",
-              (args->in[0], ty_cast(b, args->in[1], dtype), ty_cast(b, args->in[2], dtype)), {0});
+  return EMIT(where, (args->in[0], ty_cast(b, args->in[1], dtype), ty_cast(b, args->in[2], dtype)),
+              {0});
 }
 
 static ty_value *build_cast(ty_builder *b, const ty_args *args) {
-  return ty_cast(b, args->in[0], args->attrs[0].i);
+  return ty_cast(b, args->in[0], TY_ATTR(args, cast, dtype).i);
 }
 
 static ty_value *build_pow(ty_builder *b, const ty_args *args) {
@@ -91,7 +94,7 @@ static ty_value *build_pow(ty_builder *b, const ty_args *args) {
 
 static ty_value *build_bnot(ty_builder *b, const ty_args *args) {
   ty_dtype dtype = ty_dtype_of(args->in[0]);
-  return OP2("bxor", args->in[0],
+  return OP2(bxor, args->in[0],
              ty_cast(b,
                      INT(dtype == TY_BOOL ? 1
                          : dtype == TY_U8 ? 255
@@ -100,44 +103,49 @@ static ty_value *build_bnot(ty_builder *b, const ty_args *args) {
 }
 
 // Where x is on a bound, the gradient goes to x. A bound that is NaN gives NaN.
-static ty_value *limit(ty_builder *b, ty_value *x, const char *beyond, ty_value *bound) {
-  ty_value *replaced = OP2(beyond, x, bound);
+static ty_value *limit(ty_builder *b, ty_value *x, ty_op_id beyond, ty_value *bound) {
+  ty_value *replaced = ty_call2(b, beyond, x, bound);
   if (ty_is_float(ty_dtype_of(bound)) && (!bound->weak || isnan(bound->number.f)))
-    replaced = OP2("bor", replaced, OP1("isnan", bound));
+    replaced = OP2(bor, replaced, OP1(isnan, bound));
   return WHERE(replaced, bound, x);
 }
 
 static ty_value *build_clamp(ty_builder *b, const ty_args *args) {
   ty_value *x = args->in[0], *low = args->in[1], *high = args->in[2];
   if (!low && !high) return TY_REFUSE(b, "it needs a lower bound, an upper bound, or both");
-  if (low) x = limit(b, x, "lt", low);
-  return high ? limit(b, x, "gt", high) : x;
+  if (low) x = limit(b, x, TY_OP_lt, low);
+  return high ? limit(b, x, TY_OP_gt, high) : x;
 }
 
 static ty_value *build_leaky_relu(ty_builder *b, const ty_args *args) {
   ty_value *x = ty_to_float(b, args->in[0]);
-  return WHERE(OP2("gt", x, NUM(0)), x, MUL(x, NUM(args->attrs[0].f)));
+  return WHERE(OP2(gt, x, NUM(0)), x, MUL(x, NUM(TY_ATTR(args, leaky_relu, negative_slope).f)));
 }
 
 static ty_value *build_silu(ty_builder *b, const ty_args *args) {
-  return MUL(args->in[0], OP1("sigmoid", args->in[0]));
+  return MUL(args->in[0], OP1(sigmoid, args->in[0]));
 }
 
-static bool is_approximate(const ty_attr *attrs) { return strcmp(attrs[0].string, "tanh") == 0; }
+static bool is_approximate(const ty_attr *attrs) {
+  return strcmp(((const ty_attrs_gelu *)attrs)->approximate.string, "tanh") == 0;
+}
 
 static ty_status infer_gelu(ty_call *call) {
-  if (is_approximate(call->attrs) || strcmp(call->attrs[0].string, "none") == 0)
+  if (is_approximate(call->attrs) || strcmp(TY_ATTR(call, gelu, approximate).string, "none") == 0)
     return infer_arithmetic(call);
-  return TY_INVALID("approximate must be 'none' or 'tanh', not '%s'", call->attrs[0].string);
+  return TY_INVALID("approximate must be 'none' or 'tanh', not '%s'",
+                    TY_ATTR(call, gelu, approximate).string);
 }
 
 static ty_value *build_gelu(ty_builder *b, const ty_args *args) {
-  return EMIT("gelu", (ty_to_float(b, args->in[0])), args->attrs[0], args->attrs[1]);
+  return EMIT(gelu, (ty_to_float(b, args->in[0])), .approximate = TY_ATTR(args, gelu, approximate),
+              .halves_last = TY_ATTR(args, gelu, halves_last));
 }
 
 // The spelt-out form that halves last overflows where twice its result does.
 static const char *gelu_loop(const ty_attr *attrs) {
-  if (attrs[1].i) return is_approximate(attrs) ? "gelu_tanh_halved" : "gelu_halved";
+  if (((const ty_attrs_gelu *)attrs)->halves_last.i)
+    return is_approximate(attrs) ? "gelu_tanh_halved" : "gelu_halved";
   return is_approximate(attrs) ? "gelu_tanh" : "gelu";
 }
 
@@ -146,11 +154,11 @@ static const char *gelu_slope_loop(const ty_attr *attrs) {
 }
 
 static ty_value *build_isnan(ty_builder *b, const ty_args *args) {
-  return OP2("ne", args->in[0], args->in[0]);
+  return OP2(ne, args->in[0], args->in[0]);
 }
 
 static ty_value *build_isfinite(ty_builder *b, const ty_args *args) {
-  return OP2("lt", OP1("abs", args->in[0]), NUM(INFINITY));
+  return OP2(lt, OP1(abs, args->in[0]), NUM(INFINITY));
 }
 
 // Gradient rules, as formulas in the operands X and Z, the result Y and its gradient DY.
@@ -162,24 +170,25 @@ static ty_value *build_isfinite(ty_builder *b, const ty_args *args) {
   static ty_value *grad_##name(ty_builder *b, const ty_grad *g) { return gradient; }
 
 // Equal operands share the gradient.
-static ty_value *share_of_extreme(ty_builder *b, const ty_grad *g, const char *loses) {
+static ty_value *share_of_extreme(ty_builder *b, const ty_grad *g, ty_op_id loses) {
   ty_value *own = g->in[g->wrt], *other = g->in[!g->wrt];
-  return WHERE(OP2(loses, own, other), NUM(0), WHERE(OP2("eq", own, other), MUL(DY, NUM(0.5)), DY));
+  return WHERE(ty_call2(b, loses, own, other), NUM(0),
+               WHERE(OP2(eq, own, other), MUL(DY, NUM(0.5)), DY));
 }
 
 // The cases that would give 0 times infinity are moved to where the formula gives 0.
 static ty_value *grad_pow(ty_builder *b, const ty_grad *g) {
-  if (g->wrt) return MUL(DY, MUL(Y, OP1("log", WHERE(OP2("eq", X, NUM(0)), NUM(1), X))));
-  ty_value *singular = OP2("eq", Z, NUM(0));
-  if (!Z->tensor.data) singular = OP2("band", singular, OP2("eq", X, NUM(0)));
-  return MUL(DY, MUL(Z, OP2("pow", X, WHERE(singular, NUM(0), SUB(Z, NUM(1))))));
+  if (g->wrt) return MUL(DY, MUL(Y, OP1(log, WHERE(OP2(eq, X, NUM(0)), NUM(1), X))));
+  ty_value *singular = OP2(eq, Z, NUM(0));
+  if (!Z->tensor.data) singular = OP2(band, singular, OP2(eq, X, NUM(0)));
+  return MUL(DY, MUL(Z, OP2(pow, X, WHERE(singular, NUM(0), SUB(Z, NUM(1))))));
 }
 
 // In units of the larger coordinate, whose square may not fit. At the origin and at infinity it is
 // 0.
 static ty_value *grad_atan2(ty_builder *b, const ty_grad *g) {
-  ty_value *unit = OP1("detach", OP2("maximum", OP1("abs", X), OP1("abs", Z)));
-  ty_value *is_flat = OP2("bor", OP2("eq", unit, NUM(0)), OP2("eq", unit, NUM(INFINITY)));
+  ty_value *unit = OP1(detach, OP2(maximum, OP1(abs, X), OP1(abs, Z)));
+  ty_value *is_flat = OP2(bor, OP2(eq, unit, NUM(0)), OP2(eq, unit, NUM(INFINITY)));
   unit = WHERE(is_flat, NUM(1), unit);
   ty_value *x = DIV(WHERE(is_flat, NUM(1), X), unit), *z = DIV(WHERE(is_flat, NUM(1), Z), unit);
   ty_value *slope = DIV(g->wrt ? NEG(x) : z, ADD(MUL(x, x), MUL(z, z)));
@@ -190,9 +199,9 @@ static ty_value *grad_gelu_slope(ty_builder *b, const ty_grad *g) {
   double linear = sqrt(M_2_PI), cubic = 0.044715 * linear;
   ty_value *square = MUL(X, X);
   if (!is_approximate(g->attrs))
-    return MUL(MUL(DY, OP1("exp", MUL(square, NUM(-0.5)))),
+    return MUL(MUL(DY, OP1(exp, MUL(square, NUM(-0.5)))),
                MUL(SUB(NUM(2), square), NUM(linear / 2)));
-  ty_value *t = OP1("tanh", MUL(X, ADD(MUL(square, NUM(cubic)), NUM(linear))));
+  ty_value *t = OP1(tanh, MUL(X, ADD(MUL(square, NUM(cubic)), NUM(linear))));
   ty_value *rate = ADD(MUL(square, NUM(3 * cubic)), NUM(linear));
   ty_value *bend = SUB(MUL(square, NUM(3 * cubic)), MUL(MUL(X, t), MUL(rate, rate)));
   return MUL(MUL(DY, SUB(NUM(1), MUL(t, t))), ADD(rate, bend));
@@ -203,44 +212,44 @@ RULE(add, DY)
 RULE(sub, g->wrt ? NEG(DY) : DY)
 RULE(mul, MUL(DY, g->in[!g->wrt]))
 RULE(div, g->wrt ? NEG(MUL(DIV(DY, Z), Y)) : DIV(DY, Z))
-RULE(mod, g->wrt ? NEG(MUL(DY, OP1("round", DIV(SUB(X, Y), Z)))) : DY)
+RULE(mod, g->wrt ? NEG(MUL(DY, OP1(round, DIV(SUB(X, Y), Z)))) : DY)
 RULE(neg, NEG(DY))
-RULE(abs, MUL(DY, OP1("sign", X)))
-RULE(minimum, share_of_extreme(b, g, "gt"))
-RULE(maximum, share_of_extreme(b, g, "lt"))
-RULE(relu, OP2("relu_backward", DY, Y))
-RULE(relu_backward, g->wrt ? NULL : OP2("relu_backward", DY, Z))
+RULE(abs, MUL(DY, OP1(sign, X)))
+RULE(minimum, share_of_extreme(b, g, TY_OP_gt))
+RULE(maximum, share_of_extreme(b, g, TY_OP_lt))
+RULE(relu, OP2(relu_backward, DY, Y))
+RULE(relu_backward, g->wrt ? NULL : OP2(relu_backward, DY, Z))
 RULE(sqrt, DIV(DY, ADD(Y, Y)))
 RULE(rsqrt, MUL(MUL(MUL(MUL(DY, NUM(-0.5)), Y), Y), Y))
 RULE(exp, MUL(DY, Y))
-RULE(expm1, MUL(DY, OP1("exp", X)))
+RULE(expm1, MUL(DY, OP1(exp, X)))
 RULE(log, DIV(DY, X))
 RULE(log1p, DIV(DY, ADD(X, NUM(1))))
-RULE(sin, MUL(DY, OP1("cos", X)))
-RULE(cos, NEG(MUL(DY, OP1("sin", X))))
+RULE(sin, MUL(DY, OP1(cos, X)))
+RULE(cos, NEG(MUL(DY, OP1(sin, X))))
 RULE(tan, MUL(DY, ADD(MUL(Y, Y), NUM(1))))
-RULE(asin, MUL(DY, OP1("rsqrt", SUB(NUM(1), MUL(X, X)))))
+RULE(asin, MUL(DY, OP1(rsqrt, SUB(NUM(1), MUL(X, X)))))
 RULE(acos, NEG(grad_asin(b, g)))
 RULE(atan, DIV(DY, ADD(MUL(X, X), NUM(1))))
-RULE(sinh, MUL(DY, OP1("cosh", X)))
-RULE(cosh, MUL(DY, OP1("sinh", X)))
+RULE(sinh, MUL(DY, OP1(cosh, X)))
+RULE(cosh, MUL(DY, OP1(sinh, X)))
 RULE(tanh, MUL(DY, SUB(NUM(1), MUL(Y, Y))))
-RULE(erf, MUL(MUL(DY, NUM(M_2_SQRTPI)), OP1("exp", NEG(MUL(X, X)))))
+RULE(erf, MUL(MUL(DY, NUM(M_2_SQRTPI)), OP1(exp, NEG(MUL(X, X)))))
 RULE(sigmoid, MUL(DY, MUL(Y, SUB(NUM(1), Y))))
-RULE(gelu, MUL(DY, EMIT("gelu_slope", (X), g->attrs[0])))
-RULE(softplus, MUL(DY, OP1("sigmoid", X)))
+RULE(gelu, MUL(DY, EMIT(gelu_slope, (X), .approximate = TY_ATTR(g, gelu_slope, approximate))))
+RULE(softplus, MUL(DY, OP1(sigmoid, X)))
 RULE(where, g->wrt == 1 ? WHERE(X, DY, NUM(0)) : WHERE(X, NUM(0), DY))
 RULE(cast, ty_cast(b, DY, ty_dtype_of(X)))
 
 #define UNARY(name, traits, rule, doc) \
-  {#name, doc, {TENSOR("x")}, TY_ELEMENTWISE | (traits), build_promoted, infer_arithmetic, .grad = (rule)}
+  {TY_OP_##name, doc, {TENSOR("x")}, TY_ELEMENTWISE | (traits), build_promoted, infer_arithmetic, .grad = (rule)}
 #define BINARY(name, traits, rule, doc) \
-  {#name, doc, {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | (traits), build_promoted, infer_arithmetic, .grad = (rule)}
+  {TY_OP_##name, doc, {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | (traits), build_promoted, infer_arithmetic, .grad = (rule)}
 #define REAL(name, doc) UNARY(name, TY_TO_FLOAT, grad_##name, doc)
 #define BITWISE(name, doc) \
-  {#name, doc, {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_KEEPS_BOOL, build_promoted, .infer = infer_bitwise}
+  {TY_OP_##name, doc, {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_KEEPS_BOOL, build_promoted, .infer = infer_bitwise}
 #define COMPARISON(name, doc) \
-  {#name, doc, {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_COMPARES | TY_MOVES, build_comparison, .infer = infer_comparison}
+  {TY_OP_##name, doc, {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_COMPARES | TY_MOVES, build_comparison, .infer = infer_comparison}
 
 ty_op_def ty_elementwise_ops[] = {
   BINARY(add, 0, grad_add, "`a + b`."),
@@ -249,30 +258,30 @@ ty_op_def ty_elementwise_ops[] = {
   BINARY(div, TY_TO_FLOAT, grad_div, "`a / b`. Integers become `f32`."),
   BINARY(idiv, TY_FLAT, NULL, "`a // b`, rounded down. Integer division by zero is an error."),
   BINARY(mod, 0, grad_mod, "`a % b`, with the sign of `b`."),
-  {"pow", "`a ^ b`. Integers become `f32`.",
+  {TY_OP_pow, "`a ^ b`. Integers become `f32`.",
    {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_TO_FLOAT, build_pow, infer_arithmetic, .grad = grad_pow},
   UNARY(neg, 0, grad_neg, "`-x`."),
   BITWISE(band, "`a & b`, on `bool` and integers."),
   BITWISE(bor, "`a | b`, on `bool` and integers."),
   BITWISE(bxor, "`a ~ b`, on `bool` and integers."),
-  {"bnot", "`~x`, on `bool` and integers.", {TENSOR("x")}, .build = build_bnot},
+  {TY_OP_bnot, "`~x`, on `bool` and integers.", {TENSOR("x")}, .build = build_bnot},
   COMPARISON(lt, "The mask of `a < b`."),
   COMPARISON(le, "The mask of `a <= b`."),
   COMPARISON(gt, "The mask of `a > b`."),
   COMPARISON(ge, "The mask of `a >= b`."),
   COMPARISON(eq, "The mask of `a == b`."),
   COMPARISON(ne, "The mask of `a ~= b`."),
-  {"isnan", "The mask of NaNs.", {TENSOR("x")}, .build = build_isnan},
-  {"isfinite", "The mask of what is neither NaN nor infinite.", {TENSOR("x")}, .build = build_isfinite},
-  {"where", "`a` where the mask is true, and `b` elsewhere.",
+  {TY_OP_isnan, "The mask of NaNs.", {TENSOR("x")}, .build = build_isnan},
+  {TY_OP_isfinite, "The mask of what is neither NaN nor infinite.", {TENSOR("x")}, .build = build_isfinite},
+  {TY_OP_where, "`a` where the mask is true, and `b` elsewhere.",
    {TENSOR("mask"), TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_MOVES, build_where, infer_where,
    .grad = grad_where},
-  {"cast", "`x:to(dtype)`.",
+  {TY_OP_cast, "`x:to(dtype)`.",
    {TENSOR("x"), PARAM("dtype", DTYPE)}, TY_ELEMENTWISE | TY_MOVES | TY_PRIVATE, build_cast, infer_cast,
    .grad = grad_cast},
   BINARY(minimum, TY_KEEPS_BOOL, grad_minimum, "The smaller of the two. NaN passes through."),
   BINARY(maximum, TY_KEEPS_BOOL, grad_maximum, "The larger of the two. NaN passes through."),
-  {"clamp", "`x`, limited to the bounds that are given.",
+  {TY_OP_clamp, "`x`, limited to the bounds that are given.",
    {TENSOR("x"), OPTIONAL("low", TENSOR, 0), OPTIONAL("high", TENSOR, 0)}, .build = build_clamp},
   UNARY(abs, 0, grad_abs, "The absolute value."),
   UNARY(sign, TY_FLAT, NULL, "-1, 0 or 1."),
@@ -298,14 +307,14 @@ ty_op_def ty_elementwise_ops[] = {
   REAL(erf, "The error function."),
   UNARY(relu, 0, grad_relu, "`max(x, 0)`."),
   BINARY(relu_backward, TY_TO_FLOAT | TY_PRIVATE, grad_relu_backward, "`a` where `b` is positive."),
-  {"leaky_relu", "`x` where it is positive, and `negative_slope * x` elsewhere.",
+  {TY_OP_leaky_relu, "`x` where it is positive, and `negative_slope * x` elsewhere.",
    {TENSOR("x"), OPTION("negative_slope", FLOAT, .f = 0.01)}, .build = build_leaky_relu},
   REAL(sigmoid, "`1 / (1 + exp(-x))`."),
-  {"silu", "`x * sigmoid(x)`.", {TENSOR("x")}, .build = build_silu},
-  {"gelu", "`x` times the normal distribution function at `x`; `\"tanh\"` approximates that.",
+  {TY_OP_silu, "`x * sigmoid(x)`.", {TENSOR("x")}, .build = build_silu},
+  {TY_OP_gelu, "`x` times the normal distribution function at `x`; `\"tanh\"` approximates that.",
    {TENSOR("x"), OPTION("approximate", STRING, .string = "none"), HIDDEN("halves_last", BOOL)},
    TY_ELEMENTWISE, build_gelu, infer_gelu, .grad = grad_gelu, .loop_name = gelu_loop},
-  {"gelu_slope", "The derivative of `gelu`.",
+  {TY_OP_gelu_slope, "The derivative of `gelu`.",
    {TENSOR("x"), OPTION("approximate", STRING, .string = "none")}, TY_ELEMENTWISE | TY_PRIVATE, NULL, infer_gelu,
    .grad = grad_gelu_slope, .loop_name = gelu_slope_loop},
   REAL(softplus, "`log(1 + exp(x))`, without overflow."),

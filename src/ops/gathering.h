@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <sys/types.h>
 
-#include "kernels/kernel.h"
+#include "src/runtime/kernel.h"
 
 // It holds a reference to every tensor in it, and all memory is allocated beforehand. So its thread
 // takes no lock and changes no count, and a fork leaves the child nothing half done but the copy.

@@ -1,5 +1,6 @@
 // Ops that read or write at positions given by a tensor.
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
+#include "src/ops/table.h"
 
 static ty_value *as_indices(ty_builder *b, ty_value *indices) {
   if (b->status || ty_is_integer(ty_dtype_of(indices))) return ty_cast(b, indices, TY_I64);
@@ -23,8 +24,8 @@ static ty_value *build_scatter(ty_builder *b, const ty_args *args) {
   if (!ty_common_dtype(b, (ty_value *[]){x, values}, 2, &dtype)) return NULL;
   values = ty_cast(b, values, dtype);
   if (!ty_rank_of(values)) values = ty_expand(b, values, ty_sizes_of(b, indices));
-  return EMIT("scatter", (ty_cast(b, x, dtype), as_indices(b, indices), values), args->attrs[0],
-              args->attrs[1]);
+  return EMIT(scatter, (ty_cast(b, x, dtype), as_indices(b, indices), values),
+              .axis = TY_ATTR(args, scatter, axis), .base = TY_ATTR(args, scatter, base));
 }
 
 static ty_status infer_take(ty_call *call) {
@@ -33,7 +34,7 @@ static ty_status infer_take(ty_call *call) {
   if (x->rank + indices->rank - 1 > TY_MAX_RANK)
     return TY_INVALID("a tensor has at most %d axes", TY_MAX_RANK);
   for (int axis = 0; axis < x->rank; axis++)
-    if (axis != call->attrs[0].i) type.shape[type.rank++] = x->shape[axis];
+    if (axis != TY_ATTR(call, take, axis).i) type.shape[type.rank++] = x->shape[axis];
     else
       for (int i = 0; i < indices->rank; i++) type.shape[type.rank++] = indices->shape[i];
   return ty_result(call, type);
@@ -43,11 +44,12 @@ static ty_status infer_gather(ty_call *call) {
   const ty_type *x = &call->in[0]->type, *indices = &call->in[1]->type;
   bool fits = x->rank == indices->rank;
   for (int axis = 0; axis < x->rank && fits; axis++)
-    fits = axis == call->attrs[0].i || x->shape[axis] < 0 || indices->shape[axis] <= x->shape[axis];
+    fits = axis == TY_ATTR(call, gather, axis).i || x->shape[axis] < 0 ||
+           indices->shape[axis] <= x->shape[axis];
   if (!fits)
     return TY_INVALID(
         "indices %s must have the axes of %s, and be no larger except on axis %" PRId64,
-        TY_SHOW(indices), TY_SHOW(x), call->attrs[0].i + 1);
+        TY_SHOW(indices), TY_SHOW(x), TY_ATTR(call, gather, axis).i + 1);
   return ty_result(call, ty_dense_type(x->dtype, indices->rank, indices->shape));
 }
 
@@ -63,37 +65,44 @@ static ty_status infer_write(ty_call *call, ty_status (*infer_read)(ty_call *)) 
 static ty_status infer_index_add(ty_call *call) { return infer_write(call, infer_take); }
 static ty_status infer_scatter(ty_call *call) { return infer_write(call, infer_gather); }
 
-static ty_value *grad_read(ty_builder *b, const ty_grad *g, const char *write) {
-  return APPLY(write, (ty_filled_like(b, g->in[0], 0), g->in[1], g->dy), g->attrs[0], g->attrs[1]);
+static ty_value *grad_read(ty_builder *b, const ty_grad *g, ty_op_id write) {
+  return APPLY_ID(write, take, (ty_filled_like(b, g->in[0], 0), g->in[1], g->dy),
+                  TY_ATTR(g, take, axis), TY_ATTR(g, take, base));
 }
 
-static ty_value *grad_write(ty_builder *b, const ty_grad *g, const char *read) {
-  return g->wrt ? EMIT(read, (g->dy, g->in[1]), g->attrs[0], g->attrs[1]) : g->dy;
+static ty_value *grad_write(ty_builder *b, const ty_grad *g, ty_op_id read) {
+  return g->wrt ? EMIT_ID(read, take, (g->dy, g->in[1]), TY_ATTR(g, take, axis),
+                          TY_ATTR(g, take, base))
+                : g->dy;
 }
 
-static ty_value *grad_take(ty_builder *b, const ty_grad *g) { return grad_read(b, g, "index_add"); }
+static ty_value *grad_take(ty_builder *b, const ty_grad *g) {
+  return grad_read(b, g, TY_OP_index_add);
+}
 
 static ty_value *grad_sparse_take(ty_builder *b, const ty_grad *g) {
-  if (g->attrs[0].i != 0) return grad_take(b, g);
-  ty_value *rows = ADD(APPLY("flatten", (g->in[1]), {.i = -1}, {.i = -1}), INT(1 - g->attrs[1].i));
+  if (TY_ATTR(g, sparse_take, axis).i != 0) return grad_take(b, g);
+  ty_value *rows = ADD(APPLY(flatten, (g->in[1]), .from.i = -1, .to.i = -1),
+                       INT(1 - TY_ATTR(g, sparse_take, base).i));
   ty_sizes sizes = ty_sizes_of(b, g->in[0]);
   ty_value *height = sizes.at[0];
   sizes.at[0] = ty_size(b, rows, 0);
-  return EMIT("sparse_rows", (rows, ty_reshape(b, g->dy, sizes), height), {0});
+  return EMIT(sparse_rows, (rows, ty_reshape(b, g->dy, sizes), height), {0});
 }
 
 static ty_value *grad_gather(ty_builder *b, const ty_grad *g) {
-  return grad_read(b, g, "scatter_add");
+  return grad_read(b, g, TY_OP_scatter_add);
 }
 static ty_value *grad_index_add(ty_builder *b, const ty_grad *g) {
-  return grad_write(b, g, "take");
+  return grad_write(b, g, TY_OP_take);
 }
 static ty_value *grad_scatter_add(ty_builder *b, const ty_grad *g) {
-  return grad_write(b, g, "gather");
+  return grad_write(b, g, TY_OP_gather);
 }
 
 static ty_value *overwrite(ty_builder *b, const ty_grad *g, ty_value *x, ty_value *values) {
-  return APPLY("scatter", (x, g->in[1], values), g->attrs[0], g->attrs[1]);
+  return APPLY(scatter, (x, g->in[1], values), .axis = TY_ATTR(g, take, axis),
+               .base = TY_ATTR(g, take, base));
 }
 
 // A value that a later one overwrote has no gradient. Writing their serial numbers finds them.
@@ -101,17 +110,21 @@ static ty_value *grad_scatter(ty_builder *b, const ty_grad *g) {
   if (!g->wrt) return overwrite(b, g, g->dy, NUM(0));
   ty_value *indices = g->in[1],
            *count = ty_size_count(b, indices, ty_all_axes(ty_rank_of(indices)));
-  ty_value *serials = ty_reshape(b, EMIT("iota", (count), {0}), ty_sizes_of(b, indices));
+  ty_value *serials = ty_reshape(b, EMIT(iota, (count), {0}), ty_sizes_of(b, indices));
   ty_value *written = overwrite(b, g, ty_expand(b, INT(0), ty_sizes_of(b, g->dy)), serials);
-  ty_value *kept = OP2("eq", EMIT("gather", (written, indices), g->attrs[0], g->attrs[1]), serials);
-  return WHERE(kept, grad_write(b, g, "gather"), NUM(0));
+  ty_value *kept = OP2(eq,
+                       EMIT(gather, (written, indices), .axis = TY_ATTR(g, scatter, axis),
+                            .base = TY_ATTR(g, scatter, base)),
+                       serials);
+  return WHERE(kept, grad_write(b, g, TY_OP_gather), NUM(0));
 }
 
 // Taking from the list of classes refuses a label that is not one.
 static ty_value *build_one_hot(ty_builder *b, const ty_args *args) {
-  ty_value *classes = EMIT("iota", (INT(args->attrs[0].i)), {0});
-  ty_value *labels = APPLY("take", (classes, args->in[0]), {.i = 0}, args->attrs[1]);
-  return ty_cast(b, OP2("eq", ty_unsqueeze(b, labels, ty_rank_of(labels)), classes), TY_I64);
+  ty_value *classes = EMIT(iota, (INT(TY_ATTR(args, one_hot, n).i)), {0});
+  ty_value *labels =
+      APPLY(take, (classes, args->in[0]), .axis.i = 0, .base = TY_ATTR(args, one_hot, base));
+  return ty_cast(b, OP2(eq, ty_unsqueeze(b, labels, ty_rank_of(labels)), classes), TY_I64);
 }
 
 #define READ                                                                                       \
@@ -121,19 +134,19 @@ static ty_value *build_one_hot(ty_builder *b, const ty_args *args) {
 
 // clang-format off
 ty_op_def ty_index_ops[] = {
-  {"take", "Whole slices of an axis. The axes of `indices` take its place.",
+  {TY_OP_take, "Whole slices of an axis. The axes of `indices` take its place.",
    READ, TY_MOVES, build_indexed, infer_take, .grad = grad_take},
-  {"sparse_take", "`take`, but along the first axis of a variable its gradient is selected rows.",
+  {TY_OP_sparse_take, "`take`, but along the first axis of a variable its gradient is selected rows.",
    READ, TY_MOVES | TY_SPARSE | TY_NO_METHOD, build_indexed, infer_take, .grad = grad_sparse_take},
-  {"gather", "For each element of `indices`, that of `x` at the same position, but at that index on `axis`.",
+  {TY_OP_gather, "For each element of `indices`, that of `x` at the same position, but at that index on `axis`.",
    READ, TY_MOVES, build_indexed, infer_gather, .grad = grad_gather},
-  {"index_add", "Adds `values` to the slices that `take` would read. Repeats add up.",
+  {TY_OP_index_add, "Adds `values` to the slices that `take` would read. Repeats add up.",
    WRITE, 0, build_indexed, infer_index_add, .grad = grad_index_add},
-  {"scatter", "Puts `values`, or one scalar, in the elements that `gather` would read. Of repeats, the last stays.",
+  {TY_OP_scatter, "Puts `values`, or one scalar, in the elements that `gather` would read. Of repeats, the last stays.",
    WRITE, TY_MOVES, build_scatter, infer_scatter, .grad = grad_scatter},
-  {"scatter_add", "Adds `values` to the elements that `gather` would read. Repeats add up.",
+  {TY_OP_scatter_add, "Adds `values` to the elements that `gather` would read. Repeats add up.",
    WRITE, 0, build_indexed, infer_scatter, .grad = grad_scatter_add},
-  {"one_hot", "Adds a last axis of size `n`, with 1 at each label and 0 elsewhere, in `i64`.",
+  {TY_OP_one_hot, "Adds a last axis of size `n`, with 1 at each label and 0 elsewhere, in `i64`.",
    {TENSOR("labels"), PARAM("n", INT), BASE_OPTION}, .build = build_one_hot},
   {0},
 };

@@ -1,5 +1,6 @@
 // Ops that cut tensors along an axis, and that join them.
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
+#include "src/ops/table.h"
 
 static int64_t from_start(int64_t position, int64_t size) {
   return position < 0 ? position + size + 1 : position;
@@ -26,7 +27,8 @@ static ty_status count_range(int64_t from, int64_t to, int64_t step, int axis, c
 }
 
 static ty_status infer_slice(ty_call *call) {
-  int64_t axis = call->attrs[0].i, step = call->attrs[1].i, from = 0, to = 0;
+  int64_t axis = TY_ATTR(call, slice, axis).i, step = TY_ATTR(call, slice, step).i, from = 0,
+          to = 0;
   if (!step) return TY_INVALID("the step must not be 0");
   ty_infer_same(call);
   int64_t *count = &call->out[0]->type.shape[axis];
@@ -44,22 +46,23 @@ static ty_status infer_slice(ty_call *call) {
 static bool view_slice(const ty_call *call, int64_t *offset) {
   const ty_tensor *x = call->in[0];
   ty_tensor *y = call->out[0];
-  int64_t axis = call->attrs[0].i, from = *(const int64_t *)call->in[1]->data;
+  int64_t axis = TY_ATTR(call, slice, axis).i, from = *(const int64_t *)call->in[1]->data;
   memcpy(y->strides, x->strides, sizeof y->strides);
-  if (y->type.shape[axis] > 1) y->strides[axis] *= call->attrs[1].i;
+  if (y->type.shape[axis] > 1) y->strides[axis] *= TY_ATTR(call, slice, step).i;
   if (ty_numel(&y->type)) *offset = (from_start(from, x->type.shape[axis]) - 1) * x->strides[axis];
   return true;
 }
 
 ty_value *ty_slice(ty_builder *b, ty_value *x, int axis, ty_value *from, ty_value *to,
                    int64_t step) {
-  return EMIT("slice", (x, ty_cast(b, from, TY_I64), ty_cast(b, to, TY_I64)), {.i = axis},
-              {.i = step});
+  return EMIT(slice, (x, ty_cast(b, from, TY_I64), ty_cast(b, to, TY_I64)), .axis.i = axis,
+              .step.i = step);
 }
 
 static ty_value *put_slice(ty_builder *b, ty_value *x, ty_value *part, ty_value *const *range,
                            const ty_attr *attrs) {
-  return EMIT("put_slice", (x, part, range[0], range[1]), attrs[0], attrs[1]);
+  return ty_emit(b, &(ty_args){ty_op_def_of(TY_OP_put_slice),
+                               (ty_value *[]){x, part, range[0], range[1]}, 4, attrs});
 }
 
 static ty_value *grad_slice(ty_builder *b, const ty_grad *g) {
@@ -78,19 +81,21 @@ static ty_status infer_put_slice(ty_call *call) {
 }
 
 static ty_value *grad_put_slice(ty_builder *b, const ty_grad *g) {
-  if (g->wrt) return EMIT("slice", (g->dy, g->in[2], g->in[3]), g->attrs[0], g->attrs[1]);
+  if (g->wrt)
+    return EMIT(slice, (g->dy, g->in[2], g->in[3]), .axis = TY_ATTR(g, put_slice, axis),
+                .step = TY_ATTR(g, put_slice, step));
   return put_slice(b, g->dy, ty_filled_like(b, g->in[1], 0), g->in + 2, g->attrs);
 }
 
 static ty_value *build_flip(ty_builder *b, const ty_args *args) {
   ty_value *x = args->in[0];
   for (int axis = 0; axis < ty_rank_of(args->in[0]); axis++)
-    if (args->attrs[0].i >> axis & 1) x = ty_slice(b, x, axis, INT(-1), INT(1), -1);
+    if (TY_ATTR(args, flip, axes).i >> axis & 1) x = ty_slice(b, x, axis, INT(-1), INT(1), -1);
   return x;
 }
 
 static ty_status infer_concat(ty_call *call) {
-  int64_t axis = call->attrs[0].i;
+  int64_t axis = TY_ATTR(call, concat, axis).i;
   ty_type *type = &call->out[0]->type;
   ty_infer_same(call);
   for (int i = 1; i < call->n_in; i++) {
@@ -120,9 +125,9 @@ static ty_value *join(ty_builder *b, const ty_args *args, bool new_axis) {
       return TY_REFUSE(b, "tensors must have one shape, but the first is %s and number %d is %s",
                        TY_SHOW(ty_type_of(args->in[0])), i + 1, TY_SHOW(ty_type_of(args->in[i])));
     in[i] = ty_cast(b, args->in[i], dtype);
-    if (new_axis) in[i] = ty_unsqueeze(b, in[i], (int)args->attrs[0].i);
+    if (new_axis) in[i] = ty_unsqueeze(b, in[i], (int)TY_ATTR(args, concat, axis).i);
   }
-  return ty_emit(b, &(ty_args){ty_op_find("concat"), in, args->n_in, args->attrs});
+  return ty_emit(b, &(ty_args){ty_op_def_of(TY_OP_concat), in, args->n_in, args->attrs});
 }
 
 static ty_value *build_concat(ty_builder *b, const ty_args *args) { return join(b, args, false); }
@@ -130,7 +135,7 @@ static ty_value *build_stack(ty_builder *b, const ty_args *args) { return join(b
 
 // The memo is the length of the operands so far.
 static ty_value *grad_concat(ty_builder *b, const ty_grad *g) {
-  int axis = (int)g->attrs[0].i;
+  int axis = (int)TY_ATTR(g, concat, axis).i;
   ty_value *before = g->memo->operands ? g->memo->value : INT(0);
   for (int i = g->memo->operands; i < g->wrt; i++)
     before = ty_size_add(b, before, ty_size(b, g->in[i], axis));
@@ -141,17 +146,17 @@ static ty_value *grad_concat(ty_builder *b, const ty_grad *g) {
 
 // clang-format off
 ty_op_def ty_join_ops[] = {
-  {"slice", "A range of one axis.",
+  {TY_OP_slice, "A range of one axis.",
    {TENSOR("x"), TENSOR("from"), TENSOR("to"), PARAM("axis", AXIS), OPTION("step", INT, 1)},
    TY_PRIVATE | TY_MOVES, NULL, infer_slice, view_slice, .grad = grad_slice},
-  {"put_slice", "`x` with a range of one axis replaced.",
+  {TY_OP_put_slice, "`x` with a range of one axis replaced.",
    {TENSOR("x"), TENSOR("part"), TENSOR("from"), TENSOR("to"), PARAM("axis", AXIS), OPTION("step", INT, 1)},
    TY_PRIVATE | TY_MOVES, NULL, infer_put_slice, .grad = grad_put_slice},
-  {"flip", "Reverses the order along these axes, by default all.",
+  {TY_OP_flip, "Reverses the order along these axes, by default all.",
    {TENSOR("x"), OPTIONAL("axes", AXES, 0)}, TY_MOVES, .build = build_flip},
-  {"concat", "Joins tensors along an axis that they have.",
+  {TY_OP_concat, "Joins tensors along an axis that they have.",
    {PARAM("list", TENSORS), OPTIONAL("axis", AXIS, 1)}, TY_MOVES, build_concat, infer_concat, .grad = grad_concat},
-  {"stack", "Joins tensors of one shape along a new axis.",
+  {TY_OP_stack, "Joins tensors of one shape along a new axis.",
    {PARAM("list", TENSORS), OPTIONAL("axis", NEW_AXIS, 1)}, TY_MOVES, .build = build_stack},
   {0},
 };

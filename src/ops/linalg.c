@@ -1,7 +1,8 @@
 // Linear systems and factorisations, of each matrix in the last two axes.
 #include <float.h>
 
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
+#include "src/ops/table.h"
 
 static int64_t height(const ty_type *type) { return type->shape[type->rank - 2]; }
 static int64_t width(const ty_type *type) { return type->shape[type->rank - 1]; }
@@ -68,7 +69,7 @@ static ty_status infer_qr(ty_call *call) {
 static ty_status infer_svd(ty_call *call) {
   const ty_type *a = &call->in[0]->type;
   TY_TRY(check_matrix(a));
-  bool full = call->attrs[0].i;
+  bool full = TY_ATTR(call, svd, full_matrices).i;
   call->out[0]->type = matrices_of(a, height(a), full ? height(a) : shorter_side(a));
   call->out[1]->type = with_axis(batch_of(a), shorter_side(a));
   call->out[2]->type = matrices_of(a, full ? width(a) : shorter_side(a), width(a));
@@ -91,10 +92,10 @@ static ty_value *build_floating(ty_builder *b, const ty_args *args) {
 
 // The vocabulary of the formulas below.
 static ty_value *product(ty_builder *b, ty_value *x, ty_value *y) {
-  return EMIT("matmul", (x, y), {0});
+  return EMIT(matmul, (x, y), {0});
 }
 static ty_value *solution(ty_builder *b, ty_value *a, ty_value *x) {
-  return EMIT("solve", (a, x), {0});
+  return EMIT(solve, (a, x), {0});
 }
 #define T(x) ty_transposed(b, x)
 #define DOT(x, y) product(b, x, y)
@@ -103,19 +104,19 @@ static ty_value *solution(ty_builder *b, ty_value *a, ty_value *x) {
 #define AS_COLUMN(x) ty_unsqueeze(b, x, ty_rank_of(x))
 
 static ty_value *identity_like(ty_builder *b, ty_value *x) {
-  return APPLY("eye", (ty_size(b, x, ty_rank_of(x) - 1)), {.i = ty_dtype_of(x)});
+  return APPLY(eye, (ty_size(b, x, ty_rank_of(x) - 1)), .dtype.i = ty_dtype_of(x));
 }
 
 static ty_value *less_transpose(ty_builder *b, ty_value *x) { return SUB(x, T(x)); }
 
 // The symmetric matrix with the lower triangle of `x`.
 static ty_value *mirrored(ty_builder *b, ty_value *x) {
-  return ADD(APPLY("tril", (x), {.i = 0}), T(APPLY("tril", (x), {.i = -1})));
+  return ADD(APPLY(tril, (x), .diagonal.i = 0), T(APPLY(tril, (x), .diagonal.i = -1)));
 }
 
 // x / y, where 0 / 0 is 0: a singular value of 0 is harmless while its vectors are not used.
 static ty_value *quotient(ty_builder *b, ty_value *x, ty_value *y) {
-  return DIV(x, WHERE(OP2("band", OP2("eq", x, NUM(0)), OP2("eq", y, NUM(0))), NUM(1), y));
+  return DIV(x, WHERE(OP2(band, OP2(eq, x, NUM(0)), OP2(eq, y, NUM(0))), NUM(1), y));
 }
 
 static ty_value *first_columns(ty_builder *b, ty_value *x, ty_value *count) {
@@ -156,12 +157,12 @@ static ty_value *build_inv(ty_builder *b, const ty_args *args) {
 
 static ty_value *grad_det(ty_builder *b, const ty_grad *g) {
   ty_value *scales = AS_COLUMN(g->dy);
-  return MUL(AS_COLUMN(scales), EMIT("cofactors", (g->in[0]), {0}));
+  return MUL(AS_COLUMN(scales), EMIT(cofactors, (g->in[0]), {0}));
 }
 
 static ty_value *grad_cofactors(ty_builder *b, const ty_grad *g) {
   int64_t axes = ty_all_axes(ty_rank_of(g->y)), batch_axes = axes >> 2;
-  ty_value *trace = ty_reduce(b, "sum", MUL(g->dy, g->y), axes & ~batch_axes, true);
+  ty_value *trace = ty_reduce(b, TY_OP_sum, MUL(g->dy, g->y), axes & ~batch_axes, true);
   return T(SOLVE(g->in[0], SUB(MUL(trace, identity_like(b, g->y)), DOT(g->dy, T(g->y)))));
 }
 
@@ -179,25 +180,26 @@ static ty_value *grad_qr(ty_builder *b, const ty_grad *g) {
   ty_value *dq = ADD(g->dys[0], DOT(later_columns(b, g->in[0], side), T(d_rest)));
   ty_value *inner = mirrored(b, SUB(DOT(r, T(dr)), DOT(T(dq), q)));
   ty_value *by_square = T(SOLVE(r, T(ADD(dq, DOT(q, inner)))));
-  return EMIT("concat", (by_square, DOT(q, d_rest)), {.i = last});
+  return EMIT(concat, (by_square, DOT(q, d_rest)), .axis.i = last);
 }
 
 // Whether a result has no path to what is differentiated, so that its gradient is made of zeros.
 static bool is_unused(const ty_value *dy) {
-  while (dy && (ty_op_is(dy->def, "expand") || ty_op_is(dy->def, "identity"))) dy = dy->def->in[0];
+  while (dy && (ty_op_is(dy->def, TY_OP_expand) || ty_op_is(dy->def, TY_OP_identity)))
+    dy = dy->def->in[0];
   return dy && dy->tensor.data && !ty_rank_of(dy) &&
          ty_load_double(ty_dtype_of(dy), dy->tensor.data) == 0;
 }
 
 static void refuse_where(ty_builder *b, ty_value *is_bad, const char *message) {
-  EMIT("check", (OP1("bnot", is_bad)), {.string = message});
+  EMIT(check, (OP1(bnot, is_bad)), .message.string = message);
 }
 
 // Which elements of `x` are more than the rounding errors of the matrices `whole`.
 static ty_value *stands_out(ty_builder *b, ty_value *x, ty_value *whole) {
   int64_t axes = ty_all_axes(ty_rank_of(whole));
-  ty_value *largest = ty_bound_of(b, "max", OP1("abs", whole), axes & ~(axes >> 2));
-  return OP2("gt", OP1("abs", x), MUL(largest, NUM(ty_dtype_of(x) == TY_F64 ? 1e-10 : 1e-4)));
+  ty_value *largest = ty_bound_of(b, TY_OP_max, OP1(abs, whole), axes & ~(axes >> 2));
+  return OP2(gt, OP1(abs, x), MUL(largest, NUM(ty_dtype_of(x) == TY_F64 ? 1e-10 : 1e-4)));
 }
 
 // `turns` over the gaps between the values; `pulls` are the magnitudes that `turns` is made of.
@@ -207,12 +209,12 @@ static ty_value *over_gaps(ty_builder *b, ty_value *turns, ty_value *pulls, ty_v
                            ty_value *dvalues) {
   ty_value *gaps = SUB(AS_ROW(values), AS_COLUMN(values));
   ty_value *rounding =
-      MUL(OP1("abs", AS_ROW(values)), NUM(ty_dtype_of(values) == TY_F64 ? 1e-14 : FLT_EPSILON));
-  ty_value *is_tied = OP2("le", OP1("abs", gaps), rounding), *matters;
+      MUL(OP1(abs, AS_ROW(values)), NUM(ty_dtype_of(values) == TY_F64 ? 1e-14 : FLT_EPSILON));
+  ty_value *is_tied = OP2(le, OP1(abs, gaps), rounding), *matters;
   if (is_unused(dvalues)) matters = stands_out(b, turns, pulls);
-  else matters = OP2("bor", stands_out(b, pulls, pulls), OP2("ne", AS_ROW(dvalues), NUM(0)));
-  ty_value *is_pair = OP2("eq", identity_like(b, values), NUM(0));
-  refuse_where(b, OP2("band", OP2("band", is_tied, is_pair), matters),
+  else matters = OP2(bor, stands_out(b, pulls, pulls), OP2(ne, AS_ROW(dvalues), NUM(0)));
+  ty_value *is_pair = OP2(eq, identity_like(b, values), NUM(0));
+  refuse_where(b, OP2(band, OP2(band, is_tied, is_pair), matters),
                "the vectors of a repeated eigenvalue or singular value have no gradient");
   return WHERE(is_tied, NUM(0), DIV(turns, WHERE(is_tied, NUM(1), gaps)));
 }
@@ -231,7 +233,7 @@ static basis basis_of(ty_builder *b, const ty_grad *g, ty_value *all, ty_value *
   ty_value *s = g->ys[1], *count = ty_size(b, s, ty_rank_of(s) - 1);
   ty_value *u = first_columns(b, all, count), *du = first_columns(b, d_all, count);
   ty_value *within = DOT(T(u), du), *outside = SUB(du, DOT(u, within));
-  if (g->attrs[0].i) {
+  if (TY_ATTR(g, svd, full_matrices).i) {
     ty_value *rest = later_columns(b, all, count), *d_rest = later_columns(b, d_all, count);
     refuse_where(
         b, stands_out(b, less_transpose(b, DOT(T(rest), d_rest)), d_rest),
@@ -239,7 +241,7 @@ static basis basis_of(ty_builder *b, const ty_grad *g, ty_value *all, ty_value *
         "a function of that span has a gradient");
     outside = SUB(outside, DOT(rest, DOT(T(d_rest), u)));
   }
-  ty_value *is_tall = OP2("gt", ty_size(b, u, last - 1), ty_size(b, u, last));
+  ty_value *is_tall = OP2(gt, ty_size(b, u, last - 1), ty_size(b, u, last));
   return (basis){u, within, quotient(b, WHERE(is_tall, outside, NUM(0)), AS_ROW(s))};
 }
 
@@ -252,7 +254,7 @@ static ty_value *grad_svd(ty_builder *b, const ty_grad *g) {
     return DOT(DOT(u, inner), T(first_columns(b, T(g->ys[2]), count)));
   }
   basis u = basis_of(b, g, g->ys[0], g->dys[0]), v = basis_of(b, g, T(g->ys[2]), T(g->dys[2]));
-  ty_value *pulls = ADD(OP1("abs", u.within), OP1("abs", v.within));
+  ty_value *pulls = ADD(OP1(abs, u.within), OP1(abs, v.within));
   ty_value *together =
       over_gaps(b, less_transpose(b, ADD(u.within, v.within)), pulls, s, g->dys[1]);
   ty_value *apart =
@@ -266,29 +268,29 @@ static ty_value *grad_eigh(ty_builder *b, const ty_grad *g) {
   ty_value *v = g->ys[1], *inner = MUL(identity_like(b, v), AS_ROW(g->dys[0]));
   if (!is_unused(g->dys[1])) {
     ty_value *within = DOT(T(v), g->dys[1]), *turns = MUL(less_transpose(b, within), NUM(0.5));
-    inner = ADD(inner, over_gaps(b, turns, OP1("abs", within), g->ys[0], g->dys[0]));
+    inner = ADD(inner, over_gaps(b, turns, OP1(abs, within), g->ys[0], g->dys[0]));
   }
   return DOT(DOT(v, inner), T(v));
 }
 
 // clang-format off
 ty_op_def ty_linalg_ops[] = {
-  {"solve", "The `x` for which `matmul(a, x)` is `b`. Batch axes broadcast. `b` holds vectors if it has one axis, "
+  {TY_OP_solve, "The `x` for which `matmul(a, x)` is `b`. Batch axes broadcast. `b` holds vectors if it has one axis, "
    "or is known to have the shape of `a` without the last. A singular `a` is an error.",
    {TENSOR("a"), TENSOR("b")}, TY_LINALG, build_solve, infer_solve, .grad = grad_solve},
-  {"inv", "The inverse. A singular matrix is an error.", {TENSOR("a")}, TY_LINALG, .build = build_inv},
-  {"det", "The determinant. At a singular matrix it has a gradient, but a second one is an error.",
+  {TY_OP_inv, "The inverse. A singular matrix is an error.", {TENSOR("a")}, TY_LINALG, .build = build_inv},
+  {TY_OP_det, "The determinant. At a singular matrix it has a gradient, but a second one is an error.",
    {TENSOR("a")}, TY_LINALG, build_floating, infer_det, .grad = grad_det},
-  {"cofactors", "The gradient of `det`.", {TENSOR("a")}, TY_PRIVATE, NULL, infer_square, .grad = grad_cofactors},
-  {"cholesky", "The lower factor of a symmetric matrix, of which the lower triangle is read. One that is not "
+  {TY_OP_cofactors, "The gradient of `det`.", {TENSOR("a")}, TY_PRIVATE, NULL, infer_square, .grad = grad_cofactors},
+  {TY_OP_cholesky, "The lower factor of a symmetric matrix, of which the lower triangle is read. One that is not "
    "positive definite is an error.",
    {TENSOR("a")}, TY_LINALG, build_floating, infer_square, .grad = grad_cholesky},
-  {"qr", "`q` with orthonormal columns and an upper triangular `r`, as many as the shorter side of `a`.",
+  {TY_OP_qr, "`q` with orthonormal columns and an upper triangular `r`, as many as the shorter side of `a`.",
    {TENSOR("a")}, TY_LINALG, build_floating, infer_qr, .grad = grad_qr, .n_results = 2},
-  {"svd", "`u`, the singular values from the largest down, and the transpose of `v`. `full_matrices = false` "
+  {TY_OP_svd, "`u`, the singular values from the largest down, and the transpose of `v`. `full_matrices = false` "
    "leaves out the vectors beyond the shorter side. A gradient that depends on a choice among vectors is an error.",
    {TENSOR("a"), OPTION("full_matrices", BOOL, 1)}, TY_LINALG, build_floating, infer_svd, .grad = grad_svd, .n_results = 3},
-  {"eigh", "The eigenvalues from the smallest up, and the eigenvectors as columns, of a symmetric matrix, of which "
+  {TY_OP_eigh, "The eigenvalues from the smallest up, and the eigenvectors as columns, of a symmetric matrix, of which "
    "the lower triangle is read. A gradient that depends on a choice among vectors is an error.",
    {TENSOR("a")}, TY_LINALG, build_floating, infer_eigh, .grad = grad_eigh, .n_results = 2},
   {0},

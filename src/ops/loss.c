@@ -1,7 +1,8 @@
 // Losses. None of them broadcasts.
 #include <math.h>
 
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
+#include "src/ops/table.h"
 
 typedef struct compared {
   ty_value *prediction, *target;
@@ -28,12 +29,12 @@ static ty_value *error_of(ty_builder *b, const ty_args *args) {
 }
 
 static ty_value *reduced(ty_builder *b, const ty_args *args, ty_value *losses) {
-  const char *how = args->attrs[0].string;
+  const char *how = TY_ATTR(args, mse_loss, reduction).string;
   if (strcmp(how, "none") == 0) return losses;
   if (strcmp(how, "mean") != 0 && strcmp(how, "sum") != 0)
     return TY_REFUSE(b, "reduction must be 'mean', 'sum' or 'none', not '%s'", how);
   int64_t axes = ty_all_axes(ty_rank_of(losses));
-  return strcmp(how, "sum") == 0 ? ty_reduce(b, how, losses, axes, false)
+  return strcmp(how, "sum") == 0 ? ty_reduce(b, TY_OP_sum, losses, axes, false)
                                  : ty_plain_mean(b, losses, axes, false);
 }
 
@@ -51,9 +52,9 @@ static ty_value *build_cross_entropy(ty_builder *b, const ty_args *args) {
   ty_sizes sizes = ty_sizes_of(b, logits);
   ty_sizes_remove(&sizes, classes);
   if (!ty_same_shape(&wanted, ty_type_of(labels))) labels = ty_check_shape(b, labels, sizes);
-  ty_value *scores = APPLY("log_softmax", (logits), {.i = classes});
-  ty_value *picked =
-      APPLY("gather", (scores, ty_unsqueeze(b, labels, classes)), {.i = classes}, args->attrs[1]);
+  ty_value *scores = APPLY(log_softmax, (logits), .axis.i = classes);
+  ty_value *picked = APPLY(gather, (scores, ty_unsqueeze(b, labels, classes)), .axis.i = classes,
+                           .base = TY_ATTR(args, cross_entropy, base));
   return reduced(b, args, NEG(ty_squeeze(b, picked, classes)));
 }
 
@@ -63,15 +64,15 @@ static ty_value *build_mse(ty_builder *b, const ty_args *args) {
 }
 
 static ty_value *build_l1(ty_builder *b, const ty_args *args) {
-  return reduced(b, args, OP1("abs", error_of(b, args)));
+  return reduced(b, args, OP1(abs, error_of(b, args)));
 }
 
 static ty_value *build_huber(ty_builder *b, const ty_args *args) {
-  double delta = args->attrs[1].f;
+  double delta = TY_ATTR(args, huber_loss, delta).f;
   if (!(delta > 0 && isfinite(delta)))
     return TY_REFUSE(b, "delta must be finite and above 0, not %s", ty_show_number(delta, 0).text);
-  ty_value *error = error_of(b, args), *distance = OP1("abs", error);
-  ty_value *is_near = OP2("lt", distance, NUM(delta)), *small = WHERE(is_near, error, NUM(0));
+  ty_value *error = error_of(b, args), *distance = OP1(abs, error);
+  ty_value *is_near = OP2(lt, distance, NUM(delta)), *small = WHERE(is_near, error, NUM(0));
   ty_value *near = MUL(MUL(small, small), NUM(0.5));
   ty_value *far = MUL(SUB(distance, NUM(delta / 2)), NUM(delta));
   return reduced(b, args, WHERE(is_near, near, far));
@@ -80,8 +81,8 @@ static ty_value *build_huber(ty_builder *b, const ty_args *args) {
 // The shorter `softplus(x) - x * y` cancels to nothing where the model is sure and right.
 static ty_value *build_bce(ty_builder *b, const ty_args *args) {
   compared pair = compare(b, args);
-  ty_value *if_true = MUL(pair.target, OP1("softplus", NEG(pair.prediction)));
-  ty_value *if_false = MUL(SUB(NUM(1), pair.target), OP1("softplus", pair.prediction));
+  ty_value *if_true = MUL(pair.target, OP1(softplus, NEG(pair.prediction)));
+  ty_value *if_false = MUL(SUB(NUM(1), pair.target), OP1(softplus, pair.prediction));
   return reduced(b, args, ADD(if_true, if_false));
 }
 
@@ -89,16 +90,16 @@ static ty_value *build_bce(ty_builder *b, const ty_args *args) {
 
 // clang-format off
 ty_op_def ty_loss_ops[] = {
-  {"cross_entropy", "The loss of logits `[batch, classes, ...]` against integer labels `[batch, ...]`.",
+  {TY_OP_cross_entropy, "The loss of logits `[batch, classes, ...]` against integer labels `[batch, ...]`.",
    {TENSOR("logits"), TENSOR("labels"), OPTION("reduction", STRING, .string = "mean"), BASE_OPTION},
    TY_NN, .build = build_cross_entropy},
-  {"mse_loss", "The squared error. Like the other losses, it does not broadcast.",
+  {TY_OP_mse_loss, "The squared error. Like the other losses, it does not broadcast.",
    {TENSOR("prediction"), TENSOR("target"), REDUCTION}, TY_NN, .build = build_mse},
-  {"l1_loss", "The absolute error.",
+  {TY_OP_l1_loss, "The absolute error.",
    {TENSOR("prediction"), TENSOR("target"), REDUCTION}, TY_NN, .build = build_l1},
-  {"huber_loss", "Half the squared error up to an error of `delta`, and a straight line from there.",
+  {TY_OP_huber_loss, "Half the squared error up to an error of `delta`, and a straight line from there.",
    {TENSOR("prediction"), TENSOR("target"), REDUCTION, OPTION("delta", FLOAT, .f = 1)}, TY_NN, .build = build_huber},
-  {"bce_with_logits", "The binary cross entropy of `sigmoid(logits)` against probabilities, without overflow.",
+  {TY_OP_bce_with_logits, "The binary cross entropy of `sigmoid(logits)` against probabilities, without overflow.",
    {TENSOR("logits"), TENSOR("target"), REDUCTION}, TY_NN, .build = build_bce},
   {0},
 };

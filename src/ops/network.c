@@ -3,30 +3,33 @@
 #include <math.h>
 
 #include "src/ops/spread.h"
+#include "src/ops/table.h"
 
 static int64_t last_axis_of(const ty_value *x) {
   return (int64_t)1 << TY_MAX(ty_rank_of(x) - 1, 0);
 }
 
 static ty_status infer_softmax(ty_call *call) {
-  if (call->attrs[0].i != call->in[0]->type.rank - 1)
+  if (TY_ATTR(call, softmax, axis).i != call->in[0]->type.rank - 1)
     return TY_INVALID("the kernel works along the last axis");
   return ty_infer_same(call);
 }
 
 static ty_value *build_softmax(ty_builder *b, const ty_args *args) {
-  int axis = (int)args->attrs[0].i, last = ty_rank_of(args->in[0]) - 1;
+  int axis = (int)TY_ATTR(args, softmax, axis).i, last = ty_rank_of(args->in[0]) - 1;
   ty_value *rows = ty_transpose(b, ty_to_float(b, args->in[0]), axis, last);
-  ty_attr empty_is_nan = {.i = args->def->n_attrs > 1 && args->attrs[1].i};
-  return ty_transpose(b, EMIT(args->def->name, (rows), {.i = last}, empty_is_nan), axis, last);
+  ty_attr empty_is_nan = {.i = args->def->n_attrs > 1 && TY_ATTR(args, softmax, empty_is_nan).i};
+  return ty_transpose(
+      b, EMIT_ID(args->def->id, softmax, (rows), .axis.i = last, .empty_is_nan = empty_is_nan),
+      axis, last);
 }
 
 static ty_value *grad_softmax(ty_builder *b, const ty_grad *g) {
-  return MUL(g->y, SUB(g->dy, ty_reduce(b, "sum", MUL(g->dy, g->y), last_axis_of(g->y), true)));
+  return MUL(g->y, SUB(g->dy, ty_reduce(b, TY_OP_sum, MUL(g->dy, g->y), last_axis_of(g->y), true)));
 }
 
 static ty_value *grad_log_softmax(ty_builder *b, const ty_grad *g) {
-  return SUB(g->dy, MUL(OP1("exp", g->y), ty_reduce(b, "sum", g->dy, last_axis_of(g->y), true)));
+  return SUB(g->dy, MUL(OP1(exp, g->y), ty_reduce(b, TY_OP_sum, g->dy, last_axis_of(g->y), true)));
 }
 
 // Sizes that are known only at run time are compared then, so that a size of 1 does not broadcast.
@@ -68,7 +71,7 @@ static norm check_norm(ty_builder *b, ty_value *x, ty_value *weight, ty_value *b
 // Of the scaled elements, and so the factor that normalises those.
 static ty_value *inverse_root_mean_square(ty_builder *b, ty_scaled s, int64_t axes, ty_value *eps) {
   ty_value *mean = ty_plain_mean(b, MUL(s.x, s.x), axes, true);
-  return OP1("rsqrt", ADD(mean, MUL(MUL(eps, s.scale), s.scale)));
+  return OP1(rsqrt, ADD(mean, MUL(MUL(eps, s.scale), s.scale)));
 }
 
 // Elements far below this are lost beside `eps`.
@@ -87,7 +90,7 @@ static ty_status infer_layer_norm(ty_call *call) {
 }
 
 static ty_value *flatten_last(ty_builder *b, ty_value *x, int count) {
-  return x && count > 1 ? APPLY("flatten", (x), {.i = ty_rank_of(x) - count}, {.i = -1}) : x;
+  return x && count > 1 ? APPLY(flatten, (x), .from.i = ty_rank_of(x) - count, .to.i = -1) : x;
 }
 
 static ty_value *build_layer_norm(ty_builder *b, const ty_args *args) {
@@ -106,8 +109,9 @@ static ty_value *build_layer_norm(ty_builder *b, const ty_args *args) {
 static ty_value *grad_layer_norm(ty_builder *b, const ty_grad *g) {
   if (g->wrt == 2) return g->dy;
   int64_t axis = last_axis_of(g->y);
-  ty_scaled centred = ty_scaled_deviations(b, g->in[0], axis, least_beside(g->attrs[0].f));
-  ty_value *factor = inverse_root_mean_square(b, centred, axis, NUM(g->attrs[0].f));
+  ty_scaled centred =
+      ty_scaled_deviations(b, g->in[0], axis, least_beside(TY_ATTR(g, layer_norm, eps).f));
+  ty_value *factor = inverse_root_mean_square(b, centred, axis, NUM(TY_ATTR(g, layer_norm, eps).f));
   ty_value *unit = MUL(centred.x, factor);
   if (g->wrt == 1) return MUL(g->dy, unit);
   ty_value *by_unit = g->n_in > 1 ? MUL(g->dy, g->in[1]) : g->dy;
@@ -151,13 +155,13 @@ static ty_value *by_channel(ty_builder *b, ty_value *vector, ty_value *x) {
 static ty_value *build_batch_norm(ty_builder *b, const ty_args *args) {
   ty_value *mean = args->in[1], *var = args->in[2], *weight = args->in[3], *bias = args->in[4];
   ty_builder_fail(b, check_batch_norm(args));
-  ty_value *x = args->in[0], *eps = NUM(args->attrs[0].f), *centred, *scale;
+  ty_value *x = args->in[0], *eps = NUM(TY_ATTR(args, batch_norm, eps).f), *centred, *scale;
   if (mean) {
     centred = SUB(ty_to_float(b, x), by_channel(b, mean, x));
-    scale = OP1("rsqrt", ADD(by_channel(b, var, x), eps));
+    scale = OP1(rsqrt, ADD(by_channel(b, var, x), eps));
   } else {
     int64_t axes = ty_all_axes(ty_rank_of(x)) & ~2;
-    ty_scaled s = ty_scaled_deviations(b, x, axes, least_beside(args->attrs[0].f));
+    ty_scaled s = ty_scaled_deviations(b, x, axes, least_beside(TY_ATTR(args, batch_norm, eps).f));
     centred = s.x;
     scale = inverse_root_mean_square(b, s, axes, eps);
   }
@@ -167,18 +171,18 @@ static ty_value *build_batch_norm(ty_builder *b, const ty_args *args) {
 
 // clang-format off
 ty_op_def ty_network_ops[] = {
-  {"softmax", "`exp(x)` over its sum along an axis. A row of all `-inf` gives zeros.",
+  {TY_OP_softmax, "`exp(x)` over its sum along an axis. A row of all `-inf` gives zeros.",
    {TENSOR("x"), OPTIONAL("axis", AXIS, -1), HIDDEN("empty_is_nan", BOOL)}, 0, build_softmax, infer_softmax, .grad = grad_softmax},
-  {"log_softmax", "The logarithm of `softmax`, without overflow.",
+  {TY_OP_log_softmax, "The logarithm of `softmax`, without overflow.",
    {TENSOR("x"), OPTIONAL("axis", AXIS, -1)}, 0, build_softmax, infer_softmax, .grad = grad_log_softmax},
-  {"layer_norm", "Normalises the last axis, or the last axes that the weight has, then scales and shifts.",
+  {TY_OP_layer_norm, "Normalises the last axis, or the last axes that the weight has, then scales and shifts.",
    {TENSOR("x"), OPTIONAL("weight", TENSOR, 0), OPTIONAL("bias", TENSOR, 0), OPTION("eps", FLOAT, .f = 1e-5),
     HIDDEN("formula", INT)}, 0, build_layer_norm, infer_layer_norm, .grad = grad_layer_norm},
-  {"batch_norm", "Normalises each channel of `[batch, channels, ...]` by `mean` and `var`, or without them by those "
+  {TY_OP_batch_norm, "Normalises each channel of `[batch, channels, ...]` by `mean` and `var`, or without them by those "
    "of the batch, then scales and shifts.",
    {TENSOR("x"), OPTIONAL("mean", TENSOR, 0), OPTIONAL("var", TENSOR, 0), OPTIONAL("weight", TENSOR, 0),
     OPTIONAL("bias", TENSOR, 0), OPTION("eps", FLOAT, .f = 1e-5)}, .build = build_batch_norm},
-  {"rms_norm", "Divides by the root mean square of the axes that `layer_norm` would take, then scales. "
+  {TY_OP_rms_norm, "Divides by the root mean square of the axes that `layer_norm` would take, then scales. "
    "By default `eps` is the machine epsilon of `f32`, or of `f64` for that dtype.",
    {TENSOR("x"), OPTIONAL("weight", TENSOR, 0), OPTION("eps", TENSOR, 0)}, .build = build_rms_norm},
   {0},

@@ -1,21 +1,25 @@
 // Ops that go through elements in their order, or put them in one.
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
+#include "src/ops/table.h"
 
 static ty_value *build_cumsum(ty_builder *b, const ty_args *args) {
   ty_value *x = args->in[0];
-  return EMIT("cumsum", (ty_is_float(ty_dtype_of(x)) ? x : ty_cast(b, x, TY_I64)), args->attrs[0]);
+  return EMIT(cumsum, (ty_is_float(ty_dtype_of(x)) ? x : ty_cast(b, x, TY_I64)),
+              .axis = TY_ATTR(args, cumsum, axis));
 }
 
 static ty_value *grad_cumsum(ty_builder *b, const ty_grad *g) {
-  ty_attr axes = {.i = 1 << g->attrs[0].i};
-  return APPLY("flip", (EMIT("cumsum", (APPLY("flip", (g->dy), axes)), g->attrs[0])), axes);
+  ty_attr axes = {.i = 1 << TY_ATTR(g, cumsum, axis).i};
+  return APPLY(
+      flip, (EMIT(cumsum, (APPLY(flip, (g->dy), .axes = axes)), .axis = TY_ATTR(g, cumsum, axis))),
+      .axes = axes);
 }
 
 enum { ALL = -1 };
 
 static ty_status infer_ranking(ty_call *call) {
   const ty_type *x = &call->in[0]->type;
-  int64_t axis = call->attrs[0].i, count = call->attrs[1].i;
+  int64_t axis = TY_ATTR(call, ranking, axis).i, count = TY_ATTR(call, ranking, count).i;
   ty_type type = ty_dense_type(TY_I64, x->rank, x->shape);
   if (x->shape[axis] >= 0 && count > x->shape[axis])
     return TY_INVALID("k is %" PRId64 ", but axis %" PRId64 " of %s has only %" PRId64, count,
@@ -25,13 +29,18 @@ static ty_status infer_ranking(ty_call *call) {
 }
 
 static ty_value *build_argsort(ty_builder *b, const ty_args *args) {
-  return EMIT("ranking", (args->in[0]), args->attrs[0], {.i = ALL}, args->attrs[1], args->attrs[2]);
+  return EMIT(ranking, (args->in[0]), .axis = TY_ATTR(args, argsort, axis), .count.i = ALL,
+              .descending = TY_ATTR(args, argsort, descending),
+              .base = TY_ATTR(args, argsort, base));
 }
 
 // `attrs` are the axis, whether the order descends, and the base.
 static ty_value *give_ranked(ty_builder *b, ty_value *x, int64_t count, const ty_attr *attrs) {
-  ty_value *indices = EMIT("ranking", (x), attrs[0], {.i = count}, attrs[1], attrs[2]);
-  return ty_give(b, (ty_value *[]){EMIT("gather", (x, indices), attrs[0], attrs[2]), indices}, 2);
+  ty_value *indices = EMIT(ranking, (x), .axis = attrs[0], .count.i = count, .descending = attrs[1],
+                           .base = attrs[2]);
+  return ty_give(
+      b, (ty_value *[]){EMIT(gather, (x, indices), .axis = attrs[0], .base = attrs[2]), indices},
+      2);
 }
 
 static ty_value *build_sort(ty_builder *b, const ty_args *args) {
@@ -39,7 +48,7 @@ static ty_value *build_sort(ty_builder *b, const ty_args *args) {
 }
 
 static ty_value *build_topk(ty_builder *b, const ty_args *args) {
-  int64_t count = args->attrs[0].i;
+  int64_t count = TY_ATTR(args, topk, k).i;
   if (count < 0) return TY_REFUSE(b, "k must not be negative: %" PRId64, count);
   return give_ranked(b, args->in[0], count, args->attrs + 1);
 }
@@ -51,7 +60,8 @@ static ty_status infer_nonzero(ty_call *call) {
 
 static ty_value *build_nonzero(ty_builder *b, const ty_args *args) {
   ty_value *x = args->in[0];
-  return EMIT("nonzero", (ty_dtype_of(x) == TY_BOOL ? x : OP2("ne", x, INT(0))), args->attrs[0]);
+  return EMIT(nonzero, (ty_dtype_of(x) == TY_BOOL ? x : OP2(ne, x, INT(0))),
+              .base = TY_ATTR(args, nonzero, base));
 }
 
 #define LAST_AXIS OPTIONAL("axis", AXIS, -1)
@@ -60,17 +70,17 @@ static ty_value *build_nonzero(ty_builder *b, const ty_args *args) {
 
 // clang-format off
 ty_op_def ty_order_ops[] = {
-  {"cumsum", "The running sums along an axis. Integers and `bool` give `i64`.",
+  {TY_OP_cumsum, "The running sums along an axis. Integers and `bool` give `i64`.",
    {TENSOR("x"), PARAM("axis", AXIS)}, 0, build_cumsum, ty_infer_same, .grad = grad_cumsum},
-  {"ranking", "The first `count` indices of `argsort`, or all for -1.",
+  {TY_OP_ranking, "The first `count` indices of `argsort`, or all for -1.",
    {TENSOR("x"), PARAM("axis", AXIS), PARAM("count", INT), OPTION("descending", BOOL, 0), BASE_OPTION},
    TY_PRIVATE | TY_MOVES, .infer = infer_ranking},
-  {"argsort", "The indices that sort an axis. Equal elements keep their order, and NaN is the largest.",
+  {TY_OP_argsort, "The indices that sort an axis. Equal elements keep their order, and NaN is the largest.",
    SORTING, TY_MOVES, .build = build_argsort},
-  {"sort", "The sorted values, and the indices of `argsort`.", SORTING, TY_MOVES, .build = build_sort},
-  {"topk", "The `k` largest values along an axis, or the smallest, in order; and their indices.",
+  {TY_OP_sort, "The sorted values, and the indices of `argsort`.", SORTING, TY_MOVES, .build = build_sort},
+  {TY_OP_topk, "The `k` largest values along an axis, or the smallest, in order; and their indices.",
    {TENSOR("x"), PARAM("k", INT), LAST_AXIS, OPTION("largest", BOOL, 1), BASE_OPTION}, TY_MOVES, .build = build_topk},
-  {"nonzero", "The positions of the elements that are not zero, in row-major order, as `[count, ndim]`.",
+  {TY_OP_nonzero, "The positions of the elements that are not zero, in row-major order, as `[count, ndim]`.",
    {TENSOR("x"), BASE_OPTION}, 0, build_nonzero, .infer = infer_nonzero},
   {0},
 };

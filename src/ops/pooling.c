@@ -1,5 +1,6 @@
 // Pooling: the largest element or the mean of each window of an image, and their gradients.
 
+#include "src/ops/table.h"
 #include "src/ops/window.h"
 
 // Every window must hold an element of the image: padding has no largest element and no mean.
@@ -68,40 +69,39 @@ static ty_status infer_avg_unpool(ty_call *call) {
   return ty_result(call, image);
 }
 
-#define SETTINGS(attrs) (attrs)[0], (attrs)[1], (attrs)[2], (attrs)[3], (attrs)[4]
-
 static ty_value *build_pool(ty_builder *b, const ty_args *args) {
-  ty_attr attrs[] = {SETTINGS(args->attrs)};
+  ty_attr attrs[5];
+  memcpy(attrs, args->attrs, sizeof attrs);
   if (attrs[TY_POOL_STRIDE].i == TY_NO_PAIR) attrs[TY_POOL_STRIDE] = attrs[TY_POOL_SIZE];
-  return EMIT(args->def->name, (ty_to_float(b, args->in[0])), SETTINGS(attrs));
+  return EMIT_WITH(args->def->id, (ty_to_float(b, args->in[0])), attrs);
 }
 
 static ty_value *flatten_planes(ty_builder *b, ty_value *x) {
-  return APPLY("flatten", (x), {.i = ty_rank_of(x) - 2}, {.i = ty_rank_of(x) - 1});
+  return APPLY(flatten, (x), .from.i = ty_rank_of(x) - 2, .to.i = ty_rank_of(x) - 1);
 }
 
 // The positions are found again, so that a program without gradients never stores them.
 static ty_value *grad_max_pool(ty_builder *b, const ty_grad *g) {
-  return EMIT("max_unpool2d", (g->dy, g->in[0]), SETTINGS(g->attrs));
+  return EMIT_WITH(TY_OP_max_unpool2d, (g->dy, g->in[0]), g->attrs);
 }
 
 static ty_value *grad_max_unpool(ty_builder *b, const ty_grad *g) {
   if (g->wrt) return NULL;
   ty_value *x = g->in[1],
-           *positions = flatten_planes(b, EMIT("argmax_pool2d", (x), SETTINGS(g->attrs)));
-  ty_value *picked =
-      APPLY("gather", (flatten_planes(b, g->dy), positions), {.i = ty_rank_of(x) - 2}, {.i = 0});
+           *positions = flatten_planes(b, EMIT_WITH(TY_OP_argmax_pool2d, (x), g->attrs));
+  ty_value *picked = APPLY(gather, (flatten_planes(b, g->dy), positions),
+                           .axis.i = ty_rank_of(x) - 2, .base.i = 0);
   return ty_reshape(b, picked, ty_sizes_of(b, g->in[0]));
 }
 
 static ty_value *grad_avg_pool(ty_builder *b, const ty_grad *g) {
   int rank = ty_rank_of(g->in[0]);
   ty_value *height = ty_size(b, g->in[0], rank - 2), *width = ty_size(b, g->in[0], rank - 1);
-  return EMIT("avg_unpool2d", (g->dy, height, width), SETTINGS(g->attrs));
+  return EMIT_WITH(TY_OP_avg_unpool2d, (g->dy, height, width), g->attrs);
 }
 
 static ty_value *grad_avg_unpool(ty_builder *b, const ty_grad *g) {
-  return EMIT("avg_pool2d", (g->dy), SETTINGS(g->attrs));
+  return EMIT_WITH(TY_OP_avg_pool2d, (g->dy), g->attrs);
 }
 
 #define WINDOW                                                                                     \
@@ -112,16 +112,16 @@ static ty_value *grad_avg_unpool(ty_builder *b, const ty_grad *g) {
 
 // clang-format off
 ty_op_def ty_pooling_ops[] = {
-  {"max_pool2d", "The largest element of each window over the last two axes. Sizes are each a number or a pair, and "
+  {TY_OP_max_pool2d, "The largest element of each window over the last two axes. Sizes are each a number or a pair, and "
    "the stride is by default the size. NaN passes through. Integers become `f32`.",
    {TENSOR("x"), MAX_WINDOW}, 0, build_pool, infer_max_pool, .grad = grad_max_pool},
-  {"argmax_pool2d", "Where in its plane, from 0, each result of `max_pool2d` comes from.",
+  {TY_OP_argmax_pool2d, "Where in its plane, from 0, each result of `max_pool2d` comes from.",
    {TENSOR("x"), MAX_WINDOW}, TY_PRIVATE, .infer = infer_argmax_pool},
-    {"max_unpool2d", "The gradient of `max_pool2d`: adds each element to the place of the largest in its window of `x`.",
+  {TY_OP_max_unpool2d, "The gradient of `max_pool2d`: adds each element to the place of the largest in its window of `x`.",
    {TENSOR("pooled"), TENSOR("x"), MAX_WINDOW}, TY_PRIVATE, NULL, infer_max_unpool, .grad = grad_max_unpool},
-  {"avg_pool2d", "The mean of each window over the last two axes. The stride is by default the size.",
+  {TY_OP_avg_pool2d, "The mean of each window over the last two axes. The stride is by default the size.",
    {TENSOR("x"), AVG_WINDOW}, 0, build_pool, infer_avg_pool, .grad = grad_avg_pool},
-  {"avg_unpool2d", "The gradient of `avg_pool2d`: shares each element out over its window.",
+  {TY_OP_avg_unpool2d, "The gradient of `avg_pool2d`: shares each element out over its window.",
    {TENSOR("pooled"), TENSOR("height"), TENSOR("width"), AVG_WINDOW}, TY_PRIVATE, NULL, infer_avg_unpool, .grad = grad_avg_unpool},
   {0},
 };

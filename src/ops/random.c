@@ -1,9 +1,10 @@
 // Random numbers. A draw is a pure function of the context's random state, which it advances as a
 // variable. So two draws never merge, each run draws afresh, and a failed run draws nothing.
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
+#include "src/ops/table.h"
 
-static ty_value *draw(ty_builder *b, const char *name, ty_sizes sizes, ty_attr *attrs) {
-  ty_value *values = ty_emit_shaped(b, name, ty_read_variable(b, b->context->random), sizes, attrs);
+static ty_value *draw(ty_builder *b, ty_op_id id, ty_sizes sizes, ty_attr *attrs) {
+  ty_value *values = ty_emit_shaped(b, id, ty_read_variable(b, b->context->random), sizes, attrs);
   if (values) ty_assign_variable(b, b->context->random, b->results[1]);
   return values;
 }
@@ -15,7 +16,7 @@ static ty_status infer_draw(ty_call *call, ty_dtype dtype) {
 }
 
 static ty_status infer_real(ty_call *call) {
-  ty_dtype dtype = call->attrs[1].i;
+  ty_dtype dtype = TY_ATTR(call, rand, dtype).i;
   if (!ty_is_float(dtype))
     return ty_hint(TY_INVALID("the dtype must be a float, not %s", ty_dtype_name(dtype)),
                    "use ty.randint for integers");
@@ -25,24 +26,25 @@ static ty_status infer_real(ty_call *call) {
 static ty_status infer_integers(ty_call *call) { return infer_draw(call, TY_I64); }
 
 static ty_value *build_real(ty_builder *b, const ty_args *args) {
-  return draw(b, args->def->name, ty_sizes_given(b, args, 0), (ty_attr[]){args->attrs[1]});
+  return draw(b, args->def->id, ty_sizes_given(b, args, 0),
+              (ty_attr[]){TY_ATTR(args, rand, dtype)});
 }
 
 static ty_value *build_randint(ty_builder *b, const ty_args *args) {
-  int64_t low = args->attrs[0].i, high = args->attrs[1].i;
-  ty_dtype dtype = args->attrs[3].i;
+  int64_t low = TY_ATTR(args, randint, low).i, high = TY_ATTR(args, randint, high).i;
+  ty_dtype dtype = TY_ATTR(args, randint, dtype).i;
   if (low > high) return TY_REFUSE(b, "the range %" PRId64 "..%" PRId64 " is empty", low, high);
   if (!ty_dtype_holds(dtype, low) || !ty_dtype_holds(dtype, high))
     return TY_REFUSE(b, "the range %" PRId64 "..%" PRId64 " does not fit in %s", low, high,
                      ty_dtype_name(dtype));
   return ty_cast(
-      b, draw(b, "integers", ty_sizes_given(b, args, 2), (ty_attr[]){{.i = low}, {.i = high}}),
+      b, draw(b, TY_OP_integers, ty_sizes_given(b, args, 2), (ty_attr[]){{.i = low}, {.i = high}}),
       dtype);
 }
 
 static ty_value *build_randperm(ty_builder *b, const ty_args *args) {
   ty_value *n = ty_size_given(b, args->in[0]);
-  return draw(b, "permutation", (ty_sizes){1, {n}}, (ty_attr[]){args->attrs[0]});
+  return draw(b, TY_OP_permutation, (ty_sizes){1, {n}}, (ty_attr[]){TY_ATTR(args, randperm, base)});
 }
 
 static ty_status infer_choose(ty_call *call) {
@@ -56,24 +58,26 @@ static ty_status infer_choose(ty_call *call) {
 
 static ty_value *build_multinomial(ty_builder *b, const ty_args *args) {
   ty_value *weights = args->in[0];
-  int64_t count = args->attrs[0].i;
+  int64_t count = TY_ATTR(args, multinomial, n).i;
   if (!ty_rank_of(weights))
     return TY_REFUSE(b, "the weights need an axis, but they are %s", TY_SHOW(ty_type_of(weights)));
   if (count < 0) return TY_REFUSE(b, "n must not be negative: %" PRId64, count);
   ty_sizes sizes = ty_sizes_of(b, weights);
   sizes.at[sizes.count - 1] = INT(count);
-  ty_value *draws = draw(b, "rand", sizes, (ty_attr[]){{.i = TY_F64}});
-  return EMIT("choose", (ty_cast(b, weights, TY_F64), draws), args->attrs[1], args->attrs[2]);
+  ty_value *draws = draw(b, TY_OP_rand, sizes, (ty_attr[]){{.i = TY_F64}});
+  return EMIT(choose, (ty_cast(b, weights, TY_F64), draws),
+              .replacement = TY_ATTR(args, multinomial, replacement),
+              .base = TY_ATTR(args, multinomial, base));
 }
 
 static ty_value *build_dropout(ty_builder *b, const ty_args *args) {
   ty_value *x = ty_to_float(b, args->in[0]);
-  double p = args->attrs[0].f;
+  double p = TY_ATTR(args, dropout, p).f;
   if (!(p >= 0 && p <= 1))
     return TY_REFUSE(b, "p must be from 0 to 1, not %s", ty_show_number(p, 0).text);
   if (p == 0) return x;
   ty_value *kept =
-      OP2("ge", draw(b, "rand", ty_sizes_of(b, x), (ty_attr[]){{.i = TY_F32}}), NUM(p));
+      OP2(ge, draw(b, TY_OP_rand, ty_sizes_of(b, x), (ty_attr[]){{.i = TY_F32}}), NUM(p));
   return WHERE(kept, MUL(x, NUM(p < 1 ? 1 / (1 - p) : 0)), NUM(0));
 }
 
@@ -91,34 +95,34 @@ static ty_value *build_set_state(ty_builder *b, const ty_args *args) {
 
 static ty_value *build_seed(ty_builder *b, const ty_args *args) {
   ty_assign_variable(b, b->context->random,
-                     APPLY("stack", (INT(args->attrs[0].i), INT(0)), {.i = 0}));
+                     APPLY(stack, (INT(TY_ATTR(args, seed, n).i), INT(0)), .axis.i = 0));
   return NULL;
 }
 
 // clang-format off
 ty_op_def ty_random_ops[] = {
-  {"seed", "Restarts the random numbers. The seed is 0 until this is called.",
+  {TY_OP_seed, "Restarts the random numbers. The seed is 0 until this is called.",
    {PARAM("n", INT)}, .build = build_seed},
-  {"rand", "Uniform numbers from 0 up to, but without, 1.",
+  {TY_OP_rand, "Uniform numbers from 0 up to, but without, 1.",
    {PARAM("shape", SHAPE), OPTIONAL("dtype", DTYPE, TY_F32)}, TY_DRAWS, build_real, .infer = infer_real},
-  {"randn", "Normal numbers with mean 0 and variance 1.",
+  {TY_OP_randn, "Normal numbers with mean 0 and variance 1.",
    {PARAM("shape", SHAPE), OPTIONAL("dtype", DTYPE, TY_F32)}, TY_DRAWS, build_real, .infer = infer_real},
-  {"randint", "Uniform integers from `low` to `high`, both included.",
+  {TY_OP_randint, "Uniform integers from `low` to `high`, both included.",
    {PARAM("low", INT), PARAM("high", INT), PARAM("shape", SHAPE), OPTIONAL("dtype", DTYPE, TY_I64)},
    .build = build_randint},
-  {"integers", "The draw of `randint`.",
+  {TY_OP_integers, "The draw of `randint`.",
    {PARAM("shape", SHAPE), PARAM("low", INT), PARAM("high", INT)}, TY_DRAWS | TY_PRIVATE, .infer = infer_integers},
-  {"randperm", "The first `n` indices in a random order.", {TENSOR("n"), BASE_OPTION}, TY_NO_METHOD, .build = build_randperm},
-  {"permutation", "The draw of `randperm`.",
+  {TY_OP_randperm, "The first `n` indices in a random order.", {TENSOR("n"), BASE_OPTION}, TY_NO_METHOD, .build = build_randperm},
+  {TY_OP_permutation, "The draw of `randperm`.",
    {PARAM("shape", SHAPE), BASE_OPTION}, TY_DRAWS | TY_PRIVATE, .infer = infer_integers},
-  {"multinomial", "Draws `n` indices of the last axis for each row, with chances in proportion to the weights.",
+  {TY_OP_multinomial, "Draws `n` indices of the last axis for each row, with chances in proportion to the weights.",
    {TENSOR("weights"), PARAM("n", INT), OPTION("replacement", BOOL, 0), BASE_OPTION}, .build = build_multinomial},
-  {"choose", "The indices of `multinomial` that these uniform numbers stand for.",
+  {TY_OP_choose, "The indices of `multinomial` that these uniform numbers stand for.",
    {TENSOR("weights"), TENSOR("draws"), OPTION("replacement", BOOL, 0), BASE_OPTION}, TY_PRIVATE, .infer = infer_choose},
-  {"dropout", "Zeroes each element with probability `p`, and divides the others by `1 - p`.",
+  {TY_OP_dropout, "Zeroes each element with probability `p`, and divides the others by `1 - p`.",
    {TENSOR("x"), OPTIONAL("p", FLOAT, .f = 0.5)}, .build = build_dropout},
-  {"get_rng_state", "The state of the random numbers, as a tensor.", .build = build_get_state},
-  {"set_rng_state", "Goes back to a state that `get_rng_state` gave.", {TENSOR("state")}, TY_NO_METHOD, .build = build_set_state},
+  {TY_OP_get_rng_state, "The state of the random numbers, as a tensor.", .build = build_get_state},
+  {TY_OP_set_rng_state, "Goes back to a state that `get_rng_state` gave.", {TENSOR("state")}, TY_NO_METHOD, .build = build_set_state},
   {0},
 };
 // clang-format on

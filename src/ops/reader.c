@@ -1,6 +1,7 @@
 // A read takes the random state and gives the next, as a draw does. So a program shuffles just as
 // an eager loop would, and its reads keep their order.
 #include "src/ops/reader.h"
+#include "src/ops/table.h"
 
 #include "kernels/dist/collective.h"
 #include "src/ops/control.h"
@@ -21,7 +22,7 @@ static int64_t first_of_next(const ty_reader *r) {
 }
 
 static ty_status infer_read(ty_call *call) {
-  const ty_reader *r = call->attrs[0].pointer;
+  const ty_reader *r = TY_ATTR(call, read, batches).pointer;
   ty_type batch = {.kind = TY_TUPLE}, *parts = TY_NEW(call->arena, ty_type, r->n_columns);
   if (!parts) return ty_out_of_memory();
   bool ends_short = r->count > 1 && r->count * r->size > r->rows / r->shards;
@@ -43,13 +44,13 @@ static ty_status shuffle(ty_reader *r, const ty_call *call) {
   ty_call draw = *call;
   draw.out = (ty_tensor *[]){&order, call->out[1]};
   draw.attrs = (ty_attr[]){{.ints = {1, &r->rows}}, {.i = 0}};
-  TY_TRY(ty_evaluate(ty_op_find("permutation"), &draw));
+  TY_TRY(ty_evaluate(ty_op_def_of(TY_OP_permutation), &draw));
   if (r->shards > 1) {
     ty_tensor unused = {0};
     ty_tensor_release(&order);
     if (!r->agreed.buffer) TY_TRY(ty_agree_on_shuffle(call->runtime, call->in[0], &r->agreed));
     draw.in = (ty_tensor *[]){&r->agreed}, draw.out = (ty_tensor *[]){&order, &unused};
-    TY_TRY(ty_evaluate(ty_op_find("permutation"), &draw));
+    TY_TRY(ty_evaluate(ty_op_def_of(TY_OP_permutation), &draw));
     ty_tensor_release(&unused);
     if (!r->runs) ty_tensor_release(&r->agreed);
   }
@@ -145,7 +146,7 @@ static ty_status check_column(const ty_column *column) {
 }
 
 static ty_status run_read(ty_call *call) {
-  ty_reader *r = call->attrs[0].pointer;
+  ty_reader *r = TY_ATTR(call, read, batches).pointer;
   for (int i = 0; i < r->n_columns; i++) TY_TRY(check_column(&r->columns[i]));
   r->is_resumed = false;
   if (r->at.done == r->count) {
@@ -162,21 +163,22 @@ static ty_status run_read(ty_call *call) {
   return TY_OK;
 }
 
-static const ty_kernel read_kernel = {"read", "host", TY_DTYPE_BIT(TY_I64), TY_KERNEL_HOSTED,
-                                      .run = run_read};
+static const ty_kernel read_kernel = {TY_OP_read, TY_DTYPE_BIT(TY_I64), TY_KERNEL_HOSTED,
+                                      .backend = "host", .run = run_read};
 
 static const ty_op_def read_def = {
+    .id = TY_OP_read,
     .name = "read",
     .params = {TENSOR("random_state"), PARAM("batches", HOSTED)},
     .traits = TY_PRIVATE | TY_UNIQUE | TY_ANY_KIND | TY_MOVES,
     .infer = infer_read,
     .n_results = 2,
     .n_attrs = 1,
-    .kernels = {[TY_I64] = &read_kernel},
+    .own_kernel = &read_kernel,
 };
 
 ty_reader *ty_reader_of(const ty_op *op) {
-  return op->def == &read_def ? op->attrs[0].pointer : NULL;
+  return op->def == &read_def ? TY_ATTR(op, read, batches).pointer : NULL;
 }
 
 // The columns have equally many rows, which one symbol tells the passes.

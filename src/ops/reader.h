@@ -1,7 +1,7 @@
 // A position in a data set, and the op `read` that takes the next batch from it.
 #pragma once
 
-#include "src/ops/builder.h"
+#include "src/build/builder.h"
 #include "src/ops/gathering.h"
 
 typedef struct ty_position {

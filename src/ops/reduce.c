@@ -3,6 +3,7 @@
 
 #include "kernels/cpu/finite.h"
 #include "src/ops/spread.h"
+#include "src/ops/table.h"
 
 static ty_type reduced(const ty_type *from, int64_t axes, bool keepdims) {
   ty_type type = ty_scalar_type(from->dtype);
@@ -13,7 +14,8 @@ static ty_type reduced(const ty_type *from, int64_t axes, bool keepdims) {
 }
 
 static ty_status infer_total(ty_call *call) {
-  return ty_result(call, reduced(&call->in[0]->type, call->attrs[0].i, call->attrs[1].i));
+  return ty_result(call, reduced(&call->in[0]->type, TY_ATTR(call, sum, axes).i,
+                                 TY_ATTR(call, sum, keepdims).i));
 }
 
 static ty_status check_not_empty(const ty_type *type, int64_t axes) {
@@ -24,24 +26,26 @@ static ty_status check_not_empty(const ty_type *type, int64_t axes) {
 }
 
 static ty_status infer_extreme(ty_call *call) {
-  if (!call->attrs[2].i) TY_TRY(check_not_empty(&call->in[0]->type, call->attrs[0].i));
+  if (!TY_ATTR(call, max, empty_is_0).i)
+    TY_TRY(check_not_empty(&call->in[0]->type, TY_ATTR(call, max, axes).i));
   return infer_total(call);
 }
 
 static ty_status infer_position(ty_call *call) {
-  int64_t axes = 1 << call->attrs[0].i;
+  int64_t axes = 1 << TY_ATTR(call, argmax, axis).i;
   TY_TRY(check_not_empty(&call->in[0]->type, axes));
-  ty_result(call, reduced(&call->in[0]->type, axes, call->attrs[1].i));
+  ty_result(call, reduced(&call->in[0]->type, axes, TY_ATTR(call, argmax, keepdims).i));
   call->out[0]->type.dtype = TY_I64;
   return TY_OK;
 }
 
-ty_value *ty_reduce(ty_builder *b, const char *name, ty_value *x, int64_t axes, bool keepdims) {
-  return APPLY(name, (x), {.i = axes}, {.i = keepdims}, {.i = false});
+ty_value *ty_reduce(ty_builder *b, ty_op_id id, ty_value *x, int64_t axes, bool keepdims) {
+  return APPLY_ID(id, max, (x), .axes.i = axes, .keepdims.i = keepdims);
 }
 
-ty_value *ty_bound_of(ty_builder *b, const char *name, ty_value *x, int64_t axes) {
-  return APPLY(name, (OP1("detach", x)), {.i = axes}, {.i = true}, {.i = true});
+ty_value *ty_bound_of(ty_builder *b, ty_op_id id, ty_value *x, int64_t axes) {
+  return APPLY_ID(id, max, (OP1(detach, x)), .axes.i = axes, .keepdims.i = true,
+                  .empty_is_0.i = true);
 }
 
 static ty_value *widened(ty_builder *b, ty_value *x) {
@@ -59,20 +63,20 @@ static ty_value *build_extreme(ty_builder *b, const ty_args *args) {
 
 static ty_value *build_position(ty_builder *b, const ty_args *args) {
   ty_value *x = widened(b, args->in[0]);
-  if (args->attrs[0].i >= 0)
-    return EMIT(args->def->name, (x), args->attrs[0], args->attrs[1], args->attrs[2]);
-  ty_value *flat = APPLY("flatten", (x), {.i = -1}, {.i = -1});
-  ty_sizes ones = {args->attrs[1].i ? ty_rank_of(x) : 0, {0}};
+  if (TY_ATTR(args, argmax, axis).i >= 0) return EMIT_WITH(args->def->id, (x), args->attrs);
+  ty_value *flat = APPLY(flatten, (x), .from.i = -1, .to.i = -1);
+  ty_sizes ones = {TY_ATTR(args, argmax, keepdims).i ? ty_rank_of(x) : 0, {0}};
   for (int i = 0; i < ones.count; i++) ones.at[i] = INT(1);
-  return ty_reshape(b, EMIT(args->def->name, (flat), {.i = 0}, {.i = false}, args->attrs[2]), ones);
+  return ty_reshape(b, EMIT_ID(args->def->id, argmax, (flat), .base = TY_ATTR(args, argmax, base)),
+                    ones);
 }
 
 // Gives a reduced tensor back the axes that it lost, with size 1.
 static ty_value *with_axes(ty_builder *b, const ty_grad *g, ty_value *y) {
-  if (g->attrs[1].i) return y;
+  if (TY_ATTR(g, sum, keepdims).i) return y;
   ty_sizes sizes = ty_sizes_of(b, g->in[0]);
   for (int axis = 0; axis < sizes.count; axis++)
-    if (g->attrs[0].i >> axis & 1) sizes.at[axis] = INT(1);
+    if (TY_ATTR(g, sum, axes).i >> axis & 1) sizes.at[axis] = INT(1);
   return ty_reshape(b, y, sizes);
 }
 
@@ -82,22 +86,23 @@ static ty_value *grad_sum(ty_builder *b, const ty_grad *g) {
 
 // Equal extremes share the gradient.
 static ty_value *grad_extreme(ty_builder *b, const ty_grad *g) {
-  ty_value *hits = ty_cast(b, OP2("eq", g->in[0], with_axes(b, g, g->y)), ty_dtype_of(g->y));
-  return MUL(hits, DIV(with_axes(b, g, g->dy), ty_reduce(b, "sum", hits, g->attrs[0].i, true)));
+  ty_value *hits = ty_cast(b, OP2(eq, g->in[0], with_axes(b, g, g->y)), ty_dtype_of(g->y));
+  return MUL(hits, DIV(with_axes(b, g, g->dy),
+                       ty_reduce(b, TY_OP_sum, hits, TY_ATTR(g, max, axes).i, true)));
 }
 
 // The product of the others, with no division by zero. The zeros among the others stay factors,
 // so that the next gradient is right too, and they win over a product that overflows.
 static ty_value *grad_prod(ty_builder *b, const ty_grad *g) {
-  ty_value *x = g->in[0], *is_zero = OP2("eq", x, NUM(0));
-  int64_t axes = g->attrs[0].i;
+  ty_value *x = g->in[0], *is_zero = OP2(eq, x, NUM(0));
+  int64_t axes = TY_ATTR(g, prod, axes).i;
   ty_value *safe = WHERE(is_zero, NUM(1), x), *zeros = WHERE(is_zero, x, NUM(0));
-  ty_value *other_zeros = SUB(ty_reduce(b, "sum", is_zero, axes, true), is_zero);
-  ty_value *one_zero = SUB(ty_reduce(b, "sum", zeros, axes, true), zeros);
-  ty_value *factor = WHERE(OP2("eq", other_zeros, INT(0)), NUM(1),
-                           WHERE(OP2("eq", other_zeros, INT(1)), one_zero, NUM(0)));
-  ty_value *rest = DIV(ty_reduce(b, "prod", safe, axes, true), safe);
-  ty_value *is_kept = OP2("bor", OP2("eq", other_zeros, INT(0)), OP1("isfinite", rest));
+  ty_value *other_zeros = SUB(ty_reduce(b, TY_OP_sum, is_zero, axes, true), is_zero);
+  ty_value *one_zero = SUB(ty_reduce(b, TY_OP_sum, zeros, axes, true), zeros);
+  ty_value *factor = WHERE(OP2(eq, other_zeros, INT(0)), NUM(1),
+                           WHERE(OP2(eq, other_zeros, INT(1)), one_zero, NUM(0)));
+  ty_value *rest = DIV(ty_reduce(b, TY_OP_prod, safe, axes, true), safe);
+  ty_value *is_kept = OP2(bor, OP2(eq, other_zeros, INT(0)), OP1(isfinite, rest));
   return MUL(MUL(with_axes(b, g, g->dy), factor), WHERE(is_kept, rest, NUM(0)));
 }
 
@@ -123,11 +128,11 @@ ty_value *ty_sum_like(ty_builder *b, ty_value *x, ty_value *like) {
   if (b->status || ty_same_shape(ty_type_of(x), ty_type_of(like))) return b->status ? NULL : x;
   ty_dtype dtype = ty_dtype_of(x);
   x = ty_cast(b, x, ty_is_half(dtype) ? TY_F32 : dtype);
-  return ty_cast(b, ty_emit_shaped(b, "sum_to", x, ty_sizes_of(b, like), NULL), dtype);
+  return ty_cast(b, ty_emit_shaped(b, TY_OP_sum_to, x, ty_sizes_of(b, like), NULL), dtype);
 }
 
 ty_value *ty_plain_mean(ty_builder *b, ty_value *x, int64_t axes, bool keepdims) {
-  ty_value *total = ty_reduce(b, "sum", x, axes, keepdims);
+  ty_value *total = ty_reduce(b, TY_OP_sum, x, axes, keepdims);
   return DIV(total, ty_size_count(b, x, axes));
 }
 
@@ -137,14 +142,14 @@ static ty_value *mean_of_floats(ty_builder *b, ty_value *x, int64_t axes, bool k
   ty_value *plain = ty_plain_mean(b, x, axes, keepdims);
   if (ty_is_at_hand(b, plain) && ty_is_finite(&b->context->runtime, &plain->tensor)) return plain;
   ty_value *small = ty_plain_mean(b, DIV(x, NUM(0x1p32)), axes, keepdims);
-  return WHERE(OP2("gt", NEG(OP1("abs", plain)), NUM(-INFINITY)), plain, MUL(small, NUM(0x1p32)));
+  return WHERE(OP2(gt, NEG(OP1(abs, plain)), NUM(-INFINITY)), plain, MUL(small, NUM(0x1p32)));
 }
 
 // Integers that f32 would round are summed in f64.
 static ty_value *build_mean(ty_builder *b, const ty_args *args) {
   ty_value *x = args->in[0];
-  int64_t axes = args->attrs[0].i;
-  bool keepdims = args->attrs[1].i;
+  int64_t axes = TY_ATTR(args, mean, axes).i;
+  bool keepdims = TY_ATTR(args, mean, keepdims).i;
   if (!x->weak && (ty_dtype_of(x) == TY_I32 || ty_dtype_of(x) == TY_I64))
     return ty_cast(b, ty_plain_mean(b, ty_cast(b, x, TY_F64), axes, keepdims), TY_F32);
   if (ty_is_float(ty_dtype_of(x))) return mean_of_floats(b, ty_firm(b, x), axes, keepdims);
@@ -152,55 +157,61 @@ static ty_value *build_mean(ty_builder *b, const ty_args *args) {
 }
 
 static ty_value *variance_of(ty_builder *b, const ty_args *args, ty_value *deviations) {
-  int64_t axes = args->attrs[0].i;
-  ty_value *freedom = OP1("relu", SUB(ty_size_count(b, deviations, axes), INT(args->attrs[2].i)));
-  return DIV(ty_reduce(b, "sum", MUL(deviations, deviations), axes, args->attrs[1].i), freedom);
+  int64_t axes = TY_ATTR(args, var, axes).i;
+  ty_value *freedom =
+      OP1(relu, SUB(ty_size_count(b, deviations, axes), INT(TY_ATTR(args, var, correction).i)));
+  return DIV(
+      ty_reduce(b, TY_OP_sum, MUL(deviations, deviations), axes, TY_ATTR(args, var, keepdims).i),
+      freedom);
 }
 
 // Where the squares underflow, so does the variance.
 static ty_value *build_var(ty_builder *b, const ty_args *args) {
-  ty_scaled s = ty_scaled_deviations(b, args->in[0], args->attrs[0].i, 1);
+  ty_scaled s = ty_scaled_deviations(b, args->in[0], TY_ATTR(args, var, axes).i, 1);
   return ty_unscaled(b, ty_unscaled(b, variance_of(b, args, s.x), s), s);
 }
 
 // `x ^ power` for `x` from 0 up, with a gradient of 0 at 0, where it might be infinite.
 static ty_value *guarded_power(ty_builder *b, ty_value *x, double power) {
-  ty_value *is_zero = OP2("eq", x, NUM(0)), *safe = WHERE(is_zero, NUM(1), x);
+  ty_value *is_zero = OP2(eq, x, NUM(0)), *safe = WHERE(is_zero, NUM(1), x);
   return WHERE(is_zero, NUM(power > 0 ? 0 : INFINITY),
-               power == 0.5 ? OP1("sqrt", safe) : OP2("pow", safe, NUM(power)));
+               power == 0.5 ? OP1(sqrt, safe) : OP2(pow, safe, NUM(power)));
 }
 
 static ty_value *build_std(ty_builder *b, const ty_args *args) {
-  ty_scaled s = ty_scaled_deviations(b, args->in[0], args->attrs[0].i, 0);
+  ty_scaled s = ty_scaled_deviations(b, args->in[0], TY_ATTR(args, std, axes).i, 0);
   return ty_unscaled(b, guarded_power(b, variance_of(b, args, s.x), 0.5), s);
 }
 
 static ty_value *root_of_powers(ty_builder *b, const ty_args *args, ty_value *powers) {
-  return guarded_power(b, ty_reduce(b, "sum", powers, args->attrs[0].i, args->attrs[2].i),
-                       1 / args->attrs[1].f);
+  return guarded_power(
+      b,
+      ty_reduce(b, TY_OP_sum, powers, TY_ATTR(args, norm, axes).i, TY_ATTR(args, norm, keepdims).i),
+      1 / TY_ATTR(args, norm, p).f);
 }
 
 // In units of the element that counts most, no power is above 1 and their sum is at least 1.
 static ty_value *norm_in_units(ty_builder *b, const ty_args *args, ty_value *sizes) {
-  double p = args->attrs[1].f;
-  ty_value *unit = ty_bound_of(b, p > 0 ? "max" : "min", sizes, args->attrs[0].i);
-  if (p < 0) sizes = WHERE(OP2("eq", unit, NUM(0)), NUM(0), sizes); // one 0 makes the norm 0
-  unit = WHERE(OP2("band", OP1("isfinite", unit), OP2("gt", unit, NUM(0))), unit, NUM(1));
+  double p = TY_ATTR(args, norm, p).f;
+  ty_value *unit =
+      ty_bound_of(b, p > 0 ? TY_OP_max : TY_OP_min, sizes, TY_ATTR(args, norm, axes).i);
+  if (p < 0) sizes = WHERE(OP2(eq, unit, NUM(0)), NUM(0), sizes); // one 0 makes the norm 0
+  unit = WHERE(OP2(band, OP1(isfinite, unit), OP2(gt, unit, NUM(0))), unit, NUM(1));
   ty_value *norm = root_of_powers(b, args, guarded_power(b, DIV(sizes, unit), p));
   return MUL(norm, ty_reshape(b, unit, ty_sizes_of(b, norm)));
 }
 
 static ty_value *build_norm(ty_builder *b, const ty_args *args) {
   ty_value *x = ty_to_float(b, args->in[0]);
-  int64_t axes = args->attrs[0].i;
-  double p = args->attrs[1].f;
-  bool keepdims = args->attrs[2].i;
+  int64_t axes = TY_ATTR(args, norm, axes).i;
+  double p = TY_ATTR(args, norm, p).f;
+  bool keepdims = TY_ATTR(args, norm, keepdims).i;
   if (isnan(p)) return TY_REFUSE(b, "p must be a number, not NaN");
-  if (p == 0) return ty_reduce(b, "sum", OP1("abs", OP1("sign", x)), axes, keepdims);
-  if (p == 1) return ty_reduce(b, "sum", OP1("abs", x), axes, keepdims);
-  if (isinf(p)) return ty_reduce(b, p > 0 ? "max" : "min", OP1("abs", x), axes, keepdims);
-  if (fabs(p) < 1) return root_of_powers(b, args, guarded_power(b, OP1("abs", x), p));
-  if (p != 2) return norm_in_units(b, args, OP1("abs", x));
+  if (p == 0) return ty_reduce(b, TY_OP_sum, OP1(abs, OP1(sign, x)), axes, keepdims);
+  if (p == 1) return ty_reduce(b, TY_OP_sum, OP1(abs, x), axes, keepdims);
+  if (isinf(p)) return ty_reduce(b, p > 0 ? TY_OP_max : TY_OP_min, OP1(abs, x), axes, keepdims);
+  if (fabs(p) < 1) return root_of_powers(b, args, guarded_power(b, OP1(abs, x), p));
+  if (p != 2) return norm_in_units(b, args, OP1(abs, x));
   ty_scaled s = ty_scaled_for_squares(b, x, axes, 0);
   return ty_unscaled(b, root_of_powers(b, args, MUL(s.x, s.x)), s);
 }
@@ -208,25 +219,26 @@ static ty_value *build_norm(ty_builder *b, const ty_args *args) {
 // The logarithm is kept away from 0, so that a row of all -inf passes no gradient.
 static ty_value *build_logsumexp(ty_builder *b, const ty_args *args) {
   ty_value *x = ty_to_float(b, args->in[0]);
-  int64_t axes = args->attrs[0].i;
-  ty_value *largest = ty_bound_of(b, "max", x, axes);
-  ty_value *shift = WHERE(OP1("isfinite", largest), largest, NUM(0));
-  ty_value *total = ty_reduce(b, "sum", OP1("exp", SUB(x, shift)), axes, args->attrs[1].i);
-  ty_value *is_zero = OP2("eq", total, NUM(0));
-  ty_value *logarithm = WHERE(is_zero, NUM(-INFINITY), OP1("log", WHERE(is_zero, NUM(1), total)));
+  int64_t axes = TY_ATTR(args, logsumexp, axes).i;
+  ty_value *largest = ty_bound_of(b, TY_OP_max, x, axes);
+  ty_value *shift = WHERE(OP1(isfinite, largest), largest, NUM(0));
+  ty_value *total =
+      ty_reduce(b, TY_OP_sum, OP1(exp, SUB(x, shift)), axes, TY_ATTR(args, logsumexp, keepdims).i);
+  ty_value *is_zero = OP2(eq, total, NUM(0));
+  ty_value *logarithm = WHERE(is_zero, NUM(-INFINITY), OP1(log, WHERE(is_zero, NUM(1), total)));
   return ADD(logarithm, ty_reshape(b, shift, ty_sizes_of(b, total)));
 }
 
-static ty_value *count_where(ty_builder *b, const ty_args *args, const char *comparison) {
-  return ty_reduce(b, "sum", OP2(comparison, args->in[0], INT(0)), args->attrs[0].i,
-                   args->attrs[1].i);
+static ty_value *count_where(ty_builder *b, const ty_args *args, ty_op_id comparison) {
+  return ty_reduce(b, TY_OP_sum, ty_call2(b, comparison, args->in[0], INT(0)),
+                   TY_ATTR(args, any, axes).i, TY_ATTR(args, any, keepdims).i);
 }
 
 static ty_value *build_any(ty_builder *b, const ty_args *args) {
-  return OP2("gt", count_where(b, args, "ne"), INT(0));
+  return OP2(gt, count_where(b, args, TY_OP_ne), INT(0));
 }
 static ty_value *build_all(ty_builder *b, const ty_args *args) {
-  return OP2("eq", count_where(b, args, "eq"), INT(0));
+  return OP2(eq, count_where(b, args, TY_OP_eq), INT(0));
 }
 
 #define OVER_AXES(...)                                                                             \
@@ -237,30 +249,30 @@ static ty_value *build_all(ty_builder *b, const ty_args *args) {
 
 // clang-format off
 ty_op_def ty_reduce_ops[] = {
-  {"sum", "The sum over an axis or a list of axes, by default all. Integers and `bool` give `i64`.",
+  {TY_OP_sum, "The sum over an axis or a list of axes, by default all. Integers and `bool` give `i64`.",
    OVER_AXES(), 0, build_total, infer_total, .grad = grad_sum},
-  {"sum_to", "Undoes a broadcast, by summing to a shape.",
+  {TY_OP_sum_to, "Undoes a broadcast, by summing to a shape.",
    {TENSOR("x"), PARAM("shape", SHAPE)}, TY_PRIVATE, NULL, infer_sum_to, view_sum_to, .grad = grad_sum_to},
-  {"mean", "The mean, also where the sum would overflow. Integers give `f32`.", OVER_AXES(), .build = build_mean},
-  {"prod", "The product. Integers and `bool` give `i64`.",
+  {TY_OP_mean, "The mean, also where the sum would overflow. Integers give `f32`.", OVER_AXES(), .build = build_mean},
+  {TY_OP_prod, "The product. Integers and `bool` give `i64`.",
    OVER_AXES(), 0, build_total, infer_total, .grad = grad_prod},
-  {"max", "The largest element. NaN passes through.",
+  {TY_OP_max, "The largest element. NaN passes through.",
    OVER_AXES(EMPTY_IS_0), 0, build_extreme, infer_extreme, .grad = grad_extreme},
-  {"min", "The smallest element. NaN passes through.",
+  {TY_OP_min, "The smallest element. NaN passes through.",
    OVER_AXES(EMPTY_IS_0), 0, build_extreme, infer_extreme, .grad = grad_extreme},
-  {"argmax", "The index of the first largest element; without an axis, among all in row-major order.",
+  {TY_OP_argmax, "The index of the first largest element; without an axis, among all in row-major order.",
    OVER_AXIS, 0, build_position, .infer = infer_position},
-  {"argmin", "The index of the first smallest element; without an axis, among all in row-major order.",
+  {TY_OP_argmin, "The index of the first smallest element; without an axis, among all in row-major order.",
    OVER_AXIS, 0, build_position, .infer = infer_position},
-  {"var", "The variance, with the count less `correction` as the divisor. That of equal elements is 0.",
+  {TY_OP_var, "The variance, with the count less `correction` as the divisor. That of equal elements is 0.",
    OVER_AXES(OPTION("correction", INT, 1)), .build = build_var},
-  {"std", "The square root of `var`.", OVER_AXES(OPTION("correction", INT, 1)), .build = build_std},
-  {"norm", "The `p`-norm of the elements on these axes, by default all, without overflow or underflow on the way. "
+  {TY_OP_std, "The square root of `var`.", OVER_AXES(OPTION("correction", INT, 1)), .build = build_std},
+  {TY_OP_norm, "The `p`-norm of the elements on these axes, by default all, without overflow or underflow on the way. "
    "Its gradient at 0 is 0.",
    {TENSOR("x"), OPTION("axes", AXES, 0), OPTION("p", FLOAT, .f = 2), OPTION("keepdims", BOOL, 0)}, .build = build_norm},
-  {"logsumexp", "`log(sum(exp(x)))`, without overflow. Where all is `-inf`, its gradient is 0.", OVER_AXES(), .build = build_logsumexp},
-  {"any", "Whether some element is not zero.", OVER_AXES(), .build = build_any},
-  {"all", "Whether no element is zero.", OVER_AXES(), .build = build_all},
+  {TY_OP_logsumexp, "`log(sum(exp(x)))`, without overflow. Where all is `-inf`, its gradient is 0.", OVER_AXES(), .build = build_logsumexp},
+  {TY_OP_any, "Whether some element is not zero.", OVER_AXES(), .build = build_any},
+  {TY_OP_all, "Whether no element is zero.", OVER_AXES(), .build = build_all},
   {0},
 };
 // clang-format on

@@ -1,7 +1,8 @@
 // Resizing images, as a composition that takes one axis at a time.
 #include <math.h>
 
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
+#include "src/ops/table.h"
 
 // One axis on its way to a new size.
 typedef struct resizing {
@@ -26,20 +27,20 @@ static resizing resize_by(ty_builder *b, ty_value *x, int axis, double factor) {
 }
 
 static ty_value *take_clamped(ty_builder *b, ty_value *x, resizing r, ty_value *positions) {
-  ty_value *inside = OP2("minimum", positions, ty_size_add(b, r.from, INT(-1)));
-  return APPLY("take", (x, inside), {.i = r.axis}, {.i = 0});
+  ty_value *inside = OP2(minimum, positions, ty_size_add(b, r.from, INT(-1)));
+  return APPLY(take, (x, inside), .axis.i = r.axis, .base.i = 0);
 }
 
 // Positions are rounded in f32, as PyTorch's are, so that the same elements are chosen.
 static ty_value *resize_nearest(ty_builder *b, ty_value *x, resizing r) {
-  ty_value *turns = ty_cast(b, EMIT("iota", (r.to), {0}), TY_F32);
+  ty_value *turns = ty_cast(b, EMIT(iota, (r.to), {0}), TY_F32);
   return take_clamped(b, x, r, ty_cast(b, MUL(turns, ty_cast(b, r.step, TY_F32)), TY_I64));
 }
 
 static ty_value *linear_positions(ty_builder *b, resizing r, bool align_corners) {
-  ty_value *turns = as_f64(b, EMIT("iota", (r.to), {0}));
-  if (!align_corners) return OP1("relu", SUB(MUL(ADD(turns, NUM(0.5)), r.step), NUM(0.5)));
-  ty_value *gaps = OP2("maximum", SUB(as_f64(b, r.to), INT(1)), INT(1));
+  ty_value *turns = as_f64(b, EMIT(iota, (r.to), {0}));
+  if (!align_corners) return OP1(relu, SUB(MUL(ADD(turns, NUM(0.5)), r.step), NUM(0.5)));
+  ty_value *gaps = OP2(maximum, SUB(as_f64(b, r.to), INT(1)), INT(1));
   return MUL(turns, DIV(SUB(as_f64(b, r.from), INT(1)), gaps));
 }
 
@@ -88,7 +89,7 @@ static ty_value *build_interpolate(ty_builder *b, const ty_args *args) {
 
 // clang-format off
 ty_op_def ty_resize_ops[] = {
-  {"interpolate", "Resizes `[batch, channels, height, width]` to a `size`, which is a number or a pair, or by a "
+  {TY_OP_interpolate, "Resizes `[batch, channels, height, width]` to a `size`, which is a number or a pair, or by a "
    "`scale_factor`. The mode is \"nearest\" or \"bilinear\".",
    {TENSOR("x"), OPTION("size", PAIR, TY_NO_PAIR), OPTION("scale_factor", FLOAT, .f = 0),
     OPTION("mode", STRING, .string = "nearest"), OPTION("align_corners", BOOL, 0)}, .build = build_interpolate},

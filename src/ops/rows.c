@@ -3,7 +3,7 @@
 #include "kernels/cpu/compensated.h"
 #include "kernels/cpu/finite.h"
 #include "kernels/cpu/index.h"
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
 
 static const ty_attr first_axis_from_1[] = {{.i = 0}, {.i = 1}};
 
@@ -33,7 +33,7 @@ static ty_status merge_repeats(const ty_runtime *runtime, ty_row_update *update)
   ty_tensor_set_contiguous_strides(&rows);
   ty_tensor_set_contiguous_strides(&values);
   ty_status status =
-      ty_evaluate(ty_op_find("sparse_distinct"),
+      ty_evaluate(ty_op_def_of(TY_OP_sparse_distinct),
                   &(ty_call){(ty_tensor *[]){&rows}, (ty_tensor *[]){&distinct, &slots}, 1, 2, NULL,
                              runtime, &arena});
   zeros.type = values.type;
@@ -41,7 +41,7 @@ static ty_status merge_repeats(const ty_runtime *runtime, ty_row_update *update)
   if (!status) status = ty_tensor_zeros(runtime->heap, &zeros);
   if (!status)
     status =
-        ty_evaluate(ty_op_find("index_add"),
+        ty_evaluate(ty_op_def_of(TY_OP_index_add),
                     &(ty_call){(ty_tensor *[]){&zeros, &slots, &values}, (ty_tensor *[]){&sums}, 3,
                                1, first_axis_from_1, runtime, &arena});
   ty_tensor *unused[] = {&slots, &zeros, &update->rows, &update->values};
@@ -60,7 +60,7 @@ ty_status ty_prepare_row_update(const ty_runtime *runtime, ty_variable *variable
   TY_TRY(ty_move(runtime, values, TY_CPU, &update->values));
   ty_tensor own = {0};
   ty_call call = CALL(runtime, update, &own);
-  TY_TRY(ty_op_find("index_add")->infer(&call));
+  TY_TRY(ty_op_def_of(TY_OP_index_add)->infer(&call));
   TY_TRY(ty_check_indices(&call));
   if (may_have_long_sums(update)) TY_TRY(merge_repeats(runtime, update));
   if (variable->value.type.place) { // a program for the CPU brings home what it writes
@@ -78,8 +78,8 @@ void ty_finish_row_update(const ty_runtime *runtime, ty_row_update *update, bool
   if (wanted) {
     ty_tensor *value = &update->variable->value;
     ty_variable_will_change(update->variable);
-    ty_error_free(
-        ty_op_find("index_add")->kernels[value->type.dtype]->run(&CALL(runtime, update, value)));
+    ty_error_free(ty_kernel_of(ty_op_def_of(TY_OP_index_add), value->type.dtype, TY_CPU, NULL)
+                      ->run(&CALL(runtime, update, value)));
   }
   ty_tensor_release(&update->rows);
   ty_tensor_release(&update->values);
@@ -91,7 +91,7 @@ bool ty_rows_make_nan(const ty_runtime *runtime, ty_variable *variable, const ty
   if (!ty_has_infinity(runtime, values)) return false;
   ty_row_update trial = {.variable = variable, .rows = *rows, .values = *values};
   ty_tensor sum = {0};
-  ty_status status = ty_evaluate(ty_op_find("index_add"), &CALL(runtime, &trial, &sum));
+  ty_status status = ty_evaluate(ty_op_def_of(TY_OP_index_add), &CALL(runtime, &trial, &sum));
   bool found = !status && ty_has_nan(runtime, &sum);
   ty_error_free(status); // the update itself will meet it
   ty_tensor_release(&sum);
@@ -108,7 +108,7 @@ void ty_add_to_rows(ty_builder *b, ty_variable *variable, ty_value *rows, ty_val
              ty_dtype_of(rows) != TY_I64 || ty_type_of(rows)->kind != TY_DENSE) {
     ty_assign_variable(
         b, variable,
-        APPLY("index_add", (ty_read_variable(b, variable), rows, values), {.i = 0}, {.i = 1}));
+        APPLY(index_add, (ty_read_variable(b, variable), rows, values), .axis.i = 0, .base.i = 1));
   } else {
     const ty_runtime *runtime = &b->context->runtime;
     ty_row_update update;

@@ -2,7 +2,7 @@
 // done in two steps, so that a run can make sure of all its writes before it makes the first.
 #pragma once
 
-#include "src/ops/builder.h"
+#include "src/build/builder.h"
 
 typedef struct ty_row_update {
   ty_variable *variable;

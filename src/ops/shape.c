@@ -1,9 +1,10 @@
 // Ops that rearrange axes. All are views, except a reshape that strides cannot express.
-#include "src/ops/compose.h"
-#include "src/ops/places.h"
+#include "src/build/compose.h"
+#include "src/build/places.h"
+#include "src/ops/table.h"
 
 static ty_status infer_size(ty_call *call) {
-  int64_t size = call->in[0]->type.shape[call->attrs[0].i];
+  int64_t size = call->in[0]->type.shape[TY_ATTR(call, size, axis).i];
   call->out[0]->type = (ty_type){.dtype = TY_I64, .holds = ty_is_symbol(size) ? (int32_t)size : 0};
   return TY_OK;
 }
@@ -67,7 +68,7 @@ static bool view_reshape(const ty_call *call, int64_t *offset) {
 }
 
 ty_value *ty_reshape(ty_builder *b, ty_value *x, ty_sizes sizes) {
-  return ty_emit_shaped(b, "reshape", x, sizes, NULL);
+  return ty_emit_shaped(b, TY_OP_reshape, x, sizes, NULL);
 }
 
 static ty_value *grad_reshape(ty_builder *b, const ty_grad *g) {
@@ -76,7 +77,7 @@ static ty_value *grad_reshape(ty_builder *b, const ty_grad *g) {
 
 static ty_status infer_permute(ty_call *call) {
   const ty_type *from = &call->in[0]->type;
-  ty_ints order = call->attrs[0].ints;
+  ty_ints order = TY_ATTR(call, permute, axes).ints;
   int64_t seen = 0;
   for (int i = 0; i < order.count; i++) seen |= 1 << order.at[i];
   if (order.count != from->rank || seen != ty_all_axes(from->rank))
@@ -88,24 +89,24 @@ static ty_status infer_permute(ty_call *call) {
 }
 
 static bool view_permute(const ty_call *call, int64_t *offset) {
-  ty_ints order = call->attrs[0].ints;
+  ty_ints order = TY_ATTR(call, permute, axes).ints;
   for (int i = 0; i < order.count; i++)
     call->out[0]->strides[i] = call->in[0]->strides[order.at[i]];
   return true;
 }
 
 static ty_value *grad_permute(ty_builder *b, const ty_grad *g) {
-  ty_ints order = g->attrs[0].ints;
+  ty_ints order = TY_ATTR(g, permute, axes).ints;
   int64_t inverse[TY_MAX_RANK];
   for (int i = 0; i < order.count; i++) inverse[order.at[i]] = i;
-  return EMIT("permute", (g->dy), {.ints = {order.count, inverse}});
+  return EMIT(permute, (g->dy), .axes.ints = {order.count, inverse});
 }
 
 ty_value *ty_transpose(ty_builder *b, ty_value *x, int first, int second) {
   if (b->status) return NULL;
   int64_t order[TY_MAX_RANK];
   for (int i = 0; i < TY_MAX_RANK; i++) order[i] = i == first ? second : i == second ? first : i;
-  return first == second ? x : EMIT("permute", (x), {.ints = {ty_rank_of(x), order}});
+  return first == second ? x : EMIT(permute, (x), .axes.ints = {ty_rank_of(x), order});
 }
 
 ty_value *ty_transposed(ty_builder *b, ty_value *x) {
@@ -113,7 +114,8 @@ ty_value *ty_transposed(ty_builder *b, ty_value *x) {
 }
 
 static ty_value *build_transpose(ty_builder *b, const ty_args *args) {
-  return ty_transpose(b, args->in[0], (int)args->attrs[0].i, (int)args->attrs[1].i);
+  return ty_transpose(b, args->in[0], (int)TY_ATTR(args, transpose, a).i,
+                      (int)TY_ATTR(args, transpose, b).i);
 }
 
 static ty_status infer_expand(ty_call *call) {
@@ -137,14 +139,14 @@ static bool view_expand(const ty_call *call, int64_t *offset) {
 }
 
 ty_value *ty_expand(ty_builder *b, ty_value *x, ty_sizes sizes) {
-  return ty_emit_shaped(b, "expand", x, sizes, NULL);
+  return ty_emit_shaped(b, TY_OP_expand, x, sizes, NULL);
 }
 
 static ty_value *build_expand(ty_builder *b, const ty_args *args) {
   ty_value *x = args->in[0];
   ty_sizes sizes = ty_sizes_given(b, args, 0);
   for (int i = sizes.count - 1, own = ty_rank_of(x) - 1; i >= 0 && own >= 0; i--, own--)
-    if (args->attrs[0].ints.at[i] == -1) sizes.at[i] = ty_size(b, x, own);
+    if (TY_ATTR(args, expand, shape).ints.at[i] == -1) sizes.at[i] = ty_size(b, x, own);
   return ty_expand(b, x, sizes);
 }
 
@@ -170,7 +172,7 @@ ty_value *ty_unsqueeze(ty_builder *b, ty_value *x, int axis) {
 // Whether an axis goes must not depend on a size that is known only at run time.
 static ty_value *build_squeeze(ty_builder *b, const ty_args *args) {
   const ty_type *type = ty_type_of(args->in[0]);
-  int axis = (int)args->attrs[0].i;
+  int axis = (int)TY_ATTR(args, squeeze, axis).i;
   if (axis >= 0 && !ty_sizes_agree(type->shape[axis], 1))
     return TY_REFUSE(b, "axis %d of %s does not have size 1", axis + 1, TY_SHOW(type));
   if (axis >= 0) return ty_squeeze(b, args->in[0], axis);
@@ -184,13 +186,13 @@ static ty_value *build_squeeze(ty_builder *b, const ty_args *args) {
 }
 
 static ty_value *build_unsqueeze(ty_builder *b, const ty_args *args) {
-  return ty_unsqueeze(b, args->in[0], (int)args->attrs[0].i);
+  return ty_unsqueeze(b, args->in[0], (int)TY_ATTR(args, unsqueeze, axis).i);
 }
 
 static ty_value *build_flatten(ty_builder *b, const ty_args *args) {
   ty_value *x = args->in[0];
-  int from = (int)TY_MAX(args->attrs[0].i, 0),
-      to = args->attrs[1].i < 0 ? ty_rank_of(x) - 1 : (int)args->attrs[1].i;
+  int from = (int)TY_MAX(TY_ATTR(args, flatten, from).i, 0),
+      to = TY_ATTR(args, flatten, to).i < 0 ? ty_rank_of(x) - 1 : (int)TY_ATTR(args, flatten, to).i;
   if (from > to && ty_rank_of(x))
     return TY_REFUSE(b, "axis %d comes after axis %d", from + 1, to + 1);
   ty_sizes sizes = ty_sizes_of(b, x);
@@ -201,21 +203,21 @@ static ty_value *build_flatten(ty_builder *b, const ty_args *args) {
 
 // clang-format off
 ty_op_def ty_shape_ops[] = {
-  {"size", "A size that is known only at run time.",
+  {TY_OP_size, "A size that is known only at run time.",
    {TENSOR("x"), PARAM("axis", AXIS)}, TY_PRIVATE | TY_MOVES, .infer = infer_size},
-  {"reshape", "The same elements in another shape. One size may be -1, for what is left.",
+  {TY_OP_reshape, "The same elements in another shape. One size may be -1, for what is left.",
    {TENSOR("x"), PARAM("shape", SHAPE)}, TY_MOVES, NULL, infer_reshape, view_reshape, .grad = grad_reshape},
-  {"permute", "Puts the axes in the order that is listed.",
+  {TY_OP_permute, "Puts the axes in the order that is listed.",
    {TENSOR("x"), PARAM("axes", AXIS_LIST)}, TY_MOVES, NULL, infer_permute, view_permute, .grad = grad_permute},
-  {"transpose", "Swaps two axes.",
+  {TY_OP_transpose, "Swaps two axes.",
    {TENSOR("x"), OPTIONAL("a", AXIS, -2), OPTIONAL("b", AXIS, -1)}, TY_MOVES, .build = build_transpose},
-  {"expand", "Broadcasts to a shape without copying. A size of -1 keeps that of `x`.",
+  {TY_OP_expand, "Broadcasts to a shape without copying. A size of -1 keeps that of `x`.",
    {TENSOR("x"), PARAM("shape", SHAPE)}, TY_MOVES, build_expand, infer_expand, view_expand, .grad = grad_expand},
-  {"squeeze", "Removes an axis of size 1, or all of them.",
+  {TY_OP_squeeze, "Removes an axis of size 1, or all of them.",
    {TENSOR("x"), OPTIONAL("axis", AXIS, 0)}, TY_MOVES, .build = build_squeeze},
-  {"unsqueeze", "Inserts an axis of size 1.",
+  {TY_OP_unsqueeze, "Inserts an axis of size 1.",
    {TENSOR("x"), PARAM("axis", NEW_AXIS)}, TY_MOVES, .build = build_unsqueeze},
-  {"flatten", "Merges a range of axes, by default all, into one.",
+  {TY_OP_flatten, "Merges a range of axes, by default all, into one.",
    {TENSOR("x"), OPTIONAL("from", AXIS, 0), OPTIONAL("to", AXIS, 0)}, TY_MOVES, .build = build_flatten},
   {0},
 };

@@ -1,6 +1,7 @@
 // Making sparse values, taking them apart and converting them. A position is the row-major number
 // of an element, from 1; all conversions go through lists of positions.
 #include "src/ops/sparse.h"
+#include "src/ops/table.h"
 
 static ty_type list_type(ty_dtype dtype, int64_t count) { return ty_dense_type(dtype, 1, &count); }
 
@@ -137,11 +138,11 @@ static ty_status infer_positions(ty_call *call) {
   return infer_coordinates(call);
 }
 
-static ty_status infer_size(ty_call *call) { return ty_op_find("size")->infer(call); }
+static ty_status infer_size(ty_call *call) { return ty_op_def_of(TY_OP_size)->infer(call); }
 
 static ty_status infer_place(ty_call *call) {
   ty_type type = call->in[0]->type;
-  type.kind = call->attrs[0].i ? TY_CSR : TY_COO;
+  type.kind = TY_ATTR(call, sparse_place, csr).i ? TY_CSR : TY_COO;
   type.dtype = call->in[2]->type.dtype;
   if (type.kind == TY_CSR ? type.rank != 2 : !type.rank)
     return TY_INVALID("%s cannot be %s", TY_SHOW(&call->in[0]->type),
@@ -191,12 +192,12 @@ static ty_value *build_rows(ty_builder *b, const ty_args *args) {
 static ty_value *added_at(ty_builder *b, ty_sizes sizes, ty_value *slots, ty_value *values) {
   ty_dtype dtype = ty_dtype_of(values);
   ty_value *zeros = ty_expand(b, ty_cast(b, INT(0), dtype), sizes);
-  return ty_cast(b, APPLY("index_add", (zeros, slots, values), {.i = 0}, {.i = 1}), dtype);
+  return ty_cast(b, APPLY(index_add, (zeros, slots, values), .axis.i = 0, .base.i = 1), dtype);
 }
 
 // Replaces `keys` with the distinct ones in rising order, and gives the sum of the values of each.
 static ty_value *sum_repeats(ty_builder *b, ty_value **keys, ty_value *values) {
-  if (!(*keys = OP1("sparse_distinct", *keys))) return NULL;
+  if (!(*keys = OP1(sparse_distinct, *keys))) return NULL;
   ty_value *slots = b->results[1];
   ty_sizes sizes = ty_sizes_of(b, values);
   sizes.at[0] = ty_size(b, *keys, 0);
@@ -206,28 +207,28 @@ static ty_value *sum_repeats(ty_builder *b, ty_value **keys, ty_value *values) {
 ty_value *ty_sparse_merge(ty_builder *b, ty_value *frame, ty_value *positions, ty_value *values,
                           ty_kind kind) {
   values = sum_repeats(b, &positions, values);
-  return EMIT("sparse_place", (frame, positions, values), {.i = kind == TY_CSR});
+  return EMIT(sparse_place, (frame, positions, values), .csr.i = kind == TY_CSR);
 }
 
 static ty_value *regroup(ty_builder *b, ty_value *s, ty_kind kind) {
-  ty_value *positions = OP2("sparse_positions", s, s);
+  ty_value *positions = OP2(sparse_positions, s, s);
   return ty_sparse_merge(b, s, positions, VALUES(s), kind);
 }
 
 static ty_value *build_coalesce(ty_builder *b, const ty_args *args) {
   ty_value *s = args->in[0];
   if (ty_type_of(s)->kind != TY_ROWS) return regroup(b, s, ty_type_of(s)->kind);
-  ty_value *rows = OP1("sparse_indices", s), *values = sum_repeats(b, &rows, VALUES(s));
-  return EMIT("sparse_rows", (rows, values, ty_size(b, s, 0)), {0});
+  ty_value *rows = OP1(sparse_indices, s), *values = sum_repeats(b, &rows, VALUES(s));
+  return EMIT(sparse_rows, (rows, values, ty_size(b, s, 0)), {0});
 }
 
 static ty_value *convert(ty_builder *b, ty_value *x, ty_kind kind) {
   if (ty_type_of(x)->kind == kind) return x;
   if (ty_type_of(x)->kind != TY_DENSE) return regroup(b, x, kind);
-  ty_value *flat = APPLY("flatten", (x), {.i = -1}, {.i = -1});
-  ty_value *positions = OP1("sparse_support", ty_cast(b, flat, TY_BOOL));
-  ty_value *values = APPLY("take", (flat, positions), {.i = 0}, {.i = 1});
-  return EMIT("sparse_place", (x, positions, values), {.i = kind == TY_CSR});
+  ty_value *flat = APPLY(flatten, (x), .from.i = -1, .to.i = -1);
+  ty_value *positions = OP1(sparse_support, ty_cast(b, flat, TY_BOOL));
+  ty_value *values = APPLY(take, (flat, positions), .axis.i = 0, .base.i = 1);
+  return EMIT(sparse_place, (x, positions, values), .csr.i = kind == TY_CSR);
 }
 
 static ty_value *build_to_coo(ty_builder *b, const ty_args *args) {
@@ -242,9 +243,9 @@ static ty_value *build_to_dense(ty_builder *b, const ty_args *args) {
   if (ty_type_of(s)->kind == TY_DENSE) return ty_firm(b, s);
   ty_value *values = VALUES(s);
   ty_sizes sizes = ty_sizes_of(b, s);
-  if (ty_type_of(s)->kind == TY_ROWS) return added_at(b, sizes, OP1("sparse_indices", s), values);
+  if (ty_type_of(s)->kind == TY_ROWS) return added_at(b, sizes, OP1(sparse_indices, s), values);
   ty_sizes flat = {1, {ty_size_count(b, s, ty_all_axes(sizes.count))}};
-  return ty_reshape(b, added_at(b, flat, OP2("sparse_positions", s, s), values), sizes);
+  return ty_reshape(b, added_at(b, flat, OP2(sparse_positions, s, s), values), sizes);
 }
 
 static ty_value *build_masked_matmul(ty_builder *b, const ty_args *args) {
@@ -264,10 +265,10 @@ static ty_value *build_masked_matmul(ty_builder *b, const ty_args *args) {
                      (ty_sizes){2, {ty_size(b, mask, 0), ty_size(b, x, 1)}});
   y = ty_check_shape(b, ty_cast(b, y, wide),
                      (ty_sizes){2, {ty_size(b, y, 0), ty_size(b, mask, 1)}});
-  ty_value *positions = OP1("sparse_distinct", OP2("sparse_positions", mask, mask));
-  mask = EMIT("sparse_place", (mask, positions, positions), {.i = whole->kind == TY_CSR});
+  ty_value *positions = OP1(sparse_distinct, OP2(sparse_positions, mask, mask));
+  mask = EMIT(sparse_place, (mask, positions, positions), .csr.i = whole->kind == TY_CSR);
   ty_value *values =
-      EMIT("sparse_sampled",
+      EMIT(sparse_sampled,
            (x, ty_transpose(b, y, 0, 1), COORDINATES(mask, 0), COORDINATES(mask, 1)), {0});
   return WITH_VALUES(mask, ty_cast(b, values, dtype == TY_BOOL ? TY_I64 : dtype));
 }
@@ -284,13 +285,13 @@ static ty_value *grad_make(ty_builder *b, const ty_grad *g) {
 // The two products are each other's gradients, so both have every order.
 static ty_value *grad_product(ty_builder *b, const ty_grad *g) {
   ty_value *rows = g->in[1], *columns = g->in[2], *x = g->in[3];
-  if (!g->wrt) return EMIT("sparse_sampled", (g->dy, x, rows, columns), {0});
-  return EMIT("sparse_product", (g->in[0], columns, rows, g->dy, ty_size(b, x, 0)), {0});
+  if (!g->wrt) return EMIT(sparse_sampled, (g->dy, x, rows, columns), {0});
+  return EMIT(sparse_product, (g->in[0], columns, rows, g->dy, ty_size(b, x, 0)), {0});
 }
 
 static ty_value *grad_sampled(ty_builder *b, const ty_grad *g) {
   int own = g->wrt, other = 1 - own;
-  return EMIT("sparse_product",
+  return EMIT(sparse_product,
               (g->dy, g->in[2 + own], g->in[2 + other], g->in[other], ty_size(b, g->in[own], 0)),
               {0});
 }
@@ -304,49 +305,49 @@ enum {
 
 // clang-format off
 ty_op_def ty_sparse_ops[] = {
-  {"sparse_coo", "`ty.sparse.coo`: `values` at the columns of `indices`, which is `[ndim, n]`. Repeats add up.",
+  {TY_OP_sparse_coo, "`ty.sparse.coo`: `values` at the columns of `indices`, which is `[ndim, n]`. Repeats add up.",
    {TENSOR("indices"), TENSOR("values"), PARAM("shape", SHAPE)}, MAKER, build_make, infer_coo, .grad = grad_make},
-  {"sparse_csr", "`ty.sparse.csr`: a matrix whose row `i` has the entries from `offsets[i]` to `offsets[i + 1] - 1`.",
+  {TY_OP_sparse_csr, "`ty.sparse.csr`: a matrix whose row `i` has the entries from `offsets[i]` to `offsets[i + 1] - 1`.",
    {TENSOR("offsets"), TENSOR("columns"), TENSOR("values"), PARAM("shape", SHAPE)}, MAKER, build_make, infer_csr, .grad = grad_make},
-  {"sparse_rows", "`ty.sparse.rows`: `height` rows of zeros, with the rows of `values` added at `rows`.",
+  {TY_OP_sparse_rows, "`ty.sparse.rows`: `height` rows of zeros, with the rows of `values` added at `rows`.",
    {TENSOR("rows"), TENSOR("values"), TENSOR("height")}, MAKER, build_rows, infer_rows, .grad = grad_make},
-  {"sparse_values", "`s:values()`: the value of each entry.",
+  {TY_OP_sparse_values, "`s:values()`: the value of each entry.",
    {TENSOR("s")}, METHOD, NULL, infer_values, .grad = grad_values},
-  {"sparse_with_values", "`s:with_values(values)`: the same entries with other values.",
+  {TY_OP_sparse_with_values, "`s:with_values(values)`: the same entries with other values.",
    {TENSOR("s"), TENSOR("values")}, METHOD, NULL, infer_with_values, .grad = grad_make},
-  {"sparse_indices", "`s:indices()`: the indices of a COO value, or the numbers of selected rows.",
+  {TY_OP_sparse_indices, "`s:indices()`: the indices of a COO value, or the numbers of selected rows.",
    {TENSOR("s")}, METHOD, .infer = infer_indices},
-  {"sparse_offsets", "`s:offsets()`: where each row of a CSR matrix begins, and where the last has ended.",
+  {TY_OP_sparse_offsets, "`s:offsets()`: where each row of a CSR matrix begins, and where the last has ended.",
    {TENSOR("s")}, METHOD, .infer = infer_offsets},
-  {"sparse_columns", "`s:columns()`: the column of each entry of a CSR matrix.",
+  {TY_OP_sparse_columns, "`s:columns()`: the column of each entry of a CSR matrix.",
    {TENSOR("s")}, METHOD, .infer = infer_columns},
-  {"to_coo", "As COO: the elements of a dense tensor that are not zero, or the entries of a CSR matrix.",
+  {TY_OP_to_coo, "As COO: the elements of a dense tensor that are not zero, or the entries of a CSR matrix.",
    {TENSOR("x")}, OWN, .build = build_to_coo},
-  {"to_csr", "As CSR: the elements of a dense matrix that are not zero, or the entries of a COO matrix.",
+  {TY_OP_to_csr, "As CSR: the elements of a dense matrix that are not zero, or the entries of a COO matrix.",
    {TENSOR("x")}, OWN, .build = build_to_csr},
-  {"to_dense", "The dense tensor that a sparse value stands for.",
+  {TY_OP_to_dense, "The dense tensor that a sparse value stands for.",
    {TENSOR("s")}, OWN, .build = build_to_dense},
-  {"coalesce", "The same sparse value with its entries in row-major order, and repeats added up.",
+  {TY_OP_coalesce, "The same sparse value with its entries in row-major order, and repeats added up.",
    {TENSOR("s")}, OWN, .build = build_coalesce},
-  {"masked_matmul", "The product of dense matrices, computed only at the entries of a sparse `mask`.",
+  {TY_OP_masked_matmul, "The product of dense matrices, computed only at the entries of a sparse `mask`.",
    {TENSOR("a"), TENSOR("b"), TENSOR("mask")}, TY_ANY_KIND, .build = build_masked_matmul},
-  {"sparse_size", "A size of a sparse value that is known only at run time.",
+  {TY_OP_sparse_size, "A size of a sparse value that is known only at run time.",
    {TENSOR("s"), PARAM("axis", AXIS)}, INNER, .infer = infer_size},
-  {"sparse_coordinates", "The index of each entry on one axis.",
+  {TY_OP_sparse_coordinates, "The index of each entry on one axis.",
    {TENSOR("s"), PARAM("axis", AXIS)}, INNER, .infer = infer_coordinates},
-  {"sparse_positions", "The position of each entry of `s`, which must have the shape of `frame`.",
+  {TY_OP_sparse_positions, "The position of each entry of `s`, which must have the shape of `frame`.",
    {TENSOR("s"), TENSOR("frame")}, INNER, .infer = infer_positions},
-  {"sparse_place", "A COO or CSR value of the shape of `frame`, from rising positions.",
+  {TY_OP_sparse_place, "A COO or CSR value of the shape of `frame`, from rising positions.",
    {TENSOR("frame"), TENSOR("positions"), TENSOR("values"), PARAM("csr", BOOL)}, INNER, NULL, infer_place, .grad = grad_make},
-  {"sparse_support", "The positions at which a mask is true.",
+  {TY_OP_sparse_support, "The positions at which a mask is true.",
    {TENSOR("mask")}, TY_PRIVATE, .infer = infer_support},
-  {"sparse_distinct", "The distinct keys in rising order, and the index among them of each key.",
+  {TY_OP_sparse_distinct, "The distinct keys in rising order, and the index among them of each key.",
    {TENSOR("keys")}, TY_PRIVATE, .infer = infer_distinct, .n_results = 2},
-  {"sparse_row_max", "For each entry, the largest value of its row, or 0 for `-inf`. Rows are in order.",
+  {TY_OP_sparse_row_max, "For each entry, the largest value of its row, or 0 for `-inf`. Rows are in order.",
    {TENSOR("values"), TENSOR("rows")}, TY_PRIVATE | TY_FLAT, .infer = ty_infer_same},
-  {"sparse_product", "The matrix of these entries and this height, times the dense matrix `x`.",
+  {TY_OP_sparse_product, "The matrix of these entries and this height, times the dense matrix `x`.",
    {TENSOR("values"), TENSOR("rows"), TENSOR("columns"), TENSOR("x"), TENSOR("height")}, TY_PRIVATE, NULL, infer_product, .grad = grad_product},
-  {"sparse_sampled", "For each entry, the dot product of its row of `a` and the row of `b` at its column.",
+  {TY_OP_sparse_sampled, "For each entry, the dot product of its row of `a` and the row of `b` at its column.",
    {TENSOR("a"), TENSOR("b"), TENSOR("rows"), TENSOR("columns")}, TY_PRIVATE, NULL, infer_sampled, .grad = grad_sampled},
   {0},
 };

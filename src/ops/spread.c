@@ -11,7 +11,7 @@ static bool is_known_to_be(const ty_builder *b, const ty_value *x, double number
 }
 
 static ty_value *between(ty_builder *b, ty_value *x, double low, double high) {
-  return OP2("minimum", OP2("maximum", x, NUM(low)), NUM(high));
+  return OP2(minimum, OP2(maximum, x, NUM(low)), NUM(high));
 }
 
 // Brings `size`, the magnitude of the elements, to where even its cube is far from the limits of
@@ -31,11 +31,11 @@ static ty_scaled scaled(ty_builder *b, ty_value *x, ty_value *size, double least
 
 // A sum is quicker to take than a maximum, and tells the magnitude well enough.
 ty_scaled ty_scaled_for_squares(ty_builder *b, ty_value *x, int64_t axes, double least) {
-  return scaled(b, x, ty_reduce(b, "sum", OP1("abs", OP1("detach", x)), axes, true), least);
+  return scaled(b, x, ty_reduce(b, TY_OP_sum, OP1(abs, OP1(detach, x)), axes, true), least);
 }
 
 static ty_value *moved(ty_builder *b, ty_value *x, ty_value *top, ty_value *bottom) {
-  ty_value *nearest = OP2("maximum", bottom, OP2("minimum", top, INT(0)));
+  ty_value *nearest = OP2(maximum, bottom, OP2(minimum, top, INT(0)));
   return ty_to_float(b, is_known_to_be(b, nearest, 0) ? x : SUB(x, nearest));
 }
 
@@ -45,13 +45,13 @@ static ty_value *as_numbers(ty_builder *b, ty_value *x) {
 
 ty_value *ty_moved_to_zero(ty_builder *b, ty_value *x, int64_t axes) {
   x = as_numbers(b, x);
-  ty_value *top = ty_bound_of(b, "max", x, axes);
-  return moved(b, x, top, ty_bound_of(b, "min", x, axes));
+  ty_value *top = ty_bound_of(b, TY_OP_max, x, axes);
+  return moved(b, x, top, ty_bound_of(b, TY_OP_min, x, axes));
 }
 
 ty_scaled ty_scaled_deviations(ty_builder *b, ty_value *x, int64_t axes, double least) {
   x = as_numbers(b, x);
-  ty_value *top = ty_bound_of(b, "max", x, axes), *bottom = ty_bound_of(b, "min", x, axes);
+  ty_value *top = ty_bound_of(b, TY_OP_max, x, axes), *bottom = ty_bound_of(b, TY_OP_min, x, axes);
   ty_value *range = SUB(ty_to_float(b, top), ty_to_float(b, bottom));
   if (!ty_is_float(ty_dtype_of(x))) least = 1;
   ty_scaled s = scaled(b, moved(b, x, top, bottom), range, least);

@@ -2,7 +2,7 @@
 // overflow or underflow, and deviations that are exactly 0 for equal elements.
 #pragma once
 
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
 
 // Whether the elements of `x` can be read now, so that an eager call may skip needless work.
 static inline bool ty_is_at_hand(const ty_builder *b, const ty_value *x) {

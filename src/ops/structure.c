@@ -1,6 +1,7 @@
 #include "src/ops/structure.h"
+#include "src/ops/table.h"
 
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
 
 ty_status ty_check_assignment(const ty_type *variable, const ty_type *value) {
   if (ty_types_agree(variable, value)) return TY_OK;
@@ -10,17 +11,18 @@ ty_status ty_check_assignment(const ty_type *variable, const ty_type *value) {
 
 static ty_status infer_input(ty_call *call) {
   ty_type *type = &call->out[0]->type;
-  *type = (ty_type){.dtype = call->attrs[0].i, .rank = call->attrs[1].i};
+  *type = (ty_type){.dtype = TY_ATTR(call, input, dtype).i, .rank = TY_ATTR(call, input, rank).i};
   for (int i = 0; i < type->rank; i++) type->shape[i] = TY_UNKNOWN;
   return TY_OK;
 }
 
 static ty_status infer_constant(ty_call *call) {
-  return ty_result(call, call->attrs[0].tensor->type);
+  return ty_result(call, TY_ATTR(call, constant, value).tensor->type);
 }
 
 static ty_status infer_variable(ty_call *call) {
-  return ty_result(call, ((const ty_variable *)call->attrs[0].pointer)->value.type);
+  return ty_result(call,
+                   ((const ty_variable *)TY_ATTR(call, variable, variable).pointer)->value.type);
 }
 
 static ty_status infer_assign(ty_call *call) {
@@ -30,8 +32,9 @@ static ty_status infer_assign(ty_call *call) {
 
 static ty_status infer_store(ty_call *call) {
   if (call->n_in > 1) return TY_OK; // rows and values are checked as they are written
-  return ty_check_assignment(&((const ty_variable *)call->attrs[0].pointer)->value.type,
-                             &call->in[0]->type);
+  return ty_check_assignment(
+      &((const ty_variable *)TY_ATTR(call, store, variable).pointer)->value.type,
+      &call->in[0]->type);
 }
 
 static ty_status infer_check_shape(ty_call *call) {
@@ -55,26 +58,26 @@ static bool view_same(const ty_call *call, int64_t *offset) {
 
 // clang-format off
 ty_op_def ty_structure_ops[] = {
-  {"input", "A value that each run is fed.",
+  {TY_OP_input, "A value that each run is fed.",
    {PARAM("dtype", DTYPE), PARAM("rank", INT)}, TY_PRIVATE | TY_UNIQUE, .infer = infer_input},
-  {"constant", "Data that is part of the program.",
+  {TY_OP_constant, "Data that is part of the program.",
    {PARAM("value", DATA)}, TY_PRIVATE, .infer = infer_constant},
-  {"variable", "The value of a variable as a run begins.",
+  {TY_OP_variable, "The value of a variable as a run begins.",
    {PARAM("variable", VARIABLE)}, TY_PRIVATE, .infer = infer_variable},
-  {"assign", "The next version of a variable.",
+  {TY_OP_assign, "The next version of a variable.",
    {TENSOR("old"), TENSOR("new"), PARAM("variable", VARIABLE)}, TY_PRIVATE,
    .infer = infer_assign, .grad = grad_same},
-  {"check_shape", "`x`, once a run has found that it has this shape.",
+  {TY_OP_check_shape, "`x`, once a run has found that it has this shape.",
    {TENSOR("x"), PARAM("shape", SHAPE)}, TY_PRIVATE, NULL, infer_check_shape, view_same, .grad = grad_same},
-  {"store", "Writes a variable, once the whole run has succeeded; with two operands, adds to those rows.",
+  {TY_OP_store, "Writes a variable, once the whole run has succeeded; with two operands, adds to those rows.",
    {TENSOR("x"), PARAM("variable", VARIABLE)}, TY_PRIVATE | TY_EFFECT, .infer = infer_store},
-  {"fused", "Ops that run as one pass over memory.",
+  {TY_OP_fused, "Ops that run as one pass over memory.",
    {PARAM("inputs", TENSORS)}, .traits = TY_PRIVATE | TY_UNIQUE},
-  {"yield", "Ends a block with its results.",
+  {TY_OP_yield, "Ends a block with its results.",
    {PARAM("results", TENSORS)}, TY_PRIVATE | TY_EFFECT | TY_ANY_KIND, .infer = infer_nothing},
-  {"identity", "The same value, told apart: a block's first version of a variable, or what `ty.grad` varies.",
+  {TY_OP_identity, "The same value, told apart: a block's first version of a variable, or what `ty.grad` varies.",
    {TENSOR("x")}, TY_PRIVATE | TY_MOVES, NULL, ty_infer_same, view_same, .grad = grad_same},
-  {"detach", "The same value, through which no gradient passes.",
+  {TY_OP_detach, "The same value, through which no gradient passes.",
    {TENSOR("x")}, TY_MOVES | TY_FLAT, .infer = ty_infer_same, .view = view_same},
   {0},
 };

@@ -1,12 +1,13 @@
 #include "src/ops/table.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "kernels/cpu/loops.h"
 #include "src/base/fork.h"
 #include "src/base/map.h"
 
-// Each list ends with an entry that has no name.
+// Each list ends with a zeroed entry.
 extern ty_op_def ty_structure_ops[], ty_create_ops[], ty_random_ops[], ty_index_ops[],
     ty_shape_ops[], ty_join_ops[], ty_elementwise_ops[], ty_reduce_ops[], ty_algebra_ops[],
     ty_network_ops[], ty_control_ops[], ty_array_ops[], ty_arrange_ops[], ty_order_ops[],
@@ -36,20 +37,35 @@ enum { CAPACITY = 1024 };
 static ty_map_entry storage[CAPACITY];
 static ty_map by_name = {.entries = storage, .capacity = CAPACITY};
 
+const ty_op_def *ty_op_defs[TY_OP_COUNT];
+
+// Whether the entry has the attributes that src/runtime/ops.def lists for it.
+__attribute__((unused)) static bool has_listed_attributes(const ty_op_def *def) {
+  const char *listed = ty_op_attribute_names(def->id);
+  for (const ty_param *param = def->params; param->name; param++) {
+    if (ty_is_operand(param)) continue;
+    size_t length = strcspn(listed, ",");
+    if (length != strlen(param->name) || strncmp(listed, param->name, length) != 0) return false;
+    listed += length + strspn(listed + length, ", ");
+  }
+  return !*listed;
+}
+
 static void complete(ty_op_def *def) {
+  assert(!ty_op_defs[def->id] && has_listed_attributes(def));
+  ty_op_defs[def->id] = def;
+  def->name = ty_op_name(def->id);
   for (const ty_param *param = def->params; param->name; param++)
     def->n_attrs += !ty_is_operand(param);
-  for (ty_dtype dtype = 0; dtype < TY_DTYPE_COUNT && def->infer; dtype++)
-    if (def->traits & TY_ELEMENTWISE)
-      def->loops[dtype] =
-          (int16_t)ty_loop_find(def->name, dtype, def->traits & TY_COMPARES ? TY_BOOL : dtype);
-    else if ((def->kernels[dtype] = ty_kernel_find(def->name, dtype)))
-      def->device_kernels[dtype] = ty_device_kernel_find(def->name, dtype);
+  for (ty_dtype dtype = 0; dtype < TY_DTYPE_COUNT && def->traits & TY_ELEMENTWISE; dtype++)
+    def->loops[dtype] =
+        (int16_t)ty_loop_find(def->name, dtype, def->traits & TY_COMPARES ? TY_BOOL : dtype);
 }
 
 static void load(void) {
+  ty_rank_kernels();
   for (size_t i = 0; i < TY_COUNT(families); i++)
-    for (ty_op_def *def = families[i].defs; def->name && by_name.count * 2 < CAPACITY; def++) {
+    for (ty_op_def *def = families[i].defs; def->id && by_name.count * 2 < CAPACITY; def++) {
       complete(def);
       ty_map_add(&by_name, ty_hash_string(0, def->name), def);
     }
@@ -81,7 +97,7 @@ const ty_op_def *ty_op_find(const char *name) {
 
 const ty_op_def *ty_op_at(size_t index, const char **family) {
   for (size_t i = 0; i < TY_COUNT(families); i++)
-    for (const ty_op_def *def = families[i].defs; def->name; def++) {
+    for (const ty_op_def *def = families[i].defs; def->id; def++) {
       if (index--) continue;
       if (family) *family = families[i].title;
       return def;

@@ -3,9 +3,6 @@
 
 #include "src/ir/op_def.h"
 
-// Must come before any other use of the table. Safe to call again, from any thread.
-void ty_op_table_load(void);
-const ty_op_def *ty_op_find(const char *name);
 // The entries in the order of the reference page; NULL after the last. `family` may be NULL.
 const ty_op_def *ty_op_at(size_t index, const char **family);
 

@@ -1,9 +1,10 @@
 // The ops that give a value in another layout or place. Lowering puts them between kernels.
-#include "src/ops/compose.h"
-#include "src/ops/places.h"
+#include "src/build/compose.h"
+#include "src/build/places.h"
+#include "src/ops/table.h"
 
 static ty_status infer_transfer(ty_call *call) {
-  const char *name = call->attrs[0].string;
+  const char *name = TY_ATTR(call, transfer, layout).string;
   ty_type type = call->in[0]->type;
   if (!ty_layout_parse(name, strlen(name), &type.layout))
     return TY_INVALID("there is no layout '%s'", name);
@@ -13,7 +14,7 @@ static ty_status infer_transfer(ty_call *call) {
 }
 
 static ty_status infer_move(ty_call *call) {
-  const char *name = call->attrs[0].string;
+  const char *name = TY_ATTR(call, move, place).string;
   ty_infer_same(call);
   return ty_place_parse(name, strlen(name), &call->out[0]->type.place)
              ? TY_OK
@@ -31,12 +32,12 @@ static ty_value *grad_move(ty_builder *b, const ty_grad *g) {
 
 // clang-format off
 ty_op_def ty_transfer_ops[] = {
-  {"transfer", "The same value in another layout.",
+  {TY_OP_transfer, "The same value in another layout.",
    {TENSOR("x"), PARAM("layout", STRING)}, TY_PRIVATE | TY_MOVES, .infer = infer_transfer},
-  {"move", "`x:to(place)`.",
+  {TY_OP_move, "`x:to(place)`.",
    {TENSOR("x"), PARAM("place", STRING)}, TY_PRIVATE | TY_MOVES | TY_TRANSFERS, NULL, infer_move, view_if_there,
    .grad = grad_move},
-  {"transfer_to", "The same value in another place, where an op needs it.",
+  {TY_OP_transfer_to, "The same value in another place, where an op needs it.",
    {TENSOR("x"), PARAM("place", STRING)}, TY_PRIVATE | TY_MOVES | TY_TRANSFERS, .infer = infer_move},
   {0},
 };

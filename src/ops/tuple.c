@@ -2,6 +2,7 @@
 // dtype is the widest of its parts', so that it has a gradient if any of them has.
 #include "src/ir/text.h"
 #include "src/ops/control.h"
+#include "src/ops/table.h"
 
 static ty_status infer_combine(ty_call *call) {
   if (call->n_in > TY_MOST_TUPLE_PARTS)
@@ -22,7 +23,7 @@ static ty_status infer_combine(ty_call *call) {
 
 static ty_status infer_pick(ty_call *call) {
   const ty_type *type = &call->in[0]->type;
-  int64_t index = call->attrs[0].i;
+  int64_t index = TY_ATTR(call, tuple_pick, index).i;
   if (type->kind != TY_TUPLE) return TY_INVALID("it takes a tuple, not %s", TY_SHOW(type));
   if (index < 1 || index > type->tuple.count)
     return ty_fail(TY_OUT_OF_RANGE, "index %" PRId64 " is outside 1..%" PRId64, index,
@@ -31,12 +32,12 @@ static ty_status infer_pick(ty_call *call) {
 }
 
 static ty_value *pick(ty_builder *b, ty_value *tuple, int64_t index) {
-  return EMIT("tuple_pick", (tuple), {.i = index});
+  return EMIT(tuple_pick, (tuple), .index.i = index);
 }
 
 static ty_value *build_pick(ty_builder *b, const ty_args *args) {
   const ty_type *type = ty_type_of(args->in[0]);
-  int64_t index = args->attrs[0].i;
+  int64_t index = TY_ATTR(args, tuple_pick, index).i;
   return pick(b, args->in[0],
               type->kind == TY_TUPLE && index < 0 && index >= -type->tuple.count
                   ? index + type->tuple.count + 1
@@ -57,7 +58,7 @@ static ty_value *build_split(ty_builder *b, const ty_args *args) {
 }
 
 ty_value *ty_tuple_of(ty_builder *b, ty_value *const *parts, int count) {
-  return ty_emit(b, &(ty_args){ty_op_find("tuple"), parts, count, NULL});
+  return ty_emit(b, &(ty_args){ty_op_def_of(TY_OP_tuple), parts, count, NULL});
 }
 
 // That of a pick is in the sweep, which gathers those of all picks into one tuple.
@@ -69,10 +70,10 @@ enum { OWN = TY_MOVES | TY_ANY_KIND, METHOD = OWN | TY_TUPLE_METHOD };
 
 // clang-format off
 ty_op_def ty_tuple_ops[] = {
-  {"tuple", "Combines tensors of any types into one value, which stands wherever a list of them does.",
+  {TY_OP_tuple, "Combines tensors of any types into one value, which stands wherever a list of them does.",
    {PARAM("list", TENSORS)}, OWN, NULL, infer_combine, .grad = grad_combine},
-  {"tuple_pick", "One part.", {TENSOR("t"), PARAM("index", INT)}, METHOD, build_pick, infer_pick},
-  {"tuple_split", "The list of all parts.", {TENSOR("t")}, METHOD | TY_GIVES_LIST, .build = build_split},
+  {TY_OP_tuple_pick, "One part.", {TENSOR("t"), PARAM("index", INT)}, METHOD, build_pick, infer_pick},
+  {TY_OP_tuple_split, "The list of all parts.", {TENSOR("t")}, METHOD | TY_GIVES_LIST, .build = build_split},
   {0},
 };
 // clang-format on

@@ -1,8 +1,8 @@
 // The inference that convolution and pooling share.
 #pragma once
 
-#include "kernels/window.h"
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
+#include "src/runtime/window.h"
 
 #define PAIR_OPTION(name, both) OPTION(name, PAIR, TY_PAIR(both, both))
 

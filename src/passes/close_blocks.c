@@ -22,9 +22,9 @@ static int find_operand(const ty_op *op, int first, const ty_value *value) {
 
 // A constant is copied instead, so that the block can be planned with its value.
 ty_value *ty_capture(ty_op *op, int block, ty_value *outer) {
-  if (ty_op_is(outer->def, "constant"))
+  if (ty_op_is(outer->def, TY_OP_constant))
     return ty_copy_constant(outer, op->blocks[block], op->blocks[block]->first);
-  int at = find_operand(op, ty_op_is(op, "if") ? 1 : op->n_out, outer);
+  int at = find_operand(op, ty_op_is(op, TY_OP_if) ? 1 : op->n_out, outer);
   if (at == op->n_in &&
       !(ty_op_add_operand(op, outer) && ty_block_add_arg(op->blocks[0], ty_type_of(outer)) &&
         ty_block_add_arg(op->blocks[1], ty_type_of(outer))))

@@ -71,7 +71,7 @@ static void prune_results(ty_op *branch, bool *changed) {
 }
 
 static ty_status prune(ty_context *context, ty_op *op) {
-  bool is_loop = ty_op_is(op, "while"), changed = false;
+  bool is_loop = ty_op_is(op, TY_OP_while), changed = false;
   int first_capture = is_loop ? op->n_out : 0;
   ty_block *const *blocks = op->blocks;
   for (int i = 0; i < first_capture; i++) blocks[0]->args[i]->serial = 0;

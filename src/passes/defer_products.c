@@ -13,7 +13,7 @@ static bool is_running_sum(const ty_op *loop, int index) {
   const ty_value *sum = body->args[index];
   if (test->last->in[index + 1] != test->args[index] || !ty_only_user(test->args[index]))
     return false;
-  for (const ty_op *op; ty_op_is(op = ty_only_user(sum), "add") && op->origin.backward;)
+  for (const ty_op *op; ty_op_is(op = ty_only_user(sum), TY_OP_add) && op->origin.backward;)
     sum = op->out[0];
   return ty_only_user(sum) && body->last->in[index] == sum;
 }
@@ -31,12 +31,13 @@ static bool is_same_in_each_turn(const ty_block *body, int64_t size) {
 // Keeping the factors must move less memory than adding to the sum does.
 static bool should_defer(const ty_value *term, const ty_type *sum) {
   const ty_op *op = term->def;
-  if (!ty_op_is(op, "matmul") || !ty_only_user(term) || !ty_op_is(op->in[0]->def, "permute"))
+  if (!ty_op_is(op, TY_OP_matmul) || !ty_only_user(term) ||
+      !ty_op_is(op->in[0]->def, TY_OP_permute))
     return false;
   const ty_type *left = ty_type_of(op->in[0]->def->in[0]), *right = ty_type_of(op->in[1]);
   if (sum->rank != 2 || left->rank != 2 || right->rank != 2 || !ty_type_is_static(sum) ||
       !ty_same_type(ty_type_of(term), sum) || left->shape[1] != sum->shape[0] ||
-      op->in[0]->def->attrs[0].ints.at[0] != 1 || ty_is_half(sum->dtype))
+      TY_ATTR(op->in[0]->def, permute, axes).ints.at[0] != 1 || ty_is_half(sum->dtype))
     return false;
   int64_t depth = left->shape[0];
   double kept =
@@ -62,7 +63,7 @@ static void move_before_captures(ty_op *loop) {
 
 static ty_value *collected(ty_builder *b, ty_op *loop, ty_value *x) {
   for (const ty_use *use = x->uses; use; use = use->next)
-    if (use->op->mark == loop && ty_op_is(use->op, "array_push"))
+    if (use->op->mark == loop && ty_op_is(use->op, TY_OP_array_push))
       return loop->out[use->op->in[0]->index];
   ty_value *array = ty_collect(b, loop, loop->blocks[BODY], x);
   if (!array) return NULL;
@@ -73,7 +74,7 @@ static ty_value *collected(ty_builder *b, ty_op *loop, ty_value *x) {
 
 // The rows that `x` had in all turns.
 static ty_value *all_rows(ty_builder *b, ty_op *loop, ty_value *x) {
-  ty_value *stack = OP1("array_stack", collected(b, loop, x));
+  ty_value *stack = OP1(array_stack, collected(b, loop, x));
   ty_sizes sizes = {2, {ty_size_count(b, stack, ty_all_axes(2)), ty_size(b, x, 1)}};
   return ty_reshape(b, stack, sizes);
 }
@@ -84,7 +85,7 @@ static ty_status defer(ty_context *context, ty_op *loop, int index, ty_op *add, 
   ty_edit edit;
   ty_builder *b = ty_edit_begin(&edit, context, loop->next, &product->origin);
   ty_value *left = ty_transpose(b, all_rows(b, loop, product->in[0]->def->in[0]), 0, 1);
-  ty_value *whole = EMIT("matmul", (left, all_rows(b, loop, product->in[1])), {0});
+  ty_value *whole = EMIT(matmul, (left, all_rows(b, loop, product->in[1])), {0});
   b->origin = add->origin;
   ty_value *rest = loop->out[index], *sum = ADD(rest, whole);
   if (sum) {
@@ -99,7 +100,7 @@ static ty_status defer(ty_context *context, ty_op *loop, int index, ty_op *add, 
 
 static ty_status defer_terms(ty_context *context, ty_op *loop, int index) {
   ty_value *sum = loop->blocks[BODY]->args[index];
-  for (ty_op *add; ty_op_is(add = ty_only_user(sum), "add");) {
+  for (ty_op *add; ty_op_is(add = ty_only_user(sum), TY_OP_add);) {
     int term = add->in[0] == sum;
     if (should_defer(add->in[term], ty_type_of(sum)))
       TY_TRY(defer(context, loop, index, add, term));
@@ -110,7 +111,7 @@ static ty_status defer_terms(ty_context *context, ty_op *loop, int index) {
 
 ty_status ty_defer_products(ty_context *context, ty_block *block) {
   for (ty_op *loop = block->first; loop; loop = loop->next) {
-    if (!loop->n_blocks || !loop->origin.backward || !ty_op_is(loop, "while")) continue;
+    if (!loop->n_blocks || !loop->origin.backward || !ty_op_is(loop, TY_OP_while)) continue;
     for (ty_op *op = loop->blocks[BODY]->first; op; op = op->next) op->mark = NULL;
     for (int i = 0, count = loop->n_out; i < count; i++)
       if (is_running_sum(loop, i)) TY_TRY(defer_terms(context, loop, i));

@@ -1,7 +1,7 @@
 // Building ops in the middle of a program that a pass is changing.
 #pragma once
 
-#include "src/ops/builder.h"
+#include "src/build/builder.h"
 
 typedef struct ty_edit {
   ty_recording recording;

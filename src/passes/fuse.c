@@ -69,7 +69,7 @@ static bool users_agree(const trial *t) {
       if (is_inside(t, use->op)) continue;
       if (running_place(use->op) < place) return false;
       escapes = true;
-      is_stored |= !use->op->n_out && ty_op_is(use->op, "store");
+      is_stored |= !use->op->n_out && ty_op_is(use->op, TY_OP_store);
     }
     if (escapes && t->roles[i] == TY_RESHAPES) return false;
     outputs += escapes;
@@ -181,7 +181,7 @@ static ty_status make_nodes(ty_arena *arena, ty_block *block) {
     n->follows_fold = follows_fold(op, n->role);
     n->place = previous.place + 1;
     n->faults = previous.faults + n->may_fail;
-    n->kernels = previous.kernels + (op->n_in && !op->def->view && !ty_op_is(op, "size") &&
+    n->kernels = previous.kernels + (op->n_in && !op->def->view && !ty_op_is(op, TY_OP_size) &&
                                      (!n->role || n->role == TY_MULTIPLIES));
     previous = *n;
     if (!n->role) continue;
@@ -223,11 +223,12 @@ static ty_status give_result(ty_op *fused, ty_value *value) {
 
 static ty_status build_group(const group *g) {
   ty_op *last = g->members[g->count - 1];
-  ty_op *fused = ty_op_insert(last->block, last, &(ty_args){ty_op_find("fused"), NULL, 0, NULL},
-                              NULL, 0, &last->origin);
+  ty_op *fused =
+      ty_op_insert(last->block, last, &(ty_args){ty_op_def_of(TY_OP_fused), NULL, 0, NULL}, NULL, 0,
+                   &last->origin);
   ty_block *block = fused ? ty_op_add_block(fused) : NULL;
-  if (!block || !ty_op_insert(block, NULL, &(ty_args){ty_op_find("yield"), NULL, 0, NULL}, NULL, 0,
-                              &last->origin))
+  if (!block || !ty_op_insert(block, NULL, &(ty_args){ty_op_def_of(TY_OP_yield), NULL, 0, NULL},
+                              NULL, 0, &last->origin))
     return ty_out_of_memory();
   for (int i = 0; i < g->count; i++) {
     ty_op_move(g->members[i], block, block->last);

@@ -4,7 +4,7 @@
 #include "src/passes/passes.h"
 
 static bool widens(const ty_op *op) {
-  return ty_op_is(op, "cast") && ty_is_half(ty_type_of(op->in[0])->dtype) &&
+  return ty_op_is(op, TY_OP_cast) && ty_is_half(ty_type_of(op->in[0])->dtype) &&
          ty_type_of(op->out[0])->dtype == TY_F32;
 }
 
@@ -19,7 +19,7 @@ static ty_status put_before_product(ty_op *product, const ty_args *args, ty_dtyp
 
 static ty_status skip_cast(ty_op *product) {
   ty_op *maker = product->in[1]->def,
-        *cast = ty_op_is(maker, "permute") ? maker->in[0]->def : maker;
+        *cast = ty_op_is(maker, TY_OP_permute) ? maker->in[0]->def : maker;
   if (!widens(cast)) return TY_OK;
   if (cast == maker) ty_op_set_operand(product, 1, cast->in[0]);
   else
@@ -32,16 +32,17 @@ static ty_status skip_cast(ty_op *product) {
 
 ty_status ty_read_halves(ty_context *context, ty_block *block) {
   for (ty_op *op = block->first; op; op = op->next)
-    if (op->n_in == 2 && !op->kernel && ty_op_is(op, "matmul") && !ty_type_of(op->out[0])->place)
+    if (op->n_in == 2 && !op->kernel && ty_op_is(op, TY_OP_matmul) &&
+        !ty_type_of(op->out[0])->place)
       TY_TRY(skip_cast(op));
   return TY_OK;
 }
 
 ty_status ty_widen_halves(ty_context *context, ty_block *block) {
   for (ty_op *op = block->first; op; op = op->next)
-    if (op->n_in == 2 && ty_is_half(ty_type_of(op->in[1])->dtype) && ty_op_is(op, "matmul"))
+    if (op->n_in == 2 && ty_is_half(ty_type_of(op->in[1])->dtype) && ty_op_is(op, TY_OP_matmul))
       TY_TRY(put_before_product(
-          op, &(ty_args){ty_op_find("cast"), &op->in[1], 1, &(ty_attr){.i = TY_F32}}, TY_F32,
+          op, &(ty_args){ty_op_def_of(TY_OP_cast), &op->in[1], 1, &(ty_attr){.i = TY_F32}}, TY_F32,
           &op->origin));
   return TY_OK;
 }

@@ -3,15 +3,16 @@
 #include "src/passes/passes.h"
 
 static bool is_invariant(const ty_op *loop, const ty_value *value) {
-  return value->def ? ty_op_is(value->def, "constant") : value->index >= loop->n_out;
+  return value->def ? ty_op_is(value->def, TY_OP_constant) : value->index >= loop->n_out;
 }
 
 // A loop makes what it captures contiguous, which would write out the whole of an `expand`.
 static bool should_move(const ty_op *loop, const ty_op *op) {
-  if (!op->n_in || !op->n_out || ty_op_is(op, "expand")) return false;
+  if (!op->n_in || !op->n_out || ty_op_is(op, TY_OP_expand)) return false;
   for (int i = 0; i < op->n_in; i++)
     if (!is_invariant(loop, op->in[i])) return false;
-  return !ty_op_is(op, "size") && !ty_may_fail(op); // a block must know its sizes when it is bound
+  return !ty_op_is(op, TY_OP_size) &&
+         !ty_may_fail(op); // a block must know its sizes when it is bound
 }
 
 static ty_status move_out(ty_op *loop, int block, ty_op *op) {
@@ -33,7 +34,7 @@ static ty_status move_out(ty_op *loop, int block, ty_op *op) {
 
 ty_status ty_hoist(ty_context *context, ty_block *block) {
   for (ty_op *loop = block->first; loop; loop = loop->next)
-    for (int i = 0; loop->n_blocks && i < 2 && ty_op_is(loop, "while"); i++)
+    for (int i = 0; loop->n_blocks && i < 2 && ty_op_is(loop, TY_OP_while); i++)
       for (ty_op *op = loop->blocks[i]->first, *next; op; op = next) {
         next = op->next;
         if (should_move(loop, op)) TY_TRY(move_out(loop, i, op));

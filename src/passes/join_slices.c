@@ -2,7 +2,7 @@
 // gets a sum of n tensors of its full size. Where the parts do not overlap, that is one concat.
 #include <stdlib.h>
 
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
 #include "src/passes/edit.h"
 #include "src/passes/passes.h"
 #include "src/passes/pattern.h"
@@ -18,24 +18,25 @@ typedef TY_VEC(piece) pieces;
 
 static bool is_zeros(const ty_value *x) {
   double number;
-  return ty_uniform_number(ty_op_is(x->def, "expand") ? x->def->in[0] : x, &number) && number == 0;
+  return ty_uniform_number(ty_op_is(x->def, TY_OP_expand) ? x->def->in[0] : x, &number) &&
+         number == 0;
 }
 
 // One with no op if `x` is anything else.
 static piece piece_of(const ty_value *x, const ty_type *whole) {
   const ty_op *op = x->def;
-  if (!ty_op_is(op, "put_slice") || !op->origin.backward || op->attrs[1].i != 1 ||
-      !ty_only_user(x) || !is_zeros(op->in[ZEROS]) || !op->in[FROM]->tensor.data ||
-      !ty_same_type(ty_type_of(x), whole))
+  if (!ty_op_is(op, TY_OP_put_slice) || !op->origin.backward ||
+      TY_ATTR(op, put_slice, step).i != 1 || !ty_only_user(x) || !is_zeros(op->in[ZEROS]) ||
+      !op->in[FROM]->tensor.data || !ty_same_type(ty_type_of(x), whole))
     return (piece){0};
-  int64_t axis = op->attrs[0].i, size = whole->shape[axis];
+  int64_t axis = TY_ATTR(op, put_slice, axis).i, size = whole->shape[axis];
   int64_t from = *(const int64_t *)op->in[FROM]->tensor.data;
   piece p = {op, from < 0 ? from + size : from - 1, ty_type_of(op->in[PART])->shape[axis]};
   return size >= 0 && p.first >= 0 && p.count >= 0 && p.count <= size - p.first ? p : (piece){0};
 }
 
 static bool adds_piece(const ty_op *op) {
-  return ty_op_is(op, "add") && piece_of(op->in[1], ty_type_of(op->out[0])).op &&
+  return ty_op_is(op, TY_OP_add) && piece_of(op->in[1], ty_type_of(op->out[0])).op &&
          ty_same_type(ty_type_of(op->in[0]), ty_type_of(op->out[0]));
 }
 
@@ -65,7 +66,8 @@ static int by_position(const void *a, const void *b) {
 static bool lie_apart(pieces *all) {
   qsort(all->items, all->count, sizeof(piece), by_position);
   for (const piece *p = all->items + 1; p < all->items + all->count; p++)
-    if (p->op->attrs[0].i != p[-1].op->attrs[0].i || p[-1].first + p[-1].count > p->first)
+    if (TY_ATTR(p->op, put_slice, axis).i != TY_ATTR(p[-1].op, put_slice, axis).i ||
+        p[-1].first + p[-1].count > p->first)
       return false;
   return all->count > 1;
 }
@@ -73,7 +75,7 @@ static bool lie_apart(pieces *all) {
 static ty_value *joined(ty_builder *b, const pieces *all) {
   ty_value *zeros = all->items[0].op->in[ZEROS];
   ty_value **parts = ty_builder_alloc(b, (2 * all->count + 1) * sizeof(ty_value *));
-  int axis = (int)all->items[0].op->attrs[0].i, count = 0;
+  int axis = (int)TY_ATTR(all->items[0].op, put_slice, axis).i, count = 0;
   int64_t done = 0;
   for (size_t i = 0; i <= all->count && parts; i++) {
     int64_t next = i < all->count ? all->items[i].first : ty_type_of(zeros)->shape[axis];
@@ -83,7 +85,7 @@ static ty_value *joined(ty_builder *b, const pieces *all) {
     done = next + all->items[i].count;
   }
   ty_value *whole =
-      ty_emit(b, &(ty_args){ty_op_find("concat"), parts, count, &(ty_attr){.i = axis}});
+      ty_emit(b, &(ty_args){ty_op_def_of(TY_OP_concat), parts, count, &(ty_attr){.i = axis}});
   for (size_t i = 0; i < all->count && !b->status; i++)
     ty_builder_fail(b, ty_op_merge_origin(whole->def, all->items[i].op));
   return whole;

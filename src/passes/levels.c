@@ -8,7 +8,7 @@ enum { LONGEST_REREAD_ROW = 16384, LEVELS = 3 };
 
 // The axes that a reduction takes, or -1 if that is not known until the run.
 static int64_t folded_axes(const ty_op *op) {
-  if (!ty_op_is(op, "sum_to")) return op->attrs[0].i;
+  if (!ty_op_is(op, TY_OP_sum_to)) return TY_ATTR(op, sum, axes).i;
   const ty_type *from = ty_type_of(op->in[0]), *to = ty_type_of(op->out[0]);
   int64_t axes = 0;
   for (int axis = 0, own = to->rank - from->rank; axis < from->rank; axis++, own++)
@@ -34,8 +34,8 @@ static ty_role role_of_fold(const ty_op *op, int *row_axis) {
 }
 
 static bool is_reduction(const ty_op *op) {
-  return ty_op_is(op, "sum") || ty_op_is(op, "sum_to") || ty_op_is(op, "max") ||
-         ty_op_is(op, "min") || ty_op_is(op, "prod");
+  return ty_op_is(op, TY_OP_sum) || ty_op_is(op, TY_OP_sum_to) || ty_op_is(op, TY_OP_max) ||
+         ty_op_is(op, TY_OP_min) || ty_op_is(op, TY_OP_prod);
 }
 
 // Arithmetic on sizes stays apart, so that binding can do it.
@@ -44,10 +44,11 @@ ty_role ty_role_of(const ty_op *op) {
   const ty_type *type = ty_type_of(op->out[0]);
   if (op->def->traits & TY_ELEMENTWISE)
     return type->rank || type->dtype != TY_I64 ? TY_MAPS : TY_STANDS_ALONE;
-  if (ty_op_is(op, "reshape")) return TY_RESHAPES;
+  if (ty_op_is(op, TY_OP_reshape)) return TY_RESHAPES;
   if (!(TY_DTYPE_BIT(type->dtype) & TY_FLOATS)) return TY_STANDS_ALONE;
-  const ty_kernel *kernel = op->def->kernels[type->dtype];
-  if (kernel && kernel->flags & TY_KERNEL_EPILOGUE && (type->rank == 4 || ty_op_is(op, "matmul")))
+  const ty_kernel *kernel = ty_kernel_of(op->def, type->dtype, TY_CPU, NULL);
+  if (kernel && kernel->flags & TY_KERNEL_EPILOGUE &&
+      (type->rank == 4 || ty_op_is(op, TY_OP_matmul)))
     return TY_MULTIPLIES;
   return is_reduction(op) ? role_of_fold(op, &(int){0}) : TY_STANDS_ALONE;
 }
@@ -138,7 +139,7 @@ static void tie_result(solver *s, int index, ty_role role) {
   if (role == TY_MULTIPLIES) {
     const ty_type *type = ty_type_of(op->out[0]);
     unite(s, LEVELS + index, TY_PER_ELEMENT);
-    set_row(s, index, type, ty_op_is(op, "matmul") ? type->rank - 1 : 2);
+    set_row(s, index, type, ty_op_is(op, TY_OP_matmul) ? type->rank - 1 : 2);
   } else if (role == TY_FOLDS_ROWS || role == TY_FOLDS_COLUMNS) {
     role_of_fold(op, &axis);
     unite(s, LEVELS + index, role == TY_FOLDS_ROWS ? TY_PER_ROW : TY_PER_COLUMN);

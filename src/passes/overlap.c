@@ -14,7 +14,7 @@ static bool talks(const ty_op *op) {
 
 // Such as the scaling of a gradient, which the script asked for after the whole backward pass.
 static bool comes_along(const ty_op *op) {
-  if (ty_op_is(op, "constant")) return true;
+  if (ty_op_is(op, TY_OP_constant)) return true;
   return op->n_out == 1 && ty_only_user(op->out[0]) && ty_is_light(op) && !ty_may_fail(op);
 }
 
@@ -32,7 +32,7 @@ static void move_up(ty_op *op, int depth) {
 // The search for a NaN follows operands, and a ticket has no elements to carry one.
 static ty_status show_sources(ty_op *wait) {
   const ty_op *start = wait->in[0]->def;
-  for (int i = 0; ty_op_is(start, "all_reduce_start") && i < start->n_in; i++)
+  for (int i = 0; ty_op_is(start, TY_OP_all_reduce_start) && i < start->n_in; i++)
     if (!ty_op_add_operand(wait, start->in[i])) return ty_out_of_memory();
   return TY_OK;
 }
@@ -41,8 +41,8 @@ ty_status ty_start_early(ty_context *context, ty_block *block) {
   for (ty_op *op = block->first, *next; op; op = next) {
     next = op->next;
     op->mark = NULL;
-    if (ty_op_is(op, "all_reduce_start")) move_up(op, 0);
-    if (ty_op_is(op, "all_reduce_wait") && block->program->is_watched) TY_TRY(show_sources(op));
+    if (ty_op_is(op, TY_OP_all_reduce_start)) move_up(op, 0);
+    if (ty_op_is(op, TY_OP_all_reduce_wait) && block->program->is_watched) TY_TRY(show_sources(op));
   }
   return TY_OK;
 }

@@ -1,7 +1,7 @@
 // Passes: each changes a copy of the user's program in place, and keeps every origin.
 #pragma once
 
-#include "src/ops/builder.h"
+#include "src/build/builder.h"
 
 // What a run asks of a program, by the names of its values.
 typedef struct ty_demand {
@@ -69,7 +69,7 @@ ty_status ty_pin_names(ty_program *program);
 
 static inline bool ty_is_pin(const ty_op *op) {
   return op->block->program->keeps_names && op->n_out == 1 && op->out[0]->name &&
-         ty_op_is(op, "identity");
+         ty_op_is(op, TY_OP_identity);
 }
 
 // Whether a result must stay for its name: that of a pin, or of what gets no pin since it cannot be

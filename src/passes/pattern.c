@@ -105,8 +105,8 @@ ty_status ty_pattern_parse(const char *text, ty_arena *arena, const ty_pattern *
 }
 
 static bool is_commutative(const ty_op *op) {
-  static const char *const names[] = {"add", "mul",  "minimum", "maximum", "eq",
-                                      "ne",  "band", "bor",     "bxor"};
+  static const ty_op_id names[] = {TY_OP_add, TY_OP_mul,  TY_OP_minimum, TY_OP_maximum, TY_OP_eq,
+                                   TY_OP_ne,  TY_OP_band, TY_OP_bor,     TY_OP_bxor};
   for (size_t i = 0; i < TY_COUNT(names) && op->n_in == 2; i++)
     if (ty_op_is(op, names[i])) return true;
   return false;
@@ -116,7 +116,7 @@ static bool depends_on_input(const ty_value *value) { return value->serial; }
 
 static ty_status sketch(ty_text *out, const ty_value *value, int *n_ops) {
   ty_op *op = value->def;
-  if (ty_op_is(op, "input")) ty_text_add(out, value->name);
+  if (ty_op_is(op, TY_OP_input)) ty_text_add(out, value->name);
   else if (!depends_on_input(value) || value->index) ty_text_add(out, "_");
   else if (op->mark) ty_text_printf(out, "v%d", value->id);
   else if (op->n_blocks) return TY_INVALID("a pattern cannot hold a branch or a loop");
@@ -138,12 +138,13 @@ static ty_status sketch(ty_text *out, const ty_value *value, int *n_ops) {
 
 ty_status ty_pattern_sketch(ty_text *out, const ty_value *result) {
   for (ty_op *op = result->block->first; op; op = op->next) {
-    bool depends = ty_op_is(op, "input");
-    for (int i = 0; i < op->n_in && !ty_op_is(op, "size"); i++) depends |= op->in[i]->serial != 0;
+    bool depends = ty_op_is(op, TY_OP_input);
+    for (int i = 0; i < op->n_in && !ty_op_is(op, TY_OP_size); i++)
+      depends |= op->in[i]->serial != 0;
     for (int i = 0; i < op->n_out; i++) op->out[i]->serial = depends;
     op->mark = NULL;
   }
-  if (!depends_on_input(result) || ty_op_is(result->def, "input") || result->index)
+  if (!depends_on_input(result) || ty_op_is(result->def, TY_OP_input) || result->index)
     return TY_INVALID("match must give the result of an op on its arguments");
   return sketch(out, result, &(int){0});
 }
@@ -175,7 +176,7 @@ typedef struct goal {
 static bool pursue(ty_match *m, const goal *g);
 
 static bool is_op_of(const node *n, const ty_op *op) {
-  return n->def ? op->def == n->def : ty_op_is(op, n->op);
+  return n->def ? op->def == n->def : strcmp(op->def->name, n->op) == 0;
 }
 
 static bool match_op(ty_match *m, const node *n, const ty_value *value, const goal *rest) {

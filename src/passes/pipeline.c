@@ -73,14 +73,14 @@ static ty_status apply_rules(ty_context *context, ty_program *program, const ty_
 
 static bool has_backward_loop(const ty_program *program) {
   const ty_op *op = program->body.first;
-  while (op && !(op->n_blocks && op->origin.backward && ty_op_is(op, "while")))
+  while (op && !(op->n_blocks && op->origin.backward && ty_op_is(op, TY_OP_while)))
     op = ty_op_following(op);
   return op != NULL;
 }
 
 static bool has_buckets(const ty_program *program) {
   const ty_op *op = program->body.first;
-  while (op && !(op->def->traits & TY_COLLECTIVE && ty_op_is(op, "all_reduce_start")))
+  while (op && !(op->def->traits & TY_COLLECTIVE && ty_op_is(op, TY_OP_all_reduce_start)))
     op = ty_op_following(op);
   return op != NULL;
 }

@@ -46,7 +46,7 @@ static bool is_matched(const ty_match *m, const ty_op *op) {
 static bool can_dissolve(const ty_match *m) {
   for (int i = 1; i < m->n_ops; i++) {
     const ty_op *op = m->ops[i];
-    if (op->def->traits & TY_ELEMENTWISE || ty_op_is(op, "matmul") ? ty_may_fail(op) : false)
+    if (op->def->traits & TY_ELEMENTWISE || ty_op_is(op, TY_OP_matmul) ? ty_may_fail(op) : false)
       return false;
     for (int k = 0; k < op->n_out; k++)
       for (const ty_use *use = op->out[k]->uses; use; use = use->next)
@@ -66,8 +66,8 @@ static ty_status blame_rule(ty_status error, const ty_rule *rule, const ty_op *o
 
 static ty_status check_new_ops(const sweep *s) {
   for (const ty_op *op = first_made(s); op != s->match.root; op = op->next)
-    if (op->n_blocks || op->def->traits & (TY_EFFECT | TY_DRAWS) || ty_op_is(op, "variable") ||
-        ty_op_is(op, "input"))
+    if (op->n_blocks || op->def->traits & (TY_EFFECT | TY_DRAWS) || ty_op_is(op, TY_OP_variable) ||
+        ty_op_is(op, TY_OP_input))
       return ty_hint(
           TY_INVALID("a rule may only compute from its arguments and from constants, but this "
                      "one uses '%s'",

@@ -2,7 +2,7 @@
 // and those of users.
 #pragma once
 
-#include "src/ops/compose.h"
+#include "src/build/compose.h"
 #include "src/passes/passes.h"
 #include "src/passes/pattern.h"
 

@@ -17,7 +17,7 @@ static void redirect(const ty_map *sources, ty_op *size) {
   if (!first) return;
   while (ty_type_of(first)->shape[axis] != symbol) axis++;
   ty_op_set_operand(size, 0, first);
-  size->attrs[0].i = axis;
+  TY_SET_ATTR(size, size, axis).i = axis;
 }
 
 ty_status ty_share_sizes(ty_context *context, ty_block *block) {
@@ -25,7 +25,7 @@ ty_status ty_share_sizes(ty_context *context, ty_block *block) {
   bool noted = true;
   for (int i = 0; i < block->n_args; i++) noted &= note_symbols(&sources, block->args[i]);
   for (ty_op *op = block->first; op && noted; op = op->next) {
-    if (ty_op_is(op, "size")) redirect(&sources, op);
+    if (ty_op_is(op, TY_OP_size)) redirect(&sources, op);
     for (int i = 0; i < op->n_out; i++)
       if (op->out[i]->uses) noted &= note_symbols(&sources, op->out[i]);
   }

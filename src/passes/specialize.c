@@ -37,8 +37,8 @@ static ty_status fetch(ty_program *program, const ty_demand *demand) {
 static ty_status replace_assignments(ty_context *context, ty_block *block) {
   for (ty_op *op = block->first, *next; op; op = next) {
     next = op->next;
-    if (!ty_op_is(op, "assign")) continue;
-    ty_args args = {ty_op_find("store"), &op->in[1], 1, op->attrs};
+    if (!ty_op_is(op, TY_OP_assign)) continue;
+    ty_args args = {ty_op_def_of(TY_OP_store), &op->in[1], 1, op->attrs};
     if (!block->owner && !ty_op_insert(block, block->last, &args, NULL, 0, &op->origin))
       return ty_out_of_memory();
     ty_value_replace(op->out[0], op->in[1]);
@@ -64,10 +64,10 @@ static bool *find_needed(const ty_program *program) {
 static ty_status choose_stores(ty_context *context, ty_program *program, const bool *needed) {
   ty_map written = {0};
   ty_status status = TY_OK;
-  for (ty_op *op = program->body.last->previous, *previous; ty_op_is(op, "store") && !status;
+  for (ty_op *op = program->body.last->previous, *previous; ty_op_is(op, TY_OP_store) && !status;
        op = previous) {
     previous = op->previous;
-    void *variable = op->attrs[0].pointer;
+    void *variable = ty_op_variable(op);
     bool wanted = !needed || (variable == context->random && needed[op->in[0]->id]);
     if (!wanted || ty_map_get(&written, ty_key(variable))) ty_op_erase(op);
     else if (!ty_map_set(&written, ty_key(variable), op)) status = ty_out_of_memory();
@@ -80,7 +80,7 @@ static ty_status choose_stores(ty_context *context, ty_program *program, const b
 // values that they need.
 static void drop_unfed(ty_program *program, bool *available) {
   for (const ty_op *op = program->body.first; op; op = op->next) {
-    bool computable = !ty_op_is(op, "input");
+    bool computable = !ty_op_is(op, TY_OP_input);
     for (int i = 0; i < op->n_in; i++) computable &= available[op->in[i]->id];
     for (int i = 0; i < op->n_out; i++) available[op->out[i]->id] |= computable;
   }
@@ -94,13 +94,13 @@ static void drop_unfed(ty_program *program, bool *available) {
 
 // A store of `index_add(variable, 1, rows, values)` need touch only those rows, on the CPU.
 static ty_status narrow_stores(ty_block *body) {
-  for (ty_op *store = body->last->previous; ty_op_is(store, "store"); store = store->previous) {
+  for (ty_op *store = body->last->previous; ty_op_is(store, TY_OP_store); store = store->previous) {
     const ty_op *add = store->in[0]->def;
-    if (body->program->place || ((const ty_variable *)store->attrs[0].pointer)->value.type.place)
-      continue;
-    if (store->n_in > 1 || !ty_op_is(add, "index_add") || !ty_only_user(add->out[0]) ||
-        add->attrs[0].i != 0 || add->attrs[1].i != 1 || !ty_op_is(add->in[0]->def, "variable") ||
-        add->in[0]->def->attrs[0].pointer != store->attrs[0].pointer)
+    if (body->program->place || ty_op_variable(store)->value.type.place) continue;
+    if (store->n_in > 1 || !ty_op_is(add, TY_OP_index_add) || !ty_only_user(add->out[0]) ||
+        add->attrs[0].i != 0 || add->attrs[1].i != 1 ||
+        !ty_op_is(add->in[0]->def, TY_OP_variable) ||
+        ty_op_variable(add->in[0]->def) != ty_op_variable(store))
       continue;
     if (!ty_op_add_operand(store, add->in[2])) return ty_out_of_memory();
     ty_op_set_operand(store, 0, add->in[1]);
@@ -125,8 +125,8 @@ ty_status ty_specialize(ty_context *context, ty_program *program, const ty_deman
 static ty_status pin(ty_value *value) {
   const char *name = value->name;
   ty_op *op = ty_op_insert(value->block, value->def->next,
-                           &(ty_args){ty_op_find("identity"), &value, 1, NULL}, ty_type_of(value),
-                           1, &value->def->origin);
+                           &(ty_args){ty_op_def_of(TY_OP_identity), &value, 1, NULL},
+                           ty_type_of(value), 1, &value->def->origin);
   if (!op) return ty_out_of_memory();
   ty_value_replace(value, op->out[0]);
   ty_op_set_operand(op, 0, value);
@@ -136,7 +136,7 @@ static ty_status pin(ty_value *value) {
 
 ty_status ty_pin_names(ty_program *program) {
   for (ty_op *op = program->body.first; op; op = op->next) {
-    if (ty_op_is(op, "input") || ty_op_is(op, "variable") || ty_is_pin(op)) continue;
+    if (ty_op_is(op, TY_OP_input) || ty_op_is(op, TY_OP_variable) || ty_is_pin(op)) continue;
     for (int i = 0; i < op->n_out; i++)
       if (op->out[i]->name && ty_type_of(op->out[i])->kind == TY_DENSE) TY_TRY(pin(op->out[i]));
   }

@@ -43,7 +43,8 @@ ty_status ty_unlower(ty_program *program) {
     op->kernel = NULL, op->falls_back = false;
     make_plain(op->out, op->n_out);
     for (int i = 0; i < op->n_blocks; i++) make_plain(op->blocks[i]->args, op->blocks[i]->n_args);
-    if (ty_op_is(op, "transfer") || ty_op_is(op, "transfer_to")) TY_TRY(ty_remove_transfer(op));
+    if (ty_op_is(op, TY_OP_transfer) || ty_op_is(op, TY_OP_transfer_to))
+      TY_TRY(ty_remove_transfer(op));
   }
   return ty_run_pass(ty_widen_halves, NULL, &program->body);
 }

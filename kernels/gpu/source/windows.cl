@@ -1,4 +1,4 @@
-// Windows that slide over planes, as in kernels/window.h. Every kernel has a thread for each element
+// Windows that slide over planes, as in src/runtime/window.h. Every kernel has a thread for each element
 // of its result, so those that go from places back to the image gather, and need no atomics.
 
 #define WINDOW(w) i64 w##_size, i64 w##_taps, i64 w##_stride, i64 w##_padding, i64 w##_dilation, i64 w##_places

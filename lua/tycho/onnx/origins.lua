@@ -44,7 +44,7 @@ function origins.of_node(path, node, outer, is_own)
   origin[1] = {
     file = path,
     line = node.number,
-    role = node.op_type .. (is_own and " op" or " node"), -- src/lua/ids.c goes by this
+    role = node.op_type .. (is_own and " op" or " node"), -- src/lua/tensor/ids.c goes by this
     name = origin.layer,
     source = ("%s = %s(%s)"):format(outputs, node.op_type, inputs):sub(1, LONGEST_FRAME),
   }

@@ -39,7 +39,7 @@ static int expanded_operand(const ty_match *m) {
   const ty_op *op = m->root;
   if (!(op->def->traits & TY_ELEMENTWISE) || op->n_in < 2) return -1;
   for (int i = 0; i < op->n_in; i++) {
-    if (!ty_op_is(op->in[i]->def, "expand") || ty_may_fail(op->in[i]->def)) continue;
+    if (!ty_op_is(op->in[i]->def, TY_OP_expand) || ty_may_fail(op->in[i]->def)) continue;
     for (int k = 0; k < op->n_in; k++)
       if (k != i && ty_same_shape(ty_type_of(op->in[k]), ty_type_of(ROOT))) return i;
   }
@@ -57,11 +57,11 @@ REWRITE(without_expand) {
 }
 
 GIVES(just_x, V(x))
-GIVES(negated, EMIT("neg", (V(x)), {0}))
-GIVES(difference, EMIT("sub", (V(x), V(y)), {0}))
-GIVES(sum, EMIT("add", (V(x), V(y)), {0}))
-GIVES(product, EMIT("mul", (V(x), V(y)), {0}))
-GIVES(absolute, EMIT("abs", (V(x)), {0}))
+GIVES(negated, EMIT(neg, (V(x)), {0}))
+GIVES(difference, EMIT(sub, (V(x), V(y)), {0}))
+GIVES(sum, EMIT(add, (V(x), V(y)), {0}))
+GIVES(product, EMIT(mul, (V(x), V(y)), {0}))
+GIVES(absolute, EMIT(abs, (V(x)), {0}))
 
 const ty_rule_family ty_algebra_rules = {
     TY_ALGEBRA, (const ty_rule[]){

@@ -28,7 +28,7 @@ REWRITE(evaluate) {
   return folded && (op->def->view || !ty_has_nan(&b->context->runtime, &result)) ? folded : NULL;
 }
 
-REWRITE(pick_part) { return V(whole)->def->in[m->root->attrs[0].i - 1]; }
+REWRITE(pick_part) { return V(whole)->def->in[TY_ATTR(m->root, constant, value).i - 1]; }
 
 const ty_rule_family ty_fold_rules = {
     TY_FOLD_CONSTANTS, (const ty_rule[]){

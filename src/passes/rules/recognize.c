@@ -10,7 +10,7 @@
 // The one axis that a reduction takes, or -1. The result must broadcast back along that axis:
 // because it was kept, or was the first, or is put back in `reshaped`, which may be NULL.
 static int kept_axis(const ty_value *reduced, const ty_value *reshaped) {
-  int64_t axes = reduced->def->attrs[0].i;
+  int64_t axes = TY_ATTR(reduced->def, sum, axes).i;
   const ty_type *whole = ty_type_of(reduced->def->in[0]);
   const ty_type *part = ty_type_of(reshaped ? reshaped : reduced);
   if (__builtin_popcountll(axes) != 1 || part->rank > whole->rank) return -1;
@@ -25,7 +25,7 @@ static bool is_softmax(const ty_match *m) {
   return softmax_axis(m) >= 0 && kept_axis(V(top), V(tops)) == softmax_axis(m);
 }
 
-GIVES(softmax, APPLY("softmax", (V(x)), {.i = softmax_axis(m)}, {.i = true}))
+GIVES(softmax, APPLY(softmax, (V(x)), .axis.i = softmax_axis(m), .empty_is_nan.i = true))
 
 static bool is_scalar(const ty_value *x, double wanted) {
   double number;
@@ -34,7 +34,7 @@ static bool is_scalar(const ty_value *x, double wanted) {
 
 static bool is_count(const ty_value *count, int64_t size) {
   const ty_op *op = count->def;
-  if (ty_op_is(op, "cast") && ty_type_of(op->in[0])->dtype == TY_I64)
+  if (ty_op_is(op, TY_OP_cast) && ty_type_of(op->in[0])->dtype == TY_I64)
     return ty_is_float(ty_type_of(count)->dtype) && is_count(op->in[0], size);
   return size >= 0 ? is_scalar(count, (double)size) : ty_type_of(count)->holds == size;
 }
@@ -68,13 +68,13 @@ REWRITE(layer_norm) {
   ty_attr eps = {.f = 0};
   ty_uniform_number(V(eps), &eps.f);
   ty_attr formula = {.i = V(small_total) ? TY_NORM_BY_MEANS : TY_NORM_BY_SUMS};
-  return V(weight) ? EMIT("layer_norm", (V(x), V(weight)), eps, formula)
-                   : EMIT("layer_norm", (V(x)), eps, formula);
+  return V(weight) ? EMIT(layer_norm, (V(x), V(weight)), .eps = eps, .formula = formula)
+                   : EMIT(layer_norm, (V(x)), .eps = eps, .formula = formula);
 }
 
 // A weight comes first, and a bias second.
 static bool extends_norm(const ty_match *m) {
-  return V(norm)->def->n_in == (ty_op_is(m->root, "mul") ? 1 : 2) &&
+  return V(norm)->def->n_in == (ty_op_is(m->root, TY_OP_mul) ? 1 : 2) &&
          is_row_of(ty_type_of(V(part)), ty_type_of(V(norm)));
 }
 
@@ -86,8 +86,9 @@ REWRITE(extended_norm) {
   return ty_emit(b, &(ty_args){norm->def, in, norm->n_in + 1, norm->attrs});
 }
 
-GIVES(gelu, EMIT("gelu", (V(x)), {.string = "none"}, {.i = V(twice) != NULL}))
-GIVES(gelu_tanh, EMIT("gelu", (V(x)), {.string = "tanh"}, {.i = V(twice) != NULL}))
+GIVES(gelu, EMIT(gelu, (V(x)), .approximate.string = "none", .halves_last.i = V(twice) != NULL))
+GIVES(gelu_tanh,
+      EMIT(gelu, (V(x)), .approximate.string = "tanh", .halves_last.i = V(twice) != NULL))
 
 static bool has_shape_of_product(const ty_match *m) {
   double scale = 1;
@@ -101,9 +102,10 @@ REWRITE(attention) {
   double scale = 1;
   if (V(times) || V(over)) ty_uniform_number(V(times) ? V(times) : V(over), &scale);
   ty_value *k = ty_transposed(b, V(kt));
-  ty_value *mask = V(hidden) ? OP1("bnot", V(hidden)) : V(mask);
-  return APPLY("attention", (V(q), k, V(v), NUM(V(over) ? 1 / scale : scale), mask), {.i = false},
-               {.i = true}, V(weights)->def->attrs[1]);
+  ty_value *mask = V(hidden) ? OP1(bnot, V(hidden)) : V(mask);
+  return APPLY(attention, (V(q), k, V(v), NUM(V(over) ? 1 / scale : scale), mask),
+               .causal.i = false, .reads_hidden.i = true,
+               .empty_is_nan = V(weights)->def->attrs[1]);
 }
 
 #define TOPS "top=max(x)|tops=reshape(top=max(x))"

@@ -2,24 +2,25 @@
 #include "src/passes/rules.h"
 
 static bool keeps_order(const ty_match *m) {
-  ty_ints order = m->root->attrs[0].ints;
+  ty_ints order = TY_ATTR(m->root, permute, axes).ints;
   for (int i = 0; i < order.count; i++)
     if (order.at[i] != i) return false;
   return true;
 }
 
 REWRITE(one_permutation) {
-  ty_ints outer = m->root->attrs[0].ints, inner = V(inner)->def->attrs[0].ints;
+  ty_ints outer = TY_ATTR(m->root, permute, axes).ints,
+          inner = TY_ATTR(V(inner)->def, permute, axes).ints;
   int64_t order[TY_MAX_RANK];
   for (int i = 0; i < outer.count; i++) order[i] = inner.at[outer.at[i]];
-  return EMIT("permute", (V(x)), {.ints = {outer.count, order}});
+  return EMIT(permute, (V(x)), .axes.ints = {outer.count, order});
 }
 
 // To reshape a view may take a copy. If that is made for others anyway, it should be the only one.
 static bool can_skip_inner(const ty_match *m) {
   const ty_op *inner = V(inner)->def, *source = V(x)->def;
-  bool may_copy =
-      ty_op_is(inner, "reshape") && source && source->def->view && !ty_op_is(source, "reshape");
+  bool may_copy = ty_op_is(inner, TY_OP_reshape) && source && source->def->view &&
+                  !ty_op_is(source, TY_OP_reshape);
   return !ty_may_fail(inner) && (!may_copy || ty_only_user(V(inner)));
 }
 
@@ -30,7 +31,7 @@ REWRITE(skip_inner) {
 }
 
 static bool swaps_last_axes(const ty_match *m) {
-  ty_ints order = m->root->attrs[0].ints;
+  ty_ints order = TY_ATTR(m->root, permute, axes).ints;
   for (int i = 0; i < order.count - 2; i++)
     if (order.at[i] != i) return false;
   return order.count >= 2 && order.at[order.count - 1] == order.count - 2;
@@ -40,19 +41,19 @@ static bool swaps_last_axes(const ty_match *m) {
 // still that of the product's line, not of the line that transposes it.
 REWRITE(swapped_product) {
   b->origin = m->root->in[0]->def->origin;
-  return EMIT("matmul", (ty_transposed(b, V(y)), ty_transposed(b, V(x))), {0});
+  return EMIT(matmul, (ty_transposed(b, V(y)), ty_transposed(b, V(x))), {0});
 }
 
 static bool has_permuted_operand(const ty_match *m) {
   const ty_op *op = m->root->in[0]->def;
   return op && op->def->traits & TY_ELEMENTWISE && op->n_in == 1 &&
-         ty_op_is(op->in[0]->def, "permute") && ty_only_user(op->out[0]);
+         ty_op_is(op->in[0]->def, TY_OP_permute) && ty_only_user(op->out[0]);
 }
 
 // The two permutations then meet, and may cancel.
 REWRITE(permute_first) {
   const ty_op *op = m->root->in[0]->def;
-  ty_value *moved = EMIT("permute", (op->in[0]), m->root->attrs[0]);
+  ty_value *moved = EMIT(permute, (op->in[0]), .axes = TY_ATTR(m->root, permute, axes));
   b->origin = op->origin;
   return ty_emit(b, &(ty_args){op->def, &moved, 1, op->attrs});
 }

@@ -1,0 +1,8 @@
+// Products of f64 and linear algebra, on OpenBLAS.
+#include "src/runtime/backend.h"
+
+extern const ty_kernel ty_blas_kernels[], ty_lapack_kernels[];
+
+static const ty_kernel *const families[] = {ty_blas_kernels, ty_lapack_kernels, NULL};
+
+const ty_backend ty_blas_backend = {"blas", families};

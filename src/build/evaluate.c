@@ -1,0 +1,131 @@
+// Computing one primitive on the spot: for eager calls, for folding, and for the instructions
+// whose sizes are known only when they are reached.
+#include "kernels/cpu/loops.h"
+#include "src/build/builder.h"
+#include "src/build/places.h"
+
+ty_status ty_find_kernel(const ty_op_def *def, ty_call *call, ty_place place,
+                         const ty_kernel **kernel) {
+  ty_dtype first = call->in[0]->type.dtype;
+  *kernel = ty_kernel_of(def, first, def->traits & TY_TRANSFERS ? TY_CPU : place, call);
+  return *kernel ? TY_OK : ty_no_kernel(first);
+}
+
+ty_status ty_offer_open(ty_offer *offer, const ty_op *op) {
+  int count = op->n_in + op->n_out;
+  offer->arena = ty_arena_over(offer->storage, sizeof offer->storage);
+  ty_tensor *tensors = TY_NEW(&offer->arena, ty_tensor, count);
+  ty_tensor **list = TY_NEW(&offer->arena, ty_tensor *, count);
+  if (!tensors || !list) {
+    ty_offer_close(offer);
+    return ty_out_of_memory();
+  }
+  for (int i = 0; i < count; i++) {
+    tensors[i].type = *ty_type_of(i < op->n_in ? op->in[i] : op->out[i - op->n_in]);
+    list[i] = &tensors[i];
+  }
+  offer->call = (ty_call){list, list + op->n_in, op->n_in, op->n_out, op->attrs};
+  return TY_OK;
+}
+
+int ty_choose_loop(const ty_op_def *def, const ty_attr *attrs, ty_dtype last_operand,
+                   ty_dtype result) {
+  if (def->loop_name) return ty_loop_find(def->loop_name(attrs), last_operand, result);
+  int loop = def->loops[last_operand];
+  return loop < 0 || ty_loop_at(TY_ISA_PLAIN, loop)->result == result
+             ? loop
+             : ty_loop_find(def->name, last_operand, result);
+}
+
+static ty_status run_elementwise(const ty_op_def *def, ty_call *call) {
+  ty_dtype dtype = call->in[call->n_in - 1]->type.dtype;
+  int loop = ty_choose_loop(def, call->attrs, dtype, call->out[0]->type.dtype);
+  if (loop < 0) return ty_no_kernel(dtype);
+  return ty_fusing_backend(call->out[0]->type.place)->run_loop(call, loop);
+}
+
+static ty_status run(const ty_op_def *def, ty_call *call, ty_place place) {
+  if (def->traits & TY_ELEMENTWISE) return run_elementwise(def, call);
+  const ty_kernel *kernel;
+  TY_TRY(ty_find_kernel(def, call, place, &kernel));
+  return ty_run_kernel(kernel, call);
+}
+
+// The operands are where the op takes them.
+static ty_status compute(const ty_op_def *def, ty_call *call, ty_place place) {
+  TY_TRY(def->infer(call));
+  for (int i = 0; i < call->n_out && !(def->traits & TY_TRANSFERS); i++)
+    call->out[i]->type.place =
+        place ? ty_result_place(def, call->in[0]->type.dtype, place, i) : TY_CPU;
+  int64_t offset = 0;
+  if (def->view) TY_TRY(ty_check_extent(&call->out[0]->type));
+  if (def->view && def->view(call, &offset)) {
+    ty_tensor *view = call->out[0];
+    view->buffer = ty_buffer_retain(call->in[0]->buffer);
+    view->data = (char *)call->in[0]->data + offset * ty_dtype_size(view->type.dtype);
+    return TY_OK;
+  }
+  ty_status status = TY_OK;
+  for (int i = 0; i < call->n_out && !status; i++)
+    if (!(def->traits & TY_ANY_KIND) && ty_is_allocated_by_caller(&call->out[i]->type))
+      status = ty_tensor_allocate(call->runtime->heap, call->out[i]);
+  if (!status) status = run(def, call, place);
+  for (int i = 0; i < call->n_out && status; i++) ty_tensor_release(call->out[i]);
+  return status;
+}
+
+// The caller is there to place a fault, so it is sought at once, but only after a kernel that can
+// meet one.
+static ty_status compute_checked(const ty_op_def *def, ty_call *call, ty_place place) {
+  ty_devices *devices = call->runtime->devices;
+  ty_device *device = devices->at[place];
+  ty_culprit outer = devices->culprit;
+  size_t suspects = device->suspects.count;
+  devices->culprit = (ty_culprit){0};
+  ty_status status = compute(def, call, place);
+  devices->culprit = outer;
+  ty_status fault =
+      device->suspects.count == suspects ? ty_device_failure(device) : ty_device_check(device);
+  if (fault) ty_error_free(status);
+  return fault ? fault : status;
+}
+
+// An array or a tuple of a device may have parts anywhere, but one of the CPU has them all there.
+ty_status ty_settle_at(const ty_runtime *runtime, ty_tensor *x, ty_place place) {
+  if (x->type.kind != TY_DENSE && place) x->type.place = place;
+  if (x->type.place == place) return TY_OK;
+  ty_tensor moved;
+  ty_status status =
+      place ? ty_move(runtime, x, place, &moved) : ty_copy_to_cpu(runtime, x, &moved);
+  ty_tensor_release(x);
+  if (!status) *x = moved;
+  return status;
+}
+
+static ty_status evaluate_at(const ty_op_def *def, const ty_call *call, ty_place place) {
+  ty_dtype first = call->in[0]->type.dtype;
+  ty_tensor *copies = TY_NEW(call->arena, ty_tensor, call->n_in);
+  ty_tensor **in = TY_NEW(call->arena, ty_tensor *, call->n_in);
+  if (!copies || !in) return ty_out_of_memory();
+  ty_status status = ty_device_open(call->runtime, place);
+  for (int i = 0; i < call->n_in && !status; i++) {
+    ty_place wanted = ty_operand_place(def, first, place, i, &(in[i] = call->in[i])->type);
+    if (wanted != in[i]->type.place)
+      status = ty_move(call->runtime, call->in[i], wanted, in[i] = &copies[i]);
+  }
+  ty_call own = *call;
+  own.in = in;
+  if (!status)
+    status = ty_runs_on_devices(def, first) ? compute_checked(def, &own, place)
+                                            : compute(def, &own, TY_CPU);
+  for (int i = 0; i < call->n_out && !status; i++)
+    status = ty_settle_at(call->runtime, call->out[i], ty_result_place(def, first, place, i));
+  for (int i = 0; i < call->n_out && status; i++) ty_tensor_release(call->out[i]);
+  for (int i = 0; i < call->n_in; i++) ty_tensor_release(&copies[i]);
+  return status;
+}
+
+ty_status ty_evaluate(const ty_op_def *def, ty_call *call) {
+  ty_place place = def->traits & TY_TRANSFERS ? TY_CPU : ty_meeting_place(call->in, call->n_in);
+  return place ? evaluate_at(def, call, place) : compute(def, call, TY_CPU);
+}

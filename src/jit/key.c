@@ -1,0 +1,161 @@
+#include "src/jit/key.h"
+
+#include "src/build/compose.h"
+
+enum { SITE, KIND, DEF, COUNT, BODY };
+enum { TAG_BITS = 8 };
+enum { ABSENT, VALUE, VARIABLE, SCALAR, WEAK, LOOSE };
+
+_Static_assert(sizeof(ty_type) % sizeof(uint64_t) == 0, "a type is stored as words");
+enum { TYPE_WORDS = sizeof(ty_type) / sizeof(uint64_t) };
+
+static bool begin(ty_words *key, uint64_t site, ty_statement_kind kind, uint64_t def,
+                  size_t count) {
+  if (!TY_VEC_RESERVE(key, BODY + 2 * count)) return false;
+  key->items[SITE] = site, key->items[KIND] = kind;
+  key->items[DEF] = def, key->items[COUNT] = count;
+  key->count = BODY;
+  return true;
+}
+
+static bool add_bytes(ty_words *key, const void *data, size_t size) {
+  size_t words = TY_CEIL_DIV(size, sizeof(uint64_t));
+  if (!TY_VEC_RESERVE(key, key->count + words + 1)) return false;
+  key->items[key->count + words] = 0;
+  key->items[key->count] = size;
+  if (size) memcpy(key->items + key->count + 1, data, size);
+  key->count += words + 1;
+  return true;
+}
+
+static const void *take_bytes(const uint64_t **at, size_t *size) {
+  const uint64_t *data = *at + 1;
+  *size = **at;
+  *at = data + TY_CEIL_DIV(*size, sizeof(uint64_t));
+  return data;
+}
+
+// What m:to may change of a variable.
+static uint64_t form_of(const ty_type *type) { return type->dtype | type->place << 8; }
+
+bool ty_key_add_attr(ty_words *key, ty_param_type type, const ty_attr *attr) {
+  if (type == TY_PARAM_STRING)
+    return add_bytes(key, attr->string, attr->string ? strlen(attr->string) + 1 : 0);
+  if (type == TY_PARAM_SHAPE || type == TY_PARAM_AXIS_LIST)
+    return add_bytes(key, attr->ints.at, attr->ints.count * sizeof(int64_t));
+  if (type == TY_PARAM_VARIABLE)
+    return TY_VEC_PUSH(key, attr->i) &&
+           TY_VEC_PUSH(key, form_of(&((const ty_variable *)attr->pointer)->value.type));
+  return TY_VEC_PUSH(key, attr->i);
+}
+
+static ty_attr read_attr(const uint64_t **at, ty_param_type type) {
+  size_t size;
+  if (type == TY_PARAM_VARIABLE) return *at += 2, (ty_attr){.i = (int64_t)(*at)[-2]};
+  if (type != TY_PARAM_STRING && type != TY_PARAM_SHAPE && type != TY_PARAM_AXIS_LIST)
+    return (ty_attr){.i = (int64_t) * (*at)++};
+  const void *data = take_bytes(at, &size);
+  return type == TY_PARAM_STRING ? (ty_attr){.string = size ? data : NULL}
+                                 : (ty_attr){.ints = {(int64_t)(size / sizeof(int64_t)), data}};
+}
+
+static bool takes_any_number(const ty_args *args, int index) {
+  const ty_value *other = args->n_in == 2 ? args->in[!index] : NULL;
+  return other && ty_only_promotes(args->def) && !other->weak &&
+         ty_type_of(other)->kind == TY_DENSE && TY_DTYPE_BIT(ty_dtype_of(other)) & TY_FLOATS;
+}
+
+// An integer that a double cannot hold would be rounded twice.
+static bool is_exact_as_double(const ty_value *x) {
+  return ty_dtype_of(x) == TY_F64 || (x->number.i > -(1LL << 53) && x->number.i < 1LL << 53);
+}
+
+bool ty_key_write_call(ty_words *key, uint64_t site, ty_statement_kind kind, const ty_args *args,
+                       const ty_value **number) {
+  if (!begin(key, site, kind, ty_key(args->def), args->n_in)) return false;
+  for (int i = 0; i < args->n_in; i++) {
+    const ty_value *x = args->in[i];
+    uint64_t tag = !x ? ABSENT : x->weak ? WEAK : x->tensor.data ? SCALAR : VALUE, payload = 0;
+    if (tag == VALUE && x->id == TY_TRACED_VARIABLE)
+      tag = VARIABLE, payload = ty_key(x->number.pointer);
+    else if (tag == VALUE) payload = x->id;
+    else if (tag == WEAK && number && takes_any_number(args, i) && is_exact_as_double(x))
+      tag = LOOSE, *number = x;
+    else if (x) memcpy(&payload, x->tensor.data, ty_dtype_size(ty_dtype_of(x)));
+    key->items[key->count++] = tag | (x && tag != LOOSE ? form_of(ty_type_of(x)) << TAG_BITS : 0);
+    key->items[key->count++] = payload;
+  }
+  const ty_attr *attr = args->attrs;
+  for (const ty_param *param = args->def->params; args->def->n_attrs && param->name; param++)
+    if (!ty_is_operand(param) && !ty_key_add_attr(key, param->type, attr++)) return false;
+  return true;
+}
+
+static void *pointer_of(uint64_t word) { return (ty_attr){.i = (int64_t)word}.pointer; }
+
+static ty_value *read_operand(const uint64_t *at, ty_builder *b, const ty_path *path) {
+  int tag = (int)(at[0] & ((1 << TAG_BITS) - 1));
+  if (tag == ABSENT) return NULL;
+  if (tag == VALUE) return path->values.items[at[1]];
+  if (tag == VARIABLE) return ty_read_variable(b, pointer_of(at[1]));
+  ty_value *scalar = INT((int64_t)at[1]);
+  if (scalar) scalar->tensor.type.dtype = at[0] >> TAG_BITS, scalar->weak = tag == WEAK;
+  return scalar;
+}
+
+ty_args ty_key_read_call(const uint64_t *key, ty_builder *b, const ty_path *path,
+                         const double *number, int *loose) {
+  const ty_op_def *def = pointer_of(key[DEF]);
+  ty_value **in = ty_builder_alloc(b, key[COUNT] * sizeof(ty_value *));
+  ty_attr *attrs = ty_builder_alloc(b, TY_MAX_PARAMS * sizeof *attrs), *attr = attrs;
+  const uint64_t *at = key + BODY;
+  *loose = -1;
+  for (int i = 0; i < (int)key[COUNT] && attrs; i++, at += 2)
+    if (*at == LOOSE) in[ *loose = i] = NUM(*number);
+    else in[i] = read_operand(at, b, path);
+  for (const ty_param *param = def->params; param->name && attrs; param++)
+    if (!ty_is_operand(param)) *attr++ = read_attr(&at, param->type);
+  return (ty_args){def, in, (int)key[COUNT], attrs};
+}
+
+// Copied field by field, so that equal types have equal bytes.
+static bool add_type(ty_words *key, const ty_type *type) {
+  ty_type plain;
+  memset(&plain, 0, sizeof plain);
+  plain.kind = type->kind, plain.dtype = type->dtype, plain.rank = type->rank;
+  plain.depth = type->depth, plain.element = type->element, plain.place = type->place;
+  for (int i = 0; i < type->rank; i++) plain.shape[i] = TY_MAX(type->shape[i], TY_UNKNOWN);
+  if (!TY_VEC_RESERVE(key, key->count + TYPE_WORDS)) return false;
+  memcpy(key->items + key->count, &plain, sizeof plain);
+  key->count += TYPE_WORDS;
+  return true;
+}
+
+bool ty_key_write_input(ty_words *key, uint64_t site, const ty_type *type) {
+  int64_t parts = ty_leaf_kind(type) == TY_TUPLE ? type->tuple.count : 0;
+  bool added = begin(key, site, TY_INPUT, 0, parts) && add_type(key, type);
+  for (int64_t i = 0; i < parts && added; i++) added = add_type(key, &type->tuple.types[i]);
+  return added;
+}
+
+ty_type ty_key_read_input(const uint64_t *key) {
+  ty_type type;
+  memcpy(&type, key + BODY, sizeof type);
+  if (ty_leaf_kind(&type) != TY_TUPLE) return type;
+  type.tuple.types = (const void *)(key + BODY + TYPE_WORDS);
+  type.tuple.count = (int64_t)key[COUNT];
+  return type;
+}
+
+bool ty_key_write_break(ty_words *key, uint64_t site, uint64_t flags, const int32_t *ids,
+                        int count) {
+  if (!begin(key, site, TY_BREAK, flags, count)) return false;
+  for (int i = 0; i < count; i++) key->items[key->count++] = ids[i];
+  return true;
+}
+
+ty_statement_kind ty_key_kind(const uint64_t *key) { return key[KIND]; }
+
+const ty_op_def *ty_key_def(const uint64_t *key) {
+  return key[KIND] == TY_CALL || key[KIND] == TY_PRIMITIVE ? pointer_of(key[DEF]) : NULL;
+}

@@ -1,0 +1,226 @@
+// Following paths, and building what is new. Building is deterministic, so paths that begin alike
+// give their values the same numbers, and a call can change from one to another.
+#include "src/jit/path.h"
+
+#include "src/jit/key.h"
+#include "src/jit/segment.h"
+#include "src/ops/control.h"
+
+void ty_path_free(ty_path *path) {
+  if (!path) return;
+  for (size_t i = 0; i < path->statements.count; i++)
+    ty_segment_free(path->statements.items[i]->segment);
+  TY_VEC_FREE(&path->statements);
+  TY_VEC_FREE(&path->values);
+  TY_VEC_FREE(&path->variables);
+  ty_map_free(&path->frames);
+  ty_history_free(&path->history);
+  ty_recording_close(&path->recording);
+  ty_free(path);
+}
+
+static bool copy_string(ty_program *program, const char **string) {
+  return !*string || (*string = ty_intern_string(program, *string, strlen(*string)));
+}
+
+static bool copy_frames(ty_program *program, ty_map *frames, const ty_frame **stack) {
+  const ty_frame *old = *stack;
+  if (!old || (*stack = ty_map_get(frames, ty_key(old)))) return true;
+  ty_frame frame = *old;
+  return copy_frames(program, frames, &frame.caller) && copy_string(program, &frame.file) &&
+         copy_string(program, &frame.name) && copy_string(program, &frame.source) &&
+         (*stack = ty_intern_frame(program, &frame)) &&
+         ty_map_set(frames, ty_key(old), (void *)*stack);
+}
+
+ty_status ty_copy_origin(ty_program *program, ty_map *frames, ty_origin *origin) {
+  for (ty_origin *next; origin; origin->next = next, origin = next) {
+    next = origin->next ? ty_arena_copy(&program->arena, origin->next, sizeof *next) : NULL;
+    if (!copy_frames(program, frames, &origin->stack) || !copy_string(program, &origin->layer) ||
+        (origin->next && !next))
+      return ty_out_of_memory();
+  }
+  return TY_OK;
+}
+
+// It stands in the body, before any branch or loop that is open.
+static ty_value *build_input(ty_builder *b, ty_type type) {
+  ty_op *before = NULL;
+  for (const ty_control *open = b->recording->control; open; open = open->outer) before = open->op;
+  ty_op *op = ty_insert_input(&b->recording->program->body, before, &type, &b->origin);
+  return op ? op->out[0] : ty_builder_fail(b, ty_out_of_memory());
+}
+
+static void keep_results(ty_builder *b, ty_path *path, ty_statement *s, ty_value *const *results) {
+  int32_t *ids = TY_NEW(&path->recording.program->arena, int32_t, s->n_results);
+  if (!(s->results = ids)) ty_builder_fail(b, ty_out_of_memory());
+  for (int i = 0; i < s->n_results && !b->status; i++) {
+    ty_value *value = results[i] ? ty_lift(b, ty_firm(b, results[i])) : NULL;
+    ids[i] = value ? value->id : TY_NO_VALUE;
+    if (!value) continue;
+    if (TY_VEC_RESERVE(&path->values, (size_t)value->id + 1)) {
+      path->values.items[value->id] = value;
+      path->values.count = TY_MAX(path->values.count, (size_t)value->id + 1);
+    } else {
+      ty_builder_fail(b, ty_out_of_memory());
+    }
+  }
+}
+
+static void build_call(ty_builder *b, const ty_trace *trace, ty_path *path, ty_statement *s) {
+  int loose;
+  ty_args args = ty_key_read_call(s->key, b, path, trace->numbers.items + path->n_numbers, &loose);
+  bool is_primitive = ty_key_kind(s->key) == TY_PRIMITIVE;
+  ty_value *result = b->status ? NULL : is_primitive ? ty_emit(b, &args) : ty_apply(b, &args);
+  if (b->status) return;
+  if (loose >= 0) result->def->in[loose]->serial = ++path->n_numbers;
+  s->is_list = !is_primitive && (ty_was_given(b, result) || args.def->traits & TY_GIVES_LIST);
+  s->n_results = is_primitive ? ty_result_count(args.def)
+                 : s->is_list ? b->n_given
+                              : result != NULL;
+  keep_results(b, path, s, is_primitive ? b->results : s->is_list ? b->given : &result);
+}
+
+static ty_status note_new_ops(ty_path *path, ty_statement *s, size_t first) {
+  ty_program *program = path->recording.program;
+  for (size_t i = first; i < program->ops.count; i++) {
+    const ty_op *op = program->ops.items[i];
+    bool reads = ty_op_is(op, TY_OP_variable), writes = op && ty_is_write(op);
+    if ((reads && !TY_VEC_PUSH(&path->variables, op)) ||
+        ((reads || writes) && !ty_history_add(&path->history, &program->arena, op)))
+      return ty_out_of_memory();
+    s->writes |= writes;
+  }
+  s->depth = path->recording.control ? path->recording.control->depth : 0;
+  s->n_values = program->n_values;
+  s->n_ops = program->ops.count;
+  s->n_variables = path->variables.count;
+  return TY_VEC_PUSH(&path->statements, s) ? TY_OK : ty_out_of_memory();
+}
+
+// `model` has the key, the digest, the origin in this path's program, and the line.
+static ty_status build(ty_trace *trace, ty_path *path, ty_statement model) {
+  ty_recording *recording = &path->recording;
+  ty_arena *arena = &recording->program->arena;
+  size_t first = recording->program->ops.count;
+  ty_statement *s = TY_NEW(arena, ty_statement, 1);
+  const uint64_t *key = ty_arena_copy(arena, model.key, model.key_length * sizeof *key);
+  if (!s || !key) return ty_out_of_memory();
+  *s = (ty_statement){key, model.key_length, model.prefix, model.origin, model.line};
+  ty_builder b;
+  ty_builder_begin(&b, trace->context, recording);
+  b.origin = s->origin;
+  path->is_spoilt = true;
+  trace->building = path;
+  if (ty_key_kind(key) == TY_BREAK) recording->stale_below = recording->program->n_values;
+  else if (ty_key_kind(key) != TY_INPUT) build_call(&b, trace, path, s);
+  else
+    s->n_results = 1,
+    keep_results(&b, path, s, &(ty_value *){build_input(&b, ty_key_read_input(key))});
+  trace->building = NULL;
+  TY_TRY(ty_builder_finish(&b));
+  TY_TRY(note_new_ops(path, s, first));
+  path->is_spoilt = false;
+  return TY_OK;
+}
+
+// What a later statement of the old path added to earlier loops has other numbers on the new one.
+static void change_path(ty_trace *trace, ty_path *path) {
+  ty_trace_forget(trace, trace->at ? trace->path->statements.items[trace->at - 1]->n_values : 0);
+  if (trace->path) trace->path->users--;
+  trace->path = path;
+  path->users++;
+  path->last_used = ++trace->jit->clock;
+}
+
+// Statements are built with the dtypes that variables have now.
+static ty_status check_dtypes(const ty_trace *trace) {
+  for (size_t i = 0; i < trace->versions.count; i++) {
+    const ty_op *op = trace->path->variables.items[i];
+    if (ty_op_variable(op)->value.type.dtype != ty_dtype_of(op->out[0]))
+      return ty_hint(ty_fail(TY_UNIMPLEMENTED, "this call of ty.jit has used a module and then "
+                                               "converted it, so it cannot take a new way now"),
+                     "call m:to outside the function, or before the module is used");
+  }
+  return TY_OK;
+}
+
+static ty_status replay(ty_trace *trace, ty_path *path) {
+  TY_TRY(check_dtypes(trace));
+  for (size_t i = 0; i < trace->at; i++) {
+    ty_statement model = *trace->path->statements.items[i];
+    TY_TRY(ty_copy_origin(path->recording.program, &path->frames, &model.origin));
+    TY_TRY(build(trace, path, model));
+    if (path->statements.items[i]->n_values != model.n_values)
+      return ty_fail(TY_PRECONDITION_NOT_MET, "a custom op's grad has changed during the call");
+  }
+  return TY_OK;
+}
+
+static ty_status branch_off(ty_trace *trace) {
+  ty_path *path;
+  TY_TRY(ty_jit_add_path(trace->jit, &path));
+  path->users++;
+  ty_status status = replay(trace, path);
+  path->users--;
+  ty_map_free(&path->frames);
+  path->is_spoilt = status != TY_OK;
+  if (!status) change_path(trace, path);
+  return status;
+}
+
+static uint64_t prefix_of(const ty_path *path, size_t count) {
+  return count ? path->statements.items[count - 1]->prefix : 0;
+}
+
+static bool goes_on_with(const ty_path *path, size_t at, const ty_words *key) {
+  if (!path || at >= path->statements.count) return false;
+  const ty_statement *next = path->statements.items[at];
+  return next->key_length == key->count &&
+         memcmp(next->key, key->items, key->count * sizeof *key->items) == 0;
+}
+
+static ty_status find_or_build(ty_trace *trace, const char *call) {
+  uint64_t prefix = prefix_of(trace->path, trace->at);
+  for (size_t i = 0; i < trace->jit->paths.count; i++) {
+    ty_path *other = trace->jit->paths.items[i];
+    if (goes_on_with(other, trace->at, &trace->key) && prefix_of(other, trace->at) == prefix)
+      return change_path(trace, other), TY_OK;
+  }
+  if (!trace->path || trace->path->is_spoilt || trace->path->statements.count > trace->at)
+    TY_TRY(branch_off(trace));
+  const ty_words *key = &trace->key;
+  // A break is always allowed, so that what came before the refusal still happens.
+  if (ty_key_kind(key->items) != TY_BREAK)
+    TY_TRY(ty_history_check(trace->path, ty_key_def(key->items)));
+  ty_statement model = {key->items, key->count,
+                        ty_hash_bytes(prefix + 1, key->items, key->count * sizeof *key->items)};
+  TY_TRY(trace->host->find_origin(trace, trace->path->recording.program, &model.origin));
+  model.origin.call = call;
+  model.line = ty_keep_line(trace->lines, model.origin.stack);
+  if (!trace->new_line) trace->new_line = model.line;
+  return build(trace, trace->path, model);
+}
+
+// A long path does not stay in the cache from one call to the next, and each link of it would be
+// waited for in turn.
+static void prefetch_after(const ty_path *path, size_t at) {
+  if (at + 2 >= path->statements.count) return;
+  ty_statement *const *next = path->statements.items + at;
+  __builtin_prefetch(next[2]);
+  __builtin_prefetch(&next[2]->n_variables);
+  __builtin_prefetch(next[1]->key);
+  __builtin_prefetch(next[1]->key + next[1]->key_length - 1);
+  __builtin_prefetch(next[1]->results);
+  if (!next[0]->n_results || next[0]->results[0] == TY_NO_VALUE) return;
+  const ty_type *type = ty_type_of(path->values.items[next[0]->results[0]]);
+  __builtin_prefetch(type);
+  __builtin_prefetch((const char *)(type + 1) - 1);
+}
+
+ty_status ty_trace_advance(ty_trace *trace, const char *call, ty_statement **statement) {
+  if (!goes_on_with(trace->path, trace->at, &trace->key)) TY_TRY(find_or_build(trace, call));
+  *statement = trace->path->statements.items[trace->at++];
+  prefetch_after(trace->path, trace->at);
+  return TY_OK;
+}

@@ -1,0 +1,90 @@
+// The options of a context, and what describes it.
+#include "kernels/fused/native.h"
+#include "src/lua/core/devices.h"
+#include "src/lua/core/parts.h"
+
+static int l_memory(lua_State *L) {
+  ty_place place =
+      lua_isnoneornil(L, 1)
+          ? TY_CPU
+          : ty_lua_check_place(L, ty_lua_check_name(L, 1, "memory: the place"), "memory");
+  ty_heap_usage usage = ty_heap_measure(ty_heap_at(ty_lua_context(L)->runtime.heap, place));
+  lua_newtable(L);
+  ty_lua_set_count(L, "live", usage.live);
+  ty_lua_set_count(L, "peak", usage.peak);
+  ty_lua_set_count(L, "pooled", usage.pooled);
+  ty_lua_set_count(L, "allocated", usage.allocated);
+  if (place) ty_lua_add_device_counts(L, place);
+  return 1;
+}
+
+static int l_info(lua_State *L) {
+  const ty_context *context = ty_lua_context(L);
+  lua_newtable(L);
+  ty_lua_set_string(L, "version", TY_VERSION);
+  ty_lua_set_integer(L, "threads", context->runtime.threads);
+  ty_lua_set_string(L, "isa", ty_isa_name(context->runtime.isa));
+  lua_newtable(L);
+  for (ty_isa isa = 0; isa < TY_ISA_COUNT; isa++) {
+    if (!ty_isa_supported(isa)) continue;
+    lua_pushstring(L, ty_isa_name(isa));
+    ty_lua_append(L);
+  }
+  lua_setfield(L, -2, "isas");
+  ty_native_counts counts = ty_native_count(context->native);
+  lua_newtable(L);
+  ty_lua_set_integer(L, "built", counts.built);
+  ty_lua_set_integer(L, "cached", counts.cached);
+  ty_lua_set_integer(L, "failed", counts.failed);
+  lua_setfield(L, -2, "native");
+  return 1;
+}
+
+// options() gives a table of them all.
+static int l_options(lua_State *L) {
+  ty_lua_review_permissions(L);
+  ty_options now = ty_context_options(ty_lua_context(L));
+  lua_newtable(L);
+  ty_lua_set_integer(L, "threads", now.threads);
+  ty_lua_set_integer(L, "log", now.log);
+  ty_lua_set_string(L, "isa", now.isa);
+  ty_lua_set_string(L, "precision", now.precision);
+  ty_lua_set_boolean(L, "check_nan", now.check_nan);
+  ty_lua_set_boolean(L, "jit", now.jit);
+  if (now.native == TY_NATIVE_WAIT) ty_lua_set_string(L, "native", "wait");
+  else ty_lua_set_boolean(L, "native", now.native == TY_NATIVE_ON);
+  return 1;
+}
+
+static int field(lua_State *L, const char *name) {
+  lua_getfield(L, 1, name);
+  return lua_gettop(L);
+}
+
+// configure(options) takes such a table, and on failure sets none.
+static int l_configure(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TTABLE);
+  ty_options options = {.isa = ty_lua_check_name(L, field(L, "isa"), "config: isa"),
+                        .check_nan = lua_toboolean(L, field(L, "check_nan")),
+                        .jit = lua_toboolean(L, field(L, "jit"))};
+  ty_lua_check(L, ty_lua_integer(L, field(L, "threads"), "config: threads", &options.threads));
+  ty_lua_check(L, ty_lua_integer(L, field(L, "log"), "config: log", &options.log));
+  options.precision = ty_lua_check_name(L, field(L, "precision"), "config: precision");
+  int native = field(L, "native");
+  if (lua_isboolean(L, native)) options.native = lua_toboolean(L, native);
+  else if (lua_type(L, native) == LUA_TSTRING && strcmp(lua_tostring(L, native), "wait") == 0)
+    options.native = TY_NATIVE_WAIT;
+  else ty_lua_raise(L, ty_lua_mismatch(L, native, "config: native", "true, false or 'wait'"));
+  ty_lua_review_permissions(L);
+  ty_lua_check(L, ty_prefix(ty_context_configure(ty_lua_context(L), &options), "config: "));
+  return 0;
+}
+
+void ty_lua_open_config(lua_State *L) {
+  static const luaL_Reg functions[] = {{"memory", l_memory},
+                                       {"info", l_info},
+                                       {"options", l_options},
+                                       {"configure", l_configure},
+                                       {0}};
+  ty_lua_add_functions(L, functions);
+}

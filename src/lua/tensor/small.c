@@ -1,0 +1,96 @@
+// Element-wise calls on small float tensors, where the cost is all in the bookkeeping. The op's
+// loop runs without a builder, and the result lies inside its userdata: so it needs no buffer, and
+// no finalizer, which is what Lua's collector charges most for.
+#include "kernels/cpu/loops.h"
+#include "src/lua/core/binding.h"
+#include "src/lua/core/parts.h"
+
+enum { SMALL_BYTES = 256 };
+
+static const ty_tensor *data_of(const ty_lua_tensor *x) {
+  return x->variable ? &x->variable->value : &x->value.tensor;
+}
+
+// What is computed from such a tensor has to be told, and then needs a finalizer.
+static bool has_history(const ty_lua_tensor *x) {
+  if (x->variable) return x->variable->is_parameter || x->variable->from.lineage;
+  return x->value.from.lineage || x->is_idle;
+}
+
+// Gives the type that the tensors among the operands share, or NULL. A number leaves a NULL
+// operand.
+static const ty_type *read_operands(lua_State *L, const ty_lua_state *state, int count,
+                                    const void **operands) {
+  const ty_type *type = NULL;
+  for (int i = 0; i < count; i++) {
+    const ty_lua_tensor *x = ty_lua_tensor_at(L, state, i + 1);
+    if (!x && lua_type(L, i + 1) == LUA_TNUMBER) continue;
+    const ty_tensor *data = x && !has_history(x) ? data_of(x) : NULL;
+    if (!data || !data->data || data->type.kind != TY_DENSE || data->type.place ||
+        !ty_tensor_is_contiguous(data))
+      return NULL;
+    if (type && (type->dtype != data->type.dtype || !ty_same_shape(type, &data->type))) return NULL;
+    type = &data->type;
+    operands[i] = data->data;
+  }
+  return type;
+}
+
+static void read_number(lua_State *L, int index, ty_dtype dtype, void *element) {
+  if (lua_isinteger(L, index)) ty_store_integer(dtype, element, lua_tointeger(L, index));
+  else ty_store_double(dtype, element, lua_tonumber(L, index));
+}
+
+// Such an op does nothing to operands of one float dtype but run its loop.
+bool ty_lua_call_small(lua_State *L, const ty_op_def *def) {
+  const ty_lua_state *state = ty_lua_state_of(L);
+  int count = def->params[1].name ? 2 : 1;
+  if (!ty_only_promotes(def) || state->recordings || state->context.check_nan ||
+      state->context.observer || lua_gettop(L) != count)
+    return false;
+  const void *operands[TY_LOOP_OPERANDS] = {NULL};
+  const ty_type *type = read_operands(L, state, count, operands);
+  if (!type || !(TY_DTYPE_BIT(type->dtype) & TY_FLOATS) || def->loops[type->dtype] < 0)
+    return false;
+  int64_t elements = ty_numel(type), bytes = elements * ty_dtype_size(type->dtype);
+  if (!bytes || bytes > SMALL_BYTES) return false;
+  double number, data[SMALL_BYTES / sizeof(double)];
+  unsigned uniform = 0;
+  for (int i = 0; i < count; i++)
+    if (!operands[i])
+      read_number(L, i + 1, type->dtype, &number), operands[i] = &number, uniform = 1U << i;
+  // Before the userdata is made: that may run a finalizer, which may change an operand.
+  ty_loop_at(state->context.runtime.isa, def->loops[type->dtype])
+      ->run(data, operands, uniform, elements);
+  ty_lua_tensor *result = ty_lua_new_object(L, sizeof *result + bytes, TY_LUA_SMALL_META, 0);
+  result->value.tensor.type = *type;
+  result->value.tensor.data = memcpy(result + 1, data, bytes);
+  ty_tensor_set_contiguous_strides(&result->value.tensor);
+  return true;
+}
+
+ty_status ty_lua_give_buffer(lua_State *L, int index, ty_lua_tensor *x) {
+  ty_tensor owned;
+  TY_TRY(ty_make_contiguous(&ty_lua_state_of(L)->context.runtime, &x->value.tensor, &owned));
+  x->value.tensor = owned;
+  index = lua_absindex(L, index);
+  ty_lua_push_slot(L, TY_LUA_TENSOR_META);
+  lua_setmetatable(L, index);
+  return TY_OK;
+}
+
+void ty_lua_open_small(lua_State *L) {
+  ty_lua_state *state = ty_lua_state_of(L);
+  lua_newtable(L);
+  ty_lua_push_slot(L, TY_LUA_TENSOR_META);
+  for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
+    if (strcmp(lua_tostring(L, -2), "__gc") == 0) continue;
+    lua_pushvalue(L, -2);
+    lua_pushvalue(L, -2);
+    lua_rawset(L, -6);
+  }
+  lua_pop(L, 1);
+  state->small_meta = lua_topointer(L, -1);
+
+  lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_SMALL_META);
+}

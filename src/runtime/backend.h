@@ -1,0 +1,54 @@
+// The backends, which hold all kernels, and the one choice among those. Eager calls and lowering
+// ask the same function.
+#pragma once
+
+#include "src/runtime/kernel.h"
+
+typedef struct ty_backend {
+  const char *name;
+  // Lists that end with a zeroed kernel, up to a NULL. Of two kernels for one op, the first wins.
+  const ty_kernel *const *families;
+  bool runs_on_devices;
+  // Only a program that is lowered to it by name gets its kernels. This loads what they need.
+  ty_status (*load_on_request)(void);
+  // Element-wise ops and groups of them, for the one backend of its place that has these. The
+  // kernel's attribute points to a ty_tile_program. The function runs one loop with no planning.
+  const ty_kernel *fused;
+  ty_status (*run_loop)(ty_call *call, int loop);
+} ty_backend;
+
+// In order of preference, up to a NULL. kernels/registry.c has the list.
+extern const ty_backend *const ty_backends[];
+
+// Ranks the kernels of each op. It must come once before any choice.
+void ty_rank_kernels(void);
+
+// NULL if there is none of that name.
+const ty_backend *ty_backend_named(const char *name);
+// The backend that computes element-wise ops at a place.
+const ty_backend *ty_fusing_backend(ty_place place);
+static inline bool ty_is_fused_kernel(const ty_kernel *kernel) {
+  return kernel && kernel->op == TY_OP_fused;
+}
+
+typedef struct ty_kernel_request {
+  ty_op_id op;
+  ty_dtype dtype; // of the first operand
+  ty_place place;
+  // For the kernels that have `accept`. Without it, the kernel is one that takes every call.
+  ty_call *offer;
+  // From lowering alone: the layout in which operands arrive, and the backend that was asked for.
+  ty_layout layout;
+  const char *backend;
+} ty_kernel_request;
+
+// The first kernel in the op's list that takes the request. Failing that, the first that would take
+// it in a wider dtype: see `ty_dtype_taken`. NULL if there is none.
+const ty_kernel *ty_choose_kernel(const ty_kernel_request *request);
+
+// Prepares and runs a kernel whose results have their memory, on contiguous copies of the operands
+// if it needs those.
+ty_status ty_run_kernel(const ty_kernel *kernel, ty_call *call);
+// Calls `work` with the same call, but on contiguous operands.
+ty_status ty_on_contiguous(ty_status (*work)(const void *what, ty_call *call), const void *what,
+                           const ty_call *call);

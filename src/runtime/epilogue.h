@@ -1,0 +1,18 @@
+// How a kernel hands each finished part of its result to the ops that are fused after it.
+#pragma once
+
+#include "src/runtime/kernel.h"
+
+// The result is seen as a matrix: a product's rows of all batches, or a convolution's planes.
+typedef struct ty_area {
+  int64_t top, left, rows, columns;
+} ty_area;
+
+// A kernel with TY_KERNEL_EPILOGUE calls `run` once on each element, from any thread.
+typedef struct ty_epilogue {
+  void (*run)(const struct ty_epilogue *epilogue, const ty_area *area);
+} ty_epilogue;
+
+static inline void ty_finish_area(const ty_call *call, ty_area area) {
+  if (call->epilogue) call->epilogue->run(call->epilogue, &area);
+}

@@ -1,0 +1,118 @@
+// What a kernel is given, and what it promises.
+#pragma once
+
+#include "src/base/alloc.h"
+#include "src/base/pool.h"
+#include "src/runtime/op_id.h"
+
+// Of those that a processor has, the last is the best.
+typedef enum ty_isa { TY_ISA_PLAIN, TY_ISA_AVX2, TY_ISA_AVX512, TY_ISA_NEON, TY_ISA_COUNT } ty_isa;
+
+const char *ty_isa_name(ty_isa isa);
+bool ty_isa_supported(ty_isa isa);
+
+// The means of computing that a context lends to its kernels.
+typedef struct ty_runtime {
+  ty_heap *heap;
+  int threads;
+  ty_isa isa;
+  struct ty_native *native; // builds generated code; NULL keeps fused groups interpreted
+  struct ty_devices *devices;
+  unsigned denied;        // by the host; see src/base/permission.h
+  atomic_bool *interrupt; // may be set from any thread, or from a signal handler
+  bool is_fast;           // the option `precision`: kernels may give up accuracy for speed
+} ty_runtime;
+
+// Gives Interrupted, once, if that has been asked for.
+static inline ty_status ty_check_interrupt(const ty_runtime *runtime) {
+  if (!atomic_load_explicit(runtime->interrupt, memory_order_relaxed)) return TY_OK;
+  atomic_store(runtime->interrupt, false);
+  return ty_fail(TY_INTERRUPTED, "the run was interrupted");
+}
+
+// Two numbers from 0 to INT32_MAX, in the halves of `i`.
+#define TY_PAIR(first, second) ((int64_t)(first) << 32 | (second))
+enum { TY_NO_PAIR = -1 };
+static inline int64_t ty_pair_at(ty_attr pair, int index) {
+  return index ? pair.i & INT32_MAX : pair.i >> 32;
+}
+
+typedef struct ty_call {
+  ty_tensor *const *in, *const *out;
+  int n_in, n_out;
+  const ty_attr *attrs;
+  const ty_runtime *runtime;
+  ty_arena *arena;  // for what inference and `prepare` must keep
+  void *state;      // from `prepare`
+  unsigned lasting; // a bit for each input that later calls will see unchanged
+  bool guessed;     // from inference: it needed the value of an operand that has none yet
+  int failed_step;  // from a fused kernel that fails: which of its ops did
+  const struct ty_epilogue *epilogue; // for a kernel that takes one: what to do with each block
+} ty_call;
+
+enum {
+  TY_KERNEL_STRIDED = 1,  // takes inputs with any strides; other kernels get contiguous copies
+  TY_KERNEL_HOSTED = 2,   // calls the host: runs on the calling thread, in the order of the program
+  TY_KERNEL_EPILOGUE = 4, // hands each part of its result to `call->epilogue`; see epilogue.h
+  TY_KERNEL_PORTABLE = 8, // it shares or copies elements and reads none, so it serves every place
+};
+
+// In a set of operands, the last bit stands for all the rest too.
+#define TY_FROM_OPERAND(index) (~0U << (index))
+
+// Outputs are contiguous, and allocated by the caller unless their kind is not dense or their
+// shape depends on data. Results must have the same bits on any number of threads.
+typedef struct ty_kernel {
+  ty_op_id op;
+  unsigned dtypes; // of the first operand, or of the result if there is none
+  unsigned flags;
+  // Optional. Plans from shapes and strides, once for many runs; it must not look at the data.
+  ty_status (*prepare)(ty_call *call);
+  ty_status (*run)(ty_call *call);
+  unsigned layouts; // in which operands may reach it; 0 for the plain one alone
+  // Optional. It sees types, in which sizes may be symbols, and declines the call with false. A
+  // kernel with `layouts` sees operands as they were made, and sets the layouts that it needs and
+  // gives.
+  bool (*accept)(ty_call *call);
+  // A bit for each operand and result that is on the CPU, wherever the others are.
+  unsigned host_operands, host_results;
+  unsigned narrow_operands; // a bit for each that may be f16 or bf16, though `dtypes` has only f32
+  const char *backend;      // its name, which ranking fills in
+} ty_kernel;
+
+static inline bool ty_has_operand(unsigned set, int index) { return set >> TY_MIN(index, 31) & 1; }
+
+// The dtype in which a kernel takes an operand. One that it cannot take as it is must be widened
+// for it, and its result is then rounded.
+static inline ty_dtype ty_dtype_taken(const ty_kernel *kernel, int index, ty_dtype given) {
+  bool is_taken =
+      kernel->dtypes & TY_DTYPE_BIT(given) || ty_has_operand(kernel->narrow_operands, index);
+  return ty_is_half(given) && !is_taken ? TY_F32 : given;
+}
+
+static inline bool ty_needs_copy(const ty_kernel *kernel, const ty_tensor *operand) {
+  return !(kernel->flags & TY_KERNEL_STRIDED) && !ty_tensor_is_contiguous(operand);
+}
+
+static inline bool ty_is_allocated_by_caller(const ty_type *result) {
+  return result->kind == TY_DENSE && ty_type_is_static(result);
+}
+
+static inline ty_status ty_no_kernel(ty_dtype dtype) {
+  return ty_fail(TY_UNIMPLEMENTED, "there is no kernel for %s", ty_dtype_name(dtype));
+}
+
+// Copies between tensors of one shape, dtype and place, with any strides. `from` may also be one
+// element on the CPU. The failure of a device is kept for the next call that can report it.
+void ty_copy(const ty_runtime *runtime, const ty_tensor *to, const ty_tensor *from);
+// Gives `result` the value of `tensor` in contiguous data, which is shared if it can be.
+ty_status ty_make_contiguous(const ty_runtime *runtime, const ty_tensor *tensor, ty_tensor *result);
+// The same, at this place. A value that is not dense is only shared.
+ty_status ty_move(const ty_runtime *runtime, const ty_tensor *tensor, ty_place place,
+                  ty_tensor *result);
+// The same, and the copy stays with the buffer of `tensor` until that changes.
+ty_status ty_move_lasting(const ty_runtime *runtime, const ty_tensor *tensor, ty_place place,
+                          ty_tensor *result);
+
+// The grain for ty_parallel when an item costs about `cost` simple operations on one element.
+static inline int64_t ty_grain(int64_t cost) { return TY_CEIL_DIV(32768, TY_MAX(cost, 1)); }
