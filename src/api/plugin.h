@@ -20,6 +20,6 @@ bool ty_is_plugin_word(const char *name);
 ty_status ty_plugin_ops_check(const tycho_plugin *plugin);
 void ty_plugin_ops_add(const tycho_plugin *plugin);
 
-// Builds what the op's `gradient` gives.
-ty_value *ty_plugin_gradient(ty_builder *b, const ty_grad *g, const tycho_op *op,
+// Builds what the op's `gradient` gives for one input.
+ty_value *ty_plugin_gradient(ty_builder *b, const ty_grad *g, int input, const tycho_op *op,
                              const double *options);

@@ -46,7 +46,7 @@ static void blame_plugin(ty_status error) {
   error->op = NULL;
 }
 
-ty_value *ty_plugin_gradient(ty_builder *b, const ty_grad *g, const tycho_op *op,
+ty_value *ty_plugin_gradient(ty_builder *b, const ty_grad *g, int input, const tycho_op *op,
                              const double *options) {
   tycho_builder builder = {b};
   tycho_failure failure;
@@ -56,7 +56,7 @@ ty_value *ty_plugin_gradient(ty_builder *b, const ty_grad *g, const tycho_op *op
                               .output_gradients = wrap(&builder, g->dys, op->n_outputs),
                               .options = options,
                               .options_text = write_options(b, op, options),
-                              .input = g->wrt,
+                              .input = input,
                               .failure = &failure,
                               .builder = &builder,
                               .apply = tycho_apply,
@@ -66,7 +66,7 @@ ty_value *ty_plugin_gradient(ty_builder *b, const ty_grad *g, const tycho_op *op
                               .value_type = tycho_value_type};
   if (b->status) return NULL;
   const tycho_value *given = op->gradient(&call);
-  ty_value *gradient = given && !b->status ? take_gradient(&builder, given, g->in[g->wrt]) : NULL;
+  ty_value *gradient = given && !b->status ? take_gradient(&builder, given, g->in[input]) : NULL;
   blame_plugin(b->status);
   if (!given && *failure.message) ty_builder_fail(b, ty_plugin_failure(&failure, "gradient"));
   ty_status error = ty_error_place(b->status, g->y->def);

@@ -92,10 +92,11 @@ static ty_status run(ty_call *call) {
                                                           : ty_plugin_failure(&failure, "kernel");
 }
 
-static ty_value *grad(ty_builder *b, const ty_grad *g) {
+static void grad(ty_builder *b, const ty_grad *g) {
   double options[MOST_ARGUMENTS];
   const entry *e = read_attrs(g->attrs, options);
-  return ty_plugin_gradient(b, g, e->op, options);
+  for (int i = 0; i < g->n_in && !b->status; i++)
+    DX(i, ty_plugin_gradient(b, g, i, e->op, options));
 }
 
 // A Lua number takes the dtype of the first tensor of floats.

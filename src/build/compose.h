@@ -44,6 +44,10 @@ ty_value *ty_where(ty_builder *b, ty_value *mask, ty_value *x, ty_value *y);
 #define NUM(number) ty_number(b, number)
 #define INT(integer) ty_integer(b, integer)
 
+// In a gradient rule, which has a ty_grad `g`. DX builds its formula only if that is wanted.
+#define WANTS_DX(operand) ((operand) < g->n_in && g->wanted[operand])
+#define DX(operand, formula) ((void)(WANTS_DX(operand) && (g->dx[operand] = (formula))))
+
 // These take the NULL of a builder that has failed.
 static inline ty_dtype ty_dtype_of(const ty_value *x) { return x ? x->tensor.type.dtype : TY_F32; }
 static inline int ty_rank_of(const ty_value *x) { return x ? x->tensor.type.rank : 0; }

@@ -117,18 +117,26 @@ static void sweep_primitive(const sweep *s, const ty_op *op) {
     contribute(s, op->in[0], adjoint(s, op->out[0]));
     return;
   }
+  ty_builder *b = s->b;
+  bool *wanted = ty_builder_alloc(b, op->n_in * sizeof(bool)), wants_any = false;
+  ty_value **dx = ty_builder_alloc(b, op->n_in * sizeof(ty_value *));
+  if (b->status) return;
+  for (int i = 0; i < op->n_in; i++) {
+    wanted[i] = is_active(s, op->in[i]) && !ty_is_cut(op, i);
+    wants_any |= wanted[i];
+  }
+  if (!wants_any) return;
   ty_value *dys[TY_MAX_RESULTS] = {0};
-  ty_grad_memo memo = {0};
   for (int i = 0; i < op->n_out; i++)
     if (ty_is_float(ty_dtype_of(op->out[i])))
-      dys[i] = narrowed(s->b, adjoint_or_zeros(s, op->out[i]), op->out[i]);
-  for (int i = 0; i < op->n_in && !s->b->status; i++) {
-    if (!is_active(s, op->in[i]) || ty_is_cut(op, i)) continue;
-    ty_grad g = {op->in, op->n_in, i, op->attrs, op->out[0], dys[0], op->out, dys, &memo};
-    if (op->def->grad) contribute(s, op->in[i], op->def->grad(s->b, &g));
-    else if (ty_op_is(op, TY_OP_tuple_pick)) sweep_pick(s, op, dys[0]);
-    else ty_builder_fail(s->b, ty_error_place(ty_fail(TY_UNIMPLEMENTED, "it has no gradient"), op));
-  }
+      dys[i] = narrowed(b, adjoint_or_zeros(s, op->out[i]), op->out[i]);
+  if (b->status) return;
+  ty_grad g = {op->in, op->n_in, op->attrs, op->out[0], dys[0], op->out, dys, wanted, dx};
+  if (op->def->grad) op->def->grad(b, &g);
+  else if (ty_op_is(op, TY_OP_tuple_pick)) sweep_pick(s, op, dys[0]);
+  else ty_builder_fail(b, ty_error_place(ty_fail(TY_UNIMPLEMENTED, "it has no gradient"), op));
+  for (int i = 0; i < op->n_in && !b->status; i++)
+    if (wanted[i]) contribute(s, op->in[i], dx[i]);
 }
 
 // The active values from outside that the blocks of `op` use.

@@ -81,21 +81,16 @@ typedef struct ty_args {
   const ty_attr *attrs;
 } ty_args;
 
-// What a rule may keep from one operand to the next, which come in order. It begins as zeros.
-typedef struct ty_grad_memo {
-  int operands;
-  ty_value *value;
-} ty_grad_memo;
-
-// A gradient rule gives the gradient by operand `wrt`, from those of the results. It may
-// give NULL for zero, and may leave a broadcast to be undone.
+// What a gradient rule sees. It is called once for an op, if any gradient is wanted, and sets the
+// wanted elements of `dx`. It may leave one NULL for zero, and may leave a broadcast to be undone.
 typedef struct ty_grad {
   ty_value *const *in;
-  int n_in, wrt;
+  int n_in;
   const ty_attr *attrs;
   ty_value *y, *dy;
   ty_value *const *ys, *const *dys; // all results; an absent gradient of a float is zeros
-  ty_grad_memo *memo;
+  const bool *wanted;               // for each operand
+  ty_value **dx;                    // the gradient with respect to each operand
 } ty_grad;
 
 // An entry with `infer` is a primitive, which can stand in the IR. One with only `build` is a
@@ -112,7 +107,7 @@ typedef struct ty_op_def {
   // Makes the result a window on the first operand: sets its strides, and the offset in elements.
   // False if that cannot be done, and the kernel must run.
   bool (*view)(const ty_call *call, int64_t *offset);
-  ty_value *(*grad)(ty_builder *b, const ty_grad *g);
+  void (*grad)(ty_builder *b, const ty_grad *g);
   // Of an element-wise op whose attributes choose among several loops.
   const char *(*loop_name)(const ty_attr *attrs);
   int n_results;               // of a primitive that has several

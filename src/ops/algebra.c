@@ -53,14 +53,16 @@ static ty_value *build_matmul(ty_builder *b, const ty_args *args) {
 
 // The gradient by a transposed matrix is computed transposed, so that the gradient by the matrix
 // itself, such as the weight of a linear layer, comes out contiguous.
-static ty_value *grad_matmul(ty_builder *b, const ty_grad *g) {
-  ty_value *left = g->wrt ? ty_transposed(b, g->in[0]) : g->dy,
-           *right = g->wrt ? g->dy : ty_transposed(b, g->in[1]);
-  const ty_op *maker = g->in[g->wrt]->def;
-  int last = ty_rank_of(g->in[g->wrt]) - 1;
-  if (!ty_op_is(maker, TY_OP_permute) || TY_ATTR(maker, permute, axes).ints.at[last - 1] != last)
+static ty_value *product_for(ty_builder *b, const ty_value *x, ty_value *left, ty_value *right) {
+  int last = ty_rank_of(x) - 1;
+  if (!ty_op_is(x->def, TY_OP_permute) || TY_ATTR(x->def, permute, axes).ints.at[last - 1] != last)
     return EMIT(matmul, (left, right), {0});
   return ty_transposed(b, EMIT(matmul, (ty_transposed(b, right), ty_transposed(b, left)), {0}));
+}
+
+static void grad_matmul(ty_builder *b, const ty_grad *g) {
+  DX(0, product_for(b, g->in[0], g->dy, ty_transposed(b, g->in[1])));
+  DX(1, product_for(b, g->in[1], ty_transposed(b, g->in[0]), g->dy));
 }
 
 // clang-format off

@@ -150,30 +150,35 @@ ty_value *ty_accumulate(ty_builder *b, ty_value *sum, ty_value *part) {
   return ty_type_of(sum)->kind == TY_ARRAY ? OP2(array_add, sum, part) : ADD(sum, part);
 }
 
-static ty_value *grad_push(ty_builder *b, const ty_grad *g) {
-  return EMIT(array_pop, (g->dy), {0}) ? b->results[g->wrt] : NULL;
+static void grad_push(ty_builder *b, const ty_grad *g) {
+  if (!EMIT(array_pop, (g->dy), {0})) return;
+  DX(0, b->results[0]);
+  DX(1, b->results[1]);
 }
-static ty_value *grad_pop(ty_builder *b, const ty_grad *g) {
-  return OP2(array_push, g->dys[0], g->dys[1]);
-}
-
-static ty_value *grad_get(ty_builder *b, const ty_grad *g) {
-  return EMIT(array_put, (ty_zeros_like(b, g->in[0]), g->in[1], g->dy), {0});
+static void grad_pop(ty_builder *b, const ty_grad *g) {
+  DX(0, OP2(array_push, g->dys[0], g->dys[1]));
 }
 
-static ty_value *grad_put(ty_builder *b, const ty_grad *g) {
-  if (g->wrt) return OP2(array_get, g->dy, g->in[1]);
-  return EMIT(array_put, (g->dy, g->in[1], ty_zeros_like(b, OP2(array_get, g->in[0], g->in[1]))),
-              {0});
+static void grad_get(ty_builder *b, const ty_grad *g) {
+  DX(0, EMIT(array_put, (ty_zeros_like(b, g->in[0]), g->in[1], g->dy), {0}));
 }
 
-static ty_value *grad_stack(ty_builder *b, const ty_grad *g) { return OP1(unstack, g->dy); }
-
-static ty_value *grad_unstack(ty_builder *b, const ty_grad *g) {
-  return ty_reshape(b, OP1(array_stack, g->dy), ty_sizes_of(b, g->in[0]));
+static void grad_put(ty_builder *b, const ty_grad *g) {
+  DX(0,
+     EMIT(array_put, (g->dy, g->in[1], ty_zeros_like(b, OP2(array_get, g->in[0], g->in[1]))), {0}));
+  DX(2, OP2(array_get, g->dy, g->in[1]));
 }
 
-static ty_value *grad_add(ty_builder *b, const ty_grad *g) { return g->dy; }
+static void grad_stack(ty_builder *b, const ty_grad *g) { DX(0, OP1(unstack, g->dy)); }
+
+static void grad_unstack(ty_builder *b, const ty_grad *g) {
+  DX(0, ty_reshape(b, OP1(array_stack, g->dy), ty_sizes_of(b, g->in[0])));
+}
+
+static void grad_add(ty_builder *b, const ty_grad *g) {
+  DX(0, g->dy);
+  DX(1, g->dy);
+}
 
 enum { OWN = TY_MOVES | TY_ANY_KIND, METHOD = OWN | TY_ARRAY_METHOD };
 

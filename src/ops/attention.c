@@ -172,37 +172,35 @@ static ty_value *centre(ty_builder *b, ty_value *x, ty_value *weights) {
   return terms ? SUB(x, ty_reduce(b, TY_OP_sum, terms, 1 << (ty_rank_of(terms) - 1), true)) : NULL;
 }
 
-// The rule runs once for each operand, and the pass that merges equal ops leaves one of the three.
 // The kernel never holds the gradient of the scores, which is that of a mask.
-static ty_value *grad_attention(ty_builder *b, const ty_grad *g) {
-  ty_value *const *in = g->in;
-  if (g->wrt == SCALE) return NULL;
-  if (g->wrt == MASK) {
+static void grad_attention(ty_builder *b, const ty_grad *g) {
+  if (WANTS_DX(MASK)) {
     spelt_out s = spell_out(b, g, g->y, g->dy);
-    return MUL(s.weights, centre(b, PRODUCT_T(s.dy, s.v), s.weights));
+    DX(MASK, MUL(s.weights, centre(b, PRODUCT_T(s.dy, s.v), s.weights)));
   }
-  ty_value *dq =
-      EMIT(attention_backward, (in[Q], in[K], in[V], in[SCALE], in[MASK], g->y, g->ys[1], g->dy),
-           .causal = TY_ATTR(g, attention, causal));
-  return dq ? b->results[g->wrt] : NULL;
+  if (!WANTS_DX(Q) && !WANTS_DX(K) && !WANTS_DX(V)) return;
+  ty_value *const *in = g->in;
+  EMIT(attention_backward, (in[Q], in[K], in[V], in[SCALE], in[MASK], g->y, g->ys[1], g->dy),
+       .causal = TY_ATTR(g, attention, causal));
+  for (int i = Q; i <= V && !b->status; i++) DX(i, b->results[i]);
 }
 
 // With weights p, the gradient of the scores is ds = p * centre(dy v'), and the results are
 // scale * ds k, scale * ds' q and p' dy. This differentiates those formulas, on whole matrices.
 // They do not use y and the norms, which only save the kernel work, so no gradient goes to those.
-static ty_value *grad_backward(ty_builder *b, const ty_grad *g) {
-  if (g->wrt == SCALE || g->wrt == Y || g->wrt == NORMS) return NULL;
+static void grad_backward(ty_builder *b, const ty_grad *g) {
   spelt_out s = spell_out(b, g, g->in[Y], g->in[DY]);
-  ty_value *q = s.q, *k = s.k, *v = s.v, *dy = s.dy, *scale = s.scale,
-           *p = s.weights, *const *by = g->dys;
+  ty_value *q = s.q, *k = s.k, *v = s.v, *dy = s.dy, *scale = s.scale, *p = s.weights;
+  ty_value *const *by = g->dys;
   ty_value *by_ds = centre(b, MUL(ADD(PRODUCT_T(by[Q], k), PRODUCT_T(q, by[K])), scale), p);
-  if (g->wrt == V) return T_PRODUCT(MUL(p, by_ds), dy);
-  if (g->wrt == DY) return ADD(PRODUCT(MUL(p, by_ds), v), PRODUCT(p, by[V]));
+  DX(V, T_PRODUCT(MUL(p, by_ds), dy));
+  DX(DY, ADD(PRODUCT(MUL(p, by_ds), v), PRODUCT(p, by[V])));
+  if (!WANTS_DX(Q) && !WANTS_DX(K) && !WANTS_DX(MASK)) return;
   ty_value *dp = centre(b, PRODUCT_T(dy, v), p), *ds = MUL(p, dp);
   ty_value *by_scores = MUL(p, centre(b, ADD(PRODUCT_T(dy, by[V]), MUL(by_ds, dp)), p));
-  if (g->wrt == MASK) return by_scores;
-  if (g->wrt == Q) return MUL(ADD(PRODUCT(by_scores, k), PRODUCT(ds, by[K])), scale);
-  return MUL(ADD(T_PRODUCT(by_scores, q), T_PRODUCT(ds, by[Q])), scale);
+  DX(MASK, by_scores);
+  DX(Q, MUL(ADD(PRODUCT(by_scores, k), PRODUCT(ds, by[K])), scale));
+  DX(K, MUL(ADD(T_PRODUCT(by_scores, q), T_PRODUCT(ds, by[Q])), scale));
 }
 
 // clang-format off

@@ -42,12 +42,15 @@ static ty_value *build_all_reduce(ty_builder *b, const ty_args *args) {
 }
 
 // Ranks that tie for the largest share its gradient, as the elements of `max` do.
-static ty_value *grad_all_reduce(ty_builder *b, const ty_grad *g) {
+static void grad_all_reduce(ty_builder *b, const ty_grad *g) {
   ty_reduction how = TY_SUM;
   ty_builder_fail(b, ty_reduction_find(TY_ATTR(g, all_reduce, op).string, &how));
-  if (how <= TY_MEAN) return EMIT(all_reduce, (g->dy), .op = TY_ATTR(g, all_reduce, op));
+  if (how <= TY_MEAN) {
+    DX(0, EMIT(all_reduce, (g->dy), .op = TY_ATTR(g, all_reduce, op)));
+    return;
+  }
   ty_value *wins = OP2(eq, g->in[0], g->y), *sum = total(b, g->dy);
-  return WHERE(wins, DIV(sum, total(b, wins)), NUM(0));
+  DX(0, WHERE(wins, DIV(sum, total(b, wins)), NUM(0)));
 }
 
 static ty_status infer_broadcast(ty_call *call) {
@@ -58,9 +61,9 @@ static ty_status infer_broadcast(ty_call *call) {
   return root ? error : ty_hint(error, "ranks count from 1");
 }
 
-static ty_value *grad_broadcast(ty_builder *b, const ty_grad *g) {
+static void grad_broadcast(ty_builder *b, const ty_grad *g) {
   ty_value *sum = total(b, g->dy);
-  return WHERE(OP2(eq, OP1(own_rank, sum), INT(TY_ATTR(g, broadcast, root).i)), sum, NUM(0));
+  DX(0, WHERE(OP2(eq, OP1(own_rank, sum), INT(TY_ATTR(g, broadcast, root).i)), sum, NUM(0)));
 }
 
 static ty_status infer_all_gather(ty_call *call) {
@@ -73,9 +76,9 @@ static ty_status infer_all_gather(ty_call *call) {
   return ty_result(call, ty_dense_type(x->dtype, x->rank + 1, shape));
 }
 
-static ty_value *grad_all_gather(ty_builder *b, const ty_grad *g) {
+static void grad_all_gather(ty_builder *b, const ty_grad *g) {
   ty_value *sum = total(b, g->dy);
-  return APPLY(take, (sum, OP1(own_rank, sum)), .axis.i = 0, .base.i = 1);
+  DX(0, APPLY(take, (sum, OP1(own_rank, sum)), .axis.i = 0, .base.i = 1));
 }
 
 static ty_status infer_all_concat(ty_call *call) {

@@ -94,19 +94,19 @@ static ty_value *convolve_to(ty_builder *b, ty_op_id id, ty_value *x, ty_value *
   return EMIT_WITH(id, (x, y, height, width), attrs);
 }
 
-static ty_value *grad_output(ty_builder *b, const ty_grad *g) {
-  return g->wrt ? convolve_to(b, TY_OP_convolve_to_weight, g->in[0], g->dy, g->in[1], g->attrs)
-                : convolve_to(b, TY_OP_convolve_to_image, g->dy, g->in[1], g->in[0], g->attrs);
+static void grad_output(ty_builder *b, const ty_grad *g) {
+  DX(0, convolve_to(b, TY_OP_convolve_to_image, g->dy, g->in[1], g->in[0], g->attrs));
+  DX(1, convolve_to(b, TY_OP_convolve_to_weight, g->in[0], g->dy, g->in[1], g->attrs));
 }
 
-static ty_value *grad_image(ty_builder *b, const ty_grad *g) {
-  return g->wrt ? convolve_to(b, TY_OP_convolve_to_weight, g->dy, g->in[0], g->in[1], g->attrs)
-                : EMIT_WITH(TY_OP_convolve, (g->dy, g->in[1]), g->attrs);
+static void grad_image(ty_builder *b, const ty_grad *g) {
+  DX(0, EMIT_WITH(TY_OP_convolve, (g->dy, g->in[1]), g->attrs));
+  DX(1, convolve_to(b, TY_OP_convolve_to_weight, g->dy, g->in[0], g->in[1], g->attrs));
 }
 
-static ty_value *grad_weight(ty_builder *b, const ty_grad *g) {
-  return g->wrt ? EMIT_WITH(TY_OP_convolve, (g->in[0], g->dy), g->attrs)
-                : convolve_to(b, TY_OP_convolve_to_image, g->in[1], g->dy, g->in[0], g->attrs);
+static void grad_weight(ty_builder *b, const ty_grad *g) {
+  DX(0, convolve_to(b, TY_OP_convolve_to_image, g->in[1], g->dy, g->in[0], g->attrs));
+  DX(1, EMIT_WITH(TY_OP_convolve, (g->in[0], g->dy), g->attrs));
 }
 
 // In the user's own shapes, which those of the primitives are not.

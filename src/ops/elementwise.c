@@ -166,59 +166,71 @@ static ty_value *build_isfinite(ty_builder *b, const ty_args *args) {
 #define Z (g->in[1])
 #define Y (g->y)
 #define DY (g->dy)
-#define RULE(name, gradient)                                                                       \
-  static ty_value *grad_##name(ty_builder *b, const ty_grad *g) { return gradient; }
+#define RULE(name, dx)                                                                             \
+  static void grad_##name(ty_builder *b, const ty_grad *g) { DX(0, dx); }
+#define RULE2(name, dx, dz)                                                                        \
+  static void grad_##name(ty_builder *b, const ty_grad *g) {                                       \
+    DX(0, dx);                                                                                     \
+    DX(1, dz);                                                                                     \
+  }
 
 // Equal operands share the gradient.
-static ty_value *share_of_extreme(ty_builder *b, const ty_grad *g, ty_op_id loses) {
-  ty_value *own = g->in[g->wrt], *other = g->in[!g->wrt];
-  return WHERE(ty_call2(b, loses, own, other), NUM(0),
-               WHERE(OP2(eq, own, other), MUL(DY, NUM(0.5)), DY));
+static ty_value *share_of_extreme(ty_builder *b, const ty_grad *g, ty_value *loses) {
+  return WHERE(loses, NUM(0), WHERE(OP2(eq, X, Z), MUL(DY, NUM(0.5)), DY));
 }
 
 // The cases that would give 0 times infinity are moved to where the formula gives 0.
-static ty_value *grad_pow(ty_builder *b, const ty_grad *g) {
-  if (g->wrt) return MUL(DY, MUL(Y, OP1(log, WHERE(OP2(eq, X, NUM(0)), NUM(1), X))));
+static void grad_pow(ty_builder *b, const ty_grad *g) {
+  DX(1, MUL(DY, MUL(Y, OP1(log, WHERE(OP2(eq, X, NUM(0)), NUM(1), X)))));
+  if (!WANTS_DX(0)) return;
   ty_value *singular = OP2(eq, Z, NUM(0));
   if (!Z->tensor.data) singular = OP2(band, singular, OP2(eq, X, NUM(0)));
-  return MUL(DY, MUL(Z, OP2(pow, X, WHERE(singular, NUM(0), SUB(Z, NUM(1))))));
+  DX(0, MUL(DY, MUL(Z, OP2(pow, X, WHERE(singular, NUM(0), SUB(Z, NUM(1)))))));
 }
 
 // In units of the larger coordinate, whose square may not fit. At the origin and at infinity it is
 // 0.
-static ty_value *grad_atan2(ty_builder *b, const ty_grad *g) {
+static void grad_atan2(ty_builder *b, const ty_grad *g) {
   ty_value *unit = OP1(detach, OP2(maximum, OP1(abs, X), OP1(abs, Z)));
   ty_value *is_flat = OP2(bor, OP2(eq, unit, NUM(0)), OP2(eq, unit, NUM(INFINITY)));
   unit = WHERE(is_flat, NUM(1), unit);
   ty_value *x = DIV(WHERE(is_flat, NUM(1), X), unit), *z = DIV(WHERE(is_flat, NUM(1), Z), unit);
-  ty_value *slope = DIV(g->wrt ? NEG(x) : z, ADD(MUL(x, x), MUL(z, z)));
-  return WHERE(is_flat, NUM(0), DIV(MUL(DY, slope), unit));
+  ty_value *square = ADD(MUL(x, x), MUL(z, z));
+  DX(0, WHERE(is_flat, NUM(0), DIV(MUL(DY, DIV(z, square)), unit)));
+  DX(1, WHERE(is_flat, NUM(0), DIV(MUL(DY, DIV(NEG(x), square)), unit)));
 }
 
-static ty_value *grad_gelu_slope(ty_builder *b, const ty_grad *g) {
+static void grad_gelu_slope(ty_builder *b, const ty_grad *g) {
   double linear = sqrt(M_2_PI), cubic = 0.044715 * linear;
   ty_value *square = MUL(X, X);
-  if (!is_approximate(g->attrs))
-    return MUL(MUL(DY, OP1(exp, MUL(square, NUM(-0.5)))),
-               MUL(SUB(NUM(2), square), NUM(linear / 2)));
+  if (!is_approximate(g->attrs)) {
+    DX(0,
+       MUL(MUL(DY, OP1(exp, MUL(square, NUM(-0.5)))), MUL(SUB(NUM(2), square), NUM(linear / 2))));
+    return;
+  }
   ty_value *t = OP1(tanh, MUL(X, ADD(MUL(square, NUM(cubic)), NUM(linear))));
   ty_value *rate = ADD(MUL(square, NUM(3 * cubic)), NUM(linear));
   ty_value *bend = SUB(MUL(square, NUM(3 * cubic)), MUL(MUL(X, t), MUL(rate, rate)));
-  return MUL(MUL(DY, SUB(NUM(1), MUL(t, t))), ADD(rate, bend));
+  DX(0, MUL(MUL(DY, SUB(NUM(1), MUL(t, t))), ADD(rate, bend)));
+}
+
+static void grad_where(ty_builder *b, const ty_grad *g) {
+  DX(1, WHERE(X, DY, NUM(0)));
+  DX(2, WHERE(X, NUM(0), DY));
 }
 
 // clang-format off
-RULE(add, DY)
-RULE(sub, g->wrt ? NEG(DY) : DY)
-RULE(mul, MUL(DY, g->in[!g->wrt]))
-RULE(div, g->wrt ? NEG(MUL(DIV(DY, Z), Y)) : DIV(DY, Z))
-RULE(mod, g->wrt ? NEG(MUL(DY, OP1(round, DIV(SUB(X, Y), Z)))) : DY)
+RULE2(add, DY, DY)
+RULE2(sub, DY, NEG(DY))
+RULE2(mul, MUL(DY, Z), MUL(DY, X))
+RULE2(div, DIV(DY, Z), NEG(MUL(DIV(DY, Z), Y)))
+RULE2(mod, DY, NEG(MUL(DY, OP1(round, DIV(SUB(X, Y), Z)))))
 RULE(neg, NEG(DY))
 RULE(abs, MUL(DY, OP1(sign, X)))
-RULE(minimum, share_of_extreme(b, g, TY_OP_gt))
-RULE(maximum, share_of_extreme(b, g, TY_OP_lt))
+RULE2(minimum, share_of_extreme(b, g, OP2(gt, X, Z)), share_of_extreme(b, g, OP2(gt, Z, X)))
+RULE2(maximum, share_of_extreme(b, g, OP2(lt, X, Z)), share_of_extreme(b, g, OP2(lt, Z, X)))
 RULE(relu, OP2(relu_backward, DY, Y))
-RULE(relu_backward, g->wrt ? NULL : OP2(relu_backward, DY, Z))
+RULE(relu_backward, OP2(relu_backward, DY, Z))
 RULE(sqrt, DIV(DY, ADD(Y, Y)))
 RULE(rsqrt, MUL(MUL(MUL(MUL(DY, NUM(-0.5)), Y), Y), Y))
 RULE(exp, MUL(DY, Y))
@@ -229,7 +241,7 @@ RULE(sin, MUL(DY, OP1(cos, X)))
 RULE(cos, NEG(MUL(DY, OP1(sin, X))))
 RULE(tan, MUL(DY, ADD(MUL(Y, Y), NUM(1))))
 RULE(asin, MUL(DY, OP1(rsqrt, SUB(NUM(1), MUL(X, X)))))
-RULE(acos, NEG(grad_asin(b, g)))
+RULE(acos, NEG(MUL(DY, OP1(rsqrt, SUB(NUM(1), MUL(X, X))))))
 RULE(atan, DIV(DY, ADD(MUL(X, X), NUM(1))))
 RULE(sinh, MUL(DY, OP1(cosh, X)))
 RULE(cosh, MUL(DY, OP1(sinh, X)))
@@ -238,7 +250,6 @@ RULE(erf, MUL(MUL(DY, NUM(M_2_SQRTPI)), OP1(exp, NEG(MUL(X, X)))))
 RULE(sigmoid, MUL(DY, MUL(Y, SUB(NUM(1), Y))))
 RULE(gelu, MUL(DY, EMIT(gelu_slope, (X), .approximate = TY_ATTR(g, gelu_slope, approximate))))
 RULE(softplus, MUL(DY, OP1(sigmoid, X)))
-RULE(where, g->wrt == 1 ? WHERE(X, DY, NUM(0)) : WHERE(X, NUM(0), DY))
 RULE(cast, ty_cast(b, DY, ty_dtype_of(X)))
 
 #define UNARY(name, traits, rule, doc) \

@@ -65,39 +65,42 @@ static ty_status infer_write(ty_call *call, ty_status (*infer_read)(ty_call *)) 
 static ty_status infer_index_add(ty_call *call) { return infer_write(call, infer_take); }
 static ty_status infer_scatter(ty_call *call) { return infer_write(call, infer_gather); }
 
-static ty_value *grad_read(ty_builder *b, const ty_grad *g, ty_op_id write) {
+static ty_value *write_gradient(ty_builder *b, const ty_grad *g, ty_op_id write) {
   return APPLY_ID(write, take, (ty_filled_like(b, g->in[0], 0), g->in[1], g->dy),
                   TY_ATTR(g, take, axis), TY_ATTR(g, take, base));
 }
 
-static ty_value *grad_write(ty_builder *b, const ty_grad *g, ty_op_id read) {
-  return g->wrt ? EMIT_ID(read, take, (g->dy, g->in[1]), TY_ATTR(g, take, axis),
-                          TY_ATTR(g, take, base))
-                : g->dy;
+static ty_value *read_gradient(ty_builder *b, const ty_grad *g, ty_op_id read) {
+  return EMIT_ID(read, take, (g->dy, g->in[1]), TY_ATTR(g, take, axis), TY_ATTR(g, take, base));
 }
 
-static ty_value *grad_take(ty_builder *b, const ty_grad *g) {
-  return grad_read(b, g, TY_OP_index_add);
+static void grad_take(ty_builder *b, const ty_grad *g) {
+  DX(0, write_gradient(b, g, TY_OP_index_add));
 }
 
-static ty_value *grad_sparse_take(ty_builder *b, const ty_grad *g) {
-  if (TY_ATTR(g, sparse_take, axis).i != 0) return grad_take(b, g);
+static void grad_sparse_take(ty_builder *b, const ty_grad *g) {
+  if (TY_ATTR(g, sparse_take, axis).i != 0) {
+    grad_take(b, g);
+    return;
+  }
   ty_value *rows = ADD(APPLY(flatten, (g->in[1]), .from.i = -1, .to.i = -1),
                        INT(1 - TY_ATTR(g, sparse_take, base).i));
   ty_sizes sizes = ty_sizes_of(b, g->in[0]);
   ty_value *height = sizes.at[0];
   sizes.at[0] = ty_size(b, rows, 0);
-  return EMIT(sparse_rows, (rows, ty_reshape(b, g->dy, sizes), height), {0});
+  DX(0, EMIT(sparse_rows, (rows, ty_reshape(b, g->dy, sizes), height), {0}));
 }
 
-static ty_value *grad_gather(ty_builder *b, const ty_grad *g) {
-  return grad_read(b, g, TY_OP_scatter_add);
+static void grad_gather(ty_builder *b, const ty_grad *g) {
+  DX(0, write_gradient(b, g, TY_OP_scatter_add));
 }
-static ty_value *grad_index_add(ty_builder *b, const ty_grad *g) {
-  return grad_write(b, g, TY_OP_take);
+static void grad_index_add(ty_builder *b, const ty_grad *g) {
+  DX(0, g->dy);
+  DX(2, read_gradient(b, g, TY_OP_take));
 }
-static ty_value *grad_scatter_add(ty_builder *b, const ty_grad *g) {
-  return grad_write(b, g, TY_OP_gather);
+static void grad_scatter_add(ty_builder *b, const ty_grad *g) {
+  DX(0, g->dy);
+  DX(2, read_gradient(b, g, TY_OP_gather));
 }
 
 static ty_value *overwrite(ty_builder *b, const ty_grad *g, ty_value *x, ty_value *values) {
@@ -106,8 +109,9 @@ static ty_value *overwrite(ty_builder *b, const ty_grad *g, ty_value *x, ty_valu
 }
 
 // A value that a later one overwrote has no gradient. Writing their serial numbers finds them.
-static ty_value *grad_scatter(ty_builder *b, const ty_grad *g) {
-  if (!g->wrt) return overwrite(b, g, g->dy, NUM(0));
+static void grad_scatter(ty_builder *b, const ty_grad *g) {
+  DX(0, overwrite(b, g, g->dy, NUM(0)));
+  if (!WANTS_DX(2)) return;
   ty_value *indices = g->in[1],
            *count = ty_size_count(b, indices, ty_all_axes(ty_rank_of(indices)));
   ty_value *serials = ty_reshape(b, EMIT(iota, (count), {0}), ty_sizes_of(b, indices));
@@ -116,7 +120,7 @@ static ty_value *grad_scatter(ty_builder *b, const ty_grad *g) {
                        EMIT(gather, (written, indices), .axis = TY_ATTR(g, scatter, axis),
                             .base = TY_ATTR(g, scatter, base)),
                        serials);
-  return WHERE(kept, grad_write(b, g, TY_OP_gather), NUM(0));
+  DX(2, WHERE(kept, read_gradient(b, g, TY_OP_gather), NUM(0)));
 }
 
 // Taking from the list of classes refuses a label that is not one.

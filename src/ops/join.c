@@ -65,8 +65,8 @@ static ty_value *put_slice(ty_builder *b, ty_value *x, ty_value *part, ty_value 
                                (ty_value *[]){x, part, range[0], range[1]}, 4, attrs});
 }
 
-static ty_value *grad_slice(ty_builder *b, const ty_grad *g) {
-  return put_slice(b, ty_filled_like(b, g->in[0], 0), g->dy, g->in + 1, g->attrs);
+static void grad_slice(ty_builder *b, const ty_grad *g) {
+  DX(0, put_slice(b, ty_filled_like(b, g->in[0], 0), g->dy, g->in + 1, g->attrs));
 }
 
 static ty_status infer_put_slice(ty_call *call) {
@@ -80,11 +80,10 @@ static ty_status infer_put_slice(ty_call *call) {
   return ty_infer_same(call);
 }
 
-static ty_value *grad_put_slice(ty_builder *b, const ty_grad *g) {
-  if (g->wrt)
-    return EMIT(slice, (g->dy, g->in[2], g->in[3]), .axis = TY_ATTR(g, put_slice, axis),
-                .step = TY_ATTR(g, put_slice, step));
-  return put_slice(b, g->dy, ty_filled_like(b, g->in[1], 0), g->in + 2, g->attrs);
+static void grad_put_slice(ty_builder *b, const ty_grad *g) {
+  DX(0, put_slice(b, g->dy, ty_filled_like(b, g->in[1], 0), g->in + 2, g->attrs));
+  DX(1, EMIT(slice, (g->dy, g->in[2], g->in[3]), .axis = TY_ATTR(g, put_slice, axis),
+             .step = TY_ATTR(g, put_slice, step)));
 }
 
 static ty_value *build_flip(ty_builder *b, const ty_args *args) {
@@ -133,15 +132,14 @@ static ty_value *join(ty_builder *b, const ty_args *args, bool new_axis) {
 static ty_value *build_concat(ty_builder *b, const ty_args *args) { return join(b, args, false); }
 static ty_value *build_stack(ty_builder *b, const ty_args *args) { return join(b, args, true); }
 
-// The memo is the length of the operands so far.
-static ty_value *grad_concat(ty_builder *b, const ty_grad *g) {
+static void grad_concat(ty_builder *b, const ty_grad *g) {
   int axis = (int)TY_ATTR(g, concat, axis).i;
-  ty_value *before = g->memo->operands ? g->memo->value : INT(0);
-  for (int i = g->memo->operands; i < g->wrt; i++)
-    before = ty_size_add(b, before, ty_size(b, g->in[i], axis));
-  ty_value *last = ty_size_add(b, before, ty_size(b, g->in[g->wrt], axis));
-  *g->memo = (ty_grad_memo){g->wrt + 1, last};
-  return ty_slice(b, g->dy, axis, ty_size_add(b, before, INT(1)), last, 1);
+  ty_value *before = INT(0);
+  for (int i = 0; i < g->n_in; i++) {
+    ty_value *last = ty_size_add(b, before, ty_size(b, g->in[i], axis));
+    DX(i, ty_slice(b, g->dy, axis, ty_size_add(b, before, INT(1)), last, 1));
+    before = last;
+  }
 }
 
 // clang-format off

@@ -144,9 +144,10 @@ static ty_value *build_solve(ty_builder *b, const ty_args *args) {
   return vectors ? ty_squeeze(b, x, ty_rank_of(x) - 1) : x;
 }
 
-static ty_value *grad_solve(ty_builder *b, const ty_grad *g) {
+static void grad_solve(ty_builder *b, const ty_grad *g) {
   ty_value *by_right = SOLVE(T(g->in[0]), g->dy);
-  return g->wrt ? by_right : NEG(DOT(by_right, T(g->y)));
+  DX(0, NEG(DOT(by_right, T(g->y))));
+  DX(1, by_right);
 }
 
 static ty_value *build_inv(ty_builder *b, const ty_args *args) {
@@ -155,24 +156,24 @@ static ty_value *build_inv(ty_builder *b, const ty_args *args) {
   return SOLVE(a, identity_like(b, a));
 }
 
-static ty_value *grad_det(ty_builder *b, const ty_grad *g) {
+static void grad_det(ty_builder *b, const ty_grad *g) {
   ty_value *scales = AS_COLUMN(g->dy);
-  return MUL(AS_COLUMN(scales), EMIT(cofactors, (g->in[0]), {0}));
+  DX(0, MUL(AS_COLUMN(scales), EMIT(cofactors, (g->in[0]), {0})));
 }
 
-static ty_value *grad_cofactors(ty_builder *b, const ty_grad *g) {
+static void grad_cofactors(ty_builder *b, const ty_grad *g) {
   int64_t axes = ty_all_axes(ty_rank_of(g->y)), batch_axes = axes >> 2;
   ty_value *trace = ty_reduce(b, TY_OP_sum, MUL(g->dy, g->y), axes & ~batch_axes, true);
-  return T(SOLVE(g->in[0], SUB(MUL(trace, identity_like(b, g->y)), DOT(g->dy, T(g->y)))));
+  DX(0, T(SOLVE(g->in[0], SUB(MUL(trace, identity_like(b, g->y)), DOT(g->dy, T(g->y))))));
 }
 
-static ty_value *grad_cholesky(ty_builder *b, const ty_grad *g) {
+static void grad_cholesky(ty_builder *b, const ty_grad *g) {
   ty_value *upper = T(g->y), *inner = MUL(mirrored(b, DOT(upper, g->dy)), NUM(0.5));
-  return SOLVE(upper, T(SOLVE(upper, inner)));
+  DX(0, SOLVE(upper, T(SOLVE(upper, inner))));
 }
 
 // The columns of a wide matrix after its first square are q times those of r, and no more.
-static ty_value *grad_qr(ty_builder *b, const ty_grad *g) {
+static void grad_qr(ty_builder *b, const ty_grad *g) {
   int last = ty_rank_of(g->y) - 1;
   ty_value *q = g->ys[0], *side = ty_size(b, q, last);
   ty_value *r = first_columns(b, g->ys[1], side), *dr = first_columns(b, g->dys[1], side);
@@ -180,7 +181,7 @@ static ty_value *grad_qr(ty_builder *b, const ty_grad *g) {
   ty_value *dq = ADD(g->dys[0], DOT(later_columns(b, g->in[0], side), T(d_rest)));
   ty_value *inner = mirrored(b, SUB(DOT(r, T(dr)), DOT(T(dq), q)));
   ty_value *by_square = T(SOLVE(r, T(ADD(dq, DOT(q, inner)))));
-  return EMIT(concat, (by_square, DOT(q, d_rest)), .axis.i = last);
+  DX(0, EMIT(concat, (by_square, DOT(q, d_rest)), .axis.i = last));
 }
 
 // Whether a result has no path to what is differentiated, so that its gradient is made of zeros.
@@ -247,11 +248,12 @@ static basis basis_of(ty_builder *b, const ty_grad *g, ty_value *all, ty_value *
 
 // The two sides turning together is divided by the gaps, and turning apart by the sums, which
 // leaves the gradient of `u v'` finite at equal singular values.
-static ty_value *grad_svd(ty_builder *b, const ty_grad *g) {
+static void grad_svd(ty_builder *b, const ty_grad *g) {
   ty_value *s = g->ys[1], *inner = MUL(identity_like(b, s), AS_ROW(g->dys[1]));
   if (is_unused(g->dys[0]) && is_unused(g->dys[2])) {
     ty_value *count = ty_size(b, s, ty_rank_of(s) - 1), *u = first_columns(b, g->ys[0], count);
-    return DOT(DOT(u, inner), T(first_columns(b, T(g->ys[2]), count)));
+    DX(0, DOT(DOT(u, inner), T(first_columns(b, T(g->ys[2]), count))));
+    return;
   }
   basis u = basis_of(b, g, g->ys[0], g->dys[0]), v = basis_of(b, g, T(g->ys[2]), T(g->dys[2]));
   ty_value *pulls = ADD(OP1(abs, u.within), OP1(abs, v.within));
@@ -260,17 +262,17 @@ static ty_value *grad_svd(ty_builder *b, const ty_grad *g) {
   ty_value *apart =
       quotient(b, less_transpose(b, SUB(u.within, v.within)), ADD(AS_ROW(s), AS_COLUMN(s)));
   inner = ADD(inner, MUL(ADD(together, apart), NUM(0.5)));
-  return ADD(DOT(ADD(DOT(u.vectors, inner), u.outside), T(v.vectors)),
-             DOT(u.vectors, T(v.outside)));
+  DX(0,
+     ADD(DOT(ADD(DOT(u.vectors, inner), u.outside), T(v.vectors)), DOT(u.vectors, T(v.outside))));
 }
 
-static ty_value *grad_eigh(ty_builder *b, const ty_grad *g) {
+static void grad_eigh(ty_builder *b, const ty_grad *g) {
   ty_value *v = g->ys[1], *inner = MUL(identity_like(b, v), AS_ROW(g->dys[0]));
   if (!is_unused(g->dys[1])) {
     ty_value *within = DOT(T(v), g->dys[1]), *turns = MUL(less_transpose(b, within), NUM(0.5));
     inner = ADD(inner, over_gaps(b, turns, OP1(abs, within), g->ys[0], g->dys[0]));
   }
-  return DOT(DOT(v, inner), T(v));
+  DX(0, DOT(DOT(v, inner), T(v)));
 }
 
 // clang-format off

@@ -24,12 +24,12 @@ static ty_value *build_softmax(ty_builder *b, const ty_args *args) {
       axis, last);
 }
 
-static ty_value *grad_softmax(ty_builder *b, const ty_grad *g) {
-  return MUL(g->y, SUB(g->dy, ty_reduce(b, TY_OP_sum, MUL(g->dy, g->y), last_axis_of(g->y), true)));
+static void grad_softmax(ty_builder *b, const ty_grad *g) {
+  DX(0, MUL(g->y, SUB(g->dy, ty_reduce(b, TY_OP_sum, MUL(g->dy, g->y), last_axis_of(g->y), true))));
 }
 
-static ty_value *grad_log_softmax(ty_builder *b, const ty_grad *g) {
-  return SUB(g->dy, MUL(OP1(exp, g->y), ty_reduce(b, TY_OP_sum, g->dy, last_axis_of(g->y), true)));
+static void grad_log_softmax(ty_builder *b, const ty_grad *g) {
+  DX(0, SUB(g->dy, MUL(OP1(exp, g->y), ty_reduce(b, TY_OP_sum, g->dy, last_axis_of(g->y), true))));
 }
 
 // Sizes that are known only at run time are compared then, so that a size of 1 does not broadcast.
@@ -106,18 +106,20 @@ static ty_value *build_layer_norm(ty_builder *b, const ty_args *args) {
 }
 
 // The statistics are taken again, which fusion makes cheap, and which gives every order.
-static ty_value *grad_layer_norm(ty_builder *b, const ty_grad *g) {
-  if (g->wrt == 2) return g->dy;
+static void grad_layer_norm(ty_builder *b, const ty_grad *g) {
+  DX(2, g->dy);
+  if (!WANTS_DX(0) && !WANTS_DX(1)) return;
   int64_t axis = last_axis_of(g->y);
   ty_scaled centred =
       ty_scaled_deviations(b, g->in[0], axis, least_beside(TY_ATTR(g, layer_norm, eps).f));
   ty_value *factor = inverse_root_mean_square(b, centred, axis, NUM(TY_ATTR(g, layer_norm, eps).f));
   ty_value *unit = MUL(centred.x, factor);
-  if (g->wrt == 1) return MUL(g->dy, unit);
+  DX(1, MUL(g->dy, unit));
+  if (!WANTS_DX(0)) return;
   ty_value *by_unit = g->n_in > 1 ? MUL(g->dy, g->in[1]) : g->dy;
   ty_value *along = MUL(unit, ty_plain_mean(b, MUL(by_unit, unit), axis, true));
-  return MUL(SUB(SUB(by_unit, ty_plain_mean(b, by_unit, axis, true)), along),
-             MUL(factor, centred.scale));
+  DX(0, MUL(SUB(SUB(by_unit, ty_plain_mean(b, by_unit, axis, true)), along),
+            MUL(factor, centred.scale)));
 }
 
 static ty_value *build_rms_norm(ty_builder *b, const ty_args *args) {

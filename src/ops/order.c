@@ -8,11 +8,12 @@ static ty_value *build_cumsum(ty_builder *b, const ty_args *args) {
               .axis = TY_ATTR(args, cumsum, axis));
 }
 
-static ty_value *grad_cumsum(ty_builder *b, const ty_grad *g) {
+static void grad_cumsum(ty_builder *b, const ty_grad *g) {
   ty_attr axes = {.i = 1 << TY_ATTR(g, cumsum, axis).i};
-  return APPLY(
-      flip, (EMIT(cumsum, (APPLY(flip, (g->dy), .axes = axes)), .axis = TY_ATTR(g, cumsum, axis))),
-      .axes = axes);
+  DX(0,
+     APPLY(flip,
+           (EMIT(cumsum, (APPLY(flip, (g->dy), .axes = axes)), .axis = TY_ATTR(g, cumsum, axis))),
+           .axes = axes));
 }
 
 enum { ALL = -1 };

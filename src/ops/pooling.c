@@ -81,27 +81,27 @@ static ty_value *flatten_planes(ty_builder *b, ty_value *x) {
 }
 
 // The positions are found again, so that a program without gradients never stores them.
-static ty_value *grad_max_pool(ty_builder *b, const ty_grad *g) {
-  return EMIT_WITH(TY_OP_max_unpool2d, (g->dy, g->in[0]), g->attrs);
+static void grad_max_pool(ty_builder *b, const ty_grad *g) {
+  DX(0, EMIT_WITH(TY_OP_max_unpool2d, (g->dy, g->in[0]), g->attrs));
 }
 
-static ty_value *grad_max_unpool(ty_builder *b, const ty_grad *g) {
-  if (g->wrt) return NULL;
+static void grad_max_unpool(ty_builder *b, const ty_grad *g) {
+  if (!WANTS_DX(0)) return;
   ty_value *x = g->in[1],
            *positions = flatten_planes(b, EMIT_WITH(TY_OP_argmax_pool2d, (x), g->attrs));
   ty_value *picked = APPLY(gather, (flatten_planes(b, g->dy), positions),
                            .axis.i = ty_rank_of(x) - 2, .base.i = 0);
-  return ty_reshape(b, picked, ty_sizes_of(b, g->in[0]));
+  DX(0, ty_reshape(b, picked, ty_sizes_of(b, g->in[0])));
 }
 
-static ty_value *grad_avg_pool(ty_builder *b, const ty_grad *g) {
+static void grad_avg_pool(ty_builder *b, const ty_grad *g) {
   int rank = ty_rank_of(g->in[0]);
   ty_value *height = ty_size(b, g->in[0], rank - 2), *width = ty_size(b, g->in[0], rank - 1);
-  return EMIT_WITH(TY_OP_avg_unpool2d, (g->dy, height, width), g->attrs);
+  DX(0, EMIT_WITH(TY_OP_avg_unpool2d, (g->dy, height, width), g->attrs));
 }
 
-static ty_value *grad_avg_unpool(ty_builder *b, const ty_grad *g) {
-  return EMIT_WITH(TY_OP_avg_pool2d, (g->dy), g->attrs);
+static void grad_avg_unpool(ty_builder *b, const ty_grad *g) {
+  DX(0, EMIT_WITH(TY_OP_avg_pool2d, (g->dy), g->attrs));
 }
 
 #define WINDOW                                                                                     \

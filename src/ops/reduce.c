@@ -80,20 +80,20 @@ static ty_value *with_axes(ty_builder *b, const ty_grad *g, ty_value *y) {
   return ty_reshape(b, y, sizes);
 }
 
-static ty_value *grad_sum(ty_builder *b, const ty_grad *g) {
-  return ty_expand(b, with_axes(b, g, g->dy), ty_sizes_of(b, g->in[0]));
+static void grad_sum(ty_builder *b, const ty_grad *g) {
+  DX(0, ty_expand(b, with_axes(b, g, g->dy), ty_sizes_of(b, g->in[0])));
 }
 
 // Equal extremes share the gradient.
-static ty_value *grad_extreme(ty_builder *b, const ty_grad *g) {
+static void grad_extreme(ty_builder *b, const ty_grad *g) {
   ty_value *hits = ty_cast(b, OP2(eq, g->in[0], with_axes(b, g, g->y)), ty_dtype_of(g->y));
-  return MUL(hits, DIV(with_axes(b, g, g->dy),
-                       ty_reduce(b, TY_OP_sum, hits, TY_ATTR(g, max, axes).i, true)));
+  DX(0, MUL(hits, DIV(with_axes(b, g, g->dy),
+                      ty_reduce(b, TY_OP_sum, hits, TY_ATTR(g, max, axes).i, true))));
 }
 
 // The product of the others, with no division by zero. The zeros among the others stay factors,
 // so that the next gradient is right too, and they win over a product that overflows.
-static ty_value *grad_prod(ty_builder *b, const ty_grad *g) {
+static void grad_prod(ty_builder *b, const ty_grad *g) {
   ty_value *x = g->in[0], *is_zero = OP2(eq, x, NUM(0));
   int64_t axes = TY_ATTR(g, prod, axes).i;
   ty_value *safe = WHERE(is_zero, NUM(1), x), *zeros = WHERE(is_zero, x, NUM(0));
@@ -103,7 +103,7 @@ static ty_value *grad_prod(ty_builder *b, const ty_grad *g) {
                            WHERE(OP2(eq, other_zeros, INT(1)), one_zero, NUM(0)));
   ty_value *rest = DIV(ty_reduce(b, TY_OP_prod, safe, axes, true), safe);
   ty_value *is_kept = OP2(bor, OP2(eq, other_zeros, INT(0)), OP1(isfinite, rest));
-  return MUL(MUL(with_axes(b, g, g->dy), factor), WHERE(is_kept, rest, NUM(0)));
+  DX(0, MUL(MUL(with_axes(b, g, g->dy), factor), WHERE(is_kept, rest, NUM(0))));
 }
 
 static ty_status infer_sum_to(ty_call *call) {
@@ -120,8 +120,8 @@ static bool view_sum_to(const ty_call *call, int64_t *offset) {
   return ty_same_shape(&call->in[0]->type, &call->out[0]->type);
 }
 
-static ty_value *grad_sum_to(ty_builder *b, const ty_grad *g) {
-  return ty_expand(b, g->dy, ty_sizes_of(b, g->in[0]));
+static void grad_sum_to(ty_builder *b, const ty_grad *g) {
+  DX(0, ty_expand(b, g->dy, ty_sizes_of(b, g->in[0])));
 }
 
 ty_value *ty_sum_like(ty_builder *b, ty_value *x, ty_value *like) {

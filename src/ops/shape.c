@@ -71,8 +71,8 @@ ty_value *ty_reshape(ty_builder *b, ty_value *x, ty_sizes sizes) {
   return ty_emit_shaped(b, TY_OP_reshape, x, sizes, NULL);
 }
 
-static ty_value *grad_reshape(ty_builder *b, const ty_grad *g) {
-  return ty_reshape(b, g->dy, ty_sizes_of(b, g->in[0]));
+static void grad_reshape(ty_builder *b, const ty_grad *g) {
+  DX(0, ty_reshape(b, g->dy, ty_sizes_of(b, g->in[0])));
 }
 
 static ty_status infer_permute(ty_call *call) {
@@ -95,11 +95,11 @@ static bool view_permute(const ty_call *call, int64_t *offset) {
   return true;
 }
 
-static ty_value *grad_permute(ty_builder *b, const ty_grad *g) {
+static void grad_permute(ty_builder *b, const ty_grad *g) {
   ty_ints order = TY_ATTR(g, permute, axes).ints;
   int64_t inverse[TY_MAX_RANK];
   for (int i = 0; i < order.count; i++) inverse[order.at[i]] = i;
-  return EMIT(permute, (g->dy), .axes.ints = {order.count, inverse});
+  DX(0, EMIT(permute, (g->dy), .axes.ints = {order.count, inverse}));
 }
 
 ty_value *ty_transpose(ty_builder *b, ty_value *x, int first, int second) {
@@ -150,7 +150,7 @@ static ty_value *build_expand(ty_builder *b, const ty_args *args) {
   return ty_expand(b, x, sizes);
 }
 
-static ty_value *grad_expand(ty_builder *b, const ty_grad *g) { return g->dy; }
+static void grad_expand(ty_builder *b, const ty_grad *g) { DX(0, g->dy); }
 
 ty_value *ty_filled_like(ty_builder *b, ty_value *x, double number) {
   return ty_expand(b, ty_made_beside(b, ty_cast(b, NUM(number), ty_dtype_of(x)), x),

@@ -273,27 +273,24 @@ static ty_value *build_masked_matmul(ty_builder *b, const ty_args *args) {
   return WITH_VALUES(mask, ty_cast(b, values, dtype == TY_BOOL ? TY_I64 : dtype));
 }
 
-static ty_value *grad_values(ty_builder *b, const ty_grad *g) {
-  return WITH_VALUES(g->in[0], g->dy);
-}
+static void grad_values(ty_builder *b, const ty_grad *g) { DX(0, WITH_VALUES(g->in[0], g->dy)); }
 
 // An operand that only lends its shape or its entries comes first, and has no gradient.
-static ty_value *grad_make(ty_builder *b, const ty_grad *g) {
-  return g->wrt ? VALUES(g->dy) : NULL;
+static void grad_make(ty_builder *b, const ty_grad *g) {
+  for (int i = 1; i < g->n_in; i++) DX(i, VALUES(g->dy));
 }
 
 // The two products are each other's gradients, so both have every order.
-static ty_value *grad_product(ty_builder *b, const ty_grad *g) {
+static void grad_product(ty_builder *b, const ty_grad *g) {
   ty_value *rows = g->in[1], *columns = g->in[2], *x = g->in[3];
-  if (!g->wrt) return EMIT(sparse_sampled, (g->dy, x, rows, columns), {0});
-  return EMIT(sparse_product, (g->in[0], columns, rows, g->dy, ty_size(b, x, 0)), {0});
+  DX(0, EMIT(sparse_sampled, (g->dy, x, rows, columns), {0}));
+  DX(3, EMIT(sparse_product, (g->in[0], columns, rows, g->dy, ty_size(b, x, 0)), {0}));
 }
 
-static ty_value *grad_sampled(ty_builder *b, const ty_grad *g) {
-  int own = g->wrt, other = 1 - own;
-  return EMIT(sparse_product,
-              (g->dy, g->in[2 + own], g->in[2 + other], g->in[other], ty_size(b, g->in[own], 0)),
-              {0});
+static void grad_sampled(ty_builder *b, const ty_grad *g) {
+  ty_value *left = g->in[0], *right = g->in[1], *rows = g->in[2], *columns = g->in[3];
+  DX(0, EMIT(sparse_product, (g->dy, rows, columns, right, ty_size(b, left, 0)), {0}));
+  DX(1, EMIT(sparse_product, (g->dy, columns, rows, left, ty_size(b, right, 0)), {0}));
 }
 
 enum {

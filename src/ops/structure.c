@@ -49,7 +49,7 @@ static ty_status infer_check_shape(ty_call *call) {
 
 static ty_status infer_nothing(ty_call *call) { return TY_OK; }
 
-static ty_value *grad_same(ty_builder *b, const ty_grad *g) { return g->dy; }
+static void grad_same(ty_builder *b, const ty_grad *g) { DX(0, g->dy); }
 
 static bool view_same(const ty_call *call, int64_t *offset) {
   memcpy(call->out[0]->strides, call->in[0]->strides, sizeof call->out[0]->strides);

@@ -26,8 +26,8 @@ static bool view_if_there(const ty_call *call, int64_t *offset) {
   return call->out[0]->type.place == call->in[0]->type.place;
 }
 
-static ty_value *grad_move(ty_builder *b, const ty_grad *g) {
-  return ty_to_place(b, g->dy, ty_type_of(g->in[0])->place);
+static void grad_move(ty_builder *b, const ty_grad *g) {
+  DX(0, ty_to_place(b, g->dy, ty_type_of(g->in[0])->place));
 }
 
 // clang-format off

@@ -62,8 +62,8 @@ ty_value *ty_tuple_of(ty_builder *b, ty_value *const *parts, int count) {
 }
 
 // That of a pick is in the sweep, which gathers those of all picks into one tuple.
-static ty_value *grad_combine(ty_builder *b, const ty_grad *g) {
-  return pick(b, g->dy, g->wrt + 1);
+static void grad_combine(ty_builder *b, const ty_grad *g) {
+  for (int i = 0; i < g->n_in; i++) DX(i, pick(b, g->dy, i + 1));
 }
 
 enum { OWN = TY_MOVES | TY_ANY_KIND, METHOD = OWN | TY_TUPLE_METHOD };

@@ -29,4 +29,4 @@ typedef enum ty_custom_part {
 // result is on top of the stack. Never raises.
 ty_status ty_custom_call(lua_State *L, const ty_custom *custom, ty_custom_part part,
                          int (*push)(lua_State *L, const void *what), const void *what);
-ty_value *ty_custom_grad(ty_builder *b, const ty_grad *g);
+void ty_custom_grad(ty_builder *b, const ty_grad *g);

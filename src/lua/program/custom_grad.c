@@ -1,10 +1,6 @@
 // The gradient rule of custom ops, which calls Lua in the middle of the backward sweep.
 #include "src/lua/program/custom.h"
 
-// The sweep asks for one input at a time, and Lua gives all at once. They wait in the builder's
-// list of given values, after a NULL, which no call can take for its own result, and `y` and `dy`.
-enum { Y = 1, DY, GRADIENTS };
-
 static int push_arguments(lua_State *L, const void *grad) {
   const ty_grad *g = grad;
   luaL_checkstack(L, g->n_in + LUA_MINSTACK, "too many inputs");
@@ -36,9 +32,9 @@ static void call_grad(ty_builder *b, const ty_grad *g) {
   const ty_custom *custom = g->attrs[TY_CUSTOM_SELF].pointer;
   lua_State *L = custom->state->running;
   ty_recording *r = b->recording;
-  ty_value **values = ty_builder_alloc(b, (GRADIENTS + g->n_in) * sizeof(ty_value *));
   ty_grad lifted = *g;
-  if (!(lifted.dy = ty_lift(b, g->dy)) || !values) return;
+  lifted.dy = ty_lift(b, g->dy);
+  if (!lifted.dy) return;
   const ty_block *block = r->block;
   int64_t last = (int64_t)r->program->ops.count;
   ty_reopened forward = {g->y->block, r->reopened};
@@ -51,15 +47,13 @@ static void call_grad(ty_builder *b, const ty_grad *g) {
   b->sees_all = false;
   for (int i = 0; i < g->n_in && !b->status; i++) {
     lua_rawgeti(L, -1, i + 1);
-    if (lua_toboolean(L, -1)) values[GRADIENTS + i] = ty_lift(b, ty_lua_operand(L, -1, b, "each"));
+    if (lua_toboolean(L, -1)) g->dx[i] = ty_lift(b, ty_lua_operand(L, -1, b, "each"));
     lua_pop(L, 1);
   }
   b->sees_all = true;
   r->reopened = forward.outer;
   if (!status) lua_pop(L, 1);
   adopt_ops(b, last);
-  values[Y] = g->y, values[DY] = g->dy;
-  ty_give(b, values, GRADIENTS + g->n_in);
 }
 
 // Without the check, the sweep would take a result of another shape for a broadcast, and sum it.
@@ -72,13 +66,10 @@ static ty_value *fitted(ty_builder *b, ty_value *gradient, ty_value *x, int inde
   return ty_check_shape(b, gradient, ty_sizes_of(b, x));
 }
 
-ty_value *ty_custom_grad(ty_builder *b, const ty_grad *g) {
-  bool is_known = b->n_given == GRADIENTS + g->n_in && !b->given[0] && b->given[Y] == g->y &&
-                  b->given[DY] == g->dy;
-  if (!is_known) call_grad(b, g);
-  ty_value *gradient = b->status ? NULL : b->given[GRADIENTS + g->wrt];
-  if (gradient) gradient = fitted(b, gradient, g->in[g->wrt], g->wrt);
+void ty_custom_grad(ty_builder *b, const ty_grad *g) {
+  call_grad(b, g);
+  for (int i = 0; i < g->n_in && !b->status; i++)
+    if (g->dx[i]) DX(i, fitted(b, g->dx[i], g->in[i], i));
   if (b->status && ty_error_is_open(ty_error_place(b->status, g->y->def)))
     b->status->backward = true;
-  return gradient;
 }

@@ -136,10 +136,10 @@ static ty_status infer_as_built(ty_call *call) {
   return ty_result(call, ty_dense_type(call->attrs[TY_CUSTOM_DTYPE].i, (int)shape.count, shape.at));
 }
 
-static ty_value *refuse_grad(ty_builder *b, const ty_grad *g) {
+static void refuse_grad(ty_builder *b, const ty_grad *g) {
   ty_status error = ty_hint(ty_fail(TY_UNIMPLEMENTED, "it has no gradient"),
                             "give ty.custom_op a grad function, or detach the inputs");
-  return ty_builder_fail(b, ty_error_place(error, g->y->def));
+  ty_builder_fail(b, ty_error_place(error, g->y->def));
 }
 
 // TY_ANY_KIND keeps it from being folded, and has its inputs put in buffers of their own.
