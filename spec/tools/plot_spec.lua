@@ -168,11 +168,14 @@ describe("an image", function()
   it("goes into SVG as a PNG, with its channels first or last", function()
     local pixels =
       ty.tensor({ { { 255, 0, 0 }, { 1, 2, 3 } }, { { 0, 0, 255 }, { 9, 8, 7 } } }, "u8")
-    -- From Python's zlib (level 0), struct and base64.
-    local wanted = "base64,iVBORw0KGgoAAAANSUhEUgAAAAIAAAACCAIAAAD91JpzAAAAGUlEQVR4"
-      .. 'AQEOAPH/AP8AAAECAwAAAP8JCAcRYwIdEZn19AAAAABJRU5ErkJggg=="'
-    says(plot.image(pixels):svg(), wanted)
-    says(plot.image(pixels:permute { 3, 1, 2 }):svg(), wanted)
+    local folder <close> = files.folder()
+    for _, given in ipairs { pixels, pixels:permute { 3, 1, 2 } } do
+      folder:write("encoded", plot.image(given):svg():match 'base64,([^"]*)')
+      folder:run "base64 -d encoded >image.png"
+      local is_read, read = pcall(ty.load, folder.path .. "/image.png")
+      if not is_read and read.kind == "Unimplemented" then return pending "it needs libpng" end
+      assert.same(pixels:totable(), read:totable())
+    end
   end)
 end)
 

@@ -1,5 +1,7 @@
 // Reading and writing files, for lua/tycho/files.lua and its kin, which check what users pass.
 // A last argument `call` names the user's call: errors begin with it, and then with the path.
+#include <zlib.h>
+
 #include "src/formats/csv/csv.h"
 #include "src/formats/idx.h"
 #include "src/formats/image/image.h"
@@ -337,6 +339,25 @@ static int l_write_atomically(lua_State *L) {
   return 0;
 }
 
+// compress(bytes) gives a zlib stream.
+static int l_compress(lua_State *L) {
+  size_t length;
+  const char *bytes = luaL_checklstring(L, 1, &length);
+  uLongf size = compressBound(length);
+  luaL_Buffer stream;
+  char *room = luaL_buffinitsize(L, &stream, size);
+  if (compress((Bytef *)room, &size, (const Bytef *)bytes, length) != Z_OK) ty_lua_no_memory(L);
+  luaL_pushresultsize(&stream, size);
+  return 1;
+}
+
+static int l_crc32(lua_State *L) {
+  size_t length;
+  const char *bytes = luaL_checklstring(L, 1, &length);
+  lua_pushinteger(L, (lua_Integer)crc32_z(0, (const Bytef *)bytes, length));
+  return 1;
+}
+
 void ty_lua_open_files(lua_State *L) {
   ty_lua_add_functions(L, (luaL_Reg[]){{"read_file", l_read_file},
                                        {"why_unreadable", ty_lua_why_unreadable},
@@ -345,5 +366,7 @@ void ty_lua_open_files(lua_State *L) {
                                        {"write_program", l_write_program},
                                        {"unpack_program", l_unpack_program},
                                        {"write_atomically", l_write_atomically},
+                                       {"compress", l_compress},
+                                       {"crc32", l_crc32},
                                        {0}});
 }
