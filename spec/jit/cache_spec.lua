@@ -90,6 +90,40 @@ describe("ty.jit compiles a handful of times", function()
     at_most(5, step)
   end)
 
+  local x = ty.randn { 40, 6 }
+  local function slope(f)
+    return ty.grad(function(v) return (f(v) ^ 3):sum() end)(x)
+  end
+  for name, f in pairs {
+    ["the ends of randint"] = function(n) return ty.randint(-n, n * n, { n }, "i32") end,
+    ["the k of topk"] = function(n) return x:topk(n, 1) end,
+    ["the k of topk, with its gradient"] = function(n)
+      return slope(function(v) return v:topk(n, 1) end)
+    end,
+    ["the eps of layer_norm"] = function(n) return x:layer_norm(x[1], { eps = n / 8 }) end,
+    ["the step of a range of indices"] = function(n)
+      return slope(function(v) return v[{ { 40, 1, step = -n } }] end)
+    end,
+    ["the bounds of clamp"] = function(n) return x:clamp(-n / 40, n / 50) end,
+    ["the rate of dropout"] = function(n) return x:dropout(n / 41) end,
+    ["the classes of one_hot"] = function(n) return T({ 1 }):one_hot(n) end,
+    ["the diagonal of tril"] = function(n) return x:tril(n - 20) end,
+    ["the arguments of linspace"] = function(n) return ty.linspace(0, n, n) end,
+    ["the widths of pad"] = function(n) return x:pad({ n, 1 }, { value = n }) end,
+    ["the repeats of tile"] = function(n) return x:tile { 1, n } end,
+  } do
+    it("for many values of " .. name, function()
+      local compiled = ty.jit(f)
+      for n = 1, 30 do
+        ty.seed(n)
+        local wanted = f(n)
+        ty.seed(n)
+        assert.all_close(wanted, (compiled(n)))
+      end
+      at_most(4, compiled)
+    end)
+  end
+
   it("for a window that moves", function()
     local f = ty.jit(function(x, i) return x[{ { i, 2 * i } }]:sum() + x[i] end)
     for i = 1, 50 do

@@ -1,6 +1,7 @@
 // Taking a program apart into its structure and its figures.
 #include "src/jit/key.h"
 #include "src/jit/template.h"
+#include "src/jit/varying.h"
 
 typedef struct reader {
   ty_signature *signature;
@@ -46,15 +47,20 @@ static bool decides_shape(const ty_value *value) {
   return false;
 }
 
+// A number that decides a shape is a size, and its sign is part of the structure.
+static void add_number(reader *r, ty_figure figure, bool decides, ty_figure_place place) {
+  bool is_size = decides && figure.bits > -(1LL << 48) && figure.bits < 1LL << 48;
+  add_word(r, is_size + (is_size && figure.bits < 0));
+  if (is_size) figure = (ty_figure){figure.bits < 0 ? -figure.bits : figure.bits, TY_SIZE_SORT};
+  add_figure(r, figure, place);
+}
+
 static void add_constant(reader *r, const ty_value *value) {
   const ty_tensor *x = &value->tensor;
   if (x->type.kind != TY_DENSE) return;
   ty_figure figure = {0, x->type.dtype, value->serial};
   memcpy(&figure.bits, x->data, ty_dtype_size(x->type.dtype));
-  bool is_size = decides_shape(value) && figure.bits > -(1LL << 48) && figure.bits < 1LL << 48;
-  add_word(r, is_size + (is_size && figure.bits < 0));
-  if (is_size) figure = (ty_figure){figure.bits < 0 ? -figure.bits : figure.bits, TY_SIZE_SORT};
-  add_figure(r, figure, (ty_figure_place){r->op});
+  add_number(r, figure, decides_shape(value), (ty_figure_place){r->op});
 }
 
 static void add_attrs(reader *r, ty_op *op) {
@@ -68,6 +74,9 @@ static void add_attrs(reader *r, ty_op *op) {
     } else if (param->type == TY_PARAM_SHAPE && !is_hosted) {
       add_word(r, attr->ints.count);
       for (int i = 0; i < attr->ints.count; i++) add_size(r, (int64_t *)&attr->ints.at[i], true);
+    } else if (ty_attribute_may_vary(op, param)) {
+      add_number(r, (ty_figure){attr->i, param->type == TY_PARAM_FLOAT ? TY_F64 : TY_I64},
+                 ty_attribute_is_size(op->def, param), (ty_figure_place){op, .number = attr});
     } else {
       r->failed |= !ty_key_add_attr(&r->signature->structure, param->type, attr);
     }

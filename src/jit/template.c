@@ -5,6 +5,7 @@
 
 #include "src/build/compose.h"
 #include "src/jit/path.h"
+#include "src/jit/varying.h"
 
 enum { MOST_TEMPLATES_WHEN_OFF = 1024 }; // with `jit` off there is one for each statement
 
@@ -44,7 +45,7 @@ static bool same_history(const void *entry, const void *wanted) {
   return a->old == b->old && a->now == b->now && a->sort == b->sort;
 }
 
-// Figures stay in one set only if they were in one, or were equal and fixed, and are equal now.
+// Two figures share a symbol or an input only if they were equal in every call so far.
 static ty_status find_sets(ty_template *t, const ty_template *narrow) {
   size_t count = t->signature.figures.count;
   history *histories = ty_alloc_zeroed(count + 1, sizeof *histories);
@@ -76,7 +77,9 @@ typedef struct stand_in {
 typedef struct widener {
   ty_template *template;
   ty_builder builder;
-  stand_in *stand_ins; // by leader
+  stand_in *stand_ins;              // by leader
+  ty_value *numbers[TY_MAX_PARAMS]; // by attribute: what stands for those of the current op
+  bool has_numbers;
 } widener;
 
 static int64_t symbol_of(widener *w, size_t leader) {
@@ -136,8 +139,23 @@ static void open_figure(widener *w, ty_figure_place place, size_t leader) {
   if (!b->status && place.size) open_attribute(b, place.op, place.size, value);
   if (b->status || place.size) return;
   bool is_size = w->template->signature.figures.items[leader].sort == TY_SIZE_SORT;
-  if (is_size && *(const int64_t *)place.op->out[0]->tensor.data < 0) value = NEG(value);
-  if (value) ty_value_replace(place.op->out[0], value);
+  const int64_t *old = place.number ? &place.number->i : place.op->out[0]->tensor.data;
+  if (is_size && *old < 0) value = NEG(value);
+  if (!value) return;
+  if (place.number) {
+    w->numbers[place.number - place.op->attrs] = value;
+    w->has_numbers = true;
+  } else {
+    ty_value_replace(place.op->out[0], value);
+  }
+}
+
+// This replaces the op, so it comes after all the op's figures.
+static void open_numbers(widener *w, ty_op *op) {
+  if (!w->has_numbers || w->builder.status) return;
+  ty_builder_fail(&w->builder, ty_vary_attributes(op, w->numbers));
+  memset(w->numbers, 0, sizeof w->numbers);
+  w->has_numbers = false;
 }
 
 static ty_status widen(ty_trace *trace, ty_template *t, const ty_figure_places *places) {
@@ -146,8 +164,11 @@ static ty_status widen(ty_trace *trace, ty_template *t, const ty_figure_places *
   widener w = {t};
   ty_builder_begin(&w.builder, trace->context, &recording);
   w.stand_ins = ty_builder_alloc(&w.builder, places->count * sizeof(stand_in));
-  for (size_t i = 0; i < places->count && !w.builder.status; i++)
+  for (size_t i = 0; i < places->count && !w.builder.status; i++) {
+    ty_op *op = places->items[i].op;
     if (t->leaders[i]) open_figure(&w, places->items[i], t->leaders[i] - 1);
+    if (i + 1 == places->count || places->items[i + 1].op != op) open_numbers(&w, op);
+  }
   ty_map_free(&recording.constants);
   return ty_builder_finish(&w.builder);
 }
@@ -227,7 +248,10 @@ ty_status ty_find_template(ty_trace *trace, const ty_signature *signature, ty_pr
   made->serial = ++jit->clock;
   made->runner.program = ty_program_retain(program);
   ty_status status = compile(trace, made, *template, n_sources);
-  if (status) return ty_template_free(made), status;
+  if (status) {
+    ty_template_free(made);
+    return status;
+  }
   if (slot) ty_template_free(*slot);
   else slot = &jit->templates.items[jit->templates.count++];
   *template = *slot = made;

@@ -1,10 +1,10 @@
 // Templates: compiled programs that serve every segment of one structure.
 //
-// A segment's program is taken apart into its structure and its numbers, which are its sizes and
-// its scalars. A template begins with all of them fixed. Those that are found to differ become
-// symbols and inputs; and those that have always been equal become the same one, so the passes
-// know as much as before. Since each call's IR was built on its true sizes, this assumes nothing
-// of the ops.
+// A segment's program is taken apart into its structure and its figures: its sizes, its scalars
+// and its numeric attributes. A template begins with all of them fixed. Those that are found to
+// differ become symbols and inputs; and those that have always been equal become the same one, so
+// the passes know as much as before. Since each call's IR was built on its true sizes, this assumes
+// nothing of the ops.
 #pragma once
 
 #include "src/jit/trace.h"
@@ -55,6 +55,7 @@ typedef struct ty_figure_place {
   ty_op *op;
   int64_t *size; // in a type, or in the shape of `op`; NULL for a constant
   bool is_attribute;
+  ty_attr *number; // or an attribute of `op` that is one number
 } ty_figure_place;
 
 typedef TY_VEC(ty_figure_place) ty_figure_places;
