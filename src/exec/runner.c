@@ -46,6 +46,17 @@ void ty_runner_forget(ty_runner *runner) {
   *runner = (ty_runner){.program = runner->program};
 }
 
+void ty_runner_release_memory(ty_runner *runner) {
+  for (size_t i = 0; i < TY_KEPT_VARIANTS && runner->variants[i]; i++) {
+    ty_bindings *bindings = &runner->variants[i]->bindings;
+    if (bindings->recent[0]) ty_binding_drop_kept(bindings->recent[0]);
+    for (int place = 0; place < TY_PLACE_COUNT; place++) {
+      ty_buffer_release(bindings->arenas[place]);
+      bindings->arenas[place] = NULL;
+    }
+  }
+}
+
 static ty_phrase show_declared(const ty_value *value) {
   ty_text text = {0};
   ty_phrase shown = {""};

@@ -34,5 +34,7 @@ ty_status ty_run(ty_runner *runner, ty_context *context, const ty_request *reque
                  ty_tensor *results);
 // The kernel program that a run of all inputs to the program's own results executes. Borrowed.
 ty_status ty_runner_compiled(ty_runner *runner, ty_context *context, ty_program **compiled);
+// Frees the tensor memory that is kept from one run to the next.
+void ty_runner_release_memory(ty_runner *runner);
 // Drops all that was compiled, as is needed after a change to the program.
 void ty_runner_forget(ty_runner *runner);

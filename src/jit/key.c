@@ -49,6 +49,13 @@ bool ty_key_add_attr(ty_words *key, ty_param_type type, const ty_attr *attr) {
   return TY_VEC_PUSH(key, attr->i);
 }
 
+bool ty_key_add_attrs(ty_words *key, const ty_args *args) {
+  const ty_attr *attr = args->attrs;
+  for (const ty_param *param = args->def->params; args->def->n_attrs && param->name; param++)
+    if (!ty_is_operand(param) && !ty_key_add_attr(key, param->type, attr++)) return false;
+  return true;
+}
+
 static ty_attr read_attr(const uint64_t **at, ty_param_type type) {
   size_t size;
   if (type == TY_PARAM_VARIABLE) return *at += 2, (ty_attr){.i = (int64_t)(*at)[-2]};
@@ -85,10 +92,7 @@ bool ty_key_write_call(ty_words *key, uint64_t site, ty_statement_kind kind, con
     key->items[key->count++] = tag | (x && tag != LOOSE ? form_of(ty_type_of(x)) << TAG_BITS : 0);
     key->items[key->count++] = payload;
   }
-  const ty_attr *attr = args->attrs;
-  for (const ty_param *param = args->def->params; args->def->n_attrs && param->name; param++)
-    if (!ty_is_operand(param) && !ty_key_add_attr(key, param->type, attr++)) return false;
-  return true;
+  return ty_key_add_attrs(key, args);
 }
 
 static void *pointer_of(uint64_t word) { return (ty_attr){.i = (int64_t)word}.pointer; }

@@ -12,8 +12,9 @@ bool ty_key_write_call(ty_words *key, uint64_t site, ty_statement_kind kind, con
 bool ty_key_write_input(ty_words *key, uint64_t site, const ty_type *type);
 bool ty_key_write_break(ty_words *key, uint64_t site, uint64_t flags, const int32_t *ids,
                         int count);
-// Adds the attributes of an op.
+// These add one attribute, and all those of a call.
 bool ty_key_add_attr(ty_words *key, ty_param_type type, const ty_attr *attr);
+bool ty_key_add_attrs(ty_words *key, const ty_args *args);
 
 ty_statement_kind ty_key_kind(const uint64_t *key);
 // The op of a call; NULL for another kind of statement.

@@ -98,6 +98,8 @@ typedef struct ty_lua_state {
   uint64_t calls;     // a source of serials
   uint64_t last_read; // a call that must not be collected, since C may be looking at its tensor
 
+  struct ty_compositions *compositions; // the programs that stand in for large eager calls
+
   bool has_marked_ids; // some tensor has had the mark of ids.h
 
   struct tycho_context *api;         // the context, as the host sees it

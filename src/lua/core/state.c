@@ -1,4 +1,5 @@
 // Opening the module `tycho.core`, and the state that a Lua state keeps for it.
+#include "src/jit/compositions.h"
 #include "src/lua/core/devices.h"
 #include "src/lua/core/parts.h"
 #include "src/lua/host/host.h"
@@ -103,6 +104,8 @@ static int close_state(lua_State *L) {
   ty_lua_end_calls(L, state);
   ty_api_detach(state->api);
   state->api = NULL;
+  ty_compositions_free(state->compositions);
+  state->compositions = NULL;
   ty_context_close(&state->context);
   ty_error_free(state->raising);
   ty_free(state->own_prefix);

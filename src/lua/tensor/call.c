@@ -1,5 +1,6 @@
 // Each entry of the op table as a Lua function, a method and, for some, an operator.
 #include "src/build/places.h"
+#include "src/jit/compositions.h"
 #include "src/lua/core/parts.h"
 #include "src/lua/tensor/ids.h"
 #include "src/ops/table.h"
@@ -20,12 +21,13 @@ static int call_function(lua_State *L) {
   ty_lua_read_arguments(L, count, &b, &args, in, attrs);
   if (b.context->devices.is_used && !b.recording && !b.status)
     ty_builder_fail(&b, ty_check_places(&args));
-  ty_value *value = ty_apply(&b, &args);
+  ty_lua_state *state = (ty_lua_state *)b.context;
+  ty_value *value = ty_apply_cached(&b, &args, &state->compositions);
   int n_results = value != NULL;
   if (ty_was_given(&b, value) || def->traits & TY_GIVES_LIST)
     n_results = ty_lua_finish_several(L, &b, def->traits & TY_GIVES_LIST, def->name);
   else ty_lua_finish(L, &b, value, result, args.def->name);
-  if (((ty_lua_state *)b.context)->has_marked_ids) ty_lua_carry_ids(L, def, count);
+  if (state->has_marked_ids) ty_lua_carry_ids(L, def, count);
   return n_results;
 }
 
