@@ -132,6 +132,7 @@ static ty_status check_kinds(const ty_op_def *def, const ty_call *call) {
     ty_dtype dtype = call->in[call->n_in - 1]->type.dtype;
     return def->loops[dtype] >= 0 ? TY_OK : ty_no_kernel(dtype);
   }
+  if (def->id == TY_OUTSIDE_OP) return TY_OK;
   for (const struct demand *d = demands; d < demands + TY_COUNT(demands); d++)
     for (size_t i = 0; strcmp(d->op, def->name) == 0 && 4 * i < strlen(d->operands); i++)
       TY_TRY(check_operand(call, (int)i, d->operands + 4 * i));
