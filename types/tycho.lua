@@ -1023,10 +1023,10 @@ function ty.concat(list, axis) end
 ---@return any ...
 function ty.cond(pred, if_true, if_false) end
 
----`ty.config({ threads?, isa?, check_nan?, log?, jit?, native?, precision? })`
+---`ty.config({ threads?, isa?, check_nan?, log?, jit?, native?, precision?, cache_bytes? })`
 ---
----Sets options. Gives the old ones, which come back when a `<close>` variable that holds them ends. `check_nan` makes a NaN an error at the op that made it. `log`, from 0 to 3, shows ever more of compiling. `jit = false` turns `ty.jit` off. `native` is whether hot fused groups become machine code: true (in the background), false or "wait". `precision = "fast"` lets kernels give up accuracy for speed; the default is "exact".
----@param options? { threads?: integer, isa?: string, check_nan?: boolean, log?: integer, jit?: boolean, native?: boolean|"wait", precision?: string }
+---Sets options. Gives the old ones, which come back when a `<close>` variable that holds them ends. `check_nan` makes a NaN an error at the op that made it. `log`, from 0 to 3, shows ever more of compiling. `jit = false` turns `ty.jit` off. `native` is whether hot fused groups become machine code: true (in the background), false or "wait". `precision = "fast"` lets kernels give up accuracy for speed; the default is "exact". `cache_bytes` bounds the packed and dequantized copies of weights.
+---@param options? { threads?: integer, isa?: string, check_nan?: boolean, log?: integer, jit?: boolean, native?: boolean|"wait", precision?: string, cache_bytes?: integer }
 ---@return table
 function ty.config(options) end
 
@@ -1932,7 +1932,7 @@ function Tensor:mean(axes, options) end
 
 ---`ty.memory(place?)`
 ---
----Bytes of tensor memory: `live`, `peak`, `pooled` and `allocated`. A device has counters too.
+---Bytes of tensor memory: `live`, `cached`, `peak`, `pooled` and `allocated`. A device has counters too.
 ---@param place? any
 ---@return { live: integer, peak: integer, pooled: integer, allocated: integer }
 function ty.memory(place) end

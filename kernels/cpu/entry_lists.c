@@ -10,18 +10,15 @@ static uint64_t key_of(const ty_tensor *list, fact kind, int64_t size) {
   return ty_hash_bytes(0, identity, sizeof identity);
 }
 
-// Borrowed.
+// The caller releases it.
 static ty_buffer *recall(const ty_tensor *list, uint64_t key) {
-  return list->buffer ? ty_buffer_derived(list->buffer, key) : NULL;
+  return list->buffer ? ty_cache_find(&list->buffer->derived, key) : NULL;
 }
 
-static bool can_remember(const ty_tensor *list) {
-  return list->buffer && !ty_tensor_is_lent(list) && ty_buffer_has_room_for_derived(list->buffer);
-}
+static bool can_remember(const ty_tensor *list) { return list->buffer && !ty_tensor_is_lent(list); }
 
 static void remember(const ty_tensor *list, uint64_t key, ty_buffer *form) {
-  if (form && can_remember(list) && ty_heap_can_spare(form->heap, 0))
-    ty_buffer_attach(list->buffer, key, ty_buffer_retain(form));
+  if (form && can_remember(list)) ty_cache_offer(&list->buffer->derived, key, form);
 }
 
 static ty_status misfit(void) {
@@ -39,11 +36,12 @@ static bool is_in_range(const ty_tensor *list, int64_t size) {
 ty_status ty_check_entry_list(ty_heap *heap, const ty_tensor *list, int64_t count, int64_t size) {
   if (list->type.shape[0] != count) return misfit();
   uint64_t key = key_of(list, IN_RANGE, size);
-  if (recall(list, key)) return TY_OK;
-  if (!is_in_range(list, size)) return misfit();
-  ty_buffer *mark = NULL;
-  if (can_remember(list)) ty_error_free(ty_buffer_new(heap, 1, &mark));
-  remember(list, key, mark);
+  ty_buffer *mark = recall(list, key);
+  if (!mark) {
+    if (!is_in_range(list, size)) return misfit();
+    if (can_remember(list)) ty_error_free(ty_buffer_new(heap, 1, &mark));
+    remember(list, key, mark);
+  }
   ty_buffer_release(mark);
   return TY_OK;
 }
@@ -81,7 +79,7 @@ ty_status ty_group_entries(ty_heap *heap, const ty_tensor *rows, int64_t count, 
                            ty_entry_groups *groups) {
   if (rows->type.shape[0] != count) return misfit();
   uint64_t key = key_of(rows, GROUPS, height);
-  if (!(groups->buffer = ty_buffer_retain(recall(rows, key)))) {
+  if (!(groups->buffer = recall(rows, key))) {
     TY_TRY(make_groups(heap, rows, height, &groups->buffer));
     remember(rows, key, groups->buffer);
   }
@@ -99,7 +97,7 @@ void ty_write_rows(const ty_tensor *offsets, int64_t *rows) {
 
 ty_status ty_expand_offsets(ty_heap *heap, const ty_tensor *offsets, ty_tensor *rows) {
   uint64_t key = key_of(offsets, ROWS, 0);
-  if (!(rows->buffer = ty_buffer_retain(recall(offsets, key)))) {
+  if (!(rows->buffer = recall(offsets, key))) {
     TY_TRY(ty_tensor_allocate(heap, rows));
     ty_write_rows(offsets, rows->data);
     remember(offsets, key, rows->buffer);

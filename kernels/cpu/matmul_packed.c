@@ -199,24 +199,26 @@ static void pack_blocks(void *arg, int64_t begin, int64_t end, int worker) {
                      TY_MIN(p->columns, p->size.n - left)});
 }
 
-// The packed form of a weight hangs on its buffer. It is made in the second run, so that a program
-// which runs once does not pay for it. Without memory to spare, blocks are packed as needed.
-static void find_packed(job *j) {
+// The packed form of a weight is cached. It is made in the second run, so that a program which runs
+// once does not pay for it. If this gives NULL, blocks are packed as they are needed.
+static ty_buffer *find_packed(job *j) {
   const plan *p = j->plan;
   const ty_tensor *b = j->call->in[1];
   int64_t identity[] = {(intptr_t)b->data, b->strides[0], b->strides[1], p->size.k,
                         p->size.n,         p->columns,    p->gemm->width};
   uint64_t key = ty_hash_bytes(0, identity, sizeof identity);
-  ty_buffer *form = ty_buffer_derived(b->buffer, key);
+  ty_derived *derived = &b->buffer->derived;
+  ty_buffer *form = ty_cache_find(derived, key);
   if (form) j->packed = form->data;
-  if (form || !p->has_run || !ty_buffer_has_room_for_derived(b->buffer)) return;
+  if (form || !p->has_run) return form;
   size_t bytes = TY_ROUND_UP(p->size.n, p->gemm->width) * p->size.k * sizeof(float);
   ty_heap *heap = j->call->runtime->heap;
-  if (ty_heap_can_spare(heap, bytes)) ty_error_free(ty_buffer_new(heap, bytes, &form));
-  if (!form) return;
+  if (ty_cache_make_room(heap, derived, bytes)) ty_error_free(ty_buffer_new(heap, bytes, &form));
+  if (!form) return NULL;
   j->packed = form->data;
   ty_parallel(p->threads, p->column_blocks, 1, pack_blocks, j);
-  ty_buffer_attach(b->buffer, key, form);
+  ty_cache_add(derived, key, form);
+  return form;
 }
 
 ty_status ty_run_packed_product(const ty_call *call, void *packed) {
@@ -224,7 +226,7 @@ ty_status ty_run_packed_product(const ty_call *call, void *packed) {
   job j = {call, p};
   if (p->layers) return multiply_in_layers(&j);
   ty_buffer *scratch = NULL;
-  if (p->keeps_packed && call->in[1]->buffer) find_packed(&j);
+  ty_buffer *form = p->keeps_packed && call->in[1]->buffer ? find_packed(&j) : NULL;
   p->has_run = true;
   if (!j.packed && p->depth * p->columns > STACK_FLOATS) {
     TY_TRY(ty_buffer_new(call->runtime->heap, p->threads * p->depth * p->columns * sizeof(float),
@@ -234,6 +236,7 @@ ty_status ty_run_packed_product(const ty_call *call, void *packed) {
   int64_t blocks = p->size.batch * p->row_blocks * p->column_blocks;
   if (blocks == 1) run_blocks(&j, 0, 1, 0);
   else ty_parallel(p->threads, blocks, p->grain, run_blocks, &j);
+  ty_buffer_release(form);
   ty_buffer_release(scratch);
   return TY_OK;
 }

@@ -322,15 +322,14 @@ static uint64_t key_of_weights(const job *j) {
 static ty_status find_weights(job *j, ty_buffer **form) {
   const ty_runtime *runtime = j->call->runtime;
   ty_buffer *holder = j->call->lasting & 2 ? j->weight->buffer : NULL;
-  if ((*form = ty_buffer_retain(holder ? ty_buffer_derived(holder, key_of_weights(j)) : NULL)))
-    return TY_OK;
+  *form = holder ? ty_cache_find(&holder->derived, key_of_weights(j)) : NULL;
+  if (*form) return TY_OK;
   if (!ty_is_finite(runtime, j->weight)) return TY_OK;
   TY_TRY(ty_buffer_new(runtime->heap, j->points * j->weight_step * sizeof(float), form));
   j->weights = (*form)->data;
   ty_parallel(runtime->threads, used_filters(j) / j->lanes, j->gemm->width / j->lanes,
               transform_weights, j);
-  if (holder && ty_buffer_has_room_for_derived(holder) && ty_heap_can_spare(runtime->heap, 0))
-    ty_buffer_attach(holder, key_of_weights(j), ty_buffer_retain(*form));
+  if (holder) ty_cache_offer(&holder->derived, key_of_weights(j), *form);
   return TY_OK;
 }
 

@@ -37,7 +37,7 @@ static bool keeps_entries(const char *path) {
 }
 
 // Another user must not be able to write the folder, or to put another in its place.
-void ty_cache_open(ty_cache *cache) {
+void ty_code_cache_open(ty_code_cache *cache) {
   const char *base = getenv("XDG_CACHE_HOME"), *rest = "";
   if (!base || *base != '/') base = getenv("HOME"), rest = "/.cache";
   char *folder = cache->folder;
@@ -62,7 +62,7 @@ static bool checksum(int file, off_t size, uint64_t *sum) {
   return true;
 }
 
-bool ty_cache_find(const ty_cache *cache, const char *name, char path[TY_CACHE_PATH]) {
+bool ty_code_cache_find(const ty_code_cache *cache, const char *name, char path[TY_CACHE_PATH]) {
   snprintf(path, TY_CACHE_PATH, "%s/%s.so", cache->folder, name);
   int file = *cache->folder ? open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK) : -1;
   if (file < 0) return false;
@@ -86,7 +86,7 @@ static bool make_draft_in(const char *parent, const char *prefix, ty_draft *draf
   return true;
 }
 
-bool ty_draft_open(const ty_cache *cache, ty_draft *draft) {
+bool ty_draft_open(const ty_code_cache *cache, ty_draft *draft) {
   return make_draft_in(cache->folder, DRAFT, draft) ||
          make_draft_in(getenv("TMPDIR"), "tycho-", draft) || make_draft_in("/tmp", "tycho-", draft);
 }
@@ -102,7 +102,7 @@ bool ty_draft_seal(const ty_draft *draft) {
 }
 
 // The rename replaces a damaged library, and leaves alone any process that has loaded the old one.
-void ty_cache_keep(const ty_cache *cache, const ty_draft *draft, const char *name) {
+void ty_code_cache_keep(const ty_code_cache *cache, const ty_draft *draft, const char *name) {
   char spare[TY_CACHE_PATH], path[TY_CACHE_PATH];
   snprintf(spare, sizeof spare, "%s/%s", draft->folder, name);
   snprintf(path, sizeof path, "%s/%s.so", cache->folder, name);
@@ -122,9 +122,10 @@ static void remove_folder(int parent, const char *name) {
 
 void ty_draft_close(const ty_draft *draft) { remove_folder(AT_FDCWD, draft->folder); }
 
-bool ty_cache_read(const ty_cache *cache, const char *name, ty_text *binary) {
+bool ty_code_cache_read(const ty_code_cache *cache, const char *name, ty_text *binary) {
   char path[TY_CACHE_PATH], piece[PIECE];
-  int file = ty_cache_find(cache, name, path) ? open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW) : -1;
+  int file =
+      ty_code_cache_find(cache, name, path) ? open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW) : -1;
   if (file < 0) return false;
   ssize_t count;
   while ((count = read(file, piece, PIECE)) > 0) ty_text_append(binary, piece, count);
@@ -134,15 +135,15 @@ bool ty_cache_read(const ty_cache *cache, const char *name, ty_text *binary) {
   return true;
 }
 
-void ty_cache_write(const ty_cache *cache, const char *const *names, int count,
-                    const ty_text *binary) {
+void ty_code_cache_write(const ty_code_cache *cache, const char *const *names, int count,
+                         const ty_text *binary) {
   ty_draft draft;
   if (!*cache->folder || !ty_draft_open(cache, &draft)) return;
   int file = open(draft.library, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRWXU);
   bool is_whole = file >= 0 && write(file, binary->data, binary->length) == (ssize_t)binary->length;
   if (file >= 0) is_whole &= close(file) == 0;
   is_whole = is_whole && ty_draft_seal(&draft);
-  for (int i = 0; i < count && is_whole; i++) ty_cache_keep(cache, &draft, names[i]);
+  for (int i = 0; i < count && is_whole; i++) ty_code_cache_keep(cache, &draft, names[i]);
   ty_draft_close(&draft);
 }
 
@@ -163,7 +164,7 @@ static int remove_older(DIR *folder, time_t age) {
   return left;
 }
 
-void ty_cache_prune(const ty_cache *cache) {
+void ty_code_cache_prune(const ty_code_cache *cache) {
   DIR *folder = *cache->folder ? opendir(cache->folder) : NULL;
   if (!folder) return;
   for (time_t age = 90L * DAY; age && remove_older(folder, age) > MOST_ENTRIES;) age /= 4;

@@ -139,7 +139,7 @@ static bool load(kernel *k, const char *path) {
 }
 
 // Those of the batch that the cache lacked become one library, which is kept under each name.
-static int build(ty_native *n, const ty_cache *cache, kernel **batch, int count) {
+static int build(ty_native *n, const ty_code_cache *cache, kernel **batch, int count) {
   ty_text source = {0};
   ty_text_add(&source, ty_cpu_dialect.prelude);
   for (int i = 0; i < count; i++)
@@ -151,7 +151,7 @@ static int build(ty_native *n, const ty_cache *cache, kernel **batch, int count)
     bool is_whole = ty_compile(&source, batch[0]->isa, draft.folder, draft.library, &n->stopping) &&
                     ty_draft_seal(&draft);
     for (int i = 0; i < count && is_whole; i++)
-      if (load(batch[i], draft.library)) built++, ty_cache_keep(cache, &draft, batch[i]->name);
+      if (load(batch[i], draft.library)) built++, ty_code_cache_keep(cache, &draft, batch[i]->name);
     ty_draft_close(&draft);
   }
   ty_text_free(&source);
@@ -159,20 +159,20 @@ static int build(ty_native *n, const ty_cache *cache, kernel **batch, int count)
 }
 
 static ty_native_counts settle(ty_native *n, kernel *const *batch, int count) {
-  ty_cache cache;
+  ty_code_cache cache;
   kernel *missing[LARGEST_BATCH];
   int n_missing = 0;
-  ty_cache_open(&cache);
+  ty_code_cache_open(&cache);
   for (int i = 0; i < count; i++) {
     char path[TY_CACHE_PATH];
     // The child of a fork may begin a batch again, of which a part is loaded.
     if (!batch[i]->library &&
-        (!ty_cache_find(&cache, batch[i]->name, path) || !load(batch[i], path)))
+        (!ty_code_cache_find(&cache, batch[i]->name, path) || !load(batch[i], path)))
       missing[n_missing++] = batch[i];
     else atomic_store(&batch[i]->code.is_settled, true);
   }
   int built = n_missing ? build(n, &cache, missing, n_missing) : 0;
-  if (built) ty_cache_prune(&cache);
+  if (built) ty_code_cache_prune(&cache);
   return (ty_native_counts){built, count - n_missing, n_missing - built};
 }
 

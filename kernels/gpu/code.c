@@ -22,13 +22,13 @@ struct ty_gpu_library {
   ty_map functions; // of files
   ty_map modules;   // by a hash of the binary, which the cache has under the name of each kernel
   ty_gpu_code *waiting;
-  ty_cache cache;
+  ty_code_cache cache;
   ty_arena arena;
 };
 
 ty_gpu_library *ty_gpu_library_new(void) {
   ty_gpu_library *library = ty_alloc_zeroed(1, sizeof *library);
-  if (library) ty_cache_open(&library->cache), ty_cache_prune(&library->cache);
+  if (library) ty_code_cache_open(&library->cache), ty_code_cache_prune(&library->cache);
   return library;
 }
 
@@ -100,7 +100,7 @@ static ty_status load(ty_device *device, const ty_text *binary, void **module) {
 // What cannot be read or loaded is compiled again.
 static bool load_from_cache(ty_device *device, ty_gpu_code *code) {
   ty_text binary = {0};
-  if (!code->module && ty_cache_read(&device->library->cache, code->name, &binary)) {
+  if (!code->module && ty_code_cache_read(&device->library->cache, code->name, &binary)) {
     ty_status status = load(device, &binary, &code->module);
     if (status) code->module = NULL;
     else device->counts.cached++;
@@ -121,7 +121,7 @@ static ty_status compile(ty_device *device, ty_gpu_code *const *codes, int count
   ty_status status = source.failed ? ty_out_of_memory() : TY_OK;
   if (!status) status = device->driver->compile(device->session, source.data, &binary);
   if (!status) status = binary.failed ? ty_out_of_memory() : load(device, &binary, &module);
-  if (!status) ty_cache_write(&device->library->cache, names, count, &binary);
+  if (!status) ty_code_cache_write(&device->library->cache, names, count, &binary);
   for (int i = 0; i < count && !status; i++) codes[i]->module = module, device->counts.built++;
   ty_text_free(&source), ty_text_free(&binary);
   return status;

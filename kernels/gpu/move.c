@@ -79,14 +79,13 @@ ty_status ty_move_lasting(const ty_runtime *runtime, const ty_tensor *tensor, ty
     return ty_move(runtime, tensor, place, result);
   uint64_t key = ty_hash_mix(ty_hash_mix(ty_hash_string(place, "place"), ty_key(tensor->data)),
                              ty_bytes(&tensor->type));
-  ty_buffer *copy = ty_buffer_derived(own, key);
+  ty_buffer *copy = ty_cache_find(&own->derived, key);
   if (!copy) {
     TY_TRY(ty_move(runtime, tensor, place, result));
-    if (ty_buffer_has_room_for_derived(own))
-      ty_buffer_attach(own, key, ty_buffer_retain(result->buffer));
+    ty_cache_offer(&own->derived, key, result->buffer);
     return TY_OK;
   }
-  *result = (ty_tensor){tensor->type, copy->data, ty_buffer_retain(copy)};
+  *result = (ty_tensor){tensor->type, copy->data, copy};
   result->type.place = place;
   ty_tensor_set_contiguous_strides(result);
   return TY_OK;

@@ -150,16 +150,14 @@ ty_buffer *ty_onednn_pack(ty_onednn_run *run, ty_onednn_tiles *tiles,
   uint64_t key =
       hash_memory(hash_memory(ty_hash_bytes(0, identity, sizeof identity), given), wanted);
   ty_buffer *home = run->call->lasting & 2 ? run->call->in[1]->buffer : NULL;
-  ty_buffer *form = home ? ty_buffer_retain(ty_buffer_derived(home, key)) : NULL;
+  ty_buffer *form = home ? ty_cache_find(&home->derived, key) : NULL;
   if (!form && (form = ty_onednn_allocate(run, to.steps[1] * tiles->across))) {
     to.data = form->data;
     run->is_declined =
         from.is_checked && !is_ordinary(from.data, ty_bytes(&run->call->in[1]->type));
     from.is_checked = false;
     ty_onednn_reorder(run, given, wanted, tiles->across, (ty_onednn_arg[]){from, to});
-    if (home && ty_onednn_goes_on(run) && ty_buffer_has_room_for_derived(home) &&
-        ty_heap_can_spare(form->heap, 0))
-      ty_buffer_attach(home, key, ty_buffer_retain(form));
+    if (home && ty_onednn_goes_on(run)) ty_cache_offer(&home->derived, key, form);
   }
   to.data = form ? form->data : NULL;
   tiles->args[1] = to;

@@ -92,6 +92,7 @@ local Config = { __close = function(old) core.configure(old) end }
 ---@field jit? boolean
 ---@field native? boolean|"wait"
 ---@field precision? "exact"|"fast"
+---@field cache_bytes? integer
 
 ---Sets options and returns the old ones, which come back when they are held in a `<close>`.
 ---@param options? tycho.Options

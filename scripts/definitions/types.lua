@@ -53,7 +53,7 @@ types.parameters = by_name {
   [PAIR] = "size stride padding dilation output_padding",
   ["function"] = "f fn if_true if_false test body match where rewrite infer kernel grad",
   ["integer"] = "axis id inputs outputs count width height channels heads hidden period steps "
-    .. "total threads log bins max_length pad_id groups num_layers",
+    .. "total threads log bins max_length pad_id groups num_layers cache_bytes",
   ["number"] = "max lr gamma eps",
   ["boolean"] = "trained check_nan jit header",
   ["string"] = "s name spec path text model source token dtype_or_place isa trace title xlabel "

@@ -1,4 +1,5 @@
 -- When a run frees, reuses and keeps memory. Updates of variables in place are specified with them.
+local files = require "spec.support.files"
 local ty = require "tycho"
 
 local SIZE = 1 << 18
@@ -228,5 +229,129 @@ describe("a value that concat makes longer", function()
     local twice, wide = prog:run { x = ty.tensor { 1., 2, 3 }, y = ty.tensor { { 1. }, { 2 } } }
     assert.same({ 1, 2, 3, 1, 2, 3 }, twice:totable())
     assert.same({ { 1, 1 }, { 2, 2 } }, wide:totable())
+  end)
+end)
+
+local MIB = 1 << 20
+
+---Runs a script in a new process, whose pool has no history, and gives the numbers that it prints.
+local function numbers_from(script)
+  local prelude = [[
+    local ty = require "tycho"
+    local function use(mib, count)
+      local held = {}
+      for i = 1, count or 1 do held[i] = ty.ones { math.floor(mib * (1 << 18)) } end
+      held = nil
+      collectgarbage()
+    end
+    -- The MiB that `use` does not find in the pool.
+    local function missed(mib, count)
+      local before, held = ty.memory().pooled, {}
+      for i = 1, count do held[i] = ty.ones { mib << 18 } end
+      return mib * count - (before - ty.memory().pooled >> 20)
+    end
+  ]]
+  local output = files.run(("%s -e %s"):format(files.tycho, files.quote(prelude .. script)))
+  local numbers = {}
+  for word in output:gmatch "%S+" do
+    numbers[#numbers + 1] = assert(tonumber(word), output)
+  end
+  return table.unpack(numbers)
+end
+
+describe("the pool of freed buffers #rss", function()
+  it(
+    "gives up stale small buffers for large ones that are in use",
+    function() assert.equal(0, numbers_from "use(1, 40); use(6, 2); print(missed(6, 2))") end
+  )
+
+  it("follows a size that drifts", function()
+    local script = "for mib = 1, 12, 0.25 do use(mib, 2) end print(missed(12, 2))"
+    assert.equal(0, numbers_from(script))
+  end)
+
+  it("gives back what was needed once, and keeps what a loop needs", function()
+    local once, missed = numbers_from [[
+      use(48, 2); use(1); print(ty.memory().pooled >> 20)
+      for _ = 1, 3 do use(48, 2); use(20, 2); use(1) end
+      print(missed(48, 2))]]
+    assert.is_true(once <= 32, once)
+    assert.equal(0, missed)
+  end)
+
+  it("gives back what a loop needed, once other work has gone on for long", function()
+    local before, after = numbers_from [[
+      for _ = 1, 3 do use(48); use(1) end
+      print(ty.memory().pooled >> 20)
+      for _ = 1, 400 do use(1, 4) end
+      print(ty.memory().pooled >> 20)]]
+    assert.is_true(before >= 48, before)
+    assert.is_true(after < 8, after)
+  end)
+end)
+
+describe("cached copies of weights", function()
+  local WIDTH = 512 -- so that a layer's weights take 1 MiB as f32
+  local feed = { x = ty.ones { 16, WIDTH } }
+
+  -- Each layer doubles its input.
+  local function model(layers, dtype)
+    local weights = {}
+    for i = 1, layers do
+      weights[i] = ty.state((ty.ones { WIDTH, WIDTH } * 2):to(dtype))
+    end
+    return ty.program(function()
+      local x = ty.data("x", feed.x.shape)
+      for _, weight in ipairs(weights) do
+        x = x:matmul(dtype == "f32" and weight or weight:to "f32" * 1.5 / 1.5) / WIDTH
+      end
+      return x:min()
+    end)
+  end
+
+  ---The MiB that so many runs allocate.
+  local function run(prog, layers, times)
+    local before = ty.memory().allocated
+    for _ = 1, times do
+      assert.equal(2 ^ layers, prog:run(feed):item())
+    end
+    return (ty.memory().allocated - before) / MIB
+  end
+
+  -- Empties the cache.
+  before_each(function() ty.config(ty.config { cache_bytes = 0 }) end)
+
+  for dtype, copies in pairs { f32 = 1, i8 = 2 } do
+    it(("of %s count as live, and give way to a lower bound"):format(dtype), function()
+      local prog = model(4, dtype)
+      run(prog, 4, 3)
+      local before = live() * BYTES
+      assert.equal(4 * copies, ty.memory().cached // MIB)
+      local _ <close> = ty.config { cache_bytes = MIB }
+      assert.is_true(ty.memory().cached <= MIB)
+      assert.is_true(before - ty.memory().live >= (4 * copies - 1) * MIB)
+      run(prog, 4, 3)
+    end)
+
+    it(
+      ("of %s stay within the bound, and are not all made again in each run"):format(dtype),
+      function()
+        local _ <close> = ty.config { cache_bytes = 8 * MIB, threads = 1 }
+        local prog = model(10, dtype)
+        run(prog, 10, 3)
+        local each = run(prog, 10, 20) / 20
+        assert.near(7, ty.memory().cached / MIB, 1)
+        assert.is_true(each < 3, each)
+      end
+    )
+  end
+
+  it("of an idle model make way for those of a busy one", function()
+    local _ <close> = ty.config { cache_bytes = 4 * MIB, threads = 1 }
+    local idle, busy = model(4, "f32"), model(3, "f32")
+    run(idle, 4, 3)
+    run(busy, 3, 40)
+    assert.is_true(run(busy, 3, 10) < 0.5)
+    assert.is_true(run(idle, 4, 1) > 0)
   end)
 end)

@@ -36,6 +36,7 @@ describe("ty.config", function()
       jit = true,
       native = false,
       precision = "exact",
+      cache_bytes = 1 << 30,
     }
     local _ <close> = ty.config(start)
     for _, change in ipairs {
@@ -45,6 +46,7 @@ describe("ty.config", function()
       { native = true },
       { native = "wait" },
       { precision = "fast" },
+      { cache_bytes = 0 },
     } do
       do
         local _ <close> = ty.config(change)
@@ -80,6 +82,7 @@ describe("ty.config", function()
       ["not 'sse'"] = { threads = 3, isa = "sse" },
       ["did you mean 'threads'"] = { thread = 3 },
       ["log must be from 0 to 3, not 4"] = { threads = 3, log = 4 },
+      ["cache_bytes must be at least 0, not -1"] = { threads = 3, cache_bytes = -1 },
       ["check_nan must be a boolean"] = { threads = 3, check_nan = 1 },
       ["jit must be a boolean"] = { threads = 3, jit = "off" },
       ["true, false or 'wait'"] = { threads = 3, native = "soon" },

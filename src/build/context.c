@@ -18,7 +18,8 @@ ty_options ty_context_options(const ty_context *context) {
                       !runtime->native                   ? TY_NATIVE_OFF
                       : ty_native_waits(context->native) ? TY_NATIVE_WAIT
                                                          : TY_NATIVE_ON,
-                      runtime->is_fast ? "fast" : "exact"};
+                      runtime->is_fast ? "fast" : "exact",
+                      (int64_t)ty_heap_cache_limit(runtime->heap)};
 }
 
 static ty_status find_isa(const char *name, ty_isa *isa) {
@@ -45,6 +46,8 @@ ty_status ty_context_configure(ty_context *context, const ty_options *options) {
                       context->most_threads, options->threads);
   if (options->log < 0 || options->log > TY_LOG_PASSES)
     return TY_INVALID("log must be from 0 to %d, not %" PRId64, TY_LOG_PASSES, options->log);
+  if (options->cache_bytes < 0)
+    return TY_INVALID("cache_bytes must be at least 0, not %" PRId64, options->cache_bytes);
   TY_TRY(find_isa(options->isa, &isa));
   bool is_fast = strcmp(options->precision, "fast") == 0;
   if (!is_fast && strcmp(options->precision, "exact") != 0)
@@ -64,6 +67,7 @@ ty_status ty_context_configure(ty_context *context, const ty_options *options) {
   context->log = (int)options->log;
   context->check_nan = options->check_nan;
   context->jit = options->jit;
+  ty_heap_set_cache_limit(context->runtime.heap, (size_t)options->cache_bytes);
   return TY_OK;
 }
 
@@ -99,6 +103,7 @@ static ty_status read_switch(const char *text, bool *value) {
 static ty_status read_option(const char *name, const char *text, ty_options *options) {
   if (strcmp(name, "TYCHO_THREADS") == 0) return read_integer(text, &options->threads);
   if (strcmp(name, "TYCHO_LOG") == 0) return read_integer(text, &options->log);
+  if (strcmp(name, "TYCHO_CACHE_BYTES") == 0) return read_integer(text, &options->cache_bytes);
   if (strcmp(name, "TYCHO_CHECK_NAN") == 0) return read_switch(text, &options->check_nan);
   if (strcmp(name, "TYCHO_JIT") == 0) return read_switch(text, &options->jit);
   if (strcmp(name, "TYCHO_ISA") == 0) return options->isa = text, TY_OK;
@@ -110,9 +115,9 @@ static ty_status read_option(const char *name, const char *text, ty_options *opt
 }
 
 static ty_status read_environment(ty_context *context) {
-  static const char *const names[] = {"TYCHO_THREADS",  "TYCHO_LOG", "TYCHO_CHECK_NAN",
-                                      "TYCHO_JIT",      "TYCHO_ISA", "TYCHO_NATIVE",
-                                      "TYCHO_PRECISION"};
+  static const char *const names[] = {"TYCHO_THREADS",   "TYCHO_LOG",        "TYCHO_CHECK_NAN",
+                                      "TYCHO_JIT",       "TYCHO_ISA",        "TYCHO_NATIVE",
+                                      "TYCHO_PRECISION", "TYCHO_CACHE_BYTES"};
   for (size_t i = 0; i < TY_COUNT(names); i++) {
     const char *text = getenv(names[i]);
     if (!text || !*text) continue;

@@ -35,6 +35,7 @@ typedef struct ty_options {
   bool check_nan, jit;
   ty_native_mode native;
   const char *precision;
+  int64_t cache_bytes;
 } ty_options;
 
 // TYCHO_THREADS and the like give the defaults. A context that failed to open must be closed too.

@@ -84,7 +84,8 @@ static ty_status place_variables(ty_binding *binding, const ty_execution *run) {
     if (variable->value.type.place != slot->tensor.type.place)
       TY_TRY(place_copy(binding, slot, &variable->value));
     else ty_slot_place(slot, variable->value.data, variable->value.buffer);
-    if (slot->is_lasting && slot->version != variable->version) binding->has_kept = false;
+    if (binding->has_kept && slot->is_lasting && slot->version != variable->version)
+      ty_binding_drop_kept(binding);
     slot->version = variable->version;
   }
   for (size_t i = 0; i < binding->stores.count; i++) {
@@ -101,14 +102,29 @@ static void place_inputs(const ty_binding *binding, const ty_tensor *inputs) {
     else binding->inputs.items[i]->tensor = inputs[i];
 }
 
+static bool find_kept(const ty_step *step) {
+  for (int i = 0; i < step->call.n_out; i++) {
+    ty_slot *slot = ty_slot_of(step->call.out[i]);
+    ty_buffer *buffer = ty_cache_find(&slot->cached, 0);
+    if (!buffer) return false;
+    ty_slot_place(slot, buffer->data, buffer);
+  }
+  return true;
+}
+
 // Into new buffers, since an earlier run may have handed out the old ones.
-static ty_status renew_kept(ty_binding *binding, const ty_execution *run) {
-  ty_binding_drop_kept(binding);
-  for (size_t i = 0; i < binding->kept.count; i++)
-    TY_TRY(ty_slot_allocate(binding, binding->kept.items[i]));
-  for (ty_step *step = binding->keeping.items;
-       step < binding->keeping.items + binding->keeping.count; step++)
-    TY_TRY(run->watcher ? ty_run_watched(binding, run, step) : ty_run_step(binding, run, step));
+static ty_status renew_kept(ty_binding *binding, const ty_execution *run, ty_step *step) {
+  for (int i = 0; i < step->call.n_out; i++) {
+    ty_slot *slot = ty_slot_of(step->call.out[i]);
+    ty_cache_clear(&slot->cached);
+    ty_tensor_release(&slot->tensor);
+    TY_TRY(ty_slot_allocate(binding, slot));
+  }
+  TY_TRY(run->watcher ? ty_run_watched(binding, run, step) : ty_run_step(binding, run, step));
+  for (int i = 0; i < step->call.n_out; i++) {
+    ty_slot *slot = ty_slot_of(step->call.out[i]);
+    ty_cache_offer(&slot->cached, 0, slot->tensor.buffer);
+  }
   binding->has_kept = true;
   return TY_OK;
 }
@@ -160,7 +176,10 @@ static ty_status compute(ty_binding *binding, const ty_execution *run) {
   if (run->watcher && run->watcher->begin && is_outermost)
     TY_TRY(run->watcher->begin(run->watcher, binding));
   binding->has_run = true;
-  if (binding->kept.count && !binding->has_kept) TY_TRY(renew_kept(binding, run));
+  for (size_t i = 0; i < binding->keeping.count; i++) {
+    ty_step *step = &binding->keeping.items[i];
+    if (!find_kept(step)) TY_TRY(renew_kept(binding, run, step));
+  }
   TY_TRY(is_outermost && binding->uses_device ? run_with_devices(binding, run)
                                               : ty_run_steps(binding, run, 0, binding->first_sure));
   if (binding->first_sure < binding->steps.count) {
@@ -183,6 +202,8 @@ ty_status ty_execute(ty_bindings *bindings, const ty_execution *run, const ty_bl
   if (binding->has_copies) drop_copies(binding);
   for (size_t i = 0; i < binding->owned.count; i++)
     ty_tensor_release(&binding->owned.items[i]->tensor);
+  for (size_t i = 0; i < binding->kept.count; i++)
+    ty_tensor_release(&binding->kept.items[i]->tensor);
   for (size_t i = 0; i < binding->late.count; i++)
     ty_tensor_release(&binding->late.items[i]->tensor);
   return status;

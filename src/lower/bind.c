@@ -123,17 +123,24 @@ static bool is_steady(const ty_slot *root) {
 }
 
 // Element-wise work on weights, such as a folded batch norm, is done again only when they change.
+// A run holds all kept slots at once, so they must fit in the cache together.
 static bool may_be_kept(const ty_binding *binding, const ty_step *step) {
   for (int i = 0; i < step->call.n_in; i++)
     if (!is_steady(ty_slot_of(step->call.in[i])->root)) return false;
+  size_t bytes = binding->kept_bytes;
+  for (int i = 0; i < step->call.n_out; i++)
+    bytes += ty_buffer_capacity(ty_bytes(&step->call.out[i]->type));
   return step->kernel == ty_fusing_backend(TY_CPU)->fused && !ty_tile_can_fail(&step->call) &&
-         !binding->block->program->is_watched;
+         !binding->block->program->is_watched &&
+         bytes <= ty_heap_cache_bound(binding->runtime.heap);
 }
 
 static ty_status add_keeping_step(ty_binding *binding, ty_step step) {
   for (int i = 0; i < step.call.n_out; i++) {
     ty_slot *slot = ty_slot_of(step.call.out[i]);
-    slot->storage = TY_KEPT, slot->is_lasting = true;
+    slot->storage = TY_KEPT;
+    slot->is_lasting = true;
+    binding->kept_bytes += ty_buffer_capacity(ty_bytes(&slot->tensor.type));
     TY_TRY(PUSH(&binding->kept, slot));
   }
   return PUSH(&binding->keeping, step);
@@ -307,6 +314,7 @@ ty_status ty_bind(const ty_runtime *runtime, const ty_block *block, const ty_ten
   if (!(*binding = ty_alloc_zeroed(1, sizeof **binding))) return ty_out_of_memory();
   (*binding)->runtime = *runtime;
   (*binding)->block = block;
+  (*binding)->cache_limit = ty_heap_cache_limit(runtime->heap);
   (*binding)->uses_device = block->program->uses_device;
   (*binding)->n_results = count_results(block);
   ty_map stored = {0};
@@ -317,8 +325,7 @@ ty_status ty_bind(const ty_runtime *runtime, const ty_block *block, const ty_ten
 }
 
 void ty_binding_drop_kept(ty_binding *binding) {
-  for (size_t i = 0; i < binding->kept.count; i++)
-    ty_tensor_release(&binding->kept.items[i]->tensor);
+  for (size_t i = 0; i < binding->kept.count; i++) ty_cache_clear(&binding->kept.items[i]->cached);
   binding->has_kept = false;
 }
 

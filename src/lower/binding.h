@@ -7,11 +7,11 @@
 typedef enum ty_storage {
   TY_KNOWN,    // has its data from the binding on: a constant, or a function of sizes
   TY_BORROWED, // a feed or a variable
-  TY_KEPT,     // follows from variables that the program only reads, and lasts until they change
-  TY_PLANNED,  // in the arena
-  TY_OWNED,    // may outlive the run, so it gets a buffer when its step is reached
-  TY_VIEW,     // a window on `root`
-  TY_LATE,     // its size depends on data, so its step makes it
+  TY_KEPT,    // follows from variables that the program only reads, and is cached until they change
+  TY_PLANNED, // in the arena
+  TY_OWNED,   // may outlive the run, so it gets a buffer when its step is reached
+  TY_VIEW,    // a window on `root`
+  TY_LATE,    // its size depends on data, so its step makes it
 } ty_storage;
 
 // Where a value lies during a run.
@@ -28,8 +28,9 @@ typedef struct ty_slot {
   struct ty_slot *overwrites; // a variable whose memory it takes, if nobody else holds that
   size_t overwritten_at;      // of such a variable: the step that does so, or 0
   struct ty_slot *next_closed;
-  uint64_t version; // of a variable: the one from which the kept slots were computed
-  const ty_op *op;  // that gives it
+  uint64_t version;  // of a variable: the one from which the kept slots were computed
+  ty_derived cached; // of a kept slot: its buffer, between runs
+  const ty_op *op;   // that gives it
 } ty_slot;
 
 // `last` of a slot that is stored or returned.
@@ -68,9 +69,10 @@ typedef struct ty_binding {
   ty_map sizes;    // by symbol, for those that are known before the run
   ty_slots inputs, variables, planned, owned, late, known, kept;
   ty_steps steps;
-  ty_steps keeping;  // those that give the kept slots
-  bool has_kept;     // they have run
-  bool has_run;      // so that a profile can tell a run that had to compile
+  ty_steps keeping;               // those that give the kept slots
+  bool has_kept;                  // some of those may be cached
+  size_t kept_bytes, cache_limit; // of the kept slots; the option when they were chosen
+  bool has_run;                   // so that a profile can tell a run that had to compile
   size_t first_sure; // the steps from here on cannot fail, so only they may write over variables
   int n_results;     // a loop's test that leaves the carried values alone gives only its predicate
   TY_VEC(const ty_op *) stores;

@@ -5,7 +5,8 @@ static bool is_bound_to(const ty_binding *binding, const ty_runtime *runtime,
                         const ty_tensor *inputs) {
   if (!binding || binding->runtime.threads != runtime->threads ||
       binding->runtime.isa != runtime->isa || binding->runtime.native != runtime->native ||
-      binding->runtime.is_fast != runtime->is_fast)
+      binding->runtime.is_fast != runtime->is_fast ||
+      binding->cache_limit != ty_heap_cache_limit(runtime->heap))
     return false;
   for (size_t i = 0; i < binding->inputs.count; i++)
     if (inputs[i].type.kind == TY_DENSE &&

@@ -5,17 +5,8 @@
 
 #include "src/base/alloc.h"
 #include "src/base/room.h"
-#include "src/tensor/host_memory.h"
 
-enum {
-  SMALL = 256, // buffers up to this size share one allocation with their header
-  STEPS = 8,   // size classes between one power of two and the next
-  CLASS_COUNT = 64 * STEPS,
-  POOL_FLOOR = 32 << 20, // the pool may hold this much, or twice the bytes that are live
-  SMALL_POOL = 4096,     // small buffers kept
-  POOL_SHARE_OF_CAP = 8,
-  MAX_DERIVED = 4,
-};
+enum { POOL_SHARE_OF_CAP = 8 };
 
 // Under the address sanitizer nothing is recycled, so that it sees every use after release.
 #ifdef __SANITIZE_ADDRESS__
@@ -27,12 +18,14 @@ enum {
 struct ty_heap {
   atomic_bool locked;
   bool closed;
-  size_t limit, buffers, small_count;
-  size_t most_pooled; // under a cap on address space, which other libraries need too; else 0
-  ty_heap_usage usage;
+  size_t limit, cache_limit;
+  size_t pool_limit; // for a cap on address space, which other libraries need too
+  size_t buffers;    // that are in use
+  size_t live, peak, allocated;
   ty_allocator *allocator; // NULL for the host's memory
   ty_heap *devices[TY_PLACE_COUNT];
-  ty_buffer *free[CLASS_COUNT];
+  ty_cache cache;
+  ty_buffer_pool pool;
 };
 
 static void lock(ty_heap *heap) {
@@ -43,67 +36,39 @@ static void unlock(ty_heap *heap) {
   atomic_store_explicit(&heap->locked, false, memory_order_release);
 }
 
-// Rounds `bytes` up to the capacity of its class.
-static int size_class(size_t *bytes) {
-  if (*bytes <= SMALL) {
-    int doublings = *bytes <= 32 ? 0 : 59 - __builtin_clzll(*bytes - 1);
-    *bytes = (size_t)32 << doublings;
-    return doublings;
-  }
-  int power = 63 - __builtin_clzll(*bytes - 1);
-  size_t step = ((size_t)1 << power) / STEPS;
-  *bytes = TY_ROUND_UP(*bytes, step);
-  return power * STEPS + (int)(*bytes / step) - STEPS - 1;
+// A small buffer of the host's shares one allocation with its header.
+static bool is_inline(const ty_allocator *allocator, size_t capacity) {
+  return !allocator && capacity <= TY_SMALL_BUFFER;
 }
 
 static void destroy(ty_buffer *buffer) {
   ty_allocator *allocator = buffer->heap->allocator;
   if (allocator) allocator->release(allocator, buffer->data);
-  else if (buffer->capacity > SMALL) ty_free(buffer->data);
+  else if (!is_inline(allocator, buffer->capacity)) ty_free(buffer->data);
   ty_free(buffer);
 }
 
 static ty_buffer *create(ty_allocator *allocator, size_t capacity) {
-  bool is_inline = capacity <= SMALL && !allocator;
   size_t header = TY_ROUND_UP(sizeof(ty_buffer), 16);
-  ty_buffer *buffer = ty_alloc(header + (is_inline ? capacity : 0));
+  ty_buffer *buffer = ty_alloc(header + (is_inline(allocator, capacity) ? capacity : 0));
   if (!buffer) return NULL;
-  buffer->data = is_inline   ? (char *)buffer + header
-                 : allocator ? allocator->allocate(allocator, capacity)
-                             : ty_alloc_aligned(capacity);
+  if (allocator) buffer->data = allocator->allocate(allocator, capacity);
+  else if (is_inline(allocator, capacity)) buffer->data = (char *)buffer + header;
+  else buffer->data = ty_alloc_aligned(capacity);
   if (buffer->data) return buffer;
   ty_free(buffer);
   return NULL;
 }
 
-// Joins two skew heaps, which have the lowest address at the root.
-static ty_buffer *merge(ty_buffer *a, ty_buffer *b) {
-  ty_buffer *root, **link = &root;
-  while (a && b) {
-    ty_buffer *lower = (uintptr_t)a->data < (uintptr_t)b->data ? a : b;
-    if (lower == b) b = a;
-    a = lower->other;
-    lower->other = lower->next;
-    *link = lower;
-    link = &lower->next;
-  }
-  *link = a ? a : b;
-  return root;
+static void shrink_pool(ty_heap *heap, size_t bytes) {
+  while (heap->pool.bytes > bytes) destroy(ty_buffer_pool_take_oldest(&heap->pool));
 }
 
-static ty_buffer *take_pooled(ty_heap *heap, int size) {
-  ty_buffer *buffer = heap->free[size];
-  if (!buffer) return NULL;
-  heap->free[size] = heap->allocator ? merge(buffer->next, buffer->other) : buffer->next;
-  heap->usage.pooled -= buffer->capacity;
-  heap->small_count -= buffer->capacity <= SMALL;
-  return buffer;
-}
-
-// Frees pooled buffers, the largest first, until at most `bytes` remain.
-static void shrink(ty_heap *heap, size_t bytes) {
-  for (int size = CLASS_COUNT - 1; size >= 0 && heap->usage.pooled > bytes; size--)
-    while (heap->free[size] && heap->usage.pooled > bytes) destroy(take_pooled(heap, size));
+static void trim_pool(ty_heap *heap) {
+  shrink_pool(heap, heap->pool_limit);
+  ty_buffer *surplus;
+  while ((surplus = ty_buffer_pool_take_surplus(&heap->pool, heap->live, heap->peak)))
+    destroy(surplus);
 }
 
 // The system would promise more than it has, and kill the process when the pages are touched.
@@ -115,24 +80,58 @@ static size_t machine_memory(void) {
   return TY_MIN(all, cap);
 }
 
-ty_heap *ty_heap_new(void) {
+static ty_heap *new_heap(ty_allocator *allocator, size_t limit) {
   ty_heap *heap = ty_alloc_zeroed(1, sizeof *heap);
   if (!heap) return NULL;
-  size_t cap = ty_address_cap();
-  heap->limit = machine_memory();
-  heap->most_pooled = cap == SIZE_MAX ? 0 : cap / POOL_SHARE_OF_CAP;
+  heap->allocator = allocator;
+  heap->limit = limit;
+  heap->cache_limit = PTRDIFF_MAX;
+  heap->pool_limit = allocator ? SIZE_MAX : ty_address_cap() / POOL_SHARE_OF_CAP;
+  heap->pool.prefers_low_addresses = allocator != NULL;
   return heap;
 }
 
-static size_t room(const ty_heap *heap) {
-  return heap->limit - TY_MIN(heap->usage.live, heap->limit);
+ty_heap *ty_heap_new(void) { return new_heap(NULL, machine_memory()); }
+
+static size_t room(const ty_heap *heap) { return heap->limit - TY_MIN(heap->live, heap->limit); }
+
+ty_cache *ty_heap_cache(ty_heap *heap) { return &heap->cache; }
+
+// The cache gives way when more than this is in use. A device says when it is full, but the host
+// shares its memory with other processes.
+static size_t crowded(const ty_heap *heap) {
+  return heap->allocator ? heap->limit : heap->limit / 4 * 3;
 }
+
+size_t ty_heap_cache_bound(ty_heap *heap) {
+  ty_heap_usage usage = ty_heap_measure(heap);
+  size_t needed = usage.live - TY_MIN(usage.cached, usage.live);
+  size_t spare = crowded(heap) - TY_MIN(needed, crowded(heap));
+  if (!heap->allocator) spare = TY_MIN(spare, heap->limit / 4);
+  return TY_MIN(spare, heap->cache_limit);
+}
+
+static void trim_cache(ty_heap *heap) {
+  while (heap->cache.bytes > ty_heap_cache_bound(heap)) ty_cache_drop_oldest(&heap->cache);
+}
+
+void ty_heap_set_cache_limit(ty_heap *heap, size_t bytes) {
+  heap->cache_limit = bytes;
+  trim_cache(heap);
+  for (int place = 0; place < TY_PLACE_COUNT; place++)
+    if (heap->devices[place]) ty_heap_set_cache_limit(heap->devices[place], bytes);
+}
+
+size_t ty_heap_cache_limit(const ty_heap *heap) { return heap->cache_limit; }
 
 void ty_heap_set_limit(ty_heap *heap, size_t bytes) {
   size_t most = machine_memory();
   lock(heap);
   heap->limit = bytes && bytes < most ? bytes : most;
-  shrink(heap, room(heap));
+  unlock(heap);
+  trim_cache(heap);
+  lock(heap);
+  shrink_pool(heap, room(heap));
   unlock(heap);
 }
 
@@ -143,14 +142,16 @@ static void unlock_or_free(ty_heap *heap) {
     unlock(heap);
     return;
   }
+  assert(!heap->live && !heap->pool.count && !heap->cache.oldest);
   if (heap->allocator) heap->allocator->close(heap->allocator);
   ty_free(heap);
 }
 
 bool ty_heap_add_place(ty_heap *heap, ty_place place, ty_allocator *allocator, size_t limit) {
-  ty_heap *own = heap->devices[place] = ty_alloc_zeroed(1, sizeof *own);
-  if (own) own->allocator = allocator, own->limit = limit;
-  return own;
+  assert(place != TY_CPU && !heap->devices[place]);
+  ty_heap *device = heap->devices[place] = new_heap(allocator, limit);
+  if (device) device->cache_limit = heap->cache_limit;
+  return device != NULL;
 }
 
 ty_heap *ty_heap_at(ty_heap *heap, ty_place place) { return place ? heap->devices[place] : heap; }
@@ -164,52 +165,63 @@ size_t ty_heap_live(ty_heap *heap) {
 
 void ty_heap_close(ty_heap *heap) {
   if (!heap) return;
+  ty_heap_set_cache_limit(heap, 0);
   for (int place = 0; place < TY_PLACE_COUNT; place++) ty_heap_close(heap->devices[place]);
   lock(heap);
   heap->closed = true;
-  shrink(heap, 0);
+  shrink_pool(heap, 0);
   unlock_or_free(heap);
 }
 
 ty_heap_usage ty_heap_measure(ty_heap *heap) {
   lock(heap);
-  ty_heap_usage usage = heap->usage;
+  ty_heap_usage usage = {heap->live, heap->peak, heap->pool.bytes, heap->cache.bytes,
+                         heap->allocated};
   unlock(heap);
   return usage;
 }
 
-bool ty_heap_can_spare(ty_heap *heap, size_t bytes) {
-  return ty_heap_measure(heap).live + bytes <= heap->limit / 2;
-}
-
-static ty_buffer *obtain(ty_heap *heap, size_t bytes) {
-  if (bytes > room(heap)) return NULL;
-  int size = size_class(&bytes);
-  if (bytes > room(heap)) return NULL;
-  ty_buffer *buffer = take_pooled(heap, size);
-  if (!buffer) shrink(heap, room(heap) - bytes);
-  if (!buffer) buffer = create(heap->allocator, bytes);
+// NULL if it would leave more than `most` bytes in use, or if the system has no more.
+static ty_buffer *obtain(ty_heap *heap, size_t capacity, size_t most) {
+  if (heap->live + capacity > most) return NULL;
+  ty_buffer *buffer = ty_buffer_pool_take(&heap->pool, capacity);
   if (!buffer) {
-    shrink(heap, 0);
-    if (!(buffer = create(heap->allocator, bytes))) return NULL;
+    shrink_pool(heap, room(heap) - capacity);
+    buffer = create(heap->allocator, capacity);
   }
-  *buffer = (ty_buffer){.references = 1, .data = buffer->data, .capacity = bytes, .heap = heap};
+  if (!buffer) {
+    shrink_pool(heap, 0);
+    buffer = create(heap->allocator, capacity);
+  }
+  if (!buffer) return NULL;
+  *buffer = (ty_buffer){.references = 1, .data = buffer->data, .capacity = capacity, .heap = heap};
   heap->buffers++;
-  heap->usage.live += bytes;
-  heap->usage.allocated += bytes;
-  heap->usage.peak = TY_MAX(heap->usage.peak, heap->usage.live);
+  heap->live += capacity;
+  heap->allocated += capacity;
+  heap->peak = TY_MAX(heap->peak, heap->live);
   return buffer;
 }
 
+static ty_buffer *obtain_before_cache(ty_heap *heap, size_t capacity) {
+  for (;;) {
+    bool has_cached = heap->cache.bytes > 0;
+    lock(heap);
+    ty_buffer *buffer = obtain(heap, capacity, has_cached ? crowded(heap) : heap->limit);
+    unlock(heap);
+    if (buffer || !has_cached) return buffer;
+    ty_cache_drop_oldest(&heap->cache);
+  }
+}
+
 ty_status ty_buffer_new(ty_heap *heap, size_t bytes, ty_buffer **buffer) {
-  lock(heap);
-  *buffer = obtain(heap, bytes);
-  size_t live = heap->usage.live;
-  unlock(heap);
-  if (*buffer) return atomic_init(&(*buffer)->used, bytes), TY_OK;
-  return ty_fail(TY_RESOURCE_EXHAUSTED, "cannot allocate %s%s: %s are in use, of %s",
-                 ty_show_bytes((double)bytes).text, heap->allocator ? " on the device" : "",
-                 ty_show_bytes((double)live).text, ty_show_bytes((double)heap->limit).text);
+  *buffer = bytes <= heap->limit ? obtain_before_cache(heap, ty_buffer_capacity(bytes)) : NULL;
+  if (!*buffer)
+    return ty_fail(TY_RESOURCE_EXHAUSTED, "cannot allocate %s%s: %s are in use, of %s",
+                   ty_show_bytes((double)bytes).text, heap->allocator ? " on the device" : "",
+                   ty_show_bytes((double)ty_heap_measure(heap).live).text,
+                   ty_show_bytes((double)heap->limit).text);
+  atomic_init(&(*buffer)->used, bytes);
+  return TY_OK;
 }
 
 bool ty_buffer_extend(ty_buffer *buffer, size_t used, size_t wanted) {
@@ -218,26 +230,22 @@ bool ty_buffer_extend(ty_buffer *buffer, size_t used, size_t wanted) {
 }
 
 static void recycle(ty_heap *heap, ty_buffer *buffer) {
-  size_t capacity = buffer->capacity, bound = TY_MAX(POOL_FLOOR, 2 * heap->usage.live);
-  if (heap->most_pooled && !heap->allocator) bound = TY_MIN(bound, heap->most_pooled);
-  bool small = capacity <= SMALL;
-  heap->buffers--;
-  heap->usage.live -= capacity;
-  if (!RECYCLES || heap->closed || capacity > bound || (small && heap->small_count >= SMALL_POOL)) {
+  assert(heap->buffers > 0 && heap->live >= buffer->capacity);
+  size_t capacity = buffer->capacity;
+  atomic_store_explicit(&buffer->references, 0, memory_order_relaxed);
+  if (RECYCLES && !heap->closed && capacity <= heap->pool_limit) {
+    ty_buffer_pool_put(&heap->pool, buffer);
+    trim_pool(heap); // while the buffer still counts as live, so that it can stay
+  } else {
     destroy(buffer);
-    return;
   }
-  if (heap->usage.pooled + capacity > bound) shrink(heap, bound - capacity);
-  ty_buffer **list = &heap->free[size_class(&capacity)];
-  buffer->next = heap->allocator ? NULL : *list;
-  buffer->other = NULL;
-  *list = heap->allocator ? merge(*list, buffer) : buffer;
-  heap->usage.pooled += capacity;
-  heap->small_count += small;
+  heap->buffers--;
+  heap->live -= capacity;
 }
 
 void ty_buffer_release(ty_buffer *buffer) {
   if (!buffer) return;
+  assert(buffer->references > 0);
   // The last holder needs no atomic write: nobody else can reach the buffer.
   if (atomic_load_explicit(&buffer->references, memory_order_acquire) != 1 &&
       atomic_fetch_sub_explicit(&buffer->references, 1, memory_order_acq_rel) != 1)
@@ -248,31 +256,4 @@ void ty_buffer_release(ty_buffer *buffer) {
   lock(heap);
   recycle(heap, buffer);
   unlock_or_free(heap);
-}
-
-ty_buffer *ty_buffer_derived(ty_buffer *buffer, uint64_t key) {
-  ty_buffer *form = atomic_load(&buffer->derived);
-  while (form && form->derived_key != key) form = form->next;
-  return form;
-}
-
-bool ty_buffer_has_room_for_derived(ty_buffer *buffer) {
-  int count = 0;
-  for (ty_buffer *form = atomic_load(&buffer->derived); form; form = form->next) count++;
-  return count < MAX_DERIVED;
-}
-
-void ty_buffer_attach(ty_buffer *buffer, uint64_t key, ty_buffer *form) {
-  form->derived_key = key;
-  form->next = atomic_load(&buffer->derived);
-  while (!atomic_compare_exchange_weak(&buffer->derived, &form->next, form)) {
-  }
-}
-
-void ty_buffer_will_change(ty_buffer *buffer) {
-  if (!atomic_load_explicit(&buffer->derived, memory_order_relaxed)) return;
-  for (ty_buffer *form = atomic_exchange(&buffer->derived, NULL), *next; form; form = next) {
-    next = form->next;
-    ty_buffer_release(form);
-  }
 }

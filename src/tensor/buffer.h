@@ -1,18 +1,21 @@
 // Counted blocks of memory, and the heap that recycles them.
 #pragma once
 
+#include <assert.h>
 #include <stdatomic.h>
 
 #include "src/base/status.h"
+#include "src/tensor/buffer_pool.h"
+#include "src/tensor/cache.h"
 #include "src/tensor/place.h"
 
-// Keeps freed buffers, up to a bound, and hands out the most recent first: it is still in the
-// cache, and its pages are mapped. A device's hands out the lowest address first, so that a step
-// meets the same addresses again. The heap lives until its owner and all its buffers are gone.
+// The memory of one place: its limit, its pool of freed buffers and its cache. A heap lives until
+// its owner and all its buffers are gone.
 typedef struct ty_heap ty_heap;
 
 typedef struct ty_heap_usage {
   size_t live, peak, pooled; // bytes
+  size_t cached;             // the part of `live` that the cache could give back
   size_t allocated;          // bytes ever handed out
 } ty_heap_usage;
 
@@ -24,21 +27,24 @@ typedef struct ty_buffer {
   ty_heap *heap;
   // Releases what the data refers to, for a buffer that holds other values.
   void (*finalize)(struct ty_buffer *buffer);
-  // Other forms of the data, such as packed weights, linked through `next`.
-  _Atomic(struct ty_buffer *) derived;
-  struct ty_buffer *next;
-  union {
-    uint64_t derived_key;
-    struct ty_buffer *other; // in a device's pool, the second child beside `next`
-  };
+  ty_derived derived; // other forms of the data, such as packed weights
+  ty_pool_links pooled;
 } ty_buffer;
 
 ty_heap *ty_heap_new(void);
 void ty_heap_close(ty_heap *heap);
 ty_heap_usage ty_heap_measure(ty_heap *heap);
-// Whether half of the limit would be free with `bytes` more in use. Nothing takes back a derived
-// form, so one that only saves time is kept only then.
-bool ty_heap_can_spare(ty_heap *heap, size_t bytes);
+
+// Bounds the bytes that are live and pooled together. 0 leaves only the machine's own bound.
+void ty_heap_set_limit(ty_heap *heap, size_t bytes);
+size_t ty_heap_limit(const ty_heap *heap);
+
+ty_cache *ty_heap_cache(ty_heap *heap);
+// The most that the cache may hold, beside what else is in use now.
+size_t ty_heap_cache_bound(ty_heap *heap);
+// A further bound, for this heap and for each of its devices.
+void ty_heap_set_cache_limit(ty_heap *heap, size_t bytes);
+size_t ty_heap_cache_limit(const ty_heap *heap);
 
 // The source of the memory of a device.
 typedef struct ty_allocator {
@@ -63,15 +69,12 @@ void ty_buffer_release(ty_buffer *buffer);
 bool ty_buffer_extend(ty_buffer *buffer, size_t used, size_t wanted);
 
 static inline ty_buffer *ty_buffer_retain(ty_buffer *buffer) {
+  assert(!buffer || buffer->references > 0);
   if (buffer) atomic_fetch_add_explicit(&buffer->references, 1, memory_order_relaxed);
   return buffer;
 }
 
-// The derived form under `key`, or NULL. It lasts until the buffer is written or released.
-ty_buffer *ty_buffer_derived(ty_buffer *buffer, uint64_t key);
-bool ty_buffer_has_room_for_derived(ty_buffer *buffer);
-// Takes the caller's reference to `form`.
-void ty_buffer_attach(ty_buffer *buffer, uint64_t key, ty_buffer *form);
-// Every write to a buffer that was already filled must be announced. Only its one holder may do so,
-// since another could be using a form.
-void ty_buffer_will_change(ty_buffer *buffer);
+// Every write to a buffer that was already filled must be announced.
+static inline void ty_buffer_will_change(ty_buffer *buffer) {
+  if (buffer->derived.first) ty_cache_clear(&buffer->derived);
+}

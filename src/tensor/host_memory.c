@@ -1,4 +1,3 @@
-// Lent memory. The cap on a heap is in buffer.c.
 #include "src/tensor/host_memory.h"
 
 typedef struct loan {

@@ -1,11 +1,7 @@
-// What a host decides about memory: a cap on a heap, and memory of its own that it lends.
+// Memory that a host lends.
 #pragma once
 
 #include "src/tensor/tensor.h"
-
-// Bounds the bytes that are live and pooled together. 0 leaves only the machine's own bound.
-void ty_heap_set_limit(ty_heap *heap, size_t bytes);
-size_t ty_heap_limit(const ty_heap *heap);
 
 // Gives `tensor`, whose type and data are set, a buffer that stands for memory which is not
 // Tycho's. Its owner may change that between runs, so nothing that outlasts a run may keep it, and

@@ -13,6 +13,7 @@ static int l_memory(lua_State *L) {
   ty_lua_set_count(L, "live", usage.live);
   ty_lua_set_count(L, "peak", usage.peak);
   ty_lua_set_count(L, "pooled", usage.pooled);
+  ty_lua_set_count(L, "cached", usage.cached);
   ty_lua_set_count(L, "allocated", usage.allocated);
   if (place) ty_lua_add_device_counts(L, place);
   return 1;
@@ -47,6 +48,7 @@ static int l_options(lua_State *L) {
   lua_newtable(L);
   ty_lua_set_integer(L, "threads", now.threads);
   ty_lua_set_integer(L, "log", now.log);
+  ty_lua_set_integer(L, "cache_bytes", now.cache_bytes);
   ty_lua_set_string(L, "isa", now.isa);
   ty_lua_set_string(L, "precision", now.precision);
   ty_lua_set_boolean(L, "check_nan", now.check_nan);
@@ -69,6 +71,8 @@ static int l_configure(lua_State *L) {
                         .jit = lua_toboolean(L, field(L, "jit"))};
   ty_lua_check(L, ty_lua_integer(L, field(L, "threads"), "config: threads", &options.threads));
   ty_lua_check(L, ty_lua_integer(L, field(L, "log"), "config: log", &options.log));
+  ty_lua_check(
+      L, ty_lua_integer(L, field(L, "cache_bytes"), "config: cache_bytes", &options.cache_bytes));
   options.precision = ty_lua_check_name(L, field(L, "precision"), "config: precision");
   int native = field(L, "native");
   if (lua_isboolean(L, native)) options.native = lua_toboolean(L, native);

@@ -201,12 +201,13 @@ ty.program(function() return ty.gradients(w * w, w) end):run()]],
     "ty.clip_grad_norm({ w = ty.tensor { 3.0, 4 } }, 1)",
   },
   {
-    "ty.config({ threads?, isa?, check_nan?, log?, jit?, native?, precision? })",
+    "ty.config({ threads?, isa?, check_nan?, log?, jit?, native?, precision?, cache_bytes? })",
     "Sets options. Gives the old ones, which come back when a `<close>` variable that holds them "
       .. "ends. `check_nan` makes a NaN an error at the op that made it. `log`, from 0 to 3, shows "
       .. "ever more of compiling. `jit = false` turns `ty.jit` off. `native` is whether hot fused "
       .. 'groups become machine code: true (in the background), false or "wait". '
-      .. '`precision = "fast"` lets kernels give up accuracy for speed; the default is "exact".',
+      .. '`precision = "fast"` lets kernels give up accuracy for speed; the default is "exact". '
+      .. "`cache_bytes` bounds the packed and dequantized copies of weights.",
     [[
 do
   local _ <close> = ty.config { threads = 1 }
@@ -220,7 +221,8 @@ end]],
   },
   {
     "ty.memory(place?)",
-    "Bytes of tensor memory: `live`, `peak`, `pooled` and `allocated`. A device has counters too.",
+    "Bytes of tensor memory: `live`, `cached`, `peak`, `pooled` and `allocated`. A device has "
+      .. "counters too.",
     "ty.memory()",
   },
   {
