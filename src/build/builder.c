@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
+#include "src/build/compose.h"
 #include "src/build/places.h"
-#include "src/ops/sparse.h"
 
 enum { FEW_OPERANDS = 8 };
 
@@ -147,8 +147,9 @@ static ty_value *compute(ty_builder *b, const ty_args *args, ty_call *call) {
 }
 
 static ty_value *apply_to_other_kind(ty_builder *b, const ty_args *args, const ty_value *x) {
-  return ty_is_sparse(x) ? ty_apply_sparse(b, args)
-                         : TY_REFUSE(b, "it takes dense tensors, not %s", TY_SHOW(ty_type_of(x)));
+  if (ty_is_sparse(x) && args->def->sparse) return args->def->sparse(b, args);
+  ty_status error = TY_INVALID("it takes dense tensors, not %s", TY_SHOW(ty_type_of(x)));
+  return ty_builder_fail(b, ty_is_sparse(x) ? ty_hint(error, "convert it with to_dense") : error);
 }
 
 ty_value *ty_emit(ty_builder *b, const ty_args *args) {

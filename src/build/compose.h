@@ -51,6 +51,10 @@ ty_value *ty_where(ty_builder *b, ty_value *mask, ty_value *x, ty_value *y);
 // These take the NULL of a builder that has failed.
 static inline ty_dtype ty_dtype_of(const ty_value *x) { return x ? x->tensor.type.dtype : TY_F32; }
 static inline int ty_rank_of(const ty_value *x) { return x ? x->tensor.type.rank : 0; }
+static inline bool ty_is_sparse(const ty_value *x) {
+  ty_kind kind = x ? ty_type_of(x)->kind : TY_DENSE;
+  return kind == TY_COO || kind == TY_CSR || kind == TY_ROWS;
+}
 static inline int64_t ty_all_axes(int rank) { return (1 << rank) - 1; }
 
 // Gives `x` itself if it has the dtype already.

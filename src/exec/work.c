@@ -2,92 +2,11 @@
 
 #include "src/passes/levels.h"
 
-static const ty_type *in(const ty_call *call, int index) { return &call->in[index]->type; }
-static double count(const ty_type *type) { return (double)ty_numel(type); }
-static double from_end(const ty_type *type, int axis) {
-  return (double)type->shape[type->rank - axis];
-}
-static double after_first_axis(const ty_type *type) {
-  return (double)ty_size_product(type, 1, type->rank);
-}
-
-static double operand(const ty_call *call) { return count(in(call, 0)); }
-static double last_operand(const ty_call *call) { return count(in(call, call->n_in - 1)); }
-static double result(const ty_call *call) { return count(&call->out[0]->type); }
-static double product(const ty_call *call) { return result(call) * from_end(in(call, 0), 1); }
-static double cube(const ty_call *call) { return operand(call) * from_end(in(call, 0), 1); }
-static double solution(const ty_call *call) { return cube(call) + 3 * product(call); }
-
-static double convolution(const ty_call *call) {
-  return result(call) * after_first_axis(in(call, 1));
-}
-static double to_image(const ty_call *call) {
-  return operand(call) * after_first_axis(in(call, 1));
-}
-static double to_weight(const ty_call *call) {
-  return count(in(call, 1)) * after_first_axis(&call->out[0]->type);
-}
-
-// Of every query with every key, over so many rows of `q` and of `v`.
-static double pairs(const ty_call *call, const ty_type *y, int q_rows, int v_rows) {
-  return (double)ty_size_product(y, 0, y->rank - 1) * from_end(in(call, 1), 2) *
-         (q_rows * from_end(in(call, 0), 1) + v_rows * from_end(y, 1));
-}
-static double attention(const ty_call *call) { return pairs(call, &call->out[0]->type, 1, 1); }
-// It computes the scores again. Its last operand is the gradient of the result.
-static double attention_backward(const ty_call *call) {
-  return pairs(call, in(call, call->n_in - 1), 3, 2);
-}
-
-static double sparse_product(const ty_call *call) {
-  return operand(call) * after_first_axis(in(call, 3));
-}
-
-static const struct {
-  const char *name;
-  double (*measure)(const ty_call *call);
-  int times, over;
-} rules[] = {
-    {"matmul", product, 2, 1},
-    {"sum", operand, 1, 1},
-    {"sum_to", operand, 1, 1},
-    {"prod", operand, 1, 1},
-    {"max", operand, 1, 1},
-    {"min", operand, 1, 1},
-    {"argmax", operand, 1, 1},
-    {"argmin", operand, 1, 1},
-    {"cumsum", operand, 1, 1},
-    {"softmax", operand, 5, 1},
-    {"log_softmax", operand, 5, 1},
-    {"layer_norm", operand, 7, 1},
-    {"convolve", convolution, 2, 1},
-    {"convolve_to_image", to_image, 2, 1},
-    {"convolve_to_weight", to_weight, 2, 1},
-    {"max_pool2d", operand, 1, 1},
-    {"argmax_pool2d", operand, 1, 1},
-    {"avg_pool2d", operand, 1, 1},
-    {"avg_unpool2d", result, 1, 1},
-    {"max_unpool2d", result, 1, 1},
-    {"attention", attention, 2, 1},
-    {"attention_backward", attention_backward, 2, 1},
-    {"index_add", last_operand, 1, 1},
-    {"scatter_add", last_operand, 1, 1},
-    {"sparse_product", sparse_product, 2, 1},
-    {"sparse_sampled", product, 2, 1},
-    {"solve", solution, 2, 3},
-    {"det", cube, 2, 3},
-    {"cholesky", cube, 1, 3},
-};
-
+// The profile counts arithmetic on floats alone.
 static double flops_of(const ty_op_def *def, const ty_call *call) {
-  if (!call->n_in || !call->n_out || in(call, 0)->kind != TY_DENSE ||
-      !ty_is_float(in(call, 0)->dtype))
-    return 0;
-  if (def->traits & TY_ELEMENTWISE) return def->id == TY_OP_cast ? 0 : result(call);
-  for (size_t i = 0; i < TY_COUNT(rules); i++)
-    if (strcmp(def->name, rules[i].name) == 0)
-      return rules[i].measure(call) * rules[i].times / rules[i].over;
-  return 0;
+  if (!call->n_in || !call->n_out) return 0;
+  const ty_type *first = &call->in[0]->type;
+  return first->kind == TY_DENSE && ty_is_float(first->dtype) ? ty_flops(def, call) : 0;
 }
 
 static bool is_window(const ty_op_def *def, const ty_call *call, const ty_tensor *x) {
@@ -117,7 +36,7 @@ static ty_work work_of_member(const ty_op *op, const ty_call *call, ty_tensor *r
   ty_work work = {op->def->name, &op->origin};
   if (!status && ty_role_of(op) != TY_RESHAPES) {
     work.flops = flops_of(op->def, &own);
-    work.weight = TY_MAX(work.flops, result(&own));
+    work.weight = TY_MAX(work.flops, ty_elements(out));
   }
   ty_error_free(status);
   return work;

@@ -7,7 +7,6 @@
 #include "src/ir/op_def.h"
 #include "src/tensor/variable.h"
 
-typedef struct ty_op ty_op;
 typedef struct ty_block ty_block;
 typedef struct ty_program ty_program;
 

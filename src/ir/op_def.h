@@ -5,6 +5,7 @@
 #include "src/runtime/backend.h"
 
 typedef struct ty_builder ty_builder;
+typedef struct ty_op ty_op;
 typedef struct ty_value ty_value;
 
 enum { TY_MAX_PARAMS = 8, TY_MAX_RESULTS = 4 };
@@ -93,6 +94,29 @@ typedef struct ty_grad {
   ty_value **dx;                    // the gradient with respect to each operand
 } ty_grad;
 
+// How an op that is not element-wise may stand in a fused group.
+typedef enum ty_fusion {
+  TY_NOT_FUSED,
+  TY_FUSED_RESHAPE, // it keeps the order of the elements, and so is nothing to do
+  // The rest of the group is the epilogue of its kernel, if that takes one.
+  TY_FUSED_MATRIX, // the kernel hands over rows of the last axis
+  TY_FUSED_IMAGE,  // the kernel hands over whole channels of [batch, channels, ...]
+  // Reductions, over the attribute `axes` or else down to the shape of the result.
+  TY_FUSED_SUM,
+  TY_FUSED_PROD,
+  TY_FUSED_MAX,
+  TY_FUSED_MIN,
+} ty_fusion;
+
+// Whether an engine may be offered an op, which it gets in its ONNX form.
+typedef enum ty_engine_use {
+  TY_NOT_OFFERED,
+  TY_OFFERED,         // it means in ONNX what it means here
+  TY_OFFERED_GUARDED, // and some values of its operands are faults, which its ONNX form looks for
+} ty_engine_use;
+
+#define TY_OPERAND(index) (1U << (index))
+
 // An entry with `infer` is a primitive, which can stand in the IR. One with only `build` is a
 // composition of others.
 typedef struct ty_op_def {
@@ -108,10 +132,21 @@ typedef struct ty_op_def {
   // False if that cannot be done, and the kernel must run.
   bool (*view)(const ty_call *call, int64_t *offset);
   void (*grad)(ty_builder *b, const ty_grad *g);
-  // Of an element-wise op whose attributes choose among several loops.
+  // Of an element-wise op whose attributes choose among several formulas.
   const char *(*loop_name)(const ty_attr *attrs);
   int n_results;               // of a primitive that has several
   const ty_kernel *own_kernel; // of an op outside the table, which no backend knows
+  const char *example;         // a script for the help, which needs only `ty` and `nn`
+  // What a call becomes if an operand is sparse. Without it, such a call is refused.
+  ty_value *(*sparse)(ty_builder *b, const ty_args *args);
+  // The facts below are optional, and src/ir/facts.h gives their defaults.
+  double (*flops)(const ty_call *call); // from static types alone
+  bool (*may_fail)(const ty_op *op);
+  ty_engine_use (*engine)(const ty_op *op);
+  ty_fusion fusion;
+  bool commutes;
+  unsigned copies; // the operands whose elements its results hold, with no arithmetic on them
+  unsigned sizes;  // the operands whose values decide the shape of its result
   // Filled in when the table is loaded.
   const char *name;
   int n_attrs;
@@ -132,6 +167,10 @@ typedef struct ty_hosted {
 static inline void ty_hosted_release(ty_hosted *hosted) {
   if (hosted && --hosted->references == 0) hosted->destroy(hosted);
 }
+
+// For inference: fails unless the operand is dense, and has this dtype and this number of axes.
+enum { TY_ANY_RANK = -1 };
+ty_status ty_check_operand(const ty_call *call, int index, ty_dtype dtype, int rank);
 
 // The entries of the table by id. src/ops/table.c fills it in, and must do so before any other use.
 extern const ty_op_def *ty_op_defs[TY_OP_COUNT];

@@ -30,14 +30,8 @@ ty_engine_backend *ty_engine_backend_of(const ty_program *program, const char *b
 // as few as can be. A watched program is left to Tycho's kernels, which can show every value.
 ty_status ty_lower_to_engine(ty_program *program, ty_engine_backend *backend);
 
-// What an op's ONNX form asks of whoever runs it.
-typedef struct ty_engine_terms {
-  bool is_possible; // it means in ONNX what it means here
-  bool is_guarded;  // some values of its operands are faults, which its ONNX form must look for
-  int first_size;   // the operands from this one on decide the shape of its result
-} ty_engine_terms;
-
-ty_engine_terms ty_engine_terms_of(const ty_op *op);
+// What the op's entry says, if the op also has dense operands and one result in use.
+ty_engine_use ty_engine_terms_of(const ty_op *op);
 // Whether it computes a scalar from scalars alone, as is done with sizes.
 bool ty_is_scalar_arithmetic(const ty_op *op);
 

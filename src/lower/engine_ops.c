@@ -1,51 +1,6 @@
 // Which ops an engine may be offered, and the shapes inside an `engine` op.
 #include "src/lower/engine.h"
 
-enum { NO_SIZES = INT32_MAX };
-
-// Besides element-wise ones. Absent are draws, since the stream is Tycho's; `scatter`, since ONNX
-// does not say which repeat stays; and ops whose shapes depend on data.
-static const struct {
-  ty_op_id id;
-  int first_size;
-  bool is_guarded;
-} possible[] = {
-    {TY_OP_identity, NO_SIZES},
-    {TY_OP_detach, NO_SIZES},
-    {TY_OP_size, NO_SIZES},
-    {TY_OP_permute, NO_SIZES},
-    {TY_OP_concat, NO_SIZES},
-    {TY_OP_iota, 0},
-    {TY_OP_check_shape, 1},
-    {TY_OP_reshape, 1},
-    {TY_OP_expand, 1},
-    {TY_OP_sum_to, 1},
-    {TY_OP_slice, 1},
-    {TY_OP_put_slice, 2},
-    {TY_OP_convolve_to_image, 2},
-    {TY_OP_take, NO_SIZES, true},
-    {TY_OP_sparse_take, NO_SIZES, true},
-    {TY_OP_gather, NO_SIZES, true},
-    {TY_OP_index_add, NO_SIZES, true},
-    {TY_OP_scatter_add, NO_SIZES, true},
-    {TY_OP_sum, NO_SIZES},
-    {TY_OP_prod, NO_SIZES},
-    {TY_OP_max, NO_SIZES},
-    {TY_OP_min, NO_SIZES},
-    {TY_OP_argmax, NO_SIZES},
-    {TY_OP_argmin, NO_SIZES},
-    {TY_OP_cumsum, NO_SIZES},
-    {TY_OP_ranking, NO_SIZES},
-    {TY_OP_matmul, NO_SIZES},
-    {TY_OP_softmax, NO_SIZES},
-    {TY_OP_log_softmax, NO_SIZES},
-    {TY_OP_layer_norm, NO_SIZES},
-    {TY_OP_attention, NO_SIZES},
-    {TY_OP_convolve, NO_SIZES},
-    {TY_OP_max_pool2d, NO_SIZES},
-    {TY_OP_avg_pool2d, NO_SIZES},
-};
-
 static bool are_dense(ty_value *const *values, int count) {
   for (int i = 0; i < count; i++)
     if (ty_type_of(values[i])->kind != TY_DENSE) return false;
@@ -59,34 +14,10 @@ static bool gives_one(const ty_op *op) {
   return op->n_out > 0;
 }
 
-static bool has_ceil_mode(const ty_op *op) {
-  const ty_attr *attr = op->attrs;
-  for (const ty_param *param = op->def->params; param->name; attr += !ty_is_operand(param++))
-    if (strcmp(param->name, "ceil_mode") == 0) return attr->i;
-  return false;
-}
-
-// ONNX leaves open what becomes of a float that no integer holds, and runtimes disagree on how to
-// average a window that hangs over the edge.
-static bool means_otherwise(const ty_op *op) {
-  if (ty_op_is(op, TY_OP_avg_pool2d)) return has_ceil_mode(op);
-  return ty_op_is(op, TY_OP_cast) && ty_is_float(ty_type_of(op->in[0])->dtype) &&
-         ty_is_integer(ty_type_of(op->out[0])->dtype);
-}
-
-ty_engine_terms ty_engine_terms_of(const ty_op *op) {
-  if (!op->n_in || !gives_one(op) || op->n_blocks || !are_dense(op->in, op->n_in) ||
-      !are_dense(op->out, op->n_out) || means_otherwise(op))
-    return (ty_engine_terms){0};
-  if (op->def->traits & TY_ELEMENTWISE) {
-    bool divides = ty_op_is(op, TY_OP_idiv) || ty_op_is(op, TY_OP_mod);
-    return (ty_engine_terms){true, divides && !ty_is_float(ty_type_of(op->out[0])->dtype),
-                             NO_SIZES};
-  }
-  for (size_t i = 0; i < TY_COUNT(possible); i++)
-    if (ty_op_is(op, possible[i].id))
-      return (ty_engine_terms){true, possible[i].is_guarded, possible[i].first_size};
-  return (ty_engine_terms){0};
+ty_engine_use ty_engine_terms_of(const ty_op *op) {
+  bool is_plain = op->n_in && gives_one(op) && !op->n_blocks && are_dense(op->in, op->n_in) &&
+                  are_dense(op->out, op->n_out);
+  return is_plain ? ty_engine_use_of(op) : TY_NOT_OFFERED;
 }
 
 bool ty_is_scalar_arithmetic(const ty_op *op) {

@@ -74,32 +74,33 @@ static int copy_depth(const cutter *c, const ty_op *op) {
   return depth <= DEEPEST_COPY ? depth : 0;
 }
 
-static bool are_known_from(const ty_op *op, int first) {
-  for (int i = first; i < op->n_in; i++)
-    if (op->in[i]->def && !node_of(op->in[i]->def)->is_known) return false;
+static bool are_known(const ty_op *op, unsigned operands) {
+  for (int i = 0; i < op->n_in; i++)
+    if (ty_has_operand(operands, i) && op->in[i]->def && !node_of(op->in[i]->def)->is_known)
+      return false;
   return true;
 }
 
 // Tycho allocates the results of an engine op, so their shapes must not wait on what it computes.
-static ty_status choose_role(const cutter *c, const ty_op *op, ty_engine_terms terms) {
+static ty_status choose_role(const cutter *c, const ty_op *op, ty_engine_use terms) {
   node *n = node_of(op);
   bool supported = false;
   if (measures(op)) n->role = SIZE;
-  else if (terms.is_possible && are_known_from(op, terms.first_size))
+  else if (terms != TY_NOT_OFFERED && are_known(op, op->def->sizes))
     TY_TRY(c->backend->supports(c->backend, op, &supported));
   if (supported) {
-    n->depth = terms.is_guarded ? 0 : copy_depth(c, op);
+    n->depth = terms == TY_OFFERED_GUARDED ? 0 : copy_depth(c, op);
     n->role = n->depth ? COPIED : MEMBER;
   }
   n->is_known = !supported || ty_op_is(op, TY_OP_size) ||
-                (ty_is_scalar_arithmetic(op) && are_known_from(op, 0));
+                (ty_is_scalar_arithmetic(op) && are_known(op, TY_FROM_OPERAND(0)));
   return TY_OK;
 }
 
 // Effects, and faults that depend on values, keep their order: a `check` may stand before a `take`
 // in order to give the better message.
-static bool keeps_its_turn(const ty_op *op, ty_engine_terms terms) {
-  if (node_of(op)->role == MEMBER) return terms.is_guarded && ty_may_fail(op);
+static bool keeps_its_turn(const ty_op *op, ty_engine_use terms) {
+  if (node_of(op)->role == MEMBER) return terms == TY_OFFERED_GUARDED && ty_may_fail(op);
   return node_of(op)->role == STAYS && !(op->def->traits & TY_DRAWS) && ty_may_fail(op);
 }
 
@@ -127,7 +128,7 @@ static ty_status find_stages(const cutter *c, ty_arena *arena, ty_op *op, const 
   for (size_t turn = 0; op && op != end; op = op->next) {
     node *n = op->mark = TY_NEW(arena, node, 1);
     if (!n) return ty_out_of_memory();
-    ty_engine_terms terms = ty_engine_terms_of(op);
+    ty_engine_use terms = ty_engine_terms_of(op);
     TY_TRY(choose_role(c, op, terms));
     bool is_ordered = keeps_its_turn(op, terms);
     n->stage = is_ordered ? turn : 0;

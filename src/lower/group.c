@@ -143,10 +143,12 @@ static int read_operand(writer *w, int member, int index) {
 }
 
 static ty_fold fold_of(const ty_op *op) {
-  return ty_op_is(op, TY_OP_max)    ? TY_FOLD_MAX
-         : ty_op_is(op, TY_OP_min)  ? TY_FOLD_MIN
-         : ty_op_is(op, TY_OP_prod) ? TY_FOLD_PROD
-                                    : TY_FOLD_SUM;
+  switch (op->def->fusion) {
+  case TY_FUSED_MAX: return TY_FOLD_MAX;
+  case TY_FUSED_MIN: return TY_FOLD_MIN;
+  case TY_FUSED_PROD: return TY_FOLD_PROD;
+  default: return TY_FOLD_SUM;
+  }
 }
 
 static ty_status write_step(writer *w, int member, ty_tile_step *step) {

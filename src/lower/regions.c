@@ -1,5 +1,9 @@
 // Choosing what runs side by side. A large kernel shares itself among the threads; this is for
 // runs of instructions that are too small for that, and independent enough to repay handing over.
+#include <math.h>
+
+#include "src/build/builder.h"
+#include "src/ir/facts.h"
 #include "src/lower/binding.h"
 
 // Rough costs, in nanoseconds.
@@ -13,17 +17,21 @@ enum {
   TOO_LARGE = -1,
 };
 
-static double count_of(const ty_binding *binding, const ty_value *value) {
-  ty_type type = ty_resolved_type(binding, value);
-  if (type.kind == TY_ARRAY || type.kind == TY_TUPLE) return 0;
-  return type.kind == TY_DENSE && ty_type_is_static(&type) ? (double)ty_numel(&type) : 1e18;
-}
-
-// The multiply-adds for each element of the result.
-static double depth_of(const ty_binding *binding, const ty_op *op) {
-  ty_type type = ty_resolved_type(binding, op->in[1]);
-  if (ty_op_is(op, TY_OP_matmul)) return (double)type.shape[type.rank - 2];
-  return (double)ty_size_product(&type, 1, type.rank);
+// Arrays and tuples share their parts. What has a size that is not known yet may be of any size.
+static double time_of_call(const ty_binding *binding, const ty_op *op, ty_call *call) {
+  double elements = 0;
+  int count = op->n_in + (op->def->traits & TY_ANY_KIND ? 0 : op->n_out);
+  for (int i = 0; i < count; i++) {
+    ty_tensor *x = i < op->n_in ? call->in[i] : call->out[i - op->n_in];
+    x->type = ty_resolved_type(binding, i < op->n_in ? op->in[i] : op->out[i - op->n_in]);
+    if (x->type.kind == TY_ARRAY || x->type.kind == TY_TUPLE) continue;
+    if (x->type.kind != TY_DENSE || !ty_type_is_static(&x->type)) return INFINITY;
+    elements += ty_elements(x);
+  }
+  // An element-wise op finds its operands in the cache, and a product uses each many times.
+  if (op->def->traits & TY_ELEMENTWISE) return 0.15 * ty_elements(call->out[0]);
+  double flops = ty_flops(op->def, call);
+  return ty_is_product(op->def) ? 0.015 * flops + 0.1 * elements : 0.15 * flops + 0.35 * elements;
 }
 
 static double work_of(const ty_binding *binding, const ty_op *op) {
@@ -34,13 +42,15 @@ static double work_of(const ty_binding *binding, const ty_op *op) {
       work += work_of(binding, member);
     return work;
   }
-  if (op->def->traits & TY_ELEMENTWISE) return count_of(binding, op->out[0]) * 0.15;
-  for (int i = 0; i < op->n_in; i++) work += count_of(binding, op->in[i]);
-  if (ty_op_is(op, TY_OP_matmul) || ty_op_is(op, TY_OP_convolve))
-    return work * 0.1 + count_of(binding, op->out[0]) * depth_of(binding, op) * 0.03;
-  for (int i = 0; i < op->n_out && !(op->def->traits & TY_ANY_KIND); i++)
-    work += count_of(binding, op->out[i]);
-  return work * (op->def->traits & TY_LINALG || ty_op_is(op, TY_OP_attention) ? 8 : 0.5);
+  ty_offer offer;
+  ty_status failure = ty_offer_open(&offer, op);
+  if (failure) { // regions only save time, so the op runs alone
+    ty_error_free(failure);
+    return INFINITY;
+  }
+  work = time_of_call(binding, op, &offer.call);
+  ty_offer_close(&offer);
+  return work;
 }
 
 static double cost_of(const ty_binding *binding, const ty_op *op) {

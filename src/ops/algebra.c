@@ -1,5 +1,6 @@
 // Matrix products.
 #include "src/build/compose.h"
+#include "src/ops/sparse.h"
 #include "src/ops/table.h"
 
 static ty_status check_inner(const ty_type *a, const ty_type *b) {
@@ -65,10 +66,21 @@ static void grad_matmul(ty_builder *b, const ty_grad *g) {
   DX(1, product_for(b, g->in[1], ty_transposed(b, g->in[0]), g->dy));
 }
 
+static double matmul_flops(const ty_call *call) {
+  return 2 * ty_elements(call->out[0]) * ty_size_from_end(call->in[0], 1);
+}
+
+static bool matmul_may_fail(const ty_op *op) {
+  const ty_type *a = ty_type_of(op->in[0]), *b = ty_type_of(op->in[1]);
+  return a->shape[a->rank - 1] != b->shape[b->rank - 2] || !ty_operands_broadcast(op, 2);
+}
+
 // clang-format off
 ty_op_def ty_algebra_ops[] = {
   {TY_OP_matmul, "The matrix product. Axes before the last two broadcast; a vector may be on either side.",
-   {TENSOR("a"), TENSOR("b")}, 0, build_matmul, infer_matmul, .grad = grad_matmul},
+   {TENSOR("a"), TENSOR("b")}, 0, build_matmul, infer_matmul, .grad = grad_matmul,
+   .sparse = ty_sparse_form_matmul, .may_fail = matmul_may_fail, .engine = ty_offered, .fusion = TY_FUSED_MATRIX,
+   .flops = matmul_flops, .example = WITH_MATRIX "ty.matmul(x, x:transpose())"},
   {0},
 };
 // clang-format on

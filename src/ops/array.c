@@ -1,5 +1,6 @@
 // Arrays: immutable lists of tensors. The gradient by an array is an array of the same length, so
 // push and pop are each other's gradient, and the stacks of a loop's gradient have every order.
+#include "src/ir/text.h"
 #include "src/ops/control.h"
 #include "src/ops/sparse.h"
 #include "src/ops/table.h"
@@ -30,6 +31,18 @@ static ty_status find_element(const ty_tensor *array, const int64_t *index, ty_t
                    array->length);
   *type = ty_tensor_part(array, at)->type;
   return TY_OK;
+}
+
+static ty_status infer_zeros(ty_call *call) {
+  TY_TRY(check_array(call->in[0]));
+  return ty_infer_same(call);
+}
+
+static ty_status infer_add(ty_call *call) {
+  const ty_type *first = &call->in[0]->type, *second = &call->in[1]->type;
+  if (!ty_types_agree_deeply(first, second))
+    return TY_INVALID("%s cannot be added to %s", TY_SHOW(second), TY_SHOW(first));
+  return infer_zeros(call);
 }
 
 static ty_status infer_push(ty_call *call) {
@@ -182,28 +195,34 @@ static void grad_add(ty_builder *b, const ty_grad *g) {
 
 enum { OWN = TY_MOVES | TY_ANY_KIND, METHOD = OWN | TY_ARRAY_METHOD };
 
+#define WITH_ARRAY "local a = ty.unstack(ty.tensor { { 1, 2 }, { 3, 4 } })\n"
+
 // clang-format off
 ty_op_def ty_array_ops[] = {
   {TY_OP_array, "An empty array for tensors of this shape, in which a size of -1 may vary.",
-   {PARAM("shape", SHAPE), OPTIONAL("dtype", DTYPE, TY_F32)}, .build = build_array},
+   {PARAM("shape", SHAPE), OPTIONAL("dtype", DTYPE, TY_F32)}, .build = build_array,
+   .example = "ty.array { 2 }:push(ty.ones { 2 }):stack()"},
   {TY_OP_unstack, "The array of the slices of `x` along its first axis.",
-   {TENSOR("x")}, OWN, NULL, infer_unstack, .grad = grad_unstack},
+   {TENSOR("x")}, OWN, NULL, infer_unstack, .grad = grad_unstack, .example = WITH_ARRAY "a:get(2)"},
   {TY_OP_array_push, "A new array with `x` at its end.",
-   {TENSOR("a"), TENSOR("x")}, METHOD, build_write, infer_push, .grad = grad_push},
+   {TENSOR("a"), TENSOR("x")}, METHOD, build_write, infer_push, .grad = grad_push,
+   .example = WITH_ARRAY "a:push(ty.tensor { 5, 6 }):stack()"},
   {TY_OP_array_pop, "The array without its last element, and that element.",
-   {TENSOR("a")}, METHOD, build_pop, infer_pop, .grad = grad_pop, .n_results = 2},
+   {TENSOR("a")}, METHOD, build_pop, infer_pop, .grad = grad_pop, .n_results = 2,
+   .example = WITH_ARRAY "a:pop()"},
   {TY_OP_array_get, "One element.",
-   {TENSOR("a"), TENSOR("index")}, METHOD, NULL, infer_get, .grad = grad_get},
+   {TENSOR("a"), TENSOR("index")}, METHOD, NULL, infer_get, .grad = grad_get, .example = WITH_ARRAY "a:get(2)"},
   {TY_OP_array_put, "A new array with one element replaced.",
-   {TENSOR("a"), TENSOR("index"), TENSOR("x")}, METHOD, build_write, infer_put, .grad = grad_put},
+   {TENSOR("a"), TENSOR("index"), TENSOR("x")}, METHOD, build_write, infer_put, .grad = grad_put,
+   .example = WITH_ARRAY "a:put(1, ty.tensor { 0, 0 }):stack()"},
   {TY_OP_array_length, "The number of elements, as an `i64` scalar.",
-   {TENSOR("a")}, METHOD, .infer = infer_length},
+   {TENSOR("a")}, METHOD, .infer = infer_length, .example = WITH_ARRAY "a:length()"},
   {TY_OP_array_stack, "The elements, joined along a new first axis.",
-   {TENSOR("a")}, METHOD, NULL, infer_stack, .grad = grad_stack},
+   {TENSOR("a")}, METHOD, NULL, infer_stack, .grad = grad_stack, .example = WITH_ARRAY "a:stack()"},
   {TY_OP_array_zeros, "Zeros in the place of each element.",
-   {TENSOR("a")}, OWN | TY_PRIVATE | TY_FLAT, .infer = ty_infer_same},
+   {TENSOR("a")}, OWN | TY_PRIVATE | TY_FLAT, .infer = infer_zeros},
   {TY_OP_array_add, "The sum of two gradients by an array.",
-   {TENSOR("a"), TENSOR("b")}, OWN | TY_PRIVATE, NULL, ty_infer_same, .grad = grad_add},
+   {TENSOR("a"), TENSOR("b")}, OWN | TY_PRIVATE, NULL, infer_add, .grad = grad_add},
   {0},
 };
 // clang-format on

@@ -203,6 +203,22 @@ static void grad_backward(ty_builder *b, const ty_grad *g) {
   DX(K, MUL(ADD(T_PRODUCT(by_scores, q), T_PRODUCT(ds, by[Q])), scale));
 }
 
+// For each pair of a query and a key, a number of products over the dim of `q` and over that of
+// `v`.
+static double flops_of_pairs(const ty_call *call, const ty_tensor *y, int over_q, int over_v) {
+  double queries = (double)ty_size_product(&y->type, 0, y->type.rank - 1);
+  return 2 * queries * ty_size_from_end(call->in[K], 2) *
+         (over_q * ty_size_from_end(call->in[Q], 1) + over_v * ty_size_from_end(y, 1));
+}
+
+static double attention_flops(const ty_call *call) {
+  return flops_of_pairs(call, call->out[0], 1, 1);
+}
+// It computes the scores again.
+static double backward_flops(const ty_call *call) {
+  return flops_of_pairs(call, call->in[DY], 3, 2);
+}
+
 // clang-format off
 ty_op_def ty_attention_ops[] = {
   {TY_OP_attention, "`softmax(q k' * scale) v` on `[batch, heads, time, dim]`; batches and heads broadcast. "
@@ -211,10 +227,12 @@ ty_op_def ty_attention_ops[] = {
    "or value holds reaches no result and no gradient. A query with nothing to attend gives zeros.",
    {TENSOR("q"), TENSOR("k"), TENSOR("v"), OPTION("scale", TENSOR, 0), OPTION("mask", TENSOR, 0), OPTION("causal", BOOL, 0),
     HIDDEN("reads_hidden", BOOL), HIDDEN("empty_is_nan", BOOL)},
-   TY_MOVES, build_attention, infer_attention, .grad = grad_attention, .n_results = 2},
+   TY_MOVES, build_attention, infer_attention, .grad = grad_attention, .n_results = 2,
+   .may_fail = ty_fails_by_shapes, .engine = ty_offered, .flops = attention_flops,
+   .example = "local x = ty.randn { 1, 2, 3, 4 }\nty.attention(x, x, x, { causal = true })"},
   {TY_OP_attention_backward, "The gradients of `attention` by `q`, `k` and `v`, from its operands, its results and `dy`.",
    {PARAM("operands", TENSORS), OPTION("causal", BOOL, 0)},
-   TY_PRIVATE, .infer = infer_backward, .grad = grad_backward, .n_results = 3},
+   TY_PRIVATE, .infer = infer_backward, .grad = grad_backward, .n_results = 3, .flops = backward_flops},
   {0},
 };
 // clang-format on

@@ -211,23 +211,38 @@ static ty_value *build_conv_transpose2d(ty_builder *b, const ty_args *args) {
   PAIR_OPTION("stride", 1), PAIR_OPTION("padding", 0), PAIR_OPTION("dilation", 1),                 \
       OPTION("groups", INT, 1)
 
+static double output_flops(const ty_call *call) {
+  return 2 * ty_elements(call->out[0]) * ty_elements_of_row(call->in[1]);
+}
+static double image_flops(const ty_call *call) {
+  return 2 * ty_elements(call->in[0]) * ty_elements_of_row(call->in[1]);
+}
+static double weight_flops(const ty_call *call) {
+  return 2 * ty_elements(call->in[1]) * ty_elements_of_row(call->out[0]);
+}
+
 // clang-format off
 ty_op_def ty_convolution_ops[] = {
   {TY_OP_conv1d, "Slides a weight `[out, in / groups, taps]` along `[batch, in, length]`. The batch may be absent.",
    {OPERANDS, OPTION("stride", INT, 1), OPTION("padding", INT, 0), OPTION("dilation", INT, 1), OPTION("groups", INT, 1)},
-   .build = build_conv1d},
+   .build = build_conv1d, .example = "ty.conv1d(ty.ones { 1, 2, 8 }, ty.ones { 4, 2, 3 }, nil, { padding = 1 })"},
   {TY_OP_conv2d, "Slides a weight `[out, in / groups, height, width]` over `[batch, in, height, width]`. The batch may be "
    "absent. Stride, padding and dilation are each a number or a pair.",
-   {OPERANDS, OPTIONS}, .build = build_conv2d},
+   {OPERANDS, OPTIONS}, .build = build_conv2d,
+   .example = WITH_IMAGES "ty.conv2d(images, ty.randn { 4, 3, 3, 3 }, nil, { stride = 2, padding = 1 })"},
   {TY_OP_conv_transpose2d, "The transpose of `conv2d`, with a weight `[in, out / groups, height, width]`. "
    "`output_padding`, which is less than the stride, adds to the size of the result.",
-   {OPERANDS, OPTIONS, PAIR_OPTION("output_padding", 0)}, .build = build_conv_transpose2d},
+   {OPERANDS, OPTIONS, PAIR_OPTION("output_padding", 0)}, .build = build_conv_transpose2d,
+   .example = WITH_IMAGES "ty.conv_transpose2d(images, ty.randn { 3, 4, 2, 2 }, nil, { stride = 2 })"},
   {TY_OP_convolve, "`conv2d` of a batch, without a bias.",
-   {TENSOR("image"), TENSOR("weight"), OPTIONS}, TY_PRIVATE, NULL, infer_output, .grad = grad_output},
+   {TENSOR("image"), TENSOR("weight"), OPTIONS}, TY_PRIVATE, NULL, infer_output, .grad = grad_output,
+   .may_fail = ty_fails_by_shapes, .engine = ty_offered, .fusion = TY_FUSED_IMAGE, .flops = output_flops},
   {TY_OP_convolve_to_image, "The gradient of `convolve` by its image.",
-   {TENSOR("output"), TENSOR("weight"), PLANE, OPTIONS}, TY_PRIVATE, NULL, infer_image, .grad = grad_image},
+   {TENSOR("output"), TENSOR("weight"), PLANE, OPTIONS}, TY_PRIVATE, NULL, infer_image, .grad = grad_image,
+   .engine = ty_offered, .sizes = TY_FROM_OPERAND(2), .flops = image_flops},
   {TY_OP_convolve_to_weight, "The gradient of `convolve` by its weight.",
-   {TENSOR("image"), TENSOR("output"), PLANE, OPTIONS}, TY_PRIVATE, NULL, infer_weight, .grad = grad_weight},
+   {TENSOR("image"), TENSOR("output"), PLANE, OPTIONS}, TY_PRIVATE, NULL, infer_weight, .grad = grad_weight,
+   .flops = weight_flops},
   {0},
 };
 // clang-format on

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "src/build/compose.h"
+#include "src/ops/sparse.h"
 #include "src/ops/table.h"
 
 static ty_status infer_broadcast(ty_call *call, int first_value, ty_dtype dtype) {
@@ -161,6 +162,25 @@ static ty_value *build_isfinite(ty_builder *b, const ty_args *args) {
   return OP2(lt, OP1(abs, args->in[0]), NUM(INFINITY));
 }
 
+static bool has_integer_result(const ty_op *op) { return !ty_is_float(ty_dtype_of(op->out[0])); }
+
+static bool division_may_fail(const ty_op *op) {
+  const ty_tensor *divisor = &op->in[1]->tensor;
+  if (!ty_operands_broadcast(op, 0)) return true;
+  return has_integer_result(op) && (!divisor->data || ty_numel(&divisor->type) != 1 ||
+                                    ty_load_integer(divisor->type.dtype, divisor->data) == 0);
+}
+
+static ty_engine_use division_for_engine(const ty_op *op) {
+  return has_integer_result(op) ? TY_OFFERED_GUARDED : TY_OFFERED;
+}
+
+// ONNX leaves open what becomes of a float that no integer holds.
+static ty_engine_use cast_for_engine(const ty_op *op) {
+  bool truncates = ty_is_float(ty_dtype_of(op->in[0])) && ty_is_integer(ty_dtype_of(op->out[0]));
+  return truncates ? TY_NOT_OFFERED : TY_OFFERED;
+}
+
 // Gradient rules, as formulas in the operands X and Z, the result Y and its gradient DY.
 #define X (g->in[0])
 #define Z (g->in[1])
@@ -252,83 +272,98 @@ RULE(gelu, MUL(DY, EMIT(gelu_slope, (X), .approximate = TY_ATTR(g, gelu_slope, a
 RULE(softplus, MUL(DY, OP1(sigmoid, X)))
 RULE(cast, ty_cast(b, DY, ty_dtype_of(X)))
 
-#define UNARY(name, traits, rule, doc) \
-  {TY_OP_##name, doc, {TENSOR("x")}, TY_ELEMENTWISE | (traits), build_promoted, infer_arithmetic, .grad = (rule)}
-#define BINARY(name, traits, rule, doc) \
-  {TY_OP_##name, doc, {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | (traits), build_promoted, infer_arithmetic, .grad = (rule)}
-#define REAL(name, doc) UNARY(name, TY_TO_FLOAT, grad_##name, doc)
-#define BITWISE(name, doc) \
-  {TY_OP_##name, doc, {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_KEEPS_BOOL, build_promoted, .infer = infer_bitwise}
-#define COMPARISON(name, doc) \
-  {TY_OP_##name, doc, {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_COMPARES | TY_MOVES, build_comparison, .infer = infer_comparison}
+// The last arguments are the documentation, and then any other fields of the entry.
+#define UNARY(name, traits, rule, ...) \
+  {TY_OP_##name, .params = {TENSOR("x")}, TY_ELEMENTWISE | (traits), build_promoted, infer_arithmetic, .grad = (rule), .doc = __VA_ARGS__}
+#define BINARY(name, traits, rule, ...) \
+  {TY_OP_##name, .params = {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | (traits), build_promoted, infer_arithmetic, .grad = (rule), .doc = __VA_ARGS__}
+#define REAL(name, ...) UNARY(name, TY_TO_FLOAT, grad_##name, __VA_ARGS__)
+#define BITWISE(name, ...) \
+  {TY_OP_##name, .params = {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_KEEPS_BOOL, build_promoted, infer_bitwise, \
+   .commutes = true, .example = "ty." #name "(ty.tensor { 12, 10 }, 6)", .doc = __VA_ARGS__}
+#define COMPARISON(name, ...) \
+  {TY_OP_##name, .params = {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_COMPARES | TY_MOVES, build_comparison, infer_comparison, \
+   .example = "ty.tensor { 1, 2, 3 }:" #name "(2)", .doc = __VA_ARGS__}
+#define KEEPS_ZEROS .sparse = ty_sparse_form_keeping_zeros
 
 ty_op_def ty_elementwise_ops[] = {
-  BINARY(add, 0, grad_add, "`a + b`."),
-  BINARY(sub, 0, grad_sub, "`a - b`."),
-  BINARY(mul, TY_KEEPS_BOOL, grad_mul, "`a * b`."),
-  BINARY(div, TY_TO_FLOAT, grad_div, "`a / b`. Integers become `f32`."),
-  BINARY(idiv, TY_FLAT, NULL, "`a // b`, rounded down. Integer division by zero is an error."),
-  BINARY(mod, 0, grad_mod, "`a % b`, with the sign of `b`."),
+  BINARY(add, 0, grad_add, "`a + b`.", .commutes = true, .sparse = ty_sparse_form_add),
+  BINARY(sub, 0, grad_sub, "`a - b`.", .sparse = ty_sparse_form_add),
+  BINARY(mul, TY_KEEPS_BOOL, grad_mul, "`a * b`.", .commutes = true, .sparse = ty_sparse_form_scale),
+  BINARY(div, TY_TO_FLOAT, grad_div, "`a / b`. Integers become `f32`.", .sparse = ty_sparse_form_scale),
+  BINARY(idiv, TY_FLAT, NULL, "`a // b`, rounded down. Integer division by zero is an error.",
+   .may_fail = division_may_fail, .engine = division_for_engine),
+  BINARY(mod, 0, grad_mod, "`a % b`, with the sign of `b`.",
+   .may_fail = division_may_fail, .engine = division_for_engine),
   {TY_OP_pow, "`a ^ b`. Integers become `f32`.",
    {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_TO_FLOAT, build_pow, infer_arithmetic, .grad = grad_pow},
-  UNARY(neg, 0, grad_neg, "`-x`."),
+  UNARY(neg, 0, grad_neg, "`-x`.", .sparse = ty_sparse_form_linear,
+   .example = "ty.tensor { -1.5, 0, 2.5 }:neg()"),
   BITWISE(band, "`a & b`, on `bool` and integers."),
   BITWISE(bor, "`a | b`, on `bool` and integers."),
   BITWISE(bxor, "`a ~ b`, on `bool` and integers."),
-  {TY_OP_bnot, "`~x`, on `bool` and integers.", {TENSOR("x")}, .build = build_bnot},
+  {TY_OP_bnot, "`~x`, on `bool` and integers.", {TENSOR("x")}, .build = build_bnot,
+   .example = "ty.bnot(ty.tensor { true, false })"},
   COMPARISON(lt, "The mask of `a < b`."),
   COMPARISON(le, "The mask of `a <= b`."),
   COMPARISON(gt, "The mask of `a > b`."),
   COMPARISON(ge, "The mask of `a >= b`."),
-  COMPARISON(eq, "The mask of `a == b`."),
-  COMPARISON(ne, "The mask of `a ~= b`."),
-  {TY_OP_isnan, "The mask of NaNs.", {TENSOR("x")}, .build = build_isnan},
-  {TY_OP_isfinite, "The mask of what is neither NaN nor infinite.", {TENSOR("x")}, .build = build_isfinite},
+  COMPARISON(eq, "The mask of `a == b`.", .commutes = true),
+  COMPARISON(ne, "The mask of `a ~= b`.", .commutes = true),
+  {TY_OP_isnan, "The mask of NaNs.", {TENSOR("x")}, .build = build_isnan,
+   .example = "ty.tensor { 1, 1 / 0, 0 / 0 }:isnan()"},
+  {TY_OP_isfinite, "The mask of what is neither NaN nor infinite.", {TENSOR("x")}, .build = build_isfinite,
+   .example = "ty.tensor { 1, 1 / 0, 0 / 0 }:isfinite()"},
   {TY_OP_where, "`a` where the mask is true, and `b` elsewhere.",
    {TENSOR("mask"), TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_MOVES, build_where, infer_where,
-   .grad = grad_where},
+   .grad = grad_where, .copies = TY_FROM_OPERAND(1), .example = WITH_MATRIX "ty.where(x:gt(3), x, 0)"},
   {TY_OP_cast, "`x:to(dtype)`.",
    {TENSOR("x"), PARAM("dtype", DTYPE)}, TY_ELEMENTWISE | TY_MOVES | TY_PRIVATE, build_cast, infer_cast,
-   .grad = grad_cast},
-  BINARY(minimum, TY_KEEPS_BOOL, grad_minimum, "The smaller of the two. NaN passes through."),
-  BINARY(maximum, TY_KEEPS_BOOL, grad_maximum, "The larger of the two. NaN passes through."),
+   .grad = grad_cast, .sparse = ty_sparse_form_cast, .engine = cast_for_engine, .copies = TY_OPERAND(0)},
+  BINARY(minimum, TY_KEEPS_BOOL, grad_minimum, "The smaller of the two. NaN passes through.", .commutes = true),
+  BINARY(maximum, TY_KEEPS_BOOL, grad_maximum, "The larger of the two. NaN passes through.", .commutes = true),
   {TY_OP_clamp, "`x`, limited to the bounds that are given.",
-   {TENSOR("x"), OPTIONAL("low", TENSOR, 0), OPTIONAL("high", TENSOR, 0)}, .build = build_clamp},
-  UNARY(abs, 0, grad_abs, "The absolute value."),
-  UNARY(sign, TY_FLAT, NULL, "-1, 0 or 1."),
-  UNARY(floor, TY_FLAT, NULL, "Rounds down."),
-  UNARY(ceil, TY_FLAT, NULL, "Rounds up."),
-  UNARY(round, TY_FLAT, NULL, "Rounds to the nearest whole number, and halves to the even one."),
-  REAL(sqrt, "The square root."),
-  REAL(rsqrt, "`1 / sqrt(x)`."),
+   {TENSOR("x"), OPTIONAL("low", TENSOR, 0), OPTIONAL("high", TENSOR, 0)}, .build = build_clamp,
+   .example = WITH_MATRIX "x:clamp(2, 4)"},
+  UNARY(abs, 0, grad_abs, "The absolute value.", KEEPS_ZEROS, .example = "ty.tensor { -1.5, 0, 2.5 }:abs()"),
+  UNARY(sign, TY_FLAT, NULL, "-1, 0 or 1.", KEEPS_ZEROS, .example = "ty.tensor { -1.5, 0, 2.5 }:sign()"),
+  UNARY(floor, TY_FLAT, NULL, "Rounds down.", KEEPS_ZEROS, .example = "ty.tensor { -1.5, 0, 2.5 }:floor()"),
+  UNARY(ceil, TY_FLAT, NULL, "Rounds up.", KEEPS_ZEROS, .example = "ty.tensor { -1.5, 0, 2.5 }:ceil()"),
+  UNARY(round, TY_FLAT, NULL, "Rounds to the nearest whole number, and halves to the even one.", KEEPS_ZEROS,
+   .example = "ty.tensor { -1.5, 0, 2.5 }:round()"),
+  REAL(sqrt, "The square root.", KEEPS_ZEROS, .example = "ty.tensor { 1.0, 4, 9 }:sqrt()"),
+  REAL(rsqrt, "`1 / sqrt(x)`.", .example = "ty.tensor { 1.0, 4, 9 }:rsqrt()"),
   REAL(exp, "e to the power `x`."),
-  REAL(expm1, "`exp(x) - 1`, precise near 0."),
-  REAL(log, "The natural logarithm."),
-  REAL(log1p, "`log(1 + x)`, precise near 0."),
-  REAL(sin, "The sine."),
+  REAL(expm1, "`exp(x) - 1`, precise near 0.", KEEPS_ZEROS),
+  REAL(log, "The natural logarithm.", .example = "ty.tensor { 1.0, 4, 9 }:log()"),
+  REAL(log1p, "`log(1 + x)`, precise near 0.", KEEPS_ZEROS, .example = "ty.tensor { 1.0, 4, 9 }:log1p()"),
+  REAL(sin, "The sine.", KEEPS_ZEROS),
   REAL(cos, "The cosine."),
-  REAL(tan, "The tangent."),
-  REAL(asin, "The inverse sine."),
+  REAL(tan, "The tangent.", KEEPS_ZEROS),
+  REAL(asin, "The inverse sine.", KEEPS_ZEROS),
   REAL(acos, "The inverse cosine."),
-  REAL(atan, "The inverse tangent."),
+  REAL(atan, "The inverse tangent.", KEEPS_ZEROS),
   BINARY(atan2, TY_TO_FLOAT, grad_atan2, "The angle of the point whose y is `a` and whose x is `b`."),
-  REAL(sinh, "The hyperbolic sine."),
+  REAL(sinh, "The hyperbolic sine.", KEEPS_ZEROS),
   REAL(cosh, "The hyperbolic cosine."),
-  REAL(tanh, "The hyperbolic tangent."),
-  REAL(erf, "The error function."),
-  UNARY(relu, 0, grad_relu, "`max(x, 0)`."),
+  REAL(tanh, "The hyperbolic tangent.", KEEPS_ZEROS),
+  REAL(erf, "The error function.", KEEPS_ZEROS),
+  UNARY(relu, 0, grad_relu, "`max(x, 0)`.", KEEPS_ZEROS, .example = "ty.linspace(-2, 2, 5):relu()"),
   BINARY(relu_backward, TY_TO_FLOAT | TY_PRIVATE, grad_relu_backward, "`a` where `b` is positive."),
   {TY_OP_leaky_relu, "`x` where it is positive, and `negative_slope * x` elsewhere.",
-   {TENSOR("x"), OPTION("negative_slope", FLOAT, .f = 0.01)}, .build = build_leaky_relu},
-  REAL(sigmoid, "`1 / (1 + exp(-x))`."),
-  {TY_OP_silu, "`x * sigmoid(x)`.", {TENSOR("x")}, .build = build_silu},
+   {TENSOR("x"), OPTION("negative_slope", FLOAT, .f = 0.01)}, .build = build_leaky_relu, KEEPS_ZEROS,
+   .example = "ty.linspace(-2, 2, 5):leaky_relu()"},
+  REAL(sigmoid, "`1 / (1 + exp(-x))`.", .example = "ty.linspace(-2, 2, 5):sigmoid()"),
+  {TY_OP_silu, "`x * sigmoid(x)`.", {TENSOR("x")}, .build = build_silu, KEEPS_ZEROS,
+   .example = "ty.linspace(-2, 2, 5):silu()"},
   {TY_OP_gelu, "`x` times the normal distribution function at `x`; `\"tanh\"` approximates that.",
    {TENSOR("x"), OPTION("approximate", STRING, .string = "none"), HIDDEN("halves_last", BOOL)},
-   TY_ELEMENTWISE, build_gelu, infer_gelu, .grad = grad_gelu, .loop_name = gelu_loop},
+   TY_ELEMENTWISE, build_gelu, infer_gelu, .grad = grad_gelu, .loop_name = gelu_loop, KEEPS_ZEROS,
+   .example = "ty.linspace(-2, 2, 5):gelu()"},
   {TY_OP_gelu_slope, "The derivative of `gelu`.",
    {TENSOR("x"), OPTION("approximate", STRING, .string = "none")}, TY_ELEMENTWISE | TY_PRIVATE, NULL, infer_gelu,
    .grad = grad_gelu_slope, .loop_name = gelu_slope_loop},
-  REAL(softplus, "`log(1 + exp(x))`, without overflow."),
+  REAL(softplus, "`log(1 + exp(x))`, without overflow.", .example = "ty.linspace(-2, 2, 5):softplus()"),
   {0},
 };
 // clang-format on

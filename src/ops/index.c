@@ -29,6 +29,7 @@ static ty_value *build_scatter(ty_builder *b, const ty_args *args) {
 }
 
 static ty_status infer_take(ty_call *call) {
+  TY_TRY(ty_check_operand(call, 1, TY_I64, TY_ANY_RANK));
   const ty_type *x = &call->in[0]->type, *indices = &call->in[1]->type;
   ty_type type = ty_scalar_type(x->dtype);
   if (x->rank + indices->rank - 1 > TY_MAX_RANK)
@@ -41,6 +42,7 @@ static ty_status infer_take(ty_call *call) {
 }
 
 static ty_status infer_gather(ty_call *call) {
+  TY_TRY(ty_check_operand(call, 1, TY_I64, TY_ANY_RANK));
   const ty_type *x = &call->in[0]->type, *indices = &call->in[1]->type;
   bool fits = x->rank == indices->rank;
   for (int axis = 0; axis < x->rank && fits; axis++)
@@ -136,22 +138,32 @@ static ty_value *build_one_hot(ty_builder *b, const ty_args *args) {
 #define WRITE                                                                                      \
   { TENSOR("x"), PARAM("axis", AXIS), TENSOR("indices"), TENSOR("values"), BASE_OPTION }
 
+static double add_flops(const ty_call *call) { return ty_elements(call->in[2]); }
+
 // clang-format off
 ty_op_def ty_index_ops[] = {
   {TY_OP_take, "Whole slices of an axis. The axes of `indices` take its place.",
-   READ, TY_MOVES, build_indexed, infer_take, .grad = grad_take},
+   READ, TY_MOVES, build_indexed, infer_take, .grad = grad_take, .copies = TY_OPERAND(0),
+   .engine = ty_offered_guarded, .example = WITH_MATRIX "x:take(2, ty.tensor { 3, 1 })"},
   {TY_OP_sparse_take, "`take`, but along the first axis of a variable its gradient is selected rows.",
-   READ, TY_MOVES | TY_SPARSE | TY_NO_METHOD, build_indexed, infer_take, .grad = grad_sparse_take},
+   READ, TY_MOVES | TY_SPARSE | TY_NO_METHOD, build_indexed, infer_take, .grad = grad_sparse_take,
+   .copies = TY_OPERAND(0), .engine = ty_offered_guarded,
+   .example = WITH_MATRIX "ty.sparse.take(ty.param(x), 1, ty.tensor { 2 })"},
   {TY_OP_gather, "For each element of `indices`, that of `x` at the same position, but at that index on `axis`.",
-   READ, TY_MOVES, build_indexed, infer_gather, .grad = grad_gather},
+   READ, TY_MOVES, build_indexed, infer_gather, .grad = grad_gather, .copies = TY_OPERAND(0),
+   .engine = ty_offered_guarded, .example = WITH_MATRIX "x:gather(2, ty.tensor { { 3 }, { 1 } })"},
   {TY_OP_index_add, "Adds `values` to the slices that `take` would read. Repeats add up.",
-   WRITE, 0, build_indexed, infer_index_add, .grad = grad_index_add},
+   WRITE, 0, build_indexed, infer_index_add, .grad = grad_index_add, .engine = ty_offered_guarded,
+   .flops = add_flops, .example = "ty.zeros { 3 }:index_add(1, ty.tensor { 3, 3 }, ty.tensor { 1.0, 2 })"},
   {TY_OP_scatter, "Puts `values`, or one scalar, in the elements that `gather` would read. Of repeats, the last stays.",
-   WRITE, TY_MOVES, build_scatter, infer_scatter, .grad = grad_scatter},
+   WRITE, TY_MOVES, build_scatter, infer_scatter, .grad = grad_scatter, .copies = TY_OPERAND(0) | TY_OPERAND(2),
+   .example = "ty.zeros { 3 }:scatter(1, ty.tensor { 3, 3 }, ty.tensor { 1.0, 2 })"},
   {TY_OP_scatter_add, "Adds `values` to the elements that `gather` would read. Repeats add up.",
-   WRITE, 0, build_indexed, infer_scatter, .grad = grad_scatter_add},
+   WRITE, 0, build_indexed, infer_scatter, .grad = grad_scatter_add, .engine = ty_offered_guarded,
+   .flops = add_flops, .example = "ty.zeros { 3 }:scatter_add(1, ty.tensor { 3, 3 }, ty.tensor { 1.0, 2 })"},
   {TY_OP_one_hot, "Adds a last axis of size `n`, with 1 at each label and 0 elsewhere, in `i64`.",
-   {TENSOR("labels"), PARAM("n", INT), BASE_OPTION}, .build = build_one_hot},
+   {TENSOR("labels"), PARAM("n", INT), BASE_OPTION}, .build = build_one_hot,
+   .example = "ty.one_hot(ty.tensor { 3, 1 }, 4)"},
   {0},
 };
 // clang-format on

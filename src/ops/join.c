@@ -27,6 +27,8 @@ static ty_status count_range(int64_t from, int64_t to, int64_t step, int axis, c
 }
 
 static ty_status infer_slice(ty_call *call) {
+  TY_TRY(ty_check_operand(call, 1, TY_I64, 0));
+  TY_TRY(ty_check_operand(call, 2, TY_I64, 0));
   int64_t axis = TY_ATTR(call, slice, axis).i, step = TY_ATTR(call, slice, step).i, from = 0,
           to = 0;
   if (!step) return TY_INVALID("the step must not be 0");
@@ -70,6 +72,8 @@ static void grad_slice(ty_builder *b, const ty_grad *g) {
 }
 
 static ty_status infer_put_slice(ty_call *call) {
+  TY_TRY(ty_check_operand(call, 2, TY_I64, 0));
+  TY_TRY(ty_check_operand(call, 3, TY_I64, 0));
   ty_call slice = *call;
   slice.in = (ty_tensor *[]){call->in[0], call->in[2], call->in[3]};
   TY_TRY(infer_slice(&slice));
@@ -146,16 +150,22 @@ static void grad_concat(ty_builder *b, const ty_grad *g) {
 ty_op_def ty_join_ops[] = {
   {TY_OP_slice, "A range of one axis.",
    {TENSOR("x"), TENSOR("from"), TENSOR("to"), PARAM("axis", AXIS), OPTION("step", INT, 1)},
-   TY_PRIVATE | TY_MOVES, NULL, infer_slice, view_slice, .grad = grad_slice},
+   TY_PRIVATE | TY_MOVES, NULL, infer_slice, view_slice, .grad = grad_slice, .copies = TY_OPERAND(0),
+   .engine = ty_offered, .sizes = TY_FROM_OPERAND(1)},
   {TY_OP_put_slice, "`x` with a range of one axis replaced.",
    {TENSOR("x"), TENSOR("part"), TENSOR("from"), TENSOR("to"), PARAM("axis", AXIS), OPTION("step", INT, 1)},
-   TY_PRIVATE | TY_MOVES, NULL, infer_put_slice, .grad = grad_put_slice},
+   TY_PRIVATE | TY_MOVES, NULL, infer_put_slice, .grad = grad_put_slice, .copies = TY_OPERAND(0) | TY_OPERAND(1),
+   .engine = ty_offered, .sizes = TY_FROM_OPERAND(2)},
   {TY_OP_flip, "Reverses the order along these axes, by default all.",
-   {TENSOR("x"), OPTIONAL("axes", AXES, 0)}, TY_MOVES, .build = build_flip},
+   {TENSOR("x"), OPTIONAL("axes", AXES, 0)}, TY_MOVES, .build = build_flip, .copies = TY_OPERAND(0),
+   .example = WITH_MATRIX "x:flip(2)"},
   {TY_OP_concat, "Joins tensors along an axis that they have.",
-   {PARAM("list", TENSORS), OPTIONAL("axis", AXIS, 1)}, TY_MOVES, build_concat, infer_concat, .grad = grad_concat},
+   {PARAM("list", TENSORS), OPTIONAL("axis", AXIS, 1)}, TY_MOVES, build_concat, infer_concat, .grad = grad_concat,
+   .copies = TY_FROM_OPERAND(0), .may_fail = ty_fails_by_shapes, .engine = ty_offered,
+   .example = "ty.concat { ty.zeros { 2 }, ty.ones { 2 } }"},
   {TY_OP_stack, "Joins tensors of one shape along a new axis.",
-   {PARAM("list", TENSORS), OPTIONAL("axis", NEW_AXIS, 1)}, TY_MOVES, .build = build_stack},
+   {PARAM("list", TENSORS), OPTIONAL("axis", NEW_AXIS, 1)}, TY_MOVES, .build = build_stack,
+   .copies = TY_FROM_OPERAND(0), .example = "ty.stack { ty.zeros { 2 }, ty.ones { 2 } }"},
   {0},
 };
 // clang-format on

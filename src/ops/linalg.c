@@ -275,26 +275,51 @@ static void grad_eigh(ty_builder *b, const ty_grad *g) {
   DX(0, DOT(DOT(v, inner), T(v)));
 }
 
+// m n min(m, n) for each matrix, which is the cube of the side of a square one.
+static double cube(const ty_call *call) {
+  const ty_tensor *a = call->in[0];
+  return ty_elements(a) * TY_MIN(ty_size_from_end(a, 1), ty_size_from_end(a, 2));
+}
+
+static double cholesky_flops(const ty_call *call) { return cube(call) / 3; }
+static double det_flops(const ty_call *call) { return 2 * cube(call) / 3; }
+static double solve_flops(const ty_call *call) {
+  return det_flops(call) + 2 * ty_elements(call->out[0]) * ty_size_from_end(call->in[0], 1);
+}
+// These two are only orders of magnitude: the second kind iterates until it converges.
+static double factoring_flops(const ty_call *call) { return 3 * cube(call); }
+static double spectrum_flops(const ty_call *call) { return 10 * cube(call); }
+
+#define WITH_SQUARE "local a = ty.tensor { { 4.0, 1 }, { 1, 3 } }\n"
+
 // clang-format off
 ty_op_def ty_linalg_ops[] = {
   {TY_OP_solve, "The `x` for which `matmul(a, x)` is `b`. Batch axes broadcast. `b` holds vectors if it has one axis, "
    "or is known to have the shape of `a` without the last. A singular `a` is an error.",
-   {TENSOR("a"), TENSOR("b")}, TY_LINALG, build_solve, infer_solve, .grad = grad_solve},
-  {TY_OP_inv, "The inverse. A singular matrix is an error.", {TENSOR("a")}, TY_LINALG, .build = build_inv},
+   {TENSOR("a"), TENSOR("b")}, TY_LINALG, build_solve, infer_solve, .grad = grad_solve, .flops = solve_flops,
+   .example = WITH_SQUARE "ty.linalg.solve(a, ty.tensor { 6.0, 7 })"},
+  {TY_OP_inv, "The inverse. A singular matrix is an error.", {TENSOR("a")}, TY_LINALG, .build = build_inv,
+   .example = WITH_SQUARE "ty.linalg.inv(a)"},
   {TY_OP_det, "The determinant. At a singular matrix it has a gradient, but a second one is an error.",
-   {TENSOR("a")}, TY_LINALG, build_floating, infer_det, .grad = grad_det},
-  {TY_OP_cofactors, "The gradient of `det`.", {TENSOR("a")}, TY_PRIVATE, NULL, infer_square, .grad = grad_cofactors},
+   {TENSOR("a")}, TY_LINALG, build_floating, infer_det, .grad = grad_det, .flops = det_flops,
+   .example = WITH_SQUARE "ty.linalg.det(a)"},
+  {TY_OP_cofactors, "The gradient of `det`.", {TENSOR("a")}, TY_PRIVATE, NULL, infer_square, .grad = grad_cofactors,
+   .flops = factoring_flops},
   {TY_OP_cholesky, "The lower factor of a symmetric matrix, of which the lower triangle is read. One that is not "
    "positive definite is an error.",
-   {TENSOR("a")}, TY_LINALG, build_floating, infer_square, .grad = grad_cholesky},
+   {TENSOR("a")}, TY_LINALG, build_floating, infer_square, .grad = grad_cholesky, .flops = cholesky_flops,
+   .example = WITH_SQUARE "ty.linalg.cholesky(a)"},
   {TY_OP_qr, "`q` with orthonormal columns and an upper triangular `r`, as many as the shorter side of `a`.",
-   {TENSOR("a")}, TY_LINALG, build_floating, infer_qr, .grad = grad_qr, .n_results = 2},
+   {TENSOR("a")}, TY_LINALG, build_floating, infer_qr, .grad = grad_qr, .n_results = 2, .flops = factoring_flops,
+   .example = WITH_SQUARE "ty.linalg.qr(a)"},
   {TY_OP_svd, "`u`, the singular values from the largest down, and the transpose of `v`. `full_matrices = false` "
    "leaves out the vectors beyond the shorter side. A gradient that depends on a choice among vectors is an error.",
-   {TENSOR("a"), OPTION("full_matrices", BOOL, 1)}, TY_LINALG, build_floating, infer_svd, .grad = grad_svd, .n_results = 3},
+   {TENSOR("a"), OPTION("full_matrices", BOOL, 1)}, TY_LINALG, build_floating, infer_svd, .grad = grad_svd, .n_results = 3,
+   .flops = spectrum_flops, .example = WITH_SQUARE "ty.linalg.svd(a)"},
   {TY_OP_eigh, "The eigenvalues from the smallest up, and the eigenvectors as columns, of a symmetric matrix, of which "
    "the lower triangle is read. A gradient that depends on a choice among vectors is an error.",
-   {TENSOR("a")}, TY_LINALG, build_floating, infer_eigh, .grad = grad_eigh, .n_results = 2},
+   {TENSOR("a")}, TY_LINALG, build_floating, infer_eigh, .grad = grad_eigh, .n_results = 2,
+   .flops = spectrum_flops, .example = WITH_SQUARE "ty.linalg.eigh(a)"},
   {0},
 };
 // clang-format on

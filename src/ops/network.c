@@ -2,6 +2,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "src/ops/sparse.h"
 #include "src/ops/spread.h"
 #include "src/ops/table.h"
 
@@ -171,22 +172,33 @@ static ty_value *build_batch_norm(ty_builder *b, const ty_args *args) {
   return bias ? ADD(y, by_channel(b, bias, x)) : y;
 }
 
+static double softmax_flops(const ty_call *call) { return 5 * ty_elements(call->in[0]); }
+static double layer_norm_flops(const ty_call *call) { return 7 * ty_elements(call->in[0]); }
+
 // clang-format off
 ty_op_def ty_network_ops[] = {
   {TY_OP_softmax, "`exp(x)` over its sum along an axis. A row of all `-inf` gives zeros.",
-   {TENSOR("x"), OPTIONAL("axis", AXIS, -1), HIDDEN("empty_is_nan", BOOL)}, 0, build_softmax, infer_softmax, .grad = grad_softmax},
+   {TENSOR("x"), OPTIONAL("axis", AXIS, -1), HIDDEN("empty_is_nan", BOOL)}, 0, build_softmax, infer_softmax, .grad = grad_softmax,
+   .sparse = ty_sparse_form_softmax, .may_fail = ty_never_fails, .engine = ty_offered, .flops = softmax_flops,
+   .example = WITH_MATRIX "x:softmax(2)"},
   {TY_OP_log_softmax, "The logarithm of `softmax`, without overflow.",
-   {TENSOR("x"), OPTIONAL("axis", AXIS, -1)}, 0, build_softmax, infer_softmax, .grad = grad_log_softmax},
+   {TENSOR("x"), OPTIONAL("axis", AXIS, -1)}, 0, build_softmax, infer_softmax, .grad = grad_log_softmax,
+   .may_fail = ty_never_fails, .engine = ty_offered, .flops = softmax_flops,
+   .example = WITH_MATRIX "x:log_softmax(2)"},
   {TY_OP_layer_norm, "Normalises the last axis, or the last axes that the weight has, then scales and shifts.",
    {TENSOR("x"), OPTIONAL("weight", TENSOR, 0), OPTIONAL("bias", TENSOR, 0), OPTION("eps", FLOAT, .f = 1e-5),
-    HIDDEN("formula", INT)}, 0, build_layer_norm, infer_layer_norm, .grad = grad_layer_norm},
+    HIDDEN("formula", INT)}, 0, build_layer_norm, infer_layer_norm, .grad = grad_layer_norm,
+   .may_fail = ty_fails_by_shapes, .engine = ty_offered, .flops = layer_norm_flops,
+   .example = WITH_MATRIX "ty.layer_norm(x)"},
   {TY_OP_batch_norm, "Normalises each channel of `[batch, channels, ...]` by `mean` and `var`, or without them by those "
    "of the batch, then scales and shifts.",
    {TENSOR("x"), OPTIONAL("mean", TENSOR, 0), OPTIONAL("var", TENSOR, 0), OPTIONAL("weight", TENSOR, 0),
-    OPTIONAL("bias", TENSOR, 0), OPTION("eps", FLOAT, .f = 1e-5)}, .build = build_batch_norm},
+    OPTIONAL("bias", TENSOR, 0), OPTION("eps", FLOAT, .f = 1e-5)}, .build = build_batch_norm,
+   .example = WITH_MATRIX "ty.batch_norm(x)"},
   {TY_OP_rms_norm, "Divides by the root mean square of the axes that `layer_norm` would take, then scales. "
    "By default `eps` is the machine epsilon of `f32`, or of `f64` for that dtype.",
-   {TENSOR("x"), OPTIONAL("weight", TENSOR, 0), OPTION("eps", TENSOR, 0)}, .build = build_rms_norm},
+   {TENSOR("x"), OPTIONAL("weight", TENSOR, 0), OPTION("eps", TENSOR, 0)}, .build = build_rms_norm,
+   .example = WITH_MATRIX "ty.rms_norm(x)"},
   {0},
 };
 // clang-format on

@@ -21,6 +21,7 @@ enum { ALL = -1 };
 static ty_status infer_ranking(ty_call *call) {
   const ty_type *x = &call->in[0]->type;
   int64_t axis = TY_ATTR(call, ranking, axis).i, count = TY_ATTR(call, ranking, count).i;
+  if (count < ALL) return TY_INVALID("the count must be -1 or more");
   ty_type type = ty_dense_type(TY_I64, x->rank, x->shape);
   if (x->shape[axis] >= 0 && count > x->shape[axis])
     return TY_INVALID("k is %" PRId64 ", but axis %" PRId64 " of %s has only %" PRId64, count,
@@ -72,17 +73,21 @@ static ty_value *build_nonzero(ty_builder *b, const ty_args *args) {
 // clang-format off
 ty_op_def ty_order_ops[] = {
   {TY_OP_cumsum, "The running sums along an axis. Integers and `bool` give `i64`.",
-   {TENSOR("x"), PARAM("axis", AXIS)}, 0, build_cumsum, ty_infer_same, .grad = grad_cumsum},
+   {TENSOR("x"), PARAM("axis", AXIS)}, 0, build_cumsum, ty_infer_same, .grad = grad_cumsum, .engine = ty_offered,
+   .example = WITH_MATRIX "x:cumsum(2)"},
   {TY_OP_ranking, "The first `count` indices of `argsort`, or all for -1.",
    {TENSOR("x"), PARAM("axis", AXIS), PARAM("count", INT), OPTION("descending", BOOL, 0), BASE_OPTION},
-   TY_PRIVATE | TY_MOVES, .infer = infer_ranking},
+   TY_PRIVATE | TY_MOVES, .infer = infer_ranking, .engine = ty_offered},
   {TY_OP_argsort, "The indices that sort an axis. Equal elements keep their order, and NaN is the largest.",
-   SORTING, TY_MOVES, .build = build_argsort},
-  {TY_OP_sort, "The sorted values, and the indices of `argsort`.", SORTING, TY_MOVES, .build = build_sort},
+   SORTING, TY_MOVES, .build = build_argsort, .example = WITH_MATRIX "x:argsort(2)"},
+  {TY_OP_sort, "The sorted values, and the indices of `argsort`.", SORTING, TY_MOVES, .build = build_sort,
+   .example = WITH_MATRIX "x:sort(2)"},
   {TY_OP_topk, "The `k` largest values along an axis, or the smallest, in order; and their indices.",
-   {TENSOR("x"), PARAM("k", INT), LAST_AXIS, OPTION("largest", BOOL, 1), BASE_OPTION}, TY_MOVES, .build = build_topk},
+   {TENSOR("x"), PARAM("k", INT), LAST_AXIS, OPTION("largest", BOOL, 1), BASE_OPTION}, TY_MOVES, .build = build_topk,
+   .example = WITH_MATRIX "x:topk(2)"},
   {TY_OP_nonzero, "The positions of the elements that are not zero, in row-major order, as `[count, ndim]`.",
-   {TENSOR("x"), BASE_OPTION}, 0, build_nonzero, .infer = infer_nonzero},
+   {TENSOR("x"), BASE_OPTION}, 0, build_nonzero, .infer = infer_nonzero,
+   .example = WITH_MATRIX "x:gt(4):nonzero()"},
   {0},
 };
 // clang-format on

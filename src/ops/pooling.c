@@ -110,17 +110,25 @@ static void grad_avg_unpool(ty_builder *b, const ty_grad *g) {
 #define MAX_WINDOW WINDOW, PAIR_OPTION("dilation", 1)
 #define AVG_WINDOW WINDOW, OPTION("count_include_pad", BOOL, 1)
 
+// Runtimes disagree on how to average a window that hangs over the edge.
+static ty_engine_use average_for_engine(const ty_op *op) {
+  return TY_ATTR(op, avg_pool2d, ceil_mode).i ? TY_NOT_OFFERED : TY_OFFERED;
+}
+
 // clang-format off
 ty_op_def ty_pooling_ops[] = {
   {TY_OP_max_pool2d, "The largest element of each window over the last two axes. Sizes are each a number or a pair, and "
    "the stride is by default the size. NaN passes through. Integers become `f32`.",
-   {TENSOR("x"), MAX_WINDOW}, 0, build_pool, infer_max_pool, .grad = grad_max_pool},
+   {TENSOR("x"), MAX_WINDOW}, 0, build_pool, infer_max_pool, .grad = grad_max_pool, .engine = ty_offered,
+   .example = WITH_IMAGES "ty.max_pool2d(images, 4)"},
   {TY_OP_argmax_pool2d, "Where in its plane, from 0, each result of `max_pool2d` comes from.",
    {TENSOR("x"), MAX_WINDOW}, TY_PRIVATE, .infer = infer_argmax_pool},
   {TY_OP_max_unpool2d, "The gradient of `max_pool2d`: adds each element to the place of the largest in its window of `x`.",
-   {TENSOR("pooled"), TENSOR("x"), MAX_WINDOW}, TY_PRIVATE, NULL, infer_max_unpool, .grad = grad_max_unpool},
+   {TENSOR("pooled"), TENSOR("x"), MAX_WINDOW}, TY_PRIVATE, NULL, infer_max_unpool, .grad = grad_max_unpool,
+   .fusion = TY_FUSED_IMAGE},
   {TY_OP_avg_pool2d, "The mean of each window over the last two axes. The stride is by default the size.",
-   {TENSOR("x"), AVG_WINDOW}, 0, build_pool, infer_avg_pool, .grad = grad_avg_pool},
+   {TENSOR("x"), AVG_WINDOW}, 0, build_pool, infer_avg_pool, .grad = grad_avg_pool, .engine = average_for_engine,
+   .example = WITH_IMAGES "ty.avg_pool2d(images, 4)"},
   {TY_OP_avg_unpool2d, "The gradient of `avg_pool2d`: shares each element out over its window.",
    {TENSOR("pooled"), TENSOR("height"), TENSOR("width"), AVG_WINDOW}, TY_PRIVATE, NULL, infer_avg_unpool, .grad = grad_avg_unpool},
   {0},

@@ -23,7 +23,17 @@ static ty_status infer_real(ty_call *call) {
   return infer_draw(call, dtype);
 }
 
-static ty_status infer_integers(ty_call *call) { return infer_draw(call, TY_I64); }
+static ty_status infer_integers(ty_call *call) {
+  if (TY_ATTR(call, integers, low).i > TY_ATTR(call, integers, high).i)
+    return TY_INVALID("low is above high");
+  return infer_draw(call, TY_I64);
+}
+
+static ty_status infer_permutation(ty_call *call) {
+  if (TY_ATTR(call, permutation, shape).ints.count != 1)
+    return TY_INVALID("the shape needs one size");
+  return infer_draw(call, TY_I64);
+}
 
 static ty_value *build_real(ty_builder *b, const ty_args *args) {
   return draw(b, args->def->id, ty_sizes_given(b, args, 0),
@@ -48,8 +58,10 @@ static ty_value *build_randperm(ty_builder *b, const ty_args *args) {
 }
 
 static ty_status infer_choose(ty_call *call) {
+  TY_TRY(ty_check_operand(call, 0, TY_F64, TY_ANY_RANK));
+  TY_TRY(ty_check_operand(call, 1, TY_F64, TY_ANY_RANK));
   const ty_type *weights = &call->in[0]->type, *draws = &call->in[1]->type;
-  bool fits = weights->rank == draws->rank;
+  bool fits = weights->rank > 0 && weights->rank == draws->rank;
   for (int i = 0; i < draws->rank - 1 && fits; i++)
     fits = ty_sizes_agree(weights->shape[i], draws->shape[i]);
   if (!fits) return TY_INVALID("the draws %s do not fit %s", TY_SHOW(draws), TY_SHOW(weights));
@@ -102,27 +114,34 @@ static ty_value *build_seed(ty_builder *b, const ty_args *args) {
 // clang-format off
 ty_op_def ty_random_ops[] = {
   {TY_OP_seed, "Restarts the random numbers. The seed is 0 until this is called.",
-   {PARAM("n", INT)}, .build = build_seed},
+   {PARAM("n", INT)}, .build = build_seed, .example = "ty.seed(42)\nty.rand { 3 }"},
   {TY_OP_rand, "Uniform numbers from 0 up to, but without, 1.",
-   {PARAM("shape", SHAPE), OPTIONAL("dtype", DTYPE, TY_F32)}, TY_DRAWS, build_real, .infer = infer_real},
+   {PARAM("shape", SHAPE), OPTIONAL("dtype", DTYPE, TY_F32)}, TY_DRAWS, build_real, .infer = infer_real,
+   .example = "ty.rand { 2, 3 }"},
   {TY_OP_randn, "Normal numbers with mean 0 and variance 1.",
-   {PARAM("shape", SHAPE), OPTIONAL("dtype", DTYPE, TY_F32)}, TY_DRAWS, build_real, .infer = infer_real},
+   {PARAM("shape", SHAPE), OPTIONAL("dtype", DTYPE, TY_F32)}, TY_DRAWS, build_real, .infer = infer_real,
+   .example = "ty.randn { 2, 3 }"},
   {TY_OP_randint, "Uniform integers from `low` to `high`, both included.",
    {PARAM("low", INT), PARAM("high", INT), PARAM("shape", SHAPE), OPTIONAL("dtype", DTYPE, TY_I64)},
-   .build = build_randint},
+   .build = build_randint, .example = "ty.randint(1, 6, { 10 })"},
   {TY_OP_integers, "The draw of `randint`.",
    {PARAM("shape", SHAPE), PARAM("low", INT), PARAM("high", INT)}, TY_DRAWS | TY_PRIVATE, .infer = infer_integers},
-  {TY_OP_randperm, "The first `n` indices in a random order.", {TENSOR("n"), BASE_OPTION}, TY_NO_METHOD, .build = build_randperm},
+  {TY_OP_randperm, "The first `n` indices in a random order.", {TENSOR("n"), BASE_OPTION}, TY_NO_METHOD, .build = build_randperm,
+   .example = "ty.randperm(5)"},
   {TY_OP_permutation, "The draw of `randperm`.",
-   {PARAM("shape", SHAPE), BASE_OPTION}, TY_DRAWS | TY_PRIVATE, .infer = infer_integers},
+   {PARAM("shape", SHAPE), BASE_OPTION}, TY_DRAWS | TY_PRIVATE, .infer = infer_permutation},
   {TY_OP_multinomial, "Draws `n` indices of the last axis for each row, with chances in proportion to the weights.",
-   {TENSOR("weights"), PARAM("n", INT), OPTION("replacement", BOOL, 0), BASE_OPTION}, .build = build_multinomial},
+   {TENSOR("weights"), PARAM("n", INT), OPTION("replacement", BOOL, 0), BASE_OPTION}, .build = build_multinomial,
+   .example = "ty.multinomial(ty.tensor { 0.1, 0.2, 0.7 }, 10, { replacement = true })"},
   {TY_OP_choose, "The indices of `multinomial` that these uniform numbers stand for.",
    {TENSOR("weights"), TENSOR("draws"), OPTION("replacement", BOOL, 0), BASE_OPTION}, TY_PRIVATE, .infer = infer_choose},
   {TY_OP_dropout, "Zeroes each element with probability `p`, and divides the others by `1 - p`.",
-   {TENSOR("x"), OPTIONAL("p", FLOAT, .f = 0.5)}, .build = build_dropout},
-  {TY_OP_get_rng_state, "The state of the random numbers, as a tensor.", .build = build_get_state},
-  {TY_OP_set_rng_state, "Goes back to a state that `get_rng_state` gave.", {TENSOR("state")}, TY_NO_METHOD, .build = build_set_state},
+   {TENSOR("x"), OPTIONAL("p", FLOAT, .f = 0.5)}, .build = build_dropout,
+   .example = "ty.dropout(ty.ones { 8 }, 0.25)"},
+  {TY_OP_get_rng_state, "The state of the random numbers, as a tensor.", .build = build_get_state,
+   .example = "local state = ty.get_rng_state()\nty.rand { 3 }\nty.set_rng_state(state)\nty.rand { 3 } -- the same"},
+  {TY_OP_set_rng_state, "Goes back to a state that `get_rng_state` gave.", {TENSOR("state")}, TY_NO_METHOD, .build = build_set_state,
+   .example = "local state = ty.get_rng_state()\nty.rand { 3 }\nty.set_rng_state(state)\nty.rand { 3 } -- the same"},
   {0},
 };
 // clang-format on

@@ -92,7 +92,8 @@ ty_op_def ty_resize_ops[] = {
   {TY_OP_interpolate, "Resizes `[batch, channels, height, width]` to a `size`, which is a number or a pair, or by a "
    "`scale_factor`. The mode is \"nearest\" or \"bilinear\".",
    {TENSOR("x"), OPTION("size", PAIR, TY_NO_PAIR), OPTION("scale_factor", FLOAT, .f = 0),
-    OPTION("mode", STRING, .string = "nearest"), OPTION("align_corners", BOOL, 0)}, .build = build_interpolate},
+    OPTION("mode", STRING, .string = "nearest"), OPTION("align_corners", BOOL, 0)}, .build = build_interpolate,
+   .example = WITH_IMAGES "ty.interpolate(images, { size = 2, mode = \"bilinear\" })"},
   {0},
 };
 // clang-format on

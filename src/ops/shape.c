@@ -1,6 +1,7 @@
 // Ops that rearrange axes. All are views, except a reshape that strides cannot express.
 #include "src/build/compose.h"
 #include "src/build/places.h"
+#include "src/ops/sparse.h"
 #include "src/ops/table.h"
 
 static ty_status infer_size(ty_call *call) {
@@ -204,21 +205,32 @@ static ty_value *build_flatten(ty_builder *b, const ty_args *args) {
 // clang-format off
 ty_op_def ty_shape_ops[] = {
   {TY_OP_size, "A size that is known only at run time.",
-   {TENSOR("x"), PARAM("axis", AXIS)}, TY_PRIVATE | TY_MOVES, .infer = infer_size},
+   {TENSOR("x"), PARAM("axis", AXIS)}, TY_PRIVATE | TY_MOVES, .infer = infer_size, .sparse = ty_sparse_form_size,
+   .may_fail = ty_never_fails, .engine = ty_offered, .flops = ty_no_flops},
   {TY_OP_reshape, "The same elements in another shape. One size may be -1, for what is left.",
-   {TENSOR("x"), PARAM("shape", SHAPE)}, TY_MOVES, NULL, infer_reshape, view_reshape, .grad = grad_reshape},
+   {TENSOR("x"), PARAM("shape", SHAPE)}, TY_MOVES, NULL, infer_reshape, view_reshape, .grad = grad_reshape,
+   .copies = TY_OPERAND(0), .may_fail = ty_fails_by_shapes, .engine = ty_offered, .sizes = TY_FROM_OPERAND(1),
+   .fusion = TY_FUSED_RESHAPE, .example = "ty.range(1, 6):reshape { 2, -1 }"},
   {TY_OP_permute, "Puts the axes in the order that is listed.",
-   {TENSOR("x"), PARAM("axes", AXIS_LIST)}, TY_MOVES, NULL, infer_permute, view_permute, .grad = grad_permute},
+   {TENSOR("x"), PARAM("axes", AXIS_LIST)}, TY_MOVES, NULL, infer_permute, view_permute, .grad = grad_permute,
+   .copies = TY_OPERAND(0), .may_fail = ty_never_fails, .engine = ty_offered,
+   .example = "ty.ones { 2, 3, 4 }:permute { 3, 1, 2 }"},
   {TY_OP_transpose, "Swaps two axes.",
-   {TENSOR("x"), OPTIONAL("a", AXIS, -2), OPTIONAL("b", AXIS, -1)}, TY_MOVES, .build = build_transpose},
+   {TENSOR("x"), OPTIONAL("a", AXIS, -2), OPTIONAL("b", AXIS, -1)}, TY_MOVES, .build = build_transpose,
+   .copies = TY_OPERAND(0), .example = WITH_MATRIX "x:transpose()"},
   {TY_OP_expand, "Broadcasts to a shape without copying. A size of -1 keeps that of `x`.",
-   {TENSOR("x"), PARAM("shape", SHAPE)}, TY_MOVES, build_expand, infer_expand, view_expand, .grad = grad_expand},
+   {TENSOR("x"), PARAM("shape", SHAPE)}, TY_MOVES, build_expand, infer_expand, view_expand, .grad = grad_expand,
+   .copies = TY_OPERAND(0), .may_fail = ty_fails_by_shapes, .engine = ty_offered, .sizes = TY_FROM_OPERAND(1),
+   .example = "ty.range(1, 3):expand { 2, 3 }"},
   {TY_OP_squeeze, "Removes an axis of size 1, or all of them.",
-   {TENSOR("x"), OPTIONAL("axis", AXIS, 0)}, TY_MOVES, .build = build_squeeze},
+   {TENSOR("x"), OPTIONAL("axis", AXIS, 0)}, TY_MOVES, .build = build_squeeze, .copies = TY_OPERAND(0),
+   .example = "ty.ones { 1, 3, 1 }:squeeze()"},
   {TY_OP_unsqueeze, "Inserts an axis of size 1.",
-   {TENSOR("x"), PARAM("axis", NEW_AXIS)}, TY_MOVES, .build = build_unsqueeze},
+   {TENSOR("x"), PARAM("axis", NEW_AXIS)}, TY_MOVES, .build = build_unsqueeze, .copies = TY_OPERAND(0),
+   .example = "ty.range(1, 3):unsqueeze(2)"},
   {TY_OP_flatten, "Merges a range of axes, by default all, into one.",
-   {TENSOR("x"), OPTIONAL("from", AXIS, 0), OPTIONAL("to", AXIS, 0)}, TY_MOVES, .build = build_flatten},
+   {TENSOR("x"), OPTIONAL("from", AXIS, 0), OPTIONAL("to", AXIS, 0)}, TY_MOVES, .build = build_flatten,
+   .copies = TY_OPERAND(0), .example = WITH_MATRIX "x:flatten()"},
   {0},
 };
 // clang-format on

@@ -131,16 +131,29 @@ static ty_status infer_coordinates(ty_call *call) {
   return ty_result(call, list_type(TY_I64, entry_count(call->in[0])));
 }
 
+// A frame only lends its shape.
+static ty_status check_frame(const ty_type *frame) {
+  if (frame->kind != TY_ARRAY && frame->kind != TY_TUPLE) return TY_OK;
+  return TY_INVALID("the frame must be dense or sparse, not %s", TY_SHOW(frame));
+}
+
 static ty_status infer_positions(ty_call *call) {
   const ty_type *s = &call->in[0]->type, *frame = &call->in[1]->type;
+  TY_TRY(check_frame(frame));
   if (!ty_shapes_agree(s, frame))
     return TY_INVALID("the shapes differ: %s and %s", TY_SHOW(frame), TY_SHOW(s));
   return infer_coordinates(call);
 }
 
-static ty_status infer_size(ty_call *call) { return ty_op_def_of(TY_OP_size)->infer(call); }
+static ty_status infer_size(ty_call *call) {
+  if (call->in[0]->type.kind != TY_ROWS) TY_TRY(check_entries(&call->in[0]->type));
+  return ty_op_def_of(TY_OP_size)->infer(call);
+}
 
 static ty_status infer_place(ty_call *call) {
+  TY_TRY(check_frame(&call->in[0]->type));
+  TY_TRY(check_part("positions", &call->in[1]->type, 1, true));
+  TY_TRY(check_part("values", &call->in[2]->type, 1, false));
   ty_type type = call->in[0]->type;
   type.kind = TY_ATTR(call, sparse_place, csr).i ? TY_CSR : TY_COO;
   type.dtype = call->in[2]->type.dtype;
@@ -158,11 +171,23 @@ static ty_status infer_support(ty_call *call) {
 }
 
 static ty_status infer_distinct(ty_call *call) {
+  TY_TRY(ty_check_operand(call, 0, TY_I64, 1));
   call->out[1]->type = call->in[0]->type;
   return infer_support(call);
 }
 
+static ty_status infer_row_max(ty_call *call) {
+  TY_TRY(check_part("values", &call->in[0]->type, 1, false));
+  TY_TRY(check_part("rows", &call->in[1]->type, 1, true));
+  return ty_infer_same(call);
+}
+
 static ty_status infer_product(ty_call *call) {
+  ty_dtype dtype = call->in[0]->type.dtype;
+  TY_TRY(ty_check_operand(call, 0, dtype, 1));
+  TY_TRY(ty_check_operand(call, 1, TY_I64, 1));
+  TY_TRY(ty_check_operand(call, 2, TY_I64, 1));
+  TY_TRY(ty_check_operand(call, 3, dtype, 2));
   ty_type type = call->in[3]->type;
   TY_TRY(read_height(call, 4, &type.shape[0]));
   return ty_result(call, type);
@@ -170,6 +195,10 @@ static ty_status infer_product(ty_call *call) {
 
 static ty_status infer_sampled(ty_call *call) {
   const ty_type *a = &call->in[0]->type, *b = &call->in[1]->type;
+  TY_TRY(ty_check_operand(call, 0, a->dtype, 2));
+  TY_TRY(ty_check_operand(call, 1, a->dtype, 2));
+  TY_TRY(ty_check_operand(call, 2, TY_I64, 1));
+  TY_TRY(ty_check_operand(call, 3, TY_I64, 1));
   if (!ty_sizes_agree(a->shape[1], b->shape[1]))
     return TY_INVALID("inner sizes differ: %" PRId64 " and %" PRId64, a->shape[1], b->shape[1]);
   return ty_result(call, list_type(a->dtype, call->in[2]->type.shape[0]));
@@ -300,34 +329,49 @@ enum {
   INNER = OWN | TY_PRIVATE
 };
 
+static double product_flops(const ty_call *call) {
+  return 2 * ty_elements(call->in[0]) * ty_elements_of_row(call->in[3]);
+}
+
+static double sampled_flops(const ty_call *call) {
+  return 2 * ty_elements(call->out[0]) * ty_size_from_end(call->in[0], 1);
+}
+
+#define WITH_DIAGONAL "local s = ty.eye(3):to_coo()\n"
+
 // clang-format off
 ty_op_def ty_sparse_ops[] = {
   {TY_OP_sparse_coo, "`ty.sparse.coo`: `values` at the columns of `indices`, which is `[ndim, n]`. Repeats add up.",
-   {TENSOR("indices"), TENSOR("values"), PARAM("shape", SHAPE)}, MAKER, build_make, infer_coo, .grad = grad_make},
+   {TENSOR("indices"), TENSOR("values"), PARAM("shape", SHAPE)}, MAKER, build_make, infer_coo, .grad = grad_make,
+   .example = "ty.sparse.coo(ty.tensor { { 1, 2 }, { 3, 1 } }, ty.tensor { 5.0, 7 }, { 2, 3 })"},
   {TY_OP_sparse_csr, "`ty.sparse.csr`: a matrix whose row `i` has the entries from `offsets[i]` to `offsets[i + 1] - 1`.",
-   {TENSOR("offsets"), TENSOR("columns"), TENSOR("values"), PARAM("shape", SHAPE)}, MAKER, build_make, infer_csr, .grad = grad_make},
+   {TENSOR("offsets"), TENSOR("columns"), TENSOR("values"), PARAM("shape", SHAPE)}, MAKER, build_make, infer_csr, .grad = grad_make,
+   .example = "ty.sparse.csr(ty.tensor { 1, 2, 3 }, ty.tensor { 3, 1 }, ty.tensor { 5.0, 7 }, { 2, 3 })"},
   {TY_OP_sparse_rows, "`ty.sparse.rows`: `height` rows of zeros, with the rows of `values` added at `rows`.",
-   {TENSOR("rows"), TENSOR("values"), TENSOR("height")}, MAKER, build_rows, infer_rows, .grad = grad_make},
+   {TENSOR("rows"), TENSOR("values"), TENSOR("height")}, MAKER, build_rows, infer_rows, .grad = grad_make,
+   .example = "ty.sparse.rows(ty.tensor { 3 }, ty.ones { 1, 2 }, 4):to_dense()"},
   {TY_OP_sparse_values, "`s:values()`: the value of each entry.",
-   {TENSOR("s")}, METHOD, NULL, infer_values, .grad = grad_values},
+   {TENSOR("s")}, METHOD, NULL, infer_values, .grad = grad_values, .example = WITH_DIAGONAL "s:values()"},
   {TY_OP_sparse_with_values, "`s:with_values(values)`: the same entries with other values.",
-   {TENSOR("s"), TENSOR("values")}, METHOD, NULL, infer_with_values, .grad = grad_make},
+   {TENSOR("s"), TENSOR("values")}, METHOD, NULL, infer_with_values, .grad = grad_make,
+   .example = WITH_DIAGONAL "s:with_values(s:values() * 2)"},
   {TY_OP_sparse_indices, "`s:indices()`: the indices of a COO value, or the numbers of selected rows.",
-   {TENSOR("s")}, METHOD, .infer = infer_indices},
+   {TENSOR("s")}, METHOD, .infer = infer_indices, .example = WITH_DIAGONAL "s:indices()"},
   {TY_OP_sparse_offsets, "`s:offsets()`: where each row of a CSR matrix begins, and where the last has ended.",
-   {TENSOR("s")}, METHOD, .infer = infer_offsets},
+   {TENSOR("s")}, METHOD, .infer = infer_offsets, .example = "ty.eye(3):to_csr():offsets()"},
   {TY_OP_sparse_columns, "`s:columns()`: the column of each entry of a CSR matrix.",
-   {TENSOR("s")}, METHOD, .infer = infer_columns},
+   {TENSOR("s")}, METHOD, .infer = infer_columns, .example = "ty.eye(3):to_csr():columns()"},
   {TY_OP_to_coo, "As COO: the elements of a dense tensor that are not zero, or the entries of a CSR matrix.",
-   {TENSOR("x")}, OWN, .build = build_to_coo},
+   {TENSOR("x")}, OWN, .build = build_to_coo, .example = "ty.eye(3):to_coo()"},
   {TY_OP_to_csr, "As CSR: the elements of a dense matrix that are not zero, or the entries of a COO matrix.",
-   {TENSOR("x")}, OWN, .build = build_to_csr},
+   {TENSOR("x")}, OWN, .build = build_to_csr, .example = "ty.eye(3):to_csr()"},
   {TY_OP_to_dense, "The dense tensor that a sparse value stands for.",
-   {TENSOR("s")}, OWN, .build = build_to_dense},
+   {TENSOR("s")}, OWN, .build = build_to_dense, .example = WITH_DIAGONAL "s:to_dense()"},
   {TY_OP_coalesce, "The same sparse value with its entries in row-major order, and repeats added up.",
-   {TENSOR("s")}, OWN, .build = build_coalesce},
+   {TENSOR("s")}, OWN, .build = build_coalesce, .example = WITH_DIAGONAL "s:coalesce()"},
   {TY_OP_masked_matmul, "The product of dense matrices, computed only at the entries of a sparse `mask`.",
-   {TENSOR("a"), TENSOR("b"), TENSOR("mask")}, TY_ANY_KIND, .build = build_masked_matmul},
+   {TENSOR("a"), TENSOR("b"), TENSOR("mask")}, TY_ANY_KIND, .build = build_masked_matmul,
+   .example = WITH_DIAGONAL "ty.masked_matmul(ty.ones { 3, 2 }, ty.ones { 2, 3 }, s)"},
   {TY_OP_sparse_size, "A size of a sparse value that is known only at run time.",
    {TENSOR("s"), PARAM("axis", AXIS)}, INNER, .infer = infer_size},
   {TY_OP_sparse_coordinates, "The index of each entry on one axis.",
@@ -341,11 +385,13 @@ ty_op_def ty_sparse_ops[] = {
   {TY_OP_sparse_distinct, "The distinct keys in rising order, and the index among them of each key.",
    {TENSOR("keys")}, TY_PRIVATE, .infer = infer_distinct, .n_results = 2},
   {TY_OP_sparse_row_max, "For each entry, the largest value of its row, or 0 for `-inf`. Rows are in order.",
-   {TENSOR("values"), TENSOR("rows")}, TY_PRIVATE | TY_FLAT, .infer = ty_infer_same},
+   {TENSOR("values"), TENSOR("rows")}, TY_PRIVATE | TY_FLAT, .infer = infer_row_max},
   {TY_OP_sparse_product, "The matrix of these entries and this height, times the dense matrix `x`.",
-   {TENSOR("values"), TENSOR("rows"), TENSOR("columns"), TENSOR("x"), TENSOR("height")}, TY_PRIVATE, NULL, infer_product, .grad = grad_product},
+   {TENSOR("values"), TENSOR("rows"), TENSOR("columns"), TENSOR("x"), TENSOR("height")}, TY_PRIVATE, NULL, infer_product, .grad = grad_product,
+   .flops = product_flops},
   {TY_OP_sparse_sampled, "For each entry, the dot product of its row of `a` and the row of `b` at its column.",
-   {TENSOR("a"), TENSOR("b"), TENSOR("rows"), TENSOR("columns")}, TY_PRIVATE, NULL, infer_sampled, .grad = grad_sampled},
+   {TENSOR("a"), TENSOR("b"), TENSOR("rows"), TENSOR("columns")}, TY_PRIVATE, NULL, infer_sampled, .grad = grad_sampled,
+   .flops = sampled_flops},
   {0},
 };
 // clang-format on

@@ -4,13 +4,11 @@
 
 #include "src/build/compose.h"
 
-static inline bool ty_is_sparse(const ty_value *x) {
-  ty_kind kind = x ? ty_type_of(x)->kind : TY_DENSE;
-  return kind == TY_COO || kind == TY_CSR || kind == TY_ROWS;
-}
-
-// What a dense op means when an operand is sparse. Refuses an op that has no such meaning.
-ty_value *ty_apply_sparse(ty_builder *b, const ty_args *args);
+// What dense ops become when an operand is sparse, for the field `sparse` of their entries.
+typedef ty_value *ty_sparse_form(ty_builder *b, const ty_args *args);
+ty_sparse_form ty_sparse_form_linear, ty_sparse_form_keeping_zeros, ty_sparse_form_cast,
+    ty_sparse_form_size, ty_sparse_form_scale, ty_sparse_form_add, ty_sparse_form_matmul,
+    ty_sparse_form_softmax;
 
 #define VALUES(s) OP1(sparse_values, s)
 #define WITH_VALUES(s, values) OP2(sparse_with_values, s, values)

@@ -14,23 +14,23 @@ static ty_value *refuse(ty_builder *b, const ty_args *args, const char *takes) {
                                  "convert it with to_dense"));
 }
 
-static ty_value *form_linear(ty_builder *b, const ty_args *args) {
+ty_value *ty_sparse_form_linear(ty_builder *b, const ty_args *args) {
   return WITH_VALUES(args->in[0], again(b, args, VALUES(args->in[0]), NULL));
 }
 
 // Repeats stand for their sum, so they are added up before a function that is not linear.
-static ty_value *form_keeping_zeros(ty_builder *b, const ty_args *args) {
+ty_value *ty_sparse_form_keeping_zeros(ty_builder *b, const ty_args *args) {
   ty_value *s = OP1(coalesce, args->in[0]);
   return WITH_VALUES(s, again(b, args, VALUES(s), NULL));
 }
 
-static ty_value *form_cast(ty_builder *b, const ty_args *args) {
+ty_value *ty_sparse_form_cast(ty_builder *b, const ty_args *args) {
   ty_value *s = args->in[0];
   if (!ty_is_float(TY_ATTR(args, cast, dtype).i) || ty_dtype_of(s) == TY_BOOL) s = OP1(coalesce, s);
   return WITH_VALUES(s, ty_cast(b, VALUES(s), TY_ATTR(args, cast, dtype).i));
 }
 
-static ty_value *form_size(ty_builder *b, const ty_args *args) {
+ty_value *ty_sparse_form_size(ty_builder *b, const ty_args *args) {
   return EMIT(sparse_size, (args->in[0]), .axis = TY_ATTR(args, size, axis));
 }
 
@@ -53,11 +53,11 @@ static ty_value *at_entries(ty_builder *b, ty_value *x, ty_value *s) {
   return APPLY(take, (flat, position), .axis.i = 0, .base.i = 0);
 }
 
-static ty_value *form_scale(ty_builder *b, const ty_args *args) {
+ty_value *ty_sparse_form_scale(ty_builder *b, const ty_args *args) {
   bool swapped = !ty_is_sparse(args->in[0]);
   ty_value *s = args->in[swapped], *x = args->in[!swapped];
   if (ty_is_sparse(x)) return refuse(b, args, "one dense operand");
-  if (swapped && args->def == ty_op_def_of(TY_OP_div)) return refuse(b, args, "a dense divisor");
+  if (swapped && args->def->id == TY_OP_div) return refuse(b, args, "a dense divisor");
   return WITH_VALUES(s, again(b, args, VALUES(s), at_entries(b, x, s)));
 }
 
@@ -65,7 +65,7 @@ static ty_value *joined(ty_builder *b, ty_value *x, ty_value *y) {
   return APPLY(concat, (x, y), .axis.i = 0);
 }
 
-static ty_value *form_add(ty_builder *b, const ty_args *args) {
+ty_value *ty_sparse_form_add(ty_builder *b, const ty_args *args) {
   ty_value *x = args->in[0], *y = args->in[1];
   if (!ty_is_sparse(x)) return again(b, args, x, OP1(to_dense, y));
   if (!ty_is_sparse(y)) return again(b, args, OP1(to_dense, x), y);
@@ -73,13 +73,13 @@ static ty_value *form_add(ty_builder *b, const ty_args *args) {
   ty_common_dtype(b, args->in, 2, &dtype);
   if (dtype == TY_BOOL) dtype = TY_I64;
   ty_value *first = ty_cast(b, VALUES(x), dtype), *second = ty_cast(b, VALUES(y), dtype);
-  if (args->def == ty_op_def_of(TY_OP_sub)) second = NEG(second);
+  if (args->def->id == TY_OP_sub) second = NEG(second);
   ty_value *positions = joined(b, OP2(sparse_positions, x, x), OP2(sparse_positions, y, x));
   return ty_sparse_merge(b, x, positions, joined(b, first, second), ty_type_of(x)->kind);
 }
 
 // With the sparse matrix on the right, the product is that of the transposes, transposed.
-static ty_value *form_matmul(ty_builder *b, const ty_args *args) {
+ty_value *ty_sparse_form_matmul(ty_builder *b, const ty_args *args) {
   const ty_type *left = ty_type_of(args->in[0]), *right = ty_type_of(args->in[1]);
   int outer = !ty_is_sparse(args->in[0]), inner = 1 - outer;
   ty_value *s = args->in[outer], *x = args->in[inner];
@@ -104,7 +104,7 @@ static ty_value *form_matmul(ty_builder *b, const ty_args *args) {
 }
 
 // What has no entry takes no part, as if it were -inf.
-static ty_value *form_softmax(ty_builder *b, const ty_args *args) {
+ty_value *ty_sparse_form_softmax(ty_builder *b, const ty_args *args) {
   if (ty_rank_of(args->in[0]) != 2 || TY_ATTR(args, softmax, axis).i != 1)
     return TY_REFUSE(
         b, "a sparse softmax is along the last axis of a matrix, not axis %" PRId64 " of %s",
@@ -117,27 +117,4 @@ static ty_value *form_softmax(ty_builder *b, const ty_args *args) {
   ty_value *sums = APPLY(index_add, (zeros, rows, weights), .axis.i = 0, .base.i = 1);
   sums = WHERE(OP2(eq, sums, INT(0)), INT(1), sums);
   return WITH_VALUES(s, DIV(weights, APPLY(take, (sums, rows), .axis.i = 0, .base.i = 1)));
-}
-
-static const struct {
-  ty_value *(*build)(ty_builder *b, const ty_args *args);
-  const char *names[20];
-} forms[] = {
-    {form_matmul, {"matmul"}},
-    {form_linear, {"neg", "identity", "detach"}},
-    {form_scale, {"mul", "div"}},
-    {form_add, {"add", "sub"}},
-    {form_cast, {"cast"}},
-    {form_size, {"size"}},
-    {form_softmax, {"softmax"}},
-    {form_keeping_zeros,
-     {"abs", "sign", "sqrt", "expm1", "log1p", "sin", "tan", "asin", "atan", "sinh", "tanh", "erf",
-      "floor", "ceil", "round", "relu", "leaky_relu", "silu", "gelu"}},
-};
-
-ty_value *ty_apply_sparse(ty_builder *b, const ty_args *args) {
-  for (size_t i = 0; i < TY_COUNT(forms); i++)
-    for (const char *const *name = forms[i].names; *name; name++)
-      if (strcmp(*name, args->def->name) == 0) return forms[i].build(b, args);
-  return refuse(b, args, "dense tensors");
 }

@@ -2,6 +2,7 @@
 #include "src/ops/table.h"
 
 #include "src/build/compose.h"
+#include "src/ops/sparse.h"
 
 ty_status ty_check_assignment(const ty_type *variable, const ty_type *value) {
   if (ty_types_agree(variable, value)) return TY_OK;
@@ -10,8 +11,11 @@ ty_status ty_check_assignment(const ty_type *variable, const ty_type *value) {
 }
 
 static ty_status infer_input(ty_call *call) {
+  int64_t rank = TY_ATTR(call, input, rank).i;
+  if (rank < 0 || rank > TY_MAX_RANK)
+    return TY_INVALID("the rank must be from 0 to %d", TY_MAX_RANK);
   ty_type *type = &call->out[0]->type;
-  *type = (ty_type){.dtype = TY_ATTR(call, input, dtype).i, .rank = TY_ATTR(call, input, rank).i};
+  *type = (ty_type){.dtype = TY_ATTR(call, input, dtype).i, .rank = (int)rank};
   for (int i = 0; i < type->rank; i++) type->shape[i] = TY_UNKNOWN;
   return TY_OK;
 }
@@ -26,15 +30,19 @@ static ty_status infer_variable(ty_call *call) {
 }
 
 static ty_status infer_assign(ty_call *call) {
+  const ty_variable *variable = TY_ATTR(call, assign, variable).pointer;
+  TY_TRY(ty_check_assignment(&variable->value.type, &call->in[0]->type));
   TY_TRY(ty_check_assignment(&call->in[0]->type, &call->in[1]->type));
   return ty_infer_same(call);
 }
 
 static ty_status infer_store(ty_call *call) {
-  if (call->n_in > 1) return TY_OK; // rows and values are checked as they are written
-  return ty_check_assignment(
-      &((const ty_variable *)TY_ATTR(call, store, variable).pointer)->value.type,
-      &call->in[0]->type);
+  const ty_variable *variable = TY_ATTR(call, store, variable).pointer;
+  const ty_type *type = &variable->value.type;
+  if (call->n_in == 1) return ty_check_assignment(type, &call->in[0]->type);
+  if (!type->rank || ty_is_half(type->dtype) || type->dtype == TY_BOOL)
+    return TY_INVALID("it cannot add to rows of %s", TY_SHOW(type));
+  return ty_check_operand(call, 0, TY_I64, TY_ANY_RANK); // the rest is checked as it is written
 }
 
 static ty_status infer_check_shape(ty_call *call) {
@@ -59,16 +67,18 @@ static bool view_same(const ty_call *call, int64_t *offset) {
 // clang-format off
 ty_op_def ty_structure_ops[] = {
   {TY_OP_input, "A value that each run is fed.",
-   {PARAM("dtype", DTYPE), PARAM("rank", INT)}, TY_PRIVATE | TY_UNIQUE, .infer = infer_input},
+   {PARAM("dtype", DTYPE), PARAM("rank", INT)}, TY_PRIVATE | TY_UNIQUE, .infer = infer_input,
+   .may_fail = ty_never_fails},
   {TY_OP_constant, "Data that is part of the program.",
-   {PARAM("value", DATA)}, TY_PRIVATE, .infer = infer_constant},
+   {PARAM("value", DATA)}, TY_PRIVATE, .infer = infer_constant, .may_fail = ty_never_fails},
   {TY_OP_variable, "The value of a variable as a run begins.",
-   {PARAM("variable", VARIABLE)}, TY_PRIVATE, .infer = infer_variable},
+   {PARAM("variable", VARIABLE)}, TY_PRIVATE, .infer = infer_variable, .may_fail = ty_never_fails},
   {TY_OP_assign, "The next version of a variable.",
    {TENSOR("old"), TENSOR("new"), PARAM("variable", VARIABLE)}, TY_PRIVATE,
-   .infer = infer_assign, .grad = grad_same},
+   .infer = infer_assign, .grad = grad_same, .flops = ty_no_flops},
   {TY_OP_check_shape, "`x`, once a run has found that it has this shape.",
-   {TENSOR("x"), PARAM("shape", SHAPE)}, TY_PRIVATE, NULL, infer_check_shape, view_same, .grad = grad_same},
+   {TENSOR("x"), PARAM("shape", SHAPE)}, TY_PRIVATE, NULL, infer_check_shape, view_same, .grad = grad_same,
+   .copies = TY_OPERAND(0), .engine = ty_offered, .sizes = TY_FROM_OPERAND(1)},
   {TY_OP_store, "Writes a variable, once the whole run has succeeded; with two operands, adds to those rows.",
    {TENSOR("x"), PARAM("variable", VARIABLE)}, TY_PRIVATE | TY_EFFECT, .infer = infer_store},
   {TY_OP_fused, "Ops that run as one pass over memory.",
@@ -76,9 +86,12 @@ ty_op_def ty_structure_ops[] = {
   {TY_OP_yield, "Ends a block with its results.",
    {PARAM("results", TENSORS)}, TY_PRIVATE | TY_EFFECT | TY_ANY_KIND, .infer = infer_nothing},
   {TY_OP_identity, "The same value, told apart: a block's first version of a variable, or what `ty.grad` varies.",
-   {TENSOR("x")}, TY_PRIVATE | TY_MOVES, NULL, ty_infer_same, view_same, .grad = grad_same},
+   {TENSOR("x")}, TY_PRIVATE | TY_MOVES, NULL, ty_infer_same, view_same, .grad = grad_same,
+   .sparse = ty_sparse_form_linear, .copies = TY_OPERAND(0), .may_fail = ty_never_fails, .engine = ty_offered},
   {TY_OP_detach, "The same value, through which no gradient passes.",
-   {TENSOR("x")}, TY_MOVES | TY_FLAT, .infer = ty_infer_same, .view = view_same},
+   {TENSOR("x")}, TY_MOVES | TY_FLAT, .infer = ty_infer_same, .view = view_same, .sparse = ty_sparse_form_linear,
+   .copies = TY_OPERAND(0), .may_fail = ty_never_fails, .engine = ty_offered,
+   .example = "ty.grad(function(x) return x * x:detach() end)(ty.tensor(3.0))"},
   {0},
 };
 // clang-format on

@@ -1,7 +1,7 @@
 // The op table: finding an entry, and the words in which the families write theirs.
 #pragma once
 
-#include "src/ir/op_def.h"
+#include "src/ir/facts.h"
 
 // The entries in the order of the reference page; NULL after the last. `family` may be NULL.
 const ty_op_def *ty_op_at(size_t index, const char **family);
@@ -32,3 +32,7 @@ void ty_signature_write(ty_text *out, const ty_op_def *def);
   }
 #define TENSOR(name) PARAM(name, TENSOR)
 #define BASE_OPTION OPTION("base", BASE, 1)
+
+// First lines that examples share.
+#define WITH_MATRIX "local x = ty.tensor { { 3.0, 1, 2 }, { 4, 6, 5 } }\n"
+#define WITH_IMAGES "local images = ty.randn { 1, 3, 8, 8 }\n"

@@ -68,12 +68,16 @@ static void grad_combine(ty_builder *b, const ty_grad *g) {
 
 enum { OWN = TY_MOVES | TY_ANY_KIND, METHOD = OWN | TY_TUPLE_METHOD };
 
+#define WITH_TUPLE "local t = ty.tuple { ty.ones { 2 }, ty.range(1, 3) }\n"
+
 // clang-format off
 ty_op_def ty_tuple_ops[] = {
   {TY_OP_tuple, "Combines tensors of any types into one value, which stands wherever a list of them does.",
-   {PARAM("list", TENSORS)}, OWN, NULL, infer_combine, .grad = grad_combine},
-  {TY_OP_tuple_pick, "One part.", {TENSOR("t"), PARAM("index", INT)}, METHOD, build_pick, infer_pick},
-  {TY_OP_tuple_split, "The list of all parts.", {TENSOR("t")}, METHOD | TY_GIVES_LIST, .build = build_split},
+   {PARAM("list", TENSORS)}, OWN, NULL, infer_combine, .grad = grad_combine, .example = WITH_TUPLE "t:pick(2)"},
+  {TY_OP_tuple_pick, "One part.", {TENSOR("t"), PARAM("index", INT)}, METHOD, build_pick, infer_pick,
+   .example = WITH_TUPLE "t:pick(2)"},
+  {TY_OP_tuple_split, "The list of all parts.", {TENSOR("t")}, METHOD | TY_GIVES_LIST, .build = build_split,
+   .example = WITH_TUPLE "t:split()"},
   {0},
 };
 // clang-format on

@@ -8,7 +8,7 @@ enum { LONGEST_REREAD_ROW = 16384, LEVELS = 3 };
 
 // The axes that a reduction takes, or -1 if that is not known until the run.
 static int64_t folded_axes(const ty_op *op) {
-  if (!ty_op_is(op, TY_OP_sum_to)) return TY_ATTR(op, sum, axes).i;
+  if (op->def->params[1].type == TY_PARAM_AXES) return TY_ATTR(op, sum, axes).i;
   const ty_type *from = ty_type_of(op->in[0]), *to = ty_type_of(op->out[0]);
   int64_t axes = 0;
   for (int axis = 0, own = to->rank - from->rank; axis < from->rank; axis++, own++)
@@ -33,24 +33,19 @@ static ty_role role_of_fold(const ty_op *op, int *row_axis) {
   return last ? TY_FOLDS_ROWS : TY_FOLDS_COLUMNS;
 }
 
-static bool is_reduction(const ty_op *op) {
-  return ty_op_is(op, TY_OP_sum) || ty_op_is(op, TY_OP_sum_to) || ty_op_is(op, TY_OP_max) ||
-         ty_op_is(op, TY_OP_min) || ty_op_is(op, TY_OP_prod);
-}
-
 // Arithmetic on sizes stays apart, so that binding can do it.
 ty_role ty_role_of(const ty_op *op) {
   if (op->n_out != 1 || op->n_blocks || !op->n_in) return TY_STANDS_ALONE;
   const ty_type *type = ty_type_of(op->out[0]);
   if (op->def->traits & TY_ELEMENTWISE)
     return type->rank || type->dtype != TY_I64 ? TY_MAPS : TY_STANDS_ALONE;
-  if (ty_op_is(op, TY_OP_reshape)) return TY_RESHAPES;
+  if (op->def->fusion == TY_NOT_FUSED) return TY_STANDS_ALONE;
+  if (op->def->fusion == TY_FUSED_RESHAPE) return TY_RESHAPES;
   if (!(TY_DTYPE_BIT(type->dtype) & TY_FLOATS)) return TY_STANDS_ALONE;
+  if (!ty_is_product(op->def)) return role_of_fold(op, &(int){0});
+  if (op->def->fusion == TY_FUSED_IMAGE && type->rank != 4) return TY_STANDS_ALONE;
   const ty_kernel *kernel = ty_kernel_of(op->def, type->dtype, TY_CPU, NULL);
-  if (kernel && kernel->flags & TY_KERNEL_EPILOGUE &&
-      (type->rank == 4 || ty_op_is(op, TY_OP_matmul)))
-    return TY_MULTIPLIES;
-  return is_reduction(op) ? role_of_fold(op, &(int){0}) : TY_STANDS_ALONE;
+  return kernel && kernel->flags & TY_KERNEL_EPILOGUE ? TY_MULTIPLIES : TY_STANDS_ALONE;
 }
 
 // A product of sizes, some of which may be symbols.
@@ -139,7 +134,7 @@ static void tie_result(solver *s, int index, ty_role role) {
   if (role == TY_MULTIPLIES) {
     const ty_type *type = ty_type_of(op->out[0]);
     unite(s, LEVELS + index, TY_PER_ELEMENT);
-    set_row(s, index, type, ty_op_is(op, TY_OP_matmul) ? type->rank - 1 : 2);
+    set_row(s, index, type, op->def->fusion == TY_FUSED_MATRIX ? type->rank - 1 : 2);
   } else if (role == TY_FOLDS_ROWS || role == TY_FOLDS_COLUMNS) {
     role_of_fold(op, &axis);
     unite(s, LEVELS + index, role == TY_FOLDS_ROWS ? TY_PER_ROW : TY_PER_COLUMN);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/fused/tiles.h"
-#include "src/ir/ir.h"
+#include "src/ir/facts.h"
 
 typedef enum ty_role {
   TY_STANDS_ALONE,

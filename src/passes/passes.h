@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/build/builder.h"
+#include "src/ir/facts.h"
 
 // What a run asks of a program, by the names of its values.
 typedef struct ty_demand {
@@ -77,8 +78,6 @@ static inline bool ty_is_pin(const ty_op *op) {
 bool ty_keeps_name(const ty_value *result);
 bool ty_has_kept_name(const ty_op *op);
 
-// False if the op is sure to succeed, memory permitting, so that it may move or run needlessly.
-bool ty_may_fail(const ty_op *op);
 // Whether two ops of one kind have the same attributes.
 bool ty_same_attrs(const ty_op *a, const ty_op *b);
 // Whether it, or an op inside it, is needed even if its results are not.

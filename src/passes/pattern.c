@@ -104,14 +104,6 @@ ty_status ty_pattern_parse(const char *text, ty_arena *arena, const ty_pattern *
   return *p.at ? ty_fail(TY_INTERNAL, "a pattern goes on at '%s'", p.at) : TY_OK;
 }
 
-static bool is_commutative(const ty_op *op) {
-  static const ty_op_id names[] = {TY_OP_add, TY_OP_mul,  TY_OP_minimum, TY_OP_maximum, TY_OP_eq,
-                                   TY_OP_ne,  TY_OP_band, TY_OP_bor,     TY_OP_bxor};
-  for (size_t i = 0; i < TY_COUNT(names) && op->n_in == 2; i++)
-    if (ty_op_is(op, names[i])) return true;
-  return false;
-}
-
 static bool depends_on_input(const ty_value *value) { return value->serial; }
 
 static ty_status sketch(ty_text *out, const ty_value *value, int *n_ops) {
@@ -124,7 +116,7 @@ static ty_status sketch(ty_text *out, const ty_value *value, int *n_ops) {
   else {
     int shown = op->n_in;
     while (!depends_on_input(op->in[shown - 1])) shown--;
-    if (is_commutative(op)) shown = op->n_in;
+    if (op->def->commutes) shown = op->n_in;
     if (!ty_only_user(value)) op->mark = op, ty_text_printf(out, "v%d=", value->id);
     ty_text_printf(out, "%s(", op->def->name);
     for (int i = 0; i < shown; i++) {
@@ -184,7 +176,7 @@ static bool match_op(ty_match *m, const node *n, const ty_value *value, const go
   if (!op || !is_op_of(n, op) || value->index || m->n_ops == TY_MOST_MATCHED) return false;
   m->ops[m->n_ops++] = op;
   if (pursue(m, n->first ? &(goal){n->first, op, 0, 1, rest} : rest)) return true;
-  bool may_swap = n->first && op->n_in == 2 && op->in[0] != op->in[1] && is_commutative(op);
+  bool may_swap = n->first && op->def->commutes && op->in[0] != op->in[1];
   if (may_swap && pursue(m, &(goal){n->first, op, 1, -1, rest})) return true;
   m->n_ops--;
   return false;
@@ -244,7 +236,7 @@ static bool is_alike(const ty_value *a, const ty_value *b, long *steps) {
     return false;
   bool in_order = true;
   for (int i = 0; i < x->n_in && in_order; i++) in_order = is_alike(x->in[i], y->in[i], steps);
-  return in_order || (is_commutative(x) && is_alike(x->in[0], y->in[1], steps) &&
+  return in_order || (x->def->commutes && is_alike(x->in[0], y->in[1], steps) &&
                       is_alike(x->in[1], y->in[0], steps));
 }
 

@@ -46,8 +46,8 @@ static bool is_matched(const ty_match *m, const ty_op *op) {
 static bool can_dissolve(const ty_match *m) {
   for (int i = 1; i < m->n_ops; i++) {
     const ty_op *op = m->ops[i];
-    if (op->def->traits & TY_ELEMENTWISE || ty_op_is(op, TY_OP_matmul) ? ty_may_fail(op) : false)
-      return false;
+    bool broadcasts = op->def->traits & TY_ELEMENTWISE || op->def->fusion == TY_FUSED_MATRIX;
+    if (broadcasts && ty_may_fail(op)) return false;
     for (int k = 0; k < op->n_out; k++)
       for (const ty_use *use = op->out[k]->uses; use; use = use->next)
         if (!is_matched(m, use->op)) return false;

@@ -101,6 +101,7 @@ static int l_op_table(lua_State *L) {
     ty_lua_set_string(L, "name", def->name);
     ty_lua_set_string(L, "family", family);
     ty_lua_set_string(L, "doc", def->doc);
+    ty_lua_set_string(L, "example", def->example);
     ty_lua_set_string(L, "module", module_of(def));
     set_parameter_types(L, def);
     ty_text signature = {0};

@@ -2,44 +2,6 @@
 
 #include "src/lua/core/parts.h"
 
-enum { FIRST = 1, SECOND = 2, THIRD = 4, ALL = -1 };
-
-// The ops whose result has elements of some operands as they are: a bit for each such operand.
-static const struct {
-  const char *name;
-  int operands;
-} movers[] = {{"cast", FIRST},
-              {"check_shape", FIRST},
-              {"chunk", FIRST},
-              {"concat", ALL},
-              {"detach", FIRST},
-              {"expand", FIRST},
-              {"flatten", FIRST},
-              {"flip", FIRST},
-              {"gather", FIRST},
-              {"identity", FIRST},
-              {"move", FIRST},
-              {"permute", FIRST},
-              {"reshape", FIRST},
-              {"put_slice", FIRST | SECOND},
-              {"scatter", FIRST | THIRD},
-              {"slice", FIRST},
-              {"split", FIRST},
-              {"squeeze", FIRST},
-              {"stack", ALL},
-              {"take", FIRST},
-              {"tile", FIRST},
-              {"transpose", FIRST},
-              {"unsqueeze", FIRST},
-              {"where", SECOND | THIRD}};
-
-static bool moves(const ty_op_def *def, int operand) {
-  for (size_t i = 0; i < TY_COUNT(movers); i++)
-    if (strcmp(movers[i].name, def->name) == 0)
-      return movers[i].operands == ALL || (operand < 3 && movers[i].operands >> operand & 1);
-  return false;
-}
-
 // The mark of a variable lasts as long as its value.
 static uint64_t mark_for(const ty_lua_tensor *x) {
   return x->variable ? x->variable->version + 1 : 1;
@@ -79,10 +41,10 @@ static bool has_ids_at(lua_State *L, int index) {
 
 void ty_lua_carry_ids(lua_State *L, const ty_op_def *def, int count) {
   bool found = false;
-  if (!(def->traits & TY_MOVES)) return;
+  if (!def->copies) return;
   for (int i = 0, operand = 0; i < count && def->params[i].name && !found; i++) {
     if (!ty_is_operand(&def->params[i])) continue;
-    found = has_ids_at(L, i + 1) && moves(def, operand);
+    found = has_ids_at(L, i + 1) && ty_has_operand(def->copies, operand);
     operand++;
   }
   if (!found) return;
@@ -123,7 +85,7 @@ static ty_status refuse(const char *name, const ty_op *op) {
 static bool pass_on(search *walk, const ty_op *op, int operand) {
   if (ty_op_is(op, TY_OP_while))
     return reach(walk, op->blocks[0]->args[operand]) && reach(walk, op->blocks[1]->args[operand]);
-  return !moves(op->def, operand) || reach(walk, op->out[0]);
+  return !op->n_out || !ty_has_operand(op->def->copies, operand) || reach(walk, op->out[0]);
 }
 
 static ty_status follow(search *walk, const ty_program *program, const char *name) {

@@ -1,8 +1,7 @@
--- All that `?name` knows. An op has its signature and text in the op table, and its example in
--- op_examples.lua; any other public name has all three in one of the other files here. An
--- example is a script that needs only `ty` and `nn`, and spec/repl/help_spec.lua runs each.
+-- All that `?name` knows. An op has its signature, text and example in the op table; any other
+-- public name has all three in one of the other files here. An example is a script that needs only
+-- `ty` and `nn`, and spec/repl/help_spec.lua runs each.
 local core = require "tycho.core"
-local op_examples = require "tycho.repl.topics.op_examples"
 
 ---@type table<string, { signature: string, doc: string, example: string? }>
 local all = {}
@@ -17,12 +16,20 @@ local PREFIXES = {
   tuple = "t:",
 }
 
+-- By signature, the example of an op whose entry has none.
+local USUAL_EXAMPLES = {
+  ["(x)"] = "ty.tensor { -0.5, 0, 1 }:%s()",
+  ["(a, b)"] = "ty.%s(ty.tensor { -7.0, 1, 7 }, 2)",
+}
+
 for _, op in ipairs(core.op_table()) do
   if op.module then
     local name = PREFIXES[op.module] .. op.name:gsub("^" .. op.module .. "_", "")
     local signature = op.signature:match "%(.*"
+    local usual = USUAL_EXAMPLES[signature]
+    local example = op.example or usual and usual:format(op.name)
     if name:find ":" then signature = signature:gsub("^%(%w+,? ?", "(") end
-    all[name] = { signature = signature, doc = op.doc, example = op_examples[name] }
+    all[name] = { signature = signature, doc = op.doc, example = example }
   end
 end
 
