@@ -68,11 +68,13 @@ foreach(isa ${ISAS})
   list(APPEND OBJECTS $<TARGET_OBJECTS:simd_${isa}>)
 endforeach()
 
-file(GLOB CORE_SOURCES CONFIGURE_DEPENDS src/*/*.c kernels/*.c kernels/*/*.c kernels/gpu/*/*.c src/*/*/*.c)
+file(GLOB CORE_SOURCES CONFIGURE_DEPENDS src/*/*.c kernels/*.c kernels/*/*.c kernels/gpu/*/*.c
+     kernels/cpu/fused/*.c src/*/*/*.c)
 list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/cli/[^/]*$")
 # Generated code is compiled at run time against the same inline maths.
-set(PRELUDE simd.h formulas.h maths.h lanes.h)
-list(TRANSFORM PRELUDE PREPEND ${PROJECT_SOURCE_DIR}/kernels/cpu/simd/)
+set(PRELUDE kernels/cpu/simd/simd.h src/runtime/formulas.h kernels/cpu/simd/maths.h
+            kernels/cpu/simd/lanes.h)
+list(TRANSFORM PRELUDE PREPEND ${PROJECT_SOURCE_DIR}/)
 add_custom_command(
   OUTPUT prelude.c
   COMMAND ${CMAKE_COMMAND} "-DHEADERS=${PRELUDE}" -DOUTPUT=prelude.c -DNAME=ty_cpu_prelude

@@ -1,12 +1,12 @@
--- Checks what the C files named on the command line include. A room may include from itself, from
--- those above it and from include/, by a path from the root, and only the binding sees Lua. The
--- public headers see nothing of the inside, and a plug-in or a sample sees only them and itself.
+-- Checks what the C files named on the command line include. A folder of src may include from itself,
+-- from those above it and from include/, by a path from the root, and only the binding sees Lua. A
+-- backend sees itself and src up to the runtime, nothing else sees it, and only the registry names
+-- it. The public headers see nothing of the inside, and a plug-in or a sample only them and itself.
 
-local ROOMS = {
+local LAYERS = {
   "src/base",
   "src/tensor",
   "src/runtime",
-  "kernels",
   "src/ir",
   "src/build",
   "src/ops",
@@ -20,14 +20,18 @@ local ROOMS = {
   "src/lua",
   "src/cli",
 }
+local RUNTIME = 3 -- the last layer that a backend sees
+local REGISTRY = "kernels/registry.c"
 local OUTSIDE = { "^(include)/", "^(plugins/[^/]+)/", "^(samples/[^/]+)/" }
 local LUA_HEADERS = { ["lua.h"] = true, ["lauxlib.h"] = true, ["lualib.h"] = true }
 
----@return string? folder the room or the outside folder that holds the path
----@return integer? rank the position of a room in ROOMS
+---@return string? folder the layer, the backend or the outside folder that holds the path
+---@return integer? rank the position in LAYERS of the last layer that it sees
 local function home_of(path)
-  for rank, room in ipairs(ROOMS) do
-    if path:sub(1, #room + 1) == room .. "/" then return room, rank end
+  if path == REGISTRY then return REGISTRY, RUNTIME end
+  if path:find "^kernels/[^/]+/" then return path:match "^kernels/[^/]+", RUNTIME end
+  for rank, layer in ipairs(LAYERS) do
+    if path:sub(1, #layer + 1) == layer .. "/" then return layer, rank end
   end
   for _, pattern in ipairs(OUTSIDE) do
     if path:find(pattern) then return path:match(pattern) end
@@ -50,6 +54,8 @@ local function judge(path, target, quoted)
   local is_beside = quoted and not other and exists(path:match ".*/" .. target)
   if target:find "%.%./" or target:find "^%.?/" or (rank and is_beside) then
     return "write the path from the root of the repository"
+  elseif rank and other and other ~= home and other:find "^kernels/" then
+    return ("%s may not include from %s; use an interface in src/runtime"):format(home, other)
   elseif rank and other_rank then
     if other_rank <= rank then return nil end
     return ("%s may not include from %s, which is below it"):format(home, other)
@@ -75,6 +81,9 @@ local function check(path)
     local opening, target = line:match '^%s*#%s*include%s*(["<])([^">]+)'
     local fault = target and judge(path, target, opening == '"')
     if fault then report("%s:%d: %s: %s", path, number, target, fault) end
+    if path ~= REGISTRY and line:find "extern%s+const%s+ty_backend%s+%a" then
+      report("%s:%d: only %s may name a backend", path, number, REGISTRY)
+    end
   end
 end
 

@@ -4,7 +4,7 @@ file(GLOB GPU_SOURCES CONFIGURE_DEPENDS kernels/gpu/source/*.cl)
 foreach(source ${GPU_SOURCES})
   get_filename_component(name ${source} NAME_WE)
   if(name STREQUAL prelude)
-    list(PREPEND source ${PROJECT_SOURCE_DIR}/kernels/cpu/simd/formulas.h)
+    list(PREPEND source ${PROJECT_SOURCE_DIR}/src/runtime/formulas.h)
   endif()
   add_custom_command(
     OUTPUT gpu_${name}.c

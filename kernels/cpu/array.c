@@ -1,7 +1,7 @@
 // Kernels on arrays and tuples. They share elements instead of copying them, and make their own
 // results.
-#include "kernels/cpu/loops.h"
-#include "kernels/gpu/tiles.h"
+#include "src/runtime/backend.h"
+#include "src/runtime/loops.h"
 
 // Takes the reference that `element` holds.
 static ty_status push(ty_heap *heap, const ty_tensor *array, ty_tensor *element,
@@ -115,7 +115,7 @@ static ty_status add_on_device(const ty_runtime *runtime, const ty_tensor *a, co
   if (!status) status = ty_move(runtime, b, result->type.place, &y);
   if (!status) status = ty_tensor_allocate(runtime->heap, result);
   ty_call call = {(ty_tensor *[]){&x, &y}, &result, 2, 1, NULL, runtime, &arena};
-  if (!status) status = ty_gpu_run_loop(&call, add);
+  if (!status) status = ty_fusing_backend(result->type.place)->run_loop(&call, add);
   if (status) ty_tensor_release(result);
   ty_tensor_release(&x), ty_tensor_release(&y);
   ty_arena_free(&arena);

@@ -2,7 +2,7 @@
 #include "kernels/cpu/attention.h"
 
 #include "kernels/cpu/expanded.h"
-#include "kernels/cpu/finite.h"
+#include "src/runtime/finite.h"
 
 enum { Q, K, V, SCALE, MASK, Y, NORMS, DY }; // the operands
 

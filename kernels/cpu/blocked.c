@@ -1,9 +1,7 @@
 // The CPU's kernels for blocked layouts: the transfer, and the cheap ops that stand between
 // convolutions, for which leaving the layout would cost more than the op. Each keeps the zeros that
 // fill the last block, and gives the bits of its plain kernel.
-#include "kernels/cpu/blocked.h"
-
-#include "kernels/fused/tiles.h"
+#include "kernels/cpu/fused/tiles.h"
 
 enum { WIDEST_BLOCK = 16, STRIP = 128 };
 
@@ -51,15 +49,12 @@ static void move_groups(void *arg, int64_t begin, int64_t end, int worker) {
   }
 }
 
-void ty_change_layout(const ty_runtime *runtime, const ty_tensor *to, const ty_tensor *from) {
-  const int64_t *shape = to->type.shape;
-  if (!ty_numel(&to->type)) return;
-  ty_parallel(runtime->threads, shape[0] * TY_CEIL_DIV(shape[1], WIDEST_BLOCK),
-              ty_grain(WIDEST_BLOCK * shape[2] * shape[3]), move_groups, &(job){to, from});
-}
-
 static ty_status run_transfer(ty_call *call) {
-  ty_change_layout(call->runtime, call->out[0], call->in[0]);
+  const ty_tensor *to = call->out[0];
+  const int64_t *shape = to->type.shape;
+  if (!ty_numel(&to->type)) return TY_OK;
+  ty_parallel(call->runtime->threads, shape[0] * TY_CEIL_DIV(shape[1], WIDEST_BLOCK),
+              ty_grain(WIDEST_BLOCK * shape[2] * shape[3]), move_groups, &(job){to, call->in[0]});
   return TY_OK;
 }
 

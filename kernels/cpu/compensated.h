@@ -3,8 +3,7 @@
 
 #include <math.h>
 
-// Up to this many terms, a plain running sum is as precise as `sum`.
-enum { TY_MOST_PLAIN_TERMS = 128 };
+#include "src/runtime/sums.h"
 
 // Kahan's summation: `excess`, which starts at 0, is what rounding has added to `sum` so far.
 #define TY_DEFINE_COMPENSATED(T)                                                                   \

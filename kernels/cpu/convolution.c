@@ -6,7 +6,6 @@
 // Sums are cut by the shapes alone, so the bits do not depend on the number of threads.
 #include <limits.h>
 
-#include "kernels/blas/openblas.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/patches.h"
 #include "kernels/cpu/winograd.h"
@@ -35,8 +34,8 @@ typedef struct job {
   cut filters, rows, places;
   int64_t shares; // of the sum that gives a weight
   const ty_gemm *gemm;
-  ty_dgemm *dgemm;
-  char *scratch; // for each worker, a block of patches and a block of panels
+  const ty_blas_service *blas; // for f64, else NULL
+  char *scratch;               // for each worker, a block of patches and a block of panels
 } job;
 
 static cut cut_up(int64_t size, int64_t longest, int64_t unit) {
@@ -91,18 +90,6 @@ typedef struct product {
   bool accumulate;
 } product;
 
-static void multiply_f64(const job *j, product p) {
-  bool a_as_is = p.a.column_step == 1 && p.a.row_step >= p.k,
-       b_as_is = p.b.column_step == 1 && p.b.row_step >= p.n;
-  ty_openblas_enter();
-  j->dgemm(TY_BLAS_ROW_MAJOR, a_as_is ? TY_BLAS_AS_IS : TY_BLAS_TRANSPOSED,
-           b_as_is ? TY_BLAS_AS_IS : TY_BLAS_TRANSPOSED, (int)p.m, (int)p.n, (int)p.k, 1, p.a.data,
-           (int)(a_as_is ? p.a.row_step : p.a.column_step), p.b.data,
-           (int)(b_as_is ? p.b.row_step : p.b.column_step), p.accumulate, (double *)p.c.data,
-           (int)p.c.row_step);
-  ty_openblas_leave();
-}
-
 static void multiply_f32(const job *j, product p, float *panels) {
   j->gemm->pack(panels, p.b, p.k, p.n);
   j->gemm->multiply(&(ty_gemm_block){p.a, panels, p.k * j->gemm->width, (float *)p.c.data,
@@ -110,7 +97,7 @@ static void multiply_f32(const job *j, product p, float *panels) {
 }
 
 static void multiply(const job *j, int worker, product p) {
-  if (j->dgemm) multiply_f64(j, p);
+  if (j->blas) j->blas->multiply(p.a, p.b, p.c, (ty_product){1, p.m, p.n, p.k}, p.accumulate);
   else multiply_f32(j, p, (float *)block_of(j, worker) + BLOCK);
 }
 
@@ -187,7 +174,7 @@ static void add_shares(const job *j, const ty_tensor *weight) {
   int64_t count = ty_numel(&weight->type);
   memcpy(weight->data, j->weight, count * j->bytes);
   for (int64_t at = count; at < j->shares * count; at += count)
-    if (j->dgemm)
+    if (j->blas)
       for (int64_t i = 0; i < count; i++)
         ((double *)weight->data)[i] += ((const double *)j->weight)[at + i];
     else
@@ -218,7 +205,8 @@ static ty_status describe(job *j, const ty_call *call, const ty_tensor *image,
   if (image->type.dtype == TY_F32) return TY_OK;
   if (j->rows.size > INT_MAX || j->places.size > INT_MAX)
     return ty_fail(TY_UNIMPLEMENTED, "OpenBLAS takes at most %d columns", INT_MAX);
-  return ty_openblas_find("cblas_dgemm", &j->dgemm);
+  j->blas = ty_get_blas_service();
+  return j->blas->load();
 }
 
 static ty_status run_tasks(job *j, const ty_runtime *runtime, int64_t count, ty_task task) {
@@ -249,7 +237,7 @@ static bool clear_if_empty(const ty_call *call) {
 // That leaves the bits as they are, except in OpenBLAS.
 static cut cut_filters(const job *j, int64_t strips) {
   int64_t size = j->filters.size, threads = j->call->runtime->threads;
-  if (j->dgemm) return cut_for_threads(size, size, strips, j->gemm->height);
+  if (j->blas) return cut_for_threads(size, size, strips, j->gemm->height);
   bool is_even = strips % threads == 0 || strips >= STRIPS_THAT_EVEN_OUT * threads;
   int64_t parts = is_even ? 1 : threads;
   return cut_up(size, TY_MAX(TY_CEIL_DIV(size, parts), FEWEST_ROWS), j->gemm->height);

@@ -1,5 +1,5 @@
 // Kernels that only move elements.
-#include "kernels/gpu/device.h"
+#include "kernels/cpu/services.h"
 #include "src/runtime/walk.h"
 
 enum { CHUNK_BYTES = 4096, CROWDING_BYTES = 1024, TILE = 64, STRIP = 8 };
@@ -76,32 +76,11 @@ static void copy_transposed(int threads, job *j, int64_t count) {
   ty_parallel(threads, count / area * tiles, ty_grain(area / tiles), copy_tiles, j);
 }
 
-void ty_copy(const ty_runtime *runtime, const ty_tensor *to, const ty_tensor *from) {
-  if (to->type.place) {
-    ty_gpu_copy(ty_device_of(runtime, to), to, from);
-    return;
-  }
+void ty_cpu_copy(const ty_runtime *runtime, const ty_tensor *to, const ty_tensor *from) {
   job j = {ty_walk_over(to, &to->type), ty_walk_over(from, &to->type), to->data, from->data};
   int64_t count = ty_numel(&to->type);
   if (is_flat(&j.to) && crowds_cache(&j.from)) copy_transposed(runtime->threads, &j, count);
   else ty_parallel(runtime->threads, count, ty_grain(1), copy_range, &j);
-}
-
-ty_status ty_make_contiguous(const ty_runtime *runtime, const ty_tensor *tensor,
-                             ty_tensor *result) {
-  bool owned = tensor->buffer != NULL;
-  if (owned && ty_tensor_is_contiguous(tensor)) {
-    *result = ty_tensor_share(tensor);
-    if (tensor->type.kind == TY_DENSE) ty_tensor_set_contiguous_strides(result);
-    return TY_OK;
-  }
-  *result = (ty_tensor){.type = tensor->type};
-  if (tensor->type.place) TY_TRY(ty_check_not_forked());
-  TY_TRY(ty_tensor_allocate(runtime->heap, result));
-  ty_copy(runtime, result, tensor);
-  ty_status status = tensor->type.place ? ty_device_failure(ty_device_of(runtime, tensor)) : TY_OK;
-  if (status) ty_tensor_release(result);
-  return status;
 }
 
 // For a reshape that cannot be a view.
@@ -145,6 +124,10 @@ static ty_status run_size(ty_call *call) {
   return TY_OK;
 }
 
+static ty_status run_transfer(ty_call *call) {
+  return ty_transfer(call->runtime, call->out[0], call->in[0]);
+}
+
 enum { ANYWHERE = TY_KERNEL_STRIDED | TY_KERNEL_PORTABLE };
 
 const ty_kernel ty_cpu_copy_kernels[] = {
@@ -154,5 +137,7 @@ const ty_kernel ty_cpu_copy_kernels[] = {
     {TY_OP_put_slice, TY_ALL_DTYPES, ANYWHERE, .run = run_put_slice,
      .host_operands = TY_FROM_OPERAND(2)},
     {TY_OP_size, TY_ALL_DTYPES, ANYWHERE, .run = run_size, .host_results = 1},
+    {TY_OP_move, TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_transfer},
+    {TY_OP_transfer_to, TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_transfer},
     {0},
 };

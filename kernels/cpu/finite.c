@@ -1,13 +1,12 @@
-#include "kernels/cpu/finite.h"
-
+// Looking for NaNs and infinities.
 #include <math.h>
 
 #include "kernels/cpu/rows.h"
-#include "kernels/gpu/device.h"
+#include "kernels/cpu/services.h"
+#include "src/runtime/loops.h"
 #include "src/runtime/walk.h"
 
 enum { PIECE = 1024 };
-enum { NANS = 1, INFINITIES = 2 };
 
 typedef struct search {
   const ty_runtime *runtime;
@@ -26,7 +25,7 @@ static bool is_in(const search *s, const void *data, int64_t count) {
   }
   for (int64_t i = 0; i < count; i++) {
     double element = ty_load_double(dtype, (const char *)data + i * s->walk.item);
-    if (s->sought & (isnan(element) ? NANS : isinf(element) ? INFINITIES : 0)) return true;
+    if (s->sought & (isnan(element) ? TY_NANS : isinf(element) ? TY_INFINITIES : 0)) return true;
   }
   return false;
 }
@@ -46,39 +45,10 @@ static void search_pieces(void *arg, int64_t begin, int64_t end, int worker) {
   }
 }
 
-static bool has(const ty_runtime *runtime, const ty_tensor *x, unsigned sought);
-
-// What cannot be looked at counts as clean: the device's failure comes back with its next use.
-static bool copy_has(const ty_runtime *runtime, const ty_tensor *x, unsigned sought) {
-  ty_tensor copy;
-  ty_status status = ty_move(runtime, x, TY_CPU, &copy);
-  bool found = !status && has(runtime, &copy, sought);
-  if (status) ty_device_fail(ty_device_of(runtime, x), status);
-  else ty_tensor_release(&copy);
-  return found;
-}
-
-static bool has(const ty_runtime *runtime, const ty_tensor *x, unsigned sought) {
-  if (x->type.kind != TY_DENSE) {
-    for (int64_t i = 0; i < x->length; i++)
-      if (has(runtime, ty_tensor_part(x, i), sought)) return true;
-    return false;
-  }
-  if (!ty_is_float(x->type.dtype)) return false;
-  if (x->type.place) return copy_has(runtime, x, sought);
+bool ty_cpu_holds(const ty_runtime *runtime, const ty_tensor *x, unsigned sought) {
   int64_t item = ty_dtype_size(x->type.dtype), count = ty_bytes(&x->type) / item;
-  search s = {runtime, x,
-              x->type.layout ? (ty_walk){1, item, {count}, {1}} : ty_walk_over(x, &x->type), sought,
-              false};
+  ty_walk walk = x->type.layout ? (ty_walk){1, item, {count}, {1}} : ty_walk_over(x, &x->type);
+  search s = {runtime, x, walk, sought, false};
   ty_parallel(runtime->threads, count, ty_grain(1), search_pieces, &s);
   return s.found;
-}
-
-bool ty_has_nan(const ty_runtime *runtime, const ty_tensor *x) { return has(runtime, x, NANS); }
-bool ty_has_infinity(const ty_runtime *runtime, const ty_tensor *x) {
-  return has(runtime, x, INFINITIES);
-}
-
-bool ty_is_finite(const ty_runtime *runtime, const ty_tensor *x) {
-  return !has(runtime, x, NANS | INFINITIES);
 }

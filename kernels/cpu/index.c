@@ -1,10 +1,8 @@
 // Kernels that read or write at positions given by a tensor.
 // Operands: the tensor, i64 indices and, for writes, values. Attributes: axis, base.
-#include <inttypes.h>
-
 #include "kernels/cpu/compensated.h"
-#include "kernels/cpu/index.h"
-#include "kernels/cpu/loops.h"
+#include "src/runtime/faults.h"
+#include "src/runtime/loops.h"
 
 typedef struct job {
   const ty_call *call;
@@ -13,18 +11,6 @@ typedef struct job {
   ty_loop add;
   ty_buffer *excesses; // laid out as the result, if its sums are long
 } job;
-
-ty_status ty_bad_index(const ty_type *type, int64_t number, int64_t index, int64_t base,
-                       int64_t size) {
-  ty_status error =
-      ty_fail(TY_OUT_OF_RANGE, "index %" PRId64 "%s%s is outside %" PRId64 "..%" PRId64, index,
-              type->rank ? " at " : "", type->rank ? ty_show_position(type, number).text : "", base,
-              size - 1 + base);
-  return index == 0 && base == 1
-             ? ty_hint(error,
-                       "indices count from 1; for data that counts from 0, pass { base = 0 }")
-             : error;
-}
 
 static ty_status start(const ty_call *call, job *j) {
   const ty_type *type = &call->in[0]->type;
@@ -37,13 +23,8 @@ static ty_status start(const ty_call *call, job *j) {
              ty_size_product(type, axis + 1, type->rank),
              ty_dtype_size(type->dtype),
              NULL};
-  for (int64_t i = 0; i < j->count; i++)
-    if (j->indices[i] < j->base || j->indices[i] - j->base >= j->size)
-      return ty_bad_index(&call->in[1]->type, i, j->indices[i], j->base, j->size);
-  return TY_OK;
+  return ty_check_indices(call);
 }
-
-ty_status ty_check_indices(const ty_call *call) { return start(call, &(job){0}); }
 
 static ty_status new_zeros(const job *j, int64_t bytes, ty_buffer **zeros) {
   TY_TRY(ty_buffer_new(j->call->runtime->heap, bytes, zeros));

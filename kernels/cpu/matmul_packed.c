@@ -1,7 +1,7 @@
 // The general f32 product: how it is cut into blocks for the caches and the threads.
-#include "kernels/cpu/loops.h"
 #include "kernels/cpu/matmul.h"
 #include "src/base/map.h"
+#include "src/runtime/loops.h"
 #include "src/runtime/span.h"
 
 enum {

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "kernels/cpu/dispatch.h"
-
-typedef enum ty_fold { TY_FOLD_SUM, TY_FOLD_PROD, TY_FOLD_MAX, TY_FOLD_MIN, TY_FOLD_COUNT } ty_fold;
+#include "src/runtime/sums.h"
 
 // A long axis is folded in chunks of these lengths, and the partial results are folded again: that
 // keeps the precision of a sum, and its bits on any number of threads.
@@ -15,14 +14,6 @@ typedef void (*ty_row_fold)(void *out, const void *in, int64_t rows, int64_t ste
 // This gives an element for each column, and may go on from what `out` holds.
 typedef void (*ty_column_fold)(void *out, const void *in, int64_t rows, int64_t step, int64_t width,
                                bool goes_on);
-
-// A layer norm that was spelt out, with `sum` or with `mean`, cancels and overflows where that
-// does.
-typedef enum ty_norm_formula {
-  TY_NORM_CAREFULLY,
-  TY_NORM_BY_SUMS,
-  TY_NORM_BY_MEANS
-} ty_norm_formula;
 
 typedef struct ty_row_norm {
   const void *weight, *bias; // either may be NULL

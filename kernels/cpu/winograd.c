@@ -2,12 +2,12 @@
 // matrix product at each point: [tiles, channels] × [channels, filters].
 #include "kernels/cpu/winograd.h"
 
-#include "kernels/cpu/finite.h"
 #include "kernels/cpu/gemm.h"
-#include "kernels/cpu/loops.h"
 #include "kernels/cpu/planes.h"
 #include "src/base/map.h"
 #include "src/runtime/epilogue.h"
+#include "src/runtime/finite.h"
+#include "src/runtime/loops.h"
 
 enum {
   CACHED_FLOATS = 1 << 17, // of weights that stay in the second-level cache

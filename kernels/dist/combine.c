@@ -1,25 +1,11 @@
 #include "kernels/dist/combine.h"
 
-#include "kernels/cpu/loops.h"
+#include "src/runtime/loops.h"
 
 enum { BLOCK = 1024 };
 
-static const struct {
-  const char *name, *loop;
-} reductions[] = {{"sum", "add"}, {"mean", "add"}, {"max", "maximum"}, {"min", "minimum"}};
-
-ty_status ty_reduction_find(const char *name, ty_reduction *how) {
-  for (*how = 0; *how < TY_COUNT(reductions); ++*how)
-    if (strcmp(name, reductions[*how].name) == 0) return TY_OK;
-  return TY_INVALID("op must be 'sum', 'mean', 'max' or 'min', not '%s'", name);
-}
-
-const char *ty_reduction_name(ty_reduction how) { return reductions[how].name; }
-
-ty_dtype ty_reduced_dtype(ty_reduction how, ty_dtype dtype) {
-  if (ty_is_float(dtype) || how > TY_MEAN) return dtype;
-  return how == TY_SUM ? TY_I64 : TY_F32;
-}
+static const char *const loops[] = {
+    [TY_SUM] = "add", [TY_MEAN] = "add", [TY_LARGEST] = "maximum", [TY_SMALLEST] = "minimum"};
 
 static ty_loop loop_of(ty_isa isa, const char *name, ty_dtype operand, ty_dtype result) {
   return ty_loop_at(isa, ty_loop_find(name, operand, result))->run;
@@ -39,7 +25,7 @@ void ty_combine(ty_isa isa, ty_reduction how, ty_dtype dtype, const char *const 
   ty_dtype narrow = ty_reduced_dtype(how, dtype), wide = ty_is_half(dtype) ? TY_F32 : dtype;
   if (!ty_is_float(dtype)) wide = how == TY_MEAN ? TY_F64 : TY_I64;
   ty_loop widen = cast_of(isa, dtype, wide), round = cast_of(isa, wide, narrow);
-  ty_loop join = loop_of(isa, reductions[how].loop, wide, wide);
+  ty_loop join = loop_of(isa, loops[how], wide, wide);
   ty_loop divide = how == TY_MEAN ? loop_of(isa, "div", wide, wide) : NULL;
   _Alignas(TY_ALIGNMENT) char total[BLOCK * 8], term[BLOCK * 8], divisor[8];
   ty_store_integer(wide, divisor, n_parts);

@@ -106,8 +106,3 @@ ty_status ty_launch_check(void) {
   return ty_hint(error, "start the job with the mpirun of Open MPI (on Debian, mpirun.openmpi), "
                         "also inside a batch job; under `mpirun -n 1` a process trains alone");
 }
-
-void ty_launch_write(ty_text *out) {
-  if (ty_launch_of_process()->by_mpirun)
-    ty_text_printf(out, "\n  %-9s %d of %d", "rank", launch.rank + 1, launch.size);
-}

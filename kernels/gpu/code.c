@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "kernels/fused/cache.h"
+#include "src/runtime/code_cache.h"
 
 enum { MOST_AT_ONCE = 64 };
 

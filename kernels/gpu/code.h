@@ -2,7 +2,7 @@
 // all the generated code that is waiting by then, and is kept in the cache on disk.
 #pragma once
 
-#include "kernels/gpu/device.h"
+#include "src/runtime/device.h"
 
 typedef struct ty_gpu_library ty_gpu_library;
 typedef struct ty_gpu_code ty_gpu_code;

@@ -2,8 +2,8 @@
 
 #include <limits.h>
 
-#include "kernels/cpu/index.h"
-#include "kernels/fused/tiles.h"
+#include "src/runtime/faults.h"
+#include "src/runtime/tile_program.h"
 
 // A key is the number of a suspect, times TY_TILE_STEPS, and the step that failed.
 typedef struct record {
@@ -43,7 +43,7 @@ static ty_status describe(const ty_suspect *suspect, const record *fault) {
   return culprit->place ? culprit->place(error, culprit, fault->key % TY_TILE_STEPS) : error;
 }
 
-static ty_status read_record(ty_device *device, size_t suspects) {
+ty_status ty_gpu_read_record(ty_device *device, size_t suspects) {
   record fault;
   device->counts.waits++;
   TY_TRY(device->driver->download(device->session, &fault, device->record, sizeof fault));
@@ -52,14 +52,4 @@ static ty_status read_record(ty_device *device, size_t suspects) {
   size_t number = (uint32_t)fault.key / TY_TILE_STEPS;
   return number < suspects ? describe(&device->suspects.items[number], &fault)
                            : ty_fail(TY_EXTERNAL, "the device has reported a fault of no kernel");
-}
-
-// A fault comes before a failure, since nothing is launched after that.
-ty_status ty_device_check(ty_device *device) {
-  size_t suspects = device->suspects.count;
-  device->suspects.count = 0;
-  ty_status fault = suspects ? read_record(device, suspects) : TY_OK;
-  ty_status failure = ty_device_failure(device);
-  if (fault) ty_error_free(failure);
-  return fault ? fault : failure;
 }

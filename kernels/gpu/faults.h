@@ -12,5 +12,7 @@ typedef struct ty_suspect {
 } ty_suspect;
 
 ty_status ty_gpu_open_record(ty_device *device);
+// The fault in the record, which one of the first `suspects` has met, or TY_OK.
+ty_status ty_gpu_read_record(ty_device *device, size_t suspects);
 // Adds the arguments FAULTS.
 void ty_gpu_add_faults(ty_gpu_launch *launch, ty_suspect suspect);

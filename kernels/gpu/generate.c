@@ -2,7 +2,6 @@
 // loop over the line, which computes again the elements that it needs; a last loop writes results.
 #include "kernels/gpu/generate.h"
 
-#include "kernels/fused/plan.h"
 #include "kernels/gpu/code.h"
 
 typedef enum family { REALS, WHOLES, DIVISIONS, TESTS } family;
@@ -17,7 +16,7 @@ static const struct formula {
 #define WHOLE(name, operands, ...) {#name, #__VA_ARGS__, WHOLES},
 #define DIVISION(name, ...) {#name, #__VA_ARGS__, DIVISIONS},
 #define TEST(name, operands, ...) {#name, #__VA_ARGS__, TESTS},
-#include "kernels/cpu/simd/arithmetic.def"
+#include "src/runtime/arithmetic.def"
 };
 
 typedef struct writer {

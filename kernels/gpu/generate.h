@@ -2,8 +2,8 @@
 // CPU's. It holds the structure of the group and nothing else: sizes and scalars are arguments.
 #pragma once
 
-#include "kernels/fused/tiles.h"
-#include "kernels/gpu/device.h"
+#include "src/runtime/device.h"
+#include "src/runtime/tile_program.h"
 
 // How a kernel reaches an input, which decides its arguments.
 typedef enum ty_reach {

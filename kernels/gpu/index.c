@@ -1,7 +1,7 @@
 // Kernels that read or write at positions given by a tensor.
 // Operands: the tensor, i64 indices and, for writes, values. Attributes: axis, base.
-#include "kernels/cpu/compensated.h"
 #include "kernels/gpu/faults.h"
+#include "src/runtime/sums.h"
 
 enum { MOST_FOR_ONE_GROUP = 16 * TY_GPU_GROUP }; // indices to check
 

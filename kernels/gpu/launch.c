@@ -98,3 +98,27 @@ ty_status ty_gpu_finish(ty_device *device) {
   while (device->scratch.count) ty_buffer_release(TY_VEC_POP(&device->scratch));
   return ty_device_failure(device);
 }
+
+static ty_dtype bits_of(ty_dtype dtype) {
+  int64_t size = ty_dtype_size(dtype);
+  return size == 1 ? TY_U8 : size == 2 ? TY_F16 : size == 4 ? TY_I32 : TY_I64;
+}
+
+void ty_gpu_copy(ty_device *device, const ty_tensor *to, const ty_tensor *from) {
+  int64_t count = ty_numel(&to->type);
+  if (!count || device->failure) return;
+  ty_walk target = ty_walk_over(to, &to->type), source = ty_walk_over(from, &to->type);
+  ty_gpu_launch launch;
+  ty_gpu_begin(&launch, device);
+  ty_gpu_add_number(&launch, count);
+  ty_gpu_add_address(&launch, to->data);
+  ty_gpu_add_walk(&launch, &target);
+  if (from->type.place) {
+    ty_gpu_add_address(&launch, from->data);
+    ty_gpu_add_walk(&launch, &source);
+  } else {
+    ty_gpu_add_element(&launch, from);
+  }
+  ty_gpu_run(&launch, ty_gpu_copy_source, bits_of(to->type.dtype),
+             from->type.place ? "copy" : "fill", count);
+}

@@ -66,5 +66,7 @@ ty_tensor ty_gpu_scratch(ty_device *device, ty_type type);
 ty_tensor ty_gpu_scratch_for_parts(ty_device *device, ty_dtype dtype, ty_gpu_lines lines);
 // A copy in scratch of `x`, broadcast to this shape.
 ty_tensor ty_gpu_expanded(ty_device *device, const ty_tensor *x, ty_type shape);
+// `ty_copy` for a device.
+void ty_gpu_copy(ty_device *device, const ty_tensor *to, const ty_tensor *from);
 void ty_gpu_fill(ty_device *device, const ty_tensor *to, int64_t integer);
 ty_status ty_gpu_finish(ty_device *device);

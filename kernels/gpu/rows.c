@@ -1,7 +1,7 @@
 // Softmax and layer norm.
 #include "kernels/gpu/rows.h"
 
-#include "kernels/cpu/rows.h"
+#include "src/runtime/sums.h"
 
 int64_t ty_gpu_begin_rows(ty_gpu_launch *launch, ty_device *device, const ty_type *type) {
   ty_gpu_begin(launch, device);

@@ -2,7 +2,6 @@
 
 #include <limits.h>
 
-#include "kernels/cpu/blocked.h"
 #include "src/base/map.h"
 #include "src/runtime/backend.h"
 
@@ -164,23 +163,30 @@ ty_buffer *ty_onednn_pack(ty_onednn_run *run, ty_onednn_tiles *tiles,
   return form;
 }
 
+static ty_status change_layout(const ty_call *call, ty_tensor *to, ty_tensor *from) {
+  ty_kernel_request request = {TY_OP_transfer, from->type.dtype, .layout = from->type.layout,
+                               .backend = "onednn"};
+  return ty_run_kernel(ty_choose_kernel(&request),
+                       &(ty_call){&from, &to, 1, 1, .runtime = call->runtime});
+}
+
 static ty_status run_plain(const ty_call *call, const ty_kernel *kernel, ty_tensor *plain,
                            ty_arena *scratch) {
-  ty_tensor *tensors[MOST_TENSORS], *result = &plain[call->n_in];
+  assert(call->n_in < MOST_TENSORS);
+  ty_tensor *tensors[MOST_TENSORS];
   for (int i = 0; i <= call->n_in; i++) {
-    const ty_tensor *own = i < call->n_in ? call->in[i] : call->out[0];
-    *(tensors[i] = &plain[i]) = own->type.layout ? (ty_tensor){own->type} : ty_tensor_share(own);
+    ty_tensor *own = i < call->n_in ? call->in[i] : call->out[0];
+    tensors[i] = &plain[i];
+    plain[i] = own->type.layout ? (ty_tensor){own->type} : ty_tensor_share(own);
     if (!own->type.layout) continue;
     plain[i].type.layout = TY_PLAIN;
     TY_TRY(ty_tensor_allocate(call->runtime->heap, &plain[i]));
-    if (i < call->n_in) ty_change_layout(call->runtime, &plain[i], own);
+    if (i < call->n_in) TY_TRY(change_layout(call, &plain[i], own));
   }
   ty_call inner = {tensors,     tensors + call->n_in, call->n_in, 1,
                    call->attrs, call->runtime,        scratch,    .lasting = call->lasting};
-  if (kernel->prepare) TY_TRY(kernel->prepare(&inner));
-  TY_TRY(kernel->run(&inner));
-  if (call->out[0]->type.layout) ty_change_layout(call->runtime, call->out[0], result);
-  return TY_OK;
+  TY_TRY(ty_run_kernel(kernel, &inner));
+  return call->out[0]->type.layout ? change_layout(call, call->out[0], inner.out[0]) : TY_OK;
 }
 
 static ty_status fall_back(const ty_call *call, ty_op_id op) {

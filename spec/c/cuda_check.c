@@ -5,7 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/gpu/driver.h"
+#include "src/runtime/driver.h"
+
+extern const ty_driver ty_cuda_driver;
 
 static const char SOURCE[] =
     "#define GROUP 128\n"

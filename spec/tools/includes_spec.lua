@@ -3,12 +3,12 @@ local files = require "spec.support.files"
 local SCRIPT = files.run("realpath scripts/check_includes.lua"):match "[^\n]*"
 
 ---Checks a file that has one include, in a tree of its own.
-local function check(path, include)
+local function check(path, include, code)
   local folder <close> = files.folder()
   folder:run("mkdir -p spec " .. path:match ".*/")
   folder:write("spec/mock.h", "")
   folder:write(path:match ".*/" .. "beside.h", "")
-  folder:write(path, ("// The first line.\n#include %s\n"):format(include))
+  folder:write(path, ("// The first line.\n#include %s\n%s\n"):format(include, code or ""))
   return folder:run(("lua5.4 %s %s"):format(files.quote(SCRIPT), path))
 end
 
@@ -16,6 +16,8 @@ describe("the check of includes", function()
   for _, case in ipairs {
     { "src/ops/a.c", '"src/base/vec.h"' },
     { "src/base/a.c", '"include/tycho_lua.h"' },
+    { "kernels/cpu/a.c", '"src/runtime/backend.h"' },
+    { "kernels/gpu/cuda/a.c", '"kernels/gpu/launch.h"' },
     { "src/lua/a.c", "<lauxlib.h>" },
     { "include/a.h", '"beside.h"' },
     { "plugins/p/a.c", "<tycho_plugin.h>" },
@@ -30,7 +32,12 @@ describe("the check of includes", function()
   end
 
   for _, case in ipairs {
-    { "kernels/cpu/a.c", '"src/ir/ir.h"', "kernels may not include from src/ir, which is below" },
+    { "kernels/cpu/a.c", '"src/ir/ir.h"', "kernels/cpu may not include from src/ir" },
+    { "kernels/cpu/a.c", '"kernels/gpu/launch.h"', "kernels/cpu may not include from kernels/gpu" },
+    { "kernels/registry.c", '"kernels/cpu/rows.h"', "registry.c may not include from kernels/cpu" },
+    { "src/runtime/a.c", '"kernels/cpu/rows.h"', "src/runtime may not include from kernels/cpu" },
+    { "src/lua/io/a.c", "<kernels/dist/world.h>", "src/lua may not include from kernels/dist" },
+    { "src/ir/a.c", '"src/ops/table.h"', "src/ir may not include from src/ops, which is below" },
     { "src/ops/a.c", '"beside.h"', "write the path from the root" },
     { "src/ops/a.c", "<lua.h>", "may include Lua's headers" },
     { "src/cli/a.c", '"plugins/p/b.h"', "src/cli may not include from plugins/p" },
@@ -50,6 +57,16 @@ describe("the check of includes", function()
       assert.matches(reason, output, 1, true)
     end)
   end
+
+  it("lets a backend define itself, and only the registry name it", function()
+    local declaration = "extern const ty_backend ty_cpu_backend;"
+    assert.same({ "", 0 }, { check("kernels/registry.c", "<stdio.h>", declaration) })
+    local definition = "const ty_backend ty_cpu_backend = {0};"
+    assert.same({ "", 0 }, { check("kernels/cpu/a.c", "<stdio.h>", definition) })
+    local output, status = check("src/lower/a.c", "<stdio.h>", declaration)
+    assert.equal(1, status)
+    assert.matches("a.c:3: only kernels/registry.c may name a backend", output, 1, true)
+  end)
 
   it("refuses a folder that it does not know", function()
     local output, status = check("src/new/a.c", "<stdio.h>")

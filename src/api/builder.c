@@ -6,7 +6,7 @@
 #include "src/build/compose.h"
 #include "src/grad/activity.h"
 #include "src/grad/grad.h"
-#include "src/ops/control.h"
+#include "src/ops/containers.h"
 
 typedef struct own_builder {
   tycho_builder builder;

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "kernels/dist/launch.h"
-#include "kernels/fused/native.h"
 #include "src/base/log.h"
 #include "src/ir/op_def.h"
+#include "src/runtime/native.h"
+#include "src/runtime/ranks.h"
 
 ty_options ty_context_options(const ty_context *context) {
   const ty_runtime *runtime = &context->runtime;
@@ -15,9 +15,9 @@ ty_options ty_context_options(const ty_context *context) {
                       ty_isa_name(runtime->isa),
                       context->check_nan,
                       context->jit,
-                      !runtime->native                   ? TY_NATIVE_OFF
-                      : ty_native_waits(context->native) ? TY_NATIVE_WAIT
-                                                         : TY_NATIVE_ON,
+                      !runtime->native                                  ? TY_NATIVE_OFF
+                      : ty_get_native_service()->waits(context->native) ? TY_NATIVE_WAIT
+                                                                        : TY_NATIVE_ON,
                       runtime->is_fast ? "fast" : "exact",
                       (int64_t)ty_heap_cache_limit(runtime->heap)};
 }
@@ -63,7 +63,7 @@ ty_status ty_context_configure(ty_context *context, const ty_options *options) {
   context->runtime.isa = isa;
   context->runtime.is_fast = is_fast;
   context->runtime.native = options->native == TY_NATIVE_OFF ? NULL : context->native;
-  ty_native_set_waiting(context->native, options->native == TY_NATIVE_WAIT);
+  ty_get_native_service()->set_waiting(context->native, options->native == TY_NATIVE_WAIT);
   context->log = (int)options->log;
   context->check_nan = options->check_nan;
   context->jit = options->jit;
@@ -136,7 +136,8 @@ static ty_status make_random_state(ty_context *context) {
 }
 
 ty_status ty_context_open(ty_context *context) {
-  *context = (ty_context){.runtime = {ty_heap_new(), ty_launch_threads(), TY_ISA_COUNT - 1}};
+  *context =
+      (ty_context){.runtime = {ty_heap_new(), ty_get_rank_service()->threads(), TY_ISA_COUNT - 1}};
   if (!context->runtime.heap) return ty_out_of_memory();
   context->runtime.devices = &context->devices;
   context->runtime.interrupt = &context->interrupt;
@@ -145,7 +146,8 @@ ty_status ty_context_open(ty_context *context) {
   context->wanted_threads = context->runtime.threads;
   choose_threads(context);
   ty_pool_enter();
-  if (!(context->runtime.native = context->native = ty_native_new())) return ty_out_of_memory();
+  if (!(context->runtime.native = context->native = ty_get_native_service()->open()))
+    return ty_out_of_memory();
   ty_op_table_load();
   while (!ty_isa_supported(context->runtime.isa)) context->runtime.isa--;
   TY_TRY(read_environment(context));
@@ -154,7 +156,7 @@ ty_status ty_context_open(ty_context *context) {
 
 void ty_context_close(ty_context *context) {
   if (!context->runtime.heap) return;
-  ty_native_free(context->native);
+  ty_get_native_service()->close(context->native);
   ty_variable_release(context->random);
   ty_heap_close(context->runtime.heap);
   ty_pool_leave();

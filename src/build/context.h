@@ -1,8 +1,8 @@
 // The state of one user of the library, such as a Lua state. It is not shared between threads.
 #pragma once
 
-#include "kernels/gpu/device.h"
 #include "src/base/permission.h"
+#include "src/runtime/device.h"
 #include "src/tensor/variable.h"
 
 struct ty_op_def;

@@ -1,8 +1,8 @@
 // Computing one primitive on the spot: for eager calls, for folding, and for the instructions
 // whose sizes are known only when they are reached.
-#include "kernels/cpu/loops.h"
 #include "src/build/builder.h"
 #include "src/build/places.h"
+#include "src/runtime/loops.h"
 
 ty_status ty_find_kernel(const ty_op_def *def, ty_call *call, ty_place place,
                          const ty_kernel **kernel) {

@@ -1,7 +1,7 @@
 #include "src/build/include.h"
 
 #include "src/build/compose.h"
-#include "src/ops/control.h"
+#include "src/build/control.h"
 
 typedef struct includer {
   ty_builder *b;

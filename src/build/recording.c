@@ -3,10 +3,9 @@
 // Variables are in SSA form too. The first use of one is a `variable` op; each `assign` gives its
 // next version, and a run writes the last. An `assign` takes the version before as its first
 // operand, so that the gradients by all versions add up in the first.
-#include "kernels/cpu/finite.h"
+#include "src/build/control.h"
 #include "src/build/places.h"
-#include "src/ops/control.h"
-#include "src/ops/structure.h"
+#include "src/runtime/finite.h"
 
 ty_status ty_recording_open(ty_recording *recording) {
   *recording = (ty_recording){.program = ty_program_new()};

@@ -6,9 +6,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "kernels/cpu/finite.h"
 #include "src/exec/steps.h"
 #include "src/ops/rows.h"
+#include "src/runtime/finite.h"
 #include "src/runtime/walk.h"
 
 // The payload of an f32 has 22 bits, and is the top of that of an f64.

@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "kernels/dist/collective.h"
 #include "src/base/log.h"
 #include "src/base/permission.h"
 #include "src/exec/hosted_run.h"
 #include "src/exec/nan.h"
+#include "src/runtime/ranks.h"
 
 enum { LISTED_INPUTS = 8 };
 

@@ -1,9 +1,9 @@
 #include "src/formats/program_text.h"
 
-#include "kernels/fused/tiles.h"
 #include "src/lower/backend.h"
 #include "src/lower/lower.h"
 #include "src/ops/table.h"
+#include "src/runtime/tile_program.h"
 
 static bool can_stand_in_ir(const ty_op_def *def) {
   return def->infer || (def->traits & TY_PRIVATE && !def->build);

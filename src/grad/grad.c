@@ -4,6 +4,7 @@
 
 #include "src/grad/activity.h"
 #include "src/grad/residuals.h"
+#include "src/ops/containers.h"
 #include "src/ops/sparse.h"
 
 // By the id of each value that existed when the transform began.

@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 
-#include "kernels/fused/native.h"
 #include "src/build/compose.h"
 #include "src/grad/flow.h"
 #include "src/jit/key.h"
+#include "src/runtime/native.h"
 
 enum {
   MOST_ENTRIES = 64,
@@ -157,7 +157,7 @@ static ty_status run(ty_context *context, entry *e, const ty_args *args, ty_tens
   for (int i = 0; i < args->n_in; i++)
     if (e->inputs[i]) feeds[n_feeds++] = (ty_feed){e->inputs[i], args->in[i]->tensor};
   ty_native *native = context->runtime.native;
-  if (native && ty_native_waits(native)) context->runtime.native = NULL;
+  if (native && ty_get_native_service()->waits(native)) context->runtime.native = NULL;
   ty_status status = ty_run(&e->runner, context, &(ty_request){feeds, n_feeds}, results);
   context->runtime.native = native;
   ty_runner_release_memory(&e->runner);

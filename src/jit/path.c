@@ -2,9 +2,9 @@
 // give their values the same numbers, and a call can change from one to another.
 #include "src/jit/path.h"
 
+#include "src/build/control.h"
 #include "src/jit/key.h"
 #include "src/jit/segment.h"
-#include "src/ops/control.h"
 
 void ty_path_free(ty_path *path) {
   if (!path) return;

@@ -5,9 +5,9 @@
 // A builder whose tracer is a trace gives values that have a type and a number, and no data.
 #pragma once
 
-#include "kernels/dist/collective.h"
 #include "src/exec/runner.h"
 #include "src/grad/cuts.h"
+#include "src/runtime/ranks.h"
 
 typedef struct ty_trace ty_trace;
 

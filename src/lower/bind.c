@@ -1,6 +1,5 @@
 // Binding a lowered program to actual sizes: inferring shapes again, turning views into offsets,
 // computing what follows from sizes alone, and preparing each kernel.
-#include "kernels/gpu/tiles.h"
 #include "src/lower/binding.h"
 #include "src/lower/group.h"
 #include "src/ops/table.h"
@@ -130,8 +129,8 @@ static bool may_be_kept(const ty_binding *binding, const ty_step *step) {
   size_t bytes = binding->kept_bytes;
   for (int i = 0; i < step->call.n_out; i++)
     bytes += ty_buffer_capacity(ty_bytes(&step->call.out[i]->type));
-  return step->kernel == ty_fusing_backend(TY_CPU)->fused && !ty_tile_can_fail(&step->call) &&
-         !binding->block->program->is_watched &&
+  return step->kernel == ty_fusing_backend(TY_CPU)->fused &&
+         !ty_can_fail_in(step->kernel, &step->call) && !binding->block->program->is_watched &&
          bytes <= ty_heap_cache_bound(binding->runtime.heap);
 }
 

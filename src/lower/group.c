@@ -1,6 +1,6 @@
 #include "src/lower/group.h"
 
-#include "kernels/gpu/tiles.h"
+#include "src/runtime/tile_program.h"
 
 enum { MOST_OPERANDS = TY_MAX_RANK + 1 }; // of a member
 
@@ -63,10 +63,11 @@ static bool lies_on_one_matrix(ty_group *g, const ty_call *call) {
   return true;
 }
 
-static bool fits_device(const ty_group *g, ty_call trial) {
+static bool fits_backend(const ty_group *g, const ty_backend *backend, ty_call trial) {
+  if (!backend->fused_fits) return true;
   ty_status status = ty_group_program(g, &trial);
   ty_error_free(status);
-  return !status && ty_gpu_tiles_fit(&trial);
+  return !status && backend->fused_fits(&trial);
 }
 
 bool ty_group_infer(ty_group *g, const ty_op *op, ty_call *call) {
@@ -89,7 +90,8 @@ bool ty_group_infer(ty_group *g, const ty_op *op, ty_call *call) {
     call->out[i]->type = g->types[op->n_blocks ? op->blocks[0]->last->in[i]->serial : 0];
     call->out[i]->type.place = place;
   }
-  return lies_on_one_matrix(g, call) && (!place || !op->n_blocks || fits_device(g, *call));
+  return lies_on_one_matrix(g, call) &&
+         (!op->n_blocks || fits_backend(g, ty_fusing_backend(place), *call));
 }
 
 static const ty_kernel *kernel_of_product(const ty_op *op) {

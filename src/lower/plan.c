@@ -1,6 +1,5 @@
 // The memory plan: offsets in one arena for each place, reused after each last use, and writes in
 // place.
-#include "kernels/fused/tiles.h"
 #include "src/lower/binding.h"
 
 typedef struct gap {
@@ -49,10 +48,10 @@ static bool give_back(gap_list *gaps, const ty_slot *slot) {
 // Each element must be read for the last time before its own position is written.
 static bool may_overwrite(const ty_step *step, int result, const ty_slot *old) {
   const ty_call *call = &step->call;
-  if (step->kernel != &ty_tile_kernel) return false;
+  if (!step->kernel || !step->kernel->may_overwrite) return false;
   for (int i = 0; i < call->n_in; i++)
     if (ty_slot_of(call->in[i])->root == old &&
-        !(ty_tensor_is_contiguous(call->in[i]) && ty_tile_may_overwrite(call, i, result) &&
+        !(ty_tensor_is_contiguous(call->in[i]) && step->kernel->may_overwrite(call, i, result) &&
           ty_bytes(&call->in[i]->type) == ty_bytes(&old->tensor.type)))
       return false;
   return ty_bytes(&old->tensor.type) == ty_bytes(&call->out[result]->type);
@@ -132,7 +131,7 @@ static size_t find_first_sure(const ty_binding *binding) {
       return index;
   for (; index > 0 && binding->stores.count; index--) {
     const ty_step *step = &binding->steps.items[index - 1];
-    if (step->kernel != &ty_tile_kernel || ty_tile_can_fail(&step->call)) break;
+    if (ty_can_fail_in(step->kernel, &step->call)) break;
   }
   return index;
 }

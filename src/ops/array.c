@@ -1,7 +1,8 @@
 // Arrays: immutable lists of tensors. The gradient by an array is an array of the same length, so
 // push and pop are each other's gradient, and the stacks of a loop's gradient have every order.
+#include "src/build/control.h"
 #include "src/ir/text.h"
-#include "src/ops/control.h"
+#include "src/ops/containers.h"
 #include "src/ops/sparse.h"
 #include "src/ops/table.h"
 
@@ -105,14 +106,6 @@ static ty_status infer_unstack(ty_call *call) {
     return TY_INVALID("%s has no first axis", TY_SHOW(whole));
   ty_type row = ty_dense_type(whole->dtype, whole->rank - 1, whole->shape + 1);
   return ty_result(call, ty_array_type(&row));
-}
-
-ty_value *ty_empty_array(ty_builder *b, const ty_type *element) {
-  if (b->status) return NULL;
-  ty_tensor array = {.type = ty_array_type(element)};
-  array.type.holds = 0;
-  ty_builder_fail(b, ty_array_copy(b->context->runtime.heap, &(ty_tensor){0}, 0, &array));
-  return ty_adopt(b, array);
 }
 
 static ty_value *build_array(ty_builder *b, const ty_args *args) {

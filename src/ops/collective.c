@@ -1,9 +1,8 @@
 // Ops in which all ranks take part. Each is an effect, so it runs once, in its turn, whether or not
 // this rank uses its result. Gradients are those of the sum of all ranks' `y`.
-#include "kernels/dist/combine.h"
-#include "kernels/dist/launch.h"
 #include "src/ops/sparse.h"
 #include "src/ops/table.h"
+#include "src/runtime/ranks.h"
 
 static ty_status check_dense(const ty_type *type) {
   return type->kind == TY_DENSE ? TY_OK
@@ -55,7 +54,7 @@ static void grad_all_reduce(ty_builder *b, const ty_grad *g) {
 
 static ty_status infer_broadcast(ty_call *call) {
   int64_t root = TY_ATTR(call, broadcast, root).i;
-  int size = ty_launch_of_process()->size;
+  int size = ty_get_rank_service()->launch()->size;
   if (root >= 1 && root <= size) return give_like(call, call->in[0]->type.dtype);
   ty_status error = ty_fail(TY_OUT_OF_RANGE, "root %" PRId64 " is outside 1..%d", root, size);
   return root ? error : ty_hint(error, "ranks count from 1");
@@ -71,7 +70,7 @@ static ty_status infer_all_gather(ty_call *call) {
   TY_TRY(check_dense(x));
   if (x->rank == TY_MAX_RANK)
     return TY_INVALID("%s has no room for an axis of ranks: %d is the most", TY_SHOW(x), x->rank);
-  int64_t shape[TY_MAX_RANK] = {ty_launch_of_process()->size};
+  int64_t shape[TY_MAX_RANK] = {ty_get_rank_service()->launch()->size};
   memcpy(shape + 1, x->shape, x->rank * sizeof(int64_t));
   return ty_result(call, ty_dense_type(x->dtype, x->rank + 1, shape));
 }

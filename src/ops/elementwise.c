@@ -1,4 +1,4 @@
-// Element-wise ops. Their arithmetic is in kernels/cpu/simd/arithmetic.def.
+// Element-wise ops. Their arithmetic is in src/runtime/arithmetic.def.
 #include <math.h>
 
 #include "src/build/compose.h"

@@ -3,8 +3,8 @@
 #include "src/ops/reader.h"
 #include "src/ops/table.h"
 
-#include "kernels/dist/collective.h"
-#include "src/ops/control.h"
+#include "src/ops/containers.h"
+#include "src/runtime/ranks.h"
 
 // A smaller batch is gathered in less time than a thread takes to start.
 enum { LEAST_PREFETCHED_BYTES = 64 << 10 };
@@ -48,7 +48,8 @@ static ty_status shuffle(ty_reader *r, const ty_call *call) {
   if (r->shards > 1) {
     ty_tensor unused = {0};
     ty_tensor_release(&order);
-    if (!r->agreed.buffer) TY_TRY(ty_agree_on_shuffle(call->runtime, call->in[0], &r->agreed));
+    if (!r->agreed.buffer)
+      TY_TRY(ty_get_rank_service()->agree_on_shuffle(call->runtime, call->in[0], &r->agreed));
     draw.in = (ty_tensor *[]){&r->agreed}, draw.out = (ty_tensor *[]){&order, &unused};
     TY_TRY(ty_evaluate(ty_op_def_of(TY_OP_permutation), &draw));
     ty_tensor_release(&unused);

@@ -1,9 +1,9 @@
 // Reductions.
 #include <math.h>
 
-#include "kernels/cpu/finite.h"
 #include "src/ops/spread.h"
 #include "src/ops/table.h"
+#include "src/runtime/finite.h"
 
 static ty_type reduced(const ty_type *from, int64_t axes, bool keepdims) {
   ty_type type = ty_scalar_type(from->dtype);

@@ -1,9 +1,9 @@
 #include "src/ops/rows.h"
 
-#include "kernels/cpu/compensated.h"
-#include "kernels/cpu/finite.h"
-#include "kernels/cpu/index.h"
 #include "src/build/compose.h"
+#include "src/runtime/faults.h"
+#include "src/runtime/finite.h"
+#include "src/runtime/sums.h"
 
 static const ty_attr first_axis_from_1[] = {{.i = 0}, {.i = 1}};
 

@@ -1,14 +1,9 @@
-#include "src/ops/structure.h"
+// The ops that give a program its structure: inputs, constants, variables, branches, loops and
+// results. src/build makes them.
 #include "src/ops/table.h"
 
 #include "src/build/compose.h"
 #include "src/ops/sparse.h"
-
-ty_status ty_check_assignment(const ty_type *variable, const ty_type *value) {
-  if (ty_types_agree(variable, value)) return TY_OK;
-  return TY_INVALID("the variable is %s, but the new value is %s", TY_SHOW(variable),
-                    TY_SHOW(value));
-}
 
 static ty_status infer_input(ty_call *call) {
   int64_t rank = TY_ATTR(call, input, rank).i;
@@ -55,6 +50,13 @@ static ty_status infer_check_shape(ty_call *call) {
              : TY_INVALID("the value must be %s, not %s", TY_SHOW(wanted), TY_SHOW(given));
 }
 
+static ty_status infer_check(ty_call *call) {
+  const ty_type *type = &call->in[0]->type;
+  return type->kind == TY_DENSE && type->dtype == TY_BOOL
+             ? TY_OK
+             : TY_INVALID("the condition must be bool, not %s", TY_SHOW(type));
+}
+
 static ty_status infer_nothing(ty_call *call) { return TY_OK; }
 
 static void grad_same(ty_builder *b, const ty_grad *g) { DX(0, g->dy); }
@@ -92,6 +94,20 @@ ty_op_def ty_structure_ops[] = {
    {TENSOR("x")}, TY_MOVES | TY_FLAT, .infer = ty_infer_same, .view = view_same, .sparse = ty_sparse_form_linear,
    .copies = TY_OPERAND(0), .may_fail = ty_never_fails, .engine = ty_offered,
    .example = "ty.grad(function(x) return x * x:detach() end)(ty.tensor(3.0))"},
+  {0},
+};
+
+ty_op_def ty_control_ops[] = {
+  {TY_OP_if, "Runs one of two blocks.", {PARAM("operands", TENSORS)}, .traits = TY_PRIVATE | TY_UNIQUE},
+  {TY_OP_while, "Runs its second block for as long as its first gives true.",
+   {PARAM("operands", TENSORS)}, .traits = TY_PRIVATE | TY_UNIQUE},
+  {TY_OP_check, "Raises a `PreconditionNotMet` with the message, unless all of `pred` is true.",
+   {TENSOR("pred"), OPTIONAL("message", STRING, .string = "the condition is false")},
+   TY_EFFECT | TY_ANY_KIND, .infer = infer_check,
+   .example = "ty.check(ty.rand { 3 }:ge(0), \"a chance is negative\")"},
+  {TY_OP_fault, "Raises an error of this kind, unless `pred` is true. It stands for a block that could not be built.",
+   {TENSOR("pred"), PARAM("message", STRING), PARAM("kind", STRING)},
+   TY_PRIVATE | TY_EFFECT | TY_ANY_KIND, .infer = infer_check},
   {0},
 };
 // clang-format on

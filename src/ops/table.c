@@ -3,9 +3,9 @@
 #include <assert.h>
 #include <inttypes.h>
 
-#include "kernels/cpu/loops.h"
 #include "src/base/fork.h"
 #include "src/base/map.h"
+#include "src/runtime/loops.h"
 
 // Each list ends with a zeroed entry.
 extern ty_op_def ty_structure_ops[], ty_create_ops[], ty_random_ops[], ty_index_ops[],

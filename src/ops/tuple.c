@@ -1,7 +1,7 @@
 // Tuples: a fixed list of dense tensors as one value, which ops that take a list take too. Its
 // dtype is the widest of its parts', so that it has a gradient if any of them has.
 #include "src/ir/text.h"
-#include "src/ops/control.h"
+#include "src/ops/containers.h"
 #include "src/ops/table.h"
 
 static ty_status infer_combine(ty_call *call) {

@@ -1,7 +1,7 @@
 // The gradient of a loop adds a thin product to that of a weight in every turn, which reads and
 // writes the whole sum for a few multiplications. This keeps the two factors instead, and makes one
 // deep product of them all after the loop.
-#include "src/ops/control.h"
+#include "src/build/control.h"
 #include "src/passes/edit.h"
 #include "src/passes/passes.h"
 

@@ -1,8 +1,8 @@
 // What may stand in a fused group, and how its members lie on one matrix of elements.
 #pragma once
 
-#include "kernels/fused/tiles.h"
 #include "src/ir/facts.h"
+#include "src/runtime/tile_program.h"
 
 typedef enum ty_role {
   TY_STANDS_ALONE,

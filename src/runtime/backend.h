@@ -11,21 +11,39 @@ typedef struct ty_backend {
   bool runs_on_devices;
   // Only a program that is lowered to it by name gets its kernels. This loads what they need.
   ty_status (*load_on_request)(void);
-  // Element-wise ops and groups of them, for the one backend of its place that has these. The
-  // kernel's attribute points to a ty_tile_program. The function runs one loop with no planning.
+
+  // One backend has these for the CPU, and one for all devices. The attribute of the fused kernel
+  // points to a ty_tile_program.
   const ty_kernel *fused;
-  ty_status (*run_loop)(ty_call *call, int loop);
+  bool (*fused_fits)(const ty_call *call);        // NULL if every program does
+  ty_status (*run_loop)(ty_call *call, int loop); // one element-wise op, with no planning
+  void (*copy)(const ty_runtime *runtime, const ty_tensor *to, const ty_tensor *from);
+
+  // Services, each of which exactly one backend offers. Each is described in its own header.
+  const struct ty_loop_service *loop;
+  const struct ty_native_service *native;
+  const struct ty_blas_service *blas;
+  const struct ty_device_service *device;
+  const struct ty_rank_service *rank;
 } ty_backend;
 
 // In order of preference, up to a NULL. kernels/registry.c has the list.
 extern const ty_backend *const ty_backends[];
+
+// Defines `ty_get_NAME_service()`, which finds the backend's.
+#define TY_DEFINE_SERVICE(name)                                                                    \
+  static inline const struct ty_##name##_service *ty_get_##name##_service(void) {                  \
+    const ty_backend *const *backend = ty_backends;                                                \
+    while (!(*backend)->name) backend++;                                                           \
+    return (*backend)->name;                                                                       \
+  }
 
 // Ranks the kernels of each op. It must come once before any choice.
 void ty_rank_kernels(void);
 
 // NULL if there is none of that name.
 const ty_backend *ty_backend_named(const char *name);
-// The backend that computes element-wise ops at a place.
+// The backend that computes element-wise ops and copies at a place.
 const ty_backend *ty_fusing_backend(ty_place place);
 static inline bool ty_is_fused_kernel(const ty_kernel *kernel) {
   return kernel && kernel->op == TY_OP_fused;

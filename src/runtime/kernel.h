@@ -77,7 +77,11 @@ typedef struct ty_kernel {
   // A bit for each operand and result that is on the CPU, wherever the others are.
   unsigned host_operands, host_results;
   unsigned narrow_operands; // a bit for each that may be f16 or bf16, though `dtypes` has only f32
-  const char *backend;      // its name, which ranking fills in
+  // Optional, for a call that has been prepared. Without them it may fail, and overwrites nothing.
+  bool (*can_fail)(const ty_call *call);
+  // Whether a result may share its memory with an operand, if that is contiguous and as large.
+  bool (*may_overwrite)(const ty_call *call, int operand, int result);
+  const char *backend; // its name, which ranking fills in
 } ty_kernel;
 
 static inline bool ty_has_operand(unsigned set, int index) { return set >> TY_MIN(index, 31) & 1; }
@@ -88,6 +92,10 @@ static inline ty_dtype ty_dtype_taken(const ty_kernel *kernel, int index, ty_dty
   bool is_taken =
       kernel->dtypes & TY_DTYPE_BIT(given) || ty_has_operand(kernel->narrow_operands, index);
   return ty_is_half(given) && !is_taken ? TY_F32 : given;
+}
+
+static inline bool ty_can_fail_in(const ty_kernel *kernel, const ty_call *call) {
+  return !kernel || !kernel->can_fail || kernel->can_fail(call);
 }
 
 static inline bool ty_needs_copy(const ty_kernel *kernel, const ty_tensor *operand) {
@@ -110,9 +118,12 @@ ty_status ty_make_contiguous(const ty_runtime *runtime, const ty_tensor *tensor,
 // The same, at this place. A value that is not dense is only shared.
 ty_status ty_move(const ty_runtime *runtime, const ty_tensor *tensor, ty_place place,
                   ty_tensor *result);
-// The same, and the copy stays with the buffer of `tensor` until that changes.
+// The same, and the copy is cached until the buffer of `tensor` changes.
 ty_status ty_move_lasting(const ty_runtime *runtime, const ty_tensor *tensor, ty_place place,
                           ty_tensor *result);
+
+// Copies from any place into the contiguous `to`.
+ty_status ty_transfer(const ty_runtime *runtime, const ty_tensor *to, const ty_tensor *from);
 
 // The grain for ty_parallel when an item costs about `cost` simple operations on one element.
 static inline int64_t ty_grain(int64_t cost) { return TY_CEIL_DIV(32768, TY_MAX(cost, 1)); }

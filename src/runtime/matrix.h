@@ -1,7 +1,7 @@
 // The operands of a batch of matrix products, as every backend sees them.
 #pragma once
 
-#include "src/runtime/kernel.h"
+#include "src/runtime/backend.h"
 
 typedef struct ty_matrix {
   const void *data;
@@ -15,6 +15,16 @@ static inline ty_matrix ty_matrix_transposed(ty_matrix x) {
 typedef struct ty_product {
   int64_t batch, m, n, k;
 } ty_product;
+
+// Products of f64 on the calling thread, for the kernels of other backends.
+typedef struct ty_blas_service {
+  ty_status (*load)(void);
+  // Sets or adds to `c`, whose rows are contiguous. One step of each operand must be 1, and sizes
+  // and steps must fit in an int.
+  void (*multiply)(ty_matrix a, ty_matrix b, ty_matrix c, ty_product size, bool accumulates);
+} ty_blas_service;
+
+TY_DEFINE_SERVICE(blas)
 
 static inline ty_product ty_product_of(const ty_call *call) {
   const ty_type *a = &call->in[0]->type, *c = &call->out[0]->type;

@@ -79,3 +79,9 @@ bool ty_variable_is_in(const ty_variable *variable, const ty_lineage *lineage,
   }
   return false;
 }
+
+ty_status ty_check_assignment(const ty_type *variable, const ty_type *value) {
+  if (ty_types_agree(variable, value)) return TY_OK;
+  return TY_INVALID("the variable is %s, but the new value is %s", TY_SHOW(variable),
+                    TY_SHOW(value));
+}

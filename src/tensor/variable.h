@@ -38,3 +38,5 @@ ty_status ty_variable_use(ty_variable *variable, const ty_frame *line, ty_lineag
 // Whether a lineage has the parameter in it, and the line that used it.
 bool ty_variable_is_in(const ty_variable *variable, const ty_lineage *lineage,
                        const ty_frame **line);
+
+ty_status ty_check_assignment(const ty_type *variable, const ty_type *value);

@@ -1,5 +1,6 @@
 // Turns each line of arithmetic.def into loops, and adds those of `where` and `cast`.
-#include "kernels/cpu/loops.h"
+#include "src/runtime/loops.h"
+#include "kernels/cpu/dispatch.h"
 
 #include "kernels/cpu/simd/library.h"
 
@@ -124,7 +125,7 @@ DTYPES(CAST_LOOPS)
 #define DIVISION(...) INTEGERS(CHECKED_LOOP, __VA_ARGS__)
 #define TEST(...) NUMBERS(TEST_LOOP, __VA_ARGS__)
 #define T f32
-#include "kernels/cpu/simd/arithmetic.def"
+#include "src/runtime/arithmetic.def"
 #undef T
 #undef WHOLE
 #undef DIVISION
@@ -135,7 +136,7 @@ DTYPES(CAST_LOOPS)
 #define DIVISION(...)
 #define TEST(...)
 #define T f64
-#include "kernels/cpu/simd/arithmetic.def"
+#include "src/runtime/arithmetic.def"
 #undef T
 #undef REAL
 #undef WHOLE
@@ -153,7 +154,7 @@ DTYPES(CAST_LOOPS)
 #define TEST(name, ...) NUMBERS(TEST_ENTRY, name)
 
 static const ty_loop_entry entries[] = {
-#include "kernels/cpu/simd/arithmetic.def"
+#include "src/runtime/arithmetic.def"
     DTYPES(MOVE_ENTRIES)};
 
 const ty_loop_table TY_SIMD_NAME(ty_loops) = {entries, TY_COUNT(entries)};

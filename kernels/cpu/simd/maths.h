@@ -3,8 +3,8 @@
 // plain C, whose multiply-add rounds twice.
 #pragma once
 
-#include "kernels/cpu/simd/formulas.h"
 #include "kernels/cpu/simd/simd.h"
+#include "src/runtime/formulas.h"
 
 // Coefficients go from the constant term up. All are minimax fits of the relative error.
 #define POLYNOMIAL(x, ...)                                                                         \

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "kernels/gpu/cuda/compile.h"
-#include "kernels/gpu/driver.h"
 #include "src/base/vec.h"
+#include "src/runtime/driver.h"
 
 // A launch or a product. Whatever may change from one run to the next is in its words: the number
 // of groups and then the arguments, or a `ty_cuda_product`.

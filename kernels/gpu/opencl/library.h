@@ -4,9 +4,9 @@
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 
-#include "kernels/gpu/driver.h"
 #include "src/base/optional.h"
 #include "src/base/room.h"
+#include "src/runtime/driver.h"
 
 // A driver's compiler aborts if it runs out of address space, so it is started only with this much.
 enum { TY_OPENCL_COMPILER_BYTES = 256 << 20 };

@@ -1,5 +1,5 @@
 // The driver for OpenCL 1.2.
-#include "kernels/gpu/driver.h"
+#include "src/runtime/driver.h"
 
 #ifdef TY_HAS_OPENCL
 

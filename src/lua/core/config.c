@@ -1,7 +1,7 @@
 // The options of a context, and what describes it.
-#include "kernels/fused/native.h"
 #include "src/lua/core/devices.h"
 #include "src/lua/core/parts.h"
+#include "src/runtime/native.h"
 
 static int l_memory(lua_State *L) {
   ty_place place =
@@ -32,7 +32,7 @@ static int l_info(lua_State *L) {
     ty_lua_append(L);
   }
   lua_setfield(L, -2, "isas");
-  ty_native_counts counts = ty_native_count(context->native);
+  ty_native_counts counts = ty_get_native_service()->count(context->native);
   lua_newtable(L);
   ty_lua_set_integer(L, "built", counts.built);
   ty_lua_set_integer(L, "cached", counts.cached);

@@ -1,10 +1,10 @@
 // From a status to the error object that Lua code catches.
 #include <stdio.h>
 
-#include "kernels/dist/launch.h"
 #include "src/lua/core/parts.h"
 #include "src/lua/jit/jit.h"
 #include "src/lua/tensor/unreadable.h"
+#include "src/runtime/ranks.h"
 
 // Holds what a raise is working on, so that running out of memory in between leaks nothing.
 typedef struct holder {

@@ -1,16 +1,15 @@
 // What the modules of tycho/dist need beside the public ops, and the line of an os.exit.
-#include "kernels/dist/launch.h"
-#include "kernels/dist/world.h"
 #include "src/jit/path.h"
 #include "src/lua/core/parts.h"
 #include "src/lua/jit/jit.h"
 #include "src/passes/overlap.h"
+#include "src/runtime/ranks.h"
 
 // join() gives the rank, from 1, and the number of ranks.
 static int l_join(lua_State *L) {
-  ty_lua_check(L, ty_prefix(ty_world_join(&ty_lua_context(L)->runtime), "ty.dist: "));
-  lua_pushinteger(L, ty_launch_of_process()->rank + 1);
-  lua_pushinteger(L, ty_launch_of_process()->size);
+  ty_lua_check(L, ty_prefix(ty_get_rank_service()->join(&ty_lua_context(L)->runtime), "ty.dist: "));
+  lua_pushinteger(L, ty_get_rank_service()->launch()->rank + 1);
+  lua_pushinteger(L, ty_get_rank_service()->launch()->size);
   return 2;
 }
 
@@ -60,8 +59,8 @@ static int exit_from_line(lua_State *L) {
   lua_Debug frame;
   for (int level = 1; lua_getstack(L, level, &frame) && lua_getinfo(L, "Sl", &frame); level++) {
     if (frame.currentline <= 0) continue;
-    ty_world_note_exit(frame.source[0] == '@' ? frame.source + 1 : frame.short_src,
-                       frame.currentline);
+    ty_get_rank_service()->note_exit(frame.source[0] == '@' ? frame.source + 1 : frame.short_src,
+                                     frame.currentline);
     break;
   }
   lua_pushvalue(L, lua_upvalueindex(1));
@@ -86,7 +85,7 @@ void ty_lua_open_dist(lua_State *L) {
                                        {"await_bucket", l_await_bucket},
                                        {"turn_of", l_turn_of},
                                        {0}});
-  if (!ty_launch_of_process()->by_mpirun) return;
-  ty_world_watch_exit();
+  if (!ty_get_rank_service()->launch()->by_mpirun) return;
+  ty_get_rank_service()->watch_exit();
   wrap_exit(L);
 }

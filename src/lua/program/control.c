@@ -1,7 +1,7 @@
 // The steps of building a branch or a loop, from which tycho/control.lua makes its functions, and
 // the count of turns that an error in an eager loop reports. Each step is one call of the builder,
 // so that ty.jit can take it as a statement.
-#include "src/ops/control.h"
+#include "src/build/control.h"
 #include "src/ops/table.h"
 
 #include "src/lua/core/parts.h"

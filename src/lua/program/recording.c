@@ -1,10 +1,10 @@
 // Recordings: which one is active, building with the caller's origin, and the calls that only
 // make sense inside one.
-#include "kernels/cpu/finite.h"
 #include "src/lua/core/devices.h"
 #include "src/lua/core/parts.h"
 #include "src/lua/jit/jit.h"
 #include "src/lua/program/profile.h"
+#include "src/runtime/finite.h"
 
 // A coroutine that has yielded or died has another status, and one that has ended has no frames.
 static bool is_resuming(lua_State *thread) {

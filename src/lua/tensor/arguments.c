@@ -1,6 +1,6 @@
 // Reading Lua arguments by the parameters in the op table. Nothing here raises or allocates in Lua.
 #include "src/lua/jit/jit.h"
-#include "src/ops/control.h"
+#include "src/ops/containers.h"
 #include "src/ops/table.h"
 
 enum { MOST_OPERANDS = 1 << 24 };

@@ -1,9 +1,9 @@
 // Element-wise calls on small float tensors, where the cost is all in the bookkeeping. The op's
 // loop runs without a builder, and the result lies inside its userdata: so it needs no buffer, and
 // no finalizer, which is what Lua's collector charges most for.
-#include "kernels/cpu/loops.h"
 #include "src/lua/core/binding.h"
 #include "src/lua/core/parts.h"
+#include "src/runtime/loops.h"
 
 enum { SMALL_BYTES = 256 };
 

@@ -1,6 +1,6 @@
 // Computing ops on constants as the program is compiled.
-#include "kernels/cpu/finite.h"
 #include "src/passes/rules.h"
+#include "src/runtime/finite.h"
 
 enum { LARGEST_FOLDED = 1024, MOST_FOLDED_OPERANDS = 8 };
 

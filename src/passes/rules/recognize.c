@@ -4,8 +4,8 @@
 // Their hidden attributes switch that off, so that a compiled program gives what an eager run does.
 #include <math.h>
 
-#include "kernels/cpu/rows.h"
 #include "src/passes/rules.h"
+#include "src/runtime/sums.h"
 
 // The one axis that a reduction takes, or -1. The result must broadcast back along that axis:
 // because it was kept, or was the first, or is put back in `reshaped`, which may be NULL.

@@ -4,10 +4,10 @@
 // reads as a list of launches, and checks once.
 #pragma once
 
-#include "kernels/gpu/driver.h"
 #include "src/base/map.h"
 #include "src/base/vec.h"
-#include "src/runtime/kernel.h"
+#include "src/runtime/backend.h"
+#include "src/runtime/driver.h"
 
 // Who answers for the faults of the kernels that are being launched, since they are found later.
 typedef struct ty_culprit {
@@ -32,7 +32,7 @@ typedef struct ty_device {
   ty_heap *heap; // the host's
   ty_status failure;
   TY_VEC(ty_buffer *) scratch;
-  struct ty_gpu_library *library; // of code
+  struct ty_gpu_library *library; // this and the next two belong to the backend
   void *record;                   // on the device: its first fault
   TY_VEC(struct ty_suspect) suspects;
   const ty_culprit *culprit;
@@ -45,6 +45,17 @@ typedef struct ty_devices {
   int runs;         // that are in progress
   size_t fallbacks; // ops that were given to the CPU for want of a kernel
 } ty_devices;
+
+typedef struct ty_device_service {
+  const ty_driver *drivers[TY_PLACE_COUNT];
+  // After the driver has opened the device, and before it closes it, even if `start` has failed.
+  ty_status (*start)(ty_device *device);
+  void (*stop)(ty_device *device);
+  // Waits for the device, and gives the first fault that one of the first `suspects` has met.
+  ty_status (*find_fault)(ty_device *device, size_t suspects);
+} ty_device_service;
+
+TY_DEFINE_SERVICE(device)
 
 // Does nothing for the CPU, or if it is open.
 ty_status ty_device_open(const ty_runtime *runtime, ty_place place);
@@ -69,10 +80,7 @@ ty_status ty_devices_end_run(ty_devices *devices);
 // Returns when all devices are idle. A failure is kept.
 void ty_devices_wait(ty_devices *devices);
 
-// faults.c. Gives the first fault that a kernel has met since the last check, or a failure that was
+// Gives the first fault that a kernel has met since the last check, or a failure that was
 // kept. It waits for the device only if some kernel could have met one.
 ty_status ty_device_check(ty_device *device);
 ty_status ty_devices_check(ty_devices *devices);
-
-// move.c. `ty_copy` for a device.
-void ty_gpu_copy(ty_device *device, const ty_tensor *to, const ty_tensor *from);

@@ -1,13 +1,8 @@
-#include "kernels/gpu/device.h"
+#include "src/runtime/device.h"
 
 #include <unistd.h>
 
-#include "kernels/gpu/code.h"
-#include "kernels/gpu/faults.h"
 #include "src/base/permission.h"
-
-static const ty_driver *const drivers[TY_PLACE_COUNT] = {
-    [TY_OPENCL] = &ty_opencl_driver, [TY_CUDA] = &ty_cuda_driver};
 
 // A driver's threads and locks do not survive a fork, so the child must never call it.
 static _Atomic pid_t driving_process;
@@ -33,9 +28,8 @@ static void release(ty_allocator *allocator, void *memory) {
 
 static void close_device(ty_allocator *allocator) {
   ty_device *device = (ty_device *)allocator;
-  if (device->record) release(allocator, device->record);
+  ty_get_device_service()->stop(device);
   if (device->session && !is_forked()) device->driver->close(device->session);
-  ty_gpu_library_free(device->library);
   ty_error_free(device->failure);
   TY_VEC_FREE(&device->scratch);
   TY_VEC_FREE(&device->suspects);
@@ -45,8 +39,7 @@ static void close_device(ty_allocator *allocator) {
 static ty_status start(ty_device *device) {
   TY_TRY(device->driver->open(&device->session, &device->facts));
   driving_process = getpid();
-  if (!(device->library = ty_gpu_library_new())) return ty_out_of_memory();
-  TY_TRY(ty_gpu_open_record(device));
+  TY_TRY(ty_get_device_service()->start(device));
   return ty_heap_add_place(device->heap, device->place, &device->allocator, device->facts.memory)
              ? TY_OK
              : ty_out_of_memory();
@@ -61,12 +54,15 @@ ty_status ty_device_open(const ty_runtime *runtime, ty_place place) {
   ty_device *device = ty_alloc(sizeof *device);
   if (!device) return ty_out_of_memory();
   *device = (ty_device){{allocate, release, close_device},
-                        drivers[place],
+                        ty_get_device_service()->drivers[place],
                         .place = place,
                         .heap = runtime->heap,
                         .culprit = &devices->culprit};
   ty_status status = start(device);
-  if (status) return close_device(&device->allocator), status;
+  if (status) {
+    close_device(&device->allocator);
+    return status;
+  }
   devices->at[place] = device;
   devices->is_used = true;
   if (devices->runs && device->driver->begin_run) device->driver->begin_run(device->session);
@@ -84,11 +80,15 @@ static ty_status find_best(const ty_runtime *runtime, ty_place *place) {
   if (!cuda) return TY_OK;
   if (cuda->kind == TY_UNIMPLEMENTED) lacks_cuda = true;
   ty_status opencl = ty_device_open(runtime, *place = TY_OPENCL);
-  if (!opencl || opencl->kind != TY_UNIMPLEMENTED) return ty_error_free(cuda), opencl;
+  if (!opencl || opencl->kind != TY_UNIMPLEMENTED) {
+    ty_error_free(cuda);
+    return opencl;
+  }
   ty_status error =
       ty_fail(TY_UNIMPLEMENTED, "there is no GPU: %s; %s", cuda->message, opencl->message);
   if (opencl->hint) ty_hint(error, "%s", opencl->hint);
-  ty_error_free(cuda), ty_error_free(opencl);
+  ty_error_free(cuda);
+  ty_error_free(opencl);
   return error;
 }
 
@@ -110,6 +110,16 @@ ty_status ty_device_failure(ty_device *device) {
   return failure;
 }
 
+// A fault comes before a failure, since nothing is launched after that.
+ty_status ty_device_check(ty_device *device) {
+  size_t suspects = device->suspects.count;
+  device->suspects.count = 0;
+  ty_status fault = suspects ? ty_get_device_service()->find_fault(device, suspects) : TY_OK;
+  ty_status failure = ty_device_failure(device);
+  if (fault) ty_error_free(failure);
+  return fault ? fault : failure;
+}
+
 #define EACH_DEVICE(device, devices)                                                               \
   for (ty_device **at = (devices)->at, *(device); at < (devices)->at + TY_PLACE_COUNT; at++)       \
     if (((device) = *at))
@@ -121,6 +131,7 @@ void ty_devices_begin_run(ty_devices *devices) {
 }
 
 ty_status ty_devices_end_run(ty_devices *devices) {
+  assert(devices->runs > 0);
   devices->runs--;
   EACH_DEVICE(device, devices)
   if (!devices->runs && device->driver->end_run)

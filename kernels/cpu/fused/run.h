@@ -1,7 +1,7 @@
 // Running the stages of a fused kernel over its elements.
 #pragma once
 
-#include "kernels/fused/plan.h"
+#include "kernels/cpu/fused/plan.h"
 #include "src/runtime/epilogue.h"
 
 typedef struct ty_tile_job {

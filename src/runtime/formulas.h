@@ -1,4 +1,5 @@
-// Functions that are formulas in the words of simd.h. The kernels of devices use them too.
+// The functions that arithmetic.def calls. Each backend defines the vector types and the few
+// operations in which they are written.
 #pragma once
 
 // `maximum` and `minimum` let NaN through.

@@ -1,5 +1,5 @@
 // Laying a fused group over its elements: the length of a row, the place of each value, and tasks.
-#include "kernels/fused/plan.h"
+#include "kernels/cpu/fused/plan.h"
 
 enum { SHORTEST_ROW = 16, SHORTEST_RAGGED_ROW = 48, TASK_ELEMENTS = 4096, COLUMN_STRIP = 1024 };
 

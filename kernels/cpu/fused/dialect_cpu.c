@@ -1,5 +1,5 @@
 // Generated code for the processor: C on the vectors of simd.h, over the rows of a block.
-#include "kernels/fused/generate.h"
+#include "kernels/cpu/fused/generate.h"
 
 enum { COPIES = 2 }; // independent chains, to fill the waits of one
 

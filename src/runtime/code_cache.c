@@ -1,4 +1,4 @@
-#include "kernels/fused/cache.h"
+#include "src/runtime/code_cache.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,7 +1,8 @@
 // The innermost loops of element-wise ops: one for each op and dtype, over contiguous elements.
+// They run on the CPU, but every backend knows an element-wise op by the number of its loop.
 #pragma once
 
-#include "kernels/cpu/dispatch.h"
+#include "src/runtime/backend.h"
 
 enum { TY_LOOP_OPERANDS = 3 };
 
@@ -23,11 +24,21 @@ typedef struct ty_loop_table {
   int count;
 } ty_loop_table;
 
-TY_SIMD_DECLARE(ty_loop_table, ty_loops);
+enum { TY_NANS = 1, TY_INFINITIES = 2 };
+
+typedef struct ty_loop_service {
+  const ty_loop_table *(*table)(ty_isa isa);
+  // Whether a dense tensor of floats on the CPU holds one of `sought`: TY_NANS, TY_INFINITIES.
+  bool (*holds)(const ty_runtime *runtime, const ty_tensor *x, unsigned sought);
+} ty_loop_service;
+
+TY_DEFINE_SERVICE(loop)
 
 // The number of a loop, or -1.
 int ty_loop_find(const char *name, ty_dtype operand, ty_dtype result);
 
 static inline const ty_loop_entry *ty_loop_at(ty_isa isa, int number) {
-  return &TY_SIMD_PICK(ty_loops, isa)->entries[number];
+  const ty_loop_table *table = ty_get_loop_service()->table(isa);
+  assert(number >= 0 && number < table->count);
+  return &table->entries[number];
 }

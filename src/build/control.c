@@ -1,5 +1,4 @@
-#include "src/ops/control.h"
-#include "src/ops/table.h"
+#include "src/build/control.h"
 
 static bool succeeded(ty_builder *b, bool had_memory) {
   if (!had_memory) ty_builder_fail(b, ty_out_of_memory());
@@ -196,6 +195,14 @@ void ty_end_block(ty_builder *b, ty_value *const *values, int count) {
   else complete(b, op, count);
 }
 
+ty_value *ty_empty_array(ty_builder *b, const ty_type *element) {
+  if (b->status) return NULL;
+  ty_tensor array = {.type = ty_array_type(element)};
+  array.type.holds = 0;
+  ty_builder_fail(b, ty_array_copy(b->context->runtime.heap, &(ty_tensor){0}, 0, &array));
+  return ty_adopt(b, array);
+}
+
 ty_value *ty_collect(ty_builder *b, ty_op *op, ty_block *block, ty_value *x) {
   if (b->status) return NULL;
   ty_recording at = *b->recording;
@@ -211,26 +218,3 @@ ty_value *ty_collect(ty_builder *b, ty_op *op, ty_block *block, ty_value *x) {
   ty_op_set_operand(block->last, block->last->n_in - 1, pushed);
   return is_loop(op) ? op->out[op->n_out - 1] : add_branch_result(b, op);
 }
-
-static ty_status infer_check(ty_call *call) {
-  const ty_type *type = &call->in[0]->type;
-  return type->kind == TY_DENSE && type->dtype == TY_BOOL
-             ? TY_OK
-             : TY_INVALID("the condition must be bool, not %s", TY_SHOW(type));
-}
-
-// clang-format off
-ty_op_def ty_control_ops[] = {
-  {TY_OP_if, "Runs one of two blocks.", {PARAM("operands", TENSORS)}, .traits = TY_PRIVATE | TY_UNIQUE},
-  {TY_OP_while, "Runs its second block for as long as its first gives true.",
-   {PARAM("operands", TENSORS)}, .traits = TY_PRIVATE | TY_UNIQUE},
-  {TY_OP_check, "Raises a `PreconditionNotMet` with the message, unless all of `pred` is true.",
-   {TENSOR("pred"), OPTIONAL("message", STRING, .string = "the condition is false")},
-   TY_EFFECT | TY_ANY_KIND, .infer = infer_check,
-   .example = "ty.check(ty.rand { 3 }:ge(0), \"a chance is negative\")"},
-  {TY_OP_fault, "Raises an error of this kind, unless `pred` is true. It stands for a block that could not be built.",
-   {TENSOR("pred"), PARAM("message", STRING), PARAM("kind", STRING)},
-   TY_PRIVATE | TY_EFFECT | TY_ANY_KIND, .infer = infer_check},
-  {0},
-};
-// clang-format on

@@ -1,4 +1,4 @@
-#include "kernels/fused/run.h"
+#include "kernels/cpu/fused/run.h"
 
 #include <limits.h>
 

@@ -1,4 +1,4 @@
-// All that the GPU backend asks of a driver: allocate, copy, compile, launch, matrix product.
+// All that Tycho asks of the driver of a device: allocate, copy, compile, launch, matrix product.
 //
 // A session belongs to one context, so no two calls on it overlap, though they may come from
 // different threads. Its commands run in order, and need not have run when a call returns.
@@ -51,7 +51,7 @@ typedef struct ty_gpu_product {
 
 // Running out of the device's memory is a ResourceExhausted, and leaves the session usable.
 typedef struct ty_driver {
-  // Defines the words that kernels/gpu/source/prelude.cl asks for.
+  // Defines the words that the prelude of the devices' kernels asks for.
   const char *dialect;
   // Loads the libraries, and takes the best device. Unimplemented, with a hint on what to install,
   // if there is none.
@@ -87,5 +87,3 @@ typedef struct ty_driver {
   // Returns when all commands have run.
   ty_status (*wait)(ty_session *session);
 } ty_driver;
-
-extern const ty_driver ty_opencl_driver, ty_cuda_driver;

@@ -1,11 +1,10 @@
 // The plan of a fused kernel: where each value lies, and the stages that run on each block.
 #pragma once
 
-#include "kernels/fused/native.h"
-#include "kernels/fused/tiles.h"
+#include "kernels/cpu/fused/native.h"
+#include "kernels/cpu/fused/tiles.h"
 
 enum {
-  TY_TILE_VALUES = TY_TILE_STEPS + TY_TILE_INPUTS,
   TY_STACK_SCRATCH = 48 << 10,
   TY_MOST_BLOCK_ROWS = 256,
 };

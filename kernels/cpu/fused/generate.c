@@ -1,5 +1,5 @@
 // What all dialects share: the formula of each loop, and the statements of a stage.
-#include "kernels/fused/generate.h"
+#include "kernels/cpu/fused/generate.h"
 
 #include "src/base/fork.h"
 
@@ -17,7 +17,7 @@ static const struct formula {
 #define REAL(...)
 #define WHOLE(...)
 #define DIVISION(...)
-#include "kernels/cpu/simd/arithmetic.def"
+#include "src/runtime/arithmetic.def"
     {"where", TY_FLOATS, TY_FLOATS, "F(select)(a, b, c)"},
     {"cast", BOOL, TY_FLOATS, "F(select)(a, K(1), K(0))"},
     {"cast", TY_DTYPE_BIT(TY_BF16), F32, "a"},
@@ -29,7 +29,7 @@ static const struct formula {
 static const char *by_loop[MOST_LOOPS];
 
 static void index_formulas(void) {
-  for (int i = 0; i < TY_MIN(ty_loops_plain.count, MOST_LOOPS); i++) {
+  for (int i = 0; i < TY_MIN(ty_get_loop_service()->table(TY_ISA_PLAIN)->count, MOST_LOOPS); i++) {
     const ty_loop_entry *loop = ty_loop_at(TY_ISA_PLAIN, i);
     for (const struct formula *f = formulas; f < formulas + TY_COUNT(formulas); f++)
       if (f->operands & TY_DTYPE_BIT(loop->operand) && f->results & TY_DTYPE_BIT(loop->result) &&

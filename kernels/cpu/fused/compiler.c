@@ -1,4 +1,4 @@
-#include "kernels/fused/compiler.h"
+#include "kernels/cpu/fused/compiler.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,8 +11,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "kernels/fused/cache.h"
 #include "src/base/map.h"
+#include "src/runtime/code_cache.h"
 
 enum { PATIENCE_MILLISECONDS = 120000, POLL_MILLISECONDS = 2, NICENESS = 5, MOST_WORDS = 32 };
 

@@ -2,7 +2,7 @@
 //
 // For the interpreter each step is a stage. For generated code a stage is as many steps as can
 // share one loop; the others, such as folds and calls of SLEEF, stay stages of their own.
-#include "kernels/fused/generate.h"
+#include "kernels/cpu/fused/generate.h"
 
 enum { CACHED_BYTES = 24 << 10, LONGEST_BLOCK = 4096, UNIT = 16 };
 

@@ -5,7 +5,7 @@
 // holds the structure of the stage and nothing else: no name, size or constant of the user's.
 #pragma once
 
-#include "kernels/fused/plan.h"
+#include "kernels/cpu/fused/plan.h"
 
 typedef struct ty_dialect {
   const char *prelude; // stands once before any number of kernels

@@ -2,9 +2,7 @@
 // through the system's compiler. Whatever goes wrong, the code just never becomes ready.
 #pragma once
 
-#include "src/runtime/kernel.h"
-
-typedef struct ty_native ty_native;
+#include "src/runtime/native.h"
 
 typedef struct ty_code {
   // `at` and `step` give each operand's and result's first element, and its bytes from row to row.
@@ -12,20 +10,9 @@ typedef struct ty_code {
   atomic_bool is_settled; // `run` is final, though it may be NULL
 } ty_code;
 
-typedef struct ty_native_counts {
-  int built, cached, failed;
-} ty_native_counts;
+extern const ty_native_service ty_cpu_native;
 
-// NULL when memory runs out. Nothing is started until code is asked for.
-ty_native *ty_native_new(void);
-// Stops a compiler that is at work, and unloads all code.
-void ty_native_free(ty_native *native);
-
-// When it waits, every kernel asks for its code at once, and does not run until that is settled.
-void ty_native_set_waiting(ty_native *native, bool waits);
 bool ty_native_waits(const ty_native *native);
-ty_native_counts ty_native_count(ty_native *native);
-
 // The code lives as long as `native`. NULL if there is no room for more.
 const ty_code *ty_native_request(ty_native *native, ty_isa isa, const char *source);
 bool ty_native_is_ready(ty_native *native, const ty_code *code);

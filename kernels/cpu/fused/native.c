@@ -1,17 +1,17 @@
-#include "kernels/fused/native.h"
+#include "kernels/cpu/fused/native.h"
 
 #include <dlfcn.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
 
-#include "kernels/fused/cache.h"
-#include "kernels/fused/compiler.h"
-#include "kernels/fused/generate.h"
+#include "kernels/cpu/fused/compiler.h"
+#include "kernels/cpu/fused/generate.h"
 #include "src/base/fork.h"
 #include "src/base/map.h"
 #include "src/base/optional.h"
 #include "src/base/thread.h"
+#include "src/runtime/code_cache.h"
 
 enum { MOST_KERNELS = 4096, LARGEST_BATCH = 64, GATHERING_MILLISECONDS = 20 };
 
@@ -62,7 +62,7 @@ __attribute__((constructor)) static void watch_forks(void) {
 static void lock(ty_native *n) { pthread_mutex_lock(&n->lock); }
 static void unlock(ty_native *n) { pthread_mutex_unlock(&n->lock); }
 
-ty_native *ty_native_new(void) {
+static ty_native *open_native(void) {
   ty_native *n = ty_alloc_zeroed(1, sizeof *n);
   if (!n) return NULL;
   reset_threads(n);
@@ -98,7 +98,7 @@ __attribute__((destructor)) static void stop_all(void) {
   pthread_mutex_unlock(&living.lock);
 }
 
-void ty_native_free(ty_native *n) {
+static void close_native(ty_native *n) {
   if (!n) return;
   forget(n);
   atomic_store(&n->stopping, true);
@@ -115,15 +115,18 @@ void ty_native_free(ty_native *n) {
   ty_free(n);
 }
 
-void ty_native_set_waiting(ty_native *n, bool waits) { n->waits = waits; }
+static void set_waiting(ty_native *n, bool waits) { n->waits = waits; }
 bool ty_native_waits(const ty_native *n) { return n->waits; }
 
-ty_native_counts ty_native_count(ty_native *n) {
+static ty_native_counts count_code(ty_native *n) {
   lock(n);
   ty_native_counts counts = n->counts;
   unlock(n);
   return counts;
 }
+
+const ty_native_service ty_cpu_native = {open_native, close_native, set_waiting, ty_native_waits,
+                                         count_code};
 
 static bool open_library(kernel *k, const char *path) {
   if (!(k->library = dlopen(path, RTLD_NOW | RTLD_LOCAL))) return false;

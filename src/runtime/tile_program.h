@@ -1,13 +1,11 @@
-// Fused kernels. A group of steps runs over one block of elements at a time, so that what lies
-// between the steps stays in the first-level cache, and memory is passed over once.
+// What a fused kernel computes, in a form that each backend can run or generate code from.
 //
 // The elements form a matrix. A value has one element for each of them, for each row, or for each
-// column. Steps are interpreted at first; runs of them give way to generated code with the same
-// bits.
+// column.
 #pragma once
 
-#include "kernels/cpu/loops.h"
-#include "kernels/cpu/rows.h"
+#include "src/runtime/loops.h"
+#include "src/runtime/sums.h"
 #include "src/runtime/walk.h"
 
 enum {
@@ -15,6 +13,7 @@ enum {
   TY_TILE_OPERANDS = 32,
   TY_TILE_OUTPUTS = 8,
   TY_TILE_INPUTS = TY_TILE_STEPS * TY_LOOP_OPERANDS,
+  TY_TILE_VALUES = TY_TILE_STEPS + TY_TILE_INPUTS,
   TY_LONGEST_WHOLE_ROW = 1 << 16, // of a group in which a value of the rows has readers
   TY_FROM_PRODUCT = -1,
   TY_NO_LOOP = -1,
@@ -61,16 +60,3 @@ typedef struct ty_tile_program {
 static inline const ty_tile_program *ty_tile_program_of(const ty_call *call) {
   return call->attrs->pointer;
 }
-
-// Its one attribute points to a ty_tile_program.
-extern const ty_kernel ty_tile_kernel;
-
-// These take a call that has been prepared.
-bool ty_tile_can_fail(const ty_call *call);
-// Whether a result may share its memory with an operand, if that is contiguous and as large.
-bool ty_tile_may_overwrite(const ty_call *call, int operand, int result);
-
-// Runs one loop over the operands of a call, with no planning for small and simple ones.
-ty_status ty_tile_run_loop(ty_call *call, int loop);
-// The one way in which a step fails.
-ty_status ty_division_by_zero(void);

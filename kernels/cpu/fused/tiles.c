@@ -1,8 +1,9 @@
 // The fused kernel: preparing it, changing to generated code once it is hot, and running it.
 #include <limits.h>
 
-#include "kernels/fused/generate.h"
-#include "kernels/fused/run.h"
+#include "kernels/cpu/fused/generate.h"
+#include "kernels/cpu/fused/run.h"
+#include "src/runtime/faults.h"
 
 enum {
   DIRECT_LIMIT = 16384,
@@ -10,15 +11,6 @@ enum {
   HOT = 1 << 24,
   COST_OF_A_CALL = 256,
 };
-
-int ty_loop_find(const char *name, ty_dtype operand, ty_dtype result) {
-  for (int i = 0; i < ty_loops_plain.count; i++) {
-    const ty_loop_entry *entry = &ty_loops_plain.entries[i];
-    if (entry->operand == operand && entry->result == result && strcmp(entry->name, name) == 0)
-      return i;
-  }
-  return -1;
-}
 
 static void ask_for_code(ty_tile_plan *p, const ty_runtime *runtime) {
   p->heat = -1;
@@ -141,8 +133,6 @@ __attribute__((noinline)) static ty_status run_with_memory(const ty_tile_plan *p
   return status;
 }
 
-ty_status ty_division_by_zero(void) { return TY_INVALID("integer division by zero"); }
-
 static ty_status run(ty_call *call) {
   ty_tile_plan *p = call->state;
   if (!p->schedule) return TY_OK;
@@ -163,14 +153,7 @@ static ty_status run(ty_call *call) {
   return ty_division_by_zero();
 }
 
-const ty_kernel ty_tile_kernel = {.op = TY_OP_fused,
-                                  .backend = "cpu",
-                                  .dtypes = TY_ALL_DTYPES,
-                                  .flags = TY_KERNEL_STRIDED,
-                                  .prepare = prepare,
-                                  .run = run};
-
-bool ty_tile_can_fail(const ty_call *call) {
+static bool can_fail(const ty_call *call) {
   const ty_tile_plan *p = call->state;
   for (int i = 0; i < p->program->n_steps; i++) {
     int loop = p->program->steps[i].loop;
@@ -180,7 +163,7 @@ bool ty_tile_can_fail(const ty_call *call) {
          TY_MAX(p->interpreted.scratch_bytes, p->generated.scratch_bytes) > TY_STACK_SCRATCH;
 }
 
-bool ty_tile_may_overwrite(const ty_call *call, int operand, int result) {
+static bool may_overwrite(const ty_call *call, int operand, int result) {
   const ty_tile_plan *p = call->state;
   const ty_tile_product *product = p->program->product;
   if (product && (result == p->product_home || operand == product->operands[0] ||
@@ -188,6 +171,15 @@ bool ty_tile_may_overwrite(const ty_call *call, int operand, int result) {
     return false;
   return p->schedule && may_share(p, operand, result);
 }
+
+const ty_kernel ty_tile_kernel = {.op = TY_OP_fused,
+                                  .backend = "cpu",
+                                  .dtypes = TY_ALL_DTYPES,
+                                  .flags = TY_KERNEL_STRIDED,
+                                  .prepare = prepare,
+                                  .run = run,
+                                  .can_fail = can_fail,
+                                  .may_overwrite = may_overwrite};
 
 static ty_status run_planned_loop(const ty_call *call, int loop) {
   const ty_type *type = &call->out[0]->type;
