@@ -22,18 +22,18 @@ static ty_status copy_block(ty_program *program, const ty_op *op, const ty_tenso
   const ty_block *block = op->blocks[0];
   for (int i = 0; i < block->n_args; i++)
     TY_TRY(add_operand(program, op, i, fixed && fixed[i].data ? &fixed[i] : NULL,
-                       &values[block->args[i]->serial]));
+                       &values[block->args[i]->slot]));
   for (const ty_op *member = block->first; member; member = member->next) {
     ty_value **in = TY_NEW(&program->arena, ty_value *, member->n_in);
     if (!in) return ty_out_of_memory();
-    for (int i = 0; i < member->n_in; i++) in[i] = values[member->in[i]->serial];
+    for (int i = 0; i < member->n_in; i++) in[i] = values[member->in[i]->slot];
     ty_type types[TY_MAX_RESULTS];
     for (int i = 0; i < member->n_out; i++) types[i] = *ty_type_of(member->out[i]);
     ty_args args = {member->def, in, member->n_in, member->attrs};
     const ty_op *copy =
         ty_op_insert(&program->body, NULL, &args, types, member->n_out, &member->origin);
     if (!copy) return ty_out_of_memory();
-    for (int i = 0; i < copy->n_out; i++) values[member->out[i]->serial] = copy->out[i];
+    for (int i = 0; i < copy->n_out; i++) values[member->out[i]->slot] = copy->out[i];
   }
   return TY_OK;
 }
@@ -42,7 +42,7 @@ static ty_status copy_block(ty_program *program, const ty_op *op, const ty_tenso
 ty_status ty_subgraph_extract(const ty_op *op, const ty_tensor *fixed, ty_program **result) {
   const ty_program *whole = op->block->program;
   ty_program *program = ty_program_new();
-  ty_value **values = ty_alloc_zeroed(op->blocks[0]->n_numbered, sizeof(ty_value *));
+  ty_value **values = ty_alloc_zeroed(op->blocks[0]->n_slots, sizeof(ty_value *));
   bool is_ready = program && values;
   if (is_ready) program->source = ty_program_retain(whole->source);
   for (size_t i = 0; is_ready && i < whole->symbols.count; i++)

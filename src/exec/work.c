@@ -28,9 +28,9 @@ ty_work ty_work_of(const ty_op_def *def, const ty_call *call, const ty_origin *o
 // Its result never reached memory, so its type is inferred again, into `results`.
 static ty_work work_of_member(const ty_op *op, const ty_call *call, ty_tensor *results,
                               ty_arena *arena) {
-  ty_tensor *operands[TY_MAX_RANK + 1], *out = &results[op->out[0]->serial];
+  ty_tensor *operands[TY_MAX_RANK + 1], *out = &results[op->out[0]->slot];
   for (int i = 0; i < op->n_in; i++)
-    operands[i] = op->in[i]->def ? &results[op->in[i]->serial] : call->in[op->in[i]->index];
+    operands[i] = op->in[i]->def ? &results[op->in[i]->slot] : call->in[op->in[i]->index];
   ty_call own = {operands, &out, op->n_in, 1, op->attrs, .arena = arena};
   ty_status status = op->def->infer(&own);
   ty_work work = {op->def->name, &op->origin};
@@ -44,8 +44,8 @@ static ty_work work_of_member(const ty_op *op, const ty_call *call, ty_tensor *r
 
 int ty_work_of_members(const ty_op *fused, const ty_call *call, ty_arena *arena, ty_work **works) {
   const ty_block *block = fused->blocks[0];
-  ty_tensor *results = TY_NEW(arena, ty_tensor, block->n_numbered);
-  if (!results || !(*works = TY_NEW(arena, ty_work, block->n_numbered))) return 0;
+  ty_tensor *results = TY_NEW(arena, ty_tensor, block->n_slots);
+  if (!results || !(*works = TY_NEW(arena, ty_work, block->n_slots))) return 0;
   int members = 0;
   for (const ty_op *op = block->first; op->next; op = op->next) {
     ty_work work = work_of_member(op, call, results, arena);

@@ -25,7 +25,7 @@ typedef struct ty_read {
   uint64_t serial;
   ty_cut cut;
   int32_t id;    // of the value in the recording, or -1
-  int32_t input; // the serial of an eager value, which may become an input later; or 0
+  int32_t input; // the identity of an eager value, which may become an input later; or 0
   ty_provenance from;
 } ty_read;
 

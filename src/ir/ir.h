@@ -16,7 +16,7 @@ typedef struct ty_origin {
   const char *layer;     // the path of the module that was running, or NULL
   const char *call;      // the function that the user called, if that is an op, or NULL
   int64_t op_id;         // in the program as the user built it; 0 only before the op is made
-  bool backward;
+  bool backward; // it is part of a gradient; reports show this, and no pass may depend on it
   const struct ty_origin *next;
 } ty_origin;
 
@@ -33,11 +33,13 @@ struct ty_value {
   ty_op *def; // NULL for an argument
   ty_use *uses;
   const char *name;
-  int32_t id;         // below the program's `n_values`, to index side tables
-  int32_t index;      // among the results or the arguments
-  int32_t serial;     // dense within its block, once the passes have ended; theirs until then
-  bool weak;          // a Lua number, which takes the dtype of what it meets
-  ty_provenance from; // of an eager value or a constant
+  int32_t id;       // below the program's `n_values`, to index side tables
+  int32_t index;    // among the results or the arguments
+  int32_t slot;     // from lowering: below its block's `n_slots`
+  int32_t identity; // of an eager value that ty.jit has seen: tells it from others at its address
+  int32_t call_number; // of a constant of ty.jit: which of the call's numbers it is, from 1; or 0
+  bool weak;           // a Lua number, which takes the dtype of what it meets
+  ty_provenance from;  // of an eager value or a constant
   union {
     int64_t i;
     double f;
@@ -61,7 +63,6 @@ struct ty_op {
   ty_op *next_derived;     // links an op of the user's with those made for it, such as gradients
   const ty_kernel *kernel; // from lowering
   bool falls_back;         // lowering has given it to the CPU, for want of a kernel on a device
-  void *mark;              // for the pass that is running
 };
 
 // A finished block ends with a `yield` of its results.
@@ -71,7 +72,7 @@ struct ty_block {
   ty_op *first, *last;
   ty_value **args;
   int n_args, args_room;
-  int32_t n_numbered; // of its values
+  int32_t n_slots; // from lowering: the number of its values
 };
 
 struct ty_program {

@@ -33,20 +33,24 @@ static bool is_fed(const cutter *c, const ty_value *value) {
   return ty_trace_known(c->trace, value->id) != NULL;
 }
 
-// The mark of an op is the segment that first computed it. Views are cheaper to make than to keep.
-// That segment can give the value only from the next call on. Until then this one does, or each
-// turn of a loop with a read would compute all the turns before it again.
+static ty_segment *first_segment(const cutter *c, const ty_op *op) {
+  return ty_map_get(&c->trace->path->first_segments, op->id);
+}
+
+// Asks the segment that first computed a value to give it, which it can only from the next call on.
+// Until then this one does, or each iteration of a loop with a read would compute all those before
+// it again. Views are cheaper to make than to keep.
 static ty_status ask_earlier_segment(cutter *c, const ty_value *value, const ty_op *user) {
-  ty_segment *earlier = value->def->mark;
+  ty_segment *earlier = first_segment(c, value->def);
   if (!earlier || earlier == c->segment || (size_t)value->def->id > c->trace->first_op ||
       !value->def->n_in || value->def->def->view || ty_type_of(value)->holds ||
-      (user && user->mark == earlier && !user->def->view))
+      (user && first_segment(c, user) == earlier && !user->def->view))
     return TY_OK;
   NEED(ty_map_set(&c->wanted, value->id, c));
   for (size_t i = earlier->wanted.count; i--;)
     if (earlier->wanted.items[i] == value->id) return TY_OK;
   earlier->is_current = false;
-  c->segment->has_taught = true;
+  c->segment->has_asked_earlier = true;
   return TY_VEC_PUSH(&earlier->wanted, value->id) ? TY_OK : ty_out_of_memory();
 }
 
@@ -106,7 +110,8 @@ static ty_status find_ops(cutter *c) {
     TY_TRY(each_operand(c, op, need_value));
   }
   for (size_t i = 0; i < c->ops.count; i++)
-    if (!c->ops.items[i]->mark) c->ops.items[i]->mark = c->segment;
+    if (!first_segment(c, c->ops.items[i]))
+      NEED(ty_map_set(&c->trace->path->first_segments, c->ops.items[i]->id, c->segment));
   return TY_OK;
 }
 
@@ -174,10 +179,10 @@ static ty_status copy_constant(cutter *c, ty_block *block, const ty_op *op) {
   const ty_value *value = op->out[0];
   ty_tensor data = ty_tensor_share(&value->tensor);
   ty_status status = copy_type(c, ty_type_of(value), &data.type);
-  if (!status && value->serial) {
+  if (!status && value->call_number) {
     ty_tensor_release(&data);
     if (!(status = ty_tensor_allocate(c->trace->context->runtime.heap, &data)))
-      ty_store_double(data.type.dtype, data.data, c->trace->numbers.items[value->serial - 1]);
+      ty_store_double(data.type.dtype, data.data, c->trace->numbers.items[value->call_number - 1]);
   }
   ty_op *copy = NULL;
   if (!status)
@@ -185,7 +190,7 @@ static ty_status copy_constant(cutter *c, ty_block *block, const ty_op *op) {
                     &data.type, 1, &copy);
   ty_tensor_release(&data);
   TY_TRY(status);
-  copy->out[0]->serial = value->serial;
+  copy->out[0]->call_number = value->call_number;
   NEED(ty_map_set(&c->copies, value->id, copy->out[0]));
   return TY_OK;
 }

@@ -14,6 +14,7 @@ void ty_path_free(ty_path *path) {
   TY_VEC_FREE(&path->values);
   TY_VEC_FREE(&path->variables);
   ty_map_free(&path->frames);
+  ty_map_free(&path->first_segments);
   ty_history_free(&path->history);
   ty_recording_close(&path->recording);
   ty_free(path);
@@ -73,7 +74,7 @@ static void build_call(ty_builder *b, const ty_trace *trace, ty_path *path, ty_s
   bool is_primitive = ty_key_kind(s->key) == TY_PRIMITIVE;
   ty_value *result = b->status ? NULL : is_primitive ? ty_emit(b, &args) : ty_apply(b, &args);
   if (b->status) return;
-  if (loose >= 0) result->def->in[loose]->serial = ++path->n_numbers;
+  if (loose >= 0) result->def->in[loose]->call_number = ++path->n_numbers;
   s->is_list = !is_primitive && (ty_was_given(b, result) || args.def->traits & TY_GIVES_LIST);
   s->n_results = is_primitive ? ty_result_count(args.def)
                  : s->is_list ? b->n_given

@@ -30,9 +30,10 @@ typedef struct ty_path {
   TY_VEC(ty_statement *) statements;
   TY_VEC(ty_value *) values;       // by id, for the results of statements
   TY_VEC(const ty_op *) variables; // the `variable` ops, in order
-  int n_numbers;  // constants whose value each call gives; `serial` is their position, from 1
-  ty_map frames;  // from those of other programs, while statements are copied
-  bool is_spoilt; // a statement has failed half built, so no more may be added
+  int n_numbers;                   // constants whose value each call gives
+  ty_map frames;                   // from those of other programs, while statements are copied
+  ty_map first_segments;           // by the id of an op: the segment that first computed it
+  bool is_spoilt;                  // a statement has failed half built, so no more may be added
   ty_history history;
   int users;
   uint64_t last_used;

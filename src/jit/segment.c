@@ -50,7 +50,7 @@ static ty_status prepare(ty_trace *trace, ty_segment *segment, const ty_break *r
     return TY_OK;
   ty_program *program;
   segment->is_current = false;
-  segment->has_taught = false;
+  segment->has_asked_earlier = false;
   TY_TRY(ty_cut_segment(trace, segment, request, &program));
   ty_status status = ty_signature_make(&segment->signature, program);
   if (!status && !segment->is_empty)
@@ -58,7 +58,7 @@ static ty_status prepare(ty_trace *trace, ty_segment *segment, const ty_break *r
         ty_find_template(trace, &segment->signature, program, segment->sources.count, template);
   ty_program_release(program);
   if (*template && !status) segment->template_serial = (*template)->serial;
-  segment->is_current = !status && !segment->has_taught;
+  segment->is_current = !status && !segment->has_asked_earlier;
   return status;
 }
 

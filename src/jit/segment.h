@@ -32,8 +32,9 @@ typedef struct ty_segment {
   TY_VEC(int64_t) op_ids; // for each op of its program, the id of the op of the path that it serves
   ty_flow flow;           // of the whole call, if this is its last segment
   bool is_empty;
-  bool replays;    // it begins with all earlier collectives of the call, from the journal
-  bool has_taught; // an earlier segment to give more
+  bool replays;           // it begins with all earlier collectives of the call, from the journal
+  bool has_asked_earlier; // it needed a value that an earlier segment will give from the next call
+                          // on
   ty_signature signature;
   uint64_t template_serial; // of the one that it last ran on
 } ty_segment;

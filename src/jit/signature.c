@@ -58,7 +58,7 @@ static void add_number(reader *r, ty_figure figure, bool decides, ty_figure_plac
 static void add_constant(reader *r, const ty_value *value) {
   const ty_tensor *x = &value->tensor;
   if (x->type.kind != TY_DENSE) return;
-  ty_figure figure = {0, x->type.dtype, value->serial};
+  ty_figure figure = {0, x->type.dtype, value->call_number};
   memcpy(&figure.bits, x->data, ty_dtype_size(x->type.dtype));
   add_number(r, figure, decides_shape(value), (ty_figure_place){r->op});
 }

@@ -218,15 +218,15 @@ static bool is_input_of(const void *entry, const void *eager) {
   return ((const input *)entry)->eager == eager;
 }
 
-static void give_serial(ty_trace *trace, ty_value *eager) {
-  while (!eager->serial) eager->serial = (int32_t)++trace->context->last_serial;
+static void give_identity(ty_trace *trace, ty_value *eager) {
+  while (!eager->identity) eager->identity = (int32_t)++trace->context->last_identity;
 }
 
 // An eager tensor is one input however often it is used, or its gradient would miss some uses. The
-// serial tells it from an earlier one at the same address.
+// identity tells it from an earlier one at the same address.
 static ty_status find_input(ty_trace *trace, ty_value **x) {
-  give_serial(trace, *x);
-  input *found = ty_map_find(&trace->inputs, (*x)->serial, is_input_of, *x);
+  give_identity(trace, *x);
+  input *found = ty_map_find(&trace->inputs, (*x)->identity, is_input_of, *x);
   if (!found) {
     ty_statement *statement;
     if (!(found = TY_NEW(&trace->arena, input, 1)) ||
@@ -235,7 +235,7 @@ static ty_status find_input(ty_trace *trace, ty_value **x) {
     TY_TRY(take(trace, NULL, &statement));
     TY_TRY(remember(trace, statement->results[0], ty_tensor_share(&(*x)->tensor)));
     *found = (input){*x, {.tensor.type = *ty_type_of(*x), .id = statement->results[0]}};
-    if (!ty_map_add(&trace->inputs, (*x)->serial, found)) return ty_out_of_memory();
+    if (!ty_map_add(&trace->inputs, (*x)->identity, found)) return ty_out_of_memory();
     if ((*x)->from.lineage || (*x)->from.read)
       TY_TRY(ty_entries_add(&trace->entries, found->traced.id, (*x)->from));
   }
@@ -245,7 +245,7 @@ static ty_status find_input(ty_trace *trace, ty_value **x) {
 
 ty_value *ty_trace_find(const ty_trace *trace, const ty_value *x) {
   if (x->tensor.data) {
-    const input *found = ty_map_find(&trace->inputs, x->serial, is_input_of, x);
+    const input *found = ty_map_find(&trace->inputs, x->identity, is_input_of, x);
     if (!found) return NULL;
     x = &found->traced;
   }
@@ -255,8 +255,8 @@ ty_value *ty_trace_find(const ty_trace *trace, const ty_value *x) {
 ty_status ty_trace_note_read(ty_trace *trace, uint64_t serial, ty_cut cut, ty_value *x,
                              ty_provenance from) {
   bool is_eager = x && x->tensor.data;
-  if (is_eager) give_serial(trace, x);
-  ty_read read = {serial, cut, x && !is_eager ? x->id : -1, is_eager ? x->serial : 0, from};
+  if (is_eager) give_identity(trace, x);
+  ty_read read = {serial, cut, x && !is_eager ? x->id : -1, is_eager ? x->identity : 0, from};
   if (!TY_VEC_PUSH(&trace->reads, read)) return ty_out_of_memory();
   ty_lineage_retain(from.lineage);
   if (cut.kind == TY_CUT_BY_READ) trace->last_read = serial;

@@ -72,7 +72,7 @@ struct ty_trace {
   const ty_frame *new_line; // of the first statement since the last break that had to be built
   ty_map known;             // by the number of a value: its tensor
   TY_VEC(struct ty_known *) held;
-  ty_map inputs;                   // by the serial of an eager value: the number that it has here
+  ty_map inputs;                   // by the identity of an eager value: the number that it has here
   TY_VEC(double) numbers;          // of the statements that match whatever their number is
   TY_VEC(uint64_t) versions;       // of the path's variables, when each was read
   size_t first_op, first_variable; // since the last break

@@ -242,7 +242,7 @@ static ty_status bind_computation(ty_binding *binding, const ty_op *op) {
 }
 
 static ty_status add_input(ty_binding *binding, const ty_value *value, const ty_tensor *inputs) {
-  ty_slot *slot = binding->slots[value->serial] =
+  ty_slot *slot = binding->slots[value->slot] =
       new_slot(binding, value->def ? value->def : value->block->owner);
   if (!slot) return ty_out_of_memory();
   slot->storage = TY_BORROWED;
@@ -277,14 +277,14 @@ static ty_status bind_op(ty_binding *binding, const ty_op *op, const ty_map *sto
   if (ty_op_is(op, TY_OP_input)) return TY_OK;
   if (ty_op_is(op, TY_OP_store) || ty_op_is(op, TY_OP_yield)) return bind_ending(binding, op);
   for (int i = 0; i < op->n_out; i++)
-    if (!(binding->slots[op->out[i]->serial] = new_slot(binding, op))) return ty_out_of_memory();
+    if (!(binding->slots[op->out[i]->slot] = new_slot(binding, op))) return ty_out_of_memory();
   return op->n_in || op->n_blocks ? bind_computation(binding, op)
                                   : bind_source(binding, op, stored);
 }
 
 static ty_status bind(ty_binding *binding, const ty_tensor *inputs, ty_map *stored) {
   const ty_block *block = binding->block;
-  if (!(binding->slots = TY_NEW(&binding->memory, ty_slot *, block->n_numbered)))
+  if (!(binding->slots = TY_NEW(&binding->memory, ty_slot *, block->n_slots)))
     return ty_out_of_memory();
   for (int i = 0; i < block->n_args; i++) TY_TRY(add_input(binding, block->args[i], inputs));
   for (ty_op *op = block->first; op; op = op->next) {

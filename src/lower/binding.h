@@ -65,7 +65,7 @@ typedef TY_VEC(ty_step) ty_steps;
 typedef struct ty_binding {
   ty_runtime runtime;
   const ty_block *block;
-  ty_slot **slots; // by the serial of a value
+  ty_slot **slots; // by the `slot` of a value
   ty_map sizes;    // by symbol, for those that are known before the run
   ty_slots inputs, variables, planned, owned, late, known, kept;
   ty_steps steps;
@@ -87,7 +87,7 @@ typedef struct ty_binding {
 
 static inline ty_slot *ty_slot_of(ty_tensor *tensor) { return (ty_slot *)tensor; }
 static inline ty_slot *ty_slot_for(const ty_binding *binding, const ty_value *value) {
-  return binding->slots[value->serial];
+  return binding->slots[value->slot];
 }
 
 // `inputs` has the types of the arguments of the block, or of the inputs that the program uses, in

@@ -36,7 +36,7 @@ typedef struct walk {
 // The passes, and so the model, took sizes with one symbol to be equal. A cut can make them differ.
 static ty_status check_sizes(walk *w, const ty_value *value) {
   const ty_type *declared = ty_type_of(value);
-  ty_type *actual = &w->values[value->serial].type;
+  ty_type *actual = &w->values[value->slot].type;
   bool agrees = ty_shapes_agree(declared, actual);
   for (int axis = 0; axis < declared->rank && agrees; axis++) {
     if (!ty_is_symbol(declared->shape[axis])) continue;
@@ -52,42 +52,42 @@ static ty_status infer_member(walk *w, const ty_op *op) {
   ty_tensor **in = TY_NEW(&w->arena, ty_tensor *, op->n_in + op->n_out);
   if (!in) return ty_out_of_memory();
   ty_tensor **out = in + op->n_in;
-  for (int i = 0; i < op->n_out; i++) out[i] = &w->values[op->out[i]->serial];
-  if (!op->n_in) return w->values[op->out[0]->serial] = ty_tensor_share(&op->out[0]->tensor), TY_OK;
+  for (int i = 0; i < op->n_out; i++) out[i] = &w->values[op->out[i]->slot];
+  if (!op->n_in) return w->values[op->out[0]->slot] = ty_tensor_share(&op->out[0]->tensor), TY_OK;
   bool is_known = ty_is_scalar_arithmetic(op);
   for (int i = 0; i < op->n_in; i++)
-    is_known &= (in[i] = &w->values[op->in[i]->serial])->data != NULL;
+    is_known &= (in[i] = &w->values[op->in[i]->slot])->data != NULL;
   ty_call call = {in, out, op->n_in, op->n_out, op->attrs, &w->runtime, &w->arena};
   TY_TRY(is_known || ty_op_is(op, TY_OP_size) ? ty_evaluate(op->def, &call)
                                               : op->def->infer(&call));
   w->outer->guessed |= call.guessed;
   if (call.guessed) return TY_OK;
-  TY_TRY(ty_check_extent(&w->values[op->out[0]->serial].type));
+  TY_TRY(ty_check_extent(&w->values[op->out[0]->slot].type));
   return check_sizes(w, op->out[0]);
 }
 
 static ty_status infer_block(walk *w, const ty_block *block, bool *has_empty) {
   ty_call *call = w->outer;
   for (int i = 0; i < block->n_args; i++) {
-    w->values[block->args[i]->serial] = ty_tensor_share(call->in[i]);
+    w->values[block->args[i]->slot] = ty_tensor_share(call->in[i]);
     TY_TRY(check_sizes(w, block->args[i]));
   }
   for (const ty_op *op = block->first; op->next && !call->guessed; op = op->next)
     TY_TRY(infer_member(w, op));
-  for (int i = 0; i < block->n_numbered; i++) *has_empty |= ty_numel(&w->values[i].type) == 0;
+  for (int i = 0; i < block->n_slots; i++) *has_empty |= ty_numel(&w->values[i].type) == 0;
   for (int i = 0; i < call->n_out && !call->guessed; i++)
-    call->out[i]->type = w->values[block->last->in[i]->serial].type;
+    call->out[i]->type = w->values[block->last->in[i]->slot].type;
   return TY_OK;
 }
 
 ty_status ty_engine_infer(const ty_op *op, ty_call *call, bool *has_empty) {
   const ty_block *block = op->blocks[0];
-  walk w = {call, *call->runtime, ty_alloc_zeroed(block->n_numbered, sizeof(ty_tensor))};
+  walk w = {call, *call->runtime, ty_alloc_zeroed(block->n_slots, sizeof(ty_tensor))};
   if (!w.values) return ty_out_of_memory();
   w.runtime.native = NULL;
   call->guessed = *has_empty = false;
   ty_status status = infer_block(&w, block, has_empty);
-  for (int i = 0; i < block->n_numbered; i++) ty_tensor_release(&w.values[i]);
+  for (int i = 0; i < block->n_slots; i++) ty_tensor_release(&w.values[i]);
   ty_free(w.values);
   ty_map_free(&w.sizes);
   ty_arena_free(&w.arena);

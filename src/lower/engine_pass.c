@@ -18,10 +18,11 @@ typedef enum role {
 
 typedef struct node {
   role role;
-  size_t stage;  // odd for a member
-  int depth;     // of a copied op: the longest chain of such that ends with it
-  bool is_known; // its value can be had before its engine op runs
-  ty_op *next;   // in its stage
+  size_t stage;    // odd for a member
+  int depth;       // of a copied op: the longest chain of such that ends with it
+  bool is_known;   // its value can be had before its engine op runs
+  bool keeps_name; // noted before it leaves the body, where alone that can be told
+  ty_op *next;     // in its stage
 } node;
 
 typedef struct stage {
@@ -32,9 +33,21 @@ typedef struct stage {
 typedef struct cutter {
   ty_engine_backend *backend;
   ty_map stored; // the variables that the program writes
+  ty_map nodes;  // by the id of an op
+  ty_arena arena;
 } cutter;
 
-static node *node_of(const ty_op *op) { return op->mark; }
+static node *node_of(const cutter *c, const ty_op *op) {
+  node *n = ty_map_get(&c->nodes, op->id);
+  assert(n);
+  return n;
+}
+
+// NULL without memory.
+static node *add_node(cutter *c, const ty_op *op) {
+  node *n = TY_NEW(&c->arena, node, 1);
+  return n && ty_map_set(&c->nodes, op->id, n) ? n : NULL;
+}
 
 // A variable that the program only reads, also inside a branch or a loop.
 static bool is_weight(const cutter *c, const ty_value *value) {
@@ -50,11 +63,12 @@ static bool is_weight(const cutter *c, const ty_value *value) {
 
 static bool is_constant(const ty_value *value) { return ty_op_is(value->def, TY_OP_constant); }
 
-static bool measures(const ty_op *op) {
-  if (ty_op_is(op, TY_OP_size)) return !op->in[0]->def || node_of(op->in[0]->def)->role != MEMBER;
+static bool measures(const cutter *c, const ty_op *op) {
+  if (ty_op_is(op, TY_OP_size))
+    return !op->in[0]->def || node_of(c, op->in[0]->def)->role != MEMBER;
   if (!ty_is_scalar_arithmetic(op)) return false;
   for (int i = 0; i < op->n_in; i++)
-    if (!is_constant(op->in[i]) && !(op->in[i]->def && node_of(op->in[i]->def)->role == SIZE))
+    if (!is_constant(op->in[i]) && !(op->in[i]->def && node_of(c, op->in[i]->def)->role == SIZE))
       return false;
   return true;
 }
@@ -66,7 +80,7 @@ static int copy_depth(const cutter *c, const ty_op *op) {
     return 0;
   int depth = 1;
   for (int i = 0; i < op->n_in; i++) {
-    const node *n = op->in[i]->def ? node_of(op->in[i]->def) : NULL;
+    const node *n = op->in[i]->def ? node_of(c, op->in[i]->def) : NULL;
     if (n && n->role == COPIED) depth = TY_MAX(depth, n->depth + 1);
     else if (!(n && n->role == SIZE) && !is_constant(op->in[i]) && !is_weight(c, op->in[i]))
       return 0;
@@ -74,34 +88,34 @@ static int copy_depth(const cutter *c, const ty_op *op) {
   return depth <= DEEPEST_COPY ? depth : 0;
 }
 
-static bool are_known(const ty_op *op, unsigned operands) {
+static bool are_known(const cutter *c, const ty_op *op, unsigned operands) {
   for (int i = 0; i < op->n_in; i++)
-    if (ty_has_operand(operands, i) && op->in[i]->def && !node_of(op->in[i]->def)->is_known)
+    if (ty_has_operand(operands, i) && op->in[i]->def && !node_of(c, op->in[i]->def)->is_known)
       return false;
   return true;
 }
 
 // Tycho allocates the results of an engine op, so their shapes must not wait on what it computes.
 static ty_status choose_role(const cutter *c, const ty_op *op, ty_engine_use terms) {
-  node *n = node_of(op);
+  node *n = node_of(c, op);
   bool supported = false;
-  if (measures(op)) n->role = SIZE;
-  else if (terms != TY_NOT_OFFERED && are_known(op, op->def->sizes))
+  if (measures(c, op)) n->role = SIZE;
+  else if (terms != TY_NOT_OFFERED && are_known(c, op, op->def->sizes))
     TY_TRY(c->backend->supports(c->backend, op, &supported));
   if (supported) {
     n->depth = terms == TY_OFFERED_GUARDED ? 0 : copy_depth(c, op);
     n->role = n->depth ? COPIED : MEMBER;
   }
   n->is_known = !supported || ty_op_is(op, TY_OP_size) ||
-                (ty_is_scalar_arithmetic(op) && are_known(op, TY_FROM_OPERAND(0)));
+                (ty_is_scalar_arithmetic(op) && are_known(c, op, TY_FROM_OPERAND(0)));
   return TY_OK;
 }
 
 // Effects, and faults that depend on values, keep their order: a `check` may stand before a `take`
 // in order to give the better message.
-static bool keeps_its_turn(const ty_op *op, ty_engine_use terms) {
-  if (node_of(op)->role == MEMBER) return terms == TY_OFFERED_GUARDED && ty_may_fail(op);
-  return node_of(op)->role == STAYS && !(op->def->traits & TY_DRAWS) && ty_may_fail(op);
+static bool keeps_its_order(const cutter *c, const ty_op *op, ty_engine_use terms) {
+  if (node_of(c, op)->role == MEMBER) return terms == TY_OFFERED_GUARDED && ty_may_fail(op);
+  return node_of(c, op)->role == STAYS && !(op->def->traits & TY_DRAWS) && ty_may_fail(op);
 }
 
 static bool is_work(const ty_op *op) {
@@ -112,31 +126,30 @@ static bool is_work(const ty_op *op) {
 
 typedef TY_VEC(stage) stage_list;
 
-static ty_status add_to_stage(stage_list *stages, ty_op *op) {
-  const node *n = node_of(op);
+static ty_status add_to_stage(const cutter *c, stage_list *stages, ty_op *op) {
+  const node *n = node_of(c, op);
   while (stages->count <= n->stage)
     if (!TY_VEC_PUSH(stages, (stage){0})) return ty_out_of_memory();
   stage *s = &stages->items[n->stage];
-  *(s->last ? &node_of(s->last)->next : &s->first) = op;
+  *(s->last ? &node_of(c, s->last)->next : &s->first) = op;
   s->last = op;
   s->has_work |= n->role == MEMBER && is_work(op);
   return TY_OK;
 }
 
-static ty_status find_stages(const cutter *c, ty_arena *arena, ty_op *op, const ty_op *end,
-                             stage_list *stages) {
-  for (size_t turn = 0; op && op != end; op = op->next) {
-    node *n = op->mark = TY_NEW(arena, node, 1);
+static ty_status find_stages(cutter *c, ty_op *op, const ty_op *end, stage_list *stages) {
+  for (size_t last_ordered = 0; op && op != end; op = op->next) {
+    node *n = add_node(c, op);
     if (!n) return ty_out_of_memory();
     ty_engine_use terms = ty_engine_terms_of(op);
     TY_TRY(choose_role(c, op, terms));
-    bool is_ordered = keeps_its_turn(op, terms);
-    n->stage = is_ordered ? turn : 0;
+    bool is_ordered = keeps_its_order(c, op, terms);
+    n->stage = is_ordered ? last_ordered : 0;
     for (int i = 0; i < op->n_in; i++)
-      if (op->in[i]->def) n->stage = TY_MAX(n->stage, node_of(op->in[i]->def)->stage);
+      if (op->in[i]->def) n->stage = TY_MAX(n->stage, node_of(c, op->in[i]->def)->stage);
     n->stage += n->stage % 2 != (n->role == MEMBER);
-    if (is_ordered) turn = n->stage;
-    TY_TRY(add_to_stage(stages, op));
+    if (is_ordered) last_ordered = n->stage;
+    TY_TRY(add_to_stage(c, stages, op));
   }
   return TY_OK;
 }
@@ -148,12 +161,12 @@ typedef struct filling {
   ty_map inner; // by an outer value: what stands for it in the block
 } filling;
 
-static ty_value *bring_in(filling *f, ty_value *outer, ty_op *before);
+static ty_value *bring_in(const cutter *c, filling *f, ty_value *outer, ty_op *before);
 
-static ty_value *copy_in(filling *f, const ty_op *op, ty_op *before) {
+static ty_value *copy_in(const cutter *c, filling *f, const ty_op *op, ty_op *before) {
   ty_value **in = TY_NEW(&f->block->program->arena, ty_value *, op->n_in);
   for (int i = 0; i < op->n_in && in; i++)
-    if (!(in[i] = bring_in(f, op->in[i], before))) return NULL;
+    if (!(in[i] = bring_in(c, f, op->in[i], before))) return NULL;
   ty_op *copy = in ? ty_op_insert(f->block, before, &(ty_args){op->def, in, op->n_in, op->attrs},
                                   ty_type_of(op->out[0]), 1, &op->origin)
                    : NULL;
@@ -161,12 +174,12 @@ static ty_value *copy_in(filling *f, const ty_op *op, ty_op *before) {
 }
 
 // It recurses no deeper than DEEPEST_COPY. NULL without memory.
-static ty_value *bring_in(filling *f, ty_value *outer, ty_op *before) {
+static ty_value *bring_in(const cutter *c, filling *f, ty_value *outer, ty_op *before) {
   if (outer->block == f->block) return outer;
   ty_value *inner = ty_map_get(&f->inner, ty_key(outer));
   if (inner) return inner;
-  if (outer->def && (is_constant(outer) || node_of(outer->def)->role == COPIED))
-    inner = copy_in(f, outer->def, before);
+  if (outer->def && (is_constant(outer) || node_of(c, outer->def)->role == COPIED))
+    inner = copy_in(c, f, outer->def, before);
   else if (ty_op_add_operand(f->engine, outer))
     inner = ty_block_add_arg(f->block, ty_type_of(outer));
   return inner && ty_map_set(&f->inner, ty_key(outer), inner) ? inner : NULL;
@@ -188,18 +201,18 @@ static ty_status give_result(ty_op *engine, ty_value *value, bool keeps_name) {
   return value->name ? ty_value_set_name(result, value->name) : TY_OK;
 }
 
-static ty_status fill(filling *f, const stage *s) {
-  for (ty_op *op = s->first; op; op = node_of(op)->next) {
-    op->out[0]->serial = ty_keeps_name(op->out[0]); // which only a value of the body can tell
+static ty_status fill(const cutter *c, filling *f, const stage *s) {
+  for (ty_op *op = s->first; op; op = node_of(c, op)->next) {
+    node_of(c, op)->keeps_name = ty_keeps_name(op->out[0]);
     ty_op_move(op, f->block, f->block->last);
     for (int i = 0; i < op->n_in; i++) {
-      ty_value *inner = bring_in(f, op->in[i], op);
+      ty_value *inner = bring_in(c, f, op->in[i], op);
       if (!inner) return ty_out_of_memory();
       ty_op_set_operand(op, i, inner);
     }
   }
-  for (const ty_op *op = s->first; op; op = node_of(op)->next)
-    TY_TRY(give_result(f->engine, op->out[0], op->out[0]->serial));
+  for (const ty_op *op = s->first; op; op = node_of(c, op)->next)
+    TY_TRY(give_result(f->engine, op->out[0], node_of(c, op)->keeps_name));
   for (const ty_op *op = f->block->first; op->next; op = op->next)
     if (op != s->first) TY_TRY(ty_op_merge_origin(f->engine, op));
   return TY_OK;
@@ -214,28 +227,27 @@ static ty_status hand_over(const cutter *c, const ty_op *engine) {
   return status;
 }
 
-static ty_status make_engine(const cutter *c, ty_arena *arena, const stage *s, ty_op *before) {
+static ty_status make_engine(cutter *c, const stage *s, ty_op *before) {
   const ty_origin *origin = &s->first->origin;
   ty_hosted *state = c->backend->new_state(c->backend);
   ty_attr attrs[] = {{.pointer = state}, {.string = c->backend->options}};
   ty_args args = {&c->backend->def, NULL, 0, attrs};
   filling f = {state ? ty_op_insert(before->block, before, &args, NULL, 0, origin) : NULL};
   ty_hosted_release(state);
-  if (!f.engine || !(f.engine->mark = TY_NEW(arena, node, 1)) ||
-      !(f.block = ty_op_add_block(f.engine)) ||
+  if (!f.engine || !add_node(c, f.engine) || !(f.block = ty_op_add_block(f.engine)) ||
       !ty_op_insert(f.block, NULL, &(ty_args){ty_op_def_of(TY_OP_yield)}, NULL, 0, origin))
     return ty_out_of_memory();
   f.engine->kernel = &c->backend->kernel;
-  ty_status status = fill(&f, s);
+  ty_status status = fill(c, &f, s);
   ty_map_free(&f.inner);
   return status ? status : hand_over(c, f.engine);
 }
 
 // What the engine ops have copied, and nothing else needs.
-static void erase_originals(const ty_op *end) {
+static void erase_originals(const cutter *c, const ty_op *end) {
   for (ty_op *op = end->previous, *previous; op; op = previous) {
     previous = op->previous;
-    if ((node_of(op)->role == COPIED || ty_op_is(op, TY_OP_constant)) && ty_is_dead(op))
+    if ((node_of(c, op)->role == COPIED || ty_op_is(op, TY_OP_constant)) && ty_is_dead(op))
       ty_op_erase(op);
   }
 }
@@ -271,25 +283,23 @@ static ty_status sink_transposes(const cutter *c, ty_op *loop) {
   return TY_OK;
 }
 
-static ty_status cut_block(const cutter *c, ty_block *block) {
+static ty_status cut_block(cutter *c, ty_block *block) {
   for (ty_op *op = block->first; op; op = op->next) {
     if (ty_op_is(op, TY_OP_while)) TY_TRY(sink_transposes(c, op));
     for (int i = 0; i < op->n_blocks; i++) TY_TRY(cut_block(c, op->blocks[i]));
   }
   ty_op *end = block->last;
   while (ty_op_is(end->previous, TY_OP_store)) end = end->previous;
-  ty_arena arena = {0};
   stage_list stages = {0};
-  ty_status status = find_stages(c, &arena, block->first, end, &stages);
+  ty_status status = find_stages(c, block->first, end, &stages);
   for (size_t i = 0; i < stages.count && !status; i++) {
     const stage *s = &stages.items[i];
-    if (s->has_work) status = make_engine(c, &arena, s, end);
+    if (s->has_work) status = make_engine(c, s, end);
     else
-      for (ty_op *op = s->first; op; op = node_of(op)->next) ty_op_move(op, block, end);
+      for (ty_op *op = s->first; op; op = node_of(c, op)->next) ty_op_move(op, block, end);
   }
-  if (!status) erase_originals(end);
+  if (!status) erase_originals(c, end);
   TY_VEC_FREE(&stages);
-  ty_arena_free(&arena);
   return status;
 }
 
@@ -302,5 +312,7 @@ ty_status ty_lower_to_engine(ty_program *program, ty_engine_backend *backend) {
     noted &= ty_map_set(&c.stored, ty_key(ty_op_variable(op)), op);
   ty_status status = noted ? cut_block(&c, &program->body) : ty_out_of_memory();
   ty_map_free(&c.stored);
+  ty_map_free(&c.nodes);
+  ty_arena_free(&c.arena);
   return status;
 }

@@ -16,7 +16,7 @@ static bool is_step(ty_role role) { return role == TY_MAPS || is_fold(role); }
 static const ty_type *operand_type(const ty_group *g, const ty_call *call, const ty_op *member,
                                    int index) {
   int operand = operand_of(g, member, index);
-  return operand >= 0 ? &call->in[operand]->type : &g->types[member->in[index]->serial];
+  return operand >= 0 ? &call->in[operand]->type : &g->types[member->in[index]->slot];
 }
 
 static bool infer_member(ty_group *g, int index, const ty_call *call) {
@@ -87,7 +87,7 @@ bool ty_group_infer(ty_group *g, const ty_op *op, ty_call *call) {
     if (!infer_member(g, i, call)) return false;
   ty_place place = ty_type_of(op->out[0])->place;
   for (int i = 0; i < call->n_out; i++) {
-    call->out[i]->type = g->types[op->n_blocks ? op->blocks[0]->last->in[i]->serial : 0];
+    call->out[i]->type = g->types[op->n_blocks ? op->blocks[0]->last->in[i]->slot : 0];
     call->out[i]->type.place = place;
   }
   return lies_on_one_matrix(g, call) &&
@@ -138,7 +138,7 @@ static int read_operand(writer *w, int member, int index) {
   const ty_group *g = w->group;
   const ty_op *op = g->members[member];
   int operand = operand_of(g, op, index);
-  if (operand < 0) return w->values[op->in[index]->serial];
+  if (operand < 0) return w->values[op->in[index]->slot];
   const ty_tensor *x = w->call->in[operand];
   return add_input(w, operand, x, g->roles[member] == TY_MAPS ? &g->types[member] : &x->type,
                    is_fold(g->roles[member]) ? TY_PER_ELEMENT : g->levels.of[member]);
@@ -193,7 +193,7 @@ ty_status ty_group_program(const ty_group *g, ty_call *call) {
     else TY_TRY(write_step(&w, i, &w.steps[w.values[i] = next++]));
   }
   for (int i = 0; i < call->n_out; i++)
-    outputs[i] = w.values[g->op->n_blocks ? g->op->blocks[0]->last->in[i]->serial : 0];
+    outputs[i] = w.values[g->op->n_blocks ? g->op->blocks[0]->last->in[i]->slot : 0];
   w.program.steps = w.steps;
   w.program.outputs = outputs;
   w.program.inputs = ty_arena_copy(call->arena, w.inputs, w.program.n_inputs * sizeof *w.inputs);
@@ -213,22 +213,22 @@ const ty_op *ty_failed_op(const ty_op *op, int step) {
 }
 
 static ty_status evaluate_member(const ty_op *op, const ty_call *call, ty_tensor *results) {
-  ty_tensor *in[MOST_OPERANDS], *out = &results[op->out[0]->serial];
+  ty_tensor *in[MOST_OPERANDS], *out = &results[op->out[0]->slot];
   for (int i = 0; i < op->n_in; i++)
-    in[i] = op->in[i]->def ? &results[op->in[i]->serial] : call->in[op->in[i]->index];
+    in[i] = op->in[i]->def ? &results[op->in[i]->slot] : call->in[op->in[i]->index];
   ty_call own = {in, &out, op->n_in, 1, op->attrs, call->runtime, .arena = call->arena};
   return ty_error_place(ty_evaluate(op->def, &own), op);
 }
 
 static ty_status evaluate_members(const ty_block *block, const ty_call *call) {
-  ty_tensor *results = TY_NEW(call->arena, ty_tensor, block->n_numbered);
+  ty_tensor *results = TY_NEW(call->arena, ty_tensor, block->n_slots);
   if (!results) return ty_out_of_memory();
   ty_status status = TY_OK;
   for (const ty_op *op = block->first; op->next && !status; op = op->next)
     status = evaluate_member(op, call, results);
   for (int i = 0; i < call->n_out && !status; i++)
-    *call->out[i] = ty_tensor_share(&results[block->last->in[i]->serial]);
-  for (int i = 0; i < block->n_numbered; i++) ty_tensor_release(&results[i]);
+    *call->out[i] = ty_tensor_share(&results[block->last->in[i]->slot]);
+  for (int i = 0; i < block->n_slots; i++) ty_tensor_release(&results[i]);
   return status;
 }
 

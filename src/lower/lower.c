@@ -21,12 +21,12 @@ ty_status ty_give_kernel(ty_op *op) {
   return status;
 }
 
-// Results come first, so that in a group the serial of a value is the position of its member.
+// Results come first, so that in a group the slot of a value is the position of its member.
 static void number_values(ty_block *block) {
-  block->n_numbered = 0;
+  block->n_slots = 0;
   for (const ty_op *op = block->first; op; op = op->next)
-    for (int i = 0; i < op->n_out; i++) op->out[i]->serial = block->n_numbered++;
-  for (int i = 0; i < block->n_args; i++) block->args[i]->serial = block->n_numbered++;
+    for (int i = 0; i < op->n_out; i++) op->out[i]->slot = block->n_slots++;
+  for (int i = 0; i < block->n_args; i++) block->args[i]->slot = block->n_slots++;
 }
 
 static ty_status choose_kernels(ty_context *context, ty_block *block) {

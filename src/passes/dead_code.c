@@ -41,7 +41,8 @@ static void remove_carried(ty_op *loop, int index) {
 
 // What is left in a block once its own dead code has gone is there for a result or for an effect.
 // The arguments and operands of a value that is no longer carried go with the unused captures.
-static ty_status prune_carried(ty_op *loop, bool *changed) {
+// `dropped` gets those arguments of the test, by id.
+static ty_status prune_carried(ty_op *loop, ty_map *dropped) {
   liveness l = {.loop = loop};
   mark(&l, loop->blocks[0]->last->in[0]);
   for (int i = 0; i < loop->n_out; i++)
@@ -52,9 +53,9 @@ static ty_status prune_carried(ty_op *loop, bool *changed) {
   while (l.pending.count && !l.failed) follow(&l, TY_VEC_POP(&l.pending));
   for (int i = loop->n_out - 1; i >= 0 && !l.failed; i--)
     if (!ty_map_get(&l.live, ty_key(loop->out[i]))) {
-      for (int k = 0; k < 2; k++) loop->blocks[k]->args[i]->serial = -1;
-      remove_carried(loop, i);
-      *changed = true;
+      ty_value *arg = loop->blocks[0]->args[i];
+      l.failed = !ty_map_set(dropped, arg->id, arg);
+      if (!l.failed) remove_carried(loop, i);
     }
   ty_map_free(&l.live);
   TY_VEC_FREE(&l.pending);
@@ -70,21 +71,28 @@ static void prune_results(ty_op *branch, bool *changed) {
   }
 }
 
-static ty_status prune(ty_context *context, ty_op *op) {
+static ty_status prune_with(ty_context *context, ty_op *op, ty_map *dropped) {
   bool is_loop = ty_op_is(op, TY_OP_while), changed = false;
   int first_capture = is_loop ? op->n_out : 0;
   ty_block *const *blocks = op->blocks;
-  for (int i = 0; i < first_capture; i++) blocks[0]->args[i]->serial = 0;
-  if (is_loop) TY_TRY(prune_carried(op, &changed));
+  if (is_loop) TY_TRY(prune_carried(op, dropped));
   else prune_results(op, &changed);
+  changed |= dropped->count > 0;
   for (int k = 0; k < 2 && changed; k++) TY_TRY(ty_remove_dead_code(context, blocks[k]));
   for (int i = blocks[0]->n_args - 1; i >= 0; i--) {
-    bool is_carried = i < first_capture && blocks[0]->args[i]->serial == 0;
+    bool is_carried = i < first_capture && !ty_map_get(dropped, blocks[0]->args[i]->id);
     if (is_carried || blocks[0]->args[i]->uses || blocks[1]->args[i]->uses) continue;
     for (int k = 0; k < 2; k++) ty_block_remove_arg(blocks[k], i);
     ty_op_remove_operand(op, i + !is_loop);
   }
   return TY_OK;
+}
+
+static ty_status prune(ty_context *context, ty_op *op) {
+  ty_map dropped = {0};
+  ty_status status = prune_with(context, op, &dropped);
+  ty_map_free(&dropped);
+  return status;
 }
 
 ty_status ty_remove_dead_code(ty_context *context, ty_block *block) {

@@ -1,25 +1,24 @@
-// The gradient of a loop adds a thin product to that of a weight in every turn, which reads and
-// writes the whole sum for a few multiplications. This keeps the two factors instead, and makes one
-// deep product of them all after the loop.
+// A loop that adds a thin product to a sum in every iteration, as the gradient of a recurrent layer
+// does, reads and writes the whole sum for a few multiplications. This keeps the two factors
+// instead, and makes one deep product of them all after the loop.
 #include "src/build/control.h"
 #include "src/passes/edit.h"
 #include "src/passes/passes.h"
 
 enum { TEST, BODY, ASSUMED_DEPTH = 32 };
 
-// Whether all that happens to a carried value is that a gradient adds to it.
+// Whether all that happens to a carried value is that terms are added to it.
 static bool is_running_sum(const ty_op *loop, int index) {
   const ty_block *test = loop->blocks[TEST], *body = loop->blocks[BODY];
   const ty_value *sum = body->args[index];
   if (test->last->in[index + 1] != test->args[index] || !ty_only_user(test->args[index]))
     return false;
-  for (const ty_op *op; ty_op_is(op = ty_only_user(sum), TY_OP_add) && op->origin.backward;)
-    sum = op->out[0];
+  for (const ty_op *op; ty_op_is(op = ty_only_user(sum), TY_OP_add);) sum = op->out[0];
   return ty_only_user(sum) && body->last->in[index] == sum;
 }
 
-// Only factors of one shape can be stacked. Arguments keep theirs from turn to turn.
-static bool is_same_in_each_turn(const ty_block *body, int64_t size) {
+// Only factors of one shape can be stacked. Arguments keep theirs throughout the loop.
+static bool is_same_in_each_iteration(const ty_block *body, int64_t size) {
   for (int i = 0; i < body->n_args && size < 0; i++) {
     const ty_type *type = ty_type_of(body->args[i]);
     for (int axis = 0; type->kind == TY_DENSE && axis < type->rank; axis++)
@@ -42,50 +41,52 @@ static bool should_defer(const ty_value *term, const ty_type *sum) {
   int64_t depth = left->shape[0];
   double kept =
       (double)(depth < 0 ? ASSUMED_DEPTH : depth) * (double)(sum->shape[0] + sum->shape[1]);
-  return depth == right->shape[0] && is_same_in_each_turn(term->block, depth) &&
+  return depth == right->shape[0] && is_same_in_each_iteration(term->block, depth) &&
          kept <= (double)ty_numel(sum);
 }
 
 // A new carried value lies last, and belongs before those that the loop captures.
 static void move_before_captures(ty_op *loop) {
-  int place = loop->n_out - 1;
-  for (int i = loop->n_in - 1; i > place; i--) {
+  int position = loop->n_out - 1;
+  for (int i = loop->n_in - 1; i > position; i--) {
     ty_value *moved = loop->in[i];
     ty_op_set_operand(loop, i, loop->in[i - 1]);
     ty_op_set_operand(loop, i - 1, moved);
     for (int k = TEST; k <= BODY; k++) {
       ty_value **args = loop->blocks[k]->args, *arg = args[i];
-      (args[i] = args[i - 1])->index = i;
-      (args[i - 1] = arg)->index = i - 1;
+      args[i] = args[i - 1];
+      args[i - 1] = arg;
+      args[i]->index = i;
+      arg->index = i - 1;
     }
   }
 }
 
-static ty_value *collected(ty_builder *b, ty_op *loop, ty_value *x) {
-  for (const ty_use *use = x->uses; use; use = use->next)
-    if (use->op->mark == loop && ty_op_is(use->op, TY_OP_array_push))
-      return loop->out[use->op->in[0]->index];
-  ty_value *array = ty_collect(b, loop, loop->blocks[BODY], x);
+// The array of the values that `x` takes. `arrays` has those made so far, by the id of the value.
+static ty_value *collected(ty_builder *b, ty_map *arrays, ty_op *loop, ty_value *x) {
+  ty_value *array = ty_map_get(arrays, x->id);
+  if (array) return array;
+  array = ty_collect(b, loop, loop->blocks[BODY], x);
   if (!array) return NULL;
   move_before_captures(loop);
-  loop->blocks[BODY]->last->in[array->index]->def->mark = loop;
-  return array;
+  return ty_map_set(arrays, x->id, array) ? array : ty_builder_fail(b, ty_out_of_memory());
 }
 
-// The rows that `x` had in all turns.
-static ty_value *all_rows(ty_builder *b, ty_op *loop, ty_value *x) {
-  ty_value *stack = OP1(array_stack, collected(b, loop, x));
+// The rows that `x` had in all iterations.
+static ty_value *all_rows(ty_builder *b, ty_map *arrays, ty_op *loop, ty_value *x) {
+  ty_value *stack = OP1(array_stack, collected(b, arrays, loop, x));
   ty_sizes sizes = {2, {ty_size_count(b, stack, ty_all_axes(2)), ty_size(b, x, 1)}};
   return ty_reshape(b, stack, sizes);
 }
 
 // Operand `term` of `add` is the product.
-static ty_status defer(ty_context *context, ty_op *loop, int index, ty_op *add, int term) {
+static ty_status defer(ty_context *context, ty_map *arrays, ty_op *loop, int index, ty_op *add,
+                       int term) {
   const ty_op *product = add->in[term]->def;
   ty_edit edit;
   ty_builder *b = ty_edit_begin(&edit, context, loop->next, &product->origin);
-  ty_value *left = ty_transpose(b, all_rows(b, loop, product->in[0]->def->in[0]), 0, 1);
-  ty_value *whole = EMIT(matmul, (left, all_rows(b, loop, product->in[1])), {0});
+  ty_value *left = ty_transpose(b, all_rows(b, arrays, loop, product->in[0]->def->in[0]), 0, 1);
+  ty_value *whole = EMIT(matmul, (left, all_rows(b, arrays, loop, product->in[1])), {0});
   b->origin = add->origin;
   ty_value *rest = loop->out[index], *sum = ADD(rest, whole);
   if (sum) {
@@ -98,23 +99,45 @@ static ty_status defer(ty_context *context, ty_op *loop, int index, ty_op *add, 
   return ty_edit_finish(&edit);
 }
 
-static ty_status defer_terms(ty_context *context, ty_op *loop, int index) {
+static ty_status defer_terms(ty_context *context, ty_map *arrays, ty_op *loop, int index) {
   ty_value *sum = loop->blocks[BODY]->args[index];
   for (ty_op *add; ty_op_is(add = ty_only_user(sum), TY_OP_add);) {
     int term = add->in[0] == sum;
     if (should_defer(add->in[term], ty_type_of(sum)))
-      TY_TRY(defer(context, loop, index, add, term));
+      TY_TRY(defer(context, arrays, loop, index, add, term));
     else sum = add->out[0];
   }
   return TY_OK;
 }
 
+// Kept factors take memory for each iteration, so the loop must be one that does so already.
+static bool carries_array(const ty_op *loop) {
+  for (int i = 0; i < loop->n_out; i++)
+    if (ty_type_of(loop->out[i])->kind == TY_ARRAY) return true;
+  return false;
+}
+
+static bool has_deferrable_term(const ty_value *sum) {
+  for (const ty_op *add; ty_op_is(add = ty_only_user(sum), TY_OP_add); sum = add->out[0])
+    if (should_defer(add->in[add->in[0] == sum], ty_type_of(sum))) return true;
+  return false;
+}
+
+bool ty_can_defer_products(const ty_op *op) {
+  if (!ty_op_is(op, TY_OP_while) || !carries_array(op)) return false;
+  for (int i = 0; i < op->n_out; i++)
+    if (is_running_sum(op, i) && has_deferrable_term(op->blocks[BODY]->args[i])) return true;
+  return false;
+}
+
 ty_status ty_defer_products(ty_context *context, ty_block *block) {
-  for (ty_op *loop = block->first; loop; loop = loop->next) {
-    if (!loop->n_blocks || !loop->origin.backward || !ty_op_is(loop, TY_OP_while)) continue;
-    for (ty_op *op = loop->blocks[BODY]->first; op; op = op->next) op->mark = NULL;
-    for (int i = 0, count = loop->n_out; i < count; i++)
-      if (is_running_sum(loop, i)) TY_TRY(defer_terms(context, loop, i));
+  ty_map arrays = {0};
+  ty_status status = TY_OK;
+  for (ty_op *loop = block->first; loop && !status; loop = loop->next) {
+    int count = ty_can_defer_products(loop) ? loop->n_out : 0;
+    for (int i = 0; i < count && !status; i++)
+      if (is_running_sum(loop, i)) status = defer_terms(context, &arrays, loop, i);
   }
-  return TY_OK;
+  ty_map_free(&arrays);
+  return status;
 }

@@ -22,18 +22,30 @@ typedef struct group {
 typedef struct node {
   group *group; // NULL for an op that stands alone
   ty_role role;
-  size_t place;
+  size_t position;
   size_t kernels, faults; // how many ops up to here are large kernels, or may fail
   bool may_fail;
   bool follows_fold; // it has an element for each row of some fold
 } node;
 
-static node *node_of(const ty_op *op) { return op->mark; }
-static node *last_node(const group *g) { return node_of(g->members[g->count - 1]); }
+typedef struct graph {
+  ty_map nodes; // by the id of an op
+  ty_arena arena;
+} graph;
 
-static size_t running_place(const ty_op *op) {
-  const node *n = node_of(op);
-  return (n->group ? last_node(n->group) : n)->place;
+static node *node_of(const graph *f, const ty_op *op) {
+  node *n = ty_map_get(&f->nodes, op->id);
+  assert(n);
+  return n;
+}
+
+static node *last_node(const graph *f, const group *g) {
+  return node_of(f, g->members[g->count - 1]);
+}
+
+static size_t running_position(const graph *f, const ty_op *op) {
+  const node *n = node_of(f, op);
+  return (n->group ? last_node(f, n->group) : n)->position;
 }
 
 typedef struct trial {
@@ -43,31 +55,31 @@ typedef struct trial {
   int count;
 } trial;
 
-static bool is_inside(const trial *t, const ty_op *op) {
-  return node_of(op)->group == t->a || node_of(op)->group == t->b;
+static bool is_inside(const graph *f, const trial *t, const ty_op *op) {
+  return node_of(f, op)->group == t->a || node_of(f, op)->group == t->b;
 }
 
-static void interleave(trial *t) {
+static void interleave(const graph *f, trial *t) {
   for (int i = 0, k = 0; i < t->a->count || k < t->b->count; t->count++) {
-    bool from_a = k == t->b->count || (i < t->a->count && node_of(t->a->members[i])->place <
-                                                              node_of(t->b->members[k])->place);
-    ty_op *op = t->members[t->count] = from_a ? t->a->members[i++] : t->b->members[k++];
-    t->roles[t->count] = node_of(op)->role;
-    op->out[0]->serial = t->count;
+    bool from_a = k == t->b->count ||
+                  (i < t->a->count &&
+                   node_of(f, t->a->members[i])->position < node_of(f, t->b->members[k])->position);
+    t->members[t->count] = from_a ? t->a->members[i++] : t->b->members[k++];
+    t->roles[t->count] = node_of(f, t->members[t->count])->role;
   }
 }
 
 // A reshape that left the group would be a copy, where alone it is a view. A product could fail,
 // and so would keep a variable from being updated in place.
-static bool users_agree(const trial *t) {
-  size_t place = node_of(t->members[t->count - 1])->place;
+static bool users_agree(const graph *f, const trial *t) {
+  size_t position = node_of(f, t->members[t->count - 1])->position;
   int outputs = 0;
   bool multiplies = false, is_stored = false;
   for (int i = 0; i < t->count; i++) {
     bool escapes = !t->members[i]->out[0]->uses;
     for (const ty_use *use = t->members[i]->out[0]->uses; use; use = use->next) {
-      if (is_inside(t, use->op)) continue;
-      if (running_place(use->op) < place) return false;
+      if (is_inside(f, t, use->op)) continue;
+      if (running_position(f, use->op) < position) return false;
       escapes = true;
       is_stored |= !use->op->n_out && ty_op_is(use->op, TY_OP_store);
     }
@@ -79,11 +91,12 @@ static bool users_agree(const trial *t) {
 }
 
 // A member that may fail must not pass another op that may, so that faults keep their order.
-static bool keeps_faults_in_order(const trial *t) {
+static bool keeps_faults_in_order(const graph *f, const trial *t) {
   size_t own = 0, before = 0;
   for (int i = 0; i < t->count; i++)
-    if (node_of(t->members[i])->may_fail && !own++) before = node_of(t->members[i])->faults - 1;
-  return !own || node_of(t->members[t->count - 1])->faults - before == own;
+    if (node_of(f, t->members[i])->may_fail && !own++)
+      before = node_of(f, t->members[i])->faults - 1;
+  return !own || node_of(f, t->members[t->count - 1])->faults - before == own;
 }
 
 static ty_place place_of(const ty_op *op) { return ty_type_of(op->out[0])->place; }
@@ -95,60 +108,65 @@ static bool suits_place(const trial *t, const ty_levels *levels) {
   return !place_of(t->a->members[0]) || !(found >> TY_PER_ROW & found >> TY_PER_COLUMN & 1);
 }
 
-static ty_status merge(ty_arena *arena, group *a, group *b, bool must_be_near) {
+static ty_status merge(graph *f, group *a, group *b, bool must_be_near) {
   if (!a || !b || a == b || a->count + b->count > TY_TILE_STEPS) return TY_OK;
   if (place_of(a->members[0]) != place_of(b->members[0])) return TY_OK;
-  size_t first = last_node(a)->kernels, second = last_node(b)->kernels;
+  size_t first = last_node(f, a)->kernels, second = last_node(f, b)->kernels;
   if (must_be_near && TY_MAX(first, second) - TY_MIN(first, second) > FURTHEST) return TY_OK;
   trial t = {.a = a, .b = b};
   ty_levels levels;
-  interleave(&t);
-  if (!users_agree(&t) || !keeps_faults_in_order(&t) ||
+  interleave(f, &t);
+  if (!users_agree(f, &t) || !keeps_faults_in_order(f, &t) ||
       !ty_assign_levels(t.members, t.roles, t.count, &levels) || !suits_place(&t, &levels))
     return TY_OK;
   group *kept = a->count > b->count ? a : b;
-  if (kept->count == 1 && !(kept->members = TY_NEW(arena, ty_op *, TY_TILE_STEPS)))
+  if (kept->count == 1 && !(kept->members = TY_NEW(&f->arena, ty_op *, TY_TILE_STEPS)))
     return ty_out_of_memory();
   kept->count = t.count;
-  for (int i = 0; i < t.count; i++) node_of(kept->members[i] = t.members[i])->group = kept;
+  for (int i = 0; i < t.count; i++) {
+    kept->members[i] = t.members[i];
+    node_of(f, t.members[i])->group = kept;
+  }
   return TY_OK;
 }
 
-static bool can_feed(const ty_op *op, const ty_op *user) {
-  const node *own = node_of(op), *other = node_of(user);
-  if (own->role == TY_RESHAPES && !(op->in[0]->def && node_of(op->in[0]->def)->group)) return false;
+static bool can_feed(const graph *f, const ty_op *op, const ty_op *user) {
+  const node *own = node_of(f, op), *other = node_of(f, user);
+  if (own->role == TY_RESHAPES && !(op->in[0]->def && node_of(f, op->in[0]->def)->group))
+    return false;
   return other->role != TY_MULTIPLIES &&
          (other->role != TY_MAPS || own->follows_fold ||
           ty_same_shape(ty_type_of(op->out[0]), ty_type_of(user->out[0])));
 }
 
-static ty_status join_users(ty_arena *arena, const ty_op *op) {
-  const node *own = node_of(op);
+static ty_status join_users(graph *f, const ty_op *op) {
+  const node *own = node_of(f, op);
   const ty_op *first = NULL;
   for (const ty_use *use = op->out[0]->uses; use; use = use->next)
-    if (!first || running_place(use->op) < running_place(first)) first = use->op;
-  if (!first || !can_feed(op, first)) return TY_OK;
+    if (!first || running_position(f, use->op) < running_position(f, first)) first = use->op;
+  if (!first || !can_feed(f, op, first)) return TY_OK;
   bool is_light = own->role == TY_MAPS || own->role == TY_RESHAPES;
-  TY_TRY(merge(arena, own->group, node_of(first)->group, !is_light));
+  TY_TRY(merge(f, own->group, node_of(f, first)->group, !is_light));
   for (const ty_use *use = op->out[0]->uses; use; use = use->next)
-    if (can_feed(op, use->op)) TY_TRY(merge(arena, own->group, node_of(use->op)->group, true));
+    if (can_feed(f, op, use->op)) TY_TRY(merge(f, own->group, node_of(f, use->op)->group, true));
   return TY_OK;
 }
 
-static bool reads_whole(const ty_op *op, int index) {
-  ty_role role = node_of(op)->role;
+static bool reads_whole(const graph *f, const ty_op *op, int index) {
+  ty_role role = node_of(f, op)->role;
   if (role == TY_FOLDS_ROWS || role == TY_FOLDS_COLUMNS) return index == 0;
   return role == TY_MAPS && ty_same_shape(ty_type_of(op->in[index]), ty_type_of(op->out[0]));
 }
 
 // Ops that read the same tensor can share the pass over it.
-static ty_status join_siblings(ty_arena *arena, const ty_op *op) {
+static ty_status join_siblings(graph *f, const ty_op *op) {
   for (int i = 0; i < op->n_in; i++) {
-    if (!reads_whole(op, i) || !ty_type_of(op->in[i])->rank) continue;
+    if (!reads_whole(f, op, i) || !ty_type_of(op->in[i])->rank) continue;
     const ty_use *use = op->in[i]->uses;
     for (int seen = 0; use && seen < MOST_SIBLINGS; use = use->next, seen++)
-      if (node_of(use->op)->place > node_of(op)->place && reads_whole(use->op, ty_use_index(use)))
-        TY_TRY(merge(arena, node_of(op)->group, node_of(use->op)->group, true));
+      if (node_of(f, use->op)->position > node_of(f, op)->position &&
+          reads_whole(f, use->op, ty_use_index(use)))
+        TY_TRY(merge(f, node_of(f, op)->group, node_of(f, use->op)->group, true));
   }
   return TY_OK;
 }
@@ -163,30 +181,30 @@ static ty_role role_in_pass(const ty_op *op) {
   return uses > MOST_USES ? TY_STANDS_ALONE : role;
 }
 
-static bool follows_fold(const ty_op *op, ty_role role) {
+static bool follows_fold(const graph *f, const ty_op *op, ty_role role) {
   for (int i = 0; i < op->n_in && (role == TY_MAPS || (role == TY_RESHAPES && !i)); i++)
-    if (op->in[i]->def && node_of(op->in[i]->def)->follows_fold &&
+    if (op->in[i]->def && node_of(f, op->in[i]->def)->follows_fold &&
         (role == TY_RESHAPES || ty_same_shape(ty_type_of(op->in[i]), ty_type_of(op->out[0]))))
       return true;
   return role == TY_FOLDS_ROWS;
 }
 
-static ty_status make_nodes(ty_arena *arena, ty_block *block) {
+static ty_status make_nodes(graph *f, ty_block *block) {
   node previous = {0};
   for (ty_op *op = block->first; op; op = op->next) {
-    node *n = op->mark = TY_NEW(arena, node, 1);
-    if (!n) return ty_out_of_memory();
+    node *n = TY_NEW(&f->arena, node, 1);
+    if (!n || !ty_map_set(&f->nodes, op->id, n)) return ty_out_of_memory();
     n->role = role_in_pass(op);
     n->may_fail = ty_may_fail(op);
-    n->follows_fold = follows_fold(op, n->role);
-    n->place = previous.place + 1;
+    n->follows_fold = follows_fold(f, op, n->role);
+    n->position = previous.position + 1;
     n->faults = previous.faults + n->may_fail;
     n->kernels = previous.kernels + (op->n_in && !op->def->view && !ty_op_is(op, TY_OP_size) &&
                                      (!n->role || n->role == TY_MULTIPLIES));
     previous = *n;
     if (!n->role) continue;
-    if (!(n->group = TY_NEW(arena, group, 1))) return ty_out_of_memory();
-    *n->group = (group){ty_arena_copy(arena, &op, sizeof(ty_op *)), 1};
+    if (!(n->group = TY_NEW(&f->arena, group, 1))) return ty_out_of_memory();
+    *n->group = (group){ty_arena_copy(&f->arena, &op, sizeof(ty_op *)), 1};
     if (!n->group->members) return ty_out_of_memory();
   }
   return TY_OK;
@@ -239,24 +257,25 @@ static ty_status build_group(const group *g) {
   return TY_OK;
 }
 
-static ty_status fuse(ty_arena *arena, ty_block *block) {
-  TY_TRY(make_nodes(arena, block));
+static ty_status fuse(graph *f, ty_block *block) {
+  TY_TRY(make_nodes(f, block));
   for (const ty_op *op = block->last; op; op = op->previous) {
-    if (!node_of(op)->group) continue;
-    TY_TRY(join_users(arena, op));
-    TY_TRY(join_siblings(arena, op));
+    if (!node_of(f, op)->group) continue;
+    TY_TRY(join_users(f, op));
+    TY_TRY(join_siblings(f, op));
   }
   for (ty_op *op = block->first, *next; op; op = next) {
     next = op->next;
-    const group *g = node_of(op)->group;
+    const group *g = node_of(f, op)->group;
     if (g && g->count > 1 && g->members[g->count - 1] == op) TY_TRY(build_group(g));
   }
   return TY_OK;
 }
 
 ty_status ty_fuse(ty_context *context, ty_block *block) {
-  ty_arena arena = {0};
-  ty_status status = fuse(&arena, block);
-  ty_arena_free(&arena);
+  graph f = {0};
+  ty_status status = fuse(&f, block);
+  ty_map_free(&f.nodes);
+  ty_arena_free(&f.arena);
   return status;
 }

@@ -62,6 +62,8 @@ static extent extent_of(const ty_type *type, int from, int to) {
   return e;
 }
 
+enum { ID_BUCKETS = 4 * TY_TILE_STEPS };
+
 typedef struct solver {
   ty_op *const *members;
   int count;
@@ -70,7 +72,17 @@ typedef struct solver {
   const ty_value *outer[TY_TILE_OPERANDS];
   extent row;
   bool is_one_row, is_broken;
+  uint8_t by_id[ID_BUCKETS]; // a hash table: the position of each member from 1, by its result
 } solver;
+
+static uint8_t *bucket_of(solver *s, const ty_value *value) {
+  int at = value->id % ID_BUCKETS;
+  while (s->by_id[at] && s->members[s->by_id[at] - 1]->out[0] != value) at = (at + 1) % ID_BUCKETS;
+  return &s->by_id[at];
+}
+
+// The position of the member that gives a value, or -1.
+static int maker_of(solver *s, const ty_value *value) { return *bucket_of(s, value) - 1; }
 
 static int set_of(const solver *s, int node) {
   while (s->parents[node] != node) node = s->parents[node];
@@ -118,7 +130,7 @@ static void tie_broadcast(solver *s, int from, int to) {
 static void tie_operands(solver *s, int index, ty_role role) {
   const ty_op *op = s->members[index];
   for (int i = 0; i < op->n_in; i++) {
-    int maker = ty_member_of(s->members, s->count, op->in[i]);
+    int maker = maker_of(s, op->in[i]);
     int node = maker >= 0 ? LEVELS + maker : outer_node(s, op->in[i]);
     if (role == TY_MULTIPLIES || (role != TY_MAPS && i > 0)) s->is_broken |= maker >= 0;
     else if (role == TY_FOLDS_ROWS || role == TY_FOLDS_COLUMNS) unite(s, node, TY_PER_ELEMENT);
@@ -144,7 +156,10 @@ static void tie_result(solver *s, int index, ty_role role) {
 
 bool ty_assign_levels(ty_op *const *members, const ty_role *roles, int count, ty_levels *levels) {
   solver s = {members, count, levels, .is_broken = false};
-  levels->row_member = -1, levels->n_operands = 0;
+  assert(count <= TY_TILE_STEPS);
+  levels->row_member = -1;
+  levels->n_operands = 0;
+  for (int i = 0; i < count; i++) *bucket_of(&s, members[i]->out[0]) = (uint8_t)(i + 1);
   for (size_t i = 0; i < TY_COUNT(s.parents); i++) s.parents[i] = (uint8_t)i;
   for (int i = 0; i < count && !s.is_broken; i++) {
     tie_operands(&s, i, roles[i]);
@@ -160,7 +175,7 @@ bool ty_assign_levels(ty_op *const *members, const ty_role *roles, int count, ty
     rereads_rows |= level == TY_PER_ROW && roles[i] != TY_FOLDS_ROWS;
     s.is_broken |= level == TY_PER_COLUMN && roles[i] != TY_FOLDS_COLUMNS;
     for (int k = 0; k < members[i]->n_in; k++) {
-      int maker = ty_member_of(members, count, members[i]->in[k]);
+      int maker = maker_of(&s, members[i]->in[k]);
       rereads_rows |= maker >= 0 && levels->of[maker] == TY_PER_ROW;
     }
   }

@@ -24,12 +24,5 @@ typedef struct ty_levels {
   bool rereads_rows; // some value of the rows has readers in the group, or is element-wise
 } ty_levels;
 
-// The result of each member must have its position as its `serial`. False if they cannot be one
-// group. `roles` are theirs.
+// False if the members cannot be one group. `roles` are theirs.
 bool ty_assign_levels(ty_op *const *members, const ty_role *roles, int count, ty_levels *levels);
-
-// The position of the member that gives a value, or -1.
-static inline int ty_member_of(ty_op *const *members, int count, const ty_value *value) {
-  int at = value->serial;
-  return at >= 0 && at < count && members[at]->out[0] == value ? at : -1;
-}

@@ -18,13 +18,18 @@ static bool comes_along(const ty_op *op) {
   return op->n_out == 1 && ty_only_user(op->out[0]) && ty_is_light(op) && !ty_may_fail(op);
 }
 
+static bool feeds(const ty_op *op, const ty_op *user) {
+  for (int i = 0; i < op->n_out; i++)
+    for (const ty_use *use = op->out[i]->uses; use; use = use->next)
+      if (use->op == user) return true;
+  return false;
+}
+
 static void move_up(ty_op *op, int depth) {
   for (int i = 0; i < op->n_in && depth < TY_LONGEST_MOVED_CHAIN; i++)
     if (op->in[i]->def && comes_along(op->in[i]->def)) move_up(op->in[i]->def, depth + 1);
-  for (int i = 0; i < op->n_in; i++)
-    if (op->in[i]->def) op->in[i]->def->mark = op;
   ty_op *before = op->n_in ? op : op->block->first;
-  while (before->previous && before->previous->mark != op && (depth || !talks(before->previous)))
+  while (before->previous && !feeds(before->previous, op) && (depth || !talks(before->previous)))
     before = before->previous;
   if (before != op) ty_op_move(op, op->block, before);
 }
@@ -40,7 +45,6 @@ static ty_status show_sources(ty_op *wait) {
 ty_status ty_start_early(ty_context *context, ty_block *block) {
   for (ty_op *op = block->first, *next; op; op = next) {
     next = op->next;
-    op->mark = NULL;
     if (ty_op_is(op, TY_OP_all_reduce_start)) move_up(op, 0);
     if (ty_op_is(op, TY_OP_all_reduce_wait) && block->program->is_watched) TY_TRY(show_sources(op));
   }

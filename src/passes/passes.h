@@ -52,6 +52,9 @@ ty_pass ty_close_blocks, ty_remove_dead_code, ty_merge_equal_ops, ty_share_sizes
     ty_recognize, ty_simplify, ty_join_slices, ty_hoist, ty_defer_products, ty_read_halves,
     ty_widen_halves, ty_fuse, ty_start_early;
 
+// Whether the op is a loop that ty_defer_products would change.
+bool ty_can_defer_products(const ty_op *op);
+
 // Runs a pass on a block, and on those of all branches and loops inside it.
 ty_status ty_run_pass(ty_pass *pass, ty_context *context, ty_block *block);
 // Runs a pass on a program, and reports it.

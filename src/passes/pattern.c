@@ -104,24 +104,30 @@ ty_status ty_pattern_parse(const char *text, ty_arena *arena, const ty_pattern *
   return *p.at ? ty_fail(TY_INTERNAL, "a pattern goes on at '%s'", p.at) : TY_OK;
 }
 
-static bool depends_on_input(const ty_value *value) { return value->serial; }
+typedef struct value_facts {
+  bool depends_on_input, has_label;
+} value_facts;
 
-static ty_status sketch(ty_text *out, const ty_value *value, int *n_ops) {
+// `facts` are by the id of a value.
+static ty_status sketch(ty_text *out, value_facts *facts, const ty_value *value, int *n_ops) {
   ty_op *op = value->def;
   if (ty_op_is(op, TY_OP_input)) ty_text_add(out, value->name);
-  else if (!depends_on_input(value) || value->index) ty_text_add(out, "_");
-  else if (op->mark) ty_text_printf(out, "v%d", value->id);
+  else if (!facts[value->id].depends_on_input || value->index) ty_text_add(out, "_");
+  else if (facts[value->id].has_label) ty_text_printf(out, "v%d", value->id);
   else if (op->n_blocks) return TY_INVALID("a pattern cannot hold a branch or a loop");
   else if (++*n_ops >= TY_MOST_MATCHED / 2) return TY_INVALID("the pattern is too large");
   else {
     int shown = op->n_in;
-    while (!depends_on_input(op->in[shown - 1])) shown--;
+    while (!facts[op->in[shown - 1]->id].depends_on_input) shown--;
     if (op->def->commutes) shown = op->n_in;
-    if (!ty_only_user(value)) op->mark = op, ty_text_printf(out, "v%d=", value->id);
+    if (!ty_only_user(value)) {
+      facts[value->id].has_label = true;
+      ty_text_printf(out, "v%d=", value->id);
+    }
     ty_text_printf(out, "%s(", op->def->name);
     for (int i = 0; i < shown; i++) {
       if (i) ty_text_add(out, ", ");
-      TY_TRY(sketch(out, op->in[i], n_ops));
+      TY_TRY(sketch(out, facts, op->in[i], n_ops));
     }
     ty_text_add(out, ")");
   }
@@ -129,16 +135,21 @@ static ty_status sketch(ty_text *out, const ty_value *value, int *n_ops) {
 }
 
 ty_status ty_pattern_sketch(ty_text *out, const ty_value *result) {
-  for (ty_op *op = result->block->first; op; op = op->next) {
+  value_facts *facts = ty_alloc_zeroed(result->block->program->n_values, sizeof *facts);
+  if (!facts) return ty_out_of_memory();
+  for (const ty_op *op = result->block->first; op; op = op->next) {
     bool depends = ty_op_is(op, TY_OP_input);
     for (int i = 0; i < op->n_in && !ty_op_is(op, TY_OP_size); i++)
-      depends |= op->in[i]->serial != 0;
-    for (int i = 0; i < op->n_out; i++) op->out[i]->serial = depends;
-    op->mark = NULL;
+      depends |= facts[op->in[i]->id].depends_on_input;
+    for (int i = 0; i < op->n_out; i++) facts[op->out[i]->id].depends_on_input = depends;
   }
-  if (!depends_on_input(result) || ty_op_is(result->def, TY_OP_input) || result->index)
-    return TY_INVALID("match must give the result of an op on its arguments");
-  return sketch(out, result, &(int){0});
+  bool is_computed =
+      facts[result->id].depends_on_input && !ty_op_is(result->def, TY_OP_input) && !result->index;
+  ty_status status = is_computed
+                         ? sketch(out, facts, result, &(int){0})
+                         : TY_INVALID("match must give the result of an op on its arguments");
+  ty_free(facts);
+  return status;
 }
 
 bool ty_uniform_number(const ty_value *value, double *number) {

@@ -71,19 +71,13 @@ static ty_status apply_rules(ty_context *context, ty_program *program, const ty_
   return ty_report_pass("rules", began, context, program);
 }
 
-static bool has_backward_loop(const ty_program *program) {
+static bool has_op(const ty_program *program, bool (*test)(const ty_op *op)) {
   const ty_op *op = program->body.first;
-  while (op && !(op->n_blocks && op->origin.backward && ty_op_is(op, TY_OP_while)))
-    op = ty_op_following(op);
+  while (op && !test(op)) op = ty_op_following(op);
   return op != NULL;
 }
 
-static bool has_buckets(const ty_program *program) {
-  const ty_op *op = program->body.first;
-  while (op && !(op->def->traits & TY_COLLECTIVE && ty_op_is(op, TY_OP_all_reduce_start)))
-    op = ty_op_following(op);
-  return op != NULL;
-}
+static bool starts_bucket(const ty_op *op) { return ty_op_is(op, TY_OP_all_reduce_start); }
 
 // The user's rules see ops as they were built, and patterns are sought before algebra bends them.
 static ty_status run_passes(ty_context *context, ty_program *program, const ty_recipe *recipe) {
@@ -103,11 +97,11 @@ static ty_status run_passes(ty_context *context, ty_program *program, const ty_r
   PASS("hoist", ty_hoist, WANTS(TY_HOIST));
   PASS("merge", ty_merge_equal_ops, WANTS(TY_MERGE));
   PASS("dead_code", ty_remove_dead_code, WANTS(TY_DEAD_CODE));
-  bool defers = WANTS(TY_HOIST) && !program->is_watched && has_backward_loop(program);
+  bool defers = WANTS(TY_HOIST) && !program->is_watched && has_op(program, ty_can_defer_products);
   PASS("defer", ty_defer_products, defers);
   PASS("merge", ty_merge_equal_ops, defers && WANTS(TY_MERGE));
   PASS("dead_code", ty_remove_dead_code, defers && WANTS(TY_DEAD_CODE));
-  PASS("overlap", ty_start_early, has_buckets(program));
+  PASS("overlap", ty_start_early, has_op(program, starts_bucket));
   return TY_OK;
 }
 
@@ -117,8 +111,14 @@ ty_status ty_optimize(ty_context *context, ty_program *program, const ty_recipe 
   (*result)->without = recipe->without;
   (*result)->keeps_names = recipe->keeps_names;
   (*result)->is_watched = recipe->is_watched;
-  if (recipe->has_place) (*result)->has_place = true, (*result)->place = recipe->place;
+  if (recipe->has_place) {
+    (*result)->has_place = true;
+    (*result)->place = recipe->place;
+  }
   ty_status status = run_passes(context, *result, recipe);
-  if (status) ty_program_release(*result), *result = NULL;
+  if (status) {
+    ty_program_release(*result);
+    *result = NULL;
+  }
   return status;
 }
