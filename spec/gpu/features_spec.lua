@@ -78,6 +78,22 @@ describe("with tensors on a device #gpu", function()
     faults.says(faults.raises("NotANumber", double, array), "holds a NaN")
   end)
 
+  it("a break keeps values from inside a composition, with or without jit", function()
+    for _, is_on in ipairs { false, true } do
+      local _ <close> = ty.config { jit = is_on }
+      for _, b in ipairs { ty.param(there(1.0)), ty.param(ty.tensor(1.0)) } do
+        local slope = ty.jit(function()
+          local y = (b + 1) ^ 3.0
+          y:item()
+          return ty.gradients(y, b)
+        end)
+        for _ = 1, 3 do
+          assert.near(12, slope():item(), 1e-5)
+        end
+      end
+    end
+  end)
+
   it("the gradient of a custom op may have a loop", function()
     local function is_small(h) return h:sum():lt(9) end
     local op = ty.custom_op {

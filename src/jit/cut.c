@@ -252,8 +252,8 @@ static ty_status provide(cutter *c, ty_value *value, const ty_op *user) {
   return is_fed(c, value) ? add_input(c, value) : provide_op(c, value->def);
 }
 
-static ty_status give(cutter *c, ty_op *yield, ty_value *value, int32_t id) {
-  NEED(ty_op_add_operand(yield, copy_of(c, value)) && TY_VEC_PUSH(&c->segment->results, id));
+static ty_status give(cutter *c, ty_op *yield, ty_value *value) {
+  NEED(ty_op_add_operand(yield, copy_of(c, value)) && TY_VEC_PUSH(&c->segment->results, value));
   return TY_OK;
 }
 
@@ -282,7 +282,7 @@ static ty_status give_for_later(cutter *c, ty_op *yield) {
       ty_value *value = op->out[k];
       bool is_wanted =
           ty_map_get(&c->wanted, value->id) || (is_custom && !ty_type_of(value)->holds);
-      if (reads || (may_keep && is_wanted)) TY_TRY(give(c, yield, value, value->id));
+      if (reads || (may_keep && is_wanted)) TY_TRY(give(c, yield, value));
     }
   }
   return TY_OK;
@@ -307,8 +307,7 @@ static ty_status end_program(cutter *c) {
   }
   NEED(op = ty_op_insert(&c->program->body, NULL, &(ty_args){ty_op_def_of(TY_OP_yield)}, NULL, 0,
                          &(ty_origin){0}));
-  for (int i = 0; i < request->count; i++)
-    TY_TRY(give(c, op, values[request->ids[i]], request->ids[i]));
+  for (int i = 0; i < request->count; i++) TY_TRY(give(c, op, values[request->ids[i]]));
   return request->is_last ? TY_OK : give_for_later(c, op);
 }
 

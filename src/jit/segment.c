@@ -80,7 +80,7 @@ static void feed(const ty_trace *trace, ty_segment *segment, const ty_template *
 static ty_tensor **reserve_results(ty_trace *trace, const ty_segment *segment) {
   ty_tensor **places = TY_NEW(&trace->arena, ty_tensor *, segment->results.count);
   for (size_t i = 0; places && i < segment->results.count; i++) {
-    int32_t id = segment->results.items[i];
+    int32_t id = segment->results.items[i]->id;
     if (!ty_trace_known(trace, id) && !(places[i] = ty_trace_reserve(trace, id))) return NULL;
   }
   return places;
@@ -107,7 +107,7 @@ static ty_status run(ty_trace *trace, ty_segment *segment, ty_template *t, bool 
   TY_TRY(status);
   for (size_t i = 0; i < n_results && !status && trace->context->devices.is_used; i++)
     status = ty_settle_at(&trace->context->runtime, &results[i],
-                          ty_type_of(trace->path->values.items[segment->results.items[i]])->place);
+                          ty_type_of(segment->results.items[i])->place);
   for (size_t i = 0; i < n_results; i++)
     if (status || !places[i]) ty_tensor_release(&results[i]);
     else *places[i] = results[i];

@@ -28,7 +28,7 @@ typedef struct ty_segment {
   TY_VEC(int32_t) wanted; // by later segments
   bool is_current;        // what follows was made with all of those in mind
   TY_VEC(ty_source) sources;
-  TY_VEC(int32_t) results;
+  TY_VEC(const ty_value *) results; // values of the path
   TY_VEC(int64_t) op_ids; // for each op of its program, the id of the op of the path that it serves
   ty_flow flow;           // of the whole call, if this is its last segment
   bool is_empty;
