@@ -159,6 +159,15 @@ describe("ty.read_csv", function()
     gives({ { 1, NAN }, { 3, 4 } }, { "a", "b" }, holes, { empty_rows = false })
   end)
 
+  it("does not drop a row of empty cells between rows of data on a guess", function()
+    for text, row in pairs { ["x,y\n1,2\n,\n3,4\n"] = { NAN, NAN }, ["x\n1\n\n3\n"] = { NAN } } do
+      assert.matches("empty_rows = true", refuses("row 3 may be a gap", text).hint)
+      values.expect(ty.tensor(row), read(text, { empty_rows = true })[2], 0, text)
+      assert.equal(2, #read(text, { empty_rows = false }))
+    end
+    gives({ { 1 }, { 3 } }, { "x" }, "x\n1\n3\n\n\n")
+  end)
+
   it("reads one column", function()
     gives({ { 1 }, { NAN }, { 2.5 } }, { "mass, kg" }, 'mass, kg\n1\n""\n\n2.5\n')
     gives({ { 1.5 }, { 2 } }, { "x" }, "x\n1,5\n2\n", { delimiter = ";" })

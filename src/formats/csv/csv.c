@@ -70,25 +70,17 @@ static ty_status find_total(const reader *r, ty_csv_cursor at, bool *is_total) {
 }
 
 // Spreadsheets part their rows with empty ones, and pandas writes one where all values are missing.
-// So it is in doubt in a table whose other rows have missing values as empty cells.
-static ty_status check_empty_row(reader *r, size_t number) {
-  ty_csv_cursor at = r->data;
-  for (size_t row = 0; row < r->rows; row++) {
-    TY_TRY(ty_csv_next_data(&at, &r->row));
-    for (size_t i = r->left; i < r->right; i++)
-      if (ty_csv_is_empty(r->row.cells.items[i]))
-        return ty_hint(
-            TY_INVALID("row %zu may be a gap or a row of missing values: its cells are empty",
-                       number),
-            "pass empty_rows = true to keep such rows, or empty_rows = false to leave them out");
-  }
-  return TY_OK;
+static ty_status doubt_empty_row(size_t number) {
+  return ty_hint(
+      TY_INVALID("row %zu may be a gap or a row of missing values: its cells are empty", number),
+      "pass empty_rows = true to keep such rows, or empty_rows = false to leave them out");
 }
 
 // Columns at the edges that have no name and no value are not part of the table.
 static ty_status measure(reader *r) {
   size_t width = r->header.cells.count, first_row = r->header.number;
   size_t fewest = SIZE_MAX, shortest_row = 0, empty_row = 0;
+  bool quotes_empty_cells = false; // of a single column, so that a blank line is no such cell
   r->left = SIZE_MAX;
   if (width) widen(r, &r->header);
   for (ty_csv_cursor at = r->data;; r->rows++) {
@@ -98,6 +90,7 @@ static ty_status measure(reader *r) {
     if (cells) TY_TRY(find_total(r, at, &is_total));
     if (!cells || is_total) break;
     if (!empty_row) empty_row = r->row.empty_above;
+    quotes_empty_cells |= cells == 1 && ty_csv_is_empty(r->row.cells.items[0]);
     if (!width) width = cells, first_row = r->row.number;
     if (cells < fewest) fewest = cells, shortest_row = r->row.number;
     widen(r, &r->row);
@@ -105,8 +98,8 @@ static ty_status measure(reader *r) {
     if (fewest < r->right) return ragged(shortest_row, fewest, first_row, width);
   }
   if (r->left == SIZE_MAX) return TY_INVALID("the file is empty: it has no rows");
-  return empty_row && r->options->empty_rows == TY_CSV_GUESS ? check_empty_row(r, empty_row)
-                                                             : TY_OK;
+  bool is_in_doubt = empty_row && !quotes_empty_cells && r->options->empty_rows == TY_CSV_GUESS;
+  return is_in_doubt ? doubt_empty_row(empty_row) : TY_OK;
 }
 
 // With a zero byte after it; its text is NULL if memory has run out.

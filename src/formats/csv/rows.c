@@ -125,6 +125,7 @@ static ty_status read_row(ty_csv_cursor *at, ty_csv_row *row, bool *has_content)
 }
 
 ty_status ty_csv_next_row(ty_csv_cursor *at, ty_csv_row *row) {
+  bool has_blank_line = false;
   row->empty_above = 0;
   for (row->follows_gap = false;; row->follows_gap = true) {
     bool has_content = false;
@@ -133,7 +134,10 @@ ty_status ty_csv_next_row(ty_csv_cursor *at, ty_csv_row *row) {
     TY_TRY(read_row(at, row, &has_content));
     bool is_whole = row->cells.count == at->width;
     if (has_content || (is_whole && at->keeps_empty)) return TY_OK;
-    if (is_whole && at->width > 1 && !row->empty_above) row->empty_above = row->number;
+    // Empty cells beside a blank line are a part of that gap.
+    has_blank_line |= !is_whole && row->cells.count == 1;
+    if (has_blank_line) row->empty_above = 0;
+    else if (is_whole && !row->empty_above) row->empty_above = row->number;
   }
 }
 
