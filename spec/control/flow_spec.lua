@@ -395,7 +395,7 @@ describe("A program with blocks", function()
     end
   end)
 
-  it("skips a check on an input that a fetch does not need", function()
+  it("skips a check under fetch only if its input is not fed", function()
     local prog = ty.program(function()
       local x, y = ty.data("x", {}), ty.data("y", {})
       ty.check(x:gt(0))
@@ -404,6 +404,9 @@ describe("A program with blocks", function()
     end)
     assert.equal(6, prog:run({ x = 3 }, { fetch = { "double" } }).double:item())
     assert.equal("check", failure(prog.run, prog, { x = -3 }, { fetch = { "double" } }).op)
+    assert.equal("check", failure(prog.run, prog, { x = 3, y = -1 }, { fetch = { "double" } }).op)
+    assert.equal(6, prog:run({ x = 3, y = 1 }, { fetch = { "double" } }).double:item())
+    assert.equal(6, prog:run({ x = 3 }, { fetch = { "double" } }).double:item())
   end)
 
   it("checks the length of each sequence of a scan but the first", function()

@@ -126,8 +126,9 @@ static ty_status compile(ty_runner *runner, ty_context *context, const ty_demand
 // The names, each with its terminator. The usual demand has an empty key, which needs no memory.
 static ty_text key_of(const ty_demand *demand, variant_form form) {
   ty_text key = {0};
-  for (size_t i = 0; i < demand->n_cuts; i++)
-    ty_text_append(&key, demand->cuts[i], strlen(demand->cuts[i]) + 1);
+  const char *const *fed = demand->fetches ? demand->fed : demand->cuts;
+  size_t n_fed = demand->fetches ? demand->n_fed : demand->n_cuts;
+  for (size_t i = 0; i < n_fed; i++) ty_text_append(&key, fed[i], strlen(fed[i]) + 1);
   if (demand->fetches) ty_text_append(&key, "", 1);
   for (size_t i = 0; demand->fetches && i < demand->n_fetches; i++)
     ty_text_append(&key, demand->fetches[i], strlen(demand->fetches[i]) + 1);
@@ -299,11 +300,13 @@ static ty_status explain_nan(attempt *a, ty_execution run, ty_journal *journal, 
 static ty_status run_demand(attempt *a) {
   const ty_request *r = a->request;
   const char **cuts = TY_NEW(&a->scratch, const char *, r->n_feeds);
-  if (!cuts) return ty_out_of_memory();
-  a->demand = (ty_demand){cuts, 0, r->fetches, r->n_fetches};
-  for (size_t i = 0; i < r->n_feeds; i++)
-    if (!ty_op_is(r->feeds[i].value->def, TY_OP_input))
-      cuts[a->demand.n_cuts++] = r->feeds[i].value->name;
+  const char **fed = TY_NEW(&a->scratch, const char *, r->n_feeds);
+  if (!cuts || !fed) return ty_out_of_memory();
+  a->demand = (ty_demand){cuts, 0, r->fetches, r->n_fetches, fed, r->n_feeds};
+  for (size_t i = 0; i < r->n_feeds; i++) {
+    fed[i] = r->feeds[i].value->name;
+    if (!ty_op_is(r->feeds[i].value->def, TY_OP_input)) cuts[a->demand.n_cuts++] = fed[i];
+  }
   bool found_nan = false;
   ty_execution run = {&a->context->runtime, r->stand_ins,
                       r->watcher,           a->context->check_nan,

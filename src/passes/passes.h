@@ -10,6 +10,8 @@ typedef struct ty_demand {
   size_t n_cuts;
   const char *const *fetches; // the results; NULL for the program's own
   size_t n_fetches;
+  const char *const *fed; // with `fetches`: all the values that are fed, which checks may use
+  size_t n_fed;
 } ty_demand;
 
 // What can be left out, by name. The last five are families of rules.

@@ -76,9 +76,13 @@ static ty_status choose_stores(ty_context *context, ty_program *program, const b
   return status;
 }
 
-// A check stays unless it would need an input that the results do not. `available` begins as the
-// values that they need.
-static void drop_unfed(ty_program *program, bool *available) {
+// A check stays unless it would need an input that is not fed. `available` begins as the values
+// that the results need.
+static void drop_unfed(ty_program *program, const ty_demand *demand, bool *available) {
+  for (size_t i = 0; i < demand->n_fed; i++) {
+    const ty_value *fed = ty_program_value(program, demand->fed[i]);
+    if (fed) available[fed->id] = true;
+  }
   for (const ty_op *op = program->body.first; op; op = op->next) {
     bool computable = !ty_op_is(op, TY_OP_input);
     for (int i = 0; i < op->n_in; i++) computable &= available[op->in[i]->id];
@@ -117,7 +121,7 @@ ty_status ty_specialize(ty_context *context, ty_program *program, const ty_deman
   bool *needed = demand->fetches ? find_needed(program) : NULL;
   ty_status status =
       demand->fetches && !needed ? ty_out_of_memory() : choose_stores(context, program, needed);
-  if (needed && !status) drop_unfed(program, needed);
+  if (needed && !status) drop_unfed(program, demand, needed);
   ty_free(needed);
   return status ? status : narrow_stores(&program->body);
 }
