@@ -1,7 +1,12 @@
--- Which names a Lua function uses, read from its code as Lua 5.4's `string.dump` gives it.
+-- Which names a Lua function uses, read from its code as Lua 5.4 dumps it.
+local core = require "tycho.core"
+
 local bytecode = {}
 
-local HEADER_BYTES = 32
+-- Every release of Lua 5.4 has this format. The sizes are those of an instruction, an integer and a
+-- float, of which the header then has an example each. The number of upvalues follows.
+local HEADER = "\27Lua\x54\0\x19\x93\r\n\x1a\n" .. string.char(4, 8, 8)
+local HEADER_BYTES = #HEADER + 8 + 8 + 1
 local GETUPVAL, GETTABUP = 9, 11
 local NUMBERS, STRINGS = { [3] = true, [19] = true }, { [4] = true, [20] = true }
 
@@ -11,7 +16,7 @@ local NUMBERS, STRINGS = { [3] = true, [19] = true }, { [4] = true, [20] = true 
 ---@field is_whole boolean? it also takes the value itself, and so may read any field
 
 ---@class tycho.Uses
----@field upvalues table<string, tycho.UpvalueUse> by name, which a stripped function lacks
+---@field upvalues table<string|integer, tycho.UpvalueUse> by name, or by position if it is stripped
 ---@field names table<string, boolean> its string constants, among them all fields and methods
 
 ---@alias tycho.Dump { bytes: string, at: integer, names: table<string, boolean> }
@@ -71,8 +76,8 @@ local function skip_lines_and_locals(dump)
 end
 
 ---@param dump tycho.Dump
----@param outer table<integer, tycho.UpvalueUse> those of the enclosing function, from 0
----@return table<string, tycho.UpvalueUse>
+---@param outer tycho.UpvalueUse[] those of the enclosing function
+---@return table<string|integer, tycho.UpvalueUse>
 local function read_function(dump, outer)
   read_string(dump) -- the source, two lines, and three sizes of the frame
   read_size(dump)
@@ -80,13 +85,13 @@ local function read_function(dump, outer)
   skip(dump, 3)
   local length = read_size(dump)
   local code, strings, uses, named = skip(dump, 4 * length), read_constants(dump), {}, {}
-  for index = 0, read_size(dump) - 1 do
+  for index = 1, read_size(dump) do
     local is_local, position = string.unpack("BB", dump.bytes, skip(dump, 3))
-    uses[index] = is_local == 0 and outer[position] or { fields = {} }
+    uses[index] = is_local == 0 and outer[position + 1] or { fields = {} }
   end
   for i = 0, length - 1 do
     local instruction = string.unpack("I4", dump.bytes, code + 4 * i)
-    local op, use = instruction & 0x7f, uses[instruction >> 16 & 0xff]
+    local op, use = instruction & 0x7f, uses[(instruction >> 16 & 0xff) + 1]
     if op == GETUPVAL then use.is_whole = true end
     if op == GETTABUP then use.fields[strings[instruction >> 24]] = true end
   end
@@ -94,8 +99,9 @@ local function read_function(dump, outer)
     read_function(dump, uses)
   end
   skip_lines_and_locals(dump)
-  for index = 0, read_size(dump) - 1 do
-    named[read_string(dump)] = uses[index]
+  for index = 1, read_size(dump) do
+    local name = read_string(dump)
+    named[name == "" and index or name] = uses[index]
   end
   return named
 end
@@ -103,14 +109,15 @@ end
 ---@type table<function, tycho.Uses>
 local known = setmetatable({}, { __mode = "k" })
 
----Both parts are empty for a function in C, and in a host that has removed `string.dump`.
+---Both parts are empty for a function in C, and for a Lua with numbers of other sizes.
 ---@param f function
 ---@return tycho.Uses
 function bytecode.uses(f)
   if not known[f] then
-    local is_lua, bytes = pcall(string.dump, f)
+    local bytes = core.bytecode(f)
+    local is_readable = bytes and bytes:sub(1, #HEADER) == HEADER
     local dump = { bytes = bytes, at = HEADER_BYTES + 1, names = {} }
-    known[f] = { upvalues = is_lua and read_function(dump, {}) or {}, names = dump.names }
+    known[f] = { upvalues = is_readable and read_function(dump, {}) or {}, names = dump.names }
   end
   return known[f]
 end

@@ -124,7 +124,13 @@ function checkpoint.save_checkpoint(path, run)
   local metadata = { format = FORMAT, version = VERSION }
   local tensors, outline = encode(run, metadata)
   metadata.outline = outline
-  core.write_file(path, "safetensors", tensors, metadata, "save_checkpoint")
+  core.write_file(
+    path,
+    "safetensors",
+    tensors,
+    files.add_bases(metadata, tensors),
+    "save_checkpoint"
+  )
 end
 
 ---@param outline string

@@ -80,13 +80,15 @@ function closures.held_by(f, owner, found)
   if closures.wrapped[f] then return { closures.wrapped[f] } end
   local upvalues, held = core.upvalues(f), {}
   for name, value in next, upvalues or held do
-    local use, is_globals = bytecode.uses(f).upvalues[name], name == "_ENV"
+    local uses, is_globals = bytecode.uses(f), name == "_ENV" or rawequal(value, _G)
+    local use = uses.upvalues[name]
     if
       use
       and type(value) == "table"
       and (is_globals or not use.is_whole and not getmetatable(value))
     then
-      for field in next, use.fields do
+      -- Lua reads a global with a long name, or in a long function, through the whole table.
+      for field in next, use.is_whole and uses.names or use.fields do
         held[is_globals and field or tree.join(name, field)] = rawget(value, field)
       end
     else

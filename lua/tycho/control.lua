@@ -2,6 +2,7 @@
 -- once, and recorded as a block.
 local check = require "tycho.check"
 local core = require "tycho.core"
+local cuts = require "tycho.cuts"
 local program = require "tycho.program"
 local tree = require "tycho.tree"
 
@@ -135,6 +136,7 @@ end
 ---@return tycho.Tensor[] carried, tycho.Tensor[] arrays
 local function loop(call, carried, test, body)
   if core.is_recording() then
+    local watch <close> = cuts.watch()
     local op <close>, args = core.begin_while(carried)
     args = core.end_block(op, { predicate(call, test(args)) })
     local given, outputs = body(args)
@@ -142,6 +144,7 @@ local function loop(call, carried, test, body)
     local count = #given
     local results =
       core.end_block(op, table.move(outputs, 1, #outputs, count + 1, given), count, call)
+    cuts.check_carried(watch)
     return table.move(results, 1, count, 1, {}), table.move(results, count + 1, #results, 1, {})
   end
   local turn <close>, arrays = core.count_turns(), {}

@@ -18,8 +18,18 @@ local loaders = {
   end,
 }
 
--- In the metadata of a module whose layers count from 0, so that any module can load it again.
+-- In the metadata of a state whose layers count from 0, so that any module can load it again. It has
+-- a line for each prefix that they do so after, such as "0" or "encoder.0".
 local BASE = "tycho.base"
+
+---@param metadata table<string, string>
+---@param tensors table<string, tycho.Tensor>
+---@return table<string, string> metadata
+function files.add_bases(metadata, tensors)
+  local prefixes = tree.keys(state_dict.prefixes_from_0(tensors))
+  if prefixes[1] then metadata[BASE] = table.concat(prefixes, "0\n") .. "0" end
+  return metadata
+end
 
 -- Tycho's own kinds of safetensors file, by the `format` in their metadata.
 local OWN_FORMATS = { tycho = "tycho", ["tycho-checkpoint"] = "checkpoint" }
@@ -36,6 +46,11 @@ local OWN_FORMATS = { tycho = "tycho", ["tycho-checkpoint"] = "checkpoint" }
 function files.read(call, path, options)
   options = options or {}
   local format, tensors, metadata = core.read_file(path, call, options.map, options.indices)
+  local prefixes = {}
+  for prefix in ((metadata[BASE] or "") .. "\n"):gmatch "([^\n]*)\n" do
+    if prefix:sub(-1) == "0" then prefixes[prefix:sub(1, -2)] = true end
+  end
+  if next(prefixes) then state_dict.count_from_0(tensors, prefixes) end
   return OWN_FORMATS[metadata.format] or format, tensors, metadata
 end
 
@@ -54,7 +69,6 @@ function files.load(path, options)
     files.read("load", path, type(options) == "table" and options or nil)
   options = check.options("load", options, LOAD_OPTIONS[format] or { map = false })
   if format == "onnx" then return require("tycho.onnx").load(path, options) end
-  if metadata[BASE] == "0" then state_dict.bases[tensors] = 0 end
   if not loaders[format] then return tensors end
   return (loaders[format](path, tensors, metadata))
 end
@@ -86,6 +100,7 @@ local function flatten(value)
     tensors[name] = leaf
   end
   tree.map("save", value, add, true)
+  state_dict.bases[tensors] = state_dict.bases[value]
   return tensors
 end
 
@@ -119,15 +134,19 @@ local savers = {
   safetensors = {
     options = { metadata = {} },
     save = function(path, value, options)
-      local state, metadata = tree.is_module(value) and value:state_dict() or value, {}
+      local tensors, metadata = flatten(value), {}
       for key, text in pairs(options.metadata) do
         metadata[key] = text
       end
-      if state ~= nil and state_dict.bases[state] == 0 then metadata[BASE] = "0" end
-      core.write_file(path, "safetensors", flatten(state), metadata)
+      core.write_file(path, "safetensors", tensors, files.add_bases(metadata, tensors))
     end,
   },
-  npz = { save = function(path, value) core.write_file(path, "npz", flatten(value)) end },
+  npz = {
+    save = function(path, value)
+      local tensors = flatten(value)
+      core.write_file(path, "npz", tensors, files.add_bases({}, tensors))
+    end,
+  },
   npy = { save = function(path, tensor) core.write_file(path, "npy", tensor) end },
   png = { save = function(path, image) core.write_file(path, "png", image) end },
   jpg = jpeg,

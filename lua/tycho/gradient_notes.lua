@@ -52,6 +52,43 @@ function notes.inherit_clipping(new, old)
   clipping_of[new], clipped_by[new] = clipping_of[new] or clipping_of[old], clipped_by[old]
 end
 
+---A gradient that a script computes with has no note, and only its path still shows a tied weight.
+---For each such weight, this has the lists of paths that it was found among, and in each the first
+---position of the weight for each of its later ones.
+---@type table<tycho.Tensor, table<string, table<integer, integer>>>
+local ties = setmetatable({}, { __mode = "k" })
+
+---@param tensors tycho.Tensor[] with respect to which gradients were taken
+---@param paths string[]
+function notes.set_ties(tensors, paths)
+  local key, first = next(ties) and table.concat(paths, "\n"), {}
+  for _, by_paths in next, ties do
+    by_paths[key] = nil
+  end
+  for position, tensor in ipairs(tensors) do
+    if first[tensor] and core.role(tensor) == "param" then
+      key = key or table.concat(paths, "\n")
+      local by_paths = ties[tensor] or {}
+      ties[tensor], by_paths[key] = by_paths, by_paths[key] or {}
+      by_paths[key][position] = first[tensor]
+    end
+    first[tensor] = first[tensor] or position
+  end
+end
+
+---The ties in the latest gradients that had just these paths.
+---@param paths string[]
+---@return table<integer, integer> first by each later position of a weight
+function notes.get_ties(paths)
+  local key, found = next(ties) and table.concat(paths, "\n"), {}
+  for _, by_paths in next, ties do
+    for position, first in next, by_paths[key] or {} do
+      found[position] = first
+    end
+  end
+  return found
+end
+
 ---The notes of a program's results by position, or nil if none is a gradient.
 ---@param results tycho.Tensor[]
 ---@return table<integer, table>?
@@ -59,13 +96,17 @@ function notes.of_results(results)
   local list = {}
   for i, result in ipairs(results) do
     local note, is_idle = known[result], core.idle(result)
-    if note or is_idle then
+    local clipping = clipping_of[result]
+    if clipping and clipping.is_taken then clipping = nil end
+    if note or is_idle or clipping or clipped_by[result] then
       note = note or {}
       list[i] = {
         parameter = note.parameter,
         call = note.call,
         is_unused = note.is_unused,
         is_idle = is_idle,
+        clipping = clipping,
+        clipped_by = clipped_by[result],
       }
     end
   end
@@ -75,12 +116,18 @@ end
 ---@param results tycho.Tensor[] of a run
 ---@param list table<integer, table> from `of_results`
 function notes.give_results(results, list)
-  local calls = {} -- those of this run
+  local calls = {} -- each run has its own, of ty.gradients and of ty.clip_grad_norm
+  local function of_this_run(call)
+    if call then calls[call] = calls[call] or {} end
+    return calls[call]
+  end
   for i, note in pairs(list) do
-    if note.call then calls[note.call] = calls[note.call] or {} end
-    known[results[i]] =
-      { parameter = note.parameter, call = calls[note.call], is_unused = note.is_unused }
-    core.idle(results[i], note.is_idle)
+    local result = results[i]
+    known[result] =
+      { parameter = note.parameter, call = of_this_run(note.call), is_unused = note.is_unused }
+    core.idle(result, note.is_idle)
+    clipping_of[result], clipped_by[result] =
+      of_this_run(note.clipping), of_this_run(note.clipped_by)
   end
 end
 

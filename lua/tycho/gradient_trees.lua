@@ -2,6 +2,7 @@
 local check = require "tycho.check"
 local core = require "tycho.core"
 local gradient_notes = require "tycho.gradient_notes"
+local state_dict = require "tycho.state_dict"
 local tree = require "tycho.tree"
 
 local trees = {}
@@ -49,26 +50,43 @@ function trees.map(f, first, ...)
     for _, source in ipairs { leaf, table.unpack(rest, 1, others.n) } do
       gradient_notes.inherit(result, source)
       gradient_notes.inherit_clipping(result, source)
+      state_dict.inherit_base(result, source)
     end
     return result
   end)
 end
 
----The gradients that count towards a joint norm: of those that one call gave, one for each
----parameter that was used.
+---@param a tycho.Tensor
+---@param b tycho.Tensor
+---@return boolean
+local function are_alike(a, b)
+  return a.kind == "dense" and a.place == b.place and core.describe(a) == core.describe(b)
+end
+
+---The norms that count towards a joint norm: of the gradients that one call gave, one for each
+---parameter that was used. One without a note is left out if it equals that of its tied weight.
 ---@param leaves tycho.Tensor[]
+---@param paths string[]
+---@param dtype string
 ---@return tycho.Tensor[]
-local function distinct(leaves)
-  local list, seen = {}, {}
-  for _, leaf in ipairs(leaves) do
+local function distinct_norms(leaves, paths, dtype)
+  local norms, seen, ties = {}, {}, gradient_notes.get_ties(paths)
+  for position, leaf in ipairs(leaves) do
     local note = gradient_notes.get(leaf) or {}
     local counted = seen[note.call] or {}
-    if not note.is_unused and not counted[note.parameter] then list[#list + 1] = leaf end
+    if not note.is_unused and not counted[note.parameter] then
+      local wide, first = leaf:to(dtype), leaves[ties[position]]
+      local norm = (wide.kind == "rows" and wide:coalesce():values() or wide):norm()
+      if first and are_alike(leaf, first) then
+        norm = core.ops.where(leaf:eq(first):all(), 0, norm)
+      end
+      norms[#norms + 1] = norm
+    end
     if note.parameter then
       seen[note.call], counted[note.parameter] = counted, true
     end
   end
-  return list
+  return norms[1] and norms or { core.tensor(0, dtype) }
 end
 
 ---@param holder any
@@ -101,12 +119,7 @@ function trees.clip_grad_norm(grads, max)
     end
     if leaf.dtype == "f64" then dtype = "f64" end
   end
-  local norms = { core.tensor(0, dtype) }
-  for i, leaf in ipairs(distinct(leaves)) do
-    local wide = leaf:to(dtype)
-    norms[i] = (wide.kind == "rows" and wide:coalesce():values() or wide):norm()
-  end
-  local norm = core.ops.stack(norms):norm()
+  local norm = core.ops.stack(distinct_norms(leaves, paths, dtype)):norm()
   core.idle(norm, false)
   if max == math.huge then return tree.rebuild(structure, leaves), norm end
   local scale, clipped = (max / (norm + 1e-6)):minimum(1), {}

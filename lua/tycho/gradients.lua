@@ -1,68 +1,13 @@
--- Gradients by trees of tensors, and the error for one whose way was cut.
+-- Gradients with respect to trees of tensors.
 local check = require "tycho.check"
 local closures = require "tycho.closures"
 local core = require "tycho.core"
+local cuts = require "tycho.cuts"
 local gradient_notes = require "tycho.gradient_notes"
 local program = require "tycho.program"
 local tree = require "tycho.tree"
 
 local gradients = {}
-
----@class tycho.Cut
----@field kind string
----@field file string?
----@field line integer?
----@field position integer? of the tensor, in the list that was searched for
----@field op userdata? a custom op, whose kernel may hold any of them
-
--- For each kind of cut: what the way led through, and how to mend it.
-local CUTS = {
-  assign = { "an assign", "use the value itself, and not the variable that it was assigned to" },
-  read = { "a value that was read", "compute with the tensor, and not with its numbers" },
-  run = { "prog:run", "call the program as prog(feed), which makes its ops part of this recording" },
-  outside = {
-    "a tensor that was computed from it outside this recording",
-    "compute that tensor inside, as in a module's forward",
-  },
-  kernel = {
-    "a custom op whose kernel holds it",
-    "pass it to the op as an input, and give its gradient from grad",
-  },
-}
-
----@param cut tycho.Cut
----@param unreached tycho.Tensor[]
----@return integer? position
-local function find_captured(cut, unreached)
-  local kernel = require("tycho.hosted").kernel_of(cut.op)
-  for _, held in ipairs(kernel and closures.tensors_of(kernel) or {}) do
-    for position, x in ipairs(unreached) do
-      if core.derives(held, x) then return position end
-    end
-  end
-  return nil
-end
-
----Raises if `y` depends on one of the tensors that no gradient reaches.
----@param y tycho.Tensor
----@param unreached tycho.Tensor[]
----@param names string[]
-local function check_cuts(y, unreached, names)
-  local searched = {}
-  for _, cut in ipairs(core.find_cuts(y, unreached)) do
-    local position = cut.position
-    if cut.op and not searched[cut.op] then
-      searched[cut.op], position = true, find_captured(cut, unreached)
-    end
-    if position then
-      local way, advice = table.unpack(CUTS[cut.kind])
-      local name = names[position] == "" and "the tensor in wrt" or ("'%s'"):format(names[position])
-      local message = "gradients: y depends on %s only through %s, which no gradient passes"
-      local hint = advice .. "; to cut on purpose, use detach or pass { allow_unused = true }"
-      core.fail("InvalidArgument", message:format(name, way), hint, cut.line and cut or nil)
-    end
-  end
-end
 
 ---@param y tycho.Tensor
 ---@param wrt any
@@ -73,12 +18,12 @@ local function differentiate(y, wrt, allow_unused, must_use)
   check.tensor("gradients: y", y)
   local leaves, paths, structure = tree.flatten("gradients: wrt", wrt)
   local found, unreached, names = core.gradients(y, leaves), {}, {}
-  for i, gradient in ipairs(found) do
-    if not gradient then
+  for i = 1, #leaves do
+    if not found[i] then
       unreached[#unreached + 1], names[#unreached + 1] = leaves[i], paths[i]
     end
   end
-  if unreached[1] and not allow_unused then check_cuts(y, unreached, names) end
+  if unreached[1] and not allow_unused then cuts.check(y, unreached, names) end
   if must_use and #unreached == #leaves and not core.computed_from(y, leaves) then
     local hint = "compute y in this same call, from those very tensors; "
       .. "to get zeros, pass { allow_unused = true }"
@@ -90,7 +35,9 @@ local function differentiate(y, wrt, allow_unused, must_use)
     found[i] = found[i] or leaf:zeros_like()
     local parameter = core.role(leaf) ~= "tensor" and leaf or nil
     gradient_notes.set(found[i], { parameter = parameter, call = call, is_unused = is_unused })
+    if parameter and found[#leaves + i] then core.idle(found[i], true) end
   end
+  gradient_notes.set_ties(leaves, paths)
   return tree.rebuild(structure, found)
 end
 

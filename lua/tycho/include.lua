@@ -1,6 +1,7 @@
 -- Calling a program like a function. While ops are recorded its own join them, so gradients pass.
 local check = require "tycho.check"
 local core = require "tycho.core"
+local cuts = require "tycho.cuts"
 local gradient_notes = require "tycho.gradient_notes"
 local tree = require "tycho.tree"
 
@@ -59,7 +60,9 @@ return function(self, feed, options)
   end
   if not core.is_recording() then return self:run(feed) end
   local ids = core.follow_ids(self, feed) or {}
-  local results, structure = core.include(self, list_inputs(self, feed)), core.structure(self)
+  local inputs, structure = list_inputs(self, feed), core.structure(self)
+  if structure.unreached then cuts.check_feed(structure.unreached, feed) end
+  local results = core.include(self, inputs)
   for i, holds_ids in ipairs(ids) do
     if holds_ids then core.mark_ids(results[i]) end
   end

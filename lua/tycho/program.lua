@@ -1,6 +1,7 @@
 -- Building programs, and running them by name.
 local check = require "tycho.check"
 local core = require "tycho.core"
+local cuts = require "tycho.cuts"
 local gradient_notes = require "tycho.gradient_notes"
 local tree = require "tycho.tree"
 
@@ -14,6 +15,7 @@ local methods = core.program_methods
 function program.build(fn)
   check.that(check.is_callable(fn), "program: the argument", "a function", fn)
   local _ <close> = core.record()
+  local watch <close> = cuts.watch()
   local results = table.pack(fn())
   local count = results.n
   results.n = nil
@@ -23,13 +25,21 @@ function program.build(fn)
     list[#list + 1] = leaf
     return list == leaves and #list or -#list
   end)
+  local unreached = cuts.for_runs(watch)
   local built = core.finish(leaves)
   -- The structure goes to each program made from this one, and so keeps custom ops alive for all.
   local custom = core.custom_ops_of(built)
   local notes = gradient_notes.of_results(leaves)
   core.set_structure(
     built,
-    { count = count, tree = structure, fixed = fixed, custom = custom, notes = notes }
+    {
+      count = count,
+      tree = structure,
+      fixed = fixed,
+      custom = custom,
+      notes = notes,
+      unreached = unreached,
+    }
   )
   return built
 end
@@ -93,6 +103,10 @@ local function run(self, feed, options)
   end
   if options.fetch ~= nil then check.list("run: fetch", options.fetch) end
   local ids = core.follow_ids(self, feed, options.fetch)
+  local unreached = core.is_program(self) and core.structure(self).unreached
+  if unreached and type(feed) == "table" and not options.fetch then
+    cuts.check_feed(unreached, feed)
+  end
   return core.execute(self, feed, options.fetch, stand_ins, ids and marking(ids) or arrange)
 end
 methods.run = core.entry(run)
@@ -106,7 +120,14 @@ local function inherit(source, derived)
   local custom = { old.custom, core.custom_ops_of(derived) }
   core.set_structure(
     derived,
-    { count = old.count, tree = old.tree, fixed = old.fixed, custom = custom, notes = old.notes }
+    {
+      count = old.count,
+      tree = old.tree,
+      fixed = old.fixed,
+      custom = custom,
+      notes = old.notes,
+      unreached = old.unreached,
+    }
   )
   return derived
 end

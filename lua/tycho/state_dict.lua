@@ -23,6 +23,55 @@ function state_dict.shift(path, offset)
   )
 end
 
+---The name that each tensor had in a state whose layers count from 0. It stays with the tensor in a
+---copy of the table, and under a prefix.
+---@type table<tycho.Tensor, string>
+local names_from_0 = setmetatable({}, { __mode = "k" })
+
+---Says that `new` takes the place of `old` in a state.
+---@param new any
+---@param old any
+function state_dict.inherit_base(new, old)
+  if core.role(new) then names_from_0[new] = names_from_0[new] or names_from_0[old] end
+end
+
+---The prefixes, such as "" or "encoder.", after which the layers in a state are known to count from 0.
+---@param tensors table<string, any>
+---@return table<string, boolean>
+function state_dict.prefixes_from_0(tensors)
+  local prefixes = { [""] = state_dict.bases[tensors] == 0 or nil }
+  for name, tensor in pairs(tensors) do
+    local own = names_from_0[tensor]
+    if own and ("." .. name):sub(-#own - 1) == "." .. own then
+      prefixes[name:sub(1, -#own - 1)] = true
+    end
+  end
+  return prefixes
+end
+
+---Parts a name after the longest of the prefixes that it has.
+---@param name string
+---@param prefixes table<string, boolean>
+---@return string? prefix, string rest
+function state_dict.split(name, prefixes)
+  local found = prefixes[""] and "" or nil
+  for after in name:gmatch "%.()" do
+    if prefixes[name:sub(1, after - 1)] then found = name:sub(1, after - 1) end
+  end
+  return found, name:sub(#(found or "") + 1)
+end
+
+---Takes note that layers count from 0 after these prefixes.
+---@param tensors table<string, any>
+---@param prefixes table<string, boolean>
+function state_dict.count_from_0(tensors, prefixes)
+  if prefixes[""] then state_dict.bases[tensors] = 0 end
+  for name, tensor in pairs(tensors) do
+    local prefix, rest = state_dict.split(name, prefixes)
+    if prefix and state_dict.shift(rest, 1) ~= rest then names_from_0[tensor] = rest end
+  end
+end
+
 ---@param variables table<string, tycho.Tensor>
 ---@return table<string, tycho.Tensor>
 function state_dict.snapshot(variables)

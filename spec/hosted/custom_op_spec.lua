@@ -246,6 +246,56 @@ describe("a custom kernel", function()
     assert.equal(start, ty.get_rng_state())
   end)
 
+  it("draws other numbers than its program, and the same again after a seed", function()
+    local noise = op(function(a) return ty.rand(a.shape) end)
+    local prog = ty.program(function() return ty.rand { 3 }, noise(x), noise(x), ty.rand { 3 } end)
+    local function draws()
+      ty.seed(7)
+      return ty.concat { ty.concat { prog:run() }, ty.concat { prog:run() }, ty.rand { 30 } }
+    end
+    local seen = {}
+    for _, number in ipairs(draws():totable()) do
+      assert.is_nil(seen[number])
+      seen[number] = true
+    end
+    assert.equal(draws(), draws())
+  end)
+
+  it("draws and assigns under ty.jit as it does eagerly", function()
+    local count = ty.state(ty.tensor(0))
+    local noise = op(function(a)
+      count:assign(count * 2)
+      return ty.rand(a.shape)
+    end)
+    local function mixed()
+      ty.seed(7)
+      count:assign(3)
+      local drawn = ty.concat { ty.rand { 3 }, noise(x), ty.rand { 3 } }
+      count:assign(count + 10)
+      return drawn
+    end
+    local eager, jitted = mixed(), ty.jit(mixed)
+    for _ = 1, 3 do
+      assert.equal(eager, jitted())
+      assert.equal(16, count:item())
+    end
+  end)
+
+  it("may not assign a variable that its program assigns too", function()
+    local count = ty.state(ty.tensor(0))
+    local counted = op(function(a) return count:assign(count + 1) and a end)
+    local prog = ty.program(function()
+      local y = counted(x) -- counts
+      count:assign(count + 10)
+      return y
+    end)
+    for _, form in ipairs { prog, prog:optimize() } do
+      local err = faults.raises("PreconditionNotMet", form.run, form)
+      faults.says(err.message, "its program assigns too")
+      faults.at(err, "-- counts")
+    end
+  end)
+
   it("runs in a coroutine, but cannot yield", function()
     assert.equal(x ^ 3, coroutine.wrap(ways.program)(cube, x))
     for _, way in ipairs(ways.all) do

@@ -210,3 +210,26 @@ describe("the cache of ty.jit", function()
     assert.is_true(tonumber(growth) < 16 * 1024, growth)
   end)
 end)
+
+describe("the cache of a function", function()
+  it("lets go of the models that the script has dropped, and only of those", function()
+    local function loss(model) return model(ty.ones { 512 }):sum() end
+    local jitted, kept = ty.jit(loss), nn.Linear(512, 1)
+    local function live()
+      for _ = 1, 3 do
+        collectgarbage()
+      end
+      return ty.memory().live
+    end
+    jitted(kept)
+    local before = live()
+    for _ = 1, 10 do
+      ty.grad(loss)(nn.Linear(512, 512))
+      jitted(nn.Linear(512, 512))
+    end
+    assert.is_true(live() - before < 1 << 20)
+    local compiles = ty.stats(jitted).compiles
+    jitted(kept)
+    assert.equal(compiles, ty.stats(jitted).compiles)
+  end)
+end)

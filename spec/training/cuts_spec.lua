@@ -103,6 +103,27 @@ for where, record in pairs(recorders) do
       end)
     end)
 
+    it("is an error inside a loop if it would have to pass a carried value", function()
+      local function slopes(first, advance, options)
+        return record(function()
+          local _, list = ty.scan(function(h)
+            local g = ty.gradients(h * h * p.b, p, options)
+            return advance(h), g
+          end, first(), ty.ones { 2 })
+          return list
+        end)
+      end
+      local function three() return ty.tensor(3.0) end
+      local function scaled(h) return (h or three()) * p.w end
+      for _, case in ipairs { { scaled, ty.neg }, { three, scaled } } do
+        local err = faults.raises("InvalidArgument", slopes, case[1], case[2])
+        faults.says(err.message, "'w'", "the loop carries")
+        assert.same({ 0, 0 }, slopes(case[1], case[2], { allow_unused = true }).w:totable())
+      end
+      local g = slopes(three, function(h) return scaled(h):detach() end)
+      assert.same({ { 0, 0 }, { 9, 81 } }, { g.w:totable(), g.b:totable() })
+    end)
+
     it("takes a target as a constant, if the parameter has another way", function()
       local target = p.w * 2
       assert.equal(2 * (3 - 6), gradients(function() return (p.w - target) ^ 2 + p.b end).w:item())
@@ -163,6 +184,47 @@ describe("a gradient across a break", function()
     assert.same({ 3, 0 }, { g.used:item(), g.idle:item() })
   end)
 
+  it("lets a script print values and go on with any numbers", function()
+    local p, settings = { used = scalar(3.0), idle = scalar(2.0) }, { scale = 0.5 }
+    local g = ty.jit(function()
+      assert.equal("2.0", ("%.1f"):format(p.idle:abs():item()))
+      return ty.gradients(p.used * settings.scale / math.sqrt(4), p)
+    end)()
+    assert.same({ 0.25, 0 }, { g.used:item(), g.idle:item() })
+  end)
+
+  it("lets a script keep values and go on with literals and layers", function()
+    local p, log = { used = scalar(3.0), idle = scalar(2.0) }, {}
+    local layers = nn.Sequential { nn.LayerNorm(2, { eps = 1e-3 }), nn.Dropout(0.25) }
+    local g = ty.jit(function()
+      log[1] = p.idle:item()
+      local y = (1.5 - p.used * 0.5 + 1.0):maximum(0.25) + (ty.tensor { 0.5, 2.5 }):sum()
+      local z = layers(p.used:expand { 2 }):layer_norm { eps = 0.125 }
+      return ty.gradients(y + z:sum() * 0, p)
+    end)()
+    assert.same({ -0.5, 0, 2 }, { g.used:item(), g.idle:item(), log[1] })
+  end)
+
+  it("is an error for a read however its number comes back", function()
+    local kept = {}
+    local users = {
+      function(b, number) return number / b end,
+      function(b, number) return b:maximum(number > 0 and number or 0.5) end,
+      function(b, number) return b * ty.tensor({ 0.5, number }):sum() end,
+      function(b, number) return b:expand({ 2 }):layer_norm({ eps = number }):sum() end,
+      function(b, number) return select(2, pcall(ty.mul, b, number)) end,
+      function(b, number) return b * (1.5 * number) end,
+      function(b) return b * kept.number end,
+    }
+    for _, use in ipairs(users) do
+      local f = ty.grad(function(p)
+        kept.number = p.w:item() -- reads
+        return use(p.b, kept.number)
+      end)
+      is_cut("'w'", "read", "-- reads", f, { w = scalar(3.0), b = scalar(1.0) })
+    end
+  end)
+
   it("lets state be carried from call to call, while heads take turns", function()
     local net = { cell = scalar(0.5), heads = { scalar(1.0), scalar(2.0) } }
     local opt = ty.optim.Adam(net)
@@ -177,6 +239,39 @@ describe("a gradient across a break", function()
     end
     ty.jit(function() return step(step(h, 1), 2) end)()
     assert.equal(3, opt:state_dict()["heads.1.skips"]:item())
+  end)
+end)
+
+describe("a gradient in a program that is fed", function()
+  local p, held, prog
+  before_each(function()
+    p, held = { w = scalar(3.0), b = scalar(1.0) }, ty.state(ty.tensor(1.0))
+    prog = ty.program(function()
+      local x, logged = ty.data("x", {}), ty.data("logged", {})
+      return ty.gradients(x * held * p.b, p), logged
+    end)
+  end)
+
+  it("is an error if the feed or the state was computed from a parameter that it lacks", function()
+    local doubled = p.w * 2 -- computes
+    local feed = { x = doubled, logged = 0 }
+    for _, form in ipairs { prog, prog:optimize() } do
+      is_cut("'w'", "outside", "-- computes", form.run, form, feed)
+      is_cut("'w'", "outside", "-- computes", ty.jit(function() return form(feed) end))
+    end
+    local inside = ty.jit(function() return prog { x = p.w * 2, logged = 0 } end)
+    faults.says(faults.raises("InvalidArgument", inside).message, "'w'", "outside")
+    local outer = ty.program(function() return prog { x = ty.data("y", {}) + 1, logged = 0 } end)
+    is_cut("'w'", "outside", "-- computes", outer.run, outer, { y = doubled })
+    held:assign(doubled)
+    is_cut("'w'", "outside", "-- computes", prog.run, prog, { x = 1, logged = 0 })
+  end)
+
+  it("takes a feed that is detached, has another way, or does not reach y", function()
+    for _, x in ipairs { (p.w * 2):detach(), p.b * 6 } do
+      local g = prog:run { x = x, logged = p.w * 2 }
+      assert.same({ 0, 6 }, { g.w:item(), g.b:item() })
+    end
   end)
 end)
 

@@ -71,6 +71,50 @@ describe("a parameter that a step does not use", function()
     end)
   end
 
+  it("stays as it is if gradients are summed in state", function()
+    for _, record in ipairs { function(f) return f end, ty.jit, ty.program } do
+      local p = { used = scalar(1.0), idle = scalar(1.0) }
+      local opt = ty.optim.AdamW(p, { lr = 0.1, weight_decay = 0.5 })
+      local sums = ty.map(function(x) return ty.state(x:zeros_like()) end, p)
+      local add = record(function()
+        local g = ty.grad(function() return p.used * 3 end)(p)
+        ty.map(function(sum, part) sum:assign(sum + part) end, sums, g)
+      end)
+      local step = record(function()
+        opt:step(ty.map(function(sum) return sum / 2 end, sums))
+        ty.map(function(sum) sum:assign(0) end, sums)
+      end)
+      for _ = 1, 2 do
+        add()
+        add()
+        step()
+      end
+      assert.equal(1, p.idle:item())
+      assert.near((0.95 - 0.1) * 0.95 - 0.1, p.used:item(), 1e-6)
+    end
+  end)
+
+  it("stays as it is while only a branch that is not taken uses it", function()
+    for _, record in ipairs { ty.jit, ty.program } do
+      local p, turn = { first = scalar(1.0), second = scalar(1.0) }, ty.state(ty.tensor(1))
+      local opt = ty.optim.AdamW(p, { lr = 0.1, weight_decay = 0.5 })
+      local step = record(function()
+        local before = p.second * 3
+        local y = ty.cond(
+          turn:eq(1),
+          function() return p.first * 3 end,
+          function() return before end
+        )
+        opt:step(ty.gradients(y, p))
+      end)
+      step()
+      assert.equal(1, p.second:item())
+      turn:assign(2)
+      step()
+      assert.all_close({ 0.85, 0.85 }, ty.stack { p.first, p.second })
+    end
+  end)
+
   it("moves if something was added to its gradient", function()
     local p = { used = scalar(1.0), idle = scalar(1.0) }
     local g = ty.grad(function() return p.used * 1 end)(p)
@@ -168,6 +212,37 @@ describe("a tensor in the place of a variable", function()
     faults.says(faults.raises("InvalidArgument", train, net[1], opt, net), "'1.weight'", "assign")
   end)
 
+  it("is an error as a number, and in a list that replaces one of parameters", function()
+    local Stack = nn.module "Stack"
+    function Stack:init()
+      self.gain, self.groups = scalar(1.0), { { scalar(1.0) } }
+    end
+    local net = Stack()
+    net.gain = 0.5
+    faults.says(faults.raises("InvalidArgument", net.parameters, net), "'gain'")
+    net.gain, net.groups = scalar(2.0), ty.map(function(w) return w * 2 end, net.groups)
+    faults.says(faults.raises("InvalidArgument", net.parameters, net), "'groups.1.1'")
+    net.groups = ty.map(ty.param, net.groups)
+    assert.equal("gain groups.1.1", names(net:parameters()))
+  end)
+
+  it("is an error if init has computed it from a new parameter that it then drops", function()
+    local Scaled, teacher = nn.module "Scaled", scalar(2.0)
+    function Scaled:init(make)
+      self.b = scalar(0.0)
+      self.w = make(self)
+    end
+    local net = Scaled(function() return scalar(1.0) * 0.02 end)
+    faults.says(faults.raises("InvalidArgument", net.state_dict, net), "'w'", "ty.param")
+    for _, make in ipairs {
+      function() return teacher * 2 end,
+      function(self) return self.b * 2 end,
+      function() return (scalar(1.0) * 2):detach() end,
+    } do
+      assert.equal("b", names(Scaled(make):state_dict()))
+    end
+  end)
+
   it("is fine in a field that init has emptied", function()
     local Scaled = nn.module "Scaled"
     function Scaled:init()
@@ -225,6 +300,21 @@ describe("a layer that only a function holds", function()
     end
     local slope = nn.Sequential { ty.grad(function(x) return inner(x):sum() end) }
     assert.equal("1.1.inner.bias 1.1.inner.weight", names(slope:parameters()))
+  end)
+
+  it("is found in a global of a function that is stripped, or that has many constants", function()
+    local constants = {}
+    for i = 1, 300 do
+      constants[i] = ("'%d'"):format(i)
+    end
+    local long = ("local _ = { %s } return shared_layer(...)"):format(table.concat(constants, ", "))
+    local globals = package.loaded._G
+    globals.shared_layer = nn.Linear(2, 2)
+    finally(function() globals.shared_layer = nil end)
+    for _, chunk in ipairs { long, string.dump(assert(load "return shared_layer(...)"), true) } do
+      local net = nn.Sequential { assert(load(chunk, "layer", "bt", globals)) }
+      assert.matches("shared_layer.weight", names(net:parameters()))
+    end
   end)
 
   it("is found in a table of the script's, without the fields that are not read", function()
@@ -301,6 +391,27 @@ describe("ty.clip_grad_norm", function()
     ty.clip_grad_norm(g, 1)
     local halved = ty.map(function(x) return x / 2 end, g)
     faults.says(faults.raises("InvalidArgument", opt.step, opt, halved), "not clipped")
+  end)
+
+  it("makes the step an error if a program drops its result", function()
+    local prog = ty.program(function()
+      local g = ty.gradients(w * 100, w)
+      return g, (ty.clip_grad_norm(g, 1))
+    end)
+    faults.says(faults.raises("InvalidArgument", opt.step, opt, (prog:run())), "not clipped")
+    opt:step((select(2, prog:run())))
+    assert.near(-1, w:item(), 1e-6)
+  end)
+
+  it("counts a tied weight once after a loop of the script's has scaled the gradients", function()
+    local p = { head = w, table = w }
+    local halved = {}
+    for name, g in pairs(ty.grad(function() return w * 6 end)(p)) do
+      halved[name] = g / 2
+    end
+    assert.near(3, select(2, ty.clip_grad_norm(halved, math.huge)):item(), 1e-6)
+    halved.table = halved.table + 1
+    assert.near(5, select(2, ty.clip_grad_norm(halved, math.huge)):item(), 1e-6)
   end)
 
   it("counts each of several gradients with respect to one parameter", function()
@@ -381,6 +492,34 @@ describe("a module that was loaded with base = 0", function()
     fresh:load_state_dict(ty.load(path))
     assert.equal(net[2].weight, fresh[2].weight)
     assert.equal("0.bias 0.weight 1.bias 1.weight", names(fresh:state_dict()))
+  end)
+
+  it("gives a state that any module loads after ty.map, a copy or an .npz file", function()
+    local folder <close> = files.folder()
+    local path, copy = folder:write("net.npz", ""), {}
+    ty.save(path, net)
+    for name, tensor in pairs(net:state_dict()) do
+      copy[name] = tensor
+    end
+    local mapped = ty.map(function(x) return x * 1 end, net:state_dict())
+    for _, state in ipairs { copy, mapped, ty.load(path) } do
+      local fresh = make()
+      fresh:load_state_dict(state)
+      assert.equal(net[2].weight, fresh[2].weight)
+    end
+  end)
+
+  it("saves from 0 beside a module that counts from 1, and both load again", function()
+    local folder <close> = files.folder()
+    for _, file in ipairs { "both.safetensors", "both.npz" } do
+      local path, other, both = folder:write(file, ""), make(), nn.module "Both"()
+      ty.save(path, { enc = net, dec = other })
+      assert.matches("dec.2.weight enc.0.bias", names(ty.load(path)))
+      both.enc, both.dec = make(), make()
+      both:load_state_dict(ty.load(path))
+      assert.equal(net[1].weight, both.enc[1].weight)
+      assert.equal(other[1].weight, both.dec[1].weight)
+    end
   end)
 
   it("keeps its base through a checkpoint", function()

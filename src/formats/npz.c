@@ -4,6 +4,8 @@
 #include "src/formats/zip.h"
 
 #define SUFFIX ".npy"
+// The one entry of the metadata that an archive keeps, in its comment, where NumPy ignores it.
+#define KEPT_KEY "tycho.base"
 
 static ty_status read_member(ty_heap *heap, const ty_file *file, const ty_zip_member *member,
                              ty_tensor *tensor, ty_bundle *bundle) {
@@ -36,7 +38,10 @@ static ty_status check_is_npz(const ty_zip_member *members, size_t count) {
 ty_status ty_read_npz(ty_heap *heap, const ty_file *file, ty_bundle *bundle) {
   ty_zip_member *members;
   size_t count;
-  TY_TRY(ty_zip_list(file, &bundle->strings, &members, &count));
+  char *comment;
+  TY_TRY(ty_zip_list(file, &bundle->strings, &members, &count, &comment));
+  if (strncmp(comment, KEPT_KEY "=", strlen(KEPT_KEY "=")) == 0)
+    TY_TRY(ty_bundle_annotate(bundle, KEPT_KEY, comment + strlen(KEPT_KEY "=")));
   TY_TRY(check_is_npz(members, count));
   for (const ty_zip_member *member = members; member < members + count; member++) {
     if (ty_ends_with(member->name, "/")) continue;
@@ -63,8 +68,14 @@ static ty_status write_member(ty_zip_writer *zip, const ty_named_tensor *entry) 
 
 ty_status ty_write_npz(ty_output *out, const ty_bundle *bundle) {
   ty_zip_writer zip = {.out = out};
-  ty_status status = TY_OK;
+  ty_text comment = {0};
+  for (size_t i = 0; i < bundle->metadata.count; i++)
+    if (strcmp(bundle->metadata.items[i].key, KEPT_KEY) == 0)
+      ty_text_printf(&comment, KEPT_KEY "=%s", bundle->metadata.items[i].value);
+  ty_status status = comment.failed ? ty_out_of_memory() : TY_OK;
   for (size_t i = 0; i < bundle->tensors.count && !status; i++)
     status = write_member(&zip, &bundle->tensors.items[i]);
-  return ty_zip_finish(&zip, status);
+  status = ty_zip_finish(&zip, ty_text_string(&comment), status);
+  ty_text_free(&comment);
+  return status;
 }

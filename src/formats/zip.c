@@ -22,7 +22,7 @@ static ty_status read_record(const ty_file *file, uint64_t at, const char *kind,
 }
 
 static ty_status find_directory(const ty_file *file, ty_arena *arena, uint64_t *offset,
-                                uint64_t *count) {
+                                uint64_t *count, char **comment) {
   // A comment may follow the last record.
   size_t size = TY_MIN(file->size, LOCATOR_SIZE + END_SIZE + UINT16_MAX), back = END_SIZE;
   unsigned char *tail = TY_NEW(arena, unsigned char, size + 1), end64[END64_SIZE] = {0};
@@ -32,6 +32,8 @@ static ty_status find_directory(const ty_file *file, ty_arena *arena, uint64_t *
   if (back > size)
     return TY_INVALID("the file is cut off: its ZIP directory, which comes last, is missing");
   const unsigned char *end = tail + size - back;
+  tail[size] = 0;
+  *comment = (char *)tail + size - back + END_SIZE;
   *count = ty_little_endian(end + 10, 2);
   *offset = ty_little_endian(end + 16, 4);
   if (end - tail < LOCATOR_SIZE || memcmp(end - LOCATOR_SIZE, LOCATOR, 4) != 0) return TY_OK;
@@ -87,10 +89,10 @@ static ty_status read_member(const ty_file *file, uint64_t *at, ty_arena *arena,
   return TY_OK;
 }
 
-ty_status ty_zip_list(const ty_file *file, ty_arena *arena, ty_zip_member **members,
-                      size_t *count) {
+ty_status ty_zip_list(const ty_file *file, ty_arena *arena, ty_zip_member **members, size_t *count,
+                      char **comment) {
   uint64_t at = 0, claimed = 0, packed = 0, inflated = 0;
-  TY_TRY(find_directory(file, arena, &at, &claimed));
+  TY_TRY(find_directory(file, arena, &at, &claimed, comment));
   if (claimed > file->size / CENTRAL_SIZE) return damaged();
   if (!(*members = TY_NEW(arena, ty_zip_member, claimed + 1))) return ty_out_of_memory();
   for (*count = 0; *count < claimed; ++*count) {
@@ -142,7 +144,9 @@ ty_status ty_zip_add(ty_zip_writer *zip, const char *name, const ty_text *head, 
   return failed ? ty_out_of_memory() : TY_OK;
 }
 
-ty_status ty_zip_finish(ty_zip_writer *zip, ty_status status) {
+ty_status ty_zip_finish(ty_zip_writer *zip, const char *comment, ty_status status) {
+  if (!status && (strlen(comment) > UINT16_MAX || strstr(comment, END)))
+    status = TY_INVALID("its metadata does not fit in the comment of a ZIP archive");
   ty_text *text = &zip->directory;
   uint64_t start = zip->out->size, size = text->length, count = TY_MIN(zip->count, UINT16_MAX);
   if (count) { // NumPy knows an empty archive by the last record coming first
@@ -153,7 +157,9 @@ ty_status ty_zip_finish(ty_zip_writer *zip, ty_status status) {
     PUT(text, "484", 0, start + size, 1);
   }
   ty_text_add(text, END);
-  PUT(text, "2222442", 0, 0, count, count, TY_MIN(size, UINT32_MAX), TY_MIN(start, UINT32_MAX), 0);
+  PUT(text, "2222442", 0, 0, count, count, TY_MIN(size, UINT32_MAX), TY_MIN(start, UINT32_MAX),
+      strlen(comment));
+  ty_text_add(text, comment);
   if (!status && text->failed) status = ty_out_of_memory();
   if (!status) ty_output_write(zip->out, text->data, text->length);
   ty_text_free(text);

@@ -15,8 +15,10 @@ typedef struct ty_zip_member {
   uint32_t crc;
 } ty_zip_member;
 
-// The list and its names belong to `arena`. An archive that would inflate too far is refused.
-ty_status ty_zip_list(const ty_file *file, ty_arena *arena, ty_zip_member **members, size_t *count);
+// The list, its names and the archive's comment belong to `arena`. An archive that would inflate
+// too far is refused.
+ty_status ty_zip_list(const ty_file *file, ty_arena *arena, ty_zip_member **members, size_t *count,
+                      char **comment);
 
 // Zeroed but for `out`, it is ready.
 typedef struct ty_zip_writer {
@@ -29,4 +31,4 @@ typedef struct ty_zip_writer {
 ty_status ty_zip_add(ty_zip_writer *zip, const char *name, const ty_text *head, const void *body,
                      size_t body_size);
 // Frees the writer. Gives `status`, or else its own.
-ty_status ty_zip_finish(ty_zip_writer *zip, ty_status status);
+ty_status ty_zip_finish(ty_zip_writer *zip, const char *comment, ty_status status);

@@ -39,6 +39,7 @@ void ty_follow_use(ty_walk *walk, const ty_op *op, int operand) {
 void ty_follow_definition(ty_walk *walk, const ty_value *x) {
   const ty_op *op = x->def ? x->def : x->block->owner;
   if (op->n_blocks && !is_complete(op)) return;
+  if (walk->stops_at_branches && ty_op_is(op, TY_OP_if)) return;
   if (ty_op_is(op, TY_OP_while)) {
     reach_carried(walk, op, x->index);
     reach(walk, op->in[x->index]);
@@ -84,4 +85,8 @@ ty_status ty_find_activity(ty_value *y, ty_value *const *wrt, int count, uint8_t
 
 ty_status ty_find_ancestors(ty_value *y, uint8_t *marks) {
   return search_backwards(&(search){{mark, .passes_all = true}, marks, TY_USEFUL}, y);
+}
+
+ty_status ty_find_always_used(ty_value *y, uint8_t *marks) {
+  return search_backwards(&(search){{mark, .stops_at_branches = true}, marks, TY_USEFUL}, y);
 }

@@ -7,6 +7,7 @@
 typedef struct ty_walk {
   void (*reach)(struct ty_walk *walk, ty_value *x);
   bool passes_all; // also ops whose gradient is zero, such as `detach`
+  bool stops_at_branches;
 } ty_walk;
 
 // One step forwards from an operand, or backwards from a value, into and out of blocks too. A walk
@@ -24,6 +25,9 @@ enum {
 ty_status ty_find_activity(ty_value *y, ty_value *const *wrt, int count, uint8_t *marks);
 // Sets a mark for each value that `y` was computed from, through any ops.
 ty_status ty_find_ancestors(ty_value *y, uint8_t *marks);
+
+// Sets a mark for each value that a gradient reaches from `y` without entering a branch.
+ty_status ty_find_always_used(ty_value *y, uint8_t *marks);
 
 // The new value of a variable is a fresh start: no gradient passes to what it was computed from.
 static inline bool ty_is_cut(const ty_op *op, int operand) {

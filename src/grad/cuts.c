@@ -90,6 +90,9 @@ static void visit(ty_cut_search *search, ty_value *x) {
   if (ty_op_is(op, TY_OP_variable) || ty_op_is(op, TY_OP_assign))
     use_variable(f, ty_op_variable(op));
   if (ty_op_is(op, TY_OP_variable)) enter(search, ty_op_variable(op)->from);
+  bool is_state = ty_op_is(op, TY_OP_variable) && !ty_op_variable(op)->is_parameter;
+  if ((is_state || ty_op_is(op, TY_OP_input)) && !f->current->is_update)
+    f->failed |= !TY_VEC_PUSH(&search->sources, op);
   if (op && calls_scripts(op))
     f->failed |= !TY_VEC_PUSH(&search->kernels, (ty_cut){TY_CUT_BY_KERNEL, op->origin.stack, op});
   if (!op || !ty_is_assignment(op)) {
@@ -109,7 +112,7 @@ ty_status ty_search_cuts(ty_cut_search *search, ty_value *y) {
   if (!f->region_of || !f->is_followed) return ty_out_of_memory();
   for (size_t i = 0; i < search->n_entries; i++)
     f->failed |= !ty_map_set(&f->entries, search->entries[i].id, (void *)&search->entries[i]);
-  add_region(f, (region){.root = y});
+  add_region(f, (region){{search->is_root_cut ? TY_CUT_AT_ROOT : TY_NOT_CUT}, y});
   for (size_t i = 0; i < f->regions.count && !f->failed; i++) {
     f->current = f->regions.items[i];
     enter(search, f->current->from);
@@ -141,6 +144,7 @@ ty_cut ty_cut_of_variable(const ty_cut_search *search, const ty_variable *variab
 void ty_cut_search_free(ty_cut_search *search) {
   findings *f = search->findings;
   TY_VEC_FREE(&search->kernels);
+  TY_VEC_FREE(&search->sources);
   if (!f) return;
   while (f->regions.count) ty_lineage_release(TY_VEC_POP(&f->regions)->lineage);
   TY_VEC_FREE(&f->regions);

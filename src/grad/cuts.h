@@ -10,6 +10,7 @@ typedef enum ty_cut_kind {
   TY_CUT_BY_READ,
   TY_CUT_BY_RUN,
   TY_CUT_OUTSIDE,
+  TY_CUT_AT_ROOT,   // the caller knows that no gradient reaches `y` itself
   TY_CUT_BY_KERNEL, // a custom op, if its kernel captures the value; only the caller can tell
 } ty_cut_kind;
 
@@ -36,8 +37,10 @@ typedef struct ty_cut_search {
   const ty_read *reads;
   size_t n_reads;
   ty_value *const *values; // by id, for those of the reads
+  bool is_root_cut;
   // What is found.
-  TY_VEC(ty_cut) kernels; // the custom ops that the result depends on
+  TY_VEC(ty_cut) kernels;        // the custom ops that the result depends on
+  TY_VEC(const ty_op *) sources; // likewise the inputs and the state, which a run gives values
   struct ty_cut_findings *findings;
 } ty_cut_search;
 

@@ -22,6 +22,28 @@ void ty_jit_release(ty_jit *jit) {
 
 ty_jit_stats *ty_jit_stats_of(ty_jit *jit) { return &jit->stats; }
 
+static bool has_variable(const ty_program *program, const ty_variable *variable) {
+  for (size_t i = 0; i < program->variables.count; i++)
+    if (program->variables.items[i] == variable) return true;
+  return false;
+}
+
+void ty_jit_forget_variable(ty_jit *jit, const ty_variable *variable) {
+  if (jit->is_running) return;
+  for (size_t i = jit->paths.count; i--;) {
+    ty_path *path = jit->paths.items[i];
+    if (path->users || !has_variable(path->recording.program, variable)) continue;
+    jit->paths.items[i] = TY_VEC_POP(&jit->paths);
+    ty_path_free(path);
+  }
+  for (size_t i = jit->templates.count; i--;) {
+    ty_template *t = jit->templates.items[i];
+    if (!has_variable(t->runner.program, variable)) continue;
+    jit->templates.items[i] = TY_VEC_POP(&jit->templates);
+    ty_template_free(t);
+  }
+}
+
 void ty_jit_note(ty_jit *jit, bool is_break, const ty_frame *line, const char *reason) {
   ty_jit_stats *stats = &jit->stats;
   ++*(is_break ? &stats->breaks : &stats->compiles);

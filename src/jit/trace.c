@@ -273,7 +273,7 @@ void ty_trace_prepare_search(ty_trace *trace, ty_cut_search *search) {
                             trace->reads.count, trace->path->values.items};
 }
 
-// A number that was read is a float, and nothing tells it from any other that the script has later.
+// A number that was read is a float. An integer that is made of it has no gradient anyway.
 static bool takes_lua_float(const ty_args *args) {
   for (int i = 0; i < args->n_in; i++)
     if (args->in[i] && args->in[i]->weak && ty_dtype_of(args->in[i]) == TY_F64) return true;
@@ -286,7 +286,8 @@ static bool takes_lua_float(const ty_args *args) {
 }
 
 static ty_status note_floats(ty_trace *trace, const ty_args *args, const ty_statement *statement) {
-  for (int i = 0; i < statement->n_results && takes_lua_float(args); i++)
+  if (!takes_lua_float(args) || !trace->host->may_take_read(trace)) return TY_OK;
+  for (int i = 0; i < statement->n_results; i++)
     if (statement->results[i] != TY_NO_VALUE)
       TY_TRY(ty_entries_add(&trace->entries, statement->results[i],
                             (ty_provenance){.read = trace->last_read}));

@@ -31,6 +31,8 @@ typedef struct ty_jit_stats {
 ty_jit *ty_jit_new(void);
 void ty_jit_release(ty_jit *jit);
 ty_jit_stats *ty_jit_stats_of(ty_jit *jit);
+// Drops the statements and the programs that use a variable, unless a call is using them.
+void ty_jit_forget_variable(ty_jit *jit, const ty_variable *variable);
 
 // What a trace needs of the language that it runs in.
 typedef struct ty_trace_host {
@@ -40,6 +42,8 @@ typedef struct ty_trace_host {
   ty_status (*rewrite)(ty_trace *trace, ty_program **program);
   ty_status (*run)(ty_trace *trace, ty_runner *runner, const ty_request *request,
                    ty_tensor *results);
+  // Whether a float of the call in progress may have come from a value that was read.
+  bool (*may_take_read)(ty_trace *trace);
 } ty_trace_host;
 
 typedef TY_VEC(uint64_t) ty_words;

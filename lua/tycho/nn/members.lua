@@ -8,8 +8,10 @@ local members = {}
 -- Where the latest walk found each table and variable.
 local holder_of, key_of = setmetatable({}, { __mode = "kv" }), setmetatable({}, { __mode = "k" })
 
----The keys at which each table has held variables.
----@type table<table, table<string|number, boolean>>
+---The keys at which a table has held variables, or plain tables of them, which have their own.
+---@alias tycho.VariableKeys table<any, true|tycho.VariableKeys>
+
+---@type table<table, tycho.VariableKeys>
 local variable_keys = setmetatable({}, { __mode = "k" })
 
 local NONE = {}
@@ -24,7 +26,8 @@ local NONE = {}
 ---@field tables table[] those that have been found, in order
 ---@field functions any[] likewise the functions, the programs and the modules
 ---@field is_captured boolean whether all fields have been seen, and the walk is inside functions
----@field lost string? the path of a plain tensor that stands where a variable was
+---@field visit_plain fun(tensor: tycho.Tensor, holder: table, key: any)?
+---@field lost string? the path of a plain tensor or a number that stands where a variable was
 
 ---@param walk tycho.Walk
 ---@param value any
@@ -44,23 +47,60 @@ local function take(walk, value, path)
   return walk.visit(value, path, walk.is_captured)
 end
 
+---The record of a table that the walk has reached, which is made if there is none.
+---@param walk tycho.Walk
+---@param holder table
+---@return tycho.VariableKeys
+local function keys_of(walk, holder)
+  if variable_keys[holder] then return variable_keys[holder] end
+  local keys, at = {}, holder
+  variable_keys[holder] = keys
+  while not tree.is_module(at) and holder_of[at] and walk.paths[holder_of[at]] do
+    local outer = holder_of[at]
+    local is_known = variable_keys[outer] ~= nil
+    variable_keys[outer] = variable_keys[outer] or {}
+    variable_keys[outer][key_of[at]], at = variable_keys[at], outer
+    if is_known then break end
+  end
+  return keys
+end
+
+---A plain table that replaces another must have variables where that had them.
+---@param successor table
+---@param keys tycho.VariableKeys of the other
+---@return tycho.VariableKeys
+local function inherit_keys(successor, keys)
+  local own = variable_keys[successor] or {}
+  for key, entry in next, keys do
+    own[key] = own[key] or entry
+  end
+  variable_keys[successor] = own
+  return own
+end
+
 ---The fields of a table that are or may hold variables.
 ---@param walk tycho.Walk
 ---@param holder table
 ---@return table
 local function fields_of(walk, holder)
   local fields, known = {}, variable_keys[holder] or NONE
-  for key in next, known do
-    if rawget(holder, key) == nil then known[key] = nil end
+  for key, entry in next, known do
+    local value = rawget(holder, key)
+    if not value then
+      known[key] = nil
+    elseif type(value) == "number" or core.role(value) == "tensor" then
+      walk.lost = tree.join(walk.paths[holder], key)
+    elseif type(value) == "table" and entry ~= true and not tree.is_module(value) then
+      known[key] = inherit_keys(value, entry)
+    end
   end
   for key, value in next, holder do
     local kind = type(value)
     local role = kind == "userdata" and core.role(value)
     if role == "tensor" then
-      if known[key] then walk.lost = tree.join(walk.paths[holder], key) end
+      if walk.visit_plain then walk.visit_plain(value, holder, key) end
     elseif role then
-      if known == NONE then known = {} end
-      variable_keys[holder], known[key], fields[key] = known, true, value
+      keys_of(walk, holder)[key], fields[key] = true, value
     elseif
       kind == "table"
       or kind == "function"
@@ -115,12 +155,14 @@ end
 ---path. A visit that returns true ends the walk.
 ---@param root table
 ---@param visit tycho.Visit
----@return string? lost the path of a plain tensor that stands where a variable was
-function members.walk(root, visit)
+---@param visit_plain? fun(tensor: tycho.Tensor, holder: table, key: any) for the other tensors
+---@return string? lost the path of a plain tensor or a number that stands where a variable was
+function members.walk(root, visit, visit_plain)
   ---@type tycho.Walk
   local walk = {
     root = root,
     visit = visit,
+    visit_plain = visit_plain,
     paths = { [root] = "" },
     is_taken = {},
     tables = { root },
@@ -140,14 +182,32 @@ function members.walk(root, visit)
   return walk.lost
 end
 
----Takes note of where a new module has variables, so that it is noticed if one is replaced.
+---Takes note of where a new module has variables, so that it is noticed if one is replaced. A plain
+---tensor that was computed from a new parameter, which the module does not hold, has replaced that.
 ---@param module table
-function members.note_fields(module)
-  members.walk(module, function(_, _, is_captured) return is_captured end)
+---@param made tycho.Tensor[] the parameters that its `init` has made
+function members.note_fields(module, made)
+  local computed = {}
+  local function visit_plain(tensor, holder, key)
+    computed[#computed + 1] = core.find_origin(tensor, made) and { holder = holder, key = key }
+  end
+  members.walk(module, function(_, _, is_captured) return is_captured end, visit_plain)
+  if not computed[1] then return end
+  local is_held, dropped = {}, {}
+  members.walk(module, function(value) is_held[value] = true end)
+  for _, parameter in ipairs(made) do
+    if not is_held[parameter] then dropped[#dropped + 1] = parameter end
+  end
+  for _, field in ipairs(computed) do
+    if core.find_origin(field.holder[field.key], dropped) then
+      variable_keys[field.holder] = variable_keys[field.holder] or {}
+      variable_keys[field.holder][field.key] = true
+    end
+  end
 end
 
 local REPLACED_HINT = "give the variable a value with v:assign(x), or make a new one with ty.param; "
-  .. "to keep a computed tensor there, set the field to nil in init"
+  .. "to keep a computed tensor there, set the field to nil in init, or detach it"
 
 ---The variables of a module by path, and the set of those that only functions hold.
 ---@param module table
@@ -160,7 +220,7 @@ function members.variables(module)
   end)
   if lost then
     local message =
-      "'%s' was a variable and is now a plain tensor, which is neither trained nor saved"
+      "'%s' was a variable and is now a plain tensor or a number, which is neither trained nor saved"
     core.fail("InvalidArgument", message:format(lost), REPLACED_HINT)
   end
   return found, captured

@@ -174,12 +174,17 @@ local function describe(self)
   return core.printable(table.concat(lines, "\n"), true)
 end
 
+-- The list of the parameters that one call of `init` makes.
+local Made = { __close = function(made) core.list_new_parameters(made.outer) end }
+
 -- A module's variables are made at once, even while a program is being built.
 local construct = core.entry(function(class, ...)
   local _ <close> = core.suspend()
-  local self = setmetatable({}, class)
+  local self, made = setmetatable({}, class), setmetatable({}, Made)
+  made.outer = core.list_new_parameters(made)
+  local _ <close> = made
   if class.init then class.init(self, ...) end
-  members.note_fields(self)
+  members.note_fields(self, made)
   return self
 end)
 

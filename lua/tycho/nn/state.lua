@@ -34,6 +34,7 @@ function state.save(module, options)
   if not is_chosen then base = bases[module] or 1 end
   local tensors = state_dict.snapshot(state.rebased("state_dict", variables, base))
   if not is_chosen then state_dict.bases[tensors] = base end
+  if state_dict.bases[tensors] == 0 then state_dict.count_from_0(tensors, { [""] = true }) end
   return tensors
 end
 
@@ -105,6 +106,19 @@ local function fitting_base(module, variables, names)
   return balance >= 0 and 0 or 1
 end
 
+---A state of which only some parts count from 0, with all its names counting from 1.
+---@param tensors table<string, tycho.Tensor>
+---@param prefixes table<string, boolean> of those parts
+---@return table<string, tycho.Tensor>
+local function counted_from_1(tensors, prefixes)
+  local renamed = {}
+  for name, tensor in pairs(tensors) do
+    local prefix, rest = state_dict.split(name, prefixes)
+    renamed[prefix and prefix .. state_dict.shift(rest, 1) or name] = tensor
+  end
+  return renamed
+end
+
 ---@param module table
 ---@param base integer
 local function remember_base(module, base)
@@ -124,7 +138,13 @@ function state.load(module, tensors, options)
   local variables, captured = members.variables(module)
   local names, is_ignored = state_dict.names(tensors), matcher(options.ignore)
   local base = options.base
-  if base == nil then
+  local prefixes = base == nil and state_dict.prefixes_from_0(tensors) or {}
+  if prefixes[""] then
+    base = 0
+  elseif next(prefixes) then
+    base, tensors = 1, counted_from_1(tensors, prefixes)
+    names = state_dict.names(tensors)
+  elseif base == nil then
     base = state_dict.bases[tensors]
       or bases[module] == 0 and fitting_base(module, variables, names)
       or 1

@@ -37,6 +37,7 @@ enum {
   TY_LUA_DESCRIBE_RESULTS, // a function from programs to their `results` sections
   TY_LUA_VARIABLES,        // by the address of a variable: its one userdata
   TY_LUA_KEEP_LINE,        // a closure, made early since making one may raise
+  TY_LUA_NEW_PARAMETERS,   // a list that takes each parameter that is made, or nil
   TY_LUA_MODULE,           // the table that `require` gives
   TY_LUA_SLOTS = TY_LUA_MODULE
 };
@@ -88,7 +89,8 @@ typedef struct ty_lua_state {
   ty_lua_recording *recordings;
   ty_lua_turns *turns;
   lua_State *running; // the thread that runs or differentiates a program, and calls custom ops
-  ty_status raising;  // why the context did not open, held while that is raised
+  const ty_program *program; // the innermost one that is running
+  ty_status raising;         // why the context did not open, held while that is raised
   const void *tensor_meta, *small_meta;
   ty_status thrown;  // stands for an error of Lua's, which is kept in a slot
   ty_status partial; // has a stack that ends at the function of ty.jit with this activation
@@ -99,6 +101,7 @@ typedef struct ty_lua_state {
   uint64_t last_read; // a call that must not be collected, since C may be looking at its tensor
 
   struct ty_compositions *compositions; // the programs that stand in for large eager calls
+  struct ty_lua_cache *caches;          // of all functions of ty.jit
 
   bool has_marked_ids; // some tensor has had the mark of ids.h
 
@@ -122,7 +125,8 @@ typedef struct ty_lua_tensor {
   ty_program *program;
   uint64_t call;
   const ty_frame *made_at;
-  bool is_idle; // it is the gradient of a parameter that was not used, or was computed from one
+  bool is_idle; // it is the gradient of a parameter that may not have been used, or came from one
+  bool is_own_variable; // the script made the variable, and did not get it from a program
 } ty_lua_tensor;
 
 static inline ty_lua_state *ty_lua_state_of(lua_State *L) {
@@ -185,6 +189,8 @@ static inline void ty_lua_poll(lua_State *L) {
 }
 // Pushes a script as a function, and keeps its lines for errors. It needs no upvalue.
 void ty_lua_load_script(lua_State *L, const char *name, const char *text, size_t size);
+// Replaces the Lua function on top of the stack with its bytecode.
+void ty_lua_dump(lua_State *L);
 ty_origin ty_lua_capture(lua_State *L, ty_lua_sites *sites);
 // Pushes the text of the line that a function is running, or nil if that cannot be known.
 void ty_lua_push_source_line(lua_State *L, lua_Debug *frame);
@@ -285,8 +291,15 @@ ty_status ty_lua_provenance(lua_State *L, const ty_lua_tensor *x, ty_provenance 
 // NULL, for a lineage alone. `*serial` is 0 at first, and then that of the whole read or run.
 ty_status ty_lua_note_exit(lua_State *L, ty_cut_kind kind, ty_lua_tensor *x, ty_lineage *lineage,
                            uint64_t *serial);
-// The serial of the latest read that a tensor which is made from Lua's numbers may depend on.
+// The serial of the latest read that a tensor which is made from Lua's data may depend on.
 uint64_t ty_lua_last_read(lua_State *L);
+
+// numbers.c
+// Whether the running function has a float among its arguments that a read may have given. It never
+// raises.
+bool ty_lua_may_take_read(lua_State *L);
+// Whether the result of the running function only becomes text.
+bool ty_lua_result_is_logged(lua_State *L);
 
 // program.c and op.c
 // The user values of a program: the structure that its results are returned in, and a number that
@@ -306,6 +319,8 @@ void ty_lua_push_op(lua_State *L, int program, const ty_op *op);
 void ty_lua_note_raised(lua_State *L);
 // Ends the calls of ty.jit that are left when the state closes.
 void ty_lua_end_calls(lua_State *L, ty_lua_state *state);
+// Drops what the functions of ty.jit remember of calls that used a variable.
+void ty_lua_forget_variable(ty_lua_state *state, const ty_variable *variable);
 // The recording keeps the first argument, which holds custom ops, until there is a program to do
 // so.
 void ty_lua_pin_first(lua_State *L, const ty_lua_recording *recording);

@@ -26,6 +26,15 @@ static int l_upvalues(lua_State *L) {
   return 1;
 }
 
+// bytecode(f) gives nil for a function in C.
+static int l_bytecode(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TFUNCTION);
+  if (lua_iscfunction(L, 1)) return 0;
+  lua_settop(L, 1);
+  ty_lua_dump(L);
+  return 1;
+}
+
 // is_statement() gives whether the function that asks, which has an entry in C, was called as one.
 static int l_is_statement(lua_State *L) {
   enum { ASKER = 1, ENTRY, CALLER };
@@ -37,6 +46,8 @@ static int l_is_statement(lua_State *L) {
 }
 
 void ty_lua_open_closures(lua_State *L) {
-  ty_lua_add_functions(
-      L, (luaL_Reg[]){{"upvalues", l_upvalues}, {"is_statement", l_is_statement}, {0}});
+  ty_lua_add_functions(L, (luaL_Reg[]){{"upvalues", l_upvalues},
+                                       {"bytecode", l_bytecode},
+                                       {"is_statement", l_is_statement},
+                                       {0}});
 }

@@ -8,12 +8,19 @@
 
 // The opcodes of Lua 5.4 that matter here.
 enum {
+  LOAD_INTEGER = 1, // the instructions from here to LOAD_NIL load literals
   LOAD_NIL = 8,
   GET_TABLE = 12,
   GET_INDEX = 13,
+  SET_FIELD = 18,
+  NEW_TABLE = 19,
+  METAMETHOD = 46,
+  METAMETHOD_OF_INTEGER = 47,
+  METAMETHOD_OF_CONSTANT = 48,
   JUMP = 56,
   CALL = 68,
   TAIL_CALL = 69,
+  SET_LIST = 78,
   EXTRA_ARGUMENT = 82
 };
 enum { MOST_NESTED_THREADS = 200 }; // Lua's limit on nested C calls
@@ -87,6 +94,48 @@ void ty_lua_find_line(lua_State *L, lua_Debug *level) {
 bool ty_lua_drops_results(const lua_Debug *level) {
   uint32_t running = *ty_lua_instruction_at(level);
   return opcode_of(running) == CALL && running >> 24 == 1; // one more than the results it keeps
+}
+
+static bool loads_literal(uint32_t instruction) {
+  return opcode_of(instruction) >= LOAD_INTEGER && opcode_of(instruction) <= LOAD_NIL;
+}
+
+// Whether it may be a part of the constructor of a table in `target` that holds only literals.
+static bool fills_with_literals(uint32_t instruction, int target) {
+  int opcode = opcode_of(instruction);
+  bool sets_constant = instruction >> 15 & 1;
+  if (opcode == SET_FIELD) return sets_constant || (int)(instruction >> 24) > target;
+  return loads_literal(instruction) || opcode == NEW_TABLE || opcode == SET_LIST ||
+         opcode == EXTRA_ARGUMENT;
+}
+
+// `last` is the last instruction with that register. A jump before a literal makes it only one of
+// the choices of `and` or `or`.
+static bool sets_literal(const uint32_t *last, int target) {
+  for (const uint32_t *at = last; fills_with_literals(*at, target); at--) {
+    bool is_first = loads_literal(*at) || opcode_of(*at) == NEW_TABLE;
+    if (is_first && register_of(*at) == target) return opcode_of(at[-1]) != JUMP;
+  }
+  return false;
+}
+
+bool ty_lua_passes_literal(const lua_Debug *level, int position) {
+  const uint32_t *running = ty_lua_instruction_at(level);
+  int opcode = opcode_of(*running), second = (int)(*running >> 16 & 0xFF);
+  if (opcode == METAMETHOD_OF_INTEGER || opcode == METAMETHOD_OF_CONSTANT) return true;
+  if (opcode == METAMETHOD) {
+    // A literal is loaded right before the operator's own instruction. Some instruction has set a
+    // register that is no parameter, so the operator is not the first of its function.
+    int operand = position == 1 ? register_of(*running) : second;
+    return operand >= level->nparams && loads_literal(running[-2]) &&
+           register_of(running[-2]) == operand;
+  }
+  if ((opcode != CALL && opcode != TAIL_CALL) || position >= second) return false;
+  int target = register_of(*running) + position;
+  for (const uint32_t *at = running - 1, *callee = fetch_of_callee(running); at > callee; at--)
+    if (register_of(*at) == target && opcode_of(*at) != JUMP && opcode_of(*at) != EXTRA_ARGUMENT)
+      return sets_literal(at, target);
+  return false;
 }
 
 static bool is_active(lua_State *thread) {

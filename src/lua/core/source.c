@@ -23,8 +23,7 @@ static int write_dump(lua_State *L, const void *data, size_t size, void *text) {
   return 0;
 }
 
-// Replaces the function on top of the stack with its bytecode.
-static void dump(lua_State *L) {
+void ty_lua_dump(lua_State *L) {
   ty_text text = {0};
   lua_dump(L, write_dump, &text, false);
   lua_pop(L, 1);
@@ -58,7 +57,7 @@ static int compile(lua_State *L, const char *text, size_t size, const char *chun
 static void push_script(lua_State *L, const char *text, size_t size) {
   const char *end = text + size;
   lua_newtable(L);
-  if (compile(L, text, size, "=script") == LUA_OK) dump(L);
+  if (compile(L, text, size, "=script") == LUA_OK) ty_lua_dump(L);
   lua_setfield(L, -2, "code");
   text = after_mark(text, size);
   for (int line = 1; text < end; line++) {
@@ -150,7 +149,7 @@ static void push_verified(lua_State *L, const lua_Debug *frame) {
   else push_script(L, frame->source, frame->source[0] == '=' ? 0 : frame->srclen);
   lua_getfield(L, -1, "code");
   lua_pushvalue(L, -3);
-  dump(L);
+  ty_lua_dump(L);
   size_t size = lua_rawlen(L, -1);
   const char *body = dump_body(lua_tostring(L, -1), &size);
   bool is_same = size && memmem(lua_tostring(L, -2), lua_rawlen(L, -2), body, size);

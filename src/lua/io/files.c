@@ -249,7 +249,7 @@ static ty_status write_to(const char *path, const contents *given, int quality) 
 }
 
 // write_file(path, format, value, extra, call) writes a tensor, or a table of them by name. `extra`
-// is the metadata of "safetensors", a table of strings, or the quality of "jpeg".
+// is the metadata of "safetensors" or "npz", a table of strings, or the quality of "jpeg".
 static int l_write_file(lua_State *L) {
   place where = check_place(L, 5, "save");
   const char *format = luaL_checkstring(L, 2);

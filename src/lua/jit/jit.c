@@ -9,6 +9,12 @@
 enum { CACHE = 2, FUNCTION, REWRITER };
 enum { TRACE = 1 }; // on its stack
 
+// The userdata of a function's cache, as a link in the state's list of them.
+typedef struct ty_lua_cache {
+  ty_jit *jit; // NULL once it has been finalized
+  struct ty_lua_cache *next, **link;
+} ty_lua_cache;
+
 static ty_lua_trace *call_of(ty_trace *trace) { return (ty_lua_trace *)trace; }
 
 static void push_table(lua_State *L, ty_lua_trace *call) {
@@ -102,7 +108,9 @@ static ty_status run(ty_trace *trace, ty_runner *runner, const ty_request *reque
   return ty_lua_mark_partial(call, ty_lua_run(call->L, runner, request, results));
 }
 
-static const ty_trace_host host = {find_origin, rewrite, run};
+static bool may_take_read(ty_trace *trace) { return ty_lua_may_take_read(call_of(trace)->L); }
+
+static const ty_trace_host host = {find_origin, rewrite, run, may_take_read};
 
 static void end_call(lua_State *L, ty_lua_trace *call) {
   if (!call->state) return;
@@ -280,7 +288,7 @@ static void check_rules_apply(lua_State *L, const ty_lua_recording *outer, const
 
 // Inside another trace, or a program, its ops are simply part of that.
 static int call_traced(lua_State *L) {
-  ty_jit *jit = *(ty_jit **)lua_touserdata(L, lua_upvalueindex(CACHE));
+  ty_jit *jit = ((ty_lua_cache *)lua_touserdata(L, lua_upvalueindex(CACHE)))->jit;
   ty_lua_context(L);
   if (!jit) ty_lua_raise(L, ty_lua_finalized("function"));
   ty_jit_stats_of(jit)->calls++;
@@ -301,9 +309,18 @@ static int call_traced(lua_State *L) {
 }
 
 static int release_cache(lua_State *L) {
-  ty_jit **jit = ty_lua_test_object(L, 1, TY_LUA_JIT_META);
-  if (jit) ty_jit_release(*jit), *jit = NULL;
+  ty_lua_cache *cache = ty_lua_test_object(L, 1, TY_LUA_JIT_META);
+  if (!cache || !cache->jit) return 0;
+  *cache->link = cache->next;
+  if (cache->next) cache->next->link = cache->link;
+  ty_jit_release(cache->jit);
+  cache->jit = NULL;
   return 0;
+}
+
+void ty_lua_forget_variable(ty_lua_state *state, const ty_variable *variable) {
+  for (ty_lua_cache *cache = state->caches; cache; cache = cache->next)
+    ty_jit_forget_variable(cache->jit, variable);
 }
 
 // jit(f, rewriter) gives a function. Either may be nil.
@@ -311,8 +328,12 @@ static int l_jit(lua_State *L) {
   ty_lua_review_permissions(L); // its calls may start the compiler
   lua_settop(L, 2);
   lua_pushvalue(L, lua_upvalueindex(1));
-  ty_jit **jit = ty_lua_new_object(L, sizeof(ty_jit *), TY_LUA_JIT_META, 0);
-  if (!(*jit = ty_jit_new())) ty_lua_raise(L, ty_out_of_memory());
+  ty_lua_cache *cache = ty_lua_new_object(L, sizeof *cache, TY_LUA_JIT_META, 0);
+  ty_lua_cache **first = &ty_lua_state_of(L)->caches;
+  *cache = (ty_lua_cache){ty_jit_new(), *first, first};
+  if (!cache->jit) ty_lua_raise(L, ty_out_of_memory());
+  if (*first) (*first)->link = &cache->next;
+  *first = cache;
   lua_rotate(L, 1, 2);
   lua_pushcclosure(L, call_traced, REWRITER);
   return 1;
@@ -354,7 +375,7 @@ static int l_stats(lua_State *L) {
     ty_lua_raise(L, ty_lua_mismatch(L, 1, "stats: the argument", "a function that ty.jit gave"));
   ty_lua_context(L);
   lua_getupvalue(L, 1, CACHE);
-  ty_jit *jit = *(ty_jit **)lua_touserdata(L, -1);
+  ty_jit *jit = ((ty_lua_cache *)lua_touserdata(L, -1))->jit;
   if (!jit) ty_lua_raise(L, ty_lua_finalized("function"));
   const ty_jit_stats *stats = ty_jit_stats_of(jit);
   lua_newtable(L);

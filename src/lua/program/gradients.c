@@ -1,4 +1,5 @@
 // ty.gradients, as calls of the builder, so that ty.jit can take them as statements.
+#include "src/grad/activity.h"
 #include "src/grad/grad.h"
 #include "src/lua/core/parts.h"
 #include "src/lua/jit/jit.h"
@@ -8,11 +9,26 @@ static ty_value *build_first_version(ty_builder *b, const ty_args *args) {
   return ty_first_version(b, args->attrs[0].pointer);
 }
 
+// After the `count` gradients, puts again each that only comes out of branches, and NULL for the
+// others. Gives the length of the list, which stays as it was if there is no such gradient.
+static int add_conditional(ty_builder *b, const ty_args *args, ty_value **gradients, int count) {
+  if (b->status) return count;
+  uint8_t *is_used = ty_builder_alloc(b, b->recording->program->n_values);
+  if (!is_used) return count;
+  ty_builder_fail(b, ty_find_always_used(args->in[0], is_used));
+  int length = count;
+  for (int i = 0; i < count && !b->status; i++) {
+    gradients[count + i] = is_used[args->in[i + 1]->id] ? NULL : gradients[i];
+    if (gradients[count + i]) length = 2 * count;
+  }
+  return length;
+}
+
 // The `grad` of a custom op is Lua code, whose ops must go where the builder's do. In a trace that
 // is not where Lua's would go otherwise.
 static ty_value *build_gradients(ty_builder *b, const ty_args *args) {
   ty_lua_state *state = args->attrs[0].pointer;
-  ty_value **gradients = ty_builder_alloc(b, args->n_in * sizeof(ty_value *));
+  ty_value **gradients = ty_builder_alloc(b, args->n_in * sizeof(ty_value *) * 2);
   if (!gradients) return NULL;
   ty_recording *own = b->recording;
   const ty_lua_recording *traced = state->recordings;
@@ -27,7 +43,7 @@ static ty_value *build_gradients(ty_builder *b, const ty_args *args) {
   if (traced) ty_lua_unlink(state, &active), *own = active.recording;
   state->running = outer, b->recording = own;
   ty_map_free(&active.sites.known);
-  return ty_give(b, gradients, args->n_in - 1);
+  return ty_give(b, gradients, add_conditional(b, args, gradients, args->n_in - 1));
 }
 
 enum { CALL = TY_PRIVATE | TY_ANY_KIND | TY_MOVES };
@@ -56,7 +72,8 @@ static ty_value **read_operands(lua_State *L, int count, ty_builder *b) {
   return in;
 }
 
-// gradients(y, list) gives a list, with false for what no gradient reaches.
+// gradients(y, list) gives a list, with false for what no gradient reaches. If the entry `#list`
+// places after a gradient is true, that is zeros unless a certain branch is taken.
 static int l_gradients(lua_State *L) {
   luaL_checktype(L, 2, LUA_TTABLE);
   const ty_lua_recording *active = ty_lua_recording_now(L);

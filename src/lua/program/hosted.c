@@ -106,18 +106,73 @@ static ty_status take_result(lua_State *L, ty_call *call) {
                  "a size that is not known then is -1 in x.shape: compute with x:size(axis)");
 }
 
-static ty_status run_kernel(ty_call *call) {
-  ty_custom *custom = call->attrs[TY_CUSTOM_SELF].pointer;
+static ty_status call_kernel(ty_custom *custom, ty_call *call) {
   lua_State *L = custom->state->running;
-  const ty_tensor *random = &custom->state->context.random->value;
-  int64_t draws = ((const int64_t *)random->data)[1];
   TY_TRY(ty_custom_call(L, custom, TY_CUSTOM_KERNEL, push_inputs, call));
   ty_status status = take_result(L, call);
   lua_pop(L, 1);
-  if (draws == ((const int64_t *)random->data)[1]) return status;
-  ty_tensor_release(&custom->random);
-  custom->random = ty_tensor_share(random);
   return status;
+}
+
+// A run draws from its own copy of the random state, and a kernel that began with the same state
+// would get the same numbers. So the kernel has another seed, and only its count is kept.
+static ty_status call_with_other_seed(ty_custom *custom, ty_call *call) {
+  const uint64_t offset = 0x9E3779B97F4A7C15;
+  ty_variable *random = custom->state->context.random;
+  ty_tensor before = {.type = random->value.type}, after = before;
+  ty_status status = ty_tensor_allocate(call->runtime->heap, &before);
+  if (!status) status = ty_tensor_allocate(call->runtime->heap, &after);
+  if (!status) {
+    uint64_t *other = memcpy(before.data, random->value.data, ty_bytes(&before.type));
+    uint64_t seed = other[0];
+    other[0] += offset;
+    ty_variable_set(random, ty_tensor_share(&before));
+    status = call_kernel(custom, call);
+    uint64_t *left = memcpy(after.data, random->value.data, ty_bytes(&after.type));
+    if (left[0] == other[0]) left[0] = seed;
+    ty_variable_set(random, ty_tensor_share(&after));
+  }
+  ty_tensor_release(&before);
+  ty_tensor_release(&after);
+  return status;
+}
+
+// The run would write over what the kernel has assigned since that version.
+static ty_status check_assignments(const ty_lua_state *state, uint64_t version) {
+  const ty_program *program = state->program;
+  bool has_changed = false;
+  for (size_t i = 0; i < program->variables.count; i++) {
+    const ty_variable *variable = program->variables.items[i];
+    has_changed |= variable->version > version && variable != state->context.random;
+  }
+  for (const ty_op *op = program->body.first; op && has_changed; op = ty_op_following(op)) {
+    if (!ty_op_is(op, TY_OP_assign) && !ty_op_is(op, TY_OP_store)) continue;
+    const ty_variable *variable = ty_op_variable(op);
+    if (variable->version <= version || variable == state->context.random) continue;
+    ty_status error = ty_fail(TY_PRECONDITION_NOT_MET,
+                              "the kernel has assigned a variable that its program assigns too");
+    return ty_add_note(ty_hint(error, "give the value as the op's result, and assign it outside"),
+                       "assigned at", op->origin.stack);
+  }
+  return TY_OK;
+}
+
+static ty_status run_kernel(ty_call *call) {
+  ty_custom *custom = call->attrs[TY_CUSTOM_SELF].pointer;
+  const ty_lua_state *state = custom->state;
+  const ty_variable *random = state->context.random;
+  if (!state->program) return call_kernel(custom, call);
+  int64_t draws = ((const int64_t *)random->value.data)[1];
+  uint64_t version = ty_last_variable_version();
+  bool run_draws = false;
+  for (size_t i = 0; i < state->program->variables.count; i++)
+    run_draws |= state->program->variables.items[i] == random;
+  TY_TRY(run_draws ? call_with_other_seed(custom, call) : call_kernel(custom, call));
+  if (draws != ((const int64_t *)random->value.data)[1]) {
+    ty_tensor_release(&custom->random);
+    custom->random = ty_tensor_share(&random->value);
+  }
+  return check_assignments(state, version);
 }
 
 // A run that reads or draws writes the random state, a seed and a count, as its own ops left it. If
@@ -247,6 +302,9 @@ static int record(lua_State *L, ty_custom *custom, const ty_lua_recording *recor
   int count = lua_gettop(L) - 1;
   ty_type type = {0};
   ty_lua_pin_first(L, recording);
+  // The kernel is about to run, and must see the assignments and the random samples before it.
+  if (recording->call && ty_trace_can_write(&recording->call->trace))
+    ty_lua_check(L, ty_lua_write_variables(L, "a custom op ran"));
   call_on_arguments(L, custom, TY_CUSTOM_INFER);
   ty_lua_check(L, ty_blame(read_type(L, &type), custom->name));
   ty_lua_tensor *result = ty_lua_new_tensor(L);

@@ -92,10 +92,13 @@ ty_status ty_lua_run(lua_State *L, ty_runner *runner, const ty_request *request,
                      ty_tensor *results) {
   ty_lua_state *state = ty_lua_state_of(L);
   lua_State *outer = state->running;
+  const ty_program *outer_program = state->program;
   state->running = L;
+  state->program = runner->program;
   ty_status status = state->context.observer ? ty_lua_profile_run(L, runner, request, results)
                                              : ty_run(runner, &state->context, request, results);
   state->running = outer;
+  state->program = outer_program;
   return status;
 }
 

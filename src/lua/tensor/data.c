@@ -140,7 +140,8 @@ static int l_tensor(lua_State *L) {
     return 1;
   }
   ty_lua_check(L, ty_blame(ty_lua_to_tensor(L, 1, dtype, false, &result->value.tensor), "tensor"));
-  result->value.from.read = ty_lua_last_read(L);
+  uint64_t read = ty_lua_last_read(L);
+  if (read && ty_lua_may_take_read(L)) result->value.from.read = read;
   ty_lua_account(L);
   return 1;
 }
@@ -209,6 +210,7 @@ static void push_item(lua_State *L, int index, const char *method, const char *h
 }
 
 static void note_read(lua_State *L) {
+  if (!ty_lua_state_of(L)->recordings || ty_lua_result_is_logged(L)) return;
   ty_lua_check(L, ty_lua_note_exit(L, TY_CUT_BY_READ, lua_touserdata(L, 1), NULL, &(uint64_t){0}));
 }
 

@@ -84,11 +84,9 @@ static ty_value *value_at(lua_State *L, int index) {
 }
 
 static void set_cut(lua_State *L, ty_cut cut) {
-  static const char *const kinds[] = {[TY_CUT_BY_ASSIGN] = "assign",
-                                      [TY_CUT_BY_READ] = "read",
-                                      [TY_CUT_BY_RUN] = "run",
-                                      [TY_CUT_OUTSIDE] = "outside",
-                                      [TY_CUT_BY_KERNEL] = "kernel"};
+  static const char *const kinds[] = {
+      [TY_CUT_BY_ASSIGN] = "assign", [TY_CUT_BY_READ] = "read", [TY_CUT_BY_RUN] = "run",
+      [TY_CUT_OUTSIDE] = "outside",  [TY_CUT_AT_ROOT] = "root", [TY_CUT_BY_KERNEL] = "kernel"};
   ty_lua_set_string(L, "kind", kinds[cut.kind]);
   if (!cut.line) return;
   ty_lua_set_string(L, "file", cut.line->file);
@@ -105,31 +103,34 @@ static int free_search(lua_State *L) {
 }
 
 // Pushes a userdata that holds it.
-static ty_cut_search *push_search(lua_State *L, ty_value *y) {
+static ty_cut_search *push_search(lua_State *L, ty_value *y, bool is_root_cut) {
   static const luaL_Reg methods[] = {{"__gc", free_search}, {"__close", free_search}, {0}};
   ty_cut_search **search = ty_lua_new_handle(L, "tycho.search " TY_VERSION, methods);
   lua_toclose(L, -1);
   if (!(*search = ty_alloc_zeroed(1, sizeof **search))) ty_lua_raise(L, ty_out_of_memory());
   ty_lua_trace *call = active_call(L);
   if (call) ty_trace_prepare_search(&call->trace, *search);
+  (*search)->is_root_cut = is_root_cut;
   ty_lua_check(L, ty_search_cuts(*search, y));
   return *search;
 }
 
-// find_cuts(y, list) lists the cuts on the ways from those tensors to y, each as
+// find_cuts(y, list, is_root_cut) lists the cuts on the ways from those tensors to y, each as
 // { kind, file, line, source, position }. Then come the custom ops that y depends on, which have
-// `op` in the place of a position.
+// `op` in the place of a position. With the flag, a way without a cut has the kind "root", and the
+// values of blocks are left out.
 static int l_find_cuts(lua_State *L) {
   luaL_checktype(L, 2, LUA_TTABLE);
   ty_value *y = value_at(L, 1);
   if (!y) return lua_newtable(L), 1;
-  const ty_cut_search *search = push_search(L, y);
+  const ty_cut_search *search = push_search(L, y, lua_toboolean(L, 3));
   lua_newtable(L);
   for (int i = 1; lua_rawgeti(L, 2, i) != LUA_TNIL; i++) {
     const ty_lua_tensor *x = ty_lua_test_tensor(L, -1);
     const ty_value *value = value_at(L, -1);
     ty_cut cut = x && x->variable ? ty_cut_of_variable(search, x->variable) : (ty_cut){TY_NOT_CUT};
-    if (value && value->block && value->block->program == y->block->program)
+    if (value && value->block && value->block->program == y->block->program &&
+        !(search->is_root_cut && value->block->owner))
       cut = ty_cut_of_value(search, value);
     lua_pop(L, 1);
     if (cut.kind == TY_NOT_CUT) continue;
@@ -144,6 +145,20 @@ static int l_find_cuts(lua_State *L) {
     set_cut(L, search->kernels.items[i]);
     ty_lua_push_custom(L, ty_hosted_of(search->kernels.items[i].op));
     lua_setfield(L, -2, "op");
+    ty_lua_append(L);
+  }
+  return 1;
+}
+
+// find_sources(y) lists the names of the inputs, and the state, that y depends on in a program.
+static int l_find_sources(lua_State *L) {
+  ty_value *y = value_at(L, 1);
+  const ty_cut_search *search = y ? push_search(L, y, false) : NULL;
+  lua_newtable(L);
+  for (size_t i = 0; search && i < search->sources.count; i++) {
+    const ty_op *op = search->sources.items[i];
+    if (ty_op_is(op, TY_OP_input)) lua_pushstring(L, op->out[0]->name);
+    else ty_lua_push_variable(L, ty_op_variable(op));
     ty_lua_append(L);
   }
   return 1;
@@ -177,15 +192,24 @@ static int l_computed_from(lua_State *L) {
   return 1;
 }
 
-// derives(x, parameter) gives whether x is the parameter, or was computed from it.
-static int l_derives(lua_State *L) {
-  const ty_lua_tensor *x = ty_lua_test_tensor(L, 1), *source = ty_lua_test_tensor(L, 2);
-  luaL_argexpected(L, x && source, 1, "tensor");
+// find_origin(x, list) gives a cut, as find_cuts does, for the first of those tensors that x is, or
+// was computed from outside all recordings. It gives nil if there is none.
+static int l_find_origin(lua_State *L) {
+  const ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
+  luaL_checktype(L, 2, LUA_TTABLE);
+  if (!x) return 0;
   const ty_lineage *lineage = x->variable ? x->variable->from.lineage : x->value.from.lineage;
-  const ty_frame *line;
-  lua_pushboolean(L, x == source ||
-                         (source->variable && ty_variable_is_in(source->variable, lineage, &line)));
-  return 1;
+  for (int i = 1; lua_rawgeti(L, 2, i) != LUA_TNIL; i++, lua_pop(L, 1)) {
+    const ty_lua_tensor *source = ty_lua_test_tensor(L, -1);
+    const ty_variable *variable = source && lineage ? source->variable : NULL;
+    ty_cut cut = {TY_CUT_OUTSIDE};
+    if (x != source && !(variable && ty_variable_is_in(variable, lineage, &cut.line))) continue;
+    lua_newtable(L);
+    set_cut(L, cut);
+    ty_lua_set_integer(L, "position", i);
+    return 1;
+  }
+  return 0;
 }
 
 // idle(x, flag) gives whether x came from the gradient of a parameter that was not used. With a
@@ -199,8 +223,9 @@ static int l_idle(lua_State *L) {
 
 void ty_lua_open_lineage(lua_State *L) {
   static const luaL_Reg functions[] = {{"find_cuts", l_find_cuts},
+                                       {"find_sources", l_find_sources},
                                        {"computed_from", l_computed_from},
-                                       {"derives", l_derives},
+                                       {"find_origin", l_find_origin},
                                        {"idle", l_idle},
                                        {0}};
   ty_lua_add_functions(L, functions);

@@ -13,8 +13,9 @@ static const ty_tensor *data_of(const ty_lua_tensor *x) {
 
 // What is computed from such a tensor has to be told, and then needs a finalizer.
 static bool has_history(const ty_lua_tensor *x) {
+  if (x->is_idle) return true;
   if (x->variable) return x->variable->is_parameter || x->variable->from.lineage;
-  return x->value.from.lineage || x->is_idle;
+  return x->value.from.lineage;
 }
 
 // Gives the type that the tensors among the operands share, or NULL. A number leaves a NULL

@@ -59,6 +59,8 @@ static int release(lua_State *L) {
   ty_tensor_release(&x->value.tensor);
   x->value.tensor.type = ty_scalar_type(TY_F32); // that of a tuple pointed into its buffer
   ty_lineage_set(&x->value.from.lineage, NULL);
+  if (x->variable && x->is_own_variable && x->variable->references > 1)
+    ty_lua_forget_variable(ty_lua_state_of(L), x->variable);
   ty_variable_release(x->variable);
   ty_program_release(x->program);
   x->variable = NULL, x->node = NULL, x->program = NULL, x->call = 0;
@@ -269,6 +271,10 @@ static int l_assign(lua_State *L) {
   ty_lua_begin(L, &b);
   assign(&b, x->variable, &(ty_value *){ty_lua_operand(L, 2, &b, "the new value")}, 1);
   ty_lua_finish(L, &b, NULL, NULL, "assign");
+  // An assignment in a program or in a branch may not be the last that ran.
+  const ty_lua_recording *active = ty_lua_recording_now(L);
+  bool may_keep_value = active && (!active->call || active->open.depth);
+  if (!x->variable->is_parameter) x->is_idle = b.has_idle_operand || (x->is_idle && may_keep_value);
   // A recorded assignment has no version yet, and only takes the mark away.
   if (b.recording || b.tracer) x->ids_mark = 0;
   else ty_lua_copy_ids(x, ty_lua_test_tensor(L, 2));
@@ -339,6 +345,25 @@ static int l_add_to_rows(lua_State *L) {
   return 0;
 }
 
+// For the one on top of the stack.
+static void list_new_parameter(lua_State *L) {
+  if (ty_lua_push_slot(L, TY_LUA_NEW_PARAMETERS) == LUA_TTABLE) {
+    lua_pushvalue(L, -2);
+    ty_lua_append(L);
+  }
+  lua_pop(L, 1);
+}
+
+// list_new_parameters(list) has those that are made from now on appended to the list, which may be
+// nil. It gives the list that took them so far.
+static int l_list_new_parameters(lua_State *L) {
+  lua_settop(L, 1);
+  ty_lua_push_slot(L, TY_LUA_NEW_PARAMETERS);
+  lua_insert(L, 1);
+  lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_NEW_PARAMETERS);
+  return 1;
+}
+
 static int new_variable(lua_State *L, const char *function, bool is_parameter) {
   const ty_runtime *runtime = &ty_lua_context(L)->runtime;
   ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
@@ -358,8 +383,12 @@ static int new_variable(lua_State *L, const char *function, bool is_parameter) {
   ty_lua_check(L, ty_variable_new(value, &result->variable));
   ty_lua_copy_ids(result, x);
   result->variable->is_parameter = is_parameter;
+  result->is_own_variable = true;
   register_variable(L, result->variable);
-  if (!is_parameter) {
+  if (is_parameter) {
+    list_new_parameter(L);
+  } else {
+    result->is_idle = x->is_idle;
     ty_provenance from, *own = &result->variable->from;
     ty_lua_check(L, ty_lua_provenance(L, x, &from));
     ty_lineage_set(&own->lineage, from.lineage);
@@ -425,6 +454,7 @@ void ty_lua_open_tensor(lua_State *L) {
   ty_lua_add_functions(L, (luaL_Reg[]){{"param", l_param},
                                        {"state", l_state},
                                        {"role", l_role},
+                                       {"list_new_parameters", l_list_new_parameters},
                                        {"assign_together", l_assign_together},
                                        {"convert", l_convert},
                                        {"add_to_rows", l_add_to_rows},
