@@ -1240,7 +1240,7 @@ function Tensor:dropout(p) end
 
 ---`ty.einsum(spec, ...)`
 ---
----Sums of products in Einstein notation. `...` stands for the other axes.
+---Sums of products in Einstein's notation, such as `"bij,bjk->bik"`. Operands are multiplied from left to right. In the spec, `...` stands for the other axes. Sizes of 1 broadcast.
 ---@param spec string
 ---@param ... tycho.Tensor
 ---@return tycho.Tensor
@@ -2205,20 +2205,20 @@ function ty.optim.linear_warmup(after, steps) end
 ---@return tycho.Schedule
 function ty.optim.step_decay(lr, period, options) end
 
----`ty.pad(x, padding, { value = 0 })`
+---`ty.pad(x, padding, { value? })`
 ---
----Surrounds `x` with a value. `padding` is `{ before, after }` for the last axis, or a list of such pairs, one for each axis.
----@param x tycho.Tensor
----@param padding table
----@param options? { value?: number|boolean }
+---Surrounds `x` with a value, by default 0. `padding` is `{ before, after }` for the last axis, or a list of such pairs, one for each axis.
+---@param x tycho.Operand
+---@param padding tycho.Shape|tycho.Shape[]
+---@param options? { value?: tycho.Operand|boolean }
 ---@return tycho.Tensor
 function ty.pad(x, padding, options) end
 
----`ty.pad(x, padding, { value = 0 })`
+---`ty.pad(x, padding, { value? })`
 ---
----Surrounds `x` with a value. `padding` is `{ before, after }` for the last axis, or a list of such pairs, one for each axis.
----@param padding table
----@param options? { value?: number|boolean }
+---Surrounds `x` with a value, by default 0. `padding` is `{ before, after }` for the last axis, or a list of such pairs, one for each axis.
+---@param padding tycho.Shape|tycho.Shape[]
+---@param options? { value?: tycho.Operand|boolean }
 ---@return tycho.Tensor
 function Tensor:pad(padding, options) end
 

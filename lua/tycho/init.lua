@@ -45,7 +45,7 @@ end
 for name, op in pairs(composed) do
   ty[name] = core.entry(op)
 end
-core.methods.pad, core.methods.put = ty.pad, ty.put
+core.methods.put = ty.put
 for _, name in ipairs { "indices", "offsets", "columns" } do
   local method = core.methods[name]
   core.methods[name] = core.entry(function(s, ...)

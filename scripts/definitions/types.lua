@@ -19,6 +19,7 @@ types.of_ops = {
   dtype = "tycho.Dtype",
   base = "0|1",
   shape = "tycho.Shape",
+  padding = "tycho.Shape|tycho.Shape[]",
 }
 
 ---The classes, by what the help calls a value of each.
@@ -87,7 +88,7 @@ types.parameters_of = {
   ["ty.detach"] = { x = "tycho.Value" },
   ["ty.gelu"] = { approximate = '"none"|"tanh"' },
   ["ty.interpolate"] = { mode = '"nearest"|"bilinear"' },
-  ["ty.pad"] = { padding = "table", value = "number|boolean" },
+  ["ty.pad"] = { value = "tycho.Operand|boolean" },
   ["ty.put"] = { index = "integer|tycho.Tree", value = "tycho.Operand|boolean" },
   ["ty.einsum"] = { ["..."] = TENSOR },
   ["ty.batches"] = { data = TREE, size = "integer" },
@@ -113,7 +114,7 @@ types.constructors = { nn = MODULE, ["ty.optim"] = "tycho.Optimizer" }
 types.results = by_name {
   [""] = "ty.check ty.seed ty.set_rng_state ty.save ty.save_checkpoint opt:step m:init scope:set "
     .. "opt:load_state_dict batches:load_state_dict bar:step bar:close figure:show figure:save",
-  [TENSOR] = "ty.tensor ty.frombytes ty.param ty.state ty.to ty.named ty.pad ty.put ty.einsum "
+  [TENSOR] = "ty.tensor ty.frombytes ty.param ty.state ty.to ty.named ty.put "
     .. "ty.data ty.keep x:assign tokenizer:encode",
   ["tycho.Tensor, tycho.Tensor"] = "ty.sort ty.topk ty.linalg.qr ty.linalg.eigh",
   ["tycho.Tensor, tycho.Tensor, tycho.Tensor"] = "ty.linalg.svd",

@@ -227,6 +227,10 @@ static void building(void) {
   HOLDS(run_once(APPLY("sum", "axes=[-1] keepdims=true", begin(open)), type, data), 9, 12);
   HOLDS(run_once(APPLY("clamp", NULL, begin(open), NULL, tycho_number(b, 2.5)), type, data), 1,
         2.5F, 2.5F, 2.5F, 2, 2.5F);
+  HOLDS(run_once(APPLY("einsum", "spec=\"ij->j\"", begin(open)), type, data), 5, 7, 9);
+  tycho_value *padded = begin(open);
+  padded = APPLY("pad", "padding=[0, 0, _, 1]", padded, tycho_number(b, 9), tycho_integer(b, 0));
+  HOLDS(run_once(padded, type, data), 1, 5, 3, 9, 4, 2, 6, 9);
   tycho_value *x = begin(open), *top = APPLY("topk", "k=1, axis=1", x);
   tycho_value *where = APPLY("mul", NULL, tycho_result(b, top, 1), tycho_integer(b, 2));
   CHECK(tycho_value_type(where).dtype == TYCHO_I64 && tycho_value_type(x).shape[0] == -1);
@@ -298,6 +302,7 @@ static void bad_calls(void) {
   BAD("given twice", APPLY("sum", "axes=1 axes=1", x));
   BAD("listed twice", APPLY("sum", "axes=[1, -1]", x));
   BAD("column 10: expected true or false", APPLY("sum", "keepdims=2", x));
+  BAD("one pair, or a pair for each axis", APPLY("pad", "padding=[1, 2, 3]", x));
   BAD("the options lack shape", APPLY("reshape", NULL, x));
   BAD("a scalar integer", APPLY("reshape", "shape=[_]", x, x));
   BAD("needs an operand", APPLY("reshape", "shape=[_, _]", x));

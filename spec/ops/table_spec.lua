@@ -186,6 +186,20 @@ local CASES = {
   split = swapped(ty.split, moved({ { 1, 2 }, 2 }, "f64[2, 3]", { 2, 3, 1, 5, 6, 4 })),
   chunk = swapped(ty.chunk, moved({ 2, 2 }, "f64[2, 3]", { 3, 1, 2, 6, 4, 5 })),
   tile = moved({ { 1, 2 } }, "f64[2, 6]", { 1, 2, 3, 1, 2, 3, 4, 5, 6, 4, 5, 6 }),
+  pad = {
+    Y,
+    f64(2),
+    call = function(x, value) return x:pad({ 1, 2 }, { value = value }) end,
+    gives = { 2, 0.8, -0.5, 1.1, 2, 2 },
+    as = "f64[6]",
+  },
+  einsum = {
+    X,
+    Y,
+    call = function(a, b) return ty.einsum("ij,j", a, b) end,
+    gives = { 0.3 * 0.8 + 1.2 * 0.5 + 0.7 * 1.1, 1.9 * 0.8 + 0.4 * 0.5 + 0.6 * 1.1 },
+    as = "f64[2]",
+  },
   tril = { X, gives = { 0.3, 0, 0, 1.9, -0.4, 0 }, as = "f64[2, 3]" },
   triu = { X, gives = { 0.3, -1.2, 0.7, 0, -0.4, 0.6 }, as = "f64[2, 3]" },
   concat = {

@@ -31,7 +31,7 @@ typedef struct call {
 static int count_sizes(const ty_op_def *def, const ty_attr *attr) {
   int sizes = 0;
   for (const ty_param *param = def->params; param->name; attr += !ty_is_operand(param++))
-    for (int64_t i = 0; param->type == TY_PARAM_SHAPE && i < attr->ints.count; i++)
+    for (int64_t i = 0; ty_holds_sizes(param->type) && i < attr->ints.count; i++)
       sizes += attr->ints.at[i] == TY_SIZE_OPERAND;
   return sizes;
 }

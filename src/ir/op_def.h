@@ -27,12 +27,21 @@ typedef enum ty_param_type {
   TY_PARAM_AXES,      // i: a bit for each; all of them if absent
   TY_PARAM_AXIS_LIST, // ints
   TY_PARAM_SHAPE,     // ints; each TY_SIZE_OPERAND stands for one of the last operands, in order
+  TY_PARAM_PADDING,   // ints, as a shape: before and after, for the last axis or for each
   TY_PARAM_DATA,      // tensor
   TY_PARAM_VARIABLE,  // pointer to a ty_variable
   TY_PARAM_HOSTED,    // pointer to a ty_hosted
 } ty_param_type;
 
 #define TY_SIZE_OPERAND INT64_MIN
+enum { TY_MAX_SIZES = 2 * TY_MAX_RANK }; // in one attribute
+
+static inline bool ty_holds_sizes(ty_param_type type) {
+  return type == TY_PARAM_SHAPE || type == TY_PARAM_PADDING;
+}
+
+// The name of a list that Lua gives as the remaining arguments.
+#define TY_REST "..."
 
 typedef enum ty_param_form {
   TY_REQUIRED,

@@ -42,14 +42,15 @@ static ty_status parse_element(ty_parser *p, ty_dtype dtype, void *element) {
 
 // One number may stand for a list of one.
 static ty_status parse_ints(ty_parser *p, const ty_param *param, ty_ints *ints) {
-  bool is_shape = param->type == TY_PARAM_SHAPE, is_pair = param->type == TY_PARAM_PAIR;
+  bool is_shape = ty_holds_sizes(param->type), is_pair = param->type == TY_PARAM_PAIR;
   bool is_list = ty_accept(p, '[');
-  int64_t *at = TY_NEW(&p->scratch->arena, int64_t, TY_MAX_RANK);
+  int most = param->type == TY_PARAM_PADDING ? TY_MAX_SIZES : TY_MAX_RANK;
+  int64_t *at = TY_NEW(&p->scratch->arena, int64_t, most);
   TY_NEED(at);
   for (*ints = (ty_ints){0, at}; is_list ? !ty_accept(p, ']') : !ints->count; ints->count++, at++) {
     if (ints->count && !ty_accept(p, ',')) return ty_unexpected(p, "',' or ']'");
-    if (ints->count == TY_MAX_RANK)
-      return TY_BAD_TEXT(p, p->lex.token.at, "%s has over %d entries", param->name, TY_MAX_RANK);
+    if (ints->count == most)
+      return TY_BAD_TEXT(p, p->lex.token.at, "%s has over %d entries", param->name, most);
     if (is_shape && ty_accept_word(p, "_")) *at = TY_SIZE_OPERAND;
     else if (is_shape) TY_TRY(ty_parse_integer(p, "a size", -1, INT64_MAX, at));
     else if (is_pair) TY_TRY(ty_parse_integer(p, param->name, 0, INT32_MAX, at));

@@ -1,5 +1,7 @@
-// Ops that cut a tensor into pieces, repeat it, or keep a triangle of it. All are compositions.
+// Ops that cut a tensor into pieces, repeat it, pad it, or keep a triangle of it. All are
+// compositions.
 #include "src/build/compose.h"
+#include "src/build/places.h"
 #include "src/ops/table.h"
 
 enum { MOST_PIECES = 1 << 20 };
@@ -96,6 +98,47 @@ static ty_value *build_tile(ty_builder *b, const ty_args *args) {
   return x;
 }
 
+static ty_value *pad_axis(ty_builder *b, ty_value *x, int axis, ty_value *const margins[2],
+                          ty_value *value) {
+  ty_sizes sizes = ty_sizes_of(b, x);
+  ty_value *blocks[2];
+  bool adds_nothing = true;
+  for (int side = 0; side < 2 && !b->status; side++) {
+    ty_value *margin = sizes.at[axis] = margins[side];
+    if (margin->weak && margin->number.i < 0)
+      return TY_REFUSE(b, "%s must be a whole number from 0 up, not %" PRId64,
+                       side ? "after" : "before", margin->number.i);
+    adds_nothing &= margin->weak && margin->number.i == 0;
+    blocks[side] = ty_expand(b, value, sizes);
+  }
+  if (b->status) return NULL;
+  return adds_nothing ? x : EMIT(concat, (blocks[0], x, blocks[1]), .axis.i = axis);
+}
+
+static ty_value *build_pad(ty_builder *b, const ty_args *args) {
+  ty_value *x = args->in[0], *value = args->in[1] ? args->in[1] : INT(0);
+  ty_ints padding = TY_ATTR(args, pad, padding).ints;
+  int rank = ty_rank_of(x), pairs = (int)padding.count / 2;
+  if (!rank) return TY_REFUSE(b, "%s has no axis", TY_SHOW(ty_type_of(x)));
+  if (padding.count != 2 && padding.count != 2 * (int64_t)rank)
+    return TY_REFUSE(
+        b, "the padding of %s must be one pair, or a pair for each axis, not %" PRId64 " numbers",
+        TY_SHOW(ty_type_of(x)), padding.count);
+  if (ty_rank_of(value))
+    return TY_REFUSE(b, "value must be a number or a scalar, not %s", TY_SHOW(ty_type_of(value)));
+  value = ty_made_beside(b, ty_cast(b, value, ty_dtype_of(x)), x);
+  ty_value *const *size_operand = args->in + 2;
+  for (int i = 0; i < pairs; i++) {
+    ty_value *margins[2];
+    for (int side = 0; side < 2; side++) {
+      int64_t size = padding.at[2 * i + side];
+      margins[side] = size == TY_SIZE_OPERAND ? *size_operand++ : INT(size);
+    }
+    x = pad_axis(b, x, rank - pairs + i, margins, value);
+  }
+  return x;
+}
+
 static ty_value *triangle(ty_builder *b, const ty_args *args, ty_op_id comparison) {
   ty_value *x = args->in[0];
   int rank = ty_rank_of(x);
@@ -126,6 +169,10 @@ ty_op_def ty_arrange_ops[] = {
   {TY_OP_tile, "Repeats the whole of `x` along each axis. `repeats` and the axes are matched from the last.",
    {TENSOR("x"), PARAM("repeats", SHAPE)}, TY_MOVES, .build = build_tile, .copies = TY_OPERAND(0),
    .example = "ty.range(1, 2):tile { 2, 3 }"},
+  {TY_OP_pad, "Surrounds `x` with a value, by default 0. `padding` is `{ before, after }` for the last axis, or a list of "
+   "such pairs, one for each axis.",
+   {TENSOR("x"), PARAM("padding", PADDING), OPTION("value", TENSOR, 0)}, TY_MOVES, .build = build_pad,
+   .copies = TY_OPERAND(0) | TY_OPERAND(1), .example = "ty.range(1, 3):pad { 1, 2 }"},
   {TY_OP_tril, "Zeroes what is above a diagonal of the last two axes: 0 is the main one, and 1 the next above.",
    {TENSOR("x"), OPTIONAL("diagonal", INT, 0)}, TY_MOVES, .build = build_tril, .example = WITH_MATRIX "x:tril()"},
   {TY_OP_triu, "Zeroes what is below a diagonal of the last two axes: 0 is the main one, and 1 the next above.",

@@ -12,24 +12,38 @@ extern ty_op_def ty_structure_ops[], ty_create_ops[], ty_random_ops[], ty_index_
     ty_shape_ops[], ty_join_ops[], ty_elementwise_ops[], ty_reduce_ops[], ty_algebra_ops[],
     ty_network_ops[], ty_control_ops[], ty_array_ops[], ty_arrange_ops[], ty_order_ops[],
     ty_linalg_ops[], ty_convolution_ops[], ty_pooling_ops[], ty_resize_ops[], ty_attention_ops[],
-    ty_loss_ops[], ty_sparse_ops[], ty_tuple_ops[], ty_transfer_ops[], ty_collective_ops[];
+    ty_loss_ops[], ty_sparse_ops[], ty_tuple_ops[], ty_transfer_ops[], ty_collective_ops[],
+    ty_einsum_ops[];
 
 static const struct {
   const char *title;
   ty_op_def *defs;
 } families[] = {
-    {"Structure", ty_structure_ops},   {"Transfers", ty_transfer_ops},
-    {"Control flow", ty_control_ops},  {"Arrays", ty_array_ops},
-    {"Tuples", ty_tuple_ops},          {"Making tensors", ty_create_ops},
-    {"Random numbers", ty_random_ops}, {"Indexing", ty_index_ops},
-    {"Shapes", ty_shape_ops},          {"Joining and cutting", ty_join_ops},
-    {"Arranging", ty_arrange_ops},     {"Element-wise", ty_elementwise_ops},
-    {"Reductions", ty_reduce_ops},     {"Scanning and sorting", ty_order_ops},
-    {"Algebra", ty_algebra_ops},       {"Linear algebra", ty_linalg_ops},
-    {"Networks", ty_network_ops},      {"Convolution", ty_convolution_ops},
-    {"Pooling", ty_pooling_ops},       {"Resizing", ty_resize_ops},
-    {"Attention", ty_attention_ops},   {"Losses", ty_loss_ops},
-    {"Sparse values", ty_sparse_ops},  {"Collectives", ty_collective_ops},
+    {"Structure", ty_structure_ops},
+    {"Transfers", ty_transfer_ops},
+    {"Control flow", ty_control_ops},
+    {"Arrays", ty_array_ops},
+    {"Tuples", ty_tuple_ops},
+    {"Making tensors", ty_create_ops},
+    {"Random numbers", ty_random_ops},
+    {"Indexing", ty_index_ops},
+    {"Shapes", ty_shape_ops},
+    {"Joining and cutting", ty_join_ops},
+    {"Arranging", ty_arrange_ops},
+    {"Element-wise", ty_elementwise_ops},
+    {"Reductions", ty_reduce_ops},
+    {"Scanning and sorting", ty_order_ops},
+    {"Algebra", ty_algebra_ops},
+    {"Algebra", ty_einsum_ops},
+    {"Linear algebra", ty_linalg_ops},
+    {"Networks", ty_network_ops},
+    {"Convolution", ty_convolution_ops},
+    {"Pooling", ty_pooling_ops},
+    {"Resizing", ty_resize_ops},
+    {"Attention", ty_attention_ops},
+    {"Losses", ty_loss_ops},
+    {"Sparse values", ty_sparse_ops},
+    {"Collectives", ty_collective_ops},
 };
 
 // Fixed storage, so that loading cannot fail and unloading the library leaves nothing behind.

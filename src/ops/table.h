@@ -31,6 +31,7 @@ void ty_signature_write(ty_text *out, const ty_op_def *def);
     name, TY_PARAM_##type, TY_HIDDEN, { 0 }                                                        \
   }
 #define TENSOR(name) PARAM(name, TENSOR)
+#define REST PARAM(TY_REST, TENSORS)
 #define BASE_OPTION OPTION("base", BASE, 1)
 
 // First lines that examples share.

@@ -269,7 +269,7 @@ ty_status ty_lua_list_length(lua_State *L, int index, const char *what, const ch
 // An integer, or a scalar tensor of integers.
 ty_value *ty_lua_size(lua_State *L, int index, ty_builder *b, const char *what);
 // Reads the `count` arguments of a call by the parameters of `args->def`, into `args`. `in` has
-// room for TY_MAX_PARAMS + TY_MAX_RANK operands, and `attrs` for TY_MAX_PARAMS attributes.
+// room for TY_MAX_PARAMS + TY_MAX_SIZES operands, and `attrs` for TY_MAX_PARAMS attributes.
 void ty_lua_read_arguments(lua_State *L, int count, ty_builder *b, ty_args *args, ty_value **in,
                            ty_attr *attrs);
 

@@ -101,7 +101,7 @@ typedef struct reader {
   ty_builder *b;
   ty_value **in;
   int n_in;
-  ty_value *sizes[TY_MAX_RANK]; // those of a shape that are tensors; they become the last operands
+  ty_value *sizes[TY_MAX_SIZES]; // those that are tensors; they become the last operands
   int n_sizes;
 } reader;
 
@@ -111,18 +111,21 @@ static ty_status resolve_axis(const reader *r, const ty_param *param, int64_t gi
   return ty_resolve_axis(given, type->rank + (param->type == TY_PARAM_NEW_AXIS), type, axis);
 }
 
-static ty_status read_list_entry(reader *r, const ty_param *param, int64_t *entry) {
-  if (param->type != TY_PARAM_SHAPE) {
-    TY_TRY(ty_lua_integer(r->L, -1, "each axis", entry));
-    return resolve_axis(r, param, *entry, entry);
-  }
-  ty_value *size = ty_lua_size(r->L, -1, r->b, "each size");
+// Reads the value on top of the stack.
+static ty_status read_size(reader *r, const char *what, int64_t *entry) {
+  ty_value *size = ty_lua_size(r->L, -1, r->b, what);
   if (!size) return TY_OK;
   if (size->weak && size->number.i == TY_SIZE_OPERAND)
-    return ty_lua_mismatch(r->L, -1, "each size", "from 0 up");
+    return ty_lua_mismatch(r->L, -1, what, "from 0 up");
   *entry = size->weak ? size->number.i : TY_SIZE_OPERAND;
   if (!size->weak) r->sizes[r->n_sizes++] = size;
   return TY_OK;
+}
+
+static ty_status read_list_entry(reader *r, const ty_param *param, int64_t *entry) {
+  if (param->type == TY_PARAM_SHAPE) return read_size(r, "each size", entry);
+  TY_TRY(ty_lua_integer(r->L, -1, "each axis", entry));
+  return resolve_axis(r, param, *entry, entry);
 }
 
 static ty_status read_list(reader *r, int index, const ty_param *param, ty_ints *list) {
@@ -136,6 +139,41 @@ static ty_status read_list(reader *r, int index, const ty_param *param, ty_ints 
     lua_rawgeti(r->L, index, i + 1);
     TY_TRY(read_list_entry(r, param, &entries[i]));
     lua_pop(r->L, 1);
+  }
+  return TY_OK;
+}
+
+// Reads the pair on top of the stack.
+static ty_status read_margins(reader *r, int64_t *margins) {
+  static const char what[] = "the padding of an axis";
+  int64_t count = 0;
+  if (lua_istable(r->L, -1)) TY_TRY(ty_lua_list_length(r->L, -1, what, NULL, &count));
+  if (count != 2) return ty_lua_mismatch(r->L, -1, what, "{ before, after }");
+  for (int i = 0; i < 2; i++) {
+    lua_rawgeti(r->L, -1, i + 1);
+    TY_TRY(read_size(r, i ? "after" : "before", &margins[i]));
+    lua_pop(r->L, 1);
+  }
+  return TY_OK;
+}
+
+// One pair, or a list with a pair for each axis.
+static ty_status read_padding(reader *r, int index, const char *what, ty_ints *padding) {
+  lua_State *L = r->L;
+  int64_t pairs, *margins = ty_builder_alloc(r->b, TY_MAX_SIZES * sizeof *margins);
+  TY_TRY(ty_lua_list_length(L, index, what, NULL, &pairs));
+  bool is_list = lua_rawgeti(L, index, 1) == LUA_TTABLE;
+  lua_pop(L, 1);
+  if (!is_list) pairs = 1;
+  else if (pairs != ty_rank_of(r->in[0]))
+    return TY_INVALID("%s needs a pair for each of its %d axes, not %" PRId64,
+                      TY_SHOW(ty_type_of(r->in[0])), ty_rank_of(r->in[0]), pairs);
+  *padding = (ty_ints){2 * pairs, margins};
+  for (int64_t i = 0; i < pairs && margins; i++) {
+    if (is_list) lua_rawgeti(L, index, i + 1);
+    else lua_pushvalue(L, index);
+    TY_TRY(read_margins(r, margins + 2 * i));
+    lua_pop(L, 1);
   }
   return TY_OK;
 }
@@ -205,6 +243,7 @@ static ty_status read_attr(reader *r, int index, const ty_param *param, ty_attr 
     TY_TRY(ty_lua_integer(L, index, "the axis", &attr->i));
     return resolve_axis(r, param, attr->i, &attr->i);
   case TY_PARAM_AXES: return read_axes(r, index, param, &attr->i);
+  case TY_PARAM_PADDING: return read_padding(r, index, param->name, &attr->ints);
   default: return read_list(r, index, param, &attr->ints);
   }
 }
@@ -215,6 +254,22 @@ static ty_status use_fallback(const reader *r, const ty_param *param, ty_attr *a
   if (param->type != TY_PARAM_AXIS && param->type != TY_PARAM_NEW_AXIS) return TY_OK;
   attr->i = -1;
   return param->fallback.i ? resolve_axis(r, param, param->fallback.i, &attr->i) : TY_OK;
+}
+
+// Gives `r->in` room for this many more operands. NULL if the builder has failed.
+static ty_value **make_room(reader *r, int64_t count) {
+  ty_value **in =
+      ty_builder_alloc(r->b, (count + TY_MAX_PARAMS + TY_MAX_SIZES) * sizeof(ty_value *));
+  if (in) r->in = memcpy(in, r->in, r->n_in * sizeof(ty_value *));
+  return in;
+}
+
+static void read_rest(reader *r, int first, int last) {
+  ty_value **in = make_room(r, last);
+  for (int i = first; i <= last && in && !r->b->status; i++) {
+    in[r->n_in++] = ty_lua_operand(r->L, i, r->b, "it");
+    ty_prefix(r->b->status, "operand %d: ", i - first + 1);
+  }
 }
 
 static ty_status read_operands(reader *r, int index, const ty_param *param) {
@@ -229,10 +284,8 @@ static ty_status read_operands(reader *r, int index, const ty_param *param) {
   if (count < 1 || count > MOST_OPERANDS)
     return TY_INVALID("%s must hold from 1 to %d tensors, not %" PRId64, param->name, MOST_OPERANDS,
                       count);
-  ty_value **in =
-      ty_builder_alloc(r->b, (count + TY_MAX_PARAMS + TY_MAX_RANK) * sizeof(ty_value *));
+  ty_value **in = make_room(r, count);
   if (!in) return TY_OK;
-  r->in = memcpy(in, r->in, r->n_in * sizeof(ty_value *));
   for (int i = 0; i < n_parts && parts; i++) in[r->n_in++] = parts[i];
   for (int i = 1; i <= count && !n_parts && !r->b->status; i++) {
     lua_rawgeti(r->L, index, i);
@@ -281,6 +334,10 @@ static ty_status read_all(reader *r, int count, const ty_op_def *def, ty_attr *a
   int found[TY_MAX_PARAMS] = {0}, options = find_options(L, count, def), used = 0;
   if (options) TY_TRY(read_options(L, count--, def, found));
   for (const ty_param *param = def->params; param->name && !r->b->status; param++) {
+    if (param->type == TY_PARAM_TENSORS && strcmp(param->name, TY_REST) == 0) {
+      read_rest(r, used + 1, count);
+      return TY_OK;
+    }
     // A dtype comes last, even where optional arguments before it are left out.
     bool is_skipped = param->form == TY_OPTIONAL && param[1].type == TY_PARAM_DTYPE &&
                       used + 1 == count && lua_type(L, count) == LUA_TSTRING;
@@ -304,7 +361,10 @@ static ty_status read_all(reader *r, int count, const ty_op_def *def, ty_attr *a
 void ty_lua_read_arguments(lua_State *L, int count, ty_builder *b, ty_args *args, ty_value **in,
                            ty_attr *attrs) {
   reader r;
-  r.L = L, r.b = b, r.in = in, r.n_in = r.n_sizes = 0;
+  r.L = L;
+  r.b = b;
+  r.in = in;
+  r.n_in = r.n_sizes = 0;
   int top = lua_gettop(L);
   ty_status status = read_all(&r, count, args->def, attrs);
   lua_settop(L, top);

@@ -13,7 +13,7 @@ static int call_function(lua_State *L) {
   if (ty_lua_call_small(L, def)) return 1;
   int count = lua_gettop(L);
   ty_args args = {.def = def};
-  ty_value *in[TY_MAX_PARAMS + TY_MAX_RANK];
+  ty_value *in[TY_MAX_PARAMS + TY_MAX_SIZES];
   ty_attr attrs[TY_MAX_PARAMS];
   ty_builder b;
   ty_lua_tensor *result = ty_lua_begin_result(L, &b);
@@ -79,12 +79,14 @@ static const char *module_of(const ty_op_def *def) {
 
 // The table on top gets `types`, by the names of the parameters that a script can give.
 static void set_parameter_types(lua_State *L, const ty_op_def *def) {
-  static const char *const names[] = {
-      [TY_PARAM_TENSOR] = "tensor",  [TY_PARAM_TENSORS] = "tensors", [TY_PARAM_INT] = "int",
-      [TY_PARAM_PAIR] = "pair",      [TY_PARAM_FLOAT] = "float",     [TY_PARAM_BOOL] = "bool",
-      [TY_PARAM_STRING] = "string",  [TY_PARAM_DTYPE] = "dtype",     [TY_PARAM_BASE] = "base",
-      [TY_PARAM_AXIS] = "int",       [TY_PARAM_NEW_AXIS] = "int",    [TY_PARAM_AXES] = "axes",
-      [TY_PARAM_AXIS_LIST] = "ints", [TY_PARAM_SHAPE] = "shape"};
+  static const char *const names[] = {[TY_PARAM_TENSOR] = "tensor",  [TY_PARAM_TENSORS] = "tensors",
+                                      [TY_PARAM_INT] = "int",        [TY_PARAM_PAIR] = "pair",
+                                      [TY_PARAM_FLOAT] = "float",    [TY_PARAM_BOOL] = "bool",
+                                      [TY_PARAM_STRING] = "string",  [TY_PARAM_DTYPE] = "dtype",
+                                      [TY_PARAM_BASE] = "base",      [TY_PARAM_AXIS] = "int",
+                                      [TY_PARAM_NEW_AXIS] = "int",   [TY_PARAM_AXES] = "axes",
+                                      [TY_PARAM_AXIS_LIST] = "ints", [TY_PARAM_SHAPE] = "shape",
+                                      [TY_PARAM_PADDING] = "padding"};
   lua_newtable(L);
   for (const ty_param *param = def->params; param->name; param++)
     if (param->type < TY_COUNT(names)) ty_lua_set_string(L, param->name, names[param->type]);

@@ -78,20 +78,9 @@ prog:run({ x = { 0, 1 } }, { fetch = { "e" } })]],
     "ty.allclose(ty.tensor(2.0):sqrt() ^ 2, ty.tensor(2.0))",
   },
   {
-    "ty.pad(x, padding, { value = 0 })",
-    "Surrounds `x` with a value. `padding` is `{ before, after }` for the last axis, or a "
-      .. "list of such pairs, one for each axis.",
-    "ty.range(1, 3):pad { 1, 2 }",
-  },
-  {
     "ty.put(x, index, value)",
     "A tensor like `x`, with `value` in the part that `x[index]` reads.",
     "ty.zeros { 2, 3 }:put({ {}, 2 }, 7)",
-  },
-  {
-    "ty.einsum(spec, ...)",
-    "Sums of products in Einstein notation. `...` stands for the other axes.",
-    'ty.einsum("ij,jk->ik", ty.ones { 2, 3 }, ty.ones { 3, 4 })',
   },
   {
     "ty.program(fn)",
