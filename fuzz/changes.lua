@@ -6,7 +6,7 @@ local protobuf = require "fuzz.protobuf"
 local EDGES =
   { 0, 1, 2, 3, 4, 8, 9, -1, -2, -3, 255, 65536, (1 << 31) - 1, 1 << 31, 1 << 32, 1 << 62 }
 table.move({ -(1 << 31), math.maxinteger, math.mininteger }, 1, 3, #EDGES + 1, EDGES)
-local DTYPES = { "bool", "i8", "u8", "i32", "i64", "f16", "bf16", "f32", "f64" }
+local DTYPES = require("tycho.dtypes").names()
 local JSON = { "null", "true", "[]", "{}", '""', "-1", "1.5", "[[]]", "1e300" }
 
 local function pick(list) return list[math.random(#list)] end

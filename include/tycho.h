@@ -80,7 +80,11 @@ typedef enum tycho_dtype {
   TYCHO_F16,
   TYCHO_BF16,
   TYCHO_F32,
-  TYCHO_F64
+  TYCHO_F64,
+  TYCHO_I16,
+  TYCHO_U16,
+  TYCHO_U32,
+  TYCHO_U64
 } tycho_dtype;
 
 enum { TYCHO_MAX_RANK = 8 };

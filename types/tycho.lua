@@ -1121,7 +1121,7 @@ function Tensor:cosh() end
 
 ---`ty.cumsum(x, axis)`
 ---
----The running sums along an axis. Integers and `bool` give `i64`.
+---The running sums along an axis. Integers and `bool` give `i64`, but `u64` stays.
 ---@param x tycho.Operand
 ---@param axis integer
 ---@return tycho.Tensor
@@ -1129,7 +1129,7 @@ function ty.cumsum(x, axis) end
 
 ---`ty.cumsum(x, axis)`
 ---
----The running sums along an axis. Integers and `bool` give `i64`.
+---The running sums along an axis. Integers and `bool` give `i64`, but `u64` stays.
 ---@param axis integer
 ---@return tycho.Tensor
 function Tensor:cumsum(axis) end
@@ -2308,7 +2308,7 @@ function Tensor:pow(b) end
 
 ---`ty.prod(x, axes?, { keepdims = false })`
 ---
----The product. Integers and `bool` give `i64`.
+---The product. Integers and `bool` give `i64`, but `u64` stays.
 ---@param x tycho.Operand
 ---@param axes? integer|integer[]
 ---@param options? { keepdims?: boolean }
@@ -2318,7 +2318,7 @@ function ty.prod(x, axes, options) end
 
 ---`ty.prod(x, axes?, { keepdims = false })`
 ---
----The product. Integers and `bool` give `i64`.
+---The product. Integers and `bool` give `i64`, but `u64` stays.
 ---@param axes? integer|integer[]
 ---@param options? { keepdims?: boolean }
 ---@return tycho.Tensor
@@ -2920,7 +2920,7 @@ function Tensor:sub(b) end
 
 ---`ty.sum(x, axes?, { keepdims = false })`
 ---
----The sum over an axis or a list of axes, by default all. Integers and `bool` give `i64`.
+---The sum over an axis or a list of axes, by default all. Integers and `bool` give `i64`, but `u64` stays.
 ---@param x tycho.Operand
 ---@param axes? integer|integer[]
 ---@param options? { keepdims?: boolean }
@@ -2930,7 +2930,7 @@ function ty.sum(x, axes, options) end
 
 ---`ty.sum(x, axes?, { keepdims = false })`
 ---
----The sum over an axis or a list of axes, by default all. Integers and `bool` give `i64`.
+---The sum over an axis or a list of axes, by default all. Integers and `bool` give `i64`, but `u64` stays.
 ---@param axes? integer|integer[]
 ---@param options? { keepdims?: boolean }
 ---@return tycho.Tensor

@@ -40,14 +40,36 @@ enum { STRIP = 64, RUN = 1024 };
       }                                                                                            \
     }                                                                                              \
   }
-DEFINE_CUMSUM(cumsum_f32, float, double)
-DEFINE_CUMSUM(cumsum_f64, double, double)
-DEFINE_CUMSUM(cumsum_i64, uint64_t, uint64_t) // unsigned, so that it wraps
+#define FLOAT_CUMSUM(_, ID, number, name, kind, type, ...) DEFINE_CUMSUM(cumsum_##ID, type, double)
+TY_EACH_FLOAT_DTYPE(FLOAT_CUMSUM, )
+
+// Integers have no rounding errors. Their sums are unsigned, so that they wrap round.
+#define WHOLE_CUMSUM(_, ID, number, name, kind, type, ...)                                         \
+  static void cumsum_##ID(void *arg, int64_t begin, int64_t end, int worker) {                     \
+    const job j = *(const job *)arg;                                                               \
+    for (int64_t i = begin, across = TY_CEIL_DIV(j.inner, STRIP); i < end; i++) {                  \
+      int64_t left = i % across * STRIP, width = TY_MIN(STRIP, j.inner - left);                    \
+      int64_t first = i / across * j.size * j.inner + left;                                        \
+      const type *x = (const type *)j.call->in[0]->data + first;                                   \
+      uint64_t *y = (uint64_t *)j.call->out[0]->data + first, sum = 0;                             \
+      if (j.inner == 1) {                                                                          \
+        for (int64_t at = 0; at < j.size; at++) y[at] = sum += (uint64_t)x[at];                    \
+        continue;                                                                                  \
+      }                                                                                            \
+      for (int64_t k = 0; k < width; k++) y[k] = (uint64_t)x[k];                                   \
+      for (int64_t at = j.inner; at < j.size * j.inner; at += j.inner)                             \
+        for (int64_t k = at; k < at + width; k++) y[k] = y[k - j.inner] + (uint64_t)x[k];          \
+    }                                                                                              \
+  }
+TY_EACH_WHOLE_DTYPE(WHOLE_CUMSUM, )
+
+#define CUMSUM_ENTRY(_, ID, ...) [TY_##ID] = cumsum_##ID,
+static const ty_task cumsums[TY_DTYPE_COUNT] = {TY_EACH_WHOLE_DTYPE(CUMSUM_ENTRY, )
+                                                    TY_EACH_FLOAT_DTYPE(CUMSUM_ENTRY, )};
 
 static ty_status run_cumsum(ty_call *call) {
   job j = job_of(call);
-  ty_dtype dtype = call->in[0]->type.dtype;
-  ty_task task = dtype == TY_F32 ? cumsum_f32 : dtype == TY_F64 ? cumsum_f64 : cumsum_i64;
+  ty_task task = cumsums[call->in[0]->type.dtype];
   if (ty_numel(&call->out[0]->type))
     ty_parallel(call->runtime->threads, j.outer * TY_CEIL_DIV(j.inner, STRIP),
                 ty_grain(j.size * TY_MIN(j.inner, STRIP)), task, &j);
@@ -62,7 +84,8 @@ typedef struct entry {
 // An unsigned number in the order of the element. NaN is the largest, and the zeros are equal.
 static uint64_t key_of(ty_dtype dtype, const void *element) {
   uint64_t sign = (uint64_t)1 << 63, bits;
-  if (!ty_is_float(dtype)) return (uint64_t)ty_load_integer(dtype, element) ^ sign;
+  if (!ty_is_float(dtype))
+    return (uint64_t)ty_load_integer(dtype, element) ^ (ty_is_unsigned(dtype) ? 0 : sign);
   double x = ty_load_double(dtype, element);
   if (isnan(x)) return UINT64_MAX;
   memcpy(&bits, &x, sizeof bits);
@@ -143,7 +166,7 @@ static ty_status run_nonzero(ty_call *call) {
 }
 
 const ty_kernel ty_cpu_order_kernels[] = {
-    {TY_OP_cumsum, TY_FLOATS | TY_DTYPE_BIT(TY_I64), .run = run_cumsum},
+    {TY_OP_cumsum, TY_FLOATS | TY_WHOLES, .run = run_cumsum},
     {TY_OP_ranking, TY_ALL_DTYPES, .run = run_ranking},
     {TY_OP_nonzero, TY_DTYPE_BIT(TY_BOOL), .run = run_nonzero},
     {0},

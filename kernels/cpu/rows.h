@@ -7,6 +7,8 @@
 // A long axis is folded in chunks of these lengths, and the partial results are folded again: that
 // keeps the precision of a sum, and its bits on any number of threads.
 enum { TY_RUN_CHUNK = 4096, TY_ROW_CHUNK = 128, TY_MOST_RUN_CHUNKS = 16 };
+// Columns are folded this many at a time.
+enum { TY_COLUMN_STRIP = 1024 };
 
 // Both take at least one row, of `width` contiguous elements; rows are `step` elements apart.
 // This gives an element for each row. A row has at most TY_MOST_RUN_CHUNKS chunks.
@@ -34,13 +36,21 @@ typedef struct ty_rows {
   ty_row_loops f32, f64;
 } ty_rows;
 
+// Integers and bool have only folds, each of one chunk and one strip, which never go on from `out`.
+// Sums and products come in the accumulator.
+typedef struct ty_whole_folds {
+  ty_row_loops by_dtype[TY_DTYPE_COUNT];
+} ty_whole_folds;
+
 TY_SIMD_DECLARE(ty_rows, ty_rows);
+TY_SIMD_DECLARE(ty_whole_folds, ty_whole_folds);
 
 static inline const ty_row_loops *ty_row_loops_for(ty_isa isa, ty_dtype dtype) {
+  if (!ty_is_float(dtype)) return &TY_SIMD_PICK(ty_whole_folds, isa)->by_dtype[dtype];
   const ty_rows *rows = TY_SIMD_PICK(ty_rows, isa);
   return dtype == TY_F32 ? &rows->f32 : &rows->f64;
 }
 
-// Folds a set of axes of a contiguous tensor of floats or of i64.
+// Folds a set of axes of a contiguous tensor.
 ty_status ty_fold_axes(const ty_runtime *runtime, ty_fold fold, const ty_tensor *in, uint64_t axes,
                        const ty_tensor *out);

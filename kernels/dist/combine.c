@@ -22,8 +22,8 @@ static const void *convert(ty_loop cast, const void *from, void *to, int64_t cou
 
 void ty_combine(ty_isa isa, ty_reduction how, ty_dtype dtype, const char *const *parts, int n_parts,
                 int64_t count, char *result) {
-  ty_dtype narrow = ty_reduced_dtype(how, dtype), wide = ty_is_half(dtype) ? TY_F32 : dtype;
-  if (!ty_is_float(dtype)) wide = how == TY_MEAN ? TY_F64 : TY_I64;
+  ty_dtype narrow = ty_reduced_dtype(how, dtype), wide = ty_accumulator(dtype);
+  if (!ty_is_float(dtype) && how == TY_MEAN) wide = TY_F64;
   ty_loop widen = cast_of(isa, dtype, wide), round = cast_of(isa, wide, narrow);
   ty_loop join = loop_of(isa, loops[how], wide, wide);
   ty_loop divide = how == TY_MEAN ? loop_of(isa, "div", wide, wide) : NULL;

@@ -45,7 +45,7 @@ const char *ty_gpu_type(ty_device *device, ty_dtype dtype) {
   if (dtype == TY_F64 && !device->facts.has_f64)
     ty_device_fail(device, ty_hint(ty_fail(TY_UNIMPLEMENTED, "%s has no f64", device->facts.name),
                                    "compute in f32, or on the CPU"));
-  return dtype == TY_BOOL ? "u8" : ty_is_half(dtype) ? "u16" : ty_dtype_name(dtype);
+  return ty_dtypes[dtype].device;
 }
 
 static bool has_source(const void *code, const void *source) {

@@ -2,6 +2,9 @@
 // loop over the line, which computes again the elements that it needs; a last loop writes results.
 #include "kernels/gpu/generate.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "kernels/gpu/code.h"
 
 typedef enum family { REALS, WHOLES, DIVISIONS, TESTS } family;
@@ -101,13 +104,15 @@ static void write_input(const writer *w, int value) {
 
 // As the casts of kernels/cpu/simd/loops.c.
 static void write_cast(ty_text *out, ty_dtype from, ty_dtype to) {
-  const char *a = from == TY_F16 ? "widen_f16(a)" : from == TY_BF16 ? "widen_bf16(a)" : "a";
+  ty_phrase a = {"a"};
+  if (ty_is_half(from)) snprintf(a.text, sizeof a.text, "widen_%s(a)", ty_dtype_name(from));
   if (from == to) ty_text_add(out, "a");
-  else if (to == TY_BOOL) ty_text_printf(out, "%s != 0", a);
-  else if (ty_is_half(to)) ty_text_printf(out, "narrow_%s((f32)%s)", ty_dtype_name(to), a);
+  else if (to == TY_BOOL) ty_text_printf(out, "%s != 0", a.text);
+  else if (ty_is_half(to)) ty_text_printf(out, "narrow_%s((f32)%s)", ty_dtype_name(to), a.text);
   else if (ty_is_float(from) && !ty_is_float(to))
-    ty_text_printf(out, "truncate_%s(%s)", from == TY_F64 ? "f64" : "f32", a);
-  else ty_text_add(out, a);
+    ty_text_printf(out, "truncate_%s%s(%s)", to == TY_U64 ? "unsigned_" : "",
+                   ty_dtype_name(ty_accumulator(from)), a.text);
+  else ty_text_add(out, a.text);
 }
 
 // NULL for `where` and `cast`.
@@ -124,10 +129,11 @@ static void write_step(const writer *w, int value) {
   const ty_loop_entry *loop = loop_of(step);
   const struct formula *formula = formula_of(loop);
   bool widens = formula && (formula->family == WHOLES || formula->family == DIVISIONS);
+  const char *wide = ty_dtypes[ty_accumulator(loop->operand)].device;
   ty_text_printf(w->out, "#define T %s\n  %s v%d; {", ty_gpu_type(w->device, loop->operand),
                  type_of(w, value), value);
   for (int k = 0; k < step->n_operands; k++)
-    ty_text_printf(w->out, " %s %c = v%d;", widens ? "i64" : type_of(w, step->operands[k]), 'a' + k,
+    ty_text_printf(w->out, " %s %c = v%d;", widens ? wide : type_of(w, step->operands[k]), 'a' + k,
                    step->operands[k]);
   if (loop->can_fail) ty_text_printf(w->out, " if (b == 0) NOTE_FAULT(%d), b = 1;", value);
   ty_text_printf(w->out, " v%d = (%s)(", value, type_of(w, value));
@@ -154,25 +160,35 @@ static void write_elements(const writer *w, bool wanted[TY_TILE_VALUES]) {
   }
 }
 
+// The value that a fold begins with.
+static ty_phrase identity_of(ty_fold fold, ty_dtype dtype) {
+  static const ty_phrase reals[TY_FOLD_COUNT] = {{"0"}, {"1"}, {"-INFINITY"}, {"INFINITY"}};
+  if (ty_is_float(dtype) || fold == TY_FOLD_SUM || fold == TY_FOLD_PROD) return reals[fold];
+  uint64_t bits = fold == TY_FOLD_MAX ? (uint64_t)ty_dtype_least(dtype) : ty_dtype_greatest(dtype);
+  ty_phrase limit;
+  snprintf(limit.text, sizeof limit.text, "(%s)%" PRIu64 "UL", ty_dtypes[dtype].device, bits);
+  return limit;
+}
+
 // A lane folds in runs of 256, which keeps the precision of a long sum.
 static void write_fold(const writer *w, int value) {
   static const char *const names[TY_FOLD_COUNT] = {"sum", "product", "maximum", "minimum"};
-  static const char *const reals[TY_FOLD_COUNT] = {"0", "1", "-INFINITY", "INFINITY"};
-  static const char *const wholes[TY_FOLD_COUNT] = {"0", "1", "LEAST_I64", "MOST_I64"};
   const ty_tile_step *step = &w->program->steps[value];
   const char *type = type_of(w, value), *fold = names[step->fold];
-  const char *none = (ty_is_float(step->dtype) ? reals : wholes)[step->fold];
+  const char *suffix = ty_is_float(step->dtype) ? type : "whole";
+  ty_phrase identity = identity_of(step->fold, step->dtype);
+  const char *none = identity.text;
   bool wanted[TY_TILE_VALUES] = {0};
   wanted[step->operands[0]] = true;
   ty_text_printf(w->out, "  %s v%d = %s; { %s run = %s; int turns = 0; EACH {\n", type, value, none,
                  type, none);
   write_elements(w, wanted);
-  ty_text_printf(w->out, "  run = %s_%s(run, v%d);\n", fold, type, step->operands[0]);
+  ty_text_printf(w->out, "  run = %s_%s(run, v%d);\n", fold, suffix, step->operands[0]);
   ty_text_printf(
       w->out,
       "  if (++turns == 256 || k + lanes >= end) v%d = %s_%s(v%d, run), run = %s, turns = 0;\n",
-      value, fold, type, value, none);
-  ty_text_printf(w->out, "  } }\n  FOLD_LANES(pool_%s, v%d, %s_%s)\n", type, value, fold, type);
+      value, fold, suffix, value, none);
+  ty_text_printf(w->out, "  } }\n  FOLD_LANES(pool_%s, v%d, %s_%s)\n", type, value, fold, suffix);
 }
 
 static void write_results(const writer *w, bool per_element) {

@@ -101,7 +101,7 @@ ty_status ty_gpu_finish(ty_device *device) {
 
 static ty_dtype bits_of(ty_dtype dtype) {
   int64_t size = ty_dtype_size(dtype);
-  return size == 1 ? TY_U8 : size == 2 ? TY_F16 : size == 4 ? TY_I32 : TY_I64;
+  return size == 1 ? TY_U8 : size == 2 ? TY_U16 : size == 4 ? TY_I32 : TY_I64;
 }
 
 void ty_gpu_copy(ty_device *device, const ty_tensor *to, const ty_tensor *from) {

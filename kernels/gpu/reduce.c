@@ -60,15 +60,16 @@ static ty_status search(const ty_call *call, bool largest) {
 static ty_status run_argmax(ty_call *call) { return search(call, true); }
 static ty_status run_argmin(ty_call *call) { return search(call, false); }
 
-enum { WIDE = TY_FLOATS | TY_DTYPE_BIT(TY_I64) };
+enum { NUMBERS = TY_FLOATS | TY_WHOLES };
 
 const ty_kernel ty_gpu_reduce_kernels[] = {
-    {TY_OP_sum, WIDE, TY_KERNEL_STRIDED, .run = run_sum},
-    {TY_OP_prod, WIDE, TY_KERNEL_STRIDED, .run = run_prod},
-    {TY_OP_max, WIDE, TY_KERNEL_STRIDED, .run = run_max},
-    {TY_OP_min, WIDE, TY_KERNEL_STRIDED, .run = run_min},
-    {TY_OP_sum_to, WIDE, TY_KERNEL_STRIDED, .run = run_sum_to, .host_operands = TY_FROM_OPERAND(1)},
-    {TY_OP_argmax, WIDE, .run = run_argmax},
-    {TY_OP_argmin, WIDE, .run = run_argmin},
+    {TY_OP_sum, NUMBERS, TY_KERNEL_STRIDED, .run = run_sum},
+    {TY_OP_prod, NUMBERS, TY_KERNEL_STRIDED, .run = run_prod},
+    {TY_OP_max, NUMBERS, TY_KERNEL_STRIDED, .run = run_max},
+    {TY_OP_min, NUMBERS, TY_KERNEL_STRIDED, .run = run_min},
+    {TY_OP_sum_to, NUMBERS, TY_KERNEL_STRIDED, .run = run_sum_to,
+     .host_operands = TY_FROM_OPERAND(1)},
+    {TY_OP_argmax, NUMBERS, .run = run_argmax},
+    {TY_OP_argmin, NUMBERS, .run = run_argmin},
     {0},
 };

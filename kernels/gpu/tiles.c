@@ -139,6 +139,6 @@ void ty_gpu_fold(ty_device *device, ty_fold fold, const ty_tensor *x, uint64_t a
   ty_call call = {(ty_tensor *[]){&view}, (ty_tensor *[]){&out}, 1, 1};
   run_one_step(
       device, &call,
-      (ty_tile_step){TY_NO_LOOP, fold, by_rows ? TY_PER_ROW : TY_PER_COLUMN, x->type.dtype, 1},
+      (ty_tile_step){TY_NO_LOOP, fold, by_rows ? TY_PER_ROW : TY_PER_COLUMN, out.type.dtype, 1},
       &input, elements, by_rows ? elements / lines : lines);
 }

@@ -1,6 +1,7 @@
 -- Checks of arguments, for the parts of Tycho that are written in Lua. Each raises at the user's
 -- line.
 local core = require "tycho.core"
+local dtypes = require "tycho.dtypes"
 
 ---@class tycho.Tensor
 ---@field shape integer[]
@@ -72,7 +73,11 @@ function check.list(what, value)
   return value
 end
 
-check.FLOATS = { f16 = true, bf16 = true, f32 = true, f64 = true }
+---@type table<string, true>
+check.FLOATS = {}
+for _, name in ipairs(dtypes.names "float") do
+  check.FLOATS[name] = true
+end
 
 ---Refuses the first argument of a method, which is nearly always one called with a dot.
 ---@param method string

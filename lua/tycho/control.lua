@@ -119,7 +119,7 @@ end
 ---@param carried tycho.Tensor[]
 local function check_numbers(call, given, carried)
   for i, x in ipairs(given) do
-    if math.type(x) == "float" and x % 1 ~= 0 and not carried[i].dtype:find "f" then
+    if math.type(x) == "float" and x % 1 ~= 0 and not check.FLOATS[carried[i].dtype] then
       local message = "%s: as value %d the body gives %s, but the loop carries %s"
       message = message:format(call, i, x, core.describe(carried[i]))
       core.fail("InvalidArgument", message, "begin with a float, such as 0.0")

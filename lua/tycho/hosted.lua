@@ -2,6 +2,7 @@
 local check = require "tycho.check"
 local closures = require "tycho.closures"
 local core = require "tycho.core"
+local dtypes = require "tycho.dtypes"
 local readers = require "tycho.readers"
 local tree = require "tycho.tree"
 
@@ -63,7 +64,6 @@ local function size_of(size)
   return whole and math.max(whole, -1) or nil
 end
 
-local DTYPES = { bool = true, i8 = true, u8 = true, i32 = true, i64 = true }
 local INFER_HINT = "infer returns a shape and a dtype: return x.shape, x.dtype"
 
 ---@param spec table
@@ -74,7 +74,7 @@ local function infer(spec, ...)
   if type(given) ~= "table" then
     refuse(INFER_HINT, "infer must give a shape, not %s", core.describe(given))
   end
-  if not DTYPES[dtype] and not check.FLOATS[dtype] then
+  if not dtypes.named[dtype] then
     refuse(INFER_HINT, "infer must give a dtype after the shape, not %s", core.describe(dtype))
   end
   local shape = {}

@@ -481,14 +481,18 @@ static void dlpack(void) {
   OK(tycho_tensor_from_dlpack(context, &in, &t));
   CHECK(tycho_tensor_type(t).dtype == TYCHO_BF16 && deletions == 4);
   tycho_tensor_free(t);
+  in.dl_tensor.dtype = (DLDataType){kDLUInt, 16, 1};
+  OK(tycho_tensor_from_dlpack(context, &in, &t));
+  CHECK(tycho_tensor_type(t).dtype == TYCHO_U16 && deletions == 5);
+  tycho_tensor_free(t);
 
   in.dl_tensor.ndim = 9, in.dl_tensor.shape = (int64_t[9]){0};
   INVALID("not 9", tycho_tensor_from_dlpack(context, &in, &t));
-  in.dl_tensor.dtype = (DLDataType){kDLUInt, 16, 1};
+  in.dl_tensor.dtype = (DLDataType){kDLComplex, 64, 1};
   FAILS(UNIMPLEMENTED, "no dtype", tycho_tensor_from_dlpack(context, &in, &t));
   in.dl_tensor.device.device_type = kDLCUDA;
   FAILS(UNIMPLEMENTED, "on the CPU", tycho_tensor_from_dlpack(context, &in, &t));
-  CHECK(!t && deletions == 4);
+  CHECK(!t && deletions == 5);
 }
 #else
 static void dlpack(void) { require(false, __LINE__, "this check needs libdlpack-dev"); }

@@ -29,7 +29,7 @@ local function assert_in_step()
 end
 
 it("reduces, broadcasts and gathers every dtype", function()
-  for dtype in ("bool i8 u8 i32 i64 f16 bf16 f32 f64"):gmatch "%S+" do
+  for dtype in ("bool i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64"):gmatch "%S+" do
     local function own(r)
       return ty.tensor({ { r - 1, 120 }, { 0, 4 - r } }):to(dtype):transpose(1, 2)
     end

@@ -24,7 +24,7 @@ describe("ty.load of IDX", function()
   for _, case in ipairs {
     { "unsigned bytes", 0x08, "B", "u8", { 0, 128, 255 } },
     { "signed bytes", 0x09, "b", "i8", { -128, -1, 127 } },
-    { "16-bit integers", 0x0B, "i2", "i32", { -32768, 258, 32767 } },
+    { "16-bit integers", 0x0B, "i2", "i16", { -32768, 258, 32767 } },
     { "32-bit integers", 0x0C, "i4", "i32", { -2147483648, 16909060, 2147483647 } },
     { "floats", 0x0D, "f", "f32", { -1.5, 2 ^ -100, math.huge } },
     { "doubles", 0x0E, "d", "f64", { math.pi, -1e300, 0.1 } },

@@ -165,19 +165,18 @@ describe("ty.load of NumPy's files", function()
     return support.npy(header:format(descr, shape), data)
   end
 
-  it("widens integers that have no dtype", function()
+  it("reads integers of every width, in either byte order", function()
     for _, case in ipairs {
-      { "'<i2'", "<i2i2", "i32", { -32768, 258 } },
-      { "'>u2'", ">I2I2", "i32", { 65535, 258 } },
-      { "'<u4'", "<I4I4", "i64", { 4294967295, 1 } },
-      { "'<u8'", "<i8i8", "i64", { math.maxinteger, 1 } },
+      { "'<i2'", "<i2i2", "i16", { -32768, 258 } },
+      { "'>u2'", ">I2I2", "u16", { 65535, 258 } },
+      { "'<u4'", "<I4I4", "u32", { 4294967295, 1 } },
+      { "'<u8'", "<i8i8", "u64", { math.maxinteger, 1 } },
       { "'>f8'", ">dd", "f64", { -math.pi, 1e300 } },
     } do
       local descr, format, dtype, numbers = table.unpack(case)
       local x = load(npy(descr, "(2L,)", string.pack(format, table.unpack(numbers))))
       expect({ dtype = dtype, shape = { 2 }, values = numbers }, x)
     end
-    refuses("InvalidArgument", "does not fit in i64", npy("'<u8'", "()", ("\255"):rep(8)))
   end)
 
   it(

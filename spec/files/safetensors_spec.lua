@@ -110,10 +110,10 @@ describe("a large safetensors file", function()
 end)
 
 describe("ty.load of safetensors", function()
-  it("reads a file without tensors, and widens integers that have no dtype", function()
+  it("reads a file without tensors, and one of 16-bit integers", function()
     assert.same({}, support.load(safetensors "{}"))
     local x = support.load(file(string.pack("<I2I2", 65535, 3), entry("x", "U16", "2", 0, 4))).x
-    assert.same({ "i32", { 65535, 3 } }, { x.dtype, x:totable() })
+    assert.same({ "u16", { 65535, 3 } }, { x.dtype, x:totable() })
   end)
 
   it("names the tensor that is inconsistent", function()
@@ -142,10 +142,10 @@ describe("ty.load of safetensors", function()
         entry("small", "F8_E4M3", "", 0, 1),
         entry("deep", "U8", "1,1,1,1,1,1,1,1,1", 1, 2),
         entry("x", "U8", "", 2, 3),
-        entry("huge", "U64", "", 3, 11)
+        entry("complex", "C64", "", 3, 11)
       )
     )
-    local index = '{"weight_map":{"small":"a","deep":"a","x":"a","huge":"a"}}'
+    local index = '{"weight_map":{"small":"a","deep":"a","x":"a","complex":"a"}}'
     for _, path in ipairs { shard, folder:write("index", index) } do
       local got = ty.load(path)
       assert.equal(("3"):byte(), got.x:item())
@@ -155,11 +155,7 @@ describe("ty.load of safetensors", function()
         "F8_E4M3"
       )
       faults.says(faults.raises("InvalidArgument", function() return got.deep.shape end), "9 axes")
-      faults.says(
-        faults.raises("InvalidArgument", ty.exp, got.huge),
-        "'huge'",
-        "does not fit in i64"
-      )
+      faults.says(faults.raises("InvalidArgument", ty.exp, got.complex), "'complex'", "C64")
     end
   end)
 

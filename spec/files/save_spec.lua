@@ -38,7 +38,7 @@ describe("ty.save", function()
   for _, extension in ipairs { "npz", "safetensors" } do
     it("keeps every dtype, shape and view in ." .. extension, function()
       local tensors = { ["größe/x"] = ty.zeros { 0, 2 }, v = ty.param(ty.tensor(2.5)) }
-      for dtype in ("bool i8 u8 i32 i64 f16 bf16 f32 f64"):gmatch "%S+" do
+      for dtype in ("bool i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64"):gmatch "%S+" do
         tensors[dtype] = values.strided(values.counting { 2, 3 }:to(dtype))
       end
       if extension == "npz" then tensors.bf16 = nil end

@@ -113,7 +113,7 @@ describe("a saved program", function()
   end)
 
   it("keeps constants and variables of every dtype, and views", function()
-    for dtype in ("bool i8 u8 i32 i64 f16 bf16 f32 f64"):gmatch "%S+" do
+    for dtype in ("bool i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64"):gmatch "%S+" do
       local x = (ty.range(1, 60) % 7):to(dtype):reshape { 6, 10 }
       local empty = ty.zeros({ 0, 2 }, dtype)
       local given = { x, x:transpose(1, 2), x[1]:expand { 50, 10 }, x[{ 1, 2 }], empty }

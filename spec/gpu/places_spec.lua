@@ -52,7 +52,7 @@ describe("a place #device", function()
   end)
 
   it("takes every dtype there and back, with any strides", function()
-    for dtype in ("bool i8 u8 i32 i64 f16 bf16 f32 f64"):gmatch "%S+" do
+    for dtype in ("bool i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64"):gmatch "%S+" do
       local x = values.strided((values.counting { 2, 3 } % 3):to(dtype))
       local there = x:to(PLACE)
       assert.same({ PLACE, dtype, x:totable() }, { there.place, there.dtype, there:totable() })

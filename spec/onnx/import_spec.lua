@@ -186,8 +186,8 @@ describe("an error in a model", function()
     },
     {
       "Unimplemented",
-      "input 'x': Tycho has no dtype for uint16",
-      { inputs = { input("x", {}, 4) } },
+      "input 'x': Tycho has no dtype for complex64",
+      { inputs = { input("x", {}, 14) } },
     },
     { "Unimplemented", "no dtype for string", { node("y = Cast(x)", wire.int("to", 8)) } },
     { "Unimplemented", "only at run time", { node "y = Squeeze(x)" } },
@@ -377,11 +377,17 @@ describe("a tensor in a .pb file", function()
     values.expect(ty.tensor({ 1.0 }, "f16"), load(10, { 1 }, field(5, 0x3C00)))
     values.expect(ty.tensor({ 1.0 }, "bf16"), load(16, { 1 }, field(9, "\x80\x3F")))
     assert.equal("\1\0", load(9, { 2 }, field(9, "\7\0")):tobytes())
+    values.expect(ty.tensor({ 65535 }, "u16"), load(4, { 1 }, field(5, 65535)))
+    values.expect(
+      ty.tensor({ 1 << 31, 5 }, "u32"),
+      load(12, { 2 }, field(11, 1 << 31) .. field(11, 5))
+    )
+    values.expect(ty.tensor({ 1 << 40 }, "u64"), load(13, { 1 }, field(11, 1 << 40)))
     assert.same({ 2, 0 }, load(6, { 2, 0 }, "").shape)
   end)
 
   it(
     "is refused if Tycho has no such dtype",
-    function() faults.says(faults.raises("Unimplemented", load, 13, {}, field(11, 1)), "uint64") end
+    function() faults.says(faults.raises("Unimplemented", load, 22, {}, field(5, 1)), "int4") end
   )
 end)

@@ -9,7 +9,7 @@ require "tycho.busted"
 local gives, refuses = outcome.gives, outcome.refuses
 
 local X = values.counting { 2, 3 }
-local DTYPES = { "bool", "i8", "u8", "i32", "i64", "f16", "bf16", "f32", "f64" }
+local DTYPES = require("tycho.dtypes").names()
 
 local function tables_of(list)
   local tables = {}

@@ -3,7 +3,7 @@ local values = require "spec.support.values"
 local ways = require "spec.support.ways"
 require "tycho.busted"
 
-local WHOLE = { "bool", "i8", "u8", "i32", "i64" }
+local WHOLE = { "bool", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64" }
 local FLOATS = { "f16", "bf16", "f32", "f64" }
 
 local function one(dtype) return ty.ones({ 2 }, dtype) end

@@ -5,7 +5,7 @@ local ty = require "tycho"
 
 local MUTANTS = tonumber(os.getenv "TYCHO_MUTANTS") or 400
 local NUMBERS = { 0, 1, 2, 3, 4, 5, 8, 9, -1, -2, 64, math.maxinteger, math.mininteger }
-local DTYPES = { "bool", "i8", "u8", "i32", "i64", "f16", "bf16", "f32", "f64" }
+local DTYPES = require("tycho.dtypes").names()
 
 local function pick(list) return list[math.random(#list)] end
 

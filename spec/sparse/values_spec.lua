@@ -23,7 +23,7 @@ describe("a sparse value", function()
   end)
 
   it("keeps every dtype", function()
-    for dtype in ("bool i8 u8 i32 i64 f16 bf16 f32 f64"):gmatch "%w+" do
+    for dtype in ("bool i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64"):gmatch "%w+" do
       local x = matrix:to(dtype)
       values.expect(x, x:to_coo():to_csr():to_dense())
       values.expect(x, matrix:to_coo():to(dtype):to_dense())

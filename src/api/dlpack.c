@@ -4,7 +4,6 @@
 #include "src/tensor/host_memory.h"
 
 enum { CPU_DEVICE = 1 };
-enum { SIGNED_CODE, UNSIGNED_CODE, FLOAT_CODE, BFLOAT_CODE = 4, BOOL_CODE = 6 };
 
 struct DLManagedTensor {
   void *data;
@@ -20,23 +19,18 @@ struct DLManagedTensor {
 
 typedef struct DLManagedTensor managed_tensor;
 
-static const uint8_t codes[TY_DTYPE_COUNT] = {
-    [TY_BOOL] = BOOL_CODE,   [TY_I8] = SIGNED_CODE,  [TY_U8] = UNSIGNED_CODE,
-    [TY_I32] = SIGNED_CODE,  [TY_I64] = SIGNED_CODE, [TY_F16] = FLOAT_CODE,
-    [TY_BF16] = BFLOAT_CODE, [TY_F32] = FLOAT_CODE,  [TY_F64] = FLOAT_CODE};
-
 static ty_status read_type(const managed_tensor *managed, ty_type *type) {
   if (managed->device_type != CPU_DEVICE)
     return ty_fail(TY_UNIMPLEMENTED, "the tensor must be on the CPU, not on a device of type %d",
                    (int)managed->device_type);
-  ty_dtype dtype = 0;
+  int dtype = 0;
   while (dtype < TY_DTYPE_COUNT &&
-         (codes[dtype] != managed->code || 8 * ty_dtype_size(dtype) != managed->bits))
+         (ty_dtypes[dtype].dlpack != managed->code || 8 * ty_dtype_size(dtype) != managed->bits))
     dtype++;
   if (dtype == TY_DTYPE_COUNT || managed->lanes != 1)
     return ty_hint(ty_fail(TY_UNIMPLEMENTED, "Tycho has no dtype of code %d, bits %d and lanes %d",
                            managed->code, managed->bits, managed->lanes),
-                   "the dtypes are bool i8 u8 i32 i64 f16 bf16 f32 f64");
+                   "the dtypes are%s", ty_dtype_names);
   tycho_type given = {(tycho_dtype)dtype, managed->rank};
   if (given.rank > 0) TY_API_NEED(managed->shape);
   for (int i = 0; i < TY_MIN(given.rank, TY_MAX_RANK); i++) given.shape[i] = managed->shape[i];
@@ -124,7 +118,7 @@ static ty_status to_dlpack(const tycho_tensor *tensor, managed_tensor **managed)
   made->managed = (managed_tensor){.data = own->data,
                                    .device_type = CPU_DEVICE,
                                    .rank = own->type.rank,
-                                   .code = codes[own->type.dtype],
+                                   .code = ty_dtypes[own->type.dtype].dlpack,
                                    .bits = 8 * ty_dtype_size(own->type.dtype),
                                    .lanes = 1,
                                    .shape = own->type.shape,

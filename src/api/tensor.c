@@ -4,9 +4,10 @@
 #include "src/api/objects.h"
 #include "src/tensor/host_memory.h"
 
-_Static_assert((int)TYCHO_F64 == TY_F64 && TY_F64 + 1 == TY_DTYPE_COUNT &&
-                   (int)TYCHO_MAX_RANK == TY_MAX_RANK,
-               "the public dtypes and ranks are the core's");
+#define CHECK_NUMBER(_, ID, ...)                                                                   \
+  _Static_assert((int)TYCHO_##ID == TY_##ID, "tycho.h and the table give a dtype one number");
+TY_EACH_DTYPE(CHECK_NUMBER, )
+_Static_assert((int)TYCHO_MAX_RANK == TY_MAX_RANK, "the public rank is the core's");
 
 ty_status ty_api_read_type(const tycho_type *given, bool may_be_unknown, ty_type *type) {
   if (!given) return TY_INVALID("`type` is NULL");

@@ -21,21 +21,30 @@ ty_value *ty_to_float(ty_builder *b, ty_value *x) {
   return x && !x->weak && ty_is_float(ty_dtype_of(x)) ? x : ty_cast(b, x, TY_F32);
 }
 
+static ty_status no_common_dtype(const ty_type *a, const ty_type *b) {
+  if (ty_is_float(a->dtype))
+    return ty_hint(
+        TY_INVALID("the operands have different float dtypes: %s and %s", TY_SHOW(a), TY_SHOW(b)),
+        "convert one of them, as in x:to(\"%s\")", ty_dtype_name(a->dtype));
+  return ty_hint(
+      TY_INVALID("no dtype holds the integers of both %s and %s", TY_SHOW(a), TY_SHOW(b)),
+      "convert one of them, as in x:to(\"%s\")", ty_dtype_name(a->dtype));
+}
+
 bool ty_common_dtype(ty_builder *b, ty_value *const *values, int count, ty_dtype *dtype) {
   const ty_value *widest = NULL;
   ty_dtype number = TY_BOOL; // what the Lua numbers alone would be
-  *dtype = TY_BOOL;
+  // Integers that have no dtype in common do meet in a float, so that goes first.
+  for (int i = 0; i < count && !widest; i++)
+    if (values[i] && !values[i]->weak && ty_is_float(ty_dtype_of(values[i]))) widest = values[i];
+  *dtype = widest ? ty_dtype_of(widest) : TY_BOOL;
   for (int i = 0; i < count && !b->status; i++) {
     const ty_value *x = values[i];
     if (!x) continue;
-    if (x->weak) number = TY_MAX(number, ty_dtype_of(x) == TY_F64 ? TY_F32 : TY_I64);
+    if (x->weak) number = ty_wider_dtype(number, ty_dtype_of(x) == TY_F64 ? TY_F32 : TY_I64);
     else if (ty_dtype_promote(*dtype, ty_dtype_of(x), dtype) || !widest)
       widest = *dtype == ty_dtype_of(x) ? x : widest;
-    else
-      ty_builder_fail(b, ty_hint(TY_INVALID("the operands have different float dtypes: %s and %s",
-                                            TY_SHOW(ty_type_of(widest)), TY_SHOW(ty_type_of(x))),
-                                 "convert one of them, as in x:to(\"%s\")",
-                                 ty_dtype_name(ty_dtype_of(widest))));
+    else ty_builder_fail(b, no_common_dtype(ty_type_of(widest), ty_type_of(x)));
   }
   if (*dtype == TY_BOOL || (number == TY_F32 && !ty_is_float(*dtype))) *dtype = number;
   return !b->status;

@@ -137,7 +137,7 @@ static ty_status make_random_state(ty_context *context) {
 
 ty_status ty_context_open(ty_context *context) {
   *context =
-      (ty_context){.runtime = {ty_heap_new(), ty_get_rank_service()->threads(), TY_ISA_COUNT - 1}};
+      (ty_context){.runtime = {ty_heap_new(), ty_get_rank_service()->threads(), ty_best_isa()}};
   if (!context->runtime.heap) return ty_out_of_memory();
   context->runtime.devices = &context->devices;
   context->runtime.interrupt = &context->interrupt;
@@ -149,7 +149,6 @@ ty_status ty_context_open(ty_context *context) {
   if (!(context->runtime.native = context->native = ty_get_native_service()->open()))
     return ty_out_of_memory();
   ty_op_table_load();
-  while (!ty_isa_supported(context->runtime.isa)) context->runtime.isa--;
   TY_TRY(read_environment(context));
   return make_random_state(context);
 }

@@ -1,41 +1,23 @@
 #include "src/formats/elements.h"
 
-#include <inttypes.h>
-
 #include "src/formats/file.h"
 
-const ty_encoding *ty_encoding_named(const ty_encoding *list, const char *name) {
-  while (list->name && strcmp(list->name, name) != 0) list++;
-  return list->name ? list : NULL;
-}
-
-const ty_encoding *ty_encoding_of(const ty_encoding *list, ty_dtype dtype) {
-  while (list->name && list->dtype != dtype) list++;
-  return list->name ? list : NULL;
-}
-
-// In place, and from the end, since elements may grow.
-static ty_status decode(const ty_tensor *tensor, const ty_encoding *encoding, bool big_endian) {
+static void decode(const ty_tensor *tensor, bool big_endian) {
   unsigned char *data = tensor->data;
-  int size = encoding->size, wide = (int)ty_dtype_size(encoding->dtype);
-  bool is_bool = encoding->dtype == TY_BOOL;
-  if (size == 1 ? !is_bool : size == wide && !big_endian && !encoding->is_unsigned) return TY_OK;
-  uint64_t sign = encoding->is_unsigned ? 0 : (uint64_t)1 << (8 * size - 1);
-  for (int64_t i = ty_numel(&tensor->type) - 1; i >= 0; i--) {
-    uint64_t bits = (big_endian ? ty_big_endian : ty_little_endian)(data + i * size, size);
-    if (encoding->is_unsigned && bits > INT64_MAX)
-      return TY_INVALID("it holds the unsigned %" PRIu64 ", which does not fit in i64", bits);
-    bits = is_bool ? bits != 0 : (bits ^ sign) - sign;
-    memcpy(data + i * wide, &bits, wide);
+  int size = (int)ty_dtype_size(tensor->type.dtype);
+  int64_t count = ty_numel(&tensor->type);
+  if (tensor->type.dtype == TY_BOOL)
+    for (int64_t i = 0; i < count; i++) data[i] = data[i] != 0;
+  if (!big_endian || size == 1) return;
+  for (int64_t i = 0; i < count; i++) {
+    uint64_t bits = ty_big_endian(data + i * size, size);
+    memcpy(data + i * size, &bits, size);
   }
-  return TY_OK;
 }
 
-ty_status ty_read_elements(ty_heap *heap, ty_stream *stream, const ty_encoding *encoding,
-                           bool big_endian, ty_tensor *tensor) {
-  tensor->type.dtype = encoding->dtype;
+ty_status ty_read_elements(ty_heap *heap, ty_stream *stream, bool big_endian, ty_tensor *tensor) {
   TY_TRY(ty_check_extent(&tensor->type));
-  uint64_t size = ty_numel(&tensor->type) * encoding->size;
+  uint64_t size = ty_bytes(&tensor->type);
   if (stream->given + size > stream->capacity)
     return TY_INVALID(
         "the file is cut off: the %s that are left cannot hold %s",
@@ -45,7 +27,6 @@ ty_status ty_read_elements(ty_heap *heap, ty_stream *stream, const ty_encoding *
   TY_TRY(ty_tensor_allocate(heap, tensor));
   TY_TRY(ty_stream_read(stream, tensor->data, size, "data"));
   TY_TRY(ty_stream_expect_end(stream, TY_SHOW(&tensor->type)));
-  ty_status status = decode(tensor, encoding, big_endian);
-  stream->is_foreign = status != TY_OK;
-  return status;
+  decode(tensor, big_endian);
+  return TY_OK;
 }

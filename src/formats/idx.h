@@ -4,5 +4,5 @@
 
 #include "src/formats/file.h"
 
-// Reads a file that may be gzipped. Its 16-bit integers become i32.
+// Reads a file that may be gzipped.
 ty_status ty_read_idx(ty_heap *heap, const ty_file *file, ty_tensor *tensor);

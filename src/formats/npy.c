@@ -7,26 +7,9 @@
 
 enum { MAGIC_SIZE = sizeof TY_NPY_MAGIC - 1, LARGEST_HEADER = 1 << 20, HEADER_STEP = 64 };
 
-static const ty_encoding encodings[] = {
-    {"b1", TY_BOOL, 1, false},
-    {"i1", TY_I8, 1, false},
-    {"u1", TY_U8, 1, false},
-    {"i4", TY_I32, 4, false},
-    {"i8", TY_I64, 8, false},
-    {"f2", TY_F16, 2, false},
-    {"f4", TY_F32, 4, false},
-    {"f8", TY_F64, 8, false},
-    {"i2", TY_I32, 2, false},
-    {"u2", TY_I32, 2, true},
-    {"u4", TY_I64, 4, true},
-    {"u8", TY_I64, 8, true},
-    {0},
-};
-
 typedef struct header {
   char *next;
-  const ty_encoding *encoding;
-  bool big_endian, fortran_order, has_order, has_shape;
+  bool big_endian, fortran_order, has_dtype, has_order, has_shape;
   bool is_foreign; // it is sound, but no tensor can hold what it describes
   ty_type type;
 } header;
@@ -60,7 +43,8 @@ static ty_status parse_descr(header *h) {
   if (!descr || !*descr) return damaged("a dtype");
   const char *code = descr + (strchr("<>|=", *descr) != NULL);
   h->big_endian = *descr == '>';
-  if ((h->encoding = ty_encoding_named(encodings, code))) return TY_OK;
+  h->has_dtype = ty_dtype_find(offsetof(ty_dtype_info, numpy), code, &h->type.dtype);
+  if (h->has_dtype) return TY_OK;
   h->is_foreign = true;
   if (*code == 'O')
     return ty_hint(TY_INVALID("it holds pickled Python objects, and loading those would run code"),
@@ -99,7 +83,7 @@ static ty_status parse_header(header *h) {
       h->has_order = (h->fortran_order = take(h, "True")) || take(h, "False");
     else return TY_INVALID("its header is damaged: it has the unknown key '%.40s'", key);
   }
-  return h->encoding && h->has_order && h->has_shape
+  return h->has_dtype && h->has_order && h->has_shape
              ? TY_OK
              : damaged("one of descr, fortran_order and shape");
 }
@@ -129,7 +113,7 @@ ty_status ty_read_npy_stream(ty_heap *heap, ty_stream *stream, ty_tensor *tensor
   header h = {0};
   TY_TRY(read_header(stream, &h));
   tensor->type = h.type;
-  TY_TRY(ty_read_elements(heap, stream, h.encoding, h.big_endian, tensor));
+  TY_TRY(ty_read_elements(heap, stream, h.big_endian, tensor));
   for (int64_t axis = 0, stride = 1; axis < h.type.rank && h.fortran_order; axis++) {
     tensor->strides[axis] = stride;
     stride *= TY_MAX(h.type.shape[axis], 1);
@@ -146,14 +130,14 @@ ty_status ty_read_npy(ty_heap *heap, const ty_file *file, ty_tensor *tensor) {
 }
 
 ty_status ty_npy_header(const ty_type *type, ty_text *text) {
-  const ty_encoding *encoding = ty_encoding_of(encodings, type->dtype);
-  if (!encoding)
+  const ty_dtype_info *dtype = &ty_dtypes[type->dtype];
+  if (!dtype->numpy)
     return ty_hint(TY_INVALID("NumPy has no dtype for %s", TY_SHOW(type)),
                    "convert it with x:to \"f32\", or save a .safetensors file");
   static const char start[] = TY_NPY_MAGIC "\1\0\0\0"; // version 1.0, and room for a length
   ty_text_append(text, start, sizeof start - 1);
   ty_text_printf(text, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-                 encoding->size == 1 ? '|' : '<', encoding->name);
+                 dtype->size == 1 ? '|' : '<', dtype->numpy);
   for (int axis = 0; axis < type->rank; axis++)
     ty_text_printf(text, "%s%" PRId64, axis ? ", " : "", type->shape[axis]);
   ty_text_add(text, type->rank == 1 ? ",), }" : "), }");

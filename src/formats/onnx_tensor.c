@@ -13,11 +13,11 @@
 enum { MOST_READS_OF_A_FILE = 4 };
 
 bool ty_onnx_dtype(int64_t code, ty_dtype *dtype) {
-  static const int codes[TY_DTYPE_COUNT] = {
-      [TY_F32] = 1,  [TY_U8] = 2,   [TY_I8] = 3,   [TY_I32] = 6,  [TY_I64] = 7,
-      [TY_BOOL] = 9, [TY_F16] = 10, [TY_F64] = 11, [TY_BF16] = 16};
-  for (*dtype = 0; *dtype < TY_DTYPE_COUNT; ++*dtype)
-    if (codes[*dtype] == code) return true;
+  for (int i = 0; i < TY_DTYPE_COUNT && code; i++) {
+    if (ty_dtypes[i].onnx != code) continue;
+    *dtype = i;
+    return true;
+  }
   return false;
 }
 
@@ -48,20 +48,32 @@ static ty_status read_raw(ProtobufCBinaryData raw, ty_heap *heap, ty_tensor *ten
   return TY_OK;
 }
 
-// Every dtype narrower than 32 bits is in the list of i32, and a half as its bits.
+// The list that holds the elements of a dtype. A half is in that of i32, as its bits.
+typedef struct element_list {
+  const void *entries;
+  size_t count, entry_size;
+} element_list;
+
+static element_list list_of(const Onnx__TensorProto *proto, ty_dtype dtype) {
+  switch (dtype) {
+  case TY_F32: return (element_list){proto->float_data, proto->n_float_data, 4};
+  case TY_F64: return (element_list){proto->double_data, proto->n_double_data, 8};
+  case TY_I64: return (element_list){proto->int64_data, proto->n_int64_data, 8};
+  case TY_U32:
+  case TY_U64: return (element_list){proto->uint64_data, proto->n_uint64_data, 8};
+  default: return (element_list){proto->int32_data, proto->n_int32_data, 4};
+  }
+}
+
+// An element is the low bytes of its entry.
 static ty_status read_list(const Onnx__TensorProto *proto, ty_heap *heap, ty_tensor *tensor) {
-  ty_dtype dtype = tensor->type.dtype;
-  const void *list = proto->int32_data;
-  size_t count = proto->n_int32_data, size = ty_dtype_size(dtype);
-  if (dtype == TY_F32) list = proto->float_data, count = proto->n_float_data;
-  if (dtype == TY_F64) list = proto->double_data, count = proto->n_double_data;
-  if (dtype == TY_I64) list = proto->int64_data, count = proto->n_int64_data;
-  TY_TRY(check_length(&tensor->type, ty_numel(&tensor->type), (int64_t)count, "elements"));
+  element_list list = list_of(proto, tensor->type.dtype);
+  size_t size = ty_dtype_size(tensor->type.dtype);
+  TY_TRY(check_length(&tensor->type, ty_numel(&tensor->type), (int64_t)list.count, "elements"));
   TY_TRY(ty_tensor_allocate(heap, tensor));
-  if (size >= 4 && count) memcpy(tensor->data, list, count * size);
-  for (size_t i = 0; i < count && size < 4; i++)
-    if (size == 2) ((uint16_t *)tensor->data)[i] = proto->int32_data[i];
-    else ((uint8_t *)tensor->data)[i] = proto->int32_data[i];
+  if (size == list.entry_size && list.count) memcpy(tensor->data, list.entries, list.count * size);
+  for (size_t i = 0; i < list.count && size < list.entry_size; i++)
+    memcpy((char *)tensor->data + i * size, (const char *)list.entries + i * list.entry_size, size);
   return TY_OK;
 }
 

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <jansson.h>
 
-#include "src/formats/elements.h"
 #include "src/formats/hub_cache.h"
 #include "src/formats/json_file.h"
 #include "src/formats/sniff.h"
@@ -13,19 +12,9 @@
 
 enum { LENGTH_SIZE = 8, LARGEST_HEADER = 100 * 1000 * 1000, DEEPEST = 32 };
 
-static const ty_encoding encodings[] = {
-    {"BOOL", TY_BOOL, 1, false}, {"I8", TY_I8, 1, false},
-    {"U8", TY_U8, 1, false},     {"I32", TY_I32, 4, false},
-    {"I64", TY_I64, 8, false},   {"F16", TY_F16, 2, false},
-    {"BF16", TY_BF16, 2, false}, {"F32", TY_F32, 4, false},
-    {"F64", TY_F64, 8, false},   {"I16", TY_I32, 2, false},
-    {"U16", TY_I32, 2, true},    {"U32", TY_I64, 4, true},
-    {"U64", TY_I64, 8, true},    {0},
-};
-
 typedef struct entry {
   const char *name, *dtype;
-  const ty_encoding *encoding; // NULL if no tensor can hold it
+  bool is_foreign; // no tensor can hold it
   size_t rank;
   ty_type type;
   int64_t begin, end;
@@ -71,13 +60,15 @@ static ty_status parse_entry(const json_t *description, entry *e) {
   if (e->begin < 0 || e->end < e->begin) return TY_INVALID("its data_offsets are not a range");
   e->dtype = dtype;
   e->rank = json_array_size(shape);
-  if (e->rank > TY_MAX_RANK || !(e->encoding = ty_encoding_named(encodings, dtype))) return TY_OK;
-  e->type = (ty_type){.dtype = e->encoding->dtype, .rank = e->rank};
+  e->is_foreign = e->rank > TY_MAX_RANK ||
+                  !ty_dtype_find(offsetof(ty_dtype_info, safetensors), dtype, &e->type.dtype);
+  if (e->is_foreign) return TY_OK;
+  e->type.rank = e->rank;
   for (int axis = 0; axis < e->type.rank; axis++)
     if ((e->type.shape[axis] = count_at(shape, axis)) < 0)
       return TY_INVALID("the size of its axis %d is not a whole number from 0 up", axis + 1);
   TY_TRY(ty_check_extent(&e->type));
-  int64_t size = ty_numel(&e->type) * e->encoding->size;
+  int64_t size = ty_bytes(&e->type);
   if (size == e->end - e->begin) return TY_OK;
   return TY_INVALID("%s takes %" PRId64 " bytes, but its data_offsets span %" PRId64,
                     TY_SHOW(&e->type), size, e->end - e->begin);
@@ -128,15 +119,9 @@ static ty_status load_entry(ty_heap *heap, const ty_file *file, size_t data, con
                             ty_bundle *bundle) {
   ty_tensor *tensor = ty_bundle_add(bundle, e->name);
   if (!tensor) return ty_out_of_memory();
-  if (!e->encoding) return ty_bundle_set_aside(bundle, why_foreign(e));
+  if (e->is_foreign) return ty_bundle_set_aside(bundle, why_foreign(e));
   tensor->type = e->type;
-  if (e->encoding == ty_encoding_of(encodings, e->type.dtype))
-    return ty_file_tensor(heap, file, data + e->begin, tensor);
-  ty_stream stream;
-  ty_status status = ty_stream_open(&stream, TY_STORED, file, data + e->begin, e->end - e->begin);
-  if (!status) status = ty_read_elements(heap, &stream, e->encoding, false, tensor);
-  ty_stream_close(&stream);
-  return stream.is_foreign ? ty_bundle_set_aside(bundle, status) : status;
+  return ty_file_tensor(heap, file, data + e->begin, tensor);
 }
 
 static ty_status load_entries(ty_heap *heap, const ty_file *file, size_t data, json_t *header,
@@ -259,8 +244,8 @@ static json_t *describe(const ty_type *type, json_int_t begin) {
   json_t *description =
       json_array_size(shape) != type->rank
           ? NULL
-          : json_pack("{sssOs[II]}", "dtype", ty_encoding_of(encodings, type->dtype)->name, "shape",
-                      shape, "data_offsets", begin, begin + ty_bytes(type));
+          : json_pack("{sssOs[II]}", "dtype", ty_dtypes[type->dtype].safetensors, "shape", shape,
+                      "data_offsets", begin, begin + ty_bytes(type));
   json_decref(shape);
   return description;
 }

@@ -104,14 +104,20 @@ bool ty_span_is(ty_word span, const char *word) {
   return span.length == strlen(word) && memcmp(span.at, word, span.length) == 0;
 }
 
-bool ty_span_integer(ty_word span, int64_t *integer) {
-  size_t negative = span.length && *span.at == '-';
-  *integer = 0;
-  for (size_t i = negative; i < span.length; i++)
-    if (!is_digit(span.at[i]) || __builtin_mul_overflow(*integer, 10, integer) ||
-        __builtin_add_overflow(*integer, negative ? '0' - span.at[i] : span.at[i] - '0', integer))
+bool ty_span_whole(ty_word span, ty_whole *whole) {
+  *whole = (ty_whole){0, span.length && *span.at == '-'};
+  uint64_t *size = &whole->magnitude;
+  for (size_t i = whole->is_negative; i < span.length; i++)
+    if (!is_digit(span.at[i]) || __builtin_mul_overflow(*size, 10, size) ||
+        __builtin_add_overflow(*size, span.at[i] - '0', size))
       return false;
-  return span.length > negative;
+  return span.length > whole->is_negative;
+}
+
+bool ty_span_integer(ty_word span, int64_t *integer) {
+  ty_whole whole;
+  *integer = 0;
+  return ty_span_whole(span, &whole) && ty_store_whole(TY_I64, integer, whole);
 }
 
 // strtod wants the locale's decimal mark, so it is given none: 1.25e3 becomes 125e1.

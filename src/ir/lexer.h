@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/base/status.h"
+#include "src/tensor/dtype.h"
 
 // Any other token is one character, which is its kind.
 enum {
@@ -35,6 +36,7 @@ ty_word ty_lexer_rest_of_line(ty_lexer *lexer);
 
 bool ty_span_is(ty_word span, const char *word);
 // Each is false if the span is not of its form. A string is given with its quotes.
+bool ty_span_whole(ty_word span, ty_whole *whole);
 bool ty_span_integer(ty_word span, int64_t *integer);
 bool ty_span_float(ty_word span, double *number);
 bool ty_span_unquote(ty_word span, ty_text *out);

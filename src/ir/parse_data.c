@@ -24,17 +24,16 @@ static ty_status parse_nan_bits(ty_parser *p, ty_dtype dtype, void *element) {
 static ty_status parse_element(ty_parser *p, ty_dtype dtype, void *element) {
   ty_word token = p->lex.token;
   double number = 0;
-  int64_t integer = ty_span_is(token, "true");
+  ty_whole whole = {ty_span_is(token, "true")};
   if (ty_is_float(dtype)) {
     if (!ty_span_float(token, &number)) return ty_unexpected(p, "a number");
     ty_store_double(dtype, element, number);
   } else {
-    bool is_truth = dtype == TY_BOOL && (integer || ty_span_is(token, "false"));
-    if (!is_truth && !ty_span_integer(token, &integer)) return ty_unexpected(p, "an integer");
-    if (!ty_dtype_holds(dtype, integer))
-      return TY_BAD_TEXT(p, token.at, "%" PRId64 " does not fit in %s", integer,
-                         ty_dtype_name(dtype));
-    ty_store_integer(dtype, element, integer);
+    bool is_truth = dtype == TY_BOOL && (whole.magnitude || ty_span_is(token, "false"));
+    if (!is_truth && !ty_span_whole(token, &whole)) return ty_unexpected(p, "an integer");
+    if (!ty_store_whole(dtype, element, whole))
+      return TY_BAD_TEXT(p, token.at, "%s%" PRIu64 " does not fit in %s",
+                         whole.is_negative ? "-" : "", whole.magnitude, ty_dtype_name(dtype));
   }
   ty_lexer_advance(&p->lex);
   return isnan(number) && ty_accept(p, '(') ? parse_nan_bits(p, dtype, element) : TY_OK;

@@ -108,7 +108,7 @@ ty_status ty_parse_label(ty_parser *p, const char **label) {
 }
 
 ty_status ty_parse_dtype(ty_parser *p, ty_dtype *dtype) {
-  for (*dtype = 0; *dtype < TY_DTYPE_COUNT; ++*dtype)
+  for (*dtype = 0; (int)*dtype < TY_DTYPE_COUNT; ++*dtype)
     if (ty_accept_word(p, ty_dtype_name(*dtype))) return TY_OK;
   return ty_unexpected(p, "a dtype, such as f32");
 }
@@ -168,7 +168,7 @@ static ty_status parse_tuple_type(ty_parser *p, ty_type *type) {
     if (!status && parts.count) status = ty_expect(p, ',');
     if (!status) status = parse_dense_type(p, &part);
     if (!status && !TY_VEC_PUSH(&parts, part)) status = ty_out_of_memory();
-    type->dtype = TY_MAX(type->dtype, part.dtype);
+    type->dtype = ty_wider_dtype(type->dtype, part.dtype);
   }
   type->tuple.count = (int64_t)parts.count;
   type->tuple.types = ty_arena_copy(&p->program->arena, parts.items, parts.count * sizeof *type);

@@ -88,6 +88,10 @@ bool ty_is_cut_short(const ty_tensor *data) {
                                      : data->length || data->type.kind != TY_ARRAY;
 }
 
+static void write_whole(ty_text *out, ty_whole value) {
+  ty_text_printf(out, "%s%" PRIu64, value.is_negative ? "-" : "", value.magnitude);
+}
+
 static void write_data(ty_text *out, const ty_tensor *data) {
   if (data->type.kind != TY_DENSE) {
     ty_text_printf(out, "<%" PRId64 " elements>", data->length);
@@ -100,7 +104,7 @@ static void write_data(ty_text *out, const ty_tensor *data) {
     const void *element = ty_tensor_element(data, i);
     if (i) ty_text_add(out, ", ");
     if (ty_is_float(dtype)) write_float(out, dtype, element);
-    else ty_text_printf(out, "%" PRId64, ty_load_integer(dtype, element));
+    else write_whole(out, ty_load_whole(dtype, element));
   }
   if (data->type.rank) ty_text_add(out, count > SHOWN_ELEMENTS ? ", ...]" : "]");
 }

@@ -93,14 +93,9 @@ static ty_value *build_pow(ty_builder *b, const ty_args *args) {
   return exponent == 2 ? MUL(x, x) : MUL(MUL(x, x), x);
 }
 
+// The float -1 wraps round to all ones, where the integer would not fit in an unsigned dtype.
 static ty_value *build_bnot(ty_builder *b, const ty_args *args) {
-  ty_dtype dtype = ty_dtype_of(args->in[0]);
-  return OP2(bxor, args->in[0],
-             ty_cast(b,
-                     INT(dtype == TY_BOOL ? 1
-                         : dtype == TY_U8 ? 255
-                                          : -1),
-                     dtype));
+  return OP2(bxor, args->in[0], ty_cast(b, NUM(-1), ty_dtype_of(args->in[0])));
 }
 
 // Where x is on a bound, the gradient goes to x. A bound that is NaN gives NaN.

@@ -2,10 +2,10 @@
 #include "src/build/compose.h"
 #include "src/ops/table.h"
 
-static ty_value *build_cumsum(ty_builder *b, const ty_args *args) {
-  ty_value *x = args->in[0];
-  return EMIT(cumsum, (ty_is_float(ty_dtype_of(x)) ? x : ty_cast(b, x, TY_I64)),
-              .axis = TY_ATTR(args, cumsum, axis));
+static ty_status infer_cumsum(ty_call *call) {
+  ty_type type = call->in[0]->type;
+  type.dtype = ty_total_dtype(type.dtype);
+  return ty_result(call, type);
 }
 
 static void grad_cumsum(ty_builder *b, const ty_grad *g) {
@@ -72,8 +72,8 @@ static ty_value *build_nonzero(ty_builder *b, const ty_args *args) {
 
 // clang-format off
 ty_op_def ty_order_ops[] = {
-  {TY_OP_cumsum, "The running sums along an axis. Integers and `bool` give `i64`.",
-   {TENSOR("x"), PARAM("axis", AXIS)}, 0, build_cumsum, ty_infer_same, .grad = grad_cumsum, .engine = ty_offered,
+  {TY_OP_cumsum, "The running sums along an axis. Integers and `bool` give `i64`, but `u64` stays.",
+   {TENSOR("x"), PARAM("axis", AXIS)}, 0, NULL, infer_cumsum, .grad = grad_cumsum, .engine = ty_offered,
    .example = WITH_MATRIX "x:cumsum(2)"},
   {TY_OP_ranking, "The first `count` indices of `argsort`, or all for -1.",
    {TENSOR("x"), PARAM("axis", AXIS), PARAM("count", INT), OPTION("descending", BOOL, 0), BASE_OPTION},

@@ -29,7 +29,7 @@ static ty_status infer_read(ty_call *call) {
   for (int i = 0; i < r->n_columns; i++) {
     parts[i] = r->columns[i].tensor.type;
     parts[i].shape[0] = ends_short ? TY_UNKNOWN : TY_MIN(r->size, r->rows / r->shards);
-    batch.dtype = TY_MAX(batch.dtype, parts[i].dtype);
+    batch.dtype = ty_wider_dtype(batch.dtype, parts[i].dtype);
   }
   batch.tuple.types = parts;
   batch.tuple.count = r->n_columns;

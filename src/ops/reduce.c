@@ -14,8 +14,10 @@ static ty_type reduced(const ty_type *from, int64_t axes, bool keepdims) {
 }
 
 static ty_status infer_total(ty_call *call) {
-  return ty_result(call, reduced(&call->in[0]->type, TY_ATTR(call, sum, axes).i,
-                                 TY_ATTR(call, sum, keepdims).i));
+  ty_type type =
+      reduced(&call->in[0]->type, TY_ATTR(call, sum, axes).i, TY_ATTR(call, sum, keepdims).i);
+  type.dtype = ty_total_dtype(type.dtype);
+  return ty_result(call, type);
 }
 
 static ty_status check_not_empty(const ty_type *type, int64_t axes) {
@@ -28,7 +30,8 @@ static ty_status check_not_empty(const ty_type *type, int64_t axes) {
 static ty_status infer_extreme(ty_call *call) {
   if (!TY_ATTR(call, max, empty_is_0).i)
     TY_TRY(check_not_empty(&call->in[0]->type, TY_ATTR(call, max, axes).i));
-  return infer_total(call);
+  return ty_result(call, reduced(&call->in[0]->type, TY_ATTR(call, max, axes).i,
+                                 TY_ATTR(call, max, keepdims).i));
 }
 
 static ty_status infer_position(ty_call *call) {
@@ -48,21 +51,8 @@ ty_value *ty_bound_of(ty_builder *b, ty_op_id id, ty_value *x, int64_t axes) {
                   .empty_is_0.i = true);
 }
 
-static ty_value *widened(ty_builder *b, ty_value *x) {
-  return ty_is_float(ty_dtype_of(x)) ? x : ty_cast(b, x, TY_I64);
-}
-
-static ty_value *build_total(ty_builder *b, const ty_args *args) {
-  return ty_emit(b, &(ty_args){args->def, (ty_value *[]){widened(b, args->in[0])}, 1, args->attrs});
-}
-
-static ty_value *build_extreme(ty_builder *b, const ty_args *args) {
-  ty_value *extreme = build_total(b, args);
-  return args->in[0]->weak ? extreme : ty_cast(b, extreme, ty_dtype_of(args->in[0]));
-}
-
 static ty_value *build_position(ty_builder *b, const ty_args *args) {
-  ty_value *x = widened(b, args->in[0]);
+  ty_value *x = args->in[0];
   if (TY_ATTR(args, argmax, axis).i >= 0) return EMIT_WITH(args->def->id, (x), args->attrs);
   ty_value *flat = APPLY(flatten, (x), .from.i = -1, .to.i = -1);
   ty_sizes ones = {TY_ATTR(args, argmax, keepdims).i ? ty_rank_of(x) : 0, {0}};
@@ -145,15 +135,17 @@ static ty_value *mean_of_floats(ty_builder *b, ty_value *x, int64_t axes, bool k
   return WHERE(OP2(gt, NEG(OP1(abs, plain)), NUM(-INFINITY)), plain, MUL(small, NUM(0x1p32)));
 }
 
-// Integers that f32 would round are summed in f64.
+// Integers that f32 would round are divided in f64, and those whose sum may wrap are summed in it.
 static ty_value *build_mean(ty_builder *b, const ty_args *args) {
   ty_value *x = args->in[0];
   int64_t axes = TY_ATTR(args, mean, axes).i;
   bool keepdims = TY_ATTR(args, mean, keepdims).i;
-  if (!x->weak && (ty_dtype_of(x) == TY_I32 || ty_dtype_of(x) == TY_I64))
-    return ty_cast(b, ty_plain_mean(b, ty_cast(b, x, TY_F64), axes, keepdims), TY_F32);
-  if (ty_is_float(ty_dtype_of(x))) return mean_of_floats(b, ty_firm(b, x), axes, keepdims);
-  return ty_plain_mean(b, ty_to_float(b, x), axes, keepdims);
+  if (x->weak) x = ty_to_float(b, x);
+  if (ty_is_float(ty_dtype_of(x))) return mean_of_floats(b, x, axes, keepdims);
+  int64_t size = ty_dtype_size(ty_dtype_of(x));
+  ty_value *total = ty_reduce(b, TY_OP_sum, size < 8 ? x : ty_cast(b, x, TY_F64), axes, keepdims);
+  total = ty_cast(b, total, size < 4 ? TY_F32 : TY_F64);
+  return ty_cast(b, DIV(total, ty_size_count(b, x, axes)), TY_F32);
 }
 
 static ty_value *variance_of(ty_builder *b, const ty_args *args, ty_value *deviations) {
@@ -229,16 +221,25 @@ static ty_value *build_logsumexp(ty_builder *b, const ty_args *args) {
   return ADD(logarithm, ty_reshape(b, shift, ty_sizes_of(b, total)));
 }
 
-static ty_value *count_where(ty_builder *b, const ty_args *args, ty_op_id comparison) {
-  return ty_reduce(b, TY_OP_sum, ty_call2(b, comparison, args->in[0], INT(0)),
-                   TY_ATTR(args, any, axes).i, TY_ATTR(args, any, keepdims).i);
+// Whether the largest or the smallest magnitude is not 0; false without elements. Unsigned integers
+// and bool are their own magnitudes.
+static ty_value *has_nonzero_extreme(ty_builder *b, const ty_args *args, ty_op_id id) {
+  ty_value *x = args->in[0];
+  if (!ty_is_unsigned(ty_dtype_of(x))) x = OP2(ne, x, INT(0));
+  ty_value *extreme = APPLY_ID(id, max, (x), .axes = TY_ATTR(args, any, axes),
+                               .keepdims = TY_ATTR(args, any, keepdims), .empty_is_0.i = true);
+  return ty_cast(b, extreme, TY_BOOL);
 }
 
 static ty_value *build_any(ty_builder *b, const ty_args *args) {
-  return OP2(gt, count_where(b, args, TY_OP_ne), INT(0));
+  return has_nonzero_extreme(b, args, TY_OP_max);
 }
+
 static ty_value *build_all(ty_builder *b, const ty_args *args) {
-  return OP2(eq, count_where(b, args, TY_OP_eq), INT(0));
+  ty_value *holds = has_nonzero_extreme(b, args, TY_OP_min);
+  ty_value *count = ty_size_count(b, args->in[0], TY_ATTR(args, all, axes).i);
+  if (count && count->weak && count->number.i) return holds;
+  return OP2(bor, holds, OP2(eq, count, INT(0)));
 }
 
 #define OVER_AXES(...)                                                                             \
@@ -249,22 +250,22 @@ static ty_value *build_all(ty_builder *b, const ty_args *args) {
 
 // clang-format off
 ty_op_def ty_reduce_ops[] = {
-  {TY_OP_sum, "The sum over an axis or a list of axes, by default all. Integers and `bool` give `i64`.",
-   OVER_AXES(), 0, build_total, infer_total, .grad = grad_sum, .may_fail = ty_never_fails, .engine = ty_offered,
+  {TY_OP_sum, "The sum over an axis or a list of axes, by default all. Integers and `bool` give `i64`, but `u64` stays.",
+   OVER_AXES(), 0, NULL, infer_total, .grad = grad_sum, .may_fail = ty_never_fails, .engine = ty_offered,
    .fusion = TY_FUSED_SUM, .example = WITH_MATRIX "x:sum()\nx:sum(2)"},
   {TY_OP_sum_to, "Undoes a broadcast, by summing to a shape.",
    {TENSOR("x"), PARAM("shape", SHAPE)}, TY_PRIVATE, NULL, infer_sum_to, view_sum_to, .grad = grad_sum_to,
    .may_fail = ty_fails_by_shapes, .engine = ty_offered, .sizes = TY_FROM_OPERAND(1), .fusion = TY_FUSED_SUM},
   {TY_OP_mean, "The mean, also where the sum would overflow. Integers give `f32`.", OVER_AXES(), .build = build_mean,
    .example = WITH_MATRIX "x:mean()\nx:mean(2)"},
-  {TY_OP_prod, "The product. Integers and `bool` give `i64`.",
-   OVER_AXES(), 0, build_total, infer_total, .grad = grad_prod, .may_fail = ty_never_fails, .engine = ty_offered,
+  {TY_OP_prod, "The product. Integers and `bool` give `i64`, but `u64` stays.",
+   OVER_AXES(), 0, NULL, infer_total, .grad = grad_prod, .may_fail = ty_never_fails, .engine = ty_offered,
    .fusion = TY_FUSED_PROD, .example = WITH_MATRIX "x:prod()\nx:prod(2)"},
   {TY_OP_max, "The largest element. NaN passes through.",
-   OVER_AXES(EMPTY_IS_0), 0, build_extreme, infer_extreme, .grad = grad_extreme, .may_fail = ty_fails_by_shapes,
+   OVER_AXES(EMPTY_IS_0), 0, NULL, infer_extreme, .grad = grad_extreme, .may_fail = ty_fails_by_shapes,
    .engine = ty_offered, .fusion = TY_FUSED_MAX, .example = WITH_MATRIX "x:max()\nx:max(2)"},
   {TY_OP_min, "The smallest element. NaN passes through.",
-   OVER_AXES(EMPTY_IS_0), 0, build_extreme, infer_extreme, .grad = grad_extreme, .may_fail = ty_fails_by_shapes,
+   OVER_AXES(EMPTY_IS_0), 0, NULL, infer_extreme, .grad = grad_extreme, .may_fail = ty_fails_by_shapes,
    .engine = ty_offered, .fusion = TY_FUSED_MIN, .example = WITH_MATRIX "x:min()\nx:min(2)"},
   {TY_OP_argmax, "The index of the first largest element; without an axis, among all in row-major order.",
    OVER_AXIS, 0, build_position, .infer = infer_position, .engine = ty_offered,

@@ -65,15 +65,24 @@ __attribute__((unused)) static bool has_listed_attributes(const ty_op_def *def) 
   return !*listed;
 }
 
+static void find_loops(ty_op_def *def) {
+  for (int dtype = 0; dtype < TY_DTYPE_COUNT; dtype++) def->loops[dtype] = -1;
+  const ty_loop_table *table = ty_get_loop_service()->table(TY_ISA_PLAIN);
+  for (int i = 0; i < table->count; i++) {
+    const ty_loop_entry *loop = &table->entries[i];
+    if (*loop->name == *def->name && strcmp(loop->name, def->name) == 0 &&
+        loop->result == (def->traits & TY_COMPARES ? TY_BOOL : loop->operand))
+      def->loops[loop->operand] = (int16_t)i;
+  }
+}
+
 static void complete(ty_op_def *def) {
   assert(!ty_op_defs[def->id] && has_listed_attributes(def));
   ty_op_defs[def->id] = def;
   def->name = ty_op_name(def->id);
   for (const ty_param *param = def->params; param->name; param++)
     def->n_attrs += !ty_is_operand(param);
-  for (ty_dtype dtype = 0; dtype < TY_DTYPE_COUNT && def->traits & TY_ELEMENTWISE; dtype++)
-    def->loops[dtype] =
-        (int16_t)ty_loop_find(def->name, dtype, def->traits & TY_COMPARES ? TY_BOOL : dtype);
+  if (def->traits & TY_ELEMENTWISE) find_loops(def);
 }
 
 static void load(void) {

@@ -14,7 +14,7 @@ static ty_status infer_combine(ty_call *call) {
     parts[i].holds = 0;
     if (parts[i].kind != TY_DENSE)
       return TY_INVALID("a tuple holds dense tensors, not %s", TY_SHOW(&parts[i]));
-    type.dtype = TY_MAX(type.dtype, parts[i].dtype);
+    type.dtype = ty_wider_dtype(type.dtype, parts[i].dtype);
   }
   type.tuple.types = parts;
   type.tuple.count = call->n_in;

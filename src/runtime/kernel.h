@@ -5,11 +5,18 @@
 #include "src/base/pool.h"
 #include "src/runtime/op_id.h"
 
-// Of those that a processor has, the last is the best.
+// What a processor may have, a bit for each.
+enum { TY_FEATURE_AVX2 = 1, TY_FEATURE_FMA = 2, TY_FEATURE_AVX512 = 4, TY_FEATURE_NEON = 8 };
+
+unsigned ty_processor_features(void);
+
+// Each is a set of features that kernels are compiled for. Their order means nothing.
 typedef enum ty_isa { TY_ISA_PLAIN, TY_ISA_AVX2, TY_ISA_AVX512, TY_ISA_NEON, TY_ISA_COUNT } ty_isa;
 
 const char *ty_isa_name(ty_isa isa);
 bool ty_isa_supported(ty_isa isa);
+// The supported one that uses the most features.
+ty_isa ty_best_isa(void);
 
 // The means of computing that a context lends to its kernels.
 typedef struct ty_runtime {

@@ -19,7 +19,7 @@ const char *ty_reduction_name(ty_reduction how) { return reductions[how]; }
 
 ty_dtype ty_reduced_dtype(ty_reduction how, ty_dtype dtype) {
   if (ty_is_float(dtype) || how > TY_MEAN) return dtype;
-  return how == TY_SUM ? TY_I64 : TY_F32;
+  return how == TY_SUM ? ty_accumulator(dtype) : TY_F32;
 }
 
 static _Thread_local ty_journal *innermost;

@@ -18,10 +18,11 @@ typedef struct printer {
 
 static ty_phrase show_element(ty_dtype dtype, const void *element) {
   if (ty_is_float(dtype)) return ty_show_number(ty_load_double(dtype, element), DIGITS);
-  int64_t value = ty_load_integer(dtype, element);
-  if (dtype == TY_BOOL) return value ? (ty_phrase){"true"} : (ty_phrase){"false"};
+  ty_whole value = ty_load_whole(dtype, element);
+  if (dtype == TY_BOOL) return value.magnitude ? (ty_phrase){"true"} : (ty_phrase){"false"};
   ty_phrase shown;
-  snprintf(shown.text, sizeof shown.text, "%" PRId64, value);
+  snprintf(shown.text, sizeof shown.text, "%s%" PRIu64, value.is_negative ? "-" : "",
+           value.magnitude);
   return shown;
 }
 

@@ -79,7 +79,7 @@ static inline int64_t ty_numel(const ty_type *type) { return ty_size_product(typ
 // The number of elements in memory, with those that fill a block.
 int64_t ty_padded_numel(const ty_type *type);
 static inline int64_t ty_bytes(const ty_type *type) {
-  return (type->layout ? ty_padded_numel(type) : ty_numel(type)) * ty_dtype_size(type->dtype);
+  return ty_dtype_bytes(type->dtype, type->layout ? ty_padded_numel(type) : ty_numel(type));
 }
 bool ty_type_is_static(const ty_type *type);
 bool ty_same_shape(const ty_type *a, const ty_type *b);

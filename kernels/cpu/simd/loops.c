@@ -4,16 +4,13 @@
 
 #include "kernels/cpu/simd/library.h"
 
-typedef int8_t i8;
-typedef uint8_t u8, boolean;
-typedef int32_t i32;
-typedef int64_t i64;
-typedef uint16_t f16, bf16;
+// Formulas ask whether an integer is negative, also where its type is unsigned.
+#pragma GCC diagnostic ignored "-Wtype-limits"
 
 #define SIGNATURE(name)                                                                            \
   static bool name(void *out, const void *const *in, unsigned uniform, int64_t count)
 #define UNUSED __attribute__((unused))
-#define WRAP(a, op, b) ((int64_t)((uint64_t)(a)op(uint64_t)(b)))
+#define WRAP(a, op, b) ((__typeof__(b))((uint64_t)(a)op(uint64_t)(b)))
 
 // A uniform operand is read again and again from one vector.
 #define VECTOR_OPERAND(x, k, operands)                                                             \
@@ -55,8 +52,8 @@ typedef uint16_t f16, bf16;
     return true;                                                                                   \
   }
 
-#define DIVISION_LOOP(name, In, value)                                                             \
-  SCALAR_LOOP(name##_checked, In, i64, In, 2, value)                                               \
+#define DIVISION_LOOP(name, In, Wide, value)                                                       \
+  SCALAR_LOOP(name##_checked, In, Wide, In, 2, value)                                              \
   SIGNATURE(name) {                                                                                \
     for (int64_t i = 0; i < (uniform & 2 ? 1 : count); i++)                                        \
       if (((const In *)in[1])[i] == 0) return false;                                               \
@@ -68,9 +65,9 @@ typedef uint16_t f16, bf16;
     In a = (a_at), b = (b_at);                                                                     \
     ((In *)out)[i] = (test) ? a : b;                                                               \
   }
-#define WHERE_LOOP(In, DTYPE)                                                                      \
-  SIGNATURE(where_##In) {                                                                          \
-    const u8 *mask = in[0], mask0 = *mask;                                                         \
+#define WHERE_LOOP(_, ID, number, name, kind, In, ...)                                             \
+  SIGNATURE(where_##ID) {                                                                          \
+    const uint8_t *mask = in[0], mask0 = *mask;                                                    \
     const In *x = in[1], *y = in[2], x0 = *x, y0 = *y;                                             \
     if (!uniform) WHERE_PASS(In, mask[i], x[i], y[i])                                              \
     else if (uniform == 2) WHERE_PASS(In, mask[i], x0, y[i])                                       \
@@ -81,49 +78,59 @@ typedef uint16_t f16, bf16;
     return true;                                                                                   \
   }
 
-#define INTEGERS(X, ...)                                                                           \
-  X(boolean, TY_BOOL, __VA_ARGS__)                                                                 \
-  X(i8, TY_I8, __VA_ARGS__)                                                                        \
-  X(u8, TY_U8, __VA_ARGS__) X(i32, TY_I32, __VA_ARGS__) X(i64, TY_I64, __VA_ARGS__)
-#define NUMBERS(X, ...)                                                                            \
-  INTEGERS(X, __VA_ARGS__) X(f32, TY_F32, __VA_ARGS__) X(f64, TY_F64, __VA_ARGS__)
-#define DTYPES(X)                                                                                  \
-  X(boolean, TY_BOOL)                                                                              \
-  X(i8, TY_I8)                                                                                     \
-  X(u8, TY_U8)                                                                                     \
-  X(i32, TY_I32) X(i64, TY_I64) X(f16, TY_F16) X(bf16, TY_BF16) X(f32, TY_F32) X(f64, TY_F64)
-#define TARGETS(X, ...)                                                                            \
-  NUMBERS(X, __VA_ARGS__) X(f16, TY_F16, __VA_ARGS__) X(bf16, TY_BF16, __VA_ARGS__)
+// A cast reads an element as a number of C, and writes that as an element.
+#define READ_PLAIN(_, ID, number, name, kind, type, ...)                                           \
+  TY_INLINE type read_##ID(type a) { return a; }
+#define READ_HALF(_, ID, number, name, kind, type, ...)                                            \
+  TY_INLINE float read_##ID(type a) { return ty_##name##_to_f32(a); }
+TY_EACH_WHOLE_DTYPE(READ_PLAIN, )
+TY_EACH_HALF_DTYPE(READ_HALF, )
+TY_EACH_FLOAT_DTYPE(READ_PLAIN, )
 
-#define WIDEN(FROM, a) ((FROM) == TY_F16 ? ty_f16_to_f32((f16)(a)) : ty_bf16_to_f32((bf16)(a)))
-#define CONVERT(Out, TO, FROM, a)                                                                  \
-  ((TO) == TY_BOOL                         ? (Out)((a) != 0)                                       \
-   : (TO) == TY_F16                        ? (Out)ty_f32_to_f16((float)(a))                        \
-   : (TO) == TY_BF16                       ? (Out)ty_f32_to_bf16((float)(a))                       \
-   : ty_is_float(FROM) && !ty_is_float(TO) ? (Out)ty_truncate((double)(a))                         \
-                                           : (Out)(a))
-#define CAST_LOOP(Out, TO, In, FROM)                                                               \
-  SCALAR_LOOP(cast_##In##_##Out, In, In, Out, 1,                                                   \
-              (FROM) == (TO)     ? (Out)a                                                          \
-              : ty_is_half(FROM) ? CONVERT(Out, TO, FROM, WIDEN(FROM, a))                          \
-                                 : CONVERT(Out, TO, FROM, a))
-#define CAST_LOOPS(In, FROM) TARGETS(CAST_LOOP, In, FROM)
+#define TO_WHOLE(FROM, TO, x)                                                                      \
+  (TY_##TO == TY_BOOL        ? (ty_element_##TO)((x) != 0)                                         \
+   : !ty_is_float(TY_##FROM) ? (ty_element_##TO)(x)                                                \
+   : TY_##TO == TY_U64       ? (ty_element_##TO)ty_truncate_unsigned((double)(x))                  \
+                             : (ty_element_##TO)ty_truncate((double)(x)))
+#define CAST_LOOP(FROM, TO, value)                                                                 \
+  SCALAR_LOOP(cast_##FROM##_##TO, ty_element_##FROM, ty_element_##FROM, ty_element_##TO, 1, value)
+#define CAST_TO_WHOLE(FROM, TO, ...) CAST_LOOP(FROM, TO, TO_WHOLE(FROM, TO, read_##FROM(a)))
+#define CAST_TO_FLOAT(FROM, TO, ...) CAST_LOOP(FROM, TO, read_##FROM(a))
+#define CAST_TO_HALF(FROM, TO, number, name, ...)                                                  \
+  CAST_LOOP(FROM, TO,                                                                              \
+            TY_##FROM == TY_##TO ? (ty_element_##TO)a : ty_f32_to_##name((float)read_##FROM(a)))
+#define CAST_LOOPS(FROM)                                                                           \
+  TY_EACH_WHOLE_DTYPE(CAST_TO_WHOLE, FROM)                                                         \
+  TY_EACH_HALF_DTYPE(CAST_TO_HALF, FROM) TY_EACH_FLOAT_DTYPE(CAST_TO_FLOAT, FROM)
+
+// Expands MACRO(ID) for each dtype, where MACRO itself goes through the dtypes. The preprocessor
+// does not expand a list inside itself, so NOTHING() puts the inner one off until RESCAN.
+#define NOTHING()
+#define RESCAN(...) __VA_ARGS__
+#define DEFERRED(MACRO, ID, ...) MACRO NOTHING()(ID)
+#define EACH_SOURCE_DTYPE(MACRO) RESCAN(TY_EACH_DTYPE(DEFERRED, MACRO))
 
 // NOLINTBEGIN(bugprone-branch-clone,bugprone-signed-char-misuse): instances of generic code
-DTYPES(WHERE_LOOP)
-DTYPES(CAST_LOOPS)
+TY_EACH_DTYPE(WHERE_LOOP, )
+EACH_SOURCE_DTYPE(CAST_LOOPS)
 
-#define WHOLE_LOOP(In, DTYPE, name, operands, value)                                               \
-  SCALAR_LOOP(name##_##In, In, i64, In, operands, value)
-#define CHECKED_LOOP(In, DTYPE, name, value) DIVISION_LOOP(name##_##In, In, value)
-#define TEST_LOOP(In, DTYPE, name, operands, value)                                                \
-  SCALAR_LOOP(name##_##In, In, In, u8, operands, value)
+// X gets the arguments of a line of arithmetic.def, and then a row of the table of dtypes.
+#define APPLY(X, ...) X(__VA_ARGS__)
+#define EACH_WHOLE(...) TY_EACH_WHOLE_DTYPE(APPLY, __VA_ARGS__)
+#define EACH_NUMBER(...) EACH_WHOLE(__VA_ARGS__) TY_EACH_FLOAT_DTYPE(APPLY, __VA_ARGS__)
+
+#define WHOLE_LOOP(op, operands, value, ID, number, name, kind, type, block, WIDE, ...)            \
+  SCALAR_LOOP(op##_##ID, type, ty_element_##WIDE, type, operands, value)
+#define CHECKED_LOOP(op, value, ID, number, name, kind, type, block, WIDE, ...)                    \
+  DIVISION_LOOP(op##_##ID, type, ty_element_##WIDE, value)
+#define TEST_LOOP(op, operands, value, ID, number, name, kind, type, ...)                          \
+  SCALAR_LOOP(op##_##ID, type, type, uint8_t, operands, value)
 #define REAL VECTOR_LOOP
 #define INLINE REAL
 #define INLINE_F32 REAL
-#define WHOLE(...) INTEGERS(WHOLE_LOOP, __VA_ARGS__)
-#define DIVISION(...) INTEGERS(CHECKED_LOOP, __VA_ARGS__)
-#define TEST(...) NUMBERS(TEST_LOOP, __VA_ARGS__)
+#define WHOLE(...) EACH_WHOLE(WHOLE_LOOP, __VA_ARGS__)
+#define DIVISION(...) EACH_WHOLE(CHECKED_LOOP, __VA_ARGS__)
+#define TEST(...) EACH_NUMBER(TEST_LOOP, __VA_ARGS__)
 #define T f32
 #include "src/runtime/arithmetic.def"
 #undef T
@@ -143,18 +150,19 @@ DTYPES(CAST_LOOPS)
 #undef DIVISION
 #undef TEST
 
-#define ENTRY(In, DTYPE, name, can_fail) {#name, DTYPE, DTYPE, can_fail, name##_##In},
-#define TEST_ENTRY(In, DTYPE, name) {#name, DTYPE, TY_BOOL, false, name##_##In},
-#define CAST_ENTRY(Out, TO, In, FROM) {"cast", FROM, TO, false, cast_##In##_##Out},
-#define MOVE_ENTRIES(In, DTYPE) ENTRY(In, DTYPE, where, false) TARGETS(CAST_ENTRY, In, DTYPE)
+#define ENTRY(op, can_fail, ID, ...) {#op, TY_##ID, TY_##ID, can_fail, op##_##ID},
+#define TEST_ENTRY(op, ID, ...) {#op, TY_##ID, TY_BOOL, false, op##_##ID},
+#define CAST_ENTRY(FROM, TO, ...) {"cast", TY_##FROM, TY_##TO, false, cast_##FROM##_##TO},
+#define CAST_ENTRIES(FROM) TY_EACH_DTYPE(CAST_ENTRY, FROM)
 #define REAL(name, ...)                                                                            \
   {#name, TY_F32, TY_F32, false, name##_loop_f32}, {#name, TY_F64, TY_F64, false, name##_loop_f64},
-#define WHOLE(name, ...) INTEGERS(ENTRY, name, false)
-#define DIVISION(name, ...) INTEGERS(ENTRY, name, true)
-#define TEST(name, ...) NUMBERS(TEST_ENTRY, name)
+#define WHOLE(name, ...) EACH_WHOLE(ENTRY, name, false)
+#define DIVISION(name, ...) EACH_WHOLE(ENTRY, name, true)
+#define TEST(name, ...) EACH_NUMBER(TEST_ENTRY, name)
 
-static const ty_loop_entry entries[] = {
+// Casts come first, since each eager one searches for its loop.
+static const ty_loop_entry entries[] = {EACH_SOURCE_DTYPE(CAST_ENTRIES)
 #include "src/runtime/arithmetic.def"
-    DTYPES(MOVE_ENTRIES)};
+                                            TY_EACH_DTYPE(APPLY, ENTRY, where, false)};
 
 const ty_loop_table TY_SIMD_NAME(ty_loops) = {entries, TY_COUNT(entries)};

@@ -20,6 +20,7 @@
 
 typedef signed char i8;
 typedef unsigned char u8;
+typedef short i16;
 typedef unsigned short u16;
 typedef int i32;
 typedef unsigned int u32;
@@ -64,6 +65,10 @@ typedef unsigned int u32;
     T edge = (T)9223372036854775808.0F;                                                            \
     return a >= edge ? MOST_I64 : a >= -edge ? (i64)a : a < 0 ? LEAST_I64 : 0;                     \
   }                                                                                                \
+  FUNCTION u64 truncate_unsigned_##T(T a) {                                                        \
+    T edge = (T)9223372036854775808.0F;                                                            \
+    return a >= 2 * edge ? ~(u64)0 : a >= edge ? (u64)a : (u64)truncate_##T(a);                    \
+  }                                                                                                \
   FUNCTION T sum_##T(T a, T b) { return a + b; }                                                   \
   FUNCTION T product_##T(T a, T b) { return a * b; }                                               \
   DEFINE_EXTREMES(T) DEFINE_GELU(T)
@@ -75,8 +80,12 @@ DEFINE_REAL(f64, double)
 FUNCTION f64 of_bits_f64(i64 bits) { return F64_OF((u64)bits); }
 #endif
 
-FUNCTION i64 sum_i64(i64 a, i64 b) { return WRAP(a, +, b); }
-FUNCTION i64 product_i64(i64 a, i64 b) { return WRAP(a, *, b); }
+// The folds of every integer type.
+#define sum_whole(a, b) WRAP(a, +, b)
+#define product_whole(a, b) WRAP(a, *, b)
+#define maximum_whole(a, b) ((a) > (b) ? (a) : (b))
+#define minimum_whole(a, b) ((a) < (b) ? (a) : (b))
+
 FUNCTION i64 maximum_i64(i64 a, i64 b) { return a > b ? a : b; }
 FUNCTION i64 minimum_i64(i64 a, i64 b) { return a < b ? a : b; }
 

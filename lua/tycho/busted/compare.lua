@@ -2,12 +2,16 @@
 -- kernel cannot vouch for itself.
 local check = require "tycho.check"
 local core = require "tycho.core"
+local dtypes = require "tycho.dtypes"
 local tree = require "tycho.tree"
 
 local compare = {}
 
 local DEEPEST = 64
 local RTOL, ATOL = { f16 = 1e-3, bf16 = 1.6e-2, f32 = 1e-5, f64 = 1e-5 }, 1e-8
+for _, name in ipairs(dtypes.names "float") do
+  RTOL[name] = RTOL[name] or 2 ^ (2 - dtypes.named[name].precision)
+end
 
 ---@class tycho.Closeness
 ---@field rtol number?
@@ -47,7 +51,7 @@ end
 local function gather(value, shape, axis, into)
   if axis > #shape then
     into[#into + 1] = value
-    return is_element(value)
+    return is_element(value) or into.dtype ~= nil
   end
   if type(value) ~= "table" or #value ~= shape[axis] then return false end
   local count = 0
@@ -60,6 +64,25 @@ local function gather(value, shape, axis, into)
   return count == #value
 end
 
+---Nested lists of the elements. One that no Lua integer holds is the string of its digits.
+---@param x tycho.Tensor
+---@return any
+local function listed(x)
+  if x.dtype ~= "u64" then return x:totable() end
+  local function unsigned(bits)
+    if type(bits) == "table" then
+      for i, part in ipairs(bits) do
+        bits[i] = unsigned(part)
+      end
+    elseif bits < 0 then
+      local tens = (bits >> 1) // 5
+      return ("%d%d"):format(tens, bits - tens * 10)
+    end
+    return bits
+  end
+  return unsigned(x:to("i64"):totable())
+end
+
 ---The elements of a tensor or of nested lists, in row-major order. Nil for anything else.
 ---@param value any
 ---@return tycho.Elements?
@@ -67,7 +90,7 @@ function compare.elements(value)
   local elements = { shape = {} }
   if core.role(value) then
     elements.shape, elements.dtype = value.shape, value.dtype
-    gather(value:totable(), elements.shape, 1, elements)
+    gather(listed(value), elements.shape, 1, elements)
     return elements
   end
   local first = value

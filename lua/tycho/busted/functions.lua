@@ -2,6 +2,7 @@
 local check = require "tycho.check"
 local compare = require "tycho.busted.compare"
 local core = require "tycho.core"
+local dtypes = require "tycho.dtypes"
 local tree = require "tycho.tree"
 local ty = require "tycho"
 
@@ -9,6 +10,9 @@ local functions = {}
 
 local STEP, SLOPE_RTOL, SLOPE_ATOL = 1e-6, 1e-6, 1e-7
 local ROUNDING = { f16 = 4e-3, bf16 = 3e-2, f32 = 1e-5, f64 = 1e-11 }
+for _, name in ipairs(dtypes.names "float") do
+  ROUNDING[name] = ROUNDING[name] or 2 ^ (3 - dtypes.named[name].precision)
+end
 
 ---@param value any
 ---@return boolean

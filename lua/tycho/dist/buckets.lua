@@ -1,10 +1,9 @@
 -- The mean of gradients over all ranks, in buckets. All buckets are started and then all awaited;
 -- the compiler moves each start up into the backward pass.
 local core = require "tycho.core"
+local dtypes = require "tycho.dtypes"
 
 local buckets = {}
-
-local WIDTHS = { f16 = 2, bf16 = 2, f32 = 4, f64 = 8 }
 
 ---The place of each path in the order in which the gradients become ready. Nil if all are eager.
 ---@param gradients tycho.Tensor[]
@@ -35,7 +34,7 @@ local function fill(gradients, paths, order, limit)
   end)
   local list, open = {}, {}
   for turn, i in ipairs(turns) do
-    local dtype, bytes = gradients[i].dtype, WIDTHS[gradients[i].dtype]
+    local dtype, bytes = gradients[i].dtype, dtypes.named[gradients[i].dtype].size
     for _, size in ipairs(gradients[i].shape) do
       bytes = bytes * math.abs(size) -- one that is not known yet counts as 1
     end

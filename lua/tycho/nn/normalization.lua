@@ -1,6 +1,7 @@
 -- Layers that normalise: each row by itself, or each channel over a batch.
 local check = require "tycho.check"
 local core = require "tycho.core"
+local dtypes = require "tycho.dtypes"
 local module = require "tycho.nn.module"
 local ty = require "tycho"
 local weights = require "tycho.nn.weights"
@@ -130,7 +131,7 @@ local function batch_norm(name, fewest, most, layout)
       check.that(false, name .. ": the input", (layout:gsub("C", tostring(channels))), x)
     end
     local dtype, weight, bias = x.dtype, self.weight, self.bias
-    local is_widened = (dtype == "f16" or dtype == "bf16") and (not weight or weight.dtype == dtype)
+    local is_widened = dtypes.is_half(dtype) and (not weight or weight.dtype == dtype)
     if is_widened then
       x, weight, bias = x:to "f32", weight and weight:to "f32", bias and bias:to "f32"
     end

@@ -1,7 +1,10 @@
 -- What the built-in layers share: making weights, and checking sizes and inputs.
 local check = require "tycho.check"
 local core = require "tycho.core"
+local dtypes = require "tycho.dtypes"
 local ty = require "tycho"
+
+local FLOATS = "one of " .. table.concat(dtypes.names "float", " ")
 
 local weights = {}
 
@@ -14,7 +17,7 @@ function weights.options(layer, given, defaults)
   defaults.dtype = "f32"
   local options = check.options(layer, given, defaults)
   local dtype = options.dtype
-  check.that(check.FLOATS[dtype], layer .. ": dtype", "one of f16 bf16 f32 f64", dtype)
+  check.that(check.FLOATS[dtype], layer .. ": dtype", FLOATS, dtype)
   return options
 end
 

@@ -8,11 +8,14 @@ local LONGEST = 64
 ---@type tycho.onnx.Rules
 local folding = {}
 
+-- Lists compute with Lua's integers, which neither hold every u64 nor wrap round as a narrow one does.
+local function holds_sizes(dtype) return dtype == "i64" or dtype == "i32" or dtype == "bool" end
+
 ---@return any[]?
 local function items_of(value)
   if values.is_list(value) then return value.items end
   local fits = values.is_constant(value) and value.kind == "dense" and value.ndim <= 1
-  if fits and value:numel() <= LONGEST and not value.dtype:find "f" then
+  if fits and value:numel() <= LONGEST and holds_sizes(value.dtype) then
     return values.items(value)
   end
 end

@@ -1,42 +1,41 @@
 -- ONNX's element types and Tycho's dtypes.
+local dtypes = require "tycho.dtypes"
 local faults = require "tycho.onnx.faults"
 local ty = require "tycho"
 
 local types = {}
 
-types.CODES = { f32 = 1, u8 = 2, i8 = 3, i32 = 6, i64 = 7, bool = 9, f16 = 10, f64 = 11, bf16 = 16 }
+---@type table<string, integer>
+types.CODES = {}
 
 local DTYPES = {}
-for dtype, code in pairs(types.CODES) do
-  DTYPES[code] = dtype
+for _, row in ipairs(dtypes.list) do
+  types.CODES[row.name] = row.onnx
+  if row.onnx then DTYPES[row.onnx] = row.name end
 end
 
 -- stylua: ignore
 local OTHERS = {
-  [4] = "uint16", [5] = "int16", [8] = "string", [12] = "uint32", [13] = "uint64",
-  [14] = "complex64", [15] = "complex128", [17] = "float8e4m3fn", [18] = "float8e4m3fnuz",
-  [19] = "float8e5m2", [20] = "float8e5m2fnuz", [21] = "uint4", [22] = "int4",
-}
-
----The least and the greatest value of each dtype that is no float.
-types.LIMITS = {
-  bool = { 0, 1 },
-  u8 = { 0, 255 },
-  i8 = { -128, 127 },
-  i32 = { -1 << 31, (1 << 31) - 1 },
-  i64 = { math.mininteger, math.maxinteger },
+  [8] = "string", [14] = "complex64", [15] = "complex128", [17] = "float8e4m3fn",
+  [18] = "float8e4m3fnuz", [19] = "float8e5m2", [20] = "float8e5m2fnuz",
+  [21] = "uint4", [22] = "int4",
 }
 
 ---@param dtype string
 ---@return number least, number greatest
 function types.limits(dtype)
-  local limits = types.LIMITS[dtype] or { -math.huge, math.huge }
-  return limits[1], limits[2]
+  local row = dtypes.named[dtype]
+  return row.least or -math.huge, row.greatest or math.huge
 end
 
 ---@param x tycho.Tensor
 ---@return boolean
-function types.is_float(x) return not types.LIMITS[x.dtype] end
+function types.is_float(x) return dtypes.is_float(x.dtype) end
+
+---A half as f32, and any other tensor as it is.
+---@param x tycho.Tensor
+---@return tycho.Tensor
+function types.widened(x) return dtypes.is_half(x.dtype) and x:to "f32" or x end
 
 ---@param code integer?
 ---@return string

@@ -4,6 +4,7 @@
 -- A list is a short tensor of integers or booleans, such as a shape, whose elements are kept apart
 -- as sizes. A sequence is a table of tensors for as long as its length is known, and then an array.
 local core = require "tycho.core"
+local dtypes = require "tycho.dtypes"
 local faults = require "tycho.onnx.faults"
 local sizes = require "tycho.onnx.sizes"
 local ty = require "tycho"
@@ -49,7 +50,7 @@ function values.items(value)
     local _ <close> = core.suspend()
     return x:flatten():totable()
   end
-  x = x:to(x.dtype:find "f" and "f64" or "i64")
+  x = x:to(dtypes.is_float(x.dtype) and "f64" or "i64")
   if x.ndim == 0 then return { x } end
   x = x:flatten()
   return sizes.times(count, function(i) return x[i] end)

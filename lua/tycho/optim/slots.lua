@@ -1,6 +1,7 @@
 -- The state that an optimizer keeps for each parameter. It follows the model as that changes.
 local check = require "tycho.check"
 local core = require "tycho.core"
+local dtypes = require "tycho.dtypes"
 local members = require "tycho.nn.members"
 local tree = require "tycho.tree"
 local ty = require "tycho"
@@ -19,11 +20,11 @@ local slots = {}
 ---@type table<tycho.Tensor, tycho.Optimizer>
 local owners = setmetatable({}, { __mode = "kv" })
 
-local HALVES = { f16 = true, bf16 = true }
-
 ---@param parameter tycho.Tensor
 ---@return string dtype in which its update is computed, and its moments are kept
-function slots.dtype_of(parameter) return HALVES[parameter.dtype] and "f32" or parameter.dtype end
+function slots.dtype_of(parameter)
+  return dtypes.is_half(parameter.dtype) and "f32" or parameter.dtype
+end
 
 ---@param self tycho.Optimizer
 ---@param slot tycho.Slot

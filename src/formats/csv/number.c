@@ -135,15 +135,18 @@ int ty_csv_classify(ty_csv_cell cell) {
 }
 
 // False if it is not whole, or is too large.
-static bool to_integer(const number *n, int64_t *value) {
-  uint64_t size = 0;
+static bool to_integer(const number *n, ty_whole *value) {
+  *value = (ty_whole){0, n->negative};
+  uint64_t *size = &value->magnitude;
   int whole = n->count ? n->count + n->exponent : 0;
-  if (n->is_infinite || whole > 19) return false;
-  for (int i = 0; i < whole; i++) size = size * 10 + (i < n->count ? n->digits[i] - '0' : 0);
+  if (n->is_infinite) return false;
+  for (int i = 0; i < whole; i++)
+    if (__builtin_mul_overflow(*size, 10, size) ||
+        __builtin_add_overflow(*size, i < n->count ? n->digits[i] - '0' : 0, size))
+      return false;
   for (int i = TY_MAX(whole, 0); i < n->count; i++)
     if (n->digits[i] != '0') return false;
-  *value = (int64_t)(n->negative ? 0 - size : size);
-  return size <= (uint64_t)INT64_MAX + n->negative;
+  return true;
 }
 
 static double magnitude(number *n) {
@@ -183,7 +186,7 @@ static ty_status store_float(ty_csv_cell cell, number *n, ty_dtype dtype, void *
 
 ty_status ty_csv_convert(ty_csv_cell cell, char mark, ty_dtype dtype, void *element) {
   number n;
-  int64_t integer;
+  ty_whole integer;
   if (!scan(cell, mark, &n)) {
     if (!is_missing(cell))
       return TY_INVALID("%s is not a number with a decimal %s", ty_csv_show(cell).text,
@@ -195,10 +198,8 @@ ty_status ty_csv_convert(ty_csv_cell cell, char mark, ty_dtype dtype, void *elem
     return TY_OK;
   }
   if (ty_is_float(dtype)) return store_float(cell, &n, dtype, element);
-  if (!to_integer(&n, &integer) ||
-      (dtype == TY_BOOL ? integer < 0 || integer > 1 : !ty_dtype_holds(dtype, integer)))
+  if (!to_integer(&n, &integer) || !ty_store_whole(dtype, element, integer))
     return TY_INVALID("%s cannot hold %s exactly", ty_dtype_name(dtype), ty_csv_show(cell).text);
-  ty_store_integer(dtype, element, integer);
   return TY_OK;
 }
 

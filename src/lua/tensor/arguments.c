@@ -58,7 +58,9 @@ ty_status ty_lua_integer(lua_State *L, int index, const char *what, int64_t *val
 ty_status ty_lua_dtype(lua_State *L, int index, ty_dtype *dtype) {
   if (lua_type(L, index) == LUA_TSTRING && ty_dtype_parse(lua_tostring(L, index), dtype))
     return TY_OK;
-  return ty_lua_mismatch(L, index, "the dtype", "one of bool i8 u8 i32 i64 f16 bf16 f32 f64");
+  ty_phrase wanted;
+  snprintf(wanted.text, sizeof wanted.text, "one of%s", ty_dtype_names);
+  return ty_lua_mismatch(L, index, "the dtype", wanted.text);
 }
 
 ty_status ty_lua_list_length(lua_State *L, int index, const char *what, const char *spare,

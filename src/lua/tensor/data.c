@@ -189,10 +189,20 @@ static const ty_tensor *push_snapshot(lua_State *L, int index, const char *metho
   return snapshot;
 }
 
-static void push_element(lua_State *L, ty_dtype dtype, const void *element) {
-  if (ty_is_float(dtype)) lua_pushnumber(L, ty_load_double(dtype, element));
-  else if (dtype == TY_BOOL) lua_pushboolean(L, *(const uint8_t *)element);
-  else lua_pushinteger(L, ty_load_integer(dtype, element));
+static ty_status too_large_for_lua(uint64_t value) {
+  return ty_hint(ty_fail(TY_OUT_OF_RANGE, "%" PRIu64 " is too large for a Lua integer", value),
+                 "x:to \"f64\" gives the nearest floats, and x:to \"i64\" the same bits");
+}
+
+static void push_element(lua_State *L, ty_dtype dtype, const void *element, const char *method) {
+  if (ty_is_float(dtype)) {
+    lua_pushnumber(L, ty_load_double(dtype, element));
+    return;
+  }
+  int64_t bits = ty_load_integer(dtype, element);
+  if (bits < 0 && ty_is_unsigned(dtype)) ty_lua_raise(L, ty_blame(too_large_for_lua(bits), method));
+  if (dtype == TY_BOOL) lua_pushboolean(L, bits != 0);
+  else lua_pushinteger(L, bits);
 }
 
 static void push_item(lua_State *L, int index, const char *method, const char *hint) {
@@ -205,7 +215,7 @@ static void push_item(lua_State *L, int index, const char *method, const char *h
                              method));
   bool copies = data->type.place != TY_CPU;
   if (copies) data = push_snapshot(L, index, method);
-  push_element(L, data->type.dtype, data->data);
+  push_element(L, data->type.dtype, data->data, method);
   if (copies) lua_remove(L, -2);
 }
 
@@ -223,7 +233,7 @@ static int l_item(lua_State *L) {
 
 static void push_nested(lua_State *L, const ty_type *type, int axis, const char **next) {
   if (axis == type->rank) {
-    push_element(L, type->dtype, *next);
+    push_element(L, type->dtype, *next, "totable");
     *next += ty_dtype_size(type->dtype);
     return;
   }
@@ -255,6 +265,13 @@ static int l_tobytes(lua_State *L) {
   return 1;
 }
 
+// A long double holds every integer of 64 bits.
+static long double exact_value(ty_dtype dtype, const void *element) {
+  if (ty_is_float(dtype)) return ty_load_double(dtype, element);
+  ty_whole whole = ty_load_whole(dtype, element);
+  return whole.is_negative ? -(long double)whole.magnitude : (long double)whole.magnitude;
+}
+
 // By value, whatever the dtypes. Two handles on one value of a program are equal too.
 static int equal(lua_State *L) {
   const ty_lua_tensor *a = ty_lua_test_tensor(L, 1), *b = ty_lua_test_tensor(L, 2);
@@ -265,8 +282,7 @@ static int equal(lua_State *L) {
     for (int64_t i = 0, count = ty_numel(&x->type); i < count && same; i++) {
       const char *p = (const char *)x->data + i * ty_dtype_size(x->type.dtype),
                  *q = (const char *)y->data + i * ty_dtype_size(y->type.dtype);
-      same = ty_load_double(x->type.dtype, p) == ty_load_double(y->type.dtype, q) &&
-             ty_load_integer(x->type.dtype, p) == ty_load_integer(y->type.dtype, q);
+      same = exact_value(x->type.dtype, p) == exact_value(y->type.dtype, q);
     }
   }
   lua_pushboolean(L, same);
@@ -289,8 +305,40 @@ static int order(lua_State *L, int relation, const char *symbol) {
 static int less(lua_State *L) { return order(L, LUA_OPLT, "<"); }
 static int less_or_equal(lua_State *L) { return order(L, LUA_OPLE, "<="); }
 
+// A limit that no Lua integer holds is the float that a cast turns into it.
+static void set_range(lua_State *L, ty_dtype dtype) {
+  uint64_t greatest = ty_dtype_greatest(dtype);
+  ty_lua_set_integer(L, "least", ty_dtype_least(dtype));
+  if (greatest > INT64_MAX) lua_pushnumber(L, (double)greatest);
+  else lua_pushinteger(L, (int64_t)greatest);
+  lua_setfield(L, -2, "greatest");
+}
+
+// dtypes() gives the rows of the table of dtypes, as a list.
+#define LISTED(_, ID, ...) TY_##ID,
+static int l_dtypes(lua_State *L) {
+  static const ty_dtype listed[] = {TY_EACH_DTYPE(LISTED, )};
+  static const char *const kinds[] = {"bool",  "signed",  "unsigned",
+                                      "float", "complex", "quantized"};
+  lua_newtable(L);
+  for (size_t i = 0; i < TY_COUNT(listed); i++) {
+    const ty_dtype_info *info = &ty_dtypes[listed[i]];
+    lua_newtable(L);
+    ty_lua_set_string(L, "name", info->name);
+    ty_lua_set_string(L, "kind", kinds[info->kind]);
+    ty_lua_set_integer(L, "size", info->size);
+    ty_lua_set_string(L, "accumulator", ty_dtype_name(info->accumulator));
+    if (info->onnx) ty_lua_set_integer(L, "onnx", info->onnx);
+    if (ty_is_float(listed[i])) ty_lua_set_integer(L, "precision", info->precision);
+    else set_range(L, listed[i]);
+    ty_lua_append(L);
+  }
+  return 1;
+}
+
 void ty_lua_open_data(lua_State *L) {
-  ty_lua_add_functions(L, (luaL_Reg[]){{"tensor", l_tensor}, {"frombytes", l_frombytes}, {0}});
+  ty_lua_add_functions(
+      L, (luaL_Reg[]){{"tensor", l_tensor}, {"frombytes", l_frombytes}, {"dtypes", l_dtypes}, {0}});
   ty_lua_push_slot(L, TY_LUA_METHODS);
   ty_lua_add_functions(
       L, (luaL_Reg[]){{"item", l_item}, {"totable", l_totable}, {"tobytes", l_tobytes}, {0}});

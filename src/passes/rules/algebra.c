@@ -7,7 +7,7 @@
 static bool is_whole(const ty_match *m) { return !ty_is_float(ty_dtype_of(ROOT)); }
 static bool is_sure(const ty_match *m) { return !ty_may_fail(m->root); }
 static bool is_real(const ty_match *m) { return !is_whole(m) && is_sure(m); }
-static bool is_signed(const ty_match *m) { return ty_dtype_of(ROOT) != TY_U8; }
+static bool is_signed(const ty_match *m) { return !ty_is_unsigned(ty_dtype_of(ROOT)); }
 
 static bool has_exact_inverse(const ty_match *m) {
   double divisor;
@@ -16,10 +16,12 @@ static bool has_exact_inverse(const ty_match *m) {
          fabs(frexp(divisor, &exponent)) == 0.5 && exponent > -100 && exponent < 100;
 }
 
-// Every value of the first dtype is one of the second.
+// A cast from the first dtype to the second, and back, gives every value again.
 static bool holds_all(ty_dtype narrow, ty_dtype wide) {
   if (narrow == TY_BOOL) return true;
   if (ty_is_float(narrow) && !ty_is_float(wide)) return false;
+  if (!ty_is_float(narrow) && ty_is_float(wide))
+    return 8 * ty_dtype_size(narrow) <= ty_dtype_precision(wide);
   return ty_dtype_size(wide) > ty_dtype_size(narrow);
 }
 

@@ -1,4 +1,5 @@
 -- Writes element-wise ops and draws.
+local dtypes = require "tycho.dtypes"
 local types = require "tycho.onnx.types"
 
 ---@type tycho.onnx.Writers
@@ -64,7 +65,8 @@ function writers.sign(g, op, x)
 end
 
 function writers.neg(g, op, x)
-  return dtype_of(op) == "u8" and g:add("Sub", { number(g, op, 0), x }) or g:add("Neg", { x })
+  if dtypes.is_unsigned(dtype_of(op)) then return g:add("Sub", { number(g, op, 0), x }) end
+  return g:add("Neg", { x })
 end
 
 function writers.relu(g, op, x)
@@ -114,10 +116,18 @@ function writers.atan2(g, op, y, x)
   return with_sign_of(g, op, y, g:add("Where", { is_negative(g, op, x), obtuse, acute }))
 end
 
+local function divide_unsigned(g, op, a, b)
+  local is_zero = g:add("Equal", { g:cast(b, "i64"), 0 })
+  g:forbid(g:any(is_zero), "InvalidArgument", "integer division by zero")
+  b = g:add("Add", { b, g:cast(is_zero, "u64") })
+  return g:add(op.name == "mod" and "Mod" or "Div", { a, b })
+end
+
 -- A runtime rounds a quotient towards zero, and may raise a signal for a divisor of 0, and for the
 -- least integer over -1.
 local function divide_integers(g, op, a, b)
   local dtype, divisor = dtype_of(op), g:number(b)
+  if dtype == "u64" then return divide_unsigned(g, op, a, b) end
   a, b = g:cast(a, "i64"), g:cast(b, "i64")
   if not divisor or divisor == 0 or divisor == -1 then
     local is_zero, negates = g:add("Equal", { b, 0 }), g:add("Equal", { b, -1 })
@@ -145,12 +155,18 @@ function writers.idiv(g, op, a, b)
   return g:add("Floor", { g:add("Div", { a, b }) })
 end
 
--- Runtimes choose only among wide numbers.
-local WIDER = { bool = "i32", i8 = "i32", f16 = "f32", bf16 = "f32" }
+-- Runtimes choose only among wide signed numbers, and u8.
+local function wider(dtype)
+  if dtypes.is_half(dtype) then return "f32" end
+  local row = dtypes.named[dtype]
+  if row.kind == "float" or dtype == "u8" then return nil end
+  if row.size < 4 then return "i32" end
+  return row.kind == "unsigned" and "i64" or nil
+end
 
 function writers.where(g, op, mask, a, b)
   local dtype = dtype_of(op)
-  local wide = WIDER[dtype]
+  local wide = wider(dtype)
   if wide then
     a, b = g:cast(a, wide), g:cast(b, wide)
   end
@@ -169,10 +185,20 @@ local function truncate(g, x, dtype)
   return g:add("Where", { fits, g:cast(g:add("Where", { fits, x, zero }), "i64"), limit })
 end
 
+-- Moves the floats of the upper half of u64 to the negative numbers with the same bits.
+local function as_signed(g, x, dtype)
+  local lowered = g:add("Sub", { x, g:constant(2 ^ 64, dtype) })
+  local is_upper = g:add("GreaterOrEqual", { x, g:constant(2 ^ 63, dtype) })
+  return g:add("Where", { is_upper, g:add("Min", { lowered, g:constant(-1, dtype) }), x })
+end
+
 function writers.cast(g, op, x)
   local from, to = dtype_of(op), op.attrs.dtype
-  if types.LIMITS[to] and to ~= "bool" and not types.LIMITS[from] then
-    x = truncate(g, WIDER[from] and g:cast(x, "f32") or x, WIDER[from] or from)
+  if dtypes.is_float(from) and not dtypes.is_float(to) and to ~= "bool" then
+    if dtypes.is_half(from) then
+      x, from = g:cast(x, "f32"), "f32"
+    end
+    x = truncate(g, to == "u64" and as_signed(g, x, from) or x, from)
     from = "i64"
   end
   return to == from and x or g:cast(x, to)

@@ -56,7 +56,8 @@ function Graph:initializer(x, wanted)
   proto.name = self:claim(wanted)
   model.initializers[#model.initializers + 1] = proto
   if key then
-    model.constants[key], model.numbers[proto.name] = proto.name, x.ndim == 0 and x:item() or nil
+    local is_number = x.ndim == 0 and x.dtype ~= "u64" -- which Lua's integers may not hold
+    model.constants[key], model.numbers[proto.name] = proto.name, is_number and x:item() or nil
   end
   return proto.name
 end

@@ -1,4 +1,5 @@
 -- ONNX's ops that make tensors: constants, shapes, ranges and random numbers.
+local dtypes = require "tycho.dtypes"
 local faults = require "tycho.onnx.faults"
 local sizes = require "tycho.onnx.sizes"
 local ty = require "tycho"
@@ -44,7 +45,7 @@ function rules.Range(n)
   local start, limit, step, dtype = n:scalar(1), n:scalar(2), n:scalar(3), n:value(1).dtype
   if step == 0 then faults.invalid "the step is 0" end
   local count = sizes.sub(limit, start)
-  if dtype:find "f" then
+  if dtypes.is_float(dtype) then
     local turns = sizes.iota(sizes.max(-sizes.floor(-count / step), 0))
     return (turns:to "f64" * step + start):to(dtype)
   end

@@ -1,4 +1,5 @@
 -- ONNX's element-wise ops.
+local dtypes = require "tycho.dtypes"
 local faults = require "tycho.onnx.faults"
 local ty = require "tycho"
 local types = require "tycho.onnx.types"
@@ -19,7 +20,7 @@ end
 
 -- Halves would round at each step of a formula.
 local function in_full(f)
-  return function(x, ...) return f(x.dtype:find "16" and x:to "f32" or x, ...):to(x.dtype) end
+  return function(x, ...) return f(types.widened(x), ...):to(x.dtype) end
 end
 
 -- stylua: ignore
@@ -79,7 +80,7 @@ function rules.Cast(n) return n:tensor(1):to(n:dtype "to") end
 local negated, choices = setmetatable({}, { __mode = "k" }), setmetatable({}, { __mode = "k" })
 
 local function is_scalar(x, value)
-  return values.is_constant(x) and x.ndim == 0 and x:item() == value
+  return values.is_constant(x) and x.ndim == 0 and x.dtype ~= "u64" and x:item() == value
 end
 
 function rules.Xor(n)
@@ -125,10 +126,16 @@ end
 
 function rules.BitShift(n)
   local x, count = n:tensors(2)
-  if x.dtype ~= "u8" then faults.invalid("it takes unsigned integers, not %s", x.dtype) end
-  local powers = ty.tensor { 1, 2, 4, 8, 16, 32, 64, 128, 256 }
-  local factor = powers:take(1, count:clamp(0, 8), { base = 0 })
-  return (n:choice("direction", "LEFT", "RIGHT") == "LEFT" and x * factor or x // factor):to "u8"
+  if not dtypes.is_unsigned(x.dtype) then
+    faults.invalid("it takes unsigned integers, not %s", x.dtype)
+  end
+  local bits, powers = 8 * dtypes.named[x.dtype].size, {}
+  for i = 1, bits do
+    powers[i] = 1 << i - 1
+  end
+  local factor = ty.tensor(powers):to(x.dtype):take(1, count:minimum(bits - 1), { base = 0 })
+  local shifted = n:choice("direction", "LEFT", "RIGHT") == "LEFT" and x * factor or x // factor
+  return ty.where(count:lt(bits), shifted, 0)
 end
 
 function rules.Clip(n)

@@ -72,8 +72,7 @@ local REDUCTIONS = {
 for name, reduction in pairs(REDUCTIONS) do
   rules["Reduce" .. name] = function(n)
     local x = n:tensor(1)
-    local wide = x.dtype:find "16" and x:to "f32" or x
-    return reduction(wide, reducer(n, sizes.shape(x))):to(x.dtype)
+    return reduction(types.widened(x), reducer(n, sizes.shape(x))):to(x.dtype)
   end
 end
 
