@@ -1,5 +1,23 @@
 #include "kernels/gpu/launch.h"
 
+// Copies between two walks, and fills. T is an integer of the size of the elements.
+// clang-format off
+static const char copy_source[] = TY_GPU_SOURCE(
+  KERNEL(copy)(i64 count, ARRAY(to), WALK(to), ARRAY(from), WALK(from)) {
+    if (THREAD >= count) return;
+    FIND(target, to, THREAD)
+    FIND(source, from, THREAD)
+    AT(T, to)[target] = AT(T, from)[source];
+  }
+
+  KERNEL(fill)(i64 count, ARRAY(to), WALK(to), i64 bits) {
+    if (THREAD >= count) return;
+    FIND(target, to, THREAD)
+    AT(T, to)[target] = (T)bits;
+  }
+);
+// clang-format on
+
 // The elements that a thread is worth starting for.
 enum { LEAST_IN_LANE = 4, LEAST_IN_PART = 16, COLUMNS_SIDE_BY_SIDE = 32 };
 
@@ -119,6 +137,6 @@ void ty_gpu_copy(ty_device *device, const ty_tensor *to, const ty_tensor *from) 
   } else {
     ty_gpu_add_element(&launch, from);
   }
-  ty_gpu_run(&launch, ty_gpu_copy_source, bits_of(to->type.dtype),
+  ty_gpu_run(&launch, copy_source, bits_of(to->type.dtype),
              from->type.place ? "copy" : "fill", count);
 }

@@ -16,10 +16,11 @@ typedef struct ty_gpu_lines {
   int64_t lines, length, lanes, parts;
 } ty_gpu_lines;
 
-// The files of kernels/gpu/source, put here by the build.
-extern const char ty_gpu_copy_source[], ty_gpu_bounds_source[], ty_gpu_index_source[],
-    ty_gpu_product_source[], ty_gpu_rows_source[], ty_gpu_search_source[], ty_gpu_windows_source[],
-    ty_gpu_draws_source[];
+// The source of a short kernel, beside the code that launches it. It can hold no directives.
+#define TY_GPU_SOURCE(...) #__VA_ARGS__
+// Longer ones are the files of kernels/gpu/source, which the build puts here.
+extern const char ty_gpu_bounds_source[], ty_gpu_index_source[], ty_gpu_product_source[],
+    ty_gpu_rows_source[], ty_gpu_search_source[], ty_gpu_windows_source[], ty_gpu_draws_source[];
 
 // The device of a call's first result.
 static inline ty_device *ty_gpu_device(const ty_call *call) {

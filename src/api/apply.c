@@ -9,8 +9,9 @@ enum { MOST_OPERANDS = 1 << 24 };
 // Scripts reach `cast` and `size` through the methods `to` and `size`.
 static ty_status find_op(const char *op, const ty_op_def **def) {
   TY_API_NEED(op);
-  bool is_to = strcmp(op, "to") == 0, is_method = is_to || strcmp(op, "size") == 0;
-  *def = ty_op_find(is_to ? "cast" : op);
+  bool is_to = strcmp(op, "to") == 0;
+  *def = is_to ? ty_op_def_of(TY_OP_cast) : ty_op_find(op);
+  bool is_method = is_to || *def == ty_op_def_of(TY_OP_size);
   if (*def && (*def)->traits & TY_PRIVATE && !is_method) *def = ty_plugin_op_find(op);
   if (*def) return TY_OK;
   ty_suggestion nearest = {.wanted = op};

@@ -180,7 +180,7 @@ static ty_status check_name(const tycho_plugin *plugin, const tycho_op *op) {
     if (strcmp(other->name, op->name) == 0)
       return ty_fail(TY_ALREADY_EXISTS, "the plug-in has the op '%s' twice", op->name);
   const entry *taken = find(op->name);
-  if (!taken && !ty_op_find(op->name) && strcmp(op->name, "read") != 0) return TY_OK;
+  if (!taken && !ty_is_op_name(op->name)) return TY_OK;
   return ty_hint(taken ? ty_fail(TY_ALREADY_EXISTS, "the plug-in '%s' has an op '%s' already",
                                  taken->plugin->name, op->name)
                        : ty_fail(TY_ALREADY_EXISTS, "Tycho has an op '%s'", op->name),

@@ -203,7 +203,7 @@ void ty_assign_variable(ty_builder *b, ty_variable *variable, ty_value *x) {
 ty_op *ty_insert_input(ty_block *block, ty_op *before, const ty_type *type,
                        const ty_origin *origin) {
   ty_args args = {ty_op_def_of(TY_OP_input), NULL, 0,
-                  (ty_attr[]){{.i = type->dtype}, {.i = type->rank}}};
+                  TY_ATTRS(input, .dtype.i = type->dtype, .rank.i = type->rank)};
   return ty_op_insert(block, before, &args, type, 1, origin);
 }
 

@@ -165,14 +165,14 @@ static ty_status explain(state *s, const ty_call *call, ty_status failure) {
 // Inference leaves a `state` in the call if there is an empty value, which runtimes often get
 // wrong.
 static ty_status run(ty_call *call) {
-  state *s = call->attrs[TY_ENGINE_STATE].pointer;
+  state *s = TY_ATTR(call, engine, state).pointer;
   if (call->state) return compute_with_own_kernels(s, call, true);
   ty_status failure = run_engine(s, call);
   return failure ? explain(s, call, failure) : TY_OK;
 }
 
 static ty_status infer(ty_call *call) {
-  state *s = call->attrs[TY_ENGINE_STATE].pointer;
+  state *s = TY_ATTR(call, engine, state).pointer;
   bool has_empty;
   TY_TRY(ty_engine_infer(s->op, call, &has_empty));
   call->state = has_empty ? s : NULL;
@@ -181,7 +181,7 @@ static ty_status infer(ty_call *call) {
 
 // If the shapes are at fault, Tycho's kernels find that, or a fault that comes before it.
 static ty_status evaluate_contiguous(const void *op, ty_call *call) {
-  state *s = ((const ty_op *)op)->attrs[TY_ENGINE_STATE].pointer;
+  state *s = TY_ATTR((const ty_op *)op, engine, state).pointer;
   ty_status refusal = infer(call);
   bool has_shapes = !refusal && !call->guessed;
   ty_error_free(refusal);
@@ -261,7 +261,7 @@ static backend *new_backend(const tycho_engine *engine, const tycho_engine_optio
                 .params = {PARAM("inputs", TENSORS), PARAM("state", HOSTED),
                            PARAM("options", STRING)},
                 TY_PRIVATE | TY_UNIQUE, .infer = infer, .flops = ty_no_flops,
-                .n_attrs = TY_ENGINE_OPTIONS + 1},
+                .n_attrs = TY_ATTR_COUNT(engine)},
         {TY_OP_engine, ~0U, TY_KERNEL_HOSTED, .run = run, .backend = keep(&room, engine->name)},
         supports,
         new_state,

@@ -7,8 +7,9 @@
 static ty_status add_operand(ty_program *program, const ty_op *op, int index,
                              const ty_tensor *fixed, ty_value **value) {
   const ty_type *type = ty_type_of(op->blocks[0]->args[index]);
-  ty_attr described[] = {{.i = type->dtype}, {.i = type->rank}}, data = {.tensor = fixed};
-  ty_args args = {ty_op_find(fixed ? "constant" : "input"), NULL, 0, fixed ? &data : described};
+  ty_args args = {ty_op_def_of(fixed ? TY_OP_constant : TY_OP_input), NULL, 0,
+                  fixed ? TY_ATTRS(constant, .value.tensor = fixed)
+                        : TY_ATTRS(input, .dtype.i = type->dtype, .rank.i = type->rank)};
   ty_op *made = ty_op_insert(&program->body, NULL, &args, type, 1, &op->origin);
   if (!made) return ty_out_of_memory();
   char name[32];

@@ -14,7 +14,7 @@ static ty_status find_op(void *user, const char *name, const ty_op_def **def) {
   if (*def)
     return ty_hint(ty_fail(TY_NOT_FOUND, "'%s' is no op of the IR, but is made of others", name),
                    "print a program that calls it to see which");
-  if (strcmp(name, "engine") == 0)
+  if (strcmp(name, ty_op_name(TY_OP_engine)) == 0)
     return ty_hint(
         ty_fail(TY_UNIMPLEMENTED, "a program that is lowered to an engine cannot be read"),
         "print the program that it came from, and lower that after parsing");
@@ -52,9 +52,9 @@ static ty_status find_kernel(void *user, ty_op *op, const char *backend) {
 static ty_status make_sparse(void *user, ty_tensor *whole, ty_tensor *const *parts, int count) {
   ty_type type = whole->type;
   bool is_rows = type.kind == TY_ROWS;
-  const ty_op_def *def = ty_op_find(is_rows               ? "sparse_rows"
-                                    : type.kind == TY_CSR ? "sparse_csr"
-                                                          : "sparse_coo");
+  const ty_op_def *def = ty_op_def_of(is_rows               ? TY_OP_sparse_rows
+                                      : type.kind == TY_CSR ? TY_OP_sparse_csr
+                                                            : TY_OP_sparse_coo);
   if (count != 2 + (type.kind == TY_CSR))
     return TY_INVALID("%s cannot have %d parts", TY_SHOW(&type), count);
   ty_tensor height = {.type = ty_scalar_type(TY_I64), .data = type.shape};

@@ -71,7 +71,8 @@ enum {
   TY_FLAT = 1 << 8,        // its gradient is zero
   TY_ANY_KIND = 1 << 9,   // takes operands that are not dense, and its kernel makes its own results
   TY_TRANSFERS = 1 << 10, // its result is at the place that its attribute names
-  TY_COLLECTIVE = 1 << 11, // all ranks take part; a function of ty.dist
+  TY_COLLECTIVE = 1 << 11,     // all ranks take part; a function of ty.dist
+  TY_DIFFERENTIATES = 1 << 24, // a call that builds gradients, from all that was recorded before it
   // How Lua sees it.
   TY_PRIVATE = 1 << 12,      // not a Lua function
   TY_NO_METHOD = 1 << 13,    // its first operand is only a size or a state, as in `eye(n)`

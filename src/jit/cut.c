@@ -165,7 +165,7 @@ static ty_status add_input(cutter *c, const ty_value *value) {
   for (int i = 0; type.kind == TY_ARRAY && i < type.rank; i++)
     type.shape[i] = TY_MAX(type.shape[i], TY_UNKNOWN);
   ty_args args = {ty_op_def_of(TY_OP_input), NULL, 0,
-                  (ty_attr[]){{.i = type.dtype}, {.i = type.rank}}};
+                  TY_ATTRS(input, .dtype.i = type.dtype, .rank.i = type.rank)};
   TY_TRY(insert(c, &c->program->body, value->def, &args, &type, 1, &op));
   ty_op_move(op, op->block, op->block->first == op ? NULL : op->block->first);
   ty_source source = {value->id, value->tensor.data ? &value->tensor : NULL};

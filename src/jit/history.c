@@ -42,7 +42,7 @@ static ty_status check(const ty_path *path, const ty_op_def *def) {
                    ty_show_bytes((double)history->old_bytes).text,
                    ty_show_bytes((double)allowed).text);
   // Each gradient looks at all the steps before it, so their time grows with the square.
-  if (history->most_updates >= MOST_UPDATES && def && strcmp(def->name, "gradients") == 0)
+  if (history->most_updates >= MOST_UPDATES && def && def->traits & TY_DIFFERENTIATES)
     return ty_fail(TY_RESOURCE_EXHAUSTED,
                    "one call of ty.jit or ty.grad may take %d steps of training", MOST_UPDATES);
   return TY_OK;

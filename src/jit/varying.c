@@ -27,7 +27,11 @@ bool ty_attribute_is_size(const ty_op_def *def, const ty_param *param) {
   return param->type == TY_PARAM_INT && !(def->traits & TY_DRAWS);
 }
 
-static const varying *varying_of(const ty_call *call) { return call->attrs[0].pointer; }
+TY_NAME_ATTRS(varying, self);
+
+static const varying *varying_of(const ty_call *call) {
+  return TY_ATTR(call, varying, self).pointer;
+}
 
 // The call as the original op takes it. An attribute whose operand has no data yet keeps its first
 // value.

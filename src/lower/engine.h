@@ -6,9 +6,6 @@
 
 #include "src/passes/passes.h"
 
-// The attributes of an `engine` op. The first is what its kernel keeps from run to run.
-enum { TY_ENGINE_STATE, TY_ENGINE_OPTIONS };
-
 // An engine, with the options that the user gave it. src/exec/engine.h makes them.
 typedef struct ty_engine_backend {
   ty_hosted hosted;

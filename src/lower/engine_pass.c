@@ -222,7 +222,7 @@ static ty_status hand_over(const cutter *c, const ty_op *engine) {
   bool *weights = ty_alloc_zeroed(engine->n_in + 1, sizeof *weights);
   if (!weights) return ty_out_of_memory();
   for (int i = 0; i < engine->n_in; i++) weights[i] = is_weight(c, engine->in[i]);
-  ty_status status = c->backend->adopt(engine->attrs[TY_ENGINE_STATE].pointer, engine, weights);
+  ty_status status = c->backend->adopt(TY_ATTR(engine, engine, state).pointer, engine, weights);
   ty_free(weights);
   return status;
 }
@@ -230,7 +230,7 @@ static ty_status hand_over(const cutter *c, const ty_op *engine) {
 static ty_status make_engine(cutter *c, const stage *s, ty_op *before) {
   const ty_origin *origin = &s->first->origin;
   ty_hosted *state = c->backend->new_state(c->backend);
-  ty_attr attrs[] = {{.pointer = state}, {.string = c->backend->options}};
+  ty_attr *attrs = TY_ATTRS(engine, .state.pointer = state, .options.string = c->backend->options);
   ty_args args = {&c->backend->def, NULL, 0, attrs};
   filling f = {state ? ty_op_insert(before->block, before, &args, NULL, 0, origin) : NULL};
   ty_hosted_release(state);

@@ -36,23 +36,28 @@ static ty_value *build_argsort(ty_builder *b, const ty_args *args) {
               .base = TY_ATTR(args, argsort, base));
 }
 
-// `attrs` are the axis, whether the order descends, and the base.
-static ty_value *give_ranked(ty_builder *b, ty_value *x, int64_t count, const ty_attr *attrs) {
-  ty_value *indices = EMIT(ranking, (x), .axis = attrs[0], .count.i = count, .descending = attrs[1],
-                           .base = attrs[2]);
-  return ty_give(
-      b, (ty_value *[]){EMIT(gather, (x, indices), .axis = attrs[0], .base = attrs[2]), indices},
-      2);
+static ty_value *give_ranked(ty_builder *b, ty_value *x, ty_attrs_ranking how) {
+  ty_value *indices = EMIT_WITH(TY_OP_ranking, (x), (ty_attr *)&how);
+  ty_value *values = EMIT(gather, (x, indices), .axis = how.axis, .base = how.base);
+  return ty_give(b, (ty_value *[]){values, indices}, 2);
 }
 
 static ty_value *build_sort(ty_builder *b, const ty_args *args) {
-  return give_ranked(b, args->in[0], ALL, args->attrs);
+  return give_ranked(b, args->in[0],
+                     (ty_attrs_ranking){.axis = TY_ATTR(args, sort, axis),
+                                        .count.i = ALL,
+                                        .descending = TY_ATTR(args, sort, descending),
+                                        .base = TY_ATTR(args, sort, base)});
 }
 
 static ty_value *build_topk(ty_builder *b, const ty_args *args) {
   int64_t count = TY_ATTR(args, topk, k).i;
   if (count < 0) return TY_REFUSE(b, "k must not be negative: %" PRId64, count);
-  return give_ranked(b, args->in[0], count, args->attrs + 1);
+  return give_ranked(b, args->in[0],
+                     (ty_attrs_ranking){.axis = TY_ATTR(args, topk, axis),
+                                        .count.i = count,
+                                        .descending = TY_ATTR(args, topk, largest),
+                                        .base = TY_ATTR(args, topk, base)});
 }
 
 static ty_status infer_nonzero(ty_call *call) {

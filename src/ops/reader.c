@@ -43,7 +43,7 @@ static ty_status shuffle(ty_reader *r, const ty_call *call) {
   ty_tensor order = {0};
   ty_call draw = *call;
   draw.out = (ty_tensor *[]){&order, call->out[1]};
-  draw.attrs = (ty_attr[]){{.ints = {1, &r->rows}}, {.i = 0}};
+  draw.attrs = TY_ATTRS(permutation, .shape.ints = {1, &r->rows}, .base.i = 0);
   TY_TRY(ty_evaluate(ty_op_def_of(TY_OP_permutation), &draw));
   if (r->shards > 1) {
     ty_tensor unused = {0};

@@ -1,7 +1,8 @@
 #include "src/ops/table.h"
 
-#include <assert.h>
 #include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #include "src/base/fork.h"
 #include "src/base/map.h"
@@ -54,7 +55,7 @@ static ty_map by_name = {.entries = storage, .capacity = CAPACITY};
 const ty_op_def *ty_op_defs[TY_OP_COUNT];
 
 // Whether the entry has the attributes that src/runtime/ops.def lists for it.
-__attribute__((unused)) static bool has_listed_attributes(const ty_op_def *def) {
+static bool has_listed_attributes(const ty_op_def *def) {
   const char *listed = ty_op_attribute_names(def->id);
   for (const ty_param *param = def->params; param->name; param++) {
     if (ty_is_operand(param)) continue;
@@ -76,8 +77,17 @@ static void find_loops(ty_op_def *def) {
   }
 }
 
+// Only a change to the source can fail this, and then no build of it starts.
+static void check_entry(const ty_op_def *def) {
+  if (!ty_op_defs[def->id] && has_listed_attributes(def)) return;
+  fprintf(stderr,
+          "tycho: the op '%s' needs one entry, with the attributes that ops.def lists: %s\n",
+          ty_op_name(def->id), ty_op_attribute_names(def->id));
+  abort();
+}
+
 static void complete(ty_op_def *def) {
-  assert(!ty_op_defs[def->id] && has_listed_attributes(def));
+  check_entry(def);
   ty_op_defs[def->id] = def;
   def->name = ty_op_name(def->id);
   for (const ty_param *param = def->params; param->name; param++)
@@ -116,6 +126,11 @@ const ty_op_def *ty_op_find(const char *name) {
   for (size_t i = 0; !def && i < n_added; i++)
     if (is_named(added[i], name)) def = added[i];
   return def;
+}
+
+bool ty_is_op_name(const char *name) {
+  return ty_op_find(name) || strcmp(name, ty_op_name(TY_OP_read)) == 0 ||
+         strcmp(name, ty_op_name(TY_OP_engine)) == 0;
 }
 
 const ty_op_def *ty_op_at(size_t index, const char **family) {

@@ -11,6 +11,9 @@ enum { TY_MOST_ADDED_OPS = 1024 };
 // keep count.
 void ty_op_table_add(const ty_op_def *def);
 
+// Whether an op has this name, in the table or outside it.
+bool ty_is_op_name(const char *name);
+
 // "sum(x, axes?, { keepdims = false })"
 void ty_signature_write(ty_text *out, const ty_op_def *def);
 

@@ -102,7 +102,7 @@ static ty_status narrow_stores(ty_block *body) {
     const ty_op *add = store->in[0]->def;
     if (body->program->place || ty_op_variable(store)->value.type.place) continue;
     if (store->n_in > 1 || !ty_op_is(add, TY_OP_index_add) || !ty_only_user(add->out[0]) ||
-        add->attrs[0].i != 0 || add->attrs[1].i != 1 ||
+        TY_ATTR(add, index_add, axis).i != 0 || TY_ATTR(add, index_add, base).i != 1 ||
         !ty_op_is(add->in[0]->def, TY_OP_variable) ||
         ty_op_variable(add->in[0]->def) != ty_op_variable(store))
       continue;

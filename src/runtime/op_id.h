@@ -27,12 +27,16 @@ typedef enum ty_op_id {
   TY_OP_COUNT
 } ty_op_id;
 
-// The attributes of each op as a struct, which lies in memory as their array does.
-#define TY_OP(name) TY_OP_WITH(name, none)
-#define TY_OP_WITH(name, ...)                                                                      \
+// The attributes of an op as a struct, which lies in memory as their array does. An op that is not
+// in ops.def names its own with this.
+#define TY_NAME_ATTRS(name, ...)                                                                   \
   typedef struct {                                                                                 \
     ty_attr __VA_ARGS__;                                                                           \
-  } ty_attrs_##name;
+  } ty_attrs_##name
+#define TY_ATTR_COUNT(name) (int)(sizeof(ty_attrs_##name) / sizeof(ty_attr))
+
+#define TY_OP(name) TY_NAME_ATTRS(name, none);
+#define TY_OP_WITH(name, ...) TY_NAME_ATTRS(name, __VA_ARGS__);
 #define TY_OP_LIKE(name, earlier) typedef ty_attrs_##earlier ty_attrs_##name;
 #include "src/runtime/ops.def"
 

@@ -4,6 +4,10 @@
 ---@type tycho.onnx.Rules
 local rules = {}
 
+for op, rule in pairs(require("tycho.onnx.shared").rules) do
+  rules[op] = rule
+end
+
 local FAMILIES = [[elementwise create shape index reduce network convolution pooling resize
                    sampling recurrent quantized signal selection sequence control]]
 

@@ -13,23 +13,24 @@ static int l_join(lua_State *L) {
   return 2;
 }
 
-static int call_on_list(lua_State *L, const char *name, const ty_attr *attrs) {
+static int call_on_list(lua_State *L, ty_op_id id, const ty_attr *attrs) {
   luaL_checktype(L, 1, LUA_TTABLE);
   ty_builder b;
   ty_lua_tensor *result = ty_lua_begin_result(L, &b);
   b.origin.call = "step";
-  ty_args args = {ty_op_find(name), ty_lua_operands(L, 1, &b), (int)lua_rawlen(L, 1), attrs};
+  ty_args args = {ty_op_def_of(id), ty_lua_operands(L, 1, &b), (int)lua_rawlen(L, 1), attrs};
   ty_lua_finish(L, &b, ty_apply(&b, &args), result, "step");
   return 1;
 }
 
 // start_bucket(gradients, number) gives a ticket.
 static int l_start_bucket(lua_State *L) {
-  return call_on_list(L, "all_reduce_start", &(ty_attr){.i = luaL_checkinteger(L, 2)});
+  return call_on_list(L, TY_OP_all_reduce_start,
+                      TY_ATTRS(all_reduce_start, .bucket.i = luaL_checkinteger(L, 2)));
 }
 
 // await_bucket { ticket } gives the mean of the gradients, end to end.
-static int l_await_bucket(lua_State *L) { return call_on_list(L, "all_reduce_wait", NULL); }
+static int l_await_bucket(lua_State *L) { return call_on_list(L, TY_OP_all_reduce_wait, NULL); }
 
 // What the script does to a gradient afterwards, such as scaling it, will move up to the gradient.
 static int32_t turn_of(const ty_value *x, int depth) {

@@ -18,6 +18,9 @@ static ty_value *build_begin_if(ty_builder *b, const ty_args *args) {
   return give_from_elsewhere(b, args->in, 0);
 }
 
+TY_NAME_ATTRS(end_block, count);
+TY_NAME_ATTRS(abandon, depth);
+
 static ty_value *build_begin_while(ty_builder *b, const ty_args *args) {
   const ty_op *op = ty_begin_while(b, args->in, args->n_in);
   return give_from_elsewhere(b, op && args->n_in ? op->blocks[0]->args : args->in, args->n_in);
@@ -28,7 +31,7 @@ static ty_value *build_begin_while(ty_builder *b, const ty_args *args) {
 static ty_value *build_end_block(ty_builder *b, const ty_args *args) {
   ty_op *op = b->recording->control->op;
   bool is_first = op->n_blocks == 1;
-  int count = (int)args->attrs[0].i;
+  int count = (int)TY_ATTR(args, end_block, count).i;
   ty_value **given = ty_builder_alloc(b, (args->n_in + op->n_in) * sizeof(ty_value *));
   for (int i = count; i < args->n_in && given; i++) given[i] = ty_lift(b, ty_firm(b, args->in[i]));
   ty_end_block(b, args->in, count);
@@ -42,7 +45,7 @@ static ty_value *build_end_block(ty_builder *b, const ty_args *args) {
 
 static ty_value *build_abandon(ty_builder *b, const ty_args *args) {
   const ty_control *open = b->recording->control;
-  if (open && open->depth == args->attrs[0].i) ty_abandon_control(b->recording);
+  if (open && open->depth == TY_ATTR(args, abandon, depth).i) ty_abandon_control(b->recording);
   b->first_block = b->recording->block;
   return NULL;
 }

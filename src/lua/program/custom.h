@@ -16,7 +16,7 @@ typedef struct ty_custom {
 
 // The attributes of the op. One without inputs has a constant for an operand, as only constants
 // and variables have none.
-enum { TY_CUSTOM_SELF, TY_CUSTOM_DTYPE, TY_CUSTOM_SHAPE, TY_CUSTOM_NO_INPUTS };
+TY_NAME_ATTRS(custom, self, dtype, shape, no_inputs);
 
 // Positions in the list of functions that tycho/hosted.lua gives, which wrap the user's.
 typedef enum ty_custom_part {

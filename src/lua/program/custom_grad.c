@@ -29,7 +29,7 @@ static void adopt_ops(ty_builder *b, int64_t last) {
 }
 
 static void call_grad(ty_builder *b, const ty_grad *g) {
-  const ty_custom *custom = g->attrs[TY_CUSTOM_SELF].pointer;
+  const ty_custom *custom = TY_ATTR(g, custom, self).pointer;
   lua_State *L = custom->state->running;
   ty_recording *r = b->recording;
   ty_grad lifted = *g;

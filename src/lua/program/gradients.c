@@ -5,8 +5,10 @@
 #include "src/lua/jit/jit.h"
 #include "src/ops/table.h"
 
+TY_NAME_ATTRS(gradients, state, call);
+
 static ty_value *build_first_version(ty_builder *b, const ty_args *args) {
-  return ty_first_version(b, args->attrs[0].pointer);
+  return ty_first_version(b, TY_ATTR(args, variable, variable).pointer);
 }
 
 // After the `count` gradients, puts again each that only comes out of branches, and NULL for the
@@ -27,12 +29,13 @@ static int add_conditional(ty_builder *b, const ty_args *args, ty_value **gradie
 // The `grad` of a custom op is Lua code, whose ops must go where the builder's do. In a trace that
 // is not where Lua's would go otherwise.
 static ty_value *build_gradients(ty_builder *b, const ty_args *args) {
-  ty_lua_state *state = args->attrs[0].pointer;
+  ty_lua_state *state = TY_ATTR(args, gradients, state).pointer;
   ty_value **gradients = ty_builder_alloc(b, args->n_in * sizeof(ty_value *) * 2);
   if (!gradients) return NULL;
   ty_recording *own = b->recording;
   const ty_lua_recording *traced = state->recordings;
-  while (traced && !(traced->call && traced->call->serial == (uint64_t)args->attrs[1].i))
+  while (traced &&
+         !(traced->call && traced->call->serial == (uint64_t)TY_ATTR(args, gradients, call).i))
     traced = traced->older;
   lua_State *outer = state->running;
   ty_lua_recording active = {
@@ -46,7 +49,7 @@ static ty_value *build_gradients(ty_builder *b, const ty_args *args) {
   return ty_give(b, gradients, add_conditional(b, args, gradients, args->n_in - 1));
 }
 
-enum { CALL = TY_PRIVATE | TY_ANY_KIND | TY_MOVES };
+enum { CALL = TY_DIFFERENTIATES | TY_PRIVATE | TY_ANY_KIND | TY_MOVES };
 static const ty_op_def first_version = {.name = "gradients",
                                         .params = {PARAM("variable", VARIABLE)},
                                         .traits = CALL,
@@ -87,9 +90,9 @@ static int l_gradients(lua_State *L) {
   ty_lua_state *state = ty_lua_state_of(L);
   lua_State *outer = state->running;
   // What the user's own rules build may change from call to call, so then no statement matches.
-  ty_attr attrs[] = {{.pointer = state}, {.i = 0}};
-  if (active->call && ty_trace_calls_scripts(&active->call->trace))
-    attrs[1].i = (int64_t)active->call->serial;
+  bool may_change = active->call && ty_trace_calls_scripts(&active->call->trace);
+  ty_attr *attrs = TY_ATTRS(gradients, .state.pointer = state,
+                            .call.i = may_change ? (int64_t)active->call->serial : 0);
   int count = (int)lua_rawlen(L, 2);
   ty_builder b;
   ty_lua_begin(L, &b);

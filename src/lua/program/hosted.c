@@ -84,7 +84,7 @@ ty_status ty_custom_call(lua_State *L, const ty_custom *custom, ty_custom_part p
 // Lua may keep them, so each has a counted reference, to a copy if its memory was only lent.
 static int push_inputs(lua_State *L, const void *what) {
   const ty_call *call = what;
-  int count = call->attrs[TY_CUSTOM_NO_INPUTS].i ? 0 : call->n_in;
+  int count = TY_ATTR(call, custom, no_inputs).i ? 0 : call->n_in;
   luaL_checkstack(L, count + LUA_MINSTACK, "too many inputs");
   for (int i = 0; i < count; i++) {
     ty_tensor *x = &ty_lua_new_tensor(L)->value.tensor;
@@ -158,7 +158,7 @@ static ty_status check_assignments(const ty_lua_state *state, uint64_t version) 
 }
 
 static ty_status run_kernel(ty_call *call) {
-  ty_custom *custom = call->attrs[TY_CUSTOM_SELF].pointer;
+  ty_custom *custom = TY_ATTR(call, custom, self).pointer;
   const ty_lua_state *state = custom->state;
   const ty_variable *random = state->context.random;
   if (!state->program) return call_kernel(custom, call);
@@ -187,8 +187,8 @@ static void end_run(ty_hosted *hosted, const ty_error *outcome) {
 }
 
 static ty_status infer_as_built(ty_call *call) {
-  ty_ints shape = call->attrs[TY_CUSTOM_SHAPE].ints;
-  return ty_result(call, ty_dense_type(call->attrs[TY_CUSTOM_DTYPE].i, (int)shape.count, shape.at));
+  ty_ints shape = TY_ATTR(call, custom, shape).ints;
+  return ty_result(call, ty_dense_type(TY_ATTR(call, custom, dtype).i, (int)shape.count, shape.at));
 }
 
 static void refuse_grad(ty_builder *b, const ty_grad *g) {
@@ -203,7 +203,7 @@ static const ty_op_def model = {
                PARAM("shape", SHAPE), OPTION("no_inputs", BOOL, 0)},
     .traits = TY_PRIVATE | TY_UNIQUE | TY_ANY_KIND | TY_MOVES,
     .infer = infer_as_built,
-    .n_attrs = TY_CUSTOM_NO_INPUTS + 1,
+    .n_attrs = TY_ATTR_COUNT(custom),
 };
 
 static void destroy(ty_hosted *hosted) {
@@ -239,7 +239,7 @@ static int release(lua_State *L) {
 static int l_custom_op(lua_State *L) {
   const char *name = luaL_checkstring(L, 1);
   luaL_checktype(L, 2, LUA_TTABLE);
-  if (ty_op_find(name) || strcmp(name, "read") == 0 || strcmp(name, "engine") == 0)
+  if (ty_is_op_name(name))
     ty_lua_raise(L, ty_hint(ty_fail(TY_ALREADY_EXISTS, "custom_op: Tycho has an op '%s'", name),
                             "choose another name, such as 'my_%s'", name));
   bool has_grad = lua_rawgeti(L, 2, TY_CUSTOM_GRAD) != LUA_TNIL;
@@ -314,8 +314,8 @@ static int record(lua_State *L, ty_custom *custom, const ty_lua_recording *recor
   ty_value **in = ty_builder_alloc(&b, (count + 1) * sizeof(ty_value *));
   for (int i = 0; i < count && in; i++) in[i] = ty_lua_operand(L, i + 2, &b, "each input");
   if (in && !count) in[0] = ty_integer(&b, 0);
-  ty_attr attrs[] = {
-      {.pointer = custom}, {.i = type.dtype}, {.ints = {type.rank, type.shape}}, {.i = !count}};
+  ty_attr *attrs = TY_ATTRS(custom, .self.pointer = custom, .dtype.i = type.dtype,
+                            .shape.ints = {type.rank, type.shape}, .no_inputs.i = !count);
   ty_value *y = ty_emit(&b, &(ty_args){&custom->def, in, TY_MAX(count, 1), attrs});
   ty_lua_finish(L, &b, y, result, custom->name);
   if (recording->call) recording->call->has_waiting_kernel = true;

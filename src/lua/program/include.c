@@ -6,11 +6,13 @@
 #include "src/lua/core/parts.h"
 #include "src/lua/jit/jit.h"
 
+// The serial tells the program from an earlier one at the same address.
+TY_NAME_ATTRS(include, program, serial);
+
 static ty_value *build_include(ty_builder *b, const ty_args *args) {
-  return ty_include(b, args->attrs[0].pointer, args->in);
+  return ty_include(b, TY_ATTR(args, include, program).pointer, args->in);
 }
 
-// The serial tells the program from an earlier one at the same address.
 static const ty_op_def include = {.name = "program",
                                   .params = {PARAM("program", INT), PARAM("serial", INT)},
                                   .traits = TY_PRIVATE | TY_ANY_KIND | TY_MOVES | TY_GIVES_LIST,
@@ -37,7 +39,7 @@ static int l_include(lua_State *L) {
   luaL_argcheck(L, active && (int)lua_rawlen(L, 2) == count, 2, "not its inputs in a recording");
   if (active->call) ty_lua_hold_for_call(L, active->call); // the statement may be built again
   ty_lua_pin_first(L, active);
-  ty_attr attrs[] = {{.pointer = program}, {.i = serial_of_program(L)}};
+  ty_attr *attrs = TY_ATTRS(include, .program.pointer = program, .serial.i = serial_of_program(L));
   ty_builder b;
   ty_lua_begin(L, &b);
   ty_apply(&b, &(ty_args){&include, ty_lua_operands(L, 2, &b), count, attrs});

@@ -55,14 +55,17 @@ void ty_lua_set_op(lua_State *L, int table, const ty_op_def *def) {
 }
 
 static void add_operators(lua_State *L) {
-  static const char *const operators[][2] = {
-      {"__add", "add"},   {"__sub", "sub"}, {"__mul", "mul"},   {"__div", "div"},
-      {"__idiv", "idiv"}, {"__mod", "mod"}, {"__pow", "pow"},   {"__unm", "neg"},
-      {"__band", "band"}, {"__bor", "bor"}, {"__bxor", "bxor"}, {"__bnot", "bnot"}};
+  static const struct {
+    const char *metamethod;
+    ty_op_id op;
+  } operators[] = {{"__add", TY_OP_add}, {"__sub", TY_OP_sub},   {"__mul", TY_OP_mul},
+                   {"__div", TY_OP_div}, {"__idiv", TY_OP_idiv}, {"__mod", TY_OP_mod},
+                   {"__pow", TY_OP_pow}, {"__unm", TY_OP_neg},   {"__band", TY_OP_band},
+                   {"__bor", TY_OP_bor}, {"__bxor", TY_OP_bxor}, {"__bnot", TY_OP_bnot}};
   ty_lua_push_slot(L, TY_LUA_TENSOR_META);
   for (size_t i = 0; i < TY_COUNT(operators); i++) {
-    const ty_op_def *def = ty_op_find(operators[i][1]);
-    set_call(L, lua_gettop(L), operators[i][0],
+    const ty_op_def *def = ty_op_def_of(operators[i].op);
+    set_call(L, lua_gettop(L), operators[i].metamethod,
              def->params[1].name ? call_function : call_unary_operator, def);
   }
   lua_pop(L, 1);
@@ -93,7 +96,8 @@ static void set_parameter_types(lua_State *L, const ty_op_def *def) {
   lua_setfield(L, -2, "types");
 }
 
-// op_table() lists { name, family, signature, types, doc, module }; a private op has no module.
+// op_table() lists { name, family, signature, types, doc, example, module }. A private op has no
+// module.
 static int l_op_table(lua_State *L) {
   const ty_op_def *def;
   const char *family;

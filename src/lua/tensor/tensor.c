@@ -244,8 +244,9 @@ static int l_named(lua_State *L) {
 }
 
 static ty_value *build_assign(ty_builder *b, const ty_args *args) {
-  if (args->n_in == 1) ty_assign_variable(b, args->attrs[0].pointer, args->in[0]);
-  else ty_add_to_rows(b, args->attrs[0].pointer, args->in[0], args->in[1]);
+  ty_variable *variable = TY_ATTR(args, assign, variable).pointer;
+  if (args->n_in == 1) ty_assign_variable(b, variable, args->in[0]);
+  else ty_add_to_rows(b, variable, args->in[0], args->in[1]);
   return NULL;
 }
 

@@ -105,7 +105,7 @@ REWRITE(attention) {
   ty_value *mask = V(hidden) ? OP1(bnot, V(hidden)) : V(mask);
   return APPLY(attention, (V(q), k, V(v), NUM(V(over) ? 1 / scale : scale), mask),
                .causal.i = false, .reads_hidden.i = true,
-               .empty_is_nan = V(weights)->def->attrs[1]);
+               .empty_is_nan = TY_ATTR(V(weights)->def, softmax, empty_is_nan));
 }
 
 #define TOPS "top=max(x)|tops=reshape(top=max(x))"

@@ -5,14 +5,7 @@ local types = require "tycho.onnx.types"
 ---@type tycho.onnx.Writers
 local writers = {}
 
--- stylua: ignore
-local SAME = {
-  add = "Add", sub = "Sub", div = "Div", pow = "Pow", abs = "Abs", sqrt = "Sqrt",
-  exp = "Exp", log = "Log", sin = "Sin", cos = "Cos", tan = "Tan", asin = "Asin", acos = "Acos",
-  atan = "Atan", sinh = "Sinh", cosh = "Cosh", tanh = "Tanh", erf = "Erf", sigmoid = "Sigmoid",
-  softplus = "Softplus", eq = "Equal",
-}
-for name, op_type in pairs(SAME) do
+for name, op_type in pairs { div = "Div", pow = "Pow", erf = "Erf" } do
   writers[name] = function(g, _, ...) return g:add(op_type, { ... }) end
 end
 

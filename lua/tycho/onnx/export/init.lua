@@ -14,6 +14,9 @@ local OPSET, IR_VERSION = 18, 8
 
 ---@type tycho.onnx.Writers
 local writers = {}
+for name, writer in pairs(require("tycho.onnx.shared").writers) do
+  writers[name] = writer
+end
 for _, family in ipairs { "elementwise", "reduce", "arrange", "network", "windows", "control" } do
   for name, writer in pairs(require("tycho.onnx.export." .. family)) do
     writers[name] = writer

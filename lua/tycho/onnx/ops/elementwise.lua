@@ -25,11 +25,8 @@ end
 
 -- stylua: ignore
 local UNARY = {
-  Abs = ty.abs, Acos = ty.acos, Asin = ty.asin, Atan = ty.atan, BitwiseNot = ty.bnot,
-  Ceil = ty.ceil, Cos = ty.cos, Cosh = ty.cosh, Erf = in_full(ty.erf), Exp = ty.exp,
-  Floor = ty.floor, IsNaN = ty.isnan, Log = ty.log, Neg = ty.neg, Not = ty.bnot, Relu = ty.relu,
-  Round = ty.round, Sigmoid = ty.sigmoid, Sign = ty.sign, Sin = ty.sin, Sinh = ty.sinh,
-  Softplus = ty.softplus, Sqrt = ty.sqrt, Tan = ty.tan, Tanh = ty.tanh,
+  BitwiseNot = ty.bnot, Ceil = ty.ceil, Erf = in_full(ty.erf), Floor = ty.floor, IsNaN = ty.isnan,
+  Neg = ty.neg, Not = ty.bnot, Relu = ty.relu, Round = ty.round, Sign = ty.sign,
   Reciprocal = function(x) return 1 / x end,
   Softsign = in_full(function(x) return x / (1 + x:abs()) end),
   Mish = in_full(function(x) return x * x:softplus():tanh() end),
@@ -48,8 +45,8 @@ end
 
 -- stylua: ignore
 local BINARY = {
-  Add = ty.add, Sub = ty.sub, And = ty.band, Or = ty.bor,
-  BitwiseAnd = ty.band, BitwiseOr = ty.bor, BitwiseXor = ty.bxor, Equal = ty.eq, Less = ty.lt,
+  And = ty.band, Or = ty.bor,
+  BitwiseAnd = ty.band, BitwiseOr = ty.bor, BitwiseXor = ty.bxor, Less = ty.lt,
   LessOrEqual = ty.le, Greater = ty.gt, GreaterOrEqual = ty.ge,
   Div = quotient,
   PRelu = function(x, slope) return ty.where(x:lt(0), x * slope, x) end,

@@ -2,6 +2,7 @@
 local Node = require "tycho.onnx.node"
 local elementwise = require "tycho.onnx.ops.elementwise"
 local faults = require "tycho.onnx.faults"
+local shared = require "tycho.onnx.shared"
 local sizes = require "tycho.onnx.sizes"
 local ty = require "tycho"
 
@@ -21,7 +22,8 @@ local function activation(name, alpha, beta, clip)
     if clip then x = x:clamp(-clip, clip) end
     if name == "Affine" then return x * (alpha or 1) + (beta or 0) end
     if name == "ScaledTanh" then return (x * (beta or 1)):tanh() * (alpha or 1) end
-    return elementwise[name](setmetatable({ inputs = { x }, attributes = attributes }, Node))
+    local rule = shared.rules[name] or elementwise[name]
+    return rule(setmetatable({ inputs = { x }, attributes = attributes }, Node))
   end
 end
 
