@@ -10,27 +10,30 @@ typedef struct job {
   const float *bias;
 } job;
 
+// The elements in one channel of one image.
+static int64_t area_of(const ty_type *type) { return ty_size_product(type, 2, type->rank); }
+
 // Of an element, in elements.
-static int64_t offset_of(const ty_type *type, int64_t image, int64_t channel, int64_t place) {
-  int64_t block = ty_layout_block(type->layout), area = type->shape[2] * type->shape[3];
+static int64_t offset_of(const ty_type *type, int64_t image, int64_t channel, int64_t pixel) {
+  int64_t block = ty_layout_block(type->layout), area = area_of(type);
   int64_t first = image * TY_ROUND_UP(type->shape[1], block) + channel - channel % block;
-  return first * area + place * block + channel % block;
+  return first * area + pixel * block + channel % block;
 }
 
 // Inlined with a constant size.
 static inline __attribute__((always_inline)) void
-move_channel(const job *j, int64_t image, int64_t channel, int64_t place, int64_t size) {
+move_channel(const job *j, int64_t image, int64_t channel, int64_t pixel, int64_t size) {
   const ty_type *type = &j->to->type;
-  int64_t count = TY_MIN(STRIP, type->shape[2] * type->shape[3] - place);
+  int64_t count = TY_MIN(STRIP, area_of(type) - pixel);
   int64_t step = ty_layout_block(type->layout) * size,
           from_step = ty_layout_block(j->from->type.layout) * size;
-  char *to = (char *)j->to->data + offset_of(type, image, channel, place) * size;
+  char *to = (char *)j->to->data + offset_of(type, image, channel, pixel) * size;
   if (channel >= type->shape[1]) {
     for (int64_t i = 0; i < count; i++) memset(to + i * step, 0, size);
     return;
   }
   const char *from =
-      (const char *)j->from->data + offset_of(&j->from->type, image, channel, place) * size;
+      (const char *)j->from->data + offset_of(&j->from->type, image, channel, pixel) * size;
   for (int64_t i = 0; i < count; i++) memcpy(to + i * step, from + i * from_step, size);
 }
 
@@ -42,10 +45,10 @@ static void move_groups(void *arg, int64_t begin, int64_t end, int worker) {
           groups = TY_CEIL_DIV(channels, WIDEST_BLOCK);
   for (int64_t task = begin; task < end; task++) {
     int64_t image = task / groups, first = task % groups * WIDEST_BLOCK;
-    for (int64_t place = 0; place < type->shape[2] * type->shape[3]; place += STRIP)
+    for (int64_t pixel = 0; pixel < area_of(type); pixel += STRIP)
       for (int64_t channel = first; channel < TY_MIN(first + WIDEST_BLOCK, channels); channel++)
-        if (type->dtype == TY_F32) move_channel(j, image, channel, place, sizeof(float));
-        else move_channel(j, image, channel, place, sizeof(uint16_t));
+        if (type->dtype == TY_F32) move_channel(j, image, channel, pixel, sizeof(float));
+        else move_channel(j, image, channel, pixel, sizeof(uint16_t));
   }
 }
 
@@ -54,7 +57,7 @@ static ty_status run_transfer(ty_call *call) {
   const int64_t *shape = to->type.shape;
   if (!ty_numel(&to->type)) return TY_OK;
   ty_parallel(call->runtime->threads, shape[0] * TY_CEIL_DIV(shape[1], WIDEST_BLOCK),
-              ty_grain(WIDEST_BLOCK * shape[2] * shape[3]), move_groups, &(job){to, call->in[0]});
+              ty_grain(WIDEST_BLOCK * area_of(&to->type)), move_groups, &(job){to, call->in[0]});
   return TY_OK;
 }
 
@@ -85,7 +88,7 @@ static void add_to_blocks(void *arg, int64_t begin, int64_t end, int worker) {
   const job *j = arg;
   const ty_type *type = &j->to->type;
   int64_t block = ty_layout_block(type->layout), blocks = TY_CEIL_DIV(type->shape[1], block);
-  int64_t quads = block / 4, length = type->shape[2] * type->shape[3] * quads;
+  int64_t quads = block / 4, length = area_of(type) * quads;
   for (int64_t task = begin; task < end; task++) {
     int64_t first = task % blocks * block;
     quad bias[WIDEST_BLOCK / 4] = {0}, *to = (quad *)j->to->data + task * length;
@@ -101,7 +104,7 @@ static ty_status run_add(ty_call *call) {
   if (!ty_numel(&out->type)) return TY_OK;
   const int64_t *shape = out->type.shape, block = ty_layout_block(out->type.layout);
   ty_parallel(call->runtime->threads, shape[0] * TY_CEIL_DIV(shape[1], block),
-              ty_grain(block * shape[2] * shape[3] / 4), add_to_blocks,
+              ty_grain(block * area_of(&out->type) / 4), add_to_blocks,
               &(job){out, a->type.layout ? a : b, a->type.layout ? b->data : a->data});
   return TY_OK;
 }
@@ -117,8 +120,9 @@ static ty_status prepare_add(ty_call *call) {
 }
 
 static bool is_one_for_each_channel(const ty_type *bias, const ty_type *image) {
-  return !bias->layout && bias->rank >= 3 && bias->rank <= 4 && image->shape[1] >= 0 &&
-         bias->shape[bias->rank - 3] == image->shape[1] && ty_numel(bias) == image->shape[1];
+  int axis = bias->rank - image->rank + 1;
+  return !bias->layout && axis >= 0 && axis <= 1 && image->shape[1] >= 0 &&
+         bias->shape[axis] == image->shape[1] && ty_numel(bias) == image->shape[1];
 }
 
 static bool accept_add(ty_call *call) {

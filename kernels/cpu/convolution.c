@@ -12,7 +12,7 @@
 #include "src/runtime/epilogue.h"
 
 enum {
-  SIDE = 192, // the most rows or columns of a block; a whole number of panels of any width
+  SIDE = TY_MOST_PATCHES, // the most rows or columns of a block; a whole number of panels of any width
   BLOCK = SIDE * SIDE,
   ENOUGH_TASKS = 32,
   STRIPS_THAT_EVEN_OUT = 8, // for each thread
@@ -31,7 +31,7 @@ typedef struct job {
   int64_t bytes; // of an element
   int64_t batch, groups;
   int64_t channels; // in a group, as are the filters
-  cut filters, rows, places;
+  cut filters, rows, positions;
   int64_t shares; // of the sum that gives a weight
   const ty_gemm *gemm;
   const ty_blas_service *blas; // for f64, else NULL
@@ -57,8 +57,7 @@ static int64_t length(ty_span span) { return span.end - span.begin; }
 
 // A `slab` is one group of one image. There are `batch * groups` of them.
 static char *image_at(const job *j, int64_t slab, int64_t channel) {
-  int64_t plane = j->patches.down.size * j->patches.across.size;
-  return j->image + (slab * j->channels + channel) * plane * j->bytes;
+  return j->image + (slab * j->channels + channel) * ty_window_elements(&j->patches.window) * j->bytes;
 }
 
 static ty_matrix weight_at(const job *j, int64_t group, int64_t filter, int64_t row) {
@@ -66,22 +65,28 @@ static ty_matrix weight_at(const job *j, int64_t group, int64_t filter, int64_t 
   return (ty_matrix){j->weight + at * j->bytes, j->rows.size, 1};
 }
 
-static ty_matrix output_at(const job *j, int64_t slab, int64_t filter, int64_t place) {
-  int64_t at = (slab * j->filters.size + filter) * j->places.size + place;
-  return (ty_matrix){j->output + at * j->bytes, j->places.size, 1};
+static ty_matrix output_at(const job *j, int64_t slab, int64_t filter, int64_t position) {
+  int64_t at = (slab * j->filters.size + filter) * j->positions.size + position;
+  return (ty_matrix){j->output + at * j->bytes, j->positions.size, 1};
 }
 
 static char *block_of(const job *j, int worker) {
   return j->scratch + j->bytes * worker * 2 * BLOCK;
 }
 
-static bool is_pointwise(ty_window w) { return w.taps == 1 && w.stride == 1 && !w.padding; }
+static bool is_pointwise(const ty_window *window) {
+  for (int axis = 0; axis < TY_MOST_WINDOW_AXES; axis++) {
+    const ty_window_axis *w = &window->axes[axis];
+    if (w->taps != 1 || w->stride != 1 || w->padding) return false;
+  }
+  return true;
+}
 
-static ty_matrix patches_at(const job *j, int64_t slab, ty_span rows, ty_span places, int worker) {
-  if (is_pointwise(j->patches.down) && is_pointwise(j->patches.across))
-    return (ty_matrix){image_at(j, slab, rows.begin) + places.begin * j->bytes, j->places.size, 1};
-  ty_patches_read(&j->patches, image_at(j, slab, 0), rows, places, block_of(j, worker));
-  return (ty_matrix){block_of(j, worker), length(places), 1};
+static ty_matrix patches_at(const job *j, int64_t slab, ty_span rows, ty_span positions, int worker) {
+  if (is_pointwise(&j->patches.window))
+    return (ty_matrix){image_at(j, slab, rows.begin) + positions.begin * j->bytes, j->positions.size, 1};
+  ty_patches_read(&j->patches, image_at(j, slab, 0), rows, positions, block_of(j, worker));
+  return (ty_matrix){block_of(j, worker), length(positions), 1};
 }
 
 typedef struct product {
@@ -101,37 +106,37 @@ static void multiply(const job *j, int worker, product p) {
   else multiply_f32(j, p, (float *)block_of(j, worker) + BLOCK);
 }
 
-// A task is some filters at some places of a slab.
+// A task is some filters at some positions of a slab.
 static void find_outputs(void *arg, int64_t begin, int64_t end, int worker) {
   const job *j = arg;
   for (int64_t task = begin; task < end; task++) {
-    int64_t strip = task / j->filters.parts, slab = strip / j->places.parts;
+    int64_t strip = task / j->filters.parts, slab = strip / j->positions.parts;
     ty_span filters = part(j->filters, task % j->filters.parts),
-            places = part(j->places, strip % j->places.parts);
+            positions = part(j->positions, strip % j->positions.parts);
     for (int64_t i = 0; i < j->rows.parts; i++) {
       ty_span rows = part(j->rows, i);
       multiply(j, worker,
                (product){weight_at(j, slab % j->groups, filters.begin, rows.begin),
-                         patches_at(j, slab, rows, places, worker),
-                         output_at(j, slab, filters.begin, places.begin), length(filters),
-                         length(places), length(rows), i > 0});
+                         patches_at(j, slab, rows, positions, worker),
+                         output_at(j, slab, filters.begin, positions.begin), length(filters),
+                         length(positions), length(rows), i > 0});
     }
-    ty_finish_area(j->call, (ty_area){slab * j->filters.size + filters.begin, places.begin,
-                                      length(filters), length(places)});
+    ty_finish_area(j->call, (ty_area){slab * j->filters.size + filters.begin, positions.begin,
+                                      length(filters), length(positions)});
   }
 }
 
-static void add_to_image(const job *j, int64_t slab, ty_span rows, ty_span places, int worker) {
-  ty_matrix block = {block_of(j, worker), length(places), 1};
+static void add_to_image(const job *j, int64_t slab, ty_span rows, ty_span positions, int worker) {
+  ty_matrix block = {block_of(j, worker), length(positions), 1};
   for (int64_t i = 0; i < j->filters.parts; i++) {
     ty_span filters = part(j->filters, i);
     multiply(
         j, worker,
         (product){ty_matrix_transposed(weight_at(j, slab % j->groups, filters.begin, rows.begin)),
-                  output_at(j, slab, filters.begin, places.begin), block, length(rows),
-                  length(places), length(filters), i > 0});
+                  output_at(j, slab, filters.begin, positions.begin), block, length(rows),
+                  length(positions), length(filters), i > 0});
   }
-  ty_patches_add(&j->patches, image_at(j, slab, 0), rows, places, block.data);
+  ty_patches_add(&j->patches, image_at(j, slab, 0), rows, positions, block.data);
 }
 
 // A task is some whole channels of a slab, so that no two add to the same element.
@@ -143,9 +148,9 @@ static void find_images(void *arg, int64_t begin, int64_t end, int worker) {
     ty_span rows = part(j->rows, task % j->rows.parts);
     char *first = image_at(j, slab, rows.begin / taps);
     memset(first, 0, image_at(j, slab, rows.end / taps) - first);
-    for (int64_t i = 0; i < j->places.parts; i++)
+    for (int64_t i = 0; i < j->positions.parts; i++)
       for (int64_t top = rows.begin; top < rows.end; top += SIDE)
-        add_to_image(j, slab, (ty_span){top, TY_MIN(top + SIDE, rows.end)}, part(j->places, i),
+        add_to_image(j, slab, (ty_span){top, TY_MIN(top + SIDE, rows.end)}, part(j->positions, i),
                      worker);
   }
 }
@@ -153,19 +158,19 @@ static void find_images(void *arg, int64_t begin, int64_t end, int worker) {
 // A task is one share of the sum for a block of the weight. Each share has a weight of its own.
 static void find_weights(void *arg, int64_t begin, int64_t end, int worker) {
   const job *j = arg;
-  int64_t terms = j->batch * j->places.parts;
+  int64_t terms = j->batch * j->positions.parts;
   for (int64_t task = begin; task < end; task++) {
     int64_t strip = task / j->filters.parts, copy = strip / j->rows.parts, share = copy / j->groups;
     ty_span filters = part(j->filters, task % j->filters.parts),
             rows = part(j->rows, strip % j->rows.parts);
     for (int64_t term = share; term < terms; term += j->shares) {
-      int64_t slab = term / j->places.parts * j->groups + copy % j->groups;
-      ty_span places = part(j->places, term % j->places.parts);
+      int64_t slab = term / j->positions.parts * j->groups + copy % j->groups;
+      ty_span positions = part(j->positions, term % j->positions.parts);
       multiply(j, worker,
-               (product){output_at(j, slab, filters.begin, places.begin),
-                         ty_matrix_transposed(patches_at(j, slab, rows, places, worker)),
+               (product){output_at(j, slab, filters.begin, positions.begin),
+                         ty_matrix_transposed(patches_at(j, slab, rows, positions, worker)),
                          weight_at(j, copy, filters.begin, rows.begin), length(filters),
-                         length(rows), length(places), term > share});
+                         length(rows), length(positions), term > share});
     }
   }
 }
@@ -184,10 +189,10 @@ static void add_shares(const job *j, const ty_tensor *weight) {
 
 static ty_status describe(job *j, const ty_call *call, const ty_tensor *image,
                           const ty_tensor *weight, const ty_tensor *output) {
-  int64_t groups = call->attrs[TY_CONV_GROUPS].i;
+  int64_t groups = TY_ATTR(call, convolve, groups).i;
+  int rank = weight->type.rank;
   *j = (job){.call = call,
-             .patches = {ty_conv_window(call->attrs, &image->type, &weight->type, 0),
-                         ty_conv_window(call->attrs, &image->type, &weight->type, 1),
+             .patches = {ty_convolution_window(call, &image->type, &weight->type, &output->type),
                          image->type.dtype},
              .image = image->data,
              .weight = weight->data,
@@ -197,13 +202,11 @@ static ty_status describe(job *j, const ty_call *call, const ty_tensor *image,
              .groups = groups,
              .channels = weight->type.shape[1],
              .filters = cut_up(weight->type.shape[0] / groups, SIDE, 1),
-             .rows = cut_up(ty_size_product(&weight->type, 1, 4), SIDE, 1),
-             .places = cut_up(ty_size_product(&output->type, 2, 4), SIDE, 1),
+             .rows = cut_up(ty_size_product(&weight->type, 1, rank), SIDE, 1),
+             .positions = cut_up(ty_size_product(&output->type, 2, rank), SIDE, 1),
              .gemm = TY_SIMD_PICK(ty_gemm, call->runtime->isa)};
-  j->patches.down.places = output->type.shape[2];
-  j->patches.across.places = output->type.shape[3];
   if (image->type.dtype == TY_F32) return TY_OK;
-  if (j->rows.size > INT_MAX || j->places.size > INT_MAX)
+  if (j->rows.size > INT_MAX || j->positions.size > INT_MAX)
     return ty_fail(TY_UNIMPLEMENTED, "OpenBLAS takes at most %d columns", INT_MAX);
   j->blas = ty_get_blas_service();
   return j->blas->load();
@@ -211,7 +214,7 @@ static ty_status describe(job *j, const ty_call *call, const ty_tensor *image,
 
 static ty_status run_tasks(job *j, const ty_runtime *runtime, int64_t count, ty_task task) {
   double work = (double)(j->batch * j->groups) * (double)TY_MAX(j->filters.size, 8) *
-                (double)j->rows.size * (double)j->places.size;
+                (double)j->rows.size * (double)j->positions.size;
   int64_t grain = ty_grain((int64_t)TY_MIN(work / (double)count / 8, INT_MAX));
   int threads = (int)TY_MIN(runtime->threads, TY_CEIL_DIV(count, grain));
   ty_buffer *scratch;
@@ -229,7 +232,7 @@ static bool clear_if_empty(const ty_call *call) {
     return false;
   memset(result->data, 0, ty_bytes(&result->type));
   ty_finish_area(call, (ty_area){0, 0, ty_size_product(&result->type, 0, 2),
-                                 ty_size_product(&result->type, 2, 4)});
+                                 ty_size_product(&result->type, 2, result->type.rank)});
   return true;
 }
 
@@ -249,8 +252,8 @@ static ty_status run_output(ty_call *call) {
   if (done) return TY_OK;
   job j;
   TY_TRY(describe(&j, call, call->in[0], call->in[1], call->out[0]));
-  j.places = cut_up(j.places.size, SIDE, j.gemm->width);
-  int64_t strips = j.batch * j.groups * j.places.parts;
+  j.positions = cut_up(j.positions.size, SIDE, j.gemm->width);
+  int64_t strips = j.batch * j.groups * j.positions.parts;
   j.filters = cut_filters(&j, strips);
   return run_tasks(&j, call->runtime, strips * j.filters.parts, find_outputs);
 }
@@ -262,7 +265,7 @@ static ty_status run_image(ty_call *call) {
   job j;
   TY_TRY(describe(&j, call, call->out[0], call->in[1], call->in[0]));
   int64_t slabs = j.batch * j.groups, taps = j.rows.size / j.channels;
-  j.places = cut_up(j.places.size, SIDE, j.gemm->width);
+  j.positions = cut_up(j.positions.size, SIDE, j.gemm->width);
   j.rows = cut_for_threads(j.rows.size, TY_MAX(SIDE / taps, 1) * taps, slabs, taps);
   return run_tasks(&j, call->runtime, slabs * j.rows.parts, find_images);
 }
@@ -275,7 +278,7 @@ static ty_status run_weight(ty_call *call) {
   TY_TRY(describe(&j, call, call->in[0], call->out[0], call->in[1]));
   j.rows = cut_up(j.rows.size, SIDE, j.gemm->width);
   int64_t blocks = j.groups * j.rows.parts * j.filters.parts;
-  j.shares = TY_MIN(TY_CEIL_DIV(ENOUGH_TASKS, blocks), j.batch * j.places.parts);
+  j.shares = TY_MIN(TY_CEIL_DIV(ENOUGH_TASKS, blocks), j.batch * j.positions.parts);
   if (j.shares == 1) return run_tasks(&j, call->runtime, blocks, find_weights);
   ty_buffer *shares;
   TY_TRY(ty_buffer_new(call->runtime->heap, j.shares * ty_bytes(&call->out[0]->type), &shares));

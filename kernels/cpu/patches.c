@@ -35,35 +35,76 @@ SPECIALIZED void move_run(char *restrict image, char *restrict block, int64_t co
       add_element(image + i * stride * bytes, block + i * bytes, bytes);
 }
 
-// One tap of one channel. At the first place it is on row `top` and column `left` of the plane.
-SPECIALIZED void move_row(const ty_patches *p, char *plane, int64_t top, int64_t left,
-                          ty_span columns, char *row, int64_t bytes, bool adds) {
-  const ty_window down = p->down, across = p->across;
-  ty_span ys = ty_span_inside(top, down.stride, down.places, down.size);
-  ty_span xs = ty_span_inside(left, across.stride, across.places, across.size);
-  for (int64_t y = TY_MAX(ys.begin, columns.begin / across.places);
-       y < ys.end && y * across.places < columns.end; y++) {
-    int64_t first = y * across.places, begin = TY_MAX(xs.begin, columns.begin - first),
-            end = TY_MIN(xs.end, columns.end - first);
-    if (begin >= end) continue;
-    int64_t at = (top + y * down.stride) * across.size + left + begin * across.stride;
-    move_run(plane + at * bytes, row + (first + begin - columns.begin) * bytes, end - begin,
-             across.stride, bytes, adds);
+// Columns of a block that follow each other along the last axis.
+typedef struct segment {
+  int64_t z, y;   // the first tap's element along the other axes, which may be in the padding
+  ty_span x;      // the positions
+  int64_t column; // of the block, at which position 0 would be
+} segment;
+
+static int cut_into_segments(const ty_window *w, ty_span columns, segment *segments) {
+  int64_t line = columns.begin / w->width.positions;
+  int64_t z = line / w->height.positions, y = line % w->height.positions;
+  int count = 0;
+  for (int64_t first = line * w->width.positions; first < columns.end;
+       first += w->width.positions) {
+    segments[count++] =
+        (segment){z * w->depth.stride - w->depth.padding,
+                  y * w->height.stride - w->height.padding,
+                  {TY_MAX(columns.begin - first, 0), TY_MIN(columns.end - first, w->width.positions)},
+                  first - columns.begin};
+    if (++y < w->height.positions) continue;
+    y = 0;
+    z++;
   }
+  return count;
+}
+
+// Elements of a channel that one tap reads, `stride` apart, for columns that follow each other.
+typedef struct run {
+  int64_t element, column, count;
+} run;
+
+// They are the same in every channel.
+static int find_runs(const ty_window *w, int64_t tap, const segment *segments, int n_segments,
+                     run *runs) {
+  int64_t z = tap / w->width.taps / w->height.taps * w->depth.dilation;
+  int64_t y = tap / w->width.taps % w->height.taps * w->height.dilation;
+  int64_t x = tap % w->width.taps * w->width.dilation - w->width.padding;
+  ty_span inside = ty_span_inside(x, w->width.stride, w->width.positions, w->width.size);
+  int count = 0;
+  for (const segment *s = segments; s < segments + n_segments; s++) {
+    int64_t begin = TY_MAX(inside.begin, s->x.begin), end = TY_MIN(inside.end, s->x.end);
+    if (begin >= end || s->z + z < 0 || s->z + z >= w->depth.size || s->y + y < 0 ||
+        s->y + y >= w->height.size)
+      continue;
+    int64_t line = (s->z + z) * w->height.size + s->y + y;
+    runs[count++] =
+        (run){line * w->width.size + x + begin * w->width.stride, s->column + begin, end - begin};
+  }
+  return count;
 }
 
 SPECIALIZED void move_block(const ty_patches *p, char *image, ty_span rows, ty_span columns,
                             char *block, int64_t bytes, bool adds) {
-  const ty_window down = p->down, across = p->across;
-  int64_t row_bytes = (columns.end - columns.begin) * bytes;
-  int64_t x = rows.begin % across.taps, y = rows.begin / across.taps % down.taps,
-          channel = rows.begin / across.taps / down.taps;
-  for (int64_t row = rows.begin; row < rows.end; row++, block += row_bytes) {
-    if (!adds && (down.padding || across.padding)) memset(block, 0, row_bytes);
-    move_row(p, image + channel * down.size * across.size * bytes, y * down.dilation - down.padding,
-             x * across.dilation - across.padding, columns, block, bytes, adds);
-    if (++x == across.taps) x = 0, y++;
-    if (y == down.taps) y = 0, channel++;
+  const ty_window *w = &p->window;
+  const int64_t taps = w->depth.taps * w->height.taps * w->width.taps, stride = w->width.stride;
+  const int64_t row_bytes = (columns.end - columns.begin) * bytes;
+  const int64_t channel_bytes = ty_window_elements(w) * bytes;
+  segment segments[TY_MOST_PATCHES];
+  run runs[TY_MOST_PATCHES];
+  int n_segments = cut_into_segments(w, columns, segments);
+  if (!adds && (w->depth.padding || w->height.padding || w->width.padding))
+    memset(block, 0, (rows.end - rows.begin) * row_bytes);
+  for (int64_t first = rows.begin; first < TY_MIN(rows.end, rows.begin + taps); first++) {
+    int n_runs = find_runs(w, first % taps, segments, n_segments, runs);
+    char *channel = image + first / taps * channel_bytes;
+    for (int64_t row = first; row < rows.end; row += taps, channel += channel_bytes) {
+      char *own = block + (row - rows.begin) * row_bytes;
+      for (const run *r = runs; r < runs + n_runs; r++)
+        move_run(channel + r->element * bytes, own + r->column * bytes, r->count, stride, bytes,
+                 adds);
+    }
   }
 }
 

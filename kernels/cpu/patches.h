@@ -1,11 +1,13 @@
-// The patches of an image as a matrix: a row for each channel and tap, a column for each place of
+// The patches of an image as a matrix: a row for each channel and tap, a column for each position of
 // the window. It is far larger than the image, so it only ever exists a block at a time.
 #pragma once
 
 #include "src/runtime/window.h"
 
+enum { TY_MOST_PATCHES = 192 }; // columns in a block
+
 typedef struct ty_patches {
-  ty_window down, across;
+  ty_window window;
   ty_dtype dtype; // f32 or f64
 } ty_patches;
 

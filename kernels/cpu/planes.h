@@ -14,7 +14,7 @@ typedef struct ty_planes {
 } ty_planes;
 
 typedef struct ty_pool_planes {
-  ty_window down, across;
+  ty_window window;
   int64_t count;
   const float *image, *pooled; // `pooled` is read only by `unpool`
   float *result;

@@ -262,12 +262,14 @@ static double cost_of(const job *j, int64_t tile, bool transforms_weight) {
 }
 
 static bool has_usual_window(const ty_call *call, const ty_type *weight) {
-  const ty_attr *attrs = call->attrs;
-  return weight->dtype == TY_F32 && weight->shape[2] == 3 && weight->shape[3] == 3 &&
-         TY_MIN(weight->shape[0], weight->shape[1]) >= FEWEST_CHANNELS &&
-         ty_numel(weight) <= LARGEST_POINTS / 4 && attrs[TY_CONV_STRIDE].i == TY_PAIR(1, 1) &&
-         attrs[TY_CONV_DILATION].i == TY_PAIR(1, 1) && attrs[TY_CONV_GROUPS].i == 1 &&
-         ty_pair_at(attrs[TY_CONV_PADDING], 0) <= 2 && ty_pair_at(attrs[TY_CONV_PADDING], 1) <= 2;
+  if (weight->rank != 4) return false;
+  for (int axis = 0; axis < 2; axis++)
+    if (weight->shape[2 + axis] != 3 || TY_ATTR(call, convolve, stride).ints.at[axis] != 1 ||
+        TY_ATTR(call, convolve, dilation).ints.at[axis] != 1 ||
+        TY_ATTR(call, convolve, padding).ints.at[axis] > 2)
+      return false;
+  return weight->dtype == TY_F32 && TY_MIN(weight->shape[0], weight->shape[1]) >= FEWEST_CHANNELS &&
+         ty_numel(weight) <= LARGEST_POINTS / 4 && TY_ATTR(call, convolve, groups).i == 1;
 }
 
 // By shapes alone, so that the bits depend neither on the threads nor on what is kept.
@@ -363,9 +365,9 @@ ty_status ty_convolve_by_winograd(const ty_call *call, ty_unknown unknown, bool 
   j.lanes = j.planes->lanes;
   j.in = side_of(call->in[0], j.lanes);
   j.out = side_of(sums ? call->in[1] : call->out[0], j.gemm->width);
-  j.top = ty_pair_at(call->attrs[TY_CONV_PADDING], 0),
-  j.left = ty_pair_at(call->attrs[TY_CONV_PADDING], 1);
-  if (j.is_flipped) j.top = 2 - j.top, j.left = 2 - j.left;
+  const int64_t *padding = TY_ATTR(call, convolve, padding).ints.at;
+  j.top = j.is_flipped ? 2 - padding[0] : padding[0];
+  j.left = j.is_flipped ? 2 - padding[1] : padding[1];
   if (!choose_tiles(&j, unknown) || !ty_is_finite(runtime, call->in[0])) return TY_OK;
   cut_into_tasks(&j, unknown);
   ty_buffer *scratch, *weights = NULL;

@@ -6,7 +6,7 @@
 typedef struct sliding {
   ty_device *device;
   ty_dtype dtype;
-  ty_window along[2]; // down and across
+  ty_window window;
 } sliding;
 
 // `last` is the kernel's argument after SLIDING, if it has one.
@@ -15,9 +15,12 @@ static void slide(const sliding *s, const char *name, const ty_tensor *from, con
   ty_gpu_launch launch;
   ty_gpu_begin(&launch, s->device);
   ty_gpu_add_number(&launch, ty_numel(&to->type));
-  for (const ty_window *w = s->along; w < s->along + 2; w++)
-    TY_GPU_ADD(&launch, w->size, w->taps, w->stride, w->padding, w->dilation, w->places);
-  ty_gpu_add_tensor(&launch, from), ty_gpu_add_tensor(&launch, to);
+  for (int axis = 0; axis < TY_MOST_WINDOW_AXES; axis++) {
+    const ty_window_axis *w = &s->window.axes[axis];
+    TY_GPU_ADD(&launch, w->size, w->taps, w->stride, w->padding, w->dilation, w->positions);
+  }
+  ty_gpu_add_tensor(&launch, from);
+  ty_gpu_add_tensor(&launch, to);
   if (last) launch.arguments[launch.count++] = *last;
   ty_gpu_run(&launch, ty_gpu_windows_source, s->dtype, name, ty_numel(&to->type));
 }
@@ -26,8 +29,8 @@ static void slide(const sliding *s, const char *name, const ty_tensor *from, con
 typedef struct convolution {
   sliding sliding;
   ty_tensor weight;  // [groups, outputs, depth]
-  ty_tensor patches; // [batch, groups, depth, places], in scratch
-  ty_tensor output;  // [batch, groups, outputs, places]
+  ty_tensor patches; // [batch, groups, depth, positions], in scratch
+  ty_tensor output;  // [batch, groups, outputs, positions]
 } convolution;
 
 static ty_tensor reshaped(const ty_tensor *x, int rank, const int64_t *shape) {
@@ -39,19 +42,17 @@ static ty_tensor reshaped(const ty_tensor *x, int rank, const int64_t *shape) {
 
 static convolution arrange(const ty_call *call, const ty_tensor *image, const ty_tensor *weight,
                            const ty_tensor *output) {
-  convolution c = {{ty_gpu_device(call), image->type.dtype}};
-  for (int axis = 0; axis < 2; axis++) {
-    c.sliding.along[axis] = ty_conv_window(call->attrs, &image->type, &weight->type, axis);
-    c.sliding.along[axis].places = ty_plane_size(&output->type, axis);
-  }
-  int64_t batch = image->type.shape[0], groups = call->attrs[TY_CONV_GROUPS].i;
-  int64_t outputs = weight->type.shape[0] / groups, depth = ty_size_product(&weight->type, 1, 4);
-  int64_t places = ty_size_product(&output->type, 2, 4);
+  convolution c = {{ty_gpu_device(call), image->type.dtype,
+                    ty_convolution_window(call, &image->type, &weight->type, &output->type)}};
+  int64_t batch = image->type.shape[0], groups = TY_ATTR(call, convolve, groups).i;
+  int64_t outputs = weight->type.shape[0] / groups;
+  int64_t depth = ty_size_product(&weight->type, 1, weight->type.rank);
+  int64_t positions = ty_window_positions(&c.sliding.window);
   c.weight = reshaped(weight, 3, (int64_t[]){groups, outputs, depth});
-  c.output = reshaped(output, 4, (int64_t[]){batch, groups, outputs, places});
+  c.output = reshaped(output, 4, (int64_t[]){batch, groups, outputs, positions});
   c.patches =
       ty_gpu_scratch(c.sliding.device, ty_dense_type(image->type.dtype, 4,
-                                                     (int64_t[]){batch, groups, depth, places}));
+                                                     (int64_t[]){batch, groups, depth, positions}));
   return c;
 }
 
@@ -83,17 +84,13 @@ static ty_status run_to_weight(ty_call *call) {
 }
 
 static sliding pooling(const ty_call *call, const ty_tensor *image, const ty_tensor *pooled,
-                       bool dilated) {
-  sliding s = {ty_gpu_device(call), image->type.dtype};
-  for (int axis = 0; axis < 2; axis++) {
-    s.along[axis] = ty_pool_window(call->attrs, &image->type, dilated, axis);
-    s.along[axis].places = ty_plane_size(&pooled->type, axis);
-  }
-  return s;
+                       ty_op_id pool) {
+  return (sliding){ty_gpu_device(call), image->type.dtype,
+                   ty_pool_window(call, pool, &image->type, &pooled->type)};
 }
 
 static ty_status run_largest(ty_call *call) {
-  sliding s = pooling(call, call->in[0], call->out[0], true);
+  sliding s = pooling(call, call->in[0], call->out[0], TY_OP_max_pool);
   slide(&s, "find_largest", call->in[0], call->out[0],
         &(ty_gpu_argument){.number = call->out[0]->type.dtype == TY_I64});
   return ty_gpu_finish(s.device);
@@ -101,7 +98,7 @@ static ty_status run_largest(ty_call *call) {
 
 static ty_status run_route(ty_call *call) {
   const ty_tensor *pooled = call->in[0], *image = call->in[1];
-  sliding s = pooling(call, image, pooled, true);
+  sliding s = pooling(call, image, pooled, TY_OP_max_pool);
   ty_tensor winners =
       ty_gpu_scratch(s.device, ty_dense_type(TY_I64, pooled->type.rank, pooled->type.shape));
   slide(&s, "find_largest", image, &winners, &(ty_gpu_argument){.number = true});
@@ -111,16 +108,16 @@ static ty_status run_route(ty_call *call) {
 
 static ty_status average(const ty_call *call, const char *name, sliding s) {
   slide(&s, name, call->in[0], call->out[0],
-        &(ty_gpu_argument){.number = call->attrs[TY_POOL_COUNTS_PADDING].i});
+        &(ty_gpu_argument){.number = TY_ATTR(call, avg_pool, count_include_pad).i});
   return ty_gpu_finish(s.device);
 }
 
 static ty_status run_mean(ty_call *call) {
-  return average(call, "average", pooling(call, call->in[0], call->out[0], false));
+  return average(call, "average", pooling(call, call->in[0], call->out[0], TY_OP_avg_pool));
 }
 
 static ty_status run_spread(ty_call *call) {
-  return average(call, "spread", pooling(call, call->out[0], call->in[0], false));
+  return average(call, "spread", pooling(call, call->out[0], call->in[0], TY_OP_avg_pool));
 }
 
 const ty_kernel ty_gpu_window_kernels[] = {
@@ -128,10 +125,10 @@ const ty_kernel ty_gpu_window_kernels[] = {
     {TY_OP_convolve_to_image, TY_FLOATS, .run = run_to_image, .host_operands = TY_FROM_OPERAND(2)},
     {TY_OP_convolve_to_weight, TY_FLOATS, .run = run_to_weight,
      .host_operands = TY_FROM_OPERAND(2)},
-    {TY_OP_max_pool2d, TY_FLOATS, .run = run_largest},
-    {TY_OP_argmax_pool2d, TY_FLOATS, .run = run_largest},
-    {TY_OP_max_unpool2d, TY_FLOATS, .run = run_route},
-    {TY_OP_avg_pool2d, TY_FLOATS, .run = run_mean},
-    {TY_OP_avg_unpool2d, TY_FLOATS, .run = run_spread, .host_operands = TY_FROM_OPERAND(1)},
+    {TY_OP_max_pool, TY_FLOATS, .run = run_largest},
+    {TY_OP_argmax_pool, TY_FLOATS, .run = run_largest},
+    {TY_OP_max_unpool, TY_FLOATS, .run = run_route},
+    {TY_OP_avg_pool, TY_FLOATS, .run = run_mean},
+    {TY_OP_avg_unpool, TY_FLOATS, .run = run_spread, .host_operands = TY_FROM_OPERAND(1)},
     {0},
 };

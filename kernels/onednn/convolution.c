@@ -7,7 +7,7 @@ enum {
   TILE_WORK = 1 << 20, // multiply-adds that make a call of oneDNN worth its cost
   ENOUGH_TILES = 16,
   TILE_BLOCKS = 4,     // of channels: as many as oneDNN holds in registers
-  TYPICAL_PLACES = 16, // along an axis whose size is not known yet
+  TYPICAL_POSITIONS = 16, // along an axis whose size is not known yet
   LONGEST_STEP = 64,   // a stride, padding or dilation; oneDNN unrolls its code over them
 };
 
@@ -17,7 +17,8 @@ typedef enum goal { IMAGE, WEIGHT, OUTPUT } goal;
 typedef struct problem {
   goal goal;
   ty_type types[3]; // by goal
-  const ty_attr *attrs;
+  const ty_call *call;
+  int64_t groups;
 } problem;
 
 static ty_tensor *tensor_of(const ty_call *call, goal wanted, goal part) {
@@ -28,43 +29,59 @@ static ty_tensor *tensor_of(const ty_call *call, goal wanted, goal part) {
 }
 
 static problem problem_of(const ty_call *call, goal wanted) {
-  problem p = {wanted, .attrs = call->attrs};
+  problem p = {wanted, .call = call, .groups = TY_ATTR(call, convolve, groups).i};
   for (goal part = IMAGE; part <= OUTPUT; part++)
     p.types[part] = tensor_of(call, wanted, part)->type;
   return p;
 }
 
-// With `strides` of the four axes, or in whatever form oneDNN likes for NULL.
+static ty_window window_of(const problem *p) {
+  return ty_convolution_window(p->call, &p->types[IMAGE], &p->types[WEIGHT], NULL);
+}
+
+// The multiply-adds for one image.
+static double work_of(const problem *p) {
+  const ty_type *output = &p->types[OUTPUT];
+  return (double)ty_numel(&p->types[WEIGHT]) * (double)ty_size_product(output, 2, output->rank);
+}
+
+// With the `strides` of its axes, or in whatever form oneDNN likes for NULL.
 static dnnl_memory_desc_t describe_weight(const problem *p, const int64_t *strides) {
-  const int64_t *shape = p->types[WEIGHT].shape, groups = p->attrs[TY_CONV_GROUPS].i;
-  int64_t sizes[DNNL_MAX_NDIMS + 1] = {groups, shape[0] / groups, shape[1], shape[2], shape[3]};
+  const ty_type *weight = &p->types[WEIGHT];
+  int64_t sizes[DNNL_MAX_NDIMS + 1] = {p->groups};
+  memcpy(sizes + 1, weight->shape, weight->rank * sizeof *sizes);
+  sizes[1] /= p->groups;
   int64_t steps[DNNL_MAX_NDIMS + 1] = {strides ? sizes[1] * strides[0] : 0};
-  int skipped = groups == 1;
+  int skipped = p->groups == 1; // oneDNN has an axis for the groups only if there are several
+  int rank = weight->rank + 1 - skipped;
   dnnl_memory_desc_t memory = {0};
   if (strides) {
-    memcpy(steps + 1, strides, 4 * sizeof *steps);
-    ty_dnnl.memory_desc_init_by_strides(&memory, 5 - skipped, sizes + skipped, dnnl_f32,
+    memcpy(steps + 1, strides, weight->rank * sizeof *steps);
+    ty_dnnl.memory_desc_init_by_strides(&memory, rank, sizes + skipped, dnnl_f32,
                                         steps + skipped);
   } else {
-    ty_dnnl.memory_desc_init_by_tag(&memory, 5 - skipped, sizes + skipped, dnnl_f32,
+    ty_dnnl.memory_desc_init_by_tag(&memory, rank, sizes + skipped, dnnl_f32,
                                     dnnl_format_tag_any);
   }
   return memory;
 }
 
 static dnnl_primitive_desc_t plan(const problem *p) {
-  dnnl_memory_desc_t image = ty_onednn_images(p->types[IMAGE].shape, p->types[IMAGE].layout),
-                     output = ty_onednn_images(p->types[OUTPUT].shape, p->types[OUTPUT].layout),
+  dnnl_memory_desc_t image = ty_onednn_images(&p->types[IMAGE]),
+                     output = ty_onednn_images(&p->types[OUTPUT]),
                      weight = describe_weight(p, NULL);
   dnnl_dims_t strides, gaps, padding;
-  for (int axis = 0; axis < 2; axis++) {
-    ty_window w = ty_conv_window(p->attrs, &p->types[IMAGE], &p->types[WEIGHT], axis);
+  ty_window window = window_of(p);
+  for (int axis = 0; axis < window.count; axis++) {
+    ty_window_axis w = *ty_window_at(&window, axis);
     // oneDNN's fast kernels assume that each window meets the image, and each tap some window.
     if (TY_MAX(w.stride, TY_MAX(w.padding, w.dilation)) > LONGEST_STEP ||
         w.padding > (w.taps - 1) * w.dilation || (w.taps - 1) * w.dilation >= w.size + w.padding ||
         (w.taps > 1 && w.dilation > w.size))
       return NULL;
-    strides[axis] = w.stride, gaps[axis] = w.dilation - 1, padding[axis] = w.padding;
+    strides[axis] = w.stride;
+    gaps[axis] = w.dilation - 1;
+    padding[axis] = w.padding;
   }
   dnnl_convolution_desc_t d;
   dnnl_status_t status =
@@ -84,9 +101,7 @@ static dnnl_primitive_desc_t plan(const problem *p) {
 // Cuts the batch of a problem down to that of a tile, and gives the number of tiles.
 static int64_t cut_batch(problem *p, int64_t most_tiles) {
   int64_t batch = p->types[IMAGE].shape[0];
-  double work =
-      (double)ty_numel(&p->types[WEIGHT]) * (double)ty_size_product(&p->types[OUTPUT], 2, 4);
-  double worthwhile = work * (double)batch / TILE_WORK;
+  double worthwhile = work_of(p) * (double)batch / TILE_WORK;
   int64_t tiles =
       ty_onednn_exact_part(batch, 1, (int64_t)TY_MAX(TY_MIN(worthwhile, (double)most_tiles), 1));
   p->types[IMAGE].shape[0] = p->types[OUTPUT].shape[0] = batch / tiles;
@@ -97,8 +112,8 @@ static int64_t cut_batch(problem *p, int64_t most_tiles) {
 static int64_t cut_channels(problem *p) {
   ty_type *result = &p->types[p->goal];
   int64_t channels = result->shape[1], block = ty_layout_block(result->layout);
-  if (result->shape[0] > 1 || p->attrs[TY_CONV_GROUPS].i > 1 ||
-      (double)ty_numel(&p->types[WEIGHT]) * (double)ty_size_product(&p->types[OUTPUT], 2, 4) <
+  if (result->shape[0] > 1 || p->groups > 1 ||
+      work_of(p) <
           2 * TILE_WORK)
     return 1;
   result->shape[1] = p->types[WEIGHT].shape[p->goal == IMAGE] =
@@ -150,7 +165,8 @@ static void compute_weight(ty_onednn_run *run) {
   problem p = problem_of(call, WEIGHT);
   int64_t count = cut_batch(&p, ENOUGH_TILES);
   dnnl_primitive_desc_t planned = plan(&p);
-  if ((run->is_declined = !planned)) return;
+  run->is_declined = !planned;
+  if (!planned) return;
   dnnl_memory_desc_t own = *ty_dnnl.primitive_desc_query_md(planned, dnnl_query_diff_weights_md, 0),
                      plain = describe_weight(&p, call->out[0]->strides);
   int64_t bytes = (int64_t)TY_ROUND_UP(ty_dnnl.memory_desc_get_size(&own), TY_ALIGNMENT);
@@ -178,16 +194,19 @@ static bool make_typical(problem *p) {
   ty_type *image = &p->types[IMAGE], *weight = &p->types[WEIGHT], *output = &p->types[OUTPUT];
   if (ty_numel(weight) <= 0 || ty_bytes(weight) > INT32_MAX) return false;
   image->shape[0] = output->shape[0] = 1;
-  image->shape[1] = weight->shape[1] * p->attrs[TY_CONV_GROUPS].i;
+  image->shape[1] = weight->shape[1] * p->groups;
   output->shape[1] = weight->shape[0];
-  for (int axis = 0; axis < 2; axis++) {
-    ty_window w = ty_conv_window(p->attrs, image, weight, axis);
+  ty_window window = window_of(p);
+  double elements = 1;
+  for (int axis = 0; axis < window.count; axis++) {
+    ty_window_axis w = *ty_window_at(&window, axis);
     int64_t reach = (w.taps - 1) * w.dilation + 1;
-    if (w.size < 0) w.size = image->shape[2 + axis] = reach + TYPICAL_PLACES * w.stride;
+    if (w.size < 0) w.size = image->shape[2 + axis] = reach + TYPICAL_POSITIONS * w.stride;
     if (!w.size || w.size > INT32_MAX) return false;
     output->shape[2 + axis] = (w.size + 2 * w.padding - reach) / w.stride + 1;
+    elements *= (double)w.size;
   }
-  return (double)image->shape[2] * (double)image->shape[3] < INT32_MAX;
+  return elements < INT32_MAX;
 }
 
 // An image of few channels is read in the plain layout.

@@ -8,7 +8,7 @@
 // The bits of 2^48. No sum of products of smaller numbers overflows, in any order.
 enum { ORDINARY_BELOW = (127 + 48) << 23 };
 
-enum { MOST_TENSORS = 5 }; // the operands and the result of a gradient of a convolution
+enum { MOST_TENSORS = 3 + TY_MOST_WINDOW_AXES }; // the operands and the result of a gradient of a convolution
 
 typedef struct job {
   const ty_call *call;
@@ -215,11 +215,16 @@ ty_status ty_onednn_compute(ty_call *call, ty_op_id op, void (*compute)(ty_onedn
   return run.status || !run.is_declined ? run.status : fall_back(call, op);
 }
 
-dnnl_memory_desc_t ty_onednn_images(const int64_t *shape, ty_layout layout) {
-  static const dnnl_format_tag_t tags[TY_LAYOUT_COUNT] = {dnnl_nchw, dnnl_nChw8c, dnnl_nChw16c};
+dnnl_memory_desc_t ty_onednn_images(const ty_type *type) {
+  static const dnnl_format_tag_t tags[TY_MOST_WINDOW_AXES][TY_LAYOUT_COUNT] = {
+      {dnnl_ncw, dnnl_nCw8c, dnnl_nCw16c},
+      {dnnl_nchw, dnnl_nChw8c, dnnl_nChw16c},
+      {dnnl_ncdhw, dnnl_nCdhw8c, dnnl_nCdhw16c}};
   dnnl_memory_desc_t memory = {0};
-  dnnl_dims_t sizes = {shape[0], shape[1], shape[2], shape[3]};
-  ty_dnnl.memory_desc_init_by_tag(&memory, 4, sizes, dnnl_f32, tags[layout]);
+  dnnl_dims_t sizes = {0};
+  memcpy(sizes, type->shape, type->rank * sizeof *sizes);
+  ty_dnnl.memory_desc_init_by_tag(&memory, type->rank, sizes, dnnl_f32,
+                                  tags[type->rank - 3][type->layout]);
   return memory;
 }
 

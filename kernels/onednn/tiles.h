@@ -52,6 +52,6 @@ void ty_onednn_reorder(ty_onednn_run *run, const dnnl_memory_desc_t *from,
 ty_buffer *ty_onednn_pack(ty_onednn_run *run, ty_onednn_tiles *tiles,
                           const dnnl_memory_desc_t *given);
 
-dnnl_memory_desc_t ty_onednn_images(const int64_t *shape, ty_layout layout);
+dnnl_memory_desc_t ty_onednn_images(const ty_type *type);
 // The largest multiple of `unit` that divides `size` and is at most `most`, or `size` for none.
 int64_t ty_onednn_exact_part(int64_t size, int64_t unit, int64_t most);

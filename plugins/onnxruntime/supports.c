@@ -37,7 +37,7 @@ static const struct {
     {"div pow sqrt rsqrt exp expm1 log log1p sin tanh sigmoid ", FLOATS},
     {"softmax log_softmax layer_norm attention ", FLOATS},
     {"cos tan asin acos atan atan2 sinh cosh erf softplus gelu gelu_slope prod ", F32},
-    {"convolve convolve_to_image max_pool2d avg_pool2d ", F32},
+    {"convolve convolve_to_image max_pool avg_pool ", F32},
 };
 
 static bool is_listed(const char *ops, const char *op) {

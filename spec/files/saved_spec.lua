@@ -222,6 +222,19 @@ describe("version 1 of the format", function()
     assert.equal("take", step:op(err.op_id).name)
   end)
 
+  it("opens convolutions, pooling and their gradients from when windows had two axes", function()
+    local x = ty.range(1, 40):to("f64"):pow(3):sin():reshape { 1, 2, 5, 4 }
+    local by_pytorch = { 2.255671939977, 14.412080485302, 0.170436456672, -1.854875009869 }
+    local old = ty.load(DATA .. "windows.tycho")
+    ty.save(path, old)
+    for _, program in ipairs { old, ty.load(path) } do
+      local got = { program:run { x = x } }
+      for i, wanted in ipairs(by_pytorch) do
+        assert.near(wanted, got[i]:item(), 1e-9)
+      end
+    end
+  end)
+
   it("has the primitives that are listed, with their parameters", function()
     local function difference(a, b)
       local lines = {}

@@ -193,6 +193,26 @@ describe("a kernel on a device #gpu #slow", function()
     assert.same({ 1, 1, 40003 }, columns:argmin(1):totable())
   end)
 
+  for axes, shape in pairs { [1] = { 2, 4, 11 }, [3] = { 2, 4, 6, 5, 7 } } do
+    it(("slides windows along %d axes, forwards and back"):format(axes), function()
+      local function op(name) return ty[name .. axes .. "d"] end
+      local function per_axis(...) return { table.unpack({ ... }, 1, axes) } end
+      local stride, padding, taps = per_axis(2, 1, 3), per_axis(1, 0, 1), per_axis(3, 2, 4)
+      agree(1e-9, function(x, w)
+        local results = {
+          op "conv"(x, w, { stride = stride, padding = padding, dilation = 2, groups = 2 }),
+          op "max_pool"(x, taps, { stride = stride, padding = padding, ceil_mode = true }),
+          op "avg_pool"(x, taps, { stride = stride, padding = padding, ceil_mode = true }),
+        }
+        for i = 1, 3 do
+          results[3 + i] = ty.gradients(results[i]:sin():sum(), x)
+        end
+        results[7] = ty.gradients(results[1]:sin():sum(), w)
+        return results
+      end, ty.randn(shape, "f64"), ty.randn({ 6, 2, table.unpack(taps) }, "f64"))
+    end)
+  end
+
   it("slides windows with strides, padding, dilation and groups, forwards and back", function()
     agree(1e-9, function(x, w)
       local results = {

@@ -68,6 +68,25 @@ describe("the choice of a backend", function()
 end)
 
 describe("oneDNN", function()
+  it_has("convolves and pools along one and three axes, and stays in its layout", function()
+    for axes, shape in pairs { [1] = { 2, 16, 24 }, [3] = { 2, 16, 8, 9, 10 } } do
+      local layers = {}
+      for i, name in ipairs { "Conv", "MaxPool", "AvgPool" } do
+        local class = nn[name .. axes .. "d"]
+        layers[i] = i == 1 and class(16, 20, 3, { padding = 1 }) or class(2)
+      end
+      local model, x = nn.Sequential(layers), ty.randn(shape)
+      local lowered = agree(model, x)
+      for _, op in ipairs { "convolve", "max_pool", "avg_pool" } do
+        assert.equal(1, taken(lowered, op), op)
+      end
+      assert.equal(2, #transfers(lowered))
+      local gradients = ty.grad(function(p) return ty["conv" .. axes .. "d"](p[1], p[2]):sin():sum() end)
+      lowered = agree(function(a) return table.unpack(gradients { a, layers[1].weight }) end, x, 1e-3)
+      assert.equal(1, taken(lowered, "convolve_to_weight"))
+    end
+  end)
+
   it_has("convolves, with both gradients", function()
     for _, case in ipairs {
       { { 2, 16, 9, 8 }, { 32, 16, 3, 3 }, { padding = 1 } },
@@ -106,7 +125,7 @@ describe("oneDNN", function()
           y:avg_pool2d(3, options),
           x:avg_pool2d(3, inner)
       end, ty.randn { 2, 3, 8, 10 })
-      assert.same({ 2, 2 }, { taken(lowered, "max_pool2d"), taken(lowered, "avg_pool2d") })
+      assert.same({ 2, 2 }, { taken(lowered, "max_pool"), taken(lowered, "avg_pool") })
     end
   end)
 
@@ -139,7 +158,7 @@ describe("oneDNN", function()
     end, ty.randn { 1, 16, 6, 6 })
     assert.same(
       { 1, 0, 0 },
-      { taken(odd, "convolve"), taken(odd, "max_pool2d"), taken(odd, "avg_pool2d") }
+      { taken(odd, "convolve"), taken(odd, "max_pool"), taken(odd, "avg_pool") }
     )
   end)
 
@@ -296,7 +315,7 @@ describe("transfers", function()
       )
       assert.same(
         { 1, 1, 2 },
-        { taken(lowered, "convolve"), taken(lowered, "max_pool2d"), #transfers(lowered) }
+        { taken(lowered, "convolve"), taken(lowered, "max_pool"), #transfers(lowered) }
       )
     end
   end)

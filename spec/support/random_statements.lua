@@ -145,6 +145,16 @@ add(
   $g:conv_transpose2d(kernel, nil, { padding = 1 }):reshape { R, C }
   $n:reshape({ 1, 2, R, -1 }):max_pool2d(3, { stride = 1, padding = 1 }):reshape { R, C }
   $g:avg_pool2d(3, { stride = 1, padding = 1 }):reshape { R, C }
+  $g:unsqueeze(3):conv3d(kernel:unsqueeze(3), nil, { padding = { 0, 1, 1 } }):reshape { R, C }
+  $s:transpose():conv_transpose1d(square:unsqueeze(3), $v):transpose()
+  $g:unsqueeze(5):conv_transpose3d(kernel:unsqueeze(5), nil, { padding = { 1, 1, 0 } }):reshape { R, C }
+  $n:max_pool1d(3, { stride = 1, padding = 1 })
+  $m:avg_pool1d(3, { stride = 1, padding = 1 })
+  $n:reshape({ 1, 2, R, -1 }):max_pool3d(3, { stride = 1, padding = 1 }):reshape { R, C }
+  $g:avg_pool3d(3, { stride = 1, padding = 1 }):reshape { R, C }
+  $m + $n:adaptive_max_pool1d(1) - $m:adaptive_avg_pool1d(3):adaptive_avg_pool1d(1)
+  $m + $n:unsqueeze(1):adaptive_max_pool2d({ 3, 1 }):adaptive_avg_pool2d(1):reshape { 1 }
+  $m + $n:reshape({ 1, 2, R, -1 }):adaptive_max_pool3d(2):adaptive_avg_pool3d(1):reshape { 1 }
   $g:interpolate({ scale_factor = 2, mode = "bilinear" }):avg_pool2d(2):reshape { R, C }
   $s:reshape(H):attention($m:reshape(H), $m:reshape(H), { causal = true }):reshape { R, C }
   ty.tuple({ $m, $k }):pick(1)

@@ -51,6 +51,10 @@ static ty_status read_attr(reader *r, const ty_param *param, ty_attr *attr) {
   case TY_PARAM_NEW_AXIS: return read_axis(r, param, &attr->i);
   case TY_PARAM_AXES: return read_axes(r, param, &attr->i);
   case TY_PARAM_AXIS_LIST: return read_axis_list(r, param, &attr->ints);
+  case TY_PARAM_PER_AXIS:
+    TY_TRY(ty_parse_attr(&r->parser, param, attr));
+    return ty_fit_to_axes(param, attr->ints, param->fallback.ints.count, &r->b->scratch,
+                          &attr->ints);
   default: return ty_parse_attr(&r->parser, param, attr);
   }
 }

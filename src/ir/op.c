@@ -50,13 +50,12 @@ static ty_value *new_value(ty_block *block, const ty_type *type, int index) {
 // Gives the program its own copy of, or reference to, what an attribute points at.
 static bool keep_attr(ty_program *program, ty_param_type type, ty_attr *attr) {
   ty_arena *arena = &program->arena;
+  if (ty_is_list(type))
+    return (attr->ints.at =
+                ty_arena_copy(arena, attr->ints.at, attr->ints.count * sizeof(int64_t)));
   switch (type) {
   case TY_PARAM_STRING:
     return !attr->string || (attr->string = ty_arena_string(arena, attr->string));
-  case TY_PARAM_AXIS_LIST:
-  case TY_PARAM_SHAPE:
-    return (attr->ints.at =
-                ty_arena_copy(arena, attr->ints.at, attr->ints.count * sizeof(int64_t)));
   case TY_PARAM_DATA:
     if (!TY_VEC_PUSH(&program->buffers, attr->tensor->buffer)) return false;
     ty_buffer_retain(attr->tensor->buffer);

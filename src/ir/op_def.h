@@ -16,7 +16,6 @@ typedef enum ty_param_type {
   TY_PARAM_TENSORS, // a list
   // Attributes, with the member of ty_attr that they use. Axes refer to the first operand.
   TY_PARAM_INT,       // i
-  TY_PARAM_PAIR,      // i: a TY_PAIR, for which one number may stand; TY_NO_PAIR if absent
   TY_PARAM_FLOAT,     // f
   TY_PARAM_BOOL,      // i
   TY_PARAM_STRING,    // string
@@ -26,6 +25,7 @@ typedef enum ty_param_type {
   TY_PARAM_NEW_AXIS,  // i: a position among one more axis than there are
   TY_PARAM_AXES,      // i: a bit for each; all of them if absent
   TY_PARAM_AXIS_LIST, // ints
+  TY_PARAM_PER_AXIS,  // ints: from 0 to INT32_MAX, for each axis of a window; -1 each if absent
   TY_PARAM_SHAPE,     // ints; each TY_SIZE_OPERAND stands for one of the last operands, in order
   TY_PARAM_PADDING,   // ints, as a shape: before and after, for the last axis or for each
   TY_PARAM_DATA,      // tensor
@@ -58,6 +58,14 @@ typedef struct ty_param {
 } ty_param;
 
 static inline bool ty_is_operand(const ty_param *param) { return param->type <= TY_PARAM_TENSORS; }
+// Whether an attribute of this type uses `ints`.
+static inline bool ty_is_list(ty_param_type type) {
+  return type == TY_PARAM_AXIS_LIST || type == TY_PARAM_PER_AXIS || ty_holds_sizes(type);
+}
+// Makes a TY_PARAM_PER_AXIS list of `count` entries in `arena`. One number that is given stands for
+// all. In a user's call, the count is that of the parameter's fallback.
+ty_status ty_fit_to_axes(const ty_param *param, ty_ints given, int64_t count, ty_arena *arena,
+                         ty_ints *list);
 
 enum {
   TY_ELEMENTWISE = 1 << 0, // computed by the loop of its name; operands broadcast; may be fused

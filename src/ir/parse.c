@@ -27,6 +27,7 @@ typedef struct op_line {
   TY_VEC(ty_type) types;
   ty_attr attrs[TY_MAX_PARAMS];
   unsigned given; // a bit for each attribute
+  int64_t window_axes; // if the op's name tells
   const char *variable, *backend;
   ty_dtype key_dtype;
   ty_tensor tensor;
@@ -80,6 +81,21 @@ static ty_status parse_operands(ty_parser *p, op_line *l) {
   return TY_OK;
 }
 
+// Files hold these names from when pooling had two axes alone.
+static const char *present_name(const char *name, op_line *l) {
+  static const char *const renamed[][2] = {{"max_pool2d", "max_pool"},
+                                           {"argmax_pool2d", "argmax_pool"},
+                                           {"max_unpool2d", "max_unpool"},
+                                           {"avg_pool2d", "avg_pool"},
+                                           {"avg_unpool2d", "avg_unpool"}};
+  for (size_t i = 0; i < TY_COUNT(renamed); i++) {
+    if (strcmp(name, renamed[i][0]) != 0) continue;
+    l->window_axes = 2;
+    return renamed[i][1];
+  }
+  return name;
+}
+
 static ty_status parse_head(ty_parser *p, op_line *l) {
   if (p->lex.kind == TY_TOKEN_VALUE) {
     do {
@@ -95,6 +111,7 @@ static ty_status parse_head(ty_parser *p, op_line *l) {
     return ty_unexpected(p, "an op");
   TY_TRY(ty_parse_name(p, &name));
   if (p->lex.kind != '(') return ty_unexpected(p, "'('");
+  name = present_name(name, l);
   TY_TRY(ty_parser_place(p, at, p->options->find_op(p->options->user, name, &l->def)));
   return parse_operands(p, l);
 }
@@ -162,8 +179,7 @@ static ty_status fall_back(const op_line *l, const ty_param *param, ty_attr *att
   if (l->def->id == TY_OP_input) {
     if (!l->types.count) return TY_INVALID("it needs a type, as in %%x = input() : f32[2, n]");
     attr->i = param->type == TY_PARAM_DTYPE ? l->types.items->dtype : l->types.items->rank;
-  } else if (param->form == TY_REQUIRED || (is_axis && !attr->i) ||
-             (param->type == TY_PARAM_PAIR && attr->i == TY_NO_PAIR)) {
+  } else if (param->form == TY_REQUIRED || (is_axis && !attr->i)) {
     return TY_INVALID("it needs the attribute %s", param->name);
   } else if (is_axis) {
     attr->i += attr->i < 0 ? rank : -1;
@@ -183,6 +199,16 @@ static ty_status read_data(ty_parser *p, op_line *l, ty_attr *attr) {
   return TY_OK;
 }
 
+// One number stands for all axes of a window. Pooling has as many as its size, which is required and
+// comes first, and a convolution has those that follow the batch and the channels.
+static ty_status fit_to_window(ty_parser *p, op_line *l, const ty_param *param, ty_ints *list) {
+  if (!l->window_axes && param->form == TY_REQUIRED) l->window_axes = list->count;
+  else if (!l->window_axes && l->in.count) l->window_axes = ty_type_of(l->in.items[0])->rank - 2;
+  if (l->window_axes < 1 || l->window_axes > TY_MOST_WINDOW_AXES)
+    return TY_INVALID("a window must have from 1 to %d axes", TY_MOST_WINDOW_AXES);
+  return ty_fit_to_axes(param, *list, l->window_axes, &p->scratch->arena, list);
+}
+
 static ty_status complete_attrs(ty_parser *p, op_line *l) {
   int index = 0;
   for (const ty_param *param = l->def->params; param->name; index += !ty_is_operand(param++)) {
@@ -191,6 +217,8 @@ static ty_status complete_attrs(ty_parser *p, op_line *l) {
     if (param->type == TY_PARAM_VARIABLE) TY_TRY(blame(p, l, find_variable(p, l, attr)));
     else if (param->type == TY_PARAM_DATA && is_given) TY_TRY(read_data(p, l, attr));
     else if (!ty_is_operand(param) && !is_given) TY_TRY(blame(p, l, fall_back(l, param, attr)));
+    if (param->type == TY_PARAM_PER_AXIS)
+      TY_TRY(blame(p, l, fit_to_window(p, l, param, &attr->ints)));
   }
   return TY_OK;
 }

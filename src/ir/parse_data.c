@@ -41,7 +41,7 @@ static ty_status parse_element(ty_parser *p, ty_dtype dtype, void *element) {
 
 // One number may stand for a list of one.
 static ty_status parse_ints(ty_parser *p, const ty_param *param, ty_ints *ints) {
-  bool is_shape = ty_holds_sizes(param->type), is_pair = param->type == TY_PARAM_PAIR;
+  bool is_shape = ty_holds_sizes(param->type), is_extent = param->type == TY_PARAM_PER_AXIS;
   bool is_list = ty_accept(p, '[');
   int most = param->type == TY_PARAM_PADDING ? TY_MAX_SIZES : TY_MAX_RANK;
   int64_t *at = TY_NEW(&p->scratch->arena, int64_t, most);
@@ -52,27 +52,35 @@ static ty_status parse_ints(ty_parser *p, const ty_param *param, ty_ints *ints) 
       return TY_BAD_TEXT(p, p->lex.token.at, "%s has over %d entries", param->name, most);
     if (is_shape && ty_accept_word(p, "_")) *at = TY_SIZE_OPERAND;
     else if (is_shape) TY_TRY(ty_parse_integer(p, "a size", -1, INT64_MAX, at));
-    else if (is_pair) TY_TRY(ty_parse_integer(p, param->name, 0, INT32_MAX, at));
+    else if (is_extent) TY_TRY(ty_parse_integer(p, param->name, 0, INT32_MAX, at));
     else TY_TRY(ty_parse_integer(p, "an axis", 1, TY_MAX_RANK, at));
-    *at -= !is_shape && !is_pair;
+    *at -= !is_shape && !is_extent;
   }
   return TY_OK;
 }
 
 static ty_status parse_list_attr(ty_parser *p, const ty_param *param, ty_attr *attr) {
-  const char *at = p->lex.token.at;
   ty_ints ints = {0};
   TY_TRY(parse_ints(p, param, &ints));
-  if (param->type == TY_PARAM_PAIR) {
-    if (ints.count < 1 || ints.count > 2)
-      return TY_BAD_TEXT(p, at, "%s must be one number or two", param->name);
-    attr->i = TY_PAIR(ints.at[0], ints.at[ints.count - 1]);
-  } else if (param->type == TY_PARAM_AXES) {
+  if (param->type == TY_PARAM_AXES) {
     attr->i = 0;
     for (int64_t i = 0; i < ints.count; i++) attr->i |= 1 << ints.at[i];
   } else {
     attr->ints = ints;
   }
+  return TY_OK;
+}
+
+ty_status ty_fit_to_axes(const ty_param *param, ty_ints given, int64_t count, ty_arena *arena,
+                         ty_ints *list) {
+  static const char *const lists[] = {"", " or a pair", " or a list of 3"};
+  if (given.count != 1 && given.count != count)
+    return TY_INVALID("%s must be a number%s, not a list of %" PRId64, param->name,
+                      lists[count - 1], given.count);
+  int64_t *at = TY_NEW(arena, int64_t, count);
+  TY_NEED(at);
+  for (int64_t i = 0; i < count; i++) at[i] = given.at[given.count == 1 ? 0 : i];
+  *list = (ty_ints){count, at};
   return TY_OK;
 }
 

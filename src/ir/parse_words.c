@@ -202,7 +202,7 @@ ty_status ty_parse_type(ty_parser *p, ty_type *type) { return parse_type(p, type
 // A block may begin with a brace too, so this looks ahead.
 static void accept_layout(ty_parser *p, ty_type *type) {
   ty_lexer before = p->lex;
-  if (type->kind == TY_DENSE && type->rank == 4 && ty_accept(p, '{') &&
+  if (ty_can_be_blocked(type) && ty_accept(p, '{') &&
       ty_layout_parse(p->lex.token.at, p->lex.token.length, &type->layout) &&
       ty_accept(p, TY_TOKEN_WORD) && ty_accept(p, '}'))
     return;

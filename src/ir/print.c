@@ -109,18 +109,21 @@ static void write_data(ty_text *out, const ty_tensor *data) {
   if (data->type.rank) ty_text_add(out, count > SHOWN_ELEMENTS ? ", ...]" : "]");
 }
 
+static bool is_left_at_default(const ty_param *param, ty_attr attr) {
+  ty_param_type type = param->type;
+  if (param->form < TY_OPTION) return false;
+  if (type == TY_PARAM_PER_AXIS)
+    return memcmp(attr.ints.at, param->fallback.ints.at, attr.ints.count * sizeof(int64_t)) == 0;
+  return (type == TY_PARAM_INT || type == TY_PARAM_BOOL || type == TY_PARAM_BASE) &&
+         attr.i == param->fallback.i;
+}
+
 static void write_attr(ty_text *out, const ty_param *param, ty_attr attr) {
   ty_param_type type = param->type;
-  bool is_plain_integer = type == TY_PARAM_INT || type == TY_PARAM_PAIR || type == TY_PARAM_BOOL ||
-                          type == TY_PARAM_BASE;
-  if (type == TY_PARAM_VARIABLE || type == TY_PARAM_HOSTED ||
-      (param->form >= TY_OPTION && is_plain_integer && attr.i == param->fallback.i))
+  if (type == TY_PARAM_VARIABLE || type == TY_PARAM_HOSTED || is_left_at_default(param, attr))
     return;
   ty_text_printf(out, " %s=", param->name);
   switch (type) {
-  case TY_PARAM_PAIR:
-    write_ints(out, (ty_ints){2, (int64_t[]){ty_pair_at(attr, 0), ty_pair_at(attr, 1)}}, 0);
-    break;
   case TY_PARAM_FLOAT: write_float(out, TY_F64, &attr.f); break;
   case TY_PARAM_BOOL: ty_text_add(out, attr.i ? "true" : "false"); break;
   case TY_PARAM_STRING: ty_text_quote(out, attr.string); break;
@@ -129,6 +132,7 @@ static void write_attr(ty_text *out, const ty_param *param, ty_attr attr) {
   case TY_PARAM_NEW_AXIS: ty_text_printf(out, "%" PRId64, attr.i + 1); break;
   case TY_PARAM_AXES: write_axes(out, attr.i); break;
   case TY_PARAM_AXIS_LIST: write_ints(out, attr.ints, 1); break;
+  case TY_PARAM_PER_AXIS:
   case TY_PARAM_SHAPE: write_ints(out, attr.ints, 0); break;
   case TY_PARAM_DATA: write_data(out, attr.tensor); break;
   default: ty_text_printf(out, "%" PRId64, attr.i);

@@ -41,8 +41,7 @@ static uint64_t form_of(const ty_type *type) { return type->dtype | type->place 
 bool ty_key_add_attr(ty_words *key, ty_param_type type, const ty_attr *attr) {
   if (type == TY_PARAM_STRING)
     return add_bytes(key, attr->string, attr->string ? strlen(attr->string) + 1 : 0);
-  if (ty_holds_sizes(type) || type == TY_PARAM_AXIS_LIST)
-    return add_bytes(key, attr->ints.at, attr->ints.count * sizeof(int64_t));
+  if (ty_is_list(type)) return add_bytes(key, attr->ints.at, attr->ints.count * sizeof(int64_t));
   if (type == TY_PARAM_VARIABLE)
     return TY_VEC_PUSH(key, attr->i) &&
            TY_VEC_PUSH(key, form_of(&((const ty_variable *)attr->pointer)->value.type));
@@ -59,7 +58,7 @@ bool ty_key_add_attrs(ty_words *key, const ty_args *args) {
 static ty_attr read_attr(const uint64_t **at, ty_param_type type) {
   size_t size;
   if (type == TY_PARAM_VARIABLE) return *at += 2, (ty_attr){.i = (int64_t)(*at)[-2]};
-  if (type != TY_PARAM_STRING && !ty_holds_sizes(type) && type != TY_PARAM_AXIS_LIST)
+  if (type != TY_PARAM_STRING && !ty_is_list(type))
     return (ty_attr){.i = (int64_t) * (*at)++};
   const void *data = take_bytes(at, &size);
   return type == TY_PARAM_STRING ? (ty_attr){.string = size ? data : NULL}

@@ -33,26 +33,25 @@ static ty_status check_channels(const ty_type *x, const ty_type *weight, int64_t
 
 static ty_status check_operands(const ty_call *call) {
   const ty_type *a = &call->in[0]->type, *b = &call->in[1]->type;
-  if (a->rank == 4 && b->rank == 4 && a->dtype == b->dtype) return TY_OK;
-  return TY_INVALID("%s and %s must have 4 axes and one dtype", TY_SHOW(a), TY_SHOW(b));
+  if (a->rank != b->rank || a->dtype != b->dtype)
+    return TY_INVALID("%s and %s must have one number of axes and one dtype", TY_SHOW(a),
+                      TY_SHOW(b));
+  return ty_check_window_lists(call, TY_OP_convolve, a->rank - 2);
 }
 
-static ty_status find_output(const ty_attr *attrs, const ty_type *image, const ty_type *weight,
+static ty_status find_output(const ty_call *call, const ty_type *image, const ty_type *weight,
                              ty_type *output) {
-  TY_TRY(check_channels(image, weight, attrs[TY_CONV_GROUPS].i, false));
-  *output = ty_dense_type(image->dtype, 4, (int64_t[]){image->shape[0], weight->shape[0], 0, 0});
-  for (int axis = 0; axis < 2; axis++) {
-    ty_window window = ty_conv_window(attrs, image, weight, axis);
-    TY_TRY(ty_count_places(&window, false));
-    output->shape[2 + axis] = window.places;
-  }
-  return TY_OK;
+  TY_TRY(check_channels(image, weight, TY_ATTR(call, convolve, groups).i, false));
+  *output = ty_dense_type(image->dtype, image->rank, image->shape);
+  output->shape[1] = weight->shape[0];
+  ty_window window = ty_convolution_window(call, image, weight, NULL);
+  return ty_count_positions(&window, false, output);
 }
 
-static ty_status check_output(const ty_attr *attrs, const ty_type *image, const ty_type *weight,
+static ty_status check_output(const ty_call *call, const ty_type *image, const ty_type *weight,
                               const ty_type *output) {
   ty_type wanted;
-  TY_TRY(find_output(attrs, image, weight, &wanted));
+  TY_TRY(find_output(call, image, weight, &wanted));
   if (ty_shapes_agree(&wanted, output)) return TY_OK;
   return TY_INVALID("the image %s and the weight %s go with %s, not %s", TY_SHOW(image),
                     TY_SHOW(weight), TY_SHOW(&wanted), TY_SHOW(output));
@@ -60,38 +59,43 @@ static ty_status check_output(const ty_attr *attrs, const ty_type *image, const 
 
 static ty_status infer_output(ty_call *call) {
   TY_TRY(check_operands(call));
-  return find_output(call->attrs, &call->in[0]->type, &call->in[1]->type, &call->out[0]->type);
+  return find_output(call, &call->in[0]->type, &call->in[1]->type, &call->out[0]->type);
 }
 
 static ty_status infer_image(ty_call *call) {
   const ty_type *output = &call->in[0]->type, *weight = &call->in[1]->type;
-  int64_t groups = call->attrs[TY_CONV_GROUPS].i;
+  int64_t groups = TY_ATTR(call, convolve, groups).i;
   TY_TRY(check_operands(call));
   TY_TRY(check_channels(output, weight, groups, true));
   ty_type image = *output;
   image.shape[1] = channels_of(weight, groups);
-  TY_TRY(ty_infer_plane(call, &image));
-  TY_TRY(check_output(call->attrs, &image, weight, output));
+  TY_TRY(ty_infer_last_sizes(call, 2, image.rank - 2, &image));
+  TY_TRY(check_output(call, &image, weight, output));
   return ty_result(call, image);
 }
 
 static ty_status infer_weight(ty_call *call) {
   const ty_type *image = &call->in[0]->type, *output = &call->in[1]->type;
-  int64_t groups = call->attrs[TY_CONV_GROUPS].i, channels = image->shape[1];
   TY_TRY(check_operands(call));
+  int64_t groups = TY_ATTR(call, convolve, groups).i, channels = image->shape[1];
   ty_type weight = *image;
   weight.shape[0] = output->shape[1];
   weight.shape[1] = groups <= 1 ? channels : channels < 0 ? TY_UNKNOWN : channels / groups;
-  TY_TRY(ty_infer_plane(call, &weight));
-  TY_TRY(check_output(call->attrs, image, &weight, output));
+  TY_TRY(ty_infer_last_sizes(call, 2, weight.rank - 2, &weight));
+  TY_TRY(check_output(call, image, &weight, output));
   return ty_result(call, weight);
 }
 
-// Strides lose the height and the width of an image or a weight, so they are taken from `like`.
+// Gives an image or a weight that ends in these sizes.
+static ty_value *convolve_to_shape(ty_builder *b, ty_op_id id, ty_value *x, ty_value *y,
+                                   ty_sizes sizes, const ty_attr *attrs) {
+  ty_args args = {ty_op_def_of(id), (ty_value *[]){x, y}, 2, attrs};
+  return ty_emit_with_sizes(b, &args, sizes);
+}
+
 static ty_value *convolve_to(ty_builder *b, ty_op_id id, ty_value *x, ty_value *y, ty_value *like,
                              const ty_attr *attrs) {
-  ty_value *height = ty_size(b, like, 2), *width = ty_size(b, like, 3);
-  return EMIT_WITH(id, (x, y, height, width), attrs);
+  return convolve_to_shape(b, id, x, y, ty_last_sizes(b, like, ty_rank_of(like) - 2), attrs);
 }
 
 static void grad_output(ty_builder *b, const ty_grad *g) {
@@ -109,63 +113,21 @@ static void grad_weight(ty_builder *b, const ty_grad *g) {
   DX(1, EMIT_WITH(TY_OP_convolve, (g->in[0], g->dy), g->attrs));
 }
 
-// In the user's own shapes, which those of the primitives are not.
-static ty_status check_call(const ty_args *args, int rank, bool transposed) {
+// `count` is the number of axes of the window.
+static ty_status check_call(const ty_args *args, int count, bool transposed) {
   const ty_type *x = ty_type_of(args->in[0]), *weight = ty_type_of(args->in[1]);
-  const char *plane = rank == 3 ? "length" : "height, width";
-  int64_t groups = args->attrs[TY_CONV_GROUPS].i;
-  if (x->rank != rank && x->rank != rank - 1)
-    return TY_INVALID("x must be [batch, channels, %s], with or without the batch, not %s", plane,
-                      TY_SHOW(x));
-  if (weight->rank != rank)
+  int64_t groups = TY_ATTR(args, convolve, groups).i;
+  TY_TRY(ty_check_images(x, count));
+  if (weight->rank != count + 2)
     return TY_INVALID("the weight must be [%s / groups, %s], not %s",
-                      transposed ? "in, out" : "out, in", plane, TY_SHOW(weight));
+                      transposed ? "in, out" : "out, in", ty_window_axis_names(count),
+                      TY_SHOW(weight));
   TY_TRY(check_channels(x, weight, groups, transposed));
   ty_type bias = {.rank = 1,
                   .shape = {transposed ? channels_of(weight, groups) : weight->shape[0]}};
   if (!args->in[2] || ty_shapes_agree(&bias, ty_type_of(args->in[2]))) return TY_OK;
   return TY_INVALID("the bias %s must have one element for each output channel of the weight %s",
                     TY_SHOW(ty_type_of(args->in[2])), TY_SHOW(weight));
-}
-
-typedef ty_value *convolver(ty_builder *b, ty_value *x, ty_value *weight, const ty_attr *attrs);
-
-// What the three functions share: checks, the dtype, an absent batch and the bias.
-static ty_value *build_with(ty_builder *b, const ty_args *args, int rank, bool transposed,
-                            convolver *convolve) {
-  ty_dtype dtype;
-  ty_builder_fail(b, check_call(args, rank, transposed));
-  if (!ty_common_dtype(b, args->in, 3, &dtype)) return NULL;
-  if (!ty_is_float(dtype)) dtype = TY_F32;
-  bool batched = ty_rank_of(args->in[0]) == rank;
-  ty_value *x = ty_cast(b, batched ? args->in[0] : ty_unsqueeze(b, args->in[0], 0), dtype);
-  ty_value *y = convolve(b, x, ty_cast(b, args->in[1], dtype), args->attrs);
-  if (args->in[2]) {
-    ty_sizes column = {rank - 1, {ty_size(b, y, 1), INT(1), INT(1)}};
-    y = ADD(y, ty_reshape(b, args->in[2], column));
-  }
-  return batched ? y : ty_squeeze(b, y, 0);
-}
-
-static ty_value *convolve_plane(ty_builder *b, ty_value *x, ty_value *weight,
-                                const ty_attr *attrs) {
-  return EMIT_WITH(TY_OP_convolve, (x, weight), attrs);
-}
-
-// A sequence is an image of one row.
-static ty_value *convolve_row(ty_builder *b, ty_value *x, ty_value *weight, const ty_attr *attrs) {
-  static const char *const names[] = {"stride", "padding", "dilation"};
-  ty_attr pairs[4];
-  memcpy(pairs, attrs, sizeof pairs);
-  for (int i = 0; i < TY_CONV_GROUPS; i++) {
-    int least = i != TY_CONV_PADDING;
-    if (attrs[i].i < least || attrs[i].i > INT32_MAX)
-      return TY_REFUSE(b, "%s must be from %d to %d, not %" PRId64, names[i], least, INT32_MAX,
-                       attrs[i].i);
-    pairs[i].i = TY_PAIR(least, attrs[i].i);
-  }
-  x = ty_unsqueeze(b, x, 2);
-  return ty_squeeze(b, convolve_plane(b, x, ty_unsqueeze(b, weight, 2), pairs), 2);
 }
 
 // From the first to the last of the elements of an axis, when they are `step` apart.
@@ -178,38 +140,58 @@ static ty_value *spread_out(ty_builder *b, ty_value *x, int axis, int64_t step) 
   return ty_builder_fail(b, ty_fail(TY_RESOURCE_EXHAUSTED, "the size of the result overflows"));
 }
 
-static ty_value *convolve_back(ty_builder *b, ty_value *x, ty_value *weight, const ty_attr *attrs) {
-  ty_value *sizes[2];
-  for (int axis = 0; axis < 2 && !b->status; axis++) {
-    ty_window w = ty_conv_window(attrs, ty_type_of(x), ty_type_of(weight), axis);
-    int64_t extra = ty_pair_at(attrs[TY_CONV_GROUPS + 1], axis);
-    if (!w.size) return TY_REFUSE(b, "the images of %s are empty", TY_SHOW(ty_type_of(x)));
-    if (extra && extra >= w.stride)
+static ty_value *convolve_back(ty_builder *b, ty_value *x, ty_value *weight, const ty_args *args) {
+  ty_sizes sizes = {0};
+  for (int axis = 0; axis < ty_rank_of(x) - 2 && !b->status; axis++) {
+    int64_t stride = TY_ATTR(args, conv_transpose1d, stride).ints.at[axis];
+    int64_t padding = TY_ATTR(args, conv_transpose1d, padding).ints.at[axis];
+    int64_t dilation = TY_ATTR(args, conv_transpose1d, dilation).ints.at[axis];
+    int64_t extra = TY_ATTR(args, conv_transpose1d, output_padding).ints.at[axis];
+    if (!ty_type_of(x)->shape[2 + axis])
+      return TY_REFUSE(b, "the images of %s are empty", TY_SHOW(ty_type_of(x)));
+    if (extra && extra >= stride)
       return TY_REFUSE(b, "output_padding must be less than the stride %" PRId64 ", not %" PRId64,
-                       w.stride, extra);
-    ty_value *last_place = spread_out(b, x, 2 + axis, w.stride);
-    ty_value *last = ty_size_add(b, last_place, spread_out(b, weight, 2 + axis, w.dilation));
-    sizes[axis] = ty_size_add(b, last, INT(1 + extra - 2 * w.padding));
+                       stride, extra);
+    ty_value *last_position = spread_out(b, x, 2 + axis, stride);
+    ty_value *last = ty_size_add(b, last_position, spread_out(b, weight, 2 + axis, dilation));
+    sizes.at[sizes.count++] = ty_size_add(b, last, INT(1 + extra - 2 * padding));
   }
-  if (b->status) return NULL;
-  return EMIT_WITH(TY_OP_convolve_to_image, (x, weight, sizes[0], sizes[1]), attrs);
+  return convolve_to_shape(b, TY_OP_convolve_to_image, x, weight, sizes, args->attrs);
 }
 
-static ty_value *build_conv1d(ty_builder *b, const ty_args *args) {
-  return build_with(b, args, 3, false, convolve_row);
-}
-static ty_value *build_conv2d(ty_builder *b, const ty_args *args) {
-  return build_with(b, args, 4, false, convolve_plane);
-}
-static ty_value *build_conv_transpose2d(ty_builder *b, const ty_args *args) {
-  return build_with(b, args, 4, true, convolve_back);
+// Adds to a primitive the checks, the dtype, an absent batch and the bias.
+static ty_value *build_either(ty_builder *b, const ty_args *args, bool transposed) {
+  int count = (int)TY_ATTR(args, convolve, stride).ints.count;
+  ty_dtype dtype;
+  ty_builder_fail(b, check_call(args, count, transposed));
+  if (!ty_common_dtype(b, args->in, 3, &dtype)) return NULL;
+  if (!ty_is_float(dtype)) dtype = TY_F32;
+  bool batched = ty_rank_of(args->in[0]) == count + 2;
+  ty_value *x = ty_cast(b, batched ? args->in[0] : ty_unsqueeze(b, args->in[0], 0), dtype);
+  ty_value *weight = ty_cast(b, args->in[1], dtype);
+  ty_value *y = transposed ? convolve_back(b, x, weight, args)
+                           : EMIT_WITH(TY_OP_convolve, (x, weight), args->attrs);
+  if (args->in[2]) {
+    ty_sizes by_channel = {count + 1, {ty_size(b, y, 1), INT(1), INT(1), INT(1)}};
+    y = ADD(y, ty_reshape(b, args->in[2], by_channel));
+  }
+  return batched ? y : ty_squeeze(b, y, 0);
 }
 
-#define OPERANDS TENSOR("x"), TENSOR("weight"), OPTIONAL("bias", TENSOR, 0)
-#define PLANE TENSOR("height"), TENSOR("width")
-#define OPTIONS                                                                                    \
-  PAIR_OPTION("stride", 1), PAIR_OPTION("padding", 0), PAIR_OPTION("dilation", 1),                 \
-      OPTION("groups", INT, 1)
+static ty_value *build_conv(ty_builder *b, const ty_args *args) {
+  return build_either(b, args, false);
+}
+
+static ty_value *build_conv_transpose(ty_builder *b, const ty_args *args) {
+  return build_either(b, args, true);
+}
+
+#define OPTIONS(count)                                                                             \
+  PER_AXIS("stride", OPTION, count, 1), PER_AXIS("padding", OPTION, count, 0),                     \
+      PER_AXIS("dilation", OPTION, count, 1), OPTION("groups", INT, 1)
+#define CONV(count) TENSOR("x"), TENSOR("weight"), OPTIONAL("bias", TENSOR, 0), OPTIONS(count)
+#define CONV_TRANSPOSE(count) CONV(count), PER_AXIS("output_padding", OPTION, count, 0)
+#define SIZES PARAM("sizes", TENSORS)
 
 static double output_flops(const ty_call *call) {
   return 2 * ty_elements(call->out[0]) * ty_elements_of_row(call->in[1]);
@@ -224,24 +206,36 @@ static double weight_flops(const ty_call *call) {
 // clang-format off
 ty_op_def ty_convolution_ops[] = {
   {TY_OP_conv1d, "Slides a weight `[out, in / groups, taps]` along `[batch, in, length]`. The batch may be absent.",
-   {OPERANDS, OPTION("stride", INT, 1), OPTION("padding", INT, 0), OPTION("dilation", INT, 1), OPTION("groups", INT, 1)},
-   .build = build_conv1d, .example = "ty.conv1d(ty.ones { 1, 2, 8 }, ty.ones { 4, 2, 3 }, nil, { padding = 1 })"},
+   {CONV(1)}, .build = build_conv,
+   .example = "ty.conv1d(ty.ones { 1, 2, 8 }, ty.ones { 4, 2, 3 }, nil, { padding = 1 })"},
   {TY_OP_conv2d, "Slides a weight `[out, in / groups, height, width]` over `[batch, in, height, width]`. The batch may be "
    "absent. Stride, padding and dilation are each a number or a pair.",
-   {OPERANDS, OPTIONS}, .build = build_conv2d,
+   {CONV(2)}, .build = build_conv,
    .example = WITH_IMAGES "ty.conv2d(images, ty.randn { 4, 3, 3, 3 }, nil, { stride = 2, padding = 1 })"},
+  {TY_OP_conv3d, "Slides a weight `[out, in / groups, depth, height, width]` through `[batch, in, depth, height, width]`. "
+   "The batch may be absent. Stride, padding and dilation are each a number or a list of three.",
+   {CONV(3)}, .build = build_conv,
+   .example = "ty.conv3d(ty.ones { 1, 2, 3, 4, 4 }, ty.ones { 1, 2, 3, 3, 3 })"},
+  {TY_OP_conv_transpose1d, "The transpose of `conv1d`, with a weight `[in, out / groups, taps]`. "
+   "`output_padding`, which is less than the stride, adds to the size of the result.",
+   {CONV_TRANSPOSE(1)}, .build = build_conv_transpose,
+   .example = "ty.conv_transpose1d(ty.ones { 1, 2, 3 }, ty.ones { 2, 1, 2 }, nil, { stride = 2 })"},
   {TY_OP_conv_transpose2d, "The transpose of `conv2d`, with a weight `[in, out / groups, height, width]`. "
    "`output_padding`, which is less than the stride, adds to the size of the result.",
-   {OPERANDS, OPTIONS, PAIR_OPTION("output_padding", 0)}, .build = build_conv_transpose2d,
+   {CONV_TRANSPOSE(2)}, .build = build_conv_transpose,
    .example = WITH_IMAGES "ty.conv_transpose2d(images, ty.randn { 3, 4, 2, 2 }, nil, { stride = 2 })"},
-  {TY_OP_convolve, "`conv2d` of a batch, without a bias.",
-   {TENSOR("image"), TENSOR("weight"), OPTIONS}, TY_PRIVATE, NULL, infer_output, .grad = grad_output,
+  {TY_OP_conv_transpose3d, "The transpose of `conv3d`, with a weight `[in, out / groups, depth, height, width]`. "
+   "`output_padding`, which is less than the stride, adds to the size of the result.",
+   {CONV_TRANSPOSE(3)}, .build = build_conv_transpose,
+   .example = "ty.conv_transpose3d(ty.ones { 1, 2, 1, 2, 2 }, ty.ones { 2, 1, 2, 2, 2 })"},
+  {TY_OP_convolve, "The convolution of a batch along one, two or three axes, without a bias.",
+   {TENSOR("image"), TENSOR("weight"), OPTIONS(1)}, TY_PRIVATE, NULL, infer_output, .grad = grad_output,
    .may_fail = ty_fails_by_shapes, .engine = ty_offered, .fusion = TY_FUSED_IMAGE, .flops = output_flops},
-  {TY_OP_convolve_to_image, "The gradient of `convolve` by its image.",
-   {TENSOR("output"), TENSOR("weight"), PLANE, OPTIONS}, TY_PRIVATE, NULL, infer_image, .grad = grad_image,
+  {TY_OP_convolve_to_image, "The gradient of `convolve` with respect to its image, whose last sizes are given.",
+   {TENSOR("output"), TENSOR("weight"), SIZES, OPTIONS(1)}, TY_PRIVATE, NULL, infer_image, .grad = grad_image,
    .engine = ty_offered, .sizes = TY_FROM_OPERAND(2), .flops = image_flops},
-  {TY_OP_convolve_to_weight, "The gradient of `convolve` by its weight.",
-   {TENSOR("image"), TENSOR("output"), PLANE, OPTIONS}, TY_PRIVATE, NULL, infer_weight, .grad = grad_weight,
+  {TY_OP_convolve_to_weight, "The gradient of `convolve` with respect to its weight, whose last sizes are given.",
+   {TENSOR("image"), TENSOR("output"), SIZES, OPTIONS(1)}, TY_PRIVATE, NULL, infer_weight, .grad = grad_weight,
    .flops = weight_flops},
   {0},
 };

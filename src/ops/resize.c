@@ -33,15 +33,15 @@ static ty_value *take_clamped(ty_builder *b, ty_value *x, resizing r, ty_value *
 
 // Positions are rounded in f32, as PyTorch's are, so that the same elements are chosen.
 static ty_value *resize_nearest(ty_builder *b, ty_value *x, resizing r) {
-  ty_value *turns = ty_cast(b, EMIT(iota, (r.to), {0}), TY_F32);
-  return take_clamped(b, x, r, ty_cast(b, MUL(turns, ty_cast(b, r.step, TY_F32)), TY_I64));
+  ty_value *indices = ty_cast(b, EMIT(iota, (r.to), {0}), TY_F32);
+  return take_clamped(b, x, r, ty_cast(b, MUL(indices, ty_cast(b, r.step, TY_F32)), TY_I64));
 }
 
 static ty_value *linear_positions(ty_builder *b, resizing r, bool align_corners) {
-  ty_value *turns = as_f64(b, EMIT(iota, (r.to), {0}));
-  if (!align_corners) return OP1(relu, SUB(MUL(ADD(turns, NUM(0.5)), r.step), NUM(0.5)));
+  ty_value *indices = as_f64(b, EMIT(iota, (r.to), {0}));
+  if (!align_corners) return OP1(relu, SUB(MUL(ADD(indices, NUM(0.5)), r.step), NUM(0.5)));
   ty_value *gaps = OP2(maximum, SUB(as_f64(b, r.to), INT(1)), INT(1));
-  return MUL(turns, DIV(SUB(as_f64(b, r.from), INT(1)), gaps));
+  return MUL(indices, DIV(SUB(as_f64(b, r.from), INT(1)), gaps));
 }
 
 static ty_value *resize_linear(ty_builder *b, ty_value *x, resizing r, bool align_corners) {
@@ -53,18 +53,21 @@ static ty_value *resize_linear(ty_builder *b, ty_value *x, resizing r, bool alig
   return ADD(first, MUL(take_clamped(b, x, r, ADD(before, INT(1))), share));
 }
 
-enum { SIZE, SCALE_FACTOR, MODE, ALIGN_CORNERS };
+static bool has_size(const ty_args *args) {
+  return TY_ATTR(args, interpolate, size).ints.at[0] >= 0;
+}
 
-static ty_status check_resizing(const ty_type *x, const ty_attr *attrs) {
-  const char *mode = attrs[MODE].string;
-  double factor = attrs[SCALE_FACTOR].f;
-  bool sized = attrs[SIZE].i != TY_NO_PAIR;
+static ty_status check_resizing(const ty_args *args) {
+  const ty_type *x = ty_type_of(args->in[0]);
+  const char *mode = TY_ATTR(args, interpolate, mode).string;
+  double factor = TY_ATTR(args, interpolate, scale_factor).f;
+  bool sized = has_size(args);
   if (x->rank != 4)
     return TY_INVALID("x must be [batch, channels, height, width], not %s", TY_SHOW(x));
   if (!x->shape[2] || !x->shape[3]) return TY_INVALID("the images of %s are empty", TY_SHOW(x));
   if (strcmp(mode, "nearest") != 0 && strcmp(mode, "bilinear") != 0)
     return TY_INVALID("mode must be 'nearest' or 'bilinear', not '%s'", mode);
-  if (attrs[ALIGN_CORNERS].i && strcmp(mode, "bilinear") != 0)
+  if (TY_ATTR(args, interpolate, align_corners).i && strcmp(mode, "bilinear") != 0)
     return TY_INVALID("align_corners needs the mode 'bilinear'");
   if (sized == (factor != 0)) return TY_INVALID("give either size or a scale_factor above 0");
   if (!sized && !(factor > 0 && isfinite(factor)))
@@ -74,15 +77,14 @@ static ty_status check_resizing(const ty_type *x, const ty_attr *attrs) {
 
 // The width goes first: it is taken an element at a time, and the height then by whole rows.
 static ty_value *build_interpolate(ty_builder *b, const ty_args *args) {
-  const ty_attr *attrs = args->attrs;
-  ty_builder_fail(b, check_resizing(ty_type_of(args->in[0]), attrs));
-  bool linear = strcmp(attrs[MODE].string, "bilinear") == 0;
+  ty_builder_fail(b, check_resizing(args));
+  bool linear = strcmp(TY_ATTR(args, interpolate, mode).string, "bilinear") == 0;
   ty_value *x = linear ? ty_to_float(b, args->in[0]) : args->in[0];
   for (int axis = 3; axis >= 2; axis--) {
-    resizing r = attrs[SIZE].i == TY_NO_PAIR
-                     ? resize_by(b, x, axis, attrs[SCALE_FACTOR].f)
-                     : resize_to(b, x, axis, ty_pair_at(attrs[SIZE], axis - 2));
-    x = linear ? resize_linear(b, x, r, attrs[ALIGN_CORNERS].i) : resize_nearest(b, x, r);
+    resizing r = has_size(args)
+                     ? resize_to(b, x, axis, TY_ATTR(args, interpolate, size).ints.at[axis - 2])
+                     : resize_by(b, x, axis, TY_ATTR(args, interpolate, scale_factor).f);
+    x = linear ? resize_linear(b, x, r, TY_ATTR(args, interpolate, align_corners).i) : resize_nearest(b, x, r);
   }
   return x;
 }
@@ -91,7 +93,7 @@ static ty_value *build_interpolate(ty_builder *b, const ty_args *args) {
 ty_op_def ty_resize_ops[] = {
   {TY_OP_interpolate, "Resizes `[batch, channels, height, width]` to a `size`, which is a number or a pair, or by a "
    "`scale_factor`. The mode is \"nearest\" or \"bilinear\".",
-   {TENSOR("x"), OPTION("size", PAIR, TY_NO_PAIR), OPTION("scale_factor", FLOAT, .f = 0),
+   {TENSOR("x"), PER_AXIS("size", OPTION, 2, -1), OPTION("scale_factor", FLOAT, .f = 0),
     OPTION("mode", STRING, .string = "nearest"), OPTION("align_corners", BOOL, 0)}, .build = build_interpolate,
    .example = WITH_IMAGES "ty.interpolate(images, { size = 2, mode = \"bilinear\" })"},
   {0},

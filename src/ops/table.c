@@ -145,7 +145,7 @@ const ty_op_def *ty_op_at(size_t index, const char **family) {
 
 static void write_fallback(ty_text *out, const ty_param *param) {
   ty_attr value = param->fallback;
-  if (param->type == TY_PARAM_PAIR) value.i = value.i == TY_NO_PAIR ? 0 : ty_pair_at(value, 0);
+  if (param->type == TY_PARAM_PER_AXIS) value = (ty_attr){.i = TY_MAX(value.ints.at[0], 0)};
   if (param->type == TY_PARAM_FLOAT) ty_text_printf(out, " = %s", ty_show_number(value.f, 0).text);
   else if (param->type == TY_PARAM_BOOL) ty_text_add(out, value.i ? " = true" : " = false");
   else if (param->type == TY_PARAM_STRING) ty_text_printf(out, " = \"%s\"", value.string);

@@ -33,6 +33,13 @@ void ty_signature_write(ty_text *out, const ty_op_def *def);
   {                                                                                                \
     name, TY_PARAM_##type, TY_HIDDEN, { 0 }                                                        \
   }
+// For a function whose window has `count` axes. A primitive serves any number, and gives 1.
+#define PER_AXIS(name, form, count, each)                                                          \
+  {                                                                                                \
+    name, TY_PARAM_PER_AXIS, TY_##form, {                                                          \
+      .ints = { count, (const int64_t[TY_MOST_WINDOW_AXES]){each, each, each} }                    \
+    }                                                                                              \
+  }
 #define TENSOR(name) PARAM(name, TENSOR)
 #define REST PARAM(TY_REST, TENSORS)
 #define BASE_OPTION OPTION("base", BASE, 1)

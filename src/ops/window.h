@@ -4,10 +4,20 @@
 #include "src/build/compose.h"
 #include "src/runtime/window.h"
 
-#define PAIR_OPTION(name, both) OPTION(name, PAIR, TY_PAIR(both, both))
+// "height, width", for messages.
+const char *ty_window_axis_names(int count);
+// Checks that `x` has channels, perhaps a batch before them, and `count` axes after them.
+ty_status ty_check_images(const ty_type *x, int count);
 
-// Checks a window and counts its places, which are TY_UNKNOWN if its size or its taps are.
-// `ceil_mode` adds a last place that hangs over the end.
-ty_status ty_count_places(ty_window *window, bool ceil_mode);
-// Sets the last two sizes of `type` from the last two operands, which are i64 scalars.
-ty_status ty_infer_plane(ty_call *call, ty_type *type);
+// Checks that a window may have `count` axes, and that each list of the call has as many entries.
+ty_status ty_check_window_lists(const ty_call *call, ty_op_id op, int64_t count);
+// Checks a window and counts its positions, which become the last sizes of `result`. They are
+// TY_UNKNOWN where the size or the taps are. `ceil_mode` adds a last one that hangs over the end.
+ty_status ty_count_positions(ty_window *window, bool ceil_mode, ty_type *result);
+
+// A stride loses the sizes that a window slides along, so a gradient takes them as its last operands.
+// This emits `args` with `sizes` after its own operands.
+ty_value *ty_emit_with_sizes(ty_builder *b, const ty_args *args, ty_sizes sizes);
+ty_sizes ty_last_sizes(ty_builder *b, ty_value *x, int count);
+// Sets the last `count` sizes of `type` from the operands that follow the first `n_tensors`.
+ty_status ty_infer_last_sizes(ty_call *call, int n_tensors, int count, ty_type *type);

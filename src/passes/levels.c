@@ -43,7 +43,7 @@ ty_role ty_role_of(const ty_op *op) {
   if (op->def->fusion == TY_FUSED_RESHAPE) return TY_RESHAPES;
   if (!(TY_DTYPE_BIT(type->dtype) & TY_FLOATS)) return TY_STANDS_ALONE;
   if (!ty_is_product(op->def)) return role_of_fold(op, &(int){0});
-  if (op->def->fusion == TY_FUSED_IMAGE && type->rank != 4) return TY_STANDS_ALONE;
+  if (op->def->fusion == TY_FUSED_IMAGE && type->rank < 3) return TY_STANDS_ALONE;
   const ty_kernel *kernel = ty_kernel_of(op->def, type->dtype, TY_CPU, NULL);
   return kernel && kernel->flags & TY_KERNEL_EPILOGUE ? TY_MULTIPLIES : TY_STANDS_ALONE;
 }

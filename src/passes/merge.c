@@ -3,10 +3,12 @@
 
 // The bytes that tell one attribute from another of its type.
 static const void *attr_bytes(ty_param_type type, const ty_attr *attr, size_t *size) {
+  if (ty_is_list(type)) {
+    *size = attr->ints.count * sizeof(int64_t);
+    return attr->ints.at;
+  }
   switch (type) {
   case TY_PARAM_STRING: *size = strlen(attr->string); return attr->string;
-  case TY_PARAM_AXIS_LIST:
-  case TY_PARAM_SHAPE: *size = attr->ints.count * sizeof(int64_t); return attr->ints.at;
   case TY_PARAM_DATA:
     if (attr->tensor->type.kind != TY_DENSE || ty_numel(&attr->tensor->type) != 1) break;
     *size = ty_dtype_size(attr->tensor->type.dtype);

@@ -3,7 +3,8 @@
 
 #include "src/runtime/kernel.h"
 
-// The result is seen as a matrix: a product's rows of all batches, or a convolution's planes.
+// The result is seen as a matrix: a product's rows of all batches, or else a row for each index of
+// the first two axes.
 typedef struct ty_area {
   int64_t top, left, rows, columns;
 } ty_area;

@@ -37,13 +37,6 @@ static inline ty_status ty_check_interrupt(const ty_runtime *runtime) {
   return ty_fail(TY_INTERRUPTED, "the run was interrupted");
 }
 
-// Two numbers from 0 to INT32_MAX, in the halves of `i`.
-#define TY_PAIR(first, second) ((int64_t)(first) << 32 | (second))
-enum { TY_NO_PAIR = -1 };
-static inline int64_t ty_pair_at(ty_attr pair, int index) {
-  return index ? pair.i & INT32_MAX : pair.i >> 32;
-}
-
 typedef struct ty_call {
   ty_tensor *const *in, *const *out;
   int n_in, n_out;

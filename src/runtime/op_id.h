@@ -8,6 +8,8 @@ typedef struct ty_ints {
   const int64_t *at;
 } ty_ints;
 
+enum { TY_MOST_WINDOW_AXES = 3 }; // of a convolution or of pooling
+
 // A setting of an op, fixed when it is built. The op's entry says which member is in use.
 typedef union ty_attr {
   int64_t i; // also booleans, dtypes, axes (from 0) and sets of axes (a bit each)

@@ -1,46 +1,44 @@
-// A window that slides over an image, as convolution and pooling share it.
+// A window that slides along the last one, two or three axes of an image, as convolution and
+// pooling share it.
 #pragma once
 
 #include "src/runtime/span.h"
 
-// Along one axis. Tap `t` of place `p` reads element `p * stride - padding + t * dilation`.
-typedef struct ty_window {
+// Along one axis. Tap `t` of position `p` reads element `p * stride - padding + t * dilation`.
+typedef struct ty_window_axis {
   int64_t size; // of the image
   int64_t taps, stride, padding, dilation;
-  int64_t places;
+  int64_t positions;
+} ty_window_axis;
+
+// Every window has all three axes. The first of them have size 1 if the image lacks them, so one
+// kernel serves any number.
+typedef struct ty_window {
+  int count; // of the axes that the image has
+  union {
+    ty_window_axis axes[TY_MOST_WINDOW_AXES];
+    struct {
+      ty_window_axis depth, height, width;
+    };
+  };
 } ty_window;
 
-// The order of the attributes. Only `max_pool2d` has a dilation among the pooling ops.
-enum { TY_CONV_STRIDE, TY_CONV_PADDING, TY_CONV_DILATION, TY_CONV_GROUPS };
-enum {
-  TY_POOL_SIZE,
-  TY_POOL_STRIDE,
-  TY_POOL_PADDING,
-  TY_POOL_CEIL_MODE,
-  TY_POOL_DILATION,
-  TY_POOL_COUNTS_PADDING = TY_POOL_DILATION,
-};
-
-// `axis` is 0 for the height and 1 for the width, which are the last two of every type.
-static inline int64_t ty_plane_size(const ty_type *type, int axis) {
-  return type->shape[type->rank - 2 + axis];
+// Axis number `axis` among those that the image has.
+static inline ty_window_axis *ty_window_at(ty_window *w, int axis) {
+  return &w->axes[TY_MOST_WINDOW_AXES - w->count + axis];
 }
 
-// These leave `places` to the caller.
-static inline ty_window ty_conv_window(const ty_attr *attrs, const ty_type *image,
-                                       const ty_type *weight, int axis) {
-  return (ty_window){.size = ty_plane_size(image, axis),
-                     .taps = ty_plane_size(weight, axis),
-                     .stride = ty_pair_at(attrs[TY_CONV_STRIDE], axis),
-                     .padding = ty_pair_at(attrs[TY_CONV_PADDING], axis),
-                     .dilation = ty_pair_at(attrs[TY_CONV_DILATION], axis)};
+// The elements in one channel of the image, and the positions of the window on it.
+static inline int64_t ty_window_elements(const ty_window *w) {
+  return w->depth.size * w->height.size * w->width.size;
+}
+static inline int64_t ty_window_positions(const ty_window *w) {
+  return w->depth.positions * w->height.positions * w->width.positions;
 }
 
-static inline ty_window ty_pool_window(const ty_attr *attrs, const ty_type *image, bool dilated,
-                                       int axis) {
-  return (ty_window){.size = ty_plane_size(image, axis),
-                     .taps = ty_pair_at(attrs[TY_POOL_SIZE], axis),
-                     .stride = ty_pair_at(attrs[TY_POOL_STRIDE], axis),
-                     .padding = ty_pair_at(attrs[TY_POOL_PADDING], axis),
-                     .dilation = dilated ? ty_pair_at(attrs[TY_POOL_DILATION], axis) : 1};
-}
+// The positions are the last sizes of `output` or `pooled`. Inference has none yet, and gives NULL.
+ty_window ty_convolution_window(const ty_call *call, const ty_type *image,
+                                const ty_type *weight, const ty_type *output);
+// `pool` is `max_pool` or `avg_pool`, whichever the call has the attributes of.
+ty_window ty_pool_window(const ty_call *call, ty_op_id pool, const ty_type *image,
+                         const ty_type *pooled);

@@ -18,9 +18,9 @@ typedef enum __attribute__((packed)) ty_kind {
 } ty_kind;
 
 // How the elements of a dense tensor lie in memory. Only the values of a lowered program have other
-// layouts than the plain one. A blocked layout is for `[batch, channels, height, width]`: channels
-// are gathered in blocks, which are the innermost axis, and zeros fill the last block. Strides mean
-// nothing in it.
+// layouts than the plain one. A blocked layout is for `[batch, channels]` and one to three more
+// axes: channels are gathered in blocks, which are the innermost axis, and zeros fill the last block.
+// Strides mean nothing in it.
 typedef enum __attribute__((packed)) ty_layout {
   TY_PLAIN,
   TY_NCHW8C,
@@ -63,6 +63,10 @@ typedef struct ty_type {
     } tuple;
   };
 } ty_type;
+
+static inline bool ty_can_be_blocked(const ty_type *type) {
+  return type->kind == TY_DENSE && type->rank >= 3 && type->rank <= 5;
+}
 
 ty_type ty_dense_type(ty_dtype dtype, int rank, const int64_t *shape);
 static inline ty_type ty_scalar_type(ty_dtype dtype) { return (ty_type){.dtype = dtype}; }

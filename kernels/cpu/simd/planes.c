@@ -66,9 +66,8 @@ static void scatter(float *planes, const float *origin, const ty_planes *shape) 
   OVER_SQUARES(scatter_square, planes + at, origin)
 }
 
-static ty_planes dense_planes(int64_t count, int64_t height, int64_t width) {
-  return (ty_planes){count,    height * width, 1, height * width, height * width * LANES_f32,
-                     LANES_f32};
+static ty_planes dense_planes(int64_t count, int64_t pixels) {
+  return (ty_planes){count, pixels, 1, pixels, pixels * LANES_f32, LANES_f32};
 }
 
 // The part of a window that is inside the image, in floats among the gathered pixels.
@@ -76,60 +75,66 @@ typedef struct reach {
   int64_t first, count, step;
 } reach;
 
-TY_INLINE reach reach_of(const ty_window *w, int64_t place, int64_t unit) {
-  int64_t start = place * w->stride - w->padding;
+TY_INLINE reach reach_of(const ty_window_axis *w, int64_t position, int64_t unit) {
+  int64_t start = position * w->stride - w->padding;
   ty_span taps = ty_span_inside(start, w->dilation, w->taps, w->size);
   return (reach){(start + taps.begin * w->dilation) * unit, taps.end - taps.begin,
                  w->dilation * unit};
 }
 
+#define EACH_TAP(at)                                                                               \
+  for (int64_t z = 0; z < zs.count; z++)                                                           \
+    _Pragma("GCC unroll 3") for (int64_t y = 0; y < ys.count; y++)                                 \
+        _Pragma("GCC unroll 3") for (int64_t x = 0, at = z * zs.step + y * ys.step; x < xs.count;  \
+                                     x++, at += xs.step)
+
 // The first largest element wins, or the last NaN. With `gradient`, that goes to the winner.
-TY_INLINE vf32 take_window(const float *image, reach ys, reach xs, float *sums,
+TY_INLINE vf32 take_window(const float *image, reach zs, reach ys, reach xs, float *sums,
                            const float *gradient) {
+  int64_t corner = zs.first + ys.first + xs.first;
   vf32 largest = splat_f32(-INFINITY);
   mf32 winner = {0}, tap = {0};
-#pragma GCC unroll 3
-  for (int64_t y = 0; y < ys.count; y++)
-#pragma GCC unroll 3
-    for (int64_t x = 0; x < xs.count; x++, tap += 1) {
-      vf32 value = load_f32(image + ys.first + y * ys.step + xs.first + x * xs.step);
-      mf32 wins = (value > largest) | (value != value); // NOLINT(misc-redundant-expression): NaN
-      largest = select_f32(wins, value, largest);
-      winner = (wins & tap) | (~wins & winner);
-    }
+  EACH_TAP(at) {
+    vf32 value = load_f32(image + corner + at);
+    mf32 wins = (value > largest) | (value != value); // NOLINT(misc-redundant-expression): NaN
+    largest = select_f32(wins, value, largest);
+    winner = (wins & tap) | (~wins & winner);
+    tap += 1;
+  }
   if (!sums) return largest;
   tap = (mf32){0};
-#pragma GCC unroll 3
-  for (int64_t y = 0; y < ys.count; y++)
-#pragma GCC unroll 3
-    for (int64_t x = 0; x < xs.count; x++, tap += 1) {
-      float *to = sums + ys.first + y * ys.step + xs.first + x * xs.step;
-      store_f32(to, load_f32(to) + (vf32)((winner == tap) & (mf32)load_f32(gradient)));
-    }
+  EACH_TAP(at) {
+    float *to = sums + corner + at;
+    store_f32(to, load_f32(to) + (vf32)((winner == tap) & (mf32)load_f32(gradient)));
+    tap += 1;
+  }
   return largest;
 }
 
 // Windows of the usual sizes are unrolled.
 TY_INLINE void take_windows(const ty_pool_planes *p, const float *image, float *pooled,
                             float *sums) {
-  const ty_window down = p->down, across = p->across;
-  for (int64_t y = 0; y < down.places; y++) {
-    reach ys = reach_of(&down, y, across.size * LANES_f32);
-    for (int64_t x = 0; x < across.places; x++, pooled += LANES_f32) {
-      reach xs = reach_of(&across, x, LANES_f32);
+  const ty_window w = p->window;
+  for (int64_t z = 0; z < w.depth.positions; z++) {
+    reach zs = reach_of(&w.depth, z, w.height.size * w.width.size * LANES_f32);
+    for (int64_t y = 0; y < w.height.positions; y++) {
+      reach ys = reach_of(&w.height, y, w.width.size * LANES_f32);
+      for (int64_t x = 0; x < w.width.positions; x++, pooled += LANES_f32) {
+        reach xs = reach_of(&w.width, x, LANES_f32);
 #define SIDE(n)                                                                                    \
-  take_window(image, (reach){ys.first, n, ys.step}, (reach){xs.first, n, xs.step}, sums, pooled)
-      vf32 largest = ys.count == 2 && xs.count == 2   ? SIDE(2)
-                     : ys.count == 3 && xs.count == 3 ? SIDE(3)
-                                                      : take_window(image, ys, xs, sums, pooled);
-      if (!sums) store_f32(pooled, largest);
+  take_window(image, zs, (reach){ys.first, n, ys.step}, (reach){xs.first, n, xs.step}, sums, pooled)
+        vf32 largest = ys.count == 2 && xs.count == 2   ? SIDE(2)
+                       : ys.count == 3 && xs.count == 3 ? SIDE(3)
+                                                        : take_window(image, zs, ys, xs, sums, pooled);
+        if (!sums) store_f32(pooled, largest);
+      }
     }
   }
 }
 
 static void max_pool(const ty_pool_planes *p) {
-  ty_planes large = dense_planes(p->count, p->down.size, p->across.size),
-            small = dense_planes(p->count, p->down.places, p->across.places);
+  ty_planes large = dense_planes(p->count, ty_window_elements(&p->window)),
+            small = dense_planes(p->count, ty_window_positions(&p->window));
   float *image = p->scratch, *pooled = image + large.row_step;
   gather(image, p->image, &large);
   take_windows(p, image, pooled, NULL);
@@ -137,8 +142,8 @@ static void max_pool(const ty_pool_planes *p) {
 }
 
 static void max_unpool(const ty_pool_planes *p) {
-  ty_planes large = dense_planes(p->count, p->down.size, p->across.size),
-            small = dense_planes(p->count, p->down.places, p->across.places);
+  ty_planes large = dense_planes(p->count, ty_window_elements(&p->window)),
+            small = dense_planes(p->count, ty_window_positions(&p->window));
   float *image = p->scratch, *pooled = image + large.row_step, *sums = pooled + small.row_step;
   gather(image, p->image, &large);
   gather(pooled, p->pooled, &small);

@@ -6,16 +6,22 @@ local weights = require "tycho.nn.weights"
 
 local LEAST = { stride = 1, padding = 0, dilation = 1, output_padding = 0 }
 
----A number, or over two axes also a pair.
+local LISTS = { "a number", "a number or a pair", "a number or a list of 3" }
+
+---A number, or a list with one for each axis.
 ---@param what string
 ---@param value any
 ---@param axes integer
 ---@param least integer
 ---@return integer|integer[]
 local function read_extent(what, value, axes, least)
-  if axes == 1 or type(value) ~= "table" then return check.count(what, value, least) end
-  check.that(#value == 2, what, "a number or a pair", value)
-  return { check.count(what .. "[1]", value[1], least), check.count(what .. "[2]", value[2], least) }
+  if type(value) ~= "table" then return check.count(what, value, least) end
+  check.that(#value == axes, what, LISTS[axes], value)
+  local list = {}
+  for axis = 1, axes do
+    list[axis] = check.count(("%s[%d]"):format(what, axis), value[axis], least)
+  end
+  return list
 end
 
 ---Checks the extents among the options of a layer now, rather than at its first call.
@@ -89,16 +95,17 @@ end
 
 ---@param name string
 ---@param op function
+---@param axes integer
 ---@param defaults table<string, any>
 ---@return table
-local function pooling(name, op, defaults)
+local function pooling(name, op, axes, defaults)
   local Pool = module(name)
 
   ---@param size integer|integer[]
   ---@param options? table
   function Pool:init(size, options)
-    self.size = read_extent(name .. ": the size", size, 2, 1)
-    self.window = read_window(name, check.options(name, options, defaults), 2)
+    self.size = read_extent(name .. ": the size", size, axes, 1)
+    self.window = read_window(name, check.options(name, options, defaults), axes)
   end
 
   ---@param x tycho.Tensor
@@ -108,18 +115,39 @@ local function pooling(name, op, defaults)
   return Pool
 end
 
-return {
-  Conv1d = convolution("Conv1d", ty.conv1d, 1, false),
-  Conv2d = convolution("Conv2d", ty.conv2d, 2, false),
-  ConvTranspose2d = convolution("ConvTranspose2d", ty.conv_transpose2d, 2, true),
-  MaxPool2d = pooling(
-    "MaxPool2d",
-    ty.max_pool2d,
-    { stride = check.ANY, padding = check.ANY, dilation = check.ANY, ceil_mode = false }
-  ),
-  AvgPool2d = pooling(
-    "AvgPool2d",
-    ty.avg_pool2d,
-    { stride = check.ANY, padding = check.ANY, ceil_mode = false, count_include_pad = true }
-  ),
-}
+---@param name string
+---@param op function
+---@param axes integer
+---@return table
+local function adaptive_pooling(name, op, axes)
+  local Pool = module(name)
+
+  ---@param size integer|integer[] of the result
+  function Pool:init(size) self.size = read_extent(name .. ": the size", size, axes, 1) end
+
+  ---@param x tycho.Tensor
+  ---@return tycho.Tensor
+  function Pool:forward(x) return op(x, self.size) end
+
+  return Pool
+end
+
+local MAX_OPTIONS =
+  { stride = check.ANY, padding = check.ANY, dilation = check.ANY, ceil_mode = false }
+local AVG_OPTIONS =
+  { stride = check.ANY, padding = check.ANY, ceil_mode = false, count_include_pad = true }
+
+local layers = {}
+for axes = 1, 3 do
+  local function add(make, layer, op, setting)
+    local name = layer .. axes .. "d"
+    layers[name] = make(name, ty[op .. axes .. "d"], axes, setting)
+  end
+  add(convolution, "Conv", "conv", false)
+  add(convolution, "ConvTranspose", "conv_transpose", true)
+  add(pooling, "MaxPool", "max_pool", MAX_OPTIONS)
+  add(pooling, "AvgPool", "avg_pool", AVG_OPTIONS)
+  add(adaptive_pooling, "AdaptiveMaxPool", "adaptive_max_pool")
+  add(adaptive_pooling, "AdaptiveAvgPool", "adaptive_avg_pool")
+end
+return layers

@@ -153,4 +153,5 @@ return {
   RMSNorm = RMSNorm,
   BatchNorm1d = batch_norm("BatchNorm1d", 2, 3, "[batch, C] or [batch, C, length]"),
   BatchNorm2d = batch_norm("BatchNorm2d", 4, 4, "[batch, C, height, width]"),
+  BatchNorm3d = batch_norm("BatchNorm3d", 5, 5, "[batch, C, depth, height, width]"),
 }

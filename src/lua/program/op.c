@@ -28,19 +28,15 @@ static void push_integers(lua_State *L, ty_param_type type, ty_attr attr) {
   lua_newtable(L);
   for (int i = 0; i < (type == TY_PARAM_AXES ? TY_MAX_RANK : attr.ints.count); i++) {
     if (type == TY_PARAM_AXES && !(attr.i >> i & 1)) continue;
-    lua_pushinteger(L, type == TY_PARAM_AXES    ? i + 1
-                       : type == TY_PARAM_SHAPE ? TY_MAX(attr.ints.at[i], -1)
-                                                : attr.ints.at[i] + 1);
+    lua_pushinteger(L, type == TY_PARAM_AXES        ? i + 1
+                       : type == TY_PARAM_AXIS_LIST ? attr.ints.at[i] + 1
+                                                    : TY_MAX(attr.ints.at[i], -1));
     ty_lua_append(L);
   }
 }
 
 static void push_attr(lua_State *L, ty_param_type type, ty_attr attr) {
   switch (type) {
-  case TY_PARAM_PAIR:
-    lua_newtable(L);
-    for (int i = 0; i < 2; i++) lua_pushinteger(L, ty_pair_at(attr, i)), ty_lua_append(L);
-    break;
   case TY_PARAM_FLOAT: lua_pushnumber(L, attr.f); break;
   case TY_PARAM_BOOL: lua_pushboolean(L, (int)attr.i); break;
   case TY_PARAM_STRING: lua_pushstring(L, attr.string); break;
@@ -49,6 +45,7 @@ static void push_attr(lua_State *L, ty_param_type type, ty_attr attr) {
   case TY_PARAM_NEW_AXIS: lua_pushinteger(L, attr.i + 1); break;
   case TY_PARAM_AXES:
   case TY_PARAM_AXIS_LIST:
+  case TY_PARAM_PER_AXIS:
   case TY_PARAM_SHAPE: push_integers(L, type, attr); break;
   case TY_PARAM_DATA: {
     ty_lua_tensor *x = ty_lua_new_tensor(L);

@@ -124,7 +124,15 @@ static ty_status read_size(reader *r, const char *what, int64_t *entry) {
   return TY_OK;
 }
 
+static ty_status read_extent(lua_State *L, int index, const char *what, int64_t *extent) {
+  TY_TRY(ty_lua_integer(L, index, what, extent));
+  if (*extent >= 0 && *extent <= INT32_MAX) return TY_OK;
+  return TY_INVALID("%s must not be %s: %" PRId64, what, *extent < 0 ? "negative" : "2^31 or more",
+                    *extent);
+}
+
 static ty_status read_list_entry(reader *r, const ty_param *param, int64_t *entry) {
+  if (param->type == TY_PARAM_PER_AXIS) return read_extent(r->L, -1, param->name, entry);
   if (param->type == TY_PARAM_SHAPE) return read_size(r, "each size", entry);
   TY_TRY(ty_lua_integer(r->L, -1, "each axis", entry));
   return resolve_axis(r, param, *entry, entry);
@@ -198,22 +206,13 @@ static ty_status read_axes(reader *r, int index, const ty_param *param, int64_t 
   return TY_OK;
 }
 
-static ty_status read_pair(lua_State *L, int index, const char *what, int64_t *pair) {
-  int64_t halves[2], count = 2;
-  if (lua_istable(L, index)) TY_TRY(ty_lua_list_length(L, index, what, NULL, &count));
-  if (count != 2)
-    return TY_INVALID("%s must be a number or a pair, not a list of %" PRId64, what, count);
-  for (int i = 0; i < 2; i++) {
-    if (lua_istable(L, index)) lua_rawgeti(L, index, i + 1);
-    else lua_pushvalue(L, index);
-    TY_TRY(ty_lua_integer(L, -1, what, &halves[i]));
-    if (halves[i] < 0 || halves[i] > INT32_MAX)
-      return TY_INVALID("%s must not be %s: %" PRId64, what,
-                        halves[i] < 0 ? "negative" : "2^31 or more", halves[i]);
-    lua_pop(L, 1);
-  }
-  *pair = TY_PAIR(halves[0], halves[1]);
-  return TY_OK;
+static ty_status read_per_axis(reader *r, int index, const ty_param *param, ty_ints *list) {
+  int64_t one = 0;
+  ty_ints given = {1, &one};
+  TY_TRY(lua_istable(r->L, index) ? read_list(r, index, param, &given)
+                                  : read_extent(r->L, index, param->name, &one));
+  if (r->b->status) return TY_OK;
+  return ty_fit_to_axes(param, given, param->fallback.ints.count, &r->b->scratch, list);
 }
 
 static ty_status read_attr(reader *r, int index, const ty_param *param, ty_attr *attr) {
@@ -221,7 +220,7 @@ static ty_status read_attr(reader *r, int index, const ty_param *param, ty_attr 
   ty_dtype dtype = TY_F32;
   switch (param->type) {
   case TY_PARAM_INT: return ty_lua_integer(L, index, param->name, &attr->i);
-  case TY_PARAM_PAIR: return read_pair(L, index, param->name, &attr->i);
+  case TY_PARAM_PER_AXIS: return read_per_axis(r, index, param, &attr->ints);
   case TY_PARAM_BASE:
     TY_TRY(ty_lua_integer(L, index, param->name, &attr->i));
     return attr->i == 0 || attr->i == 1 ? TY_OK : ty_lua_mismatch(L, index, param->name, "0 or 1");

@@ -83,7 +83,7 @@ static const char *module_of(const ty_op_def *def) {
 // The table on top gets `types`, by the names of the parameters that a script can give.
 static void set_parameter_types(lua_State *L, const ty_op_def *def) {
   static const char *const names[] = {[TY_PARAM_TENSOR] = "tensor",  [TY_PARAM_TENSORS] = "tensors",
-                                      [TY_PARAM_INT] = "int",        [TY_PARAM_PAIR] = "pair",
+                                      [TY_PARAM_INT] = "int",        [TY_PARAM_PER_AXIS] = "per_axis",
                                       [TY_PARAM_FLOAT] = "float",    [TY_PARAM_BOOL] = "bool",
                                       [TY_PARAM_STRING] = "string",  [TY_PARAM_DTYPE] = "dtype",
                                       [TY_PARAM_BASE] = "base",      [TY_PARAM_AXIS] = "int",

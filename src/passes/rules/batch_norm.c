@@ -16,11 +16,8 @@ static bool is_steady(const ty_value *x, int depth) {
 static bool is_by_channel(const ty_match *m, const ty_value *x) {
   enum { DEPTH = 6 };
   const ty_type *type = ty_type_of(x), *y = ty_type_of(V(y));
-  const ty_type *used = V(flat) ? ty_type_of(V(flat)) : y;
-  int axis = type->rank - used->rank + 1;
-  if (used->rank < 2 || used->shape[0] != y->shape[0] || used->shape[1] != y->shape[1] ||
-      axis < 0 || axis > 1 || type->shape[axis] != y->shape[1])
-    return false;
+  int axis = type->rank - y->rank + 1;
+  if (axis < 0 || axis > 1 || type->shape[axis] != y->shape[1]) return false;
   return y->shape[1] > 0 && ty_numel(type) == y->shape[1] && is_steady(x, DEPTH);
 }
 
@@ -29,41 +26,36 @@ static bool normalises_channels(const ty_match *m) {
          is_by_channel(m, V(scale)) && (!V(bias) || is_by_channel(m, V(bias)));
 }
 
-// The op of `old` on other operands, with its origin, and its type with the same symbols.
-static ty_value *remake(ty_builder *b, const ty_value *old, ty_value *first, ty_value *second) {
+// The convolution `old` with another weight. It keeps its origin, and the symbols in its type.
+static ty_value *with_weight(ty_builder *b, const ty_value *old, ty_value *weight) {
   const ty_op *op = old->def;
-  ty_value *in[TY_MAX_RANK + 1] = {first};
-  for (int i = 1; i < op->n_in; i++) in[i] = i == 1 && second ? second : op->in[i];
   ty_origin own = b->origin;
   b->origin = op->origin;
-  ty_value *made = ty_emit(b, &(ty_args){op->def, in, op->n_in, op->attrs});
+  ty_value *made = EMIT_WITH(TY_OP_convolve, (op->in[0], weight), op->attrs);
   b->origin = own;
   if (made) made->tensor.type = *ty_type_of(old);
   return made;
 }
 
 REWRITE(scale_weight) {
-  ty_sizes by_filter = {4, {ty_size(b, V(w), 0), INT(1), INT(1), INT(1)}};
+  ty_sizes by_filter = {ty_rank_of(V(w)), {ty_size(b, V(w), 0), INT(1), INT(1), INT(1), INT(1)}};
   ty_value *shift = MUL(V(bias) ? SUB(V(bias), V(mean)) : NEG(V(mean)), V(scale));
-  ty_value *y = remake(b, V(y), V(x), MUL(V(w), ty_reshape(b, V(scale), by_filter)));
-  return ADD(V(flat) ? remake(b, V(flat), y, NULL) : y, shift);
+  ty_value *y = with_weight(b, V(y), MUL(V(w), ty_reshape(b, V(scale), by_filter)));
+  return ADD(y, shift);
 }
 
 static bool shifts_channels(const ty_match *m) {
   return is_by_channel(m, V(first)) && is_by_channel(m, V(second));
 }
 
-GIVES(one_shift, ADD(V(flat) ? V(flat) : V(y), ADD(V(first), V(second))))
-
-// A convolution in one dimension is one in two, reshaped.
-#define CONVOLVED "y=convolve(x, w)|flat=reshape(y=convolve(x, w))"
+GIVES(one_shift, ADD(V(y), ADD(V(first), V(second))))
 
 const ty_rule_family ty_batch_norm_rules = {
     TY_BATCH_NORM,
     (const ty_rule[]){
-        {"batch norm", "mul(sub(" CONVOLVED "|add(" CONVOLVED ", bias), mean), scale)",
+        {"batch norm", "mul(sub(y=convolve(x, w)|add(y=convolve(x, w), bias), mean), scale)",
          normalises_channels, scale_weight, .is_exclusive = true},
-        {"two biases", "add(add(" CONVOLVED ", first), second)", shifts_channels, one_shift,
+        {"two biases", "add(add(y=convolve(x, w), first), second)", shifts_channels, one_shift,
          .is_exclusive = true},
         {0},
     }};

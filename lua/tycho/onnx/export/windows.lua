@@ -14,28 +14,32 @@ end
 function writers.convolve(g, op, image, weight) return g:add("Conv", window(op, { image, weight })) end
 
 -- The full result is cut, or lengthened, to sizes that may be known only at run time.
-function writers.convolve_to_image(g, op, output, weight, height, width)
-  local inputs, padding = window(op, { output, weight }), op.attrs.padding
+function writers.convolve_to_image(g, op, output, weight, ...)
+  local inputs, padding, wanted = window(op, { output, weight }), op.attrs.padding, { ... }
   inputs.pads = nil
   local full = g:add("ConvTranspose", inputs)
-  local before = { -padding[1], -padding[2] }
+  local before = sizes.times(#padding, function(i) return -padding[i] end)
+  local axes = sizes.times(#padding, function(i) return i + 1 end)
+  for i, size in ipairs(wanted) do
+    wanted[i] = g:number(size) or size
+  end
   local have = g:add("Add", { g:add("Shape", { full, start = 2 }), before })
-  local after =
-    g:add("Sub", { g:vector { g:number(height) or height, g:number(width) or width }, have })
-  return g:add("Pad", { full, g:add("Concat", { before, after, axis = 0 }), "", { 2, 3 } })
+  local after = g:add("Sub", { g:vector(wanted), have })
+  return g:add("Pad", { full, g:add("Concat", { before, after, axis = 0 }), "", axes })
 end
 
 -- Runtimes disagree on ONNX's `ceil_mode`. More padding at the end has the same effect: enough for
 -- one more window, but too little for one that begins in it.
 local function padding_after(attrs)
-  return sizes.times(2, function(i)
-    local before, last_tap = attrs.padding[i], (attrs.size[i] - 1) * (attrs.dilation or { 1, 1 })[i]
+  return sizes.times(#attrs.size, function(i)
+    local before = attrs.padding[i]
+    local last_tap = (attrs.size[i] - 1) * (attrs.dilation and attrs.dilation[i] or 1)
     return attrs.ceil_mode and math.min(before + attrs.stride[i] - 1, last_tap) or before
   end)
 end
 
 local function pad(g, x, before, after, value)
-  if math.max(before[1], before[2], after[1], after[2]) == 0 then return x end
+  if math.max(table.unpack(sizes.join(before, after))) == 0 then return x end
   return g:add("Pad", { x, sizes.join(0, 0, before, 0, 0, after), value })
 end
 
@@ -49,18 +53,21 @@ end
 local function largest(g, op, x, dtype)
   local attrs = op.attrs
   local after = padding_after(attrs)
-  if after[1] < attrs.size[1] and after[2] < attrs.size[2] then
-    return pool(g, op, "MaxPool", x, attrs.padding, after)
+  local is_narrow = true
+  for i, taps in ipairs(attrs.size) do
+    is_narrow = is_narrow and after[i] < taps
   end
+  if is_narrow then return pool(g, op, "MaxPool", x, attrs.padding, after) end
+  local none = sizes.times(#after, 0)
   x = pad(g, x, attrs.padding, after, g:constant(-math.huge, dtype))
-  return pool(g, op, "MaxPool", x, { 0, 0 }, { 0, 0 })
+  return pool(g, op, "MaxPool", x, none, none)
 end
 
 local POOLS = {}
 
 -- A runtime may lose a NaN, and give its least finite number for a window of all -inf. So a second
 -- pooling finds the highest class in each window: 0 for -inf, 1 for other numbers, and 2 for NaN.
-function POOLS.max_pool2d(g, op, x)
+function POOLS.max_pool(g, op, x)
   local dtype = op.inputs[1].dtype
   local least = g:constant(-math.huge, dtype)
   local is_number = g:cast(g:add("Greater", { x, least }), "f32")
@@ -76,7 +83,7 @@ end
 
 -- Padding that counts is made part of the image, since what `ceil_mode` adds to it does not count.
 -- It is -0, which keeps ONNX Runtime 1.20 from merging it into the padding that does not.
-function POOLS.avg_pool2d(g, op, x)
+function POOLS.avg_pool(g, op, x)
   local attrs = op.attrs
   local before, after = attrs.padding, padding_after(attrs)
   if not attrs.count_include_pad then return pool(g, op, "AveragePool", x, before, after) end
@@ -84,12 +91,13 @@ function POOLS.avg_pool2d(g, op, x)
     return g:add("AveragePool", window(op, { x, count_include_pad = true }))
   end
   x = pad(g, x, before, before, g:constant(-0.0, op.inputs[1].dtype))
-  return pool(g, op, "AveragePool", x, { 0, 0 }, { after[1] - before[1], after[2] - before[2] })
+  local rest = sizes.times(#after, function(i) return after[i] - before[i] end)
+  return pool(g, op, "AveragePool", x, sizes.times(#after, 0), rest)
 end
 
 for name, write in pairs(POOLS) do
   writers[name] = function(g, op, x)
-    if op.inputs[1].ndim == 4 then return write(g, op, x) end
+    if op.inputs[1].ndim == #op.attrs.size + 2 then return write(g, op, x) end
     return g:add("Squeeze", { write(g, op, g:add("Unsqueeze", { x, { 0 } })), { 0 } })
   end
 end

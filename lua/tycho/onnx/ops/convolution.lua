@@ -1,4 +1,4 @@
--- ONNX's convolutions over any number of axes, in terms of Tycho's over one and two.
+-- ONNX's convolutions over any number of axes, in terms of Tycho's over one to three.
 local faults = require "tycho.onnx.faults"
 local sizes = require "tycho.onnx.sizes"
 local ty = require "tycho"
@@ -11,25 +11,23 @@ local function is_symmetric(w)
   return sizes.is_known(w.before) and w.before == w.after and w.before >= 0
 end
 
-local function options_of(all, groups)
-  local function pair(field) return #all == 1 and all[1][field] or windows.each(all, field) end
-  return {
-    stride = pair "stride",
-    dilation = pair "dilation",
-    padding = pair "before",
-    groups = groups,
-  }
+local CONVOLUTIONS = { ty.conv1d, ty.conv2d, ty.conv3d }
+local TRANSPOSES = { ty.conv_transpose1d, ty.conv_transpose2d, ty.conv_transpose3d }
+
+local function options_of(all, groups, padding)
+  local stride, dilation = windows.each(all, "stride"), windows.each(all, "dilation")
+  return { stride = stride, dilation = dilation, padding = padding, groups = groups }
 end
 
--- Beyond two axes, the places of the first join the batch, and its taps join the channels.
+-- Beyond three axes, the positions of the first join the batch, and its taps join the channels.
 local function convolve(x, weight, bias, all, groups)
   for i, w in ipairs(all) do
-    if not is_symmetric(w) or #all - i >= 2 then
+    if not is_symmetric(w) or #all - i >= #CONVOLUTIONS then
       x, w.before, w.after = sizes.pad(x, i + 2, w.before, w.after, 0), 0, 0
     end
   end
-  if #all <= 2 then
-    return (#all == 1 and ty.conv1d or ty.conv2d)(x, weight, bias, options_of(all, groups))
+  if CONVOLUTIONS[#all] then
+    return CONVOLUTIONS[#all](x, weight, bias, options_of(all, groups, windows.each(all, "before")))
   end
   local patches = sizes.move(windows.unfold(x, 3, all[1]), 3, 2)
   local rest = table.move(all, 2, #all, 1, {})
@@ -77,12 +75,8 @@ local function spread_and_convolve(x, weight, all, groups)
 end
 
 local function full_transpose(x, weight, all, groups)
-  if #all > 2 then return spread_and_convolve(x, weight, all, groups) end
-  local first, last = #all == 2 and all[1] or { stride = 1, dilation = 1 }, all[#all]
-  local options = { stride = { first.stride, last.stride }, groups = groups }
-  options.dilation = { first.dilation, last.dilation }
-  if #all == 2 then return x:conv_transpose2d(weight, nil, options) end
-  return x:unsqueeze(3):conv_transpose2d(weight:unsqueeze(3), nil, options):squeeze(3)
+  if not TRANSPOSES[#all] then return spread_and_convolve(x, weight, all, groups) end
+  return TRANSPOSES[#all](x, weight, nil, options_of(all, groups))
 end
 
 function rules.ConvTranspose(n)

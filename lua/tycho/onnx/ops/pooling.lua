@@ -8,6 +8,9 @@ local windows = require "tycho.onnx.windows"
 ---@type tycho.onnx.Rules
 local rules = {}
 
+local MAX_POOLS = { ty.max_pool1d, ty.max_pool2d, ty.max_pool3d }
+local AVG_POOLS = { ty.avg_pool1d, ty.avg_pool2d, ty.avg_pool3d }
+
 -- `extra` is the further padding that `ceil_mode` needs, for a last window that must not begin in
 -- the padding.
 local function pool_windows(n, x)
@@ -29,10 +32,11 @@ local function as_for_ceil_mode(w) return math.min(w.before + w.stride - 1, w.ta
 
 ---The options for Tycho's own pooling, if that can do the work.
 local function kernel_options(n, x, all)
+  if #all > #MAX_POOLS or not types.is_float(x) then return end
   local is_even, rounds_up = true, not (n:flag "ceil_mode" or n:flag "count_include_pad")
   for _, w in ipairs(all) do
     local fits = sizes.is_known(w.before) and w.dilation == 1
-    if not (fits and #all == 2 and types.is_float(x) and w.before <= w.taps // 2) then return end
+    if not (fits and w.before <= w.taps // 2) then return end
     is_even, rounds_up =
       is_even and w.after == w.before, rounds_up and w.after == as_for_ceil_mode(w)
   end
@@ -63,7 +67,7 @@ function rules.MaxPool(n)
   local x = n:ranked(1, 3)
   local all, least = pool_windows(n, x), types.limits(x.dtype)
   local options = not n:wants(2) and kernel_options(n, x, all)
-  if options then return x:max_pool2d(windows.each(all, "taps"), options) end
+  if options then return MAX_POOLS[#all](x, windows.each(all, "taps"), options) end
   local serials = n:wants(2) and serial_numbers(x, n:flag "storage_order")
   for i = #all, 1, -1 do
     local taps = unfold(x, i + 2, all[i], least)
@@ -82,7 +86,7 @@ function rules.AveragePool(n)
   local options = kernel_options(n, x, all)
   if options then
     options.count_include_pad = counts_padding
-    return x:avg_pool2d(windows.each(all, "taps"), options)
+    return AVG_POOLS[#all](x, windows.each(all, "taps"), options)
   end
   local means = window_sums(x, all)
   for i, w in ipairs(all) do

@@ -118,22 +118,50 @@ Scale(3)]],
     "nn.BatchNorm2d(3)(ty.randn { 2, 3, 2, 2 })",
   },
   {
+    'nn.BatchNorm3d(channels, { eps = 1e-5, momentum = 0.1, affine = true, dtype = "f32" })',
+    "`nn.BatchNorm1d` for `[batch, channels, depth, height, width]`.",
+    "nn.BatchNorm3d(2)(ty.randn { 2, 2, 1, 2, 2 })",
+  },
+  {
     "nn.Conv1d(inputs, outputs, size, { stride = 1, padding = 0, dilation = 1, groups = 1, "
       .. "bias = true })",
     "`ty.conv1d` with its own `weight` and `bias`.",
-    "nn.Conv1d(2, 4, 3)(ty.randn { 1, 2, 8 })",
+    "nn.Conv1d(3, 2, 2, { stride = 2 })(ty.randn { 1, 3, 4 })",
   },
   {
     "nn.Conv2d(inputs, outputs, size, { stride = 1, padding = 0, dilation = 1, groups = 1, "
       .. "bias = true })",
     "`ty.conv2d` with its own `weight` and `bias`.",
-    "nn.Conv2d(3, 4, 3, { stride = 2 })(ty.randn { 1, 3, 8, 8 })",
+    "nn.Conv2d(3, 2, 2, { stride = 2 })(ty.randn { 1, 3, 4, 4 })",
   },
   {
-    "nn.ConvTranspose2d(inputs, outputs, size, { stride = 1, padding = 0, output_padding = "
-      .. "0, dilation = 1, groups = 1, bias = true })",
+    "nn.Conv3d(inputs, outputs, size, { stride = 1, padding = 0, dilation = 1, groups = 1, "
+      .. "bias = true })",
+    "`ty.conv3d` with its own `weight` and `bias`.",
+    "nn.Conv3d(3, 2, 2, { stride = 2 })(ty.randn { 1, 3, 2, 4, 4 })",
+  },
+  {
+    "nn.ConvTranspose1d(inputs, outputs, size, { stride = 1, padding = 0, "
+      .. "output_padding = 0, dilation = 1, groups = 1, bias = true })",
+    "`ty.conv_transpose1d` with its own `weight` and `bias`.",
+    "nn.ConvTranspose1d(3, 1, 2)(ty.randn { 1, 3, 4 })",
+  },
+  {
+    "nn.ConvTranspose2d(inputs, outputs, size, { stride = 1, padding = 0, "
+      .. "output_padding = 0, dilation = 1, groups = 1, bias = true })",
     "`ty.conv_transpose2d` with its own `weight` and `bias`.",
-    "nn.ConvTranspose2d(3, 1, 2, { stride = 2 })(ty.randn { 1, 3, 2, 2 })",
+    "nn.ConvTranspose2d(3, 1, 2)(ty.randn { 1, 3, 4, 4 })",
+  },
+  {
+    "nn.ConvTranspose3d(inputs, outputs, size, { stride = 1, padding = 0, "
+      .. "output_padding = 0, dilation = 1, groups = 1, bias = true })",
+    "`ty.conv_transpose3d` with its own `weight` and `bias`.",
+    "nn.ConvTranspose3d(3, 1, 2)(ty.randn { 1, 3, 2, 4, 4 })",
+  },
+  {
+    "nn.MaxPool1d(size, { stride?, padding = 0, ceil_mode = false, dilation = 1 })",
+    "`ty.max_pool1d` as a layer.",
+    "nn.MaxPool1d(2)(ty.randn { 1, 1, 4 })",
   },
   {
     "nn.MaxPool2d(size, { stride?, padding = 0, ceil_mode = false, dilation = 1 })",
@@ -141,10 +169,54 @@ Scale(3)]],
     "nn.MaxPool2d(2)(ty.randn { 1, 1, 4, 4 })",
   },
   {
-    "nn.AvgPool2d(size, { stride?, padding = 0, ceil_mode = false, count_include_pad = true "
-      .. "})",
+    "nn.MaxPool3d(size, { stride?, padding = 0, ceil_mode = false, dilation = 1 })",
+    "`ty.max_pool3d` as a layer.",
+    "nn.MaxPool3d(2)(ty.randn { 1, 1, 2, 4, 4 })",
+  },
+  {
+    "nn.AvgPool1d(size, { stride?, padding = 0, ceil_mode = false, count_include_pad = true })",
+    "`ty.avg_pool1d` as a layer.",
+    "nn.AvgPool1d(2)(ty.randn { 1, 1, 4 })",
+  },
+  {
+    "nn.AvgPool2d(size, { stride?, padding = 0, ceil_mode = false, count_include_pad = true })",
     "`ty.avg_pool2d` as a layer.",
     "nn.AvgPool2d(2)(ty.randn { 1, 1, 4, 4 })",
+  },
+  {
+    "nn.AvgPool3d(size, { stride?, padding = 0, ceil_mode = false, count_include_pad = true })",
+    "`ty.avg_pool3d` as a layer.",
+    "nn.AvgPool3d(2)(ty.randn { 1, 1, 2, 4, 4 })",
+  },
+  {
+    "nn.AdaptiveMaxPool1d(size)",
+    "`ty.adaptive_max_pool1d` as a layer.",
+    "nn.AdaptiveMaxPool1d(2)(ty.randn { 1, 1, 4 })",
+  },
+  {
+    "nn.AdaptiveMaxPool2d(size)",
+    "`ty.adaptive_max_pool2d` as a layer.",
+    "nn.AdaptiveMaxPool2d(2)(ty.randn { 1, 1, 4, 4 })",
+  },
+  {
+    "nn.AdaptiveMaxPool3d(size)",
+    "`ty.adaptive_max_pool3d` as a layer.",
+    "nn.AdaptiveMaxPool3d(2)(ty.randn { 1, 1, 2, 4, 4 })",
+  },
+  {
+    "nn.AdaptiveAvgPool1d(size)",
+    "`ty.adaptive_avg_pool1d` as a layer.",
+    "nn.AdaptiveAvgPool1d(2)(ty.randn { 1, 1, 4 })",
+  },
+  {
+    "nn.AdaptiveAvgPool2d(size)",
+    "`ty.adaptive_avg_pool2d` as a layer.",
+    "nn.AdaptiveAvgPool2d(2)(ty.randn { 1, 1, 4, 4 })",
+  },
+  {
+    "nn.AdaptiveAvgPool3d(size)",
+    "`ty.adaptive_avg_pool3d` as a layer.",
+    "nn.AdaptiveAvgPool3d(2)(ty.randn { 1, 1, 2, 4, 4 })",
   },
   {
     'nn.MultiheadAttention(width, heads, { bias = true, dtype = "f32" })',
