@@ -167,6 +167,56 @@ function Module:train() end
 ---@class tycho.nn
 ty.nn = {}
 
+---`nn.AdaptiveAvgPool1d(size)`
+---
+---`ty.adaptive_avg_pool1d` as a layer.
+---@param size integer|integer[]
+---@return tycho.Module
+function ty.nn.AdaptiveAvgPool1d(size) end
+
+---`nn.AdaptiveAvgPool2d(size)`
+---
+---`ty.adaptive_avg_pool2d` as a layer.
+---@param size integer|integer[]
+---@return tycho.Module
+function ty.nn.AdaptiveAvgPool2d(size) end
+
+---`nn.AdaptiveAvgPool3d(size)`
+---
+---`ty.adaptive_avg_pool3d` as a layer.
+---@param size integer|integer[]
+---@return tycho.Module
+function ty.nn.AdaptiveAvgPool3d(size) end
+
+---`nn.AdaptiveMaxPool1d(size)`
+---
+---`ty.adaptive_max_pool1d` as a layer.
+---@param size integer|integer[]
+---@return tycho.Module
+function ty.nn.AdaptiveMaxPool1d(size) end
+
+---`nn.AdaptiveMaxPool2d(size)`
+---
+---`ty.adaptive_max_pool2d` as a layer.
+---@param size integer|integer[]
+---@return tycho.Module
+function ty.nn.AdaptiveMaxPool2d(size) end
+
+---`nn.AdaptiveMaxPool3d(size)`
+---
+---`ty.adaptive_max_pool3d` as a layer.
+---@param size integer|integer[]
+---@return tycho.Module
+function ty.nn.AdaptiveMaxPool3d(size) end
+
+---`nn.AvgPool1d(size, { stride?, padding = 0, ceil_mode = false, count_include_pad = true })`
+---
+---`ty.avg_pool1d` as a layer.
+---@param size integer|integer[]
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], ceil_mode?: boolean, count_include_pad?: boolean }
+---@return tycho.Module
+function ty.nn.AvgPool1d(size, options) end
+
 ---`nn.AvgPool2d(size, { stride?, padding = 0, ceil_mode = false, count_include_pad = true })`
 ---
 ---`ty.avg_pool2d` as a layer.
@@ -174,6 +224,14 @@ ty.nn = {}
 ---@param options? { stride?: integer|integer[], padding?: integer|integer[], ceil_mode?: boolean, count_include_pad?: boolean }
 ---@return tycho.Module
 function ty.nn.AvgPool2d(size, options) end
+
+---`nn.AvgPool3d(size, { stride?, padding = 0, ceil_mode = false, count_include_pad = true })`
+---
+---`ty.avg_pool3d` as a layer.
+---@param size integer|integer[]
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], ceil_mode?: boolean, count_include_pad?: boolean }
+---@return tycho.Module
+function ty.nn.AvgPool3d(size, options) end
 
 ---`nn.BatchNorm1d(channels, { eps = 1e-5, momentum = 0.1, affine = true, dtype = "f32" })`
 ---
@@ -190,6 +248,14 @@ function ty.nn.BatchNorm1d(channels, options) end
 ---@param options? { eps?: number, momentum?: number, affine?: boolean, dtype?: tycho.Dtype }
 ---@return tycho.Module
 function ty.nn.BatchNorm2d(channels, options) end
+
+---`nn.BatchNorm3d(channels, { eps = 1e-5, momentum = 0.1, affine = true, dtype = "f32" })`
+---
+---`nn.BatchNorm1d` for `[batch, channels, depth, height, width]`.
+---@param channels integer
+---@param options? { eps?: number, momentum?: number, affine?: boolean, dtype?: tycho.Dtype }
+---@return tycho.Module
+function ty.nn.BatchNorm3d(channels, options) end
 
 ---`nn.Conv1d(inputs, outputs, size, { stride = 1, padding = 0, dilation = 1, groups = 1, bias = true })`
 ---
@@ -211,6 +277,26 @@ function ty.nn.Conv1d(inputs, outputs, size, options) end
 ---@return tycho.Module
 function ty.nn.Conv2d(inputs, outputs, size, options) end
 
+---`nn.Conv3d(inputs, outputs, size, { stride = 1, padding = 0, dilation = 1, groups = 1, bias = true })`
+---
+---`ty.conv3d` with its own `weight` and `bias`.
+---@param inputs integer
+---@param outputs integer
+---@param size integer|integer[]
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], dilation?: integer|integer[], groups?: integer, bias?: boolean }
+---@return tycho.Module
+function ty.nn.Conv3d(inputs, outputs, size, options) end
+
+---`nn.ConvTranspose1d(inputs, outputs, size, { stride = 1, padding = 0, output_padding = 0, dilation = 1, groups = 1, bias = true })`
+---
+---`ty.conv_transpose1d` with its own `weight` and `bias`.
+---@param inputs integer
+---@param outputs integer
+---@param size integer|integer[]
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], output_padding?: integer|integer[], dilation?: integer|integer[], groups?: integer, bias?: boolean }
+---@return tycho.Module
+function ty.nn.ConvTranspose1d(inputs, outputs, size, options) end
+
 ---`nn.ConvTranspose2d(inputs, outputs, size, { stride = 1, padding = 0, output_padding = 0, dilation = 1, groups = 1, bias = true })`
 ---
 ---`ty.conv_transpose2d` with its own `weight` and `bias`.
@@ -220,6 +306,16 @@ function ty.nn.Conv2d(inputs, outputs, size, options) end
 ---@param options? { stride?: integer|integer[], padding?: integer|integer[], output_padding?: integer|integer[], dilation?: integer|integer[], groups?: integer, bias?: boolean }
 ---@return tycho.Module
 function ty.nn.ConvTranspose2d(inputs, outputs, size, options) end
+
+---`nn.ConvTranspose3d(inputs, outputs, size, { stride = 1, padding = 0, output_padding = 0, dilation = 1, groups = 1, bias = true })`
+---
+---`ty.conv_transpose3d` with its own `weight` and `bias`.
+---@param inputs integer
+---@param outputs integer
+---@param size integer|integer[]
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], output_padding?: integer|integer[], dilation?: integer|integer[], groups?: integer, bias?: boolean }
+---@return tycho.Module
+function ty.nn.ConvTranspose3d(inputs, outputs, size, options) end
 
 ---`nn.Dropout(p = 0.5)`
 ---
@@ -279,6 +375,14 @@ function ty.nn.LayerNorm(shape, options) end
 ---@return tycho.Module
 function ty.nn.Linear(inputs, outputs, options) end
 
+---`nn.MaxPool1d(size, { stride?, padding = 0, ceil_mode = false, dilation = 1 })`
+---
+---`ty.max_pool1d` as a layer.
+---@param size integer|integer[]
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], ceil_mode?: boolean, dilation?: integer|integer[] }
+---@return tycho.Module
+function ty.nn.MaxPool1d(size, options) end
+
 ---`nn.MaxPool2d(size, { stride?, padding = 0, ceil_mode = false, dilation = 1 })`
 ---
 ---`ty.max_pool2d` as a layer.
@@ -286,6 +390,14 @@ function ty.nn.Linear(inputs, outputs, options) end
 ---@param options? { stride?: integer|integer[], padding?: integer|integer[], ceil_mode?: boolean, dilation?: integer|integer[] }
 ---@return tycho.Module
 function ty.nn.MaxPool2d(size, options) end
+
+---`nn.MaxPool3d(size, { stride?, padding = 0, ceil_mode = false, dilation = 1 })`
+---
+---`ty.max_pool3d` as a layer.
+---@param size integer|integer[]
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], ceil_mode?: boolean, dilation?: integer|integer[] }
+---@return tycho.Module
+function ty.nn.MaxPool3d(size, options) end
 
 ---`nn.MultiheadAttention(width, heads, { bias = true, dtype = "f32" })`
 ---
@@ -610,6 +722,96 @@ function ty.acos(x) end
 ---@return tycho.Tensor
 function Tensor:acos() end
 
+---`ty.adaptive_avg_pool1d(x, size)`
+---
+---`adaptive_avg_pool2d` along the last axis.
+---@param x tycho.Operand
+---@param size integer|integer[]
+---@return tycho.Tensor
+function ty.adaptive_avg_pool1d(x, size) end
+
+---`ty.adaptive_avg_pool1d(x, size)`
+---
+---`adaptive_avg_pool2d` along the last axis.
+---@param size integer|integer[]
+---@return tycho.Tensor
+function Tensor:adaptive_avg_pool1d(size) end
+
+---`ty.adaptive_avg_pool2d(x, size)`
+---
+---The mean of each window, with the windows of `adaptive_max_pool2d`.
+---@param x tycho.Operand
+---@param size integer|integer[]
+---@return tycho.Tensor
+function ty.adaptive_avg_pool2d(x, size) end
+
+---`ty.adaptive_avg_pool2d(x, size)`
+---
+---The mean of each window, with the windows of `adaptive_max_pool2d`.
+---@param size integer|integer[]
+---@return tycho.Tensor
+function Tensor:adaptive_avg_pool2d(size) end
+
+---`ty.adaptive_avg_pool3d(x, size)`
+---
+---`adaptive_avg_pool2d` over the last three axes.
+---@param x tycho.Operand
+---@param size integer|integer[]
+---@return tycho.Tensor
+function ty.adaptive_avg_pool3d(x, size) end
+
+---`ty.adaptive_avg_pool3d(x, size)`
+---
+---`adaptive_avg_pool2d` over the last three axes.
+---@param size integer|integer[]
+---@return tycho.Tensor
+function Tensor:adaptive_avg_pool3d(size) end
+
+---`ty.adaptive_max_pool1d(x, size)`
+---
+---`adaptive_max_pool2d` along the last axis.
+---@param x tycho.Operand
+---@param size integer|integer[]
+---@return tycho.Tensor
+function ty.adaptive_max_pool1d(x, size) end
+
+---`ty.adaptive_max_pool1d(x, size)`
+---
+---`adaptive_max_pool2d` along the last axis.
+---@param size integer|integer[]
+---@return tycho.Tensor
+function Tensor:adaptive_max_pool1d(size) end
+
+---`ty.adaptive_max_pool2d(x, size)`
+---
+---The largest element of each window, with windows that bring the last two axes to `size`, which is a number or a pair. Where they do not divide an axis, they overlap as in PyTorch.
+---@param x tycho.Operand
+---@param size integer|integer[]
+---@return tycho.Tensor
+function ty.adaptive_max_pool2d(x, size) end
+
+---`ty.adaptive_max_pool2d(x, size)`
+---
+---The largest element of each window, with windows that bring the last two axes to `size`, which is a number or a pair. Where they do not divide an axis, they overlap as in PyTorch.
+---@param size integer|integer[]
+---@return tycho.Tensor
+function Tensor:adaptive_max_pool2d(size) end
+
+---`ty.adaptive_max_pool3d(x, size)`
+---
+---`adaptive_max_pool2d` over the last three axes.
+---@param x tycho.Operand
+---@param size integer|integer[]
+---@return tycho.Tensor
+function ty.adaptive_max_pool3d(x, size) end
+
+---`ty.adaptive_max_pool3d(x, size)`
+---
+---`adaptive_max_pool2d` over the last three axes.
+---@param size integer|integer[]
+---@return tycho.Tensor
+function Tensor:adaptive_max_pool3d(size) end
+
 ---`ty.add(a, b)`
 ---
 ---`a + b`.
@@ -805,6 +1007,23 @@ function ty.attention(q, k, v, options) end
 ---@return tycho.Tensor
 function Tensor:attention(k, v, options) end
 
+---`ty.avg_pool1d(x, size, { stride?, padding?, ceil_mode = false, count_include_pad = true })`
+---
+---`avg_pool2d` along the last axis of `[batch, channels, length]`.
+---@param x tycho.Operand
+---@param size integer|integer[]
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], ceil_mode?: boolean, count_include_pad?: boolean }
+---@return tycho.Tensor
+function ty.avg_pool1d(x, size, options) end
+
+---`ty.avg_pool1d(x, size, { stride?, padding?, ceil_mode = false, count_include_pad = true })`
+---
+---`avg_pool2d` along the last axis of `[batch, channels, length]`.
+---@param size integer|integer[]
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], ceil_mode?: boolean, count_include_pad?: boolean }
+---@return tycho.Tensor
+function Tensor:avg_pool1d(size, options) end
+
 ---`ty.avg_pool2d(x, size, { stride?, padding?, ceil_mode = false, count_include_pad = true })`
 ---
 ---The mean of each window over the last two axes. The stride is by default the size.
@@ -821,6 +1040,23 @@ function ty.avg_pool2d(x, size, options) end
 ---@param options? { stride?: integer|integer[], padding?: integer|integer[], ceil_mode?: boolean, count_include_pad?: boolean }
 ---@return tycho.Tensor
 function Tensor:avg_pool2d(size, options) end
+
+---`ty.avg_pool3d(x, size, { stride?, padding?, ceil_mode = false, count_include_pad = true })`
+---
+---`avg_pool2d` over the last three axes of `[batch, channels, depth, height, width]`.
+---@param x tycho.Operand
+---@param size integer|integer[]
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], ceil_mode?: boolean, count_include_pad?: boolean }
+---@return tycho.Tensor
+function ty.avg_pool3d(x, size, options) end
+
+---`ty.avg_pool3d(x, size, { stride?, padding?, ceil_mode = false, count_include_pad = true })`
+---
+---`avg_pool2d` over the last three axes of `[batch, channels, depth, height, width]`.
+---@param size integer|integer[]
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], ceil_mode?: boolean, count_include_pad?: boolean }
+---@return tycho.Tensor
+function Tensor:avg_pool3d(size, options) end
 
 ---`ty.band(a, b)`
 ---
@@ -1036,9 +1272,9 @@ function ty.config(options) end
 ---@param x tycho.Operand
 ---@param weight tycho.Operand
 ---@param bias? tycho.Operand
----@param options? { stride?: integer, padding?: integer, dilation?: integer, groups?: integer }
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], dilation?: integer|integer[], groups?: integer }
 ---@return tycho.Tensor
----@overload fun(x: tycho.Operand, weight: tycho.Operand, options?: { stride?: integer, padding?: integer, dilation?: integer, groups?: integer }): tycho.Tensor
+---@overload fun(x: tycho.Operand, weight: tycho.Operand, options?: { stride?: integer|integer[], padding?: integer|integer[], dilation?: integer|integer[], groups?: integer }): tycho.Tensor
 function ty.conv1d(x, weight, bias, options) end
 
 ---`ty.conv1d(x, weight, bias?, { stride = 1, padding?, dilation = 1, groups = 1 })`
@@ -1046,9 +1282,9 @@ function ty.conv1d(x, weight, bias, options) end
 ---Slides a weight `[out, in / groups, taps]` along `[batch, in, length]`. The batch may be absent.
 ---@param weight tycho.Operand
 ---@param bias? tycho.Operand
----@param options? { stride?: integer, padding?: integer, dilation?: integer, groups?: integer }
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], dilation?: integer|integer[], groups?: integer }
 ---@return tycho.Tensor
----@overload fun(self: tycho.Tensor, weight: tycho.Operand, options?: { stride?: integer, padding?: integer, dilation?: integer, groups?: integer }): tycho.Tensor
+---@overload fun(self: tycho.Tensor, weight: tycho.Operand, options?: { stride?: integer|integer[], padding?: integer|integer[], dilation?: integer|integer[], groups?: integer }): tycho.Tensor
 function Tensor:conv1d(weight, bias, options) end
 
 ---`ty.conv2d(x, weight, bias?, { stride = 1, padding?, dilation = 1, groups = 1 })`
@@ -1072,6 +1308,48 @@ function ty.conv2d(x, weight, bias, options) end
 ---@overload fun(self: tycho.Tensor, weight: tycho.Operand, options?: { stride?: integer|integer[], padding?: integer|integer[], dilation?: integer|integer[], groups?: integer }): tycho.Tensor
 function Tensor:conv2d(weight, bias, options) end
 
+---`ty.conv3d(x, weight, bias?, { stride = 1, padding?, dilation = 1, groups = 1 })`
+---
+---Slides a weight `[out, in / groups, depth, height, width]` through `[batch, in, depth, height, width]`. The batch may be absent. Stride, padding and dilation are each a number or a list of three.
+---@param x tycho.Operand
+---@param weight tycho.Operand
+---@param bias? tycho.Operand
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], dilation?: integer|integer[], groups?: integer }
+---@return tycho.Tensor
+---@overload fun(x: tycho.Operand, weight: tycho.Operand, options?: { stride?: integer|integer[], padding?: integer|integer[], dilation?: integer|integer[], groups?: integer }): tycho.Tensor
+function ty.conv3d(x, weight, bias, options) end
+
+---`ty.conv3d(x, weight, bias?, { stride = 1, padding?, dilation = 1, groups = 1 })`
+---
+---Slides a weight `[out, in / groups, depth, height, width]` through `[batch, in, depth, height, width]`. The batch may be absent. Stride, padding and dilation are each a number or a list of three.
+---@param weight tycho.Operand
+---@param bias? tycho.Operand
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], dilation?: integer|integer[], groups?: integer }
+---@return tycho.Tensor
+---@overload fun(self: tycho.Tensor, weight: tycho.Operand, options?: { stride?: integer|integer[], padding?: integer|integer[], dilation?: integer|integer[], groups?: integer }): tycho.Tensor
+function Tensor:conv3d(weight, bias, options) end
+
+---`ty.conv_transpose1d(x, weight, bias?, { stride = 1, padding?, dilation = 1, groups = 1, output_padding? })`
+---
+---The transpose of `conv1d`, with a weight `[in, out / groups, taps]`. `output_padding`, which is less than the stride, adds to the size of the result.
+---@param x tycho.Operand
+---@param weight tycho.Operand
+---@param bias? tycho.Operand
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], dilation?: integer|integer[], groups?: integer, output_padding?: integer|integer[] }
+---@return tycho.Tensor
+---@overload fun(x: tycho.Operand, weight: tycho.Operand, options?: { stride?: integer|integer[], padding?: integer|integer[], dilation?: integer|integer[], groups?: integer, output_padding?: integer|integer[] }): tycho.Tensor
+function ty.conv_transpose1d(x, weight, bias, options) end
+
+---`ty.conv_transpose1d(x, weight, bias?, { stride = 1, padding?, dilation = 1, groups = 1, output_padding? })`
+---
+---The transpose of `conv1d`, with a weight `[in, out / groups, taps]`. `output_padding`, which is less than the stride, adds to the size of the result.
+---@param weight tycho.Operand
+---@param bias? tycho.Operand
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], dilation?: integer|integer[], groups?: integer, output_padding?: integer|integer[] }
+---@return tycho.Tensor
+---@overload fun(self: tycho.Tensor, weight: tycho.Operand, options?: { stride?: integer|integer[], padding?: integer|integer[], dilation?: integer|integer[], groups?: integer, output_padding?: integer|integer[] }): tycho.Tensor
+function Tensor:conv_transpose1d(weight, bias, options) end
+
 ---`ty.conv_transpose2d(x, weight, bias?, { stride = 1, padding?, dilation = 1, groups = 1, output_padding? })`
 ---
 ---The transpose of `conv2d`, with a weight `[in, out / groups, height, width]`. `output_padding`, which is less than the stride, adds to the size of the result.
@@ -1092,6 +1370,27 @@ function ty.conv_transpose2d(x, weight, bias, options) end
 ---@return tycho.Tensor
 ---@overload fun(self: tycho.Tensor, weight: tycho.Operand, options?: { stride?: integer|integer[], padding?: integer|integer[], dilation?: integer|integer[], groups?: integer, output_padding?: integer|integer[] }): tycho.Tensor
 function Tensor:conv_transpose2d(weight, bias, options) end
+
+---`ty.conv_transpose3d(x, weight, bias?, { stride = 1, padding?, dilation = 1, groups = 1, output_padding? })`
+---
+---The transpose of `conv3d`, with a weight `[in, out / groups, depth, height, width]`. `output_padding`, which is less than the stride, adds to the size of the result.
+---@param x tycho.Operand
+---@param weight tycho.Operand
+---@param bias? tycho.Operand
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], dilation?: integer|integer[], groups?: integer, output_padding?: integer|integer[] }
+---@return tycho.Tensor
+---@overload fun(x: tycho.Operand, weight: tycho.Operand, options?: { stride?: integer|integer[], padding?: integer|integer[], dilation?: integer|integer[], groups?: integer, output_padding?: integer|integer[] }): tycho.Tensor
+function ty.conv_transpose3d(x, weight, bias, options) end
+
+---`ty.conv_transpose3d(x, weight, bias?, { stride = 1, padding?, dilation = 1, groups = 1, output_padding? })`
+---
+---The transpose of `conv3d`, with a weight `[in, out / groups, depth, height, width]`. `output_padding`, which is less than the stride, adds to the size of the result.
+---@param weight tycho.Operand
+---@param bias? tycho.Operand
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], dilation?: integer|integer[], groups?: integer, output_padding?: integer|integer[] }
+---@return tycho.Tensor
+---@overload fun(self: tycho.Tensor, weight: tycho.Operand, options?: { stride?: integer|integer[], padding?: integer|integer[], dilation?: integer|integer[], groups?: integer, output_padding?: integer|integer[] }): tycho.Tensor
+function Tensor:conv_transpose3d(weight, bias, options) end
 
 ---`ty.cos(x)`
 ---
@@ -1879,6 +2178,23 @@ function ty.max(x, axes, options) end
 ---@overload fun(self: tycho.Tensor, options?: { keepdims?: boolean }): tycho.Tensor
 function Tensor:max(axes, options) end
 
+---`ty.max_pool1d(x, size, { stride?, padding?, ceil_mode = false, dilation = 1 })`
+---
+---`max_pool2d` along the last axis of `[batch, channels, length]`.
+---@param x tycho.Operand
+---@param size integer|integer[]
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], ceil_mode?: boolean, dilation?: integer|integer[] }
+---@return tycho.Tensor
+function ty.max_pool1d(x, size, options) end
+
+---`ty.max_pool1d(x, size, { stride?, padding?, ceil_mode = false, dilation = 1 })`
+---
+---`max_pool2d` along the last axis of `[batch, channels, length]`.
+---@param size integer|integer[]
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], ceil_mode?: boolean, dilation?: integer|integer[] }
+---@return tycho.Tensor
+function Tensor:max_pool1d(size, options) end
+
 ---`ty.max_pool2d(x, size, { stride?, padding?, ceil_mode = false, dilation = 1 })`
 ---
 ---The largest element of each window over the last two axes. Sizes are each a number or a pair, and the stride is by default the size. NaN passes through. Integers become `f32`.
@@ -1895,6 +2211,23 @@ function ty.max_pool2d(x, size, options) end
 ---@param options? { stride?: integer|integer[], padding?: integer|integer[], ceil_mode?: boolean, dilation?: integer|integer[] }
 ---@return tycho.Tensor
 function Tensor:max_pool2d(size, options) end
+
+---`ty.max_pool3d(x, size, { stride?, padding?, ceil_mode = false, dilation = 1 })`
+---
+---`max_pool2d` over the last three axes of `[batch, channels, depth, height, width]`.
+---@param x tycho.Operand
+---@param size integer|integer[]
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], ceil_mode?: boolean, dilation?: integer|integer[] }
+---@return tycho.Tensor
+function ty.max_pool3d(x, size, options) end
+
+---`ty.max_pool3d(x, size, { stride?, padding?, ceil_mode = false, dilation = 1 })`
+---
+---`max_pool2d` over the last three axes of `[batch, channels, depth, height, width]`.
+---@param size integer|integer[]
+---@param options? { stride?: integer|integer[], padding?: integer|integer[], ceil_mode?: boolean, dilation?: integer|integer[] }
+---@return tycho.Tensor
+function Tensor:max_pool3d(size, options) end
 
 ---`ty.maximum(a, b)`
 ---
