@@ -30,7 +30,7 @@ local function function_of(case)
     end
     local count = #case.shapes + #case.others + 1
     table.move(case.others, 1, #case.others, #case.shapes + 1, arguments)
-    arguments[count] = case.options
+    arguments[count] = next(case.options) and case.options
     return ty[case.op](table.unpack(arguments, 1, count))
   end
 end

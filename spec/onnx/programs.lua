@@ -36,6 +36,23 @@ add("a CNN", function()
   return { y = y, larger = y:interpolate { scale_factor = 2, mode = "bilinear" } }
 end, { image = ty.randn { 2, 2, 8, 8 } }, { image = ty.randn { 1, 2, 11, 14 } })
 
+add("windows along one and three axes", function()
+  local x, results = ty.data("x", { "n", 2, 5, 6, 7 }), {}
+  for axes, image in pairs { [1] = x:flatten(3, 5), [3] = x } do
+    local function op(name) return ty[name .. axes .. "d"] end
+    local w = ty.range(1, 4 << axes):to("f32"):sin():reshape { table.unpack({ 2, 2, 2, 2, 2 }, 1, axes + 2) }
+    results["along" .. axes] = {
+      conv = op "conv"(image, w, { stride = 2, padding = 1 }),
+      transposed = op "conv_transpose"(image, w, { stride = 2, padding = 1, output_padding = 1 }),
+      max = op "max_pool"(image, 2, { dilation = 2, ceil_mode = true }),
+      mean = op "avg_pool"(image[1], 3, { stride = 2, padding = 1, ceil_mode = true }),
+      adaptive_max = op "adaptive_max_pool"(image, 4),
+      adaptive_mean = op "adaptive_avg_pool"(image, 4),
+    }
+  end
+  return results
+end, { x = ty.range(1, 420):to("f32"):pow(2):sin():reshape { 1, 2, 5, 6, 7 } })
+
 add("pooling that overhangs", function()
   local x = ty.data("x", { 1, 2, 5 })
   return { y = x:max_pool2d({ 1, 2 }, { stride = 2, ceil_mode = true }) }

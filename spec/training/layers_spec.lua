@@ -13,6 +13,8 @@ describe("the first weights", function()
     for layer, fan_in in pairs {
       [nn.Conv1d(8, 500, 3)] = 8 * 3,
       [nn.Conv2d(8, 500, { 2, 3 }, { groups = 2 })] = 4 * 2 * 3,
+      [nn.Conv3d(8, 500, { 1, 2, 3 })] = 8 * 1 * 2 * 3,
+      [nn.ConvTranspose1d(8, 500, 2)] = 500 * 2,
       [nn.ConvTranspose2d(8, 500, 2)] = 500 * 2 * 2,
     } do
       assert.near(0.99, layer.weight:max():item() * math.sqrt(fan_in), 0.011)
@@ -108,6 +110,8 @@ describe("a layer", function()
     refuses("Conv2d: the kernel size", function() nn.Conv2d(1, 1) end)
     refuses("Conv2d: stride[2]", function() nn.Conv2d(1, 1, 3, { stride = { 1, 0 } }) end)
     refuses("Conv1d: padding", function() nn.Conv1d(1, 1, 3, { padding = { 1, 1 } }) end)
+    refuses("a number or a list of 3", function() nn.AvgPool3d { 2, 2 } end)
+    refuses("AdaptiveAvgPool2d: the size", function() nn.AdaptiveAvgPool2d(0) end)
     refuses("2 groups must divide", function() nn.Conv2d(3, 4, 1, { groups = 2 }) end)
     refuses("did you mean 'stride'", function() nn.MaxPool2d(2, { strides = 2 }) end)
   end)
