@@ -1827,6 +1827,27 @@ function ty.index_add(x, axis, indices, values, options) end
 ---@return tycho.Tensor
 function Tensor:index_add(axis, indices, values, options) end
 
+---`ty.index_copy(x, axis, indices, values, { base = 1 })`
+---
+---Puts `values` in the slices that `take` would read. Of repeats, the last stays.
+---@param x tycho.Operand
+---@param axis integer
+---@param indices tycho.Operand
+---@param values tycho.Operand
+---@param options? { base?: 0|1 }
+---@return tycho.Tensor
+function ty.index_copy(x, axis, indices, values, options) end
+
+---`ty.index_copy(x, axis, indices, values, { base = 1 })`
+---
+---Puts `values` in the slices that `take` would read. Of repeats, the last stays.
+---@param axis integer
+---@param indices tycho.Operand
+---@param values tycho.Operand
+---@param options? { base?: 0|1 }
+---@return tycho.Tensor
+function Tensor:index_copy(axis, indices, values, options) end
+
 ---`ty.info()`
 ---
 ---The version, the number of threads and the instruction sets.
@@ -2675,8 +2696,8 @@ function ty.progress(total, options) end
 
 ---`ty.put(x, index, value)`
 ---
----A tensor like `x`, with `value` in the part that `x[index]` reads.
----@param x tycho.Tensor
+---A tensor like `x`, with `value` in the part that `x[index]` reads. `value` broadcasts to that part.
+---@param x tycho.Operand
 ---@param index integer|tycho.Tree
 ---@param value tycho.Operand|boolean
 ---@return tycho.Tensor
@@ -2684,7 +2705,7 @@ function ty.put(x, index, value) end
 
 ---`ty.put(x, index, value)`
 ---
----A tensor like `x`, with `value` in the part that `x[index]` reads.
+---A tensor like `x`, with `value` in the part that `x[index]` reads. `value` broadcasts to that part.
 ---@param index integer|tycho.Tree
 ---@param value tycho.Operand|boolean
 ---@return tycho.Tensor

@@ -1,5 +1,6 @@
 // Kernels that only move elements.
 #include "kernels/cpu/services.h"
+#include "src/runtime/ranges.h"
 #include "src/runtime/walk.h"
 
 enum { CHUNK_BYTES = 4096, CROWDING_BYTES = 1024, TILE = 64, STRIP = 8 };
@@ -97,24 +98,17 @@ static ty_status run_concat(ty_call *call) {
   for (int i = 0; i < call->n_in; i++) {
     to.type = call->in[i]->type;
     if (!ty_numel(&to.type)) continue;
-    bool is_in_place = !i && to.data == call->in[0]->data; // the result extends its buffer
-    if (!is_in_place) ty_copy(call->runtime, &to, call->in[i]);
+    if (i == 0) ty_copy_unwritten(call, &to);
+    else ty_copy(call->runtime, &to, call->in[i]);
     to.data =
         (char *)to.data + to.type.shape[axis] * to.strides[axis] * ty_dtype_size(to.type.dtype);
   }
   return TY_OK;
 }
 
-// Operands: the whole, the new part, and the ends of its range. Attributes: axis, step.
 static ty_status run_put_slice(ty_call *call) {
-  int64_t axis = TY_ATTR(call, put_slice, axis).i, start = *(const int64_t *)call->in[2]->data;
-  ty_tensor part = *call->out[0];
-  ty_copy(call->runtime, &part, call->in[0]);
-  if (!ty_numel(&call->in[1]->type)) return TY_OK;
-  start += start < 0 ? part.type.shape[axis] : -1;
-  part.data = (char *)part.data + start * part.strides[axis] * ty_dtype_size(part.type.dtype);
-  part.type = call->in[1]->type;
-  if (part.type.shape[axis] > 1) part.strides[axis] *= TY_ATTR(call, put_slice, step).i;
+  ty_copy_unwritten(call, call->out[0]);
+  ty_tensor part = ty_ranges_of(call, call->out[0]);
   ty_copy(call->runtime, &part, call->in[1]);
   return TY_OK;
 }
@@ -133,9 +127,9 @@ enum { ANYWHERE = TY_KERNEL_STRIDED | TY_KERNEL_PORTABLE };
 const ty_kernel ty_cpu_copy_kernels[] = {
     {TY_OP_reshape, TY_ALL_DTYPES, ANYWHERE, .run = run_reshape,
      .host_operands = TY_FROM_OPERAND(1)},
-    {TY_OP_concat, TY_ALL_DTYPES, ANYWHERE, .run = run_concat},
+    {TY_OP_concat, TY_ALL_DTYPES, ANYWHERE, .run = run_concat, .writes = TY_WRITES_TAIL},
     {TY_OP_put_slice, TY_ALL_DTYPES, ANYWHERE, .run = run_put_slice,
-     .host_operands = TY_FROM_OPERAND(2)},
+     .host_operands = TY_FROM_OPERAND(TY_FIRST_RANGE), .writes = TY_WRITES_RANGES},
     {TY_OP_size, TY_ALL_DTYPES, ANYWHERE, .run = run_size, .host_results = 1},
     {TY_OP_move, TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_transfer},
     {TY_OP_transfer_to, TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_transfer},

@@ -59,7 +59,7 @@ static ty_status write_indexed(const ty_call *call, bool per_element, bool adds)
   const ty_tensor *whole = call->out[0];
   ty_gpu_launch launch;
   ty_gpu_begin(&launch, ty_gpu_device(call));
-  ty_gpu_copy(launch.device, whole, call->in[0]);
+  ty_copy_unwritten(call, whole);
   const ty_type *indices = &call->in[1]->type;
   bool compensates = adds && ty_is_float(whole->type.dtype) &&
                      (per_element ? indices->shape[TY_ATTR(call, take, axis).i]
@@ -80,14 +80,17 @@ static ty_status run_take(ty_call *call) { return read_indexed(call, false); }
 static ty_status run_gather(ty_call *call) { return read_indexed(call, true); }
 static ty_status run_scatter(ty_call *call) { return write_indexed(call, true, false); }
 static ty_status run_scatter_add(ty_call *call) { return write_indexed(call, true, true); }
+static ty_status run_index_copy(ty_call *call) { return write_indexed(call, false, false); }
 static ty_status run_index_add(ty_call *call) { return write_indexed(call, false, true); }
 
 const ty_kernel ty_gpu_index_kernels[] = {
     {TY_OP_take, TY_ALL_DTYPES, .run = run_take},
     {TY_OP_sparse_take, TY_ALL_DTYPES, .run = run_take},
     {TY_OP_gather, TY_ALL_DTYPES, .run = run_gather},
-    {TY_OP_scatter, TY_ALL_DTYPES, .run = run_scatter},
-    {TY_OP_index_add, TY_FLOATS | TY_INTEGERS, .run = run_index_add},
-    {TY_OP_scatter_add, TY_FLOATS | TY_INTEGERS, .run = run_scatter_add},
+    {TY_OP_scatter, TY_ALL_DTYPES, .run = run_scatter, .writes = TY_WRITES_ELEMENTS},
+    {TY_OP_index_copy, TY_ALL_DTYPES, .run = run_index_copy, .writes = TY_WRITES_SLICES},
+    {TY_OP_index_add, TY_FLOATS | TY_INTEGERS, .run = run_index_add, .writes = TY_WRITES_SLICES},
+    {TY_OP_scatter_add, TY_FLOATS | TY_INTEGERS, .run = run_scatter_add,
+     .writes = TY_WRITES_ELEMENTS},
     {0},
 };

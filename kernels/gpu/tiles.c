@@ -91,8 +91,32 @@ static ty_status run(ty_call *call) {
   return ty_gpu_finish(ty_gpu_device(call));
 }
 
-const ty_kernel ty_gpu_tile_kernel = {TY_OP_fused, TY_ALL_DTYPES, TY_KERNEL_STRIDED,
-                                      prepare,     run,           .backend = "gpu"};
+// A thread reads all of its element before it writes any result.
+static bool may_overwrite(const ty_call *call, int operand, int result) {
+  const ty_tile_program *program = ty_tile_program_of(call);
+  if (ty_sweep_of(program) || call->in[operand]->type.place != call->out[result]->type.place)
+    return false;
+  for (int i = 0; i < program->n_inputs; i++)
+    if (program->inputs[i].operand == operand &&
+        ty_reach_of(call, &program->inputs[i]) != TY_IN_ORDER)
+      return false;
+  return true;
+}
+
+// Its first launch may also fail to compile, which the executor allows for.
+static bool can_fail(const ty_call *call) {
+  const ty_tile_program *program = ty_tile_program_of(call);
+  return ty_sweep_of(program) || ty_program_divides(program);
+}
+
+const ty_kernel ty_gpu_tile_kernel = {.op = TY_OP_fused,
+                                      .backend = "gpu",
+                                      .dtypes = TY_ALL_DTYPES,
+                                      .flags = TY_KERNEL_STRIDED,
+                                      .prepare = prepare,
+                                      .run = run,
+                                      .may_overwrite = may_overwrite,
+                                      .can_fail = can_fail};
 
 static void run_one_step(ty_device *device, const ty_call *call, ty_tile_step step,
                          const ty_tile_input *inputs, int64_t elements, int64_t row) {

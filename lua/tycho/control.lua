@@ -62,7 +62,9 @@ end
 ---@return tycho.Tensor[]
 local function as_tensors(leaves, like)
   for i, leaf in ipairs(leaves) do
-    leaves[i] = core.tensor(leaf, type(leaf) == "number" and like and like[i].dtype or nil)
+    if core.is_recording() or core.role(leaf) ~= "tensor" then
+      leaves[i] = core.tensor(leaf, type(leaf) == "number" and like and like[i].dtype or nil)
+    end
   end
   return leaves
 end

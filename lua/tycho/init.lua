@@ -4,7 +4,6 @@ core.claim_sources()
 
 local check = require "tycho.check"
 local control = require "tycho.control"
-local composed = require "tycho.composed"
 local gradient_trees = require "tycho.gradient_trees"
 local gradients = require "tycho.gradients"
 local program = require "tycho.program"
@@ -42,10 +41,6 @@ end
 for _, name in ipairs { "size", "numel", "item", "totable", "tobytes", "to", "named" } do
   ty[name] = core.methods[name]
 end
-for name, op in pairs(composed) do
-  ty[name] = core.entry(op)
-end
-core.methods.put = ty.put
 for _, name in ipairs { "indices", "offsets", "columns" } do
   local method = core.methods[name]
   core.methods[name] = core.entry(function(s, ...)

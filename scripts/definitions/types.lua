@@ -114,7 +114,7 @@ types.constructors = { nn = MODULE, ["ty.optim"] = "tycho.Optimizer" }
 types.results = by_name {
   [""] = "ty.check ty.seed ty.set_rng_state ty.save ty.save_checkpoint opt:step m:init scope:set "
     .. "opt:load_state_dict batches:load_state_dict bar:step bar:close figure:show figure:save",
-  [TENSOR] = "ty.tensor ty.frombytes ty.param ty.state ty.to ty.named ty.put "
+  [TENSOR] = "ty.tensor ty.frombytes ty.param ty.state ty.to ty.named "
     .. "ty.data ty.keep x:assign tokenizer:encode",
   ["tycho.Tensor, tycho.Tensor"] = "ty.sort ty.topk ty.linalg.qr ty.linalg.eigh",
   ["tycho.Tensor, tycho.Tensor, tycho.Tensor"] = "ty.linalg.svd",

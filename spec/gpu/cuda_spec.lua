@@ -167,7 +167,7 @@ describe("the CUDA driver", function()
     local output, calls = script(TRAINING)
     assert.equal("cuda\ttrue\ttrue\n", output)
     assert.is_true(calls.cuGraphLaunch >= 6)
-    assert.equal(2, calls.cuGraphInstantiateWithFlags)
+    assert.equal(3, calls.cuGraphInstantiateWithFlags) -- the update in place has one of its own
     assert.is_true(calls.cuGraphExecKernelNodeSetParams >= 3)
     assert.is_true(calls.cuGraphExecChildGraphNodeSetParams >= 3)
   end)

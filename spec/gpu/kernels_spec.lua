@@ -134,6 +134,7 @@ describe("a kernel on a device #gpu #slow", function()
       function(x, at, y)
         return {
           x:index_add(1, at[{ {}, 1 }], y),
+          x:index_copy(1, at[{ {}, 1 }], y),
           x:scatter_add(1, at, y),
           x:scatter(1, at, y),
           x:gather(1, at),

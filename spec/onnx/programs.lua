@@ -170,6 +170,8 @@ add("indexing", function()
     gathered = x:gather(1, at),
     written = x:scatter(2, at, 9):scatter_add(1, at, at:to "f32"),
     added = x:index_add(1, at, x:take(1, at)),
+    copied = x:index_copy(1, at[{ 1, 1 }], x[2]),
+    block = x:put({ { 1, 2 }, { 2, 2 } }, 9),
     padded = x:pad({ 1, 2 }, { value = 3 }):tril(),
     positive = x[x:gt(0)],
     same = x,

@@ -220,6 +220,20 @@ local CASES = {
 
   take = moved({ 2, ty.tensor { 3, 1, 3 } }, "f64[2, 3]", { 3, 1, 3, 6, 4, 6 }),
   gather = moved({ 2, ty.tensor { { 3, 3 }, { 2, 1 } } }, "f64[2, 2]", { 3, 3, 5, 4 }),
+  index_copy = {
+    f64 { 1, 2, 4 },
+    f64 { 5, 6, 7 },
+    call = function(x, new) return x:index_copy(1, ty.tensor { 3, 1, 3 }, new) end,
+    gives = { 6, 2, 7 },
+    as = "f64[3]",
+  },
+  put = {
+    f64 { { 1, 2, 3 }, { 4, 5, 6 }, { 7, 8, 9 } },
+    f64 { 0.5, -1 },
+    call = function(x, new) return x:put({ { 2, 3 }, { 1, 2 } }, new) end,
+    gives = { 1, 2, 3, 0.5, -1, 6, 0.5, -1, 9 },
+    as = "f64[3, 3]",
+  },
   index_add = {
     Y,
     f64 { 1, 2, 4 },

@@ -126,6 +126,8 @@ add(
   $m:scatter(2, $j:argsort(2), $m)
   $m:scatter_add(2, $j, $s)
   $m:index_add(2, $j[1], $s)
+  $m:index_copy(2, $j[1], $s)
+  $m:put({ { 1, 2 }, { 2, 3 } }, $s[{ 1, { 1, 2 } }])
   $s:matmul($q) / 2
   ($s:matmul(square) + $v):tanh()
   $s:matmul(square:transpose() * 2)

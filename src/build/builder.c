@@ -1,9 +1,11 @@
 // The builder's own state, its scalars, and the way from a call to one of the two sinks.
 #include "src/build/builder.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "src/build/compose.h"
+#include "src/build/overwrite.h"
 #include "src/build/places.h"
 
 enum { FEW_OPERANDS = 8 };
@@ -32,6 +34,7 @@ ty_status ty_builder_finish(ty_builder *b) {
     ty_buffer_release(t->value.tensor.buffer);
     ty_lineage_release(t->value.from.lineage);
   }
+  if (b->deferred) ty_patch_free(b->deferred);
   ty_arena_free(&b->scratch);
   return b->status;
 }
@@ -127,6 +130,7 @@ static ty_status inherit_lineage(const ty_args *args, ty_value *result) {
 }
 
 static ty_value *compute(ty_builder *b, const ty_args *args, ty_call *call) {
+  assert(!b->deferred || args->def->view);
   ty_tensor *out[TY_MAX_RESULTS];
   b->results = ty_builder_alloc(b, call->n_out * sizeof(ty_value *));
   for (int i = 0; i < call->n_out; i++) {
@@ -139,6 +143,7 @@ static ty_value *compute(ty_builder *b, const ty_args *args, ty_call *call) {
   if (place && ty_falls_back(args->def, call->in[0]->type.dtype, place))
     b->fallback = args->def->name, b->fallback_place = place;
   ty_observer *observer = b->context->observer;
+  if (b->may_defer && !observer && !b->context->check_nan) call->deferred = &b->deferred;
   ty_status status = observer ? observer->evaluate(observer, args->def, call, &b->origin)
                               : ty_evaluate(args->def, call);
   call->out = NULL;
@@ -147,6 +152,7 @@ static ty_value *compute(ty_builder *b, const ty_args *args, ty_call *call) {
 }
 
 static ty_value *apply_to_other_kind(ty_builder *b, const ty_args *args, const ty_value *x) {
+  b->may_defer = false;
   if (ty_is_sparse(x) && args->def->sparse) return args->def->sparse(b, args);
   ty_status error = TY_INVALID("it takes dense tensors, not %s", TY_SHOW(ty_type_of(x)));
   return ty_builder_fail(b, ty_is_sparse(x) ? ty_hint(error, "convert it with to_dense") : error);
@@ -193,6 +199,7 @@ static ty_value *call(ty_builder *b, const ty_args *args) {
 
 // The whole call computes in f32 and rounds once.
 static ty_value *call_widened(ty_builder *b, const ty_args *args, ty_dtype half) {
+  b->may_defer = false;
   ty_value **wide = ty_builder_alloc(b, args->n_in * sizeof(ty_value *));
   if (!ty_common_dtype(b, args->in, args->n_in, &half) || !wide) return NULL;
   for (int i = 0; i < args->n_in; i++)

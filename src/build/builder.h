@@ -49,6 +49,10 @@ struct ty_builder {
   bool sees_all;        // operands may come from closed blocks, as in a gradient under construction
   const char *fallback; // an eager op that the CPU computed for the device `fallback_place`
   ty_place fallback_place;
+  // Set by a caller that will only make views of the next write to a part, and then take
+  // `deferred`.
+  bool may_defer;
+  struct ty_patch *deferred;
   ty_block *first_block;
   struct ty_temporary *temporaries;
   ty_arena scratch;

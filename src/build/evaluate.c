@@ -1,6 +1,8 @@
 // Computing one primitive on the spot: for eager calls, for folding, and for the instructions
 // whose sizes are known only when they are reached.
+#include "src/build/append.h"
 #include "src/build/builder.h"
+#include "src/build/overwrite.h"
 #include "src/build/places.h"
 #include "src/runtime/loops.h"
 
@@ -44,10 +46,44 @@ static ty_status run_elementwise(const ty_op_def *def, ty_call *call) {
   return ty_fusing_backend(call->out[0]->type.place)->run_loop(call, loop);
 }
 
+static ty_status allocate_results(const ty_op_def *def, const ty_call *call) {
+  for (int i = 0; i < call->n_out && !(def->traits & TY_ANY_KIND); i++)
+    if (ty_is_allocated_by_caller(&call->out[i]->type))
+      TY_TRY(ty_tensor_allocate(call->runtime->heap, call->out[i]));
+  return TY_OK;
+}
+
+static void share_first_operand(const ty_call *call) {
+  *call->out[0] = ty_tensor_share(call->in[0]);
+  ty_tensor_set_contiguous_strides(call->out[0]);
+}
+
 static ty_status run(const ty_op_def *def, ty_call *call, ty_place place) {
-  if (def->traits & TY_ELEMENTWISE) return run_elementwise(def, call);
+  if (def->traits & TY_ELEMENTWISE) {
+    TY_TRY(allocate_results(def, call));
+    return run_elementwise(def, call);
+  }
   const ty_kernel *kernel;
   TY_TRY(ty_find_kernel(def, call, place, &kernel));
+  if (call->deferred && ty_writes_part(kernel)) {
+    TY_TRY(ty_defer_write(kernel, call, call->deferred));
+    if (*call->deferred) {
+      share_first_operand(call);
+      return TY_OK;
+    }
+  }
+  bool is_in_place = false;
+  if (call->gives_operand && ty_writes_part(kernel))
+    TY_TRY(ty_claim_operand(kernel, call, &is_in_place));
+  if (is_in_place) {
+    share_first_operand(call);
+  } else if (kernel->writes == TY_WRITES_TAIL) {
+    TY_TRY(ty_check_extent(&call->out[0]->type));
+    ty_lay_out_appended(call, ty_has_grown(call));
+    TY_TRY(ty_place_appended(call));
+  } else {
+    TY_TRY(allocate_results(def, call));
+  }
   return ty_run_kernel(kernel, call);
 }
 
@@ -65,11 +101,7 @@ static ty_status compute(const ty_op_def *def, ty_call *call, ty_place place) {
     view->data = (char *)call->in[0]->data + offset * ty_dtype_size(view->type.dtype);
     return TY_OK;
   }
-  ty_status status = TY_OK;
-  for (int i = 0; i < call->n_out && !status; i++)
-    if (!(def->traits & TY_ANY_KIND) && ty_is_allocated_by_caller(&call->out[i]->type))
-      status = ty_tensor_allocate(call->runtime->heap, call->out[i]);
-  if (!status) status = run(def, call, place);
+  ty_status status = run(def, call, place);
   for (int i = 0; i < call->n_out && status; i++) ty_tensor_release(call->out[i]);
   return status;
 }

@@ -42,48 +42,36 @@ static void hand_out(const ty_binding *binding, ty_tensor *results) {
   }
 }
 
-// A store of a whole variable has no rows.
-static ty_status prepare_write(ty_binding *binding, const ty_execution *run, size_t index) {
-  const ty_op *store = binding->stores.items[index];
-  ty_row_update *write = &binding->writes[index];
-  ty_variable *variable = ty_variable_of(run, store);
-  const ty_tensor *first = operand(binding, store, 0);
-  if (store->n_in > 1)
-    return ty_prepare_row_update(&binding->runtime, variable, first, operand(binding, store, 1),
-                                 write);
-  *write = (ty_row_update){.variable = variable};
-  ty_tensor value = ty_tensor_to_keep(first);
-  return ty_make_contiguous(&binding->runtime, &value, &write->values);
-}
-
-static void finish_write(ty_binding *binding, size_t index, bool wanted) {
-  ty_row_update *write = &binding->writes[index];
-  if (wanted && binding->stores.items[index]->n_in == 1) {
-    ty_variable_set(write->variable, ty_tensor_share(&write->values));
-    wanted = false;
+void ty_end_holds(const ty_binding *binding, const ty_execution *run, bool has_failed) {
+  for (size_t i = 0; i < binding->variables.count && binding->consumes_variables; i++) {
+    ty_slot *slot = binding->variables.items[i];
+    if (!slot->hold.is_lenient) continue;
+    const ty_tensor *value = &ty_variable_of(run, slot->op)->value;
+    if (has_failed) ty_hold_roll_back(&slot->hold, run->runtime, value);
+    ty_hold_end(&slot->hold, value);
   }
-  ty_finish_row_update(&binding->runtime, write, wanted);
 }
 
 // Everything that the writes and the results need is held before any variable changes, since one
 // may be the old value of another.
 ty_status ty_commit(ty_binding *binding, const ty_execution *run, ty_tensor *results) {
-  size_t count = binding->stores.count;
   ty_status status = TY_OK;
   hand_out(binding, results);
   bool must_own = run->wants_own_results && !binding->block->owner;
   for (int i = 0; must_own && i < binding->n_results && !status; i++)
     status = make_own(binding, &results[i]);
-  for (size_t i = 0; i < count; i++)
-    for (int k = 0; k < binding->stores.items[i]->n_in; k++)
-      ty_buffer_retain(operand(binding, binding->stores.items[i], k)->buffer);
-  for (size_t i = 0; i < count && !status; i++)
-    status = ty_report(prepare_write(binding, run, i), binding->stores.items[i],
-                       binding->stores.items[i]);
-  for (size_t i = 0; i < count; i++) {
-    finish_write(binding, i, !status);
-    for (int k = 0; k < binding->stores.items[i]->n_in; k++)
-      ty_buffer_release(operand(binding, binding->stores.items[i], k)->buffer);
+  for (size_t i = 0; i < binding->stores.count && !status; i++) {
+    const ty_op *store = binding->stores.items[i];
+    ty_tensor value = ty_tensor_to_keep(operand(binding, store, 0));
+    status = ty_report(ty_make_contiguous(&binding->runtime, &value, &binding->new_values[i]),
+                       store, store);
+  }
+  if (!status) ty_end_holds(binding, run, false);
+  for (size_t i = 0; i < binding->stores.count; i++) {
+    ty_tensor *value = &binding->new_values[i];
+    if (status) ty_buffer_release(value->buffer);
+    else ty_variable_set(ty_variable_of(run, binding->stores.items[i]), *value);
+    value->buffer = NULL;
   }
   for (int i = 0; i < binding->n_results && status; i++) ty_tensor_release(&results[i]);
   return status;

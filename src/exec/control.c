@@ -35,13 +35,13 @@ static ty_status carry_on(const ty_runtime *runtime, const ty_op *yield, ty_tens
 static ty_status take_turn(const ty_op *op, ty_bindings *blocks, const ty_execution *run,
                            ty_tensor *inputs, ty_tensor *given, bool *goes_on) {
   TY_TRY(ty_check_stop(run));
-  TY_TRY(ty_execute(&blocks[0], run, op->blocks[0], inputs, given));
+  TY_TRY(ty_execute(&blocks[0], run, op->blocks[0], inputs, 0, given));
   *goes_on = is_true(&given[0]);
   ty_tensor_release(&given[0]);
   int changed = blocks[0].recent[0]->n_results - 1;
   TY_TRY(carry_on(run->runtime, op->blocks[0]->last, given + 1, inputs, changed));
   if (!*goes_on) return TY_OK;
-  TY_TRY(ty_execute(&blocks[1], run, op->blocks[1], inputs, given));
+  TY_TRY(ty_execute(&blocks[1], run, op->blocks[1], inputs, op->n_out, given));
   return carry_on(run->runtime, op->blocks[1]->last, given, inputs, op->n_out);
 }
 
@@ -75,17 +75,22 @@ static ty_status run_loop(const ty_op *op, ty_bindings *blocks, const ty_executi
   return TY_OK;
 }
 
-ty_status ty_run_control(const ty_op *op, ty_bindings *blocks, const ty_execution *run,
-                         const ty_call *call) {
+ty_status ty_run_control(const ty_step *step, const ty_execution *run, const ty_call *call) {
+  const ty_op *op = step->op;
+  ty_bindings *blocks = step->blocks;
   ty_tensor *inputs = TY_NEW(call->arena, ty_tensor, op->n_in);
   ty_tensor *results = TY_NEW(call->arena, ty_tensor, op->n_out + 1); // and a test's predicate
   if (!inputs || !results) return ty_out_of_memory();
   ty_status status = TY_OK;
-  for (int i = 0; i < op->n_in && !status; i++)
+  for (int i = 0; i < op->n_in && !status; i++) {
     status = ty_make_contiguous(call->runtime, call->in[i], &inputs[i]);
+    ty_slot *root = ty_slot_of(call->in[i])->root;
+    if (root->consumer == step) ty_slot_close(root);
+  }
   if (!status && ty_op_is(op, TY_OP_if)) {
     int branch = is_true(&inputs[0]) ? 0 : 1;
-    status = ty_execute(&blocks[branch], run, op->blocks[branch], inputs + 1, results);
+    status =
+        ty_execute(&blocks[branch], run, op->blocks[branch], inputs + 1, op->n_in - 1, results);
   } else if (!status) {
     status = run_loop(op, blocks, run, inputs, results);
   }

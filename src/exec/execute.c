@@ -63,17 +63,23 @@ static ty_status place_copy(ty_binding *binding, ty_slot *slot, const ty_tensor 
                             &binding->runtime, value, slot->tensor.type.place, &copy),
                         slot->op));
   ty_slot_place(slot, copy.data, copy.buffer);
-  slot->copy = copy.buffer;
-  binding->has_copies = true;
+  slot->held = copy.buffer;
+  binding->holds_variables = true;
   return TY_OK;
 }
 
-static void drop_copies(ty_binding *binding) {
+// A scope may give two names one variable, so each slot must count as a holder of its buffer before
+// any is overwritten.
+static void hold_variables(ty_binding *binding) {
   for (size_t i = 0; i < binding->variables.count; i++) {
-    ty_buffer_release(binding->variables.items[i]->copy);
-    binding->variables.items[i]->copy = NULL;
+    ty_slot *slot = binding->variables.items[i];
+    if (!slot->held) slot->held = ty_buffer_retain(slot->tensor.buffer);
   }
-  binding->has_copies = false;
+  binding->holds_variables = true;
+}
+
+static void close_all(const ty_slots *slots) {
+  for (size_t i = 0; i < slots->count; i++) ty_slot_close(slots->items[i]);
 }
 
 static ty_status place_variables(ty_binding *binding, const ty_execution *run) {
@@ -90,16 +96,26 @@ static ty_status place_variables(ty_binding *binding, const ty_execution *run) {
   }
   for (size_t i = 0; i < binding->stores.count; i++) {
     const ty_op *store = binding->stores.items[i];
-    TY_TRY(check_variable(run, store, store->in[store->n_in - 1]));
+    TY_TRY(check_variable(run, store, store->in[0]));
   }
+  if (binding->consumes_variables) hold_variables(binding);
   return TY_OK;
 }
 
-static void place_inputs(const ty_binding *binding, const ty_tensor *inputs) {
-  for (size_t i = 0; i < binding->inputs.count; i++)
-    if (inputs[i].type.kind == TY_DENSE)
-      ty_slot_place(binding->inputs.items[i], inputs[i].data, inputs[i].buffer);
-    else binding->inputs.items[i]->tensor = inputs[i];
+// Gives whether any slot has got a reference.
+static bool place_inputs(const ty_binding *binding, ty_tensor *inputs, size_t n_given) {
+  bool holds = false;
+  for (size_t i = 0; i < binding->inputs.count; i++) {
+    ty_slot *slot = binding->inputs.items[i];
+    if (inputs[i].type.kind == TY_DENSE) ty_slot_place(slot, inputs[i].data, inputs[i].buffer);
+    else slot->tensor = inputs[i];
+    if (!slot->consumer) continue;
+    holds = true;
+    slot->held = inputs[i].buffer;
+    if (i < n_given) inputs[i].buffer = NULL;
+    else ty_buffer_retain(slot->held);
+  }
+  return holds;
 }
 
 static bool find_kept(const ty_step *step) {
@@ -129,27 +145,26 @@ static ty_status renew_kept(ty_binding *binding, const ty_execution *run, ty_ste
   return TY_OK;
 }
 
-// A scope may give two names one variable. So each slot counts as a holder of its buffer here, and
-// a buffer is free to overwrite if it has just that holder and its variable.
-static void claim_variables(const ty_binding *binding) {
-  const ty_slots *variables = &binding->variables;
-  for (size_t i = 0; i < variables->count; i++)
-    ty_buffer_retain(variables->items[i]->tensor.buffer);
+// A buffer is free to overwrite if only its variable and one slot hold it.
+static void claim_variables(ty_binding *binding, const ty_execution *run) {
+  if (!binding->consumes_variables) hold_variables(binding);
   for (size_t i = 0; i < binding->owned.count; i++) {
     ty_slot *slot = binding->owned.items[i];
-    const ty_tensor *old = slot->overwrites ? &slot->overwrites->tensor : NULL;
-    if (!old || old->buffer->references != 2) continue;
+    if (!slot->overwrites || slot->first < binding->first_sure) continue;
+    const ty_tensor *old = &slot->overwrites->tensor;
+    const ty_buffer *own = ty_variable_of(run, slot->overwrites->op)->value.buffer;
+    if (old->buffer != own || own->references != 2 || own->history.lenient) continue;
     ty_buffer_will_change(old->buffer);
     ty_slot_place(slot, old->data, ty_buffer_retain(old->buffer));
   }
-  for (size_t i = 0; i < variables->count; i++)
-    ty_buffer_release(variables->items[i]->tensor.buffer);
 }
 
 // All that the sure steps need is allocated before the first of them, so that nothing can fail
 // once a variable has been overwritten.
-static ty_status place_sure_results(const ty_binding *binding, const ty_execution *run) {
-  if (!run->checks_nan && !ty_commit_copies(binding, run)) claim_variables(binding);
+static ty_status place_sure_results(ty_binding *binding, const ty_execution *run) {
+  bool may_compile = binding->uses_device && !binding->has_succeeded;
+  if (!run->checks_nan && !may_compile && !ty_commit_copies(binding, run))
+    claim_variables(binding, run);
   for (size_t i = 0; i < binding->owned.count; i++) {
     ty_slot *slot = binding->owned.items[i];
     if (slot->first >= binding->first_sure && !slot->tensor.buffer)
@@ -159,12 +174,14 @@ static ty_status place_sure_results(const ty_binding *binding, const ty_executio
 }
 
 // A fault on a device is found only now, but came before whatever stopped the steps.
-static ty_status run_with_devices(ty_binding *binding, const ty_execution *run) {
+static ty_status run_stretch(ty_binding *binding, const ty_execution *run, size_t begin,
+                             size_t end) {
+  if (!binding->uses_device || binding->block->owner) return ty_run_steps(binding, run, begin, end);
   ty_devices *devices = run->runtime->devices;
   ty_culprit outer = devices->culprit;
   devices->culprit = (ty_culprit){0};
   ty_devices_begin_run(devices);
-  ty_status status = ty_run_steps(binding, run, 0, binding->first_sure);
+  ty_status status = ty_run_steps(binding, run, begin, end);
   ty_status fault = ty_devices_end_run(devices);
   devices->culprit = outer;
   if (fault) ty_error_free(status);
@@ -180,31 +197,31 @@ static ty_status compute(ty_binding *binding, const ty_execution *run) {
     ty_step *step = &binding->keeping.items[i];
     if (!find_kept(step)) TY_TRY(renew_kept(binding, run, step));
   }
-  TY_TRY(is_outermost && binding->uses_device ? run_with_devices(binding, run)
-                                              : ty_run_steps(binding, run, 0, binding->first_sure));
+  TY_TRY(run_stretch(binding, run, 0, binding->first_sure));
   if (binding->first_sure < binding->steps.count) {
     TY_TRY(place_sure_results(binding, run));
-    TY_TRY(ty_run_steps(binding, run, binding->first_sure, binding->steps.count));
+    TY_TRY(run_stretch(binding, run, binding->first_sure, binding->steps.count));
   }
   return run->checks_nan && is_outermost ? ty_check_for_nan(binding, run) : TY_OK;
 }
 
 ty_status ty_execute(ty_bindings *bindings, const ty_execution *run, const ty_block *block,
-                     const ty_tensor *inputs, ty_tensor *results) {
+                     ty_tensor *inputs, size_t n_given, ty_tensor *results) {
   TY_TRY(ty_bindings_find(bindings, run->runtime, block, inputs));
   ty_binding *binding = bindings->recent[0];
   ty_status status = place_variables(binding, run);
   for (int place = 0; place < TY_PLACE_COUNT && !status; place++)
     if (binding->arena_bytes[place]) status = place_arena(binding, place, &bindings->arenas[place]);
-  place_inputs(binding, inputs);
+  bool holds_inputs = place_inputs(binding, inputs, n_given);
   if (!status) status = compute(binding, run);
   if (!status) status = ty_commit(binding, run, results);
-  if (binding->has_copies) drop_copies(binding);
-  for (size_t i = 0; i < binding->owned.count; i++)
-    ty_tensor_release(&binding->owned.items[i]->tensor);
-  for (size_t i = 0; i < binding->kept.count; i++)
-    ty_tensor_release(&binding->kept.items[i]->tensor);
-  for (size_t i = 0; i < binding->late.count; i++)
-    ty_tensor_release(&binding->late.items[i]->tensor);
+  if (status) ty_end_holds(binding, run, true);
+  else binding->has_succeeded = true;
+  if (binding->holds_variables) close_all(&binding->variables);
+  binding->holds_variables = false;
+  if (holds_inputs) close_all(&binding->inputs);
+  close_all(&binding->owned);
+  close_all(&binding->late);
+  close_all(&binding->kept);
   return status;
 }

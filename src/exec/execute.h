@@ -30,7 +30,8 @@ static inline ty_variable *ty_stand_in(const ty_execution *run, ty_variable *own
   return other ? other : own;
 }
 
-// `inputs` are contiguous. On success `results` has a tensor for each operand of the block's
+// `inputs` are contiguous, or have room to grow. The run may take the references of the first
+// `n_given`, and write into them. On success `results` has a tensor for each operand of the block's
 // `yield`, and they belong to the caller.
 ty_status ty_execute(ty_bindings *bindings, const ty_execution *run, const ty_block *block,
-                     const ty_tensor *inputs, ty_tensor *results);
+                     ty_tensor *inputs, size_t n_given, ty_tensor *results);

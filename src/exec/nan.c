@@ -7,7 +7,6 @@
 #include <math.h>
 
 #include "src/exec/steps.h"
-#include "src/ops/rows.h"
 #include "src/runtime/finite.h"
 #include "src/runtime/walk.h"
 
@@ -302,28 +301,11 @@ static ty_status check_ending(const ty_binding *binding, const ty_execution *run
   return TY_OK;
 }
 
-// A store of rows has an addition of its own, which is still to come.
-static ty_status check_rows(const ty_binding *binding, const ty_execution *run,
-                            const ty_op *store) {
-  if (store->n_in == 1 || !ty_rows_make_nan(run->runtime, ty_variable_of(run, store),
-                                            &ty_slot_for(binding, store->in[0])->tensor,
-                                            &ty_slot_for(binding, store->in[1])->tensor))
-    return TY_OK;
-  ty_text name = {0};
-  write_variable(&name, ty_op_variable(store));
-  ty_status error = ty_fail(TY_NOT_A_NUMBER, "it made a NaN from an infinity, which reached %s",
-                            ty_text_string(&name));
-  ty_text_free(&name);
-  return ty_report(error, store, store);
-}
-
 ty_status ty_check_for_nan(const ty_binding *binding, const ty_execution *run) {
   bool is_traced = run->watcher && run->watcher->after == after_step;
   ty_nan_tracer *t = is_traced ? (ty_nan_tracer *)run->watcher : NULL;
   TY_TRY(check_ending(binding, run, t, binding->block->last));
   for (size_t i = 0; i < binding->stores.count; i++)
     TY_TRY(check_ending(binding, run, t, binding->stores.items[i]));
-  for (size_t i = 0; i < binding->stores.count; i++)
-    TY_TRY(check_rows(binding, run, binding->stores.items[i]));
   return t ? ty_fail(TY_INTERNAL, "the NaN did not come back") : TY_OK;
 }

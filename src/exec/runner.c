@@ -5,6 +5,7 @@
 
 #include "src/base/log.h"
 #include "src/base/permission.h"
+#include "src/build/append.h"
 #include "src/exec/hosted_run.h"
 #include "src/exec/nan.h"
 #include "src/runtime/ranks.h"
@@ -213,15 +214,19 @@ static int by_id(const void *a, const void *b) {
   return ((const ty_feed *)a)->value->id - ((const ty_feed *)b)->value->id;
 }
 
-static ty_status take_input(const ty_runtime *runtime, wanted_input wanted, const ty_feed *feeds,
+static ty_status take_input(const ty_execution *run, wanted_input wanted, const ty_feed *feeds,
                             size_t n_feeds, ty_tensor *input) {
+  const ty_runtime *runtime = run->runtime;
   const ty_value *value = wanted.value;
   const ty_feed *feed =
       n_feeds ? bsearch(&(ty_feed){.value = value}, feeds, n_feeds, sizeof *feeds, by_id) : NULL;
   if (!feed)
     return ty_fail(TY_NOT_FOUND, "the feed lacks '%s', which must be %s", value->name,
                    show_declared(value).text);
-  TY_TRY(ty_move(runtime, &feed->tensor, wanted.place, input));
+  if (!run->checks_nan && feed->tensor.type.place == wanted.place &&
+      ty_has_spare_room(&feed->tensor))
+    *input = ty_tensor_share(&feed->tensor);
+  else TY_TRY(ty_move(runtime, &feed->tensor, wanted.place, input));
   return input->type.place == wanted.place ? TY_OK : ty_settle_at(runtime, input, wanted.place);
 }
 
@@ -231,8 +236,9 @@ static void log_binding(ty_binding *binding) {
   size_t in_parallel = 0, in_place = 0;
   for (size_t i = 0; i < binding->steps.count; i++)
     if (binding->steps.items[i].region) in_parallel += binding->steps.items[i].region->count;
-  for (size_t i = 0; i < binding->owned.count; i++)
-    in_place += binding->owned.items[i]->overwrites != NULL;
+  for (size_t i = 0; i < binding->variables.count; i++)
+    in_place +=
+        binding->variables.items[i]->consumer || binding->variables.items[i]->overwritten_at;
   ty_log("bound %zu instructions: %zu side by side, %zu variables in place, %zu values kept, "
          "an arena of %zu bytes",
          binding->steps.count, in_parallel, in_place, binding->kept.count,
@@ -258,12 +264,17 @@ static ty_status execute(attempt *a, ty_variant *variant, const ty_execution *ru
   ty_status status = TY_OK;
   for (size_t i = 0; i < variant->inputs.count && !status; i++) {
     wanted_input wanted = variant->inputs.items[i];
-    status = ty_error_place(
-        take_input(run->runtime, wanted, a->request->feeds, a->request->n_feeds, &inputs[i]),
-        ty_maker_of(wanted.value));
+    status =
+        ty_error_place(take_input(run, wanted, a->request->feeds, a->request->n_feeds, &inputs[i]),
+                       ty_maker_of(wanted.value));
   }
+  // The search for a NaN needs the feeds again.
+  size_t n_given = run->checks_nan ? 0 : variant->inputs.count;
+  for (size_t i = 0; i < a->request->n_feeds && n_given && a->request->gives_feeds; i++)
+    ty_tensor_release(&a->request->feeds[i].tensor);
   if (!status)
-    status = ty_execute(&variant->bindings, run, &variant->lowered->body, inputs, a->results);
+    status =
+        ty_execute(&variant->bindings, run, &variant->lowered->body, inputs, n_given, a->results);
   if (a->context->log) log_binding(variant->bindings.recent[0]);
   for (size_t i = 0; i < variant->inputs.count; i++) ty_tensor_release(&inputs[i]);
   return status;

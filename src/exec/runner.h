@@ -27,6 +27,7 @@ typedef struct ty_request {
   const ty_map *stand_ins; // these two are as in a ty_execution, and may be NULL
   ty_watcher *watcher;
   bool wants_own_results; // likewise
+  bool gives_feeds;       // each holds a reference, which the run may release early
 } ty_request;
 
 // `results` gets a tensor for each result, which belongs to the caller.

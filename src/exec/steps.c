@@ -1,6 +1,7 @@
 // Running the steps of a binding, in order.
 #include "src/exec/steps.h"
 
+#include "src/build/append.h"
 #include "src/exec/engine.h"
 #include "src/lower/backend.h"
 #include "src/lower/group.h"
@@ -32,22 +33,67 @@ ty_status ty_slot_allocate(const ty_binding *binding, ty_slot *slot) {
   return TY_OK;
 }
 
-// A value that keeps growing at its end, such as a cache of keys, is copied only when its buffer is
-// full.
-static bool extend_operand(const ty_call *call) {
-  const ty_tensor *head = call->in[0];
-  if (!head->buffer || head->data != head->buffer->data ||
-      !ty_buffer_extend(head->buffer, ty_bytes(&head->type), ty_bytes(&call->out[0]->type)))
-    return false;
-  ty_slot_place(ty_slot_of(call->out[0]), head->data, ty_buffer_retain(head->buffer));
-  return true;
+void ty_slot_close(ty_slot *slot) {
+  if (slot->storage != TY_BORROWED) ty_tensor_release(&slot->tensor);
+  ty_buffer_release(slot->held);
+  slot->held = NULL;
+}
+
+// A variable that the run will replace lets it write, and can get its value back from the history.
+// A scope may give two names one variable, and then there are more references.
+static void lend_variables(const ty_execution *run, const ty_step *step) {
+  for (int i = 0; i < step->call.n_in; i++) {
+    ty_slot *root = ty_slot_of(step->call.in[i])->root;
+    if (!root->is_stored || root->consumer != step) continue;
+    const ty_tensor *value = &ty_variable_of(run, root->op)->value;
+    if (root->held == value->buffer && ty_firm_references(value->buffer) == 2)
+      ty_hold_begin(&root->hold, run->runtime, value);
+  }
+}
+
+static bool is_only_holder(const ty_slot *root) {
+  const ty_buffer *buffer = root->storage == TY_BORROWED ? root->held : root->tensor.buffer;
+  return buffer && buffer->references == 1 && !buffer->finalize;
+}
+
+static void place_over(ty_slot *slot, const ty_tensor *old) {
+  ty_slot_place(slot, old->data, ty_buffer_retain(old->buffer));
+}
+
+static ty_status place_appended(const ty_step *step) {
+  ty_tensor *result = step->call.out[0];
+  TY_TRY(ty_report(ty_place_appended(&step->call), step->op, step->op));
+  ty_slot_place(ty_slot_of(result), result->data, result->buffer);
+  return TY_OK;
+}
+
+static ty_status place_results(const ty_binding *binding, const ty_step *step) {
+  const ty_call *call = &step->call;
+  if (step->kernel->writes == TY_WRITES_TAIL) return place_appended(step);
+  bool is_in_place = false;
+  if (step->consumes && ty_writes_part(step->kernel))
+    TY_TRY(ty_report(ty_claim_operand(step->kernel, call, &is_in_place), step->op, step->op));
+  for (int i = 0; i < call->n_out; i++) {
+    ty_slot *slot = ty_slot_of(call->out[i]);
+    if (is_in_place) {
+      place_over(slot, call->in[0]);
+    } else if (slot->overwrites && is_only_holder(slot->overwrites)) {
+      ty_buffer_will_change(slot->overwrites->tensor.buffer);
+      place_over(slot, &slot->overwrites->tensor);
+    } else if (slot->storage == TY_OWNED) {
+      TY_TRY(ty_slot_allocate(binding, slot));
+    }
+  }
+  return TY_OK;
 }
 
 // Later steps were planned for contiguous data.
-static ty_status settle(const ty_binding *binding, ty_slot *slot) {
+static ty_status settle(const ty_binding *binding, ty_slot *slot, bool must_copy) {
   ty_tensor plain = slot->tensor;
-  if (!plain.buffer || !ty_tensor_is_contiguous(&plain)) {
-    ty_status status = ty_make_contiguous(&binding->runtime, &slot->tensor, &plain);
+  if (must_copy || !plain.buffer || !ty_tensor_is_contiguous(&plain)) {
+    ty_tensor window = plain;
+    window.buffer = NULL;
+    ty_status status = ty_make_contiguous(&binding->runtime, &window, &plain);
     ty_tensor_release(&slot->tensor);
     if (status) return status;
   }
@@ -69,9 +115,10 @@ static ty_status run_late(const ty_binding *binding, const ty_execution *run, co
   const ty_op *op = step->op;
   ty_call call = step->call;
   call.arena = &scratch;
-  ty_status status = step->blocks       ? ty_run_control(op, step->blocks, run, &call)
-                     : ty_is_engine(op) ? ty_engine_evaluate(op, &call)
-                     : op->n_blocks     ? ty_group_evaluate(op, &call)
+  call.gives_operand = step->consumes;
+  ty_status status = step->blocks                        ? ty_run_control(step, run, &call)
+                     : ty_is_engine(op)                  ? ty_engine_evaluate(op, &call)
+                     : op->n_blocks                      ? ty_group_evaluate(op, &call)
                      : op->kernel && op->kernel->layouts ? evaluate_in_layouts(op, &call)
                                                          : ty_evaluate(op->def, &call);
   ty_arena_free(&scratch);
@@ -79,8 +126,10 @@ static ty_status run_late(const ty_binding *binding, const ty_execution *run, co
     if (call.out[i]->type.place != ty_type_of(op->out[i])->place)
       status = ty_settle_at(call.runtime, call.out[i], ty_type_of(op->out[i])->place);
   if (!status) status = ty_check_results(binding, op);
+  bool must_copy = !status && step->owns_result && ty_is_small_part(call.out[0], call.in[0]);
   for (int i = 0; i < call.n_out && !status; i++)
-    if (ty_slot_of(call.out[i])->is_shaped) status = settle(binding, ty_slot_of(call.out[i]));
+    if (must_copy || ty_slot_of(call.out[i])->is_shaped)
+      status = settle(binding, ty_slot_of(call.out[i]), must_copy);
   return status ? ty_report(status, op, op) : TY_OK;
 }
 
@@ -99,11 +148,9 @@ static ty_status announce(ty_devices *devices, const ty_op *op) {
 
 ty_status ty_run_step(ty_binding *binding, const ty_execution *run, ty_step *step) {
   if (binding->uses_device) TY_TRY(announce(run->runtime->devices, step->op));
+  if (step->consumes && !run->checks_nan) lend_variables(run, step);
   if (!step->kernel) return run_late(binding, run, step);
-  bool allocates = step->allocates && !(step->appends && extend_operand(&step->call));
-  for (int i = 0; allocates && i < step->call.n_out; i++)
-    if (ty_slot_of(step->call.out[i])->storage == TY_OWNED)
-      TY_TRY(ty_slot_allocate(binding, ty_slot_of(step->call.out[i])));
+  if (step->allocates) TY_TRY(place_results(binding, step));
   ty_status status = step->kernel->run(&step->call);
   return status ? ty_report(status, ty_failed_op(step->op, step->call.failed_step), step->op)
                 : TY_OK;
@@ -170,8 +217,7 @@ ty_status ty_run_steps(ty_binding *binding, const ty_execution *run, size_t begi
       status = ty_run_step(binding, run, step);
     }
     if (status) return status->kind == TY_EOF ? look_past_eof(binding, run, step, status) : status;
-    for (ty_slot *slot = step->closed; slot; slot = slot->next_closed)
-      ty_tensor_release(&slot->tensor);
+    for (ty_slot *slot = step->closed; slot; slot = slot->next_closed) ty_slot_close(slot);
   }
   return TY_OK;
 }

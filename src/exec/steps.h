@@ -21,6 +21,8 @@ static inline ty_variable *ty_variable_of(const ty_execution *run, const ty_op *
 // From a failure to its report: the op as the user built it, and the instruction that ran.
 ty_status ty_report(ty_status error, const ty_op *at_fault, const ty_op *instruction);
 ty_status ty_slot_allocate(const ty_binding *binding, ty_slot *slot);
+// Gives up the reference that a root has.
+void ty_slot_close(ty_slot *slot);
 
 // Of several failures, these give the first in the order of the program.
 ty_status ty_run_steps(ty_binding *binding, const ty_execution *run, size_t begin, size_t end);
@@ -30,8 +32,9 @@ ty_status ty_run_step(ty_binding *binding, const ty_execution *run, ty_step *ste
 // The same between the calls of `run->watcher`.
 ty_status ty_run_watched(ty_binding *binding, const ty_execution *run, ty_step *step);
 // Runs a branch or a loop, with the bindings of its two blocks.
-ty_status ty_run_control(const ty_op *op, ty_bindings *blocks, const ty_execution *run,
-                         const ty_call *call);
+ty_status ty_run_control(const ty_step *step, const ty_execution *run, const ty_call *call);
 // Whether the commit will copy out of lent memory or a strided result, which may fail.
 bool ty_commit_copies(const ty_binding *binding, const ty_execution *run);
+// Gives the variables that were written in place their values back, if the run has failed.
+void ty_end_holds(const ty_binding *binding, const ty_execution *run, bool has_failed);
 ty_status ty_commit(ty_binding *binding, const ty_execution *run, ty_tensor *results);

@@ -76,7 +76,8 @@ ty_status ty_subgraph_run(ty_subgraph *subgraph, ty_context *context, const ty_o
     if (ty_op_is(own, TY_OP_input) && own->out[0]->uses)
       status = ty_make_contiguous(call->runtime, call->in[own->id - 1], next++);
   if (!status)
-    status = ty_execute(&subgraph->bindings, &(ty_execution){call->runtime}, body, inputs, results);
+    status =
+        ty_execute(&subgraph->bindings, &(ty_execution){call->runtime}, body, inputs, 0, results);
   while (next > inputs) ty_tensor_release(--next);
   ty_free(inputs);
   if (ty_error_is_open(status)) status->instruction = 0; // what ran was the engine op

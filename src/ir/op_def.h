@@ -81,6 +81,7 @@ enum {
   TY_TRANSFERS = 1 << 10, // its result is at the place that its attribute names
   TY_COLLECTIVE = 1 << 11,     // all ranks take part; a function of ty.dist
   TY_DIFFERENTIATES = 1 << 24, // a call that builds gradients, from all that was recorded before it
+  TY_ENDS_WITH_WRITE = 1 << 25, // its `build` writes a part once, and gives that result
   // How Lua sees it.
   TY_PRIVATE = 1 << 12,      // not a Lua function
   TY_NO_METHOD = 1 << 13,    // its first operand is only a size or a state, as in `eye(n)`

@@ -9,7 +9,7 @@ typedef struct record {
   bool is_written; // since it was last read
 } record;
 
-bool ty_history_add(ty_history *history, ty_arena *arena, const ty_op *op) {
+bool ty_history_add(ty_jit_history *history, ty_arena *arena, const ty_op *op) {
   const ty_variable *variable = ty_op_variable(op);
   int64_t bytes = (int64_t)ty_bytes(&variable->value.type);
   record *r = ty_map_get(&history->variables, ty_key(variable));
@@ -26,10 +26,10 @@ bool ty_history_add(ty_history *history, ty_arena *arena, const ty_op *op) {
   return true;
 }
 
-void ty_history_free(ty_history *history) { ty_map_free(&history->variables); }
+void ty_history_free(ty_jit_history *history) { ty_map_free(&history->variables); }
 
 static ty_status check(const ty_path *path, const ty_op_def *def) {
-  const ty_history *history = &path->history;
+  const ty_jit_history *history = &path->history;
   // With `jit` off a break follows each statement, and a statement need not make an op.
   if (TY_MAX(path->recording.program->ops.count, path->statements.count / 2) >= MOST_OPS)
     return ty_fail(TY_RESOURCE_EXHAUSTED, "one call of ty.jit or ty.grad may record %d ops",

@@ -5,16 +5,16 @@
 #include "src/ir/ir.h"
 
 // What the statements of a path have done to variables. A zeroed one is ready.
-typedef struct ty_history {
+typedef struct ty_jit_history {
   ty_map variables;
   int64_t bytes;     // of the variables
   int64_t old_bytes; // of the values that they had before a break, and no longer have
   int most_updates;  // of one parameter
-} ty_history;
+} ty_jit_history;
 
 // Takes note of a `variable` op, or of an `assign` that writes. False when memory runs out.
-bool ty_history_add(ty_history *history, ty_arena *arena, const ty_op *op);
-void ty_history_free(ty_history *history);
+bool ty_history_add(ty_jit_history *history, ty_arena *arena, const ty_op *op);
+void ty_history_free(ty_jit_history *history);
 
 // Whether a path may have one more statement. `def` is its op, or NULL.
 struct ty_path;

@@ -34,7 +34,7 @@ typedef struct ty_path {
   ty_map frames;                   // from those of other programs, while statements are copied
   ty_map first_segments;           // by the id of an op: the segment that first computed it
   bool is_spoilt;                  // a statement has failed half built, so no more may be added
-  ty_history history;
+  ty_jit_history history;
   int users;
   uint64_t last_used;
 } ty_path;

@@ -100,7 +100,8 @@ static ty_status run(ty_trace *trace, ty_segment *segment, ty_template *t, bool 
   trace->journal.at = segment->replays ? 0 : trace->journal.exchanges.count;
   if (has_journal) ty_journal_enter(&trace->journal);
   ty_status status =
-      places ? trace->host->run(trace, &t->runner, &(ty_request){feeds, n_feeds}, results)
+      places ? trace->host->run(trace, &t->runner,
+                                &(ty_request){feeds, n_feeds, .gives_feeds = true}, results)
              : ty_out_of_memory();
   if (has_journal) ty_journal_leave(&trace->journal);
   for (size_t i = 0; i < n_feeds; i++) ty_tensor_release(&feeds[i].tensor);

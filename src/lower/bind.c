@@ -1,5 +1,6 @@
 // Binding a lowered program to actual sizes: inferring shapes again, turning views into offsets,
 // computing what follows from sizes alone, and preparing each kernel.
+#include "src/build/append.h"
 #include "src/lower/binding.h"
 #include "src/lower/group.h"
 #include "src/ops/table.h"
@@ -71,14 +72,13 @@ static ty_status add_step(ty_binding *binding, ty_step step) {
     ty_slot *slot = ty_slot_of(step.call.out[i]);
     slot->first = slot->last = binding->steps.count;
     slot->storage = step.kernel ? TY_PLANNED : TY_LATE;
-    if (step.kernel) ty_tensor_set_contiguous_strides(&slot->tensor);
     TY_TRY(PUSH(step.kernel ? &binding->planned : &binding->late, slot));
   }
   return PUSH(&binding->steps, step);
 }
 
 // What outlives the run needs a buffer. So does what a late step reads: its result may be a view.
-static ty_status give_buffer(ty_binding *binding, ty_slot *slot) {
+ty_status ty_give_buffer(ty_binding *binding, ty_slot *slot) {
   if (slot->root->storage != TY_PLANNED) return TY_OK;
   slot->root->storage = TY_OWNED;
   return PUSH(&binding->owned, slot->root);
@@ -87,7 +87,7 @@ static ty_status give_buffer(ty_binding *binding, ty_slot *slot) {
 // What follows a late step is planned again, if its results have shapes that are known by now.
 static ty_status add_late_step(ty_binding *binding, ty_step step) {
   for (int i = 0; i < step.call.n_in; i++)
-    TY_TRY(give_buffer(binding, ty_slot_of(step.call.in[i])));
+    TY_TRY(ty_give_buffer(binding, ty_slot_of(step.call.in[i])));
   for (int i = 0; i < step.call.n_out; i++) {
     ty_slot *slot = ty_slot_of(step.call.out[i]);
     slot->tensor.type = ty_resolved_type(binding, step.op->out[i]);
@@ -108,6 +108,7 @@ static ty_status add_copy(ty_binding *binding, ty_step step, ty_tensor **operand
   ty_slot *copy = new_slot(binding, step.op);
   if (!ends || !copy) return ty_out_of_memory();
   copy->tensor.type = (*operand)->type;
+  ty_tensor_set_contiguous_strides(&copy->tensor);
   ends[0] = *operand;
   ends[1] = *operand = &copy->tensor;
   step.kernel = ty_choose_kernel(&(ty_kernel_request){TY_OP_reshape, copy->tensor.type.dtype});
@@ -145,6 +146,17 @@ static ty_status add_keeping_step(ty_binding *binding, ty_step step) {
   return PUSH(&binding->keeping, step);
 }
 
+// A value that is fed with any length, and given back longer, is likely to come again.
+static bool keeps_growing(const ty_step *step) {
+  const ty_op *op = step->op;
+  if (!ty_op_is(op->in[0]->def, TY_OP_input) || op->block->program->is_watched) return false;
+  bool is_result = false;
+  for (const ty_use *use = op->out[0]->uses; use; use = use->next)
+    is_result |= ty_op_is(use->op, TY_OP_yield);
+  return is_result &&
+         (!ty_type_is_static(ty_type_of(op->in[0])) || !ty_tensor_is_contiguous(step->call.in[0]));
+}
+
 // `group` is NULL for an op with a kernel of its own.
 static ty_status add_kernel_step(ty_binding *binding, ty_step step, ty_tensor **in,
                                  const ty_group *group) {
@@ -158,6 +170,7 @@ static ty_status add_kernel_step(ty_binding *binding, ty_step step, ty_tensor **
     if (i < 32 && (root->storage == TY_KNOWN || root->is_lasting)) step.call.lasting |= 1U << i;
   }
   for (int i = 0; i < step.call.n_out; i++) ty_tensor_set_contiguous_strides(step.call.out[i]);
+  if (step.kernel->writes == TY_WRITES_TAIL) ty_lay_out_appended(&step.call, keeps_growing(&step));
   if (group) TY_TRY(ty_group_program(group, &step.call));
   if (step.kernel->prepare) TY_TRY(step.kernel->prepare(&step.call));
   return may_be_kept(binding, &step) ? add_keeping_step(binding, step) : add_step(binding, step);
@@ -220,6 +233,20 @@ static bool infer_now(const ty_binding *binding, ty_step *step, ty_group *group)
   return !step->call.guessed && succeeds(ty_check_results(binding, op));
 }
 
+// A view would keep the whole from being written in place. A small one is better copied.
+static bool hinders_write(const ty_op *op) {
+  return ty_op_is(op, TY_OP_slice) && ty_will_be_written(op->in[0]);
+}
+
+static ty_status bind_view(ty_binding *binding, ty_step step, int64_t offset) {
+  ty_tensor *view = step.call.out[0];
+  make_view(ty_slot_of(view), ty_slot_of(step.call.in[0]), offset);
+  if (!ty_is_small_part(view, step.call.in[0]) || !hinders_write(step.op)) return TY_OK;
+  TY_TRY(add_copy(binding, step, &view));
+  binding->slots[step.op->out[0]->slot] = ty_slot_of(view);
+  return TY_OK;
+}
+
 static ty_status bind_computation(ty_binding *binding, const ty_op *op) {
   ty_tensor **in = TY_NEW(&binding->memory, ty_tensor *, op->n_in + op->n_out);
   if (!in) return ty_out_of_memory();
@@ -230,10 +257,12 @@ static ty_status bind_computation(ty_binding *binding, const ty_op *op) {
   for (int i = 0; i < op->n_out; i++) out[i] = &ty_slot_for(binding, op->out[i])->tensor;
   for (int i = 0; i < op->n_in; i++) in[i] = &ty_slot_for(binding, op->in[i])->tensor;
   ty_group storage, *group = ty_is_fused_kernel(op->kernel) ? &storage : NULL;
-  if (!infer_now(binding, &step, group)) return add_late_step(binding, step);
+  if (!infer_now(binding, &step, group)) {
+    step.owns_result = hinders_write(op);
+    return add_late_step(binding, step);
+  }
   int64_t offset = 0;
-  if (op->def->view && op->def->view(&step.call, &offset))
-    make_view(ty_slot_of(out[0]), ty_slot_of(in[0]), offset);
+  if (op->def->view && op->def->view(&step.call, &offset)) TY_TRY(bind_view(binding, step, offset));
   else if (op->def->traits & TY_TRANSFERS && in[0]->data) TY_TRY(transfer_now(binding, &step));
   else if (is_known_now(binding, &step)) TY_TRY(compute_now(binding, step));
   else TY_TRY(add_kernel_step(binding, step, in, group));
@@ -248,7 +277,10 @@ static ty_status add_input(ty_binding *binding, const ty_value *value, const ty_
   slot->storage = TY_BORROWED;
   slot->tensor.type = inputs[binding->inputs.count].type;
   slot->is_lasting = ty_op_is(slot->op, TY_OP_while) && value->index >= slot->op->n_out;
-  if (slot->tensor.type.kind == TY_DENSE) ty_tensor_set_contiguous_strides(&slot->tensor);
+  const ty_tensor *given = &inputs[binding->inputs.count];
+  if (!ty_tensor_is_contiguous(given))
+    memcpy(slot->tensor.strides, given->strides, sizeof given->strides);
+  else if (given->type.kind == TY_DENSE) ty_tensor_set_contiguous_strides(&slot->tensor);
   TY_TRY(note_sizes(binding, value));
   return PUSH(&binding->inputs, slot);
 }
@@ -259,7 +291,8 @@ static ty_status bind_source(ty_binding *binding, const ty_op *op, const ty_map 
   if (slot->tensor.type.kind == TY_ARRAY) slot->tensor.type = ty_resolved_type(binding, op->out[0]);
   if (ty_op_is(op, TY_OP_constant)) return TY_OK;
   slot->storage = TY_BORROWED;
-  slot->is_lasting = !ty_map_get(stored, ty_key(ty_op_variable(op)));
+  slot->is_stored = ty_map_get(stored, ty_key(ty_op_variable(op))) != NULL;
+  slot->is_lasting = !slot->is_stored;
   ty_tensor_set_contiguous_strides(&slot->tensor);
   return PUSH(&binding->variables, slot);
 }
@@ -268,7 +301,7 @@ static ty_status bind_ending(ty_binding *binding, const ty_op *op) {
   for (int i = 0; i < op->n_in; i++) {
     ty_slot *slot = ty_slot_for(binding, op->in[i]);
     slot->root->last = TY_BEYOND_RUN;
-    TY_TRY(give_buffer(binding, slot));
+    TY_TRY(ty_give_buffer(binding, slot));
   }
   return op->next ? PUSH(&binding->stores, op) : TY_OK;
 }
@@ -296,8 +329,8 @@ static ty_status bind(ty_binding *binding, const ty_tensor *inputs, ty_map *stor
   }
   for (const ty_op *op = block->first; op; op = op->next)
     TY_TRY(ty_error_place(bind_op(binding, op, stored), op));
-  binding->writes = TY_NEW(&binding->memory, ty_row_update, binding->stores.count);
-  return binding->writes ? ty_plan(binding) : ty_out_of_memory();
+  binding->new_values = TY_NEW(&binding->memory, ty_tensor, binding->stores.count);
+  return binding->new_values ? ty_plan(binding) : ty_out_of_memory();
 }
 
 static int count_results(const ty_block *block) {

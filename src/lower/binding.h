@@ -1,8 +1,8 @@
 // A block of a lowered program, bound to actual sizes: prepared calls, with planned memory.
 #pragma once
 
+#include "src/build/overwrite.h"
 #include "src/lower/lower.h"
-#include "src/ops/rows.h"
 
 typedef enum ty_storage {
   TY_KNOWN,    // has its data from the binding on: a constant, or a function of sizes
@@ -23,10 +23,14 @@ typedef struct ty_slot {
   int64_t offset;             // in bytes: from the root, or for a planned slot into the arena
   bool is_shaped;             // late, but with a shape that the binding knows, and made contiguous
   bool is_lasting;            // the same for many runs of the block
-  ty_buffer *copy;            // of a variable that is in another place, during a run
   size_t first, last;         // of a root: the steps that write it and last read it
-  struct ty_slot *overwrites; // a variable whose memory it takes, if nobody else holds that
-  size_t overwritten_at;      // of such a variable: the step that does so, or 0
+  struct ty_slot *overwrites; // the root whose memory it takes, if nobody else holds that
+  size_t overwritten_at;      // of a variable that a sure step overwrites: that step, or 0
+  const struct ty_step *consumer; // of a root: its last step, if that may take its memory
+  // Of a borrowed slot, during a run: a reference of its own, if it is consumed or a copy.
+  ty_buffer *held;
+  bool is_stored; // of a variable: the program gives it a new value
+  ty_hold hold;   // that of such a variable, from a write in place until the run ends
   struct ty_slot *next_closed;
   uint64_t version;  // of a variable: the one from which the kept slots were computed
   ty_derived cached; // of a kept slot: its buffer, between runs
@@ -42,9 +46,10 @@ typedef struct ty_step {
   ty_call call;               // its tensors are those of slots
   struct ty_bindings *blocks; // of a branch or a loop
   bool allocates;             // some result is owned, and gets its buffer now
-  bool appends;    // its result begins with its first operand, and may take that one's buffer
-  bool is_copy;    // it only moves a value for `op`
-  ty_slot *closed; // the slots whose buffers go after it
+  bool consumes;              // it may take the memory of operands that it is the last to read
+  bool owns_result; // its result is a small view of what will be overwritten, and must be copied
+  bool is_copy;     // it only moves a value for `op`
+  ty_slot *closed;  // the slots whose buffers go after it
   struct ty_region *region; // that begins with it
 } ty_step;
 
@@ -76,11 +81,13 @@ typedef struct ty_binding {
   size_t first_sure; // the steps from here on cannot fail, so only they may write over variables
   int n_results;     // a loop's test that leaves the carried values alone gives only its predicate
   TY_VEC(const ty_op *) stores;
-  ty_row_update *writes; // room for one for each store
+  ty_tensor *new_values; // room for one for each store
   size_t arena_bytes[TY_PLACE_COUNT];
   void *arena_base[TY_PLACE_COUNT]; // that the planned slots point into
   bool uses_device;                 // somewhere in its program
-  bool has_copies;                  // among its variables
+  bool consumes_variables;
+  bool holds_variables; // some has a reference in `held`, during a run
+  bool has_succeeded;
   bool is_logged;
   ty_arena memory;
 } ty_binding;
@@ -104,7 +111,20 @@ ty_status ty_check_results(const ty_binding *binding, const ty_op *op);
 // Gives a root its memory, and its views theirs.
 void ty_slot_place(ty_slot *root, void *data, ty_buffer *buffer);
 
-// Decides what runs in parallel, what is written in place and when each buffer goes, and gives
+// Whether some op writes a part of the value, or hands it to a block in which one does.
+bool ty_will_be_written(const ty_value *value);
+// Whether the run may come to have the only reference to the buffer of a root.
+static inline bool ty_may_be_consumed(const ty_slot *root) {
+  return root->storage == TY_OWNED || root->storage == TY_LATE ||
+         (root->storage == TY_BORROWED && !root->is_lasting);
+}
+// Makes a planned slot an owned one.
+ty_status ty_give_buffer(ty_binding *binding, ty_slot *slot);
+// Decides which steps may write into their operands, and which over variables.
+ty_status ty_plan_writes(ty_binding *binding);
+// Whether a result of a step may have the memory of `old`, which is the root of some operands.
+bool ty_may_overwrite(const ty_step *step, int result, const ty_slot *old);
+// Decides what runs in parallel and when each buffer goes, and gives
 // planned slots their offsets.
 ty_status ty_plan(ty_binding *binding);
 // Finds the regions among the steps from `begin` up to `end`.

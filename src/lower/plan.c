@@ -1,5 +1,4 @@
-// The memory plan: offsets in one arena for each place, reused after each last use, and writes in
-// place.
+// The memory plan: offsets in one arena for each place, reused after each last use.
 #include "src/lower/binding.h"
 
 typedef struct gap {
@@ -45,22 +44,10 @@ static bool give_back(gap_list *gaps, const ty_slot *slot) {
   return true;
 }
 
-// Each element must be read for the last time before its own position is written.
-static bool may_overwrite(const ty_step *step, int result, const ty_slot *old) {
-  const ty_call *call = &step->call;
-  if (!step->kernel || !step->kernel->may_overwrite) return false;
-  for (int i = 0; i < call->n_in; i++)
-    if (ty_slot_of(call->in[i])->root == old &&
-        !(ty_tensor_is_contiguous(call->in[i]) && step->kernel->may_overwrite(call, i, result) &&
-          ty_bytes(&call->in[i]->type) == ty_bytes(&old->tensor.type)))
-      return false;
-  return ty_bytes(&old->tensor.type) == ty_bytes(&call->out[result]->type);
-}
-
 static bool take_over_operand(const ty_step *step, size_t index, int result) {
   for (int i = 0; i < step->call.n_in; i++) {
     ty_slot *old = ty_slot_of(step->call.in[i])->root;
-    if (old->storage != TY_PLANNED || old->last != index || !may_overwrite(step, result, old))
+    if (old->storage != TY_PLANNED || old->last != index || !ty_may_overwrite(step, result, old))
       continue;
     ty_slot_of(step->call.out[result])->offset = old->offset;
     old->last = TY_BEYOND_RUN;
@@ -69,24 +56,33 @@ static bool take_over_operand(const ty_step *step, size_t index, int result) {
   return false;
 }
 
-static bool is_append(const ty_step *step) {
-  const ty_call *call = &step->call;
-  return !step->is_copy && ty_op_is(step->op, TY_OP_concat) && !call->out[0]->type.place &&
-         ty_size_product(&call->out[0]->type, 0, (int)TY_ATTR(call, concat, axis).i) == 1 &&
-         ty_tensor_is_contiguous(call->in[0]);
+// In a loop, a new value takes the buffer of the one that it follows from.
+static void take_over_buffer(ty_step *step, size_t index, int result) {
+  ty_slot *slot = ty_slot_of(step->call.out[result]);
+  if (!step->op->block->owner || ty_bytes(&slot->tensor.type) < TY_LEAST_OVERWRITTEN) return;
+  for (int i = 0; i < step->call.n_in && !slot->overwrites; i++) {
+    ty_slot *old = ty_slot_of(step->call.in[i])->root;
+    if (old->last != index || old->consumer || !ty_may_be_consumed(old) ||
+        ty_op_is(old->op, TY_OP_variable) || !ty_may_overwrite(step, result, old))
+      continue;
+    slot->overwrites = old;
+    old->consumer = step;
+    step->consumes = true;
+  }
 }
 
 static bool place_results(ty_binding *binding, gap_list *gaps, size_t index, bool in_place) {
   ty_step *step = &binding->steps.items[index];
   for (int i = 0; i < step->call.n_out; i++) {
     ty_slot *slot = ty_slot_of(step->call.out[i]);
-    step->allocates |= slot->storage == TY_OWNED && index < binding->first_sure;
+    bool allocates = slot->storage == TY_OWNED && index < binding->first_sure;
+    step->allocates |= allocates;
+    if (allocates && in_place) take_over_buffer(step, index, i);
     if (slot->storage != TY_PLANNED || (in_place && take_over_operand(step, index, i))) continue;
     ty_place place = slot->tensor.type.place;
     if (!take(&gaps[place], slot)) return false;
     binding->arena_bytes[place] = TY_MAX(binding->arena_bytes[place], slot->offset + size_of(slot));
   }
-  step->appends = step->allocates && !binding->block->program->is_watched && is_append(step);
   return true;
 }
 
@@ -99,7 +95,7 @@ static bool close_slots(ty_binding *binding, gap_list *gaps, const ty_step *step
     root->last = TY_BEYOND_RUN; // so that a second operand on that memory does not free it again
     if (root->storage == TY_PLANNED && !give_back(&gaps[root->tensor.type.place], root))
       return false;
-    if (root->storage != TY_OWNED && root->storage != TY_LATE) continue;
+    if (root->storage != TY_OWNED && root->storage != TY_LATE && !root->consumer) continue;
     root->next_closed = binding->steps.items[last].closed;
     binding->steps.items[last].closed = root;
   }
@@ -119,54 +115,8 @@ static bool place_steps(ty_binding *binding, gap_list *gaps) {
   return true;
 }
 
-static bool is_ready_to_store(const ty_slot *slot) {
-  return (slot->storage != TY_LATE || slot->is_shaped) && ty_tensor_is_contiguous(&slot->tensor);
-}
-
-static size_t find_first_sure(const ty_binding *binding) {
-  size_t index = binding->steps.count;
-  for (size_t i = 0; i < binding->stores.count; i++) // it would be copied, which may fail
-    if (binding->stores.items[i]->n_in > 1 ||
-        !is_ready_to_store(ty_slot_for(binding, binding->stores.items[i]->in[0])))
-      return index;
-  for (; index > 0 && binding->stores.count; index--) {
-    const ty_step *step = &binding->steps.items[index - 1];
-    if (ty_can_fail_in(step->kernel, &step->call)) break;
-  }
-  return index;
-}
-
-static void plan_update(const ty_binding *binding, ty_slot *result, ty_slot *old) {
-  if (!old || result->storage != TY_OWNED || result->overwrites ||
-      result->first < binding->first_sure || old->last > result->first)
-    return;
-  const ty_step *step = &binding->steps.items[result->first];
-  int index = 0;
-  while (step->call.out[index] != &result->tensor) index++;
-  if (may_overwrite(step, index, old))
-    result->overwrites = old, old->overwritten_at = result->first;
-}
-
-static ty_status plan_updates(ty_binding *binding) {
-  ty_map slots = {0};
-  bool mapped = true, is_simple = true; // text may read one variable twice
-  for (size_t i = 0; i < binding->variables.count && mapped; i++) {
-    uint64_t key = ty_key(ty_op_variable(binding->variables.items[i]->op));
-    is_simple &= !ty_map_get(&slots, key);
-    mapped = ty_map_set(&slots, key, binding->variables.items[i]);
-  }
-  for (size_t i = 0; i < binding->stores.count && mapped && is_simple; i++) {
-    const ty_op *store = binding->stores.items[i];
-    plan_update(binding, ty_slot_for(binding, store->in[0]),
-                ty_map_get(&slots, ty_key(ty_op_variable(store))));
-  }
-  ty_map_free(&slots);
-  return mapped ? TY_OK : ty_out_of_memory();
-}
-
 ty_status ty_plan(ty_binding *binding) {
-  binding->first_sure = find_first_sure(binding);
-  if (binding->stores.count) TY_TRY(plan_updates(binding));
+  TY_TRY(ty_plan_writes(binding));
   if (binding->runtime.threads > 1 && !binding->uses_device &&
       !binding->block->program->is_watched) {
     TY_TRY(ty_plan_regions(binding, 0, binding->first_sure));

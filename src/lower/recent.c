@@ -1,6 +1,16 @@
 // Remembering the bindings of a block for recent shapes.
 #include "src/lower/binding.h"
 
+// Only a tensor with room to grow comes with gaps.
+static bool lies_as(const ty_tensor *input, const ty_slot *slot) {
+  const ty_tensor *bound = &slot->tensor;
+  if (!ty_same_shape(&bound->type, &input->type)) return false;
+  for (int axis = 0; axis < input->type.rank; axis++)
+    if (input->strides[axis] != bound->strides[axis])
+      return ty_tensor_is_contiguous(input) && ty_tensor_is_contiguous(bound);
+  return true;
+}
+
 static bool is_bound_to(const ty_binding *binding, const ty_runtime *runtime,
                         const ty_tensor *inputs) {
   if (!binding || binding->runtime.threads != runtime->threads ||
@@ -9,8 +19,7 @@ static bool is_bound_to(const ty_binding *binding, const ty_runtime *runtime,
       binding->cache_limit != ty_heap_cache_limit(runtime->heap))
     return false;
   for (size_t i = 0; i < binding->inputs.count; i++)
-    if (inputs[i].type.kind == TY_DENSE &&
-        !ty_same_shape(&binding->inputs.items[i]->tensor.type, &inputs[i].type))
+    if (inputs[i].type.kind == TY_DENSE && !lies_as(&inputs[i], binding->inputs.items[i]))
       return false;
   return true;
 }

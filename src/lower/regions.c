@@ -152,7 +152,8 @@ ty_status ty_plan_regions(ty_binding *binding, size_t begin, size_t end) {
   candidate c = {.begin = begin};
   ty_status status = TY_OK;
   for (size_t i = begin; i <= end && !status; i++) {
-    double cost = i < end ? cost_of(binding, binding->steps.items[i].op) : TOO_LARGE;
+    const ty_step *step = i < end ? &binding->steps.items[i] : NULL;
+    double cost = step && !step->consumes ? cost_of(binding, step->op) : TOO_LARGE;
     if (cost >= 0) c.costs[c.count++] = cost;
     if (cost >= 0 && c.count < TY_LONGEST_REGION) continue;
     status = consider(binding, &c);

@@ -1,5 +1,5 @@
 // Ops that read or write at positions given by a tensor.
-#include "src/build/compose.h"
+#include "src/ops/subscript.h"
 #include "src/ops/table.h"
 
 static ty_value *as_indices(ty_builder *b, ty_value *indices) {
@@ -26,6 +26,21 @@ static ty_value *build_scatter(ty_builder *b, const ty_args *args) {
   if (!ty_rank_of(values)) values = ty_expand(b, values, ty_sizes_of(b, indices));
   return EMIT(scatter, (ty_cast(b, x, dtype), as_indices(b, indices), values),
               .axis = TY_ATTR(args, scatter, axis), .base = TY_ATTR(args, scatter, base));
+}
+
+static ty_value *build_index_copy(ty_builder *b, const ty_args *args) {
+  ty_dtype dtype;
+  if (!ty_common_dtype(b, (ty_value *[]){args->in[0], args->in[2]}, 2, &dtype)) return NULL;
+  ty_value *x = ty_cast(b, args->in[0], dtype), *values = ty_cast(b, args->in[2], dtype);
+  return EMIT_WITH(TY_OP_index_copy, (x, as_indices(b, args->in[1]), values), args->attrs);
+}
+
+// The binding has a function of its own, which also takes lists of ranges.
+static ty_value *build_put(ty_builder *b, const ty_args *args) {
+  if (!ty_rank_of(args->in[0]))
+    return TY_REFUSE(b, "%s has no axis to index", TY_SHOW(ty_type_of(args->in[0])));
+  ty_index index = {1, {{TY_PICK_TENSOR, .tensor = args->in[1]}}};
+  return ty_put(b, args->in[0], &index, args->in[2]);
 }
 
 static ty_status infer_take(ty_call *call) {
@@ -125,6 +140,27 @@ static void grad_scatter(ty_builder *b, const ty_grad *g) {
   DX(2, WHERE(kept, read_gradient(b, g, TY_OP_gather), NUM(0)));
 }
 
+// As for `scatter`, but a slice at a time.
+static ty_value *without_overwritten(ty_builder *b, const ty_grad *g, ty_value *slices) {
+  int axis = (int)TY_ATTR(g, index_copy, axis).i;
+  ty_attr base = TY_ATTR(g, index_copy, base);
+  ty_value *indices = g->in[1];
+  ty_value *count = ty_size_count(b, indices, ty_all_axes(ty_rank_of(indices)));
+  if (!count || (count->weak && count->number.i <= 1)) return slices;
+  ty_value *serials = ty_reshape(b, EMIT(iota, (count), {0}), ty_sizes_of(b, indices));
+  ty_value *line = ty_expand(b, INT(0), (ty_sizes){1, {ty_size(b, g->dy, axis)}});
+  ty_value *written = APPLY(index_copy, (line, indices, serials), .base = base);
+  ty_value *kept = OP2(eq, EMIT(take, (written, indices), .base = base), serials);
+  for (int i = axis + 1; i < ty_rank_of(g->dy); i++) kept = ty_unsqueeze(b, kept, ty_rank_of(kept));
+  return WHERE(kept, slices, NUM(0));
+}
+
+// The slices are read first, so that the write can be in place.
+static void grad_index_copy(ty_builder *b, const ty_grad *g) {
+  DX(2, without_overwritten(b, g, EMIT_WITH(TY_OP_take, (g->dy, g->in[1]), g->attrs)));
+  DX(0, EMIT_WITH(TY_OP_index_copy, (g->dy, g->in[1], ty_filled_like(b, g->in[2], 0)), g->attrs));
+}
+
 // Taking from the list of classes refuses a label that is not one.
 static ty_value *build_one_hot(ty_builder *b, const ty_args *args) {
   ty_value *classes = EMIT(iota, (INT(TY_ATTR(args, one_hot, n).i)), {0});
@@ -153,13 +189,19 @@ ty_op_def ty_index_ops[] = {
    READ, TY_MOVES, build_indexed, infer_gather, .grad = grad_gather, .copies = TY_OPERAND(0),
    .engine = ty_offered_guarded, .example = WITH_MATRIX "x:gather(2, ty.tensor { { 3 }, { 1 } })"},
   {TY_OP_index_add, "Adds `values` to the slices that `take` would read. Repeats add up.",
-   WRITE, 0, build_indexed, infer_index_add, .grad = grad_index_add, .engine = ty_offered_guarded,
+   WRITE, TY_ENDS_WITH_WRITE, build_indexed, infer_index_add, .grad = grad_index_add, .engine = ty_offered_guarded,
    .flops = add_flops, .example = "ty.zeros { 3 }:index_add(1, ty.tensor { 3, 3 }, ty.tensor { 1.0, 2 })"},
+  {TY_OP_index_copy, "Puts `values` in the slices that `take` would read. Of repeats, the last stays.",
+   WRITE, TY_MOVES | TY_ENDS_WITH_WRITE, build_index_copy, infer_index_add, .grad = grad_index_copy,
+   .copies = TY_OPERAND(0) | TY_OPERAND(2), .example = "ty.zeros { 3, 2 }:index_copy(1, ty.tensor { 3 }, ty.ones { 1, 2 })"},
+  {TY_OP_put, "A tensor like `x`, with `value` in the part that `x[index]` reads. `value` broadcasts to that part.",
+   {TENSOR("x"), TENSOR("index"), TENSOR("value")}, TY_MOVES, .build = build_put,
+   .copies = TY_OPERAND(0) | TY_OPERAND(2), .example = "ty.zeros { 2, 3 }:put({ {}, 2 }, 7)"},
   {TY_OP_scatter, "Puts `values`, or one scalar, in the elements that `gather` would read. Of repeats, the last stays.",
-   WRITE, TY_MOVES, build_scatter, infer_scatter, .grad = grad_scatter, .copies = TY_OPERAND(0) | TY_OPERAND(2),
+   WRITE, TY_MOVES | TY_ENDS_WITH_WRITE, build_scatter, infer_scatter, .grad = grad_scatter, .copies = TY_OPERAND(0) | TY_OPERAND(2),
    .example = "ty.zeros { 3 }:scatter(1, ty.tensor { 3, 3 }, ty.tensor { 1.0, 2 })"},
   {TY_OP_scatter_add, "Adds `values` to the elements that `gather` would read. Repeats add up.",
-   WRITE, 0, build_indexed, infer_scatter, .grad = grad_scatter_add, .engine = ty_offered_guarded,
+   WRITE, TY_ENDS_WITH_WRITE, build_indexed, infer_scatter, .grad = grad_scatter_add, .engine = ty_offered_guarded,
    .flops = add_flops, .example = "ty.zeros { 3 }:scatter_add(1, ty.tensor { 3, 3 }, ty.tensor { 1.0, 2 })"},
   {TY_OP_one_hot, "Adds a last axis of size `n`, with 1 at each label and 0 elsewhere, in `i64`.",
    {TENSOR("labels"), PARAM("n", INT), BASE_OPTION}, .build = build_one_hot,

@@ -1,6 +1,7 @@
 // Ops that cut tensors along an axis, and that join them.
 #include "src/build/compose.h"
 #include "src/ops/table.h"
+#include "src/runtime/ranges.h"
 
 static int64_t from_start(int64_t position, int64_t size) {
   return position < 0 ? position + size + 1 : position;
@@ -61,33 +62,59 @@ ty_value *ty_slice(ty_builder *b, ty_value *x, int axis, ty_value *from, ty_valu
               .step.i = step);
 }
 
-static ty_value *put_slice(ty_builder *b, ty_value *x, ty_value *part, ty_value *const *range,
-                           const ty_attr *attrs) {
-  return ty_emit(b, &(ty_args){ty_op_def_of(TY_OP_put_slice),
-                               (ty_value *[]){x, part, range[0], range[1]}, 4, attrs});
+static void grad_slice(ty_builder *b, const ty_grad *g) {
+  DX(0, EMIT_WITH(TY_OP_put_slice, (ty_filled_like(b, g->in[0], 0), g->dy, g->in[1], g->in[2]),
+                  g->attrs));
 }
 
-static void grad_slice(ty_builder *b, const ty_grad *g) {
-  DX(0, put_slice(b, ty_filled_like(b, g->in[0], 0), g->dy, g->in + 1, g->attrs));
+// The attributes of the `slice` that reads one of the ranges of a `put_slice`.
+static ty_attrs_slice range_attrs(const ty_attr *attrs, int range) {
+  ty_attrs_slice own = *(const ty_attrs_put_slice *)attrs;
+  own.axis.i += range;
+  if (range) own.step.i = 1;
+  return own;
+}
+
+static ty_status check_ends(const ty_call *call) {
+  int count = ty_range_count(call->n_in);
+  if (count < 1 || call->n_in % 2 ||
+      TY_ATTR(call, put_slice, axis).i + count > call->in[0]->type.rank)
+    return TY_INVALID("it needs two ends for each range, and an axis for each");
+  return TY_OK;
 }
 
 static ty_status infer_put_slice(ty_call *call) {
-  TY_TRY(ty_check_operand(call, 2, TY_I64, 0));
-  TY_TRY(ty_check_operand(call, 3, TY_I64, 0));
-  ty_call slice = *call;
-  slice.in = (ty_tensor *[]){call->in[0], call->in[2], call->in[3]};
-  TY_TRY(infer_slice(&slice));
-  call->guessed = slice.guessed;
-  if (!ty_types_agree(&call->out[0]->type, &call->in[1]->type))
-    return TY_INVALID("the range holds %s, but the new part is %s", TY_SHOW(&call->out[0]->type),
+  TY_TRY(check_ends(call));
+  ty_type part = call->in[0]->type;
+  for (int i = 0; i < ty_range_count(call->n_in); i++) {
+    ty_tensor *const *ends = call->in + TY_FIRST_RANGE + 2 * i;
+    ty_attrs_slice attrs = range_attrs(call->attrs, i);
+    ty_call slice = {(ty_tensor *[]){call->in[0], ends[0], ends[1]}, call->out, 3, 1,
+                     (ty_attr *)&attrs};
+    TY_TRY(infer_slice(&slice));
+    call->guessed |= slice.guessed;
+    part.shape[attrs.axis.i] = call->out[0]->type.shape[attrs.axis.i];
+  }
+  if (!ty_types_agree(&part, &call->in[1]->type))
+    return TY_INVALID("the range holds %s, but the new part is %s", TY_SHOW(&part),
                       TY_SHOW(&call->in[1]->type));
   return ty_infer_same(call);
 }
 
+// The part is read first, so that the write can be in place.
 static void grad_put_slice(ty_builder *b, const ty_grad *g) {
-  DX(0, put_slice(b, g->dy, ty_filled_like(b, g->in[1], 0), g->in + 2, g->attrs));
-  DX(1, EMIT(slice, (g->dy, g->in[2], g->in[3]), .axis = TY_ATTR(g, put_slice, axis),
-             .step = TY_ATTR(g, put_slice, step)));
+  ty_value *part = g->dy, *in[TY_FIRST_RANGE + 2 * TY_MAX_RANK];
+  for (int i = 0; i < ty_range_count(g->n_in) && WANTS_DX(1); i++) {
+    ty_value *const *ends = g->in + TY_FIRST_RANGE + 2 * i;
+    ty_attrs_slice attrs = range_attrs(g->attrs, i);
+    part = ty_slice(b, part, (int)attrs.axis.i, ends[0], ends[1], attrs.step.i);
+  }
+  DX(1, part);
+  if (!WANTS_DX(0)) return;
+  memcpy(in, g->in, g->n_in * sizeof(ty_value *));
+  in[0] = g->dy;
+  in[1] = ty_filled_like(b, g->in[1], 0);
+  DX(0, ty_emit(b, &(ty_args){ty_op_def_of(TY_OP_put_slice), in, g->n_in, g->attrs}));
 }
 
 static ty_value *build_flip(ty_builder *b, const ty_args *args) {
@@ -152,8 +179,8 @@ ty_op_def ty_join_ops[] = {
    {TENSOR("x"), TENSOR("from"), TENSOR("to"), PARAM("axis", AXIS), OPTION("step", INT, 1)},
    TY_PRIVATE | TY_MOVES, NULL, infer_slice, view_slice, .grad = grad_slice, .copies = TY_OPERAND(0),
    .engine = ty_offered, .sizes = TY_FROM_OPERAND(1)},
-  {TY_OP_put_slice, "`x` with a range of one axis replaced.",
-   {TENSOR("x"), TENSOR("part"), TENSOR("from"), TENSOR("to"), PARAM("axis", AXIS), OPTION("step", INT, 1)},
+  {TY_OP_put_slice, "`x` with a part replaced. The first pair of ends is on `axis`, and any others on the axes that follow.",
+   {TENSOR("x"), TENSOR("part"), PARAM("ends", TENSORS), PARAM("axis", AXIS), OPTION("step", INT, 1)},
    TY_PRIVATE | TY_MOVES, NULL, infer_put_slice, .grad = grad_put_slice, .copies = TY_OPERAND(0) | TY_OPERAND(1),
    .engine = ty_offered, .sizes = TY_FROM_OPERAND(2)},
   {TY_OP_flip, "Reverses the order along these axes, by default all.",

@@ -81,7 +81,7 @@ ty_op_def ty_structure_ops[] = {
   {TY_OP_check_shape, "`x`, once a run has found that it has this shape.",
    {TENSOR("x"), PARAM("shape", SHAPE)}, TY_PRIVATE, NULL, infer_check_shape, view_same, .grad = grad_same,
    .copies = TY_OPERAND(0), .engine = ty_offered, .sizes = TY_FROM_OPERAND(1)},
-  {TY_OP_store, "Writes a variable, once the whole run has succeeded; with two operands, adds to those rows.",
+  {TY_OP_store, "Writes a variable, once the whole run has succeeded. Files of format 1 may have one with two operands, which adds to those rows.",
    {TENSOR("x"), PARAM("variable", VARIABLE)}, TY_PRIVATE | TY_EFFECT, .infer = infer_store},
   {TY_OP_fused, "Ops that run as one pass over memory.",
    {PARAM("inputs", TENSORS)}, .traits = TY_PRIVATE | TY_UNIQUE},

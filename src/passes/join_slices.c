@@ -25,8 +25,9 @@ static bool is_zeros(const ty_value *x) {
 // One with no op if `x` is anything else.
 static piece piece_of(const ty_value *x, const ty_type *whole) {
   const ty_op *op = x->def;
-  if (!ty_op_is(op, TY_OP_put_slice) || TY_ATTR(op, put_slice, step).i != 1 || !ty_only_user(x) ||
-      !is_zeros(op->in[ZEROS]) || !op->in[FROM]->tensor.data || !ty_same_type(ty_type_of(x), whole))
+  if (!ty_op_is(op, TY_OP_put_slice) || op->n_in != 4 || TY_ATTR(op, put_slice, step).i != 1 ||
+      !ty_only_user(x) || !is_zeros(op->in[ZEROS]) || !op->in[FROM]->tensor.data ||
+      !ty_same_type(ty_type_of(x), whole))
     return (piece){0};
   int64_t axis = TY_ATTR(op, put_slice, axis).i, size = whole->shape[axis];
   int64_t from = *(const int64_t *)op->in[FROM]->tensor.data;

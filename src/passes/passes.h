@@ -51,8 +51,8 @@ ty_status ty_optimize(ty_context *context, ty_program *program, const ty_recipe 
 // These work on one block, after those inside it.
 typedef ty_status ty_pass(ty_context *context, ty_block *block);
 ty_pass ty_close_blocks, ty_remove_dead_code, ty_merge_equal_ops, ty_share_sizes, ty_fold_constants,
-    ty_recognize, ty_simplify, ty_join_slices, ty_hoist, ty_defer_products, ty_read_halves,
-    ty_widen_halves, ty_fuse, ty_start_early;
+    ty_recognize, ty_simplify, ty_join_slices, ty_add_small_parts, ty_hoist, ty_defer_products,
+    ty_read_halves, ty_widen_halves, ty_fuse, ty_start_early;
 
 // Whether the op is a loop that ty_defer_products would change.
 bool ty_can_defer_products(const ty_op *op);

@@ -94,6 +94,7 @@ static ty_status run_passes(ty_context *context, ty_program *program, const ty_r
   PASS("recognize", ty_recognize, WANTS(TY_RECOGNIZE) || WANTS(TY_BATCH_NORM));
   PASS("simplify", ty_simplify, WANTS(TY_ALGEBRA) || WANTS(TY_VIEWS));
   PASS("slices", ty_join_slices, WANTS(TY_VIEWS));
+  PASS("sums", ty_add_small_parts, WANTS(TY_ALGEBRA));
   PASS("hoist", ty_hoist, WANTS(TY_HOIST));
   PASS("merge", ty_merge_equal_ops, WANTS(TY_MERGE));
   PASS("dead_code", ty_remove_dead_code, WANTS(TY_DEAD_CODE));

@@ -96,23 +96,6 @@ static void drop_unfed(ty_program *program, const ty_demand *demand, bool *avail
   }
 }
 
-// A store of `index_add(variable, 1, rows, values)` need touch only those rows, on the CPU.
-static ty_status narrow_stores(ty_block *body) {
-  for (ty_op *store = body->last->previous; ty_op_is(store, TY_OP_store); store = store->previous) {
-    const ty_op *add = store->in[0]->def;
-    if (body->program->place || ty_op_variable(store)->value.type.place) continue;
-    if (store->n_in > 1 || !ty_op_is(add, TY_OP_index_add) || !ty_only_user(add->out[0]) ||
-        TY_ATTR(add, index_add, axis).i != 0 || TY_ATTR(add, index_add, base).i != 1 ||
-        !ty_op_is(add->in[0]->def, TY_OP_variable) ||
-        ty_op_variable(add->in[0]->def) != ty_op_variable(store))
-      continue;
-    if (!ty_op_add_operand(store, add->in[2])) return ty_out_of_memory();
-    ty_op_set_operand(store, 0, add->in[1]);
-    store->origin = add->origin;
-  }
-  return TY_OK;
-}
-
 ty_status ty_specialize(ty_context *context, ty_program *program, const ty_demand *demand) {
   for (size_t i = 0; i < demand->n_cuts; i++) TY_TRY(cut(program, demand->cuts[i]));
   if (demand->fetches) TY_TRY(fetch(program, demand));
@@ -123,7 +106,7 @@ ty_status ty_specialize(ty_context *context, ty_program *program, const ty_deman
       demand->fetches && !needed ? ty_out_of_memory() : choose_stores(context, program, needed);
   if (needed && !status) drop_unfed(program, demand, needed);
   ty_free(needed);
-  return status ? status : narrow_stores(&program->body);
+  return status;
 }
 
 static ty_status pin(ty_value *value) {

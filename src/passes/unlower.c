@@ -32,6 +32,30 @@ static ty_status inline_group(ty_op *fused) {
   return TY_OK;
 }
 
+// Files of format 1 may have a `store` with two operands, which adds values to rows.
+static ty_status add_rows_before(ty_op *store) {
+  ty_block *block = store->block;
+  ty_op *first_store = store;
+  while (ty_op_is(first_store->previous, TY_OP_store)) first_store = first_store->previous;
+  ty_type type = ty_op_variable(store)->value.type;
+  type.place = TY_CPU;
+  ty_op *old = block->first;
+  while (old && !(ty_op_is(old, TY_OP_variable) && ty_op_variable(old) == ty_op_variable(store)))
+    old = old->next;
+  ty_args reading = {ty_op_def_of(TY_OP_variable), NULL, 0, store->attrs};
+  if (!old) old = ty_op_insert(block, first_store, &reading, &type, 1, &store->origin);
+  if (!old) return ty_out_of_memory();
+  ty_args adding = {ty_op_def_of(TY_OP_index_add),
+                    (ty_value *[]){old->out[0], store->in[0], store->in[1]}, 3,
+                    TY_ATTRS(index_add, .base.i = 1)};
+  ty_op *sum = ty_op_insert(block, first_store, &adding, &type, 1, &store->origin);
+  if (!sum || !ty_op_insert(block, store, &(ty_args){store->def, sum->out, 1, store->attrs}, NULL,
+                            0, &store->origin))
+    return ty_out_of_memory();
+  ty_op_erase(store);
+  return TY_OK;
+}
+
 ty_status ty_unlower(ty_program *program) {
   for (ty_op *op = program->body.first, *next; op; op = next) {
     next = ty_op_following(op);
@@ -45,6 +69,7 @@ ty_status ty_unlower(ty_program *program) {
     for (int i = 0; i < op->n_blocks; i++) make_plain(op->blocks[i]->args, op->blocks[i]->n_args);
     if (ty_op_is(op, TY_OP_transfer) || ty_op_is(op, TY_OP_transfer_to))
       TY_TRY(ty_remove_transfer(op));
+    else if (ty_op_is(op, TY_OP_store) && op->n_in == 2) TY_TRY(add_rows_before(op));
   }
   return ty_run_pass(ty_widen_halves, NULL, &program->body);
 }

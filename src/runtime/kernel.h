@@ -48,6 +48,9 @@ typedef struct ty_call {
   bool guessed;     // from inference: it needed the value of an operand that has none yet
   int failed_step;  // from a fused kernel that fails: which of its ops did
   const struct ty_epilogue *epilogue; // for a kernel that takes one: what to do with each block
+  // For `ty_evaluate`, if the kernel writes a part; see src/build/overwrite.h.
+  bool gives_operand; // the caller has one reference to the first operand, and no use for it
+  struct ty_patch **deferred; // where to leave the write, if the result need not have it yet
 } ty_call;
 
 enum {
@@ -59,6 +62,16 @@ enum {
 
 // In a set of operands, the last bit stands for all the rest too.
 #define TY_FROM_OPERAND(index) (~0U << (index))
+
+// The part in which a kernel's result differs from its first operand. Such a result may be given
+// the memory of that operand, and the kernel must then touch nothing else.
+typedef enum ty_written {
+  TY_WRITES_ALL,
+  TY_WRITES_RANGES,   // those of ranges.h
+  TY_WRITES_SLICES,   // what `take` would read with its first two operands
+  TY_WRITES_ELEMENTS, // what `gather` would
+  TY_WRITES_TAIL,     // all beyond the operand on one axis; the result may have gaps for more
+} ty_written;
 
 // Outputs are contiguous, and allocated by the caller unless their kind is not dense or their
 // shape depends on data. Results must have the same bits on any number of threads.
@@ -77,12 +90,18 @@ typedef struct ty_kernel {
   // A bit for each operand and result that is on the CPU, wherever the others are.
   unsigned host_operands, host_results;
   unsigned narrow_operands; // a bit for each that may be f16 or bf16, though `dtypes` has only f32
+  ty_written writes;
   // Optional, for a call that has been prepared. Without them it may fail, and overwrites nothing.
   bool (*can_fail)(const ty_call *call);
   // Whether a result may share its memory with an operand, if that is contiguous and as large.
   bool (*may_overwrite)(const ty_call *call, int operand, int result);
   const char *backend; // its name, which ranking fills in
 } ty_kernel;
+
+// Whether the result has the shape of the first operand, and differs from it in a part.
+static inline bool ty_writes_part(const ty_kernel *kernel) {
+  return kernel && kernel->writes != TY_WRITES_ALL && kernel->writes != TY_WRITES_TAIL;
+}
 
 static inline bool ty_has_operand(unsigned set, int index) { return set >> TY_MIN(index, 31) & 1; }
 
@@ -113,6 +132,10 @@ static inline ty_status ty_no_kernel(ty_dtype dtype) {
 // Copies between tensors of one shape, dtype and place, with any strides. `from` may also be one
 // element on the CPU. The failure of a device is kept for the next call that can report it.
 void ty_copy(const ty_runtime *runtime, const ty_tensor *to, const ty_tensor *from);
+// How a kernel that writes a part begins, unless its result is in place.
+static inline void ty_copy_unwritten(const ty_call *call, const ty_tensor *result) {
+  if (result->data != call->in[0]->data) ty_copy(call->runtime, result, call->in[0]);
+}
 // Gives `result` the value of `tensor` in contiguous data, which is shared if it can be.
 ty_status ty_make_contiguous(const ty_runtime *runtime, const ty_tensor *tensor, ty_tensor *result);
 // The same, at this place. A value that is not dense is only shared.

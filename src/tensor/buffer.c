@@ -194,7 +194,8 @@ static ty_buffer *obtain(ty_heap *heap, size_t capacity, size_t most) {
     buffer = create(heap->allocator, capacity);
   }
   if (!buffer) return NULL;
-  *buffer = (ty_buffer){.references = 1, .data = buffer->data, .capacity = capacity, .heap = heap};
+  *buffer = (ty_buffer){
+      .references = 1, .data = buffer->data, .capacity = capacity, .runs = 1, .heap = heap};
   heap->buffers++;
   heap->live += capacity;
   heap->allocated += capacity;
@@ -222,11 +223,6 @@ ty_status ty_buffer_new(ty_heap *heap, size_t bytes, ty_buffer **buffer) {
                    ty_show_bytes((double)heap->limit).text);
   atomic_init(&(*buffer)->used, bytes);
   return TY_OK;
-}
-
-bool ty_buffer_extend(ty_buffer *buffer, size_t used, size_t wanted) {
-  return !buffer->finalize && wanted <= buffer->capacity &&
-         atomic_compare_exchange_strong(&buffer->used, &used, wanted);
 }
 
 static void recycle(ty_heap *heap, ty_buffer *buffer) {

@@ -19,11 +19,22 @@ typedef struct ty_heap_usage {
   size_t allocated;          // bytes ever handed out
 } ty_heap_usage;
 
+// What has been overwritten in a buffer; see src/build/overwrite.h.
+typedef struct ty_history {
+  int lenient;           // references whose holders allow writes
+  int outdated;          // those of them that hold an earlier revision
+  uint64_t revision;     // counts the writes that were made while there were such holders
+  struct ty_patch *undo; // the latest first; kept while some holder is outdated
+} ty_history;
+
 typedef struct ty_buffer {
   atomic_int references;
   void *data;
   size_t capacity;
-  atomic_size_t used; // bytes from the start that some value may see
+  // The data lies in this many runs, which begin `pitch` bytes apart; see src/build/append.h.
+  size_t runs, pitch;
+  atomic_size_t used; // bytes from the start of each run that some value may see
+  ty_history history;
   ty_heap *heap;
   // Releases what the data refers to, for a buffer that holds other values.
   void (*finalize)(struct ty_buffer *buffer);
@@ -63,10 +74,6 @@ size_t ty_heap_live(ty_heap *heap);
 // Uninitialised. Large ones are aligned to TY_ALIGNMENT, and all to 16.
 ty_status ty_buffer_new(ty_heap *heap, size_t bytes, ty_buffer **buffer);
 void ty_buffer_release(ty_buffer *buffer);
-
-// Claims the spare bytes from `used` up to `wanted`, if nobody else has. The caller may then write
-// them, whoever else holds the buffer.
-bool ty_buffer_extend(ty_buffer *buffer, size_t used, size_t wanted);
 
 static inline ty_buffer *ty_buffer_retain(ty_buffer *buffer) {
   assert(!buffer || buffer->references > 0);

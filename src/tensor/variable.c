@@ -49,11 +49,6 @@ void ty_variable_set(ty_variable *variable, ty_tensor value) {
   variable->is_unset = false;
 }
 
-void ty_variable_will_change(ty_variable *variable) {
-  ty_buffer_will_change(variable->value.buffer);
-  variable->version = next_version();
-}
-
 ty_status ty_variable_use(ty_variable *variable, const ty_frame *line, ty_lineage **lineage) {
   size_t at = 0, count = variable->uses.count;
   while (at < count && variable->uses.items[at].line != line) at++;

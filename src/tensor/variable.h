@@ -30,8 +30,6 @@ ty_status ty_variable_rename(ty_variable *variable, const char *name);
 void ty_variable_set(ty_variable *variable, ty_tensor value);
 // It changes whenever any variable does.
 uint64_t ty_last_variable_version(void);
-// Announces a write to the data of its value.
-void ty_variable_will_change(ty_variable *variable);
 // The lineage, which is borrowed, of what `line` computes from a parameter. The frame must last as
 // long as anyone asks about the variable.
 ty_status ty_variable_use(ty_variable *variable, const ty_frame *line, ty_lineage **lineage);

@@ -97,7 +97,7 @@ local function apply(update, slot, gradient, applies)
   local function write(variable, new)
     if applies ~= true then new = ty.where(applies, new, read(variable)) end
     if not rows then return variable:assign(new) end
-    core.add_to_rows(variable, rows, new - read(variable))
+    variable:assign(variable:index_copy(1, rows, new))
   end
   local names, values, weights = tree.keys(slot.moments), {}, read(param)
   for _, name in ipairs(names) do

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "src/build/compose.h"
+#include "src/build/overwrite.h"
 #include "src/exec/hosted_run.h"
 #include "src/exec/runner.h"
 #include "src/grad/cuts.h"
@@ -119,6 +120,7 @@ typedef struct ty_lua_state {
 // none.
 typedef struct ty_lua_tensor {
   ty_value value;
+  ty_hold hold;      // of an eager tensor, whose data is its value only while this is current
   uint64_t ids_mark; // see ids.h
   ty_variable *variable;
   ty_value *node;
@@ -239,6 +241,9 @@ const ty_type *ty_lua_type(const ty_lua_tensor *x);
 void ty_lua_hold_node(ty_lua_tensor *x, ty_value *node);
 // The data of a tensor, for Lua to read now.
 ty_status ty_lua_readable(lua_State *L, const ty_lua_tensor *x, const ty_tensor **data);
+// Makes the write that an eager tensor is waiting for, in place if it can. The data of other
+// tensors may cease to be their value, unless somebody holds a reference to it.
+ty_status ty_lua_write_pending(lua_State *L, ty_lua_tensor *x);
 // Pushes a list of these values of a program.
 void ty_lua_push_nodes(lua_State *L, ty_value *const *nodes, int count);
 void ty_lua_push_shape(lua_State *L, const ty_type *type);
@@ -281,6 +286,8 @@ const char *ty_lua_habit(const char *owner, const char *name);
 // Puts the function that calls an op in a table, under the name of the op.
 void ty_lua_set_op(lua_State *L, int table, const ty_op_def *def);
 int ty_lua_subscript(lua_State *L);
+// Sets the field `put` of a table.
+void ty_lua_set_put(lua_State *L, int table);
 
 // lineage.c. These never raise.
 // The line of the user's code that is running, kept as long as the state. NULL if there is none.

@@ -186,6 +186,7 @@ static ty_status settle(lua_State *L, ty_lua_trace *call) {
         .is_idle = tensors[i]->is_idle,
         .ids_mark = tensors[i]->ids_mark};
   for (int i = 0; i < count; i++, lua_pop(L, 1)) {
+    ty_hold_begin(&tensors[i]->hold, &call->state->context.runtime, &tensors[i]->value.tensor);
     lua_rawgeti(L, -1, i + 1);
     ty_lua_push_slot(L, TY_LUA_TENSOR_META);
     lua_setmetatable(L, -2);

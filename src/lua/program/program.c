@@ -66,6 +66,14 @@ static void read_feed(lua_State *L, const ty_runner *runner, ty_feed *feed, int 
   feed->tensor = *data;
 }
 
+// Before any feed is read, since that takes no reference.
+static void write_pending_feeds(lua_State *L, int table) {
+  for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
+    ty_lua_tensor *x = ty_lua_test_tensor(L, -1);
+    if (x && x->hold.pending) ty_lua_check(L, ty_lua_write_pending(L, x));
+  }
+}
+
 static size_t count_keys(lua_State *L, int table) {
   size_t count = 0;
   for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) count++;
@@ -143,7 +151,9 @@ static void run_into(lua_State *L, int list, int stand_ins_at, ty_request reques
   ty_lua_check(L, status);
   for (size_t i = 0; i < request.n_fetches; i++) {
     lua_rawgeti(L, list, (lua_Integer)i + 1);
-    ((ty_lua_tensor *)lua_touserdata(L, -1))->value.tensor = values->results[i];
+    ty_lua_tensor *result = lua_touserdata(L, -1);
+    result->value.tensor = values->results[i];
+    ty_hold_begin(&result->hold, &ty_lua_state_of(L)->context.runtime, &result->value.tensor);
     lua_pop(L, 1);
   }
   ty_lua_account(L);
@@ -187,6 +197,7 @@ static int l_execute(lua_State *L) {
   run_values values;
   const char **fetches;
   ty_feed *feeds = push_run_memory(L, room, n_results, &values, &fetches);
+  write_pending_feeds(L, FEED);
   for (lua_pushnil(L); n_feeds < room && lua_next(L, FEED); lua_pop(L, 1)) {
     values.given[n_feeds] = ty_lua_test_tensor(L, -1);
     read_feed(L, runner, &feeds[n_feeds++], KEPT);

@@ -63,6 +63,26 @@ void ty_lua_unlink(ty_lua_state *state, const ty_lua_recording *recording) {
   if (*link) *link = recording->older;
 }
 
+// A small view of what is being written in place would soon be outdated, and then cost a copy of
+// all.
+static bool is_better_copied(const ty_tensor *x) {
+  enum { LEAST_RATIO = 64 };
+  return x->buffer->history.revision &&
+         (size_t)ty_bytes(&x->type) <= x->buffer->capacity / LEAST_RATIO;
+}
+
+static ty_status hold_eager(ty_builder *b, ty_tensor x, ty_lua_tensor *result) {
+  const ty_runtime *runtime = &b->context->runtime;
+  ty_tensor *own = &result->value.tensor;
+  if (x.buffer && !b->deferred && is_better_copied(&x)) x.buffer = NULL;
+  if (x.buffer) *own = ty_tensor_share(&x);
+  else TY_TRY(ty_make_contiguous(runtime, &x, own));
+  ty_hold_begin(&result->hold, runtime, own);
+  result->hold.pending = b->deferred;
+  b->deferred = NULL;
+  return TY_OK;
+}
+
 static void hold(ty_builder *b, ty_value *value, ty_lua_tensor *result) {
   value = ty_firm(b, value);
   if (b->recording) value = ty_lift(b, value);
@@ -75,10 +95,7 @@ static void hold(ty_builder *b, ty_value *value, ty_lua_tensor *result) {
            ty_has_nan(&b->context->runtime, &value->tensor))
     ty_builder_fail(b, ty_fail(TY_NOT_A_NUMBER, "the result has a NaN"));
   else if (b->recording) ty_lua_hold_node(result, value);
-  else if (value->tensor.buffer) result->value.tensor = ty_tensor_share(&value->tensor);
-  else
-    ty_builder_fail(
-        b, ty_make_contiguous(&b->context->runtime, &value->tensor, &result->value.tensor));
+  else ty_builder_fail(b, hold_eager(b, value->tensor, result));
 }
 
 void ty_lua_finish(lua_State *L, ty_builder *b, ty_value *value, ty_lua_tensor *result,

@@ -15,11 +15,23 @@ static ty_value *read_variable(lua_State *L, ty_builder *b, const ty_lua_tensor 
   return value;
 }
 
+// The builder holds a firm reference, so that reading a later operand cannot change this one.
+static ty_value *read_held(lua_State *L, ty_builder *b, ty_lua_tensor *x) {
+  ty_tensor *data = &x->value.tensor;
+  if (data->buffer->capacity < TY_LEAST_OVERWRITTEN) return &x->value;
+  ty_hold_begin(&x->hold, &b->context->runtime, data);
+  ty_status status = ty_lua_write_pending(L, x);
+  if (!status) status = ty_hold_restore(&x->hold, &b->context->runtime, data);
+  if (status) return ty_builder_fail(b, status);
+  return ty_adopt(b, ty_tensor_share(data)) ? &x->value : NULL;
+}
+
 ty_value *ty_lua_operand(lua_State *L, int index, ty_builder *b, const char *what) {
   ty_lua_tensor *x = ty_lua_tensor_at(L, (const ty_lua_state *)b->context, index);
   b->has_idle_operand |= x && x->is_idle;
   if (x && x->value.tensor.data) {
-    ty_status status = x->value.tensor.buffer ? TY_OK : ty_lua_give_buffer(L, index, x);
+    if (x->value.tensor.buffer) return read_held(L, b, x);
+    ty_status status = ty_lua_give_buffer(L, index, x);
     return status ? ty_builder_fail(b, status) : &x->value;
   }
   if (x && x->call) return ty_lua_traced_operand(L, b, x);

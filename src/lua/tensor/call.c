@@ -21,6 +21,7 @@ static int call_function(lua_State *L) {
   ty_lua_read_arguments(L, count, &b, &args, in, attrs);
   if (b.context->devices.is_used && !b.recording && !b.status)
     ty_builder_fail(&b, ty_check_places(&args));
+  b.may_defer = def->traits & TY_ENDS_WITH_WRITE;
   ty_lua_state *state = (ty_lua_state *)b.context;
   ty_value *value = ty_apply_cached(&b, &args, &state->compositions);
   int n_results = value != NULL;
@@ -164,6 +165,8 @@ void ty_lua_open_calls(lua_State *L) {
         !(def->traits & TY_NO_METHOD))
       set_call(L, methods, def->name, call_method, def);
   }
+  ty_lua_set_put(L, ops);
+  ty_lua_set_put(L, methods);
   lua_pop(L, 1);
   lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_TUPLE_METHODS);
   lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_ARRAY_METHODS);

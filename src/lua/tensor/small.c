@@ -26,7 +26,7 @@ static const ty_type *read_operands(lua_State *L, const ty_lua_state *state, int
   for (int i = 0; i < count; i++) {
     const ty_lua_tensor *x = ty_lua_tensor_at(L, state, i + 1);
     if (!x && lua_type(L, i + 1) == LUA_TNUMBER) continue;
-    const ty_tensor *data = x && !has_history(x) ? data_of(x) : NULL;
+    const ty_tensor *data = x && !has_history(x) && !x->hold.is_lenient ? data_of(x) : NULL;
     if (!data || !data->data || data->type.kind != TY_DENSE || data->type.place ||
         !ty_tensor_is_contiguous(data))
       return NULL;

@@ -5,7 +5,6 @@
 #include "src/lua/core/parts.h"
 #include "src/lua/jit/jit.h"
 #include "src/lua/tensor/ids.h"
-#include "src/ops/rows.h"
 #include "src/ops/table.h"
 
 ty_lua_tensor *ty_lua_new_tensor(lua_State *L) {
@@ -35,9 +34,22 @@ void ty_lua_hold_node(ty_lua_tensor *x, ty_value *node) {
   x->program = ty_program_retain(node->block->program);
 }
 
+ty_status ty_lua_write_pending(lua_State *L, ty_lua_tensor *x) {
+  return ty_hold_write(&x->hold, &ty_lua_state_of(L)->context.runtime, &x->value.tensor, 0);
+}
+
+// The value stays the same, so this is no change to the tensor.
+static ty_status make_current(lua_State *L, const ty_lua_tensor *tensor) {
+  ty_lua_tensor *x = (ty_lua_tensor *)tensor;
+  const ty_runtime *runtime = &ty_lua_state_of(L)->context.runtime;
+  ty_hold_begin(&x->hold, runtime, &x->value.tensor);
+  return ty_hold_restore(&x->hold, runtime, &x->value.tensor);
+}
+
 ty_status ty_lua_readable(lua_State *L, const ty_lua_tensor *x, const ty_tensor **data) {
   *data = x->variable ? &x->variable->value : &x->value.tensor;
   if (x->call) TY_TRY(ty_lua_force(L, x, "a value was read", data));
+  TY_TRY(make_current(L, x));
   if (!x->node && !(*data)->data) return ty_lua_finalized("tensor");
   if (ty_lua_type(x)->kind != TY_DENSE)
     return TY_INVALID("it takes a dense tensor, not %s", TY_SHOW(ty_lua_type(x)));
@@ -56,6 +68,7 @@ ty_status ty_lua_readable(lua_State *L, const ty_lua_tensor *x, const ty_tensor 
 static int release(lua_State *L) {
   ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
   if (!x) return 0;
+  ty_hold_end(&x->hold, &x->value.tensor);
   ty_tensor_release(&x->value.tensor);
   x->value.tensor.type = ty_scalar_type(TY_F32); // that of a tuple pointed into its buffer
   ty_lineage_set(&x->value.from.lineage, NULL);
@@ -244,21 +257,28 @@ static int l_named(lua_State *L) {
 }
 
 static ty_value *build_assign(ty_builder *b, const ty_args *args) {
-  ty_variable *variable = TY_ATTR(args, assign, variable).pointer;
-  if (args->n_in == 1) ty_assign_variable(b, variable, args->in[0]);
-  else ty_add_to_rows(b, variable, args->in[0], args->in[1]);
+  ty_assign_variable(b, TY_ATTR(args, assign, variable).pointer, args->in[0]);
   return NULL;
 }
 
-// One call of the builder, so that ty.jit can take it as a statement. With two operands it adds to
-// rows.
-static void assign(ty_builder *b, ty_variable *variable, ty_value *const *in, int count) {
+// One call of the builder, so that ty.jit can take it as a statement.
+static void assign(ty_builder *b, ty_variable *variable, ty_value *x) {
   static const ty_op_def def = {.name = "assign",
                                 .params = {PARAM("variable", VARIABLE)},
                                 .traits = TY_PRIVATE | TY_ANY_KIND | TY_MOVES,
                                 .build = build_assign,
                                 .n_attrs = 1};
-  ty_apply(b, &(ty_args){&def, in, count, &(ty_attr){.pointer = variable}});
+  ty_apply(b, &(ty_args){&def, &x, 1, &(ty_attr){.pointer = variable}});
+}
+
+// In `v:assign(v:put(i, row))` the write has waited until now, when the old value is given up.
+static void write_into_variable(ty_builder *b, ty_variable *variable, ty_lua_tensor *x) {
+  if (!x || !x->hold.pending || b->status || b->recording || b->tracer || b->context->check_nan)
+    return;
+  const ty_tensor *old = &variable->value, *next = &x->value.tensor;
+  if (old->buffer == next->buffer && ty_same_type(&old->type, &next->type) &&
+      ty_tensor_is_contiguous(next))
+    ty_builder_fail(b, ty_hold_write(&x->hold, &b->context->runtime, next, 1));
 }
 
 static int l_assign(lua_State *L) {
@@ -270,7 +290,8 @@ static int l_assign(lua_State *L) {
   lua_settop(L, 2);
   ty_builder b;
   ty_lua_begin(L, &b);
-  assign(&b, x->variable, &(ty_value *){ty_lua_operand(L, 2, &b, "the new value")}, 1);
+  write_into_variable(&b, x->variable, ty_lua_test_tensor(L, 2));
+  assign(&b, x->variable, ty_lua_operand(L, 2, &b, "the new value"));
   ty_lua_finish(L, &b, NULL, NULL, "assign");
   // An assignment in a program or in a branch may not be the last that ran.
   const ty_lua_recording *active = ty_lua_recording_now(L);
@@ -331,18 +352,6 @@ static int l_convert(lua_State *L) {
   const ty_value *value = converted(&b, ty_read_variable(&b, variable), &target);
   if (value) ty_variable_set(variable, ty_tensor_share(&value->tensor));
   ty_lua_finish(L, &b, NULL, NULL, "to");
-  return 0;
-}
-
-// add_to_rows(v, rows, values), for optimizers.
-static int l_add_to_rows(lua_State *L) {
-  ty_variable *variable = ty_lua_check_self(L, "step")->variable;
-  luaL_argexpected(L, variable, 1, "variable");
-  ty_builder b;
-  ty_lua_begin(L, &b);
-  ty_value *rows = ty_lua_operand(L, 2, &b, "the rows");
-  assign(&b, variable, (ty_value *[]){rows, ty_lua_operand(L, 3, &b, "the values")}, 2);
-  ty_lua_finish(L, &b, NULL, NULL, "step");
   return 0;
 }
 
@@ -424,6 +433,7 @@ static int to_string(lua_State *L) {
   const ty_tensor *data = x->variable ? &x->variable->value : &x->value.tensor;
   if (x->call) ty_lua_check(L, ty_lua_force(L, x, "a value was printed", &data));
   if (x->variable) ty_lua_check(L, ty_lua_write_variables(L, "a variable was printed"));
+  ty_lua_check(L, make_current(L, x));
   ty_place place = x->node ? TY_CPU : data->type.place;
   if (place) {
     ty_tensor *copy = &ty_lua_new_tensor(L)->value.tensor;
@@ -458,7 +468,6 @@ void ty_lua_open_tensor(lua_State *L) {
                                        {"list_new_parameters", l_list_new_parameters},
                                        {"assign_together", l_assign_together},
                                        {"convert", l_convert},
-                                       {"add_to_rows", l_add_to_rows},
                                        {"rename", l_rename},
                                        {0}});
   ty_lua_new_meta(L, TY_LUA_TENSOR_META, "tycho.tensor", meta);

@@ -130,17 +130,26 @@ local function scatter_slices(g, op, x, positions, part, reduction)
   return g:add("ScatterElements", { x, positions, part, axis = axis - 1, reduction = reduction })
 end
 
-function writers.put_slice(g, op, x, part, from, to)
-  return scatter_slices(g, op, x, range_of(g, op, x, from, to), part)
+-- Each further range is written into the slices of the one before.
+function writers.put_slice(g, op, x, part, from, to, ...)
+  local range = range_of(g, op, x, from, to)
+  if ... then
+    local inner = { inputs = op.inputs, attrs = { axis = op.attrs.axis + 1, step = 1 } }
+    local slices = g:add("Gather", { x, range, axis = op.attrs.axis - 1 })
+    part = writers.put_slice(g, inner, slices, part, ...)
+  end
+  return scatter_slices(g, op, x, range, part)
 end
 
-function writers.index_add(g, op, x, indices, part)
-  local shape = sizes.times(
-    op.inputs[1].ndim,
-    function(axis) return axis == op.attrs.axis and g:add("Size", { indices }) or g:size(x, axis) end
-  )
-  part = g:add("Reshape", { part, g:vector(shape), allowzero = true })
-  return scatter_slices(g, op, x, g:to_0(indices, x), part, "add")
+for name, reduction in pairs { index_copy = "none", index_add = "add" } do
+  writers[name] = function(g, op, x, indices, part)
+    local shape = sizes.times(
+      op.inputs[1].ndim,
+      function(axis) return axis == op.attrs.axis and g:add("Size", { indices }) or g:size(x, axis) end
+    )
+    part = g:add("Reshape", { part, g:vector(shape), allowzero = true })
+    return scatter_slices(g, op, x, g:to_0(indices, x), part, reduction)
+  end
 end
 
 for name, op_type in pairs { take = "Gather", sparse_take = "Gather", gather = "GatherElements" } do

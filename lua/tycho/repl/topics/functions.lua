@@ -78,11 +78,6 @@ prog:run({ x = { 0, 1 } }, { fetch = { "e" } })]],
     "ty.allclose(ty.tensor(2.0):sqrt() ^ 2, ty.tensor(2.0))",
   },
   {
-    "ty.put(x, index, value)",
-    "A tensor like `x`, with `value` in the part that `x[index]` reads.",
-    "ty.zeros { 2, 3 }:put({ {}, 2 }, 7)",
-  },
-  {
     "ty.program(fn)",
     "Runs `fn` once and gives the program that it built. Lua values are fixed then; "
       .. "variables and random numbers are live.",
