@@ -51,7 +51,7 @@ for _, dtype in ipairs { "f32", "f64", "f16", "bf16" } do
   add("functions of special numbers in " .. dtype, function()
     local x = input("x", { "n" }, dtype)
     local results = each(unary, function(f) return f(x) end)
-    for to in ("bool u8 i8 u16 i32 i64 f16 bf16"):gmatch "%S+" do
+    for to in ("bool u8 i8 u16 i32 i64 u64 f16 bf16"):gmatch "%S+" do
       results["to_" .. to] = x:to(to)
     end
     results.slope = ty.gradients(x:relu():sum(), x)
@@ -68,7 +68,7 @@ for _, dtype in ipairs { "f32", "f64", "f16", "bf16" } do
   end, { x = ty.tensor(FLOATS) })
 end
 
-for _, dtype in ipairs { "i64", "i32", "u32", "i16", "u16", "i8", "u8", "bool" } do
+for _, dtype in ipairs { "i64", "u64", "i32", "u32", "i16", "u16", "i8", "u8", "bool" } do
   add("extreme integers in " .. dtype, function()
     local x = input("x", { "n" }, dtype)
     local y = x:unsqueeze(2)

@@ -249,6 +249,10 @@ describe("a u64 beyond Lua's integers", function()
     assert.fails_with({ message = "u64 cannot hold" }, ty.read_csv, path, { dtype = "u64" })
   end)
 
+  it("is no index from the end", function()
+    assert.fails_with({ kind = "OutOfRange" }, function() return ty.ones({ 3 })[top] end)
+  end)
+
   it("meets no signed integer", function()
     local fault = { kind = "InvalidArgument", message = "integers of both u64[] and i8[]" }
     assert.fails_with(fault, ty.add, top, ty.tensor(1, "i8"))

@@ -58,7 +58,7 @@ static ty_status take_size(call *c) {
   if (size &&
       (ty_type_of(size)->kind != TY_DENSE || ty_rank_of(size) || !ty_is_integer(ty_dtype_of(size))))
     return TY_INVALID("a size must be a scalar integer, not %s", TY_SHOW(ty_type_of(size)));
-  c->in[c->n_in++] = ty_cast(b, size, TY_I64);
+  c->in[c->n_in++] = ty_to_index(b, size);
   return TY_OK;
 }
 

@@ -21,6 +21,11 @@ ty_value *ty_to_float(ty_builder *b, ty_value *x) {
   return x && !x->weak && ty_is_float(ty_dtype_of(x)) ? x : ty_cast(b, x, TY_F32);
 }
 
+ty_value *ty_to_index(ty_builder *b, ty_value *x) {
+  if (x && ty_dtype_of(x) == TY_U64) x = OP2(minimum, x, INT(INT64_MAX));
+  return ty_cast(b, x, TY_I64);
+}
+
 static ty_status no_common_dtype(const ty_type *a, const ty_type *b) {
   if (ty_is_float(a->dtype))
     return ty_hint(

@@ -60,6 +60,9 @@ static inline int64_t ty_all_axes(int rank) { return (1 << rank) - 1; }
 // Gives `x` itself if it has the dtype already.
 ty_value *ty_cast(ty_builder *b, ty_value *x, ty_dtype dtype);
 ty_value *ty_to_float(ty_builder *b, ty_value *x);
+// An index or a size as i64. A u64 stops at its end, as one that wrapped round would count
+// backwards.
+ty_value *ty_to_index(ty_builder *b, ty_value *x);
 // The dtype in which values meet. Absent ones are skipped. False if the builder has failed.
 bool ty_common_dtype(ty_builder *b, ty_value *const *values, int count, ty_dtype *dtype);
 

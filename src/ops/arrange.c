@@ -10,7 +10,7 @@ enum { MOST_PIECES = 1 << 20 };
 static ty_value *as_size(ty_builder *b, ty_value *size, int number) {
   if (b->status) return NULL;
   if (!size->weak && !ty_rank_of(size) && ty_is_integer(ty_dtype_of(size)))
-    return ty_cast(b, size, TY_I64);
+    return ty_to_index(b, size);
   if (!size->weak)
     return TY_REFUSE(b, "size %d must be an integer, not %s", number, TY_SHOW(ty_type_of(size)));
   double value = ty_load_double(ty_dtype_of(size), size->tensor.data);

@@ -58,8 +58,7 @@ static bool view_slice(const ty_call *call, int64_t *offset) {
 
 ty_value *ty_slice(ty_builder *b, ty_value *x, int axis, ty_value *from, ty_value *to,
                    int64_t step) {
-  return EMIT(slice, (x, ty_cast(b, from, TY_I64), ty_cast(b, to, TY_I64)), .axis.i = axis,
-              .step.i = step);
+  return EMIT(slice, (x, ty_to_index(b, from), ty_to_index(b, to)), .axis.i = axis, .step.i = step);
 }
 
 static void grad_slice(ty_builder *b, const ty_grad *g) {

@@ -60,13 +60,24 @@
     return name##_checked(out, in, uniform, count);                                                \
   }
 
+// Loops that only move or cut off bits are shared by the dtypes of one size.
+typedef uint8_t bits8;
+typedef uint16_t bits16;
+typedef uint32_t __attribute__((may_alias)) bits32;
+typedef uint64_t __attribute__((may_alias)) bits64;
+#define BY_SIZE(type, for_1, for_2, for_4, for_8)                                                  \
+  (sizeof(type) == 1   ? (for_1)                                                                   \
+   : sizeof(type) == 2 ? (for_2)                                                                   \
+   : sizeof(type) == 4 ? (for_4)                                                                   \
+                       : (for_8))
+
 #define WHERE_PASS(In, test, a_at, b_at)                                                           \
   for (int64_t i = 0; i < count; i++) {                                                            \
     In a = (a_at), b = (b_at);                                                                     \
     ((In *)out)[i] = (test) ? a : b;                                                               \
   }
-#define WHERE_LOOP(_, ID, number, name, kind, In, ...)                                             \
-  SIGNATURE(where_##ID) {                                                                          \
+#define WHERE_LOOP(bytes, In)                                                                      \
+  SIGNATURE(where_##bytes) {                                                                       \
     const uint8_t *mask = in[0], mask0 = *mask;                                                    \
     const In *x = in[1], *y = in[2], x0 = *x, y0 = *y;                                             \
     if (!uniform) WHERE_PASS(In, mask[i], x[i], y[i])                                              \
@@ -87,20 +98,23 @@ TY_EACH_WHOLE_DTYPE(READ_PLAIN, )
 TY_EACH_HALF_DTYPE(READ_HALF, )
 TY_EACH_FLOAT_DTYPE(READ_PLAIN, )
 
-#define TO_WHOLE(FROM, TO, x)                                                                      \
-  (TY_##TO == TY_BOOL        ? (ty_element_##TO)((x) != 0)                                         \
-   : !ty_is_float(TY_##FROM) ? (ty_element_##TO)(x)                                                \
-   : TY_##TO == TY_U64       ? (ty_element_##TO)ty_truncate_unsigned((double)(x))                  \
-                             : (ty_element_##TO)ty_truncate((double)(x)))
-#define CAST_LOOP(FROM, TO, value)                                                                 \
-  SCALAR_LOOP(cast_##FROM##_##TO, ty_element_##FROM, ty_element_##FROM, ty_element_##TO, 1, value)
-#define CAST_TO_WHOLE(FROM, TO, ...) CAST_LOOP(FROM, TO, TO_WHOLE(FROM, TO, read_##FROM(a)))
-#define CAST_TO_FLOAT(FROM, TO, ...) CAST_LOOP(FROM, TO, read_##FROM(a))
-#define CAST_TO_HALF(FROM, TO, number, name, ...)                                                  \
-  CAST_LOOP(FROM, TO,                                                                              \
-            TY_##FROM == TY_##TO ? (ty_element_##TO)a : ty_f32_to_##name((float)read_##FROM(a)))
+#define CAST_LOOP(FROM, TO, Out, value)                                                            \
+  SCALAR_LOOP(cast_##FROM##_##TO, ty_element_##FROM, ty_element_##FROM, Out, 1, value)
+#define WHOLE_OF(FROM, truncate)                                                                   \
+  (ty_is_float(TY_##FROM) ? (bits64)truncate((double)read_##FROM(a)) : (bits64)read_##FROM(a))
+#define CAST_TO_WHOLES(FROM)                                                                       \
+  CAST_LOOP(FROM, truth, bits8, read_##FROM(a) != 0)                                               \
+  CAST_LOOP(FROM, 1, bits8, WHOLE_OF(FROM, ty_truncate))                                           \
+  CAST_LOOP(FROM, 2, bits16, WHOLE_OF(FROM, ty_truncate))                                          \
+  CAST_LOOP(FROM, 4, bits32, WHOLE_OF(FROM, ty_truncate))                                          \
+  CAST_LOOP(FROM, 8, bits64, WHOLE_OF(FROM, ty_truncate))                                          \
+  CAST_LOOP(FROM, unsigned_8, bits64, WHOLE_OF(FROM, ty_truncate_unsigned))
+#define CAST_TO_FLOAT(FROM, TO, ...) CAST_LOOP(FROM, TO, ty_element_##TO, read_##FROM(a))
+#define CAST_TO_HALF(FROM, TO, number, name, kind, type, ...)                                      \
+  CAST_LOOP(FROM, TO, type,                                                                        \
+            TY_##FROM == TY_##TO ? (type)a : ty_f32_to_##name((float)read_##FROM(a)))
 #define CAST_LOOPS(FROM)                                                                           \
-  TY_EACH_WHOLE_DTYPE(CAST_TO_WHOLE, FROM)                                                         \
+  CAST_TO_WHOLES(FROM)                                                                             \
   TY_EACH_HALF_DTYPE(CAST_TO_HALF, FROM) TY_EACH_FLOAT_DTYPE(CAST_TO_FLOAT, FROM)
 
 // Expands MACRO(ID) for each dtype, where MACRO itself goes through the dtypes. The preprocessor
@@ -111,7 +125,10 @@ TY_EACH_FLOAT_DTYPE(READ_PLAIN, )
 #define EACH_SOURCE_DTYPE(MACRO) RESCAN(TY_EACH_DTYPE(DEFERRED, MACRO))
 
 // NOLINTBEGIN(bugprone-branch-clone,bugprone-signed-char-misuse): instances of generic code
-TY_EACH_DTYPE(WHERE_LOOP, )
+WHERE_LOOP(1, bits8)
+WHERE_LOOP(2, bits16)
+WHERE_LOOP(4, bits32)
+WHERE_LOOP(8, bits64)
 EACH_SOURCE_DTYPE(CAST_LOOPS)
 
 // X gets the arguments of a line of arithmetic.def, and then a row of the table of dtypes.
@@ -153,7 +170,17 @@ EACH_SOURCE_DTYPE(CAST_LOOPS)
 #define ENTRY(op, can_fail, ID, ...) {#op, TY_##ID, TY_##ID, can_fail, op##_##ID},
 #define TEST_ENTRY(op, ID, ...) {#op, TY_##ID, TY_BOOL, false, op##_##ID},
 #define CAST_ENTRY(FROM, TO, ...) {"cast", TY_##FROM, TY_##TO, false, cast_##FROM##_##TO},
-#define CAST_ENTRIES(FROM) TY_EACH_DTYPE(CAST_ENTRY, FROM)
+#define WHOLE_CAST_ENTRY(FROM, TO, number, name, kind, type, ...)                                  \
+  {"cast", TY_##FROM, TY_##TO, false,                                                              \
+   TY_##TO == TY_BOOL ? cast_##FROM##_truth                                                        \
+   : TY_##TO == TY_U64 && !(TY_DTYPE_BIT(TY_##FROM) & TY_WHOLES)                                   \
+       ? cast_##FROM##_unsigned_8                                                                  \
+       : BY_SIZE(type, cast_##FROM##_1, cast_##FROM##_2, cast_##FROM##_4, cast_##FROM##_8)},
+#define CAST_ENTRIES(FROM)                                                                         \
+  TY_EACH_WHOLE_DTYPE(WHOLE_CAST_ENTRY, FROM)                                                      \
+  TY_EACH_HALF_DTYPE(CAST_ENTRY, FROM) TY_EACH_FLOAT_DTYPE(CAST_ENTRY, FROM)
+#define WHERE_ENTRY(_, ID, number, name, kind, type, ...)                                          \
+  {"where", TY_##ID, TY_##ID, false, BY_SIZE(type, where_1, where_2, where_4, where_8)},
 #define REAL(name, ...)                                                                            \
   {#name, TY_F32, TY_F32, false, name##_loop_f32}, {#name, TY_F64, TY_F64, false, name##_loop_f64},
 #define WHOLE(name, ...) EACH_WHOLE(ENTRY, name, false)
@@ -163,6 +190,6 @@ EACH_SOURCE_DTYPE(CAST_LOOPS)
 // Casts come first, since each eager one searches for its loop.
 static const ty_loop_entry entries[] = {EACH_SOURCE_DTYPE(CAST_ENTRIES)
 #include "src/runtime/arithmetic.def"
-                                            TY_EACH_DTYPE(APPLY, ENTRY, where, false)};
+                                            TY_EACH_DTYPE(WHERE_ENTRY, )};
 
 const ty_loop_table TY_SIMD_NAME(ty_loops) = {entries, TY_COUNT(entries)};

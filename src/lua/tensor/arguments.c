@@ -104,7 +104,7 @@ ty_status ty_lua_list_length(lua_State *L, int index, const char *what, const ch
 ty_value *ty_lua_size(lua_State *L, int index, ty_builder *b, const char *what) {
   const ty_lua_tensor *x = ty_lua_test_tensor(L, index);
   if (x && ty_lua_type(x)->rank == 0 && ty_is_integer(ty_lua_type(x)->dtype))
-    return ty_cast(b, ty_lua_operand(L, index, b, what), TY_I64);
+    return ty_to_index(b, ty_lua_operand(L, index, b, what));
   int64_t size;
   ty_builder_fail(b, ty_lua_integer(L, index, what, &size));
   return INT(size);

@@ -29,6 +29,10 @@ end
 for _, name in ipairs { "minimum", "maximum" } do
   local write = writers[name]
   writers[name] = function(g, op, a, b)
+    local row = dtypes.named[dtype_of(op)]
+    if row.kind ~= "float" and row.size == 2 then -- which ONNX Runtime lacks
+      return g:cast(write(g, op, g:cast(a, "i32"), g:cast(b, "i32")), row.name)
+    end
     local y, may_be_zeros = write(g, op, a, b), (g:number(a) or 0) == 0 and (g:number(b) or 0) == 0
     if not (may_be_zeros and types.is_float(op.inputs[1])) then return y end
     return g:select(dtype_of(op), g:add("Equal", { a, b }), b, y)
@@ -63,8 +67,8 @@ function writers.neg(g, op, x)
 end
 
 function writers.relu(g, op, x)
-  return types.is_float(op.inputs[1]) and g:add("Relu", { x })
-    or g:add("Max", { x, number(g, op, 0) })
+  if types.is_float(op.inputs[1]) then return g:add("Relu", { x }) end
+  return writers.maximum(g, op, x, number(g, op, 0))
 end
 
 function writers.relu_backward(g, op, a, b)
