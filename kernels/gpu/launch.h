@@ -17,7 +17,7 @@ typedef struct ty_gpu_lines {
 } ty_gpu_lines;
 
 // The source of a short kernel, beside the code that launches it. It can hold no directives.
-#define TY_GPU_SOURCE(...) #__VA_ARGS__
+#define TY_GPU_SOURCE(...) #__VA_ARGS__ "\n"
 // Longer ones are the files of kernels/gpu/source, which the build puts here.
 extern const char ty_gpu_bounds_source[], ty_gpu_index_source[], ty_gpu_product_source[],
     ty_gpu_rows_source[], ty_gpu_search_source[], ty_gpu_windows_source[], ty_gpu_draws_source[];
