@@ -127,7 +127,7 @@ static ty_status combine_dense(const ty_runtime *runtime, const ty_tensor *a, co
                                ty_tensor *result) {
   if (!ty_is_float(a->type.dtype)) return ty_make_contiguous(runtime, a, result);
   if (!b) return zeros(runtime, result);
-  int add = ty_loop_find("add", a->type.dtype, a->type.dtype);
+  int add = ty_loop_find(TY_OP_add, a->type.dtype, a->type.dtype);
   if (add < 0) return ty_no_kernel(a->type.dtype);
   if (!ty_same_shape(&a->type, &b->type))
     return ty_fail(TY_INTERNAL, "the elements of two gradients differ");

@@ -62,7 +62,7 @@ static ty_status run_transfer(ty_call *call) {
 }
 
 // Runs an element-wise loop over all the memory of operands that have one shape and layout.
-static ty_status run_flat(const ty_call *call, const char *name) {
+static ty_status run_flat(const ty_call *call, ty_op_id op) {
   ty_tensor flat[3] = {0}, *tensors[] = {&flat[0], &flat[1], &flat[2]};
   int64_t count = ty_padded_numel(&call->out[0]->type);
   for (int i = 0; i <= call->n_in; i++) {
@@ -73,13 +73,13 @@ static ty_status run_flat(const ty_call *call, const char *name) {
   ty_arena scratch = ty_arena_over(storage, sizeof storage);
   ty_call plain = {tensors, tensors + call->n_in, call->n_in, 1, NULL, call->runtime, &scratch};
   ty_status status =
-      ty_tile_run_loop(&plain, ty_loop_find(name, flat[0].type.dtype, flat[call->n_in].type.dtype));
+      ty_tile_run_loop(&plain, ty_loop_find(op, flat[0].type.dtype, flat[call->n_in].type.dtype));
   ty_arena_free(&scratch);
   return status;
 }
 
-static ty_status run_relu(ty_call *call) { return run_flat(call, "relu"); }
-static ty_status run_cast(ty_call *call) { return run_flat(call, "cast"); }
+static ty_status run_relu(ty_call *call) { return run_flat(call, TY_OP_relu); }
+static ty_status run_cast(ty_call *call) { return run_flat(call, TY_OP_cast); }
 
 typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
 
@@ -100,7 +100,7 @@ static void add_to_blocks(void *arg, int64_t begin, int64_t end, int worker) {
 
 static ty_status run_add(ty_call *call) {
   const ty_tensor *out = call->out[0], *a = call->in[0], *b = call->in[1];
-  if (a->type.layout && b->type.layout) return run_flat(call, "add");
+  if (a->type.layout && b->type.layout) return run_flat(call, TY_OP_add);
   if (!ty_numel(&out->type)) return TY_OK;
   const int64_t *shape = out->type.shape, block = ty_layout_block(out->type.layout);
   ty_parallel(call->runtime->threads, shape[0] * TY_CEIL_DIV(shape[1], block),

@@ -84,7 +84,7 @@ static ty_status start_adding(const ty_call *call, job *j, bool by_slices) {
   int64_t most_terms = by_slices ? j->count : call->in[1]->type.shape[TY_ATTR(call, take, axis).i];
   if (most_terms > TY_MOST_PLAIN_TERMS && ty_is_float(dtype) && ty_numel(&call->in[2]->type))
     TY_TRY(prepare_long_sums(j, by_slices));
-  j->add = ty_loop_at(call->runtime->isa, ty_loop_find("add", dtype, dtype))->run;
+  j->add = ty_loop_at(call->runtime->isa, ty_loop_find(TY_OP_add, dtype, dtype))->run;
   ty_copy_unwritten(call, call->out[0]);
   return TY_OK;
 }

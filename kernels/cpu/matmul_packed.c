@@ -62,7 +62,7 @@ static void cut_into_layers(plan *p) {
       p->depth * columns > BLOCK_FLOATS)
     return;
   p->layers = layers;
-  p->add = ty_loop_find("add", TY_F32, TY_F32);
+  p->add = ty_loop_find(TY_OP_add, TY_F32, TY_F32);
   p->rows = s.m, p->columns = columns;
 }
 

@@ -349,7 +349,7 @@ static ty_status correlate(job *j, ty_buffer **sums) {
   TY_TRY(ty_buffer_new(runtime->heap, shares_of(j) * j->points * j->weight_step * sizeof(float),
                        sums));
   j->weights = (*sums)->data;
-  j->add = ty_loop_find("add", TY_F32, TY_F32);
+  j->add = ty_loop_find(TY_OP_add, TY_F32, TY_F32);
   ty_parallel(runtime->threads, shares_of(j), 1, add_up_shares, j);
   ty_parallel(runtime->threads, TY_CEIL_DIV(j->out.channels, j->lanes), 1, finish_weights, j);
   return TY_OK;

@@ -4,15 +4,17 @@
 
 enum { BLOCK = 1024 };
 
-static const char *const loops[] = {
-    [TY_SUM] = "add", [TY_MEAN] = "add", [TY_LARGEST] = "maximum", [TY_SMALLEST] = "minimum"};
+static const ty_op_id loops[] = {[TY_SUM] = TY_OP_add,
+                                 [TY_MEAN] = TY_OP_add,
+                                 [TY_LARGEST] = TY_OP_maximum,
+                                 [TY_SMALLEST] = TY_OP_minimum};
 
-static ty_loop loop_of(ty_isa isa, const char *name, ty_dtype operand, ty_dtype result) {
-  return ty_loop_at(isa, ty_loop_find(name, operand, result))->run;
+static ty_loop loop_of(ty_isa isa, ty_op_id op, ty_dtype operand, ty_dtype result) {
+  return ty_loop_at(isa, ty_loop_find(op, operand, result))->run;
 }
 
 static ty_loop cast_of(ty_isa isa, ty_dtype from, ty_dtype to) {
-  return from == to ? NULL : loop_of(isa, "cast", from, to);
+  return from == to ? NULL : loop_of(isa, TY_OP_cast, from, to);
 }
 
 // Gives `from` itself if there is nothing to do.
@@ -26,7 +28,7 @@ void ty_combine(ty_isa isa, ty_reduction how, ty_dtype dtype, const char *const 
   if (!ty_is_float(dtype) && how == TY_MEAN) wide = TY_F64;
   ty_loop widen = cast_of(isa, dtype, wide), round = cast_of(isa, wide, narrow);
   ty_loop join = loop_of(isa, loops[how], wide, wide);
-  ty_loop divide = how == TY_MEAN ? loop_of(isa, "div", wide, wide) : NULL;
+  ty_loop divide = how == TY_MEAN ? loop_of(isa, TY_OP_div, wide, wide) : NULL;
   _Alignas(TY_ALIGNMENT) char total[BLOCK * 8], term[BLOCK * 8], divisor[8];
   ty_store_integer(wide, divisor, n_parts);
   for (int64_t at = 0; at < count; at += BLOCK) {

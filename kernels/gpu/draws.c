@@ -32,7 +32,7 @@ static ty_status draw(const ty_call *call, const char *name, const int64_t *sett
     return ty_gpu_finish(launch.device);
   return ty_gpu_run_loop(
       &(ty_call){(ty_tensor *[]){&drawn}, &result, 1, 1, .runtime = call->runtime},
-      ty_loop_find("cast", TY_F32, result->type.dtype));
+      ty_loop_find(TY_OP_cast, TY_F32, result->type.dtype));
 }
 
 static ty_status run_rand(ty_call *call) {

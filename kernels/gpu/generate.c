@@ -10,15 +10,16 @@
 typedef enum family { REALS, WHOLES, DIVISIONS, TESTS } family;
 
 static const struct formula {
-  const char *name, *text;
+  ty_op_id op;
+  const char *text;
   family family;
 } formulas[] = {
-#define REAL(name, operands, ...) {#name, #__VA_ARGS__, REALS},
-#define INLINE(name, operands, ...) {#name, #__VA_ARGS__, REALS},
-#define INLINE_F32(name, operands, ...) {#name, #__VA_ARGS__, REALS},
-#define WHOLE(name, operands, ...) {#name, #__VA_ARGS__, WHOLES},
-#define DIVISION(name, ...) {#name, #__VA_ARGS__, DIVISIONS},
-#define TEST(name, operands, ...) {#name, #__VA_ARGS__, TESTS},
+#define REAL(name, operands, ...) {TY_OP_##name, #__VA_ARGS__, REALS},
+#define INLINE(name, operands, ...) {TY_OP_##name, #__VA_ARGS__, REALS},
+#define INLINE_F32(name, operands, ...) {TY_OP_##name, #__VA_ARGS__, REALS},
+#define WHOLE(name, operands, ...) {TY_OP_##name, #__VA_ARGS__, WHOLES},
+#define DIVISION(name, ...) {TY_OP_##name, #__VA_ARGS__, DIVISIONS},
+#define TEST(name, operands, ...) {TY_OP_##name, #__VA_ARGS__, TESTS},
 #include "src/runtime/arithmetic.def"
 };
 
@@ -118,7 +119,7 @@ static void write_cast(ty_text *out, ty_dtype from, ty_dtype to) {
 // NULL for `where` and `cast`.
 static const struct formula *formula_of(const ty_loop_entry *loop) {
   for (const struct formula *f = formulas; f < formulas + TY_COUNT(formulas); f++)
-    if (strcmp(f->name, loop->name) == 0 &&
+    if (f->op == loop->op &&
         (f->family == TESTS || (f->family == REALS) == ty_is_float(loop->operand)))
       return f;
   return NULL;

@@ -1,4 +1,5 @@
 -- Seeded random programs, as Lua source with a statement on each line, and the ways to run them.
+local cases = require "spec.ops.cases"
 local core = require "tycho.core"
 local statements = require "spec.support.random_statements"
 local ty = require "tycho"
@@ -43,6 +44,18 @@ local w, state, square, kernel = given.w, given.state, given.square, given.kerne
 local pattern, H = given.pattern, { R, 1, 2, C // 2 }
 local function definite(m) local s = m:tanh() return s:transpose():matmul(s) / R + ty.eye(C, F) end
 local mask = x:gt(0)]]
+
+-- For each op, a function that calls it on the inputs of its case, with a number added to the floats.
+local shifted_cases = {}
+for name, case in pairs(cases) do
+  shifted_cases[name] = function(shift)
+    local inputs = {}
+    for i, input in ipairs(case) do
+      inputs[i] = input.dtype == "f64" and input:to(shift.dtype) + shift or input
+    end
+    return (case.apply(table.unpack(inputs)))
+  end
+end
 
 local function pick(list) return list[math.random(#list)] end
 
@@ -227,6 +240,7 @@ function random_programs.generate(seed, options)
     square = ty.param(noise(columns, columns) / 2),
     kernel = ty.param(noise(2, 2, 3, 3) / 3),
     scale = 1,
+    case = shifted_cases,
     pattern = ty.eye(columns, dtype):flip(1):to_csr(),
   }
   local chunk = assert(load(source, "=random"))

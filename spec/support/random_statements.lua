@@ -8,6 +8,7 @@
 --   $k  a mask                      $i  a matrix of small integers
 --   $j  a matrix of column numbers  $q  a positive definite [C, C]
 --   $v  a row of C floats           $g  an image [1, 2, R, C / 2]
+local cases = require "spec.ops.cases"
 local core = require "tycho.core"
 
 local statements = {}
@@ -173,7 +174,8 @@ add(
 add("", "ty.check($m:isfinite(), 'finite')\nty.set_rng_state(ty.get_rng_state())\nty.seed(5)")
 add("", "state:assign(state * 0.5 + $s:mean(1))\nstate:assign(state:sin() + w)")
 
--- An element-wise op that has no line above gets operands at which most functions are smooth.
+-- An element-wise op that has no line above gets operands at which most functions are smooth. Any
+-- other op gets the inputs of its case, moved a little by a value of the program.
 local USUAL = { ["(x)"] = "($s * 0.25 + 0.5):@()", ["(a, b)"] = "($s * 0.25 + 0.5):@($p)" }
 
 local function is_called(name)
@@ -185,7 +187,13 @@ end
 
 for _, op in ipairs(core.op_table()) do
   local pattern = op.family == "Element-wise" and op.module and USUAL[op.signature:match "%(.*"]
-  if pattern and not is_called(op.name) then each("m", pattern, op.name) end
+  if not is_called(op.name) then
+    if pattern then
+      each("m", pattern, op.name)
+    elseif cases[op.name] then
+      each("b", "given.case.@($s:mean() / 64):to(F):mean():tanh()", op.name)
+    end
+  end
 end
 
 return statements

@@ -32,11 +32,11 @@ ty_status ty_offer_open(ty_offer *offer, const ty_op *op) {
 
 int ty_choose_loop(const ty_op_def *def, const ty_attr *attrs, ty_dtype last_operand,
                    ty_dtype result) {
-  if (def->loop_name) return ty_loop_find(def->loop_name(attrs), last_operand, result);
+  if (def->formula) return ty_loop_find(def->formula(attrs), last_operand, result);
   int loop = def->loops[last_operand];
   return loop < 0 || ty_loop_at(TY_ISA_PLAIN, loop)->result == result
              ? loop
-             : ty_loop_find(def->name, last_operand, result);
+             : ty_loop_find(def->id, last_operand, result);
 }
 
 static ty_status run_elementwise(const ty_op_def *def, ty_call *call) {

@@ -152,7 +152,7 @@ typedef struct ty_op_def {
   bool (*view)(const ty_call *call, int64_t *offset);
   void (*grad)(ty_builder *b, const ty_grad *g);
   // Of an element-wise op whose attributes choose among several formulas.
-  const char *(*loop_name)(const ty_attr *attrs);
+  ty_op_id (*formula)(const ty_attr *attrs);
   int n_results;               // of a primitive that has several
   const ty_kernel *own_kernel; // of an op outside the table, which no backend knows
   const char *example;         // a script for the help, which needs only `ty` and `nn`

@@ -139,14 +139,14 @@ static ty_value *build_gelu(ty_builder *b, const ty_args *args) {
 }
 
 // The spelt-out form that halves last overflows where twice its result does.
-static const char *gelu_loop(const ty_attr *attrs) {
+static ty_op_id gelu_formula(const ty_attr *attrs) {
   if (((const ty_attrs_gelu *)attrs)->halves_last.i)
-    return is_approximate(attrs) ? "gelu_tanh_halved" : "gelu_halved";
-  return is_approximate(attrs) ? "gelu_tanh" : "gelu";
+    return is_approximate(attrs) ? TY_OP_gelu_tanh_halved : TY_OP_gelu_halved;
+  return is_approximate(attrs) ? TY_OP_gelu_tanh : TY_OP_gelu;
 }
 
-static const char *gelu_slope_loop(const ty_attr *attrs) {
-  return is_approximate(attrs) ? "gelu_tanh_slope" : "gelu_slope";
+static ty_op_id gelu_slope_formula(const ty_attr *attrs) {
+  return is_approximate(attrs) ? TY_OP_gelu_tanh_slope : TY_OP_gelu_slope;
 }
 
 static ty_value *build_isnan(ty_builder *b, const ty_args *args) {
@@ -353,11 +353,11 @@ ty_op_def ty_elementwise_ops[] = {
    .example = "ty.linspace(-2, 2, 5):silu()"},
   {TY_OP_gelu, "`x` times the normal distribution function at `x`; `\"tanh\"` approximates that.",
    {TENSOR("x"), OPTION("approximate", STRING, .string = "none"), HIDDEN("halves_last", BOOL)},
-   TY_ELEMENTWISE, build_gelu, infer_gelu, .grad = grad_gelu, .loop_name = gelu_loop, KEEPS_ZEROS,
+   TY_ELEMENTWISE, build_gelu, infer_gelu, .grad = grad_gelu, .formula = gelu_formula, KEEPS_ZEROS,
    .example = "ty.linspace(-2, 2, 5):gelu()"},
   {TY_OP_gelu_slope, "The derivative of `gelu`.",
    {TENSOR("x"), OPTION("approximate", STRING, .string = "none")}, TY_ELEMENTWISE | TY_PRIVATE, NULL, infer_gelu,
-   .grad = grad_gelu_slope, .loop_name = gelu_slope_loop},
+   .grad = grad_gelu_slope, .formula = gelu_slope_formula},
   REAL(softplus, "`log(1 + exp(x))`, without overflow.", .example = "ty.linspace(-2, 2, 5):softplus()"),
   {0},
 };

@@ -71,7 +71,7 @@ static void find_loops(ty_op_def *def) {
   const ty_loop_table *table = ty_get_loop_service()->table(TY_ISA_PLAIN);
   for (int i = 0; i < table->count; i++) {
     const ty_loop_entry *loop = &table->entries[i];
-    if (*loop->name == *def->name && strcmp(loop->name, def->name) == 0 &&
+    if (loop->op == def->id &&
         loop->result == (def->traits & TY_COMPARES ? TY_BOOL : loop->operand))
       def->loops[loop->operand] = (int16_t)i;
   }

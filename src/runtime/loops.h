@@ -11,7 +11,7 @@ enum { TY_LOOP_OPERANDS = 3 };
 typedef bool (*ty_loop)(void *out, const void *const *in, unsigned uniform, int64_t count);
 
 typedef struct ty_loop_entry {
-  const char *name;
+  ty_op_id op;
   ty_dtype operand; // the dtype of the last operand
   ty_dtype result;
   bool can_fail;
@@ -35,7 +35,7 @@ typedef struct ty_loop_service {
 TY_DEFINE_SERVICE(loop)
 
 // The number of a loop, or -1.
-int ty_loop_find(const char *name, ty_dtype operand, ty_dtype result);
+int ty_loop_find(ty_op_id op, ty_dtype operand, ty_dtype result);
 
 static inline const ty_loop_entry *ty_loop_at(ty_isa isa, int number) {
   const ty_loop_table *table = ty_get_loop_service()->table(isa);

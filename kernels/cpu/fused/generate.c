@@ -7,23 +7,23 @@ enum { MOST_LOOPS = 1024, F32 = TY_DTYPE_BIT(TY_F32), BOOL = TY_DTYPE_BIT(TY_BOO
 
 // In generated code a bool is a mask, and a bf16 is widened as it is loaded.
 static const struct formula {
-  const char *name;
+  ty_op_id op;
   unsigned operands, results; // sets of dtypes
   const char *text;
 } formulas[] = {
-#define INLINE(name, operands, ...) {#name, TY_FLOATS, TY_FLOATS, #__VA_ARGS__},
-#define INLINE_F32(name, operands, ...) {#name, F32, F32, #__VA_ARGS__},
-#define TEST(name, operands, ...) {#name, TY_FLOATS, BOOL, "(M)(" #__VA_ARGS__ ")"},
+#define INLINE(name, operands, ...) {TY_OP_##name, TY_FLOATS, TY_FLOATS, #__VA_ARGS__},
+#define INLINE_F32(name, operands, ...) {TY_OP_##name, F32, F32, #__VA_ARGS__},
+#define TEST(name, operands, ...) {TY_OP_##name, TY_FLOATS, BOOL, "(M)(" #__VA_ARGS__ ")"},
 #define REAL(...)
 #define WHOLE(...)
 #define DIVISION(...)
 #include "src/runtime/arithmetic.def"
-    {"where", TY_FLOATS, TY_FLOATS, "F(select)(a, b, c)"},
-    {"cast", BOOL, TY_FLOATS, "F(select)(a, K(1), K(0))"},
-    {"cast", TY_DTYPE_BIT(TY_BF16), F32, "a"},
-    {"band", BOOL, BOOL, "a & b"},
-    {"bor", BOOL, BOOL, "a | b"},
-    {"bxor", BOOL, BOOL, "a ^ b"},
+    {TY_OP_where, TY_FLOATS, TY_FLOATS, "F(select)(a, b, c)"},
+    {TY_OP_cast, BOOL, TY_FLOATS, "F(select)(a, K(1), K(0))"},
+    {TY_OP_cast, TY_DTYPE_BIT(TY_BF16), F32, "a"},
+    {TY_OP_band, BOOL, BOOL, "a & b"},
+    {TY_OP_bor, BOOL, BOOL, "a | b"},
+    {TY_OP_bxor, BOOL, BOOL, "a ^ b"},
 };
 
 static const char *by_loop[MOST_LOOPS];
@@ -33,7 +33,7 @@ static void index_formulas(void) {
     const ty_loop_entry *loop = ty_loop_at(TY_ISA_PLAIN, i);
     for (const struct formula *f = formulas; f < formulas + TY_COUNT(formulas); f++)
       if (f->operands & TY_DTYPE_BIT(loop->operand) && f->results & TY_DTYPE_BIT(loop->result) &&
-          strcmp(f->name, loop->name) == 0)
+          f->op == loop->op)
         by_loop[i] = f->text;
   }
 }

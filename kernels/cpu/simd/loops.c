@@ -167,11 +167,11 @@ EACH_SOURCE_DTYPE(CAST_LOOPS)
 #undef DIVISION
 #undef TEST
 
-#define ENTRY(op, can_fail, ID, ...) {#op, TY_##ID, TY_##ID, can_fail, op##_##ID},
-#define TEST_ENTRY(op, ID, ...) {#op, TY_##ID, TY_BOOL, false, op##_##ID},
-#define CAST_ENTRY(FROM, TO, ...) {"cast", TY_##FROM, TY_##TO, false, cast_##FROM##_##TO},
+#define ENTRY(op, can_fail, ID, ...) {TY_OP_##op, TY_##ID, TY_##ID, can_fail, op##_##ID},
+#define TEST_ENTRY(op, ID, ...) {TY_OP_##op, TY_##ID, TY_BOOL, false, op##_##ID},
+#define CAST_ENTRY(FROM, TO, ...) {TY_OP_cast, TY_##FROM, TY_##TO, false, cast_##FROM##_##TO},
 #define WHOLE_CAST_ENTRY(FROM, TO, number, name, kind, type, ...)                                  \
-  {"cast", TY_##FROM, TY_##TO, false,                                                              \
+  {TY_OP_cast, TY_##FROM, TY_##TO, false,                                                          \
    TY_##TO == TY_BOOL ? cast_##FROM##_truth                                                        \
    : TY_##TO == TY_U64 && !(TY_DTYPE_BIT(TY_##FROM) & TY_WHOLES)                                   \
        ? cast_##FROM##_unsigned_8                                                                  \
@@ -180,9 +180,10 @@ EACH_SOURCE_DTYPE(CAST_LOOPS)
   TY_EACH_WHOLE_DTYPE(WHOLE_CAST_ENTRY, FROM)                                                      \
   TY_EACH_HALF_DTYPE(CAST_ENTRY, FROM) TY_EACH_FLOAT_DTYPE(CAST_ENTRY, FROM)
 #define WHERE_ENTRY(_, ID, number, name, kind, type, ...)                                          \
-  {"where", TY_##ID, TY_##ID, false, BY_SIZE(type, where_1, where_2, where_4, where_8)},
+  {TY_OP_where, TY_##ID, TY_##ID, false, BY_SIZE(type, where_1, where_2, where_4, where_8)},
 #define REAL(name, ...)                                                                            \
-  {#name, TY_F32, TY_F32, false, name##_loop_f32}, {#name, TY_F64, TY_F64, false, name##_loop_f64},
+  {TY_OP_##name, TY_F32, TY_F32, false, name##_loop_f32},                                          \
+      {TY_OP_##name, TY_F64, TY_F64, false, name##_loop_f64},
 #define WHOLE(name, ...) EACH_WHOLE(ENTRY, name, false)
 #define DIVISION(name, ...) EACH_WHOLE(ENTRY, name, true)
 #define TEST(name, ...) EACH_NUMBER(TEST_ENTRY, name)

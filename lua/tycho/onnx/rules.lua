@@ -4,10 +4,6 @@
 ---@type tycho.onnx.Rules
 local rules = {}
 
-for op, rule in pairs(require("tycho.onnx.shared").rules) do
-  rules[op] = rule
-end
-
 local FAMILIES = [[elementwise create shape index reduce network convolution pooling resize
                    sampling recurrent quantized signal selection sequence control]]
 
@@ -15,6 +11,10 @@ for family in FAMILIES:gmatch "%S+" do
   for op, rule in pairs(require("tycho.onnx.ops." .. family)) do
     rules[op] = rule
   end
+end
+
+for op, rule in pairs(require("tycho.onnx.shared").rules) do
+  rules[op] = rule
 end
 
 return rules
