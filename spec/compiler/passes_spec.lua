@@ -623,6 +623,21 @@ describe("batch norm after a convolution", function()
     end)
   end
 
+  it("stays where the variance and eps may add up to zero, which gives infinities", function()
+    local x, w =
+      ty.tensor { { { { 3.0, 1 } }, { { 1, 2 } } } }, ty.tensor { { { { 1.0 } }, { { -1 } } } }
+    for _, hold in ipairs { ty.state, ty.tensor } do
+      local weight, mean, var = hold(w), hold(ty.tensor { 0.5 }), hold(ty.zeros { 1 })
+      local prog, feed = support.program(
+        function(input)
+          return input:conv2d(weight):batch_norm(mean, var, nil, nil, { eps = 0 }):flatten()
+        end,
+        { x }
+      )
+      assert.same({ math.huge, -math.huge }, prog:run(feed):totable())
+    end
+  end)
+
   it("stays in training, and where the convolution's result is used again", function()
     local conv, norm, x = nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), ty.randn { 5, 2, 6, 6 }
     local model = unsettled(conv, norm)

@@ -1,5 +1,7 @@
 // Folding a batch norm with given statistics into the convolution before it. The new weight
 // depends on variables alone, so a run computes it only after they have changed.
+#include <math.h>
+
 #include "src/passes/rules.h"
 
 // Only what is fixed, or follows from variables by a few ops, is worth moving on to the weight.
@@ -21,9 +23,39 @@ static bool is_by_channel(const ty_match *m, const ty_value *x) {
   return y->shape[1] > 0 && ty_numel(type) == y->shape[1] && is_steady(x, DEPTH);
 }
 
+static bool is_positive_constant(const ty_value *x) {
+  return ty_op_is(x->def, TY_OP_constant) && ty_numel(ty_type_of(x)) == 1 &&
+         ty_load_double(ty_dtype_of(x), x->tensor.data) > 0;
+}
+
+// Whether `x` is a variance with a positive `eps` added, or the root of one.
+static bool is_kept_from_zero(const ty_value *x) {
+  const ty_op *op = x->def;
+  if (ty_op_is(op, TY_OP_sqrt) || op->def->view) return is_kept_from_zero(op->in[0]);
+  if (!ty_op_is(op, TY_OP_add)) return is_positive_constant(x);
+  return is_positive_constant(op->in[0]) || is_positive_constant(op->in[1]);
+}
+
+// An infinite scale makes the result infinite, but in the weight it would give inf - inf. So the
+// scale, which is steady, must not divide by what may be zero.
+static bool is_bounded(const ty_value *x) {
+  const ty_op *op = x->def;
+  if (ty_op_is(op, TY_OP_constant)) {
+    for (int64_t i = 0, count = ty_numel(ty_type_of(x)); i < count; i++)
+      if (isinf(ty_load_double(ty_dtype_of(x), ty_tensor_element(&x->tensor, i)))) return false;
+    return true;
+  }
+  if (ty_op_is(op, TY_OP_rsqrt) || ty_op_is(op, TY_OP_pow)) return is_kept_from_zero(op->in[0]);
+  if (ty_op_is(op, TY_OP_div)) return is_bounded(op->in[0]) && is_kept_from_zero(op->in[1]);
+  for (int i = 0; i < op->n_in; i++)
+    if (!is_bounded(op->in[i])) return false;
+  return true;
+}
+
 static bool normalises_channels(const ty_match *m) {
   return ty_type_is_static(ty_type_of(V(w))) && is_steady(V(w), 2) && is_by_channel(m, V(mean)) &&
-         is_by_channel(m, V(scale)) && (!V(bias) || is_by_channel(m, V(bias)));
+         is_by_channel(m, V(scale)) && is_bounded(V(scale)) &&
+         (!V(bias) || is_by_channel(m, V(bias)));
 }
 
 // The convolution `old` with another weight. It keeps its origin, and the symbols in its type.
