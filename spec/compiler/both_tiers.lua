@@ -27,10 +27,30 @@ local function formulas(outputs, x, y)
   add(low ~ high)
 end
 
+-- Rows and columns of lengths that end in each of the loops, and that span several chunks.
+local function folds(outputs, x)
+  for _, shape in ipairs { { 14, 14 }, { 300, 133 }, { 4, 9000 } } do
+    local matrix = x[{ { 1, shape[1] * shape[2] } }]:reshape(shape)
+    for axis = 1, 2 do
+      local scaled = matrix * 0.3
+      for _, value in ipairs {
+        scaled:sum(axis),
+        scaled:max(axis),
+        scaled:min(axis),
+        matrix:var(axis),
+      } do
+        outputs[#outputs + 1] = ty.where(value:isnan(), 7, value)
+      end
+    end
+  end
+end
+
 local function everything(x, y, wide_x, wide_y, half, mask, matrix, row, column)
   local outputs = {}
   formulas(outputs, x, y)
   formulas(outputs, wide_x, wide_y)
+  folds(outputs, x)
+  folds(outputs, wide_y)
   local scaled = matrix * row + column
   for _, value in ipairs {
     ty.where(mask, half:to "f32" * half[1]:to "f32", -1) + mask[2]:to "f32",

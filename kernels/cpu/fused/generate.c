@@ -44,7 +44,18 @@ static const char *formula_of(const ty_tile_step *step) {
   return step->loop != TY_NO_LOOP && step->loop < MOST_LOOPS ? by_loop[step->loop] : NULL;
 }
 
+ty_fold_formula ty_fold_formula_of(const ty_tile_step *step) {
+  static const ty_fold_formula folds[TY_FOLD_COUNT] = {
+      [TY_FOLD_SUM] = {"a + b", "0"},
+      [TY_FOLD_MAX] = {"F(fold_max)(a, b)", "-INFINITY"},
+      [TY_FOLD_MIN] = {"F(fold_min)(a, b)", "INFINITY"},
+  };
+  bool fits = step->loop == TY_NO_LOOP && (step->dtype == TY_F32 || step->dtype == TY_F64);
+  return fits ? folds[step->fold] : (ty_fold_formula){0};
+}
+
 ty_dtype ty_lanes_of(const ty_tile_step *step) {
+  if (ty_fold_formula_of(step).text) return step->dtype;
   if (!formula_of(step)) return TY_BOOL;
   return step->dtype == TY_BOOL ? ty_loop_at(TY_ISA_PLAIN, step->loop)->operand : step->dtype;
 }
@@ -63,7 +74,7 @@ ty_dtype ty_stage_dtype(const ty_tile_plan *plan, const ty_stage *stage, int pos
 }
 
 // Values are named by their order in the stage, so that equal stages have equal text.
-static void write_value(ty_text *out, const ty_stage *stage, int value, int copy) {
+void ty_write_value(ty_text *out, const ty_stage *stage, int value, int copy) {
   int count = stage->n_operands + stage->n_results, at = 0;
   while (at < count && stage->values[at] != value) at++;
   while (at >= count && stage->steps[at - count] != value) at++;
@@ -78,15 +89,15 @@ static void write_step(ty_text *out, const ty_tile_program *program, const ty_st
                        int index, int copy) {
   const ty_tile_step *step = &program->steps[index];
   ty_text_printf(out, "      %s ", type_of(program, index));
-  write_value(out, stage, index, copy);
+  ty_write_value(out, stage, index, copy);
   ty_text_add(out, "; {");
   for (int k = 0; k < step->n_operands; k++) {
     ty_text_printf(out, " %s %c = ", type_of(program, step->operands[k]), 'a' + k);
-    write_value(out, stage, step->operands[k], copy);
+    ty_write_value(out, stage, step->operands[k], copy);
     ty_text_add(out, ";");
   }
   ty_text_add(out, " ");
-  write_value(out, stage, index, copy);
+  ty_write_value(out, stage, index, copy);
   ty_text_printf(out, " = %s; }\n", formula_of(step));
 }
 

@@ -23,9 +23,17 @@ static inline bool ty_is_uniform(const ty_spot *place, ty_level level) {
 // The float type in whose vectors a step can be generated, or TY_BOOL for none in particular.
 ty_dtype ty_lanes_of(const ty_tile_step *step);
 bool ty_can_generate(const ty_tile_step *step, ty_dtype lanes);
+// For a fold: the formula that joins the vectors `a` and `b`, and the value that it begins with.
+// The formula is NULL for one that cannot be generated.
+typedef struct ty_fold_formula {
+  const char *text, *neutral;
+} ty_fold_formula;
+ty_fold_formula ty_fold_formula_of(const ty_tile_step *step);
 
 // The dtype of the operand or the result at this position of a stage.
 ty_dtype ty_stage_dtype(const ty_tile_plan *plan, const ty_stage *stage, int position);
+// Writes the name that the statements give a value.
+void ty_write_value(ty_text *out, const ty_stage *stage, int value, int copy);
 // Writes the statements for one vector, or for `copies` of them side by side. They expect the
 // operand at position i as `x<i>_<copy>`, and leave each result under its position likewise.
 void ty_write_formulas(ty_text *out, const ty_tile_plan *plan, const ty_stage *stage, int copies);

@@ -31,6 +31,9 @@ typedef struct ty_stage {
   int n_operands, n_results, n_steps;
   const int *values; // the operands, then the results
   const int *steps;
+  // Generated code may end in folds, all along rows or all down columns. They follow the `n_steps`
+  // other steps, and are the last results.
+  int n_folds;
   ty_loop loop;
   const ty_code *code;
 } ty_stage;

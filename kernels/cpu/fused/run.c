@@ -61,15 +61,33 @@ static void run_loop(ty_tile_job *j, const block *b, const ty_stage *stage, int6
   }
 }
 
-static void run_generated(const block *b, const ty_stage *stage, int64_t rows, int64_t count) {
+// Partial results are [rows, tasks across] or [tasks down, columns].
+static char *fold_target(const ty_tile_plan *p, const block *b, int value) {
+  const ty_spot *place = &p->places[value];
+  ty_area a = b->area;
+  if (place->level == TY_PER_COLUMN)
+    return b->at[value] + a.top / p->task_rows * p->row * place->item;
+  if (p->column_tasks == 1) return b->at[value];
+  return b->at[value] + (a.top * (p->column_tasks - 1) + a.left / p->task_columns) * place->item;
+}
+
+static void run_generated(const ty_tile_plan *p, const block *b, const ty_stage *stage,
+                          int64_t rows, int64_t count) {
   char *at[TY_TILE_VALUES];
   int64_t step[TY_TILE_VALUES];
-  for (int k = 0; k < stage->n_operands + stage->n_results; k++)
-    at[k] = b->at[stage->values[k]], step[k] = b->step[stage->values[k]];
+  int n_values = stage->n_operands + stage->n_results;
+  for (int k = 0; k < n_values; k++) {
+    int value = stage->values[k];
+    bool is_fold = k >= n_values - stage->n_folds;
+    at[k] = is_fold ? fold_target(p, b, value) : b->at[value];
+    step[k] = b->step[value];
+    // In the place of a step, a fold down columns is told whether it goes on from its result.
+    if (is_fold && p->places[value].level == TY_PER_COLUMN)
+      step[k] = b->area.top % p->task_rows != 0;
+  }
   stage->code->run(at, step, rows, count);
 }
 
-// Partial results are [rows, tasks across] or [tasks down, columns].
 static void run_fold(const ty_tile_job *j, const block *b, const ty_stage *stage) {
   const ty_tile_plan *p = j->plan;
   int operand = stage->values[0], result = stage->values[1];
@@ -77,13 +95,12 @@ static void run_fold(const ty_tile_job *j, const block *b, const ty_stage *stage
   const ty_row_loops *loops = ty_row_loops_for(j->call->runtime->isa, step->dtype);
   int64_t item = p->places[result].item, spacing = b->step[operand] / item;
   ty_area a = b->area;
-  char *to = b->at[result];
+  char *to = fold_target(p, b, result);
   if (stage->level == TY_PER_COLUMN) {
-    loops->columns[step->fold](to + a.top / p->task_rows * p->row * item, b->at[operand], a.rows,
-                               spacing, a.columns, a.top % p->task_rows != 0);
+    loops->columns[step->fold](to, b->at[operand], a.rows, spacing, a.columns,
+                               a.top % p->task_rows != 0);
     return;
   }
-  if (p->column_tasks > 1) to += (a.top * (p->column_tasks - 1) + a.left / p->task_columns) * item;
   loops->rows[step->fold](to, b->at[operand], a.rows, spacing, a.columns);
 }
 
@@ -97,7 +114,7 @@ static void run_block(ty_tile_job *j, block *b, char *scratch) {
     if (stage->level == TY_PER_ROW) count = rows, rows = 1;
     else if (stage->is_flat && has_whole_rows) count *= rows, rows = 1;
     switch (stage->kind) {
-    case TY_GENERATED: run_generated(b, stage, rows, count); break;
+    case TY_GENERATED: run_generated(j->plan, b, stage, rows, count); break;
     case TY_LOOP: run_loop(j, b, stage, rows, count); break;
     case TY_FOLD: run_fold(j, b, stage); break;
     case TY_GATHER: gather(j, b, stage->values[0], rows, count); break;

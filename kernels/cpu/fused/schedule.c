@@ -1,8 +1,10 @@
 // Ordering the steps of a fused group into stages, and giving out registers.
 //
 // For the interpreter each step is a stage. For generated code a stage is as many steps as can
-// share one loop; the others, such as folds and calls of SLEEF, stay stages of their own.
+// share one loop, with the folds of their results; the others, such as calls of SLEEF, stay stages
+// of their own.
 #include "kernels/cpu/fused/generate.h"
+#include "kernels/cpu/rows.h"
 
 enum { CACHED_BYTES = 24 << 10, LONGEST_BLOCK = 4096, UNIT = 16 };
 
@@ -48,9 +50,10 @@ static ty_status add_stage(scheduler *s, ty_stage stage) {
   s->schedule->is_flat &= stage.is_flat;
   stage.values = ty_arena_copy(s->call->arena, stage.values, count * sizeof(int));
   if (stage.steps)
-    stage.steps = ty_arena_copy(s->call->arena, stage.steps, stage.n_steps * sizeof(int));
+    stage.steps =
+        ty_arena_copy(s->call->arena, stage.steps, (stage.n_steps + stage.n_folds) * sizeof(int));
   s->schedule->stages[s->schedule->n_stages++] = stage;
-  return stage.values && (stage.steps || !stage.n_steps) ? TY_OK : ty_out_of_memory();
+  return stage.values && (stage.steps || stage.kind != TY_GENERATED) ? TY_OK : ty_out_of_memory();
 }
 
 static ty_status gather_operands(scheduler *s, const int *values, int count) {
@@ -77,38 +80,93 @@ static ty_status add_step(scheduler *s, int index) {
   return add_stage(s, stage);
 }
 
-// Takes every step that can run by now in one loop with `first`.
-static ty_status add_run(scheduler *s, int first, ty_dtype lanes) {
-  const ty_tile_step *all = s->plan->program->steps;
-  int steps[TY_TILE_STEPS], values[TY_TILE_VALUES];
-  ty_stage stage = {TY_GENERATED, all[first].level, .values = values, .steps = steps};
-  bool is_regular = true;
-  for (int i = first; i < s->n_steps; i++) {
-    if (!can_run(s, i) || all[i].level != stage.level || !ty_can_generate(&all[i], lanes)) continue;
-    for (int k = 0; k < all[i].n_operands; k++) {
-      int value = all[i].operands[k];
-      const ty_spot *place = &s->plan->places[value];
-      is_regular &= place->row_step == place->column_step * s->plan->row;
-      if (!holds(steps, stage.n_steps, value) && !holds(values, stage.n_operands, value))
-        values[stage.n_operands++] = value;
-    }
-    s->is_ready[steps[stage.n_steps++] = i] = true;
+// Generated code folds one chunk of a row, in the order in which the kernels of reductions do.
+static bool is_generated_fold(const scheduler *s, int index) {
+  const ty_tile_step *step = &s->plan->program->steps[index];
+  return ty_fold_formula_of(step).text && s->plan->task_columns <= TY_RUN_CHUNK &&
+         s->plan->places[step->operands[0]].level == TY_PER_ELEMENT;
+}
+
+// Adds a step to a stage that is being made, with those of its operands that are new to it.
+static void take_step(const scheduler *s, int index, ty_stage *stage, int *steps, int *values) {
+  const ty_tile_step *step = &s->plan->program->steps[index];
+  for (int k = 0; k < step->n_operands; k++) {
+    int value = step->operands[k];
+    if (!holds(steps, stage->n_steps, value) && !holds(values, stage->n_operands, value))
+      values[stage->n_operands++] = value;
   }
-  if (stage.n_steps == 1 && (is_regular || stage.level == TY_PER_ROW)) return add_step(s, first);
-  for (int i = 0; i < stage.n_steps; i++)
-    if (is_needed_later(s, steps[i])) values[stage.n_operands + stage.n_results++] = steps[i];
+  if (step->loop == TY_NO_LOOP) steps[stage->n_steps + stage->n_folds++] = index;
+  else steps[stage->n_steps++] = index;
+}
+
+static void take_folds(scheduler *s, ty_level level, ty_dtype lanes, ty_stage *stage, int *steps,
+                       int *values) {
+  const ty_tile_step *all = s->plan->program->steps;
+  for (int i = 0; i < s->n_steps; i++) {
+    if (!can_run(s, i) || !is_generated_fold(s, i)) continue;
+    if (all[i].level != level || all[i].dtype != lanes) continue;
+    take_step(s, i, stage, steps, values);
+    s->is_ready[i] = true;
+  }
+}
+
+// A loop with such folds goes down strips of columns, and is too slow at writing whole values.
+static void take_column_folds(scheduler *s, ty_dtype lanes, ty_stage *stage, int *steps,
+                              int *values) {
+  ty_stage without = *stage;
+  take_folds(s, TY_PER_COLUMN, lanes, stage, steps, values);
+  bool writes_elements = false;
+  for (int i = 0; i < stage->n_steps; i++) writes_elements |= is_needed_later(s, steps[i]);
+  if (!writes_elements) return;
+  for (int i = 0; i < stage->n_folds; i++) s->is_ready[steps[stage->n_steps + i]] = false;
+  *stage = without;
+}
+
+static bool are_regular(const scheduler *s, const int *values, int count) {
+  for (const int *value = values; value < values + count; value++) {
+    const ty_spot *place = &s->plan->places[*value];
+    if (place->row_step != place->column_step * s->plan->row) return false;
+  }
+  return true;
+}
+
+// Takes every step that can run by now in one loop with `first`.
+static ty_status add_run(scheduler *s, int first, ty_level level) {
+  const ty_tile_step *all = s->plan->program->steps;
+  ty_dtype lanes = ty_lanes_of(&all[first]);
+  int steps[TY_TILE_STEPS], values[TY_TILE_VALUES];
+  ty_stage stage = {TY_GENERATED, level, .values = values, .steps = steps};
+  for (int i = first; i < s->n_steps; i++) {
+    if (!can_run(s, i) || all[i].level != level || !ty_can_generate(&all[i], lanes)) continue;
+    take_step(s, i, &stage, steps, values);
+    s->is_ready[i] = true;
+  }
+  if (level == TY_PER_ELEMENT) take_folds(s, TY_PER_ROW, lanes, &stage, steps, values);
+  if (level == TY_PER_ELEMENT && !stage.n_folds) take_column_folds(s, lanes, &stage, steps, values);
+  if (stage.n_steps + stage.n_folds == 1 &&
+      (stage.n_folds || level == TY_PER_ROW || are_regular(s, values, stage.n_operands)))
+    return add_step(s, steps[0]);
+  for (int i = 0; i < stage.n_steps + stage.n_folds; i++)
+    if (i >= stage.n_steps || is_needed_later(s, steps[i]))
+      values[stage.n_operands + stage.n_results++] = steps[i];
   TY_TRY(gather_operands(s, values, stage.n_operands));
   return add_stage(s, stage);
+}
+
+static bool stands_alone(const scheduler *s, int index) {
+  const ty_tile_step *step = &s->plan->program->steps[index];
+  return step->loop == TY_NO_LOOP ? !is_generated_fold(s, index) : !ty_is_float(ty_lanes_of(step));
 }
 
 // Steps that stand alone go first, so that runs become as long as they can.
 static ty_status add_next(scheduler *s, int first) {
   const ty_tile_step *steps = s->plan->program->steps;
   for (int i = first; i < s->n_steps; i++)
-    if (can_run(s, i) && !ty_is_float(ty_lanes_of(&steps[i]))) return add_step(s, i);
+    if (can_run(s, i) && stands_alone(s, i)) return add_step(s, i);
   for (int i = first; i < s->n_steps; i++)
-    if (can_run(s, i) && steps[i].level == TY_PER_ROW) return add_run(s, i, ty_lanes_of(&steps[i]));
-  return add_run(s, first, ty_lanes_of(&steps[first]));
+    if (can_run(s, i) && steps[i].level == TY_PER_ROW && steps[i].loop != TY_NO_LOOP)
+      return add_run(s, i, TY_PER_ROW);
+  return add_run(s, first, steps[first].loop == TY_NO_LOOP ? TY_PER_ELEMENT : steps[first].level);
 }
 
 typedef struct bank {
@@ -151,8 +209,8 @@ static void place_registers(const scheduler *s) {
   for (int i = 0; i < schedule->n_stored; i++)
     item = TY_MAX(item, p->places[schedule->stored[i]].item);
   int64_t fitting = TY_MAX(CACHED_BYTES / (TY_MAX(banks[0].count, 1) * item) / UNIT, 1) * UNIT;
-  schedule->block = banks[0].count || schedule->n_stages > 1 ? TY_MIN(fitting, LONGEST_BLOCK)
-                                                             : p->program->elements;
+  bool is_one_pass = !banks[0].count && schedule->n_stages == 1 && !p->folds_columns;
+  schedule->block = is_one_pass ? p->program->elements : TY_MIN(fitting, LONGEST_BLOCK);
   if (p->folds_rows || banks[1].count) schedule->block = TY_MAX(schedule->block, p->task_columns);
   // The spare line keeps registers from falling on the same sets of the cache.
   int64_t sizes[] = {TY_ROUND_UP(schedule->block * item, TY_ALIGNMENT) + TY_ALIGNMENT,

@@ -1,8 +1,9 @@
 // How generated code moves elements to and from vectors. Each function takes the element at which
-// to begin, and how many are left: it touches no more than that.
+// to begin, and how many are left: it touches no more than that. It also has the folds that
+// such code shares with the kernels of reductions.
 #pragma once
 
-#include "kernels/cpu/simd/simd.h"
+#include "kernels/cpu/simd/maths.h"
 
 #define DEFINE_LANES(T)                                                                            \
   typedef uint8_t bytes_##T __attribute__((vector_size(LANES_##T)));                               \
@@ -28,6 +29,21 @@
     else memcpy(to + at, &bytes, left);                                                            \
   }
 
+// `maximum` and `minimum`. With a mask register they take half the instructions.
+#if VECTOR_BYTES == 64
+#define DEFINE_FOLD(T, x86, name, formula)                                                         \
+  TY_INLINE v##T fold_##name##_##T(v##T a, v##T b) {                                               \
+    return _mm512_mask_##name##_##x86(a, _mm512_cmp_##x86##_mask(a, a, _CMP_ORD_Q), a, b);         \
+  }
+#else
+#define DEFINE_FOLD(T, x86, name, formula)                                                         \
+  TY_INLINE v##T fold_##name##_##T(v##T a, v##T b) { return formula##_##T(a, b); }
+#endif
+
+DEFINE_FOLD(f32, ps, max, maximum)
+DEFINE_FOLD(f32, ps, min, minimum)
+DEFINE_FOLD(f64, pd, max, maximum)
+DEFINE_FOLD(f64, pd, min, minimum)
 DEFINE_LANES(f32)
 DEFINE_LANES(f64)
 

@@ -1,6 +1,7 @@
 // The loops that kernels/cpu/rows.h describes.
 #include "kernels/cpu/rows.h"
 
+#include "kernels/cpu/simd/lanes.h"
 #include "kernels/cpu/simd/library.h"
 
 // Types that hold the square of any difference, and a variance below which squares may have been

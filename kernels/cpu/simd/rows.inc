@@ -3,7 +3,7 @@
 TY_INLINE V F(combine)(ty_fold fold, V a, V b) {
   if (fold == TY_FOLD_SUM) return a + b;
   if (fold == TY_FOLD_PROD) return a * b;
-  return fold == TY_FOLD_MAX ? F(maximum)(a, b) : F(minimum)(a, b);
+  return fold == TY_FOLD_MAX ? F(fold_max)(a, b) : F(fold_min)(a, b);
 }
 
 TY_INLINE V F(load_padded)(const T *from, int count, V padding) {
