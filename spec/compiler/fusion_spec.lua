@@ -225,3 +225,19 @@ describe("fusion", function()
     assert.same({ 1 }, prog:run({ x = { 2 }, y = { 9 } }):totable())
   end)
 end)
+
+describe("a group that reduces both rows and columns", function()
+  it("is right for rows that end in a short chunk", function()
+    local x = ty.tensor({ { 1.0 }, { 2 }, { 3 } }) * ty.ones { 5000 }
+    local prog, feed = support.program(function(a)
+      local squares = a * a
+      return squares:sum(2), squares:sum(1)
+    end, { x })
+    for _, native in ipairs { false, "wait" } do
+      local _ <close> = ty.config { native = native }
+      local rows, columns = prog:clone():run(feed)
+      assert.same({ 5000, 20000, 45000 }, rows:totable())
+      assert.equal(ty.full({ 5000 }, 14.0), columns)
+    end
+  end)
+end)

@@ -159,6 +159,8 @@ __attribute__((always_inline)) static inline void run_area(ty_tile_job *j, ty_ar
   int64_t height = area.rows * width <= most ? area.rows : most / width;
   int64_t bottom = area.top + area.rows, right = area.left + area.columns;
   if (p->schedule->scratch_bytes) height = TY_MIN(height, TY_MOST_BLOCK_ROWS);
+  if (p->folds_rows && p->column_tasks > 1)
+    height = 1; // the rows' partial results are not adjacent
   block b;
   for (int64_t top = area.top, rows; top < bottom; top += rows) {
     rows = TY_MIN(height, bottom - top);
