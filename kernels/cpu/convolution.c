@@ -4,15 +4,17 @@
 //   output = weight × patches,  patches = weightᵀ × output,  weight = Σ output × patchesᵀ
 //
 // Sums are cut by the shapes alone, so the bits do not depend on the number of threads.
+#include "kernels/cpu/convolution.h"
+
 #include <limits.h>
 
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/patches.h"
-#include "kernels/cpu/winograd.h"
 #include "src/runtime/epilogue.h"
 
 enum {
-  SIDE = TY_MOST_PATCHES, // the most rows or columns of a block; a whole number of panels of any width
+  SIDE =
+      TY_MOST_PATCHES, // the most rows or columns of a block; a whole number of panels of any width
   BLOCK = SIDE * SIDE,
   ENOUGH_TASKS = 32,
   STRIPS_THAT_EVEN_OUT = 8, // for each thread
@@ -57,7 +59,8 @@ static int64_t length(ty_span span) { return span.end - span.begin; }
 
 // A `slab` is one group of one image. There are `batch * groups` of them.
 static char *image_at(const job *j, int64_t slab, int64_t channel) {
-  return j->image + (slab * j->channels + channel) * ty_window_elements(&j->patches.window) * j->bytes;
+  return j->image +
+         (slab * j->channels + channel) * ty_window_elements(&j->patches.window) * j->bytes;
 }
 
 static ty_matrix weight_at(const job *j, int64_t group, int64_t filter, int64_t row) {
@@ -82,9 +85,11 @@ static bool is_pointwise(const ty_window *window) {
   return true;
 }
 
-static ty_matrix patches_at(const job *j, int64_t slab, ty_span rows, ty_span positions, int worker) {
+static ty_matrix patches_at(const job *j, int64_t slab, ty_span rows, ty_span positions,
+                            int worker) {
   if (is_pointwise(&j->patches.window))
-    return (ty_matrix){image_at(j, slab, rows.begin) + positions.begin * j->bytes, j->positions.size, 1};
+    return (ty_matrix){image_at(j, slab, rows.begin) + positions.begin * j->bytes,
+                       j->positions.size, 1};
   ty_patches_read(&j->patches, image_at(j, slab, 0), rows, positions, block_of(j, worker));
   return (ty_matrix){block_of(j, worker), length(positions), 1};
 }
@@ -136,7 +141,7 @@ static void add_to_image(const job *j, int64_t slab, ty_span rows, ty_span posit
                   output_at(j, slab, filters.begin, positions.begin), block, length(rows),
                   length(positions), length(filters), i > 0});
   }
-  ty_patches_add(&j->patches, image_at(j, slab, 0), rows, positions, block.data);
+  ty_patches_add(&j->patches, image_at(j, slab, 0), rows, positions, block_of(j, worker));
 }
 
 // A task is some whole channels of a slab, so that no two add to the same element.
@@ -236,6 +241,12 @@ static bool clear_if_empty(const ty_call *call) {
   return true;
 }
 
+static ty_status try_other_methods(const ty_call *call, ty_unknown unknown, bool *done) {
+  *done = clear_if_empty(call);
+  if (!*done) TY_TRY(ty_convolve_depthwise(call, unknown, done));
+  return *done ? TY_OK : ty_convolve_by_winograd(call, unknown, done);
+}
+
 // Each part reads and packs the same patches again, so there are no more than the threads need.
 // That leaves the bits as they are, except in OpenBLAS.
 static cut cut_filters(const job *j, int64_t strips) {
@@ -247,8 +258,8 @@ static cut cut_filters(const job *j, int64_t strips) {
 }
 
 static ty_status run_output(ty_call *call) {
-  bool done = clear_if_empty(call);
-  if (!done) TY_TRY(ty_convolve_by_winograd(call, TY_FIND_OUTPUT, &done));
+  bool done;
+  TY_TRY(try_other_methods(call, TY_FIND_OUTPUT, &done));
   if (done) return TY_OK;
   job j;
   TY_TRY(describe(&j, call, call->in[0], call->in[1], call->out[0]));
@@ -259,8 +270,8 @@ static ty_status run_output(ty_call *call) {
 }
 
 static ty_status run_image(ty_call *call) {
-  bool done = clear_if_empty(call);
-  if (!done) TY_TRY(ty_convolve_by_winograd(call, TY_FIND_IMAGE, &done));
+  bool done;
+  TY_TRY(try_other_methods(call, TY_FIND_IMAGE, &done));
   if (done) return TY_OK;
   job j;
   TY_TRY(describe(&j, call, call->out[0], call->in[1], call->in[0]));
@@ -271,8 +282,8 @@ static ty_status run_image(ty_call *call) {
 }
 
 static ty_status run_weight(ty_call *call) {
-  bool done = clear_if_empty(call);
-  if (!done) TY_TRY(ty_convolve_by_winograd(call, TY_FIND_WEIGHT, &done));
+  bool done;
+  TY_TRY(try_other_methods(call, TY_FIND_WEIGHT, &done));
   if (done) return TY_OK;
   job j;
   TY_TRY(describe(&j, call, call->in[0], call->out[0], call->in[1]));

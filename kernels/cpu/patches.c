@@ -48,11 +48,11 @@ static int cut_into_segments(const ty_window *w, ty_span columns, segment *segme
   int count = 0;
   for (int64_t first = line * w->width.positions; first < columns.end;
        first += w->width.positions) {
-    segments[count++] =
-        (segment){z * w->depth.stride - w->depth.padding,
-                  y * w->height.stride - w->height.padding,
-                  {TY_MAX(columns.begin - first, 0), TY_MIN(columns.end - first, w->width.positions)},
-                  first - columns.begin};
+    segments[count++] = (segment){
+        z * w->depth.stride - w->depth.padding,
+        y * w->height.stride - w->height.padding,
+        {TY_MAX(columns.begin - first, 0), TY_MIN(columns.end - first, w->width.positions)},
+        first - columns.begin};
     if (++y < w->height.positions) continue;
     y = 0;
     z++;
@@ -60,50 +60,71 @@ static int cut_into_segments(const ty_window *w, ty_span columns, segment *segme
   return count;
 }
 
-// Elements of a channel that one tap reads, `stride` apart, for columns that follow each other.
+// Elements of a channel, `stride` apart, for columns that follow each other.
 typedef struct run {
   int64_t element, column, count;
 } run;
 
-// They are the same in every channel.
-static int find_runs(const ty_window *w, int64_t tap, const segment *segments, int n_segments,
-                     run *runs) {
+// What one tap reads, which is the same in every channel. A run may go on from one segment into the
+// next, over columns that are in the padding; so those are cleared apart from the runs.
+typedef struct tap_plan {
+  int n_runs, n_padded;
+  run runs[TY_MOST_PATCHES];
+  int16_t padded[TY_MOST_PATCHES];
+} tap_plan;
+
+static void plan_tap(const ty_window *w, int64_t tap, const segment *segments, int n_segments,
+                     tap_plan *plan) {
+  const int64_t stride = w->width.stride;
   int64_t z = tap / w->width.taps / w->height.taps * w->depth.dilation;
   int64_t y = tap / w->width.taps % w->height.taps * w->height.dilation;
   int64_t x = tap % w->width.taps * w->width.dilation - w->width.padding;
-  ty_span inside = ty_span_inside(x, w->width.stride, w->width.positions, w->width.size);
-  int count = 0;
+  ty_span inside = ty_span_inside(x, stride, w->width.positions, w->width.size);
+  int64_t column = 0; // the first that is not planned yet
+  run *last = NULL;
+  plan->n_runs = plan->n_padded = 0;
   for (const segment *s = segments; s < segments + n_segments; s++) {
     int64_t begin = TY_MAX(inside.begin, s->x.begin), end = TY_MIN(inside.end, s->x.end);
     if (begin >= end || s->z + z < 0 || s->z + z >= w->depth.size || s->y + y < 0 ||
         s->y + y >= w->height.size)
       continue;
-    int64_t line = (s->z + z) * w->height.size + s->y + y;
-    runs[count++] =
-        (run){line * w->width.size + x + begin * w->width.stride, s->column + begin, end - begin};
+    while (column < s->column + begin) plan->padded[plan->n_padded++] = (int16_t)column++;
+    int64_t element = ((s->z + z) * w->height.size + s->y + y) * w->width.size + x + begin * stride;
+    if (!last || element - last->element != (column - last->column) * stride) {
+      last = &plan->runs[plan->n_runs++];
+      *last = (run){element, column};
+    }
+    column = s->column + end;
+    last->count = column - last->column;
   }
-  return count;
+  const segment *final = &segments[n_segments - 1];
+  while (column < final->column + final->x.end) plan->padded[plan->n_padded++] = (int16_t)column++;
+}
+
+SPECIALIZED void clear_padded(const tap_plan *plan, char *row, int64_t bytes) {
+  for (int i = 0, count = plan->n_padded; i < count; i++)
+    memset(row + plan->padded[i] * bytes, 0, bytes);
 }
 
 SPECIALIZED void move_block(const ty_patches *p, char *image, ty_span rows, ty_span columns,
                             char *block, int64_t bytes, bool adds) {
   const ty_window *w = &p->window;
-  const int64_t taps = w->depth.taps * w->height.taps * w->width.taps, stride = w->width.stride;
+  const int64_t taps = ty_window_taps(w), stride = w->width.stride;
   const int64_t row_bytes = (columns.end - columns.begin) * bytes;
   const int64_t channel_bytes = ty_window_elements(w) * bytes;
   segment segments[TY_MOST_PATCHES];
-  run runs[TY_MOST_PATCHES];
+  tap_plan plan;
   int n_segments = cut_into_segments(w, columns, segments);
-  if (!adds && (w->depth.padding || w->height.padding || w->width.padding))
-    memset(block, 0, (rows.end - rows.begin) * row_bytes);
   for (int64_t first = rows.begin; first < TY_MIN(rows.end, rows.begin + taps); first++) {
-    int n_runs = find_runs(w, first % taps, segments, n_segments, runs);
+    plan_tap(w, first % taps, segments, n_segments, &plan);
     char *channel = image + first / taps * channel_bytes;
     for (int64_t row = first; row < rows.end; row += taps, channel += channel_bytes) {
       char *own = block + (row - rows.begin) * row_bytes;
-      for (const run *r = runs; r < runs + n_runs; r++)
+      if (adds) clear_padded(&plan, own, bytes);
+      for (const run *r = plan.runs, *end = r + plan.n_runs; r < end; r++)
         move_run(channel + r->element * bytes, own + r->column * bytes, r->count, stride, bytes,
                  adds);
+      if (!adds) clear_padded(&plan, own, bytes);
     }
   }
 }
@@ -114,8 +135,7 @@ void ty_patches_read(const ty_patches *p, const void *image, ty_span rows, ty_sp
   else move_block(p, (char *)image, rows, columns, block, sizeof(double), false);
 }
 
-void ty_patches_add(const ty_patches *p, void *image, ty_span rows, ty_span columns,
-                    const void *block) {
-  if (p->dtype == TY_F32) move_block(p, image, rows, columns, (char *)block, sizeof(float), true);
-  else move_block(p, image, rows, columns, (char *)block, sizeof(double), true);
+void ty_patches_add(const ty_patches *p, void *image, ty_span rows, ty_span columns, void *block) {
+  if (p->dtype == TY_F32) move_block(p, image, rows, columns, block, sizeof(float), true);
+  else move_block(p, image, rows, columns, block, sizeof(double), true);
 }

@@ -1,4 +1,5 @@
-// Pooling, and its gradients. A plane, which is one channel of one image, is the work of one thread.
+// Pooling, and its gradients. A plane, which is one channel of one image, is the work of one
+// thread.
 #include <math.h>
 #include <string.h>
 
@@ -8,7 +9,10 @@
 // Each is inlined into a caller in which `wide`, for f64, is a constant.
 #define SPECIALIZED static inline __attribute__((always_inline))
 
+typedef enum action { LARGEST, INDEX, MEAN, SPREAD, ROUTE } action;
+
 typedef struct job {
+  action action;
   ty_window window;
   void *image, *pooled;
   const ty_call *call;
@@ -18,25 +22,10 @@ typedef struct job {
   bool counts_padding;
 } job;
 
-// The part of a window that is inside the image, along one axis, in elements of a plane.
-typedef struct reach {
-  int64_t first, count, step;
-  double divisor; // of a mean
-} reach;
-
-SPECIALIZED reach reach_of(const job *j, const ty_window_axis *w, int64_t position, int64_t unit) {
-  int64_t start = position * w->stride - w->padding;
-  ty_span taps = ty_span_inside(start, w->dilation, w->taps, w->size);
-  int64_t count = taps.end - taps.begin;
-  int64_t counted = j->counts_padding ? TY_MIN(w->taps, w->size + w->padding - start) : count;
-  return (reach){(start + taps.begin * w->dilation) * unit, count, w->dilation * unit,
-                 (double)counted};
-}
-
 // A window at one position. `corner` is the index in the image of its first element.
 typedef struct box {
   int64_t corner;
-  reach z, y, x;
+  ty_reach z, y, x;
 } box;
 
 #define EACH_ELEMENT(b, at)                                                                        \
@@ -75,10 +64,9 @@ SPECIALIZED int64_t find_largest(const job *j, box b, bool wide) {
   return best;
 }
 
-typedef enum action { LARGEST, INDEX, MEAN, SPREAD, ROUTE } action;
-
 // `origin` is where the plane begins in the image, and `pooled` is the window's index.
-SPECIALIZED void visit(const job *j, int64_t origin, box b, int64_t pooled, action what, bool wide) {
+SPECIALIZED void visit(const job *j, int64_t origin, box b, int64_t pooled, action what,
+                       bool wide) {
   double divisor = b.z.divisor * b.y.divisor * b.x.divisor;
   if (what == LARGEST) {
     store(j->pooled, pooled, load(j->image, find_largest(j, b, wide), wide), wide);
@@ -112,11 +100,11 @@ SPECIALIZED void visit_planes(job j, int64_t begin, int64_t end, action what, bo
     int64_t origin = plane * elements;
     if (what >= SPREAD) memset((char *)j.call->out[0]->data + origin * bytes, 0, elements * bytes);
     for (int64_t z = 0; z < w.depth.positions; z++) {
-      reach zs = reach_of(&j, &w.depth, z, w.height.size * w.width.size);
+      ty_reach zs = ty_reach_at(&w.depth, z, w.height.size * w.width.size, j.counts_padding);
       for (int64_t y = 0; y < w.height.positions; y++) {
-        reach ys = reach_of(&j, &w.height, y, w.width.size);
+        ty_reach ys = ty_reach_at(&w.height, y, w.width.size, j.counts_padding);
         for (int64_t x = 0; x < w.width.positions; x++) {
-          reach xs = reach_of(&j, &w.width, x, 1);
+          ty_reach xs = ty_reach_at(&w.width, x, 1, j.counts_padding);
           box b = {origin + zs.first + ys.first + xs.first, zs, ys, xs};
           visit(&j, origin, b, pooled++, what, wide);
         }
@@ -130,16 +118,21 @@ static void visit_vectors(void *arg, int64_t begin, int64_t end, int worker) {
   const job *j = arg;
   const ty_plane_loops *loops = TY_SIMD_PICK(ty_plane_loops, j->call->runtime->isa);
   int64_t elements = ty_window_elements(&j->window), positions = ty_window_positions(&j->window);
-  bool routes = j->call->n_in > 1;
+  void (*const by_action[])(const ty_pool_planes *) = {[LARGEST] = loops->max_pool,
+                                                       [MEAN] = loops->avg_pool,
+                                                       [SPREAD] = loops->avg_unpool,
+                                                       [ROUTE] = loops->max_unpool};
+  int64_t results = j->action >= SPREAD ? elements : positions;
   for (int64_t plane = begin * loops->lanes; plane < end * loops->lanes; plane += loops->lanes) {
     ty_pool_planes p = {j->window,
                         TY_MIN(loops->lanes, j->planes - plane),
+                        j->counts_padding,
                         (float *)j->image + plane * elements,
                         (float *)j->pooled + plane * positions,
-                        (float *)j->call->out[0]->data + plane * (routes ? elements : positions),
+                        (float *)j->call->out[0]->data + plane * results,
                         j->scratch + worker * j->scratch_floats};
-    (routes ? loops->max_unpool : loops->max_pool)(&p);
-    if (routes) finish_planes(j, plane, p.count);
+    by_action[j->action](&p);
+    if (j->action == ROUTE) finish_planes(j, plane, p.count);
   }
 }
 
@@ -159,20 +152,22 @@ static ty_status run_by_vectors(job *j) {
 }
 
 static ty_status run(const ty_call *call, action what, ty_task task) {
-  enum { FEWEST_PLANES = 3, LARGEST_GATHERED = 1 << 17 };
+  enum { FEWEST_PLANES = 3 };
   const ty_tensor *image = what == SPREAD ? call->out[0] : call->in[what == ROUTE],
                   *pooled = what >= SPREAD ? call->in[0] : call->out[0];
   ty_op_id pool = what == MEAN || what == SPREAD ? TY_OP_avg_pool : TY_OP_max_pool;
-  job j = {.window = ty_pool_window(call, pool, &image->type, &pooled->type),
+  job j = {.action = what,
+           .window = ty_pool_window(call, pool, &image->type, &pooled->type),
            .image = image->data,
            .pooled = pooled->data,
            .call = call,
            .wide = image->type.dtype == TY_F64,
-           .counts_padding = pool == TY_OP_avg_pool && TY_ATTR(call, avg_pool, count_include_pad).i};
+           .counts_padding =
+               pool == TY_OP_avg_pool && TY_ATTR(call, avg_pool, count_include_pad).i};
   j.planes = ty_size_product(&image->type, 0, image->type.rank - j.window.count);
   int64_t elements = ty_window_elements(&j.window);
-  if ((what == LARGEST || what == ROUTE) && !j.wide && j.planes >= FEWEST_PLANES &&
-      elements <= LARGEST_GATHERED && ty_numel(&image->type) && ty_numel(&pooled->type))
+  if (what != INDEX && !j.wide && j.planes >= FEWEST_PLANES &&
+      elements <= TY_MOST_GATHERED_PIXELS && ty_numel(&image->type) && ty_numel(&pooled->type))
     return run_by_vectors(&j);
   ty_parallel(call->runtime->threads, j.planes, ty_grain(4 * elements), task, &j);
   return TY_OK;

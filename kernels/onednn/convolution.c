@@ -6,9 +6,9 @@
 enum {
   TILE_WORK = 1 << 20, // multiply-adds that make a call of oneDNN worth its cost
   ENOUGH_TILES = 16,
-  TILE_BLOCKS = 4,     // of channels: as many as oneDNN holds in registers
+  TILE_BLOCKS = 4,        // of channels: as many as oneDNN holds in registers
   TYPICAL_POSITIONS = 16, // along an axis whose size is not known yet
-  LONGEST_STEP = 64,   // a stride, padding or dilation; oneDNN unrolls its code over them
+  LONGEST_STEP = 64,      // a stride, padding or dilation; oneDNN unrolls its code over them
 };
 
 // The one of the three that is computed.
@@ -57,11 +57,9 @@ static dnnl_memory_desc_t describe_weight(const problem *p, const int64_t *strid
   dnnl_memory_desc_t memory = {0};
   if (strides) {
     memcpy(steps + 1, strides, weight->rank * sizeof *steps);
-    ty_dnnl.memory_desc_init_by_strides(&memory, rank, sizes + skipped, dnnl_f32,
-                                        steps + skipped);
+    ty_dnnl.memory_desc_init_by_strides(&memory, rank, sizes + skipped, dnnl_f32, steps + skipped);
   } else {
-    ty_dnnl.memory_desc_init_by_tag(&memory, rank, sizes + skipped, dnnl_f32,
-                                    dnnl_format_tag_any);
+    ty_dnnl.memory_desc_init_by_tag(&memory, rank, sizes + skipped, dnnl_f32, dnnl_format_tag_any);
   }
   return memory;
 }
@@ -112,10 +110,7 @@ static int64_t cut_batch(problem *p, int64_t most_tiles) {
 static int64_t cut_channels(problem *p) {
   ty_type *result = &p->types[p->goal];
   int64_t channels = result->shape[1], block = ty_layout_block(result->layout);
-  if (result->shape[0] > 1 || p->groups > 1 ||
-      work_of(p) <
-          2 * TILE_WORK)
-    return 1;
+  if (result->shape[0] > 1 || p->groups > 1 || work_of(p) < 2 * TILE_WORK) return 1;
   result->shape[1] = p->types[WEIGHT].shape[p->goal == IMAGE] =
       ty_onednn_exact_part(channels, block, TILE_BLOCKS * block);
   return channels / result->shape[1];

@@ -8,7 +8,9 @@
 // The bits of 2^48. No sum of products of smaller numbers overflows, in any order.
 enum { ORDINARY_BELOW = (127 + 48) << 23 };
 
-enum { MOST_TENSORS = 3 + TY_MOST_WINDOW_AXES }; // the operands and the result of a gradient of a convolution
+enum {
+  MOST_TENSORS = 3 + TY_MOST_WINDOW_AXES
+}; // the operands and the result of a gradient of a convolution
 
 typedef struct job {
   const ty_call *call;

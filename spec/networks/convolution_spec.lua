@@ -82,6 +82,12 @@ local CASES = {
   { "one of everything", x = { 1, 1, 1, 1 }, w = { 1, 1, 1, 1 }, options = {} },
   { "one place", x = { 2, 3, 2, 2 }, w = { 4, 3, 2, 2 }, options = {} },
   { "a group a channel", x = { 2, 40, 6, 6 }, w = { 40, 1, 3, 3 }, options = { groups = 40 } },
+  {
+    "a group a channel, and every option",
+    x = { 2, 19, 7, 150 },
+    w = { 19, 1, 2, 3 },
+    options = { stride = 2, padding = { 3, 1 }, dilation = { 2, 3 }, groups = 19 },
+  },
   { "windows all in padding", x = { 1, 2, 2, 3 }, w = { 2, 2, 2, 2 }, options = { padding = 4 } },
   {
     "every option",

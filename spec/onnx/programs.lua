@@ -40,7 +40,10 @@ add("windows along one and three axes", function()
   local x, results = ty.data("x", { "n", 2, 5, 6, 7 }), {}
   for axes, image in pairs { [1] = x:flatten(3, 5), [3] = x } do
     local function op(name) return ty[name .. axes .. "d"] end
-    local w = ty.range(1, 4 << axes):to("f32"):sin():reshape { table.unpack({ 2, 2, 2, 2, 2 }, 1, axes + 2) }
+    local w = ty.range(1, 4 << axes)
+      :to("f32")
+      :sin()
+      :reshape { table.unpack({ 2, 2, 2, 2, 2 }, 1, axes + 2) }
     results["along" .. axes] = {
       conv = op "conv"(image, w, { stride = 2, padding = 1 }),
       transposed = op "conv_transpose"(image, w, { stride = 2, padding = 1, output_padding = 1 }),

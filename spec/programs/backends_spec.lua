@@ -81,8 +81,14 @@ describe("oneDNN", function()
         assert.equal(1, taken(lowered, op), op)
       end
       assert.equal(2, #transfers(lowered))
-      local gradients = ty.grad(function(p) return ty["conv" .. axes .. "d"](p[1], p[2]):sin():sum() end)
-      lowered = agree(function(a) return table.unpack(gradients { a, layers[1].weight }) end, x, 1e-3)
+      local gradients = ty.grad(
+        function(p) return ty["conv" .. axes .. "d"](p[1], p[2]):sin():sum() end
+      )
+      lowered = agree(
+        function(a) return table.unpack(gradients { a, layers[1].weight }) end,
+        x,
+        1e-3
+      )
       assert.equal(1, taken(lowered, "convolve_to_weight"))
     end
   end)

@@ -86,7 +86,7 @@ ty_parse_options ty_parse_options_of(ty_parse_host *host, const char *name) {
 
 static const char *const type_names[] = {
     [TY_PARAM_TENSOR] = "tensor",       [TY_PARAM_TENSORS] = "tensors",   [TY_PARAM_INT] = "int",
-    [TY_PARAM_PER_AXIS] = "per_axis",           [TY_PARAM_FLOAT] = "float",       [TY_PARAM_BOOL] = "bool",
+    [TY_PARAM_PER_AXIS] = "per_axis",   [TY_PARAM_FLOAT] = "float",       [TY_PARAM_BOOL] = "bool",
     [TY_PARAM_STRING] = "string",       [TY_PARAM_DTYPE] = "dtype",       [TY_PARAM_BASE] = "base",
     [TY_PARAM_AXIS] = "axis",           [TY_PARAM_NEW_AXIS] = "new_axis", [TY_PARAM_AXES] = "axes",
     [TY_PARAM_AXIS_LIST] = "axis_list", [TY_PARAM_SHAPE] = "shape",       [TY_PARAM_DATA] = "data",

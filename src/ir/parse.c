@@ -26,7 +26,7 @@ typedef struct op_line {
   TY_VEC(ty_value *) in;
   TY_VEC(ty_type) types;
   ty_attr attrs[TY_MAX_PARAMS];
-  unsigned given; // a bit for each attribute
+  unsigned given;      // a bit for each attribute
   int64_t window_axes; // if the op's name tells
   const char *variable, *backend;
   ty_dtype key_dtype;
@@ -199,8 +199,8 @@ static ty_status read_data(ty_parser *p, op_line *l, ty_attr *attr) {
   return TY_OK;
 }
 
-// One number stands for all axes of a window. Pooling has as many as its size, which is required and
-// comes first, and a convolution has those that follow the batch and the channels.
+// One number stands for all axes of a window. Pooling has as many as its size, which is required
+// and comes first, and a convolution has those that follow the batch and the channels.
 static ty_status fit_to_window(ty_parser *p, op_line *l, const ty_param *param, ty_ints *list) {
   if (!l->window_axes && param->form == TY_REQUIRED) l->window_axes = list->count;
   else if (!l->window_axes && l->in.count) l->window_axes = ty_type_of(l->in.items[0])->rank - 2;

@@ -58,8 +58,7 @@ bool ty_key_add_attrs(ty_words *key, const ty_args *args) {
 static ty_attr read_attr(const uint64_t **at, ty_param_type type) {
   size_t size;
   if (type == TY_PARAM_VARIABLE) return *at += 2, (ty_attr){.i = (int64_t)(*at)[-2]};
-  if (type != TY_PARAM_STRING && !ty_is_list(type))
-    return (ty_attr){.i = (int64_t) * (*at)++};
+  if (type != TY_PARAM_STRING && !ty_is_list(type)) return (ty_attr){.i = (int64_t) * (*at)++};
   const void *data = take_bytes(at, &size);
   return type == TY_PARAM_STRING ? (ty_attr){.string = size ? data : NULL}
                                  : (ty_attr){.ints = {(int64_t)(size / sizeof(int64_t)), data}};

@@ -113,32 +113,32 @@ static void grad_avg_unpool(ty_builder *b, const ty_grad *g) {
 }
 
 // Adaptive pooling cuts an axis of `size` elements into `count` windows. Window `i` reaches from
-// floor(i * size / count) up to ceil((i + 1) * size / count).
-static ty_value *adapt_axis(ty_builder *b, ty_op_id pool, ty_value *x, int axis, int64_t count) {
-  int64_t known = ty_type_of(x)->shape[axis];
-  ty_value *size = ty_cast(b, ty_size(b, x, axis), TY_I64);
+// floor(i * size / count) up to ceil((i + 1) * size / count). This pools the first axis, so that
+// all it moves and compares is whole rows.
+static ty_value *adapt_first_axis(ty_builder *b, ty_op_id pool, ty_value *x, int64_t count) {
+  ty_value *size = ty_size(b, x, 0);
+  if (!size) return NULL;
+  ty_value *longest = size->weak ? INT((size->number.i + 2 * count - 2) / count)
+                                 : OP2(idiv, ADD(size, INT(2 * count - 2)), INT(count));
   ty_value *starts = MUL(ty_unsqueeze(b, EMIT(iota, (INT(count)), {0}), 1), size);
   ty_value *begins = OP2(idiv, starts, INT(count));
   ty_value *ends = OP2(idiv, ADD(ADD(starts, size), INT(count - 1)), INT(count));
-  ty_value *longest = known >= 0 ? INT(TY_CEIL_DIV(known, count) + 1)
-                                 : ADD(OP2(idiv, size, INT(count)), INT(2));
   // [count, longest]. A shorter window repeats its last element.
   ty_value *indices = ADD(begins, EMIT(iota, (longest), {0}));
   ty_value *inside = OP2(minimum, indices, SUB(ends, INT(1)));
-  ty_value *windows = APPLY(take, (x, inside), .axis.i = axis, .base.i = 0);
+  ty_value *windows = APPLY(take, (x, inside), .axis.i = 0, .base.i = 0);
   if (pool == TY_OP_max_pool) {
     // The first of equals gets the whole gradient, as in `max_pool`.
-    ty_value *winners = APPLY(argmax, (windows), .axis.i = axis + 1, .keepdims.i = true);
-    return ty_squeeze(b, APPLY(gather, (windows, winners), .axis.i = axis + 1), axis + 1);
+    ty_value *winners = APPLY(argmax, (windows), .axis.i = 1, .keepdims.i = true);
+    return ty_squeeze(b, APPLY(gather, (windows, winners), .axis.i = 1), 1);
   }
   ty_value *is_own = OP2(lt, indices, ends);
   ty_value *lengths = ty_squeeze(b, ty_cast(b, SUB(ends, begins), ty_dtype_of(x)), 1);
-  for (int later = axis + 1; later < ty_rank_of(x); later++) {
+  for (int axis = 1; axis < ty_rank_of(x); axis++) {
     is_own = ty_unsqueeze(b, is_own, 2);
     lengths = ty_unsqueeze(b, lengths, 1);
   }
-  ty_value *terms = WHERE(is_own, windows, INT(0));
-  return DIV(ty_reduce(b, TY_OP_sum, terms, 1 << (axis + 1), false), lengths);
+  return DIV(ty_reduce(b, TY_OP_sum, WHERE(is_own, windows, INT(0)), 1 << 1, false), lengths);
 }
 
 // Along the axes that are known to divide evenly, it is ordinary pooling.
@@ -160,9 +160,11 @@ static ty_value *build_adaptive(ty_builder *b, ty_op_id pool, const ty_args *arg
   if (b->status) return NULL;
   ty_value *x = ty_to_float(b, args->in[0]);
   if (whole_axes) x = ty_reduce(b, TY_OP_mean, x, whole_axes, true);
-  for (int i = (int)counts.count - 1; i >= 0 && !b->status; i--)
-    if (taps[i] == 1 && ty_type_of(x)->shape[first + i] != counts.at[i])
-      x = adapt_axis(b, pool, x, first + i, counts.at[i]);
+  for (int i = (int)counts.count - 1; i >= 0 && !b->status; i--) {
+    if (taps[i] > 1 || ty_type_of(x)->shape[first + i] == counts.at[i]) continue;
+    x = adapt_first_axis(b, pool, ty_transpose(b, x, 0, first + i), counts.at[i]);
+    x = ty_transpose(b, x, 0, first + i);
+  }
   if (memcmp(taps, ones, counts.count * sizeof *taps) == 0) return x;
   ty_attr size = {.ints = {counts.count, taps}}, padding = {.ints = {counts.count, zeros}};
   if (pool == TY_OP_avg_pool) return EMIT(avg_pool, (x), size, size, padding);

@@ -84,7 +84,8 @@ static ty_value *build_interpolate(ty_builder *b, const ty_args *args) {
     resizing r = has_size(args)
                      ? resize_to(b, x, axis, TY_ATTR(args, interpolate, size).ints.at[axis - 2])
                      : resize_by(b, x, axis, TY_ATTR(args, interpolate, scale_factor).f);
-    x = linear ? resize_linear(b, x, r, TY_ATTR(args, interpolate, align_corners).i) : resize_nearest(b, x, r);
+    x = linear ? resize_linear(b, x, r, TY_ATTR(args, interpolate, align_corners).i)
+               : resize_nearest(b, x, r);
   }
   return x;
 }

@@ -9,7 +9,8 @@ static ty_status infer_transfer(ty_call *call) {
   if (!ty_layout_parse(name, strlen(name), &type.layout))
     return TY_INVALID("there is no layout '%s'", name);
   if (!ty_can_be_blocked(&type))
-    return TY_INVALID("x must be [batch, channels] and one to three more axes, not %s", TY_SHOW(&type));
+    return TY_INVALID("x must be [batch, channels] and one to three more axes, not %s",
+                      TY_SHOW(&type));
   return ty_result(call, type);
 }
 

@@ -37,7 +37,7 @@ static ty_status count_along(ty_window_axis *w, bool ceil_mode) {
   TY_TRY(check_positive("dilation", w->dilation));
   w->positions = TY_UNKNOWN;
   if (w->size < 0 || w->taps < 0) return TY_OK;
-  int64_t padded = w->size + 2 * w->padding, last;
+  int64_t padded = ty_padded_size(w), last;
   if (__builtin_mul_overflow(w->taps - 1, w->dilation, &last)) last = INT64_MAX;
   int64_t room = padded - 1 - last + (ceil_mode ? w->stride - 1 : 0);
   if (room < 0)

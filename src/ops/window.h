@@ -15,8 +15,8 @@ ty_status ty_check_window_lists(const ty_call *call, ty_op_id op, int64_t count)
 // TY_UNKNOWN where the size or the taps are. `ceil_mode` adds a last one that hangs over the end.
 ty_status ty_count_positions(ty_window *window, bool ceil_mode, ty_type *result);
 
-// A stride loses the sizes that a window slides along, so a gradient takes them as its last operands.
-// This emits `args` with `sizes` after its own operands.
+// A stride loses the sizes that a window slides along, so a gradient takes them as its last
+// operands. This emits `args` with `sizes` after its own operands.
 ty_value *ty_emit_with_sizes(ty_builder *b, const ty_args *args, ty_sizes sizes);
 ty_sizes ty_last_sizes(ty_builder *b, ty_value *x, int count);
 // Sets the last `count` sizes of `type` from the operands that follow the first `n_tensors`.

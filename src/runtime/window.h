@@ -11,6 +11,8 @@ typedef struct ty_window_axis {
   int64_t positions;
 } ty_window_axis;
 
+static inline int64_t ty_padded_size(const ty_window_axis *w) { return w->size + 2 * w->padding; }
+
 // Every window has all three axes. The first of them have size 1 if the image lacks them, so one
 // kernel serves any number.
 typedef struct ty_window {
@@ -28,17 +30,20 @@ static inline ty_window_axis *ty_window_at(ty_window *w, int axis) {
   return &w->axes[TY_MOST_WINDOW_AXES - w->count + axis];
 }
 
-// The elements in one channel of the image, and the positions of the window on it.
+// For one channel: the elements of the image, the taps of the window, and its positions.
 static inline int64_t ty_window_elements(const ty_window *w) {
   return w->depth.size * w->height.size * w->width.size;
+}
+static inline int64_t ty_window_taps(const ty_window *w) {
+  return w->depth.taps * w->height.taps * w->width.taps;
 }
 static inline int64_t ty_window_positions(const ty_window *w) {
   return w->depth.positions * w->height.positions * w->width.positions;
 }
 
 // The positions are the last sizes of `output` or `pooled`. Inference has none yet, and gives NULL.
-ty_window ty_convolution_window(const ty_call *call, const ty_type *image,
-                                const ty_type *weight, const ty_type *output);
+ty_window ty_convolution_window(const ty_call *call, const ty_type *image, const ty_type *weight,
+                                const ty_type *output);
 // `pool` is `max_pool` or `avg_pool`, whichever the call has the attributes of.
 ty_window ty_pool_window(const ty_call *call, ty_op_id pool, const ty_type *image,
                          const ty_type *pooled);

@@ -19,8 +19,8 @@ typedef enum __attribute__((packed)) ty_kind {
 
 // How the elements of a dense tensor lie in memory. Only the values of a lowered program have other
 // layouts than the plain one. A blocked layout is for `[batch, channels]` and one to three more
-// axes: channels are gathered in blocks, which are the innermost axis, and zeros fill the last block.
-// Strides mean nothing in it.
+// axes: channels are gathered in blocks, which are the innermost axis, and zeros fill the last
+// block. Strides mean nothing in it.
 typedef enum __attribute__((packed)) ty_layout {
   TY_PLAIN,
   TY_NCHW8C,

@@ -66,31 +66,15 @@ static void scatter(float *planes, const float *origin, const ty_planes *shape) 
   OVER_SQUARES(scatter_square, planes + at, origin)
 }
 
-static ty_planes dense_planes(int64_t count, int64_t pixels) {
-  return (ty_planes){count, pixels, 1, pixels, pixels * LANES_f32, LANES_f32};
-}
-
-// The part of a window that is inside the image, in floats among the gathered pixels.
-typedef struct reach {
-  int64_t first, count, step;
-} reach;
-
-TY_INLINE reach reach_of(const ty_window_axis *w, int64_t position, int64_t unit) {
-  int64_t start = position * w->stride - w->padding;
-  ty_span taps = ty_span_inside(start, w->dilation, w->taps, w->size);
-  return (reach){(start + taps.begin * w->dilation) * unit, taps.end - taps.begin,
-                 w->dilation * unit};
-}
-
 #define EACH_TAP(at)                                                                               \
   for (int64_t z = 0; z < zs.count; z++)                                                           \
-    _Pragma("GCC unroll 3") for (int64_t y = 0; y < ys.count; y++)                                 \
-        _Pragma("GCC unroll 3") for (int64_t x = 0, at = z * zs.step + y * ys.step; x < xs.count;  \
-                                     x++, at += xs.step)
+  _Pragma("GCC unroll 3") for (int64_t y = 0; y < ys.count; y++)                                   \
+      _Pragma("GCC unroll 3") for (int64_t x = 0, at = z * zs.step + y * ys.step; x < xs.count;    \
+                                   x++, at += xs.step)
 
 // The first largest element wins, or the last NaN. With `gradient`, that goes to the winner.
-TY_INLINE vf32 take_window(const float *image, reach zs, reach ys, reach xs, float *sums,
-                           const float *gradient) {
+TY_INLINE vf32 take_largest(const float *image, ty_reach zs, ty_reach ys, ty_reach xs, float *sums,
+                            const float *gradient) {
   int64_t corner = zs.first + ys.first + xs.first;
   vf32 largest = splat_f32(-INFINITY);
   mf32 winner = {0}, tap = {0};
@@ -111,46 +95,78 @@ TY_INLINE vf32 take_window(const float *image, reach zs, reach ys, reach xs, flo
   return largest;
 }
 
+// Means are worked out in f64, and so have the bits of those of single planes.
+typedef double widened __attribute__((vector_size(2 * VECTOR_BYTES)));
+#define WIDEN(from) __builtin_convertvector(load_f32(from), widened)
+
+typedef enum action { LARGEST, ROUTE, MEAN, SPREAD } action;
+
+// ROUTE and SPREAD add the gradient at `pooled` to `sums`. The others write it.
+TY_INLINE void take_window(action what, const float *image, float *pooled, float *sums, ty_reach zs,
+                           ty_reach ys, ty_reach xs) {
+  int64_t corner = zs.first + ys.first + xs.first;
+  double divisor = zs.divisor * ys.divisor * xs.divisor;
+  if (what == LARGEST) {
+    store_f32(pooled, take_largest(image, zs, ys, xs, NULL, NULL));
+  } else if (what == ROUTE) {
+    take_largest(image, zs, ys, xs, sums, pooled);
+  } else if (what == MEAN) {
+    widened sum = {0};
+    EACH_TAP(at) sum += WIDEN(image + corner + at);
+    store_f32(pooled, __builtin_convertvector(sum / divisor, vf32));
+  } else {
+    widened share = WIDEN(pooled) / divisor;
+    EACH_TAP(at) {
+      float *to = sums + corner + at;
+      store_f32(to, __builtin_convertvector(WIDEN(to) + share, vf32));
+    }
+  }
+}
+
+TY_INLINE ty_reach with_count(ty_reach reach, int64_t count) {
+  reach.count = count;
+  return reach;
+}
+
 // Windows of the usual sizes are unrolled.
-TY_INLINE void take_windows(const ty_pool_planes *p, const float *image, float *pooled,
+TY_INLINE void take_windows(action what, const ty_pool_planes *p, const float *image, float *pooled,
                             float *sums) {
   const ty_window w = p->window;
+  const int64_t row = w.width.size * LANES_f32;
   for (int64_t z = 0; z < w.depth.positions; z++) {
-    reach zs = reach_of(&w.depth, z, w.height.size * w.width.size * LANES_f32);
+    ty_reach zs = ty_reach_at(&w.depth, z, w.height.size * row, p->counts_padding);
     for (int64_t y = 0; y < w.height.positions; y++) {
-      reach ys = reach_of(&w.height, y, w.width.size * LANES_f32);
+      ty_reach ys = ty_reach_at(&w.height, y, row, p->counts_padding);
       for (int64_t x = 0; x < w.width.positions; x++, pooled += LANES_f32) {
-        reach xs = reach_of(&w.width, x, LANES_f32);
-#define SIDE(n)                                                                                    \
-  take_window(image, zs, (reach){ys.first, n, ys.step}, (reach){xs.first, n, xs.step}, sums, pooled)
-        vf32 largest = ys.count == 2 && xs.count == 2   ? SIDE(2)
-                       : ys.count == 3 && xs.count == 3 ? SIDE(3)
-                                                        : take_window(image, zs, ys, xs, sums, pooled);
-        if (!sums) store_f32(pooled, largest);
+        ty_reach xs = ty_reach_at(&w.width, x, LANES_f32, p->counts_padding);
+        if (ys.count == 2 && xs.count == 2)
+          take_window(what, image, pooled, sums, zs, with_count(ys, 2), with_count(xs, 2));
+        else if (ys.count == 3 && xs.count == 3)
+          take_window(what, image, pooled, sums, zs, with_count(ys, 3), with_count(xs, 3));
+        else take_window(what, image, pooled, sums, zs, ys, xs);
       }
     }
   }
 }
 
-static void max_pool(const ty_pool_planes *p) {
-  ty_planes large = dense_planes(p->count, ty_window_elements(&p->window)),
-            small = dense_planes(p->count, ty_window_positions(&p->window));
-  float *image = p->scratch, *pooled = image + large.row_step;
-  gather(image, p->image, &large);
-  take_windows(p, image, pooled, NULL);
-  scatter(p->result, pooled, &small);
-}
-
-static void max_unpool(const ty_pool_planes *p) {
-  ty_planes large = dense_planes(p->count, ty_window_elements(&p->window)),
-            small = dense_planes(p->count, ty_window_positions(&p->window));
+TY_INLINE void pool(action what, const ty_pool_planes *p) {
+  ty_planes large = ty_whole_planes(p->count, ty_window_elements(&p->window), LANES_f32);
+  ty_planes small = ty_whole_planes(p->count, ty_window_positions(&p->window), LANES_f32);
   float *image = p->scratch, *pooled = image + large.row_step, *sums = pooled + small.row_step;
-  gather(image, p->image, &large);
-  gather(pooled, p->pooled, &small);
-  memset(sums, 0, large.row_step * sizeof *sums);
-  take_windows(p, image, pooled, sums);
-  scatter(p->result, sums, &large);
+  bool is_gradient = what == ROUTE || what == SPREAD;
+  if (what != SPREAD) gather(image, p->image, &large);
+  if (is_gradient) {
+    gather(pooled, p->pooled, &small);
+    memset(sums, 0, large.row_step * sizeof *sums);
+  }
+  take_windows(what, p, image, pooled, sums);
+  scatter(p->result, is_gradient ? sums : pooled, is_gradient ? &large : &small);
 }
 
-const ty_plane_loops TY_SIMD_NAME(ty_plane_loops) = {LANES_f32, gather, scatter, max_pool,
-                                                     max_unpool};
+static void max_pool(const ty_pool_planes *p) { pool(LARGEST, p); }
+static void max_unpool(const ty_pool_planes *p) { pool(ROUTE, p); }
+static void avg_pool(const ty_pool_planes *p) { pool(MEAN, p); }
+static void avg_unpool(const ty_pool_planes *p) { pool(SPREAD, p); }
+
+const ty_plane_loops TY_SIMD_NAME(ty_plane_loops) = {LANES_f32,  gather,   scatter,   max_pool,
+                                                     max_unpool, avg_pool, avg_unpool};

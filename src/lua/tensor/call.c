@@ -83,14 +83,15 @@ static const char *module_of(const ty_op_def *def) {
 
 // The table on top gets `types`, by the names of the parameters that a script can give.
 static void set_parameter_types(lua_State *L, const ty_op_def *def) {
-  static const char *const names[] = {[TY_PARAM_TENSOR] = "tensor",  [TY_PARAM_TENSORS] = "tensors",
-                                      [TY_PARAM_INT] = "int",        [TY_PARAM_PER_AXIS] = "per_axis",
-                                      [TY_PARAM_FLOAT] = "float",    [TY_PARAM_BOOL] = "bool",
-                                      [TY_PARAM_STRING] = "string",  [TY_PARAM_DTYPE] = "dtype",
-                                      [TY_PARAM_BASE] = "base",      [TY_PARAM_AXIS] = "int",
-                                      [TY_PARAM_NEW_AXIS] = "int",   [TY_PARAM_AXES] = "axes",
-                                      [TY_PARAM_AXIS_LIST] = "ints", [TY_PARAM_SHAPE] = "shape",
-                                      [TY_PARAM_PADDING] = "padding"};
+  static const char *const names[] = {
+      [TY_PARAM_TENSOR] = "tensor",  [TY_PARAM_TENSORS] = "tensors",
+      [TY_PARAM_INT] = "int",        [TY_PARAM_PER_AXIS] = "per_axis",
+      [TY_PARAM_FLOAT] = "float",    [TY_PARAM_BOOL] = "bool",
+      [TY_PARAM_STRING] = "string",  [TY_PARAM_DTYPE] = "dtype",
+      [TY_PARAM_BASE] = "base",      [TY_PARAM_AXIS] = "int",
+      [TY_PARAM_NEW_AXIS] = "int",   [TY_PARAM_AXES] = "axes",
+      [TY_PARAM_AXIS_LIST] = "ints", [TY_PARAM_SHAPE] = "shape",
+      [TY_PARAM_PADDING] = "padding"};
   lua_newtable(L);
   for (const ty_param *param = def->params; param->name; param++)
     if (param->type < TY_COUNT(names)) ty_lua_set_string(L, param->name, names[param->type]);

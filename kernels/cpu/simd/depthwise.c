@@ -1,0 +1,148 @@
+// Convolving gathered planes, each with its own filter. The padding is gathered too, as zeros, so
+// every tap of every position is a whole vector at a fixed offset.
+#include "kernels/cpu/convolution.h"
+#include "kernels/cpu/planes.h"
+#include "kernels/cpu/simd/simd.h"
+
+enum {
+  LONGEST_STRIP = 64, // of positions, whose pixels stay in the first-level cache
+  SUMS = 4,           // that are under way at once
+};
+
+#define LOOPS (&TY_SIMD_NAME(ty_plane_loops))
+
+// Steps and offsets are in floats.
+typedef struct gathered {
+  float *image, *weight, *output;
+  int64_t *offsets; // of each tap, from the first
+  int64_t taps, row_step, slice_step, position_step;
+  ty_planes filters, outputs;
+} gathered;
+
+static gathered lay_out(const ty_depthwise_planes *p) {
+  const ty_window *w = &p->window;
+  gathered g = {.image = p->scratch,
+                .taps = ty_window_taps(w),
+                .row_step = ty_padded_size(&w->width) * LANES_f32,
+                .position_step = w->width.stride * LANES_f32};
+  g.slice_step = ty_padded_size(&w->height) * g.row_step;
+  g.filters = ty_whole_planes(p->count, g.taps, LANES_f32);
+  g.outputs = ty_whole_planes(p->count, ty_window_positions(w), LANES_f32);
+  g.weight = g.image + ty_padded_size(&w->depth) * g.slice_step;
+  g.output = g.weight + g.filters.row_step;
+  g.offsets = (int64_t *)(g.output + g.outputs.row_step);
+  int64_t *offset = g.offsets;
+  for (int64_t z = 0; z < w->depth.taps; z++)
+    for (int64_t y = 0; y < w->height.taps; y++)
+      for (int64_t x = 0; x < w->width.taps; x++)
+        *offset++ = z * w->depth.dilation * g.slice_step + y * w->height.dilation * g.row_step +
+                    x * w->width.dilation * LANES_f32;
+  return g;
+}
+
+static void clear_image(const gathered *g) {
+  memset(g->image, 0, (g->weight - g->image) * sizeof(float));
+}
+
+// Between the planes and the inside of the padded image.
+static void move_image(const ty_depthwise_planes *p, const gathered *g, bool gathers) {
+  const ty_window *w = &p->window;
+  ty_planes slice = {p->count,      ty_window_elements(w), w->height.size,
+                     w->width.size, g->row_step,           LANES_f32};
+  if (gathers && (w->depth.padding || w->height.padding || w->width.padding)) clear_image(g);
+  for (int64_t z = 0; z < w->depth.size; z++) {
+    float *plain = p->image + z * slice.height * slice.width;
+    float *inside = g->image + (z + w->depth.padding) * g->slice_step +
+                    w->height.padding * g->row_step + w->width.padding * LANES_f32;
+    if (gathers) LOOPS->gather(inside, plain, &slice);
+    else LOOPS->scatter(plain, inside, &slice);
+  }
+}
+
+// Works on `count` positions along the last axis. `image` is at the first tap of the first.
+typedef void strip_loop(const gathered *g, float *image, float *output, int64_t count);
+
+TY_INLINE void each_strip(const ty_window *w, const gathered *g, strip_loop *loop) {
+  float *output = g->output;
+  for (int64_t z = 0; z < w->depth.positions; z++)
+    for (int64_t y = 0; y < w->height.positions; y++) {
+      float *row =
+          g->image + z * w->depth.stride * g->slice_step + y * w->height.stride * g->row_step;
+      for (int64_t x = 0; x < w->width.positions; x += LONGEST_STRIP)
+        loop(g, row + x * g->position_step, output + x * LANES_f32,
+             TY_MIN(w->width.positions - x, LONGEST_STRIP));
+      output += w->width.positions * LANES_f32;
+    }
+}
+
+// `count` is a constant, so that the sums live in registers.
+TY_INLINE void sum_taps(const gathered *g, const float *image, float *output, int count) {
+  vf32 sums[SUMS] = {0};
+  for (int64_t tap = 0; tap < g->taps; tap++) {
+    vf32 weight = load_f32(g->weight + tap * LANES_f32);
+    const float *first = image + g->offsets[tap];
+    UNROLLED(i, count) sums[i] = fma_f32(weight, load_f32(first + i * g->position_step), sums[i]);
+  }
+  UNROLLED(i, count) store_f32(output + i * LANES_f32, sums[i]);
+}
+
+static void find_outputs(const gathered *g, float *image, float *output, int64_t count) {
+  int64_t x = 0;
+  for (; x + SUMS <= count; x += SUMS)
+    sum_taps(g, image + x * g->position_step, output + x * LANES_f32, SUMS);
+  for (; x < count; x++) sum_taps(g, image + x * g->position_step, output + x * LANES_f32, 1);
+}
+
+static void add_to_image(const gathered *g, float *image, float *output, int64_t count) {
+  const int64_t step = g->position_step;
+  for (int64_t tap = 0; tap < g->taps; tap++) {
+    vf32 weight = load_f32(g->weight + tap * LANES_f32);
+    float *to = image + g->offsets[tap];
+    for (int64_t x = 0; x < count; x++, to += step)
+      store_f32(to, fma_f32(weight, load_f32(output + x * LANES_f32), load_f32(to)));
+  }
+}
+
+static void add_to_weight(const gathered *g, float *image, float *output, int64_t count) {
+  const int64_t step = g->position_step;
+  for (int64_t tap = 0; tap < g->taps; tap++) {
+    const float *from = image + g->offsets[tap];
+    vf32 sums[SUMS] = {0};
+    for (int64_t x = 0; x < count; x += SUMS) UNROLLED(i, SUMS) {
+        if (x + i == count) break;
+        sums[i] = fma_f32(load_f32(from + (x + i) * step), load_f32(output + (x + i) * LANES_f32),
+                          sums[i]);
+      }
+    float *to = g->weight + tap * LANES_f32;
+    store_f32(to, load_f32(to) + ((sums[0] + sums[1]) + (sums[2] + sums[3])));
+  }
+}
+
+static void find_output(const ty_depthwise_planes *p) {
+  gathered g = lay_out(p);
+  move_image(p, &g, true);
+  LOOPS->gather(g.weight, p->weight, &g.filters);
+  each_strip(&p->window, &g, find_outputs);
+  LOOPS->scatter(p->output, g.output, &g.outputs);
+}
+
+static void find_image(const ty_depthwise_planes *p) {
+  gathered g = lay_out(p);
+  clear_image(&g);
+  LOOPS->gather(g.weight, p->weight, &g.filters);
+  LOOPS->gather(g.output, p->output, &g.outputs);
+  each_strip(&p->window, &g, add_to_image);
+  move_image(p, &g, false);
+}
+
+static void find_weight(const ty_depthwise_planes *p) {
+  gathered g = lay_out(p);
+  move_image(p, &g, true);
+  memset(g.weight, 0, g.filters.row_step * sizeof(float));
+  LOOPS->gather(g.output, p->output, &g.outputs);
+  each_strip(&p->window, &g, add_to_weight);
+  LOOPS->scatter(p->weight, g.weight, &g.filters);
+}
+
+const ty_depthwise_loops TY_SIMD_NAME(ty_depthwise_loops) = {
+    {[TY_FIND_OUTPUT] = find_output, [TY_FIND_IMAGE] = find_image, [TY_FIND_WEIGHT] = find_weight}};
