@@ -4,7 +4,7 @@ file(GLOB CUDA_SOURCES CONFIGURE_DEPENDS kernels/gpu/cuda/*.c)
 
 # For the specs: the driver on its own, a check of kernels with NVRTC, and a mock of the libraries.
 if(TYCHO_BUILD_SPECS OR NOT DEFINED TYCHO_BUILD_SPECS)
-  set(CUDA_BASE alloc arena map printable status text vec)
+  set(CUDA_BASE alloc arena map status text vec)
   list(TRANSFORM CUDA_BASE REPLACE ".+" "src/base/\\0.c")
   add_library(cuda_alone STATIC ${CUDA_SOURCES} ${CUDA_BASE})
   target_link_libraries(cuda_alone PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)

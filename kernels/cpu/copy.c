@@ -78,6 +78,7 @@ static void copy_transposed(int threads, job *j, int64_t count) {
 }
 
 void ty_cpu_copy(const ty_runtime *runtime, const ty_tensor *to, const ty_tensor *from) {
+  assert(!to->type.place && !from->type.place);
   job j = {ty_walk_over(to, &to->type), ty_walk_over(from, &to->type), to->data, from->data};
   int64_t count = ty_numel(&to->type);
   if (is_flat(&j.to) && crowds_cache(&j.from)) copy_transposed(runtime->threads, &j, count);

@@ -1,7 +1,7 @@
 #include "kernels/cpu/entry_lists.h"
 
 #include "src/base/map.h"
-#include "src/tensor/host_memory.h"
+#include "src/tensor/tensor.h"
 
 typedef enum fact { IN_RANGE, GROUPS, ROWS } fact;
 

@@ -1,6 +1,6 @@
 #include "kernels/cpu/expanded.h"
 
-#include "src/tensor/host_memory.h"
+#include "src/tensor/tensor.h"
 
 ty_status ty_check_expanded(const ty_call *call, int count) {
   for (int i = 0; i < count; i++) {

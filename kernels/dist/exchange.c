@@ -4,7 +4,7 @@
 #include "kernels/dist/launch.h"
 #include "kernels/dist/wire.h"
 #include "src/base/log.h"
-#include "src/tensor/host_memory.h"
+#include "src/tensor/tensor.h"
 
 // Up to here, sending all to everyone costs less than one more round.
 enum { MOST_SENT_WHOLE = 32 << 10 };

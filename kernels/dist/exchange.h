@@ -39,6 +39,7 @@ ty_status ty_exchange_new(const ty_runtime *runtime, const ty_intent *intent,
 void ty_exchange_release(ty_exchange *exchange);
 
 static inline ty_exchange *ty_exchange_retain(ty_exchange *exchange) {
+  assert(exchange->references > 0);
   exchange->references++;
   return exchange;
 }

@@ -32,10 +32,12 @@ static inline void ty_gpu_begin(ty_gpu_launch *launch, ty_device *device) {
 }
 
 static inline void ty_gpu_add_address(ty_gpu_launch *launch, const void *address) {
+  assert(launch->count < TY_GPU_ARGUMENTS);
   launch->arguments[launch->count++] = (ty_gpu_argument){true, .address = address};
 }
 
 static inline void ty_gpu_add_number(ty_gpu_launch *launch, int64_t number) {
+  assert(launch->count < TY_GPU_ARGUMENTS);
   launch->arguments[launch->count++] = (ty_gpu_argument){false, .number = number};
 }
 

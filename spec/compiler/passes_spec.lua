@@ -303,6 +303,32 @@ describe("hoisting", function()
     assert.fails_with({ line = 5 }, prog.run, prog, { n = 1, x = { 2, 3 }, d = { 0, 0 } })
   end)
 
+  it("makes one product of a running sum of thin ones, if the loop keeps an array", function()
+    local function gram(xs)
+      local function step(sum, x) return sum + x:transpose(1, 2):matmul(x), x:sum() end
+      return ty.scan(step, ty.zeros({ 40, 40 }, "f64"), xs)
+    end
+    for _, time in ipairs { 0, 1, 5 } do
+      local xs = values.noise { time, 2, 40 }
+      local summed, feed = support.program(gram, { xs })
+      assert.is_nil(outline(optimize(summed)):match("while %b{} (%b{})"):find "matmul")
+      local rows = xs:reshape { time * 2, 40 }
+      assert.all_close(rows:transpose(1, 2):matmul(rows), (summed:run(feed)), { atol = 1e-9 })
+    end
+  end)
+
+  it("leaves that sum in a loop that runs in constant memory", function()
+    local summed = support.program(function(x, count)
+      local function body(i, sum)
+        local row = x * i
+        return i + 1, sum + row:transpose(1, 2):matmul(row)
+      end
+      local zeros = ty.zeros({ 40, 40 }, "f64")
+      return ty.while_loop(function(i) return i:lt(count) end, body, ty.tensor(0), zeros)
+    end, { values.noise { 2, 40 }, ty.tensor(3) })
+    assert.matches("matmul", outline(optimize(summed)):match "while %b{} (%b{})")
+  end)
+
   describe("in the gradient of a recurrent layer", function()
     local function slopes(xs, first, w, u)
       local function cell(h, x) return (x:matmul(w) + h:matmul(u):matmul(u:transpose(1, 2))):tanh() end

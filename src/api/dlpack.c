@@ -1,7 +1,7 @@
 // DLPack in and out. Its structs are a stable ABI, and are declared here so that no package is
 // needed; the specs use the real header.
 #include "src/api/objects.h"
-#include "src/tensor/host_memory.h"
+#include "src/tensor/tensor.h"
 
 enum { CPU_DEVICE = 1 };
 

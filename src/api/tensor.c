@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "src/api/objects.h"
-#include "src/tensor/host_memory.h"
+#include "src/tensor/tensor.h"
 
 #define CHECK_NUMBER(_, ID, ...)                                                                   \
   _Static_assert((int)TYCHO_##ID == TY_##ID, "tycho.h and the table give a dtype one number");

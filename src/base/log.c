@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "src/base/printable.h"
+#include "src/base/text.h"
 
 // One write for each entry, so that those of several threads do not mix.
 void ty_log(const char *format, ...) {

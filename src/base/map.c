@@ -1,11 +1,13 @@
 #include "src/base/map.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "src/base/alloc.h"
 
 static ty_map_entry *probe(const ty_map *map, uint64_t key, ty_map_match match,
                            const void *wanted) {
+  assert(map->count < map->capacity && !(map->capacity & (map->capacity - 1)));
   size_t mask = map->capacity - 1;
   for (size_t i = ty_hash_mix(0, key) & mask;; i = (i + 1) & mask) {
     ty_map_entry *entry = &map->entries[i];

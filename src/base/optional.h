@@ -1,6 +1,9 @@
 // Shared libraries that are opened on first use, so that they cost nothing at start-up.
 #pragma once
 
+#include <signal.h>
+#include <stddef.h>
+
 #include "src/base/status.h"
 
 typedef struct ty_optional {
@@ -22,3 +25,16 @@ ty_status ty_optional_open(ty_optional *library);
 // For a library that needs a loader of its own. `pointer` is the address of a pointer of any type,
 // which becomes NULL if there is no such symbol.
 bool ty_find_symbol(void *library, const char *name, void *pointer);
+
+// The signal handlers and the environment of the process, kept across a library that changes them
+// as it starts.
+
+typedef struct ty_settings {
+  struct sigaction actions[SIGSYS + 1];
+  char **variables; // NULL without memory; then they are left as they are
+  size_t n_variables;
+} ty_settings;
+
+void ty_settings_save(ty_settings *settings);
+// Puts the handlers back, and removes the variables that have been added.
+void ty_settings_restore(ty_settings *settings);

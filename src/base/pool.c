@@ -3,6 +3,7 @@
 // reported, so a worker that the system has descheduled holds nobody up.
 #include "src/base/pool.h"
 
+#include <assert.h>
 #include <fenv.h>
 #include <pthread.h>
 #include <sched.h>
@@ -125,6 +126,7 @@ static void start_workers(int wanted) {
 }
 
 void ty_parallel(int threads, int64_t count, int64_t grain, ty_task task, void *arg) {
+  assert(threads <= TY_MAX_THREADS);
   if (count <= 0) return;
   if (threads <= 1 || count <= grain || atomic_exchange(&pool.busy, true)) {
     task(arg, 0, count, 0);
@@ -135,7 +137,10 @@ void ty_parallel(int threads, int64_t count, int64_t grain, ty_task task, void *
   int64_t pieces = TY_CEIL_DIV(count, grain);
   threads = (int)TY_MIN(threads, pieces);
   if (pool.started < threads - 1) start_workers(threads - 1);
-  pool.task = task, pool.arg = arg, pool.count = count, pool.grain = grain;
+  pool.task = task;
+  pool.arg = arg;
+  pool.count = count;
+  pool.grain = grain;
   fegetmode(&pool.float_mode);
   atomic_store_explicit(&pool.done, 0, memory_order_relaxed);
   for (int i = 0; i < threads; i++) {
@@ -172,6 +177,7 @@ void ty_pool_enter(void) {
 
 void ty_pool_leave(void) {
   pthread_mutex_lock(&users_lock);
+  assert(pool.users > 0);
   if (--pool.users == 0) {
     atomic_store(&pool.stopping, true);
     announce();

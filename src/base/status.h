@@ -2,6 +2,7 @@
 // The code that finds a fault gives its kind and message; the layers above add where it was.
 #pragma once
 
+#include <assert.h>
 #include <stdint.h>
 
 #include "src/base/arena.h"

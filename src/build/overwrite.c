@@ -4,7 +4,7 @@
 
 #include "src/build/context.h"
 #include "src/runtime/ranges.h"
-#include "src/tensor/host_memory.h"
+#include "src/tensor/tensor.h"
 
 // What a patch is taken to cost beside its values.
 enum { PATCH_BYTES = 512 };

@@ -1,6 +1,6 @@
 // The end of a run: handing out the results, and writing the variables.
 #include "src/exec/steps.h"
-#include "src/tensor/host_memory.h"
+#include "src/tensor/tensor.h"
 
 static const ty_tensor *operand(const ty_binding *binding, const ty_op *op, int index) {
   return &ty_slot_for(binding, op->in[index])->tensor;

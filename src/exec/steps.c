@@ -151,6 +151,7 @@ ty_status ty_run_step(ty_binding *binding, const ty_execution *run, ty_step *ste
   if (step->consumes && !run->checks_nan) lend_variables(run, step);
   if (!step->kernel) return run_late(binding, run, step);
   if (step->allocates) TY_TRY(place_results(binding, step));
+  assert(ty_results_are_allocated(&step->call));
   ty_status status = step->kernel->run(&step->call);
   return status ? ty_report(status, ty_failed_op(step->op, step->call.failed_step), step->op)
                 : TY_OK;

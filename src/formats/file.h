@@ -2,6 +2,8 @@
 // happens to the file later reaches them. Only `ty_file_map` ties tensors to a file.
 #pragma once
 
+#include <stdbool.h>
+
 #include "src/tensor/tensor.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files are taken to be in host order");
@@ -54,3 +56,9 @@ static inline uint64_t ty_big_endian(const unsigned char *bytes, int size) {
   for (int i = 0; i < size; i++) value = value << 8 | bytes[i];
   return value;
 }
+
+// Recognising the files of the Hugging Face hub's cache. Its clients write each once and never
+// again, so they are the only files that can safely be mapped unasked.
+
+// Goes by where the path leads, through any links.
+bool ty_is_in_hub_cache(const char *path);

@@ -14,7 +14,6 @@
 #include "src/base/alloc.h"
 #include "src/base/map.h"
 #include "src/formats/file.h"
-#include "src/formats/hub_cache.h"
 
 #define DESCRIPTORS "/proc/self/fd"
 #define ACCESS_LIST "system.posix_acl_access"

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <jansson.h>
 
-#include "src/formats/hub_cache.h"
 #include "src/formats/json_file.h"
 #include "src/formats/sniff.h"
 

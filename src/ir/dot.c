@@ -1,7 +1,7 @@
 // A program as a Graphviz graph: a node for each op, and a cluster for each block.
 #include <inttypes.h>
 
-#include "src/base/printable.h"
+#include "src/base/text.h"
 #include "src/ir/redact.h"
 #include "src/ir/text.h"
 

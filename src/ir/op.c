@@ -2,6 +2,7 @@
 #include "src/ir/ir.h"
 
 static void link_use(ty_op *op, int index, ty_value *value) {
+  assert(value && index >= 0 && index < op->n_in);
   ty_use *use = &op->uses[index];
   *use = (ty_use){op, value->uses, &value->uses};
   if (use->next) use->next->link = &use->next;
@@ -10,11 +11,13 @@ static void link_use(ty_op *op, int index, ty_value *value) {
 }
 
 static void unlink_use(ty_use *use) {
+  assert(*use->link == use);
   *use->link = use->next;
   if (use->next) use->next->link = use->link;
 }
 
 static void link_op(ty_op *op, ty_block *block, ty_op *before) {
+  assert(!before || before->block == block);
   op->block = block;
   op->next = before;
   op->previous = before ? before->previous : block->last;
@@ -29,6 +32,7 @@ static void unlink_op(ty_op *op) {
 }
 
 static ty_value *new_value(ty_block *block, const ty_type *type, int index) {
+  assert(type->rank >= 0 && type->rank <= TY_MAX_RANK);
   ty_program *program = block->program;
   ty_value *value = TY_NEW(&program->arena, ty_value, 1);
   if (!value) return NULL;
@@ -104,7 +108,10 @@ ty_op *ty_op_insert(ty_block *block, ty_op *before, const ty_args *args, const t
   op->id = (int64_t)program->ops.count;
   op->origin = *origin;
   ty_op *served = ty_program_op(program, origin->op_id);
-  if (served) op->next_derived = served->next_derived, served->next_derived = op;
+  if (served) {
+    op->next_derived = served->next_derived;
+    served->next_derived = op;
+  }
   if (!origin->op_id && !program->source) op->origin.op_id = op->id;
   for (int i = 0; i < op->n_in; i++) link_use(op, i, args->in[i]);
   link_op(op, block, before);
@@ -136,7 +143,9 @@ static bool make_room_for_operand(ty_op *op) {
   ty_use *uses = TY_NEW(arena, ty_use, room);
   if (!in || !uses) return false;
   for (int i = 0; i < op->n_in; i++) unlink_use(&op->uses[i]);
-  op->in = in, op->uses = uses, op->in_room = room;
+  op->in = in;
+  op->uses = uses;
+  op->in_room = room;
   for (int i = 0; i < op->n_in; i++) link_use(op, i, in[i]);
   return true;
 }
@@ -168,13 +177,20 @@ ty_value *ty_block_add_arg(ty_block *block, const ty_type *type) {
 }
 
 void ty_op_remove_operand(ty_op *op, int index) {
+  assert(index >= 0 && index < op->n_in);
   for (int i = index; i + 1 < op->n_in; i++) ty_op_set_operand(op, i, op->in[i + 1]);
   unlink_use(&op->uses[--op->n_in]);
 }
 
 static void remove_value(ty_value **values, int *count, int index) {
+  assert(index >= 0 && index < *count && values[index]->index == index);
+  assert(!values[index]->uses);
   values[index]->block = NULL;
-  for (--*count; index < *count; index++) (values[index] = values[index + 1])->index = index;
+  (*count)--;
+  for (int i = index; i < *count; i++) {
+    values[i] = values[i + 1];
+    values[i]->index = i;
+  }
 }
 
 void ty_op_remove_result(ty_op *op, int index) { remove_value(op->out, &op->n_out, index); }
@@ -184,16 +200,21 @@ void ty_block_remove_arg(ty_block *block, int index) {
 }
 
 void ty_op_move(ty_op *op, ty_block *block, ty_op *before) {
+  assert(op != before && block->program == op->block->program);
   unlink_op(op);
   link_op(op, block, before);
 }
 
 void ty_op_erase(ty_op *op) {
+  assert(ty_program_op(op->block->program, op->id) == op);
   for (int i = 0; i < op->n_blocks; i++)
     while (op->blocks[i]->last) ty_op_erase(op->blocks[i]->last);
   for (int i = 0; i < op->n_in; i++) unlink_use(&op->uses[i]);
   unlink_op(op);
-  for (int i = 0; i < op->n_out; i++) op->out[i]->block = NULL;
+  for (int i = 0; i < op->n_out; i++) {
+    assert(!op->out[i]->uses);
+    op->out[i]->block = NULL;
+  }
   op->block->program->ops.items[op->id - 1] = NULL;
 }
 
@@ -203,6 +224,7 @@ void ty_op_set_operand(ty_op *op, int index, ty_value *value) {
 }
 
 void ty_value_replace(ty_value *old, ty_value *value) {
+  assert(value->block && value->block->program == old->block->program);
   while (old != value && old->uses)
     ty_op_set_operand(old->uses->op, ty_use_index(old->uses), value);
 }

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "src/base/printable.h"
+#include "src/base/text.h"
 #include "src/ir/print.h"
 #include "src/ir/redact.h"
 

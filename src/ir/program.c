@@ -10,12 +10,15 @@ ty_program *ty_program_new(void) {
 }
 
 ty_program *ty_program_retain(ty_program *program) {
+  assert(program->references > 0);
   program->references++;
   return program;
 }
 
 void ty_program_release(ty_program *program) {
+  assert(!program || program->references > 0);
   for (ty_program *source; program && --program->references == 0; program = source) {
+    assert(!program->is_running);
     source = program->source;
     while (program->buffers.count) ty_buffer_release(TY_VEC_POP(&program->buffers));
     while (program->variables.count) ty_variable_release(TY_VEC_POP(&program->variables));

@@ -8,6 +8,7 @@
 #define PUSH(vec, ...) (TY_VEC_PUSH(vec, __VA_ARGS__) ? TY_OK : ty_out_of_memory())
 
 void ty_slot_place(ty_slot *root, void *data, ty_buffer *buffer) {
+  assert(root->root == root);
   for (ty_slot *slot = root; slot; slot = slot->next_view) {
     slot->tensor.data = (char *)data + (slot == root ? 0 : slot->offset);
     slot->tensor.buffer = buffer;

@@ -94,6 +94,7 @@ typedef struct ty_binding {
 
 static inline ty_slot *ty_slot_of(ty_tensor *tensor) { return (ty_slot *)tensor; }
 static inline ty_slot *ty_slot_for(const ty_binding *binding, const ty_value *value) {
+  assert(value->block == binding->block && value->slot < binding->block->n_slots);
   return binding->slots[value->slot];
 }
 

@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "src/runtime/loops.h"
+
 // Fixed storage, so that ranking cannot fail and unloading the library leaves nothing behind.
 enum { MOST_KERNELS = 512 };
 
@@ -89,8 +91,26 @@ ty_status ty_on_contiguous(ty_status (*work)(const void *what, ty_call *call), c
   return status;
 }
 
+static bool has_data(const ty_tensor *x) {
+  return x->data || !ty_is_allocated_by_caller(&x->type) || !ty_numel(&x->type);
+}
+
+bool ty_operands_are_ready(const ty_kernel *kernel, const ty_call *call) {
+  bool reads_data = kernel->op != TY_OP_size;
+  for (int i = 0; i < call->n_in; i++)
+    if ((reads_data && !has_data(call->in[i])) || ty_needs_copy(kernel, call->in[i])) return false;
+  return true;
+}
+
+bool ty_results_are_allocated(const ty_call *call) {
+  for (int i = 0; i < call->n_out; i++)
+    if (!has_data(call->out[i])) return false;
+  return true;
+}
+
 static ty_status prepare_and_run(const void *chosen, ty_call *call) {
   const ty_kernel *kernel = chosen;
+  assert(ty_operands_are_ready(kernel, call));
   if (kernel->prepare) TY_TRY(kernel->prepare(call));
   return kernel->run(call);
 }
@@ -99,4 +119,13 @@ ty_status ty_run_kernel(const ty_kernel *kernel, ty_call *call) {
   for (int i = 0; i < call->n_in; i++)
     if (ty_needs_copy(kernel, call->in[i])) return ty_on_contiguous(prepare_and_run, kernel, call);
   return prepare_and_run(kernel, call);
+}
+
+int ty_loop_find(ty_op_id op, ty_dtype operand, ty_dtype result) {
+  const ty_loop_table *table = ty_get_loop_service()->table(TY_ISA_PLAIN);
+  for (int i = 0; i < table->count; i++) {
+    const ty_loop_entry *entry = &table->entries[i];
+    if (entry->op == op && entry->operand == operand && entry->result == result) return i;
+  }
+  return -1;
 }

@@ -64,6 +64,10 @@ typedef struct ty_kernel_request {
 // it in a wider dtype: see `ty_dtype_taken`. NULL if there is none.
 const ty_kernel *ty_choose_kernel(const ty_kernel_request *request);
 
+// For assertions: whether a call has the data and the strides that its kernel is promised.
+bool ty_operands_are_ready(const ty_kernel *kernel, const ty_call *call);
+bool ty_results_are_allocated(const ty_call *call);
+
 // Prepares and runs a kernel whose results have their memory, on contiguous copies of the operands
 // if it needs those.
 ty_status ty_run_kernel(const ty_kernel *kernel, ty_call *call);

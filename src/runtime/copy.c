@@ -50,6 +50,7 @@ static ty_status download(ty_device *device, const ty_tensor *to, const ty_tenso
 }
 
 ty_status ty_transfer(const ty_runtime *runtime, const ty_tensor *to, const ty_tensor *from) {
+  assert(to->type.dtype == from->type.dtype);
   ty_place target = to->type.place, source = from->type.place;
   if (!ty_numel(&to->type)) return TY_OK;
   if (target == source) {

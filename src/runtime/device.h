@@ -67,6 +67,7 @@ static inline bool ty_names_place(const char *name) {
 }
 
 static inline ty_device *ty_device_of(const ty_runtime *runtime, const ty_tensor *x) {
+  assert(runtime->devices->at[x->type.place]);
   return runtime->devices->at[x->type.place];
 }
 

@@ -1,6 +1,7 @@
 #include "src/runtime/walk.h"
 
 ty_walk ty_walk_over(const ty_tensor *tensor, const ty_type *shape) {
+  assert(tensor->type.kind == TY_DENSE && shape->rank <= TY_MAX_RANK);
   ty_walk walk = {.item = ty_dtype_size(tensor->type.dtype)};
   for (int axis = 0; axis < shape->rank; axis++) {
     int own = axis - (shape->rank - tensor->type.rank);
@@ -45,6 +46,7 @@ static inline void move_row(char *restrict to, int64_t to_step, const char *rest
 
 static inline void transfer(const ty_walk *walk, char *data, int64_t first, int64_t count,
                             char *flat, bool reading) {
+  assert(walk->rank >= 1 && first >= 0 && count >= 0);
   int last = walk->rank - 1;
   int64_t at[TY_MAX_RANK] = {0}, offset = 0, step = walk->strides[last];
   for (int axis = last; axis >= 0 && first; first /= walk->shape[axis--]) {

@@ -31,11 +31,13 @@ ty_lineage *ty_lineage_new(void) {
 }
 
 ty_lineage *ty_lineage_retain(ty_lineage *lineage) {
+  assert(!lineage || lineage->references > 0);
   if (lineage) lineage->references++;
   return lineage;
 }
 
 void ty_lineage_release(ty_lineage *lineage) {
+  assert(!lineage || lineage->references > 0);
   if (lineage && --lineage->references == 0) ty_free(lineage);
 }
 

@@ -27,11 +27,13 @@ static ty_status new_store(ty_heap *heap, ty_tensor *whole, int64_t capacity, si
 // For a store that nobody else has seen yet.
 static void append(ty_tensor *whole, const ty_tensor *part) {
   store *parts = whole->data;
+  assert(whole->length < parts->capacity);
   parts->items[whole->length++] = ty_tensor_share(part);
   atomic_store_explicit(&parts->count, whole->length, memory_order_relaxed);
 }
 
 ty_tensor *ty_tensor_part(const ty_tensor *whole, int64_t index) {
+  assert(whole->type.kind != TY_DENSE && index >= 0 && index < whole->length);
   return &((store *)whole->data)->items[index];
 }
 
@@ -41,7 +43,7 @@ ty_status ty_tensor_compose(ty_heap *heap, ty_tensor *whole, ty_tensor *const *p
   TY_TRY(new_store(heap, whole, count, is_tuple ? count * sizeof(ty_type) : 0));
   for (int64_t i = 0; i < count; i++) append(whole, parts[i]);
   if (is_tuple) { // its type points into its own buffer, so the two live equally long
-    ty_type *types = (ty_type *)ty_tensor_part(whole, count);
+    ty_type *types = (ty_type *)(((store *)whole->data)->items + count);
     for (int64_t i = 0; i < count; i++) types[i] = parts[i]->type;
     whole->type.tuple.types = types;
   }

@@ -7,6 +7,7 @@
 #include "src/base/alloc.h"
 
 void ty_tensor_set_contiguous_strides(ty_tensor *tensor) {
+  assert(tensor->type.rank >= 0 && tensor->type.rank <= TY_MAX_RANK);
   int64_t stride = 1;
   for (int i = tensor->type.rank - 1; i >= 0; i--) {
     tensor->strides[i] = stride;
@@ -26,6 +27,7 @@ bool ty_tensor_is_contiguous(const ty_tensor *tensor) {
 }
 
 ty_status ty_tensor_allocate(ty_heap *heap, ty_tensor *tensor) {
+  assert(tensor->type.kind == TY_DENSE);
   TY_TRY(ty_check_extent(&tensor->type));
   if (!(heap = ty_heap_at(heap, tensor->type.place)))
     return ty_fail(TY_INTERNAL, "the place '%s' is not open", ty_place_name(tensor->type.place));
@@ -37,12 +39,14 @@ ty_status ty_tensor_allocate(ty_heap *heap, ty_tensor *tensor) {
 }
 
 ty_status ty_tensor_zeros(ty_heap *heap, ty_tensor *tensor) {
+  assert(tensor->type.place == TY_CPU);
   TY_TRY(ty_tensor_allocate(heap, tensor));
   memset(tensor->data, 0, ty_bytes(&tensor->type));
   return TY_OK;
 }
 
 const void *ty_tensor_element(const ty_tensor *tensor, int64_t number) {
+  assert(tensor->type.kind == TY_DENSE && number >= 0);
   int64_t offset = 0;
   for (int i = tensor->type.rank - 1; i >= 0 && number; number /= tensor->type.shape[i--])
     offset += number % tensor->type.shape[i] * tensor->strides[i];
@@ -59,4 +63,26 @@ ty_phrase ty_show_position(const ty_type *type, int64_t number) {
   }
   shown.text[length] = ']';
   return shown;
+}
+
+typedef struct loan {
+  void (*release)(void *owner);
+  void *owner;
+} loan;
+
+static void give_back(ty_buffer *buffer) {
+  const loan *lent = buffer->data;
+  if (lent->release) lent->release(lent->owner);
+}
+
+ty_status ty_tensor_lend(ty_heap *heap, ty_tensor *tensor, void (*release)(void *owner),
+                         void *owner) {
+  TY_TRY(ty_buffer_new(heap, sizeof(loan), &tensor->buffer));
+  *(loan *)tensor->buffer->data = (loan){release, owner};
+  tensor->buffer->finalize = give_back;
+  return TY_OK;
+}
+
+bool ty_tensor_is_lent(const ty_tensor *tensor) {
+  return tensor->buffer && tensor->buffer->finalize == give_back;
 }

@@ -7,6 +7,7 @@
 #include "src/base/alloc.h"
 
 ty_type ty_dense_type(ty_dtype dtype, int rank, const int64_t *shape) {
+  assert(rank >= 0 && rank <= TY_MAX_RANK);
   ty_type type = {.dtype = dtype, .rank = rank};
   for (int i = 0; i < rank; i++) type.shape[i] = shape[i];
   return type;
@@ -27,6 +28,7 @@ ty_type ty_element_type(const ty_type *array) {
 }
 
 int64_t ty_size_product(const ty_type *type, int from, int to) {
+  assert(from >= 0 && to <= type->rank);
   uint64_t product = 1;
   for (int i = from; i < to; i++) {
     if (type->shape[i] < 0) return TY_UNKNOWN;

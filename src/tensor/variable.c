@@ -25,6 +25,7 @@ ty_status ty_variable_new(ty_tensor value, ty_variable **variable) {
 }
 
 void ty_variable_release(ty_variable *variable) {
+  assert(!variable || variable->references > 0);
   if (!variable || --variable->references) return;
   ty_tensor_release(&variable->value);
   ty_lineage_release(variable->from.lineage);
@@ -43,6 +44,7 @@ ty_status ty_variable_rename(ty_variable *variable, const char *name) {
 }
 
 void ty_variable_set(ty_variable *variable, ty_tensor value) {
+  assert(variable->references > 0 && value.buffer && ty_tensor_is_contiguous(&value));
   ty_tensor_release(&variable->value);
   variable->value = value;
   variable->version = next_version();

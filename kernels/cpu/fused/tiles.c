@@ -81,6 +81,8 @@ static ty_status prepare(ty_call *call) {
   ty_tile_plan *p = call->state = TY_NEW(call->arena, ty_tile_plan, 1);
   if (!p) return ty_out_of_memory();
   p->program = ty_tile_program_of(call);
+  assert(p->program->n_steps <= TY_TILE_STEPS && p->program->n_inputs <= TY_TILE_INPUTS);
+  assert(call->n_out <= TY_TILE_OUTPUTS);
   if (!p->program->elements) return TY_OK;
   TY_TRY(ty_tile_plan_make(p, call));
   if (call->runtime->native) TY_TRY(prepare_generated(p, call));
@@ -197,6 +199,7 @@ static ty_status run_planned_loop(const ty_call *call, int loop) {
 }
 
 ty_status ty_tile_run_loop(ty_call *call, int loop) {
+  assert(call->n_in <= TY_LOOP_OPERANDS && call->out[0]->type.place == TY_CPU);
   int64_t count = ty_numel(&call->out[0]->type);
   const void *operands[TY_LOOP_OPERANDS];
   unsigned uniform = 0;

@@ -5,8 +5,8 @@
 #include <stdio.h>
 
 #include "kernels/gpu/opencl/library.h"
+#include "src/base/optional.h"
 #include "src/base/processors.h"
-#include "src/base/settings.h"
 #include "src/base/thread.h"
 
 enum { MOST_FOUND = 16, THREADS_OF_UNIT = 1024, DRIVER_BYTES = 400 << 20 };

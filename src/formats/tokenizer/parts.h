@@ -83,7 +83,7 @@ static inline ty_status ty_emit(ty_tokenizer *t, int32_t id) {
   return TY_VEC_PUSH(&t->ids, id) ? TY_OK : ty_out_of_memory();
 }
 
-// fields.c
+// The settings of a component.
 typedef ty_status (*ty_step_reader)(ty_tokenizer *, const char *type, json_t *step);
 // Empty for anything but a string.
 ty_chars ty_json_span(json_t *string);
@@ -95,7 +95,7 @@ ty_status ty_field_pattern(json_t *object, ty_regex **regex);
 ty_status ty_read_steps(ty_tokenizer *t, json_t *component, const char *list, ty_step_reader read);
 ty_status ty_unsupported_step(const char *type);
 
-// vocabulary.c
+// Tokens, by their text and by their id.
 ty_token *ty_find_token(const ty_map *tokens, ty_chars text);
 // The model's token that is spelt by the three parts together. Sets `t->piece.failed` on failure.
 const ty_token *ty_find_joined(ty_tokenizer *t, ty_chars first, ty_chars second, ty_chars third);

@@ -125,3 +125,99 @@ void ty_tokenizer_free(ty_tokenizer *t) {
   ty_arena_free(&t->arena);
   ty_free(t);
 }
+
+// Reading the settings of a tokenizer's components.
+
+ty_chars ty_json_span(json_t *string) {
+  return (ty_chars){json_is_string(string) ? json_string_value(string) : "",
+                    json_string_length(string)};
+}
+
+bool ty_field_flag(json_t *object, const char *key, bool absent) {
+  json_t *value = json_object_get(object, key);
+  return json_is_boolean(value) ? json_is_true(value) : absent;
+}
+
+ty_status ty_field_text(ty_tokenizer *t, json_t *object, const char *key, ty_chars *text) {
+  json_t *value = json_object_get(object, key);
+  *text = ty_json_span(value);
+  if ((value && !json_is_null(value) && !json_is_string(value)) ||
+      text->length > TY_MAX_TOKEN_BYTES)
+    return TY_INVALID("'%s' must be a string of at most %d bytes", key, TY_MAX_TOKEN_BYTES);
+  text->data = ty_arena_substring(&t->arena, text->data, text->length);
+  return text->data ? TY_OK : ty_out_of_memory();
+}
+
+ty_status ty_field_pattern(json_t *object, ty_regex **regex) {
+  json_t *pattern = json_object_get(object, "pattern");
+  json_t *literal = json_object_get(pattern, "String");
+  json_t *source = literal ? literal : json_object_get(pattern, "Regex");
+  if (!json_is_string(source)) return TY_INVALID("'pattern' must hold a String or a Regex");
+  return ty_regex_compile(ty_json_span(source), literal != NULL, regex);
+}
+
+ty_status ty_read_steps(ty_tokenizer *t, json_t *component, const char *list, ty_step_reader read) {
+  if (!component || json_is_null(component)) return TY_OK;
+  const char *type = json_string_value(json_object_get(component, "type"));
+  if (!type) return TY_INVALID("it has no type");
+  if (strcmp(type, "Sequence") != 0) return read(t, type, component);
+  json_t *steps = json_object_get(component, list);
+  if (!json_is_array(steps)) return TY_INVALID("a Sequence must have a list of '%s'", list);
+  for (size_t i = 0; i < json_array_size(steps); i++)
+    TY_TRY(ty_read_steps(t, json_array_get(steps, i), list, read));
+  return TY_OK;
+}
+
+ty_status ty_unsupported_step(const char *type) {
+  return ty_hint(ty_fail(TY_UNIMPLEMENTED, "%.100s is not supported", type),
+                 "Tycho reads byte-level BPE and WordPiece tokenizers");
+}
+
+// Tokens, by their text and by their id.
+
+static uint64_t hash(ty_chars text) { return ty_hash_bytes(0, text.data, text.length); }
+
+static bool has_text(const void *token, const void *wanted) {
+  const ty_chars *a = &((const ty_token *)token)->text, *b = wanted;
+  return a->length == b->length && memcmp(a->data, b->data, a->length) == 0;
+}
+
+ty_token *ty_find_token(const ty_map *tokens, ty_chars text) {
+  return ty_map_find(tokens, hash(text), has_text, &text);
+}
+
+const ty_token *ty_find_joined(ty_tokenizer *t, ty_chars first, ty_chars second, ty_chars third) {
+  if (!first.length && !third.length) return ty_find_token(&t->vocabulary, second);
+  t->piece.length = 0;
+  if (first.length) ty_text_append(&t->piece, first.data, first.length);
+  if (second.length) ty_text_append(&t->piece, second.data, second.length);
+  if (third.length) ty_text_append(&t->piece, third.data, third.length);
+  return ty_find_token(&t->vocabulary, ty_span_of(&t->piece));
+}
+
+ty_status ty_add_token(ty_tokenizer *t, ty_map *tokens, ty_chars text, int64_t id,
+                       ty_token **token) {
+  if (id < 0 || id > TY_MAX_TOKEN_ID)
+    return TY_INVALID("the id of '%.*s' must be a whole number from 0 to %d", TY_SHOW_SPAN(text),
+                      TY_MAX_TOKEN_ID);
+  if (text.length > TY_MAX_TOKEN_BYTES)
+    return TY_INVALID("token %d has %zu bytes, and the limit is %d", (int)id, text.length,
+                      TY_MAX_TOKEN_BYTES);
+  ty_token *made = *token = ty_arena_alloc(&t->arena, sizeof *made + text.length + 1);
+  if (!made || !TY_VEC_RESERVE(&t->by_id, (size_t)id + 1)) return ty_out_of_memory();
+  *made = (ty_token){{memcpy(made + 1, text.data, text.length), text.length}, (int32_t)id};
+  while (t->by_id.count <= (size_t)id) t->by_id.items[t->by_id.count++] = NULL;
+  t->by_id.items[id] = made;
+  return ty_map_add(tokens, hash(text), made) ? TY_OK : ty_out_of_memory();
+}
+
+size_t ty_tokenizer_size(const ty_tokenizer *t) { return t->by_id.count; }
+
+const ty_token *ty_tokenizer_token(const ty_tokenizer *t, int64_t id) {
+  return (uint64_t)id < t->by_id.count ? t->by_id.items[id] : NULL;
+}
+
+const ty_token *ty_tokenizer_find(const ty_tokenizer *t, ty_chars text) {
+  const ty_token *added = ty_find_token(&t->added, text);
+  return added ? added : ty_find_token(&t->vocabulary, text);
+}

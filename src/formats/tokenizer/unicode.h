@@ -63,3 +63,10 @@ static inline void ty_append_char(ty_text *out, int32_t c) {
   for (int i = 1; i <= more; i++) bytes[i] = (char)(0x80 | (c >> 6 * (more - i) & 0x3F));
   ty_text_append(out, bytes, (size_t)more + 1);
 }
+
+// The tokenizers library takes marks, punctuation, control characters and normal forms from the
+// tables of Unicode 8 and 9. A model's ids depend on that, so later changes are taken back here.
+
+// The classes that a character has for the library, from those that it has now.
+unsigned ty_old_classes(int32_t c, unsigned classes);
+bool ty_was_indivisible(int32_t c);

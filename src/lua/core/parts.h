@@ -13,7 +13,6 @@ ty_lua_part ty_lua_open_compile;
 ty_lua_part ty_lua_open_config;
 ty_lua_part ty_lua_open_control;
 ty_lua_part ty_lua_open_data;
-ty_lua_part ty_lua_open_devices;
 ty_lua_part ty_lua_open_dist;
 ty_lua_part ty_lua_open_editor;
 ty_lua_part ty_lua_open_engines;
@@ -44,7 +43,6 @@ ty_lua_part ty_lua_open_source;
 ty_lua_part ty_lua_open_stack;
 ty_lua_part ty_lua_open_system;
 ty_lua_part ty_lua_open_tensor;
-ty_lua_part ty_lua_open_text;
 ty_lua_part ty_lua_open_tokenizer;
 
 __attribute__((visibility("default"))) int luaopen_tycho_core(lua_State *L);

@@ -3,7 +3,7 @@
 #include "src/lua/core/devices.h"
 #include "src/lua/core/parts.h"
 #include "src/lua/host/host.h"
-#include "src/tensor/host_memory.h"
+#include "src/tensor/tensor.h"
 
 #define REGISTRY_KEY "tycho " TY_VERSION
 
@@ -120,7 +120,6 @@ static int close_state(lua_State *L) {
 static int open_parts(lua_State *L) {
   lua_newtable(L);
   ty_lua_open_config(L);
-  ty_lua_open_devices(L);
   ty_lua_open_errors(L);
   ty_lua_open_stack(L);
   ty_lua_open_tensor(L);
@@ -139,7 +138,6 @@ static int open_parts(lua_State *L) {
   ty_lua_open_op(L);
   ty_lua_open_control(L);
   ty_lua_open_system(L);
-  ty_lua_open_text(L);
   ty_lua_open_permissions(L);
   ty_lua_open_editor(L);
   ty_lua_open_interrupt(L);

@@ -1,6 +1,6 @@
 #include "src/lua/io/json_value.h"
 
-#include "src/formats/python_json.h"
+#include "src/formats/json_file.h"
 
 static int l_release(lua_State *L) {
   json_t **value = luaL_checkudata(L, 1, "tycho.json");

@@ -6,7 +6,7 @@
 #include "src/lua/jit/jit.h"
 #include "src/lua/program/custom.h"
 #include "src/ops/table.h"
-#include "src/tensor/host_memory.h"
+#include "src/tensor/tensor.h"
 
 #define META "tycho.custom_op " TY_VERSION
 
