@@ -1,65 +1,97 @@
--- Writes the LuaCATS definitions, from the op table and the help of the REPL.
+-- Writes the LuaCATS definitions and the help of the REPL, from the op table and the annotations
+-- in the sources.
 --
---   build/tycho scripts/definitions.lua types
+--   build/tycho scripts/definitions.lua types lua/tycho/repl/topics/functions.lua
 local core = require "tycho.core"
-local topics = require("tycho.repl.topics").all
+local op_topics = require "tycho.repl.topics.ops"
 local tree = require "tycho.tree"
 local ty = require "tycho"
-local types = dofile((arg[0]:gsub("%.lua$", "/types.lua")))
+
+local root = arg[0]:match "^(.-)scripts/definitions%.lua$"
+local read_annotations = dofile(root .. "scripts/definitions/annotations.lua")
+local types = dofile(root .. "scripts/definitions/types.lua")
 
 local NOTICE = "-- Written by scripts/definitions.lua. Do not edit."
-local folder = assert(arg[1], "usage: tycho scripts/definitions.lua FOLDER")
+local folder, help_path = arg[1], arg[2]
+assert(help_path, "usage: tycho scripts/definitions.lua FOLDER HELP_FILE")
 
-local ops = {}
-for _, op in ipairs(core.op_table()) do
-  if op.module then
-    local prefix = ({ ty = "ty.", nn = "nn.", array = "a:", tuple = "t:" })[op.module]
-    ops[(prefix or ("ty.%s."):format(op.module)) .. op.name:gsub("^" .. op.module .. "_", "")] = op
+local sources <close> = assert(io.popen(("find '%slua' '%ssrc' -name '*.lua'"):format(root, root)))
+local functions = read_annotations(sources:lines())
+
+local topics = {}
+for _, part in ipairs { op_topics, functions } do
+  for call, topic in pairs(part) do
+    topics[call] = topic
   end
 end
 
----Splits at the commas that are outside braces and quotes.
+---Splits at the commas that are outside brackets and quotes.
 local function split(list)
   local function hide(text) return (text:gsub(",", "\0")) end
   local items = {}
-  for item in list:gsub("%b{}", hide):gsub('%b""', hide):gmatch "[^, ][^,]*" do
+  for item in list:gsub("%b{}", hide):gsub("%b<>", hide):gsub('%b""', hide):gmatch "[^, ][^,]*" do
     items[#items + 1] = item:gsub("\0", ","):match "(.-) *$"
   end
   return items
 end
 
-local function type_of(call, name, default)
-  local op, exceptions = ops[call], types.parameters_of[call] or {}
-  local known = op and types.of_ops[op.types[name]] or types.parameters[name]
-  local value = default and load("return " .. default, "=default", "t", { io = io })()
-  return exceptions[name] or known or (value == nil and "any" or type(value))
+---@return string? name nil for a table of options
+---@return boolean is_optional
+local function read_item(item)
+  local name, mark = item:match "^([%w_.]+) ?([?=]?)"
+  return name, mark ~= ""
+end
+
+---The types of the parameters and the options of a call, by name. The annotations of a method may
+---begin with `self`, so they are matched with the call from the end.
+local function types_of(call, items)
+  local found, op = {}, topics[call].op
+  if op then
+    for name, kind in pairs(op.types) do
+      found[name] = (types.parameters_of[call] or {})[name] or types.of_ops[kind]
+    end
+    return found
+  end
+  local annotated = topics[call].parameters
+  for i, item in ipairs(items) do
+    local type, name = annotated[#annotated - #items + i], read_item(item)
+    assert(type, call .. " has more parameters than annotations")
+    if name then found[name] = type end
+    for _, field in ipairs(name and {} or split(type:sub(2, -2))) do
+      local key, field_type = field:match "^([%w_]+)%??: (.-)%??$"
+      found[key or field] = field_type
+    end
+  end
+  return found
 end
 
 ---Reads `a, b?, c = 1, { d = 2 }` into a list of { name, type, optional }.
-local function parameters_of(call, list)
-  local parameters = {}
-  for i, item in ipairs(split(list)) do
-    local name, mark, default = item:match "^([%w_.]+)(%??) ?=? ?(.*)"
+local function parameters_of(call)
+  local items = split(topics[call].signature:match "^%((.*)%)")
+  local known, parameters = types_of(call, items), {}
+  local function type_of(name) return assert(known[name], call .. " has no type for " .. name) end
+  for i, item in ipairs(items) do
+    local name, is_optional = read_item(item)
     if name then
-      local optional = mark ~= "" or default ~= ""
-      parameters[i] = { name, type_of(call, name, default ~= "" and default or nil), optional }
+      parameters[i] = { name, type_of(name), is_optional }
     else
-      local fields, optional = {}, true
-      for _, field in ipairs(parameters_of(call, item:sub(2, -2))) do
-        local format = field[3] and "%s?: %s" or "%s: %s"
-        if field[1] ~= "..." then
-          fields[#fields + 1], optional = format:format(field[1], field[2]), optional and field[3]
+      local fields, are_optional = {}, true
+      for _, field in ipairs(split(item:sub(2, -2))) do
+        name, is_optional = read_item(field)
+        if name ~= "..." then
+          fields[#fields + 1] = ("%s%s: %s"):format(name, is_optional and "?" or "", type_of(name))
+          are_optional = are_optional and is_optional
         end
       end
-      parameters[i] = { "options", ("{ %s }"):format(table.concat(fields, ", ")), optional }
+      parameters[i] = { "options", ("{ %s }"):format(table.concat(fields, ", ")), are_optional }
     end
   end
   return parameters
 end
 
 local function results_of(call)
-  local class = types.constructors[call:match "^(.*)%.%u"]
-  return types.results[call] or class or ops[call] and "tycho.Tensor" or "any ..."
+  if topics[call].op then return types.results[call] or "tycho.Tensor" end
+  return call:find "^nn%.%u" and "tycho.Module" or table.concat(topics[call].results, ", ")
 end
 
 ---Options and a dtype may come early, and so may a parameter that must be given.
@@ -140,7 +172,7 @@ end
 for _, call in ipairs(tree.keys(topics)) do
   local owner, separator, name = call:match "^(.*)([.:])(.*)"
   local target = holder(owner, separator == ":") .. separator .. name
-  local parameters = parameters_of(call, topics[call].signature:match "^%((.*)%)")
+  local parameters = parameters_of(call)
   add_function(target, call, parameters)
   if is_method(owner, name) then
     add_function(holder("x", true) .. ":" .. name, call, { table.unpack(parameters, 2) })
@@ -148,16 +180,23 @@ for _, call in ipairs(tree.keys(topics)) do
 end
 add "\nreturn ty\n"
 
-local function write(name, text)
-  local file <close> = assert(io.open(("%s/%s.lua"):format(folder, name), "w"))
+local function write(path, text)
+  local file <close> = assert(io.open(path, "w"))
   assert(file:write(text))
 end
 
-write("tycho", table.concat(lines, "\n"))
+write(folder .. "/tycho.lua", table.concat(lines, "\n"))
 for call in pairs(topics) do
   local name = call:match "^ty%.([%w_]+)" or "nn"
   if ty[name] == package.loaded["tycho." .. name] then
     local format = '---@meta tycho.%s\n%s\nreturn require("tycho").%s\n'
-    write("tycho/" .. name, format:format(name, NOTICE, name))
+    write(("%s/tycho/%s.lua"):format(folder, name), format:format(name, NOTICE, name))
   end
 end
+
+local help = { NOTICE, "-- luacheck: no max line length", "-- stylua: ignore", "return {" }
+for _, call in ipairs(tree.keys(functions)) do
+  local f, format = functions[call], "  [%q] = { signature = %q, doc = %q, example = %q },"
+  help[#help + 1] = format:format(call, f.signature, f.doc, f.example):gsub("\\\n", "\\n")
+end
+write(help_path, table.concat(help, "\n") .. "\n}\n")

@@ -53,7 +53,7 @@ local Progress = {}
 
 ---`bar:close()`
 ---
----Ends the line of a bar before its last step.
+---Ends the line of a bar before its last step. A `<close>` variable does so too.
 function Progress:close() end
 
 ---`bar:step(note?)`
@@ -82,20 +82,20 @@ local Figure = {}
 
 ---`figure:save(path, { width = 640, height = 400 })`
 ---
----Writes an SVG file, whose labels stay text.
+---Writes an SVG file, whose labels stay text. A failure leaves an older file whole.
 ---@param path string
 ---@param options? { width?: integer, height?: integer }
 function Figure:save(path, options) end
 
 ---`figure:show({ width?, height = 14, file = io.stdout })`
 ---
----Draws the figure in characters.
+---Draws the figure in characters. `width` and `height` count those.
 ---@param options? { width?: integer, height?: integer, file?: file* }
 function Figure:show(options) end
 
 ---`figure:svg({ width = 640, height = 400 })`
 ---
----The text of an SVG file.
+---The text of an SVG file. `width` and `height` are in pixels.
 ---@param options? { width?: integer, height?: integer }
 ---@return string
 function Figure:svg(options) end
@@ -153,7 +153,7 @@ function Module:state_dict(options) end
 
 ---`m:to(dtype_or_place)`
 ---
----Converts the variables in place. Optimizers follow.
+---Converts the variables in place. Optimizers follow. A dtype converts only those that are floats.
 ---@param dtype_or_place string
 ---@return tycho.Module
 function Module:to(dtype_or_place) end
@@ -610,7 +610,7 @@ local TextStream = {}
 
 ---`stream:flush()`
 ---
----Ends a stream, and gives the text that it has held back.
+---Ends a stream, and gives the text that it has held back. That is U+FFFD if the ids stopped inside a character.
 ---@return string
 function TextStream:flush() end
 
@@ -650,7 +650,7 @@ function Tokenizer:decode(ids, options) end
 
 ---`tokenizer:encode(text, { pair?, special = true, literal = false, max_length?, truncate?, base = 1 })`
 ---
----The ids of a text, as an `i64` vector.
+---The ids of a text, as an `i64` vector. With `pair`, those of two texts.
 ---@param text string
 ---@param options? { pair?: string|string[], special?: boolean, literal?: boolean, max_length?: integer, truncate?: string, base?: 0|1 }
 ---@return tycho.Tensor
@@ -1217,7 +1217,7 @@ function Tensor:clamp(low, high) end
 
 ---`ty.clip_grad_norm(grads, max)`
 ---
----Gradients whose joint norm is at most `max`, and the norm that they had.
+---Gradients whose joint norm is at most `max`, and the norm that they had. As a statement, it puts them in the table that it was given.
 ---@param grads tycho.Tree
 ---@param max number
 ---@return any, tycho.Tensor
@@ -1501,7 +1501,7 @@ function ty.dist.broadcast(x, root) end
 ---`ty.dist.data_parallel(opt, model, { bucket_bytes = 4194304, overlap = true, transform? })`
 ---
 ---Gives all ranks the weights of the first, and an optimizer whose `step` takes the mean of their gradients. `transform(grads)` may change that mean before `opt` gets it.
----@param opt tycho.Optimizer
+---@param opt table
 ---@param model tycho.Tree
 ---@param options? { bucket_bytes?: number, overlap?: boolean, transform?: function }
 ---@return tycho.Optimizer
@@ -1777,7 +1777,7 @@ ty.hub = {}
 
 ---`ty.hub.file(model, name, { revision = "main", progress = true })`
 ---
----The local path of a model's file. `model` is a folder, or else a name on the Hugging Face hub, whose file is downloaded once.
+---The local path of a model's file. `model` is a folder, or else a name on the Hugging Face hub, whose file is downloaded once. A folder that exists goes before such a name.
 ---@param model string
 ---@param name string
 ---@param options? { revision?: string, progress?: boolean }
@@ -2044,13 +2044,13 @@ function ty.linspace(from, to, n, dtype) end
 ---
 ---Reads a file, whose format is told from its content: a tensor from `.npy`, IDX, PNG, JPEG and ONNX's `.pb`; tensors by name from `.npz`, `.safetensors` and an index of shards; a program from `.tycho` and `.onnx`. `map` leaves safetensors in their file, which must then not be rewritten. `indices` gives those of an image's palette. `trainable` makes parameters of an ONNX model's weights, or of those in a list of names.
 ---@param path string
----@param options? { map?: any, indices?: boolean, trainable?: any }
+---@param options? { map?: boolean, indices?: boolean, trainable?: (boolean|string[]) }
 ---@return any ...
 function ty.load(path, options) end
 
 ---`ty.load_checkpoint(path, run, { strict = true })`
 ---
----Puts a checkpoint back into `run`, and gives it. Modules, optimizers and variables are loaded in place.
+---Puts a checkpoint back into `run`, and gives it. Modules, optimizers and variables are loaded in place. Other fields are set to what was saved, and the random state is restored.
 ---@param path string
 ---@param run table
 ---@param options? { strict?: boolean }
@@ -2527,7 +2527,7 @@ function ty.optim.SGD(params, options) end
 
 ---`ty.optim.cosine_decay(lr, steps, { min_lr = 0 })`
 ---
----A function from a step to a rate that falls along half a cosine.
+---A function from a step to a rate that falls along half a cosine. It stays at `min_lr` after `steps` steps.
 ---@param lr number
 ---@param steps integer
 ---@param options? { min_lr?: number }
@@ -2767,7 +2767,7 @@ function ty.read(batches) end
 ---
 ---A `[rows, columns]` tensor, and the names of the columns. `NA` and an empty cell are NaN. With `dtype = "string"`, the columns as lists of strings.
 ---@param path string
----@param options? { columns?: (string|integer)[], dtype?: tycho.Dtype, header?: boolean, total?: integer, empty_rows?: any, delimiter?: string, decimal?: string }
+---@param options? { columns?: (string|integer)[], dtype?: tycho.Dtype, header?: boolean, total?: boolean, empty_rows?: boolean, delimiter?: string, decimal?: string }
 ---@return tycho.Tensor, string[]
 function ty.read_csv(path, options) end
 

@@ -25,7 +25,13 @@ end
 
 local methods = {}
 
----The place in the pass. `rows` and `size` are there to tell a state of other batches.
+---@call batches:state_dict()
+---The place in the pass: `rows`, `size`, the batches `done`, and the `order` of a shuffle.
+---@example
+---local batches = ty.batches(ty.range(1, 6), { size = 2 })
+---ty.read(batches)
+---batches:state_dict()
+---@return table
 methods.state_dict = core.entry(function(batches)
   local self = open(batches, "state_dict", "")
   local _ <close> = core.suspend()
@@ -57,6 +63,15 @@ local function check_order(order, rows)
   end
 end
 
+---@call batches:load_state_dict(state)
+---Makes the next `for` loop go on from what `batches:state_dict` gave.
+---@example
+---local batches = ty.batches(ty.range(1, 6), { size = 2 })
+---ty.read(batches)
+---local resumed = ty.batches(ty.range(1, 6), { size = 2 })
+---resumed:load_state_dict(batches:state_dict())
+---for batch in resumed do print(batch) end
+---@param state table
 methods.load_state_dict = core.entry(function(batches, state)
   local self, state_dict = open(batches, "load_state_dict", "state"), require "tycho.state_dict"
   local _ <close> = core.suspend()
@@ -108,9 +123,13 @@ Batches.__call = core.entry(function(batches, ...)
   return batch
 end)
 
----@param data any a tensor or a table of tensors, whose first axes have one size
+---@call ty.batches(data, { size = 1, shuffle = false, drop_last = false })
+---Iterates over a tensor, or a table of them, along the first axis.
+---@example
+---for batch in ty.batches({ x = ty.range(1, 5) }, { size = 2 }) do print(batch.x) end
+---@param data tycho.Tree
 ---@param options? { size: integer?, shuffle: boolean?, drop_last: boolean? }
----@return table batches an iterator whose length is the number of batches
+---@return tycho.Batches
 return core.entry(function(data, options)
   options = check.options("batches", options, { size = 1, shuffle = false, drop_last = false })
   local columns, paths, structure = tree.flatten("batches: the data", data)

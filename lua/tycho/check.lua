@@ -3,6 +3,16 @@
 local core = require "tycho.core"
 local dtypes = require "tycho.dtypes"
 
+-- Names that public annotations use. types/tycho/values.lua has what editors know of them.
+---@alias tycho.Dtype string
+---@alias tycho.Operand tycho.Tensor|number
+---@alias tycho.Tensors table<string, tycho.Tensor>
+---@alias tycho.Tree any
+---@alias tycho.Program userdata
+---@alias tycho.Port table
+---@alias tycho.Batches table
+---@alias tycho.ModuleClass table
+
 ---@class tycho.Tensor
 ---@field shape integer[]
 ---@field dtype string

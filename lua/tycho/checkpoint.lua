@@ -116,7 +116,13 @@ local function encode(run, metadata)
   return tensors, table.concat(words, " ")
 end
 
----Saves the tables, plain values, tensors, modules and optimizers of `run`, and the random state.
+---@call ty.save_checkpoint(path, run)
+---Saves the modules, optimizers, tensors and plain values of a table, and the random state.
+---@example
+---local path, model = os.tmpname(), nn.Linear(2, 1)
+---ty.save_checkpoint(path, { model = model, epoch = 3 })
+---print(ty.load_checkpoint(path, { model = model }).epoch)
+---os.remove(path)
 ---@param path string
 ---@param run table
 function checkpoint.save_checkpoint(path, run)
@@ -276,12 +282,18 @@ local function apply(changes, refuse)
   end
 end
 
----Loads the modules, optimizers and variables of `run` in place, sets its other fields to what was
----saved, and restores the random state.
+---@call ty.load_checkpoint(path, run, { strict = true })
+---Puts a checkpoint back into `run`, and gives it. Modules, optimizers and variables are loaded in
+---place. Other fields are set to what was saved, and the random state is restored.
+---@example
+---local path, model = os.tmpname(), nn.Linear(2, 1)
+---ty.save_checkpoint(path, { model = model, epoch = 3 })
+---print(ty.load_checkpoint(path, { model = model }).epoch)
+---os.remove(path)
 ---@param path string
 ---@param run table
 ---@param options? { strict: boolean? }
----@return table run
+---@return table
 function checkpoint.load_checkpoint(path, run, options)
   check_run("load_checkpoint", run)
   options = check.options("load_checkpoint", options, { strict = true })

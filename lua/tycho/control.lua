@@ -69,10 +69,14 @@ local function as_tensors(leaves, like)
   return leaves
 end
 
----Gives what one of two functions gives. Both must give the same types.
----@param pred tycho.Tensor one bool
+---@call ty.cond(pred, if_true, if_false)
+---What one of two functions gives. Both must give the same types.
+---@example
+---local x = ty.tensor(-2.0)
+---ty.cond(x:gt(0), function() return x end, function() return -x end)
+---@param pred tycho.Tensor
 ---@param if_true function
----@param if_false? function
+---@param if_false? function|nil
 ---@return any ...
 function control.cond(pred, if_true, if_false)
   if if_false == nil then if_false = function() end end
@@ -163,7 +167,10 @@ local function loop(call, carried, test, body)
   return carried, arrays
 end
 
+---@call ty.while_loop(test, body, ...)
 ---While `test(...)` is true, replaces the carried values by `body(...)`. Gives the last ones.
+---@example
+---ty.while_loop(function(x) return x:lt(100) end, function(x) return x * 2 end, 1)
 ---@param test function
 ---@param body function
 ---@param ... any tensors, numbers, arrays, or tables of them
@@ -209,12 +216,15 @@ local function check_outputs(outputs, earlier)
   end
 end
 
+---@call ty.scan(body, carry, xs)
 ---Calls `body(carry, x)` on each slice of `xs` along its first axis. Gives the last carry and, if
 ---the body gives a second value, those stacked.
+---@example
+---ty.scan(function(sum, x) return sum + x, sum + x end, 0, ty.range(1, 4))
 ---@param body function
 ---@param carry any
----@param xs any a tensor, or a table of tensors of one length
----@return any carry, any outputs
+---@param xs tycho.Tree
+---@return any ...
 function control.scan(body, carry, xs)
   check_functions("scan: the body", body)
   local first, inputs = flatten("scan", carry), flatten("scan", xs)

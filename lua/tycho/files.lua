@@ -61,9 +61,21 @@ local LOAD_OPTIONS = {
   jpeg = { indices = false, map = false },
 }
 
+---@call ty.load(path, { map?, indices = false, trainable? })
+---Reads a file, whose format is told from its content: a tensor from `.npy`, IDX, PNG, JPEG and
+---ONNX's `.pb`; tensors by name from `.npz`, `.safetensors` and an index of shards; a program from
+---`.tycho` and `.onnx`. `map` leaves safetensors in their file, which must then not be rewritten.
+---`indices` gives those of an image's palette. `trainable` makes parameters of an ONNX model's
+---weights, or of those in a list of names.
+---@example
+---local stem = os.tmpname()
+---ty.save(stem .. ".npz", { x = ty.eye(2) })
+---print(ty.load(stem .. ".npz").x)
+---os.remove(stem .. ".npz")
+---os.remove(stem)
 ---@param path string
----@param options? tycho.LoadOptions
----@return any value a tensor, a table of tensors by name, or a program
+---@param options? { map: boolean?, indices: boolean?, trainable: (boolean|string[])? }
+---@return any ...
 function files.load(path, options)
   local format, tensors, metadata =
     files.read("load", path, type(options) == "table" and options or nil)
@@ -161,9 +173,20 @@ local savers = {
 ---@return string
 local function lower(letter) return string.char(letter:byte() + 32) end
 
+---@call ty.save(path, value, { metadata?, quality = 90, strip = false, dropout = false })
+---Writes in the format of the extension: a tensor as `.npy`, `.png` or `.jpg`; a table of them or a
+---module as `.safetensors` or `.npz`; a program as `.tycho` or `.onnx`. A failure leaves an older
+---file whole. `strip` leaves the script's text out of a program. An ONNX model has no dropout,
+---unless `dropout` keeps it.
+---@example
+---local stem = os.tmpname()
+---ty.save(stem .. ".npz", { x = ty.eye(2) })
+---print(ty.load(stem .. ".npz").x)
+---os.remove(stem .. ".npz")
+---os.remove(stem)
 ---@param path string
 ---@param value any
----@param options? table
+---@param options? { metadata: table?, quality: number?, strip: boolean?, dropout: boolean? }
 function files.save(path, value, options)
   check.that(type(path) == "string", "save: the path, which comes first,", "a string", path)
   local extension = (path:match "%.([^./]*)$" or ""):gsub("[A-Z]", lower)
@@ -176,18 +199,20 @@ function files.save(path, value, options)
   saver.save(path, value, check.options("save", options, saver.options or {}))
 end
 
----@class tycho.CsvOptions
----@field columns? (string|integer)[] names or positions; all by default
----@field dtype? string "string" gives the columns as lists of strings
----@field header? boolean
----@field total? boolean whether a last row labelled Total is left out
----@field empty_rows? boolean whether rows of empty cells are kept, as missing values
----@field delimiter? string
----@field decimal? string
-
+---@call ty.read_csv(path, { columns?, dtype = "f32", header?, total?, empty_rows?, delimiter?,
+---  decimal? })
+---A `[rows, columns]` tensor, and the names of the columns. `NA` and an empty cell are NaN. With
+---`dtype = "string"`, the columns as lists of strings.
+---@example
+---local path = os.tmpname()
+---io.open(path, "w"):write("day,mm\n1,12.5\n2,NA\n"):close()
+---print(ty.read_csv(path, { columns = { "mm" } }))
+---os.remove(path)
 ---@param path string
----@param options? tycho.CsvOptions
----@return any table, string[]? names
+---@param options? { columns: (string|integer)[]?, dtype: tycho.Dtype?, header: boolean?,
+---  total: boolean?, empty_rows: boolean?, delimiter: string?, decimal: string? }
+---@return tycho.Tensor
+---@return string[]
 function files.read_csv(path, options)
   local any = check.ANY
   local defaults = {

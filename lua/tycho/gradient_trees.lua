@@ -27,11 +27,14 @@ local function check_covered(leaves, other, number)
   end
 end
 
----A tree like the first, of what `f` gives for the leaves that the trees have in each place.
+---@call ty.map(f, tree, ...)
+---A table like `tree`, of what `f` gives for the leaves that the trees have in each place.
+---@example
+---ty.map(ty.neg, { a = ty.ones { 2 }, b = { ty.tensor(3) } })
 ---@param f function
----@param first any a tensor, a module, or a nested table of them
+---@param first tycho.Tree
 ---@param ... any more trees with the same keys
----@return any
+---@return any ...
 function trees.map(f, first, ...)
   check.that(check.is_callable(f), "map: the first argument", "a function", f)
   check.that(first ~= nil, "map: the second argument", "a tree", first)
@@ -102,11 +105,15 @@ local function replace_leaves(holder, structure, leaves)
   end
 end
 
----Scales gradients so that their joint Euclidean norm is at most `max`. As a statement, which is
----how PyTorch's is called, it puts them in the table that it was given.
----@param grads any what `ty.gradients` gives
+---@call ty.clip_grad_norm(grads, max)
+---Gradients whose joint norm is at most `max`, and the norm that they had. As a statement, it puts
+---them in the table that it was given.
+---@example
+---ty.clip_grad_norm({ w = ty.tensor { 3.0, 4 } }, 1)
+---@param grads tycho.Tree
 ---@param max number
----@return any clipped, tycho.Tensor norm as it was before
+---@return any
+---@return tycho.Tensor
 function trees.clip_grad_norm(grads, max)
   local leaves, paths, structure = tree.flatten("clip_grad_norm: the gradient", grads)
   check.that(type(max) == "number" and max >= 0, "clip_grad_norm: max", "a number from 0 up", max)

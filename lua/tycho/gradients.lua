@@ -41,11 +41,16 @@ local function differentiate(y, wrt, allow_unused, must_use)
   return tree.rebuild(structure, found)
 end
 
----The gradient of `y` by each tensor in `wrt`, in the structure of `wrt`.
+---@call ty.gradients(y, wrt, { allow_unused = false })
+---The gradient of `y` by a tensor, a module or a nested table of them, in the structure of `wrt`.
+---It works where ops are recorded.
+---@example
+---local w = ty.param(ty.tensor(3.0))
+---ty.program(function() return ty.gradients(w * w, w) end):run()
 ---@param y tycho.Tensor
----@param wrt any a tensor, a module, or a nested table of them
+---@param wrt tycho.Tree
 ---@param options? { allow_unused: boolean? }
----@return any
+---@return any ...
 function gradients.gradients(y, wrt, options)
   local allow_unused = check.options("gradients", options, { allow_unused = false }).allow_unused
   return differentiate(y, wrt, allow_unused, not allow_unused)
@@ -91,8 +96,11 @@ local function check_arguments(call, f, options)
   return check.options(call, options, { allow_unused = false }).allow_unused
 end
 
----Gives a function that gives the value of `f`, its gradient by the first argument, and the further
----results of `f`.
+---@call ty.value_and_grad(f, { allow_unused = false })
+---A function that gives the value of `f`, its gradient by the first argument, and its other
+---results.
+---@example
+---ty.value_and_grad(function(x) return x ^ 3 end)(ty.tensor(2.0))
 ---@param f function
 ---@param options? { allow_unused: boolean? }
 ---@return function
@@ -105,7 +113,10 @@ function gradients.value_and_grad(f, options)
   return derived
 end
 
----Gives a function that gives the gradient of `f` by its first argument.
+---@call ty.grad(f, { allow_unused = false })
+---A function that gives the gradient of `f` by its first argument.
+---@example
+---ty.grad(function(x) return x ^ 3 end)(ty.tensor(2.0))
 ---@param f function
 ---@param options? { allow_unused: boolean? }
 ---@return function

@@ -8,9 +8,15 @@ local tree = require "tycho.tree"
 
 local hosted = {}
 
----The next batch: at once, or in a program on each run.
----@param batches table from `ty.batches`
----@return any
+---@call ty.read(batches)
+---The next batch of what `ty.batches` gave; in a program, on each run. After the last it raises
+---`EOF` and rewinds.
+---@example
+---local batches = ty.batches(ty.range(1, 4), { size = 2 })
+---local prog = ty.program(function() return ty.read(batches):sum() end)
+---print(prog:run(), prog:run())
+---@param batches tycho.Batches
+---@return any ...
 function hosted.read(batches)
   check.that(readers.of[batches], "read: the argument", "what ty.batches gives", batches)
   local self = readers.open(batches)
@@ -184,7 +190,15 @@ local CHANGED =
   "its %s holds '%s', which has changed since the op was used, and would see only the new value"
 local CHANGED_HINT = "pass the setting as an input, or make one op for each value"
 
----Gives a function that is an op like any other.
+---@call ty.custom_op({ name, infer, kernel, grad? })
+---A function that is an op like any other. `infer` gives the shape and the dtype, `kernel` gets
+---eager tensors on each run, and `grad(dy, y, ...)` gives one result for each input.
+---@example
+---local cube = ty.custom_op { name = "cube",
+---  infer = function(x) return x.shape, x.dtype end,
+---  kernel = function(x) return x * x * x end,
+---  grad = function(dy, y, x) return dy * 3 * x * x end }
+---ty.grad(cube)(ty.tensor(2.0))
 ---@param given { name: string, infer: function, kernel: function, grad: function? }
 ---@return function
 function hosted.custom_op(given)

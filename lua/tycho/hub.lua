@@ -69,11 +69,18 @@ local function from_hub(repository, name, options)
   return path
 end
 
----The local path of a file of a model. A folder that exists goes before a name on the hub.
----@param source string a folder, or a name such as "openai-community/gpt2"
+---@call ty.hub.file(model, name, { revision = "main", progress = true })
+---The local path of a model's file. `model` is a folder, or else a name on the Hugging Face hub,
+---whose file is downloaded once. A folder that exists goes before such a name.
+---@example
+---local path = os.tmpname()
+---local folder, name = path:match "(.*)/(.*)" -- or "openai-community/gpt2", "config.json"
+---print(ty.hub.file(folder, name))
+---os.remove(path)
+---@param source string
 ---@param name string
 ---@param options? { revision: string?, progress: boolean? }
----@return string path
+---@return string
 local function file(source, name, options)
   local is_text = type(source) == "string" and source:find "^[^\0]+$"
   check.that(is_text, "hub.file: the model", "a name or a folder", source)

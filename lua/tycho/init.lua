@@ -49,7 +49,10 @@ for _, name in ipairs { "indices", "offsets", "columns" } do
   end)
 end
 
----Whether two tensors have one shape, and differ by at most `atol + rtol * abs(b)` everywhere.
+---@call ty.allclose(a, b, { rtol = 1e-5, atol = 1e-8 })
+---Whether the shapes are equal and `abs(a - b) <= atol + rtol * abs(b)` everywhere.
+---@example
+---ty.allclose(ty.tensor(2.0):sqrt() ^ 2, ty.tensor(2.0))
 ---@param a tycho.Tensor
 ---@param b tycho.Tensor
 ---@param options? { rtol: number?, atol: number? }
@@ -75,23 +78,30 @@ local Info = {
   __pairs = function(self) return next, self.devices and self, nil end,
 }
 
+---@call ty.info()
+---The version, the number of threads and the instruction sets.
+---@example
+---ty.info()
+---@return table
 ty.info = core.entry(function() return setmetatable(core.info(), Info) end)
 
 local Config = { __close = function(old) core.configure(old) end }
 
----@class tycho.Options
----@field threads? integer
----@field isa? string
----@field check_nan? boolean
----@field log? integer
----@field jit? boolean
----@field native? boolean|"wait"
----@field precision? "exact"|"fast"
----@field cache_bytes? integer
-
----Sets options and returns the old ones, which come back when they are held in a `<close>`.
----@param options? tycho.Options
----@return tycho.Options
+---@call ty.config({ threads?, isa?, check_nan?, log?, jit?, native?, precision?, cache_bytes? })
+---Sets options. Gives the old ones, which come back when a `<close>` variable that holds them ends.
+---`check_nan` makes a NaN an error at the op that made it. `log`, from 0 to 3, shows ever more of
+---compiling. `jit = false` turns `ty.jit` off. `native` is whether hot fused groups become machine
+---code: true (in the background), false or "wait". `precision = "fast"` lets kernels give up
+---accuracy for speed; the default is "exact". `cache_bytes` bounds the packed and dequantized
+---copies of weights.
+---@example
+---do
+---  local _ <close> = ty.config { threads = 1 }
+---  print(ty.info().threads)
+---end
+---@param options? { threads: integer?, isa: string?, check_nan: boolean?, log: integer?,
+---  jit: boolean?, native: boolean|"wait"?, precision: string?, cache_bytes: integer? }
+---@return table
 local function config(options)
   local old, defaults = core.options(), core.options()
   defaults.native = check.ANY

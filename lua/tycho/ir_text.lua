@@ -198,10 +198,14 @@ function ir_text.read_results(program, line, refuse)
   core.set_structure(program, structure)
 end
 
----Reads a program from the text that `tostring` gives, or from one written by hand.
+---@call ty.parse(text, { variables?, name? })
+---The program that a text describes, such as `tostring(prog)` gives. `variables` has its variables
+---by name.
+---@example program
+---ty.parse(tostring(prog)):run { x = { 3, 4 } }
 ---@param text string
----@param options? { variables: table<string, tycho.Tensor>?, name: string? }
----@return userdata
+---@param options? { variables: tycho.Tensors?, name: string? }
+---@return tycho.Program
 function ir_text.parse(text, options)
   check.that(type(text) == "string", "parse: the text", "a string", text)
   options = check.options("parse", options, { variables = check.ANY, name = "(text)" })

@@ -42,7 +42,11 @@ local function size_in(call, options, name, least, most)
   return size
 end
 
----Draws on a terminal, or on any file. `width` and `height` are in characters.
+---@call figure:show({ width?, height = 14, file = io.stdout })
+---Draws the figure in characters. `width` and `height` count those.
+---@example
+---local figure = ty.plot.line { 1, 4, 9 }
+---figure:show { width = 40, height = 5 }
 ---@param options? { width: integer?, height: integer?, file: file*? }
 function methods.show(handle, options)
   local figure = figure_of("show", handle)
@@ -68,12 +72,23 @@ local function to_svg(call, handle, options)
   return svg.draw(figure, width, size_in(call, options, "height", 150, 10000))
 end
 
+---@call figure:svg({ width = 640, height = 400 })
 ---The text of an SVG file. `width` and `height` are in pixels.
+---@example
+---local figure = ty.plot.line { 1, 4, 9 }
+---print(#figure:svg())
 ---@param options? { width: integer?, height: integer? }
 ---@return string
 function methods.svg(handle, options) return to_svg("svg", handle, options) end
 
----Writes an SVG file, through a temporary one, so that a failure leaves an older file whole.
+---@call figure:save(path, { width = 640, height = 400 })
+---Writes an SVG file, whose labels stay text. A failure leaves an older file whole.
+---@example
+---local figure = ty.plot.line { 1, 4, 9 }
+---local stem = os.tmpname()
+---figure:save(stem .. ".svg")
+---os.remove(stem .. ".svg")
+---os.remove(stem)
 ---@param path string
 ---@param options? { width: integer?, height: integer? }
 function methods.save(handle, path, options)
@@ -135,6 +150,19 @@ end
 ---@param kind string
 ---@return fun(x: any, y: any, options: table?): table
 local function of_points(kind)
+  ---@call ty.plot.line(x?, y, { title?, xlabel?, ylabel?, labels?, logx = false, logy = false })
+  ---A figure of lines. `y` is a tensor or a list, or a table of several by name.
+  ---@example
+  ---ty.plot.line(1 / ty.range(1, 50), { title = "loss" }):show()
+  ---@call ty.plot.scatter(x?, y, { title?, xlabel?, ylabel?, labels?, logx = false, logy = false })
+  ---A figure of dots.
+  ---@example
+  ---ty.plot.scatter(ty.randn { 50 }, ty.randn { 50 }):show()
+  ---@param x? tycho.Tree
+  ---@param y tycho.Tree
+  ---@param options? { title: string?, xlabel: string?, ylabel: string?, labels: string[]?,
+  ---  logx: boolean?, logy: boolean? }
+  ---@return tycho.Figure
   return function(x, y, options)
     if options == nil and is_options(y) then
       x, y, options = nil, x, y
@@ -146,9 +174,15 @@ local function of_points(kind)
   end
 end
 
----@param values any
----@param options? table
----@return table figure
+---@call ty.plot.histogram(values, { title?, xlabel?, ylabel?, labels?, bins?, range?,
+---  logy = false })
+---A figure of counts in bins of one width.
+---@example
+---ty.plot.histogram(ty.randn { 1000 }, { bins = 20 }):show()
+---@param values tycho.Tree
+---@param options? { title: string?, xlabel: string?, ylabel: string?, labels: string[]?,
+---  bins: integer?, range: number[]?, logy: boolean? }
+---@return tycho.Figure
 local function histogram(values, options)
   local defaults = { bins = check.ANY, range = check.ANY, logy = false, labels = check.ANY }
   local figure = new_figure("histogram", options, defaults)
@@ -159,9 +193,13 @@ local function histogram(values, options)
   return publish(figure)
 end
 
----@param pixels any
----@param options? table
----@return table figure
+---@call ty.plot.image(pixels, { title?, xlabel?, ylabel?, range? })
+---A figure of a matrix, or of a picture with 1 or 3 channels first or last.
+---@example
+---ty.plot.image(ty.eye(8)):show()
+---@param pixels tycho.Tree
+---@param options? { title: string?, xlabel: string?, ylabel: string?, range: number[]? }
+---@return tycho.Figure
 local function picture(pixels, options)
   local figure = new_figure("image", options, { range = check.ANY })
   figure.image = image.read(pixels, figure.range)

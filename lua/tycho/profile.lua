@@ -121,9 +121,15 @@ end
 
 local OPTIONS = { runs = 1, warmup = 1, trace = check.ANY, fetch = check.ANY, scope = check.ANY }
 
+---@call prog:profile(feed?, { runs = 1, warmup = 1, trace?, fetch?, scope? })
+---Time, memory and GFLOP/s by line, by layer and by op, as data that prints as tables. `trace` is a
+---file to write for Perfetto. It changes no variable.
+---@example program
+---print(prog:profile { x = { 3, 4 } })
 ---@param prog userdata
----@param feed? table<string, any>
----@param options? { runs: integer?, warmup: integer?, trace: string?, fetch: any, scope: any }
+---@param feed? table
+---@param options? { runs: number?, warmup: number?, trace: string?, fetch: string[]?,
+---  scope: tycho.Scope? }
 ---@return tycho.Profile
 function profile.program(prog, feed, options)
   if getmetatable(prog) ~= core.program_meta then

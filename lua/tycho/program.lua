@@ -8,10 +8,13 @@ local tree = require "tycho.tree"
 local program = {}
 local methods = core.program_methods
 
----Runs `fn` once and gives the program that it built. Among its results, what is no tensor is
----fixed, and has a negative number in the structure.
+---@call ty.program(fn)
+---Runs `fn` once and gives the program that it built. Lua values are fixed then; variables and
+---random numbers are live.
+---@example weighted
+---prog:run { x = { 3, 4 } }
 ---@param fn function
----@return userdata
+---@return tycho.Program
 function program.build(fn)
   check.that(check.is_callable(fn), "program: the argument", "a function", fn)
   local _ <close> = core.record()
@@ -19,6 +22,7 @@ function program.build(fn)
   local results = table.pack(fn())
   local count = results.n
   results.n = nil
+  -- A result that is no tensor is fixed, and has a negative number in the structure.
   local leaves, fixed = {}, {}
   local structure = tree.map("program: the result", results, function(leaf)
     local list = core.role(leaf) and leaves or fixed
@@ -30,17 +34,14 @@ function program.build(fn)
   -- The structure goes to each program made from this one, and so keeps custom ops alive for all.
   local custom = core.custom_ops_of(built)
   local notes = gradient_notes.of_results(leaves)
-  core.set_structure(
-    built,
-    {
-      count = count,
-      tree = structure,
-      fixed = fixed,
-      custom = custom,
-      notes = notes,
-      unreached = unreached,
-    }
-  )
+  core.set_structure(built, {
+    count = count,
+    tree = structure,
+    fixed = fixed,
+    custom = custom,
+    notes = notes,
+    unreached = unreached,
+  })
   return built
 end
 
@@ -48,6 +49,13 @@ end
 ---as in a function of `ty.jit`.
 program.call = core.jit()
 
+---@call ty.jit(fn, { rules? })
+---A function that does what `fn` does, as compiled programs. Any Lua works inside, and reading a
+---value is a break, which runs what is pending. A tensor made inside outlives the call only if it
+---is returned or passed to `ty.keep`. `rules` is a list of what `ty.rule` gives.
+---@example
+---local step = ty.jit(function(x) return (x * x):sum() end)
+---step(ty.tensor { 3.0, 4 })
 ---@param fn function
 ---@param options? { rules: tycho.Rule[]? }
 ---@return function
@@ -90,8 +98,17 @@ end
 
 local NOTHING, RUN_OPTIONS = {}, { fetch = check.ANY, scope = check.ANY }
 
+---@setup weighted
+---local w = ty.param(ty.ones { 2 }):named "w"
+---local prog = ty.program(function() return (ty.data("x", { 2 }) * w):sum() end)
+
+---@call prog:run(feed?, { fetch?, scope? })
+---Gives what the function of the program returned; or, by name, the values that `fetch` lists. A
+---run that fails changes no variable.
+---@example weighted
+---prog:run { x = { 3, 4 } }
 ---@param self userdata
----@param feed? table<string, any>
+---@param feed? table
 ---@param options? { fetch: string[]?, scope: tycho.Scope? }
 ---@return any ...
 local function run(self, feed, options)
@@ -118,23 +135,28 @@ methods.run = core.entry(run)
 local function inherit(source, derived)
   local old = core.structure(source)
   local custom = { old.custom, core.custom_ops_of(derived) }
-  core.set_structure(
-    derived,
-    {
-      count = old.count,
-      tree = old.tree,
-      fixed = old.fixed,
-      custom = custom,
-      notes = old.notes,
-      unreached = old.unreached,
-    }
-  )
+  core.set_structure(derived, {
+    count = old.count,
+    tree = old.tree,
+    fixed = old.fixed,
+    custom = custom,
+    notes = old.notes,
+    unreached = old.unreached,
+  })
   return derived
 end
 
+---@setup program
+---local prog = ty.program(function() return ty.data("x", { 2 }):exp():log() + 1 end)
+
+---@call prog:optimize({ rules?, without? })
+---A new program, after the passes and a list of `rules`. `without` lists passes to leave out:
+---`dead_code merge hoist fuse fold algebra views batch_norm recognize`.
+---@example program
+---prog:optimize { without = { "fuse" } }
 ---@param self userdata
 ---@param options? { rules: tycho.Rule[]?, without: string[]? }
----@return userdata
+---@return tycho.Program
 local function optimize(self, options)
   options = check.options("optimize", options, { rules = NOTHING, without = NOTHING })
   local rules = next(options.rules) and require("tycho.rules").entries("optimize", options.rules)
@@ -147,6 +169,16 @@ core.program_meta.__call = core.entry(function(...) return require "tycho.includ
 
 for _, ends in ipairs { "inputs", "outputs" } do
   methods[ends] = core.entry(
+    ---@call prog:inputs({ size_names = false })
+    ---A list of `{ name, shape, dtype }` for what a run is fed.
+    ---@example weighted
+    ---prog:inputs()
+    ---@call prog:outputs({ size_names = false })
+    ---A list of `{ name, shape, dtype }` for what a run gives.
+    ---@example weighted
+    ---prog:outputs()
+    ---@param options? { size_names: boolean? }
+    ---@return tycho.Port[]
     function(self, options)
       return core[ends](self, check.options(ends, options, { size_names = false }).size_names)
     end
@@ -160,9 +192,14 @@ core.program_meta.__tostring = core.entry(
 local LOWER_OPTIONS =
   { place = check.ANY, backend = "cpu", provider = check.ANY, options = check.ANY }
 
+---@call prog:lower({ place?, backend = "cpu" })
+---A new program in which each op has its kernel. The backend `onednn` takes what it can; so does
+---the engine `onnxruntime`, which also has a `provider` and `options`.
+---@example weighted
+---prog:lower { place = "cpu" }
 ---@param self userdata
----@param options? { place: string?, backend: string?, provider: string?, options: table? }
----@return userdata
+---@param options? { place: any?, backend: string?, provider: string?, options: table? }
+---@return tycho.Program
 local function lower(self, options)
   options = check.options("lower", options, LOWER_OPTIONS)
   local by_engine = require("tycho.engines").lower(self, options)

@@ -53,13 +53,22 @@ local function finish(self)
   if self.width then self.file:write "\n" end
 end
 
----Shows the last state and ends the line. The last step does this, and so does `<close>`.
+---@call bar:close()
+---Ends the line of a bar before its last step. A `<close>` variable does so too.
+---@example
+---local bar = ty.progress(3)
+---bar:step()
+---bar:close()
 methods.close = core.entry(function(bar)
   if not private[bar] then check.refuse_self("close", "a progress bar", bar, "bar:close()") end
   finish(private[bar])
 end)
 
----Counts one more item. The note stays beside the bar until the next one replaces it.
+---@call bar:step(note?)
+---Counts one more item. The note stays beside the bar until the next replaces it.
+---@example
+---ty.progress(1):step "loss 0.25"
+---@param note? string
 methods.step = core.entry(function(bar, note)
   local self = private[bar]
   if not self then check.refuse_self("step", "a progress bar", bar, "bar:step(note)") end
@@ -72,9 +81,14 @@ end)
 
 local Progress = { __name = "tycho.progress", __index = methods, __close = methods.close }
 
+---@call ty.progress(total, { label = "", file = io.stdout })
+---A progress bar.
+---@example
+---local bar = ty.progress(3, { label = "epoch 1" })
+---for _ = 1, 3 do bar:step() end
 ---@param total integer
 ---@param options? { label: string?, file: file*? }
----@return table bar
+---@return tycho.Progress
 return core.entry(function(total, options)
   local self = check.options("progress", options, { label = "", file = check.ANY })
   self.file = self.file or core.standard_stream("stdout", "progress")

@@ -83,6 +83,14 @@ local function find_sketches(match, count)
   error(first_error, 0)
 end
 
+---@call ty.rule({ name, match, where?, rewrite })
+---A rewrite for `prog:optimize`. `match` builds the pattern from ordinary ops, `where` may decline
+---a match, and `rewrite` builds what takes its place.
+---@example program
+---local undo = ty.rule { name = "log_of_exp",
+---  match = function(x) return x:exp():log() end,
+---  rewrite = function(x) return x end }
+---prog:optimize { rules = { undo } }
 ---@param spec { name: string, match: function, where: function?, rewrite: function }
 ---@return tycho.Rule
 function rules.rule(spec)

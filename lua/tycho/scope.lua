@@ -24,6 +24,12 @@ local function find(scope, name)
   end
 end
 
+---@call ty.scope(parent?)
+---Named values that a run finds before its own variables, and for inputs that its feed lacks.
+---@example program
+---local scope = ty.scope()
+---scope:set("x", ty.ones { 2 })
+---prog:run({}, { scope = scope })
 ---@param parent? tycho.Scope
 ---@return tycho.Scope
 function scopes.scope(parent)
@@ -43,7 +49,13 @@ local function check_call(method, self, name)
   check.that(type(name) == "string", method .. ": the name", "a string", name)
 end
 
----A variable is shared with the scope. Any other value is copied, and `nil` removes the name.
+---@call scope:set(name, x)
+---Shares a variable with the scope, or copies any other value into it. `nil` removes the name.
+---@example
+---local scope = ty.scope()
+---scope:set("x", ty.ones { 2 })
+---@param name string
+---@param x number|tycho.Tree|nil
 Scope.set = core.entry(function(self, name, x)
   check_call("set", self, name)
   local role, kind = core.role(x), type(x)
@@ -56,7 +68,14 @@ Scope.set = core.entry(function(self, name, x)
   contents[self][name] = x
 end)
 
----The value that the name has now, here or in the nearest parent that has it.
+---@call scope:get(name)
+---The value that a name has now, here or in the nearest parent that has it; or nil.
+---@example
+---local scope = ty.scope()
+---scope:set("x", ty.ones { 2 })
+---ty.scope(scope):get "x"
+---@param name string
+---@return tycho.Tensor?
 Scope.get = core.entry(function(self, name)
   check_call("get", self, name)
   local variable = find(self, name)

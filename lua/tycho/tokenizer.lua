@@ -83,7 +83,23 @@ local function list_length(what, wanted, list)
   return count
 end
 
----One text, or with `pair` two, as a vector of ids.
+---@setup tokenizer
+---local path = os.tmpname()
+---io.open(path, "w"):write([[{ "pre_tokenizer": { "type": "Whitespace" },
+---  "model": { "type": "WordPiece", "unk_token": "?",
+---    "vocab": { "?": 0, "hot": 1, "tea": 2 } } }]]):close()
+---local tokenizer = ty.tokenizer(path)
+---os.remove(path)
+
+---@call tokenizer:encode(text, { pair?, special = true, literal = false, max_length?, truncate?,
+---  base = 1 })
+---The ids of a text, as an `i64` vector. With `pair`, those of two texts.
+---@example tokenizer
+---tokenizer:encode("hot tea", { base = 0 })
+---@param text string
+---@param given? { pair: string|string[]?, special: boolean?, literal: boolean?,
+---  max_length: integer?, truncate: string?, base: 0|1? }
+---@return tycho.Tensor
 method(Tokenizer, "encode", function(self, text, given)
   local options = encoding_options("encode", given, {})
   if type(text) == "table" then
@@ -105,7 +121,14 @@ local function padding_id(self, options)
   return id
 end
 
----A list of texts as `ids`, `mask` and `types`, each with a row for a text.
+---@call tokenizer:encode_batch(texts, { pad?, pad_id?, ... })
+---`{ ids, mask, types }`, each `[texts, longest]`; `mask` is false for padding. It also takes the
+---options of `encode`.
+---@example tokenizer
+---tokenizer:encode_batch { "hot tea", "tea" }
+---@param texts string[]
+---@param given? { pad: string?, pad_id: integer? }
+---@return { ids: tycho.Tensor, mask: tycho.Tensor, types: tycho.Tensor }
 method(Tokenizer, "encode_batch", function(self, texts, given)
   local side = self.padding.direction == "Left" and "left" or "right"
   local options = encoding_options("encode_batch", given, { pad = side, pad_id = check.ANY })
@@ -160,23 +183,53 @@ end
 method(
   Tokenizer,
   "decode",
+  ---@call tokenizer:decode(ids, { special = false, base = 1 })
+  ---The text of an id, a list or a vector.
+  ---@example tokenizer
+  ---tokenizer:decode { 2, 3 }
+  ---@param ids integer|tycho.Tree
+  ---@param given? { special: boolean?, base: 0|1? }
+  ---@return string
   function(self, ids, given) return feed(new_stream(self, "decode", given), "decode", ids, true) end
 )
 
+---@call tokenizer:stream({ special = false, base = 1 })
 ---A decoder for ids that come a few at a time.
+---@example tokenizer
+---local stream = tokenizer:stream()
+---print(stream:push(2), stream:push(3))
+---@param given? { special: boolean?, base: 0|1? }
+---@return tycho.TextStream
 method(Tokenizer, "stream", function(self, given)
   local stream = setmetatable({}, Stream)
   streams[stream] = new_stream(self, "stream", given)
   return stream
 end)
 
+---@call stream:push(ids)
 ---The text that these ids add, in whole characters.
+---@example tokenizer
+---tokenizer:stream():push { 2, 3 }
+---@param ids integer|tycho.Tree
+---@return string
 method(Stream, "push", function(stream, ids) return feed(stream, "push", ids, false) end)
 
----U+FFFD if the ids stopped inside a character, and otherwise nothing.
+---@call stream:flush()
+---Ends a stream, and gives the text that it has held back. That is U+FFFD if the ids stopped inside
+---a character.
+---@example tokenizer
+---local stream = tokenizer:stream()
+---print(stream:push(2) .. stream:flush())
+---@return string
 method(Stream, "flush", function(stream) return feed(stream, "flush", {}, true) end)
 
+---@call tokenizer:id(token, { base = 1 })
 ---The id of a token as the vocabulary spells it, or nil.
+---@example tokenizer
+---tokenizer:id "tea"
+---@param token string
+---@param given? { base: 0|1? }
+---@return integer?
 method(Tokenizer, "id", function(self, token, given)
   check.that(type(token) == "string", "id: the token", "a string", token)
   local id, base = self.vocabulary:find(token), read_options("id", given, {}).base
@@ -186,17 +239,33 @@ end)
 method(
   Tokenizer,
   "token",
+  ---@call tokenizer:token(id, { base = 1 })
+  ---The token of an id, as the vocabulary spells it.
+  ---@example tokenizer
+  ---tokenizer:token(3)
+  ---@param id integer
+  ---@param given? { base: 0|1? }
+  ---@return string
   function(self, id, given)
     return (token_of(self, "token: the id", id, read_options("token", given, {}).base))
   end
 )
 
+---@call tokenizer:size()
 ---The number of ids.
+---@example tokenizer
+---tokenizer:size()
+---@return integer
 method(Tokenizer, "size", function(self) return self.size end)
 
----@param source string a tokenizer.json, a folder with one, or the name of a model on the hub
+---@call ty.tokenizer(source, { revision = "main", progress = true })
+---Reads a `tokenizer.json`. `source` is that file, its folder, or the name of a model on the hub.
+---Ids count from 1, so they are one more than in the file.
+---@example tokenizer
+---tokenizer:encode "hot tea"
+---@param source string
 ---@param options? { revision: string?, progress: boolean? }
----@return table tokenizer
+---@return tycho.Tokenizer
 return core.entry(function(source, options)
   local is_text = type(source) == "string" and source:find "^[^\0]+$"
   check.that(is_text, "tokenizer: the source", "a file, a folder or the name of a model", source)

@@ -4,12 +4,13 @@ local process = require "spec.support.process"
 local ty = require "tycho"
 
 describe("the definitions for editors", function()
-  it("are what `build/tycho scripts/definitions.lua types` writes", function()
+  it("are what `make generated` writes, and so is the help", function()
     local folder <close> = files.folder()
     local copy = files.quote(folder.path)
     process.run(("mkdir %s/tycho && cp types/tycho/values.lua %s/tycho"):format(copy, copy))
-    process.run(("%s scripts/definitions.lua %s"):format(files.tycho, copy))
-    assert.equal("", (files.run("diff -r types " .. copy)))
+    process.run(("%s scripts/definitions.lua %s %s/help"):format(files.tycho, copy, copy))
+    assert.equal("", (files.run("diff -r --exclude=help types " .. copy)))
+    assert.equal("", (files.run(("diff lua/tycho/repl/topics/functions.lua %s/help"):format(copy))))
   end)
 
   it("have each function of the library and each method of a tensor, and no others", function()

@@ -62,7 +62,7 @@ describe("?name", function()
       local example = answer:match("^[%w_.:]*" .. word .. "%(.*%)\n  %S.*\nExample:\n(.*)")
       if not (example and example:find(word, 1, true)) then lacking[#lacking + 1] = name end
     end
-    assert.same({}, lacking, "add these in lua/tycho/repl/topics")
+    assert.same({}, lacking, "annotate these, as docs/repl.md says")
   end)
 
   it("has examples that all run alone, and that all run at the prompt", function()

@@ -26,9 +26,13 @@ local function check_alike(rows, options)
   end
 end
 
----@param data any as for `ty.batches`, and the same on every rank
----@param options? { size: integer?, shuffle: boolean?, drop_last: boolean? } `size` is for one rank
----@return table batches
+---@call ty.dist.batches(data, { size = 1, shuffle = false, drop_last = false })
+---This rank's share of the batches that `ty.batches` gives for `size * ty.dist.size`.
+---@example
+---for x in ty.dist.batches(ty.range(1, 6), { size = 2 }) do print(ty.dist.rank, x) end
+---@param data tycho.Tree
+---@param options? { size: integer?, shuffle: boolean?, drop_last: boolean? }
+---@return tycho.Batches
 return function(data, options)
   local rank, ranks = core.join()
   local batches = ty.batches(data, options)

@@ -126,10 +126,17 @@ local function share_weights(model)
   if count == 0 then check.refuse "data_parallel: the model holds no variable" end
 end
 
+---@call ty.dist.data_parallel(opt, model, { bucket_bytes = 4194304, overlap = true, transform? })
+---Gives all ranks the weights of the first, and an optimizer whose `step` takes the mean of their
+---gradients. `transform(grads)` may change that mean before `opt` gets it.
+---@example
+---local model = nn.Linear(2, 1)
+---local opt = ty.dist.data_parallel(ty.optim.SGD(model), model)
+---opt:step(ty.grad(function(m) return m(ty.ones { 1, 2 }):sum() end)(model))
 ---@param inner table anything with a method `step(grads)`
----@param model any what it trains: a module, a variable, or a nested table of them
----@param options? { bucket_bytes: integer?, overlap: boolean?, transform: function? }
----@return table optimizer
+---@param model tycho.Tree
+---@param options? { bucket_bytes: number?, overlap: boolean?, transform: function? }
+---@return tycho.Optimizer
 return function(inner, model, options)
   local steps = type(inner) == "table" and check.is_callable(inner.step)
   check.that(steps, "data_parallel: the first argument", "an optimizer", inner)

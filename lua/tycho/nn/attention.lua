@@ -7,9 +7,14 @@ local weights = require "tycho.nn.weights"
 
 local MultiheadAttention = module "MultiheadAttention"
 
+---@call nn.MultiheadAttention(width, heads, { bias = true, dtype = "f32" })
+---`m(query, key?, value?, { causal, mask })` attends over `[batch, time, width]`. `true` in a
+---`bool` mask means attend, and a mask of floats is added to the scores.
+---@example
+---nn.MultiheadAttention(4, 2)(ty.randn { 1, 3, 4 }, { causal = true })
 ---@param width integer
 ---@param heads integer
----@param options? { bias: boolean?, dtype: string? }
+---@param options? { bias: boolean?, dtype: tycho.Dtype? }
 function MultiheadAttention:init(width, heads, options)
   width = check.count("MultiheadAttention: the width", width, 1)
   heads = check.count("MultiheadAttention: the number of heads", heads, 1)

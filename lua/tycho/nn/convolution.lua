@@ -46,10 +46,42 @@ end
 local function convolution(name, op, axes, transposed)
   local Conv = module(name)
 
+  ---@call nn.Conv1d(inputs, outputs, size, { stride = 1, padding = 0, dilation = 1, groups = 1,
+  ---  bias = true })
+  ---`ty.conv1d` with its own `weight` and `bias`.
+  ---@example
+  ---nn.Conv1d(3, 2, 2, { stride = 2 })(ty.randn { 1, 3, 4 })
+  ---@call nn.Conv2d(inputs, outputs, size, { stride = 1, padding = 0, dilation = 1, groups = 1,
+  ---  bias = true })
+  ---`ty.conv2d` with its own `weight` and `bias`.
+  ---@example
+  ---nn.Conv2d(3, 2, 2, { stride = 2 })(ty.randn { 1, 3, 4, 4 })
+  ---@call nn.Conv3d(inputs, outputs, size, { stride = 1, padding = 0, dilation = 1, groups = 1,
+  ---  bias = true })
+  ---`ty.conv3d` with its own `weight` and `bias`.
+  ---@example
+  ---nn.Conv3d(3, 2, 2, { stride = 2 })(ty.randn { 1, 3, 2, 4, 4 })
+  ---@call nn.ConvTranspose1d(inputs, outputs, size, { stride = 1, padding = 0, output_padding = 0,
+  ---  dilation = 1, groups = 1, bias = true })
+  ---`ty.conv_transpose1d` with its own `weight` and `bias`.
+  ---@example
+  ---nn.ConvTranspose1d(3, 1, 2)(ty.randn { 1, 3, 4 })
+  ---@call nn.ConvTranspose2d(inputs, outputs, size, { stride = 1, padding = 0, output_padding = 0,
+  ---  dilation = 1, groups = 1, bias = true })
+  ---`ty.conv_transpose2d` with its own `weight` and `bias`.
+  ---@example
+  ---nn.ConvTranspose2d(3, 1, 2)(ty.randn { 1, 3, 4, 4 })
+  ---@call nn.ConvTranspose3d(inputs, outputs, size, { stride = 1, padding = 0, output_padding = 0,
+  ---  dilation = 1, groups = 1, bias = true })
+  ---`ty.conv_transpose3d` with its own `weight` and `bias`.
+  ---@example
+  ---nn.ConvTranspose3d(3, 1, 2)(ty.randn { 1, 3, 2, 4, 4 })
   ---@param inputs integer
   ---@param outputs integer
   ---@param size integer|integer[]
-  ---@param options? table
+  ---@param options? { stride: integer|integer[]?, padding: integer|integer[]?,
+  ---  dilation: integer|integer[]?, groups: integer?, bias: boolean?,
+  ---  output_padding: integer|integer[]? }
   function Conv:init(inputs, outputs, size, options)
     inputs = check.count(name .. ": the number of input channels", inputs, 1)
     outputs = check.count(name .. ": the number of output channels", outputs, 1)
@@ -101,8 +133,33 @@ end
 local function pooling(name, op, axes, defaults)
   local Pool = module(name)
 
+  ---@call nn.MaxPool1d(size, { stride?, padding = 0, ceil_mode = false, dilation = 1 })
+  ---`ty.max_pool1d` as a layer.
+  ---@example
+  ---nn.MaxPool1d(2)(ty.randn { 1, 1, 4 })
+  ---@call nn.MaxPool2d(size, { stride?, padding = 0, ceil_mode = false, dilation = 1 })
+  ---`ty.max_pool2d` as a layer.
+  ---@example
+  ---nn.MaxPool2d(2)(ty.randn { 1, 1, 4, 4 })
+  ---@call nn.MaxPool3d(size, { stride?, padding = 0, ceil_mode = false, dilation = 1 })
+  ---`ty.max_pool3d` as a layer.
+  ---@example
+  ---nn.MaxPool3d(2)(ty.randn { 1, 1, 2, 4, 4 })
+  ---@call nn.AvgPool1d(size, { stride?, padding = 0, ceil_mode = false, count_include_pad = true })
+  ---`ty.avg_pool1d` as a layer.
+  ---@example
+  ---nn.AvgPool1d(2)(ty.randn { 1, 1, 4 })
+  ---@call nn.AvgPool2d(size, { stride?, padding = 0, ceil_mode = false, count_include_pad = true })
+  ---`ty.avg_pool2d` as a layer.
+  ---@example
+  ---nn.AvgPool2d(2)(ty.randn { 1, 1, 4, 4 })
+  ---@call nn.AvgPool3d(size, { stride?, padding = 0, ceil_mode = false, count_include_pad = true })
+  ---`ty.avg_pool3d` as a layer.
+  ---@example
+  ---nn.AvgPool3d(2)(ty.randn { 1, 1, 2, 4, 4 })
   ---@param size integer|integer[]
-  ---@param options? table
+  ---@param options? { stride: integer|integer[]?, padding: integer|integer[]?, ceil_mode: boolean?,
+  ---  dilation: integer|integer[]?, count_include_pad: boolean? }
   function Pool:init(size, options)
     self.size = read_extent(name .. ": the size", size, axes, 1)
     self.window = read_window(name, check.options(name, options, defaults), axes)
@@ -122,7 +179,31 @@ end
 local function adaptive_pooling(name, op, axes)
   local Pool = module(name)
 
-  ---@param size integer|integer[] of the result
+  ---@call nn.AdaptiveMaxPool1d(size)
+  ---`ty.adaptive_max_pool1d` as a layer.
+  ---@example
+  ---nn.AdaptiveMaxPool1d(2)(ty.randn { 1, 1, 4 })
+  ---@call nn.AdaptiveMaxPool2d(size)
+  ---`ty.adaptive_max_pool2d` as a layer.
+  ---@example
+  ---nn.AdaptiveMaxPool2d(2)(ty.randn { 1, 1, 4, 4 })
+  ---@call nn.AdaptiveMaxPool3d(size)
+  ---`ty.adaptive_max_pool3d` as a layer.
+  ---@example
+  ---nn.AdaptiveMaxPool3d(2)(ty.randn { 1, 1, 2, 4, 4 })
+  ---@call nn.AdaptiveAvgPool1d(size)
+  ---`ty.adaptive_avg_pool1d` as a layer.
+  ---@example
+  ---nn.AdaptiveAvgPool1d(2)(ty.randn { 1, 1, 4 })
+  ---@call nn.AdaptiveAvgPool2d(size)
+  ---`ty.adaptive_avg_pool2d` as a layer.
+  ---@example
+  ---nn.AdaptiveAvgPool2d(2)(ty.randn { 1, 1, 4, 4 })
+  ---@call nn.AdaptiveAvgPool3d(size)
+  ---`ty.adaptive_avg_pool3d` as a layer.
+  ---@example
+  ---nn.AdaptiveAvgPool3d(2)(ty.randn { 1, 1, 2, 4, 4 })
+  ---@param size integer|integer[]
   function Pool:init(size) self.size = read_extent(name .. ": the size", size, axes, 1) end
 
   ---@param x tycho.Tensor

@@ -7,9 +7,13 @@ local weights = require "tycho.nn.weights"
 
 local Linear = module "Linear"
 
+---@call nn.Linear(inputs, outputs, { bias = true, dtype = "f32" })
+---`x` times the transposed `weight`, plus `bias`, on the last axis.
+---@example
+---nn.Linear(4, 2)(ty.randn { 3, 4 })
 ---@param inputs integer
 ---@param outputs integer
----@param options? { bias: boolean?, dtype: string? }
+---@param options? { bias: boolean?, dtype: tycho.Dtype? }
 function Linear:init(inputs, outputs, options)
   inputs = check.count("Linear: the number of inputs", inputs, 0)
   outputs = check.count("Linear: the number of outputs", outputs, 0)
@@ -36,9 +40,13 @@ end
 
 local Embedding = module "Embedding"
 
+---@call nn.Embedding(count, width, { base = 1, sparse = false, dtype = "f32" })
+---Looks up rows of `weight`. With `sparse`, its gradient is selected rows.
+---@example
+---nn.Embedding(10, 4)(ty.tensor { 1, 10 })
 ---@param count integer
 ---@param width integer
----@param options? { base: integer?, sparse: boolean?, dtype: string? }
+---@param options? { base: 0|1?, sparse: boolean?, dtype: tycho.Dtype? }
 function Embedding:init(count, width, options)
   count = check.count("Embedding: the number of rows", count, 1)
   width = check.count("Embedding: the width", width, 0)
@@ -57,7 +65,11 @@ end
 
 local Flatten = module "Flatten"
 
----@param options? { from: integer?, to: integer? }
+---@call nn.Flatten({ from = 2, to = -1 })
+---Merges these axes.
+---@example
+---nn.Flatten()(ty.ones { 2, 2, 3 })
+---@param options? { from: number?, to: number? }
 function Flatten:init(options)
   options = check.options("Flatten", options, { from = 2, to = -1 })
   for _, name in ipairs { "from", "to" } do
@@ -78,6 +90,10 @@ function Flatten:forward(x) return ty.flatten(x, self.from_axis, self.to_axis) e
 
 local Dropout = module "Dropout"
 
+---@call nn.Dropout(p = 0.5)
+---`ty.dropout` in training, and else nothing.
+---@example
+---nn.Dropout(0.25)(ty.ones { 8 })
 ---@param p? number
 function Dropout:init(p) self.p = check.fraction("Dropout: p", p == nil and 0.5 or p) end
 
@@ -90,7 +106,11 @@ end
 
 local Sequential = module "Sequential"
 
----@param layers (tycho.Module|function)[]
+---@call nn.Sequential(layers)
+---Applies modules and functions in order.
+---@example
+---nn.Sequential { nn.Linear(4, 8), ty.relu, nn.Linear(8, 2) }(ty.randn { 3, 4 })
+---@param layers table
 function Sequential:init(layers)
   if check.is_callable(layers) then
     local message = "Sequential: the argument must be a list of layers, not one layer"

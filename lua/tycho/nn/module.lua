@@ -39,10 +39,16 @@ end
 -- Freezing belongs to the variable, so it holds in every module that shares one.
 local frozen = setmetatable({}, { __mode = "k" })
 
+---@setup model
+---local m = nn.Sequential { nn.Linear(2, 3), nn.Dropout() }
+
+---@call m:parameters({ base = 1 })
 ---The variables that are trained, by path.
+---@example model
+---m:parameters()
 ---@param self tycho.Module
----@param options? { base: integer? }
----@return table<string, tycho.Tensor>
+---@param options? { base: 0|1? }
+---@return tycho.Tensors
 local function parameters(self, options)
   check_self(self, "parameters")
   local found = members.variables(self)
@@ -56,7 +62,12 @@ Module.parameters = core.entry(parameters)
 
 local PLACES = { cpu = true, gpu = true, opencl = true, cuda = true }
 
----Converts the float variables, or moves all variables, in place.
+---@call m:to(dtype_or_place)
+---Converts the variables in place. Optimizers follow. A dtype converts only those that are floats.
+---@example model
+---m:to("f64"):parameters()
+---@param target string
+---@return tycho.Module
 Module.to = core.entry(function(self, target)
   check_self(self, "to")
   check.that(
@@ -82,6 +93,12 @@ Module.to = core.entry(function(self, target)
   return self
 end)
 
+---@call m:requires_grad(trained)
+---With false, takes the variables of the module out of every `parameters()`.
+---@example model
+---m:requires_grad(false):parameters()
+---@param trained boolean
+---@return tycho.Module
 Module.requires_grad = core.entry(function(self, trained)
   check_self(self, "requires_grad")
   check.that(type(trained) == "boolean", "requires_grad: the argument", "true or false", trained)
@@ -91,17 +108,40 @@ Module.requires_grad = core.entry(function(self, trained)
   return self
 end)
 
+---@call m:state_dict({ base? })
+---The present values of all variables, by path. Layers count as they did in what was loaded.
+---@example model
+---m:state_dict()
+---@param options? { base: 0|1? }
+---@return tycho.Tensors
 Module.state_dict = core.entry(function(self, options)
   check_self(self, "state_dict")
   return state.save(self, options)
 end)
 
+---@call m:load_state_dict(tensors, { base?, strict = true, ignore = {} })
+---Assigns all variables, or after an error none. Names from PyTorch need `base = 0`; `ignore` lists
+---Lua patterns.
+---@example model
+---m:load_state_dict(m:state_dict())
+---@param tensors tycho.Tensors
+---@param options? { base: 0|1?, strict: boolean?, ignore: string[]? }
+---@return any ...
 Module.load_state_dict = core.entry(function(self, tensors, options)
   check_self(self, "load_state_dict")
   return state.load(self, tensors, options)
 end)
 
 for method, training in pairs { train = true, eval = false } do
+  ---@call m:train()
+  ---Sets `training` in the module and all inside it, and gives the module.
+  ---@example model
+  ---m:train()(ty.ones { 2 })
+  ---@call m:eval()
+  ---Clears `training` in the module and all inside it, and gives the module.
+  ---@example model
+  ---m:eval()(ty.ones { 2 })
+  ---@return tycho.Module
   Module[method] = core.entry(function(self)
     check_self(self, method)
     self.training = training
@@ -188,9 +228,15 @@ local construct = core.entry(function(class, ...)
   return self
 end)
 
+---@call nn.module(name)
 ---Makes a class. Calling it makes a module and runs `init`; calling the module runs `forward`.
+---@example
+---local Block = nn.module "Block"
+---function Block:init(width) self.fc = nn.Linear(width, width) end
+---function Block:forward(x) return x + self.fc(x):relu() end
+---Block(4)(ty.ones { 2, 4 })
 ---@param name string
----@return table
+---@return tycho.ModuleClass
 return core.entry(function(name)
   check.that(type(name) == "string", "module: the name", "a string", name)
   local class = { __name = name, __call = core.call_module, __tostring = describe }

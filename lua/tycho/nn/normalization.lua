@@ -29,8 +29,13 @@ end
 
 local LayerNorm = module "LayerNorm"
 
+---@call nn.LayerNorm(shape, { eps = 1e-5, elementwise_affine = true, bias = true, dtype = "f32" })
+---Normalises the last axes. `shape` is a size or a list.
+---@example
+---nn.LayerNorm(4)(ty.randn { 2, 4 })
 ---@param shape integer|integer[]
----@param options? { eps: number?, elementwise_affine: boolean?, bias: boolean?, dtype: string? }
+---@param options? { eps: number?, elementwise_affine: boolean?, bias: boolean?,
+---  dtype: tycho.Dtype? }
 function LayerNorm:init(shape, options)
   shape = read_shape("LayerNorm", shape)
   options =
@@ -50,8 +55,12 @@ end
 
 local RMSNorm = module "RMSNorm"
 
+---@call nn.RMSNorm(shape, { eps?, elementwise_affine = true, dtype = "f32" })
+---Divides the last axes by their root mean square.
+---@example
+---nn.RMSNorm(4)(ty.randn { 2, 4 })
 ---@param shape integer|integer[]
----@param options? { eps: number?, elementwise_affine: boolean?, dtype: string? }
+---@param options? { eps: number?, elementwise_affine: boolean?, dtype: tycho.Dtype? }
 function RMSNorm:init(shape, options)
   shape = read_shape("RMSNorm", shape)
   options = weights.options("RMSNorm", options, { eps = check.ANY, elementwise_affine = true })
@@ -106,8 +115,20 @@ end
 local function batch_norm(name, fewest, most, layout)
   local BatchNorm = module(name)
 
+  ---@call nn.BatchNorm1d(channels, { eps = 1e-5, momentum = 0.1, affine = true, dtype = "f32" })
+  ---Normalises axis 2: in training by the batch, and else by the statistics that training has kept.
+  ---@example
+  ---nn.BatchNorm1d(3)(ty.randn { 4, 3 })
+  ---@call nn.BatchNorm2d(channels, { eps = 1e-5, momentum = 0.1, affine = true, dtype = "f32" })
+  ---`nn.BatchNorm1d` for `[batch, channels, height, width]`.
+  ---@example
+  ---nn.BatchNorm2d(3)(ty.randn { 2, 3, 2, 2 })
+  ---@call nn.BatchNorm3d(channels, { eps = 1e-5, momentum = 0.1, affine = true, dtype = "f32" })
+  ---`nn.BatchNorm1d` for `[batch, channels, depth, height, width]`.
+  ---@example
+  ---nn.BatchNorm3d(2)(ty.randn { 2, 2, 1, 2, 2 })
   ---@param channels integer
-  ---@param options? { eps: number?, momentum: number?, affine: boolean?, dtype: string? }
+  ---@param options? { eps: number?, momentum: number?, affine: boolean?, dtype: tycho.Dtype? }
   function BatchNorm:init(channels, options)
     local shape = { check.count(name .. ": the number of channels", channels, 1) }
     options = weights.options(name, options, { eps = 1e-5, momentum = 0.1, affine = true })

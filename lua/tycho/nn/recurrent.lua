@@ -177,6 +177,18 @@ end
 local classes = {}
 for _, cell in ipairs { LSTM, GRU } do
   local class = module(cell.name)
+  ---@call nn.LSTM(inputs, hidden, { num_layers = 1, bias = true, bidirectional = false })
+  ---`m(x, state?)` on `[batch, time, inputs]` gives the outputs and the last state, `{ h, c }`.
+  ---@example
+  ---nn.LSTM(3, 4)(ty.randn { 1, 5, 3 })
+  ---@call nn.GRU(inputs, hidden, { num_layers = 1, bias = true, bidirectional = false })
+  ---`m(x, h?)` on `[batch, time, inputs]` gives the outputs and the last state.
+  ---@example
+  ---nn.GRU(3, 4)(ty.randn { 1, 5, 3 })
+  ---@param inputs integer
+  ---@param width integer
+  ---@param options? { num_layers: integer?, bias: boolean?, bidirectional: boolean?,
+  ---  dtype: tycho.Dtype? }
   function class:init(inputs, width, options) init(self, cell, inputs, width, options) end
   function class:forward(x, state) return forward(self, cell, x, state) end
   classes[cell.name] = class

@@ -163,8 +163,16 @@ local function count_step(self, applies)
   self.skips:assign(counts)
 end
 
+---@setup optimizer
+---local w = ty.param(ty.ones { 2 })
+---local opt = ty.optim.Adam(w, { lr = 0.1 })
+
+---@call opt:step(grads)
+---Updates the parameters. The gradients must have exactly their keys, shapes and dtypes.
+---@example optimizer
+---opt:step(ty.tensor { 1.0, -1 })
 ---@param opt table
----@param grads any what `ty.gradients` gives for the optimizer's parameters
+---@param grads tycho.Tree
 local function step(opt, grads)
   local self = open(opt, "step", "grads")
   local gradients, applies = match_gradients(self, grads), {}
@@ -210,8 +218,12 @@ end
 ---@return string
 local function skips_name(slot) return tree.join(slot.path, "skips") end
 
+---@call opt:state_dict()
+---`lr`, `steps` and the moments of each parameter, by name.
+---@example optimizer
+---opt:state_dict()
 ---@param opt table
----@return table<string, tycho.Tensor>
+---@return tycho.Tensors
 local function save_state(opt)
   local self = open(opt, "state_dict", "")
   local tensors = state_dict.snapshot((state_of(self)))
@@ -244,8 +256,12 @@ local function take_skips(self, tensors, steps)
   return ty.tensor(counts, "i64")
 end
 
+---@call opt:load_state_dict(tensors)
+---Goes back to what `opt:state_dict` gave.
+---@example optimizer
+---opt:load_state_dict(opt:state_dict())
 ---@param opt table
----@param tensors table<string, tycho.Tensor>
+---@param tensors table
 local function load_state(opt, tensors)
   local self = open(opt, "load_state_dict", "state")
   slots.refresh(self)
@@ -285,6 +301,33 @@ local OF_A_PROGRAM = "those of a program are in prog:variables(); "
 ---@return function
 return function(name, rule)
   rule.defaults.lr = check.ANY
+  ---@call ty.optim.SGD(params, { lr = 1e-3, momentum = 0, nesterov = false, weight_decay = 0 })
+  ---Gradient descent on a parameter, a module or a nested table of them.
+  ---@example
+  ---local w = ty.param(ty.tensor(1.0))
+  ---local opt = ty.optim.SGD(w, { lr = 0.1 })
+  ---opt:step(ty.grad(function(x) return x * x end)(w))
+  ---print(w)
+  ---@call ty.optim.Adam(params, { lr = 1e-3, betas = { 0.9, 0.999 }, eps = 1e-8,
+  ---  weight_decay = 0 })
+  ---Adam, on a parameter, a module or a nested table of them. Weight decay joins the gradient.
+  ---@example
+  ---local w = ty.param(ty.tensor(1.0))
+  ---local opt = ty.optim.Adam(w, { lr = 0.1 })
+  ---opt:step(ty.grad(function(x) return x * x end)(w))
+  ---print(w)
+  ---@call ty.optim.AdamW(params, { lr = 1e-3, betas = { 0.9, 0.999 }, eps = 1e-8,
+  ---  weight_decay = 0.01 })
+  ---Adam, with a weight decay that shrinks the parameter itself.
+  ---@example
+  ---local w = ty.param(ty.tensor(1.0))
+  ---local opt = ty.optim.AdamW(w, { lr = 0.1, weight_decay = 0.5 })
+  ---opt:step(ty.grad(function(x) return x * x end)(w))
+  ---print(w)
+  ---@param wrt tycho.Tree
+  ---@param options? { lr: tycho.Operand?, momentum: number?, nesterov: boolean?,
+  ---  weight_decay: number?, betas: number[]?, eps: number? }
+  ---@return tycho.Optimizer
   return core.entry(function(wrt, options)
     local _ <close> = core.suspend()
     options = check.options(name, options, rule.defaults)

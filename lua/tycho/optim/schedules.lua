@@ -14,7 +14,10 @@ local function schedule(name, rate_after)
   return core.entry(function(step) return rate_after(check.count(what, step, 1) - 1) end)
 end
 
----`lr`, multiplied by `gamma` after each `period` steps.
+---@call ty.optim.step_decay(lr, period, { gamma = 0.1 })
+---A function from a step to `lr`, multiplied by `gamma` after each `period` steps.
+---@example
+---ty.optim.step_decay(1, 10)(11)
 ---@param lr number
 ---@param period integer
 ---@param options? { gamma: number? }
@@ -27,7 +30,10 @@ function schedules.step_decay(lr, period, options)
   return schedule("step_decay", function(taken) return lr * gamma ^ (taken // period) end)
 end
 
----`lr`, multiplied by `gamma` after each step.
+---@call ty.optim.exponential_decay(lr, gamma)
+---A function from a step to `lr`, multiplied by `gamma` after each step.
+---@example
+---ty.optim.exponential_decay(1, 0.5)(3)
 ---@param lr number
 ---@param gamma number
 ---@return tycho.Schedule
@@ -37,7 +43,11 @@ function schedules.exponential_decay(lr, gamma)
   return schedule("exponential_decay", function(taken) return lr * gamma ^ taken end)
 end
 
----Half a cosine from `lr` down to `min_lr`, where it stays after `steps` steps.
+---@call ty.optim.cosine_decay(lr, steps, { min_lr = 0 })
+---A function from a step to a rate that falls along half a cosine. It stays at `min_lr` after
+---`steps` steps.
+---@example
+---ty.optim.cosine_decay(1, 100)(51)
 ---@param lr number
 ---@param steps integer
 ---@param options? { min_lr: number? }
@@ -55,7 +65,11 @@ function schedules.cosine_decay(lr, steps, options)
   )
 end
 
----Rises in `steps` equal steps to the first rate of `after`, which then starts.
+---@call ty.optim.linear_warmup(after, steps)
+---A function from a step to a rate that rises to the first of `after`, a number or a schedule,
+---which then starts.
+---@example
+---ty.optim.linear_warmup(ty.optim.cosine_decay(1, 100), 10)(5)
 ---@param after number|tycho.Schedule
 ---@param steps integer
 ---@return tycho.Schedule

@@ -1,219 +1,139 @@
--- Help on the functions and methods that are not ops: rows of a call, what it does, and an example.
-local PROGRAM = [[
-local w = ty.param(ty.ones { 2 }):named "w"
-local prog = ty.program(function() return (ty.data("x", { 2 }) * w):sum() end)
-]]
-
+-- Written by scripts/definitions.lua. Do not edit.
+-- luacheck: no max line length
+-- stylua: ignore
 return {
-  {
-    "ty.tensor(data, dtype?)",
-    "A tensor from a number, a boolean or nested tables: `i64` if all are integers, `bool` "
-      .. "if all are booleans, else `f32`.",
-    "ty.tensor { { 1, 2 }, { 3, 4.5 } }",
-  },
-  {
-    'ty.frombytes(s, shape, dtype = "f32")',
-    "A tensor from row-major bytes in the order of the machine.",
-    'ty.frombytes("abcd", { 2, 2 }, "u8")',
-  },
-  {
-    "ty.param(x)",
-    "A variable that is trained. It stands wherever a tensor does.",
-    "ty.param(ty.zeros { 3 })",
-  },
-  {
-    "ty.state(x)",
-    "A variable that is not trained.",
-    [[
-local steps = ty.state(ty.tensor(0))
-steps:assign(steps + 1)]],
-  },
-  {
-    "x:assign(value)",
-    "Gives a variable a new value of the same shape and dtype.",
-    [[
-local w = ty.param(ty.zeros { 2 })
-w:assign(w + 1)]],
-  },
-  {
-    "ty.size(x, axis)",
-    "The size of an axis: a number, or an `i64` scalar if it is known only at run time.",
-    "ty.ones { 2, 3 }:size(-1)",
-  },
-  {
-    "ty.numel(x)",
-    "The number of elements.",
-    "ty.ones { 2, 3 }:numel()",
-  },
-  {
-    "ty.item(x)",
-    "The one element, as a Lua number or boolean.",
-    "ty.range(1, 4):sum():item()",
-  },
-  {
-    "ty.totable(x)",
-    "The elements, in nested tables.",
-    "ty.eye(2):totable()",
-  },
-  {
-    "ty.tobytes(x)",
-    "The string that `frombytes` reads.",
-    'ty.tensor({ 104, 105 }, "u8"):tobytes()',
-  },
-  {
-    "ty.to(x, dtype_or_place)",
-    "The values in another dtype, or at another place.",
-    'ty.tensor { 1.9, -1.9 }:to "i32"',
-  },
-  {
-    "ty.named(x, name)",
-    "Names a value of a program, to be fetched or fed; or a variable.",
-    [[
-local prog = ty.program(function() return ty.data("x", { 2 }):exp():named "e" + 1 end)
-prog:run({ x = { 0, 1 } }, { fetch = { "e" } })]],
-  },
-  {
-    "ty.allclose(a, b, { rtol = 1e-5, atol = 1e-8 })",
-    "Whether the shapes are equal and `abs(a - b) <= atol + rtol * abs(b)` everywhere.",
-    "ty.allclose(ty.tensor(2.0):sqrt() ^ 2, ty.tensor(2.0))",
-  },
-  {
-    "ty.program(fn)",
-    "Runs `fn` once and gives the program that it built. Lua values are fixed then; "
-      .. "variables and random numbers are live.",
-    PROGRAM .. "prog:run { x = { 3, 4 } }",
-  },
-  {
-    'ty.data(name, shape, dtype = "f32")',
-    "An input of the program that is being built. A name or -1 is a size known at run time.",
-    [[
-local prog = ty.program(function() return ty.data("x", { "batch", 2 }):sum(2) end)
-prog:run { x = ty.ones { 3, 2 } }]],
-  },
-  {
-    "prog:run(feed?, { fetch?, scope? })",
-    "Gives what the function of the program returned; or, by name, the values that `fetch` "
-      .. "lists. A run that fails changes no variable.",
-    PROGRAM .. "prog:run { x = { 3, 4 } }",
-  },
-  {
-    "prog:inputs({ size_names = false })",
-    "A list of `{ name, shape, dtype }` for what a run is fed.",
-    PROGRAM .. "prog:inputs()",
-  },
-  {
-    "prog:outputs({ size_names = false })",
-    "A list of `{ name, shape, dtype }` for what a run gives.",
-    PROGRAM .. "prog:outputs()",
-  },
-  {
-    "prog:variables()",
-    "The variables that the program uses, by name.",
-    PROGRAM .. "prog:variables()",
-  },
-  {
-    "prog:ops()",
-    "A list of the ops, with those in branches and loops.",
-    PROGRAM .. "prog:ops()",
-  },
-  {
-    "prog:op(id)",
-    "The op with this id, such as the `op_id` of an error.",
-    PROGRAM .. "prog:op(1)",
-  },
-  {
-    "prog:verify()",
-    "Checks the IR, and gives true or raises.",
-    PROGRAM .. "prog:verify()",
-  },
-  {
-    "prog:compiled()",
-    "The program that `prog:run` executes, after all passes.",
-    PROGRAM .. "prog:compiled()",
-  },
-  {
-    'prog:lower({ place?, backend = "cpu" })',
-    "A new program in which each op has its kernel. The backend `onednn` takes what it can; so does "
-      .. "the engine `onnxruntime`, which also has a `provider` and `options`.",
-    PROGRAM .. 'prog:lower { place = "cpu" }',
-  },
-  {
-    "ty.cond(pred, if_true, if_false)",
-    "What one of two functions gives. Both must give the same types.",
-    [[
-local x = ty.tensor(-2.0)
-ty.cond(x:gt(0), function() return x end, function() return -x end)]],
-  },
-  {
-    "ty.while_loop(test, body, ...)",
-    "While `test(...)` is true, replaces the carried values by `body(...)`. Gives the last "
-      .. "ones.",
-    "ty.while_loop(function(x) return x:lt(100) end, function(x) return x * 2 end, 1)",
-  },
-  {
-    "ty.scan(body, carry, xs)",
-    "Calls `body(carry, x)` on each slice of `xs` along its first axis. Gives the last carry "
-      .. "and, if the body gives a second value, those stacked.",
-    "ty.scan(function(sum, x) return sum + x, sum + x end, 0, ty.range(1, 4))",
-  },
-  {
-    "ty.gradients(y, wrt, { allow_unused = false })",
-    "The gradient of `y` by a tensor, a module or a nested table of them, in the structure "
-      .. "of `wrt`. It works where ops are recorded.",
-    [[
-local w = ty.param(ty.tensor(3.0))
-ty.program(function() return ty.gradients(w * w, w) end):run()]],
-  },
-  {
-    "ty.grad(f, { allow_unused = false })",
-    "A function that gives the gradient of `f` by its first argument.",
-    "ty.grad(function(x) return x ^ 3 end)(ty.tensor(2.0))",
-  },
-  {
-    "ty.value_and_grad(f, { allow_unused = false })",
-    "A function that gives the value of `f`, its gradient by the first argument, and its other results.",
-    "ty.value_and_grad(function(x) return x ^ 3 end)(ty.tensor(2.0))",
-  },
-  {
-    "ty.map(f, tree, ...)",
-    "A table like `tree`, of what `f` gives for the leaves that the trees have in each place.",
-    "ty.map(ty.neg, { a = ty.ones { 2 }, b = { ty.tensor(3) } })",
-  },
-  {
-    "ty.clip_grad_norm(grads, max)",
-    "Gradients whose joint norm is at most `max`, and the norm that they had.",
-    "ty.clip_grad_norm({ w = ty.tensor { 3.0, 4 } }, 1)",
-  },
-  {
-    "ty.config({ threads?, isa?, check_nan?, log?, jit?, native?, precision?, cache_bytes? })",
-    "Sets options. Gives the old ones, which come back when a `<close>` variable that holds them "
-      .. "ends. `check_nan` makes a NaN an error at the op that made it. `log`, from 0 to 3, shows "
-      .. "ever more of compiling. `jit = false` turns `ty.jit` off. `native` is whether hot fused "
-      .. 'groups become machine code: true (in the background), false or "wait". '
-      .. '`precision = "fast"` lets kernels give up accuracy for speed; the default is "exact". '
-      .. "`cache_bytes` bounds the packed and dequantized copies of weights.",
-    [[
-do
-  local _ <close> = ty.config { threads = 1 }
-  print(ty.info().threads)
-end]],
-  },
-  {
-    "ty.info()",
-    "The version, the number of threads and the instruction sets.",
-    "ty.info()",
-  },
-  {
-    "ty.memory(place?)",
-    "Bytes of tensor memory: `live`, `cached`, `peak`, `pooled` and `allocated`. A device has "
-      .. "counters too.",
-    "ty.memory()",
-  },
-  {
-    "ty.clock()",
-    "Seconds on a monotonic clock.",
-    [[
-local start = ty.clock()
-print(ty.randn { 1000 }:sum(), ty.clock() - start)]],
-  },
+  ["bar:close"] = { signature = "()", doc = "Ends the line of a bar before its last step. A `<close>` variable does so too.", example = "local bar = ty.progress(3)\nbar:step()\nbar:close()" },
+  ["bar:step"] = { signature = "(note?)", doc = "Counts one more item. The note stays beside the bar until the next replaces it.", example = "ty.progress(1):step \"loss 0.25\"" },
+  ["batches:load_state_dict"] = { signature = "(state)", doc = "Makes the next `for` loop go on from what `batches:state_dict` gave.", example = "local batches = ty.batches(ty.range(1, 6), { size = 2 })\nty.read(batches)\nlocal resumed = ty.batches(ty.range(1, 6), { size = 2 })\nresumed:load_state_dict(batches:state_dict())\nfor batch in resumed do print(batch) end" },
+  ["batches:state_dict"] = { signature = "()", doc = "The place in the pass: `rows`, `size`, the batches `done`, and the `order` of a shuffle.", example = "local batches = ty.batches(ty.range(1, 6), { size = 2 })\nty.read(batches)\nbatches:state_dict()" },
+  ["figure:save"] = { signature = "(path, { width = 640, height = 400 })", doc = "Writes an SVG file, whose labels stay text. A failure leaves an older file whole.", example = "local figure = ty.plot.line { 1, 4, 9 }\nlocal stem = os.tmpname()\nfigure:save(stem .. \".svg\")\nos.remove(stem .. \".svg\")\nos.remove(stem)" },
+  ["figure:show"] = { signature = "({ width?, height = 14, file = io.stdout })", doc = "Draws the figure in characters. `width` and `height` count those.", example = "local figure = ty.plot.line { 1, 4, 9 }\nfigure:show { width = 40, height = 5 }" },
+  ["figure:svg"] = { signature = "({ width = 640, height = 400 })", doc = "The text of an SVG file. `width` and `height` are in pixels.", example = "local figure = ty.plot.line { 1, 4, 9 }\nprint(#figure:svg())" },
+  ["m:eval"] = { signature = "()", doc = "Clears `training` in the module and all inside it, and gives the module.", example = "local m = nn.Sequential { nn.Linear(2, 3), nn.Dropout() }\nm:eval()(ty.ones { 2 })" },
+  ["m:forward"] = { signature = "(...)", doc = "What calling the module runs. Call the module itself, so that errors name the layer.", example = "local Double = nn.module \"Double\"\nfunction Double:forward(x) return x * 2 end\nDouble()(ty.ones { 2 })" },
+  ["m:init"] = { signature = "(...)", doc = "What calling the class runs. It computes at once, even while a program is being built.", example = "local Scale = nn.module \"Scale\"\nfunction Scale:init(width) self.weight = ty.param(ty.ones { width }) end\nScale(3)" },
+  ["m:load_state_dict"] = { signature = "(tensors, { base?, strict = true, ignore = {} })", doc = "Assigns all variables, or after an error none. Names from PyTorch need `base = 0`; `ignore` lists Lua patterns.", example = "local m = nn.Sequential { nn.Linear(2, 3), nn.Dropout() }\nm:load_state_dict(m:state_dict())" },
+  ["m:parameters"] = { signature = "({ base = 1 })", doc = "The variables that are trained, by path.", example = "local m = nn.Sequential { nn.Linear(2, 3), nn.Dropout() }\nm:parameters()" },
+  ["m:requires_grad"] = { signature = "(trained)", doc = "With false, takes the variables of the module out of every `parameters()`.", example = "local m = nn.Sequential { nn.Linear(2, 3), nn.Dropout() }\nm:requires_grad(false):parameters()" },
+  ["m:state_dict"] = { signature = "({ base? })", doc = "The present values of all variables, by path. Layers count as they did in what was loaded.", example = "local m = nn.Sequential { nn.Linear(2, 3), nn.Dropout() }\nm:state_dict()" },
+  ["m:to"] = { signature = "(dtype_or_place)", doc = "Converts the variables in place. Optimizers follow. A dtype converts only those that are floats.", example = "local m = nn.Sequential { nn.Linear(2, 3), nn.Dropout() }\nm:to(\"f64\"):parameters()" },
+  ["m:train"] = { signature = "()", doc = "Sets `training` in the module and all inside it, and gives the module.", example = "local m = nn.Sequential { nn.Linear(2, 3), nn.Dropout() }\nm:train()(ty.ones { 2 })" },
+  ["nn.AdaptiveAvgPool1d"] = { signature = "(size)", doc = "`ty.adaptive_avg_pool1d` as a layer.", example = "nn.AdaptiveAvgPool1d(2)(ty.randn { 1, 1, 4 })" },
+  ["nn.AdaptiveAvgPool2d"] = { signature = "(size)", doc = "`ty.adaptive_avg_pool2d` as a layer.", example = "nn.AdaptiveAvgPool2d(2)(ty.randn { 1, 1, 4, 4 })" },
+  ["nn.AdaptiveAvgPool3d"] = { signature = "(size)", doc = "`ty.adaptive_avg_pool3d` as a layer.", example = "nn.AdaptiveAvgPool3d(2)(ty.randn { 1, 1, 2, 4, 4 })" },
+  ["nn.AdaptiveMaxPool1d"] = { signature = "(size)", doc = "`ty.adaptive_max_pool1d` as a layer.", example = "nn.AdaptiveMaxPool1d(2)(ty.randn { 1, 1, 4 })" },
+  ["nn.AdaptiveMaxPool2d"] = { signature = "(size)", doc = "`ty.adaptive_max_pool2d` as a layer.", example = "nn.AdaptiveMaxPool2d(2)(ty.randn { 1, 1, 4, 4 })" },
+  ["nn.AdaptiveMaxPool3d"] = { signature = "(size)", doc = "`ty.adaptive_max_pool3d` as a layer.", example = "nn.AdaptiveMaxPool3d(2)(ty.randn { 1, 1, 2, 4, 4 })" },
+  ["nn.AvgPool1d"] = { signature = "(size, { stride?, padding = 0, ceil_mode = false, count_include_pad = true })", doc = "`ty.avg_pool1d` as a layer.", example = "nn.AvgPool1d(2)(ty.randn { 1, 1, 4 })" },
+  ["nn.AvgPool2d"] = { signature = "(size, { stride?, padding = 0, ceil_mode = false, count_include_pad = true })", doc = "`ty.avg_pool2d` as a layer.", example = "nn.AvgPool2d(2)(ty.randn { 1, 1, 4, 4 })" },
+  ["nn.AvgPool3d"] = { signature = "(size, { stride?, padding = 0, ceil_mode = false, count_include_pad = true })", doc = "`ty.avg_pool3d` as a layer.", example = "nn.AvgPool3d(2)(ty.randn { 1, 1, 2, 4, 4 })" },
+  ["nn.BatchNorm1d"] = { signature = "(channels, { eps = 1e-5, momentum = 0.1, affine = true, dtype = \"f32\" })", doc = "Normalises axis 2: in training by the batch, and else by the statistics that training has kept.", example = "nn.BatchNorm1d(3)(ty.randn { 4, 3 })" },
+  ["nn.BatchNorm2d"] = { signature = "(channels, { eps = 1e-5, momentum = 0.1, affine = true, dtype = \"f32\" })", doc = "`nn.BatchNorm1d` for `[batch, channels, height, width]`.", example = "nn.BatchNorm2d(3)(ty.randn { 2, 3, 2, 2 })" },
+  ["nn.BatchNorm3d"] = { signature = "(channels, { eps = 1e-5, momentum = 0.1, affine = true, dtype = \"f32\" })", doc = "`nn.BatchNorm1d` for `[batch, channels, depth, height, width]`.", example = "nn.BatchNorm3d(2)(ty.randn { 2, 2, 1, 2, 2 })" },
+  ["nn.Conv1d"] = { signature = "(inputs, outputs, size, { stride = 1, padding = 0, dilation = 1, groups = 1, bias = true })", doc = "`ty.conv1d` with its own `weight` and `bias`.", example = "nn.Conv1d(3, 2, 2, { stride = 2 })(ty.randn { 1, 3, 4 })" },
+  ["nn.Conv2d"] = { signature = "(inputs, outputs, size, { stride = 1, padding = 0, dilation = 1, groups = 1, bias = true })", doc = "`ty.conv2d` with its own `weight` and `bias`.", example = "nn.Conv2d(3, 2, 2, { stride = 2 })(ty.randn { 1, 3, 4, 4 })" },
+  ["nn.Conv3d"] = { signature = "(inputs, outputs, size, { stride = 1, padding = 0, dilation = 1, groups = 1, bias = true })", doc = "`ty.conv3d` with its own `weight` and `bias`.", example = "nn.Conv3d(3, 2, 2, { stride = 2 })(ty.randn { 1, 3, 2, 4, 4 })" },
+  ["nn.ConvTranspose1d"] = { signature = "(inputs, outputs, size, { stride = 1, padding = 0, output_padding = 0, dilation = 1, groups = 1, bias = true })", doc = "`ty.conv_transpose1d` with its own `weight` and `bias`.", example = "nn.ConvTranspose1d(3, 1, 2)(ty.randn { 1, 3, 4 })" },
+  ["nn.ConvTranspose2d"] = { signature = "(inputs, outputs, size, { stride = 1, padding = 0, output_padding = 0, dilation = 1, groups = 1, bias = true })", doc = "`ty.conv_transpose2d` with its own `weight` and `bias`.", example = "nn.ConvTranspose2d(3, 1, 2)(ty.randn { 1, 3, 4, 4 })" },
+  ["nn.ConvTranspose3d"] = { signature = "(inputs, outputs, size, { stride = 1, padding = 0, output_padding = 0, dilation = 1, groups = 1, bias = true })", doc = "`ty.conv_transpose3d` with its own `weight` and `bias`.", example = "nn.ConvTranspose3d(3, 1, 2)(ty.randn { 1, 3, 2, 4, 4 })" },
+  ["nn.Dropout"] = { signature = "(p = 0.5)", doc = "`ty.dropout` in training, and else nothing.", example = "nn.Dropout(0.25)(ty.ones { 8 })" },
+  ["nn.Embedding"] = { signature = "(count, width, { base = 1, sparse = false, dtype = \"f32\" })", doc = "Looks up rows of `weight`. With `sparse`, its gradient is selected rows.", example = "nn.Embedding(10, 4)(ty.tensor { 1, 10 })" },
+  ["nn.Flatten"] = { signature = "({ from = 2, to = -1 })", doc = "Merges these axes.", example = "nn.Flatten()(ty.ones { 2, 2, 3 })" },
+  ["nn.GRU"] = { signature = "(inputs, hidden, { num_layers = 1, bias = true, bidirectional = false })", doc = "`m(x, h?)` on `[batch, time, inputs]` gives the outputs and the last state.", example = "nn.GRU(3, 4)(ty.randn { 1, 5, 3 })" },
+  ["nn.LSTM"] = { signature = "(inputs, hidden, { num_layers = 1, bias = true, bidirectional = false })", doc = "`m(x, state?)` on `[batch, time, inputs]` gives the outputs and the last state, `{ h, c }`.", example = "nn.LSTM(3, 4)(ty.randn { 1, 5, 3 })" },
+  ["nn.LayerNorm"] = { signature = "(shape, { eps = 1e-5, elementwise_affine = true, bias = true, dtype = \"f32\" })", doc = "Normalises the last axes. `shape` is a size or a list.", example = "nn.LayerNorm(4)(ty.randn { 2, 4 })" },
+  ["nn.Linear"] = { signature = "(inputs, outputs, { bias = true, dtype = \"f32\" })", doc = "`x` times the transposed `weight`, plus `bias`, on the last axis.", example = "nn.Linear(4, 2)(ty.randn { 3, 4 })" },
+  ["nn.MaxPool1d"] = { signature = "(size, { stride?, padding = 0, ceil_mode = false, dilation = 1 })", doc = "`ty.max_pool1d` as a layer.", example = "nn.MaxPool1d(2)(ty.randn { 1, 1, 4 })" },
+  ["nn.MaxPool2d"] = { signature = "(size, { stride?, padding = 0, ceil_mode = false, dilation = 1 })", doc = "`ty.max_pool2d` as a layer.", example = "nn.MaxPool2d(2)(ty.randn { 1, 1, 4, 4 })" },
+  ["nn.MaxPool3d"] = { signature = "(size, { stride?, padding = 0, ceil_mode = false, dilation = 1 })", doc = "`ty.max_pool3d` as a layer.", example = "nn.MaxPool3d(2)(ty.randn { 1, 1, 2, 4, 4 })" },
+  ["nn.MultiheadAttention"] = { signature = "(width, heads, { bias = true, dtype = \"f32\" })", doc = "`m(query, key?, value?, { causal, mask })` attends over `[batch, time, width]`. `true` in a `bool` mask means attend, and a mask of floats is added to the scores.", example = "nn.MultiheadAttention(4, 2)(ty.randn { 1, 3, 4 }, { causal = true })" },
+  ["nn.RMSNorm"] = { signature = "(shape, { eps?, elementwise_affine = true, dtype = \"f32\" })", doc = "Divides the last axes by their root mean square.", example = "nn.RMSNorm(4)(ty.randn { 2, 4 })" },
+  ["nn.Sequential"] = { signature = "(layers)", doc = "Applies modules and functions in order.", example = "nn.Sequential { nn.Linear(4, 8), ty.relu, nn.Linear(8, 2) }(ty.randn { 3, 4 })" },
+  ["nn.module"] = { signature = "(name)", doc = "Makes a class. Calling it makes a module and runs `init`; calling the module runs `forward`.", example = "local Block = nn.module \"Block\"\nfunction Block:init(width) self.fc = nn.Linear(width, width) end\nfunction Block:forward(x) return x + self.fc(x):relu() end\nBlock(4)(ty.ones { 2, 4 })" },
+  ["opt:load_state_dict"] = { signature = "(tensors)", doc = "Goes back to what `opt:state_dict` gave.", example = "local w = ty.param(ty.ones { 2 })\nlocal opt = ty.optim.Adam(w, { lr = 0.1 })\nopt:load_state_dict(opt:state_dict())" },
+  ["opt:state_dict"] = { signature = "()", doc = "`lr`, `steps` and the moments of each parameter, by name.", example = "local w = ty.param(ty.ones { 2 })\nlocal opt = ty.optim.Adam(w, { lr = 0.1 })\nopt:state_dict()" },
+  ["opt:step"] = { signature = "(grads)", doc = "Updates the parameters. The gradients must have exactly their keys, shapes and dtypes.", example = "local w = ty.param(ty.ones { 2 })\nlocal opt = ty.optim.Adam(w, { lr = 0.1 })\nopt:step(ty.tensor { 1.0, -1 })" },
+  ["prog:clone"] = { signature = "()", doc = "An independent copy, and a map from the ops and values of `prog` to the copy's.", example = "local prog = ty.program(function() return ty.data(\"x\", { 2 }):exp():log() + 1 end)\nlocal copy, map = prog:clone()\nprint(map[prog:op(1)] == copy:op(1))" },
+  ["prog:compiled"] = { signature = "()", doc = "The program that `prog:run` executes, after all passes.", example = "local w = ty.param(ty.ones { 2 }):named \"w\"\nlocal prog = ty.program(function() return (ty.data(\"x\", { 2 }) * w):sum() end)\nprog:compiled()" },
+  ["prog:dot"] = { signature = "()", doc = "A Graphviz graph of the ops with their script lines, for `dot -Tsvg`.", example = "local prog = ty.program(function() return ty.data(\"x\", { 2 }):exp():log() + 1 end)\nprint(prog:dot())" },
+  ["prog:inputs"] = { signature = "({ size_names = false })", doc = "A list of `{ name, shape, dtype }` for what a run is fed.", example = "local w = ty.param(ty.ones { 2 }):named \"w\"\nlocal prog = ty.program(function() return (ty.data(\"x\", { 2 }) * w):sum() end)\nprog:inputs()" },
+  ["prog:lower"] = { signature = "({ place?, backend = \"cpu\" })", doc = "A new program in which each op has its kernel. The backend `onednn` takes what it can; so does the engine `onnxruntime`, which also has a `provider` and `options`.", example = "local w = ty.param(ty.ones { 2 }):named \"w\"\nlocal prog = ty.program(function() return (ty.data(\"x\", { 2 }) * w):sum() end)\nprog:lower { place = \"cpu\" }" },
+  ["prog:op"] = { signature = "(id)", doc = "The op with this id, such as the `op_id` of an error.", example = "local w = ty.param(ty.ones { 2 }):named \"w\"\nlocal prog = ty.program(function() return (ty.data(\"x\", { 2 }) * w):sum() end)\nprog:op(1)" },
+  ["prog:ops"] = { signature = "()", doc = "A list of the ops, with those in branches and loops.", example = "local w = ty.param(ty.ones { 2 }):named \"w\"\nlocal prog = ty.program(function() return (ty.data(\"x\", { 2 }) * w):sum() end)\nprog:ops()" },
+  ["prog:optimize"] = { signature = "({ rules?, without? })", doc = "A new program, after the passes and a list of `rules`. `without` lists passes to leave out: `dead_code merge hoist fuse fold algebra views batch_norm recognize`.", example = "local prog = ty.program(function() return ty.data(\"x\", { 2 }):exp():log() + 1 end)\nprog:optimize { without = { \"fuse\" } }" },
+  ["prog:outputs"] = { signature = "({ size_names = false })", doc = "A list of `{ name, shape, dtype }` for what a run gives.", example = "local w = ty.param(ty.ones { 2 }):named \"w\"\nlocal prog = ty.program(function() return (ty.data(\"x\", { 2 }) * w):sum() end)\nprog:outputs()" },
+  ["prog:profile"] = { signature = "(feed?, { runs = 1, warmup = 1, trace?, fetch?, scope? })", doc = "Time, memory and GFLOP/s by line, by layer and by op, as data that prints as tables. `trace` is a file to write for Perfetto. It changes no variable.", example = "local prog = ty.program(function() return ty.data(\"x\", { 2 }):exp():log() + 1 end)\nprint(prog:profile { x = { 3, 4 } })" },
+  ["prog:run"] = { signature = "(feed?, { fetch?, scope? })", doc = "Gives what the function of the program returned; or, by name, the values that `fetch` lists. A run that fails changes no variable.", example = "local w = ty.param(ty.ones { 2 }):named \"w\"\nlocal prog = ty.program(function() return (ty.data(\"x\", { 2 }) * w):sum() end)\nprog:run { x = { 3, 4 } }" },
+  ["prog:variables"] = { signature = "()", doc = "The variables that the program uses, by name.", example = "local w = ty.param(ty.ones { 2 }):named \"w\"\nlocal prog = ty.program(function() return (ty.data(\"x\", { 2 }) * w):sum() end)\nprog:variables()" },
+  ["prog:verify"] = { signature = "()", doc = "Checks the IR, and gives true or raises.", example = "local w = ty.param(ty.ones { 2 }):named \"w\"\nlocal prog = ty.program(function() return (ty.data(\"x\", { 2 }) * w):sum() end)\nprog:verify()" },
+  ["scope:get"] = { signature = "(name)", doc = "The value that a name has now, here or in the nearest parent that has it; or nil.", example = "local scope = ty.scope()\nscope:set(\"x\", ty.ones { 2 })\nty.scope(scope):get \"x\"" },
+  ["scope:set"] = { signature = "(name, x)", doc = "Shares a variable with the scope, or copies any other value into it. `nil` removes the name.", example = "local scope = ty.scope()\nscope:set(\"x\", ty.ones { 2 })" },
+  ["stream:flush"] = { signature = "()", doc = "Ends a stream, and gives the text that it has held back. That is U+FFFD if the ids stopped inside a character.", example = "local path = os.tmpname()\nio.open(path, \"w\"):write([[{ \"pre_tokenizer\": { \"type\": \"Whitespace\" },\n  \"model\": { \"type\": \"WordPiece\", \"unk_token\": \"?\",\n    \"vocab\": { \"?\": 0, \"hot\": 1, \"tea\": 2 } } }]]):close()\nlocal tokenizer = ty.tokenizer(path)\nos.remove(path)\nlocal stream = tokenizer:stream()\nprint(stream:push(2) .. stream:flush())" },
+  ["stream:push"] = { signature = "(ids)", doc = "The text that these ids add, in whole characters.", example = "local path = os.tmpname()\nio.open(path, \"w\"):write([[{ \"pre_tokenizer\": { \"type\": \"Whitespace\" },\n  \"model\": { \"type\": \"WordPiece\", \"unk_token\": \"?\",\n    \"vocab\": { \"?\": 0, \"hot\": 1, \"tea\": 2 } } }]]):close()\nlocal tokenizer = ty.tokenizer(path)\nos.remove(path)\ntokenizer:stream():push { 2, 3 }" },
+  ["tokenizer:decode"] = { signature = "(ids, { special = false, base = 1 })", doc = "The text of an id, a list or a vector.", example = "local path = os.tmpname()\nio.open(path, \"w\"):write([[{ \"pre_tokenizer\": { \"type\": \"Whitespace\" },\n  \"model\": { \"type\": \"WordPiece\", \"unk_token\": \"?\",\n    \"vocab\": { \"?\": 0, \"hot\": 1, \"tea\": 2 } } }]]):close()\nlocal tokenizer = ty.tokenizer(path)\nos.remove(path)\ntokenizer:decode { 2, 3 }" },
+  ["tokenizer:encode"] = { signature = "(text, { pair?, special = true, literal = false, max_length?, truncate?, base = 1 })", doc = "The ids of a text, as an `i64` vector. With `pair`, those of two texts.", example = "local path = os.tmpname()\nio.open(path, \"w\"):write([[{ \"pre_tokenizer\": { \"type\": \"Whitespace\" },\n  \"model\": { \"type\": \"WordPiece\", \"unk_token\": \"?\",\n    \"vocab\": { \"?\": 0, \"hot\": 1, \"tea\": 2 } } }]]):close()\nlocal tokenizer = ty.tokenizer(path)\nos.remove(path)\ntokenizer:encode(\"hot tea\", { base = 0 })" },
+  ["tokenizer:encode_batch"] = { signature = "(texts, { pad?, pad_id?, ... })", doc = "`{ ids, mask, types }`, each `[texts, longest]`; `mask` is false for padding. It also takes the options of `encode`.", example = "local path = os.tmpname()\nio.open(path, \"w\"):write([[{ \"pre_tokenizer\": { \"type\": \"Whitespace\" },\n  \"model\": { \"type\": \"WordPiece\", \"unk_token\": \"?\",\n    \"vocab\": { \"?\": 0, \"hot\": 1, \"tea\": 2 } } }]]):close()\nlocal tokenizer = ty.tokenizer(path)\nos.remove(path)\ntokenizer:encode_batch { \"hot tea\", \"tea\" }" },
+  ["tokenizer:id"] = { signature = "(token, { base = 1 })", doc = "The id of a token as the vocabulary spells it, or nil.", example = "local path = os.tmpname()\nio.open(path, \"w\"):write([[{ \"pre_tokenizer\": { \"type\": \"Whitespace\" },\n  \"model\": { \"type\": \"WordPiece\", \"unk_token\": \"?\",\n    \"vocab\": { \"?\": 0, \"hot\": 1, \"tea\": 2 } } }]]):close()\nlocal tokenizer = ty.tokenizer(path)\nos.remove(path)\ntokenizer:id \"tea\"" },
+  ["tokenizer:size"] = { signature = "()", doc = "The number of ids.", example = "local path = os.tmpname()\nio.open(path, \"w\"):write([[{ \"pre_tokenizer\": { \"type\": \"Whitespace\" },\n  \"model\": { \"type\": \"WordPiece\", \"unk_token\": \"?\",\n    \"vocab\": { \"?\": 0, \"hot\": 1, \"tea\": 2 } } }]]):close()\nlocal tokenizer = ty.tokenizer(path)\nos.remove(path)\ntokenizer:size()" },
+  ["tokenizer:stream"] = { signature = "({ special = false, base = 1 })", doc = "A decoder for ids that come a few at a time.", example = "local path = os.tmpname()\nio.open(path, \"w\"):write([[{ \"pre_tokenizer\": { \"type\": \"Whitespace\" },\n  \"model\": { \"type\": \"WordPiece\", \"unk_token\": \"?\",\n    \"vocab\": { \"?\": 0, \"hot\": 1, \"tea\": 2 } } }]]):close()\nlocal tokenizer = ty.tokenizer(path)\nos.remove(path)\nlocal stream = tokenizer:stream()\nprint(stream:push(2), stream:push(3))" },
+  ["tokenizer:token"] = { signature = "(id, { base = 1 })", doc = "The token of an id, as the vocabulary spells it.", example = "local path = os.tmpname()\nio.open(path, \"w\"):write([[{ \"pre_tokenizer\": { \"type\": \"Whitespace\" },\n  \"model\": { \"type\": \"WordPiece\", \"unk_token\": \"?\",\n    \"vocab\": { \"?\": 0, \"hot\": 1, \"tea\": 2 } } }]]):close()\nlocal tokenizer = ty.tokenizer(path)\nos.remove(path)\ntokenizer:token(3)" },
+  ["ty.allclose"] = { signature = "(a, b, { rtol = 1e-5, atol = 1e-8 })", doc = "Whether the shapes are equal and `abs(a - b) <= atol + rtol * abs(b)` everywhere.", example = "ty.allclose(ty.tensor(2.0):sqrt() ^ 2, ty.tensor(2.0))" },
+  ["ty.batches"] = { signature = "(data, { size = 1, shuffle = false, drop_last = false })", doc = "Iterates over a tensor, or a table of them, along the first axis.", example = "for batch in ty.batches({ x = ty.range(1, 5) }, { size = 2 }) do print(batch.x) end" },
+  ["ty.clip_grad_norm"] = { signature = "(grads, max)", doc = "Gradients whose joint norm is at most `max`, and the norm that they had. As a statement, it puts them in the table that it was given.", example = "ty.clip_grad_norm({ w = ty.tensor { 3.0, 4 } }, 1)" },
+  ["ty.clock"] = { signature = "()", doc = "Seconds on a monotonic clock.", example = "local start = ty.clock()\nprint(ty.randn { 1000 }:sum(), ty.clock() - start)" },
+  ["ty.cond"] = { signature = "(pred, if_true, if_false)", doc = "What one of two functions gives. Both must give the same types.", example = "local x = ty.tensor(-2.0)\nty.cond(x:gt(0), function() return x end, function() return -x end)" },
+  ["ty.config"] = { signature = "({ threads?, isa?, check_nan?, log?, jit?, native?, precision?, cache_bytes? })", doc = "Sets options. Gives the old ones, which come back when a `<close>` variable that holds them ends. `check_nan` makes a NaN an error at the op that made it. `log`, from 0 to 3, shows ever more of compiling. `jit = false` turns `ty.jit` off. `native` is whether hot fused groups become machine code: true (in the background), false or \"wait\". `precision = \"fast\"` lets kernels give up accuracy for speed; the default is \"exact\". `cache_bytes` bounds the packed and dequantized copies of weights.", example = "do\n  local _ <close> = ty.config { threads = 1 }\n  print(ty.info().threads)\nend" },
+  ["ty.custom_op"] = { signature = "({ name, infer, kernel, grad? })", doc = "A function that is an op like any other. `infer` gives the shape and the dtype, `kernel` gets eager tensors on each run, and `grad(dy, y, ...)` gives one result for each input.", example = "local cube = ty.custom_op { name = \"cube\",\n  infer = function(x) return x.shape, x.dtype end,\n  kernel = function(x) return x * x * x end,\n  grad = function(dy, y, x) return dy * 3 * x * x end }\nty.grad(cube)(ty.tensor(2.0))" },
+  ["ty.data"] = { signature = "(name, shape, dtype = \"f32\")", doc = "An input of the program that is being built. A name or -1 is a size known at run time.", example = "local prog = ty.program(function() return ty.data(\"x\", { \"batch\", 2 }):sum(2) end)\nprog:run { x = ty.ones { 3, 2 } }" },
+  ["ty.dist.batches"] = { signature = "(data, { size = 1, shuffle = false, drop_last = false })", doc = "This rank's share of the batches that `ty.batches` gives for `size * ty.dist.size`.", example = "for x in ty.dist.batches(ty.range(1, 6), { size = 2 }) do print(ty.dist.rank, x) end" },
+  ["ty.dist.data_parallel"] = { signature = "(opt, model, { bucket_bytes = 4194304, overlap = true, transform? })", doc = "Gives all ranks the weights of the first, and an optimizer whose `step` takes the mean of their gradients. `transform(grads)` may change that mean before `opt` gets it.", example = "local model = nn.Linear(2, 1)\nlocal opt = ty.dist.data_parallel(ty.optim.SGD(model), model)\nopt:step(ty.grad(function(m) return m(ty.ones { 1, 2 }):sum() end)(model))" },
+  ["ty.frombytes"] = { signature = "(s, shape, dtype = \"f32\")", doc = "A tensor from row-major bytes in the order of the machine.", example = "ty.frombytes(\"abcd\", { 2, 2 }, \"u8\")" },
+  ["ty.grad"] = { signature = "(f, { allow_unused = false })", doc = "A function that gives the gradient of `f` by its first argument.", example = "ty.grad(function(x) return x ^ 3 end)(ty.tensor(2.0))" },
+  ["ty.gradients"] = { signature = "(y, wrt, { allow_unused = false })", doc = "The gradient of `y` by a tensor, a module or a nested table of them, in the structure of `wrt`. It works where ops are recorded.", example = "local w = ty.param(ty.tensor(3.0))\nty.program(function() return ty.gradients(w * w, w) end):run()" },
+  ["ty.hub.file"] = { signature = "(model, name, { revision = \"main\", progress = true })", doc = "The local path of a model's file. `model` is a folder, or else a name on the Hugging Face hub, whose file is downloaded once. A folder that exists goes before such a name.", example = "local path = os.tmpname()\nlocal folder, name = path:match \"(.*)/(.*)\" -- or \"openai-community/gpt2\", \"config.json\"\nprint(ty.hub.file(folder, name))\nos.remove(path)" },
+  ["ty.hub.json"] = { signature = "(path)", doc = "A JSON file as Lua values. A `null` is `nil`, or `false` in a list.", example = "local path = os.tmpname()\nio.open(path, \"w\"):write('{ \"n_layer\": 12 }'):close()\nprint(ty.hub.json(path).n_layer)\nos.remove(path)" },
+  ["ty.info"] = { signature = "()", doc = "The version, the number of threads and the instruction sets.", example = "ty.info()" },
+  ["ty.item"] = { signature = "(x)", doc = "The one element, as a Lua number or boolean.", example = "ty.range(1, 4):sum():item()" },
+  ["ty.jit"] = { signature = "(fn, { rules? })", doc = "A function that does what `fn` does, as compiled programs. Any Lua works inside, and reading a value is a break, which runs what is pending. A tensor made inside outlives the call only if it is returned or passed to `ty.keep`. `rules` is a list of what `ty.rule` gives.", example = "local step = ty.jit(function(x) return (x * x):sum() end)\nstep(ty.tensor { 3.0, 4 })" },
+  ["ty.keep"] = { signature = "(x)", doc = "Lets a tensor made inside `ty.jit` outlive the call without being returned, and gives it.", example = "local hidden\nlocal f = ty.jit(function(x)\n  hidden = ty.keep(x:exp())\n  return hidden:sum()\nend)\nf(ty.zeros { 2 })\nprint(hidden)" },
+  ["ty.load"] = { signature = "(path, { map?, indices = false, trainable? })", doc = "Reads a file, whose format is told from its content: a tensor from `.npy`, IDX, PNG, JPEG and ONNX's `.pb`; tensors by name from `.npz`, `.safetensors` and an index of shards; a program from `.tycho` and `.onnx`. `map` leaves safetensors in their file, which must then not be rewritten. `indices` gives those of an image's palette. `trainable` makes parameters of an ONNX model's weights, or of those in a list of names.", example = "local stem = os.tmpname()\nty.save(stem .. \".npz\", { x = ty.eye(2) })\nprint(ty.load(stem .. \".npz\").x)\nos.remove(stem .. \".npz\")\nos.remove(stem)" },
+  ["ty.load_checkpoint"] = { signature = "(path, run, { strict = true })", doc = "Puts a checkpoint back into `run`, and gives it. Modules, optimizers and variables are loaded in place. Other fields are set to what was saved, and the random state is restored.", example = "local path, model = os.tmpname(), nn.Linear(2, 1)\nty.save_checkpoint(path, { model = model, epoch = 3 })\nprint(ty.load_checkpoint(path, { model = model }).epoch)\nos.remove(path)" },
+  ["ty.load_plugin"] = { signature = "(path)", doc = "Loads a shared library that was built with `tycho_plugin.h`, and gives a table of its ops.", example = "pcall(ty.load_plugin, \"build/discount.so\")" },
+  ["ty.map"] = { signature = "(f, tree, ...)", doc = "A table like `tree`, of what `f` gives for the leaves that the trees have in each place.", example = "ty.map(ty.neg, { a = ty.ones { 2 }, b = { ty.tensor(3) } })" },
+  ["ty.memory"] = { signature = "(place?)", doc = "Bytes of tensor memory: `live`, `cached`, `peak`, `pooled` and `allocated`. A device has counters too.", example = "ty.memory()" },
+  ["ty.named"] = { signature = "(x, name)", doc = "Names a value of a program, to be fetched or fed; or a variable.", example = "local prog = ty.program(function() return ty.data(\"x\", { 2 }):exp():named \"e\" + 1 end)\nprog:run({ x = { 0, 1 } }, { fetch = { \"e\" } })" },
+  ["ty.numel"] = { signature = "(x)", doc = "The number of elements.", example = "ty.ones { 2, 3 }:numel()" },
+  ["ty.optim.Adam"] = { signature = "(params, { lr = 1e-3, betas = { 0.9, 0.999 }, eps = 1e-8, weight_decay = 0 })", doc = "Adam, on a parameter, a module or a nested table of them. Weight decay joins the gradient.", example = "local w = ty.param(ty.tensor(1.0))\nlocal opt = ty.optim.Adam(w, { lr = 0.1 })\nopt:step(ty.grad(function(x) return x * x end)(w))\nprint(w)" },
+  ["ty.optim.AdamW"] = { signature = "(params, { lr = 1e-3, betas = { 0.9, 0.999 }, eps = 1e-8, weight_decay = 0.01 })", doc = "Adam, with a weight decay that shrinks the parameter itself.", example = "local w = ty.param(ty.tensor(1.0))\nlocal opt = ty.optim.AdamW(w, { lr = 0.1, weight_decay = 0.5 })\nopt:step(ty.grad(function(x) return x * x end)(w))\nprint(w)" },
+  ["ty.optim.SGD"] = { signature = "(params, { lr = 1e-3, momentum = 0, nesterov = false, weight_decay = 0 })", doc = "Gradient descent on a parameter, a module or a nested table of them.", example = "local w = ty.param(ty.tensor(1.0))\nlocal opt = ty.optim.SGD(w, { lr = 0.1 })\nopt:step(ty.grad(function(x) return x * x end)(w))\nprint(w)" },
+  ["ty.optim.cosine_decay"] = { signature = "(lr, steps, { min_lr = 0 })", doc = "A function from a step to a rate that falls along half a cosine. It stays at `min_lr` after `steps` steps.", example = "ty.optim.cosine_decay(1, 100)(51)" },
+  ["ty.optim.exponential_decay"] = { signature = "(lr, gamma)", doc = "A function from a step to `lr`, multiplied by `gamma` after each step.", example = "ty.optim.exponential_decay(1, 0.5)(3)" },
+  ["ty.optim.linear_warmup"] = { signature = "(after, steps)", doc = "A function from a step to a rate that rises to the first of `after`, a number or a schedule, which then starts.", example = "ty.optim.linear_warmup(ty.optim.cosine_decay(1, 100), 10)(5)" },
+  ["ty.optim.step_decay"] = { signature = "(lr, period, { gamma = 0.1 })", doc = "A function from a step to `lr`, multiplied by `gamma` after each `period` steps.", example = "ty.optim.step_decay(1, 10)(11)" },
+  ["ty.param"] = { signature = "(x)", doc = "A variable that is trained. It stands wherever a tensor does.", example = "ty.param(ty.zeros { 3 })" },
+  ["ty.parse"] = { signature = "(text, { variables?, name? })", doc = "The program that a text describes, such as `tostring(prog)` gives. `variables` has its variables by name.", example = "local prog = ty.program(function() return ty.data(\"x\", { 2 }):exp():log() + 1 end)\nty.parse(tostring(prog)):run { x = { 3, 4 } }" },
+  ["ty.plot.histogram"] = { signature = "(values, { title?, xlabel?, ylabel?, labels?, bins?, range?, logy = false })", doc = "A figure of counts in bins of one width.", example = "ty.plot.histogram(ty.randn { 1000 }, { bins = 20 }):show()" },
+  ["ty.plot.image"] = { signature = "(pixels, { title?, xlabel?, ylabel?, range? })", doc = "A figure of a matrix, or of a picture with 1 or 3 channels first or last.", example = "ty.plot.image(ty.eye(8)):show()" },
+  ["ty.plot.line"] = { signature = "(x?, y, { title?, xlabel?, ylabel?, labels?, logx = false, logy = false })", doc = "A figure of lines. `y` is a tensor or a list, or a table of several by name.", example = "ty.plot.line(1 / ty.range(1, 50), { title = \"loss\" }):show()" },
+  ["ty.plot.scatter"] = { signature = "(x?, y, { title?, xlabel?, ylabel?, labels?, logx = false, logy = false })", doc = "A figure of dots.", example = "ty.plot.scatter(ty.randn { 50 }, ty.randn { 50 }):show()" },
+  ["ty.program"] = { signature = "(fn)", doc = "Runs `fn` once and gives the program that it built. Lua values are fixed then; variables and random numbers are live.", example = "local w = ty.param(ty.ones { 2 }):named \"w\"\nlocal prog = ty.program(function() return (ty.data(\"x\", { 2 }) * w):sum() end)\nprog:run { x = { 3, 4 } }" },
+  ["ty.progress"] = { signature = "(total, { label = \"\", file = io.stdout })", doc = "A progress bar.", example = "local bar = ty.progress(3, { label = \"epoch 1\" })\nfor _ = 1, 3 do bar:step() end" },
+  ["ty.read"] = { signature = "(batches)", doc = "The next batch of what `ty.batches` gave; in a program, on each run. After the last it raises `EOF` and rewinds.", example = "local batches = ty.batches(ty.range(1, 4), { size = 2 })\nlocal prog = ty.program(function() return ty.read(batches):sum() end)\nprint(prog:run(), prog:run())" },
+  ["ty.read_csv"] = { signature = "(path, { columns?, dtype = \"f32\", header?, total?, empty_rows?, delimiter?, decimal? })", doc = "A `[rows, columns]` tensor, and the names of the columns. `NA` and an empty cell are NaN. With `dtype = \"string\"`, the columns as lists of strings.", example = "local path = os.tmpname()\nio.open(path, \"w\"):write(\"day,mm\\n1,12.5\\n2,NA\\n\"):close()\nprint(ty.read_csv(path, { columns = { \"mm\" } }))\nos.remove(path)" },
+  ["ty.rule"] = { signature = "({ name, match, where?, rewrite })", doc = "A rewrite for `prog:optimize`. `match` builds the pattern from ordinary ops, `where` may decline a match, and `rewrite` builds what takes its place.", example = "local prog = ty.program(function() return ty.data(\"x\", { 2 }):exp():log() + 1 end)\nlocal undo = ty.rule { name = \"log_of_exp\",\n  match = function(x) return x:exp():log() end,\n  rewrite = function(x) return x end }\nprog:optimize { rules = { undo } }" },
+  ["ty.save"] = { signature = "(path, value, { metadata?, quality = 90, strip = false, dropout = false })", doc = "Writes in the format of the extension: a tensor as `.npy`, `.png` or `.jpg`; a table of them or a module as `.safetensors` or `.npz`; a program as `.tycho` or `.onnx`. A failure leaves an older file whole. `strip` leaves the script's text out of a program. An ONNX model has no dropout, unless `dropout` keeps it.", example = "local stem = os.tmpname()\nty.save(stem .. \".npz\", { x = ty.eye(2) })\nprint(ty.load(stem .. \".npz\").x)\nos.remove(stem .. \".npz\")\nos.remove(stem)" },
+  ["ty.save_checkpoint"] = { signature = "(path, run)", doc = "Saves the modules, optimizers, tensors and plain values of a table, and the random state.", example = "local path, model = os.tmpname(), nn.Linear(2, 1)\nty.save_checkpoint(path, { model = model, epoch = 3 })\nprint(ty.load_checkpoint(path, { model = model }).epoch)\nos.remove(path)" },
+  ["ty.scan"] = { signature = "(body, carry, xs)", doc = "Calls `body(carry, x)` on each slice of `xs` along its first axis. Gives the last carry and, if the body gives a second value, those stacked.", example = "ty.scan(function(sum, x) return sum + x, sum + x end, 0, ty.range(1, 4))" },
+  ["ty.scope"] = { signature = "(parent?)", doc = "Named values that a run finds before its own variables, and for inputs that its feed lacks.", example = "local prog = ty.program(function() return ty.data(\"x\", { 2 }):exp():log() + 1 end)\nlocal scope = ty.scope()\nscope:set(\"x\", ty.ones { 2 })\nprog:run({}, { scope = scope })" },
+  ["ty.size"] = { signature = "(x, axis)", doc = "The size of an axis: a number, or an `i64` scalar if it is known only at run time.", example = "ty.ones { 2, 3 }:size(-1)" },
+  ["ty.state"] = { signature = "(x)", doc = "A variable that is not trained.", example = "local steps = ty.state(ty.tensor(0))\nsteps:assign(steps + 1)" },
+  ["ty.stats"] = { signature = "(f)", doc = "The numbers of `calls`, `compiles` and `breaks` of a function from `ty.jit`. `break_lines` and `compile_lines` list their causes, each as `{ file, line, reason, count }`.", example = "local f = ty.jit(function(x) return x:sum():item() > 0 and x * 2 or -x end)\nf(ty.ones { 2 })\nty.stats(f)" },
+  ["ty.tensor"] = { signature = "(data, dtype?)", doc = "A tensor from a number, a boolean or nested tables: `i64` if all are integers, `bool` if all are booleans, else `f32`.", example = "ty.tensor { { 1, 2 }, { 3, 4.5 } }" },
+  ["ty.to"] = { signature = "(x, dtype_or_place)", doc = "The values in another dtype, or at another place.", example = "ty.tensor { 1.9, -1.9 }:to \"i32\"" },
+  ["ty.tobytes"] = { signature = "(x)", doc = "The string that `frombytes` reads.", example = "ty.tensor({ 104, 105 }, \"u8\"):tobytes()" },
+  ["ty.tokenizer"] = { signature = "(source, { revision = \"main\", progress = true })", doc = "Reads a `tokenizer.json`. `source` is that file, its folder, or the name of a model on the hub. Ids count from 1, so they are one more than in the file.", example = "local path = os.tmpname()\nio.open(path, \"w\"):write([[{ \"pre_tokenizer\": { \"type\": \"Whitespace\" },\n  \"model\": { \"type\": \"WordPiece\", \"unk_token\": \"?\",\n    \"vocab\": { \"?\": 0, \"hot\": 1, \"tea\": 2 } } }]]):close()\nlocal tokenizer = ty.tokenizer(path)\nos.remove(path)\ntokenizer:encode \"hot tea\"" },
+  ["ty.totable"] = { signature = "(x)", doc = "The elements, in nested tables.", example = "ty.eye(2):totable()" },
+  ["ty.value_and_grad"] = { signature = "(f, { allow_unused = false })", doc = "A function that gives the value of `f`, its gradient by the first argument, and its other results.", example = "ty.value_and_grad(function(x) return x ^ 3 end)(ty.tensor(2.0))" },
+  ["ty.while_loop"] = { signature = "(test, body, ...)", doc = "While `test(...)` is true, replaces the carried values by `body(...)`. Gives the last ones.", example = "ty.while_loop(function(x) return x:lt(100) end, function(x) return x * 2 end, 1)" },
+  ["x:assign"] = { signature = "(value)", doc = "Gives a variable a new value of the same shape and dtype.", example = "local w = ty.param(ty.zeros { 2 })\nw:assign(w + 1)" },
 }
