@@ -260,7 +260,7 @@ describe("attention", function()
       local q, k, v = ty.data("q", x[1].shape), ty.data("k", x[2].shape), ty.data("v", x[3].shape)
       return ty.gradients(ty.attention(q, k, v):sum(), { q, k, v })
     end)
-    assert.equal(1, select(2, tostring(program:compiled()):gsub("attention_backward%(", "")))
+    assert.equal(1, select(2, tostring(program):gsub("attention_backward%(", "")))
   end)
 
   it("takes empty operands", function()

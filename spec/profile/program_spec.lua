@@ -139,6 +139,11 @@ describe("prog:profile", function()
     assert.equal(18 + 5 * 18, solved.forward.flops)
   end)
 
+  it("counts one for each element of an op without a rule, and none for copies", function()
+    assert.equal(21, profile_of(function(x) return x:argsort(2) end, { 3, 7 }).forward.flops)
+    assert.equal(0, profile_of(function(x) return ty.concat { x, x } end, { 3, 7 }).forward.flops)
+  end)
+
   it("goes into the kernel of a custom op, and counts its memory once", function()
     local double = ty.custom_op {
       name = "profiled_double",

@@ -34,8 +34,11 @@ const ty_op_def *ty_plugin_op_find(const char *name) {
   return e ? &e->call : NULL;
 }
 
+// The plug-in's options follow the number.
+TY_NAME_ATTRS(plugin_op, number);
+
 static const entry *read_attrs(const ty_attr *attrs, double *options) {
-  const entry *e = &entries[attrs[0].i];
+  const entry *e = &entries[((const ty_attrs_plugin_op *)attrs)->number.i];
   for (int i = 0; i < e->call.n_attrs; i++) options[i] = attrs[i + 1].f;
   return e;
 }

@@ -52,8 +52,8 @@ static ty_value *build_matmul(ty_builder *b, const ty_args *args) {
   return ty_cast(b, product, dtype == TY_BOOL ? TY_I64 : dtype);
 }
 
-// The gradient by a transposed matrix is computed transposed, so that the gradient by the matrix
-// itself, such as the weight of a linear layer, comes out contiguous.
+// The product that is the gradient of `x`. If `x` is a transposed matrix it is computed transposed,
+// so that the gradient of the matrix itself, such as the weight of a linear layer, is contiguous.
 static ty_value *product_for(ty_builder *b, const ty_value *x, ty_value *left, ty_value *right) {
   int last = ty_rank_of(x) - 1;
   if (!ty_op_is(x->def, TY_OP_permute) || TY_ATTR(x->def, permute, axes).ints.at[last - 1] != last)
