@@ -1,7 +1,8 @@
--- Checks what the C files named on the command line include. A folder of src may include from itself,
--- from those above it and from include/, by a path from the root, and only the binding sees Lua. A
--- backend sees itself and src up to the runtime, nothing else sees it, and only the registry names
--- it. The public headers see nothing of the inside, and a plug-in or a sample only them and itself.
+-- Checks what the C files named on the command line include. A folder of src may include from
+-- itself, from those above it and from include/, by a path from the root, and only the binding sees
+-- Lua. A backend sees itself and src up to the runtime, nothing else sees it, and only the registry
+-- names it. The public headers see nothing of the inside, and a plug-in or a sample sees only them
+-- and itself.
 
 local LAYERS = {
   "src/base",

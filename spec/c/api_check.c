@@ -386,6 +386,22 @@ static void memory_cap(void) {
   tycho_program_free(program);
 }
 
+// The cap has room for the variable and the tensors, but not for the cached double beside them.
+static void cache_gives_way(void) {
+  enum { COUNT = 1 << 16, TENSORS = 8 };
+  static float data[COUNT] = {1};
+  tycho_value *x = begin(F32(1, COUNT)), *weight = variable("weight", F32(1, COUNT), data);
+  tycho_value *doubled = APPLY("mul", NULL, weight, tycho_number(b, 2));
+  tycho_program *program = finish(APPLY("matmul", NULL, x, doubled));
+  OK(tycho_limit_memory(context, 10 * sizeof data - sizeof data / 2));
+  HOLDS(run(program, F32(1, COUNT), data), 2);
+  tycho_tensor *held[TENSORS];
+  for (int i = 0; i < TENSORS; i++) OK(tycho_tensor_copy(context, F32(1, COUNT), data, &held[i]));
+  for (int i = 0; i < TENSORS; i++) tycho_tensor_free(held[i]);
+  HOLDS(run(program, F32(1, COUNT), data), 2);
+  tycho_program_free(program);
+}
+
 static int count_threads(void) {
   FILE *status = fopen("/proc/self/status", "r");
   char line[256];
@@ -507,7 +523,8 @@ int main(int argc, char **argv) {
   } checks[] = {NAMED(thread_cap), NAMED(tensors),    NAMED(saved),    NAMED(no_stale_forms),
                 NAMED(no_copy),    NAMED(no_aliases), NAMED(building), NAMED(training),
                 NAMED(places),     NAMED(bad_calls),  NAMED(nonsense), NAMED(any_order),
-                NAMED(memory_cap), NAMED(interrupt),  NAMED(dlpack),   NAMED(two_threads)};
+                NAMED(memory_cap), NAMED(interrupt),  NAMED(dlpack),   NAMED(two_threads),
+                NAMED(cache_gives_way)};
   int made = 0;
   for (size_t i = 0; argc == 2 && i < sizeof checks / sizeof *checks; i++) {
     if (strcmp(argv[1], checks[i].name) != 0 && strcmp(argv[1], "all") != 0) continue;

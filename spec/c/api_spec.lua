@@ -58,6 +58,7 @@ describe("a C host", function()
     { "nonsense", "gets errors for NULL and for nonsense" },
     { "any_order", "frees objects in any order" },
     { "memory_cap", "caps memory, and a run that meets the cap changes no variable" },
+    { "cache_gives_way", "gets the memory of cached weights back for tensors under a cap" },
     { "thread_cap", "caps threads" },
     { "interrupt", "interrupts a run from another thread #threads" },
     { "two_threads", "loads a plug-in and runs it in two contexts at once #threads" },

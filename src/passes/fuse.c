@@ -29,14 +29,14 @@ typedef struct node {
 } node;
 
 typedef struct graph {
-  ty_map nodes; // by the id of an op
+  const ty_block *block;
+  node **nodes; // by the id of an op; set only for those of the block
   ty_arena arena;
 } graph;
 
 static node *node_of(const graph *f, const ty_op *op) {
-  node *n = ty_map_get(&f->nodes, op->id);
-  assert(n);
-  return n;
+  assert(op->block == f->block);
+  return f->nodes[op->id];
 }
 
 static node *last_node(const graph *f, const group *g) {
@@ -193,7 +193,8 @@ static ty_status make_nodes(graph *f, ty_block *block) {
   node previous = {0};
   for (ty_op *op = block->first; op; op = op->next) {
     node *n = TY_NEW(&f->arena, node, 1);
-    if (!n || !ty_map_set(&f->nodes, op->id, n)) return ty_out_of_memory();
+    if (!n) return ty_out_of_memory();
+    f->nodes[op->id] = n;
     n->role = role_in_pass(op);
     n->may_fail = ty_may_fail(op);
     n->follows_fold = follows_fold(f, op, n->role);
@@ -273,9 +274,10 @@ static ty_status fuse(graph *f, ty_block *block) {
 }
 
 ty_status ty_fuse(ty_context *context, ty_block *block) {
-  graph f = {0};
+  graph f = {block, ty_alloc((block->program->ops.count + 1) * sizeof(node *))};
+  if (!f.nodes) return ty_out_of_memory();
   ty_status status = fuse(&f, block);
-  ty_map_free(&f.nodes);
+  ty_free(f.nodes);
   ty_arena_free(&f.arena);
   return status;
 }
