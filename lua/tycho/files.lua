@@ -18,8 +18,8 @@ local loaders = {
   end,
 }
 
--- In the metadata of a state whose layers count from 0, so that any module can load it again. It has
--- a line for each prefix that they do so after, such as "0" or "encoder.0".
+-- In the metadata of a state whose layers count from 0, so that any module can load it again. It
+-- has a line for each prefix that they do so after, such as "0" or "encoder.0".
 local BASE = "tycho.base"
 
 ---@param metadata table<string, string>

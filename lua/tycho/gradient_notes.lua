@@ -61,13 +61,12 @@ local ties = setmetatable({}, { __mode = "k" })
 ---@param tensors tycho.Tensor[] with respect to which gradients were taken
 ---@param paths string[]
 function notes.set_ties(tensors, paths)
-  local key, first = next(ties) and table.concat(paths, "\n"), {}
+  local key, first = table.concat(paths, "\n"), {}
   for _, by_paths in next, ties do
     by_paths[key] = nil
   end
   for position, tensor in ipairs(tensors) do
     if first[tensor] and core.role(tensor) == "param" then
-      key = key or table.concat(paths, "\n")
       local by_paths = ties[tensor] or {}
       ties[tensor], by_paths[key] = by_paths, by_paths[key] or {}
       by_paths[key][position] = first[tensor]
@@ -80,7 +79,7 @@ end
 ---@param paths string[]
 ---@return table<integer, integer> first by each later position of a weight
 function notes.get_ties(paths)
-  local key, found = next(ties) and table.concat(paths, "\n"), {}
+  local key, found = table.concat(paths, "\n"), {}
   for _, by_paths in next, ties do
     for position, first in next, by_paths[key] or {} do
       found[position] = first
@@ -96,7 +95,7 @@ function notes.of_results(results)
   local list = {}
   for i, result in ipairs(results) do
     local note, is_idle = known[result], core.idle(result)
-    local clipping = clipping_of[result]
+    local clipping = clipping_of[result] ---@type table?
     if clipping and clipping.is_taken then clipping = nil end
     if note or is_idle or clipping or clipped_by[result] then
       note = note or {}

@@ -35,7 +35,7 @@ function state_dict.inherit_base(new, old)
   if core.role(new) then names_from_0[new] = names_from_0[new] or names_from_0[old] end
 end
 
----The prefixes, such as "" or "encoder.", after which the layers in a state are known to count from 0.
+---The prefixes, such as "" or "encoder.", after which a state's layers are known to count from 0.
 ---@param tensors table<string, any>
 ---@return table<string, boolean>
 function state_dict.prefixes_from_0(tensors)

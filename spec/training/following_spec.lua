@@ -312,8 +312,8 @@ describe("a layer that only a function holds", function()
     globals.shared_layer = nn.Linear(2, 2)
     finally(function() globals.shared_layer = nil end)
     for _, chunk in ipairs { long, string.dump(assert(load "return shared_layer(...)"), true) } do
-      local net = nn.Sequential { assert(load(chunk, "layer", "bt", globals)) }
-      assert.matches("shared_layer.weight", names(net:parameters()))
+      local holder = nn.Sequential { assert(load(chunk, "layer", "bt", globals)) }
+      assert.matches("shared_layer.weight", names(holder:parameters()))
     end
   end)
 

@@ -8,8 +8,8 @@ local members = {}
 -- Where the latest walk found each table and variable.
 local holder_of, key_of = setmetatable({}, { __mode = "kv" }), setmetatable({}, { __mode = "k" })
 
----The keys at which a table has held variables, or plain tables of them, which have their own.
----@alias tycho.VariableKeys table<any, true|tycho.VariableKeys>
+---The keys at which a table has held variables, or plain tables of them.
+---@alias tycho.VariableKeys table<any, any> true for a variable, and else the table's own
 
 ---@type table<table, tycho.VariableKeys>
 local variable_keys = setmetatable({}, { __mode = "k" })
@@ -26,7 +26,7 @@ local NONE = {}
 ---@field tables table[] those that have been found, in order
 ---@field functions any[] likewise the functions, the programs and the modules
 ---@field is_captured boolean whether all fields have been seen, and the walk is inside functions
----@field visit_plain fun(tensor: tycho.Tensor, holder: table, key: any)?
+---@field visit_plain fun(tensor: any, holder: table, key: any)?
 ---@field lost string? the path of a plain tensor or a number that stands where a variable was
 
 ---@param walk tycho.Walk
