@@ -59,7 +59,7 @@ describe("the REPL, at a terminal,", function()
       "trap.a.\t\21ty.con\t",
       { "conv_transpose2d", "ca\t { ty.ones { 5 } }\n" },
     }
-    assert.matches("\nconcat +config +conv2d\ncond +conv1d", screen)
+    assert.matches("\nconcat +conv1d +conv_transpose1d\ncond +conv2d", screen)
     has("\nf32[5] {1, 1, 1, 1, 1}\n", screen)
   end)
 
