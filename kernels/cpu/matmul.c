@@ -30,6 +30,15 @@ static ty_status run_f32(ty_call *call) {
   return c->packed ? ty_run_packed_product(call, c->packed) : run_empty(call);
 }
 
+// A large left operand of f16 or bf16, times a few columns.
+static bool has_narrow_left(ty_call *call) {
+  const ty_type *left = &call->in[0]->type, *right = &call->in[1]->type;
+  int64_t rows = left->shape[left->rank - 2], columns = right->shape[right->rank - 1];
+  int64_t depth = left->shape[left->rank - 1];
+  return ty_is_half(left->dtype) && ty_is_thin_by_dots(columns, depth) &&
+         (rows < 0 || rows > columns);
+}
+
 static void run_integer_rows(void *arg, int64_t begin, int64_t end, int worker) {
   const ty_call *call = arg;
   ty_product s = ty_product_of(call);
@@ -54,6 +63,8 @@ static ty_status run_i64(ty_call *call) {
 }
 
 const ty_kernel ty_cpu_matmul_kernels[] = {
+    {TY_OP_matmul, TY_DTYPE_BIT(TY_F32), 0, prepare_f32, run_f32, .accept = has_narrow_left,
+     .narrow_operands = 1},
     {TY_OP_matmul, TY_DTYPE_BIT(TY_F32), TY_KERNEL_STRIDED | TY_KERNEL_EPILOGUE, prepare_f32,
      run_f32, .narrow_operands = TY_FROM_OPERAND(1)},
     {TY_OP_matmul, TY_DTYPE_BIT(TY_I64), TY_KERNEL_STRIDED, NULL, run_i64},

@@ -39,6 +39,11 @@ static bool choose_loop(plan *p, const ty_thin_gemm *loops) {
   return p->multiply != NULL;
 }
 
+bool ty_is_thin_by_dots(int64_t rows, int64_t depth) {
+  return rows > 0 && rows <= TY_THIN_ROWS && depth >= 8 &&
+         (rows == 1 || rows * depth <= GATHERED_FLOATS);
+}
+
 static bool is_worth_packing(const ty_call *call, ty_product s) {
   return call->lasting & 2 && call->in[1]->type.dtype == TY_F32 && call->in[1]->type.rank == 2 &&
          s.n * s.k >= LEAST_WORTH_PACKING && s.n * s.k <= MOST_WORTH_PACKING && s.n >= UNIT;
@@ -52,9 +57,10 @@ ty_status ty_plan_thin_product(const ty_call *call, void **result) {
   plan p = {{a, b, dtype, NULL, s.n, 1, s.m, s.n, s.k}, .batch = s.batch};
   *result = NULL;
 
-  if (s.n < s.m && dtype == TY_F32)
+  ty_dtype left = call->in[0]->type.dtype;
+  if ((s.n < s.m && dtype == TY_F32) || left != TY_F32)
     p = (plan){
-        {ty_matrix_transposed(b), ty_matrix_transposed(a), TY_F32, NULL, 1, s.n, s.n, s.m, s.k},
+        {ty_matrix_transposed(b), ty_matrix_transposed(a), left, NULL, 1, s.n, s.n, s.m, s.k},
         .is_swapped = true,
         .batch = s.batch};
   if (!choose_loop(&p, loops) ||

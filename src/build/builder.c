@@ -197,8 +197,8 @@ static ty_value *call(ty_builder *b, const ty_args *args) {
   return args->def->build ? args->def->build(b, args) : ty_emit(b, args);
 }
 
-// The whole call computes in f32 and rounds once.
-static ty_value *call_widened(ty_builder *b, const ty_args *args, ty_dtype half) {
+ty_value *ty_apply_widened(ty_builder *b, const ty_args *args) {
+  ty_dtype half;
   b->may_defer = false;
   ty_value **wide = ty_builder_alloc(b, args->n_in * sizeof(ty_value *));
   if (!ty_common_dtype(b, args->in, args->n_in, &half) || !wide) return NULL;
@@ -213,11 +213,16 @@ static ty_value *call_widened(ty_builder *b, const ty_args *args, ty_dtype half)
   return results[0];
 }
 
+// A composition must not round between its steps, and the form of an op for sparse values is one.
+static bool must_widen(const ty_op_def *def, const ty_value *x) {
+  if (!x || !ty_is_half(ty_dtype_of(x))) return false;
+  return !(def->traits & TY_MOVES) || (ty_is_sparse(x) && ty_computes_wide(def, ty_dtype_of(x)));
+}
+
 ty_value *ty_apply(ty_builder *b, const ty_args *args) {
   if (b->status) return NULL;
   if (b->tracer) return b->tracer->take(b, args, false);
-  for (int i = 0; i < args->n_in && !(args->def->traits & TY_MOVES); i++)
-    if (args->in[i] && ty_is_half(ty_dtype_of(args->in[i])))
-      return call_widened(b, args, ty_dtype_of(args->in[i]));
+  for (int i = 0; i < args->n_in; i++)
+    if (must_widen(args->def, args->in[i])) return ty_apply_widened(b, args);
   return call(b, args);
 }

@@ -70,6 +70,8 @@ void *ty_builder_alloc(ty_builder *b, size_t bytes);
 
 // Calls an op as a user would, through its `build`.
 ty_value *ty_apply(ty_builder *b, const ty_args *args);
+// The same with operands of f16 or bf16 in f32. The results are rounded once, at the end.
+ty_value *ty_apply_widened(ty_builder *b, const ty_args *args);
 // Makes exactly one primitive.
 ty_value *ty_emit(ty_builder *b, const ty_args *args);
 
@@ -110,6 +112,9 @@ void ty_yield(ty_builder *b, ty_value *const *values, int count);
 ty_status ty_recording_open(ty_recording *recording);
 void ty_recording_close(ty_recording *recording);
 
+// Whether a primitive that has an operand of this dtype is computed in f32 and rounded.
+bool ty_computes_wide(const ty_op_def *def, ty_dtype operand);
+bool ty_op_computes_wide(const ty_op *op);
 // Infers, allocates and computes one primitive, by the rules of places.h. On failure the results
 // hold nothing.
 ty_status ty_evaluate(const ty_op_def *def, ty_call *call);

@@ -39,6 +39,19 @@ int ty_choose_loop(const ty_op_def *def, const ty_attr *attrs, ty_dtype last_ope
              : ty_loop_find(def->id, last_operand, result);
 }
 
+bool ty_computes_wide(const ty_op_def *def, ty_dtype operand) {
+  if (!ty_is_half(operand) || def->traits & TY_ANY_KIND || !def->infer) return false;
+  if (def->traits & TY_ELEMENTWISE) return def->loops[operand] < 0;
+  const ty_kernel *kernel = ty_kernel_of(def, operand, TY_CPU, NULL);
+  return kernel && !(kernel->dtypes & TY_DTYPE_BIT(operand));
+}
+
+bool ty_op_computes_wide(const ty_op *op) {
+  for (int i = 0; i < op->n_in; i++)
+    if (ty_computes_wide(op->def, ty_type_of(op->in[i])->dtype)) return true;
+  return false;
+}
+
 static ty_status run_elementwise(const ty_op_def *def, ty_call *call) {
   ty_dtype dtype = call->in[call->n_in - 1]->type.dtype;
   int loop = ty_choose_loop(def, call->attrs, dtype, call->out[0]->type.dtype);
@@ -58,13 +71,12 @@ static void share_first_operand(const ty_call *call) {
   ty_tensor_set_contiguous_strides(call->out[0]);
 }
 
-static ty_status run(const ty_op_def *def, ty_call *call, ty_place place) {
-  if (def->traits & TY_ELEMENTWISE) {
+// `kernel` is NULL for an element-wise op.
+static ty_status run_chosen(const ty_op_def *def, const ty_kernel *kernel, ty_call *call) {
+  if (!kernel) {
     TY_TRY(allocate_results(def, call));
     return run_elementwise(def, call);
   }
-  const ty_kernel *kernel;
-  TY_TRY(ty_find_kernel(def, call, place, &kernel));
   if (call->deferred && ty_writes_part(kernel)) {
     TY_TRY(ty_defer_write(kernel, call, call->deferred));
     if (*call->deferred) {
@@ -85,6 +97,58 @@ static ty_status run(const ty_op_def *def, ty_call *call, ty_place place) {
     TY_TRY(allocate_results(def, call));
   }
   return ty_run_kernel(kernel, call);
+}
+
+static ty_status convert(const ty_runtime *runtime, ty_tensor *x, ty_dtype dtype,
+                         ty_tensor *result) {
+  *result = (ty_tensor){x->type};
+  result->type.dtype = dtype;
+  ty_call call = {&x, &result, 1, 1, TY_ATTRS(cast, .dtype.i = dtype), runtime};
+  _Alignas(16) char storage[1024];
+  ty_arena arena = ty_arena_over(storage, sizeof storage);
+  call.arena = &arena;
+  ty_status status = run_chosen(ty_op_def_of(TY_OP_cast), NULL, &call);
+  ty_arena_free(&arena);
+  return status;
+}
+
+// Widens the operands that the kernel cannot take as they are, and rounds the results.
+static ty_status run_widened(const ty_op_def *def, const ty_kernel *kernel, const ty_call *call) {
+  int count = call->n_in + call->n_out;
+  ty_tensor *wide = TY_NEW(call->arena, ty_tensor, count);
+  ty_tensor **list = TY_NEW(call->arena, ty_tensor *, count);
+  if (!wide || !list) return ty_out_of_memory();
+  ty_call own = {list,        list + call->n_in, call->n_in, call->n_out,
+                 call->attrs, call->runtime,     call->arena};
+  ty_status status = TY_OK;
+  for (int i = 0; i < call->n_in && !status; i++) {
+    bool stays = !ty_is_half(call->in[i]->type.dtype) ||
+                 (kernel && ty_has_operand(kernel->narrow_operands, i));
+    list[i] = stays ? call->in[i] : &wide[i];
+    if (!stays) status = convert(call->runtime, call->in[i], TY_F32, list[i]);
+  }
+  for (int i = 0; i < call->n_out; i++) {
+    ty_tensor *result = &wide[call->n_in + i];
+    result->type = call->out[i]->type;
+    result->type.dtype = TY_F32;
+    list[call->n_in + i] = ty_is_half(call->out[i]->type.dtype) ? result : call->out[i];
+  }
+  if (!status) status = run_chosen(def, kernel, &own);
+  for (int i = 0; i < call->n_out && !status; i++)
+    if (own.out[i] != call->out[i])
+      status = convert(call->runtime, own.out[i], call->out[i]->type.dtype, call->out[i]);
+  for (int i = 0; i < count; i++) ty_tensor_release(&wide[i]);
+  return status;
+}
+
+static ty_status run(const ty_op_def *def, ty_call *call, ty_place place) {
+  const ty_kernel *kernel = NULL;
+  if (!(def->traits & TY_ELEMENTWISE)) TY_TRY(ty_find_kernel(def, call, place, &kernel));
+  for (int i = 0; i < call->n_in; i++) {
+    ty_dtype dtype = call->in[i]->type.dtype;
+    if (ty_is_half(dtype) && ty_computes_wide(def, dtype)) return run_widened(def, kernel, call);
+  }
+  return run_chosen(def, kernel, call);
 }
 
 // The operands are where the op takes them.

@@ -113,6 +113,18 @@ static bool hands_gradient_on(const ty_op *op) {
   return is_dense_half(op->out[0]) && (ty_op_is(op, TY_OP_identity) || ty_op_is(op, TY_OP_assign));
 }
 
+// The rule of an op in f16 or bf16 sees it in f32, with results that have not been rounded. They
+// are computed once more here, and the compiler merges that with the op itself.
+static ty_grad widened_call(ty_builder *b, const ty_op *op, ty_grad g) {
+  ty_value **in = ty_builder_alloc(b, op->n_in * sizeof(ty_value *));
+  for (int i = 0; i < op->n_in && in; i++) in[i] = widened(b, op->in[i]);
+  if (!in || !ty_emit(b, &(ty_args){op->def, in, op->n_in, op->attrs})) return g;
+  g.in = in;
+  g.ys = b->results;
+  g.y = b->results[0];
+  return g;
+}
+
 static void sweep_primitive(const sweep *s, const ty_op *op) {
   if (hands_gradient_on(op)) {
     contribute(s, op->in[0], adjoint(s, op->out[0]));
@@ -131,8 +143,11 @@ static void sweep_primitive(const sweep *s, const ty_op *op) {
   for (int i = 0; i < op->n_out; i++)
     if (ty_is_float(ty_dtype_of(op->out[i])))
       dys[i] = narrowed(b, adjoint_or_zeros(s, op->out[i]), op->out[i]);
-  if (b->status) return;
+  bool is_wide = ty_op_computes_wide(op);
+  for (int i = 0; i < op->n_out && is_wide; i++) dys[i] = widened(b, dys[i]);
   ty_grad g = {op->in, op->n_in, op->attrs, op->out[0], dys[0], op->out, dys, wanted, dx};
+  if (is_wide) g = widened_call(b, op, g);
+  if (b->status) return;
   if (op->def->grad) op->def->grad(b, &g);
   else if (ty_op_is(op, TY_OP_tuple_pick)) sweep_pick(s, op, dys[0]);
   else ty_builder_fail(b, ty_error_place(ty_fail(TY_UNIMPLEMENTED, "it has no gradient"), op));

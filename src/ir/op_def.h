@@ -72,7 +72,7 @@ enum {
   TY_TO_FLOAT = 1 << 1,    // integers become f32 first
   TY_KEEPS_BOOL = 1 << 2,  // element-wise arithmetic that does not widen bool to i64
   TY_COMPARES = 1 << 3,    // element-wise, and gives bool
-  TY_MOVES = 1 << 4,       // takes f16 and bf16 as they are; other ops compute those in f32
+  TY_MOVES = 1 << 4,       // its `build` takes f16 and bf16 as they are; others get them in f32
   TY_DRAWS = 1 << 5,       // the first operand is the random state, the second result the next one
   TY_EFFECT = 1 << 6,      // needed even if its results are not
   TY_UNIQUE = 1 << 7,      // never merged with an equal op

@@ -74,7 +74,9 @@ static ty_status check_kinds(const ty_op_def *def, const ty_call *call) {
     return TY_INVALID("the random state must be i64[2], not %s", TY_SHOW(&call->in[0]->type));
   if (def->traits & TY_ELEMENTWISE) {
     ty_dtype dtype = call->in[call->n_in - 1]->type.dtype;
-    return def->loops[dtype] >= 0 ? TY_OK : ty_no_kernel(dtype);
+    return def->loops[dtype] >= 0 || (ty_is_half(dtype) && def->loops[TY_F32] >= 0)
+               ? TY_OK
+               : ty_no_kernel(dtype);
   }
   if (def->id == TY_OUTSIDE_OP) return TY_OK;
   return TY_OK;

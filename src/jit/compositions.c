@@ -55,10 +55,21 @@ void ty_compositions_free(ty_compositions *cache) {
 // An operand that is not a tensor is absent, or a number.
 static bool is_tensor(const ty_value *x) { return x && x->tensor.buffer; }
 
+// A primitive has several steps if it must convert its operands, and fusion can spare it the
+// copies.
+static bool has_steps(const ty_args *args) {
+  const ty_op_def *def = args->def;
+  if (!def->infer) return true;
+  bool fuses = def->traits & TY_ELEMENTWISE || def->fusion >= TY_FUSED_SUM;
+  for (int i = 0; i < args->n_in && fuses; i++)
+    if (args->in[i] && ty_is_half(ty_dtype_of(args->in[i]))) return true;
+  return false;
+}
+
 // Whoever looks for NaNs, profiles or logs wants to see the ops one by one.
 static bool is_candidate(const ty_builder *b, const ty_args *args) {
   const ty_context *context = b->context;
-  if (args->def->infer || b->recording || b->tracer || b->status) return false;
+  if (!has_steps(args) || b->recording || b->tracer || b->status) return false;
   if (context->check_nan || context->observer || context->log || !context->jit) return false;
   bool is_large = false;
   for (int i = 0; i < args->n_in && !is_large; i++)

@@ -120,7 +120,7 @@ static bool keeps_its_order(const cutter *c, const ty_op *op, ty_engine_use term
 
 static bool is_work(const ty_op *op) {
   bool counts = ty_is_scalar_arithmetic(op) && !ty_is_float(ty_type_of(op->out[0])->dtype);
-  bool only_moves = op->def->view && op->def->traits & TY_MOVES;
+  bool only_moves = op->def->view && op->def->copies;
   return !counts && !only_moves && !ty_op_is(op, TY_OP_size) && !ty_op_is(op, TY_OP_check_shape);
 }
 

@@ -12,11 +12,13 @@ static ty_status check_inner(const ty_type *a, const ty_type *b) {
 
 static ty_status infer_matmul(ty_call *call) {
   const ty_type *a = &call->in[0]->type, *b = &call->in[1]->type;
-  bool widens = a->dtype == TY_F32 && ty_is_half(b->dtype); // as lowering may arrange
+  // Lowering may let the kernel of an f32 product read one operand of f16 or bf16.
+  bool widens =
+      (a->dtype == TY_F32 && ty_is_half(b->dtype)) || (b->dtype == TY_F32 && ty_is_half(a->dtype));
   if (a->rank < 2 || b->rank < 2 || (a->dtype != b->dtype && !widens))
     return TY_INVALID("%s and %s are not matrices of one dtype", TY_SHOW(a), TY_SHOW(b));
   TY_TRY(check_inner(a, b));
-  ty_type type = ty_dense_type(a->dtype, a->rank - 2, a->shape),
+  ty_type type = ty_dense_type(widens ? TY_F32 : a->dtype, a->rank - 2, a->shape),
           batch = ty_dense_type(b->dtype, b->rank - 2, b->shape);
   if (!ty_broadcast(&type, &batch))
     return TY_INVALID("the batch axes do not broadcast: %s × %s", TY_SHOW(a), TY_SHOW(b));
@@ -43,6 +45,7 @@ static ty_value *build_matmul(ty_builder *b, const ty_args *args) {
                      TY_SHOW(ty_type_of(y)));
   ty_builder_fail(b, check_inner(ty_type_of(x), ty_type_of(y)));
   if (!ty_common_dtype(b, args->in, 2, &dtype)) return NULL;
+  if (ty_is_half(dtype) && ty_dtype_of(x) != ty_dtype_of(y)) return ty_apply_widened(b, args);
   ty_dtype wide = ty_is_float(dtype) ? dtype : TY_I64;
   x = ty_cast(b, x_rank == 1 ? ty_unsqueeze(b, x, 0) : x, wide);
   y = ty_cast(b, y_rank == 1 ? ty_unsqueeze(b, y, 1) : y, wide);
@@ -78,7 +81,7 @@ static bool matmul_may_fail(const ty_op *op) {
 // clang-format off
 ty_op_def ty_algebra_ops[] = {
   {TY_OP_matmul, "The matrix product. Axes before the last two broadcast; a vector may be on either side.",
-   {TENSOR("a"), TENSOR("b")}, 0, build_matmul, infer_matmul, .grad = grad_matmul,
+   {TENSOR("a"), TENSOR("b")}, TY_MOVES, build_matmul, infer_matmul, .grad = grad_matmul,
    .sparse = ty_sparse_form_matmul, .may_fail = matmul_may_fail, .engine = ty_offered, .fusion = TY_FUSED_MATRIX,
    .flops = matmul_flops, .example = WITH_MATRIX "ty.matmul(x, x:transpose())"},
   {0},

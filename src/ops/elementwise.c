@@ -5,13 +5,21 @@
 #include "src/ops/sparse.h"
 #include "src/ops/table.h"
 
+// Arithmetic in f16 or bf16 takes a Lua number in f32, so that only its result is rounded.
+static bool is_number_beside_half(const ty_call *call) {
+  int half = ty_is_half(call->in[1]->type.dtype);
+  const ty_type *number = &call->in[!half]->type;
+  return ty_is_half(call->in[half]->type.dtype) && number->dtype == TY_F32 && number->rank == 0;
+}
+
 static ty_status infer_broadcast(ty_call *call, int first_value, ty_dtype dtype) {
   ty_type *type = &call->out[0]->type;
   ty_infer_same(call);
   type->dtype = dtype;
   for (int i = 1; i < call->n_in; i++) {
     const ty_type *next = &call->in[i]->type;
-    if (i > first_value && next->dtype != call->in[first_value]->type.dtype)
+    if (i > first_value && next->dtype != call->in[first_value]->type.dtype &&
+        !(first_value == 0 && is_number_beside_half(call)))
       return TY_INVALID("dtypes differ: %s and %s", TY_SHOW(&call->in[first_value]->type),
                         TY_SHOW(next));
     if (ty_broadcast(type, next)) continue;
@@ -26,7 +34,8 @@ static ty_status infer_broadcast(ty_call *call, int first_value, ty_dtype dtype)
 }
 
 static ty_status infer_arithmetic(ty_call *call) {
-  return infer_broadcast(call, 0, call->in[0]->type.dtype);
+  ty_dtype last = call->in[call->n_in - 1]->type.dtype;
+  return infer_broadcast(call, 0, ty_is_half(last) ? last : call->in[0]->type.dtype);
 }
 static ty_status infer_comparison(ty_call *call) { return infer_broadcast(call, 0, TY_BOOL); }
 static ty_status infer_cast(ty_call *call) {
@@ -54,7 +63,11 @@ static ty_value *build_promoted(ty_builder *b, const ty_args *args) {
   if (traits & TY_TO_FLOAT && !ty_is_float(dtype)) dtype = TY_F32;
   if (dtype == TY_BOOL && !(traits & (TY_KEEPS_BOOL | TY_COMPARES))) dtype = TY_I64;
   ty_value *in[2];
-  for (int i = 0; i < args->n_in; i++) in[i] = ty_cast(b, args->in[i], dtype);
+  for (int i = 0; i < args->n_in; i++) {
+    ty_value *x = args->in[i];
+    if (ty_is_half(dtype) && !x->weak && ty_dtype_of(x) != dtype) return ty_apply_widened(b, args);
+    in[i] = ty_cast(b, x, ty_is_half(dtype) && x->weak ? TY_F32 : dtype);
+  }
   return ty_emit(b, &(ty_args){args->def, in, args->n_in, NULL});
 }
 
@@ -69,8 +82,7 @@ static ty_value *build_comparison(ty_builder *b, const ty_args *args) {
       in[!i] = ty_cast(b, in[!i], TY_F64);
   ty_dtype dtype;
   if (!ty_common_dtype(b, in, 2, &dtype)) return NULL;
-  for (int i = 0; i < 2 && ty_is_half(dtype); i++)
-    in[i] = ty_cast(b, ty_cast(b, in[i], dtype), TY_F32);
+  for (int i = 0; i < 2 && ty_is_half(dtype); i++) in[i] = ty_cast(b, in[i], dtype);
   return build_promoted(b, &(ty_args){args->def, in, 2, NULL});
 }
 
@@ -269,9 +281,9 @@ RULE(cast, ty_cast(b, DY, ty_dtype_of(X)))
 
 // The last arguments are the documentation, and then any other fields of the entry.
 #define UNARY(name, traits, rule, ...) \
-  {TY_OP_##name, .params = {TENSOR("x")}, TY_ELEMENTWISE | (traits), build_promoted, infer_arithmetic, .grad = (rule), .doc = __VA_ARGS__}
+  {TY_OP_##name, .params = {TENSOR("x")}, TY_ELEMENTWISE | TY_MOVES | (traits), build_promoted, infer_arithmetic, .grad = (rule), .doc = __VA_ARGS__}
 #define BINARY(name, traits, rule, ...) \
-  {TY_OP_##name, .params = {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | (traits), build_promoted, infer_arithmetic, .grad = (rule), .doc = __VA_ARGS__}
+  {TY_OP_##name, .params = {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_MOVES | (traits), build_promoted, infer_arithmetic, .grad = (rule), .doc = __VA_ARGS__}
 #define REAL(name, ...) UNARY(name, TY_TO_FLOAT, grad_##name, __VA_ARGS__)
 #define BITWISE(name, ...) \
   {TY_OP_##name, .params = {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_KEEPS_BOOL, build_promoted, infer_bitwise, \

@@ -88,6 +88,7 @@ static ty_status run_passes(ty_context *context, ty_program *program, const ty_r
   PASS("dead_code", ty_remove_dead_code, WANTS(TY_DEAD_CODE));
   PASS("merge", ty_merge_equal_ops, WANTS(TY_MERGE) && recipe->n_rules);
   if (recipe->n_rules) TY_TRY(apply_rules(context, program, recipe));
+  PASS("widen", ty_widen_halves, true);
   PASS("sizes", ty_share_sizes, WANTS(TY_FOLD_CONSTANTS) && program->symbols.count);
   PASS("fold", ty_fold_constants, WANTS(TY_FOLD_CONSTANTS));
   PASS("merge", ty_merge_equal_ops, WANTS(TY_MERGE));
@@ -102,6 +103,7 @@ static ty_status run_passes(ty_context *context, ty_program *program, const ty_r
   PASS("defer", ty_defer_products, defers);
   PASS("merge", ty_merge_equal_ops, defers && WANTS(TY_MERGE));
   PASS("dead_code", ty_remove_dead_code, defers && WANTS(TY_DEAD_CODE));
+  TY_TRY(ty_run_pass(ty_widen_halves, context, &program->body)); // what the rewrites have made
   PASS("overlap", ty_start_early, has_op(program, starts_bucket));
   return TY_OK;
 }

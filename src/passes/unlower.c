@@ -71,5 +71,5 @@ ty_status ty_unlower(ty_program *program) {
       TY_TRY(ty_remove_transfer(op));
     else if (ty_op_is(op, TY_OP_store) && op->n_in == 2) TY_TRY(add_rows_before(op));
   }
-  return ty_run_pass(ty_widen_halves, NULL, &program->body);
+  return TY_OK;
 }

@@ -61,7 +61,7 @@ typedef struct ty_kernel_request {
 } ty_kernel_request;
 
 // The first kernel in the op's list that takes the request. Failing that, the first that would take
-// it in a wider dtype: see `ty_dtype_taken`. NULL if there is none.
+// it in f32, for f16 and bf16. NULL if there is none.
 const ty_kernel *ty_choose_kernel(const ty_kernel_request *request);
 
 // For assertions: whether a call has the data and the strides that its kernel is promised.

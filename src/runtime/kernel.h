@@ -105,14 +105,6 @@ static inline bool ty_writes_part(const ty_kernel *kernel) {
 
 static inline bool ty_has_operand(unsigned set, int index) { return set >> TY_MIN(index, 31) & 1; }
 
-// The dtype in which a kernel takes an operand. One that it cannot take as it is must be widened
-// for it, and its result is then rounded.
-static inline ty_dtype ty_dtype_taken(const ty_kernel *kernel, int index, ty_dtype given) {
-  bool is_taken =
-      kernel->dtypes & TY_DTYPE_BIT(given) || ty_has_operand(kernel->narrow_operands, index);
-  return ty_is_half(given) && !is_taken ? TY_F32 : given;
-}
-
 static inline bool ty_can_fail_in(const ty_kernel *kernel, const ty_call *call) {
   return !kernel || !kernel->can_fail || kernel->can_fail(call);
 }

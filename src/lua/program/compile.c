@@ -174,9 +174,19 @@ static int l_lower(lua_State *L) {
   return 1;
 }
 
+// widen(program) gives one with no structure, in which no op computes in f16 or bf16.
+static int l_widen(lua_State *L) {
+  ty_program *program = ty_lua_check_program(L, "widen")->program;
+  ty_runner *result = ty_lua_new_program(L);
+  ty_lua_check(L, ty_program_clone(program, &result->program));
+  ty_lua_check(L, ty_run_pass(ty_widen_halves, ty_lua_context(L), &result->program->body));
+  return 1;
+}
+
 void ty_lua_open_compile(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"arity", l_arity}, {"sketch", l_sketch}, {"optimize", l_optimize}, {"lower", l_lower}, {0}};
+  static const luaL_Reg functions[] = {{"arity", l_arity},       {"sketch", l_sketch},
+                                       {"optimize", l_optimize}, {"lower", l_lower},
+                                       {"widen", l_widen},       {0}};
   ty_lua_add_functions(L, functions);
   lua_pushvalue(L, lua_upvalueindex(1));
   lua_pushcclosure(L, call_part, 1);

@@ -190,6 +190,7 @@ end
 return function(prog, settings)
   local _ <close> = core.suspend()
   local structure = core.onnx_structure(prog)
+  prog = core.widen(prog)
   local body, inputs, outputs = body_of(prog), {}, {}
   local model = { taken = {}, count = 0, initializers = {}, constants = {}, numbers = {} }
   model.bypassed, model.parameters = settings.dropout and {} or dropout.bypasses(prog), {}
