@@ -4,12 +4,12 @@
 //   output = weight × patches,  patches = weightᵀ × output,  weight = Σ output × patchesᵀ
 //
 // Sums are cut by the shapes alone, so the bits do not depend on the number of threads.
-#include "kernels/cpu/convolution.h"
-
 #include <limits.h>
 
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/patches.h"
+#include "kernels/cpu/planes.h"
+#include "kernels/cpu/winograd.h"
 #include "src/runtime/epilogue.h"
 
 enum {
@@ -17,6 +17,7 @@ enum {
       TY_MOST_PATCHES, // the most rows or columns of a block; a whole number of panels of any width
   BLOCK = SIDE * SIDE,
   ENOUGH_TASKS = 32,
+  FEWEST_DEPTHWISE = 8,     // channels, for which gathering them into vectors is worth while
   STRIPS_THAT_EVEN_OUT = 8, // for each thread
   FEWEST_ROWS = 48,         // of a product, for which reading and packing a block is worth while
 };
@@ -180,16 +181,16 @@ static void find_weights(void *arg, int64_t begin, int64_t end, int worker) {
   }
 }
 
-static void add_shares(const job *j, const ty_tensor *weight) {
+static void add_shares(const job *j, const void *shares, const ty_tensor *weight) {
   int64_t count = ty_numel(&weight->type);
-  memcpy(weight->data, j->weight, count * j->bytes);
+  memcpy(weight->data, shares, count * j->bytes);
   for (int64_t at = count; at < j->shares * count; at += count)
     if (j->blas)
       for (int64_t i = 0; i < count; i++)
-        ((double *)weight->data)[i] += ((const double *)j->weight)[at + i];
+        ((double *)weight->data)[i] += ((const double *)shares)[at + i];
     else
       for (int64_t i = 0; i < count; i++)
-        ((float *)weight->data)[i] += ((const float *)j->weight)[at + i];
+        ((float *)weight->data)[i] += ((const float *)shares)[at + i];
 }
 
 static ty_status describe(job *j, const ty_call *call, const ty_tensor *image,
@@ -241,10 +242,40 @@ static bool clear_if_empty(const ty_call *call) {
   return true;
 }
 
-static ty_status try_other_methods(const ty_call *call, ty_unknown unknown, bool *done) {
+// Each image gives a share of the sum.
+static ty_status find_depthwise_weight(job *j, ty_band *whole, ty_band_loop *loop, bool *done) {
+  const ty_tensor *weight = j->call->out[0];
+  ty_buffer *shares;
+  j->shares = j->batch;
+  TY_TRY(ty_buffer_new(j->call->runtime->heap, j->shares * ty_bytes(&weight->type), &shares));
+  whole->weight_sums = shares->data;
+  ty_status status = ty_run_on_bands(j->call, whole, j->batch, j->groups, loop, done);
+  if (!status && *done) add_shares(j, shares->data, weight);
+  ty_buffer_release(shares);
+  return status;
+}
+
+// With one filter on each channel a product would have one row, so vectors of channels are faster.
+static ty_status convolve_depthwise(job *j, ty_unknown unknown, bool *done) {
+  const ty_depthwise_loops *loops = TY_SIMD_PICK(ty_depthwise_loops, j->call->runtime->isa);
+  ty_band whole = {j->patches.window, .image = (float *)j->image, .weight = (float *)j->weight,
+                   .output = (float *)j->output};
+  if (unknown == TY_FIND_WEIGHT) return find_depthwise_weight(j, &whole, loops->find_weight, done);
+  if (unknown == TY_FIND_IMAGE) whole.image_sums = whole.image;
+  return ty_run_on_bands(j->call, &whole, j->batch, j->groups,
+                         unknown == TY_FIND_IMAGE ? loops->find_image : loops->find_output, done);
+}
+
+// Describes the job, and sets `done` if a method for some windows alone has computed the result.
+static ty_status begin_job(job *j, const ty_call *call, ty_unknown unknown, bool *done) {
   *done = clear_if_empty(call);
-  if (!*done) TY_TRY(ty_convolve_depthwise(call, unknown, done));
-  return *done ? TY_OK : ty_convolve_by_winograd(call, unknown, done);
+  if (*done) return TY_OK;
+  TY_TRY(describe(j, call, unknown == TY_FIND_IMAGE ? call->out[0] : call->in[0],
+                  unknown == TY_FIND_WEIGHT ? call->out[0] : call->in[1],
+                  unknown == TY_FIND_OUTPUT ? call->out[0] : call->in[unknown == TY_FIND_WEIGHT]));
+  bool is_depthwise = j->channels == 1 && j->filters.size == 1 && j->groups >= FEWEST_DEPTHWISE;
+  if (is_depthwise && !j->blas) return convolve_depthwise(j, unknown, done);
+  return ty_convolve_by_winograd(call, unknown, done);
 }
 
 // Each part reads and packs the same patches again, so there are no more than the threads need.
@@ -258,11 +289,10 @@ static cut cut_filters(const job *j, int64_t strips) {
 }
 
 static ty_status run_output(ty_call *call) {
-  bool done;
-  TY_TRY(try_other_methods(call, TY_FIND_OUTPUT, &done));
-  if (done) return TY_OK;
   job j;
-  TY_TRY(describe(&j, call, call->in[0], call->in[1], call->out[0]));
+  bool done;
+  TY_TRY(begin_job(&j, call, TY_FIND_OUTPUT, &done));
+  if (done) return TY_OK;
   j.positions = cut_up(j.positions.size, SIDE, j.gemm->width);
   int64_t strips = j.batch * j.groups * j.positions.parts;
   j.filters = cut_filters(&j, strips);
@@ -270,11 +300,10 @@ static ty_status run_output(ty_call *call) {
 }
 
 static ty_status run_image(ty_call *call) {
-  bool done;
-  TY_TRY(try_other_methods(call, TY_FIND_IMAGE, &done));
-  if (done) return TY_OK;
   job j;
-  TY_TRY(describe(&j, call, call->out[0], call->in[1], call->in[0]));
+  bool done;
+  TY_TRY(begin_job(&j, call, TY_FIND_IMAGE, &done));
+  if (done) return TY_OK;
   int64_t slabs = j.batch * j.groups, taps = j.rows.size / j.channels;
   j.positions = cut_up(j.positions.size, SIDE, j.gemm->width);
   j.rows = cut_for_threads(j.rows.size, TY_MAX(SIDE / taps, 1) * taps, slabs, taps);
@@ -282,11 +311,10 @@ static ty_status run_image(ty_call *call) {
 }
 
 static ty_status run_weight(ty_call *call) {
-  bool done;
-  TY_TRY(try_other_methods(call, TY_FIND_WEIGHT, &done));
-  if (done) return TY_OK;
   job j;
-  TY_TRY(describe(&j, call, call->in[0], call->out[0], call->in[1]));
+  bool done;
+  TY_TRY(begin_job(&j, call, TY_FIND_WEIGHT, &done));
+  if (done) return TY_OK;
   j.rows = cut_up(j.rows.size, SIDE, j.gemm->width);
   int64_t blocks = j.groups * j.rows.parts * j.filters.parts;
   j.shares = TY_MIN(TY_CEIL_DIV(ENOUGH_TASKS, blocks), j.batch * j.positions.parts);
@@ -295,7 +323,7 @@ static ty_status run_weight(ty_call *call) {
   TY_TRY(ty_buffer_new(call->runtime->heap, j.shares * ty_bytes(&call->out[0]->type), &shares));
   j.weight = shares->data;
   ty_status status = run_tasks(&j, call->runtime, j.shares * blocks, find_weights);
-  if (!status) add_shares(&j, call->out[0]);
+  if (!status) add_shares(&j, shares->data, call->out[0]);
   ty_buffer_release(shares);
   return status;
 }

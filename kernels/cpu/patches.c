@@ -73,12 +73,33 @@ typedef struct tap_plan {
   int16_t padded[TY_MOST_PATCHES];
 } tap_plan;
 
-static void plan_tap(const ty_window *w, int64_t tap, const segment *segments, int n_segments,
-                     tap_plan *plan) {
+// The channel and the tap of a row of the matrix.
+typedef struct tap {
+  int64_t channel, z, y, x;
+} tap;
+
+static tap tap_of_row(const ty_window *w, int64_t row) {
+  int64_t line = row / w->width.taps, slice = line / w->height.taps;
+  return (tap){slice / w->depth.taps, slice % w->depth.taps, line % w->height.taps,
+               row % w->width.taps};
+}
+
+// Goes on to the next row, without dividing.
+SPECIALIZED void advance(const ty_window *w, tap *t) {
+  if (++t->x < w->width.taps) return;
+  t->x = 0;
+  if (++t->y < w->height.taps) return;
+  t->y = 0;
+  if (++t->z < w->depth.taps) return;
+  t->z = 0;
+  t->channel++;
+}
+
+SPECIALIZED void plan_tap(const ty_window *w, tap t, const segment *segments, int n_segments,
+                          tap_plan *restrict plan) {
   const int64_t stride = w->width.stride;
-  int64_t z = tap / w->width.taps / w->height.taps * w->depth.dilation;
-  int64_t y = tap / w->width.taps % w->height.taps * w->height.dilation;
-  int64_t x = tap % w->width.taps * w->width.dilation - w->width.padding;
+  int64_t z = t.z * w->depth.dilation, y = t.y * w->height.dilation;
+  int64_t x = t.x * w->width.dilation - w->width.padding;
   ty_span inside = ty_span_inside(x, stride, w->width.positions, w->width.size);
   int64_t column = 0; // the first that is not planned yet
   run *last = NULL;
@@ -108,16 +129,18 @@ SPECIALIZED void clear_padded(const tap_plan *plan, char *row, int64_t bytes) {
 
 SPECIALIZED void move_block(const ty_patches *p, char *image, ty_span rows, ty_span columns,
                             char *block, int64_t bytes, bool adds) {
-  const ty_window *w = &p->window;
+  const ty_window window = p->window, *w = &window; // a copy, which no store changes
   const int64_t taps = ty_window_taps(w), stride = w->width.stride;
   const int64_t row_bytes = (columns.end - columns.begin) * bytes;
   const int64_t channel_bytes = ty_window_elements(w) * bytes;
   segment segments[TY_MOST_PATCHES];
   tap_plan plan;
   int n_segments = cut_into_segments(w, columns, segments);
+  tap t = tap_of_row(w, rows.begin);
   for (int64_t first = rows.begin; first < TY_MIN(rows.end, rows.begin + taps); first++) {
-    plan_tap(w, first % taps, segments, n_segments, &plan);
-    char *channel = image + first / taps * channel_bytes;
+    plan_tap(w, t, segments, n_segments, &plan);
+    char *channel = image + t.channel * channel_bytes;
+    advance(w, &t);
     for (int64_t row = first; row < rows.end; row += taps, channel += channel_bytes) {
       char *own = block + (row - rows.begin) * row_bytes;
       if (adds) clear_padded(&plan, own, bytes);

@@ -5,8 +5,6 @@
 #include "kernels/cpu/dispatch.h"
 #include "src/runtime/window.h"
 
-enum { TY_MOST_GATHERED_PIXELS = 1 << 17 }; // of a plane that is gathered whole
-
 // Pixels of `count` planes, at most a vector of them. Pixel (y, x) of the planes is at
 // `origin + y * row_step + x * pixel_step` floats among the gathered ones.
 typedef struct ty_planes {
@@ -15,9 +13,10 @@ typedef struct ty_planes {
   int64_t row_step, pixel_step;
 } ty_planes;
 
-// All `pixels` of each plane, with nothing between them once they are gathered.
-static inline ty_planes ty_whole_planes(int64_t count, int64_t pixels, int64_t lanes) {
-  return (ty_planes){count, pixels, 1, pixels, pixels * lanes, lanes};
+// A run of `pixels` in each plane, with nothing between them once they are gathered.
+static inline ty_planes ty_run_of_pixels(int64_t count, int64_t plane_step, int64_t pixels,
+                                         int64_t lanes) {
+  return (ty_planes){count, plane_step, 1, pixels, pixels * lanes, lanes};
 }
 
 // The part of a pooling window that is inside the image along one axis, on which neighbours are
@@ -32,30 +31,35 @@ ty_reach_at(const ty_window_axis *w, int64_t position, int64_t unit, bool counts
   int64_t start = position * w->stride - w->padding;
   ty_span taps = ty_span_inside(start, w->dilation, w->taps, w->size);
   int64_t count = taps.end - taps.begin;
-  int64_t counted = counts_padding ? TY_MIN(w->taps, w->size + w->padding - start) : count;
+  int64_t counted = counts_padding ? TY_MIN(w->taps, w->size + w->padding_after - start) : count;
   return (ty_reach){(start + taps.begin * w->dilation) * unit, count, w->dilation * unit,
                     (double)counted};
 }
 
-typedef struct ty_pool_planes {
+// Pooling or a depthwise convolution, on `count` planes. Large planes are cut into bands along
+// their first axis, so that what is gathered stays in the cache; `window` is then that of one band.
+typedef struct ty_band {
   ty_window window;
-  int64_t count;
   bool counts_padding;
-  const float *image, *pooled; // those that are operands
-  float *result;
-  float *scratch; // for two images and one result, gathered
-} ty_pool_planes;
+  // Those that the op has. It writes one of the two sums, which are gradients, or else `output`.
+  float *image, *weight, *output, *image_sums, *weight_sums;
+  // The rest is set by `ty_run_on_bands`.
+  int64_t count, image_step, output_step; // from one plane to the next
+  bool accumulates;                       // the sums hold those of earlier bands
+  float *scratch; // two vectors for each padded pixel and each tap, and one for each position
+} ty_band;
 
-// A filter for each of `count` planes. Two of the three tensors are read, and the other is written.
-typedef struct ty_depthwise_planes {
-  ty_window window;
-  int64_t count;
-  float *image, *weight, *output;
-  float *scratch; // a vector for each padded pixel and each position, and two for each tap
-} ty_depthwise_planes;
+typedef void ty_band_loop(const ty_band *band);
+
+// Runs `loop` on each vector of the `channels` of each image, and hands the result to the call's
+// epilogue. Each image has its own `weight_sums`. It sets `done` unless a band would be too large.
+ty_status ty_run_on_bands(const ty_call *call, const ty_band *whole, int64_t batch,
+                          int64_t channels, ty_band_loop *loop, bool *done);
+// Hands planes to the epilogue of a call whose result is an image.
+void ty_finish_planes(const ty_call *call, const ty_window *window, int64_t first, int64_t count);
 
 typedef struct ty_depthwise_loops {
-  void (*find[3])(const ty_depthwise_planes *p); // by ty_unknown
+  ty_band_loop *find_output, *find_image, *find_weight;
 } ty_depthwise_loops;
 
 // Winograd's minimal filtering: a 3×3 window over a square of `side` outputs takes one product at
@@ -80,10 +84,7 @@ typedef struct ty_plane_loops {
   // Lanes past `count` become zeros, and are not written back.
   void (*gather)(float *origin, const float *planes, const ty_planes *shape);
   void (*scatter)(float *planes, const float *origin, const ty_planes *shape);
-  void (*max_pool)(const ty_pool_planes *p);
-  void (*max_unpool)(const ty_pool_planes *p);
-  void (*avg_pool)(const ty_pool_planes *p);
-  void (*avg_unpool)(const ty_pool_planes *p);
+  ty_band_loop *max_pool, *max_unpool, *avg_pool, *avg_unpool;
 } ty_plane_loops;
 
 typedef struct ty_winograds {

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "kernels/cpu/planes.h"
-#include "src/runtime/epilogue.h"
 
 // Each is inlined into a caller in which `wide`, for f64, is a constant.
 #define SPECIALIZED static inline __attribute__((always_inline))
@@ -12,12 +11,9 @@
 typedef enum action { LARGEST, INDEX, MEAN, SPREAD, ROUTE } action;
 
 typedef struct job {
-  action action;
   ty_window window;
   void *image, *pooled;
   const ty_call *call;
-  float *scratch; // for each worker, if planes are gathered into vectors
-  int64_t planes, scratch_floats;
   bool wide;
   bool counts_padding;
 } job;
@@ -84,14 +80,6 @@ SPECIALIZED void visit(const job *j, int64_t origin, box b, int64_t pooled, acti
   }
 }
 
-// Without a batch, a plane is several rows of the matrix that an epilogue sees.
-static void finish_planes(const job *j, int64_t first, int64_t count) {
-  const ty_type *type = &j->call->out[0]->type;
-  int64_t rows = type->rank == j->window.count + 2 ? 1 : type->shape[1];
-  ty_finish_area(j->call,
-                 (ty_area){first * rows, 0, count * rows, ty_size_product(type, 2, type->rank)});
-}
-
 // The job is a copy, which the compiler knows that no store changes.
 SPECIALIZED void visit_planes(job j, int64_t begin, int64_t end, action what, bool wide) {
   const ty_window w = j.window;
@@ -110,45 +98,19 @@ SPECIALIZED void visit_planes(job j, int64_t begin, int64_t end, action what, bo
         }
       }
     }
-    if (what == ROUTE) finish_planes(&j, plane, 1);
+    if (what == ROUTE) ty_finish_planes(j.call, &w, plane, 1);
   }
 }
 
-static void visit_vectors(void *arg, int64_t begin, int64_t end, int worker) {
-  const job *j = arg;
+static ty_status run_by_vectors(const job *j, action what, int64_t planes, bool *done) {
   const ty_plane_loops *loops = TY_SIMD_PICK(ty_plane_loops, j->call->runtime->isa);
-  int64_t elements = ty_window_elements(&j->window), positions = ty_window_positions(&j->window);
-  void (*const by_action[])(const ty_pool_planes *) = {[LARGEST] = loops->max_pool,
-                                                       [MEAN] = loops->avg_pool,
-                                                       [SPREAD] = loops->avg_unpool,
-                                                       [ROUTE] = loops->max_unpool};
-  int64_t results = j->action >= SPREAD ? elements : positions;
-  for (int64_t plane = begin * loops->lanes; plane < end * loops->lanes; plane += loops->lanes) {
-    ty_pool_planes p = {j->window,
-                        TY_MIN(loops->lanes, j->planes - plane),
-                        j->counts_padding,
-                        (float *)j->image + plane * elements,
-                        (float *)j->pooled + plane * positions,
-                        (float *)j->call->out[0]->data + plane * results,
-                        j->scratch + worker * j->scratch_floats};
-    by_action[j->action](&p);
-    if (j->action == ROUTE) finish_planes(j, plane, p.count);
-  }
-}
-
-static ty_status run_by_vectors(job *j) {
-  const ty_runtime *runtime = j->call->runtime;
-  int64_t lanes = TY_SIMD_PICK(ty_plane_loops, runtime->isa)->lanes;
-  int64_t elements = ty_window_elements(&j->window);
-  ty_buffer *scratch;
-  j->scratch_floats = (2 * elements + ty_window_positions(&j->window)) * lanes;
-  TY_TRY(
-      ty_buffer_new(runtime->heap, runtime->threads * j->scratch_floats * sizeof(float), &scratch));
-  j->scratch = scratch->data;
-  ty_parallel(runtime->threads, TY_CEIL_DIV(j->planes, lanes), ty_grain(elements * lanes),
-              visit_vectors, j);
-  ty_buffer_release(scratch);
-  return TY_OK;
+  ty_band_loop *const by_action[] = {[LARGEST] = loops->max_pool,
+                                     [MEAN] = loops->avg_pool,
+                                     [SPREAD] = loops->avg_unpool,
+                                     [ROUTE] = loops->max_unpool};
+  ty_band whole = {j->window, j->counts_padding, .image = j->image, .output = j->pooled,
+                   .image_sums = what >= SPREAD ? j->call->out[0]->data : NULL};
+  return ty_run_on_bands(j->call, &whole, 1, planes, by_action[what], done);
 }
 
 static ty_status run(const ty_call *call, action what, ty_task task) {
@@ -156,20 +118,20 @@ static ty_status run(const ty_call *call, action what, ty_task task) {
   const ty_tensor *image = what == SPREAD ? call->out[0] : call->in[what == ROUTE],
                   *pooled = what >= SPREAD ? call->in[0] : call->out[0];
   ty_op_id pool = what == MEAN || what == SPREAD ? TY_OP_avg_pool : TY_OP_max_pool;
-  job j = {.action = what,
-           .window = ty_pool_window(call, pool, &image->type, &pooled->type),
+  job j = {.window = ty_pool_window(call, pool, &image->type, &pooled->type),
            .image = image->data,
            .pooled = pooled->data,
            .call = call,
            .wide = image->type.dtype == TY_F64,
            .counts_padding =
                pool == TY_OP_avg_pool && TY_ATTR(call, avg_pool, count_include_pad).i};
-  j.planes = ty_size_product(&image->type, 0, image->type.rank - j.window.count);
-  int64_t elements = ty_window_elements(&j.window);
-  if (what != INDEX && !j.wide && j.planes >= FEWEST_PLANES &&
-      elements <= TY_MOST_GATHERED_PIXELS && ty_numel(&image->type) && ty_numel(&pooled->type))
-    return run_by_vectors(&j);
-  ty_parallel(call->runtime->threads, j.planes, ty_grain(4 * elements), task, &j);
+  int64_t planes = ty_size_product(&image->type, 0, image->type.rank - j.window.count);
+  bool done = !planes;
+  if (what != INDEX && !j.wide && planes >= FEWEST_PLANES)
+    TY_TRY(run_by_vectors(&j, what, planes, &done));
+  if (!done)
+    ty_parallel(call->runtime->threads, planes, ty_grain(4 * ty_window_elements(&j.window)), task,
+                &j);
   return TY_OK;
 }
 

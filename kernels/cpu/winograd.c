@@ -1,6 +1,6 @@
 // The image is cut into tiles. A task takes a run of rows of tiles, transforms them, and makes one
 // matrix product at each point: [tiles, channels] × [channels, filters].
-#include "kernels/cpu/convolution.h"
+#include "kernels/cpu/winograd.h"
 
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/planes.h"

@@ -56,6 +56,37 @@ describe("pooling", function()
     values.expect({ 2.5 }, x:avg_pool2d(size, { padding = size // 2, count_include_pad = false }))
   end)
 
+  -- In f64 each plane is visited whole, and convolutions are products of patches.
+  for axes, shape in ipairs { { 1, 9, 40001 }, { 2, 8, 203, 101 }, { 1, 8, 41, 30, 19 } } do
+    it(
+      ("and depthwise convolution agree with f64 on large planes of %d axes"):format(axes),
+      function()
+        local function op(name) return ty[name .. axes .. "d"] end
+        local function all(x, w)
+          local results = {
+            op "max_pool"(x, 3, { stride = 2, padding = 1, dilation = 2, ceil_mode = true }),
+            op "max_pool"(x, 2, { padding = 1 }),
+            op "avg_pool"(x, 3, { stride = 2, padding = 1, ceil_mode = true }),
+            op "avg_pool"(x, 4, { stride = 3, padding = 2, count_include_pad = false }),
+            op "conv"(x, w, { padding = 3, groups = shape[2] }):tanh(),
+          }
+          for i = 1, 5 do
+            results[5 + i] = ty.gradients(results[i]:sin():sum(), x)
+          end
+          results[11] = ty.gradients(results[5]:sin():mean(), w)
+          return results
+        end
+        ty.seed(1)
+        local x, w =
+          ty.randn(shape), ty.randn { table.unpack({ shape[2], 1, 3, 2, 2 }, 1, axes + 2) }
+        local got, wanted = ways.program(all, x, w), ways.program(all, x:to "f64", w:to "f64")
+        for i, result in ipairs(got) do
+          assert.is_true((result:to "f64" - wanted[i]):abs():max():item() < 1e-4, "result " .. i)
+        end
+      end
+    )
+  end
+
   it("has the same values and gradients on any number of threads #threads", function()
     local x = values.noise({ 4, 9, 30, 30 }, "f32")
     local function run(pool, threads)

@@ -17,6 +17,7 @@ static ty_window make_window(const ty_type *image, const ty_type *result, ty_int
                          .taps = taps.at[axis],
                          .stride = stride[axis],
                          .padding = padding[axis],
+                         .padding_after = padding[axis],
                          .dilation = dilation ? dilation[axis] : 1,
                          .positions = result ? size_among_last(result, w.count, axis) : TY_UNKNOWN};
   return w;

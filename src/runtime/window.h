@@ -9,9 +9,12 @@ typedef struct ty_window_axis {
   int64_t size; // of the image
   int64_t taps, stride, padding, dilation;
   int64_t positions;
+  int64_t padding_after; // the same as `padding`, except in a part that a kernel has cut out
 } ty_window_axis;
 
-static inline int64_t ty_padded_size(const ty_window_axis *w) { return w->size + 2 * w->padding; }
+static inline int64_t ty_padded_size(const ty_window_axis *w) {
+  return w->padding + w->size + w->padding_after;
+}
 
 // Every window has all three axes. The first of them have size 1 if the image lacks them, so one
 // kernel serves any number.

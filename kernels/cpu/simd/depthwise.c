@@ -1,6 +1,5 @@
 // Convolving gathered planes, each with its own filter. The padding is gathered too, as zeros, so
 // every tap of every position is a whole vector at a fixed offset.
-#include "kernels/cpu/convolution.h"
 #include "kernels/cpu/planes.h"
 #include "kernels/cpu/simd/simd.h"
 
@@ -19,15 +18,15 @@ typedef struct gathered {
   ty_planes filters, outputs;
 } gathered;
 
-static gathered lay_out(const ty_depthwise_planes *p) {
+static gathered lay_out(const ty_band *p) {
   const ty_window *w = &p->window;
   gathered g = {.image = p->scratch,
                 .taps = ty_window_taps(w),
                 .row_step = ty_padded_size(&w->width) * LANES_f32,
                 .position_step = w->width.stride * LANES_f32};
   g.slice_step = ty_padded_size(&w->height) * g.row_step;
-  g.filters = ty_whole_planes(p->count, g.taps, LANES_f32);
-  g.outputs = ty_whole_planes(p->count, ty_window_positions(w), LANES_f32);
+  g.filters = ty_run_of_pixels(p->count, g.taps, g.taps, LANES_f32);
+  g.outputs = ty_run_of_pixels(p->count, p->output_step, ty_window_positions(w), LANES_f32);
   g.weight = g.image + ty_padded_size(&w->depth) * g.slice_step;
   g.output = g.weight + g.filters.row_step;
   g.offsets = (int64_t *)(g.output + g.outputs.row_step);
@@ -45,13 +44,13 @@ static void clear_image(const gathered *g) {
 }
 
 // Between the planes and the inside of the padded image.
-static void move_image(const ty_depthwise_planes *p, const gathered *g, bool gathers) {
+static void move_image(const ty_band *p, const gathered *g, float *planes, bool gathers) {
   const ty_window *w = &p->window;
-  ty_planes slice = {p->count,      ty_window_elements(w), w->height.size,
-                     w->width.size, g->row_step,           LANES_f32};
-  if (gathers && (w->depth.padding || w->height.padding || w->width.padding)) clear_image(g);
+  ty_planes slice = {p->count,      p->image_step, w->height.size,
+                     w->width.size, g->row_step,   LANES_f32};
+  if (gathers && g->weight - g->image > ty_window_elements(w) * LANES_f32) clear_image(g);
   for (int64_t z = 0; z < w->depth.size; z++) {
-    float *plain = p->image + z * slice.height * slice.width;
+    float *plain = planes + z * slice.height * slice.width;
     float *inside = g->image + (z + w->depth.padding) * g->slice_step +
                     w->height.padding * g->row_step + w->width.padding * LANES_f32;
     if (gathers) LOOPS->gather(inside, plain, &slice);
@@ -118,31 +117,32 @@ static void add_to_weight(const gathered *g, float *image, float *output, int64_
   }
 }
 
-static void find_output(const ty_depthwise_planes *p) {
+static void find_output(const ty_band *p) {
   gathered g = lay_out(p);
-  move_image(p, &g, true);
+  move_image(p, &g, p->image, true);
   LOOPS->gather(g.weight, p->weight, &g.filters);
   each_strip(&p->window, &g, find_outputs);
   LOOPS->scatter(p->output, g.output, &g.outputs);
 }
 
-static void find_image(const ty_depthwise_planes *p) {
+static void find_image(const ty_band *p) {
   gathered g = lay_out(p);
-  clear_image(&g);
+  if (p->accumulates) move_image(p, &g, p->image_sums, true);
+  else clear_image(&g);
   LOOPS->gather(g.weight, p->weight, &g.filters);
   LOOPS->gather(g.output, p->output, &g.outputs);
   each_strip(&p->window, &g, add_to_image);
-  move_image(p, &g, false);
+  move_image(p, &g, p->image_sums, false);
 }
 
-static void find_weight(const ty_depthwise_planes *p) {
+static void find_weight(const ty_band *p) {
   gathered g = lay_out(p);
-  move_image(p, &g, true);
-  memset(g.weight, 0, g.filters.row_step * sizeof(float));
+  move_image(p, &g, p->image, true);
+  if (p->accumulates) LOOPS->gather(g.weight, p->weight_sums, &g.filters);
+  else memset(g.weight, 0, g.filters.row_step * sizeof(float));
   LOOPS->gather(g.output, p->output, &g.outputs);
   each_strip(&p->window, &g, add_to_weight);
-  LOOPS->scatter(p->weight, g.weight, &g.filters);
+  LOOPS->scatter(p->weight_sums, g.weight, &g.filters);
 }
 
-const ty_depthwise_loops TY_SIMD_NAME(ty_depthwise_loops) = {
-    {[TY_FIND_OUTPUT] = find_output, [TY_FIND_IMAGE] = find_image, [TY_FIND_WEIGHT] = find_weight}};
+const ty_depthwise_loops TY_SIMD_NAME(ty_depthwise_loops) = {find_output, find_image, find_weight};

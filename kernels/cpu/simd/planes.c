@@ -129,7 +129,7 @@ TY_INLINE ty_reach with_count(ty_reach reach, int64_t count) {
 }
 
 // Windows of the usual sizes are unrolled.
-TY_INLINE void take_windows(action what, const ty_pool_planes *p, const float *image, float *pooled,
+TY_INLINE void take_windows(action what, const ty_band *p, const float *image, float *pooled,
                             float *sums) {
   const ty_window w = p->window;
   const int64_t row = w.width.size * LANES_f32;
@@ -149,24 +149,26 @@ TY_INLINE void take_windows(action what, const ty_pool_planes *p, const float *i
   }
 }
 
-TY_INLINE void pool(action what, const ty_pool_planes *p) {
-  ty_planes large = ty_whole_planes(p->count, ty_window_elements(&p->window), LANES_f32);
-  ty_planes small = ty_whole_planes(p->count, ty_window_positions(&p->window), LANES_f32);
+TY_INLINE void pool(action what, const ty_band *p) {
+  ty_planes large =
+      ty_run_of_pixels(p->count, p->image_step, ty_window_elements(&p->window), LANES_f32);
+  ty_planes small =
+      ty_run_of_pixels(p->count, p->output_step, ty_window_positions(&p->window), LANES_f32);
   float *image = p->scratch, *pooled = image + large.row_step, *sums = pooled + small.row_step;
   bool is_gradient = what == ROUTE || what == SPREAD;
   if (what != SPREAD) gather(image, p->image, &large);
-  if (is_gradient) {
-    gather(pooled, p->pooled, &small);
-    memset(sums, 0, large.row_step * sizeof *sums);
-  }
+  if (is_gradient) gather(pooled, p->output, &small);
+  if (p->accumulates) gather(sums, p->image_sums, &large);
+  else if (is_gradient) memset(sums, 0, large.row_step * sizeof *sums);
   take_windows(what, p, image, pooled, sums);
-  scatter(p->result, is_gradient ? sums : pooled, is_gradient ? &large : &small);
+  if (is_gradient) scatter(p->image_sums, sums, &large);
+  else scatter(p->output, pooled, &small);
 }
 
-static void max_pool(const ty_pool_planes *p) { pool(LARGEST, p); }
-static void max_unpool(const ty_pool_planes *p) { pool(ROUTE, p); }
-static void avg_pool(const ty_pool_planes *p) { pool(MEAN, p); }
-static void avg_unpool(const ty_pool_planes *p) { pool(SPREAD, p); }
+static void max_pool(const ty_band *p) { pool(LARGEST, p); }
+static void max_unpool(const ty_band *p) { pool(ROUTE, p); }
+static void avg_pool(const ty_band *p) { pool(MEAN, p); }
+static void avg_unpool(const ty_band *p) { pool(SPREAD, p); }
 
 const ty_plane_loops TY_SIMD_NAME(ty_plane_loops) = {LANES_f32,  gather,   scatter,   max_pool,
                                                      max_unpool, avg_pool, avg_unpool};
