@@ -45,7 +45,7 @@ local pattern, H = given.pattern, { R, 1, 2, C // 2 }
 local function definite(m) local s = m:tanh() return s:transpose():matmul(s) / R + ty.eye(C, F) end
 local mask = x:gt(0)]]
 
--- For each op, a function that calls it on the inputs of its case, with a number added to the floats.
+-- For each op, a function that calls it on the inputs of its case, with the floats shifted.
 local shifted_cases = {}
 for name, case in pairs(cases) do
   shifted_cases[name] = function(shift)
