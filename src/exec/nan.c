@@ -10,6 +10,9 @@
 #include "src/runtime/finite.h"
 #include "src/runtime/walk.h"
 
+_Static_assert(TY_HALVES == (TY_DTYPE_BIT(TY_F16) | TY_DTYPE_BIT(TY_BF16)),
+               "check_nan must learn where a new narrow float has its payload");
+
 // The payload of an f32 has 22 bits, and is the top of that of an f64.
 enum { MARK_BITS = 18, SIGNATURE = 0xA, WIDE_SHIFT = 29, MOST_CAUSES = (1 << MARK_BITS) - 1 };
 // That of a bf16 has 6 bits. A narrowed signature must not look like a position among half_marks.

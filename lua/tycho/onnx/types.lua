@@ -6,7 +6,9 @@ local ty = require "tycho"
 local types = {}
 
 ---@type table<string, integer>
-types.CODES = {}
+types.CODES = setmetatable({}, {
+  __index = function(_, dtype) faults.unimplemented("ONNX has no element type for %s", dtype) end,
+})
 
 local DTYPES = {}
 for _, row in ipairs(dtypes.list) do
