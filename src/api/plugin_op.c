@@ -207,7 +207,7 @@ ty_status ty_plugin_ops_check(const tycho_plugin *plugin) {
 
 // `number` is -1 to leave out the attribute that holds it.
 static ty_op_def make_def(const tycho_op *op, int64_t number) {
-  ty_op_def def = {.name = op->name, .doc = op->doc ? op->doc : "", .traits = TY_MOVES};
+  ty_op_def def = {.name = op->name, .doc = op->doc ? op->doc : "", .traits = TY_TAKES_HALVES};
   ty_param *param = def.params;
   for (size_t i = 0; i < op->n_inputs; i++)
     *param++ = (ty_param)TENSOR(op->n_inputs > 1 ? input_names[i] : "x");
@@ -305,7 +305,7 @@ ty_value *ty_plugin_gradient(ty_builder *b, const ty_grad *g, int input, const t
   ty_value *gradient = given && !b->status ? take_gradient(&builder, given, g->in[input]) : NULL;
   blame_plugin(b->status);
   if (!given && *failure.message) ty_builder_fail(b, ty_plugin_failure(&failure, "gradient"));
-  ty_status error = ty_error_place(b->status, g->y->def);
+  ty_status error = ty_error_locate(b->status, g->y->def);
   if (error && ty_error_is_open(error)) error->backward = true;
   return gradient;
 }

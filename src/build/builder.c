@@ -216,7 +216,8 @@ ty_value *ty_apply_widened(ty_builder *b, const ty_args *args) {
 // A composition must not round between its steps, and the form of an op for sparse values is one.
 static bool must_widen(const ty_op_def *def, const ty_value *x) {
   if (!x || !ty_is_half(ty_dtype_of(x))) return false;
-  return !(def->traits & TY_MOVES) || (ty_is_sparse(x) && ty_computes_wide(def, ty_dtype_of(x)));
+  return !(def->traits & TY_TAKES_HALVES) ||
+         (ty_is_sparse(x) && ty_computes_wide(def, ty_dtype_of(x)));
 }
 
 ty_value *ty_apply(ty_builder *b, const ty_args *args) {

@@ -10,6 +10,8 @@ ty_status ty_find_kernel(const ty_op_def *def, ty_call *call, ty_place place,
                          const ty_kernel **kernel) {
   ty_dtype first = call->in[0]->type.dtype;
   *kernel = ty_kernel_of(def, first, def->traits & TY_TRANSFERS ? TY_CPU : place, call);
+  if (*kernel && !((*kernel)->dtypes & TY_DTYPE_BIT(first)) && def->traits & TY_ANY_KIND)
+    *kernel = NULL; // nothing widens for it
   return *kernel ? TY_OK : ty_no_kernel(first);
 }
 

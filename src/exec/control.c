@@ -28,7 +28,7 @@ static ty_status carry_on(const ty_runtime *runtime, const ty_op *yield, ty_tens
     if (!status) status = move(runtime, &given[i], &carried[i]);
   }
   release_all(given, count);
-  return ty_error_place(status, yield->block->owner);
+  return ty_error_locate(status, yield->block->owner);
 }
 
 // One test and, if it holds, one turn. `inputs` are the carried values and then the captured ones.

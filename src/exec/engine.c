@@ -155,11 +155,11 @@ static const ty_op *member_named_in(const ty_op *op, const char *message) {
 }
 
 static ty_status explain(state *s, const ty_call *call, ty_status failure) {
-  if (failure->kind != TY_EXTERNAL) return ty_error_place(failure, s->op);
+  if (failure->kind != TY_EXTERNAL) return ty_error_locate(failure, s->op);
   ty_status own = compute_with_own_kernels(s, call, true);
   if (own) return ty_error_free(failure), own;
   ty_hint(failure, "Tycho's own kernels can run it: lower without this backend");
-  return ty_error_place(failure, member_named_in(s->op, failure->message));
+  return ty_error_locate(failure, member_named_in(s->op, failure->message));
 }
 
 // Inference leaves a `state` in the call if there is an empty value, which runtimes often get

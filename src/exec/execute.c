@@ -52,16 +52,16 @@ static ty_status check_variable(const ty_execution *run, const ty_op *op, const 
   else if (variable->is_unset && op->n_out)
     error = ty_hint(ty_fail(TY_NOT_FOUND, "it has no value, since the program was read from text"),
                     "pass ty.parse the option { variables = ... }");
-  return error ? ty_error_place(error, op) : TY_OK;
+  return error ? ty_error_locate(error, op) : TY_OK;
 }
 
 // A variable that is only read keeps its place, and its copy lasts until it changes. One that is
 // written moves with the commit.
 static ty_status place_copy(ty_binding *binding, ty_slot *slot, const ty_tensor *value) {
   ty_tensor copy;
-  TY_TRY(ty_error_place((slot->is_lasting ? ty_move_lasting : ty_move)(
-                            &binding->runtime, value, slot->tensor.type.place, &copy),
-                        slot->op));
+  TY_TRY(ty_error_locate((slot->is_lasting ? ty_move_lasting : ty_move)(
+                             &binding->runtime, value, slot->tensor.type.place, &copy),
+                         slot->op));
   ty_slot_place(slot, copy.data, copy.buffer);
   slot->held = copy.buffer;
   binding->holds_variables = true;

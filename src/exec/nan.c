@@ -287,7 +287,7 @@ static ty_status report(const ty_nan_cause *cause, bool is_traced, const ty_op *
   if (ty_error_is_open(error)) error->iteration = cause->iteration;
   if (cause->infinity) name_infinity(error, cause->infinity);
   return cause->op->n_in ? ty_report(error, cause->op, cause->op)
-                         : ty_error_place(error, cause->op);
+                         : ty_error_locate(error, cause->op);
 }
 
 static ty_status check_ending(const ty_binding *binding, const ty_execution *run, ty_nan_tracer *t,

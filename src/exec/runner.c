@@ -265,8 +265,8 @@ static ty_status execute(attempt *a, ty_variant *variant, const ty_execution *ru
   for (size_t i = 0; i < variant->inputs.count && !status; i++) {
     wanted_input wanted = variant->inputs.items[i];
     status =
-        ty_error_place(take_input(run, wanted, a->request->feeds, a->request->n_feeds, &inputs[i]),
-                       ty_maker_of(wanted.value));
+        ty_error_locate(take_input(run, wanted, a->request->feeds, a->request->n_feeds, &inputs[i]),
+                        ty_maker_of(wanted.value));
   }
   // The search for a NaN needs the feeds again.
   size_t n_given = run->checks_nan ? 0 : variant->inputs.count;
@@ -339,7 +339,7 @@ ty_status ty_run(ty_runner *runner, ty_context *context, const ty_request *reque
   ty_feed *feeds = request->feeds;
   if (request->n_feeds > 1) qsort(feeds, request->n_feeds, sizeof *feeds, by_id);
   for (size_t i = 0; i < request->n_feeds; i++)
-    TY_TRY(ty_error_place(check_feed(feeds, i), ty_maker_of(feeds[i].value)));
+    TY_TRY(ty_error_locate(check_feed(feeds, i), ty_maker_of(feeds[i].value)));
   _Alignas(16) char storage[2048];
   attempt a = {runner, context, request, .scratch = ty_arena_over(storage, sizeof storage),
                .results = results};

@@ -14,7 +14,7 @@ ty_status ty_check_stop(const ty_execution *run) {
 }
 
 ty_status ty_report(ty_status error, const ty_op *at_fault, const ty_op *instruction) {
-  if (!ty_error_is_open(ty_error_place(error, at_fault)) || error->instruction) return error;
+  if (!ty_error_is_open(ty_error_locate(error, at_fault)) || error->instruction) return error;
   for (const ty_op *op = instruction; op; op = op->previous) error->instruction++;
   ty_text text = {0};
   ty_kernel_write(&text, instruction);

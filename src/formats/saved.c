@@ -22,7 +22,7 @@ static ty_status check_op(const ty_op *op) {
           : ty_hint(ty_fail(TY_UNIMPLEMENTED, "a program with the custom op '%s' cannot be saved",
                             op->def->name),
                     "a file holds no code: write the op with Tycho's own");
-  return ty_error_place(error, op);
+  return ty_error_locate(error, op);
 }
 
 // JSON is UTF-8, and a script may not be. Such bytes stand only in the strings and the comments of

@@ -150,7 +150,7 @@ static void sweep_primitive(const sweep *s, const ty_op *op) {
   if (b->status) return;
   if (op->def->grad) op->def->grad(b, &g);
   else if (ty_op_is(op, TY_OP_tuple_pick)) sweep_pick(s, op, dys[0]);
-  else ty_builder_fail(b, ty_error_place(ty_fail(TY_UNIMPLEMENTED, "it has no gradient"), op));
+  else ty_builder_fail(b, ty_error_locate(ty_fail(TY_UNIMPLEMENTED, "it has no gradient"), op));
   for (int i = 0; i < op->n_in && !b->status; i++)
     if (wanted[i]) contribute(s, op->in[i], dx[i]);
 }

@@ -194,6 +194,6 @@ void ty_value_write(ty_text *out, const ty_value *value);
 void ty_kernel_write(ty_text *out, const ty_op *op);
 
 // Gives an error the frames, the layer and the user's op that `op` leads back to.
-ty_status ty_error_place(ty_status error, const ty_op *op);
+ty_status ty_error_locate(ty_status error, const ty_op *op);
 // An op's stack as the user sees it: "train.lua:14: in method 'forward'", innermost first.
 ty_status ty_op_set_callstack(ty_op *op, const char *const *lines, size_t count);

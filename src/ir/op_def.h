@@ -68,15 +68,15 @@ ty_status ty_fit_to_axes(const ty_param *param, ty_ints given, int64_t count, ty
                          ty_ints *list);
 
 enum {
-  TY_ELEMENTWISE = 1 << 0, // computed by the loop of its name; operands broadcast; may be fused
-  TY_TO_FLOAT = 1 << 1,    // integers become f32 first
-  TY_KEEPS_BOOL = 1 << 2,  // element-wise arithmetic that does not widen bool to i64
-  TY_COMPARES = 1 << 3,    // element-wise, and gives bool
-  TY_MOVES = 1 << 4,       // its `build` takes f16 and bf16 as they are; others get them in f32
-  TY_DRAWS = 1 << 5,       // the first operand is the random state, the second result the next one
-  TY_EFFECT = 1 << 6,      // needed even if its results are not
-  TY_UNIQUE = 1 << 7,      // never merged with an equal op
-  TY_FLAT = 1 << 8,        // its gradient is zero
+  TY_ELEMENTWISE = 1 << 0,  // computed by the loop of its name; operands broadcast; may be fused
+  TY_TO_FLOAT = 1 << 1,     // integers become f32 first
+  TY_KEEPS_BOOL = 1 << 2,   // element-wise arithmetic that does not widen bool to i64
+  TY_COMPARES = 1 << 3,     // element-wise, and gives bool
+  TY_TAKES_HALVES = 1 << 4, // its `build` takes f16 and bf16 as they are; others get them in f32
+  TY_DRAWS = 1 << 5,        // the first operand is the random state, the second result the next one
+  TY_EFFECT = 1 << 6,       // needed even if its results are not
+  TY_UNIQUE = 1 << 7,       // never merged with an equal op
+  TY_FLAT = 1 << 8,         // its gradient is zero
   TY_ANY_KIND = 1 << 9,   // takes operands that are not dense, and its kernel makes its own results
   TY_TRANSFERS = 1 << 10, // its result is at the place that its attribute names
   TY_COLLECTIVE = 1 << 11,     // all ranks take part; a function of ty.dist

@@ -32,7 +32,7 @@ static void note_merged(ty_status error, const ty_origin *first) {
   }
 }
 
-ty_status ty_error_place(ty_status error, const ty_op *op) {
+ty_status ty_error_locate(ty_status error, const ty_op *op) {
   if (!ty_error_is_open(error) || error->placed) return error;
   const ty_origin *origin = &op->origin;
   ty_text text = {0};

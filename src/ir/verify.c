@@ -145,7 +145,7 @@ static ty_status check_block(verifier *v, const ty_block *block) {
   if (!ty_op_is(block->last, TY_OP_yield)) return BROKEN("a block does not end with yield");
   set_visible(v, block->args, block->n_args, true);
   for (const ty_op *op = block->first; op; op = op->next) {
-    TY_TRY(ty_error_place(check_op(v, op), op));
+    TY_TRY(ty_error_locate(check_op(v, op), op));
     set_visible(v, op->out, op->n_out, true);
   }
   set_visible(v, block->args, block->n_args, false);

@@ -19,7 +19,7 @@ bool ty_attribute_may_vary(const ty_op *op, const ty_param *param) {
   bool is_number = param->type == TY_PARAM_INT || param->type == TY_PARAM_FLOAT;
   bool is_plain = !(op->def->traits & (TY_ELEMENTWISE | TY_ANY_KIND | TY_EFFECT | TY_COLLECTIVE));
   return is_number && param->form != TY_HIDDEN && is_plain && op->def->id != TY_OUTSIDE_OP &&
-         op->n_in && !op->n_blocks;
+         op->n_in && !op->n_blocks && !ty_op_computes_wide(op);
 }
 
 // A random sample has its shape as an attribute of its own.

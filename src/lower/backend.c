@@ -58,9 +58,9 @@ static ty_status lower_block(ty_transfers *transfers, ty_block *block, const cha
     if (ty_is_control(op)) ty_pass_layouts_in(op);
     for (int i = 0; ty_is_control(op) && i < op->n_blocks; i++)
       TY_TRY(lower_block(transfers, op->blocks[i], backend));
-    TY_TRY(ty_error_place(ty_is_control(op) ? ty_move_transfers_out(transfers, op)
-                                            : lower_op(transfers, op, backend),
-                          op));
+    TY_TRY(ty_error_locate(ty_is_control(op) ? ty_move_transfers_out(transfers, op)
+                                             : lower_op(transfers, op, backend),
+                           op));
   }
   return TY_OK;
 }

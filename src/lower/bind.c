@@ -46,7 +46,7 @@ ty_status ty_check_results(const ty_binding *binding, const ty_op *op) {
     ty_status error = TY_INVALID("the result is %s, but the program was built for %s",
                                  TY_SHOW(given), TY_SHOW(&wanted));
     ty_hint(error, "a feed for a named value must have the sizes that the value would have had");
-    return ty_error_place(
+    return ty_error_locate(
         error, op->n_blocks && !ty_is_control(op) ? op->blocks[0]->last->in[i]->def : op);
   }
   return TY_OK;
@@ -329,7 +329,7 @@ static ty_status bind(ty_binding *binding, const ty_tensor *inputs, ty_map *stor
       return ty_out_of_memory();
   }
   for (const ty_op *op = block->first; op; op = op->next)
-    TY_TRY(ty_error_place(bind_op(binding, op, stored), op));
+    TY_TRY(ty_error_locate(bind_op(binding, op, stored), op));
   binding->new_values = TY_NEW(&binding->memory, ty_tensor, binding->stores.count);
   return binding->new_values ? ty_plan(binding) : ty_out_of_memory();
 }

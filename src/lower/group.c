@@ -162,7 +162,7 @@ static ty_status write_step(writer *w, int member, ty_tile_step *step) {
   if (is_fold(g->roles[member])) return step->fold = fold_of(op), TY_OK;
   ty_dtype dtype = ty_type_of(op->in[op->n_in - 1])->dtype;
   if ((step->loop = ty_choose_loop(op->def, op->attrs, dtype, step->dtype)) >= 0) return TY_OK;
-  return ty_error_place(ty_no_kernel(dtype), op);
+  return ty_error_locate(ty_no_kernel(dtype), op);
 }
 
 static ty_status write_product(writer *w, int member) {
@@ -217,7 +217,7 @@ static ty_status evaluate_member(const ty_op *op, const ty_call *call, ty_tensor
   for (int i = 0; i < op->n_in; i++)
     in[i] = op->in[i]->def ? &results[op->in[i]->slot] : call->in[op->in[i]->index];
   ty_call own = {in, &out, op->n_in, 1, op->attrs, call->runtime, .arena = call->arena};
-  return ty_error_place(ty_evaluate(op->def, &own), op);
+  return ty_error_locate(ty_evaluate(op->def, &own), op);
 }
 
 static ty_status evaluate_members(const ty_block *block, const ty_call *call) {
@@ -243,5 +243,5 @@ ty_status ty_group_evaluate(const ty_op *op, ty_call *call) {
   TY_TRY(ty_group_program(&group, call));
   call->failed_step = -1;
   ty_status status = ty_run_kernel(op->kernel, call);
-  return status ? ty_error_place(status, ty_failed_op(op, call->failed_step)) : TY_OK;
+  return status ? ty_error_locate(status, ty_failed_op(op, call->failed_step)) : TY_OK;
 }

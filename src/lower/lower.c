@@ -31,7 +31,7 @@ static void number_values(ty_block *block) {
 
 static ty_status choose_kernels(ty_context *context, ty_block *block) {
   for (ty_op *op = block->first; op; op = op->next) {
-    TY_TRY(ty_error_place(ty_give_kernel(op), op));
+    TY_TRY(ty_error_locate(ty_give_kernel(op), op));
     if (op->n_blocks && !ty_is_control(op)) number_values(op->blocks[0]);
   }
   number_values(block);
@@ -84,5 +84,5 @@ ty_status ty_infer_lowered(const ty_op *op, ty_call *call) {
     call->out[i]->type.place = ty_place_of(op->out[i]);
   }
   for (int i = 0; i < call->n_out && !status; i++) status = ty_check_extent(&call->out[i]->type);
-  return ty_error_place(status, op);
+  return ty_error_locate(status, op);
 }

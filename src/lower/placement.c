@@ -83,9 +83,9 @@ static ty_status seed(placer *p) {
       for (int k = 0; k < op->blocks[i]->n_args; k++) set_place(op->blocks[i]->args[k], TY_CPU);
     if (!op->n_out && ty_op_is(op, TY_OP_store)) place = variable_place(p, ty_op_variable(op));
     program->uses_device |= place != TY_CPU;
-    TY_TRY(ty_error_place(ty_hint(ty_device_open(&p->context->runtime, place),
-                                  "prog:lower { place = \"cpu\" } needs no device"),
-                          op));
+    TY_TRY(ty_error_locate(ty_hint(ty_device_open(&p->context->runtime, place),
+                                   "prog:lower { place = \"cpu\" } needs no device"),
+                           op));
   }
   return ty_device_open(&p->context->runtime, p->home);
 }

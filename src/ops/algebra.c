@@ -81,7 +81,7 @@ static bool matmul_may_fail(const ty_op *op) {
 // clang-format off
 ty_op_def ty_algebra_ops[] = {
   {TY_OP_matmul, "The matrix product. Axes before the last two broadcast; a vector may be on either side.",
-   {TENSOR("a"), TENSOR("b")}, TY_MOVES, build_matmul, infer_matmul, .grad = grad_matmul,
+   {TENSOR("a"), TENSOR("b")}, TY_TAKES_HALVES, build_matmul, infer_matmul, .grad = grad_matmul,
    .sparse = ty_sparse_form_matmul, .may_fail = matmul_may_fail, .engine = ty_offered, .fusion = TY_FUSED_MATRIX,
    .flops = matmul_flops, .example = WITH_MATRIX "ty.matmul(x, x:transpose())"},
   {0},

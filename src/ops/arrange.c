@@ -160,23 +160,23 @@ static ty_value *build_triu(ty_builder *b, const ty_args *args) {
 // clang-format off
 ty_op_def ty_arrange_ops[] = {
   {TY_OP_split, "A list of pieces of these sizes, which must add up to that of the axis.",
-   {TENSOR("x"), PARAM("sizes", TENSORS), OPTIONAL("axis", AXIS, 1)}, TY_MOVES | TY_GIVES_LIST, .build = build_split,
+   {TENSOR("x"), PARAM("sizes", TENSORS), OPTIONAL("axis", AXIS, 1)}, TY_TAKES_HALVES | TY_GIVES_LIST, .build = build_split,
    .copies = TY_OPERAND(0), .example = "ty.range(1, 5):split { 2, 3 }"},
   {TY_OP_chunk, "A list of up to `n` pieces, each of the size of the axis over `n`, rounded up; the last has what is "
    "left. If that size is known only at run time there are always `n`, and the last ones may be empty.",
-   {TENSOR("x"), PARAM("n", INT), OPTIONAL("axis", AXIS, 1)}, TY_MOVES | TY_GIVES_LIST, .build = build_chunk,
+   {TENSOR("x"), PARAM("n", INT), OPTIONAL("axis", AXIS, 1)}, TY_TAKES_HALVES | TY_GIVES_LIST, .build = build_chunk,
    .copies = TY_OPERAND(0), .example = "ty.range(1, 6):chunk(3)"},
   {TY_OP_tile, "Repeats the whole of `x` along each axis. `repeats` and the axes are matched from the last.",
-   {TENSOR("x"), PARAM("repeats", SHAPE)}, TY_MOVES, .build = build_tile, .copies = TY_OPERAND(0),
+   {TENSOR("x"), PARAM("repeats", SHAPE)}, TY_TAKES_HALVES, .build = build_tile, .copies = TY_OPERAND(0),
    .example = "ty.range(1, 2):tile { 2, 3 }"},
   {TY_OP_pad, "Surrounds `x` with a value, by default 0. `padding` is `{ before, after }` for the last axis, or a list of "
    "such pairs, one for each axis.",
-   {TENSOR("x"), PARAM("padding", PADDING), OPTION("value", TENSOR, 0)}, TY_MOVES, .build = build_pad,
+   {TENSOR("x"), PARAM("padding", PADDING), OPTION("value", TENSOR, 0)}, TY_TAKES_HALVES, .build = build_pad,
    .copies = TY_OPERAND(0) | TY_OPERAND(1), .example = "ty.range(1, 3):pad { 1, 2 }"},
   {TY_OP_tril, "Zeroes what is above a diagonal of the last two axes: 0 is the main one, and 1 the next above.",
-   {TENSOR("x"), OPTIONAL("diagonal", INT, 0)}, TY_MOVES, .build = build_tril, .example = WITH_MATRIX "x:tril()"},
+   {TENSOR("x"), OPTIONAL("diagonal", INT, 0)}, TY_TAKES_HALVES, .build = build_tril, .example = WITH_MATRIX "x:tril()"},
   {TY_OP_triu, "Zeroes what is below a diagonal of the last two axes: 0 is the main one, and 1 the next above.",
-   {TENSOR("x"), OPTIONAL("diagonal", INT, 0)}, TY_MOVES, .build = build_triu, .example = WITH_MATRIX "x:triu()"},
+   {TENSOR("x"), OPTIONAL("diagonal", INT, 0)}, TY_TAKES_HALVES, .build = build_triu, .example = WITH_MATRIX "x:triu()"},
   {0},
 };
 // clang-format on

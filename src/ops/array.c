@@ -186,7 +186,7 @@ static void grad_add(ty_builder *b, const ty_grad *g) {
   DX(1, g->dy);
 }
 
-enum { OWN = TY_MOVES | TY_ANY_KIND, METHOD = OWN | TY_ARRAY_METHOD };
+enum { OWN = TY_TAKES_HALVES | TY_ANY_KIND, METHOD = OWN | TY_ARRAY_METHOD };
 
 #define WITH_ARRAY "local a = ty.unstack(ty.tensor { { 1, 2 }, { 3, 4 } })\n"
 

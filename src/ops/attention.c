@@ -227,7 +227,7 @@ ty_op_def ty_attention_ops[] = {
    "or value holds reaches no result and no gradient. A query with nothing to attend gives zeros.",
    {TENSOR("q"), TENSOR("k"), TENSOR("v"), OPTION("scale", TENSOR, 0), OPTION("mask", TENSOR, 0), OPTION("causal", BOOL, 0),
     HIDDEN("reads_hidden", BOOL), HIDDEN("empty_is_nan", BOOL)},
-   TY_MOVES, build_attention, infer_attention, .grad = grad_attention, .n_results = 2,
+   TY_TAKES_HALVES, build_attention, infer_attention, .grad = grad_attention, .n_results = 2,
    .may_fail = ty_fails_by_shapes, .engine = ty_offered, .flops = attention_flops,
    .example = "local x = ty.randn { 1, 2, 3, 4 }\nty.attention(x, x, x, { causal = true })"},
   {TY_OP_attention_backward, "The gradients of `attention` by `q`, `k` and `v`, from its operands, its results and `dy`.",

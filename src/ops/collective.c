@@ -114,7 +114,7 @@ static ty_status infer_wait(ty_call *call) {
 static ty_status infer_own_rank(ty_call *call) { return ty_result(call, ty_scalar_type(TY_I64)); }
 
 // Their kernels make their own results, in memory that an exchange can hold on to.
-enum { SHARED = TY_COLLECTIVE | TY_EFFECT | TY_UNIQUE | TY_ANY_KIND | TY_MOVES };
+enum { SHARED = TY_COLLECTIVE | TY_EFFECT | TY_UNIQUE | TY_ANY_KIND | TY_TAKES_HALVES };
 
 // clang-format off
 ty_op_def ty_collective_ops[] = {
@@ -134,7 +134,7 @@ ty_op_def ty_collective_ops[] = {
   {TY_OP_all_reduce_wait, "The result for a ticket. Further operands only show `check_nan` what went in.",
    {PARAM("list", TENSORS)}, SHARED | TY_PRIVATE, NULL, infer_wait, .n_results = 1},
   {TY_OP_own_rank, "The rank of the process that runs it.",
-   {TENSOR("after")}, TY_PRIVATE | TY_UNIQUE | TY_MOVES | TY_FLAT, .infer = infer_own_rank, .flops = ty_no_flops},
+   {TENSOR("after")}, TY_PRIVATE | TY_UNIQUE | TY_TAKES_HALVES | TY_FLAT, .infer = infer_own_rank, .flops = ty_no_flops},
   {0},
 };
 // clang-format on

@@ -269,7 +269,7 @@ static ty_value *build_einsum(ty_builder *b, const ty_args *args) {
 ty_op_def ty_einsum_ops[] = {
   {TY_OP_einsum, "Sums of products in Einstein's notation, such as `\"bij,bjk->bik\"`. Operands are multiplied from left "
    "to right. In the spec, `...` stands for the other axes. Sizes of 1 broadcast.",
-   {PARAM("spec", STRING), REST}, TY_MOVES, .build = build_einsum,
+   {PARAM("spec", STRING), REST}, TY_TAKES_HALVES, .build = build_einsum,
    .example = "ty.einsum(\"ij,jk->ik\", ty.ones { 2, 3 }, ty.ones { 3, 4 })"},
   {0},
 };

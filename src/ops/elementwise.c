@@ -281,15 +281,15 @@ RULE(cast, ty_cast(b, DY, ty_dtype_of(X)))
 
 // The last arguments are the documentation, and then any other fields of the entry.
 #define UNARY(name, traits, rule, ...) \
-  {TY_OP_##name, .params = {TENSOR("x")}, TY_ELEMENTWISE | TY_MOVES | (traits), build_promoted, infer_arithmetic, .grad = (rule), .doc = __VA_ARGS__}
+  {TY_OP_##name, .params = {TENSOR("x")}, TY_ELEMENTWISE | TY_TAKES_HALVES | (traits), build_promoted, infer_arithmetic, .grad = (rule), .doc = __VA_ARGS__}
 #define BINARY(name, traits, rule, ...) \
-  {TY_OP_##name, .params = {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_MOVES | (traits), build_promoted, infer_arithmetic, .grad = (rule), .doc = __VA_ARGS__}
+  {TY_OP_##name, .params = {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_TAKES_HALVES | (traits), build_promoted, infer_arithmetic, .grad = (rule), .doc = __VA_ARGS__}
 #define REAL(name, ...) UNARY(name, TY_TO_FLOAT, grad_##name, __VA_ARGS__)
 #define BITWISE(name, ...) \
   {TY_OP_##name, .params = {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_KEEPS_BOOL, build_promoted, infer_bitwise, \
    .commutes = true, .example = "ty." #name "(ty.tensor { 12, 10 }, 6)", .doc = __VA_ARGS__}
 #define COMPARISON(name, ...) \
-  {TY_OP_##name, .params = {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_COMPARES | TY_MOVES, build_comparison, infer_comparison, \
+  {TY_OP_##name, .params = {TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_COMPARES | TY_TAKES_HALVES, build_comparison, infer_comparison, \
    .example = "ty.tensor { 1, 2, 3 }:" #name "(2)", .doc = __VA_ARGS__}
 #define KEEPS_ZEROS .sparse = ty_sparse_form_keeping_zeros
 
@@ -322,10 +322,10 @@ ty_op_def ty_elementwise_ops[] = {
   {TY_OP_isfinite, "The mask of what is neither NaN nor infinite.", {TENSOR("x")}, .build = build_isfinite,
    .example = "ty.tensor { 1, 1 / 0, 0 / 0 }:isfinite()"},
   {TY_OP_where, "`a` where the mask is true, and `b` elsewhere.",
-   {TENSOR("mask"), TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_MOVES, build_where, infer_where,
+   {TENSOR("mask"), TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_TAKES_HALVES, build_where, infer_where,
    .grad = grad_where, .copies = TY_FROM_OPERAND(1), .example = WITH_MATRIX "ty.where(x:gt(3), x, 0)"},
   {TY_OP_cast, "`x:to(dtype)`.",
-   {TENSOR("x"), PARAM("dtype", DTYPE)}, TY_ELEMENTWISE | TY_MOVES | TY_PRIVATE, build_cast, infer_cast,
+   {TENSOR("x"), PARAM("dtype", DTYPE)}, TY_ELEMENTWISE | TY_TAKES_HALVES | TY_PRIVATE, build_cast, infer_cast,
    .grad = grad_cast, .sparse = ty_sparse_form_cast, .engine = cast_for_engine, .copies = TY_OPERAND(0)},
   BINARY(minimum, TY_KEEPS_BOOL, grad_minimum, "The smaller of the two. NaN passes through.", .commutes = true),
   BINARY(maximum, TY_KEEPS_BOOL, grad_maximum, "The larger of the two. NaN passes through.", .commutes = true),

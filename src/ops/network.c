@@ -178,11 +178,11 @@ static double layer_norm_flops(const ty_call *call) { return 7 * ty_elements(cal
 // clang-format off
 ty_op_def ty_network_ops[] = {
   {TY_OP_softmax, "`exp(x)` over its sum along an axis. A row of all `-inf` gives zeros.",
-   {TENSOR("x"), OPTIONAL("axis", AXIS, -1), HIDDEN("empty_is_nan", BOOL)}, TY_MOVES, build_softmax, infer_softmax, .grad = grad_softmax,
+   {TENSOR("x"), OPTIONAL("axis", AXIS, -1), HIDDEN("empty_is_nan", BOOL)}, TY_TAKES_HALVES, build_softmax, infer_softmax, .grad = grad_softmax,
    .sparse = ty_sparse_form_softmax, .may_fail = ty_never_fails, .engine = ty_offered, .flops = softmax_flops,
    .example = WITH_MATRIX "x:softmax(2)"},
   {TY_OP_log_softmax, "The logarithm of `softmax`, without overflow.",
-   {TENSOR("x"), OPTIONAL("axis", AXIS, -1)}, TY_MOVES, build_softmax, infer_softmax, .grad = grad_log_softmax,
+   {TENSOR("x"), OPTIONAL("axis", AXIS, -1)}, TY_TAKES_HALVES, build_softmax, infer_softmax, .grad = grad_log_softmax,
    .may_fail = ty_never_fails, .engine = ty_offered, .flops = softmax_flops,
    .example = WITH_MATRIX "x:log_softmax(2)"},
   {TY_OP_layer_norm, "Normalises the last axis, or the last axes that the weight has, then scales and shifts.",

@@ -323,7 +323,7 @@ static void grad_sampled(ty_builder *b, const ty_grad *g) {
 }
 
 enum {
-  OWN = TY_MOVES | TY_ANY_KIND,
+  OWN = TY_TAKES_HALVES | TY_ANY_KIND,
   METHOD = OWN | TY_SPARSE,
   MAKER = METHOD | TY_NO_METHOD,
   INNER = OWN | TY_PRIVATE

@@ -34,13 +34,13 @@ static void grad_move(ty_builder *b, const ty_grad *g) {
 // clang-format off
 ty_op_def ty_transfer_ops[] = {
   {TY_OP_transfer, "The same value in another layout.",
-   {TENSOR("x"), PARAM("layout", STRING)}, TY_PRIVATE | TY_MOVES, .infer = infer_transfer,
+   {TENSOR("x"), PARAM("layout", STRING)}, TY_PRIVATE | TY_TAKES_HALVES, .infer = infer_transfer,
    .copies = TY_OPERAND(0)},
   {TY_OP_move, "`x:to(place)`.",
-   {TENSOR("x"), PARAM("place", STRING)}, TY_PRIVATE | TY_MOVES | TY_TRANSFERS, NULL, infer_move, view_if_there,
+   {TENSOR("x"), PARAM("place", STRING)}, TY_PRIVATE | TY_TAKES_HALVES | TY_TRANSFERS, NULL, infer_move, view_if_there,
    .grad = grad_move, .copies = TY_OPERAND(0)},
   {TY_OP_transfer_to, "The same value in another place, where an op needs it.",
-   {TENSOR("x"), PARAM("place", STRING)}, TY_PRIVATE | TY_MOVES | TY_TRANSFERS, .infer = infer_move,
+   {TENSOR("x"), PARAM("place", STRING)}, TY_PRIVATE | TY_TAKES_HALVES | TY_TRANSFERS, .infer = infer_move,
    .copies = TY_OPERAND(0)},
   {0},
 };

@@ -66,7 +66,7 @@ static void grad_combine(ty_builder *b, const ty_grad *g) {
   for (int i = 0; i < g->n_in; i++) DX(i, pick(b, g->dy, i + 1));
 }
 
-enum { OWN = TY_MOVES | TY_ANY_KIND, METHOD = OWN | TY_TUPLE_METHOD };
+enum { OWN = TY_TAKES_HALVES | TY_ANY_KIND, METHOD = OWN | TY_TUPLE_METHOD };
 
 #define WITH_TUPLE "local t = ty.tuple { ty.ones { 2 }, ty.range(1, 3) }\n"
 

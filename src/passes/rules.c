@@ -57,7 +57,7 @@ static bool can_dissolve(const ty_match *m) {
 
 // The error is the rule's, and the op that it was tried on is a note.
 static ty_status blame_rule(ty_status error, const ty_rule *rule, const ty_op *op) {
-  if (!ty_error_is_open(error) || !rule->frame) return ty_error_place(error, op);
+  if (!ty_error_is_open(error) || !rule->frame) return ty_error_locate(error, op);
   ty_prefix(error, "the rule '%s': ", rule->name);
   if (!error->placed) error->frames = ty_error_keep_frames(error, rule->frame);
   error->placed = true;

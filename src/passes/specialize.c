@@ -7,10 +7,10 @@ static ty_status cut(ty_program *program, const char *name) {
   ty_value *value = ty_program_value(program, name);
   const ty_type *type = ty_type_of(value);
   if (type->kind != TY_DENSE)
-    return ty_error_place(TY_INVALID("'%s' cannot be fed: it is %s", name, TY_SHOW(type)),
-                          value->def);
+    return ty_error_locate(TY_INVALID("'%s' cannot be fed: it is %s", name, TY_SHOW(type)),
+                           value->def);
   if (type->holds)
-    return ty_error_place(
+    return ty_error_locate(
         TY_INVALID("'%s' cannot be fed: it is a size, which follows from the other feeds", name),
         value->def);
   ty_op *input = ty_insert_input(&program->body, value->def, type, &value->def->origin);

@@ -50,7 +50,7 @@ static ty_value *build_abandon(ty_builder *b, const ty_args *args) {
   return NULL;
 }
 
-enum { STEP = TY_PRIVATE | TY_ANY_KIND | TY_MOVES | TY_GIVES_LIST };
+enum { STEP = TY_PRIVATE | TY_ANY_KIND | TY_TAKES_HALVES | TY_GIVES_LIST };
 static const ty_op_def begin_if = {.name = "cond", .traits = STEP, .build = build_begin_if},
                        begin_while = {.name = "while_loop",
                                       .traits = STEP,

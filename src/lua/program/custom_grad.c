@@ -70,6 +70,6 @@ void ty_custom_grad(ty_builder *b, const ty_grad *g) {
   call_grad(b, g);
   for (int i = 0; i < g->n_in && !b->status; i++)
     if (g->dx[i]) DX(i, fitted(b, g->dx[i], g->in[i], i));
-  if (b->status && ty_error_is_open(ty_error_place(b->status, g->y->def)))
+  if (b->status && ty_error_is_open(ty_error_locate(b->status, g->y->def)))
     b->status->backward = true;
 }

@@ -49,7 +49,7 @@ static ty_value *build_gradients(ty_builder *b, const ty_args *args) {
   return ty_give(b, gradients, add_conditional(b, args, gradients, args->n_in - 1));
 }
 
-enum { CALL = TY_DIFFERENTIATES | TY_PRIVATE | TY_ANY_KIND | TY_MOVES };
+enum { CALL = TY_DIFFERENTIATES | TY_PRIVATE | TY_ANY_KIND | TY_TAKES_HALVES };
 static const ty_op_def first_version = {.name = "gradients",
                                         .params = {PARAM("variable", VARIABLE)},
                                         .traits = CALL,

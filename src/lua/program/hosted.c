@@ -194,14 +194,14 @@ static ty_status infer_as_built(ty_call *call) {
 static void refuse_grad(ty_builder *b, const ty_grad *g) {
   ty_status error = ty_hint(ty_fail(TY_UNIMPLEMENTED, "it has no gradient"),
                             "give ty.custom_op a grad function, or detach the inputs");
-  ty_builder_fail(b, ty_error_place(error, g->y->def));
+  ty_builder_fail(b, ty_error_locate(error, g->y->def));
 }
 
 // TY_ANY_KIND keeps it from being folded, and has its inputs put in buffers of their own.
 static const ty_op_def model = {
     .params = {PARAM("inputs", TENSORS), PARAM("self", HOSTED), PARAM("dtype", DTYPE),
                PARAM("shape", SHAPE), OPTION("no_inputs", BOOL, 0)},
-    .traits = TY_PRIVATE | TY_UNIQUE | TY_ANY_KIND | TY_MOVES,
+    .traits = TY_PRIVATE | TY_UNIQUE | TY_ANY_KIND | TY_TAKES_HALVES,
     .infer = infer_as_built,
     .n_attrs = TY_ATTR_COUNT(custom),
 };

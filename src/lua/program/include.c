@@ -15,7 +15,8 @@ static ty_value *build_include(ty_builder *b, const ty_args *args) {
 
 static const ty_op_def include = {.name = "program",
                                   .params = {PARAM("program", INT), PARAM("serial", INT)},
-                                  .traits = TY_PRIVATE | TY_ANY_KIND | TY_MOVES | TY_GIVES_LIST,
+                                  .traits =
+                                      TY_PRIVATE | TY_ANY_KIND | TY_TAKES_HALVES | TY_GIVES_LIST,
                                   .build = build_include,
                                   .n_attrs = 2};
 

@@ -61,8 +61,8 @@ static void read_feed(lua_State *L, const ty_runner *runner, ty_feed *feed, int 
     lua_rawseti(L, kept, (lua_Integer)lua_rawlen(L, kept) + 1);
   }
   if (status)
-    ty_lua_raise(L,
-                 ty_error_place(ty_prefix(status, "the feed for '%s': ", value->name), value->def));
+    ty_lua_raise(
+        L, ty_error_locate(ty_prefix(status, "the feed for '%s': ", value->name), value->def));
   feed->tensor = *data;
 }
 

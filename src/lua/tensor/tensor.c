@@ -265,7 +265,7 @@ static ty_value *build_assign(ty_builder *b, const ty_args *args) {
 static void assign(ty_builder *b, ty_variable *variable, ty_value *x) {
   static const ty_op_def def = {.name = "assign",
                                 .params = {PARAM("variable", VARIABLE)},
-                                .traits = TY_PRIVATE | TY_ANY_KIND | TY_MOVES,
+                                .traits = TY_PRIVATE | TY_ANY_KIND | TY_TAKES_HALVES,
                                 .build = build_assign,
                                 .n_attrs = 1};
   ty_apply(b, &(ty_args){&def, &x, 1, &(ty_attr){.pointer = variable}});
