@@ -43,7 +43,7 @@ static ty_status parse_descr(header *h) {
   if (!descr || !*descr) return damaged("a dtype");
   const char *code = descr + (strchr("<>|=", *descr) != NULL);
   h->big_endian = *descr == '>';
-  h->has_dtype = ty_dtype_find(offsetof(ty_dtype_info, numpy), code, &h->type.dtype);
+  h->has_dtype = ty_dtype_find(TY_NUMPY_NAMES, code, &h->type.dtype);
   if (h->has_dtype) return TY_OK;
   h->is_foreign = true;
   if (*code == 'O')

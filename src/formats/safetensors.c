@@ -59,8 +59,8 @@ static ty_status parse_entry(const json_t *description, entry *e) {
   if (e->begin < 0 || e->end < e->begin) return TY_INVALID("its data_offsets are not a range");
   e->dtype = dtype;
   e->rank = json_array_size(shape);
-  e->is_foreign = e->rank > TY_MAX_RANK ||
-                  !ty_dtype_find(offsetof(ty_dtype_info, safetensors), dtype, &e->type.dtype);
+  e->is_foreign =
+      e->rank > TY_MAX_RANK || !ty_dtype_find(TY_SAFETENSORS_NAMES, dtype, &e->type.dtype);
   if (e->is_foreign) return TY_OK;
   e->type.rank = e->rank;
   for (int axis = 0; axis < e->type.rank; axis++)

@@ -9,9 +9,12 @@ const ty_dtype_info ty_dtypes[TY_DTYPE_COUNT] = {TY_EACH_DTYPE(ROW, )};
 #define NAME(_, ID, number, name, ...) " " #name
 const char ty_dtype_names[] = TY_EACH_DTYPE(NAME, );
 
-bool ty_dtype_find(size_t field, const char *code, ty_dtype *dtype) {
+bool ty_dtype_find(ty_naming naming, const char *code, ty_dtype *dtype) {
   for (int i = 0; i < TY_DTYPE_COUNT; i++) {
-    const char *own = *(const char *const *)((const char *)&ty_dtypes[i] + field);
+    const char *names[] = {[TY_OWN_NAMES] = ty_dtypes[i].name,
+                           [TY_NUMPY_NAMES] = ty_dtypes[i].numpy,
+                           [TY_SAFETENSORS_NAMES] = ty_dtypes[i].safetensors};
+    const char *own = names[naming];
     if (!own || strcmp(own, code) != 0) continue;
     *dtype = i;
     return true;
@@ -20,7 +23,7 @@ bool ty_dtype_find(size_t field, const char *code, ty_dtype *dtype) {
 }
 
 bool ty_dtype_parse(const char *name, ty_dtype *dtype) {
-  return ty_dtype_find(offsetof(ty_dtype_info, name), name, dtype);
+  return ty_dtype_find(TY_OWN_NAMES, name, dtype);
 }
 
 uint64_t ty_dtype_greatest(ty_dtype dtype) {

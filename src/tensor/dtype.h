@@ -89,8 +89,9 @@ uint64_t ty_dtype_greatest(ty_dtype dtype);
 bool ty_dtype_holds(ty_dtype dtype, int64_t integer);
 
 bool ty_dtype_parse(const char *name, ty_dtype *dtype);
-// Finds the dtype whose text at `field`, an offset in ty_dtype_info, is `code`.
-bool ty_dtype_find(size_t field, const char *code, ty_dtype *dtype);
+
+typedef enum ty_naming { TY_OWN_NAMES, TY_NUMPY_NAMES, TY_SAFETENSORS_NAMES } ty_naming;
+bool ty_dtype_find(ty_naming naming, const char *code, ty_dtype *dtype);
 
 // A float if only one is, and otherwise the larger, or `a` if they have one size.
 ty_dtype ty_wider_dtype(ty_dtype a, ty_dtype b);

@@ -10,7 +10,7 @@ local compare = {}
 local DEEPEST = 64
 local RTOL, ATOL = { f16 = 1e-3, bf16 = 1.6e-2, f32 = 1e-5, f64 = 1e-5 }, 1e-8
 for _, name in ipairs(dtypes.names "float") do
-  RTOL[name] = RTOL[name] or 2 ^ (2 - dtypes.named[name].precision)
+  RTOL[name] = RTOL[name] or (2 ^ (2 - dtypes.named[name].precision))
 end
 
 ---@class tycho.Closeness

@@ -11,7 +11,7 @@ local functions = {}
 local STEP, SLOPE_RTOL, SLOPE_ATOL = 1e-6, 1e-6, 1e-7
 local ROUNDING = { f16 = 4e-3, bf16 = 3e-2, f32 = 1e-5, f64 = 1e-11 }
 for _, name in ipairs(dtypes.names "float") do
-  ROUNDING[name] = ROUNDING[name] or 2 ^ (3 - dtypes.named[name].precision)
+  ROUNDING[name] = ROUNDING[name] or (2 ^ (3 - dtypes.named[name].precision))
 end
 
 ---@param value any
