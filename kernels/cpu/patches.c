@@ -62,15 +62,15 @@ static int cut_into_segments(const ty_window *w, ty_span columns, segment *segme
 
 // Elements of a channel, `stride` apart, for columns that follow each other.
 typedef struct run {
-  int64_t element, column, count;
+  int64_t element, column, end;
 } run;
 
 // What one tap reads, which is the same in every channel. A run may go on from one segment into the
 // next, over columns that are in the padding; so those are cleared apart from the runs.
 typedef struct tap_plan {
-  int n_runs, n_padded;
+  int n_runs, n_gaps;
   run runs[TY_MOST_PATCHES];
-  int16_t padded[TY_MOST_PATCHES];
+  ty_span gaps[TY_MOST_PATCHES]; // the columns in the padding
 } tap_plan;
 
 // The channel and the tap of a row of the matrix.
@@ -102,29 +102,36 @@ SPECIALIZED void plan_tap(const ty_window *w, tap t, const segment *segments, in
   int64_t x = t.x * w->width.dilation - w->width.padding;
   ty_span inside = ty_span_inside(x, stride, w->width.positions, w->width.size);
   int64_t column = 0; // the first that is not planned yet
-  run *last = NULL;
-  plan->n_runs = plan->n_padded = 0;
+  int64_t origin = 0; // the element that column 0 would have in the last run
+  int n_runs = 0, n_gaps = 0;
   for (const segment *s = segments; s < segments + n_segments; s++) {
     int64_t begin = TY_MAX(inside.begin, s->x.begin), end = TY_MIN(inside.end, s->x.end);
     if (begin >= end || s->z + z < 0 || s->z + z >= w->depth.size || s->y + y < 0 ||
         s->y + y >= w->height.size)
       continue;
-    while (column < s->column + begin) plan->padded[plan->n_padded++] = (int16_t)column++;
+    int64_t first = s->column + begin;
     int64_t element = ((s->z + z) * w->height.size + s->y + y) * w->width.size + x + begin * stride;
-    if (!last || element - last->element != (column - last->column) * stride) {
-      last = &plan->runs[plan->n_runs++];
-      *last = (run){element, column};
-    }
+    if (column < first) plan->gaps[n_gaps++] = (ty_span){column, first};
+    if (!n_runs || element != origin + first * stride) plan->runs[n_runs++] = (run){element, first};
+    origin = element - first * stride;
     column = s->column + end;
-    last->count = column - last->column;
+    plan->runs[n_runs - 1].end = column;
   }
-  const segment *final = &segments[n_segments - 1];
-  while (column < final->column + final->x.end) plan->padded[plan->n_padded++] = (int16_t)column++;
+  int64_t columns = segments[n_segments - 1].column + segments[n_segments - 1].x.end;
+  if (column < columns) plan->gaps[n_gaps++] = (ty_span){column, columns};
+  plan->n_runs = n_runs;
+  plan->n_gaps = n_gaps;
 }
 
-SPECIALIZED void clear_padded(const tap_plan *plan, char *row, int64_t bytes) {
-  for (int i = 0, count = plan->n_padded; i < count; i++)
-    memset(row + plan->padded[i] * bytes, 0, bytes);
+// Most gaps are a column or two, for which a call of memset would cost more than the stores.
+SPECIALIZED void clear_gaps(const tap_plan *plan, char *row, int64_t bytes) {
+  for (const ty_span *gap = plan->gaps, *end = gap + plan->n_gaps; gap < end; gap++) {
+    int64_t first = gap->begin, count = gap->end - first;
+    memset(row + first * bytes, 0, bytes);
+    if (count == 1) continue;
+    memset(row + (first + 1) * bytes, 0, bytes);
+    if (count > 2) memset(row + first * bytes, 0, count * bytes);
+  }
 }
 
 SPECIALIZED void move_block(const ty_patches *p, char *image, ty_span rows, ty_span columns,
@@ -143,11 +150,11 @@ SPECIALIZED void move_block(const ty_patches *p, char *image, ty_span rows, ty_s
     advance(w, &t);
     for (int64_t row = first; row < rows.end; row += taps, channel += channel_bytes) {
       char *own = block + (row - rows.begin) * row_bytes;
-      if (adds) clear_padded(&plan, own, bytes);
+      if (adds) clear_gaps(&plan, own, bytes);
       for (const run *r = plan.runs, *end = r + plan.n_runs; r < end; r++)
-        move_run(channel + r->element * bytes, own + r->column * bytes, r->count, stride, bytes,
-                 adds);
-      if (!adds) clear_padded(&plan, own, bytes);
+        move_run(channel + r->element * bytes, own + r->column * bytes, r->end - r->column, stride,
+                 bytes, adds);
+      if (!adds) clear_gaps(&plan, own, bytes);
     }
   }
 }
