@@ -96,7 +96,7 @@ SPECIALIZED void advance(const ty_window *w, tap *t) {
 }
 
 SPECIALIZED void plan_tap(const ty_window *w, tap t, const segment *segments, int n_segments,
-                          tap_plan *restrict plan) {
+                          int64_t columns, tap_plan *restrict plan) {
   const int64_t stride = w->width.stride;
   int64_t z = t.z * w->depth.dilation, y = t.y * w->height.dilation;
   int64_t x = t.x * w->width.dilation - w->width.padding;
@@ -117,7 +117,6 @@ SPECIALIZED void plan_tap(const ty_window *w, tap t, const segment *segments, in
     column = s->column + end;
     plan->runs[n_runs - 1].end = column;
   }
-  int64_t columns = segments[n_segments - 1].column + segments[n_segments - 1].x.end;
   if (column < columns) plan->gaps[n_gaps++] = (ty_span){column, columns};
   plan->n_runs = n_runs;
   plan->n_gaps = n_gaps;
@@ -145,7 +144,7 @@ SPECIALIZED void move_block(const ty_patches *p, char *image, ty_span rows, ty_s
   int n_segments = cut_into_segments(w, columns, segments);
   tap t = tap_of_row(w, rows.begin);
   for (int64_t first = rows.begin; first < TY_MIN(rows.end, rows.begin + taps); first++) {
-    plan_tap(w, t, segments, n_segments, &plan);
+    plan_tap(w, t, segments, n_segments, columns.end - columns.begin, &plan);
     char *channel = image + t.channel * channel_bytes;
     advance(w, &t);
     for (int64_t row = first; row < rows.end; row += taps, channel += channel_bytes) {

@@ -42,6 +42,16 @@ describe("pooling", function()
     values.expect({ 0, 2, 1, 0 }, ways.program(gradient, x))
   end)
 
+  it("is read from text under its old name, in which one number stands for two axes", function()
+    local function shape_by(op)
+      local text =
+        "program { %%x = input() : f32[1, 4, 4]  %%y = %s(%%x) size=2 stride=2  yield(%%y) }"
+      return ty.parse(text:format(op)):run({ x = ty.zeros { 1, 4, 4 } }).shape
+    end
+    assert.same({ 1, 2, 2 }, shape_by "max_pool2d")
+    assert.same({ 1, 4, 2 }, shape_by "max_pool")
+  end)
+
   it("works on an empty batch", function()
     local x = ty.zeros { 0, 3, 4, 4 }
     for _, pool in ipairs { ty.max_pool2d, ty.avg_pool2d } do

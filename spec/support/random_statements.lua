@@ -150,7 +150,7 @@ add(
   $g:avg_pool2d(3, { stride = 1, padding = 1 }):reshape { R, C }
   $g:unsqueeze(3):conv3d(kernel:unsqueeze(3), nil, { padding = { 0, 1, 1 } }):reshape { R, C }
   $s:transpose():conv_transpose1d(square:unsqueeze(3), $v):transpose()
-  $g:unsqueeze(5):conv_transpose3d(kernel:unsqueeze(5), nil, {padding={1,1,0}}):reshape{R,C}
+  $g:unsqueeze(5):conv_transpose3d(kernel:unsqueeze(5), { padding = { 1, 1, 0 } }):reshape { R, C }
   $n:max_pool1d(3, { stride = 1, padding = 1 })
   $m:avg_pool1d(3, { stride = 1, padding = 1 })
   $n:reshape({ 1, 2, R, -1 }):max_pool3d(3, { stride = 1, padding = 1 }):reshape { R, C }
