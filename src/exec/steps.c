@@ -51,13 +51,15 @@ static void lend_variables(const ty_execution *run, const ty_step *step) {
   }
 }
 
-static bool is_only_holder(const ty_slot *root) {
-  const ty_buffer *buffer = root->storage == TY_BORROWED ? root->held : root->tensor.buffer;
-  return buffer && buffer->references == 1 && !buffer->finalize;
-}
-
-static void place_over(ty_slot *slot, const ty_tensor *old) {
-  ty_slot_place(slot, old->data, ty_buffer_retain(old->buffer));
+// The reference passes from the old slot, which its step still reads, to the new one.
+static bool take_buffer(ty_slot *slot, ty_slot *old) {
+  ty_buffer **reference = old->storage == TY_BORROWED ? &old->held : &old->tensor.buffer;
+  ty_buffer *buffer = *reference;
+  if (!buffer || buffer->references != 1 || buffer->finalize) return false;
+  ty_buffer_will_change(buffer);
+  ty_slot_place(slot, old->tensor.data, buffer);
+  *reference = NULL;
+  return true;
 }
 
 static ty_status place_appended(const ty_step *step) {
@@ -75,14 +77,10 @@ static ty_status place_results(const ty_binding *binding, const ty_step *step) {
     TY_TRY(ty_report(ty_claim_operand(step->kernel, call, &is_in_place), step->op, step->op));
   for (int i = 0; i < call->n_out; i++) {
     ty_slot *slot = ty_slot_of(call->out[i]);
-    if (is_in_place) {
-      place_over(slot, call->in[0]);
-    } else if (slot->overwrites && is_only_holder(slot->overwrites)) {
-      ty_buffer_will_change(slot->overwrites->tensor.buffer);
-      place_over(slot, &slot->overwrites->tensor);
-    } else if (slot->storage == TY_OWNED) {
+    if (is_in_place) ty_slot_place(slot, call->in[0]->data, ty_buffer_retain(call->in[0]->buffer));
+    else if (slot->storage == TY_OWNED &&
+             !(slot->overwrites && take_buffer(slot, slot->overwrites)))
       TY_TRY(ty_slot_allocate(binding, slot));
-    }
   }
   return TY_OK;
 }
@@ -148,7 +146,7 @@ static ty_status announce(ty_devices *devices, const ty_op *op) {
 
 ty_status ty_run_step(ty_binding *binding, const ty_execution *run, ty_step *step) {
   if (binding->uses_device) TY_TRY(announce(run->runtime->devices, step->op));
-  if (step->consumes && !run->checks_nan) lend_variables(run, step);
+  if (step->consumes && binding->consumes_variables && !run->checks_nan) lend_variables(run, step);
   if (!step->kernel) return run_late(binding, run, step);
   if (step->allocates) TY_TRY(place_results(binding, step));
   assert(ty_results_are_allocated(&step->call));

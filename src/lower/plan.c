@@ -59,7 +59,7 @@ static bool take_over_operand(const ty_step *step, size_t index, int result) {
 // In a loop, a new value takes the buffer of the one that it follows from.
 static void take_over_buffer(ty_step *step, size_t index, int result) {
   ty_slot *slot = ty_slot_of(step->call.out[result]);
-  if (!step->op->block->owner || ty_bytes(&slot->tensor.type) < TY_LEAST_OVERWRITTEN) return;
+  if (!step->op->block->owner) return;
   for (int i = 0; i < step->call.n_in && !slot->overwrites; i++) {
     ty_slot *old = ty_slot_of(step->call.in[i])->root;
     if (old->last != index || old->consumer || !ty_may_be_consumed(old) ||
