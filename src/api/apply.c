@@ -45,10 +45,14 @@ static ty_value *take(call *c, const char *what) {
 static ty_status take_operands(call *c, const ty_param *param, int end) {
   if (param->form == TY_REQUIRED && (c->used >= end || !c->operands[c->used]))
     return TY_INVALID("operand %d (%s) is missing or NULL", c->used + 1, param->name);
-  if (param->type == TY_PARAM_TENSORS)
+  if (param->type == TY_PARAM_TENSORS) {
     while (c->used < end) c->in[c->n_in++] = take(c, "an operand");
-  else if (c->used < end && c->operands[c->used]) c->in[c->n_in++] = take(c, "an operand");
-  else c->in[c->n_in++] = NULL, c->used += c->used < end;
+  } else if (c->used < end && c->operands[c->used]) {
+    c->in[c->n_in++] = take(c, "an operand");
+  } else {
+    c->in[c->n_in++] = NULL;
+    c->used += c->used < end;
+  }
   return TY_OK;
 }
 
@@ -116,7 +120,10 @@ tycho_value *tycho_apply(tycho_builder *builder, const char *op, const char *opt
   ty_value *first = apply(builder, def, options, operands, n_operands);
   ty_blame(b->status, def->name);
   tycho_value *value = ty_api_built(builder, first, def->name);
-  if (value && ty_was_given(b, first)) value->results = b->given, value->n_results = b->n_given;
+  if (value && ty_was_given(b, first)) {
+    value->results = b->given;
+    value->n_results = b->n_given;
+  }
   return value;
 }
 

@@ -21,7 +21,10 @@ static ty_status open_builder(tycho_context *context, tycho_builder **builder) {
   TY_TRY(ty_api_core(context, &core));
   own_builder *own = ty_alloc(sizeof *own);
   ty_status status = own ? ty_recording_open(&own->recording) : ty_out_of_memory();
-  if (status) return ty_free(own), status;
+  if (status) {
+    ty_free(own);
+    return status;
+  }
   ty_builder_begin(&own->core, core, &own->recording);
   own->builder = (tycho_builder){&own->core, context};
   context->references++;
@@ -146,9 +149,14 @@ tycho_type tycho_value_type(const tycho_value *value) {
 static ty_value **read_list(tycho_builder *builder, tycho_value *const *values, size_t count,
                             const char *what, bool by_first) {
   ty_builder *b = builder->core;
-  if (count > INT_MAX / sizeof(ty_value))
-    return TY_REFUSE(b, "%zu values are too many", count), NULL;
-  if (count && !values) return TY_REFUSE(b, "the array of values is NULL"), NULL;
+  if (count > INT_MAX / sizeof(ty_value)) {
+    TY_REFUSE(b, "%zu values are too many", count);
+    return NULL;
+  }
+  if (count && !values) {
+    TY_REFUSE(b, "the array of values is NULL");
+    return NULL;
+  }
   ty_value **list = ty_builder_alloc(b, (count + 1) * sizeof(ty_value *));
   for (size_t i = 0; i < count && !b->status; i++) {
     list[i] = ty_lift(b, ty_firm(b, ty_api_operand(builder, values[i], what)));

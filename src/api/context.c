@@ -34,7 +34,10 @@ static ty_status open_context(tycho_context **context) {
   TY_API_NEED(context);
   TY_TRY(ty_api_attach(NULL, context));
   ty_status status = ty_context_open((*context)->core = &(*context)->own);
-  if (status) ty_api_release_context(*context), *context = NULL;
+  if (status) {
+    ty_api_release_context(*context);
+    *context = NULL;
+  }
   return status;
 }
 
@@ -86,7 +89,10 @@ tycho_error *ty_api_error(ty_status status) {
   const char *report = text.failed ? NULL : ty_error_keep(status, ty_text_string(&text));
   ty_text_free(&text);
   tycho_error *error = report ? TY_NEW(&status->arena, tycho_error, 1) : NULL;
-  if (!error) return ty_error_free(status), &no_memory;
+  if (!error) {
+    ty_error_free(status);
+    return &no_memory;
+  }
   *error = (tycho_error){status, report};
   return error;
 }

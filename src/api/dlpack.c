@@ -87,7 +87,10 @@ static ty_status from_dlpack(tycho_context *context, managed_tensor *managed,
   TY_API_NEED(managed);
   if (!(*tensor = ty_alloc(sizeof **tensor))) return ty_out_of_memory();
   ty_status status = import(&core->runtime, managed, &(*tensor)->tensor);
-  if (status) ty_free(*tensor), *tensor = NULL;
+  if (status) {
+    ty_free(*tensor);
+    *tensor = NULL;
+  }
   return status;
 }
 

@@ -48,8 +48,10 @@ ty_status ty_plugin_engines_check(const tycho_plugin *plugin) {
 }
 
 void ty_plugin_engines_add(const tycho_plugin *plugin) {
-  for (const tycho_engine *engine = plugin->engines; engine && engine->name; engine++)
-    engines[n_engines] = engine, n_engines++;
+  for (const tycho_engine *engine = plugin->engines; engine && engine->name; engine++) {
+    engines[n_engines] = engine;
+    n_engines++;
+  }
 }
 
 // Of the command, the module or the library, whichever this code is part of.

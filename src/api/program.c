@@ -13,9 +13,13 @@ ty_status ty_api_program(tycho_context *context, ty_program *core, tycho_program
   context->references++;
   if (made->next) made->next->link = &made->next;
   context->programs = made;
-  for (const ty_op *op = core->body.first; op; op = op->next)
-    if (ty_op_is(op, TY_OP_input) && !TY_VEC_PUSH(&made->inputs, op->out[0]))
-      return tycho_program_free(made), *program = NULL, ty_out_of_memory();
+  for (const ty_op *op = core->body.first; op; op = op->next) {
+    if (ty_op_is(op, TY_OP_input) && !TY_VEC_PUSH(&made->inputs, op->out[0])) {
+      tycho_program_free(made);
+      *program = NULL;
+      return ty_out_of_memory();
+    }
+  }
   return TY_OK;
 }
 

@@ -36,8 +36,12 @@ ty_status ty_api_tensor(const ty_runtime *runtime, const ty_tensor *from, tycho_
                    TY_SHOW(&from->type));
   if (!(*tensor = ty_alloc(sizeof **tensor))) return ty_out_of_memory();
   ty_status status = ty_move(runtime, from, TY_CPU, &(*tensor)->tensor);
-  if (status) ty_free(*tensor), *tensor = NULL;
-  else (*tensor)->tensor.type.holds = 0;
+  if (status) {
+    ty_free(*tensor);
+    *tensor = NULL;
+  } else {
+    (*tensor)->tensor.type.holds = 0;
+  }
   return status;
 }
 
@@ -74,7 +78,10 @@ static ty_status begin(tycho_context *context, const tycho_type *given, const vo
 }
 
 static tycho_error *end(const char *function, ty_status status, tycho_tensor **tensor) {
-  if (status && tensor) tycho_tensor_free(*tensor), *tensor = NULL;
+  if (status && tensor) {
+    tycho_tensor_free(*tensor);
+    *tensor = NULL;
+  }
   return ty_api_error_in(function, status);
 }
 

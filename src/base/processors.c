@@ -80,7 +80,8 @@ static const char *below(const char *top, const char *path) {
 static const char *place_in_mount(char *line, const group *own, const char **point) {
   char *fields[5], *rest = strstr(line, " - ");
   if (!rest) return NULL;
-  *rest = '\0', rest += 3;
+  *rest = '\0';
+  rest += 3;
   if (strcmp(strsep(&rest, " "), own->version == 1 ? "cgroup" : "cgroup2") != 0) return NULL;
   strsep(&rest, " ");
   if (own->version == 1 && !lists_cpu(rest)) return NULL;

@@ -56,14 +56,20 @@ int main(int argc, char **argv) {
   command c = {argc, argv};
   ty_cli_allocator allocator = {0};
   lua_State *L = lua_newstate(ty_cli_allocate, &allocator);
-  if (!L) return fputs("tycho: not enough memory\n", stderr), 1;
+  if (!L) {
+    fputs("tycho: not enough memory\n", stderr);
+    return 1;
+  }
   bool warns = false;
   lua_setwarnf(L, warn, &warns);
   lua_pushcfunction(L, describe_error);
   lua_pushcfunction(L, run);
   lua_pushlightuserdata(L, &c);
   bool failed = lua_pcall(L, 1, 1, 1) != LUA_OK;
-  if (failed) fflush(stdout), fprintf(stderr, "%s\n", lua_tostring(L, -1));
+  if (failed) {
+    fflush(stdout);
+    fprintf(stderr, "%s\n", lua_tostring(L, -1));
+  }
   int status = failed ? 1 : (int)lua_tointeger(L, -1);
   lua_close(L);
   ty_cli_allocator_free(&allocator);

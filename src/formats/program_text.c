@@ -30,7 +30,8 @@ static ty_status find_kernel(void *user, ty_op *op, const char *backend) {
   if (!backend) return TY_OK;
   ty_place place = ty_type_of(op->out[0])->place;
   if (place && op->n_in && strcmp(backend, ty_place_name(place)) == 0) {
-    op->block->program->has_place = true, op->block->program->place = place;
+    op->block->program->has_place = true;
+    op->block->program->place = place;
     return ty_give_kernel(op);
   }
   const ty_type *first = op->n_in ? ty_type_of(op->in[0]) : NULL;

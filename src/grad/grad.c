@@ -203,11 +203,14 @@ static void sweep_if(const sweep *s, ty_op *op, const value_list *captures, valu
 static ty_value *count_turns(ty_builder *b, ty_op *loop) {
   ty_recording at = *b->recording;
   ty_block *body = loop->blocks[1];
-  b->recording->block = loop->block, b->recording->before = loop;
+  b->recording->block = loop->block;
+  b->recording->before = loop;
   int index = ty_add_carried(b, loop, ty_lift(b, ty_firm(b, INT(0))));
-  b->recording->block = body, b->recording->before = body->last;
+  b->recording->block = body;
+  b->recording->before = body->last;
   ty_value *next = index < 0 ? NULL : ADD(body->args[index], INT(1));
-  b->recording->block = at.block, b->recording->before = at.before;
+  b->recording->block = at.block;
+  b->recording->before = at.before;
   if (next) ty_op_set_operand(body->last, index, next);
   return next ? loop->out[index] : NULL;
 }

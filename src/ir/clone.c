@@ -49,7 +49,8 @@ static ty_status clone_into(cloner *c, ty_program *program) {
     return ty_out_of_memory();
   copy->source = ty_program_retain(program);
   copy->backend = program->backend;
-  copy->has_place = program->has_place, copy->place = program->place;
+  copy->has_place = program->has_place;
+  copy->place = program->place;
   copy->without = program->without;
   copy->takes_any_kind = program->takes_any_kind;
   copy->ops.count = program->ops.count;
@@ -77,8 +78,10 @@ void ty_program_link_derived(ty_program *program) {
   for (ty_op *op = program->body.first; op; op = ty_op_following(op)) op->next_derived = NULL;
   for (ty_op *op = program->body.first; op; op = ty_op_following(op)) {
     ty_op *served = ty_program_op(program, op->origin.op_id);
-    if (served && served != op && served->origin.op_id == served->id)
-      op->next_derived = served->next_derived, served->next_derived = op;
+    if (served && served != op && served->origin.op_id == served->id) {
+      op->next_derived = served->next_derived;
+      served->next_derived = op;
+    }
   }
 }
 

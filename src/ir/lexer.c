@@ -122,9 +122,18 @@ bool ty_span_integer(ty_word span, int64_t *integer) {
 
 // strtod wants the locale's decimal mark, so it is given none: 1.25e3 becomes 125e1.
 bool ty_span_float(ty_word span, double *number) {
-  if (ty_span_is(span, "nan")) return *number = NAN, true;
-  if (ty_span_is(span, "inf")) return *number = INFINITY, true;
-  if (ty_span_is(span, "-inf")) return *number = -INFINITY, true;
+  if (ty_span_is(span, "nan")) {
+    *number = NAN;
+    return true;
+  }
+  if (ty_span_is(span, "inf")) {
+    *number = INFINITY;
+    return true;
+  }
+  if (ty_span_is(span, "-inf")) {
+    *number = -INFINITY;
+    return true;
+  }
   if (!span.length || span.length > LONGEST_NUMBER) return false;
   char plain[LONGEST_NUMBER + 32] = "-";
   size_t sign = *span.at == '-', length = sign, i = sign;

@@ -37,7 +37,10 @@ ty_status ty_error_locate(ty_status error, const ty_op *op) {
   const ty_origin *origin = &op->origin;
   ty_text text = {0};
   const char *name = ty_built_write(&text, op->block->program, origin->op_id);
-  if (!name) name = op->def->name, ty_op_write(&text, op);
+  if (!name) {
+    name = op->def->name;
+    ty_op_write(&text, op);
+  }
   ty_blame(error, origin->call ? origin->call : name);
   error->op = ty_error_keep(error, name);
   error->placed = true;
@@ -69,7 +72,10 @@ static bool parse_frame(ty_program *program, const char *text, ty_frame *frame) 
   long line = digits < end && digits > text && digits[-1] == ':' && *digits != '0'
                   ? strtol(digits, NULL, 10)
                   : 0;
-  if (line > 0 && line <= INT_MAX) frame->line = (int)line, end = digits - 1;
+  if (line > 0 && line <= INT_MAX) {
+    frame->line = (int)line;
+    end = digits - 1;
+  }
   return (frame->file = ty_intern_string(program, text, end - text));
 }
 

@@ -126,7 +126,10 @@ static ty_status parse_one_attr(ty_parser *p, op_line *l, ty_word key) {
                        (int)TY_MIN(key.length, 40), key.at);
   if (l->given >> index & 1) return TY_BAD_TEXT(p, key.at, "%s is given twice", param->name);
   l->given |= 1U << index;
-  if (param->type == TY_PARAM_DATA) return l->data = p->lex, ty_skip_data(p);
+  if (param->type == TY_PARAM_DATA) {
+    l->data = p->lex;
+    return ty_skip_data(p);
+  }
   if (param->type != TY_PARAM_VARIABLE) return ty_parse_attr(p, param, &l->attrs[index]);
   return p->lex.kind == TY_TOKEN_VARIABLE ? ty_parse_name(p, &l->variable)
                                           : ty_unexpected(p, "a variable, such as @w");
@@ -159,8 +162,10 @@ static ty_status find_variable(ty_parser *p, const op_line *l, ty_attr *attr) {
   bool is_read = l->def->id == TY_OP_variable;
   const char *name = l->variable;
   const ty_op *old = l->in.count && l->def->id == TY_OP_assign ? l->in.items[0]->def : NULL;
-  if (!name && (ty_op_is(old, TY_OP_variable) || ty_op_is(old, TY_OP_assign)))
-    return *attr = TY_ATTR(old, variable, variable), TY_OK;
+  if (!name && (ty_op_is(old, TY_OP_variable) || ty_op_is(old, TY_OP_assign))) {
+    *attr = TY_ATTR(old, variable, variable);
+    return TY_OK;
+  }
   if (!name && is_read) {
     const char *own = l->labels.items[0] + 1;
     TY_NEED(name = ty_intern_string(p->scratch, own, strlen(own)));

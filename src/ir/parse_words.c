@@ -9,8 +9,12 @@ ty_status ty_error_in_text(ty_status error, const char *name, const char *text, 
   char source[SHOWN_LINE + 1] = "";
   ty_frame frame = {.file = name, .line = 1, .source = source};
   const char *start = text;
-  for (const char *c = text; c < at; c++)
-    if (*c == '\n') frame.line++, start = c + 1;
+  for (const char *c = text; c < at; c++) {
+    if (*c == '\n') {
+      frame.line++;
+      start = c + 1;
+    }
+  }
   for (size_t i = 0; i < SHOWN_LINE && start + i < text + length && start[i] != '\n'; i++)
     source[i] = (char)((unsigned char)start[i] < ' ' ? ' ' : start[i]);
   // The verifier takes a fault for Tycho's own.

@@ -12,8 +12,10 @@ enum { TYPE_WORDS = sizeof(ty_type) / sizeof(uint64_t) };
 static bool begin(ty_words *key, uint64_t site, ty_statement_kind kind, uint64_t def,
                   size_t count) {
   if (!TY_VEC_RESERVE(key, BODY + 2 * count)) return false;
-  key->items[SITE] = site, key->items[KIND] = kind;
-  key->items[DEF] = def, key->items[COUNT] = count;
+  key->items[SITE] = site;
+  key->items[KIND] = kind;
+  key->items[DEF] = def;
+  key->items[COUNT] = count;
   key->count = BODY;
   return true;
 }
@@ -57,7 +59,10 @@ bool ty_key_add_attrs(ty_words *key, const ty_args *args) {
 
 static ty_attr read_attr(const uint64_t **at, ty_param_type type) {
   size_t size;
-  if (type == TY_PARAM_VARIABLE) return *at += 2, (ty_attr){.i = (int64_t)(*at)[-2]};
+  if (type == TY_PARAM_VARIABLE) {
+    *at += 2;
+    return (ty_attr){.i = (int64_t)(*at)[-2]};
+  }
   if (type != TY_PARAM_STRING && !ty_is_list(type)) return (ty_attr){.i = (int64_t) * (*at)++};
   const void *data = take_bytes(at, &size);
   return type == TY_PARAM_STRING ? (ty_attr){.string = size ? data : NULL}
@@ -81,12 +86,17 @@ bool ty_key_write_call(ty_words *key, uint64_t site, ty_statement_kind kind, con
   for (int i = 0; i < args->n_in; i++) {
     const ty_value *x = args->in[i];
     uint64_t tag = !x ? ABSENT : x->weak ? WEAK : x->tensor.data ? SCALAR : VALUE, payload = 0;
-    if (tag == VALUE && x->id == TY_TRACED_VARIABLE)
-      tag = VARIABLE, payload = ty_key(x->number.pointer);
-    else if (tag == VALUE) payload = x->id;
-    else if (tag == WEAK && number && takes_any_number(args, i) && is_exact_as_double(x))
-      tag = LOOSE, *number = x;
-    else if (x) memcpy(&payload, x->tensor.data, ty_dtype_size(ty_dtype_of(x)));
+    if (tag == VALUE && x->id == TY_TRACED_VARIABLE) {
+      tag = VARIABLE;
+      payload = ty_key(x->number.pointer);
+    } else if (tag == VALUE) {
+      payload = x->id;
+    } else if (tag == WEAK && number && takes_any_number(args, i) && is_exact_as_double(x)) {
+      tag = LOOSE;
+      *number = x;
+    } else if (x) {
+      memcpy(&payload, x->tensor.data, ty_dtype_size(ty_dtype_of(x)));
+    }
     key->items[key->count++] = tag | (x && tag != LOOSE ? form_of(ty_type_of(x)) << TAG_BITS : 0);
     key->items[key->count++] = payload;
   }
@@ -101,7 +111,10 @@ static ty_value *read_operand(const uint64_t *at, ty_builder *b, const ty_path *
   if (tag == VALUE) return path->values.items[at[1]];
   if (tag == VARIABLE) return ty_read_variable(b, pointer_of(at[1]));
   ty_value *scalar = INT((int64_t)at[1]);
-  if (scalar) scalar->tensor.type.dtype = at[0] >> TAG_BITS, scalar->weak = tag == WEAK;
+  if (scalar) {
+    scalar->tensor.type.dtype = at[0] >> TAG_BITS;
+    scalar->weak = tag == WEAK;
+  }
   return scalar;
 }
 
@@ -124,8 +137,12 @@ ty_args ty_key_read_call(const uint64_t *key, ty_builder *b, const ty_path *path
 static bool add_type(ty_words *key, const ty_type *type) {
   ty_type plain;
   memset(&plain, 0, sizeof plain);
-  plain.kind = type->kind, plain.dtype = type->dtype, plain.rank = type->rank;
-  plain.depth = type->depth, plain.element = type->element, plain.place = type->place;
+  plain.kind = type->kind;
+  plain.dtype = type->dtype;
+  plain.rank = type->rank;
+  plain.depth = type->depth;
+  plain.element = type->element;
+  plain.place = type->place;
   for (int i = 0; i < type->rank; i++) plain.shape[i] = TY_MAX(type->shape[i], TY_UNKNOWN);
   if (!TY_VEC_RESERVE(key, key->count + TYPE_WORDS)) return false;
   memcpy(key->items + key->count, &plain, sizeof plain);

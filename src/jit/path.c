@@ -113,11 +113,14 @@ static ty_status build(ty_trace *trace, ty_path *path, ty_statement model) {
   b.origin = s->origin;
   path->is_spoilt = true;
   trace->building = path;
-  if (ty_key_kind(key) == TY_BREAK) recording->stale_below = recording->program->n_values;
-  else if (ty_key_kind(key) != TY_INPUT) build_call(&b, trace, path, s);
-  else
-    s->n_results = 1,
+  if (ty_key_kind(key) == TY_BREAK) {
+    recording->stale_below = recording->program->n_values;
+  } else if (ty_key_kind(key) != TY_INPUT) {
+    build_call(&b, trace, path, s);
+  } else {
+    s->n_results = 1;
     keep_results(&b, path, s, &(ty_value *){build_input(&b, ty_key_read_input(key))});
+  }
   trace->building = NULL;
   TY_TRY(ty_builder_finish(&b));
   TY_TRY(note_new_ops(path, s, first));
@@ -185,8 +188,10 @@ static ty_status find_or_build(ty_trace *trace, const char *call) {
   uint64_t prefix = prefix_of(trace->path, trace->at);
   for (size_t i = 0; i < trace->jit->paths.count; i++) {
     ty_path *other = trace->jit->paths.items[i];
-    if (goes_on_with(other, trace->at, &trace->key) && prefix_of(other, trace->at) == prefix)
-      return change_path(trace, other), TY_OK;
+    if (goes_on_with(other, trace->at, &trace->key) && prefix_of(other, trace->at) == prefix) {
+      change_path(trace, other);
+      return TY_OK;
+    }
   }
   if (!trace->path || trace->path->is_spoilt || trace->path->statements.count > trace->at)
     TY_TRY(branch_off(trace));

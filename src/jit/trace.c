@@ -205,7 +205,10 @@ ty_lineage *ty_trace_lineage(const ty_trace *trace, int index) {
 
 static ty_value *stand_in(ty_builder *b, const ty_path *path, int32_t id) {
   ty_value *value = id == TY_NO_VALUE ? NULL : ty_builder_alloc(b, sizeof *value);
-  if (value) value->tensor.type = *ty_type_of(path->values.items[id]), value->id = id;
+  if (value) {
+    value->tensor.type = *ty_type_of(path->values.items[id]);
+    value->id = id;
+  }
   return value;
 }
 
@@ -334,9 +337,16 @@ static void take_or_retry(ty_builder *b, const ty_args *args, ty_value **in, boo
   ty_args ready = {args->def, in, args->n_in, args->attrs};
   ty_status status = take_call(trace, b->origin.call, &ready, is_primitive, statement);
   bool may_retry = status && !trace->depth && !(args->def->traits & TY_PRIVATE), is_closer = false;
-  for (int i = 0; may_retry && i < args->n_in && !b->status; i++)
-    if (has_open_size(trace, in[i])) in[i] = close_sizes(b, trace, in[i]), is_closer = true;
-  if (is_closer) ty_error_free(status), status = TY_OK;
+  for (int i = 0; may_retry && i < args->n_in && !b->status; i++) {
+    if (has_open_size(trace, in[i])) {
+      in[i] = close_sizes(b, trace, in[i]);
+      is_closer = true;
+    }
+  }
+  if (is_closer) {
+    ty_error_free(status);
+    status = TY_OK;
+  }
   if (is_closer && !b->status)
     status = take_call(trace, b->origin.call, &ready, is_primitive, statement);
   if (status) ty_builder_fail(b, status);
@@ -356,7 +366,10 @@ static ty_value *give_results(ty_builder *b, const ty_path *path, const ty_state
   for (int i = 0; results && i < statement->n_results; i++)
     results[i] = stand_in(b, path, statement->results[i]);
   if (!results || b->status) return NULL;
-  if (statement->is_list) b->given = results, b->n_given = statement->n_results;
+  if (statement->is_list) {
+    b->given = results;
+    b->n_given = statement->n_results;
+  }
   return statement->n_results ? results[0] : NULL;
 }
 

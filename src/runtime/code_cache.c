@@ -39,11 +39,17 @@ static bool keeps_entries(const char *path) {
 // Another user must not be able to write the folder, or to put another in its place.
 void ty_code_cache_open(ty_code_cache *cache) {
   const char *base = getenv("XDG_CACHE_HOME"), *rest = "";
-  if (!base || *base != '/') base = getenv("HOME"), rest = "/.cache";
+  if (!base || *base != '/') {
+    base = getenv("HOME");
+    rest = "/.cache";
+  }
   char *folder = cache->folder;
   int length = base && *base == '/' ? snprintf(folder, TY_CACHE_FOLDER, "%s%s", base, rest) : 0;
   bool is_safe = length > 0 && length < TY_CACHE_FOLDER - 32;
-  if (is_safe) mkdir(folder, S_IRWXU), is_safe = keeps_entries(folder);
+  if (is_safe) {
+    mkdir(folder, S_IRWXU);
+    is_safe = keeps_entries(folder);
+  }
   for (int i = 0; i < 2 && is_safe; i++) {
     length += snprintf(folder + length, TY_CACHE_FOLDER - length, i ? "/kernels" : "/tycho");
     is_safe = make_private_folder(folder);

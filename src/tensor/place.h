@@ -20,8 +20,11 @@ static inline const char *ty_place_name(ty_place place) {
 
 // From the first `length` bytes of `name`. False if they name no place.
 static inline bool ty_place_parse(const char *name, size_t length, ty_place *place) {
-  for (int each = 0; each < TY_PLACE_COUNT; each++)
-    if (strlen(ty_place_name(each)) == length && memcmp(ty_place_name(each), name, length) == 0)
-      return *place = each, true;
+  for (int each = 0; each < TY_PLACE_COUNT; each++) {
+    if (strlen(ty_place_name(each)) == length && memcmp(ty_place_name(each), name, length) == 0) {
+      *place = each;
+      return true;
+    }
+  }
   return false;
 }

@@ -23,7 +23,10 @@ ty_type ty_array_type(const ty_type *element) {
 
 ty_type ty_element_type(const ty_type *array) {
   ty_type element = *array;
-  if (--element.depth == 0) element.kind = element.element, element.element = TY_DENSE;
+  if (--element.depth == 0) {
+    element.kind = element.element;
+    element.element = TY_DENSE;
+  }
   return element;
 }
 

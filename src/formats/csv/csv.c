@@ -91,8 +91,14 @@ static ty_status measure(reader *r) {
     if (!cells || is_total) break;
     if (!empty_row) empty_row = r->row.empty_above;
     quotes_empty_cells |= cells == 1 && ty_csv_is_empty(r->row.cells.items[0]);
-    if (!width) width = cells, first_row = r->row.number;
-    if (cells < fewest) fewest = cells, shortest_row = r->row.number;
+    if (!width) {
+      width = cells;
+      first_row = r->row.number;
+    }
+    if (cells < fewest) {
+      fewest = cells;
+      shortest_row = r->row.number;
+    }
     widen(r, &r->row);
     if (r->right > width) return ragged(r->row.number, cells, first_row, width);
     if (fewest < r->right) return ragged(shortest_row, fewest, first_row, width);
@@ -165,7 +171,10 @@ static ty_status survey_cell(const reader *r, column *c) {
     return ty_hint(TY_INVALID("%s is text, not a number", ty_csv_show(cell).text),
                    "choose the columns of numbers with the option columns, or correct the row; "
                    "dtype = \"string\" reads text");
-  if (kind & TY_CSV_UNSURE && !c->unsure_row) c->unsure = cell, c->unsure_row = r->row.number;
+  if (kind & TY_CSV_UNSURE && !c->unsure_row) {
+    c->unsure = cell;
+    c->unsure_row = r->row.number;
+  }
   if (kind == TY_CSV_POINT || kind == TY_CSV_COMMA) c->marks |= kind;
   if (c->marks != TY_CSV_NUMBER || r->options->decimal) return TY_OK;
   return ty_hint(TY_INVALID("%s has a decimal %s, unlike a number above it", ty_csv_show(cell).text,

@@ -58,7 +58,10 @@ static sketch sketch_row(const ty_csv_row *row, ty_csv_cursor start) {
   for (size_t i = 0; i < s.cells; i++) {
     if (ty_csv_is_empty(row->cells.items[i])) continue;
     int kind = ty_csv_classify(row->cells.items[i]);
-    if (!s.filled++) s.opens_with_text = !kind, s.left = i;
+    if (!s.filled++) {
+      s.opens_with_text = !kind;
+      s.left = i;
+    }
     s.texts += !kind;
     s.numbers += (kind & TY_CSV_NUMBER) != 0;
   }
@@ -99,7 +102,8 @@ static ty_status guess_delimiter(ty_csv_cursor at, ty_csv_row *row, sample *s, c
     TY_TRY(try_sample(at, row, s));
     if (s->numbers > numbers || (!numbers && s->splits > splits && *candidate != ' ')) {
       *best = *candidate;
-      numbers = s->numbers, splits = s->splits;
+      numbers = s->numbers;
+      splits = s->splits;
     }
   }
   return TY_OK;
@@ -124,7 +128,10 @@ static ty_status guess_delimiter_of_texts(ty_csv_cursor at, ty_csv_row *row, sam
   for (const char *candidate = "\t;|,"; *candidate; candidate++) {
     at.delimiter = *candidate;
     TY_TRY(try_sample(at, row, s));
-    if (regular_rows(s) > most) *best = *candidate, most = regular_rows(s);
+    if (regular_rows(s) > most) {
+      *best = *candidate;
+      most = regular_rows(s);
+    }
   }
   return TY_OK;
 }
@@ -230,7 +237,10 @@ static ty_status check_not_one_column(const sample *s, size_t first, ty_csv_row 
   for (size_t i = first; i < s->count; i++) {
     TY_TRY(ty_csv_next_row(&at, row));
     if (!row->cells.count || !ty_csv_classify(row->cells.items[0])) return TY_OK;
-    if (!number && s->rows[i].cells == 2) number = row->number, example = row->cells.items[0];
+    if (!number && s->rows[i].cells == 2) {
+      number = row->number;
+      example = row->cells.items[0];
+    }
   }
   if (!number) return TY_OK;
   return ty_hint(TY_INVALID("row %zu, column 1: %s may be one number or two", number,

@@ -53,7 +53,8 @@ static void strip_decoration(ty_csv_cell *cell, number *n) {
   strip(cell, false, spaces);
   strip(cell, true, spaces);
   if (cell->end - cell->start > 2 && *cell->start == '(' && cell->end[-1] == ')') {
-    cell->start++, cell->end--;
+    cell->start++;
+    cell->end--;
     n->negative = true;
   } else if (!strip(cell, false, WORDS("+"))) {
     n->negative = strip(cell, false, minuses) || strip(cell, true, minuses);

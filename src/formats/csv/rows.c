@@ -94,7 +94,8 @@ static bool read_cell(ty_csv_cursor *at, ty_csv_cell *cell) {
   trim(cell);
   // Text after the closing quote makes the quotes a part of the cell.
   if ((cell->quoted = cell->quoted && cell->end == rest)) {
-    cell->start++, cell->end--;
+    cell->start++;
+    cell->end--;
     trim(cell);
   }
   return true;
@@ -144,7 +145,10 @@ ty_status ty_csv_next_row(ty_csv_cursor *at, ty_csv_row *row) {
 static int lower(char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; }
 
 bool ty_csv_is(ty_csv_cell cell, const char *text) {
-  while (cell.start < cell.end && *text && lower(*cell.start) == lower(*text)) cell.start++, text++;
+  while (cell.start < cell.end && *text && lower(*cell.start) == lower(*text)) {
+    cell.start++;
+    text++;
+  }
   return cell.start == cell.end && !*text;
 }
 

@@ -32,8 +32,12 @@ static bool skip_string(reader *r, bool *plain) {
   const unsigned char *c = (const unsigned char *)r->at;
   for (*plain = true; *c != '"'; c++) {
     if (*c < ' ') return false;
-    if (*c >= 0xC2 && *c < 0xE0 && (c[1] & 0xC0) == 0x80) c++;
-    else if (*c >= 0x80 || *c == '\\') *plain = false, c += *c == '\\' && c[1];
+    if (*c >= 0xC2 && *c < 0xE0 && (c[1] & 0xC0) == 0x80) {
+      c++;
+    } else if (*c >= 0x80 || *c == '\\') {
+      *plain = false;
+      c += *c == '\\' && c[1];
+    }
   }
   r->at = (const char *)c + 1;
   return true;

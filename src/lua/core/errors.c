@@ -32,7 +32,10 @@ static int new_holder(lua_State *L) {
 
 static holder *hold(lua_State *L, ty_status status) {
   lua_pushcfunction(L, new_holder);
-  if (lua_pcall(L, 0, 1, 0) != LUA_OK) ty_error_free(status), lua_error(L);
+  if (lua_pcall(L, 0, 1, 0) != LUA_OK) {
+    ty_error_free(status);
+    lua_error(L);
+  }
   holder *held = lua_touserdata(L, -1);
   held->status = status;
   return held;
@@ -107,8 +110,12 @@ _Noreturn void ty_lua_raise(lua_State *L, ty_status status) {
   if ((held->sites.program = ty_program_new())) here = ty_lua_capture(L, &held->sites);
   if (is_partial && error->placed && held->sites.program)
     ty_lua_add_callers(L, error, &held->sites);
-  if (error->placed) error->run_from = here.stack;
-  else error->frames = here.stack, error->layer = here.layer;
+  if (error->placed) {
+    error->run_from = here.stack;
+  } else {
+    error->frames = here.stack;
+    error->layer = here.layer;
+  }
   const ty_lua_turns *turns = state->turns;
   while (turns && turns->owner != L) turns = turns->outer;
   if (turns && !error->iteration) error->iteration = turns->count;

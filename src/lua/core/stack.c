@@ -176,7 +176,10 @@ static int stack_depth(lua_State *L, int guess) {
   lua_Debug level;
   int low = 0, high = guess + 1;
   if (lua_getstack(L, guess, &level)) low = guess;
-  while (lua_getstack(L, high, &level)) low = high, high *= 2;
+  while (lua_getstack(L, high, &level)) {
+    low = high;
+    high *= 2;
+  }
   while (high - low > 1)
     *(lua_getstack(L, (low + high) / 2, &level) ? &low : &high) = (low + high) / 2;
   return low;
@@ -215,7 +218,8 @@ static void add_frames(lua_State *L, lua_State *thread, int depth, capture *c) {
     if (level.i_ci == sites->anchor) {
       sites->outer = (ty_origin){c->stack, layer_at(L, sites->program, c->top)};
       sites->has_met_anchor = true;
-      c->stack = NULL, c->has_module = false;
+      c->stack = NULL;
+      c->has_module = false;
     }
     const ty_frame *frame = NULL;
     if (!native) {
@@ -226,7 +230,10 @@ static void add_frames(lua_State *L, lua_State *thread, int depth, capture *c) {
       frame = (*latest)->frame;
     }
     c->from = frame ? USER_CODE : native == call_module ? MODULE_CALL : OWN_CODE;
-    if (frame) c->stack = frame, unreported = 0;
+    if (frame) {
+      c->stack = frame;
+      unreported = 0;
+    }
   }
   lua_settop(L, c->top);
 }

@@ -73,7 +73,10 @@ static const ty_embedded_module *find_module(const char *name) {
 static int require_module(lua_State *L) {
   enum { NAME = 1, LOADED };
   const char *name = luaL_checkstring(L, NAME);
-  if (strcmp(name, CORE) == 0) return ty_lua_push_slot(L, TY_LUA_MODULE), 1;
+  if (strcmp(name, CORE) == 0) {
+    ty_lua_push_slot(L, TY_LUA_MODULE);
+    return 1;
+  }
   const ty_embedded_module *module = find_module(name);
   if (!module) ty_lua_raise(L, ty_fail(TY_NOT_FOUND, "Tycho has no module '%s'", name));
   lua_settop(L, NAME);

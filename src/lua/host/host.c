@@ -216,10 +216,15 @@ static int take_program(lua_State *L) {
   ty_program_release(copy);
   if (!status && results && !((*program)->results = ty_strdup(results))) {
     tycho_program_free(*program);
-    *program = NULL, status = ty_out_of_memory();
+    *program = NULL;
+    status = ty_out_of_memory();
   }
-  if (*program) (*program)->release = unpin, (*program)->user = pin;
-  else luaL_unref(L, LUA_REGISTRYINDEX, pin);
+  if (*program) {
+    (*program)->release = unpin;
+    (*program)->user = pin;
+  } else {
+    luaL_unref(L, LUA_REGISTRYINDEX, pin);
+  }
   return fail(L, status);
 }
 

@@ -75,16 +75,26 @@ static void follow(lua_State *L, lua_State *running) {
 // Lua cannot say which coroutine is running, so a watch resumes them itself. This takes the top
 // `count` values, and gives the number of results, or -1 with an error on top of the stack.
 static int resume(lua_State *L, lua_State *thread, int count) {
-  if (!lua_checkstack(thread, count)) return lua_pushliteral(L, "too many arguments to resume"), -1;
+  if (!lua_checkstack(thread, count)) {
+    lua_pushliteral(L, "too many arguments to resume");
+    return -1;
+  }
   lua_xmove(L, thread, count);
   lua_State *outer = watcher.running;
   follow(L, thread);
   int status = lua_resume(thread, L, count, &count);
   follow(L, outer);
-  if (status != LUA_OK && status != LUA_YIELD) return lua_xmove(thread, L, 1), -1;
-  if (lua_checkstack(L, count + 1)) return lua_xmove(thread, L, count), count;
+  if (status != LUA_OK && status != LUA_YIELD) {
+    lua_xmove(thread, L, 1);
+    return -1;
+  }
+  if (lua_checkstack(L, count + 1)) {
+    lua_xmove(thread, L, count);
+    return count;
+  }
   lua_pop(thread, count);
-  return lua_pushliteral(L, "too many results to resume"), -1;
+  lua_pushliteral(L, "too many results to resume");
+  return -1;
 }
 
 static int l_resume(lua_State *L) {
@@ -169,7 +179,8 @@ static int l_watch_interrupts(lua_State *L) {
   if (!atomic_compare_exchange_strong(&watcher.state, &before->state, state) &&
       before->state != state)
     ty_lua_raise(L, ty_fail(TY_PRECONDITION_NOT_MET, "another Lua state has the REPL open"));
-  before->running = watcher.running, before->armed = watcher.armed;
+  before->running = watcher.running;
+  before->armed = watcher.armed;
   watcher.running = L;
   arm(L, for_script);
   // Without SA_RESTART a read that is waiting returns. A job in the background ignores the signal.

@@ -88,7 +88,10 @@ static void add_unknown(lua_State *L, const ProtobufCMessageUnknownField *field)
   if (field->wire_type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED) return;
   size_t prefix = 0;
   while (field->data[prefix++] & 0x80) continue;
-  if (lua_rawgeti(L, -1, field->tag) == LUA_TNIL) lua_pop(L, 1), lua_newtable(L);
+  if (lua_rawgeti(L, -1, field->tag) == LUA_TNIL) {
+    lua_pop(L, 1);
+    lua_newtable(L);
+  }
   lua_pushlstring(L, (const char *)field->data + prefix, field->len - prefix);
   ty_lua_append(L);
   lua_rawseti(L, -2, field->tag);

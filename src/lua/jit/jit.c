@@ -148,7 +148,10 @@ static void list_tensors(lua_State *L, const ty_lua_trace *call, int first) {
   lua_Integer queued = 0;
   luaL_checkstack(L, LUA_MINSTACK, NULL);
   lua_newtable(L);
-  for (int i = first; i < list; i++) lua_pushvalue(L, i), visit(L, call, list, &queued);
+  for (int i = first; i < list; i++) {
+    lua_pushvalue(L, i);
+    visit(L, call, list, &queued);
+  }
   for (lua_Integer next = -1; next >= queued; next--, lua_pop(L, 1)) {
     lua_rawgeti(L, list, next);
     for (lua_pushnil(L); lua_next(L, -2);) {
@@ -269,7 +272,10 @@ static void open_call(lua_State *L, ty_jit *jit) {
   call->state = state;
   state->recordings = &call->recording;
   ty_status status = ty_trace_open(&call->trace, jit, &state->context, &host, state->lines);
-  if (status) end_call(L, call), ty_lua_raise(L, status);
+  if (status) {
+    end_call(L, call);
+    ty_lua_raise(L, status);
+  }
   lua_toclose(L, TRACE);
   if (lua_isnil(L, lua_upvalueindex(REWRITER))) return;
   lua_pushvalue(L, lua_upvalueindex(REWRITER));

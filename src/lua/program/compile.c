@@ -43,7 +43,10 @@ typedef struct call {
 // Takes the call and the rule's table.
 static int call_part(lua_State *L) {
   call *c = lua_touserdata(L, 1);
-  if (lua_getfield(L, 2, c->function) == LUA_TNIL) return c->result = c->match->root->out[0], 0;
+  if (lua_getfield(L, 2, c->function) == LUA_TNIL) {
+    c->result = c->match->root->out[0];
+    return 0;
+  }
   int count = 0;
   for (char name[] = "x1"; count < MOST_ARGUMENTS && ty_bound(c->match, name); name[1]++, count++)
     ty_lua_hold_node(ty_lua_new_tensor(L), ty_bound(c->match, name));
@@ -83,7 +86,10 @@ static ty_value *run_part(const script_rule *rule, call c, bool may_fail) {
   ty_map_free(&active.recording.constants);
   ty_map_free(&active.recording.versions);
   if (!failed) return c.result;
-  if (may_fail && !ty_lua_lacked_memory(L)) return lua_pop(L, 1), NULL;
+  if (may_fail && !ty_lua_lacked_memory(L)) {
+    lua_pop(L, 1);
+    return NULL;
+  }
   lua_replace(L, FAILURE);
   return ty_builder_fail(c.builder, ty_fail(TY_EXTERNAL, "it has failed"));
 }

@@ -123,7 +123,9 @@ static int begin(lua_State *L, const ty_op_def *def) {
   ty_lua_begin(L, &b);
   ty_apply(&b, &(ty_args){def, ty_lua_operands(L, 1, &b), (int)lua_rawlen(L, 1), NULL});
   if (!b.status) {
-    g->is_loop = def == &begin_while, g->is_in_first_block = true, g->outer = r->open;
+    g->is_loop = def == &begin_while;
+    g->is_in_first_block = true;
+    g->outer = r->open;
     uint64_t serial = ++ty_lua_state_of(L)->calls;
     r->open = g->own =
         (ty_lua_nesting){serial, r->open.depth + 1, r->open.depth ? r->open.outermost : serial};

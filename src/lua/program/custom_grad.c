@@ -20,11 +20,18 @@ static void adopt_ops(ty_builder *b, int64_t last) {
     if (!op || op->origin.op_id <= last) continue;
     const ty_origin *inner = op->origin.next ? op->origin.next : &op->origin;
     ty_origin *own = ty_arena_copy(&program->arena, inner, sizeof *own);
-    if (own) own->op_id = b->origin.op_id, own->next = NULL;
-    else ty_builder_fail(b, ty_out_of_memory());
+    if (own) {
+      own->op_id = b->origin.op_id;
+      own->next = NULL;
+    } else {
+      ty_builder_fail(b, ty_out_of_memory());
+    }
     op->origin = b->origin;
     op->origin.next = own;
-    if (forward) op->next_derived = forward->next_derived, forward->next_derived = op;
+    if (forward) {
+      op->next_derived = forward->next_derived;
+      forward->next_derived = op;
+    }
   }
 }
 

@@ -40,11 +40,18 @@ static ty_value *build_gradients(ty_builder *b, const ty_args *args) {
   lua_State *outer = state->running;
   ty_lua_recording active = {
       *own, {own->program}, .owner = traced ? traced->call->L : NULL, .older = state->recordings};
-  if (traced)
-    state->recordings = &active, state->running = active.owner, b->recording = &active.recording;
+  if (traced) {
+    state->recordings = &active;
+    state->running = active.owner;
+    b->recording = &active.recording;
+  }
   ty_gradients(b, args->in[0], args->in + 1, args->n_in - 1, gradients);
-  if (traced) ty_lua_unlink(state, &active), *own = active.recording;
-  state->running = outer, b->recording = own;
+  if (traced) {
+    ty_lua_unlink(state, &active);
+    *own = active.recording;
+  }
+  state->running = outer;
+  b->recording = own;
   ty_map_free(&active.sites.known);
   return ty_give(b, gradients, add_conditional(b, args, gradients, args->n_in - 1));
 }

@@ -357,9 +357,12 @@ static int l_custom_ops_of(lua_State *L) {
   const ty_program *program = ty_lua_check_program(L, "program")->program;
   lua_newtable(L);
   for (size_t i = 0; i < program->hosted.count; i++) {
-    if (ty_lua_push_custom(L, program->hosted.items[i]))
-      lua_pushboolean(L, true), lua_rawset(L, -3);
-    else lua_pop(L, 1);
+    if (ty_lua_push_custom(L, program->hosted.items[i])) {
+      lua_pushboolean(L, true);
+      lua_rawset(L, -3);
+    } else {
+      lua_pop(L, 1);
+    }
   }
   return 1;
 }

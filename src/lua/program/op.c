@@ -95,8 +95,12 @@ static void push_origins(lua_State *L, const ty_op *op) {
     *next++ = origin->op_id;
   qsort(ids, count, sizeof *ids, ascending);
   lua_newtable(L);
-  for (size_t i = 0; i < count; i++)
-    if (i == 0 || ids[i] != ids[i - 1]) lua_pushinteger(L, ids[i]), ty_lua_append(L);
+  for (size_t i = 0; i < count; i++) {
+    if (i == 0 || ids[i] != ids[i - 1]) {
+      lua_pushinteger(L, ids[i]);
+      ty_lua_append(L);
+    }
+  }
 }
 
 static void push_callstack(lua_State *L, const ty_op *op) {

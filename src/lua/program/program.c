@@ -288,7 +288,10 @@ static void name_sizes(lua_State *L, const ty_value *value) {
   for (int axis = 0; axis < type->rank; axis++) {
     if (type->shape[axis] >= TY_UNKNOWN) continue;
     const char *name = value->block->program->symbols.items[ty_symbol_index(type->shape[axis])];
-    if (name) lua_pushstring(L, name), lua_rawseti(L, -2, axis + 1);
+    if (name) {
+      lua_pushstring(L, name);
+      lua_rawseti(L, -2, axis + 1);
+    }
   }
 }
 

@@ -296,7 +296,10 @@ static int order(lua_State *L, int relation, const char *symbol) {
     else if (lua_type(L, i) == LUA_TNUMBER) lua_pushvalue(L, i);
     else
       ty_lua_raise(L, ty_blame(ty_lua_mismatch(L, i, "each side", "a tensor or a number"), symbol));
-    if (lua_isboolean(L, -1)) lua_pushinteger(L, lua_toboolean(L, -1)), lua_remove(L, -2);
+    if (lua_isboolean(L, -1)) {
+      lua_pushinteger(L, lua_toboolean(L, -1));
+      lua_remove(L, -2);
+    }
   }
   lua_pushboolean(L, lua_compare(L, 3, 4, relation));
   return 1;

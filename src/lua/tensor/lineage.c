@@ -122,7 +122,10 @@ static ty_cut_search *push_search(lua_State *L, ty_value *y, bool is_root_cut) {
 static int l_find_cuts(lua_State *L) {
   luaL_checktype(L, 2, LUA_TTABLE);
   ty_value *y = value_at(L, 1);
-  if (!y) return lua_newtable(L), 1;
+  if (!y) {
+    lua_newtable(L);
+    return 1;
+  }
   const ty_cut_search *search = push_search(L, y, lua_toboolean(L, 3));
   lua_newtable(L);
   for (int i = 1; lua_rawgeti(L, 2, i) != LUA_TNIL; i++) {

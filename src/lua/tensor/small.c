@@ -57,9 +57,13 @@ bool ty_lua_call_small(lua_State *L, const ty_op_def *def) {
   if (!bytes || bytes > SMALL_BYTES) return false;
   double number, data[SMALL_BYTES / sizeof(double)];
   unsigned uniform = 0;
-  for (int i = 0; i < count; i++)
-    if (!operands[i])
-      read_number(L, i + 1, type->dtype, &number), operands[i] = &number, uniform = 1U << i;
+  for (int i = 0; i < count; i++) {
+    if (!operands[i]) {
+      read_number(L, i + 1, type->dtype, &number);
+      operands[i] = &number;
+      uniform = 1U << i;
+    }
+  }
   // Before the userdata is made: that may run a finalizer, which may change an operand.
   ty_loop_at(state->context.runtime.isa, def->loops[type->dtype])
       ->run(data, operands, uniform, elements);

@@ -76,7 +76,10 @@ static int release(lua_State *L) {
     ty_lua_forget_variable(ty_lua_state_of(L), x->variable);
   ty_variable_release(x->variable);
   ty_program_release(x->program);
-  x->variable = NULL, x->node = NULL, x->program = NULL, x->call = 0;
+  x->variable = NULL;
+  x->node = NULL;
+  x->program = NULL;
+  x->call = 0;
   return 0;
 }
 
@@ -154,7 +157,10 @@ _Noreturn static void refuse_field(lua_State *L, const char *name) {
 }
 
 static int get(lua_State *L) {
-  if (lua_type(L, 2) != LUA_TSTRING) return lua_settop(L, 2), ty_lua_subscript(L);
+  if (lua_type(L, 2) != LUA_TSTRING) {
+    lua_settop(L, 2);
+    return ty_lua_subscript(L);
+  }
   push_methods(L);
   lua_pushvalue(L, 2);
   if (lua_rawget(L, -2) != LUA_TNIL) return 1;
