@@ -174,7 +174,8 @@ static void build_gradients(tycho_builder *builder, tycho_value *y, tycho_value 
   if (count && !gradients) TY_REFUSE(b, "`gradients` is NULL");
   ty_value **found = ty_builder_alloc(b, (count + 1) * sizeof(ty_value *));
   if (!found || !gradients) return;
-  ty_gradients(b, loss = ty_lift(b, loss), by, (int)count, found);
+  loss = ty_lift(b, loss);
+  ty_gradients(b, loss, by, (int)count, found);
   uint8_t *is_ancestor = ty_builder_alloc(b, b->recording->program->n_values);
   if (is_ancestor) ty_builder_fail(b, ty_find_ancestors(loss, is_ancestor));
   for (size_t i = 0; i < count && is_ancestor && !b->status; i++) {

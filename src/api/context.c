@@ -5,7 +5,8 @@
 const char *tycho_version(void) { return TY_VERSION; }
 
 ty_status ty_api_attach(ty_context *core, tycho_context **context) {
-  if (!(*context = ty_alloc_zeroed(1, sizeof **context))) return ty_out_of_memory();
+  *context = ty_alloc_zeroed(1, sizeof **context);
+  if (!*context) return ty_out_of_memory();
   (*context)->references = 1;
   (*context)->core = core;
   return TY_OK;
@@ -26,14 +27,16 @@ void ty_api_detach(tycho_context *context) {
 
 ty_status ty_api_core(const tycho_context *context, ty_context **core) {
   TY_API_NEED(context);
-  if ((*core = context->core)) return TY_OK;
+  *core = context->core;
+  if (*core) return TY_OK;
   return ty_fail(TY_PRECONDITION_NOT_MET, "the context has been closed with its Lua state");
 }
 
 static ty_status open_context(tycho_context **context) {
   TY_API_NEED(context);
   TY_TRY(ty_api_attach(NULL, context));
-  ty_status status = ty_context_open((*context)->core = &(*context)->own);
+  (*context)->core = &(*context)->own;
+  ty_status status = ty_context_open((*context)->core);
   if (status) {
     ty_api_release_context(*context);
     *context = NULL;

@@ -85,7 +85,8 @@ static ty_status from_dlpack(tycho_context *context, managed_tensor *managed,
   *tensor = NULL;
   TY_TRY(ty_api_core(context, &core));
   TY_API_NEED(managed);
-  if (!(*tensor = ty_alloc(sizeof **tensor))) return ty_out_of_memory();
+  *tensor = ty_alloc(sizeof **tensor);
+  if (!*tensor) return ty_out_of_memory();
   ty_status status = import(&core->runtime, managed, &(*tensor)->tensor);
   if (status) {
     ty_free(*tensor);

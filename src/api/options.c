@@ -64,7 +64,9 @@ static ty_status fall_back(const reader *r, const ty_param *param, ty_attr *attr
   *attr = param->fallback;
   if (param->type == TY_PARAM_AXES) attr->i = ty_all_axes(r->first->rank);
   if (param->type != TY_PARAM_AXIS && param->type != TY_PARAM_NEW_AXIS) return TY_OK;
-  return attr->i ? resolve(r, param, &attr->i) : (attr->i = -1, TY_OK);
+  if (attr->i) return resolve(r, param, &attr->i);
+  attr->i = -1;
+  return TY_OK;
 }
 
 static ty_status read_option(reader *r, const ty_op_def *def, ty_attr *attrs, unsigned *given) {

@@ -88,7 +88,8 @@ static bool locate(const char *name, char path[PATH_MAX]) {
 bool ty_may_be_engine(const char *name) { return !is_built_in(name) && ty_is_plugin_word(name); }
 
 ty_status ty_find_engine(const char *name, const tycho_engine **engine) {
-  if ((*engine = loaded_engine(name)) || !ty_may_be_engine(name)) return TY_OK;
+  *engine = loaded_engine(name);
+  if (*engine || !ty_may_be_engine(name)) return TY_OK;
   char path[PATH_MAX];
   if (locate(name, path)) {
     TY_TRY(ty_load_plugin(path, &(const tycho_plugin *){0}));

@@ -25,7 +25,8 @@ ty_status ty_api_program(tycho_context *context, ty_program *core, tycho_program
 
 void ty_api_empty_program(tycho_program *program) {
   if (!program->runner.program) return;
-  if ((*program->link = program->next)) program->next->link = program->link;
+  *program->link = program->next;
+  if (*program->link) program->next->link = program->link;
   TY_VEC_FREE(&program->inputs);
   ty_runner_forget(&program->runner);
   ty_program_release(program->runner.program);
@@ -180,8 +181,10 @@ static ty_status feed(const run *r, size_t index, const tycho_tensor *given) {
 static ty_status execute(const run *r, tycho_tensor *const *inputs, tycho_tensor **outputs) {
   tycho_context *context = r->program->context;
   for (size_t i = 0; i < r->n_inputs; i++) TY_TRY(feed(r, i, inputs[i]));
-  for (size_t i = 0; i < r->n_outputs; i++)
-    if (!(outputs[i] = ty_alloc_zeroed(1, sizeof **outputs))) return ty_out_of_memory();
+  for (size_t i = 0; i < r->n_outputs; i++) {
+    outputs[i] = ty_alloc_zeroed(1, sizeof **outputs);
+    if (!outputs[i]) return ty_out_of_memory();
+  }
   ty_request request = {r->feeds, r->n_inputs, .wants_own_results = true};
   TY_TRY(context->run ? context->run(context, &r->program->runner, &request, r->results)
                       : ty_run(&r->program->runner, r->core, &request, r->results));

@@ -34,7 +34,8 @@ ty_status ty_api_tensor(const ty_runtime *runtime, const ty_tensor *from, tycho_
   if (from->type.kind != TY_DENSE)
     return ty_fail(TY_UNIMPLEMENTED, "the C interface has only dense tensors, not %s",
                    TY_SHOW(&from->type));
-  if (!(*tensor = ty_alloc(sizeof **tensor))) return ty_out_of_memory();
+  *tensor = ty_alloc(sizeof **tensor);
+  if (!*tensor) return ty_out_of_memory();
   ty_status status = ty_move(runtime, from, TY_CPU, &(*tensor)->tensor);
   if (status) {
     ty_free(*tensor);
@@ -72,7 +73,8 @@ static ty_status begin(tycho_context *context, const tycho_type *given, const vo
   TY_TRY(ty_api_core(context, &core));
   TY_TRY(ty_api_read_type(given, false, &type));
   if (ty_numel(&type)) TY_API_NEED(data);
-  if (!(*tensor = ty_alloc_zeroed(1, sizeof **tensor))) return ty_out_of_memory();
+  *tensor = ty_alloc_zeroed(1, sizeof **tensor);
+  if (!*tensor) return ty_out_of_memory();
   (*tensor)->tensor.type = type;
   return TY_OK;
 }

@@ -85,8 +85,10 @@ static const char *place_in_mount(char *line, const group *own, const char **poi
   if (strcmp(strsep(&rest, " "), own->version == 1 ? "cgroup" : "cgroup2") != 0) return NULL;
   strsep(&rest, " ");
   if (own->version == 1 && !lists_cpu(rest)) return NULL;
-  for (size_t i = 0; i < TY_COUNT(fields); i++)
-    if (!(fields[i] = strsep(&line, " "))) return NULL;
+  for (size_t i = 0; i < TY_COUNT(fields); i++) {
+    fields[i] = strsep(&line, " ");
+    if (!fields[i]) return NULL;
+  }
   *point = unescape(fields[4]);
   return below(unescape(fields[3]), own->path);
 }

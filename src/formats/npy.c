@@ -36,7 +36,8 @@ static ty_status damaged(const char *wanted) {
 }
 
 static ty_status parse_descr(header *h) {
-  if ((h->is_foreign = take(h, "[")))
+  h->is_foreign = take(h, "[");
+  if (h->is_foreign)
     return ty_hint(ty_fail(TY_UNIMPLEMENTED, "it holds records, which a tensor cannot"),
                    "save each field as an array of its own");
   const char *descr = take_string(h);
@@ -57,13 +58,19 @@ static ty_status parse_descr(header *h) {
                  what, descr);
 }
 
+static void parse_order(header *h) {
+  h->fortran_order = take(h, "True");
+  h->has_order = h->fortran_order || take(h, "False");
+}
+
 static ty_status parse_shape(header *h) {
   if (!take(h, "(")) return damaged("a shape");
   h->has_shape = true;
   for (h->type.rank = 0; !take(h, ")");) {
     size_t digits = strspn(h->next, "0123456789");
     if (digits == 0 || digits > 18) return damaged("a valid shape");
-    if ((h->is_foreign = h->type.rank == TY_MAX_RANK))
+    h->is_foreign = h->type.rank == TY_MAX_RANK;
+    if (h->is_foreign)
       return TY_INVALID("it has more than the %d axes that a tensor may have", TY_MAX_RANK);
     h->type.shape[h->type.rank++] = strtoll(h->next, &h->next, 10);
     take(h, "L"); // from Python 2
@@ -79,8 +86,7 @@ static ty_status parse_header(header *h) {
     if (!key || !take(h, ":")) return damaged("the end of its dictionary");
     if (strcmp(key, "descr") == 0) TY_TRY(parse_descr(h));
     else if (strcmp(key, "shape") == 0) TY_TRY(parse_shape(h));
-    else if (strcmp(key, "fortran_order") == 0)
-      h->has_order = (h->fortran_order = take(h, "True")) || take(h, "False");
+    else if (strcmp(key, "fortran_order") == 0) parse_order(h);
     else return TY_INVALID("its header is damaged: it has the unknown key '%.40s'", key);
   }
   return h->has_dtype && h->has_order && h->has_shape

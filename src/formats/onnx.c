@@ -111,7 +111,8 @@ ty_status ty_onnx_unpack(ty_onnx_reader *reader, const ProtobufCMessageDescripto
   TY_TRY(check_message(&w, kind, w.first + size, 1));
   reader->room = GROWTH * size + SPARE_BYTES;
   ProtobufCAllocator allocator = {allocate, leave_to_arena, reader};
-  if ((*message = protobuf_c_message_unpack(kind, &allocator, size, bytes))) return TY_OK;
+  *message = protobuf_c_message_unpack(kind, &allocator, size, bytes);
+  if (*message) return TY_OK;
   if (!reader->room)
     return ty_fail(TY_RESOURCE_EXHAUSTED, "its %zu bytes take too much memory to unpack", size);
   return TY_INVALID("it is damaged, or not an ONNX file: its fields are not those of a %s",
@@ -120,7 +121,8 @@ ty_status ty_onnx_unpack(ty_onnx_reader *reader, const ProtobufCMessageDescripto
 
 ty_status ty_onnx_open(const char *path, int *file, int64_t *size, uint64_t *identity) {
   struct stat info;
-  if ((*file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) < 0)
+  *file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (*file < 0)
     return ty_fail(errno == ENOENT ? TY_NOT_FOUND : TY_EXTERNAL, "%s", strerror(errno));
   if (fstat(*file, &info) != 0 || !S_ISREG(info.st_mode)) {
     close(*file);

@@ -28,9 +28,11 @@ static ty_status read_type(const Onnx__TensorProto *proto, ty_type *type) {
   if (proto->n_dims > TY_MAX_RANK)
     return ty_fail(TY_UNIMPLEMENTED, "it has %zu axes, and a tensor has at most %d", proto->n_dims,
                    TY_MAX_RANK);
-  for (type->rank = 0; type->rank < proto->n_dims; type->rank++)
-    if ((type->shape[type->rank] = proto->dims[type->rank]) < 0)
+  for (type->rank = 0; type->rank < proto->n_dims; type->rank++) {
+    type->shape[type->rank] = proto->dims[type->rank];
+    if (type->shape[type->rank] < 0)
       return TY_INVALID("it has the size %" PRId64, proto->dims[type->rank]);
+  }
   return ty_check_extent(type);
 }
 

@@ -10,7 +10,8 @@ static bool can_stand_in_ir(const ty_op_def *def) {
 }
 
 static ty_status find_op(void *user, const char *name, const ty_op_def **def) {
-  if ((*def = ty_op_find(name)) && can_stand_in_ir(*def)) return TY_OK;
+  *def = ty_op_find(name);
+  if (*def && can_stand_in_ir(*def)) return TY_OK;
   if (*def)
     return ty_hint(ty_fail(TY_NOT_FOUND, "'%s' is no op of the IR, but is made of others", name),
                    "print a program that calls it to see which");

@@ -63,9 +63,11 @@ static ty_status parse_entry(const json_t *description, entry *e) {
       e->rank > TY_MAX_RANK || !ty_dtype_find(TY_SAFETENSORS_NAMES, dtype, &e->type.dtype);
   if (e->is_foreign) return TY_OK;
   e->type.rank = e->rank;
-  for (int axis = 0; axis < e->type.rank; axis++)
-    if ((e->type.shape[axis] = count_at(shape, axis)) < 0)
+  for (int axis = 0; axis < e->type.rank; axis++) {
+    e->type.shape[axis] = count_at(shape, axis);
+    if (e->type.shape[axis] < 0)
       return TY_INVALID("the size of its axis %d is not a whole number from 0 up", axis + 1);
+  }
   TY_TRY(ty_check_extent(&e->type));
   int64_t size = ty_bytes(&e->type);
   if (size == e->end - e->begin) return TY_OK;
@@ -208,7 +210,9 @@ static ty_status take_shards(ty_heap *heap, const char *index, json_t *map, ty_m
     const char *shard = json_string_value(json_object_iter_value(first));
     if (!shard) return TY_INVALID("it names no file for '%s'", json_object_iter_key(first));
     const char *name = ty_arena_string(&bundle->strings, json_object_iter_key(first));
-    if (!name || !(shard = ty_arena_string(&bundle->strings, shard))) return ty_out_of_memory();
+    if (!name) return ty_out_of_memory();
+    shard = ty_arena_string(&bundle->strings, shard);
+    if (!shard) return ty_out_of_memory();
     TY_TRY(
         ty_prefix(take_shard(heap, index, shard, map, mapping, bundle), "the shard %s: ", shard));
     if (json_object_get(map, name)) return TY_INVALID("the shard %s lacks '%s'", shard, name);
@@ -231,7 +235,9 @@ ty_status ty_read_shards(ty_heap *heap, const char *path, ty_file *file, ty_mapp
 static bool next_to_write(const ty_bundle *bundle, size_t *turn, const ty_named_tensor **next) {
   for (size_t count = bundle->tensors.count; *turn < 4 * count;) {
     *next = &bundle->tensors.items[*turn % count];
-    if (ty_dtype_size((*next)->tensor.type.dtype) == 8 >> (*turn)++ / count) return true;
+    int size = 8 >> (*turn / count); // one pass over the tensors for each of 8, 4, 2 and 1 bytes
+    (*turn)++;
+    if (ty_dtype_size((*next)->tensor.type.dtype) == size) return true;
   }
   return false;
 }

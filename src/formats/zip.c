@@ -94,7 +94,8 @@ ty_status ty_zip_list(const ty_file *file, ty_arena *arena, ty_zip_member **memb
   uint64_t at = 0, claimed = 0, packed = 0, inflated = 0;
   TY_TRY(find_directory(file, arena, &at, &claimed, comment));
   if (claimed > file->size / CENTRAL_SIZE) return damaged();
-  if (!(*members = TY_NEW(arena, ty_zip_member, claimed + 1))) return ty_out_of_memory();
+  *members = TY_NEW(arena, ty_zip_member, claimed + 1);
+  if (!*members) return ty_out_of_memory();
   for (*count = 0; *count < claimed; ++*count) {
     ty_zip_member *member = &(*members)[*count];
     TY_TRY(read_member(file, &at, arena, member));

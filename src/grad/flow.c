@@ -102,7 +102,8 @@ static ty_status seed(ty_flow *flow, ty_program *lines, const ty_op *op, ty_line
 static void spread_through(spreader *s, const ty_op *op) {
   bool replaces = assigns_state(op);
   for (int i = replaces; i < op->n_in; i++) {
-    if (!(s->carried = ty_lineage_retain(s->lineages[op->in[i]->id]))) continue;
+    s->carried = ty_lineage_retain(s->lineages[op->in[i]->id]);
+    if (!s->carried) continue;
     if (replaces) receive(&s->walk, op->out[0]);
     else ty_follow_use(&s->walk, op, i);
     ty_lineage_release(s->carried);

@@ -285,7 +285,8 @@ static void check_operands(ty_builder *b, const ty_value *y, ty_value *const *wr
 
 void ty_gradients(ty_builder *b, ty_value *y, ty_value *const *wrt, int count,
                   ty_value **gradients) {
-  if (!(y = ty_lift(b, y))) return;
+  y = ty_lift(b, y);
+  if (!y) return;
   check_operands(b, y, wrt, count);
   ty_recording *r = b->recording;
   ty_map picked = {0};

@@ -10,7 +10,8 @@ typedef struct cloner {
 
 static ty_status adopt(cloner *c, ty_value *copy, const ty_value *value) {
   if (!copy) return ty_out_of_memory();
-  c->values[copy->id = value->id] = copy;
+  copy->id = value->id;
+  c->values[copy->id] = copy;
   return value->name && !value->block->owner ? ty_value_set_name(copy, value->name) : TY_OK;
 }
 
@@ -24,7 +25,8 @@ static ty_op *clone_op(cloner *c, ty_block *into, const ty_op *op) {
   ty_op *copy = ty_op_insert(into, NULL, &args, c->types.items, op->n_out, &op->origin);
   if (!copy) return NULL;
   c->copy->ops.count--; // it takes the id of its original instead of a new one
-  c->copy->ops.items[(copy->id = op->id) - 1] = copy;
+  copy->id = op->id;
+  c->copy->ops.items[copy->id - 1] = copy;
   copy->kernel = op->kernel;
   return copy;
 }
@@ -87,14 +89,17 @@ void ty_program_link_derived(ty_program *program) {
 
 // Each of these replaces a pointer into the original by one into `copy`.
 static bool own_string(ty_program *copy, const char **string) {
-  return !*string || (*string = ty_intern_string(copy, *string, strlen(*string)));
+  if (!*string) return true;
+  *string = ty_intern_string(copy, *string, strlen(*string));
+  return *string != NULL;
 }
 
 static bool own_stack(ty_program *copy, ty_map *owned, const ty_frame **stack) {
   if (!*stack) return true;
   uint64_t key = ty_key(*stack);
   ty_frame frame = **stack;
-  if ((*stack = ty_map_get(owned, key))) return true;
+  *stack = ty_map_get(owned, key);
+  if (*stack) return true;
   return own_stack(copy, owned, &frame.caller) && own_string(copy, &frame.file) &&
          own_string(copy, &frame.role) && own_string(copy, &frame.name) &&
          own_string(copy, &frame.source) && (*stack = ty_intern_frame(copy, &frame)) &&

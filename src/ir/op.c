@@ -59,11 +59,14 @@ static bool keep_attr(ty_program *program, ty_param_type type, ty_attr *attr) {
                 ty_arena_copy(arena, attr->ints.at, attr->ints.count * sizeof(int64_t)));
   switch (type) {
   case TY_PARAM_STRING:
-    return !attr->string || (attr->string = ty_arena_string(arena, attr->string));
+    if (!attr->string) return true;
+    attr->string = ty_arena_string(arena, attr->string);
+    return attr->string != NULL;
   case TY_PARAM_DATA:
     if (!TY_VEC_PUSH(&program->buffers, attr->tensor->buffer)) return false;
     ty_buffer_retain(attr->tensor->buffer);
-    return (attr->tensor = ty_arena_copy(arena, attr->tensor, sizeof *attr->tensor));
+    attr->tensor = ty_arena_copy(arena, attr->tensor, sizeof *attr->tensor);
+    return attr->tensor != NULL;
   case TY_PARAM_VARIABLE:
     if (!TY_VEC_PUSH(&program->variables, attr->pointer)) return false;
     ((ty_variable *)attr->pointer)->references++;
@@ -101,7 +104,8 @@ ty_op *ty_op_insert(ty_block *block, ty_op *before, const ty_args *args, const t
   op->out = TY_NEW(&program->arena, ty_value *, n_out);
   if (!op->in || !op->uses || !op->out) return NULL;
   for (int i = 0; i < n_out; i++) {
-    if (!(op->out[i] = new_value(block, &types[i], i))) return NULL;
+    op->out[i] = new_value(block, &types[i], i);
+    if (!op->out[i]) return NULL;
     op->out[i]->def = op;
   }
   if (!keep_attrs(program, op, args->attrs) || !TY_VEC_PUSH(&program->ops, op)) return NULL;

@@ -28,7 +28,10 @@ static void note_merged(ty_status error, const ty_origin *first) {
     for (int i = 0; i < count && is_new; i++)
       is_new =
           !seen[i] || seen[i]->file != origin->stack->file || seen[i]->line != origin->stack->line;
-    if (is_new) ty_add_note(error, "also at", seen[count++] = origin->stack);
+    if (is_new) {
+      seen[count++] = origin->stack;
+      ty_add_note(error, "also at", origin->stack);
+    }
   }
 }
 
@@ -61,10 +64,11 @@ static bool parse_frame(ty_program *program, const char *text, ty_frame *frame) 
     const char *name = strstr(role, " '"), *role_end = end;
     if (name && end - name >= 3 && end[-1] == '\'') {
       role_end = name;
-      if (!(frame->name = ty_intern_string(program, name + 2, end - name - 3))) return false;
+      frame->name = ty_intern_string(program, name + 2, end - name - 3);
+      if (!frame->name) return false;
     }
-    if (!(frame->role = ty_intern_string(program, role + 5, TY_MAX(role_end - role - 5, 0))))
-      return false;
+    frame->role = ty_intern_string(program, role + 5, TY_MAX(role_end - role - 5, 0));
+    if (!frame->role) return false;
     end = role;
   }
   const char *digits = end;
@@ -76,7 +80,8 @@ static bool parse_frame(ty_program *program, const char *text, ty_frame *frame) 
     frame->line = (int)line;
     end = digits - 1;
   }
-  return (frame->file = ty_intern_string(program, text, end - text));
+  frame->file = ty_intern_string(program, text, end - text);
+  return frame->file != NULL;
 }
 
 // A line that the op's stack had before keeps its text.
@@ -93,7 +98,8 @@ ty_status ty_op_set_callstack(ty_op *op, const char *const *lines, size_t count)
     ty_frame frame = {.caller = stack};
     if (!parse_frame(program, lines[count], &frame)) return ty_out_of_memory();
     frame.source = known_source(op->origin.stack, &frame);
-    if (!(stack = ty_intern_frame(program, &frame))) return ty_out_of_memory();
+    stack = ty_intern_frame(program, &frame);
+    if (!stack) return ty_out_of_memory();
   }
   op->origin.stack = stack;
   if (op->origin.op_id != op->id) return TY_OK;

@@ -46,8 +46,8 @@ static ty_status give_name(ty_parser *p, binding *b, const char *name) {
   if (is_array_of_tuples(b->value)) return TY_OK; // it must not be fetched
   if (!b->value->block->owner) return ty_value_set_name(b->value, name);
   if (b->n_named++ >= 2) return TY_OK;
-  TY_NEED((b->value->name = ty_arena_string(&p->program->arena, name)) &&
-          ty_map_add(&p->program->names, ty_hash_string(0, name), b->value));
+  b->value->name = ty_arena_string(&p->program->arena, name);
+  TY_NEED(b->value->name && ty_map_add(&p->program->names, ty_hash_string(0, name), b->value));
   return TY_OK;
 }
 
@@ -168,7 +168,8 @@ static ty_status find_variable(ty_parser *p, const op_line *l, ty_attr *attr) {
   }
   if (!name && is_read) {
     const char *own = l->labels.items[0] + 1;
-    TY_NEED(name = ty_intern_string(p->scratch, own, strlen(own)));
+    name = ty_intern_string(p->scratch, own, strlen(own));
+    TY_NEED(name);
   }
   if (!name) return TY_INVALID("it needs its variable, as in variable=@w");
   ty_variable *variable;
@@ -415,8 +416,11 @@ static ty_status assign_ids(ty_parser *p, const char *sections) {
     else if (p->rows.count) return TY_BAD_TEXT(p, sections, "two ops have the id %" PRId64, *id);
   }
   for (ty_op *op = program->body.first; op; op = ty_op_following(op)) {
-    for (; !op->id; free++)
-      if (!by_id[free]) (by_id[free] = op)->id = (int64_t)free + 1;
+    for (; !op->id; free++) {
+      if (by_id[free]) continue;
+      by_id[free] = op;
+      op->id = (int64_t)free + 1;
+    }
     if (!p->rows.count) op->origin.op_id = op->id;
   }
   ty_program_link_derived(program);

@@ -12,7 +12,8 @@ static ty_status parse_nan_bits(ty_parser *p, ty_dtype dtype, void *element) {
                   memcmp(token.at, "0x", 2) == 0;
   for (size_t i = 2; is_valid && i < token.length; i++) {
     const char *digit = memchr(digits, token.at[i], 16);
-    if ((is_valid = digit)) bits = bits << 4 | (digit - digits);
+    is_valid = digit != NULL;
+    if (is_valid) bits = bits << 4 | (digit - digits);
   }
   memcpy(element, &bits, ty_dtype_size(dtype));
   if (!is_valid || !isnan(ty_load_double(dtype, element)))

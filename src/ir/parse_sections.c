@@ -51,7 +51,8 @@ static ty_status declare(ty_parser *p, const char *name, variable_role role, con
 
 ty_status ty_parser_variable(ty_parser *p, const char *name, const ty_type *type,
                              ty_variable **variable) {
-  if ((*variable = ty_map_get(&p->variables, ty_key(name)))) return TY_OK;
+  *variable = ty_map_get(&p->variables, ty_key(name));
+  if (*variable) return TY_OK;
   return declare(p, name, strcmp(name, "random_state") ? PARAM : RANDOM, type, NULL, variable);
 }
 
@@ -148,7 +149,10 @@ static ty_status parse_origin_row(ty_parser *p, const frame_rows *frames) {
     origin->op_id = row.id;
     TY_TRY(parse_origin(p, frames, origin));
     next = NULL;
-    if (ty_accept(p, ',')) TY_NEED(next = TY_NEW(&p->program->arena, ty_origin, 1));
+    if (ty_accept(p, ',')) {
+      next = TY_NEW(&p->program->arena, ty_origin, 1);
+      TY_NEED(next);
+    }
   }
   TY_NEED(TY_VEC_PUSH(&p->rows, row));
   return TY_OK;
@@ -226,10 +230,16 @@ ty_status ty_parse_location(ty_parser *p, const ty_lexer *start, ty_origin *orig
     const char *source = start->line_start, *end = source;
     while (end < start->end && end - source < LONGEST_SOURCE && *end && !strchr("\r\n", *end))
       end++;
-    TY_NEED(frame.source = ty_intern_string(p->program, source, end - source));
+    frame.source = ty_intern_string(p->program, source, end - source);
+    TY_NEED(frame.source);
   }
-  if (layer.at) TY_NEED(origin->layer = ty_intern_string(p->program, layer.at, layer.length));
-  TY_NEED(frame.file = ty_intern_string(p->program, file.at, file.length));
-  TY_NEED(origin->stack = ty_intern_frame(p->program, &frame));
+  if (layer.at) {
+    origin->layer = ty_intern_string(p->program, layer.at, layer.length);
+    TY_NEED(origin->layer);
+  }
+  frame.file = ty_intern_string(p->program, file.at, file.length);
+  TY_NEED(frame.file);
+  origin->stack = ty_intern_frame(p->program, &frame);
+  TY_NEED(origin->stack);
   return TY_OK;
 }

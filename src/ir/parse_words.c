@@ -125,7 +125,8 @@ static ty_status parse_symbol(ty_parser *p, int64_t *size) {
   if (strchr("0123456789?-", *name)) return TY_BAD_TEXT(p, at, "a size cannot be named '%s'", name);
   int64_t *known = ty_map_get(&p->symbols, ty_key(name));
   if (!known) {
-    TY_NEED(known = TY_NEW(&p->scratch->arena, int64_t, 1));
+    known = TY_NEW(&p->scratch->arena, int64_t, 1);
+    TY_NEED(known);
     *known = ty_symbol_size(p->program->symbols.count);
     const char *kept = ty_arena_string(&p->program->arena, name);
     TY_NEED(kept && TY_VEC_PUSH(&p->program->symbols, kept) &&

@@ -112,7 +112,8 @@ const char *ty_intern_string(ty_program *program, const char *string, size_t len
   uint64_t hash = ty_hash_bytes(0, string, length);
   span *found = ty_map_find(&program->strings, hash, same_string, &(span){string, length});
   if (found) return found->text;
-  if (!(found = TY_NEW(&program->arena, span, 1))) return NULL;
+  found = TY_NEW(&program->arena, span, 1);
+  if (!found) return NULL;
   *found = (span){ty_arena_substring(&program->arena, string, length), length};
   return found->text && ty_map_add(&program->strings, hash, found) ? found->text : NULL;
 }

@@ -61,7 +61,8 @@ static ty_status need_op(cutter *c, ty_op *op) {
 }
 
 static ty_status need_value(cutter *c, ty_value *value, const ty_op *user) {
-  if (is_fed(c, value = current(value))) return TY_OK;
+  value = current(value);
+  if (is_fed(c, value)) return TY_OK;
   TY_TRY(ask_earlier_segment(c, value, user));
   return need_op(c, value->def);
 }
@@ -119,7 +120,8 @@ static ty_status copy_symbol(cutter *c, int64_t *size) {
   if (!ty_is_symbol(*size)) return TY_OK;
   int64_t *known = ty_map_get(&c->symbols, *size);
   if (!known) {
-    NEED((known = TY_NEW(&c->program->arena, int64_t, 1)) && ty_map_set(&c->symbols, *size, known));
+    known = TY_NEW(&c->program->arena, int64_t, 1);
+    NEED(known && ty_map_set(&c->symbols, *size, known));
     TY_TRY(ty_program_symbol(c->program, NULL, known));
   }
   *size = *known;
@@ -134,7 +136,8 @@ static ty_status copy_type(cutter *c, const ty_type *type, ty_type *copy) {
   for (int i = 0; i < type->rank; i++) TY_TRY(copy_symbol(c, &copy->shape[i]));
   if (ty_leaf_kind(type) != TY_TUPLE) return TY_OK;
   ty_type *parts = TY_NEW(&c->program->arena, ty_type, type->tuple.count);
-  NEED(copy->tuple.types = parts);
+  copy->tuple.types = parts;
+  NEED(copy->tuple.types);
   for (int64_t i = 0; i < type->tuple.count; i++)
     TY_TRY(copy_type(c, &type->tuple.types[i], &parts[i]));
   return TY_OK;
@@ -147,7 +150,8 @@ static ty_status insert(cutter *c, ty_block *block, const ty_op *model, const ty
   const ty_op *served = ty_map_get(&c->ids, origin.op_id);
   origin.op_id = served ? served->id : 0;
   TY_TRY(ty_copy_origin(c->program, &c->frames, &origin));
-  NEED(*op = ty_op_insert(block, NULL, args, types, n_out, &origin));
+  *op = ty_op_insert(block, NULL, args, types, n_out, &origin);
+  NEED(*op);
   NEED(TY_VEC_PUSH(&c->segment->op_ids, model->id));
   for (ty_origin *next = (ty_origin *)origin.next; next; next = (ty_origin *)next->next)
     next->op_id = (*op)->origin.op_id;
@@ -181,7 +185,8 @@ static ty_status copy_constant(cutter *c, ty_block *block, const ty_op *op) {
   ty_status status = copy_type(c, ty_type_of(value), &data.type);
   if (!status && value->call_number) {
     ty_tensor_release(&data);
-    if (!(status = ty_tensor_allocate(c->trace->context->runtime.heap, &data)))
+    status = ty_tensor_allocate(c->trace->context->runtime.heap, &data);
+    if (!status)
       ty_store_double(data.type.dtype, data.data, c->trace->numbers.items[value->call_number - 1]);
   }
   ty_op *copy = NULL;
@@ -248,7 +253,8 @@ static ty_status provide_op(cutter *c, const ty_op *op) {
 }
 
 static ty_status provide(cutter *c, ty_value *value, const ty_op *user) {
-  if (copy_of(c, value = current(value))) return TY_OK;
+  value = current(value);
+  if (copy_of(c, value)) return TY_OK;
   return is_fed(c, value) ? add_input(c, value) : provide_op(c, value->def);
 }
 
@@ -305,14 +311,16 @@ static ty_status end_program(cutter *c) {
     TY_TRY(insert(c, &c->program->body, write,
                   &(ty_args){ty_op_def_of(TY_OP_store), &value, 1, write->attrs}, NULL, 0, &op));
   }
-  NEED(op = ty_op_insert(&c->program->body, NULL, &(ty_args){ty_op_def_of(TY_OP_yield)}, NULL, 0,
-                         &(ty_origin){0}));
+  op = ty_op_insert(&c->program->body, NULL, &(ty_args){ty_op_def_of(TY_OP_yield)}, NULL, 0,
+                    &(ty_origin){0});
+  NEED(op);
   for (int i = 0; i < request->count; i++) TY_TRY(give(c, op, values[request->ids[i]]));
   return request->is_last ? TY_OK : give_for_later(c, op);
 }
 
 static ty_status cut(cutter *c) {
-  NEED(c->program = ty_program_new());
+  c->program = ty_program_new();
+  NEED(c->program);
   c->program->takes_any_kind = true;
   c->segment->sources.count = c->segment->results.count = c->segment->op_ids.count = 0;
   TY_TRY(find_ops(c));

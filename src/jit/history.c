@@ -14,8 +14,8 @@ bool ty_history_add(ty_jit_history *history, ty_arena *arena, const ty_op *op) {
   int64_t bytes = (int64_t)ty_bytes(&variable->value.type);
   record *r = ty_map_get(&history->variables, ty_key(variable));
   if (!r) {
-    if (!(r = TY_NEW(arena, record, 1)) || !ty_map_set(&history->variables, ty_key(variable), r))
-      return false;
+    r = TY_NEW(arena, record, 1);
+    if (!r || !ty_map_set(&history->variables, ty_key(variable), r)) return false;
     history->bytes += bytes;
   }
   bool writes = ty_op_is(op, TY_OP_assign);

@@ -77,7 +77,8 @@ static bool evict_path(ty_jit *jit) {
 ty_status ty_jit_add_path(ty_jit *jit, ty_path **path) {
   while (evict_path(jit)) {
   }
-  if (!(*path = ty_alloc_zeroed(1, sizeof **path))) return ty_out_of_memory();
+  *path = ty_alloc_zeroed(1, sizeof **path);
+  if (!*path) return ty_out_of_memory();
   ty_status status = ty_recording_open(&(*path)->recording);
   if (!status && !TY_VEC_PUSH(&jit->paths, *path)) status = ty_out_of_memory();
   if (status) ty_path_free(*path);

@@ -125,9 +125,14 @@ ty_args ty_key_read_call(const uint64_t *key, ty_builder *b, const ty_path *path
   ty_attr *attrs = ty_builder_alloc(b, TY_MAX_PARAMS * sizeof *attrs), *attr = attrs;
   const uint64_t *at = key + BODY;
   *loose = -1;
-  for (int i = 0; i < (int)key[COUNT] && attrs; i++, at += 2)
-    if (*at == LOOSE) in[ *loose = i] = NUM(*number);
-    else in[i] = read_operand(at, b, path);
+  for (int i = 0; i < (int)key[COUNT] && attrs; i++, at += 2) {
+    if (*at == LOOSE) {
+      *loose = i;
+      in[i] = NUM(*number);
+    } else {
+      in[i] = read_operand(at, b, path);
+    }
+  }
   for (const ty_param *param = def->params; param->name && attrs; param++)
     if (!ty_is_operand(param)) *attr++ = read_attr(&at, param->type);
   return (ty_args){def, in, (int)key[COUNT], attrs};

@@ -21,25 +21,33 @@ void ty_path_free(ty_path *path) {
 }
 
 static bool copy_string(ty_program *program, const char **string) {
-  return !*string || (*string = ty_intern_string(program, *string, strlen(*string)));
+  if (!*string) return true;
+  *string = ty_intern_string(program, *string, strlen(*string));
+  return *string != NULL;
 }
 
 static bool copy_frames(ty_program *program, ty_map *frames, const ty_frame **stack) {
   const ty_frame *old = *stack;
-  if (!old || (*stack = ty_map_get(frames, ty_key(old)))) return true;
+  if (!old) return true;
+  *stack = ty_map_get(frames, ty_key(old));
+  if (*stack) return true;
   ty_frame frame = *old;
-  return copy_frames(program, frames, &frame.caller) && copy_string(program, &frame.file) &&
-         copy_string(program, &frame.name) && copy_string(program, &frame.source) &&
-         (*stack = ty_intern_frame(program, &frame)) &&
-         ty_map_set(frames, ty_key(old), (void *)*stack);
+  if (!copy_frames(program, frames, &frame.caller) || !copy_string(program, &frame.file) ||
+      !copy_string(program, &frame.name) || !copy_string(program, &frame.source))
+    return false;
+  *stack = ty_intern_frame(program, &frame);
+  return *stack && ty_map_set(frames, ty_key(old), (void *)*stack);
 }
 
 ty_status ty_copy_origin(ty_program *program, ty_map *frames, ty_origin *origin) {
-  for (ty_origin *next; origin; origin->next = next, origin = next) {
-    next = origin->next ? ty_arena_copy(&program->arena, origin->next, sizeof *next) : NULL;
+  while (origin) {
+    ty_origin *next =
+        origin->next ? ty_arena_copy(&program->arena, origin->next, sizeof *next) : NULL;
     if (!copy_frames(program, frames, &origin->stack) || !copy_string(program, &origin->layer) ||
         (origin->next && !next))
       return ty_out_of_memory();
+    origin->next = next;
+    origin = next;
   }
   return TY_OK;
 }
@@ -54,7 +62,8 @@ static ty_value *build_input(ty_builder *b, ty_type type) {
 
 static void keep_results(ty_builder *b, ty_path *path, ty_statement *s, ty_value *const *results) {
   int32_t *ids = TY_NEW(&path->recording.program->arena, int32_t, s->n_results);
-  if (!(s->results = ids)) ty_builder_fail(b, ty_out_of_memory());
+  s->results = ids;
+  if (!s->results) ty_builder_fail(b, ty_out_of_memory());
   for (int i = 0; i < s->n_results && !b->status; i++) {
     ty_value *value = results[i] ? ty_lift(b, ty_firm(b, results[i])) : NULL;
     ids[i] = value ? value->id : TY_NO_VALUE;
@@ -119,7 +128,8 @@ static ty_status build(ty_trace *trace, ty_path *path, ty_statement model) {
     build_call(&b, trace, path, s);
   } else {
     s->n_results = 1;
-    keep_results(&b, path, s, &(ty_value *){build_input(&b, ty_key_read_input(key))});
+    ty_value *input = build_input(&b, ty_key_read_input(key));
+    keep_results(&b, path, s, &input);
   }
   trace->building = NULL;
   TY_TRY(ty_builder_finish(&b));

@@ -46,8 +46,8 @@ static ty_template *recall_template(const ty_trace *trace, ty_segment *segment) 
 // A segment that had to compute an earlier one's values again is cut anew next time, without them.
 static ty_status prepare(ty_trace *trace, ty_segment *segment, const ty_break *request,
                          ty_template **template) {
-  if ((*template = recall_template(trace, segment)) || (segment->is_current && segment->is_empty))
-    return TY_OK;
+  *template = recall_template(trace, segment);
+  if (*template || (segment->is_current && segment->is_empty)) return TY_OK;
   ty_program *program;
   segment->is_current = false;
   segment->has_asked_earlier = false;
@@ -81,7 +81,9 @@ static ty_tensor **reserve_results(ty_trace *trace, const ty_segment *segment) {
   ty_tensor **places = TY_NEW(&trace->arena, ty_tensor *, segment->results.count);
   for (size_t i = 0; places && i < segment->results.count; i++) {
     int32_t id = segment->results.items[i]->id;
-    if (!ty_trace_known(trace, id) && !(places[i] = ty_trace_reserve(trace, id))) return NULL;
+    if (ty_trace_known(trace, id)) continue;
+    places[i] = ty_trace_reserve(trace, id);
+    if (!places[i]) return NULL;
   }
   return places;
 }

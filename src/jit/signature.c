@@ -90,8 +90,8 @@ static uint64_t digest_of(reader *r, const ty_frame *frame) {
   if (known) return *known;
   uint64_t digest =
       ty_hash_string(ty_hash_mix(digest_of(r, frame->caller), frame->line), frame->file);
-  if ((known = ty_arena_copy(&r->arena, &digest, sizeof digest)))
-    ty_map_set(&r->digests, ty_key(frame), known);
+  known = ty_arena_copy(&r->arena, &digest, sizeof digest);
+  if (known) ty_map_set(&r->digests, ty_key(frame), known);
   return digest;
 }
 

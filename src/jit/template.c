@@ -107,7 +107,8 @@ static ty_value *value_of(widener *w, size_t leader) {
   ty_value *input = ty_input(b, name, &type);
   if (!TY_VEC_PUSH(&w->template->parameters, (ty_parameter){NULL, leader}))
     ty_builder_fail(b, ty_out_of_memory());
-  return *value = sort == TY_SIZE_SORT ? ty_size(b, input, 0) : input;
+  *value = sort == TY_SIZE_SORT ? ty_size(b, input, 0) : input;
+  return *value;
 }
 
 // The operands that stand for sizes are the last ones, in the order of the shape.
@@ -203,8 +204,8 @@ static void note_compile(ty_trace *trace, const ty_template *t, const ty_templat
 static ty_status compile(ty_trace *trace, ty_template *t, const ty_template *narrow,
                          size_t n_sources) {
   TY_TRY(ty_signature_make(&t->signature, t->runner.program));
-  if (!(t->leaders = ty_alloc_zeroed(t->signature.figures.count + 1, sizeof *t->leaders)))
-    return ty_out_of_memory();
+  t->leaders = ty_alloc_zeroed(t->signature.figures.count + 1, sizeof *t->leaders);
+  if (!t->leaders) return ty_out_of_memory();
   ty_figure_places places = {0};
   ty_status status = narrow ? find_sets(t, narrow) : TY_OK;
   if (narrow && !status) status = ty_find_figures(t->runner.program, &places);

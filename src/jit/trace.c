@@ -113,8 +113,8 @@ static int64_t failed_op(const ty_segment *segment, const ty_error *error) {
 
 // The lineages are found first, since nothing may fail once variables have been written.
 static ty_status run_break(ty_trace *trace, ty_statement *statement, const ty_break *request) {
-  if (!statement->segment && !(statement->segment = ty_alloc_zeroed(1, sizeof(ty_segment))))
-    return ty_out_of_memory();
+  if (!statement->segment) statement->segment = ty_alloc_zeroed(1, sizeof(ty_segment));
+  if (!statement->segment) return ty_out_of_memory();
   ty_flow *flow = &statement->segment->flow;
   if (request->is_last)
     TY_TRY(ty_flow_find(flow, &(ty_flow_request){trace->path->recording.program, statement->n_ops,
@@ -232,8 +232,8 @@ static ty_status find_input(ty_trace *trace, ty_value **x) {
   input *found = ty_map_find(&trace->inputs, (*x)->identity, is_input_of, *x);
   if (!found) {
     ty_statement *statement;
-    if (!(found = TY_NEW(&trace->arena, input, 1)) ||
-        !ty_key_write_input(&trace->key, trace->site, ty_type_of(*x)))
+    found = TY_NEW(&trace->arena, input, 1);
+    if (!found || !ty_key_write_input(&trace->key, trace->site, ty_type_of(*x)))
       return ty_out_of_memory();
     TY_TRY(take(trace, NULL, &statement));
     TY_TRY(remember(trace, statement->results[0], ty_tensor_share(&(*x)->tensor)));
@@ -336,7 +336,8 @@ static void take_or_retry(ty_builder *b, const ty_args *args, ty_value **in, boo
   ty_trace *trace = (ty_trace *)b->tracer;
   ty_args ready = {args->def, in, args->n_in, args->attrs};
   ty_status status = take_call(trace, b->origin.call, &ready, is_primitive, statement);
-  bool may_retry = status && !trace->depth && !(args->def->traits & TY_PRIVATE), is_closer = false;
+  bool may_retry = status && !trace->depth && !(args->def->traits & TY_PRIVATE);
+  bool is_closer = false;
   for (int i = 0; may_retry && i < args->n_in && !b->status; i++) {
     if (has_open_size(trace, in[i])) {
       in[i] = close_sizes(b, trace, in[i]);
@@ -378,11 +379,13 @@ static ty_value *trace_call(ty_builder *b, const ty_args *args, bool is_primitiv
   if (!b->status && trace->setback.n_ops && !obstacle(trace)) ty_builder_fail(b, recover(trace));
   if (!b->status && !trace->depth && has_stale_variable(trace))
     ty_builder_fail(b, ty_trace_compute(trace, NULL, 0, "a variable was changed elsewhere"));
-  ty_value *few[FEW_OPERANDS],
-      **in = args->n_in > FEW_OPERANDS ? ty_builder_alloc(b, args->n_in * sizeof(ty_value *)) : few;
-  for (int i = 0; i < args->n_in && !b->status; i++)
-    if ((in[i] = args->in[i]) && in[i]->tensor.buffer)
-      ty_builder_fail(b, find_input(trace, &in[i]));
+  ty_value *few[FEW_OPERANDS];
+  ty_value **in =
+      args->n_in > FEW_OPERANDS ? ty_builder_alloc(b, args->n_in * sizeof(ty_value *)) : few;
+  for (int i = 0; i < args->n_in && !b->status; i++) {
+    in[i] = args->in[i];
+    if (in[i] && in[i]->tensor.buffer) ty_builder_fail(b, find_input(trace, &in[i]));
+  }
   ty_statement *statement = NULL;
   if (!b->status) take_or_retry(b, args, in, is_primitive, &statement);
   if (!statement || b->status) return NULL;

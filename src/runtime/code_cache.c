@@ -137,7 +137,8 @@ bool ty_code_cache_read(const ty_code_cache *cache, const char *name, ty_text *b
   while ((count = read(file, piece, PIECE)) > 0) ty_text_append(binary, piece, count);
   close(file);
   if (count < 0 || binary->failed || binary->length <= sizeof(uint64_t)) return false;
-  binary->data[binary->length -= sizeof(uint64_t)] = '\0'; // the checksum
+  binary->length -= sizeof(uint64_t); // drops the checksum
+  binary->data[binary->length] = '\0';
   return true;
 }
 

@@ -74,12 +74,16 @@ ty_status ty_device_open(const ty_runtime *runtime, ty_place place) {
 static ty_status find_best(const ty_runtime *runtime, ty_place *place) {
   static atomic_bool lacks_cuda;
   ty_device *const *open = runtime->devices->at;
-  if (lacks_cuda && open[TY_OPENCL] && !open[TY_CUDA])
-    return ty_device_open(runtime, *place = TY_OPENCL);
-  ty_status cuda = ty_device_open(runtime, *place = TY_CUDA);
+  if (lacks_cuda && open[TY_OPENCL] && !open[TY_CUDA]) {
+    *place = TY_OPENCL;
+    return ty_device_open(runtime, TY_OPENCL);
+  }
+  *place = TY_CUDA;
+  ty_status cuda = ty_device_open(runtime, TY_CUDA);
   if (!cuda) return TY_OK;
   if (cuda->kind == TY_UNIMPLEMENTED) lacks_cuda = true;
-  ty_status opencl = ty_device_open(runtime, *place = TY_OPENCL);
+  *place = TY_OPENCL;
+  ty_status opencl = ty_device_open(runtime, TY_OPENCL);
   if (!opencl || opencl->kind != TY_UNIMPLEMENTED) {
     ty_error_free(cuda);
     return opencl;

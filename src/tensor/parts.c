@@ -18,7 +18,8 @@ static ty_status new_store(ty_heap *heap, ty_tensor *whole, int64_t capacity, si
   if (capacity > INT64_MAX / 1024) return ty_out_of_memory();
   TY_TRY(ty_buffer_new(heap, sizeof(store) + capacity * sizeof(ty_tensor) + extra, &whole->buffer));
   store *parts = whole->data = whole->buffer->data;
-  atomic_init(&parts->count, whole->length = 0);
+  whole->length = 0;
+  atomic_init(&parts->count, 0);
   parts->capacity = capacity;
   whole->buffer->finalize = release_items;
   return TY_OK;

@@ -29,7 +29,8 @@ bool ty_tensor_is_contiguous(const ty_tensor *tensor) {
 ty_status ty_tensor_allocate(ty_heap *heap, ty_tensor *tensor) {
   assert(tensor->type.kind == TY_DENSE);
   TY_TRY(ty_check_extent(&tensor->type));
-  if (!(heap = ty_heap_at(heap, tensor->type.place)))
+  heap = ty_heap_at(heap, tensor->type.place);
+  if (!heap)
     return ty_fail(TY_INTERNAL, "the place '%s' is not open", ty_place_name(tensor->type.place));
   ty_status status = ty_buffer_new(heap, ty_bytes(&tensor->type), &tensor->buffer);
   if (status) return ty_prefix(status, "%s: ", TY_SHOW(&tensor->type));

@@ -16,7 +16,8 @@ uint64_t ty_last_variable_version(void) {
 }
 
 ty_status ty_variable_new(ty_tensor value, ty_variable **variable) {
-  if (!(*variable = ty_alloc(sizeof **variable))) {
+  *variable = ty_alloc(sizeof **variable);
+  if (!*variable) {
     ty_tensor_release(&value);
     return ty_out_of_memory();
   }

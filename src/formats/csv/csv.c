@@ -119,10 +119,12 @@ static ty_csv_string unquote(ty_arena *arena, ty_csv_cell cell) {
 
 static ty_status name_columns(reader *r) {
   if (!r->header.cells.count) return TY_OK;
-  if (!(r->names = TY_NEW(r->arena, const char *, r->right))) return ty_out_of_memory();
-  for (size_t i = 0; i < r->right; i++)
-    if (!(r->names[i] = unquote(r->arena, r->header.cells.items[i]).text))
-      return ty_out_of_memory();
+  r->names = TY_NEW(r->arena, const char *, r->right);
+  if (!r->names) return ty_out_of_memory();
+  for (size_t i = 0; i < r->right; i++) {
+    r->names[i] = unquote(r->arena, r->header.cells.items[i]).text;
+    if (!r->names[i]) return ty_out_of_memory();
+  }
   return TY_OK;
 }
 
@@ -153,7 +155,8 @@ static ty_status choose_columns(reader *r) {
   const ty_csv_choice *choices = r->options->columns;
   int64_t width = (int64_t)(r->right - r->left);
   r->count = choices ? r->options->n_columns : (size_t)width;
-  if (!(r->columns = TY_NEW(r->arena, column, r->count + 1))) return ty_out_of_memory();
+  r->columns = TY_NEW(r->arena, column, r->count + 1);
+  if (!r->columns) return ty_out_of_memory();
   for (size_t i = 0; i < r->count; i++) {
     int64_t position = choices ? choices[i].position : (int64_t)i + 1;
     if (choices && choices[i].name) TY_TRY(find_name(r, choices[i].name, &r->columns[i].index));
@@ -257,7 +260,8 @@ static ty_status read_table(ty_heap *heap, reader *r, ty_csv_table *table) {
   if (r->options->as_text) TY_TRY(read_texts(r, table));
   else if (!r->options->without_values) TY_TRY(read_values(heap, r, &table->tensor));
   if (!r->names) return TY_OK;
-  if (!(table->names = TY_NEW(r->arena, const char *, r->count + 1))) return ty_out_of_memory();
+  table->names = TY_NEW(r->arena, const char *, r->count + 1);
+  if (!table->names) return ty_out_of_memory();
   for (size_t i = 0; i < r->count; i++) table->names[i] = r->names[r->columns[i].index];
   return TY_OK;
 }

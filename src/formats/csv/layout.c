@@ -98,7 +98,8 @@ static ty_status guess_delimiter(ty_csv_cursor at, ty_csv_row *row, sample *s, c
   size_t numbers = 0, splits = 0;
   *best = '\t';
   for (const char *candidate = "\t;|, "; *candidate; candidate++) {
-    if ((at.delimiter = *candidate) == ' ' && numbers) break;
+    at.delimiter = *candidate;
+    if (at.delimiter == ' ' && numbers) break;
     TY_TRY(try_sample(at, row, s));
     if (s->numbers > numbers || (!numbers && s->splits > splits && *candidate != ' ')) {
       *best = *candidate;

@@ -87,13 +87,17 @@ static bool close_quote(ty_csv_cursor *at) {
 static bool read_cell(ty_csv_cursor *at, ty_csv_cell *cell) {
   skip_padding(at);
   *cell = (ty_csv_cell){.start = at->next, .quoted = at->next < at->end && *at->next == '"'};
-  if (cell->quoted && (at->next++, !close_quote(at))) return false;
+  if (cell->quoted) {
+    at->next++;
+    if (!close_quote(at)) return false;
+  }
   const char *rest = at->next, *end = rest;
   while (end < at->end && *end != at->delimiter && !ends_line(*end)) end++;
   cell->end = at->next = end;
   trim(cell);
   // Text after the closing quote makes the quotes a part of the cell.
-  if ((cell->quoted = cell->quoted && cell->end == rest)) {
+  cell->quoted = cell->quoted && cell->end == rest;
+  if (cell->quoted) {
     cell->start++;
     cell->end--;
     trim(cell);

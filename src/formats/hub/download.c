@@ -45,7 +45,9 @@ struct ty_download {
 ty_status ty_download_open(ty_download **download) {
   TY_TRY(ty_optional_open(&library));
   ty_download *d = *download = ty_alloc_zeroed(1, sizeof *d);
-  return d && (d->multi = lib.curl_multi_init()) ? TY_OK : ty_out_of_memory();
+  if (!d) return ty_out_of_memory();
+  d->multi = lib.curl_multi_init();
+  return d->multi ? TY_OK : ty_out_of_memory();
 }
 
 static long status_of(const ty_download *d) {
@@ -89,7 +91,8 @@ ty_status ty_download_request(ty_download *d, const char *url, const char *token
   d->body = body;
   char range[32];
   snprintf(range, sizeof range, "%" PRId64 "-", body ? body->size : 0);
-  if (!(d->easy = lib.curl_easy_init())) return ty_out_of_memory();
+  d->easy = lib.curl_easy_init();
+  if (!d->easy) return ty_out_of_memory();
   const char *authorities = getenv("CURL_CA_BUNDLE");
   if (!authorities || !*authorities) authorities = getenv("SSL_CERT_FILE");
 #define SET(option, value) lib.curl_easy_setopt(d->easy, CURLOPT_##option, value)

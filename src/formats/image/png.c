@@ -145,7 +145,9 @@ static ty_status try_decoding(codec *c) {
   if (setjmp(c->escape)) return c->status;
   c->png = lib.png_create_read_struct_2(PNG_LIBPNG_VER_STRING, c, fail, ignore_warning, c, allocate,
                                         release);
-  return c->png && (c->info = lib.png_create_info_struct(c->png)) ? decode(c) : ty_out_of_memory();
+  if (!c->png) return ty_out_of_memory();
+  c->info = lib.png_create_info_struct(c->png);
+  return c->info ? decode(c) : ty_out_of_memory();
 }
 
 ty_status ty_read_png(const ty_file *file, ty_image *image) {
@@ -189,7 +191,9 @@ static ty_status try_encoding(codec *c, ty_output *out, const ty_tensor *pixels,
   if (setjmp(c->escape)) return c->status;
   c->png = lib.png_create_write_struct_2(PNG_LIBPNG_VER_STRING, c, fail, ignore_warning, c,
                                          allocate, release);
-  if (!c->png || !(c->info = lib.png_create_info_struct(c->png))) return ty_out_of_memory();
+  if (!c->png) return ty_out_of_memory();
+  c->info = lib.png_create_info_struct(c->png);
+  if (!c->info) return ty_out_of_memory();
   lib.png_set_write_fn(c->png, out, take_bytes, skip_flush);
   encode(c, pixels, packed);
   return TY_OK;

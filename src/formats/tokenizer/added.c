@@ -18,7 +18,8 @@ static ty_status insert(ty_tokenizer *t, ty_trie *trie, ty_chars text, node last
     return TY_INVALID("together they have more than %d bytes", MAX_TRIE_NODES);
   for (size_t i = 0; i < text.length; i++) {
     uint64_t key = edge(at, text.data[i]);
-    if ((at = ty_map_get(&trie->edges, key))) continue;
+    at = ty_map_get(&trie->edges, key);
+    if (at) continue;
     at = TY_NEW(&t->arena, node, 1);
     if (!at || !ty_map_set(&trie->edges, key, at)) return ty_out_of_memory();
   }

@@ -121,7 +121,8 @@ static bool read_merges(reader *r) {
 
 static bool lift(reader *r, bool (*read)(reader *), bool *whole) {
   const char *start = r->at;
-  if (!(*whole = read(r))) {
+  *whole = read(r);
+  if (!*whole) {
     r->at = start;
     return skip_value(r);
   }

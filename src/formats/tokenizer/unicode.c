@@ -96,7 +96,8 @@ ty_status ty_unicode_normalize(ty_chars text, bool compatible, bool compose, ty_
   utf8proc_option_t options = UTF8PROC_DECOMPOSE | (compatible ? UTF8PROC_COMPAT : 0);
   bool fine = true;
   for (size_t at = 0; at < text.length;) {
-    if (!(fine = TY_VEC_RESERVE(&chars, chars.count + LONGEST_DECOMPOSITION))) break;
+    fine = TY_VEC_RESERVE(&chars, chars.count + LONGEST_DECOMPOSITION);
+    if (!fine) break;
     int32_t c = ty_next_char(text, &at), *to = chars.items + chars.count;
     *to = c;
     chars.count += c < 0x80 || ty_was_indivisible(c)

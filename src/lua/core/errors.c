@@ -107,7 +107,8 @@ _Noreturn void ty_lua_raise(lua_State *L, ty_status status) {
   ty_error *error = status, no_memory = *ty_out_of_memory();
   if (!ty_error_is_open(status)) error = &no_memory;
   ty_origin here = {0};
-  if ((held->sites.program = ty_program_new())) here = ty_lua_capture(L, &held->sites);
+  held->sites.program = ty_program_new();
+  if (held->sites.program) here = ty_lua_capture(L, &held->sites);
   if (is_partial && error->placed && held->sites.program)
     ty_lua_add_callers(L, error, &held->sites);
   if (error->placed) {

@@ -94,7 +94,8 @@ static int l_open_writer(lua_State *L) {
   const char *path = luaL_checkstring(L, 1);
   ty_lua_permit(L, TYCHO_ALLOW_FILES, luaL_checkstring(L, 2));
   FILE **file = ty_lua_new_handle(L, WRITER, methods);
-  return (*file = fopen(path, "wbe")) ? 1 : luaL_fileresult(L, false, path);
+  *file = fopen(path, "wbe");
+  return *file ? 1 : luaL_fileresult(L, false, path);
 }
 
 // Making text fit to be shown or written, for the parts that are written in Lua.

@@ -360,7 +360,8 @@ static bool read_object(lua_State *L, facts *found) {
   error->op = string_field(L, "op");
   error->op_id = count_field(L, "op_id", INT64_MAX);
   found->frame.line = (int)count_field(L, "line", INT_MAX);
-  if ((found->frame.file = string_field(L, "file"))) found->file_length = lua_rawlen(L, -1);
+  found->frame.file = string_field(L, "file");
+  if (found->frame.file) found->file_length = lua_rawlen(L, -1);
   found->report = string_field(L, "text");
   return true;
 }

@@ -31,8 +31,12 @@ static ty_status hold_column(lua_State *L, ty_column *column) {
   if (!data->buffer) TY_TRY(ty_lua_give_buffer(L, -1, x));
   column->tensor.type = data->type;
   column->lineage = ty_lineage_retain(x->value.from.lineage);
-  if (x->variable) (column->variable = x->variable)->references++;
-  else column->tensor = ty_tensor_share(data);
+  if (x->variable) {
+    column->variable = x->variable;
+    column->variable->references++;
+  } else {
+    column->tensor = ty_tensor_share(data);
+  }
   return TY_OK;
 }
 

@@ -189,7 +189,8 @@ static int l_read_csv(lua_State *L) {
                             .decimal = *luaL_optstring(L, 6, "")};
   if (!lua_isnil(L, 2)) read_choices(L, 2, &options);
   options.as_text = lua_type(L, 3) == LUA_TSTRING && strcmp(lua_tostring(L, 3), "string") == 0;
-  if (!(options.without_values = lua_isnil(L, 3)) && !options.as_text)
+  options.without_values = lua_isnil(L, 3);
+  if (!options.without_values && !options.as_text)
     ty_lua_check(L, ty_prefix(ty_lua_dtype(L, 3, &options.dtype), "%s: ", where.call));
   prepare_push(L, push_table);
   contents read = {0};

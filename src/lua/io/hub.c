@@ -130,7 +130,8 @@ static int l_download(lua_State *L) {
                                      {0}};
   ty_lua_permit(L, DOWNLOADS, "hub.file");
   transfer **t = ty_lua_new_handle(L, DOWNLOAD, methods);
-  if (!(*t = ty_alloc(sizeof **t))) ty_lua_raise(L, ty_out_of_memory());
+  *t = ty_alloc(sizeof **t);
+  if (!*t) ty_lua_raise(L, ty_out_of_memory());
   **t = (transfer){.partial = TY_NO_PARTIAL};
   check(L, ty_download_open(&(*t)->download));
   return 1;

@@ -41,8 +41,8 @@ static int l_origin(lua_State *L) {
     origin.stack = intern_frame(L, program, origin.stack);
     lua_pop(L, 1);
   }
-  if (!(active->fixed = ty_arena_copy(&program->arena, &origin, sizeof origin)))
-    ty_lua_raise(L, ty_out_of_memory());
+  active->fixed = ty_arena_copy(&program->arena, &origin, sizeof origin);
+  if (!active->fixed) ty_lua_raise(L, ty_out_of_memory());
   return 0;
 }
 

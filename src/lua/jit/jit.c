@@ -405,5 +405,6 @@ void ty_lua_open_jit(lua_State *L) {
   lua_pushvalue(L, lua_upvalueindex(1));
   lua_pushcclosure(L, do_favour, 1);
   lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_FAVOUR);
-  if (!(ty_lua_state_of(L)->lines = ty_program_new())) ty_lua_no_memory(L);
+  ty_lua_state_of(L)->lines = ty_program_new();
+  if (!ty_lua_state_of(L)->lines) ty_lua_no_memory(L);
 }

@@ -249,8 +249,8 @@ static int l_custom_op(lua_State *L) {
   luaL_setmetatable(L, META);
   lua_pushvalue(L, 2);
   lua_setiuservalue(L, -2, 1);
-  if (!(*made = new_custom(ty_lua_state_of(L), name, has_grad)))
-    ty_lua_raise(L, ty_out_of_memory());
+  *made = new_custom(ty_lua_state_of(L), name, has_grad);
+  if (!*made) ty_lua_raise(L, ty_out_of_memory());
   lua_pushvalue(L, -1);
   lua_rawsetp(L, -3, *made);
   return 1;

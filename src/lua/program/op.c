@@ -170,7 +170,8 @@ static ty_status read_callstack(lua_State *L, const char **lines, int64_t *count
   for (int i = 0; i < *count; i++) {
     if (lua_rawgeti(L, 3, i + 1) != LUA_TSTRING)
       return TY_INVALID("entry %d is %s", i + 1, ty_lua_describe(L, -1).text);
-    if (strlen(lines[i] = lua_tostring(L, -1)) != lua_rawlen(L, -1))
+    lines[i] = lua_tostring(L, -1);
+    if (strlen(lines[i]) != lua_rawlen(L, -1))
       return TY_INVALID("entry %d holds a zero byte", i + 1);
     lua_pop(L, 1);
   }

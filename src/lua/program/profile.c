@@ -30,7 +30,8 @@ static int capture(lua_State *L) {
       (m->sites.known.count > MOST_SITES && lua_gc(L, LUA_GCISRUNNING) >= 0)) {
     ty_lua_push_pins(L, &m->sites);
     forget_sites(&m->sites);
-    if (!(m->sites.program = ty_program_new())) return 0;
+    m->sites.program = ty_program_new();
+    if (!m->sites.program) return 0;
   }
   ty_origin origin = ty_lua_capture(L, &m->sites);
   *kept = ty_profile_keep(&m->profile, &origin);

@@ -107,7 +107,8 @@ static ty_cut_search *push_search(lua_State *L, ty_value *y, bool is_root_cut) {
   static const luaL_Reg methods[] = {{"__gc", free_search}, {"__close", free_search}, {0}};
   ty_cut_search **search = ty_lua_new_handle(L, "tycho.search " TY_VERSION, methods);
   lua_toclose(L, -1);
-  if (!(*search = ty_alloc_zeroed(1, sizeof **search))) ty_lua_raise(L, ty_out_of_memory());
+  *search = ty_alloc_zeroed(1, sizeof **search);
+  if (!*search) ty_lua_raise(L, ty_out_of_memory());
   ty_lua_trace *call = active_call(L);
   if (call) ty_trace_prepare_search(&call->trace, *search);
   (*search)->is_root_cut = is_root_cut;

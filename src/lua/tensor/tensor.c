@@ -106,7 +106,8 @@ void ty_lua_push_variable(lua_State *L, ty_variable *variable) {
   const ty_lua_tensor *known = ty_lua_test_tensor(L, -1);
   if (known && known->variable == variable) return;
   lua_pop(L, 1);
-  (ty_lua_new_tensor(L)->variable = variable)->references++;
+  ty_lua_new_tensor(L)->variable = variable;
+  variable->references++;
   register_variable(L, variable);
 }
 
