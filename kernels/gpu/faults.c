@@ -40,7 +40,7 @@ static ty_status describe(const ty_suspect *suspect, const record *fault) {
                                        suspect->base, suspect->size)
                         : ty_division_by_zero();
   const ty_culprit *culprit = &suspect->culprit;
-  return culprit->place ? culprit->place(error, culprit, fault->key % TY_TILE_STEPS) : error;
+  return culprit->locate ? culprit->locate(error, culprit, fault->key % TY_TILE_STEPS) : error;
 }
 
 ty_status ty_gpu_read_record(ty_device *device, size_t suspects) {

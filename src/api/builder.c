@@ -48,10 +48,10 @@ tycho_value *ty_api_built(tycho_builder *builder, ty_value *value, const char *c
   tycho_value *made = value ? ty_builder_alloc(b, sizeof *made) : NULL;
   if (made) *made = (tycho_value){builder, value};
   ty_status error = b->status;
-  if (!builder->context || !ty_error_is_open(error) || error->placed) return made;
+  if (!builder->context || !ty_error_is_open(error) || error->is_located) return made;
   ty_blame(error, call);
   error->frames = ty_error_keep_frames(error, b->origin.stack);
-  error->placed = true;
+  error->is_located = true;
   return NULL;
 }
 

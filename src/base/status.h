@@ -49,7 +49,7 @@ typedef struct ty_error {
   const char *op, *op_text, *instruction_text, *layer;
   int64_t op_id, instruction, iteration; // from 1; 0 for none
   bool backward;
-  bool placed;              // `frames` is final, even if empty
+  bool is_located;          // `frames` is final, even if empty
   const ty_frame *frames;   // where the op was built, innermost first
   const ty_frame *run_from; // the call that ran it, if that is another
   ty_note *notes;

@@ -256,7 +256,7 @@ static void include_ops(includer *in, const ty_block *block) {
     take_origin(in, op);
     include_op(in, op);
     ty_error *error = in->b->status;
-    if (!ty_error_is_open(error) || error->placed || error->op) continue;
+    if (!ty_error_is_open(error) || error->is_located || error->op) continue;
     ty_add_note(ty_blame(error, in->b->origin.call ? in->b->origin.call : op->def->name), "made at",
                 op->origin.stack);
   }

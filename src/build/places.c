@@ -29,7 +29,7 @@ ty_place ty_operand_place(const ty_op_def *def, ty_dtype first, ty_place place, 
 
 // The second result of a draw is the random state.
 ty_place ty_result_place(const ty_op_def *def, ty_dtype first, ty_place place, int index) {
-  if (def->traits & TY_DRAWS && index == 1) return TY_CPU;
+  if (def->traits & TY_RANDOM && index == 1) return TY_CPU;
   const ty_kernel *kernel = ty_kernel_of(def, first, place, NULL);
   if (!kernel) kernel = ty_kernel_of(def, first, TY_CPU, NULL);
   return kernel && ty_has_operand(kernel->host_results, index) ? TY_CPU : place;

@@ -139,7 +139,7 @@ static ty_status place_fault(ty_status error, const ty_culprit *culprit, int ste
 // The host must not act on a run that has failed, and a loop must not take an earlier fault for its
 // own.
 static ty_status announce(ty_devices *devices, const ty_op *op) {
-  devices->culprit.place = place_fault, devices->culprit.op = op;
+  devices->culprit.locate = place_fault, devices->culprit.op = op;
   bool waits = op->kernel ? op->kernel->flags & TY_KERNEL_HOSTED : ty_op_is(op, TY_OP_while);
   return waits ? ty_report(ty_devices_check(devices), op, op) : TY_OK;
 }

@@ -73,7 +73,7 @@ enum {
   TY_KEEPS_BOOL = 1 << 2,   // element-wise arithmetic that does not widen bool to i64
   TY_COMPARES = 1 << 3,     // element-wise, and gives bool
   TY_TAKES_HALVES = 1 << 4, // its `build` takes f16 and bf16 as they are; others get them in f32
-  TY_DRAWS = 1 << 5,        // the first operand is the random state, the second result the next one
+  TY_RANDOM = 1 << 5,       // the first operand is the random state, the second result the next one
   TY_EFFECT = 1 << 6,       // needed even if its results are not
   TY_UNIQUE = 1 << 7,       // never merged with an equal op
   TY_FLAT = 1 << 8,         // its gradient is zero
@@ -210,5 +210,5 @@ static inline const ty_kernel *ty_kernel_of(const ty_op_def *def, ty_dtype first
 
 static inline int ty_result_count(const ty_op_def *def) {
   if (def->n_results) return def->n_results;
-  return def->traits & TY_DRAWS ? 2 : def->traits & TY_EFFECT ? 0 : 1;
+  return def->traits & TY_RANDOM ? 2 : def->traits & TY_EFFECT ? 0 : 1;
 }

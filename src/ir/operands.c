@@ -46,7 +46,7 @@ static ty_status check_attr(const ty_param *param, ty_attr attr, const ty_call *
 
 // The random state comes before the operands that the table lists, and sizes come after them.
 static ty_status check_counts(const ty_op_def *def, const ty_call *call) {
-  int least = def->traits & TY_DRAWS ? 1 : 0, optional = 0, sizes = 0;
+  int least = def->traits & TY_RANDOM ? 1 : 0, optional = 0, sizes = 0;
   bool has_list = false;
   const ty_attr *attr = call->attrs;
   for (const ty_param *param = def->params; param->name; param++) {
@@ -70,7 +70,7 @@ static ty_status check_counts(const ty_op_def *def, const ty_call *call) {
 static ty_status check_kinds(const ty_op_def *def, const ty_call *call) {
   for (int i = 0; i < call->n_in && !(def->traits & TY_ANY_KIND); i++) TY_TRY(check_dense(call, i));
   ty_type state = ty_dense_type(TY_I64, 1, (int64_t[]){2});
-  if (def->traits & TY_DRAWS && !ty_same_type(&call->in[0]->type, &state))
+  if (def->traits & TY_RANDOM && !ty_same_type(&call->in[0]->type, &state))
     return TY_INVALID("the random state must be i64[2], not %s", TY_SHOW(&call->in[0]->type));
   if (def->traits & TY_ELEMENTWISE) {
     ty_dtype dtype = call->in[call->n_in - 1]->type.dtype;

@@ -36,7 +36,7 @@ static void note_merged(ty_status error, const ty_origin *first) {
 }
 
 ty_status ty_error_locate(ty_status error, const ty_op *op) {
-  if (!ty_error_is_open(error) || error->placed) return error;
+  if (!ty_error_is_open(error) || error->is_located) return error;
   const ty_origin *origin = &op->origin;
   ty_text text = {0};
   const char *name = ty_built_write(&text, op->block->program, origin->op_id);
@@ -46,7 +46,7 @@ ty_status ty_error_locate(ty_status error, const ty_op *op) {
   }
   ty_blame(error, origin->call ? origin->call : name);
   error->op = ty_error_keep(error, name);
-  error->placed = true;
+  error->is_located = true;
   error->frames = ty_error_keep_frames(error, origin->stack);
   error->layer = ty_error_keep(error, origin->layer);
   error->backward = origin->backward;

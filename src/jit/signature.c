@@ -42,7 +42,7 @@ static bool decides_shape(const ty_value *value) {
   if (ty_type_of(value)->dtype != TY_I64) return false;
   for (const ty_use *use = value->uses; use; use = use->next)
     if (use->op->n_out && !use->op->n_blocks &&
-        !(use->op->def->traits & (TY_ELEMENTWISE | TY_DRAWS)))
+        !(use->op->def->traits & (TY_ELEMENTWISE | TY_RANDOM)))
       return true;
   return false;
 }

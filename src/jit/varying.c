@@ -24,7 +24,7 @@ bool ty_attribute_may_vary(const ty_op *op, const ty_param *param) {
 
 // A random sample has its shape as an attribute of its own.
 bool ty_attribute_is_size(const ty_op_def *def, const ty_param *param) {
-  return param->type == TY_PARAM_INT && !(def->traits & TY_DRAWS);
+  return param->type == TY_PARAM_INT && !(def->traits & TY_RANDOM);
 }
 
 TY_NAME_ATTRS(varying, self);

@@ -115,7 +115,7 @@ static ty_status choose_role(const cutter *c, const ty_op *op, ty_engine_use ter
 // in order to give the better message.
 static bool keeps_its_order(const cutter *c, const ty_op *op, ty_engine_use terms) {
   if (node_of(c, op)->role == MEMBER) return terms == TY_OFFERED_GUARDED && ty_may_fail(op);
-  return node_of(c, op)->role == STAYS && !(op->def->traits & TY_DRAWS) && ty_may_fail(op);
+  return node_of(c, op)->role == STAYS && !(op->def->traits & TY_RANDOM) && ty_may_fail(op);
 }
 
 static bool is_work(const ty_op *op) {

@@ -59,14 +59,14 @@ static bool can_dissolve(const ty_match *m) {
 static ty_status blame_rule(ty_status error, const ty_rule *rule, const ty_op *op) {
   if (!ty_error_is_open(error) || !rule->frame) return ty_error_locate(error, op);
   ty_prefix(error, "the rule '%s': ", rule->name);
-  if (!error->placed) error->frames = ty_error_keep_frames(error, rule->frame);
-  error->placed = true;
+  if (!error->is_located) error->frames = ty_error_keep_frames(error, rule->frame);
+  error->is_located = true;
   return ty_add_note(error, "tried at", op->origin.stack);
 }
 
 static ty_status check_new_ops(const sweep *s) {
   for (const ty_op *op = first_made(s); op != s->match.root; op = op->next)
-    if (op->n_blocks || op->def->traits & (TY_EFFECT | TY_DRAWS) || ty_op_is(op, TY_OP_variable) ||
+    if (op->n_blocks || op->def->traits & (TY_EFFECT | TY_RANDOM) || ty_op_is(op, TY_OP_variable) ||
         ty_op_is(op, TY_OP_input))
       return ty_hint(
           TY_INVALID("a rule may only compute from its arguments and from constants, but this "

@@ -11,7 +11,7 @@
 
 // Who answers for the faults of the kernels that are being launched, since they are found later.
 typedef struct ty_culprit {
-  ty_status (*place)(ty_status error, const struct ty_culprit *culprit, int step); // or NULL
+  ty_status (*locate)(ty_status error, const struct ty_culprit *culprit, int step); // or NULL
   const void *op;
   int64_t iteration;
 } ty_culprit;

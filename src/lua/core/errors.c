@@ -109,9 +109,9 @@ _Noreturn void ty_lua_raise(lua_State *L, ty_status status) {
   ty_origin here = {0};
   held->sites.program = ty_program_new();
   if (held->sites.program) here = ty_lua_capture(L, &held->sites);
-  if (is_partial && error->placed && held->sites.program)
+  if (is_partial && error->is_located && held->sites.program)
     ty_lua_add_callers(L, error, &held->sites);
-  if (error->placed) {
+  if (error->is_located) {
     error->run_from = here.stack;
   } else {
     error->frames = here.stack;
@@ -198,7 +198,7 @@ static void place_error(lua_State *L, int index, ty_status error) {
                     .line = (int)lua_tointeger(L, -1)};
   if (!frame.file || !ty_error_is_open(error)) return;
   error->frames = ty_error_keep_frames(error, &frame);
-  error->placed = true;
+  error->is_located = true;
 }
 
 // fail(kind, message, hint, line) raises at the user's line, or at the one that is given, for the

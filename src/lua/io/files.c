@@ -285,7 +285,7 @@ static int l_write_program(lua_State *L) {
                                      lua_toboolean(L, 4), &given.bundle);
   if (!status) status = write_to(where.path, &given, 0);
   ty_bundle_free(&given.bundle);
-  ty_lua_check(L, status && status->placed ? status : locate(status, where));
+  ty_lua_check(L, status && status->is_located ? status : locate(status, where));
   return 0;
 }
 

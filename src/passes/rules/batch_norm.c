@@ -7,7 +7,7 @@
 // Only what is fixed, or follows from variables by a few ops, is worth moving on to the weight.
 static bool is_steady(const ty_value *x, int depth) {
   const ty_op *op = x->def;
-  if (!op || !depth || ty_op_is(op, TY_OP_input) || op->def->traits & (TY_DRAWS | TY_UNIQUE))
+  if (!op || !depth || ty_op_is(op, TY_OP_input) || op->def->traits & (TY_RANDOM | TY_UNIQUE))
     return false;
   for (int i = 0; i < op->n_in; i++)
     if (!is_steady(op->in[i], depth - 1)) return false;
