@@ -153,9 +153,9 @@ local function loop(call, carried, test, body)
     cuts.check_carried(watch)
     return table.move(results, 1, count, 1, {}), table.move(results, count + 1, #results, 1, {})
   end
-  local turn <close>, arrays = core.count_turns(), {}
+  local counter <close>, arrays = core.count_iterations(), {}
   carried = as_tensors(carried)
-  while core.next_turn(turn) and predicate(call, test(carried)):item() do
+  while core.next_iteration(counter) and predicate(call, test(carried)):item() do
     local given, outputs = body(carried)
     check_numbers(call, given, carried)
     check_carried(call, as_tensors(given, carried), carried)

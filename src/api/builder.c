@@ -145,9 +145,9 @@ tycho_type tycho_value_type(const tycho_value *value) {
   return type;
 }
 
-// A variable gives its first version if `by_first`, and otherwise its latest.
+// A variable gives its first version if `use_first_version`, and otherwise its latest.
 static ty_value **read_list(tycho_builder *builder, tycho_value *const *values, size_t count,
-                            const char *what, bool by_first) {
+                            const char *what, bool use_first_version) {
   ty_builder *b = builder->core;
   if (count > INT_MAX / sizeof(ty_value)) {
     TY_REFUSE(b, "%zu values are too many", count);
@@ -160,7 +160,7 @@ static ty_value **read_list(tycho_builder *builder, tycho_value *const *values, 
   ty_value **list = ty_builder_alloc(b, (count + 1) * sizeof(ty_value *));
   for (size_t i = 0; i < count && !b->status; i++) {
     list[i] = ty_lift(b, ty_firm(b, ty_api_operand(builder, values[i], what)));
-    if (list[i] && by_first && values[i]->variable)
+    if (list[i] && use_first_version && values[i]->variable)
       list[i] = ty_first_version(b, values[i]->variable);
   }
   return b->status ? NULL : list;
@@ -170,17 +170,17 @@ static void build_gradients(tycho_builder *builder, tycho_value *y, tycho_value 
                             size_t count, tycho_value **gradients) {
   ty_builder *b = builder->core;
   ty_value *loss = ty_firm(b, ty_api_operand(builder, y, "`y`"));
-  ty_value **by = read_list(builder, wrt, count, "a value in `wrt`", true);
+  ty_value **variables = read_list(builder, wrt, count, "a value in `wrt`", true);
   if (count && !gradients) TY_REFUSE(b, "`gradients` is NULL");
   ty_value **found = ty_builder_alloc(b, (count + 1) * sizeof(ty_value *));
   if (!found || !gradients) return;
   loss = ty_lift(b, loss);
-  ty_gradients(b, loss, by, (int)count, found);
+  ty_gradients(b, loss, variables, (int)count, found);
   uint8_t *is_ancestor = ty_builder_alloc(b, b->recording->program->n_values);
   if (is_ancestor) ty_builder_fail(b, ty_find_ancestors(loss, is_ancestor));
   for (size_t i = 0; i < count && is_ancestor && !b->status; i++) {
-    if (!is_ancestor[by[i]->id]) TY_REFUSE(b, "`y` was not computed from `wrt[%zu]`", i);
-    else if (!found[i]) found[i] = ty_zeros_like(b, by[i]);
+    if (!is_ancestor[variables[i]->id]) TY_REFUSE(b, "`y` was not computed from `wrt[%zu]`", i);
+    else if (!found[i]) found[i] = ty_zeros_like(b, variables[i]);
     else if (ty_type_of(found[i])->kind == TY_ROWS) found[i] = OP1(to_dense, found[i]);
     gradients[i] = ty_api_built(builder, found[i], "tycho_gradients");
   }

@@ -20,7 +20,7 @@ struct tycho_value {
 
 // The core's builder, or NULL if there is none or it has failed.
 ty_builder *ty_api_building(tycho_builder *builder);
-// Ends a public call. A failure gets the call's name and the current place, and gives NULL.
+// Ends a public call. A failure gets the call's name and the current location, and gives NULL.
 tycho_value *ty_api_built(tycho_builder *builder, ty_value *value, const char *call);
 // Fails the builder for NULL, and for a value of another.
 ty_value *ty_api_operand(tycho_builder *builder, const tycho_value *value, const char *what);

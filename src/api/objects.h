@@ -1,4 +1,4 @@
-// The structs behind the opaque types of tycho.h, and the ways from the core's objects to them.
+// The structs behind the opaque types of tycho.h, and their conversions from the core's objects.
 #pragma once
 
 #include "include/tycho.h"

@@ -12,7 +12,7 @@
 
 enum { MOST_ENGINES = 64 };
 
-// An entry is complete before the count takes it in, so reading needs no lock.
+// An entry is complete before the count includes it, so reading needs no lock.
 static const tycho_engine *engines[MOST_ENGINES];
 static atomic_size_t n_engines;
 
@@ -73,15 +73,16 @@ static bool is_in(const char *folder, const char *below, const char *name, char 
 // An installed tree may have been moved, so its own folders come before the configured one.
 static bool locate(const char *name, char path[PATH_MAX]) {
   static const struct {
-    const char *own, *way;
-  } places[] = {{"", ""},
-                {"/" TY_LIBDIR, "/tycho"},
-                {"/bin", "/../" TY_LIBDIR "/tycho"},
-                {"/" TY_LIBDIR "/lua/5.4", "/../../tycho"},
-                {"/lib/lua/5.4", "/../../../" TY_LIBDIR "/tycho"}};
+    const char *own, *relative;
+  } folders[] = {{"", ""},
+                 {"/" TY_LIBDIR, "/tycho"},
+                 {"/bin", "/../" TY_LIBDIR "/tycho"},
+                 {"/" TY_LIBDIR "/lua/5.4", "/../../tycho"},
+                 {"/lib/lua/5.4", "/../../../" TY_LIBDIR "/tycho"}};
   char own[PATH_MAX];
-  for (size_t i = find_own_folder(own) ? 0 : TY_COUNT(places); i < TY_COUNT(places); i++)
-    if (ty_ends_with(own, places[i].own) && is_in(own, places[i].way, name, path)) return true;
+  for (size_t i = find_own_folder(own) ? 0 : TY_COUNT(folders); i < TY_COUNT(folders); i++)
+    if (ty_ends_with(own, folders[i].own) && is_in(own, folders[i].relative, name, path))
+      return true;
   return is_in(TY_FULL_LIBDIR, "/tycho", name, path);
 }
 

@@ -11,7 +11,7 @@
 enum { MOST_ARGUMENTS = TY_MAX_PARAMS - 1 };
 
 typedef struct entry {
-  ty_op_def call; // first, so that its `build` finds the rest
+  ty_op_def call; // first, so that its `build` can cast it to this struct
   ty_op_def primitive;
   ty_kernel kernel;
   const tycho_plugin *plugin;

@@ -1,4 +1,4 @@
-// The only door to the system allocator. Each function returns NULL when memory runs out.
+// The only interface to the system allocator. Each function returns NULL when memory runs out.
 #pragma once
 
 #include <stddef.h>

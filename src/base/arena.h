@@ -1,4 +1,4 @@
-// A bump allocator for things that die together. A zeroed arena is empty and ready.
+// A bump allocator for objects that are freed together. A zeroed arena is empty and ready.
 #pragma once
 
 #include <stddef.h>

@@ -18,7 +18,8 @@ void ty_once(pthread_once_t *once, void (*work)(void)) {
   ty_fork_release();
 }
 
-// Not for ever: a library that is being loaded may itself fork, or wait for a lock that fork holds.
+// The wait has a timeout: a library that is being loaded may itself fork, or wait for a lock that
+// fork holds.
 static void wait_for_sections(void) {
   struct timespec deadline;
   clock_gettime(CLOCK_REALTIME, &deadline);

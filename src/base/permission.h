@@ -1,4 +1,4 @@
-// What the host lets a context reach outside its own memory: sums of TYCHO_ALLOW_FILES and its kin.
+// What the host lets a context access outside its own memory, as a set of TYCHO_ALLOW_* flags.
 #pragma once
 
 #include "include/tycho_lua.h"

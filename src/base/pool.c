@@ -1,6 +1,6 @@
-// Each thread has a lane of pieces. It takes its own from the front and, when those are gone,
-// other lanes' from the back. A job ends when its pieces are done, not when the workers have
-// reported, so a worker that the system has descheduled holds nobody up.
+// Work stealing: each thread has a lane of pieces. It takes its own from the front and, when those
+// are gone, steals from the back of other lanes. A job ends when its pieces are done, not when the
+// workers have reported, so a worker that the system has descheduled delays nobody.
 #include "src/base/pool.h"
 
 #include <assert.h>

@@ -14,7 +14,7 @@ typedef void (*ty_task)(void *arg, int64_t begin, int64_t end, int worker);
 // in its cache. If the pool is busy, as in a nested call, the caller does all the work.
 void ty_parallel(int threads, int64_t count, int64_t grain, ty_task task, void *arg);
 
-// As many threads as leave most of a cap on address space to tensors.
+// The most threads that still leave most of a cap on address space to tensors.
 int ty_pool_most_threads(void);
 
 // Workers start on demand and end when the last user leaves.

@@ -77,7 +77,7 @@ static const char *below(const char *top, const char *path) {
 
 // A line is "ID PARENT DEVICE TOP POINT OPTIONS... - TYPE SOURCE CONTROLLERS". A container may have
 // only the groups from TOP down. Gives the group's path within the mount, if it is there.
-static const char *place_in_mount(char *line, const group *own, const char **point) {
+static const char *path_in_mount(char *line, const group *own, const char **point) {
   char *fields[5], *rest = strstr(line, " - ");
   if (!rest) return NULL;
   *rest = '\0';
@@ -114,10 +114,10 @@ static int quota_in(const char *folder, int version) {
   return (int)TY_MIN((quota - 1) / period + 1, TY_MAX_THREADS);
 }
 
-static int least_quota(const char *root, const char *point, const char *place, int version) {
+static int least_quota(const char *root, const char *point, const char *subpath, int version) {
   char folder[PATH_MAX];
   int least = TY_MAX_THREADS;
-  if (snprintf(folder, sizeof folder, "%s%s%s", root, point, place) >= PATH_MAX) return least;
+  if (snprintf(folder, sizeof folder, "%s%s%s", root, point, subpath) >= PATH_MAX) return least;
   for (char *inner = folder + strlen(root) + strlen(point);;) {
     int quota = quota_in(folder, version);
     least = TY_MIN(least, quota);
@@ -134,9 +134,10 @@ int ty_cgroup_cpus(const char *root) {
   if (!file) return TY_MAX_THREADS;
   char *line = NULL;
   size_t capacity = 0;
-  const char *point = NULL, *place = NULL;
-  while (!place && getline(&line, &capacity, file) > 0) place = place_in_mount(line, &own, &point);
-  int cpus = place ? least_quota(root, point, place, own.version) : TY_MAX_THREADS;
+  const char *point = NULL, *subpath = NULL;
+  while (!subpath && getline(&line, &capacity, file) > 0)
+    subpath = path_in_mount(line, &own, &point);
+  int cpus = subpath ? least_quota(root, point, subpath, own.version) : TY_MAX_THREADS;
   free(line);
   fclose(file);
   return cpus;

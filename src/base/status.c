@@ -136,13 +136,13 @@ void ty_error_free(ty_status error) {
 
 enum { INNER_FRAMES = 8, OUTER_FRAMES = 3, LONGEST_SOURCE = 200 };
 
-static void write_place(ty_text *out, const ty_frame *frame) {
+static void write_location(ty_text *out, const ty_frame *frame) {
   ty_text_add_printable(out, frame->file);
   if (frame->line) ty_text_printf(out, ":%d", frame->line);
 }
 
 void ty_frame_write(ty_text *out, const ty_frame *frame, const char *separator) {
-  write_place(out, frame);
+  write_location(out, frame);
   ty_text rest = {0};
   if (frame->role) ty_text_printf(&rest, "%sin %s", separator, frame->role);
   if (frame->name) ty_text_printf(&rest, " '%s'", frame->name);
@@ -208,7 +208,7 @@ static void write_op(ty_text *out, const ty_error *error) {
 void ty_error_write(ty_text *out, const ty_error *error) {
   const ty_frame *first = error->frames;
   if (first && first->line) {
-    write_place(out, first);
+    write_location(out, first);
     ty_text_add(out, ": ");
   }
   ty_text_printf(out, "%s: %s", ty_error_kind_name(error->kind), error->message);
@@ -219,7 +219,7 @@ void ty_error_write(ty_text *out, const ty_error *error) {
   write_op(out, error);
   for (const ty_note *note = error->notes; note; note = note->next) {
     start_row(out, note->label);
-    write_place(out, note->frame);
+    write_location(out, note->frame);
     write_source(out, note->frame, 15);
   }
   write_stack(out, error->op_id ? "built at" : "called at", error->frames);

@@ -24,7 +24,7 @@ typedef enum ty_error_kind {
   TY_ERROR_KIND_COUNT
 } ty_error_kind;
 
-// A place in a script, and through `caller` the stack that led there.
+// A location in a script, and through `caller` the stack that led there.
 typedef struct ty_frame {
   const struct ty_frame *caller;
   const char *file;
@@ -35,7 +35,7 @@ typedef struct ty_frame {
   int skipped;        // frames left out between this one and `caller`
 } ty_frame;
 
-// A second place that matters to an error, such as the line that declared an input.
+// A second location that matters to an error, such as the line that declared an input.
 typedef struct ty_note {
   struct ty_note *next;
   const char *label;
@@ -91,7 +91,7 @@ const char *ty_error_kind_name(ty_error_kind kind);
 ty_error_kind ty_error_kind_named(const char *name);
 void ty_error_free(ty_status error);
 
-// "train.lua:14: in method 'forward'", with `separator` in the place of ": ".
+// "train.lua:14: in method 'forward'", with `separator` instead of ": ".
 void ty_frame_write(ty_text *out, const ty_frame *frame, const char *separator);
 // The whole report, as users read it.
 void ty_error_write(ty_text *out, const ty_error *error);

@@ -103,7 +103,7 @@ ty_phrase ty_show_bytes(double bytes) {
 
 enum { LONGEST_NAME = 63 };
 
-// Edits between two names, where swapping neighbours is one edit and case is free.
+// The edit distance between two names, ignoring case. Swapping neighbours is one edit.
 static size_t edit_distance(const char *a, size_t rows, const char *b, size_t columns) {
   unsigned char cost[LONGEST_NAME + 1][LONGEST_NAME + 1];
   for (size_t i = 0; i <= rows; i++)
@@ -125,7 +125,7 @@ void ty_suggest(ty_suggestion *suggestion, const char *candidate) {
   if (rows > LONGEST_NAME || columns > LONGEST_NAME) return;
   size_t distance = edit_distance(suggestion->wanted, rows, candidate, columns);
   if (distance > TY_MAX(rows, columns) / 2) return;
-  // Ties go to the alphabet, so that the order of the offers does not matter.
+  // Ties are broken alphabetically, so that the order of the candidates does not matter.
   if (!suggestion->best || distance < suggestion->distance ||
       (distance == suggestion->distance && strcmp(candidate, suggestion->best) < 0)) {
     suggestion->best = candidate;

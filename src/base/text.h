@@ -44,7 +44,8 @@ typedef struct ty_suggestion {
 
 void ty_suggest(ty_suggestion *suggestion, const char *candidate);
 
-// Text that is safe to show. Names and lines come from files, and must not steer the terminal.
+// Text that is safe to show. Names and lines come from files, and must not send control codes to
+// the terminal.
 
 // The length of the character at `at` in a string, or 1 for a byte that is not UTF-8. The controls
 // are C0, DEL, C1, and the characters that break a line or change the direction of writing.

@@ -22,7 +22,7 @@ static inline void ty_restore_signals(const sigset_t *old) {
   pthread_sigmask(SIG_SETMASK, old, NULL);
 }
 
-// False if the system has none to give, or a cap leaves no room for one.
+// False if the system cannot start a thread, or a cap on address space leaves too little for one.
 static inline bool ty_thread_start(pthread_t *thread, void *(*work)(void *), void *arg) {
   if (!ty_has_room(TY_THREAD_BYTES)) return false;
   sigset_t old = ty_block_signals();

@@ -24,8 +24,8 @@ typedef struct ty_bundle {
 // A zeroed tensor under this name, for the caller to fill before it adds another. NULL when memory
 // runs out.
 ty_tensor *ty_bundle_add(ty_bundle *bundle, const char *name);
-// Keeps `fault` in the place of the last tensor, so that the rest of the file can be read. Gives
-// the fault back only if it is a lack of memory.
+// Replaces the last tensor with `fault`, so that the rest of the file can be read. Returns the
+// fault only if it is a lack of memory.
 ty_status ty_bundle_set_aside(ty_bundle *bundle, ty_status fault);
 ty_status ty_bundle_annotate(ty_bundle *bundle, const char *key, const char *value);
 // Puts both lists in the order of their names, and refuses two tensors with one name.

@@ -208,7 +208,7 @@ void ty_disguise_numbers(const char *text, size_t size, ty_text *out) {
     text = *text == '"' ? copy_string(text, end, out) : copy_word(text, end, out);
 }
 
-// Gives the value, or one that is to take its place, or NULL if memory runs out.
+// Gives the value or its replacement, or NULL if memory runs out.
 static json_t *restored(json_t *value) {
   const char *text = json_string_value(value);
   if (text && *text == '\1') {

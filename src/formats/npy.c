@@ -10,7 +10,7 @@ enum { MAGIC_SIZE = sizeof TY_NPY_MAGIC - 1, LARGEST_HEADER = 1 << 20, HEADER_ST
 typedef struct header {
   char *next;
   bool big_endian, fortran_order, has_dtype, has_order, has_shape;
-  bool is_foreign; // it is sound, but no tensor can hold what it describes
+  bool is_unsupported; // it is valid, but no tensor can hold what it describes
   ty_type type;
 } header;
 
@@ -36,8 +36,8 @@ static ty_status damaged(const char *wanted) {
 }
 
 static ty_status parse_descr(header *h) {
-  h->is_foreign = take(h, "[");
-  if (h->is_foreign)
+  h->is_unsupported = take(h, "[");
+  if (h->is_unsupported)
     return ty_hint(ty_fail(TY_UNIMPLEMENTED, "it holds records, which a tensor cannot"),
                    "save each field as an array of its own");
   const char *descr = take_string(h);
@@ -46,7 +46,7 @@ static ty_status parse_descr(header *h) {
   h->big_endian = *descr == '>';
   h->has_dtype = ty_dtype_find(TY_NUMPY_NAMES, code, &h->type.dtype);
   if (h->has_dtype) return TY_OK;
-  h->is_foreign = true;
+  h->is_unsupported = true;
   if (*code == 'O')
     return ty_hint(TY_INVALID("it holds pickled Python objects, and loading those would run code"),
                    "save arrays of numbers, with allow_pickle=False");
@@ -69,8 +69,8 @@ static ty_status parse_shape(header *h) {
   for (h->type.rank = 0; !take(h, ")");) {
     size_t digits = strspn(h->next, "0123456789");
     if (digits == 0 || digits > 18) return damaged("a valid shape");
-    h->is_foreign = h->type.rank == TY_MAX_RANK;
-    if (h->is_foreign)
+    h->is_unsupported = h->type.rank == TY_MAX_RANK;
+    if (h->is_unsupported)
       return TY_INVALID("it has more than the %d axes that a tensor may have", TY_MAX_RANK);
     h->type.shape[h->type.rank++] = strtoll(h->next, &h->next, 10);
     take(h, "L"); // from Python 2
@@ -110,7 +110,7 @@ static ty_status read_header(ty_stream *stream, header *h) {
   if (!text) return ty_out_of_memory();
   ty_status status = ty_stream_read(stream, text, size, "header");
   if (!status) status = parse_header(h);
-  stream->is_foreign = h->is_foreign;
+  stream->is_unsupported = h->is_unsupported;
   ty_free(text);
   return status;
 }

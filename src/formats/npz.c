@@ -18,7 +18,7 @@ static ty_status read_member(ty_heap *heap, const ty_file *file, const ty_zip_me
   stream.sums = true;
   if (!status) status = ty_read_npy_stream(heap, &stream, tensor);
   ty_stream_close(&stream);
-  if (stream.is_foreign) return ty_bundle_set_aside(bundle, status);
+  if (stream.is_unsupported) return ty_bundle_set_aside(bundle, status);
   if (!status && stream.crc != member->crc) return TY_INVALID("it is damaged: its CRC is wrong");
   return status;
 }

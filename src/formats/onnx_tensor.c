@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-// Tensors may share external data, but must not make much memory of a small file.
+// Tensors may share external data, but a small file must not expand into a large amount of memory.
 enum { MOST_READS_OF_A_FILE = 4 };
 
 bool ty_onnx_dtype(int64_t code, ty_dtype *dtype) {

@@ -113,8 +113,8 @@ static ty_status copy_attributes(const char *from, int to) {
   return TY_OK;
 }
 
-// The new file is for those whom the old one was for. If it cannot have the old group, its own
-// gets no more rights than everybody has.
+// The new file gets the owner and the permissions of the old one. If it cannot have the old group,
+// its own group gets no more rights than everybody has.
 static ty_status inherit_access(const ty_output *out, const struct stat *old) {
   bool has_group = fchown(out->descriptor, old->st_uid, old->st_gid) == 0 ||
                    fchown(out->descriptor, (uid_t)-1, old->st_gid) == 0;

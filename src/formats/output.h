@@ -17,5 +17,5 @@ typedef struct ty_output {
 // Errors do not name the path. The output must be finished in either case.
 ty_status ty_output_open(const char *path, ty_output *out);
 void ty_output_write(ty_output *out, const void *data, size_t size);
-// Puts the file in its place if `status` and all writes were a success, and else discards it.
+// Moves the file to its path if `status` and all writes were a success, and otherwise discards it.
 ty_status ty_output_finish(ty_output *out, ty_status status);

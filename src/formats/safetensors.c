@@ -13,7 +13,7 @@ enum { LENGTH_SIZE = 8, LARGEST_HEADER = 100 * 1000 * 1000, DEEPEST = 32 };
 
 typedef struct entry {
   const char *name, *dtype;
-  bool is_foreign; // no tensor can hold it
+  bool is_unsupported; // no tensor can hold it
   size_t rank;
   ty_type type;
   int64_t begin, end;
@@ -59,9 +59,9 @@ static ty_status parse_entry(const json_t *description, entry *e) {
   if (e->begin < 0 || e->end < e->begin) return TY_INVALID("its data_offsets are not a range");
   e->dtype = dtype;
   e->rank = json_array_size(shape);
-  e->is_foreign =
+  e->is_unsupported =
       e->rank > TY_MAX_RANK || !ty_dtype_find(TY_SAFETENSORS_NAMES, dtype, &e->type.dtype);
-  if (e->is_foreign) return TY_OK;
+  if (e->is_unsupported) return TY_OK;
   e->type.rank = e->rank;
   for (int axis = 0; axis < e->type.rank; axis++) {
     e->type.shape[axis] = count_at(shape, axis);
@@ -120,7 +120,7 @@ static ty_status load_entry(ty_heap *heap, const ty_file *file, size_t data, con
                             ty_bundle *bundle) {
   ty_tensor *tensor = ty_bundle_add(bundle, e->name);
   if (!tensor) return ty_out_of_memory();
-  if (e->is_foreign) return ty_bundle_set_aside(bundle, why_foreign(e));
+  if (e->is_unsupported) return ty_bundle_set_aside(bundle, why_foreign(e));
   tensor->type = e->type;
   return ty_file_tensor(heap, file, data + e->begin, tensor);
 }
@@ -232,11 +232,11 @@ ty_status ty_read_shards(ty_heap *heap, const char *path, ty_file *file, ty_mapp
 }
 
 // Wide elements come first, which keeps every tensor aligned without gaps. False after the last.
-static bool next_to_write(const ty_bundle *bundle, size_t *turn, const ty_named_tensor **next) {
-  for (size_t count = bundle->tensors.count; *turn < 4 * count;) {
-    *next = &bundle->tensors.items[*turn % count];
-    int size = 8 >> (*turn / count); // one pass over the tensors for each of 8, 4, 2 and 1 bytes
-    (*turn)++;
+static bool next_to_write(const ty_bundle *bundle, size_t *cursor, const ty_named_tensor **next) {
+  for (size_t count = bundle->tensors.count; *cursor < 4 * count;) {
+    *next = &bundle->tensors.items[*cursor % count];
+    int size = 8 >> (*cursor / count); // one pass over the tensors for each of 8, 4, 2 and 1 bytes
+    (*cursor)++;
     if (ty_dtype_size((*next)->tensor.type.dtype) == size) return true;
   }
   return false;
@@ -271,7 +271,7 @@ static ty_status fill_header(json_t *header, const ty_bundle *bundle) {
       return refuse_text("metadata", item->key);
   }
   const ty_named_tensor *next;
-  for (size_t turn = 0, at = 0; next_to_write(bundle, &turn, &next);
+  for (size_t cursor = 0, at = 0; next_to_write(bundle, &cursor, &next);
        at += ty_bytes(&next->tensor.type)) {
     if (strcmp(next->name, METADATA) == 0) return TY_INVALID("the name " METADATA " is reserved");
     json_t *description = describe(&next->tensor.type, (json_int_t)at);
@@ -299,7 +299,7 @@ ty_status ty_write_safetensors(ty_output *out, const ty_bundle *bundle) {
     ty_output_write(out, &(uint64_t){text.length}, LENGTH_SIZE);
     ty_output_write(out, text.data, text.length);
     const ty_named_tensor *next;
-    for (size_t turn = 0; next_to_write(bundle, &turn, &next);)
+    for (size_t cursor = 0; next_to_write(bundle, &cursor, &next);)
       ty_output_write(out, next->tensor.data, ty_bytes(&next->tensor.type));
   }
   ty_text_free(&text);

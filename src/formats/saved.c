@@ -134,7 +134,8 @@ static ty_status get_tensor(void *host, const char *name, ty_tensor *tensor) {
   return TY_OK;
 }
 
-// The parser's error has a place in a text that the user has never seen. This one has none yet.
+// The parser's error is located in a text that the user has never seen. The new error has no
+// location yet.
 static ty_status restate(ty_status error, const unpacker *u) {
   if (!error) return TY_OK;
   ty_status stated =
@@ -165,7 +166,8 @@ ty_status ty_program_unpack(ty_context *context, const ty_bundle *bundle, ty_par
   return restate(parse(context, &u, text, parsed), &u);
 }
 
-// The parser has limits that building has not, and they must be met while the program still exists.
+// The parser has limits that the builder lacks, so a program that exceeds them must fail when it is
+// saved, while it still exists.
 static ty_status check_loads(ty_context *context, const ty_bundle *bundle) {
   ty_parsed parsed;
   ty_status error =

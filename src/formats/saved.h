@@ -1,6 +1,6 @@
 // A saved program, which docs/format.md describes: a safetensors file with the text of the IR in
-// its metadata, and the variables and the long constants as its tensors. This is the way between a
-// program and the bundle that safetensors.h reads and writes.
+// its metadata, and the variables and the long constants as its tensors. These functions convert
+// between a program and the bundle that safetensors.h reads and writes.
 #pragma once
 
 #include "src/formats/bundle.h"

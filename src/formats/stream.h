@@ -19,7 +19,7 @@ typedef struct ty_stream {
   uint64_t given;
   uint32_t crc; // of what was given, if `sums`
   bool sums, ended;
-  bool is_foreign; // set by a reader that fails on sound data which no tensor can hold
+  bool is_unsupported; // set by a reader that fails on sound data which no tensor can hold
   z_stream inflater;
 } ty_stream;
 

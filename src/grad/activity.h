@@ -1,12 +1,12 @@
-// The ways that a gradient can take through a program, and which values take part in one.
+// Activity analysis: the paths that a gradient can take through a program, and the values on them.
 #pragma once
 
 #include "src/ir/ir.h"
 
-// Takes the values that lie one step away.
+// A visitor, whose `reach` is called for each value that is one step away.
 typedef struct ty_walk {
   void (*reach)(struct ty_walk *walk, ty_value *x);
-  bool passes_all; // also ops whose gradient is zero, such as `detach`
+  bool passes_all; // it also passes ops whose gradient is zero, such as `detach`
   bool stops_at_branches;
 } ty_walk;
 
@@ -16,8 +16,8 @@ void ty_follow_use(ty_walk *walk, const ty_op *op, int operand);
 void ty_follow_definition(ty_walk *walk, const ty_value *x);
 
 enum {
-  TY_VARIES = 1, // with a value in `wrt`, through ops that pass gradients
-  TY_USEFUL = 2, // to `y`, through such ops
+  TY_VARIES = 1, // depends on a value in `wrt`, through ops that pass gradients
+  TY_USEFUL = 2, // `y` depends on it, through such ops
   TY_ACTIVE = TY_VARIES | TY_USEFUL,
 };
 
@@ -29,7 +29,7 @@ ty_status ty_find_ancestors(ty_value *y, uint8_t *marks);
 // Sets a mark for each value that a gradient reaches from `y` without entering a branch.
 ty_status ty_find_always_used(ty_value *y, uint8_t *marks);
 
-// The new value of a variable is a fresh start: no gradient passes to what it was computed from.
+// No gradient passes from the new value of a variable to what it was computed from.
 static inline bool ty_is_cut(const ty_op *op, int operand) {
   return operand == 1 && ty_op_is(op, TY_OP_assign);
 }

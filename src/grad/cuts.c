@@ -1,17 +1,18 @@
-// The search floods what `y` depends on through gradients, and then what lies behind each cut that
-// it has met, in turn.
+// The search first marks all that `y` depends on through gradients. Then, for each cut that it has
+// met, it marks what lies behind that cut.
 #include "src/grad/cuts.h"
 
 #include "src/grad/activity.h"
 
-// What lies behind one cut, as far as no earlier region has it.
+// The values behind one cut that belong to no earlier region.
 typedef struct region {
   ty_cut cut;
   ty_value *root;      // may be NULL
   ty_provenance from;  // of the root
   ty_lineage *lineage; // of all that enters it from outside the recording
-  // It lies behind the assignment of a parameter. A step of training makes each parameter depend on
-  // all that its gradient and its moments did, and nobody means a gradient to go that way.
+  // The region lies behind the assignment of a parameter. A training step makes each parameter
+  // depend on all that its gradient and its moments depended on, and no gradient is meant to follow
+  // that path.
   bool is_update;
 } region;
 

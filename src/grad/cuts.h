@@ -1,5 +1,6 @@
-// Tells a value that a result does not depend on from one whose way to it was cut: by an
-// assignment, a read, a run of a program, or a computation outside the recording.
+// Explains a missing gradient. Either the result does not depend on the value, or the path between
+// them was cut by an assignment, a read, a run of a program, or a computation outside the
+// recording.
 #pragma once
 
 #include "src/grad/flow.h"
@@ -20,7 +21,7 @@ typedef struct ty_cut {
   const ty_op *op;      // of a cut by a kernel
 } ty_cut;
 
-// A value that left a call of ty.jit while that went on. A value that enters later depends on it if
+// A value that left a call of ty.jit during that call. A value that enters later depends on it if
 // its provenance has this serial or, unless this is a feed of a run, a higher one.
 typedef struct ty_read {
   uint64_t serial;
@@ -46,7 +47,7 @@ typedef struct ty_cut_search {
 
 // Searches backwards from `y`. The search must be freed even if this fails.
 ty_status ty_search_cuts(ty_cut_search *search, ty_value *y);
-// The cut nearest to `y` on a way from a value of its program, or from a variable.
+// The cut nearest to `y` on a path from a value of its program, or from a variable.
 ty_cut ty_cut_of_value(const ty_cut_search *search, const ty_value *x);
 ty_cut ty_cut_of_variable(const ty_cut_search *search, const ty_variable *variable);
 void ty_cut_search_free(ty_cut_search *search);

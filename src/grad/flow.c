@@ -56,7 +56,7 @@ static bool is_current(const ty_flow *flow, const ty_flow_request *request) {
 typedef struct spreader {
   ty_walk walk;
   ty_lineage **lineages; // by the id of each value
-  ty_lineage *carried;   // what the walk brings
+  ty_lineage *carried;   // the lineage that the walk is propagating
   bool has_grown;
   ty_status status;
 } spreader;
@@ -76,7 +76,7 @@ static ty_variable *float_state_of(const ty_op *op) {
 
 static bool assigns_state(const ty_op *op) { return ty_is_assignment(op) && float_state_of(op); }
 
-// Whether an op is the reading of a variable that follows a break, and so no start of anything.
+// Whether an op reads a variable again after a break, and so continues the earlier value.
 static bool is_rereading(const ty_op *op) {
   const ty_op *user = ty_only_user(op->out[0]);
   return ty_op_is(user, TY_OP_assign) && user->in[1] == op->out[0] && !ty_is_assignment(user);

@@ -1,5 +1,6 @@
-// Carries lineages through a program that runs: from its inputs, variables and constants to its
-// results, and to the state that it assigns. A parameter is a fresh start, and has none of its own.
+// Propagates lineages through a program that runs: from its inputs, variables and constants to its
+// results, and to the state that it assigns. A parameter inherits no lineage from what is assigned
+// to it.
 #pragma once
 
 #include "src/ir/ir.h"
@@ -27,8 +28,8 @@ typedef struct ty_state_lineage {
   ty_lineage *lineage;
 } ty_state_lineage;
 
-// The answer for one program. It is found again only when the request or a lineage differs, so a
-// warm run pays for a comparison. A zeroed one is ready.
+// The cached lineages of one program. They are computed again only when the request or a lineage
+// differs, so a warm run costs one comparison. A zeroed flow is empty.
 typedef struct ty_flow {
   bool is_known;
   ty_entries inputs, results;

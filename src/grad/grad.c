@@ -27,7 +27,7 @@ typedef struct picks {
   ty_value *parts[];
 } picks;
 
-// A whole tuple for each pick would make ops in the square of the number of parts.
+// Building a whole tuple for each pick would make the number of ops quadratic in its parts.
 static void sweep_pick(const sweep *s, const ty_op *op, ty_value *dy) {
   const ty_value *tuple = op->in[0];
   picks *p = ty_map_get(s->picked, tuple->id);
@@ -59,7 +59,8 @@ static ty_value *adjoint(const sweep *s, ty_value *x) {
   return s->adjoints[x->id];
 }
 
-// The gradient by a tensor of f16 or bf16 adds up in f32, and is rounded when a rule takes it.
+// The gradient with respect to an f16 or bf16 tensor accumulates in f32, and is rounded when a rule
+// takes it.
 static bool is_dense_half(const ty_value *x) {
   return x && ty_type_of(x)->kind == TY_DENSE && ty_is_half(ty_dtype_of(x));
 }
@@ -86,7 +87,7 @@ static ty_value *joined_rows(ty_builder *b, ty_value *x, ty_value *y) {
               (rows, APPLY(concat, (VALUES(x), VALUES(y)), .axis.i = 0), ty_size(b, x, 0)), {0});
 }
 
-// The gradient by a variable stays selected rows for as long as all its parts are.
+// The gradient with respect to a variable stays row-sparse as long as all its terms are.
 static void contribute(const sweep *s, ty_value *x, ty_value *part) {
   if (!part || !is_active(s, x)) return;
   ty_builder *b = s->b;
@@ -106,7 +107,8 @@ static void append(ty_builder *b, value_list *list, ty_value *x) {
 
 static void sweep_from(const sweep *s, ty_op *op);
 
-// Whether the gradient by the first operand is that by the result, but for its dtype.
+// Whether the op passes the gradient of its result to its first operand unchanged, apart from the
+// dtype.
 static bool hands_gradient_on(const ty_op *op) {
   if (ty_op_is(op, TY_OP_cast))
     return ty_dtype_of(op->out[0]) == TY_F32 && is_dense_half(op->in[0]);
@@ -200,7 +202,7 @@ static void sweep_if(const sweep *s, ty_op *op, const value_list *captures, valu
   }
 }
 
-static ty_value *count_turns(ty_builder *b, ty_op *loop) {
+static ty_value *count_iterations(ty_builder *b, ty_op *loop) {
   ty_recording at = *b->recording;
   ty_block *body = loop->blocks[1];
   b->recording->block = loop->block;
@@ -215,13 +217,13 @@ static ty_value *count_turns(ty_builder *b, ty_op *loop) {
   return next ? loop->out[index] : NULL;
 }
 
-// The backward loop carries the number of the turn, the gradients by the captured values so far,
-// and those by the carried values.
+// The backward loop carries the number of the iteration, the gradients accumulated so far with
+// respect to the captured values, and the gradients with respect to the carried values.
 static void sweep_while(const sweep *s, ty_op *op, const value_list *captures, value_list *list) {
   ty_builder *b = s->b;
   ty_block *body = op->blocks[1];
   int n_carried = op->n_out;
-  append(b, list, count_turns(b, op));
+  append(b, list, count_iterations(b, op));
   take_adjoints(s, captures, list, true);
   for (int i = 0; i < n_carried; i++)
     if (is_active(s, op->out[i])) append(b, list, widened(b, adjoint_or_zeros(s, op->out[i])));

@@ -3,8 +3,8 @@
 
 #include "src/build/builder.h"
 
-// Gives the gradient of `y`, which has one element, by each value in `wrt`, or NULL for one that no
-// gradient reaches. Each op that it makes has the origin of the op that it differentiates.
+// Gives the gradient of `y`, which has one element, with respect to each value in `wrt`, or NULL
+// for one that no gradient reaches. Each new op has the origin of the op that it differentiates.
 void ty_gradients(ty_builder *b, ty_value *y, ty_value *const *wrt, int count,
                   ty_value **gradients);
 

@@ -4,7 +4,7 @@ enum { LONGEST_REMADE = 4, MOST_REMADE_OPERANDS = TY_MAX_RANK + 1 };
 
 typedef struct bridge {
   ty_block *forward, *backward;
-  ty_op *start; // what is brought over goes before this
+  ty_op *start; // the ops that recover forward values go before this one
   ty_map brought;
 } bridge;
 

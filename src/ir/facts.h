@@ -1,5 +1,5 @@
-// What passes, lowering and the profiler ask about an op. Its entry answers, and where that says
-// nothing the answer is one that is safe for any op.
+// The facts about an op that passes, lowering and the profiler need. They come from its entry, and
+// each has a default that is safe for any op.
 #pragma once
 
 #include "src/ir/ir.h"
@@ -20,7 +20,7 @@ static inline bool ty_is_product(const ty_op_def *def) {
 // Answers that many entries share.
 double ty_no_flops(const ty_call *call);
 bool ty_never_fails(const ty_op *op);
-// For an op whose inference sees all that it could object to, once every size is known.
+// For an op that inference checks completely once every size is known.
 bool ty_fails_by_shapes(const ty_op *op);
 ty_engine_use ty_offered(const ty_op *op);
 ty_engine_use ty_offered_guarded(const ty_op *op);

@@ -10,7 +10,7 @@
 typedef struct ty_block ty_block;
 typedef struct ty_program ty_program;
 
-// The way from an op back to the script. An op that stands for several has a list of them.
+// Where an op came from in the script. An op that stands for several has a list of origins.
 typedef struct ty_origin {
   const ty_frame *stack; // may be empty
   const char *layer;     // the path of the module that was running, or NULL
@@ -33,13 +33,13 @@ struct ty_value {
   ty_op *def; // NULL for an argument
   ty_use *uses;
   const char *name;
-  int32_t id;       // below the program's `n_values`, to index side tables
-  int32_t index;    // among the results or the arguments
-  int32_t slot;     // from lowering: below its block's `n_slots`
-  int32_t identity; // of an eager value that ty.jit has seen: tells it from others at its address
-  int32_t call_number; // of a constant of ty.jit: which of the call's numbers it is, from 1; or 0
-  bool weak;           // a Lua number, which takes the dtype of what it meets
-  ty_provenance from;  // of an eager value or a constant
+  int32_t id;            // below the program's `n_values`, to index side tables
+  int32_t index;         // among the results or the arguments
+  int32_t slot;          // from lowering: below its block's `n_slots`
+  int32_t identity;      // distinguishes eager values that ty.jit has seen at one address
+  int32_t dynamic_index; // of a dynamic number of ty.jit: its position in the call, from 1; or 0
+  bool weak;             // a Lua number, which takes the dtype of the other operands
+  ty_provenance from;    // of an eager value or a constant
   union {
     int64_t i;
     double f;
@@ -57,12 +57,12 @@ struct ty_op {
   ty_value **out;
   ty_block **blocks;
   int n_in, n_out, n_blocks;
-  int in_room, out_room;
+  int in_capacity, out_capacity;
   ty_attr *attrs;
   ty_origin origin;
   ty_op *next_derived;     // links an op of the user's with those made for it, such as gradients
   const ty_kernel *kernel; // from lowering
-  bool falls_back;         // lowering has given it to the CPU, for want of a kernel on a device
+  bool falls_back;         // lowering has put it on the CPU, since its device has no kernel
 };
 
 // A finished block ends with a `yield` of its results.
@@ -71,7 +71,7 @@ struct ty_block {
   ty_op *owner; // NULL for the body of the program
   ty_op *first, *last;
   ty_value **args;
-  int n_args, args_room;
+  int n_args, args_capacity;
   int32_t n_slots; // from lowering: the number of its values
 };
 
@@ -88,7 +88,7 @@ struct ty_program {
   int32_t n_values;
   unsigned without;    // a bit for each optimization that is to be left out
   bool takes_any_kind; // its inputs need not be dense, as those of ty.jit
-  bool keeps_names;    // the passes must leave every named value fit to be fed and fetched
+  bool keeps_names;    // passes must keep every named value feedable and fetchable
   bool is_watched;     // a run will look at every value, so each gets its own step and memory
   ty_map names, frames, strings;
   ty_map built, labels; // from text: the user's ops by id, and the names of variables
@@ -96,7 +96,7 @@ struct ty_program {
   TY_VEC(ty_variable *) variables;
   TY_VEC(ty_hosted *) hosted;
   TY_VEC(ty_lineage *) lineages; // of its constants
-  bool is_running;               // kept only if it has hosted ops, since nothing else could ask
+  bool is_running;               // maintained only if it has hosted ops, which alone can observe it
   ty_arena arena;
 };
 
@@ -149,7 +149,7 @@ ty_status ty_value_set_name(ty_value *value, const char *name);
 // Equal strings and equal frames are stored once. A frame's strings must be interned first.
 const char *ty_intern_string(ty_program *program, const char *string, size_t length);
 const ty_frame *ty_intern_frame(ty_program *program, const ty_frame *frame);
-// A copy of the place and the text of a frame, without its callers. NULL for NULL.
+// A copy of the location and the source line of a frame, without its callers. NULL for NULL.
 const ty_frame *ty_keep_line(ty_program *program, const ty_frame *frame);
 
 // Makes an op before `before`, or at the end of the block for NULL. The attributes are copied,
@@ -174,7 +174,7 @@ static inline ty_op *ty_only_user(const ty_value *value) {
   return value->uses && !value->uses->next ? value->uses->op : NULL;
 }
 static inline int ty_use_index(const ty_use *use) { return (int)(use - use->op->uses); }
-// Makes `op` stand for what `other` stood for too.
+// Adds the origins of `other` to those of `op`.
 ty_status ty_op_merge_origin(ty_op *op, const ty_op *other);
 
 // The op after `op` in the order of the text, entering and leaving nested blocks.

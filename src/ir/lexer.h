@@ -1,4 +1,4 @@
-// The words of a program's text. A lexer is a plain value, so a copy remembers a place.
+// The tokens of a program's text. A lexer is a plain value, so a copy saves its position.
 #pragma once
 
 #include "src/base/status.h"

@@ -116,7 +116,7 @@ typedef struct ty_grad {
 // How an op that is not element-wise may stand in a fused group.
 typedef enum ty_fusion {
   TY_NOT_FUSED,
-  TY_FUSED_RESHAPE, // it keeps the order of the elements, and so is nothing to do
+  TY_FUSED_RESHAPE, // it keeps the order of the elements, and so needs no code
   // The rest of the group is the epilogue of its kernel, if that takes one.
   TY_FUSED_MATRIX, // the kernel hands over rows of the last axis
   TY_FUSED_IMAGE,  // the kernel hands over whole channels of [batch, channels, ...]
@@ -131,7 +131,7 @@ typedef enum ty_fusion {
 typedef enum ty_engine_use {
   TY_NOT_OFFERED,
   TY_OFFERED,         // it means in ONNX what it means here
-  TY_OFFERED_GUARDED, // and some values of its operands are faults, which its ONNX form looks for
+  TY_OFFERED_GUARDED, // likewise, but its ONNX form checks for invalid operands
 } ty_engine_use;
 
 #define TY_OPERAND(index) (1U << (index))
@@ -147,7 +147,7 @@ typedef struct ty_op_def {
   ty_value *(*build)(ty_builder *b, const ty_args *args);
   // Checks operands and attributes, and sets the types of the results. Sizes may be symbols.
   ty_status (*infer)(ty_call *call);
-  // Makes the result a window on the first operand: sets its strides, and the offset in elements.
+  // Makes the result a view of the first operand: sets its strides, and the offset in elements.
   // False if that cannot be done, and the kernel must run.
   bool (*view)(const ty_call *call, int64_t *offset);
   void (*grad)(ty_builder *b, const ty_grad *g);

@@ -34,7 +34,7 @@ typedef struct op_line {
 } op_line;
 
 static ty_status blame(const ty_parser *p, const op_line *l, ty_status error) {
-  return ty_parser_place(p, l->start.token.at, ty_prefix(error, "%s: ", l->def->name));
+  return ty_parser_locate(p, l->start.token.at, ty_prefix(error, "%s: ", l->def->name));
 }
 
 static bool is_array_of_tuples(const ty_value *value) {
@@ -55,7 +55,7 @@ static ty_status define(ty_parser *p, scope *s, const char *at, const char *labe
                         ty_value *value) {
   binding *b = ty_map_get(&p->values, ty_key(label));
   if (b && b->value)
-    return ty_parser_place(p, at, ty_fail(TY_ALREADY_EXISTS, "%%%s is defined twice", label + 1));
+    return ty_parser_locate(p, at, ty_fail(TY_ALREADY_EXISTS, "%%%s is defined twice", label + 1));
   if (!b)
     TY_NEED((b = TY_NEW(&p->scratch->arena, binding, 1)) &&
             ty_map_set(&p->values, ty_key(label), b));
@@ -73,9 +73,9 @@ static ty_status parse_operands(ty_parser *p, op_line *l) {
     TY_TRY(ty_parse_label(p, &label));
     const binding *b = ty_map_get(&p->values, ty_key(label));
     if (!b || !b->value)
-      return ty_parser_place(p, at,
-                             ty_fail(TY_NOT_FOUND, "%%%s %s", label + 1,
-                                     b ? "belongs to a block that has ended" : "is not defined"));
+      return ty_parser_locate(p, at,
+                              ty_fail(TY_NOT_FOUND, "%%%s %s", label + 1,
+                                      b ? "belongs to a block that has ended" : "is not defined"));
     TY_NEED(TY_VEC_PUSH(&l->in, b->value));
   }
   return TY_OK;
@@ -112,7 +112,7 @@ static ty_status parse_head(ty_parser *p, op_line *l) {
   TY_TRY(ty_parse_name(p, &name));
   if (p->lex.kind != '(') return ty_unexpected(p, "'('");
   name = present_name(name, l);
-  TY_TRY(ty_parser_place(p, at, p->options->find_op(p->options->user, name, &l->def)));
+  TY_TRY(ty_parser_locate(p, at, p->options->find_op(p->options->user, name, &l->def)));
   return parse_operands(p, l);
 }
 

@@ -233,9 +233,9 @@ ty_status ty_parse_external(ty_parser *p, const ty_type *type, ty_tensor *tensor
   const char *name, *at = p->lex.token.at;
   TY_TRY(ty_parse_string(p, &name));
   if (!p->options->get_tensor)
-    return ty_parser_place(p, at, ty_fail(TY_NOT_FOUND, "'%s' is kept outside the text", name));
+    return ty_parser_locate(p, at, ty_fail(TY_NOT_FOUND, "'%s' is kept outside the text", name));
   ty_tensor given = {0};
-  TY_TRY(ty_parser_place(p, at, p->options->get_tensor(p->options->user, name, &given)));
+  TY_TRY(ty_parser_locate(p, at, p->options->get_tensor(p->options->user, name, &given)));
   TY_TRY(keep(p, &given));
   if (!ty_same_type(type, &given.type))
     return TY_BAD_TEXT(p, at, "'%s' must be %s, not %s", name, TY_SHOW(type), TY_SHOW(&given.type));
@@ -290,7 +290,7 @@ static ty_status parse_tensor(ty_parser *p, ty_tensor *tensor, int depth) {
     if (!status) status = parse_tensor(p, part, depth + 1);
   }
   *tensor = (ty_tensor){.type = type};
-  if (!status) status = ty_parser_place(p, at, assemble(p, tensor, parts.items, parts.count));
+  if (!status) status = ty_parser_locate(p, at, assemble(p, tensor, parts.items, parts.count));
   TY_VEC_FREE(&parts);
   return status;
 }

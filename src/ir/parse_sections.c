@@ -2,7 +2,8 @@
 #include "src/ir/parser.h"
 
 enum { DEEPEST_STACK = 1024, LONGEST_SOURCE = 240 };
-// Variables that nobody has bound take memory that the text does not pay for.
+// Unbound variables take memory that the size of the text does not limit, so they have a limit of
+// their own.
 #define MOST_UNSET_BYTES ((int64_t)4 << 30)
 
 static ty_status new_variable(ty_parser *p, const char *name, const ty_type *type,
@@ -70,8 +71,8 @@ static ty_status parse_variable_row(ty_parser *p) {
   ty_variable *variable;
   TY_TRY(ty_parse_type(p, &type));
   if (ty_accept_key(p, "external")) TY_TRY(ty_parse_external(p, &type, &data));
-  return ty_parser_place(p, at,
-                         declare(p, name, role, &type, data.buffer ? &data : NULL, &variable));
+  return ty_parser_locate(p, at,
+                          declare(p, name, role, &type, data.buffer ? &data : NULL, &variable));
 }
 
 static ty_status parse_constant_row(ty_parser *p) {

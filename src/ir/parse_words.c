@@ -17,18 +17,18 @@ ty_status ty_error_in_text(ty_status error, const char *name, const char *text, 
   }
   for (size_t i = 0; i < SHOWN_LINE && start + i < text + length && start[i] != '\n'; i++)
     source[i] = (char)((unsigned char)start[i] < ' ' ? ' ' : start[i]);
-  // The verifier takes a fault for Tycho's own.
+  // The verifier reports an internal error, but here the fault is in the user's text.
   if (error->kind == TY_INTERNAL) error->kind = TY_INVALID_ARGUMENT;
   ty_prefix(error, "line %d, column %zu: ", frame.line, (size_t)(at - start) + 1);
   return ty_add_note(error, "text at", &frame);
 }
 
-ty_status ty_parser_place(const ty_parser *p, const char *at, ty_status error) {
+ty_status ty_parser_locate(const ty_parser *p, const char *at, ty_status error) {
   return ty_error_in_text(error, p->options->name, p->text.at, p->text.length, at);
 }
 
 ty_status ty_parser_fail(const ty_parser *p, const char *at, ty_status error) {
-  ty_parser_place(p, at, error);
+  ty_parser_locate(p, at, error);
   return error;
 }
 
@@ -117,7 +117,7 @@ ty_status ty_parse_dtype(ty_parser *p, ty_dtype *dtype) {
   return ty_unexpected(p, "a dtype, such as f32");
 }
 
-// Symbols with names come after those with numbers, which have their places already.
+// Named symbols come after the numbered ones, whose indices are already reserved.
 static ty_status parse_symbol(ty_parser *p, int64_t *size) {
   const char *name, *at = p->lex.token.at;
   TY_TRY(ty_parse_name(p, &name));
@@ -159,7 +159,7 @@ static ty_status parse_dense_type(ty_parser *p, ty_type *type) {
       return TY_BAD_TEXT(p, at, "a tensor has at most %d axes", TY_MAX_RANK);
     TY_TRY(parse_size(p, &type->shape[type->rank++]));
   }
-  return ty_parser_place(p, at, ty_check_extent(type));
+  return ty_parser_locate(p, at, ty_check_extent(type));
 }
 
 static ty_status parse_tuple_type(ty_parser *p, ty_type *type) {

@@ -1,4 +1,4 @@
-// What the files of the parser share. The sections are read first, since the body draws on them.
+// What the files of the parser share. The sections are read first, since the body refers to them.
 #pragma once
 
 #include <inttypes.h>
@@ -37,7 +37,7 @@ typedef struct ty_parser {
 #define TY_BAD_TEXT(p, at, ...) ty_parser_fail(p, at, TY_INVALID(__VA_ARGS__))
 
 // parse_words.c
-ty_status ty_parser_place(const ty_parser *p, const char *at, ty_status error);
+ty_status ty_parser_locate(const ty_parser *p, const char *at, ty_status error);
 // The same for an error that is not TY_OK.
 ty_status ty_parser_fail(const ty_parser *p, const char *at, ty_status error) TY_NEVER_NULL;
 ty_status ty_unexpected(const ty_parser *p, const char *wanted) TY_NEVER_NULL;

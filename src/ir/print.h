@@ -18,7 +18,7 @@ const char *ty_variable_key(const ty_op *op, ty_phrase *room);
 
 // A sigil and a name, in quotes if it needs them.
 void ty_name_write(ty_text *out, const char *sigil, const char *name);
-// Whether a constant is more than its line shows.
+// Whether a constant has more data than its line shows.
 bool ty_is_cut_short(const ty_tensor *data);
 void ty_body_write(ty_text *out, const ty_program *program, const ty_labels *labels);
 

@@ -51,7 +51,7 @@ typedef struct ty_parsed {
 // The text may come from anywhere: a program that this gives has been verified.
 ty_status ty_program_parse(const char *text, size_t length, const ty_parse_options *options,
                            ty_parsed *parsed);
-// Gives an error the line and the column of `at`, a place in the text of this name.
+// Gives an error the line and the column of `at`, which points into the text of this name.
 ty_status ty_error_in_text(ty_status error, const char *name, const char *text, size_t length,
                            const char *at);
 

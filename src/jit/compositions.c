@@ -12,7 +12,7 @@ enum {
   // Below these the intermediate tensors stay in the processor's cache, and fusion gains nothing.
   LEAST_ELEMENTS = 1 << 15, // of the largest operand
   LEAST_BYTES = 1 << 18,    // of the intermediate tensors of one call
-  // Filling this much takes several times as long as compiling, which is then worth its cost.
+  // Writing this many bytes takes several times as long as compiling, so compiling then pays.
   BYTES_BEFORE_COMPILING = 1 << 23,
 };
 
@@ -66,7 +66,7 @@ static bool has_steps(const ty_args *args) {
   return false;
 }
 
-// Whoever looks for NaNs, profiles or logs wants to see the ops one by one.
+// Checking for NaNs, profiling and logging all need to see the ops one by one.
 static bool is_candidate(const ty_builder *b, const ty_args *args) {
   const ty_context *context = b->context;
   if (!has_steps(args) || b->recording || b->tracer || b->status) return false;
@@ -111,7 +111,7 @@ static entry *find(ty_compositions *cache) {
   return NULL;
 }
 
-// The call in progress takes the entry that has gone unused for longest.
+// The call in progress replaces the least recently used entry.
 static entry *add(ty_compositions *cache) {
   entry *oldest = cache->entries;
   for (entry *e = cache->entries; e < cache->entries + MOST_ENTRIES; e++)

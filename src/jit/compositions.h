@@ -1,5 +1,5 @@
-// Eager calls of compositions. One that keeps filling large intermediate tensors is compiled to a
-// small program, whose fused kernels give the same bits without those.
+// Eager calls of compositions. A call that keeps allocating large intermediate tensors is compiled
+// to a small program, whose fused kernels give the same bits without those tensors.
 #pragma once
 
 #include "src/build/builder.h"

@@ -4,7 +4,7 @@
 
 enum { SITE, KIND, DEF, COUNT, BODY };
 enum { TAG_BITS = 8 };
-enum { ABSENT, VALUE, VARIABLE, SCALAR, WEAK, LOOSE };
+enum { ABSENT, VALUE, VARIABLE, SCALAR, WEAK, DYNAMIC };
 
 _Static_assert(sizeof(ty_type) % sizeof(uint64_t) == 0, "a type is stored as words");
 enum { TYPE_WORDS = sizeof(ty_type) / sizeof(uint64_t) };
@@ -92,12 +92,12 @@ bool ty_key_write_call(ty_words *key, uint64_t site, ty_statement_kind kind, con
     } else if (tag == VALUE) {
       payload = x->id;
     } else if (tag == WEAK && number && takes_any_number(args, i) && is_exact_as_double(x)) {
-      tag = LOOSE;
+      tag = DYNAMIC;
       *number = x;
     } else if (x) {
       memcpy(&payload, x->tensor.data, ty_dtype_size(ty_dtype_of(x)));
     }
-    key->items[key->count++] = tag | (x && tag != LOOSE ? form_of(ty_type_of(x)) << TAG_BITS : 0);
+    key->items[key->count++] = tag | (x && tag != DYNAMIC ? form_of(ty_type_of(x)) << TAG_BITS : 0);
     key->items[key->count++] = payload;
   }
   return ty_key_add_attrs(key, args);
@@ -119,15 +119,15 @@ static ty_value *read_operand(const uint64_t *at, ty_builder *b, const ty_path *
 }
 
 ty_args ty_key_read_call(const uint64_t *key, ty_builder *b, const ty_path *path,
-                         const double *number, int *loose) {
+                         const double *number, int *dynamic_operand) {
   const ty_op_def *def = pointer_of(key[DEF]);
   ty_value **in = ty_builder_alloc(b, key[COUNT] * sizeof(ty_value *));
   ty_attr *attrs = ty_builder_alloc(b, TY_MAX_PARAMS * sizeof *attrs), *attr = attrs;
   const uint64_t *at = key + BODY;
-  *loose = -1;
+  *dynamic_operand = -1;
   for (int i = 0; i < (int)key[COUNT] && attrs; i++, at += 2) {
-    if (*at == LOOSE) {
-      *loose = i;
+    if (*at == DYNAMIC) {
+      *dynamic_operand = i;
       in[i] = NUM(*number);
     } else {
       in[i] = read_operand(at, b, path);

@@ -1,12 +1,14 @@
-// A statement as a list of words, which is compared to match it and read back to build it.
+// The key of a statement: a list of 64-bit words that is compared to match the statement, and
+// decoded to build it.
 #pragma once
 
 #include "src/jit/path.h"
 
-// These begin the key anew. Each is false when memory runs out.
+// Each of these replaces the contents of the key, and returns false when memory runs out.
 //
-// Operands are values of the trace, variables or scalars. A Lua number that plain arithmetic takes
-// is left out, since its value changes nothing that is built; it is given in `number`.
+// Operands are values of the trace, variables or scalars. A Lua number in plain arithmetic is
+// dynamic: it is left out of the key, since its value changes nothing that is built, and is
+// returned in `number`.
 bool ty_key_write_call(ty_words *key, uint64_t site, ty_statement_kind kind, const ty_args *args,
                        const ty_value **number);
 bool ty_key_write_input(ty_words *key, uint64_t site, const ty_type *type);
@@ -19,9 +21,9 @@ bool ty_key_add_attrs(ty_words *key, const ty_args *args);
 ty_statement_kind ty_key_kind(const uint64_t *key);
 // The op of a call; NULL for another kind of statement.
 const ty_op_def *ty_key_def(const uint64_t *key);
-// Gives the operands as values of the builder's path. `loose` gets the position of the number that
-// was left out, or -1; `number` stands for it.
+// Gives the operands as values of the builder's path. `dynamic_operand` gets the position of the
+// dynamic number, or -1, and `number` is the value of that operand.
 ty_args ty_key_read_call(const uint64_t *key, ty_builder *b, const ty_path *path,
-                         const double *number, int *loose);
+                         const double *number, int *dynamic_operand);
 // A tuple's types point into the key.
 ty_type ty_key_read_input(const uint64_t *key);

@@ -1,12 +1,18 @@
-// Following paths, and building what is new. Building is deterministic, so paths that begin alike
-// give their values the same numbers, and a call can change from one to another.
+// The paths of one function: caching them, following them, and building the statements that are
+// new. Building is deterministic, so paths with a common prefix give their values the same ids, and
+// a call can switch from one to another.
 #include "src/jit/path.h"
 
 #include "src/build/control.h"
 #include "src/jit/key.h"
 #include "src/jit/segment.h"
+#include "src/jit/template.h"
 
-void ty_path_free(ty_path *path) {
+// The cache is bounded, and evicts what was least recently used.
+
+enum { MOST_EVENTS = 256 };
+
+static void free_path(ty_path *path) {
   if (!path) return;
   for (size_t i = 0; i < path->statements.count; i++)
     ty_segment_free(path->statements.items[i]->segment);
@@ -15,10 +21,148 @@ void ty_path_free(ty_path *path) {
   TY_VEC_FREE(&path->variables);
   ty_map_free(&path->frames);
   ty_map_free(&path->first_segments);
-  ty_history_free(&path->history);
+  ty_map_free(&path->history.variables);
   ty_recording_close(&path->recording);
   ty_free(path);
 }
+
+ty_jit *ty_jit_new(void) {
+  ty_jit *jit = ty_alloc_zeroed(1, sizeof *jit);
+  if (jit) jit->references = 1;
+  return jit;
+}
+
+void ty_jit_release(ty_jit *jit) {
+  if (!jit || --jit->references) return;
+  while (jit->paths.count) free_path(TY_VEC_POP(&jit->paths));
+  while (jit->templates.count) ty_template_free(TY_VEC_POP(&jit->templates));
+  TY_VEC_FREE(&jit->paths);
+  TY_VEC_FREE(&jit->templates);
+  TY_VEC_FREE(&jit->stats.events);
+  ty_free(jit);
+}
+
+ty_jit_stats *ty_jit_stats_of(ty_jit *jit) { return &jit->stats; }
+
+static bool has_variable(const ty_program *program, const ty_variable *variable) {
+  for (size_t i = 0; i < program->variables.count; i++)
+    if (program->variables.items[i] == variable) return true;
+  return false;
+}
+
+void ty_jit_forget_variable(ty_jit *jit, const ty_variable *variable) {
+  if (jit->is_running) return;
+  for (size_t i = jit->paths.count; i--;) {
+    ty_path *path = jit->paths.items[i];
+    if (path->users || !has_variable(path->recording.program, variable)) continue;
+    jit->paths.items[i] = TY_VEC_POP(&jit->paths);
+    free_path(path);
+  }
+  for (size_t i = jit->templates.count; i--;) {
+    ty_template *t = jit->templates.items[i];
+    if (!has_variable(t->runner.program, variable)) continue;
+    jit->templates.items[i] = TY_VEC_POP(&jit->templates);
+    ty_template_free(t);
+  }
+}
+
+void ty_jit_note(ty_jit *jit, bool is_break, const ty_frame *line, const char *reason) {
+  ty_jit_stats *stats = &jit->stats;
+  ++*(is_break ? &stats->breaks : &stats->compiles);
+  for (size_t i = 0; i < stats->events.count; i++) {
+    ty_jit_event *event = &stats->events.items[i];
+    if (event->line != line || event->is_break != is_break || strcmp(event->reason, reason) != 0)
+      continue;
+    event->count++;
+    return;
+  }
+  if (stats->events.count < MOST_EVENTS)
+    (void)TY_VEC_PUSH(&stats->events, (ty_jit_event){line, reason, is_break, 1});
+}
+
+// False if there is room already, or if every path is in use.
+static bool evict_path(ty_jit *jit) {
+  ty_path **oldest = NULL;
+  size_t statements = 0;
+  for (size_t i = 0; i < jit->paths.count; i++) {
+    ty_path **path = &jit->paths.items[i];
+    statements += (*path)->statements.count;
+    if (!(*path)->users && (!oldest || (*path)->last_used < (*oldest)->last_used)) oldest = path;
+  }
+  if (!oldest || (jit->paths.count < TY_MOST_PATHS && statements < TY_MOST_STATEMENTS))
+    return false;
+  free_path(*oldest);
+  *oldest = TY_VEC_POP(&jit->paths);
+  return true;
+}
+
+// Gives a new path that the cache owns, after evicting others if the cache is full.
+static ty_status add_path(ty_jit *jit, ty_path **path) {
+  while (evict_path(jit)) {
+  }
+  *path = ty_alloc_zeroed(1, sizeof **path);
+  if (!*path) return ty_out_of_memory();
+  ty_status status = ty_recording_open(&(*path)->recording);
+  if (!status && !TY_VEC_PUSH(&jit->paths, *path)) status = ty_out_of_memory();
+  if (status) free_path(*path);
+  return status;
+}
+
+// A call keeps all that it has done, since a gradient may still need it. These limits make a whole
+// training loop inside one call an error, before it has used all the memory of the machine.
+
+enum { MOST_OPS = 1 << 20, MOST_UPDATES = 256, MOST_OLD_COPIES = 8, FREE_OLD_BYTES = 1 << 30 };
+
+typedef struct variable_history {
+  int updates;
+  bool is_written; // since it was last read
+} variable_history;
+
+// Records a `variable` op, or an `assign` that writes. False when memory runs out.
+static bool add_to_history(ty_jit_history *history, ty_arena *arena, const ty_op *op) {
+  const ty_variable *variable = ty_op_variable(op);
+  int64_t bytes = (int64_t)ty_bytes(&variable->value.type);
+  variable_history *r = ty_map_get(&history->variables, ty_key(variable));
+  if (!r) {
+    r = TY_NEW(arena, variable_history, 1);
+    if (!r || !ty_map_set(&history->variables, ty_key(variable), r)) return false;
+    history->bytes += bytes;
+  }
+  bool writes = ty_op_is(op, TY_OP_assign);
+  if (r->is_written && !writes) history->old_bytes += bytes;
+  r->is_written = writes;
+  r->updates += writes && variable->is_parameter;
+  history->most_updates = TY_MAX(history->most_updates, r->updates);
+  return true;
+}
+
+static ty_status check_limits(const ty_path *path, const ty_op_def *def) {
+  const ty_jit_history *history = &path->history;
+  // With `jit` off a break follows each statement, and a statement need not make an op.
+  if (TY_MAX(path->recording.program->ops.count, path->statements.count / 2) >= MOST_OPS)
+    return ty_fail(TY_RESOURCE_EXHAUSTED, "one call of ty.jit or ty.grad may record %d ops",
+                   MOST_OPS);
+  int64_t allowed = TY_MAX(FREE_OLD_BYTES, MOST_OLD_COPIES * history->bytes);
+  if (history->old_bytes > allowed)
+    return ty_fail(TY_RESOURCE_EXHAUSTED,
+                   "this call of ty.jit or ty.grad holds %s of old values of its variables, and "
+                   "may hold %s",
+                   ty_show_bytes((double)history->old_bytes).text,
+                   ty_show_bytes((double)allowed).text);
+  // Each gradient examines all the steps before it, so the total time is quadratic in the steps.
+  if (history->most_updates >= MOST_UPDATES && def && def->traits & TY_DIFFERENTIATES)
+    return ty_fail(TY_RESOURCE_EXHAUSTED,
+                   "one call of ty.jit or ty.grad may take %d steps of training", MOST_UPDATES);
+  return TY_OK;
+}
+
+// Fails unless the path may have one more statement. `def` is its op, or NULL.
+static ty_status check_history(const ty_path *path, const ty_op_def *def) {
+  ty_status error = check_limits(path, def);
+  return error ? ty_hint(error, "wrap one step in ty.jit, and call that from the loop") : TY_OK;
+}
+
+// Building statements, and matching them with those of earlier calls.
 
 static bool copy_string(ty_program *program, const char **string) {
   if (!*string) return true;
@@ -52,7 +196,7 @@ ty_status ty_copy_origin(ty_program *program, ty_map *frames, ty_origin *origin)
   return TY_OK;
 }
 
-// It stands in the body, before any branch or loop that is open.
+// The input goes in the body of the program, before any branch or loop that is open.
 static ty_value *build_input(ty_builder *b, ty_type type) {
   ty_op *before = NULL;
   for (const ty_control *open = b->recording->control; open; open = open->outer) before = open->op;
@@ -78,12 +222,13 @@ static void keep_results(ty_builder *b, ty_path *path, ty_statement *s, ty_value
 }
 
 static void build_call(ty_builder *b, const ty_trace *trace, ty_path *path, ty_statement *s) {
-  int loose;
-  ty_args args = ty_key_read_call(s->key, b, path, trace->numbers.items + path->n_numbers, &loose);
+  int dynamic_operand;
+  ty_args args = ty_key_read_call(s->key, b, path, trace->dynamic_numbers.items + path->n_dynamic,
+                                  &dynamic_operand);
   bool is_primitive = ty_key_kind(s->key) == TY_PRIMITIVE;
   ty_value *result = b->status ? NULL : is_primitive ? ty_emit(b, &args) : ty_apply(b, &args);
   if (b->status) return;
-  if (loose >= 0) result->def->in[loose]->call_number = ++path->n_numbers;
+  if (dynamic_operand >= 0) result->def->in[dynamic_operand]->dynamic_index = ++path->n_dynamic;
   s->is_list = !is_primitive && (ty_was_given(b, result) || args.def->traits & TY_GIVES_LIST);
   s->n_results = is_primitive ? ty_result_count(args.def)
                  : s->is_list ? b->n_given
@@ -97,7 +242,7 @@ static ty_status note_new_ops(ty_path *path, ty_statement *s, size_t first) {
     const ty_op *op = program->ops.items[i];
     bool reads = ty_op_is(op, TY_OP_variable), writes = op && ty_is_write(op);
     if ((reads && !TY_VEC_PUSH(&path->variables, op)) ||
-        ((reads || writes) && !ty_history_add(&path->history, &program->arena, op)))
+        ((reads || writes) && !add_to_history(&path->history, &program->arena, op)))
       return ty_out_of_memory();
     s->writes |= writes;
   }
@@ -120,7 +265,7 @@ static ty_status build(ty_trace *trace, ty_path *path, ty_statement model) {
   ty_builder b;
   ty_builder_begin(&b, trace->context, recording);
   b.origin = s->origin;
-  path->is_spoilt = true;
+  path->is_invalid = true;
   trace->building = path;
   if (ty_key_kind(key) == TY_BREAK) {
     recording->stale_below = recording->program->n_values;
@@ -134,11 +279,12 @@ static ty_status build(ty_trace *trace, ty_path *path, ty_statement model) {
   trace->building = NULL;
   TY_TRY(ty_builder_finish(&b));
   TY_TRY(note_new_ops(path, s, first));
-  path->is_spoilt = false;
+  path->is_invalid = false;
   return TY_OK;
 }
 
-// What a later statement of the old path added to earlier loops has other numbers on the new one.
+// Later statements of the old path may have added values to earlier loops. Their ids mean other
+// values on the new path, so their tensors are dropped.
 static void change_path(ty_trace *trace, ty_path *path) {
   ty_trace_forget(trace, trace->at ? trace->path->statements.items[trace->at - 1]->n_values : 0);
   if (trace->path) trace->path->users--;
@@ -171,14 +317,14 @@ static ty_status replay(ty_trace *trace, ty_path *path) {
   return TY_OK;
 }
 
-static ty_status branch_off(ty_trace *trace) {
+static ty_status fork_path(ty_trace *trace) {
   ty_path *path;
-  TY_TRY(ty_jit_add_path(trace->jit, &path));
+  TY_TRY(add_path(trace->jit, &path));
   path->users++;
   ty_status status = replay(trace, path);
   path->users--;
   ty_map_free(&path->frames);
-  path->is_spoilt = status != TY_OK;
+  path->is_invalid = status != TY_OK;
   if (!status) change_path(trace, path);
   return status;
 }
@@ -187,7 +333,7 @@ static uint64_t prefix_of(const ty_path *path, size_t count) {
   return count ? path->statements.items[count - 1]->prefix : 0;
 }
 
-static bool goes_on_with(const ty_path *path, size_t at, const ty_words *key) {
+static bool continues_with(const ty_path *path, size_t at, const ty_words *key) {
   if (!path || at >= path->statements.count) return false;
   const ty_statement *next = path->statements.items[at];
   return next->key_length == key->count &&
@@ -198,17 +344,17 @@ static ty_status find_or_build(ty_trace *trace, const char *call) {
   uint64_t prefix = prefix_of(trace->path, trace->at);
   for (size_t i = 0; i < trace->jit->paths.count; i++) {
     ty_path *other = trace->jit->paths.items[i];
-    if (goes_on_with(other, trace->at, &trace->key) && prefix_of(other, trace->at) == prefix) {
+    if (continues_with(other, trace->at, &trace->key) && prefix_of(other, trace->at) == prefix) {
       change_path(trace, other);
       return TY_OK;
     }
   }
-  if (!trace->path || trace->path->is_spoilt || trace->path->statements.count > trace->at)
-    TY_TRY(branch_off(trace));
+  if (!trace->path || trace->path->is_invalid || trace->path->statements.count > trace->at)
+    TY_TRY(fork_path(trace));
   const ty_words *key = &trace->key;
   // A break is always allowed, so that what came before the refusal still happens.
   if (ty_key_kind(key->items) != TY_BREAK)
-    TY_TRY(ty_history_check(trace->path, ty_key_def(key->items)));
+    TY_TRY(check_history(trace->path, ty_key_def(key->items)));
   ty_statement model = {key->items, key->count,
                         ty_hash_bytes(prefix + 1, key->items, key->count * sizeof *key->items)};
   TY_TRY(trace->host->find_origin(trace, trace->path->recording.program, &model.origin));
@@ -218,8 +364,8 @@ static ty_status find_or_build(ty_trace *trace, const char *call) {
   return build(trace, trace->path, model);
 }
 
-// A long path does not stay in the cache from one call to the next, and each link of it would be
-// waited for in turn.
+// A long path does not stay in the processor's cache between calls. Without prefetching, each
+// pointer that is followed would be a cache miss.
 static void prefetch_after(const ty_path *path, size_t at) {
   if (at + 2 >= path->statements.count) return;
   ty_statement *const *next = path->statements.items + at;
@@ -235,7 +381,7 @@ static void prefetch_after(const ty_path *path, size_t at) {
 }
 
 ty_status ty_trace_advance(ty_trace *trace, const char *call, ty_statement **statement) {
-  if (!goes_on_with(trace->path, trace->at, &trace->key)) TY_TRY(find_or_build(trace, call));
+  if (!continues_with(trace->path, trace->at, &trace->key)) TY_TRY(find_or_build(trace, call));
   *statement = trace->path->statements.items[trace->at++];
   prefetch_after(trace->path, trace->at);
   return TY_OK;

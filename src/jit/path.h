@@ -1,8 +1,7 @@
-// A path is the statements of one way through a function, at one set of sizes, and the IR that they
-// build. That IR never runs: segments are cut from it.
+// A path is the statements of one control-flow path through a function, at one set of sizes, and
+// the IR that they build. That IR never runs: segments are extracted from it.
 #pragma once
 
-#include "src/jit/history.h"
 #include "src/jit/trace.h"
 
 typedef enum ty_statement_kind { TY_CALL, TY_PRIMITIVE, TY_INPUT, TY_BREAK } ty_statement_kind;
@@ -25,15 +24,24 @@ typedef struct ty_statement {
   struct ty_segment *segment; // of a break, once it has run on this path
 } ty_statement;
 
+// What the statements of a path have done to variables. A zeroed history is empty.
+typedef struct ty_jit_history {
+  ty_map variables;
+  int64_t bytes;     // of the variables
+  int64_t old_bytes; // of the values that they had before a break, and no longer have
+  int most_updates;  // of one parameter
+} ty_jit_history;
+
 typedef struct ty_path {
   ty_recording recording;
   TY_VEC(ty_statement *) statements;
   TY_VEC(ty_value *) values;       // by id, for the results of statements
   TY_VEC(const ty_op *) variables; // the `variable` ops, in order
-  int n_numbers;                   // constants whose value each call gives
-  ty_map frames;                   // from those of other programs, while statements are copied
+  int n_dynamic;                   // the number of constants whose value each call supplies
+  ty_map frames;                   // maps the frames of another program, during a replay
   ty_map first_segments;           // by the id of an op: the segment that first computed it
-  bool is_spoilt;                  // a statement has failed half built, so no more may be added
+  // A statement failed while it was being built, so no more may be added.
+  bool is_invalid;
   ty_jit_history history;
   int users;
   uint64_t last_used;
@@ -52,14 +60,11 @@ struct ty_jit {
 
 // Counts a break or a compile.
 void ty_jit_note(ty_jit *jit, bool is_break, const ty_frame *line, const char *reason);
-// Gives a new path that the cache owns, and makes room for it.
-ty_status ty_jit_add_path(ty_jit *jit, ty_path **path);
-void ty_path_free(ty_path *path);
 
-// Takes the statement whose key is in `trace->key`: the next of this path, or that of another with
-// the same beginning, or else a new one. `call` names the user's op.
+// Finds the statement whose key is in `trace->key`: the next one of this path, or that of another
+// path with the same prefix, or else a new one. `call` names the user's op.
 ty_status ty_trace_advance(ty_trace *trace, const char *call, ty_statement **statement);
-// Forgets the tensors of values from this number on.
+// Releases the tensors of the values whose ids are `from` or more.
 void ty_trace_forget(ty_trace *trace, int32_t from);
 
 // Copies an origin into a program. `frames` remembers the frames that have been copied.

@@ -4,7 +4,7 @@
 #include "src/jit/segment.h"
 
 enum { FEW_OPERANDS = 8 };
-// The flags of a break: all that changes how its segment is cut.
+// The flags of a break: all that affects how its segment is extracted.
 enum { IS_LAST = 1, READS_OLD_VARIABLES = 2, CHECKS_NAN = 4, FOLLOWS_FAILURE = 8, IS_RETRY = 16 };
 enum { FLAG_BITS = 8 };
 
@@ -26,10 +26,10 @@ ty_tensor *ty_trace_reserve(ty_trace *trace, int32_t id) {
 }
 
 static ty_status remember(ty_trace *trace, int32_t id, ty_tensor tensor) {
-  ty_tensor *place = ty_trace_reserve(trace, id);
-  if (place) *place = tensor;
+  ty_tensor *reserved = ty_trace_reserve(trace, id);
+  if (reserved) *reserved = tensor;
   else ty_tensor_release(&tensor);
-  return place ? TY_OK : ty_out_of_memory();
+  return reserved ? TY_OK : ty_out_of_memory();
 }
 
 void ty_trace_forget(ty_trace *trace, int32_t from) {
@@ -37,7 +37,7 @@ void ty_trace_forget(ty_trace *trace, int32_t from) {
     if (trace->held.items[i]->id >= from) ty_tensor_release(&trace->held.items[i]->tensor);
 }
 
-// A statement stands for the values that variables had when it was made, whenever it comes to run.
+// A statement uses the values that variables had when it was made, however late it runs.
 static ty_status hold_variables(ty_trace *trace, size_t count) {
   while (trace->versions.count < count) {
     const ty_op *op = trace->path->variables.items[trace->versions.count];
@@ -77,30 +77,32 @@ ty_value *ty_trace_value_in(const ty_trace *trace, const ty_program *program, in
              : NULL;
 }
 
-// What the call is inside of, if that allows no break.
-static const char *obstacle(const ty_trace *trace) {
+// Describes the construct that the call is inside, if that forbids a break; otherwise NULL.
+static const char *break_obstacle(const ty_trace *trace) {
   return trace->building          ? "a custom op's grad"
          : trace->depth           ? "a function of cond, while_loop or scan"
          : trace->jit->is_running ? "a kernel, if that is of the call which made it"
                                   : NULL;
 }
 
-bool ty_trace_can_write(const ty_trace *trace) { return trace->has_writes && !obstacle(trace); }
+bool ty_trace_can_write(const ty_trace *trace) {
+  return trace->has_writes && !break_obstacle(trace);
+}
 
 static ty_status check_break(const ty_trace *trace, const int32_t *ids, int count) {
-  if (obstacle(trace))
+  if (break_obstacle(trace))
     return ty_hint(
-        ty_fail(TY_PRECONDITION_NOT_MET, "a value cannot be read inside %s", obstacle(trace)),
+        ty_fail(TY_PRECONDITION_NOT_MET, "a value cannot be read inside %s", break_obstacle(trace)),
         "compute with the tensor there, and read it before or afterwards");
   for (int i = 0; i < count; i++) {
     const ty_value *x = trace->path->values.items[ids[i]];
-    const ty_op *maker = x->def ? x->def : x->block->owner;
+    const ty_op *producer = x->def ? x->def : x->block->owner;
     if (x->block && !x->block->owner) continue;
     ty_status error =
         ty_fail(TY_PRECONDITION_NOT_MET, "this %s belongs to a branch or a loop that has ended",
                 TY_SHOW(ty_type_of(x)));
     return ty_add_note(ty_hint(error, "return it from the function that made it"), "made at",
-                       maker ? maker->origin.stack : NULL);
+                       producer ? producer->origin.stack : NULL);
   }
   return TY_OK;
 }
@@ -130,7 +132,7 @@ static void close_segment(ty_trace *trace) {
   trace->first_op = last->n_ops;
   trace->first_variable = last->n_variables;
   trace->has_writes = false;
-  trace->setback = (ty_setback){0};
+  trace->failed_break = (ty_failed_break){0};
 }
 
 static ty_status take_break(ty_trace *trace, ty_break request, const char *reason) {
@@ -152,44 +154,45 @@ static ty_status take_break(ty_trace *trace, ty_break request, const char *reaso
     return TY_OK;
   }
   trace->has_failed = true;
-  trace->setback = (ty_setback){request.n_ops, failed_op(statement->segment, status),
-                                !request.is_retry, status->kind == TY_EOF};
+  trace->failed_break = (ty_failed_break){request.n_ops, failed_op(statement->segment, status),
+                                          !request.is_retry, status->kind == TY_EOF};
   return status;
 }
 
 // The number of ops before the one that failed, or before the loop or the branch that holds it.
 static size_t ops_before_failure(const ty_trace *trace) {
-  const ty_op *op = ty_program_op(trace->path->recording.program, trace->setback.op_id);
+  const ty_op *op = ty_program_op(trace->path->recording.program, trace->failed_break.op_id);
   while (op && op->block->owner) op = op->block->owner;
-  return op ? TY_MIN((size_t)op->id - 1, trace->setback.n_ops - 1) : 0;
+  return op ? TY_MIN((size_t)op->id - 1, trace->failed_break.n_ops - 1) : 0;
 }
 
-// A read that meets the end rewinds its batches, so no read could give what it gave before.
+// A read that reaches the end rewinds its batches, so a repeated read would give another batch.
 static size_t ops_before_first_read(const ty_trace *trace, size_t n_ops) {
   for (size_t i = trace->first_op; i < n_ops; i++)
     if (ty_op_is(trace->path->recording.program->ops.items[i], TY_OP_read)) return i;
   return n_ops;
 }
 
-// The script has caught the error of a break. Another fault that turns up here is news to it.
+// Makes the pending assignments after the script has caught the error of a break. A different error
+// is returned, since the script has not seen it.
 static ty_status recover(ty_trace *trace) {
-  while (trace->setback.n_ops) {
-    ty_setback known = trace->setback;
+  while (trace->failed_break.n_ops) {
+    ty_failed_break known = trace->failed_break;
     size_t n_ops = known.may_retry ? known.n_ops : ops_before_failure(trace);
-    if (known.has_met_end) n_ops = ops_before_first_read(trace, n_ops);
+    if (known.reached_eof) n_ops = ops_before_first_read(trace, n_ops);
     if (n_ops <= trace->first_op) break;
     ty_status status = take_break(trace, (ty_break){.is_retry = true, .n_ops = n_ops}, NULL);
     if (!status) return TY_OK;
-    if (!known.op_id || trace->setback.op_id != known.op_id || trace->setback.may_retry)
+    if (!known.op_id || trace->failed_break.op_id != known.op_id || trace->failed_break.may_retry)
       return status;
     ty_error_free(status);
   }
-  ty_trace_give_up(trace);
+  ty_trace_abandon_break(trace);
   return TY_OK;
 }
 
-void ty_trace_give_up(ty_trace *trace) {
-  if (trace->setback.n_ops) close_segment(trace);
+void ty_trace_abandon_break(ty_trace *trace) {
+  if (trace->failed_break.n_ops) close_segment(trace);
 }
 
 ty_status ty_trace_compute(ty_trace *trace, const int32_t *ids, int count, const char *reason) {
@@ -203,7 +206,7 @@ ty_lineage *ty_trace_lineage(const ty_trace *trace, int index) {
   return last->flow.results.items[index].from.lineage;
 }
 
-static ty_value *stand_in(ty_builder *b, const ty_path *path, int32_t id) {
+static ty_value *traced_value(ty_builder *b, const ty_path *path, int32_t id) {
   ty_value *value = id == TY_NO_VALUE ? NULL : ty_builder_alloc(b, sizeof *value);
   if (value) {
     value->tensor.type = *ty_type_of(path->values.items[id]);
@@ -225,8 +228,8 @@ static void give_identity(ty_trace *trace, ty_value *eager) {
   while (!eager->identity) eager->identity = (int32_t)++trace->context->last_identity;
 }
 
-// An eager tensor is one input however often it is used, or its gradient would miss some uses. The
-// identity tells it from an earlier one at the same address.
+// An eager tensor is one input however often it is used, or its gradient would miss some uses. Its
+// identity distinguishes it from an earlier tensor at the same address.
 static ty_status find_input(ty_trace *trace, ty_value **x) {
   give_identity(trace, *x);
   input *found = ty_map_find(&trace->inputs, (*x)->identity, is_input_of, *x);
@@ -304,21 +307,23 @@ static ty_status take_call(ty_trace *trace, const char *call, const ty_args *arg
   if (!ty_key_write_call(&trace->key, trace->site, is_primitive ? TY_PRIMITIVE : TY_CALL, args,
                          trace->depth || is_primitive ? NULL : &number))
     return ty_out_of_memory();
-  if (number && !TY_VEC_PUSH(&trace->numbers, ty_load_double(ty_dtype_of(number), &number->number)))
+  if (number &&
+      !TY_VEC_PUSH(&trace->dynamic_numbers, ty_load_double(ty_dtype_of(number), &number->number)))
     return ty_out_of_memory();
   ty_status status = take(trace, call, statement);
-  if (status && number) trace->numbers.count--;
+  if (status && number) trace->dynamic_numbers.count--;
   return status;
 }
 
-static bool has_open_size(const ty_trace *trace, const ty_value *x) {
+static bool has_unknown_size(const ty_trace *trace, const ty_value *x) {
   if (!x || x->tensor.data || x->id == TY_TRACED_VARIABLE) return false;
   const ty_type *type = ty_type_of(trace->path->values.items[x->id]);
   return type->kind == TY_DENSE && !ty_type_is_static(type);
 }
 
-// Some ops, such as `split`, must know sizes. Gives them, in an operand whose size depends on data.
-static ty_value *close_sizes(ty_builder *b, ty_trace *trace, ty_value *x) {
+// Some ops, such as `split`, must know sizes. This computes an operand whose size depends on data,
+// and gives it with its actual shape.
+static ty_value *resolve_sizes(ty_builder *b, ty_trace *trace, ty_value *x) {
   if (!ty_trace_known(trace, x->id))
     ty_builder_fail(b,
                     ty_trace_compute(trace, &x->id, 1, "an op needs a size that depends on data"));
@@ -328,7 +333,7 @@ static ty_value *close_sizes(ty_builder *b, ty_trace *trace, ty_value *x) {
                   &(ty_attr){.ints = {actual->rank, actual->shape}}};
   ty_statement *statement = NULL;
   ty_builder_fail(b, take_call(trace, b->origin.call, &args, true, &statement));
-  return !statement || b->status ? NULL : stand_in(b, trace->path, statement->results[0]);
+  return !statement || b->status ? NULL : traced_value(b, trace->path, statement->results[0]);
 }
 
 static void take_or_retry(ty_builder *b, const ty_args *args, ty_value **in, bool is_primitive,
@@ -337,18 +342,18 @@ static void take_or_retry(ty_builder *b, const ty_args *args, ty_value **in, boo
   ty_args ready = {args->def, in, args->n_in, args->attrs};
   ty_status status = take_call(trace, b->origin.call, &ready, is_primitive, statement);
   bool may_retry = status && !trace->depth && !(args->def->traits & TY_PRIVATE);
-  bool is_closer = false;
+  bool has_resolved = false;
   for (int i = 0; may_retry && i < args->n_in && !b->status; i++) {
-    if (has_open_size(trace, in[i])) {
-      in[i] = close_sizes(b, trace, in[i]);
-      is_closer = true;
+    if (has_unknown_size(trace, in[i])) {
+      in[i] = resolve_sizes(b, trace, in[i]);
+      has_resolved = true;
     }
   }
-  if (is_closer) {
+  if (has_resolved) {
     ty_error_free(status);
     status = TY_OK;
   }
-  if (is_closer && !b->status)
+  if (has_resolved && !b->status)
     status = take_call(trace, b->origin.call, &ready, is_primitive, statement);
   if (status) ty_builder_fail(b, status);
 }
@@ -365,7 +370,7 @@ static void run_at_once(ty_builder *b, ty_trace *trace, const ty_statement *stat
 static ty_value *give_results(ty_builder *b, const ty_path *path, const ty_statement *statement) {
   ty_value **results = b->results = ty_builder_alloc(b, statement->n_results * sizeof(ty_value *));
   for (int i = 0; results && i < statement->n_results; i++)
-    results[i] = stand_in(b, path, statement->results[i]);
+    results[i] = traced_value(b, path, statement->results[i]);
   if (!results || b->status) return NULL;
   if (statement->is_list) {
     b->given = results;
@@ -376,7 +381,8 @@ static ty_value *give_results(ty_builder *b, const ty_path *path, const ty_state
 
 static ty_value *trace_call(ty_builder *b, const ty_args *args, bool is_primitive) {
   ty_trace *trace = (ty_trace *)b->tracer;
-  if (!b->status && trace->setback.n_ops && !obstacle(trace)) ty_builder_fail(b, recover(trace));
+  if (!b->status && trace->failed_break.n_ops && !break_obstacle(trace))
+    ty_builder_fail(b, recover(trace));
   if (!b->status && !trace->depth && has_stale_variable(trace))
     ty_builder_fail(b, ty_trace_compute(trace, NULL, 0, "a variable was changed elsewhere"));
   ty_value *few[FEW_OPERANDS];
@@ -402,7 +408,8 @@ bool ty_trace_calls_scripts(const ty_trace *trace) {
   return false;
 }
 
-// A kernel of a function may call that function, whose programs are busy then.
+// A kernel may call the function that is running it. That function's programs are busy, so the
+// inner call gets a cache of its own.
 ty_status ty_trace_open(ty_trace *trace, ty_jit *jit, ty_context *context,
                         const ty_trace_host *host, ty_program *lines) {
   *trace =
@@ -419,7 +426,7 @@ void ty_trace_close(ty_trace *trace) {
   ty_map_free(&trace->inputs);
   TY_VEC_FREE(&trace->key);
   TY_VEC_FREE(&trace->held);
-  TY_VEC_FREE(&trace->numbers);
+  TY_VEC_FREE(&trace->dynamic_numbers);
   TY_VEC_FREE(&trace->versions);
   while (trace->reads.count) ty_lineage_release(TY_VEC_POP(&trace->reads).from.lineage);
   TY_VEC_FREE(&trace->reads);

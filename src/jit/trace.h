@@ -1,8 +1,8 @@
-// ty.jit. The function always runs, and each op call in it is a statement, which is matched with
-// those of earlier calls. A statement that matches costs no building; one that is new is built into
-// IR. At a read, or at the end, what is pending runs as a compiled program.
+// ty.jit. The function always runs. Each op call in it is a statement, which is matched with those
+// of earlier calls, and only a new statement is built into IR. At a graph break, which is a read of
+// a value or the end of the call, the pending ops run as a compiled program.
 //
-// A builder whose tracer is a trace gives values that have a type and a number, and no data.
+// A builder whose tracer is a trace gives values that have a type and an id, but no data.
 #pragma once
 
 #include "src/exec/runner.h"
@@ -38,7 +38,7 @@ void ty_jit_forget_variable(ty_jit *jit, const ty_variable *variable);
 typedef struct ty_trace_host {
   // The origin of the call in progress, with its frames in `program`.
   ty_status (*find_origin)(ty_trace *trace, ty_program *program, ty_origin *origin);
-  // May put another program, with the same inputs and results, in the place of a new one.
+  // May replace a new program with one that has the same inputs and results.
   ty_status (*rewrite)(ty_trace *trace, ty_program **program);
   ty_status (*run)(ty_trace *trace, ty_runner *runner, const ty_request *request,
                    ty_tensor *results);
@@ -49,23 +49,24 @@ typedef struct ty_trace_host {
 typedef TY_VEC(uint64_t) ty_words;
 
 // A break that failed, and whose checks and assignments are still to be decided.
-typedef struct ty_setback {
+typedef struct ty_failed_break {
   size_t n_ops;     // of the path at that break; 0 if there is none
   int64_t op_id;    // of the op of the path that failed, or 0
-  bool may_retry;   // the ops from that one on too
-  bool has_met_end; // of some batches
-  bool is_reported; // for the host, which sets it once it has raised the error
-} ty_setback;
+  bool may_retry;   // the failed op and those after it may be tried again too
+  bool reached_eof; // a reader ran out of batches
+  bool is_reported; // the host sets this once it has raised the error
+} ty_failed_break;
 
 // One call.
 struct ty_trace {
-  ty_tracer tracer; // first, so that a builder leads to the rest
+  ty_tracer tracer; // first, so that a builder's tracer can be cast to the trace
   const ty_trace_host *host;
   ty_context *context;
-  ty_program *lines;    // keeps lines for as long as the context lasts
-  uint64_t site;        // a digest of the place of the call in progress, which the host keeps true
+  ty_program *lines; // keeps lines for as long as the context lasts
+  // A digest of the source location of the op call in progress. The host keeps it up to date.
+  uint64_t site;
   const ty_frame *line; // of the last statement
-  bool is_running;      // a program of its own, whose kernels may call the host
+  bool is_running;      // one of its programs is running, and may call the host
   int depth;            // of the branches and loops that are open
 
   ty_jit *jit;
@@ -74,16 +75,16 @@ struct ty_trace {
   size_t at;                      // the number of statements so far
   ty_words key;
   const ty_frame *new_line; // of the first statement since the last break that had to be built
-  ty_map known;             // by the number of a value: its tensor
+  ty_map known;             // from the id of a value to its tensor
   TY_VEC(struct ty_known *) held;
-  ty_map inputs;                   // by the identity of an eager value: the number that it has here
-  TY_VEC(double) numbers;          // of the statements that match whatever their number is
+  ty_map inputs;                   // from the identity of an eager value to its input
+  TY_VEC(double) dynamic_numbers;  // the numbers that were left out of the keys
   TY_VEC(uint64_t) versions;       // of the path's variables, when each was read
   size_t first_op, first_variable; // since the last break
   uint64_t last_version;
   bool has_writes; // since the last break
-  bool has_failed; // at some break, whose values are then not known
-  ty_setback setback;
+  bool has_failed; // a break has failed, so its values are not known
+  ty_failed_break failed_break;
   ty_entries entries; // the values that have a provenance
   TY_VEC(ty_read) reads;
   uint64_t last_read; // the serial of the latest read that gave Lua numbers, or 0
@@ -105,21 +106,22 @@ bool ty_trace_can_write(const ty_trace *trace);
 // A break: computes these values, runs the checks and writes the variables. `reason` is for the
 // statistics; without one it is the end of the call, after which only these values are known.
 //
-// If it fails, nothing is written yet. Should the call go on, its next statement or break makes the
-// pending assignments: all of them if they do not need the op that failed, and else those before
-// it.
+// If it fails, nothing has been written. If the call then continues, its next statement or break
+// makes the pending assignments: all of them if they do not need the op that failed, and otherwise
+// those before that op.
 ty_status ty_trace_compute(ty_trace *trace, const int32_t *ids, int count, const char *reason);
 // Drops the assignments of a break that has failed, since its error is leaving the call.
-void ty_trace_give_up(ty_trace *trace);
+void ty_trace_abandon_break(ty_trace *trace);
 // After the last break: the lineage, which is borrowed, of its result at this position.
 ty_lineage *ty_trace_lineage(const ty_trace *trace, int index);
 // Whether the call has used an op whose gradient is the user's own code.
 bool ty_trace_calls_scripts(const ty_trace *trace);
 
-// Takes note that a value has left the call: a traced one, an eager one, or for NULL only `from`.
+// Records that a value has left the call. `x` is traced or eager; if it is NULL, only `from` is
+// recorded.
 ty_status ty_trace_note_read(ty_trace *trace, uint64_t serial, ty_cut cut, ty_value *x,
                              ty_provenance from);
 // The value in the IR that a traced or an eager value is, or NULL.
 ty_value *ty_trace_find(const ty_trace *trace, const ty_value *x);
-// Gives a search what the call knows of its inputs and reads.
+// Initializes a search for cuts with the inputs and the reads of the call.
 void ty_trace_prepare_search(ty_trace *trace, ty_cut_search *search);

@@ -1,6 +1,7 @@
-// Numeric attributes that differ between the calls of a function, such as the ends of `randint`.
-// The op gives way to one that takes them as operands, and calls its inference and its kernel with
-// the values of each run. Passes do not know the new op, so none can rely on those values.
+// Numeric attributes that differ between the calls of a function, such as the bounds of `randint`.
+// The op is replaced by one that takes them as operands, and calls the original's inference and
+// kernel with the values of each run. Passes do not know the new op, so none can rely on those
+// values.
 #pragma once
 
 #include "src/build/builder.h"

@@ -36,7 +36,7 @@ static bool keeps_entries(const char *path) {
   return !(status.st_mode & strangers) || status.st_mode & S_ISVTX;
 }
 
-// Another user must not be able to write the folder, or to put another in its place.
+// Another user must not be able to write the folder, or to replace it.
 void ty_code_cache_open(ty_code_cache *cache) {
   const char *base = getenv("XDG_CACHE_HOME"), *rest = "";
   if (!base || *base != '/') {

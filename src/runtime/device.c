@@ -69,8 +69,8 @@ ty_status ty_device_open(const ty_runtime *runtime, ty_place place) {
   return TY_OK;
 }
 
-// CUDA before OpenCL, whose driver has taken its own best. A script may ask with every batch, so
-// CUDA is not sought again once OpenCL stands in for it.
+// CUDA is preferred to OpenCL, whose driver picks its own best device. A script may ask with every
+// batch, so CUDA is not tried again once it was missing and OpenCL is open.
 static ty_status find_best(const ty_runtime *runtime, ty_place *place) {
   static atomic_bool lacks_cuda;
   ty_device *const *open = runtime->devices->at;

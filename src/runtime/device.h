@@ -9,7 +9,8 @@
 #include "src/runtime/backend.h"
 #include "src/runtime/driver.h"
 
-// Who answers for the faults of the kernels that are being launched, since they are found later.
+// The op whose kernels are being launched. Their faults are found later, and are reported against
+// it.
 typedef struct ty_culprit {
   ty_status (*locate)(ty_status error, const struct ty_culprit *culprit, int step); // or NULL
   const void *op;
@@ -23,7 +24,7 @@ typedef struct ty_device_counts {
 } ty_device_counts;
 
 typedef struct ty_device {
-  ty_allocator allocator; // first, so that it leads to the rest
+  ty_allocator allocator; // first, so that the allocator can be cast to the device
   const ty_driver *driver;
   ty_session *session;
   ty_place place;
@@ -43,7 +44,7 @@ typedef struct ty_devices {
   bool is_used; // some device is open
   ty_culprit culprit;
   int runs;         // that are in progress
-  size_t fallbacks; // ops that were given to the CPU for want of a kernel
+  size_t fallbacks; // ops that ran on the CPU, since the device had no kernel
 } ty_devices;
 
 typedef struct ty_device_service {
@@ -75,7 +76,7 @@ static inline ty_device *ty_device_of(const ty_runtime *runtime, const ty_tensor
 void ty_device_fail(ty_device *device, ty_status status);
 ty_status ty_device_failure(ty_device *device);
 
-// These stand around a run, and may nest. The second ends with `ty_devices_check`.
+// These are called before and after a run, and may nest. The second ends with `ty_devices_check`.
 void ty_devices_begin_run(ty_devices *devices);
 ty_status ty_devices_end_run(ty_devices *devices);
 // Returns when all devices are idle. A failure is kept.

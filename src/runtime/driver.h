@@ -79,9 +79,9 @@ typedef struct ty_driver {
   bool (*can_multiply)(ty_session *session);
   ty_status (*multiply)(ty_session *session, const ty_gpu_product *product);
 
-  // These stand around the run of a program, and do not nest. The commands between them are likely
-  // to come again, so a driver may hold them back until `end_run`, a copy or a wait, and replay
-  // them as one. Either may be NULL.
+  // These are called before and after the run of a program, and do not nest. The commands between
+  // them are likely to come again, so a driver may defer them until `end_run`, a copy or a wait,
+  // and replay them as one. Either may be NULL.
   void (*begin_run)(ty_session *session);
   ty_status (*end_run)(ty_session *session);
   // Returns when all commands have run.

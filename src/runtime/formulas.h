@@ -2,7 +2,7 @@
 // operations in which they are written.
 #pragma once
 
-// `maximum` and `minimum` let NaN through.
+// `maximum` and `minimum` propagate NaN.
 #define DEFINE_EXTREMES(T)                                                                         \
   TY_INLINE v##T maximum_##T(v##T a, v##T b) {                                                     \
     return select_##T((m##T)(a != a), a, larger_##T(a, b));                                        \
@@ -11,7 +11,8 @@
     return select_##T((m##T)(a != a), a, smaller_##T(a, b));                                       \
   }
 
-// GELU is x times a step from 0 to 1: the normal distribution function, or its likeness in tanh.
+// GELU is x times a smooth step from 0 to 1: the normal distribution function, or its tanh
+// approximation.
 #define GELU_LINEAR 0.79788456080286536 /* sqrt(2 / pi) */
 #define GELU_CUBIC (0.044715 * GELU_LINEAR)
 #define DEFINE_GELU(T)                                                                             \

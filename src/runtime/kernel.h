@@ -18,7 +18,7 @@ bool ty_isa_supported(ty_isa isa);
 // The supported one that uses the most features.
 ty_isa ty_best_isa(void);
 
-// The means of computing that a context lends to its kernels.
+// The resources that a context lends to its kernels.
 typedef struct ty_runtime {
   ty_heap *heap;
   int threads;
@@ -30,7 +30,7 @@ typedef struct ty_runtime {
   bool is_fast;           // the option `precision`: kernels may give up accuracy for speed
 } ty_runtime;
 
-// Gives Interrupted, once, if that has been asked for.
+// Gives Interrupted, once, if an interrupt has been requested.
 static inline ty_status ty_check_interrupt(const ty_runtime *runtime) {
   if (!atomic_load_explicit(runtime->interrupt, memory_order_relaxed)) return TY_OK;
   atomic_store(runtime->interrupt, false);

@@ -14,7 +14,8 @@ typedef struct ty_native_service {
   ty_native *(*open)(void);
   // Stops a compiler that is at work, and unloads all code.
   void (*close)(ty_native *native);
-  // When it waits, every kernel asks for its code at once, and does not run until that is settled.
+  // If it is set to wait, every kernel requests its code at once, and does not run until compiling
+  // has ended.
   void (*set_waiting)(ty_native *native, bool waits);
   bool (*waits)(const ty_native *native);
   ty_native_counts (*count)(ty_native *native);

@@ -9,7 +9,7 @@ enum { TY_FIRST_RANGE = 2 };
 
 static inline int ty_range_count(int n_operands) { return (n_operands - TY_FIRST_RANGE) / 2; }
 
-// That part as a window on `whole`, which has the shape of the first operand. Borrowed.
+// That part as a view of `whole`, which has the shape of the first operand. The result is borrowed.
 static inline ty_tensor ty_ranges_of(const ty_call *call, const ty_tensor *whole) {
   ty_tensor part = *whole;
   int64_t first = TY_ATTR(call, put_slice, axis).i, offset = 0;

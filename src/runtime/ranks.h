@@ -23,8 +23,8 @@ typedef struct ty_rank_service {
   // Gives every rank the random state of the first. It is in no journal.
   ty_status (*agree_on_shuffle)(const ty_runtime *runtime, ty_tensor *own, ty_tensor *agreed);
   void (*release)(struct ty_exchange *exchange);
-  // Has a process that exits with a failure say which rank it was, and one that has joined and
-  // exits well take its leave of the others.
+  // Makes a process that exits with a failure say which rank it was. One that has joined and exits
+  // successfully tells the other ranks that it is leaving.
   void (*watch_exit)(void);
   // The line from which the process is about to exit, for those messages.
   void (*note_exit)(const char *file, int line);
@@ -40,7 +40,7 @@ typedef enum ty_reduction { TY_SUM, TY_MEAN, TY_LARGEST, TY_SMALLEST } ty_reduct
 
 ty_status ty_reduction_find(const char *name, ty_reduction *how);
 const char *ty_reduction_name(ty_reduction how);
-// That of `sum`, `mean`, `max` or `min`.
+// The reduction named `sum`, `mean`, `max` or `min`.
 ty_dtype ty_reduced_dtype(ty_reduction how, ty_dtype dtype);
 
 // The exchanges that a thread has begun. Code that runs again, with `at` set back, gets their
@@ -51,9 +51,9 @@ typedef struct ty_journal {
   struct ty_journal *outer;
 } ty_journal;
 
-// It is in use on this thread from the one to the other. These nest.
+// The journal is in use on this thread between these two calls, which may nest.
 void ty_journal_enter(ty_journal *journal);
 void ty_journal_leave(ty_journal *journal);
 void ty_journal_free(ty_journal *journal);
-// The innermost that is in use on this thread, or NULL.
+// The innermost journal that is in use on this thread, or NULL.
 ty_journal *ty_journal_in_use(void);

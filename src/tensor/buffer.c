@@ -71,7 +71,7 @@ static void trim_pool(ty_heap *heap) {
     destroy(surplus);
 }
 
-// The system would promise more than it has, and kill the process when the pages are touched.
+// The system would overcommit, and kill the process when the pages are touched.
 static size_t machine_memory(void) {
   struct sysinfo machine;
   size_t cap = ty_address_cap();
@@ -97,7 +97,7 @@ static size_t room(const ty_heap *heap) { return heap->limit - TY_MIN(heap->live
 
 ty_cache *ty_heap_cache(ty_heap *heap) { return &heap->cache; }
 
-// The cache gives way when more than this is in use. A device says when it is full, but the host
+// The cache evicts when more than this is in use. A device reports when it is full, but the host
 // shares its memory with other processes.
 static size_t crowded(const ty_heap *heap) {
   return heap->allocator ? heap->limit : heap->limit / 4 * 3;

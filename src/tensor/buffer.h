@@ -1,4 +1,4 @@
-// Counted blocks of memory, and the heap that recycles them.
+// Reference-counted blocks of memory, and the heap that recycles them.
 #pragma once
 
 #include <assert.h>
@@ -81,7 +81,7 @@ static inline ty_buffer *ty_buffer_retain(ty_buffer *buffer) {
   return buffer;
 }
 
-// Every write to a buffer that was already filled must be announced.
+// Must be called for every write to a buffer that already had data.
 static inline void ty_buffer_will_change(ty_buffer *buffer) {
   if (buffer->derived.first) ty_cache_clear(&buffer->derived);
 }

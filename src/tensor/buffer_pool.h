@@ -27,14 +27,14 @@ typedef struct ty_pool_links {
 
 typedef struct ty_size_class {
   struct ty_buffer *root;
-  size_t dropped;      // buffers given up for lack of room, and not yet asked for again
+  size_t dropped;      // buffers evicted for lack of space, and not requested since
   uint64_t dropped_at; // when the last of them was
 } ty_size_class;
 
 typedef struct ty_buffer_pool {
   bool prefers_low_addresses;
   size_t bytes, count;
-  size_t shortfall; // bytes that were given up and soon needed again; the bound grows by these
+  size_t shortfall; // bytes that were evicted and soon needed again; they raise the bound
   uint64_t now;     // time is measured in bytes asked for
   struct ty_buffer *oldest, *newest;
   ty_size_class classes[TY_SIZE_CLASSES];

@@ -20,12 +20,12 @@ typedef struct ty_derived {
 typedef struct ty_cache {
   struct ty_cache_entry *oldest, *newest; // by their last use
   atomic_size_t bytes;
-  size_t refused; // bytes that found no room since an entry last had to make way
+  size_t refused; // bytes that were refused since the last eviction
 } ty_cache;
 
 // A new reference to the buffer under `key`, or NULL.
 struct ty_buffer *ty_cache_find(ty_derived *derived, uint64_t key);
-// Whether a buffer of `bytes` may now be added. Older ones may go for it.
+// Whether a buffer of `bytes` may now be added. Older buffers may be evicted for it.
 bool ty_cache_make_room(struct ty_heap *heap, ty_derived *derived, size_t bytes);
 // After ty_cache_make_room. The cache takes a reference of its own.
 void ty_cache_add(ty_derived *derived, uint64_t key, struct ty_buffer *buffer);

@@ -95,7 +95,7 @@ bool ty_dtype_find(ty_naming naming, const char *code, ty_dtype *dtype);
 
 // A float if only one is, and otherwise the larger, or `a` if they have one size.
 ty_dtype ty_wider_dtype(ty_dtype a, ty_dtype b);
-// The dtype in which two meet. False for two different floats, and if no integer holds both.
+// Type promotion. False for two different floats, and if no integer dtype holds both.
 bool ty_dtype_promote(ty_dtype a, ty_dtype b, ty_dtype *result);
 
 // Reading and writing one element convert as a cast does.

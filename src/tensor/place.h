@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <string.h>
 
-// Values that meet are brought to the last of their places.
+// When operands are at different places, they move to the one that comes last here.
 typedef enum __attribute__((packed)) ty_place {
   TY_CPU,
   TY_OPENCL,

@@ -1,5 +1,5 @@
-// A value at run time. A dense tensor is a window on a buffer; every other kind is a list of
-// parts that a buffer holds. The struct is passed by value and owns one reference to its buffer.
+// A value at run time. A dense tensor is a view of a buffer; every other kind is a list of parts
+// that a buffer holds. The struct is passed by value and owns one reference to its buffer.
 #pragma once
 
 #include "src/tensor/buffer.h"
@@ -61,7 +61,8 @@ ty_status ty_tensor_lend(ty_heap *heap, ty_tensor *tensor, void (*release)(void 
                          void *owner);
 bool ty_tensor_is_lent(const ty_tensor *tensor);
 
-// The same window, but one that ty_make_contiguous copies if its memory is lent. Borrowed.
+// The same view, but one that ty_make_contiguous copies if its memory is lent. The result is
+// borrowed.
 static inline ty_tensor ty_tensor_to_keep(const ty_tensor *tensor) {
   ty_tensor window = *tensor;
   if (ty_tensor_is_lent(tensor)) window.buffer = NULL;

@@ -12,7 +12,7 @@ local buckets = {}
 function buckets.order_of(gradients, paths)
   local order = {}
   for i, gradient in ipairs(gradients) do
-    order[paths[i]] = core.turn_of(gradient)
+    order[paths[i]] = core.ready_order(gradient)
   end
   return next(order) and order or nil
 end

@@ -197,8 +197,8 @@ static ty_status survey(reader *r) {
   return TY_OK;
 }
 
-// A column goes by its own numbers, then by those of the others, and then by the custom of the
-// delimiter, if its numbers follow that.
+// A column's decimal mark is decided by its own numbers, then by those of the other columns, and
+// then by the convention for the delimiter, if its numbers follow that.
 static ty_status settle_mark(const reader *r, column *c, int others) {
   int marks = c->marks ? c->marks : others;
   bool is_known = marks == TY_CSV_POINT || marks == TY_CSV_COMMA;

@@ -84,7 +84,8 @@ static ty_status take_sample(ty_csv_cursor at, ty_csv_row *row, sample *s) {
   return TY_OK;
 }
 
-// With a delimiter that may be wrong. One that meets a limit may be right, so that stays an error.
+// Samples with a delimiter that may be wrong. Exceeding a limit stays an error, since that
+// delimiter may be right.
 static ty_status try_sample(ty_csv_cursor at, ty_csv_row *row, sample *s) {
   ty_status status = take_sample(at, row, s);
   if (status && status->kind == TY_RESOURCE_EXHAUSTED) return status;
@@ -121,7 +122,7 @@ static size_t regular_rows(const sample *s) {
   return 2 * most > s->count ? most : 0;
 }
 
-// Numbers say nothing in a table of texts, which has them anywhere, and spaces too.
+// In a table of texts, numbers and spaces may be anywhere, so they say nothing about the delimiter.
 static ty_status guess_delimiter_of_texts(ty_csv_cursor at, ty_csv_row *row, sample *s,
                                           char *best) {
   size_t most = 0;

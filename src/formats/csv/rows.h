@@ -17,7 +17,7 @@ typedef struct ty_csv_row {
   bool follows_gap;          // an empty row comes before it
 } ty_csv_row;
 
-// A place in the text. Copy it to come back there.
+// A position in the text. Copy it to come back there.
 typedef struct ty_csv_cursor {
   const char *next, *end;
   size_t lines;   // passed

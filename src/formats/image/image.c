@@ -19,24 +19,25 @@ ty_status ty_image_cut_off(void) {
 // For each of EXIF's orientations, what makes the stored image upright, in this order.
 static const struct {
   bool flips_rows, flips_columns, transposes;
-} turns[] = {
+} transforms[] = {
     [2] = {false, true, false}, [3] = {true, true, false}, [4] = {true, false, false},
     [5] = {false, false, true}, [6] = {true, false, true}, [7] = {true, true, true},
     [8] = {false, true, true},
 };
 
-static ty_status turn_upright(const ty_image *image, ty_tensor *upright) {
+static ty_status make_upright(const ty_image *image, ty_tensor *upright) {
   const ty_type *type = &image->pixels.type;
   int64_t pixel = type->shape[2] * (int64_t)ty_dtype_size(type->dtype);
   int64_t steps[] = {type->shape[1] * pixel, pixel};
-  bool flips[] = {turns[image->orientation].flips_rows, turns[image->orientation].flips_columns};
+  bool flips[] = {transforms[image->orientation].flips_rows,
+                  transforms[image->orientation].flips_columns};
   const char *corner = image->pixels.data;
   for (int axis = 0; axis < 2; axis++) {
     if (!flips[axis]) continue;
     corner += (type->shape[axis] - 1) * steps[axis];
     steps[axis] = -steps[axis];
   }
-  int down = turns[image->orientation].transposes, across = !down;
+  int down = transforms[image->orientation].transposes, across = !down;
   upright->type = ty_dense_type(
       type->dtype, 3, (int64_t[]){type->shape[down], type->shape[across], type->shape[2]});
   TY_TRY(ty_tensor_allocate(image->heap, upright));
@@ -62,7 +63,7 @@ ty_status ty_read_image(ty_heap *heap, ty_file *file, ty_format format, bool as_
                         ty_tensor *tensor) {
   ty_image image = {.heap = heap, .as_indices = as_indices};
   ty_status status = decode(file, format, &image);
-  if (!status && image.orientation > 1) status = turn_upright(&image, tensor);
+  if (!status && image.orientation > 1) status = make_upright(&image, tensor);
   else if (!status) *tensor = ty_tensor_share(&image.pixels);
   ty_tensor_release(&image.pixels);
   return status;

@@ -20,7 +20,7 @@ typedef struct ty_bulk {
   TY_VEC(ty_vocab_entry) vocab; // up to the first irregular entry
   TY_VEC(ty_merge_entry) merges;
   bool whole_vocab, whole_merges;
-  ty_text rest; // the file with 0 in the place of each that is whole
+  ty_text rest; // the file with 0 instead of each that is whole
   ty_arena arena;
 } ty_bulk;
 

@@ -29,7 +29,7 @@ enum {
   TY_LUA_JIT_META,
   TY_LUA_TRACE_META,
   TY_LUA_THROWN,           // see `thrown`
-  TY_LUA_FAVOUR,           // a closure, made early since making one may raise
+  TY_LUA_HOST_REQUEST,     // a closure, made early since making one may raise
   TY_LUA_RULE_CALL,        // likewise
   TY_LUA_LAYER_PATH,       // a function from modules to a path
   TY_LUA_FILES,            // by name: the lines of a script
@@ -65,8 +65,8 @@ typedef struct ty_lua_nesting {
   uint64_t outermost; // the serial of the outermost one
 } ty_lua_nesting;
 
-// It is active while its owner runs or resumes another coroutine. One without a program or a
-// call suspends those that are older.
+// A recording is active while its owner runs or resumes another coroutine. One that has neither a
+// program nor a call suspends the older ones.
 typedef struct ty_lua_recording {
   ty_recording recording;
   ty_lua_sites sites;
@@ -79,16 +79,16 @@ typedef struct ty_lua_recording {
 } ty_lua_recording;
 
 // An eager loop that is running.
-typedef struct ty_lua_turns {
+typedef struct ty_lua_iterations {
   const lua_State *owner;
   int64_t count;
-  struct ty_lua_turns *outer;
-} ty_lua_turns;
+  struct ty_lua_iterations *outer;
+} ty_lua_iterations;
 
 typedef struct ty_lua_state {
-  ty_context context; // first, so that a builder finds the rest
+  ty_context context; // first, so that a builder's context can be cast to the state
   ty_lua_recording *recordings;
-  ty_lua_turns *turns;
+  ty_lua_iterations *iterations;
   lua_State *running; // the thread that runs or differentiates a program, and calls custom ops
   const ty_program *program; // the innermost one that is running
   ty_status raising;         // why the context did not open, held while that is raised
@@ -97,7 +97,7 @@ typedef struct ty_lua_state {
   ty_status partial; // has a stack that ends at the function of ty.jit with this activation
   const void *partial_anchor;
   ty_program *lines;  // holds the lines that made the tensors of ty.jit
-  ty_map known_lines; // those of them that the user's code was at, by a digest of each
+  ty_map known_lines; // the user's lines among those, by a digest of each
   uint64_t calls;     // a source of serials
   uint64_t last_read; // a call that must not be collected, since C may be looking at its tensor
 
@@ -159,12 +159,12 @@ void ty_lua_account(lua_State *L);
 void ty_lua_push_text(lua_State *L, ty_text *text);
 
 // errors.c
-// Takes the status. It gets the caller's stack: as its place, or as where the run came from.
+// Takes the status. It gets the caller's stack: as its location, or as the caller of the run.
 _Noreturn void ty_lua_raise(lua_State *L, ty_status status);
 static inline void ty_lua_check(lua_State *L, ty_status status) {
   if (status) ty_lua_raise(L, status);
 }
-// For a lack of memory that would also keep an error from finding its place.
+// For a lack of memory that would also keep an error from finding its location.
 _Noreturn void ty_lua_no_memory(lua_State *L);
 // Whether the error on top of the stack is a lack of memory, Lua's or Tycho's. It never raises.
 bool ty_lua_lacked_memory(lua_State *L);
@@ -292,10 +292,10 @@ void ty_lua_set_put(lua_State *L, int table);
 // lineage.c. These never raise.
 // The line of the user's code that is running, kept as long as the state. NULL if there is none.
 const ty_frame *ty_lua_user_line(lua_State *L);
-// That of a tensor which is being used now. Its lineage is borrowed.
+// The provenance of a tensor that is being used now. Its lineage is borrowed.
 ty_status ty_lua_provenance(lua_State *L, const ty_lua_tensor *x, ty_provenance *from);
-// Takes note, inside ty.jit, that a value is leaving the call by a read or as a feed. `x` may be
-// NULL, for a lineage alone. `*serial` is 0 at first, and then that of the whole read or run.
+// Records, inside ty.jit, that a value is leaving the call by a read or as a feed. `x` may be NULL,
+// for a lineage alone. `*serial` is 0 at first, and then that of the whole read or run.
 ty_status ty_lua_note_exit(lua_State *L, ty_cut_kind kind, ty_lua_tensor *x, ty_lineage *lineage,
                            uint64_t *serial);
 // The serial of the latest read that a tensor which is made from Lua's data may depend on.

@@ -41,7 +41,7 @@ static holder *hold(lua_State *L, ty_status status) {
   return held;
 }
 
-// These words, with no place before them, are Lua's own memory error.
+// These words, with no location before them, are Lua's own memory error.
 _Noreturn void ty_lua_no_memory(lua_State *L) {
   lua_pushliteral(L, "not enough memory");
   lua_error(L);
@@ -52,7 +52,7 @@ static void set_number(lua_State *L, const char *key, int64_t value) {
   if (value) ty_lua_set_integer(L, key, value);
 }
 
-static void set_place(lua_State *L, const ty_frame *frame) {
+static void set_location(lua_State *L, const ty_frame *frame) {
   ty_lua_set_string(L, "file", frame->file);
   set_number(L, "line", frame->line);
 }
@@ -61,7 +61,7 @@ static void push_frames(lua_State *L, const ty_frame *frame) {
   lua_newtable(L);
   for (int i = 1; frame; frame = frame->caller, i++) {
     lua_newtable(L);
-    set_place(L, frame);
+    set_location(L, frame);
     ty_lua_set_string(L, "name", frame->name);
     ty_lua_set_string(L, "source", frame->source);
     lua_rawseti(L, -2, i);
@@ -79,7 +79,7 @@ static void push_error(lua_State *L, const ty_error *error) {
   set_number(L, "op_id", error->op_id);
   set_number(L, "instruction", error->instruction);
   set_number(L, "iteration", error->iteration);
-  if (error->frames) set_place(L, error->frames);
+  if (error->frames) set_location(L, error->frames);
   push_frames(L, error->frames);
   lua_setfield(L, -2, "frames");
   ty_text text = {0};
@@ -117,9 +117,9 @@ _Noreturn void ty_lua_raise(lua_State *L, ty_status status) {
     error->frames = here.stack;
     error->layer = here.layer;
   }
-  const ty_lua_turns *turns = state->turns;
-  while (turns && turns->owner != L) turns = turns->outer;
-  if (turns && !error->iteration) error->iteration = turns->count;
+  const ty_lua_iterations *iterations = state->iterations;
+  while (iterations && iterations->owner != L) iterations = iterations->outer;
+  if (iterations && !error->iteration) error->iteration = iterations->count;
   push_error(L, error);
   ty_lua_note_raised(L);
   lua_pushcfunction(L, release_holder);
@@ -189,7 +189,7 @@ ty_status ty_lua_finalized(const char *what) {
 }
 
 // From a table with `file`, `line` and `source`.
-static void place_error(lua_State *L, int index, ty_status error) {
+static void locate_error(lua_State *L, int index, ty_status error) {
   lua_getfield(L, index, "file");
   lua_getfield(L, index, "source");
   lua_getfield(L, index, "line");
@@ -208,7 +208,7 @@ static int l_fail(lua_State *L) {
              *hint = luaL_optstring(L, 3, NULL);
   bool has_line = lua_istable(L, 4);
   ty_status error = ty_fail(ty_error_kind_named(name), "%s", message);
-  if (has_line) place_error(L, 4, error);
+  if (has_line) locate_error(L, 4, error);
   ty_lua_raise(L, hint ? ty_hint(error, "%s", hint) : error);
 }
 
@@ -227,7 +227,7 @@ static int l_nearest(lua_State *L) {
   return 1;
 }
 
-// Puts the text of an error object in its place.
+// Replaces an error object with its text.
 static void to_text(lua_State *L, int index) {
   if (!lua_getmetatable(L, index)) return;
   ty_lua_push_slot(L, TY_LUA_ERROR_META);

@@ -1,5 +1,5 @@
-// Names that users of PyTorch reach for and Tycho lacks, each with what to write instead. The
-// nearest name by spelling would mislead them: `grad` is not `pad`.
+// Names that users of PyTorch expect and Tycho lacks, each with what to write instead. The nearest
+// name by spelling would mislead them: `grad` is not `pad`.
 #include "src/lua/core/binding.h"
 #include "src/lua/core/parts.h"
 

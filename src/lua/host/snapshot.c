@@ -1,4 +1,4 @@
-// Putting back what runs of a program change: variables, the random state and places in data sets.
+// Restoring what runs of a program change: variables, the random state and positions in data sets.
 #include "src/lua/core/binding.h"
 #include "src/lua/core/parts.h"
 #include "src/ops/reader.h"

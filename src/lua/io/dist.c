@@ -32,27 +32,28 @@ static int l_start_bucket(lua_State *L) {
 // await_bucket { ticket } gives the mean of the gradients, end to end.
 static int l_await_bucket(lua_State *L) { return call_on_list(L, TY_OP_all_reduce_wait, NULL); }
 
-// What the script does to a gradient afterwards, such as scaling it, will move up to the gradient.
-static int32_t turn_of(const ty_value *x, int depth) {
+// Cheap ops that the script applies to a gradient afterwards, such as scaling, are later moved up
+// to the gradient, so they do not count.
+static int32_t ready_order(const ty_value *x, int depth) {
   const ty_op *op = x->def;
   if (op && !op->n_in) return 0;
   if (!op || op->origin.backward || depth == TY_LONGEST_MOVED_CHAIN || !ty_is_light(op))
     return x->id;
   int32_t latest = 0;
   for (int i = 0; i < op->n_in; i++) {
-    int32_t turn = turn_of(op->in[i], depth + 1);
-    latest = TY_MAX(latest, turn);
+    int32_t order = ready_order(op->in[i], depth + 1);
+    latest = TY_MAX(latest, order);
   }
   return latest;
 }
 
-// turn_of(x) gives a number that is larger for a gradient that is ready later; nil for an eager
+// ready_order(x) gives a number that is larger for a gradient that is ready later; nil for an eager
 // one.
-static int l_turn_of(lua_State *L) {
+static int l_ready_order(lua_State *L) {
   const ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
   const ty_lua_trace *call = x && x->call ? ty_lua_call_of(ty_lua_state_of(L), x) : NULL;
   const ty_value *node = call ? call->trace.path->values.items[x->value.id] : x ? x->node : NULL;
-  if (node) lua_pushinteger(L, turn_of(node, 0));
+  if (node) lua_pushinteger(L, ready_order(node, 0));
   return node != NULL;
 }
 
@@ -84,7 +85,7 @@ void ty_lua_open_dist(lua_State *L) {
   ty_lua_add_functions(L, (luaL_Reg[]){{"join", l_join},
                                        {"start_bucket", l_start_bucket},
                                        {"await_bucket", l_await_bucket},
-                                       {"turn_of", l_turn_of},
+                                       {"ready_order", l_ready_order},
                                        {0}});
   if (!ty_get_rank_service()->launch()->by_mpirun) return;
   ty_get_rank_service()->watch_exit();

@@ -1,5 +1,5 @@
-// Reading and writing files, for lua/tycho/files.lua and its kin, which check what users pass.
-// A last argument `call` names the user's call: errors begin with it, and then with the path.
+// Reading and writing files, for lua/tycho/files.lua and related modules, which check what users
+// pass. A last argument `call` names the user's call: errors begin with it, and then with the path.
 #include <zlib.h>
 
 #include "src/formats/csv/csv.h"
@@ -12,13 +12,13 @@
 #include "src/lua/jit/jit.h"
 #include "src/lua/tensor/unreadable.h"
 
-typedef struct place {
+typedef struct file_call {
   const char *call, *path;
-} place;
+} file_call;
 
 // What was read, on its way to Lua.
 typedef struct contents {
-  place from;
+  file_call from;
   ty_mapping mapping;
   bool as_indices; // for an image with a palette
   ty_format format;
@@ -29,17 +29,17 @@ typedef struct contents {
   size_t mapped; // the bytes of its tensors that are not on the heap
 } contents;
 
-static place check_place(lua_State *L, int call, const char *fallback) {
+static file_call check_file_call(lua_State *L, int call, const char *fallback) {
   lua_settop(L, call);
   ty_lua_context(L);
-  place where = {.call = luaL_optstring(L, call, fallback)};
+  file_call where = {.call = luaL_optstring(L, call, fallback)};
   ty_lua_permit(L, TYCHO_ALLOW_FILES, where.call);
   where.path = ty_lua_check_name(L, 1, lua_pushfstring(L, "%s: the path", where.call));
   lua_pop(L, 1);
   return where;
 }
 
-static ty_status locate(ty_status status, place where) {
+static ty_status locate(ty_status status, file_call where) {
   return ty_prefix(status, "%s: %s: ", where.call, where.path);
 }
 
@@ -117,7 +117,7 @@ static int l_read_file(lua_State *L) {
   contents read = {.mapping = lua_toboolean(L, 3) ? TY_MAP_ALWAYS : TY_MAP_NEVER,
                    .as_indices = lua_toboolean(L, 4)};
   if (lua_isnoneornil(L, 3)) read.mapping = TY_MAP_HUB_CACHE;
-  read.from = check_place(L, 2, "load");
+  read.from = check_file_call(L, 2, "load");
   prepare_push(L, push_file);
   ty_file file;
   size_t live = ty_heap_live(heap_of(L));
@@ -181,7 +181,7 @@ static ty_csv_answer answer_at(lua_State *L, int index) {
 // tensor and the names. Without a dtype it gives the shape instead, whatever the cells hold, and
 // for "string" the columns.
 static int l_read_csv(lua_State *L) {
-  place where = check_place(L, 9, "read_csv");
+  file_call where = check_file_call(L, 9, "read_csv");
   ty_csv_options options = {.header = answer_at(L, 4),
                             .total = answer_at(L, 7),
                             .empty_rows = answer_at(L, 8),
@@ -252,7 +252,7 @@ static ty_status write_to(const char *path, const contents *given, int quality) 
 // write_file(path, format, value, extra, call) writes a tensor, or a table of them by name. `extra`
 // is the metadata of "safetensors" or "npz", a table of strings, or the quality of "jpeg".
 static int l_write_file(lua_State *L) {
-  place where = check_place(L, 5, "save");
+  file_call where = check_file_call(L, 5, "save");
   const char *format = luaL_checkstring(L, 2);
   contents given = {0};
   while (given.format < TY_PLAIN_TEXT && strcmp(format, ty_format_name(given.format)) != 0)
@@ -270,7 +270,7 @@ static int l_write_file(lua_State *L) {
 // write_program(path, program, results, strip, call) takes the content of the `results` section, or
 // nil.
 static int l_write_program(lua_State *L) {
-  place where = check_place(L, 5, "save");
+  file_call where = check_file_call(L, 5, "save");
   const ty_runner *runner = ty_lua_test_object(L, 2, TY_LUA_PROGRAM_META);
   const char *results = luaL_optstring(L, 3, NULL);
   if (!runner || !runner->program) ty_lua_raise(L, ty_lua_finalized("program"));
@@ -298,7 +298,7 @@ static int push_results(lua_State *L) {
 // unpack_program(path, tensors, metadata, call) takes what `read_file` gave. It gives a program
 // without a structure, and the content of the `results` section if there is one.
 static int l_unpack_program(lua_State *L) {
-  place where = check_place(L, 4, "load");
+  file_call where = check_file_call(L, 4, "load");
   ty_context *context = ty_lua_context(L);
   ty_runner *runner = ty_lua_new_program(L);
   prepare_push(L, push_results);
@@ -326,7 +326,7 @@ static ty_status write_part(lua_State *L, ty_output *out) {
 // write_atomically(path, parts, call) writes a string, or a list of strings and of tensors, which
 // stand for their bytes.
 static int l_write_atomically(lua_State *L) {
-  place where = check_place(L, 3, "save");
+  file_call where = check_file_call(L, 3, "save");
   bool is_list = lua_istable(L, 2);
   luaL_argexpected(L, is_list || lua_type(L, 2) == LUA_TSTRING, 2, "string or list");
   ty_output out;

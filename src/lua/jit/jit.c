@@ -34,14 +34,14 @@ void ty_lua_hold_for_call(lua_State *L, ty_lua_trace *call) {
 }
 
 // What the trace asks of Lua. It runs protected, since a builder may be open.
-typedef struct favour {
+typedef struct host_request {
   ty_lua_trace *call;
   ty_origin *origin;    // to capture, or
   ty_program **program; // to rewrite
-} favour;
+} host_request;
 
-static int do_favour(lua_State *L) {
-  const favour *f = lua_touserdata(L, 1);
+static int serve_request(lua_State *L) {
+  const host_request *f = lua_touserdata(L, 1);
   if (f->origin) {
     push_table(L, f->call);
     *f->origin = ty_lua_capture(L, &f->call->recording.sites);
@@ -59,11 +59,11 @@ static int do_favour(lua_State *L) {
   return 0;
 }
 
-// Lua's own error is put aside, and raised in the place of the status.
-static ty_status ask(favour f) {
+// Lua's own error is saved, and raised instead of the status.
+static ty_status ask_host(host_request f) {
   lua_State *L = f.call->L;
   if (!lua_checkstack(L, LUA_MINSTACK)) return ty_out_of_memory();
-  ty_lua_push_slot(L, TY_LUA_FAVOUR);
+  ty_lua_push_slot(L, TY_LUA_HOST_REQUEST);
   lua_pushlightuserdata(L, &f);
   if (lua_pcall(L, 1, 0, 0) == LUA_OK) return TY_OK;
   lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_THROWN);
@@ -77,7 +77,7 @@ static ty_status find_origin(ty_trace *trace, ty_program *program, ty_origin *or
     ty_program_release(sites->program);
     *sites = (ty_lua_sites){ty_program_retain(program), .anchor = sites->anchor};
   }
-  return ask((favour){call_of(trace), origin});
+  return ask_host((host_request){call_of(trace), origin});
 }
 
 // Rules and kernels are the user's code, which must not add to the trace.
@@ -91,7 +91,7 @@ static ty_status rewrite(ty_trace *trace, ty_program **program) {
   if (call->rewriter == LUA_NOREF) return TY_OK;
   ty_lua_recording pause;
   suspend(call, &pause);
-  ty_status status = ask((favour){call, .program = program});
+  ty_status status = ask_host((host_request){call, .program = program});
   ty_lua_unlink(call->state, &pause);
   return status;
 }
@@ -166,8 +166,8 @@ static int by_number(const void *a, const void *b) {
   return (*(ty_lua_tensor *const *)a)->value.id - (*(ty_lua_tensor *const *)b)->value.id;
 }
 
-// Computes the tensors in the list on top of the stack, which then become ordinary ones. Their
-// order there may go by addresses, and must not make a new program of each call.
+// Computes the tensors in the list on top of the stack, which then become eager tensors. Their
+// order in the list may depend on addresses, and must not cause a new program for each call.
 static ty_status settle(lua_State *L, ty_lua_trace *call) {
   int count = (int)lua_rawlen(L, -1);
   int32_t *ids = TY_NEW(&call->trace.arena, int32_t, count);
@@ -216,13 +216,14 @@ static int after_call(lua_State *L, int status, lua_KContext unused) {
   return lua_gettop(L) - TRACE;
 }
 
-// After an error, what came before it still happens, as it would have eagerly. One at the return
-// is a run that failed. One of a break leaves the variables as they were at the break before.
+// After an error, the assignments before it still happen, as they would have eagerly. An error at
+// the return counts as a failed run. An error of a break leaves the variables as they were at the
+// break before.
 static int close_call(lua_State *L) {
   ty_lua_trace *call = ty_lua_test_object(L, 1, TY_LUA_TRACE_META);
   if (call && call->state &&
-      (!call->trace.setback.is_reported || lua_topointer(L, 2) == call->error_of_break))
-    ty_trace_give_up(&call->trace);
+      (!call->trace.failed_break.is_reported || lua_topointer(L, 2) == call->error_of_break))
+    ty_trace_abandon_break(&call->trace);
   if (call && call->state && !call->has_returned && !call->trace.depth &&
       call->state->context.runtime.heap)
     finish(L, call, lua_gettop(L) + 1);
@@ -244,8 +245,9 @@ static int collect_call(lua_State *L) {
 
 void ty_lua_note_raised(lua_State *L) {
   for (ty_lua_recording *r = ty_lua_state_of(L)->recordings; r; r = r->older) {
-    if (!r->call || !r->call->trace.setback.n_ops || r->call->trace.setback.is_reported) continue;
-    r->call->trace.setback.is_reported = true;
+    if (!r->call || !r->call->trace.failed_break.n_ops || r->call->trace.failed_break.is_reported)
+      continue;
+    r->call->trace.failed_break.is_reported = true;
     r->call->error_of_break = lua_topointer(L, -1);
   }
 }
@@ -403,8 +405,8 @@ void ty_lua_open_jit(lua_State *L) {
                   (luaL_Reg[]){{"__close", close_call}, {"__gc", collect_call}, {0}});
   lua_pop(L, 2);
   lua_pushvalue(L, lua_upvalueindex(1));
-  lua_pushcclosure(L, do_favour, 1);
-  lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_FAVOUR);
+  lua_pushcclosure(L, serve_request, 1);
+  lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_HOST_REQUEST);
   ty_lua_state_of(L)->lines = ty_program_new();
   if (!ty_lua_state_of(L)->lines) ty_lua_no_memory(L);
 }

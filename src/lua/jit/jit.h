@@ -6,7 +6,7 @@
 
 // A call of a function of ty.jit.
 typedef struct ty_lua_trace {
-  ty_trace trace; // first, so that its host finds the rest
+  ty_trace trace; // first, so that the trace can be cast to this struct
   ty_lua_recording recording;
   ty_lua_state *state;
   lua_State *L;               // the thread of the statement or the read in progress
@@ -46,7 +46,7 @@ ty_status ty_lua_force(lua_State *L, const ty_lua_tensor *x, const char *reason,
                        const ty_tensor **data);
 // Makes the assignments of all calls in progress, so that others can see them.
 ty_status ty_lua_write_variables(lua_State *L, const char *reason);
-// Does only so for the calls of other coroutines, which wait or have died.
+// The same, but only for the calls of other coroutines, which are suspended or dead.
 ty_status ty_lua_write_for_others(lua_State *L, const ty_lua_recording *active);
 // A kernel in Lua sees its upvalues as they are when it runs. So one that a call has just recorded
 // runs now, unless a block is open, for the tensor or the list of them on top of the stack. It may

@@ -1,11 +1,12 @@
-// Tensors inside ty.jit: where their statements stand, and reading them.
+// Tensors inside ty.jit: the source locations of their statements, and reading them.
 #include "src/lua/core/frames.h"
 #include "src/lua/jit/jit.h"
 
-// Closures are made anew in each call, so a place goes by its chunk and its line. The walk ends at
-// the function of ty.jit, which is known by the address of its activation: asking Lua about each
-// frame would cost more than the rest of a statement. False if the thread does not have it.
-static bool add_places(lua_State *L, lua_State *thread, const void *anchor, uint64_t *site) {
+// Closures are made anew in each call, so a location is identified by its chunk and its line. The
+// walk ends at the function of ty.jit, which is known by the address of its activation: asking Lua
+// about each frame would cost more than the rest of a statement. False if the thread does not have
+// that activation.
+static bool add_locations(lua_State *L, lua_State *thread, const void *anchor, uint64_t *site) {
   lua_Debug level;
   for (int at = 1; at <= TY_LUA_DEEPEST_SITE && lua_getstack(thread, at, &level); at++) {
     if (level.i_ci == anchor) return true;
@@ -19,7 +20,7 @@ static bool add_places(lua_State *L, lua_State *thread, const void *anchor, uint
 void ty_lua_locate(lua_State *L, ty_lua_trace *call) {
   uint64_t site = 0;
   lua_State *thread = L;
-  while (thread && !add_places(L, thread, call->recording.sites.anchor, &site))
+  while (thread && !add_locations(L, thread, call->recording.sites.anchor, &site))
     thread = ty_lua_resumer_of(L, thread);
   call->trace.site = site;
   call->L = L;

@@ -1,6 +1,6 @@
 // The steps of building a branch or a loop, from which tycho/control.lua makes its functions, and
-// the count of turns that an error in an eager loop reports. Each step is one call of the builder,
-// so that ty.jit can take it as a statement.
+// the count of iterations that an error in an eager loop reports. Each step is one call of the
+// builder, so that ty.jit can take it as a statement.
 #include "src/build/control.h"
 #include "src/ops/table.h"
 
@@ -71,7 +71,7 @@ typedef struct guard {
   ty_lua_recording *recording; // its userdata lives in a `<close>` variable further out
   ty_lua_nesting own, outer;
   bool is_loop, is_in_first_block;
-  ty_lua_turns turns;
+  ty_lua_iterations iterations;
 } guard;
 
 static bool is_open(lua_State *L, const guard *g) {
@@ -81,9 +81,9 @@ static bool is_open(lua_State *L, const guard *g) {
 }
 
 static void end_count(lua_State *L, const guard *g) {
-  ty_lua_turns **link = &ty_lua_state_of(L)->turns;
-  while (*link && *link != &g->turns) link = &(*link)->outer;
-  if (*link) *link = g->turns.outer;
+  ty_lua_iterations **link = &ty_lua_state_of(L)->iterations;
+  while (*link && *link != &g->iterations) link = &(*link)->outer;
+  if (*link) *link = g->iterations.outer;
 }
 
 static int close_guard(lua_State *L) {
@@ -158,16 +158,16 @@ static int l_end_block(lua_State *L) {
   return results;
 }
 
-static int l_count_turns(lua_State *L) {
+static int l_count_iterations(lua_State *L) {
   ty_lua_state *state = ty_lua_state_of(L);
   guard *g = ty_lua_new_object(L, sizeof *g, TY_LUA_GUARD_META, 0);
-  g->turns = (ty_lua_turns){L, 0, state->turns};
-  state->turns = &g->turns;
+  g->iterations = (ty_lua_iterations){L, 0, state->iterations};
+  state->iterations = &g->iterations;
   return 1;
 }
 
-static int l_next_turn(lua_State *L) {
-  lua_pushinteger(L, ++check_guard(L)->turns.count);
+static int l_next_iteration(lua_State *L) {
+  lua_pushinteger(L, ++check_guard(L)->iterations.count);
   return 1;
 }
 
@@ -184,8 +184,8 @@ void ty_lua_open_control(lua_State *L) {
   static const luaL_Reg functions[] = {{"begin_if", l_begin_if},
                                        {"begin_while", l_begin_while},
                                        {"end_block", l_end_block},
-                                       {"count_turns", l_count_turns},
-                                       {"next_turn", l_next_turn},
+                                       {"count_iterations", l_count_iterations},
+                                       {"next_iteration", l_next_iteration},
                                        {"fresh", l_fresh},
                                        {0}};
   ty_lua_add_functions(L, functions);

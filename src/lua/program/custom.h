@@ -3,14 +3,15 @@
 
 #include "src/lua/core/binding.h"
 
-// An op that is written in Lua. Programs count references to this, but its Lua functions belong to
-// its userdata, which programs keep by Lua's means: so they may refer to a program and still go.
+// An op that is written in Lua. Programs count references to this struct. Its Lua functions belong
+// to its userdata, which programs keep alive through Lua references, so the functions can refer to
+// a program and still be collected.
 typedef struct ty_custom {
   ty_hosted hosted;
   ty_op_def def;
   ty_kernel kernel;
   ty_lua_state *state;
-  ty_tensor random; // the random state as its last draw left it, until the run ends
+  ty_tensor random; // the random state after its last sample, until the run ends
   char name[];
 } ty_custom;
 

@@ -83,7 +83,7 @@ static ty_value **read_operands(lua_State *L, int count, ty_builder *b) {
 }
 
 // gradients(y, list) gives a list, with false for what no gradient reaches. If the entry `#list`
-// places after a gradient is true, that is zeros unless a certain branch is taken.
+// positions after a gradient is true, that gradient is zeros unless a certain branch is taken.
 static int l_gradients(lua_State *L) {
   luaL_checktype(L, 2, LUA_TTABLE);
   const ty_lua_recording *active = ty_lua_recording_now(L);

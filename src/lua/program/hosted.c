@@ -114,7 +114,7 @@ static ty_status call_kernel(ty_custom *custom, ty_call *call) {
   return status;
 }
 
-// A run draws from its own copy of the random state, and a kernel that began with the same state
+// A run samples from its own copy of the random state, and a kernel that began with the same state
 // would get the same numbers. So the kernel has another seed, and only its count is kept.
 static ty_status call_with_other_seed(ty_custom *custom, ty_call *call) {
   const uint64_t offset = 0x9E3779B97F4A7C15;
@@ -162,21 +162,22 @@ static ty_status run_kernel(ty_call *call) {
   const ty_lua_state *state = custom->state;
   const ty_variable *random = state->context.random;
   if (!state->program) return call_kernel(custom, call);
-  int64_t draws = ((const int64_t *)random->value.data)[1];
+  int64_t n_samples = ((const int64_t *)random->value.data)[1];
   uint64_t version = ty_last_variable_version();
-  bool run_draws = false;
+  bool run_is_random = false;
   for (size_t i = 0; i < state->program->variables.count; i++)
-    run_draws |= state->program->variables.items[i] == random;
-  TY_TRY(run_draws ? call_with_other_seed(custom, call) : call_kernel(custom, call));
-  if (draws != ((const int64_t *)random->value.data)[1]) {
+    run_is_random |= state->program->variables.items[i] == random;
+  TY_TRY(run_is_random ? call_with_other_seed(custom, call) : call_kernel(custom, call));
+  if (n_samples != ((const int64_t *)random->value.data)[1]) {
     ty_tensor_release(&custom->random);
     custom->random = ty_tensor_share(&random->value);
   }
   return check_assignments(state, version);
 }
 
-// A run that reads or draws writes the random state, a seed and a count, as its own ops left it. If
-// that took back what the kernel drew, the kernel would draw the same numbers on every run.
+// A run that reads batches or takes random samples writes the random state, a seed and a count, as
+// its own ops left it. If that undid the kernel's samples, the kernel would get the same numbers on
+// every run.
 static void end_run(ty_hosted *hosted, const ty_error *outcome) {
   ty_custom *custom = (ty_custom *)hosted;
   ty_variable *random = custom->state->context.random;

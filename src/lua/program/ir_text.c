@@ -67,7 +67,7 @@ static int l_parse(lua_State *L) {
   return 3;
 }
 
-// refuse_text(text, name, position, message) raises an error at that place in the text.
+// refuse_text(text, name, position, message) raises an error at that position in the text.
 static int l_refuse_text(lua_State *L) {
   size_t length;
   const char *text = luaL_checklstring(L, 1, &length), *name = luaL_checkstring(L, 2);

@@ -4,7 +4,7 @@
 #include "src/lua/program/profile.h"
 
 typedef struct lua_program {
-  ty_runner runner; // first, so that it leads to the rest
+  ty_runner runner; // first, so that the runner can be cast to this struct
   ty_flow flow;
 } lua_program;
 

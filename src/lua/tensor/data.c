@@ -15,7 +15,7 @@ typedef struct walker {
 } walker;
 
 // "data[2][1]"
-static ty_phrase show_place(const walker *w, int depth) {
+static ty_phrase show_index(const walker *w, int depth) {
   ty_phrase shown = {"data"};
   for (int i = 0; i < depth; i++) {
     size_t length = strlen(shown.text);
@@ -31,13 +31,13 @@ static ty_status find_shape(walker *w) {
     tables[*rank] = lua_topointer(w->L, -1);
     for (int i = 0; i < *rank; i++)
       if (tables[i] == tables[*rank])
-        return TY_INVALID("the table is cyclic: %s is %s again", show_place(w, *rank).text,
-                          show_place(w, i).text);
+        return TY_INVALID("the table is cyclic: %s is %s again", show_index(w, *rank).text,
+                          show_index(w, i).text);
     if (*rank == TY_MAX_RANK)
       return TY_INVALID("the tables are nested deeper than the %d axes that a tensor may have",
                         TY_MAX_RANK);
     w->at[*rank] = 1;
-    TY_TRY(ty_lua_list_length(w->L, -1, show_place(w, *rank).text, NULL, &w->type.shape[*rank]));
+    TY_TRY(ty_lua_list_length(w->L, -1, show_index(w, *rank).text, NULL, &w->type.shape[*rank]));
     ++*rank;
   }
   return TY_OK;
@@ -48,7 +48,7 @@ static ty_status visit_element(walker *w) {
   int is_boolean = lua_isboolean(L, -1), is_integer = lua_isinteger(L, -1);
   if (!is_boolean && lua_type(L, -1) != LUA_TNUMBER) {
     ty_status error =
-        ty_lua_mismatch(L, -1, show_place(w, w->type.rank).text, "a number or a boolean");
+        ty_lua_mismatch(L, -1, show_index(w, w->type.rank).text, "a number or a boolean");
     if (lua_istable(L, -1))
       return ty_hint(
           error, "the table is ragged or cyclic: all entries must be nested as deep as the first");
@@ -59,12 +59,12 @@ static ty_status visit_element(walker *w) {
   if (w->exact && !is_boolean && !is_integer && ty_is_integer(w->type.dtype)) {
     lua_tointegerx(L, -1, &is_integer);
     if (!is_integer)
-      return ty_lua_mismatch(L, -1, show_place(w, w->type.rank).text, "a whole number");
+      return ty_lua_mismatch(L, -1, show_index(w, w->type.rank).text, "a whole number");
   }
   int64_t integer = is_boolean ? lua_toboolean(L, -1) : is_integer ? lua_tointeger(L, -1) : 0;
   if (w->type.dtype != TY_BOOL && !ty_dtype_holds(w->type.dtype, integer))
     return TY_INVALID("%s is %" PRId64 ", which does not fit in %s",
-                      show_place(w, w->type.rank).text, integer, ty_dtype_name(w->type.dtype));
+                      show_index(w, w->type.rank).text, integer, ty_dtype_name(w->type.dtype));
   if (is_boolean || is_integer) ty_store_integer(w->type.dtype, w->next, integer);
   else ty_store_double(w->type.dtype, w->next, lua_tonumber(L, -1));
   w->next += ty_dtype_size(w->type.dtype);
@@ -74,11 +74,11 @@ static ty_status visit_element(walker *w) {
 static ty_status visit(walker *w, int depth) {
   if (depth == w->type.rank) return visit_element(w);
   int64_t length = w->type.shape[depth];
-  if (!w->next) TY_TRY(ty_lua_list_length(w->L, -1, show_place(w, depth).text, NULL, &length));
+  if (!w->next) TY_TRY(ty_lua_list_length(w->L, -1, show_index(w, depth).text, NULL, &length));
   if (length != w->type.shape[depth])
     return TY_INVALID("the table is ragged: %s has %" PRId64
                       " entries, but the first at that depth has %" PRId64,
-                      show_place(w, depth).text, length, w->type.shape[depth]);
+                      show_index(w, depth).text, length, w->type.shape[depth]);
   for (w->at[depth] = 1; w->at[depth] <= length; w->at[depth]++) {
     lua_rawgeti(w->L, -1, w->at[depth]);
     TY_TRY(visit(w, depth + 1));

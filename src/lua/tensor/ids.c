@@ -54,7 +54,7 @@ void ty_lua_carry_ids(lua_State *L, const ty_op_def *def, int count) {
 
 // The importer gives such a model's ops the role "graph", or one like "Gather node". Unlike a flag
 // of the program, that is still there once the model is part of another program, or has been saved.
-static bool is_foreign(const ty_op *op) {
+static bool is_unsupported(const ty_op *op) {
   for (const ty_origin *origin = &op->origin; origin; origin = origin->next) {
     const char *role = origin->stack && origin->stack->role ? origin->stack->role : "";
     const char *blank = strrchr(role, ' ');
@@ -94,7 +94,7 @@ static ty_status follow(search *walk, const ty_program *program, const char *nam
   while (walk->pending.count) {
     value = TY_VEC_POP(&walk->pending);
     for (const ty_use *use = value->uses; use; use = use->next) {
-      if (is_foreign(use->op)) return refuse(name, use->op);
+      if (is_unsupported(use->op)) return refuse(name, use->op);
       if (!pass_on(walk, use->op, ty_use_index(use))) return ty_out_of_memory();
     }
   }
@@ -103,7 +103,7 @@ static ty_status follow(search *walk, const ty_program *program, const char *nam
 
 enum { FEED = 2, FETCH, REACHED };
 
-// Nothing here raises, since the list has its room.
+// Nothing here raises, since the list is already large enough.
 static ty_status follow_feed(lua_State *L, search *walk, const ty_program *program, int count) {
   for (lua_pushnil(L); lua_next(L, FEED); lua_pop(L, 1))
     if (lua_type(L, -2) == LUA_TSTRING && holds_ids(ty_lua_test_tensor(L, -1)))

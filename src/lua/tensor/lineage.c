@@ -116,10 +116,10 @@ static ty_cut_search *push_search(lua_State *L, ty_value *y, bool is_root_cut) {
   return *search;
 }
 
-// find_cuts(y, list, is_root_cut) lists the cuts on the ways from those tensors to y, each as
-// { kind, file, line, source, position }. Then come the custom ops that y depends on, which have
-// `op` in the place of a position. With the flag, a way without a cut has the kind "root", and the
-// values of blocks are left out.
+// find_cuts(y, list, is_root_cut) lists the cuts on the paths from those tensors to y, each as {
+// kind, file, line, source, position }. Then come the custom ops that y depends on, which have `op`
+// instead of a position. With the flag, a path without a cut has the kind "root", and the values of
+// blocks are left out.
 static int l_find_cuts(lua_State *L) {
   luaL_checktype(L, 2, LUA_TTABLE);
   ty_value *y = value_at(L, 1);
