@@ -158,7 +158,8 @@ static ty_status charge(ty_onnx_reader *reader, uint64_t identity, int64_t size,
     if (!ty_map_set(&reader->data_files, identity, reader)) return ty_out_of_memory();
     reader->data_credit += MOST_READS_OF_A_FILE * (size < 1LL << 40 ? size : 1LL << 40);
   }
-  if ((reader->data_credit -= bytes) >= 0) return TY_OK;
+  reader->data_credit -= bytes;
+  if (reader->data_credit >= 0) return TY_OK;
   return ty_fail(TY_RESOURCE_EXHAUSTED, "the tensors take over %d times the bytes of their files",
                  MOST_READS_OF_A_FILE);
 }

@@ -100,10 +100,12 @@ ty_status ty_zip_list(const ty_file *file, ty_arena *arena, ty_zip_member **memb
     ty_zip_member *member = &(*members)[*count];
     TY_TRY(read_member(file, &at, arena, member));
     // Members that overlap could make a small file stand for any amount of data.
-    if ((packed += member->packed_size) > file->size) return damaged();
+    packed += member->packed_size;
+    if (packed > file->size) return damaged();
     if (member->packing == TY_STORED) continue;
     TY_TRY(ty_check_inflated_size(member->size));
-    TY_TRY(ty_check_inflated_size(inflated += member->size));
+    inflated += member->size;
+    TY_TRY(ty_check_inflated_size(inflated));
   }
   char next[4] = ""; // more members than the directory counts would be lost
   if (at < file->size) TY_TRY(ty_file_read(file, at, next, TY_MIN(sizeof next, file->size - at)));

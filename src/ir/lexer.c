@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "src/ir/print.h"
+#include "src/base/alloc.h"
 
 enum { LONGEST_NUMBER = 400 };
 

@@ -40,3 +40,6 @@ bool ty_span_whole(ty_word span, ty_whole *whole);
 bool ty_span_integer(ty_word span, int64_t *integer);
 bool ty_span_float(ty_word span, double *number);
 bool ty_span_unquote(ty_word span, ty_text *out);
+
+// Reads a decimal number that the lexer has accepted, in any locale.
+double ty_read_decimal(const char *text, size_t length);

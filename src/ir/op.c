@@ -141,7 +141,8 @@ ty_block *ty_op_add_block(ty_op *op) {
   if (!block || !blocks) return NULL;
   *block = (ty_block){.program = program, .owner = op};
   op->blocks = blocks;
-  return blocks[op->n_blocks++] = block;
+  blocks[op->n_blocks++] = block;
+  return block;
 }
 
 static bool make_room_for_operand(ty_op *op) {
@@ -171,7 +172,8 @@ ty_value *ty_op_add_result(ty_op *op, const ty_type *type) {
   if (!out) return NULL;
   value->def = op;
   op->out = out;
-  return out[op->n_out++] = value;
+  out[op->n_out++] = value;
+  return value;
 }
 
 ty_value *ty_block_add_arg(ty_block *block, const ty_type *type) {
@@ -181,7 +183,8 @@ ty_value *ty_block_add_arg(ty_block *block, const ty_type *type) {
             : NULL;
   if (!args) return NULL;
   block->args = args;
-  return args[block->n_args++] = value;
+  args[block->n_args++] = value;
+  return value;
 }
 
 void ty_op_remove_operand(ty_op *op, int index) {

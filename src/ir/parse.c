@@ -56,9 +56,10 @@ static ty_status define(ty_parser *p, scope *s, const char *at, const char *labe
   binding *b = ty_map_get(&p->values, ty_key(label));
   if (b && b->value)
     return ty_parser_locate(p, at, ty_fail(TY_ALREADY_EXISTS, "%%%s is defined twice", label + 1));
-  if (!b)
-    TY_NEED((b = TY_NEW(&p->scratch->arena, binding, 1)) &&
-            ty_map_set(&p->values, ty_key(label), b));
+  if (!b) {
+    b = TY_NEW(&p->scratch->arena, binding, 1);
+    TY_NEED(b && ty_map_set(&p->values, ty_key(label), b));
+  }
   b->value = value;
   b->older = s->newest;
   s->newest = b;

@@ -221,8 +221,10 @@ static ty_status parse_base64(ty_parser *p, const ty_type *type, ty_tensor *tens
     int digit = base64_digit(*at);
     if (digit < 0) return TY_BAD_TEXT(p, at, "this is no digit of base64");
     bits = bits << 6 | digit;
-    if ((held += 6) < 8) continue;
-    *out++ = bits >> (held -= 8);
+    held += 6;
+    if (held < 8) continue;
+    held -= 8;
+    *out++ = bits >> held;
     if (type->dtype == TY_BOOL && out[-1] > 1) return TY_BAD_TEXT(p, at, "a bool must be 0 or 1");
   }
   ty_lexer_advance(&p->lex);

@@ -10,7 +10,8 @@ static ty_status new_variable(ty_parser *p, const char *name, const ty_type *typ
                               const ty_tensor *data, ty_variable **variable) {
   ty_tensor value = data ? ty_tensor_share(data) : (ty_tensor){.type = *type};
   value.type.place = TY_CPU;
-  if (!data && (p->unset_bytes += ty_bytes(type)) > MOST_UNSET_BYTES)
+  if (!data) p->unset_bytes += ty_bytes(type);
+  if (!data && p->unset_bytes > MOST_UNSET_BYTES)
     return ty_fail(TY_RESOURCE_EXHAUSTED, "the variables that are not bound take over %s",
                    ty_show_bytes(MOST_UNSET_BYTES).text);
   if (!data) TY_TRY(ty_tensor_zeros(p->options->runtime->heap, &value));
@@ -218,7 +219,8 @@ static bool split_comment(ty_word text, ty_word *file, int64_t *line, ty_word *l
     if (has_layer) *layer = (ty_word){stop + 4, end - stop - 4};
     return true;
   }
-  return *backward = false;
+  *backward = false;
+  return false;
 }
 
 ty_status ty_parse_location(ty_parser *p, const ty_lexer *start, ty_origin *origin) {

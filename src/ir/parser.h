@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "src/ir/lexer.h"
-#include "src/ir/print.h"
+#include "src/ir/text.h"
 
 enum { TY_DEEPEST_TEXT = 40 }; // of blocks, and of types
 

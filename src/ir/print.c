@@ -5,10 +5,85 @@
 #include <stdio.h>
 
 #include "src/base/text.h"
-#include "src/ir/print.h"
+#include "src/ir/lexer.h"
 #include "src/ir/redact.h"
+#include "src/ir/text.h"
 
 enum { SHOWN_ELEMENTS = 8 };
+
+// The names that the variables of a program have in its text.
+typedef struct label_table {
+  ty_map by_variable, taken;
+  TY_VEC(const ty_variable *) variables; // in the order of the text
+  ty_arena arena;
+  bool is_redacted; // the text is for a file: see redact.h
+} label_table;
+
+// The name by which prog:variables() lists the variable of this op. `room` may come to hold it.
+static const char *variable_key(const ty_op *op, ty_phrase *room) {
+  snprintf(room->text, sizeof room->text, "%" PRId64, op->id);
+  return op->out[0]->name && *op->out[0]->name ? op->out[0]->name : room->text;
+}
+
+static const ty_variable *variable_of(const ty_op *op) {
+  const ty_attr *attr = op->attrs;
+  for (const ty_param *param = op->def->params; param->name; attr += !ty_is_operand(param++))
+    if (param->type == TY_PARAM_VARIABLE) return attr->pointer;
+  return NULL;
+}
+
+static bool same_text(const void *a, const void *b) { return strcmp(a, b) == 0; }
+
+static bool give_label(label_table *labels, const ty_variable *variable, const char *name) {
+  if (ty_map_get(&labels->by_variable, ty_key(variable))) return true;
+  ty_text text = {0};
+  ty_text_add(&text, name);
+  while (!text.failed &&
+         ty_map_find(&labels->taken, ty_hash_string(0, text.data), same_text, text.data))
+    ty_text_printf(&text, "_%zu", labels->taken.count);
+  char *label = text.failed ? NULL : ty_arena_string(&labels->arena, text.data);
+  ty_text_free(&text);
+  return label && ty_map_add(&labels->taken, ty_hash_string(0, label), label) &&
+         ty_map_set(&labels->by_variable, ty_key(variable), label);
+}
+
+// A program may only store to a variable, whose name then comes from its source or its text.
+static bool label_from(label_table *labels, const ty_program *program) {
+  for (size_t i = 0; i < program->variables.count; i++) {
+    const char *label = ty_map_get(&program->labels, ty_key(program->variables.items[i]));
+    if (label && !give_label(labels, program->variables.items[i], label)) return false;
+  }
+  ty_phrase room;
+  for (const ty_op *op = program->body.first; op; op = op->next)
+    if (ty_op_is(op, TY_OP_variable) &&
+        !give_label(labels, variable_of(op), variable_key(op, &room)))
+      return false;
+  return true;
+}
+
+static bool find_labels(label_table *labels, const ty_program *program) {
+  if (!program->variables.count) return true;
+  bool found = true;
+  for (const ty_program *from = program; from && found; from = from->source)
+    found = label_from(labels, from);
+  ty_map listed = {0};
+  for (const ty_op *op = program->body.first; op && found; op = ty_op_following(op)) {
+    const ty_variable *variable = variable_of(op);
+    if (variable && !ty_map_get(&listed, ty_key(variable)))
+      found = give_label(labels, variable, "variable") &&
+              ty_map_set(&listed, ty_key(variable), labels) &&
+              TY_VEC_PUSH(&labels->variables, variable);
+  }
+  ty_map_free(&listed);
+  return found;
+}
+
+static void free_labels(label_table *labels) {
+  ty_map_free(&labels->by_variable);
+  ty_map_free(&labels->taken);
+  TY_VEC_FREE(&labels->variables);
+  ty_arena_free(&labels->arena);
+}
 
 // A name that could be taken for a number, or that would not end clearly, is quoted.
 static bool is_plain(const char *name) {
@@ -17,7 +92,8 @@ static bool is_plain(const char *name) {
          strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.") == length;
 }
 
-void ty_name_write(ty_text *out, const char *sigil, const char *name) {
+// A sigil and a name, in quotes if it needs them.
+static void write_name(ty_text *out, const char *sigil, const char *name) {
   ty_text_add(out, sigil);
   if (is_plain(name)) ty_text_add(out, name);
   else ty_text_quote(out, name);
@@ -38,7 +114,7 @@ static bool shows_name(const ty_value *value) {
 
 void ty_value_write(ty_text *out, const ty_value *value) {
   ty_text_add(out, "%");
-  if (shows_name(value)) ty_name_write(out, "", value->name);
+  if (shows_name(value)) write_name(out, "", value->name);
   else if (!value->def)
     ty_text_printf(out, "%" PRId64 ":%d", value->block->owner->id, value->index + 1);
   else if (value->def->n_out == 1) ty_text_printf(out, "%" PRId64, value->def->id);
@@ -85,7 +161,8 @@ static void write_float(ty_text *out, ty_dtype dtype, const void *element) {
   if (isnan(number) && again != bits) ty_text_printf(out, "(0x%" PRIx64 ")", bits);
 }
 
-bool ty_is_cut_short(const ty_tensor *data) {
+// Whether a constant has more data than its line shows.
+static bool is_truncated(const ty_tensor *data) {
   return data->type.kind == TY_DENSE ? ty_numel(&data->type) > SHOWN_ELEMENTS
                                      : data->length || data->type.kind != TY_ARRAY;
 }
@@ -158,17 +235,17 @@ static void write_type(ty_text *out, const ty_program *program, const ty_type *t
 // A `variable` op needs to name its variable only if its result does not.
 static void write_variable(ty_text *out, const ty_op *op, const char *label) {
   ty_phrase room;
-  if (ty_op_is(op, TY_OP_variable) && strcmp(ty_variable_key(op, &room), label) == 0 &&
+  if (ty_op_is(op, TY_OP_variable) && strcmp(variable_key(op, &room), label) == 0 &&
       shows_name(op->out[0]) == (op->out[0]->name != NULL))
     return;
-  ty_name_write(out, " variable=@", label);
+  write_name(out, " variable=@", label);
 }
 
 // Within a program, which has `labels`, a line says all that the parser needs.
-static void write_op(ty_text *out, const ty_op *op, const ty_labels *labels) {
+static void write_op(ty_text *out, const ty_op *op, const label_table *labels) {
   write_values(out, op->out, op->n_out);
   ty_text_add(out, op->n_out ? " = " : "");
-  ty_name_write(out, "", op->def->name);
+  write_name(out, "", op->def->name);
   ty_text_add(out, "(");
   write_values(out, op->in, op->n_in);
   ty_text_add(out, ")");
@@ -248,7 +325,8 @@ static void write_args(ty_text *out, const ty_block *block) {
   if (block->n_args) ty_text_add(out, ") ");
 }
 
-static void write_block(ty_text *out, const ty_block *block, const ty_labels *labels, int indent) {
+static void write_block(ty_text *out, const ty_block *block, const label_table *labels,
+                        int indent) {
   write_args(out, block);
   ty_text_add(out, "{");
   for (const ty_op *op = block->first; op; op = op->next) {
@@ -265,84 +343,19 @@ static void write_block(ty_text *out, const ty_block *block, const ty_labels *la
   ty_text_printf(out, "\n%*s}", indent, "");
 }
 
-void ty_body_write(ty_text *out, const ty_program *program, const ty_labels *labels) {
+static void write_body(ty_text *out, const ty_program *program, const label_table *labels) {
   ty_text_add(out, "program ");
   write_block(out, &program->body, labels, 0);
 }
 
 void ty_program_write(ty_text *out, const ty_program *program) {
-  ty_labels labels = {0};
-  if (ty_labels_find(&labels, program)) ty_body_write(out, program, &labels);
+  label_table labels = {0};
+  if (find_labels(&labels, program)) write_body(out, program, &labels);
   else out->failed = true;
-  ty_labels_free(&labels);
+  free_labels(&labels);
 }
 
 // The sections that follow the body.
-
-const char *ty_variable_key(const ty_op *op, ty_phrase *room) {
-  snprintf(room->text, sizeof room->text, "%" PRId64, op->id);
-  return op->out[0]->name && *op->out[0]->name ? op->out[0]->name : room->text;
-}
-
-static const ty_variable *variable_of(const ty_op *op) {
-  const ty_attr *attr = op->attrs;
-  for (const ty_param *param = op->def->params; param->name; attr += !ty_is_operand(param++))
-    if (param->type == TY_PARAM_VARIABLE) return attr->pointer;
-  return NULL;
-}
-
-static bool same_text(const void *a, const void *b) { return strcmp(a, b) == 0; }
-
-static bool give_label(ty_labels *labels, const ty_variable *variable, const char *name) {
-  if (ty_map_get(&labels->by_variable, ty_key(variable))) return true;
-  ty_text text = {0};
-  ty_text_add(&text, name);
-  while (!text.failed &&
-         ty_map_find(&labels->taken, ty_hash_string(0, text.data), same_text, text.data))
-    ty_text_printf(&text, "_%zu", labels->taken.count);
-  char *label = text.failed ? NULL : ty_arena_string(&labels->arena, text.data);
-  ty_text_free(&text);
-  return label && ty_map_add(&labels->taken, ty_hash_string(0, label), label) &&
-         ty_map_set(&labels->by_variable, ty_key(variable), label);
-}
-
-// A program may only store to a variable, whose name then comes from its source or its text.
-static bool label_from(ty_labels *labels, const ty_program *program) {
-  for (size_t i = 0; i < program->variables.count; i++) {
-    const char *label = ty_map_get(&program->labels, ty_key(program->variables.items[i]));
-    if (label && !give_label(labels, program->variables.items[i], label)) return false;
-  }
-  ty_phrase room;
-  for (const ty_op *op = program->body.first; op; op = op->next)
-    if (ty_op_is(op, TY_OP_variable) &&
-        !give_label(labels, variable_of(op), ty_variable_key(op, &room)))
-      return false;
-  return true;
-}
-
-bool ty_labels_find(ty_labels *labels, const ty_program *program) {
-  if (!program->variables.count) return true;
-  bool found = true;
-  for (const ty_program *from = program; from && found; from = from->source)
-    found = label_from(labels, from);
-  ty_map listed = {0};
-  for (const ty_op *op = program->body.first; op && found; op = ty_op_following(op)) {
-    const ty_variable *variable = variable_of(op);
-    if (variable && !ty_map_get(&listed, ty_key(variable)))
-      found = give_label(labels, variable, "variable") &&
-              ty_map_set(&listed, ty_key(variable), labels) &&
-              TY_VEC_PUSH(&labels->variables, variable);
-  }
-  ty_map_free(&listed);
-  return found;
-}
-
-void ty_labels_free(ty_labels *labels) {
-  ty_map_free(&labels->by_variable);
-  ty_map_free(&labels->taken);
-  TY_VEC_FREE(&labels->variables);
-  ty_arena_free(&labels->arena);
-}
 
 typedef struct writer {
   ty_text *out;
@@ -384,13 +397,13 @@ static bool write_external(writer *w, const char *prefix, const char *name, cons
   return taken;
 }
 
-static void write_variables(writer *w, const ty_labels *labels) {
+static void write_variables(writer *w, const label_table *labels) {
   for (size_t i = 0; i < labels->variables.count; i++) {
     const ty_variable *variable = labels->variables.items[i];
     const char *label = ty_map_get(&labels->by_variable, ty_key(variable));
     bool is_random = variable == w->options->random;
     begin_row(w, "variables");
-    ty_name_write(w->out, "@", label);
+    write_name(w->out, "@", label);
     ty_text_add(w->out, is_random ? " random " : variable->is_parameter ? " param " : " state ");
     ty_type_write(w->out, &variable->value.type, NULL);
     if (!is_random && !variable->is_unset) write_external(w, "variable", label, &variable->value);
@@ -448,7 +461,7 @@ static void write_tensor(writer *w, const ty_tensor *data) {
 
 static void write_constants(writer *w) {
   for (const ty_op *op = w->program->body.first; op; op = ty_op_following(op)) {
-    if (!ty_op_is(op, TY_OP_constant) || !ty_is_cut_short(TY_ATTR(op, constant, value).tensor))
+    if (!ty_op_is(op, TY_OP_constant) || !is_truncated(TY_ATTR(op, constant, value).tensor))
       continue;
     begin_row(w, "constants");
     ty_value_write(w->out, op->out[0]);
@@ -497,7 +510,9 @@ static void write_frame(writer *w, const ty_frame *frame, ty_map *rows) {
   write_source(&text, frame->source, disclosure);
   uint64_t hash = ty_hash_string(0, ty_text_string(&text));
   row *r = ty_map_find(rows, hash, has_text, ty_text_string(&text));
-  if (!r && (r = TY_NEW(&w->arena, row, 1))) {
+  bool is_new = !r;
+  if (is_new) r = TY_NEW(&w->arena, row, 1);
+  if (is_new && r) {
     *r = (row){ty_arena_string(&w->arena, ty_text_string(&text)), rows->count + 1};
     w->out->failed |= !r->text || !ty_map_add(rows, hash, r);
     begin_row(w, "frames");
@@ -561,9 +576,9 @@ static void write_built(writer *w) {
 void ty_program_write_whole(ty_text *out, const ty_program *program,
                             const ty_write_options *options) {
   writer w = {.out = out, .program = program, .options = options};
-  ty_labels labels = {.is_redacted = options->disclosure != TY_AS_WRITTEN};
-  if (ty_labels_find(&labels, program)) {
-    ty_body_write(out, program, &labels);
+  label_table labels = {.is_redacted = options->disclosure != TY_AS_WRITTEN};
+  if (find_labels(&labels, program)) {
+    write_body(out, program, &labels);
     if (options->results) ty_text_printf(out, "\nresults %s", options->results);
     write_variables(&w, &labels);
     write_frames(&w);
@@ -573,7 +588,7 @@ void ty_program_write_whole(ty_text *out, const ty_program *program,
   } else {
     out->failed = true;
   }
-  ty_labels_free(&labels);
+  free_labels(&labels);
   ty_map_free(&w.frames);
   ty_map_free(&w.built);
   ty_arena_free(&w.arena);

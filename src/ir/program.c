@@ -57,7 +57,10 @@ ty_status ty_program_symbol(ty_program *program, const char *name, int64_t *symb
       return TY_OK;
     }
   *symbol = ty_symbol_size(program->symbols.count);
-  if (name && !(name = ty_arena_string(&program->arena, name))) return ty_out_of_memory();
+  if (name) {
+    name = ty_arena_string(&program->arena, name);
+    if (!name) return ty_out_of_memory();
+  }
   return TY_VEC_PUSH(&program->symbols, name) ? TY_OK : ty_out_of_memory();
 }
 
@@ -247,10 +250,12 @@ static bool own_stack(ty_program *copy, ty_map *owned, const ty_frame **stack) {
   ty_frame frame = **stack;
   *stack = ty_map_get(owned, key);
   if (*stack) return true;
-  return own_stack(copy, owned, &frame.caller) && own_string(copy, &frame.file) &&
-         own_string(copy, &frame.role) && own_string(copy, &frame.name) &&
-         own_string(copy, &frame.source) && (*stack = ty_intern_frame(copy, &frame)) &&
-         ty_map_set(owned, key, (void *)*stack);
+  if (!own_stack(copy, owned, &frame.caller) || !own_string(copy, &frame.file) ||
+      !own_string(copy, &frame.role) || !own_string(copy, &frame.name) ||
+      !own_string(copy, &frame.source))
+    return false;
+  *stack = ty_intern_frame(copy, &frame);
+  return *stack && ty_map_set(owned, key, (void *)*stack);
 }
 
 static bool own_origins(ty_program *copy, ty_map *owned, ty_origin *origin) {

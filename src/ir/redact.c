@@ -58,7 +58,9 @@ static bool holds_path(const char *start, const char *end) {
 static bool write_code(ty_text *out, const char *at) {
   for (const char *end; *at; at = end) {
     if (strncmp(at, "--", 2) == 0) {
-      if (!long_bracket(at + 2, '[') || !(end = end_of_long(at + 2))) break;
+      if (!long_bracket(at + 2, '[')) break;
+      end = end_of_long(at + 2);
+      if (!end) break;
       continue;
     }
     bool is_quoted = is_among(*at, "\"'"), is_long = long_bracket(at, '[');

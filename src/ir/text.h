@@ -78,3 +78,12 @@ typedef struct ty_built {
 
 // Writes the line of the user's op with this id and gives its name, or gives NULL if it is unknown.
 const char *ty_built_write(ty_text *out, const ty_program *program, int64_t id);
+
+// The type of a block's argument, unless the text gives one. False if it has no operand.
+static inline bool ty_usual_arg_type(const ty_op *owner, int index, ty_type *type) {
+  index += ty_op_is(owner, TY_OP_if);
+  if (index >= owner->n_in) return false;
+  *type = *ty_type_of(owner->in[index]);
+  if (ty_op_is(owner, TY_OP_while)) type->holds = 0;
+  return true;
+}

@@ -243,9 +243,11 @@ static ty_status read_texts(reader *r, ty_csv_table *table) {
   if (!next) return ty_out_of_memory();
   for (size_t row = 0; row < r->rows; row++) {
     TY_TRY(ty_csv_next_data(&at, &r->row));
-    for (const column *c = r->columns; c < r->columns + r->count; c++)
-      if (!(*next++ = unquote(r->arena, r->row.cells.items[c->index])).text)
-        return ty_out_of_memory();
+    for (const column *c = r->columns; c < r->columns + r->count; c++) {
+      *next = unquote(r->arena, r->row.cells.items[c->index]);
+      if (!next->text) return ty_out_of_memory();
+      next++;
+    }
   }
   return TY_OK;
 }

@@ -79,7 +79,8 @@ static bool take_group_mark(ty_csv_cell *cell, char mark, number *n) {
   if (*cell->start != '.' && *cell->start != ',')
     return strip(cell, false, spaces) || strip(cell, false, WORDS("'", "\xE2\x80\x99"));
   cell->start++;
-  return n->has_mark = true;
+  n->has_mark = true;
+  return true;
 }
 
 static bool take_exponent(ty_csv_cell *cell, number *n) {

@@ -43,7 +43,7 @@ typedef struct codec {
   struct jpeg_progress_mgr progress;
   struct jpeg_destination_mgr destination;
   jmp_buf escape;
-  ty_status status; // why it escaped
+  ty_status status; // the reason for the longjmp
   ty_output *out;
   unsigned char piece[PIECE];
 } codec;
@@ -72,7 +72,8 @@ static ty_status explain(j_common_ptr jpeg) {
 
 static void fail(j_common_ptr jpeg) { escape(jpeg, explain(jpeg)); }
 
-// After most warnings libjpeg makes pixels up. These are about habits of cameras that lose none.
+// After most warnings libjpeg invents pixels. These warnings are about quirks of cameras, which
+// lose no pixels.
 static void judge_message(j_common_ptr jpeg, int level) {
   int code = jpeg->err->msg_code;
   bool is_harmless = code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR ||

@@ -29,7 +29,7 @@ typedef struct codec {
   png_structp png;
   png_infop info;
   jmp_buf escape;
-  ty_status status; // why it escaped
+  ty_status status; // the reason for the longjmp
   bool lacked_memory;
   const ty_file *file;
   size_t next; // in the file

@@ -64,7 +64,9 @@ ty_status ty_read_added_tokens(ty_tokenizer *t, json_t *list) {
 static const node *longest_at(const ty_trie *trie, ty_chars text, size_t at, size_t *end) {
   const node *best = NULL, *here = NULL;
   if (!trie->begins[(uint8_t)text.data[at]]) return NULL;
-  while (at < text.length && (here = ty_map_get(&trie->edges, edge(here, text.data[at++])))) {
+  while (at < text.length) {
+    here = ty_map_get(&trie->edges, edge(here, text.data[at++]));
+    if (!here) break;
     if (here->token) {
       best = here;
       *end = at;

@@ -100,8 +100,11 @@ ty_status ty_regex_compile(ty_chars pattern, bool literal, ty_regex **regex) {
   if (pattern.length > MAX_PATTERN_BYTES)
     return TY_INVALID("the pattern has over %d bytes", MAX_PATTERN_BYTES);
   ty_regex *r = *regex = ty_alloc_zeroed(1, sizeof *r);
-  if (!r || !(r->found = lib.onig_region_new()) || !(r->limits = lib.onig_new_match_param()))
-    return ty_out_of_memory();
+  if (!r) return ty_out_of_memory();
+  r->found = lib.onig_region_new();
+  if (!r->found) return ty_out_of_memory();
+  r->limits = lib.onig_new_match_param();
+  if (!r->limits) return ty_out_of_memory();
   if (literal) return compile(r, pattern, lib.OnigSyntaxASIS);
   if (count_calls(pattern) > MAX_CALLS)
     return TY_INVALID("the pattern has over %d calls of groups", MAX_CALLS);

@@ -20,7 +20,8 @@ static ty_status read_vocabulary(ty_tokenizer *t, json_t *model, const ty_bulk *
   for (size_t i = 0; i < bulk->vocab.count; i++) TY_TRY(add_entry(t, bulk->vocab.items[i]));
   ty_chars unknown;
   TY_TRY(ty_field_text(t, model, "unk_token", &unknown));
-  if (unknown.length && !(t->unknown = ty_find_token(&t->vocabulary, unknown)))
+  if (unknown.length) t->unknown = ty_find_token(&t->vocabulary, unknown);
+  if (unknown.length && !t->unknown)
     return TY_INVALID("its unk_token '%.100s' is not in the vocabulary", unknown.data);
   return ty_field_text(t, model, "continuing_subword_prefix", &t->prefix);
 }

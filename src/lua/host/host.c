@@ -214,7 +214,8 @@ static int take_program(lua_State *L) {
       runner->program ? ty_program_duplicate(runner->program, &copy) : ty_lua_finalized("program");
   if (!status) status = ty_api_program(ty_lua_state_of(L)->api, copy, program);
   ty_program_release(copy);
-  if (!status && results && !((*program)->results = ty_strdup(results))) {
+  if (!status && results) (*program)->results = ty_strdup(results);
+  if (!status && results && !(*program)->results) {
     tycho_program_free(*program);
     *program = NULL;
     status = ty_out_of_memory();
@@ -355,7 +356,9 @@ static bool read_object(lua_State *L, facts *found) {
     return false;
   const char *kind = string_field(L, "kind");
   ty_error *error = &found->error;
-  if (!kind || !(error->message = string_field(L, "message"))) return false;
+  if (!kind) return false;
+  error->message = string_field(L, "message");
+  if (!error->message) return false;
   error->kind = ty_error_kind_named(kind);
   error->op = string_field(L, "op");
   error->op_id = count_field(L, "op_id", INT64_MAX);

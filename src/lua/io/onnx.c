@@ -6,8 +6,10 @@
 // A string field of the table on top of the stack, in the program's memory; NULL if absent.
 static const char *intern_field(lua_State *L, ty_program *program, const char *key) {
   const char *text = lua_getfield(L, -1, key) == LUA_TSTRING ? lua_tostring(L, -1) : NULL;
-  if (text && !(text = ty_intern_string(program, text, strlen(text))))
-    ty_lua_raise(L, ty_out_of_memory());
+  if (text) {
+    text = ty_intern_string(program, text, strlen(text));
+    if (!text) ty_lua_raise(L, ty_out_of_memory());
+  }
   lua_pop(L, 1);
   return text;
 }

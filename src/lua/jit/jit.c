@@ -67,7 +67,8 @@ static ty_status ask_host(host_request f) {
   lua_pushlightuserdata(L, &f);
   if (lua_pcall(L, 1, 0, 0) == LUA_OK) return TY_OK;
   lua_setiuservalue(L, lua_upvalueindex(1), TY_LUA_THROWN);
-  return f.call->state->thrown = ty_fail(TY_EXTERNAL, "Lua code has failed");
+  f.call->state->thrown = ty_fail(TY_EXTERNAL, "Lua code has failed");
+  return f.call->state->thrown;
 }
 
 static ty_status find_origin(ty_trace *trace, ty_program *program, ty_origin *origin) {

@@ -38,7 +38,9 @@ void ty_lua_hold_traced(ty_builder *b, ty_value *value, ty_lua_tensor *x) {
   if (!value) return;
   ty_type *type = &x->value.tensor.type;
   *type = *ty_type_of(value);
-  if (ty_leaf_kind(type) == TY_TUPLE && !(type->tuple.types = keep_tuple(call->state, type))) {
+  bool is_tuple = ty_leaf_kind(type) == TY_TUPLE;
+  if (is_tuple) type->tuple.types = keep_tuple(call->state, type);
+  if (is_tuple && !type->tuple.types) {
     *type = ty_scalar_type(TY_F32);
     ty_builder_fail(b, ty_out_of_memory());
     return;
