@@ -3,6 +3,7 @@
 --
 --   build/tycho scripts/definitions.lua types lua/tycho/repl/topics/functions.lua
 local core = require "tycho.core"
+local dtypes = require "tycho.dtypes"
 local op_topics = require "tycho.repl.topics.ops"
 local tree = require "tycho.tree"
 local ty = require "tycho"
@@ -121,6 +122,7 @@ local function typed(name, type, optional) return name .. (optional and "?: " or
 
 local lines = { "---@meta tycho", NOTICE }
 local function add(format, ...) lines[#lines + 1] = format:format(...) end
+add('\n---@alias tycho.Dtype "%s"', table.concat(dtypes.names(), '"|"'))
 
 ---@param target string such as "ty.relu" or "Tensor:relu"
 local function add_function(target, call, parameters)

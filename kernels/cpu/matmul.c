@@ -3,6 +3,9 @@
 
 #include "kernels/cpu/expanded.h"
 
+// Those that kernels/cpu/simd/widen.h reads.
+enum { NARROW = TY_DTYPE_BIT(TY_F16) | TY_DTYPE_BIT(TY_BF16) };
+
 typedef struct choice {
   void *thin, *packed; // neither, if some size is 0
 } choice;
@@ -35,7 +38,7 @@ static bool has_narrow_left(ty_call *call) {
   const ty_type *left = &call->in[0]->type, *right = &call->in[1]->type;
   int64_t rows = left->shape[left->rank - 2], columns = right->shape[right->rank - 1];
   int64_t depth = left->shape[left->rank - 1];
-  return ty_is_half(left->dtype) && ty_is_thin_by_dots(columns, depth) &&
+  return NARROW & TY_DTYPE_BIT(left->dtype) && ty_is_thin_by_dots(columns, depth) &&
          (rows < 0 || rows > columns);
 }
 
@@ -64,9 +67,9 @@ static ty_status run_i64(ty_call *call) {
 
 const ty_kernel ty_cpu_matmul_kernels[] = {
     {TY_OP_matmul, TY_DTYPE_BIT(TY_F32), 0, prepare_f32, run_f32, .accept = has_narrow_left,
-     .narrow_operands = 1},
+     .narrow_operands = 1, .narrow_dtypes = NARROW},
     {TY_OP_matmul, TY_DTYPE_BIT(TY_F32), TY_KERNEL_STRIDED | TY_KERNEL_EPILOGUE, prepare_f32,
-     run_f32, .narrow_operands = TY_FROM_OPERAND(1)},
+     run_f32, .narrow_operands = TY_FROM_OPERAND(1), .narrow_dtypes = NARROW},
     {TY_OP_matmul, TY_DTYPE_BIT(TY_I64), TY_KERNEL_STRIDED, NULL, run_i64},
     {0},
 };

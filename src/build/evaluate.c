@@ -124,8 +124,8 @@ static ty_status run_widened(const ty_op_def *def, const ty_kernel *kernel, cons
                  call->attrs, call->runtime,     call->arena};
   ty_status status = TY_OK;
   for (int i = 0; i < call->n_in && !status; i++) {
-    bool stays = !ty_is_half(call->in[i]->type.dtype) ||
-                 (kernel && ty_has_operand(kernel->narrow_operands, i));
+    bool stays =
+        !ty_is_half(call->in[i]->type.dtype) || ty_reads_narrow(kernel, i, call->in[i]->type.dtype);
     list[i] = stays ? call->in[i] : &wide[i];
     if (!stays) status = convert(call->runtime, call->in[i], TY_F32, list[i]);
   }

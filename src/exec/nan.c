@@ -10,9 +10,6 @@
 #include "src/runtime/finite.h"
 #include "src/runtime/walk.h"
 
-_Static_assert(TY_HALVES == (TY_DTYPE_BIT(TY_F16) | TY_DTYPE_BIT(TY_BF16)),
-               "check_nan must learn where a new narrow float has its payload");
-
 // The payload of an f32 has 22 bits, and is the top of that of an f64.
 enum { MARK_BITS = 18, SIGNATURE = 0xA, WIDE_SHIFT = 29, MOST_CAUSES = (1 << MARK_BITS) - 1 };
 // That of a bf16 has 6 bits. A narrowed signature must not look like a position among half_marks.
@@ -24,7 +21,11 @@ static bool is_nan_at(ty_dtype dtype, const void *element) {
   return ty_is_float(dtype) && isnan(ty_load_double(dtype, element));
 }
 
-static int half_shift(ty_dtype dtype) { return dtype == TY_F16 ? 3 : 0; }
+// Where the payload begins, so that it lies as in a bf16. Negative if the float has no room for
+// one.
+static int half_shift(ty_dtype dtype) {
+  return ty_dtypes[dtype].precision - ty_dtypes[TY_BF16].precision;
+}
 
 // Position 0 is the payload of a new NaN. In a full list, an entry for the same op will do.
 static uint32_t half_position(ty_nan_tracer *t, uint32_t mark) {
@@ -41,6 +42,7 @@ static uint32_t mark_at(const ty_nan_tracer *t, ty_dtype dtype, const void *elem
   uint64_t bits = 0;
   memcpy(&bits, element, ty_dtype_size(dtype));
   if (ty_is_half(dtype)) {
+    if (half_shift(dtype) < 0) return UNMARKED;
     uint32_t position = bits >> half_shift(dtype) & (HALF_QUIET - 1);
     return position < TY_HALF_MARKS ? t->half_marks[position] : UNMARKED;
   }
@@ -53,9 +55,11 @@ static void set_mark(ty_nan_tracer *t, ty_dtype dtype, void *element, uint32_t m
   uint64_t payload = (uint64_t)SIGNATURE << MARK_BITS | mark;
   uint64_t bits =
       dtype == TY_F64 ? 0x7FF8000000000000 | payload << WIDE_SHIFT : 0x7FC00000 | payload;
-  if (ty_is_half(dtype))
-    bits = (dtype == TY_F16 ? 0x7C00 : 0x7F80) | (HALF_QUIET | half_position(t, mark))
-                                                     << half_shift(dtype);
+  if (ty_is_half(dtype)) {
+    if (half_shift(dtype) < 0) return;
+    uint64_t exponent = 0x7FFF & ~0U << (ty_dtypes[dtype].precision - 1);
+    bits = exponent | (HALF_QUIET | half_position(t, mark)) << half_shift(dtype);
+  }
   memcpy(element, &bits, ty_dtype_size(dtype));
 }
 

@@ -86,7 +86,8 @@ static ty_status read_narrow(ty_op *op) {
                                          ty_type_of(op->out[0])->place, &offer.call);
   ty_offer_close(&offer);
   for (int i = 0; i < op->n_in && kernel; i++)
-    if (ty_has_operand(kernel->narrow_operands, i) && cast_before(op, i)) {
+    if (cast_before(op, i) &&
+        ty_reads_narrow(kernel, i, ty_type_of(cast_before(op, i)->in[0])->dtype)) {
       TY_TRY(skip_cast(op, i, cast_before(op, i)));
       if (kernel->accept) op->kernel = kernel; // a fused group would take the usual one
     }

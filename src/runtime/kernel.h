@@ -89,7 +89,8 @@ typedef struct ty_kernel {
   bool (*accept)(ty_call *call);
   // A bit for each operand and result that is on the CPU, wherever the others are.
   unsigned host_operands, host_results;
-  unsigned narrow_operands; // a bit for each that may be f16 or bf16, though `dtypes` has only f32
+  // A bit for each operand that it reads in one of `narrow_dtypes` too, though it computes in f32.
+  unsigned narrow_operands, narrow_dtypes;
   ty_written writes;
   // Optional, for a call that has been prepared. Without them it may fail, and overwrites nothing.
   bool (*can_fail)(const ty_call *call);
@@ -107,6 +108,11 @@ static inline bool ty_has_operand(unsigned set, int index) { return set >> TY_MI
 
 static inline bool ty_can_fail_in(const ty_kernel *kernel, const ty_call *call) {
   return !kernel || !kernel->can_fail || kernel->can_fail(call);
+}
+
+static inline bool ty_reads_narrow(const ty_kernel *kernel, int operand, ty_dtype dtype) {
+  return kernel && ty_has_operand(kernel->narrow_operands, operand) &&
+         kernel->narrow_dtypes & TY_DTYPE_BIT(dtype);
 }
 
 static inline bool ty_needs_copy(const ty_kernel *kernel, const ty_tensor *operand) {

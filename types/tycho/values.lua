@@ -1,7 +1,6 @@
 ---@meta _
 -- The values that Tycho's functions take and give. Their methods are in ../tycho.lua.
 
----@alias tycho.Dtype "bool"|"i8"|"u8"|"i16"|"u16"|"i32"|"u32"|"i64"|"u64"|"f16"|"bf16"|"f32"|"f64"
 ---@alias tycho.Operand tycho.Tensor|number
 ---@alias tycho.Shape (integer|tycho.Tensor)[]
 ---@alias tycho.Tensors table<string, tycho.Tensor>

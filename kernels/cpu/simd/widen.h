@@ -4,9 +4,6 @@
 #include "kernels/cpu/simd/simd.h"
 #include "src/tensor/dtype.h"
 
-_Static_assert(TY_HALVES == (TY_DTYPE_BIT(TY_F16) | TY_DTYPE_BIT(TY_BF16)),
-               "products must learn a new narrow float, or decline it");
-
 typedef uint16_t vu16 __attribute__((vector_size(VECTOR_BYTES / 2)));
 
 TY_INLINE const void *advanced(const void *from, int64_t elements, ty_dtype dtype) {
