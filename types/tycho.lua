@@ -1,6 +1,8 @@
 ---@meta tycho
 -- Written by scripts/definitions.lua. Do not edit.
 
+---@alias tycho.Dtype "bool"|"i8"|"u8"|"i16"|"u16"|"i32"|"u32"|"i64"|"u64"|"f16"|"bf16"|"f32"|"f64"
+
 ---@class tycho
 ---@field version string
 local ty = {}
