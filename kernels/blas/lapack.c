@@ -215,8 +215,10 @@ static void share_out(job *j, double *scratch, const int64_t *sizes) {
   for (int i = 0; i < AREAS; scratch += sizes[i++]) areas[i] = scratch;
   j->a = areas[0];
   for (int i = 0; i < j->call->n_out; i++) j->results[i] = areas[1 + i];
-  j->work = areas[WORK], j->work_size = (int)sizes[WORK];
-  j->integers = (int *)areas[INTEGERS], j->n_integers = (int)sizes[INTEGERS];
+  j->work = areas[WORK];
+  j->work_size = (int)sizes[WORK];
+  j->integers = (int *)areas[INTEGERS];
+  j->n_integers = (int)sizes[INTEGERS];
 }
 
 // Runs `one` on each matrix. Only a second operand can widen the batch of the first.
@@ -229,7 +231,9 @@ static ty_status run_each(ty_call *call, ty_status (*one)(const job *), int squa
   if (is_empty) return TY_OK;
   if (!measure(call, j.batch.rank - 2, squares, sizes))
     return ty_fail(TY_RESOURCE_EXHAUSTED, "%s is too large for LAPACK", TY_SHOW(&a->type));
-  j.m = (int)last_size(a, 2), j.n = (int)last_size(a, 1), j.k = TY_MIN(j.m, j.n);
+  j.m = (int)last_size(a, 2);
+  j.n = (int)last_size(a, 1);
+  j.k = TY_MIN(j.m, j.n);
   for (int i = 0; i < AREAS; i++) total += sizes[i] = TY_ROUND_UP(sizes[i], 8);
   ty_buffer *scratch;
   TY_TRY(ty_buffer_new(call->runtime->heap, total * sizeof(double), &scratch));

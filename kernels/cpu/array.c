@@ -117,7 +117,8 @@ static ty_status add_on_device(const ty_runtime *runtime, const ty_tensor *a, co
   ty_call call = {(ty_tensor *[]){&x, &y}, &result, 2, 1, NULL, runtime, &arena};
   if (!status) status = ty_fusing_backend(result->type.place)->run_loop(&call, add);
   if (status) ty_tensor_release(result);
-  ty_tensor_release(&x), ty_tensor_release(&y);
+  ty_tensor_release(&x);
+  ty_tensor_release(&y);
   ty_arena_free(&arena);
   return status;
 }

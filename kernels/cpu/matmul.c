@@ -29,7 +29,10 @@ __attribute__((noinline)) static ty_status run_empty(const ty_call *call) {
 
 static ty_status run_f32(ty_call *call) {
   const choice *c = call->state;
-  if (c->thin) return ty_run_thin_product(call, c->thin), TY_OK;
+  if (c->thin) {
+    ty_run_thin_product(call, c->thin);
+    return TY_OK;
+  }
   return c->packed ? ty_run_packed_product(call, c->packed) : run_empty(call);
 }
 

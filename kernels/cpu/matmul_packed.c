@@ -63,7 +63,8 @@ static void cut_into_layers(plan *p) {
     return;
   p->layers = layers;
   p->add = ty_loop_find(TY_OP_add, TY_F32, TY_F32);
-  p->rows = s.m, p->columns = columns;
+  p->rows = s.m;
+  p->columns = columns;
 }
 
 ty_status ty_plan_packed_product(const ty_call *call, void **result) {
@@ -177,7 +178,8 @@ static ty_status multiply_in_layers(job *j) {
   ty_buffer *scratch;
   TY_TRY(
       ty_buffer_new(runtime->heap, (panels + (p->layers - 1) * layer) * sizeof(float), &scratch));
-  j->scratch = scratch->data, j->layers = j->scratch + panels;
+  j->scratch = scratch->data;
+  j->layers = j->scratch + panels;
   ty_parallel(p->threads, p->layers, 1, run_layers, j);
   float *sum = j->call->out[0]->data;
   for (int64_t i = 0; i < p->layers - 1; i++)

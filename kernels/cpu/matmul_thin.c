@@ -177,7 +177,8 @@ __attribute__((noinline)) static void run_by_shares(const ty_call *call, const p
 
 static void run_whole(const ty_call *call, plan *p) {
   ty_thin_product *t = &p->product;
-  t->a.data = call->in[p->is_swapped]->data, t->b.data = call->in[!p->is_swapped]->data;
+  t->a.data = call->in[p->is_swapped]->data;
+  t->b.data = call->in[!p->is_swapped]->data;
   t->c = call->out[0]->data;
   multiply(p, t);
   ty_finish_area(call, p->is_swapped ? (ty_area){0, 0, t->n, t->m} : (ty_area){0, 0, t->m, t->n});

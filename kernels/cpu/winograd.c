@@ -280,7 +280,8 @@ static bool choose_tiles(job *j, ty_unknown unknown) {
       cost_of(j, 4, transforms) < cost_of(j, 2, transforms) ? &all->by_four : &all->by_two;
   j->tile = j->transforms->side;
   j->points = (j->tile + 2) * (j->tile + 2);
-  j->down = TY_CEIL_DIV(j->out.height, j->tile), j->across = TY_CEIL_DIV(j->out.width, j->tile);
+  j->down = TY_CEIL_DIV(j->out.height, j->tile);
+  j->across = TY_CEIL_DIV(j->out.width, j->tile);
   j->bands = j->out.tensor->type.shape[0] * j->down;
   double places = (double)ty_numel(&j->out.tensor->type) / (double)j->out.channels;
   return cost_of(j, j->tile, transforms) < TAPS * places;

@@ -39,7 +39,11 @@ void ty_combine(ty_isa isa, ty_reduction how, ty_dtype dtype, const char *const 
       in[1] = convert(widen, parts[i] + offset, term, n);
       join(into, in, 0, n);
     }
-    if (divide) in[1] = divisor, divide(into, in, 1 << 1, n), in[0] = into;
+    if (divide) {
+      in[1] = divisor;
+      divide(into, in, 1 << 1, n);
+      in[0] = into;
+    }
     if (convert(round, in[0], out, n) != out) memcpy(out, in[0], n * ty_dtype_size(narrow));
   }
 }

@@ -36,18 +36,25 @@ ty_status ty_exchange_new(const ty_runtime *runtime, const ty_intent *intent,
   atomic_init(&e->references, 1);
   e->dissenter = -1;
   e->runtime = (ty_runtime){.heap = runtime->heap, .threads = 1, .isa = runtime->isa};
-  e->rank = ty_launch_of_process()->rank, e->size = ty_launch_of_process()->size;
+  e->rank = ty_launch_of_process()->rank;
+  e->size = ty_launch_of_process()->size;
   e->intents = ty_alloc_zeroed(e->size, sizeof *e->intents);
   e->bounds = ty_alloc_zeroed(e->size + 1, sizeof *e->bounds);
   e->parts = (const char **)ty_alloc_zeroed(e->size, sizeof *e->parts);
-  if (!e->intents || !e->bounds || !e->parts) return ty_exchange_release(e), ty_out_of_memory();
+  if (!e->intents || !e->bounds || !e->parts) {
+    ty_exchange_release(e);
+    return ty_out_of_memory();
+  }
   ty_status status = TY_OK;
   for (int i = 0; i < count && !status; i++, e->n_operands++) {
     ty_tensor kept = ty_tensor_to_keep(operands[i]);
     if (kept.buffer) e->operands[i] = ty_tensor_share(&kept);
     else status = ty_make_contiguous(runtime, &kept, &e->operands[i]);
   }
-  if (status) return ty_exchange_release(e), status;
+  if (status) {
+    ty_exchange_release(e);
+    return status;
+  }
   e->intents[e->rank] = *intent;
   *exchange = e;
   return TY_OK;
@@ -125,7 +132,8 @@ static ty_status begin_reduce(ty_exchange *e) {
   e->parts[e->rank] = own.data;
   FOR_OTHERS(e, r) {
     receive_from(e, r, room);
-    e->parts[r] = room.data, room.data += room.bytes;
+    e->parts[r] = room.data;
+    room.data += room.bytes;
     send_to(e, r, part_of(e, &e->input, r));
   }
   return TY_OK;
@@ -189,7 +197,10 @@ ty_status ty_exchange_advance(ty_exchange *e, bool *is_complete) {
     *is_complete = true;
     if (e->round_bytes) TY_TRY(ty_wire_test(is_complete));
     if (!*is_complete) return TY_OK;
-    if (!goes_on(e)) return release_inputs(e), TY_OK;
+    if (!goes_on(e)) {
+      release_inputs(e);
+      return TY_OK;
+    }
     e->round_bytes = 0;
     if (++e->round == TY_INTENTS) trade_intents(e);
     else if (e->round == TY_PARTS) TY_TRY(trade_parts(e));

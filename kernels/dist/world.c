@@ -65,7 +65,11 @@ static void drive(void) {
   pthread_mutex_unlock(&queue_lock);
   bool is_complete = true;
   ty_status status = e && !has_failed() ? ty_exchange_advance(e, &is_complete) : TY_OK;
-  if (status) world.lost = e, is_complete = true, atomic_store(&world.failure, status);
+  if (status) {
+    world.lost = e;
+    is_complete = true;
+    atomic_store(&world.failure, status);
+  }
   double overdue =
       is_complete ? 0
                   : ty_seconds() - e->round_began - SPIN - SPIN_FOR_A_BYTE * (double)e->round_bytes;
@@ -83,7 +87,10 @@ static void *serve(void *unused) {
     while (world.phase != CLOSING && (!world.first || world.waiters))
       pthread_cond_wait(&has_work, &queue_lock);
     pthread_mutex_unlock(&queue_lock);
-    if (world.phase == CLOSING) return ty_wire_close(), NULL;
+    if (world.phase == CLOSING) {
+      ty_wire_close();
+      return NULL;
+    }
     drive();
   }
 }

@@ -34,8 +34,10 @@ static ty_tensor weigh(const ty_call *call, const ty_tensor *norms, bool empty_i
   ty_tensor mask = varies ? ty_gpu_expanded(device, call->in[MASK], scores.type) : *call->in[MASK];
   ty_gpu_launch launch;
   int64_t threads = ty_gpu_begin_rows(&launch, device, &scores.type);
-  ty_gpu_add_tensor(&launch, &scores), ty_gpu_add_tensor(&launch, &weights);
-  ty_gpu_add_tensor(&launch, norms), ty_gpu_add_tensor(&launch, &mask);
+  ty_gpu_add_tensor(&launch, &scores);
+  ty_gpu_add_tensor(&launch, &weights);
+  ty_gpu_add_tensor(&launch, norms);
+  ty_gpu_add_tensor(&launch, &mask);
   TY_GPU_ADD(&launch, varies, mask.type.dtype != TY_BOOL);
   add_scale(&launch, call);
   TY_GPU_ADD(&launch, queries, TY_ATTR(call, attention, causal).i ? keys - queries + 1 : keys,
@@ -57,7 +59,8 @@ static ty_tensor unweigh(const ty_call *call, const ty_tensor *weights) {
   ty_tensor by_scores = ty_gpu_scratch(ty_gpu_device(call), weights->type);
   ty_gpu_launch launch;
   int64_t threads = ty_gpu_begin_rows(&launch, ty_gpu_device(call), &weights->type);
-  ty_gpu_add_tensor(&launch, weights), ty_gpu_add_tensor(&launch, &by_weights);
+  ty_gpu_add_tensor(&launch, weights);
+  ty_gpu_add_tensor(&launch, &by_weights);
   ty_gpu_add_tensor(&launch, &by_scores);
   add_scale(&launch, call);
   ty_tensor rows = *call->in[DY];

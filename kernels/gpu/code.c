@@ -28,7 +28,10 @@ struct ty_gpu_library {
 
 ty_gpu_library *ty_gpu_library_new(void) {
   ty_gpu_library *library = ty_alloc_zeroed(1, sizeof *library);
-  if (library) ty_code_cache_open(&library->cache), ty_code_cache_prune(&library->cache);
+  if (library) {
+    ty_code_cache_open(&library->cache);
+    ty_code_cache_prune(&library->cache);
+  }
   return library;
 }
 
@@ -69,8 +72,10 @@ static void show(const ty_gpu_code *code) {
       snprintf(path, sizeof path, "%s/%s.cl", folder, code->name) >= TY_CACHE_PATH)
     return;
   FILE *file = fopen(path, "we");
-  if (file)
-    fprintf(file, "%s" PIECE, ty_gpu_prelude_source, code->name, code->source), fclose(file);
+  if (file) {
+    fprintf(file, "%s" PIECE, ty_gpu_prelude_source, code->name, code->source);
+    fclose(file);
+  }
 }
 
 // Sets `is_new` if it makes it.
@@ -81,8 +86,10 @@ static ty_gpu_code *find_code(ty_device *device, const char *source, bool *is_ne
   if (code || device->failure) return code;
   if (!(code = TY_NEW(&library->arena, ty_gpu_code, 1)) ||
       !(code->source = ty_arena_string(&library->arena, source)) ||
-      !ty_map_add(&library->codes, key, code))
-    return ty_device_fail(device, ty_out_of_memory()), NULL;
+      !ty_map_add(&library->codes, key, code)) {
+    ty_device_fail(device, ty_out_of_memory());
+    return NULL;
+  }
   snprintf(code->name, sizeof code->name, "k%016" PRIx64 "%016" PRIx64, digest(device, source, 1),
            digest(device, source, 2));
   show(code);
@@ -122,15 +129,22 @@ static ty_status compile(ty_device *device, ty_gpu_code *const *codes, int count
   if (!status) status = device->driver->compile(device->session, source.data, &binary);
   if (!status) status = binary.failed ? ty_out_of_memory() : load(device, &binary, &module);
   if (!status) ty_code_cache_write(&device->library->cache, names, count, &binary);
-  for (int i = 0; i < count && !status; i++) codes[i]->module = module, device->counts.built++;
-  ty_text_free(&source), ty_text_free(&binary);
+  for (int i = 0; i < count && !status; i++) {
+    codes[i]->module = module;
+    device->counts.built++;
+  }
+  ty_text_free(&source);
+  ty_text_free(&binary);
   return status;
 }
 
 ty_gpu_code *ty_gpu_request(ty_device *device, const char *source) {
   bool is_new = false;
   ty_gpu_code *code = find_code(device, source, &is_new);
-  if (is_new) code->next_waiting = device->library->waiting, device->library->waiting = code;
+  if (is_new) {
+    code->next_waiting = device->library->waiting;
+    device->library->waiting = code;
+  }
   return device->failure ? NULL : code;
 }
 

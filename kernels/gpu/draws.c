@@ -6,7 +6,8 @@ static ty_status run_iota(ty_call *call) {
   int64_t count = ty_numel(&call->out[0]->type);
   ty_gpu_launch launch;
   ty_gpu_begin(&launch, ty_gpu_device(call));
-  ty_gpu_add_number(&launch, count), ty_gpu_add_tensor(&launch, call->out[0]);
+  ty_gpu_add_number(&launch, count);
+  ty_gpu_add_tensor(&launch, call->out[0]);
   ty_gpu_run(&launch, ty_gpu_draws_source, TY_F32, "iota", count);
   return ty_gpu_finish(launch.device);
 }
@@ -22,7 +23,8 @@ static ty_status draw(const ty_call *call, const char *name, const int64_t *sett
   if (ty_is_half(result->type.dtype))
     drawn =
         ty_gpu_scratch(launch.device, ty_dense_type(TY_F32, result->type.rank, result->type.shape));
-  ty_gpu_add_number(&launch, count), ty_gpu_add_tensor(&launch, &drawn);
+  ty_gpu_add_number(&launch, count);
+  ty_gpu_add_tensor(&launch, &drawn);
   TY_GPU_ADD(&launch, state[0], state[1]);
   ty_gpu_add_numbers(&launch, settings, n_settings);
   ty_gpu_run(&launch, ty_gpu_draws_source, drawn.type.dtype == TY_F64 ? TY_F64 : TY_F32, name,

@@ -16,7 +16,8 @@ static void check_indices(ty_device *device, const ty_tensor *indices, int64_t b
   TY_GPU_ADD(&launch, count, base, size, sifts);
   if (sifts) {
     ty_gpu_begin(&sifting, device);
-    ty_gpu_add_address(&sifting, device->record), ty_gpu_add_tensor(&sifting, indices);
+    ty_gpu_add_address(&sifting, device->record);
+    ty_gpu_add_tensor(&sifting, indices);
     TY_GPU_ADD(&sifting, count, base, size);
     ty_gpu_run(&sifting, ty_gpu_bounds_source, TY_I64, "sift_indices", count);
   }
@@ -35,7 +36,8 @@ static int64_t add_indexing(ty_gpu_launch *launch, const ty_call *call, const ty
   columns.type.shape[axis] = 1;
   ty_walk walk = ty_walk_over(&columns, &columns.type);
   check_indices(launch->device, indices, base, size);
-  ty_gpu_add_tensor(launch, whole), ty_gpu_add_walk(launch, &walk);
+  ty_gpu_add_tensor(launch, whole);
+  ty_gpu_add_walk(launch, &walk);
   TY_GPU_ADD(launch, size, whole->strides[axis]);
   ty_gpu_add_tensor(launch, indices);
   TY_GPU_ADD(launch, base, per_element);

@@ -28,7 +28,8 @@ static inline ty_device *ty_gpu_device(const ty_call *call) {
 }
 
 static inline void ty_gpu_begin(ty_gpu_launch *launch, ty_device *device) {
-  launch->device = device, launch->count = 0;
+  launch->device = device;
+  launch->count = 0;
 }
 
 static inline void ty_gpu_add_address(ty_gpu_launch *launch, const void *address) {

@@ -17,7 +17,8 @@ static int64_t stride_from_end(const ty_tensor *x, int axis) {
 static ty_walk batch_walk(const ty_tensor *x, const ty_tensor *c) {
   ty_tensor corners = *x;
   ty_type batch = c->type;
-  corners.type.rank -= 2, batch.rank -= 2;
+  corners.type.rank -= 2;
+  batch.rank -= 2;
   return ty_walk_over(&corners, &batch);
 }
 
@@ -36,8 +37,8 @@ static bool take_operand(ty_device *device, const ty_tensor *x, const ty_tensor 
                          ty_gpu_matrix *matrix) {
   if (describe(x, c, matrix)) return true;
   ty_type whole = c->type;
-  whole.shape[whole.rank - 2] = size_from_end(x, 2),
-                           whole.shape[whole.rank - 1] = size_from_end(x, 1);
+  whole.shape[whole.rank - 2] = size_from_end(x, 2);
+  whole.shape[whole.rank - 1] = size_from_end(x, 1);
   ty_tensor copy = ty_gpu_expanded(device, x, whole);
   return describe(&copy, c, matrix);
 }
@@ -60,7 +61,8 @@ static bool by_library(ty_device *device, const ty_tensor *a, const ty_tensor *b
 
 static void add_operand(ty_gpu_launch *launch, const ty_tensor *x, const ty_tensor *c) {
   ty_walk batch = batch_walk(x, c);
-  ty_gpu_add_tensor(launch, x), ty_gpu_add_walk(launch, &batch);
+  ty_gpu_add_tensor(launch, x);
+  ty_gpu_add_walk(launch, &batch);
   TY_GPU_ADD(launch, stride_from_end(x, 2), stride_from_end(x, 1));
 }
 
@@ -86,11 +88,16 @@ void ty_gpu_multiply(ty_device *device, const ty_tensor *a, const ty_tensor *b,
   ty_tensor sums = lines.parts > 1 ? ty_gpu_scratch_for_parts(device, c->type.dtype, lines) : *c;
   ty_gpu_launch launch;
   ty_gpu_begin(&launch, device);
-  if (is_shared) threads = ty_gpu_add_lines(&launch, lines), TY_GPU_ADD(&launch, are_columns);
-  else TY_GPU_ADD(&launch, lines.lines, lines.length);
+  if (is_shared) {
+    threads = ty_gpu_add_lines(&launch, lines);
+    TY_GPU_ADD(&launch, are_columns);
+  } else {
+    TY_GPU_ADD(&launch, lines.lines, lines.length);
+  }
   ty_gpu_add_tensor(&launch, &sums);
   TY_GPU_ADD(&launch, m, n);
-  add_operand(&launch, a, c), add_operand(&launch, b, c);
+  add_operand(&launch, a, c);
+  add_operand(&launch, b, c);
   ty_gpu_run(&launch, ty_gpu_product_source, c->type.dtype,
              is_shared ? "multiply_together" : "multiply", threads);
   if (lines.parts > 1) ty_gpu_fold(device, TY_FOLD_SUM, &sums, 1 << 1, c);

@@ -14,8 +14,9 @@ void ty_gpu_multiply_seen(ty_device *device, const ty_tensor *a, const ty_tensor
 // A view with the last two axes swapped.
 static inline ty_tensor ty_gpu_transposed(const ty_tensor *x) {
   ty_tensor view = *x;
-  for (int i = 1, rank = x->type.rank; i <= 2; i++)
-    view.type.shape[rank - i] = x->type.shape[rank - 3 + i],
-                           view.strides[rank - i] = x->strides[rank - 3 + i];
+  for (int i = 1, rank = x->type.rank; i <= 2; i++) {
+    view.type.shape[rank - i] = x->type.shape[rank - 3 + i];
+    view.strides[rank - i] = x->strides[rank - 3 + i];
+  }
   return view;
 }

@@ -35,7 +35,8 @@ static void search_lines(const ty_call *call, bool largest, ty_gpu_lines lines,
   TY_GPU_ADD(&launch, type->shape[axis], ty_size_product(type, axis + 1, type->rank));
   ty_gpu_add_tensor(&launch, call->in[0]);
   TY_GPU_ADD(&launch, largest, candidates != NULL);
-  ty_gpu_add_tensor(&launch, candidates ? candidates : found), ty_gpu_add_tensor(&launch, found);
+  ty_gpu_add_tensor(&launch, candidates ? candidates : found);
+  ty_gpu_add_tensor(&launch, found);
   ty_gpu_add_number(&launch, lines.parts > 1 ? 0 : TY_ATTR(call, argmax, base).i);
   ty_gpu_run(&launch, ty_gpu_search_source, type->dtype, "search", threads);
 }

@@ -12,7 +12,8 @@ int64_t ty_gpu_begin_rows(ty_gpu_launch *launch, ty_device *device, const ty_typ
 
 static int64_t begin(ty_gpu_launch *launch, const ty_call *call) {
   int64_t threads = ty_gpu_begin_rows(launch, ty_gpu_device(call), &call->in[0]->type);
-  ty_gpu_add_tensor(launch, call->in[0]), ty_gpu_add_tensor(launch, call->out[0]);
+  ty_gpu_add_tensor(launch, call->in[0]);
+  ty_gpu_add_tensor(launch, call->out[0]);
   return threads;
 }
 

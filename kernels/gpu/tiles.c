@@ -140,10 +140,14 @@ ty_status ty_gpu_run_loop(ty_call *call, int loop) {
 // `x` with the axes of `first` before the others.
 static ty_tensor reordered(const ty_tensor *x, uint64_t first) {
   ty_tensor view = *x;
-  for (int pass = 1, at = 0; pass >= 0; pass--)
-    for (int axis = 0; axis < x->type.rank; axis++)
-      if ((int)(first >> axis & 1) == pass)
-        view.type.shape[at] = x->type.shape[axis], view.strides[at++] = x->strides[axis];
+  for (int pass = 1, at = 0; pass >= 0; pass--) {
+    for (int axis = 0; axis < x->type.rank; axis++) {
+      if ((int)(first >> axis & 1) == pass) {
+        view.type.shape[at] = x->type.shape[axis];
+        view.strides[at++] = x->strides[axis];
+      }
+    }
+  }
   return view;
 }
 

@@ -140,8 +140,10 @@ static ty_value *compute(ty_builder *b, const ty_args *args, ty_call *call) {
   call->out = out;
   call->runtime = &b->context->runtime;
   ty_place place = ty_meeting_place(call->in, call->n_in);
-  if (place && ty_falls_back(args->def, call->in[0]->type.dtype, place))
-    b->fallback = args->def->name, b->fallback_place = place;
+  if (place && ty_falls_back(args->def, call->in[0]->type.dtype, place)) {
+    b->fallback = args->def->name;
+    b->fallback_place = place;
+  }
   ty_observer *observer = b->context->observer;
   if (b->may_defer && !observer && !b->context->check_nan) call->deferred = &b->deferred;
   ty_status status = observer ? observer->evaluate(observer, args->def, call, &b->origin)

@@ -106,12 +106,22 @@ static ty_status read_option(const char *name, const char *text, ty_options *opt
   if (strcmp(name, "TYCHO_CACHE_BYTES") == 0) return read_integer(text, &options->cache_bytes);
   if (strcmp(name, "TYCHO_CHECK_NAN") == 0) return read_switch(text, &options->check_nan);
   if (strcmp(name, "TYCHO_JIT") == 0) return read_switch(text, &options->jit);
-  if (strcmp(name, "TYCHO_ISA") == 0) return options->isa = text, TY_OK;
-  if (strcmp(name, "TYCHO_PRECISION") == 0) return options->precision = text, TY_OK;
-  if (strcmp(text, "wait") == 0) return options->native = TY_NATIVE_WAIT, TY_OK;
+  if (strcmp(name, "TYCHO_ISA") == 0) {
+    options->isa = text;
+    return TY_OK;
+  }
+  if (strcmp(name, "TYCHO_PRECISION") == 0) {
+    options->precision = text;
+    return TY_OK;
+  }
+  if (strcmp(text, "wait") == 0) {
+    options->native = TY_NATIVE_WAIT;
+    return TY_OK;
+  }
   bool is_on;
   TY_TRY(ty_hint(read_switch(text, &is_on), "it may also be wait"));
-  return options->native = is_on, TY_OK;
+  options->native = is_on;
+  return TY_OK;
 }
 
 static ty_status read_environment(ty_context *context) {

@@ -42,7 +42,10 @@ static ty_op *begin(ty_builder *b, ty_op_id id, ty_value *const *operands, int c
                   ? ty_op_insert(r->block, r->before, &(ty_args){ty_op_def_of(id), in, count, NULL},
                                  NULL, 0, &b->origin)
                   : NULL;
-  if (!op) return succeeded(b, false), NULL;
+  if (!op) {
+    succeeded(b, false);
+    return NULL;
+  }
   *control = (ty_control){op, r->before, NULL, depth, r->control};
   r->control = control;
   open_block(b, op);

@@ -163,8 +163,10 @@ static void forget_symbols(ty_builder *b, ty_type *type) {
   if (ty_leaf_kind(type) != TY_TUPLE) return;
   ty_type *parts = TY_NEW(&b->recording->program->arena, ty_type, type->tuple.count + 1);
   if (!parts) ty_builder_fail(b, ty_out_of_memory());
-  for (int64_t i = 0; parts && i < type->tuple.count; i++)
-    parts[i] = type->tuple.types[i], forget_symbols(b, &parts[i]);
+  for (int64_t i = 0; parts && i < type->tuple.count; i++) {
+    parts[i] = type->tuple.types[i];
+    forget_symbols(b, &parts[i]);
+  }
   if (parts) type->tuple.types = parts;
 }
 

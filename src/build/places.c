@@ -76,7 +76,11 @@ ty_status ty_copy_to_cpu(const ty_runtime *runtime, const ty_tensor *x, ty_tenso
   if (x->type.kind == TY_DENSE) return ty_move(runtime, x, TY_CPU, copy);
   ty_tensor *parts = ty_alloc_zeroed(x->length, sizeof *parts);
   ty_tensor **list = ty_alloc_zeroed(x->length, sizeof(ty_tensor *));
-  if (!parts || !list) return ty_free(parts), ty_free(list), ty_out_of_memory();
+  if (!parts || !list) {
+    ty_free(parts);
+    ty_free(list);
+    return ty_out_of_memory();
+  }
   ty_status status = TY_OK;
   for (int64_t i = 0; i < x->length && !status; i++)
     status = ty_copy_to_cpu(runtime, ty_tensor_part(x, i), list[i] = &parts[i]);
@@ -84,6 +88,7 @@ ty_status ty_copy_to_cpu(const ty_runtime *runtime, const ty_tensor *x, ty_tenso
   copy->type.place = TY_CPU;
   if (!status) status = ty_tensor_compose(runtime->heap, copy, list, x->length);
   for (int64_t i = 0; i < x->length; i++) ty_tensor_release(&parts[i]);
-  ty_free(parts), ty_free(list);
+  ty_free(parts);
+  ty_free(list);
   return status;
 }

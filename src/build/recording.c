@@ -166,9 +166,11 @@ static ty_value *version_within(ty_builder *b, ty_variable *variable, ty_control
 ty_value *ty_read_variable(ty_builder *b, ty_variable *variable) {
   if (b->tracer) {
     ty_value *x = ty_builder_alloc(b, sizeof *x);
-    if (x)
-      x->tensor.type = variable->value.type, x->id = TY_TRACED_VARIABLE,
+    if (x) {
+      x->tensor.type = variable->value.type;
+      x->id = TY_TRACED_VARIABLE;
       x->number.pointer = variable;
+    }
     return x;
   }
   if (b->recording) return b->status ? NULL : version_within(b, variable, b->recording->control);

@@ -131,9 +131,14 @@ static ty_status compute_with_own_kernels(state *s, const ty_call *call, bool ar
   ty_tensor *results = ty_alloc_zeroed(call->n_out, sizeof *results);
   if (!results) return ty_out_of_memory();
   ty_status status = ty_subgraph_run(&s->own, s->backend->context, s->op, call, results);
-  for (int i = 0; i < call->n_out && !status; i++)
-    if (!are_allocated) *call->out[i] = results[i];
-    else ty_copy(call->runtime, call->out[i], &results[i]), ty_tensor_release(&results[i]);
+  for (int i = 0; i < call->n_out && !status; i++) {
+    if (!are_allocated) {
+      *call->out[i] = results[i];
+    } else {
+      ty_copy(call->runtime, call->out[i], &results[i]);
+      ty_tensor_release(&results[i]);
+    }
+  }
   ty_free(results);
   return status;
 }
@@ -157,7 +162,10 @@ static const ty_op *member_named_in(const ty_op *op, const char *message) {
 static ty_status explain(state *s, const ty_call *call, ty_status failure) {
   if (failure->kind != TY_EXTERNAL) return ty_error_locate(failure, s->op);
   ty_status own = compute_with_own_kernels(s, call, true);
-  if (own) return ty_error_free(failure), own;
+  if (own) {
+    ty_error_free(failure);
+    return own;
+  }
   ty_hint(failure, "Tycho's own kernels can run it: lower without this backend");
   return ty_error_locate(failure, member_named_in(s->op, failure->message));
 }
@@ -222,7 +230,8 @@ static ty_status adopt(ty_hosted *hosted, const ty_op *op, const bool *is_weight
   s->arrays = ty_alloc_zeroed(op->n_in + op->n_out + 1, sizeof *s->arrays);
   if (!s->is_weight || !s->built_in || !s->arrays) return ty_out_of_memory();
   memcpy(s->is_weight, is_weight, op->n_in * sizeof *is_weight);
-  s->op = op, s->n_in = op->n_in;
+  s->op = op;
+  s->n_in = op->n_in;
   return TY_OK;
 }
 
@@ -296,7 +305,8 @@ ty_status ty_lower_for_engine(ty_context *context, ty_program *program, const ty
                               ty_program **result) {
   backend *b = new_backend(engine, options);
   if (!b) return ty_out_of_memory();
-  b->context = context, b->exporter = exporter;
+  b->context = context;
+  b->exporter = exporter;
   ty_program *holder = NULL;
   ty_status status = try_options(b);
   if (!status) status = ty_program_clone(program, &holder);

@@ -111,9 +111,14 @@ static void leave(ty_profile *profile, int64_t end, ty_activity activity, const 
     tally->calls++;
     tally->falls_back |= work->falls_back;
     tally->nanoseconds += (double)own * (total > 0 ? work->weight / total : 1.0 / count);
-    tally->flops += work->flops, event.flops += work->flops;
-    tally->bytes += work->bytes, event.bytes += work->bytes;
-    if (work->weight > heaviest) heaviest = work->weight, event.tally = tally;
+    tally->flops += work->flops;
+    event.flops += work->flops;
+    tally->bytes += work->bytes;
+    event.bytes += work->bytes;
+    if (work->weight > heaviest) {
+      heaviest = work->weight;
+      event.tally = tally;
+    }
   }
   event.live = ty_heap_measure(profile->context->runtime.heap).live;
   profile->peak = TY_MAX(profile->peak, event.live);
@@ -173,11 +178,13 @@ static ty_status after_step(ty_watcher *watcher, const ty_step *step) {
   int64_t end = ty_profile_now(profile);
   ty_work work = {op->def->name, &op->origin, .weight = 1};
   if (step->is_copy) {
-    work.name = "copy", work.bytes = (double)ty_bytes(&step->call.out[0]->type);
+    work.name = "copy";
+    work.bytes = (double)ty_bytes(&step->call.out[0]->type);
   } else if (!op->n_blocks || ty_is_engine(op)) {
     work = ty_work_of(op->def, &step->call, &op->origin, step->kernel != NULL);
   } else if (!ty_is_control(op)) {
-    return leave_group(profile, end, step), TY_OK;
+    leave_group(profile, end, step);
+    return TY_OK;
   }
   work.falls_back = op->falls_back;
   leave_op(profile, end, TY_IN_COMPILED_OP, work);

@@ -42,8 +42,12 @@ static void attempt(team *t, int step) {
   ty_status status = t->failures[step] = ty_run_step(t->binding, &run, &t->steps[step]);
   if (!status) return;
   int seen = atomic_load(&t->first_failed);
-  if (seen < step) ty_error_free(status), t->failures[step] = TY_OK;
-  else if (status->kind == TY_INTERRUPTED) step = NONE;
+  if (seen < step) {
+    ty_error_free(status);
+    t->failures[step] = TY_OK;
+  } else if (status->kind == TY_INTERRUPTED) {
+    step = NONE;
+  }
   while (step < seen && !atomic_compare_exchange_weak(&t->first_failed, &seen, step)) {
   }
 }
@@ -76,14 +80,18 @@ static void work(void *arg, int64_t begin, int64_t end, int worker) {
 ty_status ty_run_region(ty_binding *binding, const ty_execution *run, ty_step *first) {
   team t;
   int count = first->region->count;
-  t.binding = binding, t.run = run, t.steps = first, t.region = first->region;
+  t.binding = binding;
+  t.run = run;
+  t.steps = first;
+  t.region = first->region;
   for (int i = 0; i < WORDS; i++) atomic_init(&t.offered[i], 0);
   for (int i = 0; i < count; i++) {
     atomic_init(&t.needs[i], t.region->needs[i]);
     t.failures[i] = TY_OK;
     if (!t.region->needs[i]) offer(&t, i);
   }
-  atomic_init(&t.first_failed, INT_MAX), atomic_init(&t.left, count);
+  atomic_init(&t.first_failed, INT_MAX);
+  atomic_init(&t.left, count);
   ty_parallel(run->runtime->threads, TY_MIN(run->runtime->threads, count), 1, work, &t);
   ty_status status = TY_OK;
   for (int i = 0; i < count; i++)

@@ -328,7 +328,10 @@ static ty_status run_demand(attempt *a) {
   if (run.checks_nan) ty_journal_enter(&journal);
   ty_status status = run_once(a, &run, USUAL);
   if (found_nan) status = explain_nan(a, run, &journal, status);
-  if (run.checks_nan) ty_journal_leave(&journal), ty_journal_free(&journal);
+  if (run.checks_nan) {
+    ty_journal_leave(&journal);
+    ty_journal_free(&journal);
+  }
   a->context->check_nan |= run.checks_nan;
   return status;
 }

@@ -139,7 +139,8 @@ static ty_status place_fault(ty_status error, const ty_culprit *culprit, int ste
 // The host must not act on a run that has failed, and a loop must not take an earlier fault for its
 // own.
 static ty_status announce(ty_devices *devices, const ty_op *op) {
-  devices->culprit.locate = place_fault, devices->culprit.op = op;
+  devices->culprit.locate = place_fault;
+  devices->culprit.op = op;
   bool waits = op->kernel ? op->kernel->flags & TY_KERNEL_HOSTED : ty_op_is(op, TY_OP_while);
   return waits ? ty_report(ty_devices_check(devices), op, op) : TY_OK;
 }
@@ -180,7 +181,10 @@ static ty_status look_past_eof(ty_binding *binding, const ty_execution *run, ty_
     for (int i = 0; i < step->call.n_in; i++)
       can_run &= !ty_map_get(&missing, ty_key(ty_slot_of(step->call.in[i])->root));
     if (can_run && !(found = ty_run_step(binding, run, step))) continue;
-    if (found && found->kind == TY_EOF) ty_error_free(found), found = TY_OK;
+    if (found && found->kind == TY_EOF) {
+      ty_error_free(found);
+      found = TY_OK;
+    }
     noted = note_missing(&missing, step);
   }
   ty_map_free(&missing);

@@ -353,7 +353,10 @@ ty_status ty_bind(const ty_runtime *runtime, const ty_block *block, const ty_ten
   ty_map stored = {0};
   ty_status status = bind(*binding, inputs, &stored);
   ty_map_free(&stored);
-  if (status) ty_binding_free(*binding), *binding = NULL;
+  if (status) {
+    ty_binding_free(*binding);
+    *binding = NULL;
+  }
   return status;
 }
 

@@ -53,7 +53,10 @@ static ty_status infer_member(walk *w, const ty_op *op) {
   if (!in) return ty_out_of_memory();
   ty_tensor **out = in + op->n_in;
   for (int i = 0; i < op->n_out; i++) out[i] = &w->values[op->out[i]->slot];
-  if (!op->n_in) return w->values[op->out[0]->slot] = ty_tensor_share(&op->out[0]->tensor), TY_OK;
+  if (!op->n_in) {
+    w->values[op->out[0]->slot] = ty_tensor_share(&op->out[0]->tensor);
+    return TY_OK;
+  }
   bool is_known = ty_is_scalar_arithmetic(op);
   for (int i = 0; i < op->n_in; i++)
     is_known &= (in[i] = &w->values[op->in[i]->slot])->data != NULL;

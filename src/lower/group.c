@@ -76,11 +76,15 @@ bool ty_group_infer(ty_group *g, const ty_op *op, ty_call *call) {
   g->types[0] = ty_scalar_type(TY_F32);
   g->levels.row_member = -1;
   if (!op->n_blocks) {
-    g->members[0] = (ty_op *)op, g->roles[0] = TY_MAPS, g->count = 1;
+    g->members[0] = (ty_op *)op;
+    g->roles[0] = TY_MAPS;
+    g->count = 1;
     g->levels.of[0] = TY_PER_ELEMENT;
   } else {
-    for (ty_op *member = op->blocks[0]->first; member->next; member = member->next)
-      g->roles[g->count] = ty_role_of(member), g->members[g->count++] = member;
+    for (ty_op *member = op->blocks[0]->first; member->next; member = member->next) {
+      g->roles[g->count] = ty_role_of(member);
+      g->members[g->count++] = member;
+    }
     if (!g->count || !ty_assign_levels(g->members, g->roles, g->count, &g->levels)) return false;
   }
   for (int i = 0; i < g->count; i++)
@@ -159,7 +163,10 @@ static ty_status write_step(writer *w, int member, ty_tile_step *step) {
   *step = (ty_tile_step){TY_NO_LOOP, .level = g->levels.of[member], .dtype = g->types[member].dtype,
                          .n_operands = g->roles[member] == TY_MAPS ? op->n_in : 1};
   for (int i = 0; i < step->n_operands; i++) step->operands[i] = read_operand(w, member, i);
-  if (is_fold(g->roles[member])) return step->fold = fold_of(op), TY_OK;
+  if (is_fold(g->roles[member])) {
+    step->fold = fold_of(op);
+    return TY_OK;
+  }
   ty_dtype dtype = ty_type_of(op->in[op->n_in - 1])->dtype;
   if ((step->loop = ty_choose_loop(op->def, op->attrs, dtype, step->dtype)) >= 0) return TY_OK;
   return ty_error_locate(ty_no_kernel(dtype), op);
@@ -181,7 +188,9 @@ static ty_status write_product(writer *w, int member) {
 ty_status ty_group_program(const ty_group *g, ty_call *call) {
   writer w;
   memset(w.values, 0, sizeof w.values);
-  w.group = g, w.call = call, w.program = (ty_tile_program){g->elements, g->row};
+  w.group = g;
+  w.call = call;
+  w.program = (ty_tile_program){g->elements, g->row};
   for (int i = 0; i < g->count; i++) w.program.n_steps += is_step(g->roles[i]);
   int *outputs = TY_NEW(call->arena, int, call->n_out);
   ty_attr *attr = TY_NEW(call->arena, ty_attr, 1);

@@ -43,7 +43,10 @@ static ty_status fuse(ty_context *context, ty_program *program) {
 }
 
 static ty_status keep_unless(ty_status status, ty_program **result) {
-  if (status) ty_program_release(*result), *result = NULL;
+  if (status) {
+    ty_program_release(*result);
+    *result = NULL;
+  }
   return status;
 }
 
@@ -57,7 +60,10 @@ static ty_status lower(ty_context *context, ty_program *program, const char *bac
   if (context->log >= TY_LOG_LOWERING) ty_log_program("before lowering", program);
   double began = ty_seconds();
   ty_engine_backend *engine = ty_engine_backend_of(program, backend);
-  if (engine) program->has_place = true, program->place = TY_CPU;
+  if (engine) {
+    program->has_place = true;
+    program->place = TY_CPU;
+  }
   TY_TRY(ty_place_values(context, program));
   if (program->uses_device) TY_TRY(ty_report_pass("places", began, context, program));
   began = ty_seconds();

@@ -39,8 +39,10 @@ static ty_place variable_place(const placer *p, const ty_variable *variable) {
 // follows `m:to`. One that moves values itself has no home, nor has one of ty.jit, which must do as
 // eager calls do.
 static bool find_home(const ty_program *program, ty_place *home) {
-  if (program->has_place || program->takes_any_kind)
-    return *home = program->place, program->has_place;
+  if (program->has_place || program->takes_any_kind) {
+    *home = program->place;
+    return program->has_place;
+  }
   ty_place of_parameters = TY_CPU, of_others = TY_CPU;
   bool has_parameters = false;
   for (const ty_op *op = program->body.first; op; op = ty_op_following(op)) {
@@ -54,7 +56,8 @@ static bool find_home(const ty_program *program, ty_place *home) {
       has_parameters |= variable->is_parameter;
     }
   }
-  return *home = has_parameters ? of_parameters : of_others, true;
+  *home = has_parameters ? of_parameters : of_others;
+  return true;
 }
 
 static ty_place source_place(const placer *p, const ty_op *op) {
@@ -91,7 +94,10 @@ static ty_status seed(placer *p) {
 }
 
 static void raise_to(placer *p, ty_value *value, ty_place place) {
-  if (place > ty_place_of(value)) set_place(value, place), p->has_changed = true;
+  if (place > ty_place_of(value)) {
+    set_place(value, place);
+    p->has_changed = true;
+  }
 }
 
 // The operand of a branch or a loop that its first argument stands for, and the operand of a
@@ -198,8 +204,10 @@ static ty_value *insert_transfer(ty_value *value, ty_place place, ty_op *before,
 // right after that, since stores must stay together.
 static ty_status find_form(placer *p, ty_op *user, ty_value *value, ty_place place,
                            ty_value **form) {
-  if (ty_op_is(value->def, TY_OP_transfer_to) && ty_place_of(value->def->in[0]) == place)
-    return *form = value->def->in[0], TY_OK;
+  if (ty_op_is(value->def, TY_OP_transfer_to) && ty_place_of(value->def->in[0]) == place) {
+    *form = value->def->in[0];
+    return TY_OK;
+  }
   uint64_t key = (uint64_t)value->id * TY_PLACE_COUNT + place;
   if ((*form = ty_map_get(&p->forms, key)))
     return user->n_out ? ty_op_merge_origin((*form)->def, user) : TY_OK;
@@ -252,7 +260,10 @@ ty_status ty_place_values(ty_context *context, ty_program *program) {
   placer p = {context, program, true};
   TY_TRY(seed(&p));
   if (!program->uses_device) return TY_OK;
-  while (p.has_changed) p.has_changed = false, spread(&p, &program->body);
+  while (p.has_changed) {
+    p.has_changed = false;
+    spread(&p, &program->body);
+  }
   draw_to_users(&p, &program->body);
   ty_status status = connect(&p, &program->body);
   ty_map_free(&p.forms);

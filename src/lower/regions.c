@@ -109,8 +109,10 @@ static bool pays(const candidate *c, int threads) {
   double starts[TY_LONGEST_REGION] = {0}, total = 0, longest = 0;
   for (const edge *e = c->edges.items; e < c->edges.items + c->edges.count; e++)
     starts[e->to] = TY_MAX(starts[e->to], starts[e->from] + c->costs[e->from]);
-  for (int i = 0; i < c->count; i++)
-    total += c->costs[i], longest = TY_MAX(longest, starts[i] + c->costs[i]);
+  for (int i = 0; i < c->count; i++) {
+    total += c->costs[i];
+    longest = TY_MAX(longest, starts[i] + c->costs[i]);
+  }
   return total - TY_MAX(longest, total / threads) > LEAST_GAIN + (double)HANDOVER * c->count;
 }
 
@@ -119,8 +121,10 @@ static ty_region *new_region(ty_arena *arena, const candidate *c) {
                       TY_NEW(arena, int, c->count + 2)};
   if (!region.needs || !region.followers || !region.first_follower) return NULL;
   const edge *end = c->edges.items + c->edges.count;
-  for (const edge *e = c->edges.items; e < end; e++)
-    region.needs[e->to]++, region.first_follower[e->from + 2]++;
+  for (const edge *e = c->edges.items; e < end; e++) {
+    region.needs[e->to]++;
+    region.first_follower[e->from + 2]++;
+  }
   for (int i = 2; i < c->count + 2; i++) region.first_follower[i] += region.first_follower[i - 1];
   for (const edge *e = c->edges.items; e < end; e++)
     region.followers[region.first_follower[e->from + 1]++] = e->to;
@@ -157,7 +161,8 @@ ty_status ty_plan_regions(ty_binding *binding, size_t begin, size_t end) {
     if (cost >= 0) c.costs[c.count++] = cost;
     if (cost >= 0 && c.count < TY_LONGEST_REGION) continue;
     status = consider(binding, &c);
-    c.begin = i + 1, c.count = 0;
+    c.begin = i + 1;
+    c.count = 0;
   }
   TY_VEC_FREE(&c.edges);
   return status;

@@ -107,8 +107,10 @@ static void plan_update(const ty_binding *binding, ty_slot *result, ty_slot *old
   const ty_step *step = &binding->steps.items[result->first];
   int index = 0;
   while (step->call.out[index] != &result->tensor) index++;
-  if (ty_may_overwrite(step, index, old))
-    result->overwrites = old, old->overwritten_at = result->first;
+  if (ty_may_overwrite(step, index, old)) {
+    result->overwrites = old;
+    old->overwritten_at = result->first;
+  }
 }
 
 static ty_status plan_updates(ty_binding *binding) {

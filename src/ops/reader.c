@@ -50,7 +50,8 @@ static ty_status shuffle(ty_reader *r, const ty_call *call) {
     ty_tensor_release(&order);
     if (!r->agreed.buffer)
       TY_TRY(ty_get_rank_service()->agree_on_shuffle(call->runtime, call->in[0], &r->agreed));
-    draw.in = (ty_tensor *[]){&r->agreed}, draw.out = (ty_tensor *[]){&order, &unused};
+    draw.in = (ty_tensor *[]){&r->agreed};
+    draw.out = (ty_tensor *[]){&order, &unused};
     TY_TRY(ty_evaluate(ty_op_def_of(TY_OP_permutation), &draw));
     ty_tensor_release(&unused);
     if (!r->runs) ty_tensor_release(&r->agreed);
@@ -242,6 +243,7 @@ ty_reader *ty_reader_new(int n_columns) {
   ty_reader *r = ty_alloc_zeroed(1, sizeof *r + n_columns * sizeof(ty_column));
   if (!r) return NULL;
   r->hosted = (ty_hosted){1, false, destroy, begin_run, end_run};
-  r->n_columns = n_columns, r->shards = 1;
+  r->n_columns = n_columns;
+  r->shards = 1;
   return r;
 }

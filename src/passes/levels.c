@@ -26,7 +26,10 @@ static ty_role role_of_fold(const ty_op *op, int *row_axis) {
   for (int axis = 0; axis < type->rank && axes >= 0; axis++) {
     if (type->shape[axis] == 1) continue;
     int is_folded = (int)(axes >> axis & 1);
-    if (last >= 0 && is_folded != last) changes++, *row_axis = axis;
+    if (last >= 0 && is_folded != last) {
+      changes++;
+      *row_axis = axis;
+    }
     last = is_folded;
   }
   if (changes > 1 || last < 0 || (!changes && !last)) return TY_STANDS_ALONE;
@@ -90,7 +93,8 @@ static int set_of(const solver *s, int node) {
 }
 
 static void unite(solver *s, int a, int b) {
-  a = set_of(s, a), b = set_of(s, b);
+  a = set_of(s, a);
+  b = set_of(s, b);
   s->is_broken |= a != b && a < LEVELS && b < LEVELS;
   s->parents[TY_MAX(a, b)] = (uint8_t)TY_MIN(a, b);
 }
@@ -103,13 +107,17 @@ static void set_row(solver *s, int member, const ty_type *type, int axis) {
   }
   s->row = row;
   s->is_one_row = rows.numbers == 1 && !rows.symbols;
-  s->levels->row_member = member, s->levels->row_axis = axis;
+  s->levels->row_member = member;
+  s->levels->row_axis = axis;
 }
 
 static int outer_node(solver *s, const ty_value *value) {
   int *count = &s->levels->n_operands, at = 0;
   while (at < *count && s->outer[at] != value) at++;
-  if (at == TY_TILE_OPERANDS) return s->is_broken = true, 0;
+  if (at == TY_TILE_OPERANDS) {
+    s->is_broken = true;
+    return 0;
+  }
   if (at == *count) s->outer[(*count)++] = value;
   return LEVELS + s->count + at;
 }

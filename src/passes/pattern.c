@@ -53,8 +53,12 @@ static ty_status read_name(parser *p, const char *word, node *n) {
 static double read_number(const char *word) {
   double sign = *word == '-' ? -1 : 1, digits = 0, scale = 1;
   if (strcmp(word += sign < 0, "inf") == 0) return sign * INFINITY;
-  for (const char *point = strchr(word, '.'), *c = word; *c; c++)
-    if (c != point) digits = digits * 10 + (*c - '0'), scale *= point && c > point ? 10 : 1;
+  for (const char *point = strchr(word, '.'), *c = word; *c; c++) {
+    if (c != point) {
+      digits = digits * 10 + (*c - '0');
+      scale *= point && c > point ? 10 : 1;
+    }
+  }
   return sign * digits / scale;
 }
 
@@ -221,7 +225,8 @@ bool ty_pattern_may_fit(const ty_pattern *pattern, const ty_op *op) {
 
 bool ty_pattern_match(ty_match *m) {
   memset(m->bound, 0, m->pattern->n_names * sizeof(ty_value *));
-  m->n_ops = 0, m->steps = 0;
+  m->n_ops = 0;
+  m->steps = 0;
   return pursue(m, &(goal){.node = m->pattern->root});
 }
 

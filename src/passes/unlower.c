@@ -64,7 +64,8 @@ ty_status ty_unlower(ty_program *program) {
       TY_TRY(inline_group(op));
       continue;
     }
-    op->kernel = NULL, op->falls_back = false;
+    op->kernel = NULL;
+    op->falls_back = false;
     make_plain(op->out, op->n_out);
     for (int i = 0; i < op->n_blocks; i++) make_plain(op->blocks[i]->args, op->blocks[i]->n_args);
     if (ty_op_is(op, TY_OP_transfer) || ty_op_is(op, TY_OP_transfer_to))

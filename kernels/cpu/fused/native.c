@@ -52,7 +52,10 @@ static void reset_threads(ty_native *n) {
 // The child of a fork has neither the threads nor the locks that they may have held.
 static void forget_threads(void) {
   pthread_mutex_init(&living.lock, NULL);
-  for (ty_native *n = living.newest; n; n = n->older) reset_threads(n), n->was_forked = true;
+  for (ty_native *n = living.newest; n; n = n->older) {
+    reset_threads(n);
+    n->was_forked = true;
+  }
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
@@ -70,7 +73,8 @@ static ty_native *open_native(void) {
   for (int i = 0; i < 2; i++) n->prelude_digest[i] = ty_hash_string(i, ty_cpu_dialect.prelude);
   ty_fork_hold();
   pthread_mutex_lock(&living.lock);
-  n->older = living.newest, living.newest = n;
+  n->older = living.newest;
+  living.newest = n;
   pthread_mutex_unlock(&living.lock);
   ty_fork_release();
   return n;
@@ -130,7 +134,10 @@ const ty_native_service ty_cpu_native = {open_native, close_native, set_waiting,
 
 static bool open_library(kernel *k, const char *path) {
   if (!(k->library = dlopen(path, RTLD_NOW | RTLD_LOCAL))) return false;
-  if (!ty_find_symbol(k->library, k->name, &k->code.run)) dlclose(k->library), k->library = NULL;
+  if (!ty_find_symbol(k->library, k->name, &k->code.run)) {
+    dlclose(k->library);
+    k->library = NULL;
+  }
   return k->library != NULL;
 }
 
@@ -153,8 +160,12 @@ static int build(ty_native *n, const ty_code_cache *cache, kernel **batch, int c
   if (!source.failed && ty_draft_open(cache, &draft)) {
     bool is_whole = ty_compile(&source, batch[0]->isa, draft.folder, draft.library, &n->stopping) &&
                     ty_draft_seal(&draft);
-    for (int i = 0; i < count && is_whole; i++)
-      if (load(batch[i], draft.library)) built++, ty_code_cache_keep(cache, &draft, batch[i]->name);
+    for (int i = 0; i < count && is_whole; i++) {
+      if (load(batch[i], draft.library)) {
+        built++;
+        ty_code_cache_keep(cache, &draft, batch[i]->name);
+      }
+    }
     ty_draft_close(&draft);
   }
   ty_text_free(&source);
@@ -194,7 +205,8 @@ static void *work(void *native) {
     ty_native_counts counts = settle(n, batch, count);
     ty_fork_hold();
     lock(n);
-    n->counts.built += counts.built, n->counts.cached += counts.cached;
+    n->counts.built += counts.built;
+    n->counts.cached += counts.cached;
     n->counts.failed += counts.failed;
     for (; count--; n->next = n->next->next) {
       ty_free(n->next->source);

@@ -44,7 +44,10 @@ static ty_status place_input(ty_tile_plan *p, ty_arena *arena, int value) {
   place->index = input->operand;
   if (!is_dense_or_constant(&walk)) return TY_OK;
   if (input->level == TY_PER_ROW) {
-    if (walk.rank == 1) place->home = TY_IN_OPERAND, place->row_step *= stride_of(&walk);
+    if (walk.rank == 1) {
+      place->home = TY_IN_OPERAND;
+      place->row_step *= stride_of(&walk);
+    }
     return TY_OK;
   }
   if (run_of(&walk) % p->row || (!stride_of(&walk) && is_folded(p->program, value))) return TY_OK;
@@ -97,7 +100,10 @@ ty_status ty_tile_plan_make(ty_tile_plan *p, const ty_call *call) {
     TY_TRY(place_input(p, call->arena, program->n_steps + i));
   for (int i = 0; i < call->n_out; i++) {
     ty_spot *place = &p->places[program->outputs[i]];
-    if (program->outputs[i] < program->n_steps) place->home = TY_IN_RESULT, place->index = i;
+    if (program->outputs[i] < program->n_steps) {
+      place->home = TY_IN_RESULT;
+      place->index = i;
+    }
   }
   cut_into_tasks(p);
   p->schedule = &p->interpreted;

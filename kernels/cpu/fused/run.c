@@ -111,8 +111,13 @@ static void run_block(ty_tile_job *j, block *b, char *scratch) {
   for (const ty_stage *stage = schedule->stages, *end = stage + schedule->n_stages; stage < end;
        stage++) {
     int64_t rows = b->area.rows, count = b->area.columns;
-    if (stage->level == TY_PER_ROW) count = rows, rows = 1;
-    else if (stage->is_flat && has_whole_rows) count *= rows, rows = 1;
+    if (stage->level == TY_PER_ROW) {
+      count = rows;
+      rows = 1;
+    } else if (stage->is_flat && has_whole_rows) {
+      count *= rows;
+      rows = 1;
+    }
     switch (stage->kind) {
     case TY_GENERATED: run_generated(j->plan, b, stage, rows, count); break;
     case TY_LOOP: run_loop(j, b, stage, rows, count); break;
@@ -184,7 +189,10 @@ void ty_tile_run_tasks(void *job, int64_t begin, int64_t end, int worker) {
              (ty_area){top, left, TY_MIN(p->task_rows, p->rows - top),
                        TY_MIN(p->task_columns, p->row - left)},
              scratch);
-    if ((left += p->task_columns) >= p->row) top += p->task_rows, left = 0;
+    if ((left += p->task_columns) >= p->row) {
+      top += p->task_rows;
+      left = 0;
+    }
   }
 }
 

@@ -75,8 +75,10 @@ static ty_status add_step(scheduler *s, int index) {
   TY_TRY(gather_operands(s, values, step->n_operands));
   ty_stage stage = {TY_FOLD, step->level, .n_operands = step->n_operands, .n_results = 1,
                     .values = values};
-  if (step->loop != TY_NO_LOOP)
-    stage.kind = TY_LOOP, stage.loop = ty_loop_at(s->call->runtime->isa, step->loop)->run;
+  if (step->loop != TY_NO_LOOP) {
+    stage.kind = TY_LOOP;
+    stage.loop = ty_loop_at(s->call->runtime->isa, step->loop)->run;
+  }
   return add_stage(s, stage);
 }
 
@@ -191,10 +193,12 @@ static void number_registers(const scheduler *s, bank banks[2]) {
       int value = stage->values[k];
       if (s->plan->places[value].home != TY_IN_REGISTER) continue;
       bank *own = &banks[s->plan->places[value].level == TY_PER_ROW];
-      if (k >= stage->n_operands)
+      if (k >= stage->n_operands) {
         schedule->offsets[value] = own->n_free ? own->free[--own->n_free] : own->count++;
-      else if (last[value] == i)
-        own->free[own->n_free++] = (int)schedule->offsets[value], last[value] = -1;
+      } else if (last[value] == i) {
+        own->free[own->n_free++] = (int)schedule->offsets[value];
+        last[value] = -1;
+      }
     }
   }
 }

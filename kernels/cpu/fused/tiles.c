@@ -141,7 +141,10 @@ static ty_status run(ty_call *call) {
   if (p->generated.stages && p->schedule != &p->generated)
     consider_generated_code(p, call->runtime);
   ty_tile_job j; // its many results are not cleared
-  j.epilogue.run = ty_tile_run_area, j.call = call, j.plan = p, j.scratch = NULL;
+  j.epilogue.run = ty_tile_run_area;
+  j.call = call;
+  j.plan = p;
+  j.scratch = NULL;
   atomic_init(&j.failed, INT_MAX);
   for (int i = 0; i < call->n_out; i++) j.results[i] = call->out[i]->data;
   call->failed_step = -1;

@@ -232,7 +232,9 @@ __attribute__((noinline)) static void multiply_cold(const ty_gemm_block *block) 
     }
   }
   ty_gemm_block rest = *block;
-  rest.panels = b, rest.c += left, rest.n -= left;
+  rest.panels = b;
+  rest.c += left;
+  rest.n -= left;
   if (rest.n) multiply_as_it_lies(&rest);
 }
 

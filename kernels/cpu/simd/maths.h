@@ -56,7 +56,10 @@ TY_INLINE void exps_of_negative_f32(vf32 *x, int count) {
   UNROLLED(v, count) x[v] *= (vf32)((vu32)shifted[v] << 23);
 }
 
-TY_INLINE vf32 exp_of_negative_f32(vf32 x) { return exps_of_negative_f32(&x, 1), x; }
+TY_INLINE vf32 exp_of_negative_f32(vf32 x) {
+  exps_of_negative_f32(&x, 1);
+  return x;
+}
 
 // An odd function that is exactly -1 or 1 from `edge` outwards, and never beyond them.
 TY_INLINE vf32 saturate(vf32 x, vf32 y, float edge) {

@@ -11,7 +11,10 @@ typedef struct cursor {
 TY_INLINE int64_t next_pixel(cursor *c, const ty_planes *s) {
   int64_t at = c->at;
   c->at += s->pixel_step;
-  if (!--c->left) c->left = s->width, c->at += s->row_step - s->width * s->pixel_step;
+  if (!--c->left) {
+    c->left = s->width;
+    c->at += s->row_step - s->width * s->pixel_step;
+  }
   return at;
 }
 

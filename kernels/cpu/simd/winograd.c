@@ -14,17 +14,29 @@ TY_INLINE vf32 scaled_onto(float factor, vf32 x, vf32 y) {
 
 TY_INLINE void line_by_two(transform which, const vf32 *x, vf32 *y) {
   if (which == BT) {
-    y[0] = x[0] - x[2], y[1] = x[1] + x[2], y[2] = x[2] - x[1], y[3] = x[1] - x[3];
+    y[0] = x[0] - x[2];
+    y[1] = x[1] + x[2];
+    y[2] = x[2] - x[1];
+    y[3] = x[1] - x[3];
   } else if (which == A) {
-    y[0] = x[0], y[1] = x[0] + x[1], y[2] = x[0] - x[1], y[3] = -x[1];
+    y[0] = x[0];
+    y[1] = x[0] + x[1];
+    y[2] = x[0] - x[1];
+    y[3] = -x[1];
   } else if (which == G) {
     vf32 ends = x[0] + x[2];
-    y[0] = x[0], y[1] = (ends + x[1]) * 0.5F, y[2] = (ends - x[1]) * 0.5F, y[3] = x[2];
+    y[0] = x[0];
+    y[1] = (ends + x[1]) * 0.5F;
+    y[2] = (ends - x[1]) * 0.5F;
+    y[3] = x[2];
   } else if (which == AT) {
-    y[0] = x[0] + x[1] + x[2], y[1] = x[1] - x[2] - x[3];
+    y[0] = x[0] + x[1] + x[2];
+    y[1] = x[1] - x[2] - x[3];
   } else {
     vf32 middle = (x[1] + x[2]) * 0.5F;
-    y[0] = x[0] + middle, y[1] = (x[1] - x[2]) * 0.5F, y[2] = middle + x[3];
+    y[0] = x[0] + middle;
+    y[1] = (x[1] - x[2]) * 0.5F;
+    y[2] = middle + x[3];
   }
 }
 
@@ -32,26 +44,37 @@ TY_INLINE void line_by_four(transform which, const vf32 *x, vf32 *y) {
   if (which == BT) {
     vf32 even = scaled_onto(-4, x[2], x[4]), odd = scaled_onto(-4, x[1], x[3]);
     vf32 even_two = x[4] - x[2], odd_two = x[3] - x[1];
-    y[0] = scaled_onto(4, x[0] - x[2], even_two), y[1] = even + odd, y[2] = even - odd;
-    y[3] = scaled_onto(2, odd_two, even_two), y[4] = scaled_onto(-2, odd_two, even_two);
+    y[0] = scaled_onto(4, x[0] - x[2], even_two);
+    y[1] = even + odd;
+    y[2] = even - odd;
+    y[3] = scaled_onto(2, odd_two, even_two);
+    y[4] = scaled_onto(-2, odd_two, even_two);
     y[5] = scaled_onto(-4, odd_two, x[5] - x[3]);
   } else if (which == A) {
     vf32 even = x[0] + x[2], odd = x[1] + x[3];
     vf32 even_two = scaled_onto(4, x[2], x[0]), odd_two = scaled_onto(4, x[3], x[1]);
-    y[0] = x[0], y[1] = even + odd, y[2] = even - odd;
-    y[3] = scaled_onto(2, odd_two, even_two), y[4] = scaled_onto(-2, odd_two, even_two),
+    y[0] = x[0];
+    y[1] = even + odd;
+    y[2] = even - odd;
+    y[3] = scaled_onto(2, odd_two, even_two);
+    y[4] = scaled_onto(-2, odd_two, even_two);
     y[5] = x[3];
   } else if (which == G) {
     vf32 even = x[0] + x[2], even_two = scaled_onto(4, x[2], x[0]);
-    y[0] = x[0] * 0.25F, y[1] = (even + x[1]) * (-1.0F / 6), y[2] = (even - x[1]) * (-1.0F / 6);
+    y[0] = x[0] * 0.25F;
+    y[1] = (even + x[1]) * (-1.0F / 6);
+    y[2] = (even - x[1]) * (-1.0F / 6);
     y[3] = scaled_onto(2, x[1], even_two) * (1.0F / 24);
-    y[4] = scaled_onto(-2, x[1], even_two) * (1.0F / 24), y[5] = x[2];
+    y[4] = scaled_onto(-2, x[1], even_two) * (1.0F / 24);
+    y[5] = x[2];
   } else {
     vf32 sum = x[1] + x[2], difference = x[1] - x[2], sum_two = x[3] + x[4],
          difference_two = x[3] - x[4];
     if (which == AT) {
-      y[0] = x[0] + sum + sum_two, y[1] = scaled_onto(2, difference_two, difference);
-      y[2] = scaled_onto(4, sum_two, sum), y[3] = scaled_onto(8, difference_two, difference) + x[5];
+      y[0] = x[0] + sum + sum_two;
+      y[1] = scaled_onto(2, difference_two, difference);
+      y[2] = scaled_onto(4, sum_two, sum);
+      y[3] = scaled_onto(8, difference_two, difference) + x[5];
     } else {
       y[0] = scaled_onto(0.25F, x[0], scaled_onto(-4, sum, sum_two) * (1.0F / 24));
       y[1] = scaled_onto(-2, difference, difference_two) * (1.0F / 12);

@@ -68,7 +68,10 @@ static ty_status choose_device(ty_session *s) {
   for (int i = 0, device; i < count; i++) {
     if (s->cuda.cuDeviceGet(&device, i)) continue;
     int size = attribute(s, device, TY_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
-    if (size > most) most = size, s->device = device;
+    if (size > most) {
+      most = size;
+      s->device = device;
+    }
   }
   if (most >= 0) return TY_OK;
   ty_status status = result ? ty_cuda_check(s, result, "find a device")

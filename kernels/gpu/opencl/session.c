@@ -46,8 +46,10 @@ static void close_session(ty_session *s) {
   while (s->programs.count) ty_opencl.clReleaseProgram(TY_VEC_POP(&s->programs));
   if (s->queue) ty_opencl.clReleaseCommandQueue(s->queue);
   if (s->context) ty_opencl.clReleaseContext(s->context);
-  TY_VEC_FREE(&s->kernels), TY_VEC_FREE(&s->programs), TY_VEC_FREE(&s->buffers),
-      TY_VEC_FREE(&s->vacant);
+  TY_VEC_FREE(&s->kernels);
+  TY_VEC_FREE(&s->programs);
+  TY_VEC_FREE(&s->buffers);
+  TY_VEC_FREE(&s->vacant);
   ty_free(s);
 }
 
@@ -62,7 +64,10 @@ static ty_status start(ty_session *s, ty_device_facts *facts) {
 static ty_status open_session(ty_session **session, ty_device_facts *facts) {
   if (!(*session = ty_alloc_zeroed(1, sizeof **session))) return ty_out_of_memory();
   ty_status status = start(*session, facts);
-  if (status) close_session(*session), *session = NULL;
+  if (status) {
+    close_session(*session);
+    *session = NULL;
+  }
   return status;
 }
 
