@@ -88,7 +88,7 @@ static ty_status refuse(const job *j, const char *fault) {
   return TY_INVALID("the matrix at %s %s", ty_show_position(&batch, j->index).text, fault);
 }
 
-// The iterations of LAPACK may not end on other numbers.
+// LAPACK's iterations may never end on a NaN or an infinity.
 static ty_status check_finite(const job *j, part read) {
   for (int64_t column = 0; column < j->n; column++)
     for (int64_t row = read == LOWER ? column : 0; row < j->m; row++)
@@ -195,8 +195,8 @@ static ty_status eigh(const job *j) {
 // The areas of scratch memory, in doubles: `a`, one for each result, the work, and integers.
 enum { AREAS = 6, WORK = 4, INTEGERS = 5, BLOCK = 64 };
 
-// LAPACK asks for `squares` times k² of work, and some rows for its blocks. False if it could not
-// count that far.
+// LAPACK needs `squares` times k² of workspace, and some rows for its blocks. Returns false if that
+// overflows its `int`.
 static bool measure(const ty_call *call, int batch_rank, int squares, int64_t *sizes) {
   int64_t m = last_size(call->in[0], 2), n = last_size(call->in[0], 1), k = TY_MIN(m, n);
   sizes[0] = m * n;

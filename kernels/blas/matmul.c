@@ -1,4 +1,5 @@
-// The f64 matrix product: OpenBLAS on tiles of the result, which the thread pool shares out.
+// The f64 matrix product. The thread pool divides the result into tiles, and OpenBLAS computes
+// each.
 #include <limits.h>
 
 #include "kernels/blas/openblas.h"

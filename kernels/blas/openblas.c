@@ -19,9 +19,10 @@
 
 #define LIBRARY "libopenblas.so.0"
 
-// Each call takes a buffer from a table, and one that cannot map a new buffer tries for ever.
+// Each call of OpenBLAS takes a buffer from a table, and retries for ever if it cannot map a new
+// one.
 enum { BUFFER_BYTES = 132 << 20, LIBRARY_BYTES = 48 << 20 };
-// Under a cap, further threads get buffers only from this part of it.
+// Under a cap on address space, further threads get buffers only from this fraction of it.
 enum { SHARE_OF_CAP = 4 };
 enum { WITHOUT_THREADS, WITH_PTHREADS, WITH_OPENMP };
 
@@ -125,8 +126,8 @@ static ty_status load(void) {
   return TY_OK;
 }
 
-// Buffers are mapped now, when a lack of room can still be an error, and OpenBLAS keeps them.
-// Without a cap it may map more as it needs them.
+// Buffers are mapped now, while a lack of address space can still be reported, and OpenBLAS keeps
+// them. Without a cap it may map more as it needs them.
 static ty_status make_seats(void) {
   void *buffers[TY_MAX_THREADS];
   size_t cap = ty_address_cap(), processors = (size_t)ty_available_cpus();
@@ -143,7 +144,7 @@ static ty_status make_seats(void) {
   return TY_OK;
 }
 
-// After a lack of room, the next call tries again.
+// If address space ran out, the next call tries again.
 static ty_status get_ready(void) {
   ty_fork_hold();
   pthread_mutex_lock(&lock);

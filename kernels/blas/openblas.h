@@ -16,8 +16,8 @@ typedef void ty_dgemv(int order, int form, int rows, int columns, double alpha, 
 // is the address of a function pointer.
 ty_status ty_openblas_find(const char *name, void *function);
 
-// These stand around each call of such a function. Between them OpenBLAS keeps to the calling
-// thread; outside them it has the host's settings. Callers take turns if OpenBLAS was built without
-// threads, and so without locks, or if it lacks the memory for one more.
+// Every call of such a function is bracketed by these two. Between them OpenBLAS uses only the
+// calling thread; outside them it has the host's settings. Callers are serialized if OpenBLAS was
+// built without threads, and so without locks, or if it lacks the memory for one more caller.
 void ty_openblas_enter(void);
 void ty_openblas_leave(void);

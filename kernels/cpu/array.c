@@ -152,7 +152,8 @@ static ty_status compose_from(ty_heap *heap, ty_tensor list, ty_tensor *whole) {
   return status;
 }
 
-// The sum of `a` and `b`, which have one structure, or for no `b` zeros in that of `a`.
+// The sum of `a` and `b`, which have the same structure. If `b` is NULL, zeros in the structure of
+// `a`.
 static ty_status combine(const ty_runtime *runtime, const ty_tensor *a, const ty_tensor *b,
                          ty_tensor *result) {
   *result = (ty_tensor){.type = a->type};

@@ -1,4 +1,4 @@
-// Attention and its gradient: how heads and their blocks are shared among threads.
+// Attention and its gradient: dividing heads and their blocks among threads.
 #include "kernels/cpu/attention.h"
 
 #include "kernels/cpu/expanded.h"
@@ -39,8 +39,8 @@ static job plan(const ty_call *call) {
   return j;
 }
 
-// Runs `task` on `per_head` items of each head. Whatever leaks from a hidden pair shows in the
-// first `telling` results.
+// Runs `task` on `per_head` items of each head. A NaN or an infinity that leaks from a masked pair
+// shows in the first `telling` results, so only those are checked.
 static ty_status share_out(job *j, int64_t per_head, ty_task task, int telling) {
   TY_TRY(ty_check_expanded(j->call, V + 1));
   int64_t count = j->heads * per_head, grain = ty_grain(j->head_cost / per_head);
@@ -121,7 +121,7 @@ static void backward_heads(void *arg, int64_t begin, int64_t end, int worker) {
 }
 
 // An item is a block of dq, or one of dk and dv. Weights are computed twice, but no two items add
-// to the same place, and each sum keeps the order that it has in `backward_heads`.
+// to the same element, and each sum keeps the order that it has in `backward_heads`.
 static void backward_blocks(void *arg, int64_t begin, int64_t end, int worker) {
   const job *j = arg;
   int64_t per_head = j->query_blocks + j->key_blocks;

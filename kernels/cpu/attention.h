@@ -18,8 +18,8 @@ typedef struct ty_head {
   double scale;
   bool causal, adds_mask;
   bool reads_hidden, empty_is_nan; // as the spelt-out form does: see src/passes/rules/recognize.c
-  // The slow way, for a call that gave something other than finite numbers: hidden pairs are left
-  // out of sums instead of having a weight of 0, and no sum overflows before it is divided.
+  // Selects the slow path, for a call whose result was not finite. Masked pairs are then left out
+  // of sums instead of having a weight of 0, and no sum overflows before it is divided.
   bool is_careful;
   // TY_ATTENTION_PARTS parts. Each holds a block of queries by the largest of `dim`, `value_dim`
   // and TY_KEY_BLOCK, rounded up to a block of queries.

@@ -1,11 +1,11 @@
-// Turning uniform numbers into indices, with chances in proportion to weights.
+// Sampling indices with probabilities in proportion to weights, from uniform random numbers.
 #include <inttypes.h>
 #include <math.h>
 
 #include "src/runtime/kernel.h"
 
-// A tree of sums: node i holds that of nodes 2i and 2i + 1, and the weights start at node `size`.
-// A draw, and taking its weight away, each cost one path.
+// A tree of sums: node i holds the sum of nodes 2i and 2i + 1, and the weights start at node
+// `size`. Taking a sample and removing its weight each cost one path from the root.
 static void add_children(double *tree, int64_t node) {
   tree[node] = tree[2 * node] + tree[2 * node + 1];
 }
@@ -30,7 +30,7 @@ static ty_status plant_tree(const ty_tensor *weights, int64_t row, int64_t neede
   return isfinite(tree[1]) ? TY_OK : TY_INVALID("the sum of row %" PRId64 " overflows", row + 1);
 }
 
-// Never enters a part without weight, however the sums were rounded.
+// Never enters a subtree whose weight is 0, however the sums were rounded.
 static int64_t find_leaf(const double *tree, int64_t size, double uniform) {
   int64_t node = 1;
   for (double rest = uniform * tree[1]; node < size;) {

@@ -18,7 +18,7 @@ enum {
   BLOCK = SIDE * SIDE,
   ENOUGH_TASKS = 32,
   FEWEST_DEPTHWISE = 8,     // channels, for which gathering them into vectors is worth while
-  STRIPS_THAT_EVEN_OUT = 8, // for each thread
+  STRIPS_THAT_EVEN_OUT = 8, // for each thread, to balance the load
   FEWEST_ROWS = 48,         // of a product, for which reading and packing a block is worth while
 };
 
@@ -35,7 +35,7 @@ typedef struct job {
   int64_t batch, groups;
   int64_t channels; // in a group, as are the filters
   cut filters, rows, positions;
-  int64_t shares; // of the sum that gives a weight
+  int64_t shares; // the number of partial sums of the weight's gradient (split-K)
   const ty_gemm *gemm;
   const ty_blas_service *blas; // for f64, else NULL
   char *scratch;               // for each worker, a block of patches and a block of panels
@@ -46,7 +46,7 @@ static cut cut_up(int64_t size, int64_t longest, int64_t unit) {
   return (cut){size, step, TY_CEIL_DIV(size, step)};
 }
 
-// Cuts finer where there are too few `tasks` otherwise.
+// Cuts into smaller parts if there would otherwise be too few `tasks`.
 static cut cut_for_threads(int64_t size, int64_t longest, int64_t tasks, int64_t unit) {
   int64_t wanted = TY_CEIL_DIV(size, TY_CEIL_DIV(ENOUGH_TASKS, tasks));
   return cut_up(size, TY_MIN(longest, TY_MAX(wanted, FEWEST_ROWS)), unit);
@@ -161,7 +161,7 @@ static void find_images(void *arg, int64_t begin, int64_t end, int worker) {
   }
 }
 
-// A task is one share of the sum for a block of the weight. Each share has a weight of its own.
+// A task is one partial sum for a block of the weight. Each split has its own copy of the weight.
 static void find_weights(void *arg, int64_t begin, int64_t end, int worker) {
   const job *j = arg;
   int64_t terms = j->batch * j->positions.parts;
@@ -242,7 +242,7 @@ static bool clear_if_empty(const ty_call *call) {
   return true;
 }
 
-// Each image gives a share of the sum.
+// Each image gives one partial sum.
 static ty_status find_depthwise_weight(job *j, ty_band *whole, ty_band_loop *loop, bool *done) {
   const ty_tensor *weight = j->call->out[0];
   ty_buffer *shares;
@@ -266,7 +266,7 @@ static ty_status convolve_depthwise(job *j, ty_unknown unknown, bool *done) {
                          unknown == TY_FIND_IMAGE ? loops->find_image : loops->find_output, done);
 }
 
-// Describes the job, and sets `done` if a method for some windows alone has computed the result.
+// Describes the job, and sets `done` if a specialized method has already computed the result.
 static ty_status begin_job(job *j, const ty_call *call, ty_unknown unknown, bool *done) {
   *done = clear_if_empty(call);
   if (*done) return TY_OK;

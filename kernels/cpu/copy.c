@@ -29,8 +29,9 @@ static void copy_range(void *arg, int64_t begin, int64_t end, int worker) {
   }
 }
 
-// A transposed matrix whose stride puts the lines of a row in few sets of the cache. Read row by
-// row, it would lose each line after the use of one element; at other strides that way is faster.
+// Whether this is a transposed matrix whose stride maps the lines of a row to few sets of the
+// cache. Read row by row, each line would be evicted after one element; at other strides rows are
+// faster.
 static bool crowds_cache(const ty_walk *walk) {
   int last = walk->rank - 1;
   int64_t stride = walk->strides[last] * walk->item;

@@ -1,3 +1,4 @@
+// Checking and grouping the indices of sparse values, with the results cached on their buffers.
 #include "kernels/cpu/entry_lists.h"
 
 #include "src/base/map.h"

@@ -1,5 +1,5 @@
-// What is worked out about a list of the rows or columns of entries, which count from 1. It stays
-// with the list's buffer, since the same sparse value is usually multiplied many times.
+// Facts about a list of the rows or columns of entries, which count from 1. They are cached on the
+// list's buffer, since the same sparse value is usually multiplied many times.
 #pragma once
 
 #include "src/runtime/kernel.h"
@@ -17,6 +17,7 @@ typedef struct ty_entry_groups {
 ty_status ty_group_entries(ty_heap *heap, const ty_tensor *rows, int64_t count, int64_t height,
                            ty_entry_groups *groups);
 
-// The row of each entry of a CSR matrix: into memory at hand, or as a tensor whose type is set.
+// Gives the row of each entry of a CSR matrix, in the caller's memory or in a tensor whose type is
+// set.
 void ty_write_rows(const ty_tensor *offsets, int64_t *rows);
 ty_status ty_expand_offsets(ty_heap *heap, const ty_tensor *offsets, ty_tensor *rows);

@@ -1,9 +1,9 @@
 // Kernels that make data from nothing: counting, and random numbers.
 //
-// The random state is i64[2]: a seed, and the number of draws so far. Element i of a draw is a
-// function of the state and i alone (Philox 4x32-10, from Salmon et al., "Parallel random numbers:
-// as easy as 1, 2, 3"), so it is the same on any thread and in any way to run. A random kernel's
-// first operand is the state, and its second result the next state.
+// The random state is i64[2]: a seed, and the number of random ops so far. Element i of a sample is
+// a function of the state and i alone (Philox 4x32-10, from Salmon et al., "Parallel random
+// numbers: as easy as 1, 2, 3"), so it is the same on any thread and in any way of running. A
+// random kernel's first operand is the state, and its second result is the next state.
 #include <math.h>
 
 #include "src/runtime/kernel.h"

@@ -10,8 +10,8 @@ typedef struct job {
   const int64_t *indices;
   int64_t base, size, count, inner, item; // `size` and `count`: along the axis, and of the indices
   ty_loop add;
-  // If sums are long. The excesses are laid out as the result; or, where `firsts` gives for each
-  // index the position of the first that equals it, as the values.
+  // The compensation terms of long sums. They are laid out like the result, or like the values if
+  // `firsts` is set, which gives for each index the position of the first that equals it.
   ty_buffer *excesses, *firsts;
 } job;
 

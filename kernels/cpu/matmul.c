@@ -1,4 +1,4 @@
-// Matrix products: choosing a way for f32, and a plain loop for integers.
+// Matrix products: choosing a method for f32, and a plain loop for integers.
 #include "kernels/cpu/matmul.h"
 
 #include "kernels/cpu/expanded.h"

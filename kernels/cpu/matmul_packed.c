@@ -12,7 +12,7 @@ enum {
   LARGEST_KEPT = 1 << 28, // floats
   ROWS_THAT_HIDE_PACKING = 256,
   LARGEST_LAYER = 128 * 128,
-  LAYER_FLOATS = 1 << 18, // of all layers
+  LAYER_FLOATS = 1 << 18, // of all partial products together
 };
 
 typedef struct plan {
@@ -20,7 +20,7 @@ typedef struct plan {
   ty_product size;
   int64_t rows, columns, depth; // of a block
   int64_t row_blocks, column_blocks, grain;
-  int64_t layers; // if threads share the depth: the number of its blocks
+  int64_t layers; // with split-K, the number of blocks along the depth; else 0
   int add;        // the loop that adds them
   int threads;
   bool keeps_packed, has_run;
@@ -31,11 +31,12 @@ typedef struct job {
   const plan *plan;
   float *packed;  // all of the right operand, or NULL
   float *scratch; // a block for each worker
-  float *layers;  // the product of each block of the depth
+  float *layers; // with split-K, the product of each block of the depth
 } job;
 
-// Threads share the columns, so that each packs only the panels that it uses. But with many rows
-// they share those, as the kernels before and after do, so that each finds its rows in its cache.
+// Threads divide the columns, so that each packs only the panels that it uses. With many rows they
+// divide the rows instead, as the kernels before and after do, so that each finds its rows in its
+// cache.
 static void cut_into_blocks(plan *p) {
   ty_product s = p->size;
   int64_t width = p->gemm->width, wanted = TY_CEIL_DIV(p->threads, s.batch);
@@ -51,9 +52,9 @@ static void cut_into_blocks(plan *p) {
   p->grain = s.batch > 1 ? ty_grain(p->rows * p->columns * s.k / 8) : 1;
 }
 
-// When the result is small beside the operands, threads share the depth, and so read different
-// parts of both. The layers are added in the order in which one thread would, so the bits are the
-// same.
+// Split-K: when the result is small beside the operands, threads divide the depth, and so read
+// different parts of both. The partial products are added in the order in which one thread would
+// add them, so the bits are the same.
 static void cut_into_layers(plan *p) {
   ty_product s = p->size;
   int64_t layers = TY_CEIL_DIV(s.k, p->depth), columns = TY_ROUND_UP(s.n, p->gemm->width);

@@ -8,8 +8,8 @@ enum {
   GATHERED_FLOATS = 4096,
   LONGEST_STRIP = 4096, // its sums stay in the first-level cache
   UNIT = 64,
-  SHARES = 4,                   // of the sum, for a right operand with short rows
-  LEAST_WORTH_SHARES = 1 << 19, // its elements
+  SHARES = 4, // for split-K, when the right operand has short rows
+  LEAST_WORTH_SHARES = 1 << 19, // elements of the right operand
   MOST_PLAIN_TERMS = 1 << 15,   // of a sum, beyond which its rounding errors would pile up
   HALVED_COLUMNS = 256,
 };
@@ -17,8 +17,8 @@ enum {
 typedef struct plan {
   ty_thin_product product; // it has addresses only when it is run whole
   void (*multiply)(const ty_thin_product *p);
-  bool is_swapped; // it computes the transpose, so its `b` is the left operand
-  bool gathers;    // its `a`, to make the rows contiguous
+  bool is_swapped; // whether it computes the transpose, so that `b` is the left operand
+  bool gathers; // whether it copies `a`, to make the rows contiguous
   bool has_shares;
   int64_t batch, strip, strips, grain;
   int threads;
@@ -82,7 +82,7 @@ ty_status ty_plan_thin_product(const ty_call *call, void **result) {
 typedef struct job {
   const ty_call *call;
   const plan *plan;
-  float (*sums)[LONGEST_STRIP]; // of the shares after the first
+  float (*sums)[LONGEST_STRIP]; // the partial sums of the splits after the first
 } job;
 
 static ty_matrix gathered(const ty_thin_product *t, float *rows) {
@@ -164,8 +164,9 @@ static void run_shares(void *arg, int64_t begin, int64_t end, int worker) {
   }
 }
 
-// Memory comes fastest in long runs, so threads take whole rows of the right operand, and their
-// sums are added afterwards. The shares go by the shape, so the bits do not depend on the threads.
+// Split-K. Memory is read fastest in long runs, so threads take whole rows of the right operand,
+// and their partial sums are added afterwards. The splits depend on the shape alone, so the bits do
+// not depend on the number of threads.
 __attribute__((noinline)) static void run_by_shares(const ty_call *call, const plan *p) {
   _Alignas(TY_ALIGNMENT) float sums[SHARES - 1][LONGEST_STRIP];
   ty_parallel(p->threads, SHARES * p->strips, 1, run_shares, &(job){call, p, sums});

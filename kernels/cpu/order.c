@@ -1,4 +1,4 @@
-// Kernels that go through elements in their order, or put them in one.
+// Cumulative sums and sorting.
 #include <math.h>
 
 #include "src/runtime/kernel.h"
@@ -101,7 +101,8 @@ static void insertion_sort(entry *entries, int64_t count) {
   }
 }
 
-// A stable sort that gets only the first `wanted` right, so that a few of many take linear time.
+// A stable partial sort that orders only the first `wanted`, so that a few of many take linear
+// time.
 static void merge_sort(entry *entries, entry *spare, int64_t count, int64_t wanted) {
   if (count <= 12) {
     insertion_sort(entries, count);

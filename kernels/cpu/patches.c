@@ -1,3 +1,4 @@
+// Gathering blocks of the matrix of patches from an image (im2col), and adding them back (col2im).
 #include "kernels/cpu/patches.h"
 
 #include <string.h>

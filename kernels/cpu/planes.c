@@ -1,4 +1,5 @@
-// Sharing out the bands of planes. Bands that add to the same sums are one task, and go in order.
+// Dividing the bands of planes among threads. Bands that add to the same sums are one task, and run
+// in order.
 #include "kernels/cpu/planes.h"
 
 #include <string.h>

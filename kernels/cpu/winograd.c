@@ -1,5 +1,6 @@
-// The image is cut into tiles. A task takes a run of rows of tiles, transforms them, and makes one
-// matrix product at each point: [tiles, channels] × [channels, filters].
+// Winograd convolution. The image is cut into tiles. A task takes a run of rows of tiles,
+// transforms them, and makes one matrix product at each point: [tiles, channels] × [channels,
+// filters].
 #include "kernels/cpu/winograd.h"
 
 #include "kernels/cpu/gemm.h"
@@ -16,7 +17,7 @@ enum {
   TILES_IN_A_SUM = 48,
   ENOUGH_TASKS = 8,
   PANELS_AT_ONCE = 4,
-  SHARES = 8,        // of the sum that gives a weight
+  SHARES = 8, // partial sums of the weight's gradient (split-K)
   SPARE_FLOATS = 16, // between points, so that they fall on different sets of the cache
   TAPS = 9,
   LARGEST_POINTS = 1 << 26, // floats of a transformed weight
@@ -33,14 +34,15 @@ typedef struct job {
   const ty_plane_loops *planes;
   const ty_winograd *transforms;
   int64_t lanes, tile, points;
-  side in, out;                // for the gradient by an image, `in` is that of the output
+  side in, out; // for the gradient with respect to an image, `in` is the output's side
   int64_t top, left;           // padding
   int64_t down, across, bands; // tiles of an image; a band is a row of them, in any image
   int64_t bands_in_task, band_tasks, filters_in_task, filter_tasks;
   const ty_tensor *weight;
   bool is_flipped;
   int add;        // the number of that loop
-  float *weights; // [points, panels, channels, width], or their sums for each share
+  // [points, panels, channels, width], or their sums for each split
+  float *weights;
   int64_t weight_step;
   float *scratch;
   int64_t scratch_floats, pixel_floats, in_step, out_step;
@@ -163,7 +165,8 @@ static int64_t weight_offset(const job *j, int64_t filter, int64_t channel) {
   return (filter / width * j->in.channels + channel) * width + filter % width;
 }
 
-// The gradient by an image is a convolution with the taps reversed, and filters for channels.
+// The gradient with respect to an image is a convolution with the taps reversed, and with filters
+// and channels exchanged.
 static void transform_weights(void *arg, int64_t begin, int64_t end, int worker) {
   const job *j = arg;
   float *taps = j->scratch + worker * j->scratch_floats;
@@ -203,7 +206,7 @@ static void transform_gradients(const job *j, int64_t begin, int64_t end, float 
 
 static int64_t shares_of(const job *j) { return TY_MIN(SHARES, j->band_tasks); }
 
-// Each share has sums of its own, [points, channels, filters].
+// Each split has sums of its own, [points, channels, filters].
 static void add_up_shares(void *arg, int64_t first_share, int64_t end_share, int worker) {
   const job *j = arg;
   float *pixels = j->scratch + worker * j->scratch_floats, *in = pixels + j->pixel_floats;
@@ -321,7 +324,8 @@ static uint64_t key_of_weights(const job *j) {
   return ty_hash_bytes(1, identity, sizeof identity);
 }
 
-// Gives NULL for a weight that is not finite. One that lasts keeps its transform on its buffer.
+// Gives NULL for a weight that is not finite. The transform of a long-lived weight is cached on its
+// buffer.
 static ty_status find_weights(job *j, ty_buffer **form) {
   const ty_runtime *runtime = j->call->runtime;
   ty_buffer *holder = j->call->lasting & 2 ? j->weight->buffer : NULL;

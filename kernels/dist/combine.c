@@ -1,3 +1,4 @@
+// Reducing the parts of an all-reduce, a block at a time.
 #include "kernels/dist/combine.h"
 
 #include "src/runtime/loops.h"

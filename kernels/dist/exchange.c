@@ -1,3 +1,4 @@
+// The rounds of messages that make up one collective.
 #include "kernels/dist/exchange.h"
 
 #include "kernels/dist/combine.h"

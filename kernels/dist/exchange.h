@@ -15,8 +15,8 @@ typedef struct ty_exchange {
   atomic_bool has_ended;
   // Once it has ended, one of these three holds.
   ty_tensor result;
-  int dissenter; // a rank that meant something else, or -1
-  bool is_lost;  // the ranks are out of step for good
+  int dissenter; // a rank that began a different collective, or -1
+  bool is_lost; // whether the ranks are permanently out of step
 
   struct ty_exchange *next; // in the queue
   ty_runtime runtime;
@@ -26,8 +26,8 @@ typedef struct ty_exchange {
   int64_t round_bytes;
   ty_intent *intents; // by rank
   int64_t *bounds;    // rank r works on the elements from bounds[r] up to bounds[r + 1]
-  const char **parts; // by rank: its share of this rank's work
-  bool is_whole;      // it is too small to be worth cutting
+  const char **parts; // by rank: its contribution to the part that this rank reduces
+  bool is_whole; // whether it is too small to be worth cutting
   ty_tensor input;    // contiguous
   ty_buffer *received;
   int n_operands;

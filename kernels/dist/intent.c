@@ -1,3 +1,4 @@
+// Comparing the intents of ranks, and describing a disagreement.
 #include "kernels/dist/intent.h"
 
 #include "kernels/dist/combine.h"

@@ -1,3 +1,4 @@
+// Reading the rank and the size of the job from the launcher's environment variables.
 #include "kernels/dist/launch.h"
 
 #include <limits.h>

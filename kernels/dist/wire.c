@@ -1,3 +1,4 @@
+// Loading MPI, and sending and receiving bytes with it.
 #include "kernels/dist/wire.h"
 
 #ifdef TY_HAS_MPI

@@ -13,5 +13,5 @@ void ty_wire_close(void);
 // These begin a transfer. Its memory is in use until a test says that all have ended.
 void ty_wire_send(int to, const void *data, int64_t bytes);
 void ty_wire_receive(int from, void *data, int64_t bytes);
-// Moves the transfers along, which nothing else does. After a failure they may never end.
+// Makes progress on the transfers, which nothing else does. After a failure they may never end.
 ty_status ty_wire_test(bool *have_ended);

@@ -12,8 +12,8 @@ void ty_world_begin(ty_exchange *exchange, bool is_awaited);
 // If it is interrupted, the exchange goes on without it.
 ty_status ty_world_await(const ty_runtime *runtime, ty_exchange *exchange);
 
-// Under mpirun, has a process that exits with a failure say which rank it was, and one that has
-// joined and exits well take its leave of the others.
+// Under mpirun, installs an exit handler. A process that fails then says which rank it was, and one
+// that succeeds after joining tells the others that it is leaving.
 void ty_world_watch_exit(void);
 // The line from which the process is about to exit, for those messages.
 void ty_world_note_exit(const char *file, int line);

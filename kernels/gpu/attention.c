@@ -1,5 +1,5 @@
-// Attention as products, around a kernel that turns the scores into weights. The weights of all
-// heads are held at once, and the gradient makes them again.
+// Attention as two products around a masked softmax. The weights of all heads are held at once, and
+// the gradient computes them again.
 #include "kernels/gpu/product.h"
 #include "kernels/gpu/rows.h"
 

@@ -1,3 +1,4 @@
+// Compiling, caching and loading the kernels of a device.
 #include "kernels/gpu/code.h"
 
 #include <inttypes.h>

@@ -12,7 +12,7 @@ static ty_status run_iota(ty_call *call) {
   return ty_gpu_finish(launch.device);
 }
 
-// Halves are drawn as f32, and then cast.
+// f16 and bf16 are sampled as f32, and then cast.
 static ty_status draw(const ty_call *call, const char *name, const int64_t *settings,
                       int n_settings) {
   const int64_t *state = call->in[0]->data;

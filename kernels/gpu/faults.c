@@ -1,3 +1,4 @@
+// Recording which launches may fail, and turning the device's record into an error.
 #include "kernels/gpu/faults.h"
 
 #include <limits.h>

@@ -13,7 +13,7 @@ typedef enum ty_reach {
   TY_BY_WALK,  // its address, the first step, and the size and the step of each later axis
 } ty_reach;
 
-// What the threads of a kernel share out.
+// The work that the threads of a kernel divide among themselves.
 typedef enum ty_sweep { TY_OVER_ELEMENTS, TY_ALONG_ROWS, TY_DOWN_COLUMNS } ty_sweep;
 
 ty_reach ty_reach_of(const ty_call *call, const ty_tile_input *input);

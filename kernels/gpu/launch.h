@@ -11,7 +11,7 @@ typedef struct ty_gpu_launch {
   ty_gpu_argument arguments[TY_GPU_ARGUMENTS];
 } ty_gpu_launch;
 
-// How the threads share lines of elements; see LINES in source/prelude.cl.
+// How lines of elements are divided among threads; see LINES in source/prelude.cl.
 typedef struct ty_gpu_lines {
   int64_t lines, length, lanes, parts;
 } ty_gpu_lines;
@@ -53,10 +53,10 @@ void ty_gpu_add_element(ty_gpu_launch *launch, const ty_tensor *x);
 void ty_gpu_add_real(ty_gpu_launch *launch, ty_dtype dtype, double number);
 void ty_gpu_add_walk(ty_gpu_launch *launch, const ty_walk *walk);
 
-// `may_cut` allows more parts than one.
+// Divides lines among threads. With `may_cut`, a line may be cut into several parts.
 ty_gpu_lines ty_gpu_share_lines(const ty_device *device, int64_t lines, int64_t length,
                                 bool are_columns, bool may_cut);
-// Gives the number of threads that they take.
+// Adds the arguments LINES, and returns the number of threads that they need.
 int64_t ty_gpu_add_lines(ty_gpu_launch *launch, ty_gpu_lines lines);
 
 // Nothing is compiled for no threads.

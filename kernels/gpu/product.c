@@ -1,3 +1,4 @@
+// Matrix products on a device: by the driver's library, or by Tycho's kernel if they are small.
 #include "kernels/gpu/product.h"
 
 #include "kernels/gpu/tiles.h"
@@ -66,8 +67,8 @@ static void add_operand(ty_gpu_launch *launch, const ty_tensor *x, const ty_tens
   TY_GPU_ADD(launch, stride_from_end(x, 2), stride_from_end(x, 1));
 }
 
-// Threads share a sum to fill the device, or so that neighbours read neighbouring memory, for which
-// a few are enough.
+// Split-K: threads divide a sum to fill the device, or so that neighbours read neighbouring memory,
+// for which a few are enough.
 static ty_gpu_lines share_sums(const ty_device *device, int64_t count, int64_t depth,
                                bool are_columns) {
   if (depth <= MOST_TERMS_ALONE) return (ty_gpu_lines){count, depth, 1, 1};

@@ -1,3 +1,4 @@
+// Launching generated kernels for fused groups, element-wise ops and reductions.
 #include "kernels/gpu/tiles.h"
 
 #include "kernels/gpu/faults.h"

@@ -154,7 +154,7 @@ static void add_shares(void *arg, int64_t begin, int64_t end, int worker) {
     for (int64_t i = begin; i < end; i++) s->data[i] += s->data[share * s->length + i];
 }
 
-// Each tile gives a share of the sum over the batch, and they are added in order.
+// Each tile gives a partial sum over its part of the batch, and those are added in order.
 static void compute_weight(ty_onednn_run *run) {
   const ty_call *call = run->call;
   problem p = problem_of(call, WEIGHT);

@@ -1,3 +1,4 @@
+// Opening oneDNN and OpenMP, and finding their functions.
 #include "kernels/onednn/load.h"
 
 #define HINT "install oneDNN 2 (on Debian, libdnnl-dev)"

@@ -1,3 +1,4 @@
+// Running oneDNN's primitives on tiles, and falling back to the CPU's kernels.
 #include "kernels/onednn/tiles.h"
 
 #include <limits.h>

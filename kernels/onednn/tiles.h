@@ -1,5 +1,5 @@
-// Running a primitive of oneDNN on tiles of equal shape, which the pool shares out, and handing a
-// call to the CPU's kernel where oneDNN cannot give the same answer.
+// Running a primitive of oneDNN on tiles of equal shape, which the pool divides among threads, and
+// handing a call to the CPU's kernel where oneDNN cannot give the same answer.
 #pragma once
 
 #include "kernels/onednn/library.h"
@@ -47,8 +47,9 @@ ty_buffer *ty_onednn_allocate(ty_onednn_run *run, size_t bytes);
 // Copies `count` tiles between two descriptions, from `args[0]` to `args[1]`.
 void ty_onednn_reorder(ty_onednn_run *run, const dnnl_memory_desc_t *from,
                        const dnnl_memory_desc_t *to, int64_t count, const ty_onednn_arg *args);
-// Makes `args[1]` of the tiles, which is the second operand as `given` describes it, what the plan
-// wants. The form of a lasting operand is kept with its buffer. The caller releases the result.
+// Reorders the second operand, which `given` describes, into the layout that the plan wants, as
+// `args[1]` of the tiles. That of a long-lived operand is cached on its buffer. The caller releases
+// the result.
 ty_buffer *ty_onednn_pack(ty_onednn_run *run, ty_onednn_tiles *tiles,
                           const dnnl_memory_desc_t *given);
 

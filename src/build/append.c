@@ -1,7 +1,10 @@
+// Appending in place: choosing how much spare capacity a growing tensor gets, and claiming it.
 #include "src/build/append.h"
 
 enum {
-  LEAST_RUN_SHARE = 4,  // room is left if the new part is this many times smaller than the old
+  // A result gets spare capacity if the new part is this many times smaller than the old one, and
+  // the whole has at least LEAST_BYTES.
+  LEAST_RUN_SHARE = 4,
   LEAST_BYTES = 4 << 10 // and the whole is as large as this
 };
 
@@ -59,7 +62,7 @@ void ty_lay_out_appended(const ty_call *call, bool keeps_growing) {
   for (int i = axis - 1; i >= 0; stride *= result->type.shape[i--]) result->strides[i] = stride;
 }
 
-// Another thread may want the same bytes.
+// The claim is atomic, because another thread may append to the same value.
 static bool claim_room(const ty_tensor *head, runs old, runs wanted) {
   ty_buffer *buffer = head->buffer;
   if (!fills_runs(head, old) || buffer->finalize) return false;

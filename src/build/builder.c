@@ -1,4 +1,5 @@
-// The builder's own state, its scalars, and the way from a call to one of the two sinks.
+// The builder's state and its scalars, and the dispatch of a call to eager evaluation, a recording
+// or the tracer of ty.jit.
 #include "src/build/builder.h"
 
 #include <assert.h>
@@ -215,7 +216,7 @@ ty_value *ty_apply_widened(ty_builder *b, const ty_args *args) {
   return results[0];
 }
 
-// A composition must not round between its steps, and the form of an op for sparse values is one.
+// A composition must not round between its steps. The sparse form of an op is a composition too.
 static bool must_widen(const ty_op_def *def, const ty_value *x) {
   if (!x || !ty_is_half(ty_dtype_of(x))) return false;
   return !(def->traits & TY_TAKES_HALVES) ||

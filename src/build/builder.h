@@ -1,15 +1,15 @@
 // The builder turns calls of ops into results: at once, or as IR in a recording.
 //
-// It remembers its first failure. From then on every function does nothing and gives NULL, so a
-// composition reads as a formula, and its caller checks once. Values that it makes eagerly last
-// until it finishes.
+// It remembers its first failure. From then on every function does nothing and returns NULL, so a
+// composition reads as a formula and its caller checks once. Eager values live until the builder
+// finishes.
 #pragma once
 
 #include "src/build/context.h"
 #include "src/ir/ir.h"
 
-// A block whose values may be used though it has ended: that of an op whose gradient a script is
-// building.
+// A finished block whose values may still be used, because a script is building the gradient of the
+// op that holds it.
 typedef struct ty_reopened {
   const ty_block *block;
   const struct ty_reopened *outer;
@@ -28,8 +28,9 @@ typedef struct ty_recording {
   const ty_reopened *reopened;
 } ty_recording;
 
-// The third sink, for ty.jit. It takes each outermost call whole, and gives values that have only a
-// type and an id. One whose id is TY_TRACED_VARIABLE stands for the variable in `number.pointer`.
+// The tracer of ty.jit. It receives each outermost call before that is decomposed, and returns
+// values that have only a type and an id. A value whose id is TY_TRACED_VARIABLE stands for the
+// variable in `number.pointer`.
 typedef struct ty_tracer {
   ty_value *(*take)(ty_builder *b, const ty_args *args, bool is_primitive);
 } ty_tracer;
@@ -38,19 +39,19 @@ enum { TY_TRACED_VARIABLE = -1 };
 
 struct ty_builder {
   ty_context *context;
-  ty_recording *recording; // with neither of these two, it is eager
+  ty_recording *recording; // if this and the tracer are NULL, the builder is eager
   ty_tracer *tracer;
   ty_origin origin; // stamped on every op that is made
   ty_status status;
   ty_value **results; // all results of the last primitive
-  ty_value **given;   // from `ty_give`
+  ty_value **given; // the results that were passed to `ty_give`
   int n_given;
   bool has_idle_operand; // one of the call's operands is, or came from, an unused gradient
   bool sees_all;        // operands may come from closed blocks, as in a gradient under construction
   const char *fallback; // an eager op that the CPU computed for the device `fallback_place`
   ty_place fallback_place;
-  // Set by a caller that will only make views of the next write to a part, and then take
-  // `deferred`.
+  // The caller sets this if it will only take views of the next partial write. That write is then
+  // not made, but left in `deferred`.
   bool may_defer;
   struct ty_patch *deferred;
   ty_block *first_block;
@@ -60,9 +61,10 @@ struct ty_builder {
 };
 
 void ty_builder_begin(ty_builder *b, ty_context *context, ty_recording *recording);
-// Gives the failure, if there was one. Ending in another block than at the start is one.
+// Returns the first failure, if any. It is also a failure to finish in another block than the one
+// in which the builder began.
 ty_status ty_builder_finish(ty_builder *b);
-// Records `status` if it is a failure. Always gives NULL.
+// Records `status` if it is a failure. Always returns NULL.
 ty_value *ty_builder_fail(ty_builder *b, ty_status status);
 #define TY_REFUSE(b, ...) ty_builder_fail(b, TY_INVALID(__VA_ARGS__))
 // Zeroed memory that lasts until the builder finishes; NULL if it has failed.
@@ -70,41 +72,41 @@ void *ty_builder_alloc(ty_builder *b, size_t bytes);
 
 // Calls an op as a user would, through its `build`.
 ty_value *ty_apply(ty_builder *b, const ty_args *args);
-// The same with operands of f16 or bf16 in f32. The results are rounded once, at the end.
+// Like the above, but widens f16 and bf16 operands to f32, and rounds the results once at the end.
 ty_value *ty_apply_widened(ty_builder *b, const ty_args *args);
 // Makes exactly one primitive.
 ty_value *ty_emit(ty_builder *b, const ty_args *args);
 
-// Ends a `build` that has several results for the user. Gives the first.
+// Sets the results of a `build` function that has several. Returns the first.
 ty_value *ty_give(ty_builder *b, ty_value *const *values, int count);
 
-// Whether `first`, which a call gave, heads the list of `ty_give`.
+// Whether `first`, which a call returned, is the first of several results set by `ty_give`.
 static inline bool ty_was_given(const ty_builder *b, const ty_value *first) {
   return first && b->n_given && b->given[0] == first;
 }
 
 // An eager value that takes over the reference of `tensor`.
 ty_value *ty_adopt(ty_builder *b, ty_tensor tensor);
-// Scalars that act as Lua numbers do.
+// Weak scalars, which adopt the dtype of the other operands as Lua numbers do.
 ty_value *ty_number(ty_builder *b, double number);
 ty_value *ty_integer(ty_builder *b, int64_t integer);
 // A weak value as a scalar of this dtype.
 ty_value *ty_settle(ty_builder *b, const ty_value *weak, ty_dtype dtype);
-// A weak value as an f32 or i64 scalar, and any other as it is.
+// Converts a weak value to an f32 or i64 scalar, and returns any other value unchanged.
 ty_value *ty_firm(ty_builder *b, ty_value *x);
 // The value in the recording that stands for `x`: a constant, if `x` is eager.
 ty_value *ty_lift(ty_builder *b, ty_value *x);
 
-// Says where a new value came from, if that lies outside the builder's calls. Gives the value.
+// Records the origin of a value that was made outside the builder's calls. Returns the value.
 ty_value *ty_give_lineage(ty_builder *b, ty_value *x, ty_lineage *lineage);
 
 ty_value *ty_read_variable(ty_builder *b, ty_variable *variable);
 void ty_assign_variable(ty_builder *b, ty_variable *variable, ty_value *x);
-// Whether all that the op's `build` does is to bring its operands to one dtype.
+// Whether the op's `build` only promotes its operands to one dtype.
 bool ty_only_promotes(const ty_op_def *def);
 // `type` may have symbols and unknown sizes.
 ty_value *ty_input(ty_builder *b, const char *name, const ty_type *type);
-// The bare op, without a name. NULL when memory runs out.
+// Makes the op without naming its result. Returns NULL when memory runs out.
 ty_op *ty_insert_input(ty_block *block, ty_op *before, const ty_type *type,
                        const ty_origin *origin);
 void ty_yield(ty_builder *b, ty_value *const *values, int count);
@@ -118,19 +120,20 @@ bool ty_op_computes_wide(const ty_op *op);
 // Infers, allocates and computes one primitive, by the rules of places.h. On failure the results
 // hold nothing.
 ty_status ty_evaluate(const ty_op_def *def, ty_call *call);
-// Puts a copy at this place in the stead of `x`, unless it is there. On failure `x` holds nothing.
+// Replaces `x` with a copy at this place, unless it is there already. On failure `x` is empty.
 ty_status ty_settle_at(const ty_runtime *runtime, ty_tensor *x, ty_place place);
-// The kernel of a primitive that is not element-wise, or the loop of one that is.
+// Finds the loop of an element-wise primitive, or the kernel of any other.
 ty_status ty_find_kernel(const ty_op_def *def, ty_call *call, ty_place place,
                          const ty_kernel **kernel);
-// An op of a program as a call that has types and no data, for kernels to accept or decline.
+// An op of a program, presented as a call with types and no data, so that a kernel can accept or
+// decline it.
 typedef struct ty_offer {
   ty_call call;
   ty_arena arena;
   _Alignas(16) char storage[1024];
 } ty_offer;
 
-// One that has failed to open need not be closed.
+// If opening fails, there is nothing to close.
 ty_status ty_offer_open(ty_offer *offer, const ty_op *op);
 static inline void ty_offer_close(ty_offer *offer) { ty_arena_free(&offer->arena); }
 

@@ -39,7 +39,8 @@ static ty_status no_common_dtype(const ty_type *a, const ty_type *b) {
 bool ty_common_dtype(ty_builder *b, ty_value *const *values, int count, ty_dtype *dtype) {
   const ty_value *widest = NULL;
   ty_dtype number = TY_BOOL; // what the Lua numbers alone would be
-  // Integers that have no dtype in common do meet in a float, so that goes first.
+  // Some pairs of integers have no common integer dtype, but both promote to a float. So floats are
+  // considered first.
   for (int i = 0; i < count && !widest; i++)
     if (values[i] && !values[i]->weak && ty_is_float(ty_dtype_of(values[i]))) widest = values[i];
   *dtype = widest ? ty_dtype_of(widest) : TY_BOOL;
@@ -81,7 +82,7 @@ ty_sizes ty_sizes_given(ty_builder *b, const ty_args *args, int attr) {
   return sizes;
 }
 
-// One size too many is kept, so that using the shape reports it.
+// One size beyond the largest rank is kept, so that the op which uses the shape reports the error.
 void ty_sizes_insert(ty_sizes *sizes, int axis, ty_value *size) {
   if (sizes->count > TY_MAX_RANK || axis > sizes->count) return;
   for (int i = sizes->count++; i > axis; i--) sizes->at[i] = sizes->at[i - 1];

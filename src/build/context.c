@@ -1,3 +1,4 @@
+// Opening a context, and reading and checking its options.
 #include "src/build/context.h"
 
 #include <inttypes.h>

@@ -8,7 +8,7 @@
 struct ty_op_def;
 struct ty_origin;
 
-// Computes eager primitives in place of `ty_evaluate`, to measure them.
+// Replaces `ty_evaluate` for eager primitives, in order to measure them.
 typedef struct ty_observer {
   ty_status (*evaluate)(struct ty_observer *observer, const struct ty_op_def *def, ty_call *call,
                         const struct ty_origin *origin);
@@ -17,12 +17,13 @@ typedef struct ty_observer {
 typedef struct ty_context {
   ty_runtime runtime;
   ty_devices devices;
-  ty_variable *random; // the state of random numbers: a variable, so that a failed run keeps it
+  // The random state. It is a variable, so a failed run leaves it unchanged.
+  ty_variable *random;
   atomic_bool interrupt;
   bool check_nan, jit;
   int log;
   int most_threads, wanted_threads; // the host's cap, and the option as it would be without one
-  uint32_t last_identity;           // that a trace gave to an eager value
+  uint32_t last_identity; // the last id that ty.jit gave to an eager value
   struct ty_native *native;         // the runtime has it too, unless generated code is switched off
   ty_observer *observer;            // NULL unless a profile is open
 } ty_context;
@@ -45,12 +46,12 @@ void ty_context_close(ty_context *context);
 ty_options ty_context_options(const ty_context *context);
 // Sets all the options, or on failure none.
 ty_status ty_context_configure(ty_context *context, const ty_options *options);
-// A cap that no option can raise; 0 lifts it.
+// Sets a limit on threads that no option can exceed; 0 removes it.
 void ty_context_limit_threads(ty_context *context, int threads);
-// A new context is allowed everything.
+// Sets the permissions. A new context has all of them.
 void ty_context_allow(ty_context *context, unsigned allowed);
 static inline ty_status ty_context_permit(const ty_context *context, unsigned needed) {
   return ty_permit(context->runtime.denied, needed);
 }
-// Counts an op of a device that the CPU computes, and logs its line, which may be NULL.
+// Counts an op that fell back from a device to the CPU, and logs its line, which may be NULL.
 void ty_note_fallback(ty_context *context, const char *op, const ty_frame *line, ty_place place);

@@ -1,3 +1,4 @@
+// Building branches and loops, and carrying the variables that their blocks assign.
 #include "src/build/control.h"
 
 static bool succeeded(ty_builder *b, bool had_memory) {
@@ -12,7 +13,7 @@ static void move_to(ty_builder *b, ty_block *block, ty_op *before) {
 
 static bool is_loop(const ty_op *op) { return ty_op_is(op, TY_OP_while); }
 
-// A carried scalar is no longer the size that it began as.
+// A carried scalar changes between iterations, so it no longer equals the size that it began as.
 static ty_type carried_type(const ty_value *initial) {
   ty_type type = *ty_type_of(initial);
   type.holds = 0;
@@ -102,7 +103,7 @@ static bool results_agree(const ty_control *control, const ty_value *given,
   return ty_types_agree(&type, ty_type_of(wanted));
 }
 
-// What the second block yields must be what the first did, or in a loop what was carried in.
+// The second block must yield the same types as the first, or in a loop the carried types.
 static void check_results(ty_builder *b, const ty_op *op, ty_value *const *values, int count) {
   const ty_op *model = is_loop(op) ? op : op->blocks[0]->last;
   const char *given = is_loop(op) ? "the body gives" : "the second branch gives",
@@ -119,7 +120,7 @@ static void check_results(ty_builder *b, const ty_op *op, ty_value *const *value
   }
 }
 
-// A size on which the branches are not sure to agree is a new symbol.
+// A size that may differ between the branches gets a new symbol.
 static ty_value *add_branch_result(ty_builder *b, ty_op *op) {
   const ty_type *other = ty_type_of(op->blocks[1]->last->in[op->n_out]);
   ty_type type = carried_type(op->blocks[0]->last->in[op->n_out]);

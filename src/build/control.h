@@ -22,7 +22,7 @@ typedef struct ty_visit {
 // An `if` or a `while` under construction. It lives in the program's arena.
 typedef struct ty_control {
   ty_op *op;
-  ty_op *resume; // where the recording was
+  ty_op *resume; // the insertion point to restore afterwards
   ty_visit *visits;
   int depth;
   struct ty_control *outer;
@@ -32,17 +32,17 @@ typedef struct ty_control {
 // Each opens the op and its first block, into which the builder then records.
 ty_op *ty_begin_if(ty_builder *b, ty_value *pred);
 ty_op *ty_begin_while(ty_builder *b, ty_value *const *carried, int count);
-// Ends the open block with these values; those of a test are just its predicate. After the first
-// block the second is open, and after the second the op is complete.
+// Ends the open block with these values; the test of a loop yields only its predicate. Ending the
+// first block opens the second, and ending the second completes the op.
 void ty_end_block(ty_builder *b, ty_value *const *values, int count);
 // Erases the innermost op under construction.
 void ty_abandon_control(ty_recording *recording);
 
-// Gives a complete loop one more carried value, which the body leaves as it is, and returns its
-// position. The caller replaces that operand of the body's `yield`. -1 on failure.
+// Adds a carried value to a complete loop and returns its position, or -1 on failure. The body
+// yields it unchanged, until the caller replaces that operand of the `yield`.
 int ty_add_carried(ty_builder *b, ty_op *loop, ty_value *initial);
-// Gives a complete op one more result: the array of the values that `x`, from one of its blocks,
-// took. The builder must be in the op's own block.
+// Adds a result to a complete op: an array of the values that `x`, which is in one of its blocks,
+// had each time the block ran. The builder must be in the block that holds the op.
 ty_value *ty_collect(ty_builder *b, ty_op *op, ty_block *block, ty_value *x);
 
 ty_value *ty_empty_array(ty_builder *b, const ty_type *element);

@@ -1,4 +1,4 @@
-// Computing one primitive on the spot: for eager calls, for folding, and for the instructions
+// Computing one primitive immediately: for eager calls, for constant folding, and for instructions
 // whose sizes are known only when they are reached.
 #include "src/build/append.h"
 #include "src/build/builder.h"
@@ -153,7 +153,7 @@ static ty_status run(const ty_op_def *def, ty_call *call, ty_place place) {
   return run_chosen(def, kernel, call);
 }
 
-// The operands are where the op takes them.
+// The operands are already in the places where the op needs them.
 static ty_status compute(const ty_op_def *def, ty_call *call, ty_place place) {
   TY_TRY(def->infer(call));
   for (int i = 0; i < call->n_out && !(def->traits & TY_TRANSFERS); i++)
@@ -172,8 +172,8 @@ static ty_status compute(const ty_op_def *def, ty_call *call, ty_place place) {
   return status;
 }
 
-// The caller is there to place a fault, so it is sought at once, but only after a kernel that can
-// meet one.
+// Only the caller knows the line to report a fault at, so this waits for the device now. It does so
+// only after a kernel that can fail.
 static ty_status compute_checked(const ty_op_def *def, ty_call *call, ty_place place) {
   ty_devices *devices = call->runtime->devices;
   ty_device *device = devices->at[place];
@@ -188,7 +188,8 @@ static ty_status compute_checked(const ty_op_def *def, ty_call *call, ty_place p
   return fault ? fault : status;
 }
 
-// An array or a tuple of a device may have parts anywhere, but one of the CPU has them all there.
+// An array or a tuple on a device may have parts in any place. One on the CPU has all of them
+// there.
 ty_status ty_settle_at(const ty_runtime *runtime, ty_tensor *x, ty_place place) {
   if (x->type.kind != TY_DENSE && place) x->type.place = place;
   if (x->type.place == place) return TY_OK;

@@ -1,3 +1,4 @@
+// Inlining one program into another that is being recorded.
 #include "src/build/include.h"
 
 #include "src/build/compose.h"
@@ -5,12 +6,12 @@
 
 typedef struct includer {
   ty_builder *b;
-  ty_value *const *inputs; // those that are still to come
+  ty_value *const *inputs; // those that have not been used yet
   ty_value **values;       // by their ids in the included program
   bool *is_needed;         // likewise
   ty_origin caller;
-  const ty_op *last; // whose origin the builder has
-  ty_map frames;     // the copy of each
+  const ty_op *last; // the op whose origin the builder is stamping
+  ty_map frames; // by frame of the included program: its copy
   ty_map broken;     // the `broken_block` of each branch or loop that has one
 } includer;
 
@@ -25,7 +26,7 @@ static bool copy_string(ty_program *into, const char **string) {
   return !*string || (*string = ty_intern_string(into, *string, strlen(*string)));
 }
 
-// The outermost frame of the copy is called from where the program is.
+// The outermost frame of the copied stack gets the call of the program as its caller.
 static bool copy_stack(includer *in, const ty_frame **stack) {
   ty_program *into = in->b->recording->program;
   const ty_frame *old = *stack;
@@ -61,7 +62,7 @@ static void define(includer *in, ty_value *const *old, ty_value *const *copies, 
 
 static void include_ops(includer *in, const ty_block *block);
 
-// The test of a loop hands its arguments on as they are, which the builder does by itself.
+// The test of a loop passes its arguments on unchanged, and the builder adds those by itself.
 static void include_block(includer *in, const ty_op *op, const ty_op *copy, int index) {
   ty_builder *b = in->b;
   const ty_block *block = op->blocks[index];
@@ -79,7 +80,7 @@ static void include_block(includer *in, const ty_op *op, const ty_op *copy, int 
   ty_end_block(b, results, is_test ? 1 : block->last->n_in);
 }
 
-// Without the name of the op, which the error of a run gets again.
+// The message omits the name of the op, because a run adds that when it reports the error.
 static const char *bare_message(const ty_error *error) {
   size_t length = error->op ? strlen(error->op) : 0;
   bool is_named = length && strncmp(error->message, error->op, length) == 0 &&
@@ -87,7 +88,8 @@ static const char *bare_message(const ty_error *error) {
   return error->message + (is_named ? length + 2 : 0);
 }
 
-// Takes the builder's failure off it, if it is one of sizes in a block that a run may not enter.
+// Clears and keeps the builder's failure, if it is about sizes in a block that a run may never
+// enter.
 static void note_broken(includer *in, const ty_op *op, int index) {
   ty_builder *b = in->b;
   ty_error *error = b->status;
@@ -128,8 +130,8 @@ static void forbid(includer *in, const broken_block *broken, ty_value *pred, boo
        .kind.string = broken->kind);
 }
 
-// What is left of the op is a fault if it would enter the broken block, and the other block: a
-// branch, or the test of a loop that ends at once.
+// Replaces the op with a check that fails if the broken block would be entered, followed by the
+// other block: the other branch, or the test of a loop that has no iterations.
 static void include_remainder(includer *in, const ty_op *op, ty_value **operands,
                               const broken_block *broken) {
   bool is_loop = ty_op_is(op, TY_OP_while);
@@ -148,7 +150,7 @@ static void include_control(includer *in, const ty_op *op, ty_value **operands) 
   if (broken) include_remainder(in, op, operands, broken);
 }
 
-// What a block assigns is among its results already, and the body assigns it again from there.
+// A variable that a block assigns is already among its results, and the body assigns it from there.
 static ty_value *include_assign(includer *in, const ty_op *op, ty_value **operands) {
   ty_builder *b = in->b;
   if (op->block->owner) return ty_emit(b, &(ty_args){op->def, operands, op->n_in, op->attrs});
@@ -178,8 +180,8 @@ static ty_value *include_constant(ty_builder *b, ty_value *constant) {
   return b->status ? NULL : EMIT0(constant, .value.tensor = &array);
 }
 
-// The first axis of an input that is declared with this symbol. Its input has been included, or is
-// being so.
+// Finds the first input axis that is declared with this symbol. That input has been included, or is
+// being included now.
 static const ty_value *first_with_symbol(const ty_op *op, int64_t symbol, int *axis) {
   for (op = op->block->first;; op = op->next)
     for (*axis = 0; ty_op_is(op, TY_OP_input) && *axis < ty_rank_of(op->out[0]); ++*axis)
@@ -236,7 +238,7 @@ static void include_op(includer *in, const ty_op *op) {
   if (result) define(in, op->out, &result, 1);
 }
 
-// A run leaves out what nothing needs, so that cannot fail here either.
+// A run skips ops that nothing needs, so they are skipped here too and cannot fail.
 static bool is_needed(const includer *in, const ty_op *op) {
   bool needed = op->def->traits & TY_EFFECT || op->n_blocks || ty_op_is(op, TY_OP_input) ||
                 ty_op_is(op, TY_OP_assign);

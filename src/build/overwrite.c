@@ -1,3 +1,4 @@
+// Partial writes in place, and the undo log that keeps older values of a buffer readable.
 #include "src/build/overwrite.h"
 
 #include <assert.h>
@@ -6,7 +7,7 @@
 #include "src/runtime/ranges.h"
 #include "src/tensor/tensor.h"
 
-// What a patch is taken to cost beside its values.
+// The overhead that is counted for a patch, beside the bytes of its values.
 enum { PATCH_BYTES = 512 };
 
 struct ty_patch {
@@ -15,9 +16,10 @@ struct ty_patch {
   ty_tensor target; // has no buffer, and no data
   size_t offset;    // of the target in its buffer
   ty_tensor indices, values;
-  // Of a pending write: the patch that undoes it. In a history: the one for the write before.
+  // For a pending write, this is the patch that undoes it. In an undo log, it is the patch for the
+  // previous write.
   ty_patch *next;
-  // In a history.
+  // These are used only in an undo log.
   size_t total_bytes; // of this patch and all older ones
   int outdated;       // the lenient holders that were current until the write
 };
@@ -45,7 +47,7 @@ static ty_status apply(const ty_patch *patch, const ty_runtime *runtime, const t
   return status;
 }
 
-// Outside a run nobody else would look for the fault of a device.
+// Outside a run nothing else checks the device for faults, so this does.
 static ty_status checked(ty_status status, const ty_runtime *runtime, const ty_tensor *x) {
   if (status || !x->type.place) return status;
   return ty_device_check(ty_device_of(runtime, x));
@@ -55,7 +57,7 @@ static const ty_tensor *values_of(const ty_kernel *kernel, const ty_call *call) 
   return call->in[kernel->writes == TY_WRITES_RANGES ? 1 : 2];
 }
 
-// Contiguous data that no write to `whole` and no host can change.
+// Gives contiguous data that neither a write to `whole` nor the host can change.
 static ty_status keep(const ty_runtime *runtime, const ty_tensor *x, const ty_tensor *whole,
                       ty_tensor *kept) {
   ty_tensor window = ty_tensor_to_keep(x);
@@ -119,7 +121,7 @@ static bool is_worth_keeping(const ty_tensor *whole, const ty_tensor *values) {
          bytes_with(&whole->buffer->history, values) <= (size_t)ty_bytes(&whole->type);
 }
 
-// Every lenient holder is outdated by the write that `undo` undoes.
+// Logs a write by its `undo` patch. All lenient holders of the buffer become outdated.
 static void add_to_history(ty_history *history, ty_patch *undo) {
   undo->total_bytes = bytes_with(history, &undo->values);
   undo->outdated = history->lenient - history->outdated;
@@ -150,7 +152,7 @@ void ty_hold_end(ty_hold *hold, const ty_tensor *x) {
   *hold = (ty_hold){0};
 }
 
-// Fills `copy`, which stands for all of the buffer of `x`.
+// Fills `copy`, which is a copy of the whole buffer of `x`.
 static ty_status rebuild(const ty_hold *hold, const ty_runtime *runtime, const ty_tensor *x,
                          const ty_tensor *copy) {
   const ty_history *history = &x->buffer->history;

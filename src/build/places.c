@@ -1,3 +1,4 @@
+// The rules that give an op, its operands and its results their places.
 #include "src/build/places.h"
 
 #include "src/build/compose.h"
@@ -27,7 +28,7 @@ ty_place ty_operand_place(const ty_op_def *def, ty_dtype first, ty_place place, 
   return kernel && !ty_has_operand(kernel->host_operands, index) ? place : TY_CPU;
 }
 
-// The second result of a draw is the random state.
+// The second result of a random op is the random state, which stays on the CPU.
 ty_place ty_result_place(const ty_op_def *def, ty_dtype first, ty_place place, int index) {
   if (def->traits & TY_RANDOM && index == 1) return TY_CPU;
   const ty_kernel *kernel = ty_kernel_of(def, first, place, NULL);

@@ -1,8 +1,8 @@
 // Recordings, and how what lies outside enters one: tensors, variables and inputs.
 //
-// Variables are in SSA form too. The first use of one is a `variable` op; each `assign` gives its
-// next version, and a run writes the last. An `assign` takes the version before as its first
-// operand, so that the gradients by all versions add up in the first.
+// Variables are in SSA form too. The first use of one is a `variable` op, each `assign` gives its
+// next version, and a run writes the last. An `assign` takes the previous version as its first
+// operand, so that the gradients with respect to all versions add up in the first.
 #include "src/build/control.h"
 #include "src/build/places.h"
 #include "src/runtime/finite.h"
@@ -28,7 +28,7 @@ static bool is_same_window(const void *value, const void *wanted) {
          memcmp(a->strides, b->strides, a->type.rank * sizeof(int64_t)) == 0;
 }
 
-// What every block may come to use is made in the body of the program, before any op that is open.
+// A value that any block may use is made in the body of the program, before any unfinished op.
 static ty_value *emit_outermost(ty_builder *b, const ty_args *args) {
   ty_recording *r = b->recording, at = *r;
   for (; r->block->owner && !r->is_closed; r->block = r->before->block) r->before = r->block->owner;
@@ -38,8 +38,9 @@ static ty_value *emit_outermost(ty_builder *b, const ty_args *args) {
   return value;
 }
 
-// The program holds the tensor's buffer, so its address identifies it from then on. Two tensors on
-// the same data stay two constants, or the gradient by one would take in the uses of the other.
+// The program holds the tensor's buffer, so from now on its address identifies the tensor. Two
+// tensors on the same data stay two constants; otherwise the gradient with respect to one would
+// include the uses of the other.
 static ty_value *constant(ty_builder *b, const ty_tensor *tensor) {
   ty_map *known = &b->recording->constants;
   uint64_t key = ty_hash_mix(ty_hash_mix(0, ty_key(tensor)), ty_key(tensor->data));
@@ -56,7 +57,7 @@ static ty_value *constant(ty_builder *b, const ty_tensor *tensor) {
   return value;
 }
 
-// What a tensor of a device has become in a program.
+// The constant that a tensor on a device has become in a program.
 typedef struct captured {
   ty_value window; // first, for `is_same_window`
   ty_value *value;

@@ -29,8 +29,8 @@ static ty_status make_own(const ty_binding *binding, ty_tensor *result) {
   return status;
 }
 
-// A result takes over the reference that its slot is about to give up, unless a store or an earlier
-// result needs that. In the body of a loop, counting up and down again would show.
+// A result takes over the reference that its slot is about to release, unless a store or an earlier
+// result needs it. This saves two changes of the count, which are measurable in a loop's body.
 static void hand_out(const ty_binding *binding, ty_tensor *results) {
   const ty_op *yield = binding->block->last;
   for (int i = 0; i < binding->n_results; i++) results[i] = *operand(binding, yield, i);

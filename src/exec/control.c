@@ -15,7 +15,7 @@ static ty_status move(const ty_runtime *runtime, ty_tensor *from, ty_tensor *to)
   return TY_OK;
 }
 
-// Moves what a block gave into the carried values, which keep their shapes.
+// Moves the results of a block into the carried values, whose shapes must not change.
 static ty_status carry_on(const ty_runtime *runtime, const ty_op *yield, ty_tensor *given,
                           ty_tensor *carried, int count) {
   ty_status status = TY_OK;
@@ -31,7 +31,8 @@ static ty_status carry_on(const ty_runtime *runtime, const ty_op *yield, ty_tens
   return ty_error_locate(status, yield->block->owner);
 }
 
-// One test and, if it holds, one turn. `inputs` are the carried values and then the captured ones.
+// Runs the test and, if it holds, one iteration. `inputs` are the carried values and then the
+// captured ones.
 static ty_status take_turn(const ty_op *op, ty_bindings *blocks, const ty_execution *run,
                            ty_tensor *inputs, ty_tensor *given, bool *goes_on) {
   TY_TRY(ty_check_stop(run));
@@ -45,8 +46,8 @@ static ty_status take_turn(const ty_op *op, ty_bindings *blocks, const ty_execut
   return carry_on(run->runtime, op->blocks[1]->last, given, inputs, op->n_out);
 }
 
-// The gradient of a loop carries first the number of the forward turn that it is undoing. A loop
-// in the gradient of a custom op may carry anything.
+// The iteration to name in an error. The gradient of a loop carries first the number of the forward
+// iteration that it differentiates; a loop in the gradient of a custom op may carry anything.
 static int64_t shown_turn(const ty_op *op, const ty_tensor *first, int64_t turn) {
   bool undoes = op->origin.backward && op->n_out && !first->type.place &&
                 ty_same_type(&first->type, &(ty_type){.dtype = TY_I64});

@@ -1,6 +1,6 @@
-// An engine only ever sees good runs. Shapes are inferred by Tycho beforehand, and the model looks
-// for bad values itself. Whatever goes wrong, Tycho's kernels run the same ops, and their error is
-// the one to report.
+// Running `engine` ops. An engine never reports an error to the user: Tycho infers the shapes
+// beforehand, and the model itself counts bad values. After any failure Tycho's kernels run the
+// same ops, and their error is reported.
 #include "src/exec/engine.h"
 
 #include <stdio.h>
@@ -10,7 +10,8 @@
 #include "src/exec/subgraph.h"
 #include "src/ops/table.h"
 
-// Of weights in one model, which can hold 2 GiB in all. The rest are inputs.
+// The limit on the weights built into one model, since ONNX holds 2 GiB in all. Any further weights
+// become inputs.
 #define MOST_BUILT_IN ((int64_t)1 << 30)
 
 typedef struct backend {
@@ -21,7 +22,7 @@ typedef struct backend {
   tycho_engine_option options[]; // then the strings
 } backend;
 
-// Of one op.
+// The state of one `engine` op.
 typedef struct state {
   ty_hosted hosted;
   backend *backend;
@@ -32,7 +33,7 @@ typedef struct state {
   bool *is_weight; // by operand: it has not been seen to change
   ty_tensor
       *built_in; // by operand. Nothing writes to a buffer that is held, so it cannot go stale.
-  tycho_array *arrays; // room for the inputs, the outputs and the count of faults
+  tycho_array *arrays; // for the inputs, the outputs and the count of faults
   ty_subgraph own;
 } state;
 
@@ -126,7 +127,7 @@ static ty_status run_engine(state *s, const ty_call *call) {
              : TY_OK;
 }
 
-// The outputs are allocated, or else take the results as they are.
+// Copies the results into outputs that are allocated, or else moves them there.
 static ty_status compute_with_own_kernels(state *s, const ty_call *call, bool are_allocated) {
   ty_tensor *results = ty_alloc_zeroed(call->n_out, sizeof *results);
   if (!results) return ty_out_of_memory();
@@ -187,7 +188,7 @@ static ty_status infer(ty_call *call) {
   return TY_OK;
 }
 
-// If the shapes are at fault, Tycho's kernels find that, or a fault that comes before it.
+// If the shapes are wrong, Tycho's kernels report that, or an earlier fault.
 static ty_status evaluate_contiguous(const void *op, ty_call *call) {
   state *s = TY_ATTR((const ty_op *)op, engine, state).pointer;
   ty_status refusal = infer(call);
@@ -203,7 +204,7 @@ ty_status ty_engine_evaluate(const ty_op *op, ty_call *call) {
   return ty_on_contiguous(evaluate_contiguous, op, call);
 }
 
-// A clone of the op may outlive the op itself, which is therefore not looked at here.
+// A clone of the op may outlive the original, so this must not read the op.
 static void destroy(ty_hosted *hosted) {
   state *s = (state *)hosted;
   drop_build(s);
@@ -282,7 +283,7 @@ static backend *new_backend(const tycho_engine *engine, const tycho_engine_optio
   return b;
 }
 
-// Ops are built when they first run. A model that does nothing finds bad options before that.
+// Ops are built only when they first run, so an empty model is built now to find bad options.
 static ty_status try_options(const backend *b) {
   const ty_origin *origin = &(ty_origin){0};
   ty_program *program = ty_program_new();
@@ -299,7 +300,7 @@ static ty_status try_options(const backend *b) {
   return ty_prefix(status, "lower: ");
 }
 
-// What is derived from the result finds the backend among its sources.
+// A program that is derived from the result finds the backend through its sources.
 ty_status ty_lower_for_engine(ty_context *context, ty_program *program, const tycho_engine *engine,
                               const tycho_engine_option *options, ty_exporter exporter,
                               ty_program **result) {

@@ -4,7 +4,7 @@
 #include "include/tycho_plugin.h"
 #include "src/lower/engine.h"
 
-// Who writes the models. The exporter lies above the core.
+// The function that writes ONNX models. It is passed in because the exporter is written in Lua.
 typedef struct ty_exporter {
   // If some op is guarded, the model has one more output: an i32 scalar that is not 0 after a
   // fault.
@@ -12,8 +12,8 @@ typedef struct ty_exporter {
   void *user;
 } ty_exporter;
 
-// Gives the program lowered to this engine, as are those that are derived from it. `options` ends
-// with a zeroed entry, and is tried out at once. The engine and the context must outlast any run.
+// Lowers the program to this engine; programs derived from the result use it too. `options` ends
+// with a zeroed entry, and is checked at once. The engine and the context must outlive every run.
 ty_status ty_lower_for_engine(ty_context *context, ty_program *program, const tycho_engine *engine,
                               const tycho_engine_option *options, ty_exporter exporter,
                               ty_program **result);

@@ -1,3 +1,4 @@
+// One run of a binding: filling its slots, running its steps, and committing.
 #include "src/exec/execute.h"
 
 #include "src/exec/nan.h"
@@ -55,8 +56,8 @@ static ty_status check_variable(const ty_execution *run, const ty_op *op, const 
   return error ? ty_error_locate(error, op) : TY_OK;
 }
 
-// A variable that is only read keeps its place, and its copy lasts until it changes. One that is
-// written moves with the commit.
+// A variable that is only read stays in its place, and its copy is kept until it changes. One that
+// is written moves at the commit.
 static ty_status place_copy(ty_binding *binding, ty_slot *slot, const ty_tensor *value) {
   ty_tensor copy;
   TY_TRY(ty_error_locate((slot->is_lasting ? ty_move_lasting : ty_move)(
@@ -102,7 +103,7 @@ static ty_status place_variables(ty_binding *binding, const ty_execution *run) {
   return TY_OK;
 }
 
-// Gives whether any slot has got a reference.
+// Returns whether any slot took a reference.
 static bool place_inputs(const ty_binding *binding, ty_tensor *inputs, size_t n_given) {
   bool holds = false;
   for (size_t i = 0; i < binding->inputs.count; i++) {
@@ -128,7 +129,8 @@ static bool find_kept(const ty_step *step) {
   return true;
 }
 
-// Into new buffers, since an earlier run may have handed out the old ones.
+// Recomputes the kept slots into new buffers, since an earlier run may have handed out the old
+// ones.
 static ty_status renew_kept(ty_binding *binding, const ty_execution *run, ty_step *step) {
   for (int i = 0; i < step->call.n_out; i++) {
     ty_slot *slot = ty_slot_of(step->call.out[i]);
@@ -159,8 +161,8 @@ static void claim_variables(ty_binding *binding, const ty_execution *run) {
   }
 }
 
-// All that the sure steps need is allocated before the first of them, so that nothing can fail
-// once a variable has been overwritten.
+// Allocates for all the steps that cannot fail before the first of them runs, so that nothing can
+// fail once a variable has been overwritten.
 static ty_status place_sure_results(ty_binding *binding, const ty_execution *run) {
   bool may_compile = binding->uses_device && !binding->has_succeeded;
   if (!run->checks_nan && !may_compile && !ty_commit_copies(binding, run))
@@ -173,7 +175,7 @@ static ty_status place_sure_results(ty_binding *binding, const ty_execution *run
   return TY_OK;
 }
 
-// A fault on a device is found only now, but came before whatever stopped the steps.
+// A fault on a device is noticed only now, but it happened before whatever stopped the steps.
 static ty_status run_stretch(ty_binding *binding, const ty_execution *run, size_t begin,
                              size_t end) {
   if (!binding->uses_device || binding->block->owner) return ty_run_steps(binding, run, begin, end);

@@ -1,3 +1,4 @@
+// Protecting a run from the scripts that its custom ops and readers call.
 #include "src/exec/hosted_run.h"
 
 ty_status ty_check_idle(const ty_program *program) {
@@ -12,8 +13,8 @@ static bool runs_scripts(const ty_program *program) {
   return false;
 }
 
-// A run only borrows the values of variables, and writes over those that nobody else holds. But a
-// script may assign a variable in mid-run, or take its value to keep. So the values are held here.
+// A run only borrows the values of variables, and overwrites those that nobody else holds. But a
+// script may assign a variable during the run, or keep its value, so this holds all the values.
 ty_status ty_begin_hosted_run(ty_program *program, const ty_execution *run, ty_hosted_run *hosted) {
   *hosted = (ty_hosted_run){program};
   if (!program->hosted.count) return TY_OK;

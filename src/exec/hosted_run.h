@@ -10,6 +10,6 @@ typedef struct ty_hosted_run {
 
 // Refuses a program that is in the middle of a run.
 ty_status ty_check_idle(const ty_program *program);
-// These stand around every run. The outcome is borrowed.
+// Every run is bracketed by these two. `outcome` is borrowed.
 ty_status ty_begin_hosted_run(ty_program *program, const ty_execution *run, ty_hosted_run *hosted);
 void ty_end_hosted_run(const ty_hosted_run *hosted, const ty_error *outcome);

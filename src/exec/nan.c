@@ -1,6 +1,6 @@
 // The tracer marks each new NaN with the number of its cause, in the bits of its payload.
-// Arithmetic carries payloads along, and so does every copy; so a mark follows its element through
-// products, masks, arrays and loops, and the NaN that reaches a result says where it began.
+// Arithmetic and copies preserve payloads, so a mark follows its element through products, masks,
+// arrays and loops, and the NaN that reaches a result says where it began.
 #include "src/exec/nan.h"
 
 #include <inttypes.h>
@@ -12,7 +12,8 @@
 
 // The payload of an f32 has 22 bits, and is the top of that of an f64.
 enum { MARK_BITS = 18, SIGNATURE = 0xA, WIDE_SHIFT = 29, MOST_CAUSES = (1 << MARK_BITS) - 1 };
-// That of a bf16 has 6 bits. A narrowed signature must not look like a position among half_marks.
+// The payload of a bf16 has 6 bits. A narrowed signature must not look like an index into
+// half_marks.
 enum { HALF_QUIET = 0x40 };
 _Static_assert(TY_HALF_MARKS <= SIGNATURE << 2, "the signature is taken for a position");
 enum { UNMARKED = 0 }; // marks count from 1
@@ -27,7 +28,7 @@ static int half_shift(ty_dtype dtype) {
   return ty_dtypes[dtype].precision - ty_dtypes[TY_BF16].precision;
 }
 
-// Position 0 is the payload of a new NaN. In a full list, an entry for the same op will do.
+// Index 0 is the payload of a new NaN. If the list is full, an entry for the same op is reused.
 static uint32_t half_position(ty_nan_tracer *t, uint32_t mark) {
   uint32_t nearest = TY_HALF_MARKS - 1;
   for (uint32_t i = 1; i < TY_HALF_MARKS && mark != UNMARKED; i++) {
@@ -63,7 +64,8 @@ static void set_mark(ty_nan_tracer *t, ty_dtype dtype, void *element, uint32_t m
   memcpy(element, &bits, ty_dtype_size(dtype));
 }
 
-// Neighbouring elements mostly share a cause. Past the limit, or without memory, so do the rest.
+// Neighbouring elements mostly have the same cause. Past the limit on causes, or without memory,
+// the last cause is reused.
 static uint32_t mark_for(ty_nan_tracer *t, ty_nan_cause cause) {
   for (size_t i = t->causes.count; i && i + 4 > t->causes.count; i--) {
     const ty_nan_cause *known = &t->causes.items[i - 1];
@@ -106,7 +108,7 @@ static bool find_nan(const ty_nan_tracer *t, const ty_tensor *x, bool unmarked, 
   return false;
 }
 
-// For a NaN that came out of a kernel without a mark, judging by whole operands.
+// Finds the cause of a NaN that a kernel gave without a mark, by looking at whole operands.
 static uint32_t trace_whole(ty_nan_tracer *t, const ty_step *step) {
   const ty_call *call = &step->call;
   ty_nan_cause own = {step->op, .iteration = t->watcher.iteration};
@@ -120,7 +122,8 @@ static uint32_t trace_whole(ty_nan_tracer *t, const ty_step *step) {
   return mark_for(t, own);
 }
 
-// The same for one element of an element-wise op, judging by the elements that it came from.
+// Finds the cause for one element of an element-wise op, from the elements that it was computed
+// from.
 static uint32_t trace_element(ty_nan_tracer *t, const ty_step *step, int64_t number) {
   const ty_call *call = &step->call;
   ty_nan_cause own = {step->op, .iteration = t->watcher.iteration, .n_operands = call->n_in};
@@ -164,7 +167,8 @@ static bool is_hosted(const ty_op *op) {
   return op->kernel && op->kernel->flags & TY_KERNEL_HOSTED;
 }
 
-// Only memory that the step has just filled is written: a view or a part belongs to someone else.
+// Only memory that the step has just filled is marked, since a view or a part belongs to another
+// value.
 static bool is_fresh(const ty_step *step, const ty_tensor *out) {
   if (out->type.kind != TY_DENSE || step->blocks) return false;
   return step->kernel || (out->buffer && out->buffer->references == 1 && !step->op->def->view);

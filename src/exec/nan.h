@@ -6,10 +6,11 @@
 
 typedef struct ty_nan_cause {
   const ty_op *op;
-  const ty_op *infinity; // that made the infinity that it made the NaN from, or NULL
+  const ty_op *infinity; // the op that made the infinity that led to the NaN, or NULL
   int64_t iteration;
-  bool is_source; // it holds the NaN and did not compute it
-  int n_operands; // of an element-wise op: one case of those that gave a NaN
+  bool is_source; // whether the op only holds the NaN, and did not compute it
+  // For an element-wise op: the operands of one element that became a NaN.
+  int n_operands;
   double operands[3];
 } ty_nan_cause;
 
@@ -21,12 +22,13 @@ typedef struct ty_nan_tracer {
   TY_VEC(ty_nan_cause) causes;
   TY_VEC(ty_buffer *) copies; // of inputs and variables, with their NaNs marked
   ty_map infinities;          // by the address of a value's memory: the op that they come from
-  uint32_t half_marks[TY_HALF_MARKS]; // a half has room only for a position in this list
+  // The payload of an f16 or a bf16 is too short for a mark, and holds an index into this list.
+  uint32_t half_marks[TY_HALF_MARKS];
   bool has_explained;
 } ty_nan_tracer;
 
 void ty_nan_tracer_open(ty_nan_tracer *tracer);
 void ty_nan_tracer_close(ty_nan_tracer *tracer);
 
-// Before the commit. Under a tracer it always fails, so that a repeated run changes nothing.
+// Called before the commit. Under a tracer it always fails, so that a repeated run changes nothing.
 ty_status ty_check_for_nan(const ty_binding *binding, const ty_execution *run);

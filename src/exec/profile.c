@@ -1,9 +1,11 @@
+// The profiler: timing spans, and adding them up by op, line and layer.
 #include "src/exec/profile.h"
 
 #include "src/base/clock.h"
 #include "src/build/places.h"
 
-// A script that keeps loading code has ever more lines. Those beyond this many share their tallies.
+// A script that keeps loading code has ever more lines. Those beyond this limit share their
+// tallies.
 enum { MOST_TALLIES = 1 << 16 };
 
 int64_t ty_profile_now(const ty_profile *profile) { return ty_nanoseconds() - profile->epoch; }
@@ -89,7 +91,7 @@ static void enter(ty_profile *profile, const ty_origin *caller) {
   if (!profile->failed) innermost(profile)->start = ty_profile_now(profile);
 }
 
-// What a span that failed has not handed on is left to the one around it.
+// The time of a span that failed is charged to the span around it.
 static void abandon_to(ty_profile *profile, size_t depth) {
   while (profile->spans.count > depth) {
     int64_t inner = TY_VEC_POP(&profile->spans).inner;
@@ -97,7 +99,8 @@ static void abandon_to(ty_profile *profile, size_t depth) {
   }
 }
 
-// Ends the innermost span at `end`, and shares its own time by weight, or equally if there is none.
+// Ends the innermost span at `end`. Its self time is divided among its ops by weight, or equally if
+// they have none.
 static void leave(ty_profile *profile, int64_t end, ty_activity activity, const ty_work *works,
                   int count) {
   ty_interval span = TY_VEC_POP(&profile->spans);
@@ -191,7 +194,7 @@ static ty_status after_step(ty_watcher *watcher, const ty_step *step) {
   return TY_OK;
 }
 
-// Only now is it known whether the run has spent its time so far on compiling.
+// Only now is it known whether the time so far went to compiling.
 static ty_status begin_steps(ty_watcher *watcher, ty_binding *binding) {
   ty_profile *profile = (ty_profile *)watcher;
   if (!is_measuring(profile) || binding->has_run) return TY_OK;

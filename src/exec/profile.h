@@ -1,5 +1,5 @@
-// Measuring runs and eager ops. Whatever is measured is a span; spans nest, and each is charged
-// only the time that those inside it leave, so every nanosecond is counted once.
+// Measuring runs and eager ops. Whatever is measured is a span, and spans nest. A span's time is
+// self time: it excludes the spans inside it, so every nanosecond is counted once.
 #pragma once
 
 #include "src/exec/runner.h"
@@ -14,7 +14,7 @@ typedef enum ty_activity {
   TY_ACTIVITY_COUNT
 } ty_activity;
 
-// The sums for one op at one line of one layer. Its strings are the profile's own.
+// The totals for one op at one line of one layer. Its strings belong to the profile.
 typedef struct ty_tally {
   ty_frame place; // has no caller
   const char *layer, *name;
@@ -25,9 +25,9 @@ typedef struct ty_tally {
   double nanoseconds, flops, bytes;
 } ty_tally;
 
-// A span, for a trace. They are in the order in which they began.
+// A span, as recorded for a trace. Events are ordered by their start.
 typedef struct ty_event {
-  const ty_tally *tally; // of a group, its heaviest member's; NULL if it failed
+  const ty_tally *tally; // for a group, that of its heaviest member; NULL if it failed
   int64_t start, duration;
   double flops, bytes;
   size_t live; // bytes of tensors at its end
@@ -40,7 +40,7 @@ typedef struct ty_interval {
   const ty_origin *caller; // of a run
 } ty_interval;
 
-// Times are nanoseconds since it was opened.
+// Times are in nanoseconds since the profile was opened.
 typedef struct ty_profile {
   ty_watcher watcher;
   ty_observer observer;
@@ -57,16 +57,17 @@ typedef struct ty_profile {
   ty_arena arena;
 } ty_profile;
 
-// Measures all that the context does from now on. A profile that was open waits for this one.
+// Measures all that the context does from now on. A profile that was already open is paused until
+// this one stops.
 void ty_profile_open(ty_profile *profile, ty_context *context, size_t most_events);
 void ty_profile_stop(ty_profile *profile);
-// Stops it too.
+// Stops the profile, if it is still measuring, and frees it.
 void ty_profile_free(ty_profile *profile);
-// The one that is measuring, or NULL.
+// The profile that is measuring, or NULL.
 ty_profile *ty_profile_of(const ty_context *context);
 
 int64_t ty_profile_now(const ty_profile *profile);
-// Counts the time from `start` until now as the profiler's own.
+// Counts the time from `start` until now as the profiler's overhead.
 void ty_profile_discount(ty_profile *profile, int64_t start);
 // The line and the layer of `origin`, in memory that lasts as long as the profile.
 ty_origin ty_profile_keep(ty_profile *profile, const ty_origin *origin);

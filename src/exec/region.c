@@ -1,9 +1,10 @@
-// Running a region. Each step counts down those that it still needs, and the thread that brings a
-// count to zero runs that step next, or offers it to all if it has one already.
+// Running a region in parallel. Each step counts its unfinished dependencies. The thread that
+// brings a count to zero runs that step next, or offers it to all threads if it already has a next
+// step.
 //
-// A branch or a loop may never end, so it is begun only as the earliest step on offer. Hence some
-// thread is always on its way to the earliest unfinished step, and a run that would have failed
-// before an endless loop on one thread does so on any number.
+// A branch or a loop may never end, so it starts only when it is the earliest step on offer. Hence
+// some thread is always working towards the earliest unfinished step, and a run that fails before
+// an endless loop on one thread does so on any number.
 #include <limits.h>
 #include <sched.h>
 
@@ -52,7 +53,7 @@ static void attempt(team *t, int step) {
   }
 }
 
-// Gives a follower that has become ready, or NONE.
+// Returns a dependent step that has become ready, or NONE.
 static int finish(team *t, int step) {
   const ty_region *region = t->region;
   int next = NONE;
@@ -65,7 +66,7 @@ static int finish(team *t, int step) {
   return next;
 }
 
-// A thread waits only while another is in a step, so one thread alone gets through.
+// A thread waits only while another is running a step, so a single thread cannot deadlock.
 static void work(void *arg, int64_t begin, int64_t end, int worker) {
   team *t = arg;
   for (unsigned spins = 1; atomic_load(&t->left); spins++) {

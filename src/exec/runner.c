@@ -1,3 +1,4 @@
+// Checking the feeds of a run, and caching the variants that were compiled for recent requests.
 #include "src/exec/runner.h"
 
 #include <inttypes.h>
@@ -95,8 +96,8 @@ static bool has_hosted(const ty_program *program, const ty_hosted *hosted) {
   return false;
 }
 
-// What a program was optimized or lowered from, unless that has Lua kernels which a run of this one
-// does not prepare.
+// The program that this one was optimized or lowered from, unless that has Lua kernels which a run
+// of this one does not prepare.
 static ty_program *written_form(ty_program *program) {
   ty_program *root = (ty_program *)ty_program_root(program);
   for (size_t i = 0; i < root->hosted.count; i++)
@@ -124,7 +125,8 @@ static ty_status compile(ty_runner *runner, ty_context *context, const ty_demand
   return TY_OK;
 }
 
-// The names, each with its terminator. The usual demand has an empty key, which needs no memory.
+// The key is the names, each with its terminator. The usual demand has an empty key, which needs no
+// memory.
 static ty_text key_of(const ty_demand *demand, variant_form form) {
   ty_text key = {0};
   const char *const *fed = demand->fetches ? demand->fed : demand->cuts;
@@ -178,7 +180,7 @@ ty_status ty_runner_compiled(ty_runner *runner, ty_context *context, ty_program 
   return TY_OK;
 }
 
-// The passes took sizes with one symbol to be equal.
+// Checks that sizes with the same symbol are equal, as the passes assumed.
 static ty_status check_symbol(const ty_feed *feeds, size_t index, int axis) {
   const ty_feed *feed = &feeds[index];
   int64_t symbol = ty_type_of(feed->value)->shape[axis], size = feed->tensor.type.shape[axis];
@@ -289,10 +291,10 @@ static ty_status run_once(attempt *a, const ty_execution *run, variant_form form
   return status;
 }
 
-// The failed run has changed nothing, so the same inputs give the same NaN. It is sought first in
-// the ops as they were written, since a merged or recognised op stands for several lines, and then
-// in the compiled ones, of which a rule may have made it. If it does not come back, as a custom op
-// may see to, the first report stands.
+// The failed run has changed nothing, so the same inputs give the same NaN. The search runs the ops
+// as they were written first, since a merged or recognised op stands for several lines. Then it
+// runs the compiled ops, since a rule may have caused the NaN. If the NaN does not recur, as can
+// happen with a custom op, the first report stands.
 static ty_status explain_nan(attempt *a, ty_execution run, ty_journal *journal, ty_status found) {
   for (variant_form form = AS_WRITTEN; form <= AS_COMPILED; form++) {
     ty_nan_tracer tracer;
@@ -324,7 +326,7 @@ static ty_status run_demand(attempt *a) {
                       &found_nan,           .wants_own_results = r->wants_own_results};
   // The eager calls of a custom op would blame it for any NaN that passes through.
   a->context->check_nan = false;
-  ty_journal journal = {0}; // a second run is this rank's alone
+  ty_journal journal = {0}; // only this rank repeats the run
   if (run.checks_nan) ty_journal_enter(&journal);
   ty_status status = run_once(a, &run, USUAL);
   if (found_nan) status = explain_nan(a, run, &journal, status);

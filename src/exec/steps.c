@@ -39,7 +39,7 @@ void ty_slot_close(ty_slot *slot) {
   slot->held = NULL;
 }
 
-// A variable that the run will replace lets it write, and can get its value back from the history.
+// A variable that the run will replace may be written in place, since the undo log can restore it.
 // A scope may give two names one variable, and then there are more references.
 static void lend_variables(const ty_execution *run, const ty_step *step) {
   for (int i = 0; i < step->call.n_in; i++) {
@@ -136,8 +136,8 @@ static ty_status place_fault(ty_status error, const ty_culprit *culprit, int ste
   return ty_report(error, ty_failed_op(culprit->op, step), culprit->op);
 }
 
-// The host must not act on a run that has failed, and a loop must not take an earlier fault for its
-// own.
+// The device is checked for faults first. The host must not act on a run that has failed, and a
+// loop must not mistake an earlier fault for its own.
 static ty_status announce(ty_devices *devices, const ty_op *op) {
   devices->culprit.locate = place_fault;
   devices->culprit.op = op;
@@ -169,8 +169,8 @@ static bool note_missing(ty_map *missing, const ty_step *step) {
   return true;
 }
 
-// The end of the data is no fault, and must not hide one. So the steps that do not need what is
-// missing still run, and the first of them to fail wins.
+// The end of the data is not a fault, and must not hide one. So the steps that do not need the
+// missing batch still run, and the first of them to fail is reported.
 static ty_status look_past_eof(ty_binding *binding, const ty_execution *run, ty_step *step,
                                ty_status eof) {
   ty_map missing = {0};
@@ -192,8 +192,9 @@ static ty_status look_past_eof(ty_binding *binding, const ty_execution *run, ty_
   return found ? found : eof;
 }
 
-// A kernel's plan lies in one stretch of the binding's arena, linked by pointers. A small
-// instruction of a long program would spend most of its time waiting for one link after another.
+// A kernel's plan lies in one stretch of the binding's arena, linked by pointers. Without a
+// prefetch, a small instruction of a long program would spend most of its time on cache misses
+// along them.
 static void prefetch_state(const ty_step *step) {
   enum { LINE = 64, USUAL_PLAN = 16 * LINE };
   if (!step->call.state) return;

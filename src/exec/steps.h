@@ -3,14 +3,14 @@
 
 #include "src/exec/execute.h"
 
-// A step that runs beside others is pointless once an earlier one has failed.
+// Lets a step that runs in parallel with others stop once an earlier one has failed.
 typedef struct ty_race {
   const atomic_int *first_failed;
   int own;
   const struct ty_race *outer;
 } ty_race;
 
-// Gives Interrupted if the user has asked for that, or if the run has lost a race.
+// Returns Interrupted if the user has asked for that, or if an earlier parallel step has failed.
 ty_status ty_check_stop(const ty_execution *run);
 
 // The variable of a `variable` or a `store`.
@@ -18,23 +18,23 @@ static inline ty_variable *ty_variable_of(const ty_execution *run, const ty_op *
   return ty_stand_in(run, ty_op_variable(op));
 }
 
-// From a failure to its report: the op as the user built it, and the instruction that ran.
+// Adds to a failure the op as the user built it, and the instruction that ran.
 ty_status ty_report(ty_status error, const ty_op *at_fault, const ty_op *instruction);
 ty_status ty_slot_allocate(const ty_binding *binding, ty_slot *slot);
-// Gives up the reference that a root has.
+// Releases the reference that a root slot holds.
 void ty_slot_close(ty_slot *slot);
 
-// Of several failures, these give the first in the order of the program.
+// If several steps fail, these return the first failure in the order of the program.
 ty_status ty_run_steps(ty_binding *binding, const ty_execution *run, size_t begin, size_t end);
 ty_status ty_run_region(ty_binding *binding, const ty_execution *run, ty_step *first);
-// Frees nothing.
+// Runs one step, and frees nothing.
 ty_status ty_run_step(ty_binding *binding, const ty_execution *run, ty_step *step);
-// The same between the calls of `run->watcher`.
+// Runs one step between the calls of `run->watcher`.
 ty_status ty_run_watched(ty_binding *binding, const ty_execution *run, ty_step *step);
 // Runs a branch or a loop, with the bindings of its two blocks.
 ty_status ty_run_control(const ty_step *step, const ty_execution *run, const ty_call *call);
 // Whether the commit will copy out of lent memory or a strided result, which may fail.
 bool ty_commit_copies(const ty_binding *binding, const ty_execution *run);
-// Gives the variables that were written in place their values back, if the run has failed.
+// Restores the variables that were written in place, if the run has failed.
 void ty_end_holds(const ty_binding *binding, const ty_execution *run, bool has_failed);
 ty_status ty_commit(ty_binding *binding, const ty_execution *run, ty_tensor *results);

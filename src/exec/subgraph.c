@@ -1,3 +1,4 @@
+// Extracting the block of an `engine` op as a program, and running it on Tycho's kernels.
 #include "src/exec/subgraph.h"
 
 #include <stdio.h>
@@ -39,7 +40,8 @@ static ty_status copy_block(ty_program *program, const ty_op *op, const ty_tenso
   return TY_OK;
 }
 
-// Its source is that of the op's program, which keeps the frames and yet makes no cycle.
+// The new program has the same source as the op's program. That keeps the frames alive without a
+// reference cycle.
 ty_status ty_subgraph_extract(const ty_op *op, const ty_tensor *fixed, ty_program **result) {
   const ty_program *whole = op->block->program;
   ty_program *program = ty_program_new();

@@ -8,13 +8,13 @@
 // members. The result must not be used once the op has gone.
 ty_status ty_subgraph_extract(const ty_op *op, const ty_tensor *fixed, ty_program **result);
 
-// A zeroed one is ready. It is compiled on first use.
+// A zeroed one is ready for use, and is compiled when it first runs.
 typedef struct ty_subgraph {
   ty_program *lowered;
   ty_bindings bindings;
 } ty_subgraph;
 
-// `results` gets a tensor for each result of the op. A failure is placed at the member.
+// `results` gets a tensor for each result of the op. A failure is reported at the member's line.
 ty_status ty_subgraph_run(ty_subgraph *subgraph, ty_context *context, const ty_op *op,
                           const ty_call *call, ty_tensor *results);
 void ty_subgraph_free(ty_subgraph *subgraph);

@@ -1,3 +1,4 @@
+// Estimating the arithmetic and the memory traffic of an op, for the profiler.
 #include "src/exec/work.h"
 
 #include "src/passes/levels.h"
@@ -10,7 +11,7 @@ static double flops_of(const ty_op_def *def, const ty_call *call) {
 }
 
 static bool is_window(const ty_op_def *def, const ty_call *call, const ty_tensor *x) {
-  // What is taken out of an array or a tuple was there already.
+  // Taking an element out of an array or a tuple moves no data.
   if (def->traits & TY_ANY_KIND && x->buffer && x->buffer->references > 1) return true;
   return def->view && x->buffer == call->in[0]->buffer;
 }
@@ -25,7 +26,7 @@ ty_work ty_work_of(const ty_op_def *def, const ty_call *call, const ty_origin *o
   return work;
 }
 
-// Its result never reached memory, so its type is inferred again, into `results`.
+// A member's result never reaches memory, so its type is inferred again, into `results`.
 static ty_work work_of_member(const ty_op *op, const ty_call *call, ty_tensor *results,
                               ty_arena *arena) {
   ty_tensor *operands[TY_MAX_RANK + 1], *out = &results[op->out[0]->slot];

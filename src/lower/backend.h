@@ -1,4 +1,4 @@
-// Lowering by kernel key: which ops a backend takes, in which layouts, and the transfers between.
+// Lowering to a backend: choosing the ops that it takes and their layouts, and inserting transfers.
 #pragma once
 
 #include "src/build/builder.h"
@@ -8,12 +8,11 @@ ty_status ty_backend_check(const char *backend);
 // The name as a static string, for `ty_program.backend`. NULL for "cpu" and for an unknown one.
 const char *ty_backend_name(const char *backend);
 
-// For a specialized program with closed blocks, and without layouts: see `ty_unlower`. Gives a
-// kernel to each op that the backend takes or that stays in its layouts, and leaves the others
-// alone, on plain operands.
+// Takes a specialized program with closed blocks and no layouts (see `ty_unlower`). Gives a kernel
+// to each op that the backend takes or that can stay in its layouts. Other ops keep plain operands.
 ty_status ty_lower_to_backend(ty_context *context, ty_program *program, const char *backend);
 
-// The transfers of a program, each of which is made once. A zeroed one is ready.
+// The transfers of a program, each of which is made once. A zeroed one is ready for use.
 typedef struct ty_transfers {
   ty_map forms; // by value and layout
 } ty_transfers;
@@ -22,8 +21,8 @@ typedef struct ty_transfers {
 ty_value *ty_form_in(const ty_transfers *transfers, ty_value *value, ty_layout layout);
 // Gives an op its operand in this layout.
 ty_status ty_provide(ty_transfers *transfers, ty_op *op, int operand, ty_layout layout);
-// The layout in which an op without a keyed kernel takes an operand: plain, unless it is the end of
-// a loop's block.
+// The layout in which an op without a kernel for layouts takes an operand. It is plain, unless the
+// op ends a loop's block.
 ty_layout ty_plain_or_carried(const ty_op *op, int operand);
 
 // For a branch or a loop. Before its blocks are lowered, their arguments get the layouts of its

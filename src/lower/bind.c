@@ -78,14 +78,15 @@ static ty_status add_step(ty_binding *binding, ty_step step) {
   return PUSH(&binding->steps, step);
 }
 
-// What outlives the run needs a buffer. So does what a late step reads: its result may be a view.
+// A value that outlives the run needs a buffer. So does an operand of a late step, whose result may
+// be a view of it.
 ty_status ty_give_buffer(ty_binding *binding, ty_slot *slot) {
   if (slot->root->storage != TY_PLANNED) return TY_OK;
   slot->root->storage = TY_OWNED;
   return PUSH(&binding->owned, slot->root);
 }
 
-// What follows a late step is planned again, if its results have shapes that are known by now.
+// The steps after a late step are planned as usual, if the shapes of its results are known by now.
 static ty_status add_late_step(ty_binding *binding, ty_step step) {
   for (int i = 0; i < step.call.n_in; i++)
     TY_TRY(ty_give_buffer(binding, ty_slot_of(step.call.in[i])));
@@ -103,7 +104,7 @@ static ty_status add_late_step(ty_binding *binding, ty_step step) {
   return add_step(binding, step);
 }
 
-// Puts a contiguous copy in the place of an operand.
+// Replaces an operand with a contiguous copy.
 static ty_status add_copy(ty_binding *binding, ty_step step, ty_tensor **operand) {
   ty_tensor **ends = TY_NEW(&binding->memory, ty_tensor *, 2);
   ty_slot *copy = new_slot(binding, step.op);
@@ -147,7 +148,7 @@ static ty_status add_keeping_step(ty_binding *binding, ty_step step) {
   return PUSH(&binding->keeping, step);
 }
 
-// A value that is fed with any length, and given back longer, is likely to come again.
+// A value that is fed with any length and returned longer will probably be fed again.
 static bool keeps_growing(const ty_step *step) {
   const ty_op *op = step->op;
   if (!ty_op_is(op->in[0]->def, TY_OP_input) || op->block->program->is_watched) return false;
@@ -188,7 +189,7 @@ static void make_view(ty_slot *view, ty_slot *of, int64_t offset) {
   view->tensor.buffer = root->tensor.buffer;
 }
 
-// Sizes, and scalars that are computed from them and from constants alone.
+// Computes sizes, and scalars that depend only on them and on constants.
 static bool is_known_now(const ty_binding *binding, const ty_step *step) {
   if (ty_op_is(step->op, TY_OP_size)) return true;
   for (int i = 0; i < step->call.n_in; i++)
@@ -234,7 +235,8 @@ static bool infer_now(const ty_binding *binding, ty_step *step, ty_group *group)
   return !step->call.guessed && succeeds(ty_check_results(binding, op));
 }
 
-// A view would keep the whole from being written in place. A small one is better copied.
+// A view would prevent its whole base from being written in place, so a small one is copied
+// instead.
 static bool hinders_write(const ty_op *op) {
   return ty_op_is(op, TY_OP_slice) && ty_will_be_written(op->in[0]);
 }

@@ -33,7 +33,8 @@ typedef struct walk {
   ty_arena arena;
 } walk;
 
-// The passes, and so the model, took sizes with one symbol to be equal. A cut can make them differ.
+// The passes, and so the model, assumed that sizes with one symbol are equal. Feeding a named value
+// can make them differ.
 static ty_status check_sizes(walk *w, const ty_value *value) {
   const ty_type *declared = ty_type_of(value);
   ty_type *actual = &w->values[value->slot].type;

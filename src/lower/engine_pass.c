@@ -1,9 +1,9 @@
 // Cuts the subgraphs that an engine supports out of a program.
 //
-// A block is sorted into stages, which are in turn Tycho's and the engine's. Each op goes in the
-// first stage of its kind that is not before those of its operands, and each stage of the engine's
-// becomes one op. Data only flows to later stages, so no path leaves an engine op and comes back;
-// and there are only as many as some path through the block forces.
+// A block is sorted into stages, which alternate between Tycho and the engine. Each op goes in the
+// first stage of its kind that is not before those of its operands, and each of the engine's stages
+// becomes one op. Data only flows to later stages, so no path leaves an engine op and comes back,
+// and the number of stages is the least that the paths through the block allow.
 #include "src/lower/engine.h"
 #include "src/ops/table.h"
 
@@ -12,8 +12,9 @@ enum { DEEPEST_COPY = 16 };
 typedef enum role {
   STAYS,
   MEMBER,
-  SIZE,   // stays too, since binding computes it for nothing
-  COPIED, // light work on weights: each engine op that needs it has its own, and can fold it
+  SIZE, // stays too, since binding computes it at no cost
+  // Light work on weights. Each engine op that needs it gets a copy, which the engine can fold.
+  COPIED,
 } role;
 
 typedef struct node {
@@ -21,13 +22,14 @@ typedef struct node {
   size_t stage;    // odd for a member
   int depth;       // of a copied op: the longest chain of such that ends with it
   bool is_known;   // its value can be had before its engine op runs
-  bool keeps_name; // noted before it leaves the body, where alone that can be told
+  // Whether its result must keep its name. That can be told only before the op leaves the body.
+  bool keeps_name;
   ty_op *next;     // in its stage
 } node;
 
 typedef struct stage {
   ty_op *first, *last;
-  bool has_work; // more than views and counting
+  bool has_work; // whether it has more than views and counting
 } stage;
 
 typedef struct cutter {
@@ -73,7 +75,8 @@ static bool measures(const cutter *c, const ty_op *op) {
   return true;
 }
 
-// Gives its depth, or 0 if it is not to be copied. A copy would pass by a cut at a kept name.
+// Returns the op's depth, or 0 if it must not be copied. A copy would bypass a feed for a kept
+// name.
 static int copy_depth(const cutter *c, const ty_op *op) {
   if (!(op->def->view || op->def->traits & TY_ELEMENTWISE || ty_op_is(op, TY_OP_iota)) ||
       ty_has_kept_name(op))
@@ -95,7 +98,7 @@ static bool are_known(const cutter *c, const ty_op *op, unsigned operands) {
   return true;
 }
 
-// Tycho allocates the results of an engine op, so their shapes must not wait on what it computes.
+// Tycho allocates the results of an engine op, so their shapes must not depend on what it computes.
 static ty_status choose_role(const cutter *c, const ty_op *op, ty_engine_use terms) {
   node *n = node_of(c, op);
   bool supported = false;
@@ -185,7 +188,7 @@ static ty_value *bring_in(const cutter *c, filling *f, ty_value *outer, ty_op *b
   return inner && ty_map_set(&f->inner, ty_key(outer), inner) ? inner : NULL;
 }
 
-// A value that nobody uses is a result too: dead code is another pass's to remove, or not.
+// An unused value becomes a result too, because removing dead code is left to its own pass.
 static ty_status give_result(ty_op *engine, ty_value *value, bool keeps_name) {
   bool escapes = keeps_name || !value->uses;
   for (const ty_use *use = value->uses; use && !escapes; use = use->next)
@@ -243,7 +246,7 @@ static ty_status make_engine(cutter *c, const stage *s, ty_op *before) {
   return status ? status : hand_over(c, f.engine);
 }
 
-// What the engine ops have copied, and nothing else needs.
+// Erases the ops that engine ops have copied and that nothing else needs.
 static void erase_originals(const cutter *c, const ty_op *end) {
   for (ty_op *op = end->previous, *previous; op; op = previous) {
     previous = op->previous;
@@ -270,8 +273,8 @@ static ty_status sink(ty_op *loop, int index) {
   return TY_OK;
 }
 
-// A transposed weight that was hoisted out of a loop would be written out on each run. Back inside,
-// it is built into the engine.
+// A transposed weight that was hoisted out of a loop would be copied on each run. Moved back
+// inside, it is built into the engine's model.
 static ty_status sink_transposes(const cutter *c, ty_op *loop) {
   for (int i = loop->n_in - 1; i >= loop->n_out; i--) {
     const ty_op *op = loop->in[i]->def;

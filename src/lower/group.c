@@ -1,3 +1,4 @@
+// Fitting a fused group to actual shapes, and writing the tile program that the fused kernel runs.
 #include "src/lower/group.h"
 
 #include "src/runtime/tile_program.h"
@@ -42,7 +43,7 @@ static bool has_size_of_level(const ty_group *g, const ty_type *type, ty_level l
   return ty_numel(type) == wanted;
 }
 
-// The passes saw symbols. A feed for a named value may break what those promised.
+// The passes assumed that sizes with one symbol are equal. A feed for a named value may break that.
 static bool lies_on_one_matrix(ty_group *g, const ty_call *call) {
   int giver = g->levels.row_member;
   const ty_type *whole = giver < 0                  ? &g->types[0]

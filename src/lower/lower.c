@@ -1,3 +1,4 @@
+// The order of lowering: optimizing, placing, choosing backends, fusing and choosing kernels.
 #include "src/lower/lower.h"
 
 #include "src/base/log.h"

@@ -10,7 +10,7 @@ ty_status ty_optimize_and_fuse(ty_context *context, ty_program *program, const t
 ty_status ty_lower(ty_context *context, ty_program *program, const ty_recipe *recipe,
                    const char *backend, ty_program **result);
 
-// The usual kernel for the op at its place, unless it has one.
+// Gives the op the default kernel for its place, unless it has a kernel already.
 ty_status ty_give_kernel(ty_op *op);
-// Infers the results of a lowered op that is no group. A failure is placed at the op.
+// Infers the results of a lowered op that is not a group. A failure is reported at the op's line.
 ty_status ty_infer_lowered(const ty_op *op, ty_call *call);

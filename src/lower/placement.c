@@ -1,6 +1,7 @@
-// Places spread forwards from the inputs, the variables and the user's moves. Then what is made
-// from nothing, or from the CPU's data, only to be used on a device, is drawn there too. What is
-// left on the CPU is mostly scalars, such as sizes and the counters of loops and optimizers.
+// Places propagate forwards from the inputs, the variables and the user's moves. Then a value that
+// is made without operands or from the CPU's data, and is used only on a device, moves there too.
+// What is left on the CPU is mostly scalars, such as sizes and the counters of loops and
+// optimizers.
 #include "src/lower/placement.h"
 
 #include "src/build/places.h"
@@ -11,7 +12,7 @@ typedef struct placer {
   ty_context *context;
   ty_program *program;
   bool has_changed;
-  bool has_home; // to which its inputs and variables go, wherever they are
+  bool has_home; // whether all inputs and variables are moved to one place, its home
   ty_place home;
   ty_map forms; // by value and place: the transfers, each of which is made once
 } placer;
@@ -35,9 +36,9 @@ static ty_place variable_place(const placer *p, const ty_variable *variable) {
   return is_small || variable == p->context->random ? TY_CPU : p->home;
 }
 
-// A program runs where its parameters are, or else its other data, so that an optimizer's state
-// follows `m:to`. One that moves values itself has no home, nor has one of ty.jit, which must do as
-// eager calls do.
+// A program's home is where its parameters are, or else its other data, so that an optimizer's
+// state follows `m:to`. A program that moves values itself has no home. Nor has a program of
+// ty.jit, which must behave as eager calls do.
 static bool find_home(const ty_program *program, ty_place *home) {
   if (program->has_place || program->takes_any_kind) {
     *home = program->place;
@@ -69,7 +70,7 @@ static ty_place source_place(const placer *p, const ty_op *op) {
   return !p->has_home ? type->place : type->rank ? p->home : TY_CPU;
 }
 
-// Leaves only the sources with a place, and opens their devices.
+// Clears the places of all values but the sources, and opens the devices of those.
 static ty_status seed(placer *p) {
   ty_program *program = p->program;
   p->has_home = find_home(program, &p->home);
@@ -121,7 +122,7 @@ static void spread_through(placer *p, ty_op *op) {
   }
 }
 
-// Where the operands meet, or where the op has been drawn to.
+// The place of the op's operands, or that of its users if it has been moved to them.
 static ty_place place_of_op(const ty_op *op) {
   ty_place place = op->n_out ? ty_place_of(op->out[0]) : TY_CPU;
   for (int i = 0; i < op->n_in; i++) place = TY_MAX(place, ty_place_of(op->in[i]));
@@ -200,8 +201,8 @@ static ty_value *insert_transfer(ty_value *value, ty_place place, ty_op *before,
   return op ? op->out[0] : NULL;
 }
 
-// An ending computes nothing, so a transfer for it serves the op that made the value. It stands
-// right after that, since stores must stay together.
+// A `yield` or a `store` computes nothing, so a transfer for it is charged to the op that made the
+// value. It goes right after that op, since stores must stay together.
 static ty_status find_form(placer *p, ty_op *user, ty_value *value, ty_place place,
                            ty_value **form) {
   if (ty_op_is(value->def, TY_OP_transfer_to) && ty_place_of(value->def->in[0]) == place) {

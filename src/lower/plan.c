@@ -16,7 +16,7 @@ static void remove_gap(gap_list *gaps, size_t index) {
   memmove(gaps->items + index, gaps->items + index + 1, (--gaps->count - index) * sizeof(gap));
 }
 
-// From the tightest gap. False if the arena would be larger than any memory.
+// Takes memory from the smallest gap that fits. False if the arena would be larger than any memory.
 static bool take(gap_list *gaps, ty_slot *slot) {
   size_t size = size_of(slot), best = gaps->count - 1;
   for (size_t i = 0; i < gaps->count; i++)
@@ -56,7 +56,7 @@ static bool take_over_operand(const ty_step *step, size_t index, int result) {
   return false;
 }
 
-// In a loop, a new value takes the buffer of the one that it follows from.
+// In a loop, a new value reuses the buffer of the value that it is computed from.
 static void take_over_buffer(ty_step *step, size_t index, int result) {
   ty_slot *slot = ty_slot_of(step->call.out[result]);
   if (!step->op->block->owner) return;

@@ -1,7 +1,7 @@
 // Remembering the bindings of a block for recent shapes.
 #include "src/lower/binding.h"
 
-// Only a tensor with room to grow comes with gaps.
+// Only a tensor with spare capacity is passed with strides that are not contiguous.
 static bool lies_as(const ty_tensor *input, const ty_slot *slot) {
   const ty_tensor *bound = &slot->tensor;
   if (!ty_same_shape(&bound->type, &input->type)) return false;

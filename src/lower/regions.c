@@ -1,5 +1,5 @@
-// Choosing what runs side by side. A large kernel shares itself among the threads; this is for
-// runs of instructions that are too small for that, and independent enough to repay handing over.
+// Choosing the steps that run in parallel. A large kernel uses all threads by itself. A region is a
+// run of instructions that are too small for that, but independent enough to repay the handover.
 #include <math.h>
 
 #include "src/build/builder.h"
@@ -131,7 +131,7 @@ static ty_region *new_region(ty_arena *arena, const candidate *c) {
   return ty_arena_copy(arena, &region, sizeof region);
 }
 
-// What is last read in a region is in use until all of the region has ended.
+// A value that is last read in a region stays alive until the whole region has ended.
 static void hold_to_the_end(const ty_binding *binding, const candidate *c) {
   size_t end = c->begin + c->count - 1;
   for (size_t i = c->begin; i <= end; i++) {

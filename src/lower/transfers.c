@@ -1,5 +1,5 @@
-// Transfers between layouts. Every form of a value is made from the value itself, and once, so none
-// is made twice or straight back.
+// Transfers between layouts. Each layout of a value is made once, from the original value, so no
+// transfer is repeated or immediately undone.
 #include "src/lower/backend.h"
 #include "src/ops/table.h"
 
@@ -15,8 +15,8 @@ ty_value *ty_form_in(const ty_transfers *transfers, ty_value *value, ty_layout l
   return form && form->block ? form : NULL;
 }
 
-// An ending computes nothing, so a transfer for it serves the op that made the value. It stands
-// right after that, since stores must stay together.
+// A `yield` or a `store` computes nothing, so a transfer for it is charged to the op that made the
+// value. It goes right after that op, since stores must stay together.
 static ty_status insert(ty_transfers *transfers, ty_op *user, ty_value *value, ty_layout layout,
                         ty_value **form) {
   bool ends = (ty_op_is(user, TY_OP_yield) || ty_op_is(user, TY_OP_store)) && value->def;
@@ -110,8 +110,8 @@ static void take_transferred(ty_op *op, int from, int to, ty_layout layout) {
   }
 }
 
-// A value that each turn would transfer on its way in, and back on its way out, is carried in the
-// layout between.
+// If each iteration would transfer a value on entry and back on exit, the loop carries it in the
+// inner layout instead.
 static ty_status carry(ty_transfers *transfers, ty_op *loop, int index) {
   const ty_block *test = loop->blocks[0];
   ty_layout layout = layout_ahead(loop, index);
@@ -125,8 +125,8 @@ static ty_status carry(ty_transfers *transfers, ty_op *loop, int index) {
   return ty_provide(transfers, loop, index, layout_of(test->args[index]));
 }
 
-// What no turn changes is transferred before the loop. A branch may not run, so it is only given a
-// form that is there already.
+// A value that no iteration changes is transferred before the loop. A branch may not run, so it
+// only captures a transfer that exists already.
 static ty_status capture(ty_transfers *transfers, ty_op *op, int index) {
   ty_value *value = op->in[first_passed(op) + index];
   ty_layout layout = layout_ahead(op, index);

@@ -1,6 +1,6 @@
-// Planning writes in place. A kernel that writes a part may take the memory of its first operand at
-// any point of a run, since that part can be kept. One that writes all of its result may take that
-// of a variable only where nothing can fail any more.
+// Planning writes in place. A kernel that writes a part may reuse the memory of its first operand
+// at any point of a run, since the old part can be logged. A kernel that writes its whole result
+// may reuse the memory of a variable only once nothing can fail any more.
 #include "src/lower/binding.h"
 
 // Whether the op writes a part of this operand, or has blocks that may do so.
@@ -115,7 +115,7 @@ static void plan_update(const ty_binding *binding, ty_slot *result, ty_slot *old
 
 static ty_status plan_updates(ty_binding *binding) {
   ty_map slots = {0};
-  bool mapped = true, is_simple = true; // text may read one variable twice
+  bool mapped = true, is_simple = true; // a program from text may read one variable twice
   for (size_t i = 0; i < binding->variables.count && mapped; i++) {
     uint64_t key = ty_key(ty_op_variable(binding->variables.items[i]->op));
     is_simple &= !ty_map_get(&slots, key);

@@ -27,7 +27,8 @@ static ty_status infer_matmul(ty_call *call) {
   return ty_result(call, type);
 }
 
-// A batch times one matrix is one large product, and so is the gradient by that matrix.
+// A batch times one matrix is one large product, and so is the gradient with respect to that
+// matrix.
 static ty_value *multiply(ty_builder *b, ty_value *x, ty_value *y) {
   if (ty_rank_of(x) <= 2 || ty_rank_of(y) > 2) return EMIT(matmul, (x, y), {0});
   ty_sizes sizes = ty_sizes_of(b, x);

@@ -70,7 +70,7 @@ static ty_value *build_chunk(ty_builder *b, const ty_args *args) {
   return pieces ? ty_give(b, pieces, (int)count) : NULL;
 }
 
-// The other axes are merged meanwhile, so that there is room for the new one at any rank.
+// The other axes are merged meanwhile, so that the new axis never exceeds the largest rank.
 static ty_value *repeat_axis(ty_builder *b, ty_value *x, int axis, ty_value *times) {
   ty_sizes sizes = ty_sizes_of(b, x);
   int64_t later = ty_all_axes(sizes.count) & ~ty_all_axes(axis + 1);

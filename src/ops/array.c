@@ -1,5 +1,6 @@
-// Arrays: immutable lists of tensors. The gradient by an array is an array of the same length, so
-// push and pop are each other's gradient, and the stacks of a loop's gradient have every order.
+// Arrays: immutable lists of tensors. The gradient with respect to an array is an array of the same
+// length. So push and pop are each other's gradient, and the gradient of a loop can be
+// differentiated again.
 #include "src/build/control.h"
 #include "src/ir/text.h"
 #include "src/ops/containers.h"
@@ -132,7 +133,7 @@ static ty_value *build_pop(ty_builder *b, const ty_args *args) {
   return ty_emit(b, args) ? ty_give(b, b->results, 2) : NULL;
 }
 
-// Part by part: the sum of two tuples, or for no `y` zeros like `x`.
+// Works part by part: the sum of two tuples, or zeros like `x` if `y` is NULL.
 static ty_value *combine_tuples(ty_builder *b, ty_value *x, ty_value *y) {
   int count;
   ty_value **parts = ty_tuple_parts(b, x, &count),

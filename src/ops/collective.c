@@ -1,5 +1,6 @@
-// Ops in which all ranks take part. Each is an effect, so it runs once, in its turn, whether or not
-// this rank uses its result. Gradients are those of the sum of all ranks' `y`.
+// Ops in which all ranks take part. Each is an effect, so it runs once and in the order of the
+// program, whether or not this rank uses its result. Gradients are those of the sum of all ranks'
+// `y`.
 #include "src/ops/sparse.h"
 #include "src/ops/table.h"
 #include "src/runtime/ranks.h"

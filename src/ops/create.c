@@ -73,7 +73,8 @@ static ty_value *build_eye(ty_builder *b, const ty_args *args) {
   return ty_cast(b, OP2(eq, ty_unsqueeze(b, positions, 1), positions), TY_ATTR(args, eye, dtype).i);
 }
 
-// The turns of Lua's `for`, except that an end which rounding has just missed is included.
+// The number of iterations of Lua's `for`, except that an end which rounding has just missed is
+// included.
 static ty_value *count_turns(ty_builder *b, ty_value *from, ty_value *to, ty_value *step,
                              bool whole) {
   if (!from->weak || !to->weak || !step->weak) {

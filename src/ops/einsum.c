@@ -144,7 +144,7 @@ static ty_status read_spec(ty_builder *b, const ty_args *args, term *terms, labe
 
 static bool is_one(const ty_value *size) { return size->weak && size->number.i == 1; }
 
-// A size of 1 gives way to any other, and one that is known only at run time to a number.
+// A size of 1 is overridden by any other, and a size that is known only at run time by a number.
 static void measure(einsum *e, term t, int number) {
   for (int axis = 0; axis < t.axes.count; axis++) {
     int label = t.axes.at[axis];

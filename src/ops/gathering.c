@@ -1,3 +1,4 @@
+// Gathering the rows of a batch, on the calling thread or ahead of time on another.
 #include "src/ops/gathering.h"
 
 #include <unistd.h>

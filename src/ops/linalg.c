@@ -203,9 +203,10 @@ static ty_value *stands_out(ty_builder *b, ty_value *x, ty_value *whole) {
   return OP2(gt, OP1(abs, x), MUL(largest, NUM(ty_dtype_of(x) == TY_F64 ? 1e-10 : 1e-4)));
 }
 
-// `turns` over the gaps between the values; `pulls` are the magnitudes that `turns` is made of.
-// Equal values have any basis of their span as vectors. A function of the span alone has no turn
-// there. If it uses the values as well, the limit of turn over gap is not in the first derivatives.
+// Divides `rotations` by the gaps between the values; `magnitudes` are those of the terms of
+// `rotations`. Equal values have any basis of their span as vectors, and a function of the span
+// alone has no rotation there. If it also uses the values, the limit of rotation over gap cannot be
+// found from first derivatives.
 static ty_value *over_gaps(ty_builder *b, ty_value *turns, ty_value *pulls, ty_value *values,
                            ty_value *dvalues) {
   ty_value *gaps = SUB(AS_ROW(values), AS_COLUMN(values));
@@ -227,7 +228,7 @@ typedef struct basis {
   ty_value *outside; // the part of it that lies outside their span, over the singular values
 } basis;
 
-// The vectors beyond the shorter side tilt as the others do. How they turn among themselves is
+// The vectors beyond the shorter side tilt as the others do. How they rotate among themselves is
 // LAPACK's choice. A square side has nothing outside, and its rounding must not be divided by 0.
 static basis basis_of(ty_builder *b, const ty_grad *g, ty_value *all, ty_value *d_all) {
   int last = ty_rank_of(all) - 1;
@@ -246,8 +247,8 @@ static basis basis_of(ty_builder *b, const ty_grad *g, ty_value *all, ty_value *
   return (basis){u, within, quotient(b, WHERE(is_tall, outside, NUM(0)), AS_ROW(s))};
 }
 
-// The two sides turning together is divided by the gaps, and turning apart by the sums, which
-// leaves the gradient of `u v'` finite at equal singular values.
+// The rotation that the two sides have in common is divided by the gaps, and their opposite
+// rotation by the sums. That leaves the gradient of `u v'` finite at equal singular values.
 static void grad_svd(ty_builder *b, const ty_grad *g) {
   ty_value *s = g->ys[1], *inner = MUL(identity_like(b, s), AS_ROW(g->dys[1]));
   if (is_unused(g->dys[0]) && is_unused(g->dys[2])) {

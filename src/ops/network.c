@@ -106,7 +106,7 @@ static ty_value *build_layer_norm(ty_builder *b, const ty_args *args) {
   return n.bias && !n.weight ? ADD(y, n.bias) : y;
 }
 
-// The statistics are taken again, which fusion makes cheap, and which gives every order.
+// The statistics are computed again. Fusion makes that cheap, and it allows gradients of any order.
 static void grad_layer_norm(ty_builder *b, const ty_grad *g) {
   DX(2, g->dy);
   if (!WANTS_DX(0) && !WANTS_DX(1)) return;

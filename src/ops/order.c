@@ -1,4 +1,4 @@
-// Ops that go through elements in their order, or put them in one.
+// Cumulative sums and sorting.
 #include "src/build/compose.h"
 #include "src/ops/table.h"
 

@@ -1,5 +1,6 @@
-// Random numbers. A draw is a pure function of the context's random state, which it advances as a
-// variable. So two draws never merge, each run draws afresh, and a failed run draws nothing.
+// Random numbers. A sample is a pure function of the context's random state, which it advances as a
+// variable. So two random ops never merge, each run gets new samples, and a failed run leaves the
+// state unchanged.
 #include "src/build/compose.h"
 #include "src/ops/table.h"
 

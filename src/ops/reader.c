@@ -1,5 +1,5 @@
-// A read takes the random state and gives the next, as a draw does. So a program shuffles just as
-// an eager loop would, and its reads keep their order.
+// Reading batches. A read takes the random state and gives the next, as a random op does. So a
+// program shuffles just as an eager loop would, and its reads keep their order.
 #include "src/ops/reader.h"
 #include "src/ops/table.h"
 
@@ -37,8 +37,8 @@ static ty_status infer_read(ty_call *call) {
   return ty_result(call, batch);
 }
 
-// Begins a pass in a new order, and gives the random state after the draw. Shards take the order
-// of the first, and each keeps its own random numbers.
+// Begins a pass in a new order, and gives the random state after the shuffle. All shards use the
+// order of the first, and each keeps its own random numbers.
 static ty_status shuffle(ty_reader *r, const ty_call *call) {
   ty_tensor order = {0};
   ty_call draw = *call;
@@ -77,7 +77,7 @@ static bool plan_next(ty_reader *r, const ty_call *call, ty_status *status) {
   return r->ahead != NULL;
 }
 
-// A gathering holds its sources, so nothing else can have come to their addresses.
+// A gathering holds its sources, so no other tensor can have reused their addresses.
 static bool is_next(const ty_reader *r, const ty_gathering *g) {
   if (!g || !g->is_complete || g->order.data != r->at.order.data || g->first != first_of_next(r))
     return false;

@@ -131,7 +131,7 @@ static ty_status infer_coordinates(ty_call *call) {
   return ty_result(call, list_type(TY_I64, entry_count(call->in[0])));
 }
 
-// A frame only lends its shape.
+// The operand `frame` only supplies its shape.
 static ty_status check_frame(const ty_type *frame) {
   if (frame->kind != TY_ARRAY && frame->kind != TY_TUPLE) return TY_OK;
   return TY_INVALID("the frame must be dense or sparse, not %s", TY_SHOW(frame));
@@ -309,7 +309,7 @@ static void grad_make(ty_builder *b, const ty_grad *g) {
   for (int i = 1; i < g->n_in; i++) DX(i, VALUES(g->dy));
 }
 
-// The two products are each other's gradients, so both have every order.
+// The two products are each other's gradients, so both can be differentiated to any order.
 static void grad_product(ty_builder *b, const ty_grad *g) {
   ty_value *rows = g->in[1], *columns = g->in[2], *x = g->in[3];
   DX(0, EMIT(sparse_sampled, (g->dy, x, rows, columns), {0}));

@@ -1,5 +1,5 @@
-// Sparse values: COO, CSR and selected rows. The gradient by one is a sparse value with the same
-// entries in the same order, so two such gradients add up value by value.
+// Sparse values: COO, CSR and selected rows. The gradient with respect to one is a sparse value
+// with the same entries in the same order, so two such gradients add up value by value.
 #pragma once
 
 #include "src/build/compose.h"

@@ -1,3 +1,4 @@
+// Scaling and centring operands, so that sums of their squares neither overflow nor cancel.
 #include "src/ops/spread.h"
 
 #include <float.h>

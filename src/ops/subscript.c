@@ -1,3 +1,4 @@
+// Turning an index of ranges, positions, masks and tensors into slices, takes and puts.
 #include "src/ops/subscript.h"
 
 #include "src/build/places.h"
@@ -166,7 +167,7 @@ static bool is_plain(const ty_pick *pick) {
   return pick->kind == TY_PICK_POSITION || (pick->kind == TY_PICK_RANGE && pick->step == 1);
 }
 
-// The share of its axis that a pick takes. Sizes that are not known yet are guessed.
+// The fraction of its axis that a pick takes. Sizes that are not known yet are guessed.
 static double share_of(const target *t, const ty_value *x, int axis) {
   enum { SUPPOSED_SIZE = 1024 };
   const ty_value *count = t->sizes.at[axis];
@@ -174,8 +175,8 @@ static double share_of(const target *t, const ty_value *x, int axis) {
   return count->weak ? (double)count->number.i / (double)TY_MAX(size, 1) : 0.5;
 }
 
-// One primitive writes all plain ranges, or one other pick. Gives the axes of the group that takes
-// the smallest share of `x`.
+// One primitive writes all plain ranges, or one other pick. Returns the axes of the group that
+// takes the smallest fraction of `x`.
 static unsigned narrowest_group(const target *t, const ty_value *x, unsigned left) {
   unsigned best = 0, plain = 0;
   double least = 0, plain_share = 1;

@@ -1,3 +1,4 @@
+// Collecting the entries of all families into the op table, and checking them against ops.def.
 #include "src/ops/table.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-// The op table: finding an entry, and the words in which the families write theirs.
+// The op table: finding an entry, and the macros with which the families write theirs.
 #pragma once
 
 #include "src/ir/facts.h"
@@ -7,8 +7,8 @@
 const ty_op_def *ty_op_at(size_t index, const char **family);
 
 enum { TY_MOST_ADDED_OPS = 1024 };
-// Lets `ty_op_find` find a complete entry from outside, which must last. Callers take turns, and
-// keep count.
+// Registers a complete entry from outside, which must stay alive, so that `ty_op_find` finds it.
+// Callers must hold a lock, and count their uses of it.
 void ty_op_table_add(const ty_op_def *def);
 
 // Whether an op has this name, in the table or outside it.

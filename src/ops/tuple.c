@@ -61,7 +61,8 @@ ty_value *ty_tuple_of(ty_builder *b, ty_value *const *parts, int count) {
   return ty_emit(b, &(ty_args){ty_op_def_of(TY_OP_tuple), parts, count, NULL});
 }
 
-// That of a pick is in the sweep, which gathers those of all picks into one tuple.
+// The gradient of a pick is built by the backward sweep, which gathers those of all picks into one
+// tuple.
 static void grad_combine(ty_builder *b, const ty_grad *g) {
   for (int i = 0; i < g->n_in; i++) DX(i, pick(b, g->dy, i + 1));
 }

@@ -1,3 +1,4 @@
+// Inferring the shapes of ops that slide a window over an image.
 #include "src/ops/window.h"
 
 const char *ty_window_axis_names(int count) {
@@ -31,7 +32,7 @@ static ty_status check_positive(const char *name, int64_t value) {
 }
 
 static ty_status count_along(ty_window_axis *w, bool ceil_mode) {
-  // Taps below zero are a symbol.
+  // A negative number of taps is a symbol.
   if (!w->taps) return check_positive("the size of the window", w->taps);
   TY_TRY(check_positive("stride", w->stride));
   TY_TRY(check_positive("dilation", w->dilation));

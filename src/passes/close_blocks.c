@@ -9,8 +9,8 @@ ty_value *ty_copy_constant(const ty_value *constant, ty_block *block, ty_op *bef
   return copy ? copy->out[0] : NULL;
 }
 
-// Gives `n_in` if it is none of them. Either the operands or the uses may be very many, so this
-// goes through both until one ends.
+// Returns `n_in` if the value is not an operand. Either the operands or the uses may be very many,
+// so this searches both lists together until one ends.
 static int find_operand(const ty_op *op, int first, const ty_value *value) {
   const ty_use *use = value->uses;
   for (int at = first; at < op->n_in && use; at++, use = use->next) {

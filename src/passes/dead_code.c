@@ -1,4 +1,5 @@
-// Removes the ops that nothing needs, and what branches and loops carry or capture for nobody.
+// Removes the ops that nothing needs, and the unused values that branches and loops carry or
+// capture.
 #include "src/passes/passes.h"
 
 typedef struct liveness {
@@ -39,9 +40,9 @@ static void remove_carried(ty_op *loop, int index) {
   ty_op_remove_result(loop, index);
 }
 
-// What is left in a block once its own dead code has gone is there for a result or for an effect.
-// The arguments and operands of a value that is no longer carried go with the unused captures.
-// `dropped` gets those arguments of the test, by id.
+// Once a block's own dead code is gone, all that remains serves a result or an effect. The
+// arguments and operands of a value that is no longer carried are removed with the unused captures.
+// `dropped` receives those arguments of the test, by id.
 static ty_status prune_carried(ty_op *loop, ty_map *dropped) {
   liveness l = {.loop = loop};
   mark(&l, loop->blocks[0]->last->in[0]);

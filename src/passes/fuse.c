@@ -2,8 +2,8 @@
 // with what comes before and after them, and a product with its epilogue.
 //
 // Each op begins as a group of its own. Going backwards, it is merged with the groups of its users
-// and of its siblings. A group runs where its last op stood, and two are merged only if all other
-// users come later still; so no cycle can form.
+// and of its siblings, which read the same tensor. A group runs where its last op stood, and two
+// groups are merged only if all their other users come later still, so no cycle can form.
 #include "src/ops/table.h"
 #include "src/passes/levels.h"
 #include "src/passes/passes.h"
@@ -11,7 +11,7 @@
 enum {
   MOST_USES = 64, // of a member; it keeps the pass linear
   MOST_SIBLINGS = 8,
-  FURTHEST = 2, // the kernels that a fold, a product or a sibling may be delayed by
+  FURTHEST = 2, // the most kernels by which a reduction, a product or a sibling may be delayed
 };
 
 typedef struct group {
@@ -25,7 +25,7 @@ typedef struct node {
   size_t position;
   size_t kernels, faults; // how many ops up to here are large kernels, or may fail
   bool may_fail;
-  bool follows_fold; // it has an element for each row of some fold
+  bool follows_fold; // whether it has an element for each row of some reduction
 } node;
 
 typedef struct graph {
@@ -69,8 +69,8 @@ static void interleave(const graph *f, trial *t) {
   }
 }
 
-// A reshape that left the group would be a copy, where alone it is a view. A product could fail,
-// and so would keep a variable from being updated in place.
+// A reshape whose result left the group would be a copy, whereas alone it is a view. A product
+// could fail, and so would prevent a variable from being updated in place.
 static bool users_agree(const graph *f, const trial *t) {
   size_t position = node_of(f, t->members[t->count - 1])->position;
   int outputs = 0;

@@ -1,7 +1,7 @@
-// f16 and bf16 are for storage, and few kernels compute in them. Programs are recorded in their
-// true dtypes. The first pass here gives such ops operands of f32 and rounds their results, so that
-// fusion can convert a block at a time. The second lets a kernel that can do so read an operand
-// where it lies, whoever wrote the cast.
+// f16 and bf16 are storage formats, and few kernels compute in them. Programs are recorded in their
+// true dtypes. The first pass here casts the operands of such ops to f32 and rounds their results,
+// so that fusion can convert a block at a time. The second removes a cast in front of a kernel that
+// can read the narrow operand directly, whether the user or the first pass wrote it.
 #include "src/build/builder.h"
 #include "src/passes/passes.h"
 
@@ -51,8 +51,7 @@ static bool widens(const ty_op *op) {
          ty_type_of(op->out[0])->dtype == TY_F32;
 }
 
-// The cast that gives this operand, or gives it but for the order of its axes. NULL if there is
-// none.
+// The cast that gives this operand, directly or through a permutation. NULL if there is none.
 static ty_op *cast_before(const ty_op *op, int operand) {
   ty_op *maker = op->in[operand]->def;
   if (ty_op_is(maker, TY_OP_permute)) maker = maker->in[0]->def;

@@ -1,5 +1,5 @@
-// Moves out of a loop what is the same in every turn. The loop may take no turn at all, so only
-// ops that cannot fail move.
+// Loop-invariant code motion. A loop may have no iterations, so only ops that cannot fail are moved
+// out of it.
 #include "src/build/control.h"
 #include "src/passes/edit.h"
 #include "src/passes/passes.h"
@@ -50,7 +50,7 @@ ty_status ty_hoist(ty_context *context, ty_block *block) {
 
 enum { TEST, BODY, ASSUMED_DEPTH = 32 };
 
-// Whether all that happens to a carried value is that terms are added to it.
+// Whether the loop only adds terms to a carried value.
 static bool is_running_sum(const ty_op *loop, int index) {
   const ty_block *test = loop->blocks[TEST], *body = loop->blocks[BODY];
   const ty_value *sum = body->args[index];
@@ -153,7 +153,8 @@ static ty_status defer_terms(ty_context *context, ty_map *arrays, ty_op *loop, i
   return TY_OK;
 }
 
-// Kept factors take memory for each iteration, so the loop must be one that does so already.
+// The saved factors take memory for each iteration, so this applies only to a loop whose memory
+// already grows so.
 static bool carries_array(const ty_op *loop) {
   for (int i = 0; i < loop->n_out; i++)
     if (ty_type_of(loop->out[i])->kind == TY_ARRAY) return true;

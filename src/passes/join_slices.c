@@ -22,7 +22,7 @@ static bool is_zeros(const ty_value *x) {
          number == 0;
 }
 
-// One with no op if `x` is anything else.
+// Returns a piece without an op if `x` is not a slice among zeros.
 static piece piece_of(const ty_value *x, const ty_type *whole) {
   const ty_op *op = x->def;
   if (!ty_op_is(op, TY_OP_put_slice) || op->n_in != 4 || TY_ATTR(op, put_slice, step).i != 1 ||
@@ -44,7 +44,7 @@ static bool ends_run(const ty_op *op) {
   return adds_piece(op) && op->out[0]->uses && !adds_piece(ty_only_user(op->out[0]));
 }
 
-// Gives what the pieces are added to, which may be nothing.
+// Returns the value that the pieces are added to, if there is one.
 static ty_status gather(const ty_op *last, pieces *found, ty_value **rest) {
   const ty_type *whole = ty_type_of(last->out[0]);
   for (const ty_op *add = last; add;

@@ -1,9 +1,9 @@
-// Values of one shape are at one level, and so are the two sides of a reshape. A fold or a
-// broadcast along rows ties its two sides to particular levels. Sets of values grow by those rules;
-// a group is sound if no set gets two levels, and all agree on the length of a row.
+// Gives each member of a group its level, by union-find. Values of one shape have the same level,
+// and so do the two sides of a reshape. A reduction or a broadcast along rows fixes the levels of
+// its two sides. A group is valid if no set gets two levels, and all agree on the length of a row.
 #include "src/passes/levels.h"
 
-// A row that later steps read must stay in the cache, and one thread has all of it.
+// A row that later steps read must stay in the cache, and one thread processes all of it.
 enum { LONGEST_REREAD_ROW = 16384, LEVELS = 3 };
 
 // The axes that a reduction takes, or -1 if that is not known until the run.
@@ -36,7 +36,7 @@ static ty_role role_of_fold(const ty_op *op, int *row_axis) {
   return last ? TY_FOLDS_ROWS : TY_FOLDS_COLUMNS;
 }
 
-// Arithmetic on sizes stays apart, so that binding can do it.
+// Arithmetic on sizes is not fused, so that binding can compute it.
 ty_role ty_role_of(const ty_op *op) {
   if (op->n_out != 1 || op->n_blocks || !op->n_in) return TY_STANDS_ALONE;
   const ty_type *type = ty_type_of(op->out[0]);

@@ -1,4 +1,5 @@
-// What may stand in a fused group, and how its members lie on one matrix of elements.
+// Which ops may be in a fused group, and their levels. A group is seen as one matrix, and the level
+// of a member says whether it has a value for each element, each row or each column.
 #pragma once
 
 #include "src/ir/facts.h"
@@ -7,7 +8,7 @@
 typedef enum ty_role {
   TY_STANDS_ALONE,
   TY_MAPS,     // element-wise
-  TY_RESHAPES, // which keeps the order of the elements, and so is nothing to do
+  TY_RESHAPES, // keeps the order of the elements, and so costs nothing
   TY_FOLDS_ROWS,
   TY_FOLDS_COLUMNS,
   TY_MULTIPLIES, // a product, with the rest of the group as its epilogue
@@ -17,12 +18,13 @@ ty_role ty_role_of(const ty_op *op);
 
 typedef struct ty_levels {
   ty_level of[TY_TILE_STEPS];
-  // Where the length of a row comes from, if anything fixes it: the axes from `row_axis` on, of
-  // the result of a member, or of its operand if it folds.
+  // If anything fixes the length of a row, it is the product of the axes from `row_axis` on. They
+  // are those of this member's result, or of its operand if it is a reduction.
   int row_member, row_axis;
   int n_operands;    // values from outside
-  bool rereads_rows; // some value of the rows has readers in the group, or is element-wise
+  // Whether some value for each row is read inside the group, or is element-wise.
+  bool rereads_rows;
 } ty_levels;
 
-// False if the members cannot be one group. `roles` are theirs.
+// Returns false if the members cannot be one group. `roles` has the role of each.
 bool ty_assign_levels(ty_op *const *members, const ty_role *roles, int count, ty_levels *levels);

@@ -1,4 +1,4 @@
-// Merges ops that compute the same thing. The one that stays keeps the origins of all.
+// Common subexpression elimination. The op that remains keeps the origins of all that were merged.
 #include "src/passes/passes.h"
 
 // The bytes that tell one attribute from another of its type.

@@ -1,5 +1,5 @@
-// Moves the start of each bucket of gradients up to where its last gradient is made, so that it
-// travels while the backward pass goes on. It passes nothing else that talks to other ranks.
+// Moves the start of each bucket's all-reduce up to where its last gradient is computed, so that
+// communication overlaps the rest of the backward pass. It never moves past another collective.
 #include "src/passes/overlap.h"
 
 #include "src/ops/reader.h"
@@ -12,7 +12,7 @@ static bool talks(const ty_op *op) {
   return false;
 }
 
-// Such as the scaling of a gradient, which the script asked for after the whole backward pass.
+// Light ops move with it, such as a scaling that the script wrote after the whole backward pass.
 static bool comes_along(const ty_op *op) {
   if (ty_op_is(op, TY_OP_constant)) return true;
   return op->n_out == 1 && ty_only_user(op->out[0]) && ty_is_light(op) && !ty_may_fail(op);

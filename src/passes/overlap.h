@@ -1,4 +1,5 @@
-// What may move up with the start of a bucket, for the code that fills buckets.
+// Which ops may move up with the start of a bucket's all-reduce. The code that fills buckets needs
+// to know this too.
 #pragma once
 
 #include "src/ir/ir.h"

@@ -14,7 +14,7 @@ typedef struct ty_demand {
   size_t n_fed;
 } ty_demand;
 
-// What can be left out, by name. The last five are families of rules.
+// The optimizations that a user can turn off by name. The last five are families of rules.
 typedef enum ty_optimization {
   TY_DEAD_CODE,
   TY_MERGE,
@@ -48,7 +48,7 @@ typedef struct ty_recipe {
 ty_status ty_optimize(ty_context *context, ty_program *program, const ty_recipe *recipe,
                       ty_program **result);
 
-// These work on one block, after those inside it.
+// A pass works on one block. It is called for inner blocks first.
 typedef ty_status ty_pass(ty_context *context, ty_block *block);
 ty_pass ty_close_blocks, ty_remove_dead_code, ty_merge_equal_ops, ty_share_sizes, ty_fold_constants,
     ty_recognize, ty_simplify, ty_join_slices, ty_add_small_parts, ty_hoist, ty_defer_products,
@@ -67,7 +67,7 @@ ty_status ty_report_pass(const char *name, double began, const ty_context *conte
 void ty_log_program(const char *title, const ty_program *program);
 
 ty_status ty_unlower(ty_program *program);
-// Lets its operand stand for it.
+// Removes a transfer, and gives its users its operand.
 ty_status ty_remove_transfer(ty_op *op);
 ty_status ty_specialize(ty_context *context, ty_program *program, const ty_demand *demand);
 // Moves the name of each computed value to an `identity` after it, which no pass looks through.
@@ -78,20 +78,21 @@ static inline bool ty_is_pin(const ty_op *op) {
          ty_op_is(op, TY_OP_identity);
 }
 
-// Whether a result must stay for its name: that of a pin, or of what gets no pin since it cannot be
-// fed, which is a variable or a value that is not dense.
+// Whether a result must be kept because it is named. That holds for a pin, and for the values that
+// get no pin because they cannot be fed: variables, and values that are not dense.
 bool ty_keeps_name(const ty_value *result);
 bool ty_has_kept_name(const ty_op *op);
 
 // Whether two ops of one kind have the same attributes.
 bool ty_same_attrs(const ty_op *a, const ty_op *b);
-// Whether it, or an op inside it, is needed even if its results are not.
+// Whether the op, or one inside it, is needed even if its results are not.
 bool ty_has_effect(const ty_op *op);
-// Whether it, or an op inside it, is one in which all ranks take part.
+// Whether the op, or one inside it, is a collective.
 bool ty_has_collective(const ty_op *op);
 // Whether nothing needs the op.
 bool ty_is_dead(const ty_op *op);
 
-// The value that stands for `outer` in a closed block of `op`. These give NULL without memory.
+// The value that stands for `outer` in a closed block of `op`. These return NULL if memory runs
+// out.
 ty_value *ty_capture(ty_op *op, int block, ty_value *outer);
 ty_value *ty_copy_constant(const ty_value *constant, ty_block *block, ty_op *before);

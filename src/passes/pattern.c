@@ -1,3 +1,4 @@
+// Parsing, writing and matching patterns of ops.
 #include "src/passes/pattern.h"
 
 #include <ctype.h>
@@ -49,7 +50,7 @@ static ty_status read_name(parser *p, const char *word, node *n) {
   return TY_OK;
 }
 
-// By hand, since strtod goes by the locale.
+// Parses a number by hand, because strtod depends on the locale.
 static double read_number(const char *word) {
   double sign = *word == '-' ? -1 : 1, digits = 0, scale = 1;
   if (strcmp(word += sign < 0, "inf") == 0) return sign * INFINITY;

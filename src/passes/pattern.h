@@ -20,24 +20,24 @@ typedef struct ty_match {
   ty_op *ops[TY_MOST_MATCHED]; // the root, and those under it that the pattern spells out
   int n_ops;
   long steps;
-  // Is offered each way in which the pattern fits, until it takes one.
+  // Called for each way in which the pattern matches, until it returns true.
   bool (*accept)(struct ty_match *match);
 } ty_match;
 
 ty_status ty_pattern_parse(const char *text, ty_arena *arena, const ty_pattern **pattern);
-// Writes the pattern of the ops that give `result`, in a program whose inputs become x1, x2 and so
-// on. Constants and sizes become `_`, and attributes are left out: it finds candidates.
+// Writes the pattern of the ops that compute `result`, with the program's inputs as x1, x2 and so
+// on. Constants and sizes become `_` and attributes are left out, so a match is only a candidate.
 ty_status ty_pattern_sketch(ty_text *out, const ty_value *result);
 
-// A quick test that fails for most ops that the pattern does not fit.
+// A quick test that rejects most ops that the pattern does not match.
 bool ty_pattern_may_fit(const ty_pattern *pattern, const ty_op *op);
-// `pattern`, `root` and `accept` must be set. True if a fit was taken.
+// `pattern`, `root` and `accept` must be set. Returns whether a match was accepted.
 bool ty_pattern_match(ty_match *match);
 // The value of a name, or NULL if it stands only in an alternative that was not taken.
 ty_value *ty_bound(const ty_match *match, const char *name);
 
-// Whether a value is one constant throughout.
+// Whether all elements of a value are the same constant.
 bool ty_uniform_number(const ty_value *value, double *number);
 
-// Whether two values are computed alike, down to values that are the same.
+// Whether two values are computed by equal ops from the same values.
 bool ty_same_computation(const ty_value *a, const ty_value *b);

@@ -79,7 +79,8 @@ static bool has_op(const ty_program *program, bool (*test)(const ty_op *op)) {
 
 static bool starts_bucket(const ty_op *op) { return ty_op_is(op, TY_OP_all_reduce_start); }
 
-// The user's rules see ops as they were built, and patterns are sought before algebra bends them.
+// The user's rules see ops as they were built, and patterns are recognised before algebra changes
+// them.
 static ty_status run_passes(ty_context *context, ty_program *program, const ty_recipe *recipe) {
 #define PASS(name, pass, wanted)                                                                   \
   if (wanted) TY_TRY(ty_manage_pass(name, pass, context, program))

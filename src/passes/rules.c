@@ -1,5 +1,5 @@
-// The engine of rules. It sweeps a block once, and after each rewrite goes on from the first op
-// that the rewrite made; so what a rule makes is rewritten in its turn, before any of its users.
+// The rewrite engine. It sweeps a block once, and after each rewrite continues from the first op
+// that the rewrite made. So the output of a rule is itself rewritten before any of its users.
 #include "src/passes/rules.h"
 
 #include "src/base/fork.h"
@@ -55,7 +55,7 @@ static bool can_dissolve(const ty_match *m) {
   return true;
 }
 
-// The error is the rule's, and the op that it was tried on is a note.
+// The error is reported at the rule's line, with a note for the op that the rule was tried on.
 static ty_status blame_rule(ty_status error, const ty_rule *rule, const ty_op *op) {
   if (!ty_error_is_open(error) || !rule->frame) return ty_error_locate(error, op);
   ty_prefix(error, "the rule '%s': ", rule->name);
@@ -76,7 +76,8 @@ static ty_status check_new_ops(const sweep *s) {
   return TY_OK;
 }
 
-// A size that the result knows less well is checked as the program runs, so that users keep theirs.
+// If the new result has an unknown size where the old one had a known one, that is checked at run
+// time, so that its users keep their types.
 static ty_value *fit_type(ty_builder *b, const ty_rule *rule, ty_value *result, ty_value *old) {
   const ty_type *wanted = ty_type_of(old), *given = ty_type_of(result);
   if (ty_same_type(given, wanted) && given->holds == wanted->holds) return result;
@@ -91,7 +92,7 @@ static ty_value *fit_type(ty_builder *b, const ty_rule *rule, ty_value *result, 
   return NULL;
 }
 
-// A number takes its shape from an argument, since the root itself is about to go.
+// A number takes its shape from an argument, since the root itself is about to be erased.
 static ty_value *fill(ty_builder *b, const ty_match *m, ty_value *number) {
   ty_value *old = m->root->out[0], *like = NULL;
   number = ty_cast(b, number, ty_dtype_of(old));
@@ -123,8 +124,8 @@ static bool note_origin(ty_map *known, const ty_origin *origin) {
   return ty_map_set(known, origin->op_id, (void *)origin);
 }
 
-// All that a rewrite makes has the root's origins, so when those ops are rewritten in their turn
-// the lists overlap. Joined blindly, they would double each time.
+// Every op that a rewrite makes has the root's origins, so when those ops are rewritten again their
+// lists overlap. Duplicates are removed, or the lists would double each time.
 static ty_status inherit_origins(ty_op *heir, const ty_op *op) {
   if (!heir->origin.next) return ty_op_merge_origin(heir, op);
   ty_map known = {0};
@@ -141,7 +142,7 @@ static ty_status inherit_origins(ty_op *heir, const ty_op *op) {
   return status;
 }
 
-// Erases an op, and whatever was there for it alone. `heir`, if there is one, takes their origins.
+// Erases an op, and the ops that only it used. `heir`, if there is one, takes their origins.
 static ty_status erase_upwards(sweep *s, ty_op *op, ty_op *heir) {
   for (; op; op = s->doomed.count ? TY_VEC_POP(&s->doomed) : NULL) {
     if (!op->out[0]->block || !ty_is_dead(op)) continue;
@@ -153,7 +154,7 @@ static ty_status erase_upwards(sweep *s, ty_op *op, ty_op *heir) {
   return TY_OK;
 }
 
-// Gives the op to go on from.
+// Returns the op from which the sweep continues.
 static ty_status replace_root(sweep *s, int64_t newest, ty_op **next) {
   ty_op *root = s->match.root, *maker = s->result->def;
   const char *name = root->out[0]->name;

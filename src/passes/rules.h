@@ -10,16 +10,16 @@ typedef struct ty_rule {
   const char *name;
   const char *pattern;
   bool (*where)(const ty_match *m); // may be NULL
-  // Builds before the root, with its origin. Gives NULL to leave things as they are; whatever it
-  // has built and not used is erased. A number stands for a tensor that is full of it.
+  // Builds the replacement before the root, with the root's origin. Returns NULL to decline; unused
+  // ops that it built are erased. A number stands for a tensor filled with it.
   ty_value *(*rewrite)(ty_builder *b, const ty_match *m, const struct ty_rule *rule);
-  bool is_exclusive; // it applies only if the ops under the root then go
-  // Of a user's rule.
+  bool is_exclusive; // whether it applies only if the other matched ops become unused
+  // These are set only for a user's rule.
   const ty_frame *frame;
   void *data;
 } ty_rule;
 
-// Rules that are built in. They keep the type, or else they do not apply.
+// A family of built-in rules. A rule applies only if its result has the type of the root.
 typedef struct ty_rule_family {
   ty_optimization optimization;
   const ty_rule *rules; // ends with one that has no name
@@ -32,7 +32,7 @@ extern const ty_rule_family ty_fold_rules, ty_algebra_rules, ty_view_rules, ty_b
 ty_status ty_apply_rules(ty_context *context, ty_program *program, const ty_rule *rules,
                          size_t count);
 
-// The words in which the families write their rules. `m` is the match.
+// Shorthands for writing rules. `m` is the match.
 #define V(name) ty_bound(m, #name)
 #define ROOT (m->root->out[0])
 #define REWRITE(name) static ty_value *name(ty_builder *b, const ty_match *m, const ty_rule *rule)

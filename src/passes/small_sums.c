@@ -28,7 +28,7 @@ static bool reads_range_of(const ty_op *slice, const ty_op *put) {
          TY_ATTR(slice, slice, step).i == TY_ATTR(put, put_slice, step).i;
 }
 
-// NULL if the op does anything else.
+// Returns NULL if the op does anything but add a part.
 static ty_value *part_added_by(const ty_op *op) {
   if (ty_op_is(op, TY_OP_index_add) || ty_op_is(op, TY_OP_scatter_add)) return op->in[2];
   if (!ty_op_is(op, TY_OP_put_slice) || op->n_in != 4) return NULL;
@@ -42,7 +42,8 @@ static bool may_be_small(const ty_value *part, const ty_value *whole) {
          ty_is_small_part(&part->tensor, &whole->tensor);
 }
 
-// Gives their number, the last first, or 0 if `x` is not zeros with small parts added.
+// Finds the terms, last first. Returns their number, or 0 if `x` is not zeros with small parts
+// added.
 static int find_terms(const ty_value *x, term *terms) {
   int count = 0;
   for (; !is_zeros(x); x = x->def->in[0]) {

@@ -47,7 +47,8 @@ static ty_status replace_assignments(ty_context *context, ty_block *block) {
   return TY_OK;
 }
 
-// Gives the values that the results are computed from, by id. Other ranks count on each collective.
+// Marks, by id, the values that the results depend on. Collectives are always needed, since other
+// ranks wait for them.
 static bool *find_needed(const ty_program *program) {
   bool *needed = ty_alloc_zeroed(program->n_values, sizeof *needed);
   for (const ty_op *op = program->body.last; op && needed; op = op->previous) {
@@ -60,7 +61,7 @@ static bool *find_needed(const ty_program *program) {
 }
 
 // Keeps the last store to each variable. A run that fetches writes only the random state, as its
-// own draws leave it, so that the next run draws afresh.
+// own random ops leave it, so that the next run gets new samples.
 static ty_status choose_stores(ty_context *context, ty_program *program, const bool *needed) {
   ty_map written = {0};
   ty_status status = TY_OK;

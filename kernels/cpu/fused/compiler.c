@@ -1,3 +1,4 @@
+// Starting the system's C compiler, and waiting for it.
 #include "kernels/cpu/fused/compiler.h"
 
 #include <errno.h>
@@ -56,7 +57,8 @@ static bool write_source(const char *path, const ty_text *source) {
   return fclose(file) == 0 && is_whole;
 }
 
-// It gets a process group of its own, so that Ctrl-C passes it by and all of it can be stopped.
+// The compiler gets its own process group, so that Ctrl-C does not reach it and all its processes
+// can be stopped together.
 static pid_t spawn(const char *const *words, char *const *environment) {
   posix_spawn_file_actions_t files;
   posix_spawnattr_t attributes;

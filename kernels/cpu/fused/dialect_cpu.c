@@ -2,7 +2,7 @@
 #include "kernels/cpu/fused/generate.h"
 
 enum {
-  COPIES = 2, // independent chains, to fill the waits of one
+  COPIES = 2, // independent chains, which hide each other's latency
   PARTS = 4,  // likewise, of a fold
 };
 
@@ -107,8 +107,8 @@ static void write_plain_loops(const writer *w) {
   ty_text_add(w->out, "    }\n");
 }
 
-// Opens the loop over the rows. The lists are copied, since a store might change them for all that
-// the compiler knows.
+// Opens the loop over the rows. The lists are copied to locals, since the compiler must otherwise
+// assume that a store changes them.
 static void begin_rows(const writer *w, int n_values) {
   for (int i = 0; i < n_values; i++)
     ty_text_printf(w->out, "  char *p%d = at[%d]; int64_t s%d = step[%d];\n", i, i, i, i);

@@ -15,7 +15,7 @@ typedef struct ty_dialect {
 
 extern const ty_dialect ty_cpu_dialect;
 
-// Whether a value is the same all along the innermost loop of a stage at this level.
+// Whether a value is constant along the innermost loop of a stage at this level.
 static inline bool ty_is_uniform(const ty_spot *place, ty_level level) {
   return (level == TY_PER_ROW ? place->row_step : place->column_step) == 0;
 }

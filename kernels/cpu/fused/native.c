@@ -1,3 +1,4 @@
+// The background thread that compiles and loads generated kernels, and their cache.
 #include "kernels/cpu/fused/native.h"
 
 #include <dlfcn.h>
@@ -32,7 +33,7 @@ struct ty_native {
   atomic_bool stopping;
   uint64_t prelude_digest[2];
   ty_map known;
-  kernel *first, **end; // all, in the order of asking
+  kernel *first, **end; // all kernels, in the order in which they were requested
   kernel *next;         // the first that is not settled
   ty_native_counts counts;
   ty_native *older;
@@ -148,7 +149,8 @@ static bool load(kernel *k, const char *path) {
   return is_loaded;
 }
 
-// Those of the batch that the cache lacked become one library, which is kept under each name.
+// The kernels of the batch that were not cached become one library, which is cached under each
+// name.
 static int build(ty_native *n, const ty_code_cache *cache, kernel **batch, int count) {
   ty_text source = {0};
   ty_text_add(&source, ty_cpu_dialect.prelude);
@@ -190,8 +192,8 @@ static ty_native_counts settle(ty_native *n, kernel *const *batch, int count) {
   return (ty_native_counts){built, count - n_missing, n_missing - built};
 }
 
-// The kernels of a program grow hot at about the same time, and starting the compiler costs more
-// than compiling one; so the thread lets a few gather.
+// The kernels of a program become hot at about the same time, and starting the compiler costs more
+// than compiling one kernel. So the thread waits for a few to gather.
 static void *work(void *native) {
   ty_native *n = native;
   ty_pause(GATHERING_MILLISECONDS, &n->stopping);
@@ -264,7 +266,7 @@ const ty_code *ty_native_request(ty_native *n, ty_isa isa, const char *source) {
 
 bool ty_native_is_ready(ty_native *n, const ty_code *code) {
   if (!code) return false;
-  // What the parent of a fork had asked for is the child's to finish.
+  // After a fork, the child compiles what the parent had requested.
   if (n->waits || (n->was_forked && !atomic_load(&code->is_settled))) {
     lock(n);
     start_working(n);

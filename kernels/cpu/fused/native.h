@@ -13,6 +13,6 @@ typedef struct ty_code {
 extern const ty_native_service ty_cpu_native;
 
 bool ty_native_waits(const ty_native *native);
-// The code lives as long as `native`. NULL if there is no room for more.
+// The code lives as long as `native`. Returns NULL once the limit on kernels is reached.
 const ty_code *ty_native_request(ty_native *native, ty_isa isa, const char *source);
 bool ty_native_is_ready(ty_native *native, const ty_code *code);

@@ -1,4 +1,4 @@
-// Laying a fused group over its elements: the length of a row, the place of each value, and tasks.
+// Planning a fused group: the length of a row, the storage of each value, and the tasks.
 #include "kernels/cpu/fused/plan.h"
 
 enum { SHORTEST_ROW = 16, SHORTEST_RAGGED_ROW = 48, TASK_ELEMENTS = 4096, COLUMN_STRIP = 1024 };
@@ -35,7 +35,7 @@ static ty_spot in_register(const ty_tile_plan *p, ty_level level, ty_dtype dtype
 
 static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
 
-// What cannot be read where it lies keeps its register, and is gathered into that.
+// An input that cannot be read in place keeps its register, and is gathered into it.
 static ty_status place_input(ty_tile_plan *p, ty_arena *arena, int value) {
   const ty_tile_input *input = &p->program->inputs[value - p->program->n_steps];
   ty_walk walk = input->walk;

@@ -45,8 +45,8 @@ typedef struct ty_schedule {
   int64_t *offsets; // by value: of its register
   int64_t block;    // elements
   int64_t scratch_bytes;
-  bool only_maps; // element by element, over values whose rows are evenly spaced
-  bool is_flat;   // as every stage is
+  bool only_maps; // whether it is all element-wise, over values whose rows are evenly spaced
+  bool is_flat; // whether every stage is flat
 } ty_schedule;
 
 typedef struct ty_tile_plan {
@@ -56,13 +56,14 @@ typedef struct ty_tile_plan {
   int64_t period; // no block crosses a multiple of this many rows
   int64_t task_rows, task_columns, column_tasks, tasks, grain;
   bool folds_rows, folds_columns;
-  bool has_partials; // a fold spans several tasks
+  bool has_partials; // whether a reduction spans several tasks
   ty_schedule interpreted, generated;
   const ty_schedule *schedule; // the one in use
   int64_t heat; // work done by the interpreter; negative once code has been asked for
   ty_call product;
   ty_tensor product_result;
-  int product_home; // the result whose memory the product takes, or -1 for a buffer of its own
+  // The result whose memory the product uses, or -1 if it has a buffer of its own.
+  int product_home;
 } ty_tile_plan;
 
 // Fills in all that does not concern the product.

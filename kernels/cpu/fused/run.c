@@ -1,3 +1,4 @@
+// Running the stages of a fused kernel on one block after another.
 #include "kernels/cpu/fused/run.h"
 
 #include <limits.h>
@@ -48,7 +49,8 @@ static void note_failure(ty_tile_job *j, int step) {
     if (atomic_compare_exchange_weak(&j->failed, &seen, step)) break;
 }
 
-// After a failure the other steps still run, on whatever is there: an earlier one may fail too.
+// After a failure the other steps still run, on whatever data is there, since an earlier step may
+// fail on a later block.
 static void run_loop(ty_tile_job *j, const block *b, const ty_stage *stage, int64_t rows,
                      int64_t count) {
   int result = stage->values[stage->n_operands];
@@ -81,7 +83,8 @@ static void run_generated(const ty_tile_plan *p, const block *b, const ty_stage 
     bool is_fold = k >= n_values - stage->n_folds;
     at[k] = is_fold ? fold_target(p, b, value) : b->at[value];
     step[k] = b->step[value];
-    // In the place of a step, a fold down columns is told whether it goes on from its result.
+    // A fold down columns needs no step, so that argument tells it whether to continue from its
+    // result.
     if (is_fold && p->places[value].level == TY_PER_COLUMN)
       step[k] = b->area.top % p->task_rows != 0;
   }

@@ -14,5 +14,5 @@ typedef struct ty_tile_job {
 } ty_tile_job;
 
 void ty_tile_run_tasks(void *job, int64_t begin, int64_t end, int worker);
-// On this thread. It is the epilogue of a product, too.
+// Runs an area on the calling thread. It also serves as the epilogue of a product.
 void ty_tile_run_area(const ty_epilogue *job, const ty_area *area);

@@ -7,7 +7,8 @@
 
 enum {
   DIRECT_LIMIT = 16384,
-  // In steps on one element: some milliseconds of the interpreter's time.
+  // The work after which a kernel is hot, in steps on one element. It takes the interpreter a few
+  // milliseconds.
   HOT = 1 << 24,
   COST_OF_A_CALL = 256,
 };

@@ -30,7 +30,7 @@ static void F(compare)(T *block, const tile *t, ty_matrix x, const T *panel, int
   F(multiply)((product){block, t->width, rows, panel, t->keys, t->columns, dim, false});
 }
 
-// The careful way gives hidden pairs a weight of -0.
+// On the careful path, a masked pair has a weight of -0.
 TY_INLINE M F(is_hidden)(V weights) { return (M)weights == (M)K(-0.0); }
 
 // Adds a product without the terms of hidden pairs. The others are summed as `multiply` does.
@@ -113,8 +113,8 @@ TY_INLINE V F(power)(V x) {
 
 TY_INLINE V F(shift_for)(V top) { return F(select)((M)(top == K(-INFINITY)), K(0), top); }
 
-// One step of the running softmax, for one vector of queries: scores become weights under the new
-// top, and what was summed under the old one shrinks to match. A NaN ends up in the total.
+// One step of the online softmax, for one vector of queries. Scores become weights relative to the
+// new maximum, and the earlier sums are rescaled to match. A NaN ends up in the total.
 static void F(weigh)(T *scores, const tile *t, T *tops, T *totals, T *sums, int64_t dim) {
   const int64_t width = t->width, end = t->keys * width;
   V before = F(load)(tops), top = before, total = K(0);

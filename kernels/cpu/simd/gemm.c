@@ -215,8 +215,8 @@ __attribute__((noinline)) static void multiply_by_copies(const ty_gemm_block *bl
   }
 }
 
-// A panel that comes from memory would hold up the first strip, and leave memory idle during the
-// others. So each panel meets all strips in turn, while they fetch a share each of the next.
+// A panel that comes from memory would stall the first strip, and leave memory idle during the
+// others. So each panel is multiplied by all strips, and each strip prefetches a part of the next.
 __attribute__((noinline)) static void multiply_cold(const ty_gemm_block *block) {
   const float *b = block->panels;
   int64_t left = 0, step = TY_CEIL_DIV(WIDTH * sizeof *b, TY_CEIL_DIV(block->m, HEIGHT));

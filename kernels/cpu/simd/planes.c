@@ -3,7 +3,7 @@
 
 #include "kernels/cpu/simd/simd.h"
 
-// The place among the gathered pixels of the next one in row-major order.
+// The offset among the gathered pixels of the next one in row-major order.
 typedef struct cursor {
   int64_t at, left; // in its row
 } cursor;

@@ -1,3 +1,4 @@
+// Compiling device code with NVRTC.
 #include "kernels/gpu/cuda/compile.h"
 
 #include <stdio.h>

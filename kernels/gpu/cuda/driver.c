@@ -116,7 +116,8 @@ static ty_status start(ty_session *s) {
   return leave(s, ty_cuda_check(s, result, "make a stream"));
 }
 
-// If the process is ending, CUDA may have shut down already. Then every call fails, and no matter.
+// If the process is ending, CUDA may have shut down already. Every call then fails, which is
+// harmless.
 static void close_session(ty_session *s) {
   bool is_entered = s->stream && succeeds(s, enter(s));
   if (is_entered) {

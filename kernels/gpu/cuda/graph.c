@@ -23,8 +23,8 @@ typedef struct chain {
   bool has_moved_product;
 } chain;
 
-// A training step's variables alternate between two buffers, and to patch a product is slow. So
-// once a product has moved, a sequence has two chains, which take turns.
+// A training step's variables alternate between two buffers, and patching a product is slow. So
+// once a product's addresses have changed, a sequence has two chains, which alternate.
 typedef struct ty_cuda_replay {
   uint64_t hash, last_use; // the latter is 0 in a free entry
   int failures, turn;
@@ -63,7 +63,7 @@ static uint64_t hash_of(const ty_cuda_sequence *sequence) {
   return hash;
 }
 
-// NULL for a new sequence, which takes the place of the one that was used longest ago.
+// Returns NULL for a new sequence, which replaces the least recently used one.
 static replay *recall(ty_session *s, uint64_t hash) {
   if (!s->replays && !(s->replays = ty_alloc_zeroed(REPLAYS, sizeof(replay)))) return NULL;
   replay *oldest = s->replays;

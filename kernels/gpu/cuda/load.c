@@ -1,3 +1,4 @@
+// Loading the CUDA driver, NVRTC and cuBLAS.
 #include "kernels/gpu/cuda/load.h"
 
 #include <dlfcn.h>

@@ -1,5 +1,5 @@
-// Matrix products through cuBLAS. A new handle keeps the full precision of f32: TF32 is for those
-// who ask.
+// Matrix products through cuBLAS. A new handle keeps the full precision of f32; TF32 is used only
+// on request.
 #include <string.h>
 
 #include "kernels/gpu/cuda/session.h"

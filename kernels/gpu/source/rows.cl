@@ -81,8 +81,8 @@ KERNEL(layer_norm)(LINES, ARRAY(x), ARRAY(y), i64 operands, ARRAY(weight), ARRAY
 // A term of -inf hides even a score that is NaN or infinite.
 FUNCTION T with_term(T score, T term) { return term == K(-INFINITY) ? term : score + term; }
 
-// Turns the products of queries and keys into weights. A line is a query, which sees `reach` more
-// keys than there are queries before it.
+// The masked softmax, which turns the products of queries and keys into weights. A line is a query,
+// which sees `reach` more keys than there are queries before it.
 KERNEL(weigh)(LINES, ARRAY(scores), ARRAY(weights), ARRAY(norms), ARRAY(mask), i64 mask_step,
               i64 adds_mask, i64 factor, i64 queries, i64 reach, i64 empty_is_nan) {
   SHARED T pool[GROUP];
@@ -97,8 +97,8 @@ KERNEL(weigh)(LINES, ARRAY(scores), ARRAY(weights), ARRAY(norms), ARRAY(mask), i
   if (is_live && lane == 0) AT(T, norms)[2 * line] = shift, AT(T, norms)[2 * line + 1] = scale;
 }
 
-// From the gradient by the weights to that by the products. A query whose result has no gradient,
-// such as one of padding, counts as hidden from every key.
+// Turns the gradient with respect to the weights into that with respect to the products. A query
+// whose result has no gradient, such as one of padding, counts as hidden from every key.
 KERNEL(unweigh)(LINES, ARRAY(weights), ARRAY(by_weights), ARRAY(by_scores), i64 factor, ARRAY(dy),
                 WALK(dy), i64 dy_across, i64 dim) {
   SHARED T pool[GROUP];

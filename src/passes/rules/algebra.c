@@ -16,7 +16,7 @@ static bool has_exact_inverse(const ty_match *m) {
          fabs(frexp(divisor, &exponent)) == 0.5 && exponent > -100 && exponent < 100;
 }
 
-// A cast from the first dtype to the second, and back, gives every value again.
+// Whether a cast from the first dtype to the second and back preserves every value.
 static bool holds_all(ty_dtype narrow, ty_dtype wide) {
   if (narrow == TY_BOOL) return true;
   if (ty_is_float(narrow) && !ty_is_float(wide)) return false;
@@ -36,7 +36,7 @@ REWRITE(times_inverse) {
   return MUL(V(x), NUM(1 / divisor));
 }
 
-// An element-wise op broadcasts by itself, and then needs no pass over the large form.
+// An element-wise op broadcasts by itself, so the expanded operand need not be made.
 static int expanded_operand(const ty_match *m) {
   const ty_op *op = m->root;
   if (!(op->def->traits & TY_ELEMENTWISE) || op->n_in < 2) return -1;

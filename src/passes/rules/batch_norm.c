@@ -4,7 +4,8 @@
 
 #include "src/passes/rules.h"
 
-// Only what is fixed, or follows from variables by a few ops, is worth moving on to the weight.
+// A value is steady if it is constant, or is computed from variables by a few ops. Only such a
+// value is worth folding into the weight.
 static bool is_steady(const ty_value *x, int depth) {
   const ty_op *op = x->def;
   if (!op || !depth || ty_op_is(op, TY_OP_input) || op->def->traits & (TY_RANDOM | TY_UNIQUE))

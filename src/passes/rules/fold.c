@@ -14,7 +14,8 @@ static bool is_small_and_constant(const ty_match *m) {
          (count <= LARGEST_FOLDED || op->def->view);
 }
 
-// A fault is left for the run to find, which reports it in its turn. So is a NaN, for `check_nan`.
+// An op that fails is left for the run, which reports the fault in the order of the program. So is
+// one that gives a NaN, for `check_nan`.
 REWRITE(evaluate) {
   const ty_op *op = m->root;
   ty_tensor *in[MOST_FOLDED_OPERANDS], result = {0};

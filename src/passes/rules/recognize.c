@@ -1,7 +1,8 @@
 // Finding softmax, layer norm, GELU and attention where they are spelt out.
 //
-// The ops guard against more than the formulas do: empty rows, hidden NaNs, sums that overflow.
-// Their hidden attributes switch that off, so that a compiled program gives what an eager run does.
+// The fused ops guard against more than the formulas do: empty rows, masked NaNs, and sums that
+// overflow. Hidden attributes turn that off, so that a compiled program gives what an eager run
+// does.
 #include <math.h>
 
 #include "src/passes/rules.h"
@@ -109,7 +110,7 @@ REWRITE(attention) {
 }
 
 #define TOPS "top=max(x)|tops=reshape(top=max(x))"
-// Without the shift, exp may overflow. That is the user's to see, as in an eager run.
+// Without the shift, exp may overflow. The user must see that, as in an eager run.
 #define POWERS "e=exp(sub(x, " TOPS "|detach(" TOPS ")))"
 #define TOTALS "total=sum(e)|totals=reshape(total=sum(e))"
 #define QUOTIENT(sum, x, n) "div(" sum "=sum(" x "), " n ")"

@@ -16,7 +16,8 @@ REWRITE(one_permutation) {
   return EMIT(permute, (V(x)), .axes.ints = {outer.count, order});
 }
 
-// To reshape a view may take a copy. If that is made for others anyway, it should be the only one.
+// Reshaping a view may need a copy. If other users need that copy anyway, no second one should be
+// made.
 static bool can_skip_inner(const ty_match *m) {
   const ty_op *inner = V(inner)->def, *source = V(x)->def;
   bool may_copy = ty_op_is(inner, TY_OP_reshape) && source && source->def->view &&
@@ -37,8 +38,8 @@ static bool swaps_last_axes(const ty_match *m) {
   return order.count >= 2 && order.at[order.count - 1] == order.count - 2;
 }
 
-// A product reads its operands with any strides, and its result then lies in order. The work is
-// still that of the product's line, not of the line that transposes it.
+// A product reads its operands with any strides, and its result is then contiguous. Its time is
+// still charged to the line of the product, not to that of the transpose.
 REWRITE(swapped_product) {
   b->origin = m->root->in[0]->def->origin;
   return EMIT(matmul, (ty_transposed(b, V(y)), ty_transposed(b, V(x))), {0});
