@@ -107,7 +107,8 @@ static void find_controls(void) {
 // As it loads, OpenBLAS starts a thread with a buffer for each processor that it sees. So it is
 // shown only one.
 static ty_status load(void) {
-  if ((blas.library = dlopen(LIBRARY, RTLD_LAZY | RTLD_NOLOAD))) {
+  blas.library = dlopen(LIBRARY, RTLD_LAZY | RTLD_NOLOAD);
+  if (blas.library) {
     find_controls();
     return TY_OK;
   }

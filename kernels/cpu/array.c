@@ -217,23 +217,23 @@ static ty_status run_fault(ty_call *call) {
 }
 
 enum {
-  SHARES = TY_KERNEL_PORTABLE,
+  PORTABLE = TY_KERNEL_PORTABLE,
   KEEPS = TY_KERNEL_STRIDED | TY_KERNEL_PORTABLE,
   INDEX = 1 << 1
 };
 
 const ty_kernel ty_cpu_array_kernels[] = {
     {TY_OP_array_push, TY_ALL_DTYPES, KEEPS, .run = run_push},
-    {TY_OP_array_pop, TY_ALL_DTYPES, SHARES, .run = run_pop},
-    {TY_OP_array_get, TY_ALL_DTYPES, SHARES, .run = run_get, .host_operands = INDEX},
+    {TY_OP_array_pop, TY_ALL_DTYPES, PORTABLE, .run = run_pop},
+    {TY_OP_array_get, TY_ALL_DTYPES, PORTABLE, .run = run_get, .host_operands = INDEX},
     {TY_OP_array_put, TY_ALL_DTYPES, KEEPS, .run = run_put, .host_operands = INDEX},
-    {TY_OP_array_length, TY_ALL_DTYPES, SHARES, .run = run_length, .host_results = 1},
-    {TY_OP_array_stack, TY_ALL_DTYPES, SHARES, .run = run_stack},
+    {TY_OP_array_length, TY_ALL_DTYPES, PORTABLE, .run = run_length, .host_results = 1},
+    {TY_OP_array_stack, TY_ALL_DTYPES, PORTABLE, .run = run_stack},
     {TY_OP_unstack, TY_ALL_DTYPES, KEEPS, .run = run_unstack},
-    {TY_OP_array_zeros, TY_ALL_DTYPES, SHARES, .run = run_zeros},
-    {TY_OP_array_add, TY_FLOATS, SHARES, .run = run_add},
+    {TY_OP_array_zeros, TY_ALL_DTYPES, PORTABLE, .run = run_zeros},
+    {TY_OP_array_add, TY_FLOATS, PORTABLE, .run = run_add},
     {TY_OP_tuple, TY_ALL_DTYPES, KEEPS, .run = run_tuple},
-    {TY_OP_tuple_pick, TY_ALL_DTYPES, SHARES, .run = run_pick},
+    {TY_OP_tuple_pick, TY_ALL_DTYPES, PORTABLE, .run = run_pick},
     {TY_OP_check, TY_DTYPE_BIT(TY_BOOL), .run = run_check},
     {TY_OP_fault, TY_DTYPE_BIT(TY_BOOL), .run = run_fault},
     {0},

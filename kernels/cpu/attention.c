@@ -41,7 +41,7 @@ static job plan(const ty_call *call) {
 
 // Runs `task` on `per_head` items of each head. A NaN or an infinity that leaks from a masked pair
 // shows in the first `telling` results, so only those are checked.
-static ty_status share_out(job *j, int64_t per_head, ty_task task, int telling) {
+static ty_status run_on_heads(job *j, int64_t per_head, ty_task task, int telling) {
   TY_TRY(ty_check_expanded(j->call, V + 1));
   int64_t count = j->heads * per_head, grain = ty_grain(j->head_cost / per_head);
   int threads = (int)TY_MIN(j->call->runtime->threads, TY_CEIL_DIV(count, grain));
@@ -101,7 +101,7 @@ static ty_status run_forward(ty_call *call) {
   job j = plan(call);
   j.head.reads_hidden = TY_ATTR(call, attention, reads_hidden).i;
   j.head.empty_is_nan = TY_ATTR(call, attention, empty_is_nan).i;
-  return share_out(&j, j.query_blocks, forward_blocks, 1);
+  return run_on_heads(&j, j.query_blocks, forward_blocks, 1);
 }
 
 static ty_head_gradient gradient_at(const job *j, int64_t index) {
@@ -147,8 +147,8 @@ static ty_status run_backward(ty_call *call) {
     return TY_OK;
   }
   job j = plan(call);
-  if (j.heads > call->runtime->threads / 2) return share_out(&j, 1, backward_heads, 2);
-  return share_out(&j, j.query_blocks + j.key_blocks, backward_blocks, 2);
+  if (j.heads > call->runtime->threads / 2) return run_on_heads(&j, 1, backward_heads, 2);
+  return run_on_heads(&j, j.query_blocks + j.key_blocks, backward_blocks, 2);
 }
 
 const ty_kernel ty_cpu_attention_kernels[] = {

@@ -35,7 +35,7 @@ typedef struct job {
   int64_t batch, groups;
   int64_t channels; // in a group, as are the filters
   cut filters, rows, positions;
-  int64_t shares; // the number of partial sums of the weight's gradient (split-K)
+  int64_t splits; // the number of partial sums of the weight's gradient (split-K)
   const ty_gemm *gemm;
   const ty_blas_service *blas; // for f64, else NULL
   char *scratch;               // for each worker, a block of patches and a block of panels
@@ -166,31 +166,31 @@ static void find_weights(void *arg, int64_t begin, int64_t end, int worker) {
   const job *j = arg;
   int64_t terms = j->batch * j->positions.parts;
   for (int64_t task = begin; task < end; task++) {
-    int64_t strip = task / j->filters.parts, copy = strip / j->rows.parts, share = copy / j->groups;
+    int64_t strip = task / j->filters.parts, copy = strip / j->rows.parts, split = copy / j->groups;
     ty_span filters = part(j->filters, task % j->filters.parts),
             rows = part(j->rows, strip % j->rows.parts);
-    for (int64_t term = share; term < terms; term += j->shares) {
+    for (int64_t term = split; term < terms; term += j->splits) {
       int64_t slab = term / j->positions.parts * j->groups + copy % j->groups;
       ty_span positions = part(j->positions, term % j->positions.parts);
       multiply(j, worker,
                (product){output_at(j, slab, filters.begin, positions.begin),
                          ty_matrix_transposed(patches_at(j, slab, rows, positions, worker)),
                          weight_at(j, copy, filters.begin, rows.begin), length(filters),
-                         length(rows), length(positions), term > share});
+                         length(rows), length(positions), term > split});
     }
   }
 }
 
-static void add_shares(const job *j, const void *shares, const ty_tensor *weight) {
+static void add_partial_sums(const job *j, const void *partial_sums, const ty_tensor *weight) {
   int64_t count = ty_numel(&weight->type);
-  memcpy(weight->data, shares, count * j->bytes);
-  for (int64_t at = count; at < j->shares * count; at += count)
+  memcpy(weight->data, partial_sums, count * j->bytes);
+  for (int64_t at = count; at < j->splits * count; at += count)
     if (j->blas)
       for (int64_t i = 0; i < count; i++)
-        ((double *)weight->data)[i] += ((const double *)shares)[at + i];
+        ((double *)weight->data)[i] += ((const double *)partial_sums)[at + i];
     else
       for (int64_t i = 0; i < count; i++)
-        ((float *)weight->data)[i] += ((const float *)shares)[at + i];
+        ((float *)weight->data)[i] += ((const float *)partial_sums)[at + i];
 }
 
 static ty_status describe(job *j, const ty_call *call, const ty_tensor *image,
@@ -245,13 +245,13 @@ static bool clear_if_empty(const ty_call *call) {
 // Each image gives one partial sum.
 static ty_status find_depthwise_weight(job *j, ty_band *whole, ty_band_loop *loop, bool *done) {
   const ty_tensor *weight = j->call->out[0];
-  ty_buffer *shares;
-  j->shares = j->batch;
-  TY_TRY(ty_buffer_new(j->call->runtime->heap, j->shares * ty_bytes(&weight->type), &shares));
-  whole->weight_sums = shares->data;
+  ty_buffer *partial_sums;
+  j->splits = j->batch;
+  TY_TRY(ty_buffer_new(j->call->runtime->heap, j->splits * ty_bytes(&weight->type), &partial_sums));
+  whole->weight_sums = partial_sums->data;
   ty_status status = ty_run_on_bands(j->call, whole, j->batch, j->groups, loop, done);
-  if (!status && *done) add_shares(j, shares->data, weight);
-  ty_buffer_release(shares);
+  if (!status && *done) add_partial_sums(j, partial_sums->data, weight);
+  ty_buffer_release(partial_sums);
   return status;
 }
 
@@ -317,14 +317,15 @@ static ty_status run_weight(ty_call *call) {
   if (done) return TY_OK;
   j.rows = cut_up(j.rows.size, SIDE, j.gemm->width);
   int64_t blocks = j.groups * j.rows.parts * j.filters.parts;
-  j.shares = TY_MIN(TY_CEIL_DIV(ENOUGH_TASKS, blocks), j.batch * j.positions.parts);
-  if (j.shares == 1) return run_tasks(&j, call->runtime, blocks, find_weights);
-  ty_buffer *shares;
-  TY_TRY(ty_buffer_new(call->runtime->heap, j.shares * ty_bytes(&call->out[0]->type), &shares));
-  j.weight = shares->data;
-  ty_status status = run_tasks(&j, call->runtime, j.shares * blocks, find_weights);
-  if (!status) add_shares(&j, shares->data, call->out[0]);
-  ty_buffer_release(shares);
+  j.splits = TY_MIN(TY_CEIL_DIV(ENOUGH_TASKS, blocks), j.batch * j.positions.parts);
+  if (j.splits == 1) return run_tasks(&j, call->runtime, blocks, find_weights);
+  ty_buffer *partial_sums;
+  TY_TRY(
+      ty_buffer_new(call->runtime->heap, j.splits * ty_bytes(&call->out[0]->type), &partial_sums));
+  j.weight = partial_sums->data;
+  ty_status status = run_tasks(&j, call->runtime, j.splits * blocks, find_weights);
+  if (!status) add_partial_sums(&j, partial_sums->data, call->out[0]);
+  ty_buffer_release(partial_sums);
   return status;
 }
 

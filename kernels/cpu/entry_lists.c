@@ -80,7 +80,8 @@ ty_status ty_group_entries(ty_heap *heap, const ty_tensor *rows, int64_t count, 
                            ty_entry_groups *groups) {
   if (rows->type.shape[0] != count) return misfit();
   uint64_t key = key_of(rows, GROUPS, height);
-  if (!(groups->buffer = recall(rows, key))) {
+  groups->buffer = recall(rows, key);
+  if (!groups->buffer) {
     TY_TRY(make_groups(heap, rows, height, &groups->buffer));
     remember(rows, key, groups->buffer);
   }
@@ -98,7 +99,8 @@ void ty_write_rows(const ty_tensor *offsets, int64_t *rows) {
 
 ty_status ty_expand_offsets(ty_heap *heap, const ty_tensor *offsets, ty_tensor *rows) {
   uint64_t key = key_of(offsets, ROWS, 0);
-  if (!(rows->buffer = recall(offsets, key))) {
+  rows->buffer = recall(offsets, key);
+  if (!rows->buffer) {
     TY_TRY(ty_tensor_allocate(heap, rows));
     ty_write_rows(offsets, rows->data);
     remember(offsets, key, rows->buffer);

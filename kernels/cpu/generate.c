@@ -13,8 +13,9 @@ typedef struct bits {
 } bits;
 
 static bits philox(const int64_t *state, uint64_t counter) {
-  uint64_t seed = state[0], draw = state[1];
-  uint32_t a = counter, b = counter >> 32, c = draw, d = draw >> 32, key0 = seed, key1 = seed >> 32;
+  uint64_t seed = state[0], stream = state[1];
+  uint32_t a = counter, b = counter >> 32, c = stream, d = stream >> 32, key0 = seed,
+           key1 = seed >> 32;
   for (int round = 0; round < 10; round++, key0 += 0x9E3779B9, key1 += 0xBB67AE85) {
     uint64_t left = (uint64_t)a * 0xD2511F53, right = (uint64_t)c * 0xCD9E8D57;
     a = (uint32_t)(right >> 32) ^ b ^ key0;
@@ -42,7 +43,7 @@ static void store_pair(const ty_tensor *out, int64_t pair, int64_t count, double
     ty_store_double(out->type.dtype, (char *)out->data + (2 * pair + 1) * item, second);
 }
 
-static void draw_uniform(void *arg, int64_t begin, int64_t end, int worker) {
+static void sample_uniform(void *arg, int64_t begin, int64_t end, int worker) {
   const ty_call *call = arg;
   const ty_tensor *out = call->out[0];
   // Only the bits that fit, so that no result rounds up to 1.
@@ -54,7 +55,7 @@ static void draw_uniform(void *arg, int64_t begin, int64_t end, int worker) {
 }
 
 // The Box-Muller transform.
-static void draw_normal(void *arg, int64_t begin, int64_t end, int worker) {
+static void sample_normal(void *arg, int64_t begin, int64_t end, int worker) {
   const ty_call *call = arg;
   for (int64_t i = begin, count = ty_numel(&call->out[0]->type); i < end; i++) {
     bits random = philox(call->in[0]->data, i);
@@ -65,7 +66,7 @@ static void draw_normal(void *arg, int64_t begin, int64_t end, int worker) {
 }
 
 // Attributes: shape, low, high.
-static void draw_integers(void *arg, int64_t begin, int64_t end, int worker) {
+static void sample_integers(void *arg, int64_t begin, int64_t end, int worker) {
   const ty_call *call = arg;
   uint64_t low = TY_ATTR(call, integers, low).i,
            span = (uint64_t)TY_ATTR(call, integers, high).i - low + 1;
@@ -79,15 +80,15 @@ static ty_status advance(const ty_call *call) {
   return TY_OK;
 }
 
-static ty_status draw(ty_call *call, ty_task task, int64_t at_once) {
+static ty_status sample(ty_call *call, ty_task task, int64_t at_once) {
   ty_parallel(call->runtime->threads, TY_CEIL_DIV(ty_numel(&call->out[0]->type), at_once),
               ty_grain(64), task, call);
   return advance(call);
 }
 
-static ty_status run_rand(ty_call *call) { return draw(call, draw_uniform, 2); }
-static ty_status run_randn(ty_call *call) { return draw(call, draw_normal, 2); }
-static ty_status run_randint(ty_call *call) { return draw(call, draw_integers, 1); }
+static ty_status run_rand(ty_call *call) { return sample(call, sample_uniform, 2); }
+static ty_status run_randn(ty_call *call) { return sample(call, sample_normal, 2); }
+static ty_status run_randint(ty_call *call) { return sample(call, sample_integers, 1); }
 
 // Attributes: shape, base.
 static ty_status run_randperm(ty_call *call) {

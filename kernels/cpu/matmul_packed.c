@@ -11,8 +11,8 @@ enum {
   WARM_FLOATS = 8192,     // of kept panels that are too few to be worth fetching ahead
   LARGEST_KEPT = 1 << 28, // floats
   ROWS_THAT_HIDE_PACKING = 256,
-  LARGEST_LAYER = 128 * 128,
-  LAYER_FLOATS = 1 << 18, // of all partial products together
+  LARGEST_SPLIT_RESULT = 128 * 128,
+  PARTIAL_FLOATS = 1 << 18, // of all partial products together
 };
 
 typedef struct plan {
@@ -20,7 +20,7 @@ typedef struct plan {
   ty_product size;
   int64_t rows, columns, depth; // of a block
   int64_t row_blocks, column_blocks, grain;
-  int64_t layers; // with split-K, the number of blocks along the depth; else 0
+  int64_t splits; // with split-K, the number of blocks along the depth; else 0
   int add;        // the loop that adds them
   int threads;
   bool keeps_packed, has_run;
@@ -29,9 +29,9 @@ typedef struct plan {
 typedef struct job {
   const ty_call *call;
   const plan *plan;
-  float *packed;  // all of the right operand, or NULL
-  float *scratch; // a block for each worker
-  float *layers; // with split-K, the product of each block of the depth
+  float *packed;   // all of the right operand, or NULL
+  float *scratch;  // a block for each worker
+  float *partials; // with split-K, the product of each block of the depth
 } job;
 
 // Threads divide the columns, so that each packs only the panels that it uses. With many rows they
@@ -55,14 +55,14 @@ static void cut_into_blocks(plan *p) {
 // Split-K: when the result is small beside the operands, threads divide the depth, and so read
 // different parts of both. The partial products are added in the order in which one thread would
 // add them, so the bits are the same.
-static void cut_into_layers(plan *p) {
+static void plan_split_k(plan *p) {
   ty_product s = p->size;
-  int64_t layers = TY_CEIL_DIV(s.k, p->depth), columns = TY_ROUND_UP(s.n, p->gemm->width);
-  if (s.batch > 1 || p->threads == 1 || p->keeps_packed || layers < 2 * (int64_t)p->threads ||
-      s.m * s.n > LARGEST_LAYER || layers * s.m * s.n > LAYER_FLOATS ||
+  int64_t splits = TY_CEIL_DIV(s.k, p->depth), columns = TY_ROUND_UP(s.n, p->gemm->width);
+  if (s.batch > 1 || p->threads == 1 || p->keeps_packed || splits < 2 * (int64_t)p->threads ||
+      s.m * s.n > LARGEST_SPLIT_RESULT || splits * s.m * s.n > PARTIAL_FLOATS ||
       p->depth * columns > BLOCK_FLOATS)
     return;
-  p->layers = layers;
+  p->splits = splits;
   p->add = ty_loop_find(TY_OP_add, TY_F32, TY_F32);
   p->rows = s.m;
   p->columns = columns;
@@ -80,7 +80,7 @@ ty_status ty_plan_packed_product(const ty_call *call, void **result) {
   p->keeps_packed = call->lasting & 2 && b->rank == 2 && b->dtype == TY_F32 &&
                     s.k <= LARGEST_KEPT / TY_ROUND_UP(s.n, p->gemm->width);
   cut_into_blocks(p);
-  cut_into_layers(p);
+  plan_split_k(p);
   return TY_OK;
 }
 
@@ -151,7 +151,7 @@ static void run_blocks(void *arg, int64_t begin, int64_t end, int worker) {
   }
 }
 
-static void run_layers(void *arg, int64_t begin, int64_t end, int worker) {
+static void run_splits(void *arg, int64_t begin, int64_t end, int worker) {
   const job *j = arg;
   const plan *p = j->plan;
   const ty_type *type = &j->call->out[0]->type;
@@ -164,7 +164,7 @@ static void run_layers(void *arg, int64_t begin, int64_t end, int worker) {
         &(ty_gemm_block){.a = corner(ty_matrix_at(j->call->in[0], type, 0), sizeof(float), 0, at),
                          .panels = panels,
                          .panel_step = depth * p->gemm->width,
-                         .c = i ? j->layers + (i - 1) * s.m * s.n : j->call->out[0]->data,
+                         .c = i ? j->partials + (i - 1) * s.m * s.n : j->call->out[0]->data,
                          .c_step = s.n,
                          .m = s.m,
                          .n = s.n,
@@ -172,20 +172,20 @@ static void run_layers(void *arg, int64_t begin, int64_t end, int worker) {
   }
 }
 
-static ty_status multiply_in_layers(job *j) {
+static ty_status multiply_split_k(job *j) {
   const plan *p = j->plan;
   const ty_runtime *runtime = j->call->runtime;
-  int64_t panels = p->threads * p->depth * p->columns, layer = p->size.m * p->size.n;
+  int64_t panels = p->threads * p->depth * p->columns, partial_size = p->size.m * p->size.n;
   ty_buffer *scratch;
-  TY_TRY(
-      ty_buffer_new(runtime->heap, (panels + (p->layers - 1) * layer) * sizeof(float), &scratch));
+  TY_TRY(ty_buffer_new(runtime->heap, (panels + (p->splits - 1) * partial_size) * sizeof(float),
+                       &scratch));
   j->scratch = scratch->data;
-  j->layers = j->scratch + panels;
-  ty_parallel(p->threads, p->layers, 1, run_layers, j);
+  j->partials = j->scratch + panels;
+  ty_parallel(p->threads, p->splits, 1, run_splits, j);
   float *sum = j->call->out[0]->data;
-  for (int64_t i = 0; i < p->layers - 1; i++)
+  for (int64_t i = 0; i < p->splits - 1; i++)
     ty_loop_at(runtime->isa, p->add)
-        ->run(sum, (const void *[]){sum, j->layers + i * layer}, 0, layer);
+        ->run(sum, (const void *[]){sum, j->partials + i * partial_size}, 0, partial_size);
   ty_finish_area(j->call, (ty_area){0, 0, p->size.m, p->size.n});
   ty_buffer_release(scratch);
   return TY_OK;
@@ -227,7 +227,7 @@ static ty_buffer *find_packed(job *j) {
 ty_status ty_run_packed_product(const ty_call *call, void *packed) {
   plan *p = packed;
   job j = {call, p};
-  if (p->layers) return multiply_in_layers(&j);
+  if (p->splits) return multiply_split_k(&j);
   ty_buffer *scratch = NULL;
   ty_buffer *form = p->keeps_packed && call->in[1]->buffer ? find_packed(&j) : NULL;
   p->has_run = true;

@@ -8,9 +8,9 @@ enum {
   GATHERED_FLOATS = 4096,
   LONGEST_STRIP = 4096, // its sums stay in the first-level cache
   UNIT = 64,
-  SHARES = 4, // for split-K, when the right operand has short rows
-  LEAST_WORTH_SHARES = 1 << 19, // elements of the right operand
-  MOST_PLAIN_TERMS = 1 << 15,   // of a sum, beyond which its rounding errors would pile up
+  SPLITS = 4,                      // for split-K, when the right operand has short rows
+  LEAST_WORTH_SPLITTING = 1 << 19, // elements of the right operand
+  MOST_PLAIN_TERMS = 1 << 15,      // of a sum, beyond which its rounding errors would pile up
   HALVED_COLUMNS = 256,
 };
 
@@ -18,8 +18,8 @@ typedef struct plan {
   ty_thin_product product; // it has addresses only when it is run whole
   void (*multiply)(const ty_thin_product *p);
   bool is_swapped; // whether it computes the transpose, so that `b` is the left operand
-  bool gathers; // whether it copies `a`, to make the rows contiguous
-  bool has_shares;
+  bool gathers;    // whether it copies `a`, to make the rows contiguous
+  bool uses_split_k;
   int64_t batch, strip, strips, grain;
   int threads;
 } plan;
@@ -32,8 +32,10 @@ static bool choose_loop(plan *p, const ty_thin_gemm *loops) {
   const ty_thin_product *t = &p->product;
   if (t->m > TY_THIN_ROWS) return false;
   p->gathers = t->a.column_step != 1 && t->k > 1;
-  if (t->b.row_step == 1 && t->k >= 8 && (!p->gathers || t->m * t->k <= GATHERED_FLOATS))
-    return (p->multiply = loops->dot);
+  if (t->b.row_step == 1 && t->k >= 8 && (!p->gathers || t->m * t->k <= GATHERED_FLOATS)) {
+    p->multiply = loops->dot;
+    return true;
+  }
   p->gathers = false;
   if ((t->b.column_step == 1 || t->n == 1) && t->c_column_step == 1) p->multiply = loops->stream;
   return p->multiply != NULL;
@@ -69,14 +71,15 @@ ty_status ty_plan_thin_product(const ty_call *call, void **result) {
   const ty_thin_product *t = &p.product;
   double work = (double)s.batch * 4 * (double)t->n * (double)t->k;
   p.threads = work < TY_SERIAL_WORK ? 1 : call->runtime->threads;
-  p.has_shares = p.multiply == loops->stream && s.batch == 1 && !p.is_swapped &&
-                 t->n * t->m <= LONGEST_STRIP && t->n * t->k >= LEAST_WORTH_SHARES;
+  p.uses_split_k = p.multiply == loops->stream && s.batch == 1 && !p.is_swapped &&
+                   t->n * t->m <= LONGEST_STRIP && t->n * t->k >= LEAST_WORTH_SPLITTING;
   int64_t parts = TY_ROUND_UP(TY_CEIL_DIV(t->n * t->m, LONGEST_STRIP),
-                              TY_CEIL_DIV(p.threads, p.has_shares ? SHARES : s.batch));
+                              TY_CEIL_DIV(p.threads, p.uses_split_k ? SPLITS : s.batch));
   p.strip = ty_even_part(t->n, parts, p.multiply == loops->dot ? UNIT / 4 : UNIT);
   p.strips = TY_CEIL_DIV(t->n, p.strip);
   p.grain = ty_grain(TY_MIN(p.strip, t->n) * t->k / 2 + 16);
-  return (*result = ty_arena_copy(call->arena, &p, sizeof p)) ? TY_OK : ty_out_of_memory();
+  *result = ty_arena_copy(call->arena, &p, sizeof p);
+  return *result ? TY_OK : ty_out_of_memory();
 }
 
 typedef struct job {
@@ -148,18 +151,18 @@ static void run_strips(void *arg, int64_t begin, int64_t end, int worker) {
     run_strip(j->call, j->plan, i / j->plan->strips, i % j->plan->strips * j->plan->strip);
 }
 
-static void run_shares(void *arg, int64_t begin, int64_t end, int worker) {
+static void run_splits(void *arg, int64_t begin, int64_t end, int worker) {
   const job *j = arg;
   const plan *p = j->plan;
   for (int64_t i = begin; i < end; i++) {
     ty_thin_product t = p->product;
-    int64_t share = i / p->strips, left = i % p->strips * p->strip, top = share * t.k / SHARES;
+    int64_t split = i / p->strips, left = i % p->strips * p->strip, top = split * t.k / SPLITS;
     t.a.data = (const float *)j->call->in[0]->data + top * t.a.column_step;
     t.b.data =
         (const char *)j->call->in[1]->data + (top * t.b.row_step + left) * ty_dtype_size(t.dtype);
-    t.c = (share ? j->sums[share - 1] : (float *)j->call->out[0]->data) + left;
+    t.c = (split ? j->sums[split - 1] : (float *)j->call->out[0]->data) + left;
     t.n = TY_MIN(p->strip, t.n - left);
-    t.k = (share + 1) * t.k / SHARES - top;
+    t.k = (split + 1) * t.k / SPLITS - top;
     multiply(p, &t);
   }
 }
@@ -167,12 +170,12 @@ static void run_shares(void *arg, int64_t begin, int64_t end, int worker) {
 // Split-K. Memory is read fastest in long runs, so threads take whole rows of the right operand,
 // and their partial sums are added afterwards. The splits depend on the shape alone, so the bits do
 // not depend on the number of threads.
-__attribute__((noinline)) static void run_by_shares(const ty_call *call, const plan *p) {
-  _Alignas(TY_ALIGNMENT) float sums[SHARES - 1][LONGEST_STRIP];
-  ty_parallel(p->threads, SHARES * p->strips, 1, run_shares, &(job){call, p, sums});
+__attribute__((noinline)) static void run_split_k(const ty_call *call, const plan *p) {
+  _Alignas(TY_ALIGNMENT) float sums[SPLITS - 1][LONGEST_STRIP];
+  ty_parallel(p->threads, SPLITS * p->strips, 1, run_splits, &(job){call, p, sums});
   float *c = call->out[0]->data;
-  for (int share = 0; share < SHARES - 1; share++)
-    for (int64_t i = 0; i < p->product.m * p->product.n; i++) c[i] += sums[share][i];
+  for (int split = 0; split < SPLITS - 1; split++)
+    for (int64_t i = 0; i < p->product.m * p->product.n; i++) c[i] += sums[split][i];
   ty_finish_area(call, (ty_area){0, 0, p->product.m, p->product.n});
 }
 
@@ -187,7 +190,7 @@ static void run_whole(const ty_call *call, plan *p) {
 
 void ty_run_thin_product(const ty_call *call, void *thin) {
   plan *p = thin;
-  if (p->has_shares) run_by_shares(call, p);
+  if (p->uses_split_k) run_split_k(call, p);
   else if (p->batch * p->strips == 1 && !p->gathers) run_whole(call, p);
   else ty_parallel(p->threads, p->batch * p->strips, p->grain, run_strips, &(job){call, p});
 }

@@ -126,7 +126,7 @@ static ty_status new_integers(const ty_call *call, ty_tensor *x, int rank, const
   return ty_tensor_allocate(call->runtime->heap, x);
 }
 
-static ty_status place_coo(const ty_call *call, ty_tensor *indices) {
+static ty_status write_coo(const ty_call *call, ty_tensor *indices) {
   const ty_type *type = &call->out[0]->type;
   int64_t count = call->in[1]->type.shape[0];
   TY_TRY(new_integers(call, indices, 2, (int64_t[]){type->rank, count}));
@@ -138,7 +138,7 @@ static ty_status place_coo(const ty_call *call, ty_tensor *indices) {
   return assemble(call, (ty_tensor *[]){indices, call->in[2]}, 2);
 }
 
-static ty_status place_csr(const ty_call *call, ty_tensor *offsets, ty_tensor *columns) {
+static ty_status write_csr(const ty_call *call, ty_tensor *offsets, ty_tensor *columns) {
   const int64_t *shape = call->out[0]->type.shape, *positions = integers(call->in[1]);
   int64_t count = call->in[1]->type.shape[0];
   TY_TRY(new_integers(call, offsets, 1, (int64_t[]){shape[0] + 1}));
@@ -162,8 +162,8 @@ static ty_status run_place(ty_call *call) {
   if (!is_usable) return TY_INVALID("the positions must be contiguous, and for CSR in order");
   TY_TRY(check_range("position", positions, 0, count, ty_numel(&call->out[0]->type)));
   ty_tensor first = {0}, second = {0};
-  ty_status status = TY_ATTR(call, sparse_place, csr).i ? place_csr(call, &first, &second)
-                                                        : place_coo(call, &first);
+  ty_status status = TY_ATTR(call, sparse_place, csr).i ? write_csr(call, &first, &second)
+                                                        : write_coo(call, &first);
   ty_tensor_release(&first);
   ty_tensor_release(&second);
   return status;

@@ -17,7 +17,7 @@ enum {
   TILES_IN_A_SUM = 48,
   ENOUGH_TASKS = 8,
   PANELS_AT_ONCE = 4,
-  SHARES = 8, // partial sums of the weight's gradient (split-K)
+  SPLITS = 8,        // partial sums of the weight's gradient (split-K)
   SPARE_FLOATS = 16, // between points, so that they fall on different sets of the cache
   TAPS = 9,
   LARGEST_POINTS = 1 << 26, // floats of a transformed weight
@@ -34,13 +34,13 @@ typedef struct job {
   const ty_plane_loops *planes;
   const ty_winograd *transforms;
   int64_t lanes, tile, points;
-  side in, out; // for the gradient with respect to an image, `in` is the output's side
-  int64_t top, left;           // padding
+  side in, out;      // for the gradient with respect to an image, `in` is the output's side
+  int64_t top, left; // padding
   int64_t down, across, bands; // tiles of an image; a band is a row of them, in any image
   int64_t bands_in_task, band_tasks, filters_in_task, filter_tasks;
   const ty_tensor *weight;
   bool is_flipped;
-  int add;        // the number of that loop
+  int add; // the number of that loop
   // [points, panels, channels, width], or their sums for each split
   float *weights;
   int64_t weight_step;
@@ -204,16 +204,16 @@ static void transform_gradients(const job *j, int64_t begin, int64_t end, float 
     }
 }
 
-static int64_t shares_of(const job *j) { return TY_MIN(SHARES, j->band_tasks); }
+static int64_t splits_of(const job *j) { return TY_MIN(SPLITS, j->band_tasks); }
 
 // Each split has sums of its own, [points, channels, filters].
-static void add_up_shares(void *arg, int64_t first_share, int64_t end_share, int worker) {
+static void sum_splits(void *arg, int64_t first_split, int64_t end_split, int worker) {
   const job *j = arg;
   float *pixels = j->scratch + worker * j->scratch_floats, *in = pixels + j->pixel_floats;
   float *out = in + j->points * j->in_step;
-  for (int64_t share = first_share; share < end_share; share++) {
-    int64_t first = share * j->band_tasks / shares_of(j),
-            last = (share + 1) * j->band_tasks / shares_of(j);
+  for (int64_t split = first_split; split < end_split; split++) {
+    int64_t first = split * j->band_tasks / splits_of(j),
+            last = (split + 1) * j->band_tasks / splits_of(j);
     for (int64_t task = first; task < last; task++) {
       int64_t begin = task * j->bands_in_task, end = TY_MIN(begin + j->bands_in_task, j->bands);
       int64_t tiles = (end - begin) * j->across;
@@ -224,7 +224,7 @@ static void add_up_shares(void *arg, int64_t first_share, int64_t end_share, int
             &(ty_gemm_block){{in + point * j->in_step, 1, j->in.padded},
                              out + point * j->out_step,
                              tiles * j->gemm->width,
-                             j->weights + (share * j->points + point) * j->weight_step,
+                             j->weights + (split * j->points + point) * j->weight_step,
                              j->out.padded,
                              j->in.channels,
                              used_filters(j),
@@ -239,13 +239,13 @@ static void finish_weights(void *arg, int64_t begin, int64_t end, int worker) {
   int64_t channels = j->in.channels, lanes = j->lanes, count = channels * TAPS * lanes;
   float *sums = j->scratch + worker * j->scratch_floats, *part = sums + count;
   for (int64_t filter = begin * lanes; filter < end * lanes; filter += lanes) {
-    for (int64_t share = 0; share < shares_of(j); share++) {
+    for (int64_t split = 0; split < splits_of(j); split++) {
       for (int64_t channel = 0; channel < channels; channel++)
         j->transforms->points_to_weight(
-            (share ? part : sums) + channel * TAPS * lanes, 3 * lanes, lanes,
-            j->weights + share * j->points * j->weight_step + channel * j->out.padded + filter,
+            (split ? part : sums) + channel * TAPS * lanes, 3 * lanes, lanes,
+            j->weights + split * j->points * j->weight_step + channel * j->out.padded + filter,
             j->weight_step);
-      if (share)
+      if (split)
         ty_loop_at(j->call->runtime->isa, j->add)
             ->run(sums, (const void *[]){sums, part}, 0, count);
     }
@@ -351,11 +351,11 @@ static ty_status convolve(job *j, ty_buffer **weights) {
 static ty_status correlate(job *j, ty_buffer **sums) {
   const ty_runtime *runtime = j->call->runtime;
   if (!ty_is_finite(runtime, j->out.tensor)) return TY_OK;
-  TY_TRY(ty_buffer_new(runtime->heap, shares_of(j) * j->points * j->weight_step * sizeof(float),
+  TY_TRY(ty_buffer_new(runtime->heap, splits_of(j) * j->points * j->weight_step * sizeof(float),
                        sums));
   j->weights = (*sums)->data;
   j->add = ty_loop_find(TY_OP_add, TY_F32, TY_F32);
-  ty_parallel(runtime->threads, shares_of(j), 1, add_up_shares, j);
+  ty_parallel(runtime->threads, splits_of(j), 1, sum_splits, j);
   ty_parallel(runtime->threads, TY_CEIL_DIV(j->out.channels, j->lanes), 1, finish_weights, j);
   return TY_OK;
 }

@@ -129,12 +129,12 @@ static ty_status begin_reduce(ty_exchange *e) {
   e->result.type.dtype = ty_reduced_dtype(intent_of(e)->detail, e->input.type.dtype);
   TY_TRY(ty_tensor_allocate(e->runtime.heap, &e->result));
   TY_TRY(ty_buffer_new(e->runtime.heap, own.bytes * (e->size - 1), &e->received));
-  span room = {e->received->data, own.bytes};
+  span next = {e->received->data, own.bytes};
   e->parts[e->rank] = own.data;
   FOR_OTHERS(e, r) {
-    receive_from(e, r, room);
-    e->parts[r] = room.data;
-    room.data += room.bytes;
+    receive_from(e, r, next);
+    e->parts[r] = next.data;
+    next.data += next.bytes;
     send_to(e, r, part_of(e, &e->input, r));
   }
   return TY_OK;
@@ -160,8 +160,10 @@ static ty_status begin_gather(ty_exchange *e) {
   if (stacks) memmove(type->shape + 1, type->shape, type->rank++ * sizeof(int64_t));
   int64_t row = ty_size_product(type, 1, type->rank);
   type->shape[0] = 0;
-  for (int r = 0; r < e->size; r++)
-    e->bounds[r + 1] = (type->shape[0] += stacks ? 1 : e->intents[r].shape[0]) * row;
+  for (int r = 0; r < e->size; r++) {
+    type->shape[0] += stacks ? 1 : e->intents[r].shape[0];
+    e->bounds[r + 1] = type->shape[0] * row;
+  }
   TY_TRY(ty_tensor_allocate(e->runtime.heap, &e->result));
   span own = part_of(e, &e->result, e->rank);
   if (own.bytes) memcpy(own.data, e->input.data, own.bytes);

@@ -16,7 +16,7 @@ typedef struct ty_exchange {
   // Once it has ended, one of these three holds.
   ty_tensor result;
   int dissenter; // a rank that began a different collective, or -1
-  bool is_lost; // whether the ranks are permanently out of step
+  bool is_lost;  // whether the ranks are permanently out of step
 
   struct ty_exchange *next; // in the queue
   ty_runtime runtime;
@@ -27,7 +27,7 @@ typedef struct ty_exchange {
   ty_intent *intents; // by rank
   int64_t *bounds;    // rank r works on the elements from bounds[r] up to bounds[r + 1]
   const char **parts; // by rank: its contribution to the part that this rank reduces
-  bool is_whole; // whether it is too small to be worth cutting
+  bool is_whole;      // whether it is too small to be worth cutting
   ty_tensor input;    // contiguous
   ty_buffer *received;
   int n_operands;

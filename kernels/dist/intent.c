@@ -33,19 +33,19 @@ static void write_intent(ty_text *out, int rank, const ty_intent *intent) {
                    TY_SHOW(&type));
 }
 
-static ty_status has_left(int rank, const char *place) {
+static ty_status has_left(int rank, const char *location) {
   ty_status error =
-      *place ? ty_fail(TY_PRECONDITION_NOT_MET,
-                       "rank %d called os.exit at %.*s, and will never get here", rank + 1,
-                       TY_LONGEST_PLACE, place)
-             : ty_fail(TY_PRECONDITION_NOT_MET,
-                       "rank %d has ended its script, and will never get here", rank + 1);
+      *location ? ty_fail(TY_PRECONDITION_NOT_MET,
+                          "rank %d called os.exit at %.*s, and will never get here", rank + 1,
+                          TY_LONGEST_LOCATION, location)
+                : ty_fail(TY_PRECONDITION_NOT_MET,
+                          "rank %d has ended its script, and will never get here", rank + 1);
   return ty_hint(error, "every rank must make this call: look for an early return, or a loop "
                         "that takes fewer turns there");
 }
 
 ty_status ty_disagreement(const ty_intent *intents, int own, int other) {
-  if (intents[other].collective == TY_LEAVE) return has_left(other, intents[other].place);
+  if (intents[other].collective == TY_LEAVE) return has_left(other, intents[other].location);
   ty_text text = {0};
   int first = TY_MIN(own, other), second = TY_MAX(own, other);
   bool are_buckets = intents[own].collective == TY_BUCKET && intents[other].collective == TY_BUCKET;

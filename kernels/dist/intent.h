@@ -14,7 +14,7 @@ typedef enum ty_collective {
   TY_LEAVE,
 } ty_collective;
 
-enum { TY_LONGEST_PLACE = 96 };
+enum { TY_LONGEST_LOCATION = 96 };
 
 // It travels as bytes, and has no padding.
 typedef struct ty_intent {
@@ -23,7 +23,8 @@ typedef struct ty_intent {
   int32_t dtype, rank;
   uint64_t contents; // a digest of what is in a bucket
   union {
-    char place[TY_LONGEST_PLACE]; // of a rank that leaves: the line that called os.exit, or ""
+    char
+        location[TY_LONGEST_LOCATION]; // of a rank that leaves: the line that called os.exit, or ""
     int64_t shape[TY_MAX_RANK];
   };
 } ty_intent;

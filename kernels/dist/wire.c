@@ -100,7 +100,8 @@ ty_status ty_wire_test(bool *have_ended) {
   int ended = 1;
   if (failure == MPI_SUCCESS && transfers.count)
     failure = mpi.MPI_Testall((int)transfers.count, transfers.items, &ended, MPI_STATUSES_IGNORE);
-  if ((*have_ended = ended)) transfers.count = 0;
+  *have_ended = ended;
+  if (*have_ended) transfers.count = 0;
   return status_of(failure);
 }
 

@@ -29,7 +29,7 @@ static struct {
   ty_exchange *first, *last;
   ty_exchange *lost; // MPI may still write to it
   int waiters;
-  char exit_place[TY_LONGEST_PLACE];
+  char exit_location[TY_LONGEST_LOCATION];
 } world;
 
 static pthread_mutex_t queue_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -185,7 +185,7 @@ static bool take_leave(void) {
   atomic_bool never = false;
   ty_runtime runtime = {.interrupt = &never};
   ty_intent intent = {TY_LEAVE};
-  memcpy(intent.place, world.exit_place, sizeof intent.place);
+  memcpy(intent.location, world.exit_location, sizeof intent.location);
   for (bool is_agreed = false; !is_agreed;) {
     ty_exchange *e = NULL;
     ty_error_free(ty_exchange_new(&runtime, &intent, NULL, 0, &e));
@@ -205,7 +205,8 @@ static void at_exit(int status, void *unused) {
   fflush(NULL);
   if (status)
     fprintf(stderr, "tycho: rank %d of %d has failed, with status %d%s%s\n", launch->rank + 1,
-            launch->size, status, *world.exit_place ? ", by os.exit at " : "", world.exit_place);
+            launch->size, status, *world.exit_location ? ", by os.exit at " : "",
+            world.exit_location);
   if (world.phase != JOINED) return;
   if (status || !take_leave()) {
     pthread_mutex_lock(&wire_lock); // keeps the thread out of MPI while libraries are torn down
@@ -233,8 +234,8 @@ void ty_world_watch_exit(void) {
 
 // The end of a long path says more than its beginning.
 void ty_world_note_exit(const char *file, int line) {
-  enum { LONGEST_FILE = TY_LONGEST_PLACE - 16 };
+  enum { LONGEST_FILE = TY_LONGEST_LOCATION - 16 };
   size_t length = strlen(file), skipped = length > LONGEST_FILE ? length - LONGEST_FILE : 0;
-  snprintf(world.exit_place, sizeof world.exit_place, "%s%.*s:%d", skipped ? "..." : "",
+  snprintf(world.exit_location, sizeof world.exit_location, "%s%.*s:%d", skipped ? "..." : "",
            LONGEST_FILE, file + skipped, line);
 }

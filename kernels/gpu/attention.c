@@ -25,7 +25,7 @@ static void add_scale(ty_gpu_launch *launch, const ty_call *call) {
   ty_gpu_add_real(launch, call->in[Q]->type.dtype, ty_load_double(TY_F64, call->in[SCALE]->data));
 }
 
-static ty_tensor weigh(const ty_call *call, const ty_tensor *norms, bool empty_is_nan) {
+static ty_tensor masked_softmax(const ty_call *call, const ty_tensor *norms, bool empty_is_nan) {
   ty_device *device = ty_gpu_device(call);
   int64_t queries = time_of(call->in[Q]), keys = time_of(call->in[K]);
   ty_tensor scores = times_transposed(call, call->in[Q], call->in[K]);
@@ -42,26 +42,26 @@ static ty_tensor weigh(const ty_call *call, const ty_tensor *norms, bool empty_i
   add_scale(&launch, call);
   TY_GPU_ADD(&launch, queries, TY_ATTR(call, attention, causal).i ? keys - queries + 1 : keys,
              empty_is_nan);
-  ty_gpu_run(&launch, ty_gpu_rows_source, scores.type.dtype, "weigh", threads);
+  ty_gpu_run(&launch, ty_gpu_rows_source, scores.type.dtype, "masked_softmax", threads);
   return weights;
 }
 
 static ty_status run_forward(ty_call *call) {
-  ty_tensor weights = weigh(call, call->out[1], TY_ATTR(call, attention, empty_is_nan).i);
+  ty_tensor weights = masked_softmax(call, call->out[1], TY_ATTR(call, attention, empty_is_nan).i);
   bool reads_hidden = TY_ATTR(call, attention, reads_hidden).i;
   (reads_hidden ? ty_gpu_multiply : ty_gpu_multiply_seen)(ty_gpu_device(call), &weights,
                                                           call->in[V], call->out[0]);
   return ty_gpu_finish(ty_gpu_device(call));
 }
 
-static ty_tensor unweigh(const ty_call *call, const ty_tensor *weights) {
-  ty_tensor by_weights = times_transposed(call, call->in[DY], call->in[V]);
-  ty_tensor by_scores = ty_gpu_scratch(ty_gpu_device(call), weights->type);
+static ty_tensor masked_softmax_backward(const ty_call *call, const ty_tensor *weights) {
+  ty_tensor d_weights = times_transposed(call, call->in[DY], call->in[V]);
+  ty_tensor d_scores = ty_gpu_scratch(ty_gpu_device(call), weights->type);
   ty_gpu_launch launch;
   int64_t threads = ty_gpu_begin_rows(&launch, ty_gpu_device(call), &weights->type);
   ty_gpu_add_tensor(&launch, weights);
-  ty_gpu_add_tensor(&launch, &by_weights);
-  ty_gpu_add_tensor(&launch, &by_scores);
+  ty_gpu_add_tensor(&launch, &d_weights);
+  ty_gpu_add_tensor(&launch, &d_scores);
   add_scale(&launch, call);
   ty_tensor rows = *call->in[DY];
   int last = --rows.type.rank;
@@ -69,17 +69,18 @@ static ty_tensor unweigh(const ty_call *call, const ty_tensor *weights) {
   ty_gpu_add_tensor(&launch, call->in[DY]);
   ty_gpu_add_walk(&launch, &walk);
   TY_GPU_ADD(&launch, rows.strides[last], rows.type.shape[last]);
-  ty_gpu_run(&launch, ty_gpu_rows_source, weights->type.dtype, "unweigh", threads);
-  return by_scores;
+  ty_gpu_run(&launch, ty_gpu_rows_source, weights->type.dtype, "masked_softmax_backward", threads);
+  return d_scores;
 }
 
 static ty_status run_backward(ty_call *call) {
   ty_device *device = ty_gpu_device(call);
   ty_tensor norms = ty_gpu_scratch(device, by_query(call, 2));
-  ty_tensor weights = weigh(call, &norms, false), by_scores = unweigh(call, &weights);
+  ty_tensor weights = masked_softmax(call, &norms, false),
+            d_scores = masked_softmax_backward(call, &weights);
   ty_tensor weights_across = ty_gpu_transposed(&weights),
-            by_scores_across = ty_gpu_transposed(&by_scores);
-  ty_gpu_multiply_seen(device, &by_scores, call->in[K], call->out[Q]);
+            by_scores_across = ty_gpu_transposed(&d_scores);
+  ty_gpu_multiply_seen(device, &d_scores, call->in[K], call->out[Q]);
   ty_gpu_multiply_seen(device, &by_scores_across, call->in[Q], call->out[K]);
   ty_gpu_multiply_seen(device, &weights_across, call->in[DY], call->out[V]);
   return ty_gpu_finish(device);

@@ -85,9 +85,9 @@ static ty_gpu_code *find_code(ty_device *device, const char *source, bool *is_ne
   uint64_t key = ty_hash_string(0, source);
   ty_gpu_code *code = ty_map_find(&library->codes, key, has_source, source);
   if (code || device->failure) return code;
-  if (!(code = TY_NEW(&library->arena, ty_gpu_code, 1)) ||
-      !(code->source = ty_arena_string(&library->arena, source)) ||
-      !ty_map_add(&library->codes, key, code)) {
+  code = TY_NEW(&library->arena, ty_gpu_code, 1);
+  if (code) code->source = ty_arena_string(&library->arena, source);
+  if (!code || !code->source || !ty_map_add(&library->codes, key, code)) {
     ty_device_fail(device, ty_out_of_memory());
     return NULL;
   }
@@ -100,7 +100,8 @@ static ty_gpu_code *find_code(ty_device *device, const char *source, bool *is_ne
 
 static ty_status load(ty_device *device, const ty_text *binary, void **module) {
   uint64_t key = ty_hash_bytes(0, binary->data, binary->length);
-  if ((*module = ty_map_get(&device->library->modules, key))) return TY_OK;
+  *module = ty_map_get(&device->library->modules, key);
+  if (*module) return TY_OK;
   TY_TRY(device->driver->load(device->session, binary, module));
   return ty_map_set(&device->library->modules, key, *module) ? TY_OK : ty_out_of_memory();
 }

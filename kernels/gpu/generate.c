@@ -181,13 +181,13 @@ static void write_fold(const writer *w, int value) {
   const char *none = identity.text;
   bool wanted[TY_TILE_VALUES] = {0};
   wanted[step->operands[0]] = true;
-  ty_text_printf(w->out, "  %s v%d = %s; { %s run = %s; int turns = 0; EACH {\n", type, value, none,
+  ty_text_printf(w->out, "  %s v%d = %s; { %s run = %s; int terms = 0; EACH {\n", type, value, none,
                  type, none);
   write_elements(w, wanted);
   ty_text_printf(w->out, "  run = %s_%s(run, v%d);\n", fold, suffix, step->operands[0]);
   ty_text_printf(
       w->out,
-      "  if (++turns == 256 || k + lanes >= end) v%d = %s_%s(v%d, run), run = %s, turns = 0;\n",
+      "  if (++terms == 256 || k + lanes >= end) v%d = %s_%s(v%d, run), run = %s, terms = 0;\n",
       value, fold, suffix, value, none);
   ty_text_printf(w->out, "  } }\n  FOLD_LANES(pool_%s, v%d, %s_%s)\n", type, value, fold, suffix);
 }

@@ -48,8 +48,8 @@ void ty_gpu_add_walk(ty_gpu_launch *launch, const ty_walk *walk) {
                axis < walk->rank ? walk->strides[axis] : 0);
 }
 
-ty_gpu_lines ty_gpu_share_lines(const ty_device *device, int64_t lines, int64_t length,
-                                bool are_columns, bool may_cut) {
+ty_gpu_lines ty_gpu_divide_lines(const ty_device *device, int64_t lines, int64_t length,
+                                 bool are_columns, bool may_cut) {
   int64_t beside = are_columns ? TY_MIN(lines, COLUMNS_SIDE_BY_SIDE) : 1, lanes = 1;
   while (2 * lanes * beside <= TY_GPU_GROUP && 2 * lanes * LEAST_IN_LANE <= length) lanes *= 2;
   int64_t parts =
@@ -137,6 +137,6 @@ void ty_gpu_copy(ty_device *device, const ty_tensor *to, const ty_tensor *from) 
   } else {
     ty_gpu_add_element(&launch, from);
   }
-  ty_gpu_run(&launch, copy_source, bits_of(to->type.dtype),
-             from->type.place ? "copy" : "fill", count);
+  ty_gpu_run(&launch, copy_source, bits_of(to->type.dtype), from->type.place ? "copy" : "fill",
+             count);
 }

@@ -20,7 +20,7 @@ typedef struct ty_gpu_lines {
 #define TY_GPU_SOURCE(...) #__VA_ARGS__ "\n"
 // Longer ones are the files of kernels/gpu/source, which the build puts here.
 extern const char ty_gpu_bounds_source[], ty_gpu_index_source[], ty_gpu_product_source[],
-    ty_gpu_rows_source[], ty_gpu_search_source[], ty_gpu_windows_source[], ty_gpu_draws_source[];
+    ty_gpu_rows_source[], ty_gpu_search_source[], ty_gpu_windows_source[], ty_gpu_random_source[];
 
 // The device of a call's first result.
 static inline ty_device *ty_gpu_device(const ty_call *call) {
@@ -54,8 +54,8 @@ void ty_gpu_add_real(ty_gpu_launch *launch, ty_dtype dtype, double number);
 void ty_gpu_add_walk(ty_gpu_launch *launch, const ty_walk *walk);
 
 // Divides lines among threads. With `may_cut`, a line may be cut into several parts.
-ty_gpu_lines ty_gpu_share_lines(const ty_device *device, int64_t lines, int64_t length,
-                                bool are_columns, bool may_cut);
+ty_gpu_lines ty_gpu_divide_lines(const ty_device *device, int64_t lines, int64_t length,
+                                 bool are_columns, bool may_cut);
 // Adds the arguments LINES, and returns the number of threads that they need.
 int64_t ty_gpu_add_lines(ty_gpu_launch *launch, ty_gpu_lines lines);
 

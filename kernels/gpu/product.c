@@ -69,10 +69,10 @@ static void add_operand(ty_gpu_launch *launch, const ty_tensor *x, const ty_tens
 
 // Split-K: threads divide a sum to fill the device, or so that neighbours read neighbouring memory,
 // for which a few are enough.
-static ty_gpu_lines share_sums(const ty_device *device, int64_t count, int64_t depth,
+static ty_gpu_lines split_sums(const ty_device *device, int64_t count, int64_t depth,
                                bool are_columns) {
   if (depth <= MOST_TERMS_ALONE) return (ty_gpu_lines){count, depth, 1, 1};
-  ty_gpu_lines sums = ty_gpu_share_lines(device, count, depth, are_columns, true);
+  ty_gpu_lines sums = ty_gpu_divide_lines(device, count, depth, are_columns, true);
   while (sums.lanes > (are_columns ? 1 : NEIGHBOURS) &&
          count * sums.lanes > device->facts.threads / 4)
     sums.lanes /= 2;
@@ -84,7 +84,7 @@ void ty_gpu_multiply(ty_device *device, const ty_tensor *a, const ty_tensor *b,
   if (device->failure || by_library(device, a, b, c)) return;
   int64_t m = size_from_end(c, 2), n = size_from_end(c, 1), threads = ty_numel(&c->type);
   bool are_columns = (n > 1 ? stride_from_end(b, 2) : stride_from_end(a, 1)) != 1;
-  ty_gpu_lines lines = share_sums(device, threads, size_from_end(a, 1), are_columns);
+  ty_gpu_lines lines = split_sums(device, threads, size_from_end(a, 1), are_columns);
   bool is_shared = lines.lanes * lines.parts > 1;
   ty_tensor sums = lines.parts > 1 ? ty_gpu_scratch_for_parts(device, c->type.dtype, lines) : *c;
   ty_gpu_launch launch;

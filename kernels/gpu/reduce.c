@@ -45,12 +45,12 @@ static ty_status search(const ty_call *call, bool largest) {
   ty_device *device = ty_gpu_device(call);
   const ty_type *type = &call->in[0]->type;
   int axis = (int)TY_ATTR(call, argmax, axis).i;
-  ty_gpu_lines lines = ty_gpu_share_lines(device, ty_numel(&call->out[0]->type), type->shape[axis],
-                                          ty_size_product(type, axis + 1, type->rank) > 1, true);
+  ty_gpu_lines lines = ty_gpu_divide_lines(device, ty_numel(&call->out[0]->type), type->shape[axis],
+                                           ty_size_product(type, axis + 1, type->rank) > 1, true);
   if (lines.parts > 1) {
     ty_tensor candidates = ty_gpu_scratch_for_parts(device, TY_I64, lines);
     search_lines(call, largest, lines, NULL, &candidates);
-    search_lines(call, largest, ty_gpu_share_lines(device, lines.lines, lines.parts, false, false),
+    search_lines(call, largest, ty_gpu_divide_lines(device, lines.lines, lines.parts, false, false),
                  &candidates, call->out[0]);
   } else {
     search_lines(call, largest, lines, NULL, call->out[0]);

@@ -6,8 +6,8 @@
 int64_t ty_gpu_begin_rows(ty_gpu_launch *launch, ty_device *device, const ty_type *type) {
   ty_gpu_begin(launch, device);
   return ty_gpu_add_lines(launch,
-                          ty_gpu_share_lines(device, ty_size_product(type, 0, type->rank - 1),
-                                             type->shape[type->rank - 1], false, false));
+                          ty_gpu_divide_lines(device, ty_size_product(type, 0, type->rank - 1),
+                                              type->shape[type->rank - 1], false, false));
 }
 
 static int64_t begin(ty_gpu_launch *launch, const ty_call *call) {

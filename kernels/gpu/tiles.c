@@ -40,7 +40,7 @@ static void add_input(ty_gpu_launch *launch, const ty_call *call, const ty_tile_
 }
 
 // A line may be cut in parts unless some step needs what has been found for the whole of it.
-static ty_gpu_lines share_lines(const ty_device *device, const ty_tile_program *program) {
+static ty_gpu_lines divide_lines(const ty_device *device, const ty_tile_program *program) {
   bool may_cut = true, are_columns = ty_sweep_of(program) == TY_DOWN_COLUMNS;
   for (const ty_tile_step *step = program->steps; step < program->steps + program->n_steps;
        step++) {
@@ -50,8 +50,8 @@ static ty_gpu_lines share_lines(const ty_device *device, const ty_tile_program *
                  program->steps[step->operands[k]].level == TY_PER_ELEMENT;
   }
   int64_t rows = program->elements / program->row;
-  return ty_gpu_share_lines(device, are_columns ? program->row : rows,
-                            are_columns ? rows : program->row, are_columns, may_cut);
+  return ty_gpu_divide_lines(device, are_columns ? program->row : rows,
+                             are_columns ? rows : program->row, are_columns, may_cut);
 }
 
 static const ty_tile_step *fold_at(const ty_tile_program *program, int result) {
@@ -62,7 +62,7 @@ static const ty_tile_step *fold_at(const ty_tile_program *program, int result) {
 static void launch_program(ty_device *device, const ty_call *call, const ty_tile_program *program,
                            ty_gpu_code *code) {
   if (!code) return;
-  ty_gpu_lines lines = ty_sweep_of(program) ? share_lines(device, program) : (ty_gpu_lines){0};
+  ty_gpu_lines lines = ty_sweep_of(program) ? divide_lines(device, program) : (ty_gpu_lines){0};
   int64_t threads = program->elements;
   ty_gpu_launch launch;
   ty_gpu_begin(&launch, device);

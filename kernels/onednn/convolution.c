@@ -143,15 +143,15 @@ static void compute_images(ty_onednn_run *run, goal wanted) {
   ty_buffer_release(packed);
 }
 
-typedef struct shares {
+typedef struct partial_sums {
   float *data;
   int64_t count, length;
-} shares;
+} partial_sums;
 
-static void add_shares(void *arg, int64_t begin, int64_t end, int worker) {
-  const shares *s = arg;
-  for (int64_t share = 1; share < s->count; share++)
-    for (int64_t i = begin; i < end; i++) s->data[i] += s->data[share * s->length + i];
+static void add_partial_sums(void *arg, int64_t begin, int64_t end, int worker) {
+  const partial_sums *s = arg;
+  for (int64_t split = 1; split < s->count; split++)
+    for (int64_t i = begin; i < end; i++) s->data[i] += s->data[split * s->length + i];
 }
 
 // Each tile gives a partial sum over its part of the batch, and those are added in order.
@@ -178,7 +178,8 @@ static void compute_weight(ty_onednn_run *run) {
   if (data && ty_onednn_goes_on(run)) {
     ty_parallel(call->runtime->threads,
                 (int64_t)(ty_dnnl.memory_desc_get_size(&own) / sizeof(float)), ty_grain(count),
-                add_shares, &(shares){memory->data, count, bytes / (int64_t)sizeof(float)});
+                add_partial_sums,
+                &(partial_sums){memory->data, count, bytes / (int64_t)sizeof(float)});
     ty_onednn_reorder(run, &own, &plain, 1, (ty_onednn_arg[]){{0, data}, {0, call->out[0]->data}});
   }
   ty_buffer_release(memory);

@@ -3,9 +3,9 @@
 
 enum {
   // A result gets spare capacity if the new part is this many times smaller than the old one, and
-  // the whole has at least LEAST_BYTES.
-  LEAST_RUN_SHARE = 4,
-  LEAST_BYTES = 4 << 10 // and the whole is as large as this
+  // the whole has at least this many bytes.
+  LEAST_SIZE_RATIO = 4,
+  LEAST_BYTES = 4 << 10
 };
 
 // Sizes are in bytes. The pitch is the distance from one run to the next.
@@ -36,7 +36,7 @@ static bool fills_runs(const ty_tensor *x, runs own) {
          (own.count == 1 || buffer->pitch == (size_t)own.pitch);
 }
 
-bool ty_has_spare_room(const ty_tensor *x) {
+bool ty_has_spare_capacity(const ty_tensor *x) {
   if (x->type.kind != TY_DENSE || !x->buffer || x->buffer->runs == 1) return false;
   for (int axis = 1; axis < x->type.rank; axis++)
     if (fills_runs(x, runs_of(x, axis))) return !ty_tensor_is_contiguous(x);
@@ -53,7 +53,7 @@ void ty_lay_out_appended(const ty_call *call, bool keeps_growing) {
   ty_tensor_set_contiguous_strides(result);
   runs head = runs_of(call->in[0], axis), wanted = runs_of(result, axis);
   if (!keeps_growing || wanted.count < 2 || ty_bytes(&result->type) < LEAST_BYTES ||
-      wanted.size - head.size > head.size / LEAST_RUN_SHARE)
+      wanted.size - head.size > head.size / LEAST_SIZE_RATIO)
     return;
   int64_t pitch = head.pitch >= wanted.size
                       ? head.pitch
@@ -63,7 +63,7 @@ void ty_lay_out_appended(const ty_call *call, bool keeps_growing) {
 }
 
 // The claim is atomic, because another thread may append to the same value.
-static bool claim_room(const ty_tensor *head, runs old, runs wanted) {
+static bool claim_capacity(const ty_tensor *head, runs old, runs wanted) {
   ty_buffer *buffer = head->buffer;
   if (!fills_runs(head, old) || buffer->finalize) return false;
   bool fits = old.count == 1 ? (size_t)wanted.size <= buffer->capacity : old.pitch == wanted.pitch;
@@ -71,12 +71,12 @@ static bool claim_room(const ty_tensor *head, runs old, runs wanted) {
   return fits && atomic_compare_exchange_strong(&buffer->used, &used, wanted.size);
 }
 
-ty_status ty_place_appended(const ty_call *call) {
+ty_status ty_allocate_appended(const ty_call *call) {
   const ty_tensor *head = call->in[0];
   ty_tensor *result = call->out[0];
   if (!ty_numel(&result->type)) return ty_tensor_allocate(call->runtime->heap, result);
   runs wanted = runs_of(result, axis_of(call));
-  if (claim_room(head, runs_of(head, axis_of(call)), wanted)) {
+  if (claim_capacity(head, runs_of(head, axis_of(call)), wanted)) {
     result->buffer = ty_buffer_retain(head->buffer);
   } else {
     ty_heap *heap = ty_heap_at(call->runtime->heap, result->type.place);

@@ -11,7 +11,7 @@
 #include "src/runtime/kernel.h"
 
 // Whether `x` is strided only because it has such spare capacity.
-bool ty_has_spare_room(const ty_tensor *x);
+bool ty_has_spare_capacity(const ty_tensor *x);
 // Whether the first operand was itself made by appending on this axis.
 bool ty_has_grown(const ty_call *call);
 // Sets the strides of the result. They include spare capacity only if `keeps_growing` is set and
@@ -19,4 +19,4 @@ bool ty_has_grown(const ty_call *call);
 void ty_lay_out_appended(const ty_call *call, bool keeps_growing);
 // Allocates the result, whose strides are set. It shares the buffer of the first operand if the new
 // part fits there.
-ty_status ty_place_appended(const ty_call *call);
+ty_status ty_allocate_appended(const ty_call *call);

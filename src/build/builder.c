@@ -108,8 +108,10 @@ static ty_value *record(ty_builder *b, const ty_args *args, ty_call *call) {
   call->out = out;
   ty_status status = args->def->infer(call);
   call->out = NULL;
-  for (int i = 0; i < call->n_out && !status; i++)
-    status = ty_check_extent((types[i] = results[i].type, &types[i]));
+  for (int i = 0; i < call->n_out && !status; i++) {
+    types[i] = results[i].type;
+    status = ty_check_extent(&types[i]);
+  }
   if (status) return ty_builder_fail(b, status);
   ty_place place =
       args->def->traits & TY_TRANSFERS ? TY_CPU : ty_meeting_place(call->in, call->n_in);
@@ -135,7 +137,9 @@ static ty_value *compute(ty_builder *b, const ty_args *args, ty_call *call) {
   ty_tensor *out[TY_MAX_RESULTS];
   b->results = ty_builder_alloc(b, call->n_out * sizeof(ty_value *));
   for (int i = 0; i < call->n_out; i++) {
-    if (!b->results || !(b->results[i] = new_temporary(b))) return NULL;
+    if (!b->results) return NULL;
+    b->results[i] = new_temporary(b);
+    if (!b->results[i]) return NULL;
     out[i] = &b->results[i]->tensor;
   }
   call->out = out;
@@ -171,7 +175,8 @@ ty_value *ty_emit(ty_builder *b, const ty_args *args) {
   }
   if (b->status) return NULL;
   for (int i = 0; i < args->n_in; i++) {
-    if (!(values[i] = ty_lift(b, ty_firm(b, args->in[i])))) return NULL;
+    values[i] = ty_lift(b, ty_firm(b, args->in[i]));
+    if (!values[i]) return NULL;
     if (ty_type_of(values[i])->kind != TY_DENSE && !(args->def->traits & TY_ANY_KIND))
       return apply_to_other_kind(b, args, values[i]);
     tensors[i] = &values[i]->tensor;

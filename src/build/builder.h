@@ -44,7 +44,7 @@ struct ty_builder {
   ty_origin origin; // stamped on every op that is made
   ty_status status;
   ty_value **results; // all results of the last primitive
-  ty_value **given; // the results that were passed to `ty_give`
+  ty_value **given;   // the results that were passed to `ty_give`
   int n_given;
   bool has_idle_operand; // one of the call's operands is, or came from, an unused gradient
   bool sees_all;        // operands may come from closed blocks, as in a gradient under construction
@@ -97,7 +97,7 @@ ty_value *ty_firm(ty_builder *b, ty_value *x);
 // The value in the recording that stands for `x`: a constant, if `x` is eager.
 ty_value *ty_lift(ty_builder *b, ty_value *x);
 
-// Records the origin of a value that was made outside the builder's calls. Returns the value.
+// Sets the lineage of a new value that comes from outside the builder's calls. Returns the value.
 ty_value *ty_give_lineage(ty_builder *b, ty_value *x, ty_lineage *lineage);
 
 ty_value *ty_read_variable(ty_builder *b, ty_variable *variable);

@@ -157,8 +157,9 @@ ty_status ty_context_open(ty_context *context) {
   context->wanted_threads = context->runtime.threads;
   choose_threads(context);
   ty_pool_enter();
-  if (!(context->runtime.native = context->native = ty_get_native_service()->open()))
-    return ty_out_of_memory();
+  context->native = ty_get_native_service()->open();
+  context->runtime.native = context->native;
+  if (!context->native) return ty_out_of_memory();
   ty_op_table_load();
   TY_TRY(read_environment(context));
   return make_random_state(context);

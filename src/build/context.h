@@ -23,7 +23,7 @@ typedef struct ty_context {
   bool check_nan, jit;
   int log;
   int most_threads, wanted_threads; // the host's cap, and the option as it would be without one
-  uint32_t last_identity; // the last id that ty.jit gave to an eager value
+  uint32_t last_identity;           // the last id that ty.jit gave to an eager value
   struct ty_native *native;         // the runtime has it too, unless generated code is switched off
   ty_observer *observer;            // NULL unless a profile is open
 } ty_context;

@@ -94,7 +94,7 @@ static ty_status run_chosen(const ty_op_def *def, const ty_kernel *kernel, ty_ca
   } else if (kernel->writes == TY_WRITES_TAIL) {
     TY_TRY(ty_check_extent(&call->out[0]->type));
     ty_lay_out_appended(call, ty_has_grown(call));
-    TY_TRY(ty_place_appended(call));
+    TY_TRY(ty_allocate_appended(call));
   } else {
     TY_TRY(allocate_results(def, call));
   }
@@ -208,9 +208,11 @@ static ty_status evaluate_at(const ty_op_def *def, const ty_call *call, ty_place
   if (!copies || !in) return ty_out_of_memory();
   ty_status status = ty_device_open(call->runtime, place);
   for (int i = 0; i < call->n_in && !status; i++) {
-    ty_place wanted = ty_operand_place(def, first, place, i, &(in[i] = call->in[i])->type);
-    if (wanted != in[i]->type.place)
-      status = ty_move(call->runtime, call->in[i], wanted, in[i] = &copies[i]);
+    in[i] = call->in[i];
+    ty_place wanted = ty_operand_place(def, first, place, i, &in[i]->type);
+    if (wanted == in[i]->type.place) continue;
+    in[i] = &copies[i];
+    status = ty_move(call->runtime, call->in[i], wanted, in[i]);
   }
   ty_call own = *call;
   own.in = in;

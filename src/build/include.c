@@ -11,7 +11,7 @@ typedef struct includer {
   bool *is_needed;         // likewise
   ty_origin caller;
   const ty_op *last; // the op whose origin the builder is stamping
-  ty_map frames; // by frame of the included program: its copy
+  ty_map frames;     // by frame of the included program: its copy
   ty_map broken;     // the `broken_block` of each branch or loop that has one
 } includer;
 
@@ -23,7 +23,9 @@ typedef struct broken_block {
 } broken_block;
 
 static bool copy_string(ty_program *into, const char **string) {
-  return !*string || (*string = ty_intern_string(into, *string, strlen(*string)));
+  if (!*string) return true;
+  *string = ty_intern_string(into, *string, strlen(*string));
+  return *string != NULL;
 }
 
 // The outermost frame of the copied stack gets the call of the program as its caller.
@@ -33,10 +35,12 @@ static bool copy_stack(includer *in, const ty_frame **stack) {
   *stack = old ? ty_map_get(&in->frames, ty_key(old)) : in->caller.stack;
   if (!old || *stack) return true;
   ty_frame frame = *old;
-  return copy_stack(in, &frame.caller) && copy_string(into, &frame.file) &&
-         copy_string(into, &frame.role) && copy_string(into, &frame.name) &&
-         copy_string(into, &frame.source) && (*stack = ty_intern_frame(into, &frame)) &&
-         ty_map_set(&in->frames, ty_key(old), (void *)*stack);
+  bool is_copied = copy_stack(in, &frame.caller) && copy_string(into, &frame.file) &&
+                   copy_string(into, &frame.role) && copy_string(into, &frame.name) &&
+                   copy_string(into, &frame.source);
+  if (!is_copied) return false;
+  *stack = ty_intern_frame(into, &frame);
+  return *stack && ty_map_set(&in->frames, ty_key(old), (void *)*stack);
 }
 
 static void take_origin(includer *in, const ty_op *op) {

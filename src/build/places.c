@@ -69,7 +69,8 @@ ty_value *ty_to_place(ty_builder *b, ty_value *x, ty_place place) {
 ty_value *ty_made_beside(ty_builder *b, ty_value *made, const ty_value *other) {
   ty_place place = made && other ? ty_type_of(other)->place : TY_CPU;
   if (!place || !b->recording) return place ? ty_to_place(b, made, place) : made;
-  if ((made = EMIT(identity, (made), {0}))) made->tensor.type.place = place;
+  made = EMIT(identity, (made), {0});
+  if (made) made->tensor.type.place = place;
   return made;
 }
 

@@ -22,8 +22,9 @@ ty_place ty_result_place(const ty_op_def *def, ty_dtype first, ty_place place, i
 ty_status ty_check_places(const ty_args *args);
 // `x:to(place)`.
 ty_value *ty_to_place(ty_builder *b, ty_value *x, ty_place place);
-// Moves a value that was just made without operands. A recording only notes the place, so that the
-// program is not tied to it; lowering then makes the value where it is used.
+// Moves `made`, which was just made without operands, to the place of `other`. A recording only
+// notes the place, so that the program is not tied to it; lowering makes the value where it is
+// used.
 ty_value *ty_made_beside(ty_builder *b, ty_value *made, const ty_value *other);
 // Copies a value of any kind so that all its tensors are on the CPU.
 ty_status ty_copy_to_cpu(const ty_runtime *runtime, const ty_tensor *x, ty_tensor *copy);

@@ -76,8 +76,8 @@ static ty_value *constant_from_device(ty_builder *b, const ty_tensor *tensor) {
     value = emit_outermost(
         b, TY_ARGS(move, (value), .place.string = ty_place_name(tensor->type.place)));
   if (!value) return NULL;
-  if (!(known = TY_NEW(&r->program->arena, captured, 1)) ||
-      !TY_VEC_PUSH(&r->program->buffers, tensor->buffer))
+  known = TY_NEW(&r->program->arena, captured, 1);
+  if (!known || !TY_VEC_PUSH(&r->program->buffers, tensor->buffer))
     return ty_builder_fail(b, ty_out_of_memory());
   *known = (captured){{ty_tensor_share(tensor)}, value};
   return ty_map_add(&r->constants, key, known) ? value : ty_builder_fail(b, ty_out_of_memory());
@@ -182,7 +182,8 @@ ty_value *ty_read_variable(ty_builder *b, ty_variable *variable) {
 
 void ty_assign_variable(ty_builder *b, ty_variable *variable, ty_value *x) {
   if (x && x->weak) x = ty_cast(b, x, variable->value.type.dtype);
-  if (!(x = ty_lift(b, x))) return;
+  x = ty_lift(b, x);
+  if (!x) return;
   ty_builder_fail(b, ty_check_assignment(&variable->value.type, ty_type_of(x)));
   if (b->status) return;
   if (b->recording) {

@@ -33,8 +33,8 @@ static ty_status carry_on(const ty_runtime *runtime, const ty_op *yield, ty_tens
 
 // Runs the test and, if it holds, one iteration. `inputs` are the carried values and then the
 // captured ones.
-static ty_status take_turn(const ty_op *op, ty_bindings *blocks, const ty_execution *run,
-                           ty_tensor *inputs, ty_tensor *given, bool *goes_on) {
+static ty_status run_iteration(const ty_op *op, ty_bindings *blocks, const ty_execution *run,
+                               ty_tensor *inputs, ty_tensor *given, bool *goes_on) {
   TY_TRY(ty_check_stop(run));
   TY_TRY(ty_execute(&blocks[0], run, op->blocks[0], inputs, 0, given));
   *goes_on = is_true(&given[0]);
@@ -48,17 +48,17 @@ static ty_status take_turn(const ty_op *op, ty_bindings *blocks, const ty_execut
 
 // The iteration to name in an error. The gradient of a loop carries first the number of the forward
 // iteration that it differentiates; a loop in the gradient of a custom op may carry anything.
-static int64_t shown_turn(const ty_op *op, const ty_tensor *first, int64_t turn) {
+static int64_t reported_iteration(const ty_op *op, const ty_tensor *first, int64_t iteration) {
   bool undoes = op->origin.backward && op->n_out && !first->type.place &&
                 ty_same_type(&first->type, &(ty_type){.dtype = TY_I64});
-  return undoes ? *(const int64_t *)first->data : turn;
+  return undoes ? *(const int64_t *)first->data : iteration;
 }
 
 static ty_status run_loop(const ty_op *op, ty_bindings *blocks, const ty_execution *run,
                           ty_tensor *inputs, ty_tensor *results) {
   bool goes_on = true;
-  for (int64_t turn = 1; goes_on; turn++) {
-    int64_t shown = shown_turn(op, inputs, turn);
+  for (int64_t iteration = 1; goes_on; iteration++) {
+    int64_t shown = reported_iteration(op, inputs, iteration);
     int64_t outer = run->watcher ? run->watcher->iteration : 0;
     if (run->watcher) run->watcher->iteration = shown;
     int64_t unused = 0, *of_faults = op->block->program->uses_device
@@ -66,7 +66,7 @@ static ty_status run_loop(const ty_op *op, ty_bindings *blocks, const ty_executi
                                          : &unused;
     int64_t outer_of_faults = *of_faults;
     *of_faults = shown;
-    ty_status status = take_turn(op, blocks, run, inputs, results, &goes_on);
+    ty_status status = run_iteration(op, blocks, run, inputs, results, &goes_on);
     *of_faults = outer_of_faults;
     if (run->watcher) run->watcher->iteration = outer;
     if (ty_error_is_open(status) && !status->iteration) status->iteration = shown;

@@ -245,9 +245,9 @@ static ty_status supports(const ty_engine_backend *base, const ty_op *op, bool *
   return TY_OK;
 }
 
-static const char *keep(char **room, const char *string) {
-  const char *copy = *room;
-  *room = stpcpy(*room, string) + 1;
+static const char *keep(char **cursor, const char *string) {
+  const char *copy = *cursor;
+  *cursor = stpcpy(*cursor, string) + 1;
   return copy;
 }
 
@@ -259,10 +259,10 @@ static backend *new_backend(const tycho_engine *engine, const tycho_engine_optio
   size_t bytes = sizeof(backend) + (count + 1) * sizeof *options + 2 * (shown.length + 1);
   backend *b = shown.failed ? NULL : ty_alloc_zeroed(1, bytes + strlen(engine->name) + 1);
   if (b) {
-    char *room = (char *)(b->options + count + 1);
+    char *cursor = (char *)(b->options + count + 1);
     for (size_t i = 0; i < count; i++) {
-      b->options[i].name = keep(&room, options[i].name);
-      b->options[i].value = keep(&room, options[i].value);
+      b->options[i].name = keep(&cursor, options[i].name);
+      b->options[i].value = keep(&cursor, options[i].value);
     }
     b->engine = engine;
     b->base = (ty_engine_backend){
@@ -272,11 +272,11 @@ static backend *new_backend(const tycho_engine *engine, const tycho_engine_optio
                            PARAM("options", STRING)},
                 TY_PRIVATE | TY_UNIQUE, .infer = infer, .flops = ty_no_flops,
                 .n_attrs = TY_ATTR_COUNT(engine)},
-        {TY_OP_engine, ~0U, TY_KERNEL_HOSTED, .run = run, .backend = keep(&room, engine->name)},
+        {TY_OP_engine, ~0U, TY_KERNEL_HOSTED, .run = run, .backend = keep(&cursor, engine->name)},
         supports,
         new_state,
         adopt};
-    b->base.options = keep(&room, ty_text_string(&shown));
+    b->base.options = keep(&cursor, ty_text_string(&shown));
     if (!count) b->base.def.params[b->base.def.n_attrs--] = (ty_param){0}; // nothing to print
   }
   ty_text_free(&shown);

@@ -16,7 +16,7 @@ static ty_status blame_largest(const ty_binding *binding, ty_place place, ty_sta
                  : status;
 }
 
-static ty_status place_arena(ty_binding *binding, ty_place place, ty_buffer **arena) {
+static ty_status attach_arena(ty_binding *binding, ty_place place, ty_buffer **arena) {
   size_t bytes = binding->arena_bytes[place];
   if (!*arena || (*arena)->capacity < bytes) {
     ty_buffer_release(*arena);
@@ -28,7 +28,7 @@ static ty_status place_arena(ty_binding *binding, ty_place place, ty_buffer **ar
   for (size_t i = 0; i < binding->planned.count; i++) {
     ty_slot *slot = binding->planned.items[i];
     if (slot->storage == TY_PLANNED && slot->tensor.type.place == place)
-      ty_slot_place(slot, (char *)(*arena)->data + slot->offset, NULL);
+      ty_slot_set_memory(slot, (char *)(*arena)->data + slot->offset, NULL);
   }
   return TY_OK;
 }
@@ -58,12 +58,12 @@ static ty_status check_variable(const ty_execution *run, const ty_op *op, const 
 
 // A variable that is only read stays in its place, and its copy is kept until it changes. One that
 // is written moves at the commit.
-static ty_status place_copy(ty_binding *binding, ty_slot *slot, const ty_tensor *value) {
+static ty_status attach_copy(ty_binding *binding, ty_slot *slot, const ty_tensor *value) {
   ty_tensor copy;
   TY_TRY(ty_error_locate((slot->is_lasting ? ty_move_lasting : ty_move)(
                              &binding->runtime, value, slot->tensor.type.place, &copy),
                          slot->op));
-  ty_slot_place(slot, copy.data, copy.buffer);
+  ty_slot_set_memory(slot, copy.data, copy.buffer);
   slot->held = copy.buffer;
   binding->holds_variables = true;
   return TY_OK;
@@ -83,14 +83,14 @@ static void close_all(const ty_slots *slots) {
   for (size_t i = 0; i < slots->count; i++) ty_slot_close(slots->items[i]);
 }
 
-static ty_status place_variables(ty_binding *binding, const ty_execution *run) {
+static ty_status attach_variables(ty_binding *binding, const ty_execution *run) {
   for (size_t i = 0; i < binding->variables.count; i++) {
     ty_slot *slot = binding->variables.items[i];
     const ty_variable *variable = ty_variable_of(run, slot->op);
     TY_TRY(check_variable(run, slot->op, slot->op->out[0]));
     if (variable->value.type.place != slot->tensor.type.place)
-      TY_TRY(place_copy(binding, slot, &variable->value));
-    else ty_slot_place(slot, variable->value.data, variable->value.buffer);
+      TY_TRY(attach_copy(binding, slot, &variable->value));
+    else ty_slot_set_memory(slot, variable->value.data, variable->value.buffer);
     if (binding->has_kept && slot->is_lasting && slot->version != variable->version)
       ty_binding_drop_kept(binding);
     slot->version = variable->version;
@@ -104,11 +104,11 @@ static ty_status place_variables(ty_binding *binding, const ty_execution *run) {
 }
 
 // Returns whether any slot took a reference.
-static bool place_inputs(const ty_binding *binding, ty_tensor *inputs, size_t n_given) {
+static bool attach_inputs(const ty_binding *binding, ty_tensor *inputs, size_t n_given) {
   bool holds = false;
   for (size_t i = 0; i < binding->inputs.count; i++) {
     ty_slot *slot = binding->inputs.items[i];
-    if (inputs[i].type.kind == TY_DENSE) ty_slot_place(slot, inputs[i].data, inputs[i].buffer);
+    if (inputs[i].type.kind == TY_DENSE) ty_slot_set_memory(slot, inputs[i].data, inputs[i].buffer);
     else slot->tensor = inputs[i];
     if (!slot->consumer) continue;
     holds = true;
@@ -124,7 +124,7 @@ static bool find_kept(const ty_step *step) {
     ty_slot *slot = ty_slot_of(step->call.out[i]);
     ty_buffer *buffer = ty_cache_find(&slot->cached, 0);
     if (!buffer) return false;
-    ty_slot_place(slot, buffer->data, buffer);
+    ty_slot_set_memory(slot, buffer->data, buffer);
   }
   return true;
 }
@@ -157,13 +157,13 @@ static void claim_variables(ty_binding *binding, const ty_execution *run) {
     const ty_buffer *own = ty_variable_of(run, slot->overwrites->op)->value.buffer;
     if (old->buffer != own || own->references != 2 || own->history.lenient) continue;
     ty_buffer_will_change(old->buffer);
-    ty_slot_place(slot, old->data, ty_buffer_retain(old->buffer));
+    ty_slot_set_memory(slot, old->data, ty_buffer_retain(old->buffer));
   }
 }
 
 // Allocates for all the steps that cannot fail before the first of them runs, so that nothing can
 // fail once a variable has been overwritten.
-static ty_status place_sure_results(ty_binding *binding, const ty_execution *run) {
+static ty_status allocate_final_results(ty_binding *binding, const ty_execution *run) {
   bool may_compile = binding->uses_device && !binding->has_succeeded;
   if (!run->checks_nan && !may_compile && !ty_commit_copies(binding, run))
     claim_variables(binding, run);
@@ -201,7 +201,7 @@ static ty_status compute(ty_binding *binding, const ty_execution *run) {
   }
   TY_TRY(run_stretch(binding, run, 0, binding->first_sure));
   if (binding->first_sure < binding->steps.count) {
-    TY_TRY(place_sure_results(binding, run));
+    TY_TRY(allocate_final_results(binding, run));
     TY_TRY(run_stretch(binding, run, binding->first_sure, binding->steps.count));
   }
   return run->checks_nan && is_outermost ? ty_check_for_nan(binding, run) : TY_OK;
@@ -211,10 +211,11 @@ ty_status ty_execute(ty_bindings *bindings, const ty_execution *run, const ty_bl
                      ty_tensor *inputs, size_t n_given, ty_tensor *results) {
   TY_TRY(ty_bindings_find(bindings, run->runtime, block, inputs));
   ty_binding *binding = bindings->recent[0];
-  ty_status status = place_variables(binding, run);
+  ty_status status = attach_variables(binding, run);
   for (int place = 0; place < TY_PLACE_COUNT && !status; place++)
-    if (binding->arena_bytes[place]) status = place_arena(binding, place, &bindings->arenas[place]);
-  bool holds_inputs = place_inputs(binding, inputs, n_given);
+    if (binding->arena_bytes[place])
+      status = attach_arena(binding, place, &bindings->arenas[place]);
+  bool holds_inputs = attach_inputs(binding, inputs, n_given);
   if (!status) status = compute(binding, run);
   if (!status) status = ty_commit(binding, run, results);
   if (status) ty_end_holds(binding, run, true);

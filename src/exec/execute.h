@@ -22,7 +22,7 @@ typedef struct ty_execution {
   bool checks_nan;
   bool *found_nan;            // is set if that check fails
   const struct ty_race *race; // if the block belongs to a step that runs beside others
-  bool wants_own_results; // whether results must be contiguous and outside borrowed memory
+  bool wants_own_results;     // whether results must be contiguous and outside borrowed memory
 } ty_execution;
 
 static inline ty_variable *ty_stand_in(const ty_execution *run, ty_variable *own) {

@@ -19,8 +19,8 @@ ty_status ty_begin_hosted_run(ty_program *program, const ty_execution *run, ty_h
   *hosted = (ty_hosted_run){program};
   if (!program->hosted.count) return TY_OK;
   if (runs_scripts(program)) {
-    if (!(hosted->held = ty_alloc_zeroed(program->variables.count + 1, sizeof(ty_buffer *))))
-      return ty_out_of_memory();
+    hosted->held = ty_alloc_zeroed(program->variables.count + 1, sizeof(ty_buffer *));
+    if (!hosted->held) return ty_out_of_memory();
     for (size_t i = 0; i < program->variables.count; i++)
       hosted->held[i] =
           ty_buffer_retain(ty_stand_in(run, program->variables.items[i])->value.buffer);

@@ -101,10 +101,11 @@ static bool find_nan(const ty_nan_tracer *t, const ty_tensor *x, bool unmarked, 
   for (int64_t i = 0; x->type.kind != TY_DENSE && i < x->length; i++)
     if (find_nan(t, ty_tensor_part(x, i), unmarked, mark)) return true;
   if (x->type.kind != TY_DENSE || !ty_has_nan(t->runtime, x)) return false;
-  for (int64_t i = 0; i < count_of(x); i++)
-    if (is_nan_at(x->type.dtype, element_of(x, i)) &&
-        ((*mark = mark_at(t, x->type.dtype, element_of(x, i))) == UNMARKED || !unmarked))
-      return true;
+  for (int64_t i = 0; i < count_of(x); i++) {
+    if (!is_nan_at(x->type.dtype, element_of(x, i))) continue;
+    *mark = mark_at(t, x->type.dtype, element_of(x, i));
+    if (*mark == UNMARKED || !unmarked) return true;
+  }
   return false;
 }
 
@@ -180,7 +181,7 @@ static ty_status make_private(const ty_nan_tracer *t, ty_slot *slot) {
   ty_copy(t->runtime, &copy, &slot->tensor);
   ty_tensor_release(&slot->tensor);
   slot->tensor = copy;
-  ty_slot_place(slot, copy.data, copy.buffer);
+  ty_slot_set_memory(slot, copy.data, copy.buffer);
   return TY_OK;
 }
 
@@ -213,7 +214,7 @@ static ty_status mark_source(ty_nan_tracer *t, ty_slot *slot) {
     TY_TRY(ty_tensor_allocate(t->runtime->heap, &copy));
     t->copies.items[t->copies.count++] = copy.buffer;
     ty_copy(t->runtime, &copy, &slot->tensor);
-    ty_slot_place(slot, copy.data, copy.buffer);
+    ty_slot_set_memory(slot, copy.data, copy.buffer);
     for (int64_t i = 0, mark = mark_of_source(t, &slot->tensor); i < count_of(&copy); i++)
       if (is_nan_at(copy.type.dtype, element_of(&copy, i)))
         set_mark(t, copy.type.dtype, (void *)element_of(&copy, i), (uint32_t)mark);

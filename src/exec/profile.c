@@ -16,22 +16,22 @@ static bool same_text(const char *a, const char *b) {
 
 static bool same_tally(const void *value, const void *wanted) {
   const ty_tally *a = value, *b = wanted;
-  return a->place.line == b->place.line && a->activity == b->activity &&
+  return a->location.line == b->location.line && a->activity == b->activity &&
          a->backward == b->backward && same_text(a->name, b->name) &&
-         same_text(a->layer, b->layer) && same_text(a->place.file, b->place.file) &&
-         same_text(a->place.source, b->place.source);
+         same_text(a->layer, b->layer) && same_text(a->location.file, b->location.file) &&
+         same_text(a->location.source, b->location.source);
 }
 
 static uint64_t hash_of(const ty_tally *tally) {
-  uint64_t hash = ty_hash_mix(tally->place.line, tally->activity * 2 + tally->backward);
-  const char *texts[] = {tally->place.file, tally->layer, tally->name};
+  uint64_t hash = ty_hash_mix(tally->location.line, tally->activity * 2 + tally->backward);
+  const char *texts[] = {tally->location.file, tally->layer, tally->name};
   for (size_t i = 0; i < TY_COUNT(texts); i++)
     if (texts[i]) hash = ty_hash_string(hash, texts[i]);
   return hash;
 }
 
 static ty_tally *add_tally(ty_profile *profile, ty_tally tally) {
-  const char **texts[] = {&tally.place.file, &tally.place.source, &tally.layer, &tally.name};
+  const char **texts[] = {&tally.location.file, &tally.location.source, &tally.layer, &tally.name};
   for (size_t i = 0; i < TY_COUNT(texts); i++)
     if (*texts[i] && !(*texts[i] = ty_arena_string(&profile->arena, *texts[i]))) return NULL;
   tally.index = (int)profile->tallies.count;
@@ -46,7 +46,7 @@ static ty_tally *find_tally(ty_profile *profile, const ty_origin *origin, const 
                             ty_activity activity) {
   ty_tally wanted = {{0}, origin->layer, name, activity, origin->backward};
   const ty_frame *at = origin->stack;
-  if (at) wanted.place = (ty_frame){.file = at->file, .source = at->source, .line = at->line};
+  if (at) wanted.location = (ty_frame){.file = at->file, .source = at->source, .line = at->line};
   ty_tally *found = ty_map_find(&profile->known, hash_of(&wanted), same_tally, &wanted);
   if (!found && profile->tallies.count >= MOST_TALLIES) {
     wanted = (ty_tally){{.file = "(other lines)"}, NULL, "other", activity, origin->backward};
@@ -59,7 +59,7 @@ static ty_tally *find_tally(ty_profile *profile, const ty_origin *origin, const 
 
 ty_origin ty_profile_keep(ty_profile *profile, const ty_origin *origin) {
   const ty_tally *kept = find_tally(profile, origin, NULL, TY_IN_PROFILER);
-  return kept ? (ty_origin){&kept->place, kept->layer} : (ty_origin){0};
+  return kept ? (ty_origin){&kept->location, kept->layer} : (ty_origin){0};
 }
 
 static bool is_measuring(const ty_profile *profile) { return profile->context && !profile->failed; }

@@ -16,7 +16,7 @@ typedef enum ty_activity {
 
 // The totals for one op at one line of one layer. Its strings belong to the profile.
 typedef struct ty_tally {
-  ty_frame place; // has no caller
+  ty_frame location; // has no caller
   const char *layer, *name;
   ty_activity activity;
   bool backward, falls_back;

@@ -69,7 +69,8 @@ static ty_phrase show_declared(const ty_value *value) {
 }
 
 ty_status ty_runner_find(const ty_runner *runner, const char *name, ty_value **value) {
-  if ((*value = ty_program_value(runner->program, name))) return TY_OK;
+  *value = ty_program_value(runner->program, name);
+  if (*value) return TY_OK;
   ty_status error = ty_fail(TY_NOT_FOUND, "the program has no input or value named '%s'", name);
   ty_suggestion nearest = {.wanted = name};
   ty_text inputs = {0};
@@ -226,7 +227,7 @@ static ty_status take_input(const ty_execution *run, wanted_input wanted, const 
     return ty_fail(TY_NOT_FOUND, "the feed lacks '%s', which must be %s", value->name,
                    show_declared(value).text);
   if (!run->checks_nan && feed->tensor.type.place == wanted.place &&
-      ty_has_spare_room(&feed->tensor))
+      ty_has_spare_capacity(&feed->tensor))
     *input = ty_tensor_share(&feed->tensor);
   else TY_TRY(ty_move(runtime, &feed->tensor, wanted.place, input));
   return input->type.place == wanted.place ? TY_OK : ty_settle_at(runtime, input, wanted.place);

@@ -29,7 +29,7 @@ ty_status ty_slot_allocate(const ty_binding *binding, ty_slot *slot) {
   ty_status status = ty_buffer_new(heap, ty_bytes(&slot->tensor.type), &buffer);
   if (status)
     return ty_report(ty_prefix(status, "%s: ", TY_SHOW(&slot->tensor.type)), slot->op, slot->op);
-  ty_slot_place(slot, buffer->data, buffer);
+  ty_slot_set_memory(slot, buffer->data, buffer);
   return TY_OK;
 }
 
@@ -57,27 +57,28 @@ static bool take_buffer(ty_slot *slot, ty_slot *old) {
   ty_buffer *buffer = *reference;
   if (!buffer || buffer->references != 1 || buffer->finalize) return false;
   ty_buffer_will_change(buffer);
-  ty_slot_place(slot, old->tensor.data, buffer);
+  ty_slot_set_memory(slot, old->tensor.data, buffer);
   *reference = NULL;
   return true;
 }
 
-static ty_status place_appended(const ty_step *step) {
+static ty_status allocate_appended(const ty_step *step) {
   ty_tensor *result = step->call.out[0];
-  TY_TRY(ty_report(ty_place_appended(&step->call), step->op, step->op));
-  ty_slot_place(ty_slot_of(result), result->data, result->buffer);
+  TY_TRY(ty_report(ty_allocate_appended(&step->call), step->op, step->op));
+  ty_slot_set_memory(ty_slot_of(result), result->data, result->buffer);
   return TY_OK;
 }
 
-static ty_status place_results(const ty_binding *binding, const ty_step *step) {
+static ty_status allocate_results(const ty_binding *binding, const ty_step *step) {
   const ty_call *call = &step->call;
-  if (step->kernel->writes == TY_WRITES_TAIL) return place_appended(step);
+  if (step->kernel->writes == TY_WRITES_TAIL) return allocate_appended(step);
   bool is_in_place = false;
   if (step->consumes && ty_writes_part(step->kernel))
     TY_TRY(ty_report(ty_claim_operand(step->kernel, call, &is_in_place), step->op, step->op));
   for (int i = 0; i < call->n_out; i++) {
     ty_slot *slot = ty_slot_of(call->out[i]);
-    if (is_in_place) ty_slot_place(slot, call->in[0]->data, ty_buffer_retain(call->in[0]->buffer));
+    if (is_in_place)
+      ty_slot_set_memory(slot, call->in[0]->data, ty_buffer_retain(call->in[0]->buffer));
     else if (slot->storage == TY_OWNED &&
              !(slot->overwrites && take_buffer(slot, slot->overwrites)))
       TY_TRY(ty_slot_allocate(binding, slot));
@@ -96,7 +97,7 @@ static ty_status settle(const ty_binding *binding, ty_slot *slot, bool must_copy
     if (status) return status;
   }
   ty_tensor_set_contiguous_strides(&slot->tensor);
-  ty_slot_place(slot, plain.data, plain.buffer);
+  ty_slot_set_memory(slot, plain.data, plain.buffer);
   return TY_OK;
 }
 
@@ -131,7 +132,7 @@ static ty_status run_late(const ty_binding *binding, const ty_execution *run, co
   return status ? ty_report(status, op, op) : TY_OK;
 }
 
-static ty_status place_fault(ty_status error, const ty_culprit *culprit, int step) {
+static ty_status locate_fault(ty_status error, const ty_culprit *culprit, int step) {
   if (ty_error_is_open(error)) error->iteration = culprit->iteration;
   return ty_report(error, ty_failed_op(culprit->op, step), culprit->op);
 }
@@ -139,7 +140,7 @@ static ty_status place_fault(ty_status error, const ty_culprit *culprit, int ste
 // The device is checked for faults first. The host must not act on a run that has failed, and a
 // loop must not mistake an earlier fault for its own.
 static ty_status announce(ty_devices *devices, const ty_op *op) {
-  devices->culprit.locate = place_fault;
+  devices->culprit.locate = locate_fault;
   devices->culprit.op = op;
   bool waits = op->kernel ? op->kernel->flags & TY_KERNEL_HOSTED : ty_op_is(op, TY_OP_while);
   return waits ? ty_report(ty_devices_check(devices), op, op) : TY_OK;
@@ -149,7 +150,7 @@ ty_status ty_run_step(ty_binding *binding, const ty_execution *run, ty_step *ste
   if (binding->uses_device) TY_TRY(announce(run->runtime->devices, step->op));
   if (step->consumes && binding->consumes_variables && !run->checks_nan) lend_variables(run, step);
   if (!step->kernel) return run_late(binding, run, step);
-  if (step->allocates) TY_TRY(place_results(binding, step));
+  if (step->allocates) TY_TRY(allocate_results(binding, step));
   assert(ty_results_are_allocated(&step->call));
   ty_status status = step->kernel->run(&step->call);
   return status ? ty_report(status, ty_failed_op(step->op, step->call.failed_step), step->op)
@@ -180,7 +181,8 @@ static ty_status look_past_eof(ty_binding *binding, const ty_execution *run, ty_
     bool can_run = true;
     for (int i = 0; i < step->call.n_in; i++)
       can_run &= !ty_map_get(&missing, ty_key(ty_slot_of(step->call.in[i])->root));
-    if (can_run && !(found = ty_run_step(binding, run, step))) continue;
+    if (can_run) found = ty_run_step(binding, run, step);
+    if (can_run && !found) continue;
     if (found && found->kind == TY_EOF) {
       ty_error_free(found);
       found = TY_OK;

@@ -15,7 +15,8 @@ static ty_status add_operand(ty_program *program, const ty_op *op, int index,
   if (!made) return ty_out_of_memory();
   char name[32];
   snprintf(name, sizeof name, "input_%d", index + 1);
-  return ty_value_set_name(*value = made->out[0], name);
+  *value = made->out[0];
+  return ty_value_set_name(*value, name);
 }
 
 // `values` is by serial.

@@ -46,7 +46,9 @@ static ty_work work_of_member(const ty_op *op, const ty_call *call, ty_tensor *r
 int ty_work_of_members(const ty_op *fused, const ty_call *call, ty_arena *arena, ty_work **works) {
   const ty_block *block = fused->blocks[0];
   ty_tensor *results = TY_NEW(arena, ty_tensor, block->n_slots);
-  if (!results || !(*works = TY_NEW(arena, ty_work, block->n_slots))) return 0;
+  if (!results) return 0;
+  *works = TY_NEW(arena, ty_work, block->n_slots);
+  if (!*works) return 0;
   int members = 0;
   for (const ty_op *op = block->first; op->next; op = op->next) {
     ty_work work = work_of_member(op, call, results, arena);

@@ -8,7 +8,7 @@ typedef struct ty_work {
   const char *name;
   const ty_origin *origin;
   double flops, bytes;
-  double weight; // its weight when the time of its group is divided
+  double weight;   // its weight when the time of its group is divided
   bool falls_back; // whether it fell back from a device to the CPU
 } ty_work;
 

@@ -67,7 +67,8 @@ static ty_status lower_block(ty_transfers *transfers, ty_block *block, const cha
 
 ty_status ty_lower_to_backend(ty_context *context, ty_program *program, const char *backend) {
   TY_TRY(ty_backend_check(backend));
-  if (!(program->backend = ty_backend_name(backend))) return TY_OK;
+  program->backend = ty_backend_name(backend);
+  if (!program->backend) return TY_OK;
   ty_transfers transfers = {0};
   ty_status status = lower_block(&transfers, &program->body, program->backend);
   ty_map_free(&transfers.forms);

@@ -7,7 +7,7 @@
 
 #define PUSH(vec, ...) (TY_VEC_PUSH(vec, __VA_ARGS__) ? TY_OK : ty_out_of_memory())
 
-void ty_slot_place(ty_slot *root, void *data, ty_buffer *buffer) {
+void ty_slot_set_memory(ty_slot *root, void *data, ty_buffer *buffer) {
   assert(root->root == root);
   for (ty_slot *slot = root; slot; slot = slot->next_view) {
     slot->tensor.data = (char *)data + (slot == root ? 0 : slot->offset);
@@ -98,9 +98,10 @@ static ty_status add_late_step(ty_binding *binding, ty_step step) {
     if (slot->is_shaped) ty_tensor_set_contiguous_strides(&slot->tensor);
   }
   step.kernel = NULL;
-  if (ty_is_control(step.op) &&
-      !(step.blocks = TY_NEW(&binding->memory, ty_bindings, step.op->n_blocks)))
-    return ty_out_of_memory();
+  if (ty_is_control(step.op)) {
+    step.blocks = TY_NEW(&binding->memory, ty_bindings, step.op->n_blocks);
+    if (!step.blocks) return ty_out_of_memory();
+  }
   return add_step(binding, step);
 }
 
@@ -162,7 +163,8 @@ static bool keeps_growing(const ty_step *step) {
 // `group` is NULL for an op with a kernel of its own.
 static ty_status add_kernel_step(ty_binding *binding, ty_step step, ty_tensor **in,
                                  const ty_group *group) {
-  if (!(step.kernel = step.op->kernel))
+  step.kernel = step.op->kernel;
+  if (!step.kernel)
     TY_TRY(ty_find_kernel(step.op->def, &step.call, in[0]->type.place, &step.kernel));
   for (int i = 0; i < step.call.n_in; i++) {
     if (!ty_tensor_is_contiguous(in[i]) &&
@@ -320,8 +322,8 @@ static ty_status bind_op(ty_binding *binding, const ty_op *op, const ty_map *sto
 
 static ty_status bind(ty_binding *binding, const ty_tensor *inputs, ty_map *stored) {
   const ty_block *block = binding->block;
-  if (!(binding->slots = TY_NEW(&binding->memory, ty_slot *, block->n_slots)))
-    return ty_out_of_memory();
+  binding->slots = TY_NEW(&binding->memory, ty_slot *, block->n_slots);
+  if (!binding->slots) return ty_out_of_memory();
   for (int i = 0; i < block->n_args; i++) TY_TRY(add_input(binding, block->args[i], inputs));
   for (ty_op *op = block->first; op; op = op->next) {
     if (!op->n_in && op->n_out && op->out[0]->uses && ty_op_is(op, TY_OP_input))
@@ -346,7 +348,8 @@ static int count_results(const ty_block *block) {
 
 ty_status ty_bind(const ty_runtime *runtime, const ty_block *block, const ty_tensor *inputs,
                   ty_binding **binding) {
-  if (!(*binding = ty_alloc_zeroed(1, sizeof **binding))) return ty_out_of_memory();
+  *binding = ty_alloc_zeroed(1, sizeof **binding);
+  if (!*binding) return ty_out_of_memory();
   (*binding)->runtime = *runtime;
   (*binding)->block = block;
   (*binding)->cache_limit = ty_heap_cache_limit(runtime->heap);

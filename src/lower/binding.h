@@ -5,25 +5,25 @@
 #include "src/lower/lower.h"
 
 typedef enum ty_storage {
-  TY_KNOWN, // a constant or a function of sizes, computed when the block is bound
+  TY_KNOWN,    // a constant or a function of sizes, computed when the block is bound
   TY_BORROWED, // a feed or a variable
-  TY_KEPT, // depends only on read-only variables, and is cached until they change
-  TY_PLANNED, // in the arena
-  TY_OWNED,   // may outlive the run, so it gets a buffer when its step is reached
-  TY_VIEW, // a view of `root`
-  TY_LATE, // its size depends on data, so its step allocates it
+  TY_KEPT,     // depends only on read-only variables, and is cached until they change
+  TY_PLANNED,  // in the arena
+  TY_OWNED,    // may outlive the run, so it gets a buffer when its step is reached
+  TY_VIEW,     // a view of `root`
+  TY_LATE,     // its size depends on data, so its step allocates it
 } ty_storage;
 
 // Where a value lies during a run.
 typedef struct ty_slot {
   ty_tensor tensor;
   ty_storage storage;
-  struct ty_slot *root;       // the slot that holds its memory: itself, unless it is a view
-  struct ty_slot *next_view;  // links a root with its views
-  int64_t offset;             // in bytes: from the root, or for a planned slot into the arena
-  bool is_shaped; // whether it is late, but contiguous and of a shape that the binding knows
-  bool is_lasting; // whether its value is the same for many runs of the block
-  size_t first, last;         // of a root: the steps that write it and last read it
+  struct ty_slot *root;      // the slot that holds its memory: itself, unless it is a view
+  struct ty_slot *next_view; // links a root with its views
+  int64_t offset;            // in bytes: from the root, or for a planned slot into the arena
+  bool is_shaped;     // whether it is late, but contiguous and of a shape that the binding knows
+  bool is_lasting;    // whether its value is the same for many runs of the block
+  size_t first, last; // of a root: the steps that write it and last read it
   struct ty_slot *overwrites; // the root whose memory it takes, if nobody else holds that
   // For a variable: the step that overwrites it, which cannot fail; or 0.
   size_t overwritten_at;
@@ -31,11 +31,11 @@ typedef struct ty_slot {
   // For a borrowed slot during a run: a reference of its own, if it is consumed or is a copy.
   ty_buffer *held;
   bool is_stored; // whether it is a variable that the program assigns
-  ty_hold hold; // for such a variable, from a write in place until the run ends
+  ty_hold hold;   // for such a variable, from a write in place until the run ends
   struct ty_slot *next_closed;
   uint64_t version;  // of a variable: the one from which the kept slots were computed
   ty_derived cached; // of a kept slot: its buffer, between runs
-  const ty_op *op; // the op that computes it
+  const ty_op *op;   // the op that computes it
 } ty_slot;
 
 // The value of `last` for a slot that is stored or returned.
@@ -46,12 +46,12 @@ typedef struct ty_step {
   const ty_kernel *kernel;    // NULL for a late step, which is inferred and allocated when reached
   ty_call call;               // its tensors are those of slots
   struct ty_bindings *blocks; // of a branch or a loop
-  bool allocates; // whether some result is owned, and gets its buffer in this step
+  bool allocates;             // whether some result is owned, and gets its buffer in this step
   bool consumes; // whether it may reuse the memory of operands that it is the last to read
   // Whether its result is a small view of a value that will be overwritten, and so must be copied.
   bool owns_result;
-  bool is_copy; // whether it only copies a value for `op`
-  ty_slot *closed; // the slots whose buffers are released after it
+  bool is_copy;             // whether it only copies a value for `op`
+  ty_slot *closed;          // the slots whose buffers are released after it
   struct ty_region *region; // the region that begins with this step, if any
 } ty_step;
 
@@ -59,7 +59,7 @@ typedef struct ty_step {
 // Here steps are counted from the first of the region.
 typedef struct ty_region {
   int count;
-  int *needs; // by step: the number of steps that must end before it begins
+  int *needs;     // by step: the number of steps that must end before it begins
   int *followers; // of step i, from first_follower[i] up to first_follower[i + 1]
   int *first_follower;
 } ty_region;
@@ -76,8 +76,8 @@ typedef struct ty_binding {
   ty_map sizes;    // by symbol, for those that are known before the run
   ty_slots inputs, variables, planned, owned, late, known, kept;
   ty_steps steps;
-  ty_steps keeping; // the steps that compute the kept slots
-  bool has_kept; // whether some of those slots may be cached
+  ty_steps keeping;               // the steps that compute the kept slots
+  bool has_kept;                  // whether some of those slots may be cached
   size_t kept_bytes, cache_limit; // of the kept slots; the option when they were chosen
   bool has_run;                   // so that a profile can tell a run that had to compile
   size_t first_sure; // the steps from here on cannot fail, so only they may write over variables
@@ -86,7 +86,7 @@ typedef struct ty_binding {
   ty_tensor *new_values; // one for each store
   size_t arena_bytes[TY_PLACE_COUNT];
   void *arena_base[TY_PLACE_COUNT]; // the addresses that the planned slots point into
-  bool uses_device; // whether any op of its program does
+  bool uses_device;                 // whether any op of its program does
   bool consumes_variables;
   bool holds_variables; // whether some variable has a reference in `held`, during a run
   bool has_succeeded;
@@ -112,7 +112,7 @@ ty_type ty_resolved_type(const ty_binding *binding, const ty_value *value);
 // Checks the inferred results of an op against its types and the sizes that were fed.
 ty_status ty_check_results(const ty_binding *binding, const ty_op *op);
 // Sets the memory of a root slot, and of all its views.
-void ty_slot_place(ty_slot *root, void *data, ty_buffer *buffer);
+void ty_slot_set_memory(ty_slot *root, void *data, ty_buffer *buffer);
 
 // Whether some op writes a part of the value, or passes it to a block in which one does.
 bool ty_will_be_written(const ty_value *value);

@@ -59,8 +59,10 @@ static ty_status infer_member(walk *w, const ty_op *op) {
     return TY_OK;
   }
   bool is_known = ty_is_scalar_arithmetic(op);
-  for (int i = 0; i < op->n_in; i++)
-    is_known &= (in[i] = &w->values[op->in[i]->slot])->data != NULL;
+  for (int i = 0; i < op->n_in; i++) {
+    in[i] = &w->values[op->in[i]->slot];
+    is_known &= in[i]->data != NULL;
+  }
   ty_call call = {in, out, op->n_in, op->n_out, op->attrs, &w->runtime, &w->arena};
   TY_TRY(is_known || ty_op_is(op, TY_OP_size) ? ty_evaluate(op->def, &call)
                                               : op->def->infer(&call));

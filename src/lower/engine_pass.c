@@ -19,12 +19,12 @@ typedef enum role {
 
 typedef struct node {
   role role;
-  size_t stage;    // odd for a member
-  int depth;       // of a copied op: the longest chain of such that ends with it
-  bool is_known;   // its value can be had before its engine op runs
+  size_t stage;  // odd for a member
+  int depth;     // of a copied op: the longest chain of such that ends with it
+  bool is_known; // its value can be had before its engine op runs
   // Whether its result must keep its name. That can be told only before the op leaves the body.
   bool keeps_name;
-  ty_op *next;     // in its stage
+  ty_op *next; // in its stage
 } node;
 
 typedef struct stage {
@@ -237,7 +237,9 @@ static ty_status make_engine(cutter *c, const stage *s, ty_op *before) {
   ty_args args = {&c->backend->def, NULL, 0, attrs};
   filling f = {state ? ty_op_insert(before->block, before, &args, NULL, 0, origin) : NULL};
   ty_hosted_release(state);
-  if (!f.engine || !add_node(c, f.engine) || !(f.block = ty_op_add_block(f.engine)) ||
+  if (!f.engine || !add_node(c, f.engine)) return ty_out_of_memory();
+  f.block = ty_op_add_block(f.engine);
+  if (!f.block ||
       !ty_op_insert(f.block, NULL, &(ty_args){ty_op_def_of(TY_OP_yield)}, NULL, 0, origin))
     return ty_out_of_memory();
   f.engine->kernel = &c->backend->kernel;

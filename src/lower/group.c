@@ -169,7 +169,8 @@ static ty_status write_step(writer *w, int member, ty_tile_step *step) {
     return TY_OK;
   }
   ty_dtype dtype = ty_type_of(op->in[op->n_in - 1])->dtype;
-  if ((step->loop = ty_choose_loop(op->def, op->attrs, dtype, step->dtype)) >= 0) return TY_OK;
+  step->loop = ty_choose_loop(op->def, op->attrs, dtype, step->dtype);
+  if (step->loop >= 0) return TY_OK;
   return ty_error_locate(ty_no_kernel(dtype), op);
 }
 
@@ -195,8 +196,8 @@ ty_status ty_group_program(const ty_group *g, ty_call *call) {
   for (int i = 0; i < g->count; i++) w.program.n_steps += is_step(g->roles[i]);
   int *outputs = TY_NEW(call->arena, int, call->n_out);
   ty_attr *attr = TY_NEW(call->arena, ty_attr, 1);
-  if (!(w.steps = TY_NEW(call->arena, ty_tile_step, w.program.n_steps)) || !outputs || !attr)
-    return ty_out_of_memory();
+  w.steps = TY_NEW(call->arena, ty_tile_step, w.program.n_steps);
+  if (!w.steps || !outputs || !attr) return ty_out_of_memory();
   for (int i = 0, next = 0; i < g->count; i++) {
     if (g->roles[i] == TY_RESHAPES) w.values[i] = read_operand(&w, i, 0);
     else if (g->roles[i] == TY_MULTIPLIES) TY_TRY(write_product(&w, i));

@@ -175,17 +175,17 @@ static ty_place place_of_users(const placer *p, const ty_value *value) {
   return found;
 }
 
-static bool may_be_drawn(const ty_op *op) {
+static bool may_move_to_users(const ty_op *op) {
   if (!op->n_in || !op->n_out || op->n_blocks || op->def->traits & (TY_ANY_KIND | TY_TRANSFERS))
     return false;
   return !ty_place_of(op->out[0]) && ty_type_of(op->out[0])->rank &&
          ty_runs_on_devices(op->def, first_dtype(op));
 }
 
-static void draw_to_users(const placer *p, const ty_block *block) {
+static void move_to_users(const placer *p, const ty_block *block) {
   for (const ty_op *op = block->last; op; op = op->previous) {
-    for (int b = 0; b < op->n_blocks; b++) draw_to_users(p, op->blocks[b]);
-    ty_place place = may_be_drawn(op) ? place_of_users(p, op->out[0]) : TY_CPU;
+    for (int b = 0; b < op->n_blocks; b++) move_to_users(p, op->blocks[b]);
+    ty_place place = may_move_to_users(op) ? place_of_users(p, op->out[0]) : TY_CPU;
     for (int i = 0; i < op->n_out && place; i++)
       set_place(op->out[i], ty_result_place(op->def, first_dtype(op), place, i));
   }
@@ -210,8 +210,8 @@ static ty_status find_form(placer *p, ty_op *user, ty_value *value, ty_place pla
     return TY_OK;
   }
   uint64_t key = (uint64_t)value->id * TY_PLACE_COUNT + place;
-  if ((*form = ty_map_get(&p->forms, key)))
-    return user->n_out ? ty_op_merge_origin((*form)->def, user) : TY_OK;
+  *form = ty_map_get(&p->forms, key);
+  if (*form) return user->n_out ? ty_op_merge_origin((*form)->def, user) : TY_OK;
   bool ends = (!user->next || ty_op_is(user, TY_OP_store)) && value->def;
   *form = insert_transfer(value, place, ends ? value->def->next : user,
                           ends ? &value->def->origin : &user->origin);
@@ -265,7 +265,7 @@ ty_status ty_place_values(ty_context *context, ty_program *program) {
     p.has_changed = false;
     spread(&p, &program->body);
   }
-  draw_to_users(&p, &program->body);
+  move_to_users(&p, &program->body);
   ty_status status = connect(&p, &program->body);
   ty_map_free(&p.forms);
   return status;

@@ -71,7 +71,7 @@ static void take_over_buffer(ty_step *step, size_t index, int result) {
   }
 }
 
-static bool place_results(ty_binding *binding, gap_list *gaps, size_t index, bool in_place) {
+static bool plan_results(ty_binding *binding, gap_list *gaps, size_t index, bool in_place) {
   ty_step *step = &binding->steps.items[index];
   for (int i = 0; i < step->call.n_out; i++) {
     ty_slot *slot = ty_slot_of(step->call.out[i]);
@@ -102,13 +102,13 @@ static bool close_slots(ty_binding *binding, gap_list *gaps, const ty_step *step
   return true;
 }
 
-static bool place_steps(ty_binding *binding, gap_list *gaps) {
+static bool plan_steps(ty_binding *binding, gap_list *gaps) {
   const ty_step *steps = binding->steps.items;
   for (size_t begin = 0, end; begin < binding->steps.count; begin = end) {
     bool in_place = !steps[begin].region && !binding->block->program->is_watched;
     end = begin + (steps[begin].region ? steps[begin].region->count : 1);
     for (size_t i = begin; i < end; i++)
-      if (!place_results(binding, gaps, i, in_place)) return false;
+      if (!plan_results(binding, gaps, i, in_place)) return false;
     for (size_t i = begin; i < end; i++)
       if (!close_slots(binding, gaps, &steps[i], end - 1)) return false;
   }
@@ -123,10 +123,10 @@ ty_status ty_plan(ty_binding *binding) {
     TY_TRY(ty_plan_regions(binding, binding->first_sure, binding->steps.count));
   }
   gap_list gaps[TY_PLACE_COUNT] = {0};
-  bool placed = true;
+  bool fits = true;
   for (int place = 0; place < (binding->uses_device ? TY_PLACE_COUNT : 1); place++)
-    placed &= TY_VEC_PUSH(&gaps[place], (gap){0, INT64_MAX});
-  placed = placed && place_steps(binding, gaps);
+    fits &= TY_VEC_PUSH(&gaps[place], (gap){0, INT64_MAX});
+  fits = fits && plan_steps(binding, gaps);
   for (int place = 0; place < TY_PLACE_COUNT; place++) TY_VEC_FREE(&gaps[place]);
-  return placed ? TY_OK : ty_fail(TY_RESOURCE_EXHAUSTED, "there is not enough memory for the run");
+  return fits ? TY_OK : ty_fail(TY_RESOURCE_EXHAUSTED, "there is not enough memory for the run");
 }

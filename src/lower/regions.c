@@ -13,7 +13,7 @@ enum {
   LARGEST_SMALL = 16000, // beyond this a kernel does well to use all threads itself
   HANDOVER = 400,        // for each step of a region: its counters, and data in another cache
   LEAST_GAIN = 8000,
-  SUPPOSED_TURNS = 32,
+  ASSUMED_ITERATIONS = 32,
   TOO_LARGE = -1,
 };
 
@@ -66,7 +66,7 @@ static double cost_of(const ty_binding *binding, const ty_op *op) {
       if (cost < 0) return TOO_LARGE;
       total += cost;
     }
-  return ty_op_is(op, TY_OP_while) ? total * SUPPOSED_TURNS : total / 2;
+  return ty_op_is(op, TY_OP_while) ? total * ASSUMED_ITERATIONS : total / 2;
 }
 
 typedef struct edge {

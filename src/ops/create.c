@@ -75,8 +75,8 @@ static ty_value *build_eye(ty_builder *b, const ty_args *args) {
 
 // The number of iterations of Lua's `for`, except that an end which rounding has just missed is
 // included.
-static ty_value *count_turns(ty_builder *b, ty_value *from, ty_value *to, ty_value *step,
-                             bool whole) {
+static ty_value *count_elements(ty_builder *b, ty_value *from, ty_value *to, ty_value *step,
+                                bool whole) {
   if (!from->weak || !to->weak || !step->weak) {
     if (!whole) return TY_REFUSE(b, "ends and steps that are tensors must be integers");
     return OP2(maximum, ADD(OP2(idiv, SUB(ty_cast(b, to, TY_I64), from), step), INT(1)), INT(0));
@@ -86,8 +86,8 @@ static ty_value *count_turns(ty_builder *b, ty_value *from, ty_value *to, ty_val
     return TY_REFUSE(b, "the ends and the step must be finite");
   long double span = whole ? (long double)to->number.i - from->number.i
                            : (long double)number_of(to) - number_of(from);
-  long double turns = floorl(span / number_of(step) + (whole ? 0 : 1e-9L)) + 1;
-  return INT(turns < 0 ? 0 : ty_truncate((double)turns));
+  long double steps = floorl(span / number_of(step) + (whole ? 0 : 1e-9L)) + 1;
+  return INT(steps < 0 ? 0 : ty_truncate((double)steps));
 }
 
 // The first and the last of `count` whole numbers must fit in the dtype, as any Lua integer must.
@@ -104,11 +104,11 @@ static ty_value *build_range(ty_builder *b, const ty_args *args) {
   if (!ty_common_dtype(b, in, 3, &dtype)) return NULL;
   if (ty_rank_of(in[0]) || ty_rank_of(in[1]) || ty_rank_of(in[2]))
     return TY_REFUSE(b, "the ends and the step must be numbers or scalars");
-  ty_value *count = count_turns(b, in[0], in[1], in[2], !ty_is_float(dtype));
+  ty_value *count = count_elements(b, in[0], in[1], in[2], !ty_is_float(dtype));
   if (count && count->weak && !ty_is_float(dtype))
     check_ends(b, in[0], in[2], count->number.i, dtype_or(TY_ATTR(args, range, dtype), dtype));
-  ty_value *turns = iota(b, count);
-  ty_value *exact = ADD(MUL(ty_cast(b, turns, ty_is_float(dtype) ? TY_F64 : TY_I64), in[2]), in[0]);
+  ty_value *steps = iota(b, count);
+  ty_value *exact = ADD(MUL(ty_cast(b, steps, ty_is_float(dtype) ? TY_F64 : TY_I64), in[2]), in[0]);
   return ty_cast(b, exact, dtype_or(TY_ATTR(args, range, dtype), dtype));
 }
 
@@ -116,10 +116,10 @@ static ty_value *build_range(ty_builder *b, const ty_args *args) {
 static ty_value *build_linspace(ty_builder *b, const ty_args *args) {
   double from = TY_ATTR(args, linspace, from).f, to = TY_ATTR(args, linspace, to).f;
   int64_t count = TY_ATTR(args, linspace, n).i, gaps = count > 1 ? count - 1 : 1;
-  ty_value *turns = iota(b, INT(count));
+  ty_value *steps = iota(b, INT(count));
   ty_value *points =
-      ADD(MUL(ty_cast(b, turns, TY_F64), NUM((to - from) / (double)gaps)), NUM(from));
-  return ty_cast(b, WHERE(OP2(eq, turns, INT(gaps)), NUM(to), points),
+      ADD(MUL(ty_cast(b, steps, TY_F64), NUM((to - from) / (double)gaps)), NUM(from));
+  return ty_cast(b, WHERE(OP2(eq, steps, INT(gaps)), NUM(to), points),
                  TY_ATTR(args, linspace, dtype).i);
 }
 

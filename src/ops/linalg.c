@@ -207,18 +207,18 @@ static ty_value *stands_out(ty_builder *b, ty_value *x, ty_value *whole) {
 // `rotations`. Equal values have any basis of their span as vectors, and a function of the span
 // alone has no rotation there. If it also uses the values, the limit of rotation over gap cannot be
 // found from first derivatives.
-static ty_value *over_gaps(ty_builder *b, ty_value *turns, ty_value *pulls, ty_value *values,
-                           ty_value *dvalues) {
+static ty_value *over_gaps(ty_builder *b, ty_value *rotations, ty_value *magnitudes,
+                           ty_value *values, ty_value *dvalues) {
   ty_value *gaps = SUB(AS_ROW(values), AS_COLUMN(values));
   ty_value *rounding =
       MUL(OP1(abs, AS_ROW(values)), NUM(ty_dtype_of(values) == TY_F64 ? 1e-14 : FLT_EPSILON));
   ty_value *is_tied = OP2(le, OP1(abs, gaps), rounding), *matters;
-  if (is_unused(dvalues)) matters = stands_out(b, turns, pulls);
-  else matters = OP2(bor, stands_out(b, pulls, pulls), OP2(ne, AS_ROW(dvalues), NUM(0)));
+  if (is_unused(dvalues)) matters = stands_out(b, rotations, magnitudes);
+  else matters = OP2(bor, stands_out(b, magnitudes, magnitudes), OP2(ne, AS_ROW(dvalues), NUM(0)));
   ty_value *is_pair = OP2(eq, identity_like(b, values), NUM(0));
   refuse_where(b, OP2(band, OP2(band, is_tied, is_pair), matters),
                "the vectors of a repeated eigenvalue or singular value have no gradient");
-  return WHERE(is_tied, NUM(0), DIV(turns, WHERE(is_tied, NUM(1), gaps)));
+  return WHERE(is_tied, NUM(0), DIV(rotations, WHERE(is_tied, NUM(1), gaps)));
 }
 
 // What the singular vectors of one side give to the gradient.
@@ -257,9 +257,9 @@ static void grad_svd(ty_builder *b, const ty_grad *g) {
     return;
   }
   basis u = basis_of(b, g, g->ys[0], g->dys[0]), v = basis_of(b, g, T(g->ys[2]), T(g->dys[2]));
-  ty_value *pulls = ADD(OP1(abs, u.within), OP1(abs, v.within));
+  ty_value *magnitudes = ADD(OP1(abs, u.within), OP1(abs, v.within));
   ty_value *together =
-      over_gaps(b, less_transpose(b, ADD(u.within, v.within)), pulls, s, g->dys[1]);
+      over_gaps(b, less_transpose(b, ADD(u.within, v.within)), magnitudes, s, g->dys[1]);
   ty_value *apart =
       quotient(b, less_transpose(b, SUB(u.within, v.within)), ADD(AS_ROW(s), AS_COLUMN(s)));
   inner = ADD(inner, MUL(ADD(together, apart), NUM(0.5)));
@@ -270,8 +270,8 @@ static void grad_svd(ty_builder *b, const ty_grad *g) {
 static void grad_eigh(ty_builder *b, const ty_grad *g) {
   ty_value *v = g->ys[1], *inner = MUL(identity_like(b, v), AS_ROW(g->dys[0]));
   if (!is_unused(g->dys[1])) {
-    ty_value *within = DOT(T(v), g->dys[1]), *turns = MUL(less_transpose(b, within), NUM(0.5));
-    inner = ADD(inner, over_gaps(b, turns, OP1(abs, within), g->ys[0], g->dys[0]));
+    ty_value *within = DOT(T(v), g->dys[1]), *rotations = MUL(less_transpose(b, within), NUM(0.5));
+    inner = ADD(inner, over_gaps(b, rotations, OP1(abs, within), g->ys[0], g->dys[0]));
   }
   DX(0, DOT(DOT(v, inner), T(v)));
 }

@@ -4,13 +4,13 @@
 #include "src/build/compose.h"
 #include "src/ops/table.h"
 
-static ty_value *draw(ty_builder *b, ty_op_id id, ty_sizes sizes, ty_attr *attrs) {
+static ty_value *sample(ty_builder *b, ty_op_id id, ty_sizes sizes, ty_attr *attrs) {
   ty_value *values = ty_emit_shaped(b, id, ty_read_variable(b, b->context->random), sizes, attrs);
   if (values) ty_assign_variable(b, b->context->random, b->results[1]);
   return values;
 }
 
-static ty_status infer_draw(ty_call *call, ty_dtype dtype) {
+static ty_status infer_sample(ty_call *call, ty_dtype dtype) {
   call->out[0]->type = ty_scalar_type(dtype);
   call->out[1]->type = call->in[0]->type;
   return ty_infer_shape(call, &call->out[0]->type, NULL);
@@ -21,24 +21,24 @@ static ty_status infer_real(ty_call *call) {
   if (!ty_is_float(dtype))
     return ty_hint(TY_INVALID("the dtype must be a float, not %s", ty_dtype_name(dtype)),
                    "use ty.randint for integers");
-  return infer_draw(call, dtype);
+  return infer_sample(call, dtype);
 }
 
 static ty_status infer_integers(ty_call *call) {
   if (TY_ATTR(call, integers, low).i > TY_ATTR(call, integers, high).i)
     return TY_INVALID("low is above high");
-  return infer_draw(call, TY_I64);
+  return infer_sample(call, TY_I64);
 }
 
 static ty_status infer_permutation(ty_call *call) {
   if (TY_ATTR(call, permutation, shape).ints.count != 1)
     return TY_INVALID("the shape needs one size");
-  return infer_draw(call, TY_I64);
+  return infer_sample(call, TY_I64);
 }
 
 static ty_value *build_real(ty_builder *b, const ty_args *args) {
-  return draw(b, args->def->id, ty_sizes_given(b, args, 0),
-              (ty_attr[]){TY_ATTR(args, rand, dtype)});
+  return sample(b, args->def->id, ty_sizes_given(b, args, 0),
+                (ty_attr[]){TY_ATTR(args, rand, dtype)});
 }
 
 static ty_value *build_randint(ty_builder *b, const ty_args *args) {
@@ -49,24 +49,26 @@ static ty_value *build_randint(ty_builder *b, const ty_args *args) {
     return TY_REFUSE(b, "the range %" PRId64 "..%" PRId64 " does not fit in %s", low, high,
                      ty_dtype_name(dtype));
   return ty_cast(
-      b, draw(b, TY_OP_integers, ty_sizes_given(b, args, 2), (ty_attr[]){{.i = low}, {.i = high}}),
+      b,
+      sample(b, TY_OP_integers, ty_sizes_given(b, args, 2), (ty_attr[]){{.i = low}, {.i = high}}),
       dtype);
 }
 
 static ty_value *build_randperm(ty_builder *b, const ty_args *args) {
   ty_value *n = ty_size_given(b, args->in[0]);
-  return draw(b, TY_OP_permutation, (ty_sizes){1, {n}}, (ty_attr[]){TY_ATTR(args, randperm, base)});
+  return sample(b, TY_OP_permutation, (ty_sizes){1, {n}},
+                (ty_attr[]){TY_ATTR(args, randperm, base)});
 }
 
 static ty_status infer_choose(ty_call *call) {
   TY_TRY(ty_check_operand(call, 0, TY_F64, TY_ANY_RANK));
   TY_TRY(ty_check_operand(call, 1, TY_F64, TY_ANY_RANK));
-  const ty_type *weights = &call->in[0]->type, *draws = &call->in[1]->type;
-  bool fits = weights->rank > 0 && weights->rank == draws->rank;
-  for (int i = 0; i < draws->rank - 1 && fits; i++)
-    fits = ty_sizes_agree(weights->shape[i], draws->shape[i]);
-  if (!fits) return TY_INVALID("the draws %s do not fit %s", TY_SHOW(draws), TY_SHOW(weights));
-  return ty_result(call, ty_dense_type(TY_I64, draws->rank, draws->shape));
+  const ty_type *weights = &call->in[0]->type, *samples = &call->in[1]->type;
+  bool fits = weights->rank > 0 && weights->rank == samples->rank;
+  for (int i = 0; i < samples->rank - 1 && fits; i++)
+    fits = ty_sizes_agree(weights->shape[i], samples->shape[i]);
+  if (!fits) return TY_INVALID("the draws %s do not fit %s", TY_SHOW(samples), TY_SHOW(weights));
+  return ty_result(call, ty_dense_type(TY_I64, samples->rank, samples->shape));
 }
 
 static ty_value *build_multinomial(ty_builder *b, const ty_args *args) {
@@ -77,8 +79,8 @@ static ty_value *build_multinomial(ty_builder *b, const ty_args *args) {
   if (count < 0) return TY_REFUSE(b, "n must not be negative: %" PRId64, count);
   ty_sizes sizes = ty_sizes_of(b, weights);
   sizes.at[sizes.count - 1] = INT(count);
-  ty_value *draws = draw(b, TY_OP_rand, sizes, (ty_attr[]){{.i = TY_F64}});
-  return EMIT(choose, (ty_cast(b, weights, TY_F64), draws),
+  ty_value *samples = sample(b, TY_OP_rand, sizes, (ty_attr[]){{.i = TY_F64}});
+  return EMIT(choose, (ty_cast(b, weights, TY_F64), samples),
               .replacement = TY_ATTR(args, multinomial, replacement),
               .base = TY_ATTR(args, multinomial, base));
 }
@@ -90,7 +92,7 @@ static ty_value *build_dropout(ty_builder *b, const ty_args *args) {
     return TY_REFUSE(b, "p must be from 0 to 1, not %s", ty_show_number(p, 0).text);
   if (p == 0) return x;
   ty_value *kept =
-      OP2(ge, draw(b, TY_OP_rand, ty_sizes_of(b, x), (ty_attr[]){{.i = TY_F32}}), NUM(p));
+      OP2(ge, sample(b, TY_OP_rand, ty_sizes_of(b, x), (ty_attr[]){{.i = TY_F32}}), NUM(p));
   return WHERE(kept, MUL(x, NUM(p < 1 ? 1 / (1 - p) : 0)), NUM(0));
 }
 

@@ -41,18 +41,18 @@ static ty_status infer_read(ty_call *call) {
 // order of the first, and each keeps its own random numbers.
 static ty_status shuffle(ty_reader *r, const ty_call *call) {
   ty_tensor order = {0};
-  ty_call draw = *call;
-  draw.out = (ty_tensor *[]){&order, call->out[1]};
-  draw.attrs = TY_ATTRS(permutation, .shape.ints = {1, &r->rows}, .base.i = 0);
-  TY_TRY(ty_evaluate(ty_op_def_of(TY_OP_permutation), &draw));
+  ty_call permute = *call;
+  permute.out = (ty_tensor *[]){&order, call->out[1]};
+  permute.attrs = TY_ATTRS(permutation, .shape.ints = {1, &r->rows}, .base.i = 0);
+  TY_TRY(ty_evaluate(ty_op_def_of(TY_OP_permutation), &permute));
   if (r->shards > 1) {
     ty_tensor unused = {0};
     ty_tensor_release(&order);
     if (!r->agreed.buffer)
       TY_TRY(ty_get_rank_service()->agree_on_shuffle(call->runtime, call->in[0], &r->agreed));
-    draw.in = (ty_tensor *[]){&r->agreed};
-    draw.out = (ty_tensor *[]){&order, &unused};
-    TY_TRY(ty_evaluate(ty_op_def_of(TY_OP_permutation), &draw));
+    permute.in = (ty_tensor *[]){&r->agreed};
+    permute.out = (ty_tensor *[]){&order, &unused};
+    TY_TRY(ty_evaluate(ty_op_def_of(TY_OP_permutation), &permute));
     ty_tensor_release(&unused);
     if (!r->runs) ty_tensor_release(&r->agreed);
   }

@@ -26,7 +26,7 @@ typedef struct ty_reader {
   bool is_resumed;    // `at` was loaded, and nothing has been read since
   int runs;           // in progress
   ty_position before; // the position before those runs began
-  bool has_ended; // whether the data ended during those runs
+  bool has_ended;     // whether the data ended during those runs
   ty_gathering *ahead;
   int64_t prefetched; // batches given that another thread had gathered
   int n_columns;

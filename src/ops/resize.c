@@ -47,10 +47,10 @@ static ty_value *linear_positions(ty_builder *b, resizing r, bool align_corners)
 static ty_value *resize_linear(ty_builder *b, ty_value *x, resizing r, bool align_corners) {
   ty_value *positions = linear_positions(b, r, align_corners);
   ty_value *before = ty_cast(b, positions, TY_I64);
-  ty_value *share = ty_cast(b, SUB(positions, before), ty_dtype_of(x));
-  if (r.axis < ty_rank_of(x) - 1) share = ty_unsqueeze(b, share, 1);
-  ty_value *first = MUL(take_clamped(b, x, r, before), SUB(INT(1), share));
-  return ADD(first, MUL(take_clamped(b, x, r, ADD(before, INT(1))), share));
+  ty_value *fraction = ty_cast(b, SUB(positions, before), ty_dtype_of(x));
+  if (r.axis < ty_rank_of(x) - 1) fraction = ty_unsqueeze(b, fraction, 1);
+  ty_value *first = MUL(take_clamped(b, x, r, before), SUB(INT(1), fraction));
+  return ADD(first, MUL(take_clamped(b, x, r, ADD(before, INT(1))), fraction));
 }
 
 static bool has_size(const ty_args *args) {

@@ -226,7 +226,8 @@ static ty_value *added_at(ty_builder *b, ty_sizes sizes, ty_value *slots, ty_val
 
 // Replaces `keys` with the distinct ones in rising order, and gives the sum of the values of each.
 static ty_value *sum_repeats(ty_builder *b, ty_value **keys, ty_value *values) {
-  if (!(*keys = OP1(sparse_distinct, *keys))) return NULL;
+  *keys = OP1(sparse_distinct, *keys);
+  if (!*keys) return NULL;
   ty_value *slots = b->results[1];
   ty_sizes sizes = ty_sizes_of(b, values);
   sizes.at[0] = ty_size(b, *keys, 0);

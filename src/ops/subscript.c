@@ -82,7 +82,8 @@ static ty_value *checked_mask(ty_builder *b, const cursor *c, ty_value *mask) {
 
 // Merges the axes that a mask covers, and gives the indices into them at which it is true.
 static ty_value *open_mask(ty_builder *b, cursor *c, ty_value *mask) {
-  if (!(mask = checked_mask(b, c, mask))) return NULL;
+  mask = checked_mask(b, c, mask);
+  if (!mask) return NULL;
   merge_axes(b, c, c->axis, ty_rank_of(mask), 0);
   c->whole_axis += ty_rank_of(mask) - 1;
   return ty_squeeze(b, APPLY(nonzero, (flattened(b, mask)), .base.i = 1), 1);
@@ -168,7 +169,7 @@ static bool is_plain(const ty_pick *pick) {
 }
 
 // The fraction of its axis that a pick takes. Sizes that are not known yet are guessed.
-static double share_of(const target *t, const ty_value *x, int axis) {
+static double fraction_of(const target *t, const ty_value *x, int axis) {
   enum { SUPPOSED_SIZE = 1024 };
   const ty_value *count = t->sizes.at[axis];
   int64_t size = ty_type_of(x)->shape[axis] < 0 ? SUPPOSED_SIZE : ty_type_of(x)->shape[axis];
@@ -179,19 +180,19 @@ static double share_of(const target *t, const ty_value *x, int axis) {
 // takes the smallest fraction of `x`.
 static unsigned narrowest_group(const target *t, const ty_value *x, unsigned left) {
   unsigned best = 0, plain = 0;
-  double least = 0, plain_share = 1;
+  double least = 0, plain_fraction = 1;
   for (int axis = 0; axis < t->sizes.count; axis++) {
     if (!(left >> axis & 1)) continue;
-    double share = share_of(t, x, axis);
+    double fraction = fraction_of(t, x, axis);
     if (is_plain(&t->picks[axis])) {
       plain |= 1U << axis;
-      plain_share *= share;
-    } else if (!best || share < least) {
+      plain_fraction *= fraction;
+    } else if (!best || fraction < least) {
       best = 1U << axis;
-      least = share;
+      least = fraction;
     }
   }
-  return plain && (!best || plain_share <= least) ? plain : best;
+  return plain && (!best || plain_fraction <= least) ? plain : best;
 }
 
 static ty_value *read_group(ty_builder *b, const target *t, ty_value *x, unsigned group) {

@@ -40,12 +40,12 @@ static ty_status count_along(ty_window_axis *w, bool ceil_mode) {
   if (w->size < 0 || w->taps < 0) return TY_OK;
   int64_t padded = ty_padded_size(w), last;
   if (__builtin_mul_overflow(w->taps - 1, w->dilation, &last)) last = INT64_MAX;
-  int64_t room = padded - 1 - last + (ceil_mode ? w->stride - 1 : 0);
-  if (room < 0)
+  int64_t slack = padded - 1 - last + (ceil_mode ? w->stride - 1 : 0);
+  if (slack < 0)
     return TY_INVALID("a window of size %" PRId64 " with dilation %" PRId64
                       " does not fit in an axis of size %" PRId64 " with padding %" PRId64,
                       w->taps, w->dilation, w->size, w->padding);
-  w->positions = room / w->stride + 1;
+  w->positions = slack / w->stride + 1;
   // The extra position must not begin in the padding at the end.
   if (ceil_mode && (w->positions - 1) * w->stride >= w->size + w->padding) w->positions--;
   return TY_OK;

@@ -120,8 +120,8 @@ static ty_status merge(graph *f, group *a, group *b, bool must_be_near) {
       !ty_assign_levels(t.members, t.roles, t.count, &levels) || !suits_place(&t, &levels))
     return TY_OK;
   group *kept = a->count > b->count ? a : b;
-  if (kept->count == 1 && !(kept->members = TY_NEW(&f->arena, ty_op *, TY_TILE_STEPS)))
-    return ty_out_of_memory();
+  if (kept->count == 1) kept->members = TY_NEW(&f->arena, ty_op *, TY_TILE_STEPS);
+  if (!kept->members) return ty_out_of_memory();
   kept->count = t.count;
   for (int i = 0; i < t.count; i++) {
     kept->members[i] = t.members[i];
@@ -204,7 +204,8 @@ static ty_status make_nodes(graph *f, ty_block *block) {
                                      (!n->role || n->role == TY_MULTIPLIES));
     previous = *n;
     if (!n->role) continue;
-    if (!(n->group = TY_NEW(&f->arena, group, 1))) return ty_out_of_memory();
+    n->group = TY_NEW(&f->arena, group, 1);
+    if (!n->group) return ty_out_of_memory();
     *n->group = (group){ty_arena_copy(&f->arena, &op, sizeof(ty_op *)), 1};
     if (!n->group->members) return ty_out_of_memory();
   }
@@ -231,8 +232,8 @@ static ty_status give_result(ty_op *fused, ty_value *value) {
   for (ty_use *use = value->uses, *next; use || (!is_used && !result); use = next) {
     next = use ? use->next : NULL;
     if (use && use->op->block == value->block) continue;
-    if (!result && !(result = ty_op_add_result(fused, ty_type_of(value))))
-      return ty_out_of_memory();
+    if (!result) result = ty_op_add_result(fused, ty_type_of(value));
+    if (!result) return ty_out_of_memory();
     if (use) ty_op_set_operand(use->op, ty_use_index(use), result);
   }
   if (!result) return TY_OK;

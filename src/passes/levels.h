@@ -21,7 +21,7 @@ typedef struct ty_levels {
   // If anything fixes the length of a row, it is the product of the axes from `row_axis` on. They
   // are those of this member's result, or of its operand if it is a reduction.
   int row_member, row_axis;
-  int n_operands;    // values from outside
+  int n_operands; // values from outside
   // Whether some value for each row is read inside the group, or is element-wise.
   bool rereads_rows;
 } ty_levels;

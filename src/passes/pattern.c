@@ -43,7 +43,9 @@ static int find_name(const ty_pattern *pattern, const char *name) {
 }
 
 static ty_status read_name(parser *p, const char *word, node *n) {
-  if (strcmp(word, "_") == 0 || (n->name = find_name(p->pattern, word))) return TY_OK;
+  if (strcmp(word, "_") == 0) return TY_OK;
+  n->name = find_name(p->pattern, word);
+  if (n->name) return TY_OK;
   if (p->pattern->n_names == TY_MOST_NAMES) return TY_INVALID("the pattern is too large");
   n->name = ++p->pattern->n_names;
   p->pattern->names[n->name - 1] = word;
@@ -53,7 +55,8 @@ static ty_status read_name(parser *p, const char *word, node *n) {
 // Parses a number by hand, because strtod depends on the locale.
 static double read_number(const char *word) {
   double sign = *word == '-' ? -1 : 1, digits = 0, scale = 1;
-  if (strcmp(word += sign < 0, "inf") == 0) return sign * INFINITY;
+  if (sign < 0) word++;
+  if (strcmp(word, "inf") == 0) return sign * INFINITY;
   for (const char *point = strchr(word, '.'), *c = word; *c; c++) {
     if (c != point) {
       digits = digits * 10 + (*c - '0');
@@ -85,7 +88,8 @@ static ty_status read_term(parser *p, node *n) {
   if (!word) return ty_out_of_memory();
   memcpy(word, p->at, length);
   p->at += length;
-  if ((n->is_number = *word == '-' || isdigit((unsigned char)*word))) n->number = read_number(word);
+  n->is_number = *word == '-' || isdigit((unsigned char)*word);
+  if (n->is_number) n->number = read_number(word);
   else if (skip(p, '(')) return read_operands(p, word, n);
   else TY_TRY(read_name(p, word, n));
   return skip(p, '=') ? read_term(p, n) : TY_OK;
@@ -104,7 +108,8 @@ static ty_status read_choice(parser *p, const node **choice) {
 
 ty_status ty_pattern_parse(const char *text, ty_arena *arena, const ty_pattern **pattern) {
   parser p = {text, arena, TY_NEW(arena, ty_pattern, 1)};
-  if (!(*pattern = p.pattern)) return ty_out_of_memory();
+  *pattern = p.pattern;
+  if (!*pattern) return ty_out_of_memory();
   TY_TRY(read_choice(&p, &p.pattern->root));
   return *p.at ? ty_fail(TY_INTERNAL, "a pattern goes on at '%s'", p.at) : TY_OK;
 }

@@ -5,7 +5,7 @@
 #include "src/base/fork.h"
 #include "src/passes/edit.h"
 
-enum { MOST_REWRITES_IN_ONE_PLACE = 1000, MOST_BUILT_IN = 64 };
+enum { MOST_REWRITES_OF_ONE_OP = 1000, MOST_BUILT_IN = 64 };
 
 typedef struct entry {
   const ty_rule *rule;
@@ -112,7 +112,8 @@ static bool accept(ty_match *m) {
   ty_builder *b = ty_edit_begin(&edit, s->context, m->root, &m->root->origin);
   ty_value *result = rule->rewrite(b, m, rule);
   if (result && result->weak) result = fill(b, m, result);
-  if (result && (result = ty_lift(b, result))) result = fit_type(b, rule, result, m->root->out[0]);
+  if (result) result = ty_lift(b, result);
+  if (result) result = fit_type(b, rule, result, m->root->out[0]);
   if (rule->frame && !b->status) ty_builder_fail(b, check_new_ops(s));
   s->status = blame_rule(ty_edit_finish(&edit), rule, m->root);
   s->result = s->status ? NULL : result;
@@ -197,10 +198,10 @@ static ty_status sweep_block(sweep *s, ty_block *block) {
       continue;
     }
     TY_TRY(s->status);
-    if (++rewrites > MOST_REWRITES_IN_ONE_PLACE)
+    if (++rewrites > MOST_REWRITES_OF_ONE_OP)
       return blame_rule(ty_hint(ty_fail(TY_RESOURCE_EXHAUSTED,
                                         "it never settles: it has rewritten one place %d times",
-                                        MOST_REWRITES_IN_ONE_PLACE),
+                                        MOST_REWRITES_OF_ONE_OP),
                                 "its result, or that of another rule, matches it again"),
                         s->rule, op);
     TY_TRY(replace_root(s, newest, &op));

@@ -78,7 +78,10 @@ ty_status ty_add_small_parts(ty_context *context, ty_block *block) {
       continue;
     term terms[MOST_TERMS];
     int side = 1, count = find_terms(op->in[side], terms);
-    if (!count) count = find_terms(op->in[side = 0], terms);
+    if (!count) {
+      side = 0;
+      count = find_terms(op->in[side], terms);
+    }
     if (count) TY_TRY(rewrite(context, op, op->in[!side], terms, count));
   }
   return TY_OK;

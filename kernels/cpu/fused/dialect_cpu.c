@@ -26,7 +26,7 @@ static const char *kind_at(const writer *w, int position) {
 }
 
 static bool is_uniform(const writer *w, int position) {
-  return ty_is_uniform(&w->plan->places[w->stage->values[position]], w->stage->level);
+  return ty_is_uniform(&w->plan->storages[w->stage->values[position]], w->stage->level);
 }
 
 // The position of the first result that is a fold.

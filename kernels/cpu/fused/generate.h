@@ -16,8 +16,8 @@ typedef struct ty_dialect {
 extern const ty_dialect ty_cpu_dialect;
 
 // Whether a value is constant along the innermost loop of a stage at this level.
-static inline bool ty_is_uniform(const ty_spot *place, ty_level level) {
-  return (level == TY_PER_ROW ? place->row_step : place->column_step) == 0;
+static inline bool ty_is_uniform(const ty_storage *storage, ty_level level) {
+  return (level == TY_PER_ROW ? storage->row_step : storage->column_step) == 0;
 }
 
 // The float type in whose vectors a step can be generated, or TY_BOOL for none in particular.

@@ -134,7 +134,8 @@ const ty_native_service ty_cpu_native = {open_native, close_native, set_waiting,
                                          count_code};
 
 static bool open_library(kernel *k, const char *path) {
-  if (!(k->library = dlopen(path, RTLD_NOW | RTLD_LOCAL))) return false;
+  k->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  if (!k->library) return false;
   if (!ty_find_symbol(k->library, k->name, &k->code.run)) {
     dlclose(k->library);
     k->library = NULL;
@@ -238,7 +239,8 @@ static kernel *add(ty_native *n, uint64_t key, kernel wanted, const char *source
   kernel *k = n->known.count < MOST_KERNELS ? ty_alloc(sizeof *k) : NULL;
   if (!k) return NULL;
   *k = wanted;
-  if (!(k->source = ty_strdup(source)) || !ty_map_add(&n->known, key, k)) {
+  k->source = ty_strdup(source);
+  if (!k->source || !ty_map_add(&n->known, key, k)) {
     ty_free(k->source);
     ty_free(k);
     return NULL;

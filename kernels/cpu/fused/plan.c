@@ -25,41 +25,42 @@ static bool is_folded(const ty_tile_program *program, int value) {
   return false;
 }
 
-static ty_spot in_register(const ty_tile_plan *p, ty_level level, ty_dtype dtype) {
+static ty_storage in_register(const ty_tile_plan *p, ty_level level, ty_dtype dtype) {
   int64_t item = ty_dtype_size(dtype);
-  return (ty_spot){.level = level,
-                   .item = item,
-                   .row_step = level == TY_PER_ELEMENT ? item * p->row : item,
-                   .column_step = level == TY_PER_ROW ? 0 : item};
+  return (ty_storage){.level = level,
+                      .item = item,
+                      .row_step = level == TY_PER_ELEMENT ? item * p->row : item,
+                      .column_step = level == TY_PER_ROW ? 0 : item};
 }
 
 static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
 
 // An input that cannot be read in place keeps its register, and is gathered into it.
-static ty_status place_input(ty_tile_plan *p, ty_arena *arena, int value) {
+static ty_status plan_input(ty_tile_plan *p, ty_arena *arena, int value) {
   const ty_tile_input *input = &p->program->inputs[value - p->program->n_steps];
   ty_walk walk = input->walk;
-  ty_spot *place = &p->places[value];
-  *place = in_register(p, input->level, input->dtype);
-  place->index = input->operand;
+  ty_storage *storage = &p->storages[value];
+  *storage = in_register(p, input->level, input->dtype);
+  storage->index = input->operand;
   if (!is_dense_or_constant(&walk)) return TY_OK;
   if (input->level == TY_PER_ROW) {
     if (walk.rank == 1) {
-      place->home = TY_IN_OPERAND;
-      place->row_step *= stride_of(&walk);
+      storage->home = TY_IN_OPERAND;
+      storage->row_step *= stride_of(&walk);
     }
     return TY_OK;
   }
   if (run_of(&walk) % p->row || (!stride_of(&walk) && is_folded(p->program, value))) return TY_OK;
-  place->home = TY_IN_OPERAND;
-  place->column_step *= stride_of(&walk);
+  storage->home = TY_IN_OPERAND;
+  storage->column_step *= stride_of(&walk);
   walk.shape[walk.rank - 1] /= p->row;
   walk.strides[walk.rank - 1] *= p->row;
   if (walk.rank > 1 && run_of(&walk) == 1) walk.rank--;
-  place->row_step = stride_of(&walk) * place->item;
+  storage->row_step = stride_of(&walk) * storage->item;
   if (walk.rank == 1) return TY_OK;
   p->period = common_divisor(p->period, run_of(&walk));
-  return (place->rows = ty_arena_copy(arena, &walk, sizeof walk)) ? TY_OK : ty_out_of_memory();
+  storage->rows = ty_arena_copy(arena, &walk, sizeof walk);
+  return storage->rows ? TY_OK : ty_out_of_memory();
 }
 
 // Folds are cut as the kernels of reductions cut them, so fusion does not change their bits.
@@ -72,7 +73,7 @@ static void cut_into_tasks(ty_tile_plan *p) {
     p->folds_columns |= step->level == TY_PER_COLUMN;
     whole_rows |= step->loop != TY_NO_LOOP && step->level == TY_PER_ROW;
     for (int k = 0; k < step->n_operands; k++)
-      whole_rows |= p->places[step->operands[k]].level == TY_PER_ROW;
+      whole_rows |= p->storages[step->operands[k]].level == TY_PER_ROW;
   }
   int64_t widest = whole_rows         ? p->row
                    : p->folds_rows    ? TY_RUN_CHUNK
@@ -90,19 +91,19 @@ static void cut_into_tasks(ty_tile_plan *p) {
 
 ty_status ty_tile_plan_make(ty_tile_plan *p, const ty_call *call) {
   const ty_tile_program *program = p->program;
-  if (!(p->places = TY_NEW(call->arena, ty_spot, program->n_steps + program->n_inputs)))
-    return ty_out_of_memory();
+  p->storages = TY_NEW(call->arena, ty_storage, program->n_steps + program->n_inputs);
+  if (!p->storages) return ty_out_of_memory();
   p->row = program->row ? program->row : choose_row(program);
   p->period = p->rows = program->elements / p->row;
   for (int i = 0; i < program->n_steps; i++)
-    p->places[i] = in_register(p, program->steps[i].level, program->steps[i].dtype);
+    p->storages[i] = in_register(p, program->steps[i].level, program->steps[i].dtype);
   for (int i = 0; i < program->n_inputs; i++)
-    TY_TRY(place_input(p, call->arena, program->n_steps + i));
+    TY_TRY(plan_input(p, call->arena, program->n_steps + i));
   for (int i = 0; i < call->n_out; i++) {
-    ty_spot *place = &p->places[program->outputs[i]];
+    ty_storage *storage = &p->storages[program->outputs[i]];
     if (program->outputs[i] < program->n_steps) {
-      place->home = TY_IN_RESULT;
-      place->index = i;
+      storage->home = TY_IN_RESULT;
+      storage->index = i;
     }
   }
   cut_into_tasks(p);
@@ -122,7 +123,7 @@ static int find_stage(const ty_schedule *schedule, int value, bool as_result) {
 }
 
 bool ty_tile_is_read_before(const ty_tile_plan *p, int input, int value) {
-  const ty_spot *from = &p->places[input], *to = &p->places[value];
+  const ty_storage *from = &p->storages[input], *to = &p->storages[value];
   bool lines_up = p->program->elements == 1 || (from->column_step == to->column_step &&
                                                 (from->row_step == to->row_step || p->rows == 1));
   if (from->home != TY_IN_OPERAND || from->rows || from->item != to->item || !lines_up ||

@@ -12,14 +12,14 @@ enum {
 typedef enum ty_home { TY_IN_REGISTER, TY_IN_OPERAND, TY_IN_RESULT } ty_home;
 
 // A register is a piece of scratch memory that holds a value for one block.
-typedef struct ty_spot {
+typedef struct ty_storage {
   ty_home home;
   ty_level level;
   int index;                     // of the operand or the result
   int64_t item;                  // bytes
   int64_t row_step, column_step; // bytes; those of a register are as for a block of whole rows
   const ty_walk *rows;           // for an operand whose rows are not evenly spaced
-} ty_spot;
+} ty_storage;
 
 typedef enum ty_stage_kind { TY_GATHER, TY_LOOP, TY_FOLD, TY_GENERATED } ty_stage_kind;
 
@@ -46,12 +46,12 @@ typedef struct ty_schedule {
   int64_t block;    // elements
   int64_t scratch_bytes;
   bool only_maps; // whether it is all element-wise, over values whose rows are evenly spaced
-  bool is_flat; // whether every stage is flat
+  bool is_flat;   // whether every stage is flat
 } ty_schedule;
 
 typedef struct ty_tile_plan {
   const ty_tile_program *program;
-  ty_spot *places; // by value
+  ty_storage *storages; // by value
   int64_t rows, row;
   int64_t period; // no block crosses a multiple of this many rows
   int64_t task_rows, task_columns, column_tasks, tasks, grain;

@@ -18,19 +18,19 @@ static void locate(const ty_tile_job *j, block *b, char *scratch) {
   const ty_schedule *schedule = j->plan->schedule;
   for (int i = 0; i < schedule->n_stored; i++) {
     int value = schedule->stored[i];
-    const ty_spot *place = &j->plan->places[value];
-    if (place->home == TY_IN_REGISTER) {
+    const ty_storage *storage = &j->plan->storages[value];
+    if (storage->home == TY_IN_REGISTER) {
       b->at[value] = scratch + schedule->offsets[value];
-      b->step[value] = place->item * (place->level == TY_PER_ROW ? 1 : b->area.columns);
+      b->step[value] = storage->item * (storage->level == TY_PER_ROW ? 1 : b->area.columns);
       continue;
     }
-    char *data =
-        place->home == TY_IN_RESULT ? j->results[place->index] : operand_data(j, place->index);
-    int64_t down = place->rows                     ? ty_walk_offset(place->rows, b->area.top)
-                   : place->level == TY_PER_COLUMN ? 0
-                                                   : b->area.top * place->row_step;
-    b->at[value] = data + down + b->area.left * place->column_step;
-    b->step[value] = place->row_step;
+    char *data = storage->home == TY_IN_RESULT ? j->results[storage->index]
+                                               : operand_data(j, storage->index);
+    int64_t down = storage->rows                     ? ty_walk_offset(storage->rows, b->area.top)
+                   : storage->level == TY_PER_COLUMN ? 0
+                                                     : b->area.top * storage->row_step;
+    b->at[value] = data + down + b->area.left * storage->column_step;
+    b->step[value] = storage->row_step;
   }
 }
 
@@ -65,12 +65,12 @@ static void run_loop(ty_tile_job *j, const block *b, const ty_stage *stage, int6
 
 // Partial results are [rows, tasks across] or [tasks down, columns].
 static char *fold_target(const ty_tile_plan *p, const block *b, int value) {
-  const ty_spot *place = &p->places[value];
+  const ty_storage *storage = &p->storages[value];
   ty_area a = b->area;
-  if (place->level == TY_PER_COLUMN)
-    return b->at[value] + a.top / p->task_rows * p->row * place->item;
+  if (storage->level == TY_PER_COLUMN)
+    return b->at[value] + a.top / p->task_rows * p->row * storage->item;
   if (p->column_tasks == 1) return b->at[value];
-  return b->at[value] + (a.top * (p->column_tasks - 1) + a.left / p->task_columns) * place->item;
+  return b->at[value] + (a.top * (p->column_tasks - 1) + a.left / p->task_columns) * storage->item;
 }
 
 static void run_generated(const ty_tile_plan *p, const block *b, const ty_stage *stage,
@@ -85,7 +85,7 @@ static void run_generated(const ty_tile_plan *p, const block *b, const ty_stage 
     step[k] = b->step[value];
     // A fold down columns needs no step, so that argument tells it whether to continue from its
     // result.
-    if (is_fold && p->places[value].level == TY_PER_COLUMN)
+    if (is_fold && p->storages[value].level == TY_PER_COLUMN)
       step[k] = b->area.top % p->task_rows != 0;
   }
   stage->code->run(at, step, rows, count);
@@ -96,7 +96,7 @@ static void run_fold(const ty_tile_job *j, const block *b, const ty_stage *stage
   int operand = stage->values[0], result = stage->values[1];
   const ty_tile_step *step = &p->program->steps[result];
   const ty_row_loops *loops = ty_row_loops_for(j->call->runtime->isa, step->dtype);
-  int64_t item = p->places[result].item, spacing = b->step[operand] / item;
+  int64_t item = p->storages[result].item, spacing = b->step[operand] / item;
   ty_area a = b->area;
   char *to = fold_target(p, b, result);
   if (stage->level == TY_PER_COLUMN) {
@@ -131,10 +131,11 @@ static void run_block(ty_tile_job *j, block *b, char *scratch) {
 }
 
 static inline char *start_of(const ty_tile_job *j, int value, const ty_area *area, char *scratch) {
-  const ty_spot *place = &j->plan->places[value];
-  if (place->home == TY_IN_REGISTER) return scratch + j->plan->schedule->offsets[value];
-  return (place->home == TY_IN_RESULT ? j->results[place->index] : operand_data(j, place->index)) +
-         area->top * place->row_step + area->left * place->column_step;
+  const ty_storage *storage = &j->plan->storages[value];
+  if (storage->home == TY_IN_REGISTER) return scratch + j->plan->schedule->offsets[value];
+  return (storage->home == TY_IN_RESULT ? j->results[storage->index]
+                                        : operand_data(j, storage->index)) +
+         area->top * storage->row_step + area->left * storage->column_step;
 }
 
 // An area that is one stretch of every value, and fits in a block, needs no cutting. For a few
@@ -192,7 +193,8 @@ void ty_tile_run_tasks(void *job, int64_t begin, int64_t end, int worker) {
              (ty_area){top, left, TY_MIN(p->task_rows, p->rows - top),
                        TY_MIN(p->task_columns, p->row - left)},
              scratch);
-    if ((left += p->task_columns) >= p->row) {
+    left += p->task_columns;
+    if (left >= p->row) {
       top += p->task_rows;
       left = 0;
     }

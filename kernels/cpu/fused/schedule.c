@@ -33,18 +33,18 @@ static bool is_needed_later(const scheduler *s, int value) {
   const ty_tile_step *steps = s->plan->program->steps;
   for (int i = value + 1; i < s->n_steps; i++)
     if (!s->is_ready[i] && holds(steps[i].operands, steps[i].n_operands, value)) return true;
-  return s->plan->places[value].home == TY_IN_RESULT;
+  return s->plan->storages[value].home == TY_IN_RESULT;
 }
 
 static ty_status add_stage(scheduler *s, ty_stage stage) {
   int count = stage.n_operands + stage.n_results;
   stage.is_flat = true;
   for (int i = 0; i < count; i++) {
-    const ty_spot *place = &s->plan->places[stage.values[i]];
-    stage.is_flat &= place->row_step == place->column_step * s->plan->row;
-    s->schedule->only_maps &= place->level == TY_PER_ELEMENT && !place->rows;
+    const ty_storage *storage = &s->plan->storages[stage.values[i]];
+    stage.is_flat &= storage->row_step == storage->column_step * s->plan->row;
+    s->schedule->only_maps &= storage->level == TY_PER_ELEMENT && !storage->rows;
     if (stage.kind == TY_LOOP && i < stage.n_operands)
-      stage.uniform |= (unsigned)ty_is_uniform(place, stage.level) << i;
+      stage.uniform |= (unsigned)ty_is_uniform(storage, stage.level) << i;
   }
   s->schedule->only_maps &= stage.kind == TY_LOOP || stage.kind == TY_GENERATED;
   s->schedule->is_flat &= stage.is_flat;
@@ -58,10 +58,10 @@ static ty_status add_stage(scheduler *s, ty_stage stage) {
 
 static ty_status gather_operands(scheduler *s, const int *values, int count) {
   for (const int *value = values; value < values + count; value++) {
-    const ty_spot *place = &s->plan->places[*value];
-    if (s->is_ready[*value] || place->home != TY_IN_REGISTER) continue;
+    const ty_storage *storage = &s->plan->storages[*value];
+    if (s->is_ready[*value] || storage->home != TY_IN_REGISTER) continue;
     s->is_ready[*value] = true;
-    TY_TRY(add_stage(s, (ty_stage){TY_GATHER, place->level, .n_results = 1, .values = value}));
+    TY_TRY(add_stage(s, (ty_stage){TY_GATHER, storage->level, .n_results = 1, .values = value}));
   }
   return TY_OK;
 }
@@ -86,7 +86,7 @@ static ty_status add_step(scheduler *s, int index) {
 static bool is_generated_fold(const scheduler *s, int index) {
   const ty_tile_step *step = &s->plan->program->steps[index];
   return ty_fold_formula_of(step).text && s->plan->task_columns <= TY_RUN_CHUNK &&
-         s->plan->places[step->operands[0]].level == TY_PER_ELEMENT;
+         s->plan->storages[step->operands[0]].level == TY_PER_ELEMENT;
 }
 
 // Adds a step to a stage that is being made, with those of its operands that are new to it.
@@ -126,8 +126,8 @@ static void take_column_folds(scheduler *s, ty_dtype lanes, ty_stage *stage, int
 
 static bool are_regular(const scheduler *s, const int *values, int count) {
   for (const int *value = values; value < values + count; value++) {
-    const ty_spot *place = &s->plan->places[*value];
-    if (place->row_step != place->column_step * s->plan->row) return false;
+    const ty_storage *storage = &s->plan->storages[*value];
+    if (storage->row_step != storage->column_step * s->plan->row) return false;
   }
   return true;
 }
@@ -191,8 +191,8 @@ static void number_registers(const scheduler *s, bank banks[2]) {
     const ty_stage *stage = &schedule->stages[i];
     for (int k = stage->n_operands + stage->n_results - 1; k >= 0; k--) {
       int value = stage->values[k];
-      if (s->plan->places[value].home != TY_IN_REGISTER) continue;
-      bank *own = &banks[s->plan->places[value].level == TY_PER_ROW];
+      if (s->plan->storages[value].home != TY_IN_REGISTER) continue;
+      bank *own = &banks[s->plan->storages[value].level == TY_PER_ROW];
       if (k >= stage->n_operands) {
         schedule->offsets[value] = own->n_free ? own->free[--own->n_free] : own->count++;
       } else if (last[value] == i) {
@@ -203,7 +203,7 @@ static void number_registers(const scheduler *s, bank banks[2]) {
   }
 }
 
-static void place_registers(const scheduler *s) {
+static void lay_out_registers(const scheduler *s) {
   const ty_tile_plan *p = s->plan;
   ty_schedule *schedule = s->schedule;
   bank banks[2];
@@ -211,7 +211,7 @@ static void place_registers(const scheduler *s) {
   number_registers(s, banks);
   int64_t item = 1;
   for (int i = 0; i < schedule->n_stored; i++)
-    item = TY_MAX(item, p->places[schedule->stored[i]].item);
+    item = TY_MAX(item, p->storages[schedule->stored[i]].item);
   int64_t fitting = TY_MAX(CACHED_BYTES / (TY_MAX(banks[0].count, 1) * item) / UNIT, 1) * UNIT;
   bool is_one_pass = !banks[0].count && schedule->n_stages == 1 && !p->folds_columns;
   schedule->block = is_one_pass ? p->program->elements : TY_MIN(fitting, LONGEST_BLOCK);
@@ -221,7 +221,7 @@ static void place_registers(const scheduler *s) {
                      TY_ROUND_UP(TY_MIN(TY_MOST_BLOCK_ROWS, p->task_rows) * item, TY_ALIGNMENT)};
   for (int i = 0; i < schedule->n_stored; i++) {
     int64_t *offset = &schedule->offsets[schedule->stored[i]];
-    bool per_row = p->places[schedule->stored[i]].level == TY_PER_ROW;
+    bool per_row = p->storages[schedule->stored[i]].level == TY_PER_ROW;
     *offset = *offset * sizes[per_row] + (per_row ? banks[0].count * sizes[0] : 0);
   }
   schedule->scratch_bytes = banks[0].count * sizes[0] + banks[1].count * sizes[1];
@@ -231,7 +231,8 @@ ty_status ty_tile_schedule(const ty_tile_plan *plan, const ty_call *call, bool g
                            ty_schedule *schedule) {
   scheduler s = {plan, call, schedule, plan->program->n_steps, {0}};
   int n_values = s.n_steps + plan->program->n_inputs, most_stages = s.n_steps;
-  for (int i = s.n_steps; i < n_values; i++) most_stages += plan->places[i].home == TY_IN_REGISTER;
+  for (int i = s.n_steps; i < n_values; i++)
+    most_stages += plan->storages[i].home == TY_IN_REGISTER;
   schedule->stages = TY_NEW(call->arena, ty_stage, most_stages);
   schedule->stored = TY_NEW(call->arena, int, n_values);
   schedule->offsets = TY_NEW(call->arena, int64_t, n_values);
@@ -239,6 +240,6 @@ ty_status ty_tile_schedule(const ty_tile_plan *plan, const ty_call *call, bool g
   schedule->only_maps = schedule->is_flat = true;
   for (int i = 0; i < s.n_steps; i++)
     while (!s.is_ready[i]) TY_TRY(generated ? add_next(&s, i) : add_step(&s, i));
-  place_registers(&s);
+  lay_out_registers(&s);
   return TY_OK;
 }

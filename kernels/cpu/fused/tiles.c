@@ -27,10 +27,11 @@ static void ask_for_code(ty_tile_plan *p, const ty_runtime *runtime) {
 
 __attribute__((noinline)) static void consider_generated_code(ty_tile_plan *p,
                                                               const ty_runtime *runtime) {
-  if (p->heat >= 0 &&
-      (p->heat += (p->program->elements + COST_OF_A_CALL) * p->program->n_steps) < HOT)
-    return;
-  if (p->heat >= 0) ask_for_code(p, runtime);
+  if (p->heat >= 0) {
+    p->heat += (p->program->elements + COST_OF_A_CALL) * p->program->n_steps;
+    if (p->heat < HOT) return;
+    ask_for_code(p, runtime);
+  }
   for (int i = 0; i < p->generated.n_stages; i++) {
     const ty_stage *stage = &p->generated.stages[i];
     if (stage->kind == TY_GENERATED && !ty_native_is_ready(runtime->native, stage->code)) return;
@@ -120,8 +121,9 @@ __attribute__((noinline)) static ty_status run_with_memory(const ty_tile_plan *p
                            &scratch);
   for (int i = 0; i < call->n_out && !status; i++) {
     partials[i].type = partial_type(p, p->program->outputs[i]);
-    if (partials[i].type.rank && !(status = ty_tensor_allocate(call->runtime->heap, &partials[i])))
-      j->results[i] = partials[i].data;
+    if (!partials[i].type.rank) continue;
+    status = ty_tensor_allocate(call->runtime->heap, &partials[i]);
+    if (!status) j->results[i] = partials[i].data;
   }
   j->scratch = scratch ? scratch->data : NULL;
   if (!status) ty_parallel(call->runtime->threads, p->tasks, p->grain, ty_tile_run_tasks, j);

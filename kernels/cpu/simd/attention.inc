@@ -115,7 +115,7 @@ TY_INLINE V F(shift_for)(V top) { return F(select)((M)(top == K(-INFINITY)), K(0
 
 // One step of the online softmax, for one vector of queries. Scores become weights relative to the
 // new maximum, and the earlier sums are rescaled to match. A NaN ends up in the total.
-static void F(weigh)(T *scores, const tile *t, T *tops, T *totals, T *sums, int64_t dim) {
+static void F(online_softmax)(T *scores, const tile *t, T *tops, T *totals, T *sums, int64_t dim) {
   const int64_t width = t->width, end = t->keys * width;
   V before = F(load)(tops), top = before, total = K(0);
   for (int64_t at = 0; at < end; at += width) top = F(larger)(F(load)(scores + at), top);
@@ -223,7 +223,8 @@ static void F(forward_alone)(const ty_head *h, T *y, T *norms) {
       F(store)(sums + at, F(fma)(F(load)(sums + at), shrink, F(load)(block + at)));
   }
   T total = F(total)(totals);
-  norms[0] = top == -INFINITY ? 0 : top, norms[1] = total != 0 ? 1 / total : h->empty_is_nan ? NAN : 0;
+  norms[0] = top == -INFINITY ? 0 : top;
+  norms[1] = total != 0 ? 1 / total : h->empty_is_nan ? NAN : 0;
   T factor = norms[1] / (T)headroom(h);
   for (int64_t at = 0; at < h->value_dim; at++) y[at] = sums[at] * factor;
 }
@@ -239,12 +240,15 @@ static void F(forward)(const ty_head *h, ty_span queries, void *y, void *norms) 
     tile t = F(tile_at)(h, query);
     F(pack_columns)(q, &t, h->q, h->dim);
     memset(sums, 0, h->value_dim * t.width * sizeof(T));
-    for (int64_t i = 0; i < t.width; i++) tops[i] = -INFINITY, totals[i] = 0;
+    for (int64_t i = 0; i < t.width; i++) {
+      tops[i] = -INFINITY;
+      totals[i] = 0;
+    }
     for (int64_t key = 0; move_to_keys(h, &t, key, h->keys); key += TY_KEY_BLOCK) {
       F(score)(scores, h, &t, q);
       if (h->is_careful) F(keep_scores)(h, &t, scores);
       for (int64_t i = 0; i < t.columns; i += LANES)
-        F(weigh)(scores + i, &t, tops + i, totals + i, sums + i, h->value_dim);
+        F(online_softmax)(scores + i, &t, tops + i, totals + i, sums + i, h->value_dim);
       if (h->is_careful) F(mark)(scores, h, &t, (T)headroom(h));
       F(mix_keys)(sums, h, &t, h->v, scores, h->value_dim);
     }
@@ -270,7 +274,7 @@ static void F(summarise)(T *summary, const ty_head *h, const tile *t, const ty_h
 }
 
 // Scores become weights, and the gradients of the weights become those of q · k.
-static void F(weigh_back)(T *scores, T *slopes, const ty_head *h, const tile *t, const T *summary) {
+static void F(softmax_backward)(T *scores, T *slopes, const ty_head *h, const tile *t, const T *summary) {
   const int64_t width = t->width, end = t->keys * width;
   for (int64_t i = 0; i < t->columns; i += LANES) {
     V shift = F(load)(summary + i), factor = F(load)(summary + width + i);
@@ -306,7 +310,7 @@ static void F(backward_tiles)(const ty_head *h, tile t, ty_span keys, const ty_h
     F(score)(scores, h, &t, q);
     F(compare)(slopes, &t, h->v, dy, h->value_dim);
     if (h->is_careful) F(hide_unused)(F(keep_scores)(h, &t, scores), h, &t, dy);
-    F(weigh_back)(scores, slopes, h, &t, summary);
+    F(softmax_backward)(scores, slopes, h, &t, summary);
     if (h->is_careful) {
       F(mark)(scores, h, &t, 1);
       F(mark)(slopes, h, &t, 1);

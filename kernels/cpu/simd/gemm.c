@@ -103,7 +103,10 @@ TY_INLINE void multiply_registers(const ty_gemm_block *block, const float *a, co
   }
 #pragma GCC unroll 4
   for (int64_t left = block->k; left > 0; left--, a += along, b += WIDTH) {
-    if (next) __builtin_prefetch((const void *)(next->at += next->step), 0, 2);
+    if (next) {
+      next->at += next->step;
+      __builtin_prefetch((const void *)next->at, 0, 2);
+    }
     UNROLLED(v, vectors) column[v] = load_f32(b + v / VECTORS * panel + v % VECTORS * LANES_f32);
     UNROLLED(i, rows) {
       vf32 x = splat_f32(a[i * down]);

@@ -27,7 +27,9 @@
     VECTOR_OPERAND(b, 1, operands) VECTOR_OPERAND(c, 2, operands) T *to = out;                     \
     _Pragma("GCC unroll 2") for (; count >= LANES; count -= LANES, to += LANES) {                  \
       F(store)(to, F(name##_of)(F(load)(a_at), F(load)(b_at), F(load)(c_at)));                     \
-      a_at += a_step, b_at += b_step, c_at += c_step;                                              \
+      a_at += a_step;                                                                              \
+      b_at += b_step;                                                                              \
+      c_at += c_step;                                                                              \
     }                                                                                              \
     int rest = (int)count;                                                                         \
     if (!rest) return true;                                                                        \

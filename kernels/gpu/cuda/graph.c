@@ -27,7 +27,7 @@ typedef struct chain {
 // once a product's addresses have changed, a sequence has two chains, which alternate.
 typedef struct ty_cuda_replay {
   uint64_t hash, last_use; // the latter is 0 in a free entry
-  int failures, turn;
+  int failures, current;
   chain chains[2];
 } replay;
 
@@ -40,7 +40,7 @@ static void clear(ty_session *s, replay *r) {
     TY_VEC_FREE(&c->sequence.words);
     *c = (chain){0};
   }
-  r->turn = 0;
+  r->current = 0;
 }
 
 void ty_cuda_forget_graphs(ty_session *s) {
@@ -65,7 +65,8 @@ static uint64_t hash_of(const ty_cuda_sequence *sequence) {
 
 // Returns NULL for a new sequence, which replaces the least recently used one.
 static replay *recall(ty_session *s, uint64_t hash) {
-  if (!s->replays && !(s->replays = ty_alloc_zeroed(REPLAYS, sizeof(replay)))) return NULL;
+  if (!s->replays) s->replays = ty_alloc_zeroed(REPLAYS, sizeof(replay));
+  if (!s->replays) return NULL;
   replay *oldest = s->replays;
   for (replay *r = s->replays; r < s->replays + REPLAYS; r++) {
     if (r->last_use && r->hash == hash) {
@@ -158,8 +159,8 @@ bool ty_cuda_replay_held(ty_session *s) {
   if (s->held.commands.count < FEWEST) return false;
   replay *r = recall(s, hash_of(&s->held));
   if (!r || r->failures == MOST_FAILURES) return false;
-  if (r->chains[0].has_moved_product) r->turn = !r->turn;
-  chain *c = &r->chains[r->turn];
+  if (r->chains[0].has_moved_product) r->current = !r->current;
+  chain *c = &r->chains[r->current];
   bool is_ready = c->executable ? patch(s, c) : build(s, c);
   if (is_ready && !s->cuda.cuGraphLaunch(c->executable, s->stream)) return true;
   clear(s, r);

@@ -62,7 +62,8 @@ static ty_status start(ty_session *s, ty_device_facts *facts) {
 }
 
 static ty_status open_session(ty_session **session, ty_device_facts *facts) {
-  if (!(*session = ty_alloc_zeroed(1, sizeof **session))) return ty_out_of_memory();
+  *session = ty_alloc_zeroed(1, sizeof **session);
+  if (!*session) return ty_out_of_memory();
   ty_status status = start(*session, facts);
   if (status) {
     close_session(*session);
@@ -175,8 +176,8 @@ static ty_status load(ty_session *s, const ty_text *binary, void **module) {
 static ty_status find(ty_session *s, void *module, const char *name, void **function) {
   cl_int code;
   if (!TY_VEC_RESERVE(&s->kernels, s->kernels.count + 1)) return ty_out_of_memory();
-  if ((*function = ty_opencl.clCreateKernel(module, name, &code)))
-    s->kernels.items[s->kernels.count++] = *function;
+  *function = ty_opencl.clCreateKernel(module, name, &code);
+  if (*function) s->kernels.items[s->kernels.count++] = *function;
   return ty_opencl_status(code, "find a kernel");
 }
 

@@ -31,7 +31,10 @@ typedef struct {
 // group come here, so there can be no barrier, and each lane takes the whole row.
 FUNCTION moments careful_moments(GLOBAL const T *row, i64 length, T eps) {
   T top = row[0], bottom = row[0], excess = 0;
-  for (i64 k = 1; k < length; k++) top = F(maximum)(top, row[k]), bottom = F(minimum)(bottom, row[k]);
+  for (i64 k = 1; k < length; k++) {
+    top = F(maximum)(top, row[k]);
+    bottom = F(minimum)(bottom, row[k]);
+  }
   moments m = {F(maximum)(bottom, F(minimum)(top, K(0))), 1, 0, 0};
   T size = F(maximum)(top / 2 - bottom / 2, sqrt(fabs(eps)));
   for (int i = 0; i < 64 && size * m.unit > K(65536); i++) m.unit /= K(65536);
@@ -83,7 +86,7 @@ FUNCTION T with_term(T score, T term) { return term == K(-INFINITY) ? term : sco
 
 // The masked softmax, which turns the products of queries and keys into weights. A line is a query,
 // which sees `reach` more keys than there are queries before it.
-KERNEL(weigh)(LINES, ARRAY(scores), ARRAY(weights), ARRAY(norms), ARRAY(mask), i64 mask_step,
+KERNEL(masked_softmax)(LINES, ARRAY(scores), ARRAY(weights), ARRAY(norms), ARRAY(mask), i64 mask_step,
               i64 adds_mask, i64 factor, i64 queries, i64 reach, i64 empty_is_nan) {
   SHARED T pool[GROUP];
   ALONG_ROWS
@@ -99,12 +102,12 @@ KERNEL(weigh)(LINES, ARRAY(scores), ARRAY(weights), ARRAY(norms), ARRAY(mask), i
 
 // Turns the gradient with respect to the weights into that with respect to the products. A query
 // whose result has no gradient, such as one of padding, counts as hidden from every key.
-KERNEL(unweigh)(LINES, ARRAY(weights), ARRAY(by_weights), ARRAY(by_scores), i64 factor, ARRAY(dy),
+KERNEL(masked_softmax_backward)(LINES, ARRAY(weights), ARRAY(d_weights), ARRAY(d_scores), i64 factor, ARRAY(dy),
                 WALK(dy), i64 dy_across, i64 dim) {
   SHARED T pool[GROUP];
   ALONG_ROWS
   T mean = 0;
-  EACH if (!IS_HIDDEN(AT(T, weights)[e])) mean += AT(T, weights)[e] * AT(T, by_weights)[e];
+  EACH if (!IS_HIDDEN(AT(T, weights)[e])) mean += AT(T, weights)[e] * AT(T, d_weights)[e];
   FOLD_LANES(pool, mean, F(sum))
   bool is_unused = !IS_FINITE(mean);
   if (is_unused) {
@@ -114,6 +117,6 @@ KERNEL(unweigh)(LINES, ARRAY(weights), ARRAY(by_weights), ARRAY(by_scores), i64 
   if (is_live) EACH {
       if (is_unused) AT(T, weights)[e] = HIDDEN;
       T weight = AT(T, weights)[e];
-      AT(T, by_scores)[e] = IS_HIDDEN(weight) ? HIDDEN : weight * (AT(T, by_weights)[e] - mean) * F(of_bits)(factor);
+      AT(T, d_scores)[e] = IS_HIDDEN(weight) ? HIDDEN : weight * (AT(T, d_weights)[e] - mean) * F(of_bits)(factor);
     }
 }

@@ -20,7 +20,10 @@ KERNEL(search)(LINES, i64 size, i64 inner, ARRAY(x), i64 largest, i64 has_candid
   for (i64 k = begin; k < end; k += lanes) {
     i64 at = POSITION(k);
     T next = values[at * inner];
-    if (beats(next, at, held, best, largest)) best = at, held = next;
+    if (beats(next, at, held, best, largest)) {
+      best = at;
+      held = next;
+    }
   }
   FOLD_LANES(pool, best, WINNER)
   if (is_live && lane == 0) AT(i64, found)[line * parts + part] = best + base;

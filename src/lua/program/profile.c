@@ -100,9 +100,9 @@ static const char *const activities[TY_ACTIVITY_COUNT] = {"eager", "compiled", "
 
 static void push_tally(lua_State *L, const ty_tally *tally) {
   lua_newtable(L);
-  ty_lua_set_string(L, "file", tally->place.file);
-  if (tally->place.line) set_count(L, "line", tally->place.line);
-  ty_lua_set_string(L, "source", tally->place.source);
+  ty_lua_set_string(L, "file", tally->location.file);
+  if (tally->location.line) set_count(L, "line", tally->location.line);
+  ty_lua_set_string(L, "source", tally->location.source);
   ty_lua_set_string(L, "layer", tally->layer);
   ty_lua_set_string(L, "op", tally->name);
   ty_lua_set_string(L, "activity", activities[tally->activity]);

@@ -4,24 +4,25 @@ KERNEL(iota)(i64 count, ARRAY(y)) {
   if (THREAD < count) AT(i64, y)[THREAD] = THREAD;
 }
 
-#define DRAWING i64 count, ARRAY(y), i64 seed, i64 draw
+#define SAMPLING i64 count, ARRAY(y), i64 seed, i64 stream
 #define PHILOX(counter)                                                                            \
-  u32 a = (u32)(counter), b = (u32)((counter) >> 32), c = (u32)draw, d = (u32)(draw >> 32);        \
-  for (u32 turn = 0; turn < 10; turn++) {                                                          \
+  u32 a = (u32)(counter), b = (u32)((counter) >> 32), c = (u32)stream, d = (u32)(stream >> 32);    \
+  for (u32 pass = 0; pass < 10; pass++) {                                                          \
     u64 left = (u64)a * 0xD2511F53U, right = (u64)c * 0xCD9E8D57U;                                 \
-    a = (u32)(right >> 32) ^ b ^ ((u32)seed + turn * 0x9E3779B9U);                                 \
-    c = (u32)(left >> 32) ^ d ^ ((u32)(seed >> 32) + turn * 0xBB67AE85U);                          \
-    b = (u32)right, d = (u32)left;                                                                 \
+    a = (u32)(right >> 32) ^ b ^ ((u32)seed + pass * 0x9E3779B9U);                                 \
+    c = (u32)(left >> 32) ^ d ^ ((u32)(seed >> 32) + pass * 0xBB67AE85U);                          \
+    b = (u32)right;                                                                                \
+    d = (u32)left;                                                                                 \
   }                                                                                                \
   u64 low = (u64)b << 32 | a, high = (u64)d << 32 | c;
 
-KERNEL(draw_uniform)(DRAWING, i64 precision) {
+KERNEL(sample_uniform)(SAMPLING, i64 precision) {
   if (THREAD >= count) return;
   PHILOX(THREAD / 2)
   AT(T, y)[THREAD] = (T)((THREAD % 2 ? high : low) >> (64 - precision)) / (T)((u64)1 << precision);
 }
 
-KERNEL(draw_integers)(DRAWING, i64 least, i64 span) {
+KERNEL(sample_integers)(SAMPLING, i64 least, i64 span) {
   if (THREAD >= count) return;
   PHILOX(THREAD)
   u64 sum = high * (u64)span + HIGH_PRODUCT(low, (u64)span);
@@ -36,7 +37,7 @@ KERNEL(draw_integers)(DRAWING, i64 least, i64 span) {
 #endif
 #define UNIT(word) ((WIDE)((word) >> 11) / (WIDE)((u64)1 << 53))
 
-KERNEL(draw_normal)(DRAWING) {
+KERNEL(sample_normal)(SAMPLING) {
   if (THREAD >= count) return;
   PHILOX(THREAD / 2)
   WIDE radius = sqrt(-2 * log(UNIT(~low) + UNIT((u64)1 << 11)));
