@@ -1,7 +1,7 @@
 // Attention and its gradient: dividing heads and their blocks among threads.
 #include "kernels/cpu/attention.h"
 
-#include "kernels/cpu/expanded.h"
+#include "kernels/cpu/matmul.h"
 #include "src/runtime/finite.h"
 
 enum { Q, K, V, SCALE, MASK, Y, NORMS, DY }; // the operands

@@ -15,3 +15,8 @@ void ty_run_thin_product(const ty_call *call, void *plan);
 
 ty_status ty_plan_packed_product(const ty_call *call, void **plan);
 ty_status ty_run_packed_product(const ty_call *call, void *plan);
+
+// An expanded matrix takes no memory, so a cap on memory does not bound the time of a kernel that
+// reads it in place, and nothing interrupts a kernel. This refuses such a matrix, among the first
+// `count` operands, if the heap could never hold its copy.
+ty_status ty_check_expanded(const ty_call *call, int count);

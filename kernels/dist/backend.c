@@ -1,8 +1,8 @@
 // The backend of the collectives, on MPI.
-#include "kernels/dist/combine.h"
 #include "kernels/dist/launch.h"
 #include "kernels/dist/world.h"
 #include "src/base/map.h"
+#include "src/runtime/ranks.h"
 
 static ty_status recall(ty_journal *journal, const ty_intent *intent, ty_exchange **e) {
   ty_exchange *old = journal->exchanges.items[journal->at++];

@@ -1,7 +1,7 @@
 // Comparing the intents of ranks, and describing a disagreement.
 #include "kernels/dist/intent.h"
 
-#include "kernels/dist/combine.h"
+#include "src/runtime/ranks.h"
 
 ty_intent ty_intent_for(ty_collective collective, int detail, const ty_type *type) {
   ty_intent intent = {collective, detail, type->dtype, type->rank};

@@ -1,8 +1,87 @@
-// The profiler: timing spans, and adding them up by op, line and layer.
+// The profiler: estimating the work of each op, timing spans, and adding both up by op, line and
+// layer.
 #include "src/exec/profile.h"
 
 #include "src/base/clock.h"
 #include "src/build/places.h"
+#include "src/ir/ir.h"
+#include "src/passes/levels.h"
+
+// The arithmetic and the memory that an op stands for, from its shapes alone. docs/profiling.md
+// gives users the same rules.
+
+typedef struct op_work {
+  const char *name;
+  const ty_origin *origin;
+  double flops, bytes;
+  double weight;   // its weight when the time of its group is divided
+  bool falls_back; // whether it fell back from a device to the CPU
+} op_work;
+
+// Estimating the arithmetic and the memory traffic of an op, for the profiler.
+
+// The profile counts arithmetic on floats alone.
+static double flops_of(const ty_op_def *def, const ty_call *call) {
+  if (!call->n_in || !call->n_out) return 0;
+  const ty_type *first = &call->in[0]->type;
+  return first->kind == TY_DENSE && ty_is_float(first->dtype) ? ty_flops(def, call) : 0;
+}
+
+static bool is_window(const ty_op_def *def, const ty_call *call, const ty_tensor *x) {
+  // Taking an element out of an array or a tuple moves no data.
+  if (def->traits & TY_ANY_KIND && x->buffer && x->buffer->references > 1) return true;
+  return def->view && x->buffer == call->in[0]->buffer;
+}
+
+// The work of a call that has succeeded. A result that lies in an operand's buffer counts no bytes,
+// unless the call `writes` there, as it does over a variable.
+static op_work work_of(const ty_op_def *def, const ty_call *call, const ty_origin *origin,
+                       bool writes) {
+  op_work work = {def->name, origin, flops_of(def, call), .weight = 1};
+  for (int i = 0; i < call->n_out; i++)
+    if (call->out[i]->type.kind == TY_DENSE && (writes || !is_window(def, call, call->out[i])))
+      work.bytes += (double)ty_bytes(&call->out[i]->type);
+  if (def->view && !work.bytes) work.flops = 0; // a sum over no axis
+  return work;
+}
+
+// A member's result never reaches memory, so its type is inferred again, into `results`.
+static op_work work_of_member(const ty_op *op, const ty_call *call, ty_tensor *results,
+                              ty_arena *arena) {
+  ty_tensor *operands[TY_MAX_RANK + 1], *out = &results[op->out[0]->slot];
+  for (int i = 0; i < op->n_in; i++)
+    operands[i] = op->in[i]->def ? &results[op->in[i]->slot] : call->in[op->in[i]->index];
+  ty_call own = {operands, &out, op->n_in, 1, op->attrs, .arena = arena};
+  ty_status status = op->def->infer(&own);
+  op_work work = {op->def->name, &op->origin};
+  if (!status && ty_role_of(op) != TY_RESHAPES) {
+    work.flops = flops_of(op->def, &own);
+    work.weight = TY_MAX(work.flops, ty_elements(out));
+  }
+  ty_error_free(status);
+  return work;
+}
+
+// Gives the work of each member of a fused op that has run. Returns their number, or 0 if memory
+// runs out.
+static int work_of_members(const ty_op *fused, const ty_call *call, ty_arena *arena,
+                           op_work **works) {
+  const ty_block *block = fused->blocks[0];
+  ty_tensor *results = TY_NEW(arena, ty_tensor, block->n_slots);
+  if (!results) return 0;
+  *works = TY_NEW(arena, op_work, block->n_slots);
+  if (!*works) return 0;
+  int members = 0;
+  for (const ty_op *op = block->first; op->next; op = op->next) {
+    op_work work = work_of_member(op, call, results, arena);
+    for (int i = 0; i < call->n_out; i++)
+      if (block->last->in[i] == op->out[0]) work.bytes += (double)ty_bytes(&call->out[i]->type);
+    (*works)[members++] = work;
+  }
+  return members;
+}
+
+// The profiler: timing spans, and adding them up by op, line and layer.
 
 // A script that keeps loading code has ever more lines. Those beyond this limit share their
 // tallies.
@@ -101,14 +180,14 @@ static void abandon_to(ty_profile *profile, size_t depth) {
 
 // Ends the innermost span at `end`. Its self time is divided among its ops by weight, or equally if
 // they have none.
-static void leave(ty_profile *profile, int64_t end, ty_activity activity, const ty_work *works,
+static void leave(ty_profile *profile, int64_t end, ty_activity activity, const op_work *works,
                   int count) {
   ty_interval span = TY_VEC_POP(&profile->spans);
   int64_t own = end - span.start - span.inner;
   ty_event event = {.start = span.start, .duration = end - span.start, .members = count};
   double total = 0, heaviest = -1;
   for (int i = 0; i < count; i++) total += works[i].weight;
-  for (const ty_work *work = works; work < works + count; work++) {
+  for (const op_work *work = works; work < works + count; work++) {
     ty_tally *tally = find_tally(profile, work->origin, work->name, activity);
     if (!tally) return;
     tally->calls++;
@@ -132,7 +211,7 @@ static void leave(ty_profile *profile, int64_t end, ty_activity activity, const 
 }
 
 // The results of a custom op were made by the ops inside it, which have counted them.
-static void leave_op(ty_profile *profile, int64_t end, ty_activity activity, ty_work work) {
+static void leave_op(ty_profile *profile, int64_t end, ty_activity activity, op_work work) {
   if (innermost(profile)->inner) work.bytes = 0;
   leave(profile, end, activity, &work, 1);
 }
@@ -150,7 +229,7 @@ static ty_status evaluate(ty_observer *observer, const ty_op_def *def, ty_call *
   ty_devices_wait(call->runtime->devices);
   int64_t end = ty_profile_now(profile);
   if (!status && is_measuring(profile)) {
-    ty_work work = ty_work_of(def, call, origin, false);
+    op_work work = work_of(def, call, origin, false);
     work.falls_back = call->n_in && ty_falls_back(def, call->in[0]->type.dtype,
                                                   ty_meeting_place(call->in, call->n_in));
     leave_op(profile, end, TY_IN_EAGER_OP, work);
@@ -166,8 +245,8 @@ static void before_step(ty_watcher *watcher, const ty_step *step) {
 static void leave_group(ty_profile *profile, int64_t end, const ty_step *step) {
   _Alignas(16) char storage[8192];
   ty_arena scratch = ty_arena_over(storage, sizeof storage);
-  ty_work *works;
-  int count = ty_work_of_members(step->op, &step->call, &scratch, &works);
+  op_work *works;
+  int count = work_of_members(step->op, &step->call, &scratch, &works);
   if (count) leave(profile, end, TY_IN_COMPILED_OP, works, count);
   else profile->failed = true;
   ty_arena_free(&scratch);
@@ -179,12 +258,12 @@ static ty_status after_step(ty_watcher *watcher, const ty_step *step) {
   const ty_op *op = step->op;
   if (op->block->program->uses_device) ty_devices_wait(step->call.runtime->devices);
   int64_t end = ty_profile_now(profile);
-  ty_work work = {op->def->name, &op->origin, .weight = 1};
+  op_work work = {op->def->name, &op->origin, .weight = 1};
   if (step->is_copy) {
     work.name = "copy";
     work.bytes = (double)ty_bytes(&step->call.out[0]->type);
   } else if (!op->n_blocks || ty_is_engine(op)) {
-    work = ty_work_of(op->def, &step->call, &op->origin, step->kernel != NULL);
+    work = work_of(op->def, &step->call, &op->origin, step->kernel != NULL);
   } else if (!ty_is_control(op)) {
     leave_group(profile, end, step);
     return TY_OK;
@@ -204,7 +283,7 @@ static ty_status begin_steps(ty_watcher *watcher, ty_binding *binding) {
   enter_at(profile, run.start, NULL);
   if (profile->failed) return TY_OK;
   innermost(profile)->inner = run.inner;
-  leave(profile, end, TY_IN_COMPILER, &(ty_work){"compile", run.caller}, 1);
+  leave(profile, end, TY_IN_COMPILER, &(op_work){"compile", run.caller}, 1);
   return TY_OK;
 }
 
@@ -217,7 +296,7 @@ ty_status ty_profile_run(ty_profile *profile, const ty_origin *caller, ty_runner
   ty_status status = ty_run(runner, profile->context, &watched, results);
   abandon_to(profile, depth + 1);
   if (is_measuring(profile))
-    leave(profile, ty_profile_now(profile), TY_IN_EXECUTOR, &(ty_work){"run", caller}, 1);
+    leave(profile, ty_profile_now(profile), TY_IN_EXECUTOR, &(op_work){"run", caller}, 1);
   return status;
 }
 

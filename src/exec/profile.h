@@ -3,7 +3,6 @@
 #pragma once
 
 #include "src/exec/runner.h"
-#include "src/exec/work.h"
 
 typedef enum ty_activity {
   TY_IN_EAGER_OP,

@@ -39,3 +39,17 @@ ty_status ty_runner_compiled(ty_runner *runner, ty_context *context, ty_program 
 void ty_runner_release_memory(ty_runner *runner);
 // Drops all that was compiled, as is needed after a change to the program.
 void ty_runner_forget(ty_runner *runner);
+
+// Running a program whose ops may reach outside it: custom ops, and reads of batches.
+
+// A run of a program whose ops may reach outside it: custom ops, and reads of batches.
+typedef struct ty_hosted_run {
+  ty_program *program;
+  ty_buffer **held; // ends with NULL
+} ty_hosted_run;
+
+// Refuses a program that is in the middle of a run.
+ty_status ty_check_idle(const ty_program *program);
+// Every run is bracketed by these two. `outcome` is borrowed.
+ty_status ty_begin_hosted_run(ty_program *program, const ty_execution *run, ty_hosted_run *hosted);
+void ty_end_hosted_run(const ty_hosted_run *hosted, const ty_error *outcome);

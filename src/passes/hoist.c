@@ -1,7 +1,6 @@
 // Loop-invariant code motion. A loop may have no iterations, so only ops that cannot fail are moved
 // out of it.
 #include "src/build/control.h"
-#include "src/passes/edit.h"
 #include "src/passes/passes.h"
 
 static bool is_invariant(const ty_op *loop, const ty_value *value) {

@@ -3,7 +3,7 @@
 #include "src/passes/rules.h"
 
 #include "src/base/fork.h"
-#include "src/passes/edit.h"
+#include "src/passes/passes.h"
 
 enum { MOST_REWRITES_OF_ONE_OP = 1000, MOST_BUILT_IN = 64 };
 

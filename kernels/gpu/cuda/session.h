@@ -48,7 +48,7 @@ struct ty_session {
   uint64_t clock; // counts the uses of replays
 };
 
-// command.c
+// driver.c
 
 // An error with CUDA's name for a result other than success. `doing` completes "cannot ...".
 ty_status ty_cuda_check(const ty_session *session, ty_cuda_result result, const char *doing);

@@ -1,4 +1,4 @@
-// Counting, and the random numbers of kernels/cpu/generate.c, which are the same in every place.
+// Counting, and the random numbers of kernels/cpu/random.c, which are the same in every place.
 
 KERNEL(iota)(i64 count, ARRAY(y)) {
   if (THREAD < count) AT(i64, y)[THREAD] = THREAD;

@@ -7,7 +7,6 @@
 
 #include "src/build/compose.h"
 #include "src/build/overwrite.h"
-#include "src/exec/hosted_run.h"
 #include "src/exec/runner.h"
 #include "src/grad/cuts.h"
 #include "src/lua/core/tables.h"
