@@ -3554,7 +3554,7 @@ function Tensor:unstack() end
 
 ---`ty.value_and_grad(f, { allow_unused = false })`
 ---
----A function that gives the value of `f`, its gradient by the first argument, and its other results.
+---A function that gives the value of `f`, its gradient with respect to the first argument, and its other results.
 ---@param f function
 ---@param options? { allow_unused?: boolean }
 ---@return function

@@ -11,8 +11,6 @@
 // The arithmetic of an all-reduce. It is Tycho's own and goes in the order of the ranks, so the
 // bits depend neither on the network nor on the buckets, and NaN passes through `max`.
 
-// Reducing the parts of an all-reduce, a block at a time.
-
 enum { BLOCK = 1024 };
 
 static const ty_op_id loops[] = {[TY_SUM] = TY_OP_add,
@@ -60,7 +58,7 @@ static void combine(ty_isa isa, ty_reduction how, ty_dtype dtype, const char *co
   }
 }
 
-// The rounds of messages that make up one collective.
+// The rounds of messages.
 
 // Up to here, sending all to everyone costs less than one more round.
 enum { MOST_SENT_WHOLE = 32 << 10 };

@@ -3,8 +3,6 @@
 #include "kernels/gpu/product.h"
 #include "src/runtime/sums.h"
 
-// Softmax and layer norm.
-
 // Begins with the rows of this type. Gives the number of threads.
 static int64_t begin_rows(ty_gpu_launch *launch, ty_device *device, const ty_type *type) {
   ty_gpu_begin(launch, device);
@@ -130,9 +128,9 @@ static ty_status run_backward(ty_call *call) {
   ty_tensor weights = masked_softmax(call, &norms, false),
             d_scores = masked_softmax_backward(call, &weights);
   ty_tensor weights_across = ty_gpu_transposed(&weights),
-            by_scores_across = ty_gpu_transposed(&d_scores);
+            d_scores_transposed = ty_gpu_transposed(&d_scores);
   ty_gpu_multiply_seen(device, &d_scores, call->in[K], call->out[Q]);
-  ty_gpu_multiply_seen(device, &by_scores_across, call->in[Q], call->out[K]);
+  ty_gpu_multiply_seen(device, &d_scores_transposed, call->in[Q], call->out[K]);
   ty_gpu_multiply_seen(device, &weights_across, call->in[DY], call->out[V]);
   return ty_gpu_finish(device);
 }

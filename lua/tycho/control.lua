@@ -134,7 +134,7 @@ local function check_numbers(call, given, carried)
 end
 
 ---Runs a loop over a list of tensors. `body` gives the next list, and one of outputs, of which the
----loop gives an array each. Eagerly, with no turns, there are no arrays.
+---loop gives an array each. Eagerly, with no iterations, there are no arrays.
 ---@param call string
 ---@param carried any[]
 ---@param test fun(carried: tycho.Tensor[]): tycho.Tensor
@@ -179,12 +179,12 @@ function control.while_loop(test, body, ...)
   check_functions("while_loop: the test and the body", test, body)
   local first = flatten("while_loop", ...)
   local function ask(carried) return (test(first.rebuild(carried))) end
-  local function turn(carried)
+  local function iterate(carried)
     local given = flatten("while_loop", body(first.rebuild(carried)))
     check_structure("while_loop: the body", given, first, "the loop carries")
     return given.leaves, {}
   end
-  return first.rebuild((loop("while_loop", first.leaves, ask, turn)))
+  return first.rebuild((loop("while_loop", first.leaves, ask, iterate)))
 end
 
 ---@param sequences any[]
@@ -204,8 +204,8 @@ local function common_length(sequences)
   return sequences[1]:size(1)
 end
 
----@param outputs any[] the leaves that one turn gives
----@param earlier? tycho.Tensor[] those of the turn before
+---@param outputs any[] the leaves that one iteration gives
+---@param earlier? tycho.Tensor[] those of the iteration before
 local function check_outputs(outputs, earlier)
   for i, x in ipairs(as_tensors(outputs)) do
     check.that(x.kind == "dense", ("scan: output %d"):format(i), "a tensor or a number", x)
@@ -237,7 +237,7 @@ function control.scan(body, carry, xs)
     initial[count + i] = sequence:flip(1):unstack()
   end
   local function has_more(carried) return carried[count + 1]:length():gt(0) end
-  local function turn(carried)
+  local function iterate(carried)
     local rests, slices = {}, {}
     for i = 1, #inputs.leaves do
       rests[i], slices[i] = carried[count + i]:pop()
@@ -250,7 +250,7 @@ function control.scan(body, carry, xs)
     check_outputs(outputs.leaves, earlier and earlier.leaves)
     return table.move(rests, 1, #rests, count + 1, given.leaves), outputs.leaves
   end
-  local last, stacked = loop("scan", initial, has_more, turn)
+  local last, stacked = loop("scan", initial, has_more, iterate)
   for i, array in ipairs(stacked) do
     local whole = array:stack()
     local shape = { length }

@@ -4,7 +4,7 @@ local core = require "tycho.core"
 local notes = {}
 
 ---@class tycho.GradientNote
----@field parameter tycho.Tensor? the variable that it is the gradient by
+---@field parameter tycho.Tensor? the variable with respect to which it is the gradient
 ---@field call table? the same for all the gradients that one call of ty.gradients gave
 ---@field is_unused boolean it is zeros, since the parameter was not used
 ---@field is_applied tycho.Tensor? a bool that says whether the parameter was used after all
@@ -29,7 +29,7 @@ end
 ---@return tycho.GradientNote?
 function notes.get(gradient) return known[gradient] end
 
----Says that `new` is a gradient by the same parameter as `old`.
+---Says that `new` is a gradient with respect to the same parameter as `old`.
 ---@param new any
 ---@param old any
 function notes.inherit(new, old)

@@ -97,8 +97,8 @@ local function check_arguments(call, f, options)
 end
 
 ---@call ty.value_and_grad(f, { allow_unused = false })
----A function that gives the value of `f`, its gradient by the first argument, and its other
----results.
+---A function that gives the value of `f`, its gradient with respect to the first argument, and
+---its other results.
 ---@example
 ---ty.value_and_grad(function(x) return x ^ 3 end)(ty.tensor(2.0))
 ---@param f function

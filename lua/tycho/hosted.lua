@@ -161,7 +161,7 @@ local kernels = setmetatable({}, { __mode = "k" })
 ---@return function?
 function hosted.kernel_of(op) return kernels[op] end
 
----What a function of a custom op held when Tycho last had the turn. A kernel in a program, and
+---What a function of a custom op held when Tycho last had control. A kernel in a program, and
 ---`grad` anywhere, are called later than the op, and would then see only the last of its settings.
 ---@class tycho.Settings
 ---@field f function?

@@ -112,7 +112,7 @@ function profile.start(is_traced) return core.measure(is_traced and MOST_EVENTS 
 ---@param trace? string a path
 ---@return tycho.Profile
 ---@return string? problem why the trace could not be written
----@return integer dropped the spans that it had no room for
+---@return integer dropped the spans beyond its limit
 function profile.finish(measurement, trace)
   local measured = measurement:stop()
   local problem = trace and require("tycho.profile.trace").save(trace, measurement, measured)

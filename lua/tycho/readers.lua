@@ -1,5 +1,5 @@
--- What lies behind each iterator of ty.batches, which ty.read shares with it, and whose turn it is
--- among the loops over one. A loop is known by the batch that it got last.
+-- The reader behind each iterator of ty.batches, which ty.read uses too. It tracks which of several
+-- loops over one iterator may go on. A loop is identified by the batch that it got last.
 local core = require "tycho.core"
 
 ---@class tycho.Reader

@@ -11,14 +11,11 @@
 #include "src/ops/table.h"
 
 // The block of an `engine` op as a program of its own: to export, or to run on Tycho's kernels.
-
 // A zeroed one is ready for use, and is compiled when it first runs.
 typedef struct subgraph {
   ty_program *lowered;
   ty_bindings bindings;
 } subgraph;
-
-// Extracting the block of an `engine` op as a program, and running it on Tycho's kernels.
 
 static ty_status add_operand(ty_program *program, const ty_op *op, int index,
                              const ty_tensor *fixed, ty_value **value) {
@@ -59,6 +56,7 @@ static ty_status copy_block(ty_program *program, const ty_op *op, const ty_tenso
 // An operand for which `fixed` has data becomes a constant, and each other an input, in order.
 // `fixed` may be NULL. The ops have the ids 1, 2, ...: first one for each operand, then the
 // members. The result must not be used once the op has gone.
+//
 // The new program has the same source as the op's program. That keeps the frames alive without a
 // reference cycle.
 static ty_status extract_subgraph(const ty_op *op, const ty_tensor *fixed, ty_program **result) {

@@ -9,7 +9,6 @@
 
 // The arithmetic and the memory that an op stands for, from its shapes alone. docs/profiling.md
 // gives users the same rules.
-
 typedef struct op_work {
   const char *name;
   const ty_origin *origin;
@@ -17,8 +16,6 @@ typedef struct op_work {
   double weight;   // its weight when the time of its group is divided
   bool falls_back; // whether it fell back from a device to the CPU
 } op_work;
-
-// Estimating the arithmetic and the memory traffic of an op, for the profiler.
 
 // The profile counts arithmetic on floats alone.
 static double flops_of(const ty_op_def *def, const ty_call *call) {
@@ -81,7 +78,7 @@ static int work_of_members(const ty_op *fused, const ty_call *call, ty_arena *ar
   return members;
 }
 
-// The profiler: timing spans, and adding them up by op, line and layer.
+// Tallies and spans.
 
 // A script that keeps loading code has ever more lines. Those beyond this limit share their
 // tallies.

@@ -40,8 +40,6 @@ void ty_runner_release_memory(ty_runner *runner);
 // Drops all that was compiled, as is needed after a change to the program.
 void ty_runner_forget(ty_runner *runner);
 
-// Running a program whose ops may reach outside it: custom ops, and reads of batches.
-
 // A run of a program whose ops may reach outside it: custom ops, and reads of batches.
 typedef struct ty_hosted_run {
   ty_program *program;

@@ -215,7 +215,7 @@ ty_op_def ty_array_ops[] = {
    {TENSOR("a")}, METHOD, NULL, infer_stack, .grad = grad_stack, .example = WITH_ARRAY "a:stack()"},
   {TY_OP_array_zeros, "Zeros in the place of each element.",
    {TENSOR("a")}, OWN | TY_PRIVATE | TY_FLAT, .infer = infer_zeros},
-  {TY_OP_array_add, "The sum of two gradients by an array.",
+  {TY_OP_array_add, "The sum of two gradients with respect to an array.",
    {TENSOR("a"), TENSOR("b")}, OWN | TY_PRIVATE, NULL, infer_add, .grad = grad_add},
   {0},
 };

@@ -141,12 +141,12 @@ end
 local function run_pass(self, cell, suffix, x, first)
   local products = affine(x, self["weight_ih" .. suffix]:transpose(), self["bias_ih" .. suffix])
   local weight, bias = self["weight_hh" .. suffix]:transpose(), self["bias_hh" .. suffix]
-  local function turn(state, input)
+  local function iterate(state, input)
     state = cell.step(input, affine(state[1], weight, bias), state)
     return state, state[1]
   end
-  local last, outputs = ty.scan(turn, first, products)
-  -- A scan of no turns cannot tell a batch size that is known only at run time.
+  local last, outputs = ty.scan(iterate, first, products)
+  -- A scan of no iterations cannot tell a batch size that is known only at run time.
   return last, outputs:reshape { x:size(1), x:size(2), weight:size(1) }
 end
 

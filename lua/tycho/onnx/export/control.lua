@@ -27,7 +27,7 @@ writers["if"] = function(g, op, test, ...)
   return g:add("If", inputs, is_bare and 1 or #op.results)
 end
 
--- ONNX tests after each turn, so the test is written once before the loop and once inside it.
+-- ONNX tests after each iteration, so the test is written once before the loop and once inside it.
 writers["while"] = function(g, op, ...)
   local captured = { select(#op.results + 1, ...) } -- only after passes
   local function test(graph, carried)
@@ -37,11 +37,11 @@ writers["while"] = function(g, op, ...)
     end
     return results
   end
-  local function turn(inner, _, carried)
+  local function iterate(inner, _, carried)
     return test(inner, inner:export(op, 2, sizes.join(carried, captured)))
   end
   local initial = test(g, table.move({ ... }, 1, #op.results, 1, {}))
-  return g:loop("", table.remove(initial, 1), initial, op.results, turn)
+  return g:loop("", table.remove(initial, 1), initial, op.results, iterate)
 end
 
 function writers.unstack(g, _, x) return g:add("SplitToSequence", { x, keepdims = false }) end
@@ -67,12 +67,12 @@ end
 
 -- Builds an array of the length of another, an element at a time.
 local function map(g, op, array, element)
-  local function turn(inner, i, carried)
+  local function iterate(inner, i, carried)
     local longer = inner:add("SequenceInsert", { carried[1], element(inner, i) })
     return { g:constant(true, "bool"), longer }
   end
   local empty = g:add("SequenceEmpty", { dtype = types.CODES[op.results[1].dtype] })
-  return g:loop(g:add("SequenceLength", { array }), "", { empty }, op.results, turn)
+  return g:loop(g:add("SequenceLength", { array }), "", { empty }, op.results, iterate)
 end
 
 function writers.array_put(g, _, array, index, x)

@@ -1,4 +1,4 @@
--- Writes element-wise ops and draws.
+-- Writes element-wise ops and random ops.
 local dtypes = require "tycho.dtypes"
 local types = require "tycho.onnx.types"
 

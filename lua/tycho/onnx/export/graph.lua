@@ -210,9 +210,9 @@ function Graph:finish(inputs, results, likes)
   return { name = self:claim "graph", node = self.nodes, input = inputs, output = outputs }
 end
 
----Adds a Loop. `turn` takes its graph, the count of turns and the carried values, and gives the
----condition and the next values.
-function Graph:loop(most, condition, initial, likes, turn)
+---Adds a Loop. `iterate` takes its graph, the iteration number and the carried values, and gives
+---the condition and the next values.
+function Graph:loop(most, condition, initial, likes, iterate)
   local inner, truth = self:inner(), ty.tensor(true)
   local carried = sizes.times(#initial, function() return self:claim() end)
   local inputs = { Graph.describe(self:claim(), ty.tensor(0)), Graph.describe(self:claim(), truth) }
@@ -220,7 +220,8 @@ function Graph:loop(most, condition, initial, likes, turn)
   for i, name in ipairs(carried) do
     inputs[2 + i] = Graph.describe(name, likes[i])
   end
-  local body = inner:finish(inputs, turn(inner, inputs[1].name, carried), sizes.join(truth, likes))
+  local body =
+    inner:finish(inputs, iterate(inner, inputs[1].name, carried), sizes.join(truth, likes))
   return self:add("Loop", { most, condition, body = body, table.unpack(initial) }, #initial)
 end
 

@@ -1,6 +1,6 @@
 -- A model for an engine. ONNX leaves a bad index or divisor to the runtime, which may count from
 -- the end, read elsewhere or raise a signal. So here they are replaced by harmless ones, and one
--- more output tells that there were some. src/lower/engine.c lists the same ops.
+-- more output tells that there were some. The op table marks the same ops as guarded.
 local Graph = require "tycho.onnx.export.graph"
 local arrange = require "tycho.onnx.export.arrange"
 local export = require "tycho.onnx.export"

@@ -171,23 +171,23 @@ end
 ---Gives the last carried values, and then each of the further results of `body`, stacked.
 ---@param initial any[]
 ---@param count integer of those further results
----@param test fun(turn: tycho.Tensor, carried: any[]): tycho.Tensor
----@param body fun(turn: tycho.Tensor, carried: any[]): any[]
+---@param test fun(iteration: tycho.Tensor, carried: any[]): tycho.Tensor
+---@param body fun(iteration: tycho.Tensor, carried: any[]): any[]
 ---@return any[]
 local function loop(initial, count, test, body)
   local all, shapes = sizes.join(initial, sizes.times(count, { elements = {}, dtype = "f32" })), {}
   local slots = sizes.times(#all, function(i) return slot_for(all[i]) end)
-  local function ask(turn, packed) return test(turn, map(unpack, slots, packed)) end
-  local function step(turn, packed)
+  local function ask(iteration, packed) return test(iteration, map(unpack, slots, packed)) end
+  local function step(iteration, packed)
     local carried = map(unpack, slots, packed)
-    local results = body(turn, table.move(carried, 1, #initial, 1, {}))
+    local results = body(iteration, table.move(carried, 1, #initial, 1, {}))
     for i = #initial + 1, #results do
       local x = values.tensor(results[i])
       shapes[i] = x.shape
       results[i] = core.role(carried[i]) and carried[i]:push(x)
         or { elements = { x }, dtype = x.dtype }
     end
-    return turn + 1, pack_results(slots, results, packed, must_agree)
+    return iteration + 1, pack_results(slots, results, packed, must_agree)
   end
   local function build()
     for i = #initial + 1, #all do
@@ -241,12 +241,12 @@ function rules.Loop(n)
   local graph, most, condition = n:attribute("body", "g"), n:scalar(1, false), n:optional(2)
   sizes.demand(most ~= false or condition ~= nil, "it has neither a count nor a condition")
   local initial = sizes.join((condition or ty.tensor(true)):reshape {}, inputs_of(n, 3, n.count))
-  local function test(turn, carried)
-    if not (most and condition) then return most and turn:lt(most) or carried[1] end
-    return turn:lt(most) & carried[1]
+  local function test(iteration, carried)
+    if not (most and condition) then return most and iteration:lt(most) or carried[1] end
+    return iteration:lt(most) & carried[1]
   end
-  local function body(turn, carried)
-    local results = n.run(graph, sizes.join(turn, carried))
+  local function body(iteration, carried)
+    local results = n.run(graph, sizes.join(iteration, carried))
     results[1] = values.tensor(results[1]):reshape {}
     return results
   end
@@ -273,11 +273,14 @@ function rules.Scan(n)
   for _, x in ipairs(xs) do
     sizes.demand(sizes.eq(sizes.of(x, 1), length), "the scanned inputs differ in length")
   end
-  local function body(turn, carried)
-    local slices = sizes.times(scanned, function(i) return xs[i]:take(1, turn, { base = 0 }) end)
+  local function body(iteration, carried)
+    local slices = sizes.times(
+      scanned,
+      function(i) return xs[i]:take(1, iteration, { base = 0 }) end
+    )
     return n.run(graph, sizes.join(carried, slices))
   end
-  local function test(turn) return turn:lt(length) end
+  local function test(iteration) return iteration:lt(length) end
   local is_sure = sizes.is_known(length) and length > 0
   local results = loop_if_entered(n, graph, is_sure, inputs_of(n, 1, states), test, body)
   axes, backward = n:ints("scan_output_axes", count, 0), n:ints("scan_output_directions", count, 0)

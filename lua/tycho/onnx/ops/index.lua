@@ -65,20 +65,21 @@ end
 
 local COMBINE = { mul = ty.mul, max = ty.maximum, min = ty.minimum }
 
--- Each turn applies one of the updates that remain for each element.
+-- Each iteration applies one of the updates that remain for each element.
 local function scatter_in_turns(x, axis, indices, updates, combine)
   local size = x:size(axis)
   indices = sizes.iota(size):take(1, indices, FROM_0)
   local serials = sizes.iota(indices:numel()):reshape(sizes.shape(indices))
   local function remain(_, waiting) return waiting:any() end
-  local function turn(padded, waiting)
+  local function iterate(padded, waiting)
     local targets = ty.where(waiting, indices, size)
     local winners = padded:zeros_like("i64"):scatter(axis, targets, serials, FROM_0)
     local wins = waiting & winners:gather(axis, targets, FROM_0):eq(serials)
     local new = combine(padded:gather(axis, targets, FROM_0), updates)
     return padded:scatter(axis, ty.where(wins, indices, size), new, FROM_0), waiting & ~wins
   end
-  local padded = ty.while_loop(remain, turn, sizes.pad(x, axis, 0, 1, 0), indices:ones_like "bool")
+  local padded =
+    ty.while_loop(remain, iterate, sizes.pad(x, axis, 0, 1, 0), indices:ones_like "bool")
   return sizes.cut(padded, axis, 0, size)
 end
 

@@ -57,17 +57,17 @@ local function overlap(low, high, chosen)
   return shared / ((high - low):prod(4) + (own_high - own_low):prod(4) - shared)
 end
 
--- Each turn keeps the best box that is left in every class, and notes the turn as its rank.
+-- Each iteration keeps the best box that is left in every class, and its number is that box's rank.
 function rules.NonMaxSuppression(n)
   local scores, most, threshold = n:ranked(2, 3, 3), n:scalar(3, 0), n:optional(4)
   local low, high = corners(n, n:ranked(1, 3, 3))
   local count = scores:size(3)
-  local function goes_on(turn, left) return turn:lt(most) & left:any() end
-  local function keep_best(turn, left, ranks)
+  local function goes_on(iteration, left) return iteration:lt(most) & left:any() end
+  local function keep_best(iteration, left, ranks)
     local best = ty.where(left, scores, -math.huge):argmax(3, { keepdims = true, base = 0 })
     local is_best = best:eq(sizes.iota(count))
     local goes = is_best | overlap(low, high, best):gt(threshold or 0)
-    return turn + 1, left & ~goes, ty.where(is_best & left, turn, ranks)
+    return iteration + 1, left & ~goes, ty.where(is_best & left, iteration, ranks)
   end
   local left = scores:gt(n:optional(5) or -math.huge)
   local _, _, ranks = ty.while_loop(goes_on, keep_best, 0, left, scores:zeros_like "i64" + count)
