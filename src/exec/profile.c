@@ -108,8 +108,11 @@ static uint64_t hash_of(const ty_tally *tally) {
 
 static ty_tally *add_tally(ty_profile *profile, ty_tally tally) {
   const char **texts[] = {&tally.location.file, &tally.location.source, &tally.layer, &tally.name};
-  for (size_t i = 0; i < TY_COUNT(texts); i++)
-    if (*texts[i] && !(*texts[i] = ty_arena_string(&profile->arena, *texts[i]))) return NULL;
+  for (size_t i = 0; i < TY_COUNT(texts); i++) {
+    if (!*texts[i]) continue;
+    *texts[i] = ty_arena_string(&profile->arena, *texts[i]);
+    if (!*texts[i]) return NULL;
+  }
   tally.index = (int)profile->tallies.count;
   ty_tally *kept = ty_arena_copy(&profile->arena, &tally, sizeof tally);
   return kept && TY_VEC_PUSH(&profile->tallies, kept) &&

@@ -314,8 +314,11 @@ static ty_status bind_ending(ty_binding *binding, const ty_op *op) {
 static ty_status bind_op(ty_binding *binding, const ty_op *op, const ty_map *stored) {
   if (ty_op_is(op, TY_OP_input)) return TY_OK;
   if (ty_op_is(op, TY_OP_store) || ty_op_is(op, TY_OP_yield)) return bind_ending(binding, op);
-  for (int i = 0; i < op->n_out; i++)
-    if (!(binding->slots[op->out[i]->slot] = new_slot(binding, op))) return ty_out_of_memory();
+  for (int i = 0; i < op->n_out; i++) {
+    ty_slot *made = new_slot(binding, op);
+    if (!made) return ty_out_of_memory();
+    binding->slots[op->out[i]->slot] = made;
+  }
   return op->n_in || op->n_blocks ? bind_computation(binding, op)
                                   : bind_source(binding, op, stored);
 }

@@ -169,8 +169,10 @@ static ty_value *bring_in(const cutter *c, filling *f, ty_value *outer, ty_op *b
 
 static ty_value *copy_in(const cutter *c, filling *f, const ty_op *op, ty_op *before) {
   ty_value **in = TY_NEW(&f->block->program->arena, ty_value *, op->n_in);
-  for (int i = 0; i < op->n_in && in; i++)
-    if (!(in[i] = bring_in(c, f, op->in[i], before))) return NULL;
+  for (int i = 0; i < op->n_in && in; i++) {
+    in[i] = bring_in(c, f, op->in[i], before);
+    if (!in[i]) return NULL;
+  }
   ty_op *copy = in ? ty_op_insert(f->block, before, &(ty_args){op->def, in, op->n_in, op->attrs},
                                   ty_type_of(op->out[0]), 1, &op->origin)
                    : NULL;

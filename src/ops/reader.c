@@ -72,8 +72,10 @@ static bool plan_next(ty_reader *r, const ty_call *call, ty_status *status) {
   r->ahead = ty_gathering_new(call->runtime, r->n_columns, &r->at.order, first_of_next(r),
                               rows_of_next(r));
   *status = r->ahead ? TY_OK : ty_out_of_memory();
-  for (int i = 0; r->ahead && i < r->n_columns; i++)
-    if ((*status = ty_gathering_set(r->ahead, i, data_of(&r->columns[i])))) drop_ahead(r);
+  for (int i = 0; r->ahead && i < r->n_columns; i++) {
+    *status = ty_gathering_set(r->ahead, i, data_of(&r->columns[i]));
+    if (*status) drop_ahead(r);
+  }
   return r->ahead != NULL;
 }
 
