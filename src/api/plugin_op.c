@@ -97,7 +97,7 @@ static ty_status run(ty_call *call) {
 }
 
 static void grad(ty_builder *b, const ty_grad *g) {
-  double options[MOST_ARGUMENTS];
+  double options[MOST_ARGUMENTS] = {0};
   const entry *e = read_attrs(g->attrs, options);
   for (int i = 0; i < g->n_in && !b->status; i++)
     DX(i, ty_plugin_gradient(b, g, i, e->op, options));

@@ -334,10 +334,15 @@ static uint64_t prefix_of(const ty_path *path, size_t count) {
 }
 
 static bool continues_with(const ty_path *path, size_t at, const ty_words *key) {
-  if (!path || at >= path->statements.count) return false;
+  if (at >= path->statements.count) return false;
   const ty_statement *next = path->statements.items[at];
   return next->key_length == key->count &&
          memcmp(next->key, key->items, key->count * sizeof *key->items) == 0;
+}
+
+// A call has no path before its first statement.
+static bool stays_on_path(const ty_trace *trace) {
+  return trace->path && continues_with(trace->path, trace->at, &trace->key);
 }
 
 static ty_status find_or_build(ty_trace *trace, const char *call) {
@@ -381,7 +386,7 @@ static void prefetch_after(const ty_path *path, size_t at) {
 }
 
 ty_status ty_trace_advance(ty_trace *trace, const char *call, ty_statement **statement) {
-  if (!continues_with(trace->path, trace->at, &trace->key)) TY_TRY(find_or_build(trace, call));
+  if (!stays_on_path(trace)) TY_TRY(find_or_build(trace, call));
   *statement = trace->path->statements.items[trace->at++];
   prefetch_after(trace->path, trace->at);
   return TY_OK;
