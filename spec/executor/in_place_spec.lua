@@ -152,6 +152,47 @@ describe("writes in place", function()
     end
   end)
 
+  it("take time in the part that a gradient's index picks on two axes, or in bf16", function()
+    for dtype, pick in pairs {
+      f32 = function(x, i) return x[{ 2, i }] end,
+      bf16 = function(x, i) return x[{ {}, i }] end,
+    } do
+      local function total(x)
+        local function add(i, s) return i + 1, s + pick(x, i):to("f32"):sum() end
+        return (select(2, ty.while_loop(function(i) return i:le(1000) end, add, 1, 0.0)))
+      end
+      local x, before = ty.ones({ 2, 1000, 64 }, dtype), ty.memory().allocated
+      local gradient = ty.grad(total)(x):to "f32"
+      assert.is_true(ty.memory().allocated - before < 50 * 2000 * 64 * 4)
+      assert.equal(dtype == "f32" and 64000 or 128000, gradient:sum():item())
+    end
+  end)
+
+  it("go on when ty.jit reads a value after them, and leave it the old ones", function()
+    local v, x = ty.state(ty.zeros { 4096, 64 }), ty.zeros { 4096, 64 }
+    local f = ty.jit(function(old, i)
+      local new = old:put(i, i)
+      v:assign(v:put(i, new[i]))
+      assert.equal(i, v[{ i, 1 }]:item())
+      return new, i == 30 and old:sum() or nil
+    end)
+    assert.is_true(bytes_of(function(i) x = f(x, i) end) < 4096 * 64 * 4)
+    assert.equal(64 * 26 * 27 / 2, select(2, f(x, 30)):item())
+  end)
+
+  it("make one copy for all the rows that were taken before", function()
+    local x, rows = ty.ones { 256, 1024 } + 0, {}
+    for i = 1, 256 do
+      rows[i] = x[i]
+    end
+    assert.equal(255 * 1024, x:put(1, 0):sum():item())
+    local before = ty.memory().allocated
+    for _, row in ipairs(rows) do
+      assert.equal(1024, row:sum():item())
+    end
+    assert.is_true(ty.memory().allocated - before < 2 * 256 * 1024 * 4)
+  end)
+
   it("keep no more than a copy's worth for an old value that stays", function()
     local first = ty.zeros { 1000, 16 } + 0
     local x = first

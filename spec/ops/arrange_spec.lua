@@ -110,6 +110,11 @@ describe("tril and triu", function()
 end)
 
 describe("pad", function()
+  it("refuses a fraction that integers would lose", function()
+    local _, fault = pcall(ty.pad, ty.tensor { 1, 2 }, { 1, 1 }, { value = 0.5 })
+    assert.matches("cannot hold the value 0.5", fault.message, 1, true)
+  end)
+
   it("pads the last axis, or each", function()
     gives({ { 0, 1, 2, 3 }, { 0, 4, 5, 6 } }, function(x) return x:pad { 1, 0 } end, X)
     local function each(x) return ty.pad(x, { { 1, 0 }, { 0, x:size(1) - 1 } }, { value = 9 }) end

@@ -22,6 +22,10 @@ struct ty_patch {
   // These are used only in an undo log.
   size_t total_bytes; // of this patch and all older ones
   int outdated;       // the lenient holders that were current until the write
+  uint64_t revision;  // the one that it restores
+  ty_patch *oldest;   // the end of the history, where most outdated views belong
+  ty_buffer
+      *restored; // the whole buffer at that revision, once one of several holders has needed it
 };
 
 void ty_patch_free(ty_patch *patch) {
@@ -29,6 +33,7 @@ void ty_patch_free(ty_patch *patch) {
     ty_patch *next = patch->next;
     ty_tensor_release(&patch->indices);
     ty_tensor_release(&patch->values);
+    ty_buffer_release(patch->restored);
     ty_free(patch);
     patch = next;
   }
@@ -125,6 +130,8 @@ static bool is_worth_keeping(const ty_tensor *whole, const ty_tensor *values) {
 static void add_to_history(ty_history *history, ty_patch *undo) {
   undo->total_bytes = bytes_with(history, &undo->values);
   undo->outdated = history->lenient - history->outdated;
+  undo->revision = history->revision;
+  undo->oldest = history->undo ? history->undo->oldest : undo;
   undo->next = history->undo;
   history->undo = undo;
   history->outdated = history->lenient;
@@ -136,6 +143,23 @@ void ty_hold_begin(ty_hold *hold, const ty_runtime *runtime, const ty_tensor *x)
   hold->is_lenient = true;
   hold->revision = x->buffer->history.revision;
   x->buffer->history.lenient++;
+}
+
+void ty_hold_result(ty_hold *hold, const ty_runtime *runtime, ty_tensor *x) {
+  enum { LEAST_RATIO = 64 };
+  if (!may_be_overwritten(runtime, x)) return;
+  if (x->buffer->history.revision &&
+      (size_t)ty_bytes(&x->type) <= x->buffer->capacity / LEAST_RATIO) {
+    ty_tensor window = *x, copy;
+    window.buffer = NULL;
+    ty_status status = ty_make_contiguous(runtime, &window, &copy);
+    if (!status) {
+      ty_tensor_release(x);
+      *x = copy;
+    }
+    ty_error_free(status); // the view serves as well
+  }
+  ty_hold_begin(hold, runtime, x);
 }
 
 void ty_hold_end(ty_hold *hold, const ty_tensor *x) {
@@ -165,22 +189,40 @@ static ty_status rebuild(const ty_hold *hold, const ty_runtime *runtime, const t
   return hold->pending ? apply(hold->pending, runtime, copy->buffer) : TY_OK;
 }
 
-ty_status ty_hold_restore(ty_hold *hold, const ty_runtime *runtime, ty_tensor *x) {
-  if (ty_hold_is_current(hold, x)) return TY_OK;
+static ty_status make_copy(const ty_hold *hold, const ty_runtime *runtime, const ty_tensor *x,
+                           ty_buffer **buffer) {
   int64_t count = (int64_t)x->buffer->capacity / ty_dtype_size(x->type.dtype);
   ty_tensor copy = {ty_dense_type(x->type.dtype, 1, &count)};
   copy.type.place = x->type.place;
   TY_TRY(ty_tensor_allocate(runtime->heap, &copy));
   ty_status status = checked(rebuild(hold, runtime, x, &copy), runtime, x);
-  if (status) {
-    ty_tensor_release(&copy);
-    return status;
-  }
+  if (status) ty_tensor_release(&copy);
+  *buffer = copy.buffer;
+  return status;
+}
+
+// The holders of one revision, such as all rows of a matrix, share one copy.
+static ty_status find_copy(const ty_hold *hold, const ty_runtime *runtime, const ty_tensor *x,
+                           ty_buffer **buffer) {
+  if (hold->pending) return make_copy(hold, runtime, x, buffer);
+  ty_patch *undo = x->buffer->history.undo;
+  if (undo->oldest->revision == hold->revision) undo = undo->oldest;
+  while (undo->revision != hold->revision) undo = undo->next;
+  if (undo->outdated == 1) return make_copy(hold, runtime, x, buffer);
+  if (!undo->restored) TY_TRY(make_copy(hold, runtime, x, &undo->restored));
+  *buffer = ty_buffer_retain(undo->restored);
+  return TY_OK;
+}
+
+ty_status ty_hold_restore(ty_hold *hold, const ty_runtime *runtime, ty_tensor *x) {
+  if (ty_hold_is_current(hold, x)) return TY_OK;
+  ty_buffer *copy;
+  TY_TRY(find_copy(hold, runtime, x, &copy));
   ptrdiff_t offset = (char *)x->data - (char *)x->buffer->data;
   ty_hold_end(hold, x);
   ty_tensor_release(x);
-  x->buffer = copy.buffer;
-  x->data = (char *)copy.data + offset;
+  x->buffer = copy;
+  x->data = (char *)copy->data + offset;
   ty_hold_begin(hold, runtime, x);
   return TY_OK;
 }

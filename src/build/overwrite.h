@@ -43,6 +43,9 @@ static inline bool ty_hold_is_current(const ty_hold *hold, const ty_tensor *x) {
 
 // Makes the reference of `x` lenient, if its buffer is one that may be overwritten.
 void ty_hold_begin(ty_hold *hold, const ty_runtime *runtime, const ty_tensor *x);
+// The same for a new result. A small view of a buffer that is being written in place is copied
+// first, since it would soon be outdated, and then cost a copy of the whole.
+void ty_hold_result(ty_hold *hold, const ty_runtime *runtime, ty_tensor *x);
 // Makes the reference firm again. If `x` was not current, the caller must then release it.
 void ty_hold_end(ty_hold *hold, const ty_tensor *x);
 // Makes `x` current, by a copy if it is not.

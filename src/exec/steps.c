@@ -148,7 +148,7 @@ static ty_status announce(ty_devices *devices, const ty_op *op) {
 
 ty_status ty_run_step(ty_binding *binding, const ty_execution *run, ty_step *step) {
   if (binding->uses_device) TY_TRY(announce(run->runtime->devices, step->op));
-  if (step->consumes && binding->consumes_variables && !run->checks_nan) lend_variables(run, step);
+  if (step->consumes && binding->consumes_variables) lend_variables(run, step);
   if (!step->kernel) return run_late(binding, run, step);
   if (step->allocates) TY_TRY(allocate_results(binding, step));
   assert(ty_results_are_allocated(&step->call));

@@ -90,6 +90,23 @@ static ty_status need_earlier_collectives(extractor *e) {
   return TY_OK;
 }
 
+static bool writes_into_operand(const ty_op *op) {
+  const ty_kernel *kernel =
+      op && op->n_in ? ty_kernel_of(op->def, ty_type_of(op->in[0])->dtype, TY_CPU, NULL) : NULL;
+  return kernel && kernel->writes != TY_WRITES_ALL;
+}
+
+// The last of some writes into a feed. They can be made in place only once, so a break returns
+// their result without waiting to be asked.
+static bool ends_writes_into_feed(const extractor *e, const ty_op *op) {
+  if (!writes_into_operand(op)) return false;
+  for (const ty_use *use = op->out[0]->uses; use; use = use->next)
+    if (ty_map_get(&e->needed, use->op->id) && use == use->op->uses && writes_into_operand(use->op))
+      return false;
+  while (!is_fed(e, op->in[0]) && writes_into_operand(op->in[0]->def)) op = op->in[0]->def;
+  return is_fed(e, op->in[0]) && ty_type_of(op->in[0])->rank > 0;
+}
+
 // The path may continue past this break, and later statements may have added to its loops.
 static ty_status find_ops(extractor *e) {
   const ty_path *path = e->trace->path;
@@ -113,6 +130,9 @@ static ty_status find_ops(extractor *e) {
       TY_TRY(need_earlier_collectives(e));
     TY_TRY(each_operand(e, op, need_value));
   }
+  for (size_t i = 0; i < e->ops.count && !e->request->is_last; i++)
+    if (ends_writes_into_feed(e, e->ops.items[i]))
+      NEED(ty_map_set(&e->wanted, e->ops.items[i]->out[0]->id, e));
   for (size_t i = 0; i < e->ops.count; i++)
     if (!first_segment(e, e->ops.items[i]))
       NEED(ty_map_set(&e->trace->path->first_segments, e->ops.items[i]->id, e->segment));
@@ -447,6 +467,9 @@ static ty_status run(ty_trace *trace, ty_segment *segment, ty_template *t, bool 
   ty_feed *feeds = TY_NEW(&trace->arena, ty_feed, n_feeds);
   ty_tensor *results = TY_NEW(&trace->arena, ty_tensor, n_results);
   if (!feeds || !results) return ty_out_of_memory();
+  for (size_t i = 0; i < t->sources.count; i++)
+    if (!segment->sources.items[i].constant)
+      TY_TRY(ty_trace_restore(trace, segment->sources.items[i].id));
   feed(trace, segment, t, feeds);
   if (is_last) ty_trace_forget(trace, 0);
   ty_tensor **reserved = reserve_results(trace, segment);
@@ -466,7 +489,7 @@ static ty_status run(ty_trace *trace, ty_segment *segment, ty_template *t, bool 
                           ty_type_of(segment->results.items[i])->place);
   for (size_t i = 0; i < n_results; i++)
     if (status || !reserved[i]) ty_tensor_release(&results[i]);
-    else *reserved[i] = results[i];
+    else ty_trace_fill(trace, reserved[i], results[i]);
   return status;
 }
 

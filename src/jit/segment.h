@@ -47,6 +47,8 @@ ty_status ty_run_segment(ty_trace *trace, ty_segment *segment, const ty_break *r
 // Reserves an empty tensor for a value, which counts as known once the tensor has data. NULL when
 // memory runs out.
 ty_tensor *ty_trace_reserve(ty_trace *trace, int32_t id);
+// Gives a reserved tensor its value, with the reference that `tensor` holds.
+void ty_trace_fill(const ty_trace *trace, ty_tensor *reserved, ty_tensor tensor);
 
 // Whether an op of the body changes a variable.
 static inline bool ty_is_write(const ty_op *op) {

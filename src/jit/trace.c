@@ -1,5 +1,6 @@
 // One call: taking statements from a builder, and holding the tensors that they may come to need.
 #include "src/build/compose.h"
+#include "src/build/overwrite.h"
 #include "src/jit/key.h"
 #include "src/jit/segment.h"
 
@@ -10,6 +11,7 @@ enum { FLAG_BITS = 8 };
 
 typedef struct ty_known {
   ty_tensor tensor; // with no data once it has been forgotten
+  ty_hold hold;
   int32_t id;
 } ty_known;
 
@@ -25,16 +27,30 @@ ty_tensor *ty_trace_reserve(ty_trace *trace, int32_t id) {
   return ty_map_set(&trace->known, id, known) ? &known->tensor : NULL;
 }
 
+void ty_trace_fill(const ty_trace *trace, ty_tensor *reserved, ty_tensor tensor) {
+  *reserved = tensor;
+  ty_hold_begin(&((ty_known *)reserved)->hold, &trace->context->runtime, reserved);
+}
+
+ty_status ty_trace_restore(const ty_trace *trace, int32_t id) {
+  ty_known *known = ty_map_get(&trace->known, id);
+  return known ? ty_hold_restore(&known->hold, &trace->context->runtime, &known->tensor) : TY_OK;
+}
+
 static ty_status remember(ty_trace *trace, int32_t id, ty_tensor tensor) {
   ty_tensor *reserved = ty_trace_reserve(trace, id);
-  if (reserved) *reserved = tensor;
+  if (reserved) ty_trace_fill(trace, reserved, tensor);
   else ty_tensor_release(&tensor);
   return reserved ? TY_OK : ty_out_of_memory();
 }
 
 void ty_trace_forget(ty_trace *trace, int32_t from) {
-  for (size_t i = 0; i < trace->held.count; i++)
-    if (trace->held.items[i]->id >= from) ty_tensor_release(&trace->held.items[i]->tensor);
+  for (size_t i = 0; i < trace->held.count; i++) {
+    ty_known *known = trace->held.items[i];
+    if (known->id < from) continue;
+    ty_hold_end(&known->hold, &known->tensor);
+    ty_tensor_release(&known->tensor);
+  }
 }
 
 // A statement uses the values that variables had when it was made, however late it runs.

@@ -99,6 +99,8 @@ void ty_trace_close(ty_trace *trace);
 
 // The tensor of a value, if it has been computed. It lasts as long as the trace.
 const ty_tensor *ty_trace_known(const ty_trace *trace, int32_t id);
+// A trace holds its tensors leniently, so this must come before the data of one is read or shared.
+ty_status ty_trace_restore(const ty_trace *trace, int32_t id);
 // The value in the IR, if a statement is being built into `program`; else NULL.
 ty_value *ty_trace_value_in(const ty_trace *trace, const ty_program *program, int32_t id);
 // Whether there are assignments that a break could make now.

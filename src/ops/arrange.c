@@ -1,5 +1,7 @@
 // Ops that cut a tensor into pieces, repeat it, pad it, or keep a triangle of it. All are
 // compositions.
+#include <math.h>
+
 #include "src/build/compose.h"
 #include "src/build/places.h"
 #include "src/ops/table.h"
@@ -126,6 +128,12 @@ static ty_value *build_pad(ty_builder *b, const ty_args *args) {
         TY_SHOW(ty_type_of(x)), padding.count);
   if (ty_rank_of(value))
     return TY_REFUSE(b, "value must be a number or a scalar, not %s", TY_SHOW(ty_type_of(value)));
+  bool is_fraction =
+      value->weak && ty_dtype_of(value) == TY_F64 && value->number.f != trunc(value->number.f);
+  if (is_fraction && !ty_is_float(ty_dtype_of(x)))
+    return ty_builder_fail(b, ty_hint(TY_INVALID("%s cannot hold the value %g",
+                                                 TY_SHOW(ty_type_of(x)), value->number.f),
+                                      "convert it first, as in x:to(\"f32\")"));
   value = ty_made_beside(b, ty_cast(b, value, ty_dtype_of(x)), x);
   ty_value *const *size_operand = args->in + 2;
   for (int i = 0; i < pairs; i++) {

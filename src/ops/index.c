@@ -91,8 +91,10 @@ static ty_value *read_gradient(ty_builder *b, const ty_grad *g, ty_op_id read) {
   return EMIT_ID(read, take, (g->dy, g->in[1]), TY_ATTR(g, take, axis), TY_ATTR(g, take, base));
 }
 
+// One index has no repeats to add up, so f16 and bf16 need not be widened for it.
 static void grad_take(ty_builder *b, const ty_grad *g) {
-  DX(0, write_gradient(b, g, TY_OP_index_add));
+  bool only_copies = !ty_rank_of(g->in[1]) && ty_is_half(ty_dtype_of(g->dy));
+  DX(0, write_gradient(b, g, only_copies ? TY_OP_index_copy : TY_OP_index_add));
 }
 
 static void grad_sparse_take(ty_builder *b, const ty_grad *g) {

@@ -137,9 +137,46 @@ static void begin(cursor *c, ty_value *x, bool notes_merges) {
   c->notes_merges = notes_merges;
 }
 
-ty_value *ty_subscript(ty_builder *b, ty_value *x, const ty_index *index) {
+// Sizes that are not known yet are guessed.
+static int64_t supposed_size(const ty_value *x, int axis) {
+  enum { SUPPOSED_SIZE = 1024 };
+  return ty_type_of(x)->shape[axis] < 0 ? SUPPOSED_SIZE : ty_type_of(x)->shape[axis];
+}
+
+// The position on the longest axis, if it would not be picked first anyway; else -1.
+static int narrowest_position(const ty_value *x, const ty_index *index) {
+  enum { LEAST_SIZE = 64 };
+  int best = -1, first = -1;
+  for (int i = 0; i < index->count && !ty_is_mask(&index->picks[i]); i++) {
+    if (first < 0 && index->picks[i].kind != TY_PICK_ALL) first = i;
+    if (is_position(&index->picks[i]) && (best < 0 || supposed_size(x, i) > supposed_size(x, best)))
+      best = i;
+  }
+  return best > first && supposed_size(x, best) >= LEAST_SIZE ? best : -1;
+}
+
+// The gradient of the first pick is written into a tensor like `x`, and that of the others into
+// what it leaves. So the pick that leaves least goes first, and keeps its axis for now.
+static void narrow_first(ty_builder *b, cursor *c, ty_index *index) {
+  int axis = b->status ? -1 : narrowest_position(c->x, index);
+  if (axis < 0) return;
+  ty_pick *pick = &index->picks[axis];
+  c->x = pick->tensor
+             ? ty_unsqueeze(b, APPLY(take, (c->x, pick->tensor), .axis.i = axis, .base.i = 1), axis)
+             : slice_by(b, c->x, axis, pick);
+  *pick = (ty_pick){TY_PICK_POSITION, .from = INT(1)};
+}
+
+ty_value *ty_subscript(ty_builder *b, ty_value *x, const ty_index *given) {
   cursor c;
   begin(&c, x, false);
+  ty_index narrowed;
+  const ty_index *index = given;
+  if (given->count > 1) {
+    narrowed = *given;
+    narrow_first(b, &c, &narrowed);
+    index = &narrowed;
+  }
   for (int i = 0; i < index->count && !b->status; i++, c.whole_axis++) {
     const ty_pick *pick = &index->picks[i];
     if (pick->kind == TY_PICK_POSITION) {
@@ -170,9 +207,8 @@ static bool is_plain(const ty_pick *pick) {
 
 // The fraction of its axis that a pick takes. Sizes that are not known yet are guessed.
 static double fraction_of(const target *t, const ty_value *x, int axis) {
-  enum { SUPPOSED_SIZE = 1024 };
   const ty_value *count = t->sizes.at[axis];
-  int64_t size = ty_type_of(x)->shape[axis] < 0 ? SUPPOSED_SIZE : ty_type_of(x)->shape[axis];
+  int64_t size = supposed_size(x, axis);
   return count->weak ? (double)count->number.i / (double)TY_MAX(size, 1) : 0.5;
 }
 

@@ -138,6 +138,8 @@ static bool reads_range_of(const ty_op *slice, const ty_op *put) {
 // Returns NULL if the op does anything but add a part.
 static ty_value *part_added_by(const ty_op *op) {
   if (ty_op_is(op, TY_OP_index_add) || ty_op_is(op, TY_OP_scatter_add)) return op->in[2];
+  if (ty_op_is(op, TY_OP_index_copy))
+    return is_zeros(op->in[0]) && !ty_rank_of(op->in[1]) ? op->in[2] : NULL;
   if (!ty_op_is(op, TY_OP_put_slice) || op->n_in != 4) return NULL;
   if (is_zeros(op->in[0])) return op->in[1];
   const ty_op *sum = op->in[1]->def;
@@ -153,6 +155,10 @@ static bool may_be_small(const ty_value *part, const ty_value *whole) {
 // added.
 static int find_terms(const ty_value *x, term *terms) {
   int count = 0;
+  // The gradients of f16 and bf16 are summed in f32. Only ops that do not round follow such a cast.
+  if (ty_op_is(x->def, TY_OP_cast) && ty_is_half(ty_dtype_of(x->def->in[0])) &&
+      ty_dtype_of(x) == TY_F32)
+    x = x->def->in[0];
   for (; !is_zeros(x); x = x->def->in[0]) {
     ty_value *part = part_added_by(x->def);
     if (!part || count == MOST_TERMS || !may_be_small(part, x)) return 0;
@@ -164,8 +170,10 @@ static int find_terms(const ty_value *x, term *terms) {
 static ty_value *add_term(ty_builder *b, ty_value *sum, term t) {
   ty_value *const *in = t.op->in;
   b->origin = t.op->origin;
+  t.part = ty_cast(b, t.part, ty_dtype_of(sum));
   if (!ty_op_is(t.op, TY_OP_put_slice))
-    return EMIT_WITH(t.op->def->id, (sum, in[1], t.part), t.op->attrs);
+    return EMIT_WITH(ty_op_is(t.op, TY_OP_scatter_add) ? TY_OP_scatter_add : TY_OP_index_add,
+                     (sum, in[1], t.part), t.op->attrs);
   ty_value *old = EMIT_WITH(TY_OP_slice, (sum, in[2], in[3]), t.op->attrs);
   return EMIT_WITH(TY_OP_put_slice, (sum, ADD(old, t.part), in[2], in[3]), t.op->attrs);
 }

@@ -183,6 +183,7 @@ static ty_status settle(lua_State *L, ty_lua_trace *call) {
   call->L = L;
   call->trace.site = 0;
   if (call->trace.at) TY_TRY(ty_trace_compute(&call->trace, ids, count, NULL));
+  for (int i = 0; i < count; i++) TY_TRY(ty_trace_restore(&call->trace, ids[i]));
   for (int i = 0; i < count; i++)
     *tensors[i] = (ty_lua_tensor){
         .value = {.tensor = ty_tensor_share(ty_trace_known(&call->trace, ids[i])),
@@ -190,7 +191,7 @@ static ty_status settle(lua_State *L, ty_lua_trace *call) {
         .is_idle = tensors[i]->is_idle,
         .ids_mark = tensors[i]->ids_mark};
   for (int i = 0; i < count; i++, lua_pop(L, 1)) {
-    ty_hold_begin(&tensors[i]->hold, &call->state->context.runtime, &tensors[i]->value.tensor);
+    ty_hold_result(&tensors[i]->hold, &call->state->context.runtime, &tensors[i]->value.tensor);
     lua_rawgeti(L, -1, i + 1);
     ty_lua_push_slot(L, TY_LUA_TENSOR_META);
     lua_setmetatable(L, -2);

@@ -75,7 +75,7 @@ ty_status ty_lua_force(lua_State *L, const ty_lua_tensor *x, const char *reason,
   if (!ty_trace_known(&call->trace, x->value.id)) TY_TRY(compute(L, call, &x->value.id, 1, reason));
   call->state->last_read = call->serial;
   *data = ty_trace_known(&call->trace, x->value.id);
-  return TY_OK;
+  return ty_trace_restore(&call->trace, x->value.id);
 }
 
 ty_value *ty_lua_traced_operand(lua_State *L, ty_builder *b, ty_lua_tensor *x) {

@@ -153,7 +153,7 @@ static void run_into(lua_State *L, int list, int stand_ins_at, ty_request reques
     lua_rawgeti(L, list, (lua_Integer)i + 1);
     ty_lua_tensor *result = lua_touserdata(L, -1);
     result->value.tensor = values->results[i];
-    ty_hold_begin(&result->hold, &ty_lua_state_of(L)->context.runtime, &result->value.tensor);
+    ty_hold_result(&result->hold, &ty_lua_state_of(L)->context.runtime, &result->value.tensor);
     lua_pop(L, 1);
   }
   ty_lua_account(L);

@@ -63,21 +63,13 @@ void ty_lua_unlink(ty_lua_state *state, const ty_lua_recording *recording) {
   if (*link) *link = recording->older;
 }
 
-// A small view of what is being written in place would soon be outdated, and then cost a copy of
-// all.
-static bool is_better_copied(const ty_tensor *x) {
-  enum { LEAST_RATIO = 64 };
-  return x->buffer->history.revision &&
-         (size_t)ty_bytes(&x->type) <= x->buffer->capacity / LEAST_RATIO;
-}
-
 static ty_status hold_eager(ty_builder *b, ty_tensor x, ty_lua_tensor *result) {
   const ty_runtime *runtime = &b->context->runtime;
   ty_tensor *own = &result->value.tensor;
-  if (x.buffer && !b->deferred && is_better_copied(&x)) x.buffer = NULL;
   if (x.buffer) *own = ty_tensor_share(&x);
   else TY_TRY(ty_make_contiguous(runtime, &x, own));
-  ty_hold_begin(&result->hold, runtime, own);
+  if (b->deferred) ty_hold_begin(&result->hold, runtime, own);
+  else ty_hold_result(&result->hold, runtime, own);
   result->hold.pending = b->deferred;
   b->deferred = NULL;
   return TY_OK;
