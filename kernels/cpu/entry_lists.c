@@ -62,7 +62,6 @@ typedef struct grouping {
 static ty_status make_groups(ty_heap *heap, const ty_tensor *list, int64_t height,
                              ty_buffer **buffer) {
   const int64_t *rows = list->data, count = list->type.shape[0];
-  if (!is_in_range(list, height)) return misfit();
   bool has_order = !is_sorted(rows, count);
   size_t numbers = (size_t)height + 1 + (has_order ? count : 0);
   TY_TRY(ty_buffer_new(heap, sizeof(grouping) + numbers * sizeof(int64_t), buffer));
@@ -82,6 +81,7 @@ ty_status ty_group_entries(ty_heap *heap, const ty_tensor *rows, int64_t count, 
   uint64_t key = key_of(rows, GROUPS, height);
   groups->buffer = recall(rows, key);
   if (!groups->buffer) {
+    if (!is_in_range(rows, height)) return misfit();
     TY_TRY(make_groups(heap, rows, height, &groups->buffer));
     remember(rows, key, groups->buffer);
   }

@@ -35,7 +35,8 @@ local function check_random(seed, name, place)
     else
       if math.random(3) == 1 then older[x] = x_model end
       if math.random(5) == 1 then older[v:detach()] = v_model end
-      local results, expected = { select(2, f(x, ty.tensor(i), ty.tensor(2))) }, nil
+      local results = { select(2, f(x, ty.tensor(i), ty.tensor(2))) }
+      local expected
       v_model, expected = plan.model(v_model, x_model, i)
       x, x_model = results[1], expected[1]
       for k = 2, #results do

@@ -125,7 +125,7 @@ describe("ty.jit compiles a handful of times", function()
   end
 
   it("for a window that moves", function()
-    local f = ty.jit(function(x, i) return x[{ { i, 2 * i } }]:sum() + x[i] end)
+    local f = ty.jit(function(y, i) return y[{ { i, 2 * i } }]:sum() + y[i] end)
     for i = 1, 50 do
       assert.equal(3 * i * (i + 1) // 2 + i, f(ty.range(1, 100), i):item())
     end
@@ -134,7 +134,7 @@ describe("ty.jit compiles a handful of times", function()
 
   it("for tensors that are kept, in whatever order their addresses are", function()
     local all = {}
-    local f = ty.jit(function(x) all[#all + 1] = { ty.keep(x + 1, x * 2, x - 3, x:exp()) } end)
+    local f = ty.jit(function(y) all[#all + 1] = { ty.keep(y + 1, y * 2, y - 3, y:exp()) } end)
     for _ = 1, 30 do
       f(T(1.0))
     end
@@ -142,10 +142,10 @@ describe("ty.jit compiles a handful of times", function()
   end)
 
   it("for a loop with a read in each turn, from the first call on", function()
-    local f = ty.jit(function(x)
+    local f = ty.jit(function(y)
       for _ = 1, 50 do
-        x = x:sin()
-        x:sum():item()
+        y = y:sin()
+        y:sum():item()
       end
     end)
     jit.thrice(function() f(ty.ones { 3 }) end)

@@ -70,11 +70,9 @@ static ty_status keep(const ty_runtime *runtime, const ty_tensor *x, const ty_te
   return ty_move(runtime, &window, whole->type.place, kept);
 }
 
-// A patch for the part that the call writes, still without values.
-static ty_status new_patch(const ty_kernel *kernel, const ty_call *call, ty_patch **made) {
+// Fills in the part that the call writes, but not the values.
+static ty_status describe_part(const ty_kernel *kernel, const ty_call *call, ty_patch *patch) {
   const ty_tensor *whole = call->in[0];
-  ty_patch *patch = *made = ty_alloc_zeroed(1, sizeof *patch);
-  if (!patch) return ty_out_of_memory();
   bool has_indices = kernel->writes != TY_WRITES_RANGES;
   patch->target = has_indices ? *whole : ty_ranges_of(call, whole);
   patch->offset = (char *)patch->target.data - (char *)whole->buffer->data;
@@ -93,8 +91,10 @@ static const ty_kernel *kernel_for(ty_op_id op, const ty_tensor *x) {
 
 // Reading the part also checks the indices.
 static ty_status make_undo(const ty_kernel *kernel, const ty_call *call, ty_patch **undo) {
-  TY_TRY(new_patch(kernel, call, undo));
-  ty_patch *patch = *undo;
+  ty_patch *patch = ty_alloc_zeroed(1, sizeof *patch);
+  *undo = patch;
+  if (!patch) return ty_out_of_memory();
+  TY_TRY(describe_part(kernel, call, patch));
   ty_tensor target = patch->target;
   target.data = (char *)call->in[0]->buffer->data + patch->offset;
   patch->values.type = values_of(kernel, call)->type;
@@ -285,7 +285,9 @@ ty_status ty_defer_write(const ty_kernel *kernel, const ty_call *call, ty_patch 
   const ty_tensor *whole = call->in[0], *values = values_of(kernel, call);
   *patch = NULL;
   if (!has_plain_target(call) || !is_worth_keeping(whole, values)) return TY_OK;
-  ty_status status = new_patch(kernel, call, patch);
+  *patch = ty_alloc_zeroed(1, sizeof **patch);
+  if (!*patch) return ty_out_of_memory();
+  ty_status status = describe_part(kernel, call, *patch);
   if (!status) status = keep(call->runtime, values, whole, &(*patch)->values);
   if (!status) status = checked(make_undo(kernel, call, &(*patch)->next), call->runtime, whole);
   if (status) {

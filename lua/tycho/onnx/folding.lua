@@ -8,7 +8,8 @@ local LONGEST = 64
 ---@type tycho.onnx.Rules
 local folding = {}
 
--- Lists compute with Lua's integers, which neither hold every u64 nor wrap round as a narrow one does.
+-- Lists compute with Lua's integers, which neither hold every u64 nor wrap round as a narrow
+-- integer does.
 local function holds_sizes(dtype) return dtype == "i64" or dtype == "i32" or dtype == "bool" end
 
 ---@return any[]?
