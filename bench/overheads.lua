@@ -24,18 +24,23 @@ local function eager_add()
   return timing.warm(function() add_chain(x) end) / OPS
 end
 
--- In a coroutine, so that the stack holds these frames alone.
+-- The frames of this script count too.
 local function recorded_op(frames)
   local function descend(levels, x)
     local y = levels > 1 and descend(levels - 1, x) or add_chain(x)
     return y
   end
+  local levels, prog = 1, nil
   local function body()
-    local y = descend(frames - 2, ty.data("x", { 4 }))
+    local y = descend(levels, ty.data("x", { 4 }))
     return y
   end
-  assert(#coroutine.wrap(ty.program)(body):op(2).callstack == frames)
-  return timing.warm(function() coroutine.wrap(ty.program)(body) end) / OPS
+  local function record() prog = ty.program(body) end
+  timing.warm(record)
+  levels = 1 + frames - #prog:op(2).callstack
+  local seconds = timing.warm(record)
+  assert(#prog:op(2).callstack == frames)
+  return seconds / OPS
 end
 
 local function report(what, seconds, limit, unit, scale)

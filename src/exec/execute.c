@@ -104,20 +104,18 @@ static ty_status attach_variables(ty_binding *binding, const ty_execution *run) 
   return TY_OK;
 }
 
-// Returns whether any slot took a reference.
-static bool attach_inputs(const ty_binding *binding, ty_tensor *inputs, size_t n_given) {
-  bool holds = false;
+static void attach_inputs(const ty_binding *binding, ty_tensor *inputs, size_t n_given) {
   for (size_t i = 0; i < binding->inputs.count; i++) {
     ty_slot *slot = binding->inputs.items[i];
     if (inputs[i].type.kind == TY_DENSE) ty_slot_set_memory(slot, inputs[i].data, inputs[i].buffer);
     else slot->tensor = inputs[i];
-    if (!slot->consumer) continue;
-    holds = true;
-    slot->held = inputs[i].buffer;
-    if (i < n_given) inputs[i].buffer = NULL;
-    else ty_buffer_retain(slot->held);
   }
-  return holds;
+  for (size_t k = 0; k < binding->consumed_inputs.count; k++) {
+    size_t i = binding->consumed_inputs.items[k];
+    binding->inputs.items[i]->held = inputs[i].buffer;
+    if (i < n_given) inputs[i].buffer = NULL;
+    else ty_buffer_retain(inputs[i].buffer);
+  }
 }
 
 static bool find_kept(const ty_step *step) {
@@ -216,14 +214,15 @@ ty_status ty_execute(ty_bindings *bindings, const ty_execution *run, const ty_bl
   for (int place = 0; place < TY_PLACE_COUNT && !status; place++)
     if (binding->arena_bytes[place])
       status = attach_arena(binding, place, &bindings->arenas[place]);
-  bool holds_inputs = attach_inputs(binding, inputs, n_given);
+  attach_inputs(binding, inputs, n_given);
   if (!status) status = compute(binding, run);
   if (!status) status = ty_commit(binding, run, results);
   if (status) ty_end_holds(binding, run, true);
   else binding->has_succeeded = true;
   if (binding->holds_variables) close_all(&binding->variables);
   binding->holds_variables = false;
-  if (holds_inputs) close_all(&binding->inputs);
+  for (size_t k = 0; k < binding->consumed_inputs.count; k++)
+    ty_slot_close(binding->inputs.items[binding->consumed_inputs.items[k]]);
   close_all(&binding->owned);
   close_all(&binding->late);
   close_all(&binding->kept);

@@ -33,12 +33,6 @@ ty_status ty_slot_allocate(const ty_binding *binding, ty_slot *slot) {
   return TY_OK;
 }
 
-void ty_slot_close(ty_slot *slot) {
-  if (slot->storage != TY_BORROWED) ty_tensor_release(&slot->tensor);
-  ty_buffer_release(slot->held);
-  slot->held = NULL;
-}
-
 // A variable that the run will replace may be written in place, since the undo log can restore it.
 // A scope may give two names one variable, and then there are more references.
 static void lend_variables(const ty_execution *run, const ty_step *step) {

@@ -22,7 +22,16 @@ static inline ty_variable *ty_variable_of(const ty_execution *run, const ty_op *
 ty_status ty_report(ty_status error, const ty_op *at_fault, const ty_op *instruction);
 ty_status ty_slot_allocate(const ty_binding *binding, ty_slot *slot);
 // Releases the reference that a root slot holds.
-void ty_slot_close(ty_slot *slot);
+static inline void ty_slot_close(ty_slot *slot) {
+  if (slot->storage == TY_BORROWED) {
+    ty_buffer_release(slot->held);
+    slot->held = NULL;
+  } else if (slot->tensor.buffer) {
+    ty_tensor_release(&slot->tensor);
+  } else {
+    slot->tensor.data = NULL;
+  }
+}
 
 // If several steps fail, these return the first failure in the order of the program.
 ty_status ty_run_steps(ty_binding *binding, const ty_execution *run, size_t begin, size_t end);

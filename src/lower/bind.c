@@ -383,6 +383,7 @@ void ty_binding_free(ty_binding *binding) {
   for (size_t i = 0; i < binding->steps.count; i++)
     for (int k = 0; binding->steps.items[i].blocks && k < 2; k++)
       ty_bindings_free(&binding->steps.items[i].blocks[k]);
+  TY_VEC_FREE(&binding->consumed_inputs);
   TY_VEC_FREE(&binding->steps);
   TY_VEC_FREE(&binding->keeping);
   TY_VEC_FREE(&binding->stores);

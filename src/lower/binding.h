@@ -75,6 +75,7 @@ typedef struct ty_binding {
   ty_slot **slots; // by the `slot` of a value
   ty_map sizes;    // by symbol, for those that are known before the run
   ty_slots inputs, variables, planned, owned, late, known, kept;
+  TY_VEC(size_t) consumed_inputs; // the positions of those that have a consumer
   ty_steps steps;
   ty_steps keeping;               // the steps that compute the kept slots
   bool has_kept;                  // whether some of those slots may be cached

@@ -127,6 +127,8 @@ ty_status ty_plan(ty_binding *binding) {
   for (int place = 0; place < (binding->uses_device ? TY_PLACE_COUNT : 1); place++)
     fits &= TY_VEC_PUSH(&gaps[place], (gap){0, INT64_MAX});
   fits = fits && plan_steps(binding, gaps);
+  for (size_t i = 0; i < binding->inputs.count && fits; i++)
+    if (binding->inputs.items[i]->consumer) fits = TY_VEC_PUSH(&binding->consumed_inputs, i);
   for (int place = 0; place < TY_PLACE_COUNT; place++) TY_VEC_FREE(&gaps[place]);
   return fits ? TY_OK : ty_fail(TY_RESOURCE_EXHAUSTED, "there is not enough memory for the run");
 }
