@@ -231,6 +231,9 @@ static void building(void) {
   tycho_value *padded = begin(open);
   padded = APPLY("pad", "padding=[0, 0, _, 1]", padded, tycho_number(b, 9), tycho_integer(b, 0));
   HOLDS(run_once(padded, type, data), 1, 5, 3, 9, 4, 2, 6, 9);
+  tycho_value *whole = begin(open);
+  whole = APPLY("put", NULL, whole, tycho_integer(b, 2), tycho_number(b, 9));
+  HOLDS(run_once(whole, type, data), 1, 5, 3, 9, 9, 9);
   tycho_value *x = begin(open), *top = APPLY("topk", "k=1, axis=1", x);
   tycho_value *where = APPLY("mul", NULL, tycho_result(b, top, 1), tycho_integer(b, 2));
   CHECK(tycho_value_type(where).dtype == TYCHO_I64 && tycho_value_type(x).shape[0] == -1);

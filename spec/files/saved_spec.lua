@@ -235,6 +235,12 @@ describe("version 1 of the format", function()
     end
   end)
 
+  it("opens an optimized program whose store adds to rows", function()
+    local old = ty.load(DATA .. "added_rows.tycho")
+    old:run { rows = { 2, 4, 2 }, values = { { 1, 2 }, { 3, 4 }, { 5, 6 } } }
+    assert.same({ { 1, 1 }, { 7, 9 }, { 1, 1 }, { 4, 5 } }, old:variables().sums:totable())
+  end)
+
   it("has the primitives that are listed, with their parameters", function()
     local function difference(a, b)
       local lines = {}

@@ -102,6 +102,23 @@ static ty_status evaluate_in_layouts(const ty_op *op, ty_call *call) {
   return ty_run_kernel(op->kernel, call);
 }
 
+// The kernel of an op on arrays, tuples or sparse values makes its own results. On the CPU nothing
+// is left to decide, and a loop may run several such ops in each iteration.
+static ty_status evaluate_other_kinds(const ty_op *op, ty_call *call) {
+  TY_TRY(op->def->infer(call));
+  for (int i = 0; i < call->n_out; i++) call->out[i]->type.place = TY_CPU;
+  return ty_run_kernel(op->kernel, call);
+}
+
+static ty_status evaluate_late(const ty_binding *binding, const ty_op *op, ty_call *call) {
+  if (ty_is_engine(op)) return ty_engine_evaluate(op, call);
+  if (op->n_blocks) return ty_group_evaluate(op, call);
+  if (op->kernel && op->kernel->layouts) return evaluate_in_layouts(op, call);
+  if (op->kernel && op->def->traits & TY_ANY_KIND && !binding->uses_device)
+    return evaluate_other_kinds(op, call);
+  return ty_evaluate(op->def, call);
+}
+
 static ty_status run_late(const ty_binding *binding, const ty_execution *run, const ty_step *step) {
   _Alignas(16) char storage[2048];
   ty_arena scratch = ty_arena_over(storage, sizeof storage);
@@ -109,11 +126,8 @@ static ty_status run_late(const ty_binding *binding, const ty_execution *run, co
   ty_call call = step->call;
   call.arena = &scratch;
   call.gives_operand = step->consumes;
-  ty_status status = step->blocks                        ? ty_run_control(step, run, &call)
-                     : ty_is_engine(op)                  ? ty_engine_evaluate(op, &call)
-                     : op->n_blocks                      ? ty_group_evaluate(op, &call)
-                     : op->kernel && op->kernel->layouts ? evaluate_in_layouts(op, &call)
-                                                         : ty_evaluate(op->def, &call);
+  ty_status status =
+      step->blocks ? ty_run_control(step, run, &call) : evaluate_late(binding, op, &call);
   ty_arena_free(&scratch);
   for (int i = 0; i < call.n_out && !status; i++)
     if (call.out[i]->type.place != ty_type_of(op->out[i])->place)
