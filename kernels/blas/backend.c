@@ -6,16 +6,17 @@ extern const ty_kernel ty_blas_kernels[], ty_lapack_kernels[];
 
 static const ty_kernel *const families[] = {ty_blas_kernels, ty_lapack_kernels, NULL};
 
-static ty_dgemm *_Atomic dgemm;
+static ty_dgemm *_Atomic loaded_dgemm;
 
 static ty_status load(void) {
   ty_dgemm *found;
   TY_TRY(ty_openblas_find("cblas_dgemm", &found));
-  dgemm = found;
+  atomic_store(&loaded_dgemm, found);
   return TY_OK;
 }
 
 static void multiply(ty_matrix a, ty_matrix b, ty_matrix c, ty_product size, bool accumulates) {
+  ty_dgemm *dgemm = atomic_load(&loaded_dgemm);
   assert(dgemm && size.batch == 1);
   bool a_as_is = a.column_step == 1 && a.row_step >= size.k;
   bool b_as_is = b.column_step == 1 && b.row_step >= size.n;
