@@ -167,6 +167,36 @@ scenarios["programs: building and differentiating"] = function()
   return function() return ty.program(build) end
 end
 
+scenarios["eager: writing in place"] = function()
+  local x, rows = matrix(128, 64) + 0, ty.tensor { 3, 9 }
+  local v, row = ty.state(x + 1), x[3]
+  return function()
+    local y = x:put(3, 1):index_add(1, rows, x[{ { 1, 2 }, {} }])
+    local longer = ty.concat({ ty.concat({ y, y[{ {}, { 1, 1 } }] }, 2), x[{ {}, { 1, 1 } }] }, 2)
+    local sums = { y:sum(), x:sum(), row:sum(), longer:sum() }
+    v:assign(v:put(rows, 2))
+    return sums
+  end, function() return { v:sum(), x:sum() } end
+end
+
+scenarios["programs: writing in place"] = function()
+  local v, x = ty.state(matrix(128, 64) + 0), matrix(128, 64) + 1
+  local prog = ty.program(function()
+    local rows = ty.data("rows", { 2 }, "i64")
+    local function write(i)
+      v:assign(v:put(i, 7))
+      return i + 1
+    end
+    ty.while_loop(function(i) return i:le(2) end, write, 1)
+    v:assign(v:put(rows, 2))
+    return ty.data("x", { 128, 64 }):put({ 2, { 1, 5 } }, 3):matmul(v:transpose()):sum()
+  end)
+  local rows = ty.tensor { 5, 9 }
+  return function() return prog:run { x = x, rows = rows } end, function()
+    return { v:sum(), x:sum() }
+  end
+end
+
 scenarios["programs: compiling and running a training step"] = function()
   local model, x = nn.Linear(3, 2), matrix(2, 3)
   local opt = ty.optim.SGD(model, { lr = 0.1 })
