@@ -24,8 +24,8 @@ struct ty_patch {
   int outdated;       // the lenient holders that were current until the write
   uint64_t revision;  // the one that it restores
   ty_patch *oldest;   // the end of the history, where most outdated views belong
-  ty_buffer
-      *restored; // the whole buffer at that revision, once one of several holders has needed it
+  // The whole buffer at that revision, once one of several holders has needed it.
+  ty_buffer *restored;
 };
 
 void ty_patch_free(ty_patch *patch) {
@@ -39,17 +39,21 @@ void ty_patch_free(ty_patch *patch) {
   }
 }
 
-static ty_status apply(const ty_patch *patch, const ty_runtime *runtime, const ty_buffer *buffer) {
-  ty_tensor target = patch->target, indices = patch->indices, values = patch->values;
+// Borrowed.
+static ty_tensor target_in(const ty_patch *patch, const ty_buffer *buffer) {
+  ty_tensor target = patch->target;
   target.data = (char *)buffer->data + patch->offset;
-  ty_status status = TY_OK;
-  if (patch->kernel) {
-    ty_tensor *in[] = {&target, &indices, &values};
-    status = patch->kernel->run(&(ty_call){in, in, 3, 1, patch->attrs, runtime});
-  } else {
+  return target;
+}
+
+static ty_status apply(const ty_patch *patch, const ty_runtime *runtime, const ty_buffer *buffer) {
+  ty_tensor target = target_in(patch, buffer), indices = patch->indices, values = patch->values;
+  if (!patch->kernel) {
     ty_copy(runtime, &target, &values);
+    return TY_OK;
   }
-  return status;
+  ty_tensor *in[] = {&target, &indices, &values};
+  return patch->kernel->run(&(ty_call){in, in, 3, 1, patch->attrs, runtime});
 }
 
 // Outside a run nothing else checks the device for faults, so this does.
@@ -95,8 +99,7 @@ static ty_status make_undo(const ty_kernel *kernel, const ty_call *call, ty_patc
   *undo = patch;
   if (!patch) return ty_out_of_memory();
   TY_TRY(describe_part(kernel, call, patch));
-  ty_tensor target = patch->target;
-  target.data = (char *)call->in[0]->buffer->data + patch->offset;
+  ty_tensor target = target_in(patch, call->in[0]->buffer);
   patch->values.type = values_of(kernel, call)->type;
   patch->values.type.place = target.type.place;
   TY_TRY(ty_tensor_allocate(call->runtime->heap, &patch->values));
@@ -150,9 +153,8 @@ void ty_hold_result(ty_hold *hold, const ty_runtime *runtime, ty_tensor *x) {
   if (!may_be_overwritten(runtime, x)) return;
   if (x->buffer->history.revision &&
       (size_t)ty_bytes(&x->type) <= x->buffer->capacity / LEAST_RATIO) {
-    ty_tensor window = *x, copy;
-    window.buffer = NULL;
-    ty_status status = ty_make_contiguous(runtime, &window, &copy);
+    ty_tensor copy;
+    ty_status status = ty_duplicate(runtime, x, &copy);
     if (!status) {
       ty_tensor_release(x);
       *x = copy;

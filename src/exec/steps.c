@@ -84,9 +84,7 @@ static ty_status allocate_results(const ty_binding *binding, const ty_step *step
 static ty_status settle(const ty_binding *binding, ty_slot *slot, bool must_copy) {
   ty_tensor plain = slot->tensor;
   if (must_copy || !plain.buffer || !ty_tensor_is_contiguous(&plain)) {
-    ty_tensor window = plain;
-    window.buffer = NULL;
-    ty_status status = ty_make_contiguous(&binding->runtime, &window, &plain);
+    ty_status status = ty_duplicate(&binding->runtime, &slot->tensor, &plain);
     ty_tensor_release(&slot->tensor);
     if (status) return status;
   }

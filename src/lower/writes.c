@@ -50,9 +50,9 @@ static ty_status plan_part(ty_binding *binding, size_t index, int operand, bool 
   ty_step *step = &binding->steps.items[index];
   ty_tensor *x = step->call.in[operand];
   ty_slot *root = ty_slot_of(x)->root;
-  if (!is_large(x) || !is_last_reader(step, index, operand)) return TY_OK;
+  if (!is_large(x) || !may_write_into(step->op, operand)) return TY_OK;
   if (root->storage != TY_PLANNED && !ty_may_be_consumed(root)) return TY_OK;
-  if ((root->is_stored && host_follows) || !may_write_into(step->op, operand)) return TY_OK;
+  if ((root->is_stored && host_follows) || !is_last_reader(step, index, operand)) return TY_OK;
   root->consumer = step;
   step->consumes = true;
   binding->consumes_variables |= root->is_stored;

@@ -156,7 +156,8 @@ static int narrowest_position(const ty_value *x, const ty_index *index) {
 }
 
 // The gradient of the first pick is written into a tensor like `x`, and that of the others into
-// what it leaves. So the pick that leaves least goes first, and keeps its axis for now.
+// the part that it picks. So the narrowest pick is made first. It leaves an axis of size 1, which
+// the pass over all picks then removes.
 static void narrow_first(ty_builder *b, cursor *c, ty_index *index) {
   int axis = b->status ? -1 : narrowest_position(c->x, index);
   if (axis < 0) return;

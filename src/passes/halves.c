@@ -84,12 +84,12 @@ static ty_status read_narrow(ty_op *op) {
   const ty_kernel *kernel = ty_kernel_of(op->def, ty_type_of(op->in[0])->dtype,
                                          ty_type_of(op->out[0])->place, &offer.call);
   ty_offer_close(&offer);
-  for (int i = 0; i < op->n_in && kernel; i++)
-    if (cast_before(op, i) &&
-        ty_reads_narrow(kernel, i, ty_type_of(cast_before(op, i)->in[0])->dtype)) {
-      TY_TRY(skip_cast(op, i, cast_before(op, i)));
-      if (kernel->accept) op->kernel = kernel; // a fused group would take the usual one
-    }
+  for (int i = 0; i < op->n_in; i++) {
+    ty_op *cast = cast_before(op, i);
+    if (!cast || !ty_reads_narrow(kernel, i, ty_type_of(cast->in[0])->dtype)) continue;
+    TY_TRY(skip_cast(op, i, cast));
+    if (kernel->accept) op->kernel = kernel; // a fused group would take the usual one
+  }
   return TY_OK;
 }
 

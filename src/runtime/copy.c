@@ -7,14 +7,7 @@ void ty_copy(const ty_runtime *runtime, const ty_tensor *to, const ty_tensor *fr
   ty_fusing_backend(to->type.place)->copy(runtime, to, from);
 }
 
-ty_status ty_make_contiguous(const ty_runtime *runtime, const ty_tensor *tensor,
-                             ty_tensor *result) {
-  bool owned = tensor->buffer != NULL;
-  if (owned && ty_tensor_is_contiguous(tensor)) {
-    *result = ty_tensor_share(tensor);
-    if (tensor->type.kind == TY_DENSE) ty_tensor_set_contiguous_strides(result);
-    return TY_OK;
-  }
+ty_status ty_duplicate(const ty_runtime *runtime, const ty_tensor *tensor, ty_tensor *result) {
   *result = (ty_tensor){.type = tensor->type};
   if (tensor->type.place) TY_TRY(ty_check_not_forked());
   TY_TRY(ty_tensor_allocate(runtime->heap, result));
@@ -22,6 +15,15 @@ ty_status ty_make_contiguous(const ty_runtime *runtime, const ty_tensor *tensor,
   ty_status status = tensor->type.place ? ty_device_failure(ty_device_of(runtime, tensor)) : TY_OK;
   if (status) ty_tensor_release(result);
   return status;
+}
+
+ty_status ty_make_contiguous(const ty_runtime *runtime, const ty_tensor *tensor,
+                             ty_tensor *result) {
+  if (!tensor->buffer || !ty_tensor_is_contiguous(tensor))
+    return ty_duplicate(runtime, tensor, result);
+  *result = ty_tensor_share(tensor);
+  if (tensor->type.kind == TY_DENSE) ty_tensor_set_contiguous_strides(result);
+  return TY_OK;
 }
 
 static bool is_one_element(const ty_tensor *x) {

@@ -134,6 +134,8 @@ void ty_copy(const ty_runtime *runtime, const ty_tensor *to, const ty_tensor *fr
 static inline void ty_copy_unwritten(const ty_call *call, const ty_tensor *result) {
   if (result->data != call->in[0]->data) ty_copy(call->runtime, result, call->in[0]);
 }
+// Gives `result` a contiguous copy of `tensor` in a new buffer.
+ty_status ty_duplicate(const ty_runtime *runtime, const ty_tensor *tensor, ty_tensor *result);
 // Gives `result` the value of `tensor` in contiguous data, which is shared if it can be.
 ty_status ty_make_contiguous(const ty_runtime *runtime, const ty_tensor *tensor, ty_tensor *result);
 // The same, at this place. A value that is not dense is only shared.

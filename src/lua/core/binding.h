@@ -243,6 +243,9 @@ ty_status ty_lua_readable(lua_State *L, const ty_lua_tensor *x, const ty_tensor 
 // Makes the write that an eager tensor is waiting for, in place if it can. The data of other
 // tensors may cease to be their value, unless somebody holds a reference to it.
 ty_status ty_lua_write_pending(lua_State *L, ty_lua_tensor *x);
+// Makes the data of an eager tensor its value, by a copy if need be. Other tensors are not
+// affected.
+ty_status ty_lua_make_current(lua_State *L, const ty_lua_tensor *x);
 // Pushes a list of these values of a program.
 void ty_lua_push_nodes(lua_State *L, ty_value *const *nodes, int count);
 void ty_lua_push_shape(lua_State *L, const ty_type *type);

@@ -19,9 +19,8 @@ static ty_value *read_variable(lua_State *L, ty_builder *b, const ty_lua_tensor 
 static ty_value *read_held(lua_State *L, ty_builder *b, ty_lua_tensor *x) {
   ty_tensor *data = &x->value.tensor;
   if (data->buffer->capacity < TY_LEAST_OVERWRITTEN) return &x->value;
-  ty_hold_begin(&x->hold, &b->context->runtime, data);
   ty_status status = ty_lua_write_pending(L, x);
-  if (!status) status = ty_hold_restore(&x->hold, &b->context->runtime, data);
+  if (!status) status = ty_lua_make_current(L, x);
   if (status) return ty_builder_fail(b, status);
   return ty_adopt(b, ty_tensor_share(data)) ? &x->value : NULL;
 }

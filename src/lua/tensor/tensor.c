@@ -39,7 +39,7 @@ ty_status ty_lua_write_pending(lua_State *L, ty_lua_tensor *x) {
 }
 
 // The value stays the same, so this is no change to the tensor.
-static ty_status make_current(lua_State *L, const ty_lua_tensor *tensor) {
+ty_status ty_lua_make_current(lua_State *L, const ty_lua_tensor *tensor) {
   ty_lua_tensor *x = (ty_lua_tensor *)tensor;
   const ty_runtime *runtime = &ty_lua_state_of(L)->context.runtime;
   ty_hold_begin(&x->hold, runtime, &x->value.tensor);
@@ -49,7 +49,7 @@ static ty_status make_current(lua_State *L, const ty_lua_tensor *tensor) {
 ty_status ty_lua_readable(lua_State *L, const ty_lua_tensor *x, const ty_tensor **data) {
   *data = x->variable ? &x->variable->value : &x->value.tensor;
   if (x->call) TY_TRY(ty_lua_force(L, x, "a value was read", data));
-  TY_TRY(make_current(L, x));
+  TY_TRY(ty_lua_make_current(L, x));
   if (!x->node && !(*data)->data) return ty_lua_finalized("tensor");
   if (ty_lua_type(x)->kind != TY_DENSE)
     return TY_INVALID("it takes a dense tensor, not %s", TY_SHOW(ty_lua_type(x)));
@@ -440,7 +440,7 @@ static int to_string(lua_State *L) {
   const ty_tensor *data = x->variable ? &x->variable->value : &x->value.tensor;
   if (x->call) ty_lua_check(L, ty_lua_force(L, x, "a value was printed", &data));
   if (x->variable) ty_lua_check(L, ty_lua_write_variables(L, "a variable was printed"));
-  ty_lua_check(L, make_current(L, x));
+  ty_lua_check(L, ty_lua_make_current(L, x));
   ty_place place = x->node ? TY_CPU : data->type.place;
   if (place) {
     ty_tensor *copy = &ty_lua_new_tensor(L)->value.tensor;
