@@ -2,14 +2,16 @@
 """Measures Tycho against its goals, turn and turn about with what it is compared to.
 
 Run this with the Python that has the peers, as `make bench` does. The words choose parts, and narrow
-them to some workloads, models or families of shapes: `gemm --peers jax`, `odd cnn_train`, `matmul
-thin`. No words mean `check speed overheads`; `all` means every part but `models`.
+them to some workloads, families or models: `gemm --peers jax`, `odd cnn_train`, `matmul thin`,
+`index --match take`, `resnet50`. No words mean `check speed overheads`; `all` means every part but
+`models` and `zoo`, which fetch or make gigabytes of models.
 The exit status is 1 if something failed to run or gave wrong numbers, but not for a missed goal.
 """
 
 import argparse
 import json
 import os
+import re
 import sys
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -21,6 +23,7 @@ from report import Report
 from turns import Failure, Worker, output_of
 
 PEERS = ["torch", "torch-compile", "jax", "ort"]
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tycho" / "bench"
 
 
 def cpu(field: str) -> str:
@@ -73,12 +76,13 @@ class Bench(argparse.Namespace):
         return self.workers[name]
 
     @contextmanager
-    def attempt(self, what: str):
+    def attempt(self, what: str, is_optional: bool = False):
         try:
             yield
         except (Failure, OSError) as failure:
             self.report.say(f"  {what} FAILED in {failure}")
-            self.failures.append(what)
+            if not is_optional:
+                self.failures.append(what)
 
 
 def positive(text: str) -> int:
@@ -95,10 +99,18 @@ def peer_list(text: str) -> list[str]:
     return names
 
 
+def pattern(text: str) -> re.Pattern:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is no regular expression: {error}") from None
+
+
 def parse_arguments() -> Bench:
     groups = {
         "workloads": list(plan.WORKLOADS), "models": plan.MODELS,
         "shapes": list(plan.PRODUCTS), "programs": plan.PROGRAMS,
+        "families": plan.FAMILIES, "zoo_models": list(plan.ZOO_FAMILY),
     }
     lines = ["parts:", *(f"  {name:<10} {part.__doc__}" for name, part in PARTS.items()), ""]
     lines += [f"{group}: {' '.join(names)}" for group, names in groups.items()]
@@ -113,6 +125,9 @@ def parse_arguments() -> Bench:
     add("--threads", type=positive, default=2, help="default: %(default)s")
     add("--rounds", type=positive, default=15, help="turns of a living process; default: 15")
     add("--processes", type=positive, default=3, help="rounds of fresh processes; default: 3")
+    add("--match", type=pattern, default="", help="only such names in the sweep and the zoo")
+    add("--seconds", type=float, default=0.06, help="for a case of the sweep; default: 0.06")
+    add("--zoo", type=Path, default=CACHE / "zoo", help="its models' folder; default: %(default)s")
     add("--json", type=Path, help="write the figures there, for bench/chart.py")
     add("--tycho", type=Path, default=Bench.folder.parent / "build/tycho", help="the command")
     b = parser.parse_intermixed_args(namespace=Bench())
@@ -129,8 +144,9 @@ def parse_arguments() -> Bench:
         setattr(b, group, named[group] or names)
     b.named = named["workloads"]
 
-    chosen = [name for name in PARTS if name in b.words or "all" in b.words and name != "models"]
-    implied = {"workloads": "speed", "shapes": "matmul"}
+    every = PARTS.keys() - {"models", "zoo"} if "all" in b.words else set()
+    chosen = [name for name in PARTS if name in b.words or name in every]
+    implied = {"workloads": "speed", "shapes": "matmul", "families": "sweep", "zoo_models": "zoo"}
     chosen = chosen or [implied.get(group, group) for group in groups if named[group]]
     chosen = chosen or ["check", "speed", "overheads"]
     b.parts = list(dict.fromkeys(chosen + ["models"] * b.with_models))
@@ -142,6 +158,7 @@ def main() -> int:
     # Every process that is started inherits these cores.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: b.threads])
     os.environ["TYCHO_THREADS"] = str(b.threads)
+    os.environ["PYTHONPATH"] = str(b.folder)
     machine = f"{cpu('model name') or os.uname().machine}, {b.threads} threads"
     with b.stack:
         machine += "; " + b.worker("tycho").ask("name")

@@ -1,6 +1,5 @@
 """The parts of the benchmark. Each takes a compare.Bench, and its docstring heads its figures."""
 
-import json
 import sys
 import tempfile
 import time
@@ -11,16 +10,13 @@ from statistics import median
 
 import plan
 from report import duration, listed, mebibytes
-from turns import Failure, alternate, output_of, race, ratio, status
+from sweep import sweep
+from turns import Failure, alternate, output_of, race, ratio, row_of, status
+from zoo import zoo
 
 
 def case(name: str, sizes: dict) -> str:
     return " ".join([name, *(f"{key}={value}" for key, value in sizes.items())])
-
-
-def row_of(*command) -> dict | None:
-    rows = [line for line in output_of(command).splitlines() if line.startswith("{")]
-    return json.loads(rows[-1]) if rows else None
 
 
 def check(b):
@@ -36,7 +32,9 @@ def check(b):
             b.report.add(name + (", odd sizes" if odd_sizes else ""), max(errors), most=1e-4)
 
 
-def table(b, sizes_of):
+def table(b, sizes_of) -> dict[str, dict[str, list[float]]]:
+    """Adds a row for each workload, and returns the times."""
+    all_times = {}
     for name in b.workloads:
         workload = plan.WORKLOADS[name]
         text = case(name, sizes_of(workload))
@@ -59,11 +57,30 @@ def table(b, sizes_of):
             peak = f"{amount / median(bounds[bound]) / 1e9:.0f} {unit}"
             note = f"; {share:.0%} of {peak}"
             b.report.against(name, times, b.peers, workload.goal, note, share=share, peak=peak)
+            all_times[name] = times
+    return all_times
+
+
+def best_ratios(all_times: dict, peers: list[str], who: str) -> dict[str, float]:
+    """The fastest peer's best round over the best of `who`, for the workloads that both ran."""
+    ratios = {}
+    for name, times in all_times.items():
+        theirs = [seconds for peer in peers for seconds in times.get(peer, [])]
+        if theirs and who in times:
+            ratios[name] = min(theirs) / min(times[who])
+    return ratios
 
 
 def speed(b):
     """the fastest peer's time over Tycho's, and the share of the peak that bounds the workload"""
-    table(b, lambda workload: {})
+    all_times = table(b, lambda workload: {})
+    programs, traced = (best_ratios(all_times, b.peers, who) for who in ["tycho", "tycho-jit"])
+    if len(programs) == len(plan.WORKLOADS):
+        b.report.summarize("programs, at best", programs, 2.5)
+        b.report.add("the worst program, at best", min(programs.values()), least=1)
+        b.report.summarize("ty.jit functions, at best", traced, 2.1)
+    if "tiny_chain" in traced:
+        b.report.add("tiny_chain under ty.jit, at best", traced["tiny_chain"], least=0.8)
 
 
 def odd(b):
@@ -244,7 +261,7 @@ def overheads(b):
 PARTS = {
     part.__name__: part
     for part in [
-        check, speed, odd, models, nan, first, jit, programs,
+        check, speed, odd, sweep, zoo, models, nan, first, jit, programs,
         memory, scale, matmul, sparse, sharing, idle, overheads,
     ]
 }

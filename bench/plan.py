@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import inf
 
 
 @dataclass
@@ -107,6 +108,35 @@ MODELS = [
     "gpt2_generate", "gpt2_generate_bf16", "minilm_16", "minilm_128", "resnet18", "gpt2_first_token",
 ]
 PROGRAMS = ["chain", "wide", "variables", "loops"]
+
+FAMILIES = [
+    "elementwise", "dtypes", "reduce", "order", "index", "shape", "random", "network", "algebra",
+    "linalg", "conv", "attention", "train", "lua", "files",
+]
+
+
+def sweep_floor(case: str, peer_seconds: float) -> float | None:
+    """The least ratio of a case. Products, convolutions and attention have no kernels for bf16."""
+    if "bf16" in case and case.split(".")[0] in ["algebra", "conv", "attention"]:
+        return None
+    return round(peer_seconds / 5e-6, 3) if peer_seconds < 2e-6 else 0.7
+
+
+# By the file of bench/zoo that makes them.
+ZOO = {
+    "vision": [
+        "resnet50", "mobilenet_v2", "mobilenet_v3", "efficientnet_b0", "convnext_tiny",
+        "densenet121", "shufflenet_v2", "regnet_y", "vit_small", "swin_t", "unet", "deeplabv3",
+        "yolo", "ssdlite", "conv3d",
+    ],
+    "text": ["distilbert", "t5_encoder", "deberta", "lstm_tagger", "llama_step", "minilm_f16"],
+    "speech": ["whisper_encoder", "wav2vec2", "piper", "kokoro"],
+    "quantized": ["minilm_int8", "minilm_q4", "resnet50_qdq", "mobilenet_v2_qdq"],
+}
+ZOO_FAMILY = {name: family for family, names in ZOO.items() for name in names}
+ZOO_REFUSED = ["minilm_q4"]  # Tycho has no weights of 4 bits
+# Without its optimizer, ONNX Runtime differs from itself by 0.04 in 8 bits, and by 0.5 in kokoro.
+ZOO_TOLERANCES = dict.fromkeys(ZOO["quantized"], 0.1) | {"minilm_f16": 1e-2, "kokoro": inf}
 
 # batch, m, n, k
 PRODUCTS = {

@@ -1,5 +1,7 @@
 -- What a large program costs to build, differentiate, compile and run once, as a JSON line.
 -- Usage: tycho bench/programs.lua chain|wide|variables|loops OPS, where OPS leaves out gradients.
+package.path = (arg[0]:match "^(.*)/" or ".") .. "/?.lua;" .. package.path
+local resident = require("timing").resident
 local ty = require "tycho"
 
 -- Each gives a value, and what to differentiate it by.
@@ -34,11 +36,6 @@ function kinds.loops(x, ops)
     y = ty.scan(function(h, step) return (h * x + step):tanh() end, y, steps)
   end
   return y, x
-end
-
-local function resident(field)
-  local status <close> = assert(io.open "/proc/self/status")
-  return 1024 * tonumber(status:read("a"):match(field .. ":%s*(%d+)"))
 end
 
 local kind, ops = kinds[arg[1]], math.tointeger(tonumber(arg[2] or ""))

@@ -53,10 +53,18 @@ class Report:
         seconds, ran = medians(times), [peer for peer in peers if peer in times]
         if not ran:
             return self.add(name, None, f"{listed(times)}; no peer ran it")
-        fastest = min(ran, key=seconds.get)
+        fastest = min(ran, key=lambda peer: seconds[peer])
         value = ratio(times[fastest], times["tycho"])
         if "tycho-jit" in times:
             facts["jit"] = ratio(times[fastest], times["tycho-jit"])
             note = f"; ty.jit {facts['jit']:.3g}{note}"
         note = listed(times) + note
         return self.add(name, value, note, least=goal, fastest=fastest, seconds=seconds, **facts)
+
+    def summarize(self, what: str, ratios: dict[str, float], goal: float | None) -> None:
+        """Adds the geometric mean of several ratios, and names the worst."""
+        if len(ratios) > 1:
+            worst, losses = min(ratios, key=lambda k: ratios[k]), sum(r < 1 for r in ratios.values())
+            note = f"geometric mean; {losses} under 1; the worst is {worst}, {ratios[worst]:.3g}"
+            mean = statistics.geometric_mean(ratios.values())
+            self.add(f"{len(ratios)} {what}", mean, note, least=goal)

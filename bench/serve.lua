@@ -51,7 +51,7 @@ local function settings(text)
   return text:match "%S+", s
 end
 
-local others, requests = { matmul = matmul, sparse = sparse }, {}
+local others, requests = { matmul = matmul, sparse = sparse }, { sweep = require "sweep.measure" }
 local call, frames
 
 function requests.load(text)

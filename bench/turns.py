@@ -7,10 +7,12 @@ A worker reads a request a line, and answers with a line that starts with "= ":
     name                       what it is, with its version
     save CASE in FILE          PyTorch writes the weights, the inputs and three calls' results
     check CASE in FILE         Tycho repeats those calls: the worst error over the largest value
+    sweep ARGUMENTS            Tycho times a case of the sweep, as bench/sweep/measure.lua describes
 
 Between its turns a worker is stopped, so that its spinning threads take nothing from the others.
 """
 
+import json
 import os
 import signal
 import statistics
@@ -47,6 +49,17 @@ def output_of(command: list) -> str:
     return output
 
 
+def row_of(*command: object) -> dict:
+    """The last line of JSON that a command prints, or an empty one."""
+    rows = [line for line in output_of(list(map(str, command))).splitlines() if line.startswith("{")]
+    return json.loads(rows[-1]) if rows else {}
+
+
+def resident(process: int) -> int:
+    """The most bytes that a process has had in memory."""
+    return 1024 * int(Path(f"/proc/{process}/status").read_text().split("VmHWM:")[1].split()[0])
+
+
 class Worker:
     def __init__(self, name: str, command: list, **environment: str):
         self.name, self.errors = name, tempfile.TemporaryFile("w+", errors="replace")
@@ -62,7 +75,7 @@ class Worker:
             print(request, file=self.process.stdin, flush=True)
 
     def receive(self, stop: bool = True) -> str:
-        for line in self.process.stdout:
+        for line in self.process.stdout or []:
             if line.startswith("= "):
                 if stop:
                     self.process.send_signal(signal.SIGSTOP)
@@ -92,9 +105,8 @@ class Worker:
         self.repeats = max(1, round(TURN / seconds))
         return seconds
 
-    def memory(self, field: str = "VmHWM") -> int:
-        text = Path(f"/proc/{self.process.pid}/status").read_text()
-        return 1024 * int(text.split(f"{field}:")[1].split()[0])
+    def memory(self) -> int:
+        return resident(self.process.pid)
 
     def cpu_seconds(self) -> float:
         threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
@@ -111,7 +123,8 @@ class Worker:
 
 def alternate(takers: dict, rounds: int) -> dict[str, list]:
     """Calls each function once a round, and starts each round with another."""
-    names, results = list(takers), {name: [] for name in takers}
+    names = list(takers)
+    results: dict[str, list] = {name: [] for name in names}
     for start in range(rounds):
         status(f"round {start + 1} of {rounds}")
         for i in range(len(names)):

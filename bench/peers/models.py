@@ -25,6 +25,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from timing import timed, warm
 
 GPT2, MINILM, RESNET = "openai-community/gpt2", "Xenova/all-MiniLM-L6-v2", "timm/resnet18.a1_in1k"
 PROMPT = "The quick brown fox jumps over the lazy"
@@ -373,18 +374,6 @@ def write_gpt2(source, target):
 
 
 PEERS = {"torch": Torch, "torch-compile": lambda threads: Torch(threads, True), "jax": Jax, "ort": Ort}
-
-
-def timed(call, repeats=1):
-    start = time.perf_counter()
-    for _ in range(repeats):
-        result = call()
-    return (time.perf_counter() - start) / repeats, result
-
-
-def warm(call):
-    repeats = max(1, round(0.08 / timed(call, 3)[0]))
-    return statistics.median(timed(call, repeats)[0] for _ in range(9))
 
 
 # Each workload gives the seconds of a warm call and of the first, and its check.

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import speed
+from timing import seconds
 
 PACKAGES = {"torch": "torch", "torch-compile": "torch", "jax": "jax", "ort": "onnxruntime"}
 
@@ -56,11 +57,11 @@ class Server:
             self.workload(text)
         if self.call is None:
             return "none"
-        speed.seconds(self.call, 3)
+        seconds(self.call, 3)
         return "ready"
 
     def time(self, text: str) -> float:
-        return speed.seconds(self.call, int(text))
+        return seconds(self.call, int(text))
 
     def save(self, text: str) -> str:
         case, path = text.split(" in ", 1)

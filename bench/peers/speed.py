@@ -14,13 +14,12 @@ import io
 import json
 import math
 import os
-import statistics
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from timing import seconds, warm
 
 rng = np.random.default_rng(0)
 
@@ -302,13 +301,6 @@ def gpu_call(peer: str, w: Workload, threads: int) -> Callable[[], Any]:
     return lambda: call().flatten()[0].item()
 
 
-def seconds(call: Callable[[], Any], repeats: int = 1) -> float:
-    start = time.perf_counter()
-    for _ in range(repeats):
-        call()
-    return (time.perf_counter() - start) / repeats
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", choices=PEERS)
@@ -325,10 +317,8 @@ def main() -> None:
         if call is None:
             continue
         first = seconds(call)
-        repeats = max(1, round(0.08 / seconds(call, 3)))
-        warm = statistics.median(seconds(call, repeats) for _ in range(9))
         row = {"peer": args.peer, "workload": name, "threads": args.threads}
-        print(json.dumps(row | {"seconds": warm, "first_call": first}), flush=True)
+        print(json.dumps(row | {"seconds": warm(call), "first_call": first}), flush=True)
 
 
 if __name__ == "__main__":
