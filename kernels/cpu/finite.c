@@ -1,10 +1,10 @@
 // Looking for NaNs and infinities.
 #include <math.h>
 
+#include "kernels/cpu/moves.h"
 #include "kernels/cpu/rows.h"
 #include "kernels/cpu/services.h"
 #include "src/runtime/loops.h"
-#include "src/runtime/walk.h"
 
 enum { PIECE = 1024 };
 
@@ -36,7 +36,7 @@ static void search_pieces(void *arg, int64_t begin, int64_t end, int worker) {
   double copy[PIECE];
   for (int64_t at = begin; at < end; at += PIECE) {
     int64_t count = TY_MIN(PIECE, end - at);
-    if (!is_flat) ty_walk_read(&s->walk, s->x->data, at, count, copy);
+    if (!is_flat) ty_walk_read(s->runtime->isa, &s->walk, s->x->data, at, count, copy);
     if (is_in(s, is_flat ? (const char *)s->x->data + at * s->walk.item : (const char *)copy,
               count)) {
       atomic_store(&s->found, true);

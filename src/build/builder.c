@@ -6,6 +6,7 @@
 #include <inttypes.h>
 
 #include "src/build/compose.h"
+#include "src/build/memory_order.h"
 #include "src/build/overwrite.h"
 #include "src/build/places.h"
 
@@ -152,7 +153,7 @@ static ty_value *compute(ty_builder *b, const ty_args *args, ty_call *call) {
   ty_observer *observer = b->context->observer;
   if (b->may_defer && !observer && !b->context->check_nan) call->deferred = &b->deferred;
   ty_status status = observer ? observer->evaluate(observer, args->def, call, &b->origin)
-                              : ty_evaluate(args->def, call);
+                              : ty_evaluate_in_memory_order(args->def, call);
   call->out = NULL;
   for (int i = 0; i < call->n_out && !status; i++) status = inherit_lineage(args, b->results[i]);
   return status || !call->n_out ? ty_builder_fail(b, status) : b->results[0];

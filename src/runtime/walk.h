@@ -13,6 +13,3 @@ typedef struct ty_walk {
 ty_walk ty_walk_over(const ty_tensor *tensor, const ty_type *shape);
 // The distance in bytes from the first element to the one with this number.
 int64_t ty_walk_offset(const ty_walk *walk, int64_t number);
-// Copy `count` elements, from number `first` on, between the walk and contiguous memory.
-void ty_walk_read(const ty_walk *walk, const void *data, int64_t first, int64_t count, void *to);
-void ty_walk_write(const ty_walk *walk, void *data, int64_t first, int64_t count, const void *from);

@@ -1,18 +1,30 @@
 // Planning a fused group: the length of a row, the storage of each value, and the tasks.
 #include "kernels/cpu/fused/plan.h"
 
-enum { SHORTEST_ROW = 16, SHORTEST_RAGGED_ROW = 48, TASK_ELEMENTS = 4096, COLUMN_STRIP = 1024 };
+enum {
+  SHORTEST_ROW = 16,
+  SHORTEST_RAGGED_ROW = 48,
+  TASK_ELEMENTS = 4096,
+  COLUMN_STRIP = 1024,
+  TRANSPOSED_STRIP = 128
+};
 
 static int64_t run_of(const ty_walk *walk) { return walk->shape[walk->rank - 1]; }
 static int64_t stride_of(const ty_walk *walk) { return walk->strides[walk->rank - 1]; }
 static bool is_dense_or_constant(const ty_walk *walk) { return (uint64_t)stride_of(walk) <= 1; }
 
+// Such an input is gathered in blocks of many short rows, which use whole lines of the cache.
+static bool is_transposed(const ty_walk *walk) {
+  return walk->rank > 1 && walk->strides[walk->rank - 2] == 1 && stride_of(walk) >= SHORTEST_ROW;
+}
+
 // The longest run in which every input that is worth reading in place is regular.
 static int64_t choose_row(const ty_tile_program *program) {
   int64_t row = program->elements;
   for (int i = 0; i < program->n_inputs; i++) {
-    int64_t run = run_of(&program->inputs[i].walk);
-    if (is_dense_or_constant(&program->inputs[i].walk) && run < row && row % run == 0 &&
+    const ty_walk *walk = &program->inputs[i].walk;
+    int64_t run = run_of(walk);
+    if ((is_dense_or_constant(walk) || is_transposed(walk)) && run < row && row % run == 0 &&
         run >= (run % SHORTEST_ROW ? SHORTEST_RAGGED_ROW : SHORTEST_ROW))
       row = run;
   }
@@ -75,9 +87,12 @@ static void cut_into_tasks(ty_tile_plan *p) {
     for (int k = 0; k < step->n_operands; k++)
       whole_rows |= p->storages[step->operands[k]].level == TY_PER_ROW;
   }
+  bool transposes = false;
+  for (int i = 0; i < program->n_inputs; i++) transposes |= is_transposed(&program->inputs[i].walk);
   int64_t widest = whole_rows         ? p->row
                    : p->folds_rows    ? TY_RUN_CHUNK
                    : p->folds_columns ? COLUMN_STRIP
+                   : transposes       ? TRANSPOSED_STRIP
                                       : TASK_ELEMENTS;
   p->task_columns = TY_MIN(p->row, widest);
   p->task_rows = p->folds_columns ? TY_ROW_CHUNK : TY_MAX(TASK_ELEMENTS / p->task_columns, 1);

@@ -3,6 +3,8 @@
 
 #include <limits.h>
 
+#include "kernels/cpu/moves.h"
+
 // Where each value of a block begins, and the bytes from one of its rows to the next.
 typedef struct block {
   ty_area area;
@@ -37,10 +39,19 @@ static void locate(const ty_tile_job *j, block *b, char *scratch) {
 static void gather(const ty_tile_job *j, const block *b, int value, int64_t rows, int64_t count) {
   const ty_tile_program *program = j->plan->program;
   const ty_tile_input *input = &program->inputs[value - program->n_steps];
-  int64_t first =
-      input->level == TY_PER_ROW ? b->area.top : b->area.top * j->plan->row + b->area.left;
+  const char *data = operand_data(j, input->operand);
+  ty_walk walk = input->walk;
+  int64_t row = input->level == TY_PER_ROW ? 1 : j->plan->row, left = b->area.left % row;
+  if (rows > 1 && walk.shape[walk.rank - 1] == row) {
+    // The block's columns are a walk of their own, so its rows are read together.
+    data += left * walk.strides[walk.rank - 1] * walk.item;
+    walk.shape[walk.rank - 1] = row = count;
+    left = 0;
+    count *= rows;
+    rows = 1;
+  }
   for (int64_t i = 0; i < rows; i++)
-    ty_walk_read(&input->walk, operand_data(j, input->operand), first + i * j->plan->row, count,
+    ty_walk_read(j->call->runtime->isa, &walk, data, (b->area.top + i) * row + left, count,
                  b->at[value] + i * b->step[value]);
 }
 

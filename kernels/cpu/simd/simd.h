@@ -167,6 +167,17 @@ DEFINE_PARTS(f64, pd)
 DEFINE_NATIVE(f32, ps, f)
 DEFINE_NATIVE(f64, pd, )
 
+// Lane i of the result is lane `order[i]` of `a`.
+TY_INLINE vf32 permuted_f32(vf32 a, mf32 order) {
+#if VECTOR_BYTES == 64
+  return _mm512_permutexvar_ps((__m512i)order, a);
+#elif VECTOR_BYTES == 32
+  return _mm256_permutevar8x32_ps(a, (__m256i)order);
+#else
+  return (vf32){a[order[0] & 3], a[order[1] & 3], a[order[2] & 3], a[order[3] & 3]};
+#endif
+}
+
 // Transposes a square of vectors, by rounds that interleave the two halves.
 TY_INLINE void transpose_f32(vf32 rows[LANES_f32]) {
 #if VECTOR_BYTES == 64
