@@ -109,7 +109,7 @@ describe("a copy of a view #threads", function()
 end)
 
 describe("an op on a permuted view", function()
-  local x = by_position({ 50, 3, 301 }, "f32", code)
+  local x = by_position({ 150, 3, 301 }, "f32", code)
   local view = x:permute { 3, 1, 2 }
   local copy = by_position(view.shape, "f32", function(k, i, j) return code(i, j, k) end)
 
@@ -132,6 +132,6 @@ describe("an op on a permuted view", function()
   end
 
   it("is refused in the shapes that the user knows", function()
-    assert.error_matches(function() return view + ty.ones { 50 } end, "f32[301, 50, 3]", 1, true)
+    assert.error_matches(function() return view + ty.ones { 50 } end, "f32[301, 150, 3]", 1, true)
   end)
 end)

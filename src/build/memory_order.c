@@ -5,7 +5,9 @@
 #include "src/build/builder.h"
 #include "src/runtime/loops.h"
 
-enum { LEAST_ELEMENTS = 1 << 12 }; // below which any order stays in the cache
+// The fewest elements. Another order changes how a sum rounds, so it is taken only where a copy
+// would leave the cache.
+enum { LEAST_MAPPED = 1 << 12, LEAST_FOLDED = 1 << 17 };
 
 static bool is_reduction(const ty_op_def *def) {
   return def->fusion >= TY_FUSED_SUM && def->id != TY_OP_sum_to;
@@ -30,9 +32,9 @@ static bool find_order(const ty_tensor *x, int *order) {
 }
 
 // The first of the largest operands, if they are all on the CPU and none is contiguous.
-static const ty_tensor *find_leader(const ty_call *call) {
+static const ty_tensor *find_leader(const ty_call *call, int64_t least) {
   const ty_tensor *leader = NULL;
-  int64_t most = LEAST_ELEMENTS - 1;
+  int64_t most = least - 1;
   for (int i = 0; i < call->n_in; i++) {
     int64_t count = ty_numel(&call->in[i]->type);
     if (call->in[i]->type.place) return NULL;
@@ -80,8 +82,9 @@ static ty_status evaluate_permuted(const ty_op_def *def, const ty_call *call, co
 }
 
 ty_status ty_evaluate_in_memory_order(const ty_op_def *def, ty_call *call) {
-  const ty_tensor *leader =
-      def->traits & TY_ELEMENTWISE || is_reduction(def) ? find_leader(call) : NULL;
+  const ty_tensor *leader = def->traits & TY_ELEMENTWISE ? find_leader(call, LEAST_MAPPED)
+                            : is_reduction(def)          ? find_leader(call, LEAST_FOLDED)
+                                                         : NULL;
   int order[TY_MAX_RANK];
   if (!leader || !find_order(leader, order)) return ty_evaluate(def, call);
   TY_TRY(def->infer(call));
