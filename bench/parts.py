@@ -173,6 +173,18 @@ def memory(b):
         b.report.add(name, peaks["tycho"] / peaks["torch"], note, most=0.25)
 
 
+def loading(b):
+    """the peak memory of loading a model and running it, over its weights"""
+    with tempfile.TemporaryDirectory(prefix="loading-") as folder:
+        command = b.tycho, b.folder / "loading.lua", folder
+        row_of(*command, "write")
+        for way in ["module", "widened", "onnx", "tycho"]:
+            rows = [row_of(*command, way) for _ in range(b.processes)]
+            first, peak = min(row["first"] for row in rows), max(row["peak"] for row in rows)
+            note = f"{mebibytes(peak)}; {duration(first)} to the first result"
+            b.report.add(way, peak / rows[0]["weights"], note, most=1.25)
+
+
 def scale(b):
     """growth at ten times the batch or the sequence, against the growth of the arithmetic"""
     for name in b.workloads:
@@ -262,6 +274,6 @@ PARTS = {
     part.__name__: part
     for part in [
         check, speed, odd, sweep, zoo, models, nan, first, jit, programs,
-        memory, scale, matmul, sparse, sharing, idle, overheads,
+        memory, loading, scale, matmul, sparse, sharing, idle, overheads,
     ]
 }

@@ -14,7 +14,7 @@ enum { DESCRIBE = 1, TARGET }; // what stays on the stack
 
 // NOLINTBEGIN(readability-identifier-naming,bugprone-reserved-identifier): libFuzzer's and ld's
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t room);
-ty_status __real_ty_file_open(ty_heap *heap, const char *path, ty_file *file);
+ty_status __real_ty_file_open(const char *path, int threads, ty_file *file);
 
 static lua_State *state;
 static tycho_context *context;
@@ -29,11 +29,11 @@ static void count_line(lua_State *L, lua_Debug *frame) {
 }
 
 // A small file is read into a larger block, in which a read past its end would go unseen.
-ty_status __wrap_ty_file_open(ty_heap *heap, const char *path, ty_file *file) {
-  TY_TRY(__real_ty_file_open(heap, path, file));
-  void *exact = file->mapping || !file->size ? NULL : ty_alloc(file->size);
+ty_status __wrap_ty_file_open(const char *path, int threads, ty_file *file) {
+  TY_TRY(__real_ty_file_open(path, threads, file));
+  void *exact = file->held ? ty_alloc(file->held) : NULL;
   if (!exact) return TY_OK;
-  memcpy(exact, file->bytes, file->size);
+  memcpy(exact, file->bytes, file->held);
   ty_free((void *)file->bytes);
   file->bytes = exact;
   return TY_OK;

@@ -213,10 +213,10 @@ end
 local function change_of(holder, key, path, value)
   local target, change = holder[key], { path = path, value = value }
   if has_state(target) then
-    function change.get() return target:state_dict() end
+    function change.get() return state_dict.for_undo(target) end
     function change.set(state) target:load_state_dict(state) end
   elseif check.is_variable(target) then
-    function change.get() return target:detach() end
+    function change.get() return core.undrawn_copy(target) or target:detach() end
     function change.set(tensor) target:assign(tensor) end
   else
     function change.get() return holder[key] end

@@ -72,14 +72,26 @@ function state_dict.count_from_0(tensors, prefixes)
   end
 end
 
+local is_for_undo = false
+local UNDO_ENDS = setmetatable({}, { __close = function() is_for_undo = false end })
+
 ---@param variables table<string, tycho.Tensor>
 ---@return table<string, tycho.Tensor>
 function state_dict.snapshot(variables)
   local tensors = {}
   for name, variable in pairs(variables) do
-    tensors[name] = variable:detach()
+    tensors[name] = is_for_undo and core.undrawn_copy(variable) or variable:detach()
   end
   return tensors
+end
+
+---The state of an object, to load again if a load fails. It draws no initial values.
+---@param object table
+---@return table
+function state_dict.for_undo(object)
+  local _ <close> = UNDO_ENDS
+  is_for_undo = true
+  return object:state_dict()
 end
 
 ---The names in what was given as a state dict, in order.

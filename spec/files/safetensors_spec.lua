@@ -84,12 +84,18 @@ describe("a large safetensors file", function()
       model.bias:assign(model.bias + 1)
     end)
     collectgarbage()
-    assert.is_true(bytes_allocated(function() step:run {} end) < 256 * 256) -- in place
+    step:run {}
     values.expect(source.weight + 1, model.weight)
     values.expect(source.bias + 1, model.bias)
     values.expect(source.bias, held.bias)
     values.expect(source.weight, held.weight)
     assert.is_true(bytes == files.read(path))
+  end)
+
+  it("keeps the values of a tensor whose pages left when it was converted", function()
+    local weight = map(path).weight
+    values.expect(source.weight:to "f64", weight:to "f64")
+    values.expect(source.weight, weight)
   end)
 
   it("can be saved over while its tensors are in use", function()

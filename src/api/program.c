@@ -99,7 +99,7 @@ static ty_status load(tycho_context *context, const char *path, tycho_program **
   TY_API_NEED(path);
   ty_file file;
   ty_bundle bundle = {0};
-  ty_status status = ty_file_open(path, &file);
+  ty_status status = ty_file_open(path, core->runtime.threads, &file);
   if (!status) status = read_bundle(core->runtime.heap, path, &file, &bundle);
   status = ty_file_close(&file, status);
   if (!status) status = unpack(context, &bundle, program);

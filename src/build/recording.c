@@ -4,6 +4,7 @@
 // next version, and a run writes the last. An `assign` takes the previous version as its first
 // operand, so that the gradients with respect to all versions add up in the first.
 #include "src/build/control.h"
+#include "src/build/initial.h"
 #include "src/build/places.h"
 #include "src/runtime/finite.h"
 
@@ -165,6 +166,10 @@ static ty_value *version_within(ty_builder *b, ty_variable *variable, ty_control
 }
 
 ty_value *ty_read_variable(ty_builder *b, ty_variable *variable) {
+  if (variable->initial && (b->tracer || !b->recording)) {
+    ty_builder_fail(b, ty_draw(b->context, variable));
+    if (b->status) return NULL;
+  }
   if (b->tracer) {
     ty_value *x = ty_builder_alloc(b, sizeof *x);
     if (x) {

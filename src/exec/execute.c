@@ -154,7 +154,8 @@ static void claim_variables(ty_binding *binding, const ty_execution *run) {
     if (!slot->overwrites || slot->first < binding->first_sure) continue;
     const ty_tensor *old = &slot->overwrites->tensor;
     const ty_buffer *own = ty_variable_of(run, slot->overwrites->op)->value.buffer;
-    if (old->buffer != own || own->references != 2 || own->history.lenient) continue;
+    if (old->buffer != own || own->references != 2 || own->history.lenient || own->finalize)
+      continue;
     ty_buffer_will_change(old->buffer);
     ty_slot_set_memory(slot, old->data, ty_buffer_retain(old->buffer));
   }

@@ -7,6 +7,7 @@
 #include "src/base/log.h"
 #include "src/base/permission.h"
 #include "src/build/append.h"
+#include "src/build/initial.h"
 #include "src/exec/nan.h"
 #include "src/runtime/ranks.h"
 
@@ -341,6 +342,7 @@ static ty_status run_demand(attempt *a) {
 ty_status ty_run(ty_runner *runner, ty_context *context, const ty_request *request,
                  ty_tensor *results) {
   TY_TRY(ty_prefix(ty_check_idle(runner->program), "run: "));
+  TY_TRY(ty_prefix(ty_draw_all(context, runner->program), "run: "));
   ty_feed *feeds = request->feeds;
   if (request->n_feeds > 1) qsort(feeds, request->n_feeds, sizeof *feeds, by_id);
   for (size_t i = 0; i < request->n_feeds; i++)

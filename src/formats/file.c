@@ -11,11 +11,13 @@
 #include <unistd.h>
 
 #include "src/base/alloc.h"
-#include "src/base/vec.h"
+#include "src/base/pool.h"
 
 enum {
-  FIRST_HELD = 64 << 10,  // a smaller file is never mapped: a process may have only some 65,000
-  LARGEST_READ = 1 << 30, // a pipe may never end
+  FIRST_HELD = 64 << 10,    // a smaller file is never mapped: a process may have only some 65,000
+  LARGEST_READ = 1 << 30,   // a pipe may never end
+  PIECE = 2 << 20,          // of a read that threads share; it is a huge page
+  LEAST_SHARED = 256 << 10, // bytes of a queue that are worth waking a thread for
 };
 
 ty_status ty_system_error(int number) {
@@ -35,18 +37,69 @@ static int64_t written_at(const struct stat *info) {
   return (int64_t)((uint64_t)info->st_mtim.tv_sec * 1000000000 + info->st_mtim.tv_nsec);
 }
 
+typedef struct reading {
+  const ty_file *file;
+  ty_queued_read whole;
+  atomic_int error; // an `errno`, or -1 if the file has become shorter
+} reading;
+
+static void read_range(reading *r, uint64_t offset, char *to, size_t size) {
+  if (size && offset + size <= r->file->held) {
+    memcpy(to, r->file->bytes + offset, size);
+    return;
+  }
+  for (size_t done = 0; done < size && !r->error;) {
+    ssize_t count = pread(r->file->descriptor, to + done, size - done, (off_t)(offset + done));
+    if (count > 0) done += count;
+    else if (count == 0 || errno != EINTR) r->error = count ? errno : -1;
+  }
+}
+
+static void read_piece(void *arg, int64_t begin, int64_t end, int worker) {
+  reading *r = arg;
+  read_range(r, r->whole.offset + begin, (char *)r->whole.to + begin, end - begin);
+}
+
+static void read_queued(void *arg, int64_t begin, int64_t end, int worker) {
+  reading *r = arg;
+  for (const ty_queued_read *q = r->file->queue.items + begin; begin < end; begin++, q++)
+    read_range(r, q->offset, q->to, q->size);
+}
+
+static ty_status outcome_of(const reading *r) {
+  return !r->error ? TY_OK : r->error < 0 ? changed() : ty_system_error(r->error);
+}
+
 ty_status ty_file_read(const ty_file *file, uint64_t offset, void *to, size_t size) {
-  if (size && offset + size <= file->held) {
-    memcpy(to, file->bytes + offset, size);
+  reading r = {file, {offset, to, size}};
+  ty_parallel(file->threads, (int64_t)size, PIECE, read_piece, &r);
+  return outcome_of(&r);
+}
+
+ty_status ty_file_fill(ty_file *file, uint64_t offset, const ty_tensor *tensor) {
+  ty_queued_read read = {offset, tensor->data, ty_bytes(&tensor->type), tensor->buffer};
+  bool is_bool = tensor->type.dtype == TY_BOOL;
+  if (!is_bool && read.size / PIECE < 4 * (size_t)file->threads) {
+    if (!TY_VEC_PUSH(&file->queue, read)) return ty_out_of_memory();
+    ty_buffer_retain(read.buffer);
     return TY_OK;
   }
-  for (size_t done = 0; done < size;) {
-    ssize_t count = pread(file->descriptor, (char *)to + done, size - done, (off_t)(offset + done));
-    if (count > 0) done += count;
-    else if (count == 0) return changed();
-    else if (errno != EINTR) return ty_system_error(errno);
-  }
+  unsigned char *data = tensor->data;
+  TY_TRY(ty_file_read(file, offset, data, read.size));
+  for (size_t i = 0; i < read.size && is_bool; i++) data[i] = data[i] != 0;
   return TY_OK;
+}
+
+static ty_status finish_queue(ty_file *file, ty_status status) {
+  reading r = {file};
+  size_t bytes = 0;
+  for (size_t i = 0; i < file->queue.count; i++) bytes += file->queue.items[i].size;
+  if (!status)
+    ty_parallel(bytes < LEAST_SHARED ? 1 : file->threads, (int64_t)file->queue.count, 1,
+                read_queued, &r);
+  while (file->queue.count) ty_buffer_release(TY_VEC_POP(&file->queue).buffer);
+  TY_VEC_FREE(&file->queue);
+  return status ? status : outcome_of(&r);
 }
 
 ty_status ty_file_hold(ty_file *file, size_t size) {
@@ -75,10 +128,11 @@ static ty_status read_to_end(ty_file *file) {
   }
 }
 
-ty_status ty_file_open(const char *path, ty_file *file) {
+ty_status ty_file_open(const char *path, int threads, ty_file *file) {
   struct stat info;
   // Opening a pipe that has no writer would otherwise wait for ever.
-  *file = (ty_file){.descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
+  *file = (ty_file){.descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY),
+                    .threads = threads};
   if (file->descriptor < 0 || fstat(file->descriptor, &info) != 0 ||
       fcntl(file->descriptor, F_SETFL, 0) != 0)
     return ty_system_error(errno);
@@ -91,8 +145,16 @@ ty_status ty_file_open(const char *path, ty_file *file) {
   return ty_file_hold(file, FIRST_HELD);
 }
 
+ty_status ty_file_of_bytes(const void *bytes, size_t size, ty_file *file) {
+  *file = (ty_file){ty_alloc(size), size, size, .descriptor = -1, .threads = 1};
+  if (!file->bytes) return ty_out_of_memory();
+  memcpy((void *)file->bytes, bytes, size);
+  return TY_OK;
+}
+
 ty_status ty_file_close(ty_file *file, ty_status status) {
   struct stat info;
+  status = finish_queue(file, status);
   if (file->written_at && fstat(file->descriptor, &info) == 0 &&
       written_at(&info) != file->written_at) {
     ty_error_free(status);
@@ -132,8 +194,8 @@ ty_status ty_file_map(ty_heap *heap, ty_file *file) {
 
 static void release_mapping(ty_buffer *window) { ty_buffer_release(*(ty_buffer **)window->data); }
 
-// Each tensor gets a buffer of its own, which only holds the mapping. So its count of references
-// tells whether it may be overwritten, and its packed forms are its own.
+// Each tensor gets a buffer of its own, which only holds the mapping. So its packed forms are its
+// own. Nothing writes to a buffer that has a finalizer.
 static ty_status share(ty_heap *heap, const ty_file *file, size_t offset, ty_tensor *tensor) {
   TY_TRY(ty_buffer_new(heap, sizeof(ty_buffer *), &tensor->buffer));
   *(ty_buffer **)tensor->buffer->data = ty_buffer_retain(file->mapping);
@@ -143,20 +205,21 @@ static ty_status share(ty_heap *heap, const ty_file *file, size_t offset, ty_ten
   return TY_OK;
 }
 
-const unsigned char *ty_file_whole(const ty_file *file) {
-  return file->mapping ? ((const region *)file->mapping->data)->start : file->bytes;
-}
-
-ty_status ty_file_tensor(ty_heap *heap, const ty_file *file, uint64_t offset, ty_tensor *tensor) {
-  size_t size = ty_bytes(&tensor->type);
-  bool is_bool = tensor->type.dtype == TY_BOOL;
-  if (file->mapping && size && !is_bool && offset % ty_dtype_size(tensor->type.dtype) == 0)
+ty_status ty_file_tensor(ty_heap *heap, ty_file *file, uint64_t offset, ty_tensor *tensor) {
+  ty_dtype dtype = tensor->type.dtype;
+  if (file->mapping && ty_bytes(&tensor->type) && dtype != TY_BOOL &&
+      offset % ty_dtype_size(dtype) == 0)
     return share(heap, file, offset, tensor);
   TY_TRY(ty_tensor_allocate(heap, tensor));
-  unsigned char *data = tensor->data;
-  TY_TRY(ty_file_read(file, offset, data, size));
-  for (size_t i = 0; i < size && is_bool; i++) data[i] = data[i] != 0;
-  return TY_OK;
+  return ty_file_fill(file, offset, tensor);
+}
+
+void ty_file_release_pages(const ty_tensor *tensor) {
+  if (!tensor->buffer || tensor->buffer->finalize != release_mapping ||
+      !ty_tensor_is_contiguous(tensor))
+    return;
+  size_t before = (uintptr_t)tensor->data % (size_t)sysconf(_SC_PAGESIZE);
+  (void)madvise((char *)tensor->data - before, before + ty_bytes(&tensor->type), MADV_DONTNEED);
 }
 
 // The first variable that is set counts, as in huggingface_hub.

@@ -4,36 +4,51 @@
 
 #include <stdbool.h>
 
+#include "src/base/vec.h"
 #include "src/tensor/tensor.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files are taken to be in host order");
+
+// A read into a buffer, which it holds.
+typedef struct ty_queued_read {
+  uint64_t offset;
+  void *to;
+  size_t size;
+  ty_buffer *buffer;
+} ty_queued_read;
 
 typedef struct ty_file {
   const unsigned char *bytes; // the first `held`, which are enough to tell its format
   size_t held, size;
   int descriptor;
+  int threads; // that may read and decode it
+  TY_VEC(ty_queued_read) queue;
   int64_t written_at; // in nanoseconds, when it was opened; 0 for a pipe, which is held whole
   ty_buffer *mapping; // unmaps the file when the last reference goes; NULL unless it is mapped
 } ty_file;
 
 // Errors do not name the path. The file must be closed in either case.
-ty_status ty_file_open(const char *path, ty_file *file);
-// Gives `status`, or an error if the file was written while it was open.
+ty_status ty_file_open(const char *path, int threads, ty_file *file);
+// A file with a copy of these bytes.
+ty_status ty_file_of_bytes(const void *bytes, size_t size, ty_file *file);
+// Makes the queued reads. Gives `status`, or an error if the file was written while it was open.
 ty_status ty_file_close(ty_file *file, ty_status status);
 
 // The range must lie in the file.
 ty_status ty_file_read(const ty_file *file, uint64_t offset, void *to, size_t size);
+// Fills a tensor that has been allocated. Small reads wait until the file is closed, when threads
+// can share them.
+ty_status ty_file_fill(ty_file *file, uint64_t offset, const ty_tensor *tensor);
 // Makes `bytes` hold the first `size`, which the file must have. They may move.
 ty_status ty_file_hold(ty_file *file, size_t size);
 
 // Maps a large regular file, and leaves any other as it is.
 ty_status ty_file_map(ty_heap *heap, ty_file *file);
-// All the bytes, after `ty_file_map`.
-const unsigned char *ty_file_whole(const ty_file *file);
 // Gives `tensor`, whose type is set, its bytes from `offset` on: in place if the file is mapped and
-// they are aligned, and else as a copy. The tensor outlives the file. Training may write to it,
-// which never reaches the disk, so two ranges of one open file must not overlap.
-ty_status ty_file_tensor(ty_heap *heap, const ty_file *file, uint64_t offset, ty_tensor *tensor);
+// they are aligned, and else by `ty_file_fill`. The tensor outlives the file.
+ty_status ty_file_tensor(ty_heap *heap, ty_file *file, uint64_t offset, ty_tensor *tensor);
+// If the tensor lies in a mapped file, its pages leave the process until they are read again.
+void ty_file_release_pages(const ty_tensor *tensor);
 
 // The error for an `errno`.
 ty_status ty_system_error(int number);

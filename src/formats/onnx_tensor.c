@@ -7,7 +7,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 // Tensors may share external data, but a small file must not expand into a large amount of memory.
 enum { MOST_READS_OF_A_FILE = 4 };
@@ -43,10 +42,25 @@ static ty_status check_length(const ty_type *type, int64_t needed, int64_t given
                     given);
 }
 
-static ty_status read_raw(ProtobufCBinaryData raw, ty_heap *heap, ty_tensor *tensor) {
-  TY_TRY(check_length(&tensor->type, ty_bytes(&tensor->type), (int64_t)raw.len, "bytes"));
+static ty_onnx_range range_at(const void *list, size_t index) {
+  ty_onnx_range range;
+  memcpy(&range, (const char *)list + index * sizeof range, sizeof range);
+  return range;
+}
+
+// `list` has `bytes` of ty_onnx_range. A message counts them in units of this size.
+static ty_status read_ranges(ty_file *file, const void *list, size_t bytes, int64_t unit,
+                             ty_heap *heap, ty_tensor *tensor) {
+  size_t count = bytes / sizeof(ty_onnx_range);
+  int64_t given = 0;
+  for (size_t i = 0; i < count; i++) given += (int64_t)range_at(list, i).size;
+  TY_TRY(check_length(&tensor->type, ty_bytes(&tensor->type) / unit, given / unit,
+                      unit == 1 ? "bytes" : "elements"));
   TY_TRY(ty_tensor_allocate(heap, tensor));
-  if (raw.len) memcpy(tensor->data, raw.data, raw.len);
+  if (count == 1) return ty_file_fill(file, range_at(list, 0).offset, tensor);
+  for (size_t i = 0, done = 0; i < count; done += range_at(list, i++).size)
+    TY_TRY(ty_file_read(file, range_at(list, i).offset, (char *)tensor->data + done,
+                        range_at(list, i).size));
   return TY_OK;
 }
 
@@ -68,14 +82,20 @@ static element_list list_of(const Onnx__TensorProto *proto, ty_dtype dtype) {
 }
 
 // An element is the low bytes of its entry.
-static ty_status read_list(const Onnx__TensorProto *proto, ty_heap *heap, ty_tensor *tensor) {
-  element_list list = list_of(proto, tensor->type.dtype);
-  size_t size = ty_dtype_size(tensor->type.dtype);
+static ty_status read_list(ty_file *file, const Onnx__TensorProto *proto, ty_heap *heap,
+                           ty_tensor *tensor) {
+  ty_dtype dtype = tensor->type.dtype;
+  element_list list = list_of(proto, dtype);
+  size_t size = ty_dtype_size(dtype);
+  if (dtype == TY_F32 || dtype == TY_F64)
+    return read_ranges(file, list.entries, list.count * size, (int64_t)size, heap, tensor);
   TY_TRY(check_length(&tensor->type, ty_numel(&tensor->type), (int64_t)list.count, "elements"));
   TY_TRY(ty_tensor_allocate(heap, tensor));
-  if (size == list.entry_size && list.count) memcpy(tensor->data, list.entries, list.count * size);
-  for (size_t i = 0; i < list.count && size < list.entry_size; i++)
-    memcpy((char *)tensor->data + i * size, (const char *)list.entries + i * list.entry_size, size);
+  uint8_t *data = tensor->data;
+  for (size_t i = 0; i < list.count; i++) {
+    memcpy(data + i * size, (const char *)list.entries + i * list.entry_size, size);
+    if (dtype == TY_BOOL) data[i] = data[i] != 0;
+  }
   return TY_OK;
 }
 
@@ -164,43 +184,37 @@ static ty_status charge(ty_onnx_reader *reader, uint64_t identity, int64_t size,
                  MOST_READS_OF_A_FILE);
 }
 
-static ty_status read_part(int file, int64_t offset, ty_heap *heap, ty_tensor *tensor) {
-  TY_TRY(ty_tensor_allocate(heap, tensor));
-  for (int64_t done = 0, bytes = ty_bytes(&tensor->type); done < bytes;) {
-    ssize_t got = pread(file, (char *)tensor->data + done, bytes - done, offset + done);
-    if (got > 0) done += got;
-    else if (!got) return TY_INVALID("the file is cut off");
-    else if (errno != EINTR) return ty_fail(TY_EXTERNAL, "%s", strerror(errno));
-  }
-  return TY_OK;
+static ty_status read_part(ty_onnx_reader *reader, const char *path, int64_t offset, ty_file *file,
+                           ty_heap *heap, ty_tensor *tensor) {
+  uint64_t identity = 0;
+  TY_TRY(ty_onnx_open(path, reader->file.threads, file, &identity));
+  int64_t bytes = ty_bytes(&tensor->type), size = (int64_t)file->size;
+  if (bytes > size - offset)
+    return TY_INVALID("the file is cut off: it has %" PRId64 " bytes, and the tensor takes %" PRId64
+                      " from byte %" PRId64,
+                      size, bytes, offset);
+  TY_TRY(charge(reader, identity, size, bytes));
+  return ty_file_tensor(heap, file, offset, tensor);
 }
 
 static ty_status read_external(ty_onnx_reader *reader, const Onnx__TensorProto *proto,
                                const char *location, ty_heap *heap, ty_tensor *tensor) {
-  int64_t bytes = ty_bytes(&tensor->type), offset = 0, length = bytes, size = 0;
+  int64_t bytes = ty_bytes(&tensor->type), offset = 0, length = bytes;
   char resolved[PATH_MAX];
-  uint64_t identity = 0;
-  int file = -1;
+  ty_file file;
   TY_TRY(external_number(proto, "offset", &offset));
   TY_TRY(external_number(proto, "length", &length));
   TY_TRY(check_length(&tensor->type, bytes, length, "bytes"));
   TY_TRY(locate(reader->path, location, resolved));
-  TY_TRY(ty_onnx_open(resolved, &file, &size, &identity));
-  ty_status status = bytes > size - offset
-                         ? TY_INVALID("the file is cut off: it has %" PRId64
-                                      " bytes, and the tensor takes %" PRId64 " from byte %" PRId64,
-                                      size, bytes, offset)
-                         : charge(reader, identity, size, bytes);
-  if (!status) status = read_part(file, offset, heap, tensor);
-  close(file);
-  return status;
+  return ty_file_close(&file, read_part(reader, resolved, offset, &file, heap, tensor));
 }
 
 static ty_status read_data(ty_onnx_reader *reader, const Onnx__TensorProto *proto, ty_heap *heap,
                            ty_tensor *tensor) {
   if (proto->data_location != ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL)
-    return proto->has_raw_data ? read_raw(proto->raw_data, heap, tensor)
-                               : read_list(proto, heap, tensor);
+    return proto->has_raw_data ? read_ranges(&reader->file, proto->raw_data.data,
+                                             proto->raw_data.len, 1, heap, tensor)
+                               : read_list(&reader->file, proto, heap, tensor);
   const char *location = external_entry(proto, "location");
   if (!location || !*location || !reader->path)
     return TY_INVALID("its external data has no location");
@@ -213,12 +227,7 @@ ty_status ty_onnx_read_tensor(ty_onnx_reader *reader, const Onnx__TensorProto *p
   *tensor = (ty_tensor){0};
   ty_status status = read_type(proto, &tensor->type);
   if (!status) status = read_data(reader, proto, heap, tensor);
-  if (status)
-    return proto->name && *proto->name ? ty_prefix(status, "tensor '%.200s': ", proto->name)
-                                       : ty_prefix(status, "a tensor: ");
-  uint8_t *bools = tensor->type.dtype == TY_BOOL ? tensor->data : NULL;
-  for (int64_t i = 0, count = bools ? ty_numel(&tensor->type) : 0; i < count; i++)
-    bools[i] = bools[i] != 0;
-  return TY_OK;
+  return proto->name && *proto->name ? ty_prefix(status, "tensor '%.200s': ", proto->name)
+                                     : ty_prefix(status, "a tensor: ");
 }
 #endif

@@ -18,7 +18,7 @@
 #define DESCRIPTORS "/proc/self/fd"
 #define ACCESS_LIST "system.posix_acl_access"
 
-enum { MOST_LINKS = 40 };
+enum { MOST_LINKS = 40, PIECE = 4 << 20 };
 
 // Also a link to a file that does not exist yet. The system is asked first, since it may forbid
 // following one.
@@ -152,9 +152,14 @@ void ty_output_write(ty_output *out, const void *data, size_t size) {
   // Past its limit, the process would get a signal that ends it.
   if (!out->error && out->size + size > out->limit) out->error = EFBIG;
   for (size_t done = 0; done < size && !out->error;) {
-    ssize_t count = write(out->descriptor, (const char *)data + done, size - done);
+    size_t most = TY_MIN(size - done, PIECE - (out->size + done) % PIECE);
+    ssize_t count = write(out->descriptor, (const char *)data + done, most);
     if (count > 0) done += count;
     else if (count == 0 || errno != EINTR) out->error = count ? errno : ENOSPC;
+    // The disk takes each full piece while the next is copied, and not all of them at the commit.
+    off_t end = (off_t)(out->size + done);
+    if (count > 0 && end % PIECE == 0)
+      (void)sync_file_range(out->descriptor, end - PIECE, PIECE, SYNC_FILE_RANGE_WRITE);
   }
   out->size += size;
 }

@@ -116,7 +116,7 @@ static ty_status why_foreign(const entry *e) {
   return TY_INVALID("it has %zu axes, and a tensor has at most %d", e->rank, TY_MAX_RANK);
 }
 
-static ty_status load_entry(ty_heap *heap, const ty_file *file, size_t data, const entry *e,
+static ty_status load_entry(ty_heap *heap, ty_file *file, size_t data, const entry *e,
                             ty_bundle *bundle) {
   ty_tensor *tensor = ty_bundle_add(bundle, e->name);
   if (!tensor) return ty_out_of_memory();
@@ -125,7 +125,7 @@ static ty_status load_entry(ty_heap *heap, const ty_file *file, size_t data, con
   return ty_file_tensor(heap, file, data + e->begin, tensor);
 }
 
-static ty_status load_entries(ty_heap *heap, const ty_file *file, size_t data, json_t *header,
+static ty_status load_entries(ty_heap *heap, ty_file *file, size_t data, json_t *header,
                               entry *entries, ty_bundle *bundle) {
   const char *name;
   json_t *value;
@@ -161,10 +161,11 @@ ty_status ty_read_safetensors(ty_heap *heap, const char *path, ty_file *file, ty
   return status;
 }
 
-static ty_status read_shard(ty_heap *heap, const char *path, ty_mapping mapping, ty_bundle *shard) {
+static ty_status read_shard(ty_heap *heap, const char *path, int threads, ty_mapping mapping,
+                            ty_bundle *shard) {
   ty_file file;
   ty_format format;
-  ty_status status = ty_file_open(path, &file);
+  ty_status status = ty_file_open(path, threads, &file);
   if (!status) status = ty_sniff(&file, &format);
   if (!status)
     status = format == TY_SAFETENSORS ? ty_read_safetensors(heap, path, &file, mapping, shard)
@@ -178,14 +179,14 @@ static bool leaves_folder(const char *name) {
 
 // Moves the tensors that `map` puts in this shard to the bundle, and takes them off the map.
 static ty_status take_shard(ty_heap *heap, const char *index, const char *name, json_t *map,
-                            ty_mapping mapping, ty_bundle *bundle) {
+                            int threads, ty_mapping mapping, ty_bundle *bundle) {
   if (leaves_folder(name)) return TY_INVALID("it is outside the folder of the index");
   const char *slash = strrchr(index, '/');
   ty_text path = {0};
   ty_bundle shard = {0};
   ty_text_printf(&path, "%.*s%s", slash ? (int)(slash + 1 - index) : 0, index, name);
   ty_status status =
-      path.failed ? ty_out_of_memory() : read_shard(heap, path.data, mapping, &shard);
+      path.failed ? ty_out_of_memory() : read_shard(heap, path.data, threads, mapping, &shard);
   for (size_t i = 0; i < shard.tensors.count && !status; i++) {
     ty_named_tensor *found = &shard.tensors.items[i];
     const char *home = json_string_value(json_object_get(map, found->name));
@@ -202,8 +203,8 @@ static ty_status take_shard(ty_heap *heap, const char *index, const char *name, 
   return status;
 }
 
-static ty_status take_shards(ty_heap *heap, const char *index, json_t *map, ty_mapping mapping,
-                             ty_bundle *bundle) {
+static ty_status take_shards(ty_heap *heap, const char *index, json_t *map, int threads,
+                             ty_mapping mapping, ty_bundle *bundle) {
   if (!json_is_object(map))
     return TY_INVALID("it is JSON, but not an index of safetensors shards: it has no weight_map");
   for (void *first; (first = json_object_iter(map));) {
@@ -213,8 +214,8 @@ static ty_status take_shards(ty_heap *heap, const char *index, json_t *map, ty_m
     if (!name) return ty_out_of_memory();
     shard = ty_arena_string(&bundle->strings, shard);
     if (!shard) return ty_out_of_memory();
-    TY_TRY(
-        ty_prefix(take_shard(heap, index, shard, map, mapping, bundle), "the shard %s: ", shard));
+    TY_TRY(ty_prefix(take_shard(heap, index, shard, map, threads, mapping, bundle),
+                     "the shard %s: ", shard));
     if (json_object_get(map, name)) return TY_INVALID("the shard %s lacks '%s'", shard, name);
   }
   return TY_OK;
@@ -226,7 +227,8 @@ ty_status ty_read_shards(ty_heap *heap, const char *path, ty_file *file, ty_mapp
   TY_TRY(check_header_size(file->size));
   TY_TRY(ty_file_hold(file, file->size));
   TY_TRY(parse_json(file->bytes, file->size, &index));
-  ty_status status = take_shards(heap, path, json_object_get(index, "weight_map"), mapping, bundle);
+  ty_status status =
+      take_shards(heap, path, json_object_get(index, "weight_map"), file->threads, mapping, bundle);
   json_decref(index);
   return status;
 }

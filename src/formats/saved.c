@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "src/build/initial.h"
 #include "src/ops/table.h"
 
 #define FORMAT "tycho"
@@ -183,6 +184,7 @@ static ty_status check_loads(ty_context *context, const ty_bundle *bundle) {
 ty_status ty_program_pack(ty_context *context, const ty_program *program, const char *results,
                           bool strips_source, ty_bundle *bundle) {
   for (const ty_op *op = program->body.first; op; op = ty_op_following(op)) TY_TRY(check_op(op));
+  TY_TRY(ty_draw_all(context, program));
   packer p = {&context->runtime, bundle, TY_OK};
   ty_text text = {0};
   ty_program_write_whole(&text, program,

@@ -32,6 +32,7 @@ void ty_variable_release(ty_variable *variable) {
   ty_lineage_release(variable->from.lineage);
   while (variable->uses.count) ty_lineage_release(TY_VEC_POP(&variable->uses).lineage);
   TY_VEC_FREE(&variable->uses);
+  ty_free(variable->initial);
   ty_free(variable->name);
   ty_free(variable);
 }
@@ -50,6 +51,8 @@ void ty_variable_set(ty_variable *variable, ty_tensor value) {
   variable->value = value;
   variable->version = next_version();
   variable->is_unset = false;
+  ty_free(variable->initial);
+  variable->initial = NULL;
 }
 
 ty_status ty_variable_use(ty_variable *variable, const ty_frame *line, ty_lineage **lineage) {

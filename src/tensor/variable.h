@@ -13,9 +13,10 @@ typedef struct ty_variable_use_site {
 
 typedef struct ty_variable {
   int references;
-  ty_tensor value;  // contiguous
-  char *name;       // what the next program to use it will call it, or NULL
-  uint64_t version; // unique among all values of all variables
+  ty_tensor value;            // contiguous
+  struct ty_initial *initial; // while it is set, `value` has no data; see src/build/initial.h
+  char *name;                 // what the next program to use it will call it, or NULL
+  uint64_t version;           // unique among all values of all variables
   bool is_parameter;
   bool is_unset;      // made by the parser, which knows only its type; its data is zeros
   ty_provenance from; // of the value of state; a parameter has none

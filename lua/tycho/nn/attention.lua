@@ -28,7 +28,7 @@ function MultiheadAttention:init(width, heads, options)
   self.out_proj = layers.Linear(width, width, options)
   if not options.bias then return end
   self.in_proj_bias = ty.param(ty.zeros({ 3 * width }, options.dtype))
-  self.out_proj.bias:assign(self.out_proj.bias:zeros_like())
+  self.out_proj.bias:assign(ty.zeros({ width }, options.dtype))
 end
 
 local PARTS = { "query", "key", "value" }

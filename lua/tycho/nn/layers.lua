@@ -53,7 +53,7 @@ function Embedding:init(count, width, options)
   options = weights.options("Embedding", options, { base = 1, sparse = false })
   check.that(options.base == 0 or options.base == 1, "Embedding: base", "0 or 1", options.base)
   self.base, self.sparse = options.base, options.sparse
-  self.weight = ty.param(ty.randn({ count, width }, options.dtype))
+  self.weight = weights.random({ count, width }, options.dtype)
 end
 
 ---@param indices tycho.Tensor

@@ -21,14 +21,24 @@ function weights.options(layer, given, defaults)
   return options
 end
 
+---A random parameter, whose values are drawn when they are first read.
+---@param shape integer[]
+---@param dtype string
+---@param bound number? of uniform values; without it they are normal
+---@return tycho.Tensor
+function weights.random(shape, dtype, bound)
+  local parameter = core.undrawn_param(ty.get_rng_state(), shape, dtype, bound)
+  ty.rand { 0 } -- every sample advances the state alike, whatever its size
+  return parameter
+end
+
 ---A parameter that is uniform within `1 / sqrt(fan_in)` of zero.
 ---@param shape integer[]
 ---@param fan_in number
 ---@param dtype string
 ---@return tycho.Tensor
 function weights.uniform(shape, fan_in, dtype)
-  local bound = fan_in > 0 and fan_in ^ -0.5 or 0
-  return ty.param((ty.rand(shape, dtype) * 2 - 1) * bound)
+  return weights.random(shape, dtype, fan_in > 0 and fan_in ^ -0.5 or 0)
 end
 
 ---@type table<tycho.Tensor, boolean>

@@ -49,7 +49,7 @@ ty_status ty_digest_file(const ty_runtime *runtime, const char *path, bool as_gi
   EVP_MD_CTX *state = lib.EVP_MD_CTX_new();
   char *block = ty_alloc(BLOCK_BYTES);
   ty_file file;
-  ty_status status = ty_file_open(path, &file);
+  ty_status status = ty_file_open(path, 1, &file);
   if (!status)
     status =
         state && block ? digest(runtime, &file, as_git, state, block, hex) : ty_out_of_memory();

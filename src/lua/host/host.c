@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "src/build/initial.h"
 #include "src/ir/text.h"
 #include "src/lua/core/parts.h"
 #include "src/lua/host/embedded.h"
@@ -212,6 +213,7 @@ static int take_program(lua_State *L) {
   ty_program *copy = NULL;
   ty_status status =
       runner->program ? ty_program_duplicate(runner->program, &copy) : ty_lua_finalized("program");
+  if (!status) status = ty_draw_all(&ty_lua_state_of(L)->context, copy);
   if (!status) status = ty_api_program(ty_lua_state_of(L)->api, copy, program);
   ty_program_release(copy);
   if (!status && results) (*program)->results = ty_strdup(results);

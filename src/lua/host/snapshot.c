@@ -1,4 +1,5 @@
 // Restoring what runs of a program change: variables, the random state and positions in data sets.
+#include "src/build/initial.h"
 #include "src/lua/core/binding.h"
 #include "src/lua/core/parts.h"
 #include "src/ops/reader.h"
@@ -22,6 +23,7 @@ typedef struct snapshot {
 } snapshot;
 
 static void save_variable(lua_State *L, snapshot *s, ty_variable *variable) {
+  ty_lua_check(L, ty_draw(ty_lua_context(L), variable));
   if (!TY_VEC_RESERVE(&s->variables, s->variables.count + 1)) ty_lua_raise(L, ty_out_of_memory());
   variable->references++;
   s->variables.items[s->variables.count++] = (saved_variable){

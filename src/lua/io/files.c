@@ -44,6 +44,7 @@ static ty_status locate(ty_status status, file_call where) {
 }
 
 static ty_heap *heap_of(lua_State *L) { return ty_lua_state_of(L)->context.runtime.heap; }
+static int threads_of(lua_State *L) { return ty_lua_state_of(L)->context.runtime.threads; }
 
 static void push_tensor(lua_State *L, const ty_tensor *tensor) {
   ty_lua_tensor *x = ty_lua_new_tensor(L);
@@ -121,7 +122,7 @@ static int l_read_file(lua_State *L) {
   prepare_push(L, push_file);
   ty_file file;
   size_t live = ty_heap_live(heap_of(L));
-  ty_status status = ty_file_open(read.from.path, &file);
+  ty_status status = ty_file_open(read.from.path, threads_of(L), &file);
   status = ty_file_close(&file, status ? status : read_contents(heap_of(L), &file, &read));
   for (size_t i = 0; i < read.bundle.tensors.count && !status; i++)
     read.mapped += ty_bytes(&read.bundle.tensors.items[i].tensor.type);
@@ -195,7 +196,7 @@ static int l_read_csv(lua_State *L) {
   prepare_push(L, push_table);
   contents read = {0};
   ty_file file;
-  ty_status status = ty_file_open(where.path, &file);
+  ty_status status = ty_file_open(where.path, threads_of(L), &file);
   if (!status) status = ty_read_csv(heap_of(L), &file, &options, &read.table);
   status = ty_file_close(&file, status);
   return finish_push(L, locate(status, where), &read);

@@ -172,16 +172,13 @@ static int l_read_text(lua_State *L) {
   return give_text(L, ty_prefix(ty_read_json_text(path, &text), "%s: ", path), &text);
 }
 
-// onnx_locations(path) gives those of a model's external data, one a line. It is for the cache,
-// whose files can be mapped.
+// onnx_locations(path) gives those of a model's external data, one a line.
 static int l_onnx_locations(lua_State *L) {
   const char *path = check_path(L, TYCHO_ALLOW_FILES);
-  ty_heap *heap = ty_lua_context(L)->runtime.heap;
   ty_text lines = {0};
   ty_file file;
-  ty_status status = ty_file_open(path, &file);
-  if (!status) status = ty_file_map(heap, &file);
-  if (!status) ty_onnx_list_external(ty_file_whole(&file), file.size, &lines);
+  ty_status status = ty_file_open(path, 1, &file);
+  if (!status) ty_onnx_list_external(&file, &lines);
   return give_text(L, ty_prefix(ty_file_close(&file, status), "%s: ", path), &lines);
 }
 

@@ -20,14 +20,16 @@ static const ProtobufCMessageDescriptor *check_kind(lua_State *L) {
 }
 
 static int close_reader(lua_State *L) {
-  ty_onnx_close(lua_touserdata(L, 1));
+  ty_onnx_reader *reader = lua_touserdata(L, 1);
+  ty_error_free(ty_onnx_close(reader, TY_OK));
   return 0;
 }
 
 // It is closed when the call ends, in whatever way.
 static ty_onnx_reader *push_reader(lua_State *L) {
   lua_settop(L, SOURCE);
-  ty_onnx_reader *reader = memset(lua_newuserdatauv(L, sizeof *reader, 0), 0, sizeof *reader);
+  ty_onnx_reader *reader = lua_newuserdatauv(L, sizeof *reader, 0);
+  *reader = TY_ONNX_READER;
   lua_newtable(L);
   luaL_setfuncs(L, (luaL_Reg[]){{"__close", close_reader}, {"__gc", close_reader}, {0}}, 0);
   lua_setmetatable(L, READER);
@@ -134,9 +136,13 @@ static int unpack(lua_State *L, bool is_path) {
   const char *source = luaL_checklstring(L, SOURCE, &size);
   ty_onnx_reader *reader = push_reader(L);
   ProtobufCMessage *message = NULL;
-  ty_lua_check(L, is_path ? ty_onnx_unpack_file(reader, kind, source, &message)
-                          : ty_onnx_unpack(reader, kind, source, size, &message));
+  reader->path = is_path ? source : NULL;
+  int threads = ty_lua_context(L)->runtime.threads;
+  ty_lua_check(L, is_path ? ty_onnx_open(source, threads, &reader->file, NULL)
+                          : ty_file_of_bytes(source, size, &reader->file));
+  ty_lua_check(L, ty_onnx_unpack(reader, kind, &message));
   push_message(L, message);
+  ty_lua_check(L, ty_onnx_close(reader, TY_OK));
   ty_lua_account(L);
   return 1;
 }

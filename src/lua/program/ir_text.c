@@ -1,4 +1,5 @@
 // Programs as data: their text, parsing it, cloning, and Graphviz.
+#include "src/build/initial.h"
 #include "src/formats/program_text.h"
 #include "src/lua/core/binding.h"
 #include "src/lua/core/parts.h"
@@ -83,6 +84,7 @@ static int l_write_text(lua_State *L) {
   const ty_program *program = ty_lua_check_program(L, "tostring")->program;
   ty_write_options options = {.random = ty_lua_context(L)->random,
                               .results = luaL_optstring(L, 2, NULL)};
+  ty_lua_check(L, ty_blame(ty_draw_all(ty_lua_context(L), program), "tostring"));
   ty_text text = {0};
   ty_program_write_whole(&text, program, &options);
   ty_lua_push_text(L, &text);

@@ -1,4 +1,5 @@
 // The userdata of programs: running one, and looking at it.
+#include "src/build/initial.h"
 #include "src/lua/core/parts.h"
 #include "src/lua/jit/jit.h"
 #include "src/lua/program/profile.h"
@@ -91,6 +92,7 @@ static ty_status read_stand_ins(lua_State *L, int list, ty_map *stand_ins) {
   for (int i = 1; lua_istable(L, list) && i < (int)lua_rawlen(L, list); i += 2) {
     ty_variable *other = variable_at(L, list, i + 1);
     if (!other) return ty_lua_finalized("variable");
+    TY_TRY(ty_draw(&ty_lua_state_of(L)->context, other));
     if (!ty_map_set(stand_ins, ty_key(variable_at(L, list, i)), other)) return ty_out_of_memory();
   }
   return TY_OK;

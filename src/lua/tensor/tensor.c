@@ -1,5 +1,7 @@
 // The userdata of tensors and variables: its fields, and the methods that are not ops.
+#include "src/build/initial.h"
 #include "src/build/places.h"
+#include "src/formats/file.h"
 #include "src/grad/grad.h"
 #include "src/lua/core/devices.h"
 #include "src/lua/core/parts.h"
@@ -42,6 +44,7 @@ ty_status ty_lua_write_pending(lua_State *L, ty_lua_tensor *x) {
 ty_status ty_lua_make_current(lua_State *L, const ty_lua_tensor *tensor) {
   ty_lua_tensor *x = (ty_lua_tensor *)tensor;
   const ty_runtime *runtime = &ty_lua_state_of(L)->context.runtime;
+  if (x->variable) TY_TRY(ty_draw(&ty_lua_state_of(L)->context, x->variable));
   ty_hold_begin(&x->hold, runtime, &x->value.tensor);
   return ty_hold_restore(&x->hold, runtime, &x->value.tensor);
 }
@@ -243,7 +246,11 @@ static int l_to(lua_State *L) {
   ty_builder b;
   ty_lua_begin(L, &b);
   ty_lua_finish(L, &b, converted(&b, ty_lua_operand(L, 1, &b, "x"), &target), result, "to");
-  ty_lua_copy_ids(result, ty_lua_test_tensor(L, 1));
+  const ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
+  ty_lua_copy_ids(result, x);
+  // Weights that are converted as they are loaded would otherwise be in memory twice.
+  if (result->value.tensor.buffer && result->value.tensor.buffer != x->value.tensor.buffer)
+    ty_file_release_pages(&x->value.tensor);
   return 1;
 }
 
@@ -354,6 +361,7 @@ static int l_convert(lua_State *L) {
   luaL_argexpected(L, variable, 1, "variable");
   ty_type target = read_target(L);
   ty_lua_check(L, ty_lua_write_variables(L, "a variable was converted"));
+  if (ty_defer_conversion(variable, &target)) return 0;
   ty_builder b;
   ty_builder_begin(&b, ty_lua_context(L), NULL);
   const ty_value *value = converted(&b, ty_read_variable(&b, variable), &target);
@@ -381,6 +389,14 @@ static int l_list_new_parameters(lua_State *L) {
   return 1;
 }
 
+// For the userdata on top of the stack, whose variable has just been made.
+static void own_variable(lua_State *L, ty_lua_tensor *x, bool is_parameter) {
+  x->variable->is_parameter = is_parameter;
+  x->is_own_variable = true;
+  register_variable(L, x->variable);
+  if (is_parameter) list_new_parameter(L);
+}
+
 static int new_variable(lua_State *L, const char *function, bool is_parameter) {
   const ty_runtime *runtime = &ty_lua_context(L)->runtime;
   ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
@@ -399,12 +415,8 @@ static int new_variable(lua_State *L, const char *function, bool is_parameter) {
   ty_lua_check(L, ty_blame(ty_make_contiguous(runtime, data, &value), function));
   ty_lua_check(L, ty_variable_new(value, &result->variable));
   ty_lua_copy_ids(result, x);
-  result->variable->is_parameter = is_parameter;
-  result->is_own_variable = true;
-  register_variable(L, result->variable);
-  if (is_parameter) {
-    list_new_parameter(L);
-  } else {
+  own_variable(L, result, is_parameter);
+  if (!is_parameter) {
     result->is_idle = x->is_idle;
     ty_provenance from, *own = &result->variable->from;
     ty_lua_check(L, ty_lua_provenance(L, x, &from));
@@ -417,6 +429,38 @@ static int new_variable(lua_State *L, const char *function, bool is_parameter) {
 
 static int l_param(lua_State *L) { return new_variable(L, "param", true); }
 static int l_state(lua_State *L) { return new_variable(L, "state", false); }
+
+// undrawn_param(random_state, shape, dtype, bound) is a parameter whose values are uniform within
+// the bound, or normal without one. The caller has checked the arguments.
+static int l_undrawn_param(lua_State *L) {
+  const ty_tensor *random;
+  ty_lua_check(L, ty_lua_readable(L, ty_lua_check_self(L, "param"), &random));
+  ty_initial initial = {.is_normal = lua_isnoneornil(L, 4), .bound = lua_tonumber(L, 4)};
+  memcpy(initial.random, random->data, sizeof initial.random);
+  ty_lua_check(L, ty_lua_dtype(L, 3, &initial.dtype));
+  ty_type type = ty_scalar_type(initial.dtype);
+  for (; type.rank < TY_MAX_RANK && lua_geti(L, 2, type.rank + 1); lua_pop(L, 1))
+    type.shape[type.rank++] = lua_tointeger(L, -1);
+  ty_lua_check(L, ty_blame(ty_check_extent(&type), "param"));
+  ty_lua_tensor *result = ty_lua_new_tensor(L);
+  ty_lua_check(L, ty_variable_new_undrawn(&type, &initial, &result->variable));
+  // One that can never fit fails at the line that makes it.
+  ty_context *context = ty_lua_context(L);
+  if ((size_t)ty_bytes(&type) > ty_heap_limit(context->runtime.heap))
+    ty_lua_check(L, ty_draw(context, result->variable));
+  own_variable(L, result, true);
+  return 1;
+}
+
+// undrawn_copy(v) is a variable that would draw the same values as v, or nil if v has its values.
+static int l_undrawn_copy(lua_State *L) {
+  const ty_lua_tensor *x = ty_lua_check_self(L, "state_dict");
+  ty_lua_tensor *copy = ty_lua_new_tensor(L);
+  if (!x->variable || !x->variable->initial) return 0;
+  ty_lua_check(L, ty_variable_new_undrawn(ty_lua_type(x), x->variable->initial, &copy->variable));
+  own_variable(L, copy, false);
+  return 1;
+}
 
 // role(x) is "param", "state", "tensor", or nil for any other value.
 static int l_role(lua_State *L) {
@@ -471,6 +515,8 @@ void ty_lua_open_tensor(lua_State *L) {
                                      {"named", l_named}, {"assign", l_assign}, {0}};
   ty_lua_add_functions(L, (luaL_Reg[]){{"param", l_param},
                                        {"state", l_state},
+                                       {"undrawn_param", l_undrawn_param},
+                                       {"undrawn_copy", l_undrawn_copy},
                                        {"role", l_role},
                                        {"list_new_parameters", l_list_new_parameters},
                                        {"assign_together", l_assign_together},
