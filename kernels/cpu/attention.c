@@ -31,12 +31,19 @@ static job plan(const ty_call *call) {
                .adds_mask = call->in[MASK]->type.dtype != TY_BOOL};
   job j = {.call = call, .loops = result->dtype == TY_F32 ? &all->f32 : &all->f64, .head = h};
   j.heads = ty_size_product(result, 0, result->rank - 2);
-  j.query_block = j.loops->query_block();
+  j.query_block = j.loops->query_block;
   j.query_blocks = TY_CEIL_DIV(h.queries, j.query_block);
   j.key_blocks = TY_CEIL_DIV(h.keys, TY_KEY_BLOCK);
   double scores = (double)TY_MAX(h.queries, 8) * (double)h.keys;
   j.head_cost = (int64_t)TY_MIN(scores * (4 + (double)(h.dim + h.value_dim) / 8), 1e15);
   return j;
+}
+
+// The rows of a result may lie in any order, but they have no gaps.
+static bool is_finite(const ty_call *call, int result) {
+  ty_tensor all = *call->out[result];
+  ty_tensor_set_contiguous_strides(&all);
+  return ty_is_finite(call->runtime, &all);
 }
 
 // Runs `task` on `per_head` items of each head. A NaN or an infinity that leaks from a masked pair
@@ -54,7 +61,7 @@ static ty_status run_on_heads(job *j, int64_t per_head, ty_task task, int tellin
   j->head.part_size = shape[2] * shape[3];
   ty_parallel(threads, count, grain, task, j);
   for (int i = 0; i < telling && !j->head.is_careful; i++)
-    j->head.is_careful = !ty_is_finite(j->call->runtime, j->call->out[i]);
+    j->head.is_careful = !is_finite(j->call, i);
   if (j->head.is_careful) ty_parallel(threads, count, grain, task, j);
   ty_tensor_release(&j->scratch);
   return TY_OK;
@@ -68,6 +75,11 @@ static ty_matrix operand_at(const job *j, int operand, int64_t head) {
 static void *matrix_data(const ty_tensor *x, int64_t index) {
   int64_t size = size_from_end(x, 2) * size_from_end(x, 1);
   return (char *)x->data + index * size * ty_dtype_size(x->type.dtype);
+}
+
+static ty_head_result result_at(const job *j, int result, int64_t head) {
+  ty_matrix x = ty_matrix_at(j->call->out[result], &j->call->out[0]->type, head);
+  return (ty_head_result){(void *)x.data, x.row_step};
 }
 
 static ty_head head_at(const job *j, int64_t index, int worker) {
@@ -92,7 +104,7 @@ static void forward_blocks(void *arg, int64_t begin, int64_t end, int worker) {
     int64_t index = i / j->query_blocks;
     ty_head h = head_at(j, index, worker);
     j->loops->forward(&h, block_at(i % j->query_blocks, j->query_block, h.queries),
-                      matrix_data(j->call->out[0], index), matrix_data(j->call->out[1], index));
+                      result_at(j, 0, index), matrix_data(j->call->out[1], index));
   }
 }
 
@@ -105,10 +117,9 @@ static ty_status run_forward(ty_call *call) {
 }
 
 static ty_head_gradient gradient_at(const job *j, int64_t index) {
-  ty_tensor *const *out = j->call->out;
   return (ty_head_gradient){operand_at(j, Y, index),    operand_at(j, NORMS, index),
-                            operand_at(j, DY, index),   matrix_data(out[Q], index),
-                            matrix_data(out[K], index), matrix_data(out[V], index)};
+                            operand_at(j, DY, index),   result_at(j, Q, index),
+                            result_at(j, K, index), result_at(j, V, index)};
 }
 
 static void backward_heads(void *arg, int64_t begin, int64_t end, int worker) {
@@ -132,10 +143,10 @@ static void backward_blocks(void *arg, int64_t begin, int64_t end, int worker) {
     int64_t block = i % per_head;
     if (block < j->key_blocks) {
       keys = block_at(block, TY_KEY_BLOCK, h.keys);
-      g.dq = NULL;
+      g.dq.data = NULL;
     } else {
       queries = block_at(block - j->key_blocks, j->query_block, h.queries);
-      g.dk = g.dv = NULL;
+      g.dk.data = g.dv.data = NULL;
     }
     j->loops->backward(&h, queries, keys, &g);
   }
@@ -152,7 +163,7 @@ static ty_status run_backward(ty_call *call) {
 }
 
 const ty_kernel ty_cpu_attention_kernels[] = {
-    {TY_OP_attention, TY_FLOATS, TY_KERNEL_STRIDED, NULL, run_forward},
+    {TY_OP_attention, TY_FLOATS, TY_KERNEL_STRIDED | TY_KERNEL_ANY_ORDER, NULL, run_forward},
     {TY_OP_attention_backward, TY_FLOATS, TY_KERNEL_STRIDED, NULL, run_backward},
     {0},
 };

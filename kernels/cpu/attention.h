@@ -10,14 +10,14 @@
 #include "src/runtime/matrix.h"
 #include "src/runtime/span.h"
 
-enum { TY_KEY_BLOCK = 128, TY_ATTENTION_PARTS = 9 };
+enum { TY_KEY_BLOCK = 128, TY_ATTENTION_PARTS = 11 };
 
 typedef struct ty_head {
   ty_matrix q, k, v, mask;
   int64_t queries, keys, dim, value_dim;
   double scale;
   bool causal, adds_mask;
-  bool reads_hidden, empty_is_nan; // as the spelt-out form does: see src/passes/rules/recognize.c
+  bool reads_hidden, empty_is_nan; // as the spelt-out form does: see src/passes/rules/attention.c
   // Selects the slow path, for a call whose result was not finite. Masked pairs are then left out
   // of sums instead of having a weight of 0, and no sum overflows before it is divided.
   bool is_careful;
@@ -27,18 +27,24 @@ typedef struct ty_head {
   int64_t part_size;
 } ty_head;
 
+// A result, each of whose rows is contiguous.
+typedef struct ty_head_result {
+  void *data;
+  int64_t step;
+} ty_head_result;
+
 // `norms` has two numbers for each query, with which a weight is exp(score - first) * second. One
 // logarithm would round the second away where scores are large.
 typedef struct ty_head_gradient {
   ty_matrix y, norms, dy;
-  void *dq;      // or NULL; needs all keys
-  void *dk, *dv; // or both NULL; need all queries
+  ty_head_result dq;     // may have no data; needs all keys
+  ty_head_result dk, dv; // may both have none; need all queries
 } ty_head_gradient;
 
-// Spans begin at multiples of their blocks. Results are those of the whole head, and contiguous.
+// Spans begin at multiples of their blocks. Results are those of the whole head.
 typedef struct ty_attention_loops {
-  int64_t (*query_block)(void);
-  void (*forward)(const ty_head *head, ty_span queries, void *y, void *norms);
+  int64_t query_block;
+  void (*forward)(const ty_head *head, ty_span queries, ty_head_result y, void *norms);
   void (*backward)(const ty_head *head, ty_span queries, ty_span keys, const ty_head_gradient *g);
 } ty_attention_loops;
 

@@ -10,6 +10,9 @@
 
 enum { TY_GEMM_DEPTH = 384, TY_THIN_ROWS = 4 };
 
+// Two vectors, or four of AVX-512, which has twice the registers.
+#define TY_PANEL_WIDTH(vector_bytes) ((vector_bytes) == 64 ? 64 : (vector_bytes) / 2)
+
 typedef struct ty_gemm_block {
   ty_matrix a;
   const float *panels;

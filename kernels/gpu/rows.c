@@ -74,7 +74,7 @@ static void add_scale(ty_gpu_launch *launch, const ty_call *call) {
   ty_gpu_add_real(launch, call->in[Q]->type.dtype, ty_load_double(TY_F64, call->in[SCALE]->data));
 }
 
-static ty_tensor masked_softmax(const ty_call *call, const ty_tensor *norms, bool empty_is_nan) {
+static ty_tensor masked_softmax(const ty_call *call, const ty_tensor *norms, bool empty_is_nan, bool reads_hidden) {
   ty_device *device = ty_gpu_device(call);
   int64_t queries = time_of(call->in[Q]), keys = time_of(call->in[K]);
   ty_tensor scores = times_transposed(call, call->in[Q], call->in[K]);
@@ -90,14 +90,14 @@ static ty_tensor masked_softmax(const ty_call *call, const ty_tensor *norms, boo
   TY_GPU_ADD(&launch, varies, mask.type.dtype != TY_BOOL);
   add_scale(&launch, call);
   TY_GPU_ADD(&launch, queries, TY_ATTR(call, attention, causal).i ? keys - queries + 1 : keys,
-             empty_is_nan);
+             empty_is_nan, reads_hidden);
   ty_gpu_run(&launch, ty_gpu_rows_source, scores.type.dtype, "masked_softmax", threads);
   return weights;
 }
 
 static ty_status run_forward(ty_call *call) {
-  ty_tensor weights = masked_softmax(call, call->out[1], TY_ATTR(call, attention, empty_is_nan).i);
   bool reads_hidden = TY_ATTR(call, attention, reads_hidden).i;
+  ty_tensor weights = masked_softmax(call, call->out[1], TY_ATTR(call, attention, empty_is_nan).i, reads_hidden);
   (reads_hidden ? ty_gpu_multiply : ty_gpu_multiply_seen)(ty_gpu_device(call), &weights,
                                                           call->in[V], call->out[0]);
   return ty_gpu_finish(ty_gpu_device(call));
@@ -125,7 +125,7 @@ static ty_tensor masked_softmax_backward(const ty_call *call, const ty_tensor *w
 static ty_status run_backward(ty_call *call) {
   ty_device *device = ty_gpu_device(call);
   ty_tensor norms = ty_gpu_scratch(device, by_query(call, 2));
-  ty_tensor weights = masked_softmax(call, &norms, false),
+  ty_tensor weights = masked_softmax(call, &norms, false, false),
             d_scores = masked_softmax_backward(call, &weights);
   ty_tensor weights_across = ty_gpu_transposed(&weights),
             d_scores_transposed = ty_gpu_transposed(&d_scores);

@@ -16,6 +16,7 @@ enum { LISTED_INPUTS = 8 };
 // A watched variant runs op by op on the CPU, where the watcher can read its values.
 typedef enum variant_form {
   USUAL,
+  CAUTIOUS, // for a run that has failed in the usual variant, if that made assumptions
   AS_WRITTEN, // watched, with the ops that eager code would run
   AS_COMPILED // watched, with the usual kernels and the groups split
 } variant_form;
@@ -106,6 +107,14 @@ static ty_program *written_form(ty_program *program) {
   return root;
 }
 
+// Whether a failed run has done nothing that can be seen, and may be made again.
+static bool can_repeat(const ty_runner *runner) {
+  const ty_program *program = runner->program;
+  for (const ty_op *op = program->body.first; op; op = op->next)
+    if (ty_has_collective(op)) return false;
+  return !runner->gives_feeds && !program->hosted.count && !program->backend;
+}
+
 static ty_status compile(ty_runner *runner, ty_context *context, const ty_demand *demand,
                          variant_form form, ty_variant *variant) {
   static const unsigned left_out[] = {[AS_WRITTEN] =
@@ -113,7 +122,7 @@ static ty_status compile(ty_runner *runner, ty_context *context, const ty_demand
                                       [AS_COMPILED] = 1U << TY_FUSE};
   ty_program *program = runner->program;
   ty_recipe recipe = {*demand, .without = program->without | left_out[form],
-                      .is_watched = form != USUAL, .has_place = form != USUAL, .place = TY_CPU};
+                      .is_watched = form >= AS_WRITTEN, .is_tentative = form == USUAL && can_repeat(runner), .has_place = form >= AS_WRITTEN, .place = TY_CPU};
   TY_TRY(ty_lower(context, form == AS_WRITTEN ? written_form(program) : program, &recipe,
                   program->backend, &variant->lowered));
   for (const ty_op *op = variant->lowered->body.first; op; op = op->next) {
@@ -136,7 +145,7 @@ static ty_text key_of(const ty_demand *demand, variant_form form) {
   if (demand->fetches) ty_text_append(&key, "", 1);
   for (size_t i = 0; demand->fetches && i < demand->n_fetches; i++)
     ty_text_append(&key, demand->fetches[i], strlen(demand->fetches[i]) + 1);
-  if (form != USUAL) ty_text_add(&key, form == AS_WRITTEN ? "!" : "?");
+  if (form != USUAL) ty_text_printf(&key, "%d", form);
   return key;
 }
 
@@ -177,6 +186,8 @@ static ty_status find_variant(ty_runner *runner, ty_context *context, const ty_d
 
 ty_status ty_runner_compiled(ty_runner *runner, ty_context *context, ty_program **compiled) {
   TY_TRY(find_variant(runner, context, &(ty_demand){0}, USUAL));
+  if (runner->variants[0]->lowered->has_assumed)
+    TY_TRY(find_variant(runner, context, &(ty_demand){0}, CAUTIOUS));
   *compiled = runner->variants[0]->lowered;
   return TY_OK;
 }
@@ -289,7 +300,11 @@ static ty_status run_once(attempt *a, const ty_execution *run, variant_form form
   TY_TRY(ty_begin_hosted_run(a->runner->program, run, &hosted));
   ty_status status = execute(a, a->runner->variants[0], run);
   ty_end_hosted_run(&hosted, status);
-  return status;
+  if (!status || status->kind == TY_INTERRUPTED || !a->runner->variants[0]->lowered->has_assumed)
+    return status;
+  ty_error_free(status);
+  *run->found_nan = false;
+  return run_once(a, run, CAUTIOUS);
 }
 
 // The failed run has changed nothing, so the same inputs give the same NaN. The search runs the ops
@@ -344,6 +359,7 @@ ty_status ty_run(ty_runner *runner, ty_context *context, const ty_request *reque
   TY_TRY(ty_prefix(ty_check_idle(runner->program), "run: "));
   TY_TRY(ty_prefix(ty_draw_all(context, runner->program), "run: "));
   ty_feed *feeds = request->feeds;
+  runner->gives_feeds = request->gives_feeds;
   if (request->n_feeds > 1) qsort(feeds, request->n_feeds, sizeof *feeds, by_id);
   for (size_t i = 0; i < request->n_feeds; i++)
     TY_TRY(ty_error_locate(check_feed(feeds, i), ty_maker_of(feeds[i].value)));

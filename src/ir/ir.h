@@ -90,6 +90,8 @@ struct ty_program {
   bool takes_any_kind; // its inputs need not be dense, as those of ty.jit
   bool keeps_names;    // passes must keep every named value feedable and fetchable
   bool is_watched;     // a run will look at every value, so each gets its own step and memory
+  bool is_tentative;   // passes may assume what a run checks, since a failed run is made again
+  bool has_assumed;    // whether one did
   ty_map names, frames, strings;
   ty_map built, labels; // from text: the user's ops by id, and the names of variables
   TY_VEC(ty_buffer *) buffers;

@@ -125,16 +125,24 @@ static bool is_steady(const ty_slot *root) {
          (root->is_lasting && ty_op_is(root->op, TY_OP_variable));
 }
 
-// Element-wise work on weights, such as a folded batch norm, is done again only when they change.
-// A run holds all kept slots at once, so they must fit in the cache together.
+// Kept steps run before all others, so they must not be able to fail once their shapes are known.
+static bool is_sure(const ty_step *step) {
+  return !ty_can_fail_in(step->kernel, &step->call) ||
+         step->op->def->may_fail == ty_fails_by_shapes || step->op->def->may_fail == ty_never_fails;
+}
+
+// Work on weights and sizes alone, such as a folded batch norm or a table of relative positions, is
+// done again only when they change. A run holds all kept slots at once, so they must fit in the
+// cache together.
 static bool may_be_kept(const ty_binding *binding, const ty_step *step) {
   for (int i = 0; i < step->call.n_in; i++)
     if (!is_steady(ty_slot_of(step->call.in[i])->root)) return false;
   size_t bytes = binding->kept_bytes;
-  for (int i = 0; i < step->call.n_out; i++)
+  for (int i = 0; i < step->call.n_out; i++) {
+    if (step->call.out[i]->type.place || !ty_tensor_is_contiguous(step->call.out[i])) return false;
     bytes += ty_buffer_capacity(ty_bytes(&step->call.out[i]->type));
-  return step->kernel == ty_fusing_backend(TY_CPU)->fused &&
-         !ty_can_fail_in(step->kernel, &step->call) && !binding->block->program->is_watched &&
+  }
+  return is_sure(step) && !ty_writes_part(step->kernel) && !binding->block->program->is_watched &&
          bytes <= ty_heap_cache_bound(binding->runtime.heap);
 }
 
@@ -160,6 +168,18 @@ static bool keeps_growing(const ty_step *step) {
          (!ty_type_is_static(ty_type_of(op->in[0])) || !ty_tensor_is_contiguous(step->call.in[0]));
 }
 
+// Lays a result out so that a permutation of it is contiguous, and reshaping that copies nothing.
+static void lay_out_for_permutation(const ty_value *value, ty_tensor *result) {
+  for (const ty_use *use = value->uses; use; use = use->next) {
+    if (!ty_op_is(use->op, TY_OP_permute)) continue;
+    ty_ints order = TY_ATTR(use->op, permute, axes).ints;
+    if (order.at[order.count - 1] != order.count - 1) continue;
+    for (int64_t i = order.count - 1, stride = 1; i >= 0; stride *= result->type.shape[order.at[i--]])
+      result->strides[order.at[i]] = stride;
+    return;
+  }
+}
+
 // `group` is NULL for an op with a kernel of its own.
 static ty_status add_kernel_step(ty_binding *binding, ty_step step, ty_tensor **in,
                                  const ty_group *group) {
@@ -175,6 +195,8 @@ static ty_status add_kernel_step(ty_binding *binding, ty_step step, ty_tensor **
   }
   for (int i = 0; i < step.call.n_out; i++) ty_tensor_set_contiguous_strides(step.call.out[i]);
   if (step.kernel->writes == TY_WRITES_TAIL) ty_lay_out_appended(&step.call, keeps_growing(&step));
+  if (step.kernel->flags & TY_KERNEL_ANY_ORDER && !binding->block->program->is_watched)
+    lay_out_for_permutation(step.op->out[0], step.call.out[0]);
   if (group) TY_TRY(ty_group_program(group, &step.call));
   if (step.kernel->prepare) TY_TRY(step.kernel->prepare(&step.call));
   return may_be_kept(binding, &step) ? add_keeping_step(binding, step) : add_step(binding, step);

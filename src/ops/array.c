@@ -97,7 +97,7 @@ static ty_status infer_stack(ty_call *call) {
                     .rank = element.rank + 1,
                     .shape = {array->data ? array->length : TY_UNKNOWN}};
   for (int i = 0; i < element.rank; i++)
-    type->shape[i + 1] = TY_MAX(element.shape[i], array->data ? 0 : TY_UNKNOWN);
+    type->shape[i + 1] = array->data ? TY_MAX(element.shape[i], 0) : element.shape[i];
   return TY_OK;
 }
 

@@ -142,7 +142,7 @@ ty_op_def ty_create_ops[] = {
   {TY_OP_eye, "The identity matrix.", {TENSOR("n"), F32_DTYPE}, TY_NO_METHOD, .build = build_eye,
    .example = "ty.eye(3)"},
   {TY_OP_iota, "The integers from 0 to `count - 1`.", {TENSOR("count")}, TY_PRIVATE, .infer = infer_iota,
-   .engine = ty_offered, .sizes = TY_OPERAND(0)},
+   .may_fail = ty_fails_by_shapes, .engine = ty_offered, .sizes = TY_OPERAND(0)},
   {TY_OP_range, "The numbers of Lua's `for i = from, to, step`: `i64` if all are integers, else `f32`.",
    {TENSOR("from"), TENSOR("to"), OPTIONAL("step", TENSOR, 0), ANY_DTYPE}, TY_NO_METHOD, .build = build_range,
    .example = "ty.range(1, 9, 2)"},

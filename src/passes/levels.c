@@ -51,6 +51,13 @@ ty_role ty_role_of(const ty_op *op) {
   return kernel && kernel->flags & TY_KERNEL_EPILOGUE ? TY_MULTIPLIES : TY_STANDS_ALONE;
 }
 
+bool ty_is_likely_same_shape(const ty_type *a, const ty_type *b) {
+  for (int axis = 0; axis < a->rank && a->rank == b->rank; axis++)
+    if (a->shape[axis] != b->shape[axis] && (a->shape[axis] >= 0 || b->shape[axis] >= 0))
+      return false;
+  return a->rank == b->rank;
+}
+
 // A product of sizes, some of which may be symbols.
 typedef struct extent {
   int64_t numbers;
@@ -142,7 +149,7 @@ static void tie_operands(solver *s, int index, ty_role role) {
     int node = maker >= 0 ? LEVELS + maker : outer_node(s, op->in[i]);
     if (role == TY_MULTIPLIES || (role != TY_MAPS && i > 0)) s->is_broken |= maker >= 0;
     else if (role == TY_FOLDS_ROWS || role == TY_FOLDS_COLUMNS) unite(s, node, TY_PER_ELEMENT);
-    else if (role == TY_RESHAPES || ty_same_shape(ty_type_of(op->in[i]), ty_type_of(op->out[0])))
+    else if (role == TY_RESHAPES || ty_is_likely_same_shape(ty_type_of(op->in[i]), ty_type_of(op->out[0])))
       unite(s, node, LEVELS + index);
     else if (maker >= 0) tie_broadcast(s, maker, index);
   }

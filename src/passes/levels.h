@@ -16,6 +16,10 @@ typedef enum ty_role {
 
 ty_role ty_role_of(const ty_op *op);
 
+// Two symbols that meet in a broadcast are rarely 1 and more than 1, so they count as equal here.
+// Binding checks that, and a group for which it is false runs member by member.
+bool ty_is_likely_same_shape(const ty_type *a, const ty_type *b);
+
 typedef struct ty_levels {
   ty_level of[TY_TILE_STEPS];
   // If anything fixes the length of a row, it is the product of the axes from `row_axis` on. They

@@ -93,13 +93,22 @@ static void redirect(const ty_map *sources, ty_op *size) {
   TY_SET_ATTR(size, size, axis).i = axis;
 }
 
+// Measuring its result would keep it out of a recognised op, or make it a result of its group.
+static bool may_dissolve(const ty_op *op) {
+  return op->def->traits & TY_ELEMENTWISE || ty_op_is(op, TY_OP_matmul) ||
+         ty_op_is(op, TY_OP_softmax);
+}
+
 ty_status ty_share_sizes(ty_context *context, ty_block *block) {
   ty_map sources = {0};
   bool noted = true;
   for (int i = 0; i < block->n_args; i++) noted &= note_symbols(&sources, block->args[i]);
   for (ty_op *op = block->first; op && noted; op = op->next) {
-    if (ty_op_is(op, TY_OP_size)) redirect(&sources, op);
-    for (int i = 0; i < op->n_out; i++)
+    if (ty_op_is(op, TY_OP_size)) {
+      redirect(&sources, op);
+      noted &= note_symbols(&sources, op->in[0]);
+    }
+    for (int i = 0; i < op->n_out && !may_dissolve(op); i++)
       if (op->out[i]->uses) noted &= note_symbols(&sources, op->out[i]);
   }
   ty_map_free(&sources);

@@ -115,6 +115,7 @@ ty_status ty_optimize(ty_context *context, ty_program *program, const ty_recipe 
   (*result)->without = recipe->without;
   (*result)->keeps_names = recipe->keeps_names;
   (*result)->is_watched = recipe->is_watched;
+  (*result)->is_tentative = recipe->is_tentative;
   if (recipe->has_place) {
     (*result)->has_place = true;
     (*result)->place = recipe->place;

@@ -26,11 +26,14 @@ typedef struct ty_rule_family {
 } ty_rule_family;
 
 extern const ty_rule_family ty_fold_rules, ty_algebra_rules, ty_view_rules, ty_batch_norm_rules,
-    ty_recognition_rules;
+    ty_recognition_rules, ty_attention_rules;
 
 // Applies a user's rules everywhere, until none applies.
 ty_status ty_apply_rules(ty_context *context, ty_program *program, const ty_rule *rules,
                          size_t count);
+
+// Whether the op is a transpose of the last two axes.
+bool ty_swaps_last_axes(const ty_op *op);
 
 // Shorthands for writing rules. `m` is the match.
 #define V(name) ty_bound(m, #name)

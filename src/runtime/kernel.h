@@ -58,6 +58,7 @@ enum {
   TY_KERNEL_HOSTED = 2,   // calls the host: runs on the calling thread, in the order of the program
   TY_KERNEL_EPILOGUE = 4, // hands each part of its result to `call->epilogue`; see epilogue.h
   TY_KERNEL_PORTABLE = 8, // it shares or copies elements and reads none, so it serves every place
+  TY_KERNEL_ANY_ORDER = 16, // the axes of its first result, but for the last, may lie in any order
 };
 
 // In a set of operands, the last bit stands for all the rest too.

@@ -15,6 +15,9 @@ typedef struct product {
   bool accumulate;
 } product;
 
+// The last parts of a head's scratch memory. The terms of a mask take two.
+enum { TERMS = TY_ATTENTION_PARTS - 3, KEPT_SCORES = TY_ATTENTION_PARTS - 1 };
+
 // A block of queries against a block of keys.
 typedef struct tile {
   int64_t query, queries, key, keys; // the first of each, and how many
@@ -38,20 +41,57 @@ static double headroom(const ty_head *h) {
   return h->is_careful ? ldexp(1, -1 - ilogb((double)TY_MAX(h->keys, 1))) : 1;
 }
 
-static int64_t width_f32(void) { return TY_SIMD_NAME(ty_gemm).width; }
+enum { WIDTH_f32 = TY_PANEL_WIDTH(VECTOR_BYTES) };
 
 static void pack_f32(f32 *panels, ty_matrix b, int64_t k, int64_t n) {
   TY_SIMD_NAME(ty_gemm).pack(panels, b, k, n);
 }
 
+// Makes rows of the first `count` columns of a panel.
+static void unpack_f32(f32 *rows, int64_t step, const f32 *panel, int64_t dim, int64_t count) {
+  for (int64_t top = 0; top < count; top += LANES_f32)
+    for (int64_t at = 0; at < dim; at += LANES_f32) {
+      vf32 square[LANES_f32];
+      UNROLLED(i, LANES_f32) square[i] = load_f32(panel + (at + i) * WIDTH_f32 + top);
+      transpose_f32(square);
+      UNROLLED(i, LANES_f32) {
+        if (top + i >= count) break;
+        f32 *to = rows + (top + i) * step + at;
+        if (at + LANES_f32 <= dim) store_f32(to, square[i]);
+        else store_part_f32(to, square[i], (int)(dim - at));
+      }
+    }
+}
+
+// One query against `count` keys.
+static void dots_f32(f32 *scores, const f32 *q, ty_matrix keys, int count, int64_t dim) {
+  TY_SIMD_NAME(ty_thin_gemm).dot(&(ty_thin_product){
+      {q, 0, 1}, ty_matrix_transposed(keys), TY_F32, scores, 0, 1, 1, count, dim});
+}
+
 static void multiply_f32(product p) {
-  TY_SIMD_NAME(ty_gemm).multiply(&(ty_gemm_block){p.a, p.panels, p.k * width_f32(), p.c, p.c_step,
+  TY_SIMD_NAME(ty_gemm).multiply(&(ty_gemm_block){p.a, p.panels, p.k * WIDTH_f32, p.c, p.c_step,
                                                   p.m, p.n, p.k, p.accumulate});
 }
 
 enum { HEIGHT_f64 = 8, WIDTH_f64 = 4 * LANES_f64 };
 
-static int64_t width_f64(void) { return WIDTH_f64; }
+static void unpack_f64(f64 *rows, int64_t step, const f64 *panel, int64_t dim, int64_t count) {
+  for (int64_t i = 0; i < count; i++)
+    for (int64_t at = 0; at < dim; at++) rows[i * step + at] = panel[at * WIDTH_f64 + i];
+}
+
+static void dots_f64(f64 *scores, const f64 *q, ty_matrix keys, int count, int64_t dim) {
+  for (int i = 0; i < count; i++) {
+    const f64 *key = (const f64 *)keys.data + i * keys.row_step;
+    vf64 sum = {0};
+    int64_t at = 0;
+    for (; at + LANES_f64 <= dim; at += LANES_f64)
+      sum = fma_f64(load_f64(q + at), load_f64(key + at), sum);
+    int rest = (int)(dim - at);
+    scores[i] = total_f64(fma_f64(load_part_f64(q + at, rest), load_part_f64(key + at, rest), sum));
+  }
+}
 
 static void pack_f64(f64 *panels, ty_matrix b, int64_t k, int64_t n) {
   const f64 *from = b.data;
@@ -105,5 +145,5 @@ static void multiply_f64(product p) {
 #include "kernels/cpu/simd/attention.inc"
 #undef T
 
-const ty_attention TY_SIMD_NAME(ty_attention) = {{width_f32, forward_f32, backward_f32},
-                                                 {width_f64, forward_f64, backward_f64}};
+const ty_attention TY_SIMD_NAME(ty_attention) = {{WIDTH_f32, forward_f32, backward_f32},
+                                                 {WIDTH_f64, forward_f64, backward_f64}};

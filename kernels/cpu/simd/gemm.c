@@ -5,8 +5,8 @@
 
 enum {
   HEIGHT = 6,
-  VECTORS = VECTOR_BYTES == 64 ? 4 : 2, // across a panel; AVX-512 has twice the registers
-  WIDTH = VECTORS * LANES_f32,
+  WIDTH = TY_PANEL_WIDTH(VECTOR_BYTES),
+  VECTORS = WIDTH / LANES_f32,
   MOST_VECTORS = 8,
   PANELS_WORTH_A_COPY = 3,
   COLD_ROWS = 8 * HEIGHT,          // whose work hides the fetching of a panel

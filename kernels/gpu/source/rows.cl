@@ -81,17 +81,19 @@ KERNEL(layer_norm)(LINES, ARRAY(x), ARRAY(y), i64 operands, ARRAY(weight), ARRAY
     }
 }
 
-// A term of -inf hides even a score that is NaN or infinite.
-FUNCTION T with_term(T score, T term) { return term == K(-INFINITY) ? term : score + term; }
+// A term of -inf hides even a score that is NaN or infinite, unless it is added as it was spelt.
+FUNCTION T with_term(T score, T term, i64 only_adds) {
+  return term == K(-INFINITY) && !only_adds ? term : score + term;
+}
 
 // The masked softmax, which turns the products of queries and keys into weights. A line is a query,
 // which sees `reach` more keys than there are queries before it.
 KERNEL(masked_softmax)(LINES, ARRAY(scores), ARRAY(weights), ARRAY(norms), ARRAY(mask), i64 mask_step,
-              i64 adds_mask, i64 factor, i64 queries, i64 reach, i64 empty_is_nan) {
+              i64 adds_mask, i64 factor, i64 queries, i64 reach, i64 empty_is_nan, i64 reads_hidden) {
   SHARED T pool[GROUP];
   ALONG_ROWS
 #define TERM (adds_mask ? AT(T, mask)[e * mask_step] : AT(u8, mask)[e * mask_step] ? K(0) : K(-INFINITY))
-#define SCORE (k < line % queries + reach ? with_term(AT(T, scores)[e] * F(of_bits)(factor), TERM) : K(-INFINITY))
+#define SCORE (k < line % queries + reach ? with_term(AT(T, scores)[e] * F(of_bits)(factor), TERM, adds_mask && reads_hidden) : K(-INFINITY))
   FIND_NORMS(SCORE)
   if (is_live) EACH {
       T score = SCORE;

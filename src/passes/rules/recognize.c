@@ -1,10 +1,8 @@
-// Finding softmax, layer norm, GELU and attention where they are spelt out.
+// Finding softmax, layer norm and GELU where they are spelt out.
 //
-// The fused ops guard against more than the formulas do: empty rows, masked NaNs, and sums that
+// The fused ops guard against more than the formulas do: empty rows, and sums that
 // overflow. Hidden attributes turn that off, so that a compiled program gives what an eager run
 // does.
-#include <math.h>
-
 #include "src/passes/rules.h"
 #include "src/runtime/sums.h"
 
@@ -91,24 +89,6 @@ GIVES(gelu, EMIT(gelu, (V(x)), .approximate.string = "none", .halves_last.i = V(
 GIVES(gelu_tanh,
       EMIT(gelu, (V(x)), .approximate.string = "tanh", .halves_last.i = V(twice) != NULL))
 
-static bool has_shape_of_product(const ty_match *m) {
-  double scale = 1;
-  const ty_value *factor = V(times) ? V(times) : V(over);
-  return (!factor || (ty_numel(ty_type_of(factor)) == 1 && ty_uniform_number(factor, &scale))) &&
-         fabs(scale) > 0x1p-100 && fabs(scale) < 0x1p100 &&
-         ty_same_shape(ty_type_of(V(weights)), ty_type_of(V(scores)));
-}
-
-REWRITE(attention) {
-  double scale = 1;
-  if (V(times) || V(over)) ty_uniform_number(V(times) ? V(times) : V(over), &scale);
-  ty_value *k = ty_transposed(b, V(kt));
-  ty_value *mask = V(hidden) ? OP1(bnot, V(hidden)) : V(mask);
-  return APPLY(attention, (V(q), k, V(v), NUM(V(over) ? 1 / scale : scale), mask),
-               .causal.i = false, .reads_hidden.i = true,
-               .empty_is_nan = TY_ATTR(V(weights)->def, softmax, empty_is_nan));
-}
-
 #define TOPS "top=max(x)|tops=reshape(top=max(x))"
 // Without the shift, exp may overflow. The user must see that, as in an eager run.
 #define POWERS "e=exp(sub(x, " TOPS "|detach(" TOPS ")))"
@@ -131,9 +111,6 @@ REWRITE(attention) {
 #define QUADRATIC "add(1, mul(mul(x, ~0.044715), x)|mul(mul(x, x), ~0.044715))"
 #define FACTORED "mul(mul(x, ~0.79788456080286536), " QUADRATIC ")"
 #define BY_TANH "add(1, tanh(mul(add(x, " CUBIC "), ~0.79788456080286536)|" FACTORED "))"
-#define SCALED                                                                                     \
-  "mul(scores=matmul(q, kt), times)|div(scores=matmul(q, kt), over)|scores=matmul(q, kt)"
-#define MASKED "where(mask, " SCALED ", -inf)|where(hidden, -inf, " SCALED ")|" SCALED
 
 const ty_rule_family ty_recognition_rules = {
     TY_RECOGNIZE,
@@ -144,7 +121,5 @@ const ty_rule_family ty_recognition_rules = {
          extends_norm, extended_norm, .is_exclusive = true},
         {"gelu", GELU(BY_ERF), NULL, gelu, .is_exclusive = true},
         {"gelu by tanh", GELU(BY_TANH), NULL, gelu_tanh, .is_exclusive = true},
-        {"attention", "matmul(weights=softmax(" MASKED "), v)", has_shape_of_product, attention,
-         .is_exclusive = true},
         {0},
     }};

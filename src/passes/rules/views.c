@@ -31,12 +31,26 @@ REWRITE(skip_inner) {
   return ty_emit(b, &(ty_args){m->root->def, in, m->root->n_in, m->root->attrs});
 }
 
-static bool swaps_last_axes(const ty_match *m) {
-  ty_ints order = TY_ATTR(m->root, permute, axes).ints;
+bool ty_swaps_last_axes(const ty_op *op) {
+  if (!ty_op_is(op, TY_OP_permute)) return false;
+  ty_ints order = TY_ATTR(op, permute, axes).ints;
   for (int i = 0; i < order.count - 2; i++)
     if (order.at[i] != i) return false;
   return order.count >= 2 && order.at[order.count - 1] == order.count - 2;
 }
+
+static bool swaps_last_axes(const ty_match *m) { return ty_swaps_last_axes(m->root); }
+
+// Exporters merge the leading axes around a transpose. On a view, that would be a copy.
+static bool transposes_same_matrices(const ty_match *m) {
+  const ty_type *x = ty_type_of(V(x)), *merged = ty_type_of(V(merged));
+  bool fits = !ty_may_fail(V(merged)->def) ||
+              (merged->rank == 3 && TY_ATTR(V(merged)->def, reshape, shape).ints.at[0] == -1);
+  return fits && ty_swaps_last_axes(m->root->in[0]->def) && x->rank >= 2 &&
+         memcmp(x->shape + x->rank - 2, merged->shape + merged->rank - 2, 2 * sizeof(int64_t)) == 0;
+}
+
+GIVES(transposed, ty_transposed(b, V(x)))
 
 // A product reads its operands with any strides, and its result is then contiguous. Its time is
 // still charged to the line of the product, not to that of the transpose.
@@ -70,6 +84,8 @@ const ty_rule_family ty_view_rules = {
         {"permuted twice", "permute(inner=permute(x))", .rewrite = one_permutation},
         {"shaped twice", "reshape(inner=reshape(x))|expand(inner=expand(x))", can_skip_inner,
          .rewrite = skip_inner},
+        {"reshaped around a transpose", "reshape(permute(merged=reshape(x)))",
+         transposes_same_matrices, .rewrite = transposed},
         {"transposed product", "permute(matmul(x, y))", swaps_last_axes, swapped_product,
          .is_exclusive = true},
         {"permuted around an op", "permute(_)", has_permuted_operand, .rewrite = permute_first},

@@ -129,8 +129,9 @@ function writers.attention(g, op, q, k, v, scale, mask)
   scores = g:add("Mul", { scores, g:cast(scale, dtype) })
   local lowest, given = g:constant(-math.huge, dtype), op.inputs[5]
   if given.dtype ~= "bool" then
-    scores, mask =
-      g:add("Add", { scores, mask }), g:add("Not", { g:add("Equal", { mask, lowest }) })
+    scores = g:add("Add", { scores, mask })
+    mask = op.attrs.reads_hidden and g:constant(true, "bool")
+      or g:add("Not", { g:add("Equal", { mask, lowest }) })
   end
   if op.attrs.causal then
     local queries = g:add("Unsqueeze", { positions(g, q, op.inputs[1].ndim), { 1 } })
