@@ -79,15 +79,15 @@ describe("a cache at its bound", function()
     return select(2, log:match("round 2.*"):gsub("bound %d+ instructions", ""))
   end
 
-  for what, run in pairs {
-    ["compiled forms"] = "prog:run({ x = { 1 } }, { fetch = { 'y' .. i } })",
-    ["memory plans"] = "prog:run({ x = ty.ones { i } }, { fetch = { 'y1' } })",
-  } do
-    it(
-      "keeps the latest 16 " .. what,
-      function() assert.same({ 0, 17 }, { plans_made_again(16, run), plans_made_again(17, run) }) end
-    )
-  end
+  it("keeps the latest 16 compiled forms", function()
+    local run = "prog:run({ x = { 1 } }, { fetch = { 'y' .. i } })"
+    assert.same({ 0, 17 }, { plans_made_again(16, run), plans_made_again(17, run) })
+  end)
+
+  it("keeps the latest 16 memory plans", function()
+    local run = "for _ = 1, 2 do prog:run({ x = ty.ones { i } }, { fetch = { 'y1' } }) end"
+    assert.same({ 0, 17 }, { plans_made_again(16, run), plans_made_again(17, run) })
+  end)
 
   it("keeps the latest 64 programs of ty.jit", function()
     local _ <close> = ty.config { native = false }

@@ -107,7 +107,8 @@ static ty_status attach_variables(ty_binding *binding, const ty_execution *run) 
 static void attach_inputs(const ty_binding *binding, ty_tensor *inputs, size_t n_given) {
   for (size_t i = 0; i < binding->inputs.count; i++) {
     ty_slot *slot = binding->inputs.items[i];
-    if (inputs[i].type.kind == TY_DENSE) ty_slot_set_memory(slot, inputs[i].data, inputs[i].buffer);
+    if (inputs[i].type.kind == TY_DENSE && !slot->is_open)
+      ty_slot_set_memory(slot, inputs[i].data, inputs[i].buffer);
     else slot->tensor = inputs[i];
   }
   for (size_t k = 0; k < binding->consumed_inputs.count; k++) {

@@ -174,7 +174,8 @@ static void lay_out_for_permutation(const ty_value *value, ty_tensor *result) {
     if (!ty_op_is(use->op, TY_OP_permute)) continue;
     ty_ints order = TY_ATTR(use->op, permute, axes).ints;
     if (order.at[order.count - 1] != order.count - 1) continue;
-    for (int64_t i = order.count - 1, stride = 1; i >= 0; stride *= result->type.shape[order.at[i--]])
+    for (int64_t i = order.count - 1, stride = 1; i >= 0;
+         stride *= result->type.shape[order.at[i--]])
       result->strides[order.at[i]] = stride;
     return;
   }
@@ -249,7 +250,7 @@ static bool infer_now(const ty_binding *binding, ty_step *step, ty_group *group)
   if (ty_is_control(op) || op->def->traits & TY_ANY_KIND) return false;
   for (int i = 0; i < op->n_in; i++) {
     const ty_slot *slot = ty_slot_of(step->call.in[i]);
-    if (slot->storage == TY_LATE && !slot->is_shaped) return false;
+    if (slot->is_open || (slot->storage == TY_LATE && !slot->is_shaped)) return false;
   }
   if (!(group ? ty_group_infer(group, op, &step->call)
               : succeeds(ty_infer_lowered(op, &step->call))))
@@ -297,14 +298,34 @@ static ty_status bind_computation(ty_binding *binding, const ty_op *op) {
   return TY_OK;
 }
 
-static ty_status add_input(ty_binding *binding, const ty_value *value, const ty_tensor *inputs) {
+// The inputs of a run, and a binding for other sizes if those that differ from it are to be open.
+typedef struct request {
+  const ty_tensor *inputs;
+  const ty_binding *other;
+} request;
+
+static bool is_open(request r, size_t index) {
+  const ty_slot *other = r.other ? r.other->inputs.items[index] : NULL;
+  const ty_type *type = &r.inputs[index].type;
+  return other && type->kind == TY_DENSE &&
+         (other->is_open || !ty_same_shape(&other->tensor.type, type));
+}
+
+static ty_status add_input(ty_binding *binding, const ty_value *value, request r) {
   ty_slot *slot = binding->slots[value->slot] =
       new_slot(binding, value->def ? value->def : value->block->owner);
   if (!slot) return ty_out_of_memory();
   slot->storage = TY_BORROWED;
-  slot->tensor.type = inputs[binding->inputs.count].type;
+  slot->tensor.type = r.inputs[binding->inputs.count].type;
   slot->is_lasting = ty_op_is(slot->op, TY_OP_while) && value->index >= slot->op->n_out;
-  const ty_tensor *given = &inputs[binding->inputs.count];
+  slot->is_open = is_open(r, binding->inputs.count);
+  if (slot->is_open) {
+    binding->has_open_inputs = true;
+    for (int axis = 0; axis < slot->tensor.type.rank; axis++)
+      slot->tensor.type.shape[axis] = TY_UNKNOWN;
+    return PUSH(&binding->inputs, slot);
+  }
+  const ty_tensor *given = &r.inputs[binding->inputs.count];
   if (!ty_tensor_is_contiguous(given))
     memcpy(slot->tensor.strides, given->strides, sizeof given->strides);
   else if (given->type.kind == TY_DENSE) ty_tensor_set_contiguous_strides(&slot->tensor);
@@ -345,14 +366,14 @@ static ty_status bind_op(ty_binding *binding, const ty_op *op, const ty_map *sto
                                   : bind_source(binding, op, stored);
 }
 
-static ty_status bind(ty_binding *binding, const ty_tensor *inputs, ty_map *stored) {
+static ty_status bind(ty_binding *binding, request r, ty_map *stored) {
   const ty_block *block = binding->block;
   binding->slots = TY_NEW(&binding->memory, ty_slot *, block->n_slots);
   if (!binding->slots) return ty_out_of_memory();
-  for (int i = 0; i < block->n_args; i++) TY_TRY(add_input(binding, block->args[i], inputs));
+  for (int i = 0; i < block->n_args; i++) TY_TRY(add_input(binding, block->args[i], r));
   for (ty_op *op = block->first; op; op = op->next) {
     if (!op->n_in && op->n_out && op->out[0]->uses && ty_op_is(op, TY_OP_input))
-      TY_TRY(add_input(binding, op->out[0], inputs));
+      TY_TRY(add_input(binding, op->out[0], r));
     if (!op->n_out && ty_op_is(op, TY_OP_store) &&
         !ty_map_set(stored, ty_key(ty_op_variable(op)), op))
       return ty_out_of_memory();
@@ -371,8 +392,8 @@ static int count_results(const ty_block *block) {
   return only_tests ? 1 : yield->n_in;
 }
 
-ty_status ty_bind(const ty_runtime *runtime, const ty_block *block, const ty_tensor *inputs,
-                  ty_binding **binding) {
+static ty_status make_binding(const ty_runtime *runtime, const ty_block *block, request r,
+                              ty_binding **binding) {
   *binding = ty_alloc_zeroed(1, sizeof **binding);
   if (!*binding) return ty_out_of_memory();
   (*binding)->runtime = *runtime;
@@ -381,7 +402,7 @@ ty_status ty_bind(const ty_runtime *runtime, const ty_block *block, const ty_ten
   (*binding)->uses_device = block->program->uses_device;
   (*binding)->n_results = count_results(block);
   ty_map stored = {0};
-  ty_status status = bind(*binding, inputs, &stored);
+  ty_status status = bind(*binding, r, &stored);
   ty_map_free(&stored);
   if (status) {
     ty_binding_free(*binding);
@@ -428,25 +449,59 @@ static bool lies_as(const ty_tensor *input, const ty_slot *slot) {
 
 static bool is_bound_to(const ty_binding *binding, const ty_runtime *runtime,
                         const ty_tensor *inputs) {
-  if (!binding || binding->runtime.threads != runtime->threads ||
-      binding->runtime.isa != runtime->isa || binding->runtime.native != runtime->native ||
-      binding->runtime.is_fast != runtime->is_fast ||
+  if (binding->runtime.threads != runtime->threads || binding->runtime.isa != runtime->isa ||
+      binding->runtime.native != runtime->native || binding->runtime.is_fast != runtime->is_fast ||
       binding->cache_limit != ty_heap_cache_limit(runtime->heap))
     return false;
   for (size_t i = 0; i < binding->inputs.count; i++)
-    if (inputs[i].type.kind == TY_DENSE && !lies_as(&inputs[i], binding->inputs.items[i]))
+    if (inputs[i].type.kind == TY_DENSE && !binding->inputs.items[i]->is_open &&
+        !lies_as(&inputs[i], binding->inputs.items[i]))
       return false;
   return true;
+}
+
+static size_t find_binding(const ty_bindings *bindings, const ty_runtime *runtime,
+                           const ty_tensor *inputs, bool is_open) {
+  size_t at = 0;
+  for (; at < TY_KEPT_BINDINGS && bindings->recent[at]; at++)
+    if (bindings->recent[at]->has_open_inputs == is_open &&
+        is_bound_to(bindings->recent[at], runtime, inputs))
+      return at;
+  return TY_KEPT_BINDINGS;
+}
+
+// Sizes that come a second time are worth a binding of their own.
+static bool note_new_sizes(ty_bindings *bindings, const ty_tensor *inputs) {
+  uint64_t digest = 1;
+  for (size_t i = 0; i < bindings->recent[0]->inputs.count; i++)
+    if (inputs[i].type.kind == TY_DENSE)
+      digest = ty_hash_bytes(digest, inputs[i].type.shape, inputs[i].type.rank * sizeof(int64_t));
+  for (size_t i = 0; i < TY_KEPT_BINDINGS; i++)
+    if (bindings->new_sizes[i] == digest) return false;
+  bindings->new_sizes[bindings->n_new_sizes++ % TY_KEPT_BINDINGS] = digest;
+  return true;
+}
+
+// Late steps allocate their results. With large ones, that would cost more than binding does.
+static bool is_worth_opening(const ty_bindings *bindings) {
+  enum { LEAST_IN_A_ROW = 3, MOST_BYTES_FOR_A_STEP = 16 << 10 };
+  const ty_binding *last = bindings->recent[0];
+  return bindings->new_in_a_row >= LEAST_IN_A_ROW && !last->uses_device &&
+         !last->block->program->is_watched &&
+         last->arena_bytes[TY_CPU] / MOST_BYTES_FOR_A_STEP <= last->steps.count;
 }
 
 ty_status ty_bindings_find(ty_bindings *bindings, const ty_runtime *runtime, const ty_block *block,
                            const ty_tensor *inputs) {
   ty_binding **recent = bindings->recent;
-  size_t at = 0;
-  while (at < TY_KEPT_BINDINGS && !is_bound_to(recent[at], runtime, inputs)) at++;
+  size_t at = find_binding(bindings, runtime, inputs, false);
+  bool is_new = at == TY_KEPT_BINDINGS && recent[0] && note_new_sizes(bindings, inputs);
+  bindings->new_in_a_row = is_new ? TY_MIN(bindings->new_in_a_row + 1, TY_KEPT_BINDINGS) : 0;
+  if (is_new) at = find_binding(bindings, runtime, inputs, true);
   if (at == TY_KEPT_BINDINGS) {
     ty_binding_free(recent[--at]);
-    TY_TRY(ty_bind(runtime, block, inputs, &recent[at]));
+    request r = {inputs, is_new && is_worth_opening(bindings) ? recent[0] : NULL};
+    TY_TRY(make_binding(runtime, block, r, &recent[at]));
   }
   ty_binding *found = recent[at];
   if (at && recent[0]) ty_binding_drop_kept(recent[0]); // so that there is one copy of them at most

@@ -22,6 +22,7 @@ typedef struct ty_slot {
   struct ty_slot *next_view; // links a root with its views
   int64_t offset;            // in bytes: from the root, or for a planned slot into the arena
   bool is_shaped;     // whether it is late, but contiguous and of a shape that the binding knows
+  bool is_open;       // whether it is an input that may have any sizes
   bool is_lasting;    // whether its value is the same for many runs of the block
   size_t first, last; // of a root: the steps that write it and last read it
   struct ty_slot *overwrites; // the root whose memory it takes, if nobody else holds that
@@ -89,6 +90,7 @@ typedef struct ty_binding {
   void *arena_base[TY_PLACE_COUNT]; // the addresses that the planned slots point into
   bool uses_device;                 // whether any op of its program does
   bool consumes_variables;
+  bool has_open_inputs;
   bool holds_variables; // whether some variable has a reference in `held`, during a run
   bool has_succeeded;
   bool is_logged;
@@ -101,11 +103,6 @@ static inline ty_slot *ty_slot_for(const ty_binding *binding, const ty_value *va
   return binding->slots[value->slot];
 }
 
-// `inputs` has the types of the block's arguments, or of the inputs that the program uses, in
-// order. Wrong shapes are not reported here: the op becomes a late step, so that faults are
-// reported in the order of the program.
-ty_status ty_bind(const ty_runtime *runtime, const ty_block *block, const ty_tensor *inputs,
-                  ty_binding **binding);
 void ty_binding_free(ty_binding *binding);
 void ty_binding_drop_kept(ty_binding *binding);
 // The type of a value with the sizes that the binding knows, and TY_UNKNOWN for the others.
@@ -140,9 +137,18 @@ enum { TY_KEPT_BINDINGS = 16 };
 typedef struct ty_bindings {
   ty_binding *recent[TY_KEPT_BINDINGS];
   ty_buffer *arenas[TY_PLACE_COUNT];
+  // Digests of the latest sizes that had no binding of their own, and a count of all such sizes.
+  uint64_t new_sizes[TY_KEPT_BINDINGS], n_new_sizes;
+  int new_in_a_row;
 } ty_bindings;
 
-// Moves the binding for these inputs to the front of the list, or makes it if there is none.
+// Moves a binding for these inputs to the front of the list, or makes it if there is none. `inputs`
+// has the types of the block's arguments, or of the inputs that the program uses, in order. Wrong
+// shapes are not reported here: the op becomes a late step, so that faults are reported in the
+// order of the program.
+//
+// If each run has new sizes, as with a growing cache, they share a binding in which the inputs that
+// change are open. Only the steps that depend on their sizes are then late.
 ty_status ty_bindings_find(ty_bindings *bindings, const ty_runtime *runtime, const ty_block *block,
                            const ty_tensor *inputs);
 void ty_bindings_free(ty_bindings *bindings);
