@@ -153,7 +153,9 @@ end
 ---@param defaults table<string, any>
 ---@return table<string, any>
 function check.options(call, given, defaults)
-  check.that(given == nil or type(given) == "table", call .. ": the options", "a table", given)
+  if given ~= nil then
+    check.that(type(given) == "table", call .. ": the options", "a table", given)
+  end
   local options = {}
   for name, value in pairs(given or options) do
     local default = defaults[name]

@@ -17,8 +17,9 @@ local ops = core.ops
 local function flatten(call, ...)
   local count, leaves, paths = select("#", ...), {}, {}
   local structure = tree.map(call, { ... }, function(leaf, path)
-    local fits = core.role(leaf) or type(leaf) == "number"
-    check.that(fits, ("%s: value %s"):format(call, path), "a tensor or a number", leaf)
+    if not core.role(leaf) and type(leaf) ~= "number" then
+      check.that(false, ("%s: value %s"):format(call, path), "a tensor or a number", leaf)
+    end
     leaves[#leaves + 1], paths[#leaves + 1] = leaf, path
     return #leaves
   end)

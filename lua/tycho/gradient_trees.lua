@@ -59,33 +59,31 @@ function trees.map(f, first, ...)
   end)
 end
 
----@param a tycho.Tensor
----@param b tycho.Tensor
----@return boolean
-local function are_alike(a, b)
-  return a.kind == "dense" and a.place == b.place and core.describe(a) == core.describe(b)
-end
+local NO_NOTE = {}
 
 ---The norms that count towards a joint norm: of the gradients that one call gave, one for each
 ---parameter that was used. One without a note is left out if it equals that of its tied weight.
 ---@param leaves tycho.Tensor[]
 ---@param paths string[]
+---@param own_dtypes string[]
 ---@param dtype string
 ---@return tycho.Tensor[]
-local function distinct_norms(leaves, paths, dtype)
+local function distinct_norms(leaves, paths, own_dtypes, dtype)
   local norms, seen, ties = {}, {}, gradient_notes.get_ties(paths)
   for position, leaf in ipairs(leaves) do
-    local note = gradient_notes.get(leaf) or {}
-    local counted = seen[note.call] or {}
-    if not note.is_unused and not counted[note.parameter] then
-      local wide, first = leaf:to(dtype), leaves[ties[position]]
-      local norm = (wide.kind == "rows" and wide:coalesce():values() or wide):norm()
-      if first and are_alike(leaf, first) then
+    local note = gradient_notes.get(leaf) or NO_NOTE
+    local counted = seen[note.call]
+    if not note.is_unused and not (counted and counted[note.parameter]) then
+      local wide, first =
+        own_dtypes[position] == dtype and leaf or leaf:to(dtype), leaves[ties[position]]
+      local norm = core.ops.norm(wide.kind == "rows" and wide:coalesce():values() or wide)
+      if first and core.are_alike(leaf, first) then
         norm = core.ops.where(leaf:eq(first):all(), 0, norm)
       end
       norms[#norms + 1] = norm
     end
     if note.parameter then
+      counted = counted or {}
       seen[note.call], counted[note.parameter] = counted, true
     end
   end
@@ -117,23 +115,27 @@ end
 function trees.clip_grad_norm(grads, max)
   local leaves, paths, structure = tree.flatten("clip_grad_norm: the gradient", grads)
   check.that(type(max) == "number" and max >= 0, "clip_grad_norm: max", "a number from 0 up", max)
-  local dtype = "f32" -- squares overflow in f16
+  local own_dtypes, dtype = {}, "f32" -- squares overflow in f16
   for i, leaf in ipairs(leaves) do
-    local what = ("clip_grad_norm: the gradient '%s'"):format(paths[i])
-    check.that(check.FLOATS[leaf.dtype], what, "a float tensor", leaf)
-    if core.role(leaf) == "param" then
+    own_dtypes[i] = leaf.dtype
+    local is_float = check.FLOATS[own_dtypes[i]]
+    if not is_float or core.role(leaf) == "param" then
+      local what = ("clip_grad_norm: the gradient '%s'"):format(paths[i])
+      check.that(is_float, what, "a float tensor", leaf)
       core.fail("InvalidArgument", what .. " is a parameter", "pass what ty.gradients gives")
     end
-    if leaf.dtype == "f64" then dtype = "f64" end
+    if own_dtypes[i] == "f64" then dtype = "f64" end
   end
-  local norm = core.ops.stack(distinct_norms(leaves, paths, dtype)):norm()
+  local norm = core.ops.stack(distinct_norms(leaves, paths, own_dtypes, dtype)):norm()
   core.idle(norm, false)
   if max == math.huge then return tree.rebuild(structure, leaves), norm end
   local scale, clipped = (max / (norm + 1e-6)):minimum(1), {}
   for i, leaf in ipairs(leaves) do
     local note = gradient_notes.get(leaf)
-    clipped[i] = note and note.is_unused and leaf or (leaf:to(dtype) * scale):to(leaf.dtype)
-    gradient_notes.inherit(clipped[i], leaf)
+    clipped[i] = note and note.is_unused and leaf
+      or own_dtypes[i] == dtype and leaf * scale
+      or (leaf:to(dtype) * scale):to(own_dtypes[i])
+    if note then gradient_notes.inherit(clipped[i], leaf) end
   end
   gradient_notes.set_clipped(leaves, clipped)
   if core.is_statement() then replace_leaves(grads, structure, clipped) end

@@ -6,39 +6,28 @@ local tree = {}
 
 local DEEPEST = 64
 
----Lua's own `<` on strings follows the locale.
----@param a string
----@param b string
----@return boolean
-local function bytes_precede(a, b)
-  local at = 1
-  while at <= #a and a:byte(at) == b:byte(at) do
-    at = at + 1
-  end
-  return (a:byte(at) or -1) < (b:byte(at) or -1)
-end
+---Numbers first, then strings by their bytes. Keys of other types have no order that repeats, and
+---are left out.
+---@type fun(t: table): (string|number)[]
+tree.keys = core.keys
 
----Numbers first, then strings. Keys of other types have no order that repeats, and are left out.
----@param t table
----@return (string|number)[]
-function tree.keys(t)
-  local keys = {}
-  for key in next, t do
-    if type(key) == "string" or type(key) == "number" then keys[#keys + 1] = key end
-  end
-  local collates = core.collates()
-  table.sort(keys, function(a, b)
-    if type(a) ~= type(b) then return type(a) == "number" end
-    if collates and type(a) == "string" then return bytes_precede(a, b) end
-    return a < b
-  end)
-  return keys
-end
+-- Lua takes longer to write a number than to do all else for a leaf.
+local MOST_NUMERALS = 4096
+local numerals = setmetatable({}, {
+  __index = function(known, key)
+    local text = tostring(key)
+    if math.type(key) == "integer" and key > 0 and key <= MOST_NUMERALS then known[key] = text end
+    return text
+  end,
+})
 
 ---@param path string
 ---@param key string|number
 ---@return string
-function tree.join(path, key) return path == "" and tostring(key) or path .. "." .. key end
+function tree.join(path, key)
+  if type(key) ~= "string" then key = numerals[key] end
+  return path == "" and key or path .. "." .. key
+end
 
 ---@param value any
 ---@return boolean
@@ -72,12 +61,15 @@ function tree.map(call, root, visit, keep_modules)
     if depth > DEEPEST then check.refuse("%s: tables are nested over %d deep", call, DEEPEST) end
     open[value] = true
     local source, copy = tree.is_module(value) and value:parameters() or value, {}
-    for _, key in ipairs(tree.keys(source)) do
-      copy[key] = map(source[key], tree.join(path, key), depth + 1)
+    local keys, join = tree.keys(source), tree.join
+    for i = 1, #keys do
+      local key = keys[i]
+      copy[key] = map(source[key], join(path, key), depth + 1)
     end
     for key in next, source do
-      local named = type(key) == "string" or type(key) == "number"
-      check.that(named, call .. ": each key", "a string or a number", key)
+      if copy[key] == nil and type(key) ~= "string" and type(key) ~= "number" then
+        check.that(false, call .. ": each key", "a string or a number", key)
+      end
     end
     open[value] = nil
     return copy
@@ -90,11 +82,14 @@ end
 ---@param root any
 ---@return tycho.Tensor[] leaves, string[] paths, any structure
 function tree.flatten(call, root)
-  local leaves, paths = {}, {}
+  local leaves, paths, count = {}, {}, 0
   local structure = tree.map(call, root, function(leaf, path)
-    check.tensor(path == "" and call or ("%s at '%s'"):format(call, path), leaf)
-    leaves[#leaves + 1], paths[#leaves + 1] = leaf, path
-    return #leaves
+    if not core.role(leaf) then
+      check.tensor(path == "" and call or ("%s at '%s'"):format(call, path), leaf)
+    end
+    count = count + 1
+    leaves[count], paths[count] = leaf, path
+    return count
   end)
   return leaves, paths, structure
 end
@@ -107,7 +102,11 @@ function tree.rebuild(structure, leaves)
   if type(structure) ~= "table" then return leaves[structure] end
   local copy = {}
   for key, inner in next, structure do
-    copy[key] = tree.rebuild(inner, leaves)
+    if type(inner) == "table" then
+      copy[key] = tree.rebuild(inner, leaves)
+    else
+      copy[key] = leaves[inner]
+    end
   end
   return copy
 end

@@ -32,6 +32,8 @@ describe("ty.stats", function()
     local file = "spec/jit/cache_spec.lua"
     assert.same({
       calls = 3,
+      records = 1,
+      record_lines = { { file = file, line = line, reason = "the first call", count = 1 } },
       compiles = 3,
       breaks = 3,
       break_lines = { { file = file, line = line + 1, reason = "a value was read", count = 3 } },
@@ -43,6 +45,35 @@ describe("ty.stats", function()
     }, ty.stats(f))
     f(T { 1.0, 2.0 }, 3)
     assert.equal("a size changed", ty.stats(f).compile_lines[4].reason)
+  end)
+
+  it("gives the reason for which a call was recorded and compiled", function()
+    local v, w = ty.param(T { 1.0, 2 }), ty.param(T { 3.0, 4 })
+    local f = ty.jit(function(x, weight, axis, is_more)
+      local y = (x:exp():to "f32" * weight):sum(axis)
+      return is_more and y:exp() or y
+    end)
+    local x = ty.ones { 2, 2 }
+    for _, case in ipairs {
+      { "the first call", x, v, 1 },
+      { "new code ran", x, v, 1, true },
+      { "an option changed", x, v, 2 },
+      { "a dtype, a rank or a place changed", x:to "f64", v, 1 },
+      { "another variable was used", x:to "f64", w, 1 },
+    } do
+      f(table.unpack(case, 2))
+      local records, compiles = ty.stats(f).record_lines, ty.stats(f).compile_lines
+      assert.same({ case[1], case[1] }, { records[#records].reason, compiles[#compiles].reason })
+    end
+    assert.equal(5, ty.stats(f).records)
+  end)
+
+  it("is named once on standard error by a function that keeps compiling", function()
+    local said = process.lua [[
+      local f = ty.jit(function(x) return x * ty.param(ty.ones { 2 }) end)
+      local steady = ty.jit(function(x) return x:exp() end)
+      for n = 1, 60 do f(ty.ones { 2 }); steady(ty.ones { n }) end]]
+    assert.matches("^tycho: [^\n]*:2: [^\n]* 20 times, because another variable[^\n]*\n?$", said)
   end)
 
   it("counts no break for control flow, or for a size that is known", function()
@@ -207,7 +238,7 @@ describe("the cache of ty.jit", function()
       local first = peak(1, 1000)
       io.write(peak(1001, 3000) - first)
     ]]
-    assert.is_true(tonumber(growth) < 16 * 1024, growth)
+    assert.is_true(tonumber(growth:match "%d+$") < 16 * 1024, growth)
   end)
 end)
 

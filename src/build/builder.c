@@ -118,9 +118,10 @@ static ty_value *record(ty_builder *b, const ty_args *args, ty_call *call) {
       args->def->traits & TY_TRANSFERS ? TY_CPU : ty_meeting_place(call->in, call->n_in);
   for (int i = 0; i < call->n_out && place; i++)
     types[i].place = ty_result_place(args->def, call->in[0]->type.dtype, place, i);
-  ty_op *op =
-      ty_op_insert(b->recording->block, b->recording->before, args, types, call->n_out, &b->origin);
-  if (!op) return ty_builder_fail(b, ty_out_of_memory());
+  const ty_recording *r = b->recording;
+  ty_op *op = r->reviser ? r->reviser->op(r->reviser, args, types)
+                         : ty_op_insert(r->block, r->before, args, types, call->n_out, &b->origin);
+  if (!op) return r->reviser ? ty_refuse_revision(b) : ty_builder_fail(b, ty_out_of_memory());
   b->results = op->out;
   return op->n_out ? op->out[0] : NULL;
 }

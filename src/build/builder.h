@@ -15,6 +15,15 @@ typedef struct ty_reopened {
   const struct ty_reopened *outer;
 } ty_reopened;
 
+// Hands a builder what it made in an earlier call, in the order of making, so that it makes nothing
+// new. Each function gives NULL if the builder has come to differ.
+typedef struct ty_reviser {
+  ty_op *(*op)(struct ty_reviser *reviser, const ty_args *args, const ty_type *results);
+  ty_value *(*read)(struct ty_reviser *reviser, const ty_variable *variable);
+} ty_reviser;
+
+typedef TY_VEC(ty_value *) ty_variable_reads;
+
 // A program under construction.
 typedef struct ty_recording {
   ty_program *program;
@@ -26,6 +35,8 @@ typedef struct ty_recording {
   ty_map constants;           // the constant that each eager tensor became
   ty_map versions;            // the latest value of each variable
   const ty_reopened *reopened;
+  ty_variable_reads *reads; // if not NULL, it gets the value of each read of a variable
+  ty_reviser *reviser;
 } ty_recording;
 
 // The tracer of ty.jit. It receives each outermost call before that is decomposed, and returns
@@ -67,6 +78,10 @@ ty_status ty_builder_finish(ty_builder *b);
 // Records `status` if it is a failure. Always returns NULL.
 ty_value *ty_builder_fail(ty_builder *b, ty_status status);
 #define TY_REFUSE(b, ...) ty_builder_fail(b, TY_INVALID(__VA_ARGS__))
+// Fails because the reviser has given nothing.
+static inline ty_value *ty_refuse_revision(ty_builder *b) {
+  return ty_builder_fail(b, ty_fail(TY_PRECONDITION_NOT_MET, "the call builds other ops now"));
+}
 // Zeroed memory that lasts until the builder finishes; NULL if it has failed.
 void *ty_builder_alloc(ty_builder *b, size_t bytes);
 

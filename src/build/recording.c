@@ -43,6 +43,8 @@ static ty_value *emit_outermost(ty_builder *b, const ty_args *args) {
 // tensors on the same data stay two constants; otherwise the gradient with respect to one would
 // include the uses of the other.
 static ty_value *constant(ty_builder *b, const ty_tensor *tensor) {
+  if (b->recording->reviser)
+    return tensor->buffer ? ty_refuse_revision(b) : EMIT0(constant, .value.tensor = tensor);
   ty_map *known = &b->recording->constants;
   uint64_t key = ty_hash_mix(ty_hash_mix(0, ty_key(tensor)), ty_key(tensor->data));
   ty_value *value = tensor->buffer ? ty_map_find(known, key, is_same_window, tensor) : NULL;
@@ -130,7 +132,8 @@ ty_value *ty_lift(ty_builder *b, ty_value *x) {
 }
 
 static ty_value *set_version(ty_builder *b, ty_variable *variable, ty_value *version) {
-  if (version && !ty_map_set(&b->recording->versions, ty_key(variable), version))
+  if (version && !b->recording->reviser &&
+      !ty_map_set(&b->recording->versions, ty_key(variable), version))
     ty_builder_fail(b, ty_out_of_memory());
   return b->status ? NULL : version;
 }
@@ -165,6 +168,14 @@ static ty_value *version_within(ty_builder *b, ty_variable *variable, ty_control
   return set_version(b, variable, visit->first);
 }
 
+static ty_value *record_read(ty_builder *b, ty_variable *variable) {
+  const ty_recording *r = b->recording;
+  ty_value *x =
+      r->reviser ? r->reviser->read(r->reviser, variable) : version_within(b, variable, r->control);
+  if (r->reviser) return x ? x : ty_refuse_revision(b);
+  return !x || !r->reads || TY_VEC_PUSH(r->reads, x) ? x : ty_builder_fail(b, ty_out_of_memory());
+}
+
 ty_value *ty_read_variable(ty_builder *b, ty_variable *variable) {
   if (variable->initial && (b->tracer || !b->recording)) {
     ty_builder_fail(b, ty_draw(b->context, variable));
@@ -179,7 +190,7 @@ ty_value *ty_read_variable(ty_builder *b, ty_variable *variable) {
     }
     return x;
   }
-  if (b->recording) return b->status ? NULL : version_within(b, variable, b->recording->control);
+  if (b->recording) return b->status ? NULL : record_read(b, variable);
   ty_value *x = ty_adopt(b, ty_tensor_share(&variable->value));
   if (x) ty_lineage_set(&x->from.lineage, variable->from.lineage);
   return x;

@@ -105,8 +105,10 @@ bool ty_key_write_call(ty_words *key, uint64_t site, ty_statement_kind kind, con
 
 static void *pointer_of(uint64_t word) { return (ty_attr){.i = (int64_t)word}.pointer; }
 
+static int tag_of(const uint64_t *operand) { return (int)(*operand & ((1 << TAG_BITS) - 1)); }
+
 static ty_value *read_operand(const uint64_t *at, ty_builder *b, const ty_path *path) {
-  int tag = (int)(at[0] & ((1 << TAG_BITS) - 1));
+  int tag = tag_of(at);
   if (tag == ABSENT) return NULL;
   if (tag == VALUE) return path->values.items[at[1]];
   if (tag == VARIABLE) return ty_read_variable(b, pointer_of(at[1]));
@@ -182,4 +184,102 @@ ty_statement_kind ty_key_kind(const uint64_t *key) { return key[KIND]; }
 
 const ty_op_def *ty_key_def(const uint64_t *key) {
   return key[KIND] == TY_CALL || key[KIND] == TY_PRIMITIVE ? pointer_of(key[DEF]) : NULL;
+}
+
+int ty_key_count_operands(const uint64_t *key) { return ty_key_def(key) ? (int)key[COUNT] : 0; }
+
+int32_t ty_key_operand(const uint64_t *key, int index) {
+  const uint64_t *operand = key + BODY + 2 * (size_t)index;
+  return tag_of(operand) == VALUE ? (int32_t)operand[1] : TY_NO_VALUE;
+}
+
+// Outlines, and the differences between keys.
+
+// What a word of a key holds.
+typedef enum role { CODE, TYPE, OPERAND, OPTION, WHICH_VARIABLE, SIZE, INTEGER, FLOAT } role;
+
+static role role_in_attr(const ty_op_def *def, ty_param_type type, size_t offset) {
+  if (type == TY_PARAM_VARIABLE) return offset ? TYPE : WHICH_VARIABLE;
+  if (def->id == TY_OUTSIDE_OP) return OPTION;
+  if (ty_holds_sizes(type)) return offset ? SIZE : OPTION;
+  return type == TY_PARAM_INT ? INTEGER : type == TY_PARAM_FLOAT ? FLOAT : OPTION;
+}
+
+static role role_of_payload(const uint64_t *operand) {
+  if (tag_of(operand) == VARIABLE) return WHICH_VARIABLE;
+  if (tag_of(operand) != SCALAR && tag_of(operand) != WEAK) return OPERAND;
+  return (ty_dtype)(*operand >> TAG_BITS) == TY_I64 ? INTEGER : FLOAT;
+}
+
+typedef void (*word_visitor)(void *state, const uint64_t *word, role what);
+
+static inline void visit_words(const uint64_t *key, size_t length, word_visitor visit,
+                               void *state) {
+  const ty_op_def *def = ty_key_def(key);
+  const uint64_t *at = key, *end = key + length;
+  while (at < key + BODY) visit(state, at++, CODE);
+  if (key[KIND] == TY_INPUT) {
+    const uint64_t *shape = at + offsetof(ty_type, shape) / sizeof *at;
+    for (; at < end; at++) visit(state, at, at < shape || key[COUNT] ? TYPE : SIZE);
+  }
+  for (int i = 0; def && i < (int)key[COUNT]; i++, at += 2) {
+    visit(state, at, TYPE);
+    visit(state, at + 1, role_of_payload(at));
+  }
+  for (int i = 0; def && at < end; i++) {
+    if (ty_is_operand(&def->params[i])) continue;
+    const uint64_t *first = at;
+    read_attr(&at, def->params[i].type);
+    for (const uint64_t *word = first; word < at; word++)
+      visit(state, word, role_in_attr(def, def->params[i].type, word - first));
+  }
+  while (at < end) visit(state, at++, CODE);
+}
+
+// Builders often make other ops for a size of 0 or 1, as they need no sum to undo a broadcast. So
+// those belong to the outline, and a path for them is kept beside the usual one.
+static void add_to_outline(void *digest, const uint64_t *word, role what) {
+  int64_t kept = (int64_t)*word;
+  if (what == SIZE) kept = TY_MIN(kept, 2);
+  if (what == INTEGER) kept = kept < 0;
+  if (what != FLOAT) *(uint64_t *)digest = ty_hash_mix(*(uint64_t *)digest, kept);
+}
+
+uint64_t ty_key_outline(const uint64_t *key, size_t length) {
+  uint64_t digest = length;
+  visit_words(key, length, add_to_outline, &digest);
+  return digest;
+}
+
+typedef struct comparison {
+  const ty_statement *earlier;
+  const uint64_t *key;
+  const char *difference;
+} comparison;
+
+static void compare_word(void *state, const uint64_t *word, role what) {
+  static const char *const differences[] = {[CODE] = "new code ran",
+                                            [TYPE] = "a dtype, a rank or a place changed",
+                                            [OPERAND] = "an op got another operand",
+                                            [OPTION] = "an option changed",
+                                            [WHICH_VARIABLE] = "another variable was used",
+                                            [SIZE] = "a size changed",
+                                            [INTEGER] = "a number changed",
+                                            [FLOAT] = "a number changed"};
+  comparison *c = state;
+  size_t at = word - c->key;
+  if (!c->difference && (at >= c->earlier->key_length || *word != c->earlier->key[at]))
+    c->difference = differences[what];
+}
+
+// With an equal key, the difference is in an operand.
+const char *ty_key_difference(const ty_statement *earlier, const ty_words *key) {
+  const ty_op_def *def = ty_key_def(key->items);
+  comparison c = {earlier, key->items};
+  visit_words(key->items, key->count, compare_word, &c);
+  bool is_gradient = def && def == ty_key_def(earlier->key) && def->traits & TY_DIFFERENTIATES;
+  if (is_gradient && key->items[key->count - 1] != earlier->key[earlier->key_length - 1] &&
+      key->items[COUNT])
+    return "a custom op was differentiated";
+  return c.difference ? c.difference : "a size changed";
 }

@@ -21,6 +21,13 @@ bool ty_key_add_attrs(ty_words *key, const ty_args *args);
 ty_statement_kind ty_key_kind(const uint64_t *key);
 // The op of a call; NULL for another kind of statement.
 const ty_op_def *ty_key_def(const uint64_t *key);
+// Only a call has operands. The id of one that is no value of the trace is TY_NO_VALUE.
+int ty_key_count_operands(const uint64_t *key);
+int32_t ty_key_operand(const uint64_t *key, int index);
+// A digest of a key without its sizes and numbers, which a path can be fitted to.
+uint64_t ty_key_outline(const uint64_t *key, size_t length);
+// Says, for the statistics, why a statement is not the one that earlier calls made there.
+const char *ty_key_difference(const ty_statement *earlier, const ty_words *key);
 // Gives the operands as values of the builder's path. `dynamic_operand` gets the position of the
 // dynamic number, or -1, and `number` is the value of that operand.
 ty_args ty_key_read_call(const uint64_t *key, ty_builder *b, const ty_path *path,

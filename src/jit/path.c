@@ -3,14 +3,16 @@
 // a call can switch from one to another.
 #include "src/jit/path.h"
 
+#include "src/base/log.h"
 #include "src/build/control.h"
 #include "src/jit/key.h"
+#include "src/jit/refit.h"
 #include "src/jit/segment.h"
 #include "src/jit/template.h"
 
 // The cache is bounded, and evicts what was least recently used.
 
-enum { MOST_EVENTS = 256 };
+enum { MOST_EVENTS = 256, COMPILES_BEFORE_WARNING = 20 };
 
 static void free_path(ty_path *path) {
   if (!path) return;
@@ -19,6 +21,8 @@ static void free_path(ty_path *path) {
   TY_VEC_FREE(&path->statements);
   TY_VEC_FREE(&path->values);
   TY_VEC_FREE(&path->variables);
+  TY_VEC_FREE(&path->reads);
+  TY_VEC_FREE(&path->changed_at);
   ty_map_free(&path->frames);
   ty_map_free(&path->first_segments);
   ty_map_free(&path->history.variables);
@@ -66,18 +70,27 @@ void ty_jit_forget_variable(ty_jit *jit, const ty_variable *variable) {
   }
 }
 
-void ty_jit_note(ty_jit *jit, bool is_break, const ty_frame *line, const char *reason) {
+static void warn_of_compiles(ty_jit_stats *stats, const ty_jit_event *event) {
+  if (event->kind != TY_JIT_COMPILE || event->count < COMPILES_BEFORE_WARNING || stats->has_warned)
+    return;
+  stats->has_warned = true;
+  ty_log("%s:%d: ty.jit or ty.grad has compiled here %d times, because %s; see ty.stats",
+         event->line ? event->line->file : "?", event->line ? event->line->line : 0,
+         COMPILES_BEFORE_WARNING, event->reason);
+}
+
+void ty_jit_note(ty_jit *jit, ty_jit_event_kind kind, const ty_frame *line, const char *reason) {
   ty_jit_stats *stats = &jit->stats;
-  ++*(is_break ? &stats->breaks : &stats->compiles);
+  stats->counts[kind]++;
   for (size_t i = 0; i < stats->events.count; i++) {
     ty_jit_event *event = &stats->events.items[i];
-    if (event->line != line || event->is_break != is_break || strcmp(event->reason, reason) != 0)
-      continue;
+    if (event->line != line || event->kind != kind || strcmp(event->reason, reason) != 0) continue;
     event->count++;
+    warn_of_compiles(stats, event);
     return;
   }
   if (stats->events.count < MOST_EVENTS)
-    (void)TY_VEC_PUSH(&stats->events, (ty_jit_event){line, reason, is_break, 1});
+    (void)TY_VEC_PUSH(&stats->events, (ty_jit_event){line, reason, kind, 1});
 }
 
 // False if there is room already, or if every path is in use.
@@ -103,6 +116,8 @@ static ty_status add_path(ty_jit *jit, ty_path **path) {
   *path = ty_alloc_zeroed(1, sizeof **path);
   if (!*path) return ty_out_of_memory();
   ty_status status = ty_recording_open(&(*path)->recording);
+  (*path)->recording.reads = &(*path)->reads;
+  (*path)->clock = 1;
   if (!status && !TY_VEC_PUSH(&jit->paths, *path)) status = ty_out_of_memory();
   if (status) free_path(*path);
   return status;
@@ -209,9 +224,10 @@ static void keep_results(ty_builder *b, ty_path *path, ty_statement *s, ty_value
   s->results = ids;
   if (!s->results) ty_builder_fail(b, ty_out_of_memory());
   for (int i = 0; i < s->n_results && !b->status; i++) {
-    ty_value *value = results[i] ? ty_lift(b, ty_firm(b, results[i])) : NULL;
+    ty_value *value = results[i];
     ids[i] = value ? value->id : TY_NO_VALUE;
     if (!value) continue;
+    if (!i) s->first_result = value;
     if (TY_VEC_RESERVE(&path->values, (size_t)value->id + 1)) {
       path->values.items[value->id] = value;
       path->values.count = TY_MAX(path->values.count, (size_t)value->id + 1);
@@ -221,19 +237,30 @@ static void keep_results(ty_builder *b, ty_path *path, ty_statement *s, ty_value
   }
 }
 
-static void build_call(ty_builder *b, const ty_trace *trace, ty_path *path, ty_statement *s) {
+ty_made ty_make_call(ty_builder *b, const ty_path *path, const uint64_t *key,
+                     const double *number) {
   int dynamic_operand;
-  ty_args args = ty_key_read_call(s->key, b, path, trace->dynamic_numbers.items + path->n_dynamic,
-                                  &dynamic_operand);
-  bool is_primitive = ty_key_kind(s->key) == TY_PRIMITIVE;
-  ty_value *result = b->status ? NULL : is_primitive ? ty_emit(b, &args) : ty_apply(b, &args);
-  if (b->status) return;
-  if (dynamic_operand >= 0) result->def->in[dynamic_operand]->dynamic_index = ++path->n_dynamic;
-  s->is_list = !is_primitive && (ty_was_given(b, result) || args.def->traits & TY_GIVES_LIST);
-  s->n_results = is_primitive ? ty_result_count(args.def)
-                 : s->is_list ? b->n_given
-                              : result != NULL;
-  keep_results(b, path, s, is_primitive ? b->results : s->is_list ? b->given : &result);
+  ty_args args = ty_key_read_call(key, b, path, number, &dynamic_operand);
+  bool is_primitive = ty_key_kind(key) == TY_PRIMITIVE;
+  ty_value *first = b->status ? NULL : is_primitive ? ty_emit(b, &args) : ty_apply(b, &args);
+  if (b->status) return (ty_made){0};
+  bool is_list = !is_primitive && (ty_was_given(b, first) || args.def->traits & TY_GIVES_LIST);
+  int count = is_primitive ? ty_result_count(args.def) : is_list ? b->n_given : first != NULL;
+  ty_value *const *given = is_primitive ? b->results : is_list ? b->given : &first;
+  ty_made made = {ty_builder_alloc(b, count * sizeof(ty_value *)), count, is_list,
+                  dynamic_operand >= 0 ? first->def->in[dynamic_operand] : NULL};
+  for (int i = 0; i < count && made.values; i++)
+    made.values[i] = given[i] ? ty_lift(b, ty_firm(b, given[i])) : NULL;
+  return b->status ? (ty_made){0} : made;
+}
+
+static void build_call(ty_builder *b, const ty_trace *trace, ty_path *path, ty_statement *s) {
+  ty_made made = ty_make_call(b, path, s->key, trace->dynamic_numbers.items + path->n_dynamic);
+  if (made.number) made.number->dynamic_index = ++path->n_dynamic;
+  s->has_number = made.number != NULL;
+  s->is_list = made.is_list;
+  s->n_results = made.count;
+  keep_results(b, path, s, made.values);
 }
 
 static ty_status note_new_ops(ty_path *path, ty_statement *s, size_t first) {
@@ -245,11 +272,15 @@ static ty_status note_new_ops(ty_path *path, ty_statement *s, size_t first) {
         ((reads || writes) && !add_to_history(&path->history, &program->arena, op)))
       return ty_out_of_memory();
     s->writes |= writes;
+    const ty_hosted *hosted = op ? ty_hosted_of(op) : NULL;
+    path->is_rigid |= !op || op->n_blocks || (hosted && hosted->runs_scripts);
   }
   s->depth = path->recording.control ? path->recording.control->depth : 0;
-  s->n_values = program->n_values;
-  s->n_ops = program->ops.count;
-  s->n_variables = path->variables.count;
+  s->after = (ty_extent){program->ops.count,     path->variables.count, path->reads.count,
+                         program->symbols.count, program->n_values,     path->n_dynamic};
+  s->fitted_at = path->clock;
+  while (path->changed_at.count < (size_t)program->n_values)
+    if (!TY_VEC_PUSH(&path->changed_at, 0)) return ty_out_of_memory();
   return TY_VEC_PUSH(&path->statements, s) ? TY_OK : ty_out_of_memory();
 }
 
@@ -259,9 +290,13 @@ static ty_status build(ty_trace *trace, ty_path *path, ty_statement model) {
   ty_arena *arena = &recording->program->arena;
   size_t first = recording->program->ops.count;
   ty_statement *s = TY_NEW(arena, ty_statement, 1);
-  const uint64_t *key = ty_arena_copy(arena, model.key, model.key_length * sizeof *key);
+  uint64_t *key = ty_arena_copy(arena, model.key, model.key_length * sizeof *key);
   if (!s || !key) return ty_out_of_memory();
-  *s = (ty_statement){key, model.key_length, model.prefix, model.origin, model.line};
+  *s = (ty_statement){.key = key,
+                      .key_length = model.key_length,
+                      .prefix = model.prefix,
+                      .origin = model.origin,
+                      .line = model.line};
   ty_builder b;
   ty_builder_begin(&b, trace->context, recording);
   b.origin = s->origin;
@@ -286,7 +321,7 @@ static ty_status build(ty_trace *trace, ty_path *path, ty_statement model) {
 // Later statements of the old path may have added values to earlier loops. Their ids mean other
 // values on the new path, so their tensors are dropped.
 static void change_path(ty_trace *trace, ty_path *path) {
-  ty_trace_forget(trace, trace->at ? trace->path->statements.items[trace->at - 1]->n_values : 0);
+  ty_trace_forget(trace, ty_extent_before(trace->path, trace->at).n_values);
   if (trace->path) trace->path->users--;
   trace->path = path;
   path->users++;
@@ -311,7 +346,7 @@ static ty_status replay(ty_trace *trace, ty_path *path) {
     ty_statement model = *trace->path->statements.items[i];
     TY_TRY(ty_copy_origin(path->recording.program, &path->frames, &model.origin));
     TY_TRY(build(trace, path, model));
-    if (path->statements.items[i]->n_values != model.n_values)
+    if (path->statements.items[i]->after.n_values != model.after.n_values)
       return ty_fail(TY_PRECONDITION_NOT_MET, "a custom op's grad has changed during the call");
   }
   return TY_OK;
@@ -329,65 +364,103 @@ static ty_status fork_path(ty_trace *trace) {
   return status;
 }
 
-static uint64_t prefix_of(const ty_path *path, size_t count) {
-  return count ? path->statements.items[count - 1]->prefix : 0;
-}
-
-static bool continues_with(const ty_path *path, size_t at, const ty_words *key) {
-  if (at >= path->statements.count) return false;
-  const ty_statement *next = path->statements.items[at];
-  return next->key_length == key->count &&
-         memcmp(next->key, key->items, key->count * sizeof *key->items) == 0;
+static bool stands_for(const ty_path *path, size_t index, const uint64_t *key, size_t length) {
+  ty_statement *s = path->statements.items[index];
+  return s->key_length == length && memcmp(s->key, key, length * sizeof *key) == 0 &&
+         ty_statement_is_current(path, s);
 }
 
 // A call has no path before its first statement.
-static bool stays_on_path(const ty_trace *trace) {
-  return trace->path && continues_with(trace->path, trace->at, &trace->key);
+static ty_statement *next_statement(const ty_trace *trace) {
+  const ty_path *path = trace->path;
+  return path && trace->at < path->statements.count ? path->statements.items[trace->at] : NULL;
+}
+
+// Whether a path has all the statements of the call, with the one in `trace->key`, or has been
+// fitted to them.
+static bool follows(ty_trace *trace, ty_path *path, uint64_t prefix, bool may_refit) {
+  size_t at = trace->at;
+  if (at >= path->statements.count || path->statements.items[at]->prefix != prefix) return false;
+  for (size_t i = path == trace->path ? at : 0; i <= at; i++) {
+    const uint64_t *key = i < at ? trace->path->statements.items[i]->key : trace->key.items;
+    if (!stands_for(path, i, key, path->statements.items[i]->key_length) &&
+        !(may_refit && ty_refit(trace, path, i, key)))
+      return false;
+  }
+  return true;
+}
+
+static bool find_path(ty_trace *trace, uint64_t prefix) {
+  if (trace->path && follows(trace, trace->path, prefix, true)) return true;
+  for (int may_refit = 0; may_refit < 2; may_refit++) {
+    for (size_t i = 0; i < trace->jit->paths.count; i++) {
+      ty_path *other = trace->jit->paths.items[i];
+      if (other == trace->path || !follows(trace, other, prefix, may_refit)) continue;
+      change_path(trace, other);
+      return true;
+    }
+  }
+  return false;
+}
+
+// A first statement is compared with that of the latest call.
+static const char *find_novelty(const ty_trace *trace) {
+  const ty_path *model = trace->path;
+  for (size_t i = 0; i < trace->jit->paths.count && !trace->path; i++)
+    if (!model || trace->jit->paths.items[i]->last_used > model->last_used)
+      model = trace->jit->paths.items[i];
+  if (model && trace->at < model->statements.count)
+    return ty_key_difference(model->statements.items[trace->at], &trace->key);
+  return trace->jit->stats.calls <= 1 ? "the first call"
+         : model                      ? "new code ran"
+                                      : "another variable was used";
 }
 
 static ty_status find_or_build(ty_trace *trace, const char *call) {
-  uint64_t prefix = prefix_of(trace->path, trace->at);
-  for (size_t i = 0; i < trace->jit->paths.count; i++) {
-    ty_path *other = trace->jit->paths.items[i];
-    if (continues_with(other, trace->at, &trace->key) && prefix_of(other, trace->at) == prefix) {
-      change_path(trace, other);
-      return TY_OK;
-    }
-  }
+  const ty_words *key = &trace->key;
+  uint64_t before = trace->at ? trace->path->statements.items[trace->at - 1]->prefix : 0;
+  uint64_t prefix = ty_hash_mix(before + 1, ty_key_outline(key->items, key->count));
+  if (find_path(trace, prefix)) return TY_OK;
+  const char *novelty = trace->novelty ? NULL : find_novelty(trace);
   if (!trace->path || trace->path->is_invalid || trace->path->statements.count > trace->at)
     TY_TRY(fork_path(trace));
-  const ty_words *key = &trace->key;
   // A break is always allowed, so that what came before the refusal still happens.
   if (ty_key_kind(key->items) != TY_BREAK)
     TY_TRY(check_history(trace->path, ty_key_def(key->items)));
-  ty_statement model = {key->items, key->count,
-                        ty_hash_bytes(prefix + 1, key->items, key->count * sizeof *key->items)};
+  ty_statement model = {.key = key->items, .key_length = key->count, .prefix = prefix};
   TY_TRY(trace->host->find_origin(trace, trace->path->recording.program, &model.origin));
   model.origin.call = call;
   model.line = ty_keep_line(trace->lines, model.origin.stack);
   if (!trace->new_line) trace->new_line = model.line;
+  if (novelty) trace->novelty = novelty;
+  if (novelty && trace->context->jit) ty_jit_note(trace->jit, TY_JIT_RECORD, model.line, novelty);
   return build(trace, trace->path, model);
 }
 
 // A long path does not stay in the processor's cache between calls. Without prefetching, each
 // pointer that is followed would be a cache miss.
-static void prefetch_after(const ty_path *path, size_t at) {
-  if (at + 2 >= path->statements.count) return;
-  ty_statement *const *next = path->statements.items + at;
-  __builtin_prefetch(next[2]);
-  __builtin_prefetch(&next[2]->n_variables);
-  __builtin_prefetch(next[1]->key);
-  __builtin_prefetch(next[1]->key + next[1]->key_length - 1);
-  __builtin_prefetch(next[1]->results);
-  if (!next[0]->n_results || next[0]->results[0] == TY_NO_VALUE) return;
-  const ty_type *type = ty_type_of(path->values.items[next[0]->results[0]]);
-  __builtin_prefetch(type);
-  __builtin_prefetch((const char *)(type + 1) - 1);
+static ty_statement *step(ty_trace *trace) {
+  const ty_path *path = trace->path;
+  ty_statement *const *next = path->statements.items + trace->at++;
+  if (trace->at + 3 >= path->statements.count) return *next;
+  __builtin_prefetch(next[4]);
+  __builtin_prefetch(&next[4]->key);
+  __builtin_prefetch(next[2]->first_result);
+  if (next[2]->first_result) __builtin_prefetch(ty_type_of(next[2]->first_result) + 1);
+  if (!next[2]->spelling || next[2]->fitted_at != path->clock) __builtin_prefetch(next[2]->key + 4);
+  return *next;
 }
 
 ty_status ty_trace_advance(ty_trace *trace, const char *call, ty_statement **statement) {
-  if (!stays_on_path(trace)) TY_TRY(find_or_build(trace, call));
-  *statement = trace->path->statements.items[trace->at++];
-  prefetch_after(trace->path, trace->at);
+  if (!next_statement(trace) ||
+      !stands_for(trace->path, trace->at, trace->key.items, trace->key.count))
+    TY_TRY(find_or_build(trace, call));
+  *statement = step(trace);
   return TY_OK;
+}
+
+ty_statement *ty_trace_advance_by(ty_trace *trace, uint64_t spelling) {
+  ty_statement *next = next_statement(trace);
+  bool fits = next && next->spelling == spelling && ty_statement_is_current(trace->path, next);
+  return fits ? step(trace) : NULL;
 }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "src/jit/refit.h"
 #include "src/ops/table.h"
 
 #define NEED(condition)                                                                            \
@@ -20,6 +21,7 @@ typedef struct extractor {
   ty_map wanted; // by id: the values that later segments may need
   ty_program *program;
   ty_map copies, frames, symbols, ids; // of values, frames, symbols and the ids of ops
+  ty_map moving; // from the address of a literal to that in the path, if it has varied there
 } extractor;
 
 static ty_value *current(ty_value *value) {
@@ -182,6 +184,35 @@ static ty_status insert(extractor *e, ty_block *block, const ty_op *model, const
   return TY_OK;
 }
 
+static bool note_moving(extractor *e, const void *copy, const void *own, int64_t words) {
+  for (int64_t i = 0; i < words; i++)
+    if (!ty_map_set(&e->moving, ty_key((const int64_t *)copy + i), (int64_t *)own + i))
+      return false;
+  return true;
+}
+
+static bool note_copy(extractor *e, const ty_value *value, ty_value *copy) {
+  const ty_type *type = ty_type_of(value);
+  return ty_map_set(&e->copies, value->id, copy) &&
+         (!ty_has_varied(e->trace->path, value) ||
+          note_moving(e, ty_type_of(copy)->shape, type->shape, type->rank));
+}
+
+static bool note_attributes(extractor *e, const ty_op *op, const ty_op *copy) {
+  if (!op->n_out || !ty_has_varied(e->trace->path, op->out[0])) return true;
+  const ty_attr *own = op->attrs, *attr = copy->attrs;
+  for (const ty_param *param = op->def->params; param->name; param++) {
+    if (ty_is_operand(param)) continue;
+    if (!(ty_is_list(param->type) ? note_moving(e, attr->ints.at, own->ints.at, own->ints.count)
+          : param->type == TY_PARAM_DATA ? note_moving(e, attr->tensor->data, own->tensor->data, 1)
+                                         : note_moving(e, attr, own, 1)))
+      return false;
+    own++;
+    attr++;
+  }
+  return true;
+}
+
 static ty_status add_input(extractor *e, const ty_value *value) {
   ty_type type;
   ty_op *op;
@@ -196,24 +227,24 @@ static ty_status add_input(extractor *e, const ty_value *value) {
   TY_TRY(insert(e, &e->program->body, value->def, &args, &type, 1, &op));
   ty_op_move(op, op->block, op->block->first == op ? NULL : op->block->first);
   ty_source source = {value->id, value->tensor.data ? &value->tensor : NULL};
-  NEED(TY_VEC_PUSH(&e->segment->sources, source) && ty_map_set(&e->copies, value->id, op->out[0]));
+  NEED(TY_VEC_PUSH(&e->segment->sources, source) && note_copy(e, value, op->out[0]));
   snprintf(name, sizeof name, TY_SOURCE_NAME, e->segment->sources.count);
   return ty_value_set_name(op->out[0], name);
 }
 
 // Copies a scalar, which becomes a literal of the signature, or an empty array, which is only a
-// type.
+// type. The path may change its own scalar later.
 static ty_status copy_constant(extractor *e, ty_block *block, const ty_op *op) {
   const ty_value *value = op->out[0];
   ty_tensor data = ty_tensor_share(&value->tensor);
   ty_status status = copy_type(e, ty_type_of(value), &data.type);
-  if (!status && value->dynamic_index) {
+  if (!status && data.type.kind == TY_DENSE) {
     ty_tensor_release(&data);
-    status = ty_tensor_allocate(e->trace->context->runtime.heap, &data);
-    if (!status)
-      ty_store_double(data.type.dtype, data.data,
-                      e->trace->dynamic_numbers.items[value->dynamic_index - 1]);
+    status = ty_duplicate(&e->trace->context->runtime, &value->tensor, &data);
   }
+  if (!status && value->dynamic_index)
+    ty_store_double(data.type.dtype, data.data,
+                    e->trace->dynamic_numbers.items[value->dynamic_index - 1]);
   ty_op *copy = NULL;
   if (!status)
     status = insert(e, block, op, &(ty_args){op->def, NULL, 0, &(ty_attr){.tensor = &data}},
@@ -221,7 +252,7 @@ static ty_status copy_constant(extractor *e, ty_block *block, const ty_op *op) {
   ty_tensor_release(&data);
   TY_TRY(status);
   copy->out[0]->dynamic_index = value->dynamic_index;
-  NEED(ty_map_set(&e->copies, value->id, copy->out[0]));
+  NEED(note_copy(e, value, copy->out[0]) && note_attributes(e, op, copy));
   return TY_OK;
 }
 
@@ -260,7 +291,8 @@ static ty_status copy_op(extractor *e, ty_block *block, const ty_op *op) {
       insert(e, block, op, &(ty_args){op->def, in, op->n_in, op->attrs}, types, op->n_out, &copy));
   for (int i = 0; i < op->n_blocks; i++)
     TY_TRY(copy_block(e, ty_op_add_block(copy), op->blocks[i]));
-  for (int i = 0; i < op->n_out; i++) NEED(ty_map_set(&e->copies, op->out[i]->id, copy->out[i]));
+  for (int i = 0; i < op->n_out; i++) NEED(note_copy(e, op->out[i], copy->out[i]));
+  NEED(note_attributes(e, op, copy));
   const char *name = ty_op_is(op, TY_OP_variable) ? op->out[0]->name : NULL;
   return name ? ty_value_set_name(copy->out[0], name) : TY_OK;
 }
@@ -352,15 +384,17 @@ static ty_status extract(extractor *e) {
   if (e->ops.count) qsort(e->ops.items, e->ops.count, sizeof(ty_op *), by_id);
   for (size_t i = 0; i < e->ops.count; i++) TY_TRY(provide_op(e, e->ops.items[i]));
   e->segment->is_empty = !e->ops.count && !e->writes.count && !e->request->count;
-  return end_program(e);
+  e->segment->n_varied = e->trace->path->n_varied;
+  TY_TRY(end_program(e));
+  return ty_signature_make(&e->segment->signature, e->program, &e->moving);
 }
 
-// Gives the segment as a program, and sets its sources and results.
+// Gives the segment as a program, and sets its sources, results and signature.
 static ty_status extract_segment(ty_trace *trace, ty_segment *segment, const ty_break *request,
                                  ty_program **program) {
   extractor e = {trace, segment, request};
   ty_status status = extract(&e);
-  ty_map *maps[] = {&e.needed, &e.wanted, &e.copies, &e.frames, &e.symbols, &e.ids};
+  ty_map *maps[] = {&e.needed, &e.wanted, &e.copies, &e.frames, &e.symbols, &e.ids, &e.moving};
   for (size_t i = 0; i < TY_COUNT(maps); i++) ty_map_free(maps[i]);
   TY_VEC_FREE(&e.ops);
   TY_VEC_FREE(&e.writes);
@@ -386,28 +420,15 @@ static const ty_tensor *tensor_of(const ty_trace *trace, ty_source source) {
   return source.constant ? source.constant : ty_trace_known(trace, source.id);
 }
 
-// Stores this call's dynamic numbers in the signature. False if none of them changed.
-static bool update_dynamic_literals(const ty_trace *trace, ty_signature *signature) {
-  bool changed = false;
-  for (size_t i = 0; i < signature->dynamic.count; i++) {
-    ty_literal *literal = &signature->literals.items[signature->dynamic.items[i]];
-    int64_t old = literal->bits;
-    ty_store_double(literal->kind, &literal->bits,
-                    trace->dynamic_numbers.items[literal->dynamic_index - 1]);
-    changed |= literal->bits != old;
-  }
-  return changed;
-}
-
 // The template of the segment's last run, if it still applies; otherwise NULL.
 static ty_template *last_template(const ty_trace *trace, ty_segment *segment) {
-  if (!segment->is_current) return NULL;
+  if (!segment->is_current || segment->n_varied != trace->path->n_varied) return NULL;
   for (size_t i = 0; i < segment->sources.count; i++)
     if (!tensor_of(trace, segment->sources.items[i])) return NULL;
   for (size_t i = 0; i < trace->jit->templates.count; i++) {
     ty_template *t = trace->jit->templates.items[i];
     if (t->serial != segment->template_serial) continue;
-    return !update_dynamic_literals(trace, &segment->signature) ||
+    return !ty_signature_update(&segment->signature, trace->dynamic_numbers.items) ||
                    ty_template_fits(t, &segment->signature)
                ? t
                : NULL;
@@ -421,14 +442,16 @@ static ty_status prepare(ty_trace *trace, ty_segment *segment, const ty_break *r
                          ty_template **template) {
   *template = last_template(trace, segment);
   if (*template || (segment->is_current && segment->is_empty)) return TY_OK;
+  const char *reason = !segment->template_serial && trace->novelty ? trace->novelty
+                       : segment->is_current ? "its program had been dropped from the cache"
+                                             : "a value is needed after a break";
   ty_program *program;
   segment->is_current = false;
   segment->recomputes_earlier = false;
   TY_TRY(extract_segment(trace, segment, request, &program));
-  ty_status status = ty_signature_make(&segment->signature, program);
-  if (!status && !segment->is_empty)
-    status =
-        ty_find_template(trace, &segment->signature, program, segment->sources.count, template);
+  ty_status status = segment->is_empty ? TY_OK
+                                       : ty_find_template(trace, &segment->signature, program,
+                                                          segment->sources.count, reason, template);
   ty_program_release(program);
   if (*template && !status) segment->template_serial = (*template)->serial;
   segment->is_current = !status && !segment->recomputes_earlier;

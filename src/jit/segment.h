@@ -36,7 +36,7 @@ typedef struct ty_segment {
   bool replays; // it begins with all earlier collectives of the call, from the journal
   // It recomputes a value that an earlier segment will return from the next call on.
   bool recomputes_earlier;
-  // on
+  size_t n_varied; // of the path, when the signature was made
   ty_signature signature;
   uint64_t template_serial; // of the template that it last ran on
 } ty_segment;

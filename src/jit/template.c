@@ -3,6 +3,7 @@
 #include "src/jit/template.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "src/build/compose.h"
 #include "src/jit/key.h"
@@ -22,6 +23,7 @@ typedef TY_VEC(literal_location) literal_locations;
 typedef struct reader {
   ty_signature *signature;
   literal_locations *locations; // or NULL
+  const ty_map *sources;        // or NULL
   ty_op *op;
   ty_map digests; // of frames
   ty_arena arena;
@@ -34,7 +36,12 @@ static void add_word(reader *r, uint64_t word) {
 
 static void add_literal(reader *r, ty_literal literal, literal_location location) {
   ty_signature *s = r->signature;
-  r->failed |= (literal.dynamic_index && !TY_VEC_PUSH(&s->dynamic, s->literals.count)) ||
+  const void *own = location.size     ? (void *)location.size
+                    : location.number ? (void *)location.number
+                                      : location.op->out[0]->tensor.data;
+  ty_moving_literal moving = {s->literals.count};
+  if (r->sources && !literal.dynamic_index) moving.source = ty_map_get(r->sources, ty_key(own));
+  r->failed |= ((literal.dynamic_index || moving.source) && !TY_VEC_PUSH(&s->moving, moving)) ||
                !TY_VEC_PUSH(&s->literals, literal) ||
                (r->locations && !TY_VEC_PUSH(r->locations, location));
 }
@@ -65,12 +72,10 @@ static bool decides_shape(const ty_value *value) {
   return false;
 }
 
-// A number that decides a shape is a size, and its sign is part of the structure.
 static void add_number(reader *r, ty_literal literal, bool decides, literal_location location) {
-  bool is_size = decides && literal.bits > -(1LL << 48) && literal.bits < 1LL << 48;
-  add_word(r, is_size + (is_size && literal.bits < 0));
-  if (is_size)
-    literal = (ty_literal){literal.bits < 0 ? -literal.bits : literal.bits, TY_SIZE_LITERAL};
+  int sign = decides ? ty_sign_of_size(literal.bits) : 0;
+  add_word(r, sign);
+  if (sign) literal = (ty_literal){sign * literal.bits, TY_SIZE_LITERAL};
   add_literal(r, literal, location);
 }
 
@@ -83,14 +88,12 @@ static void add_constant(reader *r, const ty_value *value) {
 }
 
 static void add_attrs(reader *r, ty_op *op) {
-  bool is_hosted = false;
   ty_attr *attr = op->attrs;
   for (const ty_param *param = op->def->params; param->name; param++) {
     if (ty_is_operand(param)) continue;
-    is_hosted |= param->type == TY_PARAM_HOSTED;
     if (param->type == TY_PARAM_DATA) {
       add_constant(r, op->out[0]);
-    } else if (param->type == TY_PARAM_SHAPE && !is_hosted) {
+    } else if (ty_shape_may_vary(op, param)) {
       add_word(r, attr->ints.count);
       for (int i = 0; i < attr->ints.count; i++) add_size(r, (int64_t *)&attr->ints.at[i], true);
     } else if (ty_attribute_may_vary(op, param)) {
@@ -130,21 +133,37 @@ static void add_op(reader *r, ty_op *op) {
 }
 
 static ty_status read_program(reader r, ty_program *program) {
-  r.signature->structure.count = r.signature->literals.count = r.signature->dynamic.count = 0;
+  r.signature->structure.count = r.signature->literals.count = r.signature->moving.count = 0;
   for (ty_op *op = program->body.first; op && !r.failed; op = ty_op_following(op)) add_op(&r, op);
   ty_map_free(&r.digests);
   ty_arena_free(&r.arena);
   return r.failed ? ty_out_of_memory() : TY_OK;
 }
 
-ty_status ty_signature_make(ty_signature *signature, ty_program *program) {
-  return read_program((reader){signature}, program);
+ty_status ty_signature_make(ty_signature *signature, ty_program *program, const ty_map *sources) {
+  return read_program((reader){signature, .sources = sources}, program);
+}
+
+bool ty_signature_update(ty_signature *signature, const double *dynamic_numbers) {
+  bool has_changed = false;
+  for (size_t i = 0; i < signature->moving.count; i++) {
+    ty_moving_literal moving = signature->moving.items[i];
+    ty_literal *literal = &signature->literals.items[moving.index];
+    int64_t old = literal->bits;
+    if (!moving.source)
+      ty_store_double(literal->kind, &literal->bits, dynamic_numbers[literal->dynamic_index - 1]);
+    else if (literal->kind == TY_SIZE_LITERAL)
+      literal->bits = llabs(*(const int64_t *)moving.source);
+    else memcpy(&literal->bits, moving.source, ty_dtype_size(literal->kind));
+    has_changed |= literal->bits != old;
+  }
+  return has_changed;
 }
 
 void ty_signature_free(ty_signature *signature) {
   TY_VEC_FREE(&signature->structure);
   TY_VEC_FREE(&signature->literals);
-  TY_VEC_FREE(&signature->dynamic);
+  TY_VEC_FREE(&signature->moving);
 }
 
 // Lists the locations in the order of the literals.
@@ -341,27 +360,25 @@ static ty_status find_inputs(ty_template *t, size_t n_sources) {
 }
 
 static void note_compile(ty_trace *trace, const ty_template *t, const ty_template *previous,
-                         const literal_locations *locations) {
+                         const literal_locations *locations, const char *reason) {
   if (!trace->context->jit) return;
   size_t mismatch = previous ? find_mismatch(previous, &t->signature) : 0;
   const ty_op *op = previous ? locations->items[mismatch].op : t->runner.program->body.first;
   const ty_frame *line = ty_keep_line(trace->lines, op->origin.stack);
-  const char *reason = !previous ? (trace->jit->stats.calls > 1 ? "new code ran" : "the first call")
-                       : t->signature.literals.items[mismatch].kind == TY_SIZE_LITERAL
-                           ? "a size changed"
-                           : "a number changed";
-  ty_jit_note(trace->jit, false, !previous && trace->new_line ? trace->new_line : line, reason);
+  if (previous) reason = locations->items[mismatch].size ? "a size changed" : "a number changed";
+  else if (trace->new_line) line = trace->new_line;
+  ty_jit_note(trace->jit, TY_JIT_COMPILE, line, reason);
 }
 
 static ty_status compile(ty_trace *trace, ty_template *t, const ty_template *previous,
-                         size_t n_sources) {
-  TY_TRY(ty_signature_make(&t->signature, t->runner.program));
+                         size_t n_sources, const char *reason) {
+  TY_TRY(ty_signature_make(&t->signature, t->runner.program, NULL));
   t->leaders = ty_alloc_zeroed(t->signature.literals.count + 1, sizeof *t->leaders);
   if (!t->leaders) return ty_out_of_memory();
   literal_locations locations = {0};
   ty_status status = previous ? find_classes(t, previous) : TY_OK;
   if (previous && !status) status = locate_literals(t->runner.program, &locations);
-  if (!status) note_compile(trace, t, previous, &locations);
+  if (!status) note_compile(trace, t, previous, &locations, reason);
   if (previous && !status) status = generalize(trace, t, &locations);
   TY_VEC_FREE(&locations);
   TY_TRY(status);
@@ -391,7 +408,7 @@ static ty_template **find_slot(const ty_trace *trace, const ty_signature *signat
 }
 
 ty_status ty_find_template(ty_trace *trace, const ty_signature *signature, ty_program *program,
-                           size_t n_sources, ty_template **template) {
+                           size_t n_sources, const char *reason, ty_template **template) {
   ty_jit *jit = trace->jit;
   if (!TY_VEC_RESERVE(&jit->templates, jit->templates.count + 1)) return ty_out_of_memory();
   ty_template **slot = find_slot(trace, signature);
@@ -401,7 +418,7 @@ ty_status ty_find_template(ty_trace *trace, const ty_signature *signature, ty_pr
   if (!made) return ty_out_of_memory();
   made->serial = ++jit->clock;
   made->runner.program = ty_program_retain(program);
-  ty_status status = compile(trace, made, *template, n_sources);
+  ty_status status = compile(trace, made, *template, n_sources, reason);
   if (status) {
     ty_template_free(made);
     return status;

@@ -19,11 +19,23 @@ typedef struct ty_literal {
   int32_t dynamic_index; // its position among the call's dynamic numbers, from 1; or 0
 } ty_literal;
 
+// A literal that may be another in the next call on the same path.
+typedef struct ty_moving_literal {
+  size_t index;
+  const void *source; // in the IR of the path; NULL for a dynamic number
+} ty_moving_literal;
+
 typedef struct ty_signature {
   ty_words structure;
   TY_VEC(ty_literal) literals;
-  TY_VEC(size_t) dynamic; // the indices of the literals that are dynamic numbers
+  TY_VEC(ty_moving_literal) moving;
 } ty_signature;
+
+// An integer that decides a shape is taken as a size. Its sign, which is 0 if the integer is too
+// large for that, is part of the structure.
+static inline int ty_sign_of_size(int64_t integer) {
+  return integer <= -(1LL << 48) || integer >= 1LL << 48 ? 0 : integer < 0 ? -1 : 1;
+}
 
 // An input that stands for an equivalence class of literals.
 typedef struct ty_parameter {
@@ -40,12 +52,17 @@ typedef struct ty_template {
   ty_runner runner;
 } ty_template;
 
-ty_status ty_signature_make(ty_signature *signature, ty_program *program);
+// `sources` gives, by the address of a literal that may move, its address in the path. It may be
+// NULL.
+ty_status ty_signature_make(ty_signature *signature, ty_program *program, const ty_map *sources);
+// Reads the literals that move again. False if none of them has changed.
+bool ty_signature_update(ty_signature *signature, const double *dynamic_numbers);
 void ty_signature_free(ty_signature *signature);
 
 // Whether a template accepts the literals of a signature that has its structure.
 bool ty_template_fits(const ty_template *template, const ty_signature *signature);
 // Gives a template that fits, from the cache, or else compiled from `program`, which it changes.
+// `reason` says why no template may have that structure, for the statistics.
 ty_status ty_find_template(ty_trace *trace, const ty_signature *signature, ty_program *program,
-                           size_t n_sources, ty_template **template);
+                           size_t n_sources, const char *reason, ty_template **template);
 void ty_template_free(ty_template *template);

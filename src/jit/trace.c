@@ -15,16 +15,23 @@ typedef struct ty_known {
   int32_t id;
 } ty_known;
 
+static ty_known *known_at(const ty_trace *trace, int32_t id) {
+  return (size_t)id < trace->known.count ? trace->known.items[id] : NULL;
+}
+
 const ty_tensor *ty_trace_known(const ty_trace *trace, int32_t id) {
-  const ty_known *known = ty_map_get(&trace->known, id);
+  const ty_known *known = known_at(trace, id);
   return known && known->tensor.buffer ? &known->tensor : NULL;
 }
 
 ty_tensor *ty_trace_reserve(ty_trace *trace, int32_t id) {
   ty_known *known = TY_NEW(&trace->arena, ty_known, 1);
-  if (!known || !TY_VEC_PUSH(&trace->held, known)) return NULL;
+  if (!known || !TY_VEC_PUSH(&trace->held, known) || !TY_VEC_RESERVE(&trace->known, (size_t)id + 1))
+    return NULL;
+  while (trace->known.count <= (size_t)id) trace->known.items[trace->known.count++] = NULL;
   known->id = id;
-  return ty_map_set(&trace->known, id, known) ? &known->tensor : NULL;
+  trace->known.items[id] = known;
+  return &known->tensor;
 }
 
 void ty_trace_fill(const ty_trace *trace, ty_tensor *reserved, ty_tensor tensor) {
@@ -33,7 +40,7 @@ void ty_trace_fill(const ty_trace *trace, ty_tensor *reserved, ty_tensor tensor)
 }
 
 ty_status ty_trace_restore(const ty_trace *trace, int32_t id) {
-  ty_known *known = ty_map_get(&trace->known, id);
+  ty_known *known = known_at(trace, id);
   return known ? ty_hold_restore(&known->hold, &trace->context->runtime, &known->tensor) : TY_OK;
 }
 
@@ -78,12 +85,39 @@ static bool has_stale_variable(ty_trace *trace) {
   return false;
 }
 
+static ty_status enter(ty_trace *trace, const ty_statement *statement) {
+  trace->line = statement->line;
+  trace->depth = statement->depth;
+  trace->has_writes |= statement->writes;
+  size_t count = statement->after.n_variables;
+  return trace->versions.count < count ? hold_variables(trace, count) : TY_OK;
+}
+
 static ty_status take(ty_trace *trace, const char *call, ty_statement **statement) {
   TY_TRY(ty_trace_advance(trace, call, statement));
-  trace->line = (*statement)->line;
-  trace->depth = (*statement)->depth;
-  trace->has_writes |= (*statement)->writes;
-  return hold_variables(trace, (*statement)->n_variables);
+  return enter(trace, *statement);
+}
+
+// The builder has more to do after a failed break or a change of a variable, and with `jit` off.
+bool ty_trace_repeat(ty_trace *trace, uint64_t spelling, const ty_value **result,
+                     ty_status *status) {
+  if (trace->failed_break.n_ops || !trace->context->jit || has_stale_variable(trace)) return false;
+  if (!TY_VEC_RESERVE(&trace->dynamic_numbers, trace->dynamic_numbers.count + 1)) return false;
+  const ty_statement *statement = ty_trace_advance_by(trace, spelling);
+  if (!statement) return false;
+  *result = statement->first_result;
+  if (statement->has_number)
+    trace->dynamic_numbers.items[trace->dynamic_numbers.count++] = statement->number;
+  *status = enter(trace, statement);
+  return true;
+}
+
+void ty_trace_learn(const ty_trace *trace, uint64_t spelling, size_t at, const ty_value *result) {
+  ty_statement *s = trace->at == at + 1 ? trace->path->statements.items[at] : NULL;
+  if (!s || !ty_key_def(s->key) || s->is_list || s->n_results != (result != NULL)) return;
+  if (result && (result->id != s->results[0] || ty_type_of(result)->kind != TY_DENSE)) return;
+  s->spelling = spelling;
+  if (s->has_number) s->number = trace->dynamic_numbers.items[trace->dynamic_numbers.count - 1];
 }
 
 ty_value *ty_trace_value_in(const ty_trace *trace, const ty_program *program, int32_t id) {
@@ -135,9 +169,10 @@ static ty_status run_break(ty_trace *trace, ty_statement *statement, const ty_br
   if (!statement->segment) return ty_out_of_memory();
   ty_flow *flow = &statement->segment->flow;
   if (request->is_last)
-    TY_TRY(ty_flow_find(flow, &(ty_flow_request){trace->path->recording.program, statement->n_ops,
-                                                 trace->entries.items, trace->entries.count,
-                                                 request->ids, request->count, trace->lines}));
+    TY_TRY(ty_flow_find(flow,
+                        &(ty_flow_request){trace->path->recording.program, statement->after.n_ops,
+                                           trace->entries.items, trace->entries.count, request->ids,
+                                           request->count, trace->lines}));
   TY_TRY(ty_run_segment(trace, statement->segment, request));
   if (request->is_last) ty_flow_commit(flow);
   return TY_OK;
@@ -145,8 +180,8 @@ static ty_status run_break(ty_trace *trace, ty_statement *statement, const ty_br
 
 static void close_segment(ty_trace *trace) {
   const ty_statement *last = trace->path->statements.items[trace->at - 1];
-  trace->first_op = last->n_ops;
-  trace->first_variable = last->n_variables;
+  trace->first_op = last->after.n_ops;
+  trace->first_variable = last->after.n_variables;
   trace->has_writes = false;
   trace->failed_break = (ty_failed_break){0};
 }
@@ -161,8 +196,8 @@ static ty_status take_break(ty_trace *trace, ty_break request, const char *reaso
   if (!ty_key_write_break(&trace->key, trace->site, flags, request.ids, request.count))
     return ty_out_of_memory();
   TY_TRY(take(trace, NULL, &statement));
-  if (!request.is_retry) request.n_ops = statement->n_ops;
-  if (reason && trace->context->jit) ty_jit_note(trace->jit, true, statement->line, reason);
+  if (!request.is_retry) request.n_ops = statement->after.n_ops;
+  if (reason && trace->context->jit) ty_jit_note(trace->jit, TY_JIT_BREAK, statement->line, reason);
   ty_status status = run_break(trace, statement, &request);
   trace->new_line = NULL;
   if (!status) {
@@ -265,13 +300,15 @@ static ty_status find_input(ty_trace *trace, ty_value **x) {
   return TY_OK;
 }
 
+int32_t ty_trace_id_of(const ty_trace *trace, const ty_value *x) {
+  if (!x->tensor.data) return x->id;
+  const input *found = ty_map_find(&trace->inputs, x->identity, is_input_of, x);
+  return found ? found->traced.id : TY_NO_VALUE;
+}
+
 ty_value *ty_trace_find(const ty_trace *trace, const ty_value *x) {
-  if (x->tensor.data) {
-    const input *found = ty_map_find(&trace->inputs, x->identity, is_input_of, x);
-    if (!found) return NULL;
-    x = &found->traced;
-  }
-  return trace->path->values.items[x->id];
+  int32_t id = ty_trace_id_of(trace, x);
+  return id == TY_NO_VALUE ? NULL : trace->path->values.items[id];
 }
 
 ty_status ty_trace_note_read(ty_trace *trace, uint64_t serial, ty_cut cut, ty_value *x,
@@ -438,7 +475,7 @@ void ty_trace_close(ty_trace *trace) {
   ty_trace_forget(trace, 0);
   if (trace->path) trace->path->users--;
   ty_jit_release(trace->jit);
-  ty_map_free(&trace->known);
+  TY_VEC_FREE(&trace->known);
   ty_map_free(&trace->inputs);
   TY_VEC_FREE(&trace->key);
   TY_VEC_FREE(&trace->held);

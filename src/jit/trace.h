@@ -14,17 +14,25 @@ typedef struct ty_trace ty_trace;
 // What the calls of one function share: the statements seen, the compiled programs, and counts.
 typedef struct ty_jit ty_jit;
 
-// A line at which calls broke or compiled, and why.
+typedef enum ty_jit_event_kind {
+  TY_JIT_RECORD,
+  TY_JIT_COMPILE,
+  TY_JIT_BREAK,
+  TY_JIT_EVENT_KINDS
+} ty_jit_event_kind;
+
+// A line at which calls recorded, compiled or broke, and why.
 typedef struct ty_jit_event {
   const ty_frame *line; // may be NULL
   const char *reason;
-  bool is_break;
+  ty_jit_event_kind kind;
   int64_t count;
 } ty_jit_event;
 
 typedef struct ty_jit_stats {
-  int64_t calls, compiles, breaks;
+  int64_t calls, counts[TY_JIT_EVENT_KINDS];
   TY_VEC(ty_jit_event) events;
+  bool has_warned;
 } ty_jit_stats;
 
 // NULL when memory runs out.
@@ -75,7 +83,8 @@ struct ty_trace {
   size_t at;                      // the number of statements so far
   ty_words key;
   const ty_frame *new_line; // of the first statement since the last break that had to be built
-  ty_map known;             // from the id of a value to its tensor
+  const char *novelty;      // why the call began to record, or NULL if it has not
+  TY_VEC(struct ty_known *) known; // by the id of a value: its tensor, or NULL
   TY_VEC(struct ty_known *) held;
   ty_map inputs;                   // from the identity of an eager value to its input
   TY_VEC(double) dynamic_numbers;  // the numbers that were left out of the keys
@@ -96,6 +105,18 @@ struct ty_trace {
 ty_status ty_trace_open(ty_trace *trace, ty_jit *jit, ty_context *context,
                         const ty_trace_host *host, ty_program *lines);
 void ty_trace_close(ty_trace *trace);
+
+// The host may skip the builder for a call that is written as an earlier one was. Its spelling is a
+// digest, other than 0, of its site, its op and its arguments, with traced values as their ids.
+//
+// If the next statement has that spelling, this takes it and sets `result` to its value in the IR,
+// which is NULL for a statement without one. Otherwise it does nothing, and gives false.
+bool ty_trace_repeat(ty_trace *trace, uint64_t spelling, const ty_value **result,
+                     ty_status *status);
+// Follows the call that the builder had to make. `at` is from before it, and `result` may be NULL.
+void ty_trace_learn(const ty_trace *trace, uint64_t spelling, size_t at, const ty_value *result);
+// The id of a traced value, or of an eager one that the call has used; otherwise negative.
+int32_t ty_trace_id_of(const ty_trace *trace, const ty_value *x);
 
 // The tensor of a value, if it has been computed. It lasts as long as the trace.
 const ty_tensor *ty_trace_known(const ty_trace *trace, int32_t id);

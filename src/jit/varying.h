@@ -8,7 +8,12 @@
 
 // Whether an attribute of this op can become an operand.
 bool ty_attribute_may_vary(const ty_op *op, const ty_param *param);
-// Whether such an attribute may decide the shape of a result, so that binding must know it.
+// Whether an attribute is a shape, each of whose sizes can become an operand.
+static inline bool ty_shape_may_vary(const ty_op *op, const ty_param *param) {
+  return param->type == TY_PARAM_SHAPE && !ty_hosted_of(op);
+}
+// Whether an attribute that is a number may decide the shape of a result, so that binding must know
+// it.
 bool ty_attribute_is_size(const ty_op_def *def, const ty_param *param);
 
 // Replaces the op. `operands` has an i64 or f64 scalar for each attribute that varies, and NULL

@@ -45,6 +45,7 @@ local function check_gradient(path, gradient, param)
     local message = ("step: the gradient of '%s' is the parameter itself"):format(path)
     core.fail("InvalidArgument", message, "pass what ty.gradients gives")
   end
+  if core.are_alike(gradient, param) then return end
   local fits = (gradient.dtype == param.dtype or gradient.dtype == slots.dtype_of(param))
     and gradient.ndim == param.ndim
   for axis, size in ipairs(gradient.shape) do
@@ -54,14 +55,12 @@ local function check_gradient(path, gradient, param)
   check.that(false, ("step: the gradient of '%s'"):format(path), core.describe(param), gradient)
 end
 
----Gives the gradients in the order of the parameters. It changes no variable if one is wrong.
+---The gradients in the order of the parameters, with false for one that is missing.
 ---@param self tycho.Optimizer
----@param grads any
----@return tycho.Tensor[]
-local function match_gradients(self, grads)
-  local leaves, paths = tree.flatten("step: the gradient", grads)
-  gradient_notes.check_clipping(leaves)
-  if not are_expected(self, leaves, paths) then slots.refresh(self) end
+---@param leaves tycho.Tensor[]
+---@param paths string[]
+---@return (tycho.Tensor|false)[]
+local function reorder(self, leaves, paths)
   local given, wanted, ordered = {}, {}, {}
   for i, path in ipairs(self.paths) do
     wanted[path] = self.parameters[i]
@@ -74,44 +73,73 @@ local function match_gradients(self, grads)
     end
   end
   for i, path in ipairs(self.paths) do
-    if not given[path] then check.refuse("step: the gradient of '%s' is missing", path) end
-    check_gradient(path, given[path], self.parameters[i])
-    ordered[i] = given[path]
+    ordered[i] = given[path] or false
   end
   return ordered
 end
 
+---Gives the gradients in the order of the parameters. It changes no variable if one is wrong.
+---@param self tycho.Optimizer
+---@param grads any
+---@return tycho.Tensor[]
+local function match_gradients(self, grads)
+  local leaves, paths = tree.flatten("step: the gradient", grads)
+  gradient_notes.check_clipping(leaves)
+  if not are_expected(self, leaves, paths) then
+    slots.refresh(self)
+    leaves = reorder(self, leaves, paths) --[[@as tycho.Tensor[] ]]
+  end
+  for i, path in ipairs(self.paths) do
+    if not leaves[i] then check.refuse("step: the gradient of '%s' is missing", path) end
+    check_gradient(path, leaves[i], self.parameters[i])
+  end
+  return leaves
+end
+
+local assign = core.methods.assign
+
+---@param variable tycho.Tensor
+---@param rows tycho.Tensor?
+---@return tycho.Tensor
+local function read(variable, rows) return rows and variable:take(1, rows) or variable end
+
+---@param variable tycho.Tensor
+---@param new tycho.Tensor
+---@param rows tycho.Tensor?
+---@param applies true|tycho.Tensor
+local function write(variable, new, rows, applies)
+  if applies ~= true then new = ty.where(applies, new, read(variable, rows)) end
+  assign(variable, rows and variable:index_copy(1, rows, new) or new)
+end
+
 ---A gradient of selected rows reads and writes only those rows, of the parameter and its state.
----@param update fun(weights: tycho.Tensor, gradient: tycho.Tensor, moments: table): tycho.Tensor
----@param slot tycho.Slot
+---@param self tycho.Optimizer
+---@param update tycho.Update
+---@param i integer the number of the slot
 ---@param gradient tycho.Tensor
 ---@param applies true|tycho.Tensor
-local function apply(update, slot, gradient, applies)
-  local param, master, rows = slot.parameter, slot.master, nil
+---@param values table room for the moments
+local function apply(self, update, i, gradient, applies, values)
+  local slot, names = self.slots[i], self.moment_names
+  local param, master, moments, rows = slot.parameter, slot.master, slot.moments, nil
   if master then gradient = gradient:to "f32" end
   if gradient.kind == "rows" then
     gradient = gradient:coalesce()
     rows, gradient = gradient:indices(), gradient:values()
   end
-  local function read(variable) return rows and variable:take(1, rows) or variable end
-  local function write(variable, new)
-    if applies ~= true then new = ty.where(applies, new, read(variable)) end
-    if not rows then return variable:assign(new) end
-    variable:assign(variable:index_copy(1, rows, new))
-  end
-  local names, values, weights = tree.keys(slot.moments), {}, read(param)
-  for _, name in ipairs(names) do
-    values[name] = read(slot.moments[name])
+  local weights = read(param, rows)
+  for k = 1, #names do
+    values[names[k]] = read(moments[names[k]], rows)
   end
   if master then -- It holds unless something else has changed the parameter.
-    local precise = read(master)
+    local precise = read(master, rows)
     weights = ty.where(precise:to(param.dtype):eq(weights), precise, weights:to "f32")
   end
-  weights = update(weights, gradient, values)
-  if master then write(master, weights) end
-  write(param, master and weights:to(param.dtype) or weights)
-  for _, name in ipairs(names) do
-    write(slot.moments[name], values[name])
+  weights = update(i, weights, gradient, values)
+  if master then write(master, weights, rows, applies) end
+  write(param, master and weights:to(param.dtype) or weights, rows, applies)
+  for k = 1, #names do
+    write(moments[names[k]], values[names[k]], rows, applies)
   end
 end
 
@@ -184,10 +212,9 @@ local function step(opt, grads)
   local lr = rate.for_step(self.rate)
   count_step(self, applies)
   local update = self.rule.prepare(self.options, lr, function() return self.steps - self.skips end)
+  local values = {}
   for i, slot in ipairs(self.slots) do
-    if applies[i] then
-      apply(function(...) return update(i, ...) end, slot, gradients[slot.position], applies[i])
-    end
+    if applies[i] then apply(self, update, i, gradients[slot.position], applies[i], values) end
   end
 end
 methods.step = core.entry(step)

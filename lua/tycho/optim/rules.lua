@@ -65,21 +65,24 @@ local function adam(decoupled)
     prepare = function(options, lr, count_steps)
       local beta1, beta2, steps =
         options.betas[1], options.betas[2], count_steps():maximum(1):to "f64"
-      local rates = { f64 = as(lr, steps) / (1 - beta1 ^ steps) }
-      local scales = { f64 = ty.rsqrt(1 - beta2 ^ steps) }
-      local kept = decoupled and 1 - as(lr, steps) * options.weight_decay
+      local rates, scales = as(lr, steps) / (1 - beta1 ^ steps), ty.rsqrt(1 - beta2 ^ steps)
+      local kept = decoupled and steps[1]:ones_like() * (1 - as(lr, steps) * options.weight_decay)
+      local by_dtype, eps = {}, options.eps
       return function(i, param, gradient, moments)
         local dtype = param.dtype
-        if not rates[dtype] then
-          rates[dtype], scales[dtype] = rates.f64:to(dtype), scales.f64:to(dtype)
-        end
+        local own = by_dtype[dtype]
+          or {
+            rates = rates:to(dtype),
+            scales = scales:to(dtype),
+            kept = kept and kept:to(dtype) or nil,
+          }
+        by_dtype[dtype] = own
         if not decoupled then gradient = decayed(options, param, gradient) end
-        local mean = moments.exp_avg * beta1 + gradient * (1 - beta1)
-        local square = moments.exp_avg_sq * beta2 + gradient * gradient * (1 - beta2)
-        moments.exp_avg, moments.exp_avg_sq = mean, square
-        local spread = square:sqrt() * scales[dtype][i] + options.eps
-        local start = decoupled and param * as(kept, param) or param
-        return start - mean / spread * rates[dtype][i]
+        local mean, square, rate, scale =
+          moments.exp_avg, moments.exp_avg_sq, own.rates[i], own.scales[i]
+        param, moments.exp_avg, moments.exp_avg_sq =
+          core.adam(beta1, beta2, eps, param, gradient, mean, square, rate, scale, own.kept)
+        return param
       end
     end,
   }

@@ -172,8 +172,11 @@ function slots.update(self)
     end
   end
   if path_of then slots.gather(self) end
+  local name = self.moment_names[1] -- a moment that is like its parameter shows that all is well
   for _, slot in ipairs(self.slots) do
-    follow_type(slot)
+    if slot.master or not core.are_alike(slot.parameter, slot.moments[name]) then
+      follow_type(slot)
+    end
   end
 end
 

@@ -9,6 +9,7 @@
 #include "src/build/overwrite.h"
 #include "src/exec/runner.h"
 #include "src/grad/cuts.h"
+#include "src/lua/core/internals.h"
 #include "src/lua/core/tables.h"
 
 // The user values of the state.
@@ -84,6 +85,13 @@ typedef struct ty_lua_iterations {
   struct ty_lua_iterations *outer;
 } ty_lua_iterations;
 
+// The digest of the line of an instruction. Lua may free the code, so it holds for one call of
+// ty.jit.
+typedef struct ty_lua_line_digest {
+  const void *instruction;
+  uint64_t call, digest;
+} ty_lua_line_digest;
+
 typedef struct ty_lua_state {
   ty_context context; // first, so that a builder's context can be cast to the state
   ty_lua_recording *recordings;
@@ -112,6 +120,7 @@ typedef struct ty_lua_state {
   char *own_prefix; // of the chunk names of Tycho's own Lua files
   size_t bytes_at_step, bytes_at_collection;
   int files_cached;
+  ty_lua_line_digest line_digests[512]; // by the address of the instruction
 } ty_lua_state;
 
 // An eager tensor has data in `value`; a variable has `variable`; a value of a program has `node`.
@@ -131,10 +140,11 @@ typedef struct ty_lua_tensor {
 } ty_lua_tensor;
 
 static inline ty_lua_state *ty_lua_state_of(lua_State *L) {
-  return lua_touserdata(L, lua_upvalueindex(1));
+  return ty_lua_first_upvalue(L, TY_LUA_SLOTS);
 }
 static inline int ty_lua_push_slot(lua_State *L, int slot) {
-  return lua_getiuservalue(L, lua_upvalueindex(1), slot);
+  const ty_lua_value *slots = (const ty_lua_value *)ty_lua_state_of(L) - TY_LUA_SLOTS;
+  return ty_lua_push(L, &slots[slot - 1]);
 }
 
 // state.c
@@ -199,8 +209,15 @@ void ty_lua_push_source_line(lua_State *L, lua_Debug *frame);
 bool ty_lua_is_entry(lua_State *L, const lua_Debug *frame);
 // Pushes a table that must live as long as `sites` is used for more than one capture.
 void ty_lua_push_pins(lua_State *L, const ty_lua_sites *sites);
-// The module that a frame is calling, or NULL.
-const void *ty_lua_module_at(lua_State *L, lua_Debug *level);
+// The `__call` of modules, whose first argument stays the module.
+int ty_lua_call_module(lua_State *L);
+// The module that an activation is calling, or NULL.
+static inline const void *ty_lua_module_at(const ty_lua_activation *activation) {
+  const ty_lua_value *function = activation->function;
+  bool is_module = function->tag == TY_LUA_C_CLOSURE &&
+                   ((const ty_lua_c_closure *)function->object)->function == ty_lua_call_module;
+  return is_module ? function[1].object : NULL;
+}
 // Takes the chunks in the folder of this one for Tycho's own, which stacks leave out.
 void ty_lua_claim(lua_State *L, const char *source);
 
@@ -219,15 +236,24 @@ int ty_lua_finish_several(lua_State *L, ty_builder *b, bool as_list, const char 
 
 // tensor.c
 ty_lua_tensor *ty_lua_new_tensor(lua_State *L);
-// Pushes one for the result of a builder, and begins that.
+// These push one for the result of a call, and the second also begins its builder.
+ty_lua_tensor *ty_lua_new_result(lua_State *L);
 ty_lua_tensor *ty_lua_begin_result(lua_State *L, ty_builder *b);
 
+// Pushes one that has no finalizer, with this many bytes after it.
+ty_lua_tensor *ty_lua_new_small(lua_State *L, size_t bytes);
+
+static inline ty_lua_tensor *ty_lua_tensor_of(const ty_lua_state *state,
+                                              const ty_lua_value *value) {
+  if (value->tag != TY_LUA_USERDATA) return NULL;
+  ty_lua_userdata *userdata = value->object;
+  const void *meta = userdata->metatable;
+  return meta == state->tensor_meta || meta == state->small_meta ? (void *)&userdata->next_gray
+                                                                 : NULL;
+}
+
 static inline ty_lua_tensor *ty_lua_tensor_at(lua_State *L, const ty_lua_state *state, int index) {
-  void *object = lua_touserdata(L, index);
-  if (!object || !lua_getmetatable(L, index)) return NULL;
-  const void *meta = lua_topointer(L, -1);
-  lua_pop(L, 1);
-  return meta == state->tensor_meta || meta == state->small_meta ? object : NULL;
+  return ty_lua_tensor_of(state, ty_lua_value_at(L, index));
 }
 
 static inline ty_lua_tensor *ty_lua_test_tensor(lua_State *L, int index) {
@@ -254,8 +280,11 @@ void ty_lua_push_shape(lua_State *L, const ty_type *type);
 void ty_lua_push_variable(lua_State *L, ty_variable *variable);
 
 // small.c
-// Pushes the result and gives true, or does nothing if the call is not small and simple.
+// While nothing is being recorded, these push the result and give true, or do nothing if the call
+// is not small and simple. The second takes one element, by a position for each axis.
 bool ty_lua_call_small(lua_State *L, const ty_op_def *def);
+bool ty_lua_pick_element(lua_State *L, const ty_lua_tensor *x, const ty_lua_value *index,
+                         int64_t count);
 // Gives the small tensor at `index` a buffer, which views and programs can share.
 ty_status ty_lua_give_buffer(lua_State *L, int index, ty_lua_tensor *x);
 

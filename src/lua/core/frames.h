@@ -2,16 +2,7 @@
 // written, and the thread that has resumed a coroutine.
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
-#include "src/lua/core/lua_api.h"
-
-// The beginning of an activation record, which is the same in every Lua 5.4.
-typedef struct ty_lua_activation {
-  void *function, *top, *previous, *next;
-  const uint32_t *next_instruction; // of a Lua function
-} ty_lua_activation;
+#include "src/lua/core/internals.h"
 
 // The instruction that the Lua function at this level is running.
 static inline const uint32_t *ty_lua_instruction_at(const lua_Debug *level) {

@@ -6,6 +6,7 @@
 // Adds its functions to the module's table, which is on top of the stack.
 typedef void ty_lua_part(lua_State *L);
 
+ty_lua_part ty_lua_open_adam;
 ty_lua_part ty_lua_open_batches;
 ty_lua_part ty_lua_open_calls;
 ty_lua_part ty_lua_open_closures;
@@ -29,6 +30,7 @@ ty_lua_part ty_lua_open_include;
 ty_lua_part ty_lua_open_interrupt;
 ty_lua_part ty_lua_open_ir_text;
 ty_lua_part ty_lua_open_jit;
+ty_lua_part ty_lua_open_keys;
 ty_lua_part ty_lua_open_lineage;
 ty_lua_part ty_lua_open_onnx;
 ty_lua_part ty_lua_open_op;

@@ -61,7 +61,7 @@ static int l_entry(lua_State *L) {
 }
 
 // The __call of modules. Its frame holds the module, and its path once somebody has asked for it.
-static int call_module(lua_State *L) {
+int ty_lua_call_module(lua_State *L) {
   if (!lua_istable(L, 1)) ty_lua_raise(L, ty_lua_mismatch(L, 1, "what is called", "a module"));
   ty_lua_poll(L);
   lua_pushnil(L);
@@ -72,16 +72,6 @@ static int call_module(lua_State *L) {
   lua_rotate(L, PATH_LOCAL + 1, 2);
   lua_callk(L, lua_gettop(L) - PATH_LOCAL - 1, LUA_MULTRET, PATH_LOCAL, all_results);
   return all_results(L, LUA_OK, PATH_LOCAL);
-}
-
-const void *ty_lua_module_at(lua_State *L, lua_Debug *level) {
-  int top = lua_gettop(L);
-  if (!lua_checkstack(L, 2)) return NULL;
-  lua_getinfo(L, "f", level);
-  bool is_module = lua_tocfunction(L, -1) == call_module && lua_getlocal(L, level, MODULE_LOCAL);
-  const void *module = is_module ? lua_topointer(L, -1) : NULL;
-  lua_settop(L, top);
-  return module;
 }
 
 static bool is_site(const void *value, const void *wanted) {
@@ -210,7 +200,7 @@ static void add_frames(lua_State *L, lua_State *thread, int depth, capture *c) {
     lua_Debug level;
     if (!lua_getstack(thread, at, &level) || !lua_getinfo(L, "f", &level)) continue;
     lua_CFunction native = lua_tocfunction(L, -1);
-    if (native == call_module) {
+    if (native == ty_lua_call_module) {
       lua_settop(L, c->top);
       enter_module(L, &level);
       c->has_module = true;
@@ -229,7 +219,7 @@ static void add_frames(lua_State *L, lua_State *thread, int depth, capture *c) {
         *latest = find_site(L, sites, &level, here, c->from);
       frame = (*latest)->frame;
     }
-    c->from = frame ? USER_CODE : native == call_module ? MODULE_CALL : OWN_CODE;
+    c->from = frame ? USER_CODE : native == ty_lua_call_module ? MODULE_CALL : OWN_CODE;
     if (frame) {
       c->stack = frame;
       unreported = 0;
@@ -298,7 +288,7 @@ static int no_path(lua_State *L) {
 
 void ty_lua_open_stack(lua_State *L) {
   ty_lua_add_functions(L, (luaL_Reg[]){{"entry", l_entry},
-                                       {"call_module", call_module},
+                                       {"call_module", ty_lua_call_module},
                                        {"claim_sources", l_claim_sources},
                                        {"on_layer", l_on_layer},
                                        {0}});

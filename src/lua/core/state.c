@@ -130,7 +130,9 @@ static int open_parts(lua_State *L) {
   ty_lua_open_program(L);
   ty_lua_open_compile(L);
   ty_lua_open_gradients(L);
+  ty_lua_open_adam(L);
   ty_lua_open_lineage(L);
+  ty_lua_open_keys(L);
   ty_lua_open_closures(L);
   ty_lua_open_include(L);
   ty_lua_open_habits(L);
@@ -176,7 +178,27 @@ static int refuse_opening(lua_State *L) {
   ty_lua_raise(L, status);
 }
 
+// It is called with a list of one float, and has a userdata with one user value as its upvalue.
+static int check_internals(lua_State *L) {
+  lua_Debug own;
+  int64_t length;
+  void *memory = lua_newuserdatauv(L, 1, 0);
+  bool fits = lua_getstack(L, 0, &own) && (void *)own.i_ci == ty_lua_running(L) &&
+              ty_lua_count_arguments(L) == 2 && ty_lua_value_at(L, 2)->tag == TY_LUA_USERDATA &&
+              &((ty_lua_userdata *)ty_lua_value_at(L, 2)->object)->next_gray == memory &&
+              ty_lua_first_upvalue(L, 1) == lua_touserdata(L, lua_upvalueindex(1));
+  const ty_lua_value *list = fits ? ty_lua_list_of(ty_lua_value_at(L, 1), &length) : NULL;
+  if (list && length == 1 && list->tag == TY_LUA_FLOAT && list->number == 1) return 0;
+  return luaL_error(L, "tycho needs a Lua 5.4 whose structures have not been changed");
+}
+
 static void push_new_state(lua_State *L) {
+  lua_newuserdatauv(L, 1, 1);
+  lua_pushcclosure(L, check_internals, 1);
+  lua_createtable(L, 1, 0);
+  lua_pushnumber(L, 1);
+  lua_rawseti(L, -2, 1);
+  lua_call(L, 1, 0);
   ty_lua_state *state = memset(lua_newuserdatauv(L, sizeof *state, TY_LUA_SLOTS), 0, sizeof *state);
   lua_newtable(L);
   lua_pushcfunction(L, close_state);

@@ -20,13 +20,6 @@ static int l_clock(lua_State *L) {
   return 1;
 }
 
-// Whether Lua's `<` on strings has another order than that of their bytes.
-static int l_collates(lua_State *L) {
-  const char *locale = setlocale(LC_COLLATE, NULL);
-  lua_pushboolean(L, !locale || strcmp(locale, "C") != 0);
-  return 1;
-}
-
 static FILE *open_file_at(lua_State *L, int index) {
   const luaL_Stream *stream = luaL_testudata(L, index, LUA_FILEHANDLE);
   return stream && stream->closef ? stream->f : NULL;
@@ -134,7 +127,6 @@ static int l_redact_source(lua_State *L) {
 
 void ty_lua_open_system(lua_State *L) {
   static const luaL_Reg functions[] = {{"clock", l_clock},
-                                       {"collates", l_collates},
                                        {"is_open_file", l_is_open_file},
                                        {"terminal_width", l_terminal_width},
                                        {"shows_colour", l_shows_colour},

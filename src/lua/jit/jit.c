@@ -367,11 +367,11 @@ static int l_keep(lua_State *L) {
   return count;
 }
 
-static void push_events(lua_State *L, const ty_jit_stats *stats, bool breaks) {
+static void push_events(lua_State *L, const ty_jit_stats *stats, ty_jit_event_kind kind) {
   lua_newtable(L);
   for (size_t i = 0; i < stats->events.count; i++) {
     ty_jit_event event = stats->events.items[i];
-    if (event.is_break != breaks) continue;
+    if (event.kind != kind) continue;
     lua_newtable(L);
     if (event.line) ty_lua_set_string(L, "file", event.line->file);
     if (event.line && event.line->line) ty_lua_set_integer(L, "line", event.line->line);
@@ -391,12 +391,15 @@ static int l_stats(lua_State *L) {
   const ty_jit_stats *stats = ty_jit_stats_of(jit);
   lua_newtable(L);
   ty_lua_set_integer(L, "calls", stats->calls);
-  ty_lua_set_integer(L, "compiles", stats->compiles);
-  ty_lua_set_integer(L, "breaks", stats->breaks);
-  push_events(L, stats, true);
-  lua_setfield(L, -2, "break_lines");
-  push_events(L, stats, false);
-  lua_setfield(L, -2, "compile_lines");
+  static const char *const counts[] = {"records", "compiles", "breaks"}, *const lists[] = {
+                                                                             "record_lines",
+                                                                             "compile_lines",
+                                                                             "break_lines"};
+  for (ty_jit_event_kind kind = 0; kind < TY_JIT_EVENT_KINDS; kind++) {
+    ty_lua_set_integer(L, counts[kind], stats->counts[kind]);
+    push_events(L, stats, kind);
+    lua_setfield(L, -2, lists[kind]);
+  }
   return 1;
 }
 

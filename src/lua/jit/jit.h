@@ -25,6 +25,12 @@ static inline ty_lua_trace *ty_lua_call_of(const ty_lua_state *state, const ty_l
   return r ? r->call : NULL;
 }
 
+// The call that takes the ops of this thread, if nothing else is being recorded; otherwise NULL.
+static inline ty_lua_trace *ty_lua_sole_call(const lua_State *L, const ty_lua_state *state) {
+  const ty_lua_recording *active = state->recordings;
+  return active && active->owner == L && !active->older ? active->call : NULL;
+}
+
 // Of a level that has its fields "Sl". `short_src` cuts a long path, but for a chunk without a name
 // `source` is all of its text.
 static inline uint64_t ty_lua_digest_of_line(const lua_Debug *level) {
@@ -35,6 +41,25 @@ static inline uint64_t ty_lua_digest_of_line(const lua_Debug *level) {
 
 // Tells the trace where the statement or the read in progress was called.
 void ty_lua_locate(lua_State *L, ty_lua_trace *call);
+// A call of an op as it is written, by which a statement is repeated without reading its arguments.
+typedef struct ty_lua_spelling {
+  ty_lua_trace *call;
+  uint64_t digest; // 0 if the call has none
+  size_t at;
+  bool has_idle_operand, has_number;
+} ty_lua_spelling;
+
+// Takes the running function's call of `op`, which has `count` arguments, as the next statement of
+// the active trace, if that was spelt the same. `result` may be NULL, for a call without one. It
+// may raise. After false, the caller uses a builder, and calls the second function if that
+// succeeds.
+bool ty_lua_repeat(lua_State *L, const ty_op_def *op, int count, ty_lua_tensor *result,
+                   ty_lua_spelling *spelling);
+static inline void ty_lua_learn(const ty_lua_spelling *spelling, const ty_lua_tensor *result) {
+  if (spelling->digest && (!result || result->call == spelling->call->serial))
+    ty_trace_learn(&spelling->call->trace, spelling->digest, spelling->at,
+                   result ? &result->value : NULL);
+}
 // Makes `x` stand for a value that a traced builder gave.
 void ty_lua_hold_traced(ty_builder *b, ty_value *value, ty_lua_tensor *x);
 // The operand for such a tensor: itself in its own call, and elsewhere its data.

@@ -48,12 +48,14 @@ void ty_lua_begin(lua_State *L, ty_builder *b) { ty_lua_begin_in(L, b, ty_lua_re
 
 // A tensor of ty.jit holds nothing, and so needs no finalizer. Making it may run those of others,
 // which may end a recording.
+ty_lua_tensor *ty_lua_new_result(lua_State *L) {
+  const ty_lua_recording *active = ty_lua_recording_now(L);
+  return active && active->call ? ty_lua_new_small(L, 0) : ty_lua_new_tensor(L);
+}
+
 ty_lua_tensor *ty_lua_begin_result(lua_State *L, ty_builder *b) {
-  ty_lua_state *state = ty_lua_state_of(L);
-  const ty_lua_recording *active = recording_of(state, L);
-  ty_lua_tensor *result = ty_lua_new_object(
-      L, sizeof *result, active && active->call ? TY_LUA_SMALL_META : TY_LUA_TENSOR_META, 0);
-  begin(L, state, b, recording_of(state, L));
+  ty_lua_tensor *result = ty_lua_new_result(L);
+  ty_lua_begin(L, b);
   return result;
 }
 
@@ -104,7 +106,9 @@ static int list_given(lua_State *L) {
   ty_builder *b = lua_touserdata(L, 1);
   lua_createtable(L, b->n_given, 0);
   for (int i = 0; i < b->n_given && !b->status; i++) {
-    if (b->given[i]) hold(b, b->given[i], ty_lua_new_tensor(L));
+    if (b->given[i])
+      hold(b, b->given[i],
+           b->tracer && !b->given[i]->tensor.data ? ty_lua_new_small(L, 0) : ty_lua_new_tensor(L));
     else lua_pushboolean(L, false);
     lua_rawseti(L, -2, i + 1);
   }

@@ -76,6 +76,7 @@ ty_status ty_lua_dtype(lua_State *L, int index, ty_dtype *dtype) {
 
 ty_status ty_lua_list_length(lua_State *L, int index, const char *what, const char *spare,
                              int64_t *length) {
+  if (ty_lua_list_of(ty_lua_value_at(L, index), length)) return TY_OK;
   if (!lua_istable(L, index)) return ty_lua_mismatch(L, index, what, "a table");
   int64_t last = 0;
   index = lua_absindex(L, index);

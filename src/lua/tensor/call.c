@@ -2,21 +2,22 @@
 #include "src/build/places.h"
 #include "src/jit/compositions.h"
 #include "src/lua/core/parts.h"
+#include "src/lua/jit/jit.h"
 #include "src/lua/tensor/ids.h"
 #include "src/ops/table.h"
 
-static const ty_op_def *own_def(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(2)); }
+static const ty_op_def *own_def(lua_State *L) {
+  return ((const ty_lua_c_closure *)ty_lua_running(L)->function->object)->upvalues[1].object;
+}
 
-static int call_function(lua_State *L) {
-  const ty_op_def *def = own_def(L);
-  ty_lua_poll(L);
-  if (ty_lua_call_small(L, def)) return 1;
-  int count = lua_gettop(L);
+// Gives the number of results. Apart, so that a call that needs no builder has a small frame.
+__attribute__((noinline)) static int build_call(lua_State *L, const ty_op_def *def, int count,
+                                                ty_lua_tensor *result) {
   ty_args args = {.def = def};
   ty_value *in[TY_MAX_PARAMS + TY_MAX_SIZES];
   ty_attr attrs[TY_MAX_PARAMS];
   ty_builder b;
-  ty_lua_tensor *result = ty_lua_begin_result(L, &b);
+  ty_lua_begin(L, &b);
   b.origin.call = def->name;
   ty_lua_read_arguments(L, count, &b, &args, in, attrs);
   if (b.context->devices.is_used && !b.recording && !b.status)
@@ -28,12 +29,31 @@ static int call_function(lua_State *L) {
   if (ty_was_given(&b, value) || def->traits & TY_GIVES_LIST)
     n_results = ty_lua_finish_several(L, &b, def->traits & TY_GIVES_LIST, def->name);
   else ty_lua_finish(L, &b, value, result, args.def->name);
+  return n_results;
+}
+
+static int call_function(lua_State *L) {
+  const ty_op_def *def = own_def(L);
+  ty_lua_poll(L);
+  const ty_lua_state *state = ty_lua_state_of(L);
+  if (!state->recordings && ty_lua_call_small(L, def)) return 1;
+  int count = ty_lua_count_arguments(L), n_results = 1;
+  ty_lua_tensor *result =
+      ty_lua_sole_call(L, state) ? ty_lua_new_small(L, 0) : ty_lua_new_result(L);
+  ty_lua_spelling spelling;
+  if (!ty_lua_repeat(L, def, count, result, &spelling)) {
+    n_results = build_call(L, def, count, result);
+    ty_lua_learn(&spelling, result);
+  }
   if (state->has_marked_ids) ty_lua_carry_ids(L, def, count);
   return n_results;
 }
 
 static int call_method(lua_State *L) {
-  ty_lua_check_self(L, own_def(L)->name);
+  const ty_lua_state *state = ty_lua_state_of(L);
+  const ty_lua_tensor *x = ty_lua_tensor_at(L, state, 1);
+  if (!x || !(x->call ? ty_lua_call_of(state, x) != NULL : x->value.tensor.data != NULL))
+    ty_lua_check_self(L, own_def(L)->name);
   return call_function(L);
 }
 

@@ -24,6 +24,15 @@ static ty_phrase show_index(const walker *w, int depth) {
   return shown;
 }
 
+// Of the list on top of the stack. Its name takes longer to write than most lists take to read.
+static ty_status read_length(const walker *w, int depth, int64_t *length) {
+  if (ty_lua_list_of(ty_lua_value_at(w->L, -1), length)) return TY_OK;
+  ty_status status = ty_lua_list_length(w->L, -1, "", NULL, length);
+  if (!status) return TY_OK;
+  ty_error_free(status);
+  return ty_lua_list_length(w->L, -1, show_index(w, depth).text, NULL, length);
+}
+
 // The shape is that of the first entries; the walk holds all others to it.
 static ty_status find_shape(walker *w) {
   const void *tables[TY_MAX_RANK + 1];
@@ -37,7 +46,7 @@ static ty_status find_shape(walker *w) {
       return TY_INVALID("the tables are nested deeper than the %d axes that a tensor may have",
                         TY_MAX_RANK);
     w->at[*rank] = 1;
-    TY_TRY(ty_lua_list_length(w->L, -1, show_index(w, *rank).text, NULL, &w->type.shape[*rank]));
+    TY_TRY(read_length(w, *rank, &w->type.shape[*rank]));
     ++*rank;
   }
   return TY_OK;
@@ -71,15 +80,34 @@ static ty_status visit_element(walker *w) {
   return TY_OK;
 }
 
+// Takes the numbers at the beginning of the innermost list on top of the stack that need no check,
+// and gives their count.
+static int64_t visit_plain_numbers(walker *w) {
+  int64_t length, count = 0;
+  const ty_lua_value *entries = ty_lua_list_of(ty_lua_value_at(w->L, -1), &length);
+  if (!entries || !length || (entries->tag & TY_LUA_TYPE_BITS) != LUA_TNUMBER) return 0;
+  bool is_float = entries->tag == TY_LUA_FLOAT;
+  while (count < length && entries[count].tag == entries->tag) count++;
+  *(is_float ? &w->has_float : &w->has_integer) = true;
+  if (!w->next) return count;
+  if (w->type.dtype != (is_float ? TY_F32 : TY_I64)) return 0;
+  for (int64_t i = 0; i < count; i++)
+    if (is_float) ((float *)w->next)[i] = (float)entries[i].number;
+    else ((int64_t *)w->next)[i] = entries[i].integer;
+  w->next += count * ty_dtype_size(w->type.dtype);
+  return count;
+}
+
 static ty_status visit(walker *w, int depth) {
   if (depth == w->type.rank) return visit_element(w);
   int64_t length = w->type.shape[depth];
-  if (!w->next) TY_TRY(ty_lua_list_length(w->L, -1, show_index(w, depth).text, NULL, &length));
+  if (!w->next) TY_TRY(read_length(w, depth, &length));
   if (length != w->type.shape[depth])
     return TY_INVALID("the table is ragged: %s has %" PRId64
                       " entries, but the first at that depth has %" PRId64,
                       show_index(w, depth).text, length, w->type.shape[depth]);
-  for (w->at[depth] = 1; w->at[depth] <= length; w->at[depth]++) {
+  int64_t done = depth + 1 == w->type.rank ? visit_plain_numbers(w) : 0;
+  for (w->at[depth] = done + 1; w->at[depth] <= length; w->at[depth]++) {
     lua_rawgeti(w->L, -1, w->at[depth]);
     TY_TRY(visit(w, depth + 1));
     lua_pop(w->L, 1);
@@ -94,7 +122,7 @@ static ty_status convert(walker *w, int index, int dtype, ty_tensor *tensor) {
   lua_pushvalue(w->L, index);
   TY_TRY(find_shape(w));
   tensor->type = w->type;
-  TY_TRY(ty_tensor_allocate(heap, tensor));
+  if (w->type.rank > 1) TY_TRY(ty_tensor_allocate(heap, tensor));
   ty_tensor_release(tensor);
   lua_pushvalue(w->L, index);
   TY_TRY(visit(w, 0));
@@ -225,8 +253,10 @@ static void note_read(lua_State *L) {
 }
 
 static int l_item(lua_State *L) {
-  ty_lua_check_self(L, "item");
-  push_item(L, 1, "item", "x:totable() gives all elements");
+  const ty_tensor *own = &ty_lua_check_self(L, "item")->value.tensor;
+  if (own->data && !own->buffer && !own->type.rank)
+    push_element(L, own->type.dtype, own->data, "item");
+  else push_item(L, 1, "item", "x:totable() gives all elements");
   note_read(L);
   return 1;
 }

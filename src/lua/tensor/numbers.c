@@ -24,7 +24,7 @@ static bool is_called_by_layer(lua_State *L) {
   lua_Debug level;
   for (int at = 1; prefix && lua_getstack(L, at, &level) && lua_getinfo(L, "S", &level); at++) {
     if (level.what[0] != 'C' && strncmp(level.source, prefix, strlen(prefix)) != 0) return false;
-    if (ty_lua_module_at(L, &level)) return true;
+    if (ty_lua_module_at((const ty_lua_activation *)level.i_ci)) return true;
   }
   return false;
 }

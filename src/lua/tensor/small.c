@@ -7,6 +7,13 @@
 
 enum { SMALL_BYTES = 256 };
 
+// The state keeps the metatable alive, and that has no finalizer, so Lua need not be told of it.
+ty_lua_tensor *ty_lua_new_small(lua_State *L, size_t bytes) {
+  ty_lua_tensor *x = lua_newuserdatauv(L, sizeof *x + bytes, 0);
+  ((ty_lua_userdata *)ty_lua_value_at(L, -1)->object)->metatable = ty_lua_state_of(L)->small_meta;
+  return memset(x, 0, sizeof *x);
+}
+
 static const ty_tensor *data_of(const ty_lua_tensor *x) {
   return x->variable ? &x->variable->value : &x->value.tensor;
 }
@@ -46,8 +53,8 @@ static void read_number(lua_State *L, int index, ty_dtype dtype, void *element) 
 bool ty_lua_call_small(lua_State *L, const ty_op_def *def) {
   const ty_lua_state *state = ty_lua_state_of(L);
   int count = def->params[1].name ? 2 : 1;
-  if (!ty_only_promotes(def) || state->recordings || state->context.check_nan ||
-      state->context.observer || lua_gettop(L) != count)
+  if (!ty_only_promotes(def) || state->context.check_nan || state->context.observer ||
+      ty_lua_count_arguments(L) != count)
     return false;
   const void *operands[TY_LOOP_OPERANDS] = {NULL};
   const ty_type *type = read_operands(L, state, count, operands);
@@ -67,10 +74,33 @@ bool ty_lua_call_small(lua_State *L, const ty_op_def *def) {
   // Before the userdata is made: that may run a finalizer, which may change an operand.
   ty_loop_at(state->context.runtime.isa, def->loops[type->dtype])
       ->run(data, operands, uniform, elements);
-  ty_lua_tensor *result = ty_lua_new_object(L, sizeof *result + bytes, TY_LUA_SMALL_META, 0);
+  ty_lua_tensor *result = ty_lua_new_small(L, bytes);
   result->value.tensor.type = *type;
   result->value.tensor.data = memcpy(result + 1, data, bytes);
   ty_tensor_set_contiguous_strides(&result->value.tensor);
+  return true;
+}
+
+bool ty_lua_pick_element(lua_State *L, const ty_lua_tensor *x, const ty_lua_value *index,
+                         int64_t count) {
+  const ty_context *context = &ty_lua_state_of(L)->context;
+  const ty_tensor *data = data_of(x);
+  const ty_type *type = &data->type;
+  if (!data->data || type->kind != TY_DENSE || type->place || type->rank != count ||
+      has_history(x) || !ty_hold_is_current(&x->hold, data) || context->check_nan ||
+      context->observer)
+    return false;
+  int64_t offset = 0, element = 0;
+  for (int axis = 0; axis < count; axis++) {
+    int64_t at = index[axis].integer, size = type->shape[axis];
+    if (index[axis].tag != TY_LUA_INTEGER || !at || at > size || at < -size) return false;
+    offset += (at < 0 ? at + size : at - 1) * data->strides[axis];
+  }
+  ty_dtype dtype = type->dtype;
+  memcpy(&element, (const char *)data->data + offset * ty_dtype_size(dtype), ty_dtype_size(dtype));
+  ty_lua_tensor *result = ty_lua_new_small(L, sizeof element);
+  result->value.tensor.type.dtype = dtype;
+  result->value.tensor.data = memcpy(result + 1, &element, sizeof element);
   return true;
 }
 

@@ -2,6 +2,7 @@
 #include "src/ops/subscript.h"
 
 #include "src/build/places.h"
+#include "src/lua/jit/jit.h"
 #include "src/lua/tensor/ids.h"
 
 enum { TENSOR = 1, INDEX, VALUE };
@@ -66,14 +67,43 @@ static void read_index(lua_State *L, ty_builder *b, const ty_value *x, ty_index 
   }
 }
 
-int ty_lua_subscript(lua_State *L) {
+static ty_value *build_position(ty_builder *b, const ty_args *args) {
+  ty_index index;
+  index.count = 1;
+  index.picks[0] = (ty_pick){TY_PICK_POSITION, .from = args->in[1]};
+  return ty_subscript(b, args->in[0], &index);
+}
+
+// x[i] is one call of the builder, so that ty.jit can take it as one statement.
+static const ty_op_def position = {
+    .name = "index", .traits = TY_PRIVATE | TY_ANY_KIND | TY_TAKES_HALVES, .build = build_position};
+
+static void push_subscript(lua_State *L) {
+  lua_settop(L, INDEX);
+  ty_lua_tensor *result = ty_lua_new_result(L);
+  ty_lua_spelling spelling;
+  if (ty_lua_repeat(L, &position, INDEX, result, &spelling)) return;
   ty_builder b;
-  ty_lua_tensor *result = ty_lua_begin_result(L, &b);
+  ty_lua_begin(L, &b);
   ty_value *x = ty_lua_operand(L, TENSOR, &b, "x");
   ty_index index;
   read_index(L, &b, x, &index);
-  ty_lua_finish(L, &b, ty_subscript(&b, x, &index), result, "index");
-  if (ty_lua_state_of(L)->has_marked_ids) ty_lua_copy_ids(result, ty_lua_test_tensor(L, TENSOR));
+  bool is_position = b.tracer && !b.status && lua_isinteger(L, INDEX);
+  x = is_position ? ty_apply(&b, &(ty_args){&position, (ty_value *[]){x, index.picks->from}, 2})
+                  : ty_subscript(&b, x, &index);
+  ty_lua_finish(L, &b, x, result, "index");
+  ty_lua_learn(&spelling, result);
+}
+
+int ty_lua_subscript(lua_State *L) {
+  const ty_lua_state *state = ty_lua_state_of(L);
+  const ty_lua_tensor *x = ty_lua_tensor_at(L, state, TENSOR);
+  int64_t count = 1;
+  const ty_lua_value *index = ty_lua_value_at(L, INDEX);
+  if (index->tag == TY_LUA_TABLE) index = ty_lua_list_of(index, &count);
+  if (state->recordings || !x || !index || !ty_lua_pick_element(L, x, index, count))
+    push_subscript(L);
+  if (state->has_marked_ids) ty_lua_copy_ids(ty_lua_test_tensor(L, -1), x);
   return 1;
 }
 

@@ -138,12 +138,11 @@ static const ty_type *sizes_of_self(lua_State *L, const char *method) {
   return ty_lua_type(x);
 }
 
-static void push_methods(lua_State *L) {
+static inline void push_methods(lua_State *L) {
   const ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
   ty_kind kind = x ? ty_lua_type(x)->kind : TY_DENSE;
-  ty_lua_push_slot(L, kind == TY_ARRAY   ? TY_LUA_ARRAY_METHODS
-                      : kind == TY_TUPLE ? TY_LUA_TUPLE_METHODS
-                                         : TY_LUA_METHODS);
+  if (kind != TY_ARRAY && kind != TY_TUPLE) ty_lua_push_slot(L, TY_LUA_METHODS);
+  else ty_lua_push_slot(L, kind == TY_ARRAY ? TY_LUA_ARRAY_METHODS : TY_LUA_TUPLE_METHODS);
 }
 
 _Noreturn static void refuse_field(lua_State *L, const char *name) {
@@ -160,14 +159,7 @@ _Noreturn static void refuse_field(lua_State *L, const char *name) {
       L, ty_hint_nearest(ty_fail(TY_NOT_FOUND, "a tensor has no field '%s'", name), &nearest));
 }
 
-static int get(lua_State *L) {
-  if (lua_type(L, 2) != LUA_TSTRING) {
-    lua_settop(L, 2);
-    return ty_lua_subscript(L);
-  }
-  push_methods(L);
-  lua_pushvalue(L, 2);
-  if (lua_rawget(L, -2) != LUA_TNIL) return 1;
+static int get_field(lua_State *L) {
   const char *name = lua_tostring(L, 2);
   const ty_type *type = ty_lua_type(ty_lua_check_self(L, name));
   if (strcmp(name, "shape") == 0) ty_lua_push_shape(L, sizes_of_self(L, name));
@@ -177,6 +169,14 @@ static int get(lua_State *L) {
   else if (strcmp(name, "place") == 0) lua_pushstring(L, ty_place_name(type->place));
   else refuse_field(L, name);
   return 1;
+}
+
+static int get(lua_State *L) {
+  const ty_lua_value *key = ty_lua_value_at(L, 2);
+  if ((key->tag & TY_LUA_TYPE_BITS) != LUA_TSTRING) return ty_lua_subscript(L);
+  push_methods(L);
+  ty_lua_push(L, key);
+  return lua_rawget(L, -2) != LUA_TNIL ? 1 : get_field(L);
 }
 
 static int refuse_write(lua_State *L) {
@@ -242,9 +242,8 @@ static ty_value *converted(ty_builder *b, ty_value *x, const ty_type *target) {
 
 static int l_to(lua_State *L) {
   ty_type target = read_target(L);
-  ty_lua_tensor *result = ty_lua_new_tensor(L);
   ty_builder b;
-  ty_lua_begin(L, &b);
+  ty_lua_tensor *result = ty_lua_begin_result(L, &b);
   ty_lua_finish(L, &b, converted(&b, ty_lua_operand(L, 1, &b, "x"), &target), result, "to");
   const ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
   ty_lua_copy_ids(result, x);
@@ -276,14 +275,11 @@ static ty_value *build_assign(ty_builder *b, const ty_args *args) {
 }
 
 // One call of the builder, so that ty.jit can take it as a statement.
-static void assign(ty_builder *b, ty_variable *variable, ty_value *x) {
-  static const ty_op_def def = {.name = "assign",
-                                .params = {PARAM("variable", VARIABLE)},
-                                .traits = TY_PRIVATE | TY_ANY_KIND | TY_TAKES_HALVES,
-                                .build = build_assign,
-                                .n_attrs = 1};
-  ty_apply(b, &(ty_args){&def, &x, 1, &(ty_attr){.pointer = variable}});
-}
+static const ty_op_def assign_call = {.name = "assign",
+                                      .params = {PARAM("variable", VARIABLE)},
+                                      .traits = TY_PRIVATE | TY_ANY_KIND | TY_TAKES_HALVES,
+                                      .build = build_assign,
+                                      .n_attrs = 1};
 
 // In `v:assign(v:put(i, row))` the write has waited until now, when the old value is given up.
 static void write_into_variable(ty_builder *b, ty_variable *variable, ty_lua_tensor *x) {
@@ -302,18 +298,25 @@ static int l_assign(lua_State *L) {
                                      "make one with ty.param or ty.state"),
                              "assign"));
   lua_settop(L, 2);
-  ty_builder b;
-  ty_lua_begin(L, &b);
-  write_into_variable(&b, x->variable, ty_lua_test_tensor(L, 2));
-  assign(&b, x->variable, ty_lua_operand(L, 2, &b, "the new value"));
-  ty_lua_finish(L, &b, NULL, NULL, "assign");
+  ty_lua_spelling spelling;
+  if (!ty_lua_repeat(L, &assign_call, 2, NULL, &spelling)) {
+    ty_builder b;
+    ty_lua_begin(L, &b);
+    write_into_variable(&b, x->variable, ty_lua_test_tensor(L, 2));
+    ty_value *value = ty_lua_operand(L, 2, &b, "the new value");
+    ty_apply(&b, &(ty_args){&assign_call, &value, 1, &(ty_attr){.pointer = x->variable}});
+    ty_lua_finish(L, &b, NULL, NULL, "assign");
+    ty_lua_learn(&spelling, NULL);
+  }
   // An assignment in a program or in a branch may not be the last that ran.
   const ty_lua_recording *active = ty_lua_recording_now(L);
   bool may_keep_value = active && (!active->call || active->open.depth);
-  if (!x->variable->is_parameter) x->is_idle = b.has_idle_operand || (x->is_idle && may_keep_value);
+  const ty_lua_tensor *new = ty_lua_test_tensor(L, 2);
+  if (!x->variable->is_parameter)
+    x->is_idle = (new &&new->is_idle) || (x->is_idle && may_keep_value);
   // A recorded assignment has no version yet, and only takes the mark away.
-  if (b.recording || b.tracer) x->ids_mark = 0;
-  else ty_lua_copy_ids(x, ty_lua_test_tensor(L, 2));
+  if (active) x->ids_mark = 0;
+  else ty_lua_copy_ids(x, new);
   lua_settop(L, 1);
   return 1;
 }
@@ -472,6 +475,14 @@ static int l_role(lua_State *L) {
   return 1;
 }
 
+// are_alike(a, b) gives whether two values are dense tensors with one dtype, shape and place.
+static int l_are_alike(lua_State *L) {
+  const ty_lua_tensor *x = ty_lua_test_tensor(L, 1), *y = ty_lua_test_tensor(L, 2);
+  const ty_type *a = x ? ty_lua_type(x) : NULL, *b = y ? ty_lua_type(y) : NULL;
+  lua_pushboolean(L, a && b && a->kind == TY_DENSE && a->place == b->place && ty_same_type(a, b));
+  return 1;
+}
+
 // rename(v, name) says what the next program to use a variable will call it.
 static int l_rename(lua_State *L) {
   const ty_lua_tensor *x = ty_lua_check_self(L, "rename");
@@ -518,6 +529,7 @@ void ty_lua_open_tensor(lua_State *L) {
                                        {"undrawn_param", l_undrawn_param},
                                        {"undrawn_copy", l_undrawn_copy},
                                        {"role", l_role},
+                                       {"are_alike", l_are_alike},
                                        {"list_new_parameters", l_list_new_parameters},
                                        {"assign_together", l_assign_together},
                                        {"convert", l_convert},
