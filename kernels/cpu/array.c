@@ -3,24 +3,6 @@
 #include "src/runtime/backend.h"
 #include "src/runtime/loops.h"
 
-// Takes the reference that `element` holds.
-static ty_status push(ty_heap *heap, const ty_tensor *array, ty_tensor *element,
-                      ty_tensor *longer) {
-  *longer = (ty_tensor){.type = array->type};
-  ty_status status = ty_array_push(heap, array, element, longer);
-  ty_tensor_release(element);
-  return status;
-}
-
-// The same, and the longer array replaces `array`.
-static ty_status push_owned(ty_heap *heap, ty_tensor *array, ty_tensor element) {
-  ty_tensor longer;
-  ty_status status = push(heap, array, &element, &longer);
-  ty_tensor_release(array);
-  *array = longer;
-  return status;
-}
-
 static ty_status start_array(ty_heap *heap, ty_tensor *array, int64_t capacity) {
   return ty_array_copy(heap, &(ty_tensor){0}, capacity, array);
 }
@@ -28,7 +10,8 @@ static ty_status start_array(ty_heap *heap, ty_tensor *array, int64_t capacity) 
 static ty_status run_push(ty_call *call) {
   ty_tensor element;
   TY_TRY(ty_make_contiguous(call->runtime, call->in[1], &element));
-  return push(call->runtime->heap, call->in[0], &element, call->out[0]);
+  *call->out[0] = ty_tensor_share(call->in[0]);
+  return ty_array_append(call->runtime->heap, call->out[0], &element);
 }
 
 static ty_status run_pop(ty_call *call) {
@@ -72,16 +55,28 @@ static ty_status move_into(const ty_runtime *runtime, void *to, ty_place place,
   return TY_OK;
 }
 
-static ty_status run_stack(ty_call *call) {
-  ty_place place = call->out[0]->type.place;
-  TY_TRY(ty_tensor_allocate(call->runtime->heap, call->out[0]));
-  for (int64_t i = 0; i < call->in[0]->length; i++) {
+static void stack_parts(void *arg, int64_t begin, int64_t end, int worker) {
+  const ty_call *call = arg;
+  for (int64_t i = begin; i < end; i++) {
     const ty_tensor *part = ty_tensor_part(call->in[0], i);
     size_t bytes = ty_bytes(&part->type);
-    char *to = (char *)call->out[0]->data + i * bytes;
-    if (!place && !part->type.place && ty_tensor_is_contiguous(part)) memcpy(to, part->data, bytes);
-    else TY_TRY(move_into(call->runtime, to, place, part));
+    memcpy((char *)call->out[0]->data + i * bytes, part->data, bytes);
   }
+}
+
+static ty_status run_stack(ty_call *call) {
+  const ty_tensor *array = call->in[0], *whole = call->out[0];
+  TY_TRY(ty_tensor_allocate(call->runtime->heap, call->out[0]));
+  int64_t bytes = ty_bytes(&whole->type) / TY_MAX(array->length, 1);
+  bool is_plain = !whole->type.place;
+  for (int64_t i = 0; i < array->length && is_plain; i++)
+    is_plain =
+        !ty_tensor_part(array, i)->type.place && ty_tensor_is_contiguous(ty_tensor_part(array, i));
+  if (is_plain)
+    ty_parallel(call->runtime->threads, array->length, ty_grain(bytes / 4), stack_parts, call);
+  for (int64_t i = 0; i < array->length && !is_plain; i++)
+    TY_TRY(move_into(call->runtime, (char *)whole->data + i * bytes, whole->type.place,
+                     ty_tensor_part(array, i)));
   return TY_OK;
 }
 
@@ -94,7 +89,7 @@ static ty_status run_unstack(ty_call *call) {
     row.data = (char *)whole->data +
                (ty_numel(&row.type) ? i * whole->strides[0] * ty_dtype_size(row.type.dtype) : 0);
     TY_TRY(ty_make_contiguous(call->runtime, &row, &element));
-    TY_TRY(push_owned(call->runtime->heap, call->out[0], element));
+    TY_TRY(ty_array_append(call->runtime->heap, call->out[0], &element));
   }
   return TY_OK;
 }
@@ -169,7 +164,7 @@ static ty_status combine(const ty_runtime *runtime, const ty_tensor *a, const ty
     ty_tensor element;
     if (same_zeros) element = ty_tensor_share(previous);
     else status = combine(runtime, part, b ? ty_tensor_part(b, i) : NULL, &element);
-    if (!status) status = push_owned(runtime->heap, result, element);
+    if (!status) status = ty_array_append(runtime->heap, result, &element);
   }
   if (status) ty_tensor_release(result);
   return status || a->type.kind == TY_ARRAY ? status : compose_from(runtime->heap, *result, result);
@@ -180,7 +175,7 @@ static ty_status run_tuple(ty_call *call) {
   TY_TRY(start_array(call->runtime->heap, list, call->n_in));
   for (int i = 0; i < call->n_in; i++) {
     TY_TRY(ty_make_contiguous(call->runtime, call->in[i], &element));
-    TY_TRY(push_owned(call->runtime->heap, list, element));
+    TY_TRY(ty_array_append(call->runtime->heap, list, &element));
   }
   return compose_from(call->runtime->heap, *list, list);
 }

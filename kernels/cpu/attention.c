@@ -117,9 +117,9 @@ static ty_status run_forward(ty_call *call) {
 }
 
 static ty_head_gradient gradient_at(const job *j, int64_t index) {
-  return (ty_head_gradient){operand_at(j, Y, index),    operand_at(j, NORMS, index),
-                            operand_at(j, DY, index),   result_at(j, Q, index),
-                            result_at(j, K, index), result_at(j, V, index)};
+  return (ty_head_gradient){operand_at(j, Y, index),  operand_at(j, NORMS, index),
+                            operand_at(j, DY, index), result_at(j, Q, index),
+                            result_at(j, K, index),   result_at(j, V, index)};
 }
 
 static void backward_heads(void *arg, int64_t begin, int64_t end, int worker) {

@@ -104,6 +104,7 @@ static void multiply_and_finish(const job *j, ty_gemm_block block, ty_area area)
     gemm->multiply(&block);
     ty_finish_area(j->call, area);
     block.is_cold = false;
+    block.next = NULL;
     block.a = corner(block.a, sizeof(float), block.m, 0);
     block.c += block.m * block.c_step;
   }
@@ -114,6 +115,23 @@ static float *kept_block(const job *j, int64_t at, int64_t left) {
   const plan *p = j->plan;
   return j->packed + left * p->size.k +
          at * TY_ROUND_UP(TY_MIN(p->columns, p->size.n - left), p->gemm->width);
+}
+
+// The part of the right operand that is packed after the one at these coordinates. It has no runs
+// if there is none, or if its elements lie apart.
+static ty_lookahead next_source(const job *j, ty_matrix b, int64_t at, int64_t left) {
+  const plan *p = j->plan;
+  at += p->depth;
+  if (at >= p->size.k) {
+    at = 0;
+    left += p->columns;
+  }
+  int64_t item = ty_dtype_size(j->call->in[1]->type.dtype);
+  int64_t depth = TY_MIN(p->depth, p->size.k - at), columns = TY_MIN(p->columns, p->size.n - left);
+  if (columns <= 0 || p->size.k * p->size.n <= WARM_FLOATS * 4) return (ty_lookahead){0};
+  uintptr_t start = (uintptr_t)corner(b, item, at, left).data;
+  if (b.column_step == 1) return (ty_lookahead){start, depth, columns * item, b.row_step * item};
+  return (ty_lookahead){start, b.row_step == 1 ? columns : 0, depth * item, b.column_step * item};
 }
 
 static void run_block(const job *j, int64_t index, int64_t top, int64_t left, float *scratch) {
@@ -133,6 +151,8 @@ static void run_block(const job *j, int64_t index, int64_t top, int64_t left, fl
     block.is_cold = j->packed && s.k * s.n > WARM_FLOATS;
     block.panels = j->packed ? kept_block(j, at, left) : scratch;
     block.panel_step = block.k * p->gemm->width;
+    ty_lookahead next = j->packed ? (ty_lookahead){0} : next_source(j, b, at, left);
+    block.next = next.runs ? &next : NULL;
     if (!j->packed) pack(j, scratch, b, (ty_area){at, left, block.k, block.n});
     if (at + block.k < s.k || !j->call->epilogue) p->gemm->multiply(&block);
     else multiply_and_finish(j, block, (ty_area){index * s.m + top, left, block.m, block.n});

@@ -1,5 +1,7 @@
-// Products with few rows, and those with few columns, which are the same transposed.
+// Products that pack nothing: those with few rows, those with few columns, which are the same
+// transposed, and batches of small matrices.
 #include "kernels/cpu/matmul.h"
+#include "src/runtime/loops.h"
 #include "src/runtime/span.h"
 
 enum {
@@ -8,7 +10,10 @@ enum {
   GATHERED_FLOATS = 4096,
   LONGEST_STRIP = 4096, // its sums stay in the first-level cache
   UNIT = 64,
-  SPLITS = 4,                      // for split-K, when the right operand has short rows
+  SPLITS = 4,      // for split-K, when the right operand has short rows,
+  DOT_SPLITS = 16, // and when it has so few columns
+  FEW_COLUMNS = 64,
+  LARGEST_SMALL = 16,              // size of matrices of which a batch is one loop
   LEAST_WORTH_SPLITTING = 1 << 19, // elements of the right operand
   MOST_PLAIN_TERMS = 1 << 15,      // of a sum, beyond which its rounding errors would pile up
   HALVED_COLUMNS = 256,
@@ -19,7 +24,9 @@ typedef struct plan {
   void (*multiply)(const ty_thin_product *p);
   bool is_swapped; // whether it computes the transpose, so that `b` is the left operand
   bool gathers;    // whether it copies `a`, to make the rows contiguous
-  bool uses_split_k;
+  int splits;      // for split-K; else 0
+  int add;         // the loop that adds them
+  void (*small)(const ty_thin_product *first, int64_t count, int64_t a_step, int64_t b_step);
   int64_t batch, strip, strips, grain;
   int threads;
 } plan;
@@ -33,7 +40,7 @@ static bool choose_loop(plan *p, const ty_thin_gemm *loops) {
   if (t->m > TY_THIN_ROWS) return false;
   p->gathers = t->a.column_step != 1 && t->k > 1;
   if (t->b.row_step == 1 && t->k >= 8 && (!p->gathers || t->m * t->k <= GATHERED_FLOATS)) {
-    p->multiply = loops->dot;
+    p->multiply = t->n < TY_THIN_ROWS && t->dtype == TY_F32 ? loops->dot_each : loops->dot;
     return true;
   }
   p->gathers = false;
@@ -51,33 +58,52 @@ static bool is_worth_packing(const ty_call *call, ty_product s) {
          s.n * s.k >= LEAST_WORTH_PACKING && s.n * s.k <= MOST_WORTH_PACKING && s.n >= UNIT;
 }
 
+static bool is_batch_of_small(const ty_call *call, ty_product s) {
+  return s.batch > 1 && TY_MAX(s.m, TY_MAX(s.n, s.k)) <= LARGEST_SMALL &&
+         call->in[0]->type.dtype == TY_F32 && call->in[1]->type.dtype == TY_F32 &&
+         (s.n == 1 || steps_of(call->in[1]).column_step == 1);
+}
+
+// It depends on the shape alone, so the bits do not depend on the number of threads.
+static int count_splits(const plan *p, bool streams) {
+  const ty_thin_product *t = &p->product;
+  if (p->batch > 1 || p->gathers || t->n * t->k < LEAST_WORTH_SPLITTING / (streams ? 1 : SPLITS))
+    return 0;
+  if (streams) return !p->is_swapped && t->n * t->m <= LONGEST_STRIP ? SPLITS : 0;
+  return t->n <= FEW_COLUMNS ? DOT_SPLITS : 0;
+}
+
+static void cut_into_strips(plan *p, bool streams) {
+  const ty_thin_product *t = &p->product;
+  p->splits = count_splits(p, streams);
+  if (p->splits) p->add = ty_loop_find(TY_OP_add, TY_F32, TY_F32);
+  int64_t parts = TY_ROUND_UP(TY_CEIL_DIV(t->n * t->m, LONGEST_STRIP),
+                              TY_CEIL_DIV(p->threads, p->splits ? p->splits : p->batch));
+  p->strip = ty_even_part(t->n, parts, streams ? UNIT : UNIT / 4);
+  p->strips = TY_CEIL_DIV(t->n, p->strip);
+  p->grain = ty_grain(TY_MIN(p->strip, t->n) * t->k / 2 + 16);
+}
+
 ty_status ty_plan_thin_product(const ty_call *call, void **result) {
   const ty_thin_gemm *loops = TY_SIMD_PICK(ty_thin_gemm, call->runtime->isa);
   ty_product s = ty_product_of(call);
   ty_matrix a = steps_of(call->in[0]), b = steps_of(call->in[1]);
-  ty_dtype dtype = call->in[1]->type.dtype;
+  ty_dtype dtype = call->in[1]->type.dtype, left = call->in[0]->type.dtype;
   plan p = {{a, b, dtype, NULL, s.n, 1, s.m, s.n, s.k}, .batch = s.batch};
   *result = NULL;
-
-  ty_dtype left = call->in[0]->type.dtype;
-  if ((s.n < s.m && dtype == TY_F32) || left != TY_F32)
-    p = (plan){
-        {ty_matrix_transposed(b), ty_matrix_transposed(a), left, NULL, 1, s.n, s.n, s.m, s.k},
-        .is_swapped = true,
-        .batch = s.batch};
-  if (!choose_loop(&p, loops) ||
-      (!p.is_swapped && p.multiply == loops->stream && is_worth_packing(call, s)))
-    return TY_OK;
-  const ty_thin_product *t = &p.product;
-  double work = (double)s.batch * 4 * (double)t->n * (double)t->k;
+  if (is_batch_of_small(call, s)) {
+    p.small = loops->small;
+  } else if ((s.n < s.m && dtype == TY_F32) || left != TY_F32) {
+    p.product = (ty_thin_product){
+        ty_matrix_transposed(b), ty_matrix_transposed(a), left, NULL, 1, s.n, s.n, s.m, s.k};
+    p.is_swapped = true;
+  }
+  if (!p.small && !choose_loop(&p, loops)) return TY_OK;
+  bool streams = p.multiply == loops->stream;
+  if (!p.is_swapped && streams && is_worth_packing(call, s)) return TY_OK;
+  double work = (double)s.batch * 4 * (double)p.product.n * (double)s.k;
   p.threads = work < TY_SERIAL_WORK ? 1 : call->runtime->threads;
-  p.uses_split_k = p.multiply == loops->stream && s.batch == 1 && !p.is_swapped &&
-                   t->n * t->m <= LONGEST_STRIP && t->n * t->k >= LEAST_WORTH_SPLITTING;
-  int64_t parts = TY_ROUND_UP(TY_CEIL_DIV(t->n * t->m, LONGEST_STRIP),
-                              TY_CEIL_DIV(p.threads, p.uses_split_k ? SPLITS : s.batch));
-  p.strip = ty_even_part(t->n, parts, p.multiply == loops->dot ? UNIT / 4 : UNIT);
-  p.strips = TY_CEIL_DIV(t->n, p.strip);
-  p.grain = ty_grain(TY_MIN(p.strip, t->n) * t->k / 2 + 16);
+  if (!p.small) cut_into_strips(&p, streams);
   *result = ty_arena_copy(call->arena, &p, sizeof p);
   return *result ? TY_OK : ty_out_of_memory();
 }
@@ -85,7 +111,7 @@ ty_status ty_plan_thin_product(const ty_call *call, void **result) {
 typedef struct job {
   const ty_call *call;
   const plan *plan;
-  float (*sums)[LONGEST_STRIP]; // the partial sums of the splits after the first
+  float *sums; // the partial sums of the splits after the first
 } job;
 
 static ty_matrix gathered(const ty_thin_product *t, float *rows) {
@@ -151,32 +177,58 @@ static void run_strips(void *arg, int64_t begin, int64_t end, int worker) {
     run_strip(j->call, j->plan, i / j->plan->strips, i % j->plan->strips * j->plan->strip);
 }
 
+// The step from one matrix of an operand to the next, along the last axis of the batch.
+static int64_t batch_step(const ty_tensor *x) {
+  int axis = x->type.rank - 3;
+  return axis < 0 || x->type.shape[axis] == 1 ? 0 : x->strides[axis];
+}
+
+static void run_small(void *arg, int64_t begin, int64_t end, int worker) {
+  const job *j = arg;
+  const ty_tensor *a = j->call->in[0], *b = j->call->in[1], *c = j->call->out[0];
+  ty_thin_product t = j->plan->product;
+  int64_t length = c->type.shape[c->type.rank - 3];
+  for (int64_t index = begin, count; index < end; index += count) {
+    count = TY_MIN(end - index, length - index % length);
+    t.a.data = ty_matrix_at(a, &c->type, index).data;
+    t.b.data = ty_matrix_at(b, &c->type, index).data;
+    t.c = (float *)c->data + index * t.m * t.n;
+    j->plan->small(&t, count, batch_step(a), batch_step(b));
+  }
+  ty_finish_area(j->call, (ty_area){begin * t.m, 0, (end - begin) * t.m, t.n});
+}
+
 static void run_splits(void *arg, int64_t begin, int64_t end, int worker) {
   const job *j = arg;
   const plan *p = j->plan;
+  ty_thin_product t = p->product;
+  t.a.data = j->call->in[p->is_swapped]->data;
+  t.b.data = j->call->in[!p->is_swapped]->data;
   for (int64_t i = begin; i < end; i++) {
-    ty_thin_product t = p->product;
-    int64_t split = i / p->strips, left = i % p->strips * p->strip, top = split * t.k / SPLITS;
-    t.a.data = (const float *)j->call->in[0]->data + top * t.a.column_step;
-    t.b.data =
-        (const char *)j->call->in[1]->data + (top * t.b.row_step + left) * ty_dtype_size(t.dtype);
-    t.c = (split ? j->sums[split - 1] : (float *)j->call->out[0]->data) + left;
-    t.n = TY_MIN(p->strip, t.n - left);
-    t.k = (split + 1) * t.k / SPLITS - top;
-    multiply(p, &t);
+    int64_t split = i / p->strips, left = i % p->strips * p->strip;
+    t.c = split ? j->sums + (split - 1) * TY_ROUND_UP(t.m * t.n, UNIT) : j->call->out[0]->data;
+    ty_span terms = {split * t.k / p->splits, (split + 1) * t.k / p->splits};
+    ty_thin_product part = part_of(t, terms, (ty_span){left, TY_MIN(left + p->strip, t.n)});
+    multiply(p, &part);
   }
 }
 
+static void finish_whole(const ty_call *call, const plan *p) {
+  const ty_thin_product *t = &p->product;
+  ty_finish_area(call, p->is_swapped ? (ty_area){0, 0, t->n, t->m} : (ty_area){0, 0, t->m, t->n});
+}
+
 // Split-K. Memory is read fastest in long runs, so threads take whole rows of the right operand,
-// and their partial sums are added afterwards. The splits depend on the shape alone, so the bits do
-// not depend on the number of threads.
+// and their partial sums are added afterwards.
 __attribute__((noinline)) static void run_split_k(const ty_call *call, const plan *p) {
-  _Alignas(TY_ALIGNMENT) float sums[SPLITS - 1][LONGEST_STRIP];
-  ty_parallel(p->threads, SPLITS * p->strips, 1, run_splits, &(job){call, p, sums});
+  _Alignas(TY_ALIGNMENT) float sums[(SPLITS - 1) * LONGEST_STRIP];
+  ty_parallel(p->threads, p->splits * p->strips, 1, run_splits, &(job){call, p, sums});
   float *c = call->out[0]->data;
-  for (int split = 0; split < SPLITS - 1; split++)
-    for (int64_t i = 0; i < p->product.m * p->product.n; i++) c[i] += sums[split][i];
-  ty_finish_area(call, (ty_area){0, 0, p->product.m, p->product.n});
+  int64_t size = p->product.m * p->product.n;
+  ty_loop add = ty_loop_at(call->runtime->isa, p->add)->run;
+  for (int split = 0; split < p->splits - 1; split++)
+    add(c, (const void *[]){c, sums + split * TY_ROUND_UP(size, UNIT)}, 0, size);
+  finish_whole(call, p);
 }
 
 static void run_whole(const ty_call *call, plan *p) {
@@ -185,12 +237,15 @@ static void run_whole(const ty_call *call, plan *p) {
   t->b.data = call->in[!p->is_swapped]->data;
   t->c = call->out[0]->data;
   multiply(p, t);
-  ty_finish_area(call, p->is_swapped ? (ty_area){0, 0, t->n, t->m} : (ty_area){0, 0, t->m, t->n});
+  finish_whole(call, p);
 }
 
 void ty_run_thin_product(const ty_call *call, void *thin) {
   plan *p = thin;
-  if (p->uses_split_k) run_split_k(call, p);
+  const ty_thin_product *t = &p->product;
+  if (p->small)
+    ty_parallel(p->threads, p->batch, ty_grain(t->m * t->k), run_small, &(job){call, p});
+  else if (p->splits) run_split_k(call, p);
   else if (p->batch * p->strips == 1 && !p->gathers) run_whole(call, p);
   else ty_parallel(p->threads, p->batch * p->strips, p->grain, run_strips, &(job){call, p});
 }

@@ -74,7 +74,8 @@ static void add_scale(ty_gpu_launch *launch, const ty_call *call) {
   ty_gpu_add_real(launch, call->in[Q]->type.dtype, ty_load_double(TY_F64, call->in[SCALE]->data));
 }
 
-static ty_tensor masked_softmax(const ty_call *call, const ty_tensor *norms, bool empty_is_nan, bool reads_hidden) {
+static ty_tensor masked_softmax(const ty_call *call, const ty_tensor *norms, bool empty_is_nan,
+                                bool reads_hidden) {
   ty_device *device = ty_gpu_device(call);
   int64_t queries = time_of(call->in[Q]), keys = time_of(call->in[K]);
   ty_tensor scores = times_transposed(call, call->in[Q], call->in[K]);
@@ -97,7 +98,8 @@ static ty_tensor masked_softmax(const ty_call *call, const ty_tensor *norms, boo
 
 static ty_status run_forward(ty_call *call) {
   bool reads_hidden = TY_ATTR(call, attention, reads_hidden).i;
-  ty_tensor weights = masked_softmax(call, call->out[1], TY_ATTR(call, attention, empty_is_nan).i, reads_hidden);
+  ty_tensor weights =
+      masked_softmax(call, call->out[1], TY_ATTR(call, attention, empty_is_nan).i, reads_hidden);
   (reads_hidden ? ty_gpu_multiply : ty_gpu_multiply_seen)(ty_gpu_device(call), &weights,
                                                           call->in[V], call->out[0]);
   return ty_gpu_finish(ty_gpu_device(call));

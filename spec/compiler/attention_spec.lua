@@ -39,7 +39,11 @@ end
 local function expect_eager(fn, inputs, prog, feed)
   local wanted, got = fn(table.unpack(inputs)), prog:run(feed)
   assert.same(wanted:isnan():totable(), got:isnan():totable())
-  assert.all_close(ty.where(wanted:isnan(), 0, wanted), ty.where(got:isnan(), 0, got), { atol = 1e-5 })
+  assert.all_close(
+    ty.where(wanted:isnan(), 0, wanted),
+    ty.where(got:isnan(), 0, got),
+    { atol = 1e-5 }
+  )
 end
 
 local function agrees(fn, inputs)
@@ -104,17 +108,22 @@ for _, queries in ipairs { 1, 70 } do
       return y:transpose(2, 3):flatten(3, 4) + y:sum()
     end, { Q, K, V, BIAS })
 
-    it("keeps a NaN that an added -inf does not hide", function()
-      agrees(biased, { Q, K:put({ 1, 2, 5, 1 }, 0 / 0), V, BIAS:put({ 1, 2, 1, 5 }, -INF) })
-    end)
+    it(
+      "keeps a NaN that an added -inf does not hide",
+      function()
+        agrees(biased, { Q, K:put({ 1, 2, 5, 1 }, 0 / 0), V, BIAS:put({ 1, 2, 1, 5 }, -INF) })
+      end
+    )
 
-    it("gives zeros where a guard meets a NaN", function()
-      agrees(guarded, { Q, K:put({ 1, 2, 5, 1 }, 0 / 0), V, BIAS })
-    end)
+    it(
+      "gives zeros where a guard meets a NaN",
+      function() agrees(guarded, { Q, K:put({ 1, 2, 5, 1 }, 0 / 0), V, BIAS }) end
+    )
 
-    it("averages a row that the lowest number fills", function()
-      agrees(filled, { Q, K, V, SEEN:put({ 1, 1, 1 }, false) })
-    end)
+    it(
+      "averages a row that the lowest number fills",
+      function() agrees(filled, { Q, K, V, SEEN:put({ 1, 1, 1 }, false) }) end
+    )
 
     it("lets a bias broadcast the scores", function()
       local prog = open_program(biased, { Q, K, V, noise(2, 6, queries, 133) })

@@ -278,6 +278,32 @@ for way, run in pairs(ways) do
       end
     end)
 
+    it("leaves the arrays alone that a loop starts to pop from and to push on", function()
+      local stacks = run(function(x)
+        local from, to = x:unstack(), ty.array({}, "f64"):push(9)
+        local rest, longer = ty.while_loop(function(a) return a:length():gt(1) end, function(a, b)
+          local shorter, last = a:pop()
+          return shorter, b:push(last * 2)
+        end, from, to)
+        return { rest:stack(), longer:stack(), from:stack(), to:push(5):stack() }
+      end, f64 { 1, 2, 3 })
+      for i, want in ipairs { { 1 }, { 9, 6, 4 }, { 1, 2, 3 }, { 9, 5 } } do
+        assert.same(want, stacks[i]:totable())
+      end
+    end)
+
+    it("names the line and the iteration in which a loop pops from an empty array", function()
+      local line = this_line() + 3
+      local err = failure(run, function(x)
+        local _, _, sum = ty.while_loop(function(i) return i:gt(0) end, function(i, a, total)
+          local rest, last = a:pop()
+          return i - 1, rest, total + last
+        end, 5, x:unstack(), f64(0))
+        return sum
+      end, f64 { 1, 2 })
+      assert.same({ "OutOfRange", line, 3 }, { err.kind, err.line, err.iteration })
+    end)
+
     it("refuses what an array or a tuple cannot do", function()
       for kind, misuses in pairs {
         OutOfRange = {

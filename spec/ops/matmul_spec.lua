@@ -87,6 +87,10 @@ describe("matmul", function()
       { 530, 33, 129 },
       { 9, 16, 1100 },
       { 257, 9, 257 },
+      { 1, 140003, 1 },
+      { 2, 4099, 37 },
+      { 5, 30011, 2 },
+      { 19, 401, 330 },
     }
     for _, threads in ipairs { 1, 3 } do
       local _ <close> = ty.config { threads = threads }
@@ -113,6 +117,9 @@ describe("matmul", function()
       { { 2, 1, 5, 7 }, { 3, 7, 2 } },
       { { 1, 3, 1, 7 }, { 4, 1, 7, 1 } },
       { { 2, 30, 260 }, { 2, 260, 70 } },
+      { { 4001, 3, 3 }, { 4001, 3, 3 } },
+      { { 7, 5, 13, 16 }, { 7, 1, 16, 11 } },
+      { { 5, 1, 16, 2 }, { 900, 2, 16 } },
     }
     for _, pair in ipairs(shapes) do
       local a, b = whole(pair[1]), whole(pair[2])

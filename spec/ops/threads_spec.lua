@@ -26,6 +26,13 @@ describe("the number of threads changes no bit of #threads", function()
   same_bits("an f64 product", ty.matmul, a:to "f64", b:to "f64")
   same_bits("an integer product", ty.matmul, (a * 9):to("i64")[{ { 1, 20 } }], (b * 9):to "i64")
   same_bits("a batch of products", ty.matmul, cube, cube:transpose())
+  same_bits("a long dot product", ty.matmul, ty.randn { 300007 }, ty.randn { 300007 })
+  same_bits(
+    "a batch of small products",
+    ty.matmul,
+    ty.randn { 9001, 3, 5 },
+    ty.randn { 9001, 5, 3 }
+  )
   same_bits("a product by a weight", function(x) return x:matmul(weight) end, a)
   same_bits("one row by a weight", function(x) return x:matmul(weight) end, a[1])
   for _, axes in ipairs { { 1 }, { 2 }, { 3 }, { 1, 3 }, { 1, 2, 3 } } do

@@ -16,7 +16,7 @@ enum { LISTED_INPUTS = 8 };
 // A watched variant runs op by op on the CPU, where the watcher can read its values.
 typedef enum variant_form {
   USUAL,
-  CAUTIOUS, // for a run that has failed in the usual variant, if that made assumptions
+  CAUTIOUS,   // for a run that has failed in the usual variant, if that made assumptions
   AS_WRITTEN, // watched, with the ops that eager code would run
   AS_COMPILED // watched, with the usual kernels and the groups split
 } variant_form;
@@ -121,8 +121,12 @@ static ty_status compile(ty_runner *runner, ty_context *context, const ty_demand
                                           ~(1U << TY_DEAD_CODE | 1U << TY_FOLD_CONSTANTS),
                                       [AS_COMPILED] = 1U << TY_FUSE};
   ty_program *program = runner->program;
-  ty_recipe recipe = {*demand, .without = program->without | left_out[form],
-                      .is_watched = form >= AS_WRITTEN, .is_tentative = form == USUAL && can_repeat(runner), .has_place = form >= AS_WRITTEN, .place = TY_CPU};
+  ty_recipe recipe = {*demand,
+                      .without = program->without | left_out[form],
+                      .is_watched = form >= AS_WRITTEN,
+                      .is_tentative = form == USUAL && can_repeat(runner),
+                      .has_place = form >= AS_WRITTEN,
+                      .place = TY_CPU};
   TY_TRY(ty_lower(context, form == AS_WRITTEN ? written_form(program) : program, &recipe,
                   program->backend, &variant->lowered));
   for (const ty_op *op = variant->lowered->body.first; op; op = op->next) {

@@ -9,7 +9,7 @@ enum { TY_KEPT_VARIANTS = 16 };
 typedef struct ty_runner {
   ty_program *program;
   struct ty_variant *variants[TY_KEPT_VARIANTS]; // the most recent first
-  bool gives_feeds; // as its requests do, which must all agree on that
+  bool gives_feeds;                              // as its requests do, which must all agree on that
 } ty_runner;
 
 typedef struct ty_feed {

@@ -63,6 +63,8 @@ struct ty_op {
   ty_op *next_derived;     // links an op of the user's with those made for it, such as gradients
   const ty_kernel *kernel; // from lowering
   bool falls_back;         // lowering has put it on the CPU, since its device has no kernel
+  // Of a lowered push or pop in a loop's body: the loop does it, and the body has only the element.
+  bool is_streamed;
 };
 
 // A finished block ends with a `yield` of its results.

@@ -354,8 +354,17 @@ static ty_status bind_ending(ty_binding *binding, const ty_op *op) {
   return op->next ? PUSH(&binding->stores, op) : TY_OK;
 }
 
+// In the place of the array, the body gives the element to push, or nothing after a pop.
+static ty_status bind_streamed(ty_binding *binding, const ty_op *op) {
+  ty_slot *given =
+      ty_op_is(op, TY_OP_array_push) ? ty_slot_for(binding, op->in[1]) : new_slot(binding, op);
+  binding->slots[op->out[0]->slot] = given;
+  return given ? TY_OK : ty_out_of_memory();
+}
+
 static ty_status bind_op(ty_binding *binding, const ty_op *op, const ty_map *stored) {
   if (ty_op_is(op, TY_OP_input)) return TY_OK;
+  if (op->is_streamed) return bind_streamed(binding, op);
   if (ty_op_is(op, TY_OP_store) || ty_op_is(op, TY_OP_yield)) return bind_ending(binding, op);
   for (int i = 0; i < op->n_out; i++) {
     ty_slot *made = new_slot(binding, op);
@@ -374,6 +383,7 @@ static ty_status bind(ty_binding *binding, request r, ty_map *stored) {
   for (ty_op *op = block->first; op; op = op->next) {
     if (!op->n_in && op->n_out && op->out[0]->uses && ty_op_is(op, TY_OP_input))
       TY_TRY(add_input(binding, op->out[0], r));
+    if (op->is_streamed && ty_op_is(op, TY_OP_array_pop)) TY_TRY(add_input(binding, op->out[1], r));
     if (!op->n_out && ty_op_is(op, TY_OP_store) &&
         !ty_map_set(stored, ty_key(ty_op_variable(op)), op))
       return ty_out_of_memory();

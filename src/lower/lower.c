@@ -30,7 +30,32 @@ static void number_values(ty_block *block) {
   for (int i = 0; i < block->n_args; i++) block->args[i]->slot = block->n_slots++;
 }
 
+// Whether a push or a pop is all that a loop's body does with an array that it carries.
+static bool only_passes_on(const ty_op *op) {
+  const ty_value *array = op->in[0];
+  const ty_op *yield = op->block->last;
+  return !array->def && array->index < op->block->owner->n_out && ty_only_user(array) &&
+         ty_only_user(op->out[0]) && yield->in[array->index] == op->out[0] &&
+         ty_element_type(ty_type_of(array)).kind == TY_DENSE;
+}
+
+// Pops move to the start of the iteration, so nothing that can fail may come before them.
+static void mark_streams(ty_block *block) {
+  const ty_program *program = block->program;
+  bool may_push = ty_op_is(block->owner, TY_OP_while) && block->owner->blocks[1] == block &&
+                  !program->is_watched && !program->uses_device;
+  bool may_pop = may_push;
+  for (ty_op *op = block->first; op; op = op->next) {
+    op->is_streamed = may_pop && ty_op_is(op, TY_OP_array_pop) && only_passes_on(op);
+    may_pop = may_pop && (op->is_streamed || !ty_may_fail(op));
+    if (!may_push || !ty_op_is(op, TY_OP_array_push)) continue;
+    ty_type element = ty_element_type(ty_type_of(op->in[0]));
+    op->is_streamed = only_passes_on(op) && ty_same_type(&element, ty_type_of(op->in[1]));
+  }
+}
+
 static ty_status choose_kernels(ty_context *context, ty_block *block) {
+  mark_streams(block);
   for (ty_op *op = block->first; op; op = op->next) {
     TY_TRY(ty_error_locate(ty_give_kernel(op), op));
     if (op->n_blocks && !ty_is_control(op)) number_values(op->blocks[0]);

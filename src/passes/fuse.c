@@ -155,7 +155,8 @@ static ty_status join_users(graph *f, const ty_op *op) {
 static bool reads_whole(const graph *f, const ty_op *op, int index) {
   ty_role role = node_of(f, op)->role;
   if (role == TY_FOLDS_ROWS || role == TY_FOLDS_COLUMNS) return index == 0;
-  return role == TY_MAPS && ty_is_likely_same_shape(ty_type_of(op->in[index]), ty_type_of(op->out[0]));
+  return role == TY_MAPS &&
+         ty_is_likely_same_shape(ty_type_of(op->in[index]), ty_type_of(op->out[0]));
 }
 
 // Ops that read the same tensor can share the pass over it.
@@ -184,7 +185,8 @@ static ty_role role_in_pass(const ty_op *op) {
 static bool follows_fold(const graph *f, const ty_op *op, ty_role role) {
   for (int i = 0; i < op->n_in && (role == TY_MAPS || (role == TY_RESHAPES && !i)); i++)
     if (op->in[i]->def && node_of(f, op->in[i]->def)->follows_fold &&
-        (role == TY_RESHAPES || ty_is_likely_same_shape(ty_type_of(op->in[i]), ty_type_of(op->out[0]))))
+        (role == TY_RESHAPES ||
+         ty_is_likely_same_shape(ty_type_of(op->in[i]), ty_type_of(op->out[0]))))
       return true;
   return role == TY_FOLDS_ROWS;
 }

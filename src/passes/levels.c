@@ -149,7 +149,8 @@ static void tie_operands(solver *s, int index, ty_role role) {
     int node = maker >= 0 ? LEVELS + maker : outer_node(s, op->in[i]);
     if (role == TY_MULTIPLIES || (role != TY_MAPS && i > 0)) s->is_broken |= maker >= 0;
     else if (role == TY_FOLDS_ROWS || role == TY_FOLDS_COLUMNS) unite(s, node, TY_PER_ELEMENT);
-    else if (role == TY_RESHAPES || ty_is_likely_same_shape(ty_type_of(op->in[i]), ty_type_of(op->out[0])))
+    else if (role == TY_RESHAPES ||
+             ty_is_likely_same_shape(ty_type_of(op->in[i]), ty_type_of(op->out[0])))
       unite(s, node, LEVELS + index);
     else if (maker >= 0) tie_broadcast(s, maker, index);
   }

@@ -40,7 +40,7 @@ typedef struct ty_recipe {
   size_t n_rules;
   unsigned without;
   bool keeps_names, is_watched, is_tentative; // as in a program
-  bool has_place;               // likewise; without it, that of the source holds
+  bool has_place;                             // likewise; without it, that of the source holds
   ty_place place;
 } ty_recipe;
 

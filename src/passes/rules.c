@@ -247,8 +247,9 @@ static struct {
 } built_in;
 
 static void load_built_in(void) {
-  const ty_rule_family *families[] = {&ty_fold_rules, &ty_view_rules, &ty_algebra_rules,
-                                      &ty_batch_norm_rules, &ty_recognition_rules, &ty_attention_rules};
+  const ty_rule_family *families[] = {&ty_fold_rules,        &ty_view_rules,
+                                      &ty_algebra_rules,     &ty_batch_norm_rules,
+                                      &ty_recognition_rules, &ty_attention_rules};
   ty_arena arena = ty_arena_over(built_in.storage, sizeof built_in.storage);
   for (size_t i = 0; i < TY_COUNT(families); i++)
     for (const ty_rule *rule = families[i]->rules; rule->name && !built_in.status; rule++) {

@@ -58,19 +58,21 @@ ty_status ty_array_copy(ty_heap *heap, const ty_tensor *array, int64_t capacity,
   return TY_OK;
 }
 
-ty_status ty_array_push(ty_heap *heap, const ty_tensor *array, const ty_tensor *element,
-                        ty_tensor *result) {
+ty_status ty_array_append(ty_heap *heap, ty_tensor *array, ty_tensor *element) {
   store *parts = array->data;
   int64_t length = array->length;
   if (length < parts->capacity &&
       atomic_compare_exchange_strong(&parts->count, &length, length + 1)) {
-    result->buffer = ty_buffer_retain(array->buffer);
-    result->data = array->data;
-    result->length = length + 1;
-    parts->items[length] = ty_tensor_share(element);
+    parts->items[array->length++] = *element;
     return TY_OK;
   }
-  TY_TRY(ty_array_copy(heap, array, TY_MAX(2 * array->length, 4), result));
-  append(result, element);
-  return TY_OK;
+  ty_tensor longer = {.type = array->type};
+  ty_status status = ty_array_copy(heap, array, TY_MAX(2 * array->length, 4), &longer);
+  if (!status) {
+    append(&longer, element);
+    ty_tensor_release(array);
+    *array = longer;
+  }
+  ty_tensor_release(element);
+  return status;
 }

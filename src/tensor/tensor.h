@@ -46,9 +46,9 @@ ty_status ty_tensor_compose(ty_heap *heap, ty_tensor *whole, ty_tensor *const *p
                             int64_t count);
 // Borrowed from the whole.
 ty_tensor *ty_tensor_part(const ty_tensor *whole, int64_t index);
-// A new array with one more element, in amortised constant time. `array` keeps its value.
-ty_status ty_array_push(ty_heap *heap, const ty_tensor *array, const ty_tensor *element,
-                        ty_tensor *result);
+// Adds an element, whose reference it takes, in amortised constant time. Other holders of the array
+// keep their value.
+ty_status ty_array_append(ty_heap *heap, ty_tensor *array, ty_tensor *element);
 // A new array with the same elements, which the caller may replace before anyone else sees it.
 ty_status ty_array_copy(ty_heap *heap, const ty_tensor *array, int64_t capacity, ty_tensor *result);
 

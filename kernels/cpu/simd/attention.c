@@ -65,13 +65,14 @@ static void unpack_f32(f32 *rows, int64_t step, const f32 *panel, int64_t dim, i
 
 // One query against `count` keys.
 static void dots_f32(f32 *scores, const f32 *q, ty_matrix keys, int count, int64_t dim) {
-  TY_SIMD_NAME(ty_thin_gemm).dot(&(ty_thin_product){
-      {q, 0, 1}, ty_matrix_transposed(keys), TY_F32, scores, 0, 1, 1, count, dim});
+  TY_SIMD_NAME(ty_thin_gemm)
+      .dot(&(ty_thin_product){
+          {q, 0, 1}, ty_matrix_transposed(keys), TY_F32, scores, 0, 1, 1, count, dim});
 }
 
 static void multiply_f32(product p) {
-  TY_SIMD_NAME(ty_gemm).multiply(&(ty_gemm_block){p.a, p.panels, p.k * WIDTH_f32, p.c, p.c_step,
-                                                  p.m, p.n, p.k, p.accumulate});
+  TY_SIMD_NAME(ty_gemm).multiply(
+      &(ty_gemm_block){p.a, p.panels, p.k * WIDTH_f32, p.c, p.c_step, p.m, p.n, p.k, p.accumulate});
 }
 
 enum { HEIGHT_f64 = 8, WIDTH_f64 = 4 * LANES_f64 };

@@ -84,15 +84,24 @@ static void pack_halves(float *panels, ty_matrix b, ty_dtype dtype, int64_t k, i
   else pack_as(panels, b, k, n, TY_F16);
 }
 
-// Memory to fetch into the cache meanwhile: `step` bytes further on for each row of the panel.
-typedef struct lookahead {
-  uintptr_t at, step;
-} lookahead;
+// A lookahead under way: it goes `step` bytes further for each row of a panel.
+typedef struct fetcher {
+  uintptr_t at, end; // of the run
+  int64_t step, length, pitch;
+} fetcher;
+
+TY_INLINE void fetch(fetcher *f) {
+  __builtin_prefetch((const void *)f->at, 0, 2);
+  f->at += f->step;
+  if (f->at < f->end) return;
+  f->end += f->pitch;
+  f->at = f->end - f->length;
+}
 
 // `rows` and `vectors` are constants, so that the sums live in registers. With `part`, the last
 // vector has only that many lanes.
 TY_INLINE void multiply_registers(const ty_gemm_block *block, const float *a, const float *b,
-                                  float *c, int rows, int vectors, int part, lookahead *next) {
+                                  float *c, int rows, int vectors, int part, fetcher *next) {
   const int64_t down = block->a.row_step, along = block->a.column_step, panel = block->panel_step,
                 c_step = block->c_step;
   vf32 sums[HEIGHT][MOST_VECTORS], column[MOST_VECTORS];
@@ -103,10 +112,7 @@ TY_INLINE void multiply_registers(const ty_gemm_block *block, const float *a, co
   }
 #pragma GCC unroll 4
   for (int64_t left = block->k; left > 0; left--, a += along, b += WIDTH) {
-    if (next) {
-      next->at += next->step;
-      __builtin_prefetch((const void *)next->at, 0, 2);
-    }
+    if (next) fetch(next);
     UNROLLED(v, vectors) column[v] = load_f32(b + v / VECTORS * panel + v % VECTORS * LANES_f32);
     UNROLLED(i, rows) {
       vf32 x = splat_f32(a[i * down]);
@@ -218,13 +224,21 @@ __attribute__((noinline)) static void multiply_by_copies(const ty_gemm_block *bl
   }
 }
 
-// A panel that comes from memory would stall the first strip, and leave memory idle during the
-// others. So each panel is multiplied by all strips, and each strip prefetches a part of the next.
-__attribute__((noinline)) static void multiply_cold(const ty_gemm_block *block) {
+// Each panel is multiplied by all strips, which meanwhile fetch what comes next. Otherwise that
+// would stall its first reader, and leave memory idle during the rest.
+__attribute__((noinline)) static void multiply_and_fetch(const ty_gemm_block *block) {
   const float *b = block->panels;
-  int64_t left = 0, step = TY_CEIL_DIV(WIDTH * sizeof *b, TY_CEIL_DIV(block->m, HEIGHT));
-  for (; left + WIDTH <= block->n; left += WIDTH, b += block->panel_step) {
-    lookahead next = {(uintptr_t)(b + block->panel_step), step};
+  const int64_t panels = block->n / WIDTH, panel_bytes = block->panel_step * (int64_t)sizeof *b;
+  ty_lookahead ahead =
+      block->next ? *block->next
+                  : (ty_lookahead){(uintptr_t)b + panel_bytes, panels, panel_bytes, panel_bytes};
+  // A run that starts inside a cache line reaches into one more.
+  int64_t length =
+      ahead.length + (ahead.at % TY_ALIGNMENT || ahead.pitch % TY_ALIGNMENT ? TY_ALIGNMENT : 0);
+  int64_t step =
+      TY_CEIL_DIV(ahead.runs * length, panels * block->k * TY_CEIL_DIV(block->m, HEIGHT));
+  fetcher next = {ahead.at, ahead.at + length, TY_MIN(step, 2 * TY_ALIGNMENT), length, ahead.pitch};
+  for (int64_t left = 0; left < panels * WIDTH; left += WIDTH, b += block->panel_step)
     for (int64_t top = 0, rows; top < block->m; top += rows) {
       const float *a = (const float *)block->a.data + top * block->a.row_step;
       float *c = block->c + top * block->c_step + left;
@@ -233,20 +247,20 @@ __attribute__((noinline)) static void multiply_cold(const ty_gemm_block *block) 
       else if (rows == 4) multiply_registers(block, a, b, c, 4, VECTORS, 0, &next);
       else by_panel[rows](block, a, b, c);
     }
-  }
   ty_gemm_block rest = *block;
   rest.panels = b;
-  rest.c += left;
-  rest.n -= left;
+  rest.c += panels * WIDTH;
+  rest.n -= panels * WIDTH;
   if (rest.n) multiply_as_it_lies(&rest);
 }
 
 static void multiply(const ty_gemm_block *block) {
   ty_gemm_block rest;
-  if (block->is_cold && block->m > HEIGHT + 2) {
+  if ((block->is_cold || (block->next && block->a.column_step == 1)) && block->m >= HEIGHT &&
+      block->n >= WIDTH) {
     rest = *block;
     rest.m = block->m < 2 * (int64_t)COLD_ROWS ? block->m : COLD_ROWS;
-    multiply_cold(&rest);
+    multiply_and_fetch(&rest);
     if (rest.m == block->m) return;
     rest.a.data = (const float *)rest.a.data + rest.m * rest.a.row_step;
     rest.c += rest.m * rest.c_step;

@@ -90,6 +90,29 @@ TY_INLINE vf32 dot_columns(const float *a, const void *b, int64_t step, int colu
   return sums[0];
 }
 
+// A column by itself. Its sums lie along the depth instead.
+TY_INLINE float dot_alone(const float *a, const float *b, int64_t k) {
+  vf32 sums[WIDEST] = {0};
+  int64_t at = 0;
+  for (; at + WIDEST * LANES_f32 <= k; at += WIDEST * LANES_f32) UNROLLED(v, WIDEST) {
+      int64_t own = at + v * LANES_f32;
+      sums[v] = fma_f32(load_f32(a + own), load_f32(b + own), sums[v]);
+    }
+  for (; at + LANES_f32 <= k; at += LANES_f32)
+    sums[0] = fma_f32(load_f32(a + at), load_f32(b + at), sums[0]);
+  int rest = (int)(k - at);
+  sums[1] = fma_f32(load_part_f32(a + at, rest), load_part_f32(b + at, rest), sums[1]);
+  return total_f32((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+static void dot_each(const ty_thin_product *p) {
+  for (int64_t i = 0; i < p->m; i++)
+    for (int64_t j = 0; j < p->n; j++)
+      p->c[i * p->c_row_step + j * p->c_column_step] =
+          dot_alone((const float *)p->a.data + i * p->a.row_step,
+                    (const float *)p->b.data + j * p->b.column_step, p->k);
+}
+
 TY_INLINE void dot_as(const ty_thin_product *p, ty_dtype dtype) {
   int64_t groups = TY_CEIL_DIV(p->n, LANES_f32);
   int64_t apart = p->n * p->k >= LEAST_BEYOND_CACHE ? groups : 1, c_step = apart * p->c_column_step;
@@ -121,6 +144,38 @@ TY_INLINE void dot_as(const ty_thin_product *p, ty_dtype dtype) {
 FOR_EACH_DTYPE(stream_any)
 FOR_EACH_DTYPE(dot)
 
+// `rows` of a small product, and a vector of its columns. With `part`, that has only so many lanes.
+TY_INLINE void small_strip(const ty_thin_product *p, const float *a, const float *b, float *c,
+                           int rows, int part) {
+  vf32 sums[TY_THIN_ROWS] = {0};
+  for (int64_t left = p->k; left; left--, a += p->a.column_step, b += p->b.row_step) {
+    vf32 y = part ? load_part_f32(b, part) : load_f32(b);
+    UNROLLED(i, rows) sums[i] = fma_f32(splat_f32(a[i * p->a.row_step]), y, sums[i]);
+  }
+  UNROLLED(i, rows) {
+    if (part) store_part_f32(c + i * p->c_row_step, sums[i], part);
+    else store_f32(c + i * p->c_row_step, sums[i]);
+  }
+}
+
+static void small(const ty_thin_product *given, int64_t count, int64_t a_step, int64_t b_step) {
+  const ty_thin_product p = *given;
+  for (int64_t index = 0; index < count; index++)
+    for (int64_t left = 0; left < p.n; left += LANES_f32)
+      for (int64_t top = 0; top < p.m; top += TY_THIN_ROWS) {
+        const float *a = (const float *)p.a.data + index * a_step + top * p.a.row_step;
+        const float *b = (const float *)p.b.data + index * b_step + left;
+        float *c = p.c + (index * p.m + top) * p.c_row_step + left;
+        int part = p.n - left < LANES_f32 ? (int)(p.n - left) : 0;
+        switch (p.m - top) {
+        case 1: small_strip(&p, a, b, c, 1, part); break;
+        case 2: small_strip(&p, a, b, c, 2, part); break;
+        case 3: small_strip(&p, a, b, c, 3, part); break;
+        default: small_strip(&p, a, b, c, 4, part);
+        }
+      }
+}
+
 // Setting up the general loops takes longer than all of a product that is one vector wide and has
 // one row in each stream.
 static void stream(const ty_thin_product *p) {
@@ -128,15 +183,9 @@ static void stream(const ty_thin_product *p) {
     stream_any(p);
     return;
   }
-  int part = p->n < LANES_f32 ? (int)p->n : 0;
-  for (int64_t i = 0; i < p->m; i++) {
-    const float *a = (const float *)p->a.data + i * p->a.row_step, *b = p->b.data;
-    vf32 sum = {0};
-    for (int64_t left = p->k; left; left--, a += p->a.column_step, b += p->b.row_step)
-      sum = fma_f32(splat_f32(*a), part ? load_part_f32(b, part) : load_f32(b), sum);
-    if (part) store_part_f32(p->c + i * p->c_row_step, sum, part);
-    else store_f32(p->c + i * p->c_row_step, sum);
-  }
+  for (int64_t i = 0; i < p->m; i++)
+    small_strip(p, (const float *)p->a.data + i * p->a.row_step, p->b.data,
+                p->c + i * p->c_row_step, 1, p->n < LANES_f32 ? (int)p->n : 0);
 }
 
-const ty_thin_gemm TY_SIMD_NAME(ty_thin_gemm) = {stream, dot};
+const ty_thin_gemm TY_SIMD_NAME(ty_thin_gemm) = {stream, dot, dot_each, small};

@@ -171,14 +171,16 @@ REWRITE(attention) {
   int64_t heads = heads_of(q);
   bool is_grouped = k && grouped(k, heads) && grouped(v, heads) &&
                     heads_of(grouped(k, heads)) == heads_of(grouped(v, heads)) &&
-                    (heads_of(mask) == 1 || heads_of(mask) == heads) && ty_rank_of(ROOT) < TY_MAX_RANK;
+                    (heads_of(mask) == 1 || heads_of(mask) == heads) &&
+                    ty_rank_of(ROOT) < TY_MAX_RANK;
   if (is_grouped) {
     k = grouped(k, heads);
     v = grouped(v, heads);
     q = in_groups(b, q, heads_of(k));
     mask = in_groups(b, mask, heads_of(k));
   }
-  bool empty_is_nan = !is_mask_exact(&s) || (TY_ATTR(softmax, softmax, empty_is_nan).i && !is_guarded);
+  bool empty_is_nan =
+      !is_mask_exact(&s) || (TY_ATTR(softmax, softmax, empty_is_nan).i && !is_guarded);
   ty_value *y = APPLY(attention, (q, k, v, NUM(s.scale), mask), .causal.i = false,
                       .reads_hidden.i = true, .empty_is_nan.i = empty_is_nan);
   ty_value *norms = y ? y->def->out[1] : NULL;
@@ -197,7 +199,8 @@ REWRITE(attention) {
 const ty_rule_family ty_attention_rules = {
     TY_RECOGNIZE,
     (const ty_rule[]){
-        {"attention", "matmul(weights=softmax()|where(ne(weights, weights), 0, weights=softmax()), v)",
+        {"attention",
+         "matmul(weights=softmax()|where(ne(weights, weights), 0, weights=softmax()), v)",
          .rewrite = attention, .is_exclusive = true},
         {0},
     }};
