@@ -57,6 +57,8 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   list(APPEND ISAS neon)
   add_compile_options(-fsigned-char) # as on x86, where the specs mostly run
 endif()
+# Tycho never reads the flags of float exceptions, and loops with a condition vectorize only so.
+set_source_files_properties(kernels/cpu/simd/loops.c PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 set(FLAGS_neon -DTY_NEON)
 set(FLAGS_avx2 -mavx2 -mfma -mf16c)
 set(FLAGS_avx512 ${FLAGS_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
@@ -72,7 +74,8 @@ file(GLOB CORE_SOURCES CONFIGURE_DEPENDS src/*/*.c kernels/*.c kernels/*/*.c ker
      kernels/cpu/fused/*.c src/*/*/*.c)
 list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/cli/[^/]*$")
 # Generated code is compiled at run time against the same inline maths.
-set(PRELUDE kernels/cpu/simd/simd.h src/runtime/formulas.h kernels/cpu/simd/maths.h
+set(PRELUDE src/tensor/dtype_table.h src/tensor/dtype.h src/runtime/formulas.h kernels/cpu/simd/simd.h
+            kernels/cpu/simd/maths.h kernels/cpu/simd/elementary.h kernels/cpu/simd/widen.h
             kernels/cpu/simd/lanes.h)
 list(TRANSFORM PRELUDE PREPEND ${PROJECT_SOURCE_DIR}/)
 add_custom_command(

@@ -1871,6 +1871,23 @@ function ty.interpolate(x, options) end
 ---@return tycho.Tensor
 function Tensor:interpolate(options) end
 
+---`ty.isclose(a, b, { rtol = 1e-05, atol = 1e-08 })`
+---
+---The mask of `abs(a - b) <= atol + rtol * abs(b)`, computed in `f64`. An infinity is close only to itself.
+---@param a tycho.Operand
+---@param b tycho.Operand
+---@param options? { rtol?: number, atol?: number }
+---@return tycho.Tensor
+function ty.isclose(a, b, options) end
+
+---`ty.isclose(a, b, { rtol = 1e-05, atol = 1e-08 })`
+---
+---The mask of `abs(a - b) <= atol + rtol * abs(b)`, computed in `f64`. An infinity is close only to itself.
+---@param b tycho.Operand
+---@param options? { rtol?: number, atol?: number }
+---@return tycho.Tensor
+function Tensor:isclose(b, options) end
+
 ---`ty.isfinite(x)`
 ---
 ---The mask of what is neither NaN nor infinite.

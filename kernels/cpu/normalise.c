@@ -1,11 +1,11 @@
-// softmax, log_softmax and layer_norm, which each normalise the last axis.
+// softmax, log_softmax and layer_norm, which each normalise one axis.
 #include <math.h>
 
 #include "kernels/cpu/rows.h"
 
 typedef struct job {
   const ty_call *call;
-  int64_t width;
+  int64_t width, inner, strip; // the axis has `width` elements, which lie `inner` apart
   bool logarithm;
   double empty;
 } job;
@@ -20,13 +20,30 @@ static void run_rows(void *arg, int64_t begin, int64_t end, int worker) {
                    (const char *)in->data + row * bytes, j->width, j->logarithm, j->empty);
 }
 
+static void run_columns(void *arg, int64_t begin, int64_t end, int worker) {
+  const job *j = arg;
+  const ty_tensor *in = j->call->in[0];
+  const ty_row_loops *loops = ty_row_loops_for(j->call->runtime->isa, in->type.dtype);
+  for (int64_t i = begin, strips = TY_CEIL_DIV(j->inner, j->strip); i < end; i++) {
+    int64_t left = i % strips * j->strip;
+    int64_t at = (i / strips * j->width * j->inner + left) * ty_dtype_size(in->type.dtype);
+    loops->softmax_columns((char *)j->call->out[0]->data + at, (const char *)in->data + at,
+                           j->width, j->inner, TY_MIN(j->strip, j->inner - left), j->logarithm,
+                           j->empty);
+  }
+}
+
 static ty_status run(const ty_call *call, bool logarithm) {
   const ty_type *type = &call->in[0]->type;
-  job j = {call, type->shape[type->rank - 1], logarithm,
-           !logarithm && TY_ATTR(call, softmax, empty_is_nan).i ? NAN : 0};
-  if (j.width)
-    ty_parallel(call->runtime->threads, ty_numel(type) / j.width, ty_grain(4 * j.width + 32),
-                run_rows, &j);
+  if (!ty_numel(type)) return TY_OK;
+  int axis = (int)TY_ATTR(call, softmax, axis).i;
+  int64_t outer = ty_size_product(type, 0, axis),
+          inner = ty_size_product(type, axis + 1, type->rank);
+  job j = {call,      type->shape[axis],
+           inner,     TY_MIN(ty_strip_for(outer, inner), inner),
+           logarithm, !logarithm && TY_ATTR(call, softmax, empty_is_nan).i ? NAN : 0};
+  ty_parallel(call->runtime->threads, outer * TY_CEIL_DIV(inner, j.strip),
+              ty_grain(4 * j.width * j.strip + 32), inner == 1 ? run_rows : run_columns, &j);
   return TY_OK;
 }
 

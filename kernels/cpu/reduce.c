@@ -1,6 +1,4 @@
 // Reductions, in the chunks that rows.h describes.
-#include <math.h>
-
 #include "kernels/cpu/rows.h"
 
 enum { STRIP = TY_COLUMN_STRIP };
@@ -57,9 +55,14 @@ static void plan_pass(pass *p, ty_type *shape, uint64_t *axes) {
   if (p->chunks > 1) *axes |= 1ULL << first;
 }
 
-// The first pass gives the dtype of `out`, and later ones stay in it.
-ty_status ty_fold_axes(const ty_runtime *runtime, ty_fold fold, const ty_tensor *in, uint64_t axes,
-                       const ty_tensor *out) {
+static void run_pass(const ty_runtime *runtime, pass *p) {
+  ty_parallel(runtime->threads, p->outer * p->chunks * TY_CEIL_DIV(p->inner, STRIP),
+              ty_grain(TY_MIN(p->count, p->chunk) * TY_MIN(p->inner, STRIP) + 16), run_pieces, p);
+}
+
+// The first pass gives the dtype of `out`, and later ones stay in it. It may square the elements.
+static ty_status fold_axes(const ty_runtime *runtime, ty_fold fold, const ty_tensor *in,
+                           uint64_t axes, const ty_tensor *out, bool squares) {
   ty_type shape = in->type;
   pass p = {.in = in->data, .out_size = ty_dtype_size(out->type.dtype)};
   if (!ty_numel(&shape)) {
@@ -75,7 +78,7 @@ ty_status ty_fold_axes(const ty_runtime *runtime, ty_fold fold, const ty_tensor 
   ty_buffer *read = NULL;
   do {
     const ty_row_loops *loops = ty_row_loops_for(runtime->isa, shape.dtype);
-    p.rows = loops->rows[fold];
+    p.rows = squares && !read ? loops->squares : loops->rows[fold];
     p.columns = loops->columns[fold];
     p.in_size = ty_dtype_size(shape.dtype);
     plan_pass(&p, &shape, &axes);
@@ -83,14 +86,22 @@ ty_status ty_fold_axes(const ty_runtime *runtime, ty_fold fold, const ty_tensor 
     ty_buffer *written = NULL;
     if (axes) status = ty_buffer_new(runtime->heap, ty_bytes(&shape), &written);
     p.out = written ? written->data : out->data;
-    if (!status)
-      ty_parallel(runtime->threads, p.outer * p.chunks * TY_CEIL_DIV(p.inner, STRIP),
-                  ty_grain(TY_MIN(p.count, p.chunk) * TY_MIN(p.inner, STRIP) + 16), run_pieces, &p);
+    if (!status) run_pass(runtime, &p);
     ty_buffer_release(read);
     read = written;
     p.in = p.out;
   } while (axes && !status);
   return status;
+}
+
+ty_status ty_fold_axes(const ty_runtime *runtime, ty_fold fold, const ty_tensor *in, uint64_t axes,
+                       const ty_tensor *out) {
+  return fold_axes(runtime, fold, in, axes, out, false);
+}
+
+static ty_status run_sum_of_squares(ty_call *call) {
+  return fold_axes(call->runtime, TY_FOLD_SUM, call->in[0], TY_ATTR(call, sum, axes).i,
+                   call->out[0], true);
 }
 
 static ty_status reduce(const ty_call *call, ty_fold fold, uint64_t axes) {
@@ -114,69 +125,84 @@ static ty_status run_sum_to(ty_call *call) {
   return reduce(call, TY_FOLD_SUM, ty_broadcast_axes(&call->out[0]->type, &call->in[0]->type));
 }
 
+// Finds the positions of the extremes along the middle axis of [outer, count, inner].
 typedef struct search {
-  const ty_call *call;
-  int64_t count, inner;
+  pass lines;
+  const ty_searches *loops;
+  int64_t *found;
   bool largest;
-  ty_row_fold extreme; // for long rows of integers, or NULL
 } search;
 
-enum { SEARCH_CHUNK = 512, SHORTEST_CHUNKED_SEARCH = 64 };
-
-// Each function gives the position of the extreme in one line. The first of equals wins, and the
-// first NaN wins over all.
-#define DEFINE_SEARCH(_, ID, number, name, kind, T, ...)                                           \
-  static inline int64_t scan_##ID(const search *s, const T *in) {                                  \
-    int64_t best = 0;                                                                              \
-    T held = *in;                                                                                  \
-    for (int64_t at = 1, count = isnan((double)held) ? 0 : s->count; at < count; at++) {           \
-      T next = in[at * s->inner];                                                                  \
-      if (__builtin_expect(s->largest ? next <= held : next >= held, 1)) continue;                 \
-      best = at;                                                                                   \
-      held = next;                                                                                 \
-      if (isnan((double)held)) break;                                                              \
-    }                                                                                              \
-    return best;                                                                                   \
-  }                                                                                                \
-  /* Vectors find the first chunk that holds the extreme, and only that is scanned. */             \
-  static int64_t scan_chunks_##ID(const search *s, const T *in) {                                  \
-    int64_t best = 0;                                                                              \
-    T held = *in, next;                                                                            \
-    for (int64_t at = 0; at < s->count; at += SEARCH_CHUNK) {                                      \
-      s->extreme(&next, in + at, 1, 0, TY_MIN(SEARCH_CHUNK, s->count - at));                       \
-      if (s->largest ? next <= held : next >= held) continue;                                      \
-      best = at;                                                                                   \
-      held = next;                                                                                 \
-    }                                                                                              \
-    while (in[best] != held) best++;                                                               \
-    return best;                                                                                   \
-  }                                                                                                \
-  static void search_##ID(void *arg, int64_t begin, int64_t end, int worker) {                     \
-    const search *s = arg;                                                                         \
-    const T *x = s->call->in[0]->data;                                                             \
-    int64_t *found = s->call->out[0]->data, base = TY_ATTR(s->call, argmax, base).i;               \
-    for (int64_t i = begin; i < end; i++) {                                                        \
-      const T *line = x + i / s->inner * s->count * s->inner + i % s->inner;                       \
-      found[i] = base + (s->extreme ? scan_chunks_##ID(s, line) : scan_##ID(s, line));             \
-    }                                                                                              \
+// A long row has the number of its best chunk in `found` already.
+static void search_rows(void *arg, int64_t begin, int64_t end, int worker) {
+  enum { MOST = 64 };
+  const search *s = arg;
+  const pass *p = &s->lines;
+  int64_t extremes[MOST], together = TY_MIN(TY_CEIL_DIV(TY_RUN_CHUNK, p->count), MOST);
+  for (int64_t row = begin; row < end; row += together) {
+    int64_t rows = TY_MIN(together, end - row), *found = s->found + row;
+    if (p->chunks > 1) *found *= TY_RUN_CHUNK;
+    else memset(found, 0, rows * sizeof *found);
+    int64_t width = TY_MIN(TY_RUN_CHUNK, p->count - *found);
+    const char *in = p->in + (row * p->count + *found) * p->in_size;
+    p->rows(extremes, in, rows, width, width);
+    s->loops->in_rows(found, in, rows, width, extremes);
   }
-TY_EACH_WHOLE_DTYPE(DEFINE_SEARCH, )
-TY_EACH_FLOAT_DTYPE(DEFINE_SEARCH, )
+}
 
-#define SEARCH_ENTRY(_, ID, ...) [TY_##ID] = search_##ID,
-static const ty_task searches[TY_DTYPE_COUNT] = {TY_EACH_WHOLE_DTYPE(SEARCH_ENTRY, )
-                                                     TY_EACH_FLOAT_DTYPE(SEARCH_ENTRY, )};
+static void search_columns(void *arg, int64_t begin, int64_t end, int worker) {
+  const search *s = arg;
+  const pass *p = &s->lines;
+  int64_t strip = ty_strip_for(p->outer, p->inner), strips = TY_CEIL_DIV(p->inner, strip);
+  for (int64_t i = begin; i < end; i++) {
+    int64_t set = i / strips, left = i % strips * strip;
+    s->loops->in_columns(s->found + set * p->inner + left,
+                         p->in + (set * p->count * p->inner + left) * p->in_size, p->count,
+                         p->inner, TY_MIN(strip, p->inner - left), s->largest);
+  }
+}
+
+// Long rows are searched among the extremes of their chunks first.
+static ty_status find_in_rows(const ty_runtime *runtime, search s) {
+  pass *p = &s.lines;
+  p->chunks = TY_CEIL_DIV(p->count, TY_RUN_CHUNK);
+  if (p->chunks > 1) {
+    ty_buffer *extremes;
+    TY_TRY(ty_buffer_new(runtime->heap, p->outer * p->chunks * p->in_size, &extremes));
+    search coarse = s;
+    coarse.lines.in = p->out = extremes->data;
+    coarse.lines.count = p->chunks;
+    run_pass(runtime, p);
+    ty_status status = find_in_rows(runtime, coarse);
+    ty_buffer_release(extremes);
+    TY_TRY(status);
+  }
+  ty_parallel(runtime->threads, p->outer, ty_grain(2 * TY_MIN(p->count, TY_RUN_CHUNK) + 32),
+              search_rows, &s);
+  return TY_OK;
+}
 
 // Attributes: axis, keepdims, base.
 static ty_status find_extreme(const ty_call *call, bool largest) {
-  const ty_type *type = &call->in[0]->type;
-  int axis = (int)TY_ATTR(call, argmax, axis).i;
-  search s = {call, type->shape[axis], ty_size_product(type, axis + 1, type->rank), largest};
-  if (!ty_is_float(type->dtype) && s.inner == 1 && s.count >= SHORTEST_CHUNKED_SEARCH)
-    s.extreme = ty_row_loops_for(call->runtime->isa, type->dtype)
-                    ->rows[largest ? TY_FOLD_MAX : TY_FOLD_MIN];
-  ty_parallel(call->runtime->threads, ty_numel(&call->out[0]->type), ty_grain(4 * s.count),
-              searches[type->dtype], &s);
+  const ty_runtime *runtime = call->runtime;
+  ty_type type = call->in[0]->type;
+  int64_t count = ty_numel(&call->out[0]->type), item = ty_dtype_size(type.dtype);
+  if (!count) return TY_OK;
+  search s = {
+      {ty_row_loops_for(runtime->isa, type.dtype)->rows[largest ? TY_FOLD_MAX : TY_FOLD_MIN],
+       .in = call->in[0]->data, .in_size = item, .out_size = item},
+      &TY_SIMD_PICK(ty_search_table, runtime->isa)->by_dtype[type.dtype],
+      call->out[0]->data,
+      largest};
+  const pass *p = &s.lines;
+  plan_pass(&s.lines, &type, &(uint64_t){1ULL << TY_ATTR(call, argmax, axis).i});
+  int64_t strip = TY_MIN(ty_strip_for(p->outer, p->inner), p->inner),
+          base = TY_ATTR(call, argmax, base).i;
+  if (p->inner == 1) TY_TRY(find_in_rows(runtime, s));
+  else
+    ty_parallel(runtime->threads, p->outer * TY_CEIL_DIV(p->inner, strip),
+                ty_grain(2 * p->count * strip), search_columns, &s);
+  for (int64_t i = 0; i < count && base; i++) s.found[i] += base;
   return TY_OK;
 }
 
@@ -186,8 +212,13 @@ static ty_status run_argmin(ty_call *call) { return find_extreme(call, false); }
 enum { NUMBERS = TY_FLOATS | TY_WHOLES };
 
 const ty_kernel ty_cpu_reduce_kernels[] = {
-    {TY_OP_sum, NUMBERS, .run = run_sum},       {TY_OP_prod, NUMBERS, .run = run_prod},
-    {TY_OP_max, NUMBERS, .run = run_max},       {TY_OP_min, NUMBERS, .run = run_min},
-    {TY_OP_argmax, NUMBERS, .run = run_argmax}, {TY_OP_argmin, NUMBERS, .run = run_argmin},
-    {TY_OP_sum_to, NUMBERS, .run = run_sum_to}, {0},
+    {TY_OP_sum, NUMBERS, .run = run_sum},
+    {TY_OP_prod, NUMBERS, .run = run_prod},
+    {TY_OP_max, NUMBERS, .run = run_max},
+    {TY_OP_min, NUMBERS, .run = run_min},
+    {TY_OP_argmax, NUMBERS, .run = run_argmax},
+    {TY_OP_argmin, NUMBERS, .run = run_argmin},
+    {TY_OP_sum_to, NUMBERS, .run = run_sum_to},
+    {TY_OP_sum_of_squares, TY_FLOATS, .run = run_sum_of_squares},
+    {0},
 };

@@ -27,8 +27,12 @@ typedef struct ty_row_norm {
 typedef struct ty_row_loops {
   ty_row_fold rows[TY_FOLD_COUNT];
   ty_column_fold columns[TY_FOLD_COUNT];
+  ty_row_fold squares; // their sum
   // `empty` is each weight of a row that is all -inf.
   void (*softmax)(void *out, const void *in, int64_t count, bool logarithm, double empty);
+  // The same down each of at most TY_COLUMN_STRIP columns.
+  void (*softmax_columns)(void *out, const void *in, int64_t rows, int64_t step, int64_t width,
+                          bool logarithm, double empty);
   void (*layer_norm)(void *out, const void *in, int64_t rows, const ty_row_norm *norm);
 } ty_row_loops;
 
@@ -42,6 +46,22 @@ typedef struct ty_whole_folds {
   ty_row_loops by_dtype[TY_DTYPE_COUNT];
 } ty_whole_folds;
 
+// Finding extremes. The first of equals wins, and the first NaN wins over all.
+typedef struct ty_searches {
+  // Adds to `found` the position in each row of the extreme that is given for it. A row is one
+  // chunk.
+  void (*in_rows)(int64_t *found, const void *in, int64_t rows, int64_t width,
+                  const void *extremes);
+  // Gives the row of the extreme in each of at most TY_COLUMN_STRIP columns.
+  void (*in_columns)(int64_t *found, const void *in, int64_t rows, int64_t step, int64_t width,
+                     bool largest);
+} ty_searches;
+
+typedef struct ty_search_table {
+  ty_searches by_dtype[TY_DTYPE_COUNT];
+} ty_search_table;
+
+TY_SIMD_DECLARE(ty_search_table, ty_search_table);
 TY_SIMD_DECLARE(ty_rows, ty_rows);
 TY_SIMD_DECLARE(ty_whole_folds, ty_whole_folds);
 
@@ -49,6 +69,11 @@ static inline const ty_row_loops *ty_row_loops_for(ty_isa isa, ty_dtype dtype) {
   if (!ty_is_float(dtype)) return &TY_SIMD_PICK(ty_whole_folds, isa)->by_dtype[dtype];
   const ty_rows *rows = TY_SIMD_PICK(ty_rows, isa);
   return dtype == TY_F32 ? &rows->f32 : &rows->f64;
+}
+
+// The width of the strips in which `outer` sets of `inner` columns become enough tasks.
+static inline int64_t ty_strip_for(int64_t outer, int64_t inner) {
+  return TY_MIN(TY_ROUND_UP(TY_CEIL_DIV(outer * inner, 16), 64), TY_COLUMN_STRIP);
 }
 
 // Folds a set of axes of a contiguous tensor.

@@ -14,7 +14,6 @@ static const struct formula {
   const char *text;
   family family;
 } formulas[] = {
-#define REAL(name, operands, ...) {TY_OP_##name, #__VA_ARGS__, REALS},
 #define INLINE(name, operands, ...) {TY_OP_##name, #__VA_ARGS__, REALS},
 #define INLINE_F32(name, operands, ...) {TY_OP_##name, #__VA_ARGS__, REALS},
 #define WHOLE(name, operands, ...) {TY_OP_##name, #__VA_ARGS__, WHOLES},

@@ -1,18 +1,24 @@
-// Softmax, layer norm and attention, whose kernels in source/rows.cl work along the last axis.
+// Softmax, layer norm and attention, whose kernels in source/rows.cl work along one axis.
 #include "kernels/gpu/launch.h"
 #include "kernels/gpu/product.h"
 #include "src/runtime/sums.h"
 
-// Begins with the rows of this type. Gives the number of threads.
-static int64_t begin_rows(ty_gpu_launch *launch, ty_device *device, const ty_type *type) {
+// Begins with the lines along this axis. Gives the number of threads.
+static int64_t begin_lines(ty_gpu_launch *launch, ty_device *device, const ty_type *type,
+                           int axis) {
+  int64_t inner = ty_size_product(type, axis + 1, type->rank);
   ty_gpu_begin(launch, device);
   return ty_gpu_add_lines(launch,
-                          ty_gpu_divide_lines(device, ty_size_product(type, 0, type->rank - 1),
-                                              type->shape[type->rank - 1], false, false));
+                          ty_gpu_divide_lines(device, ty_size_product(type, 0, axis) * inner,
+                                              type->shape[axis], inner > 1, false));
 }
 
-static int64_t begin(ty_gpu_launch *launch, const ty_call *call) {
-  int64_t threads = begin_rows(launch, ty_gpu_device(call), &call->in[0]->type);
+static int64_t begin_rows(ty_gpu_launch *launch, ty_device *device, const ty_type *type) {
+  return begin_lines(launch, device, type, type->rank - 1);
+}
+
+static int64_t begin(ty_gpu_launch *launch, const ty_call *call, int axis) {
+  int64_t threads = begin_lines(launch, ty_gpu_device(call), &call->in[0]->type, axis);
   ty_gpu_add_tensor(launch, call->in[0]);
   ty_gpu_add_tensor(launch, call->out[0]);
   return threads;
@@ -20,8 +26,11 @@ static int64_t begin(ty_gpu_launch *launch, const ty_call *call) {
 
 static ty_status softmax(const ty_call *call, bool logarithm) {
   ty_gpu_launch launch;
-  int64_t threads = begin(&launch, call);
-  TY_GPU_ADD(&launch, logarithm, !logarithm && TY_ATTR(call, softmax, empty_is_nan).i);
+  const ty_type *type = &call->in[0]->type;
+  int axis = (int)TY_ATTR(call, softmax, axis).i;
+  int64_t threads = begin(&launch, call, axis);
+  TY_GPU_ADD(&launch, ty_size_product(type, axis + 1, type->rank), logarithm,
+             !logarithm && TY_ATTR(call, softmax, empty_is_nan).i);
   ty_gpu_run(&launch, ty_gpu_rows_source, call->in[0]->type.dtype, "softmax", threads);
   return ty_gpu_finish(launch.device);
 }
@@ -32,7 +41,7 @@ static ty_status run_log_softmax(ty_call *call) { return softmax(call, true); }
 static ty_status run_layer_norm(ty_call *call) {
   ty_dtype dtype = call->in[0]->type.dtype;
   ty_gpu_launch launch;
-  int64_t threads = begin(&launch, call);
+  int64_t threads = begin(&launch, call, call->in[0]->type.rank - 1);
   ty_gpu_add_number(&launch, call->n_in);
   for (int i = 1; i <= 2; i++) ty_gpu_add_tensor(&launch, call->in[i < call->n_in ? i : 0]);
   ty_gpu_add_real(&launch, dtype, TY_ATTR(call, layer_norm, eps).f);

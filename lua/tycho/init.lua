@@ -62,9 +62,7 @@ local function allclose(a, b, options)
   check.tensor("allclose: b", b)
   options = check.options("allclose", options, { rtol = 1e-5, atol = 1e-8 })
   if table.concat(a.shape, ",") ~= table.concat(b.shape, ",") then return false end
-  a, b = a:to "f64", b:to "f64"
-  local near = (a - b):abs():le(options.atol + options.rtol * b:abs()) & b:isfinite()
-  return (near | a:eq(b)):all():item()
+  return a:isclose(b, options):all():item()
 end
 ty.allclose = core.entry(allclose)
 core.methods.allclose = ty.allclose

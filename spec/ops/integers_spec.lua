@@ -275,3 +275,32 @@ describe("a reduction of bytes or of a mask", function()
     end
   end)
 end)
+
+describe("on both sides of the range of i32", function()
+  local small = { 1, -1, 7, -7, 255, 46341, -99999, (1 << 31) - 300, 300 - (1 << 31) }
+  local large = { -(1 << 31), 1 << 31, (1 << 53) + 1, math.mininteger, table.unpack(small) }
+
+  it("integers divide as in Lua", function()
+    ways.on_each_isa(function()
+      for _, numbers in ipairs { small, large } do
+        local x = ty.tensor(numbers)
+        for _, y in ipairs(numbers) do
+          local function each(fn)
+            return values.generate(x.shape, "i64", function(i) return fn(numbers[i]) end)
+          end
+          assert.is_true(x // y == each(function(a) return a // y end))
+          assert.is_true(x % y == each(function(a) return a % y end))
+          assert.is_true(y // x == each(function(a) return y // a end))
+        end
+      end
+    end)
+  end)
+
+  it("floats are truncated and then wrapped round", function()
+    ways.on_each_isa(function()
+      values.expect({ 255, 1, 44 }, ty.tensor({ -1.5, 1.9, 300.2 }):to "u8")
+      values.expect({ 255, 5, 0 }, ty.tensor({ -1.5, 2 ^ 32 + 5, 0 / 0 }, "f64"):to "u8")
+      values.expect({ -1, 1 << 31, -(1 << 32) }, ty.tensor({ -1.5, 2 ^ 31, -2 ^ 32 }):to "i64")
+    end)
+  end)
+end)

@@ -35,9 +35,64 @@ describe("in f32", function()
     end)
   end
 
+  -- The same functions of f64 come from SLEEF.
+  local ranges = { expm1 = 88, sinh = 89, cosh = 89, sin = 1e30, cos = 1e30, tan = 1e30 }
+  ranges.asin, ranges.acos, ranges.atan, ranges.log, ranges.log1p = 1, 1, 3e38, 3e38, 3e38
+  for name, limit in pairs(ranges) do
+    it(name .. " is within 1 ulp", function()
+      local x = ty.concat { floats_up_to(limit), ty.linspace(-0.999, math.min(limit, 9), 100001) }
+      x = x[ty[name](x:to "f64"):isfinite()]
+      local exact = ty[name](x:to "f64")
+      ways.on_each_isa(function(isa)
+        local worst = worst_ulps(ty[name](x), exact)
+        assert.is_true(worst <= 1, ("%s: %.2f ulp"):format(isa, worst))
+      end)
+    end)
+  end
+
+  it("pow and atan2 are within 1 ulp", function()
+    ty.seed(2)
+    local a, b = (ty.randn { 100000 } * 4):exp(), ty.randn { 100000 }
+    local near_1, large = 1 + b / 1000, b * 3000
+    ways.on_each_isa(function()
+      for _, case in ipairs { { ty.pow, a, b }, { ty.pow, near_1, large }, { ty.atan2, b, a - 1 } } do
+        local fn, x, y = table.unpack(case)
+        assert.is_true(worst_ulps(fn(x, y), fn(x:to "f64", y:to "f64")) <= 1)
+      end
+    end)
+  end)
+
   it("exp goes through the subnormals to 0", function()
     local x = ty.linspace(-110, -85, 5001)
     ways.on_each_isa(function() assert.is_true(worst_ulps(x:exp(), x:to("f64"):exp()) <= 2) end)
+  end)
+end)
+
+describe("in f64", function()
+  local function worst_error(got, wanted) return ((got - wanted) / wanted):abs():max():item() end
+  local function of_lua(x, fn)
+    return values.generate(x.shape, "f64", function(i) return fn(x[i]:item()) end)
+  end
+
+  -- All its terms are positive, so it loses little.
+  local function erf_by_series(x)
+    local term, sum = x, x
+    for n = 1, 200 do
+      term = term * 2 * x * x / (2 * n + 1)
+      sum = sum + term
+    end
+    return 2 / math.sqrt(math.pi) * math.exp(-x * x) * sum
+  end
+
+  it("exp, tanh and erf agree with Lua's arithmetic", function()
+    local wide, x = ty.linspace(-708, 709, 4000, "f64"), ty.linspace(-6.5, 6.5, 2000, "f64")
+    local exp, erf = of_lua(wide, math.exp), of_lua(x, erf_by_series)
+    ways.on_each_isa(function()
+      assert.is_true(worst_error(wide:exp(), exp) <= 2 ^ -52)
+      assert.is_true(worst_error(x:tanh(), x:sinh() / x:cosh()) <= 2 ^ -50)
+      assert.is_true(worst_error(x:erf(), erf) <= 2 ^ -46)
+      values.expect({ 2 ^ -1074, 0 }, ty.tensor({ -745, -746 }, "f64"):exp())
+    end)
   end)
 end)
 
@@ -67,6 +122,58 @@ describe("the vector functions", function()
       check("round", { -2.5, -1.5, -0.5, 0.5, 1.5, 2.5, 2 ^ 40 }, { -2, -2, 0, 0, 2, 2, 2 ^ 40 })
     end
   )
+
+  local ODD =
+    { 0.0, -0.0, 1, -1, 2, -2, 3, -3, 0.5, -0.5, 2 ^ -140, 2 ^ 100, -2 ^ 100, INF, -INF, NAN }
+
+  -- Zeros count as their inverses, which shows their signs.
+  local function check_pairs(fn, of_lua, numbers, tolerance)
+    local function signed(x) return ty.where(x:eq(0), 1 / x, x) end
+    for _, dtype in ipairs { "f32", "f64" } do
+      local x, count = ty.tensor(numbers, dtype), #numbers
+      local wanted = values.generate(
+        { count, count },
+        dtype,
+        function(i) return of_lua(x[(i - 1) // count + 1]:item(), x[(i - 1) % count + 1]:item()) end
+      )
+      ways.on_each_isa(
+        function(isa)
+          values.expect(signed(wanted), signed(fn(x:unsqueeze(2), x)), tolerance, dtype .. isa)
+        end
+      )
+    end
+  end
+
+  it("treat zeros, infinities and negative bases as Lua does", function()
+    check_pairs(ty.pow, function(a, b) return a ^ b end, ODD, 2e-7)
+    check_pairs(ty.atan2, math.atan, ODD, 2e-7)
+    values.expect({ INF, INF, NAN }, 1 / ty.tensor { -0.0, 0, -4 } ^ 0.5)
+    values.expect({ INF, 3 }, ty.tensor { -INF, 9 } ^ 0.5)
+    for _, name in ipairs { "sin", "tan", "asin", "atan", "sinh", "expm1", "log1p" } do
+      values.expect({ -INF, INF, NAN }, 1 / ty[name](ty.tensor { -0.0, 0, NAN }), 0, name)
+    end
+    check("log1p", { -2, -1, INF }, { NAN, -INF, INF })
+    check("expm1", { -INF, INF }, { -1, INF })
+    check("asin", { -2, INF }, { NAN, NAN })
+    check("acos", { 1, 2 }, { 0, NAN })
+    check("cos", { 0, INF }, { 1, NAN })
+  end)
+
+  it("give the exact remainder, however large the quotient", function()
+    local numbers = { 0.1, 0.3, -0.7, 1e-3, 12345.678, -1e7, 3e9, 1e17, table.unpack(ODD) }
+    check_pairs(ty.mod, function(a, b) return a % b end, numbers, 0)
+  end)
+
+  it("have the same bits in generated code", function()
+    local _ <close> = ty.config { native = "wait" }
+    local function all(x, y)
+      local angles = x:sin() + x:cos() * x:tan() + y:asin() - y:acos() + x:atan() + x:atan2(y)
+      local powers = y:log() + y:log1p() + x:expm1() - x:sinh() * x:cosh() + y ^ x + x % y
+      return ((angles:to "f16" * 3):to "f32" + powers):to "bf16" + x:softplus():to "bf16"
+    end
+    local x, y = ty.linspace(-5, 5, 77), ty.linspace(0.01, 1, 77)
+    ways.on_each_isa(function() values.expect(all(x, y), ways.program(all, x, y)) end)
+  end)
 
   it("are finite for as long as the result is", function()
     local cases = { f32 = { 89.25, 2 ^ 127.9, 3e-7 }, f64 = { 710.25, 2 ^ 1023.9, 1e-15 } }

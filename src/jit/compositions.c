@@ -5,7 +5,6 @@
 #include "src/build/compose.h"
 #include "src/grad/flow.h"
 #include "src/jit/key.h"
-#include "src/runtime/native.h"
 
 enum {
   MOST_ENTRIES = 64,
@@ -55,21 +54,16 @@ void ty_compositions_free(ty_compositions *cache) {
 // An operand that is not a tensor is absent, or a number.
 static bool is_tensor(const ty_value *x) { return x && x->tensor.buffer; }
 
-// A primitive has several steps if it must convert its operands, and fusion can spare it the
-// copies.
-static bool has_steps(const ty_args *args) {
-  const ty_op_def *def = args->def;
-  if (!def->infer) return true;
-  bool fuses = def->traits & TY_ELEMENTWISE || def->fusion >= TY_FUSED_SUM;
-  for (int i = 0; i < args->n_in && fuses; i++)
-    if (args->in[i] && ty_is_half(ty_dtype_of(args->in[i]))) return true;
-  return false;
+// A primitive has several steps if it must convert its operands, or if it is a small power. The
+// first eager calls show whether it has.
+static bool may_have_steps(const ty_op_def *def) {
+  return !def->infer || def->traits & TY_ELEMENTWISE || def->fusion >= TY_FUSED_SUM;
 }
 
 // Checking for NaNs, profiling and logging all need to see the ops one by one.
 static bool is_candidate(const ty_builder *b, const ty_args *args) {
   const ty_context *context = b->context;
-  if (!has_steps(args) || b->recording || b->tracer || b->status) return false;
+  if (!may_have_steps(args->def) || b->recording || b->tracer || b->status) return false;
   if (context->check_nan || context->observer || context->log || !context->jit) return false;
   bool is_large = false;
   for (int i = 0; i < args->n_in && !is_large; i++)
@@ -161,16 +155,13 @@ static ty_status find_lineages(ty_builder *b, entry *e, const ty_args *args) {
                                                    results, yield->n_in});
 }
 
-// An eager call never waits for the C compiler, and leaves no memory in use but its results.
+// An eager call leaves no memory in use but its results.
 static ty_status run(ty_context *context, entry *e, const ty_args *args, ty_tensor *results) {
   ty_feed feeds[TY_MAX_PARAMS];
   size_t n_feeds = 0;
   for (int i = 0; i < args->n_in; i++)
     if (e->inputs[i]) feeds[n_feeds++] = (ty_feed){e->inputs[i], args->in[i]->tensor};
-  ty_native *native = context->runtime.native;
-  if (native && ty_get_native_service()->waits(native)) context->runtime.native = NULL;
   ty_status status = ty_run(&e->runner, context, &(ty_request){feeds, n_feeds}, results);
-  context->runtime.native = native;
   ty_runner_release_memory(&e->runner);
   return status;
 }

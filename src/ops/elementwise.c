@@ -100,9 +100,11 @@ static ty_value *build_cast(ty_builder *b, const ty_args *args) {
 static ty_value *build_pow(ty_builder *b, const ty_args *args) {
   ty_value *x = args->in[0], *power = args->in[1];
   double exponent = power->weak ? ty_load_double(ty_dtype_of(power), power->tensor.data) : 0;
-  if (exponent != 2 && exponent != 3) return build_promoted(b, args);
+  if (exponent != 2 && exponent != 3 && exponent != 0.5) return build_promoted(b, args);
   x = ty_to_float(b, x);
-  return exponent == 2 ? MUL(x, x) : MUL(MUL(x, x), x);
+  if (exponent != 0.5) return exponent == 2 ? MUL(x, x) : MUL(MUL(x, x), x);
+  // Unlike a square root, the power is positive for -0 and for minus infinity.
+  return OP1(sqrt, ADD(WHERE(OP2(eq, x, NUM(-INFINITY)), NUM(INFINITY), x), NUM(0)));
 }
 
 // The float -1 wraps round to all ones, where the integer would not fit in an unsigned dtype.
@@ -167,6 +169,14 @@ static ty_value *build_isnan(ty_builder *b, const ty_args *args) {
 
 static ty_value *build_isfinite(ty_builder *b, const ty_args *args) {
   return OP2(lt, OP1(abs, args->in[0]), NUM(INFINITY));
+}
+
+static ty_value *build_isclose(ty_builder *b, const ty_args *args) {
+  ty_value *x = ty_cast(b, args->in[0], TY_F64), *y = ty_cast(b, args->in[1], TY_F64);
+  ty_value *allowed = ADD(MUL(OP1(abs, y), NUM(TY_ATTR(args, isclose, rtol).f)),
+                          NUM(TY_ATTR(args, isclose, atol).f));
+  ty_value *is_near = OP2(band, OP2(le, OP1(abs, SUB(x, y)), allowed), OP1(isfinite, y));
+  return OP2(bor, is_near, OP2(eq, x, y));
 }
 
 static bool has_integer_result(const ty_op *op) { return !ty_is_float(ty_dtype_of(op->out[0])); }
@@ -321,6 +331,9 @@ ty_op_def ty_elementwise_ops[] = {
    .example = "ty.tensor { 1, 1 / 0, 0 / 0 }:isnan()"},
   {TY_OP_isfinite, "The mask of what is neither NaN nor infinite.", {TENSOR("x")}, .build = build_isfinite,
    .example = "ty.tensor { 1, 1 / 0, 0 / 0 }:isfinite()"},
+  {TY_OP_isclose, "The mask of `abs(a - b) <= atol + rtol * abs(b)`, computed in `f64`. An infinity is close only to itself.",
+   {TENSOR("a"), TENSOR("b"), OPTION("rtol", FLOAT, .f = 1e-5), OPTION("atol", FLOAT, .f = 1e-8)}, TY_TAKES_HALVES,
+   .build = build_isclose, .example = "ty.tensor { 1, 1.000001, 1.1 }:isclose(1)"},
   {TY_OP_where, "`a` where the mask is true, and `b` elsewhere.",
    {TENSOR("mask"), TENSOR("a"), TENSOR("b")}, TY_ELEMENTWISE | TY_TAKES_HALVES, build_where, infer_where,
    .grad = grad_where, .copies = TY_FROM_OPERAND(1), .example = WITH_MATRIX "ty.where(x:gt(3), x, 0)"},

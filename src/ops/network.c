@@ -11,26 +11,25 @@ static int64_t last_axis_of(const ty_value *x) {
 }
 
 static ty_status infer_softmax(ty_call *call) {
-  if (TY_ATTR(call, softmax, axis).i != call->in[0]->type.rank - 1)
-    return TY_INVALID("the kernel works along the last axis");
-  return ty_infer_same(call);
+  int64_t axis = TY_ATTR(call, softmax, axis).i;
+  if (axis >= 0 && axis < call->in[0]->type.rank) return ty_infer_same(call);
+  return TY_INVALID("%s has no axis %" PRId64, TY_SHOW(&call->in[0]->type), axis + 1);
 }
 
 static ty_value *build_softmax(ty_builder *b, const ty_args *args) {
-  int axis = (int)TY_ATTR(args, softmax, axis).i, last = ty_rank_of(args->in[0]) - 1;
-  ty_value *rows = ty_transpose(b, ty_to_float(b, args->in[0]), axis, last);
-  ty_attr empty_is_nan = {.i = args->def->n_attrs > 1 && TY_ATTR(args, softmax, empty_is_nan).i};
-  return ty_transpose(
-      b, EMIT_ID(args->def->id, softmax, (rows), .axis.i = last, .empty_is_nan = empty_is_nan),
-      axis, last);
+  return EMIT_WITH(args->def->id, (ty_to_float(b, args->in[0])), args->attrs);
+}
+
+static ty_value *sum_along(ty_builder *b, const ty_grad *g, ty_value *x) {
+  return ty_reduce(b, TY_OP_sum, x, (int64_t)1 << TY_ATTR(g, softmax, axis).i, true);
 }
 
 static void grad_softmax(ty_builder *b, const ty_grad *g) {
-  DX(0, MUL(g->y, SUB(g->dy, ty_reduce(b, TY_OP_sum, MUL(g->dy, g->y), last_axis_of(g->y), true))));
+  DX(0, MUL(g->y, SUB(g->dy, sum_along(b, g, MUL(g->dy, g->y)))));
 }
 
 static void grad_log_softmax(ty_builder *b, const ty_grad *g) {
-  DX(0, SUB(g->dy, MUL(OP1(exp, g->y), ty_reduce(b, TY_OP_sum, g->dy, last_axis_of(g->y), true))));
+  DX(0, SUB(g->dy, MUL(OP1(exp, g->y), sum_along(b, g, g->dy))));
 }
 
 // Sizes that are known only at run time are compared then, so that a size of 1 does not broadcast.

@@ -20,6 +20,12 @@ static ty_status infer_total(ty_call *call) {
   return ty_result(call, type);
 }
 
+static ty_status infer_squares(ty_call *call) {
+  int rank = call->in[0]->type.rank;
+  if (rank && TY_ATTR(call, sum, axes).i >> (rank - 1) == 1) return infer_total(call);
+  return TY_INVALID("the axes must include the last of %s", TY_SHOW(&call->in[0]->type));
+}
+
 static ty_status check_not_empty(const ty_type *type, int64_t axes) {
   for (int axis = 0; axis < type->rank; axis++)
     if (axes >> axis & 1 && type->shape[axis] == 0)
@@ -193,6 +199,26 @@ static ty_value *norm_in_units(ty_builder *b, const ty_args *args, ty_value *siz
   return MUL(norm, ty_reshape(b, unit, ty_sizes_of(b, norm)));
 }
 
+static double extreme_at_hand(ty_builder *b, ty_op_id id, ty_value *x) {
+  x = ty_reduce(b, id, x, ty_all_axes(ty_rank_of(x)), false);
+  return x ? ty_load_double(ty_dtype_of(x), x->tensor.data) : NAN;
+}
+
+// An eager call can take the sums of squares in one pass, and then see that no row needed a scale.
+// Otherwise this gives NULL.
+static ty_value *plain_squares(ty_builder *b, const ty_args *args, ty_value *x) {
+  int64_t axes = TY_ATTR(args, norm, axes).i;
+  if (!ty_is_at_hand(b, x) || !ty_rank_of(x) || !(axes >> (ty_rank_of(x) - 1)) ||
+      !ty_numel(ty_type_of(x)))
+    return NULL;
+  ty_value *sums =
+      EMIT(sum_of_squares, (x), .axes.i = axes, .keepdims = TY_ATTR(args, norm, keepdims));
+  bool are_ordinary =
+      extreme_at_hand(b, TY_OP_min, sums) >= 0x1p-60 &&
+      extreme_at_hand(b, TY_OP_max, sums) * (double)ty_numel(ty_type_of(x)) <= 0x1p63;
+  return are_ordinary ? sums : NULL;
+}
+
 static ty_value *build_norm(ty_builder *b, const ty_args *args) {
   ty_value *x = ty_to_float(b, args->in[0]);
   int64_t axes = TY_ATTR(args, norm, axes).i;
@@ -204,6 +230,8 @@ static ty_value *build_norm(ty_builder *b, const ty_args *args) {
   if (isinf(p)) return ty_reduce(b, p > 0 ? TY_OP_max : TY_OP_min, OP1(abs, x), axes, keepdims);
   if (fabs(p) < 1) return root_of_powers(b, args, guarded_power(b, OP1(abs, x), p));
   if (p != 2) return norm_in_units(b, args, OP1(abs, x));
+  ty_value *sums = plain_squares(b, args, x);
+  if (sums) return OP1(sqrt, sums);
   ty_scaled s = ty_scaled_for_squares(b, x, axes, 0);
   return ty_unscaled(b, root_of_powers(b, args, MUL(s.x, s.x)), s);
 }
@@ -256,6 +284,7 @@ ty_op_def ty_reduce_ops[] = {
   {TY_OP_sum_to, "Undoes a broadcast, by summing to a shape.",
    {TENSOR("x"), PARAM("shape", SHAPE)}, TY_PRIVATE, NULL, infer_sum_to, view_sum_to, .grad = grad_sum_to,
    .may_fail = ty_fails_by_shapes, .engine = ty_offered, .sizes = TY_FROM_OPERAND(1), .fusion = TY_FUSED_SUM},
+  {TY_OP_sum_of_squares, "`sum(x * x)` in one pass, for an eager `norm`.", OVER_AXES(), TY_PRIVATE, NULL, infer_squares},
   {TY_OP_mean, "The mean, also where the sum would overflow. Integers give `f32`.", OVER_AXES(), .build = build_mean,
    .example = WITH_MATRIX "x:mean()\nx:mean(2)"},
   {TY_OP_prod, "The product. Integers and `bool` give `i64`, but `u64` stays.",

@@ -22,8 +22,9 @@ static const char *const common[] = {
     "-std=c11", "-O2", "-ffp-contract=off", "-fno-math-errno", "-fPIC", "-shared", "-s",
     "-w",       NULL};
 static const char *const by_isa[TY_ISA_COUNT][8] = {
-    [TY_ISA_AVX2] = {"-mavx2", "-mfma"},
-    [TY_ISA_AVX512] = {"-mavx2", "-mfma", "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"},
+    [TY_ISA_AVX2] = {"-mavx2", "-mfma", "-mf16c"},
+    [TY_ISA_AVX512] = {"-mavx2", "-mfma", "-mf16c", "-mavx512f", "-mavx512bw", "-mavx512dq",
+                       "-mavx512vl"},
     [TY_ISA_NEON] = {"-DTY_NEON"},
 #ifdef __aarch64__ // the options name a cached library, and an x86 machine may share the cache
     [TY_ISA_PLAIN] = {"-march=armv8-a"},

@@ -6,7 +6,7 @@ enum {
   PARTS = 4,  // likewise, of a fold
 };
 
-// simd.h, formulas.h, maths.h and lanes.h, put here by the build.
+// lanes.h and all that it includes, put here by the build.
 extern const char ty_cpu_prelude[];
 
 typedef struct writer {
@@ -22,7 +22,7 @@ static const char *type_at(const writer *w, int position) {
 
 static const char *kind_at(const writer *w, int position) {
   ty_dtype dtype = ty_stage_dtype(w->plan, w->stage, position);
-  return dtype == TY_BOOL ? "mask" : dtype == TY_BF16 ? "bf16" : "real";
+  return dtype == TY_BOOL ? "mask" : ty_is_half(dtype) ? ty_dtype_name(dtype) : "real";
 }
 
 static bool is_uniform(const writer *w, int position) {

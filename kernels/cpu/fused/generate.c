@@ -5,7 +5,7 @@
 
 enum { MOST_LOOPS = 1024, F32 = TY_DTYPE_BIT(TY_F32), BOOL = TY_DTYPE_BIT(TY_BOOL) };
 
-// In generated code a bool is a mask, and a bf16 is widened as it is loaded.
+// In generated code a bool is a mask, and an f16 or a bf16 is an f32 with the same value.
 static const struct formula {
   ty_op_id op;
   unsigned operands, results; // sets of dtypes
@@ -14,13 +14,14 @@ static const struct formula {
 #define INLINE(name, operands, ...) {TY_OP_##name, TY_FLOATS, TY_FLOATS, #__VA_ARGS__},
 #define INLINE_F32(name, operands, ...) {TY_OP_##name, F32, F32, #__VA_ARGS__},
 #define TEST(name, operands, ...) {TY_OP_##name, TY_FLOATS, BOOL, "(M)(" #__VA_ARGS__ ")"},
-#define REAL(...)
 #define WHOLE(...)
 #define DIVISION(...)
 #include "src/runtime/arithmetic.def"
     {TY_OP_where, TY_FLOATS, TY_FLOATS, "F(select)(a, b, c)"},
     {TY_OP_cast, BOOL, TY_FLOATS, "F(select)(a, K(1), K(0))"},
-    {TY_OP_cast, TY_DTYPE_BIT(TY_BF16), F32, "a"},
+    {TY_OP_cast, TY_DTYPE_BIT(TY_F16) | TY_DTYPE_BIT(TY_BF16), F32, "a"},
+    {TY_OP_cast, F32, TY_DTYPE_BIT(TY_F16), "rounded_as(a, TY_F16)"},
+    {TY_OP_cast, F32, TY_DTYPE_BIT(TY_BF16), "rounded_as(a, TY_BF16)"},
     {TY_OP_band, BOOL, BOOL, "a & b"},
     {TY_OP_bor, BOOL, BOOL, "a | b"},
     {TY_OP_bxor, BOOL, BOOL, "a ^ b"},
@@ -57,7 +58,8 @@ ty_fold_formula ty_fold_formula_of(const ty_tile_step *step) {
 ty_dtype ty_lanes_of(const ty_tile_step *step) {
   if (ty_fold_formula_of(step).text) return step->dtype;
   if (!formula_of(step)) return TY_BOOL;
-  return step->dtype == TY_BOOL ? ty_loop_at(TY_ISA_PLAIN, step->loop)->operand : step->dtype;
+  return TY_DTYPE_BIT(step->dtype) & TY_FLOATS ? step->dtype
+                                               : ty_loop_at(TY_ISA_PLAIN, step->loop)->operand;
 }
 
 bool ty_can_generate(const ty_tile_step *step, ty_dtype lanes) {

@@ -2,7 +2,7 @@
 #include "kernels/cpu/attention.h"
 
 #include "kernels/cpu/gemm.h"
-#include "kernels/cpu/simd/library.h"
+#include "kernels/cpu/simd/maths.h"
 #include "kernels/cpu/simd/widen.h"
 
 // c = a × panels, or c += that. The panels are those of kernels/cpu/gemm.h.

@@ -3,7 +3,8 @@
 // such code shares with the kernels of reductions.
 #pragma once
 
-#include "kernels/cpu/simd/maths.h"
+#include "kernels/cpu/simd/elementary.h"
+#include "kernels/cpu/simd/widen.h"
 
 #define DEFINE_LANES(T)                                                                            \
   typedef uint8_t bytes_##T __attribute__((vector_size(LANES_##T)));                               \
@@ -47,13 +48,19 @@ DEFINE_FOLD(f64, pd, min, minimum)
 DEFINE_LANES(f32)
 DEFINE_LANES(f64)
 
-TY_INLINE vf32 spread_bf16_f32(const char *from) {
-  return (vf32)((vu32){0} + ((uint32_t) * (const uint16_t *)from << 16));
-}
+#define DEFINE_HALF_LANES(name, ID)                                                                \
+  TY_INLINE vf32 spread_##name##_f32(const char *from) {                                           \
+    return splat_f32(element_as_f32(from, ID));                                                    \
+  }                                                                                                \
+  TY_INLINE vf32 read_##name##_f32(const char *from, int64_t at, int64_t left) {                   \
+    return left >= LANES_f32 ? load_as_f32(from + 2 * at, ID)                                      \
+                             : load_part_as_f32(from + 2 * at, (int)left, ID);                     \
+  }                                                                                                \
+  TY_INLINE void write_##name##_f32(char *to, int64_t at, int64_t left, vf32 a) {                  \
+    vu16 halves = narrowed(a, ID);                                                                 \
+    if (left >= LANES_f32) memcpy(to + 2 * at, &halves, sizeof halves);                            \
+    else memcpy(to + 2 * at, &halves, 2 * left);                                                   \
+  }
 
-TY_INLINE vf32 read_bf16_f32(const char *from, int64_t at, int64_t left) {
-  uint16_t __attribute__((vector_size(VECTOR_BYTES / 2))) halves = {0};
-  if (left >= LANES_f32) memcpy(&halves, from + 2 * at, sizeof halves);
-  else memcpy(&halves, from + 2 * at, 2 * left);
-  return (vf32)(__builtin_convertvector(halves, vu32) << 16);
-}
+DEFINE_HALF_LANES(f16, TY_F16)
+DEFINE_HALF_LANES(bf16, TY_BF16)

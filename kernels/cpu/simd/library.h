@@ -1,58 +1,45 @@
-// The vector maths that calls a library. SLEEF gives results within 1 ulp.
+// The functions of f64 that call a library. SLEEF gives results within 1 ulp.
 #pragma once
 
 #include <sleef.h>
 
-#include "kernels/cpu/simd/maths.h"
+#include "kernels/cpu/simd/elementary.h"
 
 #if VECTOR_BYTES == 64
-#define SLEEF_f32(name) Sleef_##name##f16_u10avx512f
-#define SLEEF_f64(name) Sleef_##name##d8_u10avx512f
+#define SLEEF(name) Sleef_##name##d8_u10avx512f
 #elif VECTOR_BYTES == 32
-#define SLEEF_f32(name) Sleef_##name##f8_u10avx2
-#define SLEEF_f64(name) Sleef_##name##d4_u10avx2
+#define SLEEF(name) Sleef_##name##d4_u10avx2
 #elif defined(TY_NEON)
-#define SLEEF_f32(name) Sleef_##name##f4_u10advsimd
-#define SLEEF_f64(name) Sleef_##name##d2_u10advsimd
+#define SLEEF(name) Sleef_##name##d2_u10advsimd
 #else
-#define SLEEF_f32(name) Sleef_##name##f4_u10
-#define SLEEF_f64(name) Sleef_##name##d2_u10
+#define SLEEF(name) Sleef_##name##d2_u10
 #endif
-#define SLEEF(name) JOIN(SLEEF_, T)(name)
 
-TY_INLINE vf64 exp_f64(vf64 x) { return SLEEF_f64(exp)(x); }
-TY_INLINE vf64 exp_of_negative_f64(vf64 x) { return exp_f64(x); }
-TY_INLINE void exps_of_negative_f64(vf64 *x, int count) { UNROLLED(v, count) x[v] = exp_f64(x[v]); }
-TY_INLINE vf64 tanh_f64(vf64 x) { return SLEEF_f64(tanh)(x); }
-TY_INLINE vf64 erf_f64(vf64 x) { return SLEEF_f64(erf)(x); }
+#define expm1_f64 SLEEF(expm1)
+#define log_f64 SLEEF(log)
+#define pow_f64 SLEEF(pow)
+#define sin_f64 SLEEF(sin)
+#define cos_f64 SLEEF(cos)
+#define tan_f64 SLEEF(tan)
+#define asin_f64 SLEEF(asin)
+#define acos_f64 SLEEF(acos)
+#define atan_f64 SLEEF(atan)
+#define atan2_f64 SLEEF(atan2)
 
-DEFINE_GELU(f64)
+// SLEEF's log1p, sinh and cosh give infinity a little too early. A large argument is moved back
+// into their range, and the result makes up for it.
+TY_INLINE vf64 log1p_f64(vf64 a) {
+  mf64 large = (mf64)(a > 0x1p120);
+  vf64 y = SLEEF(log1p)(select_f64(large, a * 0x1p-8, a));
+  return select_f64(large, y + 8 * M_LN2, y);
+}
 
-// It has the sign of the divisor, as in Lua.
-#define DEFINE_MOD(T, libm)                                                                        \
-  TY_INLINE v##T mod_##T(v##T a, v##T b) {                                                         \
-    EACH_LANE(T, a, fmod##libm(a[i], b[i]));                                                       \
-    return select_##T((m##T)(((a > 0) & (b < 0)) | ((a < 0) & (b > 0))), a + b, a);                \
+#define DEFINE_HYPERBOLIC(name)                                                                    \
+  TY_INLINE vf64 name##_f64(vf64 a) {                                                              \
+    mf64 large = (mf64)(abs_f64(a) > 709);                                                         \
+    vf64 y = SLEEF(name)(select_f64(large, a - signed_by_f64(splat_f64(2), a), a));                \
+    return select_f64(large, y * 7.38905609893065023 /* e^2 */, y);                                \
   }
 
-DEFINE_MOD(f32, f)
-DEFINE_MOD(f64, )
-
-// SLEEF's log1p, sinh and cosh give infinity a little too early. Beyond `edge` the argument is
-// moved back into their range, and the result makes up for it.
-#define DEFINE_LARGE(T, edge)                                                                      \
-  TY_INLINE v##T log1p_##T(v##T a) {                                                               \
-    m##T large = (m##T)(a > (T)0x1p120);                                                           \
-    v##T y = SLEEF_##T(log1p)(select_##T(large, a * (T)0x1p-8, a));                                \
-    return select_##T(large, y + (T)(8 * M_LN2), y);                                               \
-  }                                                                                                \
-  HYPERBOLIC(T, sinh, edge) HYPERBOLIC(T, cosh, edge)
-#define HYPERBOLIC(T, name, edge)                                                                  \
-  TY_INLINE v##T name##_##T(v##T a) {                                                              \
-    m##T large = (m##T)(abs_##T(a) > (edge));                                                      \
-    v##T y = SLEEF_##T(name)(select_##T(large, select_##T((m##T)(a > 0), a - 2, a + 2), a));       \
-    return select_##T(large, y * (T)7.38905609893065023 /* e^2 */, y);                             \
-  }
-
-DEFINE_LARGE(f32, 88)
-DEFINE_LARGE(f64, 709)
+DEFINE_HYPERBOLIC(sinh)
+DEFINE_HYPERBOLIC(cosh)

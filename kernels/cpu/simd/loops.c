@@ -2,6 +2,7 @@
 #include "src/runtime/loops.h"
 #include "kernels/cpu/dispatch.h"
 
+#include "kernels/cpu/simd/lanes.h"
 #include "kernels/cpu/simd/library.h"
 
 // Formulas ask whether an integer is negative, also where its type is unsigned.
@@ -54,12 +55,31 @@
     return true;                                                                                   \
   }
 
-#define DIVISION_LOOP(name, In, Wide, value)                                                       \
-  SCALAR_LOOP(name##_checked, In, Wide, In, 2, value)                                              \
-  SIGNATURE(name) {                                                                                \
-    for (int64_t i = 0; i < (uniform & 2 ? 1 : count); i++)                                        \
-      if (((const In *)in[1])[i] == 0) return false;                                               \
-    return name##_checked(out, in, uniform, count);                                                \
+// Numbers that all fit in an i32 pass to and from floats in vectors, on every instruction set.
+#define DEFINE_ARE_SMALL(_, ID, number, name, kind, type, ...)                                     \
+  static bool are_small_##ID(const void *in, unsigned uniform, int64_t count) {                    \
+    int is_large = 0;                                                                              \
+    for (int64_t i = 0, end = uniform & 1 ? 1 : count; i < end; i++) {                             \
+      __auto_type a = read_##ID(((const type *)in)[i]);                                            \
+      is_large |= !(a < 0x7FFFFF00) | (a < 0 && a < -0x7FFFFF00);                                  \
+    }                                                                                              \
+    return !is_large;                                                                              \
+  }
+
+// For such numbers, the floor of the quotient in f64 is the true one.
+#define SMALL_idiv (int32_t) floor((double)a / b)
+#define SMALL_mod WRAP(a, -, WRAP(SMALL_idiv, *, b))
+#define DIVISION_LOOP(op, ID, In, Wide, value)                                                     \
+  SCALAR_LOOP(op##_##ID##_small, In, int32_t, In, 2, SMALL_##op)                                   \
+  SCALAR_LOOP(op##_##ID##_large, In, Wide, In, 2, value)                                           \
+  SIGNATURE(op##_##ID) {                                                                           \
+    int has_zero = 0;                                                                              \
+    for (int64_t i = 0, end = uniform & 2 ? 1 : count; i < end; i++)                               \
+      has_zero |= ((const In *)in[1])[i] == 0;                                                     \
+    if (has_zero) return false;                                                                    \
+    bool is_small =                                                                                \
+        are_small_##ID(in[0], uniform, count) && are_small_##ID(in[1], uniform >> 1, count);       \
+    return (is_small ? op##_##ID##_small : op##_##ID##_large)(out, in, uniform, count);            \
   }
 
 // Loops that only move or cut off bits are shared by the dtypes of one size.
@@ -102,15 +122,23 @@ TY_EACH_FLOAT_DTYPE(READ_PLAIN, )
 
 #define CAST_LOOP(FROM, TO, Out, value)                                                            \
   SCALAR_LOOP(cast_##FROM##_##TO, ty_element_##FROM, ty_element_##FROM, Out, 1, value)
-#define WHOLE_OF(FROM, truncate)                                                                   \
-  (ty_is_float(TY_##FROM) ? (bits64)truncate((double)read_##FROM(a)) : (bits64)read_##FROM(a))
+#define CAST_TO_WHOLE(FROM, TO, Out, truncate)                                                     \
+  CAST_LOOP(FROM, TO##_small, Out, (int32_t)read_##FROM(a))                                        \
+  CAST_LOOP(FROM, TO##_large, Out,                                                                 \
+            ty_is_float(TY_##FROM) ? (bits64)truncate((double)read_##FROM(a))                      \
+                                   : (bits64)read_##FROM(a))                                       \
+  SIGNATURE(cast_##FROM##_##TO) {                                                                  \
+    bool is_small = ty_is_float(TY_##FROM) && are_small_##FROM(in[0], uniform, count);             \
+    return (is_small ? cast_##FROM##_##TO##_small : cast_##FROM##_##TO##_large)(out, in, uniform,  \
+                                                                                count);            \
+  }
 #define CAST_TO_WHOLES(FROM)                                                                       \
   CAST_LOOP(FROM, truth, bits8, read_##FROM(a) != 0)                                               \
-  CAST_LOOP(FROM, 1, bits8, WHOLE_OF(FROM, ty_truncate))                                           \
-  CAST_LOOP(FROM, 2, bits16, WHOLE_OF(FROM, ty_truncate))                                          \
-  CAST_LOOP(FROM, 4, bits32, WHOLE_OF(FROM, ty_truncate))                                          \
-  CAST_LOOP(FROM, 8, bits64, WHOLE_OF(FROM, ty_truncate))                                          \
-  CAST_LOOP(FROM, unsigned_8, bits64, WHOLE_OF(FROM, ty_truncate_unsigned))
+  CAST_TO_WHOLE(FROM, 1, bits8, ty_truncate)                                                       \
+  CAST_TO_WHOLE(FROM, 2, bits16, ty_truncate)                                                      \
+  CAST_TO_WHOLE(FROM, 4, bits32, ty_truncate)                                                      \
+  CAST_TO_WHOLE(FROM, 8, bits64, ty_truncate)                                                      \
+  CAST_TO_WHOLE(FROM, unsigned_8, bits64, ty_truncate_unsigned)
 #define CAST_TO_FLOAT(FROM, TO, ...) CAST_LOOP(FROM, TO, ty_element_##TO, read_##FROM(a))
 #define CAST_TO_HALF(FROM, TO, number, name, kind, type, ...)                                      \
   CAST_LOOP(FROM, TO, type,                                                                        \
@@ -118,6 +146,21 @@ TY_EACH_FLOAT_DTYPE(READ_PLAIN, )
 #define CAST_LOOPS(FROM)                                                                           \
   CAST_TO_WHOLES(FROM)                                                                             \
   TY_EACH_HALF_DTYPE(CAST_TO_HALF, FROM) TY_EACH_FLOAT_DTYPE(CAST_TO_FLOAT, FROM)
+
+// The compiler does not find the instructions for f16 by itself.
+#define VECTOR_CAST(name, from, to)                                                                \
+  SIGNATURE(name) {                                                                                \
+    const char *x = in[0];                                                                         \
+    int64_t i = 0;                                                                                 \
+    for (; !uniform && i + LANES_f32 <= count; i += LANES_f32)                                     \
+      write_##to##_f32(out, i, LANES_f32, read_##from##_f32(x, i, LANES_f32));                     \
+    for (; i < count; i += LANES_f32)                                                              \
+      write_##to##_f32(out, i, count - i,                                                          \
+                       uniform ? spread_##from##_f32(x) : read_##from##_f32(x, i, count - i));     \
+    return true;                                                                                   \
+  }
+VECTOR_CAST(widen_f16, f16, real)
+VECTOR_CAST(narrow_f16, real, f16)
 
 // Expands MACRO(ID) for each dtype, where MACRO itself goes through the dtypes. The preprocessor
 // does not expand a list inside itself, so NOTHING() puts the inner one off until RESCAN.
@@ -131,6 +174,7 @@ WHERE_LOOP(1, bits8)
 WHERE_LOOP(2, bits16)
 WHERE_LOOP(4, bits32)
 WHERE_LOOP(8, bits64)
+TY_EACH_DTYPE(DEFINE_ARE_SMALL, )
 EACH_SOURCE_DTYPE(CAST_LOOPS)
 
 // X gets the arguments of a line of arithmetic.def, and then a row of the table of dtypes.
@@ -141,12 +185,11 @@ EACH_SOURCE_DTYPE(CAST_LOOPS)
 #define WHOLE_LOOP(op, operands, value, ID, number, name, kind, type, block, WIDE, ...)            \
   SCALAR_LOOP(op##_##ID, type, ty_element_##WIDE, type, operands, value)
 #define CHECKED_LOOP(op, value, ID, number, name, kind, type, block, WIDE, ...)                    \
-  DIVISION_LOOP(op##_##ID, type, ty_element_##WIDE, value)
+  DIVISION_LOOP(op, ID, type, ty_element_##WIDE, value)
 #define TEST_LOOP(op, operands, value, ID, number, name, kind, type, ...)                          \
   SCALAR_LOOP(op##_##ID, type, type, uint8_t, operands, value)
-#define REAL VECTOR_LOOP
-#define INLINE REAL
-#define INLINE_F32 REAL
+#define INLINE VECTOR_LOOP
+#define INLINE_F32 INLINE
 #define WHOLE(...) EACH_WHOLE(WHOLE_LOOP, __VA_ARGS__)
 #define DIVISION(...) EACH_WHOLE(CHECKED_LOOP, __VA_ARGS__)
 #define TEST(...) EACH_NUMBER(TEST_LOOP, __VA_ARGS__)
@@ -164,14 +207,18 @@ EACH_SOURCE_DTYPE(CAST_LOOPS)
 #define T f64
 #include "src/runtime/arithmetic.def"
 #undef T
-#undef REAL
+#undef INLINE
 #undef WHOLE
 #undef DIVISION
 #undef TEST
 
 #define ENTRY(op, can_fail, ID, ...) {TY_OP_##op, TY_##ID, TY_##ID, can_fail, op##_##ID},
 #define TEST_ENTRY(op, ID, ...) {TY_OP_##op, TY_##ID, TY_BOOL, false, op##_##ID},
-#define CAST_ENTRY(FROM, TO, ...) {TY_OP_cast, TY_##FROM, TY_##TO, false, cast_##FROM##_##TO},
+#define CAST_ENTRY(FROM, TO, ...)                                                                  \
+  {TY_OP_cast, TY_##FROM, TY_##TO, false,                                                          \
+   TY_##FROM == TY_F16 && TY_##TO == TY_F32   ? widen_f16                                          \
+   : TY_##FROM == TY_F32 && TY_##TO == TY_F16 ? narrow_f16                                         \
+                                              : cast_##FROM##_##TO},
 #define WHOLE_CAST_ENTRY(FROM, TO, number, name, kind, type, ...)                                  \
   {TY_OP_cast, TY_##FROM, TY_##TO, false,                                                          \
    TY_##TO == TY_BOOL ? cast_##FROM##_truth                                                        \
@@ -183,7 +230,7 @@ EACH_SOURCE_DTYPE(CAST_LOOPS)
   TY_EACH_HALF_DTYPE(CAST_ENTRY, FROM) TY_EACH_FLOAT_DTYPE(CAST_ENTRY, FROM)
 #define WHERE_ENTRY(_, ID, number, name, kind, type, ...)                                          \
   {TY_OP_where, TY_##ID, TY_##ID, false, BY_SIZE(type, where_1, where_2, where_4, where_8)},
-#define REAL(name, ...)                                                                            \
+#define INLINE(name, ...)                                                                          \
   {TY_OP_##name, TY_F32, TY_F32, false, name##_loop_f32},                                          \
       {TY_OP_##name, TY_F64, TY_F64, false, name##_loop_f64},
 #define WHOLE(name, ...) EACH_WHOLE(ENTRY, name, false)

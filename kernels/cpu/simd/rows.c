@@ -21,6 +21,9 @@ typedef long double wide_f64;
 #define FOLDS(way, T)                                                                              \
   { way##_sum_##T, way##_prod_##T, way##_max_##T, way##_min_##T }
 #define LOOPS(T)                                                                                   \
-  { FOLDS(rows, T), FOLDS(columns, T), softmax_##T, layer_norm_##T }
+  {                                                                                                \
+    FOLDS(rows, T), FOLDS(columns, T), rows_squares_##T, softmax_##T, softmax_columns_##T,         \
+        layer_norm_##T                                                                             \
+  }
 
 const ty_rows TY_SIMD_NAME(ty_rows) = {LOOPS(f32), LOOPS(f64)};

@@ -10,17 +10,19 @@ TY_INLINE V F(load_padded)(const T *from, int count, V padding) {
   return F(select)(F(first_lanes)(count), F(load_part)(from, count), padding);
 }
 
-TY_INLINE T F(fold_run)(ty_fold fold, const T *in, int64_t count) {
+TY_INLINE V F(term)(V x, bool squares) { return squares ? x * x : x; }
+
+TY_INLINE T F(fold_run)(ty_fold fold, const T *in, int64_t count, bool squares) {
   V neutral = K(fold == TY_FOLD_SUM ? 0 : fold == TY_FOLD_PROD ? 1 : fold == TY_FOLD_MAX ? -INFINITY : INFINITY);
   V a = neutral, b = neutral, c = neutral, d = neutral;
   for (; count >= 4 * LANES; count -= 4 * LANES, in += 4 * LANES) {
-    a = F(combine)(fold, a, F(load)(in));
-    b = F(combine)(fold, b, F(load)(in + LANES));
-    c = F(combine)(fold, c, F(load)(in + 2 * LANES));
-    d = F(combine)(fold, d, F(load)(in + 3 * LANES));
+    a = F(combine)(fold, a, F(term)(F(load)(in), squares));
+    b = F(combine)(fold, b, F(term)(F(load)(in + LANES), squares));
+    c = F(combine)(fold, c, F(term)(F(load)(in + 2 * LANES), squares));
+    d = F(combine)(fold, d, F(term)(F(load)(in + 3 * LANES), squares));
   }
-  for (; count >= LANES; count -= LANES, in += LANES) a = F(combine)(fold, a, F(load)(in));
-  if (count) b = F(combine)(fold, b, F(load_padded)(in, (int)count, neutral));
+  for (; count >= LANES; count -= LANES, in += LANES) a = F(combine)(fold, a, F(term)(F(load)(in), squares));
+  if (count) b = F(combine)(fold, b, F(term)(F(load_padded)(in, (int)count, neutral), squares));
   a = F(combine)(fold, F(combine)(fold, a, b), F(combine)(fold, c, d));
   if (fold == TY_FOLD_PROD) { // in order, so that a short row overflows only where a plain loop would
     T product = a[0];
@@ -31,15 +33,15 @@ TY_INLINE T F(fold_run)(ty_fold fold, const T *in, int64_t count) {
   return a[0];
 }
 
-TY_INLINE void F(fold_rows)(ty_fold fold, T *out, const T *in, int64_t rows, int64_t step, int64_t width) {
+TY_INLINE void F(fold_rows)(ty_fold fold, T *out, const T *in, int64_t rows, int64_t step, int64_t width, bool squares) {
   for (int64_t row = 0; row < rows && width <= TY_RUN_CHUNK; row++)
-    out[row] = F(fold_run)(fold, in + row * step, width);
+    out[row] = F(fold_run)(fold, in + row * step, width, squares);
   for (int64_t row = 0; row < rows && width > TY_RUN_CHUNK; row++) {
     T parts[TY_MOST_RUN_CHUNKS];
     int count = 0;
     for (int64_t at = 0; at < width; at += TY_RUN_CHUNK)
-      parts[count++] = F(fold_run)(fold, in + row * step + at, TY_MIN(TY_RUN_CHUNK, width - at));
-    out[row] = F(fold_run)(fold, parts, count);
+      parts[count++] = F(fold_run)(fold, in + row * step + at, TY_MIN(TY_RUN_CHUNK, width - at), squares);
+    out[row] = F(fold_run)(fold, parts, count, false);
   }
 }
 
@@ -70,7 +72,7 @@ TY_INLINE void F(fold_columns)(ty_fold fold, T *out, const T *in, int64_t rows, 
 
 #define FOLD(name, which) \
   static void F(rows_##name)(void *out, const void *in, int64_t rows, int64_t step, int64_t width) { \
-    F(fold_rows)(which, out, in, rows, step, width); \
+    F(fold_rows)(which, out, in, rows, step, width, false); \
   } \
   static void F(columns_##name)(void *out, const void *in, int64_t rows, int64_t step, int64_t width, bool goes_on) { \
     F(fold_columns)(which, out, in, rows, step, width, goes_on); \
@@ -80,6 +82,10 @@ FOLD(prod, TY_FOLD_PROD)
 FOLD(max, TY_FOLD_MAX)
 FOLD(min, TY_FOLD_MIN)
 #undef FOLD
+
+static void F(rows_squares)(void *out, const void *in, int64_t rows, int64_t step, int64_t width) {
+  F(fold_rows)(TY_FOLD_SUM, out, in, rows, step, width, true);
+}
 
 // It may pass over a NaN.
 TY_INLINE T F(top_of)(const T *in, int64_t count) {
@@ -130,6 +136,55 @@ static void F(softmax)(void *to, const void *from, int64_t count, bool logarithm
   for (int64_t i = 0; i < whole; i += LANES)
     F(store)(out + i, logarithm ? F(load)(out + i) - scale : F(load)(out + i) * scale);
   F(store_part)(out + whole, logarithm ? last - scale : last_power * scale, rest);
+}
+
+// Takes `left` elements, or `vectors` whole vectors if there are more.
+TY_INLINE void F(add_column_powers)(T *out, const T *in, const V *shifts, V *sums, int64_t left, bool logarithm, int vectors) {
+  V x[EXPS_AT_ONCE];
+  UNROLLED(v, vectors) x[v] = F(read_real)((const char *)in, v * LANES, left) - shifts[v];
+  F(exps_of_negative)(x, vectors);
+  if (!logarithm) UNROLLED(v, vectors) F(write_real)((char *)out, v * LANES, left, x[v]);
+  UNROLLED(v, vectors) sums[v] += x[v];
+}
+
+// Adds the sums to the totals, and leaves in them what that has lost, so long columns keep their precision.
+TY_INLINE void F(carry_sums)(V *totals, V *sums, int64_t vectors) {
+  for (int64_t v = 0; v < vectors; v++) {
+    V total = totals[v] + sums[v];
+    sums[v] -= total - totals[v];
+    totals[v] = total;
+  }
+}
+
+static void F(softmax_columns)(void *to, const void *from, int64_t rows, int64_t step, int64_t width, bool logarithm, double empty) {
+  enum { VECTORS = TY_COLUMN_STRIP / LANES, GROUP = EXPS_AT_ONCE * LANES };
+  V shifts[VECTORS], sums[VECTORS], totals[VECTORS];
+  const int64_t vectors = TY_CEIL_DIV(width, LANES);
+  const T *in = from;
+  T *out = to;
+  shifts[vectors - 1] = K(0);
+  F(columns_max)(shifts, in, rows, step, width, false);
+  for (int64_t v = 0; v < vectors; v++) {
+    shifts[v] = F(select)((M)(shifts[v] == -INFINITY), K(0), shifts[v]);
+    totals[v] = sums[v] = K(0);
+  }
+  for (int64_t row = 0; row < rows; row++) {
+    int64_t i = 0, at = row * step;
+    for (; i + GROUP <= width; i += GROUP)
+      F(add_column_powers)(out + at + i, in + at + i, shifts + i / LANES, sums + i / LANES, LANES, logarithm, EXPS_AT_ONCE);
+    for (; i < width; i += LANES)
+      F(add_column_powers)(out + at + i, in + at + i, shifts + i / LANES, sums + i / LANES, width - i, logarithm, 1);
+    if ((row + 1) % TY_ROW_CHUNK == 0) F(carry_sums)(totals, sums, vectors);
+  }
+  for (int64_t v = 0; v < vectors; v++) {
+    V total = totals[v] + sums[v];
+    totals[v] = F(select)((M)(total == 0), K(empty), logarithm ? (V)F(log)(total) : 1 / total);
+  }
+  for (int64_t row = 0; row < rows; row++)
+    for (int64_t i = 0, v = 0; i < width; i += LANES, v++) {
+      V x = F(read_real)(logarithm ? from : to, row * step + i, width - i);
+      F(write_real)(to, row * step + i, width - i, logarithm ? x - shifts[v] - totals[v] : x * totals[v]);
+    }
 }
 
 // Inlined among the other phases, it gets too few registers from GCC, and one sum lies on the stack.
@@ -200,7 +255,7 @@ static void F(layer_norm)(void *to, const void *from, int64_t rows, const ty_row
     for (int64_t row = 0; row < count; row++) {
       double sum = 0;
       for (int64_t at = 0; at < width; at += TY_RUN_CHUNK)
-        sum += F(fold_run)(TY_FOLD_SUM, in + row * width + at, TY_MIN(TY_RUN_CHUNK, width - at));
+        sum += F(fold_run)(TY_FOLD_SUM, in + row * width + at, TY_MIN(TY_RUN_CHUNK, width - at), false);
       means[row] = (T)(sum / (double)width);
       if (!isfinite(sum) && by_means) means[row] = F(wide_mean)(in + row * width, width, 0, false);
     }

@@ -33,6 +33,7 @@ typedef double vf64 __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t mf32 __attribute__((vector_size(VECTOR_BYTES)));
 typedef int64_t mf64 __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint32_t vu32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint64_t vu64 __attribute__((vector_size(VECTOR_BYTES)));
 
 #define EACH_LANE(T, result, expression)                                                           \
   for (int i = 0; i < LANES_##T; i++) (result)[i] = (expression)
@@ -175,6 +176,39 @@ TY_INLINE vf32 permuted_f32(vf32 a, mf32 order) {
   return _mm256_permutevar8x32_ps(a, (__m256i)order);
 #else
   return (vf32){a[order[0] & 3], a[order[1] & 3], a[order[2] & 3], a[order[3] & 3]};
+#endif
+}
+
+// Whether a mask of either type is true anywhere.
+TY_INLINE int any_lane(mf32 mask) {
+#if VECTOR_BYTES == 64
+  return _mm512_movepi32_mask((__m512i)mask) != 0;
+#elif VECTOR_BYTES == 32
+  return _mm256_movemask_ps((__m256)mask) != 0;
+#else
+  return (((vu64)mask)[0] | ((vu64)mask)[1]) != 0;
+#endif
+}
+
+// The lower or the upper half of the lanes, in f64.
+TY_INLINE vf64 half_as_f64(vf32 a, int is_upper) {
+#if VECTOR_BYTES == 64
+  return _mm512_cvtps_pd(is_upper ? _mm512_extractf32x8_ps(a, 1) : _mm512_castps512_ps256(a));
+#elif VECTOR_BYTES == 32
+  return _mm256_cvtps_pd(is_upper ? _mm256_extractf128_ps(a, 1) : _mm256_castps256_ps128(a));
+#else
+  return is_upper ? (vf64){a[2], a[3]} : (vf64){a[0], a[1]};
+#endif
+}
+
+TY_INLINE vf32 halves_as_f32(vf64 lower, vf64 upper) {
+#if VECTOR_BYTES == 64
+  return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(lower)), _mm512_cvtpd_ps(upper),
+                            1);
+#elif VECTOR_BYTES == 32
+  return _mm256_set_m128(_mm256_cvtpd_ps(upper), _mm256_cvtpd_ps(lower));
+#else
+  return (vf32){(f32)lower[0], (f32)lower[1], (f32)upper[0], (f32)upper[1]};
 #endif
 }
 

@@ -1,4 +1,5 @@
-// Reading f32, f16 or bf16 as f32. The dtype is a constant wherever these are inlined.
+// Reading f32, f16 or bf16 as f32, and rounding to them. The dtype is a constant wherever these are
+// inlined.
 #pragma once
 
 #include "kernels/cpu/simd/simd.h"
@@ -23,6 +24,28 @@ TY_INLINE vf32 widened(vu16 halves, ty_dtype dtype) {
   vf32 wide = (vf32)(bits << 16);
   if (dtype == TY_F16) EACH_LANE(f32, wide, ty_f16_to_f32(halves[i]));
   return wide;
+}
+
+TY_INLINE vu16 f16_of(vf32 a) {
+#ifdef X86
+  return (vu16)X86(cvtps_ph)(a, _MM_FROUND_TO_NEAREST_INT);
+#else
+  vu16 halves = {0};
+  EACH_LANE(f32, halves, ty_f32_to_f16(a[i]));
+  return halves;
+#endif
+}
+
+// The nearest f32 that the dtype holds.
+TY_INLINE vf32 rounded_as(vf32 a, ty_dtype dtype) {
+  if (dtype == TY_F16) return widened(f16_of(a), TY_F16);
+  vu32 bits = (vu32)a, nearest = bits + 0x7FFF + (bits >> 16 & 1);
+  return (vf32)((vu32)select_f32(a != a, (vf32)(bits | 0x400000), (vf32)nearest) & 0xFFFF0000);
+}
+
+// Of a vector that has been rounded.
+TY_INLINE vu16 narrowed(vf32 a, ty_dtype dtype) {
+  return dtype == TY_F16 ? f16_of(a) : __builtin_convertvector((vu32)a >> 16, vu16);
 }
 
 TY_INLINE vf32 load_as_f32(const void *from, ty_dtype dtype) {

@@ -35,9 +35,9 @@ typedef unsigned int u32;
 #define F(name) JOIN(name##_, T)
 #define K(number) ((T)(number))
 #define M int
-#define SLEEF(name) name
 #define WRAP(a, op, b) ((i64)((u64)(a)op(u64)(b)))
 
+#define BUILT_IN(T, name) FUNCTION T name##_##T(T a) { return name(a); }
 #define DEFINE_REAL(T, type)                                                                       \
   typedef type T;                                                                                  \
   typedef type v##T;                                                                               \
@@ -48,15 +48,13 @@ typedef unsigned int u32;
   FUNCTION T smaller_##T(T a, T b) { return a < b ? a : b; }                                       \
   FUNCTION T fma_##T(T a, T b, T c) { return fma(a, b, c); }                                       \
   FUNCTION T abs_##T(T a) { return fabs(a); }                                                      \
-  FUNCTION T floor_##T(T a) { return floor(a); }                                                   \
   FUNCTION T round_##T(T a) { return rint(a); }                                                    \
-  FUNCTION T sqrt_##T(T a) { return sqrt(a); }                                                     \
-  FUNCTION T exp_##T(T a) { return exp(a); }                                                       \
-  FUNCTION T log1p_##T(T a) { return log1p(a); }                                                   \
-  FUNCTION T sinh_##T(T a) { return sinh(a); }                                                     \
-  FUNCTION T cosh_##T(T a) { return cosh(a); }                                                     \
+  FUNCTION T pow_##T(T a, T b) { return pow(a, b); }                                               \
+  FUNCTION T atan2_##T(T a, T b) { return atan2(a, b); }                                           \
+  BUILT_IN(T, floor) BUILT_IN(T, sqrt) BUILT_IN(T, exp) BUILT_IN(T, expm1) BUILT_IN(T, log)        \
+  BUILT_IN(T, log1p) BUILT_IN(T, sin) BUILT_IN(T, cos) BUILT_IN(T, tan) BUILT_IN(T, asin)          \
+  BUILT_IN(T, acos) BUILT_IN(T, atan) BUILT_IN(T, sinh) BUILT_IN(T, cosh) BUILT_IN(T, erf)         \
   FUNCTION T tanh_##T(T a) { return a > 20 ? 1 : a < -20 ? -1 : tanh(a); } /* PoCL stops short */   \
-  FUNCTION T erf_##T(T a) { return erf(a); }                                                       \
   FUNCTION T mod_##T(T a, T b) {                                                                   \
     T rest = fmod(a, b);                                                                           \
     return (rest > 0 && b < 0) || (rest < 0 && b > 0) ? rest + b : rest;                           \

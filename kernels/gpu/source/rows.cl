@@ -1,4 +1,4 @@
-// Kernels that work along the last axis.
+// Kernels that work along one axis, which for all but `softmax` is the last.
 
 // Of the values that `score` gives, with which a weight is exp(score - shift) * scale. A row of all
 // -inf has weights of 0, unless `empty_is_nan`.
@@ -11,9 +11,10 @@
   FOLD_LANES(pool, total, F(sum))                                                                  \
   T scale = total == 0 && !empty_is_nan ? K(0) : K(1) / total;
 
-KERNEL(softmax)(LINES, ARRAY(x), ARRAY(y), i64 logarithm, i64 empty_is_nan) {
+KERNEL(softmax)(LINES, ARRAY(x), ARRAY(y), i64 pitch, i64 logarithm, i64 empty_is_nan) {
   SHARED T pool[GROUP];
-  ALONG_ROWS
+  SHARE_LINES(pitch > 1)
+  i64 first = line / pitch * pitch * length + line % pitch;
   FIND_NORMS(AT(T, x)[e])
   T less = total == 0 ? K(0) : log(total);
   if (is_live) EACH {

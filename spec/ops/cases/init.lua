@@ -119,6 +119,12 @@ local CASES = {
   ne = elementwise(function(a, b) return a ~= b end, I, J),
   isnan = { ODD, gives = { false, true, false, false }, as = "bool[4]" },
   isfinite = { ODD, gives = { true, false, false, false }, as = "bool[4]" },
+  isclose = {
+    ty.tensor({ 100, 100, 0, 1 / 0, 1, 0 / 0 }, "f64"),
+    ty.tensor({ 100.0005, 100.002, 1e-9, 1 / 0, 1 / 0, 0 / 0 }, "f64"),
+    gives = { true, false, true, true, false, false },
+    as = "bool[6]",
+  },
   where = { MASK, X, Y, gives = { 0.3, -0.5, 0.7, 0.8, -0.5, 1.1 }, as = "f64[2, 3]" },
   minimum = elementwise(math.min, X, Y),
   maximum = elementwise(math.max, X, Y),

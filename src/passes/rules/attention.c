@@ -156,6 +156,7 @@ REWRITE(attention) {
   spelling s = {0};
   const ty_op *softmax = V(weights)->def;
   bool is_guarded = m->root->in[0] != V(weights);
+  if (TY_ATTR(softmax, softmax, axis).i != ty_rank_of(V(weights)) - 1) return NULL;
   if (!find_product(softmax->in[0], &s)) return NULL;
   // Among matrices, a softmax of a product and a sum is rather a layer with a bias.
   const ty_type *scores = ty_type_of(s.product->out[0]);

@@ -8,26 +8,31 @@ function writers.matmul(g, _, a, b) return g:add("MatMul", { a, b }) end
 
 function writers.det(g, _, a) return g:add("Det", { a }) end
 
+-- Attention has no such attribute, and takes the last axis.
+local function axis_of(op) return op.attrs.axis and op.attrs.axis - 1 - op.inputs[1].ndim or -1 end
+
 -- A row of all -inf gives `otherwise` in Tycho, and NaN in ONNX.
-local function guarded(g, op_type, x, dtype, otherwise)
+local function guarded(g, op_type, x, op, otherwise)
+  local dtype, axis = op.inputs[1].dtype, axis_of(op)
   local counts = g:cast(g:negate(g:add("Equal", { x, g:constant(-math.huge, dtype) })), "f32")
-  local is_empty = g:add("Equal", { g:add("ReduceSum", { counts, { -1 } }), g:constant(0, "f32") })
+  local is_empty =
+    g:add("Equal", { g:add("ReduceSum", { counts, { axis } }), g:constant(0, "f32") })
   return g:add(
     "Where",
-    { is_empty, g:constant(otherwise, dtype), g:add(op_type, { x, axis = -1 }) }
+    { is_empty, g:constant(otherwise, dtype), g:add(op_type, { x, axis = axis }) }
   )
 end
 
 function writers.softmax(g, op, x)
-  if op.attrs.empty_is_nan then return g:add("Softmax", { x, axis = -1 }) end
-  return guarded(g, "Softmax", x, op.inputs[1].dtype, 0)
+  if op.attrs.empty_is_nan then return g:add("Softmax", { x, axis = axis_of(op) }) end
+  return guarded(g, "Softmax", x, op, 0)
 end
 
 -- In f64, ONNX Runtime does not spread a NaN over its row.
 function writers.log_softmax(g, op, x)
-  local y = guarded(g, "LogSoftmax", x, op.inputs[1].dtype, -math.huge)
+  local y = guarded(g, "LogSoftmax", x, op, -math.huge)
   if op.inputs[1].dtype ~= "f64" then return y end
-  local has_nan = g:add("IsNaN", { g:add("ReduceL1", { y, { -1 } }) })
+  local has_nan = g:add("IsNaN", { g:add("ReduceL1", { y, { axis_of(op) } }) })
   return g:add("Where", { has_nan, g:constant(0 / 0, "f64"), y })
 end
 
