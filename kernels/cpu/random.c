@@ -1,78 +1,57 @@
 // Random numbers, and `iota`, which also makes data without operands.
 //
 // The random state is i64[2]: a seed, and the number of random ops so far. Element i of a sample is
-// a function of the state and i alone (Philox 4x32-10, from Salmon et al., "Parallel random
-// numbers: as easy as 1, 2, 3"), so it is the same on any thread and in any way of running. A
+// a function of the state and i alone, so it is the same on any thread and in any way of running. A
 // random kernel's first operand is the state, and its second result is the next state.
+#include "kernels/cpu/random.h"
+
 #include <inttypes.h>
 #include <math.h>
 
-#include "src/runtime/kernel.h"
+#include "src/runtime/loops.h"
 
-typedef struct bits {
-  uint64_t low, high;
-} bits;
+enum { BLOCK = TY_RANDOM_BLOCK };
 
-static bits philox(const int64_t *state, uint64_t counter) {
-  uint64_t seed = state[0], stream = state[1];
-  uint32_t a = counter, b = counter >> 32, c = stream, d = stream >> 32, key0 = seed,
-           key1 = seed >> 32;
-  for (int round = 0; round < 10; round++, key0 += 0x9E3779B9, key1 += 0xBB67AE85) {
-    uint64_t left = (uint64_t)a * 0xD2511F53, right = (uint64_t)c * 0xCD9E8D57;
-    a = (uint32_t)(right >> 32) ^ b ^ key0;
-    c = (uint32_t)(left >> 32) ^ d ^ key1;
-    b = right;
-    d = left;
-  }
-  return (bits){(uint64_t)b << 32 | a, (uint64_t)d << 32 | c};
+typedef struct sampler {
+  const ty_call *call;
+  ty_random_transform transform; // for floats, of which a counter gives two
+  ty_loop round;
+  // Element i of integers is `low` plus a number below `span + i * growth`.
+  uint64_t low, span, growth;
+} sampler;
+
+static const ty_random_loops *loops_of(const ty_call *call) {
+  return TY_SIMD_PICK(ty_random_loops, call->runtime->isa);
 }
 
-static double unit_interval(uint64_t word) { return (double)(word >> 11) * 0x1p-53; }
+static void store_floats(const sampler *s, const ty_random_bits *bits, int64_t first, int count) {
+  const ty_tensor *out = s->call->out[0];
+  _Alignas(TY_ALIGNMENT) double numbers[2 * BLOCK];
+  s->transform(numbers, bits, count, ty_dtype_precision(out->type.dtype));
+  s->round((char *)out->data + 2 * first * ty_dtype_size(out->type.dtype),
+           (const void *[]){numbers}, 0,
+           TY_MIN(2 * (int64_t)count, ty_numel(&out->type) - 2 * first));
+}
 
-// A number below `span`, where 0 stands for 2^64. Two words make the bias negligible.
-static uint64_t below(bits random, uint64_t span) {
+// A span of 0 stands for 2^64. Two words make the bias negligible.
+static void store_integers(sampler s, const ty_random_bits *bits, int64_t first, int count) {
   __extension__ typedef unsigned __int128 wide;
-  if (!span) return random.low;
-  return ((wide)random.high * span + ((wide)random.low * span >> 64)) >> 64;
-}
-
-static void store_pair(const ty_tensor *out, int64_t pair, int64_t count, double first,
-                       double second) {
-  int64_t item = ty_dtype_size(out->type.dtype);
-  ty_store_double(out->type.dtype, (char *)out->data + 2 * pair * item, first);
-  if (2 * pair + 1 < count)
-    ty_store_double(out->type.dtype, (char *)out->data + (2 * pair + 1) * item, second);
-}
-
-static void sample_uniform(void *arg, int64_t begin, int64_t end, int worker) {
-  const ty_call *call = arg;
-  const ty_tensor *out = call->out[0];
-  // Only the bits that fit, so that no result rounds up to 1.
-  uint64_t kept = ~0ULL << (64 - ty_dtype_precision(out->type.dtype));
-  for (int64_t i = begin, count = ty_numel(&out->type); i < end; i++) {
-    bits random = philox(call->in[0]->data, i);
-    store_pair(out, i, count, unit_interval(random.low & kept), unit_interval(random.high & kept));
+  uint64_t *out = (uint64_t *)s.call->out[0]->data + first, span = s.span + first * s.growth;
+  for (int i = 0; i < count; i++, span += s.growth) {
+    uint64_t fine = (wide)bits->low[i] * span >> 64;
+    out[i] = s.low + (span ? (uint64_t)(((wide)bits->high[i] * span + fine) >> 64) : bits->low[i]);
   }
 }
 
-// The Box-Muller transform.
-static void sample_normal(void *arg, int64_t begin, int64_t end, int worker) {
-  const ty_call *call = arg;
-  for (int64_t i = begin, count = ty_numel(&call->out[0]->type); i < end; i++) {
-    bits random = philox(call->in[0]->data, i);
-    double radius = sqrt(-2 * log(1 - unit_interval(random.low))),
-           angle = 2 * M_PI * unit_interval(random.high);
-    store_pair(call->out[0], i, count, radius * cos(angle), radius * sin(angle));
+static void sample_blocks(void *arg, int64_t begin, int64_t end, int worker) {
+  const sampler *s = arg;
+  ty_random_bits bits;
+  for (int64_t first = begin; first < end; first += BLOCK) {
+    int count = (int)TY_MIN(BLOCK, end - first);
+    loops_of(s->call)->draw(&bits, s->call->in[0]->data, first, count);
+    if (s->transform) store_floats(s, &bits, first, count);
+    else store_integers(*s, &bits, first, count);
   }
-}
-
-// Attributes: shape, low, high.
-static void sample_integers(void *arg, int64_t begin, int64_t end, int worker) {
-  const ty_call *call = arg;
-  uint64_t low = TY_ATTR(call, integers, low).i,
-           span = (uint64_t)TY_ATTR(call, integers, high).i - low + 1;
-  for (int64_t i = begin; i < end; i++)
-    ((uint64_t *)call->out[0]->data)[i] = low + below(philox(call->in[0]->data, i), span);
 }
 
 static ty_status advance(const ty_call *call) {
@@ -81,23 +60,38 @@ static ty_status advance(const ty_call *call) {
   return TY_OK;
 }
 
-static ty_status sample(ty_call *call, ty_task task, int64_t at_once) {
-  ty_parallel(call->runtime->threads, TY_CEIL_DIV(ty_numel(&call->out[0]->type), at_once),
-              ty_grain(64), task, call);
+static void sample(sampler s) {
+  int64_t counters = TY_CEIL_DIV(ty_numel(&s.call->out[0]->type), s.transform ? 2 : 1);
+  ty_parallel(s.call->runtime->threads, counters, ty_grain(16), sample_blocks, &s);
+}
+
+static ty_status sample_floats(const ty_call *call, ty_random_transform transform) {
+  int cast = ty_loop_find(TY_OP_cast, TY_F64, call->out[0]->type.dtype);
+  sample((sampler){call, transform, ty_loop_at(call->runtime->isa, cast)->run});
   return advance(call);
 }
 
-static ty_status run_rand(ty_call *call) { return sample(call, sample_uniform, 2); }
-static ty_status run_randn(ty_call *call) { return sample(call, sample_normal, 2); }
-static ty_status run_randint(ty_call *call) { return sample(call, sample_integers, 1); }
+static ty_status run_rand(ty_call *call) { return sample_floats(call, loops_of(call)->uniform); }
+static ty_status run_randn(ty_call *call) { return sample_floats(call, loops_of(call)->normal); }
 
-// Attributes: shape, base.
+// Attributes: shape, low, high.
+static ty_status run_randint(ty_call *call) {
+  uint64_t low = TY_ATTR(call, integers, low).i;
+  sample((sampler){call, .low = low, .span = (uint64_t)TY_ATTR(call, integers, high).i - low + 1});
+  return advance(call);
+}
+
+// Each element first gets the position, up to its own, with which it is to change places.
 static ty_status run_randperm(ty_call *call) {
-  int64_t *order = call->out[0]->data;
-  for (int64_t i = 0; i < call->out[0]->type.shape[0]; i++) {
-    uint64_t other = below(philox(call->in[0]->data, i), i + 1);
-    order[i] = other == (uint64_t)i ? 0 : order[other];
-    order[other] = i + TY_ATTR(call, permutation, base).i;
+  enum { AHEAD = 32 };
+  int64_t *order = call->out[0]->data, count = call->out[0]->type.shape[0];
+  int64_t base = TY_ATTR(call, permutation, base).i;
+  sample((sampler){call, .span = 1, .growth = 1});
+  for (int64_t i = 0; i < count; i++) {
+    int64_t other = order[i];
+    if (i + AHEAD < count) __builtin_prefetch(order + order[i + AHEAD], 1);
+    order[i] = order[other];
+    order[other] = i + base;
   }
   return advance(call);
 }
@@ -144,14 +138,33 @@ static ty_status plant_tree(const ty_tensor *weights, int64_t row, int64_t neede
   return isfinite(tree[1]) ? TY_OK : TY_INVALID("the sum of row %" PRId64 " overflows", row + 1);
 }
 
-// Never enters a subtree whose weight is 0, however the sums were rounded.
-static int64_t find_leaf(const double *tree, int64_t size, double uniform) {
-  int64_t node = 1;
-  for (double rest = uniform * tree[1]; node < size;) {
-    node *= 2;
-    if (rest >= tree[node] && tree[node + 1] > 0) rest -= tree[node++];
+typedef struct choice {
+  const double *tree, *uniforms;
+  int64_t *indices, size, base;
+} choice;
+
+// Several samples descend together, so that their waits overlap. None enters a subtree whose weight
+// is 0, however the sums were rounded.
+static void find_leaves(void *arg, int64_t begin, int64_t end, int worker) {
+  enum { TOGETHER = 16 };
+  const choice c = *(const choice *)arg;
+  for (int64_t first = begin; first < end; first += TOGETHER) {
+    int64_t count = TY_MIN(TOGETHER, end - first), nodes[TOGETHER];
+    double rests[TOGETHER];
+    for (int64_t i = 0; i < count; i++) {
+      nodes[i] = 1;
+      rests[i] = c.uniforms[first + i] * c.tree[1];
+    }
+    for (int64_t leftmost = 1; leftmost < c.size; leftmost *= 2)
+      for (int64_t i = 0; i < count; i++) {
+        if (nodes[i] >= c.size) continue;
+        const double *pair = c.tree + 2 * nodes[i];
+        int goes_right = (rests[i] >= pair[0]) & (pair[1] > 0);
+        rests[i] -= goes_right * pair[0];
+        nodes[i] += nodes[i] + goes_right;
+      }
+    for (int64_t i = 0; i < count; i++) c.indices[first + i] = nodes[i] - c.size + c.base;
   }
-  return node;
 }
 
 // Operands: weights, and uniform numbers in the shape of the result. Attributes: replacement, base.
@@ -159,13 +172,17 @@ static ty_status choose_with(const ty_call *call, int64_t size, double *tree) {
   const ty_type *type = &call->out[0]->type;
   int64_t count = type->shape[type->rank - 1], total = ty_numel(type);
   bool replaces = TY_ATTR(call, choose, replacement).i;
-  for (int64_t i = 0; i < total; i++) {
-    if (i % count == 0) TY_TRY(plant_tree(call->in[0], i / count, replaces ? 1 : count, tree));
-    int64_t node = find_leaf(tree, size, ((const double *)call->in[1]->data)[i]);
-    ((int64_t *)call->out[0]->data)[i] = node - size + TY_ATTR(call, choose, base).i;
-    if (replaces) continue;
-    tree[node] = 0;
-    for (node /= 2; node; node /= 2) add_children(tree, node);
+  for (int64_t first = 0; first < total; first += count) {
+    choice c = {tree, (const double *)call->in[1]->data + first,
+                (int64_t *)call->out[0]->data + first, size, TY_ATTR(call, choose, base).i};
+    TY_TRY(plant_tree(call->in[0], first / count, replaces ? 1 : count, tree));
+    if (replaces) ty_parallel(call->runtime->threads, count, ty_grain(128), find_leaves, &c);
+    for (int64_t i = 0; i < count && !replaces; i++) {
+      find_leaves(&c, i, i + 1, 0);
+      int64_t node = c.indices[i] - c.base + size;
+      tree[node] = 0;
+      for (node /= 2; node; node /= 2) add_children(tree, node);
+    }
   }
   return TY_OK;
 }

@@ -37,6 +37,35 @@ describe("random numbers", function()
     end
   end)
 
+  it("follow from Philox's words in the same way on every instruction set", function()
+    local function unit(high, low) return ((high << 32 | low) >> 11) * 2.0 ^ -53 end
+    local uniform, normal = {}, {}
+    for i = 0, 2500 do
+      local a, b, c, d = philox(i, 0, 0, 0, 7, 0)
+      local radius, angle = math.sqrt(-2 * math.log(1 - unit(b, a))), 2 * math.pi * unit(d, c)
+      uniform[2 * i + 1], uniform[2 * i + 2] = unit(b, a), unit(d, c)
+      normal[2 * i + 1], normal[2 * i + 2] = radius * math.cos(angle), radius * math.sin(angle)
+    end
+    uniform[5002], normal[5002] = nil, nil
+    local function first(draw, dtype)
+      ty.seed(7)
+      return draw({ 5001 }, dtype)
+    end
+    uniform = ty.tensor(uniform, "f64")
+    ways.on_each_isa(function()
+      for dtype, bits in pairs { f64 = 53, f32 = 24, f16 = 11, bf16 = 8 } do
+        values.expect(((uniform * 2 ^ bits):floor() / 2 ^ bits):to(dtype), first(ty.rand, dtype))
+        values.expect(ty.tensor(normal, "f64"):to(dtype), first(ty.randn, dtype))
+      end
+    end)
+  end)
+
+  it("in f32 are the rounded ones of f64, also next to a tie", function()
+    local narrow = ty.randn { 3000000 }
+    ty.seed(7)
+    assert.is_true(narrow == ty.randn({ 3000000 }, "f64"):to "f32")
+  end)
+
   it("are those of Philox 4x32-10", function()
     -- The known answers that its authors publish vouch for the plain Lua version.
     assert.same({ 0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8 }, { philox(0, 0, 0, 0, 0, 0) })
