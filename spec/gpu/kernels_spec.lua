@@ -64,6 +64,8 @@ describe("a kernel on a device #gpu #slow", function()
         x:maximum(0),
         x:softmax(2),
         x:log_softmax(2),
+        x:softmax(1),
+        ty.stack({ x, -x }):log_softmax(2),
         x:sigmoid(),
         x:softplus(),
         x:to "i64",
