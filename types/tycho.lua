@@ -1261,10 +1261,10 @@ function ty.concat(list, axis) end
 ---@return any ...
 function ty.cond(pred, if_true, if_false) end
 
----`ty.config({ threads?, isa?, check_nan?, log?, jit?, native?, precision?, cache_bytes? })`
+---`ty.config({ threads?, isa?, check_nan?, log?, jit?, native?, precision?, cache_bytes?, page_out? })`
 ---
----Sets options. Gives the old ones, which come back when a `<close>` variable that holds them ends. `check_nan` makes a NaN an error at the op that made it. `log`, from 0 to 3, shows ever more of compiling. `jit = false` turns `ty.jit` off. `native` is whether hot fused groups become machine code: true (in the background), false or "wait". `precision = "fast"` lets kernels give up accuracy for speed; the default is "exact". `cache_bytes` bounds the packed and dequantized copies of weights.
----@param options? { threads?: integer, isa?: string, check_nan?: boolean, log?: integer, jit?: boolean, native?: boolean|"wait", precision?: string, cache_bytes?: integer }
+---Sets options. Gives the old ones, which come back when a `<close>` variable that holds them ends. `check_nan` makes a NaN an error at the op that made it. `log`, from 0 to 3, shows ever more of compiling. `jit = false` turns `ty.jit` off. `native` is whether hot fused groups become machine code: true (in the background), false or "wait". `precision = "fast"` lets kernels give up accuracy for speed; the default is "exact". `cache_bytes` bounds the packed and dequantized copies of weights. With `page_out = false`, their originals do not move to a temporary file.
+---@param options? { threads?: integer, isa?: string, check_nan?: boolean, log?: integer, jit?: boolean, native?: boolean|"wait", precision?: string, cache_bytes?: integer, page_out?: boolean }
 ---@return table
 function ty.config(options) end
 

@@ -2,6 +2,7 @@
 #include "kernels/cpu/matmul.h"
 #include "src/base/map.h"
 #include "src/runtime/loops.h"
+#include "src/runtime/paging.h"
 #include "src/runtime/span.h"
 
 enum {
@@ -233,7 +234,7 @@ static ty_buffer *find_packed(job *j) {
   ty_derived *derived = &b->buffer->derived;
   ty_buffer *form = ty_cache_find(derived, key);
   if (form) j->packed = form->data;
-  if (form || !p->has_run) return form;
+  if (form || !p->has_run || !ty_is_worth_a_form(j->call->runtime, b)) return form;
   size_t bytes = TY_ROUND_UP(p->size.n, p->gemm->width) * p->size.k * sizeof(float);
   ty_heap *heap = j->call->runtime->heap;
   if (ty_cache_make_room(heap, derived, bytes)) ty_error_free(ty_buffer_new(heap, bytes, &form));
@@ -241,6 +242,7 @@ static ty_buffer *find_packed(job *j) {
   j->packed = form->data;
   ty_parallel(p->threads, p->column_blocks, 1, pack_blocks, j);
   ty_cache_add(derived, key, form);
+  ty_page_out(j->call->runtime, b);
   return form;
 }
 

@@ -2,6 +2,7 @@
 // transposed, and batches of small matrices.
 #include "kernels/cpu/matmul.h"
 #include "src/runtime/loops.h"
+#include "src/runtime/paging.h"
 #include "src/runtime/span.h"
 
 enum {
@@ -243,6 +244,7 @@ static void run_whole(const ty_call *call, plan *p) {
 void ty_run_thin_product(const ty_call *call, void *thin) {
   plan *p = thin;
   const ty_thin_product *t = &p->product;
+  if (call->lasting & 2) ty_note_read_in_place(call->in[1]);
   if (p->small)
     ty_parallel(p->threads, p->batch, ty_grain(t->m * t->k), run_small, &(job){call, p});
   else if (p->splits) run_split_k(call, p);

@@ -9,6 +9,7 @@
 #include "src/runtime/epilogue.h"
 #include "src/runtime/finite.h"
 #include "src/runtime/loops.h"
+#include "src/runtime/paging.h"
 
 enum {
   CACHED_FLOATS = 1 << 17, // of weights that stay in the second-level cache
@@ -336,7 +337,8 @@ static ty_status find_weights(job *j, ty_buffer **form) {
   j->weights = (*form)->data;
   ty_parallel(runtime->threads, used_filters(j) / j->lanes, j->gemm->width / j->lanes,
               transform_weights, j);
-  if (holder) ty_cache_offer(&holder->derived, key_of_weights(j), *form);
+  if (holder && ty_cache_offer(&holder->derived, key_of_weights(j), *form))
+    ty_page_out(runtime, j->weight);
   return TY_OK;
 }
 

@@ -5,6 +5,7 @@
 
 #include "src/base/map.h"
 #include "src/runtime/backend.h"
+#include "src/runtime/paging.h"
 
 // The bits of 2^48. No sum of products of smaller numbers overflows, in any order.
 enum { ORDINARY_BELOW = (127 + 48) << 23 };
@@ -159,7 +160,8 @@ ty_buffer *ty_onednn_pack(ty_onednn_run *run, ty_onednn_tiles *tiles,
         from.is_checked && !is_ordinary(from.data, ty_bytes(&run->call->in[1]->type));
     from.is_checked = false;
     ty_onednn_reorder(run, given, wanted, tiles->across, (ty_onednn_arg[]){from, to});
-    if (home && ty_onednn_goes_on(run)) ty_cache_offer(&home->derived, key, form);
+    if (home && ty_onednn_goes_on(run) && ty_cache_offer(&home->derived, key, form))
+      ty_page_out(run->call->runtime, run->call->in[1]);
   }
   to.data = form ? form->data : NULL;
   tiles->args[1] = to;

@@ -85,20 +85,22 @@ ty.info = core.entry(function() return setmetatable(core.info(), Info) end)
 
 local Config = { __close = function(old) core.configure(old) end }
 
----@call ty.config({ threads?, isa?, check_nan?, log?, jit?, native?, precision?, cache_bytes? })
+---@call ty.config({ threads?, isa?, check_nan?, log?, jit?, native?, precision?, cache_bytes?,
+---  page_out? })
 ---Sets options. Gives the old ones, which come back when a `<close>` variable that holds them ends.
 ---`check_nan` makes a NaN an error at the op that made it. `log`, from 0 to 3, shows ever more of
 ---compiling. `jit = false` turns `ty.jit` off. `native` is whether hot fused groups become machine
 ---code: true (in the background), false or "wait". `precision = "fast"` lets kernels give up
 ---accuracy for speed; the default is "exact". `cache_bytes` bounds the packed and dequantized
----copies of weights.
+---copies of weights. With `page_out = false`, their originals do not move to a temporary file.
 ---@example
 ---do
 ---  local _ <close> = ty.config { threads = 1 }
 ---  print(ty.info().threads)
 ---end
 ---@param options? { threads: integer?, isa: string?, check_nan: boolean?, log: integer?,
----  jit: boolean?, native: boolean|"wait"?, precision: string?, cache_bytes: integer? }
+---  jit: boolean?, native: boolean|"wait"?, precision: string?, cache_bytes: integer?,
+---  page_out: boolean? }
 ---@return table
 local function config(options)
   local old, defaults = core.options(), core.options()

@@ -37,6 +37,7 @@ describe("ty.config", function()
       native = false,
       precision = "exact",
       cache_bytes = 1 << 30,
+      page_out = false,
     }
     local _ <close> = ty.config(start)
     for _, change in ipairs {
@@ -47,6 +48,7 @@ describe("ty.config", function()
       { native = "wait" },
       { precision = "fast" },
       { cache_bytes = 0 },
+      { page_out = true },
     } do
       do
         local _ <close> = ty.config(change)

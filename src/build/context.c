@@ -20,7 +20,8 @@ ty_options ty_context_options(const ty_context *context) {
                       : ty_get_native_service()->waits(context->native) ? TY_NATIVE_WAIT
                                                                         : TY_NATIVE_ON,
                       runtime->is_fast ? "fast" : "exact",
-                      (int64_t)ty_heap_cache_limit(runtime->heap)};
+                      (int64_t)ty_heap_cache_limit(runtime->heap),
+                      runtime->pages_out};
 }
 
 static ty_status find_isa(const char *name, ty_isa *isa) {
@@ -63,6 +64,7 @@ ty_status ty_context_configure(ty_context *context, const ty_options *options) {
   }
   context->runtime.isa = isa;
   context->runtime.is_fast = is_fast;
+  context->runtime.pages_out = options->page_out;
   context->runtime.native = options->native == TY_NATIVE_OFF ? NULL : context->native;
   ty_get_native_service()->set_waiting(context->native, options->native == TY_NATIVE_WAIT);
   context->log = (int)options->log;
@@ -107,6 +109,7 @@ static ty_status read_option(const char *name, const char *text, ty_options *opt
   if (strcmp(name, "TYCHO_CACHE_BYTES") == 0) return read_integer(text, &options->cache_bytes);
   if (strcmp(name, "TYCHO_CHECK_NAN") == 0) return read_switch(text, &options->check_nan);
   if (strcmp(name, "TYCHO_JIT") == 0) return read_switch(text, &options->jit);
+  if (strcmp(name, "TYCHO_PAGE_OUT") == 0) return read_switch(text, &options->page_out);
   if (strcmp(name, "TYCHO_ISA") == 0) {
     options->isa = text;
     return TY_OK;
@@ -126,9 +129,9 @@ static ty_status read_option(const char *name, const char *text, ty_options *opt
 }
 
 static ty_status read_environment(ty_context *context) {
-  static const char *const names[] = {"TYCHO_THREADS",   "TYCHO_LOG",        "TYCHO_CHECK_NAN",
-                                      "TYCHO_JIT",       "TYCHO_ISA",        "TYCHO_NATIVE",
-                                      "TYCHO_PRECISION", "TYCHO_CACHE_BYTES"};
+  static const char *const names[] = {"TYCHO_THREADS",   "TYCHO_LOG",         "TYCHO_CHECK_NAN",
+                                      "TYCHO_JIT",       "TYCHO_ISA",         "TYCHO_NATIVE",
+                                      "TYCHO_PRECISION", "TYCHO_CACHE_BYTES", "TYCHO_PAGE_OUT"};
   for (size_t i = 0; i < TY_COUNT(names); i++) {
     const char *text = getenv(names[i]);
     if (!text || !*text) continue;
@@ -152,6 +155,7 @@ ty_status ty_context_open(ty_context *context) {
   if (!context->runtime.heap) return ty_out_of_memory();
   context->runtime.devices = &context->devices;
   context->runtime.interrupt = &context->interrupt;
+  context->runtime.pages_out = true;
   context->jit = true;
   context->most_threads = TY_MAX_THREADS;
   context->wanted_threads = context->runtime.threads;

@@ -37,6 +37,7 @@ typedef struct ty_options {
   ty_native_mode native;
   const char *precision;
   int64_t cache_bytes;
+  bool page_out;
 } ty_options;
 
 // TYCHO_THREADS and the like give the defaults. A context that failed to open must be closed too.

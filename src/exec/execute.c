@@ -3,6 +3,7 @@
 
 #include "src/exec/nan.h"
 #include "src/exec/steps.h"
+#include "src/runtime/paging.h"
 #include "src/tensor/tensor.h"
 
 static ty_status blame_largest(const ty_binding *binding, ty_place place, ty_status status) {
@@ -139,9 +140,14 @@ static ty_status renew_kept(ty_binding *binding, const ty_execution *run, ty_ste
     TY_TRY(ty_slot_allocate(binding, slot));
   }
   TY_TRY(run->watcher ? ty_run_watched(binding, run, step) : ty_run_step(binding, run, step));
+  bool is_cached = true;
   for (int i = 0; i < step->call.n_out; i++) {
     ty_slot *slot = ty_slot_of(step->call.out[i]);
-    ty_cache_offer(&slot->cached, 0, slot->tensor.buffer);
+    is_cached &= ty_cache_offer(&slot->cached, 0, slot->tensor.buffer);
+  }
+  for (int i = 0; i < step->call.n_in && is_cached; i++) {
+    ty_page_out(run->runtime, step->call.in[i]);
+    ty_note_conversion(step->call.in[i], step->call.out[0]);
   }
   binding->has_kept = true;
   return TY_OK;

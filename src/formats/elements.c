@@ -28,5 +28,6 @@ ty_status ty_read_elements(ty_heap *heap, ty_stream *stream, bool big_endian, ty
   TY_TRY(ty_stream_read(stream, tensor->data, size, "data"));
   TY_TRY(ty_stream_expect_end(stream, TY_SHOW(&tensor->type)));
   decode(tensor, big_endian);
+  ty_buffer_note(tensor->buffer, TY_IS_LOADED);
   return TY_OK;
 }

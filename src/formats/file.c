@@ -17,7 +17,7 @@ enum {
   FIRST_HELD = 64 << 10,    // a smaller file is never mapped: a process may have only some 65,000
   LARGEST_READ = 1 << 30,   // a pipe may never end
   PIECE = 2 << 20,          // of a read that threads share; it is a huge page
-  LEAST_SHARED = 256 << 10, // bytes of a queue that are worth waking a thread for
+  LEAST_SHARED = 256 << 10, // bytes that are worth waking a thread for
 };
 
 ty_status ty_system_error(int number) {
@@ -72,13 +72,15 @@ static ty_status outcome_of(const reading *r) {
 
 ty_status ty_file_read(const ty_file *file, uint64_t offset, void *to, size_t size) {
   reading r = {file, {offset, to, size}};
-  ty_parallel(file->threads, (int64_t)size, PIECE, read_piece, &r);
+  ty_parallel(file->threads, (int64_t)size,
+              size / PIECE < (size_t)file->threads ? LEAST_SHARED : PIECE, read_piece, &r);
   return outcome_of(&r);
 }
 
 ty_status ty_file_fill(ty_file *file, uint64_t offset, const ty_tensor *tensor) {
   ty_queued_read read = {offset, tensor->data, ty_bytes(&tensor->type), tensor->buffer};
   bool is_bool = tensor->type.dtype == TY_BOOL;
+  ty_buffer_note(tensor->buffer, TY_IS_LOADED);
   if (!is_bool && read.size / PIECE < 4 * (size_t)file->threads) {
     if (!TY_VEC_PUSH(&file->queue, read)) return ty_out_of_memory();
     ty_buffer_retain(read.buffer);
@@ -200,6 +202,7 @@ static ty_status share(ty_heap *heap, const ty_file *file, size_t offset, ty_ten
   TY_TRY(ty_buffer_new(heap, sizeof(ty_buffer *), &tensor->buffer));
   *(ty_buffer **)tensor->buffer->data = ty_buffer_retain(file->mapping);
   tensor->buffer->finalize = release_mapping;
+  ty_buffer_note(tensor->buffer, TY_IS_IN_FILE);
   tensor->data = ((const region *)file->mapping->data)->start + offset;
   ty_tensor_set_contiguous_strides(tensor);
   return TY_OK;
@@ -212,14 +215,6 @@ ty_status ty_file_tensor(ty_heap *heap, ty_file *file, uint64_t offset, ty_tenso
     return share(heap, file, offset, tensor);
   TY_TRY(ty_tensor_allocate(heap, tensor));
   return ty_file_fill(file, offset, tensor);
-}
-
-void ty_file_release_pages(const ty_tensor *tensor) {
-  if (!tensor->buffer || tensor->buffer->finalize != release_mapping ||
-      !ty_tensor_is_contiguous(tensor))
-    return;
-  size_t before = (uintptr_t)tensor->data % (size_t)sysconf(_SC_PAGESIZE);
-  (void)madvise((char *)tensor->data - before, before + ty_bytes(&tensor->type), MADV_DONTNEED);
 }
 
 // The first variable that is set counts, as in huggingface_hub.

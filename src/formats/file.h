@@ -47,8 +47,6 @@ ty_status ty_file_map(ty_heap *heap, ty_file *file);
 // Gives `tensor`, whose type is set, its bytes from `offset` on: in place if the file is mapped and
 // they are aligned, and else by `ty_file_fill`. The tensor outlives the file.
 ty_status ty_file_tensor(ty_heap *heap, ty_file *file, uint64_t offset, ty_tensor *tensor);
-// If the tensor lies in a mapped file, its pages leave the process until they are read again.
-void ty_file_release_pages(const ty_tensor *tensor);
 
 // The error for an `errno`.
 ty_status ty_system_error(int number);

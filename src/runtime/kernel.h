@@ -28,6 +28,7 @@ typedef struct ty_runtime {
   unsigned denied;        // by the host; see src/base/permission.h
   atomic_bool *interrupt; // may be set from any thread, or from a signal handler
   bool is_fast;           // the option `precision`: kernels may give up accuracy for speed
+  bool pages_out;         // the option `page_out`; see src/runtime/paging.h
 } ty_runtime;
 
 // Gives Interrupted, once, if an interrupt has been requested.

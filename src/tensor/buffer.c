@@ -247,7 +247,7 @@ void ty_buffer_release(ty_buffer *buffer) {
       atomic_fetch_sub_explicit(&buffer->references, 1, memory_order_acq_rel) != 1)
     return;
   if (buffer->finalize) buffer->finalize(buffer);
-  ty_buffer_will_change(buffer);
+  if (buffer->derived.first) ty_cache_clear(&buffer->derived);
   ty_heap *heap = buffer->heap;
   lock(heap);
   recycle(heap, buffer);

@@ -27,8 +27,16 @@ typedef struct ty_history {
   struct ty_patch *undo; // the latest first; kept while some holder is outdated
 } ty_history;
 
+// What decides whether a buffer's pages may leave the process; see src/runtime/paging.h.
+enum {
+  TY_IS_LOADED = 1,  // it holds what was read from a file, or a conversion of that
+  TY_IS_IN_FILE = 2, // its pages can be read again from a file
+  TY_IS_READ_IN_PLACE = 4,
+};
+
 typedef struct ty_buffer {
   atomic_int references;
+  atomic_uint notes;
   void *data;
   size_t capacity;
   // The data lies in this many runs, which begin `pitch` bytes apart; see src/build/append.h.
@@ -81,7 +89,12 @@ static inline ty_buffer *ty_buffer_retain(ty_buffer *buffer) {
   return buffer;
 }
 
+static inline void ty_buffer_note(ty_buffer *buffer, unsigned note) {
+  if (!(atomic_load_explicit(&buffer->notes, memory_order_relaxed) & note)) buffer->notes |= note;
+}
+
 // Must be called for every write to a buffer that already had data.
 static inline void ty_buffer_will_change(ty_buffer *buffer) {
+  atomic_store_explicit(&buffer->notes, 0, memory_order_relaxed);
   if (buffer->derived.first) ty_cache_clear(&buffer->derived);
 }

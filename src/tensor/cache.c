@@ -148,7 +148,8 @@ void ty_cache_add(ty_derived *derived, uint64_t key, ty_buffer *buffer) {
   unlock();
 }
 
-void ty_cache_offer(ty_derived *derived, uint64_t key, ty_buffer *buffer) {
-  if (ty_cache_make_room(buffer->heap, derived, buffer->capacity))
-    ty_cache_add(derived, key, buffer);
+bool ty_cache_offer(ty_derived *derived, uint64_t key, ty_buffer *buffer) {
+  bool has_room = ty_cache_make_room(buffer->heap, derived, buffer->capacity);
+  if (has_room) ty_cache_add(derived, key, buffer);
+  return has_room;
 }

@@ -29,8 +29,8 @@ struct ty_buffer *ty_cache_find(ty_derived *derived, uint64_t key);
 bool ty_cache_make_room(struct ty_heap *heap, ty_derived *derived, size_t bytes);
 // After ty_cache_make_room. The cache takes a reference of its own.
 void ty_cache_add(ty_derived *derived, uint64_t key, struct ty_buffer *buffer);
-// Both of those, for a buffer that had to be made in any case.
-void ty_cache_offer(ty_derived *derived, uint64_t key, struct ty_buffer *buffer);
+// Both of those, for a buffer that had to be made in any case. False if it is refused.
+bool ty_cache_offer(ty_derived *derived, uint64_t key, struct ty_buffer *buffer);
 void ty_cache_clear(ty_derived *derived);
 
 // Drops the least recently used buffer. False if the cache is empty.

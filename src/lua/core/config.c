@@ -54,6 +54,7 @@ static int l_options(lua_State *L) {
   ty_lua_set_string(L, "precision", now.precision);
   ty_lua_set_boolean(L, "check_nan", now.check_nan);
   ty_lua_set_boolean(L, "jit", now.jit);
+  ty_lua_set_boolean(L, "page_out", now.page_out);
   if (now.native == TY_NATIVE_WAIT) ty_lua_set_string(L, "native", "wait");
   else ty_lua_set_boolean(L, "native", now.native == TY_NATIVE_ON);
   return 1;
@@ -69,7 +70,8 @@ static int l_configure(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
   ty_options options = {.isa = ty_lua_check_name(L, field(L, "isa"), "config: isa"),
                         .check_nan = lua_toboolean(L, field(L, "check_nan")),
-                        .jit = lua_toboolean(L, field(L, "jit"))};
+                        .jit = lua_toboolean(L, field(L, "jit")),
+                        .page_out = lua_toboolean(L, field(L, "page_out"))};
   ty_lua_check(L, ty_lua_integer(L, field(L, "threads"), "config: threads", &options.threads));
   ty_lua_check(L, ty_lua_integer(L, field(L, "log"), "config: log", &options.log));
   ty_lua_check(

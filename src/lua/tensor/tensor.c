@@ -1,13 +1,13 @@
 // The userdata of tensors and variables: its fields, and the methods that are not ops.
 #include "src/build/initial.h"
 #include "src/build/places.h"
-#include "src/formats/file.h"
 #include "src/grad/grad.h"
 #include "src/lua/core/devices.h"
 #include "src/lua/core/parts.h"
 #include "src/lua/jit/jit.h"
 #include "src/lua/tensor/ids.h"
 #include "src/ops/table.h"
+#include "src/runtime/paging.h"
 
 ty_lua_tensor *ty_lua_new_tensor(lua_State *L) {
   return ty_lua_new_object(L, sizeof(ty_lua_tensor), TY_LUA_TENSOR_META, 0);
@@ -247,9 +247,7 @@ static int l_to(lua_State *L) {
   ty_lua_finish(L, &b, converted(&b, ty_lua_operand(L, 1, &b, "x"), &target), result, "to");
   const ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
   ty_lua_copy_ids(result, x);
-  // Weights that are converted as they are loaded would otherwise be in memory twice.
-  if (result->value.tensor.buffer && result->value.tensor.buffer != x->value.tensor.buffer)
-    ty_file_release_pages(&x->value.tensor);
+  ty_note_conversion(&x->value.tensor, &result->value.tensor);
   return 1;
 }
 
