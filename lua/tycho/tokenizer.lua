@@ -12,6 +12,7 @@ local read_templates = require "tycho.tokenizer.template"
 ---@field size integer
 ---@field templates tycho.Templates
 ---@field bytes_of tycho.Decoder
+---@field decoded table<integer, table<integer, string>> by base and id: those met so far
 ---@field padding table
 
 ---@class tycho.TextStream
@@ -105,8 +106,11 @@ method(Tokenizer, "encode", function(self, text, given)
   if type(text) == "table" then
     core.fail("InvalidArgument", "encode: the text is a table", "for several, use encode_batch")
   end
-  local row = encode.row(self, "encode", "the text", text, options.pair, options)
-  return encode.marked(core.tensor(row.ids, "i64"), options)
+  local texts = { encode.checked(text, "encode: the text") }
+  if options.pair ~= nil then
+    texts[2] = encode.checked(options.pair, "encode: the pair of the text")
+  end
+  return encode.marked(encode.rows(self, "encode", texts, options), options)
 end)
 
 ---@param self tycho.Tokenizer
@@ -136,12 +140,13 @@ method(Tokenizer, "encode_batch", function(self, texts, given)
   if seconds ~= nil and list_length("encode_batch: pair", "a list", seconds) ~= count then
     check.refuse("encode_batch: there are %d texts, and %d in pair", count, #seconds)
   end
-  local pad_id, rows = padding_id(self, options), {}
+  local pad_id, all = padding_id(self, options) - options.base, {}
   for i = 1, count do
-    rows[i] = encode.row(self, "encode_batch", "text " .. i, texts[i], (seconds or {})[i], options)
+    all[#all + 1] = encode.checked(texts[i], "encode_batch: text", i)
+    all[#all + 1] = seconds and encode.checked(seconds[i], "encode_batch: the pair of text", i)
   end
-  local pad_type = (math.tointeger(self.padding.pad_type_id) or 0) + options.base
-  return encode.batch(rows, pad_id, pad_type, options)
+  local ids, mask, types = encode.rows(self, "encode_batch", all, options, pad_id)
+  return { ids = encode.marked(ids, options), mask = mask, types = encode.marked(types, options) }
 end)
 
 ---@param self tycho.Tokenizer
@@ -157,7 +162,7 @@ end
 local function as_list(call, ids)
   if core.role(ids) then
     check.that(ids.ndim <= 1, call .. ": the ids", "a vector", ids)
-    ids = ids.ndim == 0 and ids:item() or ids:totable()
+    return ids.ndim == 0 and { ids:item() } or ids:totable()
   end
   if type(ids) == "number" then return { ids } end
   list_length(call .. ": the ids", "an id, a list or a vector", ids)
@@ -168,11 +173,19 @@ end
 ---@param stream tycho.TextStream
 ---@return string
 local function feed(stream, call, ids, final)
-  local parts, started, what = { stream.held }, stream.started, call .. ": an id"
+  local parts, count, started = { stream.held }, 1, stream.started
+  local tokenizer, what = stream.tokenizer, call .. ": an id"
+  local known = tokenizer.decoded[stream.base]
   for _, id in ipairs(as_list(call, ids)) do
-    local token, special, source = token_of(stream.tokenizer, what, id, stream.base)
-    if stream.special or not special then
-      parts[#parts + 1], started = stream.tokenizer.bytes_of(token, not started, source), true
+    local bytes = started and known[id]
+    if not bytes then
+      local token, special, source = token_of(tokenizer, what, id, stream.base)
+      bytes = (stream.special or not special) and tokenizer.bytes_of(token, not started, source)
+      if started and not special then known[id] = bytes end
+    end
+    if bytes then
+      count, started = count + 1, true
+      parts[count] = bytes
     end
   end
   local text, held = decoder.repair(table.concat(parts), final)
@@ -286,6 +299,7 @@ return core.entry(function(source, options)
     size = size,
     templates = read_templates(file.post_processor, vocabulary, refuser "post_processor"),
     bytes_of = decoder.read(file.decoder, refuser "decoder"),
+    decoded = { [0] = {}, {} },
     padding = type(file.padding) == "table" and file.padding or {},
   }
   return tokenizer

@@ -17,7 +17,6 @@ local prog = ty.program(function() return ty.data("x", { 2, 2 }):exp() end)
 local features = {
   { "libonnx-dev", ty.save, "model.onnx", prog },
   { "libonnx-dev", ty.load, write("empty.onnx", "\8\8\58\0") },
-  { "libpng-dev", ty.save, "picture.png", ty.zeros({ 2, 2 }, "u8") },
   { "libpng-dev", ty.load, write("header.png", "\137PNG\r\n\26\n") },
   { "libjpeg-dev", ty.load, write("header.jpg", "\255\216\255\224") },
   { "libjpeg-dev", ty.save, "picture.jpg", ty.zeros({ 2, 2 }, "u8") },

@@ -29,6 +29,15 @@ describe("a tokenizer agrees with the tokenizers library on", function()
           assert.equal(case.decoded[i], tokenizer:decode(case.ids[i], FROM_0))
         end
       end
+      local _ <close> = ty.config { threads = 3 }
+      local many = {}
+      for i = 1, 20 * #data.texts do
+        many[i] = data.texts[(i - 1) % #data.texts + 1]
+      end
+      local rows = tokenizer:encode_batch(many, FROM_0)
+      for i = 1, #many do
+        assert.same(case.ids[(i - 1) % #data.texts + 1], rows.ids[i][rows.mask[i]]:totable())
+      end
       if not case.pair then return end
       local batch = tokenizer:encode_batch({ data.texts[1] }, { pair = { "a hat" }, base = 0 })
       assert.same(case.pair, { batch.ids[1]:totable(), batch.types[1]:totable() })

@@ -113,7 +113,7 @@ tycho_error *tycho_program_load(tycho_context *context, const char *path, tycho_
 
 static ty_status write_bundle(const char *path, const ty_bundle *bundle) {
   ty_output out;
-  ty_status status = ty_output_open(path, &out);
+  ty_status status = ty_output_open(path, 1, &out);
   return ty_output_finish(&out, status ? status : ty_write_safetensors(&out, bundle));
 }
 

@@ -90,6 +90,11 @@ const char *ty_error_kind_name(ty_error_kind kind);
 // TY_INTERNAL for a name that no kind has.
 ty_error_kind ty_error_kind_named(const char *name);
 void ty_error_free(ty_status error);
+// The first of two that is a failure. The other is freed.
+static inline ty_status ty_first_error(ty_status first, ty_status second) {
+  if (first) ty_error_free(second);
+  return first ? first : second;
+}
 
 // "train.lua:14: in method 'forward'", with `separator` instead of ": ".
 void ty_frame_write(ty_text *out, const ty_frame *frame, const char *separator);

@@ -13,6 +13,7 @@
 
 #include "src/base/alloc.h"
 #include "src/base/map.h"
+#include "src/base/pool.h"
 #include "src/formats/file.h"
 
 #define DESCRIPTORS "/proc/self/fd"
@@ -124,13 +125,13 @@ static ty_status inherit_access(const ty_output *out, const struct stat *old) {
   return TY_OK;
 }
 
-ty_status ty_output_open(const char *path, ty_output *out) {
+ty_status ty_output_open(const char *path, int threads, ty_output *out) {
   struct rlimit limit;
   struct stat old;
-  *out = (ty_output){.descriptor = -1};
+  *out = (ty_output){.descriptor = -1, .threads = threads};
   out->limit = getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
   TY_TRY(find_target(path, out));
-  bool exists = stat(path, &old) == 0;
+  bool exists = out->has_old_pages = stat(path, &old) == 0;
   if (exists && !S_ISREG(old.st_mode))
     return TY_INVALID("it is a %s", S_ISDIR(old.st_mode) ? "folder" : "device or a pipe");
   if (strcmp(path, out->target.data) != 0 && ty_is_in_hub_cache(path))
@@ -148,19 +149,48 @@ ty_status ty_output_open(const char *path, ty_output *out) {
   return exists ? inherit_access(out, &old) : TY_OK;
 }
 
-void ty_output_write(ty_output *out, const void *data, size_t size) {
-  // Past its limit, the process would get a signal that ends it.
-  if (!out->error && out->size + size > out->limit) out->error = EFBIG;
-  for (size_t done = 0; done < size && !out->error;) {
-    size_t most = TY_MIN(size - done, PIECE - (out->size + done) % PIECE);
-    ssize_t count = write(out->descriptor, (const char *)data + done, most);
+typedef struct writing {
+  ty_output *out;
+  const char *data;
+  size_t size;
+} writing;
+
+// The disk takes each full piece while the next is copied, and not all of them at the commit.
+static void write_pieces(const writing *w) {
+  ty_output *out = w->out;
+  for (size_t done = 0; done < w->size && !out->error;) {
+    size_t most = TY_MIN(w->size - done, PIECE - (out->size + done) % PIECE);
+    ssize_t count = write(out->descriptor, w->data + done, most);
     if (count > 0) done += count;
     else if (count == 0 || errno != EINTR) out->error = count ? errno : ENOSPC;
-    // The disk takes each full piece while the next is copied, and not all of them at the commit.
     off_t end = (off_t)(out->size + done);
     if (count > 0 && end % PIECE == 0)
       (void)sync_file_range(out->descriptor, end - PIECE, PIECE, SYNC_FILE_RANGE_WRITE);
   }
+}
+
+// The rename would free the old file's pages, which takes half as long as writing the new ones.
+static void drop_old_pages(const char *path) {
+  int old = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
+  if (old < 0) return;
+  (void)posix_fadvise(old, 0, 0, POSIX_FADV_DONTNEED);
+  close(old);
+}
+
+static void write_and_drop(void *arg, int64_t begin, int64_t end, int worker) {
+  const writing *w = arg;
+  if (begin == 0) write_pieces(w);
+  if (end == 2) drop_old_pages(w->out->target.data);
+}
+
+void ty_output_write(ty_output *out, const void *data, size_t size) {
+  // Past its limit, the process would get a signal that ends it.
+  if (!out->error && out->size + size > out->limit) out->error = EFBIG;
+  if (size >= PIECE && !out->error)
+    (void)fallocate(out->descriptor, FALLOC_FL_KEEP_SIZE, (off_t)out->size, (off_t)size);
+  bool drops = out->has_old_pages && out->size + size >= PIECE;
+  out->has_old_pages &= !drops;
+  ty_parallel(out->threads, 1 + drops, 1, write_and_drop, &(writing){out, data, size});
   out->size += size;
 }
 

@@ -3,10 +3,11 @@
 #include <string.h>
 
 #include "src/base/alloc.h"
+#include "src/base/pool.h"
 
 #define LARGEST_INFLATED ((uint64_t)16 << 30)
 
-enum { LARGEST_STEP = 1 << 30, PIECE = 64 << 10, GZIP_WRAPPER = 16 };
+enum { LARGEST_STEP = 1 << 30, PIECE = 64 << 10, GZIP_WRAPPER = 16, MOST_SUMS = 64 };
 
 ty_status ty_stream_open(ty_stream *stream, ty_packing packing, const ty_file *file,
                          uint64_t offset, uint64_t size) {
@@ -60,12 +61,32 @@ static ty_status unpack(ty_stream *stream, unsigned char *to, size_t size, size_
   return TY_OK;
 }
 
+typedef struct summing {
+  const unsigned char *data;
+  size_t size, piece;
+  uint32_t sums[MOST_SUMS];
+} summing;
+
+static void sum_pieces(void *arg, int64_t begin, int64_t end, int worker) {
+  summing *s = arg;
+  for (size_t i = begin, at = i * s->piece; i < (size_t)end; i++, at += s->piece)
+    s->sums[i] = crc32_z(0, s->data + at, TY_MIN(s->piece, s->size - at));
+}
+
+uint32_t ty_crc32(int threads, uint32_t crc, const void *data, size_t size) {
+  summing s = {data, size, TY_MAX(TY_CEIL_DIV(size, MOST_SUMS), PIECE)};
+  ty_parallel(threads, (int64_t)TY_CEIL_DIV(size, s.piece), 1, sum_pieces, &s);
+  for (size_t at = 0; at < size; at += s.piece)
+    crc = crc32_combine(crc, s.sums[at / s.piece], (z_off_t)TY_MIN(s.piece, size - at));
+  return crc;
+}
+
 static ty_status read_some(ty_stream *stream, void *to, size_t size, size_t *count) {
   *count = 0;
   TY_TRY(stream->packing == TY_STORED ? take(stream, to, size, count)
                                       : unpack(stream, to, size, count));
   stream->given += *count;
-  if (stream->sums && *count) stream->crc = crc32_z(stream->crc, to, *count);
+  if (stream->sums) stream->crc = ty_crc32(stream->file->threads, stream->crc, to, *count);
   return TY_OK;
 }
 

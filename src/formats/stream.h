@@ -31,5 +31,7 @@ void ty_stream_close(ty_stream *stream);
 ty_status ty_stream_read(ty_stream *stream, void *to, size_t size, const char *part);
 // Fails unless the stream ends here, after `what`.
 ty_status ty_stream_expect_end(ty_stream *stream, const char *what);
+// zlib's, continued over these bytes by several threads.
+uint32_t ty_crc32(int threads, uint32_t crc, const void *data, size_t size);
 // Refuses a file that would unpack to more than the limit.
 ty_status ty_check_inflated_size(uint64_t size);

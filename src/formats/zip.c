@@ -123,7 +123,8 @@ ty_status ty_zip_add(ty_zip_writer *zip, const char *name, const ty_text *head, 
                      size_t body_size) {
   size_t name_size = strlen(name), size = head->length + body_size;
   if (name_size > UINT16_MAX) return TY_INVALID("its name is too long for a ZIP archive");
-  uint32_t crc = crc32_z(crc32_z(0, (const Bytef *)head->data, head->length), body, body_size);
+  uint32_t crc = crc32_z(0, (const Bytef *)head->data, head->length);
+  crc = ty_crc32(zip->out->threads, crc, body, body_size);
   ty_text local = {0}, *central = &zip->directory;
   ty_text_add(&local, LOCAL);
   ty_text_add(central, CENTRAL);

@@ -3,7 +3,7 @@
 // it.
 #pragma once
 
-#include "src/formats/file.h"
+#include "src/formats/csv/rows.h"
 
 typedef struct ty_csv_choice {
   const char *name; // NULL to go by position
@@ -24,18 +24,15 @@ typedef struct ty_csv_options {
   bool as_text;             // likewise, and the cells are given as strings
 } ty_csv_options;
 
-typedef struct ty_csv_string {
-  const char *text;
-  size_t length;
-} ty_csv_string;
-
-// The caller frees the arena and releases the tensor, also after a failure.
 typedef struct ty_csv_table {
-  ty_tensor tensor;     // [rows, columns]
-  const char **names;   // of its columns; NULL without a header
-  ty_csv_string *cells; // row by row, if it is read as text
+  ty_tensor tensor;   // [rows, columns]
+  const char **names; // of its columns; NULL without a header
+  ty_csv_cell *cells; // row by row and without doubled quotes, if it is read as text
+  ty_text text;       // of the file, as UTF-8
   ty_arena arena;
 } ty_csv_table;
 
-ty_status ty_read_csv(ty_heap *heap, ty_file *file, const ty_csv_options *options,
+// The table must be freed, also after a failure.
+ty_status ty_read_csv(ty_heap *heap, const ty_file *file, const ty_csv_options *options,
                       ty_csv_table *table);
+void ty_csv_free(ty_csv_table *table);

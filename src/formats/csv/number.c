@@ -1,12 +1,13 @@
 #include "src/formats/csv/number.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #define MINUS_SIGN "\xE2\x88\x92"
 
-enum { MOST_DIGITS = 400, LARGEST_EXPONENT = 100000 };
+enum { MOST_DIGITS = 400, LARGEST_EXPONENT = 100000, DIGITS_OF_U64 = 19 };
 
 // Its value is `digits` times ten to the `exponent`.
 typedef struct number {
@@ -151,16 +152,31 @@ static bool to_integer(const number *n, ty_whole *value) {
   return true;
 }
 
-static double magnitude(number *n) {
-  static const double powers[] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                  1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
-  if (n->is_infinite || !n->count) return n->is_infinite ? INFINITY : 0;
-  if (n->count <= 15 && abs(n->exponent) <= 15) { // two exact doubles, and so one rounding
-    int64_t whole = 0;
-    for (int i = 0; i < n->count; i++) whole = whole * 10 + (n->digits[i] - '0');
-    return n->exponent < 0 ? (double)whole / powers[-n->exponent]
-                           : (double)whole * powers[n->exponent];
+// `whole` times ten to the `exponent`, by one rounding of two exact numbers. False if that needs
+// more precision than there is.
+static inline bool scale(uint64_t whole, int exponent, double *value) {
+  static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                  1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                  1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+  if (abs(exponent) >= (int)TY_COUNT(powers)) return false;
+  double power = powers[abs(exponent)];
+  if (whole >> DBL_MANT_DIG == 0) {
+    *value = exponent < 0 ? (double)(int64_t)whole / power : (double)(int64_t)whole * power;
+    return true;
   }
+  // A second rounding does harm only if the first ends halfway between two doubles.
+  long double wide = exponent < 0 ? (long double)whole / power : (long double)whole * power;
+  *value = (double)wide;
+  long double mirrored = wide + (wide - *value);
+  return LDBL_MANT_DIG >= 64 && (wide == *value || mirrored != (double)mirrored);
+}
+
+static double magnitude(number *n) {
+  if (n->is_infinite || !n->count) return n->is_infinite ? INFINITY : 0;
+  uint64_t whole = 0;
+  double value;
+  for (int i = 0; i < n->count; i++) whole = whole * 10 + (n->digits[i] - '0');
+  if (n->count <= DIGITS_OF_U64 && scale(whole, n->exponent, &value)) return value;
   // Without a decimal mark, strtod reads the same in every locale.
   snprintf(n->digits + n->count, sizeof n->digits - n->count, "e%d", n->exponent);
   return strtod(n->digits, NULL);
@@ -203,6 +219,71 @@ ty_status ty_csv_convert(ty_csv_cell cell, char mark, ty_dtype dtype, void *elem
   if (!to_integer(&n, &integer) || !ty_store_whole(dtype, element, integer))
     return TY_INVALID("%s cannot hold %s exactly", ty_dtype_name(dtype), ty_csv_show(cell).text);
   return TY_OK;
+}
+
+// Appends them to `whole`, which may wrap around, and gives how many there were. It takes up to
+// eight at once, since a branch on their number would often be mispredicted.
+static inline int64_t take_plain_digits(ty_csv_cell *cell, uint64_t *whole) {
+  static const uint32_t powers[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
+  const char *first = cell->start;
+  for (int64_t count = 8; count == 8; cell->start += count) {
+    uint64_t word;
+    memcpy(&word, cell->start, sizeof word);
+    word ^= 0x3030303030303030;
+    uint64_t others = (word | (word + 0x7676767676767676)) & 0x8080808080808080;
+    count = TY_MIN(others ? __builtin_ctzll(others) / 8 : 8, cell->end - cell->start);
+    word = word << (32 - 4 * count) << (32 - 4 * count);
+    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF;
+    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF;
+    *whole = *whole * powers[count] + (uint32_t)(word * 10000 + (word >> 32));
+  }
+  return cell->start - first;
+}
+
+static bool take_plain_exponent(ty_csv_cell cell, int *exponent) {
+  if (cell.end - cell.start > 4 || (*cell.start != 'e' && *cell.start != 'E')) return false;
+  bool negative = ++cell.start < cell.end && *cell.start == '-';
+  cell.start += negative || (cell.start < cell.end && *cell.start == '+');
+  uint64_t size = 0;
+  bool is_valid = take_plain_digits(&cell, &size) && cell.start == cell.end;
+  *exponent += negative ? -(int)size : (int)size;
+  return is_valid;
+}
+
+static bool store_plain_float(double value, bool must_be_exact, ty_dtype dtype, void *element) {
+  double stored = (float)value;
+  if (dtype == TY_F32) {
+    *(float *)element = (float)value;
+  } else {
+    ty_store_double(dtype, element, value);
+    stored = ty_load_double(dtype, element);
+  }
+  return must_be_exact ? stored == value && fabs(value) < 1e15 : isfinite(stored);
+}
+
+int ty_csv_convert_plain(ty_csv_cell cell, char mark, ty_dtype dtype, void *element) {
+  static const double signs[] = {1, -1};
+  if (ty_csv_is_empty(cell)) return 0;
+  bool negative = *cell.start == '-';
+  const char *first = cell.start += negative;
+  uint64_t whole = 0;
+  int64_t before = take_plain_digits(&cell, &whole), after = 0;
+  bool is_integer = cell.start == cell.end, has_mark = !is_integer && *cell.start == mark;
+  cell.start += has_mark;
+  if (has_mark) after = take_plain_digits(&cell, &whole);
+  if (!before || has_mark != (after > 0) || before + after > DIGITS_OF_U64 + (*first == '0'))
+    return 0;
+  int exponent = -(int)after;
+  double value;
+  if (cell.start < cell.end && !take_plain_exponent(cell, &exponent)) return 0;
+  if (dtype == TY_F32 || ty_is_float(dtype)
+          ? !scale(whole, exponent, &value) ||
+                !store_plain_float(value * signs[negative], is_integer, dtype, element)
+          : !is_integer || !ty_store_whole(dtype, element, (ty_whole){whole, negative}))
+    return 0;
+  if (!has_mark) return TY_CSV_NUMBER;
+  if (after == 3 && before <= 3 && *first != '0') return TY_CSV_NUMBER | TY_CSV_UNSURE;
+  return mark == '.' ? TY_CSV_POINT : TY_CSV_COMMA;
 }
 
 bool ty_csv_value(ty_csv_cell cell, char mark, double *value, double *step) {

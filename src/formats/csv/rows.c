@@ -4,50 +4,90 @@
 #include <iconv.h>
 #include <stdio.h>
 
+#include "src/base/alloc.h"
+#include "src/base/pool.h"
+
 #define NO_BREAK_SPACE "\xC2\xA0"
 
-enum { MOST_COLUMNS = 1 << 20, LONGEST_SHOWN = 40 };
+enum { MOST_COLUMNS = 1 << 20, LONGEST_SHOWN = 40, CHECKED_AT_ONCE = 256 << 10, STRETCH = 64 };
+enum { SPARE = sizeof(uint64_t) };
 
-// False if the text is not in this encoding.
-static bool convert(const ty_file *file, const char *encoding, ty_text *to) {
+typedef signed char bytes16 __attribute__((vector_size(16)));
+typedef uint64_t words2 __attribute__((vector_size(16)));
+
+static bytes16 load16(const char *text) {
+  bytes16 loaded;
+  memcpy(&loaded, text, sizeof loaded);
+  return loaded;
+}
+
+// False if the text is not in this encoding. Without `to`, that is all that it finds out.
+static bool convert(const char *text, size_t size, const char *encoding, ty_text *to) {
   iconv_t converter = iconv_open("UTF-8", encoding);
   if (converter == (iconv_t)-1) return false;
-  char *next = (char *)file->bytes, block[4096];
-  size_t left = file->size;
-  to->length = 0;
-  for (bool goes_on = true; goes_on && left;) {
+  char *next = (char *)text, block[4096];
+  for (bool goes_on = true; goes_on && size;) {
     char *end = block;
     size_t room = sizeof block;
-    goes_on = iconv(converter, &next, &left, &end, &room) != (size_t)-1 || errno == E2BIG;
-    ty_text_append(to, block, end - block);
+    goes_on = iconv(converter, &next, &size, &end, &room) != (size_t)-1 || errno == E2BIG;
+    if (to) ty_text_append(to, block, end - block);
   }
   iconv_close(converter);
-  return left == 0;
+  return size == 0;
 }
 
-static bool is_ascii(const ty_file *file) {
-  unsigned char bits = 0;
-  for (size_t i = 0; i < file->size; i++) bits |= file->bytes[i];
-  return bits < 0x80;
+static bool is_ascii(const char *text, const char *end) {
+  bytes16 bits = {0};
+  for (; end - text >= 16; text += 16) bits |= load16(text);
+  while (text < end) bits[0] |= (signed char)*text++;
+  return !((((words2)bits)[0] | ((words2)bits)[1]) & 0x8080808080808080);
 }
 
-ty_status ty_csv_decode(const ty_file *file, ty_text *storage, ty_csv_cursor *at) {
-  const char *text = (const char *)file->bytes;
-  size_t size = file->size;
-  if (!is_ascii(file)) {
-    // Excel's plain CSV is in the code page of Windows.
-    bool is_wide = TY_FILE_HAS(file, 0, "\xFF\xFE") || TY_FILE_HAS(file, 0, "\xFE\xFF");
-    if (!convert(file, is_wide ? "UTF-16" : "UTF-8", storage) &&
-        (is_wide || !convert(file, "WINDOWS-1252", storage)))
-      return ty_hint(TY_INVALID("its text is %s", is_wide ? "UTF-16 that is cut off or damaged"
-                                                          : "in an unknown encoding"),
-                     "save it as UTF-8");
-    if (storage->failed) return ty_out_of_memory();
-    text = ty_text_string(storage);
-    size = storage->length;
+typedef struct encoding_check {
+  const ty_text *text;
+  atomic_bool is_utf8;
+} encoding_check;
+
+static const char *character_from(const ty_text *text, size_t at) {
+  while (at && at < text->length && (text->data[at] & 0xC0) == 0x80) at++;
+  return text->data + at;
+}
+
+static void check_encoding(void *arg, int64_t begin, int64_t end, int worker) {
+  encoding_check *check = arg;
+  for (int64_t at = begin; at < end && check->is_utf8; at += CHECKED_AT_ONCE) {
+    const char *from = character_from(check->text, at);
+    const char *to = character_from(check->text, TY_MIN(at + CHECKED_AT_ONCE, end));
+    if (!is_ascii(from, to) && !convert(from, to - from, "UTF-8", NULL)) check->is_utf8 = false;
   }
-  *at = (ty_csv_cursor){.next = text, .end = text + size};
-  if (size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0) at->next += 3;
+}
+
+// Excel's plain CSV is in the code page of Windows.
+static ty_status convert_to_utf8(const ty_file *file, ty_text *text) {
+  bool is_wide = TY_FILE_HAS(file, 0, "\xFF\xFE") || TY_FILE_HAS(file, 0, "\xFE\xFF");
+  ty_text given = *text;
+  *text = (ty_text){0};
+  bool is_valid = convert(given.data, given.length, is_wide ? "UTF-16" : "WINDOWS-1252", text);
+  ty_text_free(&given);
+  ty_text_append(text, (char[SPARE]){0}, SPARE);
+  if (text->failed) return ty_out_of_memory();
+  text->length -= SPARE;
+  if (is_valid) return TY_OK;
+  return ty_hint(TY_INVALID("its text is %s", is_wide ? "UTF-16 that is cut off or damaged"
+                                                      : "in an unknown encoding"),
+                 "save it as UTF-8");
+}
+
+ty_status ty_csv_decode(const ty_file *file, ty_text *text, ty_csv_cursor *at) {
+  *text = (ty_text){ty_alloc_aligned(file->size + SPARE), file->size, file->size + SPARE};
+  if (!text->data) return ty_out_of_memory();
+  memset(text->data + file->size, 0, SPARE);
+  TY_TRY(ty_file_read(file, 0, text->data, file->size));
+  encoding_check check = {text, true};
+  ty_parallel(file->threads, (int64_t)file->size, CHECKED_AT_ONCE, check_encoding, &check);
+  if (!check.is_utf8) TY_TRY(convert_to_utf8(file, text));
+  *at = (ty_csv_cursor){.next = ty_text_string(text), .end = ty_text_string(text) + text->length};
+  if (text->length >= 3 && memcmp(at->next, "\xEF\xBB\xBF", 3) == 0) at->next += 3;
   if (at->next < at->end && at->end[-1] == '\x1A') at->end--; // the end of a file, in DOS
   return TY_OK;
 }
@@ -72,13 +112,20 @@ static void skip_padding(ty_csv_cursor *at) {
     at->next++;
 }
 
+static size_t count_lines(const char *text, const char *end) {
+  size_t lines = 0;
+  if (!memchr(text, '\n', end - text) && !memchr(text, '\r', end - text)) return 0;
+  for (; text < end; text++) lines += *text == '\n' || (*text == '\r' && text[1] != '\n');
+  return lines;
+}
+
 // Moves past the closing quote. False if there is none.
 static bool close_quote(ty_csv_cursor *at) {
-  while (at->next < at->end) {
-    char c = *at->next++, following = at->next < at->end ? *at->next : 0;
-    if (c == '"' && following != '"') return true;
-    at->next += c == '"';
-    at->lines += c == '\n' || (c == '\r' && following != '\n');
+  for (const char *quote = at->next; (quote = memchr(quote, '"', at->end - quote)); quote += 2) {
+    if (quote + 1 < at->end && quote[1] == '"') continue;
+    at->lines += count_lines(at->next, quote);
+    at->next = quote + 1;
+    return true;
   }
   return false;
 }
@@ -105,22 +152,56 @@ static bool read_cell(ty_csv_cursor *at, ty_csv_cell *cell) {
   return true;
 }
 
+// A bit for each of STRETCH bytes that is the delimiter, or may be a line's end, a quote or a
+// space.
+static uint64_t find_stops(const char *text, char delimiter) {
+  uint64_t stops = 0;
+  for (int at = 0; at < STRETCH; at += 16) {
+    bytes16 bytes = load16(text + at);
+    words2 bits = (words2)((bytes <= '"') | (bytes == (signed char)delimiter)) & 0x8040201008040201;
+    stops |=
+        bits[0] * 0x0101010101010101 >> 56 << at | bits[1] * 0x0101010101010101 >> 56 << (at + 8);
+  }
+  return stops;
+}
+
+// Takes the cells that end at the delimiter and need no trimming, without a branch for each byte.
+// True if the next cell is such a one too, which ends its line at `*line_end`.
+static bool take_plain_cells(ty_csv_cursor *at, ty_csv_row *row, const char **line_end) {
+  if (at->delimiter == ' ') return false;
+  for (const char *text = at->next; at->end - text >= STRETCH; text += STRETCH) {
+    size_t most = row->cells.count + STRETCH;
+    if (most >= MOST_COLUMNS || !TY_VEC_RESERVE(&row->cells, most)) return false;
+    for (uint64_t stops = find_stops(text, at->delimiter); stops; stops &= stops - 1) {
+      const char *stop = *line_end = text + __builtin_ctzll(stops);
+      if (*stop != at->delimiter) return ends_line(*stop);
+      row->cells.items[row->cells.count++] = (ty_csv_cell){at->next, stop};
+      at->next = stop + 1;
+    }
+  }
+  return false;
+}
+
 static ty_status read_row(ty_csv_cursor *at, ty_csv_row *row, bool *has_content) {
   row->number = at->lines + 1;
   for (bool more = true; more;) {
-    ty_csv_cell cell;
-    if (!read_cell(at, &cell))
+    ty_csv_cell cell = {0};
+    if (take_plain_cells(at, row, &cell.end)) {
+      cell.start = at->next;
+      at->next = cell.end;
+    } else if (!read_cell(at, &cell))
       return TY_INVALID("row %zu, column %zu: its quote is never closed; the file may be cut off",
                         row->number, row->cells.count + 1);
     if (row->cells.count == MOST_COLUMNS)
       return ty_fail(TY_RESOURCE_EXHAUSTED, "row %zu is over the limit of %d columns", row->number,
                      MOST_COLUMNS);
     if (!TY_VEC_PUSH(&row->cells, cell)) return ty_out_of_memory();
-    *has_content |= !ty_csv_is_empty(cell);
     if (at->delimiter == ' ') skip_padding(at);
     more = at->next < at->end && !ends_line(*at->next);
     at->next += more && at->delimiter != ' ';
   }
+  for (size_t i = 0; i < row->cells.count && !*has_content; i++)
+    *has_content = !ty_csv_is_empty(row->cells.items[i]);
   // Writers quote a lone empty cell, to tell it from an empty row.
   *has_content |= row->cells.count == 1 && row->cells.items[0].quoted;
   if (at->next < at->end && *at->next++ == '\r' && at->next < at->end && *at->next == '\n')

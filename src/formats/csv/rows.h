@@ -29,8 +29,8 @@ typedef struct ty_csv_cursor {
   bool keeps_empty;  // a row of `width` empty cells is a row of it
 } ty_csv_cursor;
 
-// Points `at` to the file as UTF-8, which is kept in `storage` if it had to be converted.
-ty_status ty_csv_decode(const ty_file *file, ty_text *storage, ty_csv_cursor *at);
+// Reads the file into `text` as UTF-8, and points `at` to it. Eight zero bytes follow it.
+ty_status ty_csv_decode(const ty_file *file, ty_text *text, ty_csv_cursor *at);
 // Reads the next row that is not empty.
 ty_status ty_csv_next_row(ty_csv_cursor *at, ty_csv_row *row);
 

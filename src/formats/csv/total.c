@@ -20,7 +20,8 @@ bool ty_csv_is_labelled_total(const ty_csv_row *row) {
   const ty_csv_cell *label = row->cells.items;
   while (label < row->cells.items + row->cells.count - 1 && ty_csv_is_empty(*label)) label++;
   ty_csv_cell word = *label;
-  word.end -= !ty_csv_is_empty(word) && word.end[-1] == ':';
+  if (ty_csv_is_empty(word) || *word.start < 'A') return false;
+  word.end -= word.end[-1] == ':';
   return ty_csv_is(word, "total") || ty_csv_is(word, "totals") || ty_csv_is(word, "grand total");
 }
 

@@ -14,7 +14,6 @@ typedef struct ty_image {
 ty_status ty_read_png(const ty_file *file, ty_image *image);
 ty_status ty_read_jpeg(const ty_file *file, ty_image *image);
 // The pixels have been checked, and have three axes.
-ty_status ty_write_png(ty_output *out, const ty_tensor *pixels);
 ty_status ty_write_jpeg(ty_output *out, const ty_tensor *pixels, int quality);
 
 ty_status ty_check_image_size(ty_format format, uint64_t height, uint64_t width);

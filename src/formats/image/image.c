@@ -25,27 +25,21 @@ static const struct {
     [8] = {false, true, true},
 };
 
-static ty_status make_upright(const ty_image *image, ty_tensor *upright) {
-  const ty_type *type = &image->pixels.type;
-  int64_t pixel = type->shape[2] * (int64_t)ty_dtype_size(type->dtype);
-  int64_t steps[] = {type->shape[1] * pixel, pixel};
+static ty_status make_upright(const ty_runtime *runtime, const ty_image *image,
+                              ty_tensor *upright) {
+  const ty_tensor *stored = &image->pixels;
+  ty_tensor view = *stored;
   bool flips[] = {transforms[image->orientation].flips_rows,
                   transforms[image->orientation].flips_columns};
-  const char *corner = image->pixels.data;
   for (int axis = 0; axis < 2; axis++) {
-    if (!flips[axis]) continue;
-    corner += (type->shape[axis] - 1) * steps[axis];
-    steps[axis] = -steps[axis];
+    int64_t size = stored->type.shape[axis], stride = stored->strides[axis];
+    int to = axis ^ transforms[image->orientation].transposes;
+    view.type.shape[to] = size;
+    view.strides[to] = flips[axis] ? -stride : stride;
+    if (flips[axis])
+      view.data = (char *)view.data + (size - 1) * stride * ty_dtype_size(view.type.dtype);
   }
-  int down = transforms[image->orientation].transposes, across = !down;
-  upright->type = ty_dense_type(
-      type->dtype, 3, (int64_t[]){type->shape[down], type->shape[across], type->shape[2]});
-  TY_TRY(ty_tensor_allocate(image->heap, upright));
-  char *to = upright->data;
-  for (int64_t row = 0; row < type->shape[down]; row++)
-    for (int64_t column = 0; column < type->shape[across]; column++, to += pixel)
-      memcpy(to, corner + row * steps[down] + column * steps[across], pixel);
-  return TY_OK;
+  return ty_make_contiguous(runtime, &view, upright);
 }
 
 static ty_status decode(ty_file *file, ty_format format, ty_image *image) {
@@ -59,12 +53,11 @@ static ty_status decode(ty_file *file, ty_format format, ty_image *image) {
       "load it without the option indices");
 }
 
-ty_status ty_read_image(ty_heap *heap, ty_file *file, ty_format format, bool as_indices,
+ty_status ty_read_image(const ty_runtime *runtime, ty_file *file, ty_format format, bool as_indices,
                         ty_tensor *tensor) {
-  ty_image image = {.heap = heap, .as_indices = as_indices};
+  ty_image image = {.heap = runtime->heap, .as_indices = as_indices};
   ty_status status = decode(file, format, &image);
-  if (!status && image.orientation > 1) status = make_upright(&image, tensor);
-  else if (!status) *tensor = ty_tensor_share(&image.pixels);
+  if (!status) status = make_upright(runtime, &image, tensor);
   ty_tensor_release(&image.pixels);
   return status;
 }
@@ -101,5 +94,10 @@ ty_status ty_write_image(ty_output *out, ty_format format, int quality, const ty
   ty_tensor pixels = *tensor;
   pixels.type.rank = 3;
   pixels.type.shape[2] = channels;
-  return format == TY_PNG ? ty_write_png(out, &pixels) : ty_write_jpeg(out, &pixels, quality);
+  if (format == TY_JPEG) return ty_write_jpeg(out, &pixels, quality);
+  ty_text bytes = {0};
+  ty_status status = ty_encode_png(out->threads, &pixels, &bytes);
+  ty_output_write(out, bytes.data, bytes.length);
+  ty_text_free(&bytes);
+  return status;
 }

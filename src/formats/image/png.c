@@ -1,4 +1,4 @@
-// PNG, through libpng, which leaves by `longjmp` after an error.
+// Reading PNG, through libpng, which leaves by `longjmp` after an error.
 #include "src/base/optional.h"
 #include "src/formats/image/codec.h"
 
@@ -11,14 +11,13 @@
 
 // clang-format off
 #define FUNCTIONS(X)                                                                               \
-  X(png_create_read_struct_2) X(png_create_write_struct_2) X(png_create_info_struct)               \
-  X(png_destroy_read_struct) X(png_destroy_write_struct) X(png_get_error_ptr) X(png_get_mem_ptr)   \
-  X(png_get_io_ptr) X(png_set_read_fn) X(png_set_write_fn) X(png_set_user_limits)                  \
-  X(png_set_crc_action) X(png_set_keep_unknown_chunks) X(png_set_read_user_chunk_fn)               \
-  X(png_get_user_chunk_ptr) X(png_read_info) X(png_get_IHDR) X(png_get_PLTE) X(png_get_tRNS)       \
-  X(png_set_packing) X(png_set_expand) X(png_set_interlace_handling) X(png_read_update_info)       \
-  X(png_get_channels) X(png_read_row) X(png_read_end) X(png_set_IHDR) X(png_write_info)            \
-  X(png_write_row) X(png_write_end)
+  X(png_create_read_struct_2) X(png_create_info_struct) X(png_destroy_read_struct)                 \
+  X(png_get_error_ptr) X(png_get_mem_ptr) X(png_get_io_ptr) X(png_set_read_fn)                     \
+  X(png_set_user_limits) X(png_set_crc_action) X(png_set_keep_unknown_chunks)                      \
+  X(png_set_read_user_chunk_fn) X(png_get_user_chunk_ptr) X(png_read_info) X(png_get_IHDR)         \
+  X(png_get_PLTE) X(png_get_tRNS) X(png_set_packing) X(png_set_expand)                             \
+  X(png_set_interlace_handling) X(png_read_update_info) X(png_get_channels) X(png_read_row)        \
+  X(png_read_end)
 // clang-format on
 
 static struct { FUNCTIONS(TY_OPTIONAL_FIELD) } lib;
@@ -158,65 +157,10 @@ ty_status ty_read_png(const ty_file *file, ty_image *image) {
   return status;
 }
 
-// NOLINTNEXTLINE(readability-non-const-parameter): the type is libpng's
-static void take_bytes(png_structp png, unsigned char *bytes, size_t size) {
-  ty_output_write(lib.png_get_io_ptr(png), bytes, size);
-}
-
-static void skip_flush(png_structp png) {}
-
-// `packed` has room for a row of 16 bits.
-static void encode(const codec *c, const ty_tensor *pixels, unsigned char *packed) {
-  static const int kinds[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB,
-                              PNG_COLOR_TYPE_RGB_ALPHA};
-  const int64_t *shape = pixels->type.shape, count = shape[1] * shape[2];
-  bool is_deep = pixels->type.dtype == TY_I32;
-  lib.png_set_user_limits(c->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
-  lib.png_set_IHDR(c->png, c->info, shape[1], shape[0], is_deep ? 16 : 8, kinds[shape[2] - 1],
-                   PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
-  lib.png_write_info(c->png, c->info);
-  for (int64_t row = 0; row < shape[0]; row++) {
-    for (int64_t i = 0; i < count && is_deep; i++) {
-      int32_t level = ((const int32_t *)pixels->data)[row * count + i];
-      packed[2 * i] = level >> 8;
-      packed[2 * i + 1] = level & UINT8_MAX;
-    }
-    lib.png_write_row(c->png, is_deep ? packed : (unsigned char *)pixels->data + row * count);
-  }
-  lib.png_write_end(c->png, NULL);
-}
-
-static ty_status try_encoding(codec *c, ty_output *out, const ty_tensor *pixels,
-                              unsigned char *packed) {
-  if (setjmp(c->escape)) return c->status;
-  c->png = lib.png_create_write_struct_2(PNG_LIBPNG_VER_STRING, c, fail, ignore_warning, c,
-                                         allocate, release);
-  if (!c->png) return ty_out_of_memory();
-  c->info = lib.png_create_info_struct(c->png);
-  if (!c->info) return ty_out_of_memory();
-  lib.png_set_write_fn(c->png, out, take_bytes, skip_flush);
-  encode(c, pixels, packed);
-  return TY_OK;
-}
-
-ty_status ty_write_png(ty_output *out, const ty_tensor *pixels) {
-  TY_TRY(ty_optional_open(&library));
-  unsigned char *packed = ty_alloc(2 * pixels->type.shape[1] * pixels->type.shape[2]);
-  if (!packed) return ty_out_of_memory();
-  codec c = {0};
-  ty_status status = try_encoding(&c, out, pixels, packed);
-  lib.png_destroy_write_struct(&c.png, &c.info);
-  ty_free(packed);
-  return status;
-}
-
 #else
 
 static ty_optional library = {.name = "libpng", .package = "libpng-dev"};
 
 ty_status ty_read_png(const ty_file *file, ty_image *image) { return ty_optional_open(&library); }
-ty_status ty_write_png(ty_output *out, const ty_tensor *pixels) {
-  return ty_optional_open(&library);
-}
 
 #endif

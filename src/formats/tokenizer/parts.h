@@ -64,7 +64,7 @@ struct ty_tokenizer {
   size_t longest_token, longest_word;
   ty_bpe bpe;
 
-  // The state of one call of ty_tokenizer_encode.
+  // The state of encoding, which each borrower has for itself, as it has that of `bpe`.
   bool literal;
   ty_token_ids ids;
   ty_text normal[2], spaced, spelt, piece;
@@ -82,6 +82,13 @@ static inline ty_chars ty_span_of(const ty_text *text) {
 static inline ty_status ty_emit(ty_tokenizer *t, int32_t id) {
   return TY_VEC_PUSH(&t->ids, id) ? TY_OK : ty_out_of_memory();
 }
+
+// Makes `own` a tokenizer for one thread, which shares the tables of `t`. It must be given back,
+// also after a failure, and that takes a zeroed one too.
+ty_status ty_tokenizer_borrow(const ty_tokenizer *t, ty_tokenizer *own);
+void ty_tokenizer_give_back(ty_tokenizer *own);
+// Appends to `own->ids`.
+ty_status ty_tokenizer_encode(ty_tokenizer *own, ty_chars text, bool literal);
 
 // The settings of a component.
 typedef ty_status (*ty_step_reader)(ty_tokenizer *, const char *type, json_t *step);

@@ -37,6 +37,7 @@ static const double LEAST_SECONDS = 1, SECONDS_PER_BYTE = 1e-5;
 
 struct ty_regex {
   OnigRegex code;
+  bool borrows_code;
   OnigRegion *found;
   OnigMatchParam *limits;
   double allowed;  // seconds of processor time for this job
@@ -95,16 +96,27 @@ static ty_status compile(ty_regex *regex, ty_chars pattern, OnigSyntaxType *synt
                     show_error(code, &info).text);
 }
 
+static bool new_regex(ty_regex **regex) {
+  ty_regex *r = *regex = ty_alloc_zeroed(1, sizeof *r);
+  if (!r) return false;
+  r->found = lib.onig_region_new();
+  r->limits = lib.onig_new_match_param();
+  return r->found && r->limits;
+}
+
+bool ty_regex_borrow(const ty_regex *regex, ty_regex **own) {
+  if (!regex || !new_regex(own)) return !regex;
+  (*own)->code = regex->code;
+  (*own)->borrows_code = true;
+  return true;
+}
+
 ty_status ty_regex_compile(ty_chars pattern, bool literal, ty_regex **regex) {
   TY_TRY(ty_optional_open(&library));
   if (pattern.length > MAX_PATTERN_BYTES)
     return TY_INVALID("the pattern has over %d bytes", MAX_PATTERN_BYTES);
-  ty_regex *r = *regex = ty_alloc_zeroed(1, sizeof *r);
-  if (!r) return ty_out_of_memory();
-  r->found = lib.onig_region_new();
-  if (!r->found) return ty_out_of_memory();
-  r->limits = lib.onig_new_match_param();
-  if (!r->limits) return ty_out_of_memory();
+  if (!new_regex(regex)) return ty_out_of_memory();
+  ty_regex *r = *regex;
   if (literal) return compile(r, pattern, lib.OnigSyntaxASIS);
   if (count_calls(pattern) > MAX_CALLS)
     return TY_INVALID("the pattern has over %d calls of groups", MAX_CALLS);
@@ -191,7 +203,7 @@ ty_status ty_regex_next(ty_regex *regex, ty_chars text, ty_match *match) {
 
 void ty_regex_free(ty_regex *regex) {
   if (!regex) return;
-  if (regex->code) lib.onig_free(regex->code);
+  if (regex->code && !regex->borrows_code) lib.onig_free(regex->code);
   if (regex->found) lib.onig_region_free(regex->found, 1);
   if (regex->limits) lib.onig_free_match_param(regex->limits);
   ty_free(regex);
@@ -204,6 +216,7 @@ static ty_optional library = {.name = "Oniguruma", .package = "libonig-dev"};
 ty_status ty_regex_compile(ty_chars pattern, bool literal, ty_regex **regex) {
   return ty_optional_open(&library);
 }
+bool ty_regex_borrow(const ty_regex *regex, ty_regex **own) { return true; }
 void ty_regex_begin(ty_regex *regex, size_t bytes) {}
 ty_status ty_regex_next(ty_regex *regex, ty_chars text, ty_match *match) {
   return ty_optional_open(&library);

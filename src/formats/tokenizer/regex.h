@@ -13,6 +13,9 @@ typedef struct ty_match {
 
 // A pattern that failed to compile must be freed too.
 ty_status ty_regex_compile(ty_chars pattern, bool literal, ty_regex **regex);
+// The same pattern for another thread, or NULL for NULL. It must be freed before `regex`, also if
+// memory has run out, which gives false.
+bool ty_regex_borrow(const ty_regex *regex, ty_regex **own);
 // Begins a job on so many bytes, in proportion to which the pattern gets its time. It takes NULL.
 void ty_regex_begin(ty_regex *regex, size_t bytes);
 // Moves `match`, which is zeroed at first, to the next one. After the last it is not `found`, and

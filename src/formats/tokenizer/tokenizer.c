@@ -94,35 +94,39 @@ static ty_status encode_plain(ty_tokenizer *t, ty_chars text) {
   return ty_cut_added(t, &t->normalized, text, ty_split_words);
 }
 
-static void free_scratch(ty_tokenizer *t) {
+ty_status ty_tokenizer_encode(ty_tokenizer *t, ty_chars text, bool literal) {
+  t->literal = literal;
+  begin_patterns(t, text.length);
+  TY_TRY(ty_cut_added(t, &t->raw, text, encode_plain));
+  return t->spaced.failed || t->spelt.failed || t->piece.failed ? ty_out_of_memory() : TY_OK;
+}
+
+ty_status ty_tokenizer_borrow(const ty_tokenizer *t, ty_tokenizer *own) {
+  memcpy(own, t, offsetof(ty_tokenizer, literal));
+  bool has_all = true;
+  for (int i = 0; i < t->normalizer_count; i++)
+    has_all &= ty_regex_borrow(t->normalizers[i].regex, &own->normalizers[i].regex);
+  for (int i = 0; i < t->splitter_count; i++)
+    has_all &= ty_regex_borrow(t->splitters[i].regex, &own->splitters[i].regex);
+  return has_all ? TY_OK : ty_out_of_memory();
+}
+
+void ty_tokenizer_give_back(ty_tokenizer *t) {
+  for (int i = 0; i < t->normalizer_count; i++) ty_regex_free(t->normalizers[i].regex);
+  for (int i = 0; i < t->splitter_count; i++) ty_regex_free(t->splitters[i].regex);
   ty_text *texts[] = {&t->normal[0], &t->normal[1], &t->spaced, &t->spelt, &t->piece};
   for (size_t i = 0; i < TY_COUNT(texts); i++) ty_text_free(texts[i]);
   TY_VEC_FREE(&t->bpe.symbols);
   TY_VEC_FREE(&t->bpe.queue);
-}
-
-ty_status ty_tokenizer_encode(ty_tokenizer *t, ty_chars text, bool literal,
-                              const ty_token_ids **ids) {
-  t->literal = literal;
-  t->ids.count = 0;
-  *ids = &t->ids;
-  begin_patterns(t, text.length);
-  ty_status status = ty_cut_added(t, &t->raw, text, encode_plain);
-  if (!status && (t->spaced.failed || t->spelt.failed || t->piece.failed))
-    status = ty_out_of_memory();
-  free_scratch(t);
-  return status;
+  TY_VEC_FREE(&t->ids);
 }
 
 void ty_tokenizer_free(ty_tokenizer *t) {
   if (!t) return;
-  for (int i = 0; i < t->normalizer_count; i++) ty_regex_free(t->normalizers[i].regex);
-  for (int i = 0; i < t->splitter_count; i++) ty_regex_free(t->splitters[i].regex);
+  ty_tokenizer_give_back(t);
   ty_map *maps[] = {&t->vocabulary, &t->added, &t->raw.edges, &t->normalized.edges, &t->bpe.merges};
   for (size_t i = 0; i < TY_COUNT(maps); i++) ty_map_free(maps[i]);
-  free_scratch(t);
   TY_VEC_FREE(&t->by_id);
-  TY_VEC_FREE(&t->ids);
   ty_arena_free(&t->arena);
   ty_free(t);
 }

@@ -1,5 +1,5 @@
 // Text to token ids, as a tokenizer.json says. Ids count from 0 here, as they do in the file.
-// Templates, padding and decoding are in lua/tycho/tokenizer.lua.
+// batch.h encodes; reading templates, and decoding, are in lua/tycho/tokenizer.lua.
 #pragma once
 
 #include <jansson.h>
@@ -28,11 +28,6 @@ typedef TY_VEC(int32_t) ty_token_ids;
 // failure, whose message does not name the path.
 ty_status ty_tokenizer_load(const char *path, ty_tokenizer **tokenizer, json_t **settings);
 void ty_tokenizer_free(ty_tokenizer *tokenizer);
-
-// `text` must be valid UTF-8. With `literal`, a special token in it is ordinary text. The ids last
-// until the next call.
-ty_status ty_tokenizer_encode(ty_tokenizer *tokenizer, ty_chars text, bool literal,
-                              const ty_token_ids **ids);
 
 // One more than the largest id.
 size_t ty_tokenizer_size(const ty_tokenizer *tokenizer);

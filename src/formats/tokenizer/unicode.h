@@ -58,6 +58,11 @@ static inline size_t ty_trimmed_length(ty_chars text) {
 }
 
 static inline void ty_append_char(ty_text *out, int32_t c) {
+  if (c < 0x80 && out->length + 1 < out->capacity) {
+    out->data[out->length++] = (char)c;
+    out->data[out->length] = 0;
+    return;
+  }
   int more = (c >= 0x80) + (c >= 0x800) + (c >= 0x10000);
   char bytes[4] = {(char)(more ? 0xFF80 >> more | c >> 6 * more : c)};
   for (int i = 1; i <= more; i++) bytes[i] = (char)(0x80 | (c >> 6 * (more - i) & 0x3F));

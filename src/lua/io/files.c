@@ -1,7 +1,5 @@
 // Reading and writing files, for lua/tycho/files.lua and related modules, which check what users
 // pass. A last argument `call` names the user's call: errors begin with it, and then with the path.
-#include <zlib.h>
-
 #include "src/formats/csv/csv.h"
 #include "src/formats/idx.h"
 #include "src/formats/image/image.h"
@@ -63,8 +61,7 @@ static int finish_push(lua_State *L, ty_status status, contents *read) {
   lua_pushlightuserdata(L, read);
   bool raised = !status && lua_pcall(L, 1, LUA_MULTRET, 0) != LUA_OK;
   ty_tensor_release(&read->tensor);
-  ty_tensor_release(&read->table.tensor);
-  ty_arena_free(&read->table.arena);
+  ty_csv_free(&read->table);
   ty_bundle_free(&read->bundle);
   if (raised) lua_error(L);
   ty_lua_check(L, status);
@@ -96,7 +93,8 @@ static int push_file(lua_State *L) {
   return 3;
 }
 
-static ty_status read_contents(ty_heap *heap, ty_file *file, contents *read) {
+static ty_status read_contents(const ty_runtime *runtime, ty_file *file, contents *read) {
+  ty_heap *heap = runtime->heap;
   const char *path = read->from.path;
   TY_TRY(ty_sniff(file, &read->format));
   switch (read->format) {
@@ -106,7 +104,7 @@ static ty_status read_contents(ty_heap *heap, ty_file *file, contents *read) {
   case TY_NPZ: return ty_read_npz(heap, file, &read->bundle);
   case TY_IDX: return ty_read_idx(heap, file, &read->tensor);
   case TY_PNG:
-  case TY_JPEG: return ty_read_image(heap, file, read->format, read->as_indices, &read->tensor);
+  case TY_JPEG: return ty_read_image(runtime, file, read->format, read->as_indices, &read->tensor);
   default: return TY_OK;
   }
 }
@@ -123,7 +121,8 @@ static int l_read_file(lua_State *L) {
   ty_file file;
   size_t live = ty_heap_live(heap_of(L));
   ty_status status = ty_file_open(read.from.path, threads_of(L), &file);
-  status = ty_file_close(&file, status ? status : read_contents(heap_of(L), &file, &read));
+  status = ty_file_close(
+      &file, status ? status : read_contents(&ty_lua_state_of(L)->context.runtime, &file, &read));
   for (size_t i = 0; i < read.bundle.tensors.count && !status; i++)
     read.mapped += ty_bytes(&read.bundle.tensors.items[i].tensor.type);
   read.mapped -= TY_MIN(read.mapped, ty_heap_live(heap_of(L)) - live);
@@ -134,10 +133,10 @@ static void push_text_columns(lua_State *L, const ty_csv_table *table) {
   int64_t rows = table->tensor.type.shape[0], count = table->tensor.type.shape[1];
   lua_newtable(L);
   for (int64_t column = 0; column < count; column++) {
-    lua_newtable(L);
+    lua_createtable(L, (int)TY_MIN(rows, INT32_MAX), 0);
     for (int64_t row = 0; row < rows; row++) {
-      ty_csv_string cell = table->cells[row * count + column];
-      lua_pushlstring(L, cell.text, cell.length);
+      ty_csv_cell cell = table->cells[row * count + column];
+      lua_pushlstring(L, cell.start, cell.end - cell.start);
       lua_rawseti(L, -2, row + 1);
     }
     lua_rawseti(L, -2, column + 1);
@@ -244,9 +243,9 @@ static ty_status write_contents(ty_output *out, const contents *given, int quali
   }
 }
 
-static ty_status write_to(const char *path, const contents *given, int quality) {
+static ty_status write_to(lua_State *L, const char *path, const contents *given, int quality) {
   ty_output out;
-  ty_status status = ty_output_open(path, &out);
+  ty_status status = ty_output_open(path, threads_of(L), &out);
   return ty_output_finish(&out, status ? status : write_contents(&out, given, quality));
 }
 
@@ -261,7 +260,7 @@ static int l_write_file(lua_State *L) {
   ty_status status = given.format == TY_SAFETENSORS || given.format == TY_NPZ
                          ? take_bundle(L, 3, 4, &given.bundle)
                          : take_tensor(L, 3, &given.tensor);
-  if (!status) status = write_to(where.path, &given, (int)lua_tointeger(L, 4));
+  if (!status) status = write_to(L, where.path, &given, (int)lua_tointeger(L, 4));
   ty_tensor_release(&given.tensor);
   ty_bundle_free(&given.bundle);
   ty_lua_check(L, locate(status, where));
@@ -284,7 +283,7 @@ static int l_write_program(lua_State *L) {
   contents given = {.format = TY_SAFETENSORS};
   ty_status status = ty_program_pack(ty_lua_context(L), runner->program, results,
                                      lua_toboolean(L, 4), &given.bundle);
-  if (!status) status = write_to(where.path, &given, 0);
+  if (!status) status = write_to(L, where.path, &given, 0);
   ty_bundle_free(&given.bundle);
   ty_lua_check(L, status && status->is_located ? status : locate(status, where));
   return 0;
@@ -331,7 +330,7 @@ static int l_write_atomically(lua_State *L) {
   bool is_list = lua_istable(L, 2);
   luaL_argexpected(L, is_list || lua_type(L, 2) == LUA_TSTRING, 2, "string or list");
   ty_output out;
-  ty_status status = ty_output_open(where.path, &out);
+  ty_status status = ty_output_open(where.path, threads_of(L), &out);
   for (size_t i = 1, count = is_list ? lua_rawlen(L, 2) : 1; i <= count && !status; i++) {
     if (is_list) lua_rawgeti(L, 2, (lua_Integer)i);
     else lua_pushvalue(L, 2);
@@ -341,22 +340,17 @@ static int l_write_atomically(lua_State *L) {
   return 0;
 }
 
-// compress(bytes) gives a zlib stream.
-static int l_compress(lua_State *L) {
-  size_t length;
-  const char *bytes = luaL_checklstring(L, 1, &length);
-  uLongf size = compressBound(length);
-  luaL_Buffer stream;
-  char *room = luaL_buffinitsize(L, &stream, size);
-  if (compress((Bytef *)room, &size, (const Bytef *)bytes, length) != Z_OK) ty_lua_no_memory(L);
-  luaL_pushresultsize(&stream, size);
-  return 1;
-}
-
-static int l_crc32(lua_State *L) {
-  size_t length;
-  const char *bytes = luaL_checklstring(L, 1, &length);
-  lua_pushinteger(L, (lua_Integer)crc32_z(0, (const Bytef *)bytes, length));
+// encode_png(bytes, height, width) takes red, green and blue, row by row, and gives a file's bytes.
+static int l_encode_png(lua_State *L) {
+  size_t size;
+  int64_t shape[] = {luaL_checkinteger(L, 2), luaL_checkinteger(L, 3), 3};
+  ty_tensor pixels = {ty_dense_type(TY_U8, 3, shape), (void *)luaL_checklstring(L, 1, &size)};
+  luaL_argcheck(L, size && ty_bytes(&pixels.type) == (int64_t)size, 1, "it has another size");
+  ty_text text = {0};
+  ty_status status = ty_encode_png(threads_of(L), &pixels, &text);
+  if (status) ty_text_free(&text);
+  ty_lua_check(L, status);
+  ty_lua_push_text(L, &text);
   return 1;
 }
 
@@ -368,7 +362,6 @@ void ty_lua_open_files(lua_State *L) {
                                        {"write_program", l_write_program},
                                        {"unpack_program", l_unpack_program},
                                        {"write_atomically", l_write_atomically},
-                                       {"compress", l_compress},
-                                       {"crc32", l_crc32},
+                                       {"encode_png", l_encode_png},
                                        {0}});
 }

@@ -1,5 +1,5 @@
 // The part of a tokenizer that is written in C, for lua/tycho/tokenizer.lua. Ids count from 0.
-#include "src/formats/tokenizer/tokenizer.h"
+#include "src/formats/tokenizer/batch.h"
 #include "src/lua/core/parts.h"
 #include "src/lua/io/json_value.h"
 
@@ -17,20 +17,65 @@ static ty_chars check_span(lua_State *L, int index) {
   return text;
 }
 
-// Takes valid UTF-8, and gives a list. The third argument says that special tokens are only text.
-static int l_encode(lua_State *L) {
-  ty_tokenizer *tokenizer = check_tokenizer(L);
-  ty_chars text = check_span(L, 2);
-  // Made first: a finalizer that ran now could use the tokenizer, and replace its ids.
-  lua_newtable(L);
-  const ty_token_ids *ids;
-  ty_status status = ty_tokenizer_encode(tokenizer, text, lua_toboolean(L, 3), &ids);
-  ty_lua_check(L, ty_prefix(status, "encode: "));
-  for (size_t i = 0; i < ids->count; i++) {
-    lua_pushinteger(L, ids->items[i]);
-    lua_rawseti(L, -2, (lua_Integer)i + 1);
+static int64_t integer_field(lua_State *L, int table, const char *key) {
+  lua_getfield(L, table, key);
+  int64_t value = lua_tointeger(L, -1);
+  lua_pop(L, 1);
+  return value;
+}
+
+static bool flag_field(lua_State *L, int table, const char *key) {
+  lua_getfield(L, table, key);
+  bool value = lua_toboolean(L, -1);
+  lua_pop(L, 1);
+  return value;
+}
+
+// These two leave a userdata on the stack, which holds the list.
+static void read_texts(lua_State *L, int list, ty_batch *batch) {
+  int64_t count = (int64_t)lua_rawlen(L, list);
+  ty_chars *texts = lua_newuserdatauv(L, count * sizeof *texts, 0);
+  for (int64_t i = 0; i < count; i++, lua_pop(L, 1)) {
+    luaL_argexpected(L, lua_rawgeti(L, list, i + 1) == LUA_TSTRING, list, "list of strings");
+    texts[i] = check_span(L, -1);
   }
-  return 1;
+  batch->texts = texts;
+  batch->rows = count / batch->texts_in_row;
+}
+
+static void read_pieces(lua_State *L, int list, ty_batch *batch) {
+  batch->n_pieces = (int)lua_rawlen(L, list);
+  ty_piece *pieces = lua_newuserdatauv(L, batch->n_pieces * sizeof *pieces, 0);
+  for (int i = 0; i < batch->n_pieces; i++, lua_pop(L, 1)) {
+    lua_rawgeti(L, list, i + 1);
+    pieces[i] = (ty_piece){(int)integer_field(L, -1, "text"), integer_field(L, -1, "id"),
+                           integer_field(L, -1, "type")};
+  }
+  batch->pieces = pieces;
+}
+
+// encode(texts, pieces, settings) gives the ids, the mask and the types. The arguments are those of
+// a ty_batch, and the caller has checked them.
+static int l_encode(lua_State *L) {
+  enum { TEXTS = 2, PIECES, SETTINGS };
+  ty_batch batch = {.texts_in_row = 1 + flag_field(L, SETTINGS, "has_pairs"),
+                    .room = integer_field(L, SETTINGS, "room"),
+                    .literal = flag_field(L, SETTINGS, "literal"),
+                    .is_vector = flag_field(L, SETTINGS, "is_vector"),
+                    .truncates_left = flag_field(L, SETTINGS, "truncates_left"),
+                    .pads_left = flag_field(L, SETTINGS, "pads_left"),
+                    .base = integer_field(L, SETTINGS, "base"),
+                    .pad_id = integer_field(L, SETTINGS, "pad_id"),
+                    .pad_type = integer_field(L, SETTINGS, "pad_type")};
+  read_texts(L, TEXTS, &batch);
+  read_pieces(L, PIECES, &batch);
+  ty_tensor *results[TY_BATCH_RESULTS];
+  for (int i = 0; i < TY_BATCH_RESULTS; i++) results[i] = &ty_lua_new_tensor(L)->value.tensor;
+  const ty_runtime *runtime = &ty_lua_context(L)->runtime;
+  ty_lua_check(
+      L, ty_prefix(ty_encode_batch(check_tokenizer(L), runtime, &batch, results), "encode: "));
+  ty_lua_account(L);
+  return TY_BATCH_RESULTS;
 }
 
 // The text of an id, whether it is special, and for an added token "added", or "both" if it is the
