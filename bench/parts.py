@@ -142,9 +142,20 @@ def jit(b):
     ours, traced = b.worker("tycho"), b.worker("tycho-jit")
     times = race({ours: "tiny_chain frames=30", traced: "tiny_chain frames=30 jit=1"}, 3 * b.rounds)
     extra = median(j - p for j, p in zip(times["tycho-jit"], times["tycho"])) / 1000  # statements
-    b.report.add("tiny_chain, 30 deep: µs a statement", extra * 1e6, listed(times), most=0.4)
+    b.report.add("tiny_chain, 30 deep: µs a statement", extra * 1e6, listed(times), most=0.15)
     times = race({ours: "gpt_train", traced: "gpt_train jit=1"}, 3 * b.rounds)
     b.report.add("gpt_train", ratio(times["tycho-jit"], times["tycho"]), listed(times), most=1.05)
+
+
+def growing(b):
+    """the time of a token with a cache that grows, over that of ty.jit at a fixed length"""
+    for layers, width in [(30, 576), (8, 384)]:
+        command = b.tycho, b.folder / "growing.lua", str(layers), str(width)
+        rows = [row_of(*command) for _ in range(b.processes)]
+        times = {key: [row[key] for row in rows] for key in rows[0]}
+        for way, name, most in [("growing", "ty.jit", 1.1), ("eager", "eagerly", 2)]:
+            what = f"{layers} layers of width {width}, {name}"
+            b.report.add(what, ratio(times[way], times["fixed"]), listed(times), most=most)
 
 
 def programs(b):
@@ -273,7 +284,7 @@ def overheads(b):
 PARTS = {
     part.__name__: part
     for part in [
-        check, speed, odd, sweep, zoo, models, nan, first, jit, programs,
+        check, speed, odd, sweep, zoo, models, nan, first, jit, growing, programs,
         memory, loading, scale, matmul, sparse, sharing, idle, overheads,
     ]
 }

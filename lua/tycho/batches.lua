@@ -102,8 +102,8 @@ function Batches:__index(key)
 end
 
 Batches.__call = core.entry(function(batches, ...)
-  local _ <close> = core.suspend()
-  local self, is_loop, last = readers.of[batches], select("#", ...) == 2, ({ ... })[2]
+  local self, is_loop, _, last = readers.of[batches], select("#", ...) == 2, ...
+  local _ <close> = core.is_recording() and core.suspend()
   -- A `for` passes two nils as it begins, and then the batch that it got last. The loop before it
   -- may have ended with a `break`.
   if not is_loop then

@@ -15,14 +15,12 @@ local ops = core.ops
 ---@param ... any
 ---@return { leaves: any[], paths: string, rebuild: fun(leaves: any[]): ... }
 local function flatten(call, ...)
-  local count, leaves, paths = select("#", ...), {}, {}
-  local structure = tree.map(call, { ... }, function(leaf, path)
+  local count, leaves, paths, structure = select("#", ...), core.flatten(call, { ... })
+  for i, leaf in ipairs(leaves) do
     if not core.role(leaf) and type(leaf) ~= "number" then
-      check.that(false, ("%s: value %s"):format(call, path), "a tensor or a number", leaf)
+      check.that(false, ("%s: value %s"):format(call, paths[i]), "a tensor or a number", leaf)
     end
-    leaves[#leaves + 1], paths[#leaves + 1] = leaf, path
-    return #leaves
-  end)
+  end
   local function rebuild(new) return table.unpack(tree.rebuild(structure, new), 1, count) end
   return { leaves = leaves, paths = table.concat(paths, ", "), rebuild = rebuild }
 end

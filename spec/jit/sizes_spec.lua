@@ -83,6 +83,37 @@ describe("a new size under ty.jit", function()
     assert.equal(2, ty.stats(f).records)
   end)
 
+  it("reaches into a branch and a loop, which also assign", function()
+    local count = ty.state(ty.tensor(0.0))
+    local f = ty.jit(function(x, factor)
+      local total = ty.scan(function(sum, row)
+        count:assign(count + x:mean() * x:size(1))
+        return sum + row * factor
+      end, ty.zeros { 2 }, x)
+      return ty.cond(
+        total:sum():gt(0),
+        function() return total + x:sum() end,
+        function() return total end
+      )
+    end)
+    for n = 2, 20 do
+      count:assign(0)
+      assert.all_close(ty.full({ 2 }, n * n + 2.0 * n), f(ty.ones { n, 2 }, n))
+      assert.all_close(n * n, count)
+    end
+    assert.equal(1, ty.stats(f).records)
+  end)
+
+  it("is recorded once for each size that a loop carries", function()
+    local f = ty.jit(function(x)
+      return (ty.scan(function(sum, row) return sum + row end, x[1], x))
+    end)
+    for i = 1, 12 do
+      assert.all_close(ty.full({ i % 3 + 2 }, 4.0), f(ty.ones { 3, i % 3 + 2 }))
+    end
+    assert.is_true(ty.stats(f).records <= 4)
+  end)
+
   it("may need other ops", function()
     local f = ty.jit(function(x) return #x:chunk((#x + 1) // 2) + x:sum() end)
     for _, n in ipairs(SIZES) do
@@ -158,6 +189,13 @@ describe("a cache that grows in each run", function()
       end
     end)
   end
+
+  it("gives its sizes to an empty array", function()
+    local f = ty.jit(function(x) return ty.array(x.shape):stack(), x * 2 end)
+    for n = 2, 12 do
+      assert.same({ 0, n }, f(ty.ones { n }).shape)
+    end
+  end)
 
   it("is bound only a few times", function()
     local log = process.lua [[

@@ -33,13 +33,20 @@ static void give_back(ty_cli_allocator *a, void *block, size_t size) {
   a->kept += steps * TY_CLI_SIZE_STEP;
 }
 
-void *ty_cli_allocate(void *allocator, void *old, size_t old_size, size_t size) {
-  if (old && TY_MIN(old_size, size) >= TY_CLI_SIZES * TY_CLI_SIZE_STEP) return realloc(old, size);
-  void *block = size ? take(allocator, size) : NULL;
-  if (!old || (size && !block)) return block;
-  if (block) memcpy(block, old, TY_MIN(old_size, size));
+__attribute__((noinline)) static void *resize(ty_cli_allocator *allocator, void *old,
+                                              size_t old_size, size_t size) {
+  if (TY_MIN(old_size, size) >= TY_CLI_SIZES * TY_CLI_SIZE_STEP) return realloc(old, size);
+  void *block = take(allocator, size);
+  if (!block) return NULL;
+  memcpy(block, old, TY_MIN(old_size, size));
   give_back(allocator, old, old_size);
   return block;
+}
+
+void *ty_cli_allocate(void *allocator, void *old, size_t old_size, size_t size) {
+  if (size) return old ? resize(allocator, old, old_size, size) : take(allocator, size);
+  if (old) give_back(allocator, old, old_size);
+  return NULL;
 }
 
 void ty_cli_allocator_free(ty_cli_allocator *allocator) {

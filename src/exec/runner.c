@@ -364,7 +364,9 @@ ty_status ty_run(ty_runner *runner, ty_context *context, const ty_request *reque
   TY_TRY(ty_prefix(ty_draw_all(context, runner->program), "run: "));
   ty_feed *feeds = request->feeds;
   runner->gives_feeds = request->gives_feeds;
-  if (request->n_feeds > 1) qsort(feeds, request->n_feeds, sizeof *feeds, by_id);
+  size_t sorted = 1;
+  while (sorted < request->n_feeds && by_id(&feeds[sorted - 1], &feeds[sorted]) <= 0) sorted++;
+  if (sorted < request->n_feeds) qsort(feeds, request->n_feeds, sizeof *feeds, by_id);
   for (size_t i = 0; i < request->n_feeds; i++)
     TY_TRY(ty_error_locate(check_feed(feeds, i), ty_maker_of(feeds[i].value)));
   _Alignas(16) char storage[2048];

@@ -273,8 +273,12 @@ static ty_status note_new_ops(ty_path *path, ty_statement *s, size_t first) {
       return ty_out_of_memory();
     s->writes |= writes;
     const ty_hosted *hosted = op ? ty_hosted_of(op) : NULL;
-    path->is_rigid |= !op || op->n_blocks || (hosted && hosted->runs_scripts);
+    path->is_rigid |= !op || (hosted && hosted->runs_scripts);
+    s->is_control |= op && op->n_blocks;
   }
+  const ty_op_def *def = ty_key_def(s->key);
+  path->has_blocks |= s->is_control;
+  path->is_rigid |= path->has_blocks && def && def->traits & TY_DIFFERENTIATES;
   s->depth = path->recording.control ? path->recording.control->depth : 0;
   s->after = (ty_extent){program->ops.count,     path->variables.count, path->reads.count,
                          program->symbols.count, program->n_values,     path->n_dynamic};
@@ -289,6 +293,7 @@ static ty_status build(ty_trace *trace, ty_path *path, ty_statement model) {
   ty_recording *recording = &path->recording;
   ty_arena *arena = &recording->program->arena;
   size_t first = recording->program->ops.count;
+  const ty_block *block = recording->block;
   ty_statement *s = TY_NEW(arena, ty_statement, 1);
   uint64_t *key = ty_arena_copy(arena, model.key, model.key_length * sizeof *key);
   if (!s || !key) return ty_out_of_memory();
@@ -312,10 +317,18 @@ static ty_status build(ty_trace *trace, ty_path *path, ty_statement model) {
     keep_results(&b, path, s, &input);
   }
   trace->building = NULL;
+  s->is_control = recording->block != block;
   TY_TRY(ty_builder_finish(&b));
   TY_TRY(note_new_ops(path, s, first));
   path->is_invalid = false;
   return TY_OK;
+}
+
+// The lists would otherwise grow step by step in every call. A failure is met again when they do.
+static void make_room(ty_trace *trace, const ty_path *path) {
+  (void)(TY_VEC_RESERVE(&trace->known, path->changed_at.count) &&
+         TY_VEC_RESERVE(&trace->held, 2 * path->variables.count) &&
+         TY_VEC_RESERVE(&trace->versions, path->variables.count));
 }
 
 // Later statements of the old path may have added values to earlier loops. Their ids mean other
@@ -323,6 +336,7 @@ static ty_status build(ty_trace *trace, ty_path *path, ty_statement model) {
 static void change_path(ty_trace *trace, ty_path *path) {
   ty_trace_forget(trace, ty_extent_before(trace->path, trace->at).n_values);
   if (trace->path) trace->path->users--;
+  if (!trace->path) make_room(trace, path);
   trace->path = path;
   path->users++;
   path->last_used = ++trace->jit->clock;
@@ -439,7 +453,7 @@ static ty_status find_or_build(ty_trace *trace, const char *call) {
 
 // A long path does not stay in the processor's cache between calls. Without prefetching, each
 // pointer that is followed would be a cache miss.
-static ty_statement *step(ty_trace *trace) {
+static inline ty_statement *step(ty_trace *trace) {
   const ty_path *path = trace->path;
   ty_statement *const *next = path->statements.items + trace->at++;
   if (trace->at + 3 >= path->statements.count) return *next;

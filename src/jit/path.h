@@ -22,7 +22,9 @@ typedef struct ty_statement {
   const ty_frame *line;
   double number; // the dynamic number of the call with that spelling
   bool has_number, is_list, writes;
-  int depth; // of the branches and loops that are open after it
+  bool is_control;  // it begins or ends a block
+  bool is_returned; // a result of it has outlived a call
+  int depth;        // of the branches and loops that are open after it
   ty_extent after;
   uint64_t *key; // all that decides what it builds, and where it was called; see key.h
   size_t key_length;
@@ -51,7 +53,10 @@ typedef struct ty_path {
   ty_map first_segments;           // by the id of an op: the segment that first computed it
   // A statement failed while it was being built, so no more may be added.
   bool is_invalid;
-  bool is_rigid; // it keeps its sizes, since it has a branch, a loop or an op that is Lua code
+  bool has_blocks;
+  // It keeps its sizes, since it has an op that is Lua code, a block that was abandoned, or a
+  // gradient that may have changed its blocks.
+  bool is_rigid;
   ty_variable_reads reads;
   uint64_t clock;      // counts the changes to its ops, from 1
   ty_words changed_at; // by the id of a value: the clock at its latest change, or 0
@@ -81,6 +86,7 @@ enum { TY_MOST_PATHS = 32, TY_MOST_STATEMENTS = 1 << 17 };
 struct ty_jit {
   int references;
   bool is_running;
+  bool has_varying_blocks; // a path with blocks could not be fitted, so all such keep their sizes
   uint64_t clock;
   TY_VEC(ty_path *) paths;
   TY_VEC(struct ty_template *) templates;

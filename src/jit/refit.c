@@ -111,6 +111,7 @@ static ty_op *revise_op(ty_reviser *reviser, const ty_args *args, const ty_type 
   refitter *r = (refitter *)reviser;
   if (r->at.n_ops >= r->end.n_ops) return NULL;
   ty_op *op = r->path->recording.program->ops.items[r->at.n_ops++];
+  if (!op) return NULL;
   bool has_changed = false;
   bool fits =
       op->def == args->def && op->n_in == args->n_in && take_op(r, op, args, types, &has_changed);
@@ -118,13 +119,14 @@ static ty_op *revise_op(ty_reviser *reviser, const ty_args *args, const ty_type 
   return fits ? op : NULL;
 }
 
-// If the read made ops, its value is that of the last.
+// If the read made ops, its value is that of the last. In a block that may be an `identity`.
 static ty_value *revise_read(ty_reviser *reviser, const ty_variable *variable) {
   refitter *r = (refitter *)reviser;
   if (r->at.n_reads >= r->end.n_reads) return NULL;
   ty_value *value = r->path->reads.items[r->at.n_reads++];
   r->at.n_ops = TY_MAX(r->at.n_ops, (size_t)value->def->id);
-  return ty_op_variable(value->def) == variable ? value : NULL;
+  return ty_op_is(value->def, TY_OP_identity) || ty_op_variable(value->def) == variable ? value
+                                                                                        : NULL;
 }
 
 static bool refit_input(refitter *r, const ty_statement *s, const uint64_t *key) {
@@ -141,6 +143,7 @@ static bool refit_call(refitter *r, ty_trace *trace, const ty_statement *s, cons
   ty_builder b;
   ty_builder_begin(&b, trace->context, &path->recording);
   b.origin = s->origin;
+  b.sees_all = true; // the block of the statement may have ended since
   path->recording.reviser = &r->reviser;
   trace->building = path;
   ty_made made = ty_make_call(&b, path, key, trace->dynamic_numbers.items + r->at.n_dynamic);
@@ -158,12 +161,15 @@ static bool refit_call(refitter *r, ty_trace *trace, const ty_statement *s, cons
 
 bool ty_refit(ty_trace *trace, ty_path *path, size_t index, const uint64_t *key) {
   ty_statement *s = path->statements.items[index];
-  if (path->is_rigid || path->users > (path == trace->path) || ty_key_kind(key) == TY_BREAK)
+  if (path->is_rigid || (path->has_blocks && trace->jit->has_varying_blocks) ||
+      path->users > (path == trace->path) || ty_key_kind(key) == TY_BREAK)
     return false;
   refitter r = {{revise_op, revise_read}, path, ty_extent_before(path, index), s->after};
   s->fitted_at = 0;
-  if (!(ty_key_kind(key) == TY_INPUT ? refit_input(&r, s, key) : refit_call(&r, trace, s, key)))
-    return false;
+  bool fits = ty_key_kind(key) == TY_INPUT ? refit_input(&r, s, key)
+                                           : !s->is_control && refit_call(&r, trace, s, key);
+  trace->jit->has_varying_blocks |= !fits && path->has_blocks;
+  if (!fits) return false;
   memcpy(s->key, key, s->key_length * sizeof *key);
   s->spelling = 0;
   s->fitted_at = path->clock;

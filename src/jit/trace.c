@@ -76,7 +76,7 @@ static const ty_variable *variable_at(const ty_trace *trace, size_t index) {
 }
 
 // Another coroutine may have written one, or code for which the trace was suspended.
-static bool has_stale_variable(ty_trace *trace) {
+static inline bool has_stale_variable(ty_trace *trace) {
   uint64_t last = ty_last_variable_version();
   if (last == trace->last_version) return false;
   for (size_t i = trace->first_variable; i < trace->versions.count; i++)
@@ -85,8 +85,9 @@ static bool has_stale_variable(ty_trace *trace) {
   return false;
 }
 
-static ty_status enter(ty_trace *trace, const ty_statement *statement) {
+static inline ty_status enter(ty_trace *trace, const ty_statement *statement) {
   trace->line = statement->line;
+  trace->may_return = statement->is_returned;
   trace->depth = statement->depth;
   trace->has_writes |= statement->writes;
   size_t count = statement->after.n_variables;
@@ -163,8 +164,21 @@ static int64_t failed_op(const ty_segment *segment, const ty_error *error) {
   return is_known ? segment->op_ids.items[error->op_id - 1] : 0;
 }
 
+static void note_returned(const ty_trace *trace, int32_t id) {
+  ty_statement *const *statements = trace->path->statements.items;
+  size_t low = 0, high = trace->at - 1;
+  while (low < high) {
+    size_t middle = (low + high) / 2;
+    if (statements[middle]->after.n_values > id) high = middle;
+    else low = middle + 1;
+  }
+  statements[low]->is_returned = true;
+}
+
 // The lineages are found first, since nothing may fail once variables have been written.
 static ty_status run_break(ty_trace *trace, ty_statement *statement, const ty_break *request) {
+  for (int i = 0; request->is_last && !statement->segment && i < request->count; i++)
+    note_returned(trace, request->ids[i]);
   if (!statement->segment) statement->segment = ty_alloc_zeroed(1, sizeof(ty_segment));
   if (!statement->segment) return ty_out_of_memory();
   ty_flow *flow = &statement->segment->flow;

@@ -74,6 +74,7 @@ struct ty_trace {
   // A digest of the source location of the op call in progress. The host keeps it up to date.
   uint64_t site;
   const ty_frame *line; // of the last statement
+  bool may_return;      // the results of the last statement have outlived an earlier call
   bool is_running;      // one of its programs is running, and may call the host
   int depth;            // of the branches and loops that are open
 

@@ -25,12 +25,13 @@ ty_type ty_resolved_type(const ty_binding *binding, const ty_value *value) {
   return type;
 }
 
-// The map points into the slot, whose shape is final.
+// The map points into the slot, whose shape is final unless it is open.
 static ty_status note_sizes(ty_binding *binding, const ty_value *value) {
   const ty_type *declared = ty_type_of(value);
   int64_t *actual = ty_slot_for(binding, value)->tensor.type.shape;
   for (int axis = 0; axis < declared->rank && declared->kind == TY_DENSE; axis++)
     if (ty_is_symbol(declared->shape[axis]) &&
+        (actual[axis] >= 0 || !ty_map_get(&binding->sizes, declared->shape[axis])) &&
         !ty_map_set(&binding->sizes, declared->shape[axis], &actual[axis]))
       return ty_out_of_memory();
   return TY_OK;
@@ -319,14 +320,11 @@ static ty_status add_input(ty_binding *binding, const ty_value *value, request r
   slot->tensor.type = r.inputs[binding->inputs.count].type;
   slot->is_lasting = ty_op_is(slot->op, TY_OP_while) && value->index >= slot->op->n_out;
   slot->is_open = is_open(r, binding->inputs.count);
-  if (slot->is_open) {
-    binding->has_open_inputs = true;
-    for (int axis = 0; axis < slot->tensor.type.rank; axis++)
-      slot->tensor.type.shape[axis] = TY_UNKNOWN;
-    return PUSH(&binding->inputs, slot);
-  }
+  binding->has_open_inputs |= slot->is_open;
   const ty_tensor *given = &r.inputs[binding->inputs.count];
-  if (!ty_tensor_is_contiguous(given))
+  if (slot->is_open) // each run fills them in, and its results are checked against them
+    for (int axis = 0; axis < given->type.rank; axis++) slot->tensor.type.shape[axis] = TY_UNKNOWN;
+  else if (!ty_tensor_is_contiguous(given))
     memcpy(slot->tensor.strides, given->strides, sizeof given->strides);
   else if (given->type.kind == TY_DENSE) ty_tensor_set_contiguous_strides(&slot->tensor);
   TY_TRY(note_sizes(binding, value));
@@ -336,7 +334,12 @@ static ty_status add_input(ty_binding *binding, const ty_value *value, request r
 static ty_status bind_source(ty_binding *binding, const ty_op *op, const ty_map *stored) {
   ty_slot *slot = ty_slot_for(binding, op->out[0]);
   slot->tensor = op->out[0]->tensor;
-  if (slot->tensor.type.kind == TY_ARRAY) slot->tensor.type = ty_resolved_type(binding, op->out[0]);
+  if (slot->tensor.type.kind == TY_ARRAY) {
+    slot->tensor.type = ty_resolved_type(binding, op->out[0]);
+    for (int axis = 0; axis < slot->tensor.type.rank; axis++)
+      binding->has_sized_constant |=
+          slot->tensor.type.shape[axis] >= 0 && ty_type_of(op->out[0])->shape[axis] < 0;
+  }
   if (ty_op_is(op, TY_OP_constant)) return TY_OK;
   slot->storage = TY_BORROWED;
   slot->is_stored = ty_map_get(stored, ty_key(ty_op_variable(op))) != NULL;
@@ -494,10 +497,10 @@ static bool note_new_sizes(ty_bindings *bindings, const ty_tensor *inputs) {
 
 // Late steps allocate their results. With large ones, that would cost more than binding does.
 static bool is_worth_opening(const ty_bindings *bindings) {
-  enum { LEAST_IN_A_ROW = 3, MOST_BYTES_FOR_A_STEP = 16 << 10 };
+  enum { LEAST_IN_A_ROW = 2, MOST_BYTES_FOR_A_STEP = 16 << 10 };
   const ty_binding *last = bindings->recent[0];
   return bindings->new_in_a_row >= LEAST_IN_A_ROW && !last->uses_device &&
-         !last->block->program->is_watched &&
+         !last->has_sized_constant && !last->block->program->is_watched &&
          last->arena_bytes[TY_CPU] / MOST_BYTES_FOR_A_STEP <= last->steps.count;
 }
 

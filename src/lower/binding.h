@@ -91,7 +91,8 @@ typedef struct ty_binding {
   bool uses_device;                 // whether any op of its program does
   bool consumes_variables;
   bool has_open_inputs;
-  bool holds_variables; // whether some variable has a reference in `held`, during a run
+  bool has_sized_constant; // an empty array has taken a size from the inputs, so none may be open
+  bool holds_variables;    // whether some variable has a reference in `held`, during a run
   bool has_succeeded;
   bool is_logged;
   ty_arena memory;

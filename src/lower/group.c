@@ -253,6 +253,14 @@ ty_status ty_group_evaluate(const ty_op *op, ty_call *call) {
     TY_TRY(ty_tensor_allocate(call->runtime->heap, call->out[i]));
   TY_TRY(ty_group_program(&group, call));
   call->failed_step = -1;
+  // The kernel is prepared for this run alone, and finding generated code would outlast a small
+  // one.
+  enum { LEAST_GENERATED = 1 << 15 };
+  const ty_runtime *runtime = call->runtime;
+  ty_runtime interpreting = *runtime;
+  interpreting.native = NULL;
+  if (group.elements < LEAST_GENERATED) call->runtime = &interpreting;
   ty_status status = ty_run_kernel(op->kernel, call);
+  call->runtime = runtime;
   return status ? ty_error_locate(status, ty_failed_op(op, call->failed_step)) : TY_OK;
 }

@@ -5,6 +5,8 @@
 
 #include "src/base/thread.h"
 
+enum { ROWS_AHEAD = 32 }; // that are prefetched, as each lies in another part of memory
+
 ty_gathering *ty_gathering_new(const ty_runtime *runtime, int n_columns, const ty_tensor *order,
                                int64_t first, int64_t rows) {
   ty_gathering *g = ty_alloc_zeroed(1, sizeof *g + sizeof(ty_tensor[2]) * n_columns);
@@ -30,7 +32,11 @@ static void copy_column(const ty_gathering *g, int column, int64_t begin, int64_
   from.type.shape[0] = to.type.shape[0] = 1;
   int64_t bytes = ty_bytes(&to.type), step = from.strides[0] * ty_dtype_size(from.type.dtype);
   bool is_plain = ty_tensor_is_contiguous(&from);
+  for (int64_t i = begin; i < end && i < begin + ROWS_AHEAD; i++)
+    __builtin_prefetch((const char *)from.data + rows[i] * step);
   for (int64_t i = begin; i < end && bytes; i++) {
+    if (i + ROWS_AHEAD < end)
+      __builtin_prefetch((const char *)g->from[column].data + rows[i + ROWS_AHEAD] * step);
     from.data = (char *)g->from[column].data + rows[i] * step;
     to.data = (char *)g->to[column].data + i * bytes;
     if (is_plain) memcpy(to.data, from.data, bytes);

@@ -137,14 +137,17 @@ typedef struct ty_lua_tensor {
   const ty_frame *made_at;
   bool is_idle; // it is the gradient of a parameter that may not have been used, or came from one
   bool is_own_variable; // the script made the variable, and did not get it from a program
+  uint8_t n_copies;     // that eager calls have made of a small tensor
 } ty_lua_tensor;
 
 static inline ty_lua_state *ty_lua_state_of(lua_State *L) {
   return ty_lua_first_upvalue(L, TY_LUA_SLOTS);
 }
+static inline const ty_lua_value *ty_lua_slot(const ty_lua_state *state, int slot) {
+  return (const ty_lua_value *)state - TY_LUA_SLOTS + slot - 1;
+}
 static inline int ty_lua_push_slot(lua_State *L, int slot) {
-  const ty_lua_value *slots = (const ty_lua_value *)ty_lua_state_of(L) - TY_LUA_SLOTS;
-  return ty_lua_push(L, &slots[slot - 1]);
+  return ty_lua_push(L, ty_lua_slot(ty_lua_state_of(L), slot));
 }
 
 // state.c

@@ -68,11 +68,24 @@ typedef struct ty_lua_userdata {
   ty_lua_value user_values[];
 } ty_lua_userdata;
 
+typedef struct ty_lua_string {
+  TY_LUA_OBJECT, extra, length;
+  unsigned hash;
+} ty_lua_string;
+
+// It begins as a ty_lua_value.
+typedef struct ty_lua_node {
+  void *value;
+  uint8_t tag, key_tag;
+  int next; // the distance to the next node of its chain, or 0
+  const void *key;
+} ty_lua_node;
+
 typedef struct ty_lua_table {
-  TY_LUA_OBJECT, flags;
+  TY_LUA_OBJECT, flags, log_of_nodes;
   unsigned limit;
   ty_lua_value *array;
-  void *nodes, *last_free_node; // which is NULL if the table has only an array
+  ty_lua_node *nodes, *last_free_node; // which is NULL if the table has only an array
 } ty_lua_table;
 
 static inline ty_lua_activation *ty_lua_running(const lua_State *L) {
@@ -121,4 +134,13 @@ static inline const ty_lua_value *ty_lua_list_of(const ty_lua_value *value, int6
   *length = count;
   while (count < size && !(table->array[count].tag & TY_LUA_TYPE_BITS)) count++;
   return count < size ? NULL : size ? table->array : value;
+}
+
+// The value that a table itself has for a short string, or NULL.
+static inline const ty_lua_value *ty_lua_field_of(const ty_lua_table *table,
+                                                  const ty_lua_string *key) {
+  const ty_lua_node *node = &table->nodes[key->hash & ((1U << table->log_of_nodes) - 1)];
+  for (; node->key != key || node->key_tag != TY_LUA_SHORT_STRING; node += node->next)
+    if (!node->next) return NULL;
+  return node->tag & TY_LUA_TYPE_BITS ? (const ty_lua_value *)node : NULL;
 }

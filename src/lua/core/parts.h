@@ -30,7 +30,6 @@ ty_lua_part ty_lua_open_include;
 ty_lua_part ty_lua_open_interrupt;
 ty_lua_part ty_lua_open_ir_text;
 ty_lua_part ty_lua_open_jit;
-ty_lua_part ty_lua_open_keys;
 ty_lua_part ty_lua_open_lineage;
 ty_lua_part ty_lua_open_onnx;
 ty_lua_part ty_lua_open_op;
@@ -46,5 +45,6 @@ ty_lua_part ty_lua_open_stack;
 ty_lua_part ty_lua_open_system;
 ty_lua_part ty_lua_open_tensor;
 ty_lua_part ty_lua_open_tokenizer;
+ty_lua_part ty_lua_open_trees;
 
 __attribute__((visibility("default"))) int luaopen_tycho_core(lua_State *L);

@@ -132,7 +132,7 @@ static int open_parts(lua_State *L) {
   ty_lua_open_gradients(L);
   ty_lua_open_adam(L);
   ty_lua_open_lineage(L);
-  ty_lua_open_keys(L);
+  ty_lua_open_trees(L);
   ty_lua_open_closures(L);
   ty_lua_open_include(L);
   ty_lua_open_habits(L);
@@ -188,7 +188,13 @@ static int check_internals(lua_State *L) {
               &((ty_lua_userdata *)ty_lua_value_at(L, 2)->object)->next_gray == memory &&
               ty_lua_first_upvalue(L, 1) == lua_touserdata(L, lua_upvalueindex(1));
   const ty_lua_value *list = fits ? ty_lua_list_of(ty_lua_value_at(L, 1), &length) : NULL;
-  if (list && length == 1 && list->tag == TY_LUA_FLOAT && list->number == 1) return 0;
+  fits = list && length == 1 && list->tag == TY_LUA_FLOAT && list->number == 1;
+  lua_pushliteral(L, "key");
+  lua_pushboolean(L, true);
+  lua_setfield(L, 1, "key");
+  const ty_lua_value *field =
+      fits ? ty_lua_field_of(ty_lua_value_at(L, 1)->object, ty_lua_value_at(L, -1)->object) : NULL;
+  if (field && field->tag == TY_LUA_TRUE) return 0;
   return luaL_error(L, "tycho needs a Lua 5.4 whose structures have not been changed");
 }
 

@@ -46,19 +46,32 @@ typedef struct ty_lua_spelling {
   ty_lua_trace *call;
   uint64_t digest; // 0 if the call has none
   size_t at;
-  bool has_idle_operand, has_number;
 } ty_lua_spelling;
 
 // Takes the running function's call of `op`, which has `count` arguments, as the next statement of
-// the active trace, if that was spelt the same. `result` may be NULL, for a call without one. It
-// may raise. After false, the caller uses a builder, and calls the second function if that
-// succeeds.
-bool ty_lua_repeat(lua_State *L, const ty_op_def *op, int count, ty_lua_tensor *result,
-                   ty_lua_spelling *spelling);
+// the active trace, if that was spelt the same. `result` is on top of the stack, or NULL for a call
+// without one. It may raise. After false, the caller uses a builder, and calls the second function
+// if that succeeds.
+bool ty_lua_repeat_in(lua_State *L, const ty_op_def *op, int count, ty_lua_tensor *result,
+                      ty_lua_spelling *spelling);
+static inline bool ty_lua_repeat(lua_State *L, const ty_op_def *op, int count,
+                                 ty_lua_tensor *result, ty_lua_spelling *spelling) {
+  spelling->call = ty_lua_sole_call(L, ty_lua_state_of(L));
+  spelling->digest = 0;
+  return spelling->call && ty_lua_repeat_in(L, op, count, result, spelling);
+}
 static inline void ty_lua_learn(const ty_lua_spelling *spelling, const ty_lua_tensor *result) {
   if (spelling->digest && (!result || result->call == spelling->call->serial))
     ty_trace_learn(&spelling->call->trace, spelling->digest, spelling->at,
                    result ? &result->value : NULL);
+}
+// A traced tensor has no finalizer, and gets one if it outlives its call. Lua then searches all
+// younger objects for it. So this gives one now to that on top of the stack, if it will probably
+// need it.
+static inline void ty_lua_expect_return(lua_State *L, const ty_trace *trace) {
+  if (!trace->may_return) return;
+  ty_lua_push_slot(L, TY_LUA_TENSOR_META);
+  lua_setmetatable(L, -2);
 }
 // Makes `x` stand for a value that a traced builder gave.
 void ty_lua_hold_traced(ty_builder *b, ty_value *value, ty_lua_tensor *x);

@@ -1,72 +1,108 @@
-// Repeating a statement by the way it is written. Equal arguments give an equal key, so a warm call
-// of ty.jit needs no builder for most of its ops.
+// Where and how a statement is written. Equal arguments at one site give an equal key, so a warm
+// call of ty.jit needs no builder for most of its ops.
+#include "src/lua/core/frames.h"
 #include "src/lua/jit/jit.h"
 
-// Each of these adds to the digest, and gives false for what has no spelling.
-
-static void add(ty_lua_spelling *s, uint64_t kind, uint64_t word) {
-  s->digest = ty_hash_mix(s->digest + kind, word);
+// Closures are made anew in each call, so a location is identified by its chunk and its line.
+static uint64_t find_line(lua_State *L, ty_lua_activation *at) {
+  lua_Debug level;
+  level.i_ci = (void *)at;
+  lua_getinfo(L, "Sl", &level);
+  return ty_lua_digest_of_line(&level);
 }
 
-static inline bool add_tensor(ty_lua_spelling *s, const ty_lua_tensor *x) {
-  if (!x) return false;
-  s->has_idle_operand |= x->is_idle;
-  if (x->call == s->call->serial) {
-    add(s, TY_LUA_USERDATA, x->value.id);
-  } else if (x->variable) {
-    const ty_type *type = &x->variable->value.type;
-    add(s, (type->dtype | type->place << 8) << 8, ty_key(x->variable));
-  } else {
-    int32_t id = x->value.tensor.buffer ? ty_trace_id_of(&s->call->trace, &x->value) : -1;
-    add(s, TY_LUA_USERDATA, id);
-    return id >= 0;
+static inline uint64_t digest_of(lua_State *L, const ty_lua_trace *call, ty_lua_activation *at) {
+  if (at->function->tag != TY_LUA_FUNCTION) return ty_key(ty_lua_module_at(at));
+  size_t index = ty_key(at->next_instruction) / sizeof(uint32_t);
+  ty_lua_line_digest *known =
+      &call->state->line_digests[index % TY_COUNT(call->state->line_digests)];
+  if (known->instruction != at->next_instruction || known->call != call->serial)
+    *known = (ty_lua_line_digest){at->next_instruction, call->serial, find_line(L, at)};
+  return known->digest;
+}
+
+// The walk ends at the function of ty.jit, which may be in a thread that has resumed this one.
+static inline uint64_t find_site(lua_State *L, const ty_lua_trace *call) {
+  uint64_t site = 0;
+  for (lua_State *thread = L; thread; thread = ty_lua_resumer_of(L, thread)) {
+    ty_lua_activation *at = ty_lua_running(thread)->previous;
+    for (int depth = 0; depth < TY_LUA_DEEPEST_SITE && at && at->previous; depth++) {
+      if (at == call->recording.sites.anchor) return site;
+      site = ty_hash_mix(site + 1, digest_of(L, call, at));
+      at = at->previous;
+    }
   }
-  return true;
+  return site;
 }
 
-static inline bool add_plain(ty_lua_spelling *s, const ty_lua_value *value) {
+void ty_lua_locate(lua_State *L, ty_lua_trace *call) {
+  call->trace.site = find_site(L, call);
+  call->L = L;
+}
+
+// The arguments so far. It is passed by value, so that it stays in registers.
+typedef struct spelt {
+  uint64_t digest;
+  unsigned facts;
+} spelt;
+
+enum { HAS_NO_SPELLING = 1, HAS_NUMBER = 2, HAS_IDLE_OPERAND = 4 };
+
+static inline spelt with(spelt s, uint64_t kind, uint64_t word, unsigned facts) {
+  return (spelt){ty_hash_mix(s.digest + kind, word), s.facts | facts};
+}
+
+static inline spelt with_tensor(spelt s, const ty_lua_trace *call, const ty_lua_tensor *x) {
+  unsigned facts = x->is_idle ? HAS_IDLE_OPERAND : 0;
+  if (x->call == call->serial) return with(s, TY_LUA_USERDATA, x->value.id, facts);
+  if (x->variable) {
+    const ty_type *type = &x->variable->value.type;
+    return with(s, (type->dtype | type->place << 8) << 8, ty_key(x->variable), facts);
+  }
+  int32_t id = x->value.tensor.buffer ? ty_trace_id_of(&call->trace, &x->value) : -1;
+  return with(s, TY_LUA_USERDATA, id, id < 0 ? HAS_NO_SPELLING : facts);
+}
+
+static spelt with_plain(spelt s, const ty_lua_value *value) {
   int type = value->tag & TY_LUA_TYPE_BITS;
-  if (type == LUA_TUSERDATA) return add_tensor(s, ty_lua_tensor_of(s->call->state, value));
-  s->has_number |= type == LUA_TNUMBER;
-  add(s, value->tag, type == LUA_TNUMBER ? value->integer : 0);
-  return type == LUA_TNUMBER || type == LUA_TBOOLEAN || type == LUA_TNIL;
+  if (type == LUA_TNUMBER) return with(s, value->tag, value->integer, HAS_NUMBER);
+  return with(s, value->tag, 0, type == LUA_TBOOLEAN || type == LUA_TNIL ? 0 : HAS_NO_SPELLING);
 }
 
-static inline bool add_list(ty_lua_spelling *s, const ty_lua_value *value) {
+// For an argument that is not a tensor.
+static spelt with_other(spelt s, lua_State *L, const ty_lua_trace *call, int index) {
+  const ty_lua_value *value = ty_lua_value_at(L, index);
+  if (value->tag == TY_LUA_SHORT_STRING)
+    return with(s, value->tag, ty_hash_string(0, lua_tostring(L, index)), 0);
   int64_t length;
   const ty_lua_value *entries = ty_lua_list_of(value, &length);
-  if (!entries) return false;
-  add(s, TY_LUA_TABLE, length);
-  for (int64_t i = 0; i < length; i++)
-    if (!add_plain(s, &entries[i])) return false;
-  return true;
-}
-
-static inline bool add_argument(lua_State *L, ty_lua_spelling *s, int index) {
-  const ty_lua_value *value = ty_lua_value_at(L, index);
-  if (value->tag != TY_LUA_SHORT_STRING)
-    return value->tag == TY_LUA_TABLE ? add_list(s, value) : add_plain(s, value);
-  add(s, value->tag, ty_hash_string(0, lua_tostring(L, index)));
-  return true;
+  if (!entries) return with_plain(s, value);
+  s = with(s, TY_LUA_TABLE, length, 0);
+  for (int64_t i = 0; i < length; i++) {
+    const ty_lua_tensor *x = ty_lua_tensor_of(call->state, &entries[i]);
+    s = x ? with_tensor(s, call, x) : with_plain(s, &entries[i]);
+  }
+  return s;
 }
 
 // After a read, the builder must ask whether a number came from it.
-bool ty_lua_repeat(lua_State *L, const ty_op_def *op, int count, ty_lua_tensor *result,
-                   ty_lua_spelling *spelling) {
-  ty_lua_trace *call = ty_lua_sole_call(L, ty_lua_state_of(L));
-  spelling->digest = 0;
-  if (!call) return false;
+bool ty_lua_repeat_in(lua_State *L, const ty_op_def *op, int count, ty_lua_tensor *result,
+                      ty_lua_spelling *spelling) {
+  ty_lua_trace *call = spelling->call;
   ty_trace *trace = &call->trace;
-  ty_lua_spelling s = {call, ty_key(op), trace->at};
-  for (int i = 1; i <= count; i++)
-    if (!add_argument(L, &s, i)) return false;
-  if (s.has_number && trace->last_read) return false;
-  ty_lua_locate(L, call);
-  add(&s, 0, trace->site);
+  const ty_lua_value *arguments = ty_lua_running(L)->function;
+  spelt s = {ty_key(op)};
+  for (int i = 1; i <= count; i++) {
+    const ty_lua_tensor *x = ty_lua_tensor_of(call->state, &arguments[i]);
+    s = x ? with_tensor(s, call, x) : with_other(s, L, call, i);
+  }
+  if (s.facts & HAS_NO_SPELLING || (s.facts & HAS_NUMBER && trace->last_read)) return false;
+  uint64_t digest = ty_hash_mix(s.digest, find_site(L, call)) | 1;
   const ty_value *value;
   ty_status status;
-  if (!s.digest || !ty_trace_repeat(trace, s.digest, &value, &status)) {
-    *spelling = s;
+  if (!ty_trace_repeat(trace, digest, &value, &status)) {
+    spelling->digest = digest;
+    spelling->at = trace->at;
     return false;
   }
   ty_lua_check(L, status);
@@ -75,6 +111,7 @@ bool ty_lua_repeat(lua_State *L, const ty_op_def *op, int count, ty_lua_tensor *
   result->value.id = value->id;
   result->call = call->serial;
   result->made_at = trace->line;
-  result->is_idle = s.has_idle_operand;
+  result->is_idle = s.facts & HAS_IDLE_OPERAND;
+  ty_lua_expect_return(L, trace);
   return true;
 }

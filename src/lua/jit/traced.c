@@ -1,42 +1,5 @@
-// Tensors inside ty.jit: the source locations of their statements, and reading them.
-#include "src/lua/core/frames.h"
+// Tensors inside ty.jit: holding them, and reading them.
 #include "src/lua/jit/jit.h"
-
-// Closures are made anew in each call, so a location is identified by its chunk and its line.
-static uint64_t digest_of_line(lua_State *L, const ty_lua_trace *call, ty_lua_activation *at) {
-  ty_lua_line_digest *all = call->state->line_digests;
-  ty_lua_line_digest *known =
-      &all[ty_key(at->next_instruction) / sizeof(uint32_t) % TY_COUNT(call->state->line_digests)];
-  if (known->instruction == at->next_instruction && known->call == call->serial)
-    return known->digest;
-  lua_Debug level;
-  level.i_ci = (void *)at;
-  lua_getinfo(L, "Sl", &level);
-  *known = (ty_lua_line_digest){at->next_instruction, call->serial, ty_lua_digest_of_line(&level)};
-  return known->digest;
-}
-
-// The walk ends at the function of ty.jit. False if the thread does not have that activation.
-static bool add_locations(lua_State *L, const lua_State *thread, const ty_lua_trace *call,
-                          uint64_t *site) {
-  ty_lua_activation *at = ty_lua_running(thread)->previous;
-  for (int depth = 0; depth < TY_LUA_DEEPEST_SITE && at && at->previous; depth++) {
-    if (at == call->recording.sites.anchor) return true;
-    *site =
-        ty_hash_mix(*site + 1, at->function->tag == TY_LUA_FUNCTION ? digest_of_line(L, call, at)
-                                                                    : ty_key(ty_lua_module_at(at)));
-    at = at->previous;
-  }
-  return false;
-}
-
-void ty_lua_locate(lua_State *L, ty_lua_trace *call) {
-  uint64_t site = 0;
-  lua_State *thread = L;
-  while (thread && !add_locations(L, thread, call, &site)) thread = ty_lua_resumer_of(L, thread);
-  call->trace.site = site;
-  call->L = L;
-}
 
 // Its parts outlive the path that they came from.
 static const ty_type *keep_tuple(ty_lua_state *state, const ty_type *type) {

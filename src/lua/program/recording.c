@@ -97,6 +97,8 @@ void ty_lua_finish(lua_State *L, ty_builder *b, ty_value *value, ty_lua_tensor *
   if (value && result && !b->status) hold(b, value, result);
   ty_status status = ty_builder_finish(b);
   if (status) ty_lua_raise(L, ty_blame(status, op));
+  if (b->tracer && result && result == ty_lua_test_tensor(L, -1))
+    ty_lua_expect_return(L, (const ty_trace *)b->tracer);
   if (b->fallback) ty_lua_note_fallback(L, b->fallback, b->fallback_place);
   const ty_buffer *buffer = result ? result->value.tensor.buffer : NULL;
   if (buffer && buffer->capacity > sizeof *result) ty_lua_account(L);
@@ -104,11 +106,12 @@ void ty_lua_finish(lua_State *L, ty_builder *b, ty_value *value, ty_lua_tensor *
 
 static int list_given(lua_State *L) {
   ty_builder *b = lua_touserdata(L, 1);
+  bool is_light = b->tracer && !((const ty_trace *)b->tracer)->may_return;
   lua_createtable(L, b->n_given, 0);
   for (int i = 0; i < b->n_given && !b->status; i++) {
     if (b->given[i])
       hold(b, b->given[i],
-           b->tracer && !b->given[i]->tensor.data ? ty_lua_new_small(L, 0) : ty_lua_new_tensor(L));
+           is_light && !b->given[i]->tensor.data ? ty_lua_new_small(L, 0) : ty_lua_new_tensor(L));
     else lua_pushboolean(L, false);
     lua_rawseti(L, -2, i + 1);
   }

@@ -25,14 +25,22 @@ static ty_value *read_held(lua_State *L, ty_builder *b, ty_lua_tensor *x) {
   return ty_adopt(b, ty_tensor_share(data)) ? &x->value : NULL;
 }
 
+// To give an object a finalizer, Lua searches all younger ones for it. So an eager call copies a
+// small tensor, unless that is used often.
+static ty_value *read_small(lua_State *L, int index, ty_builder *b, ty_lua_tensor *x) {
+  enum { MOST_COPIES = 8 };
+  ty_tensor copy;
+  bool copies = !b->recording && !b->tracer && x->n_copies++ < MOST_COPIES;
+  ty_status status = copies ? ty_make_contiguous(&b->context->runtime, &x->value.tensor, &copy)
+                            : ty_lua_give_buffer(L, index, x);
+  return status ? ty_builder_fail(b, status) : copies ? ty_adopt(b, copy) : &x->value;
+}
+
 ty_value *ty_lua_operand(lua_State *L, int index, ty_builder *b, const char *what) {
   ty_lua_tensor *x = ty_lua_tensor_at(L, (const ty_lua_state *)b->context, index);
   b->has_idle_operand |= x && x->is_idle;
-  if (x && x->value.tensor.data) {
-    if (x->value.tensor.buffer) return read_held(L, b, x);
-    ty_status status = ty_lua_give_buffer(L, index, x);
-    return status ? ty_builder_fail(b, status) : &x->value;
-  }
+  if (x && x->value.tensor.data)
+    return x->value.tensor.buffer ? read_held(L, b, x) : read_small(L, index, b, x);
   if (x && x->call) return ty_lua_traced_operand(L, b, x);
   if (x && x->variable) return read_variable(L, b, x);
   if (x && x->node && b->tracer)

@@ -32,16 +32,19 @@ __attribute__((noinline)) static int build_call(lua_State *L, const ty_op_def *d
   return n_results;
 }
 
-static int call_function(lua_State *L) {
+// A method that repeats a statement has a tensor as its first argument, as it had before.
+static inline int call_op(lua_State *L, bool is_method) {
   const ty_op_def *def = own_def(L);
-  ty_lua_poll(L);
   const ty_lua_state *state = ty_lua_state_of(L);
+  ty_lua_poll(L);
+  bool is_traced = ty_lua_sole_call(L, state) && ty_lua_count_arguments(L);
+  if (is_method && !is_traced) ty_lua_check_self(L, def->name);
   if (!state->recordings && ty_lua_call_small(L, def)) return 1;
   int count = ty_lua_count_arguments(L), n_results = 1;
-  ty_lua_tensor *result =
-      ty_lua_sole_call(L, state) ? ty_lua_new_small(L, 0) : ty_lua_new_result(L);
+  ty_lua_tensor *result = is_traced ? ty_lua_new_small(L, 0) : ty_lua_new_result(L);
   ty_lua_spelling spelling;
   if (!ty_lua_repeat(L, def, count, result, &spelling)) {
+    if (is_method && is_traced) ty_lua_check_self(L, def->name);
     n_results = build_call(L, def, count, result);
     ty_lua_learn(&spelling, result);
   }
@@ -49,13 +52,8 @@ static int call_function(lua_State *L) {
   return n_results;
 }
 
-static int call_method(lua_State *L) {
-  const ty_lua_state *state = ty_lua_state_of(L);
-  const ty_lua_tensor *x = ty_lua_tensor_at(L, state, 1);
-  if (!x || !(x->call ? ty_lua_call_of(state, x) != NULL : x->value.tensor.data != NULL))
-    ty_lua_check_self(L, own_def(L)->name);
-  return call_function(L);
-}
+static int call_function(lua_State *L) { return call_op(L, false); }
+static int call_method(lua_State *L) { return call_op(L, true); }
 
 // Lua passes the operand of a unary operator twice.
 static int call_unary_operator(lua_State *L) {

@@ -138,11 +138,12 @@ static const ty_type *sizes_of_self(lua_State *L, const char *method) {
   return ty_lua_type(x);
 }
 
-static inline void push_methods(lua_State *L) {
-  const ty_lua_tensor *x = ty_lua_test_tensor(L, 1);
+static inline const ty_lua_value *methods_of_self(lua_State *L) {
+  const ty_lua_state *state = ty_lua_state_of(L);
+  const ty_lua_tensor *x = ty_lua_tensor_at(L, state, 1);
   ty_kind kind = x ? ty_lua_type(x)->kind : TY_DENSE;
-  if (kind != TY_ARRAY && kind != TY_TUPLE) ty_lua_push_slot(L, TY_LUA_METHODS);
-  else ty_lua_push_slot(L, kind == TY_ARRAY ? TY_LUA_ARRAY_METHODS : TY_LUA_TUPLE_METHODS);
+  if (kind != TY_ARRAY && kind != TY_TUPLE) return ty_lua_slot(state, TY_LUA_METHODS);
+  return ty_lua_slot(state, kind == TY_ARRAY ? TY_LUA_ARRAY_METHODS : TY_LUA_TUPLE_METHODS);
 }
 
 _Noreturn static void refuse_field(lua_State *L, const char *name) {
@@ -153,13 +154,13 @@ _Noreturn static void refuse_field(lua_State *L, const char *name) {
                  ty_hint(ty_fail(TY_NOT_FOUND, "a tensor has no field '%s'", name), "%s", instead));
   ty_suggestion nearest = {.wanted = name};
   for (size_t i = 0; i < TY_COUNT(fields); i++) ty_suggest(&nearest, fields[i]);
-  push_methods(L);
+  ty_lua_push(L, methods_of_self(L));
   for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) ty_suggest(&nearest, lua_tostring(L, -2));
   ty_lua_raise(
       L, ty_hint_nearest(ty_fail(TY_NOT_FOUND, "a tensor has no field '%s'", name), &nearest));
 }
 
-static int get_field(lua_State *L) {
+__attribute__((noinline)) static int get_field(lua_State *L) {
   const char *name = lua_tostring(L, 2);
   const ty_type *type = ty_lua_type(ty_lua_check_self(L, name));
   if (strcmp(name, "shape") == 0) ty_lua_push_shape(L, sizes_of_self(L, name));
@@ -174,9 +175,12 @@ static int get_field(lua_State *L) {
 static int get(lua_State *L) {
   const ty_lua_value *key = ty_lua_value_at(L, 2);
   if ((key->tag & TY_LUA_TYPE_BITS) != LUA_TSTRING) return ty_lua_subscript(L);
-  push_methods(L);
-  ty_lua_push(L, key);
-  return lua_rawget(L, -2) != LUA_TNIL ? 1 : get_field(L);
+  const ty_lua_value *method = key->tag == TY_LUA_SHORT_STRING
+                                   ? ty_lua_field_of(methods_of_self(L)->object, key->object)
+                                   : NULL;
+  if (!method) return get_field(L);
+  ty_lua_push(L, method);
+  return 1;
 }
 
 static int refuse_write(lua_State *L) {
