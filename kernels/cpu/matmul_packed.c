@@ -80,6 +80,7 @@ ty_status ty_plan_packed_product(const ty_call *call, void **result) {
   p->threads = work < TY_SERIAL_WORK ? 1 : call->runtime->threads;
   p->keeps_packed = call->lasting & 2 && b->rank == 2 && b->dtype == TY_F32 &&
                     s.k <= LARGEST_KEPT / TY_ROUND_UP(s.n, p->gemm->width);
+  p->has_run = call->is_repeated;
   cut_into_blocks(p);
   plan_split_k(p);
   return TY_OK;

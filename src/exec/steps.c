@@ -124,6 +124,7 @@ static ty_status run_late(const ty_binding *binding, const ty_execution *run, co
   ty_call call = step->call;
   call.arena = &scratch;
   call.gives_operand = step->consumes;
+  call.is_repeated = binding->has_succeeded;
   ty_status status =
       step->blocks ? ty_run_control(step, run, &call) : evaluate_late(binding, op, &call);
   ty_arena_free(&scratch);

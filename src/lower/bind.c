@@ -87,6 +87,15 @@ ty_status ty_give_buffer(ty_binding *binding, ty_slot *slot) {
   return PUSH(&binding->owned, slot->root);
 }
 
+static unsigned lasting_operands(const ty_call *call) {
+  unsigned lasting = 0;
+  for (int i = 0; i < TY_MIN(call->n_in, 32); i++) {
+    const ty_slot *root = ty_slot_of(call->in[i])->root;
+    lasting |= (unsigned)(root->storage == TY_KNOWN || root->is_lasting) << i;
+  }
+  return lasting;
+}
+
 // The steps after a late step are planned as usual, if the shapes of its results are known by now.
 static ty_status add_late_step(ty_binding *binding, ty_step step) {
   for (int i = 0; i < step.call.n_in; i++)
@@ -99,6 +108,7 @@ static ty_status add_late_step(ty_binding *binding, ty_step step) {
     if (slot->is_shaped) ty_tensor_set_contiguous_strides(&slot->tensor);
   }
   step.kernel = NULL;
+  step.call.lasting = lasting_operands(&step.call);
   if (ty_is_control(step.op)) {
     step.blocks = TY_NEW(&binding->memory, ty_bindings, step.op->n_blocks);
     if (!step.blocks) return ty_out_of_memory();
@@ -188,13 +198,11 @@ static ty_status add_kernel_step(ty_binding *binding, ty_step step, ty_tensor **
   step.kernel = step.op->kernel;
   if (!step.kernel)
     TY_TRY(ty_find_kernel(step.op->def, &step.call, in[0]->type.place, &step.kernel));
-  for (int i = 0; i < step.call.n_in; i++) {
+  for (int i = 0; i < step.call.n_in; i++)
     if (!ty_tensor_is_contiguous(in[i]) &&
         (group ? ty_group_needs_contiguous(group, i) : !(step.kernel->flags & TY_KERNEL_STRIDED)))
       TY_TRY(add_copy(binding, step, &in[i]));
-    const ty_slot *root = ty_slot_of(in[i])->root;
-    if (i < 32 && (root->storage == TY_KNOWN || root->is_lasting)) step.call.lasting |= 1U << i;
-  }
+  step.call.lasting = lasting_operands(&step.call);
   for (int i = 0; i < step.call.n_out; i++) ty_tensor_set_contiguous_strides(step.call.out[i]);
   if (step.kernel->writes == TY_WRITES_TAIL) ty_lay_out_appended(&step.call, keeps_growing(&step));
   if (step.kernel->flags & TY_KERNEL_ANY_ORDER && !binding->block->program->is_watched)

@@ -46,6 +46,7 @@ typedef struct ty_call {
   ty_arena *arena;  // for what inference and `prepare` must keep
   void *state;      // from `prepare`
   unsigned lasting; // a bit for each input that later calls will see unchanged
+  bool is_repeated; // whether it has been made before, though it is prepared anew
   bool guessed;     // from inference: it needed the value of an operand that has none yet
   int failed_step;  // from a fused kernel that fails: which of its ops did
   const struct ty_epilogue *epilogue; // for a kernel that takes one: what to do with each block

@@ -68,6 +68,7 @@ static ty_status prepare_product(ty_tile_plan *p, const ty_call *call) {
     ends[i] = call->in[product->operands[i]];
     p->product.lasting |= (call->lasting >> product->operands[i] & 1) << i;
   }
+  p->product.is_repeated = call->is_repeated;
   ends[2] = &p->product_result;
   p->product_result.type = product->type;
   ty_tensor_set_contiguous_strides(&p->product_result);
