@@ -108,12 +108,44 @@ static void forward_blocks(void *arg, int64_t begin, int64_t end, int worker) {
   }
 }
 
-static ty_status run_forward(ty_call *call) {
-  if (!ty_numel(&call->out[1]->type)) return TY_OK;
+static ty_status attend(const ty_call *call, bool causal) {
   job j = plan(call);
+  j.head.causal = causal;
   j.head.reads_hidden = TY_ATTR(call, attention, reads_hidden).i;
   j.head.empty_is_nan = TY_ATTR(call, attention, empty_is_nan).i;
   return run_on_heads(&j, j.query_blocks, forward_blocks, 1);
+}
+
+static bool is_shared_by_heads(const ty_tensor *x) {
+  return x->type.rank < 3 || size_from_end(x, 3) == 1 || !x->strides[x->type.rank - 3];
+}
+
+// Many heads of one query each that share their keys and values are one head of many queries.
+static bool can_join_heads(const ty_call *call) {
+  enum { LEAST_HEADS = 6 }; // that are faster as a block of queries
+  const ty_tensor *q = call->in[Q];
+  return q->type.rank >= 3 && size_from_end(q, 2) == 1 && size_from_end(q, 3) >= LEAST_HEADS &&
+         is_shared_by_heads(call->in[K]) && is_shared_by_heads(call->in[V]);
+}
+
+static void join_heads(ty_tensor *x) {
+  int axis = x->type.rank - 3;
+  if (axis < 0) return;
+  x->type.shape[axis + 1] = x->type.shape[axis];
+  x->strides[axis + 1] = x->strides[axis];
+  x->type.shape[axis] = 1;
+}
+
+static ty_status run_forward(ty_call *call) {
+  if (!ty_numel(&call->out[1]->type)) return TY_OK;
+  if (!can_join_heads(call)) return attend(call, TY_ATTR(call, attention, causal).i);
+  ty_tensor q = *call->in[Q], mask = *call->in[MASK], y = *call->out[0], norms = *call->out[1];
+  ty_tensor *joined[] = {&q, &mask, &y, &norms};
+  for (size_t i = 0; i < TY_COUNT(joined); i++) join_heads(joined[i]);
+  ty_call own = *call;
+  own.in = (ty_tensor *[]){&q, call->in[K], call->in[V], call->in[SCALE], &mask};
+  own.out = joined + 2;
+  return attend(&own, false);
 }
 
 static ty_head_gradient gradient_at(const job *j, int64_t index) {

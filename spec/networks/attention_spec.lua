@@ -148,6 +148,13 @@ for _, isa in ipairs(ty.info().isas) do
         end
       end)
 
+      it("attends from one query in each of many heads that share their keys", function()
+        local q, k = ty.randn({ 2, 7, 1, 19 }, dtype), ty.randn({ 2, 1, 150, 19 }, dtype)
+        for _, mask in ipairs { random_mask { 2, 7, 1, 150 }, random_mask { 2, 1, 1, 150 } } do
+          assert_as_composed({ q, k, k * 2 }, { causal = true, mask = mask })
+        end
+      end)
+
       it("lets the NaN of a key reach only the queries that see it", function()
         local ones, k = ty.ones({ 3, 1 }, dtype), ty.tensor({ { 1 }, { 0 / 0 }, { 2 } }, dtype)
         local y = ty.attention(ones, k, ones, { causal = true })

@@ -106,6 +106,7 @@ TY_INLINE void F(read_terms)(T *restrict terms, const ty_head *h, int64_t query,
 // A mask that is the same for all queries.
 static void F(mask_keys)(T *scores, const ty_head *h, const tile *t) {
   T terms[TY_KEY_BLOCK];
+  if (!h->adds_mask && !h->mask.column_step && *(const uint8_t *)h->mask.data) return;
   F(read_terms)(terms, h, 0, t->key, t->keys);
   for (int64_t key = 0; key < t->keys; key++, scores += t->width)
     for (int64_t i = 0; i < t->columns && terms[key] != 0; i += LANES)
@@ -305,7 +306,10 @@ static void F(forward)(const ty_head *h, ty_span queries, ty_head_result y, void
     for (int64_t i = 0; i < t.columns; i += LANES)
       F(normalise)(h, &t, tops + i, totals + i, sums + i);
     F(unpack_columns)(y, &t, sums, h->value_dim);
-    F(unpack_columns)((ty_head_result){norms, 2}, &t, tops, 2);
+    for (int64_t i = 0; i < t.queries; i++) {
+      ((T *)norms)[2 * (query + i)] = tops[i];
+      ((T *)norms)[2 * (query + i) + 1] = totals[i];
+    }
   }
 }
 

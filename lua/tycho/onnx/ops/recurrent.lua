@@ -54,12 +54,15 @@ end
 
 local function gru_cell(n, projected, state, layer)
   local h, size = state[1], layer.size
-  local function recur(x, i)
-    return x:matmul(gate(layer.weight, i, size)) + gate(layer.bias, i, size)
+  local function recur(x, first, last)
+    local function part(y) return sizes.cut(y, y.ndim, (first - 1) * size, last * size) end
+    return x:matmul(part(layer.weight)) + part(layer.bias)
   end
-  local update = layer[1](gate(projected, 1, size) + recur(h, 1))
-  local reset = layer[1](gate(projected, 2, size) + recur(h, 2))
-  local recalled = n:flag "linear_before_reset" and reset * recur(h, 3) or recur(reset * h, 3)
+  local resets_last = n:flag "linear_before_reset"
+  local sums = recur(h, 1, resets_last and 3 or 2)
+  local update = layer[1](gate(projected, 1, size) + gate(sums, 1, size))
+  local reset = layer[1](gate(projected, 2, size) + gate(sums, 2, size))
+  local recalled = resets_last and reset * gate(sums, 3, size) or recur(reset * h, 3, 3)
   return { (1 - update) * layer[2](gate(projected, 3, size) + recalled) + update * h }
 end
 
