@@ -232,14 +232,35 @@ static ty_status run_tasks(job *j, const ty_runtime *runtime, int64_t count, ty_
 }
 
 // With an empty operand, every sum is empty or is over padding.
-static bool clear_if_empty(const ty_call *call) {
-  const ty_tensor *result = call->out[0];
-  if (ty_numel(&call->in[0]->type) && ty_numel(&call->in[1]->type) && ty_numel(&result->type))
-    return false;
-  memset(result->data, 0, ty_bytes(&result->type));
-  ty_finish_area(call, (ty_area){0, 0, ty_size_product(&result->type, 0, 2),
-                                 ty_size_product(&result->type, 2, result->type.rank)});
+static bool clear_if_empty(const ty_call *call, bool has_channels_last) {
+  const ty_type *type = &call->out[0]->type;
+  if (ty_numel(&call->in[0]->type) && ty_numel(&call->in[1]->type) && ty_numel(type)) return false;
+  int row = has_channels_last ? type->rank - 1 : 2;
+  memset(call->out[0]->data, 0, ty_bytes(type));
+  ty_finish_area(
+      call, (ty_area){0, 0, ty_size_product(type, 0, row), ty_size_product(type, row, type->rank)});
   return true;
+}
+
+static ty_convolution convolution_of(const ty_call *call, ty_unknown unknown,
+                                     bool has_channels_last) {
+  ty_convolution c = {call, unknown, has_channels_last,
+                      .image = unknown == TY_FIND_IMAGE ? call->out[0] : call->in[0],
+                      .weight = unknown == TY_FIND_WEIGHT ? call->out[0] : call->in[1],
+                      .output = unknown == TY_FIND_OUTPUT ? call->out[0]
+                                                          : call->in[unknown == TY_FIND_WEIGHT],
+                      .groups = TY_ATTR(call, convolve, groups).i};
+  ty_type image = ty_with_channels_second(&c.image->type, has_channels_last);
+  ty_type output = ty_with_channels_second(&c.output->type, has_channels_last);
+  c.window = ty_convolution_window(call, &image, &c.weight->type, &output);
+  c.batch = image.shape[0];
+  c.channels = c.weight->type.shape[1];
+  c.filters = c.weight->type.shape[0] / c.groups;
+  return c;
+}
+
+static ty_status run_directly(const ty_convolution *c) {
+  return c->unknown == TY_FIND_WEIGHT ? ty_find_weight_directly(c) : ty_convolve_directly(c);
 }
 
 // Each image gives one partial sum.
@@ -266,16 +287,26 @@ static ty_status convolve_depthwise(job *j, ty_unknown unknown, bool *done) {
                          unknown == TY_FIND_IMAGE ? loops->find_image : loops->find_output, done);
 }
 
+// Direct convolution transposes the image and the output. The patches of a pointwise one are the
+// image as it lies, and a few rows of them are cheaper than the output is.
+static bool repays_transposing(const ty_convolution *c) {
+  bool has_few_rows = c->groups == 1 && c->channels * ty_window_taps(&c->window) < FEWEST_ROWS;
+  return !is_pointwise(&c->window) && !has_few_rows && ty_suits_direct(c);
+}
+
 // Describes the job, and sets `done` if a specialized method has already computed the result.
 static ty_status begin_job(job *j, const ty_call *call, ty_unknown unknown, bool *done) {
-  *done = clear_if_empty(call);
+  *done = clear_if_empty(call, false);
   if (*done) return TY_OK;
-  TY_TRY(describe(j, call, unknown == TY_FIND_IMAGE ? call->out[0] : call->in[0],
-                  unknown == TY_FIND_WEIGHT ? call->out[0] : call->in[1],
-                  unknown == TY_FIND_OUTPUT ? call->out[0] : call->in[unknown == TY_FIND_WEIGHT]));
+  ty_convolution c = convolution_of(call, unknown, false);
+  TY_TRY(describe(j, call, c.image, c.weight, c.output));
+  if (j->blas) return TY_OK;
   bool is_depthwise = j->channels == 1 && j->filters.size == 1 && j->groups >= FEWEST_DEPTHWISE;
-  if (is_depthwise && !j->blas) return convolve_depthwise(j, unknown, done);
-  return ty_convolve_by_winograd(call, unknown, done);
+  if (is_depthwise) return convolve_depthwise(j, unknown, done);
+  TY_TRY(ty_convolve_by_winograd(call, unknown, done));
+  if (*done || !repays_transposing(&c)) return TY_OK;
+  *done = true;
+  return run_directly(&c);
 }
 
 // Each part reads and packs the same patches again, so there are no more than the threads need.
@@ -329,7 +360,22 @@ static ty_status run_weight(ty_call *call) {
   return status;
 }
 
+static ty_status run_last(const ty_call *call, ty_unknown unknown) {
+  if (clear_if_empty(call, true)) return TY_OK;
+  ty_convolution c = convolution_of(call, unknown, true);
+  return run_directly(&c);
+}
+
+static ty_status run_output_last(ty_call *call) { return run_last(call, TY_FIND_OUTPUT); }
+static ty_status run_image_last(ty_call *call) { return run_last(call, TY_FIND_IMAGE); }
+static ty_status run_weight_last(ty_call *call) { return run_last(call, TY_FIND_WEIGHT); }
+
+#define ONLY_F32 TY_DTYPE_BIT(TY_F32)
+
 const ty_kernel ty_cpu_convolution_kernels[] = {
+    {TY_OP_convolve_last, ONLY_F32, TY_KERNEL_STRIDED | TY_KERNEL_EPILOGUE, NULL, run_output_last},
+    {TY_OP_convolve_to_image_last, ONLY_F32, TY_KERNEL_STRIDED | TY_KERNEL_EPILOGUE, NULL, run_image_last},
+    {TY_OP_convolve_to_weight_last, ONLY_F32, TY_KERNEL_STRIDED, NULL, run_weight_last},
     {TY_OP_convolve, TY_FLOATS, TY_KERNEL_EPILOGUE, NULL, run_output},
     {TY_OP_convolve_to_image, TY_FLOATS, 0, NULL, run_image},
     {TY_OP_convolve_to_weight, TY_FLOATS, 0, NULL, run_weight},

@@ -87,6 +87,7 @@ static ty_status run_transfer(ty_call *call) {
 enum { ANYWHERE = TY_KERNEL_STRIDED | TY_KERNEL_PORTABLE };
 
 const ty_kernel ty_cpu_copy_kernels[] = {
+    {TY_OP_transfer, TY_ALL_DTYPES, TY_KERNEL_STRIDED, .run = run_reshape},
     {TY_OP_reshape, TY_ALL_DTYPES, ANYWHERE, .run = run_reshape,
      .host_operands = TY_FROM_OPERAND(1)},
     {TY_OP_concat, TY_ALL_DTYPES, ANYWHERE, .run = run_concat, .writes = TY_WRITES_TAIL},

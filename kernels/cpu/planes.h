@@ -79,12 +79,25 @@ typedef struct ty_winograd {
                            int64_t point_step);
 } ty_winograd;
 
+// Pooling some rows of one image whose channels are last, as are those of gathered planes.
+typedef struct ty_pixel_pooling {
+  const ty_window *window;
+  bool counts_padding;
+  float *image, *pooled, *sums; // a gradient adds `pooled` to `sums`
+  int64_t channels, step;       // the latter from one pixel to the next
+  ty_span rows;                 // of `pooled`, counted through its depth
+} ty_pixel_pooling;
+
+// TY_ROUTE and TY_SPREAD are the gradients of the first two.
+typedef enum ty_pooling_action { TY_LARGEST, TY_MEAN, TY_ROUTE, TY_SPREAD, TY_INDEX } ty_pooling_action;
+
 typedef struct ty_plane_loops {
   int64_t lanes;
   // Lanes past `count` become zeros, and are not written back.
   void (*gather)(float *origin, const float *planes, const ty_planes *shape);
   void (*scatter)(float *planes, const float *origin, const ty_planes *shape);
-  ty_band_loop *max_pool, *max_unpool, *avg_pool, *avg_unpool;
+  ty_band_loop *pool_band[TY_INDEX]; // by action
+  void (*pool_pixels[TY_INDEX])(const ty_pixel_pooling *p);
 } ty_plane_loops;
 
 typedef struct ty_winograds {

@@ -4,11 +4,14 @@
 #include <string.h>
 
 #include "kernels/cpu/planes.h"
+#include "src/runtime/epilogue.h"
 
 // Each is inlined into a caller in which `wide`, for f64, is a constant.
 #define SPECIALIZED static inline __attribute__((always_inline))
 
-typedef enum action { LARGEST, INDEX, MEAN, SPREAD, ROUTE } action;
+static inline bool is_gradient(ty_pooling_action what) {
+  return what == TY_ROUTE || what == TY_SPREAD;
+}
 
 typedef struct job {
   ty_window window;
@@ -61,16 +64,16 @@ SPECIALIZED int64_t find_largest(const job *j, box b, bool wide) {
 }
 
 // `origin` is where the plane begins in the image, and `pooled` is the window's index.
-SPECIALIZED void visit(const job *j, int64_t origin, box b, int64_t pooled, action what,
+SPECIALIZED void visit(const job *j, int64_t origin, box b, int64_t pooled, ty_pooling_action what,
                        bool wide) {
   double divisor = b.z.divisor * b.y.divisor * b.x.divisor;
-  if (what == LARGEST) {
+  if (what == TY_LARGEST) {
     store(j->pooled, pooled, load(j->image, find_largest(j, b, wide), wide), wide);
-  } else if (what == INDEX) {
+  } else if (what == TY_INDEX) {
     ((int64_t *)j->pooled)[pooled] = find_largest(j, b, wide) - origin;
-  } else if (what == ROUTE) {
+  } else if (what == TY_ROUTE) {
     add(j->call->out[0]->data, find_largest(j, b, wide), load(j->pooled, pooled, wide), wide);
-  } else if (what == MEAN) {
+  } else if (what == TY_MEAN) {
     double sum = 0;
     EACH_ELEMENT(b, at) sum += load(j->image, at, wide);
     store(j->pooled, pooled, sum / divisor, wide);
@@ -81,12 +84,12 @@ SPECIALIZED void visit(const job *j, int64_t origin, box b, int64_t pooled, acti
 }
 
 // The job is a copy, which the compiler knows that no store changes.
-SPECIALIZED void visit_planes(job j, int64_t begin, int64_t end, action what, bool wide) {
+SPECIALIZED void visit_planes(job j, int64_t begin, int64_t end, ty_pooling_action what, bool wide) {
   const ty_window w = j.window;
   int64_t elements = ty_window_elements(&w), bytes = wide ? sizeof(double) : sizeof(float);
   for (int64_t plane = begin, pooled = begin * ty_window_positions(&w); plane < end; plane++) {
     int64_t origin = plane * elements;
-    if (what >= SPREAD) memset((char *)j.call->out[0]->data + origin * bytes, 0, elements * bytes);
+    if (is_gradient(what)) memset((char *)j.call->out[0]->data + origin * bytes, 0, elements * bytes);
     for (int64_t z = 0; z < w.depth.positions; z++) {
       ty_reach zs = ty_reach_at(&w.depth, z, w.height.size * w.width.size, j.counts_padding);
       for (int64_t y = 0; y < w.height.positions; y++) {
@@ -98,36 +101,41 @@ SPECIALIZED void visit_planes(job j, int64_t begin, int64_t end, action what, bo
         }
       }
     }
-    if (what == ROUTE) ty_finish_planes(j.call, &w, plane, 1);
+    if (what == TY_ROUTE) ty_finish_planes(j.call, &w, plane, 1);
   }
 }
 
-static ty_status run_by_vectors(const job *j, action what, int64_t planes, bool *done) {
+static ty_status run_by_vectors(const job *j, ty_pooling_action what, int64_t planes, bool *done) {
   const ty_plane_loops *loops = TY_SIMD_PICK(ty_plane_loops, j->call->runtime->isa);
-  ty_band_loop *const by_action[] = {[LARGEST] = loops->max_pool,
-                                     [MEAN] = loops->avg_pool,
-                                     [SPREAD] = loops->avg_unpool,
-                                     [ROUTE] = loops->max_unpool};
   ty_band whole = {j->window, j->counts_padding, .image = j->image, .output = j->pooled,
-                   .image_sums = what >= SPREAD ? j->call->out[0]->data : NULL};
-  return ty_run_on_bands(j->call, &whole, 1, planes, by_action[what], done);
+                   .image_sums = is_gradient(what) ? j->call->out[0]->data : NULL};
+  return ty_run_on_bands(j->call, &whole, 1, planes, loops->pool_band[what], done);
 }
 
-static ty_status run(const ty_call *call, action what, ty_task task) {
+// Also gives the type of the image, with its channels second.
+static job describe(const ty_call *call, ty_pooling_action what, bool has_channels_last,
+                    ty_type *type) {
+  const ty_tensor *image = what == TY_SPREAD ? call->out[0] : call->in[what == TY_ROUTE],
+                  *pooled = is_gradient(what) ? call->in[0] : call->out[0];
+  ty_op_id pool = what == TY_MEAN || what == TY_SPREAD ? TY_OP_avg_pool : TY_OP_max_pool;
+  ty_type small = ty_with_channels_second(&pooled->type, has_channels_last);
+  *type = ty_with_channels_second(&image->type, has_channels_last);
+  return (job){.window = ty_pool_window(call, pool, type, &small),
+               .image = image->data,
+               .pooled = pooled->data,
+               .call = call,
+               .wide = type->dtype == TY_F64,
+               .counts_padding =
+                   pool == TY_OP_avg_pool && TY_ATTR(call, avg_pool, count_include_pad).i};
+}
+
+static ty_status run(const ty_call *call, ty_pooling_action what, ty_task task) {
   enum { FEWEST_PLANES = 3 };
-  const ty_tensor *image = what == SPREAD ? call->out[0] : call->in[what == ROUTE],
-                  *pooled = what >= SPREAD ? call->in[0] : call->out[0];
-  ty_op_id pool = what == MEAN || what == SPREAD ? TY_OP_avg_pool : TY_OP_max_pool;
-  job j = {.window = ty_pool_window(call, pool, &image->type, &pooled->type),
-           .image = image->data,
-           .pooled = pooled->data,
-           .call = call,
-           .wide = image->type.dtype == TY_F64,
-           .counts_padding =
-               pool == TY_OP_avg_pool && TY_ATTR(call, avg_pool, count_include_pad).i};
-  int64_t planes = ty_size_product(&image->type, 0, image->type.rank - j.window.count);
+  ty_type type;
+  job j = describe(call, what, false, &type);
+  int64_t planes = ty_size_product(&type, 0, type.rank - j.window.count);
   bool done = !planes;
-  if (what != INDEX && !j.wide && planes >= FEWEST_PLANES)
+  if (what != TY_INDEX && !j.wide && planes >= FEWEST_PLANES)
     TY_TRY(run_by_vectors(&j, what, planes, &done));
   if (!done)
     ty_parallel(call->runtime->threads, planes, ty_grain(4 * ty_window_elements(&j.window)), task,
@@ -143,13 +151,75 @@ static ty_status run(const ty_call *call, action what, ty_task task) {
   }                                                                                                \
   static ty_status run_##name(ty_call *call) { return run(call, what, name##_planes); }
 
-DEFINE_RUN(largest, LARGEST)
-DEFINE_RUN(index, INDEX)
-DEFINE_RUN(mean, MEAN)
-DEFINE_RUN(spread, SPREAD)
-DEFINE_RUN(route, ROUTE)
+DEFINE_RUN(largest, TY_LARGEST)
+DEFINE_RUN(index, TY_INDEX)
+DEFINE_RUN(mean, TY_MEAN)
+DEFINE_RUN(spread, TY_SPREAD)
+DEFINE_RUN(route, TY_ROUTE)
+
+// Images whose channels are last. A task is one row of the result. For a gradient, whose windows may
+// add to the same element, it is a strip of the channels of one image.
+
+typedef struct pixel_job {
+  job whole;
+  ty_pooling_action what;
+  int64_t channels, strip, parts; // the last are the tasks of an image
+} pixel_job;
+
+static void pool_part(const pixel_job *j, int64_t image, int64_t part) {
+  const ty_call *call = j->whole.call;
+  const ty_window *w = &j->whole.window;
+  const bool adds = is_gradient(j->what);
+  int64_t pixels = ty_window_elements(w), left = adds ? part * j->strip : 0;
+  int64_t start = image * pixels * j->channels + left;
+  ty_pixel_pooling p = {
+      w,
+      j->whole.counts_padding,
+      (float *)j->whole.image + start,
+      (float *)j->whole.pooled + image * ty_window_positions(w) * j->channels + left,
+      adds ? (float *)call->out[0]->data + start : NULL,
+      TY_MIN(j->strip, j->channels - left),
+      j->channels,
+      adds ? (ty_span){0, w->depth.positions * w->height.positions} : (ty_span){part, part + 1}};
+  int64_t run = p.channels == p.step ? pixels : 1;
+  for (int64_t i = 0; i < pixels && adds; i += run)
+    memset(p.sums + i * p.step, 0, run * p.channels * sizeof(float));
+  TY_SIMD_PICK(ty_plane_loops, call->runtime->isa)->pool_pixels[j->what](&p);
+  if (adds) ty_finish_area(call, (ty_area){image * pixels, left, pixels, p.channels});
+}
+
+static void pool_parts(void *arg, int64_t begin, int64_t end, int worker) {
+  const pixel_job *j = arg;
+  for (int64_t task = begin; task < end; task++) pool_part(j, task / j->parts, task % j->parts);
+}
+
+static ty_status run_last(const ty_call *call, ty_pooling_action what) {
+  enum { ENOUGH_TASKS = 16, NARROWEST_STRIP = 16 };
+  ty_type type;
+  pixel_job j = {describe(call, what, true, &type), what};
+  const ty_window *w = &j.whole.window;
+  if (!ty_numel(&type)) return TY_OK;
+  j.strip = j.channels = type.shape[1];
+  j.parts = w->depth.positions * w->height.positions;
+  if (is_gradient(what)) {
+    j.strip = ty_even_part(j.channels, TY_CEIL_DIV(ENOUGH_TASKS, type.shape[0]), NARROWEST_STRIP);
+    j.parts = TY_CEIL_DIV(j.channels, j.strip);
+  }
+  int64_t tasks = type.shape[0] * j.parts;
+  ty_parallel(call->runtime->threads, tasks, ty_grain(2 * ty_numel(&type) / tasks), pool_parts, &j);
+  return TY_OK;
+}
+
+static ty_status run_largest_last(ty_call *call) { return run_last(call, TY_LARGEST); }
+static ty_status run_mean_last(ty_call *call) { return run_last(call, TY_MEAN); }
+static ty_status run_route_last(ty_call *call) { return run_last(call, TY_ROUTE); }
+static ty_status run_spread_last(ty_call *call) { return run_last(call, TY_SPREAD); }
 
 const ty_kernel ty_cpu_pooling_kernels[] = {
+    {TY_OP_max_pool_last, TY_DTYPE_BIT(TY_F32), 0, NULL, run_largest_last},
+    {TY_OP_max_unpool_last, TY_DTYPE_BIT(TY_F32), TY_KERNEL_EPILOGUE, NULL, run_route_last},
+    {TY_OP_avg_pool_last, TY_DTYPE_BIT(TY_F32), 0, NULL, run_mean_last},
+    {TY_OP_avg_unpool_last, TY_DTYPE_BIT(TY_F32), 0, NULL, run_spread_last},
     {TY_OP_max_pool, TY_FLOATS, 0, NULL, run_largest},
     {TY_OP_argmax_pool, TY_FLOATS, 0, NULL, run_index},
     {TY_OP_max_unpool, TY_FLOATS, TY_KERNEL_EPILOGUE, NULL, run_route},

@@ -2,9 +2,7 @@
 // takes up to four times fewer multiplications, for an error of some 1e-5 of the largest result.
 #pragma once
 
-#include "src/runtime/kernel.h"
-
-typedef enum ty_unknown { TY_FIND_OUTPUT, TY_FIND_IMAGE, TY_FIND_WEIGHT } ty_unknown;
+#include "kernels/cpu/direct.h"
 
 // Computes the call's result and sets `done`, if the precision is "fast" and the shapes repay the
 // transforms. It declines an operand with a NaN or an infinity, which would spread over whole

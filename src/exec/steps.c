@@ -5,6 +5,7 @@
 #include "src/exec/engine.h"
 #include "src/lower/backend.h"
 #include "src/lower/group.h"
+#include "src/passes/channels_last.h"
 
 ty_status ty_check_stop(const ty_execution *run) {
   for (const ty_race *race = run->race; race; race = race->outer)
@@ -114,7 +115,7 @@ static ty_status evaluate_late(const ty_binding *binding, const ty_op *op, ty_ca
   if (op->kernel && op->kernel->layouts) return evaluate_in_layouts(op, call);
   if (op->kernel && op->def->traits & TY_ANY_KIND && !binding->uses_device)
     return evaluate_other_kinds(op, call);
-  return ty_evaluate(op->def, call);
+  return ty_fault_as_written(ty_evaluate(op->def, call), op, call);
 }
 
 static ty_status run_late(const ty_binding *binding, const ty_execution *run, const ty_step *step) {

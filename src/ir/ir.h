@@ -47,6 +47,17 @@ struct ty_value {
   } number; // holds the data of a scalar that has no buffer
 };
 
+// A permutation: axis `i` of its result is axis `at[i]` of its operand.
+typedef struct ty_axis_order {
+  int8_t count, at[TY_MAX_RANK];
+} ty_axis_order;
+
+static inline ty_type ty_permuted_type(const ty_type *type, ty_axis_order order) {
+  ty_type permuted = *type;
+  for (int i = 0; i < order.count; i++) permuted.shape[i] = type->shape[order.at[i]];
+  return permuted;
+}
+
 struct ty_op {
   const ty_op_def *def;
   int64_t id; // from 1, in the order of making; never reused
@@ -65,6 +76,8 @@ struct ty_op {
   bool falls_back;         // lowering has put it on the CPU, since its device has no kernel
   // Of a lowered push or pop in a loop's body: the loop does it, and the body has only the element.
   bool is_streamed;
+  // If lowering has permuted its operands: what gives them back their axes as the script has them.
+  ty_axis_order written_order;
 };
 
 // A finished block ends with a `yield` of its results.

@@ -82,6 +82,8 @@ enum {
   TY_COLLECTIVE = 1 << 11,     // all ranks take part; a function of ty.dist
   TY_DIFFERENTIATES = 1 << 24, // a call that builds gradients, from all that was recorded before it
   TY_ENDS_WITH_WRITE = 1 << 25, // its `build` writes a part once, and gives that result
+  // Permuting its operands, and renaming the axes in its attributes, only permutes its result.
+  TY_ANY_AXIS_ORDER = 1 << 28,
   // How Lua sees it.
   TY_PRIVATE = 1 << 12,      // not a Lua function
   TY_NO_METHOD = 1 << 13,    // its first operand is only a size or a state, as in `eye(n)`

@@ -1,6 +1,7 @@
 // Fitting a fused group to actual shapes, and writing the tile program that the fused kernel runs.
 #include "src/lower/group.h"
 
+#include "src/passes/channels_last.h"
 #include "src/runtime/tile_program.h"
 
 enum { MOST_OPERANDS = TY_MAX_RANK + 1 }; // of a member
@@ -228,7 +229,7 @@ static ty_status evaluate_member(const ty_op *op, const ty_call *call, ty_tensor
   for (int i = 0; i < op->n_in; i++)
     in[i] = op->in[i]->def ? &results[op->in[i]->slot] : call->in[op->in[i]->index];
   ty_call own = {in, &out, op->n_in, 1, op->attrs, call->runtime, .arena = call->arena};
-  return ty_error_locate(ty_evaluate(op->def, &own), op);
+  return ty_error_locate(ty_fault_as_written(ty_evaluate(op->def, &own), op, &own), op);
 }
 
 static ty_status evaluate_members(const ty_block *block, const ty_call *call) {

@@ -5,6 +5,7 @@
 #include "src/lower/backend.h"
 #include "src/lower/engine.h"
 #include "src/lower/placement.h"
+#include "src/passes/channels_last.h"
 
 ty_status ty_give_kernel(ty_op *op) {
   if (ty_is_control(op) || op->kernel) return TY_OK;
@@ -96,6 +97,8 @@ static ty_status lower(ty_context *context, ty_program *program, const char *bac
   TY_TRY(engine ? ty_lower_to_engine(program, engine)
                 : ty_lower_to_backend(context, program, backend));
   if (backend) TY_TRY(ty_report_pass(backend, began, context, program));
+  if (!backend && ty_is_wanted(program, TY_CHANNELS_LAST))
+    TY_TRY(ty_manage_pass("channels_last", ty_move_channels_last, context, program));
   TY_TRY(ty_manage_pass("halves", ty_read_halves, context, program));
   TY_TRY(fuse(context, program));
   TY_TRY(ty_manage_pass("kernels", choose_kernels, context, program));

@@ -86,6 +86,10 @@ static ty_status infer_weight(ty_call *call) {
   return ty_result(call, weight);
 }
 
+TY_DEFINE_INFER_LAST(convolve_last)
+TY_DEFINE_INFER_LAST(convolve_to_image_last)
+TY_DEFINE_INFER_LAST(convolve_to_weight_last)
+
 // Gives an image or a weight that ends in these sizes.
 static ty_value *convolve_to_shape(ty_builder *b, ty_op_id id, ty_value *x, ty_value *y,
                                    ty_sizes sizes, const ty_attr *attrs) {
@@ -237,6 +241,15 @@ ty_op_def ty_convolution_ops[] = {
   {TY_OP_convolve_to_weight, "The gradient of `convolve` with respect to its weight, whose last sizes are given.",
    {TENSOR("image"), TENSOR("output"), SIZES, OPTIONS(1)}, TY_PRIVATE, NULL, infer_weight, .grad = grad_weight,
    .flops = weight_flops},
+  {TY_OP_convolve_last, "`convolve` for images whose channels are last. Lowering makes it.",
+   {TENSOR("image"), TENSOR("weight"), OPTIONS(1)}, TY_PRIVATE, NULL, infer_convolve_last,
+   .may_fail = ty_fails_by_shapes, .fusion = TY_FUSED_MATRIX, .flops = output_flops},
+  {TY_OP_convolve_to_image_last, "`convolve_to_image` for images whose channels are last. Lowering makes it.",
+   {TENSOR("output"), TENSOR("weight"), SIZES, OPTIONS(1)}, TY_PRIVATE, NULL, infer_convolve_to_image_last,
+   .may_fail = ty_fails_by_shapes, .sizes = TY_FROM_OPERAND(2), .fusion = TY_FUSED_MATRIX, .flops = image_flops},
+  {TY_OP_convolve_to_weight_last, "`convolve_to_weight` for images whose channels are last. Lowering makes it.",
+   {TENSOR("image"), TENSOR("output"), SIZES, OPTIONS(1)}, TY_PRIVATE, NULL, infer_convolve_to_weight_last,
+   .sizes = TY_FROM_OPERAND(2), .flops = weight_flops},
   {0},
 };
 // clang-format on

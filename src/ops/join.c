@@ -176,7 +176,7 @@ static void grad_concat(ty_builder *b, const ty_grad *g) {
 ty_op_def ty_join_ops[] = {
   {TY_OP_slice, "A range of one axis.",
    {TENSOR("x"), TENSOR("from"), TENSOR("to"), PARAM("axis", AXIS), OPTION("step", INT, 1)},
-   TY_PRIVATE | TY_TAKES_HALVES, NULL, infer_slice, view_slice, .grad = grad_slice, .copies = TY_OPERAND(0),
+   TY_PRIVATE | TY_TAKES_HALVES | TY_ANY_AXIS_ORDER, NULL, infer_slice, view_slice, .grad = grad_slice, .copies = TY_OPERAND(0),
    .engine = ty_offered, .sizes = TY_FROM_OPERAND(1)},
   {TY_OP_put_slice, "`x` with a part replaced. The first pair of ends is on `axis`, and any others on the axes that follow.",
    {TENSOR("x"), TENSOR("part"), PARAM("ends", TENSORS), PARAM("axis", AXIS), OPTION("step", INT, 1)},
@@ -186,7 +186,7 @@ ty_op_def ty_join_ops[] = {
    {TENSOR("x"), OPTIONAL("axes", AXES, 0)}, TY_TAKES_HALVES, .build = build_flip, .copies = TY_OPERAND(0),
    .example = WITH_MATRIX "x:flip(2)"},
   {TY_OP_concat, "Joins tensors along an axis that they have.",
-   {PARAM("list", TENSORS), OPTIONAL("axis", AXIS, 1)}, TY_TAKES_HALVES, build_concat, infer_concat, .grad = grad_concat,
+   {PARAM("list", TENSORS), OPTIONAL("axis", AXIS, 1)}, TY_TAKES_HALVES | TY_ANY_AXIS_ORDER, build_concat, infer_concat, .grad = grad_concat,
    .copies = TY_FROM_OPERAND(0), .may_fail = ty_fails_by_shapes, .engine = ty_offered,
    .example = "ty.concat { ty.zeros { 2 }, ty.ones { 2 } }"},
   {TY_OP_stack, "Joins tensors of one shape along a new axis.",

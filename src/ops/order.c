@@ -78,7 +78,7 @@ static ty_value *build_nonzero(ty_builder *b, const ty_args *args) {
 // clang-format off
 ty_op_def ty_order_ops[] = {
   {TY_OP_cumsum, "The running sums along an axis. Integers and `bool` give `i64`, but `u64` stays.",
-   {TENSOR("x"), PARAM("axis", AXIS)}, TY_TAKES_HALVES, NULL, infer_cumsum, .grad = grad_cumsum, .engine = ty_offered,
+   {TENSOR("x"), PARAM("axis", AXIS)}, TY_TAKES_HALVES | TY_ANY_AXIS_ORDER, NULL, infer_cumsum, .grad = grad_cumsum, .engine = ty_offered,
    .example = WITH_MATRIX "x:cumsum(2)"},
   {TY_OP_ranking, "The first `count` indices of `argsort`, or all for -1.",
    {TENSOR("x"), PARAM("axis", AXIS), PARAM("count", INT), OPTION("descending", BOOL, 0), BASE_OPTION},

@@ -71,6 +71,11 @@ static ty_status infer_avg_unpool(ty_call *call) {
   return ty_result(call, image);
 }
 
+TY_DEFINE_INFER_LAST(max_pool_last)
+TY_DEFINE_INFER_LAST(max_unpool_last)
+TY_DEFINE_INFER_LAST(avg_pool_last)
+TY_DEFINE_INFER_LAST(avg_unpool_last)
+
 // The two poolings have the same attributes but for the last.
 static ty_value *build_pool(ty_builder *b, ty_op_id pool, const ty_args *args) {
   ty_attrs_max_pool attrs;
@@ -247,6 +252,14 @@ ty_op_def ty_pooling_ops[] = {
    .engine = average_for_engine},
   {TY_OP_avg_unpool, "The gradient of `avg_pool`: shares each element out over its window, in an image that ends in `sizes`.",
    {TENSOR("pooled"), PARAM("sizes", TENSORS), AVG_WINDOW(1, REQUIRED)}, TY_PRIVATE, NULL, infer_avg_unpool, .grad = grad_avg_unpool},
+  {TY_OP_max_pool_last, "`max_pool` for images whose channels are last. Lowering makes it.",
+   {TENSOR("x"), MAX_WINDOW(1, REQUIRED)}, TY_PRIVATE, .infer = infer_max_pool_last},
+  {TY_OP_max_unpool_last, "`max_unpool` for images whose channels are last. Lowering makes it.",
+   {TENSOR("pooled"), TENSOR("x"), MAX_WINDOW(1, REQUIRED)}, TY_PRIVATE, NULL, infer_max_unpool_last, .fusion = TY_FUSED_MATRIX},
+  {TY_OP_avg_pool_last, "`avg_pool` for images whose channels are last. Lowering makes it.",
+   {TENSOR("x"), AVG_WINDOW(1, REQUIRED)}, TY_PRIVATE, .infer = infer_avg_pool_last},
+  {TY_OP_avg_unpool_last, "`avg_unpool` for images whose channels are last. Lowering makes it.",
+   {TENSOR("pooled"), PARAM("sizes", TENSORS), AVG_WINDOW(1, REQUIRED)}, TY_PRIVATE, .infer = infer_avg_unpool_last},
   {0},
 };
 // clang-format on

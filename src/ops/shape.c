@@ -205,7 +205,7 @@ static ty_value *build_flatten(ty_builder *b, const ty_args *args) {
 // clang-format off
 ty_op_def ty_shape_ops[] = {
   {TY_OP_size, "A size that is known only at run time.",
-   {TENSOR("x"), PARAM("axis", AXIS)}, TY_PRIVATE | TY_TAKES_HALVES, .infer = infer_size, .sparse = ty_sparse_form_size,
+   {TENSOR("x"), PARAM("axis", AXIS)}, TY_PRIVATE | TY_TAKES_HALVES | TY_ANY_AXIS_ORDER, .infer = infer_size, .sparse = ty_sparse_form_size,
    .may_fail = ty_never_fails, .engine = ty_offered, .flops = ty_no_flops},
   {TY_OP_reshape, "The same elements in another shape. One size may be -1, for what is left.",
    {TENSOR("x"), PARAM("shape", SHAPE)}, TY_TAKES_HALVES, NULL, infer_reshape, view_reshape, .grad = grad_reshape,

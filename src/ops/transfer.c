@@ -8,7 +8,7 @@ static ty_status infer_transfer(ty_call *call) {
   ty_type type = call->in[0]->type;
   if (!ty_layout_parse(name, strlen(name), &type.layout))
     return TY_INVALID("there is no layout '%s'", name);
-  if (!ty_can_be_blocked(&type))
+  if (type.layout && !ty_can_be_blocked(&type))
     return TY_INVALID("x must be [batch, channels] and one to three more axes, not %s",
                       TY_SHOW(&type));
   return ty_result(call, type);

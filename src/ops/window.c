@@ -91,3 +91,45 @@ ty_status ty_infer_last_sizes(ty_call *call, int n_tensors, int count, ty_type *
   }
   return ty_check_extent(type);
 }
+
+const ty_twins *ty_twins_of(ty_op_id op) {
+#define TWINS(name, ...) {TY_OP_##name, TY_OP_##name##_last, __VA_ARGS__}
+  static const ty_twins all[] = {TWINS(convolve, 1, true, true),
+                                 TWINS(convolve_to_image, 1, true, true),
+                                 TWINS(convolve_to_weight, 2, false, true),
+                                 TWINS(max_pool, 1, true),
+                                 TWINS(max_unpool, 2, true),
+                                 TWINS(avg_pool, 1, true),
+                                 TWINS(avg_unpool, 1, true)};
+  for (size_t i = 0; i < TY_COUNT(all); i++)
+    if (all[i].plain == op || all[i].last == op) return &all[i];
+  return NULL;
+}
+
+ty_axis_order ty_channels_last_order(int rank) {
+  ty_axis_order order = {(int8_t)rank};
+  for (int axis = 1; axis < rank; axis++) order.at[axis] = (int8_t)(axis == rank - 1 ? 1 : axis + 1);
+  return order;
+}
+
+ty_status ty_infer_channels_last(ty_call *call, ty_op_id op) {
+  const ty_twins *twins = ty_twins_of(op);
+  ty_tensor images[2], *in[2 + TY_MOST_WINDOW_AXES];
+  int64_t axes = call->attrs->ints.count;
+  if (call->n_in > (int)TY_COUNT(in)) return TY_INVALID("it has too many operands: %d", call->n_in);
+  memcpy((void *)in, (const void *)call->in, call->n_in * sizeof(ty_tensor *));
+  for (int i = 0; i < twins->images; i++) {
+    if (in[i]->type.rank != axes + 2)
+      return TY_INVALID("%s must have a batch, %" PRId64 " axes of a window, and channels",
+                        TY_SHOW(&in[i]->type), axes);
+    images[i] = (ty_tensor){ty_with_channels_second(&in[i]->type, true)};
+    in[i] = &images[i];
+  }
+  ty_call plain = *call;
+  plain.in = in;
+  TY_TRY(ty_op_def_of(twins->plain)->infer(&plain));
+  call->guessed = plain.guessed;
+  ty_type *type = &call->out[0]->type;
+  if (twins->gives_image) *type = ty_permuted_type(type, ty_channels_last_order(type->rank));
+  return TY_OK;
+}

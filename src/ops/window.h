@@ -21,3 +21,20 @@ ty_value *ty_emit_with_sizes(ty_builder *b, const ty_args *args, ty_sizes sizes)
 ty_sizes ty_last_sizes(ty_builder *b, ty_value *x, int count);
 // Sets the last `count` sizes of `type` from the operands that follow the first `n_tensors`.
 ty_status ty_infer_last_sizes(ty_call *call, int n_tensors, int count, ty_type *type);
+
+// An op on images, and the same for images whose channels are last, which only lowering makes.
+typedef struct ty_twins {
+  ty_op_id plain, last;
+  int images; // among the first operands
+  bool gives_image, is_convolution;
+} ty_twins;
+
+// `op` may be either. NULL if it has no twin.
+const ty_twins *ty_twins_of(ty_op_id op);
+// The permutation that puts the channels of an image last.
+ty_axis_order ty_channels_last_order(int rank);
+
+// Infers as the plain twin does, so that a fault names shapes as the script has them.
+ty_status ty_infer_channels_last(ty_call *call, ty_op_id op);
+#define TY_DEFINE_INFER_LAST(op)                                                                   \
+  static ty_status infer_##op(ty_call *call) { return ty_infer_channels_last(call, TY_OP_##op); }

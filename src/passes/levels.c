@@ -6,8 +6,7 @@
 // A row that later steps read must stay in the cache, and one thread processes all of it.
 enum { LONGEST_REREAD_ROW = 16384, LEVELS = 3 };
 
-// The axes that a reduction takes, or -1 if that is not known until the run.
-static int64_t folded_axes(const ty_op *op) {
+int64_t ty_folded_axes(const ty_op *op) {
   if (op->def->params[1].type == TY_PARAM_AXES) return TY_ATTR(op, sum, axes).i;
   const ty_type *from = ty_type_of(op->in[0]), *to = ty_type_of(op->out[0]);
   int64_t axes = 0;
@@ -20,7 +19,7 @@ static int64_t folded_axes(const ty_op *op) {
 // Also gives the first axis of a row. Axes of size 1 may be on either side.
 static ty_role role_of_fold(const ty_op *op, int *row_axis) {
   const ty_type *type = ty_type_of(op->in[0]);
-  int64_t axes = folded_axes(op);
+  int64_t axes = ty_folded_axes(op);
   int changes = 0, last = -1;
   *row_axis = 0;
   for (int axis = 0; axis < type->rank && axes >= 0; axis++) {
@@ -58,15 +57,9 @@ bool ty_is_likely_same_shape(const ty_type *a, const ty_type *b) {
   return a->rank == b->rank;
 }
 
-// A product of sizes, some of which may be symbols.
-typedef struct extent {
-  int64_t numbers;
-  uint64_t symbols;
-} extent;
-
-static extent extent_of(const ty_type *type, int from, int to) {
-  extent e = {1, 0};
-  for (int axis = from; axis < to; axis++)
+ty_extent ty_extent_of(const ty_type *type, int64_t from, int64_t to) {
+  ty_extent e = {1, 0};
+  for (int64_t axis = from; axis < to; axis++)
     if (type->shape[axis] >= 0) e.numbers *= type->shape[axis];
     else e.symbols += ty_hash_mix(0, type->shape[axis]);
   return e;
@@ -80,7 +73,7 @@ typedef struct solver {
   ty_levels *levels;
   uint8_t parents[LEVELS + TY_TILE_STEPS + TY_TILE_OPERANDS]; // the levels are the first sets
   const ty_value *outer[TY_TILE_OPERANDS];
-  extent row;
+  ty_extent row;
   bool is_one_row, is_broken;
   uint8_t by_id[ID_BUCKETS]; // a hash table: the position of each member from 1, by its result
 } solver;
@@ -107,7 +100,7 @@ static void unite(solver *s, int a, int b) {
 }
 
 static void set_row(solver *s, int member, const ty_type *type, int axis) {
-  extent row = extent_of(type, axis, type->rank), rows = extent_of(type, 0, axis);
+  ty_extent row = ty_extent_of(type, axis, type->rank), rows = ty_extent_of(type, 0, axis);
   if (s->levels->row_member >= 0) {
     s->is_broken |= row.numbers != s->row.numbers || row.symbols != s->row.symbols;
     return;

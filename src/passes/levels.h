@@ -15,6 +15,16 @@ typedef enum ty_role {
 } ty_role;
 
 ty_role ty_role_of(const ty_op *op);
+// The axes that a reduction takes, or -1 if that is not known until the run.
+int64_t ty_folded_axes(const ty_op *op);
+
+// A product of sizes, some of which may be symbols.
+typedef struct ty_extent {
+  int64_t numbers;
+  uint64_t symbols;
+} ty_extent;
+
+ty_extent ty_extent_of(const ty_type *type, int64_t from, int64_t to);
 
 // Two symbols that meet in a broadcast are rarely 1 and more than 1, so they count as equal here.
 // Binding checks that, and a group for which it is false runs member by member.

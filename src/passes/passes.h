@@ -14,7 +14,7 @@ typedef struct ty_demand {
   size_t n_fed;
 } ty_demand;
 
-// The optimizations that a user can turn off by name. The last five are families of rules.
+// The optimizations that a user can turn off by name. Some are families of rules.
 typedef enum ty_optimization {
   TY_DEAD_CODE,
   TY_MERGE,
@@ -25,6 +25,7 @@ typedef enum ty_optimization {
   TY_VIEWS,
   TY_BATCH_NORM,
   TY_RECOGNIZE,
+  TY_CHANNELS_LAST,
   TY_OPTIMIZATION_COUNT
 } ty_optimization;
 

@@ -1,5 +1,6 @@
 // The order of the passes, and the manager that runs them.
 #include "src/base/log.h"
+#include "src/passes/channels_last.h"
 #include "src/passes/rules.h"
 
 // Debug builds verify after every pass, to name the one at fault.
@@ -11,7 +12,7 @@
 
 ty_status ty_optimization_find(const char *name, ty_optimization *found) {
   static const char *const names[TY_OPTIMIZATION_COUNT] = {
-      "dead_code", "merge", "hoist", "fuse", "fold", "algebra", "views", "batch_norm", "recognize"};
+      "dead_code", "merge", "hoist", "fuse", "fold", "algebra", "views", "batch_norm", "recognize", "channels_last"};
   for (*found = 0; *found < TY_OPTIMIZATION_COUNT; ++*found)
     if (strcmp(name, names[*found]) == 0) return TY_OK;
   ty_text all = {0};
@@ -60,6 +61,7 @@ ty_status ty_manage_pass(const char *name, ty_pass *pass, ty_context *context,
 static ty_status specialize(ty_context *context, ty_program *program, const ty_recipe *recipe) {
   double began = ty_seconds();
   TY_TRY(ty_unlower(program));
+  TY_TRY(ty_run_pass(ty_restore_channels, context, &program->body));
   TY_TRY(ty_specialize(context, program, &recipe->demand));
   if (recipe->keeps_names) TY_TRY(ty_pin_names(program));
   return ty_report_pass("specialize", began, context, program);

@@ -16,6 +16,10 @@ static inline ty_span ty_span_inside(int64_t start, int64_t step, int64_t count,
   return span;
 }
 
+static inline int64_t ty_common_divisor(int64_t a, int64_t b) {
+  return b ? ty_common_divisor(b, a % b) : a;
+}
+
 // The length of each of `parts` that cover `size`, in whole units. The last may be cut short.
 static inline int64_t ty_even_part(int64_t size, int64_t parts, int64_t unit) {
   return TY_ROUND_UP(TY_CEIL_DIV(size, parts), unit);

@@ -23,6 +23,13 @@ static ty_window make_window(const ty_type *image, const ty_type *result, ty_int
   return w;
 }
 
+ty_type ty_with_channels_second(const ty_type *image, bool has_channels_last) {
+  ty_type type = *image;
+  for (int axis = 1; axis < type.rank && has_channels_last; axis++)
+    type.shape[axis] = image->shape[axis == 1 ? type.rank - 1 : axis - 1];
+  return type;
+}
+
 ty_window ty_convolution_window(const ty_call *call, const ty_type *image, const ty_type *weight,
                                 const ty_type *output) {
   return make_window(image, output, (ty_ints){weight->rank - 2, weight->shape + 2},

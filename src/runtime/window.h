@@ -44,6 +44,9 @@ static inline int64_t ty_window_positions(const ty_window *w) {
   return w->depth.positions * w->height.positions * w->width.positions;
 }
 
+// The type of an image as [batch, channels, ...], wherever its channels are.
+ty_type ty_with_channels_second(const ty_type *image, bool has_channels_last);
+
 // The positions are the last sizes of `output` or `pooled`. Inference has none yet, and gives NULL.
 ty_window ty_convolution_window(const ty_call *call, const ty_type *image, const ty_type *weight,
                                 const ty_type *output);

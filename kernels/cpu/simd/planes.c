@@ -75,24 +75,33 @@ static void scatter(float *planes, const float *origin, const ty_planes *shape) 
       _Pragma("GCC unroll 3") for (int64_t x = 0, at = z * zs.step + y * ys.step; x < xs.count;    \
                                    x++, at += xs.step)
 
+// A `part` of 0 is a whole vector.
+TY_INLINE vf32 load_some(const float *from, int part) {
+  return part ? load_part_f32(from, part) : load_f32(from);
+}
+
+TY_INLINE void store_some(float *to, vf32 a, int part) {
+  if (part) store_part_f32(to, a, part);
+  else store_f32(to, a);
+}
+
 // The first largest element wins, or the last NaN. With `gradient`, that goes to the winner.
 TY_INLINE vf32 take_largest(const float *image, ty_reach zs, ty_reach ys, ty_reach xs, float *sums,
-                            const float *gradient) {
-  int64_t corner = zs.first + ys.first + xs.first;
+                            const float *gradient, int part) {
   vf32 largest = splat_f32(-INFINITY);
   mf32 winner = {0}, tap = {0};
   EACH_TAP(at) {
-    vf32 value = load_f32(image + corner + at);
+    vf32 value = load_some(image + at, part);
     mf32 wins = (value > largest) | (value != value); // NOLINT(misc-redundant-expression): NaN
     largest = select_f32(wins, value, largest);
     winner = (wins & tap) | (~wins & winner);
     tap += 1;
   }
   if (!sums) return largest;
+  mf32 share = (mf32)load_some(gradient, part);
   tap = (mf32){0};
   EACH_TAP(at) {
-    float *to = sums + corner + at;
-    store_f32(to, load_f32(to) + (vf32)((winner == tap) & (mf32)load_f32(gradient)));
+    store_some(sums + at, load_some(sums + at, part) + (vf32)((winner == tap) & share), part);
     tap += 1;
   }
   return largest;
@@ -100,28 +109,25 @@ TY_INLINE vf32 take_largest(const float *image, ty_reach zs, ty_reach ys, ty_rea
 
 // Means are worked out in f64, and so have the bits of those of single planes.
 typedef double widened __attribute__((vector_size(2 * VECTOR_BYTES)));
-#define WIDEN(from) __builtin_convertvector(load_f32(from), widened)
+#define WIDEN(from) __builtin_convertvector(load_some(from, part), widened)
 
-typedef enum action { LARGEST, ROUTE, MEAN, SPREAD } action;
-
-// ROUTE and SPREAD add the gradient at `pooled` to `sums`. The others write it.
-TY_INLINE void take_window(action what, const float *image, float *pooled, float *sums, ty_reach zs,
-                           ty_reach ys, ty_reach xs) {
-  int64_t corner = zs.first + ys.first + xs.first;
+// For one vector of channels. `corner` is the offset of the window's first element.
+TY_INLINE void take_window(ty_pooling_action what, const ty_pixel_pooling *p, int64_t corner,
+                           float *pooled, ty_reach zs, ty_reach ys, ty_reach xs, int part) {
   double divisor = zs.divisor * ys.divisor * xs.divisor;
-  if (what == LARGEST) {
-    store_f32(pooled, take_largest(image, zs, ys, xs, NULL, NULL));
-  } else if (what == ROUTE) {
-    take_largest(image, zs, ys, xs, sums, pooled);
-  } else if (what == MEAN) {
+  if (what == TY_LARGEST) {
+    store_some(pooled, take_largest(p->image + corner, zs, ys, xs, NULL, NULL, part), part);
+  } else if (what == TY_ROUTE) {
+    take_largest(p->image + corner, zs, ys, xs, p->sums + corner, pooled, part);
+  } else if (what == TY_MEAN) {
     widened sum = {0};
-    EACH_TAP(at) sum += WIDEN(image + corner + at);
-    store_f32(pooled, __builtin_convertvector(sum / divisor, vf32));
+    EACH_TAP(at) sum += WIDEN(p->image + corner + at);
+    store_some(pooled, __builtin_convertvector(sum / divisor, vf32), part);
   } else {
     widened share = WIDEN(pooled) / divisor;
     EACH_TAP(at) {
-      float *to = sums + corner + at;
-      store_f32(to, __builtin_convertvector(WIDEN(to) + share, vf32));
+      float *to = p->sums + corner + at;
+      store_some(to, __builtin_convertvector(WIDEN(to) + share, vf32), part);
     }
   }
 }
@@ -132,46 +138,64 @@ TY_INLINE ty_reach with_count(ty_reach reach, int64_t count) {
 }
 
 // Windows of the usual sizes are unrolled.
-TY_INLINE void take_windows(action what, const ty_band *p, const float *image, float *pooled,
-                            float *sums) {
-  const ty_window w = p->window;
-  const int64_t row = w.width.size * LANES_f32;
-  for (int64_t z = 0; z < w.depth.positions; z++) {
-    ty_reach zs = ty_reach_at(&w.depth, z, w.height.size * row, p->counts_padding);
-    for (int64_t y = 0; y < w.height.positions; y++) {
-      ty_reach ys = ty_reach_at(&w.height, y, row, p->counts_padding);
-      for (int64_t x = 0; x < w.width.positions; x++, pooled += LANES_f32) {
-        ty_reach xs = ty_reach_at(&w.width, x, LANES_f32, p->counts_padding);
-        if (ys.count == 2 && xs.count == 2)
-          take_window(what, image, pooled, sums, zs, with_count(ys, 2), with_count(xs, 2));
-        else if (ys.count == 3 && xs.count == 3)
-          take_window(what, image, pooled, sums, zs, with_count(ys, 3), with_count(xs, 3));
-        else take_window(what, image, pooled, sums, zs, ys, xs);
-      }
-    }
+TY_INLINE void take_pixel(ty_pooling_action what, const ty_pixel_pooling *p, float *pooled,
+                          ty_reach zs, ty_reach ys, ty_reach xs) {
+  int64_t corner = zs.first + ys.first + xs.first, c = 0;
+  for (; c + LANES_f32 <= p->channels; c += LANES_f32)
+    if (ys.count == 2 && xs.count == 2)
+      take_window(what, p, corner + c, pooled + c, zs, with_count(ys, 2), with_count(xs, 2), 0);
+    else if (ys.count == 3 && xs.count == 3)
+      take_window(what, p, corner + c, pooled + c, zs, with_count(ys, 3), with_count(xs, 3), 0);
+    else take_window(what, p, corner + c, pooled + c, zs, ys, xs, 0);
+  if (c < p->channels)
+    take_window(what, p, corner + c, pooled + c, zs, ys, xs, (int)(p->channels - c));
+}
+
+// `p` is a copy, which the compiler knows that no store changes.
+TY_INLINE void pool_pixels(ty_pooling_action what, const ty_pixel_pooling p) {
+  const ty_window w = *p.window;
+  const int64_t row_step = w.width.size * p.step;
+  float *pooled = p.pooled + p.rows.begin * w.width.positions * p.step;
+  int64_t z = p.rows.begin / w.height.positions, y = p.rows.begin % w.height.positions;
+  for (int64_t row = p.rows.begin; row < p.rows.end; row++) {
+    ty_reach zs = ty_reach_at(&w.depth, z, w.height.size * row_step, p.counts_padding);
+    ty_reach ys = ty_reach_at(&w.height, y, row_step, p.counts_padding);
+    for (int64_t x = 0; x < w.width.positions; x++, pooled += p.step)
+      take_pixel(what, &p, pooled, zs, ys, ty_reach_at(&w.width, x, p.step, p.counts_padding));
+    if (++y < w.height.positions) continue;
+    y = 0;
+    z++;
   }
 }
 
-TY_INLINE void pool(action what, const ty_band *p) {
-  ty_planes large =
-      ty_run_of_pixels(p->count, p->image_step, ty_window_elements(&p->window), LANES_f32);
-  ty_planes small =
-      ty_run_of_pixels(p->count, p->output_step, ty_window_positions(&p->window), LANES_f32);
+TY_INLINE void pool_band(ty_pooling_action what, const ty_band *p) {
+  const ty_window *w = &p->window;
+  ty_planes large = ty_run_of_pixels(p->count, p->image_step, ty_window_elements(w), LANES_f32);
+  ty_planes small = ty_run_of_pixels(p->count, p->output_step, ty_window_positions(w), LANES_f32);
   float *image = p->scratch, *pooled = image + large.row_step, *sums = pooled + small.row_step;
-  bool is_gradient = what == ROUTE || what == SPREAD;
-  if (what != SPREAD) gather(image, p->image, &large);
+  bool is_gradient = what == TY_ROUTE || what == TY_SPREAD;
+  if (what != TY_SPREAD) gather(image, p->image, &large);
   if (is_gradient) gather(pooled, p->output, &small);
   if (p->accumulates) gather(sums, p->image_sums, &large);
   else if (is_gradient) memset(sums, 0, large.row_step * sizeof *sums);
-  take_windows(what, p, image, pooled, sums);
+  pool_pixels(what, (ty_pixel_pooling){w, p->counts_padding, image, pooled, sums, LANES_f32,
+                                       LANES_f32, {0, w->depth.positions * w->height.positions}});
   if (is_gradient) scatter(p->image_sums, sums, &large);
   else scatter(p->output, pooled, &small);
 }
 
-static void max_pool(const ty_band *p) { pool(LARGEST, p); }
-static void max_unpool(const ty_band *p) { pool(ROUTE, p); }
-static void avg_pool(const ty_band *p) { pool(MEAN, p); }
-static void avg_unpool(const ty_band *p) { pool(SPREAD, p); }
+#define DEFINE_POOLING(name, what)                                                                 \
+  static void name##_band(const ty_band *p) { pool_band(what, p); }                                \
+  static void name##_pixels(const ty_pixel_pooling *p) { pool_pixels(what, *p); }
 
-const ty_plane_loops TY_SIMD_NAME(ty_plane_loops) = {LANES_f32,  gather,   scatter,   max_pool,
-                                                     max_unpool, avg_pool, avg_unpool};
+DEFINE_POOLING(largest, TY_LARGEST)
+DEFINE_POOLING(mean, TY_MEAN)
+DEFINE_POOLING(route, TY_ROUTE)
+DEFINE_POOLING(spread, TY_SPREAD)
+
+const ty_plane_loops TY_SIMD_NAME(ty_plane_loops) = {
+    LANES_f32,
+    gather,
+    scatter,
+    {largest_band, mean_band, route_band, spread_band},
+    {largest_pixels, mean_pixels, route_pixels, spread_pixels}};

@@ -131,6 +131,17 @@ TY_INLINE vu32 exchanged(vu32 a, int bytes) {
 #undef FOUR
 }
 
+// Lane `i` of the result is lane `from[i]` of `a`.
+TY_INLINE vf32 shuffled_f32(vf32 a, mf32 from) {
+#if VECTOR_BYTES == 64
+  return _mm512_permutexvar_ps((__m512i)from, a);
+#elif VECTOR_BYTES == 32
+  return _mm256_permutevar8x32_ps(a, (__m256i)from);
+#else
+  return (vf32){a[from[0]], a[from[1]], a[from[2]], a[from[3]]};
+#endif
+}
+
 // Leaves in the first lane of `a` the fold of all. `expression` combines `a` and `b`.
 #define FOLD_LANES(T, a, b, expression)                                                            \
   _Pragma("GCC unroll 4") for (int bytes = VECTOR_BYTES / 2; bytes >= (int)sizeof(T);              \

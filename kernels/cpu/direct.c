@@ -1,0 +1,247 @@
+// The output of a direct convolution, and its gradient with respect to the image. A task is a box of
+// neighbouring pixels, by some panels.
+//
+// For the gradient, the pixels of the image fall into phases by their remainders modulo the stride.
+// Each phase is a convolution of the output, with stride 1, by some of the taps.
+#include "kernels/cpu/direct_plan.h"
+#include "kernels/cpu/planes.h"
+#include "src/base/map.h"
+#include "src/runtime/epilogue.h"
+#include "src/runtime/finite.h"
+#include "src/runtime/paging.h"
+
+enum {
+  CACHED_WEIGHTS = 64 << 10, // floats that stay in the second-level cache
+  FINISHED_FLOATS = 6 << 10, // of a box that an epilogue finds in the first level
+  SHORTEST_BOX = 48,         // pixels that repay reading a panel from the second level
+  LONGEST_BOX = 240,         // likewise, from memory
+  TASKS_OF_THREAD = 8,
+};
+
+// A packed weight begins with this.
+typedef struct header {
+  _Alignas(TY_ALIGNMENT) bool is_finite; // so that the products with the padding may be left out
+} header;
+
+typedef struct job {
+  ty_direct_plan plan;
+  const ty_tensor *result;
+  const float *weight;
+  header *packed;
+  int threads;
+  int64_t boxes, strips; // the pixels and the panels are cut into this many parts
+  bool by_strips;        // whether a thread's tasks share panels, and not pixels
+} job;
+
+static float *panels_of(const job *j) { return (float *)(j->packed + 1); }
+
+// Packing
+
+static void pack_blocks(void *arg, int64_t begin, int64_t end, int worker) {
+  const job *j = arg;
+  const ty_direct_plan *p = &j->plan;
+  int64_t chunks = TY_CEIL_DIV(p->channels, p->chunk);
+  for (int64_t i = begin; i < end; i++) {
+    ty_panel panel = ty_panel_at(p, i / chunks);
+    ty_pack_block(p, &panel, i % chunks * p->chunk, j->weight, panels_of(j));
+  }
+}
+
+// Looking at every weight pays if that is done once, or if much of the window lies in the padding.
+static bool may_skip_padding(const ty_convolution *c, bool is_kept) {
+  for (const ty_window_axis *w = c->window.axes; w < c->window.axes + TY_MOST_WINDOW_AXES; w++)
+    if (w->padding && (is_kept || 4 * w->padding > w->size)) return true;
+  return false;
+}
+
+static ty_status pack(job *j, bool is_kept, ty_buffer **form) {
+  const ty_direct_plan *p = &j->plan;
+  const ty_runtime *runtime = p->convolution->call->runtime;
+  ty_tensor weight;
+  TY_TRY(ty_make_contiguous(runtime, p->convolution->weight, &weight));
+  ty_status status =
+      ty_buffer_new(runtime->heap, sizeof(header) + ty_packed_floats(p) * sizeof(float), form);
+  if (!status) {
+    int64_t blocks = p->groups * p->panels * TY_CEIL_DIV(p->channels, p->chunk);
+    j->weight = weight.data;
+    j->packed = (*form)->data;
+    j->packed->is_finite =
+        may_skip_padding(p->convolution, is_kept) && ty_is_finite(runtime, &weight);
+    ty_parallel(j->threads, blocks, ty_grain(ty_packed_floats(p) / blocks), pack_blocks, j);
+  }
+  ty_tensor_release(&weight);
+  return status;
+}
+
+static uint64_t key_of_weight(const ty_direct_plan *p) {
+  const ty_convolution *c = p->convolution;
+  int64_t identity[] = {(intptr_t)c->weight->data, c->unknown, c->groups, p->loops->lanes};
+  size_t bytes = c->weight->type.rank * sizeof(int64_t);
+  uint64_t key = ty_hash_bytes(2, identity, sizeof identity);
+  return ty_hash_bytes(ty_hash_bytes(key, c->weight->type.shape, bytes), c->weight->strides, bytes);
+}
+
+// The packed form of a long-lived weight is cached on its buffer.
+static ty_status find_packed(job *j, ty_buffer **form) {
+  const ty_convolution *c = j->plan.convolution;
+  ty_buffer *holder = c->call->lasting & 2 ? c->weight->buffer : NULL;
+  uint64_t key = key_of_weight(&j->plan);
+  *form = holder ? ty_cache_find(&holder->derived, key) : NULL;
+  if (!*form) {
+    TY_TRY(pack(j, holder != NULL, form));
+    if (holder && ty_cache_offer(&holder->derived, key, *form))
+      ty_page_out(c->call->runtime, c->weight);
+  }
+  j->packed = (*form)->data;
+  return TY_OK;
+}
+
+// Boxes
+
+typedef struct box {
+  ty_span pixels, panels;
+  float *target; // where column 0 of the first pixel would be
+  int64_t target_step;
+  int worker;
+} box;
+
+static void sum_phase(const job *j, const box *b, const ty_phase_axis *phase) {
+  const ty_direct_plan *p = &j->plan;
+  ty_direct_loop *loop = p->by_lanes ? p->loops->find_targets_by_lanes : p->loops->find_targets;
+  ty_pixel_table table = ty_direct_table(p, b->worker, phase, b->pixels, b->target, b->target_step);
+  for (int64_t i = b->panels.begin; i < b->panels.end && table.pixels; i++) {
+    ty_panel panel = ty_panel_at(p, i);
+    for (int64_t channel = 0; channel < p->channels; channel += p->chunk) {
+      ty_direct_block block = ty_block_at(p, &panel, channel, panels_of(j));
+      block.table = &table;
+      block.accumulates = channel > 0;
+      block.skipped = j->packed->is_finite ? ty_direct_zeros(p) : NULL;
+      if (!p->convolution->has_channels_last) block.left -= ty_panel_at(p, b->panels.begin).left;
+      loop(&block);
+    }
+  }
+}
+
+// It may have no taps.
+static ty_phase_axis phase_from(const ty_window_axis *w, int64_t first) {
+  ty_phase_axis phase = {first, w->stride, .tap_step = ty_tap_step(w), .stride = 1};
+  phase.dilation = -w->dilation * phase.tap_step / w->stride;
+  for (int64_t tap = 0; tap < TY_MIN(w->taps, phase.tap_step) && !phase.taps; tap++) {
+    int64_t distance = first + w->padding - tap * w->dilation;
+    if (distance % w->stride) continue;
+    phase.first_tap = tap;
+    phase.taps = TY_CEIL_DIV(w->taps - tap, phase.tap_step);
+    phase.origin = distance / w->stride;
+  }
+  return phase;
+}
+
+static int64_t phases_along(const ty_window_axis *w) { return TY_MIN(w->stride, w->size); }
+
+static void sum_phases(const job *j, const box *b, ty_phase_axis *phase, int axis) {
+  const ty_window_axis *w = &j->plan.convolution->window.axes[axis];
+  for (int64_t first = 0; first < phases_along(w); first++) {
+    phase[axis] = phase_from(w, first);
+    if (axis + 1 < TY_MOST_WINDOW_AXES) sum_phases(j, b, phase, axis + 1);
+    else sum_phase(j, b, phase);
+  }
+}
+
+// Moves the sums of a box into a result whose channels are not last.
+static void finish_planes(const job *j, const box *b, int64_t left, int64_t columns) {
+  const ty_direct_plan *p = &j->plan;
+  const ty_call *call = p->convolution->call;
+  const ty_plane_loops *loops = TY_SIMD_PICK(ty_plane_loops, call->runtime->isa);
+  const int64_t area = p->pixels / p->convolution->batch;
+  for (int64_t at = b->pixels.begin, count; at < b->pixels.end; at += count) {
+    int64_t plane = at / area * p->groups * p->columns + left, pixel = at % area;
+    count = TY_MIN(area - pixel, b->pixels.end - at);
+    for (int64_t i = 0; i < columns; i += loops->lanes)
+      loops->scatter((float *)j->result->data + (plane + i) * area + pixel,
+                     b->target + (at - b->pixels.begin) * b->target_step + i,
+                     &(ty_planes){TY_MIN(loops->lanes, columns - i), area, 1, count, 0,
+                                  b->target_step});
+    ty_finish_area(call, (ty_area){plane, pixel, columns, count});
+  }
+}
+
+static ty_span part_of(int64_t size, int64_t parts, int64_t index) {
+  int64_t least = size / parts, longer = size % parts;
+  return (ty_span){index * least + TY_MIN(index, longer),
+                   (index + 1) * least + TY_MIN(index + 1, longer)};
+}
+
+// Of the scratch in which a box is summed. The spare vector keeps pixels on different sets of the
+// cache.
+static int64_t scratch_step(const job *j) {
+  const ty_direct_plan *p = &j->plan;
+  int64_t panels = TY_CEIL_DIV(p->groups * p->panels, j->strips);
+  return (panels * TY_CEIL_DIV(p->vectors, p->panels) + 1) * p->loops->lanes;
+}
+
+static void run_box(const job *j, box b) {
+  const ty_direct_plan *p = &j->plan;
+  const ty_convolution *c = p->convolution;
+  ty_panel last = ty_panel_at(p, b.panels.end - 1);
+  int64_t left = ty_panel_at(p, b.panels.begin).left, columns = last.left + last.columns - left;
+  b.target_step = c->has_channels_last ? p->groups * p->columns : scratch_step(j);
+  b.target = c->has_channels_last ? (float *)j->result->data + b.pixels.begin * b.target_step
+                                  : ty_direct_scratch(p, b.worker);
+  ty_phase_axis phase[TY_MOST_WINDOW_AXES];
+  if (c->unknown == TY_FIND_IMAGE) {
+    sum_phases(j, &b, phase, 0);
+  } else {
+    ty_output_phase(p, phase);
+    sum_phase(j, &b, phase);
+  }
+  if (!c->has_channels_last) finish_planes(j, &b, left, columns);
+  else ty_finish_area(c->call, (ty_area){b.pixels.begin, left, b.pixels.end - b.pixels.begin, columns});
+}
+
+static void run_boxes(void *arg, int64_t begin, int64_t end, int worker) {
+  const job *j = arg;
+  const ty_direct_plan *p = &j->plan;
+  for (int64_t task = begin; task < end; task++) {
+    int64_t index = j->by_strips ? task % j->boxes : task / j->strips;
+    int64_t strip = j->by_strips ? task / j->boxes : task % j->strips;
+    run_box(j, (box){part_of(p->pixels, j->boxes, index),
+                     part_of(p->groups * p->panels, j->strips, strip), .worker = worker});
+  }
+}
+
+// Threads divide whichever is larger, the weight or the image, so that each reads only a part of
+// that.
+static void cut_into_tasks(job *j) {
+  const ty_direct_plan *p = &j->plan;
+  const ty_convolution *c = p->convolution;
+  int64_t panels = p->groups * p->panels, weights = ty_packed_floats(p), phases = 1;
+  for (int axis = 0; axis < TY_MOST_WINDOW_AXES && c->unknown == TY_FIND_IMAGE; axis++)
+    phases *= phases_along(&c->window.axes[axis]);
+  j->strips = TY_MIN(TY_CEIL_DIV(weights, CACHED_WEIGHTS), panels);
+  int64_t length = j->strips > 1 || !c->has_channels_last ? LONGEST_BOX : FINISHED_FLOATS / (p->groups * p->columns);
+  length = TY_MIN(TY_MAX(length, SHORTEST_BOX), LONGEST_BOX) * phases;
+  j->boxes = TY_CEIL_DIV(p->pixels, length);
+  j->by_strips = weights > p->pixels * p->groups * p->channels && !p->by_lanes;
+  int64_t wanted = j->threads > 1 ? TASKS_OF_THREAD * j->threads : 1;
+  if (j->boxes * j->strips >= wanted) return;
+  if (j->by_strips || p->pixels < j->threads * SHORTEST_BOX / 4)
+    j->strips = TY_MIN(TY_CEIL_DIV(wanted, j->boxes), panels);
+  int64_t shares = j->threads / ty_common_divisor(j->strips, j->threads);
+  j->boxes = TY_MIN(TY_ROUND_UP(j->boxes, shares), p->pixels);
+}
+
+ty_status ty_convolve_directly(const ty_convolution *c) {
+  job j = {ty_direct_plan_of(c), c->call->out[0]};
+  j.threads = ty_direct_threads(&j.plan);
+  cut_into_tasks(&j);
+  int64_t pixels = TY_CEIL_DIV(j.plan.pixels, j.boxes);
+  ty_buffer *form = NULL;
+  ty_status status = find_packed(&j, &form);
+  if (!status)
+    status = ty_direct_open(&j.plan, j.threads, pixels,
+                            c->has_channels_last ? 0 : pixels * scratch_step(&j));
+  if (!status) ty_parallel(j.threads, j.boxes * j.strips, 1, run_boxes, &j);
+  ty_direct_close(&j.plan);
+  ty_buffer_release(form);
+  return status;
+}
