@@ -244,7 +244,9 @@ static bool clear_if_empty(const ty_call *call, bool has_channels_last) {
 
 static ty_convolution convolution_of(const ty_call *call, ty_unknown unknown,
                                      bool has_channels_last) {
-  ty_convolution c = {call, unknown, has_channels_last,
+  ty_convolution c = {call,
+                      unknown,
+                      has_channels_last,
                       .image = unknown == TY_FIND_IMAGE ? call->out[0] : call->in[0],
                       .weight = unknown == TY_FIND_WEIGHT ? call->out[0] : call->in[1],
                       .output = unknown == TY_FIND_OUTPUT ? call->out[0]
@@ -374,7 +376,8 @@ static ty_status run_weight_last(ty_call *call) { return run_last(call, TY_FIND_
 
 const ty_kernel ty_cpu_convolution_kernels[] = {
     {TY_OP_convolve_last, ONLY_F32, TY_KERNEL_STRIDED | TY_KERNEL_EPILOGUE, NULL, run_output_last},
-    {TY_OP_convolve_to_image_last, ONLY_F32, TY_KERNEL_STRIDED | TY_KERNEL_EPILOGUE, NULL, run_image_last},
+    {TY_OP_convolve_to_image_last, ONLY_F32, TY_KERNEL_STRIDED | TY_KERNEL_EPILOGUE, NULL,
+     run_image_last},
     {TY_OP_convolve_to_weight_last, ONLY_F32, TY_KERNEL_STRIDED, NULL, run_weight_last},
     {TY_OP_convolve, TY_FLOATS, TY_KERNEL_EPILOGUE, NULL, run_output},
     {TY_OP_convolve_to_image, TY_FLOATS, 0, NULL, run_image},

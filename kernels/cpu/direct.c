@@ -1,5 +1,5 @@
-// The output of a direct convolution, and its gradient with respect to the image. A task is a box of
-// neighbouring pixels, by some panels.
+// The output of a direct convolution, and its gradient with respect to the image. A task is a box
+// of neighbouring pixels, by some panels.
 //
 // For the gradient, the pixels of the image fall into phases by their remainders modulo the stride.
 // Each phase is a convolution of the output, with stride 1, by some of the taps.
@@ -157,10 +157,10 @@ static void finish_planes(const job *j, const box *b, int64_t left, int64_t colu
     int64_t plane = at / area * p->groups * p->columns + left, pixel = at % area;
     count = TY_MIN(area - pixel, b->pixels.end - at);
     for (int64_t i = 0; i < columns; i += loops->lanes)
-      loops->scatter((float *)j->result->data + (plane + i) * area + pixel,
-                     b->target + (at - b->pixels.begin) * b->target_step + i,
-                     &(ty_planes){TY_MIN(loops->lanes, columns - i), area, 1, count, 0,
-                                  b->target_step});
+      loops->scatter(
+          (float *)j->result->data + (plane + i) * area + pixel,
+          b->target + (at - b->pixels.begin) * b->target_step + i,
+          &(ty_planes){TY_MIN(loops->lanes, columns - i), area, 1, count, 0, b->target_step});
     ty_finish_area(call, (ty_area){plane, pixel, columns, count});
   }
 }
@@ -195,7 +195,9 @@ static void run_box(const job *j, box b) {
     sum_phase(j, &b, phase);
   }
   if (!c->has_channels_last) finish_planes(j, &b, left, columns);
-  else ty_finish_area(c->call, (ty_area){b.pixels.begin, left, b.pixels.end - b.pixels.begin, columns});
+  else
+    ty_finish_area(c->call,
+                   (ty_area){b.pixels.begin, left, b.pixels.end - b.pixels.begin, columns});
 }
 
 static void run_boxes(void *arg, int64_t begin, int64_t end, int worker) {
@@ -218,7 +220,9 @@ static void cut_into_tasks(job *j) {
   for (int axis = 0; axis < TY_MOST_WINDOW_AXES && c->unknown == TY_FIND_IMAGE; axis++)
     phases *= phases_along(&c->window.axes[axis]);
   j->strips = TY_MIN(TY_CEIL_DIV(weights, CACHED_WEIGHTS), panels);
-  int64_t length = j->strips > 1 || !c->has_channels_last ? LONGEST_BOX : FINISHED_FLOATS / (p->groups * p->columns);
+  int64_t length = j->strips > 1 || !c->has_channels_last
+                       ? LONGEST_BOX
+                       : FINISHED_FLOATS / (p->groups * p->columns);
   length = TY_MIN(TY_MAX(length, SHORTEST_BOX), LONGEST_BOX) * phases;
   j->boxes = TY_CEIL_DIV(p->pixels, length);
   j->by_strips = weights > p->pixels * p->groups * p->channels && !p->by_lanes;

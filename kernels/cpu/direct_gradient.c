@@ -27,8 +27,8 @@ static void add_box(const job *j, int64_t block_index, int64_t split, int64_t bo
   ty_output_phase(p, phase);
   int64_t step = p->groups * p->columns, first = block_index / j->chunks * j->panels_in_task;
   ty_span pixels = {box * BOX, TY_MIN((box + 1) * BOX, p->pixels)};
-  ty_pixel_table table =
-      ty_direct_table(p, worker, phase, pixels, (float *)j->output.data + pixels.begin * step, step);
+  ty_pixel_table table = ty_direct_table(p, worker, phase, pixels,
+                                         (float *)j->output.data + pixels.begin * step, step);
   for (int64_t i = first; i < first + j->panels_in_task; i++) {
     ty_panel panel = ty_panel_at(p, i);
     ty_direct_block block = ty_block_at(p, &panel, block_index % j->chunks * p->chunk,
@@ -79,7 +79,8 @@ static ty_status sum(job *j, ty_buffer **sums) {
   j->sums = (*sums)->data;
   ty_parallel(threads, j->splits * j->blocks, 1, sum_blocks, j);
   int64_t blocks = p->groups * p->panels * j->chunks;
-  ty_parallel(threads, blocks, ty_grain(j->splits * ty_packed_floats(p) / blocks), finish_blocks, j);
+  ty_parallel(threads, blocks, ty_grain(j->splits * ty_packed_floats(p) / blocks), finish_blocks,
+              j);
   return TY_OK;
 }
 

@@ -4,10 +4,10 @@
 #include "kernels/cpu/planes.h"
 
 enum {
-  LONGEST_SUM = 576,    // rows of a block, unless the window is large
-  SHORTEST_CHUNK = 16,  // and the fewest channels for which a single tap is a segment
+  LONGEST_SUM = 576,     // rows of a block, unless the window is large
+  SHORTEST_CHUNK = 16,   // and the fewest channels for which a single tap is a segment
   WORK_OF_THREAD = 6000, // multiply-adds of vectors that repay waking one
-  SPARE_SOURCES = 8,    // that filling a table may write beyond its end
+  SPARE_SOURCES = 8,     // that filling a table may write beyond its end
 };
 
 static bool is_by_lanes(const ty_convolution *c, int64_t lanes) {
@@ -69,7 +69,8 @@ ty_panel ty_panel_at(const ty_direct_plan *p, int64_t index) {
 ty_direct_block ty_block_at(const ty_direct_plan *p, const ty_panel *panel, int64_t channel,
                             float *packed) {
   int64_t channels = TY_MIN(p->chunk, p->channels - channel);
-  return (ty_direct_block){.offset = p->by_lanes ? panel->left : panel->group * p->channels + channel,
+  return (ty_direct_block){.offset =
+                               p->by_lanes ? panel->left : panel->group * p->channels + channel,
                            .depth = channels * p->joined_taps,
                            .panel = packed + panel->start + channel * p->taps * panel->width,
                            .channels = channels,
@@ -129,8 +130,8 @@ static ty_status find_source(ty_direct_plan *p) {
   int64_t margin = p->joined_taps > 1 ? c->window.width.padding : 0;
   if (margin || (shape[4] > 1 && steps[4] != 1) || (p->joined_taps > 1 && steps[3] != shape[4]))
     TY_TRY(copy_source(p, &view, margin));
-  p->source =
-      (ty_pixels){view.data, {shape[1], shape[2], shape[3]}, {steps[1], steps[2], steps[3]}, steps[0]};
+  p->source = (ty_pixels){
+      view.data, {shape[1], shape[2], shape[3]}, {steps[1], steps[2], steps[3]}, steps[0]};
   p->zero_bytes = TY_ROUND_UP(shape[4] * p->joined_taps * (int64_t)sizeof(float), TY_ALIGNMENT);
   return TY_OK;
 }
@@ -139,8 +140,8 @@ ty_status ty_direct_open(ty_direct_plan *p, int threads, int64_t pixels, int64_t
   TY_TRY(find_source(p));
   int64_t words = p->segments + pixels + p->segments * pixels + SPARE_SOURCES;
   p->most_pixels = pixels;
-  p->table_bytes = (int64_t)TY_ROUND_UP(pixels * sizeof(ty_pixel_line) + words * sizeof(int64_t),
-                                        TY_ALIGNMENT);
+  p->table_bytes =
+      (int64_t)TY_ROUND_UP(pixels * sizeof(ty_pixel_line) + words * sizeof(int64_t), TY_ALIGNMENT);
   p->worker_bytes = p->table_bytes + TY_ROUND_UP(floats * (int64_t)sizeof(float), TY_ALIGNMENT);
   TY_TRY(ty_buffer_new(p->convolution->call->runtime->heap,
                        p->zero_bytes + threads * p->worker_bytes, &p->scratch));
@@ -167,9 +168,9 @@ ty_pixel_table ty_direct_table(const ty_direct_plan *p, int worker, const ty_pha
   table.taps = (int64_t *)(table.lines + p->most_pixels);
   table.targets = (float **)(table.taps + p->segments);
   table.sources = (const float **)(table.targets + p->most_pixels);
-  p->loops->fill_table(&table, &(ty_table_request){&p->source, ty_direct_zeros(p), phase,
-                                                   p->target_sizes, p->window_sizes, pixels, target,
-                                                   target_step});
+  p->loops->fill_table(&table,
+                       &(ty_table_request){&p->source, ty_direct_zeros(p), phase, p->target_sizes,
+                                           p->window_sizes, pixels, target, target_step});
   return table;
 }
 
@@ -193,8 +194,8 @@ static const ty_plane_loops *plane_loops(const ty_direct_plan *p) {
 static void move_filters(const ty_direct_plan *p, const ty_panel *panel, int64_t channel,
                          float *weight, float *packed, bool packs) {
   ty_direct_block block = ty_block_at(p, panel, channel, packed);
-  ty_planes shape = {0, p->channels * p->taps, block.channels, p->taps, panel->width,
-                     block.channels * panel->width};
+  ty_planes shape = {0,       p->channels * p->taps, block.channels,
+                     p->taps, panel->width,          block.channels * panel->width};
   for (int64_t i = 0; i < panel->columns; i += p->loops->lanes) {
     float *filters = weight + ((panel->left + i) * p->channels + channel) * p->taps;
     shape.count = TY_MIN(p->loops->lanes, panel->columns - i);

@@ -2,9 +2,9 @@
 // the packed form of the weight.
 //
 // The columns are the channels of the targets. They are cut into panels, and the channels of the
-// source into chunks. The packed weight has a block [taps, channels, columns] for each chunk of each
-// panel, in that order. A chunk is summed from zero, which keeps the error down, and depends on
-// shapes alone, so the bits do not depend on the number of threads.
+// source into chunks. The packed weight has a block [taps, channels, columns] for each chunk of
+// each panel, in that order. A chunk is summed from zero, which keeps the error down, and depends
+// on shapes alone, so the bits do not depend on the number of threads.
 #pragma once
 
 #include "kernels/cpu/direct.h"
@@ -53,8 +53,8 @@ static inline int64_t ty_tap_step(const ty_window_axis *w) {
 // The threads that the work repays.
 int ty_direct_threads(const ty_direct_plan *p);
 
-// Readies the source, and for each thread a table of `pixels` and `floats` of scratch. The plan must
-// be closed even if this fails.
+// Readies the source, and for each thread a table of `pixels` and `floats` of scratch. The plan
+// must be closed even if this fails.
 ty_status ty_direct_open(ty_direct_plan *p, int threads, int64_t pixels, int64_t floats);
 void ty_direct_close(ty_direct_plan *p);
 

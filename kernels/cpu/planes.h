@@ -89,7 +89,13 @@ typedef struct ty_pixel_pooling {
 } ty_pixel_pooling;
 
 // TY_ROUTE and TY_SPREAD are the gradients of the first two.
-typedef enum ty_pooling_action { TY_LARGEST, TY_MEAN, TY_ROUTE, TY_SPREAD, TY_INDEX } ty_pooling_action;
+typedef enum ty_pooling_action {
+  TY_LARGEST,
+  TY_MEAN,
+  TY_ROUTE,
+  TY_SPREAD,
+  TY_INDEX
+} ty_pooling_action;
 
 typedef struct ty_plane_loops {
   int64_t lanes;

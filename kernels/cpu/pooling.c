@@ -84,12 +84,14 @@ SPECIALIZED void visit(const job *j, int64_t origin, box b, int64_t pooled, ty_p
 }
 
 // The job is a copy, which the compiler knows that no store changes.
-SPECIALIZED void visit_planes(job j, int64_t begin, int64_t end, ty_pooling_action what, bool wide) {
+SPECIALIZED void visit_planes(job j, int64_t begin, int64_t end, ty_pooling_action what,
+                              bool wide) {
   const ty_window w = j.window;
   int64_t elements = ty_window_elements(&w), bytes = wide ? sizeof(double) : sizeof(float);
   for (int64_t plane = begin, pooled = begin * ty_window_positions(&w); plane < end; plane++) {
     int64_t origin = plane * elements;
-    if (is_gradient(what)) memset((char *)j.call->out[0]->data + origin * bytes, 0, elements * bytes);
+    if (is_gradient(what))
+      memset((char *)j.call->out[0]->data + origin * bytes, 0, elements * bytes);
     for (int64_t z = 0; z < w.depth.positions; z++) {
       ty_reach zs = ty_reach_at(&w.depth, z, w.height.size * w.width.size, j.counts_padding);
       for (int64_t y = 0; y < w.height.positions; y++) {
@@ -157,8 +159,8 @@ DEFINE_RUN(mean, TY_MEAN)
 DEFINE_RUN(spread, TY_SPREAD)
 DEFINE_RUN(route, TY_ROUTE)
 
-// Images whose channels are last. A task is one row of the result. For a gradient, whose windows may
-// add to the same element, it is a strip of the channels of one image.
+// Images whose channels are last. A task is one row of the result. For a gradient, whose windows
+// may add to the same element, it is a strip of the channels of one image.
 
 typedef struct pixel_job {
   job whole;

@@ -117,7 +117,8 @@ local function random_network(seed)
       y = step.layer(y, table.unpack(all, step.first, step.last))
     end
     return { y, table.unpack(ty.gradients((y * y):sum(), all)) }
-  end, arguments
+  end,
+    arguments
 end
 
 local function in_dtype(list, dtype)
@@ -191,7 +192,10 @@ describe("a network with its channels last", function()
 
   it("can be saved as it is compiled, and runs when it is loaded", function()
     local path = os.tmpname() .. ".tycho"
-    finally(function() os.remove(path) os.remove(path:sub(1, -7)) end)
+    finally(function()
+      os.remove(path)
+      os.remove(path:sub(1, -7))
+    end)
     ty.save(path, program_of(two_layers, x, first, second):compiled())
     values.expect(wanted, ty.load(path):run(feed))
   end)
@@ -206,20 +210,23 @@ describe("a network with its channels last", function()
     end
   end)
 
-  it("spreads a NaN of the weight over the padding, and keeps one of the image in its group", function()
-    local weight = ty.param(ty.ones({ 16, 4, 3, 3 }):put({ 1, 1, 1, 1 }, 0 / 0))
-    local dense = ty.param(ty.ones({ 8, 16, 3, 3 }):put({ 2, 1, 1, 1 }, 0 / 0))
-    local function network(input, w, groups)
-      local options = { padding = 9, dilation = 9, groups = groups }
-      return ty.conv2d(input:max_pool2d(1), w, nil, options):isnan():sum { 1, 3, 4 }
+  it(
+    "spreads a NaN of the weight over the padding, and keeps one of the image in its group",
+    function()
+      local weight = ty.param(ty.ones({ 16, 4, 3, 3 }):put({ 1, 1, 1, 1 }, 0 / 0))
+      local dense = ty.param(ty.ones({ 8, 16, 3, 3 }):put({ 2, 1, 1, 1 }, 0 / 0))
+      local function network(input, w, groups)
+        local options = { padding = 9, dilation = 9, groups = groups }
+        return ty.conv2d(input:max_pool2d(1), w, nil, options):isnan():sum { 1, 3, 4 }
+      end
+      local image = ty.ones { 1, 16, 4, 4 }
+      local counts = ways.program(function(input) return network(input, dense, 1) end, image)
+      assert.same({ 0, 16, 0, 0, 0, 0, 0, 0 }, counts:totable())
+      image = image:put({ 1, 6, 2, 2 }, 0 / 0)
+      counts = ways.program(function(input) return network(input, weight, 4) end, image)
+      assert.same({ 16, 0, 0, 0, 1, 1, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0 }, counts:totable())
     end
-    local image = ty.ones { 1, 16, 4, 4 }
-    local counts = ways.program(function(input) return network(input, dense, 1) end, image)
-    assert.same({ 0, 16, 0, 0, 0, 0, 0, 0 }, counts:totable())
-    image = image:put({ 1, 6, 2, 2 }, 0 / 0)
-    counts = ways.program(function(input) return network(input, weight, 4) end, image)
-    assert.same({ 16, 0, 0, 0, 1, 1, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0 }, counts:totable())
-  end)
+  )
 
   local function failure(kind, tail, other)
     local program = ty.program(function()
@@ -234,7 +241,11 @@ describe("a network with its channels last", function()
     local err = failure("InvalidArgument", function(y, other) return (y + other):relu() end, narrow)
     faults.says(err, "f32[2, 24, 6, 5]", "f32[2, 24, 6, 4]")
     faults.at(err, "(y + other)")
-    err = failure("InvalidArgument", function(y, other) return ty.concat({ y, other }, 2) end, narrow)
+    err = failure(
+      "InvalidArgument",
+      function(y, other) return ty.concat({ y, other }, 2) end,
+      narrow
+    )
     faults.says(err, "f32[2, 24, 6, 5]", "f32[2, 24, 6, 4]")
     err = failure("OutOfRange", function(y) return y[{ {}, {}, { 2, 9 } }] end)
     faults.says(err, "axis 3 of f32[2, 24, 6, 5]")

@@ -93,7 +93,8 @@ ty_status ty_infer_last_sizes(ty_call *call, int n_tensors, int count, ty_type *
 }
 
 const ty_twins *ty_twins_of(ty_op_id op) {
-#define TWINS(name, ...) {TY_OP_##name, TY_OP_##name##_last, __VA_ARGS__}
+#define TWINS(name, ...)                                                                           \
+  { TY_OP_##name, TY_OP_##name##_last, __VA_ARGS__ }
   static const ty_twins all[] = {TWINS(convolve, 1, true, true),
                                  TWINS(convolve_to_image, 1, true, true),
                                  TWINS(convolve_to_weight, 2, false, true),
@@ -108,7 +109,8 @@ const ty_twins *ty_twins_of(ty_op_id op) {
 
 ty_axis_order ty_channels_last_order(int rank) {
   ty_axis_order order = {(int8_t)rank};
-  for (int axis = 1; axis < rank; axis++) order.at[axis] = (int8_t)(axis == rank - 1 ? 1 : axis + 1);
+  for (int axis = 1; axis < rank; axis++)
+    order.at[axis] = (int8_t)(axis == rank - 1 ? 1 : axis + 1);
   return order;
 }
 

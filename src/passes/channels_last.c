@@ -2,8 +2,8 @@
 //
 // Such an op is replaced by its twin for that layout, between two permutations. The one after it is
 // then moved down through every op that does not mind the order of axes, until it meets the one
-// before the next twin, and the two cancel. A value is "moved" while it is such a permutation. It is
-// only a view, so an op that does mind the order just reads it.
+// before the next twin, and the two cancel. A value is "moved" while it is such a permutation. It
+// is only a view, so an op that does mind the order just reads it.
 #include "src/passes/channels_last.h"
 
 #include "src/build/compose.h"
@@ -114,8 +114,8 @@ static ty_value *operand_in(ty_builder *b, ty_value *x, ty_axis_order order) {
 static ty_value *rebuild(ty_builder *b, const ty_op *op, const ty_op_def *def, int count,
                          const ty_attr *attrs, ty_axis_order inner, ty_axis_order result) {
   ty_type type = ty_permuted_type(ty_type_of(op->out[0]), result);
-  ty_op *made = ty_op_insert(op->block, (ty_op *)op, &(ty_args){def, op->in, op->n_in, attrs}, &type,
-                             1, &op->origin);
+  ty_op *made = ty_op_insert(op->block, (ty_op *)op, &(ty_args){def, op->in, op->n_in, attrs},
+                             &type, 1, &op->origin);
   if (!made) return ty_builder_fail(b, ty_out_of_memory());
   b->recording->before = made;
   for (int i = 0; i < count && !b->status; i++) {
@@ -221,7 +221,8 @@ static ty_value *reshaped(const pass *p, ty_builder *b, const ty_op *op) {
   ty_axis_order from = order_by_bundles(ty_type_of(x), bundles, count, false);
   ty_axis_order to = order_by_bundles(ty_type_of(y), bundles, count, true);
   if (!lies_in(x, from) && !has(&p->leading, y)) return NULL;
-  ty_sizes old = ty_sizes_given(b, &(ty_args){op->def, op->in, op->n_in, op->attrs}, 0), sizes = old;
+  ty_sizes old = ty_sizes_given(b, &(ty_args){op->def, op->in, op->n_in, op->attrs}, 0),
+           sizes = old;
   for (int i = 0; i < to.count; i++) sizes.at[i] = old.at[to.at[i]];
   ty_value *made = ty_reshape(b, lies_in(x, from) ? x->def->in[0] : permuted(b, x, from), sizes);
   return permuted(b, with_type(made, ty_permuted_type(ty_type_of(y), to)), inverse_of(to));
@@ -290,8 +291,8 @@ static const ty_value *moved_operand(const pass *p, const ty_op *op, int count) 
 static ty_value *replacement(const pass *p, ty_builder *b, const ty_op *op) {
   const ty_twins *twins = twins_to_use(op);
   if (twins) {
-    bool has_neighbour = moved_operand(p, op, twins->images) ||
-                         (twins->gives_image && has(&p->leading, op->out[0]));
+    bool has_neighbour =
+        moved_operand(p, op, twins->images) || (twins->gives_image && has(&p->leading, op->out[0]));
     return has_neighbour ? as_twin(b, op, twins, true) : NULL;
   }
   const ty_value *moved = moved_operand(p, op, takes_any_order(op) ? op->n_in : 1);
@@ -335,8 +336,8 @@ static ty_status copy_results(const pass *p, ty_op *yield) {
     if (!has(&p->moved, value)) continue;
     ty_args args = {ty_op_def_of(TY_OP_transfer), &value, 1,
                     TY_ATTRS(transfer, .layout.string = ty_layout_name(TY_PLAIN))};
-    ty_op *copy =
-        ty_op_insert(yield->block, value->def->next, &args, ty_type_of(value), 1, &value->def->origin);
+    ty_op *copy = ty_op_insert(yield->block, value->def->next, &args, ty_type_of(value), 1,
+                               &value->def->origin);
     if (!copy) return ty_out_of_memory();
     for (int k = i; k < yield->n_in; k++)
       if (yield->in[k] == value) ty_op_set_operand(yield, k, copy->out[0]);

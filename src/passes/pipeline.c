@@ -12,7 +12,8 @@
 
 ty_status ty_optimization_find(const char *name, ty_optimization *found) {
   static const char *const names[TY_OPTIMIZATION_COUNT] = {
-      "dead_code", "merge", "hoist", "fuse", "fold", "algebra", "views", "batch_norm", "recognize", "channels_last"};
+      "dead_code", "merge", "hoist",      "fuse",      "fold",
+      "algebra",   "views", "batch_norm", "recognize", "channels_last"};
   for (*found = 0; *found < TY_OPTIMIZATION_COUNT; ++*found)
     if (strcmp(name, names[*found]) == 0) return TY_OK;
   ty_text all = {0};

@@ -70,9 +70,9 @@ TY_INLINE void fill_segment(const float **sources, const ty_pixel_line *lines, i
                   line->x.end - line->x.begin);
       continue;
     }
-    const float *first = line->image + ((line->z + z) * from.steps[0] +
-                                        (line->y + y) * from.steps[1] +
-                                        (x + begin * stride) * from.steps[2]);
+    const float *first =
+        line->image + ((line->z + z) * from.steps[0] + (line->y + y) * from.steps[1] +
+                       (x + begin * stride) * from.steps[2]);
     fill_evenly(sources + (line->column + line->x.begin), r->zeros, 0, begin - line->x.begin);
     fill_evenly(sources + (line->column + begin), first, stride * from.steps[2], end - begin);
     fill_evenly(sources + (line->column + end), r->zeros, 0, line->x.end - end);
@@ -122,7 +122,8 @@ TY_INLINE void store_tile(float *const *to, int64_t left, tile sums, int rows, i
 
 TY_INLINE void add_to_tile(tile sums, float *const *from, int64_t left, int rows, int vectors,
                            int part) {
-  UNROLLED(i, rows) UNROLLED(v, vectors) sums[i][v] += load_column(from[i] + left, v, vectors, part);
+  UNROLLED(i, rows)
+  UNROLLED(v, vectors) sums[i][v] += load_column(from[i] + left, v, vectors, part);
 }
 
 TY_INLINE bool are_all(const float *const *sources, int count, const float *source) {
@@ -213,7 +214,9 @@ EACH_TILE(DEFINE_TILE)
 static tile_loop *const target_tiles[] = {EACH_TILE(TARGETS)}, *const panel_tiles[] = {
                                                                    EACH_TILE(PANEL)};
 
-TY_INLINE int vectors_of(const ty_direct_block *b) { return (int)TY_CEIL_DIV(b->columns, LANES_f32); }
+TY_INLINE int vectors_of(const ty_direct_block *b) {
+  return (int)TY_CEIL_DIV(b->columns, LANES_f32);
+}
 
 // The tiles differ by at most one row, so that none is too low to keep the multipliers busy.
 TY_INLINE void run_tiles(const ty_direct_block *b, tile_loop *const *by_shape, int64_t rows) {
@@ -326,5 +329,5 @@ DEFINE_BY_LANES(find_targets_by_lanes, targets_by_lanes)
 DEFINE_BY_LANES(find_panel_by_lanes, panel_by_lanes)
 
 const ty_direct_loops TY_SIMD_NAME(ty_direct_loops) = {
-    LANES_f32,  VECTORS, fill_table, find_targets, find_panel, find_targets_by_lanes,
+    LANES_f32,          VECTORS, fill_table, find_targets, find_panel, find_targets_by_lanes,
     find_panel_by_lanes};

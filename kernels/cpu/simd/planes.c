@@ -178,8 +178,14 @@ TY_INLINE void pool_band(ty_pooling_action what, const ty_band *p) {
   if (is_gradient) gather(pooled, p->output, &small);
   if (p->accumulates) gather(sums, p->image_sums, &large);
   else if (is_gradient) memset(sums, 0, large.row_step * sizeof *sums);
-  pool_pixels(what, (ty_pixel_pooling){w, p->counts_padding, image, pooled, sums, LANES_f32,
-                                       LANES_f32, {0, w->depth.positions * w->height.positions}});
+  pool_pixels(what, (ty_pixel_pooling){w,
+                                       p->counts_padding,
+                                       image,
+                                       pooled,
+                                       sums,
+                                       LANES_f32,
+                                       LANES_f32,
+                                       {0, w->depth.positions * w->height.positions}});
   if (is_gradient) scatter(p->image_sums, sums, &large);
   else scatter(p->output, pooled, &small);
 }
