@@ -127,13 +127,21 @@ ZOO = {
     "vision": [
         "resnet50", "mobilenet_v2", "mobilenet_v3", "efficientnet_b0", "convnext_tiny",
         "densenet121", "shufflenet_v2", "regnet_y", "vit_small", "swin_t", "unet", "deeplabv3",
-        "yolo", "ssdlite", "conv3d",
+        "yolo", "ssdlite", "conv3d", "googlenet", "resnet18_batch", "mobilevit", "upscaler",
     ],
-    "text": ["distilbert", "t5_encoder", "deberta", "lstm_tagger", "llama_step", "minilm_f16"],
-    "speech": ["whisper_encoder", "wav2vec2", "piper", "kokoro"],
+    "text": [
+        "distilbert", "t5_encoder", "deberta", "lstm_tagger", "llama_step", "minilm_f16",
+        "gpt2_prompt", "recommender",
+    ],
+    "speech": ["whisper_encoder", "wav2vec2", "piper", "kokoro", "gru_recognizer"],
     "quantized": ["minilm_int8", "minilm_q4", "resnet50_qdq", "mobilenet_v2_qdq"],
 }
 ZOO_FAMILY = {name: family for family, names in ZOO.items() for name in names}
+# The goal for the geometric mean was set without these.
+ZOO_FURTHER = [
+    "googlenet", "resnet18_batch", "mobilevit", "upscaler", "gpt2_prompt", "recommender",
+    "gru_recognizer",
+]
 ZOO_REFUSED = ["minilm_q4"]  # Tycho has no weights of 4 bits
 # Without its optimizer, ONNX Runtime differs from itself by 0.04 in 8 bits, and by 0.5 in kokoro.
 ZOO_TOLERANCES = dict.fromkeys(ZOO["quantized"], 0.1) | {"minilm_f16": 1e-2, "kokoro": inf}

@@ -72,5 +72,7 @@ def zoo(b: "Bench") -> None:
             row = add_model(b, name, 1 if is_float else None)
             if is_float:
                 ratios[name] = row["value"]
-    is_whole = len(ratios) == len(plan.ZOO_FAMILY) - len(plan.ZOO["quantized"])
+    further = {name: ratios.pop(name) for name in plan.ZOO_FURTHER if name in ratios}
+    is_whole = ratios.keys() == plan.ZOO_FAMILY.keys() - {*plan.ZOO["quantized"], *plan.ZOO_FURTHER}
     b.report.summarize("float models", ratios, 1.3 if is_whole else None)
+    b.report.summarize("further float models", further, None)

@@ -1,6 +1,7 @@
 """Models that encode speech, and models that synthesize it."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
@@ -23,6 +24,18 @@ def wav2vec2(folder: Path) -> Feed:
     feed = {"sound": np.random.standard_normal((1, 48000)).astype(np.float32)}
     open_axes = {"sound": {0: "batch", 1: "samples"}}
     return export(folder, net, feed, hidden_state, dynamo=False, open_axes=open_axes)
+
+
+def gru_recognizer(folder: Path) -> Feed:
+    net: Any = nn.Module()
+    net.front = nn.Sequential(nn.Conv1d(80, 192, 11, 2, 5), nn.BatchNorm1d(192), nn.Hardtanh(0, 20))
+    net.gru, net.letters = nn.GRU(192, 320, 3, bidirectional=True), nn.Linear(640, 29)
+
+    def forward(net: Any, mel: Tensor) -> Any:
+        return net.letters(net.gru(net.front(mel).permute(2, 0, 1))[0]).log_softmax(-1)
+
+    feed = {"mel": np.random.standard_normal((4, 80, 200)).astype(np.float32)}
+    return export(folder, net, feed, forward, dynamo=False, open_axes={"mel": {2: "frames"}})
 
 
 def piper(folder: Path) -> Feed:

@@ -1,10 +1,11 @@
-"""Models of text: encoders, a recurrent tagger and a step of a decoder."""
+"""Models of ids: encoders and decoders of text, a recurrent tagger and a recommender."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+import torch
 from onnxruntime.transformers.onnx_model import OnnxModel
 from torch import Tensor, nn
 from transformers import (
@@ -13,6 +14,8 @@ from transformers import (
     DistilBertConfig,
     DistilBertModel,
     DynamicCache,
+    GPT2Config,
+    GPT2LMHeadModel,
     LlamaConfig,
     LlamaForCausalLM,
     T5Config,
@@ -84,6 +87,37 @@ def llama_step(folder: Path) -> Feed:
         feed[name] = np.random.standard_normal((1, 3, past, 64)).astype(np.float32)
         open_axes[name] = {2: "past"}
     return export(folder, LlamaForCausalLM(config), feed, forward, dynamo=True, open_axes=open_axes)
+
+
+def gpt2_prompt(folder: Path) -> Feed:
+    config = GPT2Config(vocab_size=8000, n_embd=512, n_head=8, n_layer=4)
+    net = GPT2LMHeadModel(config)
+
+    def forward(net: Any, ids: Tensor) -> Any:
+        return net(input_ids=ids, use_cache=False).logits
+
+    feed, open_axes = {"ids": tokens(1, 37)["input_ids"]}, {"ids": {1: "length"}}
+    return export(folder, net, feed, forward, dynamo=True, open_axes=open_axes)
+
+
+def recommender(folder: Path) -> Feed:
+    """Rows of many tables, their products in pairs, and small layers."""
+    batch, tables, width = 256, 12, 32
+    left, right = torch.triu_indices(tables + 1, tables + 1, 1)
+    net: Any = nn.Module()
+    net.tables = nn.ModuleList(nn.Embedding(20_000, width) for _ in range(tables))
+    net.bottom = nn.Sequential(nn.Linear(13, 128), nn.ReLU(), nn.Linear(128, width), nn.ReLU())
+    net.top = nn.Sequential(nn.Linear(width + len(left), 256), nn.ReLU(), nn.Linear(256, 1))
+
+    def forward(net: Any, numbers: Tensor, ids: Tensor) -> Any:
+        dense = net.bottom(numbers)
+        rows = torch.stack([dense, *(t(ids[:, i]).mean(1) for i, t in enumerate(net.tables))], 1)
+        pairs = (rows @ rows.transpose(1, 2))[:, left, right]
+        return net.top(torch.cat([dense, pairs], 1)).sigmoid()
+
+    numbers = np.random.standard_normal((batch, 13)).astype(np.float32)
+    feed = {"numbers": numbers, "ids": np.random.randint(0, 20_000, (batch, tables, 4))}
+    return export(folder, net, feed, forward, dynamo=False)
 
 
 def minilm_feed() -> Feed:

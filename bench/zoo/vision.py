@@ -43,6 +43,7 @@ densenet121 = from_torchvision("densenet121")
 shufflenet_v2 = from_torchvision("shufflenet_v2_x1_0", open_batch=True)
 regnet_y = from_torchvision("regnet_y_800mf")
 vit_small = from_timm("vit_small_patch16_224", dynamo=True, open_batch=True)
+mobilevit = from_timm("mobilevit_xs")
 swin_t = from_timm("swin_tiny_patch4_window7_224")
 
 
@@ -162,3 +163,28 @@ def conv3d(folder: Path) -> Feed:
     )
     feed = {"x": np.random.standard_normal((1, 1, 32, 64, 64)).astype(np.float32)}
     return export(folder, net, feed, dynamo=True)
+
+
+def googlenet(folder: Path) -> Feed:
+    net = torchvision.models.googlenet(aux_logits=False, init_weights=False)
+    return export(folder, net, {"x": image()}, dynamo=False)
+
+
+def resnet18_batch(folder: Path) -> Feed:
+    feed = {"x": image(128, batch=16)}
+    net, open_axes = torchvision.models.resnet18(), {"x": {0: "batch"}}
+    return export(folder, net, feed, dynamo=False, open_axes=open_axes)
+
+
+def upscaler(folder: Path) -> Feed:
+    """Few channels on a large image, and a shuffle of channels into pixels."""
+
+    def unit(before: int, after: int, size: int) -> nn.Module:
+        return nn.Sequential(nn.Conv2d(before, after, size, padding=size // 2), nn.PReLU(after))
+
+    middle = (unit(12, 12, 3) for _ in range(4))
+    last = nn.Conv2d(56, 27, 3, padding=1)
+    net = nn.Sequential(
+        unit(3, 56, 5), unit(56, 12, 1), *middle, unit(12, 56, 1), last, nn.PixelShuffle(3)
+    )
+    return export(folder, net, {"x": image(270)}, dynamo=False)
