@@ -45,7 +45,9 @@ static void cut_into_blocks(plan *p) {
   p->depth = ty_even_part_up_to(s.k, s.k <= TY_GEMM_DEPTH ? TY_GEMM_DEPTH : 256, 8);
   int64_t across =
       TY_CEIL_DIV(s.n, TY_MAX(TY_MIN(BLOCK_FLOATS / p->depth, 512) / width, 1) * width);
-  p->columns = ty_even_part(s.n, by_rows ? across : TY_ROUND_UP(across, wanted), width);
+  // A large weight is cut alike for any number of rows, so that one packed form serves all.
+  int64_t shares = p->keeps_packed && s.k * s.n > BLOCK_FLOATS ? p->threads : by_rows ? 1 : wanted;
+  p->columns = ty_even_part(s.n, TY_ROUND_UP(across, shares), width);
   p->column_blocks = TY_CEIL_DIV(s.n, p->columns);
   by_rows |= p->column_blocks % wanted != 0 && p->column_blocks < 8 * wanted;
   p->rows = ty_even_part(s.m, by_rows ? wanted : 1, s.m % (2 * wanted) ? p->gemm->height : 2);

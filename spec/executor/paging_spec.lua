@@ -86,6 +86,16 @@ describe("a loaded model", function()
     assert.equal(weight(LAYERS), tensors["w" .. LAYERS])
   end)
 
+  it("has one packed form for all numbers of rows", function()
+    local _ <close> = ty.config { threads = 2 }
+    local program = model_of(ty.load(path))
+    files_in_use()
+    for _, rows in ipairs { 16, 16, 512, 512 } do
+      program:run { x = ty.ones { rows, WIDTH } }
+    end
+    assert.is_true(ty.memory().cached <= LAYERS * MIB)
+  end)
+
   it("leaves no file behind", function()
     run_warm((model_of(ty.load(path))))
     assert.equal(0, files_in_use())

@@ -129,7 +129,7 @@ static ty_status visit_row(const reader *r, int work, column *columns, const ty_
       continue;
     }
     void *element = (char *)r->table->tensor.data + at * item;
-    int kind = ty_csv_convert_plain(cell, c->mark, dtype, element);
+    int kind = ty_csv_convert_plain(cell.start, cell.end, c->mark, dtype, element);
     ty_status error = TY_OK;
     if (work & SURVEY)
       error = survey_cell(r, c, cell, kind ? kind : ty_csv_classify(cell), row->number);

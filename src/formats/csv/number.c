@@ -152,31 +152,32 @@ static bool to_integer(const number *n, ty_whole *value) {
   return true;
 }
 
-// `whole` times ten to the `exponent`, by one rounding of two exact numbers. False if that needs
-// more precision than there is.
-static inline bool scale(uint64_t whole, int exponent, double *value) {
+// A second rounding does harm only if the first ends halfway between two doubles.
+__attribute__((noinline)) static double scale_wide(uint64_t whole, double power, bool divides) {
+  long double wide = divides ? (long double)whole / power : (long double)whole * power;
+  double value = (double)wide;
+  long double mirrored = wide + (wide - value);
+  return LDBL_MANT_DIG >= 64 && (wide == value || mirrored != (double)mirrored) ? value : NAN;
+}
+
+// `whole` times ten to the `exponent`, by one rounding of two exact numbers. NaN if that needs more
+// precision than there is.
+static inline double scale(uint64_t whole, int exponent) {
   static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                   1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
                                   1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
-  if (abs(exponent) >= (int)TY_COUNT(powers)) return false;
+  if (abs(exponent) >= (int)TY_COUNT(powers)) return NAN;
   double power = powers[abs(exponent)];
-  if (whole >> DBL_MANT_DIG == 0) {
-    *value = exponent < 0 ? (double)(int64_t)whole / power : (double)(int64_t)whole * power;
-    return true;
-  }
-  // A second rounding does harm only if the first ends halfway between two doubles.
-  long double wide = exponent < 0 ? (long double)whole / power : (long double)whole * power;
-  *value = (double)wide;
-  long double mirrored = wide + (wide - *value);
-  return LDBL_MANT_DIG >= 64 && (wide == *value || mirrored != (double)mirrored);
+  if (whole >> DBL_MANT_DIG) return scale_wide(whole, power, exponent < 0);
+  return exponent < 0 ? (double)(int64_t)whole / power : (double)(int64_t)whole * power;
 }
 
 static double magnitude(number *n) {
   if (n->is_infinite || !n->count) return n->is_infinite ? INFINITY : 0;
   uint64_t whole = 0;
-  double value;
   for (int i = 0; i < n->count; i++) whole = whole * 10 + (n->digits[i] - '0');
-  if (n->count <= DIGITS_OF_U64 && scale(whole, n->exponent, &value)) return value;
+  double value = n->count <= DIGITS_OF_U64 ? scale(whole, n->exponent) : NAN;
+  if (!isnan(value)) return value;
   // Without a decimal mark, strtod reads the same in every locale.
   snprintf(n->digits + n->count, sizeof n->digits - n->count, "e%d", n->exponent);
   return strtod(n->digits, NULL);
@@ -261,7 +262,9 @@ static bool store_plain_float(double value, bool must_be_exact, ty_dtype dtype, 
   return must_be_exact ? stored == value && fabs(value) < 1e15 : isfinite(stored);
 }
 
-int ty_csv_convert_plain(ty_csv_cell cell, char mark, ty_dtype dtype, void *element) {
+int ty_csv_convert_plain(const char *start, const char *end, char mark, ty_dtype dtype,
+                         void *element) {
+  ty_csv_cell cell = {start, end};
   static const double signs[] = {1, -1};
   if (ty_csv_is_empty(cell)) return 0;
   bool negative = *cell.start == '-';
@@ -274,11 +277,9 @@ int ty_csv_convert_plain(ty_csv_cell cell, char mark, ty_dtype dtype, void *elem
   if (!before || has_mark != (after > 0) || before + after > DIGITS_OF_U64 + (*first == '0'))
     return 0;
   int exponent = -(int)after;
-  double value;
   if (cell.start < cell.end && !take_plain_exponent(cell, &exponent)) return 0;
   if (dtype == TY_F32 || ty_is_float(dtype)
-          ? !scale(whole, exponent, &value) ||
-                !store_plain_float(value * signs[negative], is_integer, dtype, element)
+          ? !store_plain_float(scale(whole, exponent) * signs[negative], is_integer, dtype, element)
           : !is_integer || !ty_store_whole(dtype, element, (ty_whole){whole, negative}))
     return 0;
   if (!has_mark) return TY_CSV_NUMBER;

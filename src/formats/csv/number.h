@@ -18,6 +18,7 @@ int ty_csv_classify(ty_csv_cell cell);
 ty_status ty_csv_convert(ty_csv_cell cell, char mark, ty_dtype dtype, void *element);
 // Does the work of both at once, for a number in its plainest spelling that the dtype holds. For
 // any other cell it gives 0.
-int ty_csv_convert_plain(ty_csv_cell cell, char mark, ty_dtype dtype, void *element);
+int ty_csv_convert_plain(const char *start, const char *end, char mark, ty_dtype dtype,
+                         void *element);
 // False if the cell is no number with this mark. `step` is what 1 in its last digit is worth.
 bool ty_csv_value(ty_csv_cell cell, char mark, double *value, double *step);
