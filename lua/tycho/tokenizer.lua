@@ -181,7 +181,7 @@ local function feed(stream, call, ids, final)
     if not bytes then
       local token, special, source = token_of(tokenizer, what, id, stream.base)
       bytes = (stream.special or not special) and tokenizer.bytes_of(token, not started, source)
-      if started and not special then known[id] = bytes end
+      if started and bytes and not special then known[id] = bytes end
     end
     if bytes then
       count, started = count + 1, true

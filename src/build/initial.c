@@ -6,13 +6,17 @@
 
 ty_status ty_variable_new_undrawn(const ty_type *type, const ty_initial *initial,
                                   ty_variable **variable) {
-  ty_initial *own = ty_alloc(sizeof *own);
   ty_tensor value = {*type};
   ty_tensor_set_contiguous_strides(&value);
-  ty_status status = own ? ty_variable_new(value, variable) : ty_out_of_memory();
-  if (status) ty_free(own);
-  else (*variable)->initial = memcpy(own, initial, sizeof *own);
-  return status;
+  TY_TRY(ty_variable_new(value, variable));
+  (*variable)->initial = ty_alloc(sizeof *initial);
+  if ((*variable)->initial) {
+    *(*variable)->initial = *initial;
+    return TY_OK;
+  }
+  ty_variable_release(*variable);
+  *variable = NULL;
+  return ty_out_of_memory();
 }
 
 bool ty_defer_conversion(ty_variable *variable, const ty_type *target) {

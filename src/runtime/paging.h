@@ -8,8 +8,8 @@
 
 // For a weight from which something has just been cached. It does nothing while the cache is small.
 void ty_page_out(const ty_runtime *runtime, const ty_tensor *weight);
-// For a new `result` that stands for `source`, in another dtype or with factors folded in. It counts
-// as loaded if the source does. The source's pages leave the process if they are in a file.
+// For a new `result` that stands for `source`, in another dtype or with factors folded in. It
+// counts as loaded if the source does. The source's pages leave the process if they are in a file.
 void ty_note_conversion(const ty_tensor *source, const ty_tensor *result);
 
 // A kernel that reads a long-lived weight where it lies says so, since that weight cannot leave.

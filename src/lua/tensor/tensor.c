@@ -370,7 +370,10 @@ static int l_convert(lua_State *L) {
   ty_builder b;
   ty_builder_begin(&b, ty_lua_context(L), NULL);
   const ty_value *value = converted(&b, ty_read_variable(&b, variable), &target);
-  if (value) ty_variable_set(variable, ty_tensor_share(&value->tensor));
+  if (value) {
+    ty_note_conversion(&variable->value, &value->tensor);
+    ty_variable_set(variable, ty_tensor_share(&value->tensor));
+  }
   ty_lua_finish(L, &b, NULL, NULL, "to");
   return 0;
 }
