@@ -1,5 +1,5 @@
--- What new sizes cost under ty.jit, as a JSON line: the seconds that a decoder takes for a token with
--- a cache that grows, with one of the same mean length, and eagerly.
+-- What new sizes cost under ty.jit, as a JSON line: the seconds that a decoder takes for a token
+-- with a cache that grows, with one of the same mean length, and eagerly.
 -- Usage: tycho bench/growing.lua LAYERS WIDTH
 local ty = require "tycho"
 

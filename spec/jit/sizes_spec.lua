@@ -1,4 +1,4 @@
--- A function of ty.jit at sizes and numbers that it has not seen. Eager calls give what is expected.
+-- A function of ty.jit at sizes and numbers that it has not seen.
 local assert = require "tycho.busted"
 local jit = require "spec.support.jit"
 local process = require "spec.support.process"
@@ -132,17 +132,16 @@ describe("a new size under ty.jit", function()
   end)
 
   it("raises an error of shapes at once, at its line, and goes on", function()
-    local line, is_past = jit.line(2), false
+    local line, completed = jit.line(2), 0
     local f = ty.jit(function(a, b)
       local sum = a:exp() + b
-      is_past = true
+      completed = completed + 1
       return sum
     end)
     for n = 2, 6 do
       assert.all_close(ty.full({ n }, 2.0), f(ty.zeros { n }, ty.ones { n }))
-      is_past = false
       local _, err = pcall(f, ty.zeros { n + 1 }, ty.ones { n })
-      assert.same({ "InvalidArgument", line, false }, { err.kind, err.line, is_past })
+      assert.same({ "InvalidArgument", line, n - 1 }, { err.kind, err.line, completed })
     end
   end)
 
@@ -200,7 +199,7 @@ describe("a cache that grows in each run", function()
   it("is bound only a few times", function()
     local log = process.lua [[
       ty.config { log = 1, native = false }
-      local f = ty.jit(function(cache) return ty.concat { cache, cache:exp():sum(1, { keepdims = true }) * 0 } end)
+      local f = ty.jit(function(x) return ty.concat { x, x:mean(1, { keepdims = true }) } end)
       local cache = ty.ones { 2 }
       for _ = 1, 50 do cache = f(cache) end]]
     assert.is_true(select(2, log:gsub("bound %d+ instructions", "")) <= 6, log)

@@ -248,7 +248,7 @@ ty_made ty_make_call(ty_builder *b, const ty_path *path, const uint64_t *key,
   int count = is_primitive ? ty_result_count(args.def) : is_list ? b->n_given : first != NULL;
   ty_value *const *given = is_primitive ? b->results : is_list ? b->given : &first;
   ty_made made = {ty_builder_alloc(b, count * sizeof(ty_value *)), count, is_list,
-                  dynamic_operand >= 0 ? first->def->in[dynamic_operand] : NULL};
+                  first && dynamic_operand >= 0 ? first->def->in[dynamic_operand] : NULL};
   for (int i = 0; i < count && made.values; i++)
     made.values[i] = given[i] ? ty_lift(b, ty_firm(b, given[i])) : NULL;
   return b->status ? (ty_made){0} : made;

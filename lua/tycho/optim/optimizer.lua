@@ -29,8 +29,8 @@ local ty = require "tycho"
 ---@param paths string[]
 ---@return boolean
 local function are_expected(self, gradients, paths)
-  for i, path in ipairs(paths) do
-    local note = gradient_notes.get(gradients[i])
+  for i = 1, #paths do
+    local path, note = paths[i], gradient_notes.get(gradients[i])
     local is_others = note and note.parameter and not rawequal(note.parameter, self.parameters[i])
     if self.paths[i] ~= path or is_others then return false end
   end
@@ -103,13 +103,14 @@ local assign = core.methods.assign
 ---@return tycho.Tensor
 local function read(variable, rows) return rows and variable:take(1, rows) or variable end
 
----@param variable tycho.Tensor
----@param new tycho.Tensor
 ---@param rows tycho.Tensor?
 ---@param applies true|tycho.Tensor
-local function write(variable, new, rows, applies)
-  if applies ~= true then new = ty.where(applies, new, read(variable, rows)) end
-  assign(variable, rows and variable:index_copy(1, rows, new) or new)
+---@return fun(variable: tycho.Tensor, new: tycho.Tensor)
+local function writer(rows, applies)
+  return function(variable, new)
+    if applies ~= true then new = ty.where(applies, new, read(variable, rows)) end
+    assign(variable, rows and variable:index_copy(1, rows, new) or new)
+  end
 end
 
 ---A gradient of selected rows reads and writes only those rows, of the parameter and its state.
@@ -118,28 +119,30 @@ end
 ---@param i integer the number of the slot
 ---@param gradient tycho.Tensor
 ---@param applies true|tycho.Tensor
----@param values table room for the moments
+---@param values table room for the new moments
 local function apply(self, update, i, gradient, applies, values)
   local slot, names = self.slots[i], self.moment_names
   local param, master, moments, rows = slot.parameter, slot.master, slot.moments, nil
   if master then gradient = gradient:to "f32" end
+  local weights, old = param, moments
   if gradient.kind == "rows" then
     gradient = gradient:coalesce()
     rows, gradient = gradient:indices(), gradient:values()
-  end
-  local weights = read(param, rows)
-  for k = 1, #names do
-    values[names[k]] = read(moments[names[k]], rows)
+    weights, old = read(param, rows), {}
+    for _, name in ipairs(names) do
+      old[name] = read(moments[name], rows)
+    end
   end
   if master then -- It holds unless something else has changed the parameter.
     local precise = read(master, rows)
     weights = ty.where(precise:to(param.dtype):eq(weights), precise, weights:to "f32")
   end
-  weights = update(i, weights, gradient, values)
-  if master then write(master, weights, rows, applies) end
-  write(param, master and weights:to(param.dtype) or weights, rows, applies)
+  weights = update(i, weights, gradient, old, values)
+  local store = (rows or applies ~= true) and writer(rows, applies) or assign
+  if master then store(master, weights) end
+  store(param, master and weights:to(param.dtype) or weights)
   for k = 1, #names do
-    write(moments[names[k]], values[names[k]], rows, applies)
+    store(moments[names[k]], values[names[k]])
   end
 end
 

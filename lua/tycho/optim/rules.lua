@@ -8,8 +8,8 @@ local ty = require "tycho"
 ---@field moments fun(name: string, options: table): string[] checks the options; names the state
 ---@field prepare fun(options: table, lr: any, count_steps: fun(): tycho.Tensor): tycho.Update
 
----Gives the new weights of parameter number `i`, and puts the new moments in their table.
----@alias tycho.Update fun(i: integer, param: any, gradient: any, moments: table): tycho.Tensor
+---Gives the new weights of parameter number `i`, and puts the new moments in `new`.
+---@alias tycho.Update fun(i: integer, param: any, gradient: any, moments: table, new: table): any
 
 ---A number or a scalar, for arithmetic with `like`.
 ---@param value any
@@ -38,11 +38,11 @@ local sgd = {
   end,
   prepare = function(options, lr)
     local momentum, nesterov = options.momentum, options.nesterov
-    return function(_, param, gradient, moments)
+    return function(_, param, gradient, moments, new)
       local direction = decayed(options, param, gradient)
       if momentum > 0 then
         local velocity = moments.momentum_buffer * momentum + direction
-        moments.momentum_buffer = velocity
+        new.momentum_buffer = velocity
         direction = nesterov and direction + velocity * momentum or velocity
       end
       return param - direction * as(lr, param)
@@ -68,7 +68,7 @@ local function adam(decoupled)
       local rates, scales = as(lr, steps) / (1 - beta1 ^ steps), ty.rsqrt(1 - beta2 ^ steps)
       local kept = decoupled and steps[1]:ones_like() * (1 - as(lr, steps) * options.weight_decay)
       local by_dtype, eps = {}, options.eps
-      return function(i, param, gradient, moments)
+      return function(i, param, gradient, moments, new)
         local dtype = param.dtype
         local own = by_dtype[dtype]
           or {
@@ -80,7 +80,7 @@ local function adam(decoupled)
         if not decoupled then gradient = decayed(options, param, gradient) end
         local mean, square, rate, scale =
           moments.exp_avg, moments.exp_avg_sq, own.rates[i], own.scales[i]
-        param, moments.exp_avg, moments.exp_avg_sq =
+        param, new.exp_avg, new.exp_avg_sq =
           core.adam(beta1, beta2, eps, param, gradient, mean, square, rate, scale, own.kept)
         return param
       end
