@@ -19,7 +19,7 @@
 #define DESCRIPTORS "/proc/self/fd"
 #define ACCESS_LIST "system.posix_acl_access"
 
-enum { MOST_LINKS = 40, PIECE = 4 << 20 };
+enum { MOST_LINKS = 40, PIECE = 8 << 20 };
 
 // Also a link to a file that does not exist yet. The system is asked first, since it may forbid
 // following one.
