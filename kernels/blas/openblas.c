@@ -9,6 +9,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "src/base/alloc.h"
 #include "src/base/fork.h"
@@ -16,6 +17,7 @@
 #include "src/base/pool.h"
 #include "src/base/processors.h"
 #include "src/base/room.h"
+#include "src/runtime/kernel.h"
 
 #define LIBRARY "libopenblas.so.0"
 
@@ -104,6 +106,32 @@ static void find_controls(void) {
   pthread_atfork(NULL, NULL, renew);
 }
 
+// OpenBLAS takes a processor that it does not know for its oldest. Then it is loaded again, with a
+// variable that names the right kernels. It reads that from a copy of the environment, which is in
+// place only meanwhile and is never freed: `setenv` would be unsafe beside the host's threads.
+static void *open_for_processor(void) {
+  static char **copy;
+  const char *(*core_name)(void);
+  void *library = dlopen(LIBRARY, RTLD_LAZY | RTLD_LOCAL);
+  if (!library || copy || getenv("OPENBLAS_CORETYPE") || !ty_isa_supported(TY_ISA_AVX2) ||
+      !ty_find_symbol(library, "openblas_get_corename", &core_name) ||
+      strcmp(core_name(), "Prescott") != 0)
+    return library;
+  char **own = environ;
+  size_t count = 0;
+  while (own && own[count]) count++;
+  copy = (char **)calloc(count + 2, sizeof *copy);
+  if (!copy) return library;
+  for (size_t i = 0; i < count; i++) copy[i] = own[i];
+  copy[count] =
+      ty_isa_supported(TY_ISA_AVX512) ? "OPENBLAS_CORETYPE=SkylakeX" : "OPENBLAS_CORETYPE=Haswell";
+  dlclose(library);
+  environ = copy;
+  library = dlopen(LIBRARY, RTLD_LAZY | RTLD_LOCAL);
+  if (environ == copy) environ = own;
+  return library;
+}
+
 // As it loads, OpenBLAS starts a thread with a buffer for each processor that it sees. So it is
 // shown only one.
 static ty_status load(void) {
@@ -119,7 +147,7 @@ static ty_status load(void) {
   if (current >= 0) CPU_SET(current, &one);
   bool narrowed =
       sched_getaffinity(0, sizeof all, &all) == 0 && sched_setaffinity(0, sizeof one, &one) == 0;
-  blas.library = dlopen(LIBRARY, RTLD_LAZY | RTLD_LOCAL);
+  blas.library = open_for_processor();
   if (narrowed) sched_setaffinity(0, sizeof all, &all);
   if (!blas.library) return TY_OK;
   find_controls();

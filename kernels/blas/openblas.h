@@ -3,15 +3,6 @@
 
 #include "src/base/status.h"
 
-enum { TY_BLAS_ROW_MAJOR = 101, TY_BLAS_AS_IS = 111, TY_BLAS_TRANSPOSED = 112 };
-
-typedef void ty_dgemm(int order, int a_form, int b_form, int m, int n, int k, double alpha,
-                      const double *a, int a_step, const double *b, int b_step, double beta,
-                      double *c, int c_step);
-
-typedef void ty_dgemv(int order, int form, int rows, int columns, double alpha, const double *a,
-                      int a_step, const double *x, int x_step, double beta, double *y, int y_step);
-
 // Finds a function of BLAS or LAPACK, and sees that OpenBLAS has the memory to run it. `function`
 // is the address of a function pointer.
 ty_status ty_openblas_find(const char *name, void *function);

@@ -7,6 +7,7 @@
 #include <limits.h>
 
 #include "kernels/cpu/gemm.h"
+#include "kernels/cpu/matmul_f64.h"
 #include "kernels/cpu/patches.h"
 #include "kernels/cpu/planes.h"
 #include "kernels/cpu/winograd.h"
@@ -37,8 +38,8 @@ typedef struct job {
   cut filters, rows, positions;
   int64_t splits; // the number of partial sums of the weight's gradient (split-K)
   const ty_gemm *gemm;
-  const ty_blas_service *blas; // for f64, else NULL
-  char *scratch;               // for each worker, a block of patches and a block of panels
+  ty_multiply_f64 of_f64; // NULL for f32
+  char *scratch;          // for each worker, a block of patches and a block of panels
 } job;
 
 static cut cut_up(int64_t size, int64_t longest, int64_t unit) {
@@ -108,7 +109,8 @@ static void multiply_f32(const job *j, product p, float *panels) {
 }
 
 static void multiply(const job *j, int worker, product p) {
-  if (j->blas) j->blas->multiply(p.a, p.b, p.c, (ty_product){1, p.m, p.n, p.k}, p.accumulate);
+  if (j->of_f64)
+    j->of_f64(p.a, p.b, p.c, (ty_product){1, p.m, p.n, p.k}, p.accumulate ? TY_ADDS : TY_SETS);
   else multiply_f32(j, p, (float *)block_of(j, worker) + BLOCK);
 }
 
@@ -185,7 +187,7 @@ static void add_partial_sums(const job *j, const void *partial_sums, const ty_te
   int64_t count = ty_numel(&weight->type);
   memcpy(weight->data, partial_sums, count * j->bytes);
   for (int64_t at = count; at < j->splits * count; at += count)
-    if (j->blas)
+    if (j->of_f64)
       for (int64_t i = 0; i < count; i++)
         ((double *)weight->data)[i] += ((const double *)partial_sums)[at + i];
     else
@@ -212,10 +214,8 @@ static ty_status describe(job *j, const ty_call *call, const ty_tensor *image,
              .positions = cut_up(ty_size_product(&output->type, 2, rank), SIDE, 1),
              .gemm = TY_SIMD_PICK(ty_gemm, call->runtime->isa)};
   if (image->type.dtype == TY_F32) return TY_OK;
-  if (j->rows.size > INT_MAX || j->positions.size > INT_MAX)
-    return ty_fail(TY_UNIMPLEMENTED, "OpenBLAS takes at most %d columns", INT_MAX);
-  j->blas = ty_get_blas_service();
-  return j->blas->load();
+  j->of_f64 = ty_f64_multiplier(call->runtime->isa);
+  return TY_OK;
 }
 
 static ty_status run_tasks(job *j, const ty_runtime *runtime, int64_t count, ty_task task) {
@@ -302,7 +302,7 @@ static ty_status begin_job(job *j, const ty_call *call, ty_unknown unknown, bool
   if (*done) return TY_OK;
   ty_convolution c = convolution_of(call, unknown, false);
   TY_TRY(describe(j, call, c.image, c.weight, c.output));
-  if (j->blas) return TY_OK;
+  if (j->of_f64) return TY_OK;
   bool is_depthwise = j->channels == 1 && j->filters.size == 1 && j->groups >= FEWEST_DEPTHWISE;
   if (is_depthwise) return convolve_depthwise(j, unknown, done);
   TY_TRY(ty_convolve_by_winograd(call, unknown, done));
@@ -312,10 +312,10 @@ static ty_status begin_job(job *j, const ty_call *call, ty_unknown unknown, bool
 }
 
 // Each part reads and packs the same patches again, so there are no more than the threads need.
-// That leaves the bits as they are, except in OpenBLAS.
+// That leaves the bits as they are, except in f64.
 static cut cut_filters(const job *j, int64_t strips) {
   int64_t size = j->filters.size, threads = j->call->runtime->threads;
-  if (j->blas) return cut_for_threads(size, size, strips, j->gemm->height);
+  if (j->of_f64) return cut_for_threads(size, size, strips, j->gemm->height);
   bool is_even = strips % threads == 0 || strips >= STRIPS_THAT_EVEN_OUT * threads;
   int64_t parts = is_even ? 1 : threads;
   return cut_up(size, TY_MAX(TY_CEIL_DIV(size, parts), FEWEST_ROWS), j->gemm->height);

@@ -37,6 +37,13 @@ static int blas_product(lua_State *L) {
   return 1;
 }
 
+static int blas_core(lua_State *L) {
+  const char *(*name)(void);
+  find(L, "openblas_get_corename", (void *)&name);
+  lua_pushstring(L, name());
+  return 1;
+}
+
 static int round_upward(lua_State *L) {
   fesetround(FE_UPWARD);
   return 0;
@@ -45,7 +52,8 @@ static int round_upward(lua_State *L) {
 __attribute__((visibility("default"))) int luaopen_host_probe(lua_State *L) {
   static const luaL_Reg functions[] = {{"blas_threads", blas_threads},
                                        {"blas_product", blas_product},
-                                       {"round_upward", round_upward},
+                                       {"blas_core", blas_core},
+{"round_upward", round_upward},
                                        {0}};
   luaL_newlib(L, functions);
   return 1;

@@ -26,6 +26,15 @@ describe("a host that uses OpenBLAS itself #slow", function()
     assert.equal("3\t300.0\ntrue\t1\n", run(code))
   end)
 
+  it("finds no kernels for a far older processor, and its environment unchanged", function()
+    local code = [[
+      local given = os.getenv "OPENBLAS_CORETYPE"
+      work()
+      local is_old = probe.blas_core() == "Prescott" and ty.info().isa:find "avx" and not given
+      print(not is_old, os.getenv "OPENBLAS_CORETYPE" == given)]]
+    assert.equal("true\ttrue\n", run(code))
+  end)
+
   it("finds the usual number if it comes after Tycho", function()
     local code = "print(probe.blas_threads(), probe.blas_product())"
     for _, variables in ipairs { "", "OPENBLAS_NUM_THREADS=1", "OMP_NUM_THREADS=2" } do

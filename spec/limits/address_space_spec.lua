@@ -46,13 +46,13 @@ describe("under a cap on address space #rss #slow", function()
     assert.same({ "512.0\t1.0\n", 0 }, { run("-v", 400, code) })
   end)
 
-  it("a product works once there is room again", function()
+  it("linear algebra works once there is room again", function()
     local code = [[
-      local x, ballast = ty.ones({ 8, 8 }, "f64"), ty.ones { 70, 1024, 1024 }
-      print(select(2, pcall(ty.matmul, x, x)).kind)
+      local x, ballast = ty.eye(20) * 2, ty.ones { 70, 1024, 1024 }
+      print(select(2, pcall(ty.linalg.inv, x)).kind)
       ballast = nil
       collectgarbage()
-      print(x:matmul(x):max():item())]]
-    assert.same({ "ResourceExhausted\n8.0\n", 0 }, { run("-v", 400, code) })
+      print(ty.linalg.inv(x):max():item())]]
+    assert.same({ "ResourceExhausted\n0.5\n", 0 }, { run("-v", 400, code) })
   end)
 end)

@@ -209,3 +209,82 @@ describe("the gradient of a decomposition", function()
     end, ty.eye(2, "f64"))
   end)
 end)
+
+describe("matrices of all sizes", function()
+  local function random(...)
+    ty.seed(5)
+    return ty.randn({ ... }, "f64")
+  end
+
+  -- Also checks that the results have the same bits on one thread and on three.
+  local function results_of(fn, ...)
+    local _ <close> = ty.config { threads = 1 }
+    local alone = { fn(...) }
+    ty.config { threads = 3 }
+    for i, shared in ipairs { fn(...) } do
+      values.expect(alone[i], shared)
+    end
+    return table.unpack(alone)
+  end
+
+  local function expect_orthonormal(q) values.expect(eye(q:size(-1)), gram(q), 1e-12) end
+
+  it("are solved, and have the determinant of their factors", function()
+    for _, n in ipairs { 2, 3, 4, 7, 8, 9, 16, 17, 41, 203 } do
+      local a, b = random(n < 50 and 300 or 1, n, n), random(n, n + 30)
+      values.expect(b:expand { #a, n, n + 30 }, a:matmul(results_of(linalg.solve, a, b)), 1e-8)
+      local lower, upper = a:tril(-1) / n + eye(n), a:triu(1) / n + eye(n) * 2
+      local turned = lower:matmul(upper):flip(2)
+      local wanted = ty.full({ #a }, (-1) ^ (n // 2) * 2 ^ n, "f64")
+      values.expect(wanted, results_of(linalg.det, turned), 1e-12)
+      values.expect(upper:transpose(), results_of(linalg.cholesky, gram(upper)), 1e-12)
+    end
+  end)
+
+  it("name the first that is singular, whichever thread meets it", function()
+    local _ <close> = ty.config { threads = 3 }
+    local batch = random(5000, 3, 3):put({ 4000, 2 }, 0):put({ 1700, 1 }, 0)
+    refuses("the matrix at [1700] is singular", linalg.inv, batch)
+    refuses("the matrix is singular", linalg.inv, random(150, 150):put({ {}, 77 }, 0))
+  end)
+
+  local function awkward(m, n)
+    local a = random(m, n)
+    local thin, ones = a[{ {}, { 1, 3 } }], ty.ones({ m, n }, "f64")
+    return { a, a * 1e-40, thin:matmul(random(3, n)), ones, ones:tril():triu(), ones * 0 }
+  end
+
+  it("have QR and singular vectors, also at a low rank or with repeated values", function()
+    for _, shape in ipairs { { 96, 96 }, { 191, 97 }, { 131, 130 }, { 400, 100 }, { 70, 150 } } do
+      for _, a in ipairs(awkward(table.unpack(shape))) do
+        local unit = math.max(a:abs():max():item(), 1e-300)
+        local q, r = results_of(linalg.qr, a)
+        expect_orthonormal(q)
+        values.expect(a / unit, q:matmul(r:triu()) / unit, 1e-11)
+        for _, full in ipairs { false, true } do
+          local u, s, vt = results_of(linalg.svd, a, { full_matrices = full })
+          expect_orthonormal(u)
+          expect_orthonormal(vt:transpose())
+          values.expect(s:abs():sort { descending = true }, s)
+          values.expect(
+            a / unit,
+            (u[{ {}, { 1, #s } }] * s):matmul(vt[{ { 1, #s } }]) / unit,
+            1e-11
+          )
+        end
+      end
+    end
+  end)
+
+  it("have eigenvectors, also at a low rank or with repeated values", function()
+    for _, n in ipairs { 96, 151 } do
+      for _, a in ipairs(awkward(n, n)) do
+        local unit = math.max(a:abs():max():item(), 1e-300)
+        local w, v = results_of(linalg.eigh, symmetric(a):tril())
+        expect_orthonormal(v)
+        values.expect(w:sort(), w)
+        values.expect(symmetric(a) / unit, (v * w):matmul(v:transpose()) / unit, 1e-11)
+      end
+    end
+  end)
+end)

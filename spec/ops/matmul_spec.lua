@@ -56,8 +56,10 @@ local function check(a, b, wanted)
     local got = ways.dynamic(function(x) return x:matmul(linear:transpose()) end, left)
     values.expect(product, got, 0, sizes .. ", packed from a transpose, " .. isa)
   end
-  ways.on_each_isa(function(isa) check_dtype("f32", isa) end)
-  check_dtype("f64", "blas")
+  ways.on_each_isa(function(isa)
+    check_dtype("f32", isa)
+    check_dtype("f64", isa)
+  end)
   check_dtype("i64", "plain")
 end
 

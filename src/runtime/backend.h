@@ -22,7 +22,7 @@ typedef struct ty_backend {
   // Services, each of which exactly one backend offers. Each is described in its own header.
   const struct ty_loop_service *loop;
   const struct ty_native_service *native;
-  const struct ty_blas_service *blas;
+  const struct ty_product_service *product;
   const struct ty_device_service *device;
   const struct ty_rank_service *rank;
 } ty_backend;

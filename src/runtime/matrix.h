@@ -16,15 +16,18 @@ typedef struct ty_product {
   int64_t batch, m, n, k;
 } ty_product;
 
-// Products of f64 on the calling thread, for the kernels of other backends.
-typedef struct ty_blas_service {
-  ty_status (*load)(void);
-  // Sets or adds to `c`, whose rows are contiguous. One step of each operand must be 1, and sizes
-  // and steps must fit in an int.
-  void (*multiply)(ty_matrix a, ty_matrix b, ty_matrix c, ty_product size, bool accumulates);
-} ty_blas_service;
+// What a product does to its result.
+typedef enum ty_product_mode { TY_SETS, TY_ADDS, TY_SUBTRACTS } ty_product_mode;
 
-TY_DEFINE_SERVICE(blas)
+// One product of f64, on the calling thread. The rows of `c` are contiguous, and no size is 0.
+typedef void (*ty_multiply_f64)(ty_matrix a, ty_matrix b, ty_matrix c, ty_product size,
+                                ty_product_mode mode);
+
+typedef struct ty_product_service {
+  ty_multiply_f64 (*of_f64)(ty_isa isa);
+} ty_product_service;
+
+TY_DEFINE_SERVICE(product)
 
 static inline ty_product ty_product_of(const ty_call *call) {
   const ty_type *a = &call->in[0]->type, *c = &call->out[0]->type;
