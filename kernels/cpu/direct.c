@@ -3,6 +3,8 @@
 //
 // For the gradient, the pixels of the image fall into phases by their remainders modulo the stride.
 // Each phase is a convolution of the output, with stride 1, by some of the taps.
+#include <math.h>
+
 #include "kernels/cpu/direct_plan.h"
 #include "kernels/cpu/planes.h"
 #include "src/base/map.h"
@@ -26,6 +28,7 @@ typedef struct header {
 typedef struct job {
   ty_direct_plan plan;
   const ty_tensor *result;
+  const ty_short_epilogue *in_short; // if the tiles compute the epilogue
   const float *weight;
   header *packed;
   int threads;
@@ -115,6 +118,9 @@ static void sum_phase(const job *j, const box *b, const ty_phase_axis *phase) {
       ty_direct_block block = ty_block_at(p, &panel, channel, panels_of(j));
       block.table = &table;
       block.accumulates = channel > 0;
+      bool finishes = j->in_short && channel + p->chunk >= p->channels;
+      block.finish = finishes ? *j->in_short : (ty_short_epilogue){.low = -INFINITY, INFINITY};
+      block.origin = j->result->data;
       block.skipped = j->packed->is_finite ? ty_direct_zeros(p) : NULL;
       if (!p->convolution->has_channels_last) block.left -= ty_panel_at(p, b->panels.begin).left;
       loop(&block);
@@ -195,8 +201,7 @@ static void run_box(const job *j, box b) {
     sum_phase(j, &b, phase);
   }
   if (!c->has_channels_last) finish_planes(j, &b, left, columns);
-  else
-    ty_finish_area(c->call,
+  else if (!j->in_short) ty_finish_area(c->call,
                    (ty_area){b.pixels.begin, left, b.pixels.end - b.pixels.begin, columns});
 }
 
@@ -236,6 +241,7 @@ static void cut_into_tasks(job *j) {
 
 ty_status ty_convolve_directly(const ty_convolution *c) {
   job j = {ty_direct_plan_of(c), c->call->out[0]};
+  if (c->has_channels_last && c->call->epilogue) j.in_short = c->call->epilogue->in_short;
   j.threads = ty_direct_threads(&j.plan);
   cut_into_tasks(&j);
   int64_t pixels = TY_CEIL_DIV(j.plan.pixels, j.boxes);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "kernels/cpu/dispatch.h"
+#include "src/runtime/epilogue.h"
 #include "src/runtime/window.h"
 
 // The pixels along one axis that use the same taps. Pixel `j` is at `first + j * step`, and its tap
@@ -55,6 +56,9 @@ typedef struct ty_direct_block {
   int64_t channels;      // the rows of a tap
   int64_t left, columns; // of the targets
   bool accumulates;
+  // What becomes of the targets' sums at the end. The residual is that of the target `origin`.
+  ty_short_epilogue finish;
+  const float *origin;
   const float *skipped; // the sources that would add nothing, or NULL
   float *scratch;       // for the gradient of a panel: a row for each pixel
 } ty_direct_block;

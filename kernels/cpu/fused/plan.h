@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cpu/fused/native.h"
+#include "kernels/cpu/fused/short_epilogue.h"
 #include "kernels/cpu/fused/tiles.h"
 
 enum {
@@ -64,6 +65,7 @@ typedef struct ty_tile_plan {
   ty_tensor product_result;
   // The result whose memory the product uses, or -1 if it has a buffer of its own.
   int product_home;
+  ty_short_form short_form;
 } ty_tile_plan;
 
 // Fills in all that does not concern the product.

@@ -72,6 +72,7 @@ static ty_status prepare_product(ty_tile_plan *p, const ty_call *call) {
   ends[2] = &p->product_result;
   p->product_result.type = product->type;
   ty_tensor_set_contiguous_strides(&p->product_result);
+  p->short_form = ty_find_short_form(p->program, call->n_out);
   p->product_home = -1;
   for (int i = 0; i < call->n_out; i++)
     if (p->program->outputs[i] >= p->program->n_steps) p->product_home = i;
@@ -95,9 +96,14 @@ static ty_status prepare(ty_call *call) {
 static ty_status run_after_product(ty_tile_plan *p, ty_tile_job *j) {
   if (p->product_home >= 0) p->product_result.data = j->call->out[p->product_home]->data;
   else TY_TRY(ty_tensor_allocate(j->call->runtime->heap, &p->product_result));
-  p->product.epilogue = &j->epilogue;
+  ty_short_epilogue in_short;
+  bool is_short = p->product_home >= 0 && ty_fill_short_epilogue(&p->short_form, j->call, &in_short);
+  ty_epilogue *epilogue = &j->epilogue;
+  epilogue->in_short = is_short ? &in_short : NULL;
+  p->product.epilogue = epilogue;
   ty_status status = p->program->product->kernel->run(&p->product);
   p->product.epilogue = NULL;
+  epilogue->in_short = NULL;
   if (p->product_home < 0) ty_tensor_release(&p->product_result);
   return status;
 }

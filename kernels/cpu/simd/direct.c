@@ -4,7 +4,7 @@
 
 enum {
   VECTORS = VECTOR_BYTES == 64 ? 4 : 2, // across a panel; AVX-512 has twice the registers
-  MOST_ROWS = 8,
+  MOST_ROWS = 12,
   SEGMENTS_AT_ONCE = 3,
 };
 
@@ -126,6 +126,24 @@ TY_INLINE void add_to_tile(tile sums, float *const *from, int64_t left, int rows
   UNROLLED(v, vectors) sums[i][v] += load_column(from[i] + left, v, vectors, part);
 }
 
+// Adding 0 turns -0 into 0, as the segments that were skipped might have done.
+TY_INLINE void finish_tile(const ty_direct_block *b, int64_t top, tile sums, int rows, int vectors,
+                           int part) {
+  float *const *targets = b->table->targets + top;
+  const ty_short_epilogue e = b->finish;
+  UNROLLED(v, vectors) {
+    vf32 bias = e.bias ? load_column(e.bias + b->left, v, vectors, part) + 0.0F : (vf32){0};
+    UNROLLED(i, rows) sums[i][v] += bias;
+  }
+  if (e.residual) UNROLLED(i, rows) UNROLLED(v, vectors) {
+      sums[i][v] += load_column(e.residual + (targets[i] - b->origin) + b->left, v, vectors, part);
+    }
+  UNROLLED(i, rows) UNROLLED(v, vectors) {
+    sums[i][v] = smaller_f32(splat_f32(e.high), larger_f32(splat_f32(e.low), sums[i][v]));
+  }
+  store_tile(targets, b->left, sums, rows, vectors, part);
+}
+
 TY_INLINE bool are_all(const float *const *sources, int count, const float *source) {
   UNROLLED(i, count) if (sources[i] != source) return false;
   return true;
@@ -160,11 +178,10 @@ TY_INLINE void sum_targets(const ty_direct_block *b, int64_t top, int rows, int 
     }
   }
   next->at = ahead.at;
-  // A skipped segment would have turned a sum of -0 into 0.
-  if (b->skipped) UNROLLED(i, rows) UNROLLED(v, vectors) sums[i][v] += 0.0F;
   int part = (int)(b->columns % LANES_f32);
   if (b->accumulates) add_to_tile(sums, t->targets + top, b->left, rows, vectors, part);
-  store_tile(t->targets + top, b->left, sums, rows, vectors, part);
+  if (part) finish_tile(b, top, sums, rows, vectors, part);
+  else finish_tile(b, top, sums, rows, vectors, 0);
 }
 
 // The gradients of the targets are in the block's scratch.
@@ -195,8 +212,8 @@ TY_INLINE void sum_panel(const ty_direct_block *b, int64_t top, int rows, int ve
 
 typedef void tile_loop(const ty_direct_block *b, int64_t top, lookahead *next);
 
-// The widest panel leaves registers for only six rows.
-#define ROWS_FOR(vectors) ((vectors) == VECTORS ? 6 : MOST_ROWS)
+// Vector registers bound the rows of a wide panel, and those for addresses the rows of a narrow one.
+#define ROWS_FOR(vectors) ((vectors) == VECTORS ? 6 : (vectors) == 1 ? MOST_ROWS : 8)
 #define EXISTS(rows, vectors) ((vectors) <= VECTORS && (rows) <= ROWS_FOR(vectors))
 #define DEFINE_TILE(rows, vectors)                                                                 \
   static void targets_##rows##_##vectors(const ty_direct_block *b, int64_t top, lookahead *next) { \
@@ -205,7 +222,7 @@ typedef void tile_loop(const ty_direct_block *b, int64_t top, lookahead *next);
   static void panel_##rows##_##vectors(const ty_direct_block *b, int64_t top, lookahead *next) {   \
     if (EXISTS(rows, vectors)) sum_panel(b, top, rows, TY_MIN(vectors, VECTORS));                  \
   }
-#define EACH_HEIGHT(X, v) X(1, v) X(2, v) X(3, v) X(4, v) X(5, v) X(6, v) X(7, v) X(8, v)
+#define EACH_HEIGHT(X, v) X(1, v) X(2, v) X(3, v) X(4, v) X(5, v) X(6, v) X(7, v) X(8, v) X(9, v) X(10, v) X(11, v) X(12, v)
 #define EACH_TILE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
 #define TARGETS(rows, vectors) targets_##rows##_##vectors,
 #define PANEL(rows, vectors) panel_##rows##_##vectors,
@@ -267,12 +284,12 @@ TY_INLINE void sum_targets_by_lanes(const ty_direct_block *b, int64_t top, int r
         sums[i][v] = fma_f32(channel_of_group(x, depth, k, is_grouped), column[v], sums[i][v]);
       }
     }
-  store_tile(t->targets + top, b->left, sums, rows, vectors, part);
+  finish_tile(b, top, sums, rows, vectors, part);
 }
 
 // The last tile goes back over pixels that are done.
 TY_INLINE void targets_by_lanes(const ty_direct_block *b, int vectors, int part, bool is_grouped) {
-  const int rows = vectors == 1 ? MOST_ROWS : 4;
+  const int rows = vectors == 1 ? 8 : 4;
   const int64_t pixels = b->table->pixels;
   for (int64_t top = 0; top < pixels && pixels < rows; top++)
     sum_targets_by_lanes(b, top, 1, vectors, part, is_grouped);
