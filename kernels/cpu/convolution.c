@@ -305,7 +305,7 @@ static ty_status begin_job(job *j, const ty_call *call, ty_unknown unknown, bool
   if (j->of_f64) return TY_OK;
   bool is_depthwise = j->channels == 1 && j->filters.size == 1 && j->groups >= FEWEST_DEPTHWISE;
   if (is_depthwise) return convolve_depthwise(j, unknown, done);
-  TY_TRY(ty_convolve_by_winograd(call, unknown, done));
+  TY_TRY(ty_convolve_by_winograd(&c, done));
   if (*done || !repays_transposing(&c)) return TY_OK;
   *done = true;
   return run_directly(&c);
@@ -365,7 +365,9 @@ static ty_status run_weight(ty_call *call) {
 static ty_status run_last(const ty_call *call, ty_unknown unknown) {
   if (clear_if_empty(call, true)) return TY_OK;
   ty_convolution c = convolution_of(call, unknown, true);
-  return run_directly(&c);
+  bool done;
+  TY_TRY(ty_convolve_by_winograd(&c, &done));
+  return done ? TY_OK : run_directly(&c);
 }
 
 static ty_status run_output_last(ty_call *call) { return run_last(call, TY_FIND_OUTPUT); }

@@ -118,6 +118,7 @@ static void sum_phase(const job *j, const box *b, const ty_phase_axis *phase) {
       ty_direct_block block = ty_block_at(p, &panel, channel, panels_of(j));
       block.table = &table;
       block.accumulates = channel > 0;
+      if (phase[2].dilation * p->source.steps[2] == block.depth) block.adjacent = phase[2].taps;
       bool finishes = j->in_short && channel + p->chunk >= p->channels;
       block.finish = finishes ? *j->in_short : (ty_short_epilogue){.low = -INFINITY, INFINITY};
       block.origin = j->result->data;
@@ -201,7 +202,8 @@ static void run_box(const job *j, box b) {
     sum_phase(j, &b, phase);
   }
   if (!c->has_channels_last) finish_planes(j, &b, left, columns);
-  else if (!j->in_short) ty_finish_area(c->call,
+  else if (!j->in_short)
+    ty_finish_area(c->call,
                    (ty_area){b.pixels.begin, left, b.pixels.end - b.pixels.begin, columns});
 }
 

@@ -52,6 +52,9 @@ typedef struct ty_table_request {
 typedef struct ty_direct_block {
   const ty_pixel_table *table;
   int64_t offset, depth; // a segment reads this many floats, from this far into its source
+  // If not 0, the segments come in rows of this many, whose sources follow each other in memory
+  // unless one is in the padding.
+  int64_t adjacent;
   float *panel;
   int64_t channels;      // the rows of a tap
   int64_t left, columns; // of the targets

@@ -132,7 +132,8 @@ static ty_status find_source(ty_direct_plan *p) {
     TY_TRY(copy_source(p, &view, margin));
   p->source = (ty_pixels){
       view.data, {shape[1], shape[2], shape[3]}, {steps[1], steps[2], steps[3]}, steps[0]};
-  p->zero_bytes = TY_ROUND_UP(shape[4] * p->joined_taps * (int64_t)sizeof(float), TY_ALIGNMENT);
+  p->zero_bytes =
+      TY_ROUND_UP(shape[4] * (int64_t)sizeof(float), TY_ALIGNMENT) * c->window.width.taps;
   return TY_OK;
 }
 
@@ -144,8 +145,8 @@ ty_status ty_direct_open(ty_direct_plan *p, int threads, int64_t pixels, int64_t
       (int64_t)TY_ROUND_UP(pixels * sizeof(ty_pixel_line) + words * sizeof(int64_t), TY_ALIGNMENT);
   p->worker_bytes = p->table_bytes + TY_ROUND_UP(floats * (int64_t)sizeof(float), TY_ALIGNMENT);
   TY_TRY(ty_buffer_new(p->convolution->call->runtime->heap,
-                       p->zero_bytes + threads * p->worker_bytes, &p->scratch));
-  memset(p->scratch->data, 0, p->zero_bytes);
+                       2 * p->zero_bytes + threads * p->worker_bytes, &p->scratch));
+  memset((float *)ty_direct_zeros(p), 0, p->zero_bytes / p->window_sizes[2] * p->joined_taps);
   return TY_OK;
 }
 
@@ -155,7 +156,7 @@ void ty_direct_close(ty_direct_plan *p) {
 }
 
 static char *memory_of(const ty_direct_plan *p, int worker) {
-  return (char *)p->scratch->data + p->zero_bytes + worker * p->worker_bytes;
+  return (char *)p->scratch->data + 2 * p->zero_bytes + worker * p->worker_bytes;
 }
 
 float *ty_direct_scratch(const ty_direct_plan *p, int worker) {

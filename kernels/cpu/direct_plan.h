@@ -58,7 +58,10 @@ int ty_direct_threads(const ty_direct_plan *p);
 ty_status ty_direct_open(ty_direct_plan *p, int threads, int64_t pixels, int64_t floats);
 void ty_direct_close(ty_direct_plan *p);
 
-static inline const float *ty_direct_zeros(const ty_direct_plan *p) { return p->scratch->data; }
+// What the padding reads. There is room for a row of taps on each side, so no image seems adjacent.
+static inline const float *ty_direct_zeros(const ty_direct_plan *p) {
+  return (const float *)((char *)p->scratch->data + p->zero_bytes);
+}
 float *ty_direct_scratch(const ty_direct_plan *p, int worker);
 // The worker's table of those `pixels` that are in a phase. `target` is that of the first pixel.
 ty_pixel_table ty_direct_table(const ty_direct_plan *p, int worker, const ty_phase_axis *phase,

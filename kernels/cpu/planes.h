@@ -11,6 +11,7 @@ typedef struct ty_planes {
   int64_t count, plane_step; // in floats
   int64_t height, width;
   int64_t row_step, pixel_step;
+  int64_t spacing; // if not 0, the planes have their channels last, and their pixels this far apart
 } ty_planes;
 
 // A run of `pixels` in each plane, with nothing between them once they are gathered.

@@ -27,6 +27,7 @@ enum {
 typedef struct side {
   const ty_tensor *tensor;
   int64_t channels, padded, height, width; // `padded` is a whole number of panels or of vectors
+  int64_t batch, spacing;                  // the latter as in `ty_planes`
 } side;
 
 typedef struct job {
@@ -49,15 +50,19 @@ typedef struct job {
   int64_t scratch_floats, pixel_floats, in_step, out_step;
 } job;
 
-static side side_of(const ty_tensor *x, int64_t unit) {
-  const int64_t *shape = x->type.shape;
-  return (side){x, shape[1], TY_ROUND_UP(shape[1], unit), shape[2], shape[3]};
+static side side_of(const ty_tensor *x, bool has_channels_last, int64_t unit) {
+  ty_type type = ty_with_channels_second(&x->type, has_channels_last);
+  const int64_t *shape = type.shape;
+  return (side){x,        shape[1], TY_ROUND_UP(shape[1], unit),     shape[2],
+                shape[3], shape[0], has_channels_last ? shape[1] : 0};
 }
 
 // The rest of the last panel is neither written nor read.
 static int64_t used_filters(const job *j) { return TY_ROUND_UP(j->out.channels, j->lanes); }
 
 static float *plane_at(const side *s, int64_t image, int64_t channel, int64_t row) {
+  if (s->spacing)
+    return (float *)s->tensor->data + (image * s->height + row) * s->width * s->spacing + channel;
   return (float *)s->tensor->data + ((image * s->channels + channel) * s->height + row) * s->width;
 }
 
@@ -86,7 +91,8 @@ static int64_t gather_run(const job *j, const side *s, run r, int64_t channel, b
                      end - begin,
                      s->width,
                      row_step,
-                     j->lanes};
+                     j->lanes,
+                     s->spacing};
   if (begin < end)
     j->planes->gather(pixels + (begin - top) * row_step + (has_border ? j->left * j->lanes : 0),
                       plane_at(s, r.image, channel, begin), &shape);
@@ -124,11 +130,16 @@ static void finish_outputs(const job *j, run r, int64_t first, int64_t columns, 
                        rows,
                        width,
                        row_step,
-                       j->lanes};
+                       j->lanes,
+                       j->out.spacing};
     j->planes->scatter(plane_at(&j->out, r.image, filter, top), pixels, &shape);
-    ty_finish_area(j->call, (ty_area){r.image * j->out.channels + filter, top * width, shape.count,
-                                      rows * width});
+    if (!j->out.spacing)
+      ty_finish_area(j->call, (ty_area){r.image * j->out.channels + filter, top * width,
+                                        shape.count, rows * width});
   }
+  if (j->out.spacing)
+    ty_finish_area(j->call, (ty_area){(r.image * j->out.height + top) * width, first, rows * width,
+                                      TY_MIN(columns, j->out.channels - first)});
 }
 
 static void find_outputs(void *arg, int64_t first_task, int64_t end_task, int worker) {
@@ -258,8 +269,7 @@ static void finish_weights(void *arg, int64_t begin, int64_t end, int worker) {
 
 // In multiplications, with the transformed weight counted as if it came from memory.
 static double cost_of(const job *j, int64_t tile, bool transforms_weight) {
-  int64_t tiles = j->out.tensor->type.shape[0] * TY_CEIL_DIV(j->out.height, tile) *
-                  TY_CEIL_DIV(j->out.width, tile);
+  int64_t tiles = j->out.batch * TY_CEIL_DIV(j->out.height, tile) * TY_CEIL_DIV(j->out.width, tile);
   double per_tile = 1 + 8.0 / (double)j->in.channels + 8.0 / (double)j->out.channels;
   return (double)((tile + 2) * (tile + 2)) *
          ((double)tiles * per_tile + (transforms_weight ? 24 : 8));
@@ -286,7 +296,7 @@ static bool choose_tiles(job *j, ty_unknown unknown) {
   j->points = (j->tile + 2) * (j->tile + 2);
   j->down = TY_CEIL_DIV(j->out.height, j->tile);
   j->across = TY_CEIL_DIV(j->out.width, j->tile);
-  j->bands = j->out.tensor->type.shape[0] * j->down;
+  j->bands = j->out.batch * j->down;
   double places = (double)ty_numel(&j->out.tensor->type) / (double)j->out.channels;
   return cost_of(j, j->tile, transforms) < TAPS * places;
 }
@@ -362,16 +372,19 @@ static ty_status correlate(job *j, ty_buffer **sums) {
   return TY_OK;
 }
 
-ty_status ty_convolve_by_winograd(const ty_call *call, ty_unknown unknown, bool *done) {
+ty_status ty_convolve_by_winograd(const ty_convolution *c, bool *done) {
+  const ty_call *call = c->call;
+  const ty_unknown unknown = c->unknown;
   const ty_runtime *runtime = call->runtime;
   bool sums = unknown == TY_FIND_WEIGHT;
   job j = {call, TY_SIMD_PICK(ty_gemm, runtime->isa), TY_SIMD_PICK(ty_plane_loops, runtime->isa),
-           .weight = sums ? call->out[0] : call->in[1], .is_flipped = unknown == TY_FIND_IMAGE};
+           .weight = c->weight, .is_flipped = unknown == TY_FIND_IMAGE};
   *done = false;
   if (!runtime->is_fast || !has_usual_window(call, &j.weight->type)) return TY_OK;
+  if (!ty_tensor_is_contiguous(call->in[0]) || !ty_tensor_is_contiguous(call->in[1])) return TY_OK;
   j.lanes = j.planes->lanes;
-  j.in = side_of(call->in[0], j.lanes);
-  j.out = side_of(sums ? call->in[1] : call->out[0], j.gemm->width);
+  j.in = side_of(call->in[0], c->has_channels_last, j.lanes);
+  j.out = side_of(sums ? call->in[1] : call->out[0], c->has_channels_last, j.gemm->width);
   const int64_t *padding = TY_ATTR(call, convolve, padding).ints.at;
   j.top = j.is_flipped ? 2 - padding[0] : padding[0];
   j.left = j.is_flipped ? 2 - padding[1] : padding[1];

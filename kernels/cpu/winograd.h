@@ -7,4 +7,4 @@
 // Computes the call's result and sets `done`, if the precision is "fast" and the shapes repay the
 // transforms. It declines an operand with a NaN or an infinity, which would spread over whole
 // tiles.
-ty_status ty_convolve_by_winograd(const ty_call *call, ty_unknown unknown, bool *done);
+ty_status ty_convolve_by_winograd(const ty_convolution *c, bool *done);

@@ -21,7 +21,8 @@ static bool has_spread(const ty_tile_program *program, const ty_walk *walk, spre
 static const ty_tile_step *next_step_if(const chain *c, ty_op_id op) {
   const ty_tile_step *step = &c->program->steps[c->next];
   if (c->next == c->program->n_steps || step->loop == TY_NO_LOOP) return NULL;
-  return step->dtype == TY_F32 && ty_loop_at(TY_ISA_PLAIN, step->loop)->op == op ? step : NULL;
+  const ty_loop_entry *loop = ty_loop_at(TY_ISA_PLAIN, step->loop);
+  return loop->op == op && loop->operand == TY_F32 ? step : NULL;
 }
 
 // Takes the next step if it is `op` of the value and such an operand, which this gives; else -1.
@@ -37,16 +38,30 @@ static int take_step(chain *c, ty_op_id op, spread wanted) {
   return input->operand;
 }
 
+// `clamp` is written as a comparison and a choice.
+static int take_bound(chain *c, ty_op_id extreme, ty_op_id beyond) {
+  const ty_tile_step *test = next_step_if(c, beyond);
+  if (!test) return take_step(c, extreme, FOR_ALL);
+  chain after = *c;
+  int bound = take_step(&after, beyond, FOR_ALL);
+  const ty_tile_step *choice = next_step_if(&after, TY_OP_where);
+  const int wanted[] = {c->next, test->operands[1], c->value};
+  if (bound < 0 || !choice || memcmp(choice->operands, wanted, sizeof wanted) != 0) return -1;
+  c->value = after.next;
+  c->next = after.next + 1;
+  return bound;
+}
+
 ty_short_form ty_find_short_form(const ty_tile_program *program, int n_results) {
   chain c = {program, 0, program->n_steps};
   while (program->inputs[c.value - program->n_steps].operand != TY_FROM_PRODUCT) c.value++;
   ty_short_form form = {.bias = take_step(&c, TY_OP_add, FOR_EACH_COLUMN)};
   form.residual = take_step(&c, TY_OP_add, FOR_EACH_ELEMENT);
-  form.low = take_step(&c, TY_OP_maximum, FOR_ALL);
+  form.low = take_bound(&c, TY_OP_maximum, TY_OP_lt);
   const ty_tile_step *relu = next_step_if(&c, TY_OP_relu);
   form.has_relu = form.low < 0 && relu && relu->operands[0] == c.value;
   if (form.has_relu) c.value = c.next++;
-  form.high = take_step(&c, TY_OP_minimum, FOR_ALL);
+  form.high = take_bound(&c, TY_OP_minimum, TY_OP_gt);
   form.exists = c.next == program->n_steps && n_results == 1 && program->outputs[0] == c.value;
   return form;
 }

@@ -97,7 +97,8 @@ static ty_status run_after_product(ty_tile_plan *p, ty_tile_job *j) {
   if (p->product_home >= 0) p->product_result.data = j->call->out[p->product_home]->data;
   else TY_TRY(ty_tensor_allocate(j->call->runtime->heap, &p->product_result));
   ty_short_epilogue in_short;
-  bool is_short = p->product_home >= 0 && ty_fill_short_epilogue(&p->short_form, j->call, &in_short);
+  bool is_short =
+      p->product_home >= 0 && ty_fill_short_epilogue(&p->short_form, j->call, &in_short);
   ty_epilogue *epilogue = &j->epilogue;
   epilogue->in_short = is_short ? &in_short : NULL;
   p->product.epilogue = epilogue;

@@ -6,6 +6,8 @@
 enum {
   LONGEST_STRIP = 64, // of positions, whose pixels stay in the first-level cache
   SUMS = 4,           // that are under way at once
+  MOST_POSITIONS = 8,
+  MOST_SLIDING = 4, // taps whose weights are in registers
 };
 
 #define LOOPS (&TY_SIMD_NAME(ty_plane_loops))
@@ -15,6 +17,7 @@ typedef struct gathered {
   float *image, *weight, *output;
   int64_t *offsets; // of each tap, from the first
   int64_t taps, row_step, slice_step, position_step;
+  int64_t sliding; // how many taps follow each other as positions do
   ty_planes filters, outputs;
 } gathered;
 
@@ -24,6 +27,7 @@ static gathered lay_out(const ty_band *p) {
                 .taps = ty_window_taps(w),
                 .row_step = ty_padded_size(&w->width) * LANES_f32,
                 .position_step = w->width.stride * LANES_f32};
+  g.sliding = w->width.dilation == w->width.stride ? w->width.taps : 1;
   g.slice_step = ty_padded_size(&w->height) * g.row_step;
   g.filters = ty_run_of_pixels(p->count, g.taps, g.taps, LANES_f32);
   g.outputs = ty_run_of_pixels(p->count, p->output_step, ty_window_positions(w), LANES_f32);
@@ -74,22 +78,50 @@ TY_INLINE void each_strip(const ty_window *w, const gathered *g, strip_loop *loo
     }
 }
 
-// `count` is a constant, so that the sums live in registers.
-TY_INLINE void sum_taps(const gathered *g, const float *image, float *output, int count) {
-  vf32 sums[SUMS] = {0};
-  for (int64_t tap = 0; tap < g->taps; tap++) {
-    vf32 weight = load_f32(g->weight + tap * LANES_f32);
-    const float *first = image + g->offsets[tap];
-    UNROLLED(i, count) sums[i] = fma_f32(weight, load_f32(first + i * g->position_step), sums[i]);
+// Neighbouring taps of neighbouring positions read the same pixels, and each is loaded once. The
+// numbers are constants, so that all of this is in registers.
+TY_INLINE void add_taps(vf32 *sums, int count, const float *image, int64_t step,
+                        const float *weight, int taps) {
+  vf32 weights[MOST_SLIDING];
+  UNROLLED(t, taps) weights[t] = load_f32(weight + t * LANES_f32);
+  UNROLLED(i, count + taps - 1) {
+    vf32 x = load_f32(image + i * step);
+    IN_REGISTER(x);
+    UNROLLED(t, taps) if (i - t >= 0 && i - t < count) {
+      sums[i - t] = fma_f32(weights[t], x, sums[i - t]);
+    }
   }
+}
+
+TY_INLINE void sum_taps(const gathered *g, const float *image, float *output, int count) {
+  vf32 sums[MOST_POSITIONS] = {0};
+  for (int64_t row = 0; row < g->taps; row += g->sliding)
+    for (int64_t tap = row, left = g->sliding, taken; left; tap += taken, left -= taken) {
+      const float *first = image + g->offsets[tap], *weight = g->weight + tap * LANES_f32;
+      if (left >= MOST_SLIDING)
+        add_taps(sums, count, first, g->position_step, weight, (int)(taken = MOST_SLIDING));
+      else if (left == 3) add_taps(sums, count, first, g->position_step, weight, (int)(taken = 3));
+      else add_taps(sums, count, first, g->position_step, weight, (int)(taken = 1));
+    }
   UNROLLED(i, count) store_f32(output + i * LANES_f32, sums[i]);
 }
 
+// The last tile goes back over positions that are done.
+TY_INLINE void sum_tiles(const gathered *g, const float *image, float *output, int64_t count,
+                         int tile) {
+  for (int64_t next = 0; next < count; next += tile) {
+    int64_t x = TY_MIN(next, count - tile);
+    sum_taps(g, image + x * g->position_step, output + x * LANES_f32, tile);
+  }
+}
+
 static void find_outputs(const gathered *g, float *image, float *output, int64_t count) {
-  int64_t x = 0;
-  for (; x + SUMS <= count; x += SUMS)
-    sum_taps(g, image + x * g->position_step, output + x * LANES_f32, SUMS);
-  for (; x < count; x++) sum_taps(g, image + x * g->position_step, output + x * LANES_f32, 1);
+  const gathered own = *g; // a copy, which no store changes
+  bool fewer_suffice = TY_CEIL_DIV(count, MOST_POSITIONS - 1) == TY_CEIL_DIV(count, MOST_POSITIONS);
+  if (count < SUMS) sum_tiles(&own, image, output, count, 1);
+  else if (count < MOST_POSITIONS - 1) sum_tiles(&own, image, output, count, SUMS);
+  else if (fewer_suffice) sum_tiles(&own, image, output, count, MOST_POSITIONS - 1);
+  else sum_tiles(&own, image, output, count, MOST_POSITIONS);
 }
 
 static void add_to_image(const gathered *g, float *image, float *output, int64_t count) {

@@ -5,6 +5,7 @@
 enum {
   VECTORS = VECTOR_BYTES == 64 ? 4 : 2, // across a panel; AVX-512 has twice the registers
   MOST_ROWS = 12,
+  NARROW_ROWS = 3 * VECTORS, // of a tile of one vector
   SEGMENTS_AT_ONCE = 3,
 };
 
@@ -149,35 +150,78 @@ TY_INLINE bool are_all(const float *const *sources, int count, const float *sour
   return true;
 }
 
+// How many segments from these on are one run of memory for every row, and so can be summed as one.
+TY_INLINE int64_t count_adjacent(const ty_direct_block *b, const float *const *first, int rows) {
+  const ty_pixel_table *t = b->table;
+  if (b->adjacent <= 1) return 1;
+  const float *const *last = first + (b->adjacent - 1) * t->pixels;
+  const uintptr_t distance = (b->adjacent - 1) * b->depth * sizeof(float);
+  uintptr_t differs = 0;
+  UNROLLED(i, rows) differs |= ((uintptr_t)last[i] - (uintptr_t)first[i]) ^ distance;
+  return differs ? 1 : b->adjacent;
+}
+
 // Memory to fetch into the cache meanwhile: `step` bytes further on for each row of the panel.
 typedef struct lookahead {
   uintptr_t at, step;
 } lookahead;
 
+// One vector of columns needs a load for each multiply-add, which is more than the cache gives. So
+// this takes two rows of the panel at a time: `sums[i][0]` has the even columns, with the two rows
+// in neighbouring lanes, and `sums[i][1]` the odd ones.
+TY_INLINE void add_pairs(tile sums, const float *const *from, int rows, ty_span depth,
+                         const float *weights) {
+  for (int64_t k = depth.begin; k < depth.end; k += 2, weights += 2 * LANES_f32) {
+    vf32 first = load_f32(weights), second = load_f32(weights + LANES_f32);
+    vf32 even = even_lanes_f32(first, second), odd = odd_lanes_f32(first, second);
+    UNROLLED(i, rows) {
+      int64_t pair;
+      memcpy(&pair, from[i] + k, sizeof pair);
+      vf32 x = (vf32)((mf64){0} + pair);
+      sums[i][0] = fma_f32(x, even, sums[i][0]);
+      sums[i][1] = fma_f32(x, odd, sums[i][1]);
+    }
+  }
+}
+
+TY_INLINE void add_rows(tile sums, const float *const *from, int rows, int vectors, ty_span depth,
+                        const float *weights, lookahead *ahead) {
+#pragma GCC unroll 2
+  for (int64_t k = depth.begin; k < depth.end; k++, weights += vectors * LANES_f32) {
+    vf32 column[VECTORS];
+    if (vectors > 1) __builtin_prefetch((const void *)(ahead->at += ahead->step), 0, 2);
+    UNROLLED(v, vectors) column[v] = load_f32(weights + v * LANES_f32);
+    UNROLLED(i, rows) {
+      vf32 x = splat_f32(from[i][k]);
+      UNROLLED(v, vectors) sums[i][v] = fma_f32(x, column[v], sums[i][v]);
+    }
+  }
+}
+
 TY_INLINE void sum_targets(const ty_direct_block *b, int64_t top, int rows, int vectors,
                            lookahead *next) {
   const ty_pixel_table *t = b->table;
-  const int64_t width = vectors * LANES_f32, end = b->offset + b->depth;
+  const bool by_pairs = vectors == 1 && b->depth % 2 == 0;
   const float *const *sources = t->sources + top;
   lookahead ahead = *next;
   tile sums;
-  UNROLLED(i, rows) UNROLLED(v, vectors) sums[i][v] = (vf32){0};
-  for (int64_t s = 0; s < t->segments; s++, sources += t->pixels) {
+  UNROLLED(i, rows) UNROLLED(v, TY_MAX(vectors, 2)) sums[i][v] = (vf32){0};
+  for (int64_t s = 0, count, row_end = 0; s < t->segments;
+       s += count, sources += count * t->pixels) {
+    count = s == row_end ? count_adjacent(b, sources, rows) : 1;
+    if (s == row_end) row_end += b->adjacent;
     if (are_all(sources, rows, b->skipped)) continue;
-    const float *weights = b->panel + t->taps[s] * b->channels * width, *from[MOST_ROWS];
+    const ty_span depth = {b->offset, b->offset + count * b->depth};
+    const float *weights = b->panel + t->taps[s] * b->channels * vectors * LANES_f32;
+    const float *from[MOST_ROWS];
     UNROLLED(i, rows) from[i] = sources[i];
-#pragma GCC unroll 2
-    for (int64_t k = b->offset; k < end; k++, weights += width) {
-      vf32 column[VECTORS];
-      if (vectors > 1) __builtin_prefetch((const void *)(ahead.at += ahead.step), 0, 2);
-      UNROLLED(v, vectors) column[v] = load_f32(weights + v * LANES_f32);
-      UNROLLED(i, rows) {
-        vf32 x = splat_f32(from[i][k]);
-        UNROLLED(v, vectors) sums[i][v] = fma_f32(x, column[v], sums[i][v]);
-      }
-    }
+    if (by_pairs) add_pairs(sums, from, rows, depth, weights);
+    else add_rows(sums, from, rows, vectors, depth, weights, &ahead);
   }
   next->at = ahead.at;
+  if (by_pairs) UNROLLED(i, rows) {
+      sums[i][0] = even_lanes_f32(sums[i][0], sums[i][1]) + odd_lanes_f32(sums[i][0], sums[i][1]);
+    }
   int part = (int)(b->columns % LANES_f32);
   if (b->accumulates) add_to_tile(sums, t->targets + top, b->left, rows, vectors, part);
   if (part) finish_tile(b, top, sums, rows, vectors, part);
@@ -212,8 +256,9 @@ TY_INLINE void sum_panel(const ty_direct_block *b, int64_t top, int rows, int ve
 
 typedef void tile_loop(const ty_direct_block *b, int64_t top, lookahead *next);
 
-// Vector registers bound the rows of a wide panel, and those for addresses the rows of a narrow one.
-#define ROWS_FOR(vectors) ((vectors) == VECTORS ? 6 : (vectors) == 1 ? MOST_ROWS : 8)
+// Vector registers bound the rows of a wide panel, and those for addresses the rows of a narrow
+// one.
+#define ROWS_FOR(vectors) ((vectors) == VECTORS ? 6 : (vectors) == 1 ? NARROW_ROWS : 8)
 #define EXISTS(rows, vectors) ((vectors) <= VECTORS && (rows) <= ROWS_FOR(vectors))
 #define DEFINE_TILE(rows, vectors)                                                                 \
   static void targets_##rows##_##vectors(const ty_direct_block *b, int64_t top, lookahead *next) { \
@@ -222,7 +267,8 @@ typedef void tile_loop(const ty_direct_block *b, int64_t top, lookahead *next);
   static void panel_##rows##_##vectors(const ty_direct_block *b, int64_t top, lookahead *next) {   \
     if (EXISTS(rows, vectors)) sum_panel(b, top, rows, TY_MIN(vectors, VECTORS));                  \
   }
-#define EACH_HEIGHT(X, v) X(1, v) X(2, v) X(3, v) X(4, v) X(5, v) X(6, v) X(7, v) X(8, v) X(9, v) X(10, v) X(11, v) X(12, v)
+#define EACH_HEIGHT(X, v)                                                                          \
+  X(1, v) X(2, v) X(3, v) X(4, v) X(5, v) X(6, v) X(7, v) X(8, v) X(9, v) X(10, v) X(11, v) X(12, v)
 #define EACH_TILE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
 #define TARGETS(rows, vectors) targets_##rows##_##vectors,
 #define PANEL(rows, vectors) panel_##rows##_##vectors,

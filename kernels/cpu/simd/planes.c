@@ -61,20 +61,6 @@ TY_INLINE void scatter_square(float *to, const float *origin, const ty_planes *s
     square(gathered, flat, &s, &c, LANES_f32, LANES_f32);                                          \
   }
 
-static void gather(float *origin, const float *planes, const ty_planes *shape) {
-  OVER_SQUARES(gather_square, origin, planes + at)
-}
-
-static void scatter(float *planes, const float *origin, const ty_planes *shape) {
-  OVER_SQUARES(scatter_square, planes + at, origin)
-}
-
-#define EACH_TAP(at)                                                                               \
-  for (int64_t z = 0; z < zs.count; z++)                                                           \
-  _Pragma("GCC unroll 3") for (int64_t y = 0; y < ys.count; y++)                                   \
-      _Pragma("GCC unroll 3") for (int64_t x = 0, at = z * zs.step + y * ys.step; x < xs.count;    \
-                                   x++, at += xs.step)
-
 // A `part` of 0 is a whole vector.
 TY_INLINE vf32 load_some(const float *from, int part) {
   return part ? load_part_f32(from, part) : load_f32(from);
@@ -84,6 +70,38 @@ TY_INLINE void store_some(float *to, vf32 a, int part) {
   if (part) store_part_f32(to, a, part);
   else store_f32(to, a);
 }
+
+static void copy_pixels(float *gathered, float *flat, const ty_planes s, bool gathers) {
+  const int part = (int)(s.count % LANES_f32);
+  cursor c = {0, s.width};
+  for (int64_t i = 0; i < s.height * s.width; i++, flat += s.spacing)
+    if (gathers) store_f32(gathered + next_pixel(&c, &s), load_some(flat, part));
+    else store_some(flat, load_f32(gathered + next_pixel(&c, &s)), part);
+}
+
+static void gather_planes(float *origin, const float *planes, const ty_planes *shape) {
+  OVER_SQUARES(gather_square, origin, planes + at)
+}
+
+static void scatter_planes(float *planes, const float *origin, const ty_planes *shape) {
+  OVER_SQUARES(scatter_square, planes + at, origin)
+}
+
+static void gather(float *origin, const float *planes, const ty_planes *shape) {
+  if (shape->spacing) copy_pixels(origin, (float *)planes, *shape, true);
+  else gather_planes(origin, planes, shape);
+}
+
+static void scatter(float *planes, const float *origin, const ty_planes *shape) {
+  if (shape->spacing) copy_pixels((float *)origin, planes, *shape, false);
+  else scatter_planes(planes, origin, shape);
+}
+
+#define EACH_TAP(at)                                                                               \
+  for (int64_t z = 0; z < zs.count; z++)                                                           \
+  _Pragma("GCC unroll 3") for (int64_t y = 0; y < ys.count; y++)                                   \
+      _Pragma("GCC unroll 3") for (int64_t x = 0, at = z * zs.step + y * ys.step; x < xs.count;    \
+                                   x++, at += xs.step)
 
 // The first largest element wins, or the last NaN. With `gradient`, that goes to the winner.
 TY_INLINE vf32 take_largest(const float *image, ty_reach zs, ty_reach ys, ty_reach xs, float *sums,

@@ -41,6 +41,13 @@ typedef uint64_t vu64 __attribute__((vector_size(VECTOR_BYTES)));
 #define UNROLLED(index, count)                                                                     \
   _Pragma("GCC unroll 16") for (int index = 0; index < (count); index++)
 
+// Stops the compiler from loading a vector again for each of its uses.
+#ifdef X86
+#define IN_REGISTER(a) __asm__("" : "+v"(a))
+#else
+#define IN_REGISTER(a) (void)(a)
+#endif
+
 // `larger` and `smaller` give `b` when either is NaN. `fma` rounds once, except in plain C.
 #ifdef X86
 #define DEFINE_NATIVE(T, x86, libm)                                                                \
@@ -140,6 +147,21 @@ TY_INLINE vf32 shuffled_f32(vf32 a, mf32 from) {
 #else
   return (vf32){a[from[0]], a[from[1]], a[from[2]], a[from[3]]};
 #endif
+}
+
+// The even lanes of `a` and of `b` in turn, and likewise the odd ones.
+#define EACH_PAIR(X, n) EACH_PAIR_##n(X, 0)
+#define EACH_PAIR_16(X, i) X(i), X((i) + 2)
+#define EACH_PAIR_32(X, i) EACH_PAIR_16(X, i), EACH_PAIR_16(X, (i) + 4)
+#define EACH_PAIR_64(X, i) EACH_PAIR_32(X, i), EACH_PAIR_32(X, (i) + 8)
+#define PAIRS_OF(X, bytes) EACH_PAIR(X, bytes)
+#define EVEN_PAIR(i) (i), (i) + LANES_f32
+#define ODD_PAIR(i) EVEN_PAIR((i) + 1)
+TY_INLINE vf32 even_lanes_f32(vf32 a, vf32 b) {
+  return __builtin_shufflevector(a, b, PAIRS_OF(EVEN_PAIR, VECTOR_BYTES));
+}
+TY_INLINE vf32 odd_lanes_f32(vf32 a, vf32 b) {
+  return __builtin_shufflevector(a, b, PAIRS_OF(ODD_PAIR, VECTOR_BYTES));
 }
 
 // Leaves in the first lane of `a` the fold of all. `expression` combines `a` and `b`.

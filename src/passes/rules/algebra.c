@@ -58,6 +58,31 @@ REWRITE(without_expand) {
   return ty_emit(b, &(ty_args){m->root->def, in, m->root->n_in, m->root->attrs});
 }
 
+// The expansion that alone gives an element-wise op its shape, as in the gradient of a mean.
+static const ty_op *only_expansion(const ty_match *m) {
+  const ty_op *op = m->root, *found = NULL;
+  if (!(op->def->traits & TY_ELEMENTWISE) || ty_may_fail(op)) return NULL;
+  for (int i = 0; i < op->n_in; i++) {
+    const ty_op *maker = op->in[i]->def;
+    if (!ty_rank_of(op->in[i])) continue;
+    if (!ty_op_is(maker, TY_OP_expand) || ty_may_fail(maker)) return NULL;
+    if (ty_same_shape(ty_type_of(op->in[i]), ty_type_of(ROOT))) found = maker;
+  }
+  return found;
+}
+
+static bool only_expands(const ty_match *m) { return only_expansion(m) != NULL; }
+
+REWRITE(expand_last) {
+  const ty_op *op = m->root, *expand = only_expansion(m);
+  ty_value *in[TY_MAX_RANK + 1];
+  for (int i = 0; i < op->n_in; i++)
+    in[i] = ty_rank_of(op->in[i]) ? op->in[i]->def->in[0] : op->in[i];
+  in[0] = ty_emit(b, &(ty_args){op->def, in, op->n_in, op->attrs});
+  for (int i = 1; i < expand->n_in; i++) in[i] = expand->in[i];
+  return ty_emit(b, &(ty_args){expand->def, in, expand->n_in, expand->attrs});
+}
+
 GIVES(just_x, V(x))
 GIVES(negated, EMIT(neg, (V(x)), {0}))
 GIVES(difference, EMIT(sub, (V(x), V(y)), {0}))
@@ -81,6 +106,7 @@ const ty_rule_family ty_algebra_rules = {
                     {"power of two", "div(x, c)", has_exact_inverse, .rewrite = times_inverse},
                     {"cast and back", "cast(wide=cast(x))", is_widened, .rewrite = just_x},
                     {"constant mask", "where(1, x, _)|where(0, _, x)", is_sure, .rewrite = just_x},
+                    {"all expanded", "_", only_expands, .rewrite = expand_last},
                     {"needless expand", "_", has_expanded_operand, .rewrite = without_expand},
                     {0},
                 }};
