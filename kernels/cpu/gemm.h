@@ -25,9 +25,9 @@ typedef struct ty_gemm_block {
   int64_t panel_step;
   float *c;
   int64_t c_step, m, n, k;
-  bool accumulate;          // add to what `c` holds
-  bool is_cold;             // the panels were packed long ago, and what follows them is read next
-  const ty_lookahead *next; // what is packed next, or NULL
+  bool accumulate;   // add to what `c` holds
+  bool is_cold;      // the panels were packed long ago, so each is fetched during the one before
+  ty_lookahead next; // what is read after them; it may have no runs
 } ty_gemm_block;
 
 // A product of at most TY_THIN_ROWS rows, which reads each element of `b` once, where it lies.

@@ -9,8 +9,9 @@ enum {
   BLOCK_FLOATS = 48 << 10, // of packed panels, which stay in the second-level cache
   STACK_FLOATS = 8192,
   FINISHED_FLOATS = 4096, // of a strip that an epilogue finds in the first level
-  WARM_FLOATS = 8192,     // of kept panels that are too few to be worth fetching ahead
+  WARM_FLOATS = 8192,     // of a right operand that is too small to be worth fetching ahead
   LARGEST_KEPT = 1 << 28, // floats
+  ROWS_THAT_HIDE_FETCHING = 48,
   ROWS_THAT_HIDE_PACKING = 256,
   LARGEST_SPLIT_RESULT = 128 * 128,
   PARTIAL_FLOATS = 1 << 18, // of all partial products together
@@ -19,7 +20,7 @@ enum {
 typedef struct plan {
   const ty_gemm *gemm;
   ty_product size;
-  int64_t rows, columns, depth; // of a block
+  int64_t rows, columns, depth; // of the largest block
   int64_t row_blocks, column_blocks, grain;
   int64_t splits; // with split-K, the number of blocks along the depth; else 0
   int add;        // the loop that adds them
@@ -35,24 +36,41 @@ typedef struct job {
   float *partials; // with split-K, the product of each block of the depth
 } job;
 
-// Threads divide the columns, so that each packs only the panels that it uses. With many rows they
+// The most groups of threads among which the panels divide evenly, or nearly so.
+static int64_t count_column_groups(int64_t panels, int64_t threads) {
+  int64_t groups = threads;
+  while (threads % groups || (panels % groups && panels < 8 * groups)) groups--;
+  return groups;
+}
+
+// Threads divide the columns, so that each reads only the panels that it uses. With many rows they
 // divide the rows instead, as the kernels before and after do, so that each finds its rows in its
 // cache.
 static void cut_into_blocks(plan *p) {
   ty_product s = p->size;
   int64_t width = p->gemm->width, wanted = TY_CEIL_DIV(p->threads, s.batch);
-  bool by_rows = s.m >= wanted * ROWS_THAT_HIDE_PACKING || s.n < wanted * width || s.n * 4 < s.m;
+  int64_t panels = TY_CEIL_DIV(s.n, width);
+  int64_t least_rows = p->keeps_packed ? ROWS_THAT_HIDE_FETCHING : ROWS_THAT_HIDE_PACKING;
+  bool by_rows = s.m >= wanted * least_rows || s.n * 4 < s.m;
+  int64_t groups = by_rows                          ? 1
+                   : s.m < wanted * p->gemm->height ? wanted
+                                                    : count_column_groups(panels, wanted);
   p->depth = ty_even_part_up_to(s.k, s.k <= TY_GEMM_DEPTH ? TY_GEMM_DEPTH : 256, 8);
-  int64_t across =
-      TY_CEIL_DIV(s.n, TY_MAX(TY_MIN(BLOCK_FLOATS / p->depth, 512) / width, 1) * width);
-  // A large weight is cut alike for any number of rows, so that one packed form serves all.
-  int64_t shares = p->keeps_packed && s.k * s.n > BLOCK_FLOATS ? p->threads : by_rows ? 1 : wanted;
-  p->columns = ty_even_part(s.n, TY_ROUND_UP(across, shares), width);
-  p->column_blocks = TY_CEIL_DIV(s.n, p->columns);
-  by_rows |= p->column_blocks % wanted != 0 && p->column_blocks < 8 * wanted;
-  p->rows = ty_even_part(s.m, by_rows ? wanted : 1, s.m % (2 * wanted) ? p->gemm->height : 2);
+  int64_t widest = TY_MAX(TY_MIN(BLOCK_FLOATS / p->depth, 512) / width, 1);
+  p->column_blocks = TY_MIN(TY_ROUND_UP(TY_CEIL_DIV(panels, widest), groups), panels);
+  p->columns = TY_CEIL_DIV(panels, p->column_blocks) * width;
+  wanted /= groups;
+  p->rows = ty_even_part(s.m, wanted, s.m % (2 * wanted) ? p->gemm->height : 2);
   p->row_blocks = TY_CEIL_DIV(s.m, p->rows);
   p->grain = s.batch > 1 ? ty_grain(p->rows * p->columns * s.k / 8) : 1;
+}
+
+// Blocks differ by a panel at most.
+static ty_span columns_of(const plan *p, int64_t block) {
+  int64_t width = p->gemm->width, panels = TY_CEIL_DIV(p->size.n, width);
+  if (p->column_blocks == 1) return (ty_span){block * p->size.n, p->size.n};
+  return (ty_span){block * panels / p->column_blocks * width,
+                   TY_MIN((block + 1) * panels / p->column_blocks * width, p->size.n)};
 }
 
 // Split-K: when the result is small beside the operands, threads divide the depth, and so read
@@ -108,55 +126,58 @@ static void multiply_and_finish(const job *j, ty_gemm_block block, ty_area area)
     gemm->multiply(&block);
     ty_finish_area(j->call, area);
     block.is_cold = false;
-    block.next = NULL;
+    block.next.runs = 0;
     block.a = corner(block.a, sizeof(float), block.m, 0);
     block.c += block.m * block.c_step;
   }
 }
 
-// Kept panels lie block by block, in the order in which they are read.
-static float *kept_block(const job *j, int64_t at, int64_t left) {
-  const plan *p = j->plan;
-  return j->packed + left * p->size.k +
-         at * TY_ROUND_UP(TY_MIN(p->columns, p->size.n - left), p->gemm->width);
+// Each kept panel has the whole depth, so that the form serves any blocks.
+static float *kept_at(const job *j, int64_t at, int64_t left) {
+  return j->packed + left * j->plan->size.k + at * j->plan->gemm->width;
 }
 
-// The part of the right operand that is packed after the one at these coordinates. It has no runs
-// if there is none, or if its elements lie apart.
-static ty_lookahead next_source(const job *j, ty_matrix b, int64_t at, int64_t left) {
+// What is read of the right operand after the block at this depth, among these columns: the next
+// kept panel, or the elements to pack unless they lie apart.
+static ty_lookahead next_source(const job *j, ty_matrix b, int64_t at, int64_t column_block) {
   const plan *p = j->plan;
+  if (p->size.k * p->size.n <= WARM_FLOATS) return (ty_lookahead){0};
   at += p->depth;
   if (at >= p->size.k) {
     at = 0;
-    left += p->columns;
+    if (++column_block == p->column_blocks) return (ty_lookahead){0};
   }
+  ty_span span = columns_of(p, column_block);
   int64_t item = ty_dtype_size(j->call->in[1]->type.dtype);
-  int64_t depth = TY_MIN(p->depth, p->size.k - at), columns = TY_MIN(p->columns, p->size.n - left);
-  if (columns <= 0 || p->size.k * p->size.n <= WARM_FLOATS * 4) return (ty_lookahead){0};
-  uintptr_t start = (uintptr_t)corner(b, item, at, left).data;
+  int64_t depth = TY_MIN(p->depth, p->size.k - at), columns = span.end - span.begin;
+  if (j->packed)
+    return (ty_lookahead){(uintptr_t)kept_at(j, at, span.begin), 1, depth * p->gemm->width * item};
+  uintptr_t start = (uintptr_t)corner(b, item, at, span.begin).data;
   if (b.column_step == 1) return (ty_lookahead){start, depth, columns * item, b.row_step * item};
   return (ty_lookahead){start, b.row_step == 1 ? columns : 0, depth * item, b.column_step * item};
 }
 
-static void run_block(const job *j, int64_t index, int64_t top, int64_t left, float *scratch) {
+static void run_block(const job *j, int64_t index, int64_t top, int64_t column_block,
+                      float *scratch) {
   const plan *p = j->plan;
   const ty_tensor *out = j->call->out[0];
   ty_product s = p->size;
+  ty_span span = columns_of(p, column_block);
+  int64_t left = span.begin;
   ty_matrix a = ty_matrix_at(j->call->in[0], &out->type, index);
   ty_matrix b = ty_matrix_at(j->call->in[1], &out->type, index);
   ty_gemm_block block = {.c = (float *)out->data + (index * s.m + top) * s.n + left,
                          .c_step = s.n,
                          .m = TY_MIN(p->rows, s.m - top),
-                         .n = TY_MIN(p->columns, s.n - left)};
+                         .n = span.end - left,
+                         .is_cold = j->packed && s.k * s.n > WARM_FLOATS};
   for (int64_t at = 0; at < s.k; at += block.k) {
     block.k = TY_MIN(p->depth, s.k - at);
     block.a = corner(a, sizeof(float), top, at);
     block.accumulate = at > 0;
-    block.is_cold = j->packed && s.k * s.n > WARM_FLOATS;
-    block.panels = j->packed ? kept_block(j, at, left) : scratch;
-    block.panel_step = block.k * p->gemm->width;
-    ty_lookahead next = j->packed ? (ty_lookahead){0} : next_source(j, b, at, left);
-    block.next = next.runs ? &next : NULL;
+    block.panels = j->packed ? kept_at(j, at, left) : scratch;
+    block.panel_step = (j->packed ? s.k : block.k) * p->gemm->width;
+    block.next = next_source(j, b, at, column_block);
     if (!j->packed) pack(j, scratch, b, (ty_area){at, left, block.k, block.n});
     if (at + block.k < s.k || !j->call->epilogue) p->gemm->multiply(&block);
     else multiply_and_finish(j, block, (ty_area){index * s.m + top, left, block.m, block.n});
@@ -170,8 +191,8 @@ static void run_blocks(void *arg, int64_t begin, int64_t end, int worker) {
   float *scratch = j->scratch ? j->scratch + worker * p->depth * p->columns : small;
   for (int64_t i = begin; i < end; i++) {
     int64_t strip = i / p->column_blocks;
-    run_block(j, strip / p->row_blocks, strip % p->row_blocks * p->rows,
-              i % p->column_blocks * p->columns, scratch);
+    run_block(j, strip / p->row_blocks, strip % p->row_blocks * p->rows, i % p->column_blocks,
+              scratch);
   }
 }
 
@@ -219,11 +240,11 @@ static void pack_blocks(void *arg, int64_t begin, int64_t end, int worker) {
   const job *j = arg;
   const plan *p = j->plan;
   ty_matrix b = ty_matrix_at(j->call->in[1], &j->call->out[0]->type, 0);
-  for (int64_t left = begin * p->columns; left < end * p->columns; left += p->columns)
-    for (int64_t at = 0; at < p->size.k; at += p->depth)
-      pack(j, kept_block(j, at, left), b,
-           (ty_area){at, left, TY_MIN(p->depth, p->size.k - at),
-                     TY_MIN(p->columns, p->size.n - left)});
+  for (int64_t i = begin; i < end; i++) {
+    ty_span span = columns_of(p, i);
+    pack(j, kept_at(j, 0, span.begin), b,
+         (ty_area){0, span.begin, p->size.k, span.end - span.begin});
+  }
 }
 
 // The packed form of a weight is cached. It is made in the second run, so that a program which runs
@@ -231,8 +252,8 @@ static void pack_blocks(void *arg, int64_t begin, int64_t end, int worker) {
 static ty_buffer *find_packed(job *j) {
   const plan *p = j->plan;
   const ty_tensor *b = j->call->in[1];
-  int64_t identity[] = {(intptr_t)b->data, b->strides[0], b->strides[1], p->size.k,
-                        p->size.n,         p->columns,    p->gemm->width};
+  int64_t identity[] = {(intptr_t)b->data, b->strides[0], b->strides[1],
+                        p->size.k,         p->size.n,     p->gemm->width};
   uint64_t key = ty_hash_bytes(0, identity, sizeof identity);
   ty_derived *derived = &b->buffer->derived;
   ty_buffer *form = ty_cache_find(derived, key);

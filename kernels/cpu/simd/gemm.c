@@ -224,21 +224,24 @@ __attribute__((noinline)) static void multiply_by_copies(const ty_gemm_block *bl
   }
 }
 
+// Spreads a lookahead over this many rows of panels.
+static fetcher fetcher_of(ty_lookahead ahead, int64_t steps) {
+  // A run that starts inside a cache line reaches into one more.
+  int64_t length = ahead.length + ((ahead.at | ahead.pitch) % TY_ALIGNMENT ? TY_ALIGNMENT : 0);
+  int64_t step = TY_MIN(TY_CEIL_DIV(ahead.runs * length, steps), 2 * TY_ALIGNMENT);
+  return (fetcher){ahead.at, ahead.at + length, step, length, ahead.pitch};
+}
+
 // Each panel is multiplied by all strips, which meanwhile fetch what comes next. Otherwise that
 // would stall its first reader, and leave memory idle during the rest.
 __attribute__((noinline)) static void multiply_and_fetch(const ty_gemm_block *block) {
   const float *b = block->panels;
-  const int64_t panels = block->n / WIDTH, panel_bytes = block->panel_step * (int64_t)sizeof *b;
-  ty_lookahead ahead =
-      block->next ? *block->next
-                  : (ty_lookahead){(uintptr_t)b + panel_bytes, panels, panel_bytes, panel_bytes};
-  // A run that starts inside a cache line reaches into one more.
-  int64_t length =
-      ahead.length + (ahead.at % TY_ALIGNMENT || ahead.pitch % TY_ALIGNMENT ? TY_ALIGNMENT : 0);
-  int64_t step =
-      TY_CEIL_DIV(ahead.runs * length, panels * block->k * TY_CEIL_DIV(block->m, HEIGHT));
-  fetcher next = {ahead.at, ahead.at + length, TY_MIN(step, 2 * TY_ALIGNMENT), length, ahead.pitch};
-  for (int64_t left = 0; left < panels * WIDTH; left += WIDTH, b += block->panel_step)
+  const int64_t panels = block->n / WIDTH, steps = block->k * TY_CEIL_DIV(block->m, HEIGHT);
+  fetcher next = fetcher_of(block->next, block->is_cold ? steps : steps * panels);
+  const fetcher last = next;
+  for (int64_t left = 0; left < panels * WIDTH; left += WIDTH, b += block->panel_step) {
+    ty_lookahead panel = {(uintptr_t)(b + block->panel_step), 1, block->k * WIDTH * sizeof *b};
+    if (block->is_cold) next = left + WIDTH < block->n ? fetcher_of(panel, steps) : last;
     for (int64_t top = 0, rows; top < block->m; top += rows) {
       const float *a = (const float *)block->a.data + top * block->a.row_step;
       float *c = block->c + top * block->c_step + left;
@@ -247,6 +250,7 @@ __attribute__((noinline)) static void multiply_and_fetch(const ty_gemm_block *bl
       else if (rows == 4) multiply_registers(block, a, b, c, 4, VECTORS, 0, &next);
       else by_panel[rows](block, a, b, c);
     }
+  }
   ty_gemm_block rest = *block;
   rest.panels = b;
   rest.c += panels * WIDTH;
@@ -256,8 +260,8 @@ __attribute__((noinline)) static void multiply_and_fetch(const ty_gemm_block *bl
 
 static void multiply(const ty_gemm_block *block) {
   ty_gemm_block rest;
-  if ((block->is_cold || (block->next && block->a.column_step == 1)) && block->m >= HEIGHT &&
-      block->n >= WIDTH) {
+  bool fetches = block->is_cold || (block->next.runs && block->a.column_step == 1);
+  if (fetches && block->m >= HEIGHT && block->n >= WIDTH) {
     rest = *block;
     rest.m = block->m < 2 * (int64_t)COLD_ROWS ? block->m : COLD_ROWS;
     multiply_and_fetch(&rest);
