@@ -18,6 +18,7 @@ static void *take(ty_cli_allocator *a, size_t size) {
   void *block = a->free[steps];
   if (!block) return malloc(steps * TY_CLI_SIZE_STEP);
   a->free[steps] = *(void **)block;
+  __builtin_prefetch(a->free[steps], 1); // a large run may have driven it from the cache
   a->kept -= steps * TY_CLI_SIZE_STEP;
   return block;
 }

@@ -451,17 +451,28 @@ static ty_status find_or_build(ty_trace *trace, const char *call) {
   return build(trace, trace->path, model);
 }
 
+static inline void prefetch(const void *at, int from, int to) {
+  enum { LINE = 64 };
+  for (int line = from; line < to; line++)
+    __builtin_prefetch((const void *)((uintptr_t)at + (intptr_t)line * LINE));
+}
+
 // A long path does not stay in the processor's cache between calls. Without prefetching, each
-// pointer that is followed would be a cache miss.
+// pointer that is followed would be a cache miss. A key lies before the ops of its statement, and
+// those before the result.
 static inline ty_statement *step(ty_trace *trace) {
+  enum { NEAR = 3, FAR = 6 };
   const ty_path *path = trace->path;
   ty_statement *const *next = path->statements.items + trace->at++;
-  if (trace->at + 3 >= path->statements.count) return *next;
-  __builtin_prefetch(next[4]);
-  __builtin_prefetch(&next[4]->key);
-  __builtin_prefetch(next[2]->first_result);
-  if (next[2]->first_result) __builtin_prefetch(ty_type_of(next[2]->first_result) + 1);
-  if (!next[2]->spelling || next[2]->fitted_at != path->clock) __builtin_prefetch(next[2]->key + 4);
+  if (trace->at + FAR > path->statements.count) return *next;
+  const ty_statement *soon = next[NEAR];
+  prefetch(next[FAR], 0, 2);
+  prefetch(soon->first_result, 0, 2);
+  if (!soon->spelling || soon->fitted_at != path->clock) prefetch(soon->key, 0, 2);
+  if (soon->was_refitted) {
+    prefetch(soon->key, -2, 4);
+    prefetch(soon->first_result, -4, 5);
+  }
   return *next;
 }
 

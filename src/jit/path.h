@@ -22,9 +22,10 @@ typedef struct ty_statement {
   const ty_frame *line;
   double number; // the dynamic number of the call with that spelling
   bool has_number, is_list, writes;
-  bool is_control;  // it begins or ends a block
-  bool is_returned; // a result of it has outlived a call
-  int depth;        // of the branches and loops that are open after it
+  bool was_refitted; // ever, so it probably will be again
+  bool is_control;   // it begins or ends a block
+  bool is_returned;  // a result of it has outlived a call
+  int depth;         // of the branches and loops that are open after it
   ty_extent after;
   uint64_t *key; // all that decides what it builds, and where it was called; see key.h
   size_t key_length;

@@ -166,6 +166,7 @@ bool ty_refit(ty_trace *trace, ty_path *path, size_t index, const uint64_t *key)
     return false;
   refitter r = {{revise_op, revise_read}, path, ty_extent_before(path, index), s->after};
   s->fitted_at = 0;
+  s->was_refitted = true;
   bool fits = ty_key_kind(key) == TY_INPUT ? refit_input(&r, s, key)
                                            : !s->is_control && refit_call(&r, trace, s, key);
   trace->jit->has_varying_blocks |= !fits && path->has_blocks;
