@@ -1541,7 +1541,7 @@ function Tensor:dropout(p) end
 
 ---`ty.einsum(spec, ...)`
 ---
----Sums of products in Einstein's notation, such as `"bij,bjk->bik"`. Operands are multiplied from left to right. In the spec, `...` stands for the other axes. Sizes of 1 broadcast.
+---Sums of products in Einstein's notation, such as `"bij,bjk->bik"`. The two operands whose product costs least are multiplied first. In the spec, `...` stands for the other axes. Sizes of 1 broadcast.
 ---@param spec string
 ---@param ... tycho.Tensor
 ---@return tycho.Tensor
@@ -2434,6 +2434,18 @@ function ty.neg(x) end
 ---@return tycho.Tensor
 function Tensor:neg() end
 
+---`ty.nms(boxes, scores, n, iou, least, { base = 1 })`
+---
+---Non-maximum suppression, in `f32`. `boxes` is `[images, count, 4]`, with two opposite corners each, and `scores` is `[images, classes, count]`. For each image and class it keeps up to `n` boxes whose score is above `least`, best first, and skips a box whose intersection over union with a kept one is above `iou`. It gives a row of image, class and box for each.
+---@param boxes tycho.Operand
+---@param scores tycho.Operand
+---@param n tycho.Operand
+---@param iou tycho.Operand
+---@param least tycho.Operand
+---@param options? { base?: 0|1 }
+---@return tycho.Tensor
+function ty.nms(boxes, scores, n, iou, least, options) end
+
 ---`ty.nonzero(x, { base = 1 })`
 ---
 ---The positions of the elements that are not zero, in row-major order, as `[count, ndim]`.
@@ -2802,6 +2814,25 @@ function ty.relu(x) end
 ---`max(x, 0)`.
 ---@return tycho.Tensor
 function Tensor:relu() end
+
+---`ty.resample(x, axis, taps, { base = 1 })`
+---
+---Weighted sums of neighbours, along `axis` and the axes after it. For each, `taps` lists integer starts `[size]` and weights `[size, n]`: new element `i` sums the `n` old ones from `starts[i]` on. Beyond its ends an axis repeats them, an empty one gives zeros, and a weight of 0 hides its element. Only `x` has a gradient, which is cheap if the starts are in order.
+---@param x tycho.Operand
+---@param axis integer
+---@param taps tycho.Operand[]|userdata
+---@param options? { base?: 0|1 }
+---@return tycho.Tensor
+function ty.resample(x, axis, taps, options) end
+
+---`ty.resample(x, axis, taps, { base = 1 })`
+---
+---Weighted sums of neighbours, along `axis` and the axes after it. For each, `taps` lists integer starts `[size]` and weights `[size, n]`: new element `i` sums the `n` old ones from `starts[i]` on. Beyond its ends an axis repeats them, an empty one gives zeros, and a weight of 0 hides its element. Only `x` has a gradient, which is cheap if the starts are in order.
+---@param axis integer
+---@param taps tycho.Operand[]|userdata
+---@param options? { base?: 0|1 }
+---@return tycho.Tensor
+function Tensor:resample(axis, taps, options) end
 
 ---`ty.reshape(x, shape)`
 ---

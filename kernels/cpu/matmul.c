@@ -1,6 +1,7 @@
-// Matrix products: choosing a method for f32, and a plain loop for integers.
+// Matrix products: choosing a method for f32, and tiles for integers.
 #include "kernels/cpu/matmul.h"
 
+#include "kernels/cpu/whole_gemm.h"
 #include "src/tensor/tensor.h"
 
 // Those that kernels/cpu/simd/widen.h reads.
@@ -45,18 +46,23 @@ static bool has_narrow_left(ty_call *call) {
          (rows < 0 || rows > columns);
 }
 
-static void run_integer_rows(void *arg, int64_t begin, int64_t end, int worker) {
+enum { WHOLE_TILE = 64 }; // rows and columns
+
+static void run_whole_tiles(void *arg, int64_t begin, int64_t end, int worker) {
   const ty_call *call = arg;
   ty_product s = ty_product_of(call);
-  for (int64_t row = begin; row < end; row++) {
-    ty_matrix a = ty_matrix_at(call->in[0], &call->out[0]->type, row / s.m);
-    ty_matrix b = ty_matrix_at(call->in[1], &call->out[0]->type, row / s.m);
-    uint64_t *c = memset((uint64_t *)call->out[0]->data + row * s.n, 0, s.n * sizeof *c);
-    for (int64_t at = 0; at < s.k; at++) {
-      uint64_t x = ((const uint64_t *)a.data)[row % s.m * a.row_step + at * a.column_step];
-      for (int64_t i = 0; i < s.n; i++)
-        c[i] += x * ((const uint64_t *)b.data)[at * b.row_step + i * b.column_step];
-    }
+  int64_t down = TY_CEIL_DIV(s.m, WHOLE_TILE), across = TY_CEIL_DIV(s.n, WHOLE_TILE);
+  for (int64_t i = begin; i < end; i++) {
+    int64_t matrix = i / across / down, top = i / across % down * WHOLE_TILE,
+            left = i % across * WHOLE_TILE;
+    ty_matrix a = ty_matrix_at(call->in[0], &call->out[0]->type, matrix);
+    ty_matrix b = ty_matrix_at(call->in[1], &call->out[0]->type, matrix);
+    a.data = (const uint64_t *)a.data + top * a.row_step;
+    b.data = (const uint64_t *)b.data + left * b.column_step;
+    TY_SIMD_PICK(ty_whole_gemm, call->runtime->isa)
+        ->multiply(
+            (uint64_t *)call->out[0]->data + (matrix * s.m + top) * s.n + left, s.n, a, b,
+            (ty_product){1, TY_MIN(WHOLE_TILE, s.m - top), TY_MIN(WHOLE_TILE, s.n - left), s.k});
   }
 }
 
@@ -64,7 +70,9 @@ static ty_status run_i64(ty_call *call) {
   ty_product s = ty_product_of(call);
   if (!ty_numel(&call->out[0]->type)) return TY_OK;
   TY_TRY(ty_check_expanded(call, 2));
-  ty_parallel(call->runtime->threads, s.batch * s.m, ty_grain(s.n * s.k), run_integer_rows, call);
+  int64_t tiles = TY_CEIL_DIV(s.m, WHOLE_TILE) * TY_CEIL_DIV(s.n, WHOLE_TILE);
+  ty_parallel(call->runtime->threads, s.batch * tiles, ty_grain(s.m * s.n / tiles * s.k),
+              run_whole_tiles, call);
   return TY_OK;
 }
 

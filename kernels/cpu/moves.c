@@ -139,19 +139,23 @@ void ty_cpu_copy(const ty_runtime *runtime, const ty_tensor *to, const ty_tensor
               &j);
 }
 
+ty_walk_piece ty_walk_piece_at(const ty_walk *walk, int64_t first, int64_t most) {
+  int last = walk->rank - 1;
+  int64_t width = walk->shape[last], height = last ? walk->shape[last - 1] : 1;
+  ty_walk_piece piece = {ty_walk_offset(walk, first), 1, TY_MIN(most, width - first % width),
+                         last ? walk->strides[last - 1] * walk->item : 0,
+                         walk->strides[last] * walk->item};
+  if (piece.columns == width) piece.rows = TY_MIN(most / width, height - first / width % height);
+  return piece;
+}
+
 void ty_walk_read(ty_isa isa, const ty_walk *walk, const void *data, int64_t first, int64_t count,
                   void *to) {
-  int last = walk->rank - 1;
-  int64_t item = walk->item, width = walk->shape[last], height = last ? walk->shape[last - 1] : 1;
-  ty_move_shape s = {
-      .item = item,
-      .to = {width * item, item},
-      .from = {last ? walk->strides[last - 1] * item : 0, walk->strides[last] * item}};
-  for (int64_t done = 0; done < count; done += s.rows * s.columns) {
-    int64_t at = first + done;
-    s.columns = TY_MIN(count - done, width - at % width);
-    s.rows = s.columns < width ? 1 : TY_MIN((count - done) / width, height - at / width % height);
+  for (int64_t done = 0, item = walk->item; done < count;) {
+    ty_walk_piece p = ty_walk_piece_at(walk, first + done, count - done);
+    ty_move_shape shape = {p.rows, p.columns, item, {p.columns * item, item}, {p.down, p.across}};
     TY_SIMD_PICK(ty_moves, isa)
-        ->matrix((char *)to + done * item, (const char *)data + ty_walk_offset(walk, at), &s);
+        ->matrix((char *)to + done * item, (const char *)data + p.offset, &shape);
+    done += p.rows * p.columns;
   }
 }

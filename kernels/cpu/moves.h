@@ -24,6 +24,13 @@ typedef struct ty_moves {
 
 TY_SIMD_DECLARE(ty_moves, ty_moves);
 
+// Whole rows of the last axis of a walk, or a part of one. The offset and the steps are in bytes.
+typedef struct ty_walk_piece {
+  int64_t offset, rows, columns, down, across;
+} ty_walk_piece;
+
+// The largest piece that begins at the element with number `first`, and has at most `most`.
+ty_walk_piece ty_walk_piece_at(const ty_walk *walk, int64_t first, int64_t most);
 // Copies `count` elements of the walk, from number `first` on, to contiguous memory.
 void ty_walk_read(ty_isa isa, const ty_walk *walk, const void *data, int64_t first, int64_t count,
                   void *to);

@@ -96,17 +96,11 @@ static ty_status run_randperm(ty_call *call) {
   return advance(call);
 }
 
-static ty_status run_iota(ty_call *call) {
-  for (int64_t i = 0; i < call->out[0]->type.shape[0]; i++) ((int64_t *)call->out[0]->data)[i] = i;
-  return TY_OK;
-}
-
 const ty_kernel ty_cpu_generate_kernels[] = {
     {TY_OP_rand, TY_ALL_DTYPES, .run = run_rand},
     {TY_OP_randn, TY_ALL_DTYPES, .run = run_randn},
     {TY_OP_integers, TY_ALL_DTYPES, .run = run_randint},
     {TY_OP_permutation, TY_ALL_DTYPES, .run = run_randperm},
-    {TY_OP_iota, TY_ALL_DTYPES, .run = run_iota},
     {0},
 };
 

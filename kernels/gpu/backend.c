@@ -2,13 +2,14 @@
 #include "kernels/gpu/faults.h"
 #include "kernels/gpu/tiles.h"
 
-extern const ty_kernel ty_gpu_reduce_kernels[], ty_gpu_index_kernels[], ty_gpu_product_kernels[],
-    ty_gpu_row_kernels[], ty_gpu_attention_kernels[], ty_gpu_window_kernels[],
-    ty_gpu_generate_kernels[];
+extern const ty_kernel ty_gpu_reduce_kernels[], ty_gpu_index_kernels[], ty_gpu_resample_kernels[],
+    ty_gpu_product_kernels[], ty_gpu_row_kernels[], ty_gpu_attention_kernels[],
+    ty_gpu_window_kernels[], ty_gpu_generate_kernels[];
 
 static const ty_kernel *const families[] = {
-    ty_gpu_reduce_kernels,    ty_gpu_index_kernels,  ty_gpu_product_kernels,  ty_gpu_row_kernels,
-    ty_gpu_attention_kernels, ty_gpu_window_kernels, ty_gpu_generate_kernels, NULL};
+    ty_gpu_reduce_kernels,  ty_gpu_index_kernels,    ty_gpu_resample_kernels,
+    ty_gpu_product_kernels, ty_gpu_row_kernels,      ty_gpu_attention_kernels,
+    ty_gpu_window_kernels,  ty_gpu_generate_kernels, NULL};
 
 static ty_status start(ty_device *device) {
   device->library = ty_gpu_library_new();

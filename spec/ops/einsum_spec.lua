@@ -97,3 +97,22 @@ describe("einsum", function()
     assert.fails_with({ kind = "InvalidArgument" }, ways.dynamic, einsum "ij,ij", x, x:transpose())
   end)
 end)
+
+describe("the order of einsum's products", function()
+  it("avoids a large intermediate result", function()
+    local column, row = ty.ones { 2000, 2 }, ty.ones { 2, 2000 }
+    local before = ty.memory().allocated
+    local y = ty.einsum("ij,jk,k->i", column, row, ty.ones { 2000 })
+    assert.is_true(ty.memory().allocated - before < 1 << 20)
+    assert.is_true(y:eq(4000):all():item())
+  end)
+
+  it("takes more operands than it compares at once", function()
+    local step, operands = ty.tensor { { 1, 1 }, { 1, 0 } }, {}
+    for i = 1, 11 do
+      operands[i] = step
+    end
+    local y = ty.einsum("kl,ab,ij,cd,gh,ef,bc,jk,de,hi,fg->al", table.unpack(operands))
+    assert.same({ { 144, 89 }, { 89, 55 } }, y:totable())
+  end)
+end)

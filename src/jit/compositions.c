@@ -60,12 +60,20 @@ static bool may_have_steps(const ty_op_def *def) {
   return !def->infer || def->traits & TY_ELEMENTWISE || def->fusion >= TY_FUSED_SUM;
 }
 
+// An op without operands, such as `linspace`, has its size in an attribute.
+static bool makes_many(const ty_args *args) {
+  const ty_param *params = args->def->params;
+  for (int i = 0; !args->n_in && params[i].name; i++)
+    if (params[i].type == TY_PARAM_INT && args->attrs[i].i >= LEAST_ELEMENTS) return true;
+  return false;
+}
+
 // Checking for NaNs, profiling and logging all need to see the ops one by one.
 static bool is_candidate(const ty_builder *b, const ty_args *args) {
   const ty_context *context = b->context;
   if (!may_have_steps(args->def) || b->recording || b->tracer || b->status) return false;
   if (context->check_nan || context->observer || context->log || !context->jit) return false;
-  bool is_large = false;
+  bool is_large = makes_many(args);
   for (int i = 0; i < args->n_in && !is_large; i++)
     is_large = is_tensor(args->in[i]) && ty_numel(ty_type_of(args->in[i])) >= LEAST_ELEMENTS;
   if (!is_large || args->n_in > TY_MAX_PARAMS) return false;

@@ -147,14 +147,22 @@ static ty_value *build_pad(ty_builder *b, const ty_args *args) {
   return x;
 }
 
+// Positions up to `count` are compared faster in i32.
+static ty_value *narrowed(ty_builder *b, ty_value *positions, const ty_value *count) {
+  bool fits = count && count->weak && count->number.i <= INT32_MAX;
+  return fits ? ty_cast(b, positions, TY_I32) : positions;
+}
+
 static ty_value *triangle(ty_builder *b, const ty_args *args, ty_op_id comparison) {
   ty_value *x = args->in[0];
   int rank = ty_rank_of(x);
   if (rank < 2) return TY_REFUSE(b, "x must have two axes or more, not %s", TY_SHOW(ty_type_of(x)));
   if (!ty_numel(ty_type_of(x))) return x;
-  ty_value *rows = ty_unsqueeze(b, EMIT(iota, (ty_size(b, x, rank - 2)), {0}), 1);
-  ty_value *diagonals = SUB(EMIT(iota, (ty_size(b, x, rank - 1)), {0}), rows);
-  ty_value *kept = ty_call2(b, comparison, diagonals, INT(TY_ATTR(args, tril, diagonal).i));
+  ty_value *width = ty_size(b, x, rank - 1), *columns = EMIT(iota, (width), {0});
+  int64_t diagonal = TY_MIN(TY_ATTR(args, tril, diagonal).i, INT64_MAX / 2);
+  ty_value *ends = ADD(EMIT(iota, (ty_size(b, x, rank - 2)), {0}), INT(diagonal));
+  ends = ty_unsqueeze(b, OP2(minimum, OP2(maximum, ends, INT(-1)), width), 1);
+  ty_value *kept = ty_call2(b, comparison, narrowed(b, columns, width), narrowed(b, ends, width));
   return WHERE(kept, x, ty_cast(b, INT(0), ty_dtype_of(x)));
 }
 

@@ -69,8 +69,10 @@ ty_value *ty_size_given(ty_builder *b, ty_value *n) {
 }
 
 static ty_value *build_eye(ty_builder *b, const ty_args *args) {
-  ty_value *positions = iota(b, ty_size_given(b, args->in[0]));
-  return ty_cast(b, OP2(eq, ty_unsqueeze(b, positions, 1), positions), TY_ATTR(args, eye, dtype).i);
+  ty_value *n = ty_size_given(b, args->in[0]), *column = ty_unsqueeze(b, iota(b, n), 1);
+  ty_dtype dtype = TY_ATTR(args, eye, dtype).i;
+  ty_value *zeros = ty_expand(b, ty_cast(b, INT(0), dtype), (ty_sizes){2, {n, n}});
+  return APPLY(scatter, (zeros, column, ty_cast(b, INT(1), dtype)), .axis.i = 1, .base.i = 0);
 }
 
 // The number of iterations of Lua's `for`, except that an end which rounding has just missed is
@@ -98,6 +100,16 @@ static void check_ends(ty_builder *b, ty_value *from, ty_value *step, int64_t co
   ty_cast(b, INT((int64_t)(from->number.i + (uint64_t)(count - 1) * step->number.i)), dtype);
 }
 
+static ty_value *progression(ty_builder *b, ty_value *count, ty_value *from, ty_value *step,
+                             ty_dtype dtype) {
+  ty_value *x = ty_cast(b, iota(b, count), dtype);
+  if (x && (!step->weak || number_of(step) != 1)) x = MUL(x, step);
+  // Adding 0 turns the -0 of a negative step into 0.
+  return x && from->weak && number_of(from) == 0 && step->weak && number_of(step) > 0
+             ? x
+             : ADD(x, from);
+}
+
 static ty_value *build_range(ty_builder *b, const ty_args *args) {
   ty_value *in[] = {args->in[0], args->in[1], args->in[2] ? args->in[2] : INT(1)};
   ty_dtype dtype;
@@ -107,8 +119,7 @@ static ty_value *build_range(ty_builder *b, const ty_args *args) {
   ty_value *count = count_elements(b, in[0], in[1], in[2], !ty_is_float(dtype));
   if (count && count->weak && !ty_is_float(dtype))
     check_ends(b, in[0], in[2], count->number.i, dtype_or(TY_ATTR(args, range, dtype), dtype));
-  ty_value *steps = iota(b, count);
-  ty_value *exact = ADD(MUL(ty_cast(b, steps, ty_is_float(dtype) ? TY_F64 : TY_I64), in[2]), in[0]);
+  ty_value *exact = progression(b, count, in[0], in[2], ty_is_float(dtype) ? TY_F64 : TY_I64);
   return ty_cast(b, exact, dtype_or(TY_ATTR(args, range, dtype), dtype));
 }
 
@@ -116,11 +127,13 @@ static ty_value *build_range(ty_builder *b, const ty_args *args) {
 static ty_value *build_linspace(ty_builder *b, const ty_args *args) {
   double from = TY_ATTR(args, linspace, from).f, to = TY_ATTR(args, linspace, to).f;
   int64_t count = TY_ATTR(args, linspace, n).i, gaps = count > 1 ? count - 1 : 1;
-  ty_value *steps = iota(b, INT(count));
-  ty_value *points =
-      ADD(MUL(ty_cast(b, steps, TY_F64), NUM((to - from) / (double)gaps)), NUM(from));
-  return ty_cast(b, WHERE(OP2(eq, steps, INT(gaps)), NUM(to), points),
-                 TY_ATTR(args, linspace, dtype).i);
+  ty_dtype dtype = TY_ATTR(args, linspace, dtype).i;
+  ty_value *points = progression(b, INT(count > 1 ? gaps : count), NUM(from),
+                                 NUM((to - from) / (double)gaps), TY_F64);
+  points = ty_cast(b, points, dtype);
+  if (count <= 1) return points;
+  ty_value *last = ty_cast(b, ty_cast(b, NUM(to), TY_F64), dtype);
+  return EMIT(concat, (points, ty_unsqueeze(b, last, 0)), .axis.i = 0);
 }
 
 #define F32_DTYPE OPTIONAL("dtype", DTYPE, TY_F32)

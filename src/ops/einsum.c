@@ -1,4 +1,6 @@
 // Sums of products in Einstein's notation, as permutations, diagonals, sums and matrix products.
+#include <math.h>
+
 #include "src/build/compose.h"
 #include "src/build/places.h"
 #include "src/ops/table.h"
@@ -244,6 +246,49 @@ static term contract(const einsum *e, term left, term right, label_set needed) {
   return (term){axes, ty_reshape(b, x, sizes_of(e, axes))};
 }
 
+// The order of the products.
+
+enum { MOST_COMPARED = 8 }; // terms, among which the next two are chosen
+
+// A size that is known only at run time is guessed.
+static double volume(const einsum *e, label_set set) {
+  enum { SUPPOSED_SIZE = 256 };
+  double count = 1;
+  for (; set; set &= set - 1) {
+    const ty_value *size = e->sizes[__builtin_ctzll(set)];
+    count *= size->weak ? (double)size->number.i : SUPPOSED_SIZE;
+  }
+  return count;
+}
+
+// Those of `later`, and of all terms but two.
+static label_set needed_without(const term *terms, int count, int first, int second,
+                                label_set later) {
+  for (int i = 0; i < count; i++)
+    if (i != first && i != second) later |= set_of(terms[i].axes);
+  return later;
+}
+
+// Replaces the two terms whose product costs least, in arithmetic and in memory, by that product.
+// The first of all terms is then unused.
+static void contract_cheapest(const einsum *e, term *terms, int count, label_set later) {
+  int first = 0, second = 1;
+  double least = INFINITY;
+  for (int i = 0; i < count && count > 2; i++)
+    for (int k = i + 1; k < count; k++) {
+      label_set own = set_of(terms[i].axes) | set_of(terms[k].axes);
+      label_set kept = own & needed_without(terms, count, i, k, later);
+      double cost = volume(e, own) + volume(e, kept);
+      if (cost >= least || __builtin_popcountll(kept) > TY_MAX_RANK) continue;
+      least = cost;
+      first = i;
+      second = k;
+    }
+  terms[first] =
+      contract(e, terms[first], terms[second], needed_without(terms, count, first, second, later));
+  memmove(terms + 1, terms, second * sizeof *terms);
+}
+
 static ty_value *build_einsum(ty_builder *b, const ty_args *args) {
   int count = args->n_in;
   term *terms = ty_builder_alloc(b, count * sizeof *terms);
@@ -258,17 +303,21 @@ static ty_value *build_einsum(ty_builder *b, const ty_args *args) {
 
   needed[count - 1] = set_of(result);
   for (int i = count - 1; i > 0; i--) needed[i - 1] = needed[i] | set_of(terms[i].axes);
+  // With one dtype, the order cannot change where integers wrap round.
   for (int i = 0; i < count; i++)
-    terms[i].x = ty_expand(b, terms[i].x, sizes_of(&e, terms[i].axes));
-  term total = terms[0];
-  for (int i = 1; i < count && !b->status; i++) total = contract(&e, total, terms[i], needed[i]);
-  return arrange(&e, reduce(&e, total, set_of(result)), result);
+    terms[i].x = ty_expand(b, count > 2 ? ty_cast(b, terms[i].x, dtype) : terms[i].x,
+                           sizes_of(&e, terms[i].axes));
+  for (int i = 0; i < count - 1 && !b->status; i++) {
+    int compared = TY_MIN(count - i, MOST_COMPARED);
+    contract_cheapest(&e, terms + i, compared, needed[i + compared - 1]);
+  }
+  return arrange(&e, reduce(&e, terms[count - 1], set_of(result)), result);
 }
 
 // clang-format off
 ty_op_def ty_einsum_ops[] = {
-  {TY_OP_einsum, "Sums of products in Einstein's notation, such as `\"bij,bjk->bik\"`. Operands are multiplied from left "
-   "to right. In the spec, `...` stands for the other axes. Sizes of 1 broadcast.",
+  {TY_OP_einsum, "Sums of products in Einstein's notation, such as `\"bij,bjk->bik\"`. The two operands whose product "
+   "costs least are multiplied first. In the spec, `...` stands for the other axes. Sizes of 1 broadcast.",
    {PARAM("spec", STRING), REST}, TY_TAKES_HALVES, .build = build_einsum,
    .example = "ty.einsum(\"ij,jk->ik\", ty.ones { 2, 3 }, ty.ones { 3, 4 })"},
   {0},

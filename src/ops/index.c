@@ -1,4 +1,5 @@
 // Ops that read or write at positions given by a tensor.
+#include "src/build/places.h"
 #include "src/ops/subscript.h"
 #include "src/ops/table.h"
 
@@ -163,12 +164,18 @@ static void grad_index_copy(ty_builder *b, const ty_grad *g) {
   DX(0, EMIT_WITH(TY_OP_index_copy, (g->dy, g->in[1], ty_filled_like(b, g->in[2], 0)), g->attrs));
 }
 
-// Taking from the list of classes refuses a label that is not one.
+// Taking from the list of classes refuses a label that is not one. A comparison can be fused with
+// its users; an eager call has none, and writes among zeros in half the time.
 static ty_value *build_one_hot(ty_builder *b, const ty_args *args) {
-  ty_value *classes = EMIT(iota, (INT(TY_ATTR(args, one_hot, n).i)), {0});
+  ty_value *n = INT(TY_ATTR(args, one_hot, n).i), *classes = EMIT(iota, (n), {0});
   ty_value *labels =
       APPLY(take, (classes, args->in[0]), .axis.i = 0, .base = TY_ATTR(args, one_hot, base));
-  return ty_cast(b, OP2(eq, ty_unsqueeze(b, labels, ty_rank_of(labels)), classes), TY_I64);
+  ty_sizes sizes = ty_sizes_of(b, labels);
+  labels = ty_unsqueeze(b, labels, sizes.count);
+  if (b->recording || b->tracer) return ty_cast(b, OP2(eq, labels, classes), TY_I64);
+  ty_sizes_insert(&sizes, sizes.count, n);
+  ty_value *zeros = ty_expand(b, ty_made_beside(b, INT(0), labels), sizes);
+  return APPLY(scatter, (zeros, labels, INT(1)), .axis.i = sizes.count - 1, .base.i = 0);
 }
 
 #define READ                                                                                       \

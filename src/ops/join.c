@@ -145,18 +145,32 @@ static ty_status infer_concat(ty_call *call) {
   return TY_OK;
 }
 
+// Whether a stack is a reshaped concat, which spares each operand a reshape of its own.
+static bool stacks_on_known_axis(const ty_args *args) {
+  int64_t axis = TY_ATTR(args, concat, axis).i;
+  for (int i = 0; i < args->n_in; i++)
+    if (axis >= ty_rank_of(args->in[i]) || ty_type_of(args->in[i])->shape[axis] < 0) return false;
+  return true;
+}
+
 static ty_value *join(ty_builder *b, const ty_args *args, bool new_axis) {
   ty_value **in = ty_builder_alloc(b, args->n_in * sizeof(ty_value *));
   ty_dtype dtype;
   if (!ty_common_dtype(b, args->in, args->n_in, &dtype) || !in) return NULL;
+  bool reshapes = new_axis && stacks_on_known_axis(args);
   for (int i = 0; i < args->n_in; i++) {
     if (new_axis && !ty_shapes_agree(ty_type_of(args->in[0]), ty_type_of(args->in[i])))
       return TY_REFUSE(b, "tensors must have one shape, but the first is %s and number %d is %s",
                        TY_SHOW(ty_type_of(args->in[0])), i + 1, TY_SHOW(ty_type_of(args->in[i])));
     in[i] = ty_cast(b, args->in[i], dtype);
-    if (new_axis) in[i] = ty_unsqueeze(b, in[i], (int)TY_ATTR(args, concat, axis).i);
+    if (new_axis && !reshapes) in[i] = ty_unsqueeze(b, in[i], (int)TY_ATTR(args, concat, axis).i);
   }
-  return ty_emit(b, &(ty_args){ty_op_def_of(TY_OP_concat), in, args->n_in, args->attrs});
+  ty_value *joined =
+      ty_emit(b, &(ty_args){ty_op_def_of(TY_OP_concat), in, args->n_in, args->attrs});
+  if (!reshapes) return joined;
+  ty_sizes sizes = ty_sizes_of(b, in[0]);
+  ty_sizes_insert(&sizes, (int)TY_ATTR(args, concat, axis).i, INT(args->n_in));
+  return ty_reshape(b, joined, sizes);
 }
 
 static ty_value *build_concat(ty_builder *b, const ty_args *args) { return join(b, args, false); }

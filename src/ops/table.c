@@ -13,9 +13,9 @@
 extern ty_op_def ty_structure_ops[], ty_create_ops[], ty_random_ops[], ty_index_ops[],
     ty_shape_ops[], ty_join_ops[], ty_elementwise_ops[], ty_reduce_ops[], ty_algebra_ops[],
     ty_network_ops[], ty_control_ops[], ty_array_ops[], ty_arrange_ops[], ty_order_ops[],
-    ty_linalg_ops[], ty_convolution_ops[], ty_pooling_ops[], ty_resize_ops[], ty_attention_ops[],
-    ty_loss_ops[], ty_sparse_ops[], ty_tuple_ops[], ty_transfer_ops[], ty_collective_ops[],
-    ty_einsum_ops[];
+    ty_linalg_ops[], ty_convolution_ops[], ty_pooling_ops[], ty_resize_ops[], ty_box_ops[],
+    ty_attention_ops[], ty_loss_ops[], ty_sparse_ops[], ty_tuple_ops[], ty_transfer_ops[],
+    ty_collective_ops[], ty_einsum_ops[];
 
 static const struct {
   const char *title;
@@ -42,6 +42,7 @@ static const struct {
     {"Convolution", ty_convolution_ops},
     {"Pooling", ty_pooling_ops},
     {"Resizing", ty_resize_ops},
+    {"Boxes", ty_box_ops},
     {"Attention", ty_attention_ops},
     {"Losses", ty_loss_ops},
     {"Sparse values", ty_sparse_ops},

@@ -135,13 +135,13 @@ static ty_value *as_twin(ty_builder *b, const ty_op *op, const ty_twins *twins, 
                   inverse_of(result));
 }
 
-// `order` is that of the moved operand.
-static ty_value *in_order(ty_builder *b, const ty_op *op, ty_axis_order order) {
+// `order` is that of the moved operand, and `count` operands take it.
+static ty_value *in_order(ty_builder *b, const ty_op *op, int count, ty_axis_order order) {
   ty_attr attrs[TY_MAX_PARAMS];
   int64_t named = rename_axes(op, order, attrs);
   int rank = ty_rank_of(op->out[0]);
   ty_axis_order result = without_axes(order, rank == order.count ? 0 : rank ? named : -1);
-  ty_value *made = rebuild(b, op, op->def, op->n_in, attrs, inverse_of(order), inverse_of(result));
+  ty_value *made = rebuild(b, op, op->def, count, attrs, inverse_of(order), inverse_of(result));
   if (made) made->def->written_order = order;
   return permuted(b, made, result);
 }
@@ -263,6 +263,17 @@ static bool takes_any_order(const ty_op *op) {
          op->def->traits & (TY_ELEMENTWISE | TY_ANY_AXIS_ORDER);
 }
 
+// Whether an op only resizes some axes of its first operand, which stay neighbours in this order.
+static bool resizes_in(const ty_op *op, ty_axis_order order) {
+  if (op->kernel) return false;
+  if (ty_op_is(op, TY_OP_take)) return ty_rank_of(op->in[1]) == 1;
+  if (!ty_op_is(op, TY_OP_resample)) return false;
+  const int8_t *axes = order.at + TY_ATTR(op, resample, axis).i;
+  for (int i = 1; i < op->n_in / 2; i++)
+    if (axes[i] != axes[0] + i) return false;
+  return true;
+}
+
 // How many of the first operands of an op are wanted with their channels last.
 static int count_leading(const pass *p, const ty_op *op) {
   const ty_twins *twins = twins_to_use(op);
@@ -270,7 +281,7 @@ static int count_leading(const pass *p, const ty_op *op) {
   if (op->n_in && is_order(op, ty_channels_last_order(ty_rank_of(op->in[0])))) return 1;
   if (op->n_out != 1 || !has(&p->leading, op->out[0]) || ty_op_is(op, TY_OP_size)) return 0;
   if (ty_op_is(op, TY_OP_reshape) || ty_op_is(op, TY_OP_permute)) return 1;
-  return takes_any_order(op) ? op->n_in : 0;
+  return takes_any_order(op) ? op->n_in : ty_op_is(op, TY_OP_resample);
 }
 
 // The moved operand whose order an op takes. One that only broadcasts does not count.
@@ -297,7 +308,8 @@ static ty_value *replacement(const pass *p, ty_builder *b, const ty_op *op) {
   }
   const ty_value *moved = moved_operand(p, op, takes_any_order(op) ? op->n_in : 1);
   if (!moved) return NULL;
-  if (takes_any_order(op)) return in_order(b, op, order_of(moved->def));
+  if (takes_any_order(op)) return in_order(b, op, op->n_in, order_of(moved->def));
+  if (resizes_in(op, order_of(moved->def))) return in_order(b, op, 1, order_of(moved->def));
   if (ty_op_is(op, TY_OP_permute)) return permuted(b, op->in[0], order_of(op));
   if (ty_op_is(op, TY_OP_reshape)) return reshaped(p, b, op);
   return ty_op_is(op, TY_OP_sum_to) ? summed_by_axes(b, op) : NULL;
@@ -393,7 +405,8 @@ ty_status ty_fault_as_written(ty_status error, const ty_op *op, const ty_call *c
   for (int i = 0; i <= call->n_in; i++) {
     in[i] = &operands[i];
     if (i < call->n_in) operands[i] = *call->in[i];
-    if (operands[i].type.rank) operands[i].type = ty_permuted_type(&operands[i].type, order);
+    if (operands[i].type.rank == order.count)
+      operands[i].type = ty_permuted_type(&operands[i].type, order);
   }
   ty_attr attrs[TY_MAX_PARAMS];
   rename_axes(op, inverse_of(order), attrs);

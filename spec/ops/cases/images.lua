@@ -78,6 +78,22 @@ return {
   },
   adaptive_max_pool3d = { IMAGE, with = { 1 }, gives = { 1.9 }, as = "f64[1, 1, 1, 1]" },
   adaptive_avg_pool3d = { IMAGE, with = { 1 }, gives = { 1.9 / 6 }, as = "f64[1, 1, 1, 1]" },
+  resample = {
+    f64 { { 1, 2, 4 }, { 8, 16, 32 } },
+    call = function(x)
+      local down, across = f64 { { 1, -1 } }, f64 { { 0.5, 0.25 }, { 2, 1 } }
+      return x:resample(1, { ty.tensor { 1 }, down, ty.tensor { 0, 2 }, across })
+    end,
+    gives = { -5.25, -56 },
+    as = "f64[1, 2]",
+  },
+  nms = {
+    f64 { { { 0, 0, 2, 2 }, { 2, 3, 0, 0 }, { 5, 5, 6, 6 } } },
+    f64 { { { 0.8, 0.9, 0.3 }, { 0.7, 0.2, -1 } } },
+    with = { 10, 0.5, 0 },
+    gives = { 1, 1, 2, 1, 1, 3, 1, 2, 1 },
+    as = "i64[3, 3]",
+  },
   interpolate = {
     IMAGE,
     with = { { size = { 1, 2 }, mode = "bilinear" } },

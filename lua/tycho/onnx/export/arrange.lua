@@ -158,6 +158,26 @@ for name, op_type in pairs { take = "Gather", sparse_take = "Gather", gather = "
   end
 end
 
+function writers.resample(g, op, x, ...)
+  local taps, like = { ... }, op.inputs[1]
+  local zero = g:constant(0, like.dtype)
+  for i = #taps // 2, 1, -1 do
+    local axis, starts, weights = op.attrs.axis + i - 1, taps[2 * i - 1], taps[2 * i]
+    local base, size = op.attrs.base, g:size(x, axis)
+    local steps = g:add("Range", { -base, g:add("Sub", { g:size(weights, 2), base }), 1 })
+    local indices = g:add("Add", { g:add("Unsqueeze", { starts, { 1 } }), steps })
+    indices = g:add("Clip", { indices, 0, g:add("Sub", { size, 1 }) })
+    if axis < like.ndim then
+      weights =
+        g:add("Unsqueeze", { weights, sizes.times(like.ndim - axis, function(k) return k + 1 end) })
+    end
+    local terms = g:add("Mul", { g:add("Gather", { x, indices, axis = axis - 1 }), weights })
+    terms = g:select(like.dtype, g:add("Equal", { weights, zero }), zero, terms)
+    x = g:add("ReduceSum", { terms, { axis }, keepdims = false })
+  end
+  return x
+end
+
 for name, reduction in pairs { scatter = "none", scatter_add = "add" } do
   writers[name] = function(g, op, x, indices, part)
     return g:add(

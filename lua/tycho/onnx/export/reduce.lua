@@ -143,6 +143,14 @@ function writers.ranking(g, op, x)
   return g:from_0(indices)
 end
 
+function writers.nms(g, _, boxes, scores, ...)
+  local inputs = { boxes, scores }
+  for i, scalar in ipairs { ... } do
+    inputs[2 + i] = g:vector { scalar }
+  end
+  return g:from_0(g:add("NonMaxSuppression", inputs))
+end
+
 function writers.nonzero(g, op, x)
   local mask = op.inputs[1].dtype == "bool" and x or g:cast(x, "bool")
   return g:from_0(g:add("Transpose", { g:add("NonZero", { mask }) }))

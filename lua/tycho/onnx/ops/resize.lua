@@ -1,9 +1,11 @@
--- ONNX's resizing, one axis at a time. Positions and weights are computed in f64.
+-- ONNX's resizing. Positions and weights are computed in f64.
 local faults = require "tycho.onnx.faults"
 local sizes = require "tycho.onnx.sizes"
 local ty = require "tycho"
 local types = require "tycho.onnx.types"
 local weights = require "tycho.onnx.weights"
+
+local FROM_0 = { base = 0 }
 
 ---@type tycho.onnx.Rules
 local rules = {}
@@ -37,43 +39,57 @@ local NEAREST = {
 }
 
 local function take_clamped(x, axis, positions)
-  return x:take(axis, positions:to("i64"):minimum(x:size(axis) - 1):maximum(0), { base = 0 })
+  return x:take(axis, positions:to("i64"):minimum(x:size(axis) - 1):maximum(0), FROM_0)
 end
 
--- With antialiasing, the kernel is stretched by the factor that the axis shrinks by.
-local function blend(n, x, axis, positions, a, mode)
+-- The starts and the weights of `ty.resample`. With antialiasing, the kernel is stretched by the
+-- factor that the axis shrinks by.
+local function taps_of(n, positions, a, mode)
   local radius, shrink = mode == "cubic" and 2 or 1, 1.0
   if n:flag "antialias" then shrink = sizes.min(a.scale, 1.0) end
   local reach = -sizes.floor(-radius / shrink)
-  local taps = positions:floor():unsqueeze(2) + (sizes.iota(2 * reach) - reach + 1)
+  local starts = positions:floor() - reach + 1
+  local taps = starts:unsqueeze(2) + sizes.iota(2 * reach)
   local distances = (taps - positions:unsqueeze(2)):abs() * shrink
   local shares = mode == "cubic" and weights.cubic(distances, n:float("cubic_coeff_a", -0.75))
     or weights.linear(distances)
   if n:flag "exclude_outside" then shares = shares * (taps:ge(0) & taps:lt(a.old)) end
-  shares = sizes.along((shares / shares:sum(2, { keepdims = true })):to(x.dtype), axis, x.ndim)
-  return weights.apply(shares, take_clamped(x, axis, taps)):sum(axis + 1)
+  return starts:to "i64", shares / shares:sum(2, { keepdims = true })
 end
 
-local function resize_axis(n, x, axis, a, how)
-  local positions = POSITIONS[how.positions](sizes.iota(a.new):to "f64", a)
-  local y
-  if how.mode == "nearest" then
-    y = take_clamped(x, axis, how.nearest(positions, a))
-  else
-    y = blend(n, x, axis, positions, a, how.mode)
+-- Neighbouring axes are resampled together.
+local function blend(n, x, plan, positions, mode)
+  local y, taps = types.is_float(x) and x or x:to "f64", {}
+  for axis = x.ndim, 1, -1 do
+    if positions[axis] then
+      local starts, shares = taps_of(n, positions[axis], plan[axis], mode)
+      taps = { starts, shares, table.unpack(taps) }
+    end
+    if positions[axis] and not positions[axis - 1] then
+      y, taps = y:resample(axis, taps, FROM_0), {}
+    end
   end
-  if how.positions ~= "tf_crop_and_resize" then return y end
-  local outside = sizes.along(positions:lt(0) | positions:gt(a.old - 1), axis, x.ndim)
-  return ty.where(outside, ty.full({}, n:float("extrapolation_value", 0), y.dtype), y)
+  return y
 end
 
 ---@param plan table<integer, table> by axis
 local function resize(n, plan, how)
-  local x = n:tensor(1)
-  local y = (how.mode == "nearest" or types.is_float(x)) and x or x:to "f64"
+  local x, positions = n:tensor(1), {}
+  local y = x
   for axis = x.ndim, 1, -1 do
     local a = plan[axis]
-    if a and (a.scale ~= 1 or a.from) then y = resize_axis(n, y, axis, a, how) end
+    if a and (a.scale ~= 1 or a.from) then
+      positions[axis] = POSITIONS[how.positions](sizes.iota(a.new):to "f64", a)
+      if how.mode == "nearest" then y = take_clamped(y, axis, how.nearest(positions[axis], a)) end
+    end
+  end
+  if how.mode ~= "nearest" then y = blend(n, x, plan, positions, how.mode) end
+  for axis = 1, how.positions == "tf_crop_and_resize" and x.ndim or 0 do
+    local at = positions[axis]
+    if at then
+      local outside = sizes.along(at:lt(0) | at:gt(plan[axis].old - 1), axis, x.ndim)
+      y = ty.where(outside, ty.full({}, n:float("extrapolation_value", 0), y.dtype), y)
+    end
   end
   return y.dtype == x.dtype and y or y:round():clamp(types.limits(x.dtype)):to(x.dtype)
 end

@@ -39,41 +39,14 @@ function rules.Unique(n)
   return x:take(axis, firsts, FROM_0), firsts, groups:scatter(1, order, groups, FROM_0), counts
 end
 
--- The corners of `[batch, boxes, 4]`, each as `[batch, 1, boxes, 2]`.
-local function corners(n, boxes)
-  local a, b = table.unpack(boxes:unsqueeze(2):split({ 2, 2 }, 4))
-  if n:flag "center_point_box" then return a - b / 2, a + b / 2 end
-  return a:minimum(b), a:maximum(b)
-end
-
--- Of each box with the one that `chosen` names for each image and class.
-local function overlap(low, high, chosen)
-  local function pick(corner)
-    local shape = sizes.join(sizes.shape(chosen, 1, 2), 2)
-    return corner:squeeze(2):gather(2, chosen:expand(shape), FROM_0):unsqueeze(3)
-  end
-  local own_low, own_high = pick(low), pick(high)
-  local shared = (high:minimum(own_high) - low:maximum(own_low)):relu():prod(4)
-  return shared / ((high - low):prod(4) + (own_high - own_low):prod(4) - shared)
-end
-
--- Each iteration keeps the best box that is left in every class, and its number is that box's rank.
 function rules.NonMaxSuppression(n)
-  local scores, most, threshold = n:ranked(2, 3, 3), n:scalar(3, 0), n:optional(4)
-  local low, high = corners(n, n:ranked(1, 3, 3))
-  local count = scores:size(3)
-  local function goes_on(iteration, left) return iteration:lt(most) & left:any() end
-  local function keep_best(iteration, left, ranks)
-    local best = ty.where(left, scores, -math.huge):argmax(3, { keepdims = true, base = 0 })
-    local is_best = best:eq(sizes.iota(count))
-    local goes = is_best | overlap(low, high, best):gt(threshold or 0)
-    return iteration + 1, left & ~goes, ty.where(is_best & left, iteration, ranks)
+  local boxes, scores = n:ranked(1, 3, 3), n:ranked(2, 3, 3)
+  if n:flag "center_point_box" then
+    local centres, lengths = table.unpack(boxes:split({ 2, 2 }, 3))
+    boxes = ty.concat({ centres - lengths / 2, centres + lengths / 2 }, 3)
   end
-  local left = scores:gt(n:optional(5) or -math.huge)
-  local _, _, ranks = ty.while_loop(goes_on, keep_best, 0, left, scores:zeros_like "i64" + count)
-  local sorted, boxes = ranks:sort(3, FROM_0)
-  local kept = sorted:lt(count)
-  return ty.concat({ kept:nonzero(FROM_0)[{ {}, { 1, 2 } }], boxes[kept]:unsqueeze(2) }, 2)
+  local function threshold(i, default) return n:optional(i) and n:optional(i):reshape {} or default end
+  return ty.nms(boxes, scores, n:scalar(3, 0), threshold(4, 0), threshold(5, -math.huge), FROM_0)
 end
 
 return rules
