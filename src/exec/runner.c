@@ -203,6 +203,7 @@ static ty_status check_symbol(const ty_feed *feeds, size_t index, int axis) {
   for (const ty_feed *other = feeds; other <= feed; other++)
     for (int i = 0; i < other->tensor.type.rank; i++) {
       if (ty_type_of(other->value)->shape[i] != symbol) continue;
+      if (size < 0 || other->tensor.type.shape[i] < 0) continue; // an array need not know its sizes
       if (other->tensor.type.shape[i] == size) return TY_OK;
       ty_status error = TY_INVALID(
           "'%s' must be %s, but the feed is %s: axis %d must have the size %" PRId64
