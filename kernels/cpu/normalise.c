@@ -1,7 +1,10 @@
 // softmax, log_softmax and layer_norm, which each normalise one axis.
 #include <math.h>
 
+#include "kernels/cpu/moves.h"
 #include "kernels/cpu/rows.h"
+
+enum { LONGEST_SHORT_ROW = 24 };
 
 typedef struct job {
   const ty_call *call;
@@ -18,6 +21,25 @@ static void run_rows(void *arg, int64_t begin, int64_t end, int worker) {
   for (int64_t row = begin; row < end; row++)
     loops->softmax((char *)j->call->out[0]->data + row * bytes,
                    (const char *)in->data + row * bytes, j->width, j->logarithm, j->empty);
+}
+
+// A short row would leave most of a vector empty, so a block of them is turned into columns.
+static void run_short_rows(void *arg, int64_t begin, int64_t end, int worker) {
+  enum { BLOCK = 64 };
+  const job *j = arg;
+  const ty_tensor *in = j->call->in[0];
+  const ty_row_loops *loops = ty_row_loops_for(j->call->runtime->isa, in->type.dtype);
+  const ty_moves *moves = TY_SIMD_PICK(ty_moves, j->call->runtime->isa);
+  _Alignas(TY_ALIGNMENT) char block[LONGEST_SHORT_ROW * BLOCK * sizeof(double)];
+  int64_t item = ty_dtype_size(in->type.dtype), bytes = j->width * item;
+  for (int64_t row = begin; row < end; row += BLOCK) {
+    int64_t count = TY_MIN(BLOCK, end - row);
+    moves->matrix(block, (const char *)in->data + row * bytes,
+                  &(ty_move_shape){j->width, count, item, {BLOCK * item, item}, {item, bytes}});
+    loops->softmax_columns(block, block, j->width, BLOCK, count, j->logarithm, j->empty);
+    moves->matrix((char *)j->call->out[0]->data + row * bytes, block,
+                  &(ty_move_shape){count, j->width, item, {bytes, item}, {item, BLOCK * item}});
+  }
 }
 
 static void run_columns(void *arg, int64_t begin, int64_t end, int worker) {
@@ -43,7 +65,11 @@ static ty_status run(const ty_call *call, bool logarithm) {
            inner,     TY_MIN(ty_strip_for(outer, inner), inner),
            logarithm, !logarithm && TY_ATTR(call, softmax, empty_is_nan).i ? NAN : 0};
   ty_parallel(call->runtime->threads, outer * TY_CEIL_DIV(inner, j.strip),
-              ty_grain(4 * j.width * j.strip + 32), inner == 1 ? run_rows : run_columns, &j);
+              ty_grain(4 * j.width * j.strip + 32),
+              inner > 1                      ? run_columns
+              : j.width <= LONGEST_SHORT_ROW ? run_short_rows
+                                             : run_rows,
+              &j);
   return TY_OK;
 }
 

@@ -5,7 +5,15 @@ local ways = require "spec.support.ways"
 
 local NAN, INF = 0 / 0, math.huge
 
-local SHAPES = { { 70, 3, 1 }, { 2, 9000, 1 }, { 1, 300, 7 }, { 3, 5, 83 }, { 1, 2, 20000 } }
+local SHAPES = {
+  { 70, 3, 1 },
+  { 131, 24, 1 },
+  { 5, 25, 1 },
+  { 2, 9000, 1 },
+  { 1, 300, 7 },
+  { 3, 5, 83 },
+  { 1, 2, 20000 },
+}
 
 -- Calls `fn` with each line along the middle axis, and joins the lists that it gives, line by line.
 local function by_line(x, fn)
@@ -124,6 +132,38 @@ describe("an eager norm", function()
         local x = ty.randn { 3, 2, 5001 } * scale
         values.expect(ways.program(norm, x), norm(x))
         values.expect(norm(x / scale), norm(x) / scale, 1e-6)
+      end
+    end
+  end)
+end)
+
+describe("a reduction over rows and other axes", function()
+  it("has the same bits where it is fused with its operand", function()
+    ty.seed(5)
+    for _, shape in ipairs { { 5, 3, 7, 9 }, { 130, 2, 1, 33 }, { 2, 3, 70, 70 } } do
+      for _, fold in ipairs { ty.sum, ty.max, ty.min, ty.prod } do
+        local function by_channel(x) return fold(x * x / 100 + 1, { 1, 3, 4 }) end
+        local x = ty.randn(shape)
+        for _, way in ipairs(ways.programs) do
+          values.expect(by_channel(x), way.run(by_channel, x))
+        end
+      end
+    end
+  end)
+end)
+
+describe("the gradient of a cross entropy", function()
+  it("is the softmax less the labels, along the last axis or an inner one", function()
+    ty.seed(6)
+    for _, shape in ipairs { { 40, 3000 }, { 2, 21, 50, 50 } } do
+      local logits = ty.randn(shape, "f64")
+      local labels = ty.randint(1, shape[2], logits:sum(2).shape)
+      local wanted = logits:softmax(2) - logits:zeros_like():scatter(2, labels:unsqueeze(2), 1)
+      local function slope(x, y)
+        return ty.gradients(ty.nn.cross_entropy(x, y, { reduction = "sum" }), x)
+      end
+      for _, way in ipairs(ways.programs) do
+        values.expect(wanted, way.run(slope, logits, labels), 1e-14)
       end
     end
   end)

@@ -28,8 +28,9 @@ static void grad_softmax(ty_builder *b, const ty_grad *g) {
   DX(0, MUL(g->y, SUB(g->dy, sum_along(b, g, MUL(g->dy, g->y)))));
 }
 
+// As a sum, so that the few elements that a cross entropy picks are added to it in place.
 static void grad_log_softmax(ty_builder *b, const ty_grad *g) {
-  DX(0, SUB(g->dy, MUL(OP1(exp, g->y), sum_along(b, g, g->dy))));
+  DX(0, ADD(g->dy, MUL(OP1(exp, g->y), NEG(sum_along(b, g, g->dy)))));
 }
 
 // Sizes that are known only at run time are compared then, so that a size of 1 does not broadcast.

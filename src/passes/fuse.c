@@ -4,6 +4,7 @@
 // Each op begins as a group of its own. Going backwards, it is merged with the groups of its users
 // and of its siblings, which read the same tensor. A group runs where its last op stood, and two
 // groups are merged only if all their other users come later still, so no cycle can form.
+#include "src/build/compose.h"
 #include "src/ops/table.h"
 #include "src/passes/levels.h"
 #include "src/passes/passes.h"
@@ -276,7 +277,24 @@ static ty_status fuse(graph *f, ty_block *block) {
   return TY_OK;
 }
 
+// The pass over the rows becomes an op of its own, which can join a group. No bit changes by that.
+static ty_status split_reduction(ty_context *context, ty_op *op, int64_t axes) {
+  bool is_sum = op->def->fusion == TY_FUSED_SUM;
+  ty_edit edit;
+  ty_builder *b = ty_edit_begin(&edit, context, op, &op->origin);
+  ty_value *rows = EMIT_ID(is_sum ? TY_OP_sum : op->def->id, max, (op->in[0]), .axes.i = axes,
+                           .keepdims.i = true,
+                           .empty_is_0.i = op->def->n_attrs > 2 && TY_ATTR(op, max, empty_is_0).i);
+  if (rows) ty_op_set_operand(op, 0, rows);
+  return ty_edit_finish(&edit);
+}
+
 ty_status ty_fuse(ty_context *context, ty_block *block) {
+  for (ty_op *op = block->first; op; op = op->next) {
+    int64_t axes = ty_first_pass_axes(op);
+    if (axes && !op->kernel && !place_of(op) && !ty_may_fail(op))
+      TY_TRY(split_reduction(context, op, axes));
+  }
   graph f = {block, ty_alloc((block->program->ops.count + 1) * sizeof(node *))};
   if (!f.nodes) return ty_out_of_memory();
   ty_status status = fuse(&f, block);

@@ -35,6 +35,21 @@ static ty_role role_of_fold(const ty_op *op, int *row_axis) {
   return last ? TY_FOLDS_ROWS : TY_FOLDS_COLUMNS;
 }
 
+int64_t ty_first_pass_axes(const ty_op *op) {
+  enum { SHORTEST_ROW = 32 };
+  if (op->def->fusion < TY_FUSED_SUM || !(TY_DTYPE_BIT(ty_type_of(op->in[0])->dtype) & TY_FLOATS))
+    return 0;
+  const ty_type *type = ty_type_of(op->in[0]);
+  int64_t axes = ty_folded_axes(op), last = 0, row = 1;
+  for (int axis = type->rank - 1; axis >= 0 && axes >= 0 && axes >> axis & 1; axis--) {
+    last |= (int64_t)1 << axis;
+    row = TY_MIN(
+        row * (type->shape[axis] < 0 ? SHORTEST_ROW : TY_MIN(type->shape[axis], SHORTEST_ROW)),
+        SHORTEST_ROW);
+  }
+  return row == SHORTEST_ROW && !role_of_fold(op, &(int){0}) ? last : 0;
+}
+
 // Arithmetic on sizes is not fused, so that binding can compute it.
 ty_role ty_role_of(const ty_op *op) {
   if (op->n_out != 1 || op->n_blocks || !op->n_in) return TY_STANDS_ALONE;

@@ -15,6 +15,9 @@ typedef enum ty_role {
 } ty_role;
 
 ty_role ty_role_of(const ty_op *op);
+// If a reduction takes both long rows and axes that lie apart from them, the axes of the rows,
+// which its kernel takes first. Otherwise 0.
+int64_t ty_first_pass_axes(const ty_op *op);
 // The axes that a reduction takes, or -1 if that is not known until the run.
 int64_t ty_folded_axes(const ty_op *op);
 

@@ -29,11 +29,21 @@ static bool holds(const int *list, int count, int value) {
   return count >= 0;
 }
 
-static bool is_needed_later(const scheduler *s, int value) {
+static bool is_read_later(const scheduler *s, int value) {
   const ty_tile_step *steps = s->plan->program->steps;
   for (int i = value + 1; i < s->n_steps; i++)
     if (!s->is_ready[i] && holds(steps[i].operands, steps[i].n_operands, value)) return true;
-  return s->plan->storages[value].home == TY_IN_RESULT;
+  return false;
+}
+
+static bool is_needed_later(const scheduler *s, int value) {
+  return is_read_later(s, value) || s->plan->storages[value].home == TY_IN_RESULT;
+}
+
+// Rounding to bf16 takes many instructions, which cost less in a loop of their own than at the end
+// of a long chain.
+static bool is_last_rounding(const scheduler *s, int index) {
+  return s->plan->program->steps[index].dtype == TY_BF16 && !is_read_later(s, index);
 }
 
 static ty_status add_stage(scheduler *s, ty_stage stage) {
@@ -140,6 +150,7 @@ static ty_status add_run(scheduler *s, int first, ty_level level) {
   ty_stage stage = {TY_GENERATED, level, .values = values, .steps = steps};
   for (int i = first; i < s->n_steps; i++) {
     if (!can_run(s, i) || all[i].level != level || !ty_can_generate(&all[i], lanes)) continue;
+    if (is_last_rounding(s, i)) continue;
     take_step(s, i, &stage, steps, values);
     s->is_ready[i] = true;
   }
@@ -157,7 +168,8 @@ static ty_status add_run(scheduler *s, int first, ty_level level) {
 
 static bool stands_alone(const scheduler *s, int index) {
   const ty_tile_step *step = &s->plan->program->steps[index];
-  return step->loop == TY_NO_LOOP ? !is_generated_fold(s, index) : !ty_is_float(ty_lanes_of(step));
+  if (step->loop == TY_NO_LOOP) return !is_generated_fold(s, index);
+  return !ty_is_float(ty_lanes_of(step)) || is_last_rounding(s, index);
 }
 
 // Steps that stand alone go first, so that runs become as long as they can.

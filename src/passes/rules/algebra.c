@@ -83,6 +83,20 @@ REWRITE(expand_last) {
   return ty_emit(b, &(ty_args){expand->def, in, expand->n_in, expand->attrs});
 }
 
+// Each line of zeros has had one element added to it, as in the gradient of a cross entropy.
+static bool sums_single_elements(const ty_match *m) {
+  const ty_op *scatter = V(lines)->def;
+  const ty_value *start = scatter->in[0];
+  double number;
+  return ty_uniform_number(ty_op_is(start->def, TY_OP_expand) ? start->def->in[0] : start,
+                           &number) &&
+         number == 0 &&
+         TY_ATTR(m->root, sum, axes).i == (int64_t)1 << TY_ATTR(scatter, take, axis).i &&
+         ty_same_type(ty_type_of(scatter->in[2]), ty_type_of(ROOT)) &&
+         ty_same_shape(ty_type_of(scatter->in[1]), ty_type_of(ROOT));
+}
+
+GIVES(single_elements, ADD(V(lines)->def->in[2], INT(0)))
 GIVES(just_x, V(x))
 GIVES(negated, EMIT(neg, (V(x)), {0}))
 GIVES(difference, EMIT(sub, (V(x), V(y)), {0}))
@@ -106,6 +120,8 @@ const ty_rule_family ty_algebra_rules = {
                     {"power of two", "div(x, c)", has_exact_inverse, .rewrite = times_inverse},
                     {"cast and back", "cast(wide=cast(x))", is_widened, .rewrite = just_x},
                     {"constant mask", "where(1, x, _)|where(0, _, x)", is_sure, .rewrite = just_x},
+                    {"sum of one element", "sum(lines=scatter_add())", sums_single_elements,
+                     .rewrite = single_elements},
                     {"all expanded", "_", only_expands, .rewrite = expand_last},
                     {"needless expand", "_", has_expanded_operand, .rewrite = without_expand},
                     {0},
