@@ -13,6 +13,7 @@
 #define TY_EACH_ROUTINE(X) \
   X(getrf, TY_INT m, TY_INT n, double *a, TY_INT step, int *pivots, int *info) \
   X(potrf, TY_TEXT triangle, TY_INT n, double *a, TY_INT step, int *info, size_t) \
+  X(larfg, TY_INT n, double *first, double *rest, TY_INT step, double *scale) \
   X(geqrf, TY_INT m, TY_INT n, double *a, TY_INT step, double *scales, TY_WORK, int *info) \
   X(orgqr, TY_INT m, TY_INT n, TY_INT k, double *a, TY_INT step, const double *scales, TY_WORK, int *info) \
   X(geqrt, TY_INT m, TY_INT n, TY_INT block, double *a, TY_INT step, double *t, TY_INT t_step, double *work, int *info) \
@@ -68,7 +69,7 @@ void ty_set_diagonal(ty_grid x, double value);
 // Who works on one matrix.
 typedef struct ty_team {
   int threads;
-  ty_multiply_f64 multiply;
+  const ty_loops_f64 *loops;
 } ty_team;
 
 // Runs the parts of a job, at once if there are several `threads`.
@@ -83,9 +84,9 @@ static inline ty_matrix ty_matrix_of(ty_grid x) { return (ty_matrix){x.at, 1, x.
 // Applies the product of `a`, which has `depth` columns, and `b` to `c`, on the calling thread.
 static inline void ty_multiply_into(ty_team team, ty_grid c, ty_product_mode mode, ty_matrix a,
                                     ty_matrix b, int depth) {
-  team.multiply(ty_matrix_transposed(b), ty_matrix_transposed(a),
-                ty_matrix_transposed(ty_matrix_of(c)), (ty_product){1, c.columns, c.rows, depth},
-                mode);
+  team.loops->multiply(ty_matrix_transposed(b), ty_matrix_transposed(a),
+                       ty_matrix_transposed(ty_matrix_of(c)),
+                       (ty_product){1, c.columns, c.rows, depth}, mode);
 }
 
 // Leaves L and U in the square `a`, and in `pivots` the row, from 1, with which each was swapped.
@@ -103,6 +104,14 @@ typedef struct ty_workspace {
 
 // Leaves R in the upper triangle of `a`.
 void ty_factor_qr(const ty_workspace *w, ty_grid a, ty_grid q);
+
+// Reduce a matrix of at least 64 rows to the diagonals `d` and `e`, and leave the reflections in it
+// as LAPACK's `sytrd` and `gebrd` do. The first reads the lower triangle, and the second needs no
+// more columns than rows. `work` has 32 numbers for each row and each column.
+void ty_reduce_symmetric(ty_team team, ty_grid a, double *d, double *e, double *scales,
+                         double *work);
+void ty_reduce_general(ty_team team, ty_grid a, double *d, double *e, double *const scales[2],
+                       double *work);
 
 // These destroy `a`, whose largest magnitude is `largest`, and give false if they do not converge.
 // The first reads the lower triangle.

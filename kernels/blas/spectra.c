@@ -52,10 +52,6 @@ static band lay_out(const ty_workspace *w, ty_grid a, double *values, int sides)
   return b;
 }
 
-// The size of the workspace decides that of LAPACK's blocks. Within the cache, small ones are
-// quicker.
-static int reducing_size(ty_grid a, int rows) { return rows * (a.columns <= 512 ? 8 : BLOCK); }
-
 // Merging takes its tolerances from a band whose largest element is 1.
 static void scale_band(band *b) {
   b->e[b->n - 1] = 0;
@@ -86,12 +82,13 @@ static void sort_values(band *b, bool descends) {
 static ty_grid sorted_vectors(const band *b, int side, bool descends) {
   ty_grid from = b->vectors[side], to = from;
   to.at = b->work;
-  for (int column = 0; column < b->n; column++)
-    for (int row = 0; row < b->n; row++) {
-      int i = side ? row : column, source = b->order[descends ? b->n - 1 - i : i] - 1;
-      *ty_cell(to, row, column) =
-          side ? *ty_cell(from, source, column) : *ty_cell(from, row, source);
-    }
+  int first = descends ? b->n - 1 : 0, step = descends ? -1 : 1;
+  for (int column = 0; column < b->n; column++) {
+    double *out = ty_cell(to, 0, column);
+    const double *in = ty_cell(from, 0, side ? column : b->order[first + step * column] - 1);
+    if (!side) memcpy(out, in, b->n * sizeof *out);
+    for (int row = 0; row < b->n && side; row++) out[row] = in[b->order[first + step * row] - 1];
+  }
   return to;
 }
 
@@ -156,8 +153,7 @@ bool ty_find_eigenvectors(const ty_workspace *w, ty_grid a, double largest, doub
   }
   band b = lay_out(w, a, values, 1);
   b.factors[0] = a;
-  ty_lapack.sytrd("L", &n, a.at, &a.step, b.d, b.e, b.scales[0], b.work,
-                  &(int){reducing_size(a, n)}, &info, 1);
+  ty_reduce_symmetric(w->team, a, b.d, b.e, b.scales[0], b.work);
   scale_band(&b);
   for (int i = b.cut - 1; i <= b.cut; i++) b.d[i] -= fabs(b.e[b.cut - 1]);
   if (!conquer(w->team.threads, &b, solve_symmetric_half, 2, finish_symmetric)) return false;
@@ -202,8 +198,7 @@ bool ty_find_singular_vectors(const ty_workspace *w, ty_grid a, double largest, 
     return !info;
   }
   band b = lay_out(w, a, values, 2);
-  ty_lapack.gebrd(&m, &n, a.at, &a.step, b.d, b.e, b.scales[0], b.scales[1], b.work,
-                  &(int){reducing_size(a, m + n)}, &info);
+  ty_reduce_general(w->team, a, b.d, b.e, b.scales, b.work);
   ty_copy_grid(b.factors[0] = u, a);
   ty_copy_grid(b.factors[1] = vt, ty_subgrid(a, 0, 0, n, n));
   scale_band(&b);

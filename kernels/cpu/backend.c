@@ -38,7 +38,7 @@ TY_SIMD_DECLARE(ty_loop_table, ty_loops);
 static const ty_loop_table *loop_table(ty_isa isa) { return TY_SIMD_PICK(ty_loops, isa); }
 
 static const ty_loop_service loops = {loop_table, ty_cpu_holds};
-static const ty_product_service products = {ty_f64_multiplier};
+static const ty_product_service products = {ty_f64_loops};
 
 const ty_backend ty_cpu_backend = {"cpu",
                                    families,

@@ -214,7 +214,7 @@ static ty_status describe(job *j, const ty_call *call, const ty_tensor *image,
              .positions = cut_up(ty_size_product(&output->type, 2, rank), SIDE, 1),
              .gemm = TY_SIMD_PICK(ty_gemm, call->runtime->isa)};
   if (image->type.dtype == TY_F32) return TY_OK;
-  j->of_f64 = ty_f64_multiplier(call->runtime->isa);
+  j->of_f64 = ty_f64_loops(call->runtime->isa)->multiply;
   return TY_OK;
 }
 

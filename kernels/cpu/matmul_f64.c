@@ -25,7 +25,7 @@ typedef struct job {
 static void run_tiles(void *arg, int64_t begin, int64_t end, int worker) {
   const job *j = arg;
   const ty_tensor *result = j->call->out[0];
-  ty_multiply_f64 multiply = ty_f64_multiplier(j->call->runtime->isa);
+  ty_multiply_f64 multiply = ty_f64_loops(j->call->runtime->isa)->multiply;
   ty_product s = j->size;
   int64_t across = TY_CEIL_DIV(s.n, j->columns), down = TY_CEIL_DIV(s.m, j->rows);
   for (int64_t i = begin; i < end; i++) {

@@ -4,8 +4,8 @@
 #include "kernels/cpu/dispatch.h"
 #include "src/runtime/matrix.h"
 
-TY_SIMD_DECLARE(ty_multiply_f64, ty_gemm_f64);
+TY_SIMD_DECLARE(ty_loops_f64, ty_gemm_f64);
 
-static inline ty_multiply_f64 ty_f64_multiplier(ty_isa isa) {
-  return *TY_SIMD_PICK(ty_gemm_f64, isa);
+static inline const ty_loops_f64 *ty_f64_loops(ty_isa isa) {
+  return TY_SIMD_PICK(ty_gemm_f64, isa);
 }

@@ -22,6 +22,6 @@ EXPORT void dgetrf_(const int *m, const int *n, double *a, const int *step, int 
 
 // clang-format off
 #define UNUSED(name) EXPORT void d##name##_(void) { puts("called d" #name); }
-UNUSED(potrf) UNUSED(geqrf) UNUSED(orgqr) UNUSED(geqrt) UNUSED(syevd) UNUSED(sytrd) UNUSED(orgtr)
+UNUSED(potrf) UNUSED(larfg) UNUSED(geqrf) UNUSED(orgqr) UNUSED(geqrt) UNUSED(syevd) UNUSED(sytrd) UNUSED(orgtr)
 UNUSED(stedc) UNUSED(laed1) UNUSED(gesdd) UNUSED(gebrd) UNUSED(orgbr) UNUSED(lasd0) UNUSED(lasd1)
 // clang-format on

@@ -251,7 +251,8 @@ describe("matrices of all sizes", function()
   local function awkward(m, n)
     local a = random(m, n)
     local thin, ones = a[{ {}, { 1, 3 } }], ty.ones({ m, n }, "f64")
-    return { a, a * 1e-40, thin:matmul(random(3, n)), ones, ones:tril():triu(), ones * 0 }
+    local apart = a:put({ { 2, m }, 1 }, 0):put({ 1, { 2, n } }, 1e-310)
+    return { a, a * 1e-40, apart, thin:matmul(random(3, n)), ones, ones:tril():triu(), ones * 0 }
   end
 
   it("have QR and singular vectors, also at a low rank or with repeated values", function()
@@ -286,5 +287,13 @@ describe("matrices of all sizes", function()
         values.expect(symmetric(a) / unit, (v * w):matmul(v:transpose()) / unit, 1e-11)
       end
     end
+  end)
+
+  it("have both kinds of vectors where they exceed the cache #slow", function()
+    local a = symmetric(random(860, 860))
+    local w, v = linalg.eigh(a)
+    values.expect(a, (v * w):matmul(v:transpose()), 1e-10)
+    local u, s, vt = linalg.svd(a[{ { 1, 640 }, { 1, 600 } }], { full_matrices = false })
+    values.expect(a[{ { 1, 640 }, { 1, 600 } }], (u * s):matmul(vt), 1e-10)
   end)
 end)

@@ -23,8 +23,24 @@ typedef enum ty_product_mode { TY_SETS, TY_ADDS, TY_SUBTRACTS } ty_product_mode;
 typedef void (*ty_multiply_f64)(ty_matrix a, ty_matrix b, ty_matrix c, ty_product size,
                                 ty_product_mode mode);
 
+// One pass over a matrix of f64 that lies by columns, for the reductions of linear algebra. From
+// column `first` on, it subtracts p s' + q t', gives each column's product with `u` in `dots`, and
+// adds the columns to `sum`, each times its dot. `top` and `bottom` bound the rows, and are
+// multiples of 8. Of a symmetric matrix it takes the blocks of 8 × 8 on the diagonal and below, and
+// adds those below times `u`, so that `dots + sum` is the product with `u`.
+typedef struct ty_sweep_f64 {
+  double *a, *p, *s, *q, *t, *u, *dots, *sum;
+  int64_t step, top, bottom, first, columns;
+  bool is_symmetric;
+} ty_sweep_f64;
+
+typedef struct ty_loops_f64 {
+  ty_multiply_f64 multiply;
+  void (*sweep)(const ty_sweep_f64 *sweep);
+} ty_loops_f64;
+
 typedef struct ty_product_service {
-  ty_multiply_f64 (*of_f64)(ty_isa isa);
+  const ty_loops_f64 *(*of_f64)(ty_isa isa);
 } ty_product_service;
 
 TY_DEFINE_SERVICE(product)

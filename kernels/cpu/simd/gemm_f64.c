@@ -50,7 +50,8 @@ TY_INLINE void multiply_tile(ty_matrix a, ty_matrix panel, ty_matrix c, ty_produ
     UNROLLED(v, vectors) sums[i][v] = F(fma)(K(lines[i][at]), row[v], sums[i][v]);
   }
   UNROLLED(i, height)
-  UNROLLED(v, vectors) if (i < size.m && v * LANES < size.n)
+  UNROLLED(v, vectors)
+  if (i < size.m && v * LANES < size.n)
       deliver(element(c, i, 0) + v * LANES, sums[i][v], size.n - v * LANES, mode);
 }
 
@@ -65,11 +66,10 @@ TY_INLINE void multiply_panel(ty_matrix a, ty_matrix panel, ty_matrix c, ty_prod
 // The columns from `size.n` up to `width` are zeros.
 static ty_matrix pack(T *to, ty_matrix b, ty_product size, int64_t width) {
   for (int64_t row = 0; row < size.k; row++)
-    for (int64_t i = 0; i < width; i += LANES)
-      F(store)
-      (to + row * width + i, b.column_step == 1 && i < size.n
-                                 ? F(read_real)((const char *)element(b, row, 0), i, size.n - i)
-                                 : K(0));
+    for (int64_t i = 0; i < width; i += LANES) F(store)
+  (to + row * width + i, b.column_step == 1 && i < size.n
+                             ? F(read_real)((const char *)element(b, row, 0), i, size.n - i)
+                             : K(0));
   for (int64_t top = 0; top < size.k && b.column_step != 1; top += 32)
     for (int64_t i = 0; i < size.n; i++)
 #pragma GCC unroll 4
@@ -145,4 +145,40 @@ static void multiply(ty_matrix a, ty_matrix b, ty_matrix c, ty_product size, ty_
   multiply_by_panels(a, b, c, size, mode);
 }
 
-const ty_multiply_f64 TY_SIMD_NAME(ty_gemm_f64) = multiply;
+// Up to STREAMS columns. The others repeat the last one, and write the same values again.
+TY_INLINE void sweep_columns(const ty_sweep_f64 *w, int64_t left, int64_t count) {
+  const int64_t top = w->is_symmetric ? left / 8 * 8 : w->top;
+  T *columns[STREAMS];
+  V s[STREAMS], t[STREAMS], x[STREAMS], dots[STREAMS] = {0};
+  UNROLLED(i, STREAMS) {
+    int64_t column = left + TY_MIN(i, count - 1);
+    columns[i] = w->a + column * w->step;
+    s[i] = K(-w->s[column]);
+    t[i] = K(-w->t[column]);
+  }
+  for (int64_t row = top; row < w->bottom; row += LANES) {
+    V p = F(load)(w->p + row), q = F(load)(w->q + row), u = F(load)(w->u + row);
+    UNROLLED(i, STREAMS) x[i] = F(fma)(q, t[i], F(fma)(p, s[i], F(load)(columns[i] + row)));
+    UNROLLED(i, STREAMS) F(store)(columns[i] + row, x[i]);
+    UNROLLED(i, STREAMS) dots[i] = F(fma)(x[i], u, dots[i]);
+  }
+  UNROLLED(i, STREAMS) {
+    if (i < count) w->dots[left + i] = F(total)(dots[i]);
+    x[i] = K(i >= count ? 0 : w->is_symmetric ? w->u[left + i] : w->dots[left + i]);
+  }
+  for (int64_t row = w->is_symmetric ? top + 8 : top; row < w->bottom; row += LANES) {
+    V sum = F(load)(w->sum + row);
+    UNROLLED(i, STREAMS) sum = F(fma)(F(load)(columns[i] + row), x[i], sum);
+    F(store)(w->sum + row, sum);
+  }
+}
+
+static void sweep(const ty_sweep_f64 *given) {
+  const ty_sweep_f64 w = *given; // no store can change a copy
+  for (int64_t left = w.first, count; left < w.columns; left += count) {
+    count = TY_MIN(STREAMS - left % STREAMS, w.columns - left);
+    sweep_columns(&w, left, count);
+  }
+}
+
+const ty_loops_f64 TY_SIMD_NAME(ty_gemm_f64) = {multiply, sweep};
