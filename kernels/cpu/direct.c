@@ -15,8 +15,9 @@
 enum {
   CACHED_WEIGHTS = 64 << 10, // floats that stay in the second-level cache
   FINISHED_FLOATS = 6 << 10, // of a box that an epilogue finds in the first level
-  SHORTEST_BOX = 48,         // pixels that repay reading a panel from the second level
+  SHORTEST_BOX = 96,         // pixels that repay reading a panel from the second level
   LONGEST_BOX = 240,         // likewise, from memory
+  FEWEST_PIXELS = 12,        // for a thread, if the panels could be divided instead
   TASKS_OF_THREAD = 8,
 };
 
@@ -218,8 +219,8 @@ static void run_boxes(void *arg, int64_t begin, int64_t end, int worker) {
   }
 }
 
-// Threads divide whichever is larger, the weight or the image, so that each reads only a part of
-// that.
+// Threads divide the pixels, so that each finds in its cache what it wrote in the layer before. They
+// divide a weight that is much larger than the image, so that each reads only a part of it.
 static void cut_into_tasks(job *j) {
   const ty_direct_plan *p = &j->plan;
   const ty_convolution *c = p->convolution;
@@ -232,10 +233,10 @@ static void cut_into_tasks(job *j) {
                        : FINISHED_FLOATS / (p->groups * p->columns);
   length = TY_MIN(TY_MAX(length, SHORTEST_BOX), LONGEST_BOX) * phases;
   j->boxes = TY_CEIL_DIV(p->pixels, length);
-  j->by_strips = weights > p->pixels * p->groups * p->channels && !p->by_lanes;
+  j->by_strips = weights > 2 * p->pixels * p->groups * p->channels && !p->by_lanes;
   int64_t wanted = j->threads > 1 ? TASKS_OF_THREAD * j->threads : 1;
   if (j->boxes * j->strips >= wanted) return;
-  if (j->by_strips || p->pixels < j->threads * SHORTEST_BOX / 4)
+  if (j->by_strips || p->pixels < j->threads * FEWEST_PIXELS)
     j->strips = TY_MIN(TY_CEIL_DIV(wanted, j->boxes), panels);
   int64_t shares = j->threads / ty_common_divisor(j->strips, j->threads);
   j->boxes = TY_MIN(TY_ROUND_UP(j->boxes, shares), p->pixels);

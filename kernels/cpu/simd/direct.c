@@ -170,8 +170,9 @@ typedef struct lookahead {
 // this takes two rows of the panel at a time: `sums[i][0]` has the even columns, with the two rows
 // in neighbouring lanes, and `sums[i][1]` the odd ones.
 TY_INLINE void add_pairs(tile sums, const float *const *from, int rows, ty_span depth,
-                         const float *weights) {
+                         const float *weights, lookahead *ahead) {
   for (int64_t k = depth.begin; k < depth.end; k += 2, weights += 2 * LANES_f32) {
+    __builtin_prefetch((const void *)(ahead->at += 2 * ahead->step), 0, 2);
     vf32 first = load_f32(weights), second = load_f32(weights + LANES_f32);
     vf32 even = even_lanes_f32(first, second), odd = odd_lanes_f32(first, second);
     UNROLLED(i, rows) {
@@ -215,7 +216,7 @@ TY_INLINE void sum_targets(const ty_direct_block *b, int64_t top, int rows, int 
     const float *weights = b->panel + t->taps[s] * b->channels * vectors * LANES_f32;
     const float *from[MOST_ROWS];
     UNROLLED(i, rows) from[i] = sources[i];
-    if (by_pairs) add_pairs(sums, from, rows, depth, weights);
+    if (by_pairs) add_pairs(sums, from, rows, depth, weights, &ahead);
     else add_rows(sums, from, rows, vectors, depth, weights, &ahead);
   }
   next->at = ahead.at;
