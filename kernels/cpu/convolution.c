@@ -365,6 +365,12 @@ static ty_status run_weight(ty_call *call) {
 static ty_status run_last(const ty_call *call, ty_unknown unknown) {
   if (clear_if_empty(call, true)) return TY_OK;
   ty_convolution c = convolution_of(call, unknown, true);
+  if (unknown == TY_FIND_OUTPUT) {
+    c.gate = call->n_in > 2 ? call->in[2] : NULL;
+    for (int axis = 0; axis < c.window.count; axis++)
+      ty_window_at(&c.window, axis)->padding_after =
+          TY_ATTR(call, convolve_last, padding_after).ints.at[axis];
+  }
   bool done;
   TY_TRY(ty_convolve_by_winograd(&c, &done));
   return done ? TY_OK : run_directly(&c);

@@ -30,6 +30,7 @@ typedef struct job {
   ty_direct_plan plan;
   const ty_tensor *result;
   const ty_short_epilogue *in_short; // if the tiles compute the epilogue
+  ty_tensor gate;                    // contiguous, or without data
   const float *weight;
   header *packed;
   int threads;
@@ -54,7 +55,7 @@ static void pack_blocks(void *arg, int64_t begin, int64_t end, int worker) {
 // Looking at every weight pays if that is done once, or if much of the window lies in the padding.
 static bool may_skip_padding(const ty_convolution *c, bool is_kept) {
   for (const ty_window_axis *w = c->window.axes; w < c->window.axes + TY_MOST_WINDOW_AXES; w++)
-    if (w->padding && (is_kept || 4 * w->padding > w->size)) return true;
+    if ((w->padding || w->padding_after) && (is_kept || 4 * w->padding > w->size)) return true;
   return false;
 }
 
@@ -109,10 +110,28 @@ typedef struct box {
   int worker;
 } box;
 
+static int64_t gated_step(const ty_direct_plan *p) {
+  return TY_ROUND_UP(p->groups * p->channels, p->loops->lanes);
+}
+
+// For a pointwise convolution: makes the table read copies of the pixels, times their gates.
+static void apply_gates(const job *j, const box *b, const ty_pixel_table *table) {
+  const ty_direct_plan *p = &j->plan;
+  const int64_t area = p->pixels / p->convolution->batch, channels = p->groups * p->channels;
+  for (int64_t at = 0, count; at < table->pixels; at += count) {
+    int64_t pixel = b->pixels.begin + at;
+    count = TY_MIN(area - pixel % area, table->pixels - at);
+    p->loops->scale_sources(table->sources + at, count,
+                            (const float *)j->gate.data + pixel / area * channels, channels,
+                            ty_direct_scratch(p, b->worker) + at * gated_step(p));
+  }
+}
+
 static void sum_phase(const job *j, const box *b, const ty_phase_axis *phase) {
   const ty_direct_plan *p = &j->plan;
   ty_direct_loop *loop = p->by_lanes ? p->loops->find_targets_by_lanes : p->loops->find_targets;
   ty_pixel_table table = ty_direct_table(p, b->worker, phase, b->pixels, b->target, b->target_step);
+  if (j->gate.data) apply_gates(j, b, &table);
   for (int64_t i = b->panels.begin; i < b->panels.end && table.pixels; i++) {
     ty_panel panel = ty_panel_at(p, i);
     for (int64_t channel = 0; channel < p->channels; channel += p->chunk) {
@@ -228,9 +247,9 @@ static void cut_into_tasks(job *j) {
   for (int axis = 0; axis < TY_MOST_WINDOW_AXES && c->unknown == TY_FIND_IMAGE; axis++)
     phases *= phases_along(&c->window.axes[axis]);
   j->strips = TY_MIN(TY_CEIL_DIV(weights, CACHED_WEIGHTS), panels);
-  int64_t length = j->strips > 1 || !c->has_channels_last
-                       ? LONGEST_BOX
-                       : FINISHED_FLOATS / (p->groups * p->columns);
+  bool finishes_in_cache = j->strips == 1 && c->has_channels_last && !j->in_short;
+  int64_t length = finishes_in_cache ? FINISHED_FLOATS / (p->groups * p->columns) : LONGEST_BOX;
+  if (j->gate.data) length = TY_MIN(length, FINISHED_FLOATS / (p->groups * p->channels));
   length = TY_MIN(TY_MAX(length, SHORTEST_BOX), LONGEST_BOX) * phases;
   j->boxes = TY_CEIL_DIV(p->pixels, length);
   j->by_strips = weights > 2 * p->pixels * p->groups * p->channels && !p->by_lanes;
@@ -242,19 +261,26 @@ static void cut_into_tasks(job *j) {
   j->boxes = TY_MIN(TY_ROUND_UP(j->boxes, shares), p->pixels);
 }
 
+static ty_status convolve(job *j, ty_buffer **form) {
+  const ty_convolution *c = j->plan.convolution;
+  if (c->gate) TY_TRY(ty_make_contiguous(c->call->runtime, c->gate, &j->gate));
+  cut_into_tasks(j);
+  int64_t pixels = TY_CEIL_DIV(j->plan.pixels, j->boxes);
+  int64_t step = !c->has_channels_last ? scratch_step(j) : c->gate ? gated_step(&j->plan) : 0;
+  TY_TRY(find_packed(j, form));
+  TY_TRY(ty_direct_open(&j->plan, j->threads, pixels, pixels * step));
+  ty_parallel(j->threads, j->boxes * j->strips, 1, run_boxes, j);
+  return TY_OK;
+}
+
 ty_status ty_convolve_directly(const ty_convolution *c) {
   job j = {ty_direct_plan_of(c), c->call->out[0]};
   if (c->has_channels_last && c->call->epilogue) j.in_short = c->call->epilogue->in_short;
   j.threads = ty_direct_threads(&j.plan);
-  cut_into_tasks(&j);
-  int64_t pixels = TY_CEIL_DIV(j.plan.pixels, j.boxes);
   ty_buffer *form = NULL;
-  ty_status status = find_packed(&j, &form);
-  if (!status)
-    status = ty_direct_open(&j.plan, j.threads, pixels,
-                            c->has_channels_last ? 0 : pixels * scratch_step(&j));
-  if (!status) ty_parallel(j.threads, j.boxes * j.strips, 1, run_boxes, &j);
+  ty_status status = convolve(&j, &form);
   ty_direct_close(&j.plan);
   ty_buffer_release(form);
+  ty_tensor_release(&j.gate);
   return status;
 }

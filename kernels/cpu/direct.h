@@ -12,6 +12,7 @@ typedef struct ty_convolution {
   ty_unknown unknown;
   bool has_channels_last;
   const ty_tensor *image, *weight, *output;
+  const ty_tensor *gate; // of a pointwise one: a factor for each channel of each image; or NULL
   ty_window window;
   int64_t batch, groups;
   int64_t channels, filters; // in a group

@@ -71,6 +71,9 @@ typedef void ty_direct_loop(const ty_direct_block *block);
 typedef struct ty_direct_loops {
   int64_t lanes, widest_panel; // the latter in vectors
   void (*fill_table)(ty_pixel_table *table, const ty_table_request *request);
+  // Points each source at its product with the factors. They lie in `copies`, in whole vectors.
+  void (*scale_sources)(const float **sources, int64_t count, const float *factors,
+                        int64_t channels, float *copies);
   // Each column reads all of a segment. The first also fetches the memory that follows the panel.
   ty_direct_loop *find_targets, *find_panel;
   // Each column reads the `depth` floats of its own group, of which a vector holds a whole number.

@@ -25,7 +25,7 @@ bool ty_suits_direct(const ty_convolution *c) {
 static bool joins_taps(const ty_convolution *c) {
   const ty_window_axis *w = &c->window.width;
   return c->unknown != TY_FIND_IMAGE && c->groups == 1 && c->channels < SHORTEST_CHUNK &&
-         w->dilation == 1 && w->padding < w->taps;
+         w->dilation == 1 && TY_MAX(w->padding, w->padding_after) < w->taps;
 }
 
 ty_direct_plan ty_direct_plan_of(const ty_convolution *c) {
@@ -127,7 +127,8 @@ static ty_status find_source(ty_direct_plan *p) {
   const ty_convolution *c = p->convolution;
   ty_tensor view = ty_with_channels_last(c, c->unknown == TY_FIND_IMAGE ? c->output : c->image);
   const int64_t *shape = view.type.shape, *steps = view.strides;
-  int64_t margin = p->joined_taps > 1 ? c->window.width.padding : 0;
+  const ty_window_axis *w = &c->window.width;
+  int64_t margin = p->joined_taps > 1 ? TY_MAX(w->padding, w->padding_after) : 0;
   if (margin || (shape[4] > 1 && steps[4] != 1) || (p->joined_taps > 1 && steps[3] != shape[4]))
     TY_TRY(copy_source(p, &view, margin));
   p->source = (ty_pixels){
@@ -182,7 +183,8 @@ void ty_output_phase(const ty_direct_plan *p, ty_phase_axis *phase) {
   }
   if (p->joined_taps == 1) return;
   phase[2].taps = 1;
-  phase[2].origin = 0;
+  const ty_window_axis *w = &p->convolution->window.width;
+  phase[2].origin = TY_MAX(w->padding_after - w->padding, 0);
 }
 
 // The packed weight

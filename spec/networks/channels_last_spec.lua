@@ -47,6 +47,13 @@ function layers.convolution(x)
   return layer, { filters, x:size(2) // options.groups, table.unpack(taps) }, { filters }
 end
 
+function layers.padded(x)
+  local convolution, w, bias = layers.convolution(x)
+  local margins = each_axis(x, function() return { math.random(0, 2), math.random(0, 3) } end)
+  margins = { { 0, 0 }, { 0, 0 }, table.unpack(margins) }
+  return function(input, ...) return convolution(input:pad(margins), ...) end, w, bias
+end
+
 function layers.transposed(x)
   local taps, options = random_window(x)
   local conv, filters = ty[("conv_transpose%dd"):format(#taps)], nil
@@ -74,6 +81,13 @@ function layers.gate(x)
   return function(input) return input * input:sum(axes, { keepdims = true }):clamp(-1, 1) end
 end
 
+function layers.excited(x)
+  local gate, conv = layers.gate(x), ty[("conv%dd"):format(x.ndim - 2)]
+  local ones = each_axis(x, function() return 1 end)
+  local function layer(input, w) return conv(gate(input), w):clamp(-2, 2) end
+  return layer, { pick { 8, 24 }, x:size(2), table.unpack(ones) }
+end
+
 function layers.join(x)
   local axis = math.random(2, x.ndim)
   return function(input) return ty.concat({ input:relu(), input }, axis) end
@@ -94,7 +108,7 @@ end
 function layers.skip(x) return ty.add, x.shape end
 
 local KINDS = { "convolution", "convolution", "convolution", "transposed", "largest", "mean" }
-table.move({ "gate", "join", "cut", "shuffle", "skip" }, 1, 5, #KINDS + 1, KINDS)
+table.move({ "gate", "join", "cut", "shuffle", "skip", "padded", "padded", "excited" }, 1, 8, #KINDS + 1, KINDS)
 
 -- Gives a function of an image and parameters, with its gradients, and arguments for it.
 local function random_network(seed)
@@ -116,6 +130,7 @@ local function random_network(seed)
     for _, step in ipairs(steps) do
       y = step.layer(y, table.unpack(all, step.first, step.last))
     end
+    if seed % 4 == 0 then return { y } end -- gradients keep values that would be fused away
     return { y, table.unpack(ty.gradients((y * y):sum(), all)) }
   end,
     arguments
@@ -190,14 +205,27 @@ describe("a network with its channels last", function()
     values.expect(wanted, plain:run(feed))
   end)
 
+  local function padded_and_gated(image, a, b)
+    local y = ty.conv2d(image:pad { { 0, 0 }, { 0, 0 }, { 0, 3 }, { 2, 1 } }, a)
+    return ty.conv2d(y * y:sum({ 3, 4 }, { keepdims = true }), b[{ { 1, 8 }, {}, { 1, 1 }, { 1, 1 } }])
+  end
+  local gated = padded_and_gated(in_dtype({ x, first, second }, "f64")):to "f32"
+
+  it("pads, and multiplies by a gate, inside its convolutions", function()
+    local program = program_of(padded_and_gated, x, first, second)
+    local body = tostring(program:compiled()):match "^.-\n}"
+    assert.is_nil(body:find "= concat%(" or body:find "= mul%(")
+    values.expect(gated, program:run(feed))
+  end)
+
   it("can be saved as it is compiled, and runs when it is loaded", function()
     local path = os.tmpname() .. ".tycho"
     finally(function()
       os.remove(path)
       os.remove(path:sub(1, -7))
     end)
-    ty.save(path, program_of(two_layers, x, first, second):compiled())
-    values.expect(wanted, ty.load(path):run(feed))
+    ty.save(path, program_of(padded_and_gated, x, first, second):compiled())
+    values.expect(gated, ty.load(path):run(feed))
   end)
 
   it("follows a weight that changes between runs", function()

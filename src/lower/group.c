@@ -178,10 +178,9 @@ static ty_status write_step(writer *w, int member, ty_tile_step *step) {
 static ty_status write_product(writer *w, int member) {
   const ty_op *op = w->group->members[member];
   ty_tensor result = {w->group->types[member]};
-  ty_tile_product product = {kernel_of_product(op),
-                             op->attrs,
-                             {operand_of(w->group, op, 0), operand_of(w->group, op, 1)},
-                             result.type};
+  ty_tile_product product = {kernel_of_product(op), op->attrs, result.type,
+                             TY_MIN(op->n_in, TY_PRODUCT_OPERANDS)};
+  for (int i = 0; i < product.n_operands; i++) product.operands[i] = operand_of(w->group, op, i);
   ty_tensor_set_contiguous_strides(&result);
   w->values[member] = add_input(w, TY_FROM_PRODUCT, &result, &result.type, TY_PER_ELEMENT);
   w->program.product = ty_arena_copy(w->call->arena, &product, sizeof product);

@@ -86,7 +86,37 @@ static ty_status infer_weight(ty_call *call) {
   return ty_result(call, weight);
 }
 
-TY_DEFINE_INFER_LAST(convolve_last)
+static ty_status check_gate(const ty_call *call) {
+  const ty_type *image = &call->in[0]->type, *gate = &call->in[2]->type;
+  ty_type wanted = ty_gate_type(image), same = call->out[0]->type;
+  same.shape[same.rank - 1] = image->shape[image->rank - 1];
+  bool is_pointwise = ty_size_product(&call->in[1]->type, 2, image->rank) == 1;
+  for (int axis = 0; axis < image->rank - 2; axis++)
+    is_pointwise &= TY_ATTR(call, convolve, stride).ints.at[axis] == 1;
+  if (is_pointwise && ty_shapes_agree(&same, image) && ty_types_agree(gate, &wanted)) return TY_OK;
+  return TY_INVALID("a gate needs a pointwise convolution, and must be %s, not %s", TY_SHOW(&wanted),
+                    TY_SHOW(gate));
+}
+
+// Uneven padding is inferred as a part of the image, as the script has it.
+static ty_status infer_convolve_last(ty_call *call) {
+  ty_tensor image = {call->in[0]->type};
+  TY_TRY(ty_check_window_lists(call, TY_OP_convolve_last, image.type.rank - 2));
+  ty_attrs_convolve_last attrs;
+  memcpy(&attrs, call->attrs, sizeof attrs);
+  int64_t even[TY_MOST_WINDOW_AXES];
+  for (int axis = 0; axis < image.type.rank - 2; axis++) {
+    int64_t before = attrs.padding.ints.at[axis], after = attrs.padding_after.ints.at[axis];
+    int64_t *size = &image.type.shape[1 + axis];
+    even[axis] = TY_MIN(before, after);
+    if (before != after) *size = *size < 0 ? TY_UNKNOWN : *size + before + after - 2 * even[axis];
+  }
+  attrs.padding.ints.at = even;
+  ty_call plain = {(ty_tensor *[]){&image, call->in[1]}, call->out, 2, 1, (ty_attr *)&attrs};
+  TY_TRY(ty_infer_channels_last(&plain, TY_OP_convolve_last));
+  return call->n_in > 2 ? check_gate(call) : TY_OK;
+}
+
 TY_DEFINE_INFER_LAST(convolve_to_image_last)
 TY_DEFINE_INFER_LAST(convolve_to_weight_last)
 
@@ -241,8 +271,10 @@ ty_op_def ty_convolution_ops[] = {
   {TY_OP_convolve_to_weight, "The gradient of `convolve` with respect to its weight, whose last sizes are given.",
    {TENSOR("image"), TENSOR("output"), SIZES, OPTIONS(1)}, TY_PRIVATE, NULL, infer_weight, .grad = grad_weight,
    .flops = weight_flops},
-  {TY_OP_convolve_last, "`convolve` for images whose channels are last. Lowering makes it.",
-   {TENSOR("image"), TENSOR("weight"), OPTIONS(1)}, TY_PRIVATE, NULL, infer_convolve_last,
+  {TY_OP_convolve_last, "`convolve` for images whose channels are last. Lowering makes it. A pointwise one may "
+   "multiply the image by a gate first.",
+   {TENSOR("image"), TENSOR("weight"), OPTIONAL("gate", TENSOR, 0), OPTIONS(1), PER_AXIS("padding_after", OPTION, 1, 0)},
+   TY_PRIVATE, NULL, infer_convolve_last,
    .may_fail = ty_fails_by_shapes, .fusion = TY_FUSED_MATRIX, .flops = output_flops},
   {TY_OP_convolve_to_image_last, "`convolve_to_image` for images whose channels are last. Lowering makes it.",
    {TENSOR("output"), TENSOR("weight"), SIZES, OPTIONS(1)}, TY_PRIVATE, NULL, infer_convolve_to_image_last,

@@ -38,3 +38,10 @@ ty_axis_order ty_channels_last_order(int rank);
 ty_status ty_infer_channels_last(ty_call *call, ty_op_id op);
 #define TY_DEFINE_INFER_LAST(op)                                                                   \
   static ty_status infer_##op(ty_call *call) { return ty_infer_channels_last(call, TY_OP_##op); }
+
+// One element for each channel of each image, when the channels are last.
+static inline ty_type ty_gate_type(const ty_type *image) {
+  ty_type gate = *image;
+  for (int axis = 1; axis < gate.rank - 1; axis++) gate.shape[axis] = 1;
+  return gate;
+}

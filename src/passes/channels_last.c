@@ -131,7 +131,11 @@ static ty_value *as_twin(ty_builder *b, const ty_op *op, const ty_twins *twins, 
   if (!is_last) order = inverse_of(order);
   ty_axis_order result = twins->gives_image ? order : (ty_axis_order){0};
   const ty_op_def *def = ty_op_def_of(is_last ? twins->last : twins->plain);
-  return permuted(b, rebuild(b, op, def, twins->images, op->attrs, order, result),
+  ty_attr attrs[TY_MAX_PARAMS];
+  memcpy(attrs, op->attrs, op->def->n_attrs * sizeof *attrs);
+  if (def->id == TY_OP_convolve_last)
+    ((ty_attrs_convolve_last *)attrs)->padding_after = TY_ATTR(op, convolve, padding);
+  return permuted(b, rebuild(b, op, def, twins->images, attrs, order, result),
                   inverse_of(result));
 }
 
@@ -317,7 +321,7 @@ static ty_value *replacement(const pass *p, ty_builder *b, const ty_op *op) {
 
 // Rewriting
 
-static ty_status replace(ty_op *op, ty_value *value) {
+ty_status ty_replace_op(ty_op *op, ty_value *value) {
   const char *name = op->out[0]->name;
   ty_value_replace(op->out[0], value);
   ty_op_erase(op);
@@ -338,7 +342,7 @@ static ty_status move_op(pass *p, ty_op *op, ty_op **next) {
   }
   if (ty_op_is(op, TY_OP_sum_to)) *next = made->def->in[0]->def;
   if (ty_op_is(made->def, TY_OP_permute) && (leads || !is_permute)) TY_TRY(add(&p->moved, made));
-  return replace(op, made);
+  return ty_replace_op(op, made);
 }
 
 // What leaves the block was contiguous, and stays so.
@@ -360,15 +364,25 @@ static ty_status copy_results(const pass *p, ty_op *yield) {
   return TY_OK;
 }
 
+static void erase_dead(ty_block *block) {
+  for (ty_op *op = block->last, *previous; op; op = previous) {
+    previous = op->previous;
+    bool is_ours = ty_op_is(op, TY_OP_permute) || ty_is_wanted(block->program, TY_DEAD_CODE);
+    if (is_ours && op->n_in && ty_is_dead(op)) ty_op_erase(op);
+  }
+}
+
 static ty_status move_channels(pass *p, ty_block *block) {
   for (const ty_op *op = block->last; op; op = op->previous)
     for (int i = count_leading(p, op) - 1; i >= 0; i--) TY_TRY(add(&p->leading, op->in[i]));
   for (ty_op *op = block->first; op;) TY_TRY(move_op(p, op, &op));
   TY_TRY(copy_results(p, block->last));
-  for (ty_op *op = block->last, *previous; op; op = previous) {
-    previous = op->previous;
-    if (ty_op_is(op, TY_OP_permute) && ty_is_dead(op)) ty_op_erase(op);
+  erase_dead(block);
+  for (ty_op *op = block->first, *next; op; op = next) {
+    next = op->next;
+    if (ty_op_is(op, TY_OP_convolve_last)) TY_TRY(ty_fold_prologue(p->context, op));
   }
+  erase_dead(block);
   return TY_OK;
 }
 
@@ -386,12 +400,16 @@ ty_status ty_move_channels_last(ty_context *context, ty_block *block) {
 ty_status ty_restore_channels(ty_context *context, ty_block *block) {
   for (ty_op *op = block->first, *next; op; op = next) {
     next = op->next;
+    if (ty_op_is(op, TY_OP_convolve_last)) TY_TRY(ty_unfold_prologue(context, op));
+  }
+  for (ty_op *op = block->first, *next; op; op = next) {
+    next = op->next;
     const ty_twins *twins = ty_twins_of(op->def->id);
     if (!twins || op->def->id != twins->last) continue;
     ty_edit edit;
     ty_value *made = as_twin(ty_edit_begin(&edit, context, op, &op->origin), op, twins, false);
     TY_TRY(ty_edit_finish(&edit));
-    TY_TRY(replace(op, made));
+    TY_TRY(ty_replace_op(op, made));
   }
   return TY_OK;
 }

@@ -15,6 +15,7 @@ enum {
   TY_TILE_INPUTS = TY_TILE_STEPS * TY_LOOP_OPERANDS,
   TY_TILE_VALUES = TY_TILE_STEPS + TY_TILE_INPUTS,
   TY_LONGEST_WHOLE_ROW = 1 << 16, // of a group in which a value of the rows has readers
+  TY_PRODUCT_OPERANDS = 3,
   TY_FROM_PRODUCT = -1,
   TY_NO_LOOP = -1,
 };
@@ -42,8 +43,8 @@ typedef struct ty_tile_step {
 typedef struct ty_tile_product {
   const ty_kernel *kernel;
   const ty_attr *attrs;
-  int operands[2];
   ty_type type;
+  int n_operands, operands[TY_PRODUCT_OPERANDS]; // the first two at least
 } ty_tile_product;
 
 typedef struct ty_tile_program {

@@ -61,15 +61,16 @@ static bool may_share(const ty_tile_plan *p, int operand, int result) {
 
 static ty_status prepare_product(ty_tile_plan *p, const ty_call *call) {
   const ty_tile_product *product = p->program->product;
-  ty_tensor **ends = TY_NEW(call->arena, ty_tensor *, 3);
+  int count = product->n_operands;
+  ty_tensor **ends = TY_NEW(call->arena, ty_tensor *, count + 1);
   if (!ends) return ty_out_of_memory();
-  p->product = (ty_call){ends, ends + 2, 2, 1, product->attrs, call->runtime, .arena = call->arena};
-  for (int i = 0; i < 2; i++) {
+  p->product = (ty_call){ends, ends + count, count, 1, product->attrs, call->runtime, .arena = call->arena};
+  for (int i = 0; i < count; i++) {
     ends[i] = call->in[product->operands[i]];
     p->product.lasting |= (call->lasting >> product->operands[i] & 1) << i;
   }
   p->product.is_repeated = call->is_repeated;
-  ends[2] = &p->product_result;
+  ends[count] = &p->product_result;
   p->product_result.type = product->type;
   ty_tensor_set_contiguous_strides(&p->product_result);
   p->short_form = ty_find_short_form(p->program, call->n_out);
@@ -182,9 +183,8 @@ static bool can_fail(const ty_call *call) {
 static bool may_overwrite(const ty_call *call, int operand, int result) {
   const ty_tile_plan *p = call->state;
   const ty_tile_product *product = p->program->product;
-  if (product && (result == p->product_home || operand == product->operands[0] ||
-                  operand == product->operands[1]))
-    return false;
+  for (int i = 0; product && i < product->n_operands; i++)
+    if (result == p->product_home || operand == product->operands[i]) return false;
   return p->schedule && may_share(p, operand, result);
 }
 

@@ -1,6 +1,6 @@
 // The loops that kernels/cpu/direct_loops.h describes.
 #include "kernels/cpu/direct_loops.h"
-#include "kernels/cpu/simd/simd.h"
+#include "kernels/cpu/simd/lanes.h"
 
 enum {
   VECTORS = VECTOR_BYTES == 64 ? 4 : 2, // across a panel; AVX-512 has twice the registers
@@ -98,6 +98,17 @@ static void fill_table(ty_pixel_table *t, const ty_table_request *r) {
             (tap_number(depth, z) * r->taps[1] + tap_number(height, y)) * r->taps[2] +
             tap_number(width, x);
       }
+}
+
+static void scale_sources(const float **sources, int64_t count, const float *factors,
+                          int64_t channels, float *copies) {
+  for (int64_t p = 0; p < count; p++) {
+    const char *from = (const char *)sources[p];
+    sources[p] = copies;
+    for (int64_t c = 0; c < channels; c += LANES_f32, copies += LANES_f32)
+      store_f32(copies, read_real_f32(from, c, channels - c) *
+                            read_real_f32((const char *)factors, c, channels - c));
+  }
 }
 
 // Tiles, whose sums live in registers: `rows` and `vectors` are constants.
@@ -393,5 +404,5 @@ DEFINE_BY_LANES(find_targets_by_lanes, targets_by_lanes)
 DEFINE_BY_LANES(find_panel_by_lanes, panel_by_lanes)
 
 const ty_direct_loops TY_SIMD_NAME(ty_direct_loops) = {
-    LANES_f32,          VECTORS, fill_table, find_targets, find_panel, find_targets_by_lanes,
+    LANES_f32,          VECTORS, fill_table, scale_sources, find_targets, find_panel, find_targets_by_lanes,
     find_panel_by_lanes};

@@ -1,7 +1,7 @@
 // The loops that kernels/cpu/planes.h describes.
 #include "kernels/cpu/planes.h"
 
-#include "kernels/cpu/simd/simd.h"
+#include "kernels/cpu/simd/lanes.h"
 
 // The offset among the gathered pixels of the next one in row-major order.
 typedef struct cursor {
@@ -111,7 +111,7 @@ TY_INLINE vf32 take_largest(const float *image, ty_reach zs, ty_reach ys, ty_rea
   EACH_TAP(at) {
     vf32 value = load_some(image + at, part);
     mf32 wins = (value > largest) | (value != value); // NOLINT(misc-redundant-expression): NaN
-    largest = select_f32(wins, value, largest);
+    largest = fold_max_f32(value, largest);
     winner = (wins & tap) | (~wins & winner);
     tap += 1;
   }
