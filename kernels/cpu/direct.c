@@ -238,8 +238,8 @@ static void run_boxes(void *arg, int64_t begin, int64_t end, int worker) {
   }
 }
 
-// Threads divide the pixels, so that each finds in its cache what it wrote in the layer before. They
-// divide a weight that is much larger than the image, so that each reads only a part of it.
+// Threads divide the pixels, so that each finds in its cache what it wrote in the layer before.
+// They divide a weight that is much larger than the image, so that each reads only a part of it.
 static void cut_into_tasks(job *j) {
   const ty_direct_plan *p = &j->plan;
   const ty_convolution *c = p->convolution;

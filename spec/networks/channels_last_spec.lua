@@ -108,7 +108,13 @@ end
 function layers.skip(x) return ty.add, x.shape end
 
 local KINDS = { "convolution", "convolution", "convolution", "transposed", "largest", "mean" }
-table.move({ "gate", "join", "cut", "shuffle", "skip", "padded", "padded", "excited" }, 1, 8, #KINDS + 1, KINDS)
+table.move(
+  { "gate", "join", "cut", "shuffle", "skip", "padded", "padded", "excited" },
+  1,
+  8,
+  #KINDS + 1,
+  KINDS
+)
 
 -- Gives a function of an image and parameters, with its gradients, and arguments for it.
 local function random_network(seed)
@@ -207,7 +213,10 @@ describe("a network with its channels last", function()
 
   local function padded_and_gated(image, a, b)
     local y = ty.conv2d(image:pad { { 0, 0 }, { 0, 0 }, { 0, 3 }, { 2, 1 } }, a)
-    return ty.conv2d(y * y:sum({ 3, 4 }, { keepdims = true }), b[{ { 1, 8 }, {}, { 1, 1 }, { 1, 1 } }])
+    return ty.conv2d(
+      y * y:sum({ 3, 4 }, { keepdims = true }),
+      b[{ { 1, 8 }, {}, { 1, 1 }, { 1, 1 } }]
+    )
   end
   local gated = padded_and_gated(in_dtype({ x, first, second }, "f64")):to "f32"
 

@@ -59,7 +59,8 @@ static bool add_gap(gap_list *gaps, gap freed) {
 static gap take_aside(free_memory *memory, size_t index) {
   gap taken = memory->aside[index];
   memory->bytes_aside -= taken.size;
-  memmove(memory->aside + index, memory->aside + index + 1, (--memory->n_aside - index) * sizeof(gap));
+  memmove(memory->aside + index, memory->aside + index + 1,
+          (--memory->n_aside - index) * sizeof(gap));
   return taken;
 }
 
@@ -76,7 +77,8 @@ static bool give_back(free_memory *memory, const ty_slot *slot) {
   gap freed = {slot->offset, size_of(slot)};
   if (freed.size < SMALLEST_ASIDE || freed.size > memory->most_bytes_aside / 2)
     return add_gap(&memory->gaps, freed);
-  while (memory->n_aside == MOST_ASIDE || memory->bytes_aside + freed.size > memory->most_bytes_aside)
+  while (memory->n_aside == MOST_ASIDE ||
+         memory->bytes_aside + freed.size > memory->most_bytes_aside)
     if (!add_gap(&memory->gaps, take_aside(memory, 0))) return false;
   memory->aside[memory->n_aside++] = freed;
   memory->bytes_aside += freed.size;
@@ -126,7 +128,8 @@ static bool plan_results(ty_binding *binding, free_memory *memory, size_t index,
 }
 
 // Frees what `step` uses, if that is last used by step number `last`.
-static bool close_slots(ty_binding *binding, free_memory *memory, const ty_step *step, size_t last) {
+static bool close_slots(ty_binding *binding, free_memory *memory, const ty_step *step,
+                        size_t last) {
   const ty_call *call = &step->call;
   for (int i = 0; i < call->n_in + call->n_out; i++) {
     ty_slot *root = ty_slot_of(i < call->n_in ? call->in[i] : call->out[i - call->n_in])->root;

@@ -94,8 +94,8 @@ static ty_status check_gate(const ty_call *call) {
   for (int axis = 0; axis < image->rank - 2; axis++)
     is_pointwise &= TY_ATTR(call, convolve, stride).ints.at[axis] == 1;
   if (is_pointwise && ty_shapes_agree(&same, image) && ty_types_agree(gate, &wanted)) return TY_OK;
-  return TY_INVALID("a gate needs a pointwise convolution, and must be %s, not %s", TY_SHOW(&wanted),
-                    TY_SHOW(gate));
+  return TY_INVALID("a gate needs a pointwise convolution, and must be %s, not %s",
+                    TY_SHOW(&wanted), TY_SHOW(gate));
 }
 
 // Uneven padding is inferred as a part of the image, as the script has it.

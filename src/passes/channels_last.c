@@ -135,8 +135,7 @@ static ty_value *as_twin(ty_builder *b, const ty_op *op, const ty_twins *twins, 
   memcpy(attrs, op->attrs, op->def->n_attrs * sizeof *attrs);
   if (def->id == TY_OP_convolve_last)
     ((ty_attrs_convolve_last *)attrs)->padding_after = TY_ATTR(op, convolve, padding);
-  return permuted(b, rebuild(b, op, def, twins->images, attrs, order, result),
-                  inverse_of(result));
+  return permuted(b, rebuild(b, op, def, twins->images, attrs, order, result), inverse_of(result));
 }
 
 // `order` is that of the moved operand, and `count` operands take it.

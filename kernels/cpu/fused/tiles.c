@@ -64,7 +64,8 @@ static ty_status prepare_product(ty_tile_plan *p, const ty_call *call) {
   int count = product->n_operands;
   ty_tensor **ends = TY_NEW(call->arena, ty_tensor *, count + 1);
   if (!ends) return ty_out_of_memory();
-  p->product = (ty_call){ends, ends + count, count, 1, product->attrs, call->runtime, .arena = call->arena};
+  p->product =
+      (ty_call){ends, ends + count, count, 1, product->attrs, call->runtime, .arena = call->arena};
   for (int i = 0; i < count; i++) {
     ends[i] = call->in[product->operands[i]];
     p->product.lasting |= (call->lasting >> product->operands[i] & 1) << i;

@@ -403,6 +403,11 @@ TY_INLINE void panel_by_lanes(const ty_direct_block *b, int vectors, int part, b
 DEFINE_BY_LANES(find_targets_by_lanes, targets_by_lanes)
 DEFINE_BY_LANES(find_panel_by_lanes, panel_by_lanes)
 
-const ty_direct_loops TY_SIMD_NAME(ty_direct_loops) = {
-    LANES_f32,          VECTORS, fill_table, scale_sources, find_targets, find_panel, find_targets_by_lanes,
-    find_panel_by_lanes};
+const ty_direct_loops TY_SIMD_NAME(ty_direct_loops) = {LANES_f32,
+                                                       VECTORS,
+                                                       fill_table,
+                                                       scale_sources,
+                                                       find_targets,
+                                                       find_panel,
+                                                       find_targets_by_lanes,
+                                                       find_panel_by_lanes};

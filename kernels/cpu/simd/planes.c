@@ -126,8 +126,8 @@ TY_INLINE vf32 take_largest(const float *image, ty_reach zs, ty_reach ys, ty_rea
 }
 
 // Means are worked out in f64, and so have the bits of those of single planes.
-typedef double widened __attribute__((vector_size(2 * VECTOR_BYTES)));
-#define WIDEN(from) __builtin_convertvector(load_some(from, part), widened)
+typedef double doubles __attribute__((vector_size(2 * VECTOR_BYTES)));
+#define WIDEN(from) __builtin_convertvector(load_some(from, part), doubles)
 
 // For one vector of channels. `corner` is the offset of the window's first element.
 TY_INLINE void take_window(ty_pooling_action what, const ty_pixel_pooling *p, int64_t corner,
@@ -138,11 +138,11 @@ TY_INLINE void take_window(ty_pooling_action what, const ty_pixel_pooling *p, in
   } else if (what == TY_ROUTE) {
     take_largest(p->image + corner, zs, ys, xs, p->sums + corner, pooled, part);
   } else if (what == TY_MEAN) {
-    widened sum = {0};
+    doubles sum = {0};
     EACH_TAP(at) sum += WIDEN(p->image + corner + at);
     store_some(pooled, __builtin_convertvector(sum / divisor, vf32), part);
   } else {
-    widened share = WIDEN(pooled) / divisor;
+    doubles share = WIDEN(pooled) / divisor;
     EACH_TAP(at) {
       float *to = p->sums + corner + at;
       store_some(to, __builtin_convertvector(WIDEN(to) + share, vf32), part);
