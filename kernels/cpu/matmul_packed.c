@@ -14,6 +14,7 @@ enum {
   ROWS_THAT_HIDE_FETCHING = 48,
   ROWS_THAT_HIDE_PACKING = 256,
   LARGEST_SPLIT_RESULT = 128 * 128,
+  LARGEST_SPLIT_BLOCK = 64 << 10, // floats of its panels
   PARTIAL_FLOATS = 1 << 18, // of all partial products together
 };
 
@@ -81,7 +82,7 @@ static void plan_split_k(plan *p) {
   int64_t splits = TY_CEIL_DIV(s.k, p->depth), columns = TY_ROUND_UP(s.n, p->gemm->width);
   if (s.batch > 1 || p->threads == 1 || p->keeps_packed || splits < 2 * (int64_t)p->threads ||
       s.m * s.n > LARGEST_SPLIT_RESULT || splits * s.m * s.n > PARTIAL_FLOATS ||
-      p->depth * columns > BLOCK_FLOATS)
+      p->depth * columns > LARGEST_SPLIT_BLOCK)
     return;
   p->splits = splits;
   p->add = ty_loop_find(TY_OP_add, TY_F32, TY_F32);
