@@ -218,6 +218,16 @@ static void run_splits(void *arg, int64_t begin, int64_t end, int worker) {
   }
 }
 
+static void add_partials(void *arg, int64_t begin, int64_t end, int worker) {
+  const job *j = arg;
+  ty_product s = j->plan->size;
+  ty_loop add = ty_loop_at(j->call->runtime->isa, j->plan->add)->run;
+  float *sum = (float *)j->call->out[0]->data + begin * s.n;
+  for (int64_t i = 0; i < j->plan->splits - 1; i++)
+    add(sum, (const void *[]){sum, j->partials + (i * s.m + begin) * s.n}, 0, (end - begin) * s.n);
+  ty_finish_area(j->call, (ty_area){begin, 0, end - begin, s.n});
+}
+
 static ty_status multiply_split_k(job *j) {
   const plan *p = j->plan;
   const ty_runtime *runtime = j->call->runtime;
@@ -228,11 +238,7 @@ static ty_status multiply_split_k(job *j) {
   j->scratch = scratch->data;
   j->partials = j->scratch + panels;
   ty_parallel(p->threads, p->splits, 1, run_splits, j);
-  float *sum = j->call->out[0]->data;
-  for (int64_t i = 0; i < p->splits - 1; i++)
-    ty_loop_at(runtime->isa, p->add)
-        ->run(sum, (const void *[]){sum, j->partials + i * partial_size}, 0, partial_size);
-  ty_finish_area(j->call, (ty_area){0, 0, p->size.m, p->size.n});
+  ty_parallel(p->threads, p->size.m, ty_grain(p->splits * p->size.n), add_partials, j);
   ty_buffer_release(scratch);
   return TY_OK;
 }
