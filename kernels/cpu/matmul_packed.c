@@ -15,7 +15,7 @@ enum {
   ROWS_THAT_HIDE_PACKING = 256,
   LARGEST_SPLIT_RESULT = 128 * 128,
   LARGEST_SPLIT_BLOCK = 64 << 10, // floats of its panels
-  PARTIAL_FLOATS = 1 << 18, // of all partial products together
+  PARTIAL_FLOATS = 1 << 18,       // of all partial products together
 };
 
 typedef struct plan {

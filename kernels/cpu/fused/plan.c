@@ -95,11 +95,13 @@ static void cut_into_tasks(ty_tile_plan *p) {
                    : transposes       ? TRANSPOSED_STRIP
                                       : TASK_ELEMENTS;
   p->task_columns = TY_MIN(p->row, widest);
-  p->task_rows = p->folds_columns ? TY_ROW_CHUNK : TY_MAX(TASK_ELEMENTS / p->task_columns, 1);
+  // Rows that cannot be taken as one long row each cost at least a vector.
+  int64_t width = TY_MAX(p->task_columns, whole_rows || p->folds_rows ? SHORTEST_ROW : 1);
+  p->task_rows = p->folds_columns ? TY_ROW_CHUNK : TY_MAX(TASK_ELEMENTS / width, 1);
   p->task_rows = TY_MIN(p->task_rows, p->rows);
   p->column_tasks = TY_CEIL_DIV(p->row, p->task_columns);
   p->tasks = TY_CEIL_DIV(p->rows, p->task_rows) * p->column_tasks;
-  p->grain = ty_grain(p->task_rows * p->task_columns * program->n_steps / 2);
+  p->grain = ty_grain(p->task_rows * width * program->n_steps / 2);
   p->has_partials =
       (p->folds_rows && p->column_tasks > 1) || (p->folds_columns && p->task_rows < p->rows);
 }
