@@ -11,6 +11,7 @@ return {
   take_of_view = function(x, i) return x[{ {}, { 1, 128 } }][i] end,
   take_pairs = function(x, i, j) return x[{ i, j }] end,
   gather = function(x, i) return x:gather(2, i) end,
+  gather_first = function(x, i) return x:gather(1, i) end,
   gather_labels = function(x, i) return x:gather(2, i) end,
   scatter = function(x, i, v) return x:scatter(2, i, v) end,
   scatter_add = function(x, i, v) return x:scatter_add(1, i, v) end,

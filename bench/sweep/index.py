@@ -39,6 +39,7 @@ CASES = {
         X,
         index(1024, 1024, 1024),
     ),
+    "gather_first": only(lambda x, i: x.gather(0, i), X, index(1024, 1024, 1024)),
     "gather_labels": only(lambda x, i: x.gather(1, i), LOGITS, index(50257, 32, 1)),
     "scatter": only(lambda x, i, v: x.scatter(1, i, v), X, index(1024, 1024, 256), f32(1024, 256)),
     "scatter_add": only(

@@ -15,6 +15,8 @@ return {
   argsort_long = with(ty.argsort, -1, from_0),
   argsort_rows = with(ty.argsort, -1, from_0),
   argsort_u8 = with(ty.argsort, -1, from_0),
+  argsort_short = with(ty.argsort, -1, from_0),
+  sort_columns = with(ty.sort, 1),
   topk_50 = with(ty.topk, 50),
   topk_2_of_8 = with(ty.topk, 2),
   topk_1000 = with(ty.topk, 1000),

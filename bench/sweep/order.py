@@ -17,6 +17,8 @@ CASES = {
     "argsort_long": both(lambda x: x.argsort(stable=True), LONG),
     "argsort_rows": both(lambda x: x.argsort(stable=True), X),
     "argsort_u8": both(lambda x: x.argsort(stable=True), u8(1 << 20)),
+    "argsort_short": both(lambda x: x.argsort(stable=True), f32(32_768, 32)),
+    "sort_columns": only(lambda x: x.sort(dim=0, stable=True), X),
     "topk_50": only(lambda x: x.topk(50), LOGITS),
     "topk_2_of_8": only(lambda x: x.topk(2), f32(32_768, 8)),
     "topk_1000": only(lambda x: x.topk(1000), LONG),

@@ -21,6 +21,13 @@ describe("a kernel on a device #gpu #slow", function()
     assert.same({ 1 << 25, 1 << 25 }, ones:expand({ 1 << 25, 2 }):sum(1):totable())
   end)
 
+  it("resamples several axes, and differentiates that", function()
+    agree(1e-9, function(x)
+      local function larger(v) return v:interpolate { size = { 9, 3 }, mode = "bilinear" } end
+      return { larger(x), ty.grad(function(v) return larger(v):sin():sum() end)(x) }
+    end, ty.randn({ 2, 3, 4, 7 }, "f64"))
+  end)
+
   it("reduces long, odd, scattered and empty axes", function()
     agree(
       1e-9,

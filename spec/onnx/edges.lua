@@ -260,5 +260,18 @@ add("repeated indices", function()
   return { last = x:scatter(1, i, x * 10), added = x:scatter_add(1, i, x) }
 end, { x = ty.tensor { 1.0, 2, 3 }, at = ty.tensor { 2, 2, 2 } })
 
+add(
+  "nms",
+  function()
+    return {
+      kept = ty.nms(ty.data("boxes", { 1, -1, 4 }), ty.data("scores", { 1, 2, -1 }), 2, 0.5, 0),
+    }
+  end,
+  {
+    boxes = ty.tensor { { { 0.0, 0, 2, 2 }, { 2, 3, 0, 0 }, { 5, 5, 6, 6 } } },
+    scores = ty.tensor { { { 0.8, 0.9, 0.3 }, { 0.7, 0.2, -1 } } },
+  }
+)
+
 table.sort(cases, function(a, b) return a.name < b.name end)
 return cases

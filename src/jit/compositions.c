@@ -193,10 +193,15 @@ static ty_value *apply_compiled(ty_builder *b, entry *e, const ty_args *args) {
   return e->gives_list ? ty_give(b, values, count) : values[0];
 }
 
+// The heap counts whole buffers, which may be larger than their tensors.
+static size_t bytes_held(const ty_value *x) {
+  return x->tensor.buffer ? x->tensor.buffer->capacity : 0;
+}
+
 static size_t bytes_of_results(const ty_builder *b, ty_value *first) {
-  if (!ty_was_given(b, first)) return ty_bytes(ty_type_of(first));
+  if (!ty_was_given(b, first)) return bytes_held(first);
   size_t bytes = 0;
-  for (int i = 0; i < b->n_given; i++) bytes += ty_bytes(ty_type_of(b->given[i]));
+  for (int i = 0; i < b->n_given; i++) bytes += bytes_held(b->given[i]);
   return bytes;
 }
 

@@ -100,21 +100,34 @@ static ty_value *build_tile(ty_builder *b, const ty_args *args) {
   return x;
 }
 
+static bool adds_nothing(ty_value *const margins[2]) {
+  return margins[0]->weak && !margins[0]->number.i && margins[1]->weak && !margins[1]->number.i;
+}
+
 static ty_value *pad_axis(ty_builder *b, ty_value *x, int axis, ty_value *const margins[2],
                           ty_value *value) {
+  if (b->status || adds_nothing(margins)) return x;
   ty_sizes sizes = ty_sizes_of(b, x);
   ty_value *blocks[2];
-  bool adds_nothing = true;
-  for (int side = 0; side < 2 && !b->status; side++) {
-    ty_value *margin = sizes.at[axis] = margins[side];
-    if (margin->weak && margin->number.i < 0)
-      return TY_REFUSE(b, "%s must be a whole number from 0 up, not %" PRId64,
-                       side ? "after" : "before", margin->number.i);
-    adds_nothing &= margin->weak && margin->number.i == 0;
+  for (int side = 0; side < 2; side++) {
+    sizes.at[axis] = margins[side];
     blocks[side] = ty_expand(b, value, sizes);
   }
-  if (b->status) return NULL;
-  return adds_nothing ? x : EMIT(concat, (blocks[0], x, blocks[1]), .axis.i = axis);
+  return EMIT(concat, (blocks[0], x, blocks[1]), .axis.i = axis);
+}
+
+// Writes `x` among copies of the value, where a concat for each axis would copy it several times.
+static ty_value *pad_at_once(ty_builder *b, ty_value *x, ty_value *margins[][2], ty_value *value) {
+  ty_sizes sizes = ty_sizes_of(b, x);
+  ty_value *in[2 + 2 * TY_MAX_RANK] = {NULL, x};
+  for (int axis = 0; axis < sizes.count; axis++) {
+    in[2 + 2 * axis] = ty_size_add(b, margins[axis][0], INT(1));
+    in[3 + 2 * axis] = ty_size_add(b, margins[axis][0], sizes.at[axis]);
+    sizes.at[axis] = ty_size_add(b, in[3 + 2 * axis], margins[axis][1]);
+  }
+  in[0] = ty_expand(b, value, sizes);
+  return ty_emit(b, &(ty_args){ty_op_def_of(TY_OP_put_slice), in, 2 + 2 * sizes.count,
+                               TY_ATTRS(put_slice, .step.i = 1)});
 }
 
 static ty_value *build_pad(ty_builder *b, const ty_args *args) {
@@ -136,14 +149,24 @@ static ty_value *build_pad(ty_builder *b, const ty_args *args) {
                                       "convert it first, as in x:to(\"f32\")"));
   value = ty_made_beside(b, ty_cast(b, value, ty_dtype_of(x)), x);
   ty_value *const *size_operand = args->in + 2;
+  ty_value *margins[TY_MAX_RANK][2];
+  int padded = 0;
+  bool is_plain = !b->recording && !b->tracer && ty_numel(ty_type_of(x));
   for (int i = 0; i < pairs; i++) {
-    ty_value *margins[2];
     for (int side = 0; side < 2; side++) {
       int64_t size = padding.at[2 * i + side];
-      margins[side] = size == TY_SIZE_OPERAND ? *size_operand++ : INT(size);
+      ty_value *margin = margins[i][side] = size == TY_SIZE_OPERAND ? *size_operand++ : INT(size);
+      if (b->status) return NULL;
+      if (margin->weak && margin->number.i < 0)
+        return TY_REFUSE(b, "%s must be a whole number from 0 up, not %" PRId64,
+                         side ? "after" : "before", margin->number.i);
+      is_plain &= margin->weak && margin->number.i <= INT32_MAX;
     }
-    x = pad_axis(b, x, rank - pairs + i, margins, value);
+    padded += !adds_nothing(margins[i]);
   }
+  // A recording keeps the concats, which layouts pass through, and which ONNX has too.
+  if (padded > 1 && is_plain) return pad_at_once(b, x, margins, value);
+  for (int i = 0; i < pairs; i++) x = pad_axis(b, x, rank - pairs + i, margins[i], value);
   return x;
 }
 

@@ -151,7 +151,8 @@ static bool pack_rows(char *to, const char *from, ty_move_shape s) {
     return VECTOR_BYTES > SHORT_BYTES && (s.item | s.from.across) % 4 == 0
                ? shuffle_rows(to, from, s, 4, VECTOR_BYTES)
                : shuffle_rows(to, from, s, 1, SHORT_BYTES);
-  if (ty_is_element_size(s.item)) TY_WITH_ITEM(s.item, fill_rows, to, from, s);
+  if (s.rows == 1 && memcmp(from, from + 1, s.item - 1) == 0) memset(to, *from, s.columns * s.item);
+  else if (ty_is_element_size(s.item)) TY_WITH_ITEM(s.item, fill_rows, to, from, s);
   else if (s.columns >= MANY_ITEMS && s.item < VECTOR_BYTES) fill_by_doubling(to, from, s);
   else return false;
   return true;
