@@ -2,10 +2,10 @@
 // Operands: the tensor, i64 indices and, for writes, values. Attributes: axis, base.
 #include "kernels/cpu/indexed.h"
 #include "kernels/cpu/moves.h"
-#include "kernels/cpu/rows.h"
 #include "src/base/map.h"
 #include "src/runtime/faults.h"
 #include "src/runtime/loops.h"
+#include "src/runtime/sums.h"
 
 enum {
   FEW_INDICES = 64,          // which are checked one by one
@@ -57,12 +57,8 @@ static ty_status new_zeros(job *j, int64_t bytes, void **zeros) {
 
 static void check_some(void *arg, int64_t begin, int64_t end, int worker) {
   job *j = arg;
-  const ty_row_fold *folds = ty_row_loops_for(j->call->runtime->isa, TY_I64)->rows;
-  for (int64_t at = begin, least, most; at < end; at += TY_RUN_CHUNK) {
-    folds[TY_FOLD_MIN](&least, j->items.indices + at, 1, 0, TY_MIN(TY_RUN_CHUNK, end - at));
-    folds[TY_FOLD_MAX](&most, j->items.indices + at, 1, 0, TY_MIN(TY_RUN_CHUNK, end - at));
-    if (least < j->items.base || most - j->items.base >= j->size) j->has_bad_index = true;
-  }
+  if (!loops_of(j)->are_inside(j->items.indices + begin, end - begin, j->items.base, j->size))
+    j->has_bad_index = true;
 }
 
 // All indices are checked before anything is written.
@@ -70,7 +66,7 @@ static ty_status start(job *j, const ty_call *call, bool by_slices) {
   j->call = call;
   j->n_owned = 0;
   j->by_slices = by_slices;
-  for (int i = 0; i < call->n_in; i++) j->in[i] = *call->in[i];
+  for (int i = 0; i < 3; i++) j->in[i] = *call->in[TY_MIN(i, call->n_in - 1)];
   for (int i = 1; i < call->n_in; i++) TY_TRY(make_contiguous(j, i));
   j->size = j->in[0].type.shape[TY_ATTR(call, take, axis).i];
   j->count = ty_numel(&j->in[1].type);

@@ -23,6 +23,7 @@ typedef struct ty_indexed {
 typedef void (*ty_indexed_loop)(const ty_indexed *items);
 
 typedef struct ty_indexed_loops {
+  bool (*are_inside)(const int64_t *indices, int64_t count, int64_t base, int64_t size);
   ty_indexed_loop read, write;
   ty_indexed_loop add_widened; // f32 to a whole that is laid out alike, but in f64
   ty_indexed_loop add[TY_DTYPE_COUNT], compensate[TY_DTYPE_COUNT];

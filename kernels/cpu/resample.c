@@ -115,12 +115,13 @@ static ty_status run_resample(ty_call *call) {
   const ty_resampling *loops = TY_SIMD_PICK(ty_resampling, call->runtime->isa);
   job j = {call, type->dtype == TY_F32 ? &loops->f32 : &loops->f64, .count = call->n_in / 2,
            .item = ty_dtype_size(type->dtype)};
-  int64_t taps = plan_levels(&j), positions = ty_numel(type) / j.levels->width;
+  int64_t taps = plan_levels(&j);
+  int64_t positions = ty_size_product(type, 0, (int)TY_ATTR(call, resample, axis).i + 1);
   level *first = j.levels, *last = &j.levels[j.count - 1];
   int64_t grain =
       ty_grain(TY_MAX(first->width, shrinks(first) ? first->old_width : 0) * first->taps.taps);
   grain = TY_MAX(grain, FEWEST_POSITIONS * (first->slots - 1));
-  if (grain > first->taps.count) grain = TY_ROUND_UP(grain, first->taps.count);
+  if (grain > first->taps.count) grain = TY_ROUND_UP(grain, TY_MAX(first->taps.count, 1));
   int threads = (int)TY_MIN(call->runtime->threads, TY_CEIL_DIV(positions, grain));
   bool packs = type->dtype == TY_F32 && last->width == 1;
   int64_t vectors = packs ? TY_CEIL_DIV(last->taps.count, loops->lanes) * last->taps.taps : 0;

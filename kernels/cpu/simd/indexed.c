@@ -7,6 +7,16 @@
 
 enum { LINE_BYTES = 64, AHEAD = 8, FETCHED_BYTES = 4 * LINE_BYTES };
 
+// An index is outside if its distance from either end is negative.
+static bool are_inside(const int64_t *indices, int64_t count, int64_t base, int64_t size) {
+  uint64_t signs = 0;
+  for (int64_t i = 0; i < count; i++) {
+    uint64_t index = (uint64_t)indices[i] - base;
+    signs |= index | (size - 1 - index);
+  }
+  return !(signs >> 63);
+}
+
 // Handles one pair of items. `column` is the position of the index.
 typedef void action(const ty_indexed *s, int64_t offset, int64_t row, int64_t column, char *part,
                     int64_t item);
@@ -90,6 +100,7 @@ DEFINE_ADD(add_widened, float, double, sums[i] += terms[i])
 
 #define ENTRY(prefix, ID, number, name, ...) [TY_##ID] = prefix##_##name,
 const ty_indexed_loops TY_SIMD_NAME(ty_indexed_loops) = {
+    are_inside,
     read_items,
     write_items,
     add_widened,

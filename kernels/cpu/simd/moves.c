@@ -63,7 +63,9 @@ TY_INLINE void interleave(char *restrict to, const char *restrict from, int64_t 
 
 TY_INLINE void separate(char *restrict to, const char *restrict from, int64_t step, int64_t count,
                         int planes, int item) {
+#ifndef __clang__
 #pragma GCC ivdep
+#endif
   for (int64_t i = 0; i < count; i++)
     UNROLLED(k, planes) memcpy(to + k * step + i * item, from + (i * planes + k) * item, item);
 }
