@@ -117,6 +117,12 @@ file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(tycho ${CLI_SOURCES} embedded.c ${OBJECTS})
 target_link_libraries(tycho PRIVATE ${LIBRARIES} ${LUA_LINK_LIBRARIES})
 
+# For `make bench`: the command with the pool of bench/cores.c.
+add_executable(tycho_cores EXCLUDE_FROM_ALL bench/cores.c ${CLI_SOURCES} embedded.c ${OBJECTS})
+target_link_libraries(tycho_cores PRIVATE ${LIBRARIES} ${LUA_LINK_LIBRARIES})
+target_link_options(tycho_cores PRIVATE LINKER:--wrap=ty_parallel LINKER:--wrap=luaL_openlibs)
+add_dependencies(tycho_cores tycho) # both use embedded.c
+
 # libtycho, for hosts. It refers to Lua weakly, and so uses its host's or does without.
 add_library(library SHARED embedded.c ${OBJECTS})
 set_target_properties(library PROPERTIES OUTPUT_NAME tycho VERSION ${PROJECT_VERSION} SOVERSION 0)

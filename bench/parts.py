@@ -12,7 +12,7 @@ import plan
 from report import duration, listed, mebibytes
 from sweep import sweep
 from turns import Failure, alternate, output_of, race, ratio, row_of, status
-from zoo import zoo
+from zoo import made, zoo
 
 
 def case(name: str, sizes: dict) -> str:
@@ -196,6 +196,16 @@ def loading(b):
             b.report.add(way, peak / rows[0]["weights"], note, most=1.25)
 
 
+def cores(b):
+    """the share of a call's time in instructions that are cut evenly for 16 cores"""
+    output_of(["cmake", "--build", b.tycho.parent, "--target", "tycho_cores"])
+    for name in ["transformer_infer", "gpt_train", "resnet50"]:
+        what = made(b, name) if name in plan.ZOO_FAMILY else name
+        row = row_of(b.tycho.with_name("tycho_cores"), b.folder / "cores.lua", what)
+        note = f"{row['faster']:.1f} times as fast on 16, if memory keeps up"
+        b.report.add(name, row["even"], note, least=0.97)
+
+
 def scale(b):
     """growth at ten times the batch or the sequence, against the growth of the arithmetic"""
     for name in b.workloads:
@@ -285,6 +295,6 @@ PARTS = {
     part.__name__: part
     for part in [
         check, speed, odd, sweep, zoo, models, nan, first, jit, growing, programs,
-        memory, loading, scale, matmul, sparse, sharing, idle, overheads,
+        memory, loading, cores, scale, matmul, sparse, sharing, idle, overheads,
     ]
 }

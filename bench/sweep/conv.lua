@@ -26,5 +26,10 @@ return {
   transposed = conv({ stride = 2, padding = 1 }, ty.conv_transpose2d),
   ["1d"] = conv({ padding = 1 }, ty.conv1d),
   ["1d_depthwise"] = conv({ padding = 15, groups = 256 }, ty.conv1d),
+  ["1d_short"] = conv({ padding = 2 }, ty.conv1d),
+  ["1d_transposed"] = conv({ stride = 8, padding = 4 }, ty.conv_transpose1d),
+  ["3d"] = conv({ padding = 1 }, ty.conv3d),
+  ["3d_stem"] = conv({ stride = 2, padding = 1 }, ty.conv3d),
+  ["3x3_on_4x4"] = conv { padding = 1 },
   ["3x3_bf16"] = conv { padding = 1 },
 }

@@ -33,6 +33,11 @@ CASES = with_backward(
         ),
         "1d": conv((8, 128, 1000), (128, 128, 3), F.conv1d, padding=1),
         "1d_depthwise": conv((8, 256, 500), (256, 1, 31), F.conv1d, padding=15, groups=256),
+        "1d_short": conv((64, 32, 20), (48, 32, 5), F.conv1d, padding=2),
+        "1d_transposed": conv((1, 128, 500), (128, 64, 16), F.conv_transpose1d, stride=8, padding=4),
+        "3d": conv((2, 64, 8, 14, 14), (64, 64, 3, 3, 3), F.conv3d, padding=1),
+        "3d_stem": conv((1, 3, 16, 56, 56), (32, 3, 3, 7, 7), F.conv3d, stride=2, padding=1),
+        "3x3_on_4x4": conv((64, 256, 4, 4), (256, 256, 3, 3), padding=1),
     }
 ) | {
     "3x3_bf16": only(

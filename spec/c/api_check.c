@@ -429,6 +429,34 @@ static void thread_cap(void) {
   tycho_program_free(program);
 }
 
+static atomic_int wanted_threads;
+static atomic_bool has_enough_threads;
+
+static void *run_until_enough_threads(void *unused) {
+  static const float data[512 * 256];
+  OK(tycho_context_new(&context));
+  OK(tycho_limit_threads(context, 2));
+  tycho_value *x = begin(F32(2, 512, 256));
+  tycho_program *program = finish(APPLY("softmax", NULL, x));
+  for (int i = 0; i < 100000 && !has_enough_threads; i++) {
+    tycho_tensor_free(run(program, F32(2, 512, 256), data));
+    if (count_threads() >= wanted_threads) has_enough_threads = true;
+  }
+  tycho_program_free(program);
+  tycho_context_free(context);
+  return unused;
+}
+
+// Once the runs of two threads have overlapped, each has a worker of its own.
+static void two_crews(void) {
+  pthread_t threads[2];
+  wanted_threads = count_threads() + 4;
+  for (int i = 0; i < 2; i++)
+    CHECK(!pthread_create(&threads[i], NULL, run_until_enough_threads, NULL));
+  for (int i = 0; i < 2; i++) pthread_join(threads[i], NULL);
+  CHECK(has_enough_threads);
+}
+
 static void *interrupt_soon(void *target) {
   usleep(20000);
   tycho_interrupt(target);
@@ -527,7 +555,7 @@ int main(int argc, char **argv) {
                 NAMED(no_copy),    NAMED(no_aliases), NAMED(building), NAMED(training),
                 NAMED(places),     NAMED(bad_calls),  NAMED(nonsense), NAMED(any_order),
                 NAMED(memory_cap), NAMED(interrupt),  NAMED(dlpack),   NAMED(two_threads),
-                NAMED(cache_gives_way)};
+                NAMED(two_crews), NAMED(cache_gives_way)};
   int made = 0;
   for (size_t i = 0; argc == 2 && i < sizeof checks / sizeof *checks; i++) {
     if (strcmp(argv[1], checks[i].name) != 0 && strcmp(argv[1], "all") != 0) continue;

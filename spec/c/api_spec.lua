@@ -60,6 +60,7 @@ describe("a C host", function()
     { "memory_cap", "caps memory, and a run that meets the cap changes no variable" },
     { "cache_gives_way", "gets the memory of cached weights back for tensors under a cap" },
     { "thread_cap", "caps threads" },
+    { "two_crews", "gets workers for each of two contexts that run at once #threads" },
     { "interrupt", "interrupts a run from another thread #threads" },
     { "two_threads", "loads a plug-in and runs it in two contexts at once #threads" },
     { "dlpack", "passes tensors in and out by DLPack" },
