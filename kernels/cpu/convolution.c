@@ -1,5 +1,6 @@
-// Convolution and its two gradients, as products with blocks of the matrix of patches. For each
-// image and group, with a row of the weight for each filter:
+// Convolution and its two gradients: the choice of a method, and the one that serves every case.
+// That makes products with blocks of the matrix of patches. For each image and group, with a row of
+// the weight for each filter:
 //
 //   output = weight × patches,  patches = weightᵀ × output,  weight = Σ output × patchesᵀ
 //

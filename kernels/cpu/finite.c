@@ -49,6 +49,7 @@ bool ty_cpu_holds(const ty_runtime *runtime, const ty_tensor *x, unsigned sought
   int64_t item = ty_dtype_size(x->type.dtype), count = ty_bytes(&x->type) / item;
   ty_walk walk = x->type.layout ? (ty_walk){1, item, {count}, {1}} : ty_walk_over(x, &x->type);
   search s = {runtime, x, walk, sought, false};
-  ty_parallel(runtime->threads, count, ty_grain(1), search_pieces, &s);
+  ty_parallel(runtime->threads, count, ty_grain_among(runtime->threads, count, 1), search_pieces,
+              &s);
   return s.found;
 }

@@ -98,7 +98,7 @@ ty_status ty_plan_packed_product(const ty_call *call, void **result) {
   p->gemm = TY_SIMD_PICK(ty_gemm, call->runtime->isa);
   // Few rows cost as much as several: the time goes to reading the right operand.
   double work = (double)s.batch * (double)TY_MAX(s.m, 4) * (double)s.n * (double)s.k;
-  p->threads = work < TY_SERIAL_WORK ? 1 : call->runtime->threads;
+  p->threads = (int)TY_MIN(work / TY_SERIAL_WORK + 1, call->runtime->threads);
   p->keeps_packed = call->lasting & 2 && b->rank == 2 && b->dtype == TY_F32 &&
                     s.k <= LARGEST_KEPT / TY_ROUND_UP(s.n, p->gemm->width);
   p->has_run = call->is_repeated;

@@ -135,8 +135,9 @@ void ty_cpu_copy(const ty_runtime *runtime, const ty_tensor *to, const ty_tensor
     return;
   }
   int64_t tiles = cut_into_tiles(&j);
-  ty_parallel(runtime->threads, tiles, tiles == 1 ? 1 : ty_grain(bytes / tiles / 4), copy_tiles,
-              &j);
+  ty_parallel(runtime->threads, tiles,
+              tiles == 1 ? 1 : ty_grain_among(runtime->threads, tiles, bytes / tiles / 4),
+              copy_tiles, &j);
 }
 
 ty_walk_piece ty_walk_piece_at(const ty_walk *walk, int64_t first, int64_t most) {

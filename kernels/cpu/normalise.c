@@ -92,7 +92,8 @@ static ty_status run_layer_norm(ty_call *call) {
   const ty_type *type = &call->in[0]->type;
   int64_t width = type->shape[type->rank - 1];
   if (width)
-    ty_parallel(call->runtime->threads, ty_numel(type) / width, ty_grain(2 * width + 32),
+    ty_parallel(call->runtime->threads, ty_numel(type) / width,
+                ty_grain_among(call->runtime->threads, ty_numel(type) / width, 2 * width + 32),
                 normalise_rows, call);
   return TY_OK;
 }

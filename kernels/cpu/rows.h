@@ -6,7 +6,7 @@
 
 // A long axis is folded in chunks of these lengths, and the partial results are folded again: that
 // keeps the precision of a sum, and its bits on any number of threads.
-enum { TY_RUN_CHUNK = 4096, TY_ROW_CHUNK = 128, TY_MOST_RUN_CHUNKS = 16 };
+enum { TY_RUN_CHUNK = 4096, TY_ROW_CHUNK = 64, TY_MOST_RUN_CHUNKS = 16 };
 // Columns are folded this many at a time.
 enum { TY_COLUMN_STRIP = 1024 };
 

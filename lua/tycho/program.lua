@@ -151,7 +151,7 @@ end
 
 ---@call prog:optimize({ rules?, without? })
 ---A new program, after the passes and a list of `rules`. `without` lists passes to leave out:
----`dead_code merge hoist fuse fold algebra views batch_norm recognize`.
+---`dead_code merge hoist fuse fold algebra views batch_norm recognize channels_last`.
 ---@example program
 ---prog:optimize { without = { "fuse" } }
 ---@param self userdata

@@ -11,7 +11,7 @@ typedef void (*ty_task)(void *arg, int64_t begin, int64_t end, int worker);
 
 // Runs `task` over `count` items, in pieces that begin at multiples of `grain`, and returns when
 // all are done. A worker gets the same pieces each time unless it falls behind, which keeps data
-// in its cache. If the pool is busy, as in a nested call, the caller does all the work.
+// in its cache. In a nested call the caller does all the work.
 void ty_parallel(int threads, int64_t count, int64_t grain, ty_task task, void *arg);
 
 // The most threads that still leave most of a cap on address space to tensors.

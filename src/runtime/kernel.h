@@ -153,3 +153,11 @@ ty_status ty_transfer(const ty_runtime *runtime, const ty_tensor *to, const ty_t
 
 // The grain for ty_parallel when an item costs about `cost` simple operations on one element.
 static inline int64_t ty_grain(int64_t cost) { return TY_CEIL_DIV(32768, TY_MAX(cost, 1)); }
+
+// The same for `count` items. If they make several pieces, yet fewer than there are threads, the
+// pieces are cut smaller: waking the others then costs little more.
+static inline int64_t ty_grain_among(int threads, int64_t count, int64_t cost) {
+  int64_t grain = ty_grain(cost);
+  if (count < 2 * grain || count >= threads * grain) return grain;
+  return TY_MAX(count / threads, TY_CEIL_DIV(grain, 8));
+}

@@ -76,7 +76,7 @@ static ty_status plan_input(ty_tile_plan *p, ty_arena *arena, int value) {
 }
 
 // Folds are cut as the kernels of reductions cut them, so fusion does not change their bits.
-static void cut_into_tasks(ty_tile_plan *p) {
+static void cut_into_tasks(ty_tile_plan *p, int threads) {
   const ty_tile_program *program = p->program;
   bool whole_rows = false;
   for (const ty_tile_step *step = program->steps; step < program->steps + program->n_steps;
@@ -101,7 +101,7 @@ static void cut_into_tasks(ty_tile_plan *p) {
   p->task_rows = TY_MIN(p->task_rows, p->rows);
   p->column_tasks = TY_CEIL_DIV(p->row, p->task_columns);
   p->tasks = TY_CEIL_DIV(p->rows, p->task_rows) * p->column_tasks;
-  p->grain = ty_grain(p->task_rows * width * program->n_steps / 2);
+  p->grain = ty_grain_among(threads, p->tasks, p->task_rows * width * program->n_steps / 2);
   p->has_partials =
       (p->folds_rows && p->column_tasks > 1) || (p->folds_columns && p->task_rows < p->rows);
 }
@@ -123,7 +123,7 @@ ty_status ty_tile_plan_make(ty_tile_plan *p, const ty_call *call) {
       storage->index = i;
     }
   }
-  cut_into_tasks(p);
+  cut_into_tasks(p, call->runtime->threads);
   p->schedule = &p->interpreted;
   return ty_tile_schedule(p, call, false, &p->interpreted);
 }
