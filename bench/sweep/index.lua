@@ -19,9 +19,10 @@ return {
   mask_select = function(x, m) return x[m] end,
   mask_rows = function(x, m) return x[m] end,
   mask_put = function(x, m) return x:put(m, 0) end,
-  put_row = function(x, v) return x:put(100, v) end,
-  put_range = function(x, v) return x:put({ {}, { 101, 356 } }, v) end,
-  put_rows = function(x, i) return x:put(i, 0) end,
+  -- A small write stays pending until its result is used, which flattening does.
+  put_row = function(x, v) return x:put(100, v):flatten() end,
+  put_range = function(x, v) return x:put({ {}, { 101, 356 } }, v):flatten() end,
+  put_rows = function(x, i) return x:put(i, 0):flatten() end,
   put_row_in_place = function(x, v)
     local buffer = ty.state(x)
     return function() buffer:assign(buffer:put(100, v)) end

@@ -122,7 +122,7 @@ static ty_status run_resample(ty_call *call) {
       ty_grain(TY_MAX(first->width, shrinks(first) ? first->old_width : 0) * first->taps.taps);
   grain = TY_MAX(grain, FEWEST_POSITIONS * (first->slots - 1));
   if (grain > first->taps.count) grain = TY_ROUND_UP(grain, TY_MAX(first->taps.count, 1));
-  int threads = (int)TY_MIN(call->runtime->threads, TY_CEIL_DIV(positions, grain));
+  int threads = positions > grain ? call->runtime->threads : 1;
   bool packs = type->dtype == TY_F32 && last->width == 1;
   int64_t vectors = packs ? TY_CEIL_DIV(last->taps.count, loops->lanes) * last->taps.taps : 0;
   ty_buffer *scratch;

@@ -137,6 +137,7 @@ TY_INLINE bool shuffle_rows(char *restrict to, const char *restrict from, ty_mov
     for (int64_t k = 0; k < s.item; k += unit)
       order[i * s.item + k] = (uint8_t)((start + i * step + k) / unit);
   for (int64_t row = 0; row < s.rows; row++, to += s.to.down, from += s.from.down) {
+#pragma GCC unroll 4
     for (int64_t i = 0; i < last; i += each)
       shuffle(to + i * s.item, from + i * step - start, order, unit, width);
     shuffle(to + last * s.item, from + last * step - start, order, unit, width);
