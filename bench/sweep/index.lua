@@ -4,6 +4,15 @@ local ty = require "tycho"
 
 local with = cases.with
 
+---The peers overwrite their input. While its old value is held, Tycho would log every write.
+---@param x tycho.Tensor
+---@return tycho.Variable
+local function own_state(x)
+  local state = ty.state(x * 1)
+  collectgarbage()
+  return state
+end
+
 return {
   take_rows = function(x, i) return x[i] end,
   take_columns = function(x, i) return x:take(2, i) end,
@@ -24,11 +33,11 @@ return {
   put_range = function(x, v) return x:put({ {}, { 101, 356 } }, v):flatten() end,
   put_rows = function(x, i) return x:put(i, 0):flatten() end,
   put_row_in_place = function(x, v)
-    local buffer = ty.state(x)
+    local buffer = own_state(x)
     return function() buffer:assign(buffer:put(100, v)) end
   end,
   put_cache_in_place = function(x, v)
-    local cache = ty.state(x)
+    local cache = own_state(x)
     return function() cache:assign(cache:put({ {}, {}, 100 }, v)) end
   end,
   put_each_row = function(x)
