@@ -27,6 +27,9 @@ typedef struct plan {
   int add;        // the loop that adds them
   int threads;
   bool keeps_packed, has_run;
+  // With few rows, every other run takes the blocks backwards, so that it begins with those that
+  // are still in the cache.
+  bool goes_back;
 } plan;
 
 typedef struct job {
@@ -190,8 +193,8 @@ static void run_blocks(void *arg, int64_t begin, int64_t end, int worker) {
   const plan *p = j->plan;
   _Alignas(TY_ALIGNMENT) float small[STACK_FLOATS];
   float *scratch = j->scratch ? j->scratch + worker * p->depth * p->columns : small;
-  for (int64_t i = begin; i < end; i++) {
-    int64_t strip = i / p->column_blocks;
+  for (int64_t done = 0; done < end - begin; done++) {
+    int64_t i = p->goes_back ? end - 1 - done : begin + done, strip = i / p->column_blocks;
     run_block(j, strip / p->row_blocks, strip % p->row_blocks * p->rows, i % p->column_blocks,
               scratch);
   }
@@ -284,6 +287,7 @@ ty_status ty_run_packed_product(const ty_call *call, void *packed) {
   ty_buffer *scratch = NULL;
   ty_buffer *form = p->keeps_packed && call->in[1]->buffer ? find_packed(&j) : NULL;
   p->has_run = true;
+  p->goes_back = !p->goes_back && j.packed && p->size.m < p->gemm->height;
   if (!j.packed && p->depth * p->columns > STACK_FLOATS) {
     TY_TRY(ty_buffer_new(call->runtime->heap, p->threads * p->depth * p->columns * sizeof(float),
                          &scratch));

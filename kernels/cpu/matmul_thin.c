@@ -101,7 +101,7 @@ ty_status ty_plan_thin_product(const ty_call *call, void **result) {
   }
   if (!p.small && !choose_loop(&p, loops)) return TY_OK;
   bool streams = p.multiply == loops->stream;
-  if (!p.is_swapped && streams && is_worth_packing(call, s)) return TY_OK;
+  if (!p.is_swapped && !p.small && is_worth_packing(call, s)) return TY_OK;
   double work = (double)s.batch * 4 * (double)p.product.n * (double)s.k;
   p.threads = (int)TY_MIN(work / TY_SERIAL_WORK + 1, call->runtime->threads);
   if (!p.small) cut_into_strips(&p, streams);

@@ -215,21 +215,17 @@ local function check_outputs(outputs, earlier)
   end
 end
 
----@call ty.scan(body, carry, xs)
----Calls `body(carry, x)` on each slice of `xs` along its first axis. Gives the last carry and, if
----the body gives a second value, those stacked.
----@example
----ty.scan(function(sum, x) return sum + x, sum + x end, 0, ty.range(1, 4))
+---Prepares a scan. Gives a function that runs its loop, and one that then gives its results.
 ---@param body function
 ---@param carry any
 ---@param xs tycho.Tree
----@return any ...
-function control.scan(body, carry, xs)
+---@return function run, function finish
+local function begin_scan(body, carry, xs)
   check_functions("scan: the body", body)
   local first, inputs = flatten("scan", carry), flatten("scan", xs)
   local length, count, outputs = common_length(inputs.leaves), #first.leaves, nil
   if length == 0 and not core.is_recording() then -- only recording can tell the outputs' types
-    return program.call(control.scan, body, carry, xs)
+    return function() end, function() return program.call(control.scan, body, carry, xs) end
   end
   local initial = table.move(first.leaves, 1, count, 1, {})
   for i, sequence in ipairs(inputs.leaves) do
@@ -249,16 +245,54 @@ function control.scan(body, carry, xs)
     check_outputs(outputs.leaves, earlier and earlier.leaves)
     return table.move(rests, 1, #rests, count + 1, given.leaves), outputs.leaves
   end
-  local last, stacked = loop("scan", initial, has_more, iterate)
-  for i, array in ipairs(stacked) do
-    local whole = array:stack()
-    local shape = { length }
-    for axis = 2, whole.ndim do
-      shape[axis] = whole:size(axis)
-    end
-    stacked[i] = whole:reshape(shape)
+  local last, stacked
+  local function run()
+    last, stacked = loop("scan", initial, has_more, iterate)
   end
-  return first.rebuild(last), (outputs --[[@as table]]).rebuild(stacked)
+  local function finish()
+    for i, array in ipairs(stacked) do
+      local whole = array:stack()
+      local shape = { length }
+      for axis = 2, whole.ndim do
+        shape[axis] = whole:size(axis)
+      end
+      stacked[i] = whole:reshape(shape)
+    end
+    return first.rebuild(last), (outputs --[[@as table]]).rebuild(stacked)
+  end
+  return run, finish
+end
+
+---@call ty.scan(body, carry, xs)
+---Calls `body(carry, x)` on each slice of `xs` along its first axis. Gives the last carry and, if
+---the body gives a second value, those stacked.
+---@example
+---ty.scan(function(sum, x) return sum + x, sum + x end, 0, ty.range(1, 4))
+---@param body function
+---@param carry any
+---@param xs tycho.Tree
+---@return any ...
+function control.scan(body, carry, xs)
+  local run, finish = begin_scan(body, carry, xs)
+  run()
+  return finish()
+end
+
+---Independent scans. Nothing comes between their loops, so a program may run them side by side.
+---@param list any[][] the arguments of each
+---@return any[][] results of each
+function control.scans(list)
+  local runs, results = {}, {}
+  for i, arguments in ipairs(list) do
+    runs[i], results[i] = begin_scan(table.unpack(arguments))
+  end
+  for _, run in ipairs(runs) do
+    run()
+  end
+  for i, finish in ipairs(results) do
+    results[i] = { finish() }
+  end
+  return results
 end
 
 return control

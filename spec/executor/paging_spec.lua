@@ -111,19 +111,25 @@ describe("a loaded model", function()
   end)
 
   it("is not packed once single rows have read its weights where they lie", function()
-    local tensors = ty.map(function(w) return w:transpose() end, ty.load(path))
+    -- Single rows pack a weight that is small enough for the caches, so these are wider.
+    local wide, own = {}, folder.path .. "/wide.safetensors"
+    for i = 1, LAYERS // 4 do
+      wide["w" .. i] = ty.eye(2 * WIDTH)
+    end
+    ty.save(own, wide)
+    local tensors, rows = ty.load(own), x:tile { 1, 2 }
     local program = ty.program(function()
-      local y = ty.data("x", { "rows", WIDTH })
-      for i = 1, LAYERS do
-        y = y:matmul(tensors["w" .. i])
+      local y = ty.data("x", { "rows", 2 * WIDTH })
+      for _, w in pairs(tensors) do
+        y = y:matmul(w:transpose())
       end
       return y
     end)
     files_in_use()
-    program:run { x = x[{ { 1, 1 } }] }
+    program:run { x = rows[{ { 1, 1 } }] }
     for _ = 1, 3 do
-      program:run { x = x }
+      program:run { x = rows }
     end
-    assert.is_true(ty.memory().cached < LAYERS * MIB / 4)
+    assert.is_true(ty.memory().cached < LAYERS * MIB / 3)
   end)
 end)

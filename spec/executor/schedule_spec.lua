@@ -47,6 +47,12 @@ describe("instructions #threads", function()
     function() assert.is_true(side_by_side(2, "return spin(x), spin(x:flip(1))") >= 2) end
   )
 
+  it("run the two directions of a recurrent layer side by side", function()
+    local body = "return (ty.nn.LSTM(80, 256, { bidirectional = %s })(x:reshape { 1, -1, 80 }))"
+    assert.is_true(side_by_side(2, body:format "true") >= 2)
+    assert.equal(0, side_by_side(2, body:format "false"))
+  end)
+
   it("run in turn where nothing would be gained", function()
     assert.equal(0, side_by_side(1, "return chain(x), chain(x:flip(1))"))
     assert.equal(0, side_by_side(2, "return chain(chain(x))"))

@@ -225,6 +225,19 @@ describe("matmul", function()
       end
     end)
 
+    it("is right in each iteration of a loop, transposed, and after it is assigned", function()
+      local w, xs = ty.param(whole({ 900, 70 }, "f32")), whole({ 5, 1, 70 }, "f32")
+      local prog = ty.program(function()
+        local transposed = w:transpose()
+        local function step(count, x) return count, x:matmul(transposed) end
+        return (select(2, ty.scan(step, 0, ty.data("xs", xs.shape))))
+      end)
+      for _ = 1, 3 do
+        values.expect(summed_product(xs, w:transpose()), prog:run { xs = xs }, 0)
+        w:assign(whole({ 900, 70 }, "f32"))
+      end
+    end)
+
     it("tells views of one weight apart", function()
       local function products(input)
         return input:matmul(weight),

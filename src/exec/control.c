@@ -145,6 +145,23 @@ static ty_status run_loop(const ty_op *op, ty_bindings *blocks, const ty_executi
   return TY_OK;
 }
 
+// Whether a value is read only as the right operand of products of f32.
+static bool is_only_multiplied_by(const ty_value *value) {
+  for (const ty_use *use = value->uses; use; use = use->next) {
+    const ty_op *op = use->op;
+    if (ty_op_is(op, TY_OP_fused) ? !is_only_multiplied_by(op->blocks[0]->args[ty_use_index(use)])
+                                  : !ty_op_is(op, TY_OP_matmul) || ty_use_index(use) != 1)
+      return false;
+  }
+  return ty_type_of(value)->dtype == TY_F32 && !ty_type_of(value)->place;
+}
+
+// A product packs a transposed weight as it lies, and then finds that form again in the next run.
+static bool keeps_strides(const ty_op *op, int operand) {
+  return ty_op_is(op, TY_OP_while) && operand >= op->n_out && !op->blocks[0]->args[operand]->uses &&
+         is_only_multiplied_by(op->blocks[1]->args[operand]);
+}
+
 ty_status ty_run_control(const ty_step *step, const ty_execution *run, const ty_call *call) {
   const ty_op *op = step->op;
   ty_bindings *blocks = step->blocks;
@@ -153,7 +170,8 @@ ty_status ty_run_control(const ty_step *step, const ty_execution *run, const ty_
   if (!inputs || !results) return ty_out_of_memory();
   ty_status status = TY_OK;
   for (int i = 0; i < op->n_in && !status; i++) {
-    status = ty_make_contiguous(call->runtime, call->in[i], &inputs[i]);
+    if (call->in[i]->buffer && keeps_strides(op, i)) inputs[i] = ty_tensor_share(call->in[i]);
+    else status = ty_make_contiguous(call->runtime, call->in[i], &inputs[i]);
     ty_slot *root = ty_slot_of(call->in[i])->root;
     if (root->consumer == step) ty_slot_close(root);
   }

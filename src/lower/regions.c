@@ -12,9 +12,9 @@ enum {
   LATE_CALL = 300,
   LARGEST_SMALL = 16000, // beyond this a kernel does well to use all threads itself
   HANDOVER = 400,        // for each step of a region: its counters, and data in another cache
+  WAKING = 3000,         // for a kernel on all threads: waiting for them, and data in their caches
   LEAST_GAIN = 8000,
   ASSUMED_ITERATIONS = 32,
-  TOO_LARGE = -1,
 };
 
 // Arrays and tuples share their parts. What has a size that is not known yet may be of any size.
@@ -53,20 +53,35 @@ static double work_of(const ty_binding *binding, const ty_op *op) {
   return work;
 }
 
-static double cost_of(const ty_binding *binding, const ty_op *op) {
+// The time of a step on one thread, and in turn, when its large kernels have all threads.
+typedef struct cost {
+  double alone, in_turn;
+} cost;
+
+static const cost TOO_LARGE = {INFINITY, INFINITY};
+
+static cost cost_of(const ty_binding *binding, const ty_op *op) {
   if (op->kernel && op->kernel->flags & TY_KERNEL_HOSTED) return TOO_LARGE;
   if (!ty_is_control(op)) {
-    double work = work_of(binding, op);
-    return work > LARGEST_SMALL ? TOO_LARGE : work + CALL;
+    double work = work_of(binding, op) + CALL;
+    double shared = TY_MAX(work / binding->runtime.threads, LARGEST_SMALL) + WAKING;
+    return (cost){work, TY_MIN(work, shared)};
   }
-  double total = LATE_CALL;
+  cost total = {LATE_CALL, LATE_CALL};
   for (int i = 0; i < op->n_blocks; i++)
     for (const ty_op *inner = op->blocks[i]->first; inner; inner = inner->next) {
-      double cost = cost_of(binding, inner);
-      if (cost < 0) return TOO_LARGE;
-      total += cost;
+      cost own = cost_of(binding, inner);
+      total = (cost){total.alone + own.alone, total.in_turn + own.in_turn};
     }
-  return ty_op_is(op, TY_OP_while) ? total * ASSUMED_ITERATIONS : total / 2;
+  double runs = ty_op_is(op, TY_OP_while) ? ASSUMED_ITERATIONS : 0.5;
+  return (cost){total.alone * runs, total.in_turn * runs};
+}
+
+// A loop wakes the threads for each large kernel of each iteration, so two may do better side by
+// side.
+static bool may_join_region(const ty_step *step, cost own) {
+  return !step->consumes && isfinite(own.alone) &&
+         (ty_is_control(step->op) || own.alone <= LARGEST_SMALL);
 }
 
 typedef struct edge {
@@ -76,7 +91,7 @@ typedef struct edge {
 typedef struct candidate {
   size_t begin;
   int count;
-  double costs[TY_LONGEST_REGION];
+  cost costs[TY_LONGEST_REGION];
   TY_VEC(edge) edges; // in the order of `from`, once sorted into a region
 } candidate;
 
@@ -106,14 +121,15 @@ static bool find_edges(const ty_binding *binding, candidate *c) {
 
 // Every edge into a step is listed before any edge out of it.
 static bool pays(const candidate *c, int threads) {
-  double starts[TY_LONGEST_REGION] = {0}, total = 0, longest = 0;
+  double starts[TY_LONGEST_REGION] = {0}, total = 0, in_turn = 0, longest = 0;
   for (const edge *e = c->edges.items; e < c->edges.items + c->edges.count; e++)
-    starts[e->to] = TY_MAX(starts[e->to], starts[e->from] + c->costs[e->from]);
+    starts[e->to] = TY_MAX(starts[e->to], starts[e->from] + c->costs[e->from].alone);
   for (int i = 0; i < c->count; i++) {
-    total += c->costs[i];
-    longest = TY_MAX(longest, starts[i] + c->costs[i]);
+    total += c->costs[i].alone;
+    in_turn += c->costs[i].in_turn;
+    longest = TY_MAX(longest, starts[i] + c->costs[i].alone);
   }
-  return total - TY_MAX(longest, total / threads) > LEAST_GAIN + (double)HANDOVER * c->count;
+  return in_turn - TY_MAX(longest, total / threads) > LEAST_GAIN + (double)HANDOVER * c->count;
 }
 
 static ty_region *new_region(ty_arena *arena, const candidate *c) {
@@ -157,9 +173,10 @@ ty_status ty_plan_regions(ty_binding *binding, size_t begin, size_t end) {
   ty_status status = TY_OK;
   for (size_t i = begin; i <= end && !status; i++) {
     const ty_step *step = i < end ? &binding->steps.items[i] : NULL;
-    double cost = step && !step->consumes ? cost_of(binding, step->op) : TOO_LARGE;
-    if (cost >= 0) c.costs[c.count++] = cost;
-    if (cost >= 0 && c.count < TY_LONGEST_REGION) continue;
+    cost own = step ? cost_of(binding, step->op) : TOO_LARGE;
+    bool joins = step && may_join_region(step, own);
+    if (joins) c.costs[c.count++] = own;
+    if (joins && c.count < TY_LONGEST_REGION) continue;
     status = consider(binding, &c);
     c.begin = i + 1;
     c.count = 0;

@@ -121,12 +121,21 @@ static ty_value *all_rows(ty_builder *b, ty_map *arrays, ty_op *loop, ty_value *
   return ty_reshape(b, stack, sizes);
 }
 
+// What is put there stays out of the way of a loop that could run beside this one.
+static ty_op *first_reader(const ty_op *loop) {
+  for (ty_op *op = loop->next;; op = op->next) {
+    for (int i = 0; i < op->n_in; i++)
+      if (op->in[i]->def == loop) return op;
+    if (!op->next) return op;
+  }
+}
+
 // Operand `term` of `add` is the product.
 static ty_status defer(ty_context *context, ty_map *arrays, ty_op *loop, int index, ty_op *add,
                        int term) {
   const ty_op *product = add->in[term]->def;
   ty_edit edit;
-  ty_builder *b = ty_edit_begin(&edit, context, loop->next, &product->origin);
+  ty_builder *b = ty_edit_begin(&edit, context, first_reader(loop), &product->origin);
   ty_value *left = ty_transpose(b, all_rows(b, arrays, loop, product->in[0]->def->in[0]), 0, 1);
   ty_value *whole = EMIT(matmul, (left, all_rows(b, arrays, loop, product->in[1])), {0});
   b->origin = add->origin;

@@ -1,5 +1,6 @@
 -- Recurrent layers. LSTM and GRU differ only in their cell: what one step makes of the state.
 local check = require "tycho.check"
+local control = require "tycho.control"
 local core = require "tycho.core"
 local module = require "tycho.nn.module"
 local ty = require "tycho"
@@ -130,25 +131,28 @@ local function affine(x, transposed, bias)
   return bias and y + bias or y
 end
 
----One pass over `[time, batch, inputs]`. The input's products need no state, so they are taken for
----all times at once.
+---The arguments of the scan that is one pass over `[time, batch, inputs]`. The input's products need
+---no state, so they are taken for all times at once.
 ---@param self tycho.Module
 ---@param cell tycho.Cell
 ---@param suffix string
 ---@param x tycho.Tensor
 ---@param first tycho.Tensor[]
----@return tycho.Tensor[] last, tycho.Tensor outputs
-local function run_pass(self, cell, suffix, x, first)
+---@return any[]
+local function scan_for(self, cell, suffix, x, first)
   local products = affine(x, self["weight_ih" .. suffix]:transpose(), self["bias_ih" .. suffix])
   local weight, bias = self["weight_hh" .. suffix]:transpose(), self["bias_hh" .. suffix]
   local function iterate(state, input)
     state = cell.step(input, affine(state[1], weight, bias), state)
     return state, state[1]
   end
-  local last, outputs = ty.scan(iterate, first, products)
-  -- A scan of no iterations cannot tell a batch size that is known only at run time.
-  return last, outputs:reshape { x:size(1), x:size(2), weight:size(1) }
+  return { iterate, first, products }
 end
+
+---@param direction integer
+---@param sequence tycho.Tensor
+---@return tycho.Tensor
+local function in_order(direction, sequence) return direction == 2 and sequence:flip(1) or sequence end
 
 ---@param self tycho.Module
 ---@param cell tycho.Cell
@@ -160,13 +164,16 @@ local function forward(self, cell, x, given)
   local initial, lasts = initial_state(self, cell, x, given), {}
   x = x:transpose(1, 2)
   for layer = 1, self.num_layers do
-    local outputs = {}
+    local scans, outputs = {}, {}
     for direction = 1, self.directions do
-      local pass = #lasts + 1
-      local function in_order(sequence) return direction == 2 and sequence:flip(1) or sequence end
-      local first = ty.map(function(part) return part[pass] end, initial)
-      local last, y = run_pass(self, cell, suffix_of(layer, direction), in_order(x), first)
-      lasts[pass], outputs[direction] = last, in_order(y)
+      local first = ty.map(function(part) return part[#lasts + direction] end, initial)
+      scans[direction] =
+        scan_for(self, cell, suffix_of(layer, direction), in_order(direction, x), first)
+    end
+    for direction, results in ipairs(control.scans(scans)) do
+      -- A scan of no iterations cannot tell a batch size that is known only at run time.
+      local y = results[2]:reshape { x:size(1), x:size(2), self.weight_hh_l0:size(2) }
+      lasts[#lasts + 1], outputs[direction] = results[1], in_order(direction, y)
     end
     x = #outputs > 1 and ty.concat(outputs, 3) or outputs[1]
   end

@@ -1,5 +1,6 @@
 -- ONNX's recurrent layers, each direction as a scan.
 local Node = require "tycho.onnx.node"
+local control = require "tycho.control"
 local elementwise = require "tycho.onnx.ops.elementwise"
 local faults = require "tycho.onnx.faults"
 local shared = require "tycho.onnx.shared"
@@ -78,9 +79,10 @@ local function lstm_cell(n, projected, state, layer)
   return { opening(2, c) * layer[3](c), c }
 end
 
----Steps past the length of a sequence keep its state, and give zeros.
----@return tycho.Tensor[] last, tycho.Tensor outputs
-local function run_direction(n, cell, projected, state, layer, is_reversed)
+---The arguments of one direction's scan. Steps past the length of a sequence keep its state, and
+---give zeros.
+---@return any[]
+local function scan_for(n, cell, projected, state, layer, is_reversed)
   local xs = { projected }
   if n.inputs[5] then
     xs[2] = sizes.along(sizes.iota(projected:size(1)), 1, 3):lt(n:tensor(5):unsqueeze(2))
@@ -92,8 +94,7 @@ local function run_direction(n, cell, projected, state, layer, is_reversed)
     return ty.map(function(a, b) return ty.where(x[2], a, b) end, new, old),
       ty.where(x[2], new[1], 0)
   end
-  local last, outputs = ty.scan(step, state, xs)
-  return last, is_reversed and outputs:flip(1) or outputs
+  return { step, state, xs }
 end
 
 local function recurrent(cell, gates, states, defaults)
@@ -104,7 +105,8 @@ local function recurrent(cell, gates, states, defaults)
     local function time_first(y) return n:flag "layout" and y:transpose(1, 2) or y end
     x = time_first(x)
     local biases = n:optional(4) or ty.zeros({ count, 2 * gates * size }, x.dtype)
-    local functions, outputs, lasts = activations(n, defaults, count), {}, { {}, {} }
+    local functions, scans, outputs, lasts = activations(n, defaults, count), {}, {}, { {}, {} }
+    local function is_reversed(d) return d == 2 or direction == "reverse" end
     for d = 1, count do
       local layer =
         table.move(functions, (d - 1) * #defaults + 1, d * #defaults, 1, { size = size })
@@ -118,9 +120,11 @@ local function recurrent(cell, gates, states, defaults)
         end
       )
       local projected = x:matmul(weights[d]:transpose()) + gate(biases[d], 1, gates * size)
-      state, outputs[d] =
-        run_direction(n, cell, projected, state, layer, d == 2 or direction == "reverse")
-      lasts[1][d], lasts[2][d] = state[1], state[2]
+      scans[d] = scan_for(n, cell, projected, state, layer, is_reversed(d))
+    end
+    for d, results in ipairs(control.scans(scans)) do
+      lasts[1][d], lasts[2][d] = table.unpack(results[1])
+      outputs[d] = is_reversed(d) and results[2]:flip(1) or results[2]
     end
     local y = sizes.move(ty.stack(outputs, 2), 3, n:flag "layout" and 1 or 3)
     return y, time_first(ty.stack(lasts[1])), states == 2 and time_first(ty.stack(lasts[2]))
