@@ -19,21 +19,10 @@ local function ops_run(prog, feed)
   return names
 end
 
--- Each size of each input gets a name of its own, as when nothing tells that they are equal.
+-- Each size but that of the heads has a name of its own, as when nothing tells that they are equal.
 local function open_program(fn, inputs)
-  local feed = {}
-  local prog = ty.program(function()
-    local arguments = {}
-    for i, x in ipairs(inputs) do
-      local shape = x.shape
-      for axis, size in ipairs(shape) do
-        shape[axis] = (size == 1 or axis == 2) and size or ("n%d_%d"):format(i, axis)
-      end
-      feed["x" .. i], arguments[i] = x, ty.data("x" .. i, shape, x.dtype)
-    end
-    return fn(table.unpack(arguments))
-  end)
-  return prog, feed
+  local function name(i, axis, size) return axis == 2 and size or ("n%d_%d"):format(i, axis) end
+  return support.program(fn, inputs, name)
 end
 
 local function expect_eager(fn, inputs, prog, feed)

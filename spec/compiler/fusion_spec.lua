@@ -241,3 +241,34 @@ describe("a group that reduces both rows and columns", function()
     end
   end)
 end)
+
+describe("open sizes that meet in a broadcast", function()
+  local function fn(a, b) return (a:exp() + b):relu() end
+  local function own_names(i, axis) return ("n%d_%d"):format(i, axis) end
+  local whole = values.noise { 5, 70 }
+
+  it("share a group, which is right whether or not they are equal", function()
+    local prog = support.program(fn, { whole, whole }, own_names)
+    assert.equal("fused { exp add relu }", outline(prog))
+    for _, shape in ipairs { { 5, 70 }, { 1, 70 }, { 5, 1 }, { 1, 1 } } do
+      local part = values.noise(shape)
+      values.expect(fn(part, whole), prog:run { x1 = part, x2 = whole }, 1e-12)
+      values.expect(fn(whole, part), prog:run { x1 = whole, x2 = part }, 1e-12)
+    end
+  end)
+end)
+
+describe("work on sizes alone", function()
+  local function fn(x)
+    local positions = ty.range(1, x:size(1)):to "f64"
+    return x + ty.concat({ positions:unsqueeze(2), positions:unsqueeze(2) * 2 }, 2)
+  end
+
+  it("follows the sizes of each run", function()
+    local prog = ty.program(function() return fn(ty.data("x", { "n", 2 }, "f64")) end)
+    for _, count in ipairs { 3, 3, 2000, 3, 2000, 2000 } do
+      local x = values.noise { count, 2 }
+      values.expect(fn(x), prog:run { x = x }, 0)
+    end
+  end)
+end)

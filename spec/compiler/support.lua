@@ -23,15 +23,20 @@ end
 ---A program of `fn` on inputs like these tensors, and the feed that holds them.
 ---@param fn function
 ---@param inputs any[]
----@param symbolic? boolean whether sizes other than 1 are known only at run time
+---@param symbolic? boolean|function whether sizes other than 1 are known only at run time; a
+---  function gives the name or the size from the numbers of the input and of the axis, and the size
 function support.program(fn, inputs, symbolic)
   local feed = {}
+  local function declared(i, axis, size)
+    if type(symbolic) == "function" then return symbolic(i, axis, size) end
+    return "n" .. size
+  end
   local prog = ty.program(function()
     local arguments = {}
     for i, x in ipairs(inputs) do
       local shape = x.shape
       for axis, size in ipairs(shape) do
-        shape[axis] = symbolic and size ~= 1 and "n" .. size or size
+        shape[axis] = symbolic and size ~= 1 and declared(i, axis, size) or size
       end
       feed["x" .. i], arguments[i] = x, ty.data("x" .. i, shape, x.dtype)
     end

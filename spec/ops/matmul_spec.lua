@@ -229,7 +229,7 @@ describe("matmul", function()
       local w, xs = ty.param(whole({ 900, 70 }, "f32")), whole({ 5, 1, 70 }, "f32")
       local prog = ty.program(function()
         local transposed = w:transpose()
-        local function step(count, x) return count, x:matmul(transposed) end
+        local function step(count, row) return count, row:matmul(transposed) end
         return (select(2, ty.scan(step, 0, ty.data("xs", xs.shape))))
       end)
       for _ = 1, 3 do

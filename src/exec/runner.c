@@ -289,7 +289,7 @@ static ty_status execute(attempt *a, ty_variant *variant, const ty_execution *ru
   }
   // The search for a NaN needs the feeds again.
   size_t n_given = run->checks_nan ? 0 : variant->inputs.count;
-  for (size_t i = 0; i < a->request->n_feeds && n_given && a->request->gives_feeds; i++)
+  for (size_t i = 0; i < a->request->n_feeds && n_given && a->runner->gives_feeds; i++)
     ty_tensor_release(&a->request->feeds[i].tensor);
   if (!status)
     status =
@@ -364,7 +364,6 @@ ty_status ty_run(ty_runner *runner, ty_context *context, const ty_request *reque
   TY_TRY(ty_prefix(ty_check_idle(runner->program), "run: "));
   TY_TRY(ty_prefix(ty_draw_all(context, runner->program), "run: "));
   ty_feed *feeds = request->feeds;
-  runner->gives_feeds = request->gives_feeds;
   size_t sorted = 1;
   while (sorted < request->n_feeds && by_id(&feeds[sorted - 1], &feeds[sorted]) <= 0) sorted++;
   if (sorted < request->n_feeds) qsort(feeds, request->n_feeds, sizeof *feeds, by_id);

@@ -9,7 +9,7 @@ enum { TY_KEPT_VARIANTS = 16 };
 typedef struct ty_runner {
   ty_program *program;
   struct ty_variant *variants[TY_KEPT_VARIANTS]; // the most recent first
-  bool gives_feeds;                              // as its requests do, which must all agree on that
+  bool gives_feeds; // whether each feed holds a reference, which a run may release early
 } ty_runner;
 
 typedef struct ty_feed {
@@ -28,7 +28,6 @@ typedef struct ty_request {
   const ty_map *stand_ins; // these two are as in a ty_execution, and may be NULL
   ty_watcher *watcher;
   bool wants_own_results; // likewise
-  bool gives_feeds;       // each holds a reference, which the run may release early
 } ty_request;
 
 // `results` gets a tensor for each result, which belongs to the caller.

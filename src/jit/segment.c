@@ -500,9 +500,9 @@ static ty_status run(ty_trace *trace, ty_segment *segment, ty_template *t, bool 
   bool has_journal = !is_last || segment->replays;
   trace->journal.at = segment->replays ? 0 : trace->journal.exchanges.count;
   if (has_journal) ty_journal_enter(&trace->journal);
+  t->runner.gives_feeds = true;
   ty_status status =
-      reserved ? trace->host->run(trace, &t->runner,
-                                  &(ty_request){feeds, n_feeds, .gives_feeds = true}, results)
+      reserved ? trace->host->run(trace, &t->runner, &(ty_request){feeds, n_feeds}, results)
                : ty_out_of_memory();
   if (has_journal) ty_journal_leave(&trace->journal);
   for (size_t i = 0; i < n_feeds; i++) ty_tensor_release(&feeds[i].tensor);

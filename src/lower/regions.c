@@ -14,6 +14,7 @@ enum {
   HANDOVER = 400,        // for each step of a region: its counters, and data in another cache
   WAKING = 3000,         // for a kernel on all threads: waiting for them, and data in their caches
   LEAST_GAIN = 8000,
+  LEAST_SHARE = 32, // of the time, that the gain must be: estimates of loops are rough
   ASSUMED_ITERATIONS = 32,
 };
 
@@ -129,7 +130,8 @@ static bool pays(const candidate *c, int threads) {
     in_turn += c->costs[i].in_turn;
     longest = TY_MAX(longest, starts[i] + c->costs[i].alone);
   }
-  return in_turn - TY_MAX(longest, total / threads) > LEAST_GAIN + (double)HANDOVER * c->count;
+  double gain = in_turn - TY_MAX(longest, total / threads);
+  return gain > LEAST_GAIN + (double)HANDOVER * c->count && gain > in_turn / LEAST_SHARE;
 }
 
 static ty_region *new_region(ty_arena *arena, const candidate *c) {

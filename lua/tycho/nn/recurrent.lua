@@ -131,8 +131,8 @@ local function affine(x, transposed, bias)
   return bias and y + bias or y
 end
 
----The arguments of the scan that is one pass over `[time, batch, inputs]`. The input's products need
----no state, so they are taken for all times at once.
+---The arguments of the scan that is one pass over `[time, batch, inputs]`. The input's products
+---need no state, so they are taken for all times at once.
 ---@param self tycho.Module
 ---@param cell tycho.Cell
 ---@param suffix string
