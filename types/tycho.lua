@@ -548,7 +548,7 @@ function Program:ops() end
 
 ---`prog:optimize({ rules?, without? })`
 ---
----A new program, after the passes and a list of `rules`. `without` lists passes to leave out: `dead_code merge hoist fuse fold algebra views batch_norm recognize`.
+---A new program, after the passes and a list of `rules`. `without` lists passes to leave out: `dead_code merge hoist fuse fold algebra views batch_norm recognize channels_last`.
 ---@param options? { rules?: tycho.Rule[], without?: string[] }
 ---@return tycho.Program
 function Program:optimize(options) end
