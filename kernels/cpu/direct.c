@@ -257,7 +257,7 @@ static void cut_into_tasks(job *j) {
   if (j->boxes * j->strips >= wanted) return;
   if (j->by_strips || p->pixels < j->threads * FEWEST_PIXELS)
     j->strips = TY_MIN(TY_CEIL_DIV(wanted, j->boxes), panels);
-  int64_t shares = j->threads / ty_common_divisor(j->strips, j->threads);
+  int64_t shares = TY_MAX(j->threads / ty_common_divisor(j->strips, j->threads), 1);
   j->boxes = TY_MIN(TY_ROUND_UP(j->boxes, shares), p->pixels);
 }
 

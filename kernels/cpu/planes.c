@@ -27,11 +27,6 @@ static int64_t extent_of(const ty_window_axis *w, int64_t count) {
   return (count - 1) * w->stride + (w->taps - 1) * w->dilation + 1;
 }
 
-// Whether the positions cover each element once, so that bands neither overlap nor leave gaps.
-static bool is_tiled(const ty_window_axis *w) {
-  return extent_of(w, 1) == w->stride && w->positions * w->stride >= w->padding + w->size;
-}
-
 // Narrows an axis to `count` positions from `first` on, and gives its first element.
 static int64_t narrow(ty_window_axis *w, int64_t first, int64_t count) {
   int64_t start = first * w->stride - w->padding, extent = extent_of(w, count);
@@ -119,7 +114,7 @@ ty_status ty_run_on_bands(const ty_call *call, const ty_band *whole, int64_t bat
   j.vectors = TY_CEIL_DIV(channels, j.lanes);
   j.whole.image_step = ty_window_elements(&whole->window);
   j.whole.output_step = ty_window_positions(&whole->window);
-  bool shares_pixels = whole->image_sums && !is_tiled(ty_window_at(&j.whole.window, 0));
+  bool shares_pixels = whole->image_sums && !ty_is_tiled(ty_window_at(&j.whole.window, 0));
   j.whole.accumulates = j.is_cut && (shares_pixels || whole->weight_sums);
   j.bands_in_task = whole->image_sums || whole->weight_sums ? j.bands : 1;
   int64_t tasks = batch * j.vectors * (j.bands / j.bands_in_task);

@@ -50,6 +50,12 @@ typedef struct ty_band {
   float *scratch; // two vectors for each padded pixel and each tap, and one for each position
 } ty_band;
 
+// Whether the windows along an axis neither overlap nor leave gaps.
+static inline bool ty_is_tiled(const ty_window_axis *w) {
+  return (w->taps - 1) * w->dilation + 1 == w->stride &&
+         w->positions * w->stride >= w->padding + w->size;
+}
+
 typedef void ty_band_loop(const ty_band *band);
 
 // Runs `loop` on each vector of the `channels` of each image, and hands the result to the call's
@@ -87,6 +93,7 @@ typedef struct ty_pixel_pooling {
   float *image, *pooled, *sums; // a gradient adds `pooled` to `sums`
   int64_t channels, step;       // the latter from one pixel to the next
   ty_span rows;                 // of `pooled`, counted through its depth
+  bool overwrites; // each element is in one window, so the sums need not be cleared first
 } ty_pixel_pooling;
 
 // TY_ROUTE and TY_SPREAD are the gradients of the first two.

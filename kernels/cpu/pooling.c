@@ -183,8 +183,11 @@ static void pool_part(const pixel_job *j, int64_t image, int64_t part) {
       TY_MIN(j->strip, j->channels - left),
       j->channels,
       adds ? (ty_span){0, w->depth.positions * w->height.positions} : (ty_span){part, part + 1}};
+  p.overwrites = j->what == TY_ROUTE;
+  for (int axis = 0; axis < TY_MOST_WINDOW_AXES; axis++)
+    p.overwrites &= ty_is_tiled(&w->axes[axis]) && w->axes[axis].dilation == 1;
   int64_t run = p.channels == p.step ? pixels : 1;
-  for (int64_t i = 0; i < pixels && adds; i += run)
+  for (int64_t i = 0; i < pixels && adds && !p.overwrites; i += run)
     memset(p.sums + i * p.step, 0, run * p.channels * sizeof(float));
   TY_SIMD_PICK(ty_plane_loops, call->runtime->isa)->pool_pixels[j->what](&p);
   if (adds) ty_finish_area(call, (ty_area){image * pixels, left, pixels, p.channels});

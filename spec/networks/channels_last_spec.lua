@@ -41,8 +41,8 @@ local layers = {}
 
 function layers.convolution(x)
   local taps, options = random_window(x)
-  local conv, filters = ty[("conv%dd"):format(#taps)], nil
-  options.groups, filters = random_groups(x:size(2))
+  local conv, groups, filters = ty[("conv%dd"):format(#taps)], random_groups(x:size(2))
+  options.groups = groups
   local function layer(input, w, bias) return conv(input, w, bias, options):clamp(-2, 2) end
   return layer, { filters, x:size(2) // options.groups, table.unpack(taps) }, { filters }
 end
@@ -56,8 +56,8 @@ end
 
 function layers.transposed(x)
   local taps, options = random_window(x)
-  local conv, filters = ty[("conv_transpose%dd"):format(#taps)], nil
-  options.groups, filters = random_groups(x:size(2))
+  local conv, groups, filters = ty[("conv_transpose%dd"):format(#taps)], random_groups(x:size(2))
+  options.groups = groups
   options.padding = each_axis(x, function(_, axis) return (taps[axis] - 1) // 2 end)
   if x:numel() > 4000 then options.stride = 1 end
   local function layer(input, w) return conv(input, w, nil, options):clamp(-2, 2) end
@@ -65,9 +65,9 @@ function layers.transposed(x)
 end
 
 function layers.largest(x)
-  local size, stride = pick { 2, 3 }, pick { 1, 2 }
+  local size, stride, activate = pick { 2, 3 }, pick { 1, 2, 2, 3 }, pick { ty.relu, ty.neg }
   local pool = ty[("max_pool%dd"):format(x.ndim - 2)]
-  return function(input) return pool(input, size, { stride = stride, padding = 1 }) end
+  return function(input) return pool(activate(input), size, { stride = stride, padding = 1 }) end
 end
 
 function layers.mean(x)

@@ -372,10 +372,11 @@ static void erase_dead(ty_block *block) {
 }
 
 static ty_status move_channels(pass *p, ty_block *block) {
-  for (const ty_op *op = block->last; op; op = op->previous)
+  ty_op *yield = block->last;
+  for (const ty_op *op = yield->previous; op; op = op->previous)
     for (int i = count_leading(p, op) - 1; i >= 0; i--) TY_TRY(add(&p->leading, op->in[i]));
   for (ty_op *op = block->first; op;) TY_TRY(move_op(p, op, &op));
-  TY_TRY(copy_results(p, block->last));
+  TY_TRY(copy_results(p, yield));
   erase_dead(block);
   for (ty_op *op = block->first, *next; op; op = next) {
     next = op->next;

@@ -306,13 +306,18 @@ TY_INLINE void run_tiles(const ty_direct_block *b, tile_loop *const *by_shape, i
 
 static void find_targets(const ty_direct_block *b) { run_tiles(b, target_tiles, b->table->pixels); }
 
-static void find_panel(const ty_direct_block *b) {
-  int vectors = vectors_of(b), part = (int)(b->columns % LANES_f32);
-  float *to = b->scratch;
-  for (int64_t p = 0; p < b->table->pixels; p++)
+// The gradients are copied, unless they already lie as a panel does.
+static void find_panel(const ty_direct_block *block) {
+  const ty_pixel_table *t = block->table;
+  ty_direct_block b = *block;
+  int vectors = vectors_of(&b), part = (int)(b.columns % LANES_f32);
+  bool is_packed = !part && t->pixels > 1 && t->targets[1] - t->targets[0] == b.columns;
+  float *to = b.scratch;
+  for (int64_t p = 0; p < t->pixels && !is_packed; p++)
     for (int v = 0; v < vectors; v++, to += LANES_f32)
-      store_f32(to, load_column(b->table->targets[p] + b->left, v, vectors, part));
-  run_tiles(b, panel_tiles, b->depth);
+      store_f32(to, load_column(t->targets[p] + b.left, v, vectors, part));
+  if (is_packed) b.scratch = t->targets[0];
+  run_tiles(&b, panel_tiles, b.depth);
 }
 
 // Small groups, which lie side by side in the lanes

@@ -105,7 +105,7 @@ static void scatter(float *planes, const float *origin, const ty_planes *shape) 
 
 // The first largest element wins, or the last NaN. With `gradient`, that goes to the winner.
 TY_INLINE vf32 take_largest(const float *image, ty_reach zs, ty_reach ys, ty_reach xs, float *sums,
-                            const float *gradient, int part) {
+                            const float *gradient, bool overwrites, int part) {
   vf32 largest = splat_f32(-INFINITY);
   mf32 winner = {0}, tap = {0};
   EACH_TAP(at) {
@@ -119,7 +119,8 @@ TY_INLINE vf32 take_largest(const float *image, ty_reach zs, ty_reach ys, ty_rea
   mf32 share = (mf32)load_some(gradient, part);
   tap = (mf32){0};
   EACH_TAP(at) {
-    store_some(sums + at, load_some(sums + at, part) + (vf32)((winner == tap) & share), part);
+    vf32 old = overwrites ? (vf32){0} : load_some(sums + at, part);
+    store_some(sums + at, old + (vf32)((winner == tap) & share), part);
     tap += 1;
   }
   return largest;
@@ -134,9 +135,9 @@ TY_INLINE void take_window(ty_pooling_action what, const ty_pixel_pooling *p, in
                            float *pooled, ty_reach zs, ty_reach ys, ty_reach xs, int part) {
   double divisor = zs.divisor * ys.divisor * xs.divisor;
   if (what == TY_LARGEST) {
-    store_some(pooled, take_largest(p->image + corner, zs, ys, xs, NULL, NULL, part), part);
+    store_some(pooled, take_largest(p->image + corner, zs, ys, xs, NULL, NULL, false, part), part);
   } else if (what == TY_ROUTE) {
-    take_largest(p->image + corner, zs, ys, xs, p->sums + corner, pooled, part);
+    take_largest(p->image + corner, zs, ys, xs, p->sums + corner, pooled, p->overwrites, part);
   } else if (what == TY_MEAN) {
     doubles sum = {0};
     EACH_TAP(at) sum += WIDEN(p->image + corner + at);

@@ -40,6 +40,7 @@ TY_INLINE vu16 f16_of(vf32 a) {
 TY_INLINE vf32 rounded_as(vf32 a, ty_dtype dtype) {
   if (dtype == TY_F16) return widened(f16_of(a), TY_F16);
   vu32 bits = (vu32)a, nearest = bits + 0x7FFF + (bits >> 16 & 1);
+  // NOLINTNEXTLINE(misc-redundant-expression): NaN
   return (vf32)((vu32)select_f32(a != a, (vf32)(bits | 0x400000), (vf32)nearest) & 0xFFFF0000);
 }
 

@@ -97,6 +97,21 @@ static bool sums_single_elements(const ty_match *m) {
 }
 
 GIVES(single_elements, ADD(V(lines)->def->in[2], INT(0)))
+// Only the largest of a window gets a gradient, so the test can be made on the pooled values.
+REWRITE(test_before_unpooling) {
+  const ty_op *unpool = m->root->in[0]->def;
+  ty_origin own = b->origin;
+  b->origin = unpool->origin;
+  ty_value *largest = EMIT_WITH(TY_OP_max_pool, (V(x)), unpool->attrs);
+  if (largest) largest->tensor.type = *ty_type_of(V(y));
+  b->origin = own;
+  ty_value *passed = EMIT(relu_backward, (V(y), largest), {0});
+  b->origin = unpool->origin;
+  return EMIT_WITH(TY_OP_max_unpool, (passed, V(x)), unpool->attrs);
+}
+
+static bool unpools_once(const ty_match *m) { return ty_only_user(m->root->in[0]) != NULL; }
+
 GIVES(just_x, V(x))
 GIVES(negated, EMIT(neg, (V(x)), {0}))
 GIVES(difference, EMIT(sub, (V(x), V(y)), {0}))
@@ -122,6 +137,7 @@ const ty_rule_family ty_algebra_rules = {
                     {"constant mask", "where(1, x, _)|where(0, _, x)", is_sure, .rewrite = just_x},
                     {"sum of one element", "sum(lines=scatter_add())", sums_single_elements,
                      .rewrite = single_elements},
+                    {"relu under pooling", "relu_backward(max_unpool(y, x), x)", unpools_once, test_before_unpooling},
                     {"all expanded", "_", only_expands, .rewrite = expand_last},
                     {"needless expand", "_", has_expanded_operand, .rewrite = without_expand},
                     {0},
