@@ -99,12 +99,11 @@ TY_INLINE T F(top_of)(const T *in, int64_t count) {
   return all[0];
 }
 
-// Writes the powers of some vectors, or their exponents, and meanwhile fetches the next row.
-TY_INLINE V F(add_powers)(V sum, T *out, const T *in, int64_t width, V shift, bool logarithm, int vectors) {
+// Writes the powers of some vectors, or their exponents, and meanwhile fetches what lies `ahead`.
+TY_INLINE V F(add_powers)(V sum, T *out, const T *in, int64_t ahead, V shift, bool logarithm, int vectors) {
   V x[EXPS_AT_ONCE];
   UNROLLED(v, vectors) {
-    __builtin_prefetch(in + width + v * LANES);
-    __builtin_prefetch(out + width + v * LANES, 1);
+    __builtin_prefetch(in + ahead + v * LANES);
     x[v] = F(load)(in + v * LANES) - shift;
   }
   if (logarithm) UNROLLED(v, vectors) F(store)(out + v * LANES, x[v]);
@@ -114,28 +113,55 @@ TY_INLINE V F(add_powers)(V sum, T *out, const T *in, int64_t width, V shift, bo
   return sum;
 }
 
-static void F(softmax)(void *to, const void *from, int64_t count, bool logarithm, double empty) {
-  T *out = to;
-  const T *in = from;
+// Does that for a row, and gives the sum of the powers. It is taken in blocks, to keep its precision.
+TY_INLINE double F(write_powers)(T *out, const T *in, int64_t count, int64_t ahead, V shift, bool logarithm) {
   int64_t whole = count / LANES * LANES;
-  int rest = (int)(count - whole);
-  T top = F(top_of)(in, count);
-  V shift = K(top == -INFINITY ? 0 : top);
-  V last = F(load_padded)(in + whole, rest, K(-INFINITY)) - shift, last_power = rest ? F(exp_of_negative)(last) : K(0);
-  double total = F(total)(last_power); // a long row is summed in blocks, to keep its precision
+  double total = 0;
+  if (whole < count) {
+    V last = F(load_padded)(in + whole, (int)(count - whole), K(-INFINITY)) - shift, power = F(exp_of_negative)(last);
+    F(store_part)(out + whole, logarithm ? last : power, (int)(count - whole));
+    total = F(total)(power);
+  }
   for (int64_t i = 0; i < whole;) {
     V sum = K(0);
     int64_t end = TY_MIN(whole, i + 256 * LANES);
     for (; i + EXPS_AT_ONCE * LANES <= end; i += EXPS_AT_ONCE * LANES)
-      sum = F(add_powers)(sum, out + i, in + i, count, shift, logarithm, EXPS_AT_ONCE);
-    for (; i < end; i += LANES) sum = F(add_powers)(sum, out + i, in + i, count, shift, logarithm, 1);
+      sum = F(add_powers)(sum, out + i, in + i, ahead, shift, logarithm, EXPS_AT_ONCE);
+    for (; i < end; i += LANES) sum = F(add_powers)(sum, out + i, in + i, ahead, shift, logarithm, 1);
     total += F(total)(sum);
   }
-  V scale = K(total == 0 ? empty : logarithm ? log(total) : 1 / total);
+  return total;
+}
+
+TY_INLINE void F(finish_powers)(T *out, int64_t count, V scale, bool logarithm) {
+  int64_t i = 0;
 #pragma GCC unroll 4
-  for (int64_t i = 0; i < whole; i += LANES)
-    F(store)(out + i, logarithm ? F(load)(out + i) - scale : F(load)(out + i) * scale);
-  F(store_part)(out + whole, logarithm ? last - scale : last_power * scale, rest);
+  for (; i + LANES <= count; i += LANES) F(store)(out + i, logarithm ? F(load)(out + i) - scale : F(load)(out + i) * scale);
+  if (i == count) return;
+  V last = F(load_part)(out + i, (int)(count - i));
+  F(store_part)(out + i, logarithm ? last - scale : last * scale, (int)(count - i));
+}
+
+// Several rows at a time go through each phase, so that their waits overlap.
+TY_INLINE void F(softmax_rows)(T *out, const T *in, int64_t rows, int64_t width, bool logarithm, double empty) {
+  enum { MOST = 16 };
+  const int64_t group = TY_MIN(TY_CEIL_DIV(4096, width), MOST), ahead = group * width;
+  for (; rows > 0; rows -= group, in += ahead, out += ahead) {
+    int64_t count = TY_MIN(group, rows);
+    T numbers[MOST];
+    for (int64_t row = 0; row < count; row++) numbers[row] = F(top_of)(in + row * width, width);
+    for (int64_t row = 0; row < count; row++) {
+      V shift = K(numbers[row] == -INFINITY ? 0 : numbers[row]);
+      double total = F(write_powers)(out + row * width, in + row * width, width, ahead, shift, logarithm);
+      numbers[row] = (T)(total == 0 ? empty : logarithm ? log(total) : 1 / total);
+    }
+    for (int64_t row = 0; row < count; row++) F(finish_powers)(out + row * width, width, K(numbers[row]), logarithm);
+  }
+}
+
+static void F(softmax)(void *out, const void *in, int64_t rows, int64_t width, bool logarithm, double empty) {
+  if (logarithm) F(softmax_rows)(out, in, rows, width, true, empty);
+  else F(softmax_rows)(out, in, rows, width, false, empty);
 }
 
 // Takes `left` elements, or `vectors` whole vectors if there are more.
