@@ -58,7 +58,8 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_compile_options(-fsigned-char) # as on x86, where the specs mostly run
 endif()
 # Tycho never reads the flags of float exceptions, and loops with a condition vectorize only so.
-set_source_files_properties(kernels/cpu/simd/loops.c PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+set_source_files_properties(kernels/cpu/simd/loops.c kernels/cpu/simd/rows.c
+                            PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 set(FLAGS_neon -DTY_NEON)
 set(FLAGS_avx2 -mavx2 -mfma -mf16c)
 set(FLAGS_avx512 ${FLAGS_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)

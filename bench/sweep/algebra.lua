@@ -8,6 +8,7 @@ local function einsum(spec)
 end
 
 return {
+  batched_3x3_f64 = ty.matmul,
   matmul_f64 = ty.matmul,
   matmul_bf16 = ty.matmul,
   matmul_f16 = ty.matmul,

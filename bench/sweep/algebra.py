@@ -15,6 +15,7 @@ def einsum(spec: str, *inputs: Data) -> Case:
 
 
 CASES = {
+    "batched_3x3_f64": both(lambda a, b: a @ b, f64(20_000, 3, 3), f64(20_000, 3, 3)),
     "matmul_f64": both(lambda a, b: a @ b, f64(512, 512), f64(512, 512)),
     "matmul_bf16": only(torch.matmul, XB, XB, **ROUGH),
     "matmul_f16": only(torch.matmul, f16(256, 256), f16(256, 256), **ROUGH),

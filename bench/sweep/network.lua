@@ -8,6 +8,7 @@ local nn = ty.nn
 return {
   softmax_channels = with(ty.softmax, 2),
   log_softmax_10 = ty.log_softmax,
+  layer_norm = ty.layer_norm,
   rms_norm = ty.rms_norm,
   batch_norm = function(x, w, b) return x:batch_norm(nil, nil, w, b) end,
   max_pool_3x3 = with(ty.max_pool2d, 3, { stride = 2, padding = 1 }),

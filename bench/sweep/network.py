@@ -10,6 +10,7 @@ CASES = {
         {
             "softmax_channels": only(lambda x: x.softmax(1), MAPS),
             "log_softmax_10": only(lambda x: x.log_softmax(-1), f32(60_000, 10)),
+            "layer_norm": only(lambda x, w, b: F.layer_norm(x, (1024,), w, b), X, VECTOR, VECTOR),
             "rms_norm": only(lambda x, w: F.rms_norm(x, (1024,), w), X, VECTOR),
             "batch_norm": only(
                 lambda x, w, b: F.batch_norm(x, None, None, w, b, True), MAPS, f32(64), f32(64)

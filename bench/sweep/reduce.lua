@@ -17,6 +17,8 @@ return {
   max_all = ty.max,
   max_first = with(ty.max, 1),
   max_last = with(ty.max, -1),
+  max_last3 = with(ty.max, -1),
+  argmax_first3 = with(ty.argmax, 1, from_0),
   argmax_all = with(ty.argmax, nil, from_0),
   argmax_first = with(ty.argmax, 1, from_0),
   argmax_logits = with(ty.argmax, -1, from_0),

@@ -19,6 +19,8 @@ CASES = {
     "max_all": both(lambda x: x.max(), X),
     "max_first": op(lambda x: x.amax(0), lambda x: x.max(0), X),
     "max_last": op(lambda x: x.amax(-1), lambda x: x.max(-1), X),
+    "max_last3": op(lambda x: x.amax(-1), lambda x: x.max(-1), POINTS),
+    "argmax_first3": both(lambda x: x.argmax(0), POINTS),
     "argmax_all": both(lambda x: x.argmax(), X),
     "argmax_first": both(lambda x: x.argmax(0), X),
     "argmax_logits": both(lambda x: x.argmax(-1), LOGITS),

@@ -18,8 +18,9 @@ static void run_rows(void *arg, int64_t begin, int64_t end, int worker) {
   const ty_tensor *in = j->call->in[0];
   const ty_row_loops *loops = ty_row_loops_for(j->call->runtime->isa, in->type.dtype);
   int64_t bytes = j->width * ty_dtype_size(in->type.dtype);
-  loops->softmax((char *)j->call->out[0]->data + begin * bytes, (const char *)in->data + begin * bytes, end - begin,
-                 j->width, j->logarithm, j->empty);
+  loops->softmax((char *)j->call->out[0]->data + begin * bytes,
+                 (const char *)in->data + begin * bytes, end - begin, j->width, j->logarithm,
+                 j->empty);
 }
 
 // A short row would leave most of a vector empty, so a block of them is turned into columns.

@@ -182,6 +182,22 @@ static ty_status find_in_rows(const ty_runtime *runtime, search s) {
   return TY_OK;
 }
 
+// A few long columns would leave the vectors empty, so they are copied into rows.
+static ty_status find_in_few_columns(const ty_runtime *runtime, search s, ty_tensor x) {
+  pass *p = &s.lines;
+  ty_tensor rows;
+  x.type = ty_dense_type(x.type.dtype, 3, (int64_t[]){p->outer, p->inner, p->count});
+  memcpy(x.strides, (int64_t[]){p->count * p->inner, 1, p->inner}, 3 * sizeof *x.strides);
+  TY_TRY(ty_duplicate(runtime, &x, &rows));
+  p->in = rows.data;
+  p->outer *= p->inner;
+  p->inner = 1;
+  p->chunk = TY_RUN_CHUNK;
+  ty_status status = find_in_rows(runtime, s);
+  ty_tensor_release(&rows);
+  return status;
+}
+
 // Attributes: axis, keepdims, base.
 static ty_status find_extreme(const ty_call *call, bool largest) {
   const ty_runtime *runtime = call->runtime;
@@ -199,6 +215,7 @@ static ty_status find_extreme(const ty_call *call, bool largest) {
   int64_t strip = TY_MIN(ty_strip_for(p->outer, p->inner), p->inner),
           base = TY_ATTR(call, argmax, base).i;
   if (p->inner == 1) TY_TRY(find_in_rows(runtime, s));
+  else if (p->inner < 32 && p->count >= 256) TY_TRY(find_in_few_columns(runtime, s, *call->in[0]));
   else
     ty_parallel(runtime->threads, p->outer * TY_CEIL_DIV(p->inner, strip),
                 ty_grain(2 * p->count * strip), search_columns, &s);

@@ -29,7 +29,8 @@ typedef struct ty_row_loops {
   ty_column_fold columns[TY_FOLD_COUNT];
   ty_row_fold squares; // their sum
   // `empty` is each weight of a row that is all -inf.
-  void (*softmax)(void *out, const void *in, int64_t rows, int64_t width, bool logarithm, double empty);
+  void (*softmax)(void *out, const void *in, int64_t rows, int64_t width, bool logarithm,
+                  double empty);
   // The same down each of at most TY_COLUMN_STRIP columns.
   void (*softmax_columns)(void *out, const void *in, int64_t rows, int64_t step, int64_t width,
                           bool logarithm, double empty);

@@ -444,6 +444,7 @@ describe("recognition", function()
   finds("layer_norm", "by sqrt", function(x) return centre(x) / spread(x):sqrt() end, X)
   finds("layer_norm", "by rsqrt", function(x) return spread(x):rsqrt() * centre(x) end, X)
   finds("layer_norm", "by a power", function(x) return centre(x) * spread(x) ^ -0.5 end, X)
+  finds("layer_norm", "over a power", function(x) return centre(x) / spread(x) ^ 0.5 end, X)
   finds(
     "layer_norm",
     "with the weight first",

@@ -10,7 +10,8 @@ local SHAPES = {
   { 131, 24, 1 },
   { 5, 25, 1 },
   { 2, 9000, 1 },
-  { 1, 300, 7 },
+  { 2, 300, 7 },
+  { 2, 200, 7 },
   { 3, 5, 83 },
   { 1, 2, 20000 },
 }
@@ -133,6 +134,33 @@ describe("an eager norm", function()
         values.expect(ways.program(norm, x), norm(x))
         values.expect(norm(x / scale), norm(x) / scale, 1e-6)
       end
+    end
+  end)
+end)
+
+describe("a reduction of very short rows", function()
+  it("has the bits of one in generated code, with NaNs and zeros of both signs", function()
+    local _ <close> = ty.config { native = "wait" }
+    ty.seed(7)
+    local function folds(x)
+      x = -x
+      return ty.stack { x:sum(2), x:max(2), x:min(2), x:prod(2) }
+    end
+    for _, width in ipairs { 2, 3, 4, 8 } do
+      local x = ty.randn { 101, width }
+      x = ty.where(x:gt(2), NAN, x * x:abs():gt(0.6))
+      local rows = x:totable()
+      local largest = values.generate({ 101 }, "f32", function(i)
+        local best = -INF
+        for _, a in ipairs(rows[i]) do
+          best = (a ~= a or a > best) and a or best
+        end
+        return best
+      end)
+      ways.on_each_isa(function()
+        values.expect(largest, x:max(2))
+        values.expect(1 / ways.program(folds, x), 1 / folds(x))
+      end)
     end
   end)
 end)

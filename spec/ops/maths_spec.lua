@@ -59,6 +59,9 @@ describe("in f32", function()
         local fn, x, y = table.unpack(case)
         assert.is_true(worst_ulps(fn(x, y), fn(x:to "f64", y:to "f64")) <= 1)
       end
+      for _, power in ipairs { 0.5, -0.5, -1 } do
+        assert.is_true(worst_ulps(a ^ power, (a:to("f64"):log() * power):exp()) <= 1)
+      end
     end)
   end)
 

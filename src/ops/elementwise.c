@@ -100,8 +100,10 @@ static ty_value *build_cast(ty_builder *b, const ty_args *args) {
 static ty_value *build_pow(ty_builder *b, const ty_args *args) {
   ty_value *x = args->in[0], *power = args->in[1];
   double exponent = power->weak ? ty_load_double(ty_dtype_of(power), power->tensor.data) : 0;
-  if (exponent != 2 && exponent != 3 && exponent != 0.5) return build_promoted(b, args);
+  if (exponent != 2 && exponent != 3 && exponent != -1 && exponent != 0.5)
+    return build_promoted(b, args);
   x = ty_to_float(b, x);
+  if (exponent == -1) return DIV(NUM(1), x);
   if (exponent != 0.5) return exponent == 2 ? MUL(x, x) : MUL(MUL(x, x), x);
   // Unlike a square root, the power is positive for -0 and for minus infinity.
   return OP1(sqrt, ADD(WHERE(OP2(eq, x, NUM(-INFINITY)), NUM(INFINITY), x), NUM(0)));

@@ -115,8 +115,8 @@ TY_INLINE vf32 pow_f32(vf32 x, vf32 y) {
   vf32 a = abs_f32(x), half = y * 0.5F;
   log_parts parts = split_for_log(a);
   vf32 size = IN_F64(wide_pow(WIDE(parts.k), WIDE(parts.f), WIDE(y)));
+  if (!RARELY(any_lane(size != size) | any_lane((mf32)x < 0))) return size;
   size = select_f32((a == 1) | (y == 0), splat_f32(1), size);
-  if (!any_lane((mf32)x < 0)) return size;
   mf32 is_whole = floor_f32(y) == y, is_odd = is_whole & (floor_f32(half) != half);
   return select_f32((x < 0) & (a < INFINITY) & ~is_whole, y * NAN,
                     signed_by_f32(size, (vf32)((mf32)x & is_odd)));

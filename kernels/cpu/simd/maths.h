@@ -75,8 +75,8 @@ TY_INLINE vf32 exp_f32(vf32 x) {
   return times_power_f32(polynomial_f32(rest_of(x, n), exp_terms, EXP_TERMS), n);
 }
 
-// In place, for x up to 0, where 2^(n + 32) is always a normal number, so that one factor is enough.
-// The vectors take each step together: one after another, their long chains would fill the
+// In place, for x up to 0, where 2^(n + 32) is always a normal number, so that one factor is
+// enough. The vectors take each step together: one after another, their long chains would fill the
 // processor's queues.
 TY_INLINE void exps_of_negative_f32(vf32 *x, int count) {
   const vf32 shifter = splat_f32(SHIFTER_f32 + 127 + 32);
@@ -89,7 +89,8 @@ TY_INLINE void exps_of_negative_f32(vf32 *x, int count) {
   UNROLLED(i, EXP_TERMS - 1)
   UNROLLED(v, count) x[v] = fma_f32(x[v], rest[v], splat_f32(exp_terms[EXP_TERMS - 2 - i] * unit));
   UNROLLED(v, count)
-  x[v] = VECTOR_BYTES == 64 ? times_power_f32(x[v], shifted[v] - shifter) : x[v] * (vf32)((vu32)shifted[v] << 23);
+  x[v] = VECTOR_BYTES == 64 ? times_power_f32(x[v], shifted[v] - shifter)
+                            : x[v] * (vf32)((vu32)shifted[v] << 23);
 }
 
 TY_INLINE vf32 exp_of_negative_f32(vf32 x) {

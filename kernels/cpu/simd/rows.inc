@@ -33,7 +33,31 @@ TY_INLINE T F(fold_run)(ty_fold fold, const T *in, int64_t count, bool squares) 
   return a[0];
 }
 
+// Adjacent rows of a constant width that fits in a vector, as a plain loop that the compiler
+// vectorises across the rows. The elements meet in the order of `fold_run`.
+TY_INLINE void F(fold_short_rows)(ty_fold fold, T *restrict out, const T *restrict in, int64_t rows, bool squares, int width) {
+  for (int64_t row = 0; row < rows; row++) {
+    T x[8];
+    UNROLLED(i, width) x[i] = in[row * width + i] * (squares ? in[row * width + i] : 1);
+    UNROLLED(level, 3) UNROLLED(i, 4 >> level) {
+      int other = i + (4 >> level);
+      if (other >= width || fold == TY_FOLD_PROD) continue;
+      T a = x[i], b = x[other], extreme = (fold == TY_FOLD_MAX ? a > b : a < b) ? a : b;
+      x[i] = fold == TY_FOLD_SUM ? a + b : a != a ? a : extreme;
+    }
+    if (fold == TY_FOLD_PROD) UNROLLED(i, width - 1) x[0] *= x[i + 1];
+    out[row] = fold == TY_FOLD_SUM ? x[0] + 0 : x[0];
+  }
+}
+
 TY_INLINE void F(fold_rows)(ty_fold fold, T *out, const T *in, int64_t rows, int64_t step, int64_t width, bool squares) {
+#define IF_SHORT(constant) \
+  if (width == (constant) && step == width && (constant) <= LANES) { \
+    F(fold_short_rows)(fold, out, in, rows, squares, constant); \
+    return; \
+  }
+  IF_SHORT(2) IF_SHORT(3) IF_SHORT(4) IF_SHORT(8)
+#undef IF_SHORT
   for (int64_t row = 0; row < rows && width <= TY_RUN_CHUNK; row++)
     out[row] = F(fold_run)(fold, in + row * step, width, squares);
   for (int64_t row = 0; row < rows && width > TY_RUN_CHUNK; row++) {

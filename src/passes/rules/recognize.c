@@ -102,7 +102,9 @@ GIVES(gelu_tanh,
 #define SPREAD "add(" MEAN("squares", "mul(c, c)", "count") ", eps)"
 #define SCALED_ROW CENTRED "|mul(" CENTRED ", weight)"
 #define TIMES_ROOT "mul(" SCALED_ROW ", rsqrt(" SPREAD ")|pow(" SPREAD ", -0.5))"
-#define OVER_ROOT "div(" SCALED_ROW ", sqrt(" SPREAD ")|pow(" SPREAD ", 0.5))"
+#define HALF_POWER                                                                                 \
+  "sqrt(add(where(eq(spread, -inf), inf, spread=" SPREAD "), 0))|pow(" SPREAD ", 0.5)"
+#define OVER_ROOT "div(" SCALED_ROW ", sqrt(" SPREAD ")|" HALF_POWER ")"
 #define HALF(x) "mul(" x ", 0.5)|div(" x ", 2)"
 #define GELU(step)                                                                                 \
   "mul(" HALF("x") ", " step ")|" HALF("twice=mul(x, " step ")") "|mul(x, " HALF(step) ")"
