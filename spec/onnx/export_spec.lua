@@ -54,6 +54,15 @@ describe("an exported program", function()
     end)
   end
 
+  it("keeps the axis of a softmax, and its answer for a column of -inf", function()
+    local prog = ty.program(function()
+      local x = ty.data("x", { 2, 2, 2 }, "f64")
+      return { weights = x:softmax(2), logarithms = x:log_softmax(1) }
+    end)
+    local x = values.counting({ 2, 2, 2 }, "f64"):sin():put({ 1, {}, 2 }, -math.huge)
+    expect_results(prog, round_trip(prog), { x = x })
+  end)
+
   it("keeps the side of the cut in atan2", function()
     local back = round_trip(
       ty.program(function() return ty.atan2(ty.data("y", { "n" }), ty.data("x", { "n" })) end)
