@@ -49,10 +49,12 @@ TY_INLINE void multiply_tile(ty_matrix a, ty_matrix panel, ty_matrix c, ty_produ
     UNROLLED(i, height)
     UNROLLED(v, vectors) sums[i][v] = F(fma)(K(lines[i][at]), row[v], sums[i][v]);
   }
-  UNROLLED(i, height)
-  UNROLLED(v, vectors)
-  if (i < size.m && v * LANES < size.n)
+  UNROLLED(i, height) {
+    UNROLLED(v, vectors) {
+      if (i >= size.m || v * LANES >= size.n) continue;
       deliver(element(c, i, 0) + v * LANES, sums[i][v], size.n - v * LANES, mode);
+    }
+  }
 }
 
 TY_INLINE void multiply_panel(ty_matrix a, ty_matrix panel, ty_matrix c, ty_product size,

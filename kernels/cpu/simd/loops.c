@@ -61,7 +61,7 @@
     int is_large = 0;                                                                              \
     for (int64_t i = 0, end = uniform & 1 ? 1 : count; i < end; i++) {                             \
       __auto_type a = read_##ID(((const type *)in)[i]);                                            \
-      is_large |= !(a < 0x7FFFFF00) | (a < 0 && a < -0x7FFFFF00);                                  \
+      is_large |= !(a < 0x7FFFFF00) | ((__typeof__(a))-1 < 0 && a < -0x7FFFFF00);                  \
     }                                                                                              \
     return !is_large;                                                                              \
   }

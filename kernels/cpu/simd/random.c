@@ -32,8 +32,8 @@ static void draw(ty_random_bits *bits, const int64_t *state, uint64_t first, int
     }
     UNROLLED(round, 10) UNROLLED(v, CHAINS) {
       vu64 left = times(a[v], 0xD2511F53), right = times(c[v], 0xCD9E8D57);
-      a[v] = right >> 32 ^ b[v] ^ (seed + round * 0x9E3779B9ULL);
-      c[v] = left >> 32 ^ d[v] ^ ((seed >> 32) + round * 0xBB67AE85ULL);
+      a[v] = right >> 32 ^ b[v] ^ (seed + round * UINT64_C(0x9E3779B9));
+      c[v] = left >> 32 ^ d[v] ^ ((seed >> 32) + round * UINT64_C(0xBB67AE85));
       b[v] = right;
       d[v] = left;
     }
@@ -46,7 +46,7 @@ static void draw(ty_random_bits *bits, const int64_t *state, uint64_t first, int
 
 // From the upper 53 bits, of which `precision` are kept. The last has no room in a fraction.
 TY_INLINE vf64 unit_interval(const uint64_t *words, int precision) {
-  vu64 kept = (vu64)load_f64((const f64 *)words) & ~0ULL << (64 - precision);
+  vu64 kept = (vu64)load_f64((const f64 *)words) & UINT64_MAX << (64 - precision);
   vf64 last = (vf64)(-(kept >> 11 & 1) & (vu64)splat_f64(0x1p-53));
   return (vf64)(kept >> 12 | (vu64)splat_f64(1)) - 1 + last;
 }
