@@ -191,8 +191,16 @@ describe("a cache that grows in each run", function()
 
   it("gives its sizes to an empty array", function()
     local f = ty.jit(function(x) return ty.array(x.shape):stack(), x * 2 end)
+    local alone = ty.jit(function(n) return ty.array({ n }):stack(), ty.array({ -1, n }):stack() end)
+    local prog = ty.program(function()
+      local x = ty.data("x", { "n" })
+      return select(2, ty.scan(function(sum) return sum, x end, ty.tensor(0), ty.ones { 0 }))
+    end)
     for n = 2, 12 do
+      local rows, tables = alone(n)
+      assert.same({ { 0, n }, { 0, 0, n } }, { rows.shape, tables.shape })
       assert.same({ 0, n }, f(ty.ones { n }).shape)
+      assert.same({ 0, n }, prog:run({ x = ty.ones { n } }).shape)
     end
   end)
 
@@ -236,6 +244,16 @@ describe("a statement that is repeated by its spelling", function()
         local wanted, given = f(table.unpack(case)), compiled(table.unpack(case))
         assert.same({ wanted.dtype, wanted:totable() }, { given.dtype, given:totable() })
       end)
+    end
+  end)
+
+  it("takes no small integer for a tensor, nor for an argument that is nil", function()
+    local x = ty.tensor { -1.0 }
+    local f = ty.jit(function(by, low) return x * (by or x), x:clamp(low, 2000) end)
+    for k = 0, 1100 do
+      f()
+      local product, bounded = f(k, k)
+      assert.same({ -k, k }, { product:item(), bounded:item() })
     end
   end)
 

@@ -232,8 +232,16 @@ static ty_status add_input(extractor *e, const ty_value *value) {
   return ty_value_set_name(op->out[0], name);
 }
 
-// Copies a scalar, which becomes a literal of the signature, or an empty array, which is only a
-// type. The path may change its own scalar later.
+// A scalar becomes a literal of the signature. An empty array is only a type, and is copied if a
+// size of it depends on data. Any other is fed, since nothing else in the run may have its sizes.
+static bool is_copied(const ty_tensor *constant) {
+  const ty_type *type = &constant->type;
+  for (int i = 0; type->kind == TY_ARRAY && i < type->rank; i++)
+    if (ty_is_symbol(type->shape[i])) return !constant->length;
+  return type->kind == TY_DENSE && !type->rank;
+}
+
+// The path may change its own scalar later.
 static ty_status copy_constant(extractor *e, ty_block *block, const ty_op *op) {
   const ty_value *value = op->out[0];
   ty_tensor data = ty_tensor_share(&value->tensor);
@@ -275,12 +283,8 @@ static ty_status copy_block(extractor *e, ty_block *copy, const ty_block *block)
 }
 
 static ty_status copy_op(extractor *e, ty_block *block, const ty_op *op) {
-  if (ty_op_is(op, TY_OP_constant)) {
-    const ty_tensor *data = &op->out[0]->tensor;
-    bool is_small = data->type.kind == TY_ARRAY ? !data->length
-                                                : data->type.kind == TY_DENSE && !data->type.rank;
-    return is_small ? copy_constant(e, block, op) : add_input(e, op->out[0]);
-  }
+  if (ty_op_is(op, TY_OP_constant))
+    return is_copied(&op->out[0]->tensor) ? copy_constant(e, block, op) : add_input(e, op->out[0]);
   ty_value **in = TY_NEW(&e->program->arena, ty_value *, op->n_in);
   ty_type *types = TY_NEW(&e->program->arena, ty_type, op->n_out);
   ty_op *copy;

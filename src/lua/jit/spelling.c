@@ -48,8 +48,9 @@ typedef struct spelt {
 
 enum { HAS_NO_SPELLING = 1, HAS_NUMBER = 2, HAS_IDLE_OPERAND = 4 };
 
+// The kind is mixed by itself, or a small word could make up for the difference between two kinds.
 static inline spelt with(spelt s, uint64_t kind, uint64_t word, unsigned facts) {
-  return (spelt){ty_hash_mix(s.digest + kind, word), s.facts | facts};
+  return (spelt){ty_hash_mix(ty_hash_mix(s.digest, kind), word), s.facts | facts};
 }
 
 static inline spelt with_tensor(spelt s, const ty_lua_trace *call, const ty_lua_tensor *x) {
