@@ -104,14 +104,34 @@ describe("a new size under ty.jit", function()
     assert.equal(1, ty.stats(f).records)
   end)
 
-  it("is recorded once for each size that a loop carries", function()
-    local f = ty.jit(function(x)
+  for name, body in pairs {
+    ["a loop carries"] = function(x)
       return (ty.scan(function(sum, row) return sum + row end, x[1], x))
+    end,
+    ["a tuple holds"] = function(x) return ty.tuple({ x:sum(1), x[1] }):pick(1) + x[1] end,
+  } do
+    it("stops being recorded once it has seen the sizes that " .. name, function()
+      local f, records = ty.jit(body), {}
+      for round = 1, 4 do
+        for n = 2, 12 do
+          assert.all_close(ty.full({ n }, 4.0), f(ty.ones { 3, n }))
+        end
+        records[round] = ty.stats(f).records
+      end
+      assert.equal(records[3], records[4])
     end)
-    for i = 1, 12 do
-      assert.all_close(ty.full({ i % 3 + 2 }, 4.0), f(ty.ones { 3, i % 3 + 2 }))
+  end
+
+  it("still reaches into a loop after a call with wrong sizes", function()
+    local f = ty.jit(function(x, y)
+      return ty.scan(function(sum, row) return sum + row end, ty.tensor(0.0), x + y)
+    end)
+    f(ty.ones { 2 }, ty.ones { 2 })
+    assert.fails_with({ message = "do not broadcast" }, f, ty.ones { 3 }, ty.ones { 4 })
+    for n = 5, 20 do
+      assert.all_close(2 * n, (f(ty.ones { n }, ty.ones { n })))
     end
-    assert.is_true(ty.stats(f).records <= 4)
+    assert.equal(2, ty.stats(f).records)
   end)
 
   it("may need other ops", function()
@@ -191,7 +211,9 @@ describe("a cache that grows in each run", function()
 
   it("gives its sizes to an empty array", function()
     local f = ty.jit(function(x) return ty.array(x.shape):stack(), x * 2 end)
-    local alone = ty.jit(function(n) return ty.array({ n }):stack(), ty.array({ -1, n }):stack() end)
+    local alone = ty.jit(
+      function(n) return ty.array({ n }):stack(), ty.array({ -1, n }):stack() end
+    )
     local prog = ty.program(function()
       local x = ty.data("x", { "n" })
       return select(2, ty.scan(function(sum) return sum, x end, ty.tensor(0), ty.ones { 0 }))

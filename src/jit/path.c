@@ -12,7 +12,7 @@
 
 // The cache is bounded, and evicts what was least recently used.
 
-enum { MOST_EVENTS = 256, COMPILES_BEFORE_WARNING = 20 };
+enum { MOST_EVENTS = 256, COMPILES_BEFORE_WARNING = 20, MOST_MISFITS = 4 };
 
 static void free_path(ty_path *path) {
   if (!path) return;
@@ -279,6 +279,7 @@ static ty_status note_new_ops(ty_path *path, ty_statement *s, size_t first) {
   const ty_op_def *def = ty_key_def(s->key);
   path->has_blocks |= s->is_control;
   path->is_rigid |= path->has_blocks && def && def->traits & TY_DIFFERENTIATES;
+  path->is_rigid |= s->misfits == MOST_MISFITS;
   s->depth = path->recording.control ? path->recording.control->depth : 0;
   s->after = (ty_extent){program->ops.count,     path->variables.count, path->reads.count,
                          program->symbols.count, program->n_values,     path->n_dynamic};
@@ -299,6 +300,7 @@ static ty_status build(ty_trace *trace, ty_path *path, ty_statement model) {
   if (!s || !key) return ty_out_of_memory();
   *s = (ty_statement){.key = key,
                       .key_length = model.key_length,
+                      .misfits = model.misfits,
                       .prefix = model.prefix,
                       .origin = model.origin,
                       .line = model.line};
@@ -390,11 +392,17 @@ static ty_statement *next_statement(const ty_trace *trace) {
   return path && trace->at < path->statements.count ? path->statements.items[trace->at] : NULL;
 }
 
+// The statement of a path that differs from the call's in sizes and numbers at most, or NULL.
+static const ty_statement *find_like(const ty_path *path, size_t at, uint64_t prefix) {
+  const ty_statement *s = at < path->statements.count ? path->statements.items[at] : NULL;
+  return s && s->prefix == prefix ? s : NULL;
+}
+
 // Whether a path has all the statements of the call, with the one in `trace->key`, or has been
 // fitted to them.
 static bool follows(ty_trace *trace, ty_path *path, uint64_t prefix, bool may_refit) {
   size_t at = trace->at;
-  if (at >= path->statements.count || path->statements.items[at]->prefix != prefix) return false;
+  if (!find_like(path, at, prefix)) return false;
   for (size_t i = path == trace->path ? at : 0; i <= at; i++) {
     const uint64_t *key = i < at ? trace->path->statements.items[i]->key : trace->key.items;
     if (!stands_for(path, i, key, path->statements.items[i]->key_length) &&
@@ -417,6 +425,28 @@ static bool find_path(ty_trace *trace, uint64_t prefix) {
   return false;
 }
 
+// For a statement that is to be built. `was_tried` says that the paths were just fitted to it in
+// vain. One that begins or ends a block can never be fitted.
+static int count_misfits(const ty_trace *trace, uint64_t prefix, bool was_tried) {
+  int count = 0;
+  for (size_t i = 0; i < trace->jit->paths.count; i++) {
+    const ty_path *path = trace->jit->paths.items[i];
+    const ty_statement *s = find_like(path, trace->at, prefix);
+    if (!s) continue;
+    int added = !was_tried || !ty_may_refit(trace, path) ? 0 : s->is_control ? MOST_MISFITS : 1;
+    count = TY_MAX(count, s->misfits + added);
+  }
+  return TY_MIN(count, MOST_MISFITS);
+}
+
+// Each new size would otherwise fit all these paths up to the statement, in vain.
+static void stop_refitting(const ty_trace *trace, uint64_t prefix) {
+  for (size_t i = 0; i < trace->jit->paths.count; i++) {
+    ty_path *path = trace->jit->paths.items[i];
+    path->is_rigid |= find_like(path, trace->at, prefix) != NULL;
+  }
+}
+
 // A first statement is compared with that of the latest call.
 static const char *find_novelty(const ty_trace *trace) {
   const ty_path *model = trace->path;
@@ -434,21 +464,27 @@ static ty_status find_or_build(ty_trace *trace, const char *call) {
   const ty_words *key = &trace->key;
   uint64_t before = trace->at ? trace->path->statements.items[trace->at - 1]->prefix : 0;
   uint64_t prefix = ty_hash_mix(before + 1, ty_key_outline(key->items, key->count));
-  if (find_path(trace, prefix)) return TY_OK;
+  // No other path followed the call to a statement that it has just built, so none follows it now.
+  bool goes_on = trace->novelty && !trace->path->is_invalid && !next_statement(trace);
+  if (!goes_on && find_path(trace, prefix)) return TY_OK;
+  int misfits = count_misfits(trace, prefix, !goes_on);
   const char *novelty = trace->novelty ? NULL : find_novelty(trace);
   if (!trace->path || trace->path->is_invalid || trace->path->statements.count > trace->at)
     TY_TRY(fork_path(trace));
   // A break is always allowed, so that what came before the refusal still happens.
   if (ty_key_kind(key->items) != TY_BREAK)
     TY_TRY(check_history(trace->path, ty_key_def(key->items)));
-  ty_statement model = {.key = key->items, .key_length = key->count, .prefix = prefix};
+  ty_statement model = {
+      .key = key->items, .key_length = key->count, .misfits = misfits, .prefix = prefix};
   TY_TRY(trace->host->find_origin(trace, trace->path->recording.program, &model.origin));
   model.origin.call = call;
   model.line = ty_keep_line(trace->lines, model.origin.stack);
   if (!trace->new_line) trace->new_line = model.line;
   if (novelty) trace->novelty = novelty;
   if (novelty && trace->context->jit) ty_jit_note(trace->jit, TY_JIT_RECORD, model.line, novelty);
-  return build(trace, trace->path, model);
+  TY_TRY(build(trace, trace->path, model));
+  if (misfits == MOST_MISFITS) stop_refitting(trace, prefix);
+  return TY_OK;
 }
 
 static inline void prefetch(const void *at, int from, int to) {

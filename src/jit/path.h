@@ -31,6 +31,7 @@ typedef struct ty_statement {
   size_t key_length;
   const int32_t *results;
   int n_results;
+  int misfits;     // how often it was built anew, as no path could be fitted to its sizes
   uint64_t prefix; // a digest of the outlines of the keys up to here
   ty_origin origin;
   struct ty_segment *segment; // of a break, once it has run on this path
@@ -55,8 +56,8 @@ typedef struct ty_path {
   // A statement failed while it was being built, so no more may be added.
   bool is_invalid;
   bool has_blocks;
-  // It keeps its sizes, since it has an op that is Lua code, a block that was abandoned, or a
-  // gradient that may have changed its blocks.
+  // It keeps its sizes, since it has an op that is Lua code, a block that was abandoned, a gradient
+  // that may have changed its blocks, or a statement that new sizes have too often not fitted.
   bool is_rigid;
   ty_variable_reads reads;
   uint64_t clock;      // counts the changes to its ops, from 1
@@ -87,7 +88,6 @@ enum { TY_MOST_PATHS = 32, TY_MOST_STATEMENTS = 1 << 17 };
 struct ty_jit {
   int references;
   bool is_running;
-  bool has_varying_blocks; // a path with blocks could not be fitted, so all such keep their sizes
   uint64_t clock;
   TY_VEC(ty_path *) paths;
   TY_VEC(struct ty_template *) templates;

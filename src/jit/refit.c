@@ -161,15 +161,12 @@ static bool refit_call(refitter *r, ty_trace *trace, const ty_statement *s, cons
 
 bool ty_refit(ty_trace *trace, ty_path *path, size_t index, const uint64_t *key) {
   ty_statement *s = path->statements.items[index];
-  if (path->is_rigid || (path->has_blocks && trace->jit->has_varying_blocks) ||
-      path->users > (path == trace->path) || ty_key_kind(key) == TY_BREAK)
-    return false;
+  if (!ty_may_refit(trace, path) || ty_key_kind(key) == TY_BREAK) return false;
   refitter r = {{revise_op, revise_read}, path, ty_extent_before(path, index), s->after};
   s->fitted_at = 0;
   s->was_refitted = true;
   bool fits = ty_key_kind(key) == TY_INPUT ? refit_input(&r, s, key)
                                            : !s->is_control && refit_call(&r, trace, s, key);
-  trace->jit->has_varying_blocks |= !fits && path->has_blocks;
   if (!fits) return false;
   memcpy(s->key, key, s->key_length * sizeof *key);
   s->spelling = 0;

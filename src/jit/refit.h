@@ -13,6 +13,11 @@ static inline bool ty_statement_is_current(const ty_path *path, ty_statement *st
   return statement->fitted_at == path->clock || ty_statement_check(path, statement);
 }
 
+// A call that has yielded needs its path as it is.
+static inline bool ty_may_refit(const ty_trace *trace, const ty_path *path) {
+  return !path->is_rigid && path->users <= (path == trace->path);
+}
+
 // Gives the statement at `index` a key with the same outline. Those before it must be current.
 // False if it would build other ops, or fail; it is then not current.
 bool ty_refit(ty_trace *trace, ty_path *path, size_t index, const uint64_t *key);
