@@ -18,6 +18,7 @@ enum {
   SHORTEST_BOX = 96,         // pixels that repay reading a panel from the second level
   LONGEST_BOX = 240,         // likewise, from memory
   FEWEST_PIXELS = 12,        // for a thread, if the panels could be divided instead
+  LARGEST_TABLE = 1 << 18,   // sources, beyond which a long window gets a shorter box
   TASKS_OF_THREAD = 8,
 };
 
@@ -110,14 +111,19 @@ typedef struct box {
   int worker;
 } box;
 
+// The plan's own count of groups is 1 if they share vectors.
+static int64_t source_channels(const ty_direct_plan *p) {
+  return p->convolution->groups * p->channels;
+}
+
 static int64_t gated_step(const ty_direct_plan *p) {
-  return TY_ROUND_UP(p->groups * p->channels, p->loops->lanes);
+  return TY_ROUND_UP(source_channels(p), p->loops->lanes);
 }
 
 // For a pointwise convolution: makes the table read copies of the pixels, times their gates.
 static void apply_gates(const job *j, const box *b, const ty_pixel_table *table) {
   const ty_direct_plan *p = &j->plan;
-  const int64_t area = p->pixels / p->convolution->batch, channels = p->groups * p->channels;
+  const int64_t area = p->pixels / p->convolution->batch, channels = source_channels(p);
   for (int64_t at = 0, count; at < table->pixels; at += count) {
     int64_t pixel = b->pixels.begin + at;
     count = TY_MIN(area - pixel % area, table->pixels - at);
@@ -138,7 +144,8 @@ static void sum_phase(const job *j, const box *b, const ty_phase_axis *phase) {
       ty_direct_block block = ty_block_at(p, &panel, channel, panels_of(j));
       block.table = &table;
       block.accumulates = channel > 0;
-      if (phase[2].dilation * p->source.steps[2] == block.depth) block.adjacent = phase[2].taps;
+      if (phase[2].tap_step == 1 && phase[2].dilation * p->source.steps[2] == block.depth)
+        block.adjacent = phase[2].taps;
       bool finishes = j->in_short && channel + p->chunk >= p->channels;
       block.finish = finishes ? *j->in_short : (ty_short_epilogue){.low = -INFINITY, INFINITY};
       block.origin = j->result->data;
@@ -249,10 +256,11 @@ static void cut_into_tasks(job *j) {
   j->strips = TY_MIN(TY_CEIL_DIV(weights, CACHED_WEIGHTS), panels);
   bool finishes_in_cache = j->strips == 1 && c->has_channels_last && !j->in_short;
   int64_t length = finishes_in_cache ? FINISHED_FLOATS / (p->groups * p->columns) : LONGEST_BOX;
-  if (j->gate.data) length = TY_MIN(length, FINISHED_FLOATS / (p->groups * p->channels));
+  if (j->gate.data) length = TY_MIN(length, FINISHED_FLOATS / source_channels(p));
   length = TY_MIN(TY_MAX(length, SHORTEST_BOX), LONGEST_BOX) * phases;
+  length = TY_MIN(length, TY_MAX(LARGEST_TABLE / p->segments, FEWEST_PIXELS * phases));
   j->boxes = TY_CEIL_DIV(p->pixels, length);
-  j->by_strips = weights > 2 * p->pixels * p->groups * p->channels && !p->by_lanes;
+  j->by_strips = weights > 2 * p->pixels * source_channels(p) && !p->by_lanes;
   int64_t wanted = j->threads > 1 ? TASKS_OF_THREAD * j->threads : 1;
   if (j->boxes * j->strips >= wanted) return;
   if (j->by_strips || p->pixels < j->threads * FEWEST_PIXELS)

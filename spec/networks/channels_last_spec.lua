@@ -227,6 +227,31 @@ describe("a network with its channels last", function()
     values.expect(gated, program:run(feed))
   end)
 
+  it("multiplies every group of a pointwise convolution by its gate", function()
+    local image, mix = whole { 2, 32, 9, 9 }, whole { 32, 32, 1, 1 }
+    for _, groups in ipairs { 2, 4, 8, 32 } do
+      local weight = whole { 32, 32 // groups, 1, 1 }
+      local function network(input, a, b)
+        local y = ty.conv2d(input, a)
+        return ty.conv2d(y * y:max({ 3, 4 }, { keepdims = true }), b, nil, { groups = groups })
+      end
+      local exact = network(in_dtype({ image, mix, weight }, "f64")):to "f32"
+      ways.on_each_isa(
+        function() values.expect(exact, ways.program(network, image, mix, weight)) end
+      )
+    end
+  end)
+
+  it("reads a mirrored image in a transposed convolution with a stride", function()
+    local arguments = { whole { 1, 16, 2, 40 }, whole { 16, 16, 1, 1 }, whole { 16, 16, 4, 4 } }
+    local function network(input, a, b)
+      local mirrored = ty.conv2d(input, a)[{ {}, {}, {}, { -1, 1, step = -1 } }]
+      return ty.conv_transpose2d(mirrored, b, nil, { stride = 2 })
+    end
+    local exact = network(in_dtype(arguments, "f64")):to "f32"
+    values.expect(exact, ways.program(network, table.unpack(arguments)))
+  end)
+
   it("can be saved as it is compiled, and runs when it is loaded", function()
     local path = os.tmpname() .. ".tycho"
     finally(function()

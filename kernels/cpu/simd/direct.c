@@ -22,12 +22,15 @@ static int64_t list_lines(ty_pixel_table *t, const ty_table_request *r) {
   const int64_t length = r->sizes[2], line = r->pixels.begin / length, slice = line / r->sizes[1];
   int64_t y = line % r->sizes[1], z = slice % r->sizes[0], image = slice / r->sizes[0];
   int64_t count = 0, pixels = 0;
-  for (int64_t start = line * length; start < r->pixels.end; start += length) {
+  for (int64_t start = line * length, ahead; start < r->pixels.end; start += ahead * length) {
     int64_t own_z = pixel_from(depth, z), own_y = pixel_from(height, y);
+    // The first line of the phase in this slice from `y` on, if there is one.
+    int64_t next_y = depth->first + own_z * depth->step == z
+                         ? TY_MIN(height->first + own_y * height->step, r->sizes[1])
+                         : r->sizes[1];
     ty_span x = {pixel_from(width, TY_MAX(r->pixels.begin - start, 0)),
                  pixel_from(width, TY_MIN(r->pixels.end - start, length))};
-    if (depth->first + own_z * depth->step == z && height->first + own_y * height->step == y &&
-        x.begin < x.end) {
+    if (next_y == y && x.begin < x.end) {
       t->lines[count++] = (ty_pixel_line){
           r->source->data + image * r->source->image_step, depth->origin + own_z * depth->stride,
           height->origin + own_y * height->stride, x, pixels - x.begin};
@@ -35,7 +38,9 @@ static int64_t list_lines(ty_pixel_table *t, const ty_table_request *r) {
       for (int64_t i = x.begin, step = width->step * r->target_step; i < x.end; i++)
         t->targets[pixels++] = r->target + (at + i * step);
     }
-    if (++y < r->sizes[1]) continue;
+    ahead = TY_MAX(next_y - y, 1);
+    y += ahead;
+    if (y < r->sizes[1]) continue;
     y = 0;
     if (++z < r->sizes[0]) continue;
     z = 0;
