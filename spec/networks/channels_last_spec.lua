@@ -290,12 +290,18 @@ describe("a network with its channels last", function()
     end
   )
 
+  ---The fault must be the same after the program has been lowered or compiled.
   local function failure(kind, tail, other)
     local program = ty.program(function()
       local y = two_layers(ty.data("x", { 2, 3, -1, -1 }), first, second)
       return tail(y, ty.data("other", { 2, 24, -1, -1 }))
     end)
-    return faults.raises(kind, program.run, program, { x = x, other = other or wanted })
+    local inputs = { x = x, other = other or wanted }
+    local err = faults.raises(kind, program.run, program, inputs)
+    for _, again in ipairs { program:lower(), program:compiled():compiled() } do
+      assert.equal(err.message, faults.raises(kind, again.run, again, inputs).message)
+    end
+    return err
   end
 
   it("names the line of a fault, with shapes and axes as the script has them", function()
@@ -315,6 +321,8 @@ describe("a network with its channels last", function()
     err = failure("InvalidArgument", function(y) return y:conv2d(ty.ones { 8, 24, 7, 1 }) end)
     faults.says(err, "a window of size 7", "an axis of size 6")
     faults.at(err, "8, 24, 7, 1")
+    err = failure("InvalidArgument", function(y) return y * ty.randn { 6, 4 } end)
+    faults.says(err, "f32[2, 24, 6, 5] and f32[6, 4]")
   end)
 
   it("names the line at which a NaN begins", function()

@@ -77,7 +77,10 @@ struct ty_op {
   // Of a lowered push or pop in a loop's body: the loop does it, and the body has only the element.
   bool is_streamed;
   // If lowering has permuted its operands: what gives them back their axes as the script has them.
-  ty_axis_order written_order;
+  struct {
+    ty_axis_order order;
+    int8_t added_axes[3]; // that were put before those of an operand which broadcasts
+  } written;
 };
 
 // A finished block ends with a `yield` of its results.

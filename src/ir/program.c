@@ -178,6 +178,7 @@ static ty_op *clone_op(cloner *c, ty_block *into, const ty_op *op) {
   copy->id = op->id;
   c->copy->ops.items[copy->id - 1] = copy;
   copy->kernel = op->kernel;
+  copy->written = op->written;
   return copy;
 }
 

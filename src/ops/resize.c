@@ -192,8 +192,8 @@ static ty_value *build_interpolate(ty_builder *b, const ty_args *args) {
 ty_op_def ty_resize_ops[] = {
   {TY_OP_resample, "Weighted sums of neighbours, along `axis` and the axes after it. For each, `taps` lists integer starts "
    "`[size]` and weights `[size, n]`: new element `i` sums the `n` old ones from `starts[i]` on. Beyond its ends an axis "
-   "repeats them, an empty one gives zeros, and a weight of 0 hides its element. Only `x` has a gradient, which is cheap "
-   "if the starts are in order.",
+   "repeats them, an empty one gives zeros, and a weight of 0 hides its element. Only `x` has a gradient, which treats each "
+   "old element like the one whose readers are spread widest, so it is cheap if the starts rise or fall evenly.",
    {TENSOR("x"), PARAM("axis", AXIS), PARAM("taps", TENSORS), BASE_OPTION}, TY_TAKES_HALVES, build_resample, infer_resample,
    .grad = grad_resample, .engine = ty_offered, .flops = resample_flops,
    .example = WITH_MATRIX "x:resample(2, { ty.tensor { 1, 2 }, ty.full({ 2, 2 }, 0.5) })"},

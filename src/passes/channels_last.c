@@ -138,6 +138,16 @@ static ty_value *as_twin(ty_builder *b, const ty_op *op, const ty_twins *twins, 
   return permuted(b, rebuild(b, op, def, twins->images, attrs, order, result), inverse_of(result));
 }
 
+// `old` may itself have been moved, when its program was compiled before.
+static void note_as_written(ty_op *op, const ty_op *old, ty_axis_order order) {
+  op->written = old->written;
+  op->written.order = order;
+  for (int i = 0; i < old->written.order.count; i++)
+    op->written.order.at[i] = order.at[old->written.order.at[i]];
+  for (size_t i = 0; i < TY_MIN((size_t)op->n_in, TY_COUNT(op->written.added_axes)); i++)
+    op->written.added_axes[i] += ty_rank_of(op->in[i]) - ty_rank_of(old->in[i]);
+}
+
 // `order` is that of the moved operand, and `count` operands take it.
 static ty_value *in_order(ty_builder *b, const ty_op *op, int count, ty_axis_order order) {
   ty_attr attrs[TY_MAX_PARAMS];
@@ -145,7 +155,7 @@ static ty_value *in_order(ty_builder *b, const ty_op *op, int count, ty_axis_ord
   int rank = ty_rank_of(op->out[0]);
   ty_axis_order result = without_axes(order, rank == order.count ? 0 : rank ? named : -1);
   ty_value *made = rebuild(b, op, op->def, count, attrs, inverse_of(order), inverse_of(result));
-  if (made) made->def->written_order = order;
+  if (made) note_as_written(made->def, op, order);
   return permuted(b, made, result);
 }
 
@@ -415,7 +425,7 @@ ty_status ty_restore_channels(ty_context *context, ty_block *block) {
 }
 
 ty_status ty_fault_as_written(ty_status error, const ty_op *op, const ty_call *call) {
-  ty_axis_order order = op->written_order;
+  ty_axis_order order = op->written.order;
   if (!error || !order.count) return error;
   ty_tensor *operands = TY_NEW(call->arena, ty_tensor, call->n_in + 1);
   ty_tensor **in = TY_NEW(call->arena, ty_tensor *, call->n_in + 1);
@@ -423,8 +433,14 @@ ty_status ty_fault_as_written(ty_status error, const ty_op *op, const ty_call *c
   for (int i = 0; i <= call->n_in; i++) {
     in[i] = &operands[i];
     if (i < call->n_in) operands[i] = *call->in[i];
-    if (operands[i].type.rank == order.count)
-      operands[i].type = ty_permuted_type(&operands[i].type, order);
+    ty_type *type = &operands[i].type;
+    if (type->rank != order.count) continue;
+    ty_axis_order own = order;
+    int added = (size_t)i < TY_COUNT(op->written.added_axes) ? op->written.added_axes[i] : 0;
+    own.count = (int8_t)(order.count - added);
+    memcpy(own.at, order.at + added, own.count);
+    *type = ty_permuted_type(type, own);
+    type->rank = own.count;
   }
   ty_attr attrs[TY_MAX_PARAMS];
   rename_axes(op, inverse_of(order), attrs);
