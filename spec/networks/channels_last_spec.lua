@@ -262,6 +262,24 @@ describe("a network with its channels last", function()
     values.expect(gated, ty.load(path):run(feed))
   end)
 
+  it("can be exported to ONNX after it is lowered or compiled", function()
+    local path = os.tmpname() .. ".onnx"
+    finally(function()
+      os.remove(path)
+      os.remove(path:sub(1, -6))
+    end)
+    local program = program_of(
+      function(...) return { y = padded_and_gated(...):max_pool2d(2) } end,
+      x,
+      first,
+      second
+    )
+    for _, lowered in ipairs { program:lower(), program:compiled() } do
+      ty.save(path, lowered)
+      values.expect(gated:max_pool2d(2), ty.load(path):run(feed).y)
+    end
+  end)
+
   it("follows a weight that changes between runs", function()
     local weight = ty.param(second)
     local run = ways.compile(function(input) return two_layers(input, first, weight) end, { x })

@@ -101,6 +101,18 @@ local function needed_ops(body, bypassed)
   return found.ops
 end
 
+---@param block table[]
+---@return boolean
+local function has_channels_last(block)
+  for _, op in ipairs(block) do
+    if op.name:find "_last$" then return true end
+    for _, inner in ipairs(op.blocks) do
+      if has_channels_last(inner) then return true end
+    end
+  end
+  return false
+end
+
 -- The last node takes the name if it made the value, and has not been named for another.
 local function rename(g, value, name, first_new)
   local last = #g.nodes >= first_new and g.nodes[#g.nodes]
@@ -190,6 +202,8 @@ end
 return function(prog, settings)
   local _ <close> = core.suspend()
   local structure = core.onnx_structure(prog)
+  -- Compiling again restores the plain ops.
+  if has_channels_last(body_of(prog)) then prog = core.optimize(prog, {}, {}) end
   prog = core.widen(prog)
   local body, inputs, outputs = body_of(prog), {}, {}
   local model = { taken = {}, count = 0, initializers = {}, constants = {}, numbers = {} }
