@@ -2817,7 +2817,7 @@ function Tensor:relu() end
 
 ---`ty.resample(x, axis, taps, { base = 1 })`
 ---
----Weighted sums of neighbours, along `axis` and the axes after it. For each, `taps` lists integer starts `[size]` and weights `[size, n]`: new element `i` sums the `n` old ones from `starts[i]` on. Beyond its ends an axis repeats them, an empty one gives zeros, and a weight of 0 hides its element. Only `x` has a gradient, which is cheap if the starts are in order.
+---Weighted sums of neighbours, along `axis` and the axes after it. For each, `taps` lists integer starts `[size]` and weights `[size, n]`: new element `i` sums the `n` old ones from `starts[i]` on. Beyond its ends an axis repeats them, an empty one gives zeros, and a weight of 0 hides its element. Only `x` has a gradient, which treats each old element like the one whose readers are spread widest, so it is cheap if the starts rise or fall evenly.
 ---@param x tycho.Operand
 ---@param axis integer
 ---@param taps tycho.Operand[]|userdata
@@ -2827,7 +2827,7 @@ function ty.resample(x, axis, taps, options) end
 
 ---`ty.resample(x, axis, taps, { base = 1 })`
 ---
----Weighted sums of neighbours, along `axis` and the axes after it. For each, `taps` lists integer starts `[size]` and weights `[size, n]`: new element `i` sums the `n` old ones from `starts[i]` on. Beyond its ends an axis repeats them, an empty one gives zeros, and a weight of 0 hides its element. Only `x` has a gradient, which is cheap if the starts are in order.
+---Weighted sums of neighbours, along `axis` and the axes after it. For each, `taps` lists integer starts `[size]` and weights `[size, n]`: new element `i` sums the `n` old ones from `starts[i]` on. Beyond its ends an axis repeats them, an empty one gives zeros, and a weight of 0 hides its element. Only `x` has a gradient, which treats each old element like the one whose readers are spread widest, so it is cheap if the starts rise or fall evenly.
 ---@param axis integer
 ---@param taps tycho.Operand[]|userdata
 ---@param options? { base?: 0|1 }

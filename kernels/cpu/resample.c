@@ -123,7 +123,9 @@ static ty_status run_resample(ty_call *call) {
   grain = TY_MAX(grain, FEWEST_POSITIONS * (first->slots - 1));
   if (grain > first->taps.count) grain = TY_ROUND_UP(grain, TY_MAX(first->taps.count, 1));
   int threads = positions > grain ? call->runtime->threads : 1;
-  bool packs = type->dtype == TY_F32 && last->width == 1;
+  // Packed taps serve only whole rows, and may give a zero another sign than the plain loop does.
+  bool has_whole_rows = j.count > 1 || grain >= first->taps.count;
+  bool packs = type->dtype == TY_F32 && last->width == 1 && has_whole_rows;
   int64_t vectors = packs ? TY_CEIL_DIV(last->taps.count, loops->lanes) * last->taps.taps : 0;
   ty_buffer *scratch;
   TY_TRY(ty_buffer_new(call->runtime->heap,

@@ -50,6 +50,16 @@ describe("resample", function()
     end)
   end
 
+  it("gives the zeros of a long row the same signs on any number of threads #threads", function()
+    local count, results = 300000, {}
+    local x, taps = ty.randn { count // 2 }, { ty.range(1, count) // 2, ty.zeros { count, 2 } }
+    for i, threads in ipairs { 1, 3 } do
+      local _ <close> = ty.config { threads = threads }
+      results[i] = x:resample(1, taps):tobytes()
+    end
+    assert.is_true(results[1] == results[2])
+  end)
+
   it("and `take` give the same between convolutions, which keep their channels last", function()
     local x, weight = ty.randn { 2, 16, 5, 7 }, ty.randn { 16, 16, 3, 3 } / 12
     for _, mode in ipairs { "nearest", "bilinear" } do
