@@ -252,22 +252,23 @@ describe("a network with its channels last", function()
     values.expect(exact, ways.program(network, table.unpack(arguments)))
   end)
 
-  it("can be saved as it is compiled, and runs when it is loaded", function()
-    local path = os.tmpname() .. ".tycho"
+  local function scratch_path(extension)
+    local stem = os.tmpname()
     finally(function()
-      os.remove(path)
-      os.remove(path:sub(1, -7))
+      os.remove(stem .. extension)
+      os.remove(stem)
     end)
+    return stem .. extension
+  end
+
+  it("can be saved as it is compiled, and runs when it is loaded", function()
+    local path = scratch_path ".tycho"
     ty.save(path, program_of(padded_and_gated, x, first, second):compiled())
     values.expect(gated, ty.load(path):run(feed))
   end)
 
   it("can be exported to ONNX after it is lowered or compiled", function()
-    local path = os.tmpname() .. ".onnx"
-    finally(function()
-      os.remove(path)
-      os.remove(path:sub(1, -6))
-    end)
+    local path = scratch_path ".onnx"
     local program = program_of(
       function(...) return { y = padded_and_gated(...):max_pool2d(2) } end,
       x,
