@@ -214,7 +214,7 @@ describe("a cache that grows in each run", function()
     local alone = ty.jit(
       function(n) return ty.array({ n }):stack(), ty.array({ -1, n }):stack() end
     )
-    local prog = ty.program(function()
+    local scan = ty.program(function()
       local x = ty.data("x", { "n" })
       return select(2, ty.scan(function(sum) return sum, x end, ty.tensor(0), ty.ones { 0 }))
     end)
@@ -222,7 +222,7 @@ describe("a cache that grows in each run", function()
       local rows, tables = alone(n)
       assert.same({ { 0, n }, { 0, 0, n } }, { rows.shape, tables.shape })
       assert.same({ 0, n }, f(ty.ones { n }).shape)
-      assert.same({ 0, n }, prog:run({ x = ty.ones { n } }).shape)
+      assert.same({ 0, n }, scan:run({ x = ty.ones { n } }).shape)
     end
   end)
 

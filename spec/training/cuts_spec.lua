@@ -56,6 +56,18 @@ for where, record in pairs(recorders) do
       assert.same({ 0, 5 }, { g.w:item(), g.b:item() })
     end)
 
+    it("is an error if a chain of eager calls on small tensors used the parameter", function()
+      local product = ty.tensor(2.0) * p.w -- begins the chain
+      local total = (1 + product:tanh() * p.b):sum()
+      is_cut(
+        "'w'",
+        "outside this recording",
+        "-- begins the chain",
+        gradients,
+        function() return total + p.b end
+      )
+    end)
+
     it("is an error if the parameter was used only before the recording", function()
       local doubled = p.w * 2 -- computes
       local further = (doubled + 1):exp()

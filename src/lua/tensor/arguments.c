@@ -30,7 +30,8 @@ static ty_value *read_held(lua_State *L, ty_builder *b, ty_lua_tensor *x) {
 static ty_value *read_small(lua_State *L, int index, ty_builder *b, ty_lua_tensor *x) {
   enum { MOST_COPIES = 8 };
   ty_tensor copy;
-  bool copies = !b->recording && !b->tracer && x->n_copies++ < MOST_COPIES;
+  bool copies =
+      !b->recording && !b->tracer && !x->value.from.lineage && x->n_copies++ < MOST_COPIES;
   ty_status status = copies ? ty_make_contiguous(&b->context->runtime, &x->value.tensor, &copy)
                             : ty_lua_give_buffer(L, index, x);
   return status ? ty_builder_fail(b, status) : copies ? ty_adopt(b, copy) : &x->value;

@@ -1,6 +1,6 @@
 // Element-wise calls on small float tensors, where the cost is all in the bookkeeping. The op's
 // loop runs without a builder, and the result lies inside its userdata: so it needs no buffer, and
-// no finalizer, which is what Lua's collector charges most for.
+// without a lineage no finalizer, which is what Lua's collector charges most for.
 #include "src/lua/core/binding.h"
 #include "src/lua/core/parts.h"
 #include "src/runtime/loops.h"
@@ -18,28 +18,37 @@ static const ty_tensor *data_of(const ty_lua_tensor *x) {
   return x->variable ? &x->variable->value : &x->value.tensor;
 }
 
-// What is computed from such a tensor has to be told, and then needs a finalizer.
-static bool has_history(const ty_lua_tensor *x) {
-  if (x->is_idle) return true;
+// What is computed from such a tensor inherits it, and then needs a finalizer.
+static bool has_lineage(const ty_lua_tensor *x) {
   if (x->variable) return x->variable->is_parameter || x->variable->from.lineage;
   return x->value.from.lineage;
+}
+
+static void inherit_lineage(lua_State *L, int count, ty_lua_tensor *result) {
+  for (int i = 1; i <= count; i++) {
+    const ty_lua_tensor *x = ty_lua_test_tensor(L, i);
+    ty_provenance from = {0};
+    if (x) ty_lua_check(L, ty_lua_provenance(L, x, &from));
+    if (from.lineage) ty_lua_check(L, ty_lineage_add(&result->value.from.lineage, from.lineage));
+  }
 }
 
 // Gives the type that the tensors among the operands share, or NULL. A number leaves a NULL
 // operand.
 static const ty_type *read_operands(lua_State *L, const ty_lua_state *state, int count,
-                                    const void **operands) {
+                                    const void **operands, bool *inherits) {
   const ty_type *type = NULL;
   for (int i = 0; i < count; i++) {
     const ty_lua_tensor *x = ty_lua_tensor_at(L, state, i + 1);
     if (!x && lua_type(L, i + 1) == LUA_TNUMBER) continue;
-    const ty_tensor *data = x && !has_history(x) && !x->hold.is_lenient ? data_of(x) : NULL;
+    const ty_tensor *data = x && !x->is_idle && !x->hold.is_lenient ? data_of(x) : NULL;
     if (!data || !data->data || data->type.kind != TY_DENSE || data->type.place ||
         !ty_tensor_is_contiguous(data))
       return NULL;
     if (type && (type->dtype != data->type.dtype || !ty_same_shape(type, &data->type))) return NULL;
     type = &data->type;
     operands[i] = data->data;
+    *inherits |= has_lineage(x);
   }
   return type;
 }
@@ -57,7 +66,8 @@ bool ty_lua_call_small(lua_State *L, const ty_op_def *def) {
       ty_lua_count_arguments(L) != count)
     return false;
   const void *operands[TY_LOOP_OPERANDS] = {NULL};
-  const ty_type *type = read_operands(L, state, count, operands);
+  bool inherits = false;
+  const ty_type *type = read_operands(L, state, count, operands, &inherits);
   if (!type || !(TY_DTYPE_BIT(type->dtype) & TY_FLOATS) || def->loops[type->dtype] < 0)
     return false;
   int64_t elements = ty_numel(type), bytes = elements * ty_dtype_size(type->dtype);
@@ -74,10 +84,13 @@ bool ty_lua_call_small(lua_State *L, const ty_op_def *def) {
   // Before the userdata is made: that may run a finalizer, which may change an operand.
   ty_loop_at(state->context.runtime.isa, def->loops[type->dtype])
       ->run(data, operands, uniform, elements);
-  ty_lua_tensor *result = ty_lua_new_small(L, bytes);
+  ty_lua_tensor *result = inherits
+                              ? ty_lua_new_object(L, sizeof *result + bytes, TY_LUA_TENSOR_META, 0)
+                              : ty_lua_new_small(L, bytes);
   result->value.tensor.type = *type;
   result->value.tensor.data = memcpy(result + 1, data, bytes);
   ty_tensor_set_contiguous_strides(&result->value.tensor);
+  if (inherits && !(def->traits & TY_FLAT)) inherit_lineage(L, count, result);
   return true;
 }
 
@@ -86,8 +99,8 @@ bool ty_lua_pick_element(lua_State *L, const ty_lua_tensor *x, const ty_lua_valu
   const ty_context *context = &ty_lua_state_of(L)->context;
   const ty_tensor *data = data_of(x);
   const ty_type *type = &data->type;
-  if (!data->data || type->kind != TY_DENSE || type->place || type->rank != count ||
-      has_history(x) || !ty_hold_is_current(&x->hold, data) || context->check_nan ||
+  if (!data->data || type->kind != TY_DENSE || type->place || type->rank != count || x->is_idle ||
+      has_lineage(x) || !ty_hold_is_current(&x->hold, data) || context->check_nan ||
       context->observer)
     return false;
   int64_t offset = 0, element = 0;
