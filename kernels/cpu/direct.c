@@ -35,6 +35,7 @@ typedef struct job {
   const float *weight;
   header *packed;
   int threads;
+  int64_t box_floats;    // of a worker's scratch; a table of one pixel may follow
   int64_t boxes, strips; // the pixels and the panels are cut into this many parts
   bool by_strips;        // whether a thread's tasks share panels, and not pixels
 } job;
@@ -53,8 +54,10 @@ static void pack_blocks(void *arg, int64_t begin, int64_t end, int worker) {
   }
 }
 
-// Looking at every weight pays if that is done once, or if much of the window lies in the padding.
-static bool may_skip_padding(const ty_convolution *c, bool is_kept) {
+// Whether to look at every weight. That pays if it is done once, or if much of the window lies in
+// the padding. For the image it decides what the result is.
+static bool checks_weight(const ty_convolution *c, bool is_kept) {
+  if (c->unknown == TY_FIND_IMAGE) return true;
   for (const ty_window_axis *w = c->window.axes; w < c->window.axes + TY_MOST_WINDOW_AXES; w++)
     if ((w->padding || w->padding_after) && (is_kept || 4 * w->padding > w->size)) return true;
   return false;
@@ -71,8 +74,7 @@ static ty_status pack(job *j, bool is_kept, ty_buffer **form) {
     int64_t blocks = p->groups * p->panels * TY_CEIL_DIV(p->channels, p->chunk);
     j->weight = weight.data;
     j->packed = (*form)->data;
-    j->packed->is_finite =
-        may_skip_padding(p->convolution, is_kept) && ty_is_finite(runtime, &weight);
+    j->packed->is_finite = checks_weight(p->convolution, is_kept) && ty_is_finite(runtime, &weight);
     ty_parallel(j->threads, blocks, ty_grain(ty_packed_floats(p) / blocks), pack_blocks, j);
   }
   ty_tensor_release(&weight);
@@ -133,18 +135,17 @@ static void apply_gates(const job *j, const box *b, const ty_pixel_table *table)
   }
 }
 
-static void sum_phase(const job *j, const box *b, const ty_phase_axis *phase) {
+static void sum_table(const job *j, const box *b, const ty_phase_axis *phase,
+                      const ty_pixel_table *table) {
   const ty_direct_plan *p = &j->plan;
   ty_direct_loop *loop = p->by_lanes ? p->loops->find_targets_by_lanes : p->loops->find_targets;
-  ty_pixel_table table = ty_direct_table(p, b->worker, phase, b->pixels, b->target, b->target_step);
-  if (j->gate.data) apply_gates(j, b, &table);
-  for (int64_t i = b->panels.begin; i < b->panels.end && table.pixels; i++) {
+  for (int64_t i = b->panels.begin; i < b->panels.end; i++) {
     ty_panel panel = ty_panel_at(p, i);
     for (int64_t channel = 0; channel < p->channels; channel += p->chunk) {
       ty_direct_block block = ty_block_at(p, &panel, channel, panels_of(j));
-      block.table = &table;
+      block.table = table;
       block.accumulates = channel > 0;
-      if (phase[2].tap_step == 1 && phase[2].dilation * p->source.steps[2] == block.depth)
+      if (phase && phase[2].tap_step == 1 && phase[2].dilation * p->source.steps[2] == block.depth)
         block.adjacent = phase[2].taps;
       bool finishes = j->in_short && channel + p->chunk >= p->channels;
       block.finish = finishes ? *j->in_short : (ty_short_epilogue){.low = -INFINITY, INFINITY};
@@ -154,6 +155,34 @@ static void sum_phase(const job *j, const box *b, const ty_phase_axis *phase) {
       loop(&block);
     }
   }
+}
+
+// Beyond the output there are no zeros, but nothing at all. A weight that is not finite would show
+// the difference, so each pixel then gets a table of only the taps that reach it.
+static void sum_pixel_by_pixel(const job *j, const box *b, const ty_pixel_table *table) {
+  for (int64_t pixel = 0; pixel < table->pixels; pixel++) {
+    ty_pixel_table own = {.pixels = 1, .targets = table->targets + pixel};
+    own.taps = (int64_t *)(ty_direct_scratch(&j->plan, b->worker) + j->box_floats);
+    own.sources = (const float **)(own.taps + table->segments);
+    for (int64_t s = 0; s < table->segments; s++) {
+      own.taps[own.segments] = table->taps[s];
+      own.sources[own.segments] = table->sources[s * table->pixels + pixel];
+      own.segments += own.sources[own.segments] != ty_direct_zeros(&j->plan);
+    }
+    sum_table(j, b, NULL, &own);
+  }
+}
+
+static bool goes_pixel_by_pixel(const job *j) {
+  return j->plan.convolution->unknown == TY_FIND_IMAGE && !j->packed->is_finite;
+}
+
+static void sum_phase(const job *j, const box *b, const ty_phase_axis *phase) {
+  ty_pixel_table table =
+      ty_direct_table(&j->plan, b->worker, phase, b->pixels, b->target, b->target_step);
+  if (j->gate.data) apply_gates(j, b, &table);
+  if (goes_pixel_by_pixel(j)) sum_pixel_by_pixel(j, b, &table);
+  else if (table.pixels) sum_table(j, b, phase, &table);
 }
 
 // It may have no taps.
@@ -276,7 +305,9 @@ static ty_status convolve(job *j, ty_buffer **form) {
   int64_t pixels = TY_CEIL_DIV(j->plan.pixels, j->boxes);
   int64_t step = !c->has_channels_last ? scratch_step(j) : c->gate ? gated_step(&j->plan) : 0;
   TY_TRY(find_packed(j, form));
-  TY_TRY(ty_direct_open(&j->plan, j->threads, pixels, pixels * step));
+  j->box_floats = pixels * step;
+  int64_t words = goes_pixel_by_pixel(j) ? 2 * j->plan.segments : 0;
+  TY_TRY(ty_direct_open(&j->plan, j->threads, pixels, j->box_floats + 2 * words));
   ty_parallel(j->threads, j->boxes * j->strips, 1, run_boxes, j);
   return TY_OK;
 }

@@ -310,6 +310,20 @@ describe("a network with its channels last", function()
   )
 
   ---The fault must be the same after the program has been lowered or compiled.
+  it("keeps a NaN of a transposed weight to the outputs that its tap reaches", function()
+    for _, groups in ipairs { 1, 4, 16 } do
+      local weight = ty.ones({ 16, 16 // groups, 3, 3 }):put({ 1, 1, 1, 1 }, 0 / 0)
+      local function network(input, w)
+        return ty.conv_transpose2d(input:max_pool2d(1), w, nil, { stride = 2, groups = groups })
+      end
+      local image = whole { 2, 16, 3, 4 }
+      local exact = network(in_dtype({ image, weight }, "f64")):to "f32"
+      assert.equal(2 * 3 * 4, exact:isnan():sum():item())
+      values.expect(exact, network(image, weight))
+      values.expect(exact, ways.program(network, image, weight))
+    end
+  end)
+
   local function failure(kind, tail, other)
     local program = ty.program(function()
       local y = two_layers(ty.data("x", { 2, 3, -1, -1 }), first, second)
