@@ -23,8 +23,9 @@ enum {
 };
 
 // A packed weight begins with this.
-typedef struct header {
-  _Alignas(TY_ALIGNMENT) bool is_finite; // so that the products with the padding may be left out
+typedef union header {
+  bool is_finite; // so that the products with the padding may be left out
+  char line[TY_ALIGNMENT];
 } header;
 
 typedef struct job {
