@@ -21,6 +21,7 @@ enum {
   ENOUGH_TASKS = 32,
   FEWEST_DEPTHWISE = 8,     // channels, for which gathering them into vectors is worth while
   STRIPS_THAT_EVEN_OUT = 8, // for each thread, to balance the load
+  FEWEST_COLUMNS = 100,     // of a product, which then fill most of its panels
   FEWEST_ROWS = 48,         // of a product, for which reading and packing a block is worth while
 };
 
@@ -294,7 +295,8 @@ static ty_status convolve_depthwise(job *j, ty_unknown unknown, bool *done) {
 // image as it lies, and a few rows of them are cheaper than the output is.
 static bool repays_transposing(const ty_convolution *c) {
   bool has_few_rows = c->groups == 1 && c->channels * ty_window_taps(&c->window) < FEWEST_ROWS;
-  return !is_pointwise(&c->window) && !has_few_rows && ty_suits_direct(c);
+  bool is_product = is_pointwise(&c->window) && ty_window_positions(&c->window) >= FEWEST_COLUMNS;
+  return !is_product && !has_few_rows && ty_suits_direct(c);
 }
 
 // Describes the job, and sets `done` if a specialized method has already computed the result.
