@@ -293,6 +293,8 @@ static void cut_into_tasks(job *j) {
   j->by_strips = weights > 2 * p->pixels * source_channels(p) && !p->by_lanes;
   int64_t wanted = j->threads > 1 ? TASKS_OF_THREAD * j->threads : 1;
   if (j->boxes * j->strips >= wanted) return;
+  if (j->strips > 1 && !j->by_strips) // strips differ in width
+    j->boxes = TY_MAX(j->boxes, TY_MIN(wanted / j->strips, 2 * p->pixels / SHORTEST_BOX));
   if (j->by_strips || p->pixels < j->threads * FEWEST_PIXELS)
     j->strips = TY_MIN(TY_CEIL_DIV(wanted, j->boxes), panels);
   int64_t shares = TY_MAX(j->threads / ty_common_divisor(j->strips, j->threads), 1);

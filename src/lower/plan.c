@@ -1,25 +1,12 @@
 // The memory plan: offsets in one arena for each place, reused after each last use.
-//
-// Threads divide values of one size alike. So a value that takes the exact place of another is
-// written by the cores that have that memory in their caches, which across the chips of a large
-// processor is several times faster. Freed places are therefore set aside for a while.
 #include "src/lower/binding.h"
 
 typedef struct gap {
   size_t offset, size;
 } gap;
 
-// What is smaller is seldom divided among threads, and more would not stay in the caches.
-enum { SMALLEST_ASIDE = 16 << 10, MOST_BYTES_ASIDE = 16 << 20, MOST_ASIDE = 64 };
-
 // Ordered by offset. The last gap has no end.
 typedef TY_VEC(gap) gap_list;
-
-typedef struct free_memory {
-  gap_list gaps;
-  gap aside[MOST_ASIDE]; // the oldest first
-  size_t n_aside, bytes_aside, most_bytes_aside;
-} free_memory;
 
 static size_t size_of(const ty_slot *slot) {
   return TY_ROUND_UP((size_t)TY_MAX(ty_bytes(&slot->tensor.type), 1), TY_ALIGNMENT);
@@ -30,7 +17,7 @@ static void remove_gap(gap_list *gaps, size_t index) {
 }
 
 // Takes memory from the smallest gap that fits. False if the arena would be larger than any memory.
-static bool take_from_gap(gap_list *gaps, ty_slot *slot) {
+static bool take(gap_list *gaps, ty_slot *slot) {
   size_t size = size_of(slot), best = gaps->count - 1;
   for (size_t i = 0; i < gaps->count; i++)
     if (gaps->items[i].size >= size && gaps->items[i].size < gaps->items[best].size) best = i;
@@ -42,7 +29,8 @@ static bool take_from_gap(gap_list *gaps, ty_slot *slot) {
   return true;
 }
 
-static bool add_gap(gap_list *gaps, gap freed) {
+static bool give_back(gap_list *gaps, const ty_slot *slot) {
+  gap freed = {slot->offset, size_of(slot)};
   size_t at = 0;
   while (gaps->items[at].offset < freed.offset) at++;
   if (!TY_VEC_RESERVE(gaps, gaps->count + 1)) return false;
@@ -53,35 +41,6 @@ static bool add_gap(gap_list *gaps, gap freed) {
     gaps->items[i - 1].size += gaps->items[i].size;
     remove_gap(gaps, i);
   }
-  return true;
-}
-
-static gap take_aside(free_memory *memory, size_t index) {
-  gap taken = memory->aside[index];
-  memory->bytes_aside -= taken.size;
-  memmove(memory->aside + index, memory->aside + index + 1,
-          (--memory->n_aside - index) * sizeof(gap));
-  return taken;
-}
-
-static bool take(free_memory *memory, ty_slot *slot) {
-  for (size_t i = memory->n_aside; i-- > 0;) {
-    if (memory->aside[i].size != size_of(slot)) continue;
-    slot->offset = (int64_t)take_aside(memory, i).offset;
-    return true;
-  }
-  return take_from_gap(&memory->gaps, slot);
-}
-
-static bool give_back(free_memory *memory, const ty_slot *slot) {
-  gap freed = {slot->offset, size_of(slot)};
-  if (freed.size < SMALLEST_ASIDE || freed.size > memory->most_bytes_aside / 2)
-    return add_gap(&memory->gaps, freed);
-  while (memory->n_aside == MOST_ASIDE ||
-         memory->bytes_aside + freed.size > memory->most_bytes_aside)
-    if (!add_gap(&memory->gaps, take_aside(memory, 0))) return false;
-  memory->aside[memory->n_aside++] = freed;
-  memory->bytes_aside += freed.size;
   return true;
 }
 
@@ -112,7 +71,7 @@ static void take_over_buffer(ty_step *step, size_t index, int result) {
   }
 }
 
-static bool plan_results(ty_binding *binding, free_memory *memory, size_t index, bool in_place) {
+static bool plan_results(ty_binding *binding, gap_list *gaps, size_t index, bool in_place) {
   ty_step *step = &binding->steps.items[index];
   for (int i = 0; i < step->call.n_out; i++) {
     ty_slot *slot = ty_slot_of(step->call.out[i]);
@@ -121,21 +80,20 @@ static bool plan_results(ty_binding *binding, free_memory *memory, size_t index,
     if (allocates && in_place) take_over_buffer(step, index, i);
     if (slot->storage != TY_PLANNED || (in_place && take_over_operand(step, index, i))) continue;
     ty_place place = slot->tensor.type.place;
-    if (!take(&memory[place], slot)) return false;
+    if (!take(&gaps[place], slot)) return false;
     binding->arena_bytes[place] = TY_MAX(binding->arena_bytes[place], slot->offset + size_of(slot));
   }
   return true;
 }
 
 // Frees what `step` uses, if that is last used by step number `last`.
-static bool close_slots(ty_binding *binding, free_memory *memory, const ty_step *step,
-                        size_t last) {
+static bool close_slots(ty_binding *binding, gap_list *gaps, const ty_step *step, size_t last) {
   const ty_call *call = &step->call;
   for (int i = 0; i < call->n_in + call->n_out; i++) {
     ty_slot *root = ty_slot_of(i < call->n_in ? call->in[i] : call->out[i - call->n_in])->root;
     if (root->last != last) continue;
     root->last = TY_BEYOND_RUN; // so that a second operand on that memory does not free it again
-    if (root->storage == TY_PLANNED && !give_back(&memory[root->tensor.type.place], root))
+    if (root->storage == TY_PLANNED && !give_back(&gaps[root->tensor.type.place], root))
       return false;
     if (root->storage != TY_OWNED && root->storage != TY_LATE && !root->consumer) continue;
     root->next_closed = binding->steps.items[last].closed;
@@ -144,15 +102,15 @@ static bool close_slots(ty_binding *binding, free_memory *memory, const ty_step 
   return true;
 }
 
-static bool plan_steps(ty_binding *binding, free_memory *memory) {
+static bool plan_steps(ty_binding *binding, gap_list *gaps) {
   const ty_step *steps = binding->steps.items;
   for (size_t begin = 0, end; begin < binding->steps.count; begin = end) {
     bool in_place = !steps[begin].region && !binding->block->program->is_watched;
     end = begin + (steps[begin].region ? steps[begin].region->count : 1);
     for (size_t i = begin; i < end; i++)
-      if (!plan_results(binding, memory, i, in_place)) return false;
+      if (!plan_results(binding, gaps, i, in_place)) return false;
     for (size_t i = begin; i < end; i++)
-      if (!close_slots(binding, memory, &steps[i], end - 1)) return false;
+      if (!close_slots(binding, gaps, &steps[i], end - 1)) return false;
   }
   return true;
 }
@@ -164,14 +122,13 @@ ty_status ty_plan(ty_binding *binding) {
     TY_TRY(ty_plan_regions(binding, 0, binding->first_sure));
     TY_TRY(ty_plan_regions(binding, binding->first_sure, binding->steps.count));
   }
-  free_memory memory[TY_PLACE_COUNT] = {0};
-  if (binding->runtime.threads > 1) memory[TY_CPU].most_bytes_aside = MOST_BYTES_ASIDE;
+  gap_list gaps[TY_PLACE_COUNT] = {0};
   bool fits = true;
   for (int place = 0; place < (binding->uses_device ? TY_PLACE_COUNT : 1); place++)
-    fits &= TY_VEC_PUSH(&memory[place].gaps, (gap){0, INT64_MAX});
-  fits = fits && plan_steps(binding, memory);
+    fits &= TY_VEC_PUSH(&gaps[place], (gap){0, INT64_MAX});
+  fits = fits && plan_steps(binding, gaps);
   for (size_t i = 0; i < binding->inputs.count && fits; i++)
     if (binding->inputs.items[i]->consumer) fits = TY_VEC_PUSH(&binding->consumed_inputs, i);
-  for (int place = 0; place < TY_PLACE_COUNT; place++) TY_VEC_FREE(&memory[place].gaps);
+  for (int place = 0; place < TY_PLACE_COUNT; place++) TY_VEC_FREE(&gaps[place]);
   return fits ? TY_OK : ty_fail(TY_RESOURCE_EXHAUSTED, "there is not enough memory for the run");
 }
