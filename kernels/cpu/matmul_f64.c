@@ -28,9 +28,9 @@ static void run_tiles(void *arg, int64_t begin, int64_t end, int worker) {
   ty_multiply_f64 multiply = ty_f64_loops(j->call->runtime->isa)->multiply;
   ty_product s = j->size;
   int64_t across = TY_CEIL_DIV(s.n, j->columns), down = TY_CEIL_DIV(s.m, j->rows);
+  int64_t index = begin / across / down, top = begin / across % down * j->rows;
+  int64_t left = begin % across * j->columns;
   for (int64_t i = begin; i < end; i++) {
-    int64_t index = i / across / down, top = i / across % down * j->rows,
-            left = i % across * j->columns;
     ty_product tile = {1, TY_MIN(j->rows, s.m - top), TY_MIN(j->columns, s.n - left), s.k};
     ty_matrix a = ty_matrix_at(&j->a, &result->type, index);
     ty_matrix b = ty_matrix_at(j->call->in[1], &result->type, index);
@@ -39,6 +39,13 @@ static void run_tiles(void *arg, int64_t begin, int64_t end, int worker) {
     multiply(a, b, (ty_matrix){(double *)result->data + (index * s.m + top) * s.n + left, s.n, 1},
              tile, TY_SETS);
     ty_finish_area(j->call, (ty_area){index * s.m + top, left, tile.m, tile.n});
+    left += j->columns;
+    if (left < s.n) continue;
+    left = 0;
+    top += j->rows;
+    if (top < s.m) continue;
+    top = 0;
+    index++;
   }
 }
 

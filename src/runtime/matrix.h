@@ -56,10 +56,11 @@ static inline ty_matrix ty_matrix_at(const ty_tensor *operand, const ty_type *re
                                      int64_t index) {
   int rank = operand->type.rank;
   int64_t offset = 0;
-  for (int own = rank - 3, axis = result->rank - 3; own >= 0 && index;
-       index /= result->shape[axis--], own--)
-    if (operand->type.shape[own] != 1)
-      offset += index % result->shape[axis] * operand->strides[own];
+  for (int own = rank - 3, axis = result->rank - 3; own >= 0 && index; axis--, own--) {
+    int64_t size = result->shape[axis], outer = index < size ? 0 : index / size;
+    if (operand->type.shape[own] != 1) offset += (index - outer * size) * operand->strides[own];
+    index = outer;
+  }
   return (ty_matrix){(const char *)operand->data + offset * ty_dtype_size(operand->type.dtype),
                      operand->strides[rank - 2], operand->strides[rank - 1]};
 }
