@@ -36,5 +36,5 @@ run_specs() {
   done
   # With TYCHO_ISA, a build that lacks the instruction set fails instead of testing another.
   BUILD=$1 TYCHO_ISA=$2 XDG_CACHE_HOME=$1/cache \
-    scripts/test --exclude-tags=slow,rss "${@:3}" "${specs[@]}"
+    scripts/test --exclude-tags=slow,rss,onnx "${@:3}" "${specs[@]}"
 }

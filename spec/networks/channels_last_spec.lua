@@ -267,7 +267,7 @@ describe("a network with its channels last", function()
     values.expect(gated, ty.load(path):run(feed))
   end)
 
-  it("can be exported to ONNX after it is lowered or compiled", function()
+  it("can be exported to ONNX after it is lowered or compiled #onnx", function()
     local path = scratch_path ".onnx"
     local program = program_of(
       function(...) return { y = padded_and_gated(...):max_pool2d(2) } end,

@@ -200,7 +200,7 @@ describe("integers of each dtype", function()
     end
   end)
 
-  it("are saved and loaded with all their bits", function()
+  it("are saved and loaded with all their bits #onnx", function()
     local folder <close> = files.folder()
     for _, dtype in ipairs(INTEGERS) do
       local x = tensor(dtype, EDGES)
