@@ -94,7 +94,7 @@ static uint64_t key_of_weight(const ty_direct_plan *p) {
 static ty_status find_packed(job *j, ty_buffer **form) {
   const ty_convolution *c = j->plan.convolution;
   ty_buffer *holder = c->call->lasting & 2 ? c->weight->buffer : NULL;
-  uint64_t key = key_of_weight(&j->plan);
+  uint64_t key = holder ? key_of_weight(&j->plan) : 0;
   *form = holder ? ty_cache_find(&holder->derived, key) : NULL;
   if (!*form) {
     TY_TRY(pack(j, holder != NULL, form));

@@ -78,7 +78,7 @@ static ty_status seed(placer *p) {
   for (ty_op *op = program->body.first, *next; op; op = next) {
     next = ty_op_following(op);
     if (program->has_place && op->def->traits & TY_TRANSFERS) {
-      TY_TRY(ty_remove_transfer(op));
+      TY_TRY(ty_replace_op(op, op->in[0]));
       continue;
     }
     ty_place place = op->n_out ? source_place(p, op) : TY_CPU;

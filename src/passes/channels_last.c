@@ -330,13 +330,6 @@ static ty_value *replacement(const pass *p, ty_builder *b, const ty_op *op) {
 
 // Rewriting
 
-ty_status ty_replace_op(ty_op *op, ty_value *value) {
-  const char *name = op->out[0]->name;
-  ty_value_replace(op->out[0], value);
-  ty_op_erase(op);
-  return name ? ty_value_set_name(value, name) : TY_OK;
-}
-
 // Sets `next` to the op at which to go on.
 static ty_status move_op(pass *p, ty_op *op, ty_op **next) {
   *next = op->next;

@@ -10,8 +10,6 @@ ty_pass ty_restore_channels;
 // For a `convolve_last`, which each may replace: takes in the ops before it, or puts them back.
 ty_status ty_fold_prologue(ty_context *context, ty_op *op);
 ty_status ty_unfold_prologue(ty_context *context, ty_op *op);
-// Erases an op, and gives its users and its name to `value`.
-ty_status ty_replace_op(ty_op *op, ty_value *value);
 
 // Takes the failure of a call of `op`. If the op runs on permuted operands, this gives a failure
 // that names shapes and axes as the script has them.

@@ -68,8 +68,8 @@ ty_status ty_report_pass(const char *name, double began, const ty_context *conte
 void ty_log_program(const char *title, const ty_program *program);
 
 ty_status ty_unlower(ty_program *program);
-// Removes a transfer, and gives its users its operand.
-ty_status ty_remove_transfer(ty_op *op);
+// Erases an op, and gives its users and its name to `value`.
+ty_status ty_replace_op(ty_op *op, ty_value *value);
 ty_status ty_specialize(ty_context *context, ty_program *program, const ty_demand *demand);
 // Moves the name of each computed value to an `identity` after it, which no pass looks through.
 ty_status ty_pin_names(ty_program *program);

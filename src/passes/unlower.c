@@ -6,12 +6,11 @@ static void make_plain(ty_value *const *values, int count) {
   for (int i = 0; i < count; i++) values[i]->tensor.type.layout = TY_PLAIN;
 }
 
-ty_status ty_remove_transfer(ty_op *op) {
-  ty_value *source = op->in[0];
+ty_status ty_replace_op(ty_op *op, ty_value *value) {
   const char *name = op->out[0]->name;
-  ty_value_replace(op->out[0], source);
+  ty_value_replace(op->out[0], value);
   ty_op_erase(op);
-  return name ? ty_value_set_name(source, name) : TY_OK;
+  return name ? ty_value_set_name(value, name) : TY_OK;
 }
 
 static ty_status inline_group(ty_op *fused) {
@@ -69,7 +68,7 @@ ty_status ty_unlower(ty_program *program) {
     make_plain(op->out, op->n_out);
     for (int i = 0; i < op->n_blocks; i++) make_plain(op->blocks[i]->args, op->blocks[i]->n_args);
     if (ty_op_is(op, TY_OP_transfer) || ty_op_is(op, TY_OP_transfer_to))
-      TY_TRY(ty_remove_transfer(op));
+      TY_TRY(ty_replace_op(op, op->in[0]));
     else if (ty_op_is(op, TY_OP_store) && op->n_in == 2) TY_TRY(add_rows_before(op));
   }
   return TY_OK;

@@ -1,6 +1,8 @@
 // Planning a fused group: the length of a row, the storage of each value, and the tasks.
 #include "kernels/cpu/fused/plan.h"
 
+#include "src/runtime/span.h"
+
 enum {
   SHORTEST_ROW = 16,
   SHORTEST_RAGGED_ROW = 48,
@@ -45,8 +47,6 @@ static ty_storage in_register(const ty_tile_plan *p, ty_level level, ty_dtype dt
                       .column_step = level == TY_PER_ROW ? 0 : item};
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
-
 // An input that cannot be read in place keeps its register, and is gathered into it.
 static ty_status plan_input(ty_tile_plan *p, ty_arena *arena, int value) {
   const ty_tile_input *input = &p->program->inputs[value - p->program->n_steps];
@@ -70,7 +70,7 @@ static ty_status plan_input(ty_tile_plan *p, ty_arena *arena, int value) {
   if (walk.rank > 1 && run_of(&walk) == 1) walk.rank--;
   storage->row_step = stride_of(&walk) * storage->item;
   if (walk.rank == 1) return TY_OK;
-  p->period = common_divisor(p->period, run_of(&walk));
+  p->period = ty_common_divisor(p->period, run_of(&walk));
   storage->rows = ty_arena_copy(arena, &walk, sizeof walk);
   return storage->rows ? TY_OK : ty_out_of_memory();
 }

@@ -122,18 +122,14 @@ typedef vf32 tile[MOST_ROWS][VECTORS];
 
 // With `part`, the last vector has only that many lanes.
 TY_INLINE vf32 load_column(const float *row, int v, int vectors, int part) {
-  return part && v == vectors - 1 ? load_part_f32(row + v * LANES_f32, part)
-                                  : load_f32(row + v * LANES_f32);
+  return load_some(row + v * LANES_f32, v == vectors - 1 ? part : 0);
 }
 
 TY_INLINE void store_tile(float *const *to, int64_t left, tile sums, int rows, int vectors,
                           int part) {
   UNROLLED(i, rows) {
     float *row = to[i] + left;
-    UNROLLED(v, vectors) {
-      if (part && v == vectors - 1) store_part_f32(row + v * LANES_f32, sums[i][v], part);
-      else store_f32(row + v * LANES_f32, sums[i][v]);
-    }
+    UNROLLED(v, vectors) store_some(row + v * LANES_f32, sums[i][v], v == vectors - 1 ? part : 0);
   }
 }
 
@@ -332,7 +328,7 @@ TY_INLINE vf32 channel_of_group(vf32 x, int64_t size, int64_t k, bool is_grouped
   if (!is_grouped) return x;
   mf32 lanes = {0};
   EACH_LANE(f32, lanes, i);
-  return shuffled_f32(x, (lanes & -(int32_t)size) + (int32_t)k);
+  return permuted_f32(x, (lanes & -(int32_t)size) + (int32_t)k);
 }
 
 TY_INLINE void sum_targets_by_lanes(const ty_direct_block *b, int64_t top, int rows, int vectors,

@@ -61,16 +61,6 @@ TY_INLINE void scatter_square(float *to, const float *origin, const ty_planes *s
     square(gathered, flat, &s, &c, LANES_f32, LANES_f32);                                          \
   }
 
-// A `part` of 0 is a whole vector.
-TY_INLINE vf32 load_some(const float *from, int part) {
-  return part ? load_part_f32(from, part) : load_f32(from);
-}
-
-TY_INLINE void store_some(float *to, vf32 a, int part) {
-  if (part) store_part_f32(to, a, part);
-  else store_f32(to, a);
-}
-
 static void copy_pixels(float *gathered, float *flat, const ty_planes s, bool gathers) {
   const int part = (int)(s.count % LANES_f32);
   cursor c = {0, s.width};

@@ -138,17 +138,6 @@ TY_INLINE vu32 exchanged(vu32 a, int bytes) {
 #undef FOUR
 }
 
-// Lane `i` of the result is lane `from[i]` of `a`.
-TY_INLINE vf32 shuffled_f32(vf32 a, mf32 from) {
-#if VECTOR_BYTES == 64
-  return _mm512_permutexvar_ps((__m512i)from, a);
-#elif VECTOR_BYTES == 32
-  return _mm256_permutevar8x32_ps(a, (__m256i)from);
-#else
-  return (vf32){a[from[0]], a[from[1]], a[from[2]], a[from[3]]};
-#endif
-}
-
 // The even lanes of `a` and of `b` in turn, and likewise the odd ones.
 #define EACH_PAIR(X, n) EACH_PAIR_##n(X, 0)
 #define EACH_PAIR_16(X, i) X(i), X((i) + 2)
@@ -200,6 +189,16 @@ DEFINE_PARTS(f32, ps)
 DEFINE_PARTS(f64, pd)
 DEFINE_NATIVE(f32, ps, f)
 DEFINE_NATIVE(f64, pd, )
+
+// A `part` of 0 is a whole vector.
+TY_INLINE vf32 load_some(const float *from, int part) {
+  return part ? load_part_f32(from, part) : load_f32(from);
+}
+
+TY_INLINE void store_some(float *to, vf32 a, int part) {
+  if (part) store_part_f32(to, a, part);
+  else store_f32(to, a);
+}
 
 // Lane i of the result is lane `order[i]` of `a`.
 TY_INLINE vf32 permuted_f32(vf32 a, mf32 order) {
